@@ -1,0 +1,1 @@
+//! Fanfare's attribute macros. This crate is internal: depend on `fanfare`.

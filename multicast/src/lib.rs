@@ -1,0 +1,1 @@
+//! Fanfare's transport. This crate is internal: depend on `fanfare`.

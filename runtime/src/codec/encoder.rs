@@ -1,0 +1,136 @@
+//! Writes one event straight into the free space of a send buffer.
+
+use rkyv::rancor::{Failure, Strategy};
+use rkyv::ser::allocator::{Arena, ArenaHandle};
+use rkyv::ser::{Positional, Writer};
+
+use crate::limits;
+
+/// An oversized event is measured up to here, so that its error can give its size. rkyv's relative
+/// pointers panic not far beyond.
+const MEASURED_BYTES: usize = 1 << 29;
+
+/// An event that can be written to a send buffer.
+pub trait Encode {
+    /// Writes the event, and returns the size of its fixed part (see [`limits::EVENT_BYTES`]).
+    fn encode(&self, out: &mut Encoder<'_>) -> Result<usize, EncodeError>;
+}
+
+/// Why an event could not be written.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum EncodeError {
+    /// It is far beyond [`limits::EVENT_BYTES`].
+    TooLarge,
+    /// A value in it nests deeper than [`limits::NESTING`].
+    TooDeep,
+}
+
+/// The rkyv serializer of typed events.
+pub type Serializer<'a> = Strategy<rkyv::ser::Serializer<Output<'a>, ArenaHandle<'a>, ()>, Failure>;
+
+/// Memory that encoding reuses from one event to the next.
+#[derive(Default)]
+pub struct Scratch {
+    arena: Arena,
+    /// The whole of the last event, if it outgrew the room that it was given.
+    pub(crate) spill: Vec<u8>,
+}
+
+impl std::fmt::Debug for Scratch {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Scratch").finish_non_exhaustive()
+    }
+}
+
+/// Where one event is written: `room` while it fits, the scratch's spill once it does not.
+pub struct Encoder<'a>(rkyv::ser::Serializer<Output<'a>, ArenaHandle<'a>, ()>);
+
+impl std::fmt::Debug for Encoder<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Encoder").field("written", &self.written()).finish()
+    }
+}
+
+impl<'a> Encoder<'a> {
+    /// Starts an event at the beginning of `room`.
+    #[inline]
+    pub fn new(room: &'a mut [u8], scratch: &'a mut Scratch) -> Self {
+        let output = Output { room, len: 0, spill: &mut scratch.spill };
+        Self(rkyv::ser::Serializer::new(output, scratch.arena.acquire(), ()))
+    }
+
+    /// Writes the archive of `value`, root last, and returns the size of the root.
+    #[inline]
+    pub fn archive<T: rkyv::Serialize<Serializer<'a>>>(&mut self, value: &T) -> Result<usize, EncodeError> {
+        match rkyv::api::serialize_using::<_, Failure>(value, &mut self.0) {
+            Ok(_) => Ok(size_of::<T::Archived>()),
+            Err(_) => Err(EncodeError::TooLarge),
+        }
+    }
+
+    /// Appends `bytes`.
+    #[inline]
+    pub fn write(&mut self, bytes: &[u8]) -> Result<(), EncodeError> {
+        self.0.writer.write(bytes).map_err(|_| EncodeError::TooLarge)
+    }
+
+    /// Overwrites bytes that were written earlier, such as a length that was not known then.
+    pub fn patch(&mut self, at: usize, bytes: &[u8]) {
+        let Output { room, len, spill } = &mut self.0.writer;
+        let written = if *len <= room.len() { &mut **room } else { spill.as_mut_slice() };
+        // Only an event that is too large to be sent has bytes that were not kept.
+        if let Some(target) = written.get_mut(at..at + bytes.len()) {
+            target.copy_from_slice(bytes);
+        }
+    }
+
+    /// The size of the event so far.
+    #[inline]
+    pub fn written(&self) -> usize {
+        self.0.writer.len
+    }
+}
+
+/// The byte sink under an [`Encoder`].
+#[derive(Debug)]
+pub struct Output<'a> {
+    room: &'a mut [u8],
+    len: usize,
+    spill: &'a mut Vec<u8>,
+}
+
+impl Output<'_> {
+    #[cold]
+    fn spill(&mut self, bytes: &[u8]) -> Result<(), Failure> {
+        if let Some(so_far) = self.room.get(..self.len) {
+            self.spill.clear();
+            self.spill.extend_from_slice(so_far);
+        }
+        self.len += bytes.len();
+        if self.len <= limits::EVENT_BYTES + limits::EVENT_FIXED_BYTES {
+            self.spill.extend_from_slice(bytes);
+        }
+        if self.len <= MEASURED_BYTES { Ok(()) } else { Err(Failure) }
+    }
+}
+
+impl Positional for Output<'_> {
+    #[inline]
+    fn pos(&self) -> usize {
+        self.len
+    }
+}
+
+impl Writer<Failure> for Output<'_> {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) -> Result<(), Failure> {
+        let end = self.len + bytes.len();
+        let Some(target) = self.room.get_mut(self.len..end) else { return self.spill(bytes) };
+        // rkyv pads with empty writes, which would each be a call to memcpy.
+        if !bytes.is_empty() {
+            target.copy_from_slice(bytes);
+        }
+        self.len = end;
+        Ok(())
+    }
+}

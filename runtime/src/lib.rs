@@ -1,0 +1,16 @@
+//! Typed events fanned out over reliable UDP multicast, with no broker.
+
+// Lets the macros' absolute paths resolve in this crate's own tests.
+extern crate self as fanfare;
+
+mod codec;
+mod event;
+pub mod limits;
+pub mod supplier;
+
+pub use event::Meta;
+pub use supplier::SendError;
+
+#[doc(hidden)]
+#[path = "support.rs"]
+pub mod __support;
