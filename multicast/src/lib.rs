@@ -1,1 +1,21 @@
-//! Fanfare's transport. This crate is internal: depend on `fanfare`.
+//! Fanfare's transport: frames, reliable streams and sockets.
+//!
+//! This crate is internal and promises no stable API. Depend on `fanfare`.
+//!
+//! Only [`socket`] touches the operating system. Everything else is a state machine that is given
+//! the time and the frames that arrived, sends through a [`Network`], and says when to call again.
+
+pub mod buffer;
+mod ids;
+pub mod link;
+mod network;
+pub mod receiver;
+pub mod record;
+pub mod sender;
+pub mod socket;
+mod time;
+pub mod wire;
+
+pub use ids::{Domain, NodeId, PacketNumber, Position, Sequence, StreamId, stable_hash};
+pub use network::{Datagram, Network};
+pub use time::{Now, Time, WallTime};

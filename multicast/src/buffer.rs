@@ -1,0 +1,250 @@
+//! Pooled, aligned receive buffers, and shared views of them.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::ops::{Deref, Range};
+use std::sync::Arc;
+
+/// Every buffer starts at a multiple of this: a cache line, and more than any archived type needs.
+const ALIGN: usize = 64;
+const SMALLEST: usize = 128;
+/// How many lent buffers one request may look at in vain before it allocates.
+const PROBES: usize = 4;
+
+struct Slab {
+    storage: Box<[u8]>,
+    start: usize,
+}
+
+impl Slab {
+    fn new(capacity: usize) -> Self {
+        let storage = vec![0; capacity + ALIGN].into_boxed_slice();
+        let start = storage.as_ptr().addr().wrapping_neg() % ALIGN;
+        Self { storage, start }
+    }
+
+    fn capacity(&self) -> usize {
+        self.storage.len() - ALIGN
+    }
+}
+
+/// A buffer with one owner, who may write to it.
+pub struct Buffer(Arc<Slab>);
+
+impl Buffer {
+    /// A buffer that belongs to no pool.
+    pub fn new(capacity: usize) -> Self {
+        Self(Arc::new(Slab::new(capacity)))
+    }
+
+    /// How many bytes it holds.
+    pub fn capacity(&self) -> usize {
+        self.0.capacity()
+    }
+
+    /// All of it. What a previous user wrote is still there.
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        let slab = Arc::get_mut(&mut self.0).expect("a buffer is not shared until it is frozen");
+        let range = slab.start..slab.start + slab.capacity();
+        &mut slab.storage[range]
+    }
+
+    /// Shares the first `len` bytes.
+    pub fn freeze(self, len: usize) -> Bytes {
+        let start = self.0.start;
+        Bytes { slab: self.0, range: start..start + len }
+    }
+}
+
+impl fmt::Debug for Buffer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Buffer({} bytes)", self.capacity())
+    }
+}
+
+/// A part of a shared buffer. The buffer is reused once all of its parts are dropped.
+#[derive(Clone)]
+pub struct Bytes {
+    slab: Arc<Slab>,
+    range: Range<usize>,
+}
+
+impl Bytes {
+    /// An aligned copy of `bytes` that belongs to no pool.
+    pub fn copy_of(bytes: &[u8]) -> Self {
+        let mut buffer = Buffer::new(bytes.len());
+        buffer.bytes_mut().copy_from_slice(bytes);
+        buffer.freeze(bytes.len())
+    }
+
+    /// Shares `range` of these bytes, which must lie within them.
+    #[inline]
+    pub fn slice(&self, range: Range<usize>) -> Self {
+        assert!(range.start <= range.end && range.end <= self.range.len());
+        let start = self.range.start;
+        Self { slab: Arc::clone(&self.slab), range: start + range.start..start + range.end }
+    }
+
+    /// Drops the first `count` bytes from view.
+    #[inline]
+    pub fn advance(&mut self, count: usize) {
+        self.range.start = (self.range.start + count).min(self.range.end);
+    }
+
+    /// The size of the buffer that these bytes keep alive.
+    pub fn capacity(&self) -> usize {
+        self.slab.capacity()
+    }
+}
+
+impl Deref for Bytes {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        &self.slab.storage[self.range.clone()]
+    }
+}
+
+impl fmt::Debug for Bytes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Bytes({} bytes)", self.len())
+    }
+}
+
+/// The buffers of one size.
+#[derive(Default)]
+struct Class {
+    /// Newest last, so that the one still in the cache is taken first.
+    free: Vec<Arc<Slab>>,
+    /// Oldest first. The pool keeps a reference, and a buffer is free when that is the only one, so
+    /// a consumer gives one back without taking a lock.
+    lent: VecDeque<Arc<Slab>>,
+    /// The fewest that were free at any time since the last trim.
+    unused: usize,
+}
+
+impl Class {
+    fn reclaim(&mut self) {
+        let mut probes = if self.free.is_empty() { PROBES.min(self.lent.len()) } else { 0 };
+        while let Some(oldest) = self.lent.front() {
+            if Arc::strong_count(oldest) == 1 {
+                self.free.extend(self.lent.pop_front());
+                probes = 0;
+            } else if probes > 0 {
+                self.lent.rotate_left(1);
+                probes -= 1;
+            } else {
+                break;
+            }
+        }
+    }
+}
+
+/// Buffers in sizes that are powers of two.
+#[derive(Default)]
+pub struct Pool {
+    classes: Vec<Class>,
+}
+
+impl Pool {
+    fn class(&mut self, len: usize) -> &mut Class {
+        let index = (len.max(SMALLEST).next_power_of_two() / SMALLEST).ilog2() as usize;
+        if index >= self.classes.len() {
+            self.classes.resize_with(index + 1, Class::default);
+        }
+        &mut self.classes[index]
+    }
+
+    /// A buffer of at least `len` bytes.
+    pub fn take(&mut self, len: usize) -> Buffer {
+        let class = self.class(len);
+        class.reclaim();
+        let slab = class.free.pop();
+        class.unused = class.unused.min(class.free.len());
+        slab.map_or_else(|| Buffer::new(len.max(SMALLEST).next_power_of_two()), Buffer)
+    }
+
+    /// Shares the first `len` bytes of a buffer from this pool, until nobody uses them.
+    pub fn lend(&mut self, buffer: Buffer, len: usize) -> Bytes {
+        self.class(buffer.capacity()).lent.push_back(Arc::clone(&buffer.0));
+        buffer.freeze(len)
+    }
+
+    /// Takes back a buffer that was never shared.
+    pub fn give_back(&mut self, buffer: Buffer) {
+        self.class(buffer.capacity()).free.push(buffer.0);
+    }
+
+    /// Copies `bytes` into the smallest buffer that holds them.
+    pub fn copy(&mut self, bytes: &[u8]) -> Bytes {
+        let mut buffer = self.take(bytes.len());
+        buffer.bytes_mut()[..bytes.len()].copy_from_slice(bytes);
+        self.lend(buffer, bytes.len())
+    }
+
+    /// About how many buffers of `capacity` bytes are in use.
+    pub fn lent(&mut self, capacity: usize) -> usize {
+        let class = self.class(capacity);
+        class.reclaim();
+        class.lent.len()
+    }
+
+    /// Frees the buffers that were not needed since the last call.
+    pub fn trim(&mut self) {
+        for class in &mut self.classes {
+            class.free.drain(..class.unused);
+            for _ in 0..class.lent.len() {
+                match class.lent.pop_front() {
+                    Some(slab) if Arc::strong_count(&slab) == 1 => class.free.push(slab),
+                    in_use => class.lent.extend(in_use),
+                }
+            }
+            class.unused = class.free.len();
+        }
+    }
+}
+
+impl fmt::Debug for Pool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pool").finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_buffer_is_reused_only_after_its_last_view_is_dropped() {
+        let mut pool = Pool::default();
+        let first = pool.copy(b"first");
+        let (address, view) = (first.as_ptr(), first.slice(1..3));
+        assert_eq!(address.addr() % ALIGN, 0);
+        drop(first);
+        let second = pool.copy(b"second");
+        assert_eq!(&*view, b"ir");
+        drop(view);
+        assert_eq!(pool.copy(b"third").as_ptr(), address);
+        assert_eq!(&*second, b"second");
+    }
+
+    #[test]
+    fn a_buffer_that_is_kept_does_not_stop_the_reuse_of_later_ones() {
+        let mut pool = Pool::default();
+        let _kept = pool.copy(b"kept");
+        for _ in 0..1000 {
+            pool.copy(b"dropped at once");
+        }
+        assert!(pool.lent(SMALLEST) <= 2);
+    }
+
+    #[test]
+    fn idle_buffers_are_freed() {
+        let mut pool = Pool::default();
+        drop((0..100).map(|_| pool.copy(b"x")).collect::<Vec<_>>());
+        pool.trim();
+        pool.trim();
+        assert!(pool.classes.iter().all(|class| class.free.is_empty() && class.lent.is_empty()));
+    }
+}

@@ -1,0 +1,194 @@
+//! Puts packets, repairs and heartbeats on the wire.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use super::Sender;
+use crate::wire::{DATA_HEADER, Data, Heartbeat, Naks, Status};
+use crate::{Datagram, Network, Now, PacketNumber, Time};
+
+/// How long to wait when the host's send buffer is full.
+const BUSY_PAUSE: Duration = Duration::from_micros(100);
+/// A status is asked for this many times in each window, so that one lost status costs nothing.
+const SOLICITS_PER_WINDOW: u64 = 4;
+/// The most packets that one status can draw.
+const REPAIRS_PER_STATUS: usize = 256;
+/// Bounds on how long a repair is taken to be on its way.
+const MIN_HOLDOFF: Duration = Duration::from_micros(100);
+const MAX_HOLDOFF: Duration = Duration::from_millis(50);
+
+impl Sender {
+    fn room(&self) -> usize {
+        self.config.datagram - DATA_HEADER
+    }
+
+    fn burst_packets(&self) -> usize {
+        (Datagram::BURST_BYTES / self.config.datagram).min(Datagram::BURST)
+    }
+
+    pub(super) fn burst_bytes(&self) -> u64 {
+        (self.burst_packets() * self.room()) as u64
+    }
+
+    pub(super) fn has_full_burst(&self) -> bool {
+        self.log.end().since(self.log.uncut()) >= self.burst_bytes()
+    }
+
+    /// Whether a packet of `size` bytes is worth padding so that a burst can go on after it.
+    fn is_nearly_full(&self, size: usize) -> bool {
+        size >= self.room() - self.room() / 8
+    }
+
+    /// Sends full bursts and whatever was flushed, as far as the members have room.
+    pub(super) fn transmit(&mut self, now: Now, network: &impl Network) {
+        if now.time >= self.paused_until {
+            self.paused_until = Time::ZERO;
+            let before = self.sent;
+            self.send_new(now, network);
+            if self.sent > before && !self.members.is_empty() {
+                self.expect_answers(now.time);
+                self.restart_heartbeats(now.time);
+            }
+        }
+        self.release();
+        self.update_gate();
+    }
+
+    fn send_new(&mut self, now: Now, network: &impl Network) {
+        let (limit, window) = self.waited().fold((PacketNumber::MAX, u64::MAX), |(limit, window), member| {
+            (limit.min(member.send_limit()), window.min(member.window()))
+        });
+        // With nobody to wait for, statuses still let the repair buffer be freed.
+        let solicit_every = (window.min(4096) / SOLICITS_PER_WINDOW).max(1);
+        // What is appended meanwhile is the appender's to send, so this call is bounded.
+        let end = self.log.end();
+        while self.sent < limit {
+            if self.sent == self.log.next() {
+                let uncut = self.log.uncut();
+                if uncut >= self.flush_to && end.since(uncut) < self.burst_bytes() {
+                    break;
+                }
+                for _ in 0..limit.since(self.sent).min(self.burst_packets() as u64) {
+                    let size = self.log.cut(self.room(), self.revision, now);
+                    if !self.is_nearly_full(size) || self.log.uncut() >= end {
+                        break;
+                    }
+                }
+            }
+            let next = self.log.next();
+            let solicit = next.since(self.solicited) >= solicit_every || next >= limit;
+            let taken = if self.settled && self.members.is_empty() {
+                next.since(self.sent)
+            } else {
+                let numbers = (self.sent.0..next.0).map(PacketNumber);
+                let taken = self.send_packets(self.config.group, numbers, solicit, now.time, network);
+                self.counters.packets += taken;
+                taken
+            };
+            if taken > 0 {
+                self.sent += taken;
+                self.sent_sequence = self.log.packet(PacketNumber(self.sent.0 - 1)).next_incomplete();
+            }
+            if self.sent < next {
+                self.paused_until = now.time + BUSY_PAUSE;
+                break;
+            }
+            if solicit {
+                self.solicited = next;
+            }
+        }
+    }
+
+    /// Sends one burst, and returns how many of its packets the host took.
+    fn send_packets(
+        &mut self,
+        to: SocketAddr,
+        mut numbers: impl DoubleEndedIterator<Item = PacketNumber>,
+        solicit: bool,
+        now: Time,
+        network: &impl Network,
+    ) -> u64 {
+        let datagram = |number, solicit| {
+            let packet = self.log.packet(number);
+            let data = Data {
+                stream: self.config.stream,
+                packet: number,
+                sequence: packet.sequence,
+                sent: packet.cut_at.wall,
+                age: now.since(packet.cut_at.time),
+                revision: packet.revision,
+                layout: packet.layout,
+                solicit,
+            };
+            let body = &self.log.bytes_from(packet.position)[..packet.layout.size()];
+            Datagram { head: data.encode(self.config.domain), body }
+        };
+        let send = |burst: &[Datagram<'_>]| {
+            let taken = &burst[..network.send_burst(to, burst)];
+            (taken.len(), taken.iter().map(|datagram| DATA_HEADER + datagram.body.len()).sum::<usize>())
+        };
+        let Some(last) = numbers.next_back().map(|number| datagram(number, solicit)) else { return 0 };
+        let mut others = numbers.peekable();
+        let (taken, bytes) = if others.peek().is_none() {
+            send(&[last])
+        } else {
+            let mut burst = [last; Datagram::BURST];
+            let count =
+                burst.iter_mut().zip(others).map(|(slot, number)| *slot = datagram(number, false)).count();
+            send(&burst[..=count])
+        };
+        self.counters.bytes += bytes as u64;
+        taken as u64
+    }
+
+    /// Sends again what a member asks for, unless that is already on its way.
+    pub(super) fn repair(&mut self, status: &Status, naks: Naks<'_>, now: Time, network: &impl Network) {
+        let member = &self.members[&status.node];
+        self.counters.naks += 1;
+        let (address, holdoff) = (member.address, member.round_trip.clamp(MIN_HOLDOFF, MAX_HOLDOFF));
+        let oldest = self.log.oldest();
+        if status.acked < oldest {
+            // By unicast this may overtake packets, so it claims none that the member could ask for.
+            let gone =
+                Heartbeat { oldest, next: oldest, sequence: crate::Sequence::FIRST, ..self.heartbeat(false) };
+            network.send(address, &gone.encode(self.config.domain));
+        }
+        // What one member has just missed, others may have. One that is catching up is alone in it.
+        let catching_up = !member.is_waited() && self.sent.since(status.acked) > member.socket_window;
+        let to = if catching_up { address } else { self.config.group };
+        let sent = self.sent;
+        let wanted =
+            naks.ranges(status.acked).flat_map(|range| range.start.max(oldest).0..range.end.min(sent).0);
+        let mut burst = [PacketNumber::FIRST; Datagram::BURST];
+        let mut count = 0;
+        for number in wanted.take(REPAIRS_PER_STATUS).map(PacketNumber) {
+            let packet = self.log.packet_mut(number);
+            // A member that has heard of a packet sent after the repair has lost the repair too.
+            if packet.repaired.is_some_and(|(at, next)| status.heard <= next && now.since(at) < holdoff) {
+                continue;
+            }
+            if !catching_up {
+                packet.repaired = Some((now, sent));
+            }
+            let size = packet.layout.size();
+            burst[count] = number;
+            count += 1;
+            if count == self.burst_packets() || !self.is_nearly_full(size) {
+                self.counters.repairs +=
+                    self.send_packets(to, burst[..count].iter().copied(), false, now, network);
+                count = 0;
+            }
+        }
+        self.counters.repairs += self.send_packets(to, burst[..count].iter().copied(), false, now, network);
+    }
+
+    fn heartbeat(&self, solicit: bool) -> Heartbeat {
+        let (stream, oldest) = (self.config.stream, self.log.oldest());
+        Heartbeat { stream, oldest, next: self.sent, sequence: self.sent_sequence, solicit }
+    }
+
+    pub(super) fn send_heartbeat(&mut self, network: &impl Network, solicit: bool) {
+        self.counters.heartbeats += 1;
+        network.send(self.config.group, &self.heartbeat(solicit).encode(self.config.domain));
+    }
+}
