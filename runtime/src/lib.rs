@@ -7,9 +7,11 @@ mod codec;
 mod event;
 pub mod limits;
 pub mod supplier;
+mod value;
 
 pub use event::Meta;
 pub use supplier::SendError;
+pub use value::{Fields, FieldsIter, Value};
 
 #[doc(hidden)]
 #[path = "support.rs"]

@@ -1,0 +1,86 @@
+//! Makes a [`Value`] from Rust's own types, and compares it with them.
+
+use std::any::Any;
+
+use super::{Fields, Value};
+
+macro_rules! from {
+    ($($source:ty),+ => $variant:ident) => {$(
+        impl From<$source> for Value {
+            fn from(value: $source) -> Self {
+                Self::$variant(value.into())
+            }
+        }
+    )+};
+}
+
+from!(bool => Bool);
+from!(i8, i16, i32, i64, i128, u8, u16, u32, u64 => Int);
+from!(f32, f64 => Float);
+from!(char, &str, &String, String => String);
+from!(&[u8] => Bytes);
+from!(Fields => Map);
+
+impl From<usize> for Value {
+    fn from(value: usize) -> Self {
+        Self::Int(value as i128)
+    }
+}
+
+impl From<isize> for Value {
+    fn from(value: isize) -> Self {
+        Self::Int(value as i128)
+    }
+}
+
+impl<const N: usize> From<&[u8; N]> for Value {
+    fn from(value: &[u8; N]) -> Self {
+        Self::Bytes(value.to_vec())
+    }
+}
+
+impl<T: Into<Value>> From<Option<T>> for Value {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self::Null, Into::into)
+    }
+}
+
+/// A `Vec<u8>` becomes [`Value::Bytes`], and any other vector a [`Value::List`].
+impl<T: Into<Value> + 'static> From<Vec<T>> for Value {
+    fn from(mut items: Vec<T>) -> Self {
+        match (&mut items as &mut dyn Any).downcast_mut::<Vec<u8>>() {
+            Some(bytes) => Self::Bytes(std::mem::take(bytes)),
+            None => items.into_iter().collect(),
+        }
+    }
+}
+
+/// Converts as the vector of the same elements does.
+impl<T: Into<Value> + 'static, const N: usize> From<[T; N]> for Value {
+    fn from(items: [T; N]) -> Self {
+        Vec::from(items).into()
+    }
+}
+
+impl<T: Into<Value>> FromIterator<T> for Value {
+    fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
+        Self::List(items.into_iter().map(Into::into).collect())
+    }
+}
+
+// Only `Value == primitive`: the mirrored impls would break type inference in the user's own
+// comparisons, such as `assert_eq!(bytes, [])`.
+macro_rules! equals {
+    ($($other:ty),+ => |$value:ident, $that:ident| $test:expr) => {$(
+        impl PartialEq<$other> for Value {
+            fn eq(&self, $that: &$other) -> bool {
+                let $value = self;
+                $test
+            }
+        }
+    )+};
+}
+
+equals!(bool, i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, usize, f32, f64
+    => |value, other| *value == Value::from(*other));
+equals!(str, &str, String => |value, other| value.as_str() == Some(other));

@@ -1,0 +1,186 @@
+//! A map from names to values that keeps the order of insertion.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::ops::Index;
+
+use super::Value;
+
+/// Up to this many entries, comparing every pair of names is faster than hashing them.
+const SCANNED_ENTRIES: usize = 32;
+
+/// Named values, in the order in which they were inserted.
+///
+/// A look-up or an insertion scans the names, which suits the handful that an event has. To build a
+/// large map, `collect` or `extend` it: those take linear time. Two maps are equal when they have
+/// the same entries in the same order.
+///
+/// ```
+/// let mut fields = fanfare::Fields::new();
+/// fields.insert("symbol", "ACME");
+/// assert_eq!(fields["symbol"], "ACME");
+/// ```
+#[derive(Clone, Default, PartialEq)]
+pub struct Fields(Vec<(String, Value)>);
+
+impl Fields {
+    /// An empty map.
+    pub const fn new() -> Self {
+        Self(Vec::new())
+    }
+
+    /// The number of entries.
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Whether there are no entries.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The value called `name`.
+    pub fn get(&self, name: &str) -> Option<&Value> {
+        self.position(name).map(|at| &self.0[at].1)
+    }
+
+    /// The value called `name`, to change it.
+    pub fn get_mut(&mut self, name: &str) -> Option<&mut Value> {
+        self.position(name).map(|at| &mut self.0[at].1)
+    }
+
+    /// Sets `name` and returns its earlier value. A new name goes last, and a known one keeps its place.
+    pub fn insert(&mut self, name: impl Into<String>, value: impl Into<Value>) -> Option<Value> {
+        let (name, value) = (name.into(), value.into());
+        match self.get_mut(&name) {
+            Some(known) => Some(std::mem::replace(known, value)),
+            None => {
+                self.push(name, value);
+                None
+            }
+        }
+    }
+
+    /// Takes `name` out, and keeps the order of the rest.
+    pub fn remove(&mut self, name: &str) -> Option<Value> {
+        self.position(name).map(|at| self.0.remove(at).1)
+    }
+
+    /// The entries, in order.
+    pub fn iter(&self) -> FieldsIter<'_> {
+        FieldsIter(self.0.iter())
+    }
+
+    /// Appends an entry whose name the caller knows to be new.
+    pub(crate) fn push(&mut self, name: impl Into<String>, value: Value) {
+        self.0.push((name.into(), value));
+    }
+
+    /// The first name that was pushed twice.
+    pub(super) fn repeated_name(&self) -> Option<&str> {
+        self.repeats().first().map(|&(first, _)| self.0[first].0.as_str())
+    }
+
+    fn position(&self, name: &str) -> Option<usize> {
+        self.0.iter().position(|(known, _)| known == name)
+    }
+
+    /// For each entry that repeats a name, in order: where the name first stands, and where the entry does.
+    fn repeats(&self) -> Vec<(usize, usize)> {
+        let mut seen = HashMap::new();
+        let firsts = self.0.iter().enumerate().map(|(at, (name, _))| match self.len() {
+            ..=SCANNED_ENTRIES => (self.position(name).unwrap_or(at), at),
+            _ => (*seen.entry(name).or_insert(at), at),
+        });
+        firsts.filter(|(first, at)| first != at).collect()
+    }
+}
+
+impl fmt::Debug for Fields {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self).finish()
+    }
+}
+
+impl Index<&str> for Fields {
+    type Output = Value;
+
+    /// # Panics
+    ///
+    /// If nothing is called `name`. [`Fields::get`] does not.
+    #[track_caller]
+    fn index(&self, name: &str) -> &Value {
+        match self.get(name) {
+            Some(value) => value,
+            None => panic!("there is no field {name:?}; use `get` for a field that may be missing"),
+        }
+    }
+}
+
+/// As with [`Fields::insert`], a repeated name keeps its first place and takes its last value.
+impl<K: Into<String>, V: Into<Value>> Extend<(K, V)> for Fields {
+    fn extend<I: IntoIterator<Item = (K, V)>>(&mut self, entries: I) {
+        self.0.extend(entries.into_iter().map(|(name, value)| (name.into(), value.into())));
+        let repeats = self.repeats();
+        for &(first, repeat) in &repeats {
+            self.0.swap(first, repeat);
+        }
+        let mut stale = repeats.iter().map(|&(_, repeat)| repeat).peekable();
+        let mut at = 0;
+        self.0.retain(|_| {
+            at += 1;
+            stale.next_if_eq(&(at - 1)).is_none()
+        });
+    }
+}
+
+/// As with [`Fields::insert`], a repeated name keeps its first place and takes its last value.
+impl<K: Into<String>, V: Into<Value>> FromIterator<(K, V)> for Fields {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(entries: I) -> Self {
+        let mut fields = Self::new();
+        fields.extend(entries);
+        fields
+    }
+}
+
+impl<K: Into<String>, V: Into<Value>, const N: usize> From<[(K, V); N]> for Fields {
+    fn from(entries: [(K, V); N]) -> Self {
+        entries.into_iter().collect()
+    }
+}
+
+impl IntoIterator for Fields {
+    type Item = (String, Value);
+    type IntoIter = std::vec::IntoIter<(String, Value)>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
+    }
+}
+
+impl<'a> IntoIterator for &'a Fields {
+    type Item = (&'a str, &'a Value);
+    type IntoIter = FieldsIter<'a>;
+
+    fn into_iter(self) -> FieldsIter<'a> {
+        self.iter()
+    }
+}
+
+/// The entries of a [`Fields`], in order.
+#[derive(Debug, Clone)]
+pub struct FieldsIter<'a>(std::slice::Iter<'a, (String, Value)>);
+
+impl<'a> Iterator for FieldsIter<'a> {
+    type Item = (&'a str, &'a Value);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.0.next().map(|(name, value)| (name.as_str(), value))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.0.size_hint()
+    }
+}
+
+impl ExactSizeIterator for FieldsIter<'_> {}
