@@ -1,1 +1,74 @@
 //! Fanfare's attribute macros. This crate is internal: depend on `fanfare`.
+//!
+//! Each macro parses its item into a small model, collecting every error, and then expands the model.
+
+mod attributes;
+mod data;
+mod errors;
+mod interface;
+mod types;
+
+use proc_macro::TokenStream;
+
+/// Gives a struct or an enum a schema and an archived form, so that it can be part of an event.
+///
+/// ```text
+/// #[fanfare::data]
+/// #[derive(Debug)]
+/// pub struct Order {
+///     #[key]
+///     pub id: u64,
+///     #[fanfare(rename = "px")]
+///     pub price: f64,
+/// }
+/// ```
+///
+/// Every field needs a schema of its own: see `Data`. The type may be generic, but may not borrow or
+/// contain itself. `Archived<Order>`, also named `ArchivedOrder`, has `Debug` and the comparison
+/// traits whenever `Order` has.
+///
+/// | Attribute | On | Effect |
+/// |---|---|---|
+/// | `#[key]` | a struct's field | makes it part of the key of the events that hold the struct |
+/// | `#[fanfare(rename = "…")]` | a named field, a variant | sets its name in the schema |
+/// | `#[rkyv(derive(…), compare(…))]` | the type | derives more traits for the archived form |
+#[proc_macro_attribute]
+pub fn data(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    data::expand(arguments.into(), item.into()).into()
+}
+
+/// Makes a trait the definition of a family of events, one for each method.
+///
+/// ```text
+/// #[fanfare::interface]
+/// pub trait Quotes {
+///     fn quote(&mut self, #[key] symbol: &str, price: f64);
+///     #[event(priority = 100)]
+///     fn halted(&mut self, meta: &Meta, symbol: &str) {}
+/// }
+/// ```
+///
+/// The trait stays as written, for consumers to implement. Beside it, with its visibility, appear
+/// `QuotesSupplier` and `QuotesAsyncSupplier`, which have a method to send each event, `QuotesConsumer`,
+/// and the enum `QuotesEvent<'_>`.
+///
+/// | Parameter | The supplier passes | The consumer gets |
+/// |---|---|---|
+/// | integer, float, `bool`, `char` | the value | the value |
+/// | `&str`, `&[u8]` | a borrow | a borrow of the receive buffer |
+/// | `&[Archived<T>]` | `&[T]` | the elements, in place |
+/// | `&Archived<T>` | `&T` | the archive, in place |
+/// | any other `T: Data` | `T` or `&T` | a copy |
+/// | `&Meta` | nothing | where the event came from, and when |
+///
+/// | Attribute | On | Effect |
+/// |---|---|---|
+/// | `#[fanfare::interface(rename = "…")]` | the trait | sets the family; the default is the trait's name |
+/// | `#[event(rename = "…")]` | a method | sets the event type; the default is the method's name |
+/// | `#[event(priority = …)]` | a method | sets its events' priority, an `i16`; the default is 0 |
+/// | `#[fanfare(rename = "…")]` | a parameter | sets its name in the schema |
+/// | `#[key]` | a parameter | makes it part of the event's key |
+#[proc_macro_attribute]
+pub fn interface(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    interface::expand(arguments.into(), item.into()).into()
+}

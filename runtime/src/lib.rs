@@ -4,13 +4,19 @@
 extern crate self as fanfare;
 
 mod codec;
+mod consumer;
 mod event;
 pub mod limits;
+mod schema;
 pub mod supplier;
 mod value;
 
+pub use codec::{ArchiveBuf, archive, unarchive};
+pub use consumer::Consumer;
 pub use event::Meta;
-pub use supplier::SendError;
+pub use fanfare_macros::{data, interface};
+pub use schema::{Archived, Data};
+pub use supplier::{SendError, Supplier};
 pub use value::{Fields, FieldsIter, Value};
 
 #[doc(hidden)]

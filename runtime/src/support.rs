@@ -4,3 +4,14 @@ pub use rkyv;
 
 pub use crate::codec::{Encode, EncodeError, Encoder, Scratch, Serializer};
 pub use crate::supplier::port::Port;
+
+pub use crate::codec::guard::{Guard, Pass, Refused, has_schema};
+pub use crate::codec::show::{Opaque, Show};
+pub use crate::codec::{Dispatch, Interface, Proof, access, no_such_method, parameter};
+pub use crate::schema::{Method, Mismatch, ReadError, SchemaError, description};
+pub use crate::supplier::wrapper::Wrapper;
+
+/// What rkyv's derives take from the standard prelude. A glob of it can be imported any number of times.
+pub mod prelude {
+    pub use std::marker::Sized;
+}

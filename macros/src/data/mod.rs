@@ -1,0 +1,26 @@
+//! `#[fanfare::data]`: rkyv's derives and a schema for a struct or an enum.
+
+mod emit;
+mod model;
+mod traits;
+
+use proc_macro2::TokenStream;
+use quote::quote;
+use syn::DeriveInput;
+
+use crate::errors::Errors;
+
+pub fn expand(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    let mut errors = Errors::default();
+    if !arguments.is_empty() {
+        errors
+            .add(arguments, "`#[fanfare::data]` takes no arguments; a type's name is not in its fingerprint");
+    }
+    let Ok(mut input) = syn::parse2::<DeriveInput>(item.clone()) else {
+        errors.add(TokenStream::new(), "`#[fanfare::data]` goes on a struct or an enum");
+        return quote!(#errors #item);
+    };
+    let model = model::Model::take(&mut input, &mut errors);
+    let expansion = if errors.count() == 0 { emit::accepted(input, &model) } else { emit::refused(input) };
+    quote!(#errors #expansion)
+}

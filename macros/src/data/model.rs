@@ -1,0 +1,163 @@
+//! Reads a struct or an enum into what its schema needs, and reports what cannot work.
+
+use proc_macro2::TokenStream;
+use syn::{Attribute, Data, DeriveInput, Expr, Fields, Ident, Lit, LitStr, Type};
+
+use crate::attributes::{self, Marks};
+use crate::errors::Errors;
+use crate::types;
+
+pub struct Model {
+    pub body: Body,
+    /// The traits that the user has rkyv derive for the archived type.
+    pub archived_derives: Vec<Ident>,
+}
+
+pub enum Body {
+    Struct(Record),
+    Enum(Vec<Variant>),
+}
+
+pub enum Record {
+    Unit,
+    Unnamed(Vec<Field>),
+    Named(Vec<Field>),
+}
+
+pub struct Field {
+    /// The `cfg` attributes of the field and of its variant.
+    pub cfg: TokenStream,
+    pub name: Option<LitStr>,
+    pub key: bool,
+    pub ty: Type,
+}
+
+pub struct Variant {
+    pub cfg: TokenStream,
+    pub name: LitStr,
+    pub tag: Option<Expr>,
+    pub record: Record,
+}
+
+impl Model {
+    /// Builds the model, and leaves `input` without Fanfare's helper attributes.
+    pub fn take(input: &mut DeriveInput, errors: &mut Errors) -> Self {
+        if let Some(lifetime) = input.generics.lifetimes().next() {
+            errors.add(lifetime, "a data type cannot borrow; use `String`, `Vec` or `Box`");
+        }
+        for name in ["key", "fanfare"] {
+            for attribute in attributes::take(&mut input.attrs, name) {
+                errors.add(attribute, format!("`#[{name}]` does not go on a type; put it on a field"));
+            }
+        }
+        let archived_derives = rkyv_options(&input.attrs, errors);
+        // After a lifetime was reported, its references need not be.
+        let owner = input.generics.lifetimes().next().is_none().then_some(&input.ident);
+        let body = match &mut input.data {
+            Data::Struct(data) => Body::Struct(record(&mut data.fields, owner, None, errors)),
+            Data::Enum(data) => {
+                if !(1..=256).contains(&data.variants.len()) {
+                    errors.add(&input.ident, "an enum needs from 1 to 256 variants to be sent");
+                }
+                let variants: Vec<_> = data.variants.iter_mut().map(|v| variant(v, owner, errors)).collect();
+                let names = variants.iter().filter(|variant| variant.cfg.is_empty()).map(|v| &v.name);
+                attributes::require_distinct(names, errors);
+                Body::Enum(variants)
+            }
+            Data::Union(data) => {
+                errors.add(data.union_token, "a union cannot be validated; use an enum");
+                Body::Struct(Record::Unit)
+            }
+        };
+        Self { body, archived_derives }
+    }
+
+    pub fn fields(&self) -> Vec<&Field> {
+        match &self.body {
+            Body::Struct(record) => record.fields().iter().collect(),
+            Body::Enum(variants) => variants.iter().flat_map(|variant| variant.record.fields()).collect(),
+        }
+    }
+}
+
+impl Record {
+    pub fn fields(&self) -> &[Field] {
+        match self {
+            Self::Unit => &[],
+            Self::Unnamed(fields) | Self::Named(fields) => fields,
+        }
+    }
+}
+
+/// Refuses the rkyv options that could change the layout, and returns the traits that the rest derive.
+fn rkyv_options(attributes: &[Attribute], errors: &mut Errors) -> Vec<Ident> {
+    let mut derives = Vec::new();
+    for attribute in attributes.iter().filter(|attribute| attribute.path().is_ident("rkyv")) {
+        errors.keep(attribute.parse_nested_meta(|option| {
+            if !option.path.is_ident("derive") && !option.path.is_ident("compare") {
+                return Err(option.error("of rkyv's options, a schema allows `derive` and `compare` only"));
+            }
+            option.parse_nested_meta(|derived| {
+                let name = derived.path.segments.last().map(|segment| segment.ident.clone());
+                derives.extend(name.filter(|_| option.path.is_ident("derive")));
+                Ok(())
+            })
+        }));
+    }
+    derives
+}
+
+fn variant(variant: &mut syn::Variant, owner: Option<&Ident>, errors: &mut Errors) -> Variant {
+    let marks = Marks::take(&mut variant.attrs, errors);
+    if let Some(key) = marks.key {
+        errors.add(key, KEY_IN_ENUM);
+    }
+    let tag = variant.discriminant.as_ref().map(|(_, tag)| tag.clone());
+    let out_of_range = |tag: &&Expr| match tag {
+        Expr::Lit(syn::ExprLit { lit: Lit::Int(int), .. }) => int.base10_parse::<u8>().is_err(),
+        _ => matches!(tag, Expr::Unary(syn::ExprUnary { op: syn::UnOp::Neg(_), .. })),
+    };
+    if let Some(tag) = tag.as_ref().filter(out_of_range) {
+        errors.add(tag, "a discriminant travels as one byte, so it must be from 0 to 255");
+    }
+    let cfg = attributes::copy(&variant.attrs, "cfg");
+    let record = record(&mut variant.fields, owner, Some(&cfg), errors);
+    Variant { cfg, name: attributes::schema_name(&variant.ident, marks.rename.as_ref()), tag, record }
+}
+
+const KEY_IN_ENUM: &str = "a key must be in every event, so mark the whole enum where it is used";
+
+fn record(
+    fields: &mut Fields,
+    owner: Option<&Ident>,
+    variant_cfg: Option<&TokenStream>,
+    errors: &mut Errors,
+) -> Record {
+    let mut found = Vec::new();
+    for field in fields.iter_mut() {
+        let marks = Marks::take(&mut field.attrs, errors);
+        if let (Some(key), Some(_)) = (&marks.key, variant_cfg) {
+            errors.add(key, KEY_IN_ENUM);
+        }
+        if let (Some(rename), None) = (&marks.rename, &field.ident) {
+            errors.add(rename, "an unnamed field is known by its position, and cannot be renamed");
+        }
+        for attribute in attributes::take(&mut field.attrs, "rkyv") {
+            errors.add(attribute, "rkyv's field options change the layout, so a schema does not allow them");
+        }
+        if owner.is_some() {
+            types::validate(&field.ty, owner, errors);
+        }
+        let mut cfg = attributes::copy(&field.attrs, "cfg");
+        cfg.extend(variant_cfg.cloned());
+        let name = field.ident.as_ref().map(|ident| attributes::schema_name(ident, marks.rename.as_ref()));
+        found.push(Field { cfg, name, key: marks.key.is_some(), ty: field.ty.clone() });
+    }
+    let names = found.iter().filter(|field| field.cfg.is_empty()).filter_map(|field| field.name.as_ref());
+    attributes::require_distinct(names, errors);
+    match fields {
+        Fields::Unit => Record::Unit,
+        Fields::Unnamed(_) => Record::Unnamed(found),
+        Fields::Named(_) => Record::Named(found),
+    }
+}

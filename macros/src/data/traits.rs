@@ -1,0 +1,55 @@
+//! Gives an archived type the `Debug` and the comparisons of its owned type.
+//!
+//! They work on a copy. So they follow the owned type's own implementation, whether that is derived above
+//! the macro (where it cannot be seen), derived below it, or written by hand. An archived map is sorted
+//! by the owned keys, so its look-ups depend on that.
+
+use proc_macro2::TokenStream;
+use quote::quote;
+use syn::{Generics, Ident};
+
+const COMPARISONS: [&str; 4] = ["PartialEq", "Eq", "PartialOrd", "Ord"];
+
+/// `derived` names the traits that the user has rkyv derive for the archived type instead.
+pub fn forward(name: &Ident, archived: &Ident, generics: &Generics, derived: &[Ident]) -> TokenStream {
+    let (impl_generics, type_generics, where_clause) = generics.split_for_impl();
+    let predicates: Vec<_> = where_clause.iter().flat_map(|clause| &clause.predicates).collect();
+    // The `for` defers the bound from here to each use, so the owned type need not have the trait.
+    let implement = |path: TokenStream, body: TokenStream| {
+        quote! {
+            #[automatically_derived]
+            impl #impl_generics #path for #archived #type_generics
+            where #(#predicates,)* for<'__any> #name #type_generics: #path
+            { #body }
+        }
+    };
+    let copy = quote!(&::fanfare::unarchive::<#name #type_generics>);
+    let (fmt, cmp) = (quote!(::core::fmt), quote!(::core::cmp));
+
+    let mut output = TokenStream::new();
+    if !derived.iter().any(|derived| derived == "Debug") {
+        let body = quote! {
+            fn fmt(&self, __f: &mut #fmt::Formatter<'_>) -> #fmt::Result { #fmt::Debug::fmt(#copy(self), __f) }
+        };
+        output.extend(implement(quote!(#fmt::Debug), body));
+    }
+    if !derived.iter().any(|derived| COMPARISONS.iter().any(|name| derived == name)) {
+        let compare = |path: TokenStream, method: TokenStream, result: TokenStream| {
+            let body = quote! {
+                fn #method(&self, __other: &Self) -> #result { #path::#method(#copy(self), #copy(__other)) }
+            };
+            implement(path, body)
+        };
+        output.extend([
+            compare(quote!(#cmp::PartialEq), quote!(eq), quote!(::core::primitive::bool)),
+            implement(quote!(#cmp::Eq), TokenStream::new()),
+            compare(
+                quote!(#cmp::PartialOrd),
+                quote!(partial_cmp),
+                quote!(::core::option::Option<#cmp::Ordering>),
+            ),
+            compare(quote!(#cmp::Ord), quote!(cmp), quote!(#cmp::Ordering)),
+        ]);
+    }
+    output
+}

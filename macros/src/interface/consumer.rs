@@ -1,0 +1,137 @@
+//! Emits the marker type, through which the runtime describes, validates and dispatches events.
+
+use proc_macro2::TokenStream;
+use quote::quote;
+
+use super::model::{Interface, Method, Names, Parameter};
+use crate::types::support;
+
+pub fn types(interface: &Interface) -> TokenStream {
+    let Names { visibility, definition, marker, consumer, .. } = &interface.names;
+    let doc = format!("Receives the events of [`{definition}`].");
+    quote! {
+        #[doc(hidden)]
+        #[derive(::core::fmt::Debug)]
+        #[allow(dead_code)]
+        #visibility enum #marker {}
+
+        #[doc = #doc]
+        #[allow(dead_code)]
+        #visibility type #consumer = ::fanfare::Consumer<#marker>;
+    }
+}
+
+pub fn interface(interface: &Interface) -> TokenStream {
+    let support = support();
+    let Interface { names: Names { marker, event, .. }, family, methods, .. } = interface;
+    let signatures = methods.iter().map(signature);
+    let checks = methods.iter().map(|method| {
+        let (cfg, position, root) = (&method.cfg, method.position(), method.root());
+        quote!(#cfg #position => #support::Proof::check::<#root>(__bytes),)
+    });
+    let events = methods.iter().map(|method| {
+        let (cfg, position, root, variant) = (&method.cfg, method.position(), method.root(), &method.variant);
+        let (fields, values) = (method.parameters.iter().map(|parameter| &parameter.ident), received(method));
+        quote! {
+            #cfg #position => {
+                let __root = __proof.access::<#root>(__bytes);
+                #event::#variant { #(#fields: #values),* }
+            }
+        }
+    });
+    quote! {
+        impl #support::Interface for #marker {
+            type Event<'a> = #event<'a>;
+
+            fn methods() -> ::core::result::Result<::std::vec::Vec<#support::Method>, #support::SchemaError> {
+                #support::Method::declare(#family, const { &[#(#signatures),*] })
+            }
+
+            #[inline]
+            fn check(
+                __method: ::core::primitive::u16,
+                __bytes: &[::core::primitive::u8],
+            ) -> ::core::option::Option<#support::Proof> {
+                match __method {
+                    #(#checks)*
+                    _ => ::core::option::Option::None,
+                }
+            }
+
+            #[inline]
+            fn event<'a>(
+                __method: ::core::primitive::u16,
+                __bytes: &'a [::core::primitive::u8],
+                __proof: #support::Proof,
+            ) -> Self::Event<'a> {
+                match __method {
+                    #(#events)*
+                    _ => #support::no_such_method(__method),
+                }
+            }
+        }
+    }
+}
+
+pub fn dispatch(interface: &Interface) -> TokenStream {
+    let support = support();
+    let Names { definition, marker, .. } = &interface.names;
+    let bound = interface.nameable.then(|| quote!(#definition +));
+    let calls = interface.methods.iter().map(|method| {
+        let (cfg, position, root, ident) = (&method.cfg, method.position(), method.root(), &method.ident);
+        let mut arguments = received(method);
+        for &at in &method.meta {
+            arguments.insert(at, quote!(__meta));
+        }
+        quote! {
+            #cfg #position => match #support::access::<#root>(__bytes) {
+                ::core::option::Option::Some(__root) => {
+                    <__H as #definition>::#ident(__handler, #(#arguments),*);
+                    true
+                }
+                ::core::option::Option::None => false,
+            },
+        }
+    });
+    quote! {
+        impl<__H: #bound ?::core::marker::Sized> #support::Dispatch<__H> for #marker {
+            #[inline]
+            fn dispatch(
+                __handler: &mut __H,
+                __method: ::core::primitive::u16,
+                __bytes: &[::core::primitive::u8],
+                __meta: &::fanfare::Meta,
+            ) -> ::core::primitive::bool {
+                match __method {
+                    #(#calls)*
+                    _ => false,
+                }
+            }
+        }
+    }
+}
+
+/// The consumer's arguments, taken from the archive `__root`.
+fn received(method: &Method) -> Vec<TokenStream> {
+    let support = support();
+    let forms = method.forms().into_iter().zip((0..).map(syn::Index::from));
+    forms.map(|(form, at)| quote!(<#form as #support::parameter::Parameter>::receive(&__root.#at))).collect()
+}
+
+fn signature(method: &Method) -> TokenStream {
+    let support = support();
+    let (cfg, name, root) = (&method.cfg, &method.name, method.root());
+    let priority = method.priority.as_ref().map_or(quote!(0), |priority| quote!(#priority));
+    let parameters = method.parameters.iter().zip(method.forms()).map(|(Parameter { name, key, .. }, form)| {
+        let wire = quote!(<#form as #support::parameter::Parameter>::Wire);
+        quote!(#support::description::Field { name: #name, key: #key, ty: &<#wire as ::fanfare::Data>::DESCRIPTION })
+    });
+    quote! {
+        #cfg #support::description::Signature {
+            name: #name,
+            priority: #priority,
+            parameters: &[#(#parameters),*],
+            layout: ::core::alloc::Layout::new::<#root>(),
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! Emits what a supplier has beside its events: the controls, and the runtime's way in.
+
+use std::collections::BTreeSet;
+
+use proc_macro2::TokenStream;
+use quote::quote;
+
+use super::model::Names;
+use crate::types::support;
+
+/// `events` holds the Rust names of the interface's methods. An event takes a control's name.
+pub fn emit(names: &Names, events: &BTreeSet<String>) -> TokenStream {
+    let support = support();
+    let Names { marker, supplier, async_supplier, .. } = names;
+    let asynchronous = (!events.contains("asynchronous")).then(|| {
+        quote! {
+            /// The same events as `async fn`, which await room rather than blocking the thread.
+            #[inline]
+            pub fn asynchronous(&mut self) -> &mut #async_supplier<__P> {
+                &mut self.0
+            }
+        }
+    });
+    quote! {
+        impl<__P> #supplier<__P> {
+            #asynchronous
+        }
+
+        impl<__P> #support::Wrapper for #supplier<__P> {
+            type Port = __P;
+            type Interface = #marker;
+            type With<__Q> = #supplier<__Q>;
+            type Async = #async_supplier<__P>;
+
+            #[inline]
+            fn wrap<__Q>(port: __Q) -> #supplier<__Q> {
+                #supplier(#async_supplier(port))
+            }
+
+            #[inline]
+            fn port(&self) -> &__P {
+                &self.0.0
+            }
+
+            #[inline]
+            fn port_mut(&mut self) -> &mut __P {
+                &mut self.0.0
+            }
+
+            #[inline]
+            fn into_port(self) -> __P {
+                self.0.0
+            }
+
+            #[inline]
+            fn as_async(&mut self) -> &mut #async_supplier<__P> {
+                &mut self.0
+            }
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! Emits the enum that has a variant for each method.
+
+use proc_macro2::TokenStream;
+use quote::{format_ident, quote};
+use syn::ext::IdentExt;
+use syn::{Lifetime, Type};
+
+use super::model::{Interface, Method, Names, Parameter};
+use crate::types::support;
+
+pub fn types(interface: &Interface) -> TokenStream {
+    let Names { visibility, definition, event, .. } = &interface.names;
+    let doc = format!("One event of [`{definition}`], which may borrow the buffer that it arrived in.");
+    let variants = interface.methods.iter().map(variant);
+    // It has no values, so a `match` on an event need not mention it.
+    let filler = needs_filler(interface).then(|| {
+        quote!(#[doc(hidden)] __Lifetime(::core::convert::Infallible, ::core::marker::PhantomData<&'a ()>))
+    });
+    quote! {
+        #[doc = #doc]
+        #[allow(dead_code, deprecated, non_snake_case, clippy::large_enum_variant, clippy::enum_variant_names)]
+        #visibility enum #event<'a> { #(#variants,)* #filler }
+    }
+}
+
+/// Whether the enum's lifetime could go unused, which Rust refuses.
+fn needs_filler(interface: &Interface) -> bool {
+    let unconditional = interface.methods.iter().filter(|method| method.cfg.is_empty());
+    !unconditional.flat_map(|method| &method.parameters).any(|parameter| parameter.form.borrows())
+}
+
+fn variant(method: &Method) -> TokenStream {
+    let Method { cfg, docs, variant, .. } = method;
+    let fallback = docs.is_empty().then(|| format!("A `{}` event.", method.name.value())).into_iter();
+    let fields = method.parameters.iter().map(|Parameter { ident, written, .. }| {
+        let doc = format!("The `{}` parameter.", ident.unraw());
+        let mut ty = written.clone();
+        if let Type::Reference(reference) = &mut ty {
+            reference.lifetime = Some(Lifetime::new("'a", proc_macro2::Span::call_site()));
+        }
+        quote!(#[doc = #doc] #ident: #ty)
+    });
+    let body = (!method.parameters.is_empty()).then(|| quote!({ #(#fields),* }));
+    quote!(#cfg #docs #(#[doc = #fallback])* #variant #body)
+}
+
+pub fn debug(interface: &Interface) -> TokenStream {
+    let support = support();
+    let event = &interface.names.event;
+    let arms = interface.methods.iter().map(|Method { cfg, variant, parameters, .. }| {
+        let fields = parameters.iter().map(|parameter| &parameter.ident);
+        let labels = fields.clone().map(|field| field.unraw().to_string());
+        let values: Vec<_> = (0..parameters.len()).map(|index| format_ident!("__value{index}")).collect();
+        let label = variant.to_string();
+        quote! {
+            #cfg Self::#variant { #(#fields: ref #values),* } => {
+                __f.debug_struct(#label) #(.field(#labels, #support::Show(#values).show()))* .finish()
+            }
+        }
+    });
+    let filler = needs_filler(interface).then(|| quote!(Self::__Lifetime(__never, _) => match __never {},));
+    quote! {
+        impl ::core::fmt::Debug for #event<'_> {
+            fn fmt(&self, __f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+                #[allow(unused_imports)]
+                use #support::Opaque as _;
+                match *self { #(#arms)* #filler }
+            }
+        }
+    }
+}

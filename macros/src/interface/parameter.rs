@@ -1,0 +1,95 @@
+//! Tells which form a parameter has from the spelling of its type.
+
+use syn::{GenericArgument, Pat, PatType, PathArguments, Type, TypeReference};
+
+use super::model::{Form, Parameter};
+use crate::attributes::{self, Marks};
+use crate::errors::Errors;
+use crate::types;
+
+pub enum Input {
+    Sent(Box<Parameter>),
+    Meta,
+}
+
+/// Reads one parameter, and leaves it without Fanfare's helper attributes.
+pub fn take(input: &mut PatType, errors: &mut Errors) -> Option<Input> {
+    let marks = Marks::take(&mut input.attrs, errors);
+    let cfg = attributes::copy(&input.attrs, "cfg");
+    if !cfg.is_empty() {
+        errors.add(cfg, "`cfg` cannot go on an event's parameter; put it on the whole method");
+    }
+    let form = match types::bare(&input.ty) {
+        Type::Reference(reference) => match errors.keep(borrowed(reference))? {
+            Some(form) => form,
+            None => return Some(meta(&marks, errors)),
+        },
+        ty if types::is_scalar(ty) => Form::Scalar(ty.clone()),
+        ty if archived(ty).is_some() => {
+            errors.add(ty, "an archive is read in place; take it by reference, as `&Archived<T>`");
+            return None;
+        }
+        ty => Form::Owned(ty.clone()),
+    };
+    if let Form::Slice(ty) | Form::InPlace(ty) | Form::Owned(ty) = &form {
+        types::validate(ty, None, errors);
+    }
+    let Pat::Ident(syn::PatIdent { ident, .. }) = &*input.pat else {
+        errors.add(&input.pat, "this parameter needs a plain name, because the name is part of the schema");
+        return None;
+    };
+    Some(Input::Sent(Box::new(Parameter {
+        ident: ident.clone(),
+        name: attributes::schema_name(ident, marks.rename.as_ref()),
+        key: marks.key.is_some(),
+        form,
+        written: types::bare(&input.ty).clone(),
+    })))
+}
+
+fn meta(marks: &Marks, errors: &mut Errors) -> Input {
+    if let Some(key) = &marks.key {
+        errors.add(key, "`&Meta` is not sent, so it cannot be a key");
+    }
+    if let Some(rename) = &marks.rename {
+        errors.add(rename, "`&Meta` is not sent, so it has no name in the schema");
+    }
+    Input::Meta
+}
+
+/// The form of a reference, or `None` for `&Meta`.
+fn borrowed(reference: &TypeReference) -> syn::Result<Option<Form>> {
+    let refuse = |message| Err(syn::Error::new_spanned(reference, message));
+    if reference.mutability.is_some() {
+        return refuse("consumers share an event, so they cannot change it; remove `mut`");
+    }
+    if reference.lifetime.as_ref().is_some_and(|lifetime| lifetime.ident != "_") {
+        return refuse("a parameter borrows the receive buffer only for the call; remove the lifetime");
+    }
+    match types::bare(&reference.elem) {
+        ty if types::is_named(ty, "Meta") => Ok(None),
+        ty if types::is_named(ty, "str") => Ok(Some(Form::Text)),
+        Type::Slice(slice) => match archived(&slice.elem) {
+            Some(item) => Ok(Some(Form::Slice(item.clone()))),
+            None if types::is_named(&slice.elem, "u8") => Ok(Some(Form::Slice((*slice.elem).clone()))),
+            None => refuse("write `&[Archived<T>]` to read the elements in place, or `Vec<T>` to get a copy"),
+        },
+        ty if types::is_named(ty, "String") => {
+            refuse("write `&str` to read it in place, or `String` to get a copy")
+        }
+        ty => match archived(ty) {
+            Some(owned) => Ok(Some(Form::InPlace(owned.clone()))),
+            None => refuse("write `&Archived<T>` to read the value in place, or `T` to get a copy"),
+        },
+    }
+}
+
+/// The `T` of `Archived<T>`.
+fn archived(ty: &Type) -> Option<&Type> {
+    let segment = types::last_segment(ty).filter(|segment| segment.ident == "Archived")?;
+    let PathArguments::AngleBracketed(generics) = &segment.arguments else { return None };
+    match generics.args.first() {
+        Some(GenericArgument::Type(owned)) if generics.args.len() == 1 => Some(owned),
+        _ => None,
+    }
+}

@@ -1,0 +1,192 @@
+//! Reads a trait into the model, and reports what cannot be an event.
+
+use proc_macro2::TokenStream;
+use quote::{ToTokens, format_ident};
+use syn::ext::IdentExt;
+use syn::parse::Parser;
+use syn::{
+    Expr, FnArg, Ident, ItemTrait, Lit, LitStr, ReceiverKind, ReturnType, Safety, Signature, TraitItem,
+    TraitItemFn, Type, parse_quote,
+};
+
+use super::model::{Interface, Method, Names};
+use super::parameter::{self, Input};
+use crate::attributes;
+use crate::errors::Errors;
+
+/// Builds the model, and leaves `definition` without Fanfare's helper attributes.
+pub fn take(arguments: TokenStream, definition: &mut ItemTrait, errors: &mut Errors) -> Interface {
+    let mut rename = None;
+    let options = syn::meta::parser(|option| {
+        if option.path.is_ident("rename") {
+            attributes::parse_rename(&option, &mut rename)
+        } else {
+            Err(option.error("unknown option; `#[fanfare::interface(…)]` takes `rename = \"…\"`"))
+        }
+    });
+    errors.keep(options.parse2(arguments));
+    let nameable = definition.generics.params.is_empty();
+    if !nameable {
+        errors.add(&definition.generics, "an interface cannot be generic, because it has one schema");
+    }
+
+    let mut methods = Vec::new();
+    for (ordinal, item) in definition.items.iter_mut().enumerate() {
+        match item {
+            TraitItem::Fn(function) => methods.extend(method(ordinal, function, errors).filter(|_| nameable)),
+            _ => errors.add(item, "an interface holds only methods; move this out of the trait"),
+        }
+    }
+    Interface {
+        names: Names::new(&definition.vis, &definition.ident),
+        family: attributes::schema_name(&definition.ident, rename.as_ref()),
+        nameable,
+        methods: without_clashes(methods, errors),
+    }
+}
+
+fn without_clashes(methods: Vec<Method>, errors: &mut Errors) -> Vec<Method> {
+    attributes::require_distinct(methods.iter().filter(|m| m.cfg.is_empty()).map(|m| &m.name), errors);
+    let mut kept = Vec::<Method>::new();
+    for method in methods {
+        let clashes = |other: &&Method| {
+            other.variant == method.variant && other.cfg.is_empty() && method.cfg.is_empty()
+        };
+        match kept.iter().find(clashes) {
+            None => kept.push(method),
+            Some(other) if other.ident == method.ident => {}
+            Some(Method { ident, variant, .. }) => errors.add(
+                &method.ident,
+                format!("this method and `{ident}` would both be the event variant `{variant}`; rename one"),
+            ),
+        }
+    }
+    kept
+}
+
+fn method(ordinal: usize, function: &mut TraitItemFn, errors: &mut Errors) -> Option<Method> {
+    let before = errors.count();
+    let (rename, priority) = options(function, errors);
+    errors.keep(check_signature(&function.sig));
+    let generic = !function.sig.generics.params.is_empty();
+
+    let (mut parameters, mut meta) = (Vec::new(), Vec::new());
+    let inputs = function.sig.inputs.iter_mut().filter_map(|input| match input {
+        FnArg::Typed(input) => Some(input),
+        FnArg::Receiver(_) => None,
+    });
+    for (position, input) in inputs.enumerate() {
+        // A generic method is reported as a whole.
+        let mut ignored = Errors::default();
+        match parameter::take(input, if generic { &mut ignored } else { errors }) {
+            Some(Input::Sent(parameter)) => parameters.push(*parameter),
+            Some(Input::Meta) => meta.push(position),
+            None => {}
+        }
+    }
+    attributes::require_distinct(parameters.iter().map(|parameter| &parameter.name), errors);
+    if function.default.is_some() {
+        // A parameter's name is part of the schema, so it cannot take an underscore to quiet the lint.
+        function.attrs.push(parse_quote!(#[allow(unused_variables)]));
+    }
+
+    let ident = &function.sig.ident;
+    (errors.count() == before).then(|| Method {
+        ordinal,
+        ident: ident.clone(),
+        variant: variant_name(ident),
+        name: attributes::schema_name(ident, rename.as_ref()),
+        priority,
+        cfg: attributes::copy(&function.attrs, "cfg"),
+        docs: attributes::copy(&function.attrs, "doc"),
+        deprecated: attributes::copy(&function.attrs, "deprecated"),
+        parameters,
+        meta,
+    })
+}
+
+fn options(function: &mut TraitItemFn, errors: &mut Errors) -> (Option<LitStr>, Option<Expr>) {
+    for attribute in attributes::take(&mut function.attrs, "key") {
+        errors.add(attribute, "`#[key]` goes on a parameter");
+    }
+    for attribute in attributes::take(&mut function.attrs, "fanfare") {
+        errors.add(attribute, "a method's options go in `#[event(…)]`");
+    }
+    let (mut rename, mut priority) = (None, None);
+    for attribute in attributes::take(&mut function.attrs, "event") {
+        errors.keep(attribute.parse_nested_meta(|option| {
+            if option.path.is_ident("rename") {
+                attributes::parse_rename(&option, &mut rename)
+            } else if option.path.is_ident("priority") {
+                let value = check_priority(option.value()?.parse()?)?;
+                priority.replace(value).map_or(Ok(()), |_| Err(option.error("`priority` is given twice")))
+            } else {
+                Err(option.error("unknown option; `#[event(…)]` takes `priority = …` and `rename = \"…\"`"))
+            }
+        }));
+    }
+    (rename, priority)
+}
+
+/// Checks a literal. A constant expression is left to the compiler.
+fn check_priority(priority: Expr) -> syn::Result<Expr> {
+    let (sign, magnitude) = match &priority {
+        Expr::Unary(syn::ExprUnary { op: syn::UnOp::Neg(_), expr, .. }) => (-1, &**expr),
+        _ => (1, &priority),
+    };
+    let fits = match magnitude {
+        Expr::Lit(syn::ExprLit { lit: Lit::Int(int), .. }) => {
+            int.base10_parse::<i64>().is_ok_and(|magnitude| i16::try_from(sign * magnitude).is_ok())
+        }
+        _ => !matches!(magnitude, Expr::Lit(_)),
+    };
+    if !fits {
+        return Err(syn::Error::new_spanned(priority, "a priority is an integer from -32768 to 32767"));
+    }
+    Ok(priority)
+}
+
+fn check_signature(signature: &Signature) -> syn::Result<()> {
+    let refuse = |at: &dyn ToTokens, message| Err(syn::Error::new_spanned(at, message));
+    if let Some(token) = &signature.asyncness {
+        return refuse(token, "a handler cannot be `async`; remove this, and await the consumer's stream");
+    }
+    if let Safety::Unsafe(token) = &signature.safety {
+        return refuse(token, "a handler cannot be `unsafe`, because any peer can have it called");
+    }
+    if !signature.generics.params.is_empty() {
+        let message =
+            "an event cannot be generic, because it has one schema; use concrete types and no lifetimes";
+        return refuse(&signature.generics, message);
+    }
+    if let Some(clause) = &signature.generics.where_clause {
+        return refuse(clause, "an event cannot have a `where` clause, because every handler must take it");
+    }
+    match signature.inputs.first() {
+        Some(FnArg::Receiver(receiver)) if matches!(receiver.kind, ReceiverKind::Reference(..)) => {}
+        Some(FnArg::Receiver(receiver)) => {
+            return refuse(receiver, "a handler is called for every event; take `&mut self` or `&self`");
+        }
+        _ => return refuse(&signature.ident, "an event's first parameter is `&mut self` or `&self`"),
+    }
+    match &signature.output {
+        ReturnType::Type(_, ty) if !matches!(&**ty, Type::Tuple(unit) if unit.elems.is_empty()) => refuse(
+            ty,
+            "an event cannot return a value, because it goes to any number of consumers; remove this",
+        ),
+        _ => Ok(()),
+    }
+}
+
+/// `order_filled` as `OrderFilled`.
+fn variant_name(method: &Ident) -> Ident {
+    let mut name = String::new();
+    for word in method.unraw().to_string().split('_') {
+        let mut letters = word.chars();
+        name.extend(letters.next().into_iter().flat_map(char::to_uppercase).chain(letters));
+    }
+    if name == "Self" || !name.starts_with(char::is_alphabetic) {
+        name.insert_str(0, "Event");
+    }
+    format_ident!("{name}", span = method.span())
+}

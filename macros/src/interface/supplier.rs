@@ -1,0 +1,75 @@
+//! Emits the two supplier types, with a method to send each event.
+
+use proc_macro2::TokenStream;
+use quote::quote;
+
+use super::model::{Form, Interface, Method, Names, Parameter};
+use crate::types::support;
+
+pub fn types(interface: &Interface) -> TokenStream {
+    let Names { visibility, definition, supplier, async_supplier, .. } = &interface.names;
+    let doc = format!("Sends the events of [`{definition}`].");
+    let async_doc = format!("Sends the events of [`{definition}`], and awaits room rather than blocking.");
+    quote! {
+        #[doc = #doc]
+        #[derive(::core::fmt::Debug)]
+        #[allow(dead_code)]
+        #visibility struct #supplier<P = ::fanfare::Supplier>(#async_supplier<P>);
+
+        #[doc = #async_doc]
+        #[derive(::core::fmt::Debug)]
+        #[allow(dead_code)]
+        #visibility struct #async_supplier<P = ::fanfare::Supplier>(P);
+    }
+}
+
+pub fn methods(interface: &Interface) -> TokenStream {
+    let support = support();
+    let Names { supplier, async_supplier, .. } = &interface.names;
+    let (mut blocking, mut asynchronous) = (Vec::new(), Vec::new());
+    for method in &interface.methods {
+        let (attributes, signature) = (attributes(method), signature(method));
+        let (position, arguments) = (method.position(), arguments(method));
+        blocking.push(quote! {
+            #attributes pub #signature { #support::Port::send(&mut self.0.0, #position, &#arguments) }
+        });
+        asynchronous.push(quote! {
+            #attributes pub async #signature {
+                #support::Port::send_async(&mut self.0, #position, &#arguments).await
+            }
+        });
+    }
+    quote! {
+        impl<__P: #support::Port> #supplier<__P> { #(#blocking)* }
+        impl<__P: #support::Port> #async_supplier<__P> { #(#asynchronous)* }
+    }
+}
+
+fn attributes(method: &Method) -> TokenStream {
+    let Method { cfg, docs, deprecated, .. } = method;
+    let fallback = docs.is_empty().then(|| format!("Sends a `{}` event.", method.name.value())).into_iter();
+    quote!(#cfg #docs #(#[doc = #fallback])* #deprecated #[inline])
+}
+
+fn signature(method: &Method) -> TokenStream {
+    let ident = &method.ident;
+    let parameters = method.parameters.iter().map(|Parameter { ident, form, .. }| match form {
+        Form::Scalar(ty) => quote!(#ident: #ty),
+        Form::Text => quote!(#ident: &::core::primitive::str),
+        Form::Slice(ty) => quote!(#ident: &[#ty]),
+        Form::InPlace(ty) => quote!(#ident: &#ty),
+        Form::Owned(ty) => quote!(#ident: impl ::core::borrow::Borrow<#ty>),
+    });
+    quote!(fn #ident(&mut self, #(#parameters),*) -> ::core::result::Result<(), ::fanfare::SendError>)
+}
+
+fn arguments(method: &Method) -> TokenStream {
+    let support = support();
+    let (arguments, forms) = (method.arguments(), method.forms());
+    let borrows = method.parameters.iter().map(|Parameter { ident, form, .. }| match form {
+        Form::Scalar(_) => quote!(&#ident),
+        Form::Owned(ty) => quote!(::core::borrow::Borrow::<#ty>::borrow(&#ident)),
+        _ => quote!(#ident),
+    });
+    quote!(#arguments(#(#support::parameter::Lent::<#forms>(#borrows)),*))
+}

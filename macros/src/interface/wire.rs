@@ -1,0 +1,104 @@
+//! Emits the private items that both sides share: each method's position, forms and archived layout.
+
+use std::collections::BTreeSet;
+
+use proc_macro2::TokenStream;
+use quote::{format_ident, quote};
+use syn::Ident;
+
+use super::model::{Form, Interface, Method};
+use crate::types::{self, support};
+
+impl Method {
+    /// The constant that holds the method's position.
+    pub fn position(&self) -> Ident {
+        format_ident!("__FANFARE_POSITION_{}", self.ordinal)
+    }
+
+    /// The alias of the archive of its arguments.
+    pub fn root(&self) -> Ident {
+        format_ident!("__FanfareRoot{}", self.ordinal)
+    }
+
+    /// The alias of each parameter's form, which implements the runtime's `Parameter`.
+    pub fn forms(&self) -> Vec<Ident> {
+        (0..self.parameters.len())
+            .map(|index| format_ident!("__FanfareForm{}x{index}", self.ordinal))
+            .collect()
+    }
+
+    /// The tuple struct that holds its arguments.
+    pub fn arguments(&self) -> Ident {
+        arguments_name(self.parameters.len())
+    }
+}
+
+fn arguments_name(count: usize) -> Ident {
+    format_ident!("__FanfareArguments{count}")
+}
+
+pub fn items(interface: &Interface) -> TokenStream {
+    let methods = &interface.methods;
+    let counts: BTreeSet<_> = methods.iter().map(|method| method.parameters.len()).collect();
+    let structs = counts.into_iter().map(arguments);
+    let (cfgs, positions): (Vec<_>, Vec<_>) = methods.iter().map(|m| (&m.cfg, m.position())).unzip();
+    let aliases = methods.iter().map(aliases);
+    quote! {
+        #[allow(unused_imports)]
+        use ::fanfare::__support::prelude::*;
+
+        // The compiler numbers the variants that `cfg` leaves.
+        #[allow(non_camel_case_types)]
+        enum __FanfareMethod { #(#cfgs #positions,)* }
+        #(#cfgs const #positions: ::core::primitive::u16 = __FanfareMethod::#positions as ::core::primitive::u16;)*
+        #(#structs)*
+        #(#aliases)*
+    }
+}
+
+/// A struct for any `count` arguments. rkyv's own tuples end at 13.
+fn arguments(count: usize) -> TokenStream {
+    let (support, name) = (support(), arguments_name(count));
+    let fields: Vec<_> = (0..count).map(|index| format_ident!("__T{index}")).collect();
+    quote! {
+        #[derive(#support::rkyv::Archive, #support::rkyv::Serialize)]
+        #[rkyv(crate = #support::rkyv)]
+        struct #name<#(#fields),*>(#(#fields),*);
+
+        impl<#(#fields: #support::parameter::Parameter),*> #support::Encode
+            for #name<#(#support::parameter::Lent<'_, #fields>),*>
+        {
+            #[inline]
+            fn encode(
+                &self,
+                out: &mut #support::Encoder<'_>,
+            ) -> ::core::result::Result<::core::primitive::usize, #support::EncodeError> {
+                out.archive(self)
+            }
+        }
+    }
+}
+
+fn aliases(method: &Method) -> TokenStream {
+    let support = support();
+    let (cfg, root, arguments, forms) = (&method.cfg, method.root(), method.arguments(), method.forms());
+    let definitions = method.parameters.iter().zip(&forms).map(|(parameter, alias)| {
+        let (form, ty) = match &parameter.form {
+            Form::Text => return quote!(#cfg type #alias = #support::parameter::Text;),
+            Form::Scalar(ty) => return quote!(#cfg type #alias = #support::parameter::Owned<#ty>;),
+            Form::Slice(ty) => (quote!(Slice), types::guarded(ty)),
+            Form::InPlace(ty) => (quote!(InPlace), types::guarded(ty)),
+            Form::Owned(ty) => (quote!(Owned), types::guarded(ty)),
+        };
+        let wire = quote!(<#alias as #support::parameter::Parameter>::Wire);
+        let check = types::refuse_hollow(&wire, &parameter.written);
+        quote! {
+            #cfg type #alias = #support::parameter::#form<#ty>;
+            #cfg #check
+        }
+    });
+    quote! {
+        #(#definitions)*
+        #cfg type #root = #support::rkyv::Archived<#arguments<#(#support::parameter::Lent<'static, #forms>),*>>;
+    }
+}

@@ -1,0 +1,125 @@
+//! What can be told about a type from its spelling, and the checks that are left to the compiler.
+
+use proc_macro2::{Span, TokenStream, TokenTree};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::visit::{self, Visit};
+use syn::{Ident, Type};
+
+use crate::errors::Errors;
+
+/// The path of the runtime's hidden module.
+pub fn support() -> TokenStream {
+    quote!(::fanfare::__support)
+}
+
+/// Looks through parentheses, and through the invisible ones that `macro_rules!` adds.
+pub fn bare(ty: &Type) -> &Type {
+    match ty {
+        Type::Group(group) => bare(&group.elem),
+        Type::Paren(paren) => bare(&paren.elem),
+        _ => ty,
+    }
+}
+
+/// The last segment of a type that is a plain path.
+pub fn last_segment(ty: &Type) -> Option<&syn::PathSegment> {
+    match bare(ty) {
+        Type::Path(path) if path.qself.is_none() => path.path.segments.last(),
+        _ => None,
+    }
+}
+
+pub fn is_named(ty: &Type, name: &str) -> bool {
+    last_segment(ty).is_some_and(|segment| segment.ident == name && segment.arguments.is_none())
+}
+
+pub fn is_scalar(ty: &Type) -> bool {
+    "bool char f32 f64 i8 i16 i32 i64 i128 u8 u16 u32 u64 u128".split(' ').any(|name| is_named(ty, name))
+}
+
+/// Whether `ty` is a scalar, or a non-empty array of such.
+pub fn is_numbers(ty: &Type) -> bool {
+    match bare(ty) {
+        Type::Array(array) => is_numbers(&array.elem) && array.len.to_token_stream().to_string() != "0",
+        _ => is_scalar(ty),
+    }
+}
+
+/// Whether `ident` occurs anywhere in `tokens`.
+pub fn mentions(tokens: impl ToTokens, ident: &Ident) -> bool {
+    tokens.into_token_stream().into_iter().any(|token| match token {
+        TokenTree::Ident(found) => found == *ident,
+        TokenTree::Group(group) => mentions(group.stream(), ident),
+        _ => false,
+    })
+}
+
+/// Reports the parts of `ty` that can never travel. `owner` is the data type that it is a field of.
+pub fn validate(ty: &Type, owner: Option<&Ident>, errors: &mut Errors) {
+    Validator { owner, errors }.visit_type(ty);
+}
+
+struct Validator<'a> {
+    owner: Option<&'a Ident>,
+    errors: &'a mut Errors,
+}
+
+impl Validator<'_> {
+    fn objection(&self, ty: &Type) -> Option<&'static str> {
+        let is_owner = |path: &syn::Path| {
+            path.segments.len() == 1 && self.owner.is_some_and(|owner| path.segments[0].ident == *owner)
+        };
+        Some(match ty {
+            _ if is_named(ty, "usize") => "the width of `usize` differs between hosts; use `u32` or `u64`",
+            _ if is_named(ty, "isize") => "the width of `isize` differs between hosts; use `i32` or `i64`",
+            _ if is_named(ty, "Self") && self.owner.is_none() => {
+                "`Self` is the consumer's handler, and cannot be part of an event"
+            }
+            Type::Path(path) if is_owner(&path.path) || path.path.is_ident("Self") => {
+                "a recursive type has no schema; keep the nodes in a `Vec` and link them by index"
+            }
+            Type::Reference(_) => {
+                "a reference cannot be inside an event's data; use `String`, `Vec` or `Box`"
+            }
+            Type::ImplTrait(_) | Type::TraitObject(_) => {
+                "an event needs concrete types; use an enum with `#[fanfare::data]`"
+            }
+            _ => return None,
+        })
+    }
+}
+
+impl Visit<'_> for Validator<'_> {
+    fn visit_type(&mut self, ty: &Type) {
+        match self.objection(ty) {
+            Some(objection) => self.errors.add(ty, objection),
+            None => visit::visit_type(self, ty),
+        }
+    }
+
+    // The length of an array may well mention `usize`.
+    fn visit_expr(&mut self, _: &syn::Expr) {}
+}
+
+/// A type that fails to compile, once and at `ty`, unless `ty` has a schema. The runtime's `Guard` says how.
+pub fn guard(ty: &Type) -> TokenStream {
+    let support = support();
+    quote!(#support::Guard<{ #support::has_schema::<#ty>() }>)
+}
+
+/// `ty`, named so that its lack of a schema causes no further errors.
+pub fn guarded(ty: &Type) -> TokenStream {
+    let (support, guard) = (support(), guard(ty));
+    quote!(<#guard as #support::Pass<#ty>>::Type)
+}
+
+/// An item that fails to compile, at `written`, if the type `data` holds a collection of zero-sized elements.
+pub fn refuse_hollow(data: &TokenStream, written: &Type) -> TokenStream {
+    let hollow = quote!(<#data as ::fanfare::Data>::DESCRIPTION.is_hollow());
+    let tokens = written.to_token_stream();
+    let last = tokens.into_iter().last().map_or_else(Span::call_site, |token| token.span());
+    let message = quote_spanned!(last=> ("a collection of zero-sized elements cannot be sent; send a count"));
+    let panic = quote_spanned!(written.span()=> ::core::panic! #message);
+    quote!(const _: () = if #hollow { #panic };)
+}

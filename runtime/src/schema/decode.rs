@@ -1,0 +1,183 @@
+//! Parses a method's encoding, which may come from a hostile peer.
+//!
+//! The encoding is a tree without references, and every node takes at least a byte, so time and memory
+//! are linear in its size. No count is trusted for an allocation.
+
+use std::collections::HashSet;
+
+use super::description::{Scalar, Style};
+use super::format::Format;
+use super::shape::{Field, Kind, Map, Record, Shape, Variant};
+use super::tree::NodeLayout;
+use super::{SchemaError, wire};
+use crate::limits;
+
+/// What an encoding holds.
+#[derive(Debug, Clone)]
+pub(super) struct Decoded {
+    pub(super) format: Format,
+    pub(super) family: Box<str>,
+    pub(super) name: Box<str>,
+    pub(super) priority: i16,
+    /// The parameters, as a struct with named fields.
+    pub(super) root: Shape,
+}
+
+pub(super) fn decode(bytes: &[u8]) -> Result<Decoded, SchemaError> {
+    if bytes.len() > limits::SCHEMA_BYTES {
+        return Err(SchemaError::TooLarge(bytes.len()));
+    }
+    let format = match *bytes {
+        [wire::VERSION, format, ..] => Format::from_byte(format).ok_or(unsupported("rkyv format", format))?,
+        [version, _, ..] => return Err(unsupported("encoding version", version)),
+        _ => return Err(SchemaError::Malformed { at: 0, why: "it ends early" }),
+    };
+    let mut parser = Parser { bytes, at: 2, format };
+    let (family, name) = (parser.name()?, parser.name()?);
+    let priority = i16::from_le_bytes([parser.byte()?, parser.byte()?]);
+    parser.extensions(|_| {})?;
+    let record = parser.record(1)?;
+    if record.style != Style::Named {
+        return Err(parser.malformed("its parameters have no names"));
+    }
+    if parser.at != bytes.len() {
+        return Err(parser.malformed("bytes follow its end"));
+    }
+    let root = Shape::new(Kind::Struct { name: "".into(), record }, format)?;
+    Ok(Decoded { format, family, name, priority, root })
+}
+
+/// Refuses a name that occurs twice.
+pub(super) fn distinct<'a>(mut names: impl Iterator<Item = &'a str>) -> Result<(), SchemaError> {
+    let mut seen = HashSet::new();
+    names.find(|name| !seen.insert(*name)).map_or(Ok(()), |name| Err(SchemaError::DuplicateName(name.into())))
+}
+
+fn unsupported(what: &'static str, number: impl Into<u32>) -> SchemaError {
+    SchemaError::Unsupported { what, number: number.into() }
+}
+
+struct Parser<'a> {
+    bytes: &'a [u8],
+    at: usize,
+    format: Format,
+}
+
+impl<'a> Parser<'a> {
+    fn malformed(&self, why: &'static str) -> SchemaError {
+        SchemaError::Malformed { at: self.at, why }
+    }
+
+    fn take(&mut self, len: usize) -> Result<&'a [u8], SchemaError> {
+        let taken = self.bytes[self.at..].get(..len).ok_or_else(|| self.malformed("it ends early"))?;
+        self.at += len;
+        Ok(taken)
+    }
+
+    fn byte(&mut self) -> Result<u8, SchemaError> {
+        Ok(self.take(1)?[0])
+    }
+
+    fn number(&mut self) -> Result<u32, SchemaError> {
+        let mut number = 0u64;
+        for shift in (0..35).step_by(7) {
+            let byte = self.byte()?;
+            number |= u64::from(byte & 0x7f) << shift;
+            if let (0..0x80, Ok(number)) = (byte, u32::try_from(number)) {
+                return Ok(number);
+            }
+        }
+        Err(self.malformed("a number is over 32 bits"))
+    }
+
+    fn counted(&mut self) -> Result<&'a [u8], SchemaError> {
+        let len = self.number()?;
+        self.take(len as usize)
+    }
+
+    fn name(&mut self) -> Result<Box<str>, SchemaError> {
+        match str::from_utf8(self.counted()?) {
+            // Names end up in notices, and so on terminals.
+            Ok(name) if !name.contains(char::is_control) => Ok(name.into()),
+            _ => Err(self.malformed("a name is not printable UTF-8")),
+        }
+    }
+
+    fn extensions(&mut self, mut found: impl FnMut(u32)) -> Result<(), SchemaError> {
+        for _ in 0..self.number()? {
+            let extension = self.number()?;
+            if wire::is_critical(extension) {
+                return Err(unsupported("extension", extension));
+            }
+            self.counted()?;
+            found(extension);
+        }
+        Ok(())
+    }
+
+    /// Parses a record whose fields are inside `depth` levels.
+    fn record(&mut self, depth: usize) -> Result<Record, SchemaError> {
+        let (code, count) = (self.byte()?, self.number()?);
+        let styles = [Style::Unit, Style::Newtype, Style::Tuple, Style::Named];
+        let style = *styles.get(usize::from(code)).ok_or(unsupported("record style", code))?;
+        if matches!((style, count), (Style::Unit, 1..) | (Style::Newtype, 0 | 2..)) {
+            return Err(self.malformed("a record's style contradicts its number of fields"));
+        }
+        if style != Style::Unit && depth > limits::NESTING {
+            return Err(SchemaError::TooDeep);
+        }
+        let mut fields = Vec::new();
+        for _ in 0..count {
+            let name = if style == Style::Named { self.name()? } else { Box::default() };
+            let mut key = false;
+            self.extensions(|extension| key |= extension == wire::KEY)?;
+            fields.push(Field { name, key, offset: 0, shape: self.shape(depth)? });
+        }
+        if style == Style::Named {
+            distinct(fields.iter().map(|field| &*field.name))?;
+        }
+        fields.shrink_to_fit();
+        Ok(Record { style, fields })
+    }
+
+    /// Parses a type that is inside `depth` levels. Levels are counted so that what is read by a schema
+    /// is never a `Value` that nests too deep: a map or an enum can be two.
+    fn shape(&mut self, depth: usize) -> Result<Shape, SchemaError> {
+        if depth > limits::NESTING {
+            return Err(SchemaError::TooDeep);
+        }
+        let kind = match self.byte()? {
+            wire::STRING => Kind::String,
+            wire::DURATION if depth == limits::NESTING => return Err(SchemaError::TooDeep),
+            wire::DURATION => Kind::Duration,
+            wire::OPTION => Kind::Option(self.shape(depth + 1)?.into()),
+            wire::BOX => Kind::Box(self.shape(depth + 1)?.into()),
+            wire::LIST => Kind::List(self.shape(depth + 1)?.into()),
+            wire::ARRAY => Kind::Array(self.shape(depth + 1)?.into(), self.number()? as usize),
+            wire::MAP => {
+                let (key, value) = (self.shape(depth + 2)?, self.shape(depth + 2)?);
+                Kind::Map(Map { node: NodeLayout::new(&key, &value, self.format), key, value }.into())
+            }
+            wire::STRUCT => Kind::Struct { name: self.name()?, record: self.record(depth + 1)? },
+            wire::ENUM => Kind::Enum { name: self.name()?, variants: self.variants(depth + 2)? },
+            code => Kind::Scalar(Scalar::from_code(code).ok_or(unsupported("type", code))?),
+        };
+        Shape::new(kind, self.format)
+    }
+
+    fn variants(&mut self, depth: usize) -> Result<Vec<Variant>, SchemaError> {
+        let mut variants = Vec::new();
+        for _ in 0..self.number()? {
+            let (name, tag) = (self.name()?, self.byte()?);
+            self.extensions(|_| {})?;
+            variants.push(Variant { name, tag, record: self.record(depth)? });
+        }
+        variants.sort_by_key(|variant| variant.tag);
+        if variants.is_empty() || variants.windows(2).any(|pair| pair[0].tag == pair[1].tag) {
+            return Err(self.malformed("an enum has no variants, or two with one tag"));
+        }
+        distinct(variants.iter().map(|variant| &*variant.name))?;
+        variants.shrink_to_fit();
+        Ok(variants)
+    }
+}

@@ -1,0 +1,142 @@
+//! The schema of one method.
+
+use super::cursor::{Archive, Cursor};
+use super::decode::{Decoded, decode, distinct};
+use super::description::{Signature, Style};
+use super::shape::{Kind, Shape};
+use super::{Mismatch, ReadError, SchemaError, check, difference, encode, fingerprint, read};
+use crate::Fields;
+
+/// Everything needed to recognise and read the events of one method, without its Rust types.
+///
+/// Two are equal if they were declared alike in every respect, priority and type names included.
+#[derive(Debug, Clone)]
+pub struct Method {
+    decoded: Decoded,
+    fingerprint: u64,
+    /// Kept whole, so that a relayed schema keeps the extensions that this version skips.
+    encoded: Box<[u8]>,
+}
+
+impl PartialEq for Method {
+    fn eq(&self, other: &Self) -> bool {
+        self.encoded == other.encoded
+    }
+}
+
+impl Eq for Method {}
+
+impl Method {
+    /// Builds the schemas of an interface's methods, in order.
+    pub fn declare(family: &str, signatures: &[Signature]) -> Result<Vec<Self>, SchemaError> {
+        distinct(signatures.iter().map(|signature| signature.name))?;
+        let declare = |signature: &Signature| {
+            let name = || format!("{family}.{}", signature.name);
+            let method = encode::encode(family, signature)
+                .and_then(|encoded| Self::decode(&encoded))
+                .map_err(|cause| SchemaError::InMethod { method: name(), cause: cause.into() })?;
+            let (root, real) = (method.root(), signature.layout);
+            let agrees = (root.size, root.align) == (real.size(), real.align());
+            agrees.then_some(method).ok_or_else(|| SchemaError::UnknownLayout(name()))
+        };
+        signatures.iter().map(declare).collect()
+    }
+
+    /// Parses what [`encode`](Self::encode) wrote. The bytes need not be trusted.
+    pub fn decode(bytes: &[u8]) -> Result<Self, SchemaError> {
+        let decoded = decode(bytes)?;
+        Ok(Self { fingerprint: fingerprint::fingerprint(&decoded), decoded, encoded: bytes.into() })
+    }
+
+    /// The schema as it is announced, in at most [`SCHEMA_BYTES`](crate::limits::SCHEMA_BYTES).
+    pub fn encode(&self) -> Vec<u8> {
+        self.encoded.to_vec()
+    }
+
+    /// The name of the interface.
+    pub fn family(&self) -> &str {
+        &self.decoded.family
+    }
+
+    /// The name of the method.
+    pub fn name(&self) -> &str {
+        &self.decoded.name
+    }
+
+    /// The priority that the method declares for its events.
+    pub fn priority(&self) -> i16 {
+        self.decoded.priority
+    }
+
+    /// A hash of all that [`difference`](Self::difference) compares.
+    pub fn fingerprint(&self) -> u64 {
+        self.fingerprint
+    }
+
+    /// The alignment that an event needs to be read as Rust types: at most 16.
+    pub fn alignment(&self) -> usize {
+        self.root().deep_align
+    }
+
+    /// The paths of the parameters and struct fields that are marked `#[key]`, in order, as `order.id`.
+    ///
+    /// A mark counts only where every event has that field once: not inside an enum, an option or a
+    /// collection.
+    pub fn keys(&self) -> Vec<String> {
+        let mut keys = Vec::new();
+        collect_keys(self.root(), &mut Vec::new(), &mut keys);
+        keys
+    }
+
+    /// Why a consumer of this method cannot read events of `theirs`, or `None` if it can.
+    pub fn difference(&self, theirs: &Self) -> Option<Mismatch> {
+        difference::difference(&self.decoded, &theirs.decoded)
+    }
+
+    /// Checks an event by the rules of rkyv's validator, without allocating. It need not be aligned.
+    pub fn check(&self, bytes: &[u8]) -> Result<(), ReadError> {
+        check::check(self.cursor(bytes)?)
+    }
+
+    /// Checks an event, and copies it out as one field for each parameter.
+    pub fn read_fields(&self, bytes: &[u8]) -> Result<Fields, ReadError> {
+        let root = self.cursor(bytes)?;
+        check::check(root)?;
+        read::read_fields(root)
+    }
+
+    /// The parameters, as a struct with named fields.
+    pub(crate) fn root(&self) -> &Shape {
+        &self.decoded.root
+    }
+
+    /// A cursor on the parameters of an event, which need not have been checked.
+    #[inline]
+    pub(crate) fn cursor<'a>(&'a self, bytes: &'a [u8]) -> Result<Cursor<'a>, ReadError> {
+        let at = bytes.len().checked_sub(self.root().size).ok_or(ReadError::Misplaced(0))?;
+        Ok(Cursor { archive: Archive { bytes, format: self.decoded.format }, shape: self.root(), at })
+    }
+}
+
+fn collect_keys(shape: &Shape, path: &mut Vec<String>, keys: &mut Vec<String>) {
+    match &shape.kind {
+        Kind::Box(inner) => collect_keys(inner, path, keys),
+        Kind::Struct { record, .. } => {
+            for (index, field) in record.fields.iter().enumerate() {
+                let depth = path.len();
+                match record.style {
+                    Style::Named => path.push(field.name.to_string()),
+                    Style::Tuple => path.push(index.to_string()),
+                    Style::Unit | Style::Newtype => {}
+                }
+                if field.key {
+                    keys.push(path.join("."));
+                } else {
+                    collect_keys(&field.shape, path, keys);
+                }
+                path.truncate(depth);
+            }
+        }
+        _ => {}
+    }
+}

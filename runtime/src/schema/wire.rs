@@ -1,0 +1,22 @@
+//! The numbers in a schema's encoding, which `docs/schemas.md` lays out.
+
+pub(super) const VERSION: u8 = 1;
+
+// Types. The codes below `STRING` are those of `Scalar`.
+pub(super) const STRING: u8 = 16;
+pub(super) const DURATION: u8 = 17;
+pub(super) const OPTION: u8 = 18;
+pub(super) const BOX: u8 = 19;
+pub(super) const LIST: u8 = 20;
+pub(super) const ARRAY: u8 = 21;
+pub(super) const MAP: u8 = 22;
+pub(super) const STRUCT: u8 = 23;
+pub(super) const ENUM: u8 = 24;
+
+/// The extension that marks a field as part of the key. It has no content.
+pub(super) const KEY: u32 = 2;
+
+/// Whether a reader that does not know an extension must refuse the schema, rather than skip it.
+pub(super) fn is_critical(extension: u32) -> bool {
+    extension % 2 == 1
+}

@@ -1,0 +1,28 @@
+//! How the runtime gets in and out of a generated supplier.
+
+/// A generated supplier: the methods of one interface around a port.
+pub trait Wrapper: Sized {
+    /// What it sends through.
+    type Port;
+    /// The marker type of its interface.
+    type Interface: crate::codec::Interface;
+    /// The same methods around another port.
+    type With<Q>;
+    /// The same methods as `async fn`.
+    type Async;
+
+    /// Puts the methods around `port`.
+    fn wrap<Q>(port: Q) -> Self::With<Q>;
+
+    /// Borrows the port.
+    fn port(&self) -> &Self::Port;
+
+    /// Borrows the port to send or to change it.
+    fn port_mut(&mut self) -> &mut Self::Port;
+
+    /// Takes the port out.
+    fn into_port(self) -> Self::Port;
+
+    /// Views the supplier as its asynchronous twin.
+    fn as_async(&mut self) -> &mut Self::Async;
+}
