@@ -1,0 +1,8 @@
+//! What the macros generate, driven through a recording port.
+
+#![deny(warnings)]
+
+mod data;
+mod forms;
+mod port;
+mod syntax;
