@@ -102,16 +102,15 @@ impl Visit<'_> for Validator<'_> {
     fn visit_expr(&mut self, _: &syn::Expr) {}
 }
 
-/// A type that fails to compile, once and at `ty`, unless `ty` has a schema. The runtime's `Guard` says how.
-pub fn guard(ty: &Type) -> TokenStream {
+/// The type `inner`, but a single error at `ty` if that has no schema. The runtime's `Guard` says how.
+pub fn behind_guard(ty: &Type, inner: impl ToTokens) -> TokenStream {
     let support = support();
-    quote!(#support::Guard<{ #support::has_schema::<#ty>() }>)
+    quote!(<#support::Guard<{ #support::has_schema::<#ty>() }> as #support::Pass<#inner>>::Type)
 }
 
 /// `ty`, named so that its lack of a schema causes no further errors.
 pub fn guarded(ty: &Type) -> TokenStream {
-    let (support, guard) = (support(), guard(ty));
-    quote!(<#guard as #support::Pass<#ty>>::Type)
+    behind_guard(ty, ty)
 }
 
 /// An item that fails to compile, at `written`, if the type `data` holds a collection of zero-sized elements.

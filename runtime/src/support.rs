@@ -1,5 +1,6 @@
 //! What generated code refers to. Nothing here is public API.
 
+pub use fanfare_macros::erase;
 pub use rkyv;
 
 pub use crate::codec::{Encode, EncodeError, Encoder, Scratch, Serializer};
@@ -10,8 +11,3 @@ pub use crate::codec::show::{Opaque, Show};
 pub use crate::codec::{Dispatch, Interface, Proof, access, no_such_method, parameter};
 pub use crate::schema::{Method, Mismatch, ReadError, SchemaError, description};
 pub use crate::supplier::wrapper::Wrapper;
-
-/// What rkyv's derives take from the standard prelude. A glob of it can be imported any number of times.
-pub mod prelude {
-    pub use std::marker::Sized;
-}

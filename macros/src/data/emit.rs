@@ -1,43 +1,39 @@
-//! Emits a data type with rkyv's derives and its description.
+//! Emits a data type with its archived twin and its description.
 
 use proc_macro2::TokenStream;
-use quote::{ToTokens, format_ident, quote};
+use quote::{ToTokens, quote};
 use syn::ext::IdentExt;
-use syn::{Data, DeriveInput, GenericParam, Generics, Type, parse_quote};
+use syn::{DeriveInput, Generics, parse_quote};
 
+use super::generics::{bounded, field_type, needs_guard};
 use super::model::{Body, Field, Model, Record};
-use crate::attributes;
+use super::{archived, traits};
 use crate::types::{self, support};
 
-pub fn accepted(mut input: DeriveInput, model: &Model) -> TokenStream {
+pub fn accepted(input: &DeriveInput, model: &Model) -> TokenStream {
     let support = support();
-    guard_fields(&mut input);
-    let name = &input.ident;
-    let archived = format_ident!("Archived{}", name);
-    // rkyv's default, `DnsResolver` for `Dns`, is a name that the user may have.
-    let resolver = format_ident!("Archived{}Resolver", name);
-
+    let (name, archived) = (&input.ident, archived::name(input));
     let generics = bounded(&input.generics, model);
     let (impl_generics, type_generics, where_clause) = generics.split_for_impl();
-    let description = description(&input, model);
-    let checks = model.fields().into_iter().filter(|field| needs_guard(&field.ty, &input.generics));
+    let twin = archived::twin(input, &generics, model);
+    let conversions = archived::conversions(input, &generics, model);
+    let traits = traits::forward(name, &archived, &generics, &model.rkyv.derives);
+    let description = description(input, model);
+    let checks = model.fields().into_iter().filter(|field| needs_guard(&field.ty, &generics));
     let checks = checks.map(|Field { cfg, ty, .. }| {
         let check = types::refuse_hollow(&types::guarded(ty), ty);
         quote!(#cfg #check)
     });
-    let traits = super::traits::forward(name, &archived, &generics, &model.archived_derives);
+    let checked = generics.params.is_empty().then(|| quote!(.checked()));
     quote! {
-        #[allow(unused_imports)]
-        use #support::prelude::*;
-
-        #[derive(#support::rkyv::Archive, #support::rkyv::Serialize, #support::rkyv::Deserialize)]
-        #[rkyv(crate = #support::rkyv, resolver = #resolver)]
         #input
+        #twin
+        #conversions
 
         #[automatically_derived]
         impl #impl_generics ::fanfare::Data for #name #type_generics #where_clause {
             type InPlace = #archived #type_generics;
-            const DESCRIPTION: #support::description::Description = #description;
+            const DESCRIPTION: #support::description::Description = #description #checked;
         }
 
         #traits
@@ -46,10 +42,9 @@ pub fn accepted(mut input: DeriveInput, model: &Model) -> TokenStream {
 }
 
 /// The type with stand-in implementations, so that its uses add no errors to those already reported.
-pub fn refused(mut input: DeriveInput) -> TokenStream {
+pub fn refused(input: &DeriveInput) -> TokenStream {
     let support = support();
     let rkyv = quote!(#support::rkyv);
-    attributes::take(&mut input.attrs, "rkyv");
     let name = &input.ident;
     let (impl_generics, type_generics, where_clause) = input.generics.split_for_impl();
     let predicates: Vec<_> = where_clause.iter().flat_map(|clause| &clause.predicates).collect();
@@ -76,53 +71,6 @@ pub fn refused(mut input: DeriveInput) -> TokenStream {
             const DESCRIPTION: #support::description::Description = <() as ::fanfare::Data>::DESCRIPTION;
         }
     }
-}
-
-fn is_generic(ty: &Type, generics: &Generics) -> bool {
-    generics.params.iter().any(|parameter| match parameter {
-        GenericParam::Type(parameter) => types::mentions(ty, &parameter.ident),
-        GenericParam::Const(parameter) => types::mentions(ty, &parameter.ident),
-        GenericParam::Lifetime(_) => false,
-    })
-}
-
-/// A guard is a constant, so it cannot depend on generic parameters. Those get bounds instead.
-/// It also stops rkyv from writing a `Vec` of the type as one copy, so plain numbers go without.
-fn needs_guard(ty: &Type, generics: &Generics) -> bool {
-    !types::is_numbers(ty) && !is_generic(ty, generics)
-}
-
-fn guard_fields(input: &mut DeriveInput) {
-    let fields: Vec<_> = match &mut input.data {
-        Data::Struct(data) => data.fields.iter_mut().collect(),
-        Data::Enum(data) => data.variants.iter_mut().flat_map(|variant| &mut variant.fields).collect(),
-        Data::Union(_) => Vec::new(),
-    };
-    for field in fields.into_iter().filter(|field| needs_guard(&field.ty, &input.generics)) {
-        let guard = types::guard(&field.ty);
-        field.attrs.push(parse_quote!(#[rkyv(with = #guard)]));
-    }
-}
-
-/// The type's generics, with the bounds under which it has a schema.
-fn bounded(generics: &Generics, model: &Model) -> Generics {
-    let mut bounded = generics.clone();
-    let predicates = &mut bounded.make_where_clause().predicates;
-    let parameters: Vec<_> = generics.type_params().map(|parameter| &parameter.ident).collect();
-    for parameter in &parameters {
-        predicates.push(parse_quote!(#parameter: 'static));
-    }
-    for Field { cfg, ty, .. } in model.fields().into_iter().filter(|field| is_generic(&field.ty, generics)) {
-        if cfg.is_empty() {
-            predicates.push(parse_quote!(#ty: ::fanfare::Data));
-            continue;
-        }
-        // A bound cannot be under `cfg`, and the field's type may not exist.
-        for parameter in parameters.iter().filter(|parameter| types::mentions(ty, parameter)) {
-            predicates.push(parse_quote!(#parameter: ::fanfare::Data));
-        }
-    }
-    bounded
 }
 
 fn description(input: &DeriveInput, model: &Model) -> TokenStream {
@@ -155,7 +103,7 @@ fn record(record: &Record, generics: &Generics) -> TokenStream {
     let support = support();
     let fields = record.fields().iter().map(|Field { cfg, name, key, ty }| {
         let name = name.as_ref().map_or(quote!(""), ToTokens::to_token_stream);
-        let ty = if needs_guard(ty, generics) { types::guarded(ty) } else { quote!(#ty) };
+        let ty = field_type(ty, generics);
         quote! {
             #cfg #support::description::Field { name: #name, key: #key, ty: &<#ty as ::fanfare::Data>::DESCRIPTION }
         }

@@ -1,6 +1,8 @@
 //! `#[fanfare::data]`: rkyv's derives and a schema for a struct or an enum.
 
+mod archived;
 mod emit;
+mod generics;
 mod model;
 mod traits;
 
@@ -21,6 +23,6 @@ pub fn expand(arguments: TokenStream, item: TokenStream) -> TokenStream {
         return quote!(#errors #item);
     };
     let model = model::Model::take(&mut input, &mut errors);
-    let expansion = if errors.count() == 0 { emit::accepted(input, &model) } else { emit::refused(input) };
+    let expansion = if errors.count() == 0 { emit::accepted(&input, &model) } else { emit::refused(&input) };
     quote!(#errors #expansion)
 }

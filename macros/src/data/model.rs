@@ -1,7 +1,7 @@
 //! Reads a struct or an enum into what its schema needs, and reports what cannot work.
 
 use proc_macro2::TokenStream;
-use syn::{Attribute, Data, DeriveInput, Expr, Fields, Ident, Lit, LitStr, Type};
+use syn::{Attribute, Data, DeriveInput, Expr, Fields, Ident, Lit, LitStr, Path, Type};
 
 use crate::attributes::{self, Marks};
 use crate::errors::Errors;
@@ -9,8 +9,14 @@ use crate::types;
 
 pub struct Model {
     pub body: Body,
-    /// The traits that the user has rkyv derive for the archived type.
-    pub archived_derives: Vec<Ident>,
+    pub rkyv: RkyvOptions,
+}
+
+/// What the user asks of the archived type with `#[rkyv(…)]`.
+#[derive(Default)]
+pub struct RkyvOptions {
+    pub derives: Vec<Path>,
+    pub compares: Vec<Path>,
 }
 
 pub enum Body {
@@ -50,7 +56,7 @@ impl Model {
                 errors.add(attribute, format!("`#[{name}]` does not go on a type; put it on a field"));
             }
         }
-        let archived_derives = rkyv_options(&input.attrs, errors);
+        let rkyv = rkyv_options(&mut input.attrs, errors);
         // After a lifetime was reported, its references need not be.
         let owner = input.generics.lifetimes().next().is_none().then_some(&input.ident);
         let body = match &mut input.data {
@@ -69,7 +75,7 @@ impl Model {
                 Body::Struct(Record::Unit)
             }
         };
-        Self { body, archived_derives }
+        Self { body, rkyv }
     }
 
     pub fn fields(&self) -> Vec<&Field> {
@@ -89,22 +95,29 @@ impl Record {
     }
 }
 
-/// Refuses the rkyv options that could change the layout, and returns the traits that the rest derive.
-fn rkyv_options(attributes: &[Attribute], errors: &mut Errors) -> Vec<Ident> {
-    let mut derives = Vec::new();
-    for attribute in attributes.iter().filter(|attribute| attribute.path().is_ident("rkyv")) {
-        errors.keep(attribute.parse_nested_meta(|option| {
-            if !option.path.is_ident("derive") && !option.path.is_ident("compare") {
-                return Err(option.error("of rkyv's options, a schema allows `derive` and `compare` only"));
-            }
-            option.parse_nested_meta(|derived| {
-                let name = derived.path.segments.last().map(|segment| segment.ident.clone());
-                derives.extend(name.filter(|_| option.path.is_ident("derive")));
-                Ok(())
-            })
-        }));
+/// Refuses the rkyv options that could change the layout.
+fn rkyv_options(attributes: &mut Vec<Attribute>, errors: &mut Errors) -> RkyvOptions {
+    let mut options = RkyvOptions::default();
+    for attribute in attributes::take(attributes, "rkyv") {
+        errors.keep(
+            attribute.parse_nested_meta(|option| {
+                let traits = match &option.path {
+                    path if path.is_ident("derive") => &mut options.derives,
+                    path if path.is_ident("compare") => &mut options.compares,
+                    _ => {
+                        return Err(
+                            option.error("of rkyv's options, a schema allows `derive` and `compare` only")
+                        );
+                    }
+                };
+                option.parse_nested_meta(|named| {
+                    traits.push(named.path);
+                    Ok(())
+                })
+            }),
+        );
     }
-    derives
+    options
 }
 
 fn variant(variant: &mut syn::Variant, owner: Option<&Ident>, errors: &mut Errors) -> Variant {

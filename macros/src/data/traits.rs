@@ -6,12 +6,12 @@
 
 use proc_macro2::TokenStream;
 use quote::quote;
-use syn::{Generics, Ident};
+use syn::{Generics, Ident, Path};
 
 const COMPARISONS: [&str; 4] = ["PartialEq", "Eq", "PartialOrd", "Ord"];
 
 /// `derived` names the traits that the user has rkyv derive for the archived type instead.
-pub fn forward(name: &Ident, archived: &Ident, generics: &Generics, derived: &[Ident]) -> TokenStream {
+pub fn forward(name: &Ident, archived: &Ident, generics: &Generics, derived: &[Path]) -> TokenStream {
     let (impl_generics, type_generics, where_clause) = generics.split_for_impl();
     let predicates: Vec<_> = where_clause.iter().flat_map(|clause| &clause.predicates).collect();
     // The `for` defers the bound from here to each use, so the owned type need not have the trait.
@@ -26,14 +26,16 @@ pub fn forward(name: &Ident, archived: &Ident, generics: &Generics, derived: &[I
     let copy = quote!(&::fanfare::unarchive::<#name #type_generics>);
     let (fmt, cmp) = (quote!(::core::fmt), quote!(::core::cmp));
 
+    let is_derived =
+        |name: &str| derived.iter().flat_map(|path| path.segments.last()).any(|last| last.ident == name);
     let mut output = TokenStream::new();
-    if !derived.iter().any(|derived| derived == "Debug") {
+    if !is_derived("Debug") {
         let body = quote! {
             fn fmt(&self, __f: &mut #fmt::Formatter<'_>) -> #fmt::Result { #fmt::Debug::fmt(#copy(self), __f) }
         };
         output.extend(implement(quote!(#fmt::Debug), body));
     }
-    if !derived.iter().any(|derived| COMPARISONS.iter().any(|name| derived == name)) {
+    if !COMPARISONS.into_iter().any(is_derived) {
         let compare = |path: TokenStream, method: TokenStream, result: TokenStream| {
             let body = quote! {
                 fn #method(&self, __other: &Self) -> #result { #path::#method(#copy(self), #copy(__other)) }

@@ -44,8 +44,9 @@ pub fn items(interface: &Interface) -> TokenStream {
     let (cfgs, positions): (Vec<_>, Vec<_>) = methods.iter().map(|m| (&m.cfg, m.position())).unzip();
     let aliases = methods.iter().map(aliases);
     quote! {
+        // rkyv's derives take it from the prelude.
         #[allow(unused_imports)]
-        use ::fanfare::__support::prelude::*;
+        use ::core::marker::Sized;
 
         // The compiler numbers the variants that `cfg` leaves.
         #[allow(non_camel_case_types)]

@@ -5,10 +5,9 @@
 //! silent about every type that depends on it. Otherwise the guard changes nothing.
 
 use rkyv::rancor::Fallible;
-use rkyv::with::{ArchiveWith, DeserializeWith, SerializeWith};
-use rkyv::{Archive, Deserialize, Place, Serialize};
+use rkyv::{Archive, Deserialize};
 
-use crate::schema::{Archived, Data};
+use crate::schema::Data;
 
 /// Compiles only if `T` has a schema.
 pub const fn has_schema<T: Data>() -> bool {
@@ -27,30 +26,6 @@ pub trait Pass<T: ?Sized> {
 
 impl<T: ?Sized> Pass<T> for Guard<true> {
     type Type = T;
-}
-
-impl<T: Data> ArchiveWith<T> for Guard<true> {
-    type Archived = Archived<T>;
-    type Resolver = T::Resolver;
-
-    #[inline]
-    fn resolve_with(field: &T, resolver: T::Resolver, out: Place<Archived<T>>) {
-        field.resolve(resolver, out);
-    }
-}
-
-impl<T: Data + Serialize<S>, S: Fallible + ?Sized> SerializeWith<T, S> for Guard<true> {
-    #[inline]
-    fn serialize_with(field: &T, out: &mut S) -> Result<T::Resolver, S::Error> {
-        field.serialize(out)
-    }
-}
-
-impl<A: Deserialize<T, D>, T, D: Fallible + ?Sized> DeserializeWith<A, T, D> for Guard<true> {
-    #[inline]
-    fn deserialize_with(field: &A, deserializer: &mut D) -> Result<T, D::Error> {
-        field.deserialize(deserializer)
-    }
 }
 
 /// The archived form of a type that `#[fanfare::data]` refused, in a build that has failed already.

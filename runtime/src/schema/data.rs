@@ -13,7 +13,16 @@ use crate::codec::{Deserializer, HeapSerializer, Serializer, Validator};
 ///
 /// It has the fields of `T`, each in its own archived form. [`unarchive`](crate::unarchive) copies it
 /// back to a `T`.
-pub type Archived<T> = <T as Data>::InPlace;
+pub type Archived<T> = <T as Archivable>::Archived;
+
+/// [`Data`] without its supertraits, each of which would add an error to `Archived<T>` of a wrong `T`.
+pub trait Archivable {
+    type Archived;
+}
+
+impl<T: Data> Archivable for T {
+    type Archived = T::InPlace;
+}
 
 /// A type that has a schema, and so can be part of an event.
 ///
@@ -34,7 +43,7 @@ pub trait Data:
     + Sized
     + 'static
 {
-    /// rkyv's archived type again, so that `Archived<T>` of a type without a schema gets this trait's error.
+    /// rkyv's archived type, with the bounds that reading it needs.
     #[doc(hidden)]
     type InPlace: Portable + for<'a> CheckBytes<Validator<'a>> + Deserialize<Self, Deserializer> + 'static;
 
@@ -43,7 +52,8 @@ pub trait Data:
 }
 
 macro_rules! data {
-    ($([$($generics:tt)*] $ty:ty $(where [$($bounds:tt)*])? => $description:expr;)*) => {$(
+    ($($(#[$attribute:meta])? [$($generics:tt)*] $ty:ty $(where [$($bounds:tt)*])? => $description:expr;)*) => {$(
+        $(#[$attribute])?
         impl<$($generics)*> Data for $ty $(where $($bounds)*)? {
             type InPlace = <Self as Archive>::Archived;
             const DESCRIPTION: Description = $description;
@@ -59,6 +69,7 @@ macro_rules! tuples {
     () => {};
     ($first:ident $($rest:ident)*) => {
         data! {
+            #[diagnostic::do_not_recommend]
             [$first: Data, $($rest: Data),*] ($first, $($rest,)*) => Description::structure(
                 "",
                 Record { style: Style::Tuple, fields: &[unnamed::<$first>(), $(unnamed::<$rest>()),*] },

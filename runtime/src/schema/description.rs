@@ -138,6 +138,11 @@ impl Description {
         Self { form: Form::Enum(name, variants), hollow: at < variants.len() }
     }
 
+    /// Says that any collection of zero-sized elements in the type was reported where it is declared.
+    pub const fn checked(self) -> Self {
+        Self { hollow: false, ..self }
+    }
+
     /// Whether the type holds a collection of zero-sized elements, however deep.
     pub const fn is_hollow(&self) -> bool {
         self.hollow

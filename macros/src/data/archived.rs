@@ -1,0 +1,82 @@
+//! Emits the archived twin of a data type, and has rkyv derive the conversions between the two.
+//!
+//! rkyv's derives would put an undocumented resolver type beside the user's, and they need the standard
+//! prelude. So they run in an anonymous block, on a copy of the type that is erased once they have read it.
+
+use proc_macro2::TokenStream;
+use quote::{format_ident, quote};
+use syn::{Attribute, Data, DeriveInput, Field, Generics, Ident, parse_quote};
+
+use super::generics::{field_type, needs_guard};
+use super::model::Model;
+use crate::types::{self, support};
+
+pub fn name(input: &DeriveInput) -> Ident {
+    format_ident!("Archived{}", input.ident)
+}
+
+/// `generics` are the type's own, with the bounds under which it has a schema.
+pub fn twin(input: &DeriveInput, generics: &Generics, model: &Model) -> TokenStream {
+    let support = support();
+    let mut twin = copy(input, generics, &["cfg", "doc"]);
+    twin.ident = name(input);
+    for field in fields(&mut twin) {
+        let ty = field_type(&field.ty, generics);
+        field.ty = parse_quote!(::fanfare::Archived<#ty>);
+    }
+    let doc = format!("The archived form of [`{}`], which a consumer reads in place.", input.ident);
+    let repr = if matches!(twin.data, Data::Enum(_)) { quote!(u8) } else { quote!(C) };
+    let derives = &model.rkyv.derives;
+    quote! {
+        #[doc = #doc]
+        #[derive(#support::rkyv::Portable, #support::rkyv::bytecheck::CheckBytes, #(#derives),*)]
+        #[rkyv(crate = #support::rkyv)]
+        #[bytecheck(crate = #support::rkyv::bytecheck)]
+        #[repr(#repr)]
+        #[allow(dead_code, missing_docs, missing_debug_implementations, nonstandard_style)]
+        #[allow(clippy::enum_variant_names, clippy::large_enum_variant, clippy::type_complexity)]
+        #twin
+    }
+}
+
+pub fn conversions(input: &DeriveInput, generics: &Generics, model: &Model) -> TokenStream {
+    let support = support();
+    let mut erased = copy(input, generics, &["cfg"]);
+    for field in fields(&mut erased).into_iter().filter(|field| needs_guard(&field.ty, generics)) {
+        let identity = types::behind_guard(&field.ty, quote!(#support::rkyv::with::Identity));
+        field.attrs.push(parse_quote!(#[rkyv(with = #identity)]));
+    }
+    let (archived, (_, type_generics, _)) = (name(input), generics.split_for_impl());
+    let compares = &model.rkyv.compares;
+    quote! {
+        #[allow(missing_docs, missing_debug_implementations, nonstandard_style, deprecated, unused_imports)]
+        const _: () = {
+            use ::core::marker::Sized;
+
+            #[derive(#support::rkyv::Archive, #support::rkyv::Serialize, #support::rkyv::Deserialize)]
+            #[rkyv(crate = #support::rkyv, as = #archived #type_generics, resolver = __FanfareResolver)]
+            #[rkyv(compare(#(#compares),*))]
+            #[#support::erase]
+            #erased
+        };
+    }
+}
+
+/// The type with no attributes of its own, and only the `kept` ones on its members.
+fn copy(input: &DeriveInput, generics: &Generics, kept: &[&str]) -> DeriveInput {
+    let is_kept = |attribute: &Attribute| kept.iter().any(|name| attribute.path().is_ident(name));
+    let mut copy = DeriveInput { attrs: Vec::new(), generics: generics.clone(), ..input.clone() };
+    if let Data::Enum(data) = &mut copy.data {
+        data.variants.iter_mut().for_each(|variant| variant.attrs.retain(is_kept));
+    }
+    fields(&mut copy).into_iter().for_each(|field| field.attrs.retain(is_kept));
+    copy
+}
+
+fn fields(input: &mut DeriveInput) -> Vec<&mut Field> {
+    match &mut input.data {
+        Data::Struct(data) => data.fields.iter_mut().collect(),
+        Data::Enum(data) => data.variants.iter_mut().flat_map(|variant| &mut variant.fields).collect(),
+        Data::Union(_) => Vec::new(),
+    }
+}
