@@ -2,6 +2,9 @@
 //!
 //! rkyv's derives would put an undocumented resolver type beside the user's, and they need the standard
 //! prelude. So they run in an anonymous block, on a copy of the type that is erased once they have read it.
+//!
+//! Guarded fields get no bounds of their own. Those would chain through every nested type, and overflow the
+//! compiler's recursion limit on a deep one.
 
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
@@ -18,9 +21,13 @@ pub fn name(input: &DeriveInput) -> Ident {
 /// `generics` are the type's own, with the bounds under which it has a schema.
 pub fn twin(input: &DeriveInput, generics: &Generics, model: &Model) -> TokenStream {
     let support = support();
+    let (rkyv, source) = (quote!(#support::rkyv), quote!(#support::rkyv::rancor::Source));
     let mut twin = copy(input, generics, &["cfg", "doc"]);
     twin.ident = name(input);
     for field in fields(&mut twin) {
+        if needs_guard(&field.ty, generics) {
+            field.attrs.extend([parse_quote!(#[rkyv(omit_bounds)]), parse_quote!(#[bytecheck(omit_bounds)])]);
+        }
         let ty = field_type(&field.ty, generics);
         field.ty = parse_quote!(::fanfare::Archived<#ty>);
     }
@@ -29,9 +36,10 @@ pub fn twin(input: &DeriveInput, generics: &Generics, model: &Model) -> TokenStr
     let derives = &model.rkyv.derives;
     quote! {
         #[doc = #doc]
-        #[derive(#support::rkyv::Portable, #support::rkyv::bytecheck::CheckBytes, #(#derives),*)]
-        #[rkyv(crate = #support::rkyv)]
-        #[bytecheck(crate = #support::rkyv::bytecheck)]
+        #[derive(#rkyv::Portable, #rkyv::bytecheck::CheckBytes, #(#derives),*)]
+        #[rkyv(crate = #rkyv)]
+        #[bytecheck(crate = #rkyv::bytecheck)]
+        #[bytecheck(bounds(__C: #rkyv::validation::ArchiveContext, __C::Error: #source))]
         #[repr(#repr)]
         #[allow(dead_code, missing_docs, missing_debug_implementations, nonstandard_style)]
         #[allow(clippy::enum_variant_names, clippy::large_enum_variant, clippy::type_complexity)]
@@ -41,10 +49,11 @@ pub fn twin(input: &DeriveInput, generics: &Generics, model: &Model) -> TokenStr
 
 pub fn conversions(input: &DeriveInput, generics: &Generics, model: &Model) -> TokenStream {
     let support = support();
+    let (rkyv, source) = (quote!(#support::rkyv), quote!(#support::rkyv::rancor::Source));
     let mut erased = copy(input, generics, &["cfg"]);
     for field in fields(&mut erased).into_iter().filter(|field| needs_guard(&field.ty, generics)) {
-        let identity = types::behind_guard(&field.ty, quote!(#support::rkyv::with::Identity));
-        field.attrs.push(parse_quote!(#[rkyv(with = #identity)]));
+        let identity = types::behind_guard(&field.ty, quote!(#rkyv::with::Identity));
+        field.attrs.push(parse_quote!(#[rkyv(with = #identity, omit_bounds)]));
     }
     let (archived, (_, type_generics, _)) = (name(input), generics.split_for_impl());
     let compares = &model.rkyv.compares;
@@ -53,8 +62,10 @@ pub fn conversions(input: &DeriveInput, generics: &Generics, model: &Model) -> T
         const _: () = {
             use ::core::marker::Sized;
 
-            #[derive(#support::rkyv::Archive, #support::rkyv::Serialize, #support::rkyv::Deserialize)]
-            #[rkyv(crate = #support::rkyv, as = #archived #type_generics, resolver = __FanfareResolver)]
+            #[derive(#rkyv::Archive, #rkyv::Serialize, #rkyv::Deserialize)]
+            #[rkyv(crate = #rkyv, as = #archived #type_generics, resolver = __FanfareResolver)]
+            #[rkyv(serialize_bounds(__S: #rkyv::ser::Writer + #rkyv::ser::Allocator, __S::Error: #source))]
+            #[rkyv(deserialize_bounds(__D::Error: #source))]
             #[rkyv(compare(#(#compares),*))]
             #[#support::erase]
             #erased

@@ -99,23 +99,21 @@ impl Record {
 fn rkyv_options(attributes: &mut Vec<Attribute>, errors: &mut Errors) -> RkyvOptions {
     let mut options = RkyvOptions::default();
     for attribute in attributes::take(attributes, "rkyv") {
-        errors.keep(
-            attribute.parse_nested_meta(|option| {
-                let traits = match &option.path {
-                    path if path.is_ident("derive") => &mut options.derives,
-                    path if path.is_ident("compare") => &mut options.compares,
-                    _ => {
-                        return Err(
-                            option.error("of rkyv's options, a schema allows `derive` and `compare` only")
-                        );
-                    }
-                };
-                option.parse_nested_meta(|named| {
-                    traits.push(named.path);
-                    Ok(())
-                })
-            }),
-        );
+        errors.keep(attribute.parse_nested_meta(|option| {
+            let traits = match &option.path {
+                path if path.is_ident("derive") => &mut options.derives,
+                path if path.is_ident("compare") => &mut options.compares,
+                _ => {
+                    return Err(
+                        option.error("of rkyv's options, a schema allows `derive` and `compare` only")
+                    );
+                }
+            };
+            option.parse_nested_meta(|named| {
+                traits.push(named.path);
+                Ok(())
+            })
+        }));
     }
     options
 }

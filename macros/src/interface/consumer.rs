@@ -1,9 +1,10 @@
 //! Emits the marker type, through which the runtime describes, validates and dispatches events.
 
-use proc_macro2::TokenStream;
-use quote::quote;
+use proc_macro2::{Span, TokenStream};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::{Ident, Type};
 
-use super::model::{Interface, Method, Names, Parameter};
+use super::model::{Form, Interface, Method, Names, Parameter};
 use crate::types::support;
 
 pub fn types(interface: &Interface) -> TokenStream {
@@ -78,15 +79,16 @@ pub fn dispatch(interface: &Interface) -> TokenStream {
     let Names { definition, marker, .. } = &interface.names;
     let bound = interface.nameable.then(|| quote!(#definition +));
     let calls = interface.methods.iter().map(|method| {
-        let (cfg, position, root, ident) = (&method.cfg, method.position(), method.root(), &method.ident);
+        let (cfg, position, root) = (&method.cfg, method.position(), method.root());
         let mut arguments = received(method);
         for &at in &method.meta {
             arguments.insert(at, quote!(__meta));
         }
+        let call = call(definition, method, quote!(__handler, #(#arguments),*));
         quote! {
             #cfg #position => match #support::access::<#root>(__bytes) {
                 ::core::option::Option::Some(__root) => {
-                    <__H as #definition>::#ident(__handler, #(#arguments),*);
+                    #call;
                     true
                 }
                 ::core::option::Option::None => false,
@@ -109,6 +111,22 @@ pub fn dispatch(interface: &Interface) -> TokenStream {
             }
         }
     }
+}
+
+/// Calls the handler. An `Archived<T>` whose `T` has no schema is an error in the trait, and again in any
+/// call. Giving the call the span of that type makes the two errors equal, and rustc prints one.
+fn call(definition: &Ident, method: &Method, arguments: TokenStream) -> TokenStream {
+    let archived =
+        method.parameters.iter().find_map(|parameter| match (&parameter.form, &parameter.written) {
+            (Form::InPlace(_), Type::Reference(reference)) => Some(reference.elem.to_token_stream()),
+            _ => None,
+        });
+    let mut spans = archived.into_iter().flatten().map(|token| token.span());
+    let first = spans.next().unwrap_or_else(Span::call_site);
+    let (last, mut ident) = (spans.last().unwrap_or(first), method.ident.clone());
+    ident.set_span(last);
+    let (open, arguments) = (quote_spanned!(first=> <), quote_spanned!(last=> (#arguments)));
+    quote!(#open __H as #definition>::#ident #arguments)
 }
 
 /// The consumer's arguments, taken from the archive `__root`.

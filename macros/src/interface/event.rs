@@ -5,8 +5,8 @@ use quote::{format_ident, quote};
 use syn::ext::IdentExt;
 use syn::{Lifetime, Type};
 
-use super::model::{Interface, Method, Names, Parameter};
-use crate::types::support;
+use super::model::{Form, Interface, Method, Names, Parameter};
+use crate::types::{self, support};
 
 pub fn types(interface: &Interface) -> TokenStream {
     let Names { visibility, definition, event, .. } = &interface.names;
@@ -32,13 +32,20 @@ fn needs_filler(interface: &Interface) -> bool {
 fn variant(method: &Method) -> TokenStream {
     let Method { cfg, docs, variant, .. } = method;
     let fallback = docs.is_empty().then(|| format!("A `{}` event.", method.name.value())).into_iter();
-    let fields = method.parameters.iter().map(|Parameter { ident, written, .. }| {
+    let fields = method.parameters.iter().map(|Parameter { ident, written, form, .. }| {
         let doc = format!("The `{}` parameter.", ident.unraw());
         let mut ty = written.clone();
         if let Type::Reference(reference) = &mut ty {
             reference.lifetime = Some(Lifetime::new("'a", proc_macro2::Span::call_site()));
         }
-        quote!(#[doc = #doc] #ident: #ty)
+        let guarded = match form {
+            Form::InPlace(owned) | Form::Slice(owned) if !types::is_scalar(owned) => types::guarded(owned),
+            _ => return quote!(#[doc = #doc] #ident: #ty),
+        };
+        let archived = quote!(::fanfare::Archived<#guarded>);
+        let target = if matches!(form, Form::Slice(_)) { quote!([#archived]) } else { archived };
+        // These are one type: readers see it as it was written, and the compiler through the guard.
+        quote!(#[cfg(doc)] #[doc = #doc] #ident: #ty, #[cfg(not(doc))] #[doc = #doc] #ident: &'a #target)
     });
     let body = (!method.parameters.is_empty()).then(|| quote!({ #(#fields),* }));
     quote!(#cfg #docs #(#[doc = #fallback])* #variant #body)

@@ -29,6 +29,16 @@ impl<T: Data> Archivable for T {
 /// Put [`#[fanfare::data]`](crate::data) on your own structs and enums to implement it. It is also
 /// implemented for fixed-width integers, floats, `bool`, `char`, `()`, `String` and `Duration`, and for
 /// `Vec`, `Option`, `Result`, `Box`, `BTreeMap`, arrays and tuples of such types.
+///
+/// Types that contain each other have no schema. The compiler reports them as a cycle:
+///
+/// ```compile_fail,E0391
+/// #[fanfare::data]
+/// struct Folder(Vec<Entry>);
+///
+/// #[fanfare::data]
+/// struct Entry(Option<Folder>);
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` has no schema, so it cannot be part of an event",
     label = "no schema",

@@ -83,3 +83,31 @@ fn rkyv_can_derive_more_for_the_archived_type() {
     assert_eq!(copy, Point { x: 1 });
     assert_eq!(format!("{copy:?}"), "ArchivedPoint { x: 1 }");
 }
+
+#[test]
+fn types_nest_deeply_without_raising_the_recursion_limit() {
+    macro_rules! chain {
+        ($inner:ident) => {};
+        ($inner:ident $outer:ident $($rest:ident)*) => {
+            #[fanfare::data]
+            #[derive(Debug, Default, PartialEq)]
+            struct $outer(Vec<$inner>);
+            chain!($outer $($rest)*);
+        };
+    }
+    chain!(String A B C D E F G H I J K L M N O P Q R S T U V W X Y Z);
+    survives(Z(vec![Y::default()]));
+}
+
+#[test]
+fn an_archived_enum_is_matched_in_place() {
+    #[fanfare::data]
+    #[repr(u16)]
+    enum Reason {
+        News = 7,
+        Limit { percent: f32 },
+    }
+    assert!(matches!(*archive(&Reason::News), ArchivedReason::News));
+    let limit = archive(&Reason::Limit { percent: 5.0 });
+    assert!(matches!(*limit, fanfare::Archived::<Reason>::Limit { percent } if percent == 5.0));
+}

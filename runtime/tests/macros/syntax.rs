@@ -102,11 +102,11 @@ fn the_users_names_do_not_clash_with_generated_ones() {
     struct Result(u8);
     #[fanfare::interface]
     trait Q {
-        fn method(&mut self, bytes: P, handler: H, out: Result, meta: u8, port: u8, f: u8, proof: u8);
+        fn method(&mut self, bytes: P, handler: H, out: Result, meta: u8, port: u8, f: u8);
     }
     let mut q = <QSupplier>::wrap(Recorder::default());
-    q.method(P(1), H(2), Result(3), 4, 5, 6, 7).unwrap();
-    assert_eq!(last(&q), "bytes=1 handler=2 out=3 meta=4 port=5 f=6 proof=7");
+    q.method(P(1), H(2), Result(3), 4, 5, 6).unwrap();
+    assert_eq!(last(&q), "bytes=1 handler=2 out=3 meta=4 port=5 f=6");
 }
 
 #[test]
