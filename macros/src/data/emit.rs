@@ -104,9 +104,8 @@ fn record(record: &Record, generics: &Generics) -> TokenStream {
     let fields = record.fields().iter().map(|Field { cfg, name, key, ty }| {
         let name = name.as_ref().map_or(quote!(""), ToTokens::to_token_stream);
         let ty = field_type(ty, generics);
-        quote! {
-            #cfg #support::description::Field { name: #name, key: #key, ty: &<#ty as ::fanfare::Data>::DESCRIPTION }
-        }
+        let ty = quote!(&<#ty as ::fanfare::Data>::DESCRIPTION);
+        quote!(#cfg #support::description::Field { name: #name, key: #key, ty: #ty })
     });
     match record {
         Record::Unit => quote!(#support::description::Record::UNIT),

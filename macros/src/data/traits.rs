@@ -31,7 +31,9 @@ pub fn forward(name: &Ident, archived: &Ident, generics: &Generics, derived: &[P
     let mut output = TokenStream::new();
     if !is_derived("Debug") {
         let body = quote! {
-            fn fmt(&self, __f: &mut #fmt::Formatter<'_>) -> #fmt::Result { #fmt::Debug::fmt(#copy(self), __f) }
+            fn fmt(&self, __f: &mut #fmt::Formatter<'_>) -> #fmt::Result {
+                #fmt::Debug::fmt(#copy(self), __f)
+            }
         };
         output.extend(implement(quote!(#fmt::Debug), body));
     }

@@ -4,7 +4,7 @@ use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::{Ident, Type};
 
-use super::model::{Form, Interface, Method, Names, Parameter};
+use super::model::{Interface, Method, Names, Parameter};
 use crate::types::support;
 
 pub fn types(interface: &Interface) -> TokenStream {
@@ -116,11 +116,7 @@ pub fn dispatch(interface: &Interface) -> TokenStream {
 /// Calls the handler. An `Archived<T>` whose `T` has no schema is an error in the trait, and again in any
 /// call. Giving the call the span of that type makes the two errors equal, and rustc prints one.
 fn call(definition: &Ident, method: &Method, arguments: TokenStream) -> TokenStream {
-    let archived =
-        method.parameters.iter().find_map(|parameter| match (&parameter.form, &parameter.written) {
-            (Form::InPlace(_), Type::Reference(reference)) => Some(reference.elem.to_token_stream()),
-            _ => None,
-        });
+    let archived = method.parameters.iter().find_map(Parameter::archived).map(Type::to_token_stream);
     let mut spans = archived.into_iter().flatten().map(|token| token.span());
     let first = spans.next().unwrap_or_else(Span::call_site);
     let (last, mut ident) = (spans.last().unwrap_or(first), method.ident.clone());
@@ -140,10 +136,12 @@ fn signature(method: &Method) -> TokenStream {
     let support = support();
     let (cfg, name, root) = (&method.cfg, &method.name, method.root());
     let priority = method.priority.as_ref().map_or(quote!(0), |priority| quote!(#priority));
-    let parameters = method.parameters.iter().zip(method.forms()).map(|(Parameter { name, key, .. }, form)| {
-        let wire = quote!(<#form as #support::parameter::Parameter>::Wire);
-        quote!(#support::description::Field { name: #name, key: #key, ty: &<#wire as ::fanfare::Data>::DESCRIPTION })
-    });
+    let parameters =
+        method.parameters.iter().zip(method.forms()).map(|(Parameter { name, key, .. }, form)| {
+            let wire = quote!(<#form as #support::parameter::Parameter>::Wire);
+            let ty = quote!(&<#wire as ::fanfare::Data>::DESCRIPTION);
+            quote!(#support::description::Field { name: #name, key: #key, ty: #ty })
+        });
     quote! {
         #cfg #support::description::Signature {
             name: #name,

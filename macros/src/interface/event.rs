@@ -18,7 +18,8 @@ pub fn types(interface: &Interface) -> TokenStream {
     });
     quote! {
         #[doc = #doc]
-        #[allow(dead_code, deprecated, non_snake_case, clippy::large_enum_variant, clippy::enum_variant_names)]
+        #[allow(dead_code, deprecated, non_snake_case)]
+        #[allow(clippy::large_enum_variant, clippy::enum_variant_names)]
         #visibility enum #event<'a> { #(#variants,)* #filler }
     }
 }
@@ -32,14 +33,15 @@ fn needs_filler(interface: &Interface) -> bool {
 fn variant(method: &Method) -> TokenStream {
     let Method { cfg, docs, variant, .. } = method;
     let fallback = docs.is_empty().then(|| format!("A `{}` event.", method.name.value())).into_iter();
-    let fields = method.parameters.iter().map(|Parameter { ident, written, form, .. }| {
+    let fields = method.parameters.iter().map(|parameter| {
+        let Parameter { ident, written, form, .. } = parameter;
         let doc = format!("The `{}` parameter.", ident.unraw());
         let mut ty = written.clone();
         if let Type::Reference(reference) = &mut ty {
             reference.lifetime = Some(Lifetime::new("'a", proc_macro2::Span::call_site()));
         }
         let guarded = match form {
-            Form::InPlace(owned) | Form::Slice(owned) if !types::is_scalar(owned) => types::guarded(owned),
+            Form::InPlace(owned) | Form::Slice(owned) if !types::is_scalar(owned) => parameter.guarded(owned),
             _ => return quote!(#[doc = #doc] #ident: #ty),
         };
         let archived = quote!(::fanfare::Archived<#guarded>);

@@ -1,5 +1,7 @@
 //! Tells which form a parameter has from the spelling of its type.
 
+use proc_macro2::TokenStream;
+use quote::quote;
 use syn::{GenericArgument, Pat, PatType, PathArguments, Type, TypeReference};
 
 use super::model::{Form, Parameter};
@@ -81,6 +83,26 @@ fn borrowed(reference: &TypeReference) -> syn::Result<Option<Form>> {
             Some(owned) => Ok(Some(Form::InPlace(owned.clone()))),
             None => refuse("write `&Archived<T>` to read the value in place, or `T` to get a copy"),
         },
+    }
+}
+
+impl Parameter {
+    /// The `Archived<T>` in the parameter's type, as it was written.
+    pub fn archived(&self) -> Option<&Type> {
+        let Type::Reference(reference) = &self.written else { return None };
+        let target = match types::bare(&reference.elem) {
+            Type::Slice(slice) => &slice.elem,
+            target => target,
+        };
+        archived(target).map(|_| target)
+    }
+
+    /// Its `owned` type, named so that the lack of a schema causes no further errors.
+    pub fn guarded(&self, owned: &Type) -> TokenStream {
+        let Some(archived) = self.archived() else { return types::guarded(owned) };
+        // The trait has this very error already, and rustc prints equal errors once.
+        let support = types::support();
+        quote!(<#support::Guard<{ let _: #archived; true }> as #support::Pass<#owned>>::Type)
     }
 }
 

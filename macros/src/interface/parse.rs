@@ -155,8 +155,7 @@ fn check_signature(signature: &Signature) -> syn::Result<()> {
         return refuse(token, "a handler cannot be `unsafe`, because any peer can have it called");
     }
     if !signature.generics.params.is_empty() {
-        let message =
-            "an event cannot be generic, because it has one schema; use concrete types and no lifetimes";
+        let message = "an event cannot be generic, because it has one schema; remove these parameters";
         return refuse(&signature.generics, message);
     }
     if let Some(clause) = &signature.generics.where_clause {

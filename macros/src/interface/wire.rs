@@ -51,7 +51,7 @@ pub fn items(interface: &Interface) -> TokenStream {
         // The compiler numbers the variants that `cfg` leaves.
         #[allow(non_camel_case_types)]
         enum __FanfareMethod { #(#cfgs #positions,)* }
-        #(#cfgs const #positions: ::core::primitive::u16 = __FanfareMethod::#positions as ::core::primitive::u16;)*
+        #(#cfgs const #positions: ::core::primitive::u16 = __FanfareMethod::#positions as _;)*
         #(#structs)*
         #(#aliases)*
     }
@@ -87,9 +87,9 @@ fn aliases(method: &Method) -> TokenStream {
         let (form, ty) = match &parameter.form {
             Form::Text => return quote!(#cfg type #alias = #support::parameter::Text;),
             Form::Scalar(ty) => return quote!(#cfg type #alias = #support::parameter::Owned<#ty>;),
-            Form::Slice(ty) => (quote!(Slice), types::guarded(ty)),
-            Form::InPlace(ty) => (quote!(InPlace), types::guarded(ty)),
-            Form::Owned(ty) => (quote!(Owned), types::guarded(ty)),
+            Form::Slice(ty) => (quote!(Slice), parameter.guarded(ty)),
+            Form::InPlace(ty) => (quote!(InPlace), parameter.guarded(ty)),
+            Form::Owned(ty) => (quote!(Owned), parameter.guarded(ty)),
         };
         let wire = quote!(<#alias as #support::parameter::Parameter>::Wire);
         let check = types::refuse_hollow(&wire, &parameter.written);
@@ -100,6 +100,7 @@ fn aliases(method: &Method) -> TokenStream {
     });
     quote! {
         #(#definitions)*
-        #cfg type #root = #support::rkyv::Archived<#arguments<#(#support::parameter::Lent<'static, #forms>),*>>;
+        #cfg type #root =
+            #support::rkyv::Archived<#arguments<#(#support::parameter::Lent<'static, #forms>),*>>;
     }
 }

@@ -62,7 +62,10 @@ pub trait Data:
 }
 
 macro_rules! data {
-    ($($(#[$attribute:meta])? [$($generics:tt)*] $ty:ty $(where [$($bounds:tt)*])? => $description:expr;)*) => {$(
+    ($(
+        $(#[$attribute:meta])?
+        [$($generics:tt)*] $ty:ty $(where [$($bounds:tt)*])? => $description:expr;
+    )*) => {$(
         $(#[$attribute])?
         impl<$($generics)*> Data for $ty $(where $($bounds)*)? {
             type InPlace = <Self as Archive>::Archived;

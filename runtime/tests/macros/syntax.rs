@@ -116,8 +116,8 @@ fn an_event_may_have_more_parameters_than_a_tuple() {
     #[allow(clippy::too_many_arguments)]
     trait Wide {
         fn wide(
-            &mut self, a: u8, b: u64, c: u8, d: u8, e: u8, f: u8, g: u8, h: u8, i: u8, j: u8, k: u8, l: u8, m: u8,
-            n: u32,
+            &mut self, a: u8, b: u64, c: u8, d: u8, e: u8, f: u8, g: u8, h: u8, i: u8, j: u8, k: u8, l: u8,
+            m: u8, n: u32,
         );
     }
     let mut wide = <WideSupplier>::wrap(Recorder::default());

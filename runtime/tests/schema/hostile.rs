@@ -43,9 +43,10 @@ fn a_schema_over_the_size_limit_is_refused() {
 fn a_local_type_that_unfolds_past_the_size_limit_is_refused_by_name() {
     #[fanfare::data]
     struct Eight<T>(T, T, T, T, T, T, T, T);
+    type Cube<T> = Eight<Eight<Eight<T>>>;
     #[fanfare::interface]
     trait Big {
-        fn big(&mut self, value: &fanfare::Archived<Eight<Eight<Eight<Eight<Eight<Eight<u8>>>>>>>);
+        fn big(&mut self, value: &fanfare::Archived<Cube<Cube<u8>>>);
     }
     let error = <BigSupplier as Wrapper>::Interface::methods().unwrap_err().to_string();
     assert!(error.starts_with("`Big.big` cannot be an event") && error.contains("limit is 65536"), "{error}");
