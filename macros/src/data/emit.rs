@@ -1,0 +1,115 @@
+//! Emits a data type with its archived twin and its description.
+
+use proc_macro2::TokenStream;
+use quote::{ToTokens, quote};
+use syn::ext::IdentExt;
+use syn::{DeriveInput, Generics, parse_quote};
+
+use super::generics::{bounded, field_type, needs_guard};
+use super::model::{Body, Field, Model, Record};
+use super::{archived, traits};
+use crate::types::{self, support};
+
+pub fn accepted(input: &DeriveInput, model: &Model) -> TokenStream {
+    let support = support();
+    let (name, archived) = (&input.ident, archived::name(input));
+    let generics = bounded(&input.generics, model);
+    let (impl_generics, type_generics, where_clause) = generics.split_for_impl();
+    let twin = archived::twin(input, &generics, model);
+    let conversions = archived::conversions(input, &generics, model);
+    let traits = traits::forward(name, &archived, &generics, &model.rkyv.derives);
+    let description = description(input, model);
+    let checks = model.fields().into_iter().filter(|field| needs_guard(&field.ty, &generics));
+    let checks = checks.map(|Field { cfg, ty, .. }| {
+        let check = types::refuse_hollow(&types::guarded(ty), ty);
+        quote!(#cfg #check)
+    });
+    let checked = generics.params.is_empty().then(|| quote!(.checked()));
+    quote! {
+        #input
+        #twin
+        #conversions
+
+        #[automatically_derived]
+        impl #impl_generics ::fanfare::Data for #name #type_generics #where_clause {
+            type InPlace = #archived #type_generics;
+            const DESCRIPTION: #support::description::Description = #description #checked;
+        }
+
+        #traits
+        #(#checks)*
+    }
+}
+
+/// The type with stand-in implementations, so that its uses add no errors to those already reported.
+pub fn refused(input: &DeriveInput) -> TokenStream {
+    let support = support();
+    let rkyv = quote!(#support::rkyv);
+    let name = &input.ident;
+    let (impl_generics, type_generics, where_clause) = input.generics.split_for_impl();
+    let predicates: Vec<_> = where_clause.iter().flat_map(|clause| &clause.predicates).collect();
+    let mut serializing = input.generics.clone();
+    serializing.params.push(parse_quote!(__S: #rkyv::rancor::Fallible + ?::core::marker::Sized));
+    let (serializing, ..) = serializing.split_for_impl();
+    quote! {
+        #input
+
+        impl #impl_generics #rkyv::Archive for #name #type_generics #where_clause {
+            type Archived = #support::Refused;
+            type Resolver = ();
+            fn resolve(&self, _: (), _: #rkyv::Place<#support::Refused>) {}
+        }
+
+        impl #serializing #rkyv::Serialize<__S> for #name #type_generics #where_clause {
+            fn serialize(&self, _: &mut __S) -> ::core::result::Result<(), __S::Error> {
+                ::core::result::Result::Ok(())
+            }
+        }
+
+        impl #impl_generics ::fanfare::Data for #name #type_generics where #(#predicates,)* Self: 'static {
+            type InPlace = #support::Refused;
+            const DESCRIPTION: #support::description::Description = <() as ::fanfare::Data>::DESCRIPTION;
+        }
+    }
+}
+
+fn description(input: &DeriveInput, model: &Model) -> TokenStream {
+    let support = support();
+    let name = input.ident.unraw().to_string();
+    match &model.body {
+        Body::Struct(fields) => {
+            let record = record(fields, &input.generics);
+            quote!(#support::description::Description::structure(#name, #record))
+        }
+        Body::Enum(variants) => {
+            let variants = variants.iter().map(|variant| {
+                let (cfg, name, record) =
+                    (&variant.cfg, &variant.name, record(&variant.record, &input.generics));
+                let tag = variant.tag.as_ref().map_or(quote!(None), |tag| quote!(Some(#tag)));
+                quote! {
+                    #cfg #support::description::Variant {
+                        name: #name,
+                        tag: ::core::option::Option::#tag,
+                        record: #record,
+                    }
+                }
+            });
+            quote!(#support::description::Description::enumeration(#name, &[#(#variants),*]))
+        }
+    }
+}
+
+fn record(record: &Record, generics: &Generics) -> TokenStream {
+    let support = support();
+    let fields = record.fields().iter().map(|Field { cfg, name, key, ty }| {
+        let name = name.as_ref().map_or(quote!(""), ToTokens::to_token_stream);
+        let ty = field_type(ty, generics);
+        let ty = quote!(&<#ty as ::fanfare::Data>::DESCRIPTION);
+        quote!(#cfg #support::description::Field { name: #name, key: #key, ty: #ty })
+    });
+    match record {
+        Record::Unit => quote!(#support::description::Record::UNIT),
+        Record::Unnamed(_) => quote!(#support::description::Record::unnamed(&[#(#fields),*])),
+        Record::Named(_) => quote!(#support::description::Record::named(&[#(#fields),*])),
+    }
+}
