@@ -6,12 +6,14 @@ extern crate self as fanfare;
 mod codec;
 mod event;
 pub mod limits;
+mod structured;
 pub mod supplier;
 mod value;
 
 pub use event::Meta;
+pub use structured::StructuredEvent;
 pub use supplier::SendError;
-pub use value::{Fields, FieldsIter, Value};
+pub use value::{Fields, FieldsIter, Value, ValueError};
 
 #[doc(hidden)]
 #[path = "support.rs"]

@@ -81,6 +81,17 @@ impl Fields {
         self.repeats().first().map(|&(first, _)| self.0[first].0.as_str())
     }
 
+    /// Keeps only the first entry of each name that was pushed twice.
+    pub(crate) fn drop_repeats(&mut self) {
+        self.remove_repeats(&self.repeats());
+    }
+
+    fn remove_repeats(&mut self, repeats: &[(usize, usize)]) {
+        let mut stale = repeats.iter().map(|&(_, repeat)| repeat).peekable();
+        let mut positions = 0..;
+        self.0.retain(|_| positions.next().and_then(|at| stale.next_if_eq(&at)).is_none());
+    }
+
     fn position(&self, name: &str) -> Option<usize> {
         self.0.iter().position(|(known, _)| known == name)
     }
@@ -125,12 +136,7 @@ impl<K: Into<String>, V: Into<Value>> Extend<(K, V)> for Fields {
         for &(first, repeat) in &repeats {
             self.0.swap(first, repeat);
         }
-        let mut stale = repeats.iter().map(|&(_, repeat)| repeat).peekable();
-        let mut at = 0;
-        self.0.retain(|_| {
-            at += 1;
-            stale.next_if_eq(&(at - 1)).is_none()
-        });
+        self.remove_repeats(&repeats);
     }
 }
 

@@ -1,8 +1,16 @@
 //! Dynamic values: what a structured event is made of.
 
 mod convert;
+mod depth;
+mod error;
 mod fields;
+mod from_serde;
+mod serde_impls;
+#[cfg(test)]
+mod tests;
+mod to_serde;
 
+pub use error::ValueError;
 pub use fields::{Fields, FieldsIter};
 
 /// A value whose shape is known only at run time.

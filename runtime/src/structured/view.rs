@@ -1,0 +1,88 @@
+//! Validates an encoded structured event, and reads it in place.
+
+use super::StructuredEvent;
+use super::cursor::{MapRef, ValueRef};
+use super::wire::{Input, Malformed, tag};
+
+/// The priority of an encoded event, without validating it. It is 0 if `bytes` are too few to say.
+pub(crate) fn priority(bytes: &[u8]) -> i16 {
+    Input(bytes).array().map_or(0, i16::from_le_bytes)
+}
+
+/// A valid structured event that borrows its bytes.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct View<'a> {
+    priority: i16,
+    family: &'a str,
+    event_type: &'a str,
+    name: &'a str,
+    header: MapRef<'a>,
+    fields: MapRef<'a>,
+    body: Option<ValueRef<'a>>,
+}
+
+impl<'a> View<'a> {
+    /// Checks all of `bytes`, in linear time and without allocating.
+    pub(crate) fn parse(bytes: &'a [u8]) -> Result<Self, Malformed> {
+        let mut input = Input(bytes);
+        let view = Self {
+            priority: i16::from_le_bytes(input.array()?),
+            family: input.text()?,
+            event_type: input.text()?,
+            name: input.text()?,
+            header: MapRef::read(&mut input)?,
+            fields: MapRef::read(&mut input)?,
+            body: match input.0.strip_prefix(&[tag::NO_BODY]) {
+                Some(rest) => {
+                    input.0 = rest;
+                    None
+                }
+                None => Some(ValueRef::read(&mut input)?),
+            },
+        };
+        input.end()?;
+        ValueRef::Map(view.header).validate(0)?;
+        ValueRef::Map(view.fields).validate(0)?;
+        view.body.map_or(Ok(()), |body| body.validate(0))?;
+        Ok(view)
+    }
+
+    pub(crate) fn priority(&self) -> i16 {
+        self.priority
+    }
+
+    pub(crate) fn family(&self) -> &'a str {
+        self.family
+    }
+
+    pub(crate) fn event_type(&self) -> &'a str {
+        self.event_type
+    }
+
+    pub(crate) fn name(&self) -> &'a str {
+        self.name
+    }
+
+    pub(crate) fn header(&self) -> MapRef<'a> {
+        self.header
+    }
+
+    pub(crate) fn fields(&self) -> MapRef<'a> {
+        self.fields
+    }
+
+    pub(crate) fn body(&self) -> Option<ValueRef<'a>> {
+        self.body
+    }
+
+    /// An owned copy.
+    pub(crate) fn to_event(self) -> StructuredEvent {
+        let mut event = StructuredEvent::new(self.family(), self.event_type())
+            .with_name(self.name())
+            .with_priority(self.priority())
+            .with_fields(self.fields().to_fields());
+        *event.header_mut() = self.header().to_fields();
+        *event.body_mut() = self.body().map(ValueRef::to_value);
+        event
+    }
+}

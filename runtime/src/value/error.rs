@@ -1,0 +1,62 @@
+//! Why a conversion between a value and a serde type failed, and where.
+
+use std::fmt::{self, Display};
+
+/// Why a [`Value`](super::Value) could not be converted to or from a serde type.
+///
+/// The message gives the place and the cause, as in
+/// ``at `book.bids[1]`: invalid type: string "x", expected f64``.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ValueError {
+    path: String,
+    cause: String,
+}
+
+impl ValueError {
+    pub(super) fn new(cause: impl Display) -> Self {
+        Self { path: String::new(), cause: cause.to_string() }
+    }
+
+    pub(super) fn repeated(name: &str) -> Self {
+        Self::new(format_args!("the name {name:?} appears twice in one map; rename or remove one"))
+    }
+
+    pub(super) fn beyond_i128(value: u128) -> Self {
+        Self::new(format_args!("the integer {value} is over the limit of {}; send it as a string", i128::MAX))
+    }
+
+    /// Records that the failure lies inside the entry called `name`.
+    pub(super) fn in_field(mut self, name: &str) -> Self {
+        self.path.insert_str(0, &format!(".{}", name.escape_debug()));
+        self
+    }
+
+    /// Records that the failure lies inside the element at `index`.
+    pub(super) fn in_element(mut self, index: usize) -> Self {
+        self.path.insert_str(0, &format!("[{index}]"));
+        self
+    }
+}
+
+impl Display for ValueError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.path.is_empty() {
+            write!(f, "at `{}`: ", self.path.strip_prefix('.').unwrap_or(&self.path))?;
+        }
+        f.write_str(&self.cause)
+    }
+}
+
+impl std::error::Error for ValueError {}
+
+impl serde::ser::Error for ValueError {
+    fn custom<T: Display>(cause: T) -> Self {
+        Self::new(cause)
+    }
+}
+
+impl serde::de::Error for ValueError {
+    fn custom<T: Display>(cause: T) -> Self {
+        Self::new(cause)
+    }
+}

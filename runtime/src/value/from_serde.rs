@@ -1,0 +1,301 @@
+//! Makes a [`Value`] from any type that serde can serialise.
+
+use std::cell::Cell;
+
+use serde::{Serialize, Serializer, ser};
+
+use super::depth::Depth;
+use super::{Fields, Value, ValueError};
+
+type Result<T = Value> = std::result::Result<T, ValueError>;
+
+impl Value {
+    /// Converts any serde type, to the shape that it has in JSON.
+    ///
+    /// A sequence of one or more `u8` becomes [`Bytes`](Self::Bytes), and NaN and the infinities stay
+    /// floats. Map keys that are integers or booleans become their text.
+    ///
+    /// # Errors
+    ///
+    /// If `value` nests deeper than [`NESTING`](crate::limits::NESTING), holds a `u128` beyond
+    /// `i128::MAX`, or has a map key that repeats or is of another kind.
+    pub fn from_serde<T: Serialize + ?Sized>(value: &T) -> Result<Self> {
+        make(value, Depth::default())
+    }
+}
+
+impl Fields {
+    /// Converts a struct or a map, as [`Value::from_serde`] does.
+    ///
+    /// # Errors
+    ///
+    /// As [`Value::from_serde`], and if `value` is neither a struct nor a map.
+    pub fn from_serde<T: Serialize + ?Sized>(value: &T) -> Result<Self> {
+        match Value::from_serde(value)? {
+            Value::Map(fields) => Ok(fields),
+            other => Err(ValueError::new(format_args!(
+                "fields are made from a struct or a map, but this is {}; give it a name, or send it as a body",
+                kind(&other)
+            ))),
+        }
+    }
+}
+
+fn kind(value: &Value) -> &'static str {
+    match value {
+        Value::Null => "null",
+        Value::Bool(_) => "a boolean",
+        Value::Int(_) => "an integer",
+        Value::Float(_) => "a float",
+        Value::String(_) => "a string",
+        Value::Bytes(_) => "bytes",
+        Value::List(_) => "a list",
+        Value::Map(_) => "a map",
+    }
+}
+
+fn make<T: Serialize + ?Sized>(value: &T, depth: Depth) -> Result {
+    value.serialize(Maker { depth, byte: &Cell::new(None) })
+}
+
+/// Puts an enum's payload under the name of its variant.
+fn tagged(variant: Option<&str>, payload: Value) -> Value {
+    match variant {
+        Some(variant) => Value::Map(Fields::from([(variant, payload)])),
+        None => payload,
+    }
+}
+
+struct Maker<'a> {
+    depth: Depth,
+    /// Set if the value was a plain `u8`. serde gives no other sign of a `Vec<u8>`.
+    byte: &'a Cell<Option<u8>>,
+}
+
+impl Maker<'_> {
+    fn inside(&self, variant: Option<&str>) -> Result<Depth> {
+        if variant.is_some() { self.depth.enter()?.enter() } else { self.depth.enter() }
+    }
+
+    fn list(self, variant: Option<&'static str>) -> Result<List> {
+        Ok(List { depth: self.inside(variant)?, variant, bytes: Vec::new(), items: Vec::new() })
+    }
+
+    fn map(self, variant: Option<&'static str>) -> Result<Map> {
+        Ok(Map { depth: self.inside(variant)?, variant, name: String::new(), fields: Fields::new() })
+    }
+}
+
+macro_rules! scalars {
+    ($($method:ident($type:ty)),+) => {$(
+        fn $method(self, value: $type) -> Result {
+            Ok(value.into())
+        }
+    )+};
+}
+
+impl Serializer for Maker<'_> {
+    type Ok = Value;
+    type Error = ValueError;
+    type SerializeSeq = List;
+    type SerializeTuple = List;
+    type SerializeTupleStruct = List;
+    type SerializeTupleVariant = List;
+    type SerializeMap = Map;
+    type SerializeStruct = Map;
+    type SerializeStructVariant = Map;
+
+    scalars!(serialize_i8(i8), serialize_i16(i16), serialize_i32(i32), serialize_i64(i64));
+    scalars!(serialize_i128(i128), serialize_u16(u16), serialize_u32(u32), serialize_u64(u64));
+    scalars!(serialize_bool(bool), serialize_f32(f32), serialize_f64(f64));
+    scalars!(serialize_char(char), serialize_str(&str), serialize_bytes(&[u8]));
+
+    fn serialize_u8(self, value: u8) -> Result {
+        self.byte.set(Some(value));
+        Ok(value.into())
+    }
+
+    fn serialize_u128(self, value: u128) -> Result {
+        value.try_into().map(Value::Int).map_err(|_| ValueError::beyond_i128(value))
+    }
+
+    fn serialize_none(self) -> Result {
+        Ok(Value::Null)
+    }
+
+    fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Result {
+        make(value, self.depth.unwrap_one()?)
+    }
+
+    fn serialize_unit(self) -> Result {
+        Ok(Value::Null)
+    }
+
+    fn serialize_unit_struct(self, _: &str) -> Result {
+        Ok(Value::Null)
+    }
+
+    fn serialize_unit_variant(self, _: &str, _: u32, variant: &str) -> Result {
+        Ok(variant.into())
+    }
+
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &str, value: &T) -> Result {
+        self.serialize_some(value)
+    }
+
+    fn serialize_newtype_variant<T>(self, _: &str, _: u32, variant: &str, value: &T) -> Result
+    where
+        T: Serialize + ?Sized,
+    {
+        let payload = make(value, self.depth.enter()?).map_err(|error| error.in_field(variant))?;
+        Ok(tagged(Some(variant), payload))
+    }
+
+    fn serialize_seq(self, _: Option<usize>) -> Result<List> {
+        self.list(None)
+    }
+
+    fn serialize_tuple(self, _: usize) -> Result<List> {
+        self.list(None)
+    }
+
+    fn serialize_tuple_struct(self, _: &str, _: usize) -> Result<List> {
+        self.list(None)
+    }
+
+    fn serialize_tuple_variant(self, _: &str, _: u32, variant: &'static str, _: usize) -> Result<List> {
+        self.list(Some(variant))
+    }
+
+    fn serialize_map(self, _: Option<usize>) -> Result<Map> {
+        self.map(None)
+    }
+
+    fn serialize_struct(self, _: &str, _: usize) -> Result<Map> {
+        self.map(None)
+    }
+
+    fn serialize_struct_variant(self, _: &str, _: u32, variant: &'static str, _: usize) -> Result<Map> {
+        self.map(Some(variant))
+    }
+}
+
+/// A list in the making: in `bytes` while it is a sequence of nothing else, then in `items`.
+struct List {
+    depth: Depth,
+    variant: Option<&'static str>,
+    bytes: Vec<u8>,
+    items: Vec<Value>,
+}
+
+impl List {
+    fn add<T: Serialize + ?Sized>(&mut self, item: &T, may_be_bytes: bool) -> Result<()> {
+        let byte = Cell::new(None);
+        let item = item.serialize(Maker { depth: self.depth, byte: &byte }).map_err(|error| {
+            let error = error.in_element(self.bytes.len() + self.items.len());
+            self.variant.into_iter().fold(error, ValueError::in_field)
+        })?;
+        match byte.get() {
+            Some(byte) if may_be_bytes && self.items.is_empty() => self.bytes.push(byte),
+            _ => self.items.extend(self.bytes.drain(..).map(Value::from).chain([item])),
+        }
+        Ok(())
+    }
+}
+
+macro_rules! lists {
+    ($($trait:ident::$method:ident, may_be_bytes: $bytes:literal;)+) => {$(
+        impl ser::$trait for List {
+            type Ok = Value;
+            type Error = ValueError;
+
+            fn $method<T: Serialize + ?Sized>(&mut self, item: &T) -> Result<()> {
+                self.add(item, $bytes)
+            }
+
+            fn end(self) -> Result {
+                let list = if self.bytes.is_empty() { Value::List(self.items) } else { Value::Bytes(self.bytes) };
+                Ok(tagged(self.variant, list))
+            }
+        }
+    )+};
+}
+
+lists! {
+    SerializeSeq::serialize_element, may_be_bytes: true;
+    SerializeTuple::serialize_element, may_be_bytes: false;
+    SerializeTupleStruct::serialize_field, may_be_bytes: false;
+    SerializeTupleVariant::serialize_field, may_be_bytes: false;
+}
+
+/// A map in the making. `name` waits for its value.
+struct Map {
+    depth: Depth,
+    variant: Option<&'static str>,
+    name: String,
+    fields: Fields,
+}
+
+impl Map {
+    fn add<T: Serialize + ?Sized>(&mut self, name: String, value: &T) -> Result<()> {
+        let value = make(value, self.depth)
+            .map_err(|error| self.variant.into_iter().fold(error.in_field(&name), ValueError::in_field))?;
+        self.fields.push(name, value);
+        Ok(())
+    }
+
+    fn finish(self) -> Result {
+        match self.fields.repeated_name() {
+            Some(name) => Err(ValueError::repeated(name)),
+            None => Ok(tagged(self.variant, Value::Map(self.fields))),
+        }
+    }
+}
+
+impl ser::SerializeMap for Map {
+    type Ok = Value;
+    type Error = ValueError;
+
+    fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result<()> {
+        self.name = match make(key, self.depth)? {
+            Value::String(name) => name,
+            Value::Int(number) => number.to_string(),
+            Value::Bool(flag) => flag.to_string(),
+            other => {
+                return Err(ValueError::new(format_args!(
+                    "a map key is {}; use strings, integers or booleans as keys, or a list of pairs",
+                    kind(&other)
+                )));
+            }
+        };
+        Ok(())
+    }
+
+    fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<()> {
+        let name = std::mem::take(&mut self.name);
+        self.add(name, value)
+    }
+
+    fn end(self) -> Result {
+        self.finish()
+    }
+}
+
+macro_rules! structs {
+    ($($trait:ident),+) => {$(
+        impl ser::$trait for Map {
+            type Ok = Value;
+            type Error = ValueError;
+
+            fn serialize_field<T: Serialize + ?Sized>(&mut self, name: &'static str, value: &T) -> Result<()> {
+                self.add(name.to_owned(), value)
+            }
+
+            fn end(self) -> Result {
+                self.finish()
+            }
+        }
+    )+};
+}
+
+structs!(SerializeStruct, SerializeStructVariant);
