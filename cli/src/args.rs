@@ -1,0 +1,160 @@
+//! The command's flags.
+
+use std::num::NonZeroU64;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand};
+
+/// Keeps every deadline well inside what an `Instant` can hold.
+const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
+
+/// One event in about 12 days. It keeps the time between two events well inside a `Duration`.
+const SLOWEST_RATE: f64 = 1e-6;
+
+const EXIT_CODES: &str = "\
+Exit codes:
+  0  success
+  1  failure
+  2  bad usage, input, filter or config
+  3  events were lost, or --count was not reached";
+
+/// Publish and watch events over reliable UDP multicast
+#[derive(Debug, Parser)]
+#[command(name = "fanfare", version, after_help = EXIT_CODES)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub network: Network,
+}
+
+/// The flags that every subcommand takes.
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Network")]
+pub struct Network {
+    /// The interface, by name, address or subnet; overrides FANFARE_INTERFACE [default: loopback]
+    #[arg(long, global = true)]
+    pub interface: Option<String>,
+    /// The domain, which separates deployments; overrides FANFARE_DOMAIN [default: default]
+    #[arg(long, global = true)]
+    pub domain: Option<String>,
+    /// A TOML file of settings; overrides FANFARE_CONFIG
+    #[arg(long, global = true, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Publish JSON objects as events
+    Pub(Pub),
+    /// Print events as JSON, one a line
+    Sub(Sub),
+}
+
+#[derive(Debug, Args)]
+pub struct Pub {
+    /// The subject to publish on, such as market.nyse
+    pub subject: String,
+    /// JSON objects, one after another or in one array [default: standard input, also written -]
+    file: Option<PathBuf>,
+    /// Read each object as a whole event, as `sub` prints it, and not as an event's fields
+    #[arg(long)]
+    pub envelope: bool,
+    /// Wait for this many consumers before the first event
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    pub wait_for: Option<usize>,
+    /// Send at most this many events a second [default: as fast as the consumers take them]
+    #[arg(long, value_name = "EVENTS_PER_S", value_parser = rate, allow_negative_numbers = true)]
+    pub rate: Option<f64>,
+    /// End standard error with one JSON line of counters
+    #[arg(long)]
+    pub stats: bool,
+}
+
+impl Pub {
+    /// The file to read, or `None` for standard input.
+    pub fn file(&self) -> Option<&Path> {
+        self.file.as_deref().filter(|path| *path != Path::new("-"))
+    }
+}
+
+#[derive(Debug, Args)]
+pub struct Sub {
+    /// The subjects to watch: * is one level and # is any number, as in 'market.*' or '#'
+    pub pattern: String,
+    /// Print only the fields of each event
+    #[arg(long)]
+    pub fields: bool,
+    /// Stop after this many events
+    #[arg(long, value_name = "N", value_parser = count, allow_negative_numbers = true)]
+    pub count: Option<NonZeroU64>,
+    /// Stop after this long in all, such as 250ms or 2s
+    #[arg(long, value_name = "D", value_parser = duration)]
+    pub timeout: Option<Duration>,
+    /// End standard error with one JSON line of counters
+    #[arg(long)]
+    pub stats: bool,
+}
+
+fn rate(text: &str) -> Result<f64, String> {
+    let rate = text.parse().ok().filter(|rate| (SLOWEST_RATE..=f64::MAX).contains(rate));
+    rate.ok_or_else(|| {
+        format!("give a number of events a second, at least {SLOWEST_RATE}, such as 100 or 0.5")
+    })
+}
+
+fn count(text: &str) -> Result<NonZeroU64, &'static str> {
+    text.parse().map_err(|_| "give a whole number of at least 1, or leave the flag out for no limit")
+}
+
+/// Reads a duration as every flag and the envelope's `ttl` spell it.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    match humantime::parse_duration(text) {
+        Ok(duration) if duration.is_zero() || duration > LONGEST => {
+            Err("give a duration above zero and under 100 years, such as 250ms or 2s".to_owned())
+        }
+        Ok(duration) => Ok(duration),
+        Err(_) => Err("give a duration with its unit, such as 250ms, 2s or 1h30m".to_owned()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(line: &str) -> Result<Cli, clap::Error> {
+        Cli::try_parse_from(line.split(' '))
+    }
+
+    #[test]
+    fn network_flags_go_before_or_after_the_subcommand() {
+        let cli = parse("fanfare --domain prod sub # --interface lo --timeout 250ms --count 3").unwrap();
+        assert_eq!(cli.network.domain.as_deref(), Some("prod"));
+        assert_eq!(cli.network.interface.as_deref(), Some("lo"));
+        let Command::Sub(sub) = cli.command else { panic!("the subcommand is sub") };
+        assert_eq!((sub.timeout, sub.count), (Some(Duration::from_millis(250)), NonZeroU64::new(3)));
+    }
+
+    #[test]
+    fn a_dash_or_no_file_means_standard_input() {
+        for (line, file) in
+            [("fanfare pub x", None), ("fanfare pub x -", None), ("fanfare pub x a", Some("a"))]
+        {
+            let Command::Pub(args) = parse(line).unwrap().command else { panic!("the subcommand is pub") };
+            assert_eq!(args.file(), file.map(Path::new));
+        }
+    }
+
+    #[test]
+    fn bad_values_are_bad_usage_and_the_message_says_what_to_give() {
+        let rates = ["0", "-1", "NaN", "inf", "1e-300", "fast"].map(|rate| format!("pub x --rate {rate}"));
+        let timeouts = ["5", "0s", "soon", "9999999y"].map(|timeout| format!("sub x --timeout {timeout}"));
+        let counts = ["0", "-1", "1.5"].map(|count| format!("sub x --count {count}"));
+        for line in rates.iter().chain(&timeouts).chain(&counts) {
+            let error = parse(&format!("fanfare {line}")).unwrap_err();
+            assert_eq!(error.exit_code(), 2, "{line}");
+            assert!(error.to_string().contains(": give a"), "{line}: {error}");
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Makes an event from an envelope.
+
+use std::time::Duration;
+
+use fanfare::{Fields, StructuredEvent, Value};
+
+use crate::args;
+
+/// An event to publish, and how long it is worth delivering.
+#[derive(Debug, PartialEq)]
+pub struct Envelope {
+    pub event: StructuredEvent,
+    pub ttl: Option<Duration>,
+}
+
+/// Why an object is not an envelope.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum EnvelopeError {
+    #[error(
+        "{0:?} is not a key of an envelope, which has family, type, name, priority, header, fields, body \
+         and ttl; put it inside \"fields\", or leave out --envelope"
+    )]
+    UnknownKey(String),
+    #[error("{key:?} must be {expected}, but it is {found}")]
+    WrongType { key: String, expected: &'static str, found: String },
+    #[error("\"ttl\" is {text:?}: {advice}")]
+    Ttl { text: String, advice: String },
+}
+
+/// Reads `object` as a whole event. Every key is optional, and a null body is no body.
+pub fn parse(object: Fields) -> Result<Envelope, EnvelopeError> {
+    let (mut family, mut event_type, mut name) = (String::new(), String::new(), String::new());
+    let (mut header, mut fields) = (Fields::new(), Fields::new());
+    let (mut priority, mut body, mut ttl) = (0, None, None);
+    for (key, value) in object {
+        let wrong = |expected, found: &Value| EnvelopeError::WrongType {
+            key: key.clone(),
+            expected,
+            found: describe(found),
+        };
+        match (key.as_str(), value) {
+            // The supplier sets these.
+            ("subject" | "source" | "seq" | "time", _) => {}
+            ("family", Value::String(text)) => family = text,
+            ("type", Value::String(text)) => event_type = text,
+            ("name", Value::String(text)) => name = text,
+            ("family" | "type" | "name", other) => return Err(wrong("a string", &other)),
+            ("header", Value::Map(map)) => header = map,
+            ("fields", Value::Map(map)) => fields = map,
+            ("header" | "fields", other) => return Err(wrong("an object", &other)),
+            ("priority", value) => {
+                let fitting = value.as_i64().and_then(|number| number.try_into().ok());
+                priority = fitting.ok_or_else(|| wrong("an integer from -32768 to 32767", &value))?;
+            }
+            ("body", value) => body = Some(value).filter(|body| !body.is_null()),
+            ("ttl", Value::String(text)) => {
+                ttl = Some(args::duration(&text).map_err(|advice| EnvelopeError::Ttl { text, advice })?);
+            }
+            ("ttl", other) => return Err(wrong("a duration such as \"250ms\" or \"2s\"", &other)),
+            _ => return Err(EnvelopeError::UnknownKey(key)),
+        }
+    }
+    let mut event =
+        StructuredEvent::new(family, event_type).with_name(name).with_priority(priority).with_fields(fields);
+    *event.header_mut() = header;
+    *event.body_mut() = body;
+    Ok(Envelope { event, ttl })
+}
+
+fn describe(value: &Value) -> String {
+    match value {
+        Value::Null => "null".to_owned(),
+        Value::Bool(flag) => flag.to_string(),
+        Value::Int(number) => number.to_string(),
+        Value::Float(number) => format!("{number:?}"),
+        Value::String(_) => "a string".to_owned(),
+        Value::Map(_) => "an object".to_owned(),
+        _ => "an array".to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(text: &str) -> Result<Envelope, EnvelopeError> {
+        parse(serde_json::from_str(text).unwrap())
+    }
+
+    #[test]
+    fn every_key_is_optional_and_the_suppliers_own_are_ignored() {
+        for text in ["{}", r#"{"subject":"a","source":"b","seq":7,"time":"c","body":null}"#] {
+            assert_eq!(read(text), Ok(Envelope { event: StructuredEvent::default(), ttl: None }));
+        }
+    }
+
+    #[test]
+    fn every_key_reaches_the_event() {
+        let text = r#"{"ttl":"2s","body":[1],"fields":{"f":1},"header":{"h":2},"priority":-3,
+                       "name":"n","type":"t","family":"F"}"#;
+        let event = StructuredEvent::new("F", "t").with_name("n").with_priority(-3);
+        let event = event.with_header("h", 2).with_field("f", 1).with_body([1]);
+        assert_eq!(read(text), Ok(Envelope { event, ttl: Some(Duration::from_secs(2)) }));
+    }
+
+    #[test]
+    fn an_unknown_key_or_a_wrong_type_is_named() {
+        for (text, message) in [
+            (r#"{"price":1}"#, r#""price" is not a key of an envelope"#),
+            (r#"{"type":1}"#, r#""type" must be a string, but it is 1"#),
+            (r#"{"fields":[]}"#, r#""fields" must be an object, but it is an array"#),
+            (
+                r#"{"priority":32768}"#,
+                r#""priority" must be an integer from -32768 to 32767, but it is 32768"#,
+            ),
+            (r#"{"ttl":5}"#, r#""ttl" must be a duration"#),
+            (r#"{"ttl":"5"}"#, r#""ttl" is "5": give a duration with its unit"#),
+        ] {
+            let error = read(text).unwrap_err().to_string();
+            assert!(error.starts_with(message), "{error}");
+        }
+    }
+}

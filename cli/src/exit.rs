@@ -1,0 +1,82 @@
+//! How the command ends: its last message and its exit code.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use crate::input::InputError;
+
+/// Why the command stopped early.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Failure {
+    /// Something went wrong that the user's input did not cause. Exit code 1.
+    Failed(String),
+    /// Bad usage, input, filter or config. Exit code 2.
+    Invalid(String),
+    /// Events were lost, or `--count` was not reached. Exit code 3.
+    Incomplete(String),
+    /// Whoever read the output has had enough. The command ends quietly, with exit code 0.
+    PipeClosed,
+}
+
+impl Failure {
+    pub fn failed(cause: impl Display) -> Self {
+        Self::Failed(cause.to_string())
+    }
+
+    pub fn invalid(cause: impl Display) -> Self {
+        Self::Invalid(cause.to_string())
+    }
+
+    pub fn incomplete(cause: impl Display) -> Self {
+        Self::Incomplete(cause.to_string())
+    }
+
+    /// A write to standard output failed.
+    pub fn output(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::BrokenPipe => Self::PipeClosed,
+            _ => Self::failed(format_args!("cannot write to standard output: {error}")),
+        }
+    }
+
+    /// The input called `name` could not be read to its end.
+    pub fn input(name: impl Display, error: InputError) -> Self {
+        Self::invalid(format_args!("{name}: {error}"))
+    }
+
+    pub fn code(&self) -> u8 {
+        match self {
+            Self::PipeClosed => 0,
+            Self::Failed(_) => 1,
+            Self::Invalid(_) => 2,
+            Self::Incomplete(_) => 3,
+        }
+    }
+
+    /// Prints the message on standard error, and returns the exit code.
+    pub fn report(&self) -> ExitCode {
+        if let Self::Failed(message) | Self::Invalid(message) | Self::Incomplete(message) = self {
+            // If standard error is closed too, the exit code is all that can be said.
+            let _ = writeln!(io::stderr(), "error: {message}");
+        }
+        self.code().into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_kind_of_failure_has_its_documented_code() {
+        let failures = [Failure::failed(""), Failure::invalid(""), Failure::incomplete("")];
+        assert_eq!(failures.map(|failure| failure.code()), [1, 2, 3]);
+    }
+
+    #[test]
+    fn a_closed_pipe_is_success_and_a_full_disk_is_not() {
+        assert_eq!(Failure::output(io::ErrorKind::BrokenPipe.into()).code(), 0);
+        assert_eq!(Failure::output(io::ErrorKind::StorageFull.into()).code(), 1);
+    }
+}

@@ -1,0 +1,226 @@
+//! Parses one object with serde_json, and keeps its numbers and keys exact.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::io::Read;
+
+use fanfare::{Fields, Value, limits};
+use serde::de::{DeserializeSeed, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+
+/// Up to this many keys, searching them for a repeat is faster than hashing them.
+const SCANNED_KEYS: usize = 32;
+
+/// What is wrong with an object, and at which byte of its text.
+pub(super) struct Fault {
+    pub offset: usize,
+    pub cause: String,
+}
+
+/// Parses the object at the start of `text`, and returns it with the length of its text.
+pub(super) fn parse(text: &[u8], outer_levels: usize) -> Result<(Fields, usize), Fault> {
+    let mut numbers = Numbers { text, seen: 0, found: 0 };
+    let mut parser = serde_json::Deserializer::from_slice(text);
+    match (Exact { numbers: &mut numbers, levels_left: limits::NESTING + outer_levels })
+        .deserialize(&mut parser)
+    {
+        Ok(Value::Map(fields)) => Ok((fields, parser.into_iter::<IgnoredAny>().byte_offset())),
+        Ok(_) => Err(Fault { offset: 0, cause: "expected a JSON object".to_owned() }),
+        Err(error) => Err(locate(text, &error)),
+    }
+}
+
+/// Reads to the end of one value, or to its first syntax error, and no further.
+pub(super) fn skip(reader: &mut dyn Read) {
+    // `parse` meets the same error, and can say more about it.
+    let _ = IgnoredAny::deserialize(&mut serde_json::Deserializer::from_reader(reader));
+}
+
+/// Names the first character of `text` for a message.
+pub(super) fn describe_start(text: &[u8]) -> String {
+    match (text.utf8_chunks().next().and_then(|chunk| chunk.valid().chars().next()), text.first()) {
+        (Some(character), _) if character.is_ascii_graphic() => format!("`{character}`"),
+        (Some(character), _) => format!("{character:?} (U+{:04X})", u32::from(character)),
+        (None, Some(byte)) => format!("the byte {byte:#04x}"),
+        (None, None) => "the end of the input".to_owned(),
+    }
+}
+
+/// serde_json counts columns in bytes and lines by LF alone, so its place is turned back into an offset.
+fn locate(text: &[u8], error: &serde_json::Error) -> Fault {
+    let lines = text.split_inclusive(|&byte| byte == b'\n').take(error.line().saturating_sub(1));
+    let read = (lines.map(<[u8]>::len).sum::<usize>() + error.column()).min(text.len());
+    // Whether a character is valid can depend on three more bytes.
+    if let Err(invalid) = str::from_utf8(&text[..text.len().min(read + 3)])
+        && invalid.valid_up_to() < read
+        && invalid.error_len().is_some()
+    {
+        let offset = invalid.valid_up_to();
+        let cause = format!("the byte {:#04x} is not UTF-8; save the input as UTF-8", text[offset]);
+        return Fault { offset, cause };
+    }
+    if error.is_eof() {
+        let cause = "the input ends inside an object; it may have been cut short".to_owned();
+        return Fault { offset: text.trim_ascii_end().len(), cause };
+    }
+    let offset = read.saturating_sub(1);
+    let message = error.to_string();
+    let message = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+    let cause = match message {
+        "number out of range" => "this number is beyond a 64-bit float; put it in quotes".to_owned(),
+        "expected ident" => "expected `true`, `false` or `null`; text goes in double quotes".to_owned(),
+        "trailing comma" => "a comma comes before this closing bracket; remove it".to_owned(),
+        "key must be a string" => {
+            format!("expected a key in double quotes, found {}", describe_start(&text[offset..]))
+        }
+        _ if message.starts_with("expected") => {
+            format!("{message}, found {}", describe_start(&text[offset..]))
+        }
+        _ => message.to_owned(),
+    };
+    Fault { offset, cause }
+}
+
+/// Finds how a number was spelled, which serde_json does not tell. Few numbers need it, so the search is
+/// lazy, and it never goes back.
+struct Numbers<'a> {
+    /// What follows the last number that was found.
+    text: &'a [u8],
+    /// How many numbers the parser has met.
+    seen: usize,
+    /// How many the search has passed.
+    found: usize,
+}
+
+impl<'a> Numbers<'a> {
+    /// The spelling of the number that the parser met last.
+    fn spelling(&mut self) -> &'a str {
+        let mut spelling: &[u8] = &[];
+        while self.found < self.seen {
+            let (mut in_string, mut escaped) = (false, false);
+            let start = self.text.iter().position(|&byte| {
+                in_string ^= byte == b'"' && !escaped;
+                escaped = byte == b'\\' && !escaped;
+                !in_string && (byte == b'-' || byte.is_ascii_digit())
+            });
+            let rest = start.map_or(&[][..], |start| &self.text[start..]);
+            let len = rest.iter().take_while(|byte| b"0123456789+-.eE".contains(byte)).count();
+            (spelling, self.text) = rest.split_at(len);
+            self.found += 1;
+        }
+        str::from_utf8(spelling).unwrap_or_default()
+    }
+}
+
+/// Builds a value, and refuses whatever would not come out as it went in.
+struct Exact<'n, 'a> {
+    numbers: &'n mut Numbers<'a>,
+    levels_left: usize,
+}
+
+impl<'a> Exact<'_, 'a> {
+    /// The builder for what lies inside a list or a map.
+    fn inner(&mut self) -> Exact<'_, 'a> {
+        Exact { numbers: self.numbers, levels_left: self.levels_left - 1 }
+    }
+
+    fn check_nesting<E: Error>(&self) -> Result<(), E> {
+        if self.levels_left == 0 {
+            let limit = limits::NESTING;
+            return Err(E::custom(format_args!(
+                "this nests deeper than the limit of {limit} levels; flatten it"
+            )));
+        }
+        Ok(())
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Exact<'_, '_> {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<Value, D::Error> {
+        parser.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Exact<'_, '_> {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a JSON value")
+    }
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_bool<E>(self, value: bool) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_str<E>(self, value: &str) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_i64<E>(self, value: i64) -> Result<Value, E> {
+        self.numbers.seen += 1;
+        Ok(value.into())
+    }
+
+    fn visit_u64<E>(self, value: u64) -> Result<Value, E> {
+        self.numbers.seen += 1;
+        Ok(value.into())
+    }
+
+    /// serde_json also comes here with an integer beyond 64 bits, rounded, and with 0 for `1e-400`.
+    fn visit_f64<E: Error>(self, value: f64) -> Result<Value, E> {
+        self.numbers.seen += 1;
+        if value == 0.0 {
+            let mut digits = self.numbers.spelling().bytes().take_while(|byte| !b"eE".contains(byte));
+            if digits.any(|digit| (b'1'..=b'9').contains(&digit)) {
+                return Err(E::custom("this number is too close to 0 for a 64-bit float; put it in quotes"));
+            }
+        } else if value.abs() >= i64::MAX as f64 {
+            let spelling = self.numbers.spelling();
+            if !spelling.contains(['.', 'e', 'E']) {
+                return spelling.parse().map(Value::Int).map_err(|_| {
+                    E::custom(format_args!("{spelling} is beyond a signed 128-bit integer; put it in quotes"))
+                });
+            }
+        }
+        Ok(value.into())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut parser: A) -> Result<Value, A::Error> {
+        self.check_nesting()?;
+        let mut items = Vec::new();
+        while let Some(item) = parser.next_element_seed(self.inner())? {
+            items.push(item);
+        }
+        Ok(Value::List(items))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut parser: A) -> Result<Value, A::Error> {
+        self.check_nesting()?;
+        let mut first = Fields::new();
+        let (mut later, mut later_keys) = (Vec::new(), HashSet::new());
+        while let Some(key) = parser.next_key::<String>()? {
+            let is_later = first.len() == SCANNED_KEYS;
+            if first.get(&key).is_some() || (is_later && !later_keys.insert(key.clone())) {
+                return Err(Error::custom(format_args!(
+                    "the key {key:?} appears twice; rename or remove one"
+                )));
+            }
+            let value = parser.next_value_seed(self.inner())?;
+            if is_later {
+                later.push((key, value));
+            } else {
+                first.insert(key, value);
+            }
+        }
+        if !later.is_empty() {
+            first.extend(later);
+        }
+        Ok(Value::Map(first))
+    }
+}
