@@ -39,6 +39,8 @@ pub(super) fn skip(reader: &mut dyn Read) {
 /// Names the first character of `text` for a message.
 pub(super) fn describe_start(text: &[u8]) -> String {
     match (text.utf8_chunks().next().and_then(|chunk| chunk.valid().chars().next()), text.first()) {
+        (Some('/' | '#'), _) => "a comment, which JSON does not allow".to_owned(),
+        (Some('`'), _) => "a backtick, as of a Markdown code fence".to_owned(),
         (Some(character), _) if character.is_ascii_graphic() => format!("`{character}`"),
         (Some(character), _) => format!("{character:?} (U+{:04X})", u32::from(character)),
         (None, Some(byte)) => format!("the byte {byte:#04x}"),
@@ -68,6 +70,9 @@ fn locate(text: &[u8], error: &serde_json::Error) -> Fault {
     let message = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
     let cause = match message {
         "number out of range" => "this number is beyond a 64-bit float; put it in quotes".to_owned(),
+        "expected value" | "invalid number" if matches!(text.get(offset), Some(b'N' | b'I')) => {
+            "expected a value; JSON has no NaN, Infinity or None, so write null or a string".to_owned()
+        }
         "expected ident" => "expected `true`, `false` or `null`; text goes in double quotes".to_owned(),
         "trailing comma" => "a comma comes before this closing bracket; remove it".to_owned(),
         "key must be a string" => {

@@ -128,8 +128,8 @@ fn a_wide_object_keeps_its_order_and_refuses_a_repeat_of_any_key() {
 #[test]
 fn an_error_follows_the_earlier_objects_and_counts_characters() {
     for end in ["\n", "\r\n", "\r"] {
-        let text = ["{}", "", "{\"é😀\": NaN}", "{}"].join(end);
-        assert_eq!(read(text), "{}\nline 3, column 8: expected value, found `N`");
+        let text = ["{}", "", "{\"é😀\": x}", "{}"].join(end);
+        assert_eq!(read(text), "{}\nline 3, column 8: expected value, found `x`");
     }
 }
 
@@ -150,6 +150,16 @@ fn anything_but_objects_or_one_array_of_them_is_refused() {
     assert_starts("[{},]", "{}\nline 1, column 5: the array ends with a comma");
     assert_starts("[{}", "{}\nline 1, column 4: the input ends inside the array");
     assert_starts("[{}]\n{}", "{}\nline 2, column 1: found `{` after the array");
+}
+
+#[test]
+fn what_json_lacks_is_refused_by_name() {
+    for value in ["NaN", "Infinity", "-Infinity"] {
+        assert!(read(format!("{{\"a\":{value}}}")).contains("JSON has no NaN, Infinity"), "{value}");
+    }
+    assert_starts("// note\n{}", "line 1, column 1: expected a JSON object, found a comment");
+    assert_starts("```json\n{}", "line 1, column 1: expected a JSON object, found a backtick");
+    assert_starts("{\"a\":1,}", "line 1, column 8: a comma comes before this closing bracket");
 }
 
 #[test]

@@ -15,7 +15,6 @@ fn try_encode(event: &StructuredEvent) -> Result<(Vec<u8>, usize), EncodeError> 
     let mut out = Encoder::new(&mut room, &mut scratch);
     let fixed = event.encode(&mut out)?;
     let len = out.written();
-    drop(out);
     Ok((room.get(..len).map_or(scratch.spill, <[u8]>::to_vec), fixed))
 }
 

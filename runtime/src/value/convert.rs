@@ -82,5 +82,5 @@ macro_rules! equals {
 }
 
 equals!(bool, i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, usize, f32, f64
-    => |value, other| *value == Value::from(*other));
+    => |value, other| value.eq(&Value::from(*other)));
 equals!(str, &str, String => |value, other| value.as_str() == Some(other));
