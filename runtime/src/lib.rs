@@ -8,6 +8,7 @@ mod consumer;
 mod event;
 pub mod limits;
 mod schema;
+mod structured;
 pub mod supplier;
 mod value;
 
@@ -17,7 +18,8 @@ pub use event::Meta;
 pub use fanfare_macros::{data, interface};
 pub use schema::{Archived, Data};
 pub use supplier::{SendError, Supplier};
-pub use value::{Fields, FieldsIter, Value};
+pub use structured::StructuredEvent;
+pub use value::{Fields, FieldsIter, Value, ValueError};
 
 #[doc(hidden)]
 #[path = "support.rs"]
