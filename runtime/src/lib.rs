@@ -1,24 +1,69 @@
 //! Typed events fanned out over reliable UDP multicast, with no broker.
+//!
+//! Annotate a trait with [`interface`], open a [`Node`], and get suppliers and consumers from it.
+//!
+//! ```no_run
+//! use std::time::Duration;
+//!
+//! #[fanfare::interface]
+//! pub trait Quotes {
+//!     fn quote(&mut self, symbol: &str, price: f64);
+//! }
+//!
+//! struct Printer;
+//!
+//! impl Quotes for Printer {
+//!     fn quote(&mut self, symbol: &str, price: f64) {
+//!         println!("{symbol} {price}");
+//!     }
+//! }
+//!
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let node = fanfare::Node::from_env()?;
+//! let mut consumer = node.consumer("market.*").open::<QuotesConsumer>()?;
+//! let mut quotes = node.supplier("market.nyse").open::<QuotesSupplier>()?;
+//! quotes.quote("ACME", 103.5)?;
+//! quotes.close()?;
+//! consumer.dispatch(&mut Printer, Duration::from_secs(1))?;
+//! # Ok(())
+//! # }
+//! ```
 
-// Lets the macros' absolute paths resolve in this crate's own tests.
+// Lets the macros' absolute paths resolve in this crate too.
 extern crate self as fanfare;
 
 mod codec;
-mod consumer;
+mod config;
+pub mod consumer;
+mod engine;
+mod error;
 mod event;
+mod ids;
+mod inbox;
 pub mod limits;
+mod node;
+mod notice;
 mod schema;
+mod stats;
 mod structured;
+mod subject;
 pub mod supplier;
+mod sync;
 mod value;
 
 pub use codec::{ArchiveBuf, archive, unarchive};
-pub use consumer::Consumer;
-pub use event::Meta;
+pub use config::Flow;
+pub use consumer::{Consumer, RawConsumer, Received, RecvError, Running, StructuredConsumer};
+pub use error::Error;
+pub use event::{InvalidEvent, Loss, Meta, RawEvent};
 pub use fanfare_macros::{data, interface};
+pub use ids::{ConsumerId, NodeId, SupplierId};
+pub use node::{Node, NodeBuilder, Notices};
+pub use notice::Notice;
 pub use schema::{Archived, Data};
-pub use supplier::{SendError, Supplier};
+pub use stats::{ConsumerStats, NodeStats, SupplierStats};
 pub use structured::StructuredEvent;
+pub use supplier::{CloseError, CloseReport, SendError, StructuredSupplier, Supplier};
 pub use value::{Fields, FieldsIter, Value, ValueError};
 
 #[doc(hidden)]

@@ -20,3 +20,59 @@ pub const NESTING: usize = 64;
 
 /// The most bytes in the encoded schema of one method. A larger one is refused, from peers too.
 pub const SCHEMA_BYTES: usize = 64 * KIB;
+
+/// The most bytes in the schemas of all of one supplier's methods. Opening a supplier, or
+/// republishing an event, that needs more is refused.
+pub const INTERFACE_BYTES: usize = 512 * KIB;
+
+/// The most patterns of one consumer. More are refused on opening.
+pub const PATTERNS: usize = 1024;
+
+/// The default for the most events in a consumer's queue. A full queue holds its suppliers back.
+pub const QUEUE_EVENTS: usize = 65_536;
+
+/// The default for the most bytes that a consumer's queue keeps alive.
+pub const QUEUE_BYTES: usize = 64 * MIB;
+
+/// The most bytes that wait in front of one full queue: events that were on their way when it
+/// filled. Beyond it they are reported as lost.
+pub const WAITING_BYTES: usize = 256 * MIB;
+
+/// The most bytes of one stream that a node keeps out of order, or waiting in front of a full
+/// queue. Later packets are asked for again once there is room.
+pub const STREAM_BYTES: usize = 8 * MIB;
+
+/// The most bytes that a node keeps out of order or half assembled, over all streams. Beyond it only
+/// packets that make progress are kept, and the others count as `overruns` and are asked for again.
+pub const REORDER_BYTES: usize = 256 * MIB;
+
+/// The default for the most bytes that a supplier keeps for repair. At the limit it waits for the
+/// consumers that it waits for, and drops what only the others lack.
+pub const REPAIR_BYTES: usize = 32 * MIB;
+
+/// The most other nodes that a node knows. Further ones are ignored and count as `refused`.
+pub const NODES: usize = 4096;
+
+/// The most streams that a node receives, and the most that it supplies. Further ones are refused.
+pub const STREAMS: usize = 65_536;
+
+/// The most bytes that a node spends on what other nodes say of their consumers, and the most on
+/// what they say of their suppliers. Further ones are ignored and count as `refused`.
+pub const DESCRIPTION_BYTES: usize = 128 * MIB;
+
+/// The most bytes in one message between nodes. A peer that sends a larger one is forgotten.
+pub const MESSAGE_BYTES: usize = 2 * MIB;
+
+/// The most bytes of messages that one peer has not acknowledged. Beyond it the peer is forgotten.
+pub const LINK_BYTES: usize = 64 * MIB;
+
+/// How many notices a node keeps. Older ones are dropped, and a reader is told how many it missed.
+pub const NOTICES: usize = 1024;
+
+/// The most loss reports that wait in one queue. Further losses are counted and are notices, but
+/// do not reach `on_loss`.
+pub const LOSS_REPORTS: usize = 65_536;
+
+/// The most consumers that a close names as unfinished, and the most vanished suppliers whose place
+/// a consumer remembers in case they return. The oldest are forgotten.
+pub const REMEMBERED: usize = 1024;

@@ -11,3 +11,6 @@ pub use crate::codec::show::{Opaque, Show};
 pub use crate::codec::{Dispatch, Interface, Proof, access, no_such_method, parameter};
 pub use crate::schema::{Method, Mismatch, ReadError, SchemaError, description};
 pub use crate::supplier::wrapper::Wrapper;
+
+pub use crate::__fanfare_control as control;
+pub use crate::supplier::port::Viewable;

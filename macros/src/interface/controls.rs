@@ -3,10 +3,14 @@
 use std::collections::BTreeSet;
 
 use proc_macro2::TokenStream;
-use quote::quote;
+use quote::{format_ident, quote};
 
 use super::model::Names;
 use crate::types::support;
+
+/// The arms of the runtime's `control!`: those that views have too, and those that they lack.
+const ON_VIEWS: &[&str] = &["nonblocking", "timeout", "flush"];
+const ON_SUPPLIER: &[&str] = &["close", "wait_for_consumers", "stats", "id"];
 
 /// `events` holds the Rust names of the interface's methods. An event takes a control's name.
 pub fn emit(names: &Names, events: &BTreeSet<String>) -> TokenStream {
@@ -21,9 +25,22 @@ pub fn emit(names: &Names, events: &BTreeSet<String>) -> TokenStream {
             }
         }
     });
+    let free = |names: &[&str]| {
+        let free = names.iter().filter(|name| !events.contains(**name));
+        free.map(|name| format_ident!("{name}")).collect::<Vec<_>>()
+    };
+    let (on_views, on_supplier) = (free(ON_VIEWS), free(ON_SUPPLIER));
     quote! {
         impl<__P> #supplier<__P> {
             #asynchronous
+        }
+
+        impl<__P: #support::Viewable> #supplier<__P> {
+            #(#support::control!(#on_views #supplier);)*
+        }
+
+        impl #supplier {
+            #(#support::control!(#on_supplier #supplier);)*
         }
 
         impl<__P> #support::Wrapper for #supplier<__P> {

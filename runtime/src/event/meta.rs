@@ -1,6 +1,75 @@
 //! The facts that come with every event.
 
+use std::fmt;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use fanfare_multicast::WallTime;
+
+use super::Route;
+use crate::SupplierId;
+
 /// Where an event came from, and when.
-#[derive(Debug, Clone, Default)]
-#[non_exhaustive]
-pub struct Meta {}
+///
+/// `Meta::default()` is blank, for calling a handler in a unit test.
+#[derive(Clone, Default)]
+pub struct Meta {
+    pub(crate) route: Arc<Route>,
+    pub(crate) sequence: u64,
+    pub(crate) sent: WallTime,
+    pub(crate) received: WallTime,
+    pub(crate) priority: i16,
+    pub(crate) missed: u64,
+}
+
+impl Meta {
+    /// The subject that it was sent on.
+    pub fn subject(&self) -> &str {
+        &self.route.subject
+    }
+
+    /// Its supplier.
+    pub fn source(&self) -> SupplierId {
+        SupplierId(self.route.stream)
+    }
+
+    /// Its number among its supplier's events, from 1.
+    #[inline]
+    pub fn sequence(&self) -> u64 {
+        self.sequence
+    }
+
+    /// When it left the supplier, by that host's clock. Events that left together share a time.
+    pub fn sent(&self) -> SystemTime {
+        self.sent.into()
+    }
+
+    /// When this node had it in order, by this host's clock.
+    pub fn received(&self) -> SystemTime {
+        self.received.into()
+    }
+
+    /// Its priority. The default is 0.
+    #[inline]
+    pub fn priority(&self) -> i16 {
+        self.priority
+    }
+
+    /// How many of its supplier's events were lost since the last one that was delivered.
+    #[inline]
+    pub fn missed(&self) -> u64 {
+        self.missed
+    }
+}
+
+impl fmt::Debug for Meta {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Meta")
+            .field("subject", &self.subject())
+            .field("source", &format_args!("{}", self.source()))
+            .field("sequence", &self.sequence)
+            .field("priority", &self.priority)
+            .field("missed", &self.missed)
+            .finish_non_exhaustive()
+    }
+}

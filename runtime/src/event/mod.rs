@@ -1,5 +1,14 @@
-//! What a consumer gets with an event.
+//! Received events: where they come from, how they are read, and what is said of those that are lost.
 
+pub(crate) mod kind;
+mod layout;
+mod loss;
 mod meta;
+mod raw;
+mod route;
 
+pub(crate) use layout::Layout;
+pub use loss::Loss;
 pub use meta::Meta;
+pub use raw::{InvalidEvent, RawEvent};
+pub(crate) use route::{Fit, Route, Slot};

@@ -1,29 +1,20 @@
 //! Sending events.
+//!
+//! Every supplier has the functions of this module as methods, unless one of its events has taken
+//! the name. The function still works then: `fanfare::supplier::close(quotes)`.
 
+mod builder;
+mod controls;
+mod error;
 pub(crate) mod port;
+mod send;
+mod structured;
 pub(crate) mod wrapper;
 
-use crate::codec::Encode;
-
-/// Why a send failed. Nothing was sent.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum SendError {
-    /// The node has shut down.
-    #[error("the node has shut down")]
-    Closed,
-}
-
-/// Sends events on one subject.
-#[derive(Debug)]
-pub struct Supplier(());
-
-impl port::Port for Supplier {
-    fn send(&mut self, _: u16, _: &impl Encode) -> Result<(), SendError> {
-        Err(SendError::Closed)
-    }
-
-    async fn send_async(&mut self, _: u16, _: &impl Encode) -> Result<(), SendError> {
-        Err(SendError::Closed)
-    }
-}
+pub use builder::SupplierBuilder;
+pub use controls::{asynchronous, close, flush, id, nonblocking, stats, timeout, wait_for_consumers};
+pub use error::{CloseError, CloseReport, SendError, Unfinished};
+pub use port::View;
+pub use send::Supplier;
+pub(crate) use send::end_burst;
+pub use structured::{StructuredAsyncSupplier, StructuredSupplier};

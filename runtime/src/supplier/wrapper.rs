@@ -5,7 +5,7 @@ pub trait Wrapper: Sized {
     /// What it sends through.
     type Port;
     /// The marker type of its interface.
-    type Interface: crate::codec::Interface;
+    type Interface: crate::event::kind::Kind;
     /// The same methods around another port.
     type With<Q>;
     /// The same methods as `async fn`.

@@ -1,0 +1,48 @@
+//! Reads the TOML config file.
+
+use std::path::Path;
+use std::time::Duration;
+
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
+
+use super::Choices;
+use crate::Error;
+
+pub(super) fn read(path: &Path) -> Result<Choices, Error> {
+    let refuse =
+        |cause: &dyn std::fmt::Display| Error::invalid(format!("config file {}: {cause}", path.display()));
+    let bytes = std::fs::read(path).map_err(|error| refuse(&error))?;
+    let text = String::from_utf8(bytes).map_err(|_| refuse(&"it is not UTF-8; save it in that encoding"))?;
+    toml::from_str(&text).map_err(|error| refuse(&error.to_string().trim_end()))
+}
+
+/// A number of bytes, or a text such as `"64KiB"`.
+pub(super) fn size<'de, D: Deserializer<'de>>(input: D) -> Result<Option<usize>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a size such as \"4MiB\"")]
+    enum Size {
+        Bytes(u64),
+        Text(String),
+    }
+    let bytes = match Size::deserialize(input)? {
+        Size::Bytes(bytes) => bytes,
+        Size::Text(text) => {
+            let refuse = |_| D::Error::custom(format!("{text:?} is not a size such as \"4MiB\""));
+            text.parse::<bytesize::ByteSize>().map_err(refuse)?.as_u64()
+        }
+    };
+    usize::try_from(bytes).map(Some).map_err(D::Error::custom)
+}
+
+/// A text such as `"250ms"`, or `"never"`.
+pub(super) fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Duration>, D::Error> {
+    let text = String::deserialize(input)?;
+    let refuse =
+        |_| D::Error::custom(format!("{text:?} is not a duration such as \"250ms\", \"2s\" or \"never\""));
+    if text == "never" {
+        Ok(Some(Duration::MAX))
+    } else {
+        humantime::parse_duration(&text).map(Some).map_err(refuse)
+    }
+}

@@ -1,0 +1,199 @@
+//! A node's settings, and how the builder, the environment and a file combine into them.
+
+mod file;
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::Path;
+use std::time::Duration;
+
+use fanfare_multicast::{Domain, stable_hash};
+use serde::Deserialize;
+
+use crate::subject::{Pattern, check_name};
+use crate::{Error, limits};
+
+/// IPv4 and UDP headers.
+const IP_OVERHEAD: usize = 28;
+/// Every IPv4 host takes datagrams of the first size. Nothing is gained beyond jumbo frames.
+const MTU_RANGE: std::ops::RangeInclusive<usize> = 576..=9000;
+/// Less would not hold a few bursts.
+const MIN_BUFFER: usize = 64 * 1024;
+
+/// Whether a supplier waits for its consumers.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Flow {
+    /// Keep to the pace of the slowest consumer that is not passive and has not stalled.
+    #[default]
+    Slowest,
+    /// Wait for nobody. A consumer that falls behind is told what it lost.
+    Unpaced,
+}
+
+/// Settings that were given, each of which may be missing.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub(crate) struct Choices {
+    pub interface: Option<String>,
+    pub domain: Option<String>,
+    pub port: Option<u16>,
+    pub first_group: Option<Ipv4Addr>,
+    pub group_count: Option<u16>,
+    pub discovery_group: Option<Ipv4Addr>,
+    pub ttl: Option<u8>,
+    pub dscp: Option<u8>,
+    pub mtu: Option<usize>,
+    pub offload: Option<bool>,
+    #[serde(deserialize_with = "file::size")]
+    pub socket_buffer: Option<usize>,
+    #[serde(deserialize_with = "file::size")]
+    pub repair_buffer: Option<usize>,
+    #[serde(deserialize_with = "file::duration")]
+    pub stall_timeout: Option<Duration>,
+    #[serde(deserialize_with = "file::duration")]
+    pub close_timeout: Option<Duration>,
+    pub flow: Option<Flow>,
+    #[serde(rename = "subject")]
+    pub rules: Vec<Rule>,
+}
+
+/// Settings for the subjects that match a pattern.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Rule {
+    pub pattern: String,
+    pub group: Ipv4Addr,
+}
+
+/// What a supplier may set for itself, and otherwise takes from its node.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Pacing {
+    pub flow: Flow,
+    pub repair_buffer: usize,
+    pub stall_timeout: Duration,
+    pub close_timeout: Duration,
+}
+
+impl Pacing {
+    pub fn check(&self) -> Result<(), Error> {
+        check_buffer("repair_buffer", self.repair_buffer)?;
+        require(!self.stall_timeout.is_zero(), || {
+            "stall_timeout is zero; `Flow::Unpaced` waits for nobody".into()
+        })
+    }
+}
+
+/// Settings that are complete and checked.
+#[derive(Debug, Clone)]
+pub(crate) struct Settings {
+    pub interface: String,
+    pub domain: Domain,
+    pub port: u16,
+    first_group: Ipv4Addr,
+    group_count: u16,
+    pub discovery_group: Ipv4Addr,
+    rules: Vec<(Pattern, Ipv4Addr)>,
+    pub ttl: u8,
+    pub dscp: u8,
+    mtu: usize,
+    pub offload: bool,
+    pub socket_buffer: usize,
+    pub pacing: Pacing,
+}
+
+fn require(holds: bool, otherwise: impl FnOnce() -> String) -> Result<(), Error> {
+    if holds { Ok(()) } else { Err(Error::Invalid(otherwise())) }
+}
+
+fn check_group(name: &str, group: Ipv4Addr) -> Result<Ipv4Addr, Error> {
+    require(group.is_multicast(), || {
+        format!("{name} is {group}, which is not multicast; use one in 239.0.0.0/8")
+    })?;
+    Ok(group)
+}
+
+fn check_buffer(name: &str, bytes: usize) -> Result<(), Error> {
+    let range = MIN_BUFFER..=1 << 30;
+    require(range.contains(&bytes), || format!("{name} is {bytes} bytes, and must be from 64KiB to 1GiB"))
+}
+
+impl Choices {
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        file::read(path)
+    }
+
+    /// These choices, with `fallback` for what they leave open.
+    pub fn or(mut self, fallback: Self) -> Self {
+        self.rules.extend(fallback.rules);
+        macro_rules! either {
+            ($($field:ident)*) => { Self { $($field: self.$field.or(fallback.$field),)* rules: self.rules } };
+        }
+        either!(interface domain port first_group group_count discovery_group ttl dscp mtu offload
+            socket_buffer repair_buffer stall_timeout close_timeout flow)
+    }
+
+    /// Fills in the defaults.
+    pub fn settle(self) -> Result<Settings, Error> {
+        let name = self.domain.as_deref().unwrap_or("default");
+        check_name("domain", name)?;
+        let domain = Domain::named(name);
+        let rule = |rule: &Rule| Ok((Pattern::parse(&rule.pattern)?, check_group("group", rule.group)?));
+        let discovery_group =
+            self.discovery_group.unwrap_or(Ipv4Addr::new(239, 77, 255, 1 + (domain.0 % 254) as u8));
+        let settings = Settings {
+            interface: self.interface.unwrap_or_else(|| Ipv4Addr::LOCALHOST.to_string()),
+            domain,
+            port: self.port.unwrap_or(27_700),
+            first_group: check_group(
+                "first_group",
+                self.first_group.unwrap_or(Ipv4Addr::new(239, 77, 0, 1)),
+            )?,
+            group_count: self.group_count.unwrap_or(64),
+            discovery_group: check_group("discovery_group", discovery_group)?,
+            rules: self.rules.iter().map(rule).collect::<Result<_, Error>>()?,
+            ttl: self.ttl.unwrap_or(1),
+            dscp: self.dscp.unwrap_or(0),
+            mtu: self.mtu.unwrap_or(*MTU_RANGE.end()),
+            offload: self.offload.unwrap_or(true),
+            socket_buffer: self.socket_buffer.unwrap_or(4 << 20),
+            pacing: Pacing {
+                flow: self.flow.unwrap_or_default(),
+                repair_buffer: self.repair_buffer.unwrap_or(limits::REPAIR_BYTES),
+                stall_timeout: self.stall_timeout.unwrap_or(Duration::from_secs(2)),
+                close_timeout: self.close_timeout.unwrap_or(Duration::from_secs(5)),
+            },
+        };
+        let Settings { port, group_count, dscp, mtu, .. } = settings;
+        require(port != 0, || "port is 0, and every node of a domain must use the same fixed port".into())?;
+        require(group_count != 0, || "group_count is 0, and must be at least 1".into())?;
+        check_group("the last group of the pool", settings.pooled_group(u32::from(group_count) - 1))?;
+        require(dscp < 64, || format!("dscp is {dscp}, and must be from 0 to 63"))?;
+        require(MTU_RANGE.contains(&mtu), || format!("mtu is {mtu}, and must be from 576 to 9000"))?;
+        check_buffer("socket_buffer", settings.socket_buffer)?;
+        settings.pacing.check()?;
+        Ok(settings)
+    }
+}
+
+impl Settings {
+    fn pooled_group(&self, index: u32) -> Ipv4Addr {
+        Ipv4Addr::from_bits(self.first_group.to_bits() + index)
+    }
+
+    /// Where the events of `subject` are sent.
+    pub fn group_of(&self, subject: &str) -> Ipv4Addr {
+        let ruled = self.rules.iter().find(|(pattern, _)| pattern.matches(subject)).map(|(_, group)| *group);
+        let hash = stable_hash(subject.as_bytes()) ^ self.domain.0;
+        ruled.unwrap_or_else(|| self.pooled_group((hash % u64::from(self.group_count)) as u32))
+    }
+
+    pub fn address_of(&self, group: Ipv4Addr) -> SocketAddr {
+        (group, self.port).into()
+    }
+
+    /// The largest datagram on an interface with this MTU. Records stay aligned within a burst.
+    pub fn datagram(&self, interface_mtu: usize) -> usize {
+        (interface_mtu.clamp(*MTU_RANGE.start(), self.mtu) - IP_OVERHEAD) & !7
+    }
+}

@@ -1,0 +1,41 @@
+//! One received event, as an owned value.
+
+use std::fmt;
+
+use crate::Meta;
+use crate::event::kind::{ConsumerType, Kind};
+
+/// An event from a consumer of type `C`, as in `Received<QuotesConsumer>`.
+///
+/// It is valid, and can be kept or sent to another thread. A typed one stays in the buffer that it
+/// arrived in, and keeps up to 64 KiB of that alive.
+pub struct Received<C: ConsumerType> {
+    pub(super) kept: <C::Kind as Kind>::Kept,
+    pub(super) meta: Meta,
+}
+
+impl<C: ConsumerType> Received<C> {
+    /// Where it came from, and when.
+    #[inline]
+    pub fn meta(&self) -> &Meta {
+        &self.meta
+    }
+
+    /// The event: a `QuotesEvent`, a `&StructuredEvent` or a `&RawEvent`, by the consumer's type.
+    #[inline]
+    pub fn event(&self) -> <C::Kind as Kind>::Event<'_> {
+        C::Kind::view(&self.kept)
+    }
+}
+
+impl<C: ConsumerType> Clone for Received<C> {
+    fn clone(&self) -> Self {
+        Self { kept: self.kept.clone(), meta: self.meta.clone() }
+    }
+}
+
+impl<C: ConsumerType> fmt::Debug for Received<C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Received").field("meta", &self.meta).field("event", &self.event()).finish()
+    }
+}

@@ -1,0 +1,98 @@
+//! A consumer that runs its handler on a thread of its own.
+
+use std::any::Any;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use super::Consumer;
+use crate::event::kind::HandledBy;
+use crate::inbox::{Effects, Inbox, Tally};
+use crate::{ConsumerId, ConsumerStats, Error};
+
+/// The handle on a consumer's thread, from [`Consumer::spawn`].
+///
+/// Dropping it stops the consumer after the event that it is handling, and does not wait for that.
+#[derive(Debug)]
+#[must_use = "the consumer stops when this is dropped"]
+pub struct Running<H> {
+    thread: JoinHandle<H>,
+    switch: Switch,
+}
+
+#[derive(Debug)]
+struct Switch {
+    inbox: Arc<Inbox>,
+    off: Arc<AtomicBool>,
+}
+
+impl Switch {
+    /// Lets the thread end once its queue is empty.
+    fn close(&self) {
+        let mut effects = Effects::default();
+        self.inbox.close(&mut effects);
+        effects.wakers.into_iter().for_each(std::task::Waker::wake);
+    }
+}
+
+impl Drop for Switch {
+    fn drop(&mut self) {
+        self.off.store(true, Relaxed);
+        self.close();
+    }
+}
+
+/// A handler panicked, which ended its consumer and nothing else.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("the handler panicked: {0}")]
+pub struct Panicked(String);
+
+impl Panicked {
+    fn new(payload: Box<dyn Any + Send>) -> Self {
+        let text =
+            payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
+        Self(text.unwrap_or("no message").into())
+    }
+}
+
+impl<H: Send + 'static> Running<H> {
+    pub(super) fn start<K: HandledBy<H>>(mut consumer: Consumer<K>, mut handler: H) -> Result<Self, Error> {
+        let switch = Switch { inbox: Arc::clone(&consumer.reader.inbox), off: Arc::default() };
+        let (node, off) = (consumer.reader.node.clone(), Arc::clone(&switch.off));
+        let work = move || {
+            while consumer.reader.wait(Duration::MAX, &mut None).is_ok() && !off.load(Relaxed) {
+                consumer.handle_queued(&mut handler, || !off.load(Relaxed));
+            }
+            handler
+        };
+        Ok(Self { thread: node.shared().spawn("fanfare-handler", work)?, switch })
+    }
+
+    /// Takes no more events, waits until those that are queued are handled, and returns the handler.
+    pub fn stop(self) -> Result<H, Panicked> {
+        self.switch.close();
+        self.join()
+    }
+
+    /// Waits until the node has shut down and the queue is empty, and returns the handler.
+    pub fn join(self) -> Result<H, Panicked> {
+        self.thread.join().map_err(Panicked::new)
+    }
+
+    /// Whether the thread has ended, by a panic or with the node.
+    pub fn is_finished(&self) -> bool {
+        self.thread.is_finished()
+    }
+
+    /// The consumer's counters. Events count as queued until their batch has been handled.
+    pub fn stats(&self) -> ConsumerStats {
+        self.switch.inbox.stats(Tally::default())
+    }
+
+    /// The consumer's identity.
+    pub fn id(&self) -> ConsumerId {
+        self.switch.inbox.id
+    }
+}

@@ -1,0 +1,98 @@
+//! This node's consumers, and how peers learn of them.
+
+use std::sync::Arc;
+
+use fanfare_multicast::{NodeId, Now, Time};
+
+use super::Engine;
+use super::discovery::PATIENCE;
+use super::message::{Interest, Message};
+use crate::ids::Seat;
+use crate::inbox::{Demand, Inbox};
+use crate::schema::Method;
+use crate::{ConsumerId, Error, Notice};
+
+#[derive(Debug)]
+pub(super) struct Subscriber {
+    pub inbox: Arc<Inbox>,
+    since: Time,
+    open: bool,
+}
+
+impl Subscriber {
+    fn interest(&self, now: Time) -> Message {
+        let (seat, demand) = (self.inbox.id.seat, self.inbox.demand.clone());
+        Message::Interest(Interest { seat, demand, age: now.since(self.since), open: self.open })
+    }
+}
+
+impl Engine {
+    /// Begins to open a consumer. Returns its inbox, and when to stop waiting for peers.
+    pub fn add_consumer(
+        &mut self,
+        demand: Demand,
+        expected: Option<Vec<Method>>,
+        now: Time,
+    ) -> Result<(Arc<Inbox>, Time), Error> {
+        if self.shutting_down {
+            return Err(Error::Closed);
+        }
+        let seat = self.next_seat;
+        self.next_seat.0 += 1;
+        let inbox = Arc::new(Inbox::new(ConsumerId { node: self.id, seat }, demand, expected));
+        let subscriber = Subscriber { inbox: Arc::clone(&inbox), since: now, open: false };
+        self.peers.send_to_all(&subscriber.interest(now));
+        self.peers.known.values_mut().for_each(|peer| _ = peer.unconfirmed.insert(seat));
+        self.subscribers.insert(seat, subscriber);
+        Ok((inbox, now + PATIENCE))
+    }
+
+    pub(super) fn describe_consumers_to(&mut self, node: NodeId, now: Time) {
+        for subscriber in self.subscribers.values() {
+            self.peers.send(node, &subscriber.interest(now));
+        }
+        self.peers.send(node, &Message::Synced);
+        if let Some(peer) = self.peers.known.get_mut(&node) {
+            peer.unconfirmed.extend(self.subscribers.keys());
+        }
+    }
+
+    pub(super) fn handle_known(&mut self, from: NodeId, seat: Seat) {
+        if let Some(peer) = self.peers.known.get_mut(&from) {
+            peer.unconfirmed.remove(&seat);
+        }
+    }
+
+    /// Whether every supplier in the domain will send a consumer what it sends from now on.
+    pub fn is_known_everywhere(&self, seat: Seat) -> bool {
+        self.shutting_down
+            || (self.discovery.settled
+                && self.peers.known.values().all(|peer| !peer.unconfirmed.contains(&seat)))
+    }
+
+    /// Ends the opening of a consumer, with a notice for each peer that has not answered.
+    pub fn mark_open(&mut self, seat: Seat) -> Result<(), Error> {
+        self.subscribers.get_mut(&seat).ok_or(Error::Closed)?.open = true;
+        for (node, peer) in self.peers.known.iter().filter(|(_, peer)| peer.unconfirmed.contains(&seat)) {
+            self.output
+                .notices
+                .push(Notice::PeerUnresponsive { node: crate::NodeId(*node), address: peer.address() });
+        }
+        Ok(())
+    }
+
+    pub fn remove_consumer(&mut self, seat: Seat, now: Now) {
+        let Some(subscriber) = self.subscribers.remove(&seat) else { return };
+        self.deliver(now);
+        self.detach_everywhere(seat);
+        subscriber.inbox.close(&mut self.output.effects);
+        self.peers.send_to_all(&Message::Withdraw(seat));
+        self.peers.known.values_mut().for_each(|peer| _ = peer.unconfirmed.remove(&seat));
+    }
+
+    pub fn remove_consumers(&mut self, now: Now) {
+        while let Some(seat) = self.subscribers.keys().next().copied() {
+            self.remove_consumer(seat, now);
+        }
+    }
+}

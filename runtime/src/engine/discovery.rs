@@ -1,0 +1,327 @@
+//! Finds the other nodes of the domain, keeps a link to each, and notices when one is gone.
+//!
+//! A node says only "hello" on the discovery group. Whoever hears of a new node opens a link to it
+//! by unicast, so one hello never draws another.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use fanfare_multicast::link::{Arrival, Ends, Link};
+use fanfare_multicast::wire::{Encoded, Segment};
+use fanfare_multicast::{Network, NodeId, Time};
+
+use super::agenda::{Agenda, Task, Timer};
+use super::message::Message;
+use super::{Context, Engine};
+use crate::ids::Seat;
+use crate::inbox::Demand;
+use crate::{Notice, limits};
+
+/// A new node says hello this often, for this long, and then takes the peers that answered as all.
+const PROBE_EVERY: Duration = Duration::from_millis(10);
+const PROBE_FOR: Duration = Duration::from_millis(100);
+/// How long an opening waits for a peer that is known and does not answer.
+pub(super) const PATIENCE: Duration = Duration::from_secs(1);
+const HELLO_EVERY_MS: std::ops::Range<u64> = 750..1250;
+/// A silent peer is asked by unicast, so that a few lost hellos do not expire it.
+const PING_AFTER: Duration = Duration::from_secs(2);
+const EXPIRE_AFTER: Duration = Duration::from_secs(5);
+/// A timer that fires this late means that this node was not running, and has not heard its peers.
+const OVERSLEPT: Duration = Duration::from_secs(1);
+
+#[derive(Debug)]
+pub(super) struct Discovery {
+    started: Time,
+    pub settled: bool,
+    hello_at: Time,
+    timer: Timer,
+    /// Nodes that said goodbye, whose late datagrams must not bring them back.
+    departed: VecDeque<NodeId>,
+}
+
+impl Discovery {
+    pub fn new(now: Time, agenda: &Agenda) -> Self {
+        let mut timer = Timer::default();
+        timer.set(now, Task::Discovery, agenda);
+        Self { started: now, settled: false, hello_at: now, timer, departed: VecDeque::new() }
+    }
+}
+
+/// One of a peer's consumers.
+#[derive(Debug)]
+pub(super) struct Remote {
+    pub demand: Demand,
+    /// Streams that began after this were begun with it there, even if that was not yet known.
+    pub since: Option<Time>,
+}
+
+impl Remote {
+    pub fn size(&self) -> usize {
+        128 + self.demand.patterns.iter().map(|pattern| 32 + pattern.as_str().len()).sum::<usize>()
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Peer {
+    link: Link,
+    timer: Timer,
+    heard: Time,
+    /// Whether it has described all the consumers that it had when the two met.
+    pub synced: bool,
+    pub consumers: BTreeMap<Seat, Remote>,
+    /// This node's consumers that it has not said that it knows.
+    pub unconfirmed: BTreeSet<Seat>,
+}
+
+impl Peer {
+    pub fn address(&self) -> SocketAddr {
+        self.link.address()
+    }
+}
+
+/// The known nodes, this one included.
+#[derive(Debug)]
+pub(super) struct Peers {
+    pub known: BTreeMap<NodeId, Peer>,
+    /// Those whose links may have something to send.
+    dirty: Vec<NodeId>,
+    next_session: u64,
+    /// The memory that their consumers take.
+    pub described_bytes: usize,
+}
+
+impl Peers {
+    pub fn new(first_session: u64) -> Self {
+        Self { known: BTreeMap::new(), dirty: Vec::new(), next_session: first_session, described_bytes: 0 }
+    }
+
+    pub fn others(&self) -> usize {
+        self.known.len().saturating_sub(1)
+    }
+
+    fn mark(&mut self, node: NodeId) {
+        if self.dirty.last() != Some(&node) {
+            self.dirty.push(node);
+        }
+    }
+
+    pub fn send(&mut self, node: NodeId, message: &Message) {
+        if let Some(peer) = self.known.get_mut(&node) {
+            peer.link.send(&message.encode());
+            self.mark(node);
+        }
+    }
+
+    pub fn send_to_all(&mut self, message: &Message) {
+        let bytes = message.encode();
+        self.known.values_mut().for_each(|peer| peer.link.send(&bytes));
+        self.dirty.extend(self.known.keys());
+    }
+
+    pub fn fire(&mut self, node: NodeId, at: Time) {
+        if self.known.get_mut(&node).is_some_and(|peer| peer.timer.fire(at)) {
+            self.mark(node);
+        }
+    }
+}
+
+/// Why a peer is forgotten.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Departure {
+    Closed,
+    Vanished,
+}
+
+impl Engine {
+    /// Adds a peer, unless it is known or cannot be added.
+    pub(super) fn meet(&mut self, node: NodeId, address: SocketAddr, now: Time) {
+        if self.peers.known.contains_key(&node) || self.discovery.departed.contains(&node) {
+            return;
+        }
+        if self.peers.others() >= limits::NODES {
+            return self.refuse("NODES", limits::NODES);
+        }
+        self.peers.next_session += 1;
+        let ends = Ends {
+            domain: self.settings.domain,
+            local: self.id,
+            session: self.peers.next_session,
+            remote: node,
+            address,
+        };
+        self.introduce(node, Link::new(ends), now);
+    }
+
+    fn introduce(&mut self, node: NodeId, link: Link, now: Time) {
+        let (consumers, unconfirmed) = (BTreeMap::new(), BTreeSet::new());
+        self.peers.known.insert(
+            node,
+            Peer { link, timer: Timer::default(), heard: now, synced: false, consumers, unconfirmed },
+        );
+        self.describe_consumers_to(node, now);
+    }
+
+    pub(super) fn handle_hello(&mut self, node: NodeId, from: SocketAddr, now: Time) {
+        match self.peers.known.get_mut(&node) {
+            Some(peer) => peer.heard = now,
+            None => self.meet(node, from, now),
+        }
+    }
+
+    pub(super) fn handle_bye(&mut self, node: NodeId, from: SocketAddr, cx: &Context<'_, impl Network>) {
+        if node != self.id && self.peers.known.get(&node).is_some_and(|peer| peer.address() == from) {
+            self.forget(node, Departure::Closed, cx);
+            if self.discovery.departed.len() == limits::REMEMBERED {
+                self.discovery.departed.pop_front();
+            }
+            self.discovery.departed.push_back(node);
+        }
+    }
+
+    pub(super) fn handle_segment(
+        &mut self,
+        segment: &Segment<'_>,
+        from: SocketAddr,
+        cx: &Context<'_, impl Network>,
+    ) {
+        let (node, now) = (segment.from, cx.now.time);
+        if segment.to != self.id {
+            return;
+        }
+        self.meet(node, from, now);
+        let Some(peer) = self.peers.known.get_mut(&node).filter(|peer| peer.address() == from) else {
+            return;
+        };
+        peer.heard = now;
+        if peer.link.handle(segment) == Arrival::Restarted
+            && let Some(link) = self.forget(node, Departure::Vanished, cx)
+        {
+            self.introduce(node, link, now);
+        }
+        self.peers.mark(node);
+        while let Some(peer) = self.peers.known.get_mut(&node) {
+            match peer
+                .link
+                .receive(limits::MESSAGE_BYTES)
+                .map(|bytes| bytes.map(|bytes| Message::decode(&bytes)))
+            {
+                Ok(None) => break,
+                Ok(Some(Ok(Some(message)))) => self.handle_message(node, message, cx),
+                Ok(Some(Ok(None))) => self.stats.unknown += 1,
+                Ok(Some(Err(_))) => self.stats.malformed += 1,
+                Err(_) => {
+                    self.refuse("MESSAGE_BYTES", limits::MESSAGE_BYTES);
+                    self.forget(node, Departure::Vanished, cx);
+                }
+            }
+        }
+        self.wake_watchers();
+    }
+
+    /// Removes a peer and all that depends on it, and returns its link.
+    fn forget(&mut self, node: NodeId, departure: Departure, cx: &Context<'_, impl Network>) -> Option<Link> {
+        let peer = self.peers.known.remove(&node)?;
+        self.peers.described_bytes -= peer.consumers.values().map(Remote::size).sum::<usize>();
+        self.drop_audience(node, departure, cx);
+        self.end_inlets_of(node, cx.now);
+        if peer.synced {
+            let (node, address) = (crate::NodeId(node), peer.address());
+            self.output.notices.push(match departure {
+                Departure::Closed => Notice::PeerClosed { node, address },
+                Departure::Vanished => Notice::PeerVanished { node, address },
+            });
+        }
+        self.wake_watchers();
+        self.try_to_settle(cx);
+        Some(peer.link)
+    }
+
+    pub(super) fn poll_peers(&mut self, cx: &Context<'_, impl Network>) {
+        while let Some(node) = self.peers.dirty.pop() {
+            let Some(peer) = self.peers.known.get_mut(&node) else { continue };
+            let expiry = if node == self.id { Time::NEVER } else { peer.heard + EXPIRE_AFTER };
+            if peer.link.backlog() > limits::LINK_BYTES && node != self.id {
+                self.refuse("LINK_BYTES", limits::LINK_BYTES);
+                self.forget(node, Departure::Vanished, cx);
+            } else if cx.now.time >= expiry {
+                self.forget(node, Departure::Vanished, cx);
+            } else {
+                // A silent peer is being pinged, so its timer keeps firing until it expires.
+                let retry = peer.link.poll(cx.now.time, cx.network);
+                peer.timer.set(retry, Task::Peer(node), &self.agenda);
+            }
+        }
+    }
+
+    pub(super) fn run_discovery(&mut self, at: Time, cx: &Context<'_, impl Network>) {
+        let now = cx.now.time;
+        if !self.discovery.timer.fire(at) {
+            return;
+        }
+        if now >= self.discovery.hello_at {
+            let group = self.settings.address_of(self.settings.discovery_group);
+            cx.network.send(group, &Encoded::hello(self.settings.domain, self.id));
+            if !self.discovery.settled && now.since(at) > PROBE_FOR / 2 {
+                // Nobody was reading the answers, so this much of the probing does not count.
+                self.discovery.started = self.discovery.started + now.since(at);
+            }
+            let probing = now < self.discovery.started + PROBE_FOR;
+            let pause =
+                if probing { PROBE_EVERY } else { Duration::from_millis(self.random.u64(HELLO_EVERY_MS)) };
+            self.discovery.hello_at = now + pause;
+            if !probing {
+                self.check_on_peers(now, now.since(at) > OVERSLEPT);
+                self.inlets.recount_active(now);
+                self.pool.trim();
+            }
+        }
+        self.try_to_settle(cx);
+        let give_up = if self.discovery.settled { Time::NEVER } else { self.discovery.started + PATIENCE };
+        self.discovery.timer.set(self.discovery.hello_at.min(give_up), Task::Discovery, &self.agenda);
+    }
+
+    fn check_on_peers(&mut self, now: Time, overslept: bool) {
+        for (node, peer) in &mut self.peers.known {
+            if overslept {
+                peer.heard = now;
+            } else if now.since(peer.heard) >= PING_AFTER && *node != self.id {
+                peer.link.ping();
+                self.peers.dirty.push(*node);
+            }
+        }
+    }
+
+    /// A node has settled when it has probed, and knows the consumers of everyone who answered.
+    pub(super) fn try_to_settle(&mut self, cx: &Context<'_, impl Network>) {
+        let Discovery { started, settled, hello_at, .. } = self.discovery;
+        let probed = hello_at > started + PROBE_FOR + PROBE_EVERY;
+        let silent = || self.peers.known.iter().filter(|(_, peer)| !peer.synced);
+        if settled || !probed || (cx.now.time < started + PATIENCE && silent().next().is_some()) {
+            return;
+        }
+        let notice = |(node, peer): (&NodeId, &Peer)| Notice::PeerUnresponsive {
+            node: crate::NodeId(*node),
+            address: peer.address(),
+        };
+        self.output.notices.extend(silent().map(notice));
+        self.discovery.settled = true;
+        self.settle_outlets(cx);
+        self.wake_watchers();
+    }
+
+    /// Whether every peer has acknowledged everything that it was told.
+    pub fn links_are_quiet(&self) -> bool {
+        self.peers.known.values().all(|peer| peer.link.backlog() == 0 || !peer.synced)
+    }
+
+    /// The last thing that a node does. A peer that misses it lets the node expire.
+    pub fn say_goodbye(&mut self, cx: &Context<'_, impl Network>) {
+        let bye = Encoded::bye(self.settings.domain, self.id);
+        let group = self.settings.address_of(self.settings.discovery_group);
+        let peers =
+            self.peers.known.iter().filter(|(node, _)| **node != self.id).map(|(_, peer)| peer.address());
+        [group, group].into_iter().chain(peers).for_each(|address| cx.network.send(address, &bye));
+        self.wake_watchers();
+    }
+}

@@ -1,0 +1,245 @@
+//! All of a node's protocol logic. It is given the time and datagrams, and touches no socket or clock.
+//!
+//! - `discovery` finds peers and keeps a reliable link to each.
+//! - `supply` and `outlet` offer this node's streams to the peers that have consumers for them.
+//! - `demand` and `inlet` describe this node's consumers, and receive the streams that are offered.
+
+mod agenda;
+mod demand;
+mod discovery;
+mod inlet;
+mod message;
+mod outlet;
+mod supply;
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+use std::task::Waker;
+
+use fanfare_multicast::buffer::{Bytes, Pool};
+use fanfare_multicast::receiver::{self, Chunk, Packet};
+use fanfare_multicast::wire::{Frame, Rejected};
+use fanfare_multicast::{Network, NodeId, Now, StreamId};
+
+pub(crate) use self::agenda::Agenda;
+use self::agenda::Task;
+use self::demand::Subscriber;
+use self::discovery::{Discovery, Peers};
+use self::inlet::Inlets;
+use self::message::Message;
+pub(crate) use self::outlet::Outlet;
+pub(crate) use self::supply::Supply;
+use crate::config::Settings;
+use crate::ids::Seat;
+use crate::inbox::Effects;
+use crate::{NodeStats, Notice};
+
+/// What the engine is told of the host.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Host {
+    /// Where this node's unicast socket listens.
+    pub address: SocketAddr,
+    /// The largest datagram that it may send.
+    pub datagram: usize,
+    /// The receive buffer that the kernel granted.
+    pub socket_buffer: usize,
+    /// The source of every random choice.
+    pub seed: u64,
+}
+
+/// The world, for one call.
+#[derive(Debug)]
+pub(crate) struct Context<'a, N> {
+    pub now: Now,
+    pub network: &'a N,
+}
+
+/// A change to the groups that the node must be a member of.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Membership {
+    Join(Ipv4Addr),
+    Leave(Ipv4Addr),
+}
+
+/// What the engine leaves for its caller to do.
+#[derive(Debug, Default)]
+pub(crate) struct Output {
+    pub effects: Effects,
+    pub notices: Vec<Notice>,
+    /// To be made before the next [`Engine::poll`].
+    pub memberships: Vec<Membership>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Engine {
+    pub id: NodeId,
+    settings: Arc<Settings>,
+    host: Host,
+    random: fastrand::Rng,
+    agenda: Arc<Agenda>,
+    discovery: Discovery,
+    peers: Peers,
+    outlets: BTreeMap<StreamId, Arc<Outlet>>,
+    inlets: Inlets,
+    subscribers: BTreeMap<Seat, Subscriber>,
+    next_seat: Seat,
+    /// Threads that wait for an opening or for shutdown to make progress.
+    watchers: Vec<Waker>,
+    shutting_down: bool,
+    /// Scratch space for what one arrival completes.
+    chunks: Vec<Chunk>,
+    pub pool: Pool,
+    pub output: Output,
+    stats: NodeStats,
+    counters: receiver::Counters,
+}
+
+impl Engine {
+    pub fn new(settings: Arc<Settings>, host: Host, agenda: Arc<Agenda>, now: Now) -> Self {
+        let mut random = fastrand::Rng::with_seed(host.seed);
+        let id = NodeId(random.u64(1..));
+        let mut engine = Self {
+            id,
+            discovery: Discovery::new(now.time, &agenda),
+            peers: Peers::new(random.u64(1..1 << 62)),
+            outlets: BTreeMap::new(),
+            inlets: Inlets::default(),
+            subscribers: BTreeMap::new(),
+            next_seat: Seat(1),
+            watchers: Vec::new(),
+            shutting_down: false,
+            chunks: Vec::new(),
+            pool: Pool::default(),
+            output: Output::default(),
+            stats: NodeStats::default(),
+            counters: receiver::Counters::default(),
+            settings,
+            host,
+            random,
+            agenda,
+        };
+        // A node is its own peer, so that its consumers and suppliers meet as any others do.
+        engine.meet(id, host.address, now.time);
+        engine
+    }
+
+    /// Takes in datagrams from `from` that lie end to end, `stride` bytes apart.
+    pub fn handle(&mut self, from: SocketAddr, bytes: &Bytes, stride: usize, cx: &Context<'_, impl Network>) {
+        let footprint = bytes.capacity() / bytes.len().div_ceil(stride).max(1);
+        for (index, datagram) in bytes.chunks(stride).enumerate() {
+            self.stats.datagrams += 1;
+            match Frame::parse(datagram, self.settings.domain) {
+                Ok(Frame::Data(data, offset)) => {
+                    let start = index * stride + offset;
+                    let records = start..start + data.layout.size();
+                    // Only a foreign stride can leave records unaligned.
+                    let bytes = if start.is_multiple_of(8) {
+                        bytes.slice(records)
+                    } else {
+                        self.pool.copy(&bytes[records])
+                    };
+                    self.handle_data(Packet { data, bytes, footprint }, cx.now);
+                }
+                Ok(frame) => {
+                    self.deliver(cx.now);
+                    self.handle_control(from, frame, cx);
+                }
+                Err(Rejected::Foreign) => self.stats.foreign += 1,
+                Err(Rejected::Unknown) => self.stats.unknown += 1,
+                Err(Rejected::Malformed) => self.stats.malformed += 1,
+            }
+        }
+    }
+
+    fn handle_control(&mut self, from: SocketAddr, frame: Frame<'_>, cx: &Context<'_, impl Network>) {
+        match frame {
+            Frame::Data(..) => {}
+            Frame::Heartbeat(heartbeat) => self.handle_heartbeat(&heartbeat, cx.now),
+            Frame::Status(status, naks) => {
+                self.with_outlet(status.stream, cx, |_, state| {
+                    state.sender.handle_status(&status, naks, cx.now, cx.network)
+                });
+            }
+            Frame::Hello(node) => self.handle_hello(node, from, cx.now.time),
+            Frame::Bye(node) => self.handle_bye(node, from, cx),
+            Frame::Link(segment) => self.handle_segment(&segment, from, cx),
+        }
+    }
+
+    fn handle_message(&mut self, from: NodeId, message: Message, cx: &Context<'_, impl Network>) {
+        match message {
+            Message::Interest(interest) => self.handle_interest(from, interest, cx),
+            Message::Synced => self.handle_synced(from, cx),
+            Message::Withdraw(seat) => self.handle_withdraw(from, seat, cx),
+            Message::Finished(stream, incomplete) => {
+                self.handle_finished(from, stream, Some(&incomplete), cx)
+            }
+            Message::Refuse(stream) => self.handle_finished(from, stream, None, cx),
+            Message::Stalled(stream, seat) => self.handle_complaint(from, stream, seat, None),
+            Message::Mismatch(stream, seat, detail) => {
+                self.handle_complaint(from, stream, seat, Some(detail))
+            }
+            Message::Known(seat) => self.handle_known(from, seat),
+            Message::Offer(offer) => self.handle_offer(from, offer, cx.now),
+            Message::Describe(stream, layout) => self.handle_describe(from, stream, &[layout]),
+            Message::End(stream, end) => self.handle_end(from, stream, end, cx.now),
+            Message::Abandon(stream) => self.handle_abandon(from, stream, cx.now),
+        }
+    }
+
+    /// Delivers what arrived and sends what is owed. With `timers` it also runs what the agenda has due.
+    pub fn poll(&mut self, cx: &Context<'_, impl Network>, timers: bool) {
+        self.deliver(cx.now);
+        while timers && let Some((at, task)) = self.agenda.pop_due(cx.now.time) {
+            match task {
+                Task::Discovery => self.run_discovery(at, cx),
+                Task::Peer(node) => self.peers.fire(node, at),
+                Task::Inlet(stream) => self.inlets.fire(stream, at),
+                Task::Outlet(stream) => self.run_outlet(stream, at, cx),
+            }
+        }
+        self.poll_inlets(cx);
+        self.poll_peers(cx);
+    }
+
+    /// Wakes `waker` when a peer answers or goes, a stream has closed, or the node settles.
+    pub fn watch(&mut self, waker: &Waker) {
+        crate::sync::enlist(&mut self.watchers, waker);
+    }
+
+    fn wake_watchers(&mut self) {
+        self.output.effects.wakers.append(&mut self.watchers);
+    }
+
+    /// Counts something that a limit kept out. The first few are notices, and ever fewer after them.
+    fn refuse(&mut self, limit: &'static str, value: usize) {
+        self.stats.refused += 1;
+        if self.stats.refused.is_power_of_two() {
+            self.output.notices.push(Notice::LimitReached { limit, value });
+        }
+    }
+
+    /// Refuses new suppliers and consumers, closes the former, and withdraws the latter once that is done.
+    pub fn begin_shutdown(&mut self, cx: &Context<'_, impl Network>) {
+        self.shutting_down = true;
+        for stream in self.outlets.keys().copied().collect::<Vec<_>>() {
+            self.close_outlet(stream, cx);
+        }
+    }
+
+    pub fn stats(&self) -> NodeStats {
+        let receiver::Counters { repaired, duplicates, overruns, naks } = self.counters;
+        let (streams_out, streams_in) = (self.outlets.len() as u64, self.inlets.len() as u64);
+        NodeStats {
+            peers: self.peers.others() as u64,
+            streams_out,
+            streams_in,
+            repaired,
+            duplicates,
+            overruns,
+            naks,
+            ..self.stats
+        }
+    }
+}

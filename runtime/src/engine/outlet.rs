@@ -1,0 +1,156 @@
+//! A stream that this node supplies, which its supplier's thread and the engine both work on.
+
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::task::Waker;
+
+use fanfare_multicast::sender::{Counters, Sender};
+use fanfare_multicast::{NodeId, Sequence, StreamId, Time};
+
+use super::agenda::{Agenda, Task, Timer};
+use crate::config::Pacing;
+use crate::ids::Seat;
+use crate::supplier::{CloseError, CloseReport, Unfinished};
+use crate::sync::lock;
+use crate::{ConsumerId, SupplierStats, limits};
+
+#[derive(Debug)]
+pub(crate) struct Outlet {
+    pub stream: StreamId,
+    pub subject: Arc<str>,
+    pub pacing: Pacing,
+    pub(super) group: Ipv4Addr,
+    pub(super) opened: Time,
+    pub(super) agenda: Arc<Agenda>,
+    pub(super) state: Mutex<State>,
+}
+
+/// Whether a consumer is passive.
+pub(super) type Seats = BTreeMap<Seat, bool>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Phase {
+    Open,
+    /// It ends before `end`, and waits for its audience until `deadline`.
+    Closing {
+        end: Sequence,
+        deadline: Time,
+    },
+    Done,
+}
+
+#[derive(Debug)]
+pub(crate) struct State {
+    pub sender: Sender,
+    pub(super) timer: Timer,
+    /// The supplier, if it is waiting.
+    pub waker: Option<Waker>,
+    /// When to wake it in any case.
+    pub wake_at: Time,
+    pub(super) layouts: Vec<Vec<u8>>,
+    /// The consumers that were offered the stream and have not finished or left, by node.
+    pub(super) audience: BTreeMap<NodeId, Seats>,
+    pub(super) phase: Phase,
+    pub(super) complete: usize,
+    pub(super) unfinished: Vec<(ConsumerId, Unfinished)>,
+    pub(super) left_behind: u64,
+    /// Whether every consumer that a close waits for has finished or been given up on.
+    pub(super) decided: bool,
+}
+
+impl Outlet {
+    #[inline]
+    pub fn lock(&self) -> MutexGuard<'_, State> {
+        lock(&self.state)
+    }
+
+    /// Makes sure that the engine looks at the stream in time. Says whether that took a new timer.
+    #[inline]
+    pub fn schedule(&self, state: &mut State) -> bool {
+        let deadline = match state.phase {
+            Phase::Open => state.sender.deadline(),
+            Phase::Closing { deadline, .. } => state.sender.deadline().min(deadline),
+            Phase::Done => return false,
+        };
+        state.timer.set(deadline.min(state.wake_at), Task::Outlet(self.stream), &self.agenda)
+    }
+}
+
+impl State {
+    pub(super) fn new(sender: Sender, layouts: Vec<Vec<u8>>) -> Self {
+        Self {
+            sender,
+            timer: Timer::default(),
+            waker: None,
+            wake_at: Time::NEVER,
+            layouts,
+            audience: BTreeMap::new(),
+            phase: Phase::Open,
+            complete: 0,
+            unfinished: Vec::new(),
+            left_behind: 0,
+            decided: false,
+        }
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.phase == Phase::Open
+    }
+
+    /// Whether the record with this sequence is part of the stream, or came after its end.
+    pub fn includes(&self, sequence: Sequence) -> bool {
+        match self.phase {
+            Phase::Open => true,
+            Phase::Closing { end, .. } => sequence < end,
+            Phase::Done => false,
+        }
+    }
+
+    pub fn consumers(&self) -> usize {
+        self.audience.values().map(Seats::len).sum()
+    }
+
+    /// Takes a node out of the audience. `fate` says of each consumer why it lacks events, if it does.
+    pub(super) fn dismiss(&mut self, node: NodeId, fate: impl Fn(Seat) -> Option<Unfinished>) {
+        self.sender.leave(node);
+        for (seat, passive) in self.audience.remove(&node).unwrap_or_default() {
+            match fate(seat) {
+                None => self.complete += 1,
+                Some(_) if passive => {}
+                Some(why) => self.note_unfinished(ConsumerId { node, seat }, why),
+            }
+        }
+    }
+
+    pub(super) fn note_unfinished(&mut self, consumer: ConsumerId, why: Unfinished) {
+        if self.unfinished.len() == limits::REMEMBERED {
+            self.unfinished.remove(0);
+        }
+        self.unfinished.push((consumer, why));
+    }
+
+    /// The result of closing, once it is known.
+    pub fn outcome(&self) -> Option<Result<CloseReport, CloseError>> {
+        let report = CloseReport { consumers: self.complete, stats: self.stats() };
+        self.decided.then(|| match self.unfinished.as_slice() {
+            [] => Ok(report),
+            unfinished => Err(CloseError { report, unfinished: unfinished.to_vec() }),
+        })
+    }
+
+    pub fn stats(&self) -> SupplierStats {
+        let Counters { packets, bytes, repairs, naks, heartbeats } = self.sender.counters();
+        SupplierStats {
+            sequenced: self.sender.next_sequence().since(Sequence::FIRST),
+            datagrams: packets,
+            bytes,
+            repairs,
+            naks,
+            heartbeats,
+            retained_bytes: self.sender.retained_bytes(),
+            consumers: self.consumers() as u64,
+            left_behind: self.left_behind,
+        }
+    }
+}

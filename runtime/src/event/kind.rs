@@ -1,0 +1,145 @@
+//! The three ways in which a consumer can see events: typed, structured and raw.
+
+use fanfare_multicast::buffer::Bytes;
+
+use super::{Meta, RawEvent, Slot};
+use crate::StructuredEvent;
+use crate::codec::{Dispatch, Interface, Proof};
+use crate::schema::{Method, SchemaError};
+
+/// An event that its consumer can read, not yet validated.
+#[derive(Debug, Clone, Copy)]
+pub struct Incoming<'a> {
+    pub(crate) slot: &'a Slot,
+    pub(crate) method: u16,
+    pub(crate) payload: &'a [u8],
+    /// The buffer that `payload` lies in.
+    pub(crate) buffer: &'a Bytes,
+    pub(crate) meta: &'a Meta,
+}
+
+impl Incoming<'_> {
+    /// The payload, with a share in its buffer.
+    #[inline]
+    pub(crate) fn share(&self) -> Bytes {
+        let start = self.payload.as_ptr().addr() - self.buffer.as_ptr().addr();
+        self.buffer.slice(start..start + self.payload.len())
+    }
+}
+
+/// A way of seeing events.
+pub trait Kind: 'static {
+    /// What a `Received` keeps of a valid event.
+    type Kept: Clone + Send + Sync;
+    /// What the application sees.
+    type Event<'a>: std::fmt::Debug;
+
+    /// The methods of a typed kind.
+    fn expected() -> Result<Option<Vec<Method>>, SchemaError>;
+
+    /// Validates an event.
+    fn keep(incoming: Incoming<'_>) -> Option<Self::Kept>;
+
+    /// Views an event that was kept.
+    fn view(kept: &Self::Kept) -> Self::Event<'_>;
+}
+
+/// A kind whose events `H` can handle.
+#[diagnostic::on_unimplemented(
+    message = "`{H}` cannot handle this consumer's events",
+    note = "a typed consumer needs its trait; a structured one `|meta: &Meta, event: &StructuredEvent| …`; \
+            a raw one `|event: &RawEvent| …`"
+)]
+pub trait HandledBy<H: ?Sized>: Kind {
+    /// Validates an event and calls `handler`. Returns false, without the call, if it is invalid.
+    fn handle(handler: &mut H, incoming: Incoming<'_>) -> bool;
+}
+
+impl<I: Interface> Kind for I {
+    type Kept = (u16, Bytes, Proof);
+    type Event<'a> = I::Event<'a>;
+
+    fn expected() -> Result<Option<Vec<Method>>, SchemaError> {
+        I::methods().map(Some)
+    }
+
+    #[inline]
+    fn keep(incoming: Incoming<'_>) -> Option<Self::Kept> {
+        I::check(incoming.method, incoming.payload).map(|proof| (incoming.method, incoming.share(), proof))
+    }
+
+    #[inline]
+    fn view((method, bytes, proof): &Self::Kept) -> Self::Event<'_> {
+        I::event(*method, bytes, *proof)
+    }
+}
+
+impl<H: ?Sized, I: Dispatch<H>> HandledBy<H> for I {
+    #[inline]
+    fn handle(handler: &mut H, incoming: Incoming<'_>) -> bool {
+        I::dispatch(handler, incoming.method, incoming.payload, incoming.meta)
+    }
+}
+
+/// Sees every event as a [`StructuredEvent`].
+#[derive(Debug)]
+pub enum Structured {}
+
+impl Kind for Structured {
+    type Kept = StructuredEvent;
+    type Event<'a> = &'a StructuredEvent;
+
+    fn expected() -> Result<Option<Vec<Method>>, SchemaError> {
+        Ok(None)
+    }
+
+    fn keep(incoming: Incoming<'_>) -> Option<StructuredEvent> {
+        incoming.slot.layout.read(incoming.payload)
+    }
+
+    fn view(kept: &StructuredEvent) -> &StructuredEvent {
+        kept
+    }
+}
+
+impl<H: FnMut(&Meta, &StructuredEvent) + ?Sized> HandledBy<H> for Structured {
+    fn handle(handler: &mut H, incoming: Incoming<'_>) -> bool {
+        Self::keep(incoming).map(|event| handler(incoming.meta, &event)).is_some()
+    }
+}
+
+/// Sees every event as a [`RawEvent`].
+#[derive(Debug)]
+pub enum Raw {}
+
+impl Kind for Raw {
+    type Kept = RawEvent;
+    type Event<'a> = &'a RawEvent;
+
+    fn expected() -> Result<Option<Vec<Method>>, SchemaError> {
+        Ok(None)
+    }
+
+    fn keep(incoming: Incoming<'_>) -> Option<RawEvent> {
+        let layout = &incoming.slot.layout;
+        let raw =
+            || RawEvent { meta: incoming.meta.clone(), layout: layout.clone(), bytes: incoming.share() };
+        layout.accepts(incoming.payload).then(raw)
+    }
+
+    fn view(kept: &RawEvent) -> &RawEvent {
+        kept
+    }
+}
+
+impl<H: FnMut(&RawEvent) + ?Sized> HandledBy<H> for Raw {
+    fn handle(handler: &mut H, incoming: Incoming<'_>) -> bool {
+        Self::keep(incoming).map(|event| handler(&event)).is_some()
+    }
+}
+
+/// A consumer's type, which names its kind.
+pub trait ConsumerType {
+    /// How it sees events.
+    type Kind: Kind;
+}

@@ -1,0 +1,191 @@
+//! One supplier's part in one consumer's queue: its place, its losses and its credit.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use fanfare_multicast::receiver::Chunk;
+use fanfare_multicast::wire::Credit;
+use fanfare_multicast::{PacketNumber, Sequence, Time, WallTime};
+
+use super::queue::{Change, Load, Queue};
+use crate::event::Route;
+
+/// What a consumer allows a supplier that waits for it.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Grant {
+    /// So much more, and no packet far beyond the first that is waiting for room.
+    Room(Credit, Option<PacketNumber>),
+    /// The consumer has just been found stalled, and is no longer waited for.
+    Stalled,
+}
+
+#[derive(Debug)]
+pub(super) struct Feed {
+    pub route: Arc<Route>,
+    next: Sequence,
+    /// Events from here to `next` are lost, and not yet reported.
+    lost_from: Option<Sequence>,
+    whole: bool,
+    /// What is queued or waiting.
+    load: Load,
+    /// How many events are waiting, and a packet no later than the first of them.
+    waiting: (u64, PacketNumber),
+    /// Its share of the queue when it was last granted credit, and what has left the queue since.
+    share: Load,
+    freed: Load,
+    /// The supplier's stall timeout, if it waits for this consumer at all.
+    stall: Option<Duration>,
+    /// Since when it has held the supplier back, and the consumer's progress then.
+    blocking_since: Option<(Time, u64)>,
+    behind: bool,
+    /// After an overflow everything is lost until the queue is half empty, so that a slow consumer
+    /// gets runs of events and few reports.
+    shedding: bool,
+    has_carried: bool,
+}
+
+impl Feed {
+    pub fn new(route: Arc<Route>, next: Sequence, stall: Option<Duration>) -> Self {
+        Self {
+            route,
+            next,
+            lost_from: None,
+            whole: true,
+            load: Load::default(),
+            waiting: (0, PacketNumber::FIRST),
+            share: Load { events: 1, bytes: 1 },
+            freed: Load::default(),
+            stall,
+            blocking_since: None,
+            behind: false,
+            shedding: false,
+            has_carried: false,
+        }
+    }
+
+    pub fn next(&self) -> Sequence {
+        self.next
+    }
+
+    /// Whether nothing was ever lost.
+    pub fn is_whole(&self) -> bool {
+        self.whole
+    }
+
+    fn is_waited(&self) -> bool {
+        self.stall.is_some() && !self.behind
+    }
+
+    pub fn backed_up(&self) -> Option<PacketNumber> {
+        (self.waiting.0 > 0 && self.is_waited()).then_some(self.waiting.1)
+    }
+
+    pub fn is_blocking(&self) -> bool {
+        self.is_waited()
+            && (self.waiting.0 > 0
+                || self.load.events >= self.share.events
+                || self.load.bytes >= self.share.bytes)
+    }
+
+    /// Whatever has not come before `sequence` is lost.
+    #[inline]
+    pub fn reach(&mut self, sequence: Sequence, queue: &mut Queue) {
+        if sequence > self.next {
+            let count = sequence.since(self.next);
+            queue.stats.lost = queue.stats.lost.wrapping_add(count);
+            queue.stats.sequenced = queue.stats.sequenced.wrapping_add(count);
+            queue.loss_pending = true;
+            self.lost_from.get_or_insert(self.next);
+            (self.next, self.whole) = (sequence, false);
+        }
+    }
+
+    #[inline]
+    pub fn report_loss(&mut self, queue: &mut Queue) {
+        if let Some(first) = self.lost_from.take() {
+            queue.push_loss(&self.route, first..self.next);
+        }
+    }
+
+    pub fn offer(&mut self, mut chunk: Chunk, now: WallTime, queue: &mut Queue) {
+        if !chunk.skip_to(self.next) {
+            return;
+        }
+        let end = chunk.end();
+        self.has_carried = true;
+        if (self.shedding || self.behind)
+            && queue.is_half_empty()
+            && self.load.events <= self.share.events / 2
+        {
+            (self.shedding, self.behind) = (false, false);
+        }
+        self.shedding &= !queue.is_half_empty();
+        if self.shedding {
+            return self.reach(end, queue);
+        }
+        self.reach(chunk.sequence, queue);
+        self.report_loss(queue);
+        self.load += Load::of(&chunk);
+        self.next = end;
+        let Some(rest) = queue.push(&self.route, chunk, now) else { return };
+        if self.is_waited() && queue.can_wait() {
+            self.waiting =
+                (self.waiting.0 + rest.count, if self.waiting.0 == 0 { rest.packet } else { self.waiting.1 });
+            queue.wait(&self.route, rest, now);
+        } else {
+            self.load -= Load::of(&rest);
+            (self.next, self.shedding) = (rest.sequence, true);
+            self.reach(end, queue);
+        }
+    }
+
+    /// Takes note of the consumer's progress, and says whether the supplier should hear of it now.
+    pub fn note(&mut self, change: Change) -> bool {
+        match change {
+            Change::Entered(count, packet) => {
+                self.waiting = (self.waiting.0.saturating_sub(count), packet);
+                false
+            }
+            Change::Left(load) => {
+                self.load -= load;
+                self.freed += load;
+                // Only half of the room in bytes is granted. The supplier asks by itself for less.
+                let worth_it =
+                    self.freed.events >= self.share.events / 4 || self.freed.bytes >= self.share.bytes / 8;
+                worth_it && self.is_waited()
+            }
+        }
+    }
+
+    /// The credit of one of `suppliers`, of which at most `active` are busy. `clock` is the time and
+    /// the consumer's progress. A supplier that is held back keeps asking, so stalls are found here.
+    pub fn grant(
+        &mut self,
+        capacity: Load,
+        suppliers: usize,
+        active: usize,
+        clock: (Time, u64),
+    ) -> Option<Grant> {
+        let stall = self.stall.filter(|_| !self.behind)?;
+        let sharers = if self.has_carried { suppliers.min(active) } else { suppliers }.max(1) as u64;
+        self.share =
+            Load { events: (capacity.events / sharers).max(1), bytes: (capacity.bytes / sharers).max(1) };
+        self.freed = Load::default();
+        self.blocking_since = match self.blocking_since {
+            _ if !self.is_blocking() => None,
+            Some((since, progress)) if progress == clock.1 && clock.0 >= since + stall => {
+                (self.behind, self.blocking_since) = (true, None);
+                return Some(Grant::Stalled);
+            }
+            Some((since, progress)) if progress == clock.1 => Some((since, progress)),
+            _ => Some(clock),
+        };
+        let mut room = self.share;
+        room -= self.load;
+        // A record may take up to twice its size in a pooled buffer.
+        Some(Grant::Room(
+            Credit { sequence: self.next + room.events, bytes: room.bytes.div_ceil(2) },
+            self.backed_up(),
+        ))
+    }
+}

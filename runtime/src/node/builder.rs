@@ -1,0 +1,137 @@
+//! Settings for a node, and its opening.
+
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+use std::{env, fmt};
+
+use super::shared::{Shared, ThreadHook};
+use super::{Node, Owner};
+use crate::config::{Choices, Rule};
+use crate::{Error, Flow};
+
+/// Settings for a [`Node`].
+///
+/// What is set here wins over the environment, which wins over the config file.
+#[derive(Default, Clone)]
+#[must_use]
+pub struct NodeBuilder {
+    choices: Choices,
+    config: Option<PathBuf>,
+    env: bool,
+    manual: bool,
+    hook: Option<ThreadHook>,
+}
+
+macro_rules! setters {
+    ($($(#[$doc:meta])* $name:ident: $type:ty;)*) => {$(
+        $(#[$doc])*
+        pub fn $name(mut self, $name: $type) -> Self {
+            self.choices.$name = Some($name.into());
+            self
+        }
+    )*};
+}
+
+impl NodeBuilder {
+    setters! {
+        /// The only interface to use: a name, one of its addresses, or a subnet such as `10.1.0.0/16`.
+        /// The default is loopback, so nothing leaves the host.
+        interface: impl Into<String>;
+        /// Nodes see only those of the same domain. The default is `default`.
+        domain: impl Into<String>;
+        /// The UDP port of every group, the same throughout a domain. The default is 27700.
+        port: u16;
+        /// The first of the pool of groups that subjects are hashed to. The default is 239.77.0.1.
+        first_group: Ipv4Addr;
+        /// How many consecutive groups the pool has. The default is 64.
+        group_count: u16;
+        /// The group on which nodes find each other, the same throughout a domain. The default is
+        /// one in 239.77.255.0/24 that follows from the domain's name.
+        discovery_group: Ipv4Addr;
+        /// The time to live of multicast datagrams. The default is 1, which no router forwards.
+        ttl: u8;
+        /// The differentiated services code point of all datagrams, from 0 to 63. The default is 0.
+        dscp: u8;
+        /// A limit on datagrams below the interface's MTU, from 576 to 9000. The default is 9000.
+        mtu: usize;
+        /// Whether to use segmentation offload and batched reads where the host has them. The default
+        /// is true. Without them each datagram takes a plain system call.
+        offload: bool;
+        /// The bytes to ask for as each socket's buffer. The default is 4 MiB. If the kernel grants
+        /// less, there is a notice and suppliers keep within what it granted.
+        socket_buffer: usize;
+        /// The default of [`SupplierBuilder::repair_buffer`](crate::supplier::SupplierBuilder::repair_buffer).
+        repair_buffer: usize;
+        /// The default of [`SupplierBuilder::stall_timeout`](crate::supplier::SupplierBuilder::stall_timeout).
+        stall_timeout: Duration;
+        /// The default of [`SupplierBuilder::close_timeout`](crate::supplier::SupplierBuilder::close_timeout).
+        close_timeout: Duration;
+        /// The default of [`SupplierBuilder::flow`](crate::supplier::SupplierBuilder::flow).
+        flow: Flow;
+    }
+
+    /// Supplies the subjects that match `pattern` on `group`, not on one from the pool. The first
+    /// rule that matches counts. Consumers need no such rule.
+    pub fn group(mut self, pattern: impl Into<String>, group: Ipv4Addr) -> Self {
+        self.choices.rules.push(Rule { pattern: pattern.into(), group });
+        self
+    }
+
+    /// Takes what is not set otherwise from a TOML file, whose keys are named like these methods.
+    pub fn config(mut self, path: impl Into<PathBuf>) -> Self {
+        self.config = Some(path.into());
+        self
+    }
+
+    /// Takes the interface, the domain and the config file from `FANFARE_INTERFACE`,
+    /// `FANFARE_DOMAIN` and `FANFARE_CONFIG`, unless they are set here.
+    pub fn env(mut self) -> Self {
+        self.env = true;
+        self
+    }
+
+    /// Starts no reactor thread. The node then works only inside [`Node::poll`] and calls that wait,
+    /// so call one of them often: the tail of a burst, repairs and discovery all depend on it.
+    pub fn manual(mut self) -> Self {
+        self.manual = true;
+        self
+    }
+
+    /// Calls `hook` with the thread's name at the start of each thread that the node starts, for
+    /// example to pin it to a core.
+    pub fn on_thread_start(mut self, hook: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        self.hook = Some(Arc::new(hook));
+        self
+    }
+
+    /// Opens the node's sockets and begins to look for peers. It does not wait for them.
+    pub fn open(self) -> Result<Node, Error> {
+        let variable = |name| env::var_os(name).filter(|value| self.env && !value.is_empty());
+        let text = |name| variable(name).map(|value| value.to_string_lossy().into_owned());
+        let from_env = Choices {
+            interface: text("FANFARE_INTERFACE"),
+            domain: text("FANFARE_DOMAIN"),
+            ..Choices::default()
+        };
+        let path = self.config.or_else(|| variable("FANFARE_CONFIG").map(PathBuf::from));
+        let from_file = path.map(|path| Choices::read(&path)).transpose()?.unwrap_or_default();
+        let settings = self.choices.or(from_env).or(from_file).settle()?;
+        let shared = Arc::new(Shared::open(settings, self.manual, self.hook)?);
+        let reactor = Arc::clone(&shared);
+        let thread = (!self.manual)
+            .then(|| shared.spawn("fanfare-reactor", move || reactor.run_reactor()))
+            .transpose()?;
+        Ok(Node(Arc::new(Owner { shared, reactor: Mutex::new(thread) })))
+    }
+}
+
+impl fmt::Debug for NodeBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("NodeBuilder")
+            .field("choices", &self.choices)
+            .field("config", &self.config)
+            .finish_non_exhaustive()
+    }
+}

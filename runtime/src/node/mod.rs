@@ -1,0 +1,187 @@
+//! The node: the thin shell of sockets, clocks and threads around the engine.
+//!
+//! - `shared` holds the engine, and runs it for whichever thread has work for it.
+//! - `turn` waits for the sockets and reads them, and `alarm` is its precise timer.
+//! - `driver` decides which thread takes turns: the reactor, or one that is waiting anyway.
+
+mod alarm;
+mod builder;
+mod driver;
+mod shared;
+mod turn;
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::{Arc, Mutex, Weak};
+use std::task::Waker;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+pub use builder::NodeBuilder;
+use fanfare_multicast::Time;
+
+pub(crate) use self::driver::Patience;
+pub(crate) use self::shared::Shared;
+use crate::consumer::ConsumerBuilder;
+use crate::engine::Engine;
+use crate::supplier::SupplierBuilder;
+use crate::sync::lock;
+use crate::{Error, NodeId, NodeStats, Notice};
+
+/// How long shutdown waits for consumers that a close does not wait for, and then again for peers to
+/// acknowledge that this node's consumers have left.
+const FAREWELL: Duration = Duration::from_millis(400);
+
+/// A member of a domain, which opens suppliers and consumers.
+///
+/// Clones share the node. It shuts down when the last clone, supplier and consumer is dropped.
+#[derive(Debug, Clone)]
+pub struct Node(Arc<Owner>);
+
+#[derive(Debug)]
+struct Owner {
+    shared: Arc<Shared>,
+    /// Held throughout shutdown, so that a second caller waits for the first.
+    reactor: Mutex<Option<JoinHandle<()>>>,
+}
+
+impl Node {
+    /// Settings for a node on loopback, in the domain `default`. The environment is not read.
+    pub fn builder() -> NodeBuilder {
+        NodeBuilder::default()
+    }
+
+    /// Opens a node as `FANFARE_INTERFACE`, `FANFARE_DOMAIN` and the file in `FANFARE_CONFIG` say.
+    pub fn from_env() -> Result<Self, Error> {
+        Self::builder().env().open()
+    }
+
+    /// Settings for a supplier on `subject`: levels joined by `.`, in which case matters.
+    pub fn supplier(&self, subject: impl Into<String>) -> SupplierBuilder {
+        SupplierBuilder::new(self.clone(), subject.into())
+    }
+
+    /// Settings for a consumer of the subjects that match `pattern`, now or later.
+    ///
+    /// `*` is one level. `#`, once and as the first or last level, is zero or more.
+    pub fn consumer(&self, pattern: impl Into<String>) -> ConsumerBuilder {
+        ConsumerBuilder::new(self.clone(), pattern.into())
+    }
+
+    /// Its identity, as other nodes' notices give it.
+    pub fn id(&self) -> NodeId {
+        NodeId(self.shared().inspect(|engine| engine.id))
+    }
+
+    /// Its counters.
+    pub fn stats(&self) -> NodeStats {
+        let sends = self.shared().network.counters();
+        NodeStats {
+            send_errors: sends.errors,
+            offload: sends.segmenting,
+            ..self.shared().inspect(|engine| engine.stats())
+        }
+    }
+
+    /// A reader of its notices, starting with the oldest that is still kept.
+    pub fn notices(&self) -> Notices {
+        Notices { shared: Arc::clone(&self.0.shared), read: 0 }
+    }
+
+    /// Waits up to `timeout` for datagrams or a timer, and does the work that they bring.
+    ///
+    /// A [manual](NodeBuilder::manual) node works only in this call and in those that block. With a
+    /// zero timeout it can be called in a tight loop.
+    pub fn poll(&self, timeout: Duration) -> Result<(), Error> {
+        self.shared().poll(timeout);
+        if self.shared().is_closed() { Err(Error::Closed) } else { Ok(()) }
+    }
+
+    /// For another event loop that hosts a manual node: call [`poll`](Self::poll) when this is readable.
+    pub fn descriptor(&self) -> BorrowedFd<'_> {
+        self.shared().export().as_fd()
+    }
+
+    /// For another event loop that hosts a manual node: call [`poll`](Self::poll) after this long.
+    pub fn next_deadline(&self) -> Duration {
+        self.shared().time_to_next_turn()
+    }
+
+    /// Closes every supplier, which may take their close timeout, and then every consumer.
+    ///
+    /// Blocked sends fail with `Closed`. Consumers can still take what they had queued.
+    pub fn shutdown(&self) {
+        self.0.shutdown();
+    }
+
+    pub(crate) fn downgrade(&self) -> Weak<Shared> {
+        Arc::downgrade(&self.0.shared)
+    }
+
+    #[inline]
+    pub(crate) fn shared(&self) -> &Shared {
+        &self.0.shared
+    }
+}
+
+impl Owner {
+    fn shutdown(&self) {
+        let (shared, mut reactor) = (&self.shared, lock(&self.reactor));
+        if shared.is_closed() {
+            return;
+        }
+        let farewell = || shared.now().time + FAREWELL;
+        shared.run(|engine, cx| engine.begin_shutdown(cx));
+        shared.wait_for_engine(Time::NEVER, Engine::closes_are_decided);
+        shared.wait_for_engine(farewell(), Engine::has_no_outlets);
+        shared.run(|engine, cx| engine.remove_consumers(cx.now));
+        shared.wait_for_engine(farewell(), Engine::links_are_quiet);
+        shared.close();
+        // A waker that the reactor drops may own the last handle on the node.
+        if let Some(thread) =
+            reactor.take().filter(|thread| thread.thread().id() != std::thread::current().id())
+        {
+            // If it panicked, the panic has been printed.
+            let _ = thread.join();
+        }
+    }
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        self.shutdown();
+    }
+}
+
+/// Reads a node's [`Notice`]s. Each reader sees all of them, and none keeps the node alive.
+///
+/// As an iterator it blocks, and ends when the node has shut down.
+#[derive(Debug, Clone)]
+pub struct Notices {
+    shared: Arc<Shared>,
+    read: u64,
+}
+
+impl Notices {
+    /// The next notice, if there is one now.
+    pub fn try_recv(&mut self) -> Option<Notice> {
+        lock(&self.shared.board).read(&mut self.read, Waker::noop())
+    }
+
+    /// The next notice, or `None` after `timeout` or once the node has shut down.
+    pub fn recv_timeout(&mut self, timeout: Duration) -> Option<Notice> {
+        let Self { shared, read } = self;
+        let next = |waker: &Waker| {
+            let mut board = lock(&shared.board);
+            board.read(read, waker).map(Some).or(shared.is_closed().then_some(None))
+        };
+        shared.block_on(shared.deadline(timeout), Patience::Background, next).flatten()
+    }
+}
+
+impl Iterator for Notices {
+    type Item = Notice;
+
+    fn next(&mut self) -> Option<Notice> {
+        self.recv_timeout(Duration::MAX)
+    }
+}

@@ -1,0 +1,235 @@
+//! The state that a node's threads share, and the one way in to its engine.
+
+use std::cell::Cell;
+use std::hash::{BuildHasher, RandomState};
+use std::os::fd::OwnedFd;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::task::Waker;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant, SystemTime};
+use std::{fmt, io};
+
+use fanfare_multicast::socket::{self, Interface, Outbound};
+use fanfare_multicast::{Now, Time};
+
+use super::alarm::Alarm;
+use super::driver::{Patience, Roles};
+use super::turn::{Poller, Sockets};
+use crate::config::Settings;
+use crate::engine::{Agenda, Context, Engine, Host};
+use crate::inbox::Effects;
+use crate::notice::Board;
+use crate::sync::lock;
+use crate::{Error, Notice};
+
+pub(super) type ThreadHook = Arc<dyn Fn(&str) + Send + Sync>;
+
+/// What is behind the node's main lock.
+#[derive(Debug)]
+pub(super) struct Core {
+    pub engine: Engine,
+    pub sockets: Sockets,
+    /// The count of failed sends at the last notice, and when that was.
+    pub send_errors: (u64, Option<Time>),
+}
+
+pub(crate) struct Shared {
+    pub settings: Arc<Settings>,
+    pub network: Outbound,
+    pub(super) core: Mutex<Core>,
+    pub(super) roles: Mutex<Roles>,
+    pub(super) board: Mutex<Board>,
+    pub(super) agenda: Arc<Agenda>,
+    pub(super) alarm: Alarm,
+    pub(super) manual: bool,
+    /// The descriptor that is readable when a turn is due.
+    epoll: OwnedFd,
+    started: Instant,
+    closed: AtomicBool,
+    hook: Option<ThreadHook>,
+}
+
+thread_local! {
+    /// Wakers on their way from under a lock to being woken, so that this allocates nothing.
+    static WAKERS: Cell<Vec<Waker>> = const { Cell::new(Vec::new()) };
+}
+
+impl Shared {
+    pub(super) fn open(settings: Settings, manual: bool, hook: Option<ThreadHook>) -> Result<Self, Error> {
+        let interface = Interface::find(&settings.interface).map_err(Error::invalid)?;
+        let failed = |action: &str| Error::io(format!("{action} on {interface}"));
+        let Settings { port, ttl, dscp, socket_buffer: requested, offload, discovery_group, .. } = settings;
+        let options =
+            socket::Options { interface: interface.clone(), port, ttl, dscp, buffer: requested, offload };
+        let (network, unicast) = socket::open(&options).map_err(failed("open a socket"))?;
+        let host = Host {
+            address: unicast.address().map_err(failed("open a socket"))?,
+            datagram: settings.datagram(interface.mtu(settings.address_of(discovery_group))),
+            socket_buffer: unicast.granted_buffer().map_err(failed("open a socket"))?,
+            seed: RandomState::new().hash_one((std::process::id(), SystemTime::now())),
+        };
+        let reactor = || -> io::Result<_> {
+            let poller = Poller::new()?;
+            Ok((
+                Sockets::new(poller.registry(), unicast, options)?,
+                Alarm::new(poller.registry())?,
+                poller.descriptor()?,
+                poller,
+            ))
+        };
+        let (mut sockets, alarm, epoll, poller) = reactor().map_err(Error::io("set up polling"))?;
+        sockets.join(discovery_group).map_err(failed(&format!("join {discovery_group}:{port}")))?;
+        let (settings, agenda) = (Arc::new(settings), Arc::<Agenda>::default());
+        let mut engine = Engine::new(Arc::clone(&settings), host, Arc::clone(&agenda), Now::default());
+        if host.socket_buffer < requested {
+            engine.output.notices.push(Notice::BufferClamped { requested, granted: host.socket_buffer });
+        }
+        let shared = Self {
+            core: Mutex::new(Core { engine, sockets, send_errors: (0, None) }),
+            roles: Mutex::new(Roles::new(poller)),
+            board: Mutex::default(),
+            started: Instant::now(),
+            closed: AtomicBool::new(false),
+            settings,
+            network,
+            agenda,
+            alarm,
+            manual,
+            epoll,
+            hook,
+        };
+        shared.run(|_, _| ());
+        Ok(shared)
+    }
+
+    #[inline]
+    pub fn time(&self) -> Time {
+        Time::ZERO + self.started.elapsed()
+    }
+
+    #[inline]
+    pub fn now(&self) -> Now {
+        Now { time: self.time(), wall: SystemTime::now().into() }
+    }
+
+    /// When `timeout` from now is over. The two extremes need no clock.
+    #[inline]
+    pub fn deadline(&self, timeout: Duration) -> Time {
+        match timeout {
+            Duration::ZERO => Time::ZERO,
+            Duration::MAX => Time::NEVER,
+            _ => self.time() + timeout,
+        }
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.closed.load(SeqCst)
+    }
+
+    pub(super) fn close(&self) {
+        self.run(|engine, cx| engine.say_goodbye(cx));
+        self.closed.store(true, SeqCst);
+        self.dismiss_drivers();
+        let mut readers = Vec::new();
+        lock(&self.board).wake(&mut readers);
+        readers.into_iter().for_each(Waker::wake);
+    }
+
+    pub(super) fn export(&self) -> &OwnedFd {
+        self.alarm.keep_armed();
+        self.alarm.ring_by(&self.agenda, self.time());
+        &self.epoll
+    }
+
+    /// Starts a thread that runs the application's hook first.
+    pub fn spawn<T: Send + 'static>(
+        &self,
+        name: &'static str,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<JoinHandle<T>, Error> {
+        let hook = self.hook.clone();
+        let hooked = move || {
+            hook.inspect(|hook| hook(name));
+            work()
+        };
+        std::thread::Builder::new().name(name.into()).spawn(hooked).map_err(Error::io("start a thread"))
+    }
+
+    pub fn inspect<T>(&self, look: impl FnOnce(&mut Engine) -> T) -> T {
+        look(&mut lock(&self.core).engine)
+    }
+
+    /// Runs `change` on the engine, and then does all that follows from it.
+    pub fn run<T>(&self, change: impl FnOnce(&mut Engine, &Context<'_, Outbound>) -> T) -> T {
+        let mut core = lock(&self.core);
+        let cx = Context { now: self.now(), network: &self.network };
+        let result = change(&mut core.engine, &cx);
+        // Timers are left to the next turn, which reads the sockets first: after a pause, what
+        // looks overdue has usually been answered.
+        self.conclude(core, &cx, false);
+        self.timers_changed(cx.now.time);
+        result
+    }
+
+    /// Lets the engine send, carries out its output, and wakes whoever it names once the lock is free.
+    pub(super) fn conclude(&self, mut core: MutexGuard<'_, Core>, cx: &Context<'_, Outbound>, timers: bool) {
+        if !self.is_closed() {
+            core.change_memberships();
+            core.engine.poll(cx, timers);
+            core.change_memberships();
+            core.check_sends(self.network.counters(), cx.now.time);
+        }
+        let output = &mut core.engine.output;
+        self.post(output.notices.drain(..), &mut output.effects);
+        if !output.effects.wakers.is_empty() {
+            let mut wakers = WAKERS.try_with(Cell::take).unwrap_or_default();
+            wakers.append(&mut output.effects.wakers);
+            drop(core);
+            wakers.drain(..).for_each(Waker::wake);
+            let _ = WAKERS.try_with(|spare| spare.set(wakers));
+        }
+    }
+
+    fn post(&self, notices: impl Iterator<Item = Notice>, effects: &mut Effects) {
+        let losses = effects.losses.drain(..).map(|(consumer, loss)| Notice::Loss { consumer, loss });
+        for notice in losses.chain(notices) {
+            lock(&self.board).post(notice, self.time(), &mut effects.wakers);
+        }
+    }
+
+    /// Does what a consumer's call on its inbox has left to do.
+    #[inline]
+    pub fn apply(&self, effects: &mut Effects) {
+        if !effects.freed.is_empty() {
+            self.run(|engine, _| effects.freed.drain(..).for_each(|stream| engine.report_room(stream)));
+        }
+        if !effects.losses.is_empty() {
+            self.post(std::iter::empty(), effects);
+            effects.wakers.drain(..).for_each(Waker::wake);
+        }
+    }
+
+    /// The agenda may have a new earliest entry.
+    pub fn timers_changed(&self, now: Time) {
+        self.alarm.ring_by(&self.agenda, now);
+    }
+
+    /// Waits until `holds` is true of the engine, and says whether that was before `deadline`.
+    pub fn wait_for_engine(&self, deadline: Time, holds: impl Fn(&Engine) -> bool) -> bool {
+        let check = |waker: &Waker| {
+            self.inspect(|engine| {
+                engine.watch(waker);
+                (holds(engine) || self.is_closed()).then_some(())
+            })
+        };
+        self.block_on(deadline, Patience::Background, check).is_some()
+    }
+}
+
+impl fmt::Debug for Shared {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Shared").field("settings", &self.settings).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,156 @@
+//! One turn of the reactor: wait for the sockets, read each once, and let the engine act.
+
+use std::io;
+use std::net::Ipv4Addr;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::time::Duration;
+
+use fanfare_multicast::Time;
+use fanfare_multicast::socket::{Arrival, Groups, Inbound, Options, ReadBuffers, SendCounters};
+use mio::unix::SourceFd;
+use mio::{Events, Interest, Poll, Registry, Token};
+
+use super::alarm;
+use super::shared::{Core, Shared};
+use crate::Notice;
+use crate::engine::{Context, Membership};
+use crate::sync::lock;
+
+/// Failed sends come in floods, and are one notice in this long.
+const SEND_ERROR_NOTICE_EVERY: Duration = Duration::from_secs(10);
+
+/// The right to take turns, which one thread has at a time.
+#[derive(Debug)]
+pub(super) struct Poller {
+    poll: Poll,
+    events: Events,
+    /// The sockets that may hold more. The kernel tells of each only once.
+    ready: Vec<usize>,
+    buffers: ReadBuffers,
+    arrivals: Vec<Arrival>,
+}
+
+impl Poller {
+    pub fn new() -> io::Result<Self> {
+        let (poll, events) = (Poll::new()?, Events::with_capacity(64));
+        Ok(Self { poll, events, ready: Vec::new(), buffers: ReadBuffers::default(), arrivals: Vec::new() })
+    }
+
+    pub fn registry(&self) -> &Registry {
+        self.poll.registry()
+    }
+
+    pub fn descriptor(&self) -> io::Result<OwnedFd> {
+        self.poll.registry().as_fd().try_clone_to_owned()
+    }
+
+    pub fn has_backlog(&self) -> bool {
+        !self.ready.is_empty()
+    }
+
+    /// Finds out which sockets are readable, within `timeout`.
+    pub fn wait(&mut self, timeout: Option<Duration>) {
+        // The only error that can come is an interrupting signal, after which the turn goes on.
+        let _ = self.poll.poll(&mut self.events, timeout);
+        for token in self.events.iter().map(|event| event.token()) {
+            if token != alarm::TOKEN && !self.ready.contains(&token.0) {
+                self.ready.push(token.0);
+            }
+        }
+    }
+}
+
+/// The sockets that are read: the unicast one, and then those of the groups. Tokens count them.
+#[derive(Debug)]
+pub(super) struct Sockets {
+    registry: Registry,
+    unicast: Inbound,
+    groups: Groups,
+    registered: usize,
+}
+
+impl Sockets {
+    pub fn new(registry: &Registry, unicast: Inbound, options: Options) -> io::Result<Self> {
+        Ok(Self { registry: registry.try_clone()?, unicast, groups: Groups::new(options), registered: 0 })
+    }
+
+    fn get(&self, token: usize) -> Option<&Inbound> {
+        std::iter::once(&self.unicast).chain(self.groups.sockets()).nth(token)
+    }
+
+    pub fn join(&mut self, group: Ipv4Addr) -> io::Result<()> {
+        self.groups.join(group)?;
+        while let Some(socket) = self.get(self.registered) {
+            self.registry.register(
+                &mut SourceFd(&socket.as_fd().as_raw_fd()),
+                Token(self.registered),
+                Interest::READABLE,
+            )?;
+            self.registered += 1;
+        }
+        Ok(())
+    }
+}
+
+impl Core {
+    #[inline]
+    pub(super) fn change_memberships(&mut self) {
+        let output = &mut self.engine.output;
+        for change in output.memberships.drain(..) {
+            match change {
+                Membership::Leave(group) => self.sockets.groups.leave(group),
+                Membership::Join(group) => {
+                    if let Err(error) = self.sockets.join(group) {
+                        output.notices.push(Notice::NetworkError {
+                            detail: format!("cannot join the group {group}: {error}"),
+                        });
+                    }
+                }
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn check_sends(&mut self, sends: SendCounters, now: Time) {
+        let (reported, at) = self.send_errors;
+        if sends.errors > reported && at.is_none_or(|at| now.since(at) >= SEND_ERROR_NOTICE_EVERY) {
+            self.send_errors = (sends.errors, Some(now));
+            let (count, cause) = (sends.errors - reported, io::Error::from_raw_os_error(sends.last_error));
+            let detail =
+                format!("{count} sends failed, the last with: {cause}; check that the interface is up");
+            self.engine.output.notices.push(Notice::NetworkError { detail });
+        }
+    }
+}
+
+impl Shared {
+    /// Sleeps until a socket is readable, a timer is due, `deadline` has come or it is interrupted.
+    pub(super) fn sleep(&self, poller: &mut Poller, deadline: Time) {
+        if poller.has_backlog() || deadline == Time::ZERO {
+            return poller.wait(Some(Duration::ZERO));
+        }
+        poller.wait(self.alarm.before_sleep(&self.agenda, deadline, self.time()));
+        self.alarm.after_sleep();
+    }
+
+    /// Reads one batch from each readable socket, so that a busy one starves no other and no timer.
+    pub(super) fn work(&self, poller: &mut Poller) {
+        if !poller.has_backlog() && self.agenda.earliest() > self.time() {
+            return;
+        }
+        let mut core = lock(&self.core);
+        let Core { engine, sockets, .. } = &mut *core;
+        let Poller { ready, buffers, arrivals, .. } = poller;
+        // An error is one that an earlier send left on the socket. Reading has cleared it.
+        ready.retain(|token| {
+            sockets
+                .get(*token)
+                .is_some_and(|socket| socket.read(buffers, &mut engine.pool, arrivals).unwrap_or(true))
+        });
+        let cx = Context { now: self.now(), network: &self.network };
+        for Arrival { from, bytes, stride } in arrivals.drain(..) {
+            engine.handle(from, &bytes, stride, &cx);
+        }
+        self.conclude(core, &cx, true);
+    }
+}

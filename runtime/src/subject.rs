@@ -1,0 +1,134 @@
+//! Subjects, and the patterns that match them.
+
+use crate::Error;
+use crate::limits::SUBJECT_CHARS;
+
+/// Refuses a name that is empty, too long, or could not be typed and shown as it is.
+pub(crate) fn check_name(what: &str, name: &str) -> Result<(), Error> {
+    let chars = name.chars().count();
+    if chars > SUBJECT_CHARS {
+        return Err(Error::invalid(format!(
+            "the {what} has {chars} characters, and the limit is {SUBJECT_CHARS}"
+        )));
+    }
+    match name.chars().find(|c| c.is_control() || c.is_whitespace()) {
+        Some(bad) => {
+            Err(Error::invalid(format!("the {what} {name:?} contains {bad:?}; use visible characters only")))
+        }
+        None if name.is_empty() => Err(Error::invalid(format!("the {what} is empty"))),
+        None => Ok(()),
+    }
+}
+
+fn check_levels(what: &str, text: &str) -> Result<(), Error> {
+    check_name(what, text)?;
+    if text.split('.').any(str::is_empty) {
+        return Err(Error::invalid(format!(
+            "the {what} {text:?} has an empty level; join levels with single dots"
+        )));
+    }
+    Ok(())
+}
+
+/// Refuses what cannot be supplied on.
+pub(crate) fn check_subject(subject: &str) -> Result<(), Error> {
+    check_levels("subject", subject)?;
+    if subject.contains(['*', '#']) {
+        return Err(Error::invalid(format!(
+            "the subject {subject:?} has a wildcard; only consumers use `*` and `#`"
+        )));
+    }
+    Ok(())
+}
+
+/// A set of subjects: `*` is one level, and `#`, first or last, is any number of them.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Pattern(Box<str>);
+
+impl Pattern {
+    pub fn parse(text: &str) -> Result<Self, Error> {
+        check_levels("pattern", text)?;
+        let levels: Vec<_> = text.split('.').collect();
+        let rule = if levels.iter().any(|level| level.len() > 1 && level.contains(['*', '#'])) {
+            "a wildcard must be a whole level"
+        } else if text.matches('#').count() > 1 {
+            "`#` may appear only once"
+        } else if text.contains(".#.") {
+            "`#` must be the first or the last level"
+        } else {
+            return Ok(Self(text.into()));
+        };
+        Err(Error::invalid(format!("the pattern {text:?} is not valid: {rule}")))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn matches(&self, subject: &str) -> bool {
+        fn walk<'a>(
+            pattern: impl Iterator<Item = &'a str>,
+            mut subject: impl Iterator<Item = &'a str>,
+        ) -> bool {
+            for wanted in pattern {
+                if wanted == "#" {
+                    return true;
+                }
+                if subject.next().is_none_or(|level| wanted != "*" && wanted != level) {
+                    return false;
+                }
+            }
+            subject.next().is_none()
+        }
+        if self.0.starts_with('#') {
+            walk(self.0.rsplit('.'), subject.rsplit('.'))
+        } else {
+            walk(self.0.split('.'), subject.split('.'))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pattern_matches_exactly_the_subjects_that_it_describes() {
+        let subjects = ["a", "A", "b", "a.b", "a.bb", "b.b", "a.b.c", "c.a.b"];
+        let cases: [(&str, &[&str]); 8] = [
+            ("a", &["a"]),
+            ("*", &["a", "A", "b"]),
+            ("a.*", &["a.b", "a.bb"]),
+            ("*.b.*", &["a.b.c"]),
+            ("a.#", &["a", "a.b", "a.bb", "a.b.c"]),
+            ("#.b", &["b", "a.b", "b.b", "c.a.b"]),
+            ("#.*.b", &["a.b", "b.b", "c.a.b"]),
+            ("#", &subjects),
+        ];
+        for (text, expected) in cases {
+            let pattern = Pattern::parse(text).unwrap();
+            let matched: Vec<_> = subjects.into_iter().filter(|subject| pattern.matches(subject)).collect();
+            assert_eq!(matched, expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_bad_pattern_or_subject_is_refused_with_the_rule() {
+        let long = "é".repeat(257);
+        let cases = [
+            ("", "is empty"),
+            ("a..b", "empty level"),
+            ("a.b*", "whole level"),
+            ("#.a.#", "only once"),
+            ("a.#.b", "first or the last"),
+            ("a b", "visible characters"),
+            ("a\u{1b}", "visible characters"),
+            (&long, "257 characters, and the limit is 256"),
+        ];
+        for (text, rule) in cases {
+            assert!(Pattern::parse(text).unwrap_err().to_string().contains(rule), "{text}");
+        }
+        assert!(check_subject(&long[2..]).is_ok());
+        assert!(check_subject("a.*").unwrap_err().to_string().contains("wildcard"));
+    }
+}

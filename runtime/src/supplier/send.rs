@@ -1,0 +1,240 @@
+//! The path of an event into its stream.
+
+use std::cell::Cell;
+use std::future::poll_fn;
+use std::sync::{Arc, Weak};
+use std::task::{Poll, Waker};
+
+use fanfare_multicast::record::{self, Header};
+use fanfare_multicast::sender::{Appender, Sender};
+use fanfare_multicast::socket::Outbound;
+use fanfare_multicast::{Now, Sequence, Time};
+
+use super::SendError;
+use super::port::Wait;
+use crate::codec::{Encode, EncodeError, Encoder, Scratch};
+use crate::engine::Outlet;
+use crate::event::Layout;
+use crate::node::{Patience, Shared};
+use crate::{Node, consumer, limits};
+
+/// The stream under a typed or structured supplier. Dropping it hands its closing to the node.
+#[derive(Debug)]
+pub struct Supplier {
+    appender: Appender,
+    scratch: Scratch,
+    /// The layouts of republished events. Their tags follow that of the structured layout.
+    republished: Vec<Layout>,
+    pub(super) outlet: Arc<Outlet>,
+    pub(super) node: Node,
+}
+
+thread_local! {
+    /// The stream on which this thread was last in a burst.
+    static BURST: Cell<Option<(Weak<Shared>, Weak<Outlet>)>> = const { Cell::new(None) };
+}
+
+/// This thread is about to wait, so its burst is over and the tail need not wait for a timer.
+#[inline]
+pub(crate) fn end_burst() {
+    if let Ok(Some((shared, outlet))) = BURST.try_with(Cell::take)
+        && let Some((shared, outlet)) = shared.upgrade().zip(outlet.upgrade())
+    {
+        with_sender(&shared, &outlet, |sender, now, network| {
+            if sender.is_bursting() {
+                sender.flush(now, network);
+            }
+        });
+    }
+}
+
+/// Works on an open stream from its supplier's thread, without the engine's lock.
+pub(super) fn with_sender(
+    shared: &Shared,
+    outlet: &Outlet,
+    work: impl FnOnce(&mut Sender, Now, &Outbound),
+) -> bool {
+    let mut state = outlet.lock();
+    if !state.is_open() {
+        return false;
+    }
+    let now = shared.now();
+    work(&mut state.sender, now, &shared.network);
+    if outlet.schedule(&mut state) {
+        drop(state);
+        shared.timers_changed(shared.time());
+    }
+    true
+}
+
+impl Supplier {
+    pub(super) fn new(node: Node, outlet: Arc<Outlet>, appender: Appender) -> Self {
+        Self { appender, scratch: Scratch::default(), republished: Vec::new(), outlet, node }
+    }
+
+    #[inline]
+    pub(super) fn send_within(&mut self, wait: Wait, tag: u16, event: &impl Encode) -> Result<(), SendError> {
+        if !self.appender.is_open() {
+            self.wait_for_room(wait)?;
+        }
+        self.append(tag, event)
+    }
+
+    /// It awaits only before it writes anything, so a cancelled send has sent nothing.
+    pub(super) async fn send_async_within(
+        &mut self,
+        wait: Wait,
+        tag: u16,
+        event: &impl Encode,
+    ) -> Result<(), SendError> {
+        if !self.appender.is_open() {
+            let Wait::For(timeout) = wait else { return self.send_within(wait, tag, event) };
+            let deadline = self.node.shared().deadline(timeout);
+            poll_fn(|context| self.poll_room(deadline, context.waker())).await?;
+        }
+        self.append(tag, event)
+    }
+
+    #[inline]
+    fn append(&mut self, tag: u16, event: &impl Encode) -> Result<(), SendError> {
+        let room = self.appender.room();
+        let mut encoder = Encoder::new(room.get_mut(record::HEADER..).unwrap_or_default(), &mut self.scratch);
+        let fixed = event.encode(&mut encoder);
+        let len = encoder.written();
+        if len > limits::EVENT_BYTES || fixed.is_err() {
+            check_size(len, fixed)?;
+        }
+        let header = Header { len: len as u32, tag, ..Header::default() };
+        let size = header.record_len();
+        if size > room.len() {
+            self.move_spill(len, size);
+        }
+        let room = self.appender.room();
+        room[..record::HEADER].copy_from_slice(&header.to_bytes());
+        if !len.is_multiple_of(record::ALIGN) {
+            room[record::HEADER + len..size].fill(0);
+        }
+        if self.appender.commit(size) { self.report() } else { Ok(()) }
+    }
+
+    /// The event outgrew its block. Copies it to a new one.
+    #[cold]
+    fn move_spill(&mut self, len: usize, size: usize) {
+        self.outlet.lock().sender.reserve(&mut self.appender, size);
+        let spill = &mut self.scratch.spill;
+        self.appender.room()[record::HEADER..][..len].copy_from_slice(&spill[..len]);
+        spill.clear();
+        spill.shrink_to((len * 4).max(64 * 1024));
+    }
+
+    /// Lets the sender act on what was appended.
+    #[inline(never)]
+    fn report(&mut self) -> Result<(), SendError> {
+        let shared = self.node.shared();
+        let send = |sender: &mut Sender, now: Now, network: &Outbound| {
+            let was_bursting = sender.is_bursting();
+            sender.appended(now, network);
+            sender.took(now.time, shared.time());
+            if sender.is_bursting() && !was_bursting {
+                let _ = BURST
+                    .try_with(|burst| burst.set(Some((self.node.downgrade(), Arc::downgrade(&self.outlet)))));
+            }
+        };
+        // Another thread may have shut the node down since there was room.
+        let last = Sequence(self.appender.sequence().0 - 1);
+        if with_sender(shared, &self.outlet, send) || self.outlet.lock().includes(last) {
+            Ok(())
+        } else {
+            Err(SendError::Closed)
+        }
+    }
+
+    /// Says whether there is room. If not, `waker` is woken when there is, or at `wake_at`.
+    fn check_room(&self, waker: &Waker, wake_at: Time) -> Option<Result<(), SendError>> {
+        let shared = self.node.shared();
+        if !self.appender.is_open() {
+            with_sender(shared, &self.outlet, Sender::blocked);
+        }
+        let mut state = self.outlet.lock();
+        if !state.is_open() {
+            return Some(Err(SendError::Closed));
+        }
+        if self.appender.is_open() {
+            return Some(Ok(()));
+        }
+        let replaced = state.waker.replace(waker.clone());
+        state.wake_at = wake_at;
+        let rescheduled = self.outlet.schedule(&mut state);
+        drop((state, replaced));
+        if rescheduled {
+            shared.timers_changed(shared.time());
+        }
+        None
+    }
+
+    #[cold]
+    fn wait_for_room(&mut self, wait: Wait) -> Result<(), SendError> {
+        let shared = self.node.shared();
+        let (deadline, failure) = match wait {
+            Wait::Never => (Time::ZERO, SendError::Full),
+            Wait::For(timeout) => (shared.deadline(timeout), SendError::TimedOut),
+        };
+        let check = |waker: &Waker| {
+            let Some(inbox) = consumer::handling() else { return self.check_room(waker, Time::NEVER) };
+            // The consumer whose handler this is cannot make room until the handler returns. What is
+            // on its way to it may yet fill its queue, so look again soon.
+            let room = self.check_room(waker, shared.time() + std::time::Duration::from_millis(1));
+            room.or_else(|| inbox.holds_back(self.outlet.stream).then_some(Err(SendError::Full)))
+        };
+        shared.block_on(deadline, Patience::Urgent, check).unwrap_or(Err(failure))
+    }
+
+    fn poll_room(&mut self, deadline: Time, waker: &Waker) -> Poll<Result<(), SendError>> {
+        let shared = self.node.shared();
+        match self.check_room(waker, deadline) {
+            Some(result) => Poll::Ready(result),
+            None if shared.time() >= deadline => Poll::Ready(Err(SendError::TimedOut)),
+            None => {
+                shared.task_is_waiting();
+                Poll::Pending
+            }
+        }
+    }
+
+    /// The tag of `layout` on a structured supplier's stream, which is told of it if it is new.
+    pub(super) fn tag_of(&mut self, layout: &Layout) -> Result<u16, SendError> {
+        if *layout == Layout::Structured {
+            return Ok(0);
+        }
+        if let Some(known) = self.republished.iter().position(|known| known == layout) {
+            return Ok(known as u16 + 1);
+        }
+        let described = self.node.shared().run(|engine, _| engine.describe(&self.outlet, layout));
+        described.map_err(|size| SendError::TooLarge { size, limit: limits::INTERFACE_BYTES })?;
+        self.republished.push(layout.clone());
+        Ok(self.republished.len() as u16)
+    }
+
+    pub(super) fn begin_close(&self) {
+        self.node.shared().run(|engine, cx| engine.close_outlet(self.outlet.stream, cx));
+    }
+}
+
+#[cold]
+fn check_size(len: usize, fixed: Result<usize, EncodeError>) -> Result<(), SendError> {
+    if fixed == Err(EncodeError::TooDeep) {
+        return Err(SendError::TooDeep);
+    }
+    let size = len - fixed.unwrap_or(0).min(limits::EVENT_FIXED_BYTES).min(len);
+    if size <= limits::EVENT_BYTES && fixed.is_ok() {
+        Ok(())
+    } else {
+        Err(SendError::TooLarge { size, limit: limits::EVENT_BYTES })
+    }
+}
+
+impl Drop for Supplier {
+    fn drop(&mut self) {
+        self.begin_close();
+    }
+}
