@@ -85,6 +85,7 @@ impl Sender {
             (Some(member), false) => member.standing = Standing::Passive,
             _ => {}
         }
+        self.update_gate();
     }
 
     /// Removes a member. Follow it with [`poll`](Self::poll).
