@@ -80,7 +80,7 @@ impl Sender {
     pub fn set_waited(&mut self, node: NodeId, waited: bool) {
         match (self.members.get_mut(&node), waited) {
             (Some(member), true) if member.standing == Standing::Passive => {
-                member.standing = Standing::Waited
+                (member.standing, member.owing_since) = (Standing::Waited, Time::NEVER);
             }
             (Some(member), false) => member.standing = Standing::Passive,
             _ => {}
@@ -171,6 +171,13 @@ impl Sender {
     pub(super) fn expect_answers(&mut self, now: Time) {
         for member in self.members.values_mut() {
             member.owing_since = member.owing_since.min(now);
+        }
+    }
+
+    /// Nothing is outstanding, so the silence that follows is nobody's stall.
+    pub(super) fn expect_nothing(&mut self) {
+        for member in self.members.values_mut() {
+            member.owing_since = Time::NEVER;
         }
     }
 

@@ -283,6 +283,7 @@ impl Sender {
     fn beat(&mut self, now: Time, network: &impl Network) {
         let waiting = self.is_waiting();
         if !waiting && !self.is_unacknowledged() {
+            self.expect_nothing();
             self.heartbeat_at = Time::NEVER;
             self.trim_at = if self.log.has_slack() { now + TRIM_AFTER } else { Time::NEVER };
             return;

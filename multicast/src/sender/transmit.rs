@@ -11,6 +11,8 @@ use crate::{Datagram, Network, Now, PacketNumber, Time};
 const BUSY_PAUSE: Duration = Duration::from_micros(100);
 /// A status is asked for this many times in each window, so that one lost status costs nothing.
 const SOLICITS_PER_WINDOW: u64 = 4;
+/// It is also asked for once a member has been silent for one part in this many of the stall timeout.
+const SOLICITS_PER_STALL: u32 = 4;
 /// The most packets that one status can draw.
 const REPAIRS_PER_STATUS: usize = 256;
 /// Bounds on how long a repair is taken to be on its way.
@@ -55,11 +57,16 @@ impl Sender {
     }
 
     fn send_new(&mut self, now: Now, network: &impl Network) {
-        let (limit, window) = self.waited().fold((PacketNumber::MAX, u64::MAX), |(limit, window), member| {
-            (limit.min(member.send_limit()), window.min(member.window()))
-        });
+        let (mut limit, mut window, mut owing_since) = (PacketNumber::MAX, u64::MAX, Time::NEVER);
+        for member in self.waited() {
+            limit = limit.min(member.send_limit());
+            window = window.min(member.window());
+            owing_since = owing_since.min(member.owing_since);
+        }
         // With nobody to wait for, statuses still let the repair buffer be freed.
         let solicit_every = (window.min(4096) / SOLICITS_PER_WINDOW).max(1);
+        // A trickle can take longer than the stall timeout to fill that share of a large window.
+        let overdue = now.time.since(owing_since) > self.config.stall / SOLICITS_PER_STALL;
         // What is appended meanwhile is the appender's to send, so this call is bounded.
         let end = self.log.end();
         while self.sent < limit {
@@ -76,7 +83,7 @@ impl Sender {
                 }
             }
             let next = self.log.next();
-            let solicit = next.since(self.solicited) >= solicit_every || next >= limit;
+            let solicit = overdue || next.since(self.solicited) >= solicit_every || next >= limit;
             let taken = if self.settled && self.members.is_empty() {
                 next.since(self.sent)
             } else {
