@@ -55,6 +55,12 @@ impl Assembler {
         self.partial = None;
     }
 
+    /// No more packets will come for the records before `sequence`, but for one that is under way.
+    pub fn pass(&mut self, sequence: Sequence) {
+        let reached = self.partial.as_ref().map_or(sequence, |partial| partial.sequence.min(sequence));
+        self.sequence = self.sequence.max(reached);
+    }
+
     #[inline]
     pub fn push(&mut self, packet: Packet, pool: &mut Pool, out: &mut Vec<Chunk>) {
         let Packet { data, mut bytes, footprint } = packet;
@@ -73,6 +79,9 @@ impl Assembler {
             bytes.advance(lead);
             let Data { sequence, packet, sent, age, .. } = data;
             self.emit(Chunk { bytes, sequence, count, packet, sent, age, footprint }, out);
+        } else {
+            // These may be the last bytes of the stream, and of a record that was given up.
+            self.pass(data.sequence);
         }
     }
 

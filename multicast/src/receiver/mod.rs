@@ -86,6 +86,8 @@ pub struct Receiver {
     /// Each packet from `next` to this one is either in `early` or in `holes`.
     tracked: PacketNumber,
     heard: PacketNumber,
+    /// Every record before this one starts before `heard`. Packets that are kept do not move it.
+    heard_sequence: Sequence,
     backed_up: Option<PacketNumber>,
     /// Packets from `next` on that came before their turn.
     early: VecDeque<Option<Packet>>,
@@ -107,6 +109,7 @@ impl Receiver {
             next: packet,
             tracked: packet,
             heard: packet,
+            heard_sequence: sequence,
             backed_up: None,
             early: VecDeque::new(),
             early_bytes: 0,
@@ -163,6 +166,8 @@ impl Receiver {
         self.status_due |= packet.data.solicit;
         self.heard = self.heard.max(number + 1);
         if number >= self.limit() {
+            let end = packet.data.sequence + u64::from(packet.data.layout.count);
+            self.heard_sequence = self.heard_sequence.max(end);
             counters.overruns += 1;
             return;
         }
@@ -194,6 +199,7 @@ impl Receiver {
     pub fn handle_heartbeat(&mut self, heartbeat: &Heartbeat, pool: &mut Pool, out: &mut Vec<Chunk>) {
         self.status_due |= heartbeat.solicit;
         self.heard = self.heard.max(heartbeat.next);
+        self.heard_sequence = self.heard_sequence.max(heartbeat.sequence);
         if heartbeat.oldest > self.next {
             // A node that is overtaken twice is slower than the stream. It rejoins at the front,
             // rather than chase the end of the repair buffer and lose a little all the time.
@@ -211,6 +217,7 @@ impl Receiver {
     pub fn give_up(&mut self, pool: &mut Pool, out: &mut Vec<Chunk>) {
         self.advance(self.heard, pool, out);
         self.assembler.abandon();
+        self.assembler.pass(self.heard_sequence);
     }
 
     /// Notes that the packets from `tracked` to `end` are missing.
@@ -238,6 +245,10 @@ impl Receiver {
         if self.next < floor {
             self.next = floor;
             self.assembler.abandon();
+        }
+        if self.next >= self.heard {
+            // Once this is acknowledged no heartbeat follows that could tell what was skipped.
+            self.assembler.pass(self.heard_sequence);
         }
         self.tracked = self.tracked.max(self.next);
         self.holes.forget(self.next);

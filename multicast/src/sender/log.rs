@@ -46,6 +46,8 @@ pub(super) struct Log {
     reserved: usize,
     packets: VecDeque<Packet>,
     oldest: PacketNumber,
+    /// The first record that is not complete before `oldest`.
+    oldest_sequence: Sequence,
     /// The first byte that is in no packet, the first record that starts there or later, and how
     /// many bytes lie between the two.
     uncut: Position,
@@ -70,6 +72,7 @@ impl Log {
             reserved,
             packets: VecDeque::new(),
             oldest: PacketNumber::FIRST,
+            oldest_sequence: Sequence::FIRST,
             uncut: Position::FIRST,
             sequence: Sequence::FIRST,
             carried: 0,
@@ -99,6 +102,11 @@ impl Log {
     /// The first packet that is still held.
     pub fn oldest(&self) -> PacketNumber {
         self.oldest
+    }
+
+    /// The first record that is not complete in the packets that were released.
+    pub fn oldest_sequence(&self) -> Sequence {
+        self.oldest_sequence
     }
 
     /// The first packet that is not cut.
@@ -173,7 +181,9 @@ impl Log {
     /// Forgets the packets before `number`.
     pub fn release(&mut self, number: PacketNumber) {
         let count = number.since(self.oldest);
-        self.packets.drain(..count as usize);
+        if let Some(last) = self.packets.drain(..count as usize).next_back() {
+            self.oldest_sequence = last.next_incomplete();
+        }
         self.oldest += count;
         let needed = self.position_of(self.oldest);
         while self.blocks.get(1).is_some_and(|(start, _)| *start <= needed) {

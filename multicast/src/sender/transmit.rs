@@ -156,8 +156,8 @@ impl Sender {
         let oldest = self.log.oldest();
         if status.acked < oldest {
             // By unicast this may overtake packets, so it claims none that the member could ask for.
-            let gone =
-                Heartbeat { oldest, next: oldest, sequence: crate::Sequence::FIRST, ..self.heartbeat(false) };
+            let sequence = self.log.oldest_sequence();
+            let gone = Heartbeat { oldest, next: oldest, sequence, ..self.heartbeat(false) };
             network.send(address, &gone.encode(self.config.domain));
         }
         // What one member has just missed, others may have. One that is catching up is alone in it.
