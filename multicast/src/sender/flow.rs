@@ -51,7 +51,9 @@ impl Sender {
         let (start, position) = if joiner.from_start && !self.settled {
             (Start { packet: PacketNumber::FIRST, sequence: Sequence::FIRST }, Position::FIRST)
         } else {
-            (Start { packet: self.sent, sequence: self.next_sequence() }, self.log.end())
+            // The appender shows a record's bytes before it counts it, so one may have left uncounted.
+            let sequence = self.next_sequence().max(self.log.uncut_sequence());
+            (Start { packet: self.sent, sequence }, self.log.end())
         };
         if self.members.is_empty() {
             self.paused_until = now + JOINING_PAUSE;

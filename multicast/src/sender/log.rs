@@ -99,6 +99,11 @@ impl Log {
         self.uncut
     }
 
+    /// The first record of which no byte is in a packet.
+    pub fn uncut_sequence(&self) -> Sequence {
+        self.sequence
+    }
+
     /// The first packet that is still held.
     pub fn oldest(&self) -> PacketNumber {
         self.oldest
