@@ -271,7 +271,7 @@ impl Receiver {
         self.backed_up = room.backed_up;
         self.track(self.heard.min(self.limit()));
         self.ranges.clear();
-        let budget = REPAIRS_IN_FLIGHT.min(room.window.into());
+        let budget = u64::from(room.window).clamp(1, REPAIRS_IN_FLIGHT);
         let deadline = self.holes.request(now, budget, &mut self.ranges);
         if std::mem::take(&mut self.status_due) || !self.ranges.is_empty() {
             counters.naks += u64::from(!self.ranges.is_empty());
