@@ -1,0 +1,12 @@
+//! One sender and its receivers, under a virtual clock and on a network that a seed makes faulty.
+
+mod member;
+mod network;
+mod world;
+
+mod batching;
+mod delivery;
+mod flow;
+mod hostile;
+mod membership;
+mod repair;

@@ -1,0 +1,246 @@
+//! Drives a stream as a node does, and polls only at the deadlines that it returns.
+
+use std::time::Duration;
+
+use fanfare_multicast::record::{HEADER, Header};
+use fanfare_multicast::sender::{Appender, Config, Joiner, Sender};
+use fanfare_multicast::wire::{Credit, DATA_HEADER, Frame};
+use fanfare_multicast::{NodeId, Now, Sequence, StreamId, Time, WallTime, receiver};
+
+use crate::member::Member;
+use crate::network::{DATAGRAM, DOMAIN, GROUP, Lan, SOURCE, address};
+
+/// The payload of a record that fills one datagram exactly.
+pub const FULL: usize = DATAGRAM - DATA_HEADER - HEADER;
+pub const STALL: Duration = Duration::from_secs(2);
+const STREAM: StreamId = StreamId(1);
+/// What one append and one call of `appended` cost on the virtual clock.
+const APPEND_TIME: Duration = Duration::from_nanos(50);
+const SEND_TIME: Duration = Duration::from_micros(4);
+/// Whatever is waited for longer than this will never happen.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub const fn ms(count: u64) -> Duration {
+    Duration::from_millis(count)
+}
+
+/// Bytes that depend on the record and on their place in it.
+pub fn payload(sequence: u64, len: usize) -> Vec<u8> {
+    let pattern: Vec<_> = (0..len.min(61)).map(|at| (sequence as usize * 7 + at) as u8).collect();
+    let mut bytes = pattern.repeat(len.div_ceil(61));
+    bytes.truncate(len);
+    bytes
+}
+
+pub fn config() -> Config {
+    Config {
+        domain: DOMAIN,
+        stream: STREAM,
+        group: GROUP,
+        datagram: DATAGRAM,
+        repair_bytes: 32 << 20,
+        reserved_bytes: 0,
+        stall: STALL,
+        batch: None,
+    }
+}
+
+/// How a member joins.
+#[derive(Clone, Copy)]
+pub struct Terms {
+    pub waited: bool,
+    pub from_start: bool,
+    pub records: u64,
+    pub bytes: u64,
+    pub window: u32,
+    pub span: u64,
+    pub max_record: usize,
+}
+
+pub const WAITED: Terms = Terms {
+    waited: true,
+    from_start: false,
+    records: u64::MAX,
+    bytes: u64::MAX,
+    window: 256,
+    span: 4096,
+    max_record: 16 << 20,
+};
+pub const PASSIVE: Terms = Terms { waited: false, ..WAITED };
+
+pub struct World {
+    pub lan: Lan,
+    pub sender: Sender,
+    pub members: Vec<Member>,
+    /// The payload size of every record so far.
+    pub lengths: Vec<usize>,
+    appender: Appender,
+}
+
+impl World {
+    pub fn new(seed: u64, config: Config, settled: bool) -> Self {
+        let (sender, appender) = Sender::new(config, settled);
+        Self { lan: Lan::new(seed), sender, members: Vec::new(), lengths: Vec::new(), appender }
+    }
+
+    /// A settled stream that has heard from each of its members.
+    pub fn joined(seed: u64, config: Config, members: &[Terms]) -> Self {
+        let mut world = Self::new(seed, config, true);
+        members.iter().for_each(|terms| world.join(*terms));
+        world.run_for(ms(1));
+        world
+    }
+
+    pub fn time(&self) -> Time {
+        self.lan.state().now
+    }
+
+    fn now(&self) -> Now {
+        Now { time: self.time(), wall: WallTime(0) }
+    }
+
+    /// Adds a member, whose node id is its index.
+    pub fn join(&mut self, terms: Terms) {
+        let Terms { waited, from_start, records, bytes, window, span, max_record } = terms;
+        let index = self.members.len() as u16;
+        let node = NodeId(index.into());
+        let joiner = Joiner { node, address: address(index), from_start, records, bytes };
+        let start = self.sender.join(joiner, self.time());
+        self.sender.set_waited(node, waited);
+        let config = receiver::Config {
+            domain: DOMAIN,
+            stream: STREAM,
+            node,
+            source: SOURCE,
+            start,
+            span,
+            max_record,
+        };
+        let mut member = Member::new(config, window, Credit { sequence: start.sequence + records, bytes });
+        member.poll(self.time(), &self.lan);
+        self.members.push(member);
+        self.lan.state().members += 1;
+    }
+
+    /// Raises a member's credit, as when its consumer has taken records.
+    pub fn grant(&mut self, index: usize, sequence: Sequence) {
+        let now = self.time();
+        let member = &mut self.members[index];
+        member.room.credit.sequence = sequence;
+        member.receiver.report();
+        member.poll(now, &self.lan);
+    }
+
+    pub fn settle(&mut self) {
+        self.sender.settle();
+        self.sender.poll(self.now(), &self.lan);
+    }
+
+    /// Appends a record, unless the stream is full.
+    pub fn try_send(&mut self, len: usize) -> bool {
+        if !self.appender.is_open() {
+            self.sender.blocked(self.now(), &self.lan);
+            return false;
+        }
+        let sequence = self.appender.sequence().0;
+        let header = Header { len: len as u32, tag: sequence as u16, ..Header::default() };
+        if self.appender.room().len() < header.record_len() {
+            self.sender.reserve(&mut self.appender, header.record_len());
+        }
+        let room = self.appender.room();
+        room[..HEADER].copy_from_slice(&header.to_bytes());
+        room[HEADER..][..len].copy_from_slice(&payload(sequence, len));
+        self.lengths.push(len);
+        if self.appender.commit(header.record_len()) {
+            let started = self.now();
+            self.sender.appended(started, &self.lan);
+            self.sender.took(started.time, started.time + SEND_TIME);
+            self.run_for(SEND_TIME);
+        }
+        self.run_for(APPEND_TIME);
+        true
+    }
+
+    pub fn send(&mut self, len: usize) {
+        while !self.try_send(len) {
+            self.run_until(|world| world.sender.is_open());
+        }
+    }
+
+    pub fn send_many(&mut self, count: usize, len: usize) {
+        (0..count).for_each(|_| self.send(len));
+    }
+
+    pub fn flush(&mut self) {
+        self.sender.flush(self.now(), &self.lan);
+    }
+
+    /// Finishes the stream, and runs until every member is complete and nothing is due any more.
+    pub fn close(&mut self) {
+        self.sender.finish(self.now(), &self.lan);
+        self.run_until(|world| world.is_complete() && world.next_event() == Time::NEVER);
+    }
+
+    /// Closes, and checks that every member has all that it is owed and none was left behind.
+    pub fn close_without_loss(&mut self) {
+        self.close();
+        for index in 0..self.members.len() {
+            assert_eq!(self.gaps(index), [], "member {index}");
+        }
+        assert_eq!(self.sender.take_left_behind(), None);
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.members.iter().all(|member| member.receiver.sequence() >= self.sender.next_sequence())
+    }
+
+    /// The first and last record of each range that a member lost.
+    pub fn gaps(&self, index: usize) -> Vec<(u64, u64)> {
+        self.members[index].gaps(&self.lengths).iter().map(|gap| (gap.start, gap.end - 1)).collect()
+    }
+
+    pub fn next_event(&self) -> Time {
+        let first = self.sender.deadline().min(self.lan.state().next_arrival());
+        self.members.iter().map(|member| member.deadline).fold(first, Ord::min)
+    }
+
+    pub fn run_for(&mut self, duration: Duration) {
+        let end = self.time() + duration;
+        while self.next_event() <= end {
+            self.step();
+        }
+        self.lan.state().now = end;
+    }
+
+    /// Returns how long it took.
+    pub fn run_until(&mut self, done: impl Fn(&Self) -> bool) -> Duration {
+        let started = self.time();
+        while !done(self) {
+            assert!(self.next_event() < started + PATIENCE, "stuck after {:?}", self.sender.counters());
+            self.step();
+        }
+        self.time().since(started)
+    }
+
+    fn step(&mut self) {
+        let time = self.next_event().max(self.time());
+        self.lan.state().now = time;
+        let arrival = self.lan.state().arrive();
+        match arrival {
+            Some((SOURCE, bytes)) => {
+                if let Ok(Frame::Status(status, naks)) = Frame::parse(&bytes, DOMAIN) {
+                    self.sender.handle_status(&status, naks, self.now(), &self.lan);
+                }
+            }
+            Some((to, bytes)) => self.members[usize::from(to.port())].handle(&bytes, time, &self.lan),
+            None if self.sender.deadline() <= time => {
+                self.sender.poll(self.now(), &self.lan);
+                assert!(self.sender.deadline() > time, "the sender would spin");
+            }
+            None => {
+                let due = self.members.iter_mut().filter(|member| member.deadline <= time);
+                due.for_each(|member| member.poll(time, &self.lan));
+            }
+        }
+    }
+}
