@@ -51,7 +51,9 @@ impl Sender {
         let (start, position) = if joiner.from_start && !self.settled {
             (Start { packet: PacketNumber::FIRST, sequence: Sequence::FIRST }, Position::FIRST)
         } else {
-            (Start { packet: self.sent, sequence: self.next_sequence() }, self.log.end())
+            // The appender shows a record's bytes before it counts it, so one may have left uncounted.
+            let sequence = self.next_sequence().max(self.log.uncut_sequence());
+            (Start { packet: self.sent, sequence }, self.log.end())
         };
         if self.members.is_empty() {
             self.paused_until = now + JOINING_PAUSE;
@@ -80,11 +82,12 @@ impl Sender {
     pub fn set_waited(&mut self, node: NodeId, waited: bool) {
         match (self.members.get_mut(&node), waited) {
             (Some(member), true) if member.standing == Standing::Passive => {
-                member.standing = Standing::Waited
+                (member.standing, member.owing_since) = (Standing::Waited, Time::NEVER);
             }
             (Some(member), false) => member.standing = Standing::Passive,
             _ => {}
         }
+        self.update_gate();
     }
 
     /// Removes a member. Follow it with [`poll`](Self::poll).
@@ -170,6 +173,13 @@ impl Sender {
     pub(super) fn expect_answers(&mut self, now: Time) {
         for member in self.members.values_mut() {
             member.owing_since = member.owing_since.min(now);
+        }
+    }
+
+    /// Nothing is outstanding, so the silence that follows is nobody's stall.
+    pub(super) fn expect_nothing(&mut self) {
+        for member in self.members.values_mut() {
+            member.owing_since = Time::NEVER;
         }
     }
 
