@@ -1,0 +1,19 @@
+//! Makes a doctest of every Rust block in the README and under `docs/`. List each new page here.
+
+macro_rules! pages {
+    ($($name:ident: $path:literal,)*) => {$(
+        #[cfg(doctest)]
+        #[doc = include_str!($path)]
+        mod $name {}
+    )*};
+}
+
+pages! {
+    readme: "../README.md",
+    architecture: "../docs/architecture.md",
+    configuration: "../docs/configuration.md",
+    guide: "../docs/guide.md",
+    schemas: "../docs/schemas.md",
+    structured: "../docs/structured.md",
+    wire_format: "../docs/wire-format.md",
+}
