@@ -32,6 +32,11 @@ impl Failure {
         Self::Incomplete(cause.to_string())
     }
 
+    /// A thread could not be started.
+    pub fn thread(error: io::Error) -> Self {
+        Self::failed(format_args!("cannot start a thread: {error}"))
+    }
+
     /// A write to standard output failed.
     pub fn output(error: io::Error) -> Self {
         match error.kind() {
@@ -61,6 +66,15 @@ impl Failure {
             let _ = writeln!(io::stderr(), "error: {message}");
         }
         self.code().into()
+    }
+}
+
+impl From<fanfare::Error> for Failure {
+    fn from(error: fanfare::Error) -> Self {
+        match error {
+            fanfare::Error::Invalid(message) => Self::Invalid(message),
+            other => Self::failed(other),
+        }
     }
 }
 

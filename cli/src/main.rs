@@ -1,12 +1,31 @@
 //! The `fanfare` command: publishes and watches events from a shell.
+//!
+//! - `publish` and `subscribe` are the subcommands, and `args` has their flags.
+//! - `input` and `envelope` turn JSON into events and back, and `pace` spaces them out.
+//! - `session` opens the node and ends the run, with `notices`, `signals` and `exit`.
 
 mod args;
 mod envelope;
 mod exit;
 mod input;
+mod notices;
+mod pace;
+mod publish;
+mod session;
+mod signals;
+mod subscribe;
+
+use std::process::ExitCode;
 
 use clap::Parser;
 
-fn main() {
-    args::Cli::parse();
+use crate::args::{Cli, Command};
+
+fn main() -> ExitCode {
+    let Cli { command, network } = Cli::parse();
+    let ended = match command {
+        Command::Pub(args) => publish::run(&args, &network),
+        Command::Sub(args) => subscribe::run(&args, &network),
+    };
+    ended.unwrap_or_else(|failure| failure.report())
 }

@@ -4,12 +4,14 @@ mod encoding;
 mod json;
 mod objects;
 mod position;
+mod stoppable;
 #[cfg(test)]
 mod tests;
 mod window;
 
 pub use objects::Objects;
 pub use position::Position;
+pub use stoppable::Stoppable;
 
 /// Where the input stopped making sense, and why.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -1,0 +1,55 @@
+//! Reads on a thread of its own, so that a silent pipe or terminal cannot keep the command from stopping.
+
+use std::io::{self, Cursor, Read};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::thread;
+
+use crate::signals::{GLANCE, Stop};
+
+/// What a pipe holds by default.
+const CHUNK_BYTES: usize = 64 * 1024;
+
+/// A reader whose reads fail once a stop is requested.
+pub struct Stoppable {
+    chunks: Receiver<io::Result<Vec<u8>>>,
+    chunk: Cursor<Vec<u8>>,
+    stop: Stop,
+}
+
+impl Stoppable {
+    pub fn new(mut reader: impl Read + Send + 'static, stop: Stop) -> io::Result<Self> {
+        let (sender, chunks) = mpsc::sync_channel(1);
+        thread::Builder::new().name("input".to_owned()).spawn(move || {
+            let mut buffer = vec![0; CHUNK_BYTES];
+            loop {
+                let chunk = match reader.read(&mut buffer) {
+                    Ok(0) => return,
+                    Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                    read => read.map(|len| buffer[..len].to_vec()),
+                };
+                let failed = chunk.is_err();
+                if sender.send(chunk).is_err() || failed {
+                    return;
+                }
+            }
+        })?;
+        Ok(Self { chunks, chunk: Cursor::default(), stop })
+    }
+}
+
+impl Read for Stoppable {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        while !self.stop.requested() {
+            let len = self.chunk.read(out)?;
+            if len > 0 || out.is_empty() {
+                return Ok(len);
+            }
+            match self.chunks.recv_timeout(GLANCE) {
+                Ok(chunk) => self.chunk = Cursor::new(chunk?),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return Ok(0),
+            }
+        }
+        Err(io::Error::other("stopped by a signal"))
+    }
+}

@@ -1,0 +1,117 @@
+//! `fanfare sub`: prints events as JSON, one a line.
+
+use std::io::{self, BufWriter, Write};
+use std::process::ExitCode;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use fanfare::{ConsumerStats, Loss, NodeStats, Received, RecvError, StructuredConsumer};
+use serde::Serialize;
+
+use crate::args::{Network, Sub};
+use crate::envelope;
+use crate::exit::Failure;
+use crate::notices::say;
+use crate::session::Session;
+use crate::signals::GLANCE;
+
+/// What a pipe holds by default.
+const OUTPUT_BYTES: usize = 64 * 1024;
+
+#[derive(Serialize)]
+struct Counters {
+    #[serde(flatten)]
+    consumer: ConsumerStats,
+    #[serde(flatten)]
+    node: NodeStats,
+}
+
+pub fn run(args: &Sub, network: &Network) -> Result<ExitCode, Failure> {
+    let deadline = args.timeout.map(|timeout| Instant::now() + timeout);
+    let session = Session::open(network)?;
+    let gaps = Arc::new(Mutex::new(Gaps::default()));
+    let noted = Arc::clone(&gaps);
+    let mut consumer = session
+        .node
+        .consumer(&args.pattern)
+        .on_loss(move |loss| noted.lock().unwrap_or_else(PoisonError::into_inner).note(loss))
+        .open::<StructuredConsumer>()?;
+    say(format_args!("listening to {}", args.pattern));
+    let printed = print_all(&mut consumer, &session, args, deadline).map_err(Failure::output);
+    let counters = Counters { consumer: consumer.stats(), node: session.node.stats() };
+    drop(consumer);
+    let gaps = gaps.lock().unwrap_or_else(PoisonError::into_inner);
+    let outcome = printed.and_then(|printed| gaps.judge(printed, counters.consumer.invalid, args));
+    Ok(session.end(outcome, args.stats.then_some(counters)))
+}
+
+/// Prints until the count, the deadline or a stop, and returns how many events that was.
+fn print_all(
+    consumer: &mut StructuredConsumer,
+    session: &Session,
+    args: &Sub,
+    deadline: Option<Instant>,
+) -> io::Result<u64> {
+    let mut out = BufWriter::with_capacity(OUTPUT_BYTES, io::stdout().lock());
+    let mut printed = 0;
+    while args.count.is_none_or(|count| printed < count.get()) {
+        let left = deadline.map_or(Duration::MAX, |end| end.saturating_duration_since(Instant::now()));
+        if left.is_zero() {
+            break;
+        }
+        if session.stop.requested() {
+            // Suppliers were told that the queued events arrived, so those are still printed.
+            session.node.shutdown();
+        }
+        let mut next = consumer.try_recv();
+        if matches!(next, Err(RecvError::Empty)) {
+            out.flush()?;
+            next = consumer.recv_timeout(left.min(GLANCE));
+        }
+        match next {
+            Ok(received) => print(&mut out, &received, args.fields)?,
+            Err(RecvError::TimedOut) => continue,
+            Err(_) => break,
+        }
+        printed += 1;
+    }
+    out.flush()?;
+    Ok(printed)
+}
+
+fn print(out: &mut impl Write, received: &Received<StructuredConsumer>, only_fields: bool) -> io::Result<()> {
+    let (meta, event) = (received.meta(), received.event());
+    if only_fields {
+        envelope::print_fields(out, event.fields())
+    } else {
+        envelope::print(out, meta.subject(), meta.source(), meta.sequence(), meta.sent(), event)
+    }
+}
+
+/// What is missing from the output. Loss beyond the last event that was asked for does not count.
+#[derive(Default)]
+struct Gaps {
+    lost: u64,
+    first_vanished: Option<Loss>,
+}
+
+impl Gaps {
+    fn note(&mut self, loss: &Loss) {
+        self.lost = self.lost.saturating_add(loss.count());
+        if loss.unknown_after().is_some() {
+            self.first_vanished.get_or_insert_with(|| loss.clone());
+        }
+    }
+
+    fn judge(&self, printed: u64, invalid: u64, args: &Sub) -> Result<(), Failure> {
+        let unreached = args.count.filter(|count| printed < count.get());
+        let faults = [
+            unreached.map(|count| format!("received {printed} of {count} events")),
+            (self.lost > 0).then(|| format!("lost {} events", self.lost)),
+            (invalid > 0).then(|| format!("could not read {invalid} events")),
+            self.first_vanished.as_ref().map(Loss::to_string),
+        ];
+        let faults: Vec<_> = faults.into_iter().flatten().collect();
+        if faults.is_empty() { Ok(()) } else { Err(Failure::incomplete(faults.join("; "))) }
+    }
+}
