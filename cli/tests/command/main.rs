@@ -1,0 +1,44 @@
+//! The command as a user runs it: real processes over loopback multicast.
+
+mod endings;
+mod refusals;
+mod round_trips;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use fanfare_test_process::{Ended, Process, command};
+
+/// A domain that no other test uses.
+struct Domain(String);
+
+impl Domain {
+    fn new() -> Self {
+        static NEXT: AtomicU32 = AtomicU32::new(0);
+        Self(format!("command-{}-{}", std::process::id(), NEXT.fetch_add(1, Ordering::Relaxed)))
+    }
+
+    /// `fanfare` with the arguments in `line`, which are split at spaces.
+    fn command(&self, line: &str) -> Command {
+        let mut command = command(env!("CARGO_BIN_EXE_fanfare"));
+        command.env("FANFARE_DOMAIN", &self.0).args(line.split(' '));
+        command
+    }
+
+    fn start(&self, line: &str) -> Process {
+        Process::start(&mut self.command(line))
+    }
+
+    #[track_caller]
+    fn run(&self, line: &str, input: &str) -> Ended {
+        self.start(line).feed(input).finish()
+    }
+
+    /// Writes this test's one scratch file.
+    fn file(&self, text: &str) -> PathBuf {
+        let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(&self.0);
+        std::fs::write(&path, text).unwrap();
+        path
+    }
+}

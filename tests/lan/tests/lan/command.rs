@@ -1,0 +1,51 @@
+//! `fanfare pub` and `fanfare sub` between hosts.
+
+use std::path::PathBuf;
+
+use fanfare_test_process::{Process, Signal};
+use serde_json::{Value, json};
+
+use crate::network::{Lan, on_lan};
+
+/// The JSON-lines file that `FANFARE_TEST_EVENTS` names, or else events of one to three datagrams.
+fn events(lan: &Lan) -> PathBuf {
+    let event = |n: usize| json!({"n": n, "at": [n as f64 / 7.0, null], "text": "é".repeat(n * 37 % 1500)});
+    let generate =
+        || lan.file("events.jsonl", &(0..2000).map(|n| format!("{}\n", event(n))).collect::<String>());
+    std::env::var_os("FANFARE_TEST_EVENTS").map_or_else(generate, PathBuf::from)
+}
+
+#[test]
+#[ignore = "needs a private LAN"]
+fn three_subs_print_the_whole_input_although_one_datagram_in_twenty_is_lost() {
+    on_lan("4 --loss 5", |lan| {
+        let path = events(lan);
+        let text = std::fs::read_to_string(&path).unwrap();
+        let input: Vec<Value> = text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        let line = format!("sub events --fields --stats --count {}", input.len());
+        let subs = [2, 3, 4].map(|host| Process::start(&mut lan.fanfare(host, &line)));
+        let publisher = Process::start(lan.fanfare(1, "pub events --wait-for 3 --stats").arg(path));
+        assert!(publisher.wait().exits(0).counter("repairs") > 0);
+        for sub in subs {
+            let sub = sub.wait().exits(0);
+            assert!(sub.values() == input, "the output differs from the input");
+            assert!(sub.counter("repaired") > 0 && sub.counter("naks") > 0);
+            assert_eq!(sub.counter("lost"), 0);
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs a private LAN"]
+fn a_killed_supplier_is_reported_as_unknown_after_its_last_event() {
+    on_lan("2", |lan| {
+        let mut sub = Process::start(&mut lan.fanfare(2, "sub x --fields --stats")).listening();
+        let publisher = Process::start(&mut lan.fanfare(1, "pub x")).feed(&"{}\n".repeat(3));
+        for _ in 0..3 {
+            assert_eq!(sub.line(), "{}");
+        }
+        publisher.signal(Signal::KILL).wait();
+        let sub = sub.saying("unknown after 3").signal(Signal::INT).wait().exits(3);
+        assert_eq!(["delivered", "lost", "vanished"].map(|name| sub.counter(name)), [3, 0, 1]);
+    });
+}

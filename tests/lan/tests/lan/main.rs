@@ -1,0 +1,9 @@
+//! Real processes on the hosts of a private LAN. They need Linux, iproute2, ethtool and nftables:
+//!
+//! ```text
+//! cargo test -p fanfare-test-lan -- --ignored --test-threads 1
+//! ```
+
+mod command;
+mod network;
+mod typed;

@@ -1,0 +1,72 @@
+//! Runs a test again inside `scripts/lan`, and starts programs on that LAN's hosts.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use fanfare_test_process::{Process, command};
+use serde_json::Value;
+
+/// Set only for the run inside the LAN, to the path of the `fanfare` command.
+const INSIDE: &str = "FANFARE_TEST_COMMAND";
+
+/// Proof of being inside a private LAN.
+pub struct Lan {
+    fanfare: OsString,
+}
+
+/// Runs `test` on a LAN that `scripts/lan` builds from `options`. Call it as the whole of a test.
+pub fn on_lan(options: &str, test: impl FnOnce(&Lan)) {
+    if let (Some(fanfare), Some(_)) = (env::var_os(INSIDE), env::var_os("LAN_HOSTS")) {
+        return test(&Lan { fanfare });
+    }
+    let thread = std::thread::current();
+    let name = thread.name().expect("a test's thread has the test's name");
+    let mut again = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/lan"));
+    again.args(options.split(' ')).arg("--").arg(env::current_exe().unwrap());
+    again.args(["--ignored", "--exact", "--nocapture", name]).env(INSIDE, build_command());
+    let output = again.output().expect("scripts/lan runs");
+    let report = String::from_utf8_lossy(&output.stdout);
+    eprint!("{}", String::from_utf8_lossy(&output.stderr));
+    assert!(output.status.success() && report.contains(" 1 passed"), "{report}");
+}
+
+/// Cargo builds no other package's program for a test, so the test asks for it.
+fn build_command() -> String {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["build", "--offline", "--package", "fanfare-cli", "--message-format", "json"]);
+    let output = cargo.args((!cfg!(debug_assertions)).then_some("--release")).output().expect("cargo runs");
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let mut messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
+    let path = messages.find_map(|message| message.ok()?["executable"].as_str().map(str::to_owned));
+    path.expect("cargo names the program that it built")
+}
+
+impl Lan {
+    /// `fanfare` on host number `host`, with the arguments in `line`, which are split at spaces.
+    pub fn fanfare(&self, host: usize, line: &str) -> Command {
+        on_host(host, &self.fanfare, line)
+    }
+
+    /// Starts the typed peer, likewise, with a config file.
+    pub fn peer(&self, host: usize, line: &str, config: &Path) -> Process {
+        Process::start(
+            on_host(host, env!("CARGO_BIN_EXE_lan-peer").as_ref(), line).env("FANFARE_CONFIG", config),
+        )
+    }
+
+    /// Writes a scratch file.
+    pub fn file(&self, name: &str, text: &str) -> PathBuf {
+        let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+        std::fs::write(&path, text).unwrap();
+        path
+    }
+}
+
+fn on_host(host: usize, program: &OsStr, line: &str) -> Command {
+    let mut command = command("ip");
+    command.args(["netns", "exec", &format!("h{host}")]).arg(program).args(line.split(' '));
+    command.env("FANFARE_INTERFACE", format!("10.77.0.{host}"));
+    command
+}
