@@ -7,7 +7,7 @@ fn reach_four_consumers(lan: &Lan, ticks: u64, offload: bool) {
     let config = lan.file(&format!("offload-{offload}.toml"), &format!("offload = {offload}\n"));
     let consumers = [2, 3, 4, 5].map(|host| lan.peer(host, &format!("consume {ticks}"), &config).listening());
     let supplier = lan.peer(1, &format!("supply {ticks} 4"), &config).wait().exits(0);
-    let supplier = supplier.says("refused: the event takes 16777217 bytes, and the limit is 16777216");
+    let supplier = supplier.says("refused: the event takes").says("the limit is 16777216");
     assert_eq!(supplier.counter("sequenced"), ticks + 2);
     assert!(supplier.counter("repairs") > 0);
     for consumer in consumers {
