@@ -50,6 +50,9 @@ pub enum Command {
     Pub(Pub),
     /// Print events as JSON, one a line
     Sub(Sub),
+    /// Measure throughput and latency
+    #[command(subcommand)]
+    Perf(crate::perf::Role),
 }
 
 #[derive(Debug, Args)]
@@ -97,7 +100,7 @@ pub struct Sub {
     pub stats: bool,
 }
 
-fn rate(text: &str) -> Result<f64, String> {
+pub fn rate(text: &str) -> Result<f64, String> {
     let rate = text.parse().ok().filter(|rate| (SLOWEST_RATE..=f64::MAX).contains(rate));
     rate.ok_or_else(|| {
         format!("give a number of events a second, at least {SLOWEST_RATE}, such as 100 or 0.5")

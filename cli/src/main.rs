@@ -1,6 +1,6 @@
 //! The `fanfare` command: publishes and watches events from a shell.
 //!
-//! - `publish` and `subscribe` are the subcommands, and `args` has their flags.
+//! - `publish`, `subscribe` and `perf` are the subcommands, and `args` has their flags.
 //! - `input` and `envelope` turn JSON into events and back, and `pace` spaces them out.
 //! - `session` opens the node and ends the run, with `notices`, `signals` and `exit`.
 
@@ -10,6 +10,7 @@ mod exit;
 mod input;
 mod notices;
 mod pace;
+mod perf;
 mod publish;
 mod session;
 mod signals;
@@ -26,6 +27,7 @@ fn main() -> ExitCode {
     let ended = match command {
         Command::Pub(args) => publish::run(&args, &network),
         Command::Sub(args) => subscribe::run(&args, &network),
+        Command::Perf(role) => perf::run(&role, &network),
     };
     ended.unwrap_or_else(|failure| failure.report())
 }

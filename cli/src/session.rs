@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 use std::thread::JoinHandle;
 
-use fanfare::Node;
+use fanfare::{Node, NodeBuilder};
 use serde::Serialize;
 
 use crate::args::Network;
@@ -15,14 +15,26 @@ use crate::signals::Stop;
 pub struct Session {
     pub node: Node,
     pub stop: Stop,
-    printer: JoinHandle<()>,
+    /// `None` on a manual node, where a thread that waited for notices would compete for its turns.
+    printer: Option<JoinHandle<()>>,
 }
 
 impl Session {
     /// Flags win over the environment, which wins over the config file.
     pub fn open(network: &Network) -> Result<Self, Failure> {
+        let mut session = Self::with(Node::builder(), network)?;
+        session.printer = Some(notices::print(&session.node)?);
+        Ok(session)
+    }
+
+    /// A manual node, whose warnings are printed at the end.
+    pub fn open_manual(network: &Network) -> Result<Self, Failure> {
+        Self::with(Node::builder().manual(), network)
+    }
+
+    fn with(builder: NodeBuilder, network: &Network) -> Result<Self, Failure> {
         let stop = Stop::on_signals()?;
-        let mut builder = Node::builder().env();
+        let mut builder = builder.env();
         if let Some(interface) = &network.interface {
             builder = builder.interface(interface);
         }
@@ -32,15 +44,14 @@ impl Session {
         if let Some(config) = &network.config {
             builder = builder.config(config);
         }
-        let node = builder.open()?;
-        Ok(Self { printer: notices::print(&node)?, node, stop })
+        Ok(Self { node: builder.open()?, stop, printer: None })
     }
 
     /// Shuts the node down, and prints its last warnings, then any failure, then any counters.
     pub fn end(self, outcome: Result<(), Failure>, counters: Option<impl Serialize>) -> ExitCode {
         self.node.shutdown();
         // If it panicked, the panic has been printed.
-        let _ = self.printer.join();
+        let _ = self.printer.map_or_else(|| notices::print(&self.node), Ok).map(JoinHandle::join);
         let code = outcome.map_or_else(|failure| failure.report(), |()| ExitCode::SUCCESS);
         if let Some(counters) = counters {
             notices::say(serde_json::to_string(&counters).expect("counters are named numbers"));

@@ -1,0 +1,111 @@
+//! `fanfare perf`: measures a network with typed events, through the public API and with validation.
+
+mod report;
+mod round_trip;
+mod throughput;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{Args, Subcommand};
+
+use crate::args::{Network, duration, rate};
+use crate::exit::Failure;
+use crate::session::Session;
+use crate::signals::{GLANCE, Stop};
+
+/// The bytes of a sample that are not padding.
+const NUMBERS: usize = 16;
+
+#[fanfare::interface]
+trait Perf {
+    /// `due` is when it should have been sent, in Unix nanoseconds, or 0 if it is not paced.
+    fn sample(&mut self, number: u64, due: u64, padding: &[u8]);
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Role {
+    /// Send numbered events to every sink, for a while
+    Source(Source),
+    /// Receive from one source until it closes, check every number, and print the rate
+    Sink(Sink),
+    /// Send one event at a time to a pong, and print the round trip
+    Ping(Ping),
+    /// Answer pings, until interrupted
+    Pong(Pong),
+}
+
+#[derive(Debug, Args)]
+pub struct Source {
+    /// The bytes of data in each event, such as 32 or 1KiB
+    #[arg(long, value_name = "BYTES", default_value = "32", value_parser = size)]
+    size: usize,
+    /// How long to send, such as 2s
+    #[arg(long, value_name = "D", default_value = "5s", value_parser = duration)]
+    duration: Duration,
+    /// Wait for this many sinks before the first event
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    wait_for: usize,
+    /// Send this many events a second, and have sinks time them [default: as fast as the sinks take them]
+    #[arg(long, value_name = "N", value_parser = rate, allow_negative_numbers = true)]
+    rate: Option<f64>,
+}
+
+#[derive(Debug, Args)]
+pub struct Sink {
+    /// Print the result as one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct Ping {
+    /// Poll without a pause and without a reactor thread, which takes a whole core
+    #[arg(long)]
+    spin: bool,
+    /// How long to measure, such as 2s
+    #[arg(long, value_name = "D", default_value = "5s", value_parser = duration)]
+    duration: Duration,
+    /// Print the result as one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct Pong {
+    /// Poll without a pause and without a reactor thread, which takes a whole core
+    #[arg(long)]
+    spin: bool,
+}
+
+fn size(text: &str) -> Result<usize, String> {
+    let limit = fanfare::limits::EVENT_BYTES;
+    let bytes = text.parse::<bytesize::ByteSize>().ok().and_then(|size| usize::try_from(size.as_u64()).ok());
+    bytes
+        .filter(|bytes| (NUMBERS..=limit).contains(bytes))
+        .ok_or_else(|| format!("give from {NUMBERS} to {limit} bytes, such as 32 or 1KiB"))
+}
+
+pub fn run(role: &Role, network: &Network) -> Result<ExitCode, Failure> {
+    let spins = matches!(role, Role::Ping(Ping { spin: true, .. }) | Role::Pong(Pong { spin: true }));
+    let session = if spins { Session::open_manual(network) } else { Session::open(network) }?;
+    let Session { node, stop, .. } = &session;
+    let outcome = match role {
+        Role::Source(source) => throughput::source(source, node, stop),
+        Role::Sink(sink) => throughput::sink(sink, node, stop),
+        Role::Ping(ping) => round_trip::ping(ping, node, stop),
+        Role::Pong(pong) => round_trip::pong(pong, node, stop),
+    };
+    Ok(session.end(outcome, None::<()>))
+}
+
+/// Waits until `supplier` has `count` consumers. Returns false if it was interrupted first.
+fn wait_for(supplier: &mut PerfSupplier, count: usize, stop: &Stop) -> Result<bool, Failure> {
+    while !stop.requested() {
+        match supplier.wait_for_consumers(count, GLANCE) {
+            Err(fanfare::Error::TooFewConsumers { .. }) => {}
+            found => return found.map(|_| true).map_err(Failure::failed),
+        }
+    }
+    Ok(false)
+}
