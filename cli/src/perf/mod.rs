@@ -8,6 +8,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
+use fanfare::{Archived, SendError};
 
 use crate::args::{Network, duration, rate};
 use crate::exit::Failure;
@@ -16,11 +17,27 @@ use crate::signals::{GLANCE, Stop};
 
 /// The bytes of a sample that are not padding.
 const NUMBERS: usize = 16;
+const SMALL_PADDING: usize = 32 - NUMBERS;
 
 #[fanfare::interface]
 trait Perf {
     /// `due` is when it should have been sent, in Unix nanoseconds, or 0 if it is not paced.
     fn sample(&mut self, number: u64, due: u64, padding: &[u8]);
+
+    /// The same for exactly 32 bytes, as a struct of fixed size, like a quote or an order.
+    #[inline]
+    fn small(&mut self, number: u64, due: u64, padding: &Archived<[u8; SMALL_PADDING]>) {
+        self.sample(number, due, padding);
+    }
+}
+
+/// Sends the event that carries `padding`.
+#[inline]
+fn send(supplier: &mut PerfSupplier, number: u64, due: u64, padding: &[u8]) -> Result<(), SendError> {
+    match padding.try_into() {
+        Ok(padding) => supplier.small(number, due, padding),
+        Err(_) => supplier.sample(number, due, padding),
+    }
 }
 
 #[derive(Debug, Subcommand)]

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use fanfare::{Fields, Node, SendError};
 
 use super::report::{self, Latencies};
-use super::{NUMBERS, Perf, PerfConsumer, PerfSupplier, Ping, Pong, wait_for};
+use super::{Perf, PerfConsumer, PerfSupplier, Ping, Pong, SMALL_PADDING, send, wait_for};
 use crate::exit::Failure;
 use crate::notices::say;
 use crate::signals::{GLANCE, Stop};
@@ -43,7 +43,7 @@ pub fn ping(args: &Ping, node: &Node, stop: &Stop) -> Result<(), Failure> {
         if sent >= from + args.duration {
             break;
         }
-        pings.sample(number, 0, &[0; 32 - NUMBERS]).map_err(Failure::failed)?;
+        send(&mut pings, number, 0, &[0; SMALL_PADDING]).map_err(Failure::failed)?;
         let mut turns = 0_u32;
         while answer.0 != number {
             pongs.dispatch(&mut answer, patience(args.spin)).map_err(Failure::failed)?;
@@ -78,7 +78,7 @@ struct Echo {
 
 impl Perf for Echo {
     fn sample(&mut self, number: u64, due: u64, padding: &[u8]) {
-        self.result = self.result.and_then(|()| self.pongs.sample(number, due, padding));
+        self.result = self.result.and_then(|()| send(&mut self.pongs, number, due, padding));
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 use fanfare::{Fields, Node, Notice};
 
 use super::report::{self, Latencies};
-use super::{NUMBERS, Perf, PerfConsumer, PerfSupplier, Sink, Source, wait_for};
+use super::{NUMBERS, Perf, PerfConsumer, PerfSupplier, Sink, Source, send, wait_for};
 use crate::exit::Failure;
 use crate::notices::say;
 use crate::signals::{GLANCE, Stop};
@@ -39,11 +39,11 @@ pub fn source(args: &Source, node: &Node, stop: &Stop) -> Result<(), Failure> {
                 left.checked_sub(SLEEP_SLACK)
                     .map_or_else(thread::yield_now, |nap| thread::sleep(nap.min(GLANCE)));
             }
-            supplier.sample(number, epoch + due.as_nanos() as u64, &padding).map_err(Failure::failed)?;
+            send(&mut supplier, number, epoch + due.as_nanos() as u64, &padding).map_err(Failure::failed)?;
             number += 1;
         } else if started.elapsed() < args.duration {
             for _ in 0..BYTES_PER_LOOK.div_ceil(args.size) {
-                supplier.sample(number, 0, &padding).map_err(Failure::failed)?;
+                send(&mut supplier, number, 0, &padding).map_err(Failure::failed)?;
                 number += 1;
             }
         } else {
