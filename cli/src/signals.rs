@@ -1,4 +1,4 @@
-//! Turns Ctrl-C and SIGTERM into a request to stop. A second signal ends the process at once.
+//! Turns Ctrl-C and SIGTERM into a request to stop. A second Ctrl-C ends the process at once.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -20,12 +20,12 @@ pub struct Stop(Arc<AtomicBool>);
 impl Stop {
     pub fn on_signals() -> Result<Self, Failure> {
         let stop = Self::default();
-        for signal in [SIGINT, SIGTERM] {
-            // Handlers run in this order, so the first one sees only an earlier signal.
-            flag::register_conditional_default(signal, Arc::clone(&stop.0))
-                .and_then(|_| flag::register(signal, Arc::clone(&stop.0)))
-                .map_err(|error| Failure::failed(format_args!("cannot handle signals: {error}")))?;
-        }
+        // Handlers run in this order, so the first one sees only an earlier signal. A second SIGTERM
+        // forces nothing, because `timeout` sends one to the process and another to its group.
+        flag::register_conditional_default(SIGINT, Arc::clone(&stop.0))
+            .and_then(|_| flag::register(SIGINT, Arc::clone(&stop.0)))
+            .and_then(|_| flag::register(SIGTERM, Arc::clone(&stop.0)))
+            .map_err(|error| Failure::failed(format_args!("cannot handle signals: {error}")))?;
         Ok(stop)
     }
 
