@@ -125,6 +125,7 @@ impl Feed {
         }
         self.reach(chunk.sequence, queue);
         self.report_loss(queue);
+        queue.compact(&mut chunk);
         self.load += Load::of(&chunk);
         self.next = end;
         let Some(rest) = queue.push(&self.route, chunk, now) else { return };

@@ -8,6 +8,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
+use fanfare_multicast::buffer::Pool;
 use fanfare_multicast::receiver::Chunk;
 use fanfare_multicast::{PacketNumber, Sequence, StreamId, WallTime};
 
@@ -18,6 +19,8 @@ use crate::{ConsumerId, ConsumerStats, Loss, SupplierId, limits};
 /// The most events that a consumer takes at once. They leave the queue when it has finished with
 /// all of them, so it also takes at most a sixteenth of the capacity.
 const BATCH: u64 = 512;
+/// A copy of a chunk that keeps no more than this alive would save next to nothing.
+const WORTH_COMPACTING: usize = 512;
 
 /// An amount of events.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -73,6 +76,8 @@ pub(super) struct Queue {
     load: Load,
     waiting: VecDeque<Item>,
     waiting_bytes: usize,
+    /// For the copies that [`compact`](Self::compact) makes.
+    pool: Pool,
     loss_reports: usize,
     new_losses: Vec<Loss>,
     /// Whether a feed may have a loss that it has not reported, because it may still grow.
@@ -90,6 +95,7 @@ impl Queue {
             load: Load::default(),
             waiting: VecDeque::new(),
             waiting_bytes: 0,
+            pool: Pool::default(),
             loss_reports: 0,
             new_losses: Vec::new(),
             loss_pending: false,
@@ -113,6 +119,17 @@ impl Queue {
 
     pub fn can_wait(&self) -> bool {
         self.waiting_bytes < limits::WAITING_BYTES
+    }
+
+    /// Copies `chunk` out of a mostly empty buffer, if that would take the queue past a quarter of its bytes.
+    #[inline]
+    pub fn compact(&mut self, chunk: &mut Chunk) {
+        if self.load.bytes + chunk.footprint as u64 > self.capacity.bytes / 4
+            && chunk.footprint > (2 * chunk.bytes.len()).max(WORTH_COMPACTING)
+        {
+            chunk.bytes = self.pool.copy(&chunk.bytes);
+            chunk.footprint = chunk.bytes.capacity();
+        }
     }
 
     /// How many events of `chunk` there is room for. An empty queue takes an event of any size.
