@@ -152,7 +152,8 @@ impl Queue {
             _ => (chunk, None),
         };
         self.load += Load::of(&admitted);
-        self.stats.sequenced += admitted.count;
+        // Peers choose the sizes of losses, which may have taken this anywhere.
+        self.stats.sequenced = self.stats.sequenced.wrapping_add(admitted.count);
         self.items.push_back(Item::Events { route: Arc::clone(route), chunk: admitted, received });
         rest
     }
