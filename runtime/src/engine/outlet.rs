@@ -114,7 +114,12 @@ impl State {
     /// Takes a node out of the audience. `fate` says of each consumer why it lacks events, if it does.
     pub(super) fn dismiss(&mut self, node: NodeId, fate: impl Fn(Seat) -> Option<Unfinished>) {
         self.sender.leave(node);
-        for (seat, passive) in self.audience.remove(&node).unwrap_or_default() {
+        let seats = self.audience.remove(&node).unwrap_or_default();
+        // The result of a close does not change while its caller is waking up.
+        if self.decided {
+            return;
+        }
+        for (seat, passive) in seats {
             match fate(seat) {
                 None => self.complete += 1,
                 Some(_) if passive => {}
