@@ -1,0 +1,100 @@
+//! Typed, structured and raw events meet, and so do different versions of an interface.
+
+use fanfare::{
+    Notice, RawConsumer, RawEvent, StructuredConsumer, StructuredEvent, StructuredSupplier, Value,
+};
+
+use crate::support::*;
+
+mod newer {
+    #[fanfare::interface]
+    pub trait Ticks {
+        fn added(&mut self);
+        fn blob(&mut self, text: &str);
+        fn tick(&mut self, n: u64);
+    }
+}
+
+#[fanfare::interface]
+trait Door {
+    fn close(&mut self, code: u128);
+    fn flush(&mut self, litres: u8);
+}
+
+#[test]
+fn a_changed_method_is_named_on_both_sides_and_an_unknown_one_is_filtered() {
+    let [a, b] = nodes(domain());
+    let mut consumer = consumer(&b, "t");
+    let mut ticks = a.supplier("t").open::<newer::TicksSupplier>().unwrap();
+    ticks.added().unwrap();
+    ticks.blob("changed").unwrap();
+    ticks.tick(7).unwrap();
+    expect(&mut consumer, 7..8);
+    let stats = consumer.stats();
+    assert_eq!((stats.filtered, stats.invalid, stats.delivered), (1, 1, 1));
+    assert_balanced(stats);
+    for node in [&a, &b] {
+        let detail = notice(node, |notice| match notice {
+            Notice::SchemaMismatch { detail, .. } => Some(detail),
+            _ => None,
+        });
+        assert!(detail.contains("blob") && detail.contains("text"), "{detail}");
+    }
+}
+
+#[test]
+fn events_named_like_controls_and_with_wide_parameters_arrive() {
+    let [node] = nodes(domain());
+    let mut consumer = node.consumer("d").open::<DoorConsumer>().unwrap();
+    let mut door = node.supplier("d").open::<DoorSupplier>().unwrap();
+    for n in 0..20 {
+        door.close(u128::MAX - u128::from(n)).unwrap();
+        door.flush(n).unwrap();
+    }
+    fanfare::supplier::flush(&mut door).unwrap();
+    assert_eq!(fanfare::supplier::close(door).unwrap().consumers, 1);
+    for n in 0..20 {
+        let [first, second] = [(); 2].map(|()| consumer.try_recv().unwrap());
+        assert!(matches!(first.event(), DoorEvent::Close { code } if code == u128::MAX - u128::from(n)));
+        assert!(matches!(second.event(), DoorEvent::Flush { litres } if litres == n));
+    }
+}
+
+#[test]
+fn a_structured_consumer_reads_typed_and_structured_events() {
+    let [a, b] = nodes(domain());
+    let mut consumer = b.consumer("t").open::<StructuredConsumer>().unwrap();
+    let mut door = a.supplier("t").open::<DoorSupplier>().unwrap();
+    door.flush(7).unwrap();
+    door.close(9).unwrap();
+    let typed = consumer.recv_timeout(LONG).unwrap();
+    assert_eq!((typed.event().family(), typed.event().event_type()), ("Door", "flush"));
+    assert_eq!(typed.event().field("litres"), Some(&Value::from(7_u8)));
+    assert!(consumer.recv_timeout(LONG).unwrap().event().field("code").is_some());
+
+    let sent = StructuredEvent::new("f", "t").with_priority(3).with_header("h", 1).with_body("text");
+    a.supplier("t").open::<StructuredSupplier>().unwrap().send(&sent).unwrap();
+    let received = consumer.recv_timeout(LONG).unwrap();
+    assert_eq!((received.event(), received.meta().priority()), (&sent, 3));
+}
+
+#[test]
+fn a_raw_event_can_be_stored_dispatched_and_republished() {
+    let [a, b] = nodes(domain());
+    let (mut raw, mut typed) = (b.consumer("in").open::<RawConsumer>().unwrap(), consumer(&a, "out"));
+    send(&mut supplier(&a, "in"), 7..8);
+    let stored = raw.recv_timeout(LONG).unwrap().event().to_bytes();
+    assert!((0..stored.len()).all(|cut| RawEvent::from_bytes(&stored[..cut]).is_err()));
+    let event = RawEvent::from_bytes(&stored).unwrap();
+    assert_eq!((event.family(), event.event_type(), event.meta().subject()), ("Ticks", "tick", "in"));
+
+    let mut handled = Vec::new();
+    assert_eq!(event.dispatch::<TicksConsumer, _>(&mut handled), Ok(true));
+    assert_eq!(handled, [7]);
+
+    let mut relay = b.supplier("out").open::<StructuredSupplier>().unwrap();
+    relay.send(&StructuredEvent::untyped(1)).unwrap();
+    relay.send_raw(&event).unwrap();
+    expect(&mut typed, 7..8);
+    assert_eq!(typed.stats().filtered, 1);
+}

@@ -1,0 +1,13 @@
+//! Nodes, suppliers and consumers through the public API, on real loopback multicast.
+
+mod asynchronous;
+mod back_pressure;
+mod delivery;
+mod kinds;
+mod lifecycle;
+mod loss;
+mod manual;
+mod receiving;
+mod settings;
+mod subjects;
+mod support;

@@ -1,0 +1,117 @@
+//! What the tests share: an interface, private domains, and waits with deadlines.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+
+use fanfare::{ConsumerStats, Node, NodeBuilder, Notice, Received, SendError};
+
+/// Only a failing test waits this long.
+pub const LONG: Duration = Duration::from_secs(20);
+/// For waits that are meant to run out.
+pub const SHORT: Duration = Duration::from_millis(50);
+
+#[fanfare::interface]
+pub trait Ticks {
+    fn tick(&mut self, n: u64);
+    fn blob(&mut self, bytes: &[u8]) {}
+}
+
+impl Ticks for Vec<u64> {
+    fn tick(&mut self, n: u64) {
+        self.push(n);
+    }
+}
+
+/// A handler made of a closure.
+pub struct OnTick<F>(pub F);
+
+impl<F: FnMut(u64)> Ticks for OnTick<F> {
+    fn tick(&mut self, n: u64) {
+        self.0(n);
+    }
+}
+
+pub fn unique_name() -> String {
+    static NEXT: AtomicU32 = AtomicU32::new(0);
+    format!("test-{}-{}", std::process::id(), NEXT.fetch_add(1, Ordering::Relaxed))
+}
+
+/// Settings for the nodes of a new domain, in which a busy machine is never taken for a stall.
+pub fn domain() -> NodeBuilder {
+    Node::builder().domain(unique_name()).stall_timeout(Duration::MAX).close_timeout(LONG)
+}
+
+pub fn nodes<const N: usize>(settings: NodeBuilder) -> [Node; N] {
+    std::array::from_fn(|_| settings.clone().open().unwrap())
+}
+
+pub fn consumer(node: &Node, pattern: &str) -> TicksConsumer {
+    node.consumer(pattern).open().unwrap()
+}
+
+pub fn supplier(node: &Node, subject: &str) -> TicksSupplier {
+    node.supplier(subject).open().unwrap()
+}
+
+pub fn send(supplier: &mut TicksSupplier, ticks: Range<u64>) {
+    for n in ticks {
+        supplier.timeout(LONG).tick(n).unwrap();
+    }
+}
+
+/// Sends ticks from 0 until the consumers have had no room for a while, and returns how many.
+pub fn fill(supplier: &mut TicksSupplier, at_least: u64) -> u64 {
+    send(supplier, 0..at_least);
+    let refused = |n: &u64| match supplier.timeout(SHORT).tick(*n) {
+        Ok(()) => false,
+        Err(error) => {
+            assert_eq!(error, SendError::TimedOut);
+            true
+        }
+    };
+    (at_least..100_000).find(refused).expect("the supplier is held back")
+}
+
+pub fn number(received: &Received<TicksConsumer>) -> u64 {
+    match received.event() {
+        TicksEvent::Tick { n } => n,
+        other => panic!("{other:?} is no tick"),
+    }
+}
+
+#[track_caller]
+pub fn expect(consumer: &mut TicksConsumer, ticks: Range<u64>) {
+    for n in ticks {
+        match consumer.recv_timeout(LONG) {
+            Ok(received) => assert_eq!(number(&received), n),
+            Err(error) => panic!("tick {n}: {error}; {:?}", consumer.stats()),
+        }
+    }
+}
+
+/// The first notice of `node` that `pick` accepts.
+#[track_caller]
+pub fn notice<T>(node: &Node, pick: impl FnMut(Notice) -> Option<T>) -> T {
+    let (mut notices, deadline) = (node.notices(), Instant::now() + LONG);
+    std::iter::from_fn(|| notices.recv_timeout(deadline.saturating_duration_since(Instant::now())))
+        .find_map(pick)
+        .expect("the notice comes")
+}
+
+/// For conditions that nothing signals, such as a counter's value.
+#[track_caller]
+pub fn eventually(mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + LONG;
+    while !holds() {
+        assert!(Instant::now() < deadline, "the condition did not come to hold");
+        std::thread::park_timeout(Duration::from_millis(1));
+    }
+}
+
+#[track_caller]
+pub fn assert_balanced(stats: ConsumerStats) {
+    let skipped = stats.filtered + stats.conflated + stats.other_member + stats.discarded + stats.expired;
+    let accounted = stats.delivered + skipped + stats.invalid + stats.lost + stats.queued;
+    assert_eq!(stats.sequenced, accounted, "{stats:?}");
+}
