@@ -162,7 +162,7 @@ impl Sender {
         let (sequence, position) = self.credit();
         let position = position.min(self.log.position_of(self.sent) + BACKLOG_BYTES);
         self.gate.full.set(sequence, if self.finishing { Position::FIRST } else { position });
-        match self.batching.report_at() {
+        match self.batching.report_at().filter(|_| !self.finishing) {
             None => self.gate.due.set(Sequence::FIRST, Position::FIRST),
             // While the window is closed a whole burst is already waiting, and a status will send it.
             Some(at) if self.has_full_burst() => self.gate.due.set(at, self.log.end() + self.burst_bytes()),

@@ -53,6 +53,8 @@ pub(super) struct Log {
     uncut: Position,
     sequence: Sequence,
     carried: usize,
+    /// Whatever is committed from here on is no part of the stream.
+    sealed: Position,
 }
 
 impl Log {
@@ -76,6 +78,7 @@ impl Log {
             uncut: Position::FIRST,
             sequence: Sequence::FIRST,
             carried: 0,
+            sealed: Position::MAX,
         };
         (log, writer)
     }
@@ -92,7 +95,19 @@ impl Log {
 
     /// The end of what has been committed.
     pub fn end(&self) -> Position {
-        self.blocks.back().map_or(self.uncut, |(start, block)| *start + block.committed().len() as u64)
+        let end = |(start, block): &(Position, Arc<Block>)| *start + block.committed().len() as u64;
+        self.blocks.back().map_or(self.uncut, end).min(self.sealed)
+    }
+
+    /// Ignores all later commits, and returns the sequence after the last record.
+    pub fn seal(&mut self) -> Sequence {
+        self.sealed = self.end();
+        let (mut position, mut sequence) = (self.uncut + self.carried as u64, self.sequence);
+        while let Some(header) = Header::read(self.bytes_from(position)) {
+            position += header.record_len() as u64;
+            sequence += 1;
+        }
+        sequence
     }
 
     pub fn uncut(&self) -> Position {
@@ -135,7 +150,8 @@ impl Log {
     /// The committed bytes from `position` to the end of its block.
     pub fn bytes_from(&self, position: Position) -> &[u8] {
         let (start, block) = &self.blocks[self.blocks.partition_point(|(start, _)| *start <= position) - 1];
-        &block.committed()[position.since(*start) as usize..]
+        let bytes = &block.committed()[position.since(*start) as usize..];
+        &bytes[..(bytes.len() as u64).min(self.sealed.since(position)) as usize]
     }
 
     /// Cuts the next packet, of at most `room` bytes, and returns its size. There must be bytes left.

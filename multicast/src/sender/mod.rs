@@ -15,7 +15,8 @@ mod transmit;
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::fence;
 use std::time::Duration;
 
 pub use appender::Appender;
@@ -86,6 +87,8 @@ pub struct Sender {
     /// Until the node has settled, members may turn up that are owed the stream from its start.
     settled: bool,
     finishing: bool,
+    /// The sequence after the last record, once it has finished.
+    end: Option<Sequence>,
     revision: u32,
     /// Bytes before this leave even if they do not fill a burst.
     flush_to: Position,
@@ -115,6 +118,7 @@ impl Sender {
             members: BTreeMap::new(),
             settled,
             finishing: false,
+            end: None,
             revision: 0,
             flush_to: Position::FIRST,
             sent: PacketNumber::FIRST,
@@ -173,7 +177,13 @@ impl Sender {
     /// Accepts no more records, and presses for acknowledgement of the others.
     pub fn finish(&mut self, now: Now, network: &impl Network) {
         self.finishing = true;
+        self.update_gate();
         self.restart_heartbeats(now.time);
+        self.flush(now, network);
+        // Another thread may be appending. The gate has it report every commit by now, so it finds out
+        // on which side of the end its record fell.
+        fence(SeqCst);
+        self.end = Some(self.log.seal());
         self.flush(now, network);
     }
 
@@ -235,7 +245,7 @@ impl Sender {
 
     /// The sequence that the next record will have.
     pub fn next_sequence(&self) -> Sequence {
-        Sequence(self.gate.next.load(Relaxed))
+        self.end.unwrap_or_else(|| Sequence(self.gate.next.load(Relaxed)))
     }
 
     /// Whether the appender may add a record.

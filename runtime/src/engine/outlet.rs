@@ -100,11 +100,7 @@ impl State {
 
     /// Whether the record with this sequence is part of the stream, or came after its end.
     pub fn includes(&self, sequence: Sequence) -> bool {
-        match self.phase {
-            Phase::Open => true,
-            Phase::Closing { end, .. } => sequence < end,
-            Phase::Done => false,
-        }
+        sequence < self.sender.next_sequence()
     }
 
     pub fn consumers(&self) -> usize {

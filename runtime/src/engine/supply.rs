@@ -322,8 +322,8 @@ impl Engine {
         };
         self.with_outlet(stream, cx, |engine, state| {
             if state.is_open() {
-                let end = state.sender.next_sequence();
                 state.sender.finish(cx.now, cx.network);
+                let end = state.sender.next_sequence();
                 state.phase = Phase::Closing { end, deadline: cx.now.time + timeout };
                 state.audience.keys().for_each(|node| engine.peers.send(*node, &Message::End(stream, end)));
             }

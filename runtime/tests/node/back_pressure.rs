@@ -75,8 +75,7 @@ fn exactly_the_sends_that_succeed_during_shutdown_arrive() {
     let settings = domain();
     let [b] = nodes(settings.clone());
     let mut consumer = b.consumer("t").capacity(usize::MAX).open::<TicksConsumer>().unwrap();
-    for _ in 0..3 {
-        let [a] = nodes(settings.clone());
+    for a in nodes::<12>(settings) {
         let mut ticks = supplier(&a, "t");
         let sender = thread::spawn(move || (0..).find(|n| ticks.tick(*n).is_err()).unwrap());
         expect(&mut consumer, 0..1);
