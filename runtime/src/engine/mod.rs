@@ -1,13 +1,16 @@
 //! All of a node's protocol logic. It is given the time and datagrams, and touches no socket or clock.
 //!
 //! - `discovery` finds peers and keeps a reliable link to each.
-//! - `supply` and `outlet` offer this node's streams to the peers that have consumers for them.
-//! - `demand` and `inlet` describe this node's consumers, and receive the streams that are offered.
+//! - `supply` and `outlet` open and close this node's streams, and `audience` offers them to consumers.
+//! - `demand` describes this node's consumers, `intake` takes up what they are offered, and `inlet`
+//!   receives it.
 
 mod agenda;
+mod audience;
 mod demand;
 mod discovery;
 mod inlet;
+mod intake;
 mod message;
 mod outlet;
 mod supply;

@@ -1,0 +1,190 @@
+//! Offers this node's streams to the consumers that want them, and follows those consumers until they go.
+
+use std::sync::Arc;
+
+use fanfare_multicast::sender::Joiner;
+use fanfare_multicast::{Network, NodeId, StreamId, Time};
+
+use super::discovery::{Departure, Remote};
+use super::message::{Interest, Message, Offer};
+use super::outlet::{Outlet, Phase, State};
+use super::{Context, Engine};
+use crate::ids::Seat;
+use crate::supplier::Unfinished;
+use crate::{ConsumerId, Flow, Notice, SupplierId, limits};
+
+impl Engine {
+    /// Offers a stream to the consumers of `node` that match it: all of them, or `only` one.
+    pub(super) fn offer(
+        &mut self,
+        outlet: &Outlet,
+        node: NodeId,
+        only: Option<Seat>,
+        cx: &Context<'_, impl Network>,
+    ) {
+        let Some(peer) = self.peers.known.get(&node) else { return };
+        let (address, settled) = (peer.address(), self.discovery.settled);
+        let candidates = match only {
+            Some(seat) => peer.consumers.range(seat..=seat),
+            None => peer.consumers.range(..),
+        };
+        let joiner = |(seat, remote): (&Seat, &Remote)| {
+            let from_start = !settled && remote.since.is_none_or(|since| since <= outlet.opened);
+            let (passive, capacity) = (remote.demand.passive, remote.demand.capacity);
+            let (records, bytes) =
+                if passive { (u64::MAX, u64::MAX) } else { (capacity.events, capacity.bytes) };
+            (*seat, passive, Joiner { node, address, from_start, records, bytes })
+        };
+        let mut joiners: Vec<_> =
+            candidates.filter(|(_, remote)| remote.demand.matches(&outlet.subject)).map(joiner).collect();
+        if joiners.is_empty() {
+            return;
+        }
+        // The first to join sets the packet that the node starts from.
+        joiners.sort_by_key(|(.., joiner)| !joiner.from_start);
+        self.with_outlet(outlet.stream, cx, |engine, state| {
+            joiners.retain(|(.., joiner)| joiner.from_start || state.is_open());
+            let starts: Vec<_> = joiners
+                .iter()
+                .map(|(seat, _, joiner)| (*seat, state.sender.join(*joiner, cx.now.time)))
+                .collect();
+            let Some((_, first)) = starts.first() else { return };
+            state
+                .audience
+                .entry(node)
+                .or_default()
+                .extend(joiners.iter().map(|(seat, passive, _)| (*seat, *passive)));
+            update_waited(outlet, state, node);
+            let offer = Offer {
+                stream: outlet.stream,
+                subject: Arc::clone(&outlet.subject),
+                group: outlet.group,
+                datagram: engine.host.datagram as u16,
+                stall: (outlet.pacing.flow == Flow::Slowest).then_some(outlet.pacing.stall_timeout),
+                first_packet: first.packet,
+                seats: starts.iter().map(|(seat, start)| (*seat, start.sequence)).collect(),
+                layouts: state.layouts.clone(),
+            };
+            engine.peers.send(node, &Message::Offer(offer));
+            if let Phase::Closing { end, .. } = state.phase {
+                engine.peers.send(node, &Message::End(outlet.stream, end));
+            }
+            engine.output.effects.wakers.extend(state.waker.take());
+        });
+    }
+
+    fn offer_everything(&mut self, node: NodeId, only: Option<Seat>, cx: &Context<'_, impl Network>) {
+        for outlet in self.outlets.values().cloned().collect::<Vec<_>>() {
+            self.offer(&outlet, node, only, cx);
+        }
+    }
+
+    pub(super) fn handle_interest(
+        &mut self,
+        from: NodeId,
+        interest: Interest,
+        cx: &Context<'_, impl Network>,
+    ) {
+        let Interest { seat, demand, age, open } = interest;
+        let since =
+            cx.now.time.since(Time::ZERO).checked_sub(age).filter(|_| !open).map(|since| Time::ZERO + since);
+        let remote = Remote { demand, since };
+        if self.peers.described_bytes + remote.size() > limits::DESCRIPTION_BYTES {
+            return self.refuse("DESCRIPTION_BYTES", limits::DESCRIPTION_BYTES);
+        }
+        let Some(peer) = self.peers.known.get_mut(&from).filter(|peer| !peer.consumers.contains_key(&seat))
+        else {
+            return;
+        };
+        self.peers.described_bytes += remote.size();
+        peer.consumers.insert(seat, remote);
+        if peer.synced {
+            self.offer_everything(from, Some(seat), cx);
+            self.peers.send(from, &Message::Known(seat));
+        }
+    }
+
+    pub(super) fn handle_synced(&mut self, from: NodeId, cx: &Context<'_, impl Network>) {
+        let Some(peer) = self.peers.known.get_mut(&from).filter(|peer| !peer.synced) else { return };
+        peer.synced = true;
+        let (seats, address): (Vec<_>, _) = (peer.consumers.keys().copied().collect(), peer.address());
+        if from != self.id {
+            self.output.notices.push(Notice::PeerArrived { node: crate::NodeId(from), address });
+        }
+        if !seats.is_empty() {
+            self.offer_everything(from, None, cx);
+        }
+        seats.into_iter().for_each(|seat| self.peers.send(from, &Message::Known(seat)));
+        self.try_to_settle(cx);
+    }
+
+    pub(super) fn handle_withdraw(&mut self, from: NodeId, seat: Seat, cx: &Context<'_, impl Network>) {
+        let Some(remote) = self.peers.known.get_mut(&from).and_then(|peer| peer.consumers.remove(&seat))
+        else {
+            return;
+        };
+        self.peers.described_bytes -= remote.size();
+        self.with_every_outlet(cx, |outlet, state| {
+            let Some(seats) = state.audience.get_mut(&from) else { return };
+            if seats.remove(&seat).is_some() && !seats.is_empty() {
+                update_waited(outlet, state, from);
+                state.sender.poll(cx.now, cx.network);
+            } else if seats.is_empty() {
+                state.dismiss(from, |_| None);
+            }
+        });
+    }
+
+    pub(super) fn drop_audience(
+        &mut self,
+        node: NodeId,
+        departure: Departure,
+        cx: &Context<'_, impl Network>,
+    ) {
+        self.with_every_outlet(cx, |_, state| {
+            if departure == Departure::Closed {
+                state.audience.entry(node).and_modify(|seats| seats.clear());
+            }
+            state.dismiss(node, |_| Some(Unfinished::Died));
+        });
+    }
+
+    /// A node is done with a stream: `incomplete` consumers lost some, or with `None` it took none.
+    pub(super) fn handle_finished(
+        &mut self,
+        from: NodeId,
+        stream: StreamId,
+        incomplete: Option<&[Seat]>,
+        cx: &Context<'_, impl Network>,
+    ) {
+        let fate =
+            |seat| incomplete.is_none_or(|seats| seats.contains(&seat)).then_some(Unfinished::LeftBehind);
+        self.with_outlet(stream, cx, |_, state| state.dismiss(from, fate));
+    }
+
+    /// A consumer has stalled, or cannot read a method for the reason in `mismatch`.
+    pub(super) fn handle_complaint(
+        &mut self,
+        node: NodeId,
+        stream: StreamId,
+        seat: Seat,
+        mismatch: Option<String>,
+    ) {
+        let Some(outlet) = self.outlets.get(&stream) else { return };
+        outlet.lock().left_behind += u64::from(mismatch.is_none());
+        let (consumer, supplier, subject) =
+            (ConsumerId { node, seat }, SupplierId(stream), outlet.subject.to_string());
+        // This node has had the notice already if the consumer is its own.
+        if node != self.id {
+            self.output.notices.push(match mismatch {
+                Some(detail) => Notice::SchemaMismatch { consumer, supplier, subject, detail },
+                None => Notice::SlowConsumer { consumer, supplier, subject },
+            });
+        }
+    }
+}
+
+fn update_waited(outlet: &Outlet, state: &mut State, node: NodeId) {
+    let any_active = state.audience.get(&node).is_some_and(|seats| seats.values().any(|passive| !passive));
+    state.sender.set_waited(node, any_active && outlet.pacing.flow == Flow::Slowest);
+}

@@ -1,0 +1,195 @@
+//! Takes up the streams that peers offer to this node's consumers, and sees each to its end.
+
+use std::collections::btree_map::Entry;
+use std::sync::Arc;
+
+use fanfare_multicast::receiver::{self, Receiver};
+use fanfare_multicast::sender::Start;
+use fanfare_multicast::{NodeId, Now, Sequence, StreamId};
+
+use super::agenda::Timer;
+use super::inlet::Inlet;
+use super::message::{Message, Offer};
+use super::{Engine, Membership};
+use crate::event::Layout;
+use crate::ids::Seat;
+use crate::inbox::{Attachment, Ending, Inbox};
+use crate::{Notice, SupplierId, limits};
+
+/// A record's header, and the most extensions that it can have.
+const RECORD_OVERHEAD: usize = 2048;
+/// About what a decoded schema takes for each byte of its encoding.
+const DECODED_PER_BYTE: usize = 32;
+
+impl Engine {
+    pub(super) fn handle_offer(&mut self, from: NodeId, offer: Offer, now: Now) {
+        let stream = offer.stream;
+        let wanted = |(seat, start): &(Seat, Sequence)| {
+            let inbox = &self.subscribers.get(seat)?.inbox;
+            inbox.demand.matches(&offer.subject).then(|| (Arc::clone(inbox), *start))
+        };
+        // A consumer that has gone was withdrawn, so the supplier needs no answer for it.
+        let joining: Vec<_> = offer.seats.iter().filter_map(wanted).collect();
+        let Some(first) = joining.iter().map(|(_, start)| *start).min() else { return };
+        if !self.inlets.streams.contains_key(&stream) && !self.open_inlet(from, &offer, first) {
+            return self.peers.send(from, &Message::Refuse(stream));
+        }
+        let Some(inlet) = self.inlets.offered_by(from, stream) else { return };
+        for (inbox, start) in joining {
+            if inlet.inboxes.iter().all(|present| present.id != inbox.id) {
+                // What other consumers here were handed before this offer came was sent before this one was open.
+                let start = start.max(inlet.receiver.sequence());
+                let attachment =
+                    Attachment { stream, subject: Arc::clone(&inlet.subject), start, stall: offer.stall };
+                inbox.attach(attachment, &mut self.output.effects);
+                inlet.inboxes.push(inbox);
+            }
+        }
+        let known = inlet.layouts.len();
+        self.handle_describe(from, stream, offer.layouts.get(known..).unwrap_or_default());
+        self.report_room(stream);
+        self.deliver(now);
+    }
+
+    fn open_inlet(&mut self, from: NodeId, offer: &Offer, first: Sequence) -> bool {
+        let Some(source) = self.peers.known.get(&from).map(|peer| peer.address()) else { return false };
+        if self.inlets.len() >= limits::STREAMS {
+            self.refuse("STREAMS", limits::STREAMS);
+            return false;
+        }
+        let datagram = usize::from(offer.datagram);
+        let receiver = Receiver::new(receiver::Config {
+            domain: self.settings.domain,
+            stream: offer.stream,
+            node: self.id,
+            source,
+            start: Start { packet: offer.first_packet, sequence: first },
+            span: (limits::STREAM_BYTES / datagram.next_power_of_two()) as u64,
+            max_record: limits::EVENT_BYTES + limits::EVENT_FIXED_BYTES + RECORD_OVERHEAD,
+        });
+        let inlet = Inlet {
+            receiver,
+            node: from,
+            subject: Arc::clone(&offer.subject),
+            group: offer.group,
+            datagram_cost: (datagram + 384).next_power_of_two() + 256,
+            layouts: Vec::new(),
+            described_bytes: 0,
+            inboxes: Vec::new(),
+            end: None,
+            timer: Timer::default(),
+            dirty: false,
+            last_data: None,
+        };
+        self.inlets.streams.insert(offer.stream, inlet);
+        let users = self.inlets.groups.entry(offer.group).or_default();
+        *users += 1;
+        if *users == 1 && offer.group != self.settings.discovery_group {
+            self.output.memberships.push(Membership::Join(offer.group));
+        }
+        true
+    }
+
+    /// Adds to a stream's table of layouts, and tells both sides of any that a consumer cannot read.
+    pub(super) fn handle_describe(&mut self, from: NodeId, stream: StreamId, layouts: &[Vec<u8>]) {
+        let size = layouts.iter().map(|layout| (layout.len() + 8) * DECODED_PER_BYTE).sum::<usize>();
+        if self.inlets.described_bytes + size > limits::DESCRIPTION_BYTES
+            && self.inlets.offered_by(from, stream).is_some()
+        {
+            self.refuse("DESCRIPTION_BYTES", limits::DESCRIPTION_BYTES);
+            self.peers.send(from, &Message::Refuse(stream));
+            return self.end_inlet(stream, Now::default());
+        }
+        let Some(inlet) = self.inlets.streams.get_mut(&stream).filter(|inlet| inlet.node == from) else {
+            return;
+        };
+        inlet.layouts.extend(layouts.iter().map(|layout| Layout::decode(layout)));
+        inlet.described_bytes += size;
+        for inbox in &inlet.inboxes {
+            for detail in inbox.describe(stream, &inlet.layouts) {
+                let (supplier, subject, detail) =
+                    (SupplierId(stream), inlet.subject.to_string(), detail.to_string());
+                self.peers.send(from, &Message::Mismatch(stream, inbox.id.seat, detail.clone()));
+                self.output.notices.push(Notice::SchemaMismatch {
+                    consumer: inbox.id,
+                    supplier,
+                    subject,
+                    detail,
+                });
+            }
+        }
+        self.inlets.described_bytes += size;
+    }
+
+    /// This may overtake the stream's last packets, so it is no reason to ask for them.
+    pub(super) fn handle_end(&mut self, from: NodeId, stream: StreamId, end: Sequence, now: Now) {
+        if let Some(inlet) = self.inlets.offered_by(from, stream) {
+            inlet.end = Some(end);
+            self.inlets.current = Some(stream);
+            self.deliver(now);
+        }
+    }
+
+    pub(super) fn handle_abandon(&mut self, from: NodeId, stream: StreamId, now: Now) {
+        if self.inlets.offered_by(from, stream).is_some() {
+            self.end_inlet(stream, now);
+        }
+    }
+
+    pub(super) fn end_inlets_of(&mut self, node: NodeId, now: Now) {
+        let streams =
+            self.inlets.streams.iter().filter(|(_, inlet)| inlet.node == node).map(|(stream, _)| *stream);
+        streams.collect::<Vec<_>>().into_iter().for_each(|stream| self.end_inlet(stream, now));
+    }
+
+    /// Hands on what is left of a stream, and reports the rest as lost or as unknown.
+    pub(super) fn end_inlet(&mut self, stream: StreamId, now: Now) {
+        let Some(mut inlet) = self.remove_inlet(stream) else { return };
+        inlet.receiver.give_up(&mut self.pool, &mut self.chunks);
+        let reached = inlet.end.unwrap_or(inlet.receiver.sequence());
+        let ending = if inlet.end.is_some() { Ending::Closed } else { Ending::Vanished };
+        let effects = &mut self.output.effects;
+        let lost_some = |inbox: &&Arc<Inbox>| {
+            inbox.push(stream, self.chunks.iter().cloned(), reached, now.wall, effects);
+            !inbox.detach(stream, ending, effects)
+        };
+        let incomplete = inlet.inboxes.iter().filter(lost_some).map(|inbox| inbox.id.seat).collect();
+        self.chunks.clear();
+        if let Some(end) = inlet.end {
+            self.peers.send(inlet.node, &Message::Finished(stream, incomplete));
+            let (supplier, subject) = (SupplierId(stream), inlet.subject.to_string());
+            self.output.notices.push(Notice::SupplierClosed {
+                supplier,
+                subject,
+                last: end.since(Sequence::FIRST),
+            });
+        }
+    }
+
+    fn remove_inlet(&mut self, stream: StreamId) -> Option<Inlet> {
+        let inlet = self.inlets.streams.remove(&stream)?;
+        self.inlets.buffered -= inlet.receiver.buffered();
+        self.inlets.described_bytes -= inlet.described_bytes;
+        self.inlets.active -= usize::from(inlet.last_data.is_some());
+        if let Entry::Occupied(mut users) = self.inlets.groups.entry(inlet.group) {
+            *users.get_mut() -= 1;
+            if *users.get() == 0 && users.remove_entry().0 != self.settings.discovery_group {
+                self.output.memberships.push(Membership::Leave(inlet.group));
+            }
+        }
+        Some(inlet)
+    }
+
+    pub(super) fn detach_everywhere(&mut self, seat: Seat) {
+        let mut affected = Vec::new();
+        for (stream, inlet) in &mut self.inlets.streams {
+            if let Some(at) = inlet.inboxes.iter().position(|inbox| inbox.id.seat == seat) {
+                inlet.inboxes.remove(at).detach(*stream, Ending::Closed, &mut self.output.effects);
+                affected.push((*stream, inlet.inboxes.is_empty()));
+            }
+        }
+        for (stream, unwanted) in affected {
+            if unwanted { drop(self.remove_inlet(stream)) } else { self.report_room(stream) }
+        }
+    }
+}
