@@ -61,6 +61,7 @@ impl Engine {
         if let Some(peer) = self.peers.known.get_mut(&from) {
             peer.unconfirmed.remove(&seat);
         }
+        self.drop_unattended();
     }
 
     /// Whether every supplier in the domain will send a consumer what it sends from now on.

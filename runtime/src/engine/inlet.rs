@@ -44,6 +44,8 @@ pub(super) struct Inlets {
     /// The one whose chunks have not been delivered.
     pub current: Option<StreamId>,
     pub active: usize,
+    /// Those whose last consumer has left.
+    pub unattended: Vec<StreamId>,
     /// How many use each group.
     pub groups: BTreeMap<Ipv4Addr, usize>,
     pub buffered: usize,

@@ -189,7 +189,27 @@ impl Engine {
             }
         }
         for (stream, unwanted) in affected {
-            if unwanted { drop(self.remove_inlet(stream)) } else { self.report_room(stream) }
+            self.inlets.unattended.extend(unwanted.then_some(stream));
+            self.report_room(stream);
+        }
+        self.drop_unattended();
+    }
+
+    /// Removes the inlets that have no consumer, unless the offer for one may be on its way. A new inlet
+    /// would start from that offer, and ask in vain for what this one has acknowledged since.
+    pub(super) fn drop_unattended(&mut self) {
+        for stream in std::mem::take(&mut self.inlets.unattended) {
+            let Some(inlet) = self.inlets.streams.get(&stream).filter(|inlet| inlet.inboxes.is_empty())
+            else {
+                continue;
+            };
+            let wants =
+                |seat| self.subscribers.get(seat).is_some_and(|s| s.inbox.demand.matches(&inlet.subject));
+            if self.peers.known.get(&inlet.node).is_some_and(|peer| peer.unconfirmed.iter().any(wants)) {
+                self.inlets.unattended.push(stream);
+            } else {
+                self.remove_inlet(stream);
+            }
         }
     }
 }
