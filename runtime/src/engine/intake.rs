@@ -93,10 +93,17 @@ impl Engine {
     /// Adds to a stream's table of layouts, and tells both sides of any that a consumer cannot read.
     pub(super) fn handle_describe(&mut self, from: NodeId, stream: StreamId, layouts: &[Vec<u8>]) {
         let size = layouts.iter().map(|layout| (layout.len() + 8) * DECODED_PER_BYTE).sum::<usize>();
-        if self.inlets.described_bytes + size > limits::DESCRIPTION_BYTES
-            && self.inlets.offered_by(from, stream).is_some()
-        {
-            self.refuse("DESCRIPTION_BYTES", limits::DESCRIPTION_BYTES);
+        let Some(own) = self.inlets.offered_by(from, stream).map(|inlet| inlet.described_bytes) else {
+            return;
+        };
+        let exceeded = if own + size > limits::INTERFACE_BYTES * DECODED_PER_BYTE {
+            Some(("INTERFACE_BYTES", limits::INTERFACE_BYTES))
+        } else {
+            (self.inlets.described_bytes + size > limits::DESCRIPTION_BYTES)
+                .then_some(("DESCRIPTION_BYTES", limits::DESCRIPTION_BYTES))
+        };
+        if let Some((limit, value)) = exceeded {
+            self.refuse(limit, value);
             self.peers.send(from, &Message::Refuse(stream));
             return self.end_inlet(stream, Now::default());
         }
