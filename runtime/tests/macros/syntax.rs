@@ -5,16 +5,16 @@ use fanfare::{Meta, Value};
 
 use crate::port::Recorder;
 
-fn methods<S: Wrapper>() -> Vec<Method> {
+fn methods<S: Wrapper<Interface: Interface>>() -> Vec<Method> {
     S::Interface::methods().unwrap()
 }
 
-fn names<S: Wrapper>() -> Vec<String> {
+fn names<S: Wrapper<Interface: Interface>>() -> Vec<String> {
     methods::<S>().iter().map(|method| method.name().to_owned()).collect()
 }
 
 /// The fields of the last event that `supplier` sent.
-fn last<S: Wrapper<Port = Recorder>>(supplier: &S) -> String {
+fn last<S: Wrapper<Port = Recorder, Interface: Interface>>(supplier: &S) -> String {
     let (method, bytes) = supplier.port().0.last().unwrap();
     let fields = methods::<S>()[usize::from(*method)].read_fields(bytes).unwrap();
     let show = |(name, value): (&str, &Value)| format!("{name}={}", int(value));

@@ -14,7 +14,7 @@ use fanfare::{Fields, Value};
 use serde_json::json;
 
 /// The schema of the first method of a supplier.
-fn schema<S: Wrapper>() -> Method {
+fn schema<S: Wrapper<Interface: Interface>>() -> Method {
     S::Interface::methods().unwrap().remove(0)
 }
 
