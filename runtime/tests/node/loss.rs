@@ -125,3 +125,32 @@ fn a_close_names_a_consumer_whose_node_does_not_answer() {
     send(&mut ticks, 0..1);
     assert_eq!(ticks.close().unwrap_err().unfinished(), [(unattended.id(), Unfinished::Unacknowledged)]);
 }
+
+#[test]
+fn a_supplier_that_vanishes_and_returns_leaves_an_unknown_end_and_then_an_exact_gap() {
+    let settings = domain();
+    let ([a], [b]) = (nodes(settings.clone().manual()), nodes(settings));
+    // A node that has not settled would keep every event for the consumer's return.
+    drop(consumer(&a, "settled"));
+    let (report, losses) = mpsc::channel();
+    let builder = b.consumer("t").on_loss(move |loss| _ = report.send((loss.unknown_after(), loss.range())));
+    let mut consumer = builder.open::<TicksConsumer>().unwrap();
+    let mut ticks = supplier(&a, "t");
+    ticks.wait_for_consumers(1, LONG).unwrap();
+    send(&mut ticks, 1..4);
+    eventually(|| a.poll(SHORT).is_ok() && consumer.stats().queued == 3);
+
+    // Nothing drives the supplier's node now, which to its peer is a crash.
+    notice(&b, |notice| matches!(notice, Notice::PeerVanished { .. }).then_some(()));
+    expect(&mut consumer, 1..4);
+    assert!(consumer.try_recv().is_err());
+    assert_eq!(losses.try_recv().unwrap().0, Some(3));
+
+    send(&mut ticks, 4..6);
+    eventually(|| a.poll(SHORT).is_ok() && consumer.stats().suppliers == 1);
+    send(&mut ticks, 6..7);
+    eventually(|| a.poll(SHORT).is_ok() && consumer.stats().queued == 1);
+    expect(&mut consumer, 6..7);
+    assert_eq!(losses.try_recv(), Ok((None, 4..6)));
+    assert_balanced(consumer.stats());
+}

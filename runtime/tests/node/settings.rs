@@ -90,3 +90,24 @@ fn the_hook_runs_on_each_thread_that_the_node_starts() {
         assert_eq!((name.as_str(), thread.name()), (expected, Some(expected)));
     }
 }
+
+/// Changing the environment is unsafe beside other threads, so this runs itself again in a new process.
+#[test]
+fn the_environment_wins_over_the_file_and_loses_to_the_builder() {
+    const NAME: &str = "settings::the_environment_wins_over_the_file_and_loses_to_the_builder";
+    if std::env::var_os("FANFARE_TEST_CHILD").is_some() {
+        assert!(!Node::from_env().unwrap().stats().offload, "the file is read");
+        assert_refused(Node::builder().env().interface("from-the-builder"), "from-the-builder");
+        return;
+    }
+    let file = File::new("interface = 'from-the-file'\noffload = false");
+    let child = std::process::Command::new(std::env::current_exe().unwrap())
+        .args(["--exact", NAME])
+        .envs([("FANFARE_TEST_CHILD", "1"), ("FANFARE_INTERFACE", "127.0.0.1")])
+        .env("FANFARE_DOMAIN", unique_name())
+        .env("FANFARE_CONFIG", &file.0)
+        .output()
+        .unwrap();
+    let said = String::from_utf8_lossy(&child.stdout);
+    assert!(child.status.success() && said.contains("1 passed"), "{said}");
+}
