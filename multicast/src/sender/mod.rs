@@ -32,6 +32,10 @@ use crate::{Domain, Network, NodeId, Now, PacketNumber, Position, Sequence, Stre
 
 /// A heartbeat follows the last packet this closely, so that a lost tail is soon noticed.
 const FIRST_HEARTBEAT: Duration = Duration::from_micros(250);
+/// While packets keep coming and none is lost, each next one does the first heartbeat's job. Its
+/// timer would only disturb the sender, so it stretches to this, until a repair is asked for.
+const BUSY_HEARTBEAT: Duration = Duration::from_millis(4);
+const LOSS_IS_RECENT_FOR: Duration = Duration::from_secs(1);
 /// Heartbeats back off to this, and stop when nothing is outstanding.
 const LAST_HEARTBEAT: Duration = Duration::from_millis(100);
 /// Earlier heartbeats ask for no status unless the sender is waiting, so that a trickle of events
@@ -101,6 +105,8 @@ pub struct Sender {
     paused_until: Time,
     heartbeat_at: Time,
     heartbeat_after: Duration,
+    /// How long after a packet the first heartbeat comes, and until when that must not stretch.
+    tail: (Duration, Time),
     trim_at: Time,
     left_behind: Vec<NodeId>,
     counters: Counters,
@@ -127,6 +133,7 @@ impl Sender {
             paused_until: Time::ZERO,
             heartbeat_at: Time::NEVER,
             heartbeat_after: FIRST_HEARTBEAT,
+            tail: (FIRST_HEARTBEAT, Time::ZERO),
             trim_at: Time::NEVER,
             left_behind: Vec::new(),
             counters: Counters::default(),
@@ -204,6 +211,7 @@ impl Sender {
             self.restart_heartbeats(now.time);
         }
         if !naks.is_empty() {
+            self.tail = (FIRST_HEARTBEAT, now.time + LOSS_IS_RECENT_FOR);
             self.repair(status, naks, now.time, network);
         }
         self.transmit(now, network);
@@ -282,6 +290,16 @@ impl Sender {
         self.heartbeat_after = FIRST_HEARTBEAT;
         self.heartbeat_at = now + FIRST_HEARTBEAT;
         self.trim_at = Time::NEVER;
+    }
+
+    /// Starts the heartbeats that follow new packets.
+    fn follow_packets(&mut self, now: Time) {
+        let busy = self.heartbeat_at != Time::NEVER && self.heartbeat_after == FIRST_HEARTBEAT;
+        let (delay, lossy_until) = self.tail;
+        let stretch = busy && now >= lossy_until && !self.finishing;
+        self.tail.0 = if stretch { (delay + delay / 8).min(BUSY_HEARTBEAT) } else { FIRST_HEARTBEAT };
+        self.restart_heartbeats(now);
+        self.heartbeat_at = now + self.tail.0;
     }
 
     fn keep_beating(&mut self, now: Time) {

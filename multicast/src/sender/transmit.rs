@@ -49,7 +49,7 @@ impl Sender {
             self.send_new(now, network);
             if self.sent > before && !self.members.is_empty() {
                 self.expect_answers(now.time);
-                self.restart_heartbeats(now.time);
+                self.follow_packets(now.time);
             }
         }
         self.release();

@@ -1,6 +1,8 @@
 //! Ends a wait for the sockets: at a deadline, to the microsecond, or at once.
 
 use std::io;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -17,8 +19,6 @@ pub(super) const TOKEN: Token = Token(usize::MAX);
 struct State {
     /// Setting the timer costs a system call, which is spared while no thread sleeps on it.
     sleeping: bool,
-    /// Another event loop may be sleeping on it at any time.
-    exported: bool,
     armed: Time,
 }
 
@@ -28,6 +28,8 @@ pub(super) struct Alarm {
     #[cfg(target_os = "linux")]
     timer: std::os::fd::OwnedFd,
     state: Mutex<State>,
+    /// Another event loop may be sleeping on it at any time.
+    exported: AtomicBool,
 }
 
 impl Alarm {
@@ -50,18 +52,23 @@ impl Alarm {
             interrupt: Arc::new(mio::Waker::new(registry, TOKEN)?),
             #[cfg(target_os = "linux")]
             timer,
-            state: Mutex::new(State { sleeping: false, exported: false, armed: Time::NEVER }),
+            state: Mutex::new(State { sleeping: false, armed: Time::NEVER }),
+            exported: AtomicBool::new(false),
         })
     }
 
     pub fn keep_armed(&self) {
-        lock(&self.state).exported = true;
+        self.exported.store(true, SeqCst);
+    }
+
+    pub fn is_exported(&self) -> bool {
+        self.exported.load(SeqCst)
     }
 
     /// Makes sure that a sleeping thread is awake for the agenda's earliest entry.
     pub fn ring_by(&self, agenda: &Agenda, now: Time) {
         let state = &mut *lock(&self.state);
-        if (state.sleeping || state.exported) && self.arm(state, agenda.earliest(), now).is_some() {
+        if (state.sleeping || self.is_exported()) && self.arm(state, agenda.earliest(), now).is_some() {
             // Where there is no timer to set, the sleeper has to work out its timeout again.
             let _ = self.interrupt.wake();
         }
@@ -69,9 +76,8 @@ impl Alarm {
 
     /// Sets the timer for another event loop, after a turn has moved the agenda on.
     pub fn ring_if_exported(&self, agenda: &Agenda, now: impl FnOnce() -> Time) {
-        let state = &mut *lock(&self.state);
-        if state.exported {
-            self.arm(state, agenda.earliest(), now());
+        if self.is_exported() {
+            self.arm(&mut lock(&self.state), agenda.earliest(), now());
         }
     }
 

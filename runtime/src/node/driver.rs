@@ -20,6 +20,10 @@ use crate::sync::lock;
 
 /// How long the sockets and timers may go unattended while the application is busy.
 const ABSENCE: Duration = Duration::from_millis(1);
+/// Each look is a wake-up that disturbs the application. So while it comes back many times between
+/// two looks, and no supplier has the tail of a burst to send, they stretch to this far apart.
+const LONGEST_ABSENCE: Duration = Duration::from_millis(16);
+const BRISK_RETURNS: u64 = 8;
 /// Once several wait at a time, the reactor serves them all for this long, because one that took the
 /// turns would leave the others waiting whenever it ran a handler.
 const CROWDED_FOR: Duration = Duration::from_millis(100);
@@ -74,6 +78,10 @@ pub(super) struct Roles {
     crowded_until: Time,
     /// Rises whenever an application thread puts the poller back.
     returns: u64,
+    /// The time between the reactor's looks.
+    absence: Duration,
+    /// Whether a supplier has begun a burst, or has waited, since the last look.
+    bursting: bool,
 }
 
 impl Roles {
@@ -86,6 +94,8 @@ impl Roles {
             followers: Vec::new(),
             crowded_until: Time::ZERO,
             returns: 0,
+            absence: ABSENCE,
+            bursting: false,
         }
     }
 
@@ -187,6 +197,15 @@ impl Shared {
         }
     }
 
+    /// A supplier depends on a timer to send the tail of its burst, so turns must not pause for long.
+    pub fn supplier_is_bursting(&self) {
+        let mut roles = lock(&self.roles);
+        roles.bursting = true;
+        if std::mem::replace(&mut roles.absence, ABSENCE) > ABSENCE {
+            roles.wake_reactor();
+        }
+    }
+
     fn take_turn(&self, poller: &mut Poller, sleeper: &Sleeper, deadline: Time) {
         if deadline == Time::ZERO || poller.has_backlog() {
             self.sleep(poller, Time::ZERO);
@@ -230,7 +249,10 @@ impl Shared {
         let mut seen = 0;
         while !self.is_closed() {
             let mut roles = lock(&self.roles);
-            let idle = std::mem::replace(&mut seen, roles.returns) == roles.returns;
+            let returns = roles.returns - std::mem::replace(&mut seen, roles.returns);
+            let brisk = !std::mem::take(&mut roles.bursting) && returns >= BRISK_RETURNS;
+            roles.absence = if brisk { (roles.absence * 2).min(LONGEST_ABSENCE) } else { ABSENCE };
+            let (idle, absence) = (returns == 0, roles.absence);
             let needed = idle || self.time() < roles.crowded_until;
             if let Some(poller) = roles.poller.take_if(|_| needed) {
                 roles.reactor_is_driving = true;
@@ -240,7 +262,7 @@ impl Shared {
             } else {
                 roles.reactor_is_parked = idle;
                 drop(roles);
-                if idle { thread::park() } else { thread::park_timeout(ABSENCE) }
+                if idle { thread::park() } else { thread::park_timeout(absence) }
             }
         }
     }

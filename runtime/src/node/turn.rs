@@ -19,6 +19,10 @@ use crate::sync::lock;
 /// Failed sends come in floods, and are one notice in this long.
 const SEND_ERROR_NOTICE_EVERY: Duration = Duration::from_secs(10);
 
+/// A caller that spins asks the kernel about all sockets this often. In between it reads the busy one
+/// directly, which saves a system call between a datagram's arrival and its handler.
+const ASK_EVERY: Duration = Duration::from_micros(25);
+
 /// The right to take turns, which one thread has at a time.
 #[derive(Debug)]
 pub(super) struct Poller {
@@ -26,6 +30,10 @@ pub(super) struct Poller {
     events: Events,
     /// The sockets that may hold more. The kernel tells of each only once.
     ready: Vec<usize>,
+    /// The socket that last had datagrams.
+    busy: Option<usize>,
+    /// When a turn with no time to wait last asked about all sockets.
+    asked: Time,
     buffers: ReadBuffers,
     arrivals: Vec<Arrival>,
 }
@@ -33,7 +41,7 @@ pub(super) struct Poller {
 impl Poller {
     pub fn new() -> io::Result<Self> {
         let (poll, events) = (Poll::new()?, Events::with_capacity(64));
-        Ok(Self { poll, events, ready: Vec::new(), buffers: ReadBuffers::default(), arrivals: Vec::new() })
+        Ok(Self { poll, events, ready: Vec::new(), busy: None, asked: Time::ZERO, buffers: ReadBuffers::default(), arrivals: Vec::new() })
     }
 
     pub fn registry(&self) -> &Registry {
@@ -59,6 +67,8 @@ impl Poller {
         }
     }
 }
+
+const UNICAST: usize = 0;
 
 /// The sockets that are read: the unicast one, and then those of the groups. Tokens count them.
 #[derive(Debug)]
@@ -126,27 +136,42 @@ impl Core {
 impl Shared {
     /// Sleeps until a socket is readable, a timer is due, `deadline` has come or it is interrupted.
     pub(super) fn sleep(&self, poller: &mut Poller, deadline: Time) {
-        if poller.has_backlog() || deadline == Time::ZERO {
+        if poller.has_backlog() {
             return poller.wait(Some(Duration::ZERO));
         }
-        poller.wait(self.alarm.before_sleep(&self.agenda, deadline, self.time()));
-        self.alarm.after_sleep();
+        let now = self.time();
+        if deadline != Time::ZERO {
+            poller.wait(self.alarm.before_sleep(&self.agenda, deadline, now));
+            self.alarm.after_sleep();
+        } else if let Some(busy) = poller.busy.filter(|_| now < poller.asked + ASK_EVERY && !self.alarm.is_exported()) {
+            poller.ready.push(busy);
+        } else {
+            poller.asked = now;
+            poller.wait(Some(Duration::ZERO));
+        }
     }
 
     /// Reads one batch from each readable socket, so that a busy one starves no other and no timer.
     pub(super) fn work(&self, poller: &mut Poller) {
-        if !poller.has_backlog() && self.agenda.earliest() > self.time() {
+        let timer_is_due = || self.agenda.earliest() <= self.time();
+        if !poller.has_backlog() && !timer_is_due() {
             return;
         }
         let mut core = lock(&self.core);
         let Core { engine, sockets, .. } = &mut *core;
-        let Poller { ready, buffers, arrivals, .. } = poller;
-        // An error is one that an earlier send left on the socket. Reading has cleared it.
-        ready.retain(|token| {
-            sockets
-                .get(*token)
-                .is_some_and(|socket| socket.read(buffers, &mut engine.pool, arrivals).unwrap_or(true))
+        let Poller { ready, busy, buffers, arrivals, .. } = poller;
+        ready.retain(|&token| {
+            let before = arrivals.len();
+            // An error is one that an earlier send left on the socket. Reading has cleared it.
+            let more = sockets.get(token).is_some_and(|socket| socket.read(buffers, &mut engine.pool, arrivals).unwrap_or(true));
+            if arrivals.len() > before && token != UNICAST {
+                *busy = Some(token);
+            }
+            more
         });
+        if arrivals.is_empty() && !timer_is_due() {
+            return;
+        }
         let cx = Context { now: self.now(), network: &self.network };
         for Arrival { from, bytes, stride } in arrivals.drain(..) {
             engine.handle(from, &bytes, stride, &cx);

@@ -136,6 +136,7 @@ impl Supplier {
             sender.appended(now, network);
             sender.took(now.time, shared.time());
             if sender.is_bursting() && !was_bursting {
+                shared.supplier_is_bursting();
                 let _ = BURST
                     .try_with(|burst| burst.set(Some((self.node.downgrade(), Arc::downgrade(&self.outlet)))));
             }
@@ -186,6 +187,7 @@ impl Supplier {
             let room = self.check_room(waker, shared.time() + std::time::Duration::from_millis(1));
             room.or_else(|| inbox.holds_back(self.outlet.stream).then_some(Err(SendError::Full)))
         };
+        shared.supplier_is_bursting();
         shared.block_on(deadline, Patience::Urgent, check).unwrap_or(Err(failure))
     }
 
