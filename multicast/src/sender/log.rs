@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::block::{Block, Writer};
-use crate::record::Header;
+use crate::record::{HEADER, Header};
 use crate::wire::Layout;
 use crate::{Now, PacketNumber, Position, Sequence, Time};
 
@@ -171,8 +171,15 @@ impl Log {
                 }
                 break;
             }
-            end += len;
-            count += 1;
+            // Records mostly repeat their size. Guessing so lets the processor run ahead of the loads.
+            let first = bytes[end..].first_chunk::<HEADER>();
+            loop {
+                end += len;
+                count += 1;
+                if end + len > room || bytes[end..].first_chunk() != first {
+                    break;
+                }
+            }
         }
         let layout = Layout { lead: lead as u16, whole: (end - lead) as u16, count, trail: trail as u16 };
         let (position, sequence) = (self.uncut, self.sequence);

@@ -13,6 +13,8 @@ use crate::buffer::{Buffer, Bytes, Pool};
 const BUFFER: usize = 64 * 1024;
 /// The most buffers that one system call fills.
 const BATCH: usize = 16;
+/// Lone datagrams need no more than this, and more whole bursts would not stay in the cache.
+const SMALL_BATCH: usize = 2;
 /// A buffer that is less than half full is lent as it is only while fewer than this many are out.
 /// Beyond that its bytes are copied to a small one, so a backlog of lone datagrams stays small.
 const SPARSE_LOANS: usize = 2 * BATCH;
@@ -30,11 +32,15 @@ pub struct Arrival {
 
 /// The buffers that the next read fills.
 #[derive(Debug)]
-pub struct ReadBuffers([Buffer; BATCH]);
+pub struct ReadBuffers {
+    buffers: [Buffer; BATCH],
+    /// Whether the last read found many small datagrams.
+    many: bool,
+}
 
 impl Default for ReadBuffers {
     fn default() -> Self {
-        Self(std::array::from_fn(|_| Buffer::new(BUFFER)))
+        Self { buffers: std::array::from_fn(|_| Buffer::new(BUFFER)), many: false }
     }
 }
 
@@ -79,17 +85,33 @@ impl Inbound {
         pool: &mut Pool,
         out: &mut Vec<Arrival>,
     ) -> io::Result<bool> {
-        let mut metas = [RecvMeta::default(); BATCH];
-        let mut slices = buffers.0.each_mut().map(|buffer| IoSliceMut::new(buffer.bytes_mut()));
+        let (count, most) = match buffers.buffers.first_chunk_mut::<SMALL_BATCH>() {
+            Some(few) if !buffers.many => (self.read_into(few, pool, out)?, SMALL_BATCH),
+            _ => (self.read_into(&mut buffers.buffers, pool, out)?, BATCH),
+        };
+        let large = out.last().is_some_and(|last| last.bytes.len() >= BUFFER / 2);
+        buffers.many = count >= SMALL_BATCH && !large;
+        // Only Linux fills as many buffers as it can.
+        Ok(count == most || (count > 0 && !cfg!(target_os = "linux")))
+    }
+
+    fn read_into<const N: usize>(
+        &self,
+        buffers: &mut [Buffer; N],
+        pool: &mut Pool,
+        out: &mut Vec<Arrival>,
+    ) -> io::Result<usize> {
+        let mut metas = [RecvMeta::default(); N];
+        let mut slices = buffers.each_mut().map(|buffer| IoSliceMut::new(buffer.bytes_mut()));
         let read = match &self.offload {
             Some(state) => state.recv((&self.socket).into(), &mut slices, &mut metas),
             None => self.read_plainly(&mut slices, &mut metas),
         };
         let count = match read {
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(false),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(0),
             read => read?,
         };
-        for (buffer, meta) in buffers.0.iter_mut().zip(&metas[..count]) {
+        for (buffer, meta) in buffers.iter_mut().zip(&metas[..count]) {
             // A group socket is bound to every address, so unicast from any network can reach it.
             if meta.len == 0 || (self.multicast_only && meta.dst_ip.is_some_and(|to| !to.is_multicast())) {
                 continue;
@@ -102,8 +124,7 @@ impl Inbound {
             };
             out.push(Arrival { from: meta.addr, bytes, stride: meta.stride.max(1) });
         }
-        // Only Linux fills as many buffers as it can.
-        Ok(count == BATCH || !cfg!(target_os = "linux"))
+        Ok(count)
     }
 
     fn read_plainly(&self, slices: &mut [IoSliceMut<'_>], metas: &mut [RecvMeta]) -> io::Result<usize> {

@@ -2,7 +2,8 @@
 
 use rkyv::rancor::{Failure, Strategy};
 use rkyv::ser::allocator::{Arena, ArenaHandle};
-use rkyv::ser::{Positional, Writer};
+use rkyv::ser::{Positional, Writer, WriterExt};
+use rkyv::{Archive, Place};
 
 use crate::limits;
 
@@ -62,10 +63,9 @@ impl<'a> Encoder<'a> {
     /// Writes the archive of `value`, root last, and returns the size of the root.
     #[inline]
     pub fn archive<T: rkyv::Serialize<Serializer<'a>>>(&mut self, value: &T) -> Result<usize, EncodeError> {
-        match rkyv::api::serialize_using::<_, Failure>(value, &mut self.0) {
-            Ok(_) => Ok(size_of::<T::Archived>()),
-            Err(_) => Err(EncodeError::TooLarge),
-        }
+        let resolver = value.serialize(Strategy::wrap(&mut self.0)).map_err(|_| EncodeError::TooLarge)?;
+        self.0.writer.write_root(value, resolver).map_err(|_| EncodeError::TooLarge)?;
+        Ok(size_of::<T::Archived>())
     }
 
     /// Appends `bytes`.
@@ -100,6 +100,26 @@ pub struct Output<'a> {
 }
 
 impl Output<'_> {
+    /// Builds the root where it belongs. rkyv would build it on the stack and copy it, and reading
+    /// back fields that were just written stalls the processor for longer than all the rest takes.
+    #[inline]
+    #[allow(unsafe_code)]
+    fn write_root<T: Archive>(&mut self, value: &T, resolver: T::Resolver) -> Result<(), Failure> {
+        let start = self.align_for::<T::Archived>()?;
+        let end = start + size_of::<T::Archived>();
+        match self.room.get_mut(start..end) {
+            Some(target) if target.as_ptr().cast::<T::Archived>().is_aligned() => {
+                target.fill(0);
+                // SAFETY: the pointer is aligned, and leads to as many initialised bytes as the type has.
+                value.resolve(resolver, unsafe { Place::new_unchecked(start, target.as_mut_ptr().cast()) });
+                self.len = end;
+                Ok(())
+            }
+            // SAFETY: the resolver is this value's, and the position was aligned for it above.
+            _ => unsafe { self.resolve_aligned(value, resolver) }.map(drop),
+        }
+    }
+
     #[cold]
     fn spill(&mut self, bytes: &[u8]) -> Result<(), Failure> {
         if let Some(so_far) = self.room.get(..self.len) {
