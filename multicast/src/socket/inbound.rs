@@ -56,6 +56,8 @@ pub struct Inbound {
 impl Inbound {
     pub(super) fn new(socket: Socket, offload: bool, multicast_only: bool) -> io::Result<Self> {
         let offload = offload.then(|| UdpSocketState::new((&socket).into())).transpose()?;
+        // quinn-udp asks for this with every datagram, and nothing here reads it.
+        socket.set_recv_tos_v4(false)?;
         Ok(Self { socket: socket.into(), offload, multicast_only })
     }
 

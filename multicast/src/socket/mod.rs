@@ -1,8 +1,7 @@
 //! The sockets of one node.
 //!
-//! One unicast socket sends control frames and receives what is meant for this node alone. Group
-//! sockets share the domain's port with other nodes on the host, and receive multicast. Data leaves
-//! through a socket that is connected to its group.
+//! One unicast socket sends everything and receives what is meant for this node alone. Group
+//! sockets share the domain's port with other nodes on the host, and receive multicast.
 
 mod groups;
 mod inbound;
@@ -37,12 +36,6 @@ pub struct Options {
 
 /// Opens the unicast socket, as its sending and its receiving half.
 pub fn open(options: &Options) -> io::Result<(Outbound, Inbound)> {
-    let socket = open_sending_socket(options)?;
-    let inbound = Inbound::new(socket.try_clone()?, options.offload, false)?;
-    Ok((Outbound::new(socket, options.clone(), inbound.can_segment()), inbound))
-}
-
-fn open_sending_socket(options: &Options) -> io::Result<Socket> {
     let socket = udp(options)?;
     let address = options.interface.address();
     socket.bind(&SocketAddr::from((address, 0)).into())?;
@@ -51,7 +44,8 @@ fn open_sending_socket(options: &Options) -> io::Result<Socket> {
     socket.set_multicast_loop_v4(true)?;
     socket.set_tos_v4(u32::from(options.dscp) << 2)?;
     socket.set_send_buffer_size(options.buffer)?;
-    Ok(socket)
+    let inbound = Inbound::new(socket.try_clone()?, options.offload, false)?;
+    Ok((Outbound::new(socket, inbound.can_segment()), inbound))
 }
 
 fn udp(options: &Options) -> io::Result<Socket> {

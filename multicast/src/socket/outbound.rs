@@ -4,18 +4,13 @@
 //! cost a copy, and overwrites the socket's DSCP.
 
 use std::io::{self, IoSlice};
-use std::net::{IpAddr, SocketAddr};
-use std::sync::OnceLock;
+use std::net::SocketAddr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64};
 
-use socket2::{MsgHdr, SockAddr, Socket};
+use socket2::{SockAddr, Socket};
 
-use super::Options;
 use crate::{Datagram, Network};
-
-/// The most groups that get a socket of their own. The default pool has this many.
-const LANES: usize = 64;
 
 /// What went wrong in sending.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -32,36 +27,14 @@ pub struct SendCounters {
 #[derive(Debug)]
 pub struct Outbound {
     socket: Socket,
-    /// Sockets that are connected to a group, by its low bits. The kernel keeps the route of a
-    /// connected socket, and builds that of multicast anew for each datagram of any other.
-    lanes: [OnceLock<Option<(SocketAddr, Socket)>>; LANES],
-    options: Options,
     segmenting: AtomicBool,
     errors: AtomicU64,
     last_error: AtomicI32,
 }
 
 impl Outbound {
-    pub(super) fn new(socket: Socket, options: Options, segmenting: bool) -> Self {
-        let lanes = [const { OnceLock::new() }; LANES];
-        Self { socket, lanes, options, segmenting: segmenting.into(), errors: 0.into(), last_error: 0.into() }
-    }
-
-    /// Sends `message` through the socket of its group, if that can have one.
-    fn send_message(&self, to: SocketAddr, message: MsgHdr<'_, '_, '_>) -> io::Result<usize> {
-        let connect = || {
-            let socket = super::open_sending_socket(&self.options).ok()?;
-            socket.connect(&to.into()).ok()?;
-            Some((to, socket))
-        };
-        let lane = match to.ip() {
-            IpAddr::V4(group) if group.is_multicast() => Some(&self.lanes[group.to_bits() as usize % LANES]),
-            _ => None,
-        };
-        match lane.map(|lane| lane.get_or_init(connect)) {
-            Some(Some((group, socket))) if *group == to => socket.sendmsg(&message, 0),
-            _ => self.socket.sendmsg(&message.with_addr(&SockAddr::from(to)), 0),
-        }
+    pub(super) fn new(socket: Socket, segmenting: bool) -> Self {
+        Self { socket, segmenting: segmenting.into(), errors: 0.into(), last_error: 0.into() }
     }
 
     /// What has gone wrong so far.
@@ -85,7 +58,7 @@ impl Outbound {
     }
 
     #[cfg(target_os = "linux")]
-    fn send_segmented(&self, to: SocketAddr, burst: &[Datagram<'_>]) -> io::Result<usize> {
+    fn send_segmented(&self, to: &SockAddr, burst: &[Datagram<'_>]) -> io::Result<usize> {
         static PADDING: [u8; 16 * 1024] = [0; 16 * 1024];
         const WORD: usize = size_of::<usize>();
 
@@ -106,11 +79,13 @@ impl Outbound {
         control[WORD + 4..][..4].copy_from_slice(&libc::UDP_SEGMENT.to_ne_bytes());
         control[WORD + 8..][..2]
             .copy_from_slice(&((crate::wire::DATA_HEADER + longest) as u16).to_ne_bytes());
-        self.send_message(to, MsgHdr::new().with_buffers(&parts[..count]).with_control(&control))
+        let message =
+            socket2::MsgHdr::new().with_addr(to).with_buffers(&parts[..count]).with_control(&control);
+        self.socket.sendmsg(&message, 0)
     }
 
     #[cfg(not(target_os = "linux"))]
-    fn send_segmented(&self, _: SocketAddr, _: &[Datagram<'_>]) -> io::Result<usize> {
+    fn send_segmented(&self, _: &SockAddr, _: &[Datagram<'_>]) -> io::Result<usize> {
         Err(io::Error::from_raw_os_error(libc::EINVAL))
     }
 }
@@ -118,18 +93,13 @@ impl Outbound {
 impl Network for Outbound {
     fn send(&self, to: SocketAddr, frame: &[u8]) {
         // Every control frame is repeated until it has had its effect.
-        if crate::wire::is_heartbeat(frame) {
-            // It must not overtake the data that it tells of.
-            self.is_done(self.send_message(to, MsgHdr::new().with_buffers(&[IoSlice::new(frame)])));
-        } else {
-            // Peers learn this node's address from these.
-            self.is_done(self.socket.send_to(frame, &to.into()));
-        }
+        self.is_done(self.socket.send_to(frame, &to.into()));
     }
 
     fn send_burst(&self, to: SocketAddr, burst: &[Datagram<'_>]) -> usize {
+        let to = SockAddr::from(to);
         if burst.len() > 1 && self.segmenting.load(Relaxed) {
-            match self.send_segmented(to, burst) {
+            match self.send_segmented(&to, burst) {
                 // Some drivers and routes refuse segmentation only when it is tried.
                 Err(error) if matches!(error.raw_os_error(), Some(libc::EIO | libc::EINVAL)) => {
                     self.segmenting.store(false, Relaxed);
@@ -139,7 +109,7 @@ impl Network for Outbound {
         }
         let send = |datagram: &&Datagram<'_>| {
             let parts = [IoSlice::new(&datagram.head), IoSlice::new(datagram.body)];
-            self.is_done(self.send_message(to, MsgHdr::new().with_buffers(&parts)))
+            self.is_done(self.socket.send_to_vectored(&parts, &to))
         };
         burst.iter().take_while(send).count()
     }

@@ -97,11 +97,6 @@ impl<'a> Frame<'a> {
     }
 }
 
-/// Whether a frame that this node encoded is a heartbeat.
-pub(crate) fn is_heartbeat(frame: &[u8]) -> bool {
-    frame.get(3) == Some(&kind::HEARTBEAT)
-}
-
 /// An encoded frame, on the stack.
 #[derive(Debug)]
 pub struct Encoded<const N: usize = CONTROL_BYTES> {
