@@ -53,6 +53,8 @@ pub(crate) struct Choices {
     pub stall_timeout: Option<Duration>,
     #[serde(deserialize_with = "file::duration")]
     pub close_timeout: Option<Duration>,
+    #[serde(deserialize_with = "file::duration")]
+    pub busy_wait: Option<Duration>,
     pub flow: Option<Flow>,
     #[serde(rename = "subject")]
     pub rules: Vec<Rule>,
@@ -99,6 +101,7 @@ pub(crate) struct Settings {
     mtu: usize,
     pub offload: bool,
     pub socket_buffer: usize,
+    pub busy_wait: Duration,
     pub pacing: Pacing,
 }
 
@@ -130,7 +133,7 @@ impl Choices {
             ($($field:ident)*) => { Self { $($field: self.$field.or(fallback.$field),)* rules: self.rules } };
         }
         either!(interface domain port first_group group_count discovery_group ttl dscp mtu offload
-            socket_buffer repair_buffer stall_timeout close_timeout flow)
+            socket_buffer repair_buffer stall_timeout close_timeout busy_wait flow)
     }
 
     /// Fills in the defaults.
@@ -157,6 +160,7 @@ impl Choices {
             mtu: self.mtu.unwrap_or(*MTU_RANGE.end()),
             offload: self.offload.unwrap_or(true),
             socket_buffer: self.socket_buffer.unwrap_or(4 << 20),
+            busy_wait: self.busy_wait.unwrap_or(Duration::from_micros(50)),
             pacing: Pacing {
                 flow: self.flow.unwrap_or_default(),
                 repair_buffer: self.repair_buffer.unwrap_or(limits::REPAIR_BYTES),
@@ -171,6 +175,12 @@ impl Choices {
         require(dscp < 64, || format!("dscp is {dscp}, and must be from 0 to 63"))?;
         require(MTU_RANGE.contains(&mtu), || format!("mtu is {mtu}, and must be from 576 to 9000"))?;
         check_buffer("socket_buffer", settings.socket_buffer)?;
+        require(settings.busy_wait <= Duration::from_secs(1), || {
+            format!(
+                "busy_wait is {:?}, and must be at most 1s; a manual node can spin for good",
+                settings.busy_wait
+            )
+        })?;
         settings.pacing.check()?;
         Ok(settings)
     }

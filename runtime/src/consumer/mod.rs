@@ -209,11 +209,9 @@ impl Reader {
         if let Some(refilled) = self.refill(None) {
             return refilled;
         }
-        crate::supplier::end_burst();
+        let patience = if crate::supplier::end_burst() { Patience::Expectant } else { Patience::Urgent };
         let until = if timeout.is_zero() { Time::ZERO } else { until };
-        shared
-            .block_on(until, Patience::Urgent, |waker| self.refill(Some(waker)))
-            .unwrap_or(Err(RecvError::TimedOut))
+        shared.block_on(until, patience, |waker| self.refill(Some(waker))).unwrap_or(Err(RecvError::TimedOut))
     }
 }
 

@@ -62,6 +62,9 @@ impl NodeBuilder {
         /// The bytes to ask for as each socket's buffer. The default is 4 MiB. If the kernel grants
         /// less, there is a notice and suppliers keep within what it granted.
         socket_buffer: usize;
+        /// How long a thread that has sent and now waits for an event may poll before it sleeps, up
+        /// to 1 s. It does so only while answers keep coming that soon. The default is 50 µs.
+        busy_wait: Duration;
         /// The default of [`SupplierBuilder::repair_buffer`](crate::supplier::SupplierBuilder::repair_buffer).
         repair_buffer: usize;
         /// The default of [`SupplierBuilder::stall_timeout`](crate::supplier::SupplierBuilder::stall_timeout).

@@ -5,6 +5,7 @@
 //! keeps the data in one core's cache. The reactor thread stands by, and takes over whenever nobody
 //! has come back for [`ABSENCE`], so a slow handler never leaves the sockets unread.
 
+use std::cell::Cell;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -28,11 +29,16 @@ const BRISK_RETURNS: u64 = 8;
 /// turns would leave the others waiting whenever it ran a handler.
 const CROWDED_FOR: Duration = Duration::from_millis(100);
 
+/// After a busy wait in vain, a thread sleeps at once until this many of its waits were short.
+const SHORT_WAITS: u8 = 4;
+
 /// How much a wait cares about latency.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Patience {
     /// It is on the path of events, and takes turns itself if it can.
     Urgent,
+    /// It is urgent, and follows a send of the same thread, so an answer may be about to come.
+    Expectant,
     /// It leaves the turns to others, unless the node is manual.
     Background,
 }
@@ -63,6 +69,8 @@ fn new_sleeper() -> (Arc<Sleeper>, Waker) {
 
 thread_local! {
     static SLEEPER: (Arc<Sleeper>, Waker) = new_sleeper();
+    /// How many of this thread's latest waits for an answer were short.
+    static SHORT: Cell<u8> = const { Cell::new(0) };
 }
 
 #[derive(Debug)]
@@ -141,7 +149,7 @@ impl Shared {
 
     fn wait_once(&self, sleeper: &Sleeper, deadline: Time, patience: Patience) {
         let mut roles = lock(&self.roles);
-        let wants_turns = (self.manual || patience == Patience::Urgent) && !self.is_closed();
+        let wants_turns = (self.manual || patience != Patience::Background) && !self.is_closed();
         let alone = roles.followers.is_empty()
             && (roles.crowded_until == Time::ZERO || self.time() >= roles.crowded_until);
         if alone {
@@ -152,7 +160,11 @@ impl Shared {
             && let Some(mut poller) = roles.poller.take()
         {
             drop(roles);
-            self.take_turn(&mut poller, sleeper, deadline);
+            if patience == Patience::Expectant && deadline != Time::ZERO {
+                self.await_answer(&mut poller, sleeper, deadline);
+            } else {
+                self.take_turn(&mut poller, sleeper, deadline);
+            }
             return self.put_back(poller);
         }
         if deadline == Time::ZERO {
@@ -204,6 +216,32 @@ impl Shared {
         if std::mem::replace(&mut roles.absence, ABSENCE) > ABSENCE {
             roles.wake_reactor();
         }
+    }
+
+    /// Going to sleep and waking take longer than a round trip on a LAN. So a thread whose answers
+    /// have been coming within the `busy_wait` setting keeps taking turns for that long first.
+    fn await_answer(&self, poller: &mut Poller, sleeper: &Sleeper, deadline: Time) {
+        let (started, longest) = (self.time(), self.settings.busy_wait);
+        let short = SHORT.get();
+        if short >= SHORT_WAITS {
+            let until = deadline.min(started + longest);
+            for turn in 1_u32.. {
+                self.take_turn(poller, sleeper, Time::ZERO);
+                if sleeper.woken.load(SeqCst) {
+                    return;
+                }
+                if self.time() >= until {
+                    break;
+                }
+                // The thread that is to answer may be waiting for this very core.
+                if turn % 8 == 0 {
+                    thread::yield_now();
+                }
+            }
+        }
+        self.take_turn(poller, sleeper, deadline);
+        // A wait that included a wake-up is allowed that much more.
+        SHORT.set(if self.time().since(started) < longest * 2 { (short + 1).min(SHORT_WAITS) } else { 0 });
     }
 
     fn take_turn(&self, poller: &mut Poller, sleeper: &Sleeper, deadline: Time) {

@@ -32,11 +32,15 @@ pub struct Supplier {
 thread_local! {
     /// The stream on which this thread was last in a burst.
     static BURST: Cell<Option<(Weak<Shared>, Weak<Outlet>)>> = const { Cell::new(None) };
+    /// Whether this thread has sent since it last waited for an event.
+    static HAS_SENT: Cell<bool> = const { Cell::new(false) };
 }
 
 /// This thread is about to wait, so its burst is over and the tail need not wait for a timer.
+///
+/// Returns whether it has sent anything since the last call.
 #[inline]
-pub(crate) fn end_burst() {
+pub(crate) fn end_burst() -> bool {
     if let Ok(Some((shared, outlet))) = BURST.try_with(Cell::take)
         && let Some((shared, outlet)) = shared.upgrade().zip(outlet.upgrade())
     {
@@ -46,6 +50,7 @@ pub(crate) fn end_burst() {
             }
         });
     }
+    HAS_SENT.replace(false)
 }
 
 /// Works on an open stream from its supplier's thread, without the engine's lock.
@@ -141,6 +146,7 @@ impl Supplier {
                     .try_with(|burst| burst.set(Some((self.node.downgrade(), Arc::downgrade(&self.outlet)))));
             }
         };
+        HAS_SENT.set(true);
         // Another thread may have shut the node down since there was room.
         let last = Sequence(self.appender.sequence().0 - 1);
         if with_sender(shared, &self.outlet, send) || self.outlet.lock().includes(last) {
