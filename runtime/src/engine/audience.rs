@@ -49,6 +49,9 @@ impl Engine {
                 .map(|(seat, _, joiner)| (*seat, state.sender.join(*joiner, cx.now.time)))
                 .collect();
             let Some((_, first)) = starts.first() else { return };
+            if state.audience.contains_key(&node) {
+                state.attaching.extend(starts.iter().map(|(seat, _)| (node, *seat)));
+            }
             state
                 .audience
                 .entry(node)
@@ -118,6 +121,12 @@ impl Engine {
         self.try_to_settle(cx);
     }
 
+    pub(super) fn handle_attached(&mut self, from: NodeId, stream: StreamId, seats: &[Seat]) {
+        let Some(mut state) = self.outlets.get(&stream).map(|outlet| outlet.lock()) else { return };
+        seats.iter().for_each(|seat| _ = state.attaching.remove(&(from, *seat)));
+        self.output.effects.wakers.extend(state.waker.take());
+    }
+
     pub(super) fn handle_withdraw(&mut self, from: NodeId, seat: Seat, cx: &Context<'_, impl Network>) {
         let Some(remote) = self.peers.known.get_mut(&from).and_then(|peer| peer.consumers.remove(&seat))
         else {
@@ -126,6 +135,7 @@ impl Engine {
         self.peers.described_bytes -= remote.size();
         self.with_every_outlet(cx, |outlet, state| {
             let Some(seats) = state.audience.get_mut(&from) else { return };
+            state.attaching.remove(&(from, seat));
             if seats.remove(&seat).is_some() && !seats.is_empty() {
                 update_waited(outlet, state, from);
                 state.sender.poll(cx.now, cx.network);

@@ -46,6 +46,8 @@ impl Engine {
             }
         }
         let known = inlet.layouts.len();
+        self.peers
+            .send(from, &Message::Attached(stream, offer.seats.iter().map(|(seat, _)| *seat).collect()));
         self.handle_describe(from, stream, offer.layouts.get(known..).unwrap_or_default());
         self.report_room(stream);
         self.deliver(now);

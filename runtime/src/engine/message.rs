@@ -47,6 +47,8 @@ pub(super) enum Message {
     Known(Seat),
     Withdraw(Seat),
     Offer(Offer),
+    /// The consumers in an offer of the stream get all that arrives from now on.
+    Attached(StreamId, Vec<Seat>),
     /// One more entry for a stream's table of layouts.
     Describe(StreamId, Vec<u8>),
     /// The stream ends before this sequence.
@@ -74,6 +76,7 @@ mod tag {
     pub const REFUSE: u8 = 10;
     pub const STALLED: u8 = 11;
     pub const MISMATCH: u8 = 12;
+    pub const ATTACHED: u8 = 13;
 }
 
 fn put_list<'a, T>(out: &'a mut Vec<u8>, items: &[T], put: impl Fn(&mut Vec<u8>, &T)) -> &'a mut Vec<u8> {
@@ -118,6 +121,9 @@ impl Message {
                     .u64(offer.first_packet.0);
                 put_list(out, &offer.seats, |out, (seat, start)| _ = out.u64(seat.0).u64(start.0));
                 put_list(out, &offer.layouts, |out, layout| _ = out.blob(layout))
+            }
+            Self::Attached(stream, seats) => {
+                put_list(out.u8(tag::ATTACHED).u64(stream.0), seats, |out, seat| _ = out.u64(seat.0))
             }
             Self::Describe(stream, layout) => out.u8(tag::DESCRIBE).u64(stream.0).blob(layout),
             Self::End(stream, end) => out.u8(tag::END).u64(stream.0).u64(end.0),
@@ -168,6 +174,7 @@ impl Message {
                     && offer.datagram >= 512;
                 if sound { Self::Offer(offer) } else { return Err(Malformed) }
             }
+            tag::ATTACHED => Self::Attached(stream(input)?, list(input, usize::MAX, seat)?),
             tag::DESCRIBE => Self::Describe(stream(input)?, input.blob()?.to_vec()),
             tag::END => Self::End(stream(input)?, Sequence(input.count()?)),
             tag::ABANDON => Self::Abandon(stream(input)?),

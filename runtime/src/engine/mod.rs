@@ -178,6 +178,7 @@ impl Engine {
             Message::Finished(stream, incomplete) => {
                 self.handle_finished(from, stream, Some(&incomplete), cx)
             }
+            Message::Attached(stream, seats) => self.handle_attached(from, stream, &seats),
             Message::Refuse(stream) => self.handle_finished(from, stream, None, cx),
             Message::Stalled(stream, seat) => self.handle_complaint(from, stream, seat, None),
             Message::Mismatch(stream, seat, detail) => {

@@ -1,6 +1,6 @@
 //! A stream that this node supplies, which its supplier's thread and the engine both work on.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::Waker;
@@ -51,6 +51,9 @@ pub(crate) struct State {
     pub(super) layouts: Vec<Vec<u8>>,
     /// The consumers that were offered the stream and have not finished or left, by node.
     pub(super) audience: BTreeMap<NodeId, Seats>,
+    /// Those of the audience that may miss the next event. Their node was receiving the stream already,
+    /// and hands on what overtakes the offer without them.
+    pub(super) attaching: BTreeSet<(NodeId, Seat)>,
     pub(super) phase: Phase,
     pub(super) complete: usize,
     pub(super) unfinished: Vec<(ConsumerId, Unfinished)>,
@@ -86,6 +89,7 @@ impl State {
             wake_at: Time::NEVER,
             layouts,
             audience: BTreeMap::new(),
+            attaching: BTreeSet::new(),
             phase: Phase::Open,
             complete: 0,
             unfinished: Vec::new(),
@@ -103,13 +107,15 @@ impl State {
         sequence < self.sender.next_sequence()
     }
 
+    /// How many consumers will get the next event.
     pub fn consumers(&self) -> usize {
-        self.audience.values().map(Seats::len).sum()
+        self.audience.values().map(Seats::len).sum::<usize>() - self.attaching.len()
     }
 
     /// Takes a node out of the audience. `fate` says of each consumer why it lacks events, if it does.
     pub(super) fn dismiss(&mut self, node: NodeId, fate: impl Fn(Seat) -> Option<Unfinished>) {
         self.sender.leave(node);
+        self.attaching.retain(|(of, _)| *of != node);
         let seats = self.audience.remove(&node).unwrap_or_default();
         // The result of a close does not change while its caller is waking up.
         if self.decided {

@@ -41,7 +41,15 @@ pub(super) struct Poller {
 impl Poller {
     pub fn new() -> io::Result<Self> {
         let (poll, events) = (Poll::new()?, Events::with_capacity(64));
-        Ok(Self { poll, events, ready: Vec::new(), busy: None, asked: Time::ZERO, buffers: ReadBuffers::default(), arrivals: Vec::new() })
+        Ok(Self {
+            poll,
+            events,
+            ready: Vec::new(),
+            busy: None,
+            asked: Time::ZERO,
+            buffers: ReadBuffers::default(),
+            arrivals: Vec::new(),
+        })
     }
 
     pub fn registry(&self) -> &Registry {
@@ -143,7 +151,9 @@ impl Shared {
         if deadline != Time::ZERO {
             poller.wait(self.alarm.before_sleep(&self.agenda, deadline, now));
             self.alarm.after_sleep();
-        } else if let Some(busy) = poller.busy.filter(|_| now < poller.asked + ASK_EVERY && !self.alarm.is_exported()) {
+        } else if let Some(busy) =
+            poller.busy.filter(|_| now < poller.asked + ASK_EVERY && !self.alarm.is_exported())
+        {
             poller.ready.push(busy);
         } else {
             poller.asked = now;
@@ -163,7 +173,9 @@ impl Shared {
         ready.retain(|&token| {
             let before = arrivals.len();
             // An error is one that an earlier send left on the socket. Reading has cleared it.
-            let more = sockets.get(token).is_some_and(|socket| socket.read(buffers, &mut engine.pool, arrivals).unwrap_or(true));
+            let more = sockets
+                .get(token)
+                .is_some_and(|socket| socket.read(buffers, &mut engine.pool, arrivals).unwrap_or(true));
             if arrivals.len() > before && token != UNICAST {
                 *busy = Some(token);
             }

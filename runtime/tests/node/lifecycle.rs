@@ -84,6 +84,23 @@ fn a_supplier_can_wait_for_consumers() {
 }
 
 #[test]
+fn a_consumer_that_is_reported_present_beside_another_gets_the_next_event() {
+    let [a, b] = nodes(domain());
+    let _earlier = b.consumer("t").passive().open::<TicksConsumer>().unwrap();
+    let mut ticks = supplier(&a, "t");
+    for n in 0..300 {
+        eventually(|| ticks.stats().consumers == 1);
+        let mut later = std::thread::scope(|scope| {
+            let opener = scope.spawn(|| consumer(&b, "t"));
+            ticks.wait_for_consumers(2, LONG).unwrap();
+            send(&mut ticks, n..n + 1);
+            opener.join().unwrap()
+        });
+        expect(&mut later, n..n + 1);
+    }
+}
+
+#[test]
 fn a_close_with_no_consumers_succeeds() {
     let mut ticks = supplier(&domain().open().unwrap(), "t");
     send(&mut ticks, 0..3);

@@ -119,6 +119,7 @@ fn every_event_of_a_flood_is_delivered_or_reported_as_missed() {
 fn a_close_names_a_consumer_whose_node_does_not_answer() {
     let settings = domain();
     let ([a], [b]) = (nodes(settings.clone()), nodes(settings.manual()));
+    eventually(|| b.poll(SHORT).is_ok() && b.stats().peers == 1);
     let unattended = consumer(&b, "t");
     let mut ticks = a.supplier("t").close_timeout(SHORT).open::<TicksSupplier>().unwrap();
     ticks.wait_for_consumers(1, LONG).unwrap();
