@@ -27,7 +27,7 @@ pub fn print(node: &Node) -> Result<JoinHandle<()>, Failure> {
     let notices = node.notices();
     let work = move || {
         let mut throttle = Throttle::new(Instant::now());
-        for notice in notices.filter(is_warning) {
+        for notice in notices.filter(Notice::is_warning) {
             if throttle.admits(Instant::now()) {
                 mention_skipped(&mut throttle);
                 warn(notice);
@@ -36,10 +36,6 @@ pub fn print(node: &Node) -> Result<JoinHandle<()>, Failure> {
         mention_skipped(&mut throttle);
     };
     thread::Builder::new().name("notices".to_owned()).spawn(work).map_err(Failure::thread)
-}
-
-fn is_warning(notice: &Notice) -> bool {
-    !matches!(notice, Notice::SupplierClosed { .. } | Notice::PeerArrived { .. } | Notice::PeerClosed { .. })
 }
 
 fn mention_skipped(throttle: &mut Throttle) {

@@ -60,7 +60,8 @@ pub enum Notice {
 }
 
 impl Notice {
-    fn is_warning(&self) -> bool {
+    /// Whether it tells of trouble, and not of an ordinary arrival or departure.
+    pub fn is_warning(&self) -> bool {
         !matches!(self, Self::SupplierClosed { .. } | Self::PeerArrived { .. } | Self::PeerClosed { .. })
     }
 }

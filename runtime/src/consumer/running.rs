@@ -1,15 +1,16 @@
 //! A consumer that runs its handler on a thread of its own.
 
 use std::any::Any;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use super::Consumer;
 use crate::event::kind::HandledBy;
-use crate::inbox::{Effects, Inbox, Tally};
+use crate::inbox::{Inbox, Tally};
+use crate::node::Shared;
 use crate::{ConsumerId, ConsumerStats, Error};
 
 /// The handle on a consumer's thread, from [`Consumer::spawn`].
@@ -26,14 +27,15 @@ pub struct Running<H> {
 struct Switch {
     inbox: Arc<Inbox>,
     off: Arc<AtomicBool>,
+    node: Weak<Shared>,
 }
 
 impl Switch {
-    /// Lets the thread end once its queue is empty.
+    /// Leaves the suppliers, and lets the thread end once its queue is empty.
     fn close(&self) {
-        let mut effects = Effects::default();
-        self.inbox.close(&mut effects);
-        effects.wakers.into_iter().for_each(std::task::Waker::wake);
+        if let Some(node) = self.node.upgrade() {
+            node.run(|engine, cx| engine.remove_consumer(self.inbox.id.seat, cx.now));
+        }
     }
 }
 
@@ -59,8 +61,12 @@ impl Panicked {
 
 impl<H: Send + 'static> Running<H> {
     pub(super) fn start<K: HandledBy<H>>(mut consumer: Consumer<K>, mut handler: H) -> Result<Self, Error> {
-        let switch = Switch { inbox: Arc::clone(&consumer.reader.inbox), off: Arc::default() };
-        let (node, off) = (consumer.reader.node.clone(), Arc::clone(&switch.off));
+        let (node, off) = (consumer.reader.node.clone(), Arc::<AtomicBool>::default());
+        let switch = Switch {
+            inbox: Arc::clone(&consumer.reader.inbox),
+            off: Arc::clone(&off),
+            node: node.downgrade(),
+        };
         let work = move || {
             while consumer.reader.wait(Duration::MAX, &mut None).is_ok() && !off.load(Relaxed) {
                 consumer.handle_queued(&mut handler, || !off.load(Relaxed));

@@ -108,7 +108,9 @@ impl RawEvent {
         let (stream, sequence) = (StreamId(input.u64()?), input.u64()?);
         let (sent, received) = (WallTime(input.u64()?), WallTime(input.u64()?));
         let (missed, priority) = (input.u64()?, input.u16()? as i16);
-        let route = Arc::new(Route { stream, subject: input.text()?.into(), ..Route::default() });
+        let subject = input.text()?;
+        crate::subject::check_subject(subject).map_err(|error| InvalidEvent(error.to_string()))?;
+        let route = Arc::new(Route { stream, subject: subject.into(), ..Route::default() });
         let (layout, bytes) = (Layout::decode(input.blob()?), Bytes::copy_of(input.blob()?));
         match &layout {
             Layout::Unreadable(reason) => Err(InvalidEvent(reason.to_string())),

@@ -124,7 +124,7 @@ impl Inbox {
         change: impl FnOnce(&mut Feed, &mut Queue) -> T,
     ) -> Option<T> {
         let state = &mut *lock(&self.state);
-        let result = change(state.feeds.get_mut(&stream).filter(|_| !state.closed)?, &mut state.queue);
+        let result = change(state.feeds.get_mut(&stream)?, &mut state.queue);
         state.notify(effects);
         Some(result)
     }
@@ -176,7 +176,7 @@ impl Inbox {
     pub fn grant(&self, stream: StreamId, active: usize, now: Time) -> Option<Grant> {
         let state = &mut *lock(&self.state);
         let suppliers = state.feeds.len();
-        state.feeds.get_mut(&stream).filter(|_| !state.closed)?.grant(
+        state.feeds.get_mut(&stream)?.grant(
             self.demand.capacity,
             suppliers,
             active,
@@ -186,8 +186,7 @@ impl Inbox {
 
     /// Whether `stream` can go on only once the consumer has finished with more events.
     pub fn holds_back(&self, stream: StreamId) -> bool {
-        let state = lock(&self.state);
-        !state.closed && state.feeds.get(&stream).is_some_and(Feed::is_blocking)
+        lock(&self.state).feeds.get(&stream).is_some_and(Feed::is_blocking)
     }
 
     /// Ends `stream`, and says whether the consumer got all that it was owed.
@@ -207,7 +206,7 @@ impl Inbox {
         feed.is_whole()
     }
 
-    /// No more will come, so no supplier is held back any longer. What is queued can still be taken.
+    /// No more will come. What is queued can still be taken.
     pub fn close(&self, effects: &mut Effects) {
         let state = &mut *lock(&self.state);
         state.closed = true;
