@@ -1,0 +1,100 @@
+//! Prints the processor time and the memory of a node: idle, and as its load grows.
+//!
+//! Each case runs in a process of its own, over loopback with Ethernet's MTU. Cases take turns, and
+//! the medians of the rounds are printed.
+
+use std::error::Error;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use fanfare::Node;
+use rustix::time::{ClockId, clock_gettime};
+
+type Outcome<T> = Result<T, Box<dyn Error>>;
+
+const ROUNDS: usize = 3;
+const IDLE: Duration = Duration::from_secs(5);
+
+/// A name, suppliers, consumers, and events in all.
+const CASES: &[(&str, usize, usize, u64)] = &[
+    ("idle for 5 s", 1, 1, 0),
+    ("1 consumer", 1, 1, 4_000_000),
+    ("64 consumers", 1, 64, 4_000_000),
+    ("10 suppliers", 10, 1, 4_000_000),
+    ("100 suppliers", 100, 1, 40_000_000),
+    ("ten times as long", 1, 1, 40_000_000),
+];
+
+#[fanfare::interface]
+trait Ticks {
+    fn tick(&mut self, number: u64, bid: f64, ask: f64, size: u64);
+}
+
+struct Count(u64);
+
+impl Ticks for Count {
+    fn tick(&mut self, _number: u64, _bid: f64, _ask: f64, _size: u64) {
+        self.0 += 1;
+    }
+}
+
+fn processor_time() -> Duration {
+    let time = clock_gettime(ClockId::ProcessCPUTime);
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+fn peak_megabytes() -> Outcome<f64> {
+    let status = std::fs::read_to_string("/proc/self/status")?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).ok_or("no VmHWM")?;
+    Ok(line.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0 / 1e6)
+}
+
+/// Prints the seconds, the processor's milliseconds and the peak megabytes of one case.
+fn run(suppliers: usize, consumers: usize, events: u64) -> Outcome<()> {
+    let node = Node::builder().domain(format!("scale-{}", std::process::id())).mtu(1500).open()?;
+    let consumer = |_| node.consumer("ticks.*").open::<TicksConsumer>()?.spawn(Count(0));
+    let running = (0..consumers).map(consumer).collect::<Result<Vec<_>, _>>()?;
+    let supplier = |index| node.supplier(format!("ticks.{index}")).open::<TicksSupplier>();
+    let mut suppliers = (0..suppliers).map(supplier).collect::<Result<Vec<_>, _>>()?;
+    let (started, used) = (Instant::now(), processor_time());
+    if events == 0 {
+        std::thread::sleep(IDLE);
+    }
+    // Each supplier in turn sends a burst.
+    for (burst, index) in (0..events / 1000).zip((0..suppliers.len()).cycle()) {
+        (0..1000).try_for_each(|n| suppliers[index].tick(burst * 1000 + n, 1.0, 2.0, 3))?;
+    }
+    suppliers.into_iter().try_for_each(|supplier| supplier.close().map(drop))?;
+    for consumer in running {
+        assert_eq!(consumer.stop()?.0, events);
+    }
+    let used = processor_time() - used;
+    println!("{} {} {}", started.elapsed().as_secs_f64(), used.as_secs_f64() * 1e3, peak_megabytes()?);
+    Ok(())
+}
+
+fn main() -> Outcome<()> {
+    if let Ok(case) = std::env::var("SCALE_CASE") {
+        let (_, suppliers, consumers, events) = CASES[case.parse::<usize>()?];
+        return run(suppliers, consumers, events);
+    }
+    let mut figures = vec![[const { Vec::new() }; 3]; CASES.len()];
+    for case in (0..CASES.len()).cycle().take(ROUNDS * CASES.len()) {
+        let output = Command::new(std::env::current_exe()?).env("SCALE_CASE", case.to_string()).output()?;
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        for (column, figure) in
+            figures[case].iter_mut().zip(str::from_utf8(&output.stdout)?.split_whitespace())
+        {
+            column.push(figure.parse::<f64>()?);
+        }
+    }
+    println!("| Case | Events | Seconds | Processor, ms | Peak memory, MB |\n|---|---|---|---|---|");
+    for ((name, .., events), columns) in CASES.iter().zip(figures) {
+        let [seconds, used, peak] = columns.map(|mut column| {
+            column.sort_by(f64::total_cmp);
+            column[ROUNDS / 2]
+        });
+        println!("| {name} | {} million | {seconds:.2} | {used:.1} | {peak:.1} |", events / 1_000_000);
+    }
+    Ok(())
+}
