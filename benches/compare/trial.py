@@ -14,9 +14,10 @@ SLACK = 8
 
 def start(entrant: Entrant, work: Work, host: int, arguments: list[str]) -> subprocess.Popen:
     cores = sorted(os.sched_getaffinity(0))
-    # The sender has a core to itself, and the receivers share the others.
+    # The sender has a core to itself, and the receivers share the others. Whatever spins on one
+    # thread is pinned, which Aeron in shared mode does not.
     core = cores[0] if host == 1 or len(cores) == 1 else cores[1 + host % (len(cores) - 1)]
-    pin = ["taskset", "-c", str(core)] if entrant.pinned else []
+    pin = ["taskset", "-c", str(core)] if entrant.pinned or (work.waiting == "spinning" and entrant.system != "Aeron") else []
     return subprocess.Popen(
         ["nsenter", f"--net=/run/netns/h{host}", *pin, *entrant.command, *arguments],
         env={**os.environ, **entrant.environment(work, host)},

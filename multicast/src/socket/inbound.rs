@@ -56,8 +56,10 @@ pub struct Inbound {
 impl Inbound {
     pub(super) fn new(socket: Socket, offload: bool, multicast_only: bool) -> io::Result<Self> {
         let offload = offload.then(|| UdpSocketState::new((&socket).into())).transpose()?;
-        // quinn-udp asks for this with every datagram, and nothing here reads it.
+        // quinn-udp asks for these with every datagram, and nothing here reads them.
         socket.set_recv_tos_v4(false)?;
+        #[cfg(target_os = "linux")]
+        stop_time_stamps(&socket);
         Ok(Self { socket: socket.into(), offload, multicast_only })
     }
 
@@ -80,14 +82,17 @@ impl Inbound {
         Ok(SockRef::from(&self.socket).recv_buffer_size()? / if cfg!(target_os = "linux") { 2 } else { 1 })
     }
 
-    /// Adds one batch to `out`, and says whether more may be waiting.
+    /// Adds one batch to `out`, and says whether more may be waiting. With `one` it does not even
+    /// look for a second datagram, for a caller to whom the first is urgent.
     pub fn read(
         &self,
         buffers: &mut ReadBuffers,
+        one: bool,
         pool: &mut Pool,
         out: &mut Vec<Arrival>,
     ) -> io::Result<bool> {
         let (count, most) = match buffers.buffers.first_chunk_mut::<SMALL_BATCH>() {
+            Some([first, _]) if one => (self.read_into(std::array::from_mut(first), pool, out)?, 1),
             Some(few) if !buffers.many => (self.read_into(few, pool, out)?, SMALL_BATCH),
             _ => (self.read_into(&mut buffers.buffers, pool, out)?, BATCH),
         };
@@ -139,6 +144,25 @@ impl Inbound {
         }
         Ok(slices.len())
     }
+}
+
+/// If the kernel refuses, datagrams only cost a little more.
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+fn stop_time_stamps(socket: &Socket) {
+    use std::os::fd::AsRawFd;
+
+    let (off, size): (libc::c_int, _) = (0, size_of::<libc::c_int>() as libc::socklen_t);
+    // SAFETY: the socket is open, and the option is an integer of the given size that outlives the call.
+    unsafe {
+        libc::setsockopt(
+            socket.as_raw_fd(),
+            libc::SOL_SOCKET,
+            libc::SO_TIMESTAMPNS,
+            (&raw const off).cast(),
+            size,
+        )
+    };
 }
 
 impl AsFd for Inbound {

@@ -10,6 +10,9 @@ use fanfare_multicast::{PacketNumber, Sequence, Time, WallTime};
 use super::queue::{Change, Load, Queue};
 use crate::event::Route;
 
+/// The capacity in events is divided among at most this many suppliers.
+const MOST_SHARERS: u64 = 16;
+
 /// What a consumer allows a supplier that waits for it.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Grant {
@@ -169,8 +172,10 @@ impl Feed {
     ) -> Option<Grant> {
         let stall = self.stall.filter(|_| !self.behind)?;
         let sharers = if self.has_carried { suppliers.min(active) } else { suppliers }.max(1) as u64;
-        self.share =
-            Load { events: (capacity.events / sharers).max(1), bytes: (capacity.bytes / sharers).max(1) };
+        // Many suppliers rarely burst at once, and tiny shares would make each wait for a round trip
+        // in every burst. What they overshoot by waits, and the shares in bytes still bound that.
+        let events = (capacity.events / sharers.min(MOST_SHARERS)).max(1);
+        self.share = Load { events, bytes: (capacity.bytes / sharers).max(1) };
         self.freed = Load::default();
         self.blocking_since = match self.blocking_since {
             _ if !self.is_blocking() => None,

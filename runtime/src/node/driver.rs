@@ -245,14 +245,15 @@ impl Shared {
     }
 
     fn take_turn(&self, poller: &mut Poller, sleeper: &Sleeper, deadline: Time) {
-        if deadline == Time::ZERO || poller.has_backlog() {
-            self.sleep(poller, Time::ZERO);
+        let direct = if deadline == Time::ZERO || poller.has_backlog() {
+            self.sleep(poller, Time::ZERO)
         } else {
             *lock(&sleeper.polling) = Some(Arc::clone(&self.alarm.interrupt));
-            self.sleep(poller, if sleeper.woken.load(SeqCst) { Time::ZERO } else { deadline });
+            let direct = self.sleep(poller, if sleeper.woken.load(SeqCst) { Time::ZERO } else { deadline });
             *lock(&sleeper.polling) = None;
-        }
-        self.work(poller);
+            direct
+        };
+        self.work(poller, direct);
         if self.manual {
             self.alarm.ring_if_exported(&self.agenda, || self.time());
         }
@@ -316,7 +317,7 @@ impl Shared {
             }
             drop(roles);
             self.sleep(&mut poller, Time::NEVER);
-            self.work(&mut poller);
+            self.work(&mut poller, false);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::net::Ipv4Addr;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::time::Duration;
 
 use fanfare_multicast::Time;
@@ -23,6 +23,18 @@ const SEND_ERROR_NOTICE_EVERY: Duration = Duration::from_secs(10);
 /// directly, which saves a system call between a datagram's arrival and its handler.
 const ASK_EVERY: Duration = Duration::from_micros(25);
 
+/// After this many direct reads with no sleep between them, the busy socket is taken out of the poll
+/// set. Telling the set of each datagram costs its sender time, and nobody is listening there.
+const DETACH_AFTER: u32 = 4096;
+
+/// The group socket that last had datagrams.
+#[derive(Debug, Clone, Copy)]
+struct Busy {
+    token: usize,
+    descriptor: RawFd,
+    direct_reads: u32,
+}
+
 /// The right to take turns, which one thread has at a time.
 #[derive(Debug)]
 pub(super) struct Poller {
@@ -30,8 +42,7 @@ pub(super) struct Poller {
     events: Events,
     /// The sockets that may hold more. The kernel tells of each only once.
     ready: Vec<usize>,
-    /// The socket that last had datagrams.
-    busy: Option<usize>,
+    busy: Option<Busy>,
     /// When a turn with no time to wait last asked about all sockets.
     asked: Time,
     buffers: ReadBuffers,
@@ -64,13 +75,47 @@ impl Poller {
         !self.ready.is_empty()
     }
 
+    /// Makes this turn read the busy socket without asking, if there is one.
+    fn read_directly(&mut self) -> bool {
+        let Some(busy) = &mut self.busy else { return false };
+        busy.direct_reads = busy.direct_reads.saturating_add(1);
+        if busy.direct_reads == DETACH_AFTER
+            && self.poll.registry().deregister(&mut SourceFd(&busy.descriptor)).is_err()
+        {
+            busy.direct_reads = 0;
+        }
+        self.ready.push(busy.token);
+        true
+    }
+
+    /// Puts the busy socket back in the poll set, which tells at once if it is readable. Should the
+    /// kernel refuse, the socket stays on the list of those to read.
+    fn attach(&mut self) {
+        let Some(Busy { token, descriptor, direct_reads }) = &mut self.busy else { return };
+        if *direct_reads < DETACH_AFTER
+            || self
+                .poll
+                .registry()
+                .register(&mut SourceFd(descriptor), Token(*token), Interest::READABLE)
+                .is_ok()
+        {
+            *direct_reads = 0;
+        }
+    }
+
+    fn detached(&self) -> Option<usize> {
+        self.busy.filter(|busy| busy.direct_reads >= DETACH_AFTER).map(|busy| busy.token)
+    }
+
     /// Finds out which sockets are readable, within `timeout`.
-    pub fn wait(&mut self, timeout: Option<Duration>) {
+    fn wait(&mut self, timeout: Option<Duration>) {
+        let detached = self.detached();
+        let timeout = detached.map_or(timeout, |_| Some(Duration::ZERO));
         // The only error that can come is an interrupting signal, after which the turn goes on.
         let _ = self.poll.poll(&mut self.events, timeout);
-        for token in self.events.iter().map(|event| event.token()) {
-            if token != alarm::TOKEN && !self.ready.contains(&token.0) {
-                self.ready.push(token.0);
+        for token in self.events.iter().map(|event| event.token().0).chain(detached) {
+            if token != alarm::TOKEN.0 && !self.ready.contains(&token) {
+                self.ready.push(token);
             }
         }
     }
@@ -143,51 +188,60 @@ impl Core {
 
 impl Shared {
     /// Sleeps until a socket is readable, a timer is due, `deadline` has come or it is interrupted.
-    pub(super) fn sleep(&self, poller: &mut Poller, deadline: Time) {
+    /// Returns whether the turn is one of a spinning caller's direct reads.
+    pub(super) fn sleep(&self, poller: &mut Poller, deadline: Time) -> bool {
         if poller.has_backlog() {
-            return poller.wait(Some(Duration::ZERO));
+            poller.wait(Some(Duration::ZERO));
+            return false;
         }
         let now = self.time();
-        if deadline != Time::ZERO {
+        if deadline != Time::ZERO || self.alarm.is_exported() {
+            poller.attach();
             poller.wait(self.alarm.before_sleep(&self.agenda, deadline, now));
             self.alarm.after_sleep();
-        } else if let Some(busy) =
-            poller.busy.filter(|_| now < poller.asked + ASK_EVERY && !self.alarm.is_exported())
-        {
-            poller.ready.push(busy);
+        } else if now < poller.asked + ASK_EVERY && poller.read_directly() {
+            return true;
         } else {
             poller.asked = now;
             poller.wait(Some(Duration::ZERO));
         }
+        false
     }
 
     /// Reads one batch from each readable socket, so that a busy one starves no other and no timer.
-    pub(super) fn work(&self, poller: &mut Poller) {
-        let timer_is_due = || self.agenda.earliest() <= self.time();
+    /// A `direct` read takes one datagram, and leaves the timers to the turns in between.
+    pub(super) fn work(&self, poller: &mut Poller, direct: bool) {
+        let timer_is_due = || !direct && self.agenda.earliest() <= self.time();
         if !poller.has_backlog() && !timer_is_due() {
             return;
         }
         let mut core = lock(&self.core);
         let Core { engine, sockets, .. } = &mut *core;
-        let Poller { ready, busy, buffers, arrivals, .. } = poller;
+        let Poller { ready, buffers, arrivals, .. } = poller;
+        let mut latest = None;
         ready.retain(|&token| {
+            let Some(socket) = sockets.get(token) else { return false };
             let before = arrivals.len();
             // An error is one that an earlier send left on the socket. Reading has cleared it.
-            let more = sockets
-                .get(token)
-                .is_some_and(|socket| socket.read(buffers, &mut engine.pool, arrivals).unwrap_or(true));
+            let more = socket.read(buffers, direct, &mut engine.pool, arrivals).unwrap_or(true);
             if arrivals.len() > before && token != UNICAST {
-                *busy = Some(token);
+                latest = Some(Busy { token, descriptor: socket.as_fd().as_raw_fd(), direct_reads: 0 });
             }
             more
         });
-        if arrivals.is_empty() && !timer_is_due() {
+        if latest.is_some_and(|latest| poller.busy.is_none_or(|busy| busy.token != latest.token)) {
+            poller.attach();
+            if poller.detached().is_none() {
+                poller.busy = latest;
+            }
+        }
+        if poller.arrivals.is_empty() && !timer_is_due() {
             return;
         }
         let cx = Context { now: self.now(), network: &self.network };
-        for Arrival { from, bytes, stride } in arrivals.drain(..) {
+        for Arrival { from, bytes, stride } in poller.arrivals.drain(..) {
             engine.handle(from, &bytes, stride, &cx);
         }
-        self.conclude(core, &cx, true);
+        self.conclude(core, &cx, !direct);
     }
 }
