@@ -53,7 +53,7 @@ mod value;
 
 pub use codec::{ArchiveBuf, archive, unarchive};
 pub use config::Flow;
-pub use consumer::{Consumer, RawConsumer, Received, RecvError, Running, StructuredConsumer};
+pub use consumer::{Batches, ConsumerOptions, DeadLetter, Retry, Suspend, Consumer, RawConsumer, Received, RecvError, Running, StructuredConsumer};
 pub use error::Error;
 pub use event::{InvalidEvent, Loss, Meta, RawEvent};
 pub use fanfare_macros::{data, interface};

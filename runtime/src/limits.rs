@@ -38,6 +38,21 @@ pub const QUEUE_BYTES: usize = 64 * MIB;
 /// filled. Beyond it they are reported as lost.
 pub const WAITING_BYTES: usize = 256 * MIB;
 
+/// The most events that one consumer holds back until their start time. Further ones are discarded.
+pub const HELD_EVENTS: usize = 65_536;
+
+/// The most bytes that those events keep alive. Further ones are discarded.
+pub const HELD_BYTES: usize = 64 * MIB;
+
+/// The most dead letters that wait for one consumer's thread. Further ones count as `dead_letters_lost`.
+pub const DEAD_LETTERS: usize = 65_536;
+
+/// The most bytes that those dead letters keep alive.
+pub const DEAD_LETTER_BYTES: usize = 64 * MIB;
+
+/// The most distinct filters that a supplier evaluates for its consumers. With more it sends everything.
+pub const SOURCE_FILTERS: usize = 64;
+
 /// The most bytes of one stream that a node keeps out of order, or waiting in front of a full
 /// queue. Later packets are asked for again once there is room.
 pub const STREAM_BYTES: usize = 8 * MIB;

@@ -26,7 +26,7 @@ pub struct ConsumerStats {
     pub invalid: u64,
     /// Never received, or received while the consumer was left behind.
     pub lost: u64,
-    /// In the queue now.
+    /// In the queue now, or held back until their start time.
     pub queued: u64,
     /// The memory that the queued events keep alive.
     pub queued_bytes: u64,
@@ -34,6 +34,14 @@ pub struct ConsumerStats {
     pub suppliers: u64,
     /// Suppliers that ended without saying how much they had sent.
     pub vanished: u64,
+    /// Filtered events on which the filter overflowed or divided by zero.
+    pub filter_faults: u64,
+    /// Calls of a fallible handler beyond the first for an event.
+    pub retries: u64,
+    /// Delivered events on which a fallible handler never succeeded.
+    pub given_up: u64,
+    /// Dead letters that there was no room to keep, or to republish.
+    pub dead_letters_lost: u64,
 }
 
 /// What a supplier has sent.

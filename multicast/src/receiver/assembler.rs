@@ -4,7 +4,7 @@ use super::{Chunk, Packet};
 use crate::buffer::{Buffer, Pool};
 use crate::record::Header;
 use crate::wire::Data;
-use crate::{Sequence, WallTime};
+use crate::{Sequence, Time, WallTime};
 
 /// A split record gets at most this much memory on the word of its header alone.
 const FIRST_ALLOCATION: usize = 64 * 1024;
@@ -62,11 +62,11 @@ impl Assembler {
     }
 
     #[inline]
-    pub fn push(&mut self, packet: Packet, pool: &mut Pool, out: &mut Vec<Chunk>) {
+    pub fn push(&mut self, packet: Packet, arrived: Time, pool: &mut Pool, out: &mut Vec<Chunk>) {
         let Packet { data, mut bytes, footprint } = packet;
         let (lead, whole) = (usize::from(data.layout.lead), usize::from(data.layout.whole));
         if self.partial.is_some() {
-            self.go_on(&data, &bytes[..lead], pool, out);
+            self.go_on(&data, arrived, &bytes[..lead], pool, out);
         }
         let count = u64::from(data.layout.count);
         if data.layout.trail > 0 {
@@ -78,7 +78,7 @@ impl Assembler {
         if count > 0 {
             bytes.advance(lead);
             let Data { sequence, packet, sent, age, .. } = data;
-            self.emit(Chunk { bytes, sequence, count, packet, sent, age, footprint }, out);
+            self.emit(Chunk { bytes, sequence, count, packet, sent, age, arrived, footprint }, out);
         } else {
             // These may be the last bytes of the stream, and of a record that was given up.
             self.pass(data.sequence);
@@ -95,7 +95,7 @@ impl Assembler {
         });
     }
 
-    fn go_on(&mut self, data: &Data, lead: &[u8], pool: &mut Pool, out: &mut Vec<Chunk>) {
+    fn go_on(&mut self, data: &Data, arrived: Time, lead: &[u8], pool: &mut Pool, out: &mut Vec<Chunk>) {
         let Some(mut partial) = self.partial.take() else { return };
         if lead.is_empty()
             || data.sequence != partial.sequence + 1
@@ -111,7 +111,7 @@ impl Assembler {
         let Partial { buffer, len, sequence, sent, .. } = partial;
         let (footprint, bytes) = (buffer.capacity(), pool.lend(buffer, len));
         self.emit(
-            Chunk { bytes, sequence, count: 1, packet: data.packet, sent, age: data.age, footprint },
+            Chunk { bytes, sequence, count: 1, packet: data.packet, sent, age: data.age, arrived, footprint },
             out,
         );
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::buffer::Bytes;
-use crate::{PacketNumber, Sequence, WallTime, record};
+use crate::{PacketNumber, Sequence, Time, WallTime, record};
 
 /// Consecutive whole records of one stream, in the buffer that they arrived in.
 #[derive(Debug, Clone)]
@@ -20,6 +20,8 @@ pub struct Chunk {
     pub sent: WallTime,
     /// How long after that this copy was sent.
     pub age: Duration,
+    /// When this copy arrived, which may be well before its turn came.
+    pub arrived: Time,
     /// Their share of the memory that they keep alive.
     pub footprint: usize,
 }
@@ -32,6 +34,7 @@ impl Chunk {
     }
 
     /// Splits off the first `count` records, which must not be all of them.
+    #[inline]
     pub fn split_front(&mut self, count: u64) -> Self {
         let len = record::span(&self.bytes, count);
         let footprint = (self.footprint as u64 * count / self.count) as usize;

@@ -89,8 +89,8 @@ pub struct Receiver {
     /// Every record before this one starts before `heard`. Packets that are kept do not move it.
     heard_sequence: Sequence,
     backed_up: Option<PacketNumber>,
-    /// Packets from `next` on that came before their turn.
-    early: VecDeque<Option<Packet>>,
+    /// Packets from `next` on that came before their turn, and when.
+    early: VecDeque<Option<(Packet, Time)>>,
     early_bytes: usize,
     holes: Holes,
     ranges: Vec<Range<PacketNumber>>,
@@ -182,14 +182,14 @@ impl Receiver {
         }
         if number == self.next && self.early.is_empty() {
             self.next += 1;
-            self.assembler.push(packet, pool, out);
+            self.assembler.push(packet, now, pool, out);
         } else {
             let slot = number.since(self.next) as usize;
             if slot >= self.early.len() {
                 self.early.resize_with(slot + 1, || None);
             }
             self.early_bytes += packet.footprint;
-            self.early[slot] = Some(packet);
+            self.early[slot] = Some((packet, now));
             self.advance(self.next, pool, out);
         }
         self.overtaken &= self.next < self.heard;
@@ -235,9 +235,9 @@ impl Receiver {
         while self.early.front().is_some_and(|slot| slot.is_some() || self.next < floor) {
             self.next += 1;
             match self.early.pop_front().flatten() {
-                Some(packet) => {
+                Some((packet, arrived)) => {
                     self.early_bytes -= packet.footprint;
-                    self.assembler.push(packet, pool, out);
+                    self.assembler.push(packet, arrived, pool, out);
                 }
                 None => self.assembler.abandon(),
             }

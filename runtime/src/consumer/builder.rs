@@ -1,29 +1,31 @@
 //! Settings for a consumer, and its opening.
 
+use std::any::TypeId;
 use std::fmt;
 use std::marker::PhantomData;
 
-use super::Consumer;
-use super::reader::{OnLoss, Reader};
-use crate::event::kind::{ConsumerType, Kind};
-use crate::inbox::{Demand, Load};
-use crate::subject::Pattern;
-use crate::{Error, Loss, Node, limits};
+use super::dead::{self, DeadLetter};
+use super::reader::{Callbacks, Reader};
+use super::{Consumer, ConsumerOptions, Received};
+use crate::event::kind::{ConsumerType, Incoming, Kind};
+use crate::{Error, Loss, Node};
 
 /// Settings for a consumer, from [`Node::consumer`].
 #[must_use]
 pub struct ConsumerBuilder {
     node: Node,
     patterns: Vec<String>,
-    passive: bool,
-    capacity: Load,
-    on_loss: Option<OnLoss>,
+    pub(super) options: ConsumerOptions,
+    callbacks: Callbacks,
+    /// The kinds of consumer that the closure filters were written for.
+    closure_kinds: Vec<TypeId>,
+    dead_letter_subject: Option<String>,
 }
 
 impl ConsumerBuilder {
     pub(crate) fn new(node: Node, pattern: String) -> Self {
-        let capacity = Load { events: limits::QUEUE_EVENTS as u64, bytes: limits::QUEUE_BYTES as u64 };
-        Self { node, patterns: vec![pattern], passive: false, capacity, on_loss: None }
+        let (options, callbacks) = Default::default();
+        Self { node, patterns: vec![pattern], options, callbacks, closure_kinds: Vec::new(), dead_letter_subject: None }
     }
 
     /// Also receives the subjects that match `pattern`. An event that matches several comes once.
@@ -32,28 +34,43 @@ impl ConsumerBuilder {
         self
     }
 
-    /// The most events in its queue. The default is 65,536. A full queue holds its suppliers back.
-    pub fn capacity(mut self, events: usize) -> Self {
-        self.capacity.events = events as u64;
+    /// Starts again from shared settings, which later calls refine. Patterns and callbacks stay.
+    pub fn options(mut self, options: &ConsumerOptions) -> Self {
+        self.options = options.clone();
         self
     }
 
-    /// The most memory that its queue keeps alive. The default is 64 MiB. A full queue holds its
-    /// suppliers back, and an empty one takes an event of any size.
-    pub fn capacity_bytes(mut self, bytes: usize) -> Self {
-        self.capacity.bytes = bytes as u64;
-        self
-    }
-
-    /// No supplier waits for it, to send or to close. What it has no room for is reported as lost.
-    pub fn passive(mut self) -> Self {
-        self.passive = true;
+    /// Delivers only events for which `keep` is true: `|event: &Received<QuotesConsumer>| …`.
+    ///
+    /// It runs on the receiving thread as each event's turn comes, so what it rejects has travelled
+    /// and has taken room in the queue. A [`filter`](Self::filter) spares both.
+    pub fn filter_with<C: ConsumerType>(mut self, mut keep: impl FnMut(&Received<C>) -> bool + Send + 'static) -> Self {
+        self.closure_kinds.push(TypeId::of::<C::Kind>());
+        // An invalid event goes on, to be counted as that.
+        let keep = move |incoming: Incoming<'_>| Received::of(incoming).is_none_or(|event| keep(&event));
+        self.callbacks.filters.push(Box::new(keep));
         self
     }
 
     /// Calls `report` on the receiving thread for each loss, between the events around it.
     pub fn on_loss(mut self, report: impl FnMut(&Loss) + Send + 'static) -> Self {
-        self.on_loss = Some(Box::new(report));
+        self.callbacks.on_loss = Some(Box::new(report));
+        self
+    }
+
+    /// Calls `report` on the receiving thread for each event that is discarded, expires or is given up on.
+    pub fn on_dead_letter(mut self, mut report: impl FnMut(&DeadLetter) + Send + 'static) -> Self {
+        self.callbacks.dead_letters.push(Box::new(move |letter| {
+            report(letter);
+            true
+        }));
+        self
+    }
+
+    /// Republishes those events on `subject` as structured ones, with the header properties
+    /// `dead_reason`, `dead_subject`, `dead_source` and `dead_seq`. It never waits for room.
+    pub fn dead_letter_subject(mut self, subject: impl Into<String>) -> Self {
+        self.dead_letter_subject = Some(subject.into());
         self
     }
 
@@ -62,24 +79,24 @@ impl ConsumerBuilder {
     /// It gets every event that is sent after this returns. That takes a round trip, or 100 ms on a
     /// new node. It goes ahead after 1 s, with a notice, if a known peer does not answer.
     pub fn open<C: ConsumerType + From<Consumer<C::Kind>>>(self) -> Result<C, Error> {
-        let Self { node, patterns, passive, capacity, on_loss } = self;
-        if patterns.len() > limits::PATTERNS {
-            let (count, limit) = (patterns.len(), limits::PATTERNS);
-            return Err(Error::invalid(format!(
-                "the consumer has {count} patterns, and the limit is {limit}"
-            )));
+        let Self { node, patterns, options, mut callbacks, closure_kinds, dead_letter_subject } = self;
+        if closure_kinds.iter().any(|kind| *kind != TypeId::of::<C::Kind>()) {
+            return Err(Error::invalid("the closure of filter_with takes the events of another type of consumer"));
         }
-        if capacity.events == 0 || capacity.bytes == 0 {
-            return Err(Error::invalid("a consumer's capacity is 0, and must be at least 1"));
+        let dead_letters = dead_letter_subject.is_some() || !callbacks.dead_letters.is_empty();
+        let subscription = options.subscribe(&patterns, C::Kind::expected().map_err(Error::invalid)?, dead_letters)?;
+        if let Some(subject) = dead_letter_subject {
+            if subscription.demand.matches(&subject) && !subscription.demand.no_local {
+                return Err(Error::invalid(format!(
+                    "the consumer would receive its own dead letters on {subject:?}; choose another subject, or no_local()"
+                )));
+            }
+            callbacks.dead_letters.push(dead::republisher(node.supplier(subject).open()?));
         }
-        let patterns = patterns.iter().map(|text| Pattern::parse(text)).collect::<Result<_, _>>()?;
-        let (demand, expected) =
-            (Demand { patterns, passive, capacity }, C::Kind::expected().map_err(Error::invalid)?);
         let shared = node.shared();
-        let (inbox, deadline) =
-            shared.run(|engine, cx| engine.add_consumer(demand, expected, cx.now.time))?;
+        let (inbox, deadline) = shared.run(|engine, cx| engine.add_consumer(subscription, cx.now.time))?;
         let seat = inbox.id.seat;
-        let reader = Reader::new(node.clone(), inbox, on_loss);
+        let reader = Reader::new(node.clone(), inbox, callbacks);
         shared.wait_for_engine(deadline, |engine| engine.is_known_everywhere(seat));
         shared.run(|engine, _| engine.mark_open(seat))?;
         Ok(Consumer { reader, kind: PhantomData }.into())
@@ -88,6 +105,6 @@ impl ConsumerBuilder {
 
 impl fmt::Debug for ConsumerBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ConsumerBuilder").field("patterns", &self.patterns).finish_non_exhaustive()
+        f.debug_struct("ConsumerBuilder").field("patterns", &self.patterns).field("options", &self.options).finish_non_exhaustive()
     }
 }

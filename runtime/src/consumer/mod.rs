@@ -1,28 +1,37 @@
 //! Receiving events: by a handler, one at a time, as an iterator or as an async stream.
 
+mod batches;
 mod builder;
+mod dead;
+mod options;
 mod reader;
 mod received;
+mod remote;
+mod retry;
 mod running;
+mod wait;
 
-use std::cell::RefCell;
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::ControlFlow;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
+pub use batches::Batches;
 pub use builder::ConsumerBuilder;
-use fanfare_multicast::Time;
+pub use dead::{Cause, DeadLetter};
+pub use options::ConsumerOptions;
 pub use received::Received;
+pub use remote::Suspend;
+pub use retry::Retry;
 pub use running::{Panicked, Running};
+pub(crate) use wait::handling;
 
 use self::reader::Reader;
-use crate::event::kind::{ConsumerType, HandledBy, Incoming, Kind, Raw, Structured};
+use crate::event::kind::{ConsumerType, HandledBy, Kind, Raw, Structured};
 use crate::inbox::Inbox;
-use crate::node::Patience;
+use crate::node::Shared;
 use crate::{ConsumerId, ConsumerStats, Error};
 
 /// Sees every event, typed ones too, as a [`StructuredEvent`](crate::StructuredEvent).
@@ -62,65 +71,56 @@ impl<K: Kind> ConsumerType for Consumer<K> {
     type Kind = K;
 }
 
-thread_local! {
-    static HANDLING: RefCell<Option<Arc<Inbox>>> = const { RefCell::new(None) };
-}
-
-/// The consumer whose handler this thread is running.
-pub(crate) fn handling() -> Option<Arc<Inbox>> {
-    HANDLING.try_with(|inbox| inbox.borrow().clone()).ok().flatten()
-}
-
-/// Marks the thread as running a consumer's handler, until it is dropped.
-struct Handling(Option<Arc<Inbox>>);
-
-impl Drop for Handling {
-    fn drop(&mut self) {
-        HANDLING.set(self.0.take());
+impl RecvError {
+    /// The error of a call that had no time to wait.
+    fn at_once(self) -> Self {
+        if self == Self::TimedOut { Self::Empty } else { self }
     }
 }
 
 impl<K: Kind> Consumer<K> {
     /// Waits up to `timeout` for an event, and then calls `handler` on this thread for it and for
-    /// others that are queued, up to a few thousand. Returns how many, which is 0 after the timeout.
+    /// others that are queued, while `timeout` lasts and up to a few thousand. Returns how many, which
+    /// is 0 if none came.
     ///
     /// It fails only once the node has shut down and the queue is empty.
     pub fn dispatch<H: ?Sized>(&mut self, handler: &mut H, timeout: Duration) -> Result<usize, RecvError>
     where
         K: HandledBy<H>,
     {
-        let mut deadline = None;
-        loop {
-            let handled = self.handle_queued(handler, || true);
-            if handled > 0 {
-                return Ok(handled);
-            }
+        self.dispatch_by(timeout, |consumer| consumer.handle_batch(handler, || true))
+    }
+
+    /// Calls `handle_batch` once there is a batch, and again while there are more and time is left.
+    #[inline]
+    fn dispatch_by(&mut self, timeout: Duration, mut handle_batch: impl FnMut(&mut Self) -> usize) -> Result<usize, RecvError> {
+        let (mut deadline, mut handled) = (None, 0);
+        while handled == 0 {
             match self.reader.wait(timeout, &mut deadline) {
                 Err(RecvError::TimedOut) => return Ok(0),
                 other => other?,
             }
+            handled = handle_batch(self);
         }
+        let is_late = |shared: &Shared| deadline.is_some_and(|deadline| shared.time() > deadline + wait::GRACE);
+        while handled < DISPATCH_EVENTS && self.reader.has_more() && !is_late(self.reader.node.shared()) && self.reader.refill(None) == Some(Ok(())) {
+            handled += handle_batch(self);
+        }
+        Ok(handled)
     }
 
-    fn handle_queued<H: ?Sized>(&mut self, handler: &mut H, go_on: impl Fn() -> bool) -> usize
+    #[inline]
+    fn handle_batch<H: ?Sized>(&mut self, handler: &mut H, go_on: impl Fn() -> bool) -> usize
     where
         K: HandledBy<H>,
     {
-        if !self.reader.has_batch() {
-            return 0;
-        }
-        let _handling = Handling(HANDLING.replace(Some(Arc::clone(&self.reader.inbox))));
-        let mut handled = 0;
-        loop {
-            self.reader.read(|incoming| {
-                let valid = K::handle(handler, incoming);
-                handled += usize::from(valid);
-                valid.then(|| if go_on() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
-            });
-            if handled >= DISPATCH_EVENTS || !go_on() || self.reader.refill(None) != Some(Ok(())) {
-                return handled;
-            }
-        }
+        let (_handling, mut handled) = (self.reader.handling(), 0);
+        self.reader.read(|incoming| {
+            let valid = K::handle(handler, incoming);
+            handled += usize::from(valid);
+            valid.then(|| if go_on() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+        });
+        handled
     }
 
     /// Calls `handler` for every event on a thread of its own, until the result is stopped or dropped.
@@ -128,13 +128,14 @@ impl<K: Kind> Consumer<K> {
     where
         K: HandledBy<H>,
     {
-        Running::start(self, handler)
+        Running::each_batch(self, handler, |consumer, handler, go_on| _ = consumer.handle_batch(handler, go_on))
     }
 
     fn next_in_batch(&mut self) -> Option<Received<Self>> {
-        let keep =
-            |incoming: Incoming<'_>| Some(Received { kept: K::keep(incoming)?, meta: incoming.meta.clone() });
-        self.reader.read(|incoming| keep(incoming).map(ControlFlow::Break))
+        if self.reader.inbox.is_suspended() && self.reader.refill(None) != Some(Ok(())) {
+            return None;
+        }
+        self.reader.read(|incoming| Received::of(incoming).map(ControlFlow::Break))
     }
 
     /// Waits for the next event.
@@ -155,8 +156,7 @@ impl<K: Kind> Consumer<K> {
 
     /// The next event, if one has arrived.
     pub fn try_recv(&mut self) -> Result<Received<Self>, RecvError> {
-        self.recv_timeout(Duration::ZERO)
-            .map_err(|error| if error == RecvError::TimedOut { RecvError::Empty } else { error })
+        self.recv_timeout(Duration::ZERO).map_err(RecvError::at_once)
     }
 
     /// An iterator that waits for each event, and ends when the node has shut down.
@@ -174,11 +174,7 @@ impl<K: Kind> Consumer<K> {
             if let Some(received) = self.next_in_batch() {
                 return Poll::Ready(Ok(received));
             }
-            let Some(refilled) = self.reader.refill(Some(waker)) else {
-                crate::supplier::end_burst();
-                self.reader.node.shared().task_is_waiting();
-                return Poll::Pending;
-            };
+            let Some(refilled) = self.reader.refill(Some(waker)) else { return self.reader.pending() };
             refilled?;
         }
     }
@@ -192,31 +188,13 @@ impl<K: Kind> Consumer<K> {
     pub fn id(&self) -> ConsumerId {
         self.reader.inbox.id
     }
-}
 
-impl Reader {
-    /// Waits until there is a batch. `deadline` is worked out from `timeout` when it is first needed.
-    fn wait(&mut self, timeout: Duration, deadline: &mut Option<Time>) -> Result<(), RecvError> {
-        // Once the time is up, events that are all filtered out must not keep the caller.
-        if deadline
-            .is_some_and(|deadline| deadline != Time::NEVER && self.node.shared().time() > deadline + GRACE)
-        {
-            return Err(RecvError::TimedOut);
-        }
-        let node = self.node.clone();
-        let shared = node.shared();
-        let until = *deadline.get_or_insert_with(|| shared.time() + timeout);
-        if let Some(refilled) = self.refill(None) {
-            return refilled;
-        }
-        let patience = if crate::supplier::end_burst() { Patience::Expectant } else { Patience::Urgent };
-        let until = if timeout.is_zero() { Time::ZERO } else { until };
-        shared.block_on(until, patience, |waker| self.refill(Some(waker))).unwrap_or(Err(RecvError::TimedOut))
+    fn parts(&self) -> Option<(&Shared, &Inbox)> {
+        Some((self.reader.node.shared(), &self.reader.inbox))
     }
-}
 
-/// How long past its timeout a call may go on skipping queued events in search of one to deliver.
-const GRACE: Duration = Duration::from_millis(20);
+    remote::controls!();
+}
 
 impl<K> fmt::Debug for Consumer<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -7,21 +7,34 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
 
 use fanfare_multicast::buffer::{Bytes, Pool};
-use fanfare_multicast::record;
+use fanfare_multicast::Time;
+use fanfare_multicast::record::{self, Record};
 
 use super::RecvError;
+use super::dead::{Cause, DeadLetter, Outbox};
 use crate::event::kind::Incoming;
 use crate::event::{Fit, Slot};
-use crate::inbox::{Effects, Inbox, Item, Tally};
+use crate::inbox::{Effects, Inbox, Item, Run, Tally};
 use crate::{ConsumerStats, Loss, Meta, Node};
 
-pub(super) type OnLoss = Box<dyn FnMut(&Loss) + Send>;
+type OnLoss = Box<dyn FnMut(&Loss) + Send>;
+type Keep = Box<dyn FnMut(Incoming<'_>) -> bool + Send>;
+
+/// The application's code that runs beside its handler.
+#[derive(Default)]
+pub(super) struct Callbacks {
+    pub on_loss: Option<OnLoss>,
+    pub filters: Vec<Keep>,
+    pub dead_letters: Vec<Outbox>,
+}
 
 /// A chunk that is being read.
 struct Current {
     bytes: Bytes,
     offset: usize,
     left: u64,
+    /// A priority that replaces the events' own.
+    priority: Option<i16>,
     /// Of the last event that was read.
     meta: Meta,
 }
@@ -34,26 +47,32 @@ pub(super) struct Reader {
     tally: Tally,
     /// Whether the inbox still counts the last batch as queued.
     unsettled: bool,
+    /// Whether more was queued when it was settled.
+    more: bool,
+    /// How many runs at the front of the batch are of a sequence whose delivery has begun.
+    committed: usize,
     progress: u64,
     effects: Effects,
     /// For the rare event that must be copied to be aligned.
     pool: Pool,
-    on_loss: Option<OnLoss>,
+    callbacks: Callbacks,
     pub node: Node,
 }
 
 impl Reader {
-    pub fn new(node: Node, inbox: Arc<Inbox>, on_loss: Option<OnLoss>) -> Self {
+    pub fn new(node: Node, inbox: Arc<Inbox>, callbacks: Callbacks) -> Self {
         Self {
             inbox,
             batch: VecDeque::new(),
             current: None,
             tally: Tally::default(),
             unsettled: false,
+            more: false,
+            committed: 0,
             progress: 0,
             effects: Effects::default(),
             pool: Pool::default(),
-            on_loss,
+            callbacks,
             node,
         }
     }
@@ -63,12 +82,23 @@ impl Reader {
     }
 
     #[inline]
-    pub fn has_batch(&self) -> bool {
+    fn has_batch(&self) -> bool {
         self.current.is_some() || !self.batch.is_empty()
     }
 
-    /// Takes a batch, unless there is one. `None` means that the queue is empty for now.
+    /// Whether it is worth going on without a wait.
+    pub fn has_more(&self) -> bool {
+        self.more
+    }
+
+    /// Takes a batch, unless there is one. `None` means that there is nothing to deliver for now.
     pub fn refill(&mut self, waker: Option<&Waker>) -> Option<Result<(), RecvError>> {
+        if self.inbox.is_suspended() {
+            waker.inspect(|waker| _ = self.inbox.listen(waker));
+            if self.inbox.is_suspended() {
+                return None;
+            }
+        }
         if !self.has_batch() {
             self.settle();
             let open = self.inbox.take(&mut self.batch, waker, &mut self.effects);
@@ -83,7 +113,8 @@ impl Reader {
 
     fn settle(&mut self) {
         if std::mem::take(&mut self.unsettled) {
-            self.inbox.settle(std::mem::take(&mut self.tally), &mut self.effects);
+            let now = || self.node.shared().time();
+            self.more = self.inbox.settle(std::mem::take(&mut self.tally), now, &mut self.effects);
             self.node.shared().apply(&mut self.effects);
         }
     }
@@ -95,8 +126,9 @@ impl Reader {
     pub fn read<T>(&mut self, mut visit: impl FnMut(Incoming<'_>) -> Option<ControlFlow<T>>) -> Option<T> {
         let mut result = None;
         while result.is_none() && (self.current.is_some() || self.next_chunk()) {
-            let Self { current: Some(current), tally, progress, inbox, pool, .. } = self else { break };
-            let Current { bytes, offset, left, meta } = current;
+            let Self { current: Some(current), tally, progress, inbox, pool, callbacks, .. } = self else { break };
+            let Current { bytes, offset, left, priority, meta } = current;
+            let (priority, picky) = (*priority, !callbacks.filters.is_empty());
             let records: &[u8] = bytes;
             let mut missed = meta.route.missed.load(Relaxed);
             while *left > 0 {
@@ -118,8 +150,13 @@ impl Reader {
                             aligned = pool.copy(payload);
                             (buffer, payload) = (&aligned, &aligned);
                         }
-                        (meta.priority, meta.missed) = (slot.priority(payload), missed);
-                        visit(Incoming { slot, method, payload, buffer, meta })
+                        (meta.priority, meta.missed) = (priority.unwrap_or_else(|| slot.priority(payload)), missed);
+                        let incoming = Incoming { slot, method, payload, buffer, meta };
+                        if picky && !callbacks.keeps(incoming) {
+                            tally.filtered += 1;
+                            continue;
+                        }
+                        visit(incoming)
                     }
                     Some((slot, _)) if slot.fit == Fit::Unknown => {
                         tally.filtered += 1;
@@ -150,23 +187,88 @@ impl Reader {
         result
     }
 
-    /// Moves on to the next chunk of the batch, and reports the losses on the way.
+    /// Moves on to the next run of the batch. On the way it reports losses and dead letters, and
+    /// passes over what has expired.
     fn next_chunk(&mut self) -> bool {
         while let Some(item) = self.batch.pop_front() {
+            let deadline = item.deadline();
+            if self.committed > 0 {
+                self.committed -= 1;
+            } else if deadline != Time::NEVER && deadline <= self.node.shared().time() {
+                self.tally.seen += item.load().events;
+                self.tally.expired += item.load().events;
+                item.into_runs().for_each(|run| self.bury_all(run, &Cause::Expired));
+                continue;
+            }
             match item {
-                Item::Loss { route, loss } => {
+                Item::Loss(route, loss) => {
                     route.missed.fetch_add(loss.count(), Relaxed);
-                    self.on_loss.iter_mut().for_each(|report| report(&loss));
+                    self.callbacks.on_loss.iter_mut().for_each(|report| report(&loss));
                 }
-                Item::Events { route, chunk, received } => {
-                    let sequence = chunk.sequence.0.saturating_sub(1);
-                    let meta = Meta { route, sequence, sent: chunk.sent, received, priority: 0, missed: 0 };
-                    self.current = Some(Current { bytes: chunk.bytes, offset: 0, left: chunk.count, meta });
+                Item::Dead(run, cause) => self.bury_all(run, &cause),
+                Item::Sequence(runs) => {
+                    self.committed = runs.len();
+                    runs.into_iter().rev().for_each(|run| self.batch.push_front(Item::Run(run)));
+                }
+                Item::Run(run) => {
+                    self.current = Some(self.open(run));
                     return true;
                 }
             }
         }
         false
+    }
+
+    #[inline]
+    fn open(&self, Run { route, chunk, received, priority, deadline }: Run) -> Current {
+        let expires = if deadline == Time::NEVER { None } else { self.node.shared().instant(deadline) };
+        let sequence = chunk.sequence.0.saturating_sub(1);
+        let meta = Meta { route, sequence, sent: chunk.sent, received, priority: 0, missed: 0, expires };
+        Current { bytes: chunk.bytes, offset: 0, left: chunk.count, priority, meta }
+    }
+
+    /// Passes on the valid events of `run` as dead letters, if they are wanted.
+    fn bury_all(&mut self, run: Run, cause: &Cause) {
+        if self.callbacks.dead_letters.is_empty() {
+            return;
+        }
+        let Current { bytes, left, priority, mut meta, .. } = self.open(run);
+        let mut rest = &bytes[..];
+        for _ in 0..left {
+            let Some((Record { header, payload, .. }, after)) = record::split(rest) else { break };
+            (rest, meta.sequence) = (after, meta.sequence + 1);
+            let Some(slot) = meta.route.slots.get(usize::from(header.tag)) else { continue };
+            meta.priority = priority.unwrap_or_else(|| slot.priority(payload));
+            if slot.layout.accepts(payload) {
+                let event = Incoming { slot, method: 0, payload, buffer: &bytes, meta: &meta }.raw();
+                self.bury(&DeadLetter { event, cause: cause.clone() });
+            }
+        }
+    }
+
+    pub fn bury(&mut self, letter: &DeadLetter) {
+        for outbox in &mut self.callbacks.dead_letters {
+            if !outbox(letter) {
+                self.inbox.count(|stats| stats.dead_letters_lost += 1);
+            }
+        }
+    }
+
+    /// An event that was counted as delivered has expired before the application saw it.
+    pub fn recount_as_expired(&mut self) {
+        let Tally { seen, filtered, invalid, expired } = self.tally;
+        if seen > filtered + invalid + expired {
+            self.tally.expired += 1;
+        } else {
+            self.inbox.count(|stats| (stats.delivered, stats.expired) = (stats.delivered - 1, stats.expired + 1));
+        }
+    }
+}
+
+impl Callbacks {
+    #[inline(never)]
+    fn keeps(&mut self, incoming: Incoming<'_>) -> bool {
+        self.filters.iter_mut().all(|keep| keep(incoming))
     }
 }
 

@@ -3,18 +3,24 @@
 use std::fmt;
 
 use crate::Meta;
-use crate::event::kind::{ConsumerType, Kind};
+use crate::event::kind::{ConsumerType, Incoming, Kind};
 
 /// An event from a consumer of type `C`, as in `Received<QuotesConsumer>`.
 ///
 /// It is valid, and can be kept or sent to another thread. A typed one stays in the buffer that it
 /// arrived in, and keeps up to 64 KiB of that alive.
 pub struct Received<C: ConsumerType> {
-    pub(super) kept: <C::Kind as Kind>::Kept,
-    pub(super) meta: Meta,
+    kept: <C::Kind as Kind>::Kept,
+    meta: Meta,
 }
 
 impl<C: ConsumerType> Received<C> {
+    /// `None` if the event is invalid.
+    #[inline]
+    pub(super) fn of(incoming: Incoming<'_>) -> Option<Self> {
+        Some(Self { kept: C::Kind::keep(incoming)?, meta: incoming.meta.clone() })
+    }
+
     /// Where it came from, and when.
     #[inline]
     pub fn meta(&self) -> &Meta {

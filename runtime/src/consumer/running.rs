@@ -8,10 +8,10 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use super::Consumer;
-use crate::event::kind::HandledBy;
+use crate::event::kind::Kind;
 use crate::inbox::{Inbox, Tally};
 use crate::node::Shared;
-use crate::{ConsumerId, ConsumerStats, Error};
+use crate::{ConsumerId, ConsumerStats, Error, Node};
 
 /// The handle on a consumer's thread, from [`Consumer::spawn`].
 ///
@@ -60,21 +60,33 @@ impl Panicked {
 }
 
 impl<H: Send + 'static> Running<H> {
-    pub(super) fn start<K: HandledBy<H>>(mut consumer: Consumer<K>, mut handler: H) -> Result<Self, Error> {
-        let (node, off) = (consumer.reader.node.clone(), Arc::<AtomicBool>::default());
-        let switch = Switch {
-            inbox: Arc::clone(&consumer.reader.inbox),
-            off: Arc::clone(&off),
-            node: node.downgrade(),
-        };
-        let work = move || {
-            while consumer.reader.wait(Duration::MAX, &mut None).is_ok() && !off.load(Relaxed) {
-                consumer.handle_queued(&mut handler, || !off.load(Relaxed));
+    /// Runs `work` on a new thread. Its argument says whether the handle has not been dropped.
+    pub(super) fn start(node: Node, inbox: Arc<Inbox>, work: impl FnOnce(&dyn Fn() -> bool) -> H + Send + 'static) -> Result<Self, Error> {
+        let off = Arc::<AtomicBool>::default();
+        let switch = Switch { inbox, off: Arc::clone(&off), node: node.downgrade() };
+        Ok(Self { thread: node.shared().spawn("fanfare-handler", move || work(&|| !off.load(Relaxed)))?, switch })
+    }
+
+    /// Calls `step` whenever the consumer has a batch. Its last argument says whether to go on with it.
+    pub(super) fn each_batch<K: Kind>(
+        mut consumer: Consumer<K>,
+        mut handler: H,
+        mut step: impl FnMut(&mut Consumer<K>, &mut H, &dyn Fn() -> bool) + Send + 'static,
+    ) -> Result<Self, Error> {
+        let inbox = Arc::clone(&consumer.reader.inbox);
+        Self::start(consumer.reader.node.clone(), Arc::clone(&inbox), move |is_on| {
+            while consumer.reader.wait(Duration::MAX, &mut None).is_ok() && is_on() {
+                step(&mut consumer, &mut handler, &|| is_on() && !inbox.is_suspended());
             }
             handler
-        };
-        Ok(Self { thread: node.shared().spawn("fanfare-handler", work)?, switch })
+        })
     }
+
+    fn parts(&self) -> Option<(Arc<Shared>, &Inbox)> {
+        Some((self.switch.node.upgrade()?, &self.switch.inbox))
+    }
+
+    super::remote::controls!();
 
     /// Takes no more events, waits until those that are queued are handled, and returns the handler.
     pub fn stop(self) -> Result<H, Panicked> {

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use fanfare_multicast::{NodeId, StreamId, Time};
 
+use crate::ids::Seat;
 use crate::sync::lock;
 
 /// Whose timer it is.
@@ -16,6 +17,7 @@ use crate::sync::lock;
 pub(super) enum Task {
     Discovery,
     Peer(NodeId),
+    Consumer(Seat),
     Inlet(StreamId),
     Outlet(StreamId),
 }

@@ -10,6 +10,7 @@ use super::message::{Interest, Message, Offer};
 use super::outlet::{Outlet, Phase, State};
 use super::{Context, Engine};
 use crate::ids::Seat;
+use crate::inbox::Demand;
 use crate::supplier::Unfinished;
 use crate::{ConsumerId, Flow, Notice, SupplierId, limits};
 
@@ -28,15 +29,16 @@ impl Engine {
             Some(seat) => peer.consumers.range(seat..=seat),
             None => peer.consumers.range(..),
         };
+        let wants = |demand: &Demand| demand.matches(&outlet.subject) && !(demand.no_local && node == self.id);
         let joiner = |(seat, remote): (&Seat, &Remote)| {
             let from_start = !settled && remote.since.is_none_or(|since| since <= outlet.opened);
             let (passive, capacity) = (remote.demand.passive, remote.demand.capacity);
             let (records, bytes) =
-                if passive { (u64::MAX, u64::MAX) } else { (capacity.events, capacity.bytes) };
+                if remote.demand.pushes_back() { (capacity.events, capacity.bytes) } else { (u64::MAX, u64::MAX) };
             (*seat, passive, Joiner { node, address, from_start, records, bytes })
         };
         let mut joiners: Vec<_> =
-            candidates.filter(|(_, remote)| remote.demand.matches(&outlet.subject)).map(joiner).collect();
+            candidates.filter(|(_, remote)| wants(&remote.demand)).map(joiner).collect();
         if joiners.is_empty() {
             return;
         }
@@ -58,6 +60,7 @@ impl Engine {
                 .or_default()
                 .extend(joiners.iter().map(|(seat, passive, _)| (*seat, *passive)));
             update_waited(outlet, state, node);
+            engine.review_wants(state);
             let offer = Offer {
                 stream: outlet.stream,
                 subject: Arc::clone(&outlet.subject),
@@ -88,10 +91,10 @@ impl Engine {
         interest: Interest,
         cx: &Context<'_, impl Network>,
     ) {
-        let Interest { seat, demand, age, open } = interest;
+        let Interest { seat, demand, filter, age, open } = interest;
         let since =
             cx.now.time.since(Time::ZERO).checked_sub(age).filter(|_| !open).map(|since| Time::ZERO + since);
-        let remote = Remote { demand, since };
+        let remote = Remote { demand, filter: self.read_filter(&filter), since };
         if self.peers.described_bytes + remote.size() > limits::DESCRIPTION_BYTES {
             return self.refuse("DESCRIPTION_BYTES", limits::DESCRIPTION_BYTES);
         }
@@ -143,6 +146,7 @@ impl Engine {
                 state.dismiss(from, |_| None);
             }
         });
+        self.review_all_wants();
     }
 
     pub(super) fn drop_audience(
@@ -157,6 +161,7 @@ impl Engine {
             }
             state.dismiss(node, |_| Some(Unfinished::Died));
         });
+        self.review_all_wants();
     }
 
     /// A node is done with a stream: `incomplete` consumers lost some, or with `None` it took none.
@@ -169,7 +174,10 @@ impl Engine {
     ) {
         let fate =
             |seat| incomplete.is_none_or(|seats| seats.contains(&seat)).then_some(Unfinished::LeftBehind);
-        self.with_outlet(stream, cx, |_, state| state.dismiss(from, fate));
+        self.with_outlet(stream, cx, |engine, state| {
+ state.dismiss(from, fate);
+ engine.review_wants(state);
+ });
     }
 
     /// A consumer has stalled, or cannot read a method for the reason in `mismatch`.

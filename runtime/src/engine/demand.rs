@@ -5,42 +5,55 @@ use std::sync::Arc;
 use fanfare_multicast::{NodeId, Now, Time};
 
 use super::Engine;
+use super::agenda::{Task, Timer};
 use super::discovery::PATIENCE;
 use super::message::{Interest, Message};
 use crate::ids::Seat;
-use crate::inbox::{Demand, Inbox};
+use crate::inbox::{Demand, Inbox, Policy};
 use crate::schema::Method;
-use crate::{ConsumerId, Error, Notice};
+use crate::{ConsumerId, Error, Filter, Notice};
 
 #[derive(Debug)]
 pub(super) struct Subscriber {
     pub inbox: Arc<Inbox>,
+    pub filter: Filter,
+    /// The filter before the last change, which holds for a peer until it has confirmed the change.
+    pub previous: Option<Filter>,
+    /// What suppliers were last told to apply.
+    pub announced: Filter,
     since: Time,
     open: bool,
+    timer: Timer,
 }
 
 impl Subscriber {
     fn interest(&self, now: Time) -> Message {
-        let (seat, demand) = (self.inbox.id.seat, self.inbox.demand.clone());
-        Message::Interest(Interest { seat, demand, age: now.since(self.since), open: self.open })
+        let (seat, demand, filter) = (self.inbox.id.seat, self.inbox.demand.clone(), self.announced.encode());
+        Message::Interest(Interest { seat, demand, filter, age: now.since(self.since), open: self.open })
     }
+}
+
+/// What a new consumer asks for.
+#[derive(Debug)]
+pub(crate) struct Subscription {
+    pub demand: Demand,
+    pub filter: Filter,
+    pub policy: Policy,
+    /// The methods of a typed consumer.
+    pub expected: Option<Vec<Method>>,
 }
 
 impl Engine {
     /// Begins to open a consumer. Returns its inbox, and when to stop waiting for peers.
-    pub fn add_consumer(
-        &mut self,
-        demand: Demand,
-        expected: Option<Vec<Method>>,
-        now: Time,
-    ) -> Result<(Arc<Inbox>, Time), Error> {
+    pub fn add_consumer(&mut self, subscription: Subscription, now: Time) -> Result<(Arc<Inbox>, Time), Error> {
+        let Subscription { demand, filter, policy, expected } = subscription;
         if self.shutting_down {
             return Err(Error::Closed);
         }
         let seat = self.next_seat;
         self.next_seat.0 += 1;
-        let inbox = Arc::new(Inbox::new(ConsumerId { node: self.id, seat }, demand, expected));
-        let subscriber = Subscriber { inbox: Arc::clone(&inbox), since: now, open: false };
+        let inbox = Arc::new(Inbox::new(ConsumerId { node: self.id, seat }, demand, policy, expected));
+        let subscriber = Subscriber { inbox: Arc::clone(&inbox), announced: filter.at_source(), filter, previous: None, since: now, open: false, timer: Timer::default() };
         self.peers.send_to_all(&subscriber.interest(now));
         self.peers.known.values_mut().for_each(|peer| _ = peer.unconfirmed.insert(seat));
         self.subscribers.insert(seat, subscriber);
@@ -61,6 +74,7 @@ impl Engine {
         if let Some(peer) = self.peers.known.get_mut(&from) {
             peer.unconfirmed.remove(&seat);
         }
+        self.switch_the_rest(from, seat);
         self.drop_unattended();
     }
 
@@ -80,6 +94,23 @@ impl Engine {
                 .push(Notice::PeerUnresponsive { node: crate::NodeId(*node), address: peer.address() });
         }
         Ok(())
+    }
+
+    #[inline]
+    pub(super) fn set_alarms(&mut self) {
+        while let Some((seat, at)) = self.output.effects.alarms.pop() {
+            if let Some(subscriber) = self.subscribers.get_mut(&seat) {
+                subscriber.timer.set(at, Task::Consumer(seat), &self.agenda);
+            }
+        }
+    }
+
+    pub(super) fn run_alarm(&mut self, seat: Seat, at: Time, now: Time) {
+        if let Some(subscriber) = self.subscribers.get_mut(&seat)
+            && subscriber.timer.fire(at)
+        {
+            subscriber.inbox.tick(now, &mut self.output.effects);
+        }
     }
 
     pub fn remove_consumer(&mut self, seat: Seat, now: Now) {

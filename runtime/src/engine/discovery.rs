@@ -16,7 +16,7 @@ use super::message::Message;
 use super::{Context, Engine};
 use crate::ids::Seat;
 use crate::inbox::Demand;
-use crate::{Notice, limits};
+use crate::{Filter, Notice, limits};
 
 /// A new node says hello this often, for this long, and then takes the peers that answered as all.
 const PROBE_EVERY: Duration = Duration::from_millis(10);
@@ -52,13 +52,15 @@ impl Discovery {
 #[derive(Debug)]
 pub(super) struct Remote {
     pub demand: Demand,
+    /// What it wants at least, and the size of that as it travelled.
+    pub filter: (Filter, usize),
     /// Streams that began after this were begun with it there, even if that was not yet known.
     pub since: Option<Time>,
 }
 
 impl Remote {
     pub fn size(&self) -> usize {
-        128 + self.demand.patterns.iter().map(|pattern| 32 + pattern.as_str().len()).sum::<usize>()
+        128 + 16 * self.filter.1 + self.demand.patterns.iter().map(|pattern| 32 + pattern.as_str().len()).sum::<usize>()
     }
 }
 
@@ -307,6 +309,7 @@ impl Engine {
         self.output.notices.extend(silent().map(notice));
         self.discovery.settled = true;
         self.settle_outlets(cx);
+        self.review_all_wants();
         self.wake_watchers();
     }
 

@@ -11,9 +11,10 @@ use fanfare_multicast::{Network, NodeId, Now, Sequence, StreamId, Time};
 
 use super::agenda::{Task, Timer};
 use super::message::Message;
+use super::taps::Taps;
 use super::{Context, Engine};
 use crate::event::Layout;
-use crate::inbox::{Grant, Inbox};
+use crate::inbox::Grant;
 use crate::{Notice, SupplierId, limits};
 
 /// A stream that has carried data this lately has a share of the socket buffer and of each queue.
@@ -29,7 +30,7 @@ pub(super) struct Inlet {
     pub datagram_cost: usize,
     pub layouts: Vec<Layout>,
     pub described_bytes: usize,
-    pub inboxes: Vec<Arc<Inbox>>,
+    pub taps: Taps,
     pub end: Option<Sequence>,
     pub timer: Timer,
     pub dirty: bool,
@@ -122,15 +123,8 @@ impl Engine {
     pub(super) fn deliver(&mut self, now: Now) {
         let Some(stream) = self.inlets.current.take() else { return };
         let Some(inlet) = self.inlets.streams.get_mut(&stream) else { return self.chunks.clear() };
-        let (reached, effects) = (inlet.receiver.sequence(), &mut self.output.effects);
-        let mut backed_up = false;
-        if let Some((last, others)) = inlet.inboxes.split_last() {
-            for inbox in others {
-                backed_up |= inbox.push(stream, self.chunks.iter().cloned(), reached, now.wall, effects);
-            }
-            backed_up |= last.push(stream, self.chunks.drain(..), reached, now.wall, effects);
-        }
-        self.chunks.clear();
+        let reached = inlet.receiver.sequence();
+        let backed_up = inlet.taps.push(&mut self.chunks, reached, &inlet.layouts, now, &mut self.output.effects);
         if inlet.end.is_some_and(|end| reached >= end) {
             self.end_inlet(stream, now);
         } else if backed_up || inlet.receiver.wants_poll() {
@@ -147,7 +141,11 @@ impl Engine {
     }
 
     pub(super) fn poll_inlets(&mut self, cx: &Context<'_, impl Network>) {
-        while let Some(stream) = self.inlets.dirty.pop() {
+        loop {
+            while let Some(stream) = self.output.effects.freed.pop() {
+                self.report_room(stream);
+            }
+            let Some(stream) = self.inlets.dirty.pop() else { break };
             let Some(inlet) = self.inlets.streams.get_mut(&stream) else { continue };
             inlet.dirty = false;
             let sharers = self.inlets.active + usize::from(inlet.last_data.is_none());
@@ -155,8 +153,8 @@ impl Engine {
             let window =
                 (self.host.socket_buffer * 3 / 2 / inlet.datagram_cost / sharers.max(1)).max(2) as u32;
             let mut room = Room { backed_up: None, window, credit: Credit::UNLIMITED };
-            for inbox in &inlet.inboxes {
-                match inbox.grant(stream, sharers, cx.now.time) {
+            for inbox in inlet.taps.inboxes() {
+                match inbox.grant(stream, sharers, cx.now.time, &mut self.output.effects) {
                     Some(Grant::Room(credit, backed_up)) => {
                         room.credit = room.credit.min(credit);
                         room.backed_up = room.backed_up.into_iter().chain(backed_up).min();

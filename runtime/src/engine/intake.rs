@@ -10,10 +10,11 @@ use fanfare_multicast::{NodeId, Now, Sequence, StreamId};
 use super::agenda::Timer;
 use super::inlet::Inlet;
 use super::message::{Message, Offer};
+use super::taps::Taps;
 use super::{Engine, Membership};
 use crate::event::Layout;
 use crate::ids::Seat;
-use crate::inbox::{Attachment, Ending, Inbox};
+use crate::inbox::{Attachment, Ending};
 use crate::{Notice, SupplierId, limits};
 
 /// A record's header, and the most extensions that it can have.
@@ -25,24 +26,25 @@ impl Engine {
     pub(super) fn handle_offer(&mut self, from: NodeId, offer: Offer, now: Now) {
         let stream = offer.stream;
         let wanted = |(seat, start): &(Seat, Sequence)| {
-            let inbox = &self.subscribers.get(seat)?.inbox;
-            inbox.demand.matches(&offer.subject).then(|| (Arc::clone(inbox), *start))
+            let subscriber = self.subscribers.get(seat)?;
+            let (inbox, filter) = (Arc::clone(&subscriber.inbox), self.filter_agreed_with(from, subscriber).clone());
+            inbox.demand.matches(&offer.subject).then_some((inbox, filter, *start))
         };
         // A consumer that has gone was withdrawn, so the supplier needs no answer for it.
         let joining: Vec<_> = offer.seats.iter().filter_map(wanted).collect();
-        let Some(first) = joining.iter().map(|(_, start)| *start).min() else { return };
+        let Some(first) = joining.iter().map(|(.., start)| *start).min() else { return };
         if !self.inlets.streams.contains_key(&stream) && !self.open_inlet(from, &offer, first) {
             return self.peers.send(from, &Message::Refuse(stream));
         }
         let Some(inlet) = self.inlets.offered_by(from, stream) else { return };
-        for (inbox, start) in joining {
-            if inlet.inboxes.iter().all(|present| present.id != inbox.id) {
+        for (inbox, filter, start) in joining {
+            if inlet.taps.inboxes().all(|present| present.id != inbox.id) {
                 // What other consumers here were handed before this offer came was sent before this one was open.
                 let start = start.max(inlet.receiver.sequence());
                 let attachment =
                     Attachment { stream, subject: Arc::clone(&inlet.subject), start, stall: offer.stall };
                 inbox.attach(attachment, &mut self.output.effects);
-                inlet.inboxes.push(inbox);
+                inlet.taps.add(inbox, filter);
             }
         }
         let known = inlet.layouts.len();
@@ -77,7 +79,7 @@ impl Engine {
             datagram_cost: (datagram + 384).next_power_of_two() + 256,
             layouts: Vec::new(),
             described_bytes: 0,
-            inboxes: Vec::new(),
+            taps: Taps::new(offer.stream, Arc::clone(&offer.subject)),
             end: None,
             timer: Timer::default(),
             dirty: false,
@@ -114,7 +116,7 @@ impl Engine {
         };
         inlet.layouts.extend(layouts.iter().map(|layout| Layout::decode(layout)));
         inlet.described_bytes += size;
-        for inbox in &inlet.inboxes {
+        for inbox in inlet.taps.inboxes() {
             for detail in inbox.describe(stream, &inlet.layouts) {
                 let (supplier, subject, detail) =
                     (SupplierId(stream), inlet.subject.to_string(), detail.to_string());
@@ -158,12 +160,9 @@ impl Engine {
         let reached = inlet.end.unwrap_or(inlet.receiver.sequence());
         let ending = if inlet.end.is_some() { Ending::Closed } else { Ending::Vanished };
         let effects = &mut self.output.effects;
-        let lost_some = |inbox: &&Arc<Inbox>| {
-            inbox.push(stream, self.chunks.iter().cloned(), reached, now.wall, effects);
-            !inbox.detach(stream, ending, effects)
-        };
-        let incomplete = inlet.inboxes.iter().filter(lost_some).map(|inbox| inbox.id.seat).collect();
-        self.chunks.clear();
+        inlet.taps.push(&mut self.chunks, reached, &inlet.layouts, now, effects);
+        let lost_some = inlet.taps.inboxes().filter(|inbox| !inbox.detach(stream, ending, effects));
+        let incomplete = lost_some.map(|inbox| inbox.id.seat).collect();
         if let Some(end) = inlet.end {
             self.peers.send(inlet.node, &Message::Finished(stream, incomplete));
             let (supplier, subject) = (SupplierId(stream), inlet.subject.to_string());
@@ -192,9 +191,9 @@ impl Engine {
     pub(super) fn detach_everywhere(&mut self, seat: Seat) {
         let mut affected = Vec::new();
         for (stream, inlet) in &mut self.inlets.streams {
-            if let Some(at) = inlet.inboxes.iter().position(|inbox| inbox.id.seat == seat) {
-                inlet.inboxes.remove(at).detach(*stream, Ending::Closed, &mut self.output.effects);
-                affected.push((*stream, inlet.inboxes.is_empty()));
+            if let Some(inbox) = inlet.taps.remove(seat) {
+                inbox.detach(*stream, Ending::Closed, &mut self.output.effects);
+                affected.push((*stream, inlet.taps.is_empty()));
             }
         }
         for (stream, unwanted) in affected {
@@ -208,7 +207,7 @@ impl Engine {
     /// would start from that offer, and ask in vain for what this one has acknowledged since.
     pub(super) fn drop_unattended(&mut self) {
         for stream in std::mem::take(&mut self.inlets.unattended) {
-            let Some(inlet) = self.inlets.streams.get(&stream).filter(|inlet| inlet.inboxes.is_empty())
+            let Some(inlet) = self.inlets.streams.get(&stream).filter(|inlet| inlet.taps.is_empty())
             else {
                 continue;
             };

@@ -8,7 +8,8 @@ use fanfare_multicast::wire::{Malformed, Put, Reader};
 use fanfare_multicast::{PacketNumber, Sequence, StreamId};
 
 use crate::ids::Seat;
-use crate::inbox::{Demand, Load};
+use crate::inbox::Demand;
+use crate::sorter::Load;
 use crate::limits;
 use crate::subject::{Pattern, check_subject};
 
@@ -17,6 +18,8 @@ use crate::subject::{Pattern, check_subject};
 pub(super) struct Interest {
     pub seat: Seat,
     pub demand: Demand,
+    /// The encoded filter that suppliers may apply for it.
+    pub filter: Vec<u8>,
     /// How long ago it began to open.
     pub age: Duration,
     /// Whether its `open` has returned, and it is owed whatever is sent.
@@ -46,6 +49,10 @@ pub(super) enum Message {
     /// Every stream that matches this consumer has been offered, and later ones will be.
     Known(Seat),
     Withdraw(Seat),
+    /// A consumer's encoded filter. With `true` it covers the old one and the new, and wants an answer.
+    Refilter(Seat, Vec<u8>, bool),
+    /// From this sequence on, the stream has all that the consumer's latest `Refilter` asked for.
+    Switch(StreamId, Seat, Sequence),
     Offer(Offer),
     /// The consumers in an offer of the stream get all that arrives from now on.
     Attached(StreamId, Vec<Seat>),
@@ -77,6 +84,8 @@ mod tag {
     pub const STALLED: u8 = 11;
     pub const MISMATCH: u8 = 12;
     pub const ATTACHED: u8 = 13;
+    pub const REFILTER: u8 = 14;
+    pub const SWITCH: u8 = 15;
 }
 
 fn put_list<'a, T>(out: &'a mut Vec<u8>, items: &[T], put: impl Fn(&mut Vec<u8>, &T)) -> &'a mut Vec<u8> {
@@ -103,11 +112,14 @@ impl Message {
         let mut bytes = Vec::new();
         let out = &mut bytes;
         match self {
-            Self::Interest(Interest { seat, demand, age, open }) => {
-                out.u8(tag::INTEREST).u64(seat.0).u8(u8::from(demand.passive) | u8::from(*open) << 1);
+            Self::Interest(Interest { seat, demand, filter, age, open }) => {
+                let flags = [demand.passive, *open, demand.discards, demand.no_local];
+                out.u8(tag::INTEREST).u64(seat.0).u8(flags.iter().rev().fold(0, |bits, set| bits << 1 | u8::from(*set)));
                 out.u64(micros(*age)).u64(demand.capacity.events).u64(demand.capacity.bytes);
-                put_list(out, &demand.patterns, |out, pattern| _ = out.blob(pattern.as_str().as_bytes()))
+                put_list(out, &demand.patterns, |out, pattern| _ = out.blob(pattern.as_str().as_bytes())).blob(filter)
             }
+            Self::Refilter(seat, filter, widens) => out.u8(tag::REFILTER).u64(seat.0).u8(u8::from(*widens)).blob(filter),
+            Self::Switch(stream, seat, from) => out.u8(tag::SWITCH).u64(stream.0).u64(seat.0).u64(from.0),
             Self::Synced => out.u8(tag::SYNCED),
             Self::Known(seat) => out.u8(tag::KNOWN).u64(seat.0),
             Self::Withdraw(seat) => out.u8(tag::WITHDRAW).u64(seat.0),
@@ -152,9 +164,15 @@ impl Message {
                 let patterns = list(input, limits::PATTERNS, |input| {
                     Pattern::parse(input.text()?).map_err(|_| Malformed)
                 })?;
-                let demand = Demand { patterns, passive: flags & 1 != 0, capacity };
-                Self::Interest(Interest { seat, demand, age, open: flags & 2 != 0 })
+                let [passive, open, discards, no_local] = [1, 2, 4, 8].map(|bit| flags & bit != 0);
+                let demand = Demand { patterns, passive, discards, no_local, capacity };
+                Self::Interest(Interest { seat, demand, filter: input.blob()?.to_vec(), age, open })
             }
+            tag::REFILTER => {
+                let (seat, widens) = (seat(input)?, input.u8()? & 1 != 0);
+                Self::Refilter(seat, input.blob()?.to_vec(), widens)
+            }
+            tag::SWITCH => Self::Switch(stream(input)?, seat(input)?, Sequence(input.count()?)),
             tag::SYNCED => Self::Synced,
             tag::KNOWN => Self::Known(seat(input)?),
             tag::WITHDRAW => Self::Withdraw(seat(input)?),

@@ -14,6 +14,8 @@ mod intake;
 mod message;
 mod outlet;
 mod supply;
+mod taps;
+mod wanted;
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -28,6 +30,7 @@ use fanfare_multicast::{Network, NodeId, Now, StreamId};
 pub(crate) use self::agenda::Agenda;
 use self::agenda::Task;
 use self::demand::Subscriber;
+pub(crate) use self::demand::Subscription;
 use self::discovery::{Discovery, Peers};
 use self::inlet::Inlets;
 use self::message::Message;
@@ -173,6 +176,8 @@ impl Engine {
     fn handle_message(&mut self, from: NodeId, message: Message, cx: &Context<'_, impl Network>) {
         match message {
             Message::Interest(interest) => self.handle_interest(from, interest, cx),
+            Message::Refilter(seat, filter, widens) => self.handle_refilter(from, seat, &filter, widens),
+            Message::Switch(stream, seat, at) => self.handle_switch(from, stream, seat, at),
             Message::Synced => self.handle_synced(from, cx),
             Message::Withdraw(seat) => self.handle_withdraw(from, seat, cx),
             Message::Finished(stream, incomplete) => {
@@ -198,12 +203,14 @@ impl Engine {
         while timers && let Some((at, task)) = self.agenda.pop_due(cx.now.time) {
             match task {
                 Task::Discovery => self.run_discovery(at, cx),
+                Task::Consumer(seat) => self.run_alarm(seat, at, cx.now.time),
                 Task::Peer(node) => self.peers.fire(node, at),
                 Task::Inlet(stream) => self.inlets.fire(stream, at),
                 Task::Outlet(stream) => self.run_outlet(stream, at, cx),
             }
         }
         self.poll_inlets(cx);
+        self.set_alarms();
         self.poll_peers(cx);
     }
 

@@ -19,6 +19,11 @@ pub struct Incoming<'a> {
 }
 
 impl Incoming<'_> {
+    /// The event as it travelled. It must have been validated.
+    pub(crate) fn raw(&self) -> RawEvent {
+        RawEvent { meta: self.meta.clone(), layout: self.slot.layout.clone(), bytes: self.share() }
+    }
+
     /// The payload, with a share in its buffer.
     #[inline]
     pub(crate) fn share(&self) -> Bytes {
@@ -94,7 +99,7 @@ impl Kind for Structured {
     }
 
     fn keep(incoming: Incoming<'_>) -> Option<StructuredEvent> {
-        incoming.slot.layout.read(incoming.payload)
+        incoming.slot.layout.read(incoming.payload).map(|event| event.with_priority(incoming.meta.priority))
     }
 
     fn view(kept: &StructuredEvent) -> &StructuredEvent {
@@ -121,10 +126,7 @@ impl Kind for Raw {
     }
 
     fn keep(incoming: Incoming<'_>) -> Option<RawEvent> {
-        let layout = &incoming.slot.layout;
-        let raw =
-            || RawEvent { meta: incoming.meta.clone(), layout: layout.clone(), bytes: incoming.share() };
-        layout.accepts(incoming.payload).then(raw)
+        incoming.slot.layout.accepts(incoming.payload).then(|| incoming.raw())
     }
 
     fn view(kept: &RawEvent) -> &RawEvent {

@@ -20,6 +20,7 @@ pub struct Meta {
     pub(crate) received: WallTime,
     pub(crate) priority: i16,
     pub(crate) missed: u64,
+    pub(crate) expires: Option<Instant>,
 }
 
 impl Meta {

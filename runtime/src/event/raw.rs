@@ -67,7 +67,7 @@ impl RawEvent {
 
     /// Reads it as a structured consumer would. It fails if that would take too much memory.
     pub fn to_structured(&self) -> Result<StructuredEvent, InvalidEvent> {
-        self.layout.read(&self.bytes).ok_or_else(|| InvalidEvent("it is too large to read as values".into()))
+        self.layout.read(&self.bytes).map(|event| event.with_priority(self.meta.priority)).ok_or_else(|| InvalidEvent("it is too large to read as values".into()))
     }
 
     /// Calls `handler` as a consumer of type `C` would: `raw.dispatch::<QuotesConsumer, _>(&mut handler)`.
@@ -79,7 +79,7 @@ impl RawEvent {
         H: ?Sized,
     {
         let expected = C::Kind::expected().map_err(|error| InvalidEvent(error.to_string()))?;
-        let slot = Slot::new(self.layout.clone(), expected.as_deref());
+        let slot = Slot::new(self.layout.clone(), expected.as_deref(), None);
         let method = match &slot.fit {
             Fit::Read(method) => *method,
             Fit::Unknown => return Ok(false),
@@ -92,7 +92,7 @@ impl RawEvent {
 
     /// Everything about it, in a form that [`from_bytes`](Self::from_bytes) reads in any later version.
     pub fn to_bytes(&self) -> Vec<u8> {
-        let Meta { route, sequence, sent, received, priority, missed } = &self.meta;
+        let Meta { route, sequence, sent, received, priority, missed, .. } = &self.meta;
         let mut out = STORED.to_vec();
         out.u64(route.stream.0).u64(*sequence).u64(sent.0).u64(received.0).u64(*missed).u16(*priority as u16);
         out.blob(route.subject.as_bytes()).blob(&self.layout.encode()).blob(&self.bytes);
@@ -115,7 +115,7 @@ impl RawEvent {
         match &layout {
             Layout::Unreadable(reason) => Err(InvalidEvent(reason.to_string())),
             _ if !input.rest().is_empty() || !layout.accepts(&bytes) => Err(Malformed.into()),
-            _ => Ok(Self { meta: Meta { route, sequence, sent, received, priority, missed }, layout, bytes }),
+            _ => Ok(Self { meta: Meta { route, sequence, sent, received, priority, missed, expires: None }, layout, bytes }),
         }
     }
 }

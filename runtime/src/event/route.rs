@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicU64;
 use fanfare_multicast::{StreamId, record};
 
 use super::Layout;
+use crate::inbox::Rules;
 use crate::notice::printable;
 use crate::schema::Method;
 
@@ -29,11 +30,13 @@ pub struct Slot {
     priority: Option<i16>,
     /// Whether its events need more alignment than a record gives.
     pub(crate) wide: bool,
+    /// How a consumer that ranks events does so with these.
+    pub(crate) rules: Option<Arc<Rules>>,
 }
 
 impl Slot {
     /// `expected` holds the methods of a typed consumer, and is `None` for any other.
-    pub(crate) fn new(layout: Layout, expected: Option<&[Method]>) -> Self {
+    pub(crate) fn new(layout: Layout, expected: Option<&[Method]>, rules: Option<Rules>) -> Self {
         let fit = match (&layout, expected) {
             (Layout::Unreadable(reason), _) => Fit::Mismatch(printable(reason).into()),
             (_, None) => Fit::Read(0),
@@ -52,7 +55,7 @@ impl Slot {
             }
             _ => (None, false),
         };
-        Self { layout, fit, priority, wide }
+        Self { layout, fit, priority, wide, rules: rules.map(Arc::new) }
     }
 
     #[inline]

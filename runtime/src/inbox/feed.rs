@@ -5,10 +5,14 @@ use std::time::Duration;
 
 use fanfare_multicast::receiver::Chunk;
 use fanfare_multicast::wire::Credit;
-use fanfare_multicast::{PacketNumber, Sequence, Time, WallTime};
+use fanfare_multicast::{Now, PacketNumber, Sequence, Time};
 
-use super::queue::{Change, Load, Queue};
+use super::item::{Item, Run};
+use super::ledger::Change;
+use super::pick::{Gathering, Screen};
+use super::queue::Queue;
 use crate::event::Route;
+use crate::sorter::Load;
 
 /// What a consumer allows a supplier that waits for it.
 #[derive(Debug, Clone, Copy)]
@@ -22,9 +26,9 @@ pub(crate) enum Grant {
 #[derive(Debug)]
 pub(super) struct Feed {
     pub route: Arc<Route>,
-    next: Sequence,
+    pub next: Sequence,
     /// Events from here to `next` are lost, and not yet reported.
-    lost_from: Option<Sequence>,
+    pub lost_from: Option<Sequence>,
     whole: bool,
     /// What is queued or waiting.
     load: Load,
@@ -40,12 +44,16 @@ pub(super) struct Feed {
     behind: bool,
     /// After an overflow everything is lost until the queue is half empty, so that a slow consumer
     /// gets runs of events and few reports.
-    shedding: bool,
+    pub shedding: bool,
     has_carried: bool,
+    /// Whether the consumer ranks each event, and whether the supplier may mark any.
+    pub ranks: bool,
+    pub marked: bool,
+    pub gathering: Option<Gathering>,
 }
 
 impl Feed {
-    pub fn new(route: Arc<Route>, next: Sequence, stall: Option<Duration>) -> Self {
+    pub fn new(route: Arc<Route>, next: Sequence, stall: Option<Duration>, ranks: bool) -> Self {
         Self {
             route,
             next,
@@ -60,11 +68,10 @@ impl Feed {
             behind: false,
             shedding: false,
             has_carried: false,
+            ranks,
+            marked: false,
+            gathering: None,
         }
-    }
-
-    pub fn next(&self) -> Sequence {
-        self.next
     }
 
     /// Whether nothing was ever lost.
@@ -91,12 +98,26 @@ impl Feed {
     #[inline]
     pub fn reach(&mut self, sequence: Sequence, queue: &mut Queue) {
         if sequence > self.next {
-            let count = sequence.since(self.next);
-            queue.stats.lost = queue.stats.lost.wrapping_add(count);
-            queue.stats.sequenced = queue.stats.sequenced.wrapping_add(count);
-            queue.loss_pending = true;
-            self.lost_from.get_or_insert(self.next);
-            (self.next, self.whole) = (sequence, false);
+            let first = self.gathering.take().map_or(self.next, |gathering| gathering.first);
+            self.next = sequence;
+            self.lose(first, queue);
+        }
+    }
+
+    /// The events from `first` to the next one are lost.
+    fn lose(&mut self, first: Sequence, queue: &mut Queue) {
+        let count = self.next.since(first);
+        queue.ledger.stats.lost = queue.ledger.stats.lost.wrapping_add(count);
+        queue.ledger.sequence(count);
+        queue.loss_pending = true;
+        self.lost_from.get_or_insert(first);
+        self.whole = false;
+    }
+
+    /// An atomic sequence that is under way will never be whole, so all of it is lost.
+    pub fn abandon_sequence(&mut self, queue: &mut Queue) {
+        if let Some(gathering) = self.gathering.take() {
+            self.lose(gathering.first, queue);
         }
     }
 
@@ -107,7 +128,8 @@ impl Feed {
         }
     }
 
-    pub fn offer(&mut self, mut chunk: Chunk, now: WallTime, queue: &mut Queue) {
+    #[inline]
+    pub fn offer(&mut self, mut chunk: Chunk, screen: Option<Screen<'_>>, now: Now, queue: &mut Queue) {
         if !chunk.skip_to(self.next) {
             return;
         }
@@ -119,25 +141,41 @@ impl Feed {
         {
             (self.shedding, self.behind) = (false, false);
         }
-        self.shedding &= !queue.is_half_empty();
-        if self.shedding {
+        if self.shedding && !queue.is_half_empty() {
             return self.reach(end, queue);
         }
+        self.shedding = false;
         self.reach(chunk.sequence, queue);
+        if screen.is_some() || self.ranks || self.marked {
+            return self.pick(chunk, screen, now, queue);
+        }
         self.report_loss(queue);
         queue.compact(&mut chunk);
-        self.load += Load::of(&chunk);
-        self.next = end;
-        let Some(rest) = queue.push(&self.route, chunk, now) else { return };
+        let first = std::mem::replace(&mut self.next, end);
+        self.queue(Item::Run(Run::plain(&self.route, chunk, now.wall)), first, queue);
+    }
+
+    /// Queues `item`, which holds the latest events from `first` on. Returns false if any is lost.
+    #[inline]
+    pub fn queue(&mut self, item: Item, first: Sequence, queue: &mut Queue) -> bool {
+        self.load += item.load();
+        let Some(rest) = queue.push(item) else { return true };
+        let Some(packet) = rest.runs().first().map(|run| run.chunk.packet) else { return true };
         if self.is_waited() && queue.can_wait() {
-            self.waiting =
-                (self.waiting.0 + rest.count, if self.waiting.0 == 0 { rest.packet } else { self.waiting.1 });
-            queue.wait(&self.route, rest, now);
-        } else {
-            self.load -= Load::of(&rest);
-            (self.next, self.shedding) = (rest.sequence, true);
-            self.reach(end, queue);
+            self.waiting = (self.waiting.0 + rest.load().events, if self.waiting.0 == 0 { packet } else { self.waiting.1 });
+            queue.wait(rest);
+            return true;
         }
+        self.load -= rest.load();
+        self.shedding = true;
+        self.lose(if let Item::Run(run) = &rest { run.chunk.sequence } else { first }, queue);
+        false
+    }
+
+    /// Events went by that take no room in the queue, so the credit that they used is free again.
+    pub fn pass(&mut self, load: Load, queue: &mut Queue) {
+        self.load += load;
+        queue.ledger.left(self.route.stream, load);
     }
 
     /// Takes note of the consumer's progress, and says whether the supplier should hear of it now.
@@ -145,6 +183,10 @@ impl Feed {
         match change {
             Change::Entered(count, packet) => {
                 self.waiting = (self.waiting.0.saturating_sub(count), packet);
+                false
+            }
+            Change::Started(load) => {
+                self.load += load;
                 false
             }
             Change::Left(load) => {

@@ -4,41 +4,35 @@
 //! many events. Nothing here reads a clock or touches a socket.
 
 mod feed;
+mod item;
+mod ledger;
+mod pick;
+mod policy;
 mod queue;
+mod store;
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
 use std::time::Duration;
 
 use fanfare_multicast::receiver::Chunk;
-use fanfare_multicast::{Sequence, StreamId, Time, WallTime};
+use fanfare_multicast::{Now, Sequence, StreamId, Time};
 
 use self::feed::Feed;
 pub(crate) use self::feed::Grant;
+pub(crate) use self::item::{Item, Run};
+pub(crate) use self::pick::Screen;
+pub(crate) use self::policy::{Demand, Policy, Rules};
 use self::queue::Queue;
-pub(crate) use self::queue::{Item, Load};
+use crate::consumer::Suspend;
 use crate::event::{Fit, Layout, Route, Slot};
+use crate::ids::Seat;
 use crate::schema::Method;
-use crate::subject::Pattern;
 use crate::sync::lock;
 use crate::{ConsumerId, ConsumerStats, Loss, limits};
-
-/// What a consumer asks of suppliers.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Demand {
-    pub patterns: Vec<Pattern>,
-    pub passive: bool,
-    pub capacity: Load,
-}
-
-impl Demand {
-    pub fn matches(&self, subject: &str) -> bool {
-        self.patterns.iter().any(|pattern| pattern.matches(subject))
-    }
-}
 
 /// What the consumer did with the events that it took.
 #[derive(Debug, Clone, Copy, Default)]
@@ -46,11 +40,13 @@ pub(crate) struct Tally {
     pub seen: u64,
     pub filtered: u64,
     pub invalid: u64,
+    pub expired: u64,
 }
 
 impl Tally {
     fn add_to(self, stats: &mut ConsumerStats) {
-        stats.delivered += self.seen - self.filtered - self.invalid;
+        stats.delivered += self.seen - self.filtered - self.invalid - self.expired;
+        stats.expired += self.expired;
         stats.filtered += self.filtered;
         stats.invalid += self.invalid;
     }
@@ -63,6 +59,8 @@ pub(crate) struct Effects {
     pub losses: Vec<(ConsumerId, Loss)>,
     /// Streams whose suppliers should hear that there is room.
     pub freed: Vec<StreamId>,
+    /// Consumers that need a [`tick`](Inbox::tick), and when.
+    pub alarms: Vec<(Seat, Time)>,
 }
 
 #[derive(Debug)]
@@ -70,7 +68,9 @@ pub(crate) struct Inbox {
     pub id: ConsumerId,
     pub demand: Demand,
     /// The methods of a typed consumer.
-    expected: Option<Vec<Method>>,
+    pub expected: Option<Vec<Method>>,
+    policy: Policy,
+    suspended: AtomicBool,
     /// Changes whenever the consumer finishes with an event.
     pub progress: Progress,
     state: Mutex<State>,
@@ -89,6 +89,8 @@ struct State {
     vanished: VecDeque<(StreamId, Sequence)>,
     waker: Option<Waker>,
     closed: bool,
+    /// The start time that an alarm was last asked for.
+    alarm: Time,
 }
 
 /// A stream that a consumer is to receive.
@@ -109,36 +111,34 @@ pub(crate) enum Ending {
 }
 
 impl Inbox {
-    pub fn new(id: ConsumerId, demand: Demand, expected: Option<Vec<Method>>) -> Self {
-        let queue = Queue::new(id, demand.capacity);
-        let state =
-            State { queue, feeds: BTreeMap::new(), vanished: VecDeque::new(), waker: None, closed: false };
-        Self { id, demand, expected, progress: Progress::default(), state: Mutex::new(state) }
+    pub fn new(id: ConsumerId, demand: Demand, policy: Policy, expected: Option<Vec<Method>>) -> Self {
+        let (queue, feeds) = (Queue::new(id, demand.capacity, &policy), BTreeMap::new());
+        let state = State { queue, feeds, vanished: VecDeque::new(), waker: None, closed: false, alarm: Time::NEVER };
+        Self { id, demand, expected, policy, suspended: false.into(), progress: Progress::default(), state: Mutex::new(state) }
     }
 
-    /// Runs `change` on the feed of `stream`, and wakes the consumer if that leaves it something.
-    fn with_feed<T>(
-        &self,
-        stream: StreamId,
-        effects: &mut Effects,
-        change: impl FnOnce(&mut Feed, &mut Queue) -> T,
-    ) -> Option<T> {
+    /// Runs `change`, passes its results on to the feeds, and wakes the consumer if there is work.
+    #[inline]
+    fn update<T>(&self, effects: &mut Effects, change: impl FnOnce(&mut State) -> T) -> T {
         let state = &mut *lock(&self.state);
-        let result = change(state.feeds.get_mut(&stream)?, &mut state.queue);
-        state.notify(effects);
-        Some(result)
+        let result = change(state);
+        state.conclude(self.id.seat, effects);
+        if state.waker.is_some() && (!state.queue.is_empty() || state.queue.loss_pending) && !self.is_suspended() {
+            effects.wakers.extend(state.waker.take());
+        }
+        result
     }
 
     pub fn attach(&self, attachment: Attachment, effects: &mut Effects) {
-        let state = &mut *lock(&self.state);
         let Attachment { stream, subject, start, stall } = attachment;
-        let returned = state.vanished.iter().position(|(vanished, _)| *vanished == stream);
-        let next = returned.and_then(|at| state.vanished.remove(at)).map_or(start, |(_, next)| next);
-        let route = Arc::new(Route { stream, subject, ..Route::default() });
-        let mut feed = Feed::new(route, next, stall.filter(|_| !self.demand.passive));
-        feed.reach(start, &mut state.queue);
-        state.feeds.insert(stream, feed);
-        state.notify(effects);
+        self.update(effects, |state| {
+            let returned = state.vanished.iter().position(|(vanished, _)| *vanished == stream);
+            let next = returned.and_then(|at| state.vanished.remove(at)).map_or(start, |(_, next)| next);
+            let route = Arc::new(Route { stream, subject, ..Route::default() });
+            let mut feed = Feed::new(route, next, stall.filter(|_| self.demand.pushes_back()), self.policy.ranks());
+            feed.reach(start, &mut state.queue);
+            state.feeds.insert(stream, feed);
+        });
     }
 
     /// Brings the route of `stream` up to its table of layouts. Returns why any new one cannot be read.
@@ -147,9 +147,9 @@ impl Inbox {
         let Some(feed) = state.feeds.get_mut(&stream) else { return Vec::new() };
         let slots = &mut Arc::make_mut(&mut feed.route).slots;
         let known = slots.len();
-        slots.extend(
-            layouts.iter().skip(known).map(|layout| Slot::new(layout.clone(), self.expected.as_deref())),
-        );
+        let slot = |layout: &Layout| Slot::new(layout.clone(), self.expected.as_deref(), self.policy.compile(layout));
+        slots.extend(layouts.iter().skip(known).map(slot));
+        feed.marked |= layouts.iter().skip(known).any(|layout| *layout == Layout::Marked);
         let mismatch =
             |slot: &Slot| if let Fit::Mismatch(detail) = &slot.fit { Some(Arc::clone(detail)) } else { None };
         slots[known..].iter().filter_map(mismatch).collect()
@@ -159,29 +159,66 @@ impl Inbox {
     pub fn push(
         &self,
         stream: StreamId,
-        chunks: impl Iterator<Item = Chunk>,
-        reached: Sequence,
-        now: WallTime,
+        (chunks, reached): (impl Iterator<Item = Chunk>, Sequence),
+        screen: Option<Screen<'_>>,
+        now: Now,
         effects: &mut Effects,
     ) -> bool {
-        let push = |feed: &mut Feed, queue: &mut Queue| {
-            chunks.for_each(|chunk| feed.offer(chunk, now, queue));
+        self.update(effects, |State { queue, feeds, .. }| {
+            let Some(feed) = feeds.get_mut(&stream) else { return false };
+            queue.advance(|| now.time);
+            chunks.for_each(|chunk| feed.offer(chunk, screen, now, queue));
             feed.reach(reached, queue);
+            queue.shed();
             feed.backed_up().is_some()
-        };
-        self.with_feed(stream, effects, push).unwrap_or(false)
+        })
     }
 
     /// How much more of `stream` there is room for, when `active` streams are busy on the node.
-    pub fn grant(&self, stream: StreamId, active: usize, now: Time) -> Option<Grant> {
+    pub fn grant(&self, stream: StreamId, active: usize, now: Time, effects: &mut Effects) -> Option<Grant> {
+        if !self.demand.pushes_back() {
+            return None;
+        }
+        self.update(effects, |state| state.queue.advance(|| now));
         let state = &mut *lock(&self.state);
         let suppliers = state.feeds.len();
-        state.feeds.get_mut(&stream)?.grant(
-            self.demand.capacity,
-            suppliers,
-            active,
-            (now, self.progress.0.load(Relaxed)),
-        )
+        state.feeds.get_mut(&stream)?.grant(self.demand.capacity, suppliers, active, (now, self.progress.0.load(Relaxed)))
+    }
+
+    /// An alarm has gone off: a start time, or one that the consumer set for itself.
+    pub fn tick(&self, now: Time, effects: &mut Effects) {
+        let waker = self.update(effects, |state| {
+            state.queue.advance(|| now);
+            // What has started and has no room yet is let in when the consumer makes some.
+            state.alarm = if state.queue.next_start() > now { Time::NEVER } else { state.queue.next_start() };
+            state.waker.take()
+        });
+        effects.wakers.extend(waker);
+    }
+
+    #[inline]
+    pub fn is_suspended(&self) -> bool {
+        self.suspended.load(Relaxed)
+    }
+
+    /// Suspends the consumer, or with `None` resumes it.
+    pub fn suspend(&self, mode: Option<Suspend>, effects: &mut Effects) {
+        let state = &mut *lock(&self.state);
+        self.suspended.store(mode.is_some() && !state.closed, Relaxed);
+        state.queue.dropping = mode == Some(Suspend::Drop);
+        effects.wakers.extend(state.waker.take());
+    }
+
+    /// Wakes `waker` when anything changes. Returns whether the inbox is still open.
+    pub fn listen(&self, waker: &Waker) -> bool {
+        let state = &mut *lock(&self.state);
+        state.waker = Some(waker.clone());
+        !state.closed
+    }
+
+    /// Corrects or adds to the counters, for what happens to an event after it was taken.
+    pub fn count(&self, change: impl FnOnce(&mut ConsumerStats)) {
+        change(&mut lock(&self.state).queue.ledger.stats);
     }
 
     /// Whether `stream` can go on only once the consumer has finished with more events.
@@ -191,43 +228,45 @@ impl Inbox {
 
     /// Ends `stream`, and says whether the consumer got all that it was owed.
     pub fn detach(&self, stream: StreamId, ending: Ending, effects: &mut Effects) -> bool {
-        let state = &mut *lock(&self.state);
-        let Some(mut feed) = state.feeds.remove(&stream) else { return true };
-        feed.report_loss(&mut state.queue);
-        if let Ending::Vanished = ending {
-            state.queue.stats.vanished += 1;
-            state.queue.push_loss(&feed.route, feed.next()..feed.next());
-            if state.vanished.len() == limits::REMEMBERED {
-                state.vanished.pop_front();
+        self.update(effects, |State { queue, feeds, vanished, .. }| {
+            let Some(mut feed) = feeds.remove(&stream) else { return true };
+            feed.abandon_sequence(queue);
+            feed.report_loss(queue);
+            if let Ending::Vanished = ending {
+                queue.ledger.stats.vanished += 1;
+                queue.push_loss(&feed.route, feed.next..feed.next);
+                if vanished.len() == limits::REMEMBERED {
+                    vanished.pop_front();
+                }
+                vanished.push_back((stream, feed.next));
             }
-            state.vanished.push_back((stream, feed.next()));
-        }
-        state.notify(effects);
-        feed.is_whole()
+            feed.is_whole()
+        })
     }
 
     /// No more will come. What is queued can still be taken.
     pub fn close(&self, effects: &mut Effects) {
         let state = &mut *lock(&self.state);
         state.closed = true;
+        // Otherwise a thread that is told to finish its queue would wait for good.
+        self.suspended.store(false, Relaxed);
         effects.wakers.extend(state.waker.take());
     }
 
-    /// Accounts for the events that were last taken, and makes room for as many.
-    pub fn settle(&self, tally: Tally, effects: &mut Effects) {
-        let State { queue, feeds, .. } = &mut *lock(&self.state);
-        tally.add_to(&mut queue.stats);
-        queue.release(|stream, change| {
-            if feeds.get_mut(&stream).is_some_and(|feed| feed.note(change)) {
-                effects.freed.push(stream);
-            }
-        });
+    /// Accounts for the events that were last taken, and makes room for as many. Says whether more are queued.
+    pub fn settle(&self, tally: Tally, now: impl Fn() -> Time, effects: &mut Effects) -> bool {
+        let state = &mut *lock(&self.state);
+        tally.add_to(&mut state.queue.ledger.stats);
+        state.queue.release();
+        state.queue.advance(now);
+        state.conclude(self.id.seat, effects);
+        !state.queue.is_empty()
     }
 
     /// Accounts for the part of the last batch that a departing consumer dealt with.
     pub fn abandon(&self, tally: Tally) {
         let queue = &mut lock(&self.state).queue;
-        tally.add_to(&mut queue.stats);
+        tally.add_to(&mut queue.ledger.stats);
         queue.forget(tally.seen);
     }
 
@@ -254,7 +293,7 @@ impl Inbox {
     /// The counters, with `unsettled` events of the current batch already dealt with.
     pub fn stats(&self, unsettled: Tally) -> ConsumerStats {
         let state = lock(&self.state);
-        let (mut stats, load) = (state.queue.stats, state.queue.load());
+        let (mut stats, load) = (state.queue.ledger.stats, state.queue.load());
         unsettled.add_to(&mut stats);
         let suppliers = state.feeds.len() as u64;
         ConsumerStats { queued: load.events - unsettled.seen, queued_bytes: load.bytes, suppliers, ..stats }
@@ -262,10 +301,18 @@ impl Inbox {
 }
 
 impl State {
-    fn notify(&mut self, effects: &mut Effects) {
+    /// Tells the feeds what the queue has done, and collects what follows from it.
+    #[inline]
+    fn conclude(&mut self, seat: Seat, effects: &mut Effects) {
         self.queue.take_losses(effects);
-        if !self.queue.is_empty() || self.queue.loss_pending {
-            effects.wakers.extend(self.waker.take());
+        for (stream, change) in self.queue.ledger.changes.drain(..) {
+            if self.feeds.get_mut(&stream).is_some_and(|feed| feed.note(change)) && effects.freed.last() != Some(&stream) {
+                effects.freed.push(stream);
+            }
+        }
+        let start = self.queue.next_start();
+        if std::mem::replace(&mut self.alarm, start) != start {
+            effects.alarms.push((seat, start));
         }
     }
 }

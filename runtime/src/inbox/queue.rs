@@ -1,172 +1,185 @@
-//! The bounded queue of one consumer, and the line that waits in front of it.
+//! The bounded queue of one consumer, with what waits in front of it for room or for its start time.
 //!
 //! Credit keeps suppliers within the capacity, but not exactly: a share shrinks when another
 //! supplier becomes busy, and a new supplier sends before it has heard of anyone. What is on its way
 //! then waits, in order, and counts as sequenced when it enters the queue.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
 use fanfare_multicast::buffer::Pool;
 use fanfare_multicast::receiver::Chunk;
-use fanfare_multicast::{PacketNumber, Sequence, StreamId, WallTime};
+use fanfare_multicast::{Sequence, StreamId, Time};
 
 use super::Effects;
+use super::item::Item;
+use super::ledger::{Change, Ledger};
+use super::policy::Policy;
+use super::store::Store;
 use crate::event::Route;
-use crate::{ConsumerId, ConsumerStats, Loss, SupplierId, limits};
+use crate::sorter::{Discard, Dropped, Load};
+use crate::{ConsumerId, Loss, SupplierId, limits};
 
 /// The most events that a consumer takes at once. They leave the queue when it has finished with
 /// all of them, so it also takes at most a sixteenth of the capacity.
 const BATCH: u64 = 512;
 /// A copy of a chunk that keeps no more than this alive would save next to nothing.
 const WORTH_COMPACTING: usize = 512;
-
-/// An amount of events.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Load {
-    pub events: u64,
-    pub bytes: u64,
-}
-
-impl Load {
-    pub(super) fn of(chunk: &Chunk) -> Self {
-        Self { events: chunk.count, bytes: chunk.footprint as u64 }
-    }
-}
-
-impl std::ops::AddAssign for Load {
-    fn add_assign(&mut self, more: Self) {
-        *self = Self { events: self.events + more.events, bytes: self.bytes + more.bytes };
-    }
-}
-
-impl std::ops::SubAssign for Load {
-    fn sub_assign(&mut self, less: Self) {
-        *self = Self {
-            events: self.events.saturating_sub(less.events),
-            bytes: self.bytes.saturating_sub(less.bytes),
-        };
-    }
-}
-
-#[derive(Debug)]
-pub(crate) enum Item {
-    Events { route: Arc<Route>, chunk: Chunk, received: WallTime },
-    Loss { route: Arc<Route>, loss: Loss },
-}
-
-/// What happened to some of a stream's events.
-#[derive(Debug, Clone, Copy)]
-pub(super) enum Change {
-    /// They left the queue.
-    Left(Load),
-    /// This many, from this packet, stopped waiting and entered it.
-    Entered(u64, PacketNumber),
-}
+/// The pool of copies is trimmed after this many.
+const COPIES_PER_TRIM: u32 = 1 << 18;
 
 #[derive(Debug)]
 pub(super) struct Queue {
     owner: ConsumerId,
     capacity: Load,
-    items: VecDeque<Item>,
-    /// What the consumer has taken and not settled.
+    store: Store,
+    /// What the consumer has taken and not settled, by stream and in all.
     in_hand: Vec<(StreamId, Load)>,
-    /// Of `items` and `in_hand`.
-    load: Load,
+    reserved: Load,
+    /// The most events to take next. No policy reaches what is in hand, so a sorting queue takes one
+    /// at a time, and a discarding one takes more only as the consumer keeps up.
+    most: u64,
+    discards: bool,
+    discarded_before: u64,
     waiting: VecDeque<Item>,
-    waiting_bytes: usize,
-    /// For the copies that [`compact`](Self::compact) makes.
+    waiting_bytes: u64,
+    /// By start time and then arrival.
+    held: BTreeMap<(Time, u64), Item>,
+    held_load: Load,
+    tickets: u64,
     pool: Pool,
+    copies: u32,
     loss_reports: usize,
     new_losses: Vec<Loss>,
     /// Whether a feed may have a loss that it has not reported, because it may still grow.
     pub loss_pending: bool,
-    pub stats: ConsumerStats,
+    /// Whether the consumer is suspended, and wants nothing kept meanwhile.
+    pub dropping: bool,
+    pub ledger: Ledger,
+}
+
+fn waiting_cost(item: &Item) -> u64 {
+    item.load().bytes + size_of::<Item>() as u64
 }
 
 impl Queue {
-    pub fn new(owner: ConsumerId, capacity: Load) -> Self {
+    pub fn new(owner: ConsumerId, capacity: Load, policy: &Policy) -> Self {
         Self {
             owner,
             capacity,
-            items: VecDeque::new(),
+            store: Store::new(policy, capacity),
             in_hand: Vec::new(),
-            load: Load::default(),
+            reserved: Load::default(),
+            most: 1,
+            discards: policy.discard != Discard::Never,
+            discarded_before: 0,
             waiting: VecDeque::new(),
             waiting_bytes: 0,
+            held: BTreeMap::new(),
+            held_load: Load::default(),
+            tickets: 0,
             pool: Pool::default(),
+            copies: 0,
             loss_reports: 0,
             new_losses: Vec::new(),
             loss_pending: false,
-            stats: ConsumerStats::default(),
+            dropping: false,
+            ledger: Ledger::new(policy.dead_letters),
         }
     }
 
+    /// Whether there is nothing to take now.
+    #[inline]
     pub fn is_empty(&self) -> bool {
-        self.items.is_empty()
+        self.store.is_empty() && !self.ledger.has_dead()
     }
 
+    /// What counts as queued, which includes what is held back.
     pub fn load(&self) -> Load {
-        self.load
+        self.store.load() + self.reserved + self.held_load
     }
 
     pub fn is_half_empty(&self) -> bool {
-        self.waiting.is_empty()
-            && self.load.events <= self.capacity.events / 2
-            && self.load.bytes <= self.capacity.bytes / 2
+        let load = self.store.load() + self.reserved;
+        self.waiting.is_empty() && load.events <= self.capacity.events / 2 && load.bytes <= self.capacity.bytes / 2
     }
 
     pub fn can_wait(&self) -> bool {
-        self.waiting_bytes < limits::WAITING_BYTES
+        self.waiting_bytes < limits::WAITING_BYTES as u64
     }
 
     /// Copies `chunk` out of a mostly empty buffer, if that would take the queue past a quarter of its bytes.
     #[inline]
     pub fn compact(&mut self, chunk: &mut Chunk) {
-        if self.load.bytes + chunk.footprint as u64 > self.capacity.bytes / 4
-            && chunk.footprint > (2 * chunk.bytes.len()).max(WORTH_COMPACTING)
+        if chunk.footprint > (2 * chunk.bytes.len()).max(WORTH_COMPACTING)
+            && self.store.load().bytes + chunk.footprint as u64 > self.capacity.bytes / 4
         {
-            chunk.bytes = self.pool.copy(&chunk.bytes);
-            chunk.footprint = chunk.bytes.capacity();
+            self.isolate(chunk);
         }
     }
 
-    /// How many events of `chunk` there is room for. An empty queue takes an event of any size.
-    fn room_for(&self, chunk: &Chunk) -> u64 {
-        let events = self.capacity.events - self.load.events;
-        let bytes = self.capacity.bytes.saturating_sub(self.load.bytes);
-        let by_size = if chunk.footprint as u64 <= bytes {
-            chunk.count
-        } else {
-            chunk.count * bytes / chunk.footprint as u64
-        };
-        by_size.max(u64::from(self.load.events == 0)).min(events)
+    /// Gives `chunk` a buffer of its own, because it may outlive its neighbours.
+    pub fn isolate(&mut self, chunk: &mut Chunk) {
+        if chunk.bytes.len() * 2 < chunk.bytes.capacity() {
+            chunk.bytes = self.pool.copy(&chunk.bytes);
+            self.copies += 1;
+            if self.copies == COPIES_PER_TRIM {
+                self.copies = 0;
+                self.pool.trim();
+            }
+        }
+        chunk.footprint = chunk.bytes.capacity();
     }
 
-    /// Adds what there is room for of `chunk`, and returns the rest.
-    fn admit(&mut self, route: &Arc<Route>, mut chunk: Chunk, received: WallTime) -> Option<Chunk> {
-        let (admitted, rest) = match self.room_for(&chunk) {
-            0 => return Some(chunk),
-            room if room < chunk.count => (chunk.split_front(room), Some(chunk)),
-            _ => (chunk, None),
-        };
-        self.load += Load::of(&admitted);
-        // Peers choose the sizes of losses, which may have taken this anywhere.
-        self.stats.sequenced = self.stats.sequenced.wrapping_add(admitted.count);
-        self.items.push_back(Item::Events { route: Arc::clone(route), chunk: admitted, received });
+    /// Adds what the policy finds room for of `item`, and returns the rest.
+    #[inline]
+    fn admit(&mut self, item: Item) -> Option<Item> {
+        let count = item.load().events;
+        let rest = self.store.push(item, self.reserved, |item, why| self.ledger.evict(item, why));
+        self.ledger.sequence(count - rest.as_ref().map_or(0, |rest| rest.load().events));
         rest
     }
 
-    /// Adds what there is room for of `chunk`, unless others are waiting, and returns the rest.
-    pub fn push(&mut self, route: &Arc<Route>, chunk: Chunk, received: WallTime) -> Option<Chunk> {
-        if self.waiting.is_empty() { self.admit(route, chunk, received) } else { Some(chunk) }
+    /// Adds what there is room for of `item`, unless others are waiting, and returns the rest.
+    #[inline]
+    pub fn push(&mut self, item: Item) -> Option<Item> {
+        if self.dropping {
+            self.ledger.sequence(item.load().events);
+            self.ledger.evict(item, Dropped::Discarded);
+            return None;
+        }
+        if self.waiting.is_empty() { self.admit(item) } else { Some(item) }
     }
 
-    /// Keeps `chunk` until there is room for it.
-    pub fn wait(&mut self, route: &Arc<Route>, chunk: Chunk, received: WallTime) {
-        self.waiting_bytes += chunk.footprint + size_of::<Item>();
-        self.waiting.push_back(Item::Events { route: Arc::clone(route), chunk, received });
+    /// Ends a series of pushes.
+    #[inline]
+    pub fn shed(&mut self) {
+        self.store.shed(self.reserved, |item, why| self.ledger.evict(item, why));
+    }
+
+    /// Keeps `item` until there is room for it.
+    pub fn wait(&mut self, item: Item) {
+        self.waiting_bytes += waiting_cost(&item);
+        self.waiting.push_back(item);
+    }
+
+    /// Keeps `item` out of the queue until `start`, or discards it if too much is kept already.
+    pub fn hold(&mut self, item: Item, start: Time) {
+        let load = self.held_load + item.load();
+        self.ledger.sequence(item.load().events);
+        if self.dropping || load.events > limits::HELD_EVENTS as u64 || load.bytes > limits::HELD_BYTES as u64 {
+            return self.ledger.write_off(item, Dropped::Discarded);
+        }
+        self.tickets += 1;
+        self.held_load = load;
+        self.held.insert((start, self.tickets), item);
+    }
+
+    /// When the next event that is held back starts.
+    #[inline]
+    pub fn next_start(&self) -> Time {
+        self.held.first_key_value().map_or(Time::NEVER, |((start, _), _)| *start)
     }
 
     pub fn push_loss(&mut self, route: &Arc<Route>, range: Range<Sequence>) {
@@ -175,71 +188,90 @@ impl Queue {
         self.new_losses.push(loss.clone());
         if self.loss_reports < limits::LOSS_REPORTS {
             self.loss_reports += 1;
-            let line = if self.waiting.is_empty() { &mut self.items } else { &mut self.waiting };
-            line.push_back(Item::Loss { route: Arc::clone(route), loss });
+            let item = Item::Loss(Arc::clone(route), loss);
+            if let Some(item) = if self.waiting.is_empty() { self.admit(item) } else { Some(item) } {
+                self.wait(item);
+            }
         }
     }
 
+    #[inline]
     pub fn take_losses(&mut self, effects: &mut Effects) {
         effects.losses.extend(self.new_losses.drain(..).map(|loss| (self.owner, loss)));
     }
 
     /// Moves the next few items to `batch`. They count as queued until [`release`](Self::release).
     pub fn take(&mut self, batch: &mut VecDeque<Item>) {
-        let most = (self.capacity.events / 16).clamp(1, BATCH);
-        let mut taken = Load::default();
-        while taken.events < most
-            && taken.bytes <= self.capacity.bytes / 16
-            && let Some(mut item) = self.items.pop_front()
+        self.ledger.take_dead(batch);
+        let overflowed = std::mem::replace(&mut self.discarded_before, self.ledger.stats.discarded) != self.discarded_before;
+        let most = match &self.store {
+            Store::Index(_) => 1,
+            Store::Line(_) if self.discards && overflowed => 1,
+            Store::Line(_) => (self.capacity.events / 16).min(if self.discards { self.most } else { BATCH }).clamp(1, BATCH),
+        };
+        while self.reserved.events < most
+            && self.reserved.bytes <= self.capacity.bytes / 16
+            && let Some(item) = self.store.pop(most)
         {
-            match &mut item {
-                Item::Loss { .. } => self.loss_reports -= 1,
-                Item::Events { route, chunk, received } => {
-                    if chunk.count > most {
-                        let front = chunk.split_front(most);
-                        let rest = std::mem::replace(chunk, front);
-                        self.items.push_front(Item::Events {
-                            route: Arc::clone(route),
-                            chunk: rest,
-                            received: *received,
-                        });
-                    }
-                    taken += Load::of(chunk);
-                    match self.in_hand.last_mut() {
-                        Some((stream, load)) if *stream == route.stream => *load += Load::of(chunk),
-                        _ => self.in_hand.push((route.stream, Load::of(chunk))),
-                    }
-                }
+            let load = item.load();
+            self.reserved += load;
+            match (item.stream(), self.in_hand.last_mut()) {
+                (None, _) => self.loss_reports -= 1,
+                (Some(stream), Some((last, so_far))) if stream == *last => *so_far += load,
+                (Some(stream), _) => self.in_hand.push((stream, load)),
             }
             batch.push_back(item);
+        }
+        if self.reserved.events > 0 {
+            self.most = self.reserved.events * 2;
         }
     }
 
     /// The consumer is gone, having dealt with only `events` of what it took.
     pub fn forget(&mut self, events: u64) {
-        self.load -= Load { events, bytes: 0 };
+        self.reserved -= Load { events, bytes: 0 };
     }
 
-    /// The consumer has finished with what it took. Lets in what was waiting.
-    pub fn release(&mut self, mut note: impl FnMut(StreamId, Change)) {
-        for (stream, load) in self.in_hand.drain(..) {
-            self.load -= load;
-            note(stream, Change::Left(load));
+    /// The consumer has finished with what it took.
+    pub fn release(&mut self) {
+        self.reserved = Load::default();
+        self.in_hand.drain(..).for_each(|(stream, load)| self.ledger.left(stream, load));
+    }
+
+    /// Drops what has expired, and lets in what has started or was waiting, as far as there is room.
+    #[inline]
+    pub fn advance(&mut self, now: impl Fn() -> Time) {
+        self.store.expire(&now, |item, why| self.ledger.evict(item, why));
+        if !self.held.is_empty() {
+            self.start_held(now());
         }
         while let Some(item) = self.waiting.pop_front() {
-            let Item::Events { route, chunk, received } = item else {
-                self.items.push_back(item);
-                continue;
-            };
-            let (count, packet) = (chunk.count, chunk.packet);
-            self.waiting_bytes -= chunk.footprint + size_of::<Item>();
-            let rest = self.admit(&route, chunk, received);
-            note(route.stream, Change::Entered(count - rest.as_ref().map_or(0, |rest| rest.count), packet));
-            if let Some(chunk) = rest {
-                self.waiting_bytes += chunk.footprint + size_of::<Item>();
-                self.waiting.push_front(Item::Events { route, chunk, received });
+            let (count, from) = (item.load().events, item.runs().first().map(|run| (run.route.stream, run.chunk.packet)));
+            self.waiting_bytes -= waiting_cost(&item);
+            let rest = self.admit(item);
+            let entered = count - rest.as_ref().map_or(0, |rest| rest.load().events);
+            self.ledger.changes.extend(from.map(|(stream, packet)| (stream, Change::Entered(entered, packet))));
+            if let Some(rest) = rest {
+                self.waiting_bytes += waiting_cost(&rest);
+                self.waiting.push_front(rest);
                 break;
             }
         }
+    }
+
+    fn start_held(&mut self, now: Time) {
+        while let Some(entry) = self.held.first_entry().filter(|entry| entry.key().0 <= now) {
+            let (key, item) = entry.remove_entry();
+            let (stream, load) = (item.stream(), item.load());
+            // It is noted first, because the push may drop it again.
+            self.ledger.changes.extend(stream.map(|stream| (stream, Change::Started(load))));
+            if let Some(item) = self.store.push(item, self.reserved, |item, why| self.ledger.evict(item, why)) {
+                self.ledger.changes.pop();
+                self.held.insert(key, item);
+                break;
+            }
+            self.held_load -= load;
+        }
+        self.shed();
     }
 }

@@ -114,6 +114,11 @@ impl Shared {
         Now { time: self.time(), wall: SystemTime::now().into() }
     }
 
+    /// `time` on the standard library's clock, or `None` if it never comes.
+    pub fn instant(&self, time: Time) -> Option<Instant> {
+        self.started.checked_add(time.since(Time::ZERO)).filter(|_| time != Time::NEVER)
+    }
+
     /// When `timeout` from now is over. The two extremes need no clock.
     #[inline]
     pub fn deadline(&self, timeout: Duration) -> Time {
@@ -202,10 +207,13 @@ impl Shared {
     /// Does what a consumer's call on its inbox has left to do.
     #[inline]
     pub fn apply(&self, effects: &mut Effects) {
-        if !effects.freed.is_empty() {
-            self.run(|engine, _| effects.freed.drain(..).for_each(|stream| engine.report_room(stream)));
+        if !effects.freed.is_empty() || !effects.alarms.is_empty() {
+            self.run(|engine, _| {
+                engine.output.effects.freed.append(&mut effects.freed);
+                engine.output.effects.alarms.append(&mut effects.alarms);
+            });
         }
-        if !effects.losses.is_empty() {
+        if !effects.losses.is_empty() || !effects.wakers.is_empty() {
             self.post(std::iter::empty(), effects);
             effects.wakers.drain(..).for_each(Waker::wake);
         }

@@ -1,0 +1,172 @@
+//! Receiving events in batches.
+
+use std::ops::ControlFlow;
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker};
+use std::time::{Duration, Instant};
+
+use fanfare_multicast::Time;
+
+use super::dead::{Cause, DeadLetter};
+use super::remote::controls;
+use super::{Consumer, Received, RecvError, Running};
+use crate::event::kind::{ConsumerType, Kind};
+use crate::inbox::{Effects, Inbox};
+use crate::node::{Patience, Shared};
+use crate::{ConsumerStats, Error, RawEvent};
+
+/// A consumer that hands over its events in batches, from [`Consumer::batches`].
+///
+/// It is also a blocking iterator and an async stream, which end when the node has shut down.
+pub struct Batches<C: ConsumerType> {
+    consumer: Consumer<C::Kind>,
+    max: usize,
+    pacing: Duration,
+    /// The next batch, so far, and when it is due however small it is.
+    pending: Vec<Received<C>>,
+    due: Time,
+    /// Those of its events that can expire, by their place in it.
+    mortal: Vec<(usize, RawEvent)>,
+}
+
+impl<K: Kind> Consumer<K> {
+    /// Receives batches of at most `max` events, and at least one. Each is handed over when it is full,
+    /// or when `pacing` has passed since its first event was taken from the queue.
+    pub fn batches(self, max: usize, pacing: Duration) -> Batches<Self> {
+        Batches { consumer: self, max: max.max(1), pacing, pending: Vec::new(), due: Time::NEVER, mortal: Vec::new() }
+    }
+}
+
+type Batch<K> = Vec<Received<Consumer<K>>>;
+
+impl<K: Kind> Batches<Consumer<K>> {
+    /// Waits for the next batch.
+    pub fn recv(&mut self) -> Result<Batch<K>, RecvError> {
+        self.recv_timeout(Duration::MAX)
+    }
+
+    /// Waits up to `timeout` for the next batch. One that is not due yet is kept for the next call.
+    pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Batch<K>, RecvError> {
+        if let Some(batch) = self.gather(None) {
+            return batch;
+        }
+        crate::supplier::end_burst();
+        let node = self.consumer.reader.node.clone();
+        let gathered = node.shared().block_on(node.shared().deadline(timeout), Patience::Urgent, |waker| self.gather(Some(waker)));
+        gathered.unwrap_or(Err(RecvError::TimedOut))
+    }
+
+    /// The next batch, if one is full or due.
+    pub fn try_recv(&mut self) -> Result<Batch<K>, RecvError> {
+        self.recv_timeout(Duration::ZERO).map_err(RecvError::at_once)
+    }
+
+    /// Awaits the next batch, on any executor. Cancelling it loses nothing.
+    pub async fn recv_async(&mut self) -> Result<Batch<K>, RecvError> {
+        std::future::poll_fn(|context| self.poll_recv(context.waker())).await
+    }
+
+    /// Calls `handler` for every batch on a thread of its own, until the result is stopped or dropped.
+    pub fn spawn<H: FnMut(Batch<K>) + Send + 'static>(mut self, mut handler: H) -> Result<Running<H>, Error> {
+        Running::start(self.consumer.reader.node.clone(), self.consumer.reader.inbox.clone(), move |is_on| {
+            while let Some(batch) = self.recv().ok().filter(|_| is_on()) {
+                let _handling = self.consumer.reader.handling();
+                handler(batch);
+            }
+            handler
+        })
+    }
+
+    /// The consumer's counters. The events of a batch that is still filling count as queued.
+    pub fn stats(&self) -> ConsumerStats {
+        let (stats, pending) = (self.consumer.stats(), self.pending.len() as u64);
+        ConsumerStats { delivered: stats.delivered - pending, queued: stats.queued + pending, ..stats }
+    }
+
+    fn parts(&self) -> Option<(&Shared, &Inbox)> {
+        self.consumer.parts()
+    }
+
+    controls!();
+
+    fn poll_recv(&mut self, waker: &Waker) -> Poll<Result<Batch<K>, RecvError>> {
+        self.gather(Some(waker)).map_or_else(|| self.consumer.reader.pending(), Poll::Ready)
+    }
+
+    /// Takes what is queued, and returns a batch if one is ready.
+    fn gather(&mut self, waker: Option<&Waker>) -> Option<Result<Batch<K>, RecvError>> {
+        loop {
+            let Self { consumer: Consumer { reader, .. }, pending, mortal, max, .. } = self;
+            let mut state = Some(Ok(()));
+            while pending.len() < *max && state == Some(Ok(())) {
+                state = reader.refill(waker);
+                if state == Some(Ok(())) {
+                    reader.read(|incoming| {
+                        pending.push(Received::of(incoming)?);
+                        mortal.extend(incoming.meta.expires.map(|_| (pending.len() - 1, incoming.raw())));
+                        Some(if pending.len() < *max { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+                    });
+                }
+            }
+            let (shared, closed) = (reader.node.shared(), matches!(state, Some(Err(_))));
+            if pending.is_empty() {
+                return closed.then_some(Err(RecvError::Closed));
+            }
+            let now = shared.time();
+            self.due = self.due.min(now + self.pacing);
+            if !closed && reader.inbox.is_suspended() {
+                return waker.is_some_and(|waker| !reader.inbox.listen(waker)).then_some(Err(RecvError::Closed));
+            }
+            if !closed && pending.len() < *max && now < self.due {
+                let alarms = waker.map(|_| (reader.inbox.id.seat, self.due)).into_iter().collect();
+                shared.apply(&mut Effects { alarms, ..Effects::default() });
+                return None;
+            }
+            self.due = Time::NEVER;
+            self.drop_expired();
+            if !self.pending.is_empty() {
+                return Some(Ok(std::mem::take(&mut self.pending)));
+            }
+        }
+    }
+
+    /// Events may have expired while they waited for the batch to fill.
+    fn drop_expired(&mut self) {
+        let now = Instant::now();
+        let is_over = |event: &RawEvent| event.meta().expires().is_some_and(|expires| expires <= now);
+        let mut expired = self.mortal.drain(..).filter(|(_, event)| is_over(event)).peekable();
+        let (reader, mut places) = (&mut self.consumer.reader, 0..);
+        self.pending.retain(|_| {
+            let place = places.next();
+            let Some((_, event)) = expired.next_if(|(at, _)| Some(*at) == place) else { return true };
+            reader.recount_as_expired();
+            reader.bury(&DeadLetter { event, cause: Cause::Expired });
+            false
+        });
+    }
+}
+
+impl<C: ConsumerType> std::fmt::Debug for Batches<C> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Batches").field("consumer", &self.consumer).field("max", &self.max).finish_non_exhaustive()
+    }
+}
+
+/// Nothing in it is ever pinned.
+impl<C: ConsumerType> Unpin for Batches<C> {}
+
+impl<K: Kind> Iterator for Batches<Consumer<K>> {
+    type Item = Batch<K>;
+
+    fn next(&mut self) -> Option<Batch<K>> {
+        self.recv().ok()
+    }
+}
+
+impl<K: Kind> futures_core::Stream for Batches<Consumer<K>> {
+    type Item = Batch<K>;
+
+    fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Batch<K>>> {
+        self.get_mut().poll_recv(context.waker()).map(Result::ok)
+    }
+}

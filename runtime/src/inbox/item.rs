@@ -1,0 +1,86 @@
+//! What a consumer's queue holds.
+
+use std::sync::Arc;
+
+use fanfare_multicast::receiver::Chunk;
+use fanfare_multicast::{StreamId, Time, WallTime};
+
+use crate::Loss;
+use crate::consumer::Cause;
+use crate::event::Route;
+use crate::sorter::Load;
+
+/// Consecutive events of one supplier.
+#[derive(Debug)]
+pub(crate) struct Run {
+    pub route: Arc<Route>,
+    pub chunk: Chunk,
+    pub received: WallTime,
+    /// A priority that replaces the events' own.
+    pub priority: Option<i16>,
+    pub deadline: Time,
+}
+
+impl Run {
+    #[inline]
+    pub fn plain(route: &Arc<Route>, chunk: Chunk, received: WallTime) -> Self {
+        Self { route: Arc::clone(route), chunk, received, priority: None, deadline: Time::NEVER }
+    }
+
+    #[inline]
+    pub fn load(&self) -> Load {
+        Load { events: self.chunk.count, bytes: self.chunk.footprint as u64 }
+    }
+
+    /// Splits off the first `count` events, which must not be all of them.
+    pub fn split_front(&mut self, count: u64) -> Self {
+        Self { route: Arc::clone(&self.route), chunk: self.chunk.split_front(count), ..*self }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) enum Item {
+    Run(Run),
+    /// An atomic sequence, or what passed the filter of it. It is not empty, and is never split.
+    Sequence(Vec<Run>),
+    Loss(Arc<Route>, Loss),
+    /// Events that were dropped and are already counted, for the dead-letter callback.
+    Dead(Run, Cause),
+}
+
+impl Item {
+    /// The events that it stands for in the queue.
+    #[inline]
+    pub fn runs(&self) -> &[Run] {
+        match self {
+            Self::Run(run) => std::slice::from_ref(run),
+            Self::Sequence(runs) => runs,
+            Self::Loss(..) | Self::Dead(..) => &[],
+        }
+    }
+
+    pub fn into_runs(self) -> impl Iterator<Item = Run> {
+        let (one, many) = match self {
+            Self::Run(run) => (Some(run), Vec::new()),
+            Self::Sequence(runs) => (None, runs),
+            Self::Loss(..) | Self::Dead(..) => (None, Vec::new()),
+        };
+        one.into_iter().chain(many)
+    }
+
+    #[inline]
+    pub fn load(&self) -> Load {
+        self.runs().iter().fold(Load::default(), |load, run| load + run.load())
+    }
+
+    #[inline]
+    pub fn stream(&self) -> Option<StreamId> {
+        self.runs().first().map(|run| run.route.stream)
+    }
+
+    /// A sequence expires with the first of its events that does.
+    #[inline]
+    pub fn deadline(&self) -> Time {
+        self.runs().iter().map(|run| run.deadline).fold(Time::NEVER, Ord::min)
+    }
+}

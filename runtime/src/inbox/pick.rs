@@ -1,0 +1,162 @@
+//! Takes a chunk apart for a consumer that filters or ranks, or a supplier that marks its events.
+
+use std::time::Duration;
+
+use fanfare_multicast::receiver::Chunk;
+use fanfare_multicast::record::{self, Record};
+use fanfare_multicast::{Now, Sequence, Time};
+
+use super::feed::Feed;
+use super::item::{Item, Run};
+use super::queue::Queue;
+use crate::event::marks::{CONTINUES, MORE};
+use crate::event::{Fit, Marks};
+use crate::filter::{Facts, Verdict};
+use crate::limits;
+use crate::sorter::{Dropped, Load};
+
+/// A consumer's filter, already evaluated: the verdict on the event with a sequence.
+pub(crate) type Screen<'a> = &'a dyn Fn(Sequence) -> Verdict;
+
+/// An atomic sequence, so far. None of it is counted until it is whole.
+#[derive(Debug)]
+pub(super) struct Gathering {
+    pub first: Sequence,
+    runs: Vec<Run>,
+    filtered: u64,
+    bytes: usize,
+    start: Time,
+}
+
+impl Feed {
+    /// Offers the events of `chunk`, which starts at the feed's next sequence, one by one.
+    pub(super) fn pick(&mut self, mut chunk: Chunk, screen: Option<Screen<'_>>, now: Now, queue: &mut Queue) {
+        loop {
+            let first = record::split(&chunk.bytes).map(|(record, _)| record);
+            let flags = first.map_or(0, |record| record.header.flags);
+            let verdict = |feed: &Self, record: Option<Record<'_>>, sequence| {
+                let slot = record.and_then(|record| feed.route.slots.get(usize::from(record.header.tag)));
+                match slot.map(|slot| &slot.fit) {
+                    Some(Fit::Unknown) => Verdict::NoMatch,
+                    Some(Fit::Read(_)) => screen.map_or(Verdict::Match, |screen| screen(sequence)),
+                    // The consumer counts it as invalid.
+                    _ => Verdict::Match,
+                }
+            };
+            let fate = verdict(self, first, chunk.sequence);
+            // Neighbours with the same fate and nothing of their own go on together.
+            let is_plain = |record: Option<Record<'_>>| {
+                record.is_some_and(|record| record.header.flags == 0 && record.extensions.is_empty())
+            };
+            let (mut count, mut rest) = (0, &chunk.bytes[..]);
+            if is_plain(first) && !(self.ranks && fate == Verdict::Match) {
+                while count < chunk.count
+                    && let Some((record, after)) = record::split(rest)
+                    && is_plain(Some(record))
+                    && (count == 0 || verdict(self, Some(record), chunk.sequence + count) == fate)
+                {
+                    (count, rest) = (count + 1, after);
+                }
+            }
+            if count.max(1) == chunk.count {
+                return self.place(chunk, flags, fate, now, queue);
+            }
+            let front = chunk.split_front(count.max(1));
+            self.place(front, flags, fate, now, queue);
+        }
+    }
+
+    /// Deals with events that share their flags and their fate.
+    fn place(&mut self, mut chunk: Chunk, flags: u8, fate: Verdict, now: Now, queue: &mut Queue) {
+        let (count, end) = (chunk.count, chunk.end());
+        if flags & CONTINUES == 0 {
+            self.abandon_sequence(queue);
+        }
+        let orphaned = flags & CONTINUES != 0 && self.gathering.is_none();
+        if self.shedding || (orphaned && self.lost_from.is_some()) {
+            return self.reach(end, queue);
+        }
+        self.report_loss(queue);
+        self.next = end;
+        queue.ledger.stats.filter_faults += if fate == Verdict::Fault { count } else { 0 };
+        if flags & MORE != 0 && !orphaned && self.gathering.is_none() {
+            self.gathering = Some(Gathering { first: chunk.sequence, runs: Vec::new(), filtered: 0, bytes: 0, start: Time::ZERO });
+        }
+        let (len, first) = (chunk.bytes.len(), chunk.sequence);
+        // The rest of a sequence that began before the consumer joined is not for it.
+        let ranked = (fate == Verdict::Match && !orphaned).then(|| {
+            queue.isolate(&mut chunk);
+            self.rank(Run::plain(&self.route, chunk, now.wall), now)
+        });
+        if ranked.is_none() || self.gathering.is_some() {
+            self.pass(Load { events: count, bytes: len as u64 }, queue);
+        }
+        let (item, first, start) = match (&mut self.gathering, ranked) {
+            (None, Some((run, start))) => (Item::Run(run), first, start),
+            (None, None) => return queue.filter_out(count),
+            (Some(gathering), ranked) => {
+                gathering.bytes += len;
+                gathering.filtered += u64::from(ranked.is_none());
+                if let Some((run, start)) = ranked {
+                    gathering.runs.push(run);
+                    gathering.start = gathering.start.max(start);
+                }
+                if gathering.bytes > 2 * limits::EVENT_BYTES {
+                    return self.abandon_sequence(queue);
+                }
+                let Some(whole) = self.gathering.take_if(|_| flags & MORE == 0) else { return };
+                if whole.runs.is_empty() {
+                    return queue.filter_out(whole.filtered);
+                }
+                if self.enqueue(Item::Sequence(whole.runs), whole.first, whole.start, now.time, queue) {
+                    queue.filter_out(whole.filtered);
+                }
+                return;
+            }
+        };
+        self.enqueue(item, first, start, now.time, queue);
+    }
+
+    /// Queues, holds back or expires `item`, whose events start at `first`. Returns false if it is lost.
+    fn enqueue(&mut self, item: Item, first: Sequence, start: Time, now: Time, queue: &mut Queue) -> bool {
+        if start <= now && item.deadline() > now {
+            return self.queue(item, first, queue);
+        }
+        self.pass(item.load(), queue);
+        if item.deadline() > now.max(start) {
+            queue.hold(item, start);
+        } else {
+            queue.ledger.sequence(item.load().events);
+            queue.ledger.write_off(item, Dropped::Expired);
+        }
+        true
+    }
+
+    /// Gives `run` its priority and deadline, and returns it with its start time.
+    fn rank(&self, mut run: Run, now: Now) -> (Run, Time) {
+        let Some((record, _)) = record::split(&run.chunk.bytes) else { return (run, Time::ZERO) };
+        let Some(slot) = self.route.slots.get(usize::from(record.header.tag)) else { return (run, Time::ZERO) };
+        let Marks { mut priority, mut lifetime, delay, written } = Marks::read(record.extensions);
+        let Chunk { sequence, sent, age, arrived, .. } = run.chunk;
+        if let Some(rules) = &slot.rules {
+            let own = priority.unwrap_or_else(|| slot.priority(record.payload));
+            let (subject, source) = (&*self.route.subject, self.route.stream);
+            let facts = Facts { subject, source, sequence: sequence.0, priority: own, sent, now: now.wall };
+            let set = priority.or(Some(own).filter(|own| *own != 0));
+            priority = rules.priorities.apply(record.payload, &facts, set).or(Some(own));
+            lifetime = rules.lifetimes.apply(record.payload, &facts, lifetime);
+        }
+        // Both of these times are by the supplier's clock, so the hosts need not agree.
+        let spent = age + written.map_or(Duration::ZERO, |written| Duration::from_nanos(sent.0.saturating_sub(written.0)));
+        run.priority = priority;
+        run.deadline = lifetime.map_or(Time::NEVER, |lifetime| arrived + lifetime.saturating_sub(spent));
+        (run, delay.map_or(Time::ZERO, |delay| arrived + delay.saturating_sub(spent)))
+    }
+}
+
+impl Queue {
+    fn filter_out(&mut self, count: u64) {
+        self.ledger.sequence(count);
+        self.ledger.stats.filtered += count;
+    }
+}

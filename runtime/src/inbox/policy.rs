@@ -1,0 +1,105 @@
+//! What a consumer has asked of its queue and of its suppliers.
+
+use std::time::Duration;
+
+use crate::event::Layout;
+use crate::filter::{Facts, FieldPath, Filter, KeyReader, Program, Verdict};
+use crate::sorter::{Discard, Load, Order};
+use crate::subject::Pattern;
+
+/// What a consumer asks of suppliers, beside its filter.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Demand {
+    pub patterns: Vec<Pattern>,
+    pub passive: bool,
+    /// Whether a full queue drops events, so that no supplier need wait for room in it.
+    pub discards: bool,
+    /// Whether it wants nothing from suppliers on its own node.
+    pub no_local: bool,
+    pub capacity: Load,
+}
+
+impl Demand {
+    pub fn matches(&self, subject: &str) -> bool {
+        self.patterns.iter().any(|pattern| pattern.matches(subject))
+    }
+
+    pub fn pushes_back(&self) -> bool {
+        !self.passive && !self.discards
+    }
+}
+
+/// Replaces one property of the events that match.
+#[derive(Debug, Clone)]
+pub(crate) struct Mapping<T, F = Filter> {
+    pub rules: Vec<(F, T)>,
+    /// For events that match no rule and have no value of their own.
+    pub default: Option<T>,
+}
+
+impl<T, F> Default for Mapping<T, F> {
+    fn default() -> Self {
+        Self { rules: Vec::new(), default: None }
+    }
+}
+
+impl<T: Copy> Mapping<T> {
+    fn is_empty(&self) -> bool {
+        self.rules.is_empty() && self.default.is_none()
+    }
+
+    fn compile(&self, layout: &Layout) -> Mapping<T, Program> {
+        let rules = self.rules.iter().map(|(filter, value)| (filter.compile(layout), *value)).collect();
+        Mapping { rules, default: self.default }
+    }
+}
+
+impl<T: Copy + Ord> Mapping<T, Program> {
+    /// The largest value that matches, or else the event's `own`, or else the default.
+    pub fn apply(&self, payload: &[u8], facts: &Facts<'_>, own: Option<T>) -> Option<T> {
+        let matching = self.rules.iter().filter(|(program, _)| program.eval(payload, facts) == Verdict::Match);
+        matching.map(|(_, value)| *value).max().or(own).or(self.default)
+    }
+}
+
+/// How a consumer's queue treats events.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Policy {
+    pub order: Order,
+    pub discard: Discard,
+    /// The field to conflate by, or `Some(None)` for each method's own key.
+    pub conflate: Option<Option<FieldPath>>,
+    pub priorities: Mapping<i16>,
+    pub lifetimes: Mapping<Duration>,
+    pub dead_letters: bool,
+}
+
+impl Policy {
+    /// Whether the queue must index each event, and cannot just line up whole chunks.
+    pub fn sorts(&self) -> bool {
+        self.order != Order::Fifo
+            || self.conflate.is_some()
+            || matches!(self.discard, Discard::LowestPriority | Discard::EarliestDeadline)
+    }
+
+    /// Whether each event must be looked at before it is queued.
+    pub fn ranks(&self) -> bool {
+        self.sorts() || !self.priorities.is_empty() || !self.lifetimes.is_empty()
+    }
+
+    pub fn compile(&self, layout: &Layout) -> Option<Rules> {
+        self.ranks().then(|| Rules {
+            key: self.conflate.as_ref().map(|field| KeyReader::new(layout, field.as_ref())),
+            priorities: self.priorities.compile(layout),
+            lifetimes: self.lifetimes.compile(layout),
+        })
+    }
+}
+
+/// A policy, compiled for one layout.
+#[derive(Debug)]
+pub(crate) struct Rules {
+    pub key: Option<KeyReader>,
+    pub priorities: Mapping<i16, Program>,
+    pub lifetimes: Mapping<Duration, Program>,
+}
