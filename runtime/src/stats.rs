@@ -42,6 +42,10 @@ pub struct ConsumerStats {
 pub struct SupplierStats {
     /// Events accepted, each of which took a sequence number.
     pub sequenced: u64,
+    /// Events that were not sent because no consumer wanted them.
+    pub withheld: u64,
+    /// Events that were not sent because they failed the supplier's own filter.
+    pub filtered: u64,
     /// Data datagrams sent for the first time.
     pub datagrams: u64,
     /// The bytes of all data datagrams, repairs included.

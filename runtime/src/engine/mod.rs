@@ -14,6 +14,7 @@ mod intake;
 mod message;
 mod outlet;
 mod supply;
+mod wanted;
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};

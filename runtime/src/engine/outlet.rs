@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::Waker;
 
@@ -9,6 +10,7 @@ use fanfare_multicast::sender::{Counters, Sender};
 use fanfare_multicast::{NodeId, Sequence, StreamId, Time};
 
 use super::agenda::{Agenda, Task, Timer};
+pub(crate) use super::wanted::{Signals, Wanted};
 use crate::config::Pacing;
 use crate::ids::Seat;
 use crate::supplier::{CloseError, CloseReport, Unfinished};
@@ -48,6 +50,9 @@ pub(crate) struct State {
     pub waker: Option<Waker>,
     /// When to wake it in any case.
     pub wake_at: Time,
+    pub signals: Arc<Signals>,
+    /// What the consumers want, until the supplier takes it.
+    pub wanted: Option<Wanted>,
     pub(super) layouts: Vec<Vec<u8>>,
     /// The consumers that were offered the stream and have not finished or left, by node.
     pub(super) audience: BTreeMap<NodeId, Seats>,
@@ -87,6 +92,8 @@ impl State {
             timer: Timer::default(),
             waker: None,
             wake_at: Time::NEVER,
+            signals: Arc::default(),
+            wanted: None,
             layouts,
             audience: BTreeMap::new(),
             attaching: BTreeSet::new(),
@@ -100,6 +107,14 @@ impl State {
 
     pub fn is_open(&self) -> bool {
         self.phase == Phase::Open
+    }
+
+    /// Says what the consumers want from the supplier's next event on. At first it is everything.
+    pub fn want(&mut self, wanted: Wanted) {
+        self.signals.deserted.store(matches!(wanted, Wanted::Nothing), Relaxed);
+        self.wanted = Some(wanted);
+        self.signals.changed.store(true, Relaxed);
+        self.signals.detour.store(true, Relaxed);
     }
 
     /// Whether the record with this sequence is part of the stream, or came after its end.
@@ -150,6 +165,8 @@ impl State {
         let Counters { packets, bytes, repairs, naks, heartbeats } = self.sender.counters();
         SupplierStats {
             sequenced: self.sender.next_sequence().since(Sequence::FIRST),
+            withheld: self.signals.withheld.get(),
+            filtered: self.signals.filtered.get(),
             datagrams: packets,
             bytes,
             repairs,

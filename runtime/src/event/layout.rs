@@ -8,12 +8,15 @@ use crate::structured::View;
 
 const STRUCTURED: u8 = 0;
 const TYPED: u8 = 1;
+const MARKED: u8 = 2;
 
 /// One entry of a stream's table, which each record names by its tag.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Layout {
     Structured,
     Typed(Arc<Method>),
+    /// No record has this tag. It says that the stream's records may have extensions and flags.
+    Marked,
     /// The supplier's description was refused, for this reason.
     Unreadable(Arc<str>),
 }
@@ -23,6 +26,7 @@ impl Layout {
         match self {
             Self::Structured => vec![STRUCTURED],
             Self::Typed(method) => [&[TYPED], method.encode().as_slice()].concat(),
+            Self::Marked => vec![MARKED],
             Self::Unreadable(_) => Vec::new(),
         }
     }
@@ -30,6 +34,7 @@ impl Layout {
     pub fn decode(bytes: &[u8]) -> Self {
         match bytes {
             [STRUCTURED, ..] => Self::Structured,
+            [MARKED, ..] => Self::Marked,
             [TYPED, schema @ ..] => match Method::decode(schema) {
                 Ok(method) => Self::Typed(Arc::new(method)),
                 Err(error) => Self::Unreadable(error.to_string().into()),
@@ -43,7 +48,7 @@ impl Layout {
         match self {
             Self::Structured => View::parse(bytes).is_ok(),
             Self::Typed(method) => method.check(bytes).is_ok(),
-            Self::Unreadable(_) => false,
+            Self::Marked | Self::Unreadable(_) => false,
         }
     }
 
@@ -56,7 +61,7 @@ impl Layout {
                     StructuredEvent::new(method.family(), method.name()).with_priority(method.priority());
                 Some(event.with_fields(method.read_fields(bytes).ok()?))
             }
-            Self::Unreadable(_) => None,
+            Self::Marked | Self::Unreadable(_) => None,
         }
     }
 }

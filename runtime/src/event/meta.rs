@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Instant, SystemTime};
 
 use fanfare_multicast::WallTime;
 
@@ -53,6 +53,11 @@ impl Meta {
     #[inline]
     pub fn priority(&self) -> i16 {
         self.priority
+    }
+
+    /// When its lifetime ends, if it has one.
+    pub fn expires(&self) -> Option<Instant> {
+        None
     }
 
     /// How many of its supplier's events were lost since the last one that was delivered.

@@ -3,12 +3,14 @@
 pub(crate) mod kind;
 mod layout;
 mod loss;
+pub(crate) mod marks;
 mod meta;
 mod raw;
 mod route;
 
 pub(crate) use layout::Layout;
 pub use loss::Loss;
+pub(crate) use marks::Marks;
 pub use meta::Meta;
 pub use raw::{InvalidEvent, RawEvent};
 pub(crate) use route::{Fit, Route, Slot};

@@ -36,6 +36,7 @@ impl Slot {
     pub(crate) fn new(layout: Layout, expected: Option<&[Method]>) -> Self {
         let fit = match (&layout, expected) {
             (Layout::Unreadable(reason), _) => Fit::Mismatch(printable(reason).into()),
+            (Layout::Marked, _) => Fit::Unknown,
             (_, None) => Fit::Read(0),
             (Layout::Structured, Some(_)) => Fit::Unknown,
             (Layout::Typed(theirs), Some(ours)) => {
