@@ -3,9 +3,9 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::process::ExitCode;
-use std::time::Instant;
+use std::time::{Duration, Instant, SystemTime};
 
-use fanfare::{Error, SendError, StructuredEvent, StructuredSupplier};
+use fanfare::{Error, EventOptions, SendError, StructuredEvent, StructuredSupplier};
 
 use crate::args::{Network, Pub};
 use crate::envelope;
@@ -69,7 +69,6 @@ fn send_all(
     let Source { name, reader } = source;
     let reader = Stoppable::new(reader, stop.clone()).map_err(Failure::thread)?;
     let mut pace = args.rate.map(|rate| Pace::new(rate, Instant::now()));
-    let mut warned_of_ttl = false;
     for object in Objects::new(reader).envelopes(args.envelope) {
         // A stop cuts the input off anywhere, which is no fault of the input.
         if stop.requested() {
@@ -77,20 +76,17 @@ fn send_all(
         }
         let object = object.map_err(|error| Failure::input(&name, error))?;
         let refuse = |cause: String| Failure::input(&name, InputError::new(object.at, cause));
-        let event = if args.envelope {
+        let (event, ttl) = if args.envelope {
             let envelope = envelope::parse(object.fields).map_err(|error| refuse(error.to_string()))?;
-            if envelope.ttl.is_some() && !std::mem::replace(&mut warned_of_ttl, true) {
-                warn("ttl is not applied: events are sent without a lifetime");
-            }
-            envelope.event
+            (envelope.event, envelope.ttl)
         } else {
-            StructuredEvent::default().with_fields(object.fields)
+            (StructuredEvent::default().with_fields(object.fields), None)
         };
         if let Some(pace) = &mut pace {
             stop.sleep_until(pace.next(Instant::now()));
         }
-        send(supplier, &event, stop).map_err(|error| match error {
-            SendError::TooLarge { .. } | SendError::TooDeep => refuse(error.to_string()),
+        send(supplier, &event, ttl, stop).map_err(|error| match error {
+            SendError::TooLarge { .. } | SendError::TooDeep | SendError::Contradictory(_) => refuse(error.to_string()),
             _ => Failure::failed(error),
         })?;
     }
@@ -98,10 +94,18 @@ fn send_all(
 }
 
 /// Waits for room until a stop is requested.
-fn send(supplier: &mut StructuredSupplier, event: &StructuredEvent, stop: &Stop) -> Result<(), SendError> {
+fn send(supplier: &mut StructuredSupplier, event: &StructuredEvent, ttl: Option<Duration>, stop: &Stop) -> Result<(), SendError> {
+    let mut options = ttl.map(|ttl| EventOptions::new().with_ttl(ttl));
+    let end = ttl.and_then(|ttl| SystemTime::now().checked_add(ttl));
     while !stop.requested() {
-        match supplier.timeout(GLANCE).send(event) {
-            Err(SendError::TimedOut) => {}
+        let mut supplier = supplier.timeout(GLANCE);
+        let sent = match options {
+            Some(options) => supplier.with(options).send(event),
+            None => supplier.send(event),
+        };
+        match sent {
+            // The wait counts towards the event's lifetime.
+            Err(SendError::TimedOut) => options = end.map(|end| EventOptions::new().with_stop_time(end)).or(options),
             sent => return sent,
         }
     }

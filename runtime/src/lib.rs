@@ -55,7 +55,7 @@ pub use codec::{ArchiveBuf, archive, unarchive};
 pub use config::Flow;
 pub use consumer::{Consumer, RawConsumer, Received, RecvError, Running, StructuredConsumer};
 pub use error::Error;
-pub use event::{InvalidEvent, Loss, Meta, RawEvent};
+pub use event::{EventOptions, InvalidEvent, Loss, Meta, RawEvent};
 pub use fanfare_macros::{data, interface};
 pub use ids::{ConsumerId, NodeId, SupplierId};
 pub use node::{Node, NodeBuilder, Notices};

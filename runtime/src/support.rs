@@ -13,4 +13,5 @@ pub use crate::schema::{Method, Mismatch, ReadError, SchemaError, description};
 pub use crate::supplier::wrapper::Wrapper;
 
 pub use crate::__fanfare_control as control;
+pub use crate::codec::Declared;
 pub use crate::supplier::port::Viewable;

@@ -26,6 +26,7 @@ pub fn interface(interface: &Interface) -> TokenStream {
     let support = support();
     let Interface { names: Names { marker, event, .. }, family, methods, .. } = interface;
     let signatures = methods.iter().map(signature);
+    let declared = methods.iter().map(declared);
     let checks = methods.iter().map(|method| {
         let (cfg, position, root) = (&method.cfg, method.position(), method.root());
         quote!(#cfg #position => #support::Proof::check::<#root>(__bytes),)
@@ -43,6 +44,8 @@ pub fn interface(interface: &Interface) -> TokenStream {
     quote! {
         impl #support::Interface for #marker {
             type Event<'a> = #event<'a>;
+
+            const DECLARED: &'static [#support::Declared] = &[#(#declared),*];
 
             fn methods() -> ::core::result::Result<::std::vec::Vec<#support::Method>, #support::SchemaError> {
                 #support::Method::declare(#family, const { &[#(#signatures),*] })
@@ -130,6 +133,15 @@ fn received(method: &Method) -> Vec<TokenStream> {
     let support = support();
     let forms = method.forms().into_iter().zip((0..).map(syn::Index::from));
     forms.map(|(form, at)| quote!(<#form as #support::parameter::Parameter>::receive(&__root.#at))).collect()
+}
+
+fn declared(method: &Method) -> TokenStream {
+    let (support, cfg, has_priority) = (support(), &method.cfg, method.priority.is_some());
+    let ttl = method.ttl.map_or(quote!(None), |ttl| {
+        let (seconds, nanos) = (ttl.as_secs(), ttl.subsec_nanos());
+        quote!(Some(::core::time::Duration::new(#seconds, #nanos)))
+    });
+    quote!(#cfg #support::Declared { has_priority: #has_priority, ttl: ::core::option::Option::#ttl })
 }
 
 fn signature(method: &Method) -> TokenStream {

@@ -9,8 +9,8 @@ use super::model::Names;
 use crate::types::support;
 
 /// The arms of the runtime's `control!`: those that views have too, and those that they lack.
-const ON_VIEWS: &[&str] = &["nonblocking", "timeout", "flush"];
-const ON_SUPPLIER: &[&str] = &["close", "wait_for_consumers", "stats", "id"];
+const ON_VIEWS: &[&str] = &["nonblocking", "timeout", "with", "flush"];
+const ON_SUPPLIER: &[&str] = &["sequence", "pull", "pull_from", "has_consumers", "effective_options", "close", "wait_for_consumers", "stats", "id"];
 
 /// `events` holds the Rust names of the interface's methods. An event takes a control's name.
 pub fn emit(names: &Names, events: &BTreeSet<String>) -> TokenStream {
@@ -30,17 +30,30 @@ pub fn emit(names: &Names, events: &BTreeSet<String>) -> TokenStream {
         free.map(|name| format_ident!("{name}")).collect::<Vec<_>>()
     };
     let (on_views, on_supplier) = (free(ON_VIEWS), free(ON_SUPPLIER));
+    let (sequence, commit) = (free(&["sequence"]), free(&["commit"]));
     quote! {
         impl<__P> #supplier<__P> {
             #asynchronous
         }
 
         impl<__P: #support::Viewable> #supplier<__P> {
-            #(#support::control!(#on_views #supplier);)*
+            #(#support::control!(#on_views #supplier __P);)*
         }
 
         impl #supplier {
             #(#support::control!(#on_supplier #supplier);)*
+        }
+
+        impl<'__a> #supplier<::fanfare::supplier::View<'__a>> {
+            #(#support::control!(#sequence #supplier '__a);)*
+        }
+
+        impl #supplier<::fanfare::supplier::Sequence<'_>> {
+            #(#support::control!(#commit #supplier);)*
+        }
+
+        impl #async_supplier<::fanfare::supplier::Sequence<'_>> {
+            #(#support::control!(async #commit #async_supplier);)*
         }
 
         impl<__P> #support::Wrapper for #supplier<__P> {

@@ -1,5 +1,7 @@
 //! A valid interface, reduced to what the generated code needs.
 
+use std::time::Duration;
+
 use proc_macro2::TokenStream;
 use quote::format_ident;
 use syn::ext::IdentExt;
@@ -45,6 +47,7 @@ pub struct Method {
     pub variant: Ident,
     pub name: LitStr,
     pub priority: Option<Expr>,
+    pub ttl: Option<Duration>,
     pub cfg: TokenStream,
     pub docs: TokenStream,
     pub deprecated: TokenStream,

@@ -1,5 +1,7 @@
 //! Reads a trait into the model, and reports what cannot be an event.
 
+use std::time::Duration;
+
 use proc_macro2::TokenStream;
 use quote::{ToTokens, format_ident};
 use syn::ext::IdentExt;
@@ -66,7 +68,7 @@ fn without_clashes(methods: Vec<Method>, errors: &mut Errors) -> Vec<Method> {
 
 fn method(ordinal: usize, function: &mut TraitItemFn, errors: &mut Errors) -> Option<Method> {
     let before = errors.count();
-    let (rename, priority) = options(function, errors);
+    let Options { rename, priority, ttl } = options(function, errors);
     errors.keep(check_signature(&function.sig));
     let generic = !function.sig.generics.params.is_empty();
 
@@ -97,6 +99,7 @@ fn method(ordinal: usize, function: &mut TraitItemFn, errors: &mut Errors) -> Op
         variant: variant_name(ident),
         name: attributes::schema_name(ident, rename.as_ref()),
         priority,
+        ttl,
         cfg: attributes::copy(&function.attrs, "cfg"),
         docs: attributes::copy(&function.attrs, "doc"),
         deprecated: attributes::copy(&function.attrs, "deprecated"),
@@ -105,14 +108,21 @@ fn method(ordinal: usize, function: &mut TraitItemFn, errors: &mut Errors) -> Op
     })
 }
 
-fn options(function: &mut TraitItemFn, errors: &mut Errors) -> (Option<LitStr>, Option<Expr>) {
+/// What `#[event(…)]` says.
+struct Options {
+    rename: Option<LitStr>,
+    priority: Option<Expr>,
+    ttl: Option<Duration>,
+}
+
+fn options(function: &mut TraitItemFn, errors: &mut Errors) -> Options {
     for attribute in attributes::take(&mut function.attrs, "key") {
         errors.add(attribute, "`#[key]` goes on a parameter");
     }
     for attribute in attributes::take(&mut function.attrs, "fanfare") {
         errors.add(attribute, "a method's options go in `#[event(…)]`");
     }
-    let (mut rename, mut priority) = (None, None);
+    let (mut rename, mut priority, mut ttl) = (None, None, None);
     for attribute in attributes::take(&mut function.attrs, "event") {
         errors.keep(attribute.parse_nested_meta(|option| {
             if option.path.is_ident("rename") {
@@ -120,12 +130,30 @@ fn options(function: &mut TraitItemFn, errors: &mut Errors) -> (Option<LitStr>, 
             } else if option.path.is_ident("priority") {
                 let value = check_priority(option.value()?.parse()?)?;
                 priority.replace(value).map_or(Ok(()), |_| Err(option.error("`priority` is given twice")))
+            } else if option.path.is_ident("ttl") {
+                let value = parse_ttl(&option.value()?.parse()?)?;
+                ttl.replace(value).map_or(Ok(()), |_| Err(option.error("`ttl` is given twice")))
             } else {
-                Err(option.error("unknown option; `#[event(…)]` takes `priority = …` and `rename = \"…\"`"))
+                Err(option.error("unknown option; `#[event(…)]` takes `priority = …`, `ttl = \"…\"` and `rename = \"…\"`"))
             }
         }));
     }
-    (rename, priority)
+    Options { rename, priority, ttl }
+}
+
+/// Reads a duration as the config file spells it.
+fn parse_ttl(ttl: &Expr) -> syn::Result<Duration> {
+    let text = match ttl {
+        Expr::Lit(syn::ExprLit { lit: Lit::Str(text), .. }) => text.value(),
+        _ => String::new(),
+    };
+    let message = match humantime::parse_duration(&text) {
+        Ok(Duration::ZERO) => "`ttl` is zero, so the event could never be delivered; give a longer one",
+        Ok(duration) => return Ok(duration),
+        Err(_) if text == "never" => return Ok(Duration::MAX),
+        Err(_) => "a ttl is a duration in quotes, such as \"250ms\", \"2s\" or \"never\"",
+    };
+    Err(syn::Error::new_spanned(ttl, message))
 }
 
 /// Checks a literal. A constant expression is left to the compiler.

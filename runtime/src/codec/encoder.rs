@@ -15,6 +15,11 @@ const MEASURED_BYTES: usize = 1 << 29;
 pub trait Encode {
     /// Writes the event, and returns the size of its fixed part (see [`limits::EVENT_BYTES`]).
     fn encode(&self, out: &mut Encoder<'_>) -> Result<usize, EncodeError>;
+
+    /// The priority that its payload holds, if it is a structured event.
+    fn own_priority(&self) -> Option<i16> {
+        None
+    }
 }
 
 /// Why an event could not be written.

@@ -1,13 +1,27 @@
 //! What `#[fanfare::interface]` implements for a trait's marker type.
 
+use std::time::Duration;
+
 use super::Proof;
 use crate::Meta;
 use crate::schema::{Method, SchemaError};
+
+/// What a method's `#[event(…)]` says that its schema does not.
+#[derive(Debug, Clone, Copy)]
+pub struct Declared {
+    /// Whether the priority in its schema was given, and is not just the default.
+    pub has_priority: bool,
+    /// The lifetime of its events.
+    pub ttl: Option<Duration>,
+}
 
 /// The methods of one interface, each known by its position among those that `cfg` leaves.
 pub trait Interface: 'static {
     /// The enum with a variant for each method.
     type Event<'a>: std::fmt::Debug;
+
+    /// The options of each method, by position.
+    const DECLARED: &'static [Declared];
 
     /// The schema of each method, by position.
     fn methods() -> Result<Vec<Method>, SchemaError>;

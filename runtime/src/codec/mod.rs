@@ -12,4 +12,4 @@ pub use access::{Proof, Validator, access};
 pub(crate) use convert::archive_bytes;
 pub use convert::{ArchiveBuf, Deserializer, HeapSerializer, archive, unarchive};
 pub use encoder::{Encode, EncodeError, Encoder, Scratch, Serializer};
-pub use interface::{Dispatch, Interface, no_such_method};
+pub use interface::{Declared, Dispatch, Interface, no_such_method};

@@ -1,6 +1,7 @@
 //! A node's settings, and how the builder, the environment and a file combine into them.
 
 mod file;
+mod rules;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
@@ -9,8 +10,10 @@ use std::time::Duration;
 use fanfare_multicast::{Domain, stable_hash};
 use serde::Deserialize;
 
-use crate::subject::{Pattern, check_name};
-use crate::{Error, limits};
+pub(crate) use self::rules::Rule;
+use self::rules::Rules;
+use crate::subject::check_name;
+use crate::{Error, EventOptions, limits};
 
 /// IPv4 and UDP headers.
 const IP_OVERHEAD: usize = 28;
@@ -56,16 +59,9 @@ pub(crate) struct Choices {
     #[serde(deserialize_with = "file::duration")]
     pub busy_wait: Option<Duration>,
     pub flow: Option<Flow>,
+    pub filter_at_source: Option<bool>,
     #[serde(rename = "subject")]
     pub rules: Vec<Rule>,
-}
-
-/// Settings for the subjects that match a pattern.
-#[derive(Debug, Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Rule {
-    pub pattern: String,
-    pub group: Ipv4Addr,
 }
 
 /// What a supplier may set for itself, and otherwise takes from its node.
@@ -95,7 +91,7 @@ pub(crate) struct Settings {
     first_group: Ipv4Addr,
     group_count: u16,
     pub discovery_group: Ipv4Addr,
-    rules: Vec<(Pattern, Ipv4Addr)>,
+    rules: Rules,
     pub ttl: u8,
     pub dscp: u8,
     mtu: usize,
@@ -103,6 +99,7 @@ pub(crate) struct Settings {
     pub socket_buffer: usize,
     pub busy_wait: Duration,
     pub pacing: Pacing,
+    pub filter_at_source: bool,
 }
 
 fn require(holds: bool, otherwise: impl FnOnce() -> String) -> Result<(), Error> {
@@ -133,7 +130,7 @@ impl Choices {
             ($($field:ident)*) => { Self { $($field: self.$field.or(fallback.$field),)* rules: self.rules } };
         }
         either!(interface domain port first_group group_count discovery_group ttl dscp mtu offload
-            socket_buffer repair_buffer stall_timeout close_timeout busy_wait flow)
+            socket_buffer repair_buffer stall_timeout close_timeout busy_wait flow filter_at_source)
     }
 
     /// Fills in the defaults.
@@ -141,7 +138,6 @@ impl Choices {
         let name = self.domain.as_deref().unwrap_or("default");
         check_name("domain", name)?;
         let domain = Domain::named(name);
-        let rule = |rule: &Rule| Ok((Pattern::parse(&rule.pattern)?, check_group("group", rule.group)?));
         let discovery_group =
             self.discovery_group.unwrap_or(Ipv4Addr::new(239, 77, 255, 1 + (domain.0 % 254) as u8));
         let settings = Settings {
@@ -154,13 +150,14 @@ impl Choices {
             )?,
             group_count: self.group_count.unwrap_or(64),
             discovery_group: check_group("discovery_group", discovery_group)?,
-            rules: self.rules.iter().map(rule).collect::<Result<_, Error>>()?,
+            rules: Rules::new(&self.rules)?,
             ttl: self.ttl.unwrap_or(1),
             dscp: self.dscp.unwrap_or(0),
             mtu: self.mtu.unwrap_or(*MTU_RANGE.end()),
             offload: self.offload.unwrap_or(true),
             socket_buffer: self.socket_buffer.unwrap_or(4 << 20),
             busy_wait: self.busy_wait.unwrap_or(Duration::from_micros(50)),
+            filter_at_source: self.filter_at_source.unwrap_or(true),
             pacing: Pacing {
                 flow: self.flow.unwrap_or_default(),
                 repair_buffer: self.repair_buffer.unwrap_or(limits::REPAIR_BYTES),
@@ -193,9 +190,14 @@ impl Settings {
 
     /// Where the events of `subject` are sent.
     pub fn group_of(&self, subject: &str) -> Ipv4Addr {
-        let ruled = self.rules.iter().find(|(pattern, _)| pattern.matches(subject)).map(|(_, group)| *group);
+        let ruled = self.rules.group_of(subject);
         let hash = stable_hash(subject.as_bytes()) ^ self.domain.0;
         ruled.unwrap_or_else(|| self.pooled_group((hash % u64::from(self.group_count)) as u32))
+    }
+
+    /// The options that the events of `subject` have by its patterns.
+    pub fn options_of(&self, subject: &str) -> EventOptions {
+        self.rules.options_of(subject)
     }
 
     pub fn address_of(&self, group: Ipv4Addr) -> SocketAddr {

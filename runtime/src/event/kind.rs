@@ -4,7 +4,7 @@ use fanfare_multicast::buffer::Bytes;
 
 use super::{Meta, RawEvent, Slot};
 use crate::StructuredEvent;
-use crate::codec::{Dispatch, Interface, Proof};
+use crate::codec::{Declared, Dispatch, Interface, Proof};
 use crate::schema::{Method, SchemaError};
 
 /// An event that its consumer can read, not yet validated.
@@ -34,6 +34,9 @@ pub trait Kind: 'static {
     /// What the application sees.
     type Event<'a>: std::fmt::Debug;
 
+    /// The options of a typed kind's methods.
+    const DECLARED: &'static [Declared] = &[];
+
     /// The methods of a typed kind.
     fn expected() -> Result<Option<Vec<Method>>, SchemaError>;
 
@@ -58,6 +61,8 @@ pub trait HandledBy<H: ?Sized>: Kind {
 impl<I: Interface> Kind for I {
     type Kept = (u16, Bytes, Proof);
     type Event<'a> = I::Event<'a>;
+
+    const DECLARED: &'static [Declared] = <I as Interface>::DECLARED;
 
     fn expected() -> Result<Option<Vec<Method>>, SchemaError> {
         I::methods().map(Some)

@@ -5,6 +5,7 @@ mod layout;
 mod loss;
 pub(crate) mod marks;
 mod meta;
+mod options;
 mod raw;
 mod route;
 
@@ -12,5 +13,6 @@ pub(crate) use layout::Layout;
 pub use loss::Loss;
 pub(crate) use marks::Marks;
 pub use meta::Meta;
+pub use options::EventOptions;
 pub use raw::{InvalidEvent, RawEvent};
 pub(crate) use route::{Fit, Route, Slot};

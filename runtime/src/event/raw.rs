@@ -125,4 +125,8 @@ impl Encode for RawEvent {
         // It was within the limit once, by whatever part of it was fixed.
         out.write(&self.bytes).map(|()| crate::limits::EVENT_FIXED_BYTES)
     }
+
+    fn own_priority(&self) -> Option<i16> {
+        matches!(self.layout, Layout::Structured).then(|| crate::structured::priority(&self.bytes))
+    }
 }

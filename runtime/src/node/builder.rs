@@ -73,12 +73,15 @@ impl NodeBuilder {
         close_timeout: Duration;
         /// The default of [`SupplierBuilder::flow`](crate::supplier::SupplierBuilder::flow).
         flow: Flow;
+        /// The default of
+        /// [`SupplierBuilder::filter_at_source`](crate::supplier::SupplierBuilder::filter_at_source).
+        filter_at_source: bool;
     }
 
     /// Supplies the subjects that match `pattern` on `group`, not on one from the pool. The first
     /// rule that matches counts. Consumers need no such rule.
     pub fn group(mut self, pattern: impl Into<String>, group: Ipv4Addr) -> Self {
-        self.choices.rules.push(Rule { pattern: pattern.into(), group });
+        self.choices.rules.push(Rule { pattern: pattern.into(), group: Some(group), ..Rule::default() });
         self
     }
 

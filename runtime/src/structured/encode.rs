@@ -25,6 +25,10 @@ impl Encode for StructuredEvent {
         }
         Ok((writer.out.written() - start - writer.contents).min(EVENT_FIXED_BYTES))
     }
+
+    fn own_priority(&self) -> Option<i16> {
+        Some(self.priority())
+    }
 }
 
 struct Writer<'w, 'a> {

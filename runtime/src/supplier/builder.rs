@@ -1,18 +1,17 @@
 //! Settings for a supplier, and its opening.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use fanfare_multicast::sender::Batch;
 
 use super::Supplier;
+use super::table::Table;
 use super::wrapper::Wrapper;
 use crate::config::Pacing;
 use crate::engine::Supply;
-use crate::event::Layout;
-use crate::event::kind::Kind;
+use crate::filter::{Filter, IntoFilter};
 use crate::subject::check_subject;
-use crate::{Error, Flow, Node};
+use crate::{Error, EventOptions, Flow, Node};
 
 /// Settings for a supplier, from [`Node::supplier`].
 #[derive(Debug, Clone)]
@@ -23,11 +22,17 @@ pub struct SupplierBuilder {
     pacing: Pacing,
     batch: Option<Batch>,
     preallocate: bool,
+    options: EventOptions,
+    /// All its filters in one, or why one of them was refused.
+    filter: Result<Option<Filter>, String>,
+    filter_at_source: bool,
 }
 
 impl SupplierBuilder {
     pub(crate) fn new(node: Node, subject: String) -> Self {
-        Self { pacing: node.shared().settings.pacing, node, subject, batch: None, preallocate: false }
+        let (pacing, filter_at_source) = (node.shared().settings.pacing, node.shared().settings.filter_at_source);
+        let (options, filter) = (EventOptions::new(), Ok(None));
+        Self { node, subject, pacing, batch: None, preallocate: false, options, filter, filter_at_source }
     }
 
     /// Whether sends wait for consumers. The default is [`Flow::Slowest`].
@@ -70,23 +75,73 @@ impl SupplierBuilder {
         self
     }
 
+    /// The priority of events that have none from themselves or their method. The default is the
+    /// subject's in the config file, or else 0.
+    pub fn priority(mut self, priority: i16) -> Self {
+        self.options.priority = Some(priority);
+        self
+    }
+
+    /// The lifetime of events that have none from themselves or their method. The default is the
+    /// subject's in the config file, or else `Duration::MAX`, which has no end. Zero is refused.
+    pub fn ttl(mut self, ttl: Duration) -> Self {
+        self.options.ttl = Some(ttl);
+        self
+    }
+
+    /// Sets what `options` sets, for events that do not have it from themselves or their method. By
+    /// default the subject's settings in the config file apply. A contradiction is refused on opening.
+    pub fn options(mut self, options: EventOptions) -> Self {
+        self.options = options.or(self.options);
+        self
+    }
+
+    /// Sends only the events that match `filter`, and every other that is given. The others count as
+    /// `filtered`. By default there is none. A bad filter is refused on opening.
+    pub fn filter(mut self, filter: impl IntoFilter) -> Self {
+        self.filter = self.filter.and_then(|so_far| {
+            let filter = filter.into_filter().map_err(|error| error.to_string())?;
+            Ok(Some(match so_far {
+                Some(so_far) => so_far.and(filter),
+                None => filter,
+            }))
+        });
+        self
+    }
+
+    /// Like [`filter`](Self::filter), with a constraint in the Extended Trader Constraint Language.
+    pub fn etcl(self, constraint: &str) -> Self {
+        match Filter::etcl(constraint) {
+            Ok(filter) => self.filter(filter),
+            Err(error) => Self { filter: self.filter.and(Err(error.to_string())), ..self },
+        }
+    }
+
+    /// Whether to withhold the events that match no consumer's filter. The default is true. Either way,
+    /// consumers get the same events, and nothing is sent while there are no consumers.
+    pub fn filter_at_source(mut self, filter_at_source: bool) -> Self {
+        self.filter_at_source = filter_at_source;
+        self
+    }
+
     /// Opens the supplier, such as a `QuotesSupplier` or a [`StructuredSupplier`](crate::StructuredSupplier).
     ///
     /// It does not wait. Every consumer that is open by now gets the first event.
     pub fn open<S: Wrapper<Port = Supplier, With<Supplier> = S>>(self) -> Result<S, Error> {
-        let Self { node, subject, pacing, batch, preallocate } = self;
+        let Self { node, subject, pacing, batch, preallocate, options, filter, filter_at_source } = self;
         check_subject(&subject)?;
         pacing.check()?;
         if batch.is_some_and(|batch| batch.records == 0) {
             return Err(Error::invalid("a batch's max_events is 0, and must be at least 1"));
         }
-        let layouts = match S::Interface::expected().map_err(Error::invalid)? {
-            Some(methods) => methods.into_iter().map(|method| Layout::Typed(Arc::new(method))).collect(),
-            None => vec![Layout::Structured],
-        };
+        let filter = filter.map_err(Error::Invalid)?.filter(|filter| !filter.is_all());
+        filter.iter().try_for_each(Filter::check_limits).map_err(Error::invalid)?;
+        let options = options.or(node.shared().settings.options_of(&subject));
+        let table = Table::new::<S::Interface>(options, filter, filter_at_source)?;
+        let layouts = table.layouts().cloned().collect();
         let reserved_bytes = if preallocate { pacing.repair_buffer } else { 0 };
         let supply = Supply { subject: subject.into(), layouts, pacing, batch, reserved_bytes };
         let (outlet, appender) = node.shared().run(|engine, cx| engine.add_outlet(supply, cx))?;
-        Ok(S::wrap(Supplier::new(node, outlet, appender)))
+        Ok(S::wrap(Supplier::new(node, outlet, appender, table)))
     }
 }

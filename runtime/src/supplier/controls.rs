@@ -1,5 +1,6 @@
 //! What every supplier can do beside sending, as functions and as the methods that forward to them.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
 use std::time::Duration;
 
@@ -9,20 +10,44 @@ use fanfare_multicast::sender::Sender;
 use super::port::{Viewable, Wait};
 use super::send::with_sender;
 use super::wrapper::Wrapper;
-use super::{CloseError, CloseReport, SendError, Supplier, View};
+use super::{CloseError, CloseReport, SendError, Sequence, Supplier};
 use crate::node::Patience;
-use crate::{Error, SupplierId, SupplierStats};
+use crate::{Error, EventOptions, SupplierId, SupplierStats};
+
+/// The same methods as `S` has, on a view of its port.
+type Viewed<'a, S> = <S as Wrapper>::With<<<S as Wrapper>::Port as Viewable>::View<'a>>;
 
 /// A view whose sends fail with [`SendError::Full`] rather than wait for room.
 #[inline]
-pub fn nonblocking<S: Wrapper<Port: Viewable>>(supplier: &mut S) -> S::With<View<'_>> {
-    S::wrap(View { wait: Wait::Never, ..supplier.port_mut().view() })
+pub fn nonblocking<S: Wrapper<Port: Viewable>>(supplier: &mut S) -> Viewed<'_, S> {
+    S::wrap(supplier.port_mut().refined(|view| view.wait = Wait::Never))
 }
 
 /// A view whose sends fail with [`SendError::TimedOut`] once they have waited `timeout` for room.
 #[inline]
-pub fn timeout<S: Wrapper<Port: Viewable>>(supplier: &mut S, timeout: Duration) -> S::With<View<'_>> {
-    S::wrap(View { wait: Wait::For(timeout), ..supplier.port_mut().view() })
+pub fn timeout<S: Wrapper<Port: Viewable>>(supplier: &mut S, timeout: Duration) -> Viewed<'_, S> {
+    S::wrap(supplier.port_mut().refined(|view| view.wait = Wait::For(timeout)))
+}
+
+/// A view whose events have `options`, which win over those of the method, the supplier and the subject.
+#[inline]
+pub fn with<S: Wrapper<Port: Viewable>>(supplier: &mut S, options: EventOptions) -> Viewed<'_, S> {
+    S::wrap(supplier.port_mut().refined(|view| view.options = Some(options.or(view.options.unwrap_or_default()))))
+}
+
+/// A view that stages events, up to [`SEQUENCE_BYTES`](crate::limits::SEQUENCE_BYTES), until [`commit`].
+pub fn sequence<S: Wrapper<Port = Supplier>>(supplier: &mut S) -> S::With<Sequence<'_>> {
+    S::wrap(Sequence::begin(supplier.port_mut().view()))
+}
+
+/// Sends all the staged events as one atomic sequence. After an error none is sent, and all stay staged.
+pub fn commit<'a, S: Wrapper<Port = Sequence<'a>>>(sequence: &mut S) -> Result<(), SendError> {
+    sequence.port_mut().commit()
+}
+
+/// Like [`commit`], but awaits room. If it is cancelled, it has sent nothing.
+pub async fn commit_async<'a, S: Wrapper<Port = Sequence<'a>>>(sequence: &mut S) -> Result<(), SendError> {
+    sequence.port_mut().commit_async().await
 }
 
 /// A view whose sends are `async`, on any executor. One that is cancelled has sent nothing.
@@ -74,6 +99,19 @@ pub fn wait_for_consumers<S: Wrapper<Port = Supplier>>(
     })
 }
 
+/// Whether an event could reach anyone. It takes no lock, and is true until the node has settled.
+#[inline]
+pub fn has_consumers<S: Wrapper<Port = Supplier>>(supplier: &S) -> bool {
+    !supplier.port().signals.deserted.load(Relaxed)
+}
+
+/// The options that the events of `method` get from it, the supplier and the subject.
+///
+/// It is `None` if no method has that name in the schema. A structured supplier takes any name.
+pub fn effective_options<S: Wrapper<Port = Supplier>>(supplier: &S, method: &str) -> Option<EventOptions> {
+    supplier.port().table.options_of(method)
+}
+
 /// The supplier's counters.
 pub fn stats<S: Wrapper<Port = Supplier>>(supplier: &S) -> SupplierStats {
     supplier.port().outlet.lock().stats()
@@ -84,25 +122,103 @@ pub fn id<S: Wrapper<Port = Supplier>>(supplier: &S) -> SupplierId {
     SupplierId(supplier.port().outlet.stream)
 }
 
-/// Declares one control as a method of the supplier type `$supplier`.
+/// Declares one control as a method of the supplier type `$supplier`, whose port is `$port`.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __fanfare_control {
-    (nonblocking $supplier:ident) => {
+    (nonblocking $supplier:ident $port:ident) => {
         /// A view whose sends fail with `SendError::Full` rather than wait for room.
         #[inline]
-        pub fn nonblocking(&mut self) -> $supplier<$crate::supplier::View<'_>> {
+        pub fn nonblocking(&mut self) -> $supplier<$port::View<'_>> {
             $crate::supplier::nonblocking(self)
         }
     };
-    (timeout $supplier:ident) => {
+    (timeout $supplier:ident $port:ident) => {
         /// A view whose sends fail with `SendError::TimedOut` once they have waited `timeout` for room.
         #[inline]
-        pub fn timeout(&mut self, timeout: ::core::time::Duration) -> $supplier<$crate::supplier::View<'_>> {
+        pub fn timeout(&mut self, timeout: ::core::time::Duration) -> $supplier<$port::View<'_>> {
             $crate::supplier::timeout(self, timeout)
         }
     };
-    (flush $supplier:ident) => {
+    (with $supplier:ident $port:ident) => {
+        /// A view whose events have `options`, which win over those of the method, the supplier and the subject.
+        #[inline]
+        pub fn with(&mut self, options: $crate::EventOptions) -> $supplier<$port::View<'_>> {
+            $crate::supplier::with(self, options)
+        }
+    };
+    (sequence $supplier:ident) => {
+        /// A view that stages events, up to 16 MiB, until its `commit`. What is not committed is never sent.
+        pub fn sequence(&mut self) -> $supplier<$crate::supplier::Sequence<'_>> {
+            $crate::supplier::sequence(self)
+        }
+    };
+    (sequence $supplier:ident $lifetime:lifetime) => {
+        /// A view that stages events with this one's options, and commits them in its mode.
+        pub fn sequence(self) -> $supplier<$crate::supplier::Sequence<$lifetime>> {
+            let view = $crate::__support::Wrapper::into_port(self);
+            <Self as $crate::__support::Wrapper>::wrap($crate::supplier::Sequence::begin(view))
+        }
+    };
+    (commit $supplier:ident) => {
+        /// Sends all the staged events as one atomic sequence. After an error none is sent, and all stay staged.
+        pub fn commit(&mut self) -> ::core::result::Result<(), $crate::SendError> {
+            $crate::supplier::commit(self)
+        }
+    };
+    (async commit $supplier:ident) => {
+        /// Awaits room, and sends all the staged events as one atomic sequence. After an error, or if it is
+        /// cancelled, none is sent and all stay staged.
+        pub async fn commit(&mut self) -> ::core::result::Result<(), $crate::SendError> {
+            self.0.commit_async().await
+        }
+    };
+    (has_consumers $supplier:ident) => {
+        /// Whether an event could reach anyone. It takes no lock, and is true until the node has settled.
+        #[inline]
+        pub fn has_consumers(&self) -> ::core::primitive::bool {
+            $crate::supplier::has_consumers(self)
+        }
+    };
+    (effective_options $supplier:ident) => {
+        /// The options that the events of `method` get from it, the supplier and the subject.
+        ///
+        /// It is `None` if no method has that name in the schema. A structured supplier takes any name.
+        pub fn effective_options(
+            &self,
+            method: &::core::primitive::str,
+        ) -> ::core::option::Option<$crate::EventOptions> {
+            $crate::supplier::effective_options(self, method)
+        }
+    };
+    (pull $supplier:ident) => {
+        /// Moves the supplier to a thread that calls `source` while there is a consumer and room for an event.
+        ///
+        /// `source` sends one event or sequence, or says that it has none and is asked again after `interval`.
+        pub fn pull(
+            self,
+            interval: ::core::time::Duration,
+            source: impl ::core::ops::FnMut(&mut Self) -> ::core::result::Result<$crate::supplier::Pulled, $crate::SendError>
+            + ::core::marker::Send
+            + 'static,
+        ) -> ::core::result::Result<$crate::supplier::Pulling<Self>, $crate::Error> {
+            $crate::supplier::pull(self, interval, source)
+        }
+    };
+    (pull_from $supplier:ident) => {
+        /// Moves the supplier to a thread that takes one of `items` whenever there is a consumer and room,
+        /// has `send` send it, and ends with them.
+        pub fn pull_from<__I: ::core::iter::IntoIterator<IntoIter: ::core::marker::Send + 'static>>(
+            self,
+            items: __I,
+            send: impl ::core::ops::FnMut(&mut Self, __I::Item) -> ::core::result::Result<(), $crate::SendError>
+            + ::core::marker::Send
+            + 'static,
+        ) -> ::core::result::Result<$crate::supplier::Pulling<Self>, $crate::Error> {
+            $crate::supplier::pull_from(self, items, send)
+        }
+    };
+    (flush $supplier:ident $port:ident) => {
         /// Sends the events that are waiting for a batch to fill. It does not wait for them to arrive.
         pub fn flush(&mut self) -> ::core::result::Result<(), $crate::SendError> {
             $crate::supplier::flush(self)

@@ -15,7 +15,7 @@ pub enum SendError {
     /// There was no room within the timeout.
     #[error("the consumers had no room for the event within the timeout")]
     TimedOut,
-    /// The event, or the schemas that republishing it would add up to, are over their limit.
+    /// The event, its sequence, or the schemas that republishing it would add up to, are over their limit.
     #[error("the event takes {size} bytes, and the limit is {limit}; send it in parts")]
     #[non_exhaustive]
     TooLarge {
@@ -27,6 +27,9 @@ pub enum SendError {
     /// A value in the event nests deeper than [`limits::NESTING`].
     #[error("the event nests deeper than the limit of {} levels", limits::NESTING)]
     TooDeep,
+    /// The event's options contradict each other. The text names them.
+    #[error("{0}")]
+    Contradictory(&'static str),
     /// The node has shut down.
     #[error("the node has shut down")]
     Closed,

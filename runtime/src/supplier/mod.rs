@@ -5,16 +5,24 @@
 
 mod builder;
 mod controls;
+mod detour;
 mod error;
 pub(crate) mod port;
+mod pull;
 mod send;
+mod sequence;
 mod structured;
+mod table;
+#[cfg(test)]
+mod tests;
 pub(crate) mod wrapper;
 
 pub use builder::SupplierBuilder;
-pub use controls::{asynchronous, close, flush, id, nonblocking, stats, timeout, wait_for_consumers};
+pub use controls::{asynchronous, close, commit, commit_async, effective_options, flush, has_consumers, id, nonblocking, sequence, stats, timeout, wait_for_consumers, with};
 pub use error::{CloseError, CloseReport, SendError, Unfinished};
 pub use port::View;
+pub use pull::{PullError, Pulled, Pulling, pull, pull_from};
 pub use send::Supplier;
 pub(crate) use send::end_burst;
+pub use sequence::Sequence;
 pub use structured::{StructuredAsyncSupplier, StructuredSupplier};

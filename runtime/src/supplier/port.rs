@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::{SendError, Supplier};
+use crate::EventOptions;
 use crate::codec::Encode;
 
 /// A supplier, or a view of one that sends in another mode.
@@ -17,8 +18,16 @@ pub trait Port: Send {
 
 /// A port that leads to a [`Supplier`].
 pub trait Viewable: Port {
-    /// A view in the same mode.
+    /// The port of its views. Those of a sequence stage their events too.
+    type View<'a>: Viewable
+    where
+        Self: 'a;
+
+    /// The supplier, in the same mode.
     fn view(&mut self) -> View<'_>;
+
+    /// A view whose mode differs by `change`.
+    fn refined(&mut self, change: impl FnOnce(&mut View<'_>)) -> Self::View<'_>;
 }
 
 /// How long a send waits for room.
@@ -37,27 +46,45 @@ impl Wait {
 pub struct View<'a> {
     pub(super) supplier: &'a mut Supplier,
     pub(super) wait: Wait,
+    pub(super) options: Option<EventOptions>,
+}
+
+impl View<'_> {
+    #[inline]
+    fn changed(mut self, change: impl FnOnce(&mut View<'_>)) -> Self {
+        change(&mut self);
+        self
+    }
 }
 
 impl Port for View<'_> {
     #[inline]
     fn send(&mut self, method: u16, event: &impl Encode) -> Result<(), SendError> {
-        self.supplier.send_within(self.wait, method, event)
+        match &self.options {
+            None => self.supplier.send_within(self.wait, method, event),
+            options => self.supplier.send_with(self.wait, options.as_ref(), method, event),
+        }
     }
 
-    fn send_async(
-        &mut self,
-        method: u16,
-        event: &impl Encode,
-    ) -> impl Future<Output = Result<(), SendError>> {
-        self.supplier.send_async_within(self.wait, method, event)
+    async fn send_async(&mut self, method: u16, event: &impl Encode) -> Result<(), SendError> {
+        match &self.options {
+            None => self.supplier.send_async_within(self.wait, method, event).await,
+            options => self.supplier.send_async_with(self.wait, options.as_ref(), method, event).await,
+        }
     }
 }
 
 impl Viewable for View<'_> {
+    type View<'a> = View<'a> where Self: 'a;
+
     #[inline]
     fn view(&mut self) -> View<'_> {
-        View { supplier: self.supplier, wait: self.wait }
+        View { supplier: self.supplier, wait: self.wait, options: self.options }
+    }
+
+    #[inline]
+    fn refined(&mut self, change: impl FnOnce(&mut View<'_>)) -> View<'_> {
+        self.view().changed(change)
     }
 }
 
@@ -77,8 +104,15 @@ impl Port for Supplier {
 }
 
 impl Viewable for Supplier {
+    type View<'a> = View<'a>;
+
     #[inline]
     fn view(&mut self) -> View<'_> {
-        View { supplier: self, wait: Wait::FOREVER }
+        View { supplier: self, wait: Wait::FOREVER, options: None }
+    }
+
+    #[inline]
+    fn refined(&mut self, change: impl FnOnce(&mut View<'_>)) -> View<'_> {
+        self.view().changed(change)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::future::poll_fn;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::task::{Poll, Waker};
 
@@ -12,8 +13,10 @@ use fanfare_multicast::{Now, Sequence, Time};
 
 use super::SendError;
 use super::port::Wait;
+use super::sequence::Stage;
+use super::table::Table;
 use crate::codec::{Encode, EncodeError, Encoder, Scratch};
-use crate::engine::Outlet;
+use crate::engine::{Outlet, Signals};
 use crate::event::Layout;
 use crate::node::{Patience, Shared};
 use crate::{Node, consumer, limits};
@@ -21,10 +24,11 @@ use crate::{Node, consumer, limits};
 /// The stream under a typed or structured supplier. Dropping it hands its closing to the node.
 #[derive(Debug)]
 pub struct Supplier {
-    appender: Appender,
-    scratch: Scratch,
-    /// The layouts of republished events. Their tags follow that of the structured layout.
-    republished: Vec<Layout>,
+    pub(super) appender: Appender,
+    pub(super) scratch: Scratch,
+    pub(super) signals: Arc<Signals>,
+    pub(super) table: Table,
+    pub(super) stage: Stage,
     pub(super) outlet: Arc<Outlet>,
     pub(super) node: Node,
 }
@@ -73,14 +77,16 @@ pub(super) fn with_sender(
 }
 
 impl Supplier {
-    pub(super) fn new(node: Node, outlet: Arc<Outlet>, appender: Appender) -> Self {
-        Self { appender, scratch: Scratch::default(), republished: Vec::new(), outlet, node }
+    pub(super) fn new(node: Node, outlet: Arc<Outlet>, appender: Appender, table: Table) -> Self {
+        let signals = Arc::clone(&outlet.lock().signals);
+        signals.detour.fetch_or(!table.is_plain(), Relaxed);
+        Self { appender, scratch: Scratch::default(), signals, table, stage: Stage::default(), outlet, node }
     }
 
     #[inline]
     pub(super) fn send_within(&mut self, wait: Wait, tag: u16, event: &impl Encode) -> Result<(), SendError> {
-        if !self.appender.is_open() {
-            self.wait_for_room(wait)?;
+        if self.signals.detour.load(Relaxed) || !self.appender.is_open() {
+            return self.send_with(wait, None, tag, event);
         }
         self.append(tag, event)
     }
@@ -92,12 +98,16 @@ impl Supplier {
         tag: u16,
         event: &impl Encode,
     ) -> Result<(), SendError> {
-        if !self.appender.is_open() {
-            let Wait::For(timeout) = wait else { return self.send_within(wait, tag, event) };
-            let deadline = self.node.shared().deadline(timeout);
-            poll_fn(|context| self.poll_room(deadline, context.waker())).await?;
+        if self.signals.detour.load(Relaxed) || !self.appender.is_open() {
+            return self.send_async_with(wait, None, tag, event).await;
         }
         self.append(tag, event)
+    }
+
+    pub(super) async fn await_room(&mut self, wait: Wait) -> Result<(), SendError> {
+        let Wait::For(timeout) = wait else { return self.wait_for_room(wait) };
+        let deadline = self.node.shared().deadline(timeout);
+        poll_fn(|context| self.poll_room(deadline, context.waker())).await
     }
 
     #[inline]
@@ -112,7 +122,7 @@ impl Supplier {
         let header = Header { len: len as u32, tag, ..Header::default() };
         let size = header.record_len();
         if size > room.len() {
-            self.move_spill(len, size);
+            self.move_spill(header);
         }
         let room = self.appender.room();
         room[..record::HEADER].copy_from_slice(&header.to_bytes());
@@ -124,17 +134,18 @@ impl Supplier {
 
     /// The event outgrew its block. Copies it to a new one.
     #[cold]
-    fn move_spill(&mut self, len: usize, size: usize) {
-        self.outlet.lock().sender.reserve(&mut self.appender, size);
+    pub(super) fn move_spill(&mut self, header: Header) {
+        let len = header.len as usize;
+        self.outlet.lock().sender.reserve(&mut self.appender, header.record_len());
         let spill = &mut self.scratch.spill;
-        self.appender.room()[record::HEADER..][..len].copy_from_slice(&spill[..len]);
+        self.appender.room()[header.payload_offset()..][..len].copy_from_slice(&spill[..len]);
         spill.clear();
         spill.shrink_to((len * 4).max(64 * 1024));
     }
 
     /// Lets the sender act on what was appended.
     #[inline(never)]
-    fn report(&mut self) -> Result<(), SendError> {
+    pub(super) fn report(&mut self) -> Result<(), SendError> {
         let shared = self.node.shared();
         let send = |sender: &mut Sender, now: Now, network: &Outbound| {
             let was_bursting = sender.is_bursting();
@@ -157,7 +168,7 @@ impl Supplier {
     }
 
     /// Says whether there is room. If not, `waker` is woken when there is, or at `wake_at`.
-    fn check_room(&self, waker: &Waker, wake_at: Time) -> Option<Result<(), SendError>> {
+    pub(super) fn check_room(&self, waker: &Waker, wake_at: Time) -> Option<Result<(), SendError>> {
         let shared = self.node.shared();
         if !self.appender.is_open() {
             with_sender(shared, &self.outlet, Sender::blocked);
@@ -180,7 +191,7 @@ impl Supplier {
     }
 
     #[cold]
-    fn wait_for_room(&mut self, wait: Wait) -> Result<(), SendError> {
+    pub(super) fn wait_for_room(&mut self, wait: Wait) -> Result<(), SendError> {
         let shared = self.node.shared();
         let (deadline, failure) = match wait {
             Wait::Never => (Time::ZERO, SendError::Full),
@@ -209,18 +220,14 @@ impl Supplier {
         }
     }
 
-    /// The tag of `layout` on a structured supplier's stream, which is told of it if it is new.
+    /// The tag of `layout` on the stream, which is told of it if it is new.
     pub(super) fn tag_of(&mut self, layout: &Layout) -> Result<u16, SendError> {
-        if *layout == Layout::Structured {
-            return Ok(0);
-        }
-        if let Some(known) = self.republished.iter().position(|known| known == layout) {
-            return Ok(known as u16 + 1);
+        if let Some(known) = self.table.layouts().position(|known| known == layout) {
+            return Ok(known as u16);
         }
         let described = self.node.shared().run(|engine, _| engine.describe(&self.outlet, layout));
         described.map_err(|size| SendError::TooLarge { size, limit: limits::INTERFACE_BYTES })?;
-        self.republished.push(layout.clone());
-        Ok(self.republished.len() as u16)
+        Ok(self.table.add(layout.clone()))
     }
 
     pub(super) fn begin_close(&self) {
@@ -229,7 +236,7 @@ impl Supplier {
 }
 
 #[cold]
-fn check_size(len: usize, fixed: Result<usize, EncodeError>) -> Result<(), SendError> {
+pub(super) fn check_size(len: usize, fixed: Result<usize, EncodeError>) -> Result<(), SendError> {
     if fixed == Err(EncodeError::TooDeep) {
         return Err(SendError::TooDeep);
     }

@@ -1,10 +1,12 @@
 //! The supplier of events that have no Rust interface.
 
-use super::port::Viewable;
+use std::time::{Duration, Instant};
+
+use super::port::{Port, View, Viewable};
 use super::wrapper::Wrapper;
-use super::{SendError, Supplier};
+use super::{SendError, Sequence, Supplier};
 use crate::event::kind::Structured;
-use crate::{__fanfare_control as control, RawEvent, StructuredEvent};
+use crate::{__fanfare_control as control, EventOptions, RawEvent, StructuredEvent};
 
 /// Sends structured events, and republishes raw ones.
 #[derive(Debug)]
@@ -21,10 +23,10 @@ impl<P: Viewable> StructuredSupplier<P> {
     }
 
     /// Sends `event` with its schema and bytes unchanged, so a typed event stays typed. Its subject,
-    /// source and sequence become this supplier's.
+    /// source and sequence become this supplier's. It keeps its priority, and what remains of its lifetime.
     pub fn send_raw(&mut self, event: &RawEvent) -> Result<(), SendError> {
         let tag = self.0.0.view().supplier.tag_of(&event.layout)?;
-        self.0.0.send(tag, event)
+        self.0.0.refined(|view| keep_options(view, event)).send(tag, event)
     }
 
     /// The same sends as `async fn`, which await room rather than blocking the thread.
@@ -32,12 +34,38 @@ impl<P: Viewable> StructuredSupplier<P> {
         &mut self.0
     }
 
-    control!(nonblocking StructuredSupplier);
-    control!(timeout StructuredSupplier);
-    control!(flush StructuredSupplier);
+    control!(nonblocking StructuredSupplier P);
+    control!(timeout StructuredSupplier P);
+    control!(with StructuredSupplier P);
+    control!(flush StructuredSupplier P);
+}
+
+/// Gives a republished event the options that it came with, where the view has none.
+fn keep_options(view: &mut View<'_>, event: &RawEvent) {
+    // One that has expired is sent all the same, so that its consumers count it.
+    let remaining = |end: Instant| end.saturating_duration_since(Instant::now()).max(Duration::from_nanos(1));
+    let (priority, ttl) = (Some(event.meta.priority()), event.meta.expires().map(remaining));
+    view.options = Some(view.options.unwrap_or_default().or(EventOptions { priority, ttl, ..EventOptions::new() }));
+}
+
+impl<'a> StructuredSupplier<View<'a>> {
+    control!(sequence StructuredSupplier 'a);
+}
+
+impl StructuredSupplier<Sequence<'_>> {
+    control!(commit StructuredSupplier);
+}
+
+impl StructuredAsyncSupplier<Sequence<'_>> {
+    control!(async commit StructuredAsyncSupplier);
 }
 
 impl StructuredSupplier {
+    control!(sequence StructuredSupplier);
+    control!(pull StructuredSupplier);
+    control!(pull_from StructuredSupplier);
+    control!(has_consumers StructuredSupplier);
+    control!(effective_options StructuredSupplier);
     control!(close StructuredSupplier);
     control!(wait_for_consumers StructuredSupplier);
     control!(stats StructuredSupplier);
@@ -53,7 +81,7 @@ impl<P: Viewable> StructuredAsyncSupplier<P> {
     /// Like [`StructuredSupplier::send_raw`].
     pub async fn send_raw(&mut self, event: &RawEvent) -> Result<(), SendError> {
         let tag = self.0.view().supplier.tag_of(&event.layout)?;
-        self.0.send_async(tag, event).await
+        self.0.refined(|view| keep_options(view, event)).send_async(tag, event).await
     }
 }
 

@@ -1,0 +1,67 @@
+//! Settings for the subjects that match a pattern.
+
+use std::cmp::Reverse;
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::{check_group, file};
+use crate::subject::Pattern;
+use crate::{Error, EventOptions};
+
+/// One `[[subject]]` table.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Rule {
+    pub pattern: String,
+    pub group: Option<Ipv4Addr>,
+    pub priority: Option<i16>,
+    #[serde(default, deserialize_with = "file::duration")]
+    pub ttl: Option<Duration>,
+    #[serde(default, deserialize_with = "file::duration")]
+    pub delay: Option<Duration>,
+}
+
+/// Rules that are checked.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Rules {
+    /// In the order in which they were given.
+    groups: Vec<(Pattern, Ipv4Addr)>,
+    /// The most specific first.
+    options: Vec<(Pattern, EventOptions)>,
+}
+
+impl Rules {
+    pub fn new(given: &[Rule]) -> Result<Self, Error> {
+        let mut rules = Self::default();
+        for &Rule { pattern: ref text, group, priority, ttl, delay } in given {
+            let pattern = Pattern::parse(text)?;
+            if let Some(group) = group {
+                rules.groups.push((pattern.clone(), check_group("group", group)?));
+            }
+            let options = EventOptions { priority, ttl, delay, ..EventOptions::new() };
+            options.check().map_err(|why| Error::invalid(format!("for the pattern {text:?}, {why}")))?;
+            rules.options.push((pattern, options));
+        }
+        rules.options.sort_by_key(|(pattern, _)| Reverse(specificity(pattern)));
+        Ok(rules)
+    }
+
+    pub fn group_of(&self, subject: &str) -> Option<Ipv4Addr> {
+        self.groups.iter().find(|(pattern, _)| pattern.matches(subject)).map(|(_, group)| *group)
+    }
+
+    /// Each setting from the most specific matching pattern that has it.
+    pub fn options_of(&self, subject: &str) -> EventOptions {
+        let matching = self.options.iter().filter(|(pattern, _)| pattern.matches(subject));
+        matching.fold(EventOptions::new(), |so_far, (_, options)| so_far.or(*options))
+    }
+}
+
+/// More named levels are more specific, then a fixed number of levels, then more levels.
+fn specificity(pattern: &Pattern) -> (usize, bool, usize) {
+    let levels = || pattern.as_str().split('.');
+    let named = levels().filter(|level| !matches!(*level, "*" | "#")).count();
+    (named, levels().all(|level| level != "#"), levels().count())
+}
