@@ -12,6 +12,7 @@ pages! {
     readme: "../README.md",
     architecture: "../docs/architecture.md",
     configuration: "../docs/configuration.md",
+    sending: "../docs/sending.md",
     guide: "../docs/guide.md",
     schemas: "../docs/schemas.md",
     structured: "../docs/structured.md",

@@ -32,7 +32,7 @@ use self::demand::Subscriber;
 use self::discovery::{Discovery, Peers};
 use self::inlet::Inlets;
 use self::message::Message;
-pub(crate) use self::outlet::Outlet;
+pub(crate) use self::outlet::{Outlet, Signals, Wanted};
 pub(crate) use self::supply::Supply;
 use crate::config::Settings;
 use crate::ids::Seat;

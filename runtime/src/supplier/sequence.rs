@@ -38,6 +38,16 @@ impl Stage {
         }
     }
 
+    /// The records that are to be sent, each with the header that gives its place among them.
+    pub fn outgoing(&self) -> impl Iterator<Item = (Header, &[u8])> {
+        let count = self.count(Fate::Sent);
+        let sent = split(&self.records).zip(&self.events).filter(|(_, (_, fate))| *fate == Fate::Sent);
+        sent.zip(1..).map(move |(((header, record), _), place)| {
+            let (continues, more) = (if place > 1 { CONTINUES } else { 0 }, if place < count { MORE } else { 0 });
+            (Header { flags: continues | more, ..header }, record)
+        })
+    }
+
     fn count(&self, wanted: Fate) -> u64 {
         self.events.iter().filter(|(_, fate)| *fate == wanted).count() as u64
     }
@@ -119,7 +129,7 @@ impl Viewable for Sequence<'_> {
 
 impl Supplier {
     /// Decides by the filters of this moment which staged events are sent, and says whether any is.
-    fn judge_staged(&mut self) -> bool {
+    pub(super) fn judge_staged(&mut self) -> bool {
         self.learn_what_is_wanted();
         let (now, mut sequence) = (self.filter_time(), self.appender.sequence().0);
         for ((header, record), (priority, fate)) in split(&self.stage.records).zip(&mut self.stage.events) {
@@ -136,7 +146,7 @@ impl Supplier {
         if count == 0 {
             return self.skip(filtered, withheld).map(|()| self.stage.clear());
         }
-        if count > 1 || split(&self.stage.records).any(|(header, _)| header.extension_words > 0) {
+        if count > 1 || self.stage.outgoing().any(|(header, _)| header.extension_words > 0) {
             self.announce_marks()?;
         }
         // Under the lock no consumer joins, and the stream does not end, in the middle of the sequence.
@@ -144,14 +154,12 @@ impl Supplier {
         if !state.is_open() {
             return Err(SendError::Closed);
         }
-        let staged = split(&self.stage.records).zip(&self.stage.events);
         let mut is_due = false;
-        for (((header, record), _), index) in staged.filter(|(_, (_, fate))| *fate == Fate::Sent).zip(1..) {
-            let flags = if index > 1 { CONTINUES } else { 0 } | if index < count { MORE } else { 0 };
+        for (header, record) in self.stage.outgoing() {
             state.sender.reserve(&mut self.appender, record.len());
             let room = &mut self.appender.room()[..record.len()];
             room.copy_from_slice(record);
-            room[..record::HEADER].copy_from_slice(&Header { flags, ..header }.to_bytes());
+            room[..record::HEADER].copy_from_slice(&header.to_bytes());
             is_due |= self.appender.commit(record.len());
         }
         self.signals.filtered.add(filtered);

@@ -1,0 +1,123 @@
+//! The records that a supplier writes, and what it does with its consumers' wishes.
+
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use fanfare_multicast::record;
+
+use super::wrapper::Wrapper;
+use super::{Supplier, SupplierBuilder};
+use crate::engine::Wanted;
+use crate::event::Marks;
+use crate::event::marks::{CONTINUES, MORE};
+use crate::filter::IntoFilter;
+use crate::{EventOptions, Node, StructuredEvent, StructuredSupplier};
+
+#[crate::interface]
+trait Levels {
+    fn plain(&mut self, n: u64);
+    #[event(priority = 0)]
+    fn calm(&mut self);
+    #[event(priority = 9, ttl = "2s")]
+    fn alarm(&mut self);
+}
+
+#[crate::interface]
+trait Bare {
+    #[event(priority = 9)]
+    fn bare(&mut self, n: u64);
+}
+
+/// Its node is manual and is not polled, so the engine never says what is wanted.
+fn builder() -> SupplierBuilder {
+    static NEXT: AtomicU32 = AtomicU32::new(0);
+    let domain = format!("supplier-{}-{}", std::process::id(), NEXT.fetch_add(1, Relaxed));
+    Node::builder().domain(domain).manual().open().unwrap().supplier("levels")
+}
+
+fn want(supplier: &impl Wrapper<Port = Supplier>, wanted: Wanted) {
+    supplier.port().outlet.lock().want(wanted);
+}
+
+fn matching(texts: &[&str]) -> Wanted {
+    Wanted::Matching(texts.iter().map(|text| text.into_filter().unwrap()).collect())
+}
+
+/// The flags and marks of the records that a commit would send.
+fn staged(supplier: &mut impl Wrapper<Port = Supplier>) -> Vec<(u8, Marks)> {
+    supplier.port_mut().judge_staged();
+    let records = supplier.port().stage.outgoing();
+    records.map(|(header, bytes)| (header.flags, Marks::read(record::split(bytes).unwrap().0.extensions))).collect()
+}
+
+#[test]
+fn a_record_is_marked_with_the_most_specific_settings_that_its_layout_does_not_imply() {
+    let (second, minute) = (Duration::from_secs(1), Duration::from_secs(60));
+    let mut levels = builder().priority(5).ttl(minute).open::<LevelsSupplier>().unwrap();
+    let mut sequence = levels.sequence();
+    sequence.plain(1).unwrap();
+    sequence.calm().unwrap();
+    sequence.alarm().unwrap();
+    sequence.with(EventOptions::new().with_priority(-1)).with(EventOptions::new().with_ttl(second)).alarm().unwrap();
+    let records = staged(&mut levels);
+    let marks: Vec<_> = records.iter().map(|(_, marks)| (marks.priority, marks.lifetime.unwrap())).collect();
+    assert_eq!(marks, [(Some(5), minute), (None, minute), (None, 2 * second), (Some(-1), second)]);
+    assert!(records.iter().all(|(_, marks)| marks.written.is_some()));
+}
+
+#[test]
+fn a_structured_events_own_priority_beats_its_suppliers() {
+    let mut supplier = builder().priority(5).open::<StructuredSupplier>().unwrap();
+    let mut sequence = supplier.sequence();
+    sequence.send(&StructuredEvent::default()).unwrap();
+    sequence.send(&StructuredEvent::default().with_priority(3)).unwrap();
+    let priorities: Vec<_> = staged(&mut supplier).iter().map(|(_, marks)| marks.priority).collect();
+    assert_eq!(priorities, [Some(5), None]);
+}
+
+#[test]
+fn a_stream_is_marked_only_once_a_record_needs_it() {
+    let mut bare = builder().priority(5).open::<BareSupplier>().unwrap();
+    bare.with(EventOptions::new().with_priority(9)).bare(1).unwrap();
+    assert!(!bare.port().table.is_marked() && !bare.port().signals.detour.load(Relaxed));
+    bare.with(EventOptions::new().with_priority(8)).bare(1).unwrap();
+    assert!(bare.port().table.is_marked());
+    assert!(builder().open::<LevelsSupplier>().unwrap().port().table.is_marked());
+}
+
+#[test]
+fn the_flags_of_a_sequence_join_the_events_that_are_wanted_at_its_commit() {
+    let mut bare = builder().open::<BareSupplier>().unwrap();
+    let mut sequence = bare.sequence();
+    (0..5).for_each(|n| sequence.bare(n).unwrap());
+    want(&bare, matching(&["n > 0 AND n < 4"]));
+    let flags: Vec<_> = staged(&mut bare).iter().map(|(flags, _)| *flags).collect();
+    assert_eq!(flags, [MORE, MORE | CONTINUES, CONTINUES]);
+    want(&bare, matching(&["n = 2"]));
+    assert_eq!(staged(&mut bare), [(0, Marks::default())]);
+}
+
+#[test]
+fn an_event_that_nobody_wants_is_counted_and_takes_no_sequence() {
+    let mut bare = builder().filter("n <> 9").open::<BareSupplier>().unwrap();
+    let mut send_ten = |wanted| {
+        want(&bare, wanted);
+        (0..10).for_each(|n| bare.bare(n).unwrap());
+        let stats = bare.stats();
+        (stats.sequenced, stats.withheld, stats.filtered, bare.has_consumers())
+    };
+    assert_eq!(send_ten(matching(&["n < 2", "n > 7"])), (3, 6, 1, true));
+    assert_eq!(send_ten(matching(&["n = 5"])), (4, 14, 2, true));
+    assert_eq!(send_ten(Wanted::Nothing), (4, 24, 2, false));
+    assert_eq!(send_ten(Wanted::Everything), (13, 24, 3, true));
+}
+
+#[test]
+fn without_filtering_at_the_source_sends_stay_on_the_plain_path() {
+    let mut bare = builder().filter_at_source(false).open::<BareSupplier>().unwrap();
+    want(&bare, matching(&["n = 5"]));
+    bare.bare(1).unwrap();
+    assert_eq!(bare.stats().sequenced, 1);
+    assert!(!bare.port().signals.detour.load(Relaxed));
+}
