@@ -42,10 +42,11 @@ fn an_envelope_survives_but_for_the_keys_that_the_supplier_sets() {
 }
 
 #[test]
-fn a_ttl_is_accepted_with_one_warning_that_it_is_not_applied() {
+fn a_ttl_is_applied_and_one_of_zero_is_refused() {
     let ended = Domain::new().run("pub x --envelope --stats", &r#"{"ttl":"2s"}"#.repeat(3)).exits(0);
-    assert_eq!(ended.err.iter().filter(|line| line.contains("ttl is not applied")).count(), 1);
-    assert_eq!(ended.counter("sequenced"), 3);
+    assert_eq!(ended.counter("sequenced") + ended.counter("withheld"), 3);
+    let ended = Domain::new().run("pub x --envelope", r#"{"ttl":"0s"}"#).exits(2);
+    assert!(ended.err.iter().any(|line| line.contains("ttl is zero")));
 }
 
 #[test]
