@@ -71,6 +71,7 @@ impl Engine {
         {
             self.offer(&outlet, node, None, cx);
         }
+        self.review_wants(&mut outlet.lock());
         Ok((outlet, appender))
     }
 
