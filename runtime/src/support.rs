@@ -14,3 +14,7 @@ pub use crate::supplier::wrapper::Wrapper;
 
 pub use crate::__fanfare_control as control;
 pub use crate::supplier::port::Viewable;
+
+// For the benchmark of the queue.
+pub use crate::sorter::{Dropped, Load, Rank, Sorter};
+pub use fanfare_multicast::Time;

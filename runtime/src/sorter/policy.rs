@@ -1,0 +1,117 @@
+//! The choices that a consumer makes about its queue, and their names.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::Deserialize;
+
+/// What a consumer's queue drops when it is full. The default is [`Never`](Self::Never).
+///
+/// The arriving event is a candidate like those already queued.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Discard {
+    /// Drops nothing: a full queue pushes back on suppliers.
+    #[default]
+    Never,
+    /// Drops the event that arrived first.
+    Oldest,
+    /// Drops the arriving event.
+    Newest,
+    /// Drops the event with the lowest priority, and the oldest among equals.
+    LowestPriority,
+    /// Drops the event that expires soonest, and the oldest among equals. Events that never expire
+    /// go last.
+    EarliestDeadline,
+}
+
+/// The order in which a consumer gets the events in its queue. The default is [`Fifo`](Self::Fifo).
+///
+/// Events that rank equally keep their order of arrival.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Order {
+    /// In order of arrival.
+    #[default]
+    Fifo,
+    /// The highest priority first.
+    Priority,
+    /// The event that expires soonest first. Events that never expire come last.
+    Deadline,
+}
+
+impl Discard {
+    pub(super) const ALL: [Self; 5] =
+        [Self::Never, Self::Oldest, Self::Newest, Self::LowestPriority, Self::EarliestDeadline];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Never => "never",
+            Self::Oldest => "oldest",
+            Self::Newest => "newest",
+            Self::LowestPriority => "lowest-priority",
+            Self::EarliestDeadline => "earliest-deadline",
+        }
+    }
+}
+
+impl Order {
+    pub(super) const ALL: [Self; 3] = [Self::Fifo, Self::Priority, Self::Deadline];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Fifo => "fifo",
+            Self::Priority => "priority",
+            Self::Deadline => "deadline",
+        }
+    }
+}
+
+impl fmt::Display for Discard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl fmt::Display for Order {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for Discard {
+    type Err = ParsePolicyError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        parse(text, "a discard policy", Self::ALL, Self::name)
+    }
+}
+
+impl FromStr for Order {
+    type Err = ParsePolicyError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        parse(text, "an order", Self::ALL, Self::name)
+    }
+}
+
+/// Text that is not the name of a [`Discard`] or of an [`Order`].
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{text:?} is not {kind}: use one of {names}")]
+pub struct ParsePolicyError {
+    text: String,
+    kind: &'static str,
+    names: String,
+}
+
+fn parse<P: Copy, const N: usize>(
+    text: &str,
+    kind: &'static str,
+    choices: [P; N],
+    name: fn(P) -> &'static str,
+) -> Result<P, ParsePolicyError> {
+    let unknown = || ParsePolicyError { text: text.to_owned(), kind, names: choices.map(name).join(", ") };
+    choices.into_iter().find(|&choice| name(choice) == text).ok_or_else(unknown)
+}

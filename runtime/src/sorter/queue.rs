@@ -1,0 +1,234 @@
+//! The rules of the queue: what is admitted, what is dropped, and what comes out next.
+
+use fanfare_multicast::Time;
+
+use super::arrivals::{Arrivals, Slot};
+use super::keys::{Key, Keys};
+use super::policy::{Discard, Order};
+use super::rank::{Dropped, Load, Rank};
+use super::rankings::Rankings;
+
+/// A queue with no more slots than this keeps them, so that small bursts do not allocate.
+pub(super) const KEPT_SLOTS: usize = 256;
+/// A queue is nearly empty when at most one slot in this many is occupied. The removals that made
+/// it so pay for moving the rest.
+const SPARSE: usize = 8;
+
+#[derive(Debug)]
+struct Entry<T> {
+    item: T,
+    rank: Rank,
+    /// Its number in order of arrival.
+    ticket: u64,
+}
+
+/// A bounded queue with an [`Order`] and a [`Discard`] policy.
+///
+/// Adding or removing an entry takes logarithmic time, and constant time if neither policy looks at
+/// priorities and the entry has no deadline. Growth is amortised.
+#[derive(Debug)]
+pub struct Sorter<T> {
+    order: Order,
+    discard: Discard,
+    capacity: Load,
+    load: Load,
+    next_ticket: u64,
+    entries: Arrivals<Entry<T>>,
+    rankings: Rankings,
+    keys: Keys,
+}
+
+impl<T> Sorter<T> {
+    /// An empty queue. It allocates as it fills.
+    pub fn new(order: Order, discard: Discard, capacity: Load) -> Self {
+        Self {
+            order,
+            discard,
+            capacity,
+            load: Load::default(),
+            next_ticket: 0,
+            entries: Arrivals::new(),
+            rankings: Rankings::new(order, discard),
+            keys: Keys::default(),
+        }
+    }
+
+    /// The sum of what is queued.
+    pub fn load(&self) -> Load {
+        self.load
+    }
+
+    /// Whether nothing is queued.
+    pub fn is_empty(&self) -> bool {
+        self.entries.len() == 0
+    }
+
+    /// Queues an item, and hands `dropped` whatever that displaces, which may be the item itself.
+    ///
+    /// `reserved` is what the consumer holds in hand: it counts against the capacity and cannot be
+    /// discarded. An item with the `key` of a queued one replaces it and inherits its place in
+    /// order of arrival, so that a busy key is never starved. Under [`Discard::Newest`], a
+    /// replacement that does not fit is discarded and the old value stays.
+    ///
+    /// # Errors
+    ///
+    /// Under [`Discard::Never`], an item that does not fit comes back and nothing changes.
+    pub fn push(
+        &mut self,
+        item: T,
+        rank: Rank,
+        key: Option<&[u8]>,
+        reserved: Load,
+        mut dropped: impl FnMut(T, Dropped),
+    ) -> Result<(), T> {
+        let key = key.map(|key| self.keys.hash(key));
+        let replaced = key.and_then(|key| self.keys.find(key));
+
+        if matches!(self.discard, Discard::Never | Discard::Newest)
+            && !self.admits(rank.load, replaced, reserved)
+        {
+            if self.discard == Discard::Never {
+                return Err(item);
+            }
+            dropped(item, Dropped::Discarded);
+            return Ok(());
+        }
+
+        let newcomer = if let Some(slot) = replaced {
+            dropped(self.replace(slot, item, rank), Dropped::Conflated);
+            slot
+        } else {
+            let ticket = self.next_ticket;
+            self.next_ticket += 1;
+            self.insert(Entry { item, rank, ticket }, key)
+        };
+
+        while !self.fits(self.entries.len(), self.load, reserved) {
+            let victim = self.victim().unwrap_or(newcomer);
+            dropped(self.remove(victim).item, Dropped::Discarded);
+            if victim == newcomer {
+                // What is left was admitted earlier, and nothing needs its room now.
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the entry that is first by the order, whether or not its deadline has come.
+    pub fn pop(&mut self) -> Option<(T, Rank)> {
+        let slot = match self.order {
+            Order::Fifo => self.entries.oldest(),
+            Order::Priority => self.rankings.highest_priority(),
+            Order::Deadline => self.most_urgent(),
+        }?;
+        let Entry { item, rank, .. } = self.remove(slot);
+        Some((item, rank))
+    }
+
+    /// Drops every entry whose deadline is `now` or earlier, the earliest first.
+    pub fn expire(&mut self, now: Time, mut dropped: impl FnMut(T, Dropped)) {
+        while let Some((_, slot)) = self.rankings.earliest_deadline().filter(|&(deadline, _)| deadline <= now)
+        {
+            dropped(self.remove(slot).item, Dropped::Expired);
+        }
+    }
+
+    /// When the next entry expires, or [`Time::NEVER`].
+    pub fn next_deadline(&self) -> Time {
+        self.rankings.earliest_deadline().map_or(Time::NEVER, |(deadline, _)| deadline)
+    }
+
+    /// The arrival number that the next new entry will get.
+    pub fn next_ticket(&self) -> u64 {
+        self.next_ticket
+    }
+
+    /// The arrival number of the oldest entry.
+    pub fn first_ticket(&self) -> Option<u64> {
+        self.entries.oldest().map(|slot| self.entries.get(slot).ticket)
+    }
+
+    /// Gives back memory if the queue is nearly empty, and otherwise returns at once.
+    pub fn shrink(&mut self) {
+        if self.slots() <= KEPT_SLOTS || self.entries.len() > self.slots() / SPARSE {
+            return;
+        }
+        let empty =
+            Self { next_ticket: self.next_ticket, ..Self::new(self.order, self.discard, self.capacity) };
+        let Self { mut entries, keys, .. } = std::mem::replace(self, empty);
+        while let Some(slot) = entries.oldest() {
+            let key = keys.of(slot).map(|key| self.keys.hash(key));
+            self.insert(entries.remove(slot), key);
+        }
+    }
+
+    /// How many entries there is memory for.
+    pub(super) fn slots(&self) -> usize {
+        self.entries.slots()
+    }
+
+    /// Whether a newcomer fits with nothing discarded.
+    fn admits(&self, newcomer: Load, replaced: Option<Slot>, reserved: Load) -> bool {
+        let (mut others, mut load) = (self.entries.len(), self.load);
+        if let Some(slot) = replaced {
+            others -= 1;
+            load -= self.entries.get(slot).rank.load;
+        }
+        self.fits(others + 1, load + newcomer, reserved)
+    }
+
+    fn fits(&self, entries: usize, load: Load, reserved: Load) -> bool {
+        if (load + reserved).is_within(self.capacity) {
+            return true;
+        }
+        // A queue of one holds the latest value, which must not be lost to the one being handled.
+        let holds_latest = self.discard != Discard::Never && self.capacity.events == 1;
+        // An entry larger than the capacity could never pass if it were not admitted alone.
+        entries == 1 && (reserved == Load::default() || holds_latest)
+    }
+
+    /// The entry to discard, if the policy chooses among those queued.
+    fn victim(&self) -> Option<Slot> {
+        match self.discard {
+            Discard::Never | Discard::Newest => None,
+            Discard::Oldest => self.entries.oldest(),
+            Discard::LowestPriority => self.rankings.lowest_priority(),
+            Discard::EarliestDeadline => self.most_urgent(),
+        }
+    }
+
+    fn most_urgent(&self) -> Option<Slot> {
+        self.rankings.earliest_deadline().map(|(_, slot)| slot).or(self.entries.oldest())
+    }
+
+    fn insert(&mut self, entry: Entry<T>, key: Option<Key<'_>>) -> Slot {
+        let Entry { rank, ticket, .. } = entry;
+        let slot = self.entries.push(entry);
+        self.rankings.insert(slot, &rank, ticket);
+        if let Some(key) = key {
+            self.keys.insert(slot, key);
+        }
+        self.load += rank.load;
+        slot
+    }
+
+    fn replace(&mut self, slot: Slot, item: T, rank: Rank) -> T {
+        let entry = self.entries.get_mut(slot);
+        let old = std::mem::replace(&mut entry.rank, rank);
+        if (old.priority, old.deadline) != (rank.priority, rank.deadline) {
+            self.rankings.remove(slot, &old);
+            self.rankings.insert(slot, &rank, entry.ticket);
+        }
+        self.load -= old.load;
+        self.load += rank.load;
+        std::mem::replace(&mut entry.item, item)
+    }
+
+    fn remove(&mut self, slot: Slot) -> Entry<T> {
+        let entry = self.entries.remove(slot);
+        self.rankings.remove(slot, &entry.rank);
+        self.keys.remove(slot);
+        self.load -= entry.rank.load;
+        entry
+    }
+}
