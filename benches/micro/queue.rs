@@ -92,7 +92,9 @@ fn main() {
         (Order::Deadline, Discard::EarliestDeadline),
         (Order::Priority, Discard::EarliestDeadline),
     ] {
-        measure(&mut criterion, &format!("discard/{order}/{discard}"), Case::new(order, discard), |full| full.push(0));
+        measure(&mut criterion, &format!("discard/{order}/{discard}"), Case::new(order, discard), |full| {
+            full.push(0)
+        });
     }
     for order in [Order::Fifo, Order::Priority, Order::Deadline] {
         let case = Case { keys: true, ..Case::new(order, Discard::Never) };

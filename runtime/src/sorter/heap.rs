@@ -72,8 +72,9 @@ impl<K: Ord + Copy> Heap<K> {
 
     fn child_before(&self, hole: usize, node: &Node<K>) -> Option<usize> {
         let first = hole * CHILDREN + 1;
-        let least = (first..self.nodes.len().min(first + CHILDREN))
-            .reduce(|least, child| if self.nodes[child].precedes(&self.nodes[least]) { child } else { least })?;
+        let least = (first..self.nodes.len().min(first + CHILDREN)).reduce(|least, child| {
+            if self.nodes[child].precedes(&self.nodes[least]) { child } else { least }
+        })?;
         self.nodes[least].precedes(node).then_some(least)
     }
 

@@ -84,7 +84,9 @@ impl<T> Sorter<T> {
         let key = key.map(|key| self.keys.hash(key));
         let replaced = key.and_then(|key| self.keys.find(key));
 
-        if matches!(self.discard, Discard::Never | Discard::Newest) && !self.admits(rank.load, replaced, reserved) {
+        if matches!(self.discard, Discard::Never | Discard::Newest)
+            && !self.admits(rank.load, replaced, reserved)
+        {
             if self.discard == Discard::Never {
                 return Err(item);
             }
@@ -125,7 +127,8 @@ impl<T> Sorter<T> {
 
     /// Drops every entry whose deadline is `now` or earlier, the earliest first.
     pub fn expire(&mut self, now: Time, mut dropped: impl FnMut(T, Dropped)) {
-        while let Some((_, slot)) = self.rankings.earliest_deadline().filter(|&(deadline, _)| deadline <= now) {
+        while let Some((_, slot)) = self.rankings.earliest_deadline().filter(|&(deadline, _)| deadline <= now)
+        {
             dropped(self.remove(slot).item, Dropped::Expired);
         }
     }
@@ -150,7 +153,8 @@ impl<T> Sorter<T> {
         if self.slots() <= KEPT_SLOTS || self.entries.len() > self.slots() / SPARSE {
             return;
         }
-        let empty = Self { next_ticket: self.next_ticket, ..Self::new(self.order, self.discard, self.capacity) };
+        let empty =
+            Self { next_ticket: self.next_ticket, ..Self::new(self.order, self.discard, self.capacity) };
         let Self { mut entries, keys, .. } = std::mem::replace(self, empty);
         while let Some(slot) = entries.oldest() {
             let key = keys.of(slot).map(|key| self.keys.hash(key));

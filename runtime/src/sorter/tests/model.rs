@@ -35,12 +35,19 @@ fn least<K: Ord>(entries: &[Entry], by: impl Fn(&Rank) -> K) -> Option<usize> {
 
 impl Model {
     fn overflows(&self, entries: &[Entry], reserved: Load) -> bool {
-        let exempt = reserved == Load::default() || (self.discard != Discard::Never && self.capacity.events == 1);
+        let exempt =
+            reserved == Load::default() || (self.discard != Discard::Never && self.capacity.events == 1);
         let Load { events, bytes } = total(entries) + reserved;
         (events > self.capacity.events || bytes > self.capacity.bytes) && !(entries.len() == 1 && exempt)
     }
 
-    pub fn push(&mut self, item: usize, rank: Rank, key: Option<Vec<u8>>, reserved: Load) -> Result<Drops, usize> {
+    pub fn push(
+        &mut self,
+        item: usize,
+        rank: Rank,
+        key: Option<Vec<u8>>,
+        reserved: Load,
+    ) -> Result<Drops, usize> {
         let (mut entries, mut drops) = (self.entries.clone(), Drops::new());
         if let Some(old) = entries.iter_mut().find(|old| key.is_some() && old.key == key) {
             drops.push((old.item, Dropped::Conflated));

@@ -77,7 +77,8 @@ impl Run {
 
         let (item, mut drops) = (self.exits.len(), Drops::new());
         self.exits.push(0);
-        let pushed = self.sorter.push(item, rank, key.as_deref(), reserved, |item, why| drops.push((item, why)));
+        let pushed =
+            self.sorter.push(item, rank, key.as_deref(), reserved, |item, why| drops.push((item, why)));
         self.count(&drops);
         if let Err(item) = pushed {
             self.exits[item] += 1;
@@ -98,7 +99,7 @@ impl Run {
     }
 
     fn expire(&mut self) {
-        self.now = self.now + Duration::from_secs(self.rng.u64(..3));
+        self.now = self.now + Duration::from_secs(self.rng.choice([0, 1, 1, 2, 20]).unwrap());
         let mut drops = Drops::new();
         self.sorter.expire(self.now, |item, why| drops.push((item, why)));
         assert_eq!(drops, self.model.expire(self.now), "{}", self.label);
@@ -160,8 +161,13 @@ fn every_order_and_discard_pair_matches_the_model_and_yields_each_item_once() {
                 reasons.append(&mut run.reasons);
                 refusals += run.refusals;
             }
-            let happened = [Dropped::Conflated, Dropped::Discarded, Dropped::Expired].map(|why| reasons.contains(&why));
-            assert_eq!(happened, [mix.keys, discard != Discard::Never, mix.deadlines], "{order}, {discard}, {mix:?}");
+            let happened =
+                [Dropped::Conflated, Dropped::Discarded, Dropped::Expired].map(|why| reasons.contains(&why));
+            assert_eq!(
+                happened,
+                [mix.keys, discard != Discard::Never, mix.deadlines],
+                "{order}, {discard}, {mix:?}"
+            );
             assert_eq!(refusals > 0, discard == Discard::Never, "{order}, {discard}, {mix:?}");
         }
     }

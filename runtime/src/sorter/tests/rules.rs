@@ -12,7 +12,12 @@ fn fifo(discard: Discard, events: u64) -> Sorter<&'static str> {
 }
 
 /// Pushes an item whose key is its first letter.
-fn push<'a>(sorter: &mut Sorter<&'a str>, item: &'a str, bytes: u64, reserved: Load) -> Result<Vec<(&'a str, Dropped)>, &'a str> {
+fn push<'a>(
+    sorter: &mut Sorter<&'a str>,
+    item: &'a str,
+    bytes: u64,
+    reserved: Load,
+) -> Result<Vec<(&'a str, Dropped)>, &'a str> {
     let rank = Rank { priority: 0, deadline: Time::NEVER, load: Load { events: 1, bytes } };
     let mut drops = Vec::new();
     sorter.push(item, rank, Some(&item.as_bytes()[..1]), reserved, |item, why| drops.push((item, why)))?;
@@ -34,7 +39,9 @@ fn a_replacement_inherits_the_place_of_its_key() {
 
 #[test]
 fn a_replacement_that_does_not_fit_leaves_the_old_value_under_never_and_newest() {
-    for (discard, outcome) in [(Discard::Never, Err("a2")), (Discard::Newest, Ok(vec![("a2", Dropped::Discarded)]))] {
+    for (discard, outcome) in
+        [(Discard::Never, Err("a2")), (Discard::Newest, Ok(vec![("a2", Dropped::Discarded)]))]
+    {
         let mut sorter = fifo(discard, 2);
         push(&mut sorter, "a1", 50, NOTHING).unwrap();
         push(&mut sorter, "b1", 50, NOTHING).unwrap();
@@ -55,7 +62,10 @@ fn an_entry_of_any_size_is_admitted_alone() {
 fn only_a_discarding_queue_of_one_keeps_an_entry_beyond_what_is_in_hand() {
     assert_eq!(push(&mut fifo(Discard::Oldest, 1), "a", 1, IN_HAND), Ok(vec![]));
     assert_eq!(push(&mut fifo(Discard::Never, 1), "a", 1, IN_HAND), Err("a"));
-    assert_eq!(push(&mut fifo(Discard::Oldest, 2), "a", 1, IN_HAND + IN_HAND), Ok(vec![("a", Dropped::Discarded)]));
+    assert_eq!(
+        push(&mut fifo(Discard::Oldest, 2), "a", 1, IN_HAND + IN_HAND),
+        Ok(vec![("a", Dropped::Discarded)])
+    );
 }
 
 #[test]
