@@ -13,6 +13,7 @@ pages! {
     architecture: "../docs/architecture.md",
     configuration: "../docs/configuration.md",
     sending: "../docs/sending.md",
+    delivery: "../docs/delivery.md",
     guide: "../docs/guide.md",
     schemas: "../docs/schemas.md",
     structured: "../docs/structured.md",

@@ -98,6 +98,38 @@ pub struct Sub {
     /// End standard error with one JSON line of counters
     #[arg(long)]
     pub stats: bool,
+    /// Print only the values at these paths, such as place,geometry.coordinates[2]
+    #[arg(long, value_name = "PATH,…", value_delimiter = ',')]
+    pub select: Vec<String>,
+    #[command(flatten)]
+    pub delivery: Delivery,
+}
+
+/// Which events `sub` keeps, and in what order.
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Delivery")]
+pub struct Delivery {
+    /// Keep events that match this SQL selector, such as "price > 100"
+    #[arg(long, value_name = "F", allow_hyphen_values = true)]
+    pub filter: Option<String>,
+    /// Keep events that match this Extended TCL constraint, such as '$price > 100'
+    #[arg(long, value_name = "F", allow_hyphen_values = true)]
+    pub etcl: Option<String>,
+    /// The most events to queue [default: 65536]
+    #[arg(long, value_name = "N", value_parser = count, allow_negative_numbers = true)]
+    pub capacity: Option<NonZeroU64>,
+    /// What a full queue drops: never, oldest, newest, lowest-priority or earliest-deadline
+    #[arg(long, value_name = "POLICY", default_value_t)]
+    pub discard: fanfare::Discard,
+    /// The order of queued events: fifo, priority or deadline
+    #[arg(long, default_value_t)]
+    pub order: fanfare::Order,
+    /// Keep only the newest queued event for each value of this field
+    #[arg(long, value_name = "FIELD")]
+    pub conflate: Option<String>,
+    /// Never hold a supplier back
+    #[arg(long)]
+    pub passive: bool,
 }
 
 pub fn rate(text: &str) -> Result<f64, String> {

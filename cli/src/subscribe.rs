@@ -5,10 +5,10 @@ use std::process::ExitCode;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use fanfare::{ConsumerStats, Loss, NodeStats, Received, RecvError, StructuredConsumer};
+use fanfare::{ConsumerOptions, ConsumerStats, Fields, Loss, NodeStats, Received, RecvError, StructuredConsumer, Value};
 use serde::Serialize;
 
-use crate::args::{Network, Sub};
+use crate::args::{Delivery, Network, Sub};
 use crate::envelope;
 use crate::exit::Failure;
 use crate::notices::say;
@@ -28,12 +28,16 @@ struct Counters {
 
 pub fn run(args: &Sub, network: &Network) -> Result<ExitCode, Failure> {
     let deadline = args.timeout.map(|timeout| Instant::now() + timeout);
+    for path in &args.select {
+        Fields::default().select(path).map_err(|error| Failure::invalid(format_args!("--select {path:?}: {error}")))?;
+    }
     let session = Session::open(network)?;
     let gaps = Arc::new(Mutex::new(Gaps::default()));
     let noted = Arc::clone(&gaps);
     let mut consumer = session
         .node
         .consumer(&args.pattern)
+        .options(&options(&args.delivery))
         .on_loss(move |loss| noted.lock().unwrap_or_else(PoisonError::into_inner).note(loss))
         .open::<StructuredConsumer>()?;
     say(format_args!("listening to {}", args.pattern));
@@ -43,6 +47,23 @@ pub fn run(args: &Sub, network: &Network) -> Result<ExitCode, Failure> {
     let gaps = gaps.lock().unwrap_or_else(PoisonError::into_inner);
     let outcome = printed.and_then(|printed| gaps.judge(printed, counters.consumer.invalid, args));
     Ok(session.end(outcome, args.stats.then_some(counters)))
+}
+
+fn options(args: &Delivery) -> ConsumerOptions {
+    let mut options = ConsumerOptions::default().discard(args.discard).order(args.order);
+    if let Some(selector) = &args.filter {
+        options = options.filter(selector);
+    }
+    if let Some(constraint) = &args.etcl {
+        options = options.etcl(constraint);
+    }
+    if let Some(events) = args.capacity {
+        options = options.capacity(usize::try_from(events.get()).unwrap_or(usize::MAX));
+    }
+    if let Some(field) = &args.conflate {
+        options = options.conflate_by(field);
+    }
+    if args.passive { options.passive() } else { options }
 }
 
 /// Prints until the count, the deadline or a stop, and returns how many events that was.
@@ -69,7 +90,7 @@ fn print_all(
             next = consumer.recv_timeout(left.min(GLANCE));
         }
         match next {
-            Ok(received) => print(&mut out, &received, args.fields)?,
+            Ok(received) => print(&mut out, &received, args)?,
             Err(RecvError::TimedOut) => continue,
             Err(_) => break,
         }
@@ -79,9 +100,12 @@ fn print_all(
     Ok(printed)
 }
 
-fn print(out: &mut impl Write, received: &Received<StructuredConsumer>, only_fields: bool) -> io::Result<()> {
+fn print(out: &mut impl Write, received: &Received<StructuredConsumer>, args: &Sub) -> io::Result<()> {
     let (meta, event) = (received.meta(), received.event());
-    if only_fields {
+    if !args.select.is_empty() {
+        let part = |path| event.fields().select(path).ok().flatten().cloned().unwrap_or(Value::Null);
+        envelope::print_fields(out, &args.select.iter().map(|path| (path.as_str(), part(path))).collect())
+    } else if args.fields {
         envelope::print_fields(out, event.fields())
     } else {
         envelope::print(out, meta.subject(), meta.source(), meta.sequence(), meta.sent(), event)
