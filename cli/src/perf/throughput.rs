@@ -23,8 +23,7 @@ fn unix_nanos() -> u64 {
 
 pub fn source(args: &Source, node: &Node, stop: &Stop) -> Result<(), Failure> {
     let mut supplier: PerfSupplier = node.supplier(SUBJECT).open()?;
-    // A consumer opens once its node has settled, so this keeps start-up out of the measurement.
-    drop(node.consumer("fanfare.perf.none").open::<PerfConsumer>()?);
+    node.settle();
     wait_for(&mut supplier, args.wait_for, stop)?;
     let padding = vec![0x55; args.size - NUMBERS];
     let (started, epoch) = (Instant::now(), unix_nanos());

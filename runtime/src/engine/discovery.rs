@@ -313,6 +313,10 @@ impl Engine {
         self.wake_watchers();
     }
 
+    pub fn is_settled(&self) -> bool {
+        self.discovery.settled
+    }
+
     /// Whether every peer has acknowledged everything that it was told.
     pub fn links_are_quiet(&self) -> bool {
         self.peers.known.values().all(|peer| peer.link.backlog() == 0 || !peer.synced)

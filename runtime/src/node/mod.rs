@@ -67,6 +67,14 @@ impl Node {
         ConsumerBuilder::new(self.clone(), pattern.into())
     }
 
+    /// Waits until the node knows the domain's consumers, which takes about 100 ms from its opening.
+    ///
+    /// Nothing needs this for delivery. Until then suppliers send and keep everything, because they
+    /// cannot know what is wanted.
+    pub fn settle(&self) {
+        self.shared().wait_for_engine(Time::NEVER, Engine::is_settled);
+    }
+
     /// Its identity, as other nodes' notices give it.
     pub fn id(&self) -> NodeId {
         NodeId(self.shared().inspect(|engine| engine.id))
