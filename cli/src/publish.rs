@@ -86,7 +86,9 @@ fn send_all(
             stop.sleep_until(pace.next(Instant::now()));
         }
         send(supplier, &event, ttl, stop).map_err(|error| match error {
-            SendError::TooLarge { .. } | SendError::TooDeep | SendError::Contradictory(_) => refuse(error.to_string()),
+            SendError::TooLarge { .. } | SendError::TooDeep | SendError::Contradictory(_) => {
+                refuse(error.to_string())
+            }
             _ => Failure::failed(error),
         })?;
     }
@@ -94,7 +96,12 @@ fn send_all(
 }
 
 /// Waits for room until a stop is requested.
-fn send(supplier: &mut StructuredSupplier, event: &StructuredEvent, ttl: Option<Duration>, stop: &Stop) -> Result<(), SendError> {
+fn send(
+    supplier: &mut StructuredSupplier,
+    event: &StructuredEvent,
+    ttl: Option<Duration>,
+    stop: &Stop,
+) -> Result<(), SendError> {
     let mut options = ttl.map(|ttl| EventOptions::new().with_ttl(ttl));
     let end = ttl.and_then(|ttl| SystemTime::now().checked_add(ttl));
     while !stop.requested() {
@@ -105,7 +112,9 @@ fn send(supplier: &mut StructuredSupplier, event: &StructuredEvent, ttl: Option<
         };
         match sent {
             // The wait counts towards the event's lifetime.
-            Err(SendError::TimedOut) => options = end.map(|end| EventOptions::new().with_stop_time(end)).or(options),
+            Err(SendError::TimedOut) => {
+                options = end.map(|end| EventOptions::new().with_stop_time(end)).or(options)
+            }
             sent => return sent,
         }
     }

@@ -10,7 +10,17 @@ use crate::types::support;
 
 /// The arms of the runtime's `control!`: those that views have too, and those that they lack.
 const ON_VIEWS: &[&str] = &["nonblocking", "timeout", "with", "flush"];
-const ON_SUPPLIER: &[&str] = &["sequence", "pull", "pull_from", "has_consumers", "effective_options", "close", "wait_for_consumers", "stats", "id"];
+const ON_SUPPLIER: &[&str] = &[
+    "sequence",
+    "pull",
+    "pull_from",
+    "has_consumers",
+    "effective_options",
+    "close",
+    "wait_for_consumers",
+    "stats",
+    "id",
+];
 
 /// `events` holds the Rust names of the interface's methods. An event takes a control's name.
 pub fn emit(names: &Names, events: &BTreeSet<String>) -> TokenStream {

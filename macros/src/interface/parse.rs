@@ -134,7 +134,9 @@ fn options(function: &mut TraitItemFn, errors: &mut Errors) -> Options {
                 let value = parse_ttl(&option.value()?.parse()?)?;
                 ttl.replace(value).map_or(Ok(()), |_| Err(option.error("`ttl` is given twice")))
             } else {
-                Err(option.error("unknown option; `#[event(…)]` takes `priority = …`, `ttl = \"…\"` and `rename = \"…\"`"))
+                Err(option.error(
+                    "unknown option; `#[event(…)]` takes `priority = …`, `ttl = \"…\"` and `rename = \"…\"`",
+                ))
             }
         }));
     }

@@ -183,7 +183,8 @@ mod tests {
         ];
         for (options, lifetime, delay) in cases {
             let written = lifetime.or(delay).map(|_| at(100).into());
-            let marks = Marks { priority: None, lifetime: lifetime.map(secs), delay: delay.map(secs), written };
+            let marks =
+                Marks { priority: None, lifetime: lifetime.map(secs), delay: delay.map(secs), written };
             assert_eq!(options.marks(0, || at(100)), Ok(marks), "{options:?}");
         }
     }

@@ -30,7 +30,8 @@ pub struct SupplierBuilder {
 
 impl SupplierBuilder {
     pub(crate) fn new(node: Node, subject: String) -> Self {
-        let (pacing, filter_at_source) = (node.shared().settings.pacing, node.shared().settings.filter_at_source);
+        let (pacing, filter_at_source) =
+            (node.shared().settings.pacing, node.shared().settings.filter_at_source);
         let (options, filter) = (EventOptions::new(), Ok(None));
         Self { node, subject, pacing, batch: None, preallocate: false, options, filter, filter_at_source }
     }

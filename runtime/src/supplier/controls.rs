@@ -32,7 +32,9 @@ pub fn timeout<S: Wrapper<Port: Viewable>>(supplier: &mut S, timeout: Duration) 
 /// A view whose events have `options`, which win over those of the method, the supplier and the subject.
 #[inline]
 pub fn with<S: Wrapper<Port: Viewable>>(supplier: &mut S, options: EventOptions) -> Viewed<'_, S> {
-    S::wrap(supplier.port_mut().refined(|view| view.options = Some(options.or(view.options.unwrap_or_default()))))
+    S::wrap(
+        supplier.port_mut().refined(|view| view.options = Some(options.or(view.options.unwrap_or_default()))),
+    )
 }
 
 /// A view that stages events, up to [`SEQUENCE_BYTES`](crate::limits::SEQUENCE_BYTES), until [`commit`].

@@ -18,7 +18,10 @@ mod tests;
 pub(crate) mod wrapper;
 
 pub use builder::SupplierBuilder;
-pub use controls::{asynchronous, close, commit, commit_async, effective_options, flush, has_consumers, id, nonblocking, sequence, stats, timeout, wait_for_consumers, with};
+pub use controls::{
+    asynchronous, close, commit, commit_async, effective_options, flush, has_consumers, id, nonblocking,
+    sequence, stats, timeout, wait_for_consumers, with,
+};
 pub use error::{CloseError, CloseReport, SendError, Unfinished};
 pub use port::View;
 pub use pull::{PullError, Pulled, Pulling, pull, pull_from};

@@ -75,7 +75,10 @@ impl Port for View<'_> {
 }
 
 impl Viewable for View<'_> {
-    type View<'a> = View<'a> where Self: 'a;
+    type View<'a>
+        = View<'a>
+    where
+        Self: 'a;
 
     #[inline]
     fn view(&mut self) -> View<'_> {

@@ -43,7 +43,8 @@ impl Stage {
         let count = self.count(Fate::Sent);
         let sent = split(&self.records).zip(&self.events).filter(|(_, (_, fate))| *fate == Fate::Sent);
         sent.zip(1..).map(move |(((header, record), _), place)| {
-            let (continues, more) = (if place > 1 { CONTINUES } else { 0 }, if place < count { MORE } else { 0 });
+            let (continues, more) =
+                (if place > 1 { CONTINUES } else { 0 }, if place < count { MORE } else { 0 });
             (Header { flags: continues | more, ..header }, record)
         })
     }

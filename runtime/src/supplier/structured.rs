@@ -45,7 +45,8 @@ fn keep_options(view: &mut View<'_>, event: &RawEvent) {
     // One that has expired is sent all the same, so that its consumers count it.
     let remaining = |end: Instant| end.saturating_duration_since(Instant::now()).max(Duration::from_nanos(1));
     let (priority, ttl) = (Some(event.meta.priority()), event.meta.expires().map(remaining));
-    view.options = Some(view.options.unwrap_or_default().or(EventOptions { priority, ttl, ..EventOptions::new() }));
+    view.options =
+        Some(view.options.unwrap_or_default().or(EventOptions { priority, ttl, ..EventOptions::new() }));
 }
 
 impl<'a> StructuredSupplier<View<'a>> {

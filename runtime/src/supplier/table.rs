@@ -69,7 +69,8 @@ impl Table {
             filter.iter().try_for_each(|filter| filter.check(&methods)).map_err(Error::invalid)?;
             for (method, declared) in methods.into_iter().zip(K::DECLARED) {
                 let priority = declared.has_priority.then(|| method.priority());
-                let options = EventOptions { priority, ttl: declared.ttl, ..EventOptions::new() }.or(defaults);
+                let options =
+                    EventOptions { priority, ttl: declared.ttl, ..EventOptions::new() }.or(defaults);
                 let refuse = |why| Error::invalid(format!("for the method `{}`, {why}", method.name()));
                 options.check().map_err(refuse)?;
                 entries.push(Entry::new(Layout::Typed(Arc::new(method)), options));
@@ -147,7 +148,11 @@ impl Table {
     pub fn judge(&mut self, tag: u16, payload: &[u8], facts: &Facts<'_>) -> Fate {
         let Entry { layout, own, wanted, .. } = &mut self.entries[usize::from(tag)];
         let passes = |program: &Program| program.eval(payload, facts) == Verdict::Match;
-        if self.filter.as_ref().is_some_and(|filter| !passes(own.get_or_insert_with(|| filter.compile(layout)))) {
+        if self
+            .filter
+            .as_ref()
+            .is_some_and(|filter| !passes(own.get_or_insert_with(|| filter.compile(layout))))
+        {
             return Fate::Filtered;
         }
         let is_wanted = match &self.wanted {

@@ -48,7 +48,9 @@ fn matching(texts: &[&str]) -> Wanted {
 fn staged(supplier: &mut impl Wrapper<Port = Supplier>) -> Vec<(u8, Marks)> {
     supplier.port_mut().judge_staged();
     let records = supplier.port().stage.outgoing();
-    records.map(|(header, bytes)| (header.flags, Marks::read(record::split(bytes).unwrap().0.extensions))).collect()
+    records
+        .map(|(header, bytes)| (header.flags, Marks::read(record::split(bytes).unwrap().0.extensions)))
+        .collect()
 }
 
 #[test]
@@ -59,7 +61,11 @@ fn a_record_is_marked_with_the_most_specific_settings_that_its_layout_does_not_i
     sequence.plain(1).unwrap();
     sequence.calm().unwrap();
     sequence.alarm().unwrap();
-    sequence.with(EventOptions::new().with_priority(-1)).with(EventOptions::new().with_ttl(second)).alarm().unwrap();
+    sequence
+        .with(EventOptions::new().with_priority(-1))
+        .with(EventOptions::new().with_ttl(second))
+        .alarm()
+        .unwrap();
     let records = staged(&mut levels);
     let marks: Vec<_> = records.iter().map(|(_, marks)| (marks.priority, marks.lifetime.unwrap())).collect();
     assert_eq!(marks, [(Some(5), minute), (None, minute), (None, 2 * second), (Some(-1), second)]);

@@ -41,7 +41,8 @@ fn a_stop_does_not_wait_for_the_interval_or_for_a_consumer() {
     let [node] = nodes(domain());
     let ticks = supplier(&node, "a").pull(Duration::MAX, |_| unreachable!()).unwrap().stop().unwrap();
     let (_consumer, (asked, questions)) = (consumer(&node, "a"), mpsc::channel());
-    let pulling = ticks.pull(Duration::MAX, move |_| Ok(asked.send(()).map_or(Pulled::End, |()| Pulled::Nothing)));
+    let pulling =
+        ticks.pull(Duration::MAX, move |_| Ok(asked.send(()).map_or(Pulled::End, |()| Pulled::Nothing)));
     questions.recv_timeout(LONG).unwrap();
     pulling.unwrap().stop().unwrap().close().unwrap();
 }
