@@ -143,7 +143,7 @@ macro_rules! __fanfare_control {
         }
     };
     (with $supplier:ident $port:ident) => {
-        /// A view whose events have `options`, which win over those of the method, the supplier and the subject.
+        /// A view whose events have `options`, which win over the method's, the supplier's and the subject's.
         #[inline]
         pub fn with(&mut self, options: $crate::EventOptions) -> $supplier<$port::View<'_>> {
             $crate::supplier::with(self, options)
@@ -163,7 +163,7 @@ macro_rules! __fanfare_control {
         }
     };
     (commit $supplier:ident) => {
-        /// Sends all the staged events as one atomic sequence. After an error none is sent, and all stay staged.
+        /// Sends the staged events as one atomic sequence. After an error none is sent, and all stay staged.
         pub fn commit(&mut self) -> ::core::result::Result<(), $crate::SendError> {
             $crate::supplier::commit(self)
         }
@@ -200,7 +200,9 @@ macro_rules! __fanfare_control {
         pub fn pull(
             self,
             interval: ::core::time::Duration,
-            source: impl ::core::ops::FnMut(&mut Self) -> ::core::result::Result<$crate::supplier::Pulled, $crate::SendError>
+            source: impl ::core::ops::FnMut(
+                &mut Self,
+            ) -> ::core::result::Result<$crate::supplier::Pulled, $crate::SendError>
             + ::core::marker::Send
             + 'static,
         ) -> ::core::result::Result<$crate::supplier::Pulling<Self>, $crate::Error> {
