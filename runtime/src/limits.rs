@@ -19,7 +19,7 @@ pub const SEQUENCE_BYTES: usize = 16 * MIB;
 /// The most characters in a subject, a pattern or a domain. A longer one is refused on opening.
 pub const SUBJECT_CHARS: usize = 256;
 
-/// The deepest nesting of a value or a schema. Deeper ones are refused, from peers too.
+/// The deepest nesting of a value, a schema or a filter. Deeper ones are refused, from peers too.
 pub const NESTING: usize = 64;
 
 /// The most bytes in the encoded schema of one method. A larger one is refused, from peers too.
@@ -28,6 +28,12 @@ pub const SCHEMA_BYTES: usize = 64 * KIB;
 /// The most bytes in the schemas of all of one supplier's methods. Opening a supplier, or
 /// republishing an event, that needs more is refused.
 pub const INTERFACE_BYTES: usize = 512 * KIB;
+
+/// The most bytes of text in one filter, with all its parts. A larger one is refused, from peers too.
+pub const FILTER_BYTES: usize = 64 * KIB;
+
+/// About the most bytes in an event's key. An event with a larger one counts as having none.
+pub const KEY_BYTES: usize = 64 * KIB;
 
 /// The most patterns of one consumer. More are refused on opening.
 pub const PATTERNS: usize = 1024;

@@ -60,8 +60,7 @@ settings! {
     /// Each further filter narrows the earlier ones. By default every event is kept.
     fn filter(options, filter: impl IntoFilter) {
         if let Some(filter) = options.accept(filter.into_filter()) {
-            let earlier = std::mem::take(&mut options.filter);
-            options.filter = if earlier.is_all() { filter } else { earlier.and(filter) };
+            options.filter = std::mem::take(&mut options.filter).and(filter);
         }
     }
 

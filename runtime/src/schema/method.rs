@@ -83,9 +83,16 @@ impl Method {
     /// A mark counts only where every event has that field once: not inside an enum, an option or a
     /// collection.
     pub fn keys(&self) -> Vec<String> {
-        let mut keys = Vec::new();
-        collect_keys(self.root(), &mut Vec::new(), &mut keys);
-        keys
+        let name = |path: &Vec<(usize, &str)>| {
+            let steps = path.iter().map(|&(at, name)| if name.is_empty() { at.to_string() } else { name.to_owned() });
+            steps.collect::<Vec<_>>().join(".")
+        };
+        key_paths(self.root()).iter().map(name).collect()
+    }
+
+    /// The same paths, with each step as a position.
+    pub(crate) fn key_positions(&self) -> Vec<Vec<usize>> {
+        key_paths(self.root()).iter().map(|path| path.iter().map(|(at, _)| *at).collect()).collect()
     }
 
     /// Why a consumer of this method cannot read events of `theirs`, or `None` if it can.
@@ -118,25 +125,18 @@ impl Method {
     }
 }
 
-fn collect_keys(shape: &Shape, path: &mut Vec<String>, keys: &mut Vec<String>) {
-    match &shape.kind {
-        Kind::Box(inner) => collect_keys(inner, path, keys),
-        Kind::Struct { record, .. } => {
-            for (index, field) in record.fields.iter().enumerate() {
-                let depth = path.len();
-                match record.style {
-                    Style::Named => path.push(field.name.to_string()),
-                    Style::Tuple => path.push(index.to_string()),
-                    Style::Unit | Style::Newtype => {}
-                }
-                if field.key {
-                    keys.push(path.join("."));
-                } else {
-                    collect_keys(&field.shape, path, keys);
-                }
-                path.truncate(depth);
-            }
-        }
-        _ => {}
+/// The position and the name of each step to each key in `shape`.
+fn key_paths(shape: &Shape) -> Vec<Vec<(usize, &str)>> {
+    let record = match &shape.kind {
+        Kind::Box(inner) => return key_paths(inner),
+        Kind::Struct { record, .. } => record,
+        _ => return Vec::new(),
+    };
+    let mut paths = Vec::new();
+    for (at, field) in record.fields.iter().enumerate() {
+        let step = (record.style != Style::Newtype).then_some((at, &*field.name));
+        let inner = if field.key { vec![Vec::new()] } else { key_paths(&field.shape) };
+        paths.extend(inner.into_iter().map(|rest| step.into_iter().chain(rest).collect::<Vec<_>>()));
     }
+    paths
 }

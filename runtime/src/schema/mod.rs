@@ -21,7 +21,11 @@ mod tree;
 mod wire;
 
 pub(crate) use check::POINTER_DEPTH;
+pub(crate) use cursor::{Cursor, Items, View};
 pub use data::{Archived, Data};
 pub use difference::Mismatch;
 pub use error::{ReadError, SchemaError};
 pub use method::Method;
+pub(crate) use read::widen;
+pub(crate) use shape::{Kind, Record, Shape, Variant};
+pub(crate) use tree::Tree;

@@ -3,9 +3,10 @@
 use super::ReadError;
 use super::check::Budget;
 use super::cursor::{Cursor, Items, View};
-use super::description::{Scalar, Style};
-use super::shape::{Kind, Record, Shape};
+use super::description::Style;
+use super::shape::Record;
 use super::tree::Tree;
+use crate::short::Short;
 use crate::{Fields, Value, limits};
 
 /// The memory that the values may take for each byte of the event, and in all. Names are copied for each
@@ -99,7 +100,7 @@ impl Reader {
             Ok(())
         })?;
         let entries = entries.into_iter();
-        Ok(if is_name(&tree.map.key) {
+        Ok(if tree.has_names() {
             Value::Map(entries.map(|(key, value)| (into_name(key), value)).collect())
         } else {
             self.0.spend(tree.len * size_of::<Value>())?;
@@ -109,20 +110,8 @@ impl Reader {
 }
 
 /// The `f64` that prints as `float` does: 0.1 rather than 0.10000000149011612.
-fn widen(float: f32) -> f64 {
-    format!("{float:e}").parse().unwrap_or(float.into())
-}
-
-/// Whether every value of `key` reads as a string, an integer or a bool.
-fn is_name(key: &Shape) -> bool {
-    match &key.kind {
-        Kind::Scalar(scalar) => !matches!(scalar, Scalar::F32 | Scalar::F64),
-        Kind::String => true,
-        Kind::Box(inner) => is_name(inner),
-        Kind::Struct { record, .. } => record.style == Style::Newtype && is_name(&record.fields[0].shape),
-        Kind::Enum { variants, .. } => variants.iter().all(|variant| variant.record.style == Style::Unit),
-        _ => false,
-    }
+pub(crate) fn widen(float: f32) -> f64 {
+    Short::of(format_args!("{float:e}")).as_str().parse().unwrap_or(float.into())
 }
 
 fn into_name(key: Value) -> String {

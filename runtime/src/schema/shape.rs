@@ -105,6 +105,18 @@ impl Shape {
         Ok(Self { size: size as usize, align, deep_align, plain: kind.is_plain(), kind })
     }
 
+    /// Whether every value reads as a string, an integer or a bool, and so can name an entry of a map.
+    pub(crate) fn is_name(&self) -> bool {
+        match &self.kind {
+            Kind::Scalar(scalar) => !matches!(scalar, Scalar::F32 | Scalar::F64),
+            Kind::String => true,
+            Kind::Box(inner) => inner.is_name(),
+            Kind::Struct { record, .. } => record.style == Style::Newtype && record.fields[0].shape.is_name(),
+            Kind::Enum { variants, .. } => variants.iter().all(|variant| variant.record.style == Style::Unit),
+            _ => false,
+        }
+    }
+
     pub(super) fn is_byte(&self) -> bool {
         matches!(self.kind, Kind::Scalar(Scalar::U8))
     }
@@ -134,6 +146,10 @@ impl Kind {
 }
 
 impl Record {
+    pub(crate) fn field(&self, name: &str) -> Option<&Field> {
+        self.fields.iter().find(|field| *field.name == *name)
+    }
+
     /// Places the fields in order from `start`, and returns their end and their largest alignment.
     fn place(&mut self, start: u64) -> (u64, usize) {
         let (mut end, mut align) = (start, 1);

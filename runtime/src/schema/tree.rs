@@ -47,6 +47,15 @@ impl<'a> Tree<'a> {
         Ok(Self { archive, map, at, len: archive.length(at + archive.format.word)? })
     }
 
+    pub(crate) fn len(self) -> usize {
+        self.len
+    }
+
+    /// Whether it reads as a map by name, and not as a list of pairs.
+    pub(crate) fn has_names(self) -> bool {
+        self.map.key.is_name()
+    }
+
     pub(super) fn root(self) -> Result<Option<Node<'a>>, ReadError> {
         (self.len > 0).then(|| self.node(self.at)).transpose()
     }

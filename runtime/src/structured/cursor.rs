@@ -105,10 +105,7 @@ impl<'a> ListRef<'a> {
         let Items { len, mut input } = self.0;
         (0..len).map_while(move |_| ValueRef::read(&mut input).ok())
     }
-}
 
-#[cfg_attr(not(test), allow(dead_code, reason = "look-ups are for filters"))]
-impl<'a> ListRef<'a> {
     pub(crate) fn len(self) -> usize {
         self.0.len
     }
@@ -149,13 +146,6 @@ impl<'a> MapRef<'a> {
         fields.drop_repeats();
         fields
     }
-}
-
-#[cfg_attr(not(test), allow(dead_code, reason = "look-ups are for filters"))]
-impl<'a> MapRef<'a> {
-    pub(crate) fn len(self) -> usize {
-        self.0.len
-    }
 
     /// The value called `name`.
     pub(crate) fn get(self, name: &str) -> Option<ValueRef<'a>> {
@@ -164,15 +154,5 @@ impl<'a> MapRef<'a> {
             ValueRef::skip(&mut input).ok()?;
         }
         ValueRef::read(&mut input).ok()
-    }
-
-    /// The entry at `position`, counted from 0.
-    pub(crate) fn at(self, position: usize) -> Option<(&'a str, ValueRef<'a>)> {
-        let mut input = self.0.input;
-        for _ in 0..position {
-            input.bytes().ok()?;
-            ValueRef::skip(&mut input).ok()?;
-        }
-        Some((input.text().ok()?, ValueRef::read(&mut input).ok()?))
     }
 }

@@ -2,7 +2,7 @@
 
 use super::StructuredEvent;
 use super::wire::{VARINT_BYTES, tag, zigzag};
-use crate::codec::{Encode, EncodeError, Encoder};
+use crate::codec::{Encode, EncodeError, Encoder, Scratch};
 use crate::limits::{EVENT_FIXED_BYTES, NESTING};
 use crate::{Fields, Value};
 
@@ -28,6 +28,18 @@ impl Encode for StructuredEvent {
 
     fn own_priority(&self) -> Option<i16> {
         Some(self.priority())
+    }
+}
+
+impl StructuredEvent {
+    /// The encoding, unless the event is too large or too deep to send.
+    pub(crate) fn to_bytes(&self) -> Option<Vec<u8>> {
+        let mut scratch = Scratch::default();
+        let mut encoder = Encoder::new(&mut [], &mut scratch);
+        self.encode(&mut encoder).ok()?;
+        let len = encoder.written();
+        scratch.spill.truncate(len);
+        Some(scratch.spill)
     }
 }
 

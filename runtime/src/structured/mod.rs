@@ -8,5 +8,6 @@ mod tests;
 mod view;
 mod wire;
 
+pub(crate) use cursor::{ListRef, MapRef, ValueRef};
 pub use event::StructuredEvent;
 pub(crate) use view::{View, priority};
