@@ -12,10 +12,14 @@ pub const EVENT_BYTES: usize = 16 * MIB;
 /// How much of an event's fixed-size part does not count towards [`EVENT_BYTES`].
 pub const EVENT_FIXED_BYTES: usize = 64 * KIB;
 
+/// The most bytes in one atomic sequence, with 8 to 71 bytes of framing for each event. Staging the
+/// event that goes beyond it is refused with `SendError::TooLarge`.
+pub const SEQUENCE_BYTES: usize = 16 * MIB;
+
 /// The most characters in a subject, a pattern or a domain. A longer one is refused on opening.
 pub const SUBJECT_CHARS: usize = 256;
 
-/// The deepest nesting of a value or a schema. Deeper ones are refused, from peers too.
+/// The deepest nesting of a value, a schema or a filter. Deeper ones are refused, from peers too.
 pub const NESTING: usize = 64;
 
 /// The most bytes in the encoded schema of one method. A larger one is refused, from peers too.
@@ -24,6 +28,12 @@ pub const SCHEMA_BYTES: usize = 64 * KIB;
 /// The most bytes in the schemas of all of one supplier's methods. Opening a supplier, or
 /// republishing an event, that needs more is refused.
 pub const INTERFACE_BYTES: usize = 512 * KIB;
+
+/// The most bytes of text in one filter, with all its parts. A larger one is refused, from peers too.
+pub const FILTER_BYTES: usize = 64 * KIB;
+
+/// About the most bytes in an event's key. An event with a larger one counts as having none.
+pub const KEY_BYTES: usize = 64 * KIB;
 
 /// The most patterns of one consumer. More are refused on opening.
 pub const PATTERNS: usize = 1024;
@@ -37,6 +47,21 @@ pub const QUEUE_BYTES: usize = 64 * MIB;
 /// The most bytes that wait in front of one full queue: events that were on their way when it
 /// filled. Beyond it they are reported as lost.
 pub const WAITING_BYTES: usize = 256 * MIB;
+
+/// The most events that one consumer holds back until their start time. Further ones are discarded.
+pub const HELD_EVENTS: usize = 65_536;
+
+/// The most bytes that those events keep alive. Further ones are discarded.
+pub const HELD_BYTES: usize = 64 * MIB;
+
+/// The most dead letters that wait for one consumer's thread. Further ones count as `dead_letters_lost`.
+pub const DEAD_LETTERS: usize = 65_536;
+
+/// The most bytes that those dead letters keep alive.
+pub const DEAD_LETTER_BYTES: usize = 64 * MIB;
+
+/// The most distinct filters that a supplier evaluates for its consumers. With more it sends everything.
+pub const SOURCE_FILTERS: usize = 64;
 
 /// The most bytes of one stream that a node keeps out of order, or waiting in front of a full
 /// queue. Later packets are asked for again once there is room.

@@ -13,4 +13,9 @@ pub use crate::schema::{Method, Mismatch, ReadError, SchemaError, description};
 pub use crate::supplier::wrapper::Wrapper;
 
 pub use crate::__fanfare_control as control;
+pub use crate::codec::Declared;
 pub use crate::supplier::port::Viewable;
+
+// For the benchmark of the queue.
+pub use crate::sorter::{Dropped, Load, Rank, Sorter};
+pub use fanfare_multicast::Time;

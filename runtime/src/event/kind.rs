@@ -4,7 +4,7 @@ use fanfare_multicast::buffer::Bytes;
 
 use super::{Meta, RawEvent, Slot};
 use crate::StructuredEvent;
-use crate::codec::{Dispatch, Interface, Proof};
+use crate::codec::{Declared, Dispatch, Interface, Proof};
 use crate::schema::{Method, SchemaError};
 
 /// An event that its consumer can read, not yet validated.
@@ -19,6 +19,11 @@ pub struct Incoming<'a> {
 }
 
 impl Incoming<'_> {
+    /// The event as it travelled. It must have been validated.
+    pub(crate) fn raw(&self) -> RawEvent {
+        RawEvent { meta: self.meta.clone(), layout: self.slot.layout.clone(), bytes: self.share() }
+    }
+
     /// The payload, with a share in its buffer.
     #[inline]
     pub(crate) fn share(&self) -> Bytes {
@@ -33,6 +38,9 @@ pub trait Kind: 'static {
     type Kept: Clone + Send + Sync;
     /// What the application sees.
     type Event<'a>: std::fmt::Debug;
+
+    /// The options of a typed kind's methods.
+    const DECLARED: &'static [Declared] = &[];
 
     /// The methods of a typed kind.
     fn expected() -> Result<Option<Vec<Method>>, SchemaError>;
@@ -58,6 +66,8 @@ pub trait HandledBy<H: ?Sized>: Kind {
 impl<I: Interface> Kind for I {
     type Kept = (u16, Bytes, Proof);
     type Event<'a> = I::Event<'a>;
+
+    const DECLARED: &'static [Declared] = <I as Interface>::DECLARED;
 
     fn expected() -> Result<Option<Vec<Method>>, SchemaError> {
         I::methods().map(Some)
@@ -94,7 +104,7 @@ impl Kind for Structured {
     }
 
     fn keep(incoming: Incoming<'_>) -> Option<StructuredEvent> {
-        incoming.slot.layout.read(incoming.payload)
+        incoming.slot.layout.read(incoming.payload).map(|event| event.with_priority(incoming.meta.priority))
     }
 
     fn view(kept: &StructuredEvent) -> &StructuredEvent {
@@ -121,10 +131,7 @@ impl Kind for Raw {
     }
 
     fn keep(incoming: Incoming<'_>) -> Option<RawEvent> {
-        let layout = &incoming.slot.layout;
-        let raw =
-            || RawEvent { meta: incoming.meta.clone(), layout: layout.clone(), bytes: incoming.share() };
-        layout.accepts(incoming.payload).then(raw)
+        incoming.slot.layout.accepts(incoming.payload).then(|| incoming.raw())
     }
 
     fn view(kept: &RawEvent) -> &RawEvent {
