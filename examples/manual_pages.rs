@@ -14,6 +14,7 @@ pages! {
     configuration: "../docs/configuration.md",
     sending: "../docs/sending.md",
     delivery: "../docs/delivery.md",
+    filters: "../docs/filters.md",
     guide: "../docs/guide.md",
     schemas: "../docs/schemas.md",
     structured: "../docs/structured.md",

@@ -11,7 +11,8 @@ use fanfare::{Discard, Node};
 const ROUNDS: usize = 7;
 const RUN: Duration = Duration::from_millis(500);
 const CAPACITY: u64 = 1000;
-const CASES: [Option<Discard>; 4] = [None, Some(Discard::Oldest), Some(Discard::Newest), Some(Discard::LowestPriority)];
+const CASES: [Option<Discard>; 4] =
+    [None, Some(Discard::Oldest), Some(Discard::Newest), Some(Discard::LowestPriority)];
 
 #[fanfare::interface]
 trait Ticks {
@@ -38,8 +39,11 @@ impl Ticks for Slow {
 /// The fast consumer's events a second.
 fn run(nodes: &[Node; 2], neighbour: Option<Discard>) -> Result<f64, Box<dyn Error>> {
     let consumer = || nodes[1].consumer("ticks");
-    let slow = |discard| consumer().capacity(CAPACITY as usize).discard(discard).open::<TicksConsumer>()?.spawn(Slow);
-    let (slow, fast) = (neighbour.map(slow).transpose()?, consumer().open::<TicksConsumer>()?.spawn(Fast(0))?);
+    let slow = |discard| {
+        consumer().capacity(CAPACITY as usize).discard(discard).open::<TicksConsumer>()?.spawn(Slow)
+    };
+    let (slow, fast) =
+        (neighbour.map(slow).transpose()?, consumer().open::<TicksConsumer>()?.spawn(Fast(0))?);
     let mut ticks: TicksSupplier = nodes[0].supplier("ticks").open()?;
     let (started, mut sent) = (Instant::now(), 0);
     while started.elapsed() < RUN {

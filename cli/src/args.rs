@@ -1,10 +1,13 @@
 //! The command's flags.
 
 use std::num::NonZeroU64;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
+use fanfare::Filter;
+
+use crate::exit::Failure;
 
 /// Keeps every deadline well inside what an `Instant` can hold.
 const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
@@ -50,6 +53,8 @@ pub enum Command {
     Pub(Pub),
     /// Print events as JSON, one a line
     Sub(Sub),
+    /// Try a filter on JSON objects, without a network
+    Match(crate::matching::Match),
     /// Measure throughput and latency
     #[command(subcommand)]
     Perf(crate::perf::Role),
@@ -59,11 +64,8 @@ pub enum Command {
 pub struct Pub {
     /// The subject to publish on, such as market.nyse
     pub subject: String,
-    /// JSON objects, one after another or in one array [default: standard input, also written -]
-    file: Option<PathBuf>,
-    /// Read each object as a whole event, as `sub` prints it, and not as an event's fields
-    #[arg(long)]
-    pub envelope: bool,
+    #[command(flatten)]
+    pub input: crate::events::Input,
     /// Wait for this many consumers before the first event
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     pub wait_for: Option<usize>,
@@ -73,13 +75,6 @@ pub struct Pub {
     /// End standard error with one JSON line of counters
     #[arg(long)]
     pub stats: bool,
-}
-
-impl Pub {
-    /// The file to read, or `None` for standard input.
-    pub fn file(&self) -> Option<&Path> {
-        self.file.as_deref().filter(|path| *path != Path::new("-"))
-    }
 }
 
 #[derive(Debug, Args)]
@@ -109,12 +104,8 @@ pub struct Sub {
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Delivery")]
 pub struct Delivery {
-    /// Keep events that match this SQL selector, such as "price > 100"
-    #[arg(long, value_name = "F", allow_hyphen_values = true)]
-    pub filter: Option<String>,
-    /// Keep events that match this Extended TCL constraint, such as '$price > 100'
-    #[arg(long, value_name = "F", allow_hyphen_values = true)]
-    pub etcl: Option<String>,
+    #[command(flatten)]
+    pub filters: Filters,
     /// The most events to queue [default: 65536]
     #[arg(long, value_name = "N", value_parser = count, allow_negative_numbers = true)]
     pub capacity: Option<NonZeroU64>,
@@ -130,6 +121,26 @@ pub struct Delivery {
     /// Never hold a supplier back
     #[arg(long)]
     pub passive: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct Filters {
+    /// Keep events that match this SQL selector, such as "price > 100"
+    #[arg(long, value_name = "F", allow_hyphen_values = true)]
+    filter: Option<String>,
+    /// Keep events that match this Extended TCL constraint, such as '$price > 100'
+    #[arg(long, value_name = "F", allow_hyphen_values = true)]
+    etcl: Option<String>,
+}
+
+impl Filters {
+    /// What both flags match.
+    pub fn parse(&self) -> Result<Filter, Failure> {
+        let sql = Filter::sql(self.filter.as_deref().unwrap_or_default());
+        let etcl = Filter::etcl(self.etcl.as_deref().unwrap_or_default());
+        let refuse = |flag| move |error| Failure::invalid(format_args!("{flag}: {error}"));
+        Ok(sql.map_err(refuse("--filter"))?.and(etcl.map_err(refuse("--etcl"))?))
+    }
 }
 
 pub fn rate(text: &str) -> Result<f64, String> {
@@ -177,7 +188,7 @@ mod tests {
             [("fanfare pub x", None), ("fanfare pub x -", None), ("fanfare pub x a", Some("a"))]
         {
             let Command::Pub(args) = parse(line).unwrap().command else { panic!("the subcommand is pub") };
-            assert_eq!(args.file(), file.map(Path::new));
+            assert_eq!(args.input.file(), file.map(std::path::Path::new));
         }
     }
 

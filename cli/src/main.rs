@@ -1,13 +1,15 @@
 //! The `fanfare` command: publishes and watches events from a shell.
 //!
-//! - `publish`, `subscribe` and `perf` are the subcommands, and `args` has their flags.
-//! - `input` and `envelope` turn JSON into events and back, and `pace` spaces them out.
+//! - `publish`, `subscribe`, `matching` and `perf` are the subcommands, and `args` has their flags.
+//! - `input`, `events` and `envelope` turn JSON into events and back, and `pace` spaces them out.
 //! - `session` opens the node and ends the run, with `notices`, `signals` and `exit`.
 
 mod args;
 mod envelope;
+mod events;
 mod exit;
 mod input;
+mod matching;
 mod notices;
 mod pace;
 mod perf;
@@ -27,6 +29,7 @@ fn main() -> ExitCode {
     let ended = match command {
         Command::Pub(args) => publish::run(&args, &network),
         Command::Sub(args) => subscribe::run(&args, &network),
+        Command::Match(args) => matching::run(&args),
         Command::Perf(role) => perf::run(&role, &network),
     };
     ended.unwrap_or_else(|failure| failure.report())

@@ -5,7 +5,9 @@ use std::process::ExitCode;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use fanfare::{ConsumerOptions, ConsumerStats, Fields, Loss, NodeStats, Received, RecvError, StructuredConsumer, Value};
+use fanfare::{
+    ConsumerOptions, ConsumerStats, Fields, Loss, NodeStats, Received, RecvError, StructuredConsumer, Value,
+};
 use serde::Serialize;
 
 use crate::args::{Delivery, Network, Sub};
@@ -29,15 +31,18 @@ struct Counters {
 pub fn run(args: &Sub, network: &Network) -> Result<ExitCode, Failure> {
     let deadline = args.timeout.map(|timeout| Instant::now() + timeout);
     for path in &args.select {
-        Fields::default().select(path).map_err(|error| Failure::invalid(format_args!("--select {path:?}: {error}")))?;
+        Fields::default()
+            .select(path)
+            .map_err(|error| Failure::invalid(format_args!("--select {path:?}: {error}")))?;
     }
+    let options = options(&args.delivery).filter(args.delivery.filters.parse()?);
     let session = Session::open(network)?;
     let gaps = Arc::new(Mutex::new(Gaps::default()));
     let noted = Arc::clone(&gaps);
     let mut consumer = session
         .node
         .consumer(&args.pattern)
-        .options(&options(&args.delivery))
+        .options(&options)
         .on_loss(move |loss| noted.lock().unwrap_or_else(PoisonError::into_inner).note(loss))
         .open::<StructuredConsumer>()?;
     say(format_args!("listening to {}", args.pattern));
@@ -51,12 +56,6 @@ pub fn run(args: &Sub, network: &Network) -> Result<ExitCode, Failure> {
 
 fn options(args: &Delivery) -> ConsumerOptions {
     let mut options = ConsumerOptions::default().discard(args.discard).order(args.order);
-    if let Some(selector) = &args.filter {
-        options = options.filter(selector);
-    }
-    if let Some(constraint) = &args.etcl {
-        options = options.etcl(constraint);
-    }
     if let Some(events) = args.capacity {
         options = options.capacity(usize::try_from(events.get()).unwrap_or(usize::MAX));
     }

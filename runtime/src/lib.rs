@@ -56,7 +56,10 @@ mod value;
 
 pub use codec::{ArchiveBuf, archive, unarchive};
 pub use config::Flow;
-pub use consumer::{Batches, ConsumerOptions, DeadLetter, Retry, Suspend, Consumer, RawConsumer, Received, RecvError, Running, StructuredConsumer};
+pub use consumer::{
+    Batches, Consumer, ConsumerOptions, DeadLetter, RawConsumer, Received, RecvError, Retry, Running,
+    StructuredConsumer, Suspend,
+};
 pub use error::Error;
 pub use event::{EventOptions, InvalidEvent, Loss, Meta, RawEvent};
 pub use fanfare_macros::{data, interface};

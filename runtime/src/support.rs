@@ -19,3 +19,20 @@ pub use crate::supplier::port::Viewable;
 // For the benchmark of the queue.
 pub use crate::sorter::{Dropped, Load, Rank, Sorter};
 pub use fanfare_multicast::Time;
+
+/// A filter that is bound to one method, for the filters' tests and benchmark.
+#[derive(Debug)]
+pub struct Judge(crate::filter::Program);
+
+impl Judge {
+    /// Compiles `filter`.
+    pub fn new(filter: &crate::Filter, method: &Method) -> Self {
+        Self(filter.compile(&crate::event::Layout::Typed(method.clone().into())))
+    }
+
+    /// Whether the event in `bytes` matches.
+    #[inline]
+    pub fn matches(&self, bytes: &[u8]) -> bool {
+        self.0.eval(bytes, &crate::filter::Facts::default()) == crate::filter::Verdict::Match
+    }
+}

@@ -81,6 +81,14 @@ fn events_in_steady_state_allocate_nothing() {
         (0..burst).for_each(|_| drop(consumer.recv_timeout(LONG).unwrap()));
     });
 
+    let filter = "symbol LIKE '%LONG_R%' AND price * 2 IN (3, 4) AND $source <> ''";
+    let mut picky = b.consumer("filtered").filter(filter).open::<QuotesConsumer>().unwrap();
+    let mut quotes = a.supplier("filtered").open::<QuotesSupplier>().unwrap();
+    assert_steady("a filter", |burst| {
+        (0..2 * burst).for_each(|n| quotes.quote("A LONGER SYMBOL", 1.5 * (n % 2) as f64).unwrap());
+        (0..burst).for_each(|_| drop(picky.recv_timeout(LONG).unwrap()));
+    });
+
     let mut raw = b.consumer("structured").open::<RawConsumer>().unwrap();
     let mut supplier = a.supplier("structured").open::<StructuredSupplier>().unwrap();
     let event = StructuredEvent::new("Quotes", "quote").with_field("symbol", "ACME").with_body(1.5);

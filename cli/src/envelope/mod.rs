@@ -3,5 +3,5 @@
 mod parse;
 mod print;
 
-pub use parse::parse;
+pub use parse::{Envelope, parse};
 pub use print::{print, print_fields};

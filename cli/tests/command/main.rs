@@ -1,6 +1,7 @@
 //! The command as a user runs it: real processes over loopback multicast.
 
 mod endings;
+mod filters;
 mod refusals;
 mod round_trips;
 

@@ -45,8 +45,7 @@ fn an_envelope_survives_but_for_the_keys_that_the_supplier_sets() {
 fn a_ttl_is_applied_and_one_of_zero_is_refused() {
     let ended = Domain::new().run("pub x --envelope --stats", &r#"{"ttl":"2s"}"#.repeat(3)).exits(0);
     assert_eq!(ended.counter("sequenced") + ended.counter("withheld"), 3);
-    let ended = Domain::new().run("pub x --envelope", r#"{"ttl":"0s"}"#).exits(2);
-    assert!(ended.err.iter().any(|line| line.contains("ttl is zero")));
+    Domain::new().run("pub x --envelope", r#"{"ttl":"0s"}"#).exits(2).says("above zero");
 }
 
 #[test]

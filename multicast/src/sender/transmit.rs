@@ -13,6 +13,8 @@ const BUSY_PAUSE: Duration = Duration::from_micros(100);
 const SOLICITS_PER_WINDOW: u64 = 4;
 /// It is also asked for once a member has been silent for one part in this many of the stall timeout.
 const SOLICITS_PER_STALL: u32 = 4;
+/// And by the last of this many packets that leave nothing to send. The answer spares the heartbeats.
+const LONG_TAIL: u64 = 8;
 /// The most packets that one status can draw.
 const REPAIRS_PER_STATUS: usize = 256;
 /// Bounds on how long a repair is taken to be on its way.
@@ -83,7 +85,9 @@ impl Sender {
                 }
             }
             let next = self.log.next();
-            let solicit = overdue || next.since(self.solicited) >= solicit_every || next >= limit;
+            let ends_burst = next.since(self.sent) >= LONG_TAIL && self.log.uncut() >= end;
+            let solicit =
+                overdue || ends_burst || next.since(self.solicited) >= solicit_every || next >= limit;
             let taken = if self.settled && self.members.is_empty() {
                 next.since(self.sent)
             } else {

@@ -33,7 +33,14 @@ impl<K: Kind> Consumer<K> {
     /// Receives batches of at most `max` events, and at least one. Each is handed over when it is full,
     /// or when `pacing` has passed since its first event was taken from the queue.
     pub fn batches(self, max: usize, pacing: Duration) -> Batches<Self> {
-        Batches { consumer: self, max: max.max(1), pacing, pending: Vec::new(), due: Time::NEVER, mortal: Vec::new() }
+        Batches {
+            consumer: self,
+            max: max.max(1),
+            pacing,
+            pending: Vec::new(),
+            due: Time::NEVER,
+            mortal: Vec::new(),
+        }
     }
 }
 
@@ -52,7 +59,9 @@ impl<K: Kind> Batches<Consumer<K>> {
         }
         crate::supplier::end_burst();
         let node = self.consumer.reader.node.clone();
-        let gathered = node.shared().block_on(node.shared().deadline(timeout), Patience::Urgent, |waker| self.gather(Some(waker)));
+        let gathered = node
+            .shared()
+            .block_on(node.shared().deadline(timeout), Patience::Urgent, |waker| self.gather(Some(waker)));
         gathered.unwrap_or(Err(RecvError::TimedOut))
     }
 
@@ -104,7 +113,11 @@ impl<K: Kind> Batches<Consumer<K>> {
                     reader.read(|incoming| {
                         pending.push(Received::of(incoming)?);
                         mortal.extend(incoming.meta.expires.map(|_| (pending.len() - 1, incoming.raw())));
-                        Some(if pending.len() < *max { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+                        Some(if pending.len() < *max {
+                            ControlFlow::Continue(())
+                        } else {
+                            ControlFlow::Break(())
+                        })
                     });
                 }
             }
@@ -115,7 +128,9 @@ impl<K: Kind> Batches<Consumer<K>> {
             let now = shared.time();
             self.due = self.due.min(now + self.pacing);
             if !closed && reader.inbox.is_suspended() {
-                return waker.is_some_and(|waker| !reader.inbox.listen(waker)).then_some(Err(RecvError::Closed));
+                return waker
+                    .is_some_and(|waker| !reader.inbox.listen(waker))
+                    .then_some(Err(RecvError::Closed));
             }
             if !closed && pending.len() < *max && now < self.due {
                 let alarms = waker.map(|_| (reader.inbox.id.seat, self.due)).into_iter().collect();
@@ -148,7 +163,10 @@ impl<K: Kind> Batches<Consumer<K>> {
 
 impl<C: ConsumerType> std::fmt::Debug for Batches<C> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Batches").field("consumer", &self.consumer).field("max", &self.max).finish_non_exhaustive()
+        f.debug_struct("Batches")
+            .field("consumer", &self.consumer)
+            .field("max", &self.max)
+            .finish_non_exhaustive()
     }
 }
 

@@ -25,7 +25,14 @@ pub struct ConsumerBuilder {
 impl ConsumerBuilder {
     pub(crate) fn new(node: Node, pattern: String) -> Self {
         let (options, callbacks) = Default::default();
-        Self { node, patterns: vec![pattern], options, callbacks, closure_kinds: Vec::new(), dead_letter_subject: None }
+        Self {
+            node,
+            patterns: vec![pattern],
+            options,
+            callbacks,
+            closure_kinds: Vec::new(),
+            dead_letter_subject: None,
+        }
     }
 
     /// Also receives the subjects that match `pattern`. An event that matches several comes once.
@@ -44,7 +51,10 @@ impl ConsumerBuilder {
     ///
     /// It runs on the receiving thread as each event's turn comes, so what it rejects has travelled
     /// and has taken room in the queue. A [`filter`](Self::filter) spares both.
-    pub fn filter_with<C: ConsumerType>(mut self, mut keep: impl FnMut(&Received<C>) -> bool + Send + 'static) -> Self {
+    pub fn filter_with<C: ConsumerType>(
+        mut self,
+        mut keep: impl FnMut(&Received<C>) -> bool + Send + 'static,
+    ) -> Self {
         self.closure_kinds.push(TypeId::of::<C::Kind>());
         // An invalid event goes on, to be counted as that.
         let keep = move |incoming: Incoming<'_>| Received::of(incoming).is_none_or(|event| keep(&event));
@@ -81,10 +91,13 @@ impl ConsumerBuilder {
     pub fn open<C: ConsumerType + From<Consumer<C::Kind>>>(self) -> Result<C, Error> {
         let Self { node, patterns, options, mut callbacks, closure_kinds, dead_letter_subject } = self;
         if closure_kinds.iter().any(|kind| *kind != TypeId::of::<C::Kind>()) {
-            return Err(Error::invalid("the closure of filter_with takes the events of another type of consumer"));
+            return Err(Error::invalid(
+                "the closure of filter_with takes the events of another type of consumer",
+            ));
         }
         let dead_letters = dead_letter_subject.is_some() || !callbacks.dead_letters.is_empty();
-        let subscription = options.subscribe(&patterns, C::Kind::expected().map_err(Error::invalid)?, dead_letters)?;
+        let subscription =
+            options.subscribe(&patterns, C::Kind::expected().map_err(Error::invalid)?, dead_letters)?;
         if let Some(subject) = dead_letter_subject {
             if subscription.demand.matches(&subject) && !subscription.demand.no_local {
                 return Err(Error::invalid(format!(
@@ -105,6 +118,9 @@ impl ConsumerBuilder {
 
 impl fmt::Debug for ConsumerBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ConsumerBuilder").field("patterns", &self.patterns).field("options", &self.options).finish_non_exhaustive()
+        f.debug_struct("ConsumerBuilder")
+            .field("patterns", &self.patterns)
+            .field("options", &self.options)
+            .finish_non_exhaustive()
     }
 }

@@ -93,7 +93,11 @@ impl<K: Kind> Consumer<K> {
 
     /// Calls `handle_batch` once there is a batch, and again while there are more and time is left.
     #[inline]
-    fn dispatch_by(&mut self, timeout: Duration, mut handle_batch: impl FnMut(&mut Self) -> usize) -> Result<usize, RecvError> {
+    fn dispatch_by(
+        &mut self,
+        timeout: Duration,
+        mut handle_batch: impl FnMut(&mut Self) -> usize,
+    ) -> Result<usize, RecvError> {
         let (mut deadline, mut handled) = (None, 0);
         while handled == 0 {
             match self.reader.wait(timeout, &mut deadline) {
@@ -102,8 +106,13 @@ impl<K: Kind> Consumer<K> {
             }
             handled = handle_batch(self);
         }
-        let is_late = |shared: &Shared| deadline.is_some_and(|deadline| shared.time() > deadline + wait::GRACE);
-        while handled < DISPATCH_EVENTS && self.reader.has_more() && !is_late(self.reader.node.shared()) && self.reader.refill(None) == Some(Ok(())) {
+        let is_late =
+            |shared: &Shared| deadline.is_some_and(|deadline| shared.time() > deadline + wait::GRACE);
+        while handled < DISPATCH_EVENTS
+            && self.reader.has_more()
+            && !is_late(self.reader.node.shared())
+            && self.reader.refill(None) == Some(Ok(()))
+        {
             handled += handle_batch(self);
         }
         Ok(handled)
@@ -128,7 +137,9 @@ impl<K: Kind> Consumer<K> {
     where
         K: HandledBy<H>,
     {
-        Running::each_batch(self, handler, |consumer, handler, go_on| _ = consumer.handle_batch(handler, go_on))
+        Running::each_batch(self, handler, |consumer, handler, go_on| {
+            _ = consumer.handle_batch(handler, go_on)
+        })
     }
 
     fn next_in_batch(&mut self) -> Option<Received<Self>> {

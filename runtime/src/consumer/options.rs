@@ -29,7 +29,14 @@ pub struct ConsumerOptions {
 impl Default for ConsumerOptions {
     fn default() -> Self {
         let capacity = Load { events: limits::QUEUE_EVENTS as u64, bytes: limits::QUEUE_BYTES as u64 };
-        Self { filter: Filter::all(), policy: Policy::default(), capacity, passive: false, no_local: false, error: None }
+        Self {
+            filter: Filter::all(),
+            policy: Policy::default(),
+            capacity,
+            passive: false,
+            no_local: false,
+            error: None,
+        }
     }
 }
 
@@ -140,7 +147,10 @@ settings! {
 
 /// Refuses a filter that is too large, or that could never match the methods of a typed consumer.
 pub(super) fn check_filter(filter: &Filter, expected: Option<&[Method]>) -> Result<(), Error> {
-    filter.check_limits().and_then(|()| expected.map_or(Ok(()), |methods| filter.check(methods))).map_err(Error::invalid)
+    filter
+        .check_limits()
+        .and_then(|()| expected.map_or(Ok(()), |methods| filter.check(methods)))
+        .map_err(Error::invalid)
 }
 
 impl ConsumerOptions {
@@ -149,33 +159,57 @@ impl ConsumerOptions {
     }
 
     /// Checks the settings against each other, and against the methods of a typed consumer.
-    pub(super) fn subscribe(self, patterns: &[String], expected: Option<Vec<Method>>, dead_letters: bool) -> Result<Subscription, Error> {
+    pub(super) fn subscribe(
+        self,
+        patterns: &[String],
+        expected: Option<Vec<Method>>,
+        dead_letters: bool,
+    ) -> Result<Subscription, Error> {
         let Self { filter, mut policy, capacity, passive, no_local, error } = self;
         let refuse = |cause: &str| Err(Error::invalid(cause));
         if let Some(error) = error {
             return Err(Error::invalid(error));
         }
         if patterns.len() > limits::PATTERNS {
-            return refuse(&format!("the consumer has {} patterns, and the limit is {}", patterns.len(), limits::PATTERNS));
+            return refuse(&format!(
+                "the consumer has {} patterns, and the limit is {}",
+                patterns.len(),
+                limits::PATTERNS
+            ));
         }
         if capacity.events == 0 || capacity.bytes == 0 {
             return refuse("a consumer's capacity is 0, and must be at least 1");
         }
-        if policy.lifetimes.rules.iter().map(|(_, ttl)| ttl).chain(&policy.lifetimes.default).any(Duration::is_zero) {
+        if policy
+            .lifetimes
+            .rules
+            .iter()
+            .map(|(_, ttl)| ttl)
+            .chain(&policy.lifetimes.default)
+            .any(Duration::is_zero)
+        {
             return refuse("a ttl is zero, so those events would never be delivered; use a filter instead");
         }
-        let rules = policy.priorities.rules.iter().map(|rule| &rule.0).chain(policy.lifetimes.rules.iter().map(|rule| &rule.0));
+        let rules = policy
+            .priorities
+            .rules
+            .iter()
+            .map(|rule| &rule.0)
+            .chain(policy.lifetimes.rules.iter().map(|rule| &rule.0));
         rules.chain([&filter]).try_for_each(|filter| check_filter(filter, expected.as_deref()))?;
         match (&policy.conflate, &expected) {
             (Some(Some(field)), Some(methods)) => field.check(methods).map_err(Error::invalid)?,
             (Some(None), Some(methods)) if methods.iter().all(|method| method.keys().is_empty()) => {
-                return refuse("conflate() needs a key; mark a parameter with #[key], or use conflate_by(field)");
+                return refuse(
+                    "conflate() needs a key; mark a parameter with #[key], or use conflate_by(field)",
+                );
             }
             _ => {}
         }
         policy.dead_letters = dead_letters;
         let patterns = patterns.iter().map(|text| Pattern::parse(text)).collect::<Result<_, _>>()?;
-        let demand = Demand { patterns, passive, discards: policy.discard != Discard::Never, no_local, capacity };
+        let demand =
+            Demand { patterns, passive, discards: policy.discard != Discard::Never, no_local, capacity };
         Ok(Subscription { demand, filter, policy, expected })
     }
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
 
-use fanfare_multicast::buffer::{Bytes, Pool};
 use fanfare_multicast::Time;
+use fanfare_multicast::buffer::{Bytes, Pool};
 use fanfare_multicast::record::{self, Record};
 
 use super::RecvError;
@@ -126,7 +126,9 @@ impl Reader {
     pub fn read<T>(&mut self, mut visit: impl FnMut(Incoming<'_>) -> Option<ControlFlow<T>>) -> Option<T> {
         let mut result = None;
         while result.is_none() && (self.current.is_some() || self.next_chunk()) {
-            let Self { current: Some(current), tally, progress, inbox, pool, callbacks, .. } = self else { break };
+            let Self { current: Some(current), tally, progress, inbox, pool, callbacks, .. } = self else {
+                break;
+            };
             let Current { bytes, offset, left, priority, meta } = current;
             let (priority, picky) = (*priority, !callbacks.filters.is_empty());
             let records: &[u8] = bytes;
@@ -150,7 +152,8 @@ impl Reader {
                             aligned = pool.copy(payload);
                             (buffer, payload) = (&aligned, &aligned);
                         }
-                        (meta.priority, meta.missed) = (priority.unwrap_or_else(|| slot.priority(payload)), missed);
+                        (meta.priority, meta.missed) =
+                            (priority.unwrap_or_else(|| slot.priority(payload)), missed);
                         let incoming = Incoming { slot, method, payload, buffer, meta };
                         if picky && !callbacks.keeps(incoming) {
                             tally.filtered += 1;
@@ -260,7 +263,8 @@ impl Reader {
         if seen > filtered + invalid + expired {
             self.tally.expired += 1;
         } else {
-            self.inbox.count(|stats| (stats.delivered, stats.expired) = (stats.delivered - 1, stats.expired + 1));
+            self.inbox
+                .count(|stats| (stats.delivered, stats.expired) = (stats.delivered - 1, stats.expired + 1));
         }
     }
 }

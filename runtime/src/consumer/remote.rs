@@ -1,10 +1,10 @@
 //! What can be done to a consumer from outside the thread that reads it.
 
 use super::options::check_filter;
+use crate::Error;
 use crate::filter::IntoFilter;
 use crate::inbox::{Effects, Inbox};
 use crate::node::Shared;
-use crate::Error;
 
 /// What becomes of the events that arrive while a consumer is suspended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -61,7 +61,9 @@ impl<K: Kind> Consumer<K> {
     where
         H: FnMut(&Received<Self>) -> Result<(), E> + Send + 'static,
     {
-        Running::each_batch(self, handler, move |consumer, handler, go_on| _ = consumer.retry_batch(handler, retry, go_on))
+        Running::each_batch(self, handler, move |consumer, handler, go_on| {
+            _ = consumer.retry_batch(handler, retry, go_on)
+        })
     }
 
     fn retry_batch<E: Display>(
@@ -72,7 +74,9 @@ impl<K: Kind> Consumer<K> {
     ) -> usize {
         let (_handling, mut handled) = (self.reader.handling(), 0);
         while go_on()
-            && let Some((event, raw)) = self.reader.read(|incoming| Some(ControlFlow::Break((Received::of(incoming)?, incoming.raw()))))
+            && let Some((event, raw)) = self
+                .reader
+                .read(|incoming| Some(ControlFlow::Break((Received::of(incoming)?, incoming.raw()))))
         {
             handled += 1;
             self.insist(|| handler(&event), raw, retry);
@@ -112,6 +116,9 @@ mod tests {
     #[test]
     fn the_pause_doubles_up_to_its_cap() {
         let retry = Retry::attempts(u32::MAX).back_off(Duration::from_millis(10), Duration::from_millis(50));
-        assert_eq!([1, 2, 3, 4, u32::MAX].map(|attempt| retry.pause_after(attempt).as_millis()), [10, 20, 40, 50, 50]);
+        assert_eq!(
+            [1, 2, 3, 4, u32::MAX].map(|attempt| retry.pause_after(attempt).as_millis()),
+            [10, 20, 40, 50, 50]
+        );
     }
 }

@@ -61,10 +61,17 @@ impl Panicked {
 
 impl<H: Send + 'static> Running<H> {
     /// Runs `work` on a new thread. Its argument says whether the handle has not been dropped.
-    pub(super) fn start(node: Node, inbox: Arc<Inbox>, work: impl FnOnce(&dyn Fn() -> bool) -> H + Send + 'static) -> Result<Self, Error> {
+    pub(super) fn start(
+        node: Node,
+        inbox: Arc<Inbox>,
+        work: impl FnOnce(&dyn Fn() -> bool) -> H + Send + 'static,
+    ) -> Result<Self, Error> {
         let off = Arc::<AtomicBool>::default();
         let switch = Switch { inbox, off: Arc::clone(&off), node: node.downgrade() };
-        Ok(Self { thread: node.shared().spawn("fanfare-handler", move || work(&|| !off.load(Relaxed)))?, switch })
+        Ok(Self {
+            thread: node.shared().spawn("fanfare-handler", move || work(&|| !off.load(Relaxed)))?,
+            switch,
+        })
     }
 
     /// Calls `step` whenever the consumer has a batch. Its last argument says whether to go on with it.

@@ -41,17 +41,23 @@ impl Reader {
     /// Waits until there is a batch. `deadline` is worked out from `timeout` when it is first needed.
     pub fn wait(&mut self, timeout: Duration, deadline: &mut Option<Time>) -> Result<(), RecvError> {
         // Once the time is up, events that are all filtered out must not keep the caller.
-        if deadline.is_some_and(|deadline| deadline != Time::NEVER && self.node.shared().time() > deadline + GRACE) {
+        if deadline
+            .is_some_and(|deadline| deadline != Time::NEVER && self.node.shared().time() > deadline + GRACE)
+        {
             return Err(RecvError::TimedOut);
         }
         let shared = self.node.shared();
-        let until = *deadline.get_or_insert_with(|| if timeout == Duration::MAX { Time::NEVER } else { shared.time() + timeout });
+        let until = *deadline.get_or_insert_with(|| {
+            if timeout == Duration::MAX { Time::NEVER } else { shared.time() + timeout }
+        });
         if let Some(refilled) = self.refill(None) {
             return refilled;
         }
         let patience = if crate::supplier::end_burst() { Patience::Expectant } else { Patience::Urgent };
         let (node, until) = (self.node.clone(), if timeout.is_zero() { Time::ZERO } else { until });
-        node.shared().block_on(until, patience, |waker| self.refill(Some(waker))).unwrap_or(Err(RecvError::TimedOut))
+        node.shared()
+            .block_on(until, patience, |waker| self.refill(Some(waker)))
+            .unwrap_or(Err(RecvError::TimedOut))
     }
 
     /// A task has found nothing, and has left its waker.

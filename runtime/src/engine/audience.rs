@@ -29,12 +29,16 @@ impl Engine {
             Some(seat) => peer.consumers.range(seat..=seat),
             None => peer.consumers.range(..),
         };
-        let wants = |demand: &Demand| demand.matches(&outlet.subject) && !(demand.no_local && node == self.id);
+        let wants =
+            |demand: &Demand| demand.matches(&outlet.subject) && !(demand.no_local && node == self.id);
         let joiner = |(seat, remote): (&Seat, &Remote)| {
             let from_start = !settled && remote.since.is_none_or(|since| since <= outlet.opened);
             let (passive, capacity) = (remote.demand.passive, remote.demand.capacity);
-            let (records, bytes) =
-                if remote.demand.pushes_back() { (capacity.events, capacity.bytes) } else { (u64::MAX, u64::MAX) };
+            let (records, bytes) = if remote.demand.pushes_back() {
+                (capacity.events, capacity.bytes)
+            } else {
+                (u64::MAX, u64::MAX)
+            };
             (*seat, passive, Joiner { node, address, from_start, records, bytes })
         };
         let mut joiners: Vec<_> =
@@ -175,9 +179,9 @@ impl Engine {
         let fate =
             |seat| incomplete.is_none_or(|seats| seats.contains(&seat)).then_some(Unfinished::LeftBehind);
         self.with_outlet(stream, cx, |engine, state| {
- state.dismiss(from, fate);
- engine.review_wants(state);
- });
+            state.dismiss(from, fate);
+            engine.review_wants(state);
+        });
     }
 
     /// A consumer has stalled, or cannot read a method for the reason in `mismatch`.

@@ -45,7 +45,11 @@ pub(crate) struct Subscription {
 
 impl Engine {
     /// Begins to open a consumer. Returns its inbox, and when to stop waiting for peers.
-    pub fn add_consumer(&mut self, subscription: Subscription, now: Time) -> Result<(Arc<Inbox>, Time), Error> {
+    pub fn add_consumer(
+        &mut self,
+        subscription: Subscription,
+        now: Time,
+    ) -> Result<(Arc<Inbox>, Time), Error> {
         let Subscription { demand, filter, policy, expected } = subscription;
         if self.shutting_down {
             return Err(Error::Closed);
@@ -53,7 +57,15 @@ impl Engine {
         let seat = self.next_seat;
         self.next_seat.0 += 1;
         let inbox = Arc::new(Inbox::new(ConsumerId { node: self.id, seat }, demand, policy, expected));
-        let subscriber = Subscriber { inbox: Arc::clone(&inbox), announced: filter.at_source(), filter, previous: None, since: now, open: false, timer: Timer::default() };
+        let subscriber = Subscriber {
+            inbox: Arc::clone(&inbox),
+            announced: filter.at_source(),
+            filter,
+            previous: None,
+            since: now,
+            open: false,
+            timer: Timer::default(),
+        };
         self.peers.send_to_all(&subscriber.interest(now));
         self.peers.known.values_mut().for_each(|peer| _ = peer.unconfirmed.insert(seat));
         self.subscribers.insert(seat, subscriber);

@@ -60,7 +60,8 @@ pub(super) struct Remote {
 
 impl Remote {
     pub fn size(&self) -> usize {
-        128 + 16 * self.filter.1 + self.demand.patterns.iter().map(|pattern| 32 + pattern.as_str().len()).sum::<usize>()
+        128 + 16 * self.filter.1
+            + self.demand.patterns.iter().map(|pattern| 32 + pattern.as_str().len()).sum::<usize>()
     }
 }
 

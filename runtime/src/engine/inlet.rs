@@ -124,7 +124,8 @@ impl Engine {
         let Some(stream) = self.inlets.current.take() else { return };
         let Some(inlet) = self.inlets.streams.get_mut(&stream) else { return self.chunks.clear() };
         let reached = inlet.receiver.sequence();
-        let backed_up = inlet.taps.push(&mut self.chunks, reached, &inlet.layouts, now, &mut self.output.effects);
+        let backed_up =
+            inlet.taps.push(&mut self.chunks, reached, &inlet.layouts, now, &mut self.output.effects);
         if inlet.end.is_some_and(|end| reached >= end) {
             self.end_inlet(stream, now);
         } else if backed_up || inlet.receiver.wants_poll() {

@@ -27,7 +27,8 @@ impl Engine {
         let stream = offer.stream;
         let wanted = |(seat, start): &(Seat, Sequence)| {
             let subscriber = self.subscribers.get(seat)?;
-            let (inbox, filter) = (Arc::clone(&subscriber.inbox), self.filter_agreed_with(from, subscriber).clone());
+            let (inbox, filter) =
+                (Arc::clone(&subscriber.inbox), self.filter_agreed_with(from, subscriber).clone());
             inbox.demand.matches(&offer.subject).then_some((inbox, filter, *start))
         };
         // A consumer that has gone was withdrawn, so the supplier needs no answer for it.
@@ -207,8 +208,7 @@ impl Engine {
     /// would start from that offer, and ask in vain for what this one has acknowledged since.
     pub(super) fn drop_unattended(&mut self) {
         for stream in std::mem::take(&mut self.inlets.unattended) {
-            let Some(inlet) = self.inlets.streams.get(&stream).filter(|inlet| inlet.taps.is_empty())
-            else {
+            let Some(inlet) = self.inlets.streams.get(&stream).filter(|inlet| inlet.taps.is_empty()) else {
                 continue;
             };
             let wants =

@@ -9,8 +9,8 @@ use fanfare_multicast::{PacketNumber, Sequence, StreamId};
 
 use crate::ids::Seat;
 use crate::inbox::Demand;
-use crate::sorter::Load;
 use crate::limits;
+use crate::sorter::Load;
 use crate::subject::{Pattern, check_subject};
 
 /// A consumer, as its node describes it to all others.
@@ -114,11 +114,16 @@ impl Message {
         match self {
             Self::Interest(Interest { seat, demand, filter, age, open }) => {
                 let flags = [demand.passive, *open, demand.discards, demand.no_local];
-                out.u8(tag::INTEREST).u64(seat.0).u8(flags.iter().rev().fold(0, |bits, set| bits << 1 | u8::from(*set)));
+                out.u8(tag::INTEREST)
+                    .u64(seat.0)
+                    .u8(flags.iter().rev().fold(0, |bits, set| bits << 1 | u8::from(*set)));
                 out.u64(micros(*age)).u64(demand.capacity.events).u64(demand.capacity.bytes);
-                put_list(out, &demand.patterns, |out, pattern| _ = out.blob(pattern.as_str().as_bytes())).blob(filter)
+                put_list(out, &demand.patterns, |out, pattern| _ = out.blob(pattern.as_str().as_bytes()))
+                    .blob(filter)
             }
-            Self::Refilter(seat, filter, widens) => out.u8(tag::REFILTER).u64(seat.0).u8(u8::from(*widens)).blob(filter),
+            Self::Refilter(seat, filter, widens) => {
+                out.u8(tag::REFILTER).u64(seat.0).u8(u8::from(*widens)).blob(filter)
+            }
             Self::Switch(stream, seat, from) => out.u8(tag::SWITCH).u64(stream.0).u64(seat.0).u64(from.0),
             Self::Synced => out.u8(tag::SYNCED),
             Self::Known(seat) => out.u8(tag::KNOWN).u64(seat.0),

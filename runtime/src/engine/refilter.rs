@@ -38,19 +38,28 @@ impl Engine {
 
     /// The filter that a stream starts with if `node` offers it now.
     pub(super) fn filter_agreed_with<'a>(&self, node: NodeId, subscriber: &'a Subscriber) -> &'a Filter {
-        let changing = self.peers.known.get(&node).is_some_and(|peer| peer.unconfirmed.contains(&subscriber.inbox.id.seat));
+        let changing = self
+            .peers
+            .known
+            .get(&node)
+            .is_some_and(|peer| peer.unconfirmed.contains(&subscriber.inbox.id.seat));
         subscriber.previous.as_ref().filter(|_| changing).unwrap_or(&subscriber.filter)
     }
 
     pub(super) fn handle_switch(&mut self, from: NodeId, stream: StreamId, seat: Seat, at: Sequence) {
-        if let Some((inlet, subscriber)) = self.inlets.offered_by(from, stream).zip(self.subscribers.get(&seat)) {
+        if let Some((inlet, subscriber)) =
+            self.inlets.offered_by(from, stream).zip(self.subscribers.get(&seat))
+        {
             inlet.taps.switch(seat, at, &subscriber.filter);
         }
     }
 
     /// A peer that was met during a change, or after one, names no sequence. Its streams switch now.
     pub(super) fn switch_the_rest(&mut self, node: NodeId, seat: Seat) {
-        let Some(subscriber) = self.subscribers.get(&seat).filter(|subscriber| subscriber.previous.is_some()) else { return };
+        let Some(subscriber) = self.subscribers.get(&seat).filter(|subscriber| subscriber.previous.is_some())
+        else {
+            return;
+        };
         for inlet in self.inlets.streams.values_mut().filter(|inlet| inlet.node == node) {
             inlet.taps.switch(seat, inlet.receiver.sequence(), &subscriber.filter);
         }
@@ -67,7 +76,10 @@ impl Engine {
 
     pub(super) fn handle_refilter(&mut self, from: NodeId, seat: Seat, filter: &[u8], widens: bool) {
         let filter = self.read_filter(filter);
-        let Some(remote) = self.peers.known.get_mut(&from).and_then(|peer| peer.consumers.get_mut(&seat)) else { return };
+        let Some(remote) = self.peers.known.get_mut(&from).and_then(|peer| peer.consumers.get_mut(&seat))
+        else {
+            return;
+        };
         self.peers.described_bytes -= remote.size();
         remote.filter = filter;
         if self.peers.described_bytes + remote.size() > limits::DESCRIPTION_BYTES {
@@ -79,7 +91,8 @@ impl Engine {
             if state.audience.get(&from).is_some_and(|seats| seats.contains_key(&seat)) {
                 self.review_wants(state);
                 if widens {
-                    self.peers.send(from, &Message::Switch(outlet.stream, seat, state.sender.next_sequence()));
+                    self.peers
+                        .send(from, &Message::Switch(outlet.stream, seat, state.sender.next_sequence()));
                 }
             }
         }
@@ -91,12 +104,21 @@ impl Engine {
     /// Tells a stream's supplier what its audience wants.
     pub(super) fn review_wants(&self, state: &mut State) {
         let mut filters = Vec::new();
-        let seats = state.audience.iter().flat_map(|(node, seats)| seats.keys().map(move |seat| (node, seat)));
+        let seats =
+            state.audience.iter().flat_map(|(node, seats)| seats.keys().map(move |seat| (node, seat)));
         let mut everything = !self.discovery.settled;
         for (node, seat) in seats {
-            match self.peers.known.get(node).and_then(|peer| peer.consumers.get(seat)).map(|remote| &remote.filter.0) {
+            match self
+                .peers
+                .known
+                .get(node)
+                .and_then(|peer| peer.consumers.get(seat))
+                .map(|remote| &remote.filter.0)
+            {
                 Some(filter) if filters.contains(filter) => {}
-                Some(filter) if !filter.is_all() && filters.len() < limits::SOURCE_FILTERS => filters.push(filter.clone()),
+                Some(filter) if !filter.is_all() && filters.len() < limits::SOURCE_FILTERS => {
+                    filters.push(filter.clone())
+                }
                 _ => {
                     everything = true;
                     break;

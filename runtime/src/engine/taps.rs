@@ -77,7 +77,8 @@ impl Taps {
         for (_, filter, sieve) in self.taps.iter_mut().flat_map(|tap| &mut tap.filters) {
             *sieve = (!filter.is_all()).then(|| {
                 self.sieves.iter().position(|sieve| sieve.filter == *filter).unwrap_or_else(|| {
-                    let kept = old.iter().position(|sieve| sieve.filter == *filter).map(|at| old.swap_remove(at));
+                    let kept =
+                        old.iter().position(|sieve| sieve.filter == *filter).map(|at| old.swap_remove(at));
                     let new = || Sieve { filter: filter.clone(), programs: Vec::new(), verdicts: Vec::new() };
                     self.sieves.push(kept.unwrap_or_else(new));
                     self.sieves.len() - 1
@@ -103,9 +104,19 @@ impl Taps {
                 let (tag, payload) = (usize::from(record.header.tag), record.payload);
                 let Some(layout) = layouts.get(tag) else { break };
                 rest = after;
-                let priority = Marks::read(record.extensions).priority.unwrap_or_else(|| layout.priority(payload));
-                let facts = Facts { subject: &self.subject, source: self.stream, sequence, priority, sent: chunk.sent, now: now.wall };
-                self.sieves.iter_mut().for_each(|sieve| sieve.verdicts.push(sieve.programs[tag].eval(payload, &facts)));
+                let priority =
+                    Marks::read(record.extensions).priority.unwrap_or_else(|| layout.priority(payload));
+                let facts = Facts {
+                    subject: &self.subject,
+                    source: self.stream,
+                    sequence,
+                    priority,
+                    sent: chunk.sent,
+                    now: now.wall,
+                };
+                self.sieves
+                    .iter_mut()
+                    .for_each(|sieve| sieve.verdicts.push(sieve.programs[tag].eval(payload, &facts)));
             }
             // What cannot be read goes on to be counted as invalid.
             self.sieves.iter_mut().for_each(|sieve| sieve.verdicts.resize(place, Verdict::Match));
@@ -114,7 +125,14 @@ impl Taps {
 
     /// Hands `chunks` to every consumer, and leaves none. Returns whether any consumer is backed up.
     #[inline]
-    pub fn push(&mut self, chunks: &mut Vec<Chunk>, reached: Sequence, layouts: &[Layout], now: Now, effects: &mut Effects) -> bool {
+    pub fn push(
+        &mut self,
+        chunks: &mut Vec<Chunk>,
+        reached: Sequence,
+        layouts: &[Layout],
+        now: Now,
+        effects: &mut Effects,
+    ) -> bool {
         if !self.sieves.is_empty() {
             self.sift(chunks, layouts, now);
         }
@@ -128,8 +146,11 @@ impl Taps {
                     cursor.set(cursor.get() + 1);
                 }
                 let (first, place) = self.places[cursor.get()];
-                let sieve = filters.iter().rfind(|(from, ..)| *from <= sequence).and_then(|(.., sieve)| *sieve);
-                sieve.map_or(Verdict::Match, |sieve| self.sieves[sieve].verdicts[place + sequence.since(first) as usize])
+                let sieve =
+                    filters.iter().rfind(|(from, ..)| *from <= sequence).and_then(|(.., sieve)| *sieve);
+                sieve.map_or(Verdict::Match, |sieve| {
+                    self.sieves[sieve].verdicts[place + sequence.since(first) as usize]
+                })
             };
             let screen = filters.iter().any(|(.., sieve)| sieve.is_some()).then_some::<Screen<'_>>(&verdict);
             backed_up |= if index == last {

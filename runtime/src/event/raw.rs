@@ -67,7 +67,10 @@ impl RawEvent {
 
     /// Reads it as a structured consumer would. It fails if that would take too much memory.
     pub fn to_structured(&self) -> Result<StructuredEvent, InvalidEvent> {
-        self.layout.read(&self.bytes).map(|event| event.with_priority(self.meta.priority)).ok_or_else(|| InvalidEvent("it is too large to read as values".into()))
+        self.layout
+            .read(&self.bytes)
+            .map(|event| event.with_priority(self.meta.priority))
+            .ok_or_else(|| InvalidEvent("it is too large to read as values".into()))
     }
 
     /// Calls `handler` as a consumer of type `C` would: `raw.dispatch::<QuotesConsumer, _>(&mut handler)`.
@@ -115,7 +118,11 @@ impl RawEvent {
         match &layout {
             Layout::Unreadable(reason) => Err(InvalidEvent(reason.to_string())),
             _ if !input.rest().is_empty() || !layout.accepts(&bytes) => Err(Malformed.into()),
-            _ => Ok(Self { meta: Meta { route, sequence, sent, received, priority, missed, expires: None }, layout, bytes }),
+            _ => Ok(Self {
+                meta: Meta { route, sequence, sent, received, priority, missed, expires: None },
+                layout,
+                bytes,
+            }),
         }
     }
 }

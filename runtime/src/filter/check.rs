@@ -13,8 +13,18 @@ pub(super) fn without_schema(parsed: &Parsed) -> Result<(), FilterError> {
     let checker = Checker { parsed, paths: None };
     match (parsed.language, &parsed.root.form) {
         // Here a clash is an error only once it is evaluated, and `TRUE or 1/0` is valid.
-        (Language::Etcl, Form::And(_) | Form::Or(_) | Form::Not(_) | Form::Compare(..) | Form::Substring(_) | Form::Element(_)) => Ok(()),
-        (Language::Etcl, Form::Sign { .. } | Form::Arithmetic(..)) => Err(checker.mismatch(&parsed.root, Types::BOOL, Types::NUMBER)),
+        (
+            Language::Etcl,
+            Form::And(_)
+            | Form::Or(_)
+            | Form::Not(_)
+            | Form::Compare(..)
+            | Form::Substring(_)
+            | Form::Element(_),
+        ) => Ok(()),
+        (Language::Etcl, Form::Sign { .. } | Form::Arithmetic(..)) => {
+            Err(checker.mismatch(&parsed.root, Types::BOOL, Types::NUMBER))
+        }
         _ => checker.require(&parsed.root, Types::BOOL),
     }
 }
@@ -35,7 +45,9 @@ fn against(parsed: &Parsed, methods: &[Method]) -> Result<(), FilterError> {
         Root::Fact(_) => Ok(Types::TEXT),
         Root::Header => Err("typed events have no header properties".to_owned()),
         Root::Body => Err("typed events have no body".to_owned()),
-        _ if path.falls_back_to_priority() => Ok(field_types(&path.steps, methods).unwrap_or_default() | Types::NUMBER),
+        _ if path.falls_back_to_priority() => {
+            Ok(field_types(&path.steps, methods).unwrap_or_default() | Types::NUMBER)
+        }
         _ => field_types(&path.steps, methods),
     };
     let located = |path| types(path).map_err(|cause| FilterError::at(&parsed.text, path.offset, cause));
@@ -54,7 +66,11 @@ pub(super) fn field_types(steps: &[Step], methods: &[Method]) -> Result<Types, S
         Some(Step::Name(name) | Step::Lookup(name)) => {
             reached.names.sort_by_cached_key(|known| distance(name, known));
             let hint = reached.names.first().map(|nearest| format!("; the nearest is `{nearest}`"));
-            format!("no method of {family} has a field `{name:.80}`{}{}", if reached.steps > 0 { " there" } else { "" }, hint.unwrap_or_default())
+            format!(
+                "no method of {family} has a field `{name:.80}`{}{}",
+                if reached.steps > 0 { " there" } else { "" },
+                hint.unwrap_or_default()
+            )
         }
         _ => format!("no method of {family} has anything at this path"),
     })
@@ -98,16 +114,26 @@ impl Checker<'_> {
 
     /// Without a schema, a comparison of unlike types is merely false.
     fn compare(&self, at: &Expression, left: Types, right: Types, ordered: bool) -> Result<(), FilterError> {
-        let bools = if ordered && self.parsed.language == Language::Sql { Types::default() } else { Types::BOOL };
-        let comparable = [Types::NUMBER, Types::TEXT, bools].into_iter().any(|like| left.overlaps(like) && right.overlaps(like));
+        let bools =
+            if ordered && self.parsed.language == Language::Sql { Types::default() } else { Types::BOOL };
+        let comparable = [Types::NUMBER, Types::TEXT, bools]
+            .into_iter()
+            .any(|like| left.overlaps(like) && right.overlaps(like));
         if comparable || self.paths.is_none() {
             return Ok(());
         }
-        Err(self.error(at, format_args!("this {} {left} with {right}, which is never true", if ordered { "orders" } else { "compares" })))
+        Err(self.error(
+            at,
+            format_args!(
+                "this {} {left} with {right}, which is never true",
+                if ordered { "orders" } else { "compares" }
+            ),
+        ))
     }
 
     fn types(&self, expression: &Expression) -> Result<Types, FilterError> {
-        let number = if self.parsed.language == Language::Etcl { Types::NUMBER | Types::BOOL } else { Types::NUMBER };
+        let number =
+            if self.parsed.language == Language::Etcl { Types::NUMBER | Types::BOOL } else { Types::NUMBER };
         match &expression.form {
             Form::Literal(Literal::Int(_) | Literal::Float(_)) => return Ok(Types::NUMBER),
             Form::Literal(Literal::Text(_)) => return Ok(Types::TEXT),
@@ -115,27 +141,46 @@ impl Checker<'_> {
             Form::Sign { operand, .. } => return self.require(operand, number).map(|()| Types::NUMBER),
             Form::Arithmetic(first, rest) => {
                 let mut operands = [&**first].into_iter().chain(rest.iter().map(|(_, operand)| operand));
-                return operands.try_for_each(|operand| self.require(operand, number)).map(|()| Types::NUMBER);
+                return operands
+                    .try_for_each(|operand| self.require(operand, number))
+                    .map(|()| Types::NUMBER);
             }
             Form::Literal(Literal::Bool(_)) | Form::Exists(_) => {}
             Form::IsNull(operand) => _ = self.types(operand)?,
             Form::Compare(comparison, operands) => {
-                self.compare(expression, self.types(&operands[0])?, self.types(&operands[1])?, comparison.orders())?;
+                self.compare(
+                    expression,
+                    self.types(&operands[0])?,
+                    self.types(&operands[1])?,
+                    comparison.orders(),
+                )?;
             }
             Form::Between { operands, .. } => {
                 let value = self.types(&operands[0])?;
-                operands[1..].iter().try_for_each(|bound| self.compare(expression, value, self.types(bound)?, true))?;
+                operands[1..]
+                    .iter()
+                    .try_for_each(|bound| self.compare(expression, value, self.types(bound)?, true))?;
             }
             Form::In(operand, set) => {
-                let kinds = [(set.texts.len(), Types::TEXT), (set.ints.len() + set.floats.len(), Types::NUMBER)];
-                let listed = kinds.into_iter().filter(|(count, _)| *count > 0).fold(Types::default(), |all, (_, kind)| all | kind);
+                let kinds =
+                    [(set.texts.len(), Types::TEXT), (set.ints.len() + set.floats.len(), Types::NUMBER)];
+                let listed = kinds
+                    .into_iter()
+                    .filter(|(count, _)| *count > 0)
+                    .fold(Types::default(), |all, (_, kind)| all | kind);
                 self.compare(expression, self.types(operand)?, listed, false)?;
             }
             Form::Like(operand, _) => self.require(operand, Types::TEXT)?,
-            Form::Substring(operands) => operands.iter().try_for_each(|operand| self.require(operand, Types::TEXT))?,
-            Form::Element(operands) => self.types(&operands[0]).and_then(|_| self.require(&operands[1], Types::LIST))?,
+            Form::Substring(operands) => {
+                operands.iter().try_for_each(|operand| self.require(operand, Types::TEXT))?
+            }
+            Form::Element(operands) => {
+                self.types(&operands[0]).and_then(|_| self.require(&operands[1], Types::LIST))?
+            }
             Form::Not(operand) => self.require(operand, Types::BOOL)?,
-            Form::And(operands) | Form::Or(operands) => operands.iter().try_for_each(|operand| self.require(operand, Types::BOOL))?,
+            Form::And(operands) | Form::Or(operands) => {
+                operands.iter().try_for_each(|operand| self.require(operand, Types::BOOL))?
+            }
         }
         Ok(Types::BOOL)
     }

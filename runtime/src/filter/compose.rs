@@ -9,9 +9,9 @@ use super::expression::{Language, Parsed};
 use super::pattern::Pattern;
 use super::scanner::check_size;
 use super::{Facts, FilterError, Verdict, etcl, sql};
+use crate::StructuredEvent;
 use crate::event::Layout;
 use crate::limits::NESTING;
-use crate::StructuredEvent;
 
 /// A test of events, whether typed or structured. It is cheap to clone, and the default matches everything.
 ///
@@ -115,7 +115,9 @@ impl Filter {
     }
 
     /// Matches events of any of these families and types, where `*` is any run of characters.
-    pub fn event_types<F: AsRef<str>, T: AsRef<str>>(types: impl IntoIterator<Item = (F, T)>) -> Result<Self, FilterError> {
+    pub fn event_types<F: AsRef<str>, T: AsRef<str>>(
+        types: impl IntoIterator<Item = (F, T)>,
+    ) -> Result<Self, FilterError> {
         let compile = |(family, name): (F, T)| {
             let globs = [family.as_ref(), name.as_ref()];
             EventType { globs: globs.map(Box::from), patterns: globs.map(Pattern::glob) }
@@ -160,7 +162,8 @@ impl Filter {
         let mut operands = Vec::new();
         for filter in [self, other] {
             match (Arc::unwrap_or_clone(filter.0), all) {
-                (Measured { node: Node::And(series), .. }, true) | (Measured { node: Node::Or(series), .. }, false) => operands.extend(series),
+                (Measured { node: Node::And(series), .. }, true)
+                | (Measured { node: Node::Or(series), .. }, false) => operands.extend(series),
                 (measured, _) => operands.push(Self(Arc::new(measured))),
             }
         }
@@ -170,7 +173,10 @@ impl Filter {
     pub(super) fn new(node: Node) -> Self {
         let (size, paths) = match &node {
             Node::Text(parsed) => (parsed.text.len(), parsed.paths.len()),
-            Node::Types(types) => (1 + types.iter().flat_map(|wanted| &wanted.globs).map(|glob| glob.len() + 1).sum::<usize>(), 0),
+            Node::Types(types) => (
+                1 + types.iter().flat_map(|wanted| &wanted.globs).map(|glob| glob.len() + 1).sum::<usize>(),
+                0,
+            ),
             _ => (1, 0),
         };
         let mut measured = Measured { size, depth: 0, paths, node: Node::All };
@@ -218,7 +224,9 @@ impl Filter {
 
     /// A filter that a supplier can evaluate, and that matches at least what this one does.
     pub(crate) fn at_source(&self) -> Self {
-        Some(self.loosened(true)).filter(|filter| filter.check_limits().is_ok() && !filter.is_all()).unwrap_or_default()
+        Some(self.loosened(true))
+            .filter(|filter| filter.check_limits().is_ok() && !filter.is_all())
+            .unwrap_or_default()
     }
 
     /// Replaces each text that depends on where it is evaluated with `instead`.
@@ -226,7 +234,11 @@ impl Filter {
         let each = |operands: &[Self]| operands.iter().map(|operand| operand.loosened(instead)).collect();
         match self.node() {
             Node::Text(parsed) if parsed.paths.iter().any(|path| path.depends_on_place()) => {
-                if instead { Self::all() } else { Self::all().not() }
+                if instead {
+                    Self::all()
+                } else {
+                    Self::all().not()
+                }
             }
             Node::Not(inner) => inner.loosened(!instead).not(),
             Node::And(operands) => Self::new(Node::And(each(operands))),
@@ -276,11 +288,17 @@ impl std::str::FromStr for Filter {
 /// For people to read: the text of a plain filter, or the parts of a composed one.
 impl fmt::Display for Filter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let series = |operands: &[Self], word| operands.iter().map(|operand| format!("({operand})")).collect::<Vec<_>>().join(word);
+        let series = |operands: &[Self], word| {
+            operands.iter().map(|operand| format!("({operand})")).collect::<Vec<_>>().join(word)
+        };
         match self.node() {
             Node::All => f.write_str("TRUE"),
             Node::Text(parsed) => f.write_str(&parsed.text),
-            Node::Types(types) => write!(f, "types [{}]", types.iter().map(|wanted| wanted.globs.join("/")).collect::<Vec<_>>().join(", ")),
+            Node::Types(types) => write!(
+                f,
+                "types [{}]",
+                types.iter().map(|wanted| wanted.globs.join("/")).collect::<Vec<_>>().join(", ")
+            ),
             Node::Not(inner) => write!(f, "not ({inner})"),
             Node::And(operands) => f.write_str(&series(operands, " and ")),
             Node::Or(operands) => f.write_str(&series(operands, " or ")),

@@ -139,12 +139,18 @@ impl<'a> Datum<'a> {
 }
 
 /// The first thing that `test` makes of `items`.
-fn first<I, T>(mut items: impl Iterator<Item = I>, mut test: impl FnMut(I) -> Read<Option<T>>) -> Read<Option<T>> {
+fn first<I, T>(
+    mut items: impl Iterator<Item = I>,
+    mut test: impl FnMut(I) -> Read<Option<T>>,
+) -> Read<Option<T>> {
     items.find_map(|item| test(item).transpose()).transpose()
 }
 
 /// Likewise for the entries of a tree.
-fn first_entry<'a, T>(tree: Tree<'a>, mut test: impl FnMut(Cursor<'a>, Cursor<'a>) -> Read<Option<T>>) -> Read<Option<T>> {
+fn first_entry<'a, T>(
+    tree: Tree<'a>,
+    mut test: impl FnMut(Cursor<'a>, Cursor<'a>) -> Read<Option<T>>,
+) -> Read<Option<T>> {
     let mut found = Ok(None);
     tree.for_each(|key, value| {
         if matches!(found, Ok(None)) {
@@ -177,7 +183,9 @@ impl<'a> List<'a> {
             Self::Entries(tree) => return Ok(Some(Datum::List(Self::Entry(tree, index)))),
             Self::Entry(tree, position) => {
                 let mut positions = 0..;
-                first_entry(tree, |key, value| Ok((positions.next() == Some(position)).then_some([key, value][index])))?
+                first_entry(tree, |key, value| {
+                    Ok((positions.next() == Some(position)).then_some([key, value][index]))
+                })?
             }
         };
         cursor.map(Datum::at).transpose()
@@ -204,7 +212,9 @@ impl<'a> Map<'a> {
     fn get(self, name: &str) -> Read<Option<Datum<'a>>> {
         match self {
             Self::Encoded(map) => Ok(map.get(name).map(Datum::from)),
-            Self::Struct(cursor, record) => record.field(name).map(|field| Datum::at(cursor.field(field))).transpose(),
+            Self::Struct(cursor, record) => {
+                record.field(name).map(|field| Datum::at(cursor.field(field))).transpose()
+            }
             _ => self.find(|key, value| Ok((key == name).then_some(value))),
         }
     }
@@ -213,7 +223,9 @@ impl<'a> Map<'a> {
     pub fn find<T>(self, mut test: impl FnMut(&str, Datum<'a>) -> Read<Option<T>>) -> Read<Option<T>> {
         match self {
             Self::Encoded(map) => first(map.iter(), |(name, value)| test(name, value.into())),
-            Self::Struct(cursor, record) => first(record.fields.iter(), |field| test(&field.name, Datum::at(cursor.field(field))?)),
+            Self::Struct(cursor, record) => {
+                first(record.fields.iter(), |field| test(&field.name, Datum::at(cursor.field(field))?))
+            }
             Self::Variant(cursor, variant) => test(&variant.name, Datum::record(cursor, &variant.record)?),
             Self::Duration(duration) => {
                 let entries = [("secs", duration.as_secs()), ("nanos", duration.subsec_nanos().into())];

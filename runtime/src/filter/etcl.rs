@@ -17,8 +17,12 @@ fn disjunction(scanner: &mut Scanner<'_>) -> Parse {
 fn comparison(scanner: &mut Scanner<'_>) -> Parse {
     let left = membership(scanner)?;
     match scanner.symbol("==").then_some(Comparison::Equal).or_else(|| scanner.inequality()) {
-        Some(comparison) => Ok(left.pair(membership(scanner)?, |operands| Form::Compare(comparison, operands))),
-        None if scanner.rest().starts_with('=') => Err(scanner.error(scanner.offset, "Extended TCL compares with `==`, not `=`")),
+        Some(comparison) => {
+            Ok(left.pair(membership(scanner)?, |operands| Form::Compare(comparison, operands)))
+        }
+        None if scanner.rest().starts_with('=') => {
+            Err(scanner.error(scanner.offset, "Extended TCL compares with `==`, not `=`"))
+        }
         None => Ok(left),
     }
 }
@@ -43,7 +47,8 @@ fn factor(scanner: &mut Scanner<'_>) -> Parse {
     if scanner.symbol("(") {
         return scanner.bracketed(disjunction);
     }
-    let form = if scanner.keyword("not") { Form::Not(Box::new(scanner.nested(factor)?)) } else { atom(scanner)? };
+    let form =
+        if scanner.keyword("not") { Form::Not(Box::new(scanner.nested(factor)?)) } else { atom(scanner)? };
     Ok(Expression::new(offset, form))
 }
 
@@ -65,7 +70,9 @@ fn atom(scanner: &mut Scanner<'_>) -> Parse<Form> {
     let literal = match scanner.peek_word() {
         "" if scanner.take("'") => Literal::Text(string(scanner, offset)?.into()),
         "" | "and" | "or" | "in" => return Err(scanner.expected("a value")),
-        "default" => return Err(scanner.error(offset, "`default` tests a CORBA union, which events do not have")),
+        "default" => {
+            return Err(scanner.error(offset, "`default` tests a CORBA union, which events do not have"));
+        }
         _ => match scanner.word("a value")? {
             "TRUE" => Literal::Bool(true),
             "FALSE" => Literal::Bool(false),
@@ -111,7 +118,10 @@ fn path(scanner: &mut Scanner<'_>) -> Parse<usize> {
 fn step(scanner: &mut Scanner<'_>) -> Parse<Option<Step>> {
     let offset = scanner.offset;
     let corba = |scanner: &Scanner<'_>, what: &str| {
-        Err(scanner.error(offset, format_args!("`.{what}` is for CORBA's unions and type ids, which events do not have")))
+        Err(scanner.error(
+            offset,
+            format_args!("`.{what}` is for CORBA's unions and type ids, which events do not have"),
+        ))
     };
     Ok(Some(if scanner.take("[") {
         scanner.index()?

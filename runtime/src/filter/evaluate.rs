@@ -66,7 +66,9 @@ impl<'a> Evaluation<'a> {
     #[inline]
     fn fixed(&self, path: usize) -> Option<(Cursor<'a>, &'a Shape)> {
         match (self.bindings.get(path), self.content) {
-            (Some(Binding::Fixed(offset, shape)), Content::Typed(_, root)) => Some((root.inner(*offset, shape), shape)),
+            (Some(Binding::Fixed(offset, shape)), Content::Typed(_, root)) => {
+                Some((root.inner(*offset, shape), shape))
+            }
             _ => None,
         }
     }
@@ -94,7 +96,9 @@ impl<'a> Evaluation<'a> {
             Form::Not(operand) => Ok(self.truth(operand)?.map(|value| !value)),
             Form::Exists(path) => Ok(Some(!matches!(self.load(*path)?, Datum::Null))),
             Form::IsNull(operand) => Ok(Some(matches!(self.value(operand)?, Datum::Null))),
-            Form::Compare(comparison, operands) => self.compare(*comparison, &self.value(&operands[0])?, &operands[1]),
+            Form::Compare(comparison, operands) => {
+                self.compare(*comparison, &self.value(&operands[0])?, &operands[1])
+            }
             Form::Between { outside, operands } => self.between(*outside, operands),
             Form::In(operand, set) => Ok(match self.value(operand)? {
                 Datum::Null => None,
@@ -109,24 +113,33 @@ impl<'a> Evaluation<'a> {
             Form::Substring(operands) => self.substring(operands),
             Form::Element(operands) => self.element(operands),
             Form::And(_) | Form::Or(_) => self.truth(expression),
-            Form::Literal(_) | Form::Path(_) | Form::Sign { .. } | Form::Arithmetic(..) => match self.value(expression)? {
-                Datum::Bool(value) => Ok(Some(value)),
-                _ => self.undefined(None),
-            },
+            Form::Literal(_) | Form::Path(_) | Form::Sign { .. } | Form::Arithmetic(..) => {
+                match self.value(expression)? {
+                    Datum::Bool(value) => Ok(Some(value)),
+                    _ => self.undefined(None),
+                }
+            }
         }
     }
 
     fn compare(&self, comparison: Comparison, left: &Datum<'a>, right: &'a Expression) -> Truth {
         match (left, &self.value(right)?) {
             (Datum::Null, _) | (_, Datum::Null) => self.undefined(None),
-            (Datum::Bool(_), _) if comparison.orders() && self.parsed.language == Language::Sql => Ok(Some(false)),
-            (left, right) => order(left, right).map_or(self.undefined(Some(false)), |order| Ok(Some(comparison.holds(order)))),
+            (Datum::Bool(_), _) if comparison.orders() && self.parsed.language == Language::Sql => {
+                Ok(Some(false))
+            }
+            (left, right) => order(left, right)
+                .map_or(self.undefined(Some(false)), |order| Ok(Some(comparison.holds(order)))),
         }
     }
 
     fn between(&self, outside: bool, [value, low, high]: &'a [Expression; 3]) -> Truth {
         let value = self.value(value)?;
-        let (below, above) = if outside { (Comparison::Less, Comparison::Greater) } else { (Comparison::AtLeast, Comparison::AtMost) };
+        let (below, above) = if outside {
+            (Comparison::Less, Comparison::Greater)
+        } else {
+            (Comparison::AtLeast, Comparison::AtMost)
+        };
         let sides = [self.compare(below, &value, low)?, self.compare(above, &value, high)?];
         Ok(if sides.contains(&Some(outside)) { Some(outside) } else { sides[0].and(sides[1]) })
     }
@@ -140,7 +153,8 @@ impl<'a> Evaluation<'a> {
         match (self.value(wanted)?, self.value(list)?) {
             (Datum::Null, _) => Err(Stop::Undefined),
             (wanted, Datum::List(list)) => {
-                let is_wanted = |element| Ok((order(&wanted, &element) == Some(Some(Ordering::Equal))).then_some(()));
+                let is_wanted =
+                    |element| Ok((order(&wanted, &element) == Some(Some(Ordering::Equal))).then_some(()));
                 Ok(Some(list.find(is_wanted)?.is_some()))
             }
             _ => Err(Stop::Undefined),
@@ -165,7 +179,9 @@ impl<'a> Evaluation<'a> {
                 self.apply(&Datum::Int(if *negative { -1 } else { 1 }), Operator::Multiply, operand)?
             }
             Form::Arithmetic(first, rest) => {
-                rest.iter().try_fold(self.value(first)?, |left, (operator, right)| self.apply(&left, *operator, right))?
+                rest.iter().try_fold(self.value(first)?, |left, (operator, right)| {
+                    self.apply(&left, *operator, right)
+                })?
             }
             _ => self.truth(expression)?.map_or(Datum::Null, Datum::Bool),
         })
@@ -177,7 +193,9 @@ impl<'a> Evaluation<'a> {
             other => other,
         };
         let (left, right) = match (number(left), number(&self.value(right)?)) {
-            (Datum::Int(left), Datum::Int(right)) => return integer(left, operator, right).map(Datum::Int).ok_or(Stop::Fault),
+            (Datum::Int(left), Datum::Int(right)) => {
+                return integer(left, operator, right).map(Datum::Int).ok_or(Stop::Fault);
+            }
             (Datum::Int(left), Datum::Float(right)) => (left as f64, right),
             (Datum::Float(left), Datum::Int(right)) => (left, right as f64),
             (Datum::Float(left), Datum::Float(right)) => (left, right),

@@ -62,7 +62,9 @@ impl<'a> Content<'a> {
             Root::Fact(fact) => return self.fact(fact, facts).follow(&path.steps),
             Root::Fields => return self.fields()?.follow(&path.steps),
             Root::Header => return header().follow(&path.steps),
-            Root::Body => return view.and_then(View::body).map_or(Datum::Null, Datum::from).follow(&path.steps),
+            Root::Body => {
+                return view.and_then(View::body).map_or(Datum::Null, Datum::from).follow(&path.steps);
+            }
             Root::FieldFirst => [self.fields()?, header()],
             Root::HeaderFirst => [header(), self.fields()?],
         };

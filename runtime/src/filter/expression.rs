@@ -36,11 +36,17 @@ pub(super) enum Form {
     Path(usize),
     /// Whether the path leads to anything but null.
     Exists(usize),
-    Sign { negative: bool, operand: Box<Expression> },
+    Sign {
+        negative: bool,
+        operand: Box<Expression>,
+    },
     Arithmetic(Box<Expression>, Vec<(Operator, Expression)>),
     Compare(Comparison, Box<[Expression; 2]>),
     /// A value, and its lower and upper bound.
-    Between { outside: bool, operands: Box<[Expression; 3]> },
+    Between {
+        outside: bool,
+        operands: Box<[Expression; 3]>,
+    },
     In(Box<Expression>, Box<Set>),
     Like(Box<Expression>, Box<Pattern>),
     IsNull(Box<Expression>),

@@ -62,7 +62,11 @@ impl KeyReader {
     pub fn new(layout: &Layout, field: Option<&FieldPath>) -> Self {
         let paths = match (field, layout) {
             (Some(field), _) => vec![field.steps.clone()],
-            (None, Layout::Typed(method)) => method.key_positions().iter().map(|path| path.iter().map(|at| Step::Position(*at)).collect()).collect(),
+            (None, Layout::Typed(method)) => method
+                .key_positions()
+                .iter()
+                .map(|path| path.iter().map(|at| Step::Position(*at)).collect())
+                .collect(),
             (None, _) => Vec::new(),
         };
         Self { layout: layout.clone(), paths }
@@ -105,7 +109,9 @@ fn put(datum: Datum<'_>, out: &mut Vec<u8>, end: usize) -> Read<()> {
         }
         Datum::Map(map) => {
             out.u8(7);
-            map.find(|name, value| put(Datum::Str(name), out, end).and_then(|()| put(value, out, end)).map(|()| None::<()>))?;
+            map.find(|name, value| {
+                put(Datum::Str(name), out, end).and_then(|()| put(value, out, end)).map(|()| None::<()>)
+            })?;
             out.u8(8)
         }
     };

@@ -17,7 +17,11 @@ pub(super) struct Pattern {
 enum Needle {
     Plain(String),
     /// For the shift-and search: the places at which each character fits, and at which any does.
-    Masked { places: Vec<(char, u128)>, any: u128, last: u128 },
+    Masked {
+        places: Vec<(char, u128)>,
+        any: u128,
+        last: u128,
+    },
 }
 
 impl Pattern {
@@ -37,7 +41,9 @@ impl Pattern {
         runs.push(run);
         let is_too_long = |run: &Run| run.len() > MASKED_CHARS && run.contains(&None);
         if runs.get(1..runs.len() - 1).unwrap_or_default().iter().any(is_too_long) {
-            return Err(format!("the pattern has a `_` among more than {MASKED_CHARS} characters between two `%`"));
+            return Err(format!(
+                "the pattern has a `_` among more than {MASKED_CHARS} characters between two `%`"
+            ));
         }
         Ok(Self::of(runs))
     }
@@ -50,11 +56,16 @@ impl Pattern {
     fn of(runs: Vec<Run>) -> Self {
         let mut runs = runs.into_iter();
         let (start, end) = (runs.next().unwrap_or_default(), runs.next_back());
-        Self { start, rest: end.map(|end| (runs.filter(|run| !run.is_empty()).map(Needle::new).collect(), end)) }
+        Self {
+            start,
+            rest: end.map(|end| (runs.filter(|run| !run.is_empty()).map(Needle::new).collect(), end)),
+        }
     }
 
     pub fn matches(&self, text: &str) -> bool {
-        let fits = |wanted: &Option<char>, found: Option<char>| found.is_some() && wanted.is_none_or(|_| *wanted == found);
+        let fits = |wanted: &Option<char>, found: Option<char>| {
+            found.is_some() && wanted.is_none_or(|_| *wanted == found)
+        };
         let mut chars = text.chars();
         if !self.start.iter().all(|wanted| fits(wanted, chars.next())) {
             return false;

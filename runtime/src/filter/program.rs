@@ -40,7 +40,9 @@ impl Filter {
         if let Layout::Typed(method) = layout
             && self.path_count() <= MOST_BOUND_PATHS
         {
-            self.for_each_text(&mut |parsed| bindings.extend(parsed.paths.iter().map(|path| bind(path, method.root()))));
+            self.for_each_text(&mut |parsed| {
+                bindings.extend(parsed.paths.iter().map(|path| bind(path, method.root())))
+            });
         }
         Program { filter: self.clone(), layout: layout.clone(), bindings }
     }
@@ -50,18 +52,25 @@ fn bind(path: &Path, root: &Shape) -> Binding {
     let descend = |(offset, shape), step| {
         let (offset, shape): (usize, &Shape) = unwrap_newtypes((offset, shape));
         let (within, shape) = match (&shape.kind, step) {
-            (Kind::Struct { record, .. }, &Step::Name(ref name) | &Step::Lookup(ref name)) if record.style == Style::Named => {
+            (Kind::Struct { record, .. }, &Step::Name(ref name) | &Step::Lookup(ref name))
+                if record.style == Style::Named =>
+            {
                 record.field(name).map(|field| (field.offset, &field.shape))?
             }
-            (Kind::Struct { record, .. }, &Step::Position(at)) => record.fields.get(at).map(|field| (field.offset, &field.shape))?,
+            (Kind::Struct { record, .. }, &Step::Position(at)) => {
+                record.fields.get(at).map(|field| (field.offset, &field.shape))?
+            }
             (Kind::Array(item, len), &Step::Index(at)) if at < *len => (at * item.size, &**item),
             _ => return None,
         };
         Some((offset + within, shape))
     };
     let is_leaf = |shape: &Shape| matches!(shape.kind, Kind::Scalar(_) | Kind::String);
-    match path.steps.iter().try_fold((0, root), descend).filter(|_| path.names_a_field()).map(unwrap_newtypes) {
-        Some((offset, shape)) if is_leaf(shape) || matches!(&shape.kind, Kind::Option(some) if is_leaf(some)) => {
+    match path.steps.iter().try_fold((0, root), descend).filter(|_| path.names_a_field()).map(unwrap_newtypes)
+    {
+        Some((offset, shape))
+            if is_leaf(shape) || matches!(&shape.kind, Kind::Option(some) if is_leaf(some)) =>
+        {
             Binding::Fixed(offset, shape.clone())
         }
         _ => Binding::Dynamic,
@@ -99,7 +108,12 @@ fn judge(filter: &Filter, bindings: &[Binding], content: &Content<'_>, facts: &F
 }
 
 /// A fault is an unknown here, so that no order of operands and no `not` turns one into a match.
-fn judge_composed(filter: &Filter, mut bindings: &[Binding], content: &Content<'_>, facts: &Facts<'_>) -> Option<Verdict> {
+fn judge_composed(
+    filter: &Filter,
+    mut bindings: &[Binding],
+    content: &Content<'_>,
+    facts: &Facts<'_>,
+) -> Option<Verdict> {
     let (operands, decisive) = match filter.node() {
         Node::Text(_) => return judge(filter, bindings, content, facts),
         Node::All => return Some(Verdict::Match),
@@ -110,7 +124,11 @@ fn judge_composed(filter: &Filter, mut bindings: &[Binding], content: &Content<'
         }
         Node::Not(inner) => {
             let verdict = judge(inner, bindings, content, facts)?;
-            return Some(if verdict == Verdict::Fault { verdict } else { (verdict == Verdict::NoMatch).into() });
+            return Some(if verdict == Verdict::Fault {
+                verdict
+            } else {
+                (verdict == Verdict::NoMatch).into()
+            });
         }
         Node::And(operands) => (operands, Verdict::NoMatch),
         Node::Or(operands) => (operands, Verdict::Match),

@@ -35,7 +35,9 @@ impl BitOr for Types {
 
 impl fmt::Display for Types {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let names = ["a condition", "a number", "a string", "a list", "a structure", "always null"].into_iter().zip(0..);
+        let names = ["a condition", "a number", "a string", "a list", "a structure", "always null"]
+            .into_iter()
+            .zip(0..);
         let names: Vec<_> = names.filter(|(_, bit)| self.0 >> bit & 1 != 0).map(|(name, _)| name).collect();
         f.write_str(&names.join(" or "))
     }
@@ -64,7 +66,12 @@ struct Walk<'a, 's> {
 
 impl<'a, 's> Walk<'a, 's> {
     /// Arrives at a value of `types` after `taken` steps, and returns the next.
-    fn arrive(&mut self, types: Types, taken: usize, names: impl IntoIterator<Item = &'a str>) -> Option<&'s Step> {
+    fn arrive(
+        &mut self,
+        types: Types,
+        taken: usize,
+        names: impl IntoIterator<Item = &'a str>,
+    ) -> Option<&'s Step> {
         let reached = &mut self.reached;
         if taken > reached.steps {
             reached.steps = taken;
@@ -102,15 +109,21 @@ impl<'a, 's> Walk<'a, 's> {
             Kind::Scalar(Scalar::U128) => self.leaf(Types::NUMBER | Types::TEXT, taken),
             Kind::Scalar(_) => self.leaf(Types::NUMBER, taken),
             Kind::Duration => match self.arrive(Types::MAP, taken, ["secs", "nanos"]) {
-                Some(Step::Name(name) | Step::Lookup(name)) if matches!(&**name, "secs" | "nanos") => self.leaf(Types::NUMBER, taken + 1),
+                Some(Step::Name(name) | Step::Lookup(name)) if matches!(&**name, "secs" | "nanos") => {
+                    self.leaf(Types::NUMBER, taken + 1)
+                }
                 Some(Step::Position(0 | 1)) => self.leaf(Types::NUMBER, taken + 1),
                 _ => {}
             },
             Kind::Option(inner) | Kind::Box(inner) => self.shape(inner, taken),
             Kind::List(item) => self.list(taken).into_iter().for_each(|_| self.shape(item, taken + 1)),
-            Kind::Array(item, len) => self.list(taken).filter(|at| at < len).into_iter().for_each(|_| self.shape(item, taken + 1)),
+            Kind::Array(item, len) => {
+                self.list(taken).filter(|at| at < len).into_iter().for_each(|_| self.shape(item, taken + 1))
+            }
             Kind::Map(map) if map.key.is_name() => {
-                if let Some(Step::Name(_) | Step::Lookup(_) | Step::Position(_)) = self.arrive(Types::MAP, taken, []) {
+                if let Some(Step::Name(_) | Step::Lookup(_) | Step::Position(_)) =
+                    self.arrive(Types::MAP, taken, [])
+                {
                     self.shape(&map.value, taken + 1);
                 }
             }
@@ -127,7 +140,9 @@ impl<'a, 's> Walk<'a, 's> {
                         continue;
                     }
                     match self.arrive(Types::MAP, taken, [&*variant.name]) {
-                        Some(Step::Name(name) | Step::Lookup(name)) if *name == variant.name => self.record(&variant.record, taken + 1),
+                        Some(Step::Name(name) | Step::Lookup(name)) if *name == variant.name => {
+                            self.record(&variant.record, taken + 1)
+                        }
                         Some(Step::Position(0)) => self.record(&variant.record, taken + 1),
                         _ => {}
                     }
@@ -141,11 +156,13 @@ impl<'a, 's> Walk<'a, 's> {
             Style::Unit => return self.leaf(Types::NULL, taken),
             Style::Newtype => return self.shape(&record.fields[0].shape, taken),
             Style::Tuple => self.list(taken).and_then(|at| record.fields.get(at)),
-            Style::Named => match self.arrive(Types::MAP, taken, record.fields.iter().map(|field| &*field.name)) {
-                Some(Step::Name(name) | Step::Lookup(name)) => record.field(name),
-                Some(Step::Position(at)) => record.fields.get(*at),
-                _ => None,
-            },
+            Style::Named => {
+                match self.arrive(Types::MAP, taken, record.fields.iter().map(|field| &*field.name)) {
+                    Some(Step::Name(name) | Step::Lookup(name)) => record.field(name),
+                    Some(Step::Position(at)) => record.fields.get(*at),
+                    _ => None,
+                }
+            }
         };
         field.into_iter().for_each(|field| self.shape(&field.shape, taken + 1));
     }

@@ -24,7 +24,9 @@ pub(super) struct Scanner<'a> {
 
 pub(super) fn check_size(bytes: usize) -> Parse<()> {
     if bytes > FILTER_BYTES {
-        return Err(FilterError::new(format_args!("the filter has {bytes} bytes, and the limit is {FILTER_BYTES}")));
+        return Err(FilterError::new(format_args!(
+            "the filter has {bytes} bytes, and the limit is {FILTER_BYTES}"
+        )));
     }
     Ok(())
 }
@@ -101,7 +103,9 @@ impl<'a> Scanner<'a> {
     /// The name or keyword that is next, or else nothing.
     pub fn peek_word(&self) -> &'a str {
         let rest = self.rest();
-        let is_letter = |char: char| char.is_alphanumeric() || char == '_' || (char == '$' && self.language == Language::Sql);
+        let is_letter = |char: char| {
+            char.is_alphanumeric() || char == '_' || (char == '$' && self.language == Language::Sql)
+        };
         let word = &rest[..rest.find(|char| !is_letter(char)).unwrap_or(rest.len())];
         if word.starts_with(|char: char| char.is_ascii_digit()) { "" } else { word }
     }
@@ -116,7 +120,8 @@ impl<'a> Scanner<'a> {
     /// Takes `keyword` as a token, if it is next.
     pub fn keyword(&mut self, keyword: &str) -> bool {
         let word = self.peek_word();
-        (word == keyword || (self.language == Language::Sql && word.eq_ignore_ascii_case(keyword))) && self.symbol(word)
+        (word == keyword || (self.language == Language::Sql && word.eq_ignore_ascii_case(keyword)))
+            && self.symbol(word)
     }
 
     pub fn starts_with_digit(&self) -> bool {
@@ -133,7 +138,9 @@ impl<'a> Scanner<'a> {
             return Err(self.expected("a position, from 0"));
         }
         let start = self.offset;
-        self.take_while(|char| char.is_ascii_digit()).parse().map_err(|_| self.error(start, "the position is too large"))
+        self.take_while(|char| char.is_ascii_digit())
+            .parse()
+            .map_err(|_| self.error(start, "the position is too large"))
     }
 
     /// The rest of `[N]`.
@@ -178,7 +185,10 @@ impl<'a> Scanner<'a> {
     /// Parses `rule` one level deeper.
     pub fn nested(&mut self, rule: Rule) -> Parse {
         if self.depth == NESTING {
-            return Err(self.error(self.offset, format_args!("the filter nests deeper than the limit of {NESTING} levels")));
+            return Err(self.error(
+                self.offset,
+                format_args!("the filter nests deeper than the limit of {NESTING} levels"),
+            ));
         }
         self.depth += 1;
         let expression = rule(self)?;
@@ -211,7 +221,11 @@ impl<'a> Scanner<'a> {
         self.chain(&[("+", Operator::Add), ("-", Operator::Subtract)], |scanner| scanner.chain(TIMES, factor))
     }
 
-    fn chain(&mut self, operators: &[(&str, Operator)], operand: impl Fn(&mut Scanner<'_>) -> Parse) -> Parse {
+    fn chain(
+        &mut self,
+        operators: &[(&str, Operator)],
+        operand: impl Fn(&mut Scanner<'_>) -> Parse,
+    ) -> Parse {
         let (first, mut rest) = (operand(self)?, Vec::new());
         while let Some(operator) = self.one_of(operators) {
             rest.push((operator, operand(self)?));
@@ -227,8 +241,12 @@ impl<'a> Scanner<'a> {
                 Form::Literal(Literal::Int(int)) if negative && -int < i64::MIN.into() => {
                     return Err(self.error(offset, format_args!("`-{int}` does not fit in 64 bits")));
                 }
-                Form::Literal(Literal::Int(int)) => Form::Literal(Literal::Int(if negative { -int } else { int })),
-                Form::Literal(Literal::Float(float)) => Form::Literal(Literal::Float(if negative { -float } else { float })),
+                Form::Literal(Literal::Int(int)) => {
+                    Form::Literal(Literal::Int(if negative { -int } else { int }))
+                }
+                Form::Literal(Literal::Float(float)) => {
+                    Form::Literal(Literal::Float(if negative { -float } else { float }))
+                }
                 _ => Form::Sign { negative, operand: Box::new(operand) },
             };
             Ok(Expression::new(offset, form))

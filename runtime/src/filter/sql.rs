@@ -6,7 +6,8 @@ use super::path::{Fact, Root, Step};
 use super::pattern::Pattern;
 use super::scanner::{Parse, Scanner};
 
-const KEYWORDS: [&str; 11] = ["AND", "BETWEEN", "ESCAPE", "FALSE", "IN", "IS", "LIKE", "NOT", "NULL", "OR", "TRUE"];
+const KEYWORDS: [&str; 11] =
+    ["AND", "BETWEEN", "ESCAPE", "FALSE", "IN", "IS", "LIKE", "NOT", "NULL", "OR", "TRUE"];
 
 pub(super) fn parse(text: &str) -> Parse<Parsed> {
     let parsed = Scanner::new(Language::Sql, text)?.parse(disjunction)?;
@@ -151,7 +152,11 @@ fn fact(name: &str) -> Option<Fact> {
 
 fn steps(scanner: &mut Scanner<'_>) -> Parse<Vec<Step>> {
     let name = |scanner: &mut Scanner<'_>| {
-        let name = if scanner.rest().starts_with('"') { quoted(scanner, "\"")? } else { scanner.word("a field's name")?.into() };
+        let name = if scanner.rest().starts_with('"') {
+            quoted(scanner, "\"")?
+        } else {
+            scanner.word("a field's name")?.into()
+        };
         Ok(Step::Name(name.into()))
     };
     let mut steps = vec![name(scanner)?];

@@ -1,1 +1,154 @@
+use fanfare_multicast::{StreamId, WallTime};
 
+use super::pattern::Pattern;
+use super::*;
+use crate::event::Layout;
+use crate::limits::{FILTER_BYTES, NESTING};
+use crate::{StructuredEvent, Value};
+
+fn judge(filter: &Filter, event: &StructuredEvent) -> Verdict {
+    let (sent, now) = (WallTime(5_000_999_999), WallTime(700));
+    let facts = Facts { subject: "a.b", source: StreamId(0xabc), sequence: 9, priority: 4, sent, now };
+    filter.compile(&Layout::Structured).eval(&event.to_bytes().unwrap(), &facts)
+}
+
+fn sql(text: &str) -> Filter {
+    Filter::sql(text).unwrap()
+}
+
+#[test]
+fn headers_come_from_the_facts_of_the_event() {
+    let event = StructuredEvent::new("F", "t").with_name("n");
+    let all = "$subject = 'a.b' AND $source = '0000000000000abc' AND $seq = 9 AND $time = 5000 AND $priority = 4 \
+               AND JMSTimestamp = $time AND JMSPriority = 4 AND JMSType = 't' AND $family = 'F' AND $name = 'n'";
+    assert_eq!(judge(&sql(all), &event), Verdict::Match);
+    let clock = Filter::etcl("$curtime.time == 122192928000000007 and $Priority == 4").unwrap();
+    assert_eq!(judge(&clock, &event), Verdict::Match);
+}
+
+#[test]
+fn overflow_and_division_by_zero_are_faults_that_no_composition_turns_into_a_match() {
+    let event = StructuredEvent::default().with_field("big", u64::MAX).with_field("most", i64::MAX);
+    for text in ["1 / 0 = 1", "NOT 1 / 0 = 1", "most + 1 > 0", "big + 1 > 0", "-big < 0", "big * big > 0"] {
+        assert_eq!(judge(&sql(text), &event), Verdict::Fault, "{text}");
+        assert_eq!(judge(&sql(text).not(), &event), Verdict::Fault, "{text}");
+        assert_eq!(judge(&sql(text).or(sql("TRUE")), &event), Verdict::Match, "{text}");
+    }
+    assert_eq!(judge(&sql("big - 1 = 18446744073709551614 AND 1.0 / 0 > 1e308"), &event), Verdict::Match);
+}
+
+#[test]
+fn bytes_that_cannot_be_read_match() {
+    assert_eq!(sql("FALSE").compile(&Layout::Structured).eval(&[1], &Facts::default()), Verdict::Match);
+}
+
+fn composed(rng: &mut fastrand::Rng, depth: u8) -> Filter {
+    let leaves = ["a = 1", "b = 1", "$seq > 5", "$seq < 5", "$time = 0", "1 / a = 1", ""];
+    match rng.u8(..if depth == 0 { 2 } else { 6 }) {
+        0 => sql(rng.choice(leaves).unwrap()),
+        1 if rng.bool() => Filter::etcl(rng.choice(["$a == 1", "$curtime.time > 0"]).unwrap()).unwrap(),
+        1 => Filter::event_types([("*", rng.choice(["t*", "x"]).unwrap())]).unwrap(),
+        2 | 3 => composed(rng, depth - 1).not(),
+        4 => composed(rng, depth - 1).and(composed(rng, depth - 1)),
+        _ => composed(rng, depth - 1).or(composed(rng, depth - 1)),
+    }
+}
+
+#[test]
+fn a_filter_at_the_source_passes_whatever_the_consumer_wants_and_survives_the_wire() {
+    let (mut rng, mut withheld) = (fastrand::Rng::with_seed(1), 0);
+    for _ in 0..3000 {
+        let filter = composed(&mut rng, 4);
+        assert_eq!(Filter::decode(&filter.encode()).as_ref(), Ok(&filter));
+        let event = StructuredEvent::new("F", "t").with_field("a", rng.u8(..3)).with_field("b", rng.u8(..2));
+        // The supplier's facts differ in all that depends on the place.
+        let at_source = filter
+            .at_source()
+            .compile(&Layout::Structured)
+            .eval(&event.to_bytes().unwrap(), &Facts::default());
+        assert!(at_source == Verdict::Match || judge(&filter, &event) != Verdict::Match, "{filter}");
+        withheld += usize::from(at_source != Verdict::Match);
+    }
+    assert!(withheld > 500, "{withheld}");
+}
+
+#[test]
+fn a_filter_from_a_peer_is_held_to_the_same_limits() {
+    let text = |language, text: String| {
+        [&[language][..], &(text.len() as u32).to_le_bytes(), text.as_bytes()].concat()
+    };
+    let series = [&[6, 255, 255, 255, 255][..], &[0; 2 * FILTER_BYTES]].concat();
+    for (bytes, cause) in [
+        (text(1, "(".repeat(10_000)), "limit of 64 levels"),
+        (text(2, "not ".repeat(10_000)), "limit of 64 levels"),
+        (vec![4; 10_000], "limit of 64 levels"),
+        (text(1, " ".repeat(FILTER_BYTES + 1)), "the limit is 65536"),
+        (vec![0; 1 << 20], "the limit is 65536"),
+        (series, "malformed"),
+        (vec![9], "malformed"),
+    ] {
+        let refusal = Filter::decode(&bytes).unwrap_err().to_string();
+        assert!(refusal.contains(cause), "{refusal}");
+    }
+}
+
+#[test]
+fn the_deepest_filter_fits_a_small_stack() {
+    let run = || {
+        let mut filter = sql(&format!(
+            "{}a = 1{}",
+            "(FALSE OR TRUE AND TRUE = ".repeat(NESTING - 1) + "(",
+            ")".repeat(NESTING)
+        ));
+        for _ in 0..NESTING / 2 {
+            filter = sql("TRUE").and(sql("FALSE").or(filter));
+        }
+        judge(&Filter::decode(&filter.encode()).unwrap(), &StructuredEvent::default().with_field("a", 1))
+    };
+    assert_eq!(
+        std::thread::Builder::new().stack_size(1 << 20).spawn(run).unwrap().join().unwrap(),
+        Verdict::Match
+    );
+}
+
+fn naive_like(pattern: &[char], text: &[char]) -> bool {
+    match pattern {
+        [] => text.is_empty(),
+        ['%', rest @ ..] => (0..=text.len()).any(|skipped| naive_like(rest, &text[skipped..])),
+        [first, rest @ ..] => {
+            text.first().is_some_and(|char| *first == '_' || first == char) && naive_like(rest, &text[1..])
+        }
+    }
+}
+
+#[test]
+fn like_agrees_with_a_backtracking_matcher() {
+    let mut rng = fastrand::Rng::with_seed(2);
+    let mut word = |letters: &[char], most| {
+        (0..rng.usize(..most)).map(|_| *rng.choice(letters).unwrap()).collect::<Vec<_>>()
+    };
+    for _ in 0..20_000 {
+        let (pattern, text) = (word(&['a', 'é', '%', '_'], 8), word(&['a', 'é'], 9));
+        let compiled = Pattern::like(&String::from_iter(&pattern), None).unwrap();
+        assert_eq!(
+            compiled.matches(&String::from_iter(&text)),
+            naive_like(&pattern, &text),
+            "{pattern:?} {text:?}"
+        );
+    }
+}
+
+#[test]
+fn keys_are_equal_only_for_equal_values_of_one_type_of_event() {
+    let reader = KeyReader::new(&Layout::Structured, Some(&FieldPath::parse("k").unwrap()));
+    let key = |event_type, value: Value| {
+        let (event, mut key) = (StructuredEvent::new("F", event_type).with_field("k", value), Vec::new());
+        reader.write(&event.to_bytes().unwrap(), &mut key).then_some(key)
+    };
+    let values: [Value; 7] =
+        [1.into(), 1.0.into(), "1".into(), true.into(), [1].into(), [[1], [2]].into(), [[1, 2]].into()];
+    let keys: std::collections::HashSet<_> =
+        values.iter().flat_map(|value| ["a", "a", "b"].map(|name| key(name, value.clone()))).collect();
+    assert_eq!(keys.len(), 2 * values.len());
+    assert_eq!([key("a", Value::Null), key("a", "x".repeat(1 << 17).into())], [None, None]);
+}

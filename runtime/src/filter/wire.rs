@@ -29,7 +29,9 @@ impl Filter {
     fn write(&self, out: &mut Vec<u8>) {
         match self.node() {
             Node::All | Node::Refused(_) => out.u8(ALL),
-            Node::Text(parsed) => out.u8(if parsed.language == Language::Sql { SQL } else { ETCL }).blob(parsed.text.as_bytes()),
+            Node::Text(parsed) => {
+                out.u8(if parsed.language == Language::Sql { SQL } else { ETCL }).blob(parsed.text.as_bytes())
+            }
             Node::Types(types) => {
                 let globs = types.iter().flat_map(|wanted| &wanted.globs);
                 globs.fold(out.u8(TYPES).u32(types.len() as u32), |out, glob| out.blob(glob.as_bytes()))
@@ -50,7 +52,9 @@ impl Filter {
 
 fn read(input: &mut Reader<'_>, depth: usize) -> Result<Filter, FilterError> {
     let cut = |_: Malformed| FilterError::new("the filter's encoding is malformed");
-    let operands = |input: &mut Reader<'_>| (0..input.u32().map_err(cut)?).map(|_| read(input, depth + 1)).collect::<Result<_, _>>();
+    let operands = |input: &mut Reader<'_>| {
+        (0..input.u32().map_err(cut)?).map(|_| read(input, depth + 1)).collect::<Result<_, _>>()
+    };
     let node = match input.u8().map_err(cut)? {
         _ if depth > NESTING => return Err(too_deep()),
         ALL => Node::All,

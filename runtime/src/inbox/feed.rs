@@ -165,7 +165,10 @@ impl Feed {
         let Some(rest) = queue.push(item) else { return true };
         let Some(packet) = rest.runs().first().map(|run| run.chunk.packet) else { return true };
         if self.is_waited() && queue.can_wait() {
-            self.waiting = (self.waiting.0 + rest.load().events, if self.waiting.0 == 0 { packet } else { self.waiting.1 });
+            self.waiting = (
+                self.waiting.0 + rest.load().events,
+                if self.waiting.0 == 0 { packet } else { self.waiting.1 },
+            );
             queue.wait(rest);
             return true;
         }

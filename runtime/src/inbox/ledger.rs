@@ -65,7 +65,9 @@ impl Ledger {
         };
         *counter += load.events;
         let Some(dead) = &mut self.dead else { return };
-        if self.dead_load.events >= limits::DEAD_LETTERS as u64 || self.dead_load.bytes >= limits::DEAD_LETTER_BYTES as u64 {
+        if self.dead_load.events >= limits::DEAD_LETTERS as u64
+            || self.dead_load.bytes >= limits::DEAD_LETTER_BYTES as u64
+        {
             return self.stats.dead_letters_lost += load.events;
         }
         self.dead_load += load;

@@ -113,8 +113,17 @@ pub(crate) enum Ending {
 impl Inbox {
     pub fn new(id: ConsumerId, demand: Demand, policy: Policy, expected: Option<Vec<Method>>) -> Self {
         let (queue, feeds) = (Queue::new(id, demand.capacity, &policy), BTreeMap::new());
-        let state = State { queue, feeds, vanished: VecDeque::new(), waker: None, closed: false, alarm: Time::NEVER };
-        Self { id, demand, expected, policy, suspended: false.into(), progress: Progress::default(), state: Mutex::new(state) }
+        let state =
+            State { queue, feeds, vanished: VecDeque::new(), waker: None, closed: false, alarm: Time::NEVER };
+        Self {
+            id,
+            demand,
+            expected,
+            policy,
+            suspended: false.into(),
+            progress: Progress::default(),
+            state: Mutex::new(state),
+        }
     }
 
     /// Runs `change`, passes its results on to the feeds, and wakes the consumer if there is work.
@@ -123,7 +132,10 @@ impl Inbox {
         let state = &mut *lock(&self.state);
         let result = change(state);
         state.conclude(self.id.seat, effects);
-        if state.waker.is_some() && (!state.queue.is_empty() || state.queue.loss_pending) && !self.is_suspended() {
+        if state.waker.is_some()
+            && (!state.queue.is_empty() || state.queue.loss_pending)
+            && !self.is_suspended()
+        {
             effects.wakers.extend(state.waker.take());
         }
         result
@@ -135,7 +147,8 @@ impl Inbox {
             let returned = state.vanished.iter().position(|(vanished, _)| *vanished == stream);
             let next = returned.and_then(|at| state.vanished.remove(at)).map_or(start, |(_, next)| next);
             let route = Arc::new(Route { stream, subject, ..Route::default() });
-            let mut feed = Feed::new(route, next, stall.filter(|_| self.demand.pushes_back()), self.policy.ranks());
+            let mut feed =
+                Feed::new(route, next, stall.filter(|_| self.demand.pushes_back()), self.policy.ranks());
             feed.reach(start, &mut state.queue);
             state.feeds.insert(stream, feed);
         });
@@ -147,7 +160,9 @@ impl Inbox {
         let Some(feed) = state.feeds.get_mut(&stream) else { return Vec::new() };
         let slots = &mut Arc::make_mut(&mut feed.route).slots;
         let known = slots.len();
-        let slot = |layout: &Layout| Slot::new(layout.clone(), self.expected.as_deref(), self.policy.compile(layout));
+        let slot = |layout: &Layout| {
+            Slot::new(layout.clone(), self.expected.as_deref(), self.policy.compile(layout))
+        };
         slots.extend(layouts.iter().skip(known).map(slot));
         feed.marked |= layouts.iter().skip(known).any(|layout| *layout == Layout::Marked);
         let mismatch =
@@ -182,7 +197,12 @@ impl Inbox {
         self.update(effects, |state| state.queue.advance(|| now));
         let state = &mut *lock(&self.state);
         let suppliers = state.feeds.len();
-        state.feeds.get_mut(&stream)?.grant(self.demand.capacity, suppliers, active, (now, self.progress.0.load(Relaxed)))
+        state.feeds.get_mut(&stream)?.grant(
+            self.demand.capacity,
+            suppliers,
+            active,
+            (now, self.progress.0.load(Relaxed)),
+        )
     }
 
     /// An alarm has gone off: a start time, or one that the consumer set for itself.
@@ -306,7 +326,9 @@ impl State {
     fn conclude(&mut self, seat: Seat, effects: &mut Effects) {
         self.queue.take_losses(effects);
         for (stream, change) in self.queue.ledger.changes.drain(..) {
-            if self.feeds.get_mut(&stream).is_some_and(|feed| feed.note(change)) && effects.freed.last() != Some(&stream) {
+            if self.feeds.get_mut(&stream).is_some_and(|feed| feed.note(change))
+                && effects.freed.last() != Some(&stream)
+            {
                 effects.freed.push(stream);
             }
         }

@@ -80,7 +80,13 @@ impl Feed {
         self.next = end;
         queue.ledger.stats.filter_faults += if fate == Verdict::Fault { count } else { 0 };
         if flags & MORE != 0 && !orphaned && self.gathering.is_none() {
-            self.gathering = Some(Gathering { first: chunk.sequence, runs: Vec::new(), filtered: 0, bytes: 0, start: Time::ZERO });
+            self.gathering = Some(Gathering {
+                first: chunk.sequence,
+                runs: Vec::new(),
+                filtered: 0,
+                bytes: 0,
+                start: Time::ZERO,
+            });
         }
         let (len, first) = (chunk.bytes.len(), chunk.sequence);
         // The rest of a sequence that began before the consumer joined is not for it.
@@ -135,7 +141,9 @@ impl Feed {
     /// Gives `run` its priority and deadline, and returns it with its start time.
     fn rank(&self, mut run: Run, now: Now) -> (Run, Time) {
         let Some((record, _)) = record::split(&run.chunk.bytes) else { return (run, Time::ZERO) };
-        let Some(slot) = self.route.slots.get(usize::from(record.header.tag)) else { return (run, Time::ZERO) };
+        let Some(slot) = self.route.slots.get(usize::from(record.header.tag)) else {
+            return (run, Time::ZERO);
+        };
         let Marks { mut priority, mut lifetime, delay, written } = Marks::read(record.extensions);
         let Chunk { sequence, sent, age, arrived, .. } = run.chunk;
         if let Some(rules) = &slot.rules {
@@ -147,7 +155,9 @@ impl Feed {
             lifetime = rules.lifetimes.apply(record.payload, &facts, lifetime);
         }
         // Both of these times are by the supplier's clock, so the hosts need not agree.
-        let spent = age + written.map_or(Duration::ZERO, |written| Duration::from_nanos(sent.0.saturating_sub(written.0)));
+        let spent = age
+            + written
+                .map_or(Duration::ZERO, |written| Duration::from_nanos(sent.0.saturating_sub(written.0)));
         run.priority = priority;
         run.deadline = lifetime.map_or(Time::NEVER, |lifetime| arrived + lifetime.saturating_sub(spent));
         (run, delay.map_or(Time::ZERO, |delay| arrived + delay.saturating_sub(spent)))

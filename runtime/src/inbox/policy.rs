@@ -57,7 +57,8 @@ impl<T: Copy> Mapping<T> {
 impl<T: Copy + Ord> Mapping<T, Program> {
     /// The largest value that matches, or else the event's `own`, or else the default.
     pub fn apply(&self, payload: &[u8], facts: &Facts<'_>, own: Option<T>) -> Option<T> {
-        let matching = self.rules.iter().filter(|(program, _)| program.eval(payload, facts) == Verdict::Match);
+        let matching =
+            self.rules.iter().filter(|(program, _)| program.eval(payload, facts) == Verdict::Match);
         matching.map(|(_, value)| *value).max().or(own).or(self.default)
     }
 }

@@ -102,7 +102,9 @@ impl Queue {
 
     pub fn is_half_empty(&self) -> bool {
         let load = self.store.load() + self.reserved;
-        self.waiting.is_empty() && load.events <= self.capacity.events / 2 && load.bytes <= self.capacity.bytes / 2
+        self.waiting.is_empty()
+            && load.events <= self.capacity.events / 2
+            && load.bytes <= self.capacity.bytes / 2
     }
 
     pub fn can_wait(&self) -> bool {
@@ -168,7 +170,8 @@ impl Queue {
     pub fn hold(&mut self, item: Item, start: Time) {
         let load = self.held_load + item.load();
         self.ledger.sequence(item.load().events);
-        if self.dropping || load.events > limits::HELD_EVENTS as u64 || load.bytes > limits::HELD_BYTES as u64 {
+        if self.dropping || load.events > limits::HELD_EVENTS as u64 || load.bytes > limits::HELD_BYTES as u64
+        {
             return self.ledger.write_off(item, Dropped::Discarded);
         }
         self.tickets += 1;
@@ -203,11 +206,14 @@ impl Queue {
     /// Moves the next few items to `batch`. They count as queued until [`release`](Self::release).
     pub fn take(&mut self, batch: &mut VecDeque<Item>) {
         self.ledger.take_dead(batch);
-        let overflowed = std::mem::replace(&mut self.discarded_before, self.ledger.stats.discarded) != self.discarded_before;
+        let overflowed = std::mem::replace(&mut self.discarded_before, self.ledger.stats.discarded)
+            != self.discarded_before;
         let most = match &self.store {
             Store::Index(_) => 1,
             Store::Line(_) if self.discards && overflowed => 1,
-            Store::Line(_) => (self.capacity.events / 16).min(if self.discards { self.most } else { BATCH }).clamp(1, BATCH),
+            Store::Line(_) => {
+                (self.capacity.events / 16).min(if self.discards { self.most } else { BATCH }).clamp(1, BATCH)
+            }
         };
         while self.reserved.events < most
             && self.reserved.bytes <= self.capacity.bytes / 16
@@ -246,11 +252,14 @@ impl Queue {
             self.start_held(now());
         }
         while let Some(item) = self.waiting.pop_front() {
-            let (count, from) = (item.load().events, item.runs().first().map(|run| (run.route.stream, run.chunk.packet)));
+            let (count, from) =
+                (item.load().events, item.runs().first().map(|run| (run.route.stream, run.chunk.packet)));
             self.waiting_bytes -= waiting_cost(&item);
             let rest = self.admit(item);
             let entered = count - rest.as_ref().map_or(0, |rest| rest.load().events);
-            self.ledger.changes.extend(from.map(|(stream, packet)| (stream, Change::Entered(entered, packet))));
+            self.ledger
+                .changes
+                .extend(from.map(|(stream, packet)| (stream, Change::Entered(entered, packet))));
             if let Some(rest) = rest {
                 self.waiting_bytes += waiting_cost(&rest);
                 self.waiting.push_front(rest);
@@ -265,7 +274,8 @@ impl Queue {
             let (stream, load) = (item.stream(), item.load());
             // It is noted first, because the push may drop it again.
             self.ledger.changes.extend(stream.map(|stream| (stream, Change::Started(load))));
-            if let Some(item) = self.store.push(item, self.reserved, |item, why| self.ledger.evict(item, why)) {
+            if let Some(item) = self.store.push(item, self.reserved, |item, why| self.ledger.evict(item, why))
+            {
                 self.ledger.changes.pop();
                 self.held.insert(key, item);
                 break;

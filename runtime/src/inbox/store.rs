@@ -82,7 +82,8 @@ impl Line {
                 continue;
             }
             let spare = self.load.events - 1;
-            let wanted = excess.events.max((excess.bytes * load.events).div_ceil(load.bytes.max(1))).min(spare);
+            let wanted =
+                excess.events.max((excess.bytes * load.events).div_ceil(load.bytes.max(1))).min(spare);
             let victim = match item {
                 _ if wanted == 0 => break,
                 Item::Run(run) if wanted < load.events => Item::Run(run.split_front(wanted)),
@@ -168,7 +169,12 @@ impl Store {
     /// Adds `item` beside `reserved` events that the consumer has in hand. Returns what there is no
     /// room for under `Discard::Never`. Follow a series of these with [`shed`](Self::shed).
     #[inline]
-    pub fn push(&mut self, item: Item, reserved: Load, mut dropped: impl FnMut(Item, Dropped)) -> Option<Item> {
+    pub fn push(
+        &mut self,
+        item: Item,
+        reserved: Load,
+        mut dropped: impl FnMut(Item, Dropped),
+    ) -> Option<Item> {
         match self {
             Self::Line(line) => match line.push(item, reserved) {
                 Some(rest) if line.discard == Discard::Newest => {
@@ -211,7 +217,9 @@ impl Store {
                     dropped(item, Dropped::Expired);
                 }
             }
-            Self::Index(index) if is_past(index.sorter.next_deadline()) => index.sorter.expire(now(), dropped),
+            Self::Index(index) if is_past(index.sorter.next_deadline()) => {
+                index.sorter.expire(now(), dropped)
+            }
             Self::Index(_) => {}
         }
     }

@@ -84,7 +84,8 @@ impl Method {
     /// collection.
     pub fn keys(&self) -> Vec<String> {
         let name = |path: &Vec<(usize, &str)>| {
-            let steps = path.iter().map(|&(at, name)| if name.is_empty() { at.to_string() } else { name.to_owned() });
+            let steps =
+                path.iter().map(|&(at, name)| if name.is_empty() { at.to_string() } else { name.to_owned() });
             steps.collect::<Vec<_>>().join(".")
         };
         key_paths(self.root()).iter().map(name).collect()

@@ -69,10 +69,10 @@ fn assert_look_ups_find(cursor: ValueRef<'_>, value: &Value) {
             }
         }
         (ValueRef::Map(map), Value::Map(fields)) => {
-            assert_eq!(map.len(), fields.len());
-            assert!(map.at(fields.len()).is_none() && map.get("no such name").is_none());
+            assert_eq!(map.iter().count(), fields.len());
+            assert!(map.get("no such name").is_none());
             for (position, (name, value)) in fields.iter().enumerate() {
-                assert_eq!(map.at(position).unwrap().0, name);
+                assert_eq!(map.iter().nth(position).unwrap().0, name);
                 assert_look_ups_find(map.get(name).unwrap(), value);
             }
         }

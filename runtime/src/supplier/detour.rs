@@ -76,9 +76,6 @@ impl Supplier {
     /// Sends or withholds an event. Returns false, having done neither, if it needs room that it lacks.
     fn try_send(&mut self, label: &Label, event: &impl Encode, has_room: bool) -> Result<bool, SendError> {
         self.learn_what_is_wanted();
-        if self.table.is_deserted() {
-            return self.skip(0, 1).map(|()| true);
-        }
         if !has_room && self.table.sends_all() {
             return Ok(false);
         }

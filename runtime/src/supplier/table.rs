@@ -127,10 +127,6 @@ impl Table {
         self.entries.iter_mut().for_each(|entry| entry.wanted = None);
     }
 
-    pub fn is_deserted(&self) -> bool {
-        matches!(self.wanted, Wanted::Nothing)
-    }
-
     pub fn has_own_filter(&self) -> bool {
         self.filter.is_some()
     }

@@ -3,11 +3,14 @@
 mod asynchronous;
 mod back_pressure;
 mod delivery;
+mod failures;
+mod filters;
 mod kinds;
 mod lifecycle;
 mod loss;
 mod manual;
 mod options;
+mod policies;
 mod pull;
 mod receiving;
 mod settings;

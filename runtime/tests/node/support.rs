@@ -90,6 +90,14 @@ pub fn expect(consumer: &mut TicksConsumer, ticks: Range<u64>) {
     }
 }
 
+/// The ticks that are queued now.
+#[track_caller]
+pub fn drain(consumer: &mut TicksConsumer) -> Vec<u64> {
+    let ticks = std::iter::from_fn(|| consumer.try_recv().ok().as_ref().map(number)).collect();
+    assert_balanced(consumer.stats());
+    ticks
+}
+
 /// The first notice of `node` that `pick` accepts.
 #[track_caller]
 pub fn notice<T>(node: &Node, pick: impl FnMut(Notice) -> Option<T>) -> T {

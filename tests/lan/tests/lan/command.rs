@@ -40,11 +40,16 @@ fn three_subs_print_the_whole_input_although_one_datagram_in_twenty_is_lost() {
 fn each_sub_prints_what_its_filter_matches_and_the_rest_is_never_sent() {
     on_lan("3 --loss 5", |lan| {
         let event = |n: u64| json!({"n": n, "at": [n % 100, null], "text": "x".repeat(500)});
-        let path = lan.file("events.jsonl", &(0..2000).map(|n| format!("{}\n", event(n))).collect::<String>());
-        let low = Process::start(&mut lan.fanfare(2, "sub x --select n --count 20 --filter at[0]=7")).listening();
-        let high = Process::start(&mut lan.fanfare(3, "sub x --select n --count 50 --etcl $n>=1950")).listening();
-        let publisher = Process::start(lan.fanfare(1, "pub x --wait-for 2 --stats").arg(path)).wait().exits(0);
-        let numbers = |range: &mut dyn Iterator<Item = u64>| range.map(|n| json!({"n": n})).collect::<Vec<_>>();
+        let path =
+            lan.file("events.jsonl", &(0..2000).map(|n| format!("{}\n", event(n))).collect::<String>());
+        let low =
+            Process::start(&mut lan.fanfare(2, "sub x --select n --count 20 --filter at[0]=7")).listening();
+        let high =
+            Process::start(&mut lan.fanfare(3, "sub x --select n --count 50 --etcl $n>=1950")).listening();
+        let publisher =
+            Process::start(lan.fanfare(1, "pub x --wait-for 2 --stats").arg(path)).wait().exits(0);
+        let numbers =
+            |range: &mut dyn Iterator<Item = u64>| range.map(|n| json!({"n": n})).collect::<Vec<_>>();
         assert_eq!(low.wait().exits(0).values(), numbers(&mut (7..2000).step_by(100)));
         assert_eq!(high.wait().exits(0).values(), numbers(&mut (1950..2000)));
         assert_eq!(["sequenced", "withheld"].map(|name| publisher.counter(name)), [70, 1930]);

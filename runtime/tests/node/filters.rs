@@ -1,0 +1,147 @@
+//! Filters on consumers, and at the source.
+
+use fanfare::{Archived, Filter, Received, RecvError, StructuredConsumer};
+
+use crate::support::*;
+
+#[fanfare::data]
+struct Book {
+    venue: String,
+    bids: Vec<f64>,
+}
+
+#[fanfare::interface]
+trait Quotes {
+    fn quote(&mut self, #[key] symbol: &str, price: f64, firm: bool);
+    fn book(&mut self, book: &Archived<Book>);
+}
+
+fn filtered(node: &fanfare::Node, filter: &str) -> TicksConsumer {
+    node.consumer("a").filter(filter).open().unwrap()
+}
+
+#[test]
+fn consumers_get_the_same_events_whether_or_not_the_source_filters() {
+    for (at_source, sequenced) in [(true, 150), (false, 1000)] {
+        let [here, there] = nodes(domain().filter_at_source(at_source));
+        let mut consumers =
+            ["n < 100", "n < 100", "n BETWEEN 900 AND 949"].map(|filter| filtered(&there, filter));
+        here.settle();
+        let mut ticks = supplier(&here, "a");
+        send(&mut ticks, 0..1000);
+        let stats = ticks.close().unwrap().stats;
+        assert_eq!((stats.sequenced, stats.withheld), (sequenced, 1000 - sequenced));
+        for (consumer, wanted) in consumers.iter_mut().zip([0..100, 0..100, 900..950]) {
+            assert_eq!(drain(consumer), Vec::from_iter(wanted));
+            assert_eq!(consumer.stats().sequenced, sequenced);
+        }
+    }
+}
+
+#[test]
+fn closures_and_filters_on_the_sequence_withhold_nothing() {
+    let [node] = nodes(domain());
+    let odd = |event: &Received<TicksConsumer>| number(event) % 2 == 1;
+    let consumers = [node.consumer("a").filter_with(odd), node.consumer("a").filter("$seq > 3")];
+    for (consumer, wanted) in consumers.into_iter().zip([[1, 3], [3, 4]]) {
+        let (mut consumer, mut ticks) = (consumer.open().unwrap(), supplier(&node, "a"));
+        send(&mut ticks, 0..5);
+        assert_eq!(ticks.close().unwrap().stats.withheld, 0);
+        assert_eq!(drain(&mut consumer), wanted);
+        assert_eq!(consumer.stats().filtered, 3);
+    }
+}
+
+#[test]
+fn a_settled_supplier_sends_nothing_until_it_has_a_consumer() {
+    let [here, there] = nodes(domain());
+    here.settle();
+    let mut ticks = supplier(&here, "a");
+    send(&mut ticks, 0..10);
+    assert_eq!((ticks.has_consumers(), ticks.stats().withheld, ticks.stats().bytes), (false, 10, 0));
+    let mut consumer = consumer(&there, "a");
+    assert!(ticks.has_consumers());
+    send(&mut ticks, 10..12);
+    expect(&mut consumer, 10..12);
+    drop(consumer);
+    eventually(|| !ticks.has_consumers());
+}
+
+#[test]
+fn a_replaced_filter_takes_over_at_one_point_of_a_running_stream() {
+    let [here, there] = nodes(domain());
+    let remainder = |turn: u64| format!("n - n / 2 * 2 = {}", turn % 2);
+    let (mut consumer, mut ticks) = (filtered(&there, &remainder(0)), supplier(&here, "a"));
+    // A full queue holds the supplier back, so it still runs when the filter changes.
+    let sender = std::thread::spawn(move || (0..).try_for_each(|n| ticks.tick(n)));
+    let mut next = 0;
+    for turn in 1..=10 {
+        consumer.set_filter(remainder(turn)).unwrap();
+        // Up to the switch every other event comes, and from there the others, with none left out.
+        loop {
+            let n = number(&consumer.recv_timeout(LONG).unwrap());
+            assert!(n == next || (n % 2 == turn % 2 && n.abs_diff(next) == 1), "{n} came instead of {next}");
+            next = n + 2;
+            if n % 2 == turn % 2 {
+                break;
+            }
+        }
+    }
+    drop(consumer);
+    here.shutdown();
+    assert!(sender.join().unwrap().is_err());
+}
+
+#[test]
+fn a_typed_consumer_refuses_a_filter_that_can_never_match() {
+    let [node] = nodes(domain());
+    let open = |filter: Filter| node.consumer("a").filter(filter).open::<QuotesConsumer>();
+    let (sql, etcl) = (|text| Filter::sql(text).unwrap(), |text| Filter::etcl(text).unwrap());
+    for (filter, cause) in [
+        (
+            sql("firm AND prise > 1"),
+            "column 10 of `firm AND prise > 1`: no method of Quotes has a field `prise`; the nearest is `price`",
+        ),
+        (sql("book.Venue IS NULL").not(), "the nearest is `venue`"),
+        (sql("symbol = 5"), "compares a string with a number"),
+        (sql("price IN ('a')"), "compares a number with a string"),
+        (sql("firm < TRUE"), "orders a condition"),
+        (sql("book.bids > 1"), "a list"),
+        (sql("price LIKE '1%'"), "expected a string"),
+        (sql("price"), "expected a condition"),
+        (sql("price[0] = 1"), "anything at this path"),
+        (etcl("$.header.variable_header(a) == 1"), "no header properties"),
+    ] {
+        let refusal = open(filter).unwrap_err().to_string();
+        assert!(refusal.contains(cause), "{refusal}");
+    }
+    let mut consumer =
+        open(sql("book.bids[0] > price OR $type = 'x'").and(etcl("$priority + $firm < $book.bids._length")))
+            .unwrap();
+    assert!(consumer.set_filter("simbol = 'a'").unwrap_err().to_string().contains("`symbol`"));
+    assert!(node.consumer("a").conflate_by("simbol").open::<QuotesConsumer>().is_err());
+}
+
+#[test]
+fn a_structured_consumer_filters_typed_events_and_counts_faults() {
+    let [node] = nodes(domain().filter_at_source(false));
+    let mut consumer: StructuredConsumer = node.consumer("a").etcl("6 / $n == 3").open().unwrap();
+    let mut ticks = supplier(&node, "a");
+    send(&mut ticks, 0..4);
+    ticks.close().unwrap();
+    assert_eq!(consumer.try_recv().unwrap().event().fields()["n"], 2);
+    assert_eq!(consumer.try_recv().unwrap_err(), RecvError::Empty);
+    assert_eq!((consumer.stats().filtered, consumer.stats().filter_faults), (3, 1));
+}
+
+#[test]
+fn no_local_skips_the_nodes_own_suppliers() {
+    let [here, there] = nodes(domain());
+    let mut consumer = here.consumer("a").no_local().open().unwrap();
+    for (node, ticks) in [(&here, 0..2), (&there, 2..4)] {
+        let mut supplier = supplier(node, "a");
+        send(&mut supplier, ticks);
+        supplier.close().unwrap();
+    }
+    assert_eq!(drain(&mut consumer), [2, 3]);
+}
