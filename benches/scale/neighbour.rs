@@ -1,18 +1,16 @@
 //! Prints what a slow, discarding consumer costs a fast one on the same node.
 //!
-//! The supplier has a node of its own, over loopback with Ethernet's MTU. Cases take turns, and the
-//! medians of the rounds are printed.
+//! The supplier has a node of its own, over loopback with Ethernet's MTU. Each run with a neighbour is
+//! set against one without just before it, and the median of those ratios is printed.
 
 use std::error::Error;
 use std::time::{Duration, Instant};
 
-use fanfare::{Discard, Node};
+use fanfare::{ConsumerOptions, Discard, Node};
 
-const ROUNDS: usize = 7;
-const RUN: Duration = Duration::from_millis(500);
+const ROUNDS: usize = 21;
+const RUN: Duration = Duration::from_millis(120);
 const CAPACITY: u64 = 1000;
-const CASES: [Option<Discard>; 4] =
-    [None, Some(Discard::Oldest), Some(Discard::Newest), Some(Discard::LowestPriority)];
 
 #[fanfare::interface]
 trait Ticks {
@@ -37,17 +35,17 @@ impl Ticks for Slow {
 }
 
 /// The fast consumer's events a second.
-fn run(nodes: &[Node; 2], neighbour: Option<Discard>) -> Result<f64, Box<dyn Error>> {
+fn run(nodes: &[Node; 2], neighbour: Option<&ConsumerOptions>) -> Result<f64, Box<dyn Error>> {
     let consumer = || nodes[1].consumer("ticks");
-    let slow = |discard| {
-        consumer().capacity(CAPACITY as usize).discard(discard).open::<TicksConsumer>()?.spawn(Slow)
+    let slow = |options| {
+        consumer().options(options).capacity(CAPACITY as usize).open::<TicksConsumer>()?.spawn(Slow)
     };
     let (slow, fast) =
         (neighbour.map(slow).transpose()?, consumer().open::<TicksConsumer>()?.spawn(Fast(0))?);
     let mut ticks: TicksSupplier = nodes[0].supplier("ticks").open()?;
     let (started, mut sent) = (Instant::now(), 0);
     while started.elapsed() < RUN {
-        (sent..sent + 100_000).try_for_each(|number| ticks.tick(number, 1.0, 2.0, 3))?;
+        (sent..sent + 100_000).try_for_each(|number| ticks.tick(number, 1.0, 2.0, number % 500))?;
         sent += 100_000;
         assert!(slow.as_ref().is_none_or(|slow| slow.stats().queued <= CAPACITY));
     }
@@ -58,20 +56,24 @@ fn run(nodes: &[Node; 2], neighbour: Option<Discard>) -> Result<f64, Box<dyn Err
 
 fn main() -> Result<(), Box<dyn Error>> {
     let node = || Node::builder().domain(format!("neighbour-{}", std::process::id())).mtu(1500).open();
-    let (nodes, mut rates) = ([node()?, node()?], [[0.0; ROUNDS]; CASES.len()]);
-    for round in 0..ROUNDS {
-        for (rates, case) in rates.iter_mut().zip(CASES) {
-            rates[round] = run(&nodes, case)?;
+    let (nodes, discarding) = ([node()?, node()?], |discard| ConsumerOptions::default().discard(discard));
+    println!("| Slow neighbour | The fast consumer's rate |\n|---|---|");
+    for (name, options) in [
+        ("`Discard::Oldest`", discarding(Discard::Oldest)),
+        ("`Discard::Newest`", discarding(Discard::Newest)),
+        ("`Discard::LowestPriority`", discarding(Discard::LowestPriority)),
+        (
+            "`Discard::EarliestDeadline`",
+            discarding(Discard::EarliestDeadline).default_ttl(Duration::from_secs(1)),
+        ),
+        ("conflating", discarding(Discard::Oldest).conflate_by("size")),
+    ] {
+        let mut ratios = [0.0; ROUNDS];
+        for ratio in &mut ratios {
+            *ratio = 1.0 / run(&nodes, None)? * run(&nodes, Some(&options))?;
         }
-    }
-    let medians = rates.map(|mut rates| {
-        rates.sort_by(f64::total_cmp);
-        rates[ROUNDS / 2]
-    });
-    println!("| Slow neighbour | Million events a second | Of the rate alone |\n|---|---|---|");
-    for (case, rate) in CASES.iter().zip(medians) {
-        let name = case.map_or("none".into(), |discard| format!("`Discard::{discard:?}`"));
-        println!("| {name} | {:.1} | {:.0}% |", rate / 1e6, rate / medians[0] * 100.0);
+        ratios.sort_by(f64::total_cmp);
+        println!("| {name} | {:.0}% |", ratios[ROUNDS / 2] * 100.0);
     }
     Ok(())
 }

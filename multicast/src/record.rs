@@ -72,12 +72,23 @@ pub fn split(bytes: &[u8]) -> Option<(Record<'_>, &[u8])> {
     Some((Record { header, extensions, payload: padded.get(..header.len as usize)? }, rest))
 }
 
+/// How many records in a row, up to `most`, have the same header as the first, and their size.
+///
+/// Records mostly repeat their size. Guessing so lets the processor run ahead of the loads.
+#[inline]
+pub fn alike(bytes: &[u8], most: u64) -> (u64, usize) {
+    let Some(len) = Header::read(bytes).map(Header::record_len) else { return (0, 0) };
+    let is_alike = |record: &&[u8]| record.first_chunk::<HEADER>() == bytes.first_chunk();
+    let count = bytes.chunks_exact(len).take(most as usize).take_while(is_alike).count();
+    (count as u64, count * len)
+}
+
 /// The size of the first `count` records of `bytes`, or of all the bytes if they hold fewer.
-pub fn span(bytes: &[u8], count: u64) -> usize {
-    let mut rest = bytes;
-    for _ in 0..count {
-        let Some((_, after)) = split(rest) else { return bytes.len() };
-        rest = after;
+pub fn span(bytes: &[u8], mut count: u64) -> usize {
+    let mut end = 0;
+    while count > 0 {
+        let (records @ 1.., len) = alike(&bytes[end..], count) else { return bytes.len() };
+        (count, end) = (count - records, end + len);
     }
-    bytes.len() - rest.len()
+    end
 }

@@ -3,6 +3,7 @@
 //! An [`Appender`] writes records into the log without a lock. The [`Sender`] cuts them into
 //! packets, sends as many as its members have room for, repairs, and tells the appender when to stop.
 
+mod answers;
 mod appender;
 mod batching;
 mod block;
@@ -23,6 +24,7 @@ pub use appender::Appender;
 pub use batching::Batch;
 pub use flow::{Joiner, Start};
 
+use self::answers::Answers;
 use self::appender::Gate;
 use self::batching::Batching;
 use self::log::Log;
@@ -99,8 +101,7 @@ pub struct Sender {
     /// The first packet that has not been sent, and the first record that is not complete before it.
     sent: PacketNumber,
     sent_sequence: Sequence,
-    /// The last packet that asked for a status.
-    solicited: PacketNumber,
+    answers: Answers,
     /// Nothing is sent before this: the host's buffer was full, or the first members are joining.
     paused_until: Time,
     heartbeat_at: Time,
@@ -129,7 +130,7 @@ impl Sender {
             flush_to: Position::FIRST,
             sent: PacketNumber::FIRST,
             sent_sequence: Sequence::FIRST,
-            solicited: PacketNumber::FIRST,
+            answers: Answers::default(),
             paused_until: Time::ZERO,
             heartbeat_at: Time::NEVER,
             heartbeat_after: FIRST_HEARTBEAT,
@@ -209,6 +210,10 @@ impl Sender {
             }
             // It has only now joined the group, and may have missed both packets and heartbeats.
             self.restart_heartbeats(now.time);
+        }
+        if self.answers.is_timing() {
+            let heard = self.waited().map(|member| member.heard).fold(self.sent, Ord::min);
+            self.answers.heard(heard, naks.is_empty(), now.time);
         }
         if !naks.is_empty() {
             self.tail = (FIRST_HEARTBEAT, now.time + LOSS_IS_RECENT_FOR);
@@ -316,12 +321,18 @@ impl Sender {
             self.trim_at = if self.log.has_slack() { now + TRIM_AFTER } else { Time::NEVER };
             return;
         }
+        // Under load an answer takes longer than these timers, and each heartbeat would add to the load.
+        if let Some(due) = self.answers.due(self.sent).filter(|due| now < *due) {
+            self.heartbeat_at = due;
+            return;
+        }
         let solicit = waiting || self.finishing || self.heartbeat_after >= SOLICIT_AFTER;
         if solicit {
             self.expect_answers(now);
         }
         self.send_heartbeat(network, solicit);
-        self.heartbeat_after = (self.heartbeat_after * 2).min(LAST_HEARTBEAT);
+        let least = if solicit { self.answers.patience() } else { Duration::ZERO };
+        self.heartbeat_after = (self.heartbeat_after * 2).max(least).min(LAST_HEARTBEAT);
         self.heartbeat_at = now + self.heartbeat_after;
     }
 }

@@ -87,7 +87,7 @@ impl Sender {
             let next = self.log.next();
             let ends_burst = next.since(self.sent) >= LONG_TAIL && self.log.uncut() >= end;
             let solicit =
-                overdue || ends_burst || next.since(self.solicited) >= solicit_every || next >= limit;
+                overdue || ends_burst || self.answers.unasked(next) >= solicit_every || next >= limit;
             let taken = if self.settled && self.members.is_empty() {
                 next.since(self.sent)
             } else {
@@ -105,7 +105,7 @@ impl Sender {
                 break;
             }
             if solicit {
-                self.solicited = next;
+                self.answers.ask(next, now.time);
             }
         }
     }

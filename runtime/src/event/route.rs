@@ -75,3 +75,11 @@ pub(crate) struct Route {
     /// Events that were lost since the last one that was delivered. Only the consumer touches it.
     pub missed: Arc<AtomicU64>,
 }
+
+impl Route {
+    /// Whether all events with this tag have one priority, unless they are marked.
+    #[inline]
+    pub fn has_fixed_priority(&self, tag: u16) -> bool {
+        self.slots.get(usize::from(tag)).is_some_and(|slot| slot.priority.is_some())
+    }
+}

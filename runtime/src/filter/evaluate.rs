@@ -5,8 +5,7 @@ use std::cmp::Ordering;
 use super::datum::{Datum, Unreadable};
 use super::event::{Content, Facts};
 use super::expression::{Comparison, Expression, Form, Language, Literal, Operator, Parsed};
-use crate::schema::description::Scalar;
-use crate::schema::{Cursor, Kind, Shape, View};
+use crate::schema::Shape;
 
 /// Why an evaluation ended early.
 #[derive(Debug, Clone, Copy)]
@@ -46,33 +45,6 @@ pub(super) struct Evaluation<'a> {
 }
 
 impl<'a> Evaluation<'a> {
-    /// Conditions on fixed fields are what most filters consist of, and take no call here.
-    #[inline(always)]
-    pub fn truth(&self, expression: &'a Expression) -> Truth {
-        if let Form::Compare(comparison, operands) = &expression.form
-            && let [Form::Path(path), Form::Literal(literal)] = [&operands[0].form, &operands[1].form]
-            && let Some((cursor, shape)) = self.fixed(*path)
-            && let Some(order) = probe(cursor, shape, literal)
-        {
-            return Ok(Some(comparison.holds(Some(order))));
-        }
-        match &expression.form {
-            Form::And(operands) => self.series(operands, false),
-            Form::Or(operands) => self.series(operands, true),
-            _ => self.test(expression),
-        }
-    }
-
-    #[inline]
-    fn fixed(&self, path: usize) -> Option<(Cursor<'a>, &'a Shape)> {
-        match (self.bindings.get(path), self.content) {
-            (Some(Binding::Fixed(offset, shape)), Content::Typed(_, root)) => {
-                Some((root.inner(*offset, shape), shape))
-            }
-            _ => None,
-        }
-    }
-
     /// Stops at the first operand that is `decisive`.
     fn series(&self, operands: &'a [Expression], decisive: bool) -> Truth {
         let mut result = Some(!decisive);
@@ -91,7 +63,7 @@ impl<'a> Evaluation<'a> {
         if self.parsed.language == Language::Sql { Ok(sql) } else { Err(Stop::Undefined) }
     }
 
-    fn test(&self, expression: &'a Expression) -> Truth {
+    pub fn truth(&self, expression: &'a Expression) -> Truth {
         match &expression.form {
             Form::Not(operand) => Ok(self.truth(operand)?.map(|value| !value)),
             Form::Exists(path) => Ok(Some(!matches!(self.load(*path)?, Datum::Null))),
@@ -112,7 +84,8 @@ impl<'a> Evaluation<'a> {
             }),
             Form::Substring(operands) => self.substring(operands),
             Form::Element(operands) => self.element(operands),
-            Form::And(_) | Form::Or(_) => self.truth(expression),
+            Form::And(operands) => self.series(operands, false),
+            Form::Or(operands) => self.series(operands, true),
             Form::Literal(_) | Form::Path(_) | Form::Sign { .. } | Form::Arithmetic(..) => {
                 match self.value(expression)? {
                     Datum::Bool(value) => Ok(Some(value)),
@@ -162,9 +135,11 @@ impl<'a> Evaluation<'a> {
     }
 
     fn load(&self, path: usize) -> Result<Datum<'a>, Unreadable> {
-        match self.fixed(path) {
-            Some((cursor, _)) => Datum::at(cursor),
-            None => self.content.resolve(&self.parsed.paths[path], self.facts),
+        match (self.bindings.get(path), self.content) {
+            (Some(Binding::Fixed(offset, shape)), Content::Typed(_, root)) => {
+                Datum::at(root.inner(*offset, shape))
+            }
+            _ => self.content.resolve(&self.parsed.paths[path], self.facts),
         }
     }
 
@@ -233,26 +208,4 @@ fn order(left: &Datum<'_>, right: &Datum<'_>) -> Option<Option<Ordering>> {
         (Datum::Float(left), Datum::Float(right)) => left.partial_cmp(right),
         _ => left.text()?.partial_cmp(right.text()?),
     })
-}
-
-/// The order of a fixed field and a literal, where that is quick to find.
-#[inline(always)]
-fn probe(cursor: Cursor<'_>, shape: &Shape, literal: &Literal) -> Option<Ordering> {
-    let float = || match *literal {
-        // The conversion from 64 bits is an instruction, and from 128 a call.
-        Literal::Int(int) => i64::try_from(int).ok().map(|int| int as f64),
-        Literal::Float(float) => Some(float),
-        _ => None,
-    };
-    match (&shape.kind, literal) {
-        (Kind::String, Literal::Text(text)) => Some(cursor.text_bytes().ok()?.0.iter().cmp(text.as_bytes())),
-        (Kind::Scalar(Scalar::F64), _) => cursor.f64().ok()?.partial_cmp(&float()?),
-        (Kind::Scalar(scalar), _) => match (cursor.scalar(*scalar).ok()?, literal) {
-            (View::Int(int), Literal::Int(other)) => Some(int.cmp(other)),
-            // Only when the literal rounds to the field does it matter how that is widened.
-            (View::F32(narrow), _) => narrow.partial_cmp(&(float()? as f32)).filter(|order| order.is_ne()),
-            _ => None,
-        },
-        _ => None,
-    }
 }

@@ -40,12 +40,14 @@ impl Fields {
                 _ => None,
             }
         }
+        fn descend<'a>(value: &'a Value, step: &Step) -> Option<&'a Value> {
+            match (value, step) {
+                (Value::Map(fields), _) => within(fields, step),
+                (Value::List(list), Step::Index(at) | Step::Position(at)) => list.get(*at),
+                _ => None,
+            }
+        }
         let steps = sql::parse_field(path)?;
-        let descend = |value, step| match (value, step) {
-            (&Value::Map(ref fields), step) => within(fields, step),
-            (&Value::List(ref list), &Step::Index(at) | &Step::Position(at)) => list.get(at),
-            _ => None,
-        };
         Ok(steps.split_first().and_then(|(first, rest)| rest.iter().try_fold(within(self, first)?, descend)))
     }
 }

@@ -3,6 +3,7 @@
 //! - `sql` and `etcl` parse text, through `scanner`, into the `expression` tree, with its `path`s and `pattern`s.
 //! - `compose` is the public [`Filter`], and `wire` its encoding.
 //! - `program` binds a filter to one layout, and `evaluate` runs an expression on the `datum`s of an `event`.
+//!   `probes` is a quicker form for the commonest filters.
 //! - `check` refuses, with `reach`, what can never match a typed consumer, and `key` reads the keys of events.
 
 mod check;
@@ -16,6 +17,7 @@ mod expression;
 mod key;
 mod path;
 mod pattern;
+mod probes;
 mod program;
 mod reach;
 mod scanner;

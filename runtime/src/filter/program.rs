@@ -4,6 +4,7 @@ use super::compose::{Filter, Node};
 use super::evaluate::{Binding, Evaluation, Stop};
 use super::event::{Content, Facts};
 use super::path::{Path, Step};
+use super::probes::Probes;
 use crate::event::Layout;
 use crate::schema::description::Style;
 use crate::schema::{Kind, Shape};
@@ -32,6 +33,7 @@ pub(crate) struct Program {
     layout: Layout,
     /// For the paths of all its texts in turn, or else for none.
     bindings: Vec<Binding>,
+    probes: Option<Probes>,
 }
 
 impl Filter {
@@ -44,7 +46,9 @@ impl Filter {
                 bindings.extend(parsed.paths.iter().map(|path| bind(path, method.root())))
             });
         }
-        Program { filter: self.clone(), layout: layout.clone(), bindings }
+        let probes =
+            if let Layout::Typed(method) = layout { Probes::compile(self, &bindings, method) } else { None };
+        Program { filter: self.clone(), layout: layout.clone(), bindings, probes }
     }
 }
 
@@ -89,14 +93,21 @@ fn unwrap_newtypes((offset, shape): (usize, &Shape)) -> (usize, &Shape) {
 impl Program {
     /// Judges an event that need not have been checked. One that cannot be read matches, so that it
     /// goes on to be counted as invalid.
+    #[inline]
     pub fn eval(&self, payload: &[u8], facts: &Facts<'_>) -> Verdict {
+        match &self.probes {
+            Some(probes) => probes.run(payload).unwrap_or(true).into(),
+            None => self.interpret(payload, facts),
+        }
+    }
+
+    fn interpret(&self, payload: &[u8], facts: &Facts<'_>) -> Verdict {
         let Ok(content) = Content::new(&self.layout, payload) else { return Verdict::Match };
         judge(&self.filter, &self.bindings, &content, facts).unwrap_or(Verdict::Match)
     }
 }
 
 /// `None` if the event cannot be read.
-#[inline(always)]
 fn judge(filter: &Filter, bindings: &[Binding], content: &Content<'_>, facts: &Facts<'_>) -> Option<Verdict> {
     let Node::Text(parsed) = filter.node() else { return judge_composed(filter, bindings, content, facts) };
     match (Evaluation { parsed, bindings, content, facts }).truth(&parsed.root) {

@@ -49,10 +49,20 @@ impl Feed {
                 record.is_some_and(|record| record.header.flags == 0 && record.extensions.is_empty())
             };
             let (mut count, mut rest) = (0, &chunk.bytes[..]);
-            if is_plain(first) && !(self.ranks && fate == Verdict::Match) {
+            let ranked = self.ranks && fate == Verdict::Match;
+            let class = self.class(first).filter(|_| ranked);
+            if is_plain(first) && (!ranked || class.is_some()) {
+                if screen.is_none()
+                    && first.is_some_and(|record| self.route.has_fixed_priority(record.header.tag))
+                {
+                    let len;
+                    (count, len) = record::alike(rest, chunk.count);
+                    rest = &rest[len..];
+                }
                 while count < chunk.count
                     && let Some((record, after)) = record::split(rest)
                     && is_plain(Some(record))
+                    && (!ranked || self.class(Some(record)) == class)
                     && (count == 0 || verdict(self, Some(record), chunk.sequence + count) == fate)
                 {
                     (count, rest) = (count + 1, after);
@@ -64,6 +74,13 @@ impl Feed {
             let front = chunk.split_front(count.max(1));
             self.place(front, flags, fate, now, queue);
         }
+    }
+
+    /// The priority of a plain record, if its rank depends on nothing else.
+    #[inline]
+    fn class(&self, record: Option<Record<'_>>) -> Option<i16> {
+        let slot = self.route.slots.get(usize::from(record?.header.tag))?;
+        slot.rules.as_ref()?.is_uniform().then_some(slot.priority(record?.payload))
     }
 
     /// Deals with events that share their flags and their fate.

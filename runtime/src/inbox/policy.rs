@@ -104,3 +104,11 @@ pub(crate) struct Rules {
     pub priorities: Mapping<i16, Program>,
     pub lifetimes: Mapping<Duration, Program>,
 }
+
+impl Rules {
+    /// Whether nothing in an event's fields bears on its place in the queue.
+    #[inline]
+    pub fn is_uniform(&self) -> bool {
+        self.key.is_none() && self.priorities.rules.is_empty() && self.lifetimes.rules.is_empty()
+    }
+}

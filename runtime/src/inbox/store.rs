@@ -18,13 +18,14 @@ pub(super) struct Line {
     discard: Discard,
 }
 
-/// An index of single events and sequences.
+/// An index of sequences, and of runs of events with one rank. An event with a key is a run of its own.
 #[derive(Debug)]
 pub(super) struct Index {
     sorter: Sorter<Item>,
     /// Loss reports, each after the arrival number of the event that follows it.
     losses: VecDeque<(u64, Item)>,
     order: Order,
+    discard: Discard,
     key: Vec<u8>,
 }
 
@@ -82,8 +83,7 @@ impl Line {
                 continue;
             }
             let spare = self.load.events - 1;
-            let wanted =
-                excess.events.max((excess.bytes * load.events).div_ceil(load.bytes.max(1))).min(spare);
+            let wanted = load.events_to_shed(excess).min(spare);
             let victim = match item {
                 _ if wanted == 0 => break,
                 Item::Run(run) if wanted < load.events => Item::Run(run.split_front(wanted)),
@@ -106,8 +106,34 @@ impl Line {
     }
 }
 
+fn divide(item: &mut Item, events: u64) -> Option<(Item, Load)> {
+    let Item::Run(run) = item else { return None };
+    let front = run.split_front(events);
+    let load = front.load();
+    Some((Item::Run(front), load))
+}
+
 impl Index {
-    fn push(&mut self, item: Item, reserved: Load, dropped: impl FnMut(Item, Dropped)) -> Option<Item> {
+    fn push(
+        &mut self,
+        mut item: Item,
+        reserved: Load,
+        mut dropped: impl FnMut(Item, Dropped),
+    ) -> Option<Item> {
+        // These policies judge what arrives as a whole, so the part of a run that fits goes in first.
+        if let (Item::Run(run), Discard::Never | Discard::Newest) = (&mut item, self.discard) {
+            let is_empty = self.sorter.is_empty() && reserved.events == 0;
+            let some = fitting(run, self.sorter.room(reserved)).max(u64::from(is_empty));
+            if (1..run.chunk.count).contains(&some) {
+                let front = Item::Run(run.split_front(some));
+                let refused = self.push_whole(front, reserved, &mut dropped);
+                debug_assert!(refused.is_none());
+            }
+        }
+        self.push_whole(item, reserved, dropped)
+    }
+
+    fn push_whole(&mut self, item: Item, reserved: Load, dropped: impl FnMut(Item, Dropped)) -> Option<Item> {
         let Some(priority) = item.runs().iter().map(|run| run.priority.unwrap_or(0)).max() else {
             self.losses.push_back((self.sorter.next_ticket(), item));
             return None;
@@ -143,8 +169,8 @@ impl Store {
     pub fn new(policy: &Policy, capacity: Load) -> Self {
         let Policy { order, discard, .. } = *policy;
         if policy.sorts() {
-            let sorter = Sorter::new(order, discard, capacity);
-            Self::Index(Box::new(Index { sorter, losses: VecDeque::new(), order, key: Vec::new() }))
+            let sorter = Sorter::new(order, discard, capacity).dividing(divide);
+            Self::Index(Box::new(Index { sorter, losses: VecDeque::new(), order, discard, key: Vec::new() }))
         } else {
             Self::Line(Line { items: VecDeque::new(), load: Load::default(), capacity, discard })
         }

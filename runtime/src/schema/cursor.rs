@@ -147,7 +147,7 @@ impl<'a> Cursor<'a> {
     }
 
     #[inline]
-    pub(crate) fn scalar(self, scalar: Scalar) -> Result<View<'a>, ReadError> {
+    fn scalar(self, scalar: Scalar) -> Result<View<'a>, ReadError> {
         macro_rules! load {
             ($ty:ty) => {
                 <$ty>::from_le_bytes(self.archive.load(self.at)?)
@@ -174,27 +174,14 @@ impl<'a> Cursor<'a> {
         })
     }
 
-    #[inline]
-    pub(crate) fn f64(self) -> Result<f64, ReadError> {
-        self.archive.load(self.at).map(f64::from_le_bytes)
-    }
-
-    #[inline]
-    fn string(self) -> Result<View<'a>, ReadError> {
-        let (bytes, start) = self.text_bytes()?;
-        Ok(View::Str(str::from_utf8(bytes).map_err(|_| self.invalid("string"))?, start))
-    }
-
-    /// The bytes of the string that is here, and where they start unless they are inline.
-    ///
     /// A short string is inline, padded with 0xff. A long one is a length and an offset, and its first
     /// byte starts with the bits 10, which no UTF-8 text does.
     #[inline]
-    pub(crate) fn text_bytes(self) -> Result<(&'a [u8], Option<usize>), ReadError> {
+    fn string(self) -> Result<View<'a>, ReadError> {
         let Self { archive, at, .. } = self;
         let word = archive.format.word;
         let inline = archive.slice(at, 2 * word)?;
-        Ok(if inline[0] >> 6 == 0b10 {
+        let (bytes, start) = if inline[0] >> 6 == 0b10 {
             let marked = archive.word(at)?;
             let len = if archive.format.big_endian {
                 marked ^ (1 << (8 * word - 1))
@@ -206,7 +193,8 @@ impl<'a> Cursor<'a> {
             (archive.slice(start, len.ok_or(self.invalid("string"))?)?, Some(start))
         } else {
             (&inline[..inline.iter().position(|&byte| byte == 0xff).unwrap_or(inline.len())], None)
-        })
+        };
+        Ok(View::Str(str::from_utf8(bytes).map_err(|_| self.invalid("string"))?, start))
     }
 }
 

@@ -26,7 +26,7 @@ impl Scalar {
         all.get(usize::from(code)).copied()
     }
 
-    pub(super) fn size(self) -> usize {
+    pub(crate) fn size(self) -> usize {
         match self {
             Self::Bool | Self::U8 | Self::I8 => 1,
             Self::U16 | Self::I16 => 2,

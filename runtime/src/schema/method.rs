@@ -113,6 +113,11 @@ impl Method {
         read::read_fields(root)
     }
 
+    /// Whether its numbers are little-endian and its pointers have 32 bits.
+    pub(crate) fn has_default_format(&self) -> bool {
+        !self.decoded.format.big_endian && self.decoded.format.word == 4
+    }
+
     /// The parameters, as a struct with named fields.
     pub(crate) fn root(&self) -> &Shape {
         &self.decoded.root

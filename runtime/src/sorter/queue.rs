@@ -36,7 +36,11 @@ pub struct Sorter<T> {
     entries: Arrivals<Entry<T>>,
     rankings: Rankings,
     keys: Keys,
+    divide: Divide<T>,
 }
+
+/// Splits so many events off the front of an item, unless it must stay whole.
+pub type Divide<T> = fn(&mut T, u64) -> Option<(T, Load)>;
 
 impl<T> Sorter<T> {
     /// An empty queue. It allocates as it fills.
@@ -50,7 +54,20 @@ impl<T> Sorter<T> {
             entries: Arrivals::new(),
             rankings: Rankings::new(order, discard),
             keys: Keys::default(),
+            divide: |_, _| None,
         }
+    }
+
+    /// Lets an entry stand for a run of events of equal rank, which leave it one by one.
+    pub fn dividing(self, divide: Divide<T>) -> Self {
+        Self { divide, ..self }
+    }
+
+    /// The room that is left beside `reserved`.
+    pub fn room(&self, reserved: Load) -> Load {
+        let mut room = self.capacity;
+        room -= self.load + reserved;
+        room
     }
 
     /// The sum of what is queued.
@@ -103,8 +120,24 @@ impl<T> Sorter<T> {
             self.insert(Entry { item, rank, ticket }, key)
         };
 
-        while !self.fits(self.entries.len(), self.load, reserved) {
+        while !(self.load + reserved).is_within(self.capacity) {
             let victim = self.victim().unwrap_or(newcomer);
+            let mut excess = self.load + reserved;
+            excess -= self.capacity;
+            let wanted = self
+                .entries
+                .get(victim)
+                .rank
+                .load
+                .events_to_shed(excess)
+                .min(self.load.events.saturating_sub(1));
+            if let Some((front, _)) = self.take_front(victim, wanted) {
+                dropped(front, Dropped::Discarded);
+                continue;
+            }
+            if self.fits(self.entries.len(), self.load, reserved) {
+                break;
+            }
             dropped(self.remove(victim).item, Dropped::Discarded);
             if victim == newcomer {
                 // What is left was admitted earlier, and nothing needs its room now.
@@ -114,15 +147,17 @@ impl<T> Sorter<T> {
         Ok(())
     }
 
-    /// Takes the entry that is first by the order, whether or not its deadline has come.
+    /// Takes the event or the whole entry that is first by the order, whether or not its deadline has come.
     pub fn pop(&mut self) -> Option<(T, Rank)> {
         let slot = match self.order {
             Order::Fifo => self.entries.oldest(),
             Order::Priority => self.rankings.highest_priority(),
             Order::Deadline => self.most_urgent(),
         }?;
-        let Entry { item, rank, .. } = self.remove(slot);
-        Some((item, rank))
+        self.take_front(slot, 1).or_else(|| {
+            let Entry { item, rank, .. } = self.remove(slot);
+            Some((item, rank))
+        })
     }
 
     /// Drops every entry whose deadline is `now` or earlier, the earliest first.
@@ -153,8 +188,11 @@ impl<T> Sorter<T> {
         if self.slots() <= KEPT_SLOTS || self.entries.len() > self.slots() / SPARSE {
             return;
         }
-        let empty =
-            Self { next_ticket: self.next_ticket, ..Self::new(self.order, self.discard, self.capacity) };
+        let empty = Self {
+            next_ticket: self.next_ticket,
+            divide: self.divide,
+            ..Self::new(self.order, self.discard, self.capacity)
+        };
         let Self { mut entries, keys, .. } = std::mem::replace(self, empty);
         while let Some(slot) = entries.oldest() {
             let key = keys.of(slot).map(|key| self.keys.hash(key));
@@ -222,6 +260,17 @@ impl<T> Sorter<T> {
         self.load -= old.load;
         self.load += rank.load;
         std::mem::replace(&mut entry.item, item)
+    }
+
+    /// Takes `events` out of an entry that has more and can be divided.
+    #[inline]
+    fn take_front(&mut self, slot: Slot, events: u64) -> Option<(T, Rank)> {
+        let Entry { item, rank, .. } = self.entries.get_mut(slot);
+        let (front, load) =
+            (1..rank.load.events).contains(&events).then(|| (self.divide)(item, events))??;
+        rank.load -= load;
+        self.load -= load;
+        Some((front, Rank { load, ..*rank }))
     }
 
     fn remove(&mut self, slot: Slot) -> Entry<T> {

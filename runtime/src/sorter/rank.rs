@@ -14,6 +14,11 @@ pub struct Load {
 }
 
 impl Load {
+    /// How many events like these make up `excess`.
+    pub fn events_to_shed(self, excess: Self) -> u64 {
+        excess.events.max(excess.bytes.saturating_mul(self.events).div_ceil(self.bytes.max(1)))
+    }
+
     pub(super) fn is_within(self, limit: Self) -> bool {
         self.events <= limit.events && self.bytes <= limit.bytes
     }

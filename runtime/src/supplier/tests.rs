@@ -116,7 +116,7 @@ fn an_event_that_nobody_wants_is_counted_and_takes_no_sequence() {
     assert_eq!(send_ten(matching(&["n < 2", "n > 7"])), (3, 6, 1, true));
     assert_eq!(send_ten(matching(&["n = 5"])), (4, 14, 2, true));
     assert_eq!(send_ten(Wanted::Nothing), (4, 23, 3, false));
-    assert_eq!(send_ten(Wanted::Everything), (13, 24, 3, true));
+    assert_eq!(send_ten(Wanted::Everything), (13, 23, 4, true));
 }
 
 #[test]

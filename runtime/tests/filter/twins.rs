@@ -68,7 +68,11 @@ fn condition(rng: &mut Rng, fields: &Value, sql: bool, depth: u8) -> String {
         let (one, other) = (condition(rng, fields, sql, depth - 1), condition(rng, fields, sql, depth - 1));
         return format!("({one}) {} ({other})", rng.choice(["and", "or", "and not", "or not"]).unwrap());
     }
-    let (path, value) = descend(rng, fields);
+    // Half are on the few fixed fields, which have a path of their own through the engine.
+    let fixed = fields.as_map().unwrap().iter().take(6).map(|(name, value)| (name, value.clone())).collect();
+    let fixed = Value::Map(fixed);
+    let within = if rng.bool() { &fixed } else { fields };
+    let (path, value) = descend(rng, within);
     let literal = match value {
         _ if rng.u8(..4) == 0 => {
             rng.choice(["0", "3", "0.1", "16777217", "''", "'M'", "TRUE"]).unwrap().to_owned()
@@ -84,6 +88,7 @@ fn condition(rng: &mut Rng, fields: &Value, sql: bool, depth: u8) -> String {
         (true, 1) => format!("{path} IN (3, 0.1, 'High')"),
         (true, 2) => format!("{path} LIKE '%a_%'"),
         (true, 3) => format!("{path} * 2 BETWEEN -1 AND {path}"),
+        (true, 4) => format!("{path} BETWEEN {literal} AND 3"),
         (true, _) => format!("{path} {order} {literal}"),
         (false, 0) => format!("exist $.{path}"),
         (false, 1) => format!("$.{path}._length {order} 2"),

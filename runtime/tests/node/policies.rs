@@ -24,6 +24,10 @@ struct Tick {
 
 impl Tick {
     fn random(n: u64, rng: &mut Rng) -> Self {
+        // Runs of plain events travel and are queued together.
+        if n % 32 < 16 {
+            return Self { n, priority: 0, hours: None };
+        }
         Self { n, priority: rng.i16(-2..3), hours: rng.bool().then(|| 1 + n + 1000 * rng.u64(..4)) }
     }
 
@@ -70,7 +74,7 @@ fn consumers_with_every_order_and_discard_policy_share_a_stream_and_each_agrees_
         };
         let consumers: Vec<_> =
             ORDERS.into_iter().flat_map(|order| DISCARDS.map(|discard| (order, discard))).map(open).collect();
-        let mut supplier = supplier(&here, "a");
+        let mut supplier: TicksSupplier = here.supplier("a").batch(50, LONG).open().unwrap();
         ticks.iter().for_each(|tick| supplier.with(tick.options()).tick(tick.n).unwrap());
         supplier.close().unwrap();
         for (mut consumer, expected, policy) in consumers {
@@ -93,7 +97,7 @@ fn the_accounts_balance_at_every_moment_whatever_the_policy_and_the_events() {
         let (mut sent, mut received) = (0, 0);
         for _ in 0..300 {
             let micros = Duration::from_micros(rng.u64(1..2000));
-            let plain = Tick::random(0, rng).options();
+            let plain = Tick::random(16, rng).options();
             let options = rng
                 .choice([EventOptions::new(), plain, plain.with_ttl(micros), plain.with_delay(micros)])
                 .unwrap();
