@@ -63,6 +63,8 @@ pub struct Config {
     pub reserved_bytes: usize,
     /// How long a member may make no progress before it is left behind.
     pub stall: Duration,
+    /// The most bytes of data datagrams in a second, if there is a limit.
+    pub rate: Option<u64>,
     /// Explicit batching, if any.
     pub batch: Option<Batch>,
 }

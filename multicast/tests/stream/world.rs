@@ -41,6 +41,7 @@ pub fn config() -> Config {
         repair_bytes: 32 << 20,
         reserved_bytes: 0,
         stall: STALL,
+        rate: None,
         batch: None,
     }
 }

@@ -21,6 +21,8 @@ const IP_OVERHEAD: usize = 28;
 const MTU_RANGE: std::ops::RangeInclusive<usize> = 576..=9000;
 /// Less would not hold a few bursts.
 const MIN_BUFFER: usize = 64 * 1024;
+/// The largest datagram takes under a second at this rate.
+const MIN_RATE: usize = 10_000;
 
 /// Whether a supplier waits for its consumers.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
@@ -59,6 +61,8 @@ pub(crate) struct Choices {
     #[serde(deserialize_with = "file::duration")]
     pub busy_wait: Option<Duration>,
     pub flow: Option<Flow>,
+    #[serde(deserialize_with = "file::size")]
+    pub rate: Option<usize>,
     pub filter_at_source: Option<bool>,
     #[serde(rename = "subject")]
     pub rules: Vec<Rule>,
@@ -68,6 +72,8 @@ pub(crate) struct Choices {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Pacing {
     pub flow: Flow,
+    /// In bytes a second.
+    pub rate: Option<usize>,
     pub repair_buffer: usize,
     pub stall_timeout: Duration,
     pub close_timeout: Duration,
@@ -76,6 +82,9 @@ pub(crate) struct Pacing {
 impl Pacing {
     pub fn check(&self) -> Result<(), Error> {
         check_buffer("repair_buffer", self.repair_buffer)?;
+        if let Some(rate @ ..MIN_RATE) = self.rate {
+            return Err(Error::invalid(format!("rate is {rate} bytes a second, and must be at least {MIN_RATE}")));
+        }
         require(!self.stall_timeout.is_zero(), || {
             "stall_timeout is zero; `Flow::Unpaced` waits for nobody".into()
         })
@@ -130,7 +139,7 @@ impl Choices {
             ($($field:ident)*) => { Self { $($field: self.$field.or(fallback.$field),)* rules: self.rules } };
         }
         either!(interface domain port first_group group_count discovery_group ttl dscp mtu offload
-            socket_buffer repair_buffer stall_timeout close_timeout busy_wait flow filter_at_source)
+            socket_buffer repair_buffer stall_timeout close_timeout busy_wait flow rate filter_at_source)
     }
 
     /// Fills in the defaults.
@@ -160,6 +169,7 @@ impl Choices {
             filter_at_source: self.filter_at_source.unwrap_or(true),
             pacing: Pacing {
                 flow: self.flow.unwrap_or_default(),
+                rate: self.rate,
                 repair_buffer: self.repair_buffer.unwrap_or(limits::REPAIR_BYTES),
                 stall_timeout: self.stall_timeout.unwrap_or(Duration::from_secs(2)),
                 close_timeout: self.close_timeout.unwrap_or(Duration::from_secs(5)),

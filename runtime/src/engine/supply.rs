@@ -60,6 +60,7 @@ impl Engine {
             repair_bytes: pacing.repair_buffer,
             reserved_bytes,
             stall: pacing.stall_timeout,
+            rate: pacing.rate.map(|rate| rate as u64),
             batch,
         };
         let (sender, appender) = Sender::new(config, self.discovery.settled);

@@ -73,6 +73,8 @@ impl NodeBuilder {
         close_timeout: Duration;
         /// The default of [`SupplierBuilder::flow`](crate::supplier::SupplierBuilder::flow).
         flow: Flow;
+        /// The default of [`SupplierBuilder::rate`](crate::supplier::SupplierBuilder::rate), for each supplier.
+        rate: usize;
         /// The default of
         /// [`SupplierBuilder::filter_at_source`](crate::supplier::SupplierBuilder::filter_at_source).
         filter_at_source: bool;

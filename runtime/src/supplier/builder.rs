@@ -42,6 +42,13 @@ impl SupplierBuilder {
         self
     }
 
+    /// The most bytes of datagrams to send in a second, repairs included, and at least 10,000. Sends
+    /// wait beyond it, whatever the flow. By default there is no limit.
+    pub fn rate(mut self, bytes_per_second: usize) -> Self {
+        self.pacing.rate = Some(bytes_per_second);
+        self
+    }
+
     /// How long a consumer may hold the supplier back without making progress. The default is 2 s,
     /// and `Duration::MAX` is never. After it the consumer is left behind and told what it loses.
     pub fn stall_timeout(mut self, timeout: Duration) -> Self {
