@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use super::Sender;
+use super::budget::Budget;
 use super::congestion::Congestion;
 use super::member::{Member, Standing};
 use crate::{NodeId, PacketNumber, Position, Sequence, Time};
@@ -67,6 +68,7 @@ impl Sender {
             limit: PacketNumber::MAX,
             socket_window: JOINING_WINDOW,
             congestion: Congestion::new(start.packet),
+            budget: Budget::new(&self.config, self.sent, now),
             round_trip: Duration::ZERO,
             credit: (Sequence::MAX, Position::MAX),
             owing_since: now,
@@ -83,6 +85,7 @@ impl Sender {
         match (self.members.get_mut(&node), waited) {
             (Some(member), true) if member.standing == Standing::Passive => {
                 (member.standing, member.owing_since) = (Standing::Waited, Time::NEVER);
+                member.budget.pardon();
             }
             (Some(member), false) => member.standing = Standing::Passive,
             _ => {}
@@ -140,6 +143,9 @@ impl Sender {
     /// Whether only a status can let the stream go on.
     pub(super) fn is_waiting(&self) -> bool {
         let unsent = self.log.position_of(self.sent) < self.flush_to || self.has_full_burst();
+        // What only the rate holds back needs no status.
+        let unsent =
+            unsent && (self.pacer.is_none() || self.waited().any(|member| member.send_limit() <= self.sent));
         self.waited().next().is_some() && (unsent || (!self.finishing && self.is_out_of_credit()))
     }
 
@@ -160,7 +166,8 @@ impl Sender {
     /// Tells the appender when to stop, and when to report.
     pub(super) fn update_gate(&self) {
         let (sequence, position) = self.credit();
-        let position = position.min(self.log.position_of(self.sent) + BACKLOG_BYTES);
+        let backlog = self.pacer.as_ref().map_or(BACKLOG_BYTES, |pacer| pacer.backlog().min(BACKLOG_BYTES));
+        let position = position.min(self.log.position_of(self.sent) + backlog);
         self.gate.full.set(sequence, if self.finishing { Position::FIRST } else { position });
         match self.batching.report_at().filter(|_| !self.finishing) {
             None => self.gate.due.set(Sequence::FIRST, Position::FIRST),
@@ -186,9 +193,12 @@ impl Sender {
     pub(super) fn find_stalled(&mut self, now: Time) {
         let overslept = now.since(self.heartbeat_at) > OVERSLEPT;
         for (node, member) in &mut self.members {
+            // A member's clock stands still while the rate holds back the repair that it needs next.
+            let queued = self.pacer.as_ref().and_then(|pacer| pacer.urgent.get(&member.acked));
             if overslept {
                 member.owing_since = member.owing_since.max(now);
-            } else if member.is_waited() && now >= member.owing_since + self.config.stall {
+            } else if member.is_waited() && *queued.unwrap_or(&now) >= member.owing_since + self.config.stall
+            {
                 member.standing = Standing::Behind;
                 self.left_behind.push(*node);
             }

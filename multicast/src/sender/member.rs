@@ -3,15 +3,20 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use super::budget::Budget;
 use super::congestion::Congestion;
 use crate::wire::Status;
 use crate::{PacketNumber, Position, Sequence, Time};
+
+/// A gap that lasts this long, and two round trips, has outlived the member's prompt requests.
+const STUCK_AFTER: Duration = Duration::from_millis(2);
 
 /// Whether a member holds the sender back.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Standing {
     Waited,
-    /// It made no progress for the stall timeout, and is waited for again once it keeps up.
+    /// It made no progress for the stall timeout, or overdrew its repair budget for as long. It is
+    /// waited for again once it keeps up.
     Behind,
     /// It is never waited for.
     Passive,
@@ -28,6 +33,7 @@ pub(super) struct Member {
     pub limit: PacketNumber,
     pub socket_window: u64,
     pub congestion: Congestion,
+    pub budget: Budget,
     pub round_trip: Duration,
     /// Its consumers have room for records that start before both of these.
     pub credit: (Sequence, Position),
@@ -50,6 +56,13 @@ impl Member {
         self.standing == Standing::Waited
     }
 
+    /// Whether it holds the stream back with a gap that repairs have not closed.
+    pub fn is_stuck(&self, now: Time) -> bool {
+        self.acked < self.heard.min(self.limit)
+            && self.is_waited()
+            && now >= self.owing_since + STUCK_AFTER.max(self.round_trip * 2)
+    }
+
     /// Takes in a status, when packets before `sent` have been sent.
     pub fn update(&mut self, status: &Status, sent: PacketNumber, now: Time) {
         let acked = status.acked.min(sent);
@@ -65,8 +78,14 @@ impl Member {
         self.limit = status.limit;
         self.socket_window = u64::from(status.window).max(1);
         self.round_trip = status.round_trip;
-        self.congestion.observe(self.heard, status.missed, self.socket_window);
-        if self.standing == Standing::Behind && progressed && sent.since(self.acked) <= self.window() {
+        self.congestion.observe(self.heard, status.missed, sent, self.socket_window);
+        self.budget.review(sent.since(self.acked) <= self.socket_window, now);
+        if self.standing == Standing::Behind
+            && progressed
+            && sent.since(self.acked) <= self.window()
+            && !self.budget.is_rationed()
+        {
+            self.budget.pardon();
             self.standing = Standing::Waited;
         }
     }

@@ -7,10 +7,13 @@ mod answers;
 mod appender;
 mod batching;
 mod block;
+mod budget;
 mod congestion;
 mod flow;
 mod log;
 mod member;
+mod pacer;
+mod repair;
 mod transmit;
 
 use std::collections::BTreeMap;
@@ -29,6 +32,7 @@ use self::appender::Gate;
 use self::batching::Batching;
 use self::log::Log;
 use self::member::Member;
+use self::pacer::Pacer;
 use crate::wire::{Naks, Status};
 use crate::{Domain, Network, NodeId, Now, PacketNumber, Position, Sequence, StreamId, Time};
 
@@ -40,6 +44,10 @@ const BUSY_HEARTBEAT: Duration = Duration::from_millis(4);
 const LOSS_IS_RECENT_FOR: Duration = Duration::from_secs(1);
 /// Heartbeats back off to this, and stop when nothing is outstanding.
 const LAST_HEARTBEAT: Duration = Duration::from_millis(100);
+/// They back off only to this while a member owes progress after recent loss, for the first part of
+/// its silence. With fewer tries, heavy loss would look like a stall.
+const LOSSY_HEARTBEAT: Duration = Duration::from_millis(4);
+const PRESS_FOR: Duration = Duration::from_secs(1);
 /// Earlier heartbeats ask for no status unless the sender is waiting, so that a trickle of events
 /// does not draw a status from every member for each.
 const SOLICIT_AFTER: Duration = Duration::from_millis(2);
@@ -104,6 +112,7 @@ pub struct Sender {
     sent: PacketNumber,
     sent_sequence: Sequence,
     answers: Answers,
+    pacer: Option<Pacer>,
     /// Nothing is sent before this: the host's buffer was full, or the first members are joining.
     paused_until: Time,
     heartbeat_at: Time,
@@ -133,6 +142,7 @@ impl Sender {
             sent: PacketNumber::FIRST,
             sent_sequence: Sequence::FIRST,
             answers: Answers::default(),
+            pacer: config.rate.map(|rate| Pacer::new(rate, config.datagram)),
             paused_until: Time::ZERO,
             heartbeat_at: Time::NEVER,
             heartbeat_after: FIRST_HEARTBEAT,
@@ -177,7 +187,8 @@ impl Sender {
 
     /// The appender found the stream full. Sends what it can, and asks the members for room.
     pub fn blocked(&mut self, now: Now, network: &impl Network) {
-        if self.is_out_of_credit() {
+        // A paced stream may be full before a burst or a batch is.
+        if self.pacer.is_some() || self.is_out_of_credit() {
             self.mark_flushed();
         }
         self.transmit(now, network);
@@ -206,6 +217,8 @@ impl Sender {
             member.credit =
                 (status.credit.sequence, self.log.position_of(member.acked) + status.credit.bytes);
         }
+        // A member asks ever less often, but under heavy loss each of its statuses is needed as a request.
+        let is_stuck = status.acked == member.acked && member.is_stuck(now.time);
         if first {
             if self.members.values().all(|member| member.serial.is_some()) {
                 self.paused_until = Time::ZERO;
@@ -219,7 +232,10 @@ impl Sender {
         }
         if !naks.is_empty() {
             self.tail = (FIRST_HEARTBEAT, now.time + LOSS_IS_RECENT_FOR);
-            self.repair(status, naks, now.time, network);
+            self.counters.naks += 1;
+            self.repair(status, naks.ranges(status.acked), now.time, network);
+        } else if is_stuck {
+            self.repair(status, std::iter::once(status.acked..status.acked + 1), now.time, network);
         }
         self.transmit(now, network);
         self.keep_beating(now.time);
@@ -255,6 +271,7 @@ impl Sender {
     /// When [`poll`](Self::poll) is due.
     pub fn deadline(&self) -> Time {
         let resume = if self.paused_until == Time::ZERO { Time::NEVER } else { self.paused_until };
+        let resume = self.pacer.as_ref().map_or(resume, |pacer| pacer.resume_at.min(resume));
         self.batching.deadline().min(self.heartbeat_at).min(self.trim_at).min(resume)
     }
 
@@ -334,7 +351,10 @@ impl Sender {
         }
         self.send_heartbeat(network, solicit);
         let least = if solicit { self.answers.patience() } else { Duration::ZERO };
-        self.heartbeat_after = (self.heartbeat_after * 2).max(least).min(LAST_HEARTBEAT);
+        let is_owing = |member: &Member| member.acked < self.sent && now < member.owing_since + PRESS_FOR;
+        let presses = now < self.tail.1 && self.waited().any(is_owing);
+        let most = if presses { LOSSY_HEARTBEAT } else { LAST_HEARTBEAT };
+        self.heartbeat_after = (self.heartbeat_after * 2).min(most).max(least);
         self.heartbeat_at = now + self.heartbeat_after;
     }
 }

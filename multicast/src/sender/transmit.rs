@@ -1,10 +1,10 @@
-//! Puts packets, repairs and heartbeats on the wire.
+//! Puts packets and heartbeats on the wire.
 
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use super::Sender;
-use crate::wire::{DATA_HEADER, Data, Heartbeat, Naks, Status};
+use crate::wire::{DATA_HEADER, Data, Heartbeat};
 use crate::{Datagram, Network, Now, PacketNumber, Time};
 
 /// How long to wait when the host's send buffer is full.
@@ -15,18 +15,13 @@ const SOLICITS_PER_WINDOW: u64 = 4;
 const SOLICITS_PER_STALL: u32 = 4;
 /// And by the last of this many packets that leave nothing to send. The answer spares the heartbeats.
 const LONG_TAIL: u64 = 8;
-/// The most packets that one status can draw.
-const REPAIRS_PER_STATUS: usize = 256;
-/// Bounds on how long a repair is taken to be on its way.
-const MIN_HOLDOFF: Duration = Duration::from_micros(100);
-const MAX_HOLDOFF: Duration = Duration::from_millis(50);
 
 impl Sender {
     fn room(&self) -> usize {
         self.config.datagram - DATA_HEADER
     }
 
-    fn burst_packets(&self) -> usize {
+    pub(super) fn burst_packets(&self) -> usize {
         (Datagram::BURST_BYTES / self.config.datagram).min(Datagram::BURST)
     }
 
@@ -39,16 +34,23 @@ impl Sender {
     }
 
     /// Whether a packet of `size` bytes is worth padding so that a burst can go on after it.
-    fn is_nearly_full(&self, size: usize) -> bool {
+    pub(super) fn is_nearly_full(&self, size: usize) -> bool {
         size >= self.room() - self.room() / 8
     }
 
     /// Sends full bursts and whatever was flushed, as far as the members have room.
     pub(super) fn transmit(&mut self, now: Now, network: &impl Network) {
+        if let Some(pacer) = &mut self.pacer {
+            pacer.resume_at = Time::NEVER;
+        }
         if now.time >= self.paused_until {
             self.paused_until = Time::ZERO;
             let before = self.sent;
-            self.send_new(now, network);
+            if self.pacer.is_some() {
+                self.send_paced(now, network);
+            } else {
+                self.send_new(now, network);
+            }
             if self.sent > before && !self.members.is_empty() {
                 self.expect_answers(now.time);
                 self.follow_packets(now.time);
@@ -56,6 +58,20 @@ impl Sender {
         }
         self.release();
         self.update_gate();
+    }
+
+    /// Shares the rate between queued repairs and new packets.
+    fn send_paced(&mut self, now: Now, network: &impl Network) {
+        self.send_urgent(now.time, network);
+        let (before, turns) = (self.sent, self.pacer.as_ref().map_or(0, |pacer| pacer.new_turns));
+        let turns = if turns == 0 { self.send_spare(now.time, network) } else { turns };
+        self.send_new(now, network);
+        self.send_spare(now.time, network);
+        let Some(pacer) = &mut self.pacer else { return };
+        pacer.new_turns = turns.saturating_sub(self.sent.since(before));
+        if !pacer.urgent.is_empty() || !pacer.spare.is_empty() {
+            pacer.hold(now.time);
+        }
     }
 
     fn send_new(&mut self, now: Now, network: &impl Network) {
@@ -72,23 +88,31 @@ impl Sender {
         // What is appended meanwhile is the appender's to send, so this call is bounded.
         let end = self.log.end();
         while self.sent < limit {
-            if self.sent == self.log.next() {
-                let uncut = self.log.uncut();
-                if uncut >= self.flush_to && end.since(uncut) < self.burst_bytes() {
-                    break;
-                }
-                for _ in 0..limit.since(self.sent).min(self.burst_packets() as u64) {
+            let (uncut, must_cut) = (self.log.uncut(), self.sent == self.log.next());
+            if must_cut && uncut >= self.flush_to && end.since(uncut) < self.burst_bytes() {
+                break;
+            }
+            let unheard = self.settled && self.members.is_empty();
+            let admitted = match &mut self.pacer {
+                Some(pacer) if !unheard => pacer.admit(now.time),
+                _ => u64::MAX,
+            };
+            if admitted == 0 {
+                break;
+            }
+            if must_cut {
+                for _ in 0..limit.since(self.sent).min(self.burst_packets() as u64).min(admitted) {
                     let size = self.log.cut(self.room(), self.revision, now);
                     if !self.is_nearly_full(size) || self.log.uncut() >= end {
                         break;
                     }
                 }
             }
-            let next = self.log.next();
+            let next = self.log.next().min(self.sent + admitted.min(Datagram::BURST as u64));
             let ends_burst = next.since(self.sent) >= LONG_TAIL && self.log.uncut() >= end;
             let solicit =
                 overdue || ends_burst || self.answers.unasked(next) >= solicit_every || next >= limit;
-            let taken = if self.settled && self.members.is_empty() {
+            let taken = if unheard {
                 next.since(self.sent)
             } else {
                 let numbers = (self.sent.0..next.0).map(PacketNumber);
@@ -111,7 +135,7 @@ impl Sender {
     }
 
     /// Sends one burst, and returns how many of its packets the host took.
-    fn send_packets(
+    pub(super) fn send_packets(
         &mut self,
         to: SocketAddr,
         mut numbers: impl DoubleEndedIterator<Item = PacketNumber>,
@@ -134,8 +158,11 @@ impl Sender {
             let body = &self.log.bytes_from(packet.position)[..packet.layout.size()];
             Datagram { head: data.encode(self.config.domain), body }
         };
-        let send = |burst: &[Datagram<'_>]| {
+        let mut send = |burst: &[Datagram<'_>]| {
             let taken = &burst[..network.send_burst(to, burst)];
+            if let Some(pacer) = &mut self.pacer {
+                pacer.charge(taken, now);
+            }
             (taken.len(), taken.iter().map(|datagram| DATA_HEADER + datagram.body.len()).sum::<usize>())
         };
         let Some(last) = numbers.next_back().map(|number| datagram(number, solicit)) else { return 0 };
@@ -152,48 +179,7 @@ impl Sender {
         taken as u64
     }
 
-    /// Sends again what a member asks for, unless that is already on its way.
-    pub(super) fn repair(&mut self, status: &Status, naks: Naks<'_>, now: Time, network: &impl Network) {
-        let member = &self.members[&status.node];
-        self.counters.naks += 1;
-        let (address, holdoff) = (member.address, member.round_trip.clamp(MIN_HOLDOFF, MAX_HOLDOFF));
-        let oldest = self.log.oldest();
-        if status.acked < oldest {
-            // By unicast this may overtake packets, so it claims none that the member could ask for.
-            let sequence = self.log.oldest_sequence();
-            let gone = Heartbeat { oldest, next: oldest, sequence, ..self.heartbeat(false) };
-            network.send(address, &gone.encode(self.config.domain));
-        }
-        // What one member has just missed, others may have. One that is catching up is alone in it.
-        let catching_up = !member.is_waited() && self.sent.since(status.acked) > member.socket_window;
-        let to = if catching_up { address } else { self.config.group };
-        let sent = self.sent;
-        let wanted =
-            naks.ranges(status.acked).flat_map(|range| range.start.max(oldest).0..range.end.min(sent).0);
-        let mut burst = [PacketNumber::FIRST; Datagram::BURST];
-        let mut count = 0;
-        for number in wanted.take(REPAIRS_PER_STATUS).map(PacketNumber) {
-            let packet = self.log.packet_mut(number);
-            // A member that has heard of a packet sent after the repair has lost the repair too.
-            if packet.repaired.is_some_and(|(at, next)| status.heard <= next && now.since(at) < holdoff) {
-                continue;
-            }
-            if !catching_up {
-                packet.repaired = Some((now, sent));
-            }
-            let size = packet.layout.size();
-            burst[count] = number;
-            count += 1;
-            if count == self.burst_packets() || !self.is_nearly_full(size) {
-                self.counters.repairs +=
-                    self.send_packets(to, burst[..count].iter().copied(), false, now, network);
-                count = 0;
-            }
-        }
-        self.counters.repairs += self.send_packets(to, burst[..count].iter().copied(), false, now, network);
-    }
-
-    fn heartbeat(&self, solicit: bool) -> Heartbeat {
+    pub(super) fn heartbeat(&self, solicit: bool) -> Heartbeat {
         let (stream, oldest) = (self.config.stream, self.log.oldest());
         Heartbeat { stream, oldest, next: self.sent, sequence: self.sent_sequence, solicit }
     }

@@ -5,8 +5,10 @@ mod network;
 mod world;
 
 mod batching;
+mod congestion;
 mod delivery;
 mod flow;
 mod hostile;
 mod membership;
+mod pacing;
 mod repair;

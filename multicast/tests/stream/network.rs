@@ -31,6 +31,30 @@ pub struct Faults {
     pub mutation: f64,
 }
 
+/// A switch port that is slower than the sender, and drops what its buffer has no room for.
+pub struct Port {
+    /// In bytes a second.
+    rate: u64,
+    buffer: u64,
+    idle_at: Time,
+}
+
+impl Port {
+    pub fn new(rate: u64, buffer: u64) -> Self {
+        Self { rate, buffer, idle_at: Time::ZERO }
+    }
+
+    /// How long a datagram takes to pass, unless it is dropped.
+    fn pass(&mut self, bytes: usize, now: Time) -> Option<Duration> {
+        let time_of = |bytes: u64| Duration::from_nanos(bytes * 1_000_000_000 / self.rate);
+        let wait = self.idle_at.since(now) + time_of(bytes as u64);
+        (wait <= time_of(self.buffer)).then(|| {
+            self.idle_at = now + wait;
+            wait
+        })
+    }
+}
+
 type Filter = Box<dyn FnMut(SocketAddr, &Frame<'_>) -> bool>;
 
 #[derive(Default)]
@@ -40,6 +64,9 @@ pub struct State {
     pub faults: Faults,
     pub members: u16,
     pub filter: Option<Filter>,
+    pub ports: BTreeMap<SocketAddr, Port>,
+    /// When each burst left, and its bytes with padding.
+    pub departures: Vec<(Time, u64)>,
     /// Copies of data datagrams that were dropped, and that were held back.
     pub lost: u64,
     pub reordered: u64,
@@ -68,6 +95,9 @@ impl State {
             self.lost += is_data;
             return;
         }
+        let passage =
+            self.ports.get_mut(&to).map_or(Some(Duration::ZERO), |port| port.pass(bytes.len(), self.now));
+        let Some(wait) = passage else { return self.lost += is_data };
         if self.happens(self.faults.mutation) {
             let damaged = self.mutate(bytes);
             self.launch(to, damaged, DELAY);
@@ -76,7 +106,7 @@ impl State {
             let late = self.happens(self.faults.reordering);
             self.reordered += is_data * u64::from(late);
             let delay = if late { DELAY * self.rng.u32(2..8) } else { DELAY };
-            self.launch(to, bytes.to_vec(), delay);
+            self.launch(to, bytes.to_vec(), wait + delay);
         }
     }
 
@@ -144,13 +174,16 @@ impl Network for Lan {
         let refuses = state.happens(state.faults.refusal);
         let taken = if refuses { state.rng.usize(..burst.len()) } else { burst.len() };
         state.refused += (burst.len() - taken) as u64;
+        let mut total = 0;
         for (index, datagram) in burst[..taken].iter().enumerate() {
             let mut bytes = [&datagram.head, datagram.body].concat();
             if index + 1 < burst.len() {
                 bytes.resize(longest, 0);
             }
+            total += bytes.len() as u64;
             state.route(to, &bytes);
         }
+        state.departures.push((state.now, total));
         state.bursts.push(burst[..taken].iter().map(size).collect());
         taken
     }
