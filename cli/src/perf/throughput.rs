@@ -49,13 +49,14 @@ pub fn source(args: &Source, node: &Node, stop: &Stop) -> Result<(), Failure> {
             break;
         }
     }
-    let report = supplier.close().map_err(Failure::incomplete)?;
+    let closed = supplier.close();
+    let report = closed.as_ref().map_or_else(|error| error.report(), |report| *report);
     let fanfare::SupplierStats { datagrams, repairs, .. } = report.stats;
     say(format_args!(
         "sent {number} events to {} sinks, in {datagrams} datagrams and {repairs} repairs",
         report.consumers
     ));
-    Ok(())
+    closed.map(drop).map_err(Failure::incomplete)
 }
 
 #[derive(Debug, Default)]
