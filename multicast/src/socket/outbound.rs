@@ -114,3 +114,43 @@ impl Network for Outbound {
         burst.iter().take_while(send).count()
     }
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::net::{Ipv4Addr, UdpSocket};
+    use std::os::fd::AsRawFd;
+    use std::time::Duration;
+
+    use super::*;
+    use crate::wire::DATA_HEADER;
+
+    /// Linux refuses to segment for a socket that sends no checksums.
+    #[allow(unsafe_code)]
+    fn break_segmentation(socket: &Socket) {
+        let on: libc::c_int = 1;
+        let (value, len) = ((&raw const on).cast(), size_of_val(&on) as libc::socklen_t);
+        // SAFETY: the descriptor is open, and `value` points to `len` bytes that outlive the call.
+        let result =
+            unsafe { libc::setsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_NO_CHECK, value, len) };
+        assert_eq!(result, 0);
+    }
+
+    #[test]
+    fn a_burst_that_the_host_stops_segmenting_goes_out_plainly() {
+        let [from, to] = [(); 2].map(|()| UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).unwrap());
+        to.set_read_timeout(Some(Duration::from_secs(20))).unwrap();
+        let outbound = Outbound::new(from.into(), true);
+        let bodies = [[1; 800], [2; 800], [3; 800]];
+        for (round, segmenting) in [(0, true), (1, false), (2, false)] {
+            let burst = bodies.each_ref().map(|body| Datagram { head: [round; DATA_HEADER], body });
+            assert_eq!(outbound.send_burst(to.local_addr().unwrap(), &burst), burst.len());
+            for datagram in burst {
+                let mut buffer = [0; 4096];
+                let len = to.recv(&mut buffer).unwrap();
+                assert_eq!(buffer[..len], [&datagram.head, datagram.body].concat());
+            }
+            assert_eq!(outbound.counters(), SendCounters { errors: 0, last_error: 0, segmenting });
+            break_segmentation(&outbound.socket);
+        }
+    }
+}

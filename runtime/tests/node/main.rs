@@ -4,6 +4,7 @@ mod asynchronous;
 mod back_pressure;
 mod delivery;
 mod failures;
+mod faults;
 mod filters;
 mod kinds;
 mod lifecycle;

@@ -1,6 +1,9 @@
-//! A typed peer for the LAN tests: `lan-peer supply TICKS CONSUMERS` or `lan-peer consume TICKS`.
+//! A typed peer for the LAN tests and the soak. [`USAGE`] lists its roles.
 //!
 //! It checks what it can see, and ends standard error with a JSON line of counters.
+
+mod numbered;
+mod soak;
 
 use std::error::Error;
 use std::time::Duration;
@@ -8,6 +11,9 @@ use std::time::Duration;
 use fanfare::limits::EVENT_BYTES;
 use fanfare::{Meta, Node, SendError};
 use serde_json::json;
+
+const USAGE: &str = "usage: lan-peer supply TICKS CONSUMERS | consume TICKS \
+    | send EVENTS BYTES CONSUMERS | receive EVENTS | soak-supply SECONDS | soak-stay | soak-visit SECONDS";
 
 const SUBJECT: &str = "lan.ticks";
 
@@ -31,7 +37,14 @@ fn main() -> Result<(), Box<dyn Error>> {
     match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["supply", ticks, consumers] => supply(&node, ticks.parse()?, consumers.parse()?),
         ["consume", ticks] => consume(&node, ticks.parse()?),
-        _ => Err("usage: lan-peer supply TICKS CONSUMERS | lan-peer consume TICKS".into()),
+        ["send", events, bytes, consumers] => {
+            numbered::send(&node, events.parse()?, bytes.parse()?, consumers.parse()?)
+        }
+        ["receive", events] => numbered::receive(&node, events.parse()?),
+        ["soak-supply", seconds] => soak::supply(&node, Duration::from_secs(seconds.parse()?)),
+        ["soak-stay"] => soak::stay(&node),
+        ["soak-visit", seconds] => soak::visit(node, Duration::from_secs(seconds.parse()?)),
+        _ => Err(USAGE.into()),
     }
 }
 

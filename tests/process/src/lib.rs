@@ -56,6 +56,13 @@ impl Process {
         self.out.next().expect("the process prints another line")
     }
 
+    /// The next line of standard output, if it comes within `timeout`.
+    pub fn line_within(&mut self, timeout: Duration) -> Option<&str> {
+        assert!(Instant::now() < self.out.deadline, "the process hangs after {:?}", self.out.seen.last());
+        self.out.seen.push(self.out.incoming.recv_timeout(timeout).ok()?);
+        self.out.seen.last().map(String::as_str)
+    }
+
     /// Sends it `signal`.
     pub fn signal(self, signal: Signal) -> Self {
         kill_process(Pid::from_child(&self.child), signal).expect("a child can be signalled");

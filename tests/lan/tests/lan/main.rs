@@ -5,5 +5,8 @@
 //! ```
 
 mod command;
+mod crashes;
+mod hosts;
+mod links;
 mod network;
 mod typed;

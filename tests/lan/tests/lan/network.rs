@@ -56,6 +56,19 @@ impl Lan {
         )
     }
 
+    /// `fanfare` likewise, as a user without privileges who names no interface.
+    pub fn unprivileged(&self, host: usize, line: &str) -> Command {
+        let mut command = on_host(host, "unshare".as_ref(), "--user");
+        command.arg(&self.fanfare).args(line.split(' ')).env_remove("FANFARE_INTERFACE");
+        command
+    }
+
+    /// Runs `ip` beside the switch, to change the LAN.
+    #[track_caller]
+    pub fn ip(&self, line: &str) {
+        Process::start(command("ip").args(line.split(' '))).finish().exits(0);
+    }
+
     /// Writes a scratch file.
     pub fn file(&self, name: &str, text: &str) -> PathBuf {
         let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
