@@ -2,6 +2,7 @@
 //!
 //! It checks what it can see, and ends standard error with a JSON line of counters.
 
+mod memory;
 mod numbered;
 mod soak;
 

@@ -6,45 +6,12 @@ use std::time::{Duration, Instant};
 use fanfare::Node;
 use serde_json::json;
 
+use crate::memory::Memory;
 use crate::numbered::{NumberedSupplier, Run, SUBJECT, open};
 use crate::{PATIENCE, pattern};
 
 /// In bytes a second. It keeps the soak light.
 const RATE: usize = 800_000;
-/// How far the last third of a run may be above the first, in KiB.
-const TOLERATED_GROWTH: u64 = 1024;
-
-/// Resident memory in KiB, about once a second.
-struct Memory {
-    samples: Vec<u64>,
-    sampled: Instant,
-}
-
-impl Memory {
-    fn new() -> Self {
-        Self { samples: Vec::new(), sampled: Instant::now() }
-    }
-
-    fn sample(&mut self) {
-        if self.sampled.elapsed() >= Duration::from_secs(1) {
-            let status = std::fs::read_to_string("/proc/self/status").expect("Linux has /proc");
-            let resident =
-                status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next());
-            self.samples.push(resident.and_then(|kib| kib.parse().ok()).expect("a resident size"));
-            self.sampled = Instant::now();
-        }
-    }
-
-    /// The median of each third of the run, which must be flat.
-    fn thirds(mut self) -> Vec<u64> {
-        let third = self.samples.len() / 3;
-        assert!(third > 0, "the run is too short to judge its memory");
-        let median = |part: &mut [u64]| *part.select_nth_unstable(third / 2).1;
-        let medians: Vec<_> = self.samples.chunks_exact_mut(third).take(3).map(median).collect();
-        assert!(medians[2] <= medians[0] + TOLERATED_GROWTH, "memory grows: {medians:?} KiB");
-        medians
-    }
-}
 
 /// Sends mostly small events, and now and then one of many datagrams.
 pub fn supply(node: &Node, duration: Duration) -> Result<(), Box<dyn Error>> {
@@ -63,7 +30,7 @@ pub fn supply(node: &Node, duration: Duration) -> Result<(), Box<dyn Error>> {
     let (datagrams, repairs) = (stats.datagrams, stats.repairs);
     eprintln!(
         "{}",
-        json!({"sent": number, "datagrams": datagrams, "repairs": repairs, "resident_kib": memory.thirds()})
+        json!({"sent": number, "datagrams": datagrams, "repairs": repairs, "memory": memory.thirds()})
     );
     Ok(())
 }
@@ -81,7 +48,7 @@ pub fn stay(node: &Node) -> Result<(), Box<dyn Error>> {
         memory.sample();
     }
     assert_eq!(run.last, Some(run.count));
-    eprintln!("{}", json!({"received": run.count, "guests": guests, "resident_kib": memory.thirds()}));
+    eprintln!("{}", json!({"received": run.count, "guests": guests, "memory": memory.thirds()}));
     Ok(())
 }
 
@@ -92,9 +59,10 @@ pub fn visit(mut node: Node, duration: Duration) -> Result<(), Box<dyn Error>> {
         let (mut run, goal) = (Run::default(), 1 + visits * 997 % 8000);
         run.follow(&mut open(&node)?, |run| run.ended || run.count >= goal)?;
         (visits, events) = (visits + 1, events + run.count);
+        drop(node);
         memory.sample();
         node = Node::from_env()?;
     }
-    eprintln!("{}", json!({"visits": visits, "events": events, "resident_kib": memory.thirds()}));
+    eprintln!("{}", json!({"visits": visits, "events": events, "memory": memory.thirds()}));
     Ok(())
 }
