@@ -46,6 +46,8 @@ mod node;
 mod notice;
 mod schema;
 mod short;
+#[cfg(test)]
+mod simulator;
 mod sorter;
 mod stats;
 mod structured;

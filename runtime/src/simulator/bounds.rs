@@ -1,0 +1,47 @@
+//! The limits on memory, and the sum of a consumer's counters, which hold at every moment.
+
+use super::consumer::Consumer;
+use super::supplier::Supplier;
+use crate::ConsumerStats;
+
+/// The most that a small event keeps alive: its share of a buffer of jumbo datagrams.
+const SMALL_FOOTPRINT: u64 = 32 * 1024;
+
+pub fn check_supplier(supplier: &Supplier) {
+    let (retained, limit) =
+        (supplier.outlet.lock().sender.retained_bytes(), supplier.outlet.pacing.repair_buffer);
+    // The send that starts within the buffer may be of any size.
+    let allowed = limit as u64 + supplier.journal.largest.1;
+    assert!(retained <= allowed, "supplier {} retains {retained} of {limit} bytes", supplier.outlet.stream);
+}
+
+pub fn check_consumer(consumer: &Consumer, suppliers: &[Supplier]) {
+    let (id, capacity, stats) = (consumer.inbox.id, consumer.plan.capacity, consumer.stats());
+    let ConsumerStats {
+        delivered,
+        filtered,
+        conflated,
+        other_member,
+        discarded,
+        expired,
+        invalid,
+        lost,
+        queued,
+        ..
+    } = stats;
+    let sum = delivered + filtered + conflated + other_member + discarded + expired + invalid + lost + queued;
+    assert_eq!(stats.sequenced, sum, "the counters of consumer {id} do not add up: {stats:?}");
+    if queued <= capacity.events && stats.queued_bytes <= capacity.bytes {
+        return;
+    }
+    // One send of any size may be in hand and one queued, and what waits for its start time comes on top.
+    let journals = || suppliers.iter().map(|supplier| &supplier.journal);
+    let footprint = |(events, bytes): (u64, u64)| 2 * bytes + 128 * events;
+    let events = journals().map(|journal| journal.largest.0).max().unwrap_or(0);
+    let bytes = journals().map(|journal| footprint(journal.largest)).fold(SMALL_FOOTPRINT, Ord::max);
+    let held_events: u64 = journals().map(|journal| journal.delayed.0).sum();
+    let held_bytes: u64 = journals().map(|journal| footprint(journal.delayed)).sum();
+    let within = queued <= capacity.events.max(events) + events + held_events
+        && stats.queued_bytes <= capacity.bytes.max(bytes) + bytes + held_bytes;
+    assert!(within, "consumer {id} is over its capacity of {capacity:?}: {stats:?}");
+}

@@ -1,0 +1,186 @@
+//! Checks a finished run: every event is accounted for, every counter is exact, and nothing is lost
+//! without a cause that somebody was told of.
+
+use std::ops::RangeInclusive;
+
+use super::audit::{Fate, Track};
+use super::consumer::Consumer;
+use super::journal::Classes;
+use super::node::{Life, Node};
+use super::supplier::Supplier;
+use super::world::World;
+use super::{Moment, NEVER, seconds};
+use crate::{Flow, Notice};
+
+/// One consumer and one supplier whose subject it asked for.
+struct Pair<'a> {
+    consumer: &'a Consumer,
+    supplier: &'a Supplier,
+    /// The node of each.
+    here: &'a Node,
+    there: &'a Node,
+    track: &'a Track,
+    name: String,
+}
+
+/// Call it once the queues are empty, and nothing is on its way.
+pub fn review(world: &World) {
+    let unseen = Track::default();
+    for consumer in &world.consumers {
+        let (id, stats) = (consumer.inbox.id, consumer.stats());
+        let (mut least, mut most) = (0, 0);
+        for (index, supplier) in world.suppliers.iter().enumerate() {
+            let track = consumer.audit.tracks.get(&index);
+            let is_local = supplier.node == consumer.node;
+            if !consumer.inbox.demand.matches(&supplier.outlet.subject)
+                || (is_local && consumer.plan.no_local)
+            {
+                assert!(track.is_none(), "consumer {id} got a subject that it did not ask for");
+                continue;
+            }
+            let (here, there) = (&world.nodes[consumer.node], &world.nodes[supplier.node]);
+            let name = format!("consumer {id} of supplier {}", supplier.outlet.stream);
+            let pair = Pair { consumer, supplier, here, there, track: track.unwrap_or(&unseen), name };
+            let silent = pair.check_events();
+            (least, most) = (least + silent.start(), most + silent.end());
+            pair.check_withheld();
+            pair.check_causes();
+        }
+        let tracks = || consumer.audit.tracks.values();
+        let seen = [Fate::Delivered, Fate::Discarded, Fate::Expired, Fate::Lost]
+            .map(|fate| tracks().map(|track| track.with(fate).count() as u64).sum::<u64>());
+        assert_eq!([stats.delivered, stats.discarded, stats.expired, stats.lost], seen, "consumer {id}");
+        assert_eq!(
+            stats.vanished,
+            tracks().map(|track| track.unknown_after.len() as u64).sum::<u64>(),
+            "consumer {id}"
+        );
+        let silent = stats.filtered + stats.conflated + stats.queued;
+        assert!(
+            (least..=most).contains(&silent),
+            "consumer {id} has {stats:?}, for {least} to {most} unseen"
+        );
+        let noticed = world.nodes[consumer.node].notices.iter().filter_map(|notice| match notice {
+            Notice::Loss { consumer, loss } if *consumer == id => Some(loss),
+            _ => None,
+        });
+        assert!(noticed.eq(&consumer.audit.losses), "the notices of consumer {id} differ from its reports");
+    }
+}
+
+impl Pair<'_> {
+    /// From when the two nodes can be relied on to know each other.
+    fn sound_from(&self) -> Moment {
+        self.here.sound_from.max(self.there.sound_from)
+    }
+
+    /// Whether promise 3 covers what the supplier sends at `time`.
+    fn is_owed(&self, time: Moment) -> bool {
+        // A node that shuts down lingers only briefly for a consumer that its close does not wait for.
+        let forsaken = self.consumer.plan.passive && self.there.life == Life::Gone;
+        time >= self.consumer.opened().max(self.sound_from()) && time < self.consumer.left && !forsaken
+    }
+
+    /// The classes that pass all the filters that may judge an event of this time, and those that pass any.
+    fn filters_at(&self, time: Moment, settled: bool) -> (Classes, Classes) {
+        let (filters, sound) = (&self.consumer.filters, time >= self.sound_from());
+        let applies = |at: &usize| {
+            let replaced = filters.get(at + 1).map_or(NEVER, |next| next.returned);
+            !sound || (time <= replaced && (*at == 0 || !settled || time >= filters[*at].began))
+        };
+        let classes = (0..filters.len()).filter(applies).map(|at| filters[at].classes.0);
+        let (all, any) = classes.fold((Classes::ALL.0, 0), |(all, any), one| (all & one, any | one));
+        (Classes(all), Classes(any))
+    }
+
+    /// Returns how many events the consumer may have counted without being shown them.
+    fn check_events(&self) -> RangeInclusive<u64> {
+        let Self { consumer, track, name, .. } = self;
+        let (journal, end) = (&self.supplier.journal, self.supplier.journal.end());
+        let first_owed = (1..end).find(|sequence| self.is_owed(journal.get(*sequence).accepted));
+        let last_known = track.unknown_after.last().copied();
+        let (first_seen, last_seen) = track.span().unwrap_or((end, 0));
+        let first = first_seen
+            .min(first_owed.unwrap_or(end))
+            .min(track.unknown_after.first().map_or(end, |last| last + 1));
+        // A consumer that stays hears of every event, unless the last that it hears is that the rest is unknown.
+        let stays = consumer.left == NEVER;
+        let hears_all = stays && (first_owed.is_some() || last_known.is_none_or(|known| known < last_seen));
+        let last = if hears_all && self.there.sound_from != NEVER {
+            end - 1
+        } else {
+            last_seen.max(last_known.unwrap_or(0))
+        };
+        if stays && last_seen > 0 && self.there.life == Life::Gone && self.supplier.outlet.lock().is_open() {
+            assert!(last_known >= Some(last_seen), "{name} was not told of the crash");
+        }
+        let (mut least, mut most) = (0, 0);
+        for sequence in 1..end {
+            let entry = journal.get(sequence);
+            let (class, is_alone) = (entry.event.class, entry.unit.end - entry.unit.start == 1);
+            let (all, any) = self.filters_at(entry.accepted, entry.settled);
+            let sibling = entry.unit.clone().find_map(|other| track.fate(other));
+            match track.fate(sequence) {
+                Some(fate) => {
+                    assert_eq!(Some(fate), sibling, "{name}: event {sequence} and its atomic sequence");
+                    assert!(
+                        fate == Fate::Lost || any.contains(class),
+                        "{name}: event {sequence} fails the filter"
+                    );
+                }
+                None => {
+                    let is_held = !stays && entry.event.delay.is_some();
+                    let excused = !all.contains(class) || (consumer.plan.conflate && is_alone) || is_held;
+                    let within = (first..=last).contains(&sequence);
+                    let is_torn = !excused && sibling.is_some_and(|fate| fate != Fate::Lost);
+                    assert!(!is_torn, "{name}: event {sequence} is missing from its atomic sequence");
+                    // The rest of an atomic sequence that was under way when it joined counts as filtered.
+                    let is_orphan = entry.unit.start < sequence && entry.unit.start < first;
+                    assert!(excused || is_orphan || !within, "{name}: event {sequence} is lost silently");
+                    least += u64::from(within);
+                    most += u64::from(excused || is_orphan);
+                }
+            }
+        }
+        least..=most
+    }
+
+    fn check_withheld(&self) {
+        for &(class, time) in &self.supplier.journal.withheld {
+            let wanted = self.is_owed(time) && self.filters_at(time, true).0.contains(class);
+            assert!(!wanted, "{}: an event that it wanted was withheld at {time:?}", self.name);
+        }
+    }
+
+    fn check_causes(&self) {
+        let Self { consumer, supplier, here, there, name, .. } = self;
+        let (id, pacing) = (consumer.inbox.id, supplier.outlet.pacing);
+        let notices = || here.notices.iter().chain(&there.notices);
+        let left_behind = notices().any(|notice| {
+            matches!(notice, Notice::SlowConsumer { consumer, supplier: by, .. }
+                if *consumer == id && by.0 == supplier.outlet.stream)
+        });
+        if self.sound_from() == Moment::ZERO && pacing.stall_timeout >= seconds(2) && !consumer.has_stopped {
+            assert!(!left_behind || consumer.left != NEVER, "{name} kept up, and was left behind");
+        }
+        if pacing.flow == Flow::Unpaced || consumer.plan.passive || consumer.left != NEVER {
+            return;
+        }
+        let parted = notices().any(|notice| {
+            matches!(notice, Notice::PeerVanished { node, .. } | Notice::PeerUnresponsive { node, .. }
+                if [here.engine.id, there.engine.id].contains(&node.0))
+        });
+        let named = match &supplier.outcome {
+            Some(Ok(_)) => false,
+            Some(Err(error)) => error.unfinished().iter().any(|(unfinished, _)| *unfinished == id),
+            None => there.life == Life::Gone,
+        };
+        if let Some(lost) = self.track.with(Fate::Lost).next() {
+            assert!(left_behind || parted || named, "{name} lost event {lost}, though it was waited for");
+            assert!(
+                named || parted || supplier.outcome.is_none(),
+                "{name} lost event {lost}, and close does not say so"
+            );
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Plays the seeds that `FANFARE_SEEDS` names, as `17` or `0..10000`, or else a fixed set.
+
+use std::ops::Range;
+use std::panic::catch_unwind;
+
+use crate::simulator::scenario::{self, Summary};
+
+const FIXED: Range<u64> = 0..150;
+
+fn chosen() -> Option<Range<u64>> {
+    let text = std::env::var("FANFARE_SEEDS").ok()?;
+    let number =
+        |text: &str| text.parse::<u64>().expect("FANFARE_SEEDS is a seed or a range, such as 0..10000");
+    Some(match text.split_once("..") {
+        Some((first, end)) => number(first)..number(end),
+        None => number(&text)..number(&text) + 1,
+    })
+}
+
+#[test]
+fn every_seed_keeps_the_promises() {
+    let (mut total, mut failed) = (Summary::default(), Vec::new());
+    let seeds = chosen().unwrap_or(FIXED);
+    for seed in seeds.clone() {
+        let Ok(Summary { nodes, datagrams, dropped, delivered, lost }) = catch_unwind(|| scenario::run(seed))
+        else {
+            eprintln!(
+                "seed {seed} failed. Replay it with:\n  FANFARE_SEEDS={seed} FANFARE_TRACE=1 \
+                 cargo test -p fanfare --lib every_seed -- --nocapture"
+            );
+            failed.push(seed);
+            continue;
+        };
+        total = Summary {
+            nodes: total.nodes.max(nodes),
+            datagrams: total.datagrams + datagrams,
+            dropped: total.dropped + dropped,
+            delivered: total.delivered + delivered,
+            lost: total.lost + lost,
+        };
+    }
+    println!("seeds {seeds:?}: {total:?}");
+    assert!(failed.is_empty(), "{} seeds failed: {failed:?}", failed.len());
+    if seeds == FIXED {
+        assert!(total.dropped > 0 && total.lost > 0 && total.delivered > total.lost, "too tame: {total:?}");
+    }
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    for seed in 0..5 {
+        assert_eq!(scenario::run(seed), scenario::run(seed));
+    }
+}
