@@ -42,6 +42,9 @@ pub struct Network {
     /// The domain, which separates deployments; overrides FANFARE_DOMAIN [default: default]
     #[arg(long, global = true)]
     pub domain: Option<String>,
+    /// A file of keys, as `keygen` prints them; overrides FANFARE_KEY_FILE [default: no encryption]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub key_file: Option<PathBuf>,
     /// A TOML file of settings; overrides FANFARE_CONFIG
     #[arg(long, global = true, value_name = "FILE")]
     pub config: Option<PathBuf>,
@@ -55,6 +58,8 @@ pub enum Command {
     Sub(Sub),
     /// Try a filter on JSON objects, without a network
     Match(crate::matching::Match),
+    /// Print a new key, for --key-file
+    Keygen,
     /// Measure throughput and latency
     #[command(subcommand)]
     Perf(crate::perf::Role),

@@ -18,6 +18,7 @@ mod session;
 mod signals;
 mod subscribe;
 
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -30,6 +31,9 @@ fn main() -> ExitCode {
         Command::Pub(args) => publish::run(&args, &network),
         Command::Sub(args) => subscribe::run(&args, &network),
         Command::Match(args) => matching::run(&args),
+        Command::Keygen => writeln!(std::io::stdout(), "{}", fanfare::Key::generate().expose())
+            .map(|()| ExitCode::SUCCESS)
+            .map_err(exit::Failure::output),
         Command::Perf(role) => perf::run(&role, &network),
     };
     ended.unwrap_or_else(|failure| failure.report())

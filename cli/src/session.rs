@@ -41,6 +41,9 @@ impl Session {
         if let Some(domain) = &network.domain {
             builder = builder.domain(domain);
         }
+        if let Some(path) = &network.key_file {
+            builder = builder.key_file(path);
+        }
         if let Some(config) = &network.config {
             builder = builder.config(config);
         }

@@ -11,11 +11,14 @@ pub mod link;
 mod network;
 pub mod receiver;
 pub mod record;
+pub mod seal;
 pub mod sender;
 pub mod socket;
+mod subnet;
 mod time;
 pub mod wire;
 
 pub use ids::{Domain, NodeId, PacketNumber, Position, Sequence, StreamId, stable_hash};
 pub use network::{Datagram, Network};
+pub use subnet::Subnet;
 pub use time::{Now, Time, WallTime};

@@ -55,7 +55,7 @@ mod sync;
 mod value;
 
 pub use codec::{ArchiveBuf, archive, unarchive};
-pub use config::Flow;
+pub use config::{Flow, read_keys};
 pub use consumer::{
     Batches, Consumer, ConsumerOptions, DeadLetter, RawConsumer, Received, RecvError, Retry, Running,
     StructuredConsumer, Suspend,
@@ -63,6 +63,7 @@ pub use consumer::{
 pub use error::Error;
 pub use event::{EventOptions, InvalidEvent, Loss, Meta, RawEvent};
 pub use fanfare_macros::{data, interface};
+pub use fanfare_multicast::seal::{Key, ParseKeyError};
 pub use filter::{Filter, FilterError, IntoFilter};
 pub use ids::{ConsumerId, NodeId, SupplierId};
 pub use node::{Node, NodeBuilder, Notices};

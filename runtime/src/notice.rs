@@ -51,6 +51,27 @@ pub enum Notice {
     /// The host refused a network operation, for example because the interface is down.
     #[non_exhaustive]
     NetworkError { detail: String },
+    /// Heartbeats of a supplier arrive and its repairs do not, so the path probably has a smaller MTU.
+    #[non_exhaustive]
+    LargeDatagramsBlocked { supplier: SupplierId, subject: String, address: SocketAddr },
+    /// A peer answers by unicast, and its multicast does not arrive. The node keeps joining its groups again.
+    #[non_exhaustive]
+    MulticastBlocked { node: NodeId, address: SocketAddr },
+    /// That peer's multicast arrives again.
+    #[non_exhaustive]
+    MulticastRestored { node: NodeId, address: SocketAddr },
+    /// The node's interface is down or gone. The node keeps looking for it.
+    #[non_exhaustive]
+    InterfaceLost { interface: String },
+    /// The interface is back or has changed, and the node has rejoined.
+    #[non_exhaustive]
+    InterfaceRestored { interface: String },
+    /// This node and the one at `address` do not have the same key, for the domain or for `subject`.
+    #[non_exhaustive]
+    KeyMismatch { address: SocketAddr, subject: Option<String>, detail: String },
+    /// `max_suppliers` or `max_consumers` keeps `subject` from flowing between this node and the one at `address`.
+    #[non_exhaustive]
+    NotAdmitted { address: SocketAddr, subject: String, detail: String },
     /// The limit called `limit` in [`limits`] was reached, and something was ignored.
     #[non_exhaustive]
     LimitReached { limit: &'static str, value: usize },
@@ -62,7 +83,14 @@ pub enum Notice {
 impl Notice {
     /// Whether it tells of trouble, and not of an ordinary arrival or departure.
     pub fn is_warning(&self) -> bool {
-        !matches!(self, Self::SupplierClosed { .. } | Self::PeerArrived { .. } | Self::PeerClosed { .. })
+        !matches!(
+            self,
+            Self::SupplierClosed { .. }
+                | Self::PeerArrived { .. }
+                | Self::PeerClosed { .. }
+                | Self::MulticastRestored { .. }
+                | Self::InterfaceRestored { .. }
+        )
     }
 }
 
@@ -94,6 +122,32 @@ impl fmt::Display for Notice {
                  throughput; raise it with `sysctl -w net.core.rmem_max={requested}`"
             ),
             Self::NetworkError { detail } => f.write_str(detail),
+            Self::LargeDatagramsBlocked { supplier, subject, address } => write!(
+                f,
+                "heartbeats of supplier {supplier} of {subject} arrive from {address}, and its data does not; the likely \
+                 cause is a smaller MTU on the path, so lower `mtu` in that node's settings"
+            ),
+            Self::MulticastBlocked { node, address } => write!(
+                f,
+                "node {node} at {address} answers by unicast, and its multicast does not arrive; check the \
+                 firewall, and that the switch has an IGMP querier"
+            ),
+            Self::MulticastRestored { node, address } => {
+                write!(f, "multicast from node {node} at {address} arrives again")
+            }
+            Self::InterfaceLost { interface } => {
+                write!(f, "the interface {interface} is down or gone; waiting for it")
+            }
+            Self::InterfaceRestored { interface } => write!(f, "rejoined on the interface {interface}"),
+            Self::KeyMismatch { address, subject: None, detail } => {
+                write!(f, "wrong or missing key: the node at {address} is ignored, because {detail}")
+            }
+            Self::KeyMismatch { address, subject: Some(subject), detail } => {
+                write!(f, "wrong or missing key for {subject}, with the node at {address}: {detail}")
+            }
+            Self::NotAdmitted { address, subject, detail } => {
+                write!(f, "{subject} is not exchanged with the node at {address}: {detail}")
+            }
             Self::LimitReached { limit, value } => write!(f, "the limit {limit} of {value} is reached"),
             Self::Missed { count } => write!(f, "{count} notices were dropped before they were read"),
         }

@@ -100,7 +100,13 @@ pub struct NodeStats {
     pub unknown: u64,
     /// Datagrams and messages that contradict themselves.
     pub malformed: u64,
-    /// Nodes, streams and consumers that were ignored because a limit was reached.
+    /// Datagrams from an address that `accept` does not list.
+    pub blocked: u64,
+    /// Datagrams with a wrong or missing key, or that were changed on the way.
+    pub unauthentic: u64,
+    /// Authentic datagrams that were seen before, or came before their sender had answered a challenge.
+    pub replayed: u64,
+    /// Nodes, streams and consumers that were ignored because of a limit or a subject's key.
     pub refused: u64,
     /// Sends that the host refused.
     pub send_errors: u64,

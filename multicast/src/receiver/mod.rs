@@ -138,6 +138,11 @@ impl Receiver {
         packet == self.next
     }
 
+    /// Whether it is asking for any packets.
+    pub fn is_missing(&self) -> bool {
+        !self.holes.is_empty()
+    }
+
     /// Whether [`poll`](Self::poll) may have something to send.
     pub fn wants_poll(&self) -> bool {
         self.status_due || !self.holes.is_empty() || self.tracked < self.heard

@@ -57,6 +57,8 @@ pub struct Config {
     pub group: SocketAddr,
     /// The largest datagram, a multiple of 8.
     pub datagram: usize,
+    /// How many bytes the network adds to each, to seal it.
+    pub overhead: usize,
     /// The most bytes kept for repair. One record may go beyond it.
     pub repair_bytes: usize,
     /// How many of them are allocated at once and kept.

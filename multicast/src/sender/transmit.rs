@@ -27,7 +27,7 @@ impl Sender {
     }
 
     fn burst_packets(&self) -> usize {
-        (Datagram::BURST_BYTES / self.config.datagram).min(Datagram::BURST)
+        (Datagram::BURST_BYTES / (self.config.datagram + self.config.overhead)).min(Datagram::BURST)
     }
 
     pub(super) fn burst_bytes(&self) -> u64 {

@@ -1,6 +1,6 @@
 //! Joins multicast groups, on as many sockets as the kernel's limit needs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::net::Ipv4Addr;
 
@@ -17,21 +17,30 @@ pub struct Groups {
     sockets: Vec<(Inbound, usize)>,
     /// The socket that each group is joined on.
     joined: BTreeMap<Ipv4Addr, usize>,
+    /// These, and those that could not be joined.
+    wanted: BTreeSet<Ipv4Addr>,
 }
 
 impl Groups {
     /// No sockets yet.
     pub fn new(options: Options) -> Self {
-        Self { options, sockets: Vec::new(), joined: BTreeMap::new() }
+        Self { options, sockets: Vec::new(), joined: BTreeMap::new(), wanted: BTreeSet::new() }
     }
 
-    /// The sockets, in the order in which they were opened. None is ever closed.
+    /// Closes every socket, and joins the same groups on new ones.
+    pub fn renew(&mut self, options: Options) -> io::Result<()> {
+        *self = Self { wanted: std::mem::take(&mut self.wanted), ..Self::new(options) };
+        self.wanted.clone().into_iter().try_for_each(|group| self.join(group))
+    }
+
+    /// The sockets, in the order in which they were opened.
     pub fn sockets(&self) -> impl ExactSizeIterator<Item = &Inbound> {
         self.sockets.iter().map(|(socket, _)| socket)
     }
 
     /// Joins `group`, which may open a socket.
     pub fn join(&mut self, group: Ipv4Addr) -> io::Result<()> {
+        self.wanted.insert(group);
         while !self.joined.contains_key(&group) {
             let with_room = self.sockets.iter().position(|(_, room)| *room > 0);
             if with_room.is_none() {
@@ -56,6 +65,7 @@ impl Groups {
 
     /// Leaves `group`, if it was joined.
     pub fn leave(&mut self, group: Ipv4Addr) {
+        self.wanted.remove(&group);
         if let Some(index) = self.joined.remove(&group) {
             let (inbound, room) = &mut self.sockets[index];
             *room += 1;

@@ -71,6 +71,11 @@ impl Inbound {
         self.offload.as_ref().is_some_and(|state| state.max_gso_segments() >= crate::Datagram::BURST)
     }
 
+    /// Chooses the interface again, which the kernel remembers by a number that may have changed.
+    pub fn send_multicast_on(&self, interface: &super::Interface) -> io::Result<()> {
+        SockRef::from(&self.socket).set_multicast_if_v4(&interface.address())
+    }
+
     /// Its own address.
     pub fn address(&self) -> io::Result<SocketAddr> {
         self.socket.local_addr()

@@ -3,6 +3,10 @@
 use std::io;
 use std::net::{IpAddr, Ipv4Addr};
 
+use if_addrs::IfOperStatus;
+
+use crate::Subnet;
+
 /// Ethernet's MTU, which is assumed where the host cannot be asked.
 const ETHERNET_MTU: usize = 1500;
 
@@ -11,6 +15,9 @@ const ETHERNET_MTU: usize = 1500;
 pub struct Interface {
     name: String,
     address: Ipv4Addr,
+    /// It differs once the interface has been made anew.
+    index: Option<u32>,
+    up: bool,
 }
 
 /// Why no interface was chosen.
@@ -45,7 +52,11 @@ impl Interface {
         let present =
             if_addrs::get_if_addrs().map_err(InterfaceError::List)?.into_iter().filter_map(|found| {
                 let IpAddr::V4(address) = found.ip() else { return None };
-                Some(Self { name: found.name, address })
+                let up = !matches!(
+                    found.oper_status,
+                    IfOperStatus::Down | IfOperStatus::LowerLayerDown | IfOperStatus::NotPresent
+                );
+                Some(Self { name: found.name, address, index: found.index, up })
             });
         Self::choose(wanted, &present.collect::<Vec<_>>())
     }
@@ -62,13 +73,17 @@ impl Interface {
     }
 
     fn matches(&self, wanted: &str) -> bool {
-        let (address, prefix) = wanted.split_once('/').unwrap_or((wanted, "32"));
-        match (address.parse::<Ipv4Addr>(), prefix.parse::<u32>()) {
-            (Ok(network), Ok(prefix)) => {
-                (network.to_bits() ^ self.address.to_bits()).leading_zeros() >= prefix
-            }
-            _ => self.name == wanted,
-        }
+        wanted.parse().map_or(self.name == wanted, |subnet: Subnet| subnet.contains(self.address.into()))
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Whether it could carry traffic when it was found.
+    pub fn is_up(&self) -> bool {
+        self.up
     }
 
     /// Its address.
@@ -103,8 +118,9 @@ mod tests {
     use super::*;
 
     fn choose(wanted: &str) -> Result<String, String> {
-        let present = [("lo", [127, 0, 0, 1]), ("red", [10, 1, 0, 5]), ("blue", [10, 2, 0, 5])]
-            .map(|(name, address)| Interface { name: name.into(), address: address.into() });
+        let present = [("lo", [127, 0, 0, 1]), ("red", [10, 1, 0, 5]), ("blue", [10, 2, 0, 5])].map(
+            |(name, address)| Interface { name: name.into(), address: address.into(), index: None, up: true },
+        );
         Interface::choose(wanted, &present).map(|found| found.name).map_err(|error| error.to_string())
     }
 

@@ -2,21 +2,25 @@
 
 mod cursor;
 mod frames;
+mod sealed;
 
 pub use cursor::{Malformed, Put, Reader};
 pub use frames::{Credit, Data, Heartbeat, Layout, Naks, Segment, Status};
+pub use sealed::{Challenge, Sealed};
 
 use crate::{Domain, NodeId};
 
 const MAGIC: [u8; 2] = [0xfa, 0xfe];
 const VERSION: u8 = 1;
 const HEADER: usize = 16;
+/// Where the header has the domain.
+pub(crate) const DOMAIN_BYTES: std::ops::Range<usize> = 8..HEADER;
 
 /// The size of everything in a data datagram that precedes its records.
 pub const DATA_HEADER: usize = 64;
 
-/// No control frame is larger, so control gets through on any path that IPv4 allows.
-pub const CONTROL_BYTES: usize = 544;
+/// No control frame is larger, so that even a sealed one gets through on any path that IPv4 allows.
+pub const CONTROL_BYTES: usize = 488;
 
 /// The sender wants a status or a link acknowledgement in return.
 const FLAG_SOLICIT: u8 = 0x01;
@@ -30,6 +34,9 @@ mod kind {
     pub const HELLO: u8 = 4;
     pub const BYE: u8 = 5;
     pub const LINK: u8 = 6;
+    pub const SEALED: u8 = 7;
+    pub const CHALLENGE: u8 = 8;
+    pub const ANSWER: u8 = 9;
 }
 
 /// What one datagram says.
@@ -47,6 +54,10 @@ pub enum Frame<'a> {
     Bye(NodeId),
     /// A part of the messages from one node to another.
     Link(Segment<'a>),
+    /// Another frame, encrypted, whose tag ends at the given offset in the datagram.
+    Sealed(Sealed, usize),
+    /// A challenge or its answer.
+    Challenge(Challenge),
 }
 
 /// Why a datagram is dropped.
@@ -92,6 +103,10 @@ impl<'a> Frame<'a> {
             kind::HELLO => Self::Hello(NodeId(body.u64()?)),
             kind::BYE => Self::Bye(NodeId(body.u64()?)),
             kind::LINK => Self::Link(Segment::read(&mut body, solicit)?),
+            kind::SEALED if extension_words == 0 => Self::Sealed(Sealed::read(&mut body)?, len),
+            kind::CHALLENGE | kind::ANSWER => {
+                Self::Challenge(Challenge { nonce: body.array()?, is_answer: kind == kind::ANSWER })
+            }
             _ => return Err(Rejected::Unknown),
         })
     }

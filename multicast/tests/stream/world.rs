@@ -41,6 +41,7 @@ pub fn config() -> Config {
         repair_bytes: 32 << 20,
         reserved_bytes: 0,
         stall: STALL,
+        overhead: 0,
         rate: None,
         batch: None,
     }

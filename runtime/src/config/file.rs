@@ -14,7 +14,17 @@ pub(super) fn read(path: &Path) -> Result<Choices, Error> {
         |cause: &dyn std::fmt::Display| Error::invalid(format!("config file {}: {cause}", path.display()));
     let bytes = std::fs::read(path).map_err(|error| refuse(&error))?;
     let text = String::from_utf8(bytes).map_err(|_| refuse(&"it is not UTF-8; save it in that encoding"))?;
-    toml::from_str(&text).map_err(|error| refuse(&error.to_string().trim_end()))
+    toml::from_str(&text).map_err(|error| refuse(&without_keys(error.to_string().trim_end())))
+}
+
+/// An error quotes its line, in which someone may have put a key.
+fn without_keys(message: &str) -> String {
+    let is_digit = |char: char| char.is_ascii_hexdigit();
+    let hide = |run: &str| match run.split_at(run.trim_end_matches(|char| !is_digit(char)).len()) {
+        (digits, rest) if digits.len() >= 32 => "*".repeat(digits.len()) + rest,
+        _ => run.to_owned(),
+    };
+    message.split_inclusive(|char| !is_digit(char)).map(hide).collect()
 }
 
 /// A number of bytes, or a text such as `"64KiB"`.

@@ -1,17 +1,20 @@
 //! A node's settings, and how the builder, the environment and a file combine into them.
 
 mod file;
+mod keys;
 mod rules;
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::time::Duration;
 
-use fanfare_multicast::{Domain, stable_hash};
+use fanfare_multicast::{Domain, Subnet, seal, stable_hash};
 use serde::Deserialize;
 
-pub(crate) use self::rules::Rule;
+pub use self::keys::read_keys;
+pub(crate) use self::keys::{Keyring, Source};
 use self::rules::Rules;
+pub(crate) use self::rules::{Admission, Rule};
 use crate::subject::check_name;
 use crate::{Error, EventOptions, limits};
 
@@ -64,6 +67,9 @@ pub(crate) struct Choices {
     #[serde(deserialize_with = "file::size")]
     pub rate: Option<usize>,
     pub filter_at_source: Option<bool>,
+    #[serde(rename = "key_file")]
+    pub keys: Option<Source>,
+    pub accept: Option<Vec<String>>,
     #[serde(rename = "subject")]
     pub rules: Vec<Rule>,
 }
@@ -83,7 +89,9 @@ impl Pacing {
     pub fn check(&self) -> Result<(), Error> {
         check_buffer("repair_buffer", self.repair_buffer)?;
         if let Some(rate @ ..MIN_RATE) = self.rate {
-            return Err(Error::invalid(format!("rate is {rate} bytes a second, and must be at least {MIN_RATE}")));
+            return Err(Error::invalid(format!(
+                "rate is {rate} bytes a second, and must be at least {MIN_RATE}"
+            )));
         }
         require(!self.stall_timeout.is_zero(), || {
             "stall_timeout is zero; `Flow::Unpaced` waits for nobody".into()
@@ -101,6 +109,8 @@ pub(crate) struct Settings {
     group_count: u16,
     pub discovery_group: Ipv4Addr,
     rules: Rules,
+    pub keyring: Keyring,
+    accept: Option<Vec<Subnet>>,
     pub ttl: u8,
     pub dscp: u8,
     mtu: usize,
@@ -129,7 +139,10 @@ fn check_buffer(name: &str, bytes: usize) -> Result<(), Error> {
 
 impl Choices {
     pub fn read(path: &Path) -> Result<Self, Error> {
-        file::read(path)
+        let mut choices = file::read(path)?;
+        let sources = choices.rules.iter_mut().map(|rule| &mut rule.keys).chain([&mut choices.keys]);
+        sources.flatten().for_each(|source| source.anchor(path));
+        Ok(choices)
     }
 
     /// These choices, with `fallback` for what they leave open.
@@ -139,7 +152,8 @@ impl Choices {
             ($($field:ident)*) => { Self { $($field: self.$field.or(fallback.$field),)* rules: self.rules } };
         }
         either!(interface domain port first_group group_count discovery_group ttl dscp mtu offload
-            socket_buffer repair_buffer stall_timeout close_timeout busy_wait flow rate filter_at_source)
+            socket_buffer repair_buffer stall_timeout close_timeout busy_wait flow rate filter_at_source
+            keys accept)
     }
 
     /// Fills in the defaults.
@@ -149,7 +163,16 @@ impl Choices {
         let domain = Domain::named(name);
         let discovery_group =
             self.discovery_group.unwrap_or(Ipv4Addr::new(239, 77, 255, 1 + (domain.0 % 254) as u8));
+        let subnet = |text: &String| {
+            text.parse().map_err(|()| {
+                Error::invalid(format!(
+                    "accept has {text:?}, which is not an address or a subnet such as 10.1.0.0/16"
+                ))
+            })
+        };
         let settings = Settings {
+            keyring: Keyring::new(self.keys.as_ref(), Rule::keys(&self.rules)?)?,
+            accept: self.accept.map(|list| list.iter().map(subnet).collect()).transpose()?,
             interface: self.interface.unwrap_or_else(|| Ipv4Addr::LOCALHOST.to_string()),
             domain,
             port: self.port.unwrap_or(27_700),
@@ -210,12 +233,27 @@ impl Settings {
         self.rules.options_of(subject)
     }
 
+    pub fn admission_of(&self, subject: &str) -> Admission {
+        self.rules.admission_of(subject)
+    }
+
+    /// Whether datagrams from `address` are read.
+    #[inline]
+    pub fn accepts(&self, address: IpAddr) -> bool {
+        self.accept.as_ref().is_none_or(|subnets| subnets.iter().any(|subnet| subnet.contains(address)))
+    }
+
+    /// What sealing adds to each frame.
+    pub fn overhead(&self) -> usize {
+        if self.keyring.is_keyed() { seal::OVERHEAD } else { 0 }
+    }
+
     pub fn address_of(&self, group: Ipv4Addr) -> SocketAddr {
         (group, self.port).into()
     }
 
-    /// The largest datagram on an interface with this MTU. Records stay aligned within a burst.
+    /// The largest frame on an interface with this MTU. Records stay aligned within a burst.
     pub fn datagram(&self, interface_mtu: usize) -> usize {
-        (interface_mtu.clamp(*MTU_RANGE.start(), self.mtu) - IP_OVERHEAD) & !7
+        (interface_mtu.clamp(*MTU_RANGE.start(), self.mtu) - IP_OVERHEAD - self.overhead()) & !7
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::{check_group, file};
+use super::{Source, check_group, file};
 use crate::subject::Pattern;
 use crate::{Error, EventOptions};
 
@@ -21,6 +21,29 @@ pub(crate) struct Rule {
     pub ttl: Option<Duration>,
     #[serde(default, deserialize_with = "file::duration")]
     pub delay: Option<Duration>,
+    #[serde(rename = "key_file")]
+    pub keys: Option<Source>,
+    pub max_suppliers: Option<usize>,
+    pub max_consumers: Option<usize>,
+}
+
+impl Rule {
+    /// The patterns that have keys, the most specific first.
+    pub(super) fn keys(rules: &[Self]) -> Result<Vec<(Pattern, &Source)>, Error> {
+        let keyed = rules
+            .iter()
+            .filter_map(|rule| rule.keys.as_ref().map(|keys| Ok((Pattern::parse(&rule.pattern)?, keys))));
+        let mut keyed: Vec<_> = keyed.collect::<Result<_, Error>>()?;
+        keyed.sort_by_key(|(pattern, _)| Reverse(specificity(pattern)));
+        Ok(keyed)
+    }
+}
+
+/// How many a node accepts for one subject.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Admission {
+    pub max_suppliers: Option<usize>,
+    pub max_consumers: Option<usize>,
 }
 
 /// Rules that are checked.
@@ -29,22 +52,24 @@ pub(super) struct Rules {
     /// In the order in which they were given.
     groups: Vec<(Pattern, Ipv4Addr)>,
     /// The most specific first.
-    options: Vec<(Pattern, EventOptions)>,
+    options: Vec<(Pattern, EventOptions, Admission)>,
 }
 
 impl Rules {
     pub fn new(given: &[Rule]) -> Result<Self, Error> {
         let mut rules = Self::default();
-        for &Rule { pattern: ref text, group, priority, ttl, delay } in given {
+        for &Rule { pattern: ref text, group, priority, ttl, delay, max_suppliers, max_consumers, .. } in
+            given
+        {
             let pattern = Pattern::parse(text)?;
             if let Some(group) = group {
                 rules.groups.push((pattern.clone(), check_group("group", group)?));
             }
             let options = EventOptions { priority, ttl, delay, ..EventOptions::new() };
             options.check().map_err(|why| Error::invalid(format!("for the pattern {text:?}, {why}")))?;
-            rules.options.push((pattern, options));
+            rules.options.push((pattern, options, Admission { max_suppliers, max_consumers }));
         }
-        rules.options.sort_by_key(|(pattern, _)| Reverse(specificity(pattern)));
+        rules.options.sort_by_key(|(pattern, ..)| Reverse(specificity(pattern)));
         Ok(rules)
     }
 
@@ -54,8 +79,19 @@ impl Rules {
 
     /// Each setting from the most specific matching pattern that has it.
     pub fn options_of(&self, subject: &str) -> EventOptions {
-        let matching = self.options.iter().filter(|(pattern, _)| pattern.matches(subject));
-        matching.fold(EventOptions::new(), |so_far, (_, options)| so_far.or(*options))
+        self.matching(subject).fold(EventOptions::new(), |so_far, (_, options, _)| so_far.or(*options))
+    }
+
+    /// Likewise.
+    pub fn admission_of(&self, subject: &str) -> Admission {
+        Admission {
+            max_suppliers: self.matching(subject).find_map(|(.., admission)| admission.max_suppliers),
+            max_consumers: self.matching(subject).find_map(|(.., admission)| admission.max_consumers),
+        }
+    }
+
+    fn matching(&self, subject: &str) -> impl Iterator<Item = &(Pattern, EventOptions, Admission)> {
+        self.options.iter().filter(move |(pattern, ..)| pattern.matches(subject))
     }
 }
 

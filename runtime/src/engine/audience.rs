@@ -7,7 +7,7 @@ use fanfare_multicast::{Network, NodeId, StreamId, Time};
 
 use super::discovery::{Departure, Remote};
 use super::message::{Interest, Message, Offer};
-use super::outlet::{Outlet, Phase, State};
+use super::outlet::{Outlet, Phase, Seats, State};
 use super::{Context, Engine};
 use crate::ids::Seat;
 use crate::inbox::Demand;
@@ -49,7 +49,18 @@ impl Engine {
         // The first to join sets the packet that the node starts from.
         joiners.sort_by_key(|(.., joiner)| !joiner.from_start);
         self.with_outlet(outlet.stream, cx, |engine, state| {
-            joiners.retain(|(.., joiner)| joiner.from_start || state.is_open());
+            let is_new = |seat| state.audience.get(&node).is_none_or(|seats| !seats.contains_key(&seat));
+            joiners.retain(|&(seat, _, joiner)| (joiner.from_start || state.is_open()) && is_new(seat));
+            if let Some(most) = outlet.max_consumers {
+                let room =
+                    most.saturating_sub(state.audience.values().map(Seats::len).sum()).min(joiners.len());
+                for (seat, ..) in joiners.split_off(room) {
+                    engine.turn_away(outlet, state, (node, seat));
+                }
+                state
+                    .turned_away
+                    .retain(|(of, seat)| *of != node || joiners.iter().all(|joiner| joiner.0 != *seat));
+            }
             let starts: Vec<_> = joiners
                 .iter()
                 .map(|(seat, _, joiner)| (*seat, state.sender.join(*joiner, cx.now.time)))
@@ -74,6 +85,7 @@ impl Engine {
                 first_packet: first.packet,
                 seats: starts.iter().map(|(seat, start)| (*seat, start.sequence)).collect(),
                 layouts: state.layouts.clone(),
+                key: engine.door.subject_key(outlet.ring),
             };
             engine.peers.send(node, &Message::Offer(offer));
             if let Phase::Closing { end, .. } = state.phase {
@@ -98,7 +110,10 @@ impl Engine {
         let Interest { seat, demand, filter, age, open } = interest;
         let since =
             cx.now.time.since(Time::ZERO).checked_sub(age).filter(|_| !open).map(|since| Time::ZERO + since);
-        let remote = Remote { demand, filter: self.read_filter(&filter), since };
+        let mut remote = Remote { demand, filter: self.read_filter(&filter), since };
+        if self.peers.described_bytes + remote.size() > limits::DESCRIPTION_BYTES {
+            remote.filter = (crate::Filter::all(), 0);
+        }
         if self.peers.described_bytes + remote.size() > limits::DESCRIPTION_BYTES {
             return self.refuse("DESCRIPTION_BYTES", limits::DESCRIPTION_BYTES);
         }
@@ -150,6 +165,7 @@ impl Engine {
                 state.dismiss(from, |_| None);
             }
         });
+        self.admit_waiting_consumers(cx);
         self.review_all_wants();
     }
 
@@ -165,6 +181,7 @@ impl Engine {
             }
             state.dismiss(node, |_| Some(Unfinished::Died));
         });
+        self.admit_waiting_consumers(cx);
         self.review_all_wants();
     }
 

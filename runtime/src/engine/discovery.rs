@@ -35,6 +35,8 @@ pub(super) struct Discovery {
     started: Time,
     pub settled: bool,
     hello_at: Time,
+    /// When the last hello was sent.
+    greeted: Time,
     timer: Timer,
     /// Nodes that said goodbye, whose late datagrams must not bring them back.
     departed: VecDeque<NodeId>,
@@ -44,7 +46,7 @@ impl Discovery {
     pub fn new(now: Time, agenda: &Agenda) -> Self {
         let mut timer = Timer::default();
         timer.set(now, Task::Discovery, agenda);
-        Self { started: now, settled: false, hello_at: now, timer, departed: VecDeque::new() }
+        Self { started: now, settled: false, hello_at: now, greeted: now, timer, departed: VecDeque::new() }
     }
 }
 
@@ -60,7 +62,7 @@ pub(super) struct Remote {
 
 impl Remote {
     pub fn size(&self) -> usize {
-        128 + 16 * self.filter.1
+        128 + 128 * self.filter.1
             + self.demand.patterns.iter().map(|pattern| 32 + pattern.as_str().len()).sum::<usize>()
     }
 }
@@ -69,7 +71,10 @@ impl Remote {
 pub(super) struct Peer {
     link: Link,
     timer: Timer,
-    heard: Time,
+    pub heard: Time,
+    /// When its last hello came, and whether their absence has been reported.
+    pub greeted: Time,
+    pub cut_off: bool,
     /// Whether it has described all the consumers that it had when the two met.
     pub synced: bool,
     pub consumers: BTreeMap<Seat, Remote>,
@@ -101,6 +106,11 @@ impl Peers {
 
     pub fn others(&self) -> usize {
         self.known.len().saturating_sub(1)
+    }
+
+    /// Whether a peer at `address` has been heard lately.
+    pub fn is_heard(&self, address: SocketAddr, now: Time) -> bool {
+        self.known.values().any(|peer| peer.address() == address && now.since(peer.heard) < PING_AFTER * 2)
     }
 
     fn mark(&mut self, node: NodeId) {
@@ -160,14 +170,32 @@ impl Engine {
         let (consumers, unconfirmed) = (BTreeMap::new(), BTreeSet::new());
         self.peers.known.insert(
             node,
-            Peer { link, timer: Timer::default(), heard: now, synced: false, consumers, unconfirmed },
+            Peer {
+                link,
+                timer: Timer::default(),
+                heard: now,
+                greeted: now,
+                cut_off: false,
+                synced: false,
+                consumers,
+                unconfirmed,
+            },
         );
         self.describe_consumers_to(node, now);
     }
 
     pub(super) fn handle_hello(&mut self, node: NodeId, from: SocketAddr, now: Time) {
         match self.peers.known.get_mut(&node) {
-            Some(peer) => peer.heard = now,
+            Some(peer) if peer.address() == from => {
+                (peer.heard, peer.greeted) = (now, now);
+                if std::mem::take(&mut peer.cut_off) {
+                    self.output
+                        .notices
+                        .push(Notice::MulticastRestored { node: crate::NodeId(node), address: from });
+                }
+            }
+            // A peer that has moved expires, and is then met at its new address.
+            Some(_) => {}
             None => self.meet(node, from, now),
         }
     }
@@ -223,12 +251,17 @@ impl Engine {
     }
 
     /// Removes a peer and all that depends on it, and returns its link.
-    fn forget(&mut self, node: NodeId, departure: Departure, cx: &Context<'_, impl Network>) -> Option<Link> {
+    pub(super) fn forget(
+        &mut self,
+        node: NodeId,
+        departure: Departure,
+        cx: &Context<'_, impl Network>,
+    ) -> Option<Link> {
         let peer = self.peers.known.remove(&node)?;
         self.peers.described_bytes -= peer.consumers.values().map(Remote::size).sum::<usize>();
         self.drop_audience(node, departure, cx);
         self.end_inlets_of(node, cx.now);
-        if peer.synced {
+        if peer.synced && node != self.id {
             let (node, address) = (crate::NodeId(node), peer.address());
             self.output.notices.push(match departure {
                 Departure::Closed => Notice::PeerClosed { node, address },
@@ -275,9 +308,13 @@ impl Engine {
             self.discovery.hello_at = now + pause;
             if !probing {
                 self.check_on_peers(now, now.since(at) > OVERSLEPT);
+                self.check_multicast(self.discovery.greeted, now);
+                self.door.opener.iter_mut().for_each(|opener| opener.trim(now));
+                self.output.ticked = true;
                 self.inlets.recount_active(now);
                 self.pool.trim();
             }
+            self.discovery.greeted = now;
         }
         self.try_to_settle(cx);
         let give_up = if self.discovery.settled { Time::NEVER } else { self.discovery.started + PATIENCE };
@@ -287,7 +324,7 @@ impl Engine {
     fn check_on_peers(&mut self, now: Time, overslept: bool) {
         for (node, peer) in &mut self.peers.known {
             if overslept {
-                peer.heard = now;
+                (peer.heard, peer.greeted) = (now, now);
             } else if now.since(peer.heard) >= PING_AFTER && *node != self.id {
                 peer.link.ping();
                 self.peers.dirty.push(*node);

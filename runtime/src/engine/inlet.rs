@@ -6,10 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fanfare_multicast::receiver::{Packet, Receiver, Room};
+use fanfare_multicast::seal::{Ring, Rings};
 use fanfare_multicast::wire::{Credit, Heartbeat};
 use fanfare_multicast::{Network, NodeId, Now, Sequence, StreamId, Time};
 
 use super::agenda::{Task, Timer};
+use super::health::Starvation;
 use super::message::Message;
 use super::taps::Taps;
 use super::{Context, Engine};
@@ -26,6 +28,9 @@ pub(super) struct Inlet {
     pub node: NodeId,
     pub subject: Arc<str>,
     pub group: Ipv4Addr,
+    /// The keys that its frames must be sealed with.
+    pub ring: Ring,
+    pub starvation: Starvation,
     /// What the kernel charges to a socket's buffer for one full datagram.
     pub datagram_cost: usize,
     pub layouts: Vec<Layout>,
@@ -86,13 +91,16 @@ impl Inlets {
 
 impl Engine {
     #[inline]
-    pub(super) fn handle_data(&mut self, packet: Packet, now: Now) {
+    pub(super) fn handle_data(&mut self, packet: Packet, rings: Rings, now: Now) {
         let stream = packet.data.stream;
         if self.inlets.current != Some(stream) {
             self.deliver(now);
         }
         let inlets = &mut self.inlets;
         let Some(inlet) = inlets.streams.get_mut(&stream) else { return self.stats.unwanted += 1 };
+        if !rings.contains(inlet.ring) {
+            return self.stats.unauthentic += 1;
+        }
         let before = inlet.receiver.buffered();
         let makes_progress =
             || inlet.receiver.is_next(packet.data.packet) && (before > 0 || packet.data.layout.trail == 0);
@@ -108,15 +116,19 @@ impl Engine {
         inlets.current = Some(stream);
     }
 
-    pub(super) fn handle_heartbeat(&mut self, heartbeat: &Heartbeat, now: Now) {
+    pub(super) fn handle_heartbeat(&mut self, heartbeat: &Heartbeat, rings: Rings, now: Now) {
         let Some(inlet) = self.inlets.streams.get_mut(&heartbeat.stream) else {
             return self.stats.unwanted += 1;
         };
+        if !rings.contains(inlet.ring) {
+            return self.stats.unauthentic += 1;
+        }
         self.inlets.buffered -= inlet.receiver.buffered();
         inlet.receiver.handle_heartbeat(heartbeat, &mut self.pool, &mut self.chunks);
         self.inlets.buffered += inlet.receiver.buffered();
         self.inlets.current = Some(heartbeat.stream);
         self.deliver(now);
+        self.check_stream(heartbeat.stream, now.time);
     }
 
     /// Hands the chunks that have gathered to the consumers of their stream.

@@ -34,7 +34,11 @@ impl Engine {
         // A consumer that has gone was withdrawn, so the supplier needs no answer for it.
         let joining: Vec<_> = offer.seats.iter().filter_map(wanted).collect();
         let Some(first) = joining.iter().map(|(.., start)| *start).min() else { return };
-        if !self.inlets.streams.contains_key(&stream) && !self.open_inlet(from, &offer, first) {
+        let is_new = !self.inlets.streams.contains_key(&stream);
+        if is_new && !self.admit_stream(from, &offer) {
+            return;
+        }
+        if is_new && !self.open_inlet(from, &offer, first) {
             return self.peers.send(from, &Message::Refuse(stream));
         }
         let Some(inlet) = self.inlets.offered_by(from, stream) else { return };
@@ -62,9 +66,9 @@ impl Engine {
             self.refuse("STREAMS", limits::STREAMS);
             return false;
         }
-        let datagram = usize::from(offer.datagram);
+        let (datagram, ring) = (usize::from(offer.datagram), self.settings.keyring.ring_of(&offer.subject));
         let receiver = Receiver::new(receiver::Config {
-            domain: self.settings.domain,
+            domain: ring.mark(self.settings.domain),
             stream: offer.stream,
             node: self.id,
             source,
@@ -77,7 +81,9 @@ impl Engine {
             node: from,
             subject: Arc::clone(&offer.subject),
             group: offer.group,
-            datagram_cost: (datagram + 384).next_power_of_two() + 256,
+            ring,
+            starvation: Default::default(),
+            datagram_cost: (datagram + self.settings.overhead() + 384).next_power_of_two() + 256,
             layouts: Vec::new(),
             described_bytes: 0,
             taps: Taps::new(offer.stream, Arc::clone(&offer.subject)),
@@ -186,6 +192,7 @@ impl Engine {
                 self.output.memberships.push(Membership::Leave(inlet.group));
             }
         }
+        self.invite_waiting(&inlet.subject);
         Some(inlet)
     }
 

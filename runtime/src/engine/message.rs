@@ -4,12 +4,14 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fanfare_multicast::seal::KeyId;
 use fanfare_multicast::wire::{Malformed, Put, Reader};
 use fanfare_multicast::{PacketNumber, Sequence, StreamId};
 
 use crate::ids::Seat;
 use crate::inbox::Demand;
 use crate::limits;
+use crate::notice::printable;
 use crate::sorter::Load;
 use crate::subject::{Pattern, check_subject};
 
@@ -39,6 +41,17 @@ pub(super) struct Offer {
     /// The consumers that are added, and where each starts.
     pub seats: Vec<(Seat, Sequence)>,
     pub layouts: Vec<Vec<u8>>,
+    /// The key that its frames are sealed with, unless that is the domain's or there is none.
+    pub key: Option<KeyId>,
+}
+
+/// Why a stream does not flow between two nodes.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) struct Denial {
+    /// Otherwise it is by a limit.
+    pub by_key: bool,
+    pub subject: Arc<str>,
+    pub detail: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -66,6 +79,10 @@ pub(super) enum Message {
     Finished(StreamId, Vec<Seat>),
     /// The node cannot take the stream.
     Refuse(StreamId),
+    /// The node will not take the stream, or with stream 0 will not offer one.
+    Denied(StreamId, Denial),
+    /// The node may now take a stream that it denied.
+    Invite(StreamId),
     Stalled(StreamId, Seat),
     Mismatch(StreamId, Seat, String),
 }
@@ -86,6 +103,8 @@ mod tag {
     pub const ATTACHED: u8 = 13;
     pub const REFILTER: u8 = 14;
     pub const SWITCH: u8 = 15;
+    pub const DENIED: u8 = 16;
+    pub const INVITE: u8 = 17;
 }
 
 fn put_list<'a, T>(out: &'a mut Vec<u8>, items: &[T], put: impl Fn(&mut Vec<u8>, &T)) -> &'a mut Vec<u8> {
@@ -138,6 +157,7 @@ impl Message {
                     .u64(offer.first_packet.0);
                 put_list(out, &offer.seats, |out, (seat, start)| _ = out.u64(seat.0).u64(start.0));
                 put_list(out, &offer.layouts, |out, layout| _ = out.blob(layout))
+                    .u64(offer.key.map_or(0, |key| key.0))
             }
             Self::Attached(stream, seats) => {
                 put_list(out.u8(tag::ATTACHED).u64(stream.0), seats, |out, seat| _ = out.u64(seat.0))
@@ -148,6 +168,13 @@ impl Message {
             Self::Finished(stream, seats) => {
                 put_list(out.u8(tag::FINISHED).u64(stream.0), seats, |out, seat| _ = out.u64(seat.0))
             }
+            Self::Denied(stream, Denial { by_key, subject, detail }) => out
+                .u8(tag::DENIED)
+                .u64(stream.0)
+                .u8((*by_key).into())
+                .blob(subject.as_bytes())
+                .blob(detail.as_bytes()),
+            Self::Invite(stream) => out.u8(tag::INVITE).u64(stream.0),
             Self::Refuse(stream) => out.u8(tag::REFUSE).u64(stream.0),
             Self::Stalled(stream, seat) => out.u8(tag::STALLED).u64(stream.0).u64(seat.0),
             Self::Mismatch(stream, seat, detail) => {
@@ -191,10 +218,11 @@ impl Message {
                     first_packet: PacketNumber(input.count()?),
                     seats: list(input, usize::MAX, |input| Ok((seat(input)?, Sequence(input.count()?))))?,
                     layouts: list(input, u16::MAX.into(), |input| Ok(input.blob()?.to_vec()))?,
+                    key: Some(KeyId(input.u64()?)).filter(|key| key.0 != 0),
                 };
                 let sound = check_subject(&offer.subject).is_ok()
                     && offer.group.is_multicast()
-                    && offer.datagram >= 512;
+                    && offer.datagram >= 448;
                 if sound { Self::Offer(offer) } else { return Err(Malformed) }
             }
             tag::ATTACHED => Self::Attached(stream(input)?, list(input, usize::MAX, seat)?),
@@ -202,11 +230,21 @@ impl Message {
             tag::END => Self::End(stream(input)?, Sequence(input.count()?)),
             tag::ABANDON => Self::Abandon(stream(input)?),
             tag::FINISHED => Self::Finished(stream(input)?, list(input, usize::MAX, seat)?),
+            tag::DENIED => {
+                let (stream, by_key) = (stream(input)?, input.u8()? & 1 != 0);
+                Self::Denied(
+                    stream,
+                    Denial {
+                        by_key,
+                        subject: printable(input.text()?).into(),
+                        detail: printable(input.text()?),
+                    },
+                )
+            }
+            tag::INVITE => Self::Invite(stream(input)?),
             tag::REFUSE => Self::Refuse(stream(input)?),
             tag::STALLED => Self::Stalled(stream(input)?, seat(input)?),
-            tag::MISMATCH => {
-                Self::Mismatch(stream(input)?, seat(input)?, crate::notice::printable(input.text()?))
-            }
+            tag::MISMATCH => Self::Mismatch(stream(input)?, seat(input)?, printable(input.text()?)),
             _ => return Ok(None),
         }))
     }

@@ -1,14 +1,18 @@
 //! All of a node's protocol logic. It is given the time and datagrams, and touches no socket or clock.
 //!
+//! - `door` takes datagrams in, `admission` applies keys and limits, and `health` watches the path.
 //! - `discovery` finds peers and keeps a reliable link to each.
 //! - `supply` and `outlet` open and close this node's streams, and `audience` offers them to consumers.
 //! - `demand` describes this node's consumers, `intake` takes up what they are offered, and `inlet`
 //!   receives it.
 
+mod admission;
 mod agenda;
 mod audience;
 mod demand;
 mod discovery;
+mod door;
+mod health;
 mod inlet;
 mod intake;
 mod message;
@@ -23,9 +27,9 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::task::Waker;
 
-use fanfare_multicast::buffer::{Bytes, Pool};
-use fanfare_multicast::receiver::{self, Chunk, Packet};
-use fanfare_multicast::wire::{Frame, Rejected};
+use fanfare_multicast::buffer::Pool;
+use fanfare_multicast::receiver::{self, Chunk};
+use fanfare_multicast::seal::{Opener, Vault};
 use fanfare_multicast::{Network, NodeId, Now, StreamId};
 
 pub(crate) use self::agenda::Agenda;
@@ -33,6 +37,7 @@ use self::agenda::Task;
 use self::demand::Subscriber;
 pub(crate) use self::demand::Subscription;
 use self::discovery::{Discovery, Peers};
+use self::door::Door;
 use self::inlet::Inlets;
 use self::message::Message;
 pub(crate) use self::outlet::{Outlet, Signals, Wanted};
@@ -76,6 +81,10 @@ pub(crate) struct Output {
     pub notices: Vec<Notice>,
     /// To be made before the next [`Engine::poll`].
     pub memberships: Vec<Membership>,
+    /// Multicast is not arriving, so the sockets should be set up again.
+    pub renew: bool,
+    /// The housekeeping that comes about once a second has run.
+    pub ticked: bool,
 }
 
 #[derive(Debug)]
@@ -85,6 +94,8 @@ pub(crate) struct Engine {
     host: Host,
     random: fastrand::Rng,
     agenda: Arc<Agenda>,
+    door: Door,
+    waiting: admission::Waiting,
     discovery: Discovery,
     peers: Peers,
     outlets: BTreeMap<StreamId, Arc<Outlet>>,
@@ -108,6 +119,8 @@ impl Engine {
         let id = NodeId(random.u64(1..));
         let mut engine = Self {
             id,
+            door: Door::default(),
+            waiting: Vec::new(),
             discovery: Discovery::new(now.time, &agenda),
             peers: Peers::new(random.u64(1..1 << 62)),
             outlets: BTreeMap::new(),
@@ -131,47 +144,10 @@ impl Engine {
         engine
     }
 
-    /// Takes in datagrams from `from` that lie end to end, `stride` bytes apart.
-    pub fn handle(&mut self, from: SocketAddr, bytes: &Bytes, stride: usize, cx: &Context<'_, impl Network>) {
-        let footprint = bytes.capacity() / bytes.len().div_ceil(stride).max(1);
-        for (index, datagram) in bytes.chunks(stride).enumerate() {
-            self.stats.datagrams += 1;
-            match Frame::parse(datagram, self.settings.domain) {
-                Ok(Frame::Data(data, offset)) => {
-                    let start = index * stride + offset;
-                    let records = start..start + data.layout.size();
-                    // Only a foreign stride can leave records unaligned.
-                    let bytes = if start.is_multiple_of(8) {
-                        bytes.slice(records)
-                    } else {
-                        self.pool.copy(&bytes[records])
-                    };
-                    self.handle_data(Packet { data, bytes, footprint }, cx.now);
-                }
-                Ok(frame) => {
-                    self.deliver(cx.now);
-                    self.handle_control(from, frame, cx);
-                }
-                Err(Rejected::Foreign) => self.stats.foreign += 1,
-                Err(Rejected::Unknown) => self.stats.unknown += 1,
-                Err(Rejected::Malformed) => self.stats.malformed += 1,
-            }
-        }
-    }
-
-    fn handle_control(&mut self, from: SocketAddr, frame: Frame<'_>, cx: &Context<'_, impl Network>) {
-        match frame {
-            Frame::Data(..) => {}
-            Frame::Heartbeat(heartbeat) => self.handle_heartbeat(&heartbeat, cx.now),
-            Frame::Status(status, naks) => {
-                self.with_outlet(status.stream, cx, |_, state| {
-                    state.sender.handle_status(&status, naks, cx.now, cx.network)
-                });
-            }
-            Frame::Hello(node) => self.handle_hello(node, from, cx.now.time),
-            Frame::Bye(node) => self.handle_bye(node, from, cx),
-            Frame::Link(segment) => self.handle_segment(&segment, from, cx),
-        }
+    /// Makes the node read only what is sealed with the keys of `vault`.
+    pub fn lock_with(&mut self, vault: Arc<Vault>) {
+        // Beside the peers, there is room for as many that have not answered yet.
+        self.door = Door::new(Some(Opener::new(vault, self.host.address, 2 * crate::limits::NODES)));
     }
 
     fn handle_message(&mut self, from: NodeId, message: Message, cx: &Context<'_, impl Network>) {
@@ -190,6 +166,8 @@ impl Engine {
             Message::Mismatch(stream, seat, detail) => {
                 self.handle_complaint(from, stream, seat, Some(detail))
             }
+            Message::Denied(stream, denial) => self.handle_denied(from, stream, denial, cx),
+            Message::Invite(stream) => self.handle_invite(from, stream, cx),
             Message::Known(seat) => self.handle_known(from, seat),
             Message::Offer(offer) => self.handle_offer(from, offer, cx.now),
             Message::Describe(stream, layout) => self.handle_describe(from, stream, &[layout]),

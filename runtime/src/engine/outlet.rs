@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::Waker;
 
+use fanfare_multicast::seal::Ring;
 use fanfare_multicast::sender::{Counters, Sender};
 use fanfare_multicast::{NodeId, Sequence, StreamId, Time};
 
@@ -23,6 +24,8 @@ pub(crate) struct Outlet {
     pub subject: Arc<str>,
     pub pacing: Pacing,
     pub(super) group: Ipv4Addr,
+    pub(super) ring: Ring,
+    pub(super) max_consumers: Option<usize>,
     pub(super) opened: Time,
     pub(super) agenda: Arc<Agenda>,
     pub(super) state: Mutex<State>,
@@ -59,6 +62,8 @@ pub(crate) struct State {
     /// Those of the audience that may miss the next event. Their node was receiving the stream already,
     /// and hands on what overtakes the offer without them.
     pub(super) attaching: BTreeSet<(NodeId, Seat)>,
+    /// The consumers that `max_consumers` keeps out, in the order in which they came.
+    pub(super) turned_away: Vec<(NodeId, Seat)>,
     pub(super) phase: Phase,
     pub(super) complete: usize,
     pub(super) unfinished: Vec<(ConsumerId, Unfinished)>,
@@ -97,6 +102,7 @@ impl State {
             layouts,
             audience: BTreeMap::new(),
             attaching: BTreeSet::new(),
+            turned_away: Vec::new(),
             phase: Phase::Open,
             complete: 0,
             unfinished: Vec::new(),

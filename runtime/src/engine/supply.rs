@@ -52,8 +52,11 @@ impl Engine {
             ))
         })?;
         let (stream, group) = (StreamId(self.random.u64(1..)), self.settings.group_of(&subject));
+        let (ring, max_consumers) =
+            (self.settings.keyring.ring_of(&subject), self.settings.admission_of(&subject).max_consumers);
         let config = sender::Config {
-            domain: self.settings.domain,
+            domain: ring.mark(self.settings.domain),
+            overhead: self.settings.overhead(),
             stream,
             group: self.settings.address_of(group),
             datagram: self.host.datagram,
@@ -65,7 +68,17 @@ impl Engine {
         };
         let (sender, appender) = Sender::new(config, self.discovery.settled);
         let (agenda, state) = (Arc::clone(&self.agenda), Mutex::new(State::new(sender, layouts)));
-        let outlet = Arc::new(Outlet { stream, subject, pacing, group, opened: cx.now.time, agenda, state });
+        let outlet = Arc::new(Outlet {
+            stream,
+            subject,
+            pacing,
+            group,
+            ring,
+            max_consumers,
+            opened: cx.now.time,
+            agenda,
+            state,
+        });
         self.outlets.insert(stream, Arc::clone(&outlet));
         for node in
             self.peers.known.iter().filter(|(_, peer)| peer.synced).map(|(node, _)| *node).collect::<Vec<_>>()

@@ -66,7 +66,7 @@ impl Taps {
         let Some(tap) = self.taps.iter_mut().find(|tap| tap.inbox.id.seat == seat) else { return };
         if tap.filters.last().is_none_or(|(_, latest, _)| latest != filter) {
             // One that would never have applied is dropped, which also bounds the list.
-            tap.filters.retain(|(since, ..)| *since < from || *since == Sequence::FIRST);
+            tap.filters.truncate(1 + tap.filters[1..].partition_point(|(since, ..)| *since < from));
             tap.filters.push((from, filter.clone(), None));
             self.share_sieves();
         }

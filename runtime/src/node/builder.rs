@@ -8,8 +8,8 @@ use std::{env, fmt};
 
 use super::shared::{Shared, ThreadHook};
 use super::{Node, Owner};
-use crate::config::{Choices, Rule};
-use crate::{Error, Flow};
+use crate::config::{Choices, Rule, Source};
+use crate::{Error, Flow, Key};
 
 /// Settings for a [`Node`].
 ///
@@ -82,9 +82,55 @@ impl NodeBuilder {
 
     /// Supplies the subjects that match `pattern` on `group`, not on one from the pool. The first
     /// rule that matches counts. Consumers need no such rule.
-    pub fn group(mut self, pattern: impl Into<String>, group: Ipv4Addr) -> Self {
-        self.choices.rules.push(Rule { pattern: pattern.into(), group: Some(group), ..Rule::default() });
+    pub fn group(self, pattern: impl Into<String>, group: Ipv4Addr) -> Self {
+        self.rule(Rule { pattern: pattern.into(), group: Some(group), ..Rule::default() })
+    }
+
+    fn rule(mut self, rule: Rule) -> Self {
+        self.choices.rules.push(rule);
         self
+    }
+
+    /// Encrypts and authenticates every datagram. The node sends with the first key, and accepts all of
+    /// them. By default there is none, and anyone on the network can read and send.
+    pub fn keys(mut self, keys: impl IntoIterator<Item = Key>) -> Self {
+        self.choices.keys = Some(Source::Given(keys.into_iter().collect()));
+        self
+    }
+
+    /// Like [`keys`](Self::keys), with those that [`read_keys`](crate::read_keys) finds in a file.
+    pub fn key_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.choices.keys = Some(Source::File(path.into()));
+        self
+    }
+
+    /// Gives the subjects that match `pattern` keys of their own, beside the domain's. Only nodes
+    /// that have them can supply or read those subjects. The most specific pattern counts.
+    pub fn subject_keys(self, pattern: impl Into<String>, keys: impl IntoIterator<Item = Key>) -> Self {
+        self.rule(Rule {
+            pattern: pattern.into(),
+            keys: Some(Source::Given(keys.into_iter().collect())),
+            ..Rule::default()
+        })
+    }
+
+    /// Reads datagrams only from these addresses and subnets, and counts others as `blocked`. By
+    /// default it reads all.
+    pub fn accept(mut self, sources: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.choices.accept = Some(sources.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Receives at most this many suppliers of each subject that matches `pattern`. Others are told, and
+    /// are let in when one ends. By default there is no limit.
+    pub fn max_suppliers(self, pattern: impl Into<String>, most: usize) -> Self {
+        self.rule(Rule { pattern: pattern.into(), max_suppliers: Some(most), ..Rule::default() })
+    }
+
+    /// Lets each supplier of a subject that matches `pattern` have at most this many consumers. Others
+    /// are told, and are let in when one leaves. By default there is no limit.
+    pub fn max_consumers(self, pattern: impl Into<String>, most: usize) -> Self {
+        self.rule(Rule { pattern: pattern.into(), max_consumers: Some(most), ..Rule::default() })
     }
 
     /// Takes what is not set otherwise from a TOML file, whose keys are named like these methods.
@@ -93,8 +139,8 @@ impl NodeBuilder {
         self
     }
 
-    /// Takes the interface, the domain and the config file from `FANFARE_INTERFACE`,
-    /// `FANFARE_DOMAIN` and `FANFARE_CONFIG`, unless they are set here.
+    /// Takes settings from `FANFARE_INTERFACE`, `FANFARE_DOMAIN`, `FANFARE_KEY_FILE` and
+    /// `FANFARE_CONFIG`, unless they are set here.
     pub fn env(mut self) -> Self {
         self.env = true;
         self
@@ -121,6 +167,7 @@ impl NodeBuilder {
         let from_env = Choices {
             interface: text("FANFARE_INTERFACE"),
             domain: text("FANFARE_DOMAIN"),
+            keys: variable("FANFARE_KEY_FILE").map(|path| Source::File(path.into())),
             ..Choices::default()
         };
         let path = self.config.or_else(|| variable("FANFARE_CONFIG").map(PathBuf::from));

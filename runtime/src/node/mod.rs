@@ -2,12 +2,15 @@
 //!
 //! - `shared` holds the engine, and runs it for whichever thread has work for it.
 //! - `turn` waits for the sockets and reads them, and `alarm` is its precise timer.
+//! - `sockets` are those that it reads, and `egress` is what it sends through.
 //! - `driver` decides which thread takes turns: the reactor, or one that is waiting anyway.
 
 mod alarm;
 mod builder;
 mod driver;
+mod egress;
 mod shared;
+mod sockets;
 mod turn;
 
 use std::os::fd::{AsFd, BorrowedFd};
@@ -18,14 +21,17 @@ use std::time::Duration;
 
 pub use builder::NodeBuilder;
 use fanfare_multicast::Time;
+use fanfare_multicast::seal::Ring;
 
 pub(crate) use self::driver::Patience;
+pub(crate) use self::egress::Egress;
 pub(crate) use self::shared::Shared;
+use crate::config::Source;
 use crate::consumer::ConsumerBuilder;
 use crate::engine::Engine;
 use crate::supplier::SupplierBuilder;
 use crate::sync::lock;
-use crate::{Error, NodeId, NodeStats, Notice};
+use crate::{Error, Key, NodeId, NodeStats, Notice};
 
 /// How long shutdown waits for consumers that a close does not wait for, and then again for peers to
 /// acknowledge that this node's consumers have left.
@@ -50,7 +56,7 @@ impl Node {
         NodeBuilder::default()
     }
 
-    /// Opens a node as `FANFARE_INTERFACE`, `FANFARE_DOMAIN` and the file in `FANFARE_CONFIG` say.
+    /// Opens a node as `FANFARE_INTERFACE`, `FANFARE_DOMAIN`, `FANFARE_KEY_FILE` and the file in `FANFARE_CONFIG` say.
     pub fn from_env() -> Result<Self, Error> {
         Self::builder().env().open()
     }
@@ -73,6 +79,31 @@ impl Node {
     /// cannot know what is wanted.
     pub fn settle(&self) {
         self.shared().wait_for_engine(Time::NEVER, Engine::is_settled);
+    }
+
+    /// Replaces the [keys](NodeBuilder::keys) of a node that was opened with some, while it runs.
+    pub fn set_keys(&self, keys: impl IntoIterator<Item = Key>) -> Result<(), Error> {
+        self.set_ring(Ring::DOMAIN, keys.into_iter().collect())
+    }
+
+    /// Likewise for a pattern that was given [keys of its own](NodeBuilder::subject_keys).
+    pub fn set_subject_keys(&self, pattern: &str, keys: impl IntoIterator<Item = Key>) -> Result<(), Error> {
+        let unknown =
+            || Error::invalid(format!("the node was opened with no keys for the pattern {pattern:?}"));
+        self.set_ring(
+            self.shared().settings.keyring.ring_named(pattern).ok_or_else(unknown)?,
+            keys.into_iter().collect(),
+        )
+    }
+
+    fn set_ring(&self, ring: Ring, keys: Vec<Key>) -> Result<(), Error> {
+        let vault = self
+            .shared()
+            .network
+            .vault
+            .as_ref()
+            .ok_or_else(|| Error::invalid("the node was opened with no keys"))?;
+        Source::Given(keys).load().map(|keys| vault.replace(ring, &keys))
     }
 
     /// Its identity, as other nodes' notices give it.

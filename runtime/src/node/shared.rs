@@ -11,12 +11,15 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant, SystemTime};
 use std::{fmt, io};
 
-use fanfare_multicast::socket::{self, Interface, Outbound};
+use fanfare_multicast::seal::Vault;
+use fanfare_multicast::socket::{self, Interface};
 use fanfare_multicast::{Now, Time};
 
 use super::alarm::Alarm;
 use super::driver::{Patience, Roles};
-use super::turn::{Poller, Sockets};
+use super::egress::Egress;
+use super::sockets::Sockets;
+use super::turn::Poller;
 use crate::config::Settings;
 use crate::engine::{Agenda, Context, Engine, Host};
 use crate::inbox::Effects;
@@ -37,7 +40,7 @@ pub(super) struct Core {
 
 pub(crate) struct Shared {
     pub settings: Arc<Settings>,
-    pub network: Outbound,
+    pub network: Egress,
     pub(super) core: Mutex<Core>,
     pub(super) roles: Mutex<Roles>,
     pub(super) board: Mutex<Board>,
@@ -83,6 +86,9 @@ impl Shared {
         sockets.join(discovery_group).map_err(failed(&format!("join {discovery_group}:{port}")))?;
         let (settings, agenda) = (Arc::new(settings), Arc::<Agenda>::default());
         let mut engine = Engine::new(Arc::clone(&settings), host, Arc::clone(&agenda), Now::default());
+        let keyring = &settings.keyring;
+        let vault = keyring.is_keyed().then(|| Arc::new(Vault::new(settings.domain, &keyring.rings)));
+        vault.iter().for_each(|vault| engine.lock_with(Arc::clone(vault)));
         if host.socket_buffer < requested {
             engine.output.notices.push(Notice::BufferClamped { requested, granted: host.socket_buffer });
         }
@@ -93,7 +99,7 @@ impl Shared {
             started: Instant::now(),
             closed: AtomicBool::new(false),
             settings,
-            network,
+            network: Egress::new(network, vault),
             agenda,
             alarm,
             manual,
@@ -167,22 +173,22 @@ impl Shared {
     }
 
     /// Runs `change` on the engine, and then does all that follows from it.
-    pub fn run<T>(&self, change: impl FnOnce(&mut Engine, &Context<'_, Outbound>) -> T) -> T {
+    pub fn run<T>(&self, change: impl FnOnce(&mut Engine, &Context<'_, Egress>) -> T) -> T {
         let mut core = lock(&self.core);
         let cx = Context { now: self.now(), network: &self.network };
         let result = change(&mut core.engine, &cx);
         // Timers are left to the next turn, which reads the sockets first: after a pause, what
         // looks overdue has usually been answered.
-        self.conclude(core, &cx, false);
+        self.conclude(core, &cx);
         self.timers_changed(cx.now.time);
         result
     }
 
     /// Lets the engine send, carries out its output, and wakes whoever it names once the lock is free.
-    pub(super) fn conclude(&self, mut core: MutexGuard<'_, Core>, cx: &Context<'_, Outbound>, timers: bool) {
+    pub(super) fn conclude(&self, mut core: MutexGuard<'_, Core>, cx: &Context<'_, Egress>) {
         if !self.is_closed() {
             core.change_memberships();
-            core.engine.poll(cx, timers);
+            core.engine.poll(cx, false);
             core.change_memberships();
             core.check_sends(self.network.counters(), cx.now.time);
         }

@@ -1,23 +1,19 @@
 //! One turn of the reactor: wait for the sockets, read each once, and let the engine act.
 
 use std::io;
-use std::net::Ipv4Addr;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::time::Duration;
 
 use fanfare_multicast::Time;
-use fanfare_multicast::socket::{Arrival, Groups, Inbound, Options, ReadBuffers, SendCounters};
+use fanfare_multicast::socket::{Arrival, ReadBuffers};
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Registry, Token};
 
 use super::alarm;
 use super::shared::{Core, Shared};
-use crate::Notice;
-use crate::engine::{Context, Membership};
+use super::sockets::UNICAST;
+use crate::engine::Context;
 use crate::sync::lock;
-
-/// Failed sends come in floods, and are one notice in this long.
-const SEND_ERROR_NOTICE_EVERY: Duration = Duration::from_secs(10);
 
 /// A caller that spins asks the kernel about all sockets this often. In between it reads the busy one
 /// directly, which saves a system call between a datagram's arrival and its handler.
@@ -121,71 +117,6 @@ impl Poller {
     }
 }
 
-const UNICAST: usize = 0;
-
-/// The sockets that are read: the unicast one, and then those of the groups. Tokens count them.
-#[derive(Debug)]
-pub(super) struct Sockets {
-    registry: Registry,
-    unicast: Inbound,
-    groups: Groups,
-    registered: usize,
-}
-
-impl Sockets {
-    pub fn new(registry: &Registry, unicast: Inbound, options: Options) -> io::Result<Self> {
-        Ok(Self { registry: registry.try_clone()?, unicast, groups: Groups::new(options), registered: 0 })
-    }
-
-    fn get(&self, token: usize) -> Option<&Inbound> {
-        std::iter::once(&self.unicast).chain(self.groups.sockets()).nth(token)
-    }
-
-    pub fn join(&mut self, group: Ipv4Addr) -> io::Result<()> {
-        self.groups.join(group)?;
-        while let Some(socket) = self.get(self.registered) {
-            self.registry.register(
-                &mut SourceFd(&socket.as_fd().as_raw_fd()),
-                Token(self.registered),
-                Interest::READABLE,
-            )?;
-            self.registered += 1;
-        }
-        Ok(())
-    }
-}
-
-impl Core {
-    #[inline]
-    pub(super) fn change_memberships(&mut self) {
-        let output = &mut self.engine.output;
-        for change in output.memberships.drain(..) {
-            match change {
-                Membership::Leave(group) => self.sockets.groups.leave(group),
-                Membership::Join(group) => {
-                    if let Err(error) = self.sockets.join(group) {
-                        output.notices.push(Notice::NetworkError {
-                            detail: format!("cannot join the group {group}: {error}"),
-                        });
-                    }
-                }
-            }
-        }
-    }
-
-    #[inline]
-    pub(super) fn check_sends(&mut self, sends: SendCounters, now: Time) {
-        let (reported, at) = self.send_errors;
-        if sends.errors > reported && at.is_none_or(|at| now.since(at) >= SEND_ERROR_NOTICE_EVERY) {
-            self.send_errors = (sends.errors, Some(now));
-            let (count, cause) = (sends.errors - reported, io::Error::from_raw_os_error(sends.last_error));
-            let detail =
-                format!("{count} sends failed, the last with: {cause}; check that the interface is up");
-            self.engine.output.notices.push(Notice::NetworkError { detail });
-        }
-    }
-}
-
 impl Shared {
     /// Sleeps until a socket is readable, a timer is due, `deadline` has come or it is interrupted.
     /// Returns whether the turn is one of a spinning caller's direct reads.
@@ -242,6 +173,15 @@ impl Shared {
         for Arrival { from, bytes, stride } in poller.arrivals.drain(..) {
             engine.handle(from, &bytes, stride, &cx);
         }
-        self.conclude(core, &cx, !direct);
+        if !direct && self.agenda.earliest() <= cx.now.time && !self.is_closed() {
+            core.change_memberships();
+            core.engine.poll(&cx, true);
+            if core.wants_renewal() {
+                poller.attach();
+                poller.busy = None;
+                core.renew(&self.settings.interface, &cx);
+            }
+        }
+        self.conclude(core, &cx);
     }
 }

@@ -8,7 +8,6 @@ use std::task::{Poll, Waker};
 
 use fanfare_multicast::record::{self, Header};
 use fanfare_multicast::sender::{Appender, Sender};
-use fanfare_multicast::socket::Outbound;
 use fanfare_multicast::{Now, Sequence, Time};
 
 use super::SendError;
@@ -18,7 +17,7 @@ use super::table::Table;
 use crate::codec::{Encode, EncodeError, Encoder, Scratch};
 use crate::engine::{Outlet, Signals};
 use crate::event::Layout;
-use crate::node::{Patience, Shared};
+use crate::node::{Egress, Patience, Shared};
 use crate::{Node, consumer, limits};
 
 /// The stream under a typed or structured supplier. Dropping it hands its closing to the node.
@@ -61,7 +60,7 @@ pub(crate) fn end_burst() -> bool {
 pub(super) fn with_sender(
     shared: &Shared,
     outlet: &Outlet,
-    work: impl FnOnce(&mut Sender, Now, &Outbound),
+    work: impl FnOnce(&mut Sender, Now, &Egress),
 ) -> bool {
     let mut state = outlet.lock();
     if !state.is_open() {
@@ -147,7 +146,7 @@ impl Supplier {
     #[inline(never)]
     pub(super) fn report(&mut self) -> Result<(), SendError> {
         let shared = self.node.shared();
-        let send = |sender: &mut Sender, now: Now, network: &Outbound| {
+        let send = |sender: &mut Sender, now: Now, network: &Egress| {
             let was_bursting = sender.is_bursting();
             sender.appended(now, network);
             sender.took(now.time, shared.time());

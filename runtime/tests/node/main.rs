@@ -1,10 +1,12 @@
 //! Nodes, suppliers and consumers through the public API, on real loopback multicast.
 
+mod admission;
 mod asynchronous;
 mod back_pressure;
 mod delivery;
 mod failures;
 mod filters;
+mod keys;
 mod kinds;
 mod lifecycle;
 mod loss;

@@ -18,7 +18,11 @@ pub const PATIENCE: Duration = Duration::from_secs(180);
 pub fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    command.env_remove("FANFARE_INTERFACE").env_remove("FANFARE_DOMAIN").env_remove("FANFARE_CONFIG");
+    command
+        .env_remove("FANFARE_INTERFACE")
+        .env_remove("FANFARE_DOMAIN")
+        .env_remove("FANFARE_CONFIG")
+        .env_remove("FANFARE_KEY_FILE");
     command
 }
 

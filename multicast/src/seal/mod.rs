@@ -1,0 +1,22 @@
+//! Encrypts and authenticates whole frames. `docs/wire-format.md` gives the layout.
+//!
+//! - `key` is a shared secret, and `vault` holds a node's keys and seals with them.
+//! - `opener` opens what arrives, and trusts a sender once it has answered a challenge.
+//! - `window` refuses a counter that was seen before.
+
+mod key;
+mod opener;
+#[cfg(test)]
+mod tests;
+mod vault;
+mod window;
+
+pub use key::{Key, KeyId, ParseKeyError};
+pub use opener::{Opener, Refusal};
+pub use vault::{Ring, Rings, Sealing, Vault};
+
+/// What precedes the frame: the common header, the run, the counter and the key's id.
+pub const HEADER: usize = 40;
+const TAG: usize = 16;
+/// How much larger a frame is once it is sealed.
+pub const OVERHEAD: usize = HEADER + TAG;

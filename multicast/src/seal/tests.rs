@@ -1,0 +1,168 @@
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::window::Window;
+use super::*;
+use crate::wire::Encoded;
+use crate::{Datagram, Domain, Network, NodeId, Time};
+
+const DOMAIN: Domain = Domain(0x700);
+
+#[derive(Default)]
+struct Capture(RefCell<Vec<Vec<u8>>>);
+
+impl Network for Capture {
+    fn send(&self, _: SocketAddr, frame: &[u8]) {
+        self.0.borrow_mut().push(frame.to_vec());
+    }
+
+    fn send_burst(&self, to: SocketAddr, burst: &[Datagram<'_>]) -> usize {
+        burst.iter().map(|datagram| self.send(to, &[&datagram.head, datagram.body].concat())).count()
+    }
+}
+
+struct End {
+    vault: Arc<Vault>,
+    opener: Opener,
+    address: SocketAddr,
+    sent: Capture,
+    now: Time,
+}
+
+impl End {
+    fn new(port: u16, rings: &[&[u8]]) -> Self {
+        let keys = |ring: &&[u8]| ring.iter().map(|byte| Key::from([*byte; 32])).collect();
+        let vault = Arc::new(Vault::new(DOMAIN, &rings.iter().map(keys).collect::<Vec<_>>()));
+        let address = ([10, 0, 0, 1], port).into();
+        Self {
+            opener: Opener::new(Arc::clone(&vault), address, 4),
+            vault,
+            address,
+            sent: Capture::default(),
+            now: Time::ZERO,
+        }
+    }
+
+    fn hello(&self, ring: Ring) -> Vec<u8> {
+        Sealing(&self.vault, &self.sent).send(self.address, &Encoded::hello(ring.mark(DOMAIN), NodeId(9)));
+        self.sent.0.borrow_mut().pop().unwrap()
+    }
+
+    fn open(&mut self, from: SocketAddr, datagram: &[u8]) -> Result<Rings, Refusal> {
+        let mut datagram = datagram.to_vec();
+        self.now = self.now + Duration::from_millis(1);
+        let (frame, rings) =
+            self.opener.open(&mut datagram, from, self.now, &Sealing(&self.vault, &self.sent))?;
+        assert_eq!(datagram[frame], *Encoded::hello(DOMAIN, NodeId(9)));
+        Ok(rings)
+    }
+
+    /// Hears from `other`, and lets the two talk until both are quiet.
+    fn meet(&mut self, other: &mut Self) {
+        assert_eq!(self.open(other.address, &other.hello(Ring::DOMAIN)), Err(Refusal::Unproven));
+        let mut ends = [self, other];
+        while let sent @ [_, ..] = &ends[0].sent.0.take()[..] {
+            let from = ends[0].address;
+            sent.iter()
+                .for_each(|datagram| assert_eq!(ends[1].open(from, datagram), Err(Refusal::Handshake)));
+            ends.swap(0, 1);
+        }
+    }
+}
+
+fn pair() -> [End; 2] {
+    let [mut a, mut b] = [1, 2].map(|port| End::new(port, &[&[1]]));
+    b.meet(&mut a);
+    [a, b]
+}
+
+#[test]
+fn one_challenge_makes_both_ends_trust_each_other_and_each_datagram_opens_once() {
+    let [mut a, mut b] = pair();
+    let (first, second) = (a.hello(Ring::DOMAIN), a.hello(Ring::DOMAIN));
+    let opened = [&second, &first, &first, &second].map(|datagram| b.open(a.address, datagram).err());
+    assert_eq!(opened, [None, None, Some(Refusal::Replayed), Some(Refusal::Replayed)]);
+    assert!(a.open(b.address, &b.hello(Ring::DOMAIN)).is_ok());
+}
+
+#[test]
+fn a_change_to_any_bit_is_refused() {
+    let [a, mut b] = pair();
+    let datagram = a.hello(Ring::DOMAIN);
+    for bit in 0..8 * datagram.len() {
+        let mut changed = datagram.clone();
+        changed[bit / 8] ^= 1 << (bit % 8);
+        assert!(b.open(a.address, &changed).is_err(), "bit {bit}");
+    }
+    assert!(b.open(a.address, &datagram).is_ok() && b.sent.0.borrow().is_empty());
+}
+
+#[test]
+fn a_recording_is_refused_by_a_later_receiver_whether_or_not_its_sender_lives() {
+    let [mut a, mut earlier, mut later] = [1, 2, 3].map(|port| End::new(port, &[&[1]]));
+    _ = earlier.open(a.address, &a.hello(Ring::DOMAIN));
+    _ = a.open(earlier.address, &earlier.sent.0.take()[0]);
+    let mut recording = a.sent.0.take();
+    recording.push(a.hello(Ring::DOMAIN));
+    for datagram in recording.iter().cycle().take(20) {
+        assert!(later.open(a.address, datagram).is_err());
+    }
+    (later.now, _) = (later.now + Duration::from_secs(1), later.sent.0.take());
+    later.meet(&mut a);
+    assert_eq!(later.open(a.address, recording.last().unwrap()), Err(Refusal::Replayed));
+    assert!(later.open(a.address, &a.hello(Ring::DOMAIN)).is_ok());
+}
+
+#[test]
+fn a_copy_from_another_address_does_not_use_up_the_original() {
+    let [a, mut b] = pair();
+    let datagram = a.hello(Ring::DOMAIN);
+    assert_eq!(b.open(([10, 0, 0, 66], 1).into(), &datagram), Err(Refusal::Unproven));
+    assert!(b.open(a.address, &datagram).is_ok());
+}
+
+#[test]
+fn runs_that_never_answer_do_not_push_out_those_that_did() {
+    let [a, mut b] = pair();
+    (10..50)
+        .for_each(|port| assert!(b.open(a.address, &End::new(port, &[&[1]]).hello(Ring::DOMAIN)).is_err()));
+    assert!(b.open(a.address, &a.hello(Ring::DOMAIN)).is_ok());
+}
+
+#[test]
+fn a_frame_opens_under_the_rings_that_hold_its_key() {
+    let (mut a, mut b) = (End::new(1, &[&[1], &[2], &[3]]), End::new(2, &[&[9, 1], &[5], &[2]]));
+    a.vault.replace(Ring::DOMAIN, &[[1; 32].into(), [9; 32].into()]);
+    b.meet(&mut a);
+    let rings = b.open(a.address, &a.hello(Ring(1))).unwrap();
+    assert_eq!([0, 1, 2].map(|ring| rings.contains(Ring(ring))), [false, false, true]);
+    assert_eq!(b.open(a.address, &a.hello(Ring(2))), Err(Refusal::UnknownKey(a.vault.first(Ring(2)))));
+    assert_eq!(b.open(a.address, &Encoded::hello(DOMAIN, NodeId(9))), Err(Refusal::Plain));
+}
+
+#[test]
+fn a_window_admits_a_counter_once_and_only_while_it_is_recent() {
+    let (mut rng, mut window, mut seen, mut top) =
+        (fastrand::Rng::with_seed(1), Window::new(1000), BTreeSet::new(), 1000);
+    for _ in 0..200_000 {
+        let reach = rng.choice([10, 10, 1000, 100_000]).unwrap();
+        let counter =
+            (top + rng.u64(..reach) * u64::from(rng.u8(..50) == 0)).saturating_sub(rng.u64(..reach));
+        let recent = counter >= 1000 && counter / 64 + 1024 > top / 64;
+        assert_eq!(window.admit(counter), recent && seen.insert(counter), "{counter} after {top}");
+        top = top.max(counter);
+    }
+}
+
+#[test]
+fn a_key_reads_back_and_is_not_shown() {
+    let key = Key::generate();
+    assert_eq!(key.expose().to_uppercase().parse::<Key>().unwrap().expose(), key.expose());
+    assert!(key.expose() != Key::generate().expose() && !format!("{key:?}").contains(&key.expose()[..8]));
+    for text in ["", &key.expose()[1..], &key.expose().replacen(|_| true, "+", 1)] {
+        assert!(text.parse::<Key>().is_err());
+    }
+}
