@@ -119,12 +119,18 @@ impl<'a> Datum<'a> {
     pub fn step(self, step: &Step) -> Read<Option<Self>> {
         match (self, step) {
             (Self::Map(map), Step::Name(name) | Step::Lookup(name)) => map.get(name),
+            (Self::Map(Map::Struct(cursor, record)), Step::Position(position)) => {
+                record.fields.get(*position).map(|field| Self::at(cursor.field(field))).transpose()
+            }
             (Self::Map(map), Step::Position(position)) => {
                 let mut positions = 0..;
                 map.find(|_, value| Ok((positions.next() == Some(*position)).then_some(value)))
             }
             (Self::List(list), Step::Position(index) | Step::Index(index)) => list.get(*index),
             (Self::List(list), Step::Length) => Ok(Some(Self::Int(list.len() as i128))),
+            (Self::List(List::Entries(tree)), Step::Lookup(name)) => {
+                find_pair(tree, |key, value| Ok((key.text() == Some(name)).then_some(value)))
+            }
             (Self::List(list), Step::Lookup(name)) => list.find(|pair| {
                 let (key, value) = match pair {
                     Self::Map(pair) => (pair.get("name")?, pair.get("value")?),
@@ -159,6 +165,14 @@ fn first_entry<'a, T>(
         Ok(())
     })?;
     found
+}
+
+/// Likewise for their keys and values. Reading each [`List::Entry`] would walk the tree again.
+pub(super) fn find_pair<'a, T>(
+    tree: Tree<'a>,
+    mut test: impl FnMut(Datum<'a>, Datum<'a>) -> Read<Option<T>>,
+) -> Read<Option<T>> {
+    first_entry(tree, |key, value| test(Datum::at(key)?, Datum::at(value)?))
 }
 
 impl<'a> List<'a> {

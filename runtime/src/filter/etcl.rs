@@ -105,7 +105,7 @@ fn path(scanner: &mut Scanner<'_>) -> Parse<usize> {
     if !scanner.take("$") {
         return Err(scanner.expected("a path that starts with `$`"));
     }
-    let variable = scanner.word("").ok();
+    let variable = Some(scanner.peek_word()).filter(|name| !name.is_empty() && scanner.take(name));
     let mut steps = Vec::from_iter(variable.map(|name| Step::Name(name.into())));
     while let Some(step) = step(scanner)? {
         steps.push(step);

@@ -3,9 +3,10 @@
 use fanfare_multicast::wire::Put;
 
 use super::check::field_types;
-use super::datum::{Datum, Read, Unreadable};
+use super::datum::{Datum, List, Read, Unreadable, find_pair};
 use super::event::Content;
 use super::path::Step;
+use super::reach::walks;
 use super::{FilterError, sql};
 use crate::event::Layout;
 use crate::limits::KEY_BYTES;
@@ -57,6 +58,8 @@ impl Fields {
 pub(crate) struct KeyReader {
     layout: Layout,
     paths: Vec<Vec<Step>>,
+    /// Whether a typed event must be checked first, to keep the work linear.
+    checks: bool,
 }
 
 impl KeyReader {
@@ -71,7 +74,9 @@ impl KeyReader {
                 .collect(),
             (None, _) => Vec::new(),
         };
-        Self { layout: layout.clone(), paths }
+        let checks =
+            matches!((field, layout), (Some(field), Layout::Typed(method)) if walks(&field.steps, method));
+        Self { layout: layout.clone(), paths, checks }
     }
 
     /// Appends the event's family, type and key, in a form that is equal for equal values. Returns
@@ -89,7 +94,7 @@ impl KeyReader {
             }
             Ok(any)
         };
-        !self.paths.is_empty() && write().unwrap_or(false)
+        !self.paths.is_empty() && (!self.checks || self.layout.accepts(payload)) && write().unwrap_or(false)
     }
 }
 
@@ -104,6 +109,16 @@ fn put(datum: Datum<'_>, out: &mut Vec<u8>, end: usize) -> Read<()> {
         Datum::Int(int) => out.u8(3).u64(int as u64).u64((int >> 64) as u64),
         Datum::Float(float) => out.u8(4).u64(float.to_bits()),
         Datum::Str(_) | Datum::Short(_) => out.u8(5).blob(datum.text().unwrap_or_default().as_bytes()),
+        Datum::List(List::Entries(tree)) => {
+            out.u8(6);
+            find_pair(tree, |key, value| {
+                put(key, out.u8(6), end)?;
+                put(value, out, end)?;
+                out.u8(8);
+                Ok(None::<()>)
+            })?;
+            out.u8(8)
+        }
         Datum::List(list) => {
             out.u8(6);
             list.find(|element| put(element, out, end).map(|()| None::<()>))?;

@@ -5,6 +5,7 @@ use super::evaluate::{Binding, Evaluation, Stop};
 use super::event::{Content, Facts};
 use super::path::{Path, Step};
 use super::probes::Probes;
+use super::reach::walks;
 use crate::event::Layout;
 use crate::schema::description::Style;
 use crate::schema::{Kind, Shape};
@@ -34,21 +35,25 @@ pub(crate) struct Program {
     /// For the paths of all its texts in turn, or else for none.
     bindings: Vec<Binding>,
     probes: Option<Probes>,
+    /// Whether a typed event must be checked first, to keep the work linear.
+    checks: bool,
 }
 
 impl Filter {
     pub(crate) fn compile(&self, layout: &Layout) -> Program {
-        let mut bindings = Vec::new();
-        if let Layout::Typed(method) = layout
-            && self.path_count() <= MOST_BOUND_PATHS
-        {
-            self.for_each_text(&mut |parsed| {
-                bindings.extend(parsed.paths.iter().map(|path| bind(path, method.root())))
-            });
+        let (mut bindings, mut probes, mut checks) = (Vec::new(), None, false);
+        if let Layout::Typed(method) = layout {
+            checks = self.path_count() > MOST_BOUND_PATHS;
+            if !checks {
+                self.for_each_text(&mut |parsed| {
+                    bindings.extend(parsed.paths.iter().map(|path| bind(path, method.root())));
+                    checks |=
+                        parsed.paths.iter().any(|path| path.names_a_field() && walks(&path.steps, method));
+                });
+            }
+            probes = Probes::compile(self, &bindings, method);
         }
-        let probes =
-            if let Layout::Typed(method) = layout { Probes::compile(self, &bindings, method) } else { None };
-        Program { filter: self.clone(), layout: layout.clone(), bindings, probes }
+        Program { filter: self.clone(), layout: layout.clone(), bindings, probes, checks }
     }
 }
 
@@ -102,6 +107,9 @@ impl Program {
     }
 
     fn interpret(&self, payload: &[u8], facts: &Facts<'_>) -> Verdict {
+        if self.checks && !self.layout.accepts(payload) {
+            return Verdict::Match;
+        }
         let Ok(content) = Content::new(&self.layout, payload) else { return Verdict::Match };
         judge(&self.filter, &self.bindings, &content, facts).unwrap_or(Verdict::Match)
     }

@@ -51,12 +51,22 @@ pub(super) struct Reached<'a> {
     /// The most steps that it could take, and the names that it could have taken next.
     pub steps: usize,
     pub names: Vec<&'a str>,
+    /// Whether it meets a map, or looks a name up in a list.
+    searches: bool,
 }
 
 pub(super) fn reach<'a>(steps: &[Step], methods: &'a [Method]) -> Reached<'a> {
     let mut walk = Walk { steps, reached: Reached::default() };
     methods.iter().for_each(|method| walk.shape(method.root(), 0));
     walk.reached
+}
+
+/// Whether a use of the path may visit every element of a collection.
+///
+/// Check the event before that, because pointers that overlap can make a small one look huge.
+pub(super) fn walks(steps: &[Step], method: &Method) -> bool {
+    let reached = reach(steps, std::slice::from_ref(method));
+    reached.searches || reached.types.overlaps(Types::LIST)
 }
 
 struct Walk<'a, 's> {
@@ -96,13 +106,17 @@ impl<'a, 's> Walk<'a, 's> {
             Step::Index(at) | Step::Position(at) => return Some(*at),
             Step::Length => self.leaf(Types::NUMBER, taken + 1),
             // Which element it finds depends on the event.
-            Step::Lookup(_) => self.leaf(Types::ANY, self.steps.len()),
+            Step::Lookup(_) => {
+                self.reached.searches = true;
+                self.leaf(Types::ANY, self.steps.len());
+            }
             Step::Name(_) => {}
         }
         None
     }
 
     fn shape(&mut self, shape: &'a Shape, taken: usize) {
+        self.reached.searches |= matches!(shape.kind, Kind::Map(_));
         match &shape.kind {
             Kind::Scalar(Scalar::Bool) => self.leaf(Types::BOOL, taken),
             Kind::Scalar(Scalar::Char) | Kind::String => self.leaf(Types::TEXT, taken),

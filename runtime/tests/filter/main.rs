@@ -1,6 +1,7 @@
 //! The filter languages, without a network.
 
 mod cases;
+mod costs;
 mod languages;
 #[path = "../macros/port.rs"]
 mod port;
