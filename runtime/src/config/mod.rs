@@ -83,7 +83,9 @@ impl Pacing {
     pub fn check(&self) -> Result<(), Error> {
         check_buffer("repair_buffer", self.repair_buffer)?;
         if let Some(rate @ ..MIN_RATE) = self.rate {
-            return Err(Error::invalid(format!("rate is {rate} bytes a second, and must be at least {MIN_RATE}")));
+            return Err(Error::invalid(format!(
+                "rate is {rate} bytes a second, and must be at least {MIN_RATE}"
+            )));
         }
         require(!self.stall_timeout.is_zero(), || {
             "stall_timeout is zero; `Flow::Unpaced` waits for nobody".into()

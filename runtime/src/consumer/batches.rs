@@ -3,12 +3,14 @@
 use std::ops::ControlFlow;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use fanfare_multicast::Time;
 
 use super::dead::{Cause, DeadLetter};
+use super::reader::Unit;
 use super::remote::controls;
+use super::wait::GRACE;
 use super::{Consumer, Received, RecvError, Running};
 use crate::event::kind::{ConsumerType, Kind};
 use crate::inbox::{Effects, Inbox};
@@ -26,7 +28,11 @@ pub struct Batches<C: ConsumerType> {
     pending: Vec<Received<C>>,
     due: Time,
     /// Those of its events that can expire, by their place in it.
-    mortal: Vec<(usize, RawEvent)>,
+    mortal: Vec<(usize, Unit, RawEvent)>,
+    /// The numbers of the last unit that was taken, and of the last in an earlier batch. The rest of
+    /// that one follows whatever its deadline.
+    last: u64,
+    begun: u64,
 }
 
 impl<K: Kind> Consumer<K> {
@@ -40,6 +46,8 @@ impl<K: Kind> Consumer<K> {
             pending: Vec::new(),
             due: Time::NEVER,
             mortal: Vec::new(),
+            last: 0,
+            begun: 0,
         }
     }
 }
@@ -102,62 +110,76 @@ impl<K: Kind> Batches<Consumer<K>> {
         self.gather(Some(waker)).map_or_else(|| self.consumer.reader.pending(), Poll::Ready)
     }
 
-    /// Takes what is queued, and returns a batch if one is ready.
-    fn gather(&mut self, waker: Option<&Waker>) -> Option<Result<Batch<K>, RecvError>> {
-        loop {
-            let Self { consumer: Consumer { reader, .. }, pending, mortal, max, .. } = self;
-            let mut state = Some(Ok(()));
-            while pending.len() < *max && state == Some(Ok(())) {
-                state = reader.refill(waker);
-                if state == Some(Ok(())) {
-                    reader.read(|incoming| {
-                        pending.push(Received::of(incoming)?);
-                        mortal.extend(incoming.meta.expires.map(|_| (pending.len() - 1, incoming.raw())));
-                        Some(if pending.len() < *max {
-                            ControlFlow::Continue(())
-                        } else {
-                            ControlFlow::Break(())
-                        })
-                    });
+    /// Adds what is queued to the pending batch, and says whether the inbox is closed and empty.
+    ///
+    /// Events that a closure rejects may never stop coming. So after a while it returns, and has
+    /// `waker` bring the caller back.
+    fn fill(&mut self, waker: Option<&Waker>) -> bool {
+        let Self { consumer: Consumer { reader, .. }, pending, mortal, max, pacing, due, begun, last } = self;
+        let mut started = None;
+        while pending.len() < *max {
+            match reader.refill(waker) {
+                Some(Ok(())) => {}
+                other => return other.is_some(),
+            }
+            reader.read_units(|incoming, unit| {
+                pending.push(Received::of(incoming)?);
+                *last = unit.number;
+                if unit.deadline != Time::NEVER && unit.number != *begun {
+                    mortal.push((pending.len() - 1, *unit, incoming.raw()));
                 }
+                Some(if pending.len() < *max { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+            });
+            let now = reader.node.shared().time();
+            if !pending.is_empty() {
+                *due = (*due).min(now + *pacing);
             }
-            let (shared, closed) = (reader.node.shared(), matches!(state, Some(Err(_))));
-            if pending.is_empty() {
-                return closed.then_some(Err(RecvError::Closed));
-            }
-            let now = shared.time();
-            self.due = self.due.min(now + self.pacing);
-            if !closed && reader.inbox.is_suspended() {
-                return waker
-                    .is_some_and(|waker| !reader.inbox.listen(waker))
-                    .then_some(Err(RecvError::Closed));
-            }
-            if !closed && pending.len() < *max && now < self.due {
-                let alarms = waker.map(|_| (reader.inbox.id.seat, self.due)).into_iter().collect();
-                shared.apply(&mut Effects { alarms, ..Effects::default() });
-                return None;
-            }
-            self.due = Time::NEVER;
-            self.drop_expired();
-            if !self.pending.is_empty() {
-                return Some(Ok(std::mem::take(&mut self.pending)));
+            if now > *started.get_or_insert(now) + GRACE {
+                waker.inspect(|waker| waker.wake_by_ref());
+                break;
             }
         }
+        false
+    }
+
+    /// Takes what is queued, and returns a batch if one is ready.
+    fn gather(&mut self, waker: Option<&Waker>) -> Option<Result<Batch<K>, RecvError>> {
+        let closed = self.fill(waker);
+        let reader = &self.consumer.reader;
+        if self.pending.is_empty() {
+            return closed.then_some(Err(RecvError::Closed));
+        }
+        if reader.stays_suspended(waker) {
+            return None;
+        }
+        let (shared, now) = (reader.node.shared(), reader.node.shared().time());
+        if !closed && self.pending.len() < self.max && now < self.due {
+            let alarms = waker.map(|_| (reader.inbox.id.seat, self.due)).into_iter().collect();
+            shared.apply(&mut Effects { alarms, ..Effects::default() });
+            return None;
+        }
+        (self.due, self.begun) = (Time::NEVER, self.last);
+        self.drop_expired(now);
+        if self.pending.is_empty() {
+            waker.inspect(|waker| waker.wake_by_ref());
+            return None;
+        }
+        Some(Ok(std::mem::take(&mut self.pending)))
     }
 
     /// Events may have expired while they waited for the batch to fill.
-    fn drop_expired(&mut self) {
-        let now = Instant::now();
-        let is_over = |event: &RawEvent| event.meta().expires().is_some_and(|expires| expires <= now);
-        let mut expired = self.mortal.drain(..).filter(|(_, event)| is_over(event)).peekable();
-        let (reader, mut places) = (&mut self.consumer.reader, 0..);
+    fn drop_expired(&mut self, now: Time) {
+        let mut expired = self.mortal.drain(..).filter(|(_, unit, _)| unit.deadline <= now).peekable();
+        let (reader, mut places, mut last) = (&mut self.consumer.reader, 0.., None);
         self.pending.retain(|_| {
             let place = places.next();
-            let Some((_, event)) = expired.next_if(|(at, _)| Some(*at) == place) else { return true };
+            let Some((_, unit, event)) = expired.next_if(|(at, ..)| Some(*at) == place) else { return true };
+            last = Some(unit);
             reader.recount_as_expired();
             reader.bury(&DeadLetter { event, cause: Cause::Expired });
             false
         });
+        last.inspect(|unit| reader.expire_rest(*unit));
     }
 }
 

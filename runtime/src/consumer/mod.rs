@@ -45,6 +45,9 @@ pub type RawConsumer = Consumer<Raw>;
 /// One `dispatch` goes on with what is queued for at most about this many events.
 const DISPATCH_EVENTS: usize = 4096;
 
+/// A task lets others run after this many batches with nothing to deliver, because they may never end.
+const BATCHES_PER_POLL: usize = 64;
+
 /// Why no event was received.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -181,13 +184,15 @@ impl<K: Kind> Consumer<K> {
     }
 
     fn poll_recv(&mut self, waker: &Waker) -> Poll<Result<Received<Self>, RecvError>> {
-        loop {
+        for _ in 0..BATCHES_PER_POLL {
             if let Some(received) = self.next_in_batch() {
                 return Poll::Ready(Ok(received));
             }
             let Some(refilled) = self.reader.refill(Some(waker)) else { return self.reader.pending() };
             refilled?;
         }
+        waker.wake_by_ref();
+        Poll::Pending
     }
 
     /// Its counters.

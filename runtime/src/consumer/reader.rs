@@ -39,6 +39,14 @@ struct Current {
     meta: Meta,
 }
 
+/// What expires as a whole: an atomic sequence, or any other event.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Unit {
+    /// From 1, and distinct among those that have a deadline.
+    pub number: u64,
+    pub deadline: Time,
+}
+
 /// The part of a consumer that does not depend on its kind.
 pub(super) struct Reader {
     pub inbox: Arc<Inbox>,
@@ -51,6 +59,8 @@ pub(super) struct Reader {
     more: bool,
     /// How many runs at the front of the batch are of a sequence whose delivery has begun.
     committed: usize,
+    /// Of the last event that was read.
+    unit: Unit,
     progress: u64,
     effects: Effects,
     /// For the rare event that must be copied to be aligned.
@@ -69,6 +79,7 @@ impl Reader {
             unsettled: false,
             more: false,
             committed: 0,
+            unit: Unit { number: 0, deadline: Time::NEVER },
             progress: 0,
             effects: Effects::default(),
             pool: Pool::default(),
@@ -91,13 +102,19 @@ impl Reader {
         self.more
     }
 
+    /// Whether the consumer is suspended. If so, `waker` is woken when that ends.
+    #[inline]
+    pub fn stays_suspended(&self, waker: Option<&Waker>) -> bool {
+        self.inbox.is_suspended() && {
+            waker.inspect(|waker| _ = self.inbox.listen(waker));
+            self.inbox.is_suspended()
+        }
+    }
+
     /// Takes a batch, unless there is one. `None` means that there is nothing to deliver for now.
     pub fn refill(&mut self, waker: Option<&Waker>) -> Option<Result<(), RecvError>> {
-        if self.inbox.is_suspended() {
-            waker.inspect(|waker| _ = self.inbox.listen(waker));
-            if self.inbox.is_suspended() {
-                return None;
-            }
+        if self.stays_suspended(waker) {
+            return None;
         }
         if !self.has_batch() {
             self.settle();
@@ -124,9 +141,19 @@ impl Reader {
     /// An event is counted and passed before `visit` sees it, so a panic there repeats nothing.
     #[inline]
     pub fn read<T>(&mut self, mut visit: impl FnMut(Incoming<'_>) -> Option<ControlFlow<T>>) -> Option<T> {
+        self.read_units(|incoming, _| visit(incoming))
+    }
+
+    /// Like [`read`](Self::read), with the unit that each event belongs to.
+    #[inline]
+    pub fn read_units<T>(
+        &mut self,
+        mut visit: impl FnMut(Incoming<'_>, &Unit) -> Option<ControlFlow<T>>,
+    ) -> Option<T> {
         let mut result = None;
         while result.is_none() && (self.current.is_some() || self.next_chunk()) {
-            let Self { current: Some(current), tally, progress, inbox, pool, callbacks, .. } = self else {
+            let Self { current: Some(current), tally, progress, inbox, pool, callbacks, unit, .. } = self
+            else {
                 break;
             };
             let Current { bytes, offset, left, priority, meta } = current;
@@ -159,7 +186,7 @@ impl Reader {
                             tally.filtered += 1;
                             continue;
                         }
-                        visit(incoming)
+                        visit(incoming, unit)
                     }
                     Some((slot, _)) if slot.fit == Fit::Unknown => {
                         tally.filtered += 1;
@@ -198,10 +225,10 @@ impl Reader {
             if self.committed > 0 {
                 self.committed -= 1;
             } else if deadline != Time::NEVER && deadline <= self.node.shared().time() {
-                self.tally.seen += item.load().events;
-                self.tally.expired += item.load().events;
-                item.into_runs().for_each(|run| self.bury_all(run, &Cause::Expired));
+                self.expire(item);
                 continue;
+            } else {
+                self.unit = Unit { number: self.unit.number + 1, deadline };
             }
             match item {
                 Item::Loss(route, loss) => {
@@ -213,6 +240,12 @@ impl Reader {
                     self.committed = runs.len();
                     runs.into_iter().rev().for_each(|run| self.batch.push_front(Item::Run(run)));
                 }
+                // A run can expire between two of its events.
+                Item::Run(mut rest) if deadline != Time::NEVER && rest.chunk.count > 1 => {
+                    self.current = Some(self.open(rest.split_front(1)));
+                    self.batch.push_front(Item::Run(rest));
+                    return true;
+                }
                 Item::Run(run) => {
                     self.current = Some(self.open(run));
                     return true;
@@ -220,6 +253,23 @@ impl Reader {
             }
         }
         false
+    }
+
+    fn expire(&mut self, item: Item) {
+        self.tally.seen += item.load().events;
+        self.tally.expired += item.load().events;
+        item.into_runs().for_each(|run| self.bury_all(run, &Cause::Expired));
+    }
+
+    /// Expires the events of `unit` that have not been read.
+    pub fn expire_rest(&mut self, unit: Unit) {
+        while unit.number == self.unit.number
+            && self.committed > 0
+            && let Some(item) = self.batch.pop_front()
+        {
+            self.committed -= 1;
+            self.expire(item);
+        }
     }
 
     #[inline]

@@ -11,6 +11,9 @@ use crate::event::kind::Kind;
 use crate::node::Patience;
 use crate::{Error, RawEvent};
 
+/// A consumer that is stopping does not pause, so it tries an event again at most this often.
+const HURRIED_RETRIES: u32 = 10;
+
 /// How often, and how soon, a fallible handler is called again for the same event.
 ///
 /// Later events wait meanwhile, so keep the longest pause below the suppliers' stall timeout.
@@ -86,16 +89,15 @@ impl<K: Kind> Consumer<K> {
 
     fn insist<E: Display>(&mut self, mut call: impl FnMut() -> Result<(), E>, event: RawEvent, retry: Retry) {
         let (shared, inbox) = (self.reader.node.shared(), &self.reader.inbox);
-        let mut attempt = 1;
+        let (mut attempt, mut hurried) = (1, 0);
         let cause = loop {
             let Err(error) = call() else { return };
-            // A consumer that is stopping makes its remaining attempts without the pauses.
-            if attempt < retry.attempts {
-                let closed = |waker: &_| (!inbox.listen(waker)).then_some(());
-                shared.block_on(shared.deadline(retry.pause_after(attempt)), Patience::Background, closed);
-            } else {
+            if attempt >= retry.attempts || hurried == HURRIED_RETRIES {
                 break Cause::GivenUp(error.to_string().into());
             }
+            let closed = |waker: &_| (!inbox.listen(waker)).then_some(());
+            let until = shared.deadline(retry.pause_after(attempt));
+            hurried += u32::from(shared.block_on(until, Patience::Background, closed).is_some());
             if event.meta().expires().is_some_and(|expires| expires <= Instant::now()) {
                 break Cause::Expired;
             }

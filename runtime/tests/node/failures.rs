@@ -78,3 +78,15 @@ fn a_running_consumer_is_suspended_and_refiltered_through_its_handle() {
     running.resume();
     assert_eq!([(); 2].map(|()| handled.recv_timeout(LONG).unwrap()), [2, 3]);
 }
+
+#[test]
+fn a_stop_ends_retries_that_have_no_practical_limit() {
+    let ([node], (calls, called)) = (nodes(domain()), mpsc::channel());
+    let handler = move |_: &Received<TicksConsumer>| calls.send(()).map_or(Ok(()), |()| Err("down"));
+    let retry = Retry::attempts(1000).back_off(LONG, LONG);
+    let running = consumer(&node, "a").spawn_retrying(handler, retry).unwrap();
+    send(&mut supplier(&node, "a"), 0..1);
+    called.recv_timeout(LONG).unwrap();
+    drop(running.stop().unwrap());
+    assert_eq!(called.iter().count(), 10);
+}

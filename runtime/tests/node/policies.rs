@@ -1,10 +1,12 @@
 //! What a queue keeps, and in what order.
 
+use std::pin::pin;
+use std::task::{Context, Waker};
 use std::time::{Duration, Instant};
 
 use fanfare::{
-    Discard, EventOptions, Node, Order, RecvError, StructuredConsumer, StructuredEvent, StructuredSupplier,
-    Suspend,
+    Discard, EventOptions, Node, Order, Received, RecvError, StructuredConsumer, StructuredEvent,
+    StructuredSupplier, Suspend,
 };
 use fastrand::Rng;
 
@@ -235,11 +237,94 @@ fn a_batch_is_handed_over_when_it_is_full_or_its_interval_has_passed() {
     let mut ticks = supplier(&node, "a");
     send(&mut ticks, 0..4);
     ticks.close().unwrap();
-    let numbers = |batch: Vec<_>| batch.iter().map(number).collect::<Vec<_>>();
+    let numbers = batch_numbers;
     assert_eq!(patient.try_recv().map(numbers), Ok(vec![0, 1, 2]));
     assert_eq!(patient.recv_timeout(SHORT).map(numbers), Err(RecvError::TimedOut));
     assert_eq!((patient.stats().delivered, patient.stats().queued), (3, 1));
     assert_eq!([(); 2].map(|()| numbers(paced.recv_timeout(LONG).unwrap())), [vec![0, 1, 2], vec![3]]);
     node.shutdown();
     assert_eq!(patient.map(numbers).collect::<Vec<_>>(), [[3]]);
+}
+
+/// Long enough that nothing expires before a test means it to.
+const LIFE: Duration = Duration::from_millis(500);
+
+fn outlive(since: Instant) {
+    eventually(|| since.elapsed() > LIFE);
+}
+
+fn batch_numbers(batch: Vec<Received<TicksConsumer>>) -> Vec<u64> {
+    batch.iter().map(number).collect()
+}
+
+#[test]
+fn events_that_arrived_together_expire_after_the_first_is_delivered() {
+    let [node] = nodes(domain());
+    let mut consumer = node.consumer("a").default_ttl(LIFE).open().unwrap();
+    let mut ticks: TicksSupplier = node.supplier("a").batch(10, LONG).open().unwrap();
+    send(&mut ticks, 0..10);
+    expect(&mut consumer, 0..1);
+    outlive(Instant::now());
+    assert_eq!((drain(&mut consumer), consumer.stats().expired), (vec![], 9));
+}
+
+#[test]
+fn a_sequence_expires_in_a_batch_as_a_whole_and_only_until_a_part_is_delivered() {
+    let [node] = nodes(domain());
+    let [mut waiting, mut begun] = [9, 2].map(|max| consumer(&node, "a").batches(max, Duration::MAX));
+    let mut ticks = supplier(&node, "a");
+    let mut sequence = ticks.sequence();
+    (0..2).for_each(|n| sequence.tick(n).unwrap());
+    sequence.with(EventOptions::new().with_ttl(LIFE)).tick(2).unwrap();
+    sequence.commit().unwrap();
+    ticks.tick(3).unwrap();
+    ticks.close().unwrap();
+    assert_eq!(waiting.try_recv().unwrap_err(), RecvError::Empty);
+    assert_eq!(begun.try_recv().map(batch_numbers), Ok(vec![0, 1]));
+    outlive(Instant::now());
+    node.shutdown();
+    assert_eq!(
+        [waiting.recv(), begun.recv()].map(|batch| batch_numbers(batch.unwrap())),
+        [&[3][..], &[2, 3]]
+    );
+    assert_eq!((waiting.stats().expired, begun.stats().expired), (3, 0));
+    assert_balanced(waiting.stats());
+}
+
+#[test]
+fn a_sequence_that_expires_while_its_first_batch_fills_loses_its_rest_too() {
+    let [node] = nodes(domain());
+    let slow = |event: &Received<TicksConsumer>| {
+        (number(event) == 0).then(|| outlive(Instant::now()));
+        true
+    };
+    let consumer: TicksConsumer = node.consumer("a").filter_with(slow).open().unwrap();
+    let (mut batches, mut ticks) = (consumer.batches(2, Duration::ZERO), supplier(&node, "a"));
+    let mut sequence = ticks.sequence();
+    sequence.with(EventOptions::new().with_ttl(LIFE)).tick(0).unwrap();
+    (1..4).for_each(|n| sequence.tick(n).unwrap());
+    sequence.commit().unwrap();
+    ticks.tick(4).unwrap();
+    assert_eq!(batches.recv_timeout(LONG).map(batch_numbers), Ok(vec![4]));
+    assert_eq!((batches.stats().delivered, batches.stats().expired), (1, 4));
+}
+
+#[test]
+fn events_that_a_closure_rejects_hold_up_no_batch_no_timeout_and_no_executor() {
+    let [node] = nodes(domain());
+    let open = || {
+        let first = |event: &Received<TicksConsumer>| {
+            std::thread::park_timeout(Duration::from_millis(1));
+            number(event) == 0
+        };
+        node.consumer("a").order(Order::Priority).filter_with(first).open::<TicksConsumer>().unwrap()
+    };
+    let (mut batches, mut task, mut ticks) = (open().batches(9, SHORT), open(), supplier(&node, "a"));
+    send(&mut ticks, 0..5000);
+    ticks.close().unwrap();
+    assert_eq!(batches.recv_timeout(LONG).map(batch_numbers), Ok(vec![0]));
+    assert_eq!(batches.recv_timeout(SHORT).unwrap_err(), RecvError::TimedOut);
+    expect(&mut task, 0..1);
+    assert!(pin!(task.recv_async()).poll(&mut Context::from_waker(Waker::noop())).is_pending());
+    assert!(batches.stats().queued > 0 && task.stats().queued > 0);
 }
