@@ -143,7 +143,8 @@ impl Supplier {
 
     /// Counts events that are not sent.
     pub(super) fn skip(&self, filtered: u64, withheld: u64) -> Result<(), SendError> {
-        if self.node.shared().is_closed() {
+        // A stream that has ended has no room, and its consumers leave before the node has closed.
+        if self.node.shared().is_closed() || !(self.appender.is_open() || self.outlet.lock().is_open()) {
             return Err(SendError::Closed);
         }
         self.signals.filtered.add(filtered);
