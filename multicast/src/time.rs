@@ -17,6 +17,18 @@ impl Time {
     /// The deadline of something that is not due at all. Sums saturate to it.
     pub const NEVER: Self = Self(u64::MAX);
 
+    /// The point this many nanoseconds after the clock started.
+    #[inline]
+    pub fn from_nanos(nanos: u64) -> Self {
+        Self(nanos)
+    }
+
+    /// The nanoseconds since the clock started.
+    #[inline]
+    pub fn as_nanos(self) -> u64 {
+        self.0
+    }
+
     /// The time from `earlier` to this point, or zero if it is not earlier.
     #[inline]
     pub fn since(self, earlier: Self) -> Duration {

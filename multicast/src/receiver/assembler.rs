@@ -17,6 +17,7 @@ struct Partial {
     len: usize,
     sequence: Sequence,
     sent: WallTime,
+    cut: Time,
 }
 
 impl Partial {
@@ -70,26 +71,27 @@ impl Assembler {
         }
         let count = u64::from(data.layout.count);
         if data.layout.trail > 0 {
-            self.begin(data.sequence + count, data.sent, &bytes[lead + whole..], pool);
+            self.begin(&data, &bytes[lead + whole..], pool);
             if count > 0 {
                 bytes = bytes.slice(0..lead + whole);
             }
         }
         if count > 0 {
             bytes.advance(lead);
-            let Data { sequence, packet, sent, age, .. } = data;
-            self.emit(Chunk { bytes, sequence, count, packet, sent, age, arrived, footprint }, out);
+            let Data { sequence, packet, sent, cut, age, .. } = data;
+            self.emit(Chunk { bytes, sequence, count, packet, sent, cut, age, arrived, footprint }, out);
         } else {
             // These may be the last bytes of the stream, and of a record that was given up.
             self.pass(data.sequence);
         }
     }
 
-    fn begin(&mut self, sequence: Sequence, sent: WallTime, bytes: &[u8], pool: &mut Pool) {
+    fn begin(&mut self, data: &Data, bytes: &[u8], pool: &mut Pool) {
+        let (sequence, sent, cut) = (data.sequence + u64::from(data.layout.count), data.sent, data.cut);
         let len = Header::read(bytes).map_or(0, Header::record_len);
         self.partial = (len > bytes.len() && len <= self.max_record).then(|| {
             let mut partial =
-                Partial { buffer: pool.take(len.min(FIRST_ALLOCATION)), filled: 0, len, sequence, sent };
+                Partial { buffer: pool.take(len.min(FIRST_ALLOCATION)), filled: 0, len, sequence, sent, cut };
             partial.append(bytes, pool);
             partial
         });
@@ -108,10 +110,11 @@ impl Assembler {
             self.partial = Some(partial);
             return;
         }
-        let Partial { buffer, len, sequence, sent, .. } = partial;
+        let Partial { buffer, len, sequence, sent, cut, .. } = partial;
+        let age = data.cut.since(cut) + data.age;
         let (footprint, bytes) = (buffer.capacity(), pool.lend(buffer, len));
         self.emit(
-            Chunk { bytes, sequence, count: 1, packet: data.packet, sent, age: data.age, arrived, footprint },
+            Chunk { bytes, sequence, count: 1, packet: data.packet, sent, cut, age, arrived, footprint },
             out,
         );
     }

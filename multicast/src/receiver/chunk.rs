@@ -18,9 +18,11 @@ pub struct Chunk {
     pub packet: PacketNumber,
     /// When they were first sent.
     pub sent: WallTime,
-    /// How long after that this copy was sent.
+    /// The same moment on the sender's monotonic clock.
+    pub cut: Time,
+    /// How long after that the copy that completed them was sent.
     pub age: Duration,
-    /// When this copy arrived, which may be well before its turn came.
+    /// When that copy arrived, which may be well before its turn came.
     pub arrived: Time,
     /// Their share of the memory that they keep alive.
     pub footprint: usize,

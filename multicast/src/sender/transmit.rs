@@ -150,6 +150,7 @@ impl Sender {
                 packet: number,
                 sequence: packet.sequence,
                 sent: packet.cut_at.wall,
+                cut: packet.cut_at.time,
                 age: now.since(packet.cut_at.time),
                 revision: packet.revision,
                 layout: packet.layout,

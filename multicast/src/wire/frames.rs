@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::{CONTROL_BYTES, DATA_HEADER, Encoded, HEADER, Malformed, Put, Reader, kind};
-use crate::{Domain, NodeId, PacketNumber, Sequence, StreamId, WallTime, record};
+use crate::{Domain, NodeId, PacketNumber, Sequence, StreamId, Time, WallTime, record};
 
 /// How a packet's bytes divide: the end of an earlier record, whole records, the start of one more.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -38,6 +38,8 @@ pub struct Data {
     pub sequence: Sequence,
     /// When the packet was first sent.
     pub sent: WallTime,
+    /// The same moment on the sender's monotonic clock, which never jumps.
+    pub cut: Time,
     /// How long ago that was.
     pub age: Duration,
     /// The revision of the stream's description that a reader needs.
@@ -55,6 +57,7 @@ impl Data {
         let Layout { lead, whole, count, trail } = self.layout;
         let body = |out: &mut Encoded<DATA_HEADER>| {
             out.u64(self.stream.0).u64(self.packet.0).u64(self.sequence.0).u64(self.sent.0);
+            out.u64(self.cut.as_nanos());
             out.micros(self.age).u32(self.revision).u16(lead).u16(whole).u16(count).u16(trail);
         };
         Encoded::new(domain, kind::DATA, self.solicit, self.layout.size(), body).bytes
@@ -67,6 +70,7 @@ impl Data {
             packet: PacketNumber(body.count()?),
             sequence: Sequence(body.count()?),
             sent: WallTime(body.u64()?),
+            cut: Time::from_nanos(body.u64()?),
             age: body.micros()?,
             revision: body.u32()?,
             layout: Layout { lead: body.u16()?, whole: body.u16()?, count: body.u16()?, trail: body.u16()? },

@@ -17,7 +17,7 @@ const HEADER: usize = 16;
 pub(crate) const DOMAIN_BYTES: std::ops::Range<usize> = 8..HEADER;
 
 /// The size of everything in a data datagram that precedes its records.
-pub const DATA_HEADER: usize = 64;
+pub const DATA_HEADER: usize = 72;
 
 /// No control frame is larger, so that even a sealed one gets through on any path that IPv4 allows.
 pub const CONTROL_BYTES: usize = 488;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fanfare_multicast::WallTime;
+use fanfare_multicast::Time;
 use fanfare_multicast::record::ALIGN;
 
 /// The record flag that says that another event of the same atomic sequence follows.
@@ -24,8 +24,8 @@ pub(crate) struct Marks {
     pub lifetime: Option<Duration>,
     /// How long after `written` the event may be delivered.
     pub delay: Option<Duration>,
-    /// The supplier's clock at the send call. It comes with a lifetime or a delay.
-    pub written: Option<WallTime>,
+    /// The supplier's monotonic clock at the send call. It comes with a lifetime or a delay.
+    pub written: Option<Time>,
 }
 
 impl Marks {
@@ -44,7 +44,7 @@ impl Marks {
                 (PRIORITY, _) => marks.priority = Some(i16::from_le_bytes([low, high])),
                 (LIFETIME, Some(nanos)) => marks.lifetime = Some(Duration::from_nanos(nanos)),
                 (DELAY, Some(nanos)) => marks.delay = Some(Duration::from_nanos(nanos)),
-                (WRITTEN, Some(nanos)) => marks.written = Some(WallTime(nanos)),
+                (WRITTEN, Some(nanos)) => marks.written = Some(Time::from_nanos(nanos)),
                 _ => {}
             }
             rest = after;
@@ -72,7 +72,7 @@ impl Marks {
         let times = [
             (LIFETIME, self.lifetime.map(nanos)),
             (DELAY, self.delay.map(nanos)),
-            (WRITTEN, self.written.map(|time| time.0)),
+            (WRITTEN, self.written.map(Time::as_nanos)),
         ];
         for (kind, value) in times {
             if let Some(value) = value {
@@ -100,7 +100,7 @@ mod tests {
                 priority: (bits & 1 != 0).then_some(-300),
                 lifetime: (bits & 2 != 0).then_some(Duration::from_nanos(u64::MAX)),
                 delay: (bits & 4 != 0).then_some(Duration::from_millis(5)),
-                written: (bits & 8 != 0).then_some(WallTime(77)),
+                written: (bits & 8 != 0).then_some(Time::from_nanos(77)),
             };
             assert_eq!(Marks::read(&written(marks)), marks);
         }

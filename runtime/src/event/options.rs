@@ -2,6 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
+use fanfare_multicast::Now;
+
 use super::Marks;
 
 /// The priority and times of events. What is not set is left to a less specific level.
@@ -131,17 +133,14 @@ impl EventOptions {
     }
 
     /// The marks of an event whose layout or payload says that its priority is `implied`.
-    pub(crate) fn marks(
-        &self,
-        implied: i16,
-        clock: impl FnOnce() -> SystemTime,
-    ) -> Result<Marks, &'static str> {
+    pub(crate) fn marks(&self, implied: i16, clock: impl FnOnce() -> Now) -> Result<Marks, &'static str> {
         let priority = self.priority.filter(|priority| *priority != implied);
         if !self.is_timed() {
             return Ok(Marks { priority, ..Marks::default() });
         }
         self.check()?;
-        let now = clock();
+        let Now { time: written, wall } = clock();
+        let now = SystemTime::from(wall);
         let until = |time: SystemTime| time.duration_since(now).unwrap_or_default();
         let ttl = self.ttl.filter(|ttl| *ttl != Duration::MAX);
         let lifetime = ttl.into_iter().chain(self.stop_time.map(until)).min();
@@ -153,7 +152,7 @@ impl EventOptions {
                 "start_time is not before the end of ttl, so the event could never be delivered"
             });
         }
-        Ok(Marks { priority, lifetime, delay, written: lifetime.or(delay).map(|_| now.into()) })
+        Ok(Marks { priority, lifetime, delay, written: lifetime.or(delay).map(|_| written) })
     }
 }
 
@@ -171,6 +170,10 @@ mod tests {
         SystemTime::UNIX_EPOCH + secs(count)
     }
 
+    fn now() -> Now {
+        Now { wall: at(100).into(), ..Now::default() }
+    }
+
     #[test]
     fn times_become_what_remains_of_them_at_the_send() {
         let cases = [
@@ -182,10 +185,10 @@ mod tests {
             (NONE.with_stop_time(at(160)).or(NONE.with_ttl(secs(1)).with_delay(secs(7))), Some(60), Some(7)),
         ];
         for (options, lifetime, delay) in cases {
-            let written = lifetime.or(delay).map(|_| at(100).into());
+            let written = lifetime.or(delay).map(|_| now().time);
             let marks =
                 Marks { priority: None, lifetime: lifetime.map(secs), delay: delay.map(secs), written };
-            assert_eq!(options.marks(0, || at(100)), Ok(marks), "{options:?}");
+            assert_eq!(options.marks(0, now), Ok(marks), "{options:?}");
         }
     }
 
@@ -206,7 +209,7 @@ mod tests {
             (NONE.with_delay(secs(5)).with_stop_time(at(105)), "delay lasts until stop_time"),
         ];
         for (options, name) in cases {
-            assert!(options.marks(0, || at(100)).unwrap_err().starts_with(name), "{name}");
+            assert!(options.marks(0, now).unwrap_err().starts_with(name), "{name}");
         }
     }
 }

@@ -53,6 +53,8 @@ pub(super) struct Feed {
     pub ranks: bool,
     pub marked: bool,
     pub gathering: Option<Gathering>,
+    /// Whether the start of the latest atomic sequence may be lost, and with it the rest.
+    pub torn: bool,
 }
 
 impl Feed {
@@ -74,6 +76,7 @@ impl Feed {
             ranks,
             marked: false,
             gathering: None,
+            torn: false,
         }
     }
 
@@ -114,7 +117,7 @@ impl Feed {
         queue.ledger.sequence(count);
         queue.loss_pending = true;
         self.lost_from.get_or_insert(first);
-        self.whole = false;
+        (self.whole, self.torn) = (false, true);
     }
 
     /// An atomic sequence that is under way will never be whole, so all of it is lost.

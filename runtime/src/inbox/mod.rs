@@ -149,6 +149,7 @@ impl Inbox {
             let route = Arc::new(Route { stream, subject, ..Route::default() });
             let mut feed =
                 Feed::new(route, next, stall.filter(|_| self.demand.pushes_back()), self.policy.ranks());
+            feed.torn = returned.is_some();
             feed.reach(start, &mut state.queue);
             state.feeds.insert(stream, feed);
         });

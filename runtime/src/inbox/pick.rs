@@ -88,9 +88,10 @@ impl Feed {
         let (count, end) = (chunk.count, chunk.end());
         if flags & CONTINUES == 0 {
             self.abandon_sequence(queue);
+            self.torn = false;
         }
         let orphaned = flags & CONTINUES != 0 && self.gathering.is_none();
-        if self.shedding || (orphaned && self.lost_from.is_some()) {
+        if self.shedding || (orphaned && self.torn) {
             return self.reach(end, queue);
         }
         self.report_loss(queue);
@@ -162,7 +163,7 @@ impl Feed {
             return (run, Time::ZERO);
         };
         let Marks { mut priority, mut lifetime, delay, written } = Marks::read(record.extensions);
-        let Chunk { sequence, sent, age, arrived, .. } = run.chunk;
+        let Chunk { sequence, sent, cut, age, arrived, .. } = run.chunk;
         if let Some(rules) = &slot.rules {
             let own = priority.unwrap_or_else(|| slot.priority(record.payload));
             let (subject, source) = (&*self.route.subject, self.route.stream);
@@ -171,10 +172,8 @@ impl Feed {
             priority = rules.priorities.apply(record.payload, &facts, set).or(Some(own));
             lifetime = rules.lifetimes.apply(record.payload, &facts, lifetime);
         }
-        // Both of these times are by the supplier's clock, so the hosts need not agree.
-        let spent = age
-            + written
-                .map_or(Duration::ZERO, |written| Duration::from_nanos(sent.0.saturating_sub(written.0)));
+        // Both of these times are by the supplier's monotonic clock, so no wall clock bears on them.
+        let spent = age + written.map_or(Duration::ZERO, |written| cut.since(written));
         run.priority = priority;
         run.deadline = lifetime.map_or(Time::NEVER, |lifetime| arrived + lifetime.saturating_sub(spent));
         (run, delay.map_or(Time::ZERO, |delay| arrived + delay.saturating_sub(spent)))

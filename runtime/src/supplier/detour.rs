@@ -69,7 +69,7 @@ impl Supplier {
         options.priority = own.filter(|own| *own != 0).or(options.priority);
         let options = given.map_or(options, |given| given.or(options));
         let implied = own.unwrap_or(of_layout);
-        let marks = options.marks(implied, SystemTime::now).map_err(SendError::Contradictory)?;
+        let marks = options.marks(implied, || self.node.shared().now()).map_err(SendError::Contradictory)?;
         Ok(Label { tag, marks, priority: marks.priority.unwrap_or(implied) })
     }
 
