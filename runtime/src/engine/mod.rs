@@ -218,6 +218,12 @@ impl Engine {
         }
     }
 
+    /// The memory held by what cannot be handed on yet.
+    #[cfg(test)]
+    pub fn reordered_bytes(&self) -> usize {
+        self.inlets.buffered
+    }
+
     pub fn stats(&self) -> NodeStats {
         let receiver::Counters { repaired, duplicates, overruns, naks } = self.counters;
         let (streams_out, streams_in) = (self.outlets.len() as u64, self.inlets.len() as u64);

@@ -1,17 +1,29 @@
 //! The limits on memory, and the sum of a consumer's counters, which hold at every moment.
 
+use fanfare_multicast::Datagram;
+
 use super::consumer::Consumer;
+use super::node::Node;
 use super::supplier::Supplier;
-use crate::ConsumerStats;
+use crate::{ConsumerStats, limits};
 
 /// The most that a small event keeps alive: its share of a buffer of jumbo datagrams.
 const SMALL_FOOTPRINT: u64 = 32 * 1024;
 
+/// What a node keeps out of order is within the span of its streams, and goes when they do.
+pub fn check_node(node: &Node) {
+    let (buffered, streams) = (node.engine.reordered_bytes(), node.engine.stats().streams_in as usize);
+    // A packet may keep twice its size alive, and each stream may have one event half assembled.
+    let allowed = (streams * (2 * limits::STREAM_BYTES + limits::EVENT_BYTES)).min(limits::REORDER_BYTES);
+    assert!(buffered <= allowed, "node {} keeps {buffered} bytes of {streams} streams", node.engine.id);
+}
+
 pub fn check_supplier(supplier: &Supplier) {
     let (retained, limit) =
         (supplier.outlet.lock().sender.retained_bytes(), supplier.outlet.pacing.repair_buffer);
-    // The send that starts within the buffer may be of any size.
-    let allowed = limit as u64 + supplier.journal.largest.1;
+    // The send that starts within the buffer may be of any size. What only consumers that are not
+    // waited for lack is released when the next burst leaves.
+    let allowed = limit as u64 + supplier.journal.largest.1 + Datagram::BURST_BYTES as u64;
     assert!(retained <= allowed, "supplier {} retains {retained} of {limit} bytes", supplier.outlet.stream);
 }
 

@@ -38,7 +38,7 @@ impl Fault {
 
     /// The kinds that one run has.
     pub fn draw(random: &mut Rng) -> Vec<Self> {
-        let severity = random.pick(&[0.0, 0.3, 0.7]);
+        let severity = random.pick(&[0.0, 0.3, 0.5, 0.8]);
         let mut faults = vec![Self::Repair];
         faults.extend(Self::MILD.into_iter().filter(|_| random.bool()));
         faults.extend(Self::SEVERE.into_iter().filter(|_| random.chance(severity)));
@@ -58,7 +58,7 @@ impl Fault {
                     (&mut world.nodes[node].wall_epoch, random.pick(&[seconds(1), seconds(86_400)]));
                 *epoch = if random.bool() { *epoch + jump } else { *epoch - jump };
             }
-            Self::FullSendBuffer => world.nodes[node].outbox.refusals.set(random.u32(1..20)),
+            Self::FullSendBuffer => world.nodes[node].egress.outbox.refusals.set(random.u32(1..20)),
             Self::Shutdown => world.shut_down(node),
             Self::Repair => {
                 ports[node] = Port::default();

@@ -4,8 +4,10 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
+use fanfare_multicast::seal::{Sealing, Vault};
 use fanfare_multicast::wire::{DATA_HEADER, Frame};
 use fanfare_multicast::{Datagram, Domain};
 use fastrand::Rng;
@@ -42,6 +44,28 @@ impl fanfare_multicast::Network for Outbox {
             self.send(to, &bytes);
         }
         taken.len()
+    }
+}
+
+/// The outbox, behind the node's keys if it has any.
+pub struct Egress {
+    pub outbox: Outbox,
+    pub vault: Option<Arc<Vault>>,
+}
+
+impl fanfare_multicast::Network for Egress {
+    fn send(&self, to: SocketAddr, frame: &[u8]) {
+        match &self.vault {
+            None => self.outbox.send(to, frame),
+            Some(vault) => Sealing(vault, &self.outbox).send(to, frame),
+        }
+    }
+
+    fn send_burst(&self, to: SocketAddr, burst: &[Datagram<'_>]) -> usize {
+        match &self.vault {
+            None => self.outbox.send_burst(to, burst),
+            Some(vault) => Sealing(vault, &self.outbox).send_burst(to, burst),
+        }
     }
 }
 

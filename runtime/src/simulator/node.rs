@@ -7,12 +7,13 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
+use fanfare_multicast::seal::{Key, Vault};
 use fanfare_multicast::{Now, Time, WallTime};
 
-use super::network::Outbox;
+use super::network::{Egress, Outbox};
 use super::{Moment, NEVER, millis, seconds};
 use crate::Notice;
-use crate::config::{Choices, Settings};
+use crate::config::{Choices, Source};
 use crate::engine::{Agenda, Context, Engine, Host, Membership};
 use crate::inbox::Effects;
 
@@ -56,9 +57,9 @@ struct Socket {
 
 pub struct Node {
     pub engine: Engine,
-    pub settings: Arc<Settings>,
+    pub machine: Machine,
     pub host: Host,
-    pub outbox: Outbox,
+    pub egress: Egress,
     pub life: Life,
     pub notices: Vec<Notice>,
     /// The true time, which the world sets before anything runs here.
@@ -78,15 +79,20 @@ pub struct Node {
 }
 
 impl Node {
-    pub fn start(machine: Machine, address: SocketAddr, seed: u64, now: Moment) -> Self {
-        let choices = Choices { group_count: Some(machine.groups), ..Choices::default() };
+    pub fn start(machine: Machine, address: SocketAddr, key: Option<&Key>, seed: u64, now: Moment) -> Self {
+        let keys = key.map(|key| Source::Given(vec![key.clone()]));
+        let choices = Choices { group_count: Some(machine.groups), keys, ..Choices::default() };
         let settings = Arc::new(choices.settle().expect("the settings are valid"));
         let (datagram, agenda) = (settings.datagram(machine.mtu), Arc::<Agenda>::default());
         let host = Host { address, datagram, socket_buffer: machine.socket_buffer, seed };
+        let vault = key.map(|_| Arc::new(Vault::new(settings.domain, &settings.keyring.rings)));
         let mut node = Self {
             engine: Engine::new(Arc::clone(&settings), host, Arc::clone(&agenda), Now::default()),
             groups: [settings.discovery_group].into(),
-            outbox: Outbox { offload: machine.offload, ..Outbox::default() },
+            egress: Egress {
+                outbox: Outbox { offload: machine.offload, ..Outbox::default() },
+                vault: vault.clone(),
+            },
             life: Life::Running,
             notices: Vec::new(),
             wall_epoch: EPOCH,
@@ -95,12 +101,12 @@ impl Node {
             sent: 0,
             started: now,
             sockets: Default::default(),
-            settings,
+            machine,
             host,
             now,
             agenda,
         };
-        node.run(|_, _| ());
+        node.run(|engine, _| vault.into_iter().for_each(|vault| engine.lock_with(vault)));
         node
     }
 
@@ -137,13 +143,13 @@ impl Node {
 
     /// Reads both sockets, starting with `first`, and runs the timers.
     pub fn turn(&mut self, first: usize) {
-        let cx = Context { now: self.clocks(), network: &self.outbox };
+        let cx = Context { now: self.clocks(), network: &self.egress };
         for socket in [first, 1 - first] {
             let Socket { queue, charged } = &mut self.sockets[socket];
             *charged = 0;
             while let Some((from, head)) = queue.front().cloned() {
                 let stride = head.len().max(1);
-                let most = if self.outbox.offload { READ_BYTES / stride } else { 1 };
+                let most = if self.machine.offload { READ_BYTES / stride } else { 1 };
                 let alike =
                     queue.iter().take(most).take_while(|next| next.0 == from && next.1.len() == head.len());
                 let (count, pool) = (alike.count(), &mut self.engine.pool);
@@ -159,8 +165,8 @@ impl Node {
     }
 
     /// Runs `change` on the engine, and then does all that follows from it.
-    pub fn run<T>(&mut self, change: impl FnOnce(&mut Engine, &Context<'_, Outbox>) -> T) -> T {
-        let cx = Context { now: self.clocks(), network: &self.outbox };
+    pub fn run<T>(&mut self, change: impl FnOnce(&mut Engine, &Context<'_, Egress>) -> T) -> T {
+        let cx = Context { now: self.clocks(), network: &self.egress };
         let result = change(&mut self.engine, &cx);
         self.conclude(false);
         result
@@ -179,7 +185,7 @@ impl Node {
 
     fn conclude(&mut self, timers: bool) {
         if self.life != Life::Gone {
-            let cx = Context { now: self.clocks(), network: &self.outbox };
+            let cx = Context { now: self.clocks(), network: &self.egress };
             self.engine.poll(&cx, timers);
         }
         self.collect();

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use fanfare_multicast::seal::Key;
 use fastrand::Rng;
 
 use super::consumer::Command;
@@ -51,6 +52,8 @@ pub fn run(seed: u64) -> Summary {
     let mut workload = Workload::draw(&mut random);
     workload.share_among(nodes);
     let mut scenario = Scenario { world: World::new(random.u64(..)), workload, random, nodes };
+    // Which key it is makes no difference to the run.
+    scenario.world.key = scenario.random.chance(0.2).then(Key::generate);
     scenario.suffer();
     scenario.heal();
     scenario.work();
@@ -80,14 +83,14 @@ impl Scenario {
             self.world.start_node(Workload::machine(&mut self.random, self.nodes));
         }
         let longest = if self.nodes > 40 { longest.min(millis(300)) } else { longest };
-        for _ in 0..self.random.usize(10..60) + self.nodes / 4 {
+        for _ in 0..self.random.usize(10..120) + self.nodes / 4 {
             let (node, machine) = (self.any_node(), Workload::machine(&mut self.random, self.nodes));
             let Self { world, workload, random, .. } = self;
             if late > 0 && random.chance(0.15) {
                 late -= 1;
                 let node = world.start_node(machine);
                 workload.act(world, node, random);
-            } else if random.chance(0.2) {
+            } else if random.chance(0.25) {
                 random.pick(&faults).strike(world, node, machine, random);
             } else {
                 workload.act(world, node, random);

@@ -9,7 +9,7 @@ use fanfare_multicast::record::{self, Header};
 use fanfare_multicast::sender::{Appender, Batch, Sender};
 
 use super::journal::{Classes, Entry, Event, Journal};
-use super::network::Outbox;
+use super::network::Egress;
 use super::node::{Life, Node};
 use super::sleeper::Sleeper;
 use super::{Moment, seconds};
@@ -133,9 +133,9 @@ impl Supplier {
         self.outcome.is_none() && node.life != Life::Gone
     }
 
-    fn with_sender(&self, node: &Node, work: impl FnOnce(&mut Sender, Now, &Outbox)) {
+    fn with_sender(&self, node: &Node, work: impl FnOnce(&mut Sender, Now, &Egress)) {
         let state = &mut *self.outlet.lock();
-        work(&mut state.sender, node.clocks(), &node.outbox);
+        work(&mut state.sender, node.clocks(), &node.egress);
         self.outlet.schedule(state);
     }
 
@@ -163,7 +163,7 @@ impl Supplier {
         let (mut entries, mut bytes, mut is_due) = (Vec::new(), 0, false);
         for (&event, sequence) in sent.into_iter().zip(unit.clone()) {
             let Event { priority, lifetime, delay, .. } = event;
-            let marks = Marks { priority, lifetime, delay, written: lifetime.or(delay).map(|_| clocks.wall) };
+            let marks = Marks { priority, lifetime, delay, written: lifetime.or(delay).map(|_| clocks.time) };
             let flags = if sequence > unit.start { CONTINUES } else { 0 }
                 | if sequence + 1 < unit.end { MORE } else { 0 };
             let payload = event.payload((self.outlet.stream.0 as u32 >> 8) + sequence as u32);

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use fanfare_multicast::StreamId;
+use fanfare_multicast::seal::Key;
 use fanfare_multicast::wire::Frame;
 use fastrand::Rng;
 
@@ -22,6 +23,8 @@ use crate::config::Choices;
 const WAKING: Duration = micros(30);
 /// No run needs this many turns of one node in a row, with no datagram and no thread to run.
 const MOST_IDLE_TURNS: u32 = 20_000;
+
+const IP_HEADERS: usize = 28;
 
 enum Happening {
     Arrival { from: SocketAddr, to: SocketAddr, bytes: Rc<[u8]> },
@@ -41,6 +44,8 @@ struct Process {
 pub struct World {
     pub now: Moment,
     pub network: Network,
+    /// The key of the nodes that start from now on.
+    pub key: Option<Key>,
     pub nodes: Vec<Node>,
     pub suppliers: Vec<Supplier>,
     pub consumers: Vec<Consumer>,
@@ -62,6 +67,7 @@ impl World {
         Self {
             now: Moment::ZERO,
             network: Network::new(domain, random.fork()),
+            key: None,
             nodes: Vec::new(),
             suppliers: Vec::new(),
             consumers: Vec::new(),
@@ -81,7 +87,10 @@ impl World {
     }
 
     pub fn start_node_at(&mut self, machine: Machine, address: SocketAddr) -> usize {
-        let (index, node) = (self.nodes.len(), Node::start(machine, address, self.random.u64(..), self.now));
+        let (index, node) = (
+            self.nodes.len(),
+            Node::start(machine, address, self.key.as_ref(), self.random.u64(..), self.now),
+        );
         trace!(self.now, "node {index} is {} at {address}: {machine:?}", node.engine.id);
         self.nodes.push(node);
         self.processes.push(Process::default());
@@ -256,7 +265,7 @@ impl World {
         let sleepers = process.suppliers.iter().map(|at| &suppliers[*at].sleeper);
         let sleepers = sleepers.chain(process.consumers.iter().map(|at| &consumers[*at].sleeper));
         let deadline = sleepers.map(|sleeper| sleeper.until).fold(node.deadline(), Ord::min);
-        for (to, bytes) in node.outbox.sent.take() {
+        for (to, bytes) in node.egress.outbox.sent.take() {
             self.transmit(index, to, &bytes);
         }
         self.turn_by(index, deadline);
@@ -265,7 +274,7 @@ impl World {
     fn transmit(&mut self, sender: usize, to: SocketAddr, bytes: &Rc<[u8]>) {
         let Self { now, nodes, network, agenda, made, addresses, .. } = self;
         nodes[sender].sent += 1;
-        let (from, datagram) = (nodes[sender].host.address, nodes[sender].host.datagram);
+        let (from, datagram) = (nodes[sender].host.address, nodes[sender].machine.mtu - IP_HEADERS);
         assert!(bytes.len() <= datagram, "node {sender} sends {} bytes, over its MTU", bytes.len());
         let candidates = addresses.get(&to).map_or(0..nodes.len(), |index| *index..index + 1);
         for receiver in candidates.filter(|index| nodes[*index].listens_to(to)) {
@@ -280,6 +289,7 @@ impl World {
     /// Checks a node when it has read its sockets, and so holds the most.
     fn check(&mut self, index: usize) {
         let (node, process) = (&self.nodes[index], &mut self.processes[index]);
+        bounds::check_node(node);
         process.suppliers.iter().for_each(|at| bounds::check_supplier(&self.suppliers[*at]));
         process.consumers.iter().for_each(|at| bounds::check_consumer(&self.consumers[*at], &self.suppliers));
         let is_sound = |node: &Node| node.sound_from <= self.now && node.life == Life::Running;

@@ -1,3 +1,65 @@
-//! `seeds` plays random runs. The other modules script one fault at a time.
+//! `seeds` plays random runs. The other modules script one fault at a time, with the helpers here.
 
+mod clocks;
+mod hostile;
+mod joining;
+mod repair;
+mod scale;
 mod seeds;
+
+use std::time::Duration;
+
+use super::audit::Fate;
+use super::consumer::ConsumerPlan;
+use super::journal::Event;
+use super::network::Copies;
+use super::node::Machine;
+use super::supplier::{Step, SupplierPlan};
+use super::world::World;
+use super::{NEVER, millis, seconds};
+
+const DROP: Option<Copies> = Some(Vec::new());
+
+impl World {
+    /// `count` nodes that have settled.
+    fn with_nodes(count: usize) -> Self {
+        let mut world = Self::new(count as u64);
+        (0..count).for_each(|_| _ = world.start_node(Machine::default()));
+        world.run_for(millis(150));
+        world
+    }
+
+    /// A supplier on node 0 that is under way, and a consumer of it on each of `consumers` more nodes.
+    fn fanning_out(consumers: usize, plan: &SupplierPlan) -> Self {
+        let mut world = Self::with_nodes(consumers + 1);
+        (1..=consumers).for_each(|node| _ = world.listen(node, ConsumerPlan::default()));
+        world.open_supplier(0, plan);
+        world.run_for(millis(20));
+        world
+    }
+
+    /// Opens a consumer, and returns at the very moment that its `open` does.
+    fn listen(&mut self, node: usize, plan: ConsumerPlan) -> usize {
+        let consumer = self.open_consumer(node, plan);
+        self.run_until("the opening", seconds(2), |world| world.consumers[consumer].opened() != NEVER);
+        consumer
+    }
+
+    fn send(&mut self, supplier: usize, count: usize, event: Event) {
+        self.supply(supplier, vec![Step::Send(vec![event]); count]);
+    }
+
+    #[track_caller]
+    fn await_delivery(&mut self, consumer: usize, count: u64, bound: Duration) {
+        self.run_until("the delivery", bound, |world| world.consumers[consumer].stats().delivered == count);
+    }
+
+    fn delivered(&self, consumer: usize, supplier: usize) -> Vec<u64> {
+        self.consumers[consumer].audit.tracks[&supplier].with(Fate::Delivered).collect()
+    }
+
+    /// The first sequence of each loss that a consumer was told of, and the one after its last.
+    fn losses(&self, consumer: usize) -> Vec<(u64, u64)> {
+        self.consumers[consumer].audit.losses.iter().map(|loss| (loss.range.start, loss.range.end)).collect()
+    }
+}
