@@ -151,12 +151,14 @@ impl Network {
             self.dropped += u64::from(copies.is_empty());
             return copies.into_iter().for_each(|delay| arrive(now + LATENCY + delay));
         }
-        let weather = self.ports[to].weather.or(self.ports[from].weather).unwrap_or(self.weather);
-        let (port, random) = (&mut self.ports[to], &mut self.random);
-        if now >= port.dark_until && random.chance(weather.bursts.0) {
-            port.dark_until = now + random.up_to(weather.bursts.1);
+        let worst = if self.ports[from].weather.is_some() { from } else { to };
+        let (weather, random) = (self.ports[worst].weather.unwrap_or(self.weather), &mut self.random);
+        let dark_until = &mut self.ports[worst].dark_until;
+        if now >= *dark_until && random.chance(weather.bursts.0) {
+            *dark_until = now + random.up_to(weather.bursts.1);
         }
-        let lost = port.deaf_to.contains(&from) || now < port.dark_until || random.chance(weather.loss);
+        let (is_dark, port) = (now < *dark_until, &mut self.ports[to]);
+        let lost = port.deaf_to.contains(&from) || is_dark || random.chance(weather.loss);
         let Some(through) = (!lost).then(|| port.serialise(bytes.len(), now)).flatten() else {
             return self.dropped += 1;
         };

@@ -162,8 +162,9 @@ impl Scenario {
             assert_eq!((stats.malformed, stats.unknown, stats.refused), (0, 0, 0), "on {}", node.engine.id);
         }
         (0..world.consumers.len()).for_each(|consumer| world.command(consumer, Command::Close));
-        world.run_for(TRIMMING);
+        world.run_for(millis(1));
         let stats: Vec<_> = world.consumers.drain(..).map(|consumer| consumer.stats()).collect();
+        world.run_for(TRIMMING);
         let summary = Summary {
             nodes: self.nodes,
             datagrams: world.nodes.iter().map(|node| node.sent).sum(),

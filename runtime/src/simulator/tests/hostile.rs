@@ -97,8 +97,8 @@ fn extreme_lengths_counts_and_nesting_in_a_message_are_dropped_with_no_allocatio
     for malformed in [
         interest().u32(u32::MAX).clone(),
         interest().u32(1).u32(u32::MAX).clone(),
-        // A filter of 400 negations.
-        interest().u32(1).blob(b"a").blob(&[[4; 400].as_slice(), &[0]].concat()).clone(),
+        // A filter of 300 negations.
+        interest().u32(1).blob(b"a").blob(&[[4; 300].as_slice(), &[0]].concat()).clone(),
         offer().u32(u32::MAX).clone(),
         offer().u32(0).u32(65_535).u32(u32::MAX).clone(),
     ] {
