@@ -313,6 +313,9 @@ impl Engine {
                 self.output.ticked = true;
                 self.inlets.recount_active(now);
                 self.pool.trim();
+                if self.inlets.active == 0 {
+                    self.chunks.shrink_to(0);
+                }
             }
             self.discovery.greeted = now;
         }

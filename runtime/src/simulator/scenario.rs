@@ -21,7 +21,9 @@ const FINISHING: Duration = seconds(5);
 /// An idle node has given back its spare buffers after this long.
 const TRIMMING: Duration = seconds(4);
 /// The most that a node with no suppliers and no consumers holds, and the most for each peer on top.
-const IDLE_BYTES: (usize, usize) = (256 * 1024, 4096);
+const IDLE_BYTES: (usize, usize) = (128 * 1024, 2048);
+/// A key adds a cipher and a window of counters for each peer.
+const KEYED_PEER_BYTES: usize = 16 * 1024;
 
 /// What a run did, in numbers that differ if anything in it does.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -172,7 +174,8 @@ impl Scenario {
             delivered: stats.iter().map(|stats| stats.delivered).sum(),
             lost: stats.iter().map(|stats| stats.lost).sum(),
         };
-        let allowed = IDLE_BYTES.0 + IDLE_BYTES.1 * world.nodes.len();
+        let for_each_peer = IDLE_BYTES.1 + world.key.as_ref().map_or(0, |_| KEYED_PEER_BYTES);
+        let allowed = IDLE_BYTES.0 + for_each_peer * world.nodes.len();
         for node in world.nodes.drain(..).filter(|node| node.life != Life::Gone) {
             let (id, bytes) = (node.engine.id, node.weigh());
             assert!(bytes <= allowed, "the idle node {id} holds {bytes} bytes");
