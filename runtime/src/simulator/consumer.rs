@@ -9,7 +9,7 @@ use super::audit::{Audit, Fate, Truth};
 use super::journal::Classes;
 use super::node::{Life, Node};
 use super::sleeper::Sleeper;
-use super::{Moment, NEVER};
+use super::{Moment, NEVER, millis};
 use crate::consumer::Cause;
 use crate::engine::Subscription;
 use crate::filter::FieldPath;
@@ -185,7 +185,10 @@ impl Consumer {
             node.run(|engine, _| if opening { engine.mark_open(seat) } else { engine.narrow_filter(seat) });
         finished.expect("the consumer is there");
         trace!(node.now, "consumer {}: the call has returned", self.inbox.id);
-        self.filters.last_mut().expect("it has a filter").returned = node.now;
+        let setting = self.filters.last_mut().expect("it has a filter");
+        setting.returned = node.now;
+        // It takes no events while it waits for a peer that does not answer.
+        self.has_stopped |= node.now - setting.began > millis(200);
         self.call_deadline = None;
         true
     }

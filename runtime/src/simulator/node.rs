@@ -71,7 +71,7 @@ pub struct Node {
     pub sound_from: Moment,
     /// How many datagrams it has sent.
     pub sent: u64,
-    started: Moment,
+    pub started: Moment,
     agenda: Arc<Agenda>,
     groups: BTreeSet<Ipv4Addr>,
     /// The unicast socket, and that of the groups.

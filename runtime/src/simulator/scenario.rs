@@ -21,7 +21,7 @@ const FINISHING: Duration = seconds(5);
 /// An idle node has given back its spare buffers after this long.
 const TRIMMING: Duration = seconds(4);
 /// The most that a node with no suppliers and no consumers holds, and the most for each peer on top.
-const IDLE_BYTES: (usize, usize) = (128 * 1024, 2048);
+const IDLE_BYTES: (usize, usize) = (256 * 1024, 2048);
 /// A key adds a cipher and a window of counters for each peer.
 const KEYED_PEER_BYTES: usize = 16 * 1024;
 

@@ -15,7 +15,7 @@ use super::consumer::{Command, Consumer, ConsumerPlan};
 use super::network::{Network, Port};
 use super::node::{Life, Machine, Node};
 use super::supplier::{Step, Supplier, SupplierPlan};
-use super::{Dice, Moment, NEVER, bounds, micros};
+use super::{Dice, Moment, NEVER, bounds, micros, millis};
 use crate::Notice;
 use crate::config::Choices;
 
@@ -296,7 +296,9 @@ impl World {
         for notice in &node.notices[std::mem::replace(&mut process.notices_checked, node.notices.len())..] {
             if let Notice::PeerVanished { node: id, .. } | Notice::PeerUnresponsive { node: id, .. } = notice
             {
-                let peer = self.nodes.iter().find(|peer| peer.engine.id == id.0);
+                // An opening that gives up on a dead peer also names one that has only just started.
+                let has_had_time = |peer: &&Node| peer.started + millis(500) < self.now;
+                let peer = self.nodes.iter().find(|peer| peer.engine.id == id.0).filter(has_had_time);
                 assert!(
                     !is_sound(node) || !peer.is_some_and(is_sound),
                     "node {index}, for no reason: {notice}"
