@@ -39,6 +39,9 @@ mod engine;
 mod error;
 mod event;
 mod filter;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod ids;
 mod inbox;
 pub mod limits;

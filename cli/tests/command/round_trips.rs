@@ -42,6 +42,21 @@ fn an_envelope_survives_but_for_the_keys_that_the_supplier_sets() {
 }
 
 #[test]
+fn a_key_from_keygen_lets_events_through_and_its_absence_is_a_warning() {
+    let domain = Domain::new();
+    let key = domain.file(&domain.run("keygen", "").exits(0).out[0]);
+    let sub =
+        Process::start(domain.command("sub x --fields --count 1").env("FANFARE_KEY_FILE", &key)).listening();
+    domain.run("pub x", "{\"n\":1}").exits(0);
+    let sub = sub.saying("wrong or missing key");
+    Process::start(domain.command("pub x --wait-for 1 --key-file").arg(key))
+        .feed("{\"n\":2}")
+        .finish()
+        .exits(0);
+    assert_eq!(sub.wait().exits(0).out, ["{\"n\":2}"]);
+}
+
+#[test]
 fn a_ttl_is_applied_and_one_of_zero_is_refused() {
     let ended = Domain::new().run("pub x --envelope --stats", &r#"{"ttl":"2s"}"#.repeat(3)).exits(0);
     assert_eq!(ended.counter("sequenced") + ended.counter("withheld"), 3);

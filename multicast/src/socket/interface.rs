@@ -3,8 +3,6 @@
 use std::io;
 use std::net::{IpAddr, Ipv4Addr};
 
-use if_addrs::IfOperStatus;
-
 use crate::Subnet;
 
 /// Ethernet's MTU, which is assumed where the host cannot be asked.
@@ -52,10 +50,7 @@ impl Interface {
         let present =
             if_addrs::get_if_addrs().map_err(InterfaceError::List)?.into_iter().filter_map(|found| {
                 let IpAddr::V4(address) = found.ip() else { return None };
-                let up = !matches!(
-                    found.oper_status,
-                    IfOperStatus::Down | IfOperStatus::LowerLayerDown | IfOperStatus::NotPresent
-                );
+                let up = found.is_oper_up();
                 Some(Self { name: found.name, address, index: found.index, up })
             });
         Self::choose(wanted, &present.collect::<Vec<_>>())

@@ -159,7 +159,7 @@ impl ConsumerOptions {
     }
 
     /// Checks the settings against each other, and against the methods of a typed consumer.
-    pub(super) fn subscribe(
+    pub(crate) fn subscribe(
         self,
         patterns: &[String],
         expected: Option<Vec<Method>>,

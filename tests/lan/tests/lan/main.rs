@@ -5,5 +5,8 @@
 //! ```
 
 mod command;
+mod keys;
 mod network;
+mod paths;
+mod switch;
 mod typed;

@@ -1,0 +1,271 @@
+//! What the fuzz targets run. Each takes any bytes, and must neither panic nor break the accounts.
+
+use std::collections::VecDeque;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fanfare_multicast::buffer::Bytes;
+use fanfare_multicast::seal::Vault;
+use fanfare_multicast::wire::{Frame, Put, Reader, Segment};
+use fanfare_multicast::{Datagram, Domain, Network, NodeId, Now, StreamId, record};
+
+use crate::config::Choices;
+use crate::engine::{Context, Engine, Host, Supply};
+use crate::event::Layout;
+use crate::filter::{Facts, FieldPath, KeyReader};
+use crate::inbox::{Inbox, Item, Tally};
+use crate::{Archived, ConsumerOptions, Discard, Filter, Order, RawEvent, StructuredEvent};
+
+#[crate::data]
+struct Part {
+    name: String,
+    sizes: std::collections::BTreeMap<u8, Option<f32>>,
+}
+
+#[crate::interface]
+trait Sample {
+    fn sample(&mut self, #[key] a: &str, b: i32, c: &Archived<Part>);
+}
+
+fn sample_layout() -> Layout {
+    use crate::__support::{Interface, Wrapper};
+    Layout::Typed(<SampleSupplier as Wrapper>::Interface::methods().expect("it is small").remove(0).into())
+}
+
+/// Remembers only the session that the engine's link to the peer has.
+#[derive(Default)]
+struct Void(std::cell::Cell<u64>);
+
+impl Network for Void {
+    fn send(&self, _: SocketAddr, frame: &[u8]) {
+        if let Ok(Frame::Link(Segment { to: PEER, session, .. })) = Frame::parse(frame, domain()) {
+            self.0.set(session);
+        }
+    }
+
+    fn send_burst(&self, _: SocketAddr, burst: &[Datagram<'_>]) -> usize {
+        burst.len()
+    }
+}
+
+const PEER: NodeId = NodeId(1);
+
+fn domain() -> Domain {
+    Domain::named("default")
+}
+
+/// A node with consumers and a supplier, and a peer that has offered it stream 1.
+struct Victim {
+    engine: Engine,
+    network: Void,
+    now: Now,
+    inboxes: Vec<Arc<Inbox>>,
+    supplied: StreamId,
+    link_offset: u64,
+}
+
+impl Victim {
+    fn new() -> Self {
+        let settings = Arc::new(Choices::default().settle().expect("the defaults are valid"));
+        let host =
+            Host { address: ([10, 0, 0, 2], 1).into(), datagram: 1472, socket_buffer: 1 << 20, seed: 1 };
+        let (now, network) = (Now::default(), Void::default());
+        let mut engine = Engine::new(Arc::clone(&settings), host, Arc::default(), now);
+        let small = ConsumerOptions::default().capacity(4);
+        let options = [
+            small.clone(),
+            small.clone().discard(Discard::Oldest).filter("b > 0"),
+            small.order(Order::Deadline).conflate_by("a"),
+        ];
+        let open = |options: ConsumerOptions| {
+            engine.add_consumer(options.subscribe(&["a".into()], None, true).ok()?, now.time).ok()
+        };
+        let inboxes = options.into_iter().filter_map(open).map(|(inbox, _)| inbox).collect();
+        let supply = Supply {
+            subject: "b".into(),
+            layouts: vec![Layout::Structured],
+            pacing: settings.pacing,
+            batch: None,
+            reserved_bytes: 0,
+        };
+        let (outlet, mut appender) =
+            engine.add_outlet(supply, &Context { now, network: &network }).expect("it is open");
+        appender.room()[..record::HEADER].fill(0);
+        _ = appender.commit(record::HEADER);
+        let mut victim = Self { engine, network, now, inboxes, supplied: outlet.stream, link_offset: 0 };
+        victim.segment(&[]);
+        // Synced, an interest in `b`, and an offer of `a` to the three consumers.
+        victim.message(&[2]);
+        victim.message(vec![1].u64(1).u8(2).u64(0).u64(99).u64(9999).u32(1).blob(b"b").blob(&[0]));
+        let mut offer = vec![5];
+        offer.u64(1).blob(b"a").blob(&[239, 0, 0, 1]).u16(1472).u64(1000).u64(0).u32(3);
+        (1..=3).fold(&mut offer, |offer, seat| offer.u64(seat).u64(1)).u32(3);
+        [Layout::Structured, sample_layout(), Layout::Marked]
+            .iter()
+            .for_each(|layout| _ = offer.blob(&layout.encode()));
+        victim.message(offer.u64(0));
+        victim
+    }
+
+    fn datagram(&mut self, bytes: &[u8]) {
+        let cx = Context { now: self.now, network: &self.network };
+        self.engine.handle(([10, 0, 0, 1], 1).into(), &Bytes::copy_of(bytes), bytes.len().max(1), &cx);
+        self.engine.poll(&cx, true);
+    }
+
+    fn segment(&mut self, bytes: &[u8]) {
+        let (to, peer_session, offset) = (self.engine.id, self.network.0.get(), self.link_offset);
+        self.link_offset += bytes.len() as u64;
+        let segment =
+            Segment { from: PEER, to, session: 1, peer_session, offset, acked: 0, bytes, solicit: true };
+        self.datagram(&segment.encode(domain()));
+    }
+
+    fn message(&mut self, message: &[u8]) {
+        Vec::new().blob(message).chunks(Segment::BYTES).for_each(|bytes| self.segment(bytes));
+    }
+
+    /// A frame with a sound header, of the type and flags that `bytes` start with.
+    fn frame(&mut self, bytes: &[u8]) {
+        let [kind, flags, body @ ..] = bytes else { return };
+        self.datagram(
+            vec![0xfa, 0xfe, 1, *kind, *flags, 0].u16(16 + body.len() as u16).u64(domain().0).put(body),
+        );
+    }
+
+    fn consume(&mut self) {
+        for inbox in &self.inboxes {
+            let (mut batch, effects) = (VecDeque::new(), &mut self.engine.output.effects);
+            inbox.take(&mut batch, None, effects);
+            let seen = batch.iter().flat_map(Item::runs).map(|run| run.chunk.count).sum();
+            inbox.settle(Tally { seen, ..Tally::default() }, || self.now.time, effects);
+            let stats = inbox.stats(Tally::default());
+            let terms = [
+                stats.delivered,
+                stats.filtered,
+                stats.conflated,
+                stats.other_member,
+                stats.discarded,
+                stats.expired,
+                stats.lost,
+                stats.queued,
+            ];
+            assert_eq!(terms.into_iter().fold(0, u64::wrapping_add), stats.sequenced, "{stats:?}");
+        }
+    }
+
+    /// Runs steps, each of which is an action, a length and that many bytes.
+    fn run(input: &[u8], with_messages: bool) {
+        let (mut victim, mut input) = (Self::new(), Reader::new(input));
+        while let Ok([action, len]) = input.array()
+            && let Ok(bytes) = input.take(len.into())
+        {
+            // No fuzzer would guess the id of the node's own stream, so it stands in for the number 2.
+            let mut bytes = bytes.to_vec();
+            if let Some(at) = bytes.windows(8).take(3).position(|word| word == 2_u64.to_le_bytes()) {
+                bytes[at..at + 8].copy_from_slice(&victim.supplied.0.to_le_bytes());
+            }
+            match action % 8 {
+                0 => victim.datagram(&bytes),
+                1 => victim.consume(),
+                2 => victim.now.time = victim.now.time + Duration::from_micros(1 << (action >> 3).min(24)),
+                3..6 if with_messages => victim.message(&bytes),
+                _ => victim.frame(&bytes),
+            }
+        }
+        victim.consume();
+    }
+}
+
+/// Datagrams, at a node without a key and at one with.
+pub fn frames(input: &[u8]) {
+    Victim::run(input, false);
+    if input.first() == Some(&7) {
+        let mut victim = Victim::new();
+        victim.engine.lock_with(Arc::new(Vault::new(domain(), &[vec![[1; 32].into()]])));
+        victim.frame(input);
+    }
+}
+
+/// Messages between nodes, mixed with datagrams.
+pub fn discovery(input: &[u8]) {
+    Victim::run(input, true);
+}
+
+fn read_event(layout: &Layout, payload: &[u8], filter: &Filter) {
+    let verdict = filter.compile(layout).eval(payload, &Facts::default());
+    KeyReader::new(layout, None).write(payload, &mut Vec::new());
+    let event = layout.read(payload);
+    assert!(event.is_none() || layout.accepts(payload), "{verdict:?}");
+}
+
+/// A layout after its length, and then an event of it. Also a stored event.
+pub fn schema(input: &[u8]) {
+    _ = RawEvent::from_bytes(input).map(|event| event.to_structured());
+    let Some((layout, payload)) =
+        input.split_first().and_then(|(len, rest)| rest.split_at_checked((*len).into()))
+    else {
+        return;
+    };
+    let layout = if layout.is_empty() { sample_layout() } else { Layout::decode(layout) };
+    if let (Layout::Typed(theirs), Layout::Typed(ours)) = (&layout, sample_layout()) {
+        assert_eq!(ours.difference(theirs).is_none(), ours.fingerprint() == theirs.fingerprint());
+    }
+    let parts = ["exist $.0.0[1]", "1 in $.0", "exist $.0(a)", "$.2.1._length > $.1", "$a == 'a'"];
+    read_event(
+        &layout,
+        payload,
+        &parts.into_iter().flat_map(Filter::etcl).fold(Filter::all().not(), Filter::or),
+    );
+}
+
+/// Text in both languages, and a filter as it travels.
+pub fn filter(input: &[u8]) {
+    let text = String::from_utf8_lossy(input);
+    let layout = sample_layout();
+    let Layout::Typed(method) = &layout else { return };
+    let event = StructuredEvent::new("F", "t")
+        .with_field("a", "é%")
+        .with_field("b", i64::MAX)
+        .with_field("c", [0.5, f64::NAN]);
+    for filter in [Filter::sql(&text), Filter::etcl(&text), Filter::decode(input)].into_iter().flatten() {
+        assert_eq!(Filter::decode(&filter.encode()).as_ref(), Ok(&filter));
+        _ = (
+            filter.matches(&event),
+            filter.at_source(),
+            filter.check(std::slice::from_ref(method)).map_err(|error| error.to_string()),
+        );
+        read_event(&layout, &[0; 32], &filter);
+    }
+    _ = FieldPath::parse(&text).map(|path| path.check(std::slice::from_ref(method)));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_victim_receives_the_offered_stream_and_supplies_its_own() {
+        let mut victim = Victim::new();
+        victim.frame(vec![2, 0].u64(1).u64(5).u64(5).u64(8));
+        victim.consume();
+        assert!(victim.inboxes.iter().map(|inbox| inbox.stats(Tally::default()).lost).eq([7; 3]));
+        assert_eq!((victim.engine.stats().malformed, victim.engine.stats().streams_out), (0, 1));
+    }
+
+    /// Sparse bytes get further than uniform ones.
+    #[test]
+    fn every_target_survives_seeded_input() {
+        for seed in 0..400 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let mut input = Vec::new();
+            for _ in 0..6 {
+                let len = rng.u8(..120);
+                input.extend([rng.u8(..), len, rng.u8(1..18)]);
+                input.extend((1..len).map(|_| [0, 0, 0, 0, 0, 0, 1, rng.u8(..)][rng.usize(..8)]));
+            }
+            [frames, discovery, schema, filter].iter().for_each(|target| target(&input));
+        }
+    }
+}
