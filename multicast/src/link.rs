@@ -51,6 +51,8 @@ pub struct Oversized(pub usize);
 pub struct Link {
     ends: Ends,
     peer_session: u64,
+    /// Whether the peer has echoed this end's session. A forged address draws nothing but pings until then.
+    confirmed: bool,
     /// Everything that is not acknowledged, which starts at offset `acked`.
     outgoing: VecDeque<u8>,
     acked: u64,
@@ -70,6 +72,7 @@ impl Link {
         Self {
             ends,
             peer_session: 0,
+            confirmed: false,
             outgoing: VecDeque::new(),
             acked: 0,
             in_flight: 0,
@@ -129,7 +132,7 @@ impl Link {
                 self.outgoing.shrink_to(Segment::BYTES);
             }
         }
-        self.pinging = false;
+        (self.pinging, self.confirmed) = (false, true);
         let overlap = self.received.checked_sub(segment.offset).and_then(|len| usize::try_from(len).ok());
         if let Some(fresh) = overlap.and_then(|overlap| segment.bytes.get(overlap..)) {
             self.incoming.extend(fresh);
@@ -158,7 +161,7 @@ impl Link {
             self.in_flight = 0;
             self.retry_at = Time::NEVER;
         }
-        let sendable = if self.peer_session == 0 { 0 } else { self.outgoing.len().min(WINDOW) };
+        let sendable = if self.confirmed { self.outgoing.len().min(WINDOW) } else { 0 };
         let mut bare = self.owes_ack || (retry && self.pinging);
         while self.in_flight < sendable || bare {
             let mut bytes = [0; Segment::BYTES];
@@ -188,5 +191,47 @@ impl Link {
             }
         }
         self.retry_at
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    struct Meter(Cell<usize>);
+
+    impl Network for Meter {
+        fn send(&self, _: SocketAddr, frame: &[u8]) {
+            self.0.set(self.0.get() + frame.len());
+        }
+
+        fn send_burst(&self, _: SocketAddr, _: &[crate::Datagram<'_>]) -> usize {
+            unreachable!("a link sends no bursts")
+        }
+    }
+
+    #[test]
+    fn a_peer_that_never_echoes_the_session_draws_only_pings() {
+        let (local, remote, address) = (NodeId(1), NodeId(2), ([10, 0, 0, 2], 1).into());
+        let (mut link, sent) =
+            (Link::new(Ends { domain: Domain(0), local, session: 7, remote, address }), Meter(0.into()));
+        link.send(&[0; 100_000]);
+        link.handle(&Segment {
+            from: remote,
+            to: local,
+            session: 1,
+            peer_session: 0,
+            offset: 0,
+            acked: 0,
+            bytes: &[],
+            solicit: true,
+        });
+        let mut now = Time::ZERO;
+        while now < Time::ZERO + Duration::from_secs(5) {
+            now = link.poll(now, &sent);
+        }
+        assert!((64..2500).contains(&sent.0.get()), "{}", sent.0.get());
     }
 }

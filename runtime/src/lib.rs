@@ -39,6 +39,9 @@ mod engine;
 mod error;
 mod event;
 mod filter;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod ids;
 mod inbox;
 pub mod limits;
@@ -46,6 +49,8 @@ mod node;
 mod notice;
 mod schema;
 mod short;
+#[cfg(test)]
+mod simulator;
 mod sorter;
 mod stats;
 mod structured;
@@ -55,7 +60,7 @@ mod sync;
 mod value;
 
 pub use codec::{ArchiveBuf, archive, unarchive};
-pub use config::Flow;
+pub use config::{Flow, read_keys};
 pub use consumer::{
     Batches, Consumer, ConsumerOptions, DeadLetter, RawConsumer, Received, RecvError, Retry, Running,
     StructuredConsumer, Suspend,
@@ -63,6 +68,7 @@ pub use consumer::{
 pub use error::Error;
 pub use event::{EventOptions, InvalidEvent, Loss, Meta, RawEvent};
 pub use fanfare_macros::{data, interface};
+pub use fanfare_multicast::seal::{Key, ParseKeyError};
 pub use filter::{Filter, FilterError, IntoFilter};
 pub use ids::{ConsumerId, NodeId, SupplierId};
 pub use node::{Node, NodeBuilder, Notices};

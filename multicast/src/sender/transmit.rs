@@ -22,7 +22,7 @@ impl Sender {
     }
 
     pub(super) fn burst_packets(&self) -> usize {
-        (Datagram::BURST_BYTES / self.config.datagram).min(Datagram::BURST)
+        (Datagram::BURST_BYTES / (self.config.datagram + self.config.overhead)).min(Datagram::BURST)
     }
 
     pub(super) fn burst_bytes(&self) -> u64 {
@@ -150,6 +150,7 @@ impl Sender {
                 packet: number,
                 sequence: packet.sequence,
                 sent: packet.cut_at.wall,
+                cut: packet.cut_at.time,
                 age: now.since(packet.cut_at.time),
                 revision: packet.revision,
                 layout: packet.layout,

@@ -69,7 +69,7 @@ impl Supplier {
         options.priority = own.filter(|own| *own != 0).or(options.priority);
         let options = given.map_or(options, |given| given.or(options));
         let implied = own.unwrap_or(of_layout);
-        let marks = options.marks(implied, SystemTime::now).map_err(SendError::Contradictory)?;
+        let marks = options.marks(implied, || self.node.shared().now()).map_err(SendError::Contradictory)?;
         Ok(Label { tag, marks, priority: marks.priority.unwrap_or(implied) })
     }
 
@@ -143,7 +143,8 @@ impl Supplier {
 
     /// Counts events that are not sent.
     pub(super) fn skip(&self, filtered: u64, withheld: u64) -> Result<(), SendError> {
-        if self.node.shared().is_closed() {
+        // A stream that has ended has no room, and its consumers leave before the node has closed.
+        if self.node.shared().is_closed() || !(self.appender.is_open() || self.outlet.lock().is_open()) {
             return Err(SendError::Closed);
         }
         self.signals.filtered.add(filtered);

@@ -7,6 +7,9 @@
 mod command;
 mod crashes;
 mod hosts;
+mod keys;
 mod links;
 mod network;
+mod paths;
+mod switch;
 mod typed;
