@@ -8,7 +8,9 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use fanfare::Node;
-use rustix::time::{ClockId, clock_gettime};
+use usage::{peak_megabytes, processor_time};
+
+mod usage;
 
 type Outcome<T> = Result<T, Box<dyn Error>>;
 
@@ -36,17 +38,6 @@ impl Ticks for Count {
     fn tick(&mut self, _number: u64, _bid: f64, _ask: f64, _size: u64) {
         self.0 += 1;
     }
-}
-
-fn processor_time() -> Duration {
-    let time = clock_gettime(ClockId::ProcessCPUTime);
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
-}
-
-fn peak_megabytes() -> Outcome<f64> {
-    let status = std::fs::read_to_string("/proc/self/status")?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).ok_or("no VmHWM")?;
-    Ok(line.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0 / 1e6)
 }
 
 /// Prints the seconds, the processor's milliseconds and the peak megabytes of one case.

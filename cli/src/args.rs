@@ -56,6 +56,12 @@ pub enum Command {
     Pub(Pub),
     /// Print events as JSON, one a line
     Sub(Sub),
+    /// Send a request, and print the replies
+    Request(crate::request::Request),
+    /// List the nodes, subjects, suppliers and consumers of the domain
+    List(crate::list::List),
+    /// Print a live interface as Rust source
+    Schema(crate::list::Source),
     /// Try a filter on JSON objects, without a network
     Match(crate::matching::Match),
     /// Print a new key, for --key-file
@@ -77,6 +83,18 @@ pub struct Pub {
     /// Send at most this many events a second [default: as fast as the consumers take them]
     #[arg(long, value_name = "EVENTS_PER_S", value_parser = rate, allow_negative_numbers = true)]
     pub rate: Option<f64>,
+    /// Keep the last N events for consumers that ask for history
+    #[arg(long, value_name = "N", value_parser = count, allow_negative_numbers = true)]
+    pub history: Option<NonZeroU64>,
+    /// Keep the last event for each value of this field as history; it is also the key
+    #[arg(long, value_name = "FIELD", conflicts_with_all = ["history", "key"])]
+    pub last_values: Option<String>,
+    /// Give the events with one value of this field to the same member of a group
+    #[arg(long, value_name = "FIELD")]
+    pub key: Option<String>,
+    /// Stay for this long after the input has ended, to serve history
+    #[arg(long, value_name = "D", value_parser = duration)]
+    pub linger: Option<Duration>,
     /// End standard error with one JSON line of counters
     #[arg(long)]
     pub stats: bool,
@@ -101,6 +119,9 @@ pub struct Sub {
     /// Print only the values at these paths, such as place,geometry.coordinates[2]
     #[arg(long, value_name = "PATH,…", value_delimiter = ',')]
     pub select: Vec<String>,
+    /// Answer each request with these fields
+    #[arg(long, value_name = "JSON", value_parser = crate::request::object)]
+    pub reply: Option<fanfare::Fields>,
     #[command(flatten)]
     pub delivery: Delivery,
 }
@@ -126,6 +147,12 @@ pub struct Delivery {
     /// Never hold a supplier back
     #[arg(long)]
     pub passive: bool,
+    /// Start with what the suppliers have kept
+    #[arg(long)]
+    pub history: bool,
+    /// Share the events with the other consumers that name this group
+    #[arg(long, value_name = "NAME")]
+    pub group: Option<String>,
 }
 
 #[derive(Debug, Args)]

@@ -1,6 +1,6 @@
 //! The `fanfare` command: publishes and watches events from a shell.
 //!
-//! - `publish`, `subscribe`, `matching` and `perf` are the subcommands, and `args` has their flags.
+//! - `publish`, `subscribe`, `request`, `list`, `matching` and `perf` are the subcommands, and `args` has their flags.
 //! - `input`, `events` and `envelope` turn JSON into events and back, and `pace` spaces them out.
 //! - `session` opens the node and ends the run, with `notices`, `signals` and `exit`.
 
@@ -9,14 +9,17 @@ mod envelope;
 mod events;
 mod exit;
 mod input;
+mod list;
 mod matching;
 mod notices;
 mod pace;
 mod perf;
 mod publish;
+mod request;
 mod session;
 mod signals;
 mod subscribe;
+mod table;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -31,6 +34,9 @@ fn main() -> ExitCode {
         Command::Pub(args) => publish::run(&args, &network),
         Command::Sub(args) => subscribe::run(&args, &network),
         Command::Match(args) => matching::run(&args),
+        Command::Request(args) => request::run(&args, &network),
+        Command::List(args) => list::list(&args, &network),
+        Command::Schema(args) => list::schema(&args, &network),
         Command::Keygen => writeln!(std::io::stdout(), "{}", fanfare::Key::generate().expose())
             .map(|()| ExitCode::SUCCESS)
             .map_err(exit::Failure::output),

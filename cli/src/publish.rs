@@ -2,9 +2,9 @@
 
 use std::io::Read;
 use std::process::ExitCode;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Instant, SystemTime};
 
-use fanfare::{Error, EventOptions, SendError, StructuredEvent, StructuredSupplier};
+use fanfare::{Error, EventOptions, SendError, StructuredSupplier};
 
 use crate::args::{Network, Pub};
 use crate::envelope::Envelope;
@@ -18,11 +18,14 @@ use crate::signals::{GLANCE, Stop};
 pub fn run(args: &Pub, network: &Network) -> Result<ExitCode, Failure> {
     let source = args.input.open()?;
     let session = Session::open(network)?;
-    let mut supplier = session.node.supplier(&args.subject).open::<StructuredSupplier>()?;
+    let mut supplier = open(&session.node, args)?;
     // Until then it would send what no consumer wants.
     session.node.settle();
     let sent = wait_for(&mut supplier, args.wait_for.unwrap_or(0), &session.stop)
         .and_then(|()| send_all(&mut supplier, source, args, &session.stop));
+    if let (Ok(()), Some(linger)) = (&sent, args.linger) {
+        session.stop.sleep_until(Instant::now() + linger);
+    }
     // Whatever ended the input, the events before it are delivered.
     let closed = supplier.close();
     let stats = closed.as_ref().map_or_else(|error| error.report().stats, |report| report.stats);
@@ -31,6 +34,17 @@ pub fn run(args: &Pub, network: &Network) -> Result<ExitCode, Failure> {
     }
     let outcome = sent.and(closed.map(drop).map_err(Failure::incomplete));
     Ok(session.end(outcome, args.stats.then_some(stats)))
+}
+
+fn open(node: &fanfare::Node, args: &Pub) -> Result<StructuredSupplier, Error> {
+    let mut builder = node.supplier(&args.subject);
+    if let Some(events) = args.history {
+        builder = builder.history(usize::try_from(events.get()).unwrap_or(usize::MAX));
+    }
+    if let Some(field) = args.key.as_ref().or(args.last_values.as_ref()) {
+        builder = builder.key(field);
+    }
+    if args.last_values.is_some() { builder.last_values() } else { builder }.open()
 }
 
 fn wait_for(supplier: &mut StructuredSupplier, consumers: usize, stop: &Stop) -> Result<(), Failure> {
@@ -53,11 +67,11 @@ fn send_all(
     let mut pace = args.rate.map(|rate| Pace::new(rate, Instant::now()));
     // A stop cuts the input off anywhere, which is no fault of the input.
     for next in args.input.events(reader).take_while(|_| !stop.requested()) {
-        let (at, Envelope { event, ttl }) = next?;
+        let (at, envelope) = next?;
         if let Some(pace) = &mut pace {
             stop.sleep_until(pace.next(Instant::now()));
         }
-        send(supplier, &event, ttl, stop).map_err(|error| match error {
+        send(supplier, &envelope, stop).map_err(|error| match error {
             SendError::TooLarge { .. } | SendError::TooDeep | SendError::Contradictory(_) => {
                 args.input.refuse(at, error)
             }
@@ -70,23 +84,16 @@ fn send_all(
 /// Waits for room until a stop is requested.
 fn send(
     supplier: &mut StructuredSupplier,
-    event: &StructuredEvent,
-    ttl: Option<Duration>,
+    Envelope { event, ttl, removal }: &Envelope,
     stop: &Stop,
 ) -> Result<(), SendError> {
-    let mut options = ttl.map(|ttl| EventOptions::new().with_ttl(ttl));
+    let base = if *removal { EventOptions::new().with_removal() } else { EventOptions::new() };
+    let mut options = ttl.map_or(base, |ttl| base.with_ttl(ttl));
     let end = ttl.and_then(|ttl| SystemTime::now().checked_add(ttl));
     while !stop.requested() {
-        let mut supplier = supplier.timeout(GLANCE);
-        let sent = match options {
-            Some(options) => supplier.with(options).send(event),
-            None => supplier.send(event),
-        };
-        match sent {
+        match supplier.timeout(GLANCE).with(options).send(event) {
             // The wait counts towards the event's lifetime.
-            Err(SendError::TimedOut) => {
-                options = end.map(|end| EventOptions::new().with_stop_time(end)).or(options)
-            }
+            Err(SendError::TimedOut) => options = end.map_or(options, |end| base.with_stop_time(end)),
             sent => return sent,
         }
     }

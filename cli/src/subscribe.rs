@@ -36,6 +36,7 @@ pub fn run(args: &Sub, network: &Network) -> Result<ExitCode, Failure> {
             .map_err(|error| Failure::invalid(format_args!("--select {path:?}: {error}")))?;
     }
     let options = options(&args.delivery).filter(args.delivery.filters.parse()?);
+    let options = if args.reply.is_some() { options.replies() } else { options };
     let session = Session::open(network)?;
     let gaps = Arc::new(Mutex::new(Gaps::default()));
     let noted = Arc::clone(&gaps);
@@ -62,6 +63,12 @@ fn options(args: &Delivery) -> ConsumerOptions {
     if let Some(field) = &args.conflate {
         options = options.conflate_by(field);
     }
+    if let Some(name) = &args.group {
+        options = options.group(name);
+    }
+    if args.history {
+        options = options.history();
+    }
     if args.passive { options.passive() } else { options }
 }
 
@@ -76,17 +83,17 @@ fn print_all(
     let mut printed = 0;
     while args.count.is_none_or(|count| printed < count.get()) {
         let left = deadline.map_or(Duration::MAX, |end| end.saturating_duration_since(Instant::now()));
-        if left.is_zero() {
+        if left.is_zero() && args.delivery.group.is_none() {
             break;
         }
-        if session.stop.requested() {
+        if left.is_zero() || session.stop.requested() {
             // Suppliers were told that the queued events arrived, so those are still printed.
-            session.node.shutdown();
+            consumer.leave();
         }
         let mut next = consumer.try_recv();
         if matches!(next, Err(RecvError::Empty)) {
             out.flush()?;
-            next = consumer.recv_timeout(left.min(GLANCE));
+            next = consumer.recv_timeout(if left.is_zero() { GLANCE } else { left.min(GLANCE) });
         }
         match next {
             Ok(received) => print(&mut out, &received, args)?,
@@ -101,13 +108,27 @@ fn print_all(
 
 fn print(out: &mut impl Write, received: &Received<StructuredConsumer>, args: &Sub) -> io::Result<()> {
     let (meta, event) = (received.meta(), received.event());
+    if let Some((responder, fields)) = meta.responder().zip(args.reply.clone()) {
+        responder.send(&fanfare::StructuredEvent::default().with_fields(fields));
+    }
     if !args.select.is_empty() {
         let part = |path| event.fields().select(path).ok().flatten().cloned().unwrap_or(Value::Null);
         envelope::print_fields(out, &args.select.iter().map(|path| (path.as_str(), part(path))).collect())
     } else if args.fields {
         envelope::print_fields(out, event.fields())
     } else {
-        envelope::print(out, meta.subject(), meta.source(), meta.sequence(), meta.sent(), event)
+        let flags = [("history", meta.is_history()), ("removal", meta.is_removal())]
+            .into_iter()
+            .filter(|(_, is_set)| *is_set);
+        envelope::print(
+            out,
+            meta.subject(),
+            meta.source(),
+            meta.sequence(),
+            meta.sent(),
+            event,
+            &flags.collect(),
+        )
     }
 }
 

@@ -47,6 +47,7 @@ pub fn require_distinct<'a>(names: impl Iterator<Item = &'a LitStr>, errors: &mu
 pub struct Marks {
     pub key: Option<Attribute>,
     pub rename: Option<LitStr>,
+    pub default: Option<syn::Path>,
 }
 
 impl Marks {
@@ -62,8 +63,11 @@ impl Marks {
             errors.keep(attribute.parse_nested_meta(|option| {
                 if option.path.is_ident("rename") {
                     parse_rename(&option, &mut marks.rename)
+                } else if option.path.is_ident("default") {
+                    marks.default = Some(option.path);
+                    Ok(())
                 } else {
-                    Err(option.error("unknown option; `#[fanfare(…)]` takes `rename = \"…\"`"))
+                    Err(option.error("unknown option; `#[fanfare(…)]` takes `rename = \"…\"` and `default`"))
                 }
             }));
         }

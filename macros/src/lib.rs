@@ -31,6 +31,7 @@ use proc_macro::TokenStream;
 /// |---|---|---|
 /// | `#[key]` | a struct's field | makes it part of the key of the events that hold the struct |
 /// | `#[fanfare(rename = "…")]` | a named field, a variant | sets its name in the schema |
+/// | `#[fanfare(default)]` | a named field | gives it its type's default when a supplier lacks it |
 /// | `#[rkyv(derive(…), compare(…))]` | the type | derives more traits for the archived form |
 #[proc_macro_attribute]
 pub fn data(arguments: TokenStream, item: TokenStream) -> TokenStream {
@@ -66,6 +67,9 @@ pub fn data(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// | `#[fanfare::interface(rename = "…")]` | the trait | sets the family; the default is the trait's name |
 /// | `#[event(rename = "…")]` | a method | sets the event type; the default is the method's name |
 /// | `#[event(priority = …)]` | a method | sets its events' priority, an `i16`; the default is 0 |
+/// | `#[event(ttl = "…")]` | a method | sets its events' lifetime, such as `"250ms"` |
+/// | `#[request]` | a method | sends what each handler returns back to the supplier, as `Replies` |
+/// | `#[fanfare(default)]` | a parameter | gives it its type's default when a supplier lacks it |
 /// | `#[fanfare(rename = "…")]` | a parameter | sets its name in the schema |
 /// | `#[key]` | a parameter | makes it part of the event's key |
 #[proc_macro_attribute]

@@ -122,3 +122,11 @@ pub fn refuse_hollow(data: &TokenStream, written: &Type) -> TokenStream {
     let panic = quote_spanned!(written.span()=> ::core::panic! #message);
     quote!(const _: () = if #hollow { #panic };)
 }
+
+/// The `default` of a field's description. `mark` is the attribute's word, if it is there.
+pub fn default(mark: Option<&syn::Path>, ty: &impl ToTokens) -> TokenStream {
+    let support = support();
+    mark.map_or(quote!(::core::option::Option::None), |mark| {
+        quote_spanned!(mark.span()=> ::core::option::Option::Some(#support::description::archived_default::<#ty>))
+    })
+}

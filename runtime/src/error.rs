@@ -30,8 +30,8 @@ pub enum Error {
         /// How long the wait was.
         timeout: Duration,
     },
-    /// The node has shut down.
-    #[error("the node has shut down")]
+    /// The node has shut down, or the consumer has ended.
+    #[error("the node has shut down, or the consumer has ended")]
     Closed,
 }
 

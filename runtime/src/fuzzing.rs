@@ -88,6 +88,8 @@ impl Victim {
             pacing: settings.pacing,
             batch: None,
             reserved_bytes: 0,
+            keep: Some(crate::engine::Keep::Last(2)),
+            types: Vec::new(),
         };
         let (outlet, mut appender) =
             engine.add_outlet(supply, &Context { now, network: &network }).expect("it is open");
@@ -97,7 +99,9 @@ impl Victim {
         victim.segment(&[]);
         // Synced, an interest in `b`, and an offer of `a` to the three consumers.
         victim.message(&[2]);
-        victim.message(vec![1].u64(1).u8(2).u64(0).u64(99).u64(9999).u32(1).blob(b"b").blob(&[0]));
+        victim.message(
+            vec![1].u64(1).u8(2).u64(0).u64(99).u64(9999).u32(1).blob(b"b").blob(&[0]).blob(b"g").u32(0),
+        );
         let mut offer = vec![5];
         offer.u64(1).blob(b"a").blob(&[239, 0, 0, 1]).u16(1472).u64(1000).u64(0).u32(3);
         (1..=3).fold(&mut offer, |offer, seat| offer.u64(seat).u64(1)).u32(3);

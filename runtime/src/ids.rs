@@ -13,7 +13,7 @@ pub struct NodeId(pub(crate) transport::NodeId);
 pub struct SupplierId(pub(crate) transport::StreamId);
 
 /// A consumer's number within its node.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Seat(pub u64);
 
 /// One consumer. It prints as its node, a slash and its number there.

@@ -35,6 +35,7 @@ extern crate self as fanfare;
 mod codec;
 mod config;
 pub mod consumer;
+pub mod directory;
 mod engine;
 mod error;
 mod event;
@@ -65,8 +66,9 @@ pub use consumer::{
     Batches, Consumer, ConsumerOptions, DeadLetter, RawConsumer, Received, RecvError, Retry, Running,
     StructuredConsumer, Suspend,
 };
+pub use directory::Directory;
 pub use error::Error;
-pub use event::{EventOptions, InvalidEvent, Loss, Meta, RawEvent};
+pub use event::{EventOptions, InvalidEvent, Loss, Meta, RawEvent, Responder};
 pub use fanfare_macros::{data, interface};
 pub use fanfare_multicast::seal::{Key, ParseKeyError};
 pub use filter::{Filter, FilterError, IntoFilter};
@@ -77,7 +79,7 @@ pub use schema::{Archived, Data};
 pub use sorter::{Discard, Order, ParsePolicyError};
 pub use stats::{ConsumerStats, NodeStats, SupplierStats};
 pub use structured::StructuredEvent;
-pub use supplier::{CloseError, CloseReport, SendError, StructuredSupplier, Supplier};
+pub use supplier::{CloseError, CloseReport, Replies, ReplyError, SendError, StructuredSupplier, Supplier};
 pub use value::{Fields, FieldsIter, Value, ValueError};
 
 #[doc(hidden)]

@@ -60,6 +60,31 @@ pub const DEAD_LETTERS: usize = 65_536;
 /// The most bytes that those dead letters keep alive.
 pub const DEAD_LETTER_BYTES: usize = 64 * MIB;
 
+/// The most memory that one consumer's unfinished atomic sequences take. Beyond it a sequence is lost.
+pub const GATHERING_BYTES: usize = 768 * MIB;
+
+/// The most memory that one supplier's history takes. Beyond it the oldest events count as `history_evicted`.
+pub const HISTORY_BYTES: usize = 256 * MIB;
+
+/// The most memory that one consumer spends on history that it has not read, and the most on live events that
+/// wait for history or for its group. Further history counts as `history_lost`, and further events as lost.
+pub const PARKED_BYTES: usize = 512 * MIB;
+
+/// The most memory that one consumer spends on the keys that it paces. Further keys count as `unpaced`.
+pub const PACED_BYTES: usize = 256 * MIB;
+
+/// The most groups that share one supplier. The members of further ones are not admitted.
+pub const GROUPS: usize = 64;
+
+/// The most bytes in one reply. The caller is told of a larger one instead.
+pub const REPLY_BYTES: usize = MIB;
+
+/// The most event types that one consumer or supplier names.
+pub const EVENT_TYPES: usize = 4096;
+
+/// About how many changes a directory keeps for its reader, before it keeps only their net effect.
+pub const CHANGES: usize = 65_536;
+
 /// The most distinct filters that a supplier evaluates for its consumers. With more it sends everything.
 pub const SOURCE_FILTERS: usize = 64;
 

@@ -69,9 +69,22 @@ pub enum Notice {
     /// This node and the one at `address` do not have the same key, for the domain or for `subject`.
     #[non_exhaustive]
     KeyMismatch { address: SocketAddr, subject: Option<String>, detail: String },
-    /// `max_suppliers` or `max_consumers` keeps `subject` from flowing between this node and the one at `address`.
+    /// A limit, or a group's filter, keeps `subject` from flowing between this node and the one at `address`.
     #[non_exhaustive]
     NotAdmitted { address: SocketAddr, subject: String, detail: String },
+    /// A member of a group died, or was dropped, before it had acknowledged its events among these
+    /// sequences. The nodes of the other members and of the supplier are told.
+    #[non_exhaustive]
+    PossiblyUnhandled {
+        group: String,
+        member: ConsumerId,
+        supplier: SupplierId,
+        subject: String,
+        range: std::ops::Range<u64>,
+    },
+    /// A consumer's lease was not renewed in time, and it has been closed.
+    #[non_exhaustive]
+    LeaseExpired { consumer: ConsumerId },
     /// The limit called `limit` in [`limits`] was reached, and something was ignored.
     #[non_exhaustive]
     LimitReached { limit: &'static str, value: usize },
@@ -148,6 +161,14 @@ impl fmt::Display for Notice {
             Self::NotAdmitted { address, subject, detail } => {
                 write!(f, "{subject} is not exchanged with the node at {address}: {detail}")
             }
+            Self::PossiblyUnhandled { group, member, supplier, subject, range } => write!(
+                f,
+                "member {member} of the group {group} is gone, and may not have handled its events from {} to {} of \
+                 supplier {supplier} of {subject}",
+                range.start,
+                range.end.saturating_sub(1)
+            ),
+            Self::LeaseExpired { consumer } => write!(f, "the lease of consumer {consumer} has run out"),
             Self::LimitReached { limit, value } => write!(f, "the limit {limit} of {value} is reached"),
             Self::Missed { count } => write!(f, "{count} notices were dropped before they were read"),
         }

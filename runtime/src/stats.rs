@@ -42,6 +42,16 @@ pub struct ConsumerStats {
     pub given_up: u64,
     /// Dead letters that there was no room to keep, or to republish.
     pub dead_letters_lost: u64,
+    /// Events of history that were handed over. They are not among the sequenced.
+    pub history: u64,
+    /// Events of history that there was no room for.
+    pub history_lost: u64,
+    /// The suppliers whose history has not been read to its end.
+    pub catching_up: u64,
+    /// Values that were handed over again because of `max_interval`.
+    pub refreshes: u64,
+    /// Events that ignored `min_interval` and `max_interval`, because there were too many keys.
+    pub unpaced: u64,
 }
 
 /// What a supplier has sent.
@@ -70,6 +80,10 @@ pub struct SupplierStats {
     pub consumers: u64,
     /// How many times a consumer was left behind.
     pub left_behind: u64,
+    /// The events that it keeps as history now.
+    pub history: u64,
+    /// Events that left its history only because of the limit in bytes.
+    pub history_evicted: u64,
 }
 
 /// What a node has seen of the network.

@@ -65,6 +65,25 @@ impl Pattern {
         &self.0
     }
 
+    /// Whether some subject matches both this and `other`, which is a pattern or a subject.
+    pub fn overlaps(&self, other: &str) -> bool {
+        let agree = |(ours, theirs): (&str, &str)| ours == theirs || ours == "*" || theirs == "*";
+        let is_fixed = |(ours, theirs): &(&str, &str)| *ours != "#" && *theirs != "#";
+        let fewest = |text: &str| text.split('.').filter(|level| *level != "#").count();
+        let long_enough = |open: &str, fixed: &str| {
+            fixed.contains('#')
+                || (if open.contains('#') {
+                    fewest(open) <= fewest(fixed)
+                } else {
+                    fewest(open) == fewest(fixed)
+                })
+        };
+        // Each end is matched up to the first `#` from that end. One at each end leaves room for both.
+        let from_front = self.0.split('.').zip(other.split('.')).take_while(is_fixed).all(agree);
+        let from_back = self.0.rsplit('.').zip(other.rsplit('.')).take_while(is_fixed).all(agree);
+        from_front && from_back && long_enough(&self.0, other) && long_enough(other, &self.0)
+    }
+
     pub fn matches(&self, subject: &str) -> bool {
         fn walk<'a>(
             pattern: impl Iterator<Item = &'a str>,
@@ -109,6 +128,27 @@ mod tests {
             let pattern = Pattern::parse(text).unwrap();
             let matched: Vec<_> = subjects.into_iter().filter(|subject| pattern.matches(subject)).collect();
             assert_eq!(matched, expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn two_patterns_overlap_exactly_if_some_subject_matches_both() {
+        let grow = |texts: &[String], levels: &[&str]| -> Vec<String> {
+            texts.iter().flat_map(|text| levels.iter().map(move |level| format!("{text}.{level}"))).collect()
+        };
+        let all = |levels: &[&str], most| {
+            let first = levels.iter().map(|level| level.to_string()).collect::<Vec<_>>();
+            std::iter::successors(Some(first), |texts| Some(grow(texts, levels)))
+                .take(most)
+                .flatten()
+                .collect::<Vec<_>>()
+        };
+        let patterns: Vec<_> =
+            all(&["a", "b", "*", "#"], 3).iter().flat_map(|text| Pattern::parse(text)).collect();
+        let subjects = all(&["a", "b"], 4);
+        for (one, other) in patterns.iter().flat_map(|one| patterns.iter().map(move |other| (one, other))) {
+            let shared = subjects.iter().any(|subject| one.matches(subject) && other.matches(subject));
+            assert_eq!(one.overlaps(other.as_str()), shared, "{one:?} {other:?}");
         }
     }
 

@@ -4,7 +4,9 @@ pub use fanfare_macros::erase;
 pub use rkyv;
 
 pub use crate::codec::{Encode, EncodeError, Encoder, Scratch, Serializer};
+pub use crate::event::responder;
 pub use crate::supplier::port::Port;
+pub use crate::supplier::request::Caller;
 
 pub use crate::codec::guard::{Guard, Pass, Refused, has_schema};
 pub use crate::codec::show::{Opaque, Show};

@@ -11,14 +11,15 @@ use crate::args;
 pub struct Envelope {
     pub event: StructuredEvent,
     pub ttl: Option<Duration>,
+    pub removal: bool,
 }
 
 /// Why an object is not an envelope.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum EnvelopeError {
     #[error(
-        "{0:?} is not a key of an envelope, which has family, type, name, priority, header, fields, body \
-         and ttl; put it inside \"fields\", or leave out --envelope"
+        "{0:?} is not a key of an envelope, which has family, type, name, priority, header, fields, body, \
+         ttl and removal; put it inside \"fields\", or leave out --envelope"
     )]
     UnknownKey(String),
     #[error("{key:?} must be {expected}, but it is {found}")]
@@ -31,7 +32,7 @@ pub enum EnvelopeError {
 pub fn parse(object: Fields) -> Result<Envelope, EnvelopeError> {
     let (mut family, mut event_type, mut name) = (String::new(), String::new(), String::new());
     let (mut header, mut fields) = (Fields::new(), Fields::new());
-    let (mut priority, mut body, mut ttl) = (0, None, None);
+    let (mut priority, mut body, mut ttl, mut removal) = (0, None, None, false);
     for (key, value) in object {
         let wrong = |expected, found: &Value| EnvelopeError::WrongType {
             key: key.clone(),
@@ -40,7 +41,8 @@ pub fn parse(object: Fields) -> Result<Envelope, EnvelopeError> {
         };
         match (key.as_str(), value) {
             // The supplier sets these.
-            ("subject" | "source" | "seq" | "time", _) => {}
+            ("subject" | "source" | "seq" | "time" | "history", _) => {}
+            ("removal", value) => removal = value.as_bool().ok_or_else(|| wrong("true or false", &value))?,
             ("family", Value::String(text)) => family = text,
             ("type", Value::String(text)) => event_type = text,
             ("name", Value::String(text)) => name = text,
@@ -64,7 +66,7 @@ pub fn parse(object: Fields) -> Result<Envelope, EnvelopeError> {
         StructuredEvent::new(family, event_type).with_name(name).with_priority(priority).with_fields(fields);
     *event.header_mut() = header;
     *event.body_mut() = body;
-    Ok(Envelope { event, ttl })
+    Ok(Envelope { event, ttl, removal })
 }
 
 fn describe(value: &Value) -> String {
@@ -90,7 +92,10 @@ mod tests {
     #[test]
     fn every_key_is_optional_and_the_suppliers_own_are_ignored() {
         for text in ["{}", r#"{"subject":"a","source":"b","seq":7,"time":"c","body":null}"#] {
-            assert_eq!(read(text), Ok(Envelope { event: StructuredEvent::default(), ttl: None }));
+            assert_eq!(
+                read(text),
+                Ok(Envelope { event: StructuredEvent::default(), ttl: None, removal: false })
+            );
         }
     }
 
@@ -100,7 +105,7 @@ mod tests {
                        "name":"n","type":"t","family":"F"}"#;
         let event = StructuredEvent::new("F", "t").with_name("n").with_priority(-3);
         let event = event.with_header("h", 2).with_field("f", 1).with_body([1]);
-        assert_eq!(read(text), Ok(Envelope { event, ttl: Some(Duration::from_secs(2)) }));
+        assert_eq!(read(text), Ok(Envelope { event, ttl: Some(Duration::from_secs(2)), removal: false }));
     }
 
     #[test]

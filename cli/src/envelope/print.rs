@@ -11,7 +11,7 @@ use serde::{Serialize, Serializer};
 /// The end of the year 9999, after 1970. A peer's clock can say anything, but RFC 3339 cannot.
 const LAST_TIME: Duration = Duration::new(253_402_300_799, 999_999_999);
 
-/// Writes the envelope of `event` and a newline, in many small writes.
+/// Writes the envelope of `event`, with `extra` keys at its end, and a newline, in many small writes.
 pub fn print(
     out: &mut impl Write,
     subject: &str,
@@ -19,6 +19,7 @@ pub fn print(
     seq: u64,
     time: SystemTime,
     event: &StructuredEvent,
+    extra: &Fields,
 ) -> io::Result<()> {
     let time = UNIX_EPOCH + time.duration_since(UNIX_EPOCH).unwrap_or_default().min(LAST_TIME);
     let mut json = serde_json::Serializer::with_formatter(&mut *out, EscapeControls);
@@ -34,6 +35,7 @@ pub fn print(
     line.serialize_entry("header", &Json(event.header()))?;
     line.serialize_entry("fields", &Json(event.fields()))?;
     line.serialize_entry("body", &event.body().map(Json))?;
+    extra.iter().try_for_each(|(name, value)| line.serialize_entry(name, value))?;
     line.end()?;
     out.write_all(b"\n")
 }
@@ -86,7 +88,7 @@ mod tests {
 
     fn envelope(time: SystemTime, event: &StructuredEvent) -> String {
         let mut line = Vec::new();
-        print(&mut line, "market.nyse", 42, 7, time, event).unwrap();
+        print(&mut line, "market.nyse", 42, 7, time, event, &Fields::new()).unwrap();
         String::from_utf8(line).unwrap()
     }
 

@@ -101,11 +101,12 @@ fn description(input: &DeriveInput, model: &Model) -> TokenStream {
 
 fn record(record: &Record, generics: &Generics) -> TokenStream {
     let support = support();
-    let fields = record.fields().iter().map(|Field { cfg, name, key, ty }| {
+    let fields = record.fields().iter().map(|Field { cfg, name, key, default, ty }| {
         let name = name.as_ref().map_or(quote!(""), ToTokens::to_token_stream);
         let ty = field_type(ty, generics);
+        let default = crate::types::default(default.as_ref(), &ty);
         let ty = quote!(&<#ty as ::fanfare::Data>::DESCRIPTION);
-        quote!(#cfg #support::description::Field { name: #name, key: #key, ty: #ty })
+        quote!(#cfg #support::description::Field { name: #name, key: #key, default: #default, ty: #ty })
     });
     match record {
         Record::Unit => quote!(#support::description::Record::UNIT),

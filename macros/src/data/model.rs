@@ -35,6 +35,7 @@ pub struct Field {
     pub cfg: TokenStream,
     pub name: Option<LitStr>,
     pub key: bool,
+    pub default: Option<Path>,
     pub ty: Type,
 }
 
@@ -123,6 +124,9 @@ fn variant(variant: &mut syn::Variant, owner: Option<&Ident>, errors: &mut Error
     if let Some(key) = marks.key {
         errors.add(key, KEY_IN_ENUM);
     }
+    if let Some(default) = &marks.default {
+        errors.add(default, NOT_NAMED);
+    }
     let tag = variant.discriminant.as_ref().map(|(_, tag)| tag.clone());
     let out_of_range = |tag: &&Expr| match tag {
         Expr::Lit(syn::ExprLit { lit: Lit::Int(int), .. }) => int.base10_parse::<u8>().is_err(),
@@ -136,6 +140,7 @@ fn variant(variant: &mut syn::Variant, owner: Option<&Ident>, errors: &mut Error
     Variant { cfg, name: attributes::schema_name(&variant.ident, marks.rename.as_ref()), tag, record }
 }
 
+const NOT_NAMED: &str = "`default` goes on a named field or a parameter, which a supplier may lack";
 const KEY_IN_ENUM: &str = "a key must be in every event, so mark the whole enum where it is used";
 
 fn record(
@@ -153,6 +158,9 @@ fn record(
         if let (Some(rename), None) = (&marks.rename, &field.ident) {
             errors.add(rename, "an unnamed field is known by its position, and cannot be renamed");
         }
+        if let (Some(default), None) = (&marks.default, &field.ident) {
+            errors.add(default, NOT_NAMED);
+        }
         for attribute in attributes::take(&mut field.attrs, "rkyv") {
             errors.add(attribute, "rkyv's field options change the layout, so a schema does not allow them");
         }
@@ -162,7 +170,13 @@ fn record(
         let mut cfg = attributes::copy(&field.attrs, "cfg");
         cfg.extend(variant_cfg.cloned());
         let name = field.ident.as_ref().map(|ident| attributes::schema_name(ident, marks.rename.as_ref()));
-        found.push(Field { cfg, name, key: marks.key.is_some(), ty: field.ty.clone() });
+        found.push(Field {
+            cfg,
+            name,
+            key: marks.key.is_some(),
+            default: marks.default,
+            ty: field.ty.clone(),
+        });
     }
     let names = found.iter().filter(|field| field.cfg.is_empty()).filter_map(|field| field.name.as_ref());
     attributes::require_distinct(names, errors);

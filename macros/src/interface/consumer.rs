@@ -34,10 +34,11 @@ pub fn interface(interface: &Interface) -> TokenStream {
     let events = methods.iter().map(|method| {
         let (cfg, position, root, variant) = (&method.cfg, method.position(), method.root(), &method.variant);
         let (fields, values) = (method.parameters.iter().map(|parameter| &parameter.ident), received(method));
+        let reply = method.reply.as_ref().map(|_| quote!(reply: #support::responder(__meta)));
         quote! {
             #cfg #position => {
                 let __root = __proof.access::<#root>(__bytes);
-                #event::#variant { #(#fields: #values),* }
+                #event::#variant { #(#fields: #values,)* #reply }
             }
         }
     });
@@ -67,6 +68,7 @@ pub fn interface(interface: &Interface) -> TokenStream {
                 __method: ::core::primitive::u16,
                 __bytes: &'a [::core::primitive::u8],
                 __proof: #support::Proof,
+                __meta: &'a ::fanfare::Meta,
             ) -> Self::Event<'a> {
                 match __method {
                     #(#events)*
@@ -87,7 +89,10 @@ pub fn dispatch(interface: &Interface) -> TokenStream {
         for &at in &method.meta {
             arguments.insert(at, quote!(__meta));
         }
-        let call = call(definition, method, quote!(__handler, #(#arguments),*));
+        let mut call = call(definition, method, quote!(__handler, #(#arguments),*));
+        if let Some(reply) = method.reply_alias() {
+            call = quote!(#support::responder::<#reply>(__meta).send(&#call));
+        }
         quote! {
             #cfg #position => match #support::access::<#root>(__bytes) {
                 ::core::option::Option::Some(__root) => {
@@ -149,16 +154,21 @@ fn signature(method: &Method) -> TokenStream {
     let (cfg, name, root) = (&method.cfg, &method.name, method.root());
     let priority = method.priority.as_ref().map_or(quote!(0), |priority| quote!(#priority));
     let parameters =
-        method.parameters.iter().zip(method.forms()).map(|(Parameter { name, key, .. }, form)| {
+        method.parameters.iter().zip(method.forms()).map(|(Parameter { name, key, default, .. }, form)| {
             let wire = quote!(<#form as #support::parameter::Parameter>::Wire);
+            let default = crate::types::default(default.as_ref(), &wire);
             let ty = quote!(&<#wire as ::fanfare::Data>::DESCRIPTION);
-            quote!(#support::description::Field { name: #name, key: #key, ty: #ty })
+            quote!(#support::description::Field { name: #name, key: #key, default: #default, ty: #ty })
         });
+    let reply = method
+        .reply_alias()
+        .map_or(quote!(None), |reply| quote!(Some(&<#reply as ::fanfare::Data>::DESCRIPTION)));
     quote! {
         #cfg #support::description::Signature {
             name: #name,
             priority: #priority,
             parameters: &[#(#parameters),*],
+            reply: ::core::option::Option::#reply,
             layout: ::core::alloc::Layout::new::<#root>(),
         }
     }

@@ -49,7 +49,12 @@ fn variant(method: &Method) -> TokenStream {
         // These are one type: readers see it as it was written, and the compiler through the guard.
         quote!(#[cfg(doc)] #[doc = #doc] #ident: #ty, #[cfg(not(doc))] #[doc = #doc] #ident: &'a #target)
     });
-    let body = (!method.parameters.is_empty()).then(|| quote!({ #(#fields),* }));
+    let reply = method
+        .reply
+        .iter()
+        .map(|ty| quote!(#[doc = "Sends the reply."] reply: ::fanfare::Responder<#ty>));
+    let fields: Vec<_> = fields.chain(reply).collect();
+    let body = (!fields.is_empty()).then(|| quote!({ #(#fields),* }));
     quote!(#cfg #docs #(#[doc = #fallback])* #variant #body)
 }
 
@@ -62,7 +67,7 @@ pub fn debug(interface: &Interface) -> TokenStream {
         let values: Vec<_> = (0..parameters.len()).map(|index| format_ident!("__value{index}")).collect();
         let label = variant.to_string();
         quote! {
-            #cfg Self::#variant { #(#fields: ref #values),* } => {
+            #cfg Self::#variant { #(#fields: ref #values,)* .. } => {
                 __f.debug_struct(#label) #(.field(#labels, #support::Show(#values).show()))* .finish()
             }
         }

@@ -48,6 +48,8 @@ pub struct Method {
     pub name: LitStr,
     pub priority: Option<Expr>,
     pub ttl: Option<Duration>,
+    /// What it returns, if it is a request.
+    pub reply: Option<Type>,
     pub cfg: TokenStream,
     pub docs: TokenStream,
     pub deprecated: TokenStream,
@@ -67,6 +69,7 @@ pub struct Parameter {
     pub ident: Ident,
     pub name: LitStr,
     pub key: bool,
+    pub default: Option<syn::Path>,
     pub form: Form,
     /// The type as the trait has it.
     pub written: Type,

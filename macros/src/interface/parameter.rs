@@ -44,6 +44,7 @@ pub fn take(input: &mut PatType, errors: &mut Errors) -> Option<Input> {
         ident: ident.clone(),
         name: attributes::schema_name(ident, marks.rename.as_ref()),
         key: marks.key.is_some(),
+        default: marks.default,
         form,
         written: types::bare(&input.ty).clone(),
     })))
@@ -55,6 +56,9 @@ fn meta(marks: &Marks, errors: &mut Errors) -> Input {
     }
     if let Some(rename) = &marks.rename {
         errors.add(rename, "`&Meta` is not sent, so it has no name in the schema");
+    }
+    if let Some(default) = &marks.default {
+        errors.add(default, "`&Meta` is not sent, so it needs no default");
     }
     Input::Meta
 }

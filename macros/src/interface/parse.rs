@@ -69,7 +69,8 @@ fn without_clashes(methods: Vec<Method>, errors: &mut Errors) -> Vec<Method> {
 fn method(ordinal: usize, function: &mut TraitItemFn, errors: &mut Errors) -> Option<Method> {
     let before = errors.count();
     let Options { rename, priority, ttl } = options(function, errors);
-    errors.keep(check_signature(&function.sig));
+    let reply = reply(function, errors);
+    errors.keep(check_signature(&function.sig, reply.is_some()));
     let generic = !function.sig.generics.params.is_empty();
 
     let (mut parameters, mut meta) = (Vec::new(), Vec::new());
@@ -87,6 +88,9 @@ fn method(ordinal: usize, function: &mut TraitItemFn, errors: &mut Errors) -> Op
         }
     }
     attributes::require_distinct(parameters.iter().map(|parameter| &parameter.name), errors);
+    if let Some(clash) = parameters.iter().find(|parameter| reply.is_some() && parameter.ident == "reply") {
+        errors.add(&clash.ident, "a request's event has a field `reply` already; rename this parameter");
+    }
     if function.default.is_some() {
         // A parameter's name is part of the schema, so it cannot take an underscore to quiet the lint.
         function.attrs.push(parse_quote!(#[allow(unused_variables)]));
@@ -100,12 +104,24 @@ fn method(ordinal: usize, function: &mut TraitItemFn, errors: &mut Errors) -> Op
         name: attributes::schema_name(ident, rename.as_ref()),
         priority,
         ttl,
+        reply,
         cfg: attributes::copy(&function.attrs, "cfg"),
         docs: attributes::copy(&function.attrs, "doc"),
         deprecated: attributes::copy(&function.attrs, "deprecated"),
         parameters,
         meta,
     })
+}
+
+/// The type that the method returns, if it is marked `#[request]`.
+fn reply(function: &mut TraitItemFn, errors: &mut Errors) -> Option<Type> {
+    let mark = attributes::take(&mut function.attrs, "request").pop()?;
+    if mark.meta.require_path_only().is_err() {
+        errors.add(&mark, "`#[request]` takes no arguments");
+    }
+    let ReturnType::Type(_, ty) = &function.sig.output else { return Some(parse_quote!(())) };
+    crate::types::validate(ty, None, errors);
+    Some((**ty).clone())
 }
 
 /// What `#[event(…)]` says.
@@ -176,7 +192,7 @@ fn check_priority(priority: Expr) -> syn::Result<Expr> {
     Ok(priority)
 }
 
-fn check_signature(signature: &Signature) -> syn::Result<()> {
+fn check_signature(signature: &Signature, is_request: bool) -> syn::Result<()> {
     let refuse = |at: &dyn ToTokens, message| Err(syn::Error::new_spanned(at, message));
     if let Some(token) = &signature.asyncness {
         return refuse(token, "a handler cannot be `async`; remove this, and await the consumer's stream");
@@ -199,10 +215,14 @@ fn check_signature(signature: &Signature) -> syn::Result<()> {
         _ => return refuse(&signature.ident, "an event's first parameter is `&mut self` or `&self`"),
     }
     match &signature.output {
-        ReturnType::Type(_, ty) if !matches!(&**ty, Type::Tuple(unit) if unit.elems.is_empty()) => refuse(
-            ty,
-            "an event cannot return a value, because it goes to any number of consumers; remove this",
-        ),
+        ReturnType::Type(_, ty)
+            if !is_request && !matches!(&**ty, Type::Tuple(unit) if unit.elems.is_empty()) =>
+        {
+            refuse(
+                ty,
+                "an event cannot return a value; remove this, or mark the method `#[request]` to have consumers reply",
+            )
+        }
         _ => Ok(()),
     }
 }

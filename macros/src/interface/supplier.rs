@@ -26,19 +26,20 @@ pub fn types(interface: &Interface) -> TokenStream {
 pub fn methods(interface: &Interface) -> TokenStream {
     let support = support();
     let Names { supplier, async_supplier, .. } = &interface.names;
-    let (mut blocking, mut asynchronous) = (Vec::new(), Vec::new());
-    for method in &interface.methods {
+    let emit = |method: &Method| {
         let (attributes, signature) = (attributes(method), signature(method));
         let (position, arguments) = (method.position(), arguments(method));
-        blocking.push(quote! {
-            #attributes pub #signature { #support::Port::send(&mut self.0.0, #position, &#arguments) }
-        });
-        asynchronous.push(quote! {
-            #attributes pub async #signature {
-                #support::Port::send_async(&mut self.0, #position, &#arguments).await
-            }
-        });
-    }
+        let (port, send, send_async) = match method.reply {
+            None => (quote!(#support::Port), quote!(send), quote!(send_async)),
+            Some(_) => (quote!(#support::Caller), quote!(call), quote!(call_async)),
+        };
+        let bound = method.reply.as_ref().map(|_| quote!(where __P: #port));
+        (
+            quote!(#attributes pub #signature #bound { #port::#send(&mut self.0.0, #position, &#arguments) }),
+            quote!(#attributes pub async #signature #bound { #port::#send_async(&mut self.0, #position, &#arguments).await }),
+        )
+    };
+    let (blocking, asynchronous): (Vec<_>, Vec<_>) = interface.methods.iter().map(emit).unzip();
     quote! {
         impl<__P: #support::Port> #supplier<__P> { #(#blocking)* }
         impl<__P: #support::Port> #async_supplier<__P> { #(#asynchronous)* }
@@ -60,7 +61,8 @@ fn signature(method: &Method) -> TokenStream {
         Form::InPlace(ty) => quote!(#ident: &#ty),
         Form::Owned(ty) => quote!(#ident: impl ::core::borrow::Borrow<#ty>),
     });
-    quote!(fn #ident(&mut self, #(#parameters),*) -> ::core::result::Result<(), ::fanfare::SendError>)
+    let sent = method.reply_alias().map_or(quote!(()), |reply| quote!(::fanfare::Replies<#reply>));
+    quote!(fn #ident(&mut self, #(#parameters),*) -> ::core::result::Result<#sent, ::fanfare::SendError>)
 }
 
 fn arguments(method: &Method) -> TokenStream {

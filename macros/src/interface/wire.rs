@@ -20,6 +20,11 @@ impl Method {
         format_ident!("__FanfareRoot{}", self.ordinal)
     }
 
+    /// The alias of its reply, if it is a request.
+    pub fn reply_alias(&self) -> Option<Ident> {
+        self.reply.as_ref().map(|_| format_ident!("__FanfareReply{}", self.ordinal))
+    }
+
     /// The alias of each parameter's form, which implements the runtime's `Parameter`.
     pub fn forms(&self) -> Vec<Ident> {
         (0..self.parameters.len())
@@ -98,7 +103,12 @@ fn aliases(method: &Method) -> TokenStream {
             #cfg #check
         }
     });
+    let reply = method.reply.as_ref().zip(method.reply_alias()).map(|(ty, alias)| {
+        let (guarded, check) = (types::guarded(ty), types::refuse_hollow(&quote!(#alias), ty));
+        quote!(#cfg type #alias = #guarded; #cfg #check)
+    });
     quote! {
+        #reply
         #(#definitions)*
         #cfg type #root =
             #support::rkyv::Archived<#arguments<#(#support::parameter::Lent<'static, #forms>),*>>;

@@ -123,6 +123,11 @@ impl Receiver {
         }
     }
 
+    /// Its fixed facts.
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
     /// Every record before this one has been handed on or is lost.
     pub fn sequence(&self) -> Sequence {
         self.assembler.sequence

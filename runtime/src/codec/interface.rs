@@ -34,7 +34,7 @@ pub trait Interface: 'static {
     /// # Panics
     ///
     /// If they are not an event of `method`.
-    fn event<'a>(method: u16, bytes: &'a [u8], proof: Proof) -> Self::Event<'a>;
+    fn event<'a>(method: u16, bytes: &'a [u8], proof: Proof, meta: &'a Meta) -> Self::Event<'a>;
 }
 
 /// An interface whose trait `H` implements.

@@ -68,6 +68,13 @@ impl ConsumerBuilder {
         self
     }
 
+    /// Calls `report` on the receiving thread, with the supplier and its subject, between the last event of
+    /// that supplier's [history](ConsumerOptions::history) and its first live one.
+    pub fn on_caught_up(mut self, report: impl FnMut(crate::SupplierId, &str) + Send + 'static) -> Self {
+        self.callbacks.on_caught_up = Some(Box::new(report));
+        self
+    }
+
     /// Calls `report` on the receiving thread for each event that is discarded, expires or is given up on.
     pub fn on_dead_letter(mut self, mut report: impl FnMut(&DeadLetter) + Send + 'static) -> Self {
         self.callbacks.dead_letters.push(Box::new(move |letter| {
@@ -96,8 +103,10 @@ impl ConsumerBuilder {
             ));
         }
         let dead_letters = dead_letter_subject.is_some() || !callbacks.dead_letters.is_empty();
-        let subscription =
+        let pacer = options.pacer();
+        let mut subscription =
             options.subscribe(&patterns, C::Kind::expected().map_err(Error::invalid)?, dead_letters)?;
+        subscription.policy.reply_path = subscription.demand.replies.then(|| node.reply_path());
         if let Some(subject) = dead_letter_subject {
             if subscription.demand.matches(&subject) && !subscription.demand.no_local {
                 return Err(Error::invalid(format!(
@@ -109,9 +118,14 @@ impl ConsumerBuilder {
         let shared = node.shared();
         let (inbox, deadline) = shared.run(|engine, cx| engine.add_consumer(subscription, cx.now.time))?;
         let seat = inbox.id.seat;
-        let reader = Reader::new(node.clone(), inbox, callbacks);
+        let reader = Reader::new(node.clone(), inbox, callbacks, pacer);
         shared.wait_for_engine(deadline, |engine| engine.is_known_everywhere(seat));
-        shared.run(|engine, _| engine.mark_open(seat))?;
+        shared.run(|engine, cx| {
+            engine
+                .mark_open(seat)
+                .and_then(|()| engine.check_member(seat))
+                .and_then(|()| engine.renew_lease(seat, cx.now.time))
+        })?;
         Ok(Consumer { reader, kind: PhantomData }.into())
     }
 }

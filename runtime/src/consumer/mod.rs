@@ -4,12 +4,14 @@ mod batches;
 mod builder;
 mod dead;
 mod options;
+mod pacer;
 mod reader;
 mod received;
 mod remote;
 mod retry;
 mod running;
 mod wait;
+mod watch;
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -27,6 +29,7 @@ pub use remote::Suspend;
 pub use retry::Retry;
 pub use running::{Panicked, Running};
 pub(crate) use wait::handling;
+pub use watch::Watch;
 
 use self::reader::Reader;
 use crate::event::kind::{ConsumerType, HandledBy, Kind, Raw, Structured};
@@ -58,8 +61,8 @@ pub enum RecvError {
     /// None came within the timeout.
     #[error("no event came within the timeout")]
     TimedOut,
-    /// The node has shut down, and the queue is empty.
-    #[error("the node has shut down")]
+    /// The queue is empty, and the node has shut down, or the consumer has left or lost its lease.
+    #[error("the consumer has ended")]
     Closed,
 }
 
@@ -133,6 +136,20 @@ impl<K: Kind> Consumer<K> {
             valid.then(|| if go_on() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
         });
         handled
+    }
+
+    /// Calls `handler` on this thread until the history of every supplier that is known has been handled,
+    /// with any live events of those that finish sooner. Returns how many events that was.
+    pub fn catch_up<H: ?Sized>(&mut self, handler: &mut H, timeout: Duration) -> Result<usize, RecvError>
+    where
+        K: HandledBy<H>,
+    {
+        let (mut deadline, mut handled) = (None, 0);
+        while self.stats().catching_up > 0 {
+            self.reader.wait(timeout, &mut deadline)?;
+            handled += self.handle_batch(handler, || true);
+        }
+        Ok(handled)
     }
 
     /// Calls `handler` for every event on a thread of its own, until the result is stopped or dropped.

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
+use super::pacer::{Intervals, Pacer};
 use crate::engine::Subscription;
+use crate::event::EventType;
 use crate::filter::{FieldPath, Filter, FilterError, IntoFilter};
 use crate::inbox::{Demand, Policy};
 use crate::schema::Method;
@@ -22,6 +24,10 @@ pub struct ConsumerOptions {
     capacity: Load,
     passive: bool,
     no_local: bool,
+    history: bool,
+    replies: bool,
+    group: Option<String>,
+    intervals: Intervals,
     /// The first text that did not parse.
     error: Option<FilterError>,
 }
@@ -35,6 +41,10 @@ impl Default for ConsumerOptions {
             capacity,
             passive: false,
             no_local: false,
+            history: false,
+            replies: false,
+            group: None,
+            intervals: Intervals::default(),
             error: None,
         }
     }
@@ -103,12 +113,52 @@ settings! {
     /// Keeps only the newest queued event for each subject, method and `#[key]`. It takes the place
     /// of the one that it replaces. Events with no key, and atomic sequences, are never replaced.
     fn conflate(options) {
-        options.policy.conflate = Some(None);
+        options.policy.conflate = true;
     }
 
     /// Like [`conflate`](Self::conflate), with the field at this path as the key.
     fn conflate_by(options, field: &str) {
-        options.policy.conflate = Some(options.accept(FieldPath::parse(field)));
+        *options = std::mem::take(options).key(field).conflate();
+    }
+
+    /// Takes the field at this path as the key of events, for conflation, intervals and watching. By
+    /// default it is each method's `#[key]`, and structured events have none.
+    fn key(options, field: &str) {
+        options.policy.key = options.accept(FieldPath::parse(field));
+    }
+
+    /// Hands each key over at most once in this long. Changes in between collapse to the newest, and count
+    /// as conflated. By default every change is handed over.
+    fn min_interval(options, interval: Duration) {
+        options.intervals.least = Some(interval);
+    }
+
+    /// Hands a key's last value over again when it has not changed for this long, while its supplier lives.
+    /// Such an event [is a refresh](crate::Meta::is_refresh). By default none is.
+    fn max_interval(options, interval: Duration) {
+        options.intervals.greatest = Some(interval);
+    }
+
+    /// Ends the consumer unless it is renewed within this long, again and again. By default it has no lease.
+    fn lease(options, lease: Duration) {
+        options.policy.lease = Some(lease);
+    }
+
+    /// Gets what each supplier has kept as history, before its live events. By default only those come.
+    fn history(options) {
+        options.history = true;
+    }
+
+    /// Shares the events with the other consumers that name this group: each goes to one of them, and a
+    /// supplier's events with one key go to the same one. By default the consumer gets every event.
+    fn group(options, name: impl Into<String>) {
+        options.group = Some(name.into());
+    }
+
+    /// Makes a structured or raw consumer one that structured requests wait for. It replies through
+    /// [`Meta::responder`](crate::Meta::responder). A typed consumer answers its interface's requests anyway.
+    fn replies(options) {
+        options.replies = true;
     }
 
     /// Gives events that match `filter` this priority. Of several that match, the largest wins.
@@ -158,6 +208,52 @@ impl ConsumerOptions {
         parsed.map_err(|error| _ = self.error.get_or_insert(error)).ok()
     }
 
+    pub(super) fn pacer(&self) -> Option<Box<Pacer>> {
+        Pacer::new(self.intervals, self.policy.key.clone())
+    }
+
+    /// Refuses settings of state and sharing that contradict each other.
+    fn check_state(&self, expected: Option<&[Method]>) -> Result<(), Error> {
+        let Intervals { least, greatest } = self.intervals;
+        let is_paced = least.or(greatest).is_some();
+        let is_keyless = self.policy.key.is_none()
+            && expected.is_some_and(|methods| methods.iter().all(|method| method.keys().is_empty()));
+        let rules = [
+            (
+                is_keyless && (self.policy.conflate || is_paced),
+                "conflation and intervals need a key; mark a parameter with #[key], or name one with key(field)",
+            ),
+            (
+                greatest.is_some_and(|greatest| greatest < Duration::from_millis(1)),
+                "max_interval must be at least 1ms",
+            ),
+            (
+                least.zip(greatest).is_some_and(|(least, greatest)| least > greatest),
+                "min_interval is longer than max_interval",
+            ),
+            (
+                self.policy.lease == Some(Duration::ZERO),
+                "the lease is zero, so the consumer would end at once",
+            ),
+            (
+                self.group.is_some() && self.history,
+                "a member of a group cannot ask for history, because history is not shared out",
+            ),
+            (
+                self.group.is_some() && is_paced,
+                "a member of a group cannot have min_interval or max_interval, because its keys may move",
+            ),
+        ];
+        rules.iter().find(|(broken, _)| *broken).map_or(Ok(()), |(_, cause)| Err(Error::invalid(cause)))?;
+        self.group.iter().try_for_each(|name| crate::subject::check_name("group", name))?;
+        self.policy
+            .key
+            .iter()
+            .zip(expected)
+            .try_for_each(|(field, methods)| field.check(methods))
+            .map_err(Error::invalid)
+    }
+
     /// Checks the settings against each other, and against the methods of a typed consumer.
     pub(crate) fn subscribe(
         self,
@@ -165,11 +261,10 @@ impl ConsumerOptions {
         expected: Option<Vec<Method>>,
         dead_letters: bool,
     ) -> Result<Subscription, Error> {
-        let Self { filter, mut policy, capacity, passive, no_local, error } = self;
+        self.error.clone().map_or(Ok(()), |error| Err(Error::invalid(error)))?;
+        self.check_state(expected.as_deref())?;
+        let Self { filter, mut policy, capacity, passive, no_local, history, replies, group, .. } = self;
         let refuse = |cause: &str| Err(Error::invalid(cause));
-        if let Some(error) = error {
-            return Err(Error::invalid(error));
-        }
         if patterns.len() > limits::PATTERNS {
             return refuse(&format!(
                 "the consumer has {} patterns, and the limit is {}",
@@ -197,19 +292,15 @@ impl ConsumerOptions {
             .map(|rule| &rule.0)
             .chain(policy.lifetimes.rules.iter().map(|rule| &rule.0));
         rules.chain([&filter]).try_for_each(|filter| check_filter(filter, expected.as_deref()))?;
-        match (&policy.conflate, &expected) {
-            (Some(Some(field)), Some(methods)) => field.check(methods).map_err(Error::invalid)?,
-            (Some(None), Some(methods)) if methods.iter().all(|method| method.keys().is_empty()) => {
-                return refuse(
-                    "conflate() needs a key; mark a parameter with #[key], or use conflate_by(field)",
-                );
-            }
-            _ => {}
-        }
         policy.dead_letters = dead_letters;
         let patterns = patterns.iter().map(|text| Pattern::parse(text)).collect::<Result<_, _>>()?;
+        let types = expected.iter().flatten().take(limits::EVENT_TYPES).map(EventType::of).collect();
+        let replies = expected
+            .as_ref()
+            .map_or(replies, |methods| methods.iter().any(|method| method.reply().is_some()));
+        let (discards, group) = (policy.discard != Discard::Never, group.map(Into::into));
         let demand =
-            Demand { patterns, passive, discards: policy.discard != Discard::Never, no_local, capacity };
+            Demand { patterns, passive, discards, no_local, capacity, history, group, types, replies };
         Ok(Subscription { demand, filter, policy, expected })
     }
 }

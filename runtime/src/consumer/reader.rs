@@ -12,18 +12,21 @@ use fanfare_multicast::record::{self, Record};
 
 use super::RecvError;
 use super::dead::{Cause, DeadLetter, Outbox};
+use super::pacer::Pacer;
 use crate::event::kind::Incoming;
-use crate::event::{Fit, Slot};
+use crate::event::{Arrival, Fit, Slot};
 use crate::inbox::{Effects, Inbox, Item, Run, Tally};
-use crate::{ConsumerStats, Loss, Meta, Node};
+use crate::{ConsumerStats, Loss, Meta, Node, SupplierId};
 
 type OnLoss = Box<dyn FnMut(&Loss) + Send>;
+type OnCaughtUp = Box<dyn FnMut(SupplierId, &str) + Send>;
 type Keep = Box<dyn FnMut(Incoming<'_>) -> bool + Send>;
 
 /// The application's code that runs beside its handler.
 #[derive(Default)]
 pub(super) struct Callbacks {
     pub on_loss: Option<OnLoss>,
+    pub on_caught_up: Option<OnCaughtUp>,
     pub filters: Vec<Keep>,
     pub dead_letters: Vec<Outbox>,
 }
@@ -63,14 +66,16 @@ pub(super) struct Reader {
     unit: Unit,
     progress: u64,
     effects: Effects,
-    /// For the rare event that must be copied to be aligned.
+    /// For the event that must be copied, to be aligned or rewritten.
     pool: Pool,
+    scratch: Vec<u8>,
+    pacer: Option<Box<Pacer>>,
     callbacks: Callbacks,
     pub node: Node,
 }
 
 impl Reader {
-    pub fn new(node: Node, inbox: Arc<Inbox>, callbacks: Callbacks) -> Self {
+    pub fn new(node: Node, inbox: Arc<Inbox>, callbacks: Callbacks, pacer: Option<Box<Pacer>>) -> Self {
         Self {
             inbox,
             batch: VecDeque::new(),
@@ -83,6 +88,8 @@ impl Reader {
             progress: 0,
             effects: Effects::default(),
             pool: Pool::default(),
+            scratch: Vec::new(),
+            pacer,
             callbacks,
             node,
         }
@@ -119,13 +126,35 @@ impl Reader {
         if !self.has_batch() {
             self.settle();
             let open = self.inbox.take(&mut self.batch, waker, &mut self.effects);
-            self.node.shared().apply(&mut self.effects);
             self.unsettled = self.has_batch();
-            if !open {
+            if self.pacer.is_some() {
+                self.pace(waker, open);
+            }
+            self.node.shared().apply(&mut self.effects);
+            if !open && !self.has_batch() {
                 return Some(Err(RecvError::Closed));
             }
         }
         self.has_batch().then_some(Ok(()))
+    }
+
+    #[inline(never)]
+    fn pace(&mut self, waker: Option<&Waker>, open: bool) {
+        let Some(pacer) = &mut self.pacer else { return };
+        pacer.pace(&mut self.batch, &mut self.tally, self.node.shared().time(), !open);
+        let (due, unpaced) = (pacer.next_due(), std::mem::take(&mut pacer.unpaced));
+        if unpaced > 0 {
+            self.inbox.count(|stats| stats.unpaced += unpaced);
+        }
+        if self.has_batch() {
+            self.unsettled = true;
+        } else if self.unsettled {
+            // All that was taken waits. The queue may have more, and it has not kept the waker.
+            self.settle();
+            waker.inspect(|waker| waker.wake_by_ref());
+        } else if waker.is_some() && due != Time::NEVER {
+            self.effects.alarms.push((self.inbox.id.seat, due));
+        }
     }
 
     fn settle(&mut self) {
@@ -152,12 +181,16 @@ impl Reader {
     ) -> Option<T> {
         let mut result = None;
         while result.is_none() && (self.current.is_some() || self.next_chunk()) {
-            let Self { current: Some(current), tally, progress, inbox, pool, callbacks, unit, .. } = self
+            let Self {
+                current: Some(current), tally, progress, inbox, pool, scratch, callbacks, unit, ..
+            } = self
             else {
                 break;
             };
             let Current { bytes, offset, left, priority, meta } = current;
             let (priority, picky) = (*priority, !callbacks.filters.is_empty());
+            let mut apart = Tally::default();
+            let tally = if meta.arrival == Arrival::Live { tally } else { &mut apart };
             let records: &[u8] = bytes;
             let mut missed = meta.route.missed.load(Relaxed);
             while *left > 0 {
@@ -166,21 +199,27 @@ impl Reader {
                 *left -= 1;
                 *progress += 1;
                 inbox.progress.0.store(*progress, Relaxed);
-                tally.seen += 1;
-                meta.sequence += 1;
+                tally.seen = tally.seen.wrapping_add(1);
+                meta.sequence = meta.sequence.wrapping_add(1);
                 let slot = split.and_then(|(record, _)| {
                     Some((meta.route.slots.get(usize::from(record.header.tag))?, record.payload))
                 });
                 let verdict = match slot {
-                    Some((slot @ &Slot { fit: Fit::Read(method), .. }, mut payload)) => {
-                        let (aligned, mut buffer);
-                        buffer = &*bytes;
-                        if slot.wide && !payload.as_ptr().addr().is_multiple_of(16) {
-                            aligned = pool.copy(payload);
-                            (buffer, payload) = (&aligned, &aligned);
-                        }
+                    Some((mut slot @ &Slot { fit: Fit::Read(method), .. }, mut payload)) => {
                         (meta.priority, meta.missed) =
                             (priority.unwrap_or_else(|| slot.priority(payload)), missed);
+                        let (copy, mut buffer);
+                        buffer = &*bytes;
+                        if slot.copies {
+                            let Some(prepared) = slot.prepare(payload, pool, scratch) else {
+                                tally.invalid += 1;
+                                continue;
+                            };
+                            (slot, copy) = prepared;
+                            if let Some(copy) = &copy {
+                                (buffer, payload) = (copy, copy);
+                            }
+                        }
                         let incoming = Incoming { slot, method, payload, buffer, meta };
                         if picky && !callbacks.keeps(incoming) {
                             tally.filtered += 1;
@@ -207,11 +246,18 @@ impl Reader {
                     break;
                 }
             }
+            if apart.seen > 0 {
+                let is_history = meta.arrival == Arrival::History;
+                inbox.count(|stats| {
+                    *if is_history { &mut stats.history } else { &mut stats.refreshes } += apart.delivered()
+                });
+            }
             if *left == 0 {
                 self.current = None;
             }
         }
-        if !self.has_batch() {
+        // A member has not finished with an event that its caller is only about to get.
+        if !self.has_batch() && (result.is_none() || self.inbox.demand.group.is_none()) {
             self.settle();
         }
         result
@@ -236,6 +282,13 @@ impl Reader {
                     self.callbacks.on_loss.iter_mut().for_each(|report| report(&loss));
                 }
                 Item::Dead(run, cause) => self.bury_all(run, &cause),
+                Item::CaughtUp(route, whole) => {
+                    self.inbox.count(|stats| stats.catching_up -= 1);
+                    let report = self.callbacks.on_caught_up.as_mut().filter(|_| whole);
+                    report.into_iter().for_each(|report| report(SupplierId(route.stream), &route.subject));
+                }
+                Item::Apart(run)
+                    if run.deadline != Time::NEVER && run.deadline <= self.node.shared().time() => {}
                 Item::Sequence(runs) => {
                     self.committed = runs.len();
                     runs.into_iter().rev().for_each(|run| self.batch.push_front(Item::Run(run)));
@@ -246,7 +299,7 @@ impl Reader {
                     self.batch.push_front(Item::Run(rest));
                     return true;
                 }
-                Item::Run(run) => {
+                Item::Run(run) | Item::Apart(run) => {
                     self.current = Some(self.open(run));
                     return true;
                 }
@@ -256,7 +309,7 @@ impl Reader {
     }
 
     fn expire(&mut self, item: Item) {
-        self.tally.seen += item.load().events;
+        self.tally.seen = self.tally.seen.wrapping_add(item.load().events);
         self.tally.expired += item.load().events;
         item.into_runs().for_each(|run| self.bury_all(run, &Cause::Expired));
     }
@@ -273,10 +326,20 @@ impl Reader {
     }
 
     #[inline]
-    fn open(&self, Run { route, chunk, received, priority, deadline }: Run) -> Current {
+    fn open(&self, Run { route, chunk, received, priority, deadline, traits, arrival }: Run) -> Current {
         let expires = if deadline == Time::NEVER { None } else { self.node.shared().instant(deadline) };
-        let sequence = chunk.sequence.0.saturating_sub(1);
-        let meta = Meta { route, sequence, sent: chunk.sent, received, priority: 0, missed: 0, expires };
+        let sequence = chunk.sequence.0.wrapping_sub(1);
+        let meta = Meta {
+            route,
+            sequence,
+            sent: chunk.sent,
+            received,
+            priority: 0,
+            missed: 0,
+            expires,
+            traits,
+            arrival,
+        };
         Current { bytes: chunk.bytes, offset: 0, left: chunk.count, priority, meta }
     }
 
@@ -289,7 +352,7 @@ impl Reader {
         let mut rest = &bytes[..];
         for _ in 0..left {
             let Some((Record { header, payload, .. }, after)) = record::split(rest) else { break };
-            (rest, meta.sequence) = (after, meta.sequence + 1);
+            (rest, meta.sequence) = (after, meta.sequence.wrapping_add(1));
             let Some(slot) = meta.route.slots.get(usize::from(header.tag)) else { continue };
             meta.priority = priority.unwrap_or_else(|| slot.priority(payload));
             if slot.layout.accepts(payload) {
@@ -309,13 +372,9 @@ impl Reader {
 
     /// An event that was counted as delivered has expired before the application saw it.
     pub fn recount_as_expired(&mut self) {
-        let Tally { seen, filtered, invalid, expired } = self.tally;
-        if seen > filtered + invalid + expired {
-            self.tally.expired += 1;
-        } else {
-            self.inbox
-                .count(|stats| (stats.delivered, stats.expired) = (stats.delivered - 1, stats.expired + 1));
-        }
+        self.inbox.count(|stats| {
+            (stats.delivered, stats.expired) = (stats.delivered.wrapping_sub(1), stats.expired + 1)
+        });
     }
 }
 
@@ -328,6 +387,9 @@ impl Callbacks {
 
 impl Drop for Reader {
     fn drop(&mut self) {
+        if !self.has_batch() && !std::thread::panicking() {
+            self.settle();
+        }
         self.inbox.abandon(self.tally);
         self.node.shared().run(|engine, cx| engine.remove_consumer(self.inbox.id.seat, cx.now));
     }

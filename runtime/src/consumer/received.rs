@@ -30,7 +30,7 @@ impl<C: ConsumerType> Received<C> {
     /// The event: a `QuotesEvent`, a `&StructuredEvent` or a `&RawEvent`, by the consumer's type.
     #[inline]
     pub fn event(&self) -> <C::Kind as Kind>::Event<'_> {
-        C::Kind::view(&self.kept)
+        C::Kind::view(&self.kept, &self.meta)
     }
 }
 

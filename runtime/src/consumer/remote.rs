@@ -25,6 +25,11 @@ pub(super) fn suspend(shared: &Shared, inbox: &Inbox, mode: Option<Suspend>) {
 
 pub(super) fn set_filter(shared: &Shared, inbox: &Inbox, filter: impl IntoFilter) -> Result<(), Error> {
     let (seat, filter) = (inbox.id.seat, filter.into_filter().map_err(Error::invalid)?);
+    if inbox.demand.group.is_some() {
+        return Err(Error::invalid(
+            "a member of a group cannot change its filter, which all members must share",
+        ));
+    }
     check_filter(&filter, inbox.expected.as_deref())?;
     let deadline = shared.run(|engine, cx| engine.widen_filter(seat, filter, cx.now.time))?;
     shared.wait_for_engine(deadline, |engine| engine.is_known_everywhere(seat));
@@ -48,6 +53,20 @@ macro_rules! controls {
         pub fn suspend(&mut self, mode: $crate::Suspend) {
             if let Some((shared, inbox)) = self.parts() {
                 $crate::consumer::remote::suspend(&shared, inbox, Some(mode));
+            }
+        }
+
+        /// Starts the consumer's lease afresh. It fails if the consumer has ended.
+        pub fn renew(&mut self) -> Result<(), $crate::Error> {
+            let (shared, inbox) = self.parts().ok_or($crate::Error::Closed)?;
+            shared.run(|engine, cx| engine.renew_lease(inbox.id.seat, cx.now.time))
+        }
+
+        /// Takes no more events. Those that the consumer has been given can still be received, and then it
+        /// ends. This is how a member leaves its group with nothing lost.
+        pub fn leave(&mut self) {
+            if let Some((shared, inbox)) = self.parts() {
+                shared.run(|engine, cx| engine.leave(inbox.id.seat, cx.now));
             }
         }
 

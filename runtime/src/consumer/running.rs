@@ -30,19 +30,12 @@ struct Switch {
     node: Weak<Shared>,
 }
 
-impl Switch {
-    /// Leaves the suppliers, and lets the thread end once its queue is empty.
-    fn close(&self) {
-        if let Some(node) = self.node.upgrade() {
-            node.run(|engine, cx| engine.remove_consumer(self.inbox.id.seat, cx.now));
-        }
-    }
-}
-
 impl Drop for Switch {
     fn drop(&mut self) {
         self.off.store(true, Relaxed);
-        self.close();
+        if let Some(node) = self.node.upgrade() {
+            node.run(|engine, cx| engine.remove_consumer(self.inbox.id.seat, cx.now));
+        }
     }
 }
 
@@ -96,8 +89,9 @@ impl<H: Send + 'static> Running<H> {
     super::remote::controls!();
 
     /// Takes no more events, waits until those that are queued are handled, and returns the handler.
-    pub fn stop(self) -> Result<H, Panicked> {
-        self.switch.close();
+    pub fn stop(mut self) -> Result<H, Panicked> {
+        self.resume();
+        self.leave();
         self.join()
     }
 

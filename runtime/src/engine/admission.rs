@@ -58,7 +58,7 @@ impl Engine {
     }
 
     /// Tells `node`, and this node's application, that a stream does not flow between them.
-    fn deny(&mut self, node: NodeId, stream: StreamId, denial: Denial) {
+    pub(super) fn deny(&mut self, node: NodeId, stream: StreamId, denial: Denial) {
         self.stats.refused += 1;
         self.peers.send(node, &Message::Denied(stream, denial.clone()));
         if node != self.id {

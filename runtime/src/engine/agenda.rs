@@ -18,6 +18,9 @@ pub(super) enum Task {
     Discovery,
     Peer(NodeId),
     Consumer(Seat),
+    Lease(Seat),
+    Transfer(StreamId),
+    Calls,
     Inlet(StreamId),
     Outlet(StreamId),
 }

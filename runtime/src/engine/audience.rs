@@ -6,7 +6,7 @@ use fanfare_multicast::sender::Joiner;
 use fanfare_multicast::{Network, NodeId, StreamId, Time};
 
 use super::discovery::{Departure, Remote};
-use super::message::{Interest, Message, Offer};
+use super::message::{Denial, Interest, Message, Offer};
 use super::outlet::{Outlet, Phase, Seats, State};
 use super::{Context, Engine};
 use crate::ids::Seat;
@@ -42,7 +42,7 @@ impl Engine {
             (*seat, passive, Joiner { node, address, from_start, records, bytes })
         };
         let mut joiners: Vec<_> =
-            candidates.filter(|(_, remote)| wants(&remote.demand)).map(joiner).collect();
+            candidates.filter(|(_, remote)| wants(&remote.demand) && !remote.leaving).map(joiner).collect();
         if joiners.is_empty() {
             return;
         }
@@ -51,6 +51,20 @@ impl Engine {
         self.with_outlet(outlet.stream, cx, |engine, state| {
             let is_new = |seat| state.audience.get(&node).is_none_or(|seats| !seats.contains_key(&seat));
             joiners.retain(|&(seat, _, joiner)| (joiner.from_start || state.is_open()) && is_new(seat));
+            if joiners
+                .extract_if(.., |(seat, ..)| {
+                    !engine.has_room_for_group(state, ConsumerId { node, seat: *seat })
+                })
+                .count()
+                > 0
+            {
+                let detail = format!("the supplier has the limit of {} groups", limits::GROUPS);
+                engine.deny(
+                    node,
+                    StreamId(0),
+                    Denial { by_key: false, subject: Arc::clone(&outlet.subject), detail },
+                );
+            }
             if let Some(most) = outlet.max_consumers {
                 let room =
                     most.saturating_sub(state.audience.values().map(Seats::len).sum()).min(joiners.len());
@@ -74,6 +88,11 @@ impl Engine {
                 .entry(node)
                 .or_default()
                 .extend(joiners.iter().map(|(seat, passive, _)| (*seat, *passive)));
+            for (seat, start) in &starts {
+                engine.enrol(state, ConsumerId { node, seat: *seat }, start.sequence, cx.now.time);
+                state.unserved.extend(state.history.is_some().then_some((node, *seat)));
+            }
+            engine.shared.extend((!state.groups.is_empty()).then_some(outlet.stream));
             update_waited(outlet, state, node);
             engine.review_wants(state);
             let offer = Offer {
@@ -88,7 +107,7 @@ impl Engine {
                 key: engine.door.subject_key(outlet.ring),
             };
             engine.peers.send(node, &Message::Offer(offer));
-            if let Phase::Closing { end, .. } = state.phase {
+            if let Phase::Closing { end, announced: true, .. } = state.phase {
                 engine.peers.send(node, &Message::End(outlet.stream, end));
             }
             engine.output.effects.wakers.extend(state.waker.take());
@@ -110,17 +129,19 @@ impl Engine {
         let Interest { seat, demand, filter, age, open } = interest;
         let since =
             cx.now.time.since(Time::ZERO).checked_sub(age).filter(|_| !open).map(|since| Time::ZERO + since);
-        let mut remote = Remote { demand, filter: self.read_filter(&filter), since };
+        let born = cx.now.time.since(Time::ZERO).as_micros() as i128 - age.as_micros() as i128;
+        let mut remote = Remote { demand, filter: self.read_filter(&filter), since, born, leaving: false };
         if self.peers.described_bytes + remote.size() > limits::DESCRIPTION_BYTES {
             remote.filter = (crate::Filter::all(), 0);
         }
         if self.peers.described_bytes + remote.size() > limits::DESCRIPTION_BYTES {
             return self.refuse("DESCRIPTION_BYTES", limits::DESCRIPTION_BYTES);
         }
-        let Some(peer) = self.peers.known.get_mut(&from).filter(|peer| !peer.consumers.contains_key(&seat))
-        else {
+        if self.peers.known.get(&from).is_none_or(|peer| peer.consumers.contains_key(&seat)) {
             return;
-        };
+        }
+        self.note_demand(&remote, true);
+        let Some(peer) = self.peers.known.get_mut(&from) else { return };
         self.peers.described_bytes += remote.size();
         peer.consumers.insert(seat, remote);
         if peer.synced {
@@ -143,10 +164,17 @@ impl Engine {
         self.try_to_settle(cx);
     }
 
-    pub(super) fn handle_attached(&mut self, from: NodeId, stream: StreamId, seats: &[Seat]) {
-        let Some(mut state) = self.outlets.get(&stream).map(|outlet| outlet.lock()) else { return };
-        seats.iter().for_each(|seat| _ = state.attaching.remove(&(from, *seat)));
-        self.output.effects.wakers.extend(state.waker.take());
+    pub(super) fn handle_attached(
+        &mut self,
+        from: NodeId,
+        stream: StreamId,
+        seats: &[Seat],
+        cx: &Context<'_, impl Network>,
+    ) {
+        self.with_outlet(stream, cx, |engine, state| {
+            seats.iter().for_each(|seat| _ = state.attaching.remove(&(from, *seat)));
+            engine.output.effects.wakers.extend(state.waker.take());
+        });
     }
 
     pub(super) fn handle_withdraw(&mut self, from: NodeId, seat: Seat, cx: &Context<'_, impl Network>) {
@@ -155,9 +183,15 @@ impl Engine {
             return;
         };
         self.peers.described_bytes -= remote.size();
+        self.note_demand(&remote, false);
+        self.calls.forget(
+            |responder| *responder == ConsumerId { node: from, seat },
+            &mut self.output.effects.wakers,
+        );
         self.with_every_outlet(cx, |outlet, state| {
             let Some(seats) = state.audience.get_mut(&from) else { return };
             state.attaching.remove(&(from, seat));
+            state.unserved.remove(&(from, seat));
             if seats.remove(&seat).is_some() && !seats.is_empty() {
                 update_waited(outlet, state, from);
                 state.sender.poll(cx.now, cx.network);

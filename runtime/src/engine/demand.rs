@@ -21,6 +21,10 @@ pub(super) struct Subscriber {
     pub previous: Option<Filter>,
     /// What suppliers were last told to apply.
     pub announced: Filter,
+    /// Whether it is a member that has asked for no more events.
+    pub leaving: bool,
+    /// When its lease runs out.
+    lease: (Time, Timer),
     since: Time,
     open: bool,
     timer: Timer,
@@ -59,7 +63,9 @@ impl Engine {
         let inbox = Arc::new(Inbox::new(ConsumerId { node: self.id, seat }, demand, policy, expected));
         let subscriber = Subscriber {
             inbox: Arc::clone(&inbox),
-            announced: filter.at_source(),
+            announced: filter.clone(),
+            leaving: false,
+            lease: (Time::NEVER, Timer::default()),
             filter,
             previous: None,
             since: now,
@@ -75,6 +81,9 @@ impl Engine {
     pub(super) fn describe_consumers_to(&mut self, node: NodeId, now: Time) {
         for subscriber in self.subscribers.values() {
             self.peers.send(node, &subscriber.interest(now));
+            if subscriber.leaving {
+                self.peers.send(node, &Message::Leave(subscriber.inbox.id.seat));
+            }
         }
         self.peers.send(node, &Message::Synced);
         if let Some(peer) = self.peers.known.get_mut(&node) {
@@ -125,10 +134,28 @@ impl Engine {
         }
     }
 
+    pub fn renew_lease(&mut self, seat: Seat, now: Time) -> Result<(), Error> {
+        let Subscriber { inbox, lease: (until, timer), .. } =
+            self.subscribers.get_mut(&seat).filter(|subscriber| !subscriber.leaving).ok_or(Error::Closed)?;
+        *until = inbox.lease().map_or(Time::NEVER, |lease| now + lease);
+        timer.set(*until, Task::Lease(seat), &self.agenda);
+        Ok(())
+    }
+
+    pub(super) fn run_lease(&mut self, seat: Seat, at: Time, now: Now) {
+        let Some(Subscriber { lease: (until, timer), .. }) = self.subscribers.get_mut(&seat) else { return };
+        if timer.fire(at) && *until <= now.time {
+            self.output.notices.push(Notice::LeaseExpired { consumer: ConsumerId { node: self.id, seat } });
+            self.leave(seat, now);
+        } else if *until > now.time {
+            timer.set(*until, Task::Lease(seat), &self.agenda);
+        }
+    }
+
     pub fn remove_consumer(&mut self, seat: Seat, now: Now) {
         let Some(subscriber) = self.subscribers.remove(&seat) else { return };
         self.deliver(now);
-        self.detach_everywhere(seat);
+        self.detach_everywhere(seat, now);
         subscriber.inbox.close(&mut self.output.effects);
         self.peers.send_to_all(&Message::Withdraw(seat));
         self.peers.known.values_mut().for_each(|peer| _ = peer.unconfirmed.remove(&seat));

@@ -9,10 +9,10 @@ use std::time::Duration;
 
 use fanfare_multicast::link::{Arrival, Ends, Link};
 use fanfare_multicast::wire::{Encoded, Segment};
-use fanfare_multicast::{Network, NodeId, Time};
+use fanfare_multicast::{Network, NodeId, StreamId, Time};
 
 use super::agenda::{Agenda, Task, Timer};
-use super::message::Message;
+use super::message::{Listed, Message};
 use super::{Context, Engine};
 use crate::ids::Seat;
 use crate::inbox::Demand;
@@ -22,7 +22,7 @@ use crate::{Filter, Notice, limits};
 const PROBE_EVERY: Duration = Duration::from_millis(10);
 const PROBE_FOR: Duration = Duration::from_millis(100);
 /// How long an opening waits for a peer that is known and does not answer.
-pub(super) const PATIENCE: Duration = Duration::from_secs(1);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(1);
 const HELLO_EVERY_MS: std::ops::Range<u64> = 750..1250;
 /// A silent peer is asked by unicast, so that a few lost hellos do not expire it.
 const PING_AFTER: Duration = Duration::from_secs(2);
@@ -54,15 +54,20 @@ impl Discovery {
 #[derive(Debug)]
 pub(super) struct Remote {
     pub demand: Demand,
-    /// What it wants at least, and the size of that as it travelled.
+    /// Its filter, and the size of that as it travelled.
     pub filter: (Filter, usize),
     /// Streams that began after this were begun with it there, even if that was not yet known.
     pub since: Option<Time>,
+    /// When it began to open, in microseconds on this node's clock, which may have started later.
+    pub born: i128,
+    /// Whether it is a member that wants no more events.
+    pub leaving: bool,
 }
 
 impl Remote {
     pub fn size(&self) -> usize {
-        128 + 128 * self.filter.1
+        1280 + self.demand.types.iter().map(|wanted| wanted.size()).sum::<usize>()
+            + 128 * self.filter.1
             + self.demand.patterns.iter().map(|pattern| 32 + pattern.as_str().len()).sum::<usize>()
     }
 }
@@ -80,6 +85,11 @@ pub(super) struct Peer {
     pub consumers: BTreeMap<Seat, Remote>,
     /// This node's consumers that it has not said that it knows.
     pub unconfirmed: BTreeSet<Seat>,
+    /// Whether it wants to know all of this node's streams.
+    pub watches: bool,
+    /// Its own streams, the watch that they answer, and whether that answer is complete.
+    pub streams: BTreeMap<StreamId, Listed>,
+    pub listing: (u64, bool),
 }
 
 impl Peer {
@@ -177,11 +187,15 @@ impl Engine {
                 greeted: now,
                 cut_off: false,
                 synced: false,
+                watches: false,
+                streams: BTreeMap::new(),
+                listing: (0, false),
                 consumers,
                 unconfirmed,
             },
         );
         self.describe_consumers_to(node, now);
+        self.watch_new_peer(node);
     }
 
     pub(super) fn handle_hello(&mut self, node: NodeId, from: SocketAddr, now: Time) {
@@ -257,7 +271,11 @@ impl Engine {
         departure: Departure,
         cx: &Context<'_, impl Network>,
     ) -> Option<Link> {
+        self.unlist_all(node);
         let peer = self.peers.known.remove(&node)?;
+        peer.consumers.values().for_each(|remote| self.note_demand(remote, false));
+        self.transfers.forget(node);
+        self.calls.forget(|responder| responder.node == node, &mut self.output.effects.wakers);
         self.peers.described_bytes -= peer.consumers.values().map(Remote::size).sum::<usize>();
         self.drop_audience(node, departure, cx);
         self.end_inlets_of(node, cx.now);
@@ -311,6 +329,7 @@ impl Engine {
                 self.check_multicast(self.discovery.greeted, now);
                 self.door.opener.iter_mut().for_each(|opener| opener.trim(now));
                 self.output.ticked = true;
+                self.review_shared_streams(cx);
                 self.inlets.recount_active(now);
                 self.pool.trim();
                 if self.inlets.active == 0 {

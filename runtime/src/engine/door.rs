@@ -140,6 +140,9 @@ impl Engine {
             {
                 self.stats.unauthentic += 1;
             }
+            Frame::Status(status, naks) if !self.outlets.contains_key(&status.stream) => {
+                self.handle_transfer_status(&status, naks, rings, cx)
+            }
             Frame::Status(status, naks) => {
                 self.with_outlet(status.stream, cx, |_, state| {
                     state.sender.handle_status(&status, naks, cx.now, cx.network)

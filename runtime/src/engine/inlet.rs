@@ -11,11 +11,13 @@ use fanfare_multicast::wire::{Credit, Heartbeat};
 use fanfare_multicast::{Network, NodeId, Now, Sequence, StreamId, Time};
 
 use super::agenda::{Task, Timer};
+use super::gate::Share;
 use super::health::Starvation;
 use super::message::Message;
 use super::taps::Taps;
 use super::{Context, Engine};
 use crate::event::Layout;
+use crate::ids::Seat;
 use crate::inbox::Grant;
 use crate::{Notice, SupplierId, limits};
 
@@ -97,7 +99,10 @@ impl Engine {
             self.deliver(now);
         }
         let inlets = &mut self.inlets;
-        let Some(inlet) = inlets.streams.get_mut(&stream) else { return self.stats.unwanted += 1 };
+        let Some(inlet) = inlets.streams.get_mut(&stream) else {
+            let is_history = self.handle_transfer_data(packet, rings, now);
+            return self.stats.unwanted += u64::from(!is_history);
+        };
         if !rings.contains(inlet.ring) {
             return self.stats.unauthentic += 1;
         }
@@ -118,7 +123,8 @@ impl Engine {
 
     pub(super) fn handle_heartbeat(&mut self, heartbeat: &Heartbeat, rings: Rings, now: Now) {
         let Some(inlet) = self.inlets.streams.get_mut(&heartbeat.stream) else {
-            return self.stats.unwanted += 1;
+            let is_history = self.handle_transfer_heartbeat(heartbeat, rings, now);
+            return self.stats.unwanted += u64::from(!is_history);
         };
         if !rings.contains(inlet.ring) {
             return self.stats.unauthentic += 1;
@@ -138,10 +144,33 @@ impl Engine {
         let reached = inlet.receiver.sequence();
         let backed_up =
             inlet.taps.push(&mut self.chunks, reached, &inlet.layouts, now, &mut self.output.effects);
-        if inlet.end.is_some_and(|end| reached >= end) {
+        if inlet.end.is_some_and(|end| reached >= end) && !inlet.taps.is_holding() {
             self.end_inlet(stream, now);
-        } else if backed_up || inlet.receiver.wants_poll() {
+        } else if backed_up || inlet.receiver.wants_poll() || inlet.taps.has_gates() {
             self.inlets.mark(stream);
+        }
+    }
+
+    /// A gate of `stream` may have opened.
+    pub(super) fn redeliver(&mut self, stream: StreamId, now: Now) {
+        self.deliver(now);
+        self.inlets.current = Some(stream);
+        self.deliver(now);
+        self.report_room(stream);
+    }
+
+    /// Takes in what a supplier says to one of this node's members.
+    pub(super) fn update_share(
+        &mut self,
+        from: NodeId,
+        stream: StreamId,
+        seat: Seat,
+        now: Now,
+        change: impl FnOnce(&mut Share),
+    ) {
+        if let Some(share) = self.inlets.offered_by(from, stream).and_then(|inlet| inlet.taps.share(seat)) {
+            change(share);
+            self.redeliver(stream, now);
         }
     }
 
@@ -166,7 +195,7 @@ impl Engine {
             let window =
                 (self.host.socket_buffer * 3 / 2 / inlet.datagram_cost / sharers.max(1)).max(2) as u32;
             let mut room = Room { backed_up: None, window, credit: Credit::UNLIMITED };
-            for inbox in inlet.taps.inboxes() {
+            for inbox in inlet.taps.granting() {
                 match inbox.grant(stream, sharers, cx.now.time, &mut self.output.effects) {
                     Some(Grant::Room(credit, backed_up)) => {
                         room.credit = room.credit.min(credit);
@@ -192,6 +221,9 @@ impl Engine {
                 cx.network,
                 &mut self.counters,
             );
+            let report =
+                |seat, handled| self.peers.send(inlet.node, &Message::Handled(stream, seat, handled));
+            let retry = retry.min(inlet.taps.report_handled(cx.now.time, report));
             inlet.timer.set(retry, Task::Inlet(stream), &self.agenda);
         }
     }

@@ -46,10 +46,18 @@ impl Engine {
             if inlet.taps.inboxes().all(|present| present.id != inbox.id) {
                 // What other consumers here were handed before this offer came was sent before this one was open.
                 let start = start.max(inlet.receiver.sequence());
-                let attachment =
-                    Attachment { stream, subject: Arc::clone(&inlet.subject), start, stall: offer.stall };
+                let attachment = Attachment {
+                    stream,
+                    node: from,
+                    subject: Arc::clone(&inlet.subject),
+                    start,
+                    stall: offer.stall,
+                };
                 inbox.attach(attachment, &mut self.output.effects);
-                inlet.taps.add(inbox, filter);
+                if inbox.demand.history {
+                    self.peers.send(from, &Message::WantHistory(stream, inbox.id.seat, start));
+                }
+                inlet.taps.add(inbox, filter, start);
             }
         }
         let known = inlet.layouts.len();
@@ -167,6 +175,7 @@ impl Engine {
         let reached = inlet.end.unwrap_or(inlet.receiver.sequence());
         let ending = if inlet.end.is_some() { Ending::Closed } else { Ending::Vanished };
         let effects = &mut self.output.effects;
+        inlet.taps.open_gates(effects);
         inlet.taps.push(&mut self.chunks, reached, &inlet.layouts, now, effects);
         let lost_some = inlet.taps.inboxes().filter(|inbox| !inbox.detach(stream, ending, effects));
         let incomplete = lost_some.map(|inbox| inbox.id.seat).collect();
@@ -196,17 +205,20 @@ impl Engine {
         Some(inlet)
     }
 
-    pub(super) fn detach_everywhere(&mut self, seat: Seat) {
+    pub(super) fn detach_everywhere(&mut self, seat: Seat, now: Now) {
         let mut affected = Vec::new();
         for (stream, inlet) in &mut self.inlets.streams {
             if let Some(inbox) = inlet.taps.remove(seat) {
+                if let Some((handled, _)) = inbox.handled(*stream).filter(|_| inbox.demand.group.is_some()) {
+                    self.peers.send(inlet.node, &Message::Handled(*stream, seat, handled));
+                }
                 inbox.detach(*stream, Ending::Closed, &mut self.output.effects);
                 affected.push((*stream, inlet.taps.is_empty()));
             }
         }
         for (stream, unwanted) in affected {
             self.inlets.unattended.extend(unwanted.then_some(stream));
-            self.report_room(stream);
+            self.redeliver(stream, now);
         }
         self.drop_unattended();
     }

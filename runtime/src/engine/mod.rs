@@ -4,22 +4,32 @@
 //! - `discovery` finds peers and keeps a reliable link to each.
 //! - `supply` and `outlet` open and close this node's streams, and `audience` offers them to consumers.
 //! - `demand` describes this node's consumers, `intake` takes up what they are offered, and `inlet`
-//!   receives it.
+//!   receives it, through `taps` and their `gate`s. `refilter` carries filters to suppliers.
+//! - `history` is what a supplier keeps, and `transfer` takes it to a late joiner.
+//! - `groups` and `sharing` split a stream among the members of a group.
+//! - `calls` awaits replies, and `catalog` lists the domain for directories.
 
 mod admission;
 mod agenda;
 mod audience;
+mod calls;
+mod catalog;
 mod demand;
 mod discovery;
 mod door;
+mod gate;
+mod groups;
 mod health;
+mod history;
 mod inlet;
 mod intake;
 mod message;
 mod outlet;
 mod refilter;
+mod sharing;
 mod supply;
 mod taps;
+mod transfer;
 mod wanted;
 
 use std::collections::BTreeMap;
@@ -34,18 +44,22 @@ use fanfare_multicast::{Network, NodeId, Now, StreamId};
 
 pub(crate) use self::agenda::Agenda;
 use self::agenda::Task;
+pub(crate) use self::calls::{CallId, Calls};
+pub(crate) use self::catalog::Side;
 use self::demand::Subscriber;
 pub(crate) use self::demand::Subscription;
+pub(crate) use self::discovery::PATIENCE;
 use self::discovery::{Discovery, Peers};
 use self::door::Door;
+pub(crate) use self::history::{Keep, Kept};
 use self::inlet::Inlets;
 use self::message::Message;
-pub(crate) use self::outlet::{Outlet, Signals, Wanted};
+pub(crate) use self::outlet::{Outlet, Signals, State, Wanted};
 pub(crate) use self::supply::Supply;
 use crate::config::Settings;
 use crate::ids::Seat;
 use crate::inbox::Effects;
-use crate::{NodeStats, Notice};
+use crate::{ConsumerId, NodeStats, Notice};
 
 /// What the engine is told of the host.
 #[derive(Debug, Clone, Copy)]
@@ -102,6 +116,12 @@ pub(crate) struct Engine {
     inlets: Inlets,
     subscribers: BTreeMap<Seat, Subscriber>,
     next_seat: Seat,
+    /// The streams that have groups, and this node's members that are leaving theirs.
+    shared: std::collections::BTreeSet<StreamId>,
+    leavers: Vec<Seat>,
+    transfers: transfer::Transfers,
+    catalog: catalog::Catalog,
+    pub calls: Arc<Calls>,
     /// Threads that wait for an opening or for shutdown to make progress.
     watchers: Vec<Waker>,
     shutting_down: bool,
@@ -127,6 +147,11 @@ impl Engine {
             inlets: Inlets::default(),
             subscribers: BTreeMap::new(),
             next_seat: Seat(1),
+            shared: Default::default(),
+            leavers: Vec::new(),
+            transfers: Default::default(),
+            catalog: Default::default(),
+            calls: Arc::default(),
             watchers: Vec::new(),
             shutting_down: false,
             chunks: Vec::new(),
@@ -160,7 +185,7 @@ impl Engine {
             Message::Finished(stream, incomplete) => {
                 self.handle_finished(from, stream, Some(&incomplete), cx)
             }
-            Message::Attached(stream, seats) => self.handle_attached(from, stream, &seats),
+            Message::Attached(stream, seats) => self.handle_attached(from, stream, &seats, cx),
             Message::Refuse(stream) => self.handle_finished(from, stream, None, cx),
             Message::Stalled(stream, seat) => self.handle_complaint(from, stream, seat, None),
             Message::Mismatch(stream, seat, detail) => {
@@ -168,6 +193,34 @@ impl Engine {
             }
             Message::Denied(stream, denial) => self.handle_denied(from, stream, denial, cx),
             Message::Invite(stream) => self.handle_invite(from, stream, cx),
+            Message::WantHistory(stream, seat, start) => {
+                self.handle_want_history(from, (stream, seat, start), cx)
+            }
+            Message::History(stream, seat, id, count) => {
+                self.handle_history(from, (stream, seat), id, count, cx)
+            }
+            Message::HistoryDone(id) => self.handle_history_done(from, id, cx),
+            Message::Release(stream, seat, epoch, heir) => {
+                self.update_share(from, stream, seat, cx.now, |share| share.release = Some((epoch, heir)))
+            }
+            Message::Dismissed(stream, seat, until) => {
+                self.update_share(from, stream, seat, cx.now, |share| share.until = Some(until))
+            }
+            Message::Handled(stream, seat, handled) => {
+                self.handle_handled(ConsumerId { node: from, seat }, stream, handled, cx)
+            }
+            Message::Leave(seat) => self.handle_leave(from, seat, cx),
+            Message::Unhandled(report) => self.handle_unhandled(report),
+            Message::Reply(call, seat, answer) => self.calls.answer(
+                call,
+                ConsumerId { node: from, seat },
+                answer,
+                &mut self.output.effects.wakers,
+            ),
+            Message::Watch(watch) => self.handle_watch(from, watch),
+            Message::Listing(watch, done) => self.handle_listing(from, watch, done),
+            Message::Listed(listed) => self.handle_listed(from, listed),
+            Message::Unlisted(stream) => self.handle_unlisted(from, stream),
             Message::Known(seat) => self.handle_known(from, seat),
             Message::Offer(offer) => self.handle_offer(from, offer, cx.now),
             Message::Describe(stream, layout) => self.handle_describe(from, stream, &[layout]),
@@ -183,12 +236,20 @@ impl Engine {
             match task {
                 Task::Discovery => self.run_discovery(at, cx),
                 Task::Consumer(seat) => self.run_alarm(seat, at, cx.now.time),
+                Task::Lease(seat) => self.run_lease(seat, at, cx.now),
+                Task::Transfer(id) => self.run_transfer(id, at, cx),
+                Task::Calls => {
+                    self.calls.run_alarms(at, cx.now.time, &self.agenda, &mut self.output.effects.wakers)
+                }
                 Task::Peer(node) => self.peers.fire(node, at),
                 Task::Inlet(stream) => self.inlets.fire(stream, at),
                 Task::Outlet(stream) => self.run_outlet(stream, at, cx),
             }
         }
         self.poll_inlets(cx);
+        if !self.leavers.is_empty() {
+            self.see_off_leavers();
+        }
         self.set_alarms();
         self.poll_peers(cx);
     }
@@ -196,6 +257,17 @@ impl Engine {
     /// Wakes `waker` when a peer answers or goes, a stream has closed, or the node settles.
     pub fn watch(&mut self, waker: &Waker) {
         crate::sync::enlist(&mut self.watchers, waker);
+    }
+
+    /// Sends a consumer's reply to the node of its caller.
+    pub fn reply(&mut self, node: NodeId, call: CallId, seat: Seat, answer: calls::Answer) {
+        self.peers.send(node, &Message::Reply(call, seat, answer));
+    }
+
+    /// The node has closed, so whoever waits for a reply or a change must look again.
+    pub fn wake_everyone(&mut self, wakers: &mut Vec<Waker>) {
+        self.calls.forget(|_| true, wakers);
+        self.catalog.wake(wakers);
     }
 
     fn wake_watchers(&mut self) {

@@ -11,8 +11,12 @@ use fanfare_multicast::sender::{Counters, Sender};
 use fanfare_multicast::{NodeId, Sequence, StreamId, Time};
 
 use super::agenda::{Agenda, Task, Timer};
+use super::groups::Group;
+use super::history::History;
 pub(crate) use super::wanted::{Signals, Wanted};
 use crate::config::Pacing;
+use crate::event::{EventType, Layout};
+use crate::filter::{Facts, Filter, Verdict};
 use crate::ids::Seat;
 use crate::supplier::{CloseError, CloseReport, Unfinished};
 use crate::sync::lock;
@@ -31,6 +35,16 @@ pub(crate) struct Outlet {
     pub(super) state: Mutex<State>,
 }
 
+/// A consumer that answers requests.
+#[derive(Debug)]
+pub(super) struct Responder {
+    pub id: ConsumerId,
+    /// Its methods, or none if it answers structured requests.
+    pub types: Vec<EventType>,
+    pub filter: Filter,
+    pub group: Option<Arc<str>>,
+}
+
 /// Whether a consumer is passive.
 pub(super) type Seats = BTreeMap<Seat, bool>;
 
@@ -41,6 +55,8 @@ pub(super) enum Phase {
     Closing {
         end: Sequence,
         deadline: Time,
+        /// Whether they have been told, which waits until its groups have all their events released.
+        announced: bool,
     },
     Done,
 }
@@ -57,6 +73,12 @@ pub(crate) struct State {
     /// What the consumers want, until the supplier takes it.
     pub wanted: Option<Wanted>,
     pub(super) layouts: Vec<Vec<u8>>,
+    pub(super) types: Vec<EventType>,
+    pub history: Option<History>,
+    /// The consumers that may still ask for it.
+    pub(super) unserved: BTreeSet<(NodeId, Seat)>,
+    pub groups: Vec<Group>,
+    pub(super) responders: Vec<Responder>,
     /// The consumers that were offered the stream and have not finished or left, by node.
     pub(super) audience: BTreeMap<NodeId, Seats>,
     /// Those of the audience that may miss the next event. Their node was receiving the stream already,
@@ -100,6 +122,11 @@ impl State {
             signals: Arc::default(),
             wanted: None,
             layouts,
+            types: Vec::new(),
+            history: None,
+            unserved: BTreeSet::new(),
+            groups: Vec::new(),
+            responders: Vec::new(),
             audience: BTreeMap::new(),
             attaching: BTreeSet::new(),
             turned_away: Vec::new(),
@@ -123,6 +150,35 @@ impl State {
         self.signals.detour.store(true, Relaxed);
     }
 
+    /// Whether the supplier must append under the lock.
+    pub fn needs_lock(&self) -> bool {
+        self.history.is_some() || !self.groups.is_empty()
+    }
+
+    /// The consumers that will answer the next event, which is this request.
+    pub fn responders_of(
+        &self,
+        layout: &Layout,
+        payload: &[u8],
+        facts: &Facts<'_>,
+        key: Option<u64>,
+    ) -> Vec<ConsumerId> {
+        let answers = |responder: &&Responder| {
+            let knows_it = match layout {
+                Layout::Typed(method) => responder.types.iter().any(|known| known.is(method)),
+                _ => responder.types.is_empty(),
+            };
+            let owns_it = |name: &Arc<str>| {
+                self.groups.iter().any(|group| group.name == *name && group.choose(key) == Some(responder.id))
+            };
+            knows_it
+                && responder.group.as_ref().is_none_or(owns_it)
+                && (responder.filter.is_all()
+                    || responder.filter.compile(layout).eval(payload, facts) == Verdict::Match)
+        };
+        self.responders.iter().filter(answers).map(|responder| responder.id).collect()
+    }
+
     /// Whether the record with this sequence is part of the stream, or came after its end.
     pub fn includes(&self, sequence: Sequence) -> bool {
         sequence < self.sender.next_sequence()
@@ -137,6 +193,7 @@ impl State {
     pub(super) fn dismiss(&mut self, node: NodeId, fate: impl Fn(Seat) -> Option<Unfinished>) {
         self.sender.leave(node);
         self.attaching.retain(|(of, _)| *of != node);
+        self.unserved.retain(|(of, _)| *of != node);
         let seats = self.audience.remove(&node).unwrap_or_default();
         // The result of a close does not change while its caller is waking up.
         if self.decided {
@@ -181,6 +238,8 @@ impl State {
             retained_bytes: self.sender.retained_bytes(),
             consumers: self.consumers() as u64,
             left_behind: self.left_behind,
+            history: self.history.as_ref().map_or(0, |history| history.len() as u64),
+            history_evicted: self.history.as_ref().map_or(0, |history| history.evicted),
         }
     }
 }

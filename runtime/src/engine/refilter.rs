@@ -8,19 +8,19 @@ use fanfare_multicast::{NodeId, Sequence, StreamId, Time};
 
 use super::Engine;
 use super::demand::Subscriber;
-use super::discovery::PATIENCE;
+use super::discovery::{PATIENCE, Remote};
 use super::message::Message;
-use super::outlet::State;
+use super::outlet::{Responder, State};
 use super::wanted::Wanted;
 use crate::ids::Seat;
-use crate::{Error, Filter, limits};
+use crate::{ConsumerId, Error, Filter, limits};
 
 /// The consumer's side.
 impl Engine {
     /// Begins to change a consumer's filter, and returns when to stop waiting for peers.
     pub fn widen_filter(&mut self, seat: Seat, filter: Filter, now: Time) -> Result<Time, Error> {
         let subscriber = self.subscribers.get_mut(&seat).ok_or(Error::Closed)?;
-        let both = subscriber.announced.clone().or(filter.at_source());
+        let both = subscriber.announced.clone().or(filter.clone());
         subscriber.announced = if both.check_limits().is_ok() { both } else { Filter::all() };
         subscriber.previous = Some(std::mem::replace(&mut subscriber.filter, filter));
         self.peers.send_to_all(&Message::Refilter(seat, subscriber.announced.encode(), true));
@@ -31,7 +31,7 @@ impl Engine {
     /// Ends the change of a consumer's filter.
     pub fn narrow_filter(&mut self, seat: Seat) -> Result<(), Error> {
         let subscriber = self.subscribers.get_mut(&seat).ok_or(Error::Closed)?;
-        subscriber.announced = subscriber.filter.at_source();
+        subscriber.announced = subscriber.filter.clone();
         self.peers.send_to_all(&Message::Refilter(seat, subscriber.announced.encode(), false));
         self.mark_open(seat)
     }
@@ -71,7 +71,7 @@ impl Engine {
     /// A peer's filter, and its size. One that is refused withholds nothing, so no event is lost by it.
     pub(super) fn read_filter(&mut self, bytes: &[u8]) -> (Filter, usize) {
         let decoded = Filter::decode(bytes).inspect_err(|_| self.stats.malformed += 1);
-        decoded.map_or((Filter::all(), 0), |filter| (filter.at_source(), bytes.len()))
+        decoded.map_or((Filter::all(), 0), |filter| (filter, bytes.len()))
     }
 
     pub(super) fn handle_refilter(&mut self, from: NodeId, seat: Seat, filter: &[u8], widens: bool) {
@@ -103,26 +103,27 @@ impl Engine {
 
     /// Tells a stream's supplier what its audience wants.
     pub(super) fn review_wants(&self, state: &mut State) {
-        let mut filters = Vec::new();
-        let seats =
-            state.audience.iter().flat_map(|(node, seats)| seats.keys().map(move |seat| (node, seat)));
-        let mut everything = !self.discovery.settled;
-        for (node, seat) in seats {
-            match self
-                .peers
-                .known
-                .get(node)
-                .and_then(|peer| peer.consumers.get(seat))
-                .map(|remote| &remote.filter.0)
-            {
-                Some(filter) if filters.contains(filter) => {}
-                Some(filter) if !filter.is_all() && filters.len() < limits::SOURCE_FILTERS => {
-                    filters.push(filter.clone())
-                }
-                _ => {
-                    everything = true;
-                    break;
-                }
+        let (mut filters, mut everything) = (Vec::new(), !self.discovery.settled);
+        state.signals.settled.store(self.discovery.settled, std::sync::atomic::Ordering::Relaxed);
+        state.responders.clear();
+        for id in state
+            .audience
+            .iter()
+            .flat_map(|(node, seats)| seats.keys().map(|seat| ConsumerId { node: *node, seat: *seat }))
+        {
+            let remote = self.remote(id);
+            let filter = remote.map_or_else(Filter::all, |remote| remote.filter.0.at_source());
+            if let Some(Remote { demand, .. }) = remote.filter(|remote| remote.demand.replies) {
+                state.responders.push(Responder {
+                    id,
+                    types: demand.types.clone(),
+                    filter: filter.clone(),
+                    group: demand.group.clone(),
+                });
+            }
+            if !everything && !filters.contains(&filter) {
+                everything = filter.is_all() || filters.len() == limits::SOURCE_FILTERS;
+                filters.push(filter);
             }
         }
         state.want(match filters {

@@ -2,14 +2,16 @@
 
 use std::sync::{Arc, Mutex};
 
+use fanfare_multicast::seal::Ring;
 use fanfare_multicast::sender::{self, Appender, Batch, Sender};
 use fanfare_multicast::{Network, NodeId, StreamId, Time};
 
+use super::history::{History, Keep};
 use super::message::Message;
 use super::outlet::{Outlet, Phase, State};
 use super::{Context, Engine};
 use crate::config::Pacing;
-use crate::event::Layout;
+use crate::event::{EventType, Layout};
 use crate::supplier::Unfinished;
 use crate::{ConsumerId, Error, Notice, SupplierId, limits};
 
@@ -21,6 +23,13 @@ pub(crate) struct Supply {
     pub pacing: Pacing,
     pub batch: Option<Batch>,
     pub reserved_bytes: usize,
+    pub keep: Option<Keep>,
+    /// The structured events that it offers.
+    pub types: Vec<EventType>,
+}
+
+fn type_of(layout: &Layout) -> Option<EventType> {
+    if let Layout::Typed(method) = layout { Some(EventType::of(method)) } else { None }
 }
 
 fn check_table(layouts: &[Vec<u8>]) -> Result<(), usize> {
@@ -34,7 +43,7 @@ impl Engine {
         supply: Supply,
         cx: &Context<'_, impl Network>,
     ) -> Result<(Arc<Outlet>, Appender), Error> {
-        let Supply { subject, layouts, pacing, batch, reserved_bytes } = supply;
+        let Supply { subject, layouts, pacing, batch, reserved_bytes, keep, mut types } = supply;
         if self.shutting_down {
             return Err(Error::Closed);
         }
@@ -42,6 +51,16 @@ impl Engine {
             return Err(Error::invalid(format!(
                 "the node has {} suppliers, which is the limit",
                 limits::STREAMS
+            )));
+        }
+        types.extend(layouts.iter().filter_map(type_of));
+        if types.len() > limits::EVENT_TYPES
+            || types.iter().map(EventType::size).sum::<usize>() > limits::MESSAGE_BYTES / 2
+        {
+            return Err(Error::invalid(format!(
+                "the supplier offers {} event types, and the limit is {} with short names",
+                types.len(),
+                limits::EVENT_TYPES
             )));
         }
         let layouts: Vec<_> = layouts.iter().map(Layout::encode).collect();
@@ -55,19 +74,14 @@ impl Engine {
         let (ring, max_consumers) =
             (self.settings.keyring.ring_of(&subject), self.settings.admission_of(&subject).max_consumers);
         let config = sender::Config {
-            domain: ring.mark(self.settings.domain),
-            overhead: self.settings.overhead(),
-            stream,
-            group: self.settings.address_of(group),
-            datagram: self.host.datagram,
-            repair_bytes: pacing.repair_buffer,
             reserved_bytes,
-            stall: pacing.stall_timeout,
-            rate: pacing.rate.map(|rate| rate as u64),
             batch,
+            ..self.sender_config(stream, self.settings.address_of(group), ring, pacing)
         };
         let (sender, appender) = Sender::new(config, self.discovery.settled);
-        let (agenda, state) = (Arc::clone(&self.agenda), Mutex::new(State::new(sender, layouts)));
+        let mut state = State::new(sender, layouts);
+        (state.types, state.history) = (types, keep.map(History::new));
+        let (agenda, state) = (Arc::clone(&self.agenda), Mutex::new(state));
         let outlet = Arc::new(Outlet {
             stream,
             subject,
@@ -86,7 +100,29 @@ impl Engine {
             self.offer(&outlet, node, None, cx);
         }
         self.review_wants(&mut outlet.lock());
+        self.announce(&outlet, &outlet.lock());
         Ok((outlet, appender))
+    }
+
+    pub(super) fn sender_config(
+        &self,
+        stream: StreamId,
+        to: std::net::SocketAddr,
+        ring: Ring,
+        pacing: Pacing,
+    ) -> sender::Config {
+        sender::Config {
+            domain: ring.mark(self.settings.domain),
+            overhead: self.settings.overhead(),
+            stream,
+            group: to,
+            datagram: self.host.datagram,
+            repair_bytes: pacing.repair_buffer,
+            reserved_bytes: 0,
+            stall: pacing.stall_timeout,
+            rate: pacing.rate.map(|rate| rate as u64),
+            batch: None,
+        }
     }
 
     /// Runs `change` on a stream, and then does whatever follows from its new state.
@@ -114,7 +150,14 @@ impl Engine {
                 });
             }
         }
-        if let Phase::Closing { deadline, .. } = state.phase {
+        if !state.groups.is_empty() {
+            self.review_groups(&outlet, state, cx.now.time);
+        }
+        if let Phase::Closing { end, deadline, ref mut announced } = state.phase {
+            let is_released = state.groups.iter().all(|group| group.has_roster() && !group.is_waiting());
+            if (is_released || cx.now.time >= deadline) && !std::mem::replace(announced, true) {
+                state.audience.keys().for_each(|node| self.peers.send(*node, &Message::End(stream, end)));
+            }
             self.advance_close(stream, state, cx.now.time >= deadline);
         }
         let alarmed = cx.now.time >= state.wake_at;
@@ -162,20 +205,26 @@ impl Engine {
         state.sender.set_revision(state.layouts.len() as u32);
         let message = Message::Describe(outlet.stream, encoded);
         state.audience.keys().for_each(|node| self.peers.send(*node, &message));
+        if let Some(new) = type_of(layout).filter(|_| state.types.len() < limits::EVENT_TYPES) {
+            state.types.push(new);
+            self.announce(outlet, state);
+        }
         Ok(())
     }
 
     /// Begins to close a stream. [`State::outcome`] tells how that ended.
     pub fn close_outlet(&mut self, stream: StreamId, cx: &Context<'_, impl Network>) {
-        let Some(timeout) = self.outlets.get(&stream).map(|outlet| outlet.pacing.close_timeout) else {
-            return;
-        };
+        let Some(outlet) = self.outlets.get(&stream).cloned() else { return };
         self.with_outlet(stream, cx, |engine, state| {
             if state.is_open() {
                 state.sender.finish(cx.now, cx.network);
                 let end = state.sender.next_sequence();
-                state.phase = Phase::Closing { end, deadline: cx.now.time + timeout };
-                state.audience.keys().for_each(|node| engine.peers.send(*node, &Message::End(stream, end)));
+                state.phase = Phase::Closing {
+                    end,
+                    deadline: cx.now.time + outlet.pacing.close_timeout,
+                    announced: false,
+                };
+                engine.announce(&outlet, state);
             }
         });
     }

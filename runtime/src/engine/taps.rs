@@ -1,14 +1,20 @@
 //! The consumers of one received stream, and their filters, each of which is evaluated once.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use fanfare_multicast::receiver::Chunk;
-use fanfare_multicast::{Now, Sequence, StreamId, record};
+use fanfare_multicast::{Now, Sequence, StreamId, Time, record};
 
+use super::gate::{Gate, Share};
 use crate::event::{Layout, Marks};
 use crate::filter::{Facts, Filter, Program, Verdict};
 use crate::ids::Seat;
 use crate::inbox::{Effects, Inbox, Screen};
+
+/// A member says how far it has got no more often than the first, and while it is busy as often as the second.
+const REPORT_AT_MOST_EVERY: Duration = Duration::from_millis(1);
+const REPORT_EVERY: Duration = Duration::from_millis(20);
 
 /// One filter, for however many consumers have it.
 #[derive(Debug)]
@@ -25,6 +31,13 @@ struct Tap {
     inbox: Arc<Inbox>,
     /// Its filters, each with the sequence from which it holds and its sieve. The first holds now.
     filters: Vec<(Sequence, Filter, Option<usize>)>,
+    gate: Option<Box<Gate>>,
+}
+
+impl Tap {
+    fn awaits_history(&self) -> bool {
+        self.gate.as_ref().is_some_and(|gate| gate.share.is_none() && !gate.is_open)
+    }
 }
 
 #[derive(Debug)]
@@ -32,6 +45,8 @@ pub(super) struct Taps {
     stream: StreamId,
     subject: Arc<str>,
     taps: Vec<Tap>,
+    /// How many of them have a gate.
+    gates: usize,
     sieves: Vec<Sieve>,
     /// For each chunk that is being delivered, its first sequence and the place of its first verdict.
     places: Vec<(Sequence, usize)>,
@@ -39,7 +54,7 @@ pub(super) struct Taps {
 
 impl Taps {
     pub fn new(stream: StreamId, subject: Arc<str>) -> Self {
-        Self { stream, subject, taps: Vec::new(), sieves: Vec::new(), places: Vec::new() }
+        Self { stream, subject, taps: Vec::new(), gates: 0, sieves: Vec::new(), places: Vec::new() }
     }
 
     pub fn inboxes(&self) -> impl Iterator<Item = &Arc<Inbox>> {
@@ -50,8 +65,12 @@ impl Taps {
         self.taps.is_empty()
     }
 
-    pub fn add(&mut self, inbox: Arc<Inbox>, filter: Filter) {
-        self.taps.push(Tap { inbox, filters: vec![(Sequence::FIRST, filter, None)] });
+    pub fn add(&mut self, inbox: Arc<Inbox>, filter: Filter, start: Sequence) {
+        self.taps.push(Tap {
+            gate: Gate::of(&inbox, start),
+            inbox,
+            filters: vec![(Sequence::FIRST, filter, None)],
+        });
         self.share_sieves();
     }
 
@@ -73,6 +92,7 @@ impl Taps {
     }
 
     fn share_sieves(&mut self) {
+        self.gates = self.taps.iter().filter(|tap| tap.gate.is_some()).count();
         let mut old = std::mem::take(&mut self.sieves);
         for (_, filter, sieve) in self.taps.iter_mut().flat_map(|tap| &mut tap.filters) {
             *sieve = (!filter.is_all()).then(|| {
@@ -99,7 +119,9 @@ impl Taps {
             self.places.push((chunk.sequence, place));
             place += chunk.count as usize;
             let mut rest = &chunk.bytes[..];
-            for sequence in chunk.sequence.0..chunk.end().0 {
+            for sequence in
+                (chunk.sequence.0..chunk.end().0).take(if self.sieves.is_empty() { 0 } else { usize::MAX })
+            {
                 let Some((record, after)) = record::split(rest) else { break };
                 let (tag, payload) = (usize::from(record.header.tag), record.payload);
                 let Some(layout) = layouts.get(tag) else { break };
@@ -133,12 +155,45 @@ impl Taps {
         now: Now,
         effects: &mut Effects,
     ) -> bool {
-        if !self.sieves.is_empty() {
+        if self.gates == 0 {
+            return self.feed(None, chunks, reached, layouts, now, effects);
+        }
+        self.taps.iter_mut().flat_map(|tap| &mut tap.gate).for_each(|gate| gate.park(chunks));
+        let mut backed_up =
+            self.gates < self.taps.len() && self.feed(None, chunks, reached, layouts, now, effects);
+        chunks.clear();
+        for index in 0..self.taps.len() {
+            let Some(gate) = &mut self.taps[index].gate else { continue };
+            let reached = gate.pass(reached, chunks);
+            backed_up |= self.feed(Some(index), chunks, reached, layouts, now, effects);
+            self.gates -= usize::from(
+                self.taps[index].gate.take_if(|gate| gate.share.is_none() && gate.is_open).is_some(),
+            );
+        }
+        backed_up
+    }
+
+    /// Hands `chunks` to the tap at `gated`, or else to all that have no gate.
+    #[inline]
+    fn feed(
+        &mut self,
+        gated: Option<usize>,
+        chunks: &mut Vec<Chunk>,
+        reached: Sequence,
+        layouts: &[Layout],
+        now: Now,
+        effects: &mut Effects,
+    ) -> bool {
+        if !self.sieves.is_empty() || gated.is_some() {
             self.sift(chunks, layouts, now);
         }
         let (mut backed_up, mut switched) = (false, false);
-        let last = self.taps.len().wrapping_sub(1);
-        for (index, Tap { inbox, filters }) in self.taps.iter_mut().enumerate() {
+        let last = gated.unwrap_or(self.taps.len().wrapping_sub(1));
+        for (index, Tap { inbox, filters, gate }) in self.taps.iter_mut().enumerate() {
+            if gated.map_or(gate.is_some(), |gated| gated != index) {
+                continue;
+            }
+            let owned = gate.as_ref().filter(|gate| gate.share.is_some()).map(|gate| &gate.owned);
             // Events are asked for in order, so the search for their chunk goes on from the last one.
             let cursor = std::cell::Cell::new(0);
             let verdict = |sequence: Sequence| {
@@ -148,11 +203,14 @@ impl Taps {
                 let (first, place) = self.places[cursor.get()];
                 let sieve =
                     filters.iter().rfind(|(from, ..)| *from <= sequence).and_then(|(.., sieve)| *sieve);
-                sieve.map_or(Verdict::Match, |sieve| {
-                    self.sieves[sieve].verdicts[place + sequence.since(first) as usize]
-                })
+                let place = place + sequence.since(first) as usize;
+                match sieve.map_or(Verdict::Match, |sieve| self.sieves[sieve].verdicts[place]) {
+                    Verdict::Match if owned.is_some_and(|owned| !owned[place]) => Verdict::OtherMember,
+                    verdict => verdict,
+                }
             };
-            let screen = filters.iter().any(|(.., sieve)| sieve.is_some()).then_some::<Screen<'_>>(&verdict);
+            let screens = owned.is_some() || filters.iter().any(|(.., sieve)| sieve.is_some());
+            let screen = screens.then_some::<Screen<'_>>(&verdict);
             backed_up |= if index == last {
                 inbox.push(self.stream, (chunks.drain(..), reached), screen, now, effects)
             } else {
@@ -168,5 +226,102 @@ impl Taps {
             self.share_sieves();
         }
         backed_up
+    }
+}
+
+/// The taps that have gates.
+impl Taps {
+    fn gated(&self) -> impl Iterator<Item = (Seat, &Gate)> {
+        self.taps[..if self.gates == 0 { 0 } else { self.taps.len() }]
+            .iter()
+            .filter_map(|tap| Some((tap.inbox.id.seat, tap.gate.as_deref()?)))
+    }
+
+    #[inline]
+    pub fn has_gates(&self) -> bool {
+        self.gates > 0
+    }
+
+    /// Whether some consumer still waits for history, or for events to be released.
+    pub fn is_holding(&self) -> bool {
+        self.gated().any(|(_, gate)| gate.is_holding())
+    }
+
+    /// Those whose room counts. One that waits for history holds nobody back meanwhile.
+    pub fn granting(&self) -> impl Iterator<Item = &Arc<Inbox>> {
+        self.taps.iter().filter(|tap| !tap.awaits_history()).map(|tap| &tap.inbox)
+    }
+
+    /// The stream has ended, so nothing more will open them.
+    pub fn open_gates(&mut self, effects: &mut Effects) {
+        for tap in &mut self.taps {
+            if tap.awaits_history() {
+                tap.inbox.end_history(self.stream, false, effects);
+            }
+            tap.gate.iter_mut().for_each(|gate| gate.is_open = true);
+        }
+    }
+
+    pub fn awaits_history(&self, seat: Seat) -> bool {
+        self.taps.iter().any(|tap| tap.inbox.id.seat == seat && tap.awaits_history())
+    }
+
+    /// Gives a consumer those of `events` that pass its filter.
+    pub fn add_history(
+        &mut self,
+        seat: Seat,
+        events: impl Iterator<Item = Chunk>,
+        layouts: &[Layout],
+        now: Now,
+        effects: &mut Effects,
+    ) {
+        let events: Vec<_> = events.collect();
+        self.sift(&events, layouts, now);
+        for tap in self.taps.iter().filter(|tap| tap.inbox.id.seat == seat) {
+            let verdicts = tap.filters.last().and_then(|(.., sieve)| Some(&self.sieves[(*sieve)?].verdicts));
+            let wanted = events
+                .iter()
+                .enumerate()
+                .filter(|(at, _)| verdicts.is_none_or(|verdicts| verdicts[*at] == Verdict::Match));
+            tap.inbox.add_history(self.stream, wanted.map(|(_, event)| event.clone()), now, effects);
+        }
+    }
+
+    /// Lets a consumer's live events follow its history, with the next push.
+    pub fn end_history(&mut self, seat: Seat, effects: &mut Effects) {
+        for tap in self.taps.iter_mut().filter(|tap| tap.inbox.id.seat == seat && tap.awaits_history()) {
+            tap.inbox.end_history(self.stream, true, effects);
+            tap.gate.iter_mut().for_each(|gate| gate.is_open = true);
+        }
+    }
+
+    pub fn share(&mut self, seat: Seat) -> Option<&mut Share> {
+        self.taps.iter_mut().find(|tap| tap.inbox.id.seat == seat)?.gate.as_mut()?.share.as_mut()
+    }
+
+    /// Whether a member that is leaving has had all of its events of this stream.
+    pub fn has_all_for(&self, seat: Seat) -> bool {
+        let is_done = |gate: &Gate| {
+            gate.share.as_ref().and_then(|share| share.until).is_some_and(|until| gate.passed >= until)
+        };
+        self.gated().all(|(of, gate)| of != seat || is_done(gate))
+    }
+
+    /// Calls `report` for the members that have handled more, and returns when to call again.
+    #[inline]
+    pub fn report_handled(&mut self, now: Time, mut report: impl FnMut(Seat, Sequence)) -> Time {
+        let mut again = Time::NEVER;
+        for Tap { inbox, gate, .. } in self.taps.iter_mut().filter(|_| self.gates > 0) {
+            let Some(share) = gate.as_mut().and_then(|gate| gate.share.as_mut()) else { continue };
+            let Some((handled, is_busy)) = inbox.handled(self.stream) else { continue };
+            if handled > share.reported && now < share.quiet_until {
+                again = again.min(share.quiet_until);
+            } else if handled > share.reported {
+                (share.reported, share.quiet_until) = (handled, now + REPORT_AT_MOST_EVERY);
+                report(inbox.id.seat, handled);
+            }
+            again = again.min(if is_busy { now + REPORT_EVERY } else { Time::NEVER });
+        }
+        again
     }
 }

@@ -24,6 +24,8 @@ pub(crate) struct Signals {
     pub changed: AtomicBool,
     /// The last one was [`Wanted::Nothing`].
     pub deserted: AtomicBool,
+    /// The node knows who the consumers are.
+    pub settled: AtomicBool,
     pub withheld: Count,
     pub filtered: Count,
 }

@@ -49,7 +49,7 @@ pub trait Kind: 'static {
     fn keep(incoming: Incoming<'_>) -> Option<Self::Kept>;
 
     /// Views an event that was kept.
-    fn view(kept: &Self::Kept) -> Self::Event<'_>;
+    fn view<'a>(kept: &'a Self::Kept, meta: &'a Meta) -> Self::Event<'a>;
 }
 
 /// A kind whose events `H` can handle.
@@ -79,8 +79,8 @@ impl<I: Interface> Kind for I {
     }
 
     #[inline]
-    fn view((method, bytes, proof): &Self::Kept) -> Self::Event<'_> {
-        I::event(*method, bytes, *proof)
+    fn view<'a>((method, bytes, proof): &'a Self::Kept, meta: &'a Meta) -> Self::Event<'a> {
+        I::event(*method, bytes, *proof, meta)
     }
 }
 
@@ -107,7 +107,7 @@ impl Kind for Structured {
         incoming.slot.layout.read(incoming.payload).map(|event| event.with_priority(incoming.meta.priority))
     }
 
-    fn view(kept: &StructuredEvent) -> &StructuredEvent {
+    fn view<'a>(kept: &'a StructuredEvent, _: &Meta) -> &'a StructuredEvent {
         kept
     }
 }
@@ -134,7 +134,7 @@ impl Kind for Raw {
         incoming.slot.layout.accepts(incoming.payload).then(|| incoming.raw())
     }
 
-    fn view(kept: &RawEvent) -> &RawEvent {
+    fn view<'a>(kept: &'a RawEvent, _: &Meta) -> &'a RawEvent {
         kept
     }
 }

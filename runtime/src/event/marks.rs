@@ -14,6 +14,55 @@ const PRIORITY: u8 = 1;
 const LIFETIME: u8 = 2;
 const DELAY: u8 = 3;
 const WRITTEN: u8 = 4;
+const TRAITS: u8 = 5;
+const OWNER: u8 = 6;
+
+/// What an event is, beside its content.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Traits {
+    /// Its supplier waits for replies.
+    pub request: bool,
+    /// It says that its key is gone.
+    pub removal: bool,
+}
+
+/// The member of one group that an event is for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Owner {
+    pub group: u32,
+    pub epoch: u16,
+    /// Zero if the group has no member to give it to.
+    pub member: u64,
+}
+
+impl Owner {
+    pub const BYTES: usize = 2 * ALIGN;
+
+    pub fn to_bytes(self) -> [u8; Self::BYTES] {
+        let head = u64::from(OWNER) | 1 << 8 | u64::from(self.epoch) << 16 | u64::from(self.group) << 32;
+        (u128::from(head) | u128::from(self.member) << 64).to_le_bytes()
+    }
+
+    /// The owner that `extensions` name for `group`.
+    pub fn find(extensions: &[u8], group: u32) -> Option<Self> {
+        let owner = |(head, value): (u64, Option<u64>)| {
+            Some(Self { group: (head >> 32) as u32, epoch: (head >> 16) as u16, member: value? })
+        };
+        words(extensions)
+            .filter(|(head, _)| *head as u8 == OWNER)
+            .filter_map(owner)
+            .find(|owner| owner.group == group)
+    }
+}
+
+/// The first word of each extension, and its second if it has one.
+fn words(mut rest: &[u8]) -> impl Iterator<Item = (u64, Option<u64>)> {
+    std::iter::from_fn(move || {
+        let head: [u8; ALIGN] = *rest.split_off(..ALIGN)?.first_chunk()?;
+        let body = rest.split_off(..usize::from(head[1]) * ALIGN)?;
+        Some((u64::from_le_bytes(head), body.first_chunk().copied().map(u64::from_le_bytes)))
+    })
+}
 
 /// The extensions of one record.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -26,6 +75,7 @@ pub(crate) struct Marks {
     pub delay: Option<Duration>,
     /// The supplier's monotonic clock at the send call. It comes with a lifetime or a delay.
     pub written: Option<Time>,
+    pub traits: Traits,
 }
 
 impl Marks {
@@ -35,19 +85,19 @@ impl Marks {
         if extensions.is_empty() { Self::default() } else { Self::read_words(extensions) }
     }
 
-    fn read_words(mut rest: &[u8]) -> Self {
+    fn read_words(extensions: &[u8]) -> Self {
         let mut marks = Self::default();
-        while let Some((&[kind, words, low, high, ..], after)) = rest.split_first_chunk::<ALIGN>()
-            && let Some((body, after)) = after.split_at_checked(usize::from(words) * ALIGN)
-        {
-            match (kind, body.first_chunk().copied().map(u64::from_le_bytes)) {
-                (PRIORITY, _) => marks.priority = Some(i16::from_le_bytes([low, high])),
+        for (head, value) in words(extensions) {
+            match (head as u8, value) {
+                (PRIORITY, _) => marks.priority = Some((head >> 16) as i16),
+                (TRAITS, _) => {
+                    marks.traits = Traits { request: head >> 16 & 1 != 0, removal: head >> 16 & 2 != 0 }
+                }
                 (LIFETIME, Some(nanos)) => marks.lifetime = Some(Duration::from_nanos(nanos)),
                 (DELAY, Some(nanos)) => marks.delay = Some(Duration::from_nanos(nanos)),
                 (WRITTEN, Some(nanos)) => marks.written = Some(Time::from_nanos(nanos)),
                 _ => {}
             }
-            rest = after;
         }
         marks
     }
@@ -55,7 +105,9 @@ impl Marks {
     /// How many 8-byte words [`write`](Self::write) fills.
     pub fn words(&self) -> u8 {
         let times = [self.lifetime.is_some(), self.delay.is_some(), self.written.is_some()];
-        u8::from(self.priority.is_some()) + 2 * times.into_iter().map(u8::from).sum::<u8>()
+        u8::from(self.priority.is_some())
+            + u8::from(self.traits != Traits::default())
+            + 2 * times.into_iter().map(u8::from).sum::<u8>()
     }
 
     /// Writes the extensions at the start of `out`, which must have room for them.
@@ -67,6 +119,18 @@ impl Marks {
         };
         if let Some([low, high]) = self.priority.map(i16::to_le_bytes) {
             put([PRIORITY, 0, low, high, 0, 0, 0, 0]);
+        }
+        if self.traits != Traits::default() {
+            put([
+                TRAITS,
+                0,
+                u8::from(self.traits.request) | u8::from(self.traits.removal) << 1,
+                0,
+                0,
+                0,
+                0,
+                0,
+            ]);
         }
         let nanos = |duration: Duration| u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX);
         let times = [
@@ -95,12 +159,13 @@ mod tests {
 
     #[test]
     fn every_combination_of_marks_is_read_as_it_was_written() {
-        for bits in 0..16 {
+        for bits in 0..64 {
             let marks = Marks {
                 priority: (bits & 1 != 0).then_some(-300),
                 lifetime: (bits & 2 != 0).then_some(Duration::from_nanos(u64::MAX)),
                 delay: (bits & 4 != 0).then_some(Duration::from_millis(5)),
                 written: (bits & 8 != 0).then_some(Time::from_nanos(77)),
+                traits: Traits { request: bits & 16 != 0, removal: bits & 32 != 0 },
             };
             assert_eq!(Marks::read(&written(marks)), marks);
         }

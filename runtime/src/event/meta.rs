@@ -7,7 +7,17 @@ use std::time::{Instant, SystemTime};
 use fanfare_multicast::WallTime;
 
 use super::Route;
+use super::marks::Traits;
 use crate::SupplierId;
+
+/// How an event came to be handed over.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Arrival {
+    #[default]
+    Live,
+    History,
+    Refresh,
+}
 
 /// Where an event came from, and when.
 ///
@@ -21,6 +31,8 @@ pub struct Meta {
     pub(crate) priority: i16,
     pub(crate) missed: u64,
     pub(crate) expires: Option<Instant>,
+    pub(crate) traits: Traits,
+    pub(crate) arrival: Arrival,
 }
 
 impl Meta {
@@ -34,7 +46,7 @@ impl Meta {
         SupplierId(self.route.stream)
     }
 
-    /// Its number among its supplier's events, from 1.
+    /// Its number among its supplier's events, from 1. An event of history that was never sent live has 0.
     #[inline]
     pub fn sequence(&self) -> u64 {
         self.sequence
@@ -59,6 +71,21 @@ impl Meta {
     /// When its lifetime ends, if it has one.
     pub fn expires(&self) -> Option<Instant> {
         self.expires
+    }
+
+    /// Whether it was sent before the consumer joined, and comes from its supplier's history.
+    pub fn is_history(&self) -> bool {
+        self.arrival == Arrival::History
+    }
+
+    /// Whether it is a key's last value, handed over again because of `max_interval`.
+    pub fn is_refresh(&self) -> bool {
+        self.arrival == Arrival::Refresh
+    }
+
+    /// Whether it says that its key is gone.
+    pub fn is_removal(&self) -> bool {
+        self.traits.removal
     }
 
     /// How many of its supplier's events were lost since the last one that was delivered.

@@ -7,12 +7,18 @@ pub(crate) mod marks;
 mod meta;
 mod options;
 mod raw;
+mod responder;
 mod route;
+mod types;
 
 pub(crate) use layout::Layout;
 pub use loss::Loss;
 pub(crate) use marks::Marks;
+pub(crate) use meta::Arrival;
 pub use meta::Meta;
 pub use options::EventOptions;
 pub use raw::{InvalidEvent, RawEvent};
+pub(crate) use responder::ReplyPath;
+pub use responder::{Responder, responder};
 pub(crate) use route::{Fit, Route, Slot};
+pub(crate) use types::EventType;

@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 use fanfare_multicast::Now;
 
 use super::Marks;
+use super::marks::Traits;
 
 /// The priority and times of events. What is not set is left to a less specific level.
 ///
@@ -26,12 +27,22 @@ pub struct EventOptions {
     pub(crate) stop_time: Option<SystemTime>,
     pub(crate) delay: Option<Duration>,
     pub(crate) start_time: Option<SystemTime>,
+    pub(crate) removal: bool,
+    pub(crate) request: bool,
 }
 
 impl EventOptions {
     /// Options that set nothing.
     pub const fn new() -> Self {
-        Self { priority: None, ttl: None, stop_time: None, delay: None, start_time: None }
+        Self {
+            priority: None,
+            ttl: None,
+            stop_time: None,
+            delay: None,
+            start_time: None,
+            removal: false,
+            request: false,
+        }
     }
 
     /// Sets the priority, where higher is more urgent. The default is 0.
@@ -68,6 +79,13 @@ impl EventOptions {
         Self { start_time: Some(time), ..self }
     }
 
+    /// Says that the event's key is gone. Consumers see [`Meta::is_removal`](crate::Meta::is_removal), and
+    /// a supplier that keeps the last value of each key forgets this one.
+    #[must_use]
+    pub const fn with_removal(self) -> Self {
+        Self { removal: true, ..self }
+    }
+
     /// These options, with `fallback` for what they leave open.
     ///
     /// The ttl and the stop time count as one setting, and so do the delay and the start time.
@@ -81,6 +99,8 @@ impl EventOptions {
             stop_time: end.stop_time,
             delay: start.delay,
             start_time: start.start_time,
+            removal: self.removal || fallback.removal,
+            request: self.request,
         }
     }
 
@@ -135,8 +155,9 @@ impl EventOptions {
     /// The marks of an event whose layout or payload says that its priority is `implied`.
     pub(crate) fn marks(&self, implied: i16, clock: impl FnOnce() -> Now) -> Result<Marks, &'static str> {
         let priority = self.priority.filter(|priority| *priority != implied);
+        let traits = Traits { request: self.request, removal: self.removal };
         if !self.is_timed() {
-            return Ok(Marks { priority, ..Marks::default() });
+            return Ok(Marks { priority, traits, ..Marks::default() });
         }
         self.check()?;
         let Now { time: written, wall } = clock();
@@ -152,7 +173,7 @@ impl EventOptions {
                 "start_time is not before the end of ttl, so the event could never be delivered"
             });
         }
-        Ok(Marks { priority, lifetime, delay, written: lifetime.or(delay).map(|_| written) })
+        Ok(Marks { priority, lifetime, delay, traits, written: lifetime.or(delay).map(|_| written) })
     }
 }
 
@@ -186,8 +207,13 @@ mod tests {
         ];
         for (options, lifetime, delay) in cases {
             let written = lifetime.or(delay).map(|_| now().time);
-            let marks =
-                Marks { priority: None, lifetime: lifetime.map(secs), delay: delay.map(secs), written };
+            let marks = Marks {
+                priority: None,
+                lifetime: lifetime.map(secs),
+                delay: delay.map(secs),
+                written,
+                ..Marks::default()
+            };
             assert_eq!(options.marks(0, now), Ok(marks), "{options:?}");
         }
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fanfare_multicast::buffer::Bytes;
+use fanfare_multicast::buffer::{Bytes, Pool};
 use fanfare_multicast::wire::{Malformed, Put, Reader};
 use fanfare_multicast::{StreamId, WallTime};
 
@@ -88,16 +88,19 @@ impl RawEvent {
             Fit::Unknown => return Ok(false),
             Fit::Mismatch(detail) => return Err(InvalidEvent(detail.to_string())),
         };
-        let buffer = &if slot.wide { Bytes::copy_of(&self.bytes) } else { self.bytes.clone() };
-        let incoming = Incoming { slot: &slot, method, payload: buffer, buffer, meta: &self.meta };
+        let (slot, copy) =
+            slot.prepare(&self.bytes, &mut Pool::default(), &mut Vec::new()).ok_or(Malformed)?;
+        let buffer = copy.as_ref().unwrap_or(&self.bytes);
+        let incoming = Incoming { slot, method, payload: buffer, buffer, meta: &self.meta };
         if C::Kind::handle(handler, incoming) { Ok(true) } else { Err(Malformed.into()) }
     }
 
     /// Everything about it, in a form that [`from_bytes`](Self::from_bytes) reads in any later version.
     pub fn to_bytes(&self) -> Vec<u8> {
-        let Meta { route, sequence, sent, received, priority, missed, .. } = &self.meta;
+        let Meta { route, sequence, sent, received, priority, missed, traits, .. } = &self.meta;
         let mut out = STORED.to_vec();
         out.u64(route.stream.0).u64(*sequence).u64(sent.0).u64(received.0).u64(*missed).u16(*priority as u16);
+        out.u8(traits.removal.into());
         out.blob(route.subject.as_bytes()).blob(&self.layout.encode()).blob(&self.bytes);
         out
     }
@@ -111,6 +114,7 @@ impl RawEvent {
         let (stream, sequence) = (StreamId(input.u64()?), input.u64()?);
         let (sent, received) = (WallTime(input.u64()?), WallTime(input.u64()?));
         let (missed, priority) = (input.u64()?, input.u16()? as i16);
+        let traits = super::marks::Traits { removal: input.u8()? & 1 != 0, request: false };
         let subject = input.text()?;
         crate::subject::check_subject(subject).map_err(|error| InvalidEvent(error.to_string()))?;
         let route = Arc::new(Route { stream, subject: subject.into(), ..Route::default() });
@@ -119,7 +123,7 @@ impl RawEvent {
             Layout::Unreadable(reason) => Err(InvalidEvent(reason.to_string())),
             _ if !input.rest().is_empty() || !layout.accepts(&bytes) => Err(Malformed.into()),
             _ => Ok(Self {
-                meta: Meta { route, sequence, sent, received, priority, missed, expires: None },
+                meta: Meta { route, sequence, sent, received, priority, missed, traits, ..Meta::default() },
                 layout,
                 bytes,
             }),

@@ -1,11 +1,14 @@
 //! How the events of one supplier reach one consumer.
 
-use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, OnceLock};
 
-use fanfare_multicast::{StreamId, record};
+use fanfare_multicast::buffer::{Bytes, Pool};
+use fanfare_multicast::{NodeId, StreamId, record};
 
-use super::Layout;
+use super::{Layout, ReplyPath};
+use crate::filter::{FieldPath, KeyReader};
+use crate::ids::Seat;
 use crate::inbox::Rules;
 use crate::notice::printable;
 use crate::schema::Method;
@@ -28,8 +31,11 @@ pub struct Slot {
     pub(crate) fit: Fit,
     /// The priority of its events, unless they are structured and carry their own.
     priority: Option<i16>,
-    /// Whether its events need more alignment than a record gives.
-    pub(crate) wide: bool,
+    /// Whether its events may need [`prepare`](Self::prepare).
+    pub(crate) copies: bool,
+    /// The consumer's own version of the method, if events must be rewritten as that.
+    adapted: Option<Arc<Slot>>,
+    key: OnceLock<Arc<KeyReader>>,
     /// How a consumer that ranks events does so with these.
     pub(crate) rules: Option<Arc<Rules>>,
 }
@@ -44,7 +50,7 @@ impl Slot {
             (Layout::Structured, Some(_)) => Fit::Unknown,
             (Layout::Typed(theirs), Some(ours)) => {
                 let same_name = |our: &Method| our.family() == theirs.family() && our.name() == theirs.name();
-                ours.iter().position(same_name).map_or(Fit::Unknown, |at| match ours[at].difference(theirs) {
+                ours.iter().position(same_name).map_or(Fit::Unknown, |at| match ours[at].conflict(theirs) {
                     Some(mismatch) => Fit::Mismatch(printable(&mismatch.to_string()).into()),
                     None => Fit::Read(at as u16),
                 })
@@ -56,7 +62,48 @@ impl Slot {
             }
             _ => (None, false),
         };
-        Self { layout, fit, priority, wide, rules: rules.map(Arc::new) }
+        let adapted = match (&layout, &fit, expected) {
+            (Layout::Typed(theirs), Fit::Read(at), Some(ours)) => {
+                Some(&ours[usize::from(*at)]).filter(|ours| ours.difference(theirs).is_some())
+            }
+            _ => None,
+        };
+        let adapted =
+            adapted.map(|ours| Arc::new(Self::new(Layout::Typed(Arc::new(ours.clone())), None, None)));
+        Self {
+            layout,
+            fit,
+            priority,
+            copies: wide || adapted.is_some(),
+            adapted,
+            key: OnceLock::new(),
+            rules: rules.map(Arc::new),
+        }
+    }
+
+    /// The slot that a typed consumer reads an event by, and a copy of the event if it must be aligned or
+    /// rewritten for that. `None` if it is invalid.
+    #[cold]
+    pub(crate) fn prepare(
+        &self,
+        payload: &[u8],
+        pool: &mut Pool,
+        scratch: &mut Vec<u8>,
+    ) -> Option<(&Self, Option<Bytes>)> {
+        match (&self.layout, self.adapted.as_deref()) {
+            (Layout::Typed(theirs), Some(slot @ Self { layout: Layout::Typed(ours), .. })) => {
+                ours.adapt(theirs, payload, scratch).ok().map(|()| (slot, Some(pool.copy(scratch))))
+            }
+            _ => Some((
+                self,
+                (self.copies && !payload.as_ptr().addr().is_multiple_of(16)).then(|| pool.copy(payload)),
+            )),
+        }
+    }
+
+    /// `field` is the consumer's key, and so is the same in every call.
+    pub(crate) fn key_reader(&self, field: Option<&FieldPath>) -> &KeyReader {
+        self.key.get_or_init(|| KeyReader::new(&self.layout, field).into())
     }
 
     #[inline]
@@ -74,6 +121,12 @@ pub(crate) struct Route {
     pub slots: Vec<Slot>,
     /// Events that were lost since the last one that was delivered. Only the consumer touches it.
     pub missed: Arc<AtomicU64>,
+    /// Whether the supplier has neither closed nor vanished.
+    pub alive: Arc<AtomicBool>,
+    /// The supplier's node and the consumer's seat, for replies.
+    pub node: NodeId,
+    pub seat: Seat,
+    pub reply_path: Option<Arc<dyn ReplyPath>>,
 }
 
 impl Route {

@@ -82,20 +82,40 @@ impl KeyReader {
     /// Appends the event's family, type and key, in a form that is equal for equal values. Returns
     /// false if it has no key, or one over [`KEY_BYTES`].
     pub fn write(&self, payload: &[u8], out: &mut Vec<u8>) -> bool {
-        let mut write = || -> Read<bool> {
+        self.write_parts(payload, out).is_some()
+    }
+
+    /// Likewise, and returns where in `out` the key itself starts.
+    pub fn write_parts(&self, payload: &[u8], out: &mut Vec<u8>) -> Option<usize> {
+        let mut write = || -> Read<Option<usize>> {
             let (content, end) = (Content::new(&self.layout, payload)?, out.len() + KEY_BYTES);
             let [family, name, _] = content.names();
-            out.blob(family.as_bytes()).blob(name.as_bytes());
-            let mut any = false;
+            let (start, mut any) = (out.blob(family.as_bytes()).blob(name.as_bytes()).len(), false);
+            // Several parts look like a list.
+            out.extend((self.paths.len() > 1).then_some(LIST));
             for path in &self.paths {
                 let part = content.fields()?.follow(path)?;
                 any |= !matches!(part, Datum::Null);
                 put(part, out, end)?;
             }
-            Ok(any)
+            out.extend((self.paths.len() > 1).then_some(END));
+            Ok(any.then_some(start))
         };
-        !self.paths.is_empty() && (!self.checks || self.layout.accepts(payload)) && write().unwrap_or(false)
+        (!self.paths.is_empty() && (!self.checks || self.layout.accepts(payload))).then(|| write().ok()?)?
     }
+}
+
+const LIST: u8 = 6;
+const END: u8 = 8;
+
+/// `value` as [`KeyReader`] writes a key, or nothing if it cannot be one.
+pub(crate) fn key_of(value: Value) -> Vec<u8> {
+    let field = FieldPath { text: "".into(), steps: vec![Step::Position(0)] };
+    let (event, mut key) = (crate::StructuredEvent::default().with_field("", value), Vec::new());
+    let start = event
+        .to_bytes()
+        .and_then(|bytes| KeyReader::new(&Layout::Structured, Some(&field)).write_parts(&bytes, &mut key));
+    key.split_off(start.unwrap_or(key.len()))
 }
 
 /// Fails once `out` would grow past `end`, which also bounds the work on bytes that are not checked.
@@ -110,26 +130,26 @@ fn put(datum: Datum<'_>, out: &mut Vec<u8>, end: usize) -> Read<()> {
         Datum::Float(float) => out.u8(4).u64(float.to_bits()),
         Datum::Str(_) | Datum::Short(_) => out.u8(5).blob(datum.text().unwrap_or_default().as_bytes()),
         Datum::List(List::Entries(tree)) => {
-            out.u8(6);
+            out.u8(LIST);
             find_pair(tree, |key, value| {
-                put(key, out.u8(6), end)?;
+                put(key, out.u8(LIST), end)?;
                 put(value, out, end)?;
-                out.u8(8);
+                out.u8(END);
                 Ok(None::<()>)
             })?;
-            out.u8(8)
+            out.u8(END)
         }
         Datum::List(list) => {
-            out.u8(6);
+            out.u8(LIST);
             list.find(|element| put(element, out, end).map(|()| None::<()>))?;
-            out.u8(8)
+            out.u8(END)
         }
         Datum::Map(map) => {
             out.u8(7);
             map.find(|name, value| {
                 put(Datum::Str(name), out, end).and_then(|()| put(value, out, end)).map(|()| None::<()>)
             })?;
-            out.u8(8)
+            out.u8(END)
         }
     };
     Ok(())

@@ -29,5 +29,5 @@ mod wire;
 pub use compose::{Filter, IntoFilter};
 pub use error::FilterError;
 pub(crate) use event::Facts;
-pub(crate) use key::{FieldPath, KeyReader};
+pub(crate) use key::{FieldPath, KeyReader, key_of};
 pub(crate) use program::{Program, Verdict};

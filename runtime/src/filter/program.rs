@@ -20,6 +20,8 @@ pub(crate) enum Verdict {
     NoMatch,
     /// No match, because of overflow or a division by zero.
     Fault,
+    /// It is for another member of the consumer's group. No filter says this.
+    OtherMember,
 }
 
 impl From<bool> for Verdict {

@@ -55,6 +55,9 @@ pub(super) struct Feed {
     pub gathering: Option<Gathering>,
     /// Whether the start of the latest atomic sequence may be lost, and with it the rest.
     pub torn: bool,
+    pub is_member: bool,
+    handled: Sequence,
+    pub history_is_cut: bool,
 }
 
 impl Feed {
@@ -77,12 +80,21 @@ impl Feed {
             marked: false,
             gathering: None,
             torn: false,
+            is_member: false,
+            handled: next,
+            history_is_cut: false,
         }
     }
 
     /// Whether nothing was ever lost.
     pub fn is_whole(&self) -> bool {
         self.whole
+    }
+
+    /// The consumer has finished with every event before this sequence, and whether it has more.
+    pub fn handled(&self) -> (Sequence, bool) {
+        let arrived = self.gathering.as_ref().map_or(self.next, |gathering| gathering.first);
+        if self.load.events == 0 { (arrived, false) } else { (self.handled, true) }
     }
 
     fn is_waited(&self) -> bool {
@@ -104,7 +116,7 @@ impl Feed {
     #[inline]
     pub fn reach(&mut self, sequence: Sequence, queue: &mut Queue) {
         if sequence > self.next {
-            let first = self.gathering.take().map_or(self.next, |gathering| gathering.first);
+            let first = self.take_gathering(queue).map_or(self.next, |gathering| gathering.first);
             self.next = sequence;
             self.lose(first, queue);
         }
@@ -122,7 +134,7 @@ impl Feed {
 
     /// An atomic sequence that is under way will never be whole, so all of it is lost.
     pub fn abandon_sequence(&mut self, queue: &mut Queue) {
-        if let Some(gathering) = self.gathering.take() {
+        if let Some(gathering) = self.take_gathering(queue) {
             self.lose(gathering.first, queue);
         }
     }
@@ -194,6 +206,10 @@ impl Feed {
                 self.waiting = (self.waiting.0.saturating_sub(count), packet);
                 false
             }
+            Change::Handled(end) => {
+                self.handled = end;
+                false
+            }
             Change::Started(load) => {
                 self.load += load;
                 false
@@ -204,7 +220,7 @@ impl Feed {
                 // Only half of the room in bytes is granted. The supplier asks by itself for less.
                 let worth_it =
                     self.freed.events >= self.share.events / 4 || self.freed.bytes >= self.share.bytes / 8;
-                worth_it && self.is_waited()
+                (worth_it && self.is_waited()) || (self.is_member && self.load.events == 0)
             }
         }
     }

@@ -3,15 +3,18 @@
 use std::sync::Arc;
 
 use fanfare_multicast::receiver::Chunk;
-use fanfare_multicast::{StreamId, Time, WallTime};
+use fanfare_multicast::wire::Put;
+use fanfare_multicast::{StreamId, Time, WallTime, record};
 
 use crate::Loss;
 use crate::consumer::Cause;
-use crate::event::Route;
+use crate::event::marks::Traits;
+use crate::event::{Arrival, Route};
+use crate::filter::FieldPath;
 use crate::sorter::Load;
 
 /// Consecutive events of one supplier.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Run {
     pub route: Arc<Route>,
     pub chunk: Chunk,
@@ -19,17 +22,36 @@ pub(crate) struct Run {
     /// A priority that replaces the events' own.
     pub priority: Option<i16>,
     pub deadline: Time,
+    pub traits: Traits,
+    pub arrival: Arrival,
 }
 
 impl Run {
     #[inline]
     pub fn plain(route: &Arc<Route>, chunk: Chunk, received: WallTime) -> Self {
-        Self { route: Arc::clone(route), chunk, received, priority: None, deadline: Time::NEVER }
+        Self {
+            route: Arc::clone(route),
+            chunk,
+            received,
+            priority: None,
+            deadline: Time::NEVER,
+            traits: Traits::default(),
+            arrival: Arrival::Live,
+        }
     }
 
     #[inline]
     pub fn load(&self) -> Load {
         Load { events: self.chunk.count, bytes: self.chunk.footprint as u64 }
+    }
+
+    /// Appends the subject, the type and the key of its first event. Returns false if that has no key.
+    pub fn write_key(&self, field: Option<&FieldPath>, key: &mut Vec<u8>) -> bool {
+        let Some((record, _)) = record::split(&self.chunk.bytes) else { return false };
+        let slot = self.route.slots.get(usize::from(record.header.tag));
+        slot.is_some_and(|slot| {
+            slot.key_reader(field).write(record.payload, key.blob(self.route.subject.as_bytes()))
+        })
     }
 
     /// Splits off the first `count` events, which must not be all of them.
@@ -46,6 +68,10 @@ pub(crate) enum Item {
     Loss(Arc<Route>, Loss),
     /// Events that were dropped and are already counted, for the dead-letter callback.
     Dead(Run, Cause),
+    /// One event of history, or a refresh. It takes no room in the queue, and counts apart.
+    Apart(Run),
+    /// The end of a supplier's history, and whether that was whole.
+    CaughtUp(Arc<Route>, bool),
 }
 
 impl Item {
@@ -55,7 +81,7 @@ impl Item {
         match self {
             Self::Run(run) => std::slice::from_ref(run),
             Self::Sequence(runs) => runs,
-            Self::Loss(..) | Self::Dead(..) => &[],
+            Self::Loss(..) | Self::Dead(..) | Self::Apart(_) | Self::CaughtUp(..) => &[],
         }
     }
 
@@ -63,7 +89,7 @@ impl Item {
         let (one, many) = match self {
             Self::Run(run) => (Some(run), Vec::new()),
             Self::Sequence(runs) => (None, runs),
-            Self::Loss(..) | Self::Dead(..) => (None, Vec::new()),
+            Self::Loss(..) | Self::Dead(..) | Self::Apart(_) | Self::CaughtUp(..) => (None, Vec::new()),
         };
         one.into_iter().chain(many)
     }

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use fanfare_multicast::{PacketNumber, StreamId};
+use fanfare_multicast::{PacketNumber, Sequence, StreamId};
 
 use super::item::Item;
 use crate::consumer::Cause;
@@ -18,6 +18,8 @@ pub(super) enum Change {
     Started(Load),
     /// This many, from this packet, stopped waiting for room.
     Entered(u64, PacketNumber),
+    /// A member has finished with all before this.
+    Handled(Sequence),
 }
 
 #[derive(Debug, Default)]

@@ -10,16 +10,17 @@ mod pick;
 mod policy;
 mod queue;
 mod store;
+mod tally;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
 use std::time::Duration;
 
 use fanfare_multicast::receiver::Chunk;
-use fanfare_multicast::{Now, Sequence, StreamId, Time};
+use fanfare_multicast::{NodeId, Now, Sequence, StreamId, Time};
 
 use self::feed::Feed;
 pub(crate) use self::feed::Grant;
@@ -27,30 +28,13 @@ pub(crate) use self::item::{Item, Run};
 pub(crate) use self::pick::Screen;
 pub(crate) use self::policy::{Demand, Policy, Rules};
 use self::queue::Queue;
+pub(crate) use self::tally::Tally;
 use crate::consumer::Suspend;
 use crate::event::{Fit, Layout, Route, Slot};
 use crate::ids::Seat;
 use crate::schema::Method;
 use crate::sync::lock;
 use crate::{ConsumerId, ConsumerStats, Loss, limits};
-
-/// What the consumer did with the events that it took.
-#[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Tally {
-    pub seen: u64,
-    pub filtered: u64,
-    pub invalid: u64,
-    pub expired: u64,
-}
-
-impl Tally {
-    fn add_to(self, stats: &mut ConsumerStats) {
-        stats.delivered += self.seen - self.filtered - self.invalid - self.expired;
-        stats.expired += self.expired;
-        stats.filtered += self.filtered;
-        stats.invalid += self.invalid;
-    }
-}
 
 /// What a call on an inbox leaves to do once no lock is held.
 #[derive(Debug, Default)]
@@ -71,6 +55,8 @@ pub(crate) struct Inbox {
     pub expected: Option<Vec<Method>>,
     policy: Policy,
     suspended: AtomicBool,
+    /// The memory of the events that wait at its gates.
+    parked: AtomicUsize,
     /// Changes whenever the consumer finishes with an event.
     pub progress: Progress,
     state: Mutex<State>,
@@ -97,6 +83,7 @@ struct State {
 #[derive(Debug, Clone)]
 pub(crate) struct Attachment {
     pub stream: StreamId,
+    pub node: NodeId,
     pub subject: Arc<str>,
     pub start: Sequence,
     /// How long its supplier waits for a consumer that makes no progress, or `None` if it never waits.
@@ -112,7 +99,7 @@ pub(crate) enum Ending {
 
 impl Inbox {
     pub fn new(id: ConsumerId, demand: Demand, policy: Policy, expected: Option<Vec<Method>>) -> Self {
-        let (queue, feeds) = (Queue::new(id, demand.capacity, &policy), BTreeMap::new());
+        let (queue, feeds) = (Queue::new(id, &demand, &policy), BTreeMap::new());
         let state =
             State { queue, feeds, vanished: VecDeque::new(), waker: None, closed: false, alarm: Time::NEVER };
         Self {
@@ -121,6 +108,7 @@ impl Inbox {
             expected,
             policy,
             suspended: false.into(),
+            parked: 0.into(),
             progress: Progress::default(),
             state: Mutex::new(state),
         }
@@ -142,14 +130,18 @@ impl Inbox {
     }
 
     pub fn attach(&self, attachment: Attachment, effects: &mut Effects) {
-        let Attachment { stream, subject, start, stall } = attachment;
+        let Attachment { stream, node, subject, start, stall } = attachment;
         self.update(effects, |state| {
             let returned = state.vanished.iter().position(|(vanished, _)| *vanished == stream);
             let next = returned.and_then(|at| state.vanished.remove(at)).map_or(start, |(_, next)| next);
-            let route = Arc::new(Route { stream, subject, ..Route::default() });
+            let (seat, reply_path, alive) =
+                (self.id.seat, self.policy.reply_path.clone(), Arc::new(true.into()));
+            let route =
+                Arc::new(Route { stream, node, subject, seat, reply_path, alive, ..Route::default() });
+            state.queue.ledger.stats.catching_up += u64::from(self.demand.history);
             let mut feed =
                 Feed::new(route, next, stall.filter(|_| self.demand.pushes_back()), self.policy.ranks());
-            feed.torn = returned.is_some();
+            (feed.torn, feed.is_member) = (returned.is_some(), self.demand.group.is_some());
             feed.reach(start, &mut state.queue);
             state.feeds.insert(stream, feed);
         });
@@ -188,6 +180,56 @@ impl Inbox {
             queue.shed();
             feed.backed_up().is_some()
         })
+    }
+
+    /// Adds events of the history of `stream`, each in a chunk of its own.
+    pub fn add_history(
+        &self,
+        stream: StreamId,
+        events: impl Iterator<Item = Chunk>,
+        now: Now,
+        effects: &mut Effects,
+    ) {
+        self.update(effects, |State { queue, feeds, .. }| {
+            if let Some(feed) = feeds.get_mut(&stream) {
+                events.for_each(|event| feed.recall(event, now, queue));
+            }
+        });
+    }
+
+    /// The history of `stream` has ended, `whole` or not.
+    pub fn end_history(&self, stream: StreamId, whole: bool, effects: &mut Effects) {
+        self.update(effects, |State { queue, feeds, .. }| {
+            feeds.get(&stream).inspect(|feed| {
+                queue.recall(Item::CaughtUp(Arc::clone(&feed.route), whole && !feed.history_is_cut));
+            });
+        });
+    }
+
+    /// Takes `bytes` of the room for events at the consumer's gates, if there is as much. Only the engine does.
+    pub fn reserve(&self, bytes: usize) -> bool {
+        self.parked
+            .fetch_update(Relaxed, Relaxed, |parked| {
+                Some(parked + bytes).filter(|sum| *sum <= limits::PARKED_BYTES)
+            })
+            .is_ok()
+    }
+
+    pub fn unreserve(&self, bytes: usize) {
+        self.parked.fetch_sub(bytes, Relaxed);
+    }
+
+    /// A member has handled its events of `stream` before this sequence. The flag says whether it has more.
+    pub fn handled(&self, stream: StreamId) -> Option<(Sequence, bool)> {
+        lock(&self.state).feeds.get(&stream).map(Feed::handled)
+    }
+
+    pub fn key_field(&self) -> Option<&crate::filter::FieldPath> {
+        self.policy.key.as_ref()
+    }
+
+    pub fn lease(&self) -> Option<Duration> {
+        self.policy.lease
     }
 
     /// How much more of `stream` there is room for, when `active` streams are busy on the node.
@@ -251,6 +293,7 @@ impl Inbox {
     pub fn detach(&self, stream: StreamId, ending: Ending, effects: &mut Effects) -> bool {
         self.update(effects, |State { queue, feeds, vanished, .. }| {
             let Some(mut feed) = feeds.remove(&stream) else { return true };
+            feed.route.alive.store(false, Relaxed);
             feed.abandon_sequence(queue);
             feed.report_loss(queue);
             if let Ending::Vanished = ending {
@@ -288,7 +331,7 @@ impl Inbox {
     pub fn abandon(&self, tally: Tally) {
         let queue = &mut lock(&self.state).queue;
         tally.add_to(&mut queue.ledger.stats);
-        queue.forget(tally.seen);
+        queue.ledger.stats.queued = queue.ledger.stats.queued.wrapping_sub(tally.seen);
     }
 
     /// Moves the next few items to `batch`. If there are none, `waker` is woken when there are, and
@@ -317,7 +360,12 @@ impl Inbox {
         let (mut stats, load) = (state.queue.ledger.stats, state.queue.load());
         unsettled.add_to(&mut stats);
         let suppliers = state.feeds.len() as u64;
-        ConsumerStats { queued: load.events - unsettled.seen, queued_bytes: load.bytes, suppliers, ..stats }
+        ConsumerStats {
+            queued: stats.queued.wrapping_add(load.events).wrapping_sub(unsettled.seen),
+            queued_bytes: load.bytes,
+            suppliers,
+            ..stats
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use super::feed::Feed;
 use super::item::{Item, Run};
 use super::queue::Queue;
 use crate::event::marks::{CONTINUES, MORE};
-use crate::event::{Fit, Marks};
+use crate::event::{Arrival, Fit, Marks};
 use crate::filter::{Facts, Verdict};
 use crate::limits;
 use crate::sorter::{Dropped, Load};
@@ -23,7 +23,8 @@ pub(crate) type Screen<'a> = &'a dyn Fn(Sequence) -> Verdict;
 pub(super) struct Gathering {
     pub first: Sequence,
     runs: Vec<Run>,
-    filtered: u64,
+    /// How many are filtered, and how many are other members'.
+    passed: [u64; 2],
     bytes: usize,
     start: Time,
 }
@@ -101,7 +102,7 @@ impl Feed {
             self.gathering = Some(Gathering {
                 first: chunk.sequence,
                 runs: Vec::new(),
-                filtered: 0,
+                passed: [0; 2],
                 bytes: 0,
                 start: Time::ZERO,
             });
@@ -115,30 +116,54 @@ impl Feed {
         if ranked.is_none() || self.gathering.is_some() {
             self.pass(Load { events: count, bytes: len as u64 }, queue);
         }
+        let passed = if fate == Verdict::OtherMember { [0, count] } else { [count, 0] };
         let (item, first, start) = match (&mut self.gathering, ranked) {
             (None, Some((run, start))) => (Item::Run(run), first, start),
-            (None, None) => return queue.filter_out(count),
+            (None, None) => return queue.pass_over(passed),
             (Some(gathering), ranked) => {
-                gathering.bytes += len;
-                gathering.filtered += u64::from(ranked.is_none());
-                if let Some((run, start)) = ranked {
-                    gathering.runs.push(run);
-                    gathering.start = gathering.start.max(start);
+                match ranked {
+                    Some((run, start)) => {
+                        let bytes = run.chunk.footprint + size_of::<Run>();
+                        (gathering.bytes, queue.gathering_bytes) =
+                            (gathering.bytes + bytes, queue.gathering_bytes + bytes);
+                        gathering.runs.push(run);
+                        gathering.start = gathering.start.max(start);
+                    }
+                    None => gathering.passed = [0, 1].map(|at| gathering.passed[at] + passed[at]),
                 }
-                if gathering.bytes > 2 * limits::EVENT_BYTES {
+                if queue.gathering_bytes > limits::GATHERING_BYTES {
                     return self.abandon_sequence(queue);
                 }
-                let Some(whole) = self.gathering.take_if(|_| flags & MORE == 0) else { return };
+                let Some(whole) = (flags & MORE == 0).then(|| self.take_gathering(queue)).flatten() else {
+                    return;
+                };
                 if whole.runs.is_empty() {
-                    return queue.filter_out(whole.filtered);
+                    return queue.pass_over(whole.passed);
                 }
                 if self.enqueue(Item::Sequence(whole.runs), whole.first, whole.start, now.time, queue) {
-                    queue.filter_out(whole.filtered);
+                    queue.pass_over(whole.passed);
                 }
                 return;
             }
         };
         self.enqueue(item, first, start, now.time, queue);
+    }
+
+    pub(super) fn take_gathering(&mut self, queue: &mut Queue) -> Option<Gathering> {
+        self.gathering.take().inspect(|gathering| queue.gathering_bytes -= gathering.bytes)
+    }
+
+    /// Adds one event of the supplier's history.
+    pub(super) fn recall(&mut self, chunk: Chunk, now: Now, queue: &mut Queue) {
+        let (run, start) =
+            self.rank(Run { arrival: Arrival::History, ..Run::plain(&self.route, chunk, now.wall) }, now);
+        if start > now.time {
+            // It comes after the end of the history, like any event that is held back.
+            queue.hold(Item::Run(Run { arrival: Arrival::Live, ..run }), start);
+        } else if !queue.recall(Item::Apart(run)) {
+            queue.ledger.stats.history_lost += 1;
+            self.history_is_cut = true;
+        }
     }
 
     /// Queues, holds back or expires `item`, whose events start at `first`. Returns false if it is lost.
@@ -162,7 +187,7 @@ impl Feed {
         let Some(slot) = self.route.slots.get(usize::from(record.header.tag)) else {
             return (run, Time::ZERO);
         };
-        let Marks { mut priority, mut lifetime, delay, written } = Marks::read(record.extensions);
+        let Marks { mut priority, mut lifetime, delay, written, traits } = Marks::read(record.extensions);
         let Chunk { sequence, sent, cut, age, arrived, .. } = run.chunk;
         if let Some(rules) = &slot.rules {
             let own = priority.unwrap_or_else(|| slot.priority(record.payload));
@@ -174,15 +199,16 @@ impl Feed {
         }
         // Both of these times are by the supplier's monotonic clock, so no wall clock bears on them.
         let spent = age + written.map_or(Duration::ZERO, |written| cut.since(written));
-        run.priority = priority;
+        (run.priority, run.traits) = (priority, traits);
         run.deadline = lifetime.map_or(Time::NEVER, |lifetime| arrived + lifetime.saturating_sub(spent));
         (run, delay.map_or(Time::ZERO, |delay| arrived + delay.saturating_sub(spent)))
     }
 }
 
 impl Queue {
-    fn filter_out(&mut self, count: u64) {
-        self.ledger.sequence(count);
-        self.ledger.stats.filtered += count;
+    fn pass_over(&mut self, [filtered, other_member]: [u64; 2]) {
+        self.ledger.sequence(filtered + other_member);
+        self.ledger.stats.filtered += filtered;
+        self.ledger.stats.other_member += other_member;
     }
 }

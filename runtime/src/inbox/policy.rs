@@ -1,14 +1,15 @@
 //! What a consumer has asked of its queue and of its suppliers.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::event::Layout;
-use crate::filter::{Facts, FieldPath, Filter, KeyReader, Program, Verdict};
+use crate::event::{EventType, Layout, ReplyPath};
+use crate::filter::{Facts, FieldPath, Filter, Program, Verdict};
 use crate::sorter::{Discard, Load, Order};
 use crate::subject::Pattern;
 
 /// What a consumer asks of suppliers, beside its filter.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct Demand {
     pub patterns: Vec<Pattern>,
     pub passive: bool,
@@ -17,6 +18,12 @@ pub(crate) struct Demand {
     /// Whether it wants nothing from suppliers on its own node.
     pub no_local: bool,
     pub capacity: Load,
+    pub history: bool,
+    pub group: Option<Arc<str>>,
+    /// Those of a typed consumer.
+    pub types: Vec<EventType>,
+    /// Whether it answers requests: those among its types, or with none the structured ones.
+    pub replies: bool,
 }
 
 impl Demand {
@@ -68,8 +75,11 @@ impl<T: Copy + Ord> Mapping<T, Program> {
 pub(crate) struct Policy {
     pub order: Order,
     pub discard: Discard,
-    /// The field to conflate by, or `Some(None)` for each method's own key.
-    pub conflate: Option<Option<FieldPath>>,
+    /// The field that is an event's key, unless that is each method's own.
+    pub key: Option<FieldPath>,
+    pub conflate: bool,
+    pub lease: Option<Duration>,
+    pub reply_path: Option<Arc<dyn ReplyPath>>,
     pub priorities: Mapping<i16>,
     pub lifetimes: Mapping<Duration>,
     pub dead_letters: bool,
@@ -79,7 +89,7 @@ impl Policy {
     /// Whether the queue must index each event, and cannot just line up whole chunks.
     pub fn sorts(&self) -> bool {
         self.order != Order::Fifo
-            || self.conflate.is_some()
+            || self.conflate
             || matches!(self.discard, Discard::LowestPriority | Discard::EarliestDeadline)
     }
 
@@ -90,7 +100,7 @@ impl Policy {
 
     pub fn compile(&self, layout: &Layout) -> Option<Rules> {
         self.ranks().then(|| Rules {
-            key: self.conflate.as_ref().map(|field| KeyReader::new(layout, field.as_ref())),
+            conflates: self.conflate,
             priorities: self.priorities.compile(layout),
             lifetimes: self.lifetimes.compile(layout),
         })
@@ -100,7 +110,7 @@ impl Policy {
 /// A policy, compiled for one layout.
 #[derive(Debug)]
 pub(crate) struct Rules {
-    pub key: Option<KeyReader>,
+    conflates: bool,
     pub priorities: Mapping<i16, Program>,
     pub lifetimes: Mapping<Duration, Program>,
 }
@@ -109,6 +119,6 @@ impl Rules {
     /// Whether nothing in an event's fields bears on its place in the queue.
     #[inline]
     pub fn is_uniform(&self) -> bool {
-        self.key.is_none() && self.priorities.rules.is_empty() && self.lifetimes.rules.is_empty()
+        !self.conflates && self.priorities.rules.is_empty() && self.lifetimes.rules.is_empty()
     }
 }

@@ -15,7 +15,7 @@ use fanfare_multicast::{Sequence, StreamId, Time};
 use super::Effects;
 use super::item::Item;
 use super::ledger::{Change, Ledger};
-use super::policy::Policy;
+use super::policy::{Demand, Policy};
 use super::store::Store;
 use crate::event::Route;
 use crate::sorter::{Discard, Dropped, Load};
@@ -42,6 +42,14 @@ pub(super) struct Queue {
     most: u64,
     discards: bool,
     discarded_before: u64,
+    /// A member of a group takes one event at a time, and this is the end of the one that it has.
+    is_member: bool,
+    in_hand_end: Option<(StreamId, Sequence)>,
+    /// History, which comes before all else, and its memory.
+    recalled: VecDeque<Item>,
+    recalled_bytes: usize,
+    /// The memory of the atomic sequences that are not whole yet.
+    pub gathering_bytes: usize,
     waiting: VecDeque<Item>,
     waiting_bytes: u64,
     /// By start time and then arrival.
@@ -63,8 +71,13 @@ fn waiting_cost(item: &Item) -> u64 {
     item.load().bytes + size_of::<Item>() as u64
 }
 
+fn recall_cost(item: &Item) -> usize {
+    size_of::<Item>() + if let Item::Apart(run) = item { run.chunk.footprint } else { 0 }
+}
+
 impl Queue {
-    pub fn new(owner: ConsumerId, capacity: Load, policy: &Policy) -> Self {
+    pub fn new(owner: ConsumerId, demand: &Demand, policy: &Policy) -> Self {
+        let capacity = demand.capacity;
         Self {
             owner,
             capacity,
@@ -74,6 +87,11 @@ impl Queue {
             most: 1,
             discards: policy.discard != Discard::Never,
             discarded_before: 0,
+            is_member: demand.group.is_some(),
+            in_hand_end: None,
+            recalled: VecDeque::new(),
+            recalled_bytes: 0,
+            gathering_bytes: 0,
             waiting: VecDeque::new(),
             waiting_bytes: 0,
             held: BTreeMap::new(),
@@ -92,7 +110,7 @@ impl Queue {
     /// Whether there is nothing to take now.
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.store.is_empty() && !self.ledger.has_dead()
+        self.store.is_empty() && !self.ledger.has_dead() && self.recalled.is_empty()
     }
 
     /// What counts as queued, which includes what is held back.
@@ -160,6 +178,25 @@ impl Queue {
         self.store.shed(self.reserved, |item, why| self.ledger.evict(item, why));
     }
 
+    /// Adds an event of history, or its end. Returns false if there is no room for an event.
+    pub fn recall(&mut self, item: Item) -> bool {
+        let fits = self.recalled_bytes < limits::PARKED_BYTES || matches!(item, Item::CaughtUp(..));
+        if fits {
+            self.recalled_bytes += recall_cost(&item);
+            self.recalled.push_back(item);
+        }
+        fits
+    }
+
+    #[cold]
+    fn take_recalled(&mut self, batch: &mut VecDeque<Item>) {
+        let taken = self.recalled.drain(..self.recalled.len().min(BATCH as usize));
+        batch.extend(taken.inspect(|item| self.recalled_bytes -= recall_cost(item)));
+        if self.recalled.is_empty() {
+            self.recalled = VecDeque::new();
+        }
+    }
+
     /// Keeps `item` until there is room for it.
     pub fn wait(&mut self, item: Item) {
         self.waiting_bytes += waiting_cost(&item);
@@ -205,12 +242,15 @@ impl Queue {
 
     /// Moves the next few items to `batch`. They count as queued until [`release`](Self::release).
     pub fn take(&mut self, batch: &mut VecDeque<Item>) {
+        if !self.recalled.is_empty() {
+            return self.take_recalled(batch);
+        }
         self.ledger.take_dead(batch);
         let overflowed = std::mem::replace(&mut self.discarded_before, self.ledger.stats.discarded)
             != self.discarded_before;
         let most = match &self.store {
             Store::Index(_) => 1,
-            Store::Line(_) if self.discards && overflowed => 1,
+            Store::Line(_) if self.is_member || (self.discards && overflowed) => 1,
             Store::Line(_) => {
                 (self.capacity.events / 16).min(if self.discards { self.most } else { BATCH }).clamp(1, BATCH)
             }
@@ -226,6 +266,9 @@ impl Queue {
                 (Some(stream), Some((last, so_far))) if stream == *last => *so_far += load,
                 (Some(stream), _) => self.in_hand.push((stream, load)),
             }
+            if self.is_member && matches!(self.store, Store::Line(_)) {
+                self.in_hand_end = item.runs().last().map(|run| (run.route.stream, run.chunk.end()));
+            }
             batch.push_back(item);
         }
         if self.reserved.events > 0 {
@@ -233,14 +276,12 @@ impl Queue {
         }
     }
 
-    /// The consumer is gone, having dealt with only `events` of what it took.
-    pub fn forget(&mut self, events: u64) {
-        self.reserved -= Load { events, bytes: 0 };
-    }
-
     /// The consumer has finished with what it took.
     pub fn release(&mut self) {
         self.reserved = Load::default();
+        self.ledger
+            .changes
+            .extend(self.in_hand_end.take().map(|(stream, end)| (stream, Change::Handled(end))));
         self.in_hand.drain(..).for_each(|(stream, load)| self.ledger.left(stream, load));
     }
 

@@ -2,8 +2,7 @@
 
 use std::collections::VecDeque;
 
-use fanfare_multicast::wire::Put;
-use fanfare_multicast::{Time, record};
+use fanfare_multicast::Time;
 
 use super::item::{Item, Run};
 use super::policy::Policy;
@@ -26,6 +25,8 @@ pub(super) struct Index {
     losses: VecDeque<(u64, Item)>,
     order: Order,
     discard: Discard,
+    conflates: bool,
+    field: Option<crate::filter::FieldPath>,
     key: Vec<u8>,
 }
 
@@ -140,7 +141,7 @@ impl Index {
         };
         let rank = Rank { priority, deadline: item.deadline(), load: item.load() };
         self.key.clear();
-        let keyed = matches!(&item, Item::Run(run) if write_key(run, &mut self.key) == Some(true));
+        let keyed = matches!(&item, Item::Run(run) if self.conflates && run.write_key(self.field.as_ref(), &mut self.key));
         self.sorter.push(item, rank, keyed.then_some(&self.key), reserved, dropped).err()
     }
 
@@ -158,19 +159,20 @@ impl Index {
     }
 }
 
-/// Events replace each other only within one subject.
-fn write_key(run: &Run, key: &mut Vec<u8>) -> Option<bool> {
-    let (record, _) = record::split(&run.chunk.bytes)?;
-    let reader = run.route.slots.get(usize::from(record.header.tag))?.rules.as_ref()?.key.as_ref()?;
-    Some(reader.write(record.payload, key.blob(run.route.subject.as_bytes())))
-}
-
 impl Store {
     pub fn new(policy: &Policy, capacity: Load) -> Self {
         let Policy { order, discard, .. } = *policy;
         if policy.sorts() {
             let sorter = Sorter::new(order, discard, capacity).dividing(divide);
-            Self::Index(Box::new(Index { sorter, losses: VecDeque::new(), order, discard, key: Vec::new() }))
+            Self::Index(Box::new(Index {
+                sorter,
+                losses: VecDeque::new(),
+                order,
+                discard,
+                conflates: policy.conflate,
+                field: policy.key.clone(),
+                key: Vec::new(),
+            }))
         } else {
             Self::Line(Line { items: VecDeque::new(), load: Load::default(), capacity, discard })
         }

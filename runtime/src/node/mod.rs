@@ -73,6 +73,13 @@ impl Node {
         ConsumerBuilder::new(self.clone(), pattern.into())
     }
 
+    /// Lists and watches the suppliers and consumers of the subjects that match `pattern`.
+    ///
+    /// It returns once the known nodes have answered, or after 2 s.
+    pub fn directory(&self, pattern: &str) -> Result<crate::Directory, Error> {
+        crate::Directory::open(self.clone(), pattern)
+    }
+
     /// Waits until the node knows the domain's consumers, which takes about 100 ms from its opening.
     ///
     /// Nothing needs this for delivery. Until then suppliers send and keep everything, because they
@@ -150,6 +157,10 @@ impl Node {
     /// Blocked sends fail with `Closed`. Consumers can still take what they had queued.
     pub fn shutdown(&self) {
         self.0.shutdown();
+    }
+
+    pub(crate) fn reply_path(&self) -> Arc<dyn crate::event::ReplyPath> {
+        Arc::new(self.downgrade())
     }
 
     pub(crate) fn downgrade(&self) -> Weak<Shared> {

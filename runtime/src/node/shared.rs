@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::os::fd::OwnedFd;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::task::Waker;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant, SystemTime};
@@ -13,7 +13,7 @@ use std::{fmt, io};
 
 use fanfare_multicast::seal::Vault;
 use fanfare_multicast::socket::{self, Interface};
-use fanfare_multicast::{Now, Time};
+use fanfare_multicast::{Now, Sequence, Time};
 
 use super::alarm::Alarm;
 use super::driver::{Patience, Roles};
@@ -21,7 +21,8 @@ use super::egress::Egress;
 use super::sockets::Sockets;
 use super::turn::Poller;
 use crate::config::Settings;
-use crate::engine::{Agenda, Context, Engine, Host};
+use crate::engine::{Agenda, CallId, Calls, Context, Engine, Host};
+use crate::event::{ReplyPath, Route};
 use crate::inbox::Effects;
 use crate::notice::Board;
 use crate::sync::lock;
@@ -41,6 +42,7 @@ pub(super) struct Core {
 pub(crate) struct Shared {
     pub settings: Arc<Settings>,
     pub network: Egress,
+    pub calls: Arc<Calls>,
     pub(super) core: Mutex<Core>,
     pub(super) roles: Mutex<Roles>,
     pub(super) board: Mutex<Board>,
@@ -93,6 +95,7 @@ impl Shared {
             engine.output.notices.push(Notice::BufferClamped { requested, granted: host.socket_buffer });
         }
         let shared = Self {
+            calls: Arc::clone(&engine.calls),
             core: Mutex::new(Core { engine, sockets, send_errors: (0, None) }),
             roles: Mutex::new(Roles::new(poller)),
             board: Mutex::default(),
@@ -144,6 +147,7 @@ impl Shared {
         self.closed.store(true, SeqCst);
         self.dismiss_drivers();
         let mut readers = Vec::new();
+        self.inspect(|engine| engine.wake_everyone(&mut readers));
         lock(&self.board).wake(&mut readers);
         readers.into_iter().for_each(Waker::wake);
     }
@@ -225,6 +229,11 @@ impl Shared {
         }
     }
 
+    pub fn set_call_alarm(&self, call: CallId, at: Time) {
+        self.calls.set_alarm(call, at, &self.agenda);
+        self.timers_changed(self.time());
+    }
+
     /// The agenda may have a new earliest entry.
     pub fn timers_changed(&self, now: Time) {
         self.alarm.ring_by(&self.agenda, now);
@@ -239,6 +248,16 @@ impl Shared {
             })
         };
         self.block_on(deadline, Patience::Background, check).is_some()
+    }
+}
+
+impl ReplyPath for Weak<Shared> {
+    fn send(&self, route: &Route, sequence: u64, answer: Result<Vec<u8>, String>) {
+        if let Some(shared) = self.upgrade() {
+            shared.run(|engine, _| {
+                engine.reply(route.node, (route.stream, Sequence(sequence)), route.seat, answer)
+            });
+        }
     }
 }
 

@@ -130,5 +130,5 @@ const fn collection<T: Data>(form: Form) -> Description {
 }
 
 const fn unnamed<T: Data>() -> Field {
-    Field { name: "", key: false, ty: const { &T::DESCRIPTION } }
+    Field { name: "", key: false, default: None, ty: const { &T::DESCRIPTION } }
 }

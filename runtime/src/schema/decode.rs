@@ -21,6 +21,8 @@ pub(super) struct Decoded {
     pub(super) priority: i16,
     /// The parameters, as a struct with named fields.
     pub(super) root: Shape,
+    /// What a request returns.
+    pub(super) reply: Option<Shape>,
 }
 
 pub(super) fn decode(bytes: &[u8]) -> Result<Decoded, SchemaError> {
@@ -35,7 +37,8 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Decoded, SchemaError> {
     let mut parser = Parser { bytes, at: 2, format };
     let (family, name) = (parser.name()?, parser.name()?);
     let priority = i16::from_le_bytes([parser.byte()?, parser.byte()?]);
-    parser.extensions(|_| {})?;
+    let [reply] = parser.extensions([wire::REPLY])?;
+    let reply = reply.map(|bytes| Parser { bytes, at: 0, format }.shape(1)).transpose()?;
     let record = parser.record(1)?;
     if record.style != Style::Named {
         return Err(parser.malformed("its parameters have no names"));
@@ -44,7 +47,7 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Decoded, SchemaError> {
         return Err(parser.malformed("bytes follow its end"));
     }
     let root = Shape::new(Kind::Struct { name: "".into(), record }, format)?;
-    Ok(Decoded { format, family, name, priority, root })
+    Ok(Decoded { format, family, name, priority, root, reply })
 }
 
 /// Refuses a name that occurs twice.
@@ -103,16 +106,22 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn extensions(&mut self, mut found: impl FnMut(u32)) -> Result<(), SchemaError> {
+    /// The contents of the `known` extensions that are there.
+    fn extensions<const N: usize>(&mut self, known: [u32; N]) -> Result<[Option<&'a [u8]>; N], SchemaError> {
+        let mut found = [None; N];
         for _ in 0..self.number()? {
             let extension = self.number()?;
             if wire::is_critical(extension) {
                 return Err(unsupported("extension", extension));
             }
-            self.counted()?;
-            found(extension);
+            let content = self.counted()?;
+            found
+                .iter_mut()
+                .zip(known)
+                .filter(|(_, id)| *id == extension)
+                .for_each(|(slot, _)| *slot = Some(content));
         }
-        Ok(())
+        Ok(found)
     }
 
     /// Parses a record whose fields are inside `depth` levels.
@@ -129,9 +138,14 @@ impl<'a> Parser<'a> {
         let mut fields = Vec::new();
         for _ in 0..count {
             let name = if style == Style::Named { self.name()? } else { Box::default() };
-            let mut key = false;
-            self.extensions(|extension| key |= extension == wire::KEY)?;
-            fields.push(Field { name, key, offset: 0, shape: self.shape(depth)? });
+            let [key, default] = self.extensions([wire::KEY, wire::DEFAULT])?;
+            fields.push(Field {
+                name,
+                key: key.is_some(),
+                default: default.map(Box::from),
+                offset: 0,
+                shape: self.shape(depth)?,
+            });
         }
         if style == Style::Named {
             distinct(fields.iter().map(|field| &*field.name))?;
@@ -169,7 +183,7 @@ impl<'a> Parser<'a> {
         let mut variants = Vec::new();
         for _ in 0..self.number()? {
             let (name, tag) = (self.name()?, self.byte()?);
-            self.extensions(|_| {})?;
+            self.extensions([])?;
             variants.push(Variant { name, tag, record: self.record(depth)? });
         }
         variants.sort_by_key(|variant| variant.tag);

@@ -57,6 +57,8 @@ pub struct Field {
     pub name: &'static str,
     /// Whether it is marked `#[key]`.
     pub key: bool,
+    /// Makes the archive of its default, if it is marked as having one.
+    pub default: Option<fn() -> Vec<u8>>,
     /// Its type.
     pub ty: &'static Description,
 }
@@ -158,6 +160,13 @@ pub struct Signature {
     pub priority: i16,
     /// Its parameters, less any `&Meta`.
     pub parameters: &'static [Field],
+    /// What it returns, if it is a request.
+    pub reply: Option<&'static Description>,
     /// The layout that the compiler gave to the archive of its parameters.
     pub layout: std::alloc::Layout,
+}
+
+/// The archive of a type's default.
+pub fn archived_default<T: super::Data + Default>() -> Vec<u8> {
+    crate::codec::archive_bytes(&T::default()).to_vec()
 }

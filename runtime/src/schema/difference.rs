@@ -38,7 +38,15 @@ impl fmt::Display for Mismatch {
 
 impl std::error::Error for Mismatch {}
 
-pub(super) fn difference(ours: &Decoded, theirs: &Decoded) -> Option<Mismatch> {
+/// What counts as a difference.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Rule {
+    Exact,
+    /// Named fields may be added and reordered, and may be missing if they have a value to fall back on.
+    Adaptable,
+}
+
+pub(super) fn difference(ours: &Decoded, theirs: &Decoded, rule: Rule) -> Option<Mismatch> {
     let Found { path, how } = if (&ours.family, &ours.name) != (&theirs.family, &theirs.name) {
         Found::new(format!("it is `{}.{}` there", theirs.family, theirs.name))
     } else if ours.format != theirs.format {
@@ -47,7 +55,8 @@ pub(super) fn difference(ours: &Decoded, theirs: &Decoded) -> Option<Mismatch> {
             ours.format, theirs.format
         ))
     } else {
-        shapes(&ours.root, &theirs.root)?
+        shapes(&ours.root, &theirs.root, rule)
+            .or_else(|| replies(ours.reply.as_ref(), theirs.reply.as_ref()))?
     };
     let path = path.strip_prefix('.').unwrap_or(&path).to_owned();
     Some(Mismatch { method: format!("{}.{}", ours.family, ours.name), path, how })
@@ -81,32 +90,55 @@ impl Found {
 const ONLY_HERE: &str = "it exists here but not there";
 const ONLY_THERE: &str = "it exists there but not here";
 
-fn shapes(ours: &Shape, theirs: &Shape) -> Option<Found> {
+fn replies(ours: Option<&Shape>, theirs: Option<&Shape>) -> Option<Found> {
+    match (ours, theirs) {
+        (None, None) => None,
+        (Some(ours), Some(theirs)) => Some(shapes(ours, theirs, Rule::Exact)?.inside("reply")),
+        (Some(_), None) => Some(Found::between("a request", "a plain event")),
+        (None, Some(_)) => Some(Found::between("a plain event", "a request")),
+    }
+}
+
+fn shapes(ours: &Shape, theirs: &Shape, rule: Rule) -> Option<Found> {
     match (&ours.kind, &theirs.kind) {
         (Kind::Scalar(a), Kind::Scalar(b)) if a == b => None,
         (Kind::String, Kind::String) | (Kind::Duration, Kind::Duration) => None,
-        (Kind::Option(a), Kind::Option(b)) | (Kind::Box(a), Kind::Box(b)) => shapes(a, b),
-        (Kind::List(a), Kind::List(b)) => Some(shapes(a, b)?.inside("[]")),
-        (Kind::Array(a, m), Kind::Array(b, n)) if m == n => Some(shapes(a, b)?.inside("[]")),
-        (Kind::Map(a), Kind::Map(b)) => match shapes(&a.key, &b.key) {
+        (Kind::Option(a), Kind::Option(b)) | (Kind::Box(a), Kind::Box(b)) => shapes(a, b, rule),
+        (Kind::List(a), Kind::List(b)) => Some(shapes(a, b, rule)?.inside("[]")),
+        (Kind::Array(a, m), Kind::Array(b, n)) if m == n => Some(shapes(a, b, rule)?.inside("[]")),
+        (Kind::Map(a), Kind::Map(b)) => match shapes(&a.key, &b.key, Rule::Exact) {
             Some(found) => Some(found.inside("[key]")),
-            None => Some(shapes(&a.value, &b.value)?.inside("[]")),
+            None => Some(shapes(&a.value, &b.value, rule)?.inside("[]")),
         },
-        (Kind::Struct { record: a, .. }, Kind::Struct { record: b, .. }) => records(a, b),
-        (Kind::Enum { variants: a, .. }, Kind::Enum { variants: b, .. }) => variants(a, b),
+        (Kind::Struct { record: a, .. }, Kind::Struct { record: b, .. }) => records(a, b, rule),
+        (Kind::Enum { variants: a, .. }, Kind::Enum { variants: b, .. }) => variants(a, b, rule),
         _ => Some(Found::between(format_args!("`{ours}`"), format_args!("`{theirs}`"))),
     }
 }
 
-fn records(ours: &Record, theirs: &Record) -> Option<Found> {
+fn records(ours: &Record, theirs: &Record, rule: Rule) -> Option<Found> {
     if ours.style != theirs.style {
         return Some(Found::between(ours, theirs));
     }
     let named = ours.style == Style::Named;
+    if named && rule == Rule::Adaptable {
+        return ours.fields.iter().enumerate().find_map(|(index, field)| {
+            let found = match theirs.counterpart(field, index) {
+                Some(sent) => shapes(&field.shape, &sent.shape, rule)?,
+                None if field.default.is_some() || matches!(field.shape.kind, Kind::Option(_)) => {
+                    return None;
+                }
+                None => {
+                    Found::new(format!("{ONLY_HERE}; make it an `Option`, or mark it `#[fanfare(default)]`"))
+                }
+            };
+            Some(found.at(&field.name))
+        });
+    }
     let has = |record: &Record, name: &str| named && record.fields.iter().any(|field| *field.name == *name);
     (0..ours.fields.len().max(theirs.fields.len())).find_map(|index| {
         let (field, found) = match (ours.fields.get(index), theirs.fields.get(index)) {
-            (Some(a), Some(b)) if a.name == b.name => (a, shapes(&a.shape, &b.shape)?),
+            (Some(a), Some(b)) if a.name == b.name => (a, shapes(&a.shape, &b.shape, rule)?),
             (Some(a), Some(b)) => match (has(theirs, &a.name), has(ours, &b.name)) {
                 (false, true) => (a, Found::new(ONLY_HERE)),
                 (true, false) => (b, Found::new(ONLY_THERE)),
@@ -119,13 +151,13 @@ fn records(ours: &Record, theirs: &Record) -> Option<Found> {
     })
 }
 
-fn variants(ours: &[Variant], theirs: &[Variant]) -> Option<Found> {
+fn variants(ours: &[Variant], theirs: &[Variant], rule: Rule) -> Option<Found> {
     if let Some(added) = theirs.iter().find(|b| ours.iter().all(|a| a.name != b.name)) {
         return Some(Found::new(ONLY_THERE).at(&added.name));
     }
     ours.iter().find_map(|a| {
         let found = match theirs.iter().find(|b| a.name == b.name) {
-            Some(b) if a.tag == b.tag => records(&a.record, &b.record)?,
+            Some(b) if a.tag == b.tag => records(&a.record, &b.record, rule)?,
             Some(b) => Found::between(format_args!("variant {}", a.tag), format_args!("variant {}", b.tag)),
             None => Found::new(ONLY_HERE),
         };

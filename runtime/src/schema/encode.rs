@@ -10,7 +10,9 @@ pub(super) fn encode(family: &str, signature: &Signature) -> Result<Vec<u8>, Sch
     out.name(family);
     out.name(signature.name);
     out.0.extend(signature.priority.to_le_bytes());
-    out.no_extensions();
+    let mut reply = Writer(Vec::new());
+    signature.reply.iter().try_for_each(|ty| reply.ty(ty))?;
+    out.extensions([(wire::REPLY, signature.reply.map(|_| reply.0))]);
     out.record(&Record::named(signature.parameters))?;
     Ok(out.0)
 }
@@ -31,8 +33,14 @@ impl Writer {
         self.0.extend(name.as_bytes());
     }
 
-    fn no_extensions(&mut self) {
-        self.number(0);
+    /// Writes those that have a content.
+    fn extensions<const N: usize>(&mut self, extensions: [(u32, Option<Vec<u8>>); N]) {
+        self.number(extensions.iter().filter(|(_, content)| content.is_some()).count());
+        for (id, content) in extensions.into_iter().filter_map(|(id, content)| Some((id, content?))) {
+            self.number(id as usize);
+            self.number(content.len());
+            self.0.extend(content);
+        }
     }
 
     fn record(&mut self, record: &Record) -> Result<(), SchemaError> {
@@ -42,11 +50,10 @@ impl Writer {
             if record.style == Style::Named {
                 self.name(field.name);
             }
-            if field.key {
-                self.0.extend([1, wire::KEY as u8, 0]);
-            } else {
-                self.no_extensions();
-            }
+            self.extensions([
+                (wire::KEY, field.key.then(Vec::new)),
+                (wire::DEFAULT, field.default.map(|make| make())),
+            ]);
             self.ty(field.ty)?;
         }
         Ok(())
@@ -87,7 +94,7 @@ impl Writer {
                     next = tag.wrapping_add(1);
                     self.name(variant.name);
                     self.0.push(tag);
-                    self.no_extensions();
+                    self.extensions([]);
                     self.record(&variant.record)?;
                 }
             }

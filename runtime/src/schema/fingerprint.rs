@@ -10,6 +10,7 @@ pub(super) fn fingerprint(method: &Decoded) -> u64 {
     hash.name(&method.family);
     hash.name(&method.name);
     hash.shape(&method.root);
+    method.reply.iter().for_each(|reply| hash.shape(reply));
     hash.0
 }
 

@@ -3,7 +3,8 @@
 use super::cursor::{Archive, Cursor};
 use super::decode::{Decoded, decode, distinct};
 use super::description::{Signature, Style};
-use super::shape::{Kind, Shape};
+use super::difference::Rule;
+use super::shape::{Kind, Record, Shape};
 use super::{Mismatch, ReadError, SchemaError, check, difference, encode, fingerprint, read};
 use crate::Fields;
 
@@ -96,9 +97,32 @@ impl Method {
         key_paths(self.root()).iter().map(|path| path.iter().map(|(at, _)| *at).collect()).collect()
     }
 
-    /// Why a consumer of this method cannot read events of `theirs`, or `None` if it can.
+    /// Why events of `theirs` cannot be read in place as this method, or `None` if they can.
     pub fn difference(&self, theirs: &Self) -> Option<Mismatch> {
-        difference::difference(&self.decoded, &theirs.decoded)
+        difference::difference(&self.decoded, &theirs.decoded, Rule::Exact)
+    }
+
+    /// Why they cannot even be [adapted](Self::adapt) to it.
+    pub fn conflict(&self, theirs: &Self) -> Option<Mismatch> {
+        difference::difference(&self.decoded, &theirs.decoded, Rule::Adaptable)
+    }
+
+    /// Checks an event of `theirs`, which has no conflict with this method, and rewrites it into `out`.
+    pub fn adapt(&self, theirs: &Self, bytes: &[u8], out: &mut Vec<u8>) -> Result<(), ReadError> {
+        theirs.check(bytes)?;
+        super::adapt::adapt(theirs.cursor(bytes)?, self.root(), out)
+    }
+
+    /// What it returns, if it is a request.
+    pub(crate) fn reply(&self) -> Option<&Shape> {
+        self.decoded.reply.as_ref()
+    }
+
+    pub(super) fn parameters(&self) -> &Record {
+        match &self.root().kind {
+            Kind::Struct { record, .. } => record,
+            _ => unreachable!("decoding makes the root a struct"),
+        }
     }
 
     /// Checks an event by the rules of rkyv's validator, without allocating. It need not be aligned.

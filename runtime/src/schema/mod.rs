@@ -4,6 +4,7 @@
 //! decoded from that encoding, so local schemas and a peer's pass the same checks. Offsets are computed
 //! from the structure and rkyv's format and never travel, so they cannot be inconsistent.
 
+mod adapt;
 mod check;
 mod cursor;
 mod data;
@@ -17,6 +18,7 @@ mod format;
 mod method;
 mod read;
 mod shape;
+mod source;
 mod tree;
 mod wire;
 
@@ -28,4 +30,5 @@ pub use error::{ReadError, SchemaError};
 pub use method::Method;
 pub(crate) use read::widen;
 pub(crate) use shape::{Kind, Record, Shape, Variant};
+pub(crate) use source::to_rust;
 pub(crate) use tree::Tree;

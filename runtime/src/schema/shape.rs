@@ -62,6 +62,8 @@ pub(crate) struct Record {
 pub(crate) struct Field {
     pub(crate) name: Box<str>,
     pub(crate) key: bool,
+    /// The archive of the value to use when a supplier's version of the method lacks it.
+    pub(super) default: Option<Box<[u8]>>,
     /// From the start of the struct or enum. [`Shape::new`] sets it.
     pub(crate) offset: usize,
     pub(crate) shape: Shape,
@@ -146,6 +148,12 @@ impl Kind {
 }
 
 impl Record {
+    /// The field here that is `other`, which is at `index` in another version of this record.
+    pub(super) fn counterpart(&self, other: &Field, index: usize) -> Option<&Field> {
+        let in_place = self.fields.get(index).filter(|field| field.name == other.name);
+        in_place.or_else(|| self.field(&other.name).filter(|_| self.style == Style::Named))
+    }
+
     pub(crate) fn field(&self, name: &str) -> Option<&Field> {
         self.fields.iter().find(|field| *field.name == *name)
     }

@@ -11,19 +11,23 @@ use super::{POINTER_DEPTH, ReadError};
 const ENTRIES: usize = 5;
 
 /// The offset that rkyv writes for a pointer to nothing.
-const NO_CHILD: i64 = 1;
+pub(super) const NO_CHILD: i64 = 1;
 
 /// Where the parts of a node are, for one type of key and value.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct NodeLayout {
-    keys: usize,
-    values: usize,
+    pub(super) keys: usize,
+    pub(super) values: usize,
     /// A leaf's length, or an inner node's pointers.
-    tail: usize,
+    pub(super) tail: usize,
     pub(super) align: usize,
 }
 
 impl NodeLayout {
+    pub(super) fn size(self, children: usize, format: Format) -> usize {
+        (self.tail + children.max(1) * format.word).next_multiple_of(self.align)
+    }
+
     pub(super) fn new(key: &Shape, value: &Shape, format: Format) -> Self {
         let keys = key.align;
         let values = (keys + ENTRIES * key.size).next_multiple_of(value.align);
@@ -79,7 +83,7 @@ impl<'a> Tree<'a> {
             [1] => (ENTRIES, ENTRIES + 1),
             _ => return Err(invalid),
         };
-        let size = (layout.tail + children.max(1) * archive.format.word).next_multiple_of(layout.align);
+        let size = layout.size(children, archive.format);
         (len <= ENTRIES).then_some(Node { tree: self, at, size, len, children }).ok_or(invalid)
     }
 }

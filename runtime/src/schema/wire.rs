@@ -16,6 +16,11 @@ pub(super) const ENUM: u8 = 24;
 /// The extension that marks a field as part of the key. It has no content.
 pub(super) const KEY: u32 = 2;
 
+/// The extension of a field that holds the archive of its default.
+pub(super) const DEFAULT: u32 = 4;
+/// The extension of a request that holds the type of its reply.
+pub(super) const REPLY: u32 = 6;
+
 /// Whether a reader that does not know an extension must refuse the schema, rather than skip it.
 pub(super) fn is_critical(extension: u32) -> bool {
     extension % 2 == 1

@@ -91,9 +91,16 @@ impl Consumer {
         let ConsumerPlan { pattern, classes, capacity, discard, order, conflate, passive, no_local, .. } =
             plan;
         let patterns = vec![Pattern::parse(pattern).expect("the pattern is valid")];
-        let demand = Demand { patterns, passive, discards: discard != Discard::Never, no_local, capacity };
-        let conflate = conflate.then(|| FieldPath::parse("key").ok());
-        let policy = Policy { order, discard, conflate, dead_letters: true, ..Policy::default() };
+        let demand = Demand {
+            patterns,
+            passive,
+            discards: discard != Discard::Never,
+            no_local,
+            capacity,
+            ..Demand::default()
+        };
+        let key = FieldPath::parse("key").ok();
+        let policy = Policy { order, discard, key, conflate, dead_letters: true, ..Policy::default() };
         let subscription = Subscription { demand, filter: classes.filter(), policy, expected: None };
         let (inbox, deadline) =
             node.run(|engine, cx| engine.add_consumer(subscription, cx.now.time)).expect("the node runs");

@@ -69,7 +69,15 @@ impl Supplier {
     pub fn open(index: usize, node: &mut Node, plan: &SupplierPlan) -> Self {
         let SupplierPlan { subject, pacing, batch, marked } = *plan;
         let layouts = [Layout::Structured].into_iter().chain(marked.then_some(Layout::Marked)).collect();
-        let supply = Supply { subject: subject.into(), layouts, pacing, batch, reserved_bytes: 0 };
+        let supply = Supply {
+            subject: subject.into(),
+            layouts,
+            pacing,
+            batch,
+            reserved_bytes: 0,
+            keep: None,
+            types: Vec::new(),
+        };
         let (outlet, appender) = node.run(|engine, cx| engine.add_outlet(supply, cx)).expect("the node runs");
         Self {
             node: index,
@@ -163,7 +171,13 @@ impl Supplier {
         let (mut entries, mut bytes, mut is_due) = (Vec::new(), 0, false);
         for (&event, sequence) in sent.into_iter().zip(unit.clone()) {
             let Event { priority, lifetime, delay, .. } = event;
-            let marks = Marks { priority, lifetime, delay, written: lifetime.or(delay).map(|_| clocks.time) };
+            let marks = Marks {
+                priority,
+                lifetime,
+                delay,
+                written: lifetime.or(delay).map(|_| clocks.time),
+                ..Marks::default()
+            };
             let flags = if sequence > unit.start { CONTINUES } else { 0 }
                 | if sequence + 1 < unit.end { MORE } else { 0 };
             let payload = event.payload((self.outlet.stream.0 as u32 >> 8) + sequence as u32);

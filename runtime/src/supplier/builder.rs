@@ -8,8 +8,10 @@ use super::Supplier;
 use super::table::Table;
 use super::wrapper::Wrapper;
 use crate::config::Pacing;
-use crate::engine::Supply;
-use crate::filter::{Filter, IntoFilter};
+use crate::engine::{Keep, Supply};
+use crate::event::EventType;
+use crate::event::kind::Kind;
+use crate::filter::{FieldPath, Filter, IntoFilter};
 use crate::subject::check_subject;
 use crate::{Error, EventOptions, Flow, Node};
 
@@ -26,6 +28,9 @@ pub struct SupplierBuilder {
     /// All its filters in one, or why one of them was refused.
     filter: Result<Option<Filter>, String>,
     filter_at_source: bool,
+    key: Option<String>,
+    keep: Option<Keep>,
+    types: Vec<EventType>,
 }
 
 impl SupplierBuilder {
@@ -33,7 +38,19 @@ impl SupplierBuilder {
         let (pacing, filter_at_source) =
             (node.shared().settings.pacing, node.shared().settings.filter_at_source);
         let (options, filter) = (EventOptions::new(), Ok(None));
-        Self { node, subject, pacing, batch: None, preallocate: false, options, filter, filter_at_source }
+        Self {
+            node,
+            subject,
+            pacing,
+            batch: None,
+            preallocate: false,
+            options,
+            filter,
+            filter_at_source,
+            key: None,
+            keep: None,
+            types: Vec::new(),
+        }
     }
 
     /// Whether sends wait for consumers. The default is [`Flow::Slowest`].
@@ -132,11 +149,65 @@ impl SupplierBuilder {
         self
     }
 
+    /// Keeps the last so many events for consumers that ask for history. By default none are kept.
+    pub fn history(mut self, events: usize) -> Self {
+        self.keep = Some(Keep::Last(events));
+        self
+    }
+
+    /// Keeps the last event of each method and [key](Self::key) as history, until one is sent
+    /// [as a removal](EventOptions::with_removal). Events with no key are not kept.
+    pub fn last_values(mut self) -> Self {
+        self.keep = Some(Keep::LastOfEachKey);
+        self
+    }
+
+    /// Takes the field at this path as the key of events, for last values and for groups. By default it
+    /// is each method's `#[key]`, and structured events have none.
+    pub fn key(mut self, field: impl Into<String>) -> Self {
+        self.key = Some(field.into());
+        self
+    }
+
+    /// Names a type of structured event that the supplier offers, for [directories](crate::Directory).
+    /// A typed supplier offers its methods.
+    pub fn offers(mut self, family: &str, event_type: &str) -> Self {
+        self.types.push(EventType { family: family.into(), name: event_type.into() });
+        self
+    }
+
+    /// The key's path, once it is known to suit the interface and what is kept.
+    fn checked_key<K: Kind>(&self) -> Result<Option<FieldPath>, Error> {
+        let key = self.key.as_deref().map(FieldPath::parse).transpose().map_err(Error::invalid)?;
+        let needs_one = self.keep == Some(Keep::LastOfEachKey);
+        let methods = if key.is_some() || needs_one { K::expected().map_err(Error::invalid)? } else { None };
+        key.iter().zip(&methods).try_for_each(|(key, methods)| key.check(methods)).map_err(Error::invalid)?;
+        if needs_one && key.is_none() && methods.iter().flatten().all(|method| method.keys().is_empty()) {
+            return Err(Error::invalid(
+                "last_values() needs a key; mark a parameter with #[key], or name one with key(field)",
+            ));
+        }
+        Ok(key)
+    }
+
     /// Opens the supplier, such as a `QuotesSupplier` or a [`StructuredSupplier`](crate::StructuredSupplier).
     ///
     /// It does not wait. Every consumer that is open by now gets the first event.
     pub fn open<S: Wrapper<Port = Supplier, With<Supplier> = S>>(self) -> Result<S, Error> {
-        let Self { node, subject, pacing, batch, preallocate, options, filter, filter_at_source } = self;
+        let key = self.checked_key::<S::Interface>()?;
+        let Self {
+            node,
+            subject,
+            pacing,
+            batch,
+            preallocate,
+            options,
+            filter,
+            filter_at_source,
+            keep,
+            types,
+            ..
+        } = self;
         check_subject(&subject)?;
         pacing.check()?;
         if batch.is_some_and(|batch| batch.records == 0) {
@@ -145,10 +216,11 @@ impl SupplierBuilder {
         let filter = filter.map_err(Error::Invalid)?.filter(|filter| !filter.is_all());
         filter.iter().try_for_each(Filter::check_limits).map_err(Error::invalid)?;
         let options = options.or(node.shared().settings.options_of(&subject));
-        let table = Table::new::<S::Interface>(options, filter, filter_at_source)?;
+        let mut table = Table::new::<S::Interface>(options, filter, filter_at_source)?;
+        table.key = key;
         let layouts = table.layouts().cloned().collect();
         let reserved_bytes = if preallocate { pacing.repair_buffer } else { 0 };
-        let supply = Supply { subject: subject.into(), layouts, pacing, batch, reserved_bytes };
+        let supply = Supply { subject: subject.into(), layouts, pacing, batch, reserved_bytes, keep, types };
         let (outlet, appender) = node.shared().run(|engine, cx| engine.add_outlet(supply, cx))?;
         Ok(S::wrap(Supplier::new(node, outlet, appender, table)))
     }

@@ -35,7 +35,8 @@ impl Supplier {
         event: &impl Encode,
     ) -> Result<(), SendError> {
         let label = self.label(options, tag, event)?;
-        if !self.try_send(&label, event, self.appender.is_open())? {
+        self.is_asking = label.marks.traits.request;
+        if !self.try_send(&label, event, self.has_room())? {
             self.wait_for_room(wait)?;
             self.try_send(&label, event, true)?;
         }
@@ -50,7 +51,8 @@ impl Supplier {
         event: &impl Encode,
     ) -> Result<(), SendError> {
         let label = self.label(options, tag, event)?;
-        if !self.try_send(&label, event, self.appender.is_open())? {
+        self.is_asking = label.marks.traits.request;
+        if !self.try_send(&label, event, self.has_room())? {
             self.await_room(wait).await?;
             self.try_send(&label, event, true)?;
         }
@@ -76,10 +78,14 @@ impl Supplier {
     /// Sends or withholds an event. Returns false, having done neither, if it needs room that it lacks.
     fn try_send(&mut self, label: &Label, event: &impl Encode, has_room: bool) -> Result<bool, SendError> {
         self.learn_what_is_wanted();
-        if !has_room && self.table.sends_all() {
+        if !has_room && (self.table.sends_all() || self.is_asking) {
             return Ok(false);
         }
         let header = self.encode(label, event)?;
+        if self.table.is_locking() || self.is_asking {
+            self.stage.clear();
+            return self.stage(label, header, true).and_then(|()| self.try_commit(has_room));
+        }
         self.place(label, header, has_room)
     }
 
@@ -137,12 +143,13 @@ impl Supplier {
         if let Some(wanted) = state.wanted.take() {
             self.table.want(wanted);
         }
+        self.table.set_locking(state.needs_lock());
         self.signals.changed.store(false, Relaxed);
         self.signals.detour.store(!self.table.is_plain(), Relaxed);
     }
 
     /// Counts events that are not sent.
-    pub(super) fn skip(&self, filtered: u64, withheld: u64) -> Result<(), SendError> {
+    fn skip(&self, filtered: u64, withheld: u64) -> Result<(), SendError> {
         // A stream that has ended has no room, and its consumers leave before the node has closed.
         if self.node.shared().is_closed() || !(self.appender.is_open() || self.outlet.lock().is_open()) {
             return Err(SendError::Closed);

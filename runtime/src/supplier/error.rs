@@ -30,6 +30,9 @@ pub enum SendError {
     /// The event's options contradict each other. The text names them.
     #[error("{0}")]
     Contradictory(&'static str),
+    /// The event is a request, and no consumer would answer it.
+    #[error("no consumer answers this request; check its subject, its filter and that it replies")]
+    NoResponder,
     /// The node has shut down.
     #[error("the node has shut down")]
     Closed,

@@ -9,8 +9,10 @@ mod detour;
 mod error;
 pub(crate) mod port;
 mod pull;
+pub(crate) mod request;
 mod send;
 mod sequence;
+mod stage;
 mod structured;
 mod table;
 #[cfg(test)]
@@ -25,6 +27,7 @@ pub use controls::{
 pub use error::{CloseError, CloseReport, SendError, Unfinished};
 pub use port::View;
 pub use pull::{PullError, Pulled, Pulling, pull, pull_from};
+pub use request::{Replies, ReplyError};
 pub use send::Supplier;
 pub(crate) use send::end_burst;
 pub use sequence::Sequence;

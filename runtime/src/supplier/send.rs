@@ -12,7 +12,7 @@ use fanfare_multicast::{Now, Sequence, Time};
 
 use super::SendError;
 use super::port::Wait;
-use super::sequence::Stage;
+use super::stage::Stage;
 use super::table::Table;
 use crate::codec::{Encode, EncodeError, Encoder, Scratch};
 use crate::engine::{Outlet, Signals};
@@ -28,6 +28,8 @@ pub struct Supplier {
     pub(super) signals: Arc<Signals>,
     pub(super) table: Table,
     pub(super) stage: Stage,
+    /// Whether the latest send is a request.
+    pub(super) is_asking: bool,
     pub(super) outlet: Arc<Outlet>,
     pub(super) node: Node,
 }
@@ -79,7 +81,16 @@ impl Supplier {
     pub(super) fn new(node: Node, outlet: Arc<Outlet>, appender: Appender, table: Table) -> Self {
         let signals = Arc::clone(&outlet.lock().signals);
         signals.detour.fetch_or(!table.is_plain(), Relaxed);
-        Self { appender, scratch: Scratch::default(), signals, table, stage: Stage::default(), outlet, node }
+        Self {
+            appender,
+            scratch: Scratch::default(),
+            signals,
+            table,
+            stage: Stage::default(),
+            is_asking: false,
+            outlet,
+            node,
+        }
     }
 
     #[inline]
@@ -166,6 +177,11 @@ impl Supplier {
         }
     }
 
+    /// A request also waits until the node has settled, and so knows who will answer.
+    pub(super) fn has_room(&self) -> bool {
+        self.appender.is_open() && (!self.is_asking || self.signals.settled.load(Relaxed))
+    }
+
     /// Says whether there is room. If not, `waker` is woken when there is, or at `wake_at`.
     pub(super) fn check_room(&self, waker: &Waker, wake_at: Time) -> Option<Result<(), SendError>> {
         let shared = self.node.shared();
@@ -176,7 +192,7 @@ impl Supplier {
         if !state.is_open() {
             return Some(Err(SendError::Closed));
         }
-        if self.appender.is_open() {
+        if self.has_room() {
             return Some(Ok(()));
         }
         let replaced = state.waker.replace(waker.clone());

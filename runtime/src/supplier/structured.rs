@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::port::{Port, View, Viewable};
+use super::request::{self, Caller, Replies};
 use super::wrapper::Wrapper;
 use super::{SendError, Sequence, Supplier};
 use crate::event::kind::Structured;
@@ -45,8 +46,26 @@ fn keep_options(view: &mut View<'_>, event: &RawEvent) {
     // One that has expired is sent all the same, so that its consumers count it.
     let remaining = |end: Instant| end.saturating_duration_since(Instant::now()).max(Duration::from_nanos(1));
     let (priority, ttl) = (Some(event.meta.priority()), event.meta.expires().map(remaining));
-    view.options =
-        Some(view.options.unwrap_or_default().or(EventOptions { priority, ttl, ..EventOptions::new() }));
+    view.options = Some(view.options.unwrap_or_default().or(EventOptions {
+        priority,
+        ttl,
+        removal: event.meta.is_removal(),
+        ..EventOptions::new()
+    }));
+}
+
+impl<P: Caller> StructuredSupplier<P> {
+    /// Sends `event` as a request, to the consumers that [reply](crate::ConsumerOptions::replies).
+    pub fn request(&mut self, event: &StructuredEvent) -> Result<Replies<StructuredEvent>, SendError> {
+        self.0.0.view().ask(0, event, request::structured)
+    }
+}
+
+impl<P: Caller> StructuredAsyncSupplier<P> {
+    /// Like [`StructuredSupplier::request`].
+    pub async fn request(&mut self, event: &StructuredEvent) -> Result<Replies<StructuredEvent>, SendError> {
+        self.0.view().ask_async(0, event, request::structured).await
+    }
 }
 
 impl<'a> StructuredSupplier<View<'a>> {

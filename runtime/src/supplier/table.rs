@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::engine::Wanted;
 use crate::event::Layout;
 use crate::event::kind::Kind;
-use crate::filter::{Facts, Filter, Program, Verdict};
+use crate::filter::{Facts, FieldPath, Filter, KeyReader, Program, Verdict};
 use crate::{Error, EventOptions};
 
 /// What becomes of an event.
@@ -26,11 +26,12 @@ struct Entry {
     /// The supplier's filter and the consumers', once an event has needed them.
     own: Option<Program>,
     wanted: Option<Vec<Program>>,
+    key: Option<KeyReader>,
 }
 
 impl Entry {
     fn new(layout: Layout, options: EventOptions) -> Self {
-        Self { layout, options, own: None, wanted: None }
+        Self { layout, options, own: None, wanted: None, key: None }
     }
 
     fn priority(&self) -> i16 {
@@ -38,7 +39,9 @@ impl Entry {
     }
 
     fn needs_marks(&self) -> bool {
-        self.options.is_timed() || self.options.priority.is_some_and(|priority| priority != self.priority())
+        self.options.is_timed()
+            || self.options.removal
+            || self.options.priority.is_some_and(|priority| priority != self.priority())
     }
 }
 
@@ -54,6 +57,10 @@ pub(super) struct Table {
     has_options: bool,
     /// Whether one of the layouts is [`Layout::Marked`].
     marked: bool,
+    /// Whether events are appended under the stream's lock, for its history or its groups.
+    locking: bool,
+    /// The field that is an event's key, unless that is each method's own.
+    pub key: Option<FieldPath>,
 }
 
 impl Table {
@@ -79,8 +86,17 @@ impl Table {
             entries.push(Entry::new(Layout::Structured, defaults));
         }
         let (has_options, wanted) = (entries.iter().any(Entry::needs_marks), Wanted::Everything);
-        let mut table =
-            Self { entries, defaults, filter, filter_at_source, wanted, has_options, marked: false };
+        let mut table = Self {
+            entries,
+            defaults,
+            filter,
+            filter_at_source,
+            wanted,
+            has_options,
+            marked: false,
+            locking: false,
+            key: None,
+        };
         if has_options {
             table.add(Layout::Marked);
         }
@@ -138,7 +154,25 @@ impl Table {
 
     /// Whether every event is sent, and as a bare record unless it has options of its own.
     pub fn is_plain(&self) -> bool {
-        self.sends_all() && !self.has_options
+        self.sends_all() && !self.has_options && !self.locking
+    }
+
+    pub fn is_locking(&self) -> bool {
+        self.locking
+    }
+
+    pub fn set_locking(&mut self, locking: bool) {
+        self.locking = locking;
+    }
+
+    pub fn layout(&self, tag: u16) -> &Layout {
+        &self.entries[usize::from(tag)].layout
+    }
+
+    /// `None` while nothing needs the keys.
+    pub fn key_reader(&mut self, tag: u16) -> Option<&KeyReader> {
+        let Entry { layout, key, .. } = &mut self.entries[usize::from(tag)];
+        self.locking.then(|| &*key.get_or_insert_with(|| KeyReader::new(layout, self.key.as_ref())))
     }
 
     pub fn judge(&mut self, tag: u16, payload: &[u8], facts: &Facts<'_>) -> Fate {

@@ -70,7 +70,7 @@ fn book() -> Book {
 }
 
 fn event(method: u16, bytes: &[u8]) -> QuotesEvent<'_> {
-    Marker::event(method, bytes, Marker::check(method, bytes).unwrap())
+    Marker::event(method, bytes, Marker::check(method, bytes).unwrap(), Box::leak(Box::default()))
 }
 
 fn printed(quotes: QuotesSupplier<Recorder>) -> Vec<String> {
@@ -167,7 +167,7 @@ fn a_proof_does_not_vouch_for_other_bytes() {
     let (method, good) = quotes.into_port().0.remove(0);
     let mut bad = good.clone();
     bad[1] = 0xc0;
-    Marker::event(method, &bad, Marker::check(method, &good).unwrap());
+    Marker::event(method, &bad, Marker::check(method, &good).unwrap(), &Meta::default());
 }
 
 #[test]

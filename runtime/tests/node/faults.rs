@@ -166,21 +166,23 @@ mod theirs {
 }
 
 #[test]
-fn swapped_and_nested_fields_of_the_same_size_are_named_and_never_misread() {
+fn swapped_fields_are_read_by_name_and_a_changed_nested_one_is_named() {
     let [a, b] = nodes(domain());
     let mut consumer = b.consumer("m").open::<ours::MarketConsumer>().unwrap();
     let mut market = a.supplier("m").open::<theirs::MarketSupplier>().unwrap();
     market.quote(2.0, 1.0).unwrap();
     market.book(theirs::Book { best: theirs::Level { price: 1.5 } }).unwrap();
     market.close_of_day().unwrap();
+    assert!(matches!(
+        consumer.recv_timeout(LONG).unwrap().event(),
+        ours::MarketEvent::Quote { bid: 1.0, ask: 2.0 }
+    ));
     assert!(matches!(consumer.recv_timeout(LONG).unwrap().event(), ours::MarketEvent::CloseOfDay { .. }));
-    assert_eq!((consumer.stats().invalid, consumer.stats().delivered), (2, 1));
+    assert_eq!((consumer.stats().invalid, consumer.stats().delivered), (1, 2));
     for node in [&a, &b] {
-        for names in [["quote", "bid"], ["book", "best.price"]] {
-            let names_both = |detail: &str| names.iter().all(|name| detail.contains(name));
-            notice(node, |notice| {
-                matches!(notice, Notice::SchemaMismatch { detail, .. } if names_both(&detail)).then_some(())
-            });
-        }
+        notice(node, |notice| {
+            matches!(notice, Notice::SchemaMismatch { detail, .. } if detail.contains("book.best.price"))
+                .then_some(())
+        });
     }
 }

@@ -38,7 +38,7 @@ fn a_changed_method_is_named_on_both_sides_and_an_unknown_one_is_filtered() {
             Notice::SchemaMismatch { detail, .. } => Some(detail),
             _ => None,
         });
-        assert!(detail.contains("blob") && detail.contains("text"), "{detail}");
+        assert!(detail.contains("blob") && detail.contains("bytes"), "{detail}");
     }
 }
 

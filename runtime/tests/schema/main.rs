@@ -8,6 +8,7 @@ mod mapping;
 mod port;
 mod properties;
 mod random;
+mod upgrades;
 
 use fanfare::__support::{Interface, Method, Wrapper};
 use fanfare::{Fields, Value};

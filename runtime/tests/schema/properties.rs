@@ -31,8 +31,9 @@ fn the_reader_gives_what_serde_gives_for_the_value_that_was_sent() {
         let value = everything(&mut Rng::with_seed(seed));
         let bytes = encode(&value);
         assert_eq!(to_json(&method.read_fields(&bytes).unwrap())["value"], json!(value), "seed {seed}");
+        let meta = fanfare::Meta::default();
         let SamplesEvent::Sample { value: typed, .. } =
-            Marker::event(0, &bytes, Marker::check(0, &bytes).unwrap());
+            Marker::event(0, &bytes, Marker::check(0, &bytes).unwrap(), &meta);
         assert_eq!(typed, value, "seed {seed}");
     }
 }

@@ -5,6 +5,7 @@
 mod memory;
 mod numbered;
 mod soak;
+mod state;
 
 use std::error::Error;
 use std::time::Duration;
@@ -14,7 +15,8 @@ use fanfare::{Meta, Node, SendError};
 use serde_json::json;
 
 const USAGE: &str = "usage: lan-peer supply TICKS CONSUMERS | consume TICKS \
-    | send EVENTS BYTES CONSUMERS | receive EVENTS | soak-supply SECONDS | soak-stay | soak-visit SECONDS";
+    | send EVENTS BYTES CONSUMERS | receive EVENTS | soak-supply SECONDS | soak-stay | soak-visit SECONDS \
+    | state-supply | state-join";
 
 const SUBJECT: &str = "lan.ticks";
 
@@ -45,6 +47,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         ["soak-supply", seconds] => soak::supply(&node, Duration::from_secs(seconds.parse()?)),
         ["soak-stay"] => soak::stay(&node),
         ["soak-visit", seconds] => soak::visit(node, Duration::from_secs(seconds.parse()?)),
+        ["state-supply"] => state::supply(&node).map(|counters| eprintln!("{counters}")),
+        ["state-join"] => state::join(&node).map(|counters| eprintln!("{counters}")),
         _ => Err(USAGE.into()),
     }
 }

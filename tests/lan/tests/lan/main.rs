@@ -11,5 +11,6 @@ mod keys;
 mod links;
 mod network;
 mod paths;
+mod state;
 mod switch;
 mod typed;

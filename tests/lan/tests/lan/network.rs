@@ -77,7 +77,7 @@ impl Lan {
     }
 }
 
-fn on_host(host: usize, program: &OsStr, line: &str) -> Command {
+pub fn on_host(host: usize, program: &OsStr, line: &str) -> Command {
     let mut command = command("ip");
     command.args(["netns", "exec", &format!("h{host}")]).arg(program).args(line.split(' '));
     command.env("FANFARE_INTERFACE", format!("10.77.0.{host}"));

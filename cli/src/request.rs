@@ -1,0 +1,75 @@
+//! `fanfare request`: sends one structured request, and prints the replies.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use fanfare::{Fields, ReplyError, SendError, StructuredEvent, StructuredSupplier};
+
+use crate::args::{self, Network};
+use crate::envelope;
+use crate::exit::Failure;
+use crate::input::Objects;
+use crate::session::Session;
+use crate::signals::GLANCE;
+
+#[derive(Debug, clap::Args)]
+pub struct Request {
+    /// The subject to ask on
+    subject: String,
+    /// The request's fields, as a JSON object
+    #[arg(value_parser = object)]
+    json: Fields,
+    /// Read the object as a whole event, and not as an event's fields
+    #[arg(long)]
+    envelope: bool,
+    /// Wait for a reply from every responder, and not only for the first
+    #[arg(long)]
+    all: bool,
+    /// How long to wait for the replies
+    #[arg(long, value_name = "D", value_parser = args::duration, default_value = "5s")]
+    timeout: Duration,
+}
+
+/// Reads one JSON object from a flag.
+pub fn object(text: &str) -> Result<Fields, String> {
+    let objects: Vec<_> =
+        Objects::new(text.as_bytes()).collect::<Result<_, _>>().map_err(|error| error.to_string())?;
+    let [object] = objects.try_into().map_err(|_| r#"give one JSON object, such as '{"symbol":"ACME"}'"#)?;
+    Ok(object.fields)
+}
+
+pub fn run(args: &Request, network: &Network) -> Result<ExitCode, Failure> {
+    let event = match args.envelope {
+        true => envelope::parse(args.json.clone()).map_err(Failure::invalid)?.event,
+        false => StructuredEvent::default().with_fields(args.json.clone()),
+    };
+    let session = Session::open(network)?;
+    let outcome = ask(&session, &event, args);
+    Ok(session.end(outcome, None::<()>))
+}
+
+fn ask(session: &Session, event: &StructuredEvent, args: &Request) -> Result<(), Failure> {
+    let mut supplier: StructuredSupplier = session.node.supplier(&args.subject).open()?;
+    session.node.settle();
+    let deadline = Instant::now() + args.timeout;
+    let mut replies = supplier.timeout(args.timeout).request(event).map_err(|error| match error {
+        SendError::NoResponder | SendError::TimedOut => Failure::incomplete(error),
+        _ => Failure::invalid(error),
+    })?;
+    let outcome = loop {
+        let left = deadline.saturating_duration_since(Instant::now());
+        let wait = left.min(GLANCE);
+        match if args.all { replies.all(wait) } else { replies.first(wait).map(|reply| vec![reply]) } {
+            Err(ReplyError::TimedOut) if wait < left && !session.stop.requested() => {}
+            outcome => break outcome,
+        }
+    };
+    let (received, mut out) = (outcome.clone().unwrap_or_else(|_| replies.received()), io::stdout().lock());
+    received
+        .iter()
+        .try_for_each(|reply| envelope::print_fields(&mut out, reply.fields()))
+        .and_then(|()| out.flush())
+        .map_err(Failure::output)?;
+    outcome.map(drop).map_err(Failure::incomplete)
+}

@@ -1,0 +1,285 @@
+//! Carries a supplier's history to one consumer, on a unicast stream of its own.
+//!
+//! The consumer's live events start where it joined, and wait at its gate. It asks for what was kept from
+//! before that point, so there is neither a gap nor a repeat, and no other consumer sees any of this.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use fanfare_multicast::receiver::{Packet, Receiver, Room};
+use fanfare_multicast::seal::{Ring, Rings};
+use fanfare_multicast::sender::{self, Appender, Joiner, Sender, Start};
+use fanfare_multicast::wire::{Credit, Heartbeat, Naks, Status};
+use fanfare_multicast::{Network, NodeId, Now, PacketNumber, Sequence, StreamId};
+
+use super::agenda::{Task, Timer};
+use super::message::Message;
+use super::{Context, Engine, history};
+use crate::ids::Seat;
+
+/// So many transfers to one node run at once, and they share its unicast socket with its links.
+const AT_ONCE: usize = 4;
+const WINDOW: u32 = 48;
+const REPAIR_BYTES: usize = 1 << 20;
+
+#[derive(Debug)]
+struct Upload {
+    node: NodeId,
+    ring: Ring,
+    sender: Sender,
+    appender: Appender,
+    entries: std::vec::IntoIter<Arc<[u8]>>,
+    timer: Timer,
+}
+
+#[derive(Debug)]
+struct Download {
+    node: NodeId,
+    ring: Ring,
+    /// The stream whose history it is, and the consumer that it is for.
+    of: (StreamId, Seat),
+    receiver: Receiver,
+    end: Sequence,
+    timer: Timer,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Transfers {
+    uploads: BTreeMap<StreamId, Upload>,
+    /// Requests that wait for their turn, by node.
+    queued: BTreeMap<NodeId, VecDeque<(StreamId, Seat, Sequence)>>,
+    downloads: BTreeMap<StreamId, Download>,
+    serial: u64,
+}
+
+impl Transfers {
+    pub fn forget(&mut self, node: NodeId) {
+        self.uploads.retain(|_, upload| upload.node != node);
+        self.downloads.retain(|_, download| download.node != node);
+        self.queued.remove(&node);
+    }
+}
+
+/// The supplier's side.
+impl Engine {
+    pub(super) fn handle_want_history(
+        &mut self,
+        from: NodeId,
+        request: (StreamId, Seat, Sequence),
+        cx: &Context<'_, impl Network>,
+    ) {
+        let (stream, seat, _) = request;
+        let owed =
+            self.outlets.get(&stream).is_some_and(|outlet| outlet.lock().unserved.remove(&(from, seat)));
+        if owed {
+            self.transfers.queued.entry(from).or_default().push_back(request);
+            self.start_uploads(from, cx);
+        } else {
+            self.peers.send(from, &Message::History(stream, seat, StreamId(0), 0));
+        }
+    }
+
+    fn start_uploads(&mut self, node: NodeId, cx: &Context<'_, impl Network>) {
+        while self.transfers.uploads.values().filter(|upload| upload.node == node).count() < AT_ONCE
+            && let Some((stream, seat, start)) =
+                self.transfers.queued.get_mut(&node).and_then(VecDeque::pop_front)
+        {
+            let Some((outlet, peer)) = self.outlets.get(&stream).zip(self.peers.known.get(&node)) else {
+                continue;
+            };
+            let entries =
+                outlet.lock().history.as_ref().map(|history| history.before(start)).unwrap_or_default();
+            let (id, address, count) = (StreamId(self.random.u64(1..)), peer.address(), entries.len() as u64);
+            if count > 0 {
+                let config = sender::Config {
+                    repair_bytes: REPAIR_BYTES,
+                    stall: Duration::MAX,
+                    ..self.sender_config(id, address, outlet.ring, outlet.pacing)
+                };
+                let (mut sender, appender) = Sender::new(config, true);
+                sender.join(
+                    Joiner { node, address, from_start: false, records: u64::MAX, bytes: u64::MAX },
+                    cx.now.time,
+                );
+                let upload = Upload {
+                    node,
+                    ring: outlet.ring,
+                    sender,
+                    appender,
+                    entries: entries.into_iter(),
+                    timer: Timer::default(),
+                };
+                self.transfers.uploads.insert(id, upload);
+            }
+            self.peers.send(node, &Message::History(stream, seat, id, count));
+            self.pump(id, cx);
+        }
+    }
+
+    fn pump(&mut self, id: StreamId, cx: &Context<'_, impl Network>) {
+        let Some(Upload { sender, appender, entries, timer, .. }) = self.transfers.uploads.get_mut(&id)
+        else {
+            return;
+        };
+        sender.poll(cx.now, cx.network);
+        while appender.is_open() && entries.len() > 0 {
+            while appender.is_open()
+                && let Some(entry) = entries.next()
+            {
+                sender.reserve(appender, entry.len());
+                appender.room()[..entry.len()].copy_from_slice(&entry);
+                _ = appender.commit(entry.len());
+            }
+            sender.flush(cx.now, cx.network);
+        }
+        timer.set(sender.deadline(), Task::Transfer(id), &self.agenda);
+    }
+
+    pub(super) fn handle_transfer_status(
+        &mut self,
+        status: &Status,
+        naks: Naks<'_>,
+        rings: Rings,
+        cx: &Context<'_, impl Network>,
+    ) {
+        if let Some(upload) =
+            self.transfers.uploads.get_mut(&status.stream).filter(|upload| rings.contains(upload.ring))
+        {
+            upload.sender.handle_status(status, naks, cx.now, cx.network);
+            self.pump(status.stream, cx);
+        }
+    }
+
+    pub(super) fn handle_history_done(&mut self, from: NodeId, id: StreamId, cx: &Context<'_, impl Network>) {
+        self.transfers.uploads.retain(|known, upload| (*known, upload.node) != (id, from));
+        self.start_uploads(from, cx);
+    }
+
+    pub(super) fn run_transfer(
+        &mut self,
+        id: StreamId,
+        at: fanfare_multicast::Time,
+        cx: &Context<'_, impl Network>,
+    ) {
+        if self.transfers.uploads.get_mut(&id).is_some_and(|upload| upload.timer.fire(at)) {
+            self.pump(id, cx);
+        }
+        if self.transfers.downloads.get_mut(&id).is_some_and(|download| download.timer.fire(at)) {
+            self.poll_download(id, cx);
+        }
+    }
+}
+
+/// The consumer's side.
+impl Engine {
+    pub(super) fn handle_history(
+        &mut self,
+        from: NodeId,
+        of: (StreamId, Seat),
+        id: StreamId,
+        count: u64,
+        cx: &Context<'_, impl Network>,
+    ) {
+        let others = self.transfers.downloads.values().filter(|download| download.node == from).count();
+        let inlet = self.inlets.offered_by(from, of.0).filter(|inlet| inlet.taps.awaits_history(of.1));
+        match inlet.map(|inlet| (inlet.ring, inlet.receiver.config().clone())) {
+            Some(_) if count == 0 => self.finish_history(of, cx.now),
+            Some((ring, config)) if others < AT_ONCE => {
+                let start = Start { packet: PacketNumber::FIRST, sequence: Sequence::FIRST };
+                let receiver = Receiver::new(fanfare_multicast::receiver::Config {
+                    stream: id,
+                    start,
+                    span: 16 * u64::from(WINDOW),
+                    ..config
+                });
+                self.transfers.downloads.insert(
+                    id,
+                    Download {
+                        node: from,
+                        ring,
+                        of,
+                        receiver,
+                        end: Sequence::FIRST + count,
+                        timer: Timer::default(),
+                    },
+                );
+                self.poll_download(id, cx);
+            }
+            _ => self.peers.send(from, &Message::HistoryDone(id)),
+        }
+    }
+
+    /// A packet of no stream that the node receives may be history. Says whether it was.
+    #[cold]
+    pub(super) fn handle_transfer_data(&mut self, packet: Packet, rings: Rings, now: Now) -> bool {
+        let id = packet.data.stream;
+        let Some(download) =
+            self.transfers.downloads.get_mut(&id).filter(|download| rings.contains(download.ring))
+        else {
+            return false;
+        };
+        download.receiver.handle_data(packet, now.time, &mut self.pool, &mut self.chunks, &mut self.counters);
+        self.hand_over(id, now);
+        true
+    }
+
+    pub(super) fn handle_transfer_heartbeat(
+        &mut self,
+        heartbeat: &Heartbeat,
+        rings: Rings,
+        now: Now,
+    ) -> bool {
+        let Some(download) = self
+            .transfers
+            .downloads
+            .get_mut(&heartbeat.stream)
+            .filter(|download| rings.contains(download.ring))
+        else {
+            return false;
+        };
+        download.receiver.handle_heartbeat(heartbeat, &mut self.pool, &mut self.chunks);
+        self.hand_over(heartbeat.stream, now);
+        true
+    }
+
+    fn hand_over(&mut self, id: StreamId, now: Now) {
+        let Some(Download { node, of: (stream, seat), receiver, end, timer, .. }) =
+            self.transfers.downloads.get_mut(&id)
+        else {
+            return;
+        };
+        let (events, of, node) = (self.chunks.drain(..).flat_map(history::unpack), (*stream, *seat), *node);
+        let inlet = self.inlets.streams.get_mut(stream).filter(|inlet| inlet.taps.awaits_history(*seat));
+        let is_wanted = inlet
+            .map(|inlet| inlet.taps.add_history(of.1, events, &inlet.layouts, now, &mut self.output.effects))
+            .is_some();
+        if is_wanted && receiver.sequence() < *end {
+            if receiver.wants_poll() {
+                timer.set(now.time, Task::Transfer(id), &self.agenda);
+            }
+            return;
+        }
+        self.transfers.downloads.remove(&id);
+        self.peers.send(node, &Message::HistoryDone(id));
+        self.finish_history(of, now);
+    }
+
+    fn poll_download(&mut self, id: StreamId, cx: &Context<'_, impl Network>) {
+        let Transfers { downloads, serial, .. } = &mut self.transfers;
+        let Some(Download { receiver, timer, .. }) = downloads.get_mut(&id) else { return };
+        let room = Room { backed_up: None, window: WINDOW, credit: Credit::UNLIMITED };
+        timer.set(
+            receiver.poll(cx.now.time, room, serial, cx.network, &mut self.counters),
+            Task::Transfer(id),
+            &self.agenda,
+        );
+    }
+
+    fn finish_history(&mut self, (stream, seat): (StreamId, Seat), now: Now) {
+        if let Some(inlet) = self.inlets.streams.get_mut(&stream) {
+            inlet.taps.end_history(seat, &mut self.output.effects);
+            self.redeliver(stream, now);
+        }
+    }
+}
