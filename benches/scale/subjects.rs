@@ -17,6 +17,8 @@ trait Ticks {
 }
 
 fn report(who: &str, took: Duration) -> Result<(), Box<dyn Error>> {
+    // The last answers to the offers are still on their way.
+    std::thread::sleep(Duration::from_secs(1));
     let used = usage::processor_time();
     std::thread::sleep(IDLE);
     let share = (usage::processor_time() - used).as_secs_f64() / IDLE.as_secs_f64();
@@ -37,7 +39,9 @@ fn main() -> Result<(), Box<dyn Error>> {
             assert!(started.elapsed() < Duration::from_secs(60));
             std::thread::yield_now();
         }
-        return report("a new consumer of `#`, until it knows all", started.elapsed());
+        report("a new consumer of `#`, until it knows all", started.elapsed())?;
+        // Its leaving is no part of the suppliers' idle time, so it stays until its input ends.
+        return Ok(std::io::stdin().read_line(&mut String::new()).map(drop)?);
     }
     let domain = format!("subjects-{}", std::process::id());
     let node = Node::builder().domain(&domain).open()?;
@@ -46,8 +50,10 @@ fn main() -> Result<(), Box<dyn Error>> {
         .collect::<Result<Vec<_>, _>>()?;
     println!("| 10,000 subjects | Seconds | Of a core, when idle | Peak memory, MB |\n|---|---|---|---|");
     let opened = started.elapsed();
-    let mut consumer =
-        Command::new(std::env::current_exe()?).env("SUBJECTS_DOMAIN", domain).stdin(Stdio::null()).spawn()?;
+    let mut consumer = Command::new(std::env::current_exe()?)
+        .env("SUBJECTS_DOMAIN", domain)
+        .stdin(Stdio::piped())
+        .spawn()?;
     suppliers.iter_mut().try_for_each(|supplier| supplier.wait_for_consumers(1, 10 * IDLE).map(drop))?;
     report("their suppliers' node, to open them", opened)?;
     assert!(consumer.wait()?.success());

@@ -59,19 +59,21 @@ impl Sender {
         if self.members.is_empty() {
             self.paused_until = now + JOINING_PAUSE;
         }
-        let member = self.members.entry(joiner.node).or_insert_with(|| Member {
-            address: joiner.address,
-            standing: Standing::Waited,
-            serial: None,
-            acked: start.packet,
-            heard: start.packet,
-            limit: PacketNumber::MAX,
-            socket_window: JOINING_WINDOW,
-            congestion: Congestion::new(start.packet),
-            budget: Budget::new(&self.config, self.sent, now),
-            round_trip: Duration::ZERO,
-            credit: (Sequence::MAX, Position::MAX),
-            owing_since: now,
+        let member = self.members.entry(joiner.node).or_insert_with(|| {
+            Box::new(Member {
+                address: joiner.address,
+                standing: Standing::Waited,
+                serial: None,
+                acked: start.packet,
+                heard: start.packet,
+                limit: PacketNumber::MAX,
+                socket_window: JOINING_WINDOW,
+                congestion: Congestion::new(start.packet),
+                budget: Budget::new(&self.config, self.sent, now),
+                round_trip: Duration::ZERO,
+                credit: (Sequence::MAX, Position::MAX),
+                owing_since: now,
+            })
         });
         let (sequence, bytes) = member.credit;
         member.credit = (sequence.min(start.sequence + joiner.records), bytes.min(position + joiner.bytes));
@@ -114,7 +116,7 @@ impl Sender {
     }
 
     pub(super) fn waited(&self) -> impl Iterator<Item = &Member> {
-        self.members.values().filter(|member| member.is_waited())
+        self.members.values().map(Box::as_ref).filter(|member| member.is_waited())
     }
 
     /// The first packet that must be kept whatever it costs.

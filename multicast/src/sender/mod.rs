@@ -101,7 +101,8 @@ pub struct Sender {
     gate: Arc<Gate>,
     log: Log,
     batching: Batching,
-    members: BTreeMap<NodeId, Member>,
+    /// Boxed, because a map takes room for eleven at once.
+    members: BTreeMap<NodeId, Box<Member>>,
     /// Until the node has settled, members may turn up that are owed the stream from its start.
     settled: bool,
     finishing: bool,

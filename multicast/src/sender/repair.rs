@@ -108,7 +108,7 @@ impl Sender {
         let is_outlier = if member.is_waited() {
             self.waited().filter(is_sound).count() * 2 > self.waited().count()
         } else {
-            self.members.values().any(|other| is_sound(&other))
+            self.members.values().any(|other| is_sound(&other.as_ref()))
         };
         let Some(member) = self.members.get_mut(&node).filter(|_| is_outlier) else { return };
         member.budget.ration(now);

@@ -35,11 +35,17 @@ pub enum EncodeError {
 pub type Serializer<'a> = Strategy<rkyv::ser::Serializer<Output<'a>, ArenaHandle<'a>, ()>, Failure>;
 
 /// Memory that encoding reuses from one event to the next.
-#[derive(Default)]
 pub struct Scratch {
     arena: Arena,
     /// The whole of the last event, if it outgrew the room that it was given.
     pub(crate) spill: Vec<u8>,
+}
+
+impl Default for Scratch {
+    fn default() -> Self {
+        // It grows if an event has collections.
+        Self { arena: Arena::with_capacity(0), spill: Vec::new() }
+    }
 }
 
 impl std::fmt::Debug for Scratch {

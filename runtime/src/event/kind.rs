@@ -1,11 +1,17 @@
 //! The three ways in which a consumer can see events: typed, structured and raw.
 
+use std::any::TypeId;
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::sync::{Arc, Mutex};
+
 use fanfare_multicast::buffer::Bytes;
 
 use super::{Meta, RawEvent, Slot};
 use crate::StructuredEvent;
 use crate::codec::{Declared, Dispatch, Interface, Proof};
 use crate::schema::{Method, SchemaError};
+use crate::sync::lock;
 
 /// An event that its consumer can read, not yet validated.
 #[derive(Debug, Clone, Copy)]
@@ -44,6 +50,17 @@ pub trait Kind: 'static {
 
     /// The methods of a typed kind.
     fn expected() -> Result<Option<Vec<Method>>, SchemaError>;
+
+    /// The same, built once for each interface, so that its many suppliers share them.
+    fn shared_methods() -> Result<Option<Vec<Arc<Method>>>, SchemaError> {
+        static BUILT: Mutex<BTreeMap<TypeId, Option<Vec<Arc<Method>>>>> = Mutex::new(BTreeMap::new());
+        Ok(match lock(&BUILT).entry(TypeId::of::<Self>()) {
+            Entry::Occupied(built) => built.get().clone(),
+            Entry::Vacant(new) => new
+                .insert(Self::expected()?.map(|methods| methods.into_iter().map(Arc::new).collect()))
+                .clone(),
+        })
+    }
 
     /// Validates an event.
     fn keep(incoming: Incoming<'_>) -> Option<Self::Kept>;

@@ -1,11 +1,10 @@
 //! A supplier's layouts by tag, each with its options and the filters that are compiled for it.
 
-use std::sync::Arc;
-
 use crate::engine::Wanted;
 use crate::event::Layout;
 use crate::event::kind::Kind;
 use crate::filter::{Facts, FieldPath, Filter, KeyReader, Program, Verdict};
+use crate::schema::Method;
 use crate::{Error, EventOptions};
 
 /// What becomes of an event.
@@ -72,15 +71,19 @@ impl Table {
     ) -> Result<Self, Error> {
         defaults.check().map_err(|why| Error::invalid(format!("for the supplier, {why}")))?;
         let mut entries = Vec::new();
-        if let Some(methods) = K::expected().map_err(Error::invalid)? {
-            filter.iter().try_for_each(|filter| filter.check(&methods)).map_err(Error::invalid)?;
+        if let Some(methods) = K::shared_methods().map_err(Error::invalid)? {
+            if let Some(filter) = &filter {
+                let methods: Vec<_> = methods.iter().map(|method| Method::clone(method)).collect();
+                filter.check(&methods).map_err(Error::invalid)?;
+            }
+            entries.reserve_exact(methods.len());
             for (method, declared) in methods.into_iter().zip(K::DECLARED) {
                 let priority = declared.has_priority.then(|| method.priority());
                 let options =
                     EventOptions { priority, ttl: declared.ttl, ..EventOptions::new() }.or(defaults);
                 let refuse = |why| Error::invalid(format!("for the method `{}`, {why}", method.name()));
                 options.check().map_err(refuse)?;
-                entries.push(Entry::new(Layout::Typed(Arc::new(method)), options));
+                entries.push(Entry::new(Layout::Typed(method), options));
             }
         } else {
             entries.push(Entry::new(Layout::Structured, defaults));
