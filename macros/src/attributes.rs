@@ -28,6 +28,21 @@ pub fn parse_rename(option: &ParseNestedMeta<'_>, slot: &mut Option<LitStr>) -> 
     slot.replace(name).map_or(Ok(()), |_| Err(option.error("`rename` is given twice")))
 }
 
+fn parse_default(option: &ParseNestedMeta<'_>, slot: &mut Option<syn::Path>) -> syn::Result<()> {
+    if !option.input.is_empty() && !option.input.peek(syn::Token![,]) {
+        return Err(option
+            .error("`default` takes no value; use an `Option`, or a type whose `Default` gives that value"));
+    }
+    slot.replace(option.path.clone()).map_or(Ok(()), |_| Err(option.error("`default` is given twice")))
+}
+
+/// Reports and removes a `#[request]` on something that is not a method.
+pub fn refuse_request(attributes: &mut Vec<Attribute>, errors: &mut Errors) {
+    for attribute in take(attributes, "request") {
+        errors.add(attribute, "`#[request]` goes on a method of an interface");
+    }
+}
+
 /// The name in the schema of something that is called `ident` in Rust.
 pub fn schema_name(ident: &Ident, rename: Option<&LitStr>) -> LitStr {
     rename.cloned().unwrap_or_else(|| LitStr::new(&ident.unraw().to_string(), ident.span()))
@@ -53,6 +68,7 @@ pub struct Marks {
 impl Marks {
     pub fn take(attributes: &mut Vec<Attribute>, errors: &mut Errors) -> Self {
         let mut marks = Self::default();
+        refuse_request(attributes, errors);
         for key in take(attributes, "key") {
             if key.meta.require_path_only().is_err() {
                 errors.add(&key, "`#[key]` takes no arguments");
@@ -64,8 +80,7 @@ impl Marks {
                 if option.path.is_ident("rename") {
                     parse_rename(&option, &mut marks.rename)
                 } else if option.path.is_ident("default") {
-                    marks.default = Some(option.path);
-                    Ok(())
+                    parse_default(&option, &mut marks.default)
                 } else {
                     Err(option.error("unknown option; `#[fanfare(…)]` takes `rename = \"…\"` and `default`"))
                 }

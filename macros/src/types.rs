@@ -127,6 +127,12 @@ pub fn refuse_hollow(data: &TokenStream, written: &Type) -> TokenStream {
 pub fn default(mark: Option<&syn::Path>, ty: &impl ToTokens) -> TokenStream {
     let support = support();
     mark.map_or(quote!(::core::option::Option::None), |mark| {
+        // The compiler reports a lack of `Default` at the type, which is generated.
+        let at_mark = |mut token: TokenTree| {
+            token.set_span(token.span().located_at(mark.span()));
+            token
+        };
+        let ty: TokenStream = ty.to_token_stream().into_iter().map(at_mark).collect();
         quote_spanned!(mark.span()=> ::core::option::Option::Some(#support::description::archived_default::<#ty>))
     })
 }

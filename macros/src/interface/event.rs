@@ -49,10 +49,13 @@ fn variant(method: &Method) -> TokenStream {
         // These are one type: readers see it as it was written, and the compiler through the guard.
         quote!(#[cfg(doc)] #[doc = #doc] #ident: #ty, #[cfg(not(doc))] #[doc = #doc] #ident: &'a #target)
     });
-    let reply = method
-        .reply
-        .iter()
-        .map(|ty| quote!(#[doc = "Sends the reply."] reply: ::fanfare::Responder<#ty>));
+    let reply = method.reply.iter().map(|ty| {
+        let (doc, guarded) = (quote!(#[doc = "Sends the reply."]), crate::types::guarded(ty));
+        quote! {
+            #[cfg(doc)] #doc reply: ::fanfare::Responder<#ty>,
+            #[cfg(not(doc))] #doc reply: ::fanfare::Responder<#guarded>
+        }
+    });
     let fields: Vec<_> = fields.chain(reply).collect();
     let body = (!fields.is_empty()).then(|| quote!({ #(#fields),* }));
     quote!(#cfg #docs #(#[doc = #fallback])* #variant #body)

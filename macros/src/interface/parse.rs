@@ -27,6 +27,7 @@ pub fn take(arguments: TokenStream, definition: &mut ItemTrait, errors: &mut Err
         }
     });
     errors.keep(options.parse2(arguments));
+    attributes::refuse_request(&mut definition.attrs, errors);
     let nameable = definition.generics.params.is_empty();
     if !nameable {
         errors.add(&definition.generics, "an interface cannot be generic, because it has one schema");
@@ -136,7 +137,7 @@ fn options(function: &mut TraitItemFn, errors: &mut Errors) -> Options {
         errors.add(attribute, "`#[key]` goes on a parameter");
     }
     for attribute in attributes::take(&mut function.attrs, "fanfare") {
-        errors.add(attribute, "a method's options go in `#[event(…)]`");
+        errors.add(attribute, "`#[fanfare(…)]` goes on a parameter; a method's options go in `#[event(…)]`");
     }
     let (mut rename, mut priority, mut ttl) = (None, None, None);
     for attribute in attributes::take(&mut function.attrs, "event") {
