@@ -111,17 +111,22 @@ impl Pacer {
         }
     }
 
-    /// Takes the state of the event's key out of the tables, or makes it, unless there is no key or no room.
-    fn take(&mut self, run: &Run) -> Option<(Arc<[u8]>, Key)> {
+    /// Takes the state of the event's key out of the tables, or makes it. `None` if the event is not paced.
+    ///
+    /// Values can grow, so without room even a known key is forgotten, and what it had waiting goes to `batch`.
+    fn take(&mut self, run: &Run, batch: &mut VecDeque<Item>, tally: &mut Tally) -> Option<(Arc<[u8]>, Key)> {
         self.scratch.clear();
-        if !run.write_key(self.field.as_ref(), &mut self.scratch) {
+        // A request is no state, and its caller waits for it.
+        if run.traits.request || !run.write_key(self.field.as_ref(), &mut self.scratch) {
             return None;
         }
         let known = self.keys.remove_entry(&self.scratch[..]);
         if let Some((name, key)) = &known {
             self.timers.remove(&(key.due, Arc::clone(name)));
             self.bytes -= key.cost;
-        } else if self.bytes >= limits::PACED_BYTES {
+        }
+        if self.bytes >= limits::PACED_BYTES {
+            batch.extend(known.and_then(|(_, key)| key.waiting).map(|waiting| tally.revive(waiting)));
             self.unpaced += 1;
             return None;
         }
@@ -144,8 +149,7 @@ impl Pacer {
 
     fn hand_over(&self, key: &mut Key, run: &Run, now: Time) {
         key.quiet_until = now + self.intervals.least.unwrap_or_default();
-        key.last =
-            self.intervals.greatest.filter(|_| !run.traits.removal && !run.traits.request).map(|_| kept(run));
+        key.last = self.intervals.greatest.filter(|_| !run.traits.removal).map(|_| kept(run));
         key.due = self
             .intervals
             .greatest
@@ -154,7 +158,9 @@ impl Pacer {
     }
 
     fn offer(&mut self, run: Run, batch: &mut VecDeque<Item>, tally: &mut Tally, now: Time) {
-        let Some((name, mut key)) = self.take(&run) else { return batch.push_back(Item::Run(run)) };
+        let Some((name, mut key)) = self.take(&run, batch, tally) else {
+            return batch.push_back(Item::Run(run));
+        };
         if now >= key.quiet_until && key.waiting.is_none() {
             self.hand_over(&mut key, &run, now);
             batch.push_back(Item::Run(run));
@@ -166,7 +172,7 @@ impl Pacer {
     }
 
     fn overtake(&mut self, run: &Run, batch: &mut VecDeque<Item>, tally: &mut Tally, now: Time) {
-        if let Some((name, mut key)) = self.take(run) {
+        if let Some((name, mut key)) = self.take(run, batch, tally) {
             batch.extend(key.waiting.take().map(|waiting| tally.revive(waiting)));
             self.hand_over(&mut key, run, now);
             self.insert(name, key);

@@ -24,7 +24,9 @@ type Values<'a, K> = &'a [Option<Received<Consumer<K>>>];
 impl<K: Kind> Consumer<K> {
     /// Follows `keys`, whatever the subject and the method of their events. A key of several parts is a list.
     ///
-    /// Events of other keys are passed over and count as delivered. A filter keeps them at their supplier.
+    /// The key is each method's `#[key]`, or the consumer's [`key`](crate::ConsumerOptions::key), which
+    /// structured events need. Events of other keys, or of none, are passed over and count as delivered.
+    /// A filter keeps them at their supplier.
     pub fn watch(self, keys: impl IntoIterator<Item = impl Into<Value>>) -> Watch<Self> {
         let (mut places, mut values) = (HashMap::<_, Vec<_>>::new(), Vec::new());
         for key in keys {

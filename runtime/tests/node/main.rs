@@ -16,6 +16,7 @@ mod lifecycle;
 mod loss;
 mod manual;
 mod options;
+mod pacing;
 mod policies;
 mod pull;
 mod receiving;
