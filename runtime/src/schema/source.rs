@@ -89,13 +89,13 @@ pub(crate) fn to_rust<'a>(methods: impl IntoIterator<Item = &'a Method>) -> Stri
 impl Printer {
     fn method(&mut self, method: &Method, scope: &mut Scope) -> String {
         let ident = scope.claim(method.name(), &["@"]);
-        let mut attributes = rename("event", &ident, method.name());
+        let mut attributes = vec![rename("event", &ident, method.name())];
         if method.priority() != 0 {
-            _ = write!(attributes, "#[event(priority = {})] ", method.priority());
+            attributes.push(format!("#[event(priority = {})]", method.priority()));
         }
         let mut names = Scope::default();
         let returned = method.reply().map_or(String::new(), |reply| {
-            attributes += "#[request] ";
+            attributes.push("#[request]".into());
             names.claim("reply", &["@"]);
             format!(" -> {}", self.ty(reply))
         });
@@ -105,6 +105,8 @@ impl Printer {
             .iter()
             .map(|field| format!(", {}", self.field(field, &mut names, None)))
             .collect();
+        let lines = attributes.iter().filter(|attribute| !attribute.is_empty());
+        let attributes = lines.fold(String::new(), |all, attribute| all + attribute.trim_end() + "\n    ");
         format!("    {attributes}fn {ident}(&mut self{parameters}){returned};\n")
     }
 
