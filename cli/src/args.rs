@@ -20,7 +20,7 @@ Exit codes:
   0  success
   1  failure
   2  bad usage, input, filter or config
-  3  events were lost, or --count was not reached";
+  3  events were lost, --count was not reached, or a request was not answered";
 
 /// Publish and watch events over reliable UDP multicast
 #[derive(Debug, Parser)]
@@ -84,13 +84,13 @@ pub struct Pub {
     #[arg(long, value_name = "EVENTS_PER_S", value_parser = rate, allow_negative_numbers = true)]
     pub rate: Option<f64>,
     /// Keep the last N events for consumers that ask for history
-    #[arg(long, value_name = "N", value_parser = count, allow_negative_numbers = true)]
+    #[arg(long, value_name = "N", value_parser = kept, allow_negative_numbers = true)]
     pub history: Option<NonZeroU64>,
     /// Keep the last event for each value of this field as history; it is also the key
-    #[arg(long, value_name = "FIELD", conflicts_with_all = ["history", "key"])]
+    #[arg(long, value_name = "FIELD", value_parser = field, conflicts_with_all = ["history", "key"])]
     pub last_values: Option<String>,
     /// Give the events with one value of this field to the same member of a group
-    #[arg(long, value_name = "FIELD")]
+    #[arg(long, value_name = "FIELD", value_parser = field)]
     pub key: Option<String>,
     /// Stay for this long after the input has ended, to serve history
     #[arg(long, value_name = "D", value_parser = duration)]
@@ -184,6 +184,14 @@ pub fn rate(text: &str) -> Result<f64, String> {
 
 fn count(text: &str) -> Result<NonZeroU64, &'static str> {
     text.parse().map_err(|_| "give a whole number of at least 1, or leave the flag out for no limit")
+}
+
+fn kept(text: &str) -> Result<NonZeroU64, &'static str> {
+    text.parse().map_err(|_| "give a whole number of at least 1, or leave the flag out to keep nothing")
+}
+
+fn field(text: &str) -> Result<String, String> {
+    fanfare::Fields::default().select(text).map(|_| text.to_owned()).map_err(|error| error.to_string())
 }
 
 /// Reads a duration as every flag and the envelope's `ttl` spell it.

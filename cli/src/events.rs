@@ -64,7 +64,7 @@ impl Input {
         if self.envelope {
             envelope::parse(fields).map_err(|error| self.refuse(at, error))
         } else {
-            Ok(Envelope { event: StructuredEvent::default().with_fields(fields), ttl: None, removal: false })
+            Ok(Envelope::of(fields))
         }
     }
 }

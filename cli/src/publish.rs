@@ -4,7 +4,7 @@ use std::io::Read;
 use std::process::ExitCode;
 use std::time::{Instant, SystemTime};
 
-use fanfare::{Error, EventOptions, SendError, StructuredSupplier};
+use fanfare::{Error, SendError, StructuredSupplier, Value};
 
 use crate::args::{Network, Pub};
 use crate::envelope::Envelope;
@@ -65,9 +65,17 @@ fn send_all(
 ) -> Result<(), Failure> {
     let reader = Stoppable::new(reader, stop.clone()).map_err(Failure::thread)?;
     let mut pace = args.rate.map(|rate| Pace::new(rate, Instant::now()));
+    // Only the first event is checked, which costs nothing and finds a misspelt name.
+    let mut unchecked = args.key.as_ref().or(args.last_values.as_ref());
     // A stop cuts the input off anywhere, which is no fault of the input.
     for next in args.input.events(reader).take_while(|_| !stop.requested()) {
         let (at, envelope) = next?;
+        if let Some(field) = unchecked.take()
+            && matches!(envelope.event.fields().select(field), Ok(None | Some(Value::Null)))
+        {
+            let fate = if args.key.is_some() { "go to a group's members in turn" } else { "are not kept" };
+            warn(format_args!("the first event has no value at {field:?}, and events without a key {fate}"));
+        }
         if let Some(pace) = &mut pace {
             stop.sleep_until(pace.next(Instant::now()));
         }
@@ -82,18 +90,13 @@ fn send_all(
 }
 
 /// Waits for room until a stop is requested.
-fn send(
-    supplier: &mut StructuredSupplier,
-    Envelope { event, ttl, removal }: &Envelope,
-    stop: &Stop,
-) -> Result<(), SendError> {
-    let base = if *removal { EventOptions::new().with_removal() } else { EventOptions::new() };
-    let mut options = ttl.map_or(base, |ttl| base.with_ttl(ttl));
-    let end = ttl.and_then(|ttl| SystemTime::now().checked_add(ttl));
+fn send(supplier: &mut StructuredSupplier, envelope: &Envelope, stop: &Stop) -> Result<(), SendError> {
+    let mut options = envelope.options();
+    let end = envelope.ttl.and_then(|ttl| SystemTime::now().checked_add(ttl));
     while !stop.requested() {
-        match supplier.timeout(GLANCE).with(options).send(event) {
+        match supplier.timeout(GLANCE).with(options).send(&envelope.event) {
             // The wait counts towards the event's lifetime.
-            Err(SendError::TimedOut) => options = end.map_or(options, |end| base.with_stop_time(end)),
+            Err(SendError::TimedOut) => options = end.map_or(options, |end| options.with_stop_time(end)),
             sent => return sent,
         }
     }

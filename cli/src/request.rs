@@ -4,10 +4,10 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use fanfare::{Fields, ReplyError, SendError, StructuredEvent, StructuredSupplier};
+use fanfare::{Fields, ReplyError, SendError, StructuredSupplier};
 
 use crate::args::{self, Network};
-use crate::envelope;
+use crate::envelope::{self, Envelope};
 use crate::exit::Failure;
 use crate::input::Objects;
 use crate::session::Session;
@@ -40,23 +40,26 @@ pub fn object(text: &str) -> Result<Fields, String> {
 }
 
 pub fn run(args: &Request, network: &Network) -> Result<ExitCode, Failure> {
-    let event = match args.envelope {
-        true => envelope::parse(args.json.clone()).map_err(Failure::invalid)?.event,
-        false => StructuredEvent::default().with_fields(args.json.clone()),
+    let request = match args.envelope {
+        true => envelope::parse(args.json.clone()).map_err(Failure::invalid)?,
+        false => Envelope::of(args.json.clone()),
     };
     let session = Session::open(network)?;
-    let outcome = ask(&session, &event, args);
+    let outcome = ask(&session, &request, args);
     Ok(session.end(outcome, None::<()>))
 }
 
-fn ask(session: &Session, event: &StructuredEvent, args: &Request) -> Result<(), Failure> {
+fn ask(session: &Session, request: &Envelope, args: &Request) -> Result<(), Failure> {
     let mut supplier: StructuredSupplier = session.node.supplier(&args.subject).open()?;
     session.node.settle();
     let deadline = Instant::now() + args.timeout;
-    let mut replies = supplier.timeout(args.timeout).request(event).map_err(|error| match error {
-        SendError::NoResponder | SendError::TimedOut => Failure::incomplete(error),
-        _ => Failure::invalid(error),
-    })?;
+    let mut replies =
+        supplier.timeout(args.timeout).with(request.options()).request(&request.event).map_err(|error| {
+            match error {
+                SendError::NoResponder | SendError::TimedOut => Failure::incomplete(error),
+                _ => Failure::invalid(error),
+            }
+        })?;
     let outcome = loop {
         let left = deadline.saturating_duration_since(Instant::now());
         let wait = left.min(GLANCE);
@@ -71,5 +74,10 @@ fn ask(session: &Session, event: &StructuredEvent, args: &Request) -> Result<(),
         .try_for_each(|reply| envelope::print_fields(&mut out, reply.fields()))
         .and_then(|()| out.flush())
         .map_err(Failure::output)?;
-    outcome.map(drop).map_err(Failure::incomplete)
+    outcome.map(drop).map_err(|error| match error {
+        ReplyError::TimedOut if session.stop.requested() => {
+            Failure::incomplete("interrupted before a reply came, so the outcome is unknown")
+        }
+        _ => Failure::incomplete(error),
+    })
 }

@@ -1,6 +1,7 @@
 //! `fanfare sub`: prints events as JSON, one a line.
 
 use std::io::{self, BufWriter, Write};
+use std::num::NonZeroU64;
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -51,7 +52,7 @@ pub fn run(args: &Sub, network: &Network) -> Result<ExitCode, Failure> {
     let counters = Counters { consumer: consumer.stats(), node: session.node.stats() };
     drop(consumer);
     let gaps = gaps.lock().unwrap_or_else(PoisonError::into_inner);
-    let outcome = printed.and_then(|printed| gaps.judge(printed, counters.consumer.invalid, args));
+    let outcome = printed.and_then(|printed| gaps.judge(printed, &counters.consumer, args.count));
     Ok(session.end(outcome, args.stats.then_some(counters)))
 }
 
@@ -147,15 +148,33 @@ impl Gaps {
         }
     }
 
-    fn judge(&self, printed: u64, invalid: u64, args: &Sub) -> Result<(), Failure> {
-        let unreached = args.count.filter(|count| printed < count.get());
+    fn judge(&self, printed: u64, stats: &ConsumerStats, count: Option<NonZeroU64>) -> Result<(), Failure> {
+        let (invalid, history) = (stats.invalid, stats.history_lost);
+        let unreached = count.filter(|count| printed < count.get());
         let faults = [
             unreached.map(|count| format!("received {printed} of {count} events")),
             (self.lost > 0).then(|| format!("lost {} events", self.lost)),
+            (history > 0).then(|| format!("lost {history} events of history")),
             (invalid > 0).then(|| format!("could not read {invalid} events")),
             self.first_vanished.as_ref().map(Loss::to_string),
         ];
         let faults: Vec<_> = faults.into_iter().flatten().collect();
         if faults.is_empty() { Ok(()) } else { Err(Failure::incomplete(faults.join("; "))) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn history_that_found_no_room_makes_the_output_incomplete() {
+        let mut stats = ConsumerStats::default();
+        assert_eq!(Gaps::default().judge(1, &stats, None), Ok(()));
+        stats.history_lost = 2;
+        assert_eq!(
+            Gaps::default().judge(1, &stats, None),
+            Err(Failure::incomplete("lost 2 events of history"))
+        );
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fanfare::{Fields, StructuredEvent, Value};
+use fanfare::{EventOptions, Fields, StructuredEvent, Value};
 
 use crate::args;
 
@@ -12,6 +12,19 @@ pub struct Envelope {
     pub event: StructuredEvent,
     pub ttl: Option<Duration>,
     pub removal: bool,
+}
+
+impl Envelope {
+    /// An event that has only these fields.
+    pub fn of(fields: Fields) -> Self {
+        Self { event: StructuredEvent::default().with_fields(fields), ttl: None, removal: false }
+    }
+
+    /// What the event is sent with.
+    pub fn options(&self) -> EventOptions {
+        let options = if self.removal { EventOptions::new().with_removal() } else { EventOptions::new() };
+        self.ttl.map_or(options, |ttl| options.with_ttl(ttl))
+    }
 }
 
 /// Why an object is not an envelope.

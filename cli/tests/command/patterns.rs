@@ -65,3 +65,37 @@ fn list_shows_nodes_subjects_suppliers_and_consumers_and_schema_prints_an_interf
     domain.run("schema x", "").exits(1).says("only structured events");
     domain.run("schema y", "").exits(1).says("no supplier");
 }
+
+#[test]
+fn a_request_is_sent_with_the_lifetime_and_the_removal_of_its_envelope() {
+    let domain = Domain::new();
+    let sub = domain.start("sub x --reply {} --count 1").listening();
+    domain.run(r#"request x {"ttl":"1ns"} --envelope --timeout 100ms"#, "").exits(3).says("no reply came");
+    domain.run(r#"request x {"removal":true} --envelope"#, "").exits(0);
+    assert_eq!(sub.wait().exits(0).values()[0]["removal"], true);
+}
+
+#[test]
+fn an_interrupted_request_does_not_claim_a_timeout() {
+    let domain = Domain::new();
+    let node = fanfare::Node::builder().domain(&domain.0).open().unwrap();
+    let mut unanswering: fanfare::StructuredConsumer = node.consumer("y").replies().open().unwrap();
+    let request = domain.start("request y {} --timeout 100s");
+    unanswering.recv_timeout(std::time::Duration::from_secs(30)).unwrap();
+    request.signal(Signal::INT).wait().exits(3).says("interrupted");
+}
+
+#[test]
+fn pub_warns_of_a_key_that_its_first_event_lacks() {
+    let domain = Domain::new();
+    domain.run("pub x --last-values smybol", r#"{"symbol":1}"#).exits(0).says("are not kept");
+    domain.run("pub x --key smybol", r#"{"symbol":1}"#).exits(0).says("in turn");
+}
+
+#[test]
+fn a_bad_key_or_history_is_refused_with_its_flag_and_the_way_out() {
+    let domain = Domain::new();
+    domain.run("pub x --key a..b", "").exits(2).says("--key");
+    domain.run("pub x --last-values a..b", "").exits(2).says("--last-values");
+    domain.run("pub x --history 0", "").exits(2).says("to keep nothing");
+}
