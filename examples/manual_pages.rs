@@ -17,6 +17,8 @@ pages! {
     filters: "../docs/filters.md",
     guide: "../docs/guide.md",
     schemas: "../docs/schemas.md",
+    services: "../docs/services.md",
+    state: "../docs/state.md",
     structured: "../docs/structured.md",
     wire_format: "../docs/wire-format.md",
 }
