@@ -107,7 +107,9 @@ impl Engine {
                 key: engine.door.subject_key(outlet.ring),
             };
             engine.peers.send(node, &Message::Offer(offer));
-            if let Phase::Closing { end, announced: true, .. } = state.phase {
+            if let Phase::Closing { end, announced, .. } = state.phase
+                && (announced || !state.has_members_on(node))
+            {
                 engine.peers.send(node, &Message::End(outlet.stream, end));
             }
             engine.output.effects.wakers.extend(state.waker.take());
@@ -184,6 +186,7 @@ impl Engine {
         };
         self.peers.described_bytes -= remote.size();
         self.note_demand(&remote, false);
+        self.transfers.drop_requests(|(node, of, _)| (node, of) == (from, seat));
         self.calls.forget(
             |responder| *responder == ConsumerId { node: from, seat },
             &mut self.output.effects.wakers,
@@ -230,6 +233,13 @@ impl Engine {
         let fate =
             |seat| incomplete.is_none_or(|seats| seats.contains(&seat)).then_some(Unfinished::LeftBehind);
         self.with_outlet(stream, cx, |engine, state| {
+            if incomplete.is_some() {
+                // Its members have the whole stream, and go on handling it.
+                state
+                    .groups
+                    .iter_mut()
+                    .for_each(|group| group.members.retain(|member| member.id.node != from));
+            }
             state.dismiss(from, fate);
             engine.review_wants(state);
         });

@@ -34,6 +34,8 @@ pub(crate) struct Listing {
     counts: BTreeMap<(Side, Topic), usize>,
     /// Each with whether the topic appeared.
     changes: VecDeque<((Side, Topic), bool)>,
+    /// How many were left when they were last cut to their net effect.
+    netted: usize,
     waker: Option<Waker>,
 }
 
@@ -66,15 +68,14 @@ impl Listing {
             }
         }
         // A reader that has fallen far behind gets the net effect.
-        if self.changes.len() > limits::CHANGES + 2 * self.counts.len()
-            && self.changes.len() == self.changes.capacity()
-        {
+        if self.changes.len() > limits::CHANGES + 2 * self.counts.len().max(self.netted) {
             let mut net = BTreeMap::new();
             for (key, appeared) in self.changes.drain(..) {
                 if net.remove(&key).is_none() {
                     net.insert(key, appeared);
                 }
             }
+            self.netted = net.len();
             self.changes.extend(net);
         }
     }
@@ -106,6 +107,11 @@ impl Listed {
 }
 
 impl Remote {
+    /// What a directory spends on its further patterns, each of which repeats all of its types.
+    pub(super) fn topics_size(&self) -> usize {
+        128 * (self.demand.patterns.len().saturating_sub(1) * self.demand.types.len()).min(TOPICS)
+    }
+
     fn topics(&self) -> Vec<Topic> {
         self.demand
             .patterns
@@ -124,7 +130,8 @@ impl Engine {
             self.catalog.watching = self.catalog.serial;
             self.peers.send_to_all(&Message::Watch(self.catalog.watching));
         }
-        let mut listing = Listing { pattern, counts: BTreeMap::new(), changes: VecDeque::new(), waker: None };
+        let mut listing =
+            Listing { pattern, counts: BTreeMap::new(), changes: VecDeque::new(), netted: 0, waker: None };
         for peer in self.peers.known.values() {
             peer.streams
                 .values()
@@ -293,4 +300,23 @@ impl Engine {
 fn listed(outlet: &Outlet, state: &State) -> Message {
     let (subject, layouts, types) = (Arc::clone(&outlet.subject), state.layouts.clone(), state.types.clone());
     Message::Listed(Listed { stream: outlet.stream, subject, layouts, types })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::event::EventType;
+
+    #[test]
+    fn the_changes_of_a_directory_that_is_not_read_stay_bounded_however_many_come_at_once() {
+        let pattern = Pattern::parse("#").unwrap();
+        let mut listing =
+            Listing { pattern, counts: BTreeMap::new(), changes: VecDeque::new(), netted: 0, waker: None };
+        let types = ["x", "y", "z"].map(|name| EventType { family: "f".into(), name: name.into() });
+        let topics: Vec<_> = Topic::of(&"a".into(), &types).collect();
+        for round in 0..limits::CHANGES {
+            listing.note(Side::Offer, &topics, round % 2 == 0, &mut Vec::new());
+            assert!(listing.changes.len() < limits::CHANGES + 20);
+        }
+    }
 }

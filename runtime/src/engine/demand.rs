@@ -75,6 +75,10 @@ impl Engine {
         self.peers.send_to_all(&subscriber.interest(now));
         self.peers.known.values_mut().for_each(|peer| _ = peer.unconfirmed.insert(seat));
         self.subscribers.insert(seat, subscriber);
+        self.inlets
+            .streams
+            .values_mut()
+            .for_each(|inlet| inlet.taps.expect(&inbox, inlet.receiver.sequence()));
         Ok((inbox, now + PATIENCE))
     }
 
@@ -94,6 +98,11 @@ impl Engine {
     pub(super) fn handle_known(&mut self, from: NodeId, seat: Seat) {
         if let Some(peer) = self.peers.known.get_mut(&from) {
             peer.unconfirmed.remove(&seat);
+        }
+        let is_counted_on = |subscriber: &Subscriber| subscriber.inbox.demand.is_counted_on();
+        if self.subscribers.get(&seat).is_some_and(is_counted_on) {
+            let inlets = self.inlets.streams.values_mut().filter(|inlet| inlet.node == from);
+            inlets.for_each(|inlet| drop(inlet.taps.stop_expecting(seat)));
         }
         self.switch_the_rest(from, seat);
         self.drop_unattended();

@@ -68,6 +68,7 @@ impl Remote {
     pub fn size(&self) -> usize {
         1280 + self.demand.types.iter().map(|wanted| wanted.size()).sum::<usize>()
             + 128 * self.filter.1
+            + self.topics_size()
             + self.demand.patterns.iter().map(|pattern| 32 + pattern.as_str().len()).sum::<usize>()
     }
 }
@@ -95,6 +96,10 @@ pub(super) struct Peer {
 impl Peer {
     pub fn address(&self) -> SocketAddr {
         self.link.address()
+    }
+
+    fn is_overrun(&self) -> bool {
+        self.link.backlog() > limits::LINK_BYTES
     }
 }
 
@@ -260,6 +265,11 @@ impl Engine {
                     self.forget(node, Departure::Vanished, cx);
                 }
             }
+            // A few bytes can ask for a long answer, so this cannot wait for the end of the turn.
+            if node != self.id && self.peers.known.get(&node).is_some_and(Peer::is_overrun) {
+                self.refuse("LINK_BYTES", limits::LINK_BYTES);
+                self.forget(node, Departure::Vanished, cx);
+            }
         }
         self.wake_watchers();
     }
@@ -295,7 +305,7 @@ impl Engine {
         while let Some(node) = self.peers.dirty.pop() {
             let Some(peer) = self.peers.known.get_mut(&node) else { continue };
             let expiry = if node == self.id { Time::NEVER } else { peer.heard + EXPIRE_AFTER };
-            if peer.link.backlog() > limits::LINK_BYTES && node != self.id {
+            if peer.is_overrun() && node != self.id {
                 self.refuse("LINK_BYTES", limits::LINK_BYTES);
                 self.forget(node, Departure::Vanished, cx);
             } else if cx.now.time >= expiry {
@@ -330,6 +340,7 @@ impl Engine {
                 self.door.opener.iter_mut().for_each(|opener| opener.trim(now));
                 self.output.ticked = true;
                 self.review_shared_streams(cx);
+                self.transfers.drop_requests(|(.., stream)| !self.outlets.contains_key(&stream));
                 self.inlets.recount_active(now);
                 self.pool.trim();
                 if self.inlets.active == 0 {

@@ -1,5 +1,5 @@
-//! Holds a stream's events back from one consumer: while its history arrives, or until its group's
-//! supplier has released them.
+//! Holds a stream's events back from one consumer: while its history arrives, until its group's
+//! supplier has released them, or until the offer that they have overtaken comes.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -8,6 +8,7 @@ use fanfare_multicast::receiver::Chunk;
 use fanfare_multicast::{Sequence, Time, record};
 
 use crate::event::marks::Owner;
+use crate::ids::Seat;
 use crate::inbox::Inbox;
 
 /// One member's view of its group on one stream.
@@ -29,7 +30,7 @@ pub(super) struct Gate {
     parked: VecDeque<Chunk>,
     /// Everything before this has gone through.
     pub passed: Sequence,
-    /// `None` at a gate that waits for history.
+    /// `None` unless the consumer is a member.
     pub share: Option<Share>,
     pub is_open: bool,
     /// For each event that last went through, whether it is this member's.
@@ -37,8 +38,8 @@ pub(super) struct Gate {
 }
 
 impl Gate {
-    /// The gate that a consumer needs when it starts at `start`, if any.
-    pub fn of(inbox: &Arc<Inbox>, start: Sequence) -> Option<Box<Self>> {
+    /// A gate for a consumer that starts at `start`. It is open if there is nothing to wait for.
+    pub fn new(inbox: &Arc<Inbox>, start: Sequence) -> Self {
         let share = |name| Share {
             own: Owner::of(name, inbox.id),
             release: None,
@@ -47,17 +48,23 @@ impl Gate {
             quiet_until: Time::ZERO,
         };
         let share = inbox.demand.group.as_deref().map(share);
-        (share.is_some() || inbox.demand.history).then(|| {
-            Self {
-                inbox: Arc::clone(inbox),
-                parked: VecDeque::new(),
-                passed: start,
-                share,
-                is_open: false,
-                owned: Vec::new(),
-            }
-            .into()
-        })
+        Self {
+            inbox: Arc::clone(inbox),
+            parked: VecDeque::new(),
+            passed: start,
+            is_open: share.is_none() && !inbox.demand.history,
+            share,
+            owned: Vec::new(),
+        }
+    }
+
+    pub fn seat(&self) -> Seat {
+        self.inbox.id.seat
+    }
+
+    /// Takes over what `early` has kept.
+    pub fn inherit(&mut self, early: &mut Self) {
+        std::mem::swap(&mut self.parked, &mut early.parked);
     }
 
     pub fn is_holding(&self) -> bool {
@@ -73,6 +80,10 @@ impl Gate {
     /// that the stream has `reached` this one.
     pub fn pass(&mut self, reached: Sequence, out: &mut Vec<Chunk>) -> Sequence {
         self.owned.clear();
+        // A member that has had no release cannot tell which events are its own, so all are lost.
+        if self.is_open && self.share.as_ref().is_some_and(|share| share.release.is_none()) {
+            self.inbox.unreserve(self.parked.drain(..).map(|chunk| cost(&chunk)).sum());
+        }
         while let Some(mut chunk) = self.parked.pop_front() {
             let (count, before) = (self.passable(&chunk), cost(&chunk));
             if count == chunk.count {
@@ -99,7 +110,7 @@ impl Gate {
         let Some(Share { own, release, .. }) = &self.share else {
             return if self.is_open { chunk.count } else { 0 };
         };
-        let Some((released, is_heir)) = release.or(self.is_open.then_some((0, false))) else { return 0 };
+        let Some((released, is_heir)) = *release else { return 0 };
         let mut rest = &chunk.bytes[..];
         for count in 0..chunk.count {
             let record = record::split(rest).map(|(record, after)| (rest = after, record).1);

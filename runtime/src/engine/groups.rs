@@ -1,10 +1,11 @@
 //! The groups that share one stream, as its supplier sees them.
 //!
-//! The supplier names the owner of each event in the record, so members never have to agree. Each change
-//! of a group's roster starts an *epoch*. Members hold an epoch's events until it is released, which is
+//! The supplier names the owner of each event in the record, so members never have to agree. A change
+//! of a busy group's roster starts an *epoch*. Members hold an epoch's events until it is released, which is
 //! when everyone has handled what they were given before it. So a key is never in two hands at once.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,6 +22,8 @@ pub(super) struct Member {
     /// It has handled its events before the first, and was given none from the second on.
     pub handled: Sequence,
     pub given: Sequence,
+    /// How far the barriers so far make it get.
+    fenced: Sequence,
     pub progressed: Time,
     /// The latest epoch that it knows to be released.
     pub told: Option<u64>,
@@ -88,6 +91,7 @@ impl Group {
             serving: false,
             handled: start,
             given: start,
+            fenced: start,
             progressed: now,
             told: None,
             warned: false,
@@ -131,22 +135,38 @@ impl Group {
     /// Makes `roster` the serving members from the event `next` on.
     pub(super) fn set_roster(&mut self, roster: &[ConsumerId], next: Sequence, now: Time) {
         if self.heir.is_none() {
-            let eligible =
-                self.members.iter_mut().filter(|member| roster.is_empty() || roster.contains(&member.id));
-            let Some(heir) = eligible.min_by_key(|member| member.handled) else { return };
+            // One that is leaving may be the only one to have the first events.
+            let eligible = self.members.iter_mut().filter(|member| !member.warned);
+            let Some(heir) = eligible.min_by_key(|member| (member.handled, !roster.contains(&member.id)))
+            else {
+                return;
+            };
             (self.heir, heir.given) = (Some(heir.id), next);
         }
         let mut changed = false;
         for member in &mut self.members {
             changed |= std::mem::replace(&mut member.serving, roster.contains(&member.id)) != member.serving;
         }
-        if changed {
-            let busy = self.members.iter().filter(|member| member.handled < member.given);
-            self.barriers.push_back(Barrier {
-                owed: busy.map(|member| (member.id, member.given)).collect(),
-                since: now,
-            });
+        // Epochs are released in order, so a barrier need not repeat what an earlier one asks.
+        let busy = self
+            .members
+            .iter_mut()
+            .filter(|member| changed && member.handled.max(member.fenced) < member.given);
+        let fence = |member: &mut Member| {
+            member.fenced = member.given;
+            (member.id, member.given)
+        };
+        let owed: Vec<_> = busy.map(fence).collect();
+        if !owed.is_empty() {
+            self.barriers.push_back(Barrier { owed, since: now });
         }
+    }
+
+    /// What a member that has gone may have left unhandled, if the stream has reached `next`.
+    pub(super) fn unhandled_by(&self, member: &Member, next: Sequence) -> Range<Sequence> {
+        // Before there is a roster, the events that no other member has would have been its own.
+        let starts = self.members.iter().map(|other| other.handled);
+        member.handled..if self.has_roster() { member.given } else { starts.fold(next, Ord::min) }
     }
 
     /// Releases the epochs that nobody holds up, other than by `patience` without progress.

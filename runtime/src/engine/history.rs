@@ -38,13 +38,13 @@ impl Entry {
 
 /// An event, as the supplier hands it over.
 #[derive(Debug)]
-pub(crate) struct Kept<'a> {
+pub(super) struct Kept<'a> {
     pub record: &'a [u8],
     pub key: Option<&'a [u8]>,
     pub is_removal: bool,
-    /// The sequence that it takes, or if it is withheld the one that the next event will.
-    pub sequence: Sequence,
-    pub is_sent: bool,
+    /// `None` if it is withheld.
+    pub sequence: Option<Sequence>,
+    pub before: Sequence,
     pub time: WallTime,
 }
 
@@ -78,7 +78,7 @@ impl History {
         self.entries.len()
     }
 
-    pub fn add(&mut self, event: &Kept<'_>) {
+    pub(super) fn add(&mut self, event: &Kept<'_>) {
         let key = match (self.keep, event.key) {
             (Keep::Last(_), _) => None,
             (Keep::LastOfEachKey, None) => return,
@@ -93,11 +93,10 @@ impl History {
         let header = Header { len: (PREFIX + event.record.len()) as u32, ..Header::default() };
         self.scratch
             .put(&header.to_bytes())
-            .u64(if event.is_sent { event.sequence.0 } else { 0 })
+            .u64(event.sequence.map_or(0, |sequence| sequence.0))
             .u64(event.time.0)
             .put(event.record);
-        let entry =
-            Entry { before: event.sequence + u64::from(event.is_sent), key, record: self.scratch[..].into() };
+        let entry = Entry { before: event.before, key, record: self.scratch[..].into() };
         self.scratch.clear();
         self.scratch.shrink_to(4096);
         self.next_ticket += 1;

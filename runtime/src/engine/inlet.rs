@@ -91,6 +91,11 @@ impl Inlets {
     }
 }
 
+/// Whether `packet` is worth taking though the node keeps too much already.
+pub(super) fn makes_progress(receiver: &Receiver, packet: &Packet) -> bool {
+    receiver.is_next(packet.data.packet) && (receiver.buffered() > 0 || packet.data.layout.trail == 0)
+}
+
 impl Engine {
     #[inline]
     pub(super) fn handle_data(&mut self, packet: Packet, rings: Rings, now: Now) {
@@ -107,11 +112,9 @@ impl Engine {
             return self.stats.unauthentic += 1;
         }
         let before = inlet.receiver.buffered();
-        let makes_progress =
-            || inlet.receiver.is_next(packet.data.packet) && (before > 0 || packet.data.layout.trail == 0);
         // A packet that has overtaken the description of its events is asked for again.
         if packet.data.revision as usize > inlet.layouts.len()
-            || (inlets.buffered > limits::REORDER_BYTES && !makes_progress())
+            || (inlets.buffered > limits::REORDER_BYTES && !makes_progress(&inlet.receiver, &packet))
         {
             return self.counters.overruns += 1;
         }

@@ -45,7 +45,8 @@ impl Engine {
         for (inbox, filter, start) in joining {
             if inlet.taps.inboxes().all(|present| present.id != inbox.id) {
                 // What other consumers here were handed before this offer came was sent before this one was open.
-                let start = start.max(inlet.receiver.sequence());
+                let start =
+                    start.max(inlet.taps.kept_since(inbox.id.seat).unwrap_or(inlet.receiver.sequence()));
                 let attachment = Attachment {
                     stream,
                     node: from,
@@ -64,8 +65,7 @@ impl Engine {
         self.peers
             .send(from, &Message::Attached(stream, offer.seats.iter().map(|(seat, _)| *seat).collect()));
         self.handle_describe(from, stream, offer.layouts.get(known..).unwrap_or_default());
-        self.report_room(stream);
-        self.deliver(now);
+        self.redeliver(stream, now);
     }
 
     fn open_inlet(&mut self, from: NodeId, offer: &Offer, first: Sequence) -> bool {
@@ -84,6 +84,10 @@ impl Engine {
             span: (limits::STREAM_BYTES / datagram.next_power_of_two()) as u64,
             max_record: limits::EVENT_BYTES + limits::EVENT_FIXED_BYTES + RECORD_OVERHEAD,
         });
+        let mut taps = Taps::new(offer.stream, Arc::clone(&offer.subject));
+        let opening =
+            self.peers.known[&from].unconfirmed.iter().filter_map(|seat| self.subscribers.get(seat));
+        opening.for_each(|subscriber| taps.expect(&subscriber.inbox, first));
         let inlet = Inlet {
             receiver,
             node: from,
@@ -94,7 +98,7 @@ impl Engine {
             datagram_cost: (datagram + self.settings.overhead() + 384).next_power_of_two() + 256,
             layouts: Vec::new(),
             described_bytes: 0,
-            taps: Taps::new(offer.stream, Arc::clone(&offer.subject)),
+            taps,
             end: None,
             timer: Timer::default(),
             dirty: false,
@@ -170,6 +174,7 @@ impl Engine {
 
     /// Hands on what is left of a stream, and reports the rest as lost or as unknown.
     pub(super) fn end_inlet(&mut self, stream: StreamId, now: Now) {
+        self.cut_downloads(|(of, _)| of == stream);
         let Some(mut inlet) = self.remove_inlet(stream) else { return };
         inlet.receiver.give_up(&mut self.pool, &mut self.chunks);
         let reached = inlet.end.unwrap_or(inlet.receiver.sequence());
@@ -206,8 +211,10 @@ impl Engine {
     }
 
     pub(super) fn detach_everywhere(&mut self, seat: Seat, now: Now) {
+        self.cut_downloads(|(_, of)| of == seat);
         let mut affected = Vec::new();
         for (stream, inlet) in &mut self.inlets.streams {
+            inlet.taps.stop_expecting(seat);
             if let Some(inbox) = inlet.taps.remove(seat) {
                 if let Some((handled, _)) = inbox.handled(*stream).filter(|_| inbox.demand.group.is_some()) {
                     self.peers.send(inlet.node, &Message::Handled(*stream, seat, handled));

@@ -6,11 +6,12 @@
 //! - `demand` describes this node's consumers, `intake` takes up what they are offered, and `inlet`
 //!   receives it, through `taps` and their `gate`s. `refilter` carries filters to suppliers.
 //! - `history` is what a supplier keeps, and `transfer` takes it to a late joiner.
-//! - `groups` and `sharing` split a stream among the members of a group.
+//! - `groups` and `sharing` split a stream among the members of a group. `append` writes for both.
 //! - `calls` awaits replies, and `catalog` lists the domain for directories.
 
 mod admission;
 mod agenda;
+mod append;
 mod audience;
 mod calls;
 mod catalog;
@@ -44,6 +45,7 @@ use fanfare_multicast::{Network, NodeId, Now, StreamId};
 
 pub(crate) use self::agenda::Agenda;
 use self::agenda::Task;
+pub(crate) use self::append::Outgoing;
 pub(crate) use self::calls::{CallId, Calls};
 pub(crate) use self::catalog::Side;
 use self::demand::Subscriber;
@@ -51,7 +53,7 @@ pub(crate) use self::demand::Subscription;
 pub(crate) use self::discovery::PATIENCE;
 use self::discovery::{Discovery, Peers};
 use self::door::Door;
-pub(crate) use self::history::{Keep, Kept};
+pub(crate) use self::history::Keep;
 use self::inlet::Inlets;
 use self::message::Message;
 pub(crate) use self::outlet::{Outlet, Signals, State, Wanted};
@@ -294,6 +296,17 @@ impl Engine {
     #[cfg(test)]
     pub fn reordered_bytes(&self) -> usize {
         self.inlets.buffered
+    }
+
+    /// Whether no history is under way, no group is changing, and no gate holds anything back.
+    #[cfg(test)]
+    pub fn is_at_rest(&self) -> bool {
+        let is_steady = |outlet: &Arc<Outlet>| outlet.lock().groups.iter().all(|group| !group.is_waiting());
+        self.transfers.is_empty()
+            && self.leavers.is_empty()
+            && self.outlets.values().all(is_steady)
+            && self.inlets.streams.values().all(|inlet| !inlet.taps.is_holding())
+            && self.subscribers.values().all(|subscriber| subscriber.inbox.parked() == 0)
     }
 
     pub fn stats(&self) -> NodeStats {

@@ -55,7 +55,7 @@ pub(super) enum Phase {
     Closing {
         end: Sequence,
         deadline: Time,
-        /// Whether they have been told, which waits until its groups have all their events released.
+        /// Whether the nodes of its members have been told, which waits until all their events are released.
         announced: bool,
     },
     Done,
@@ -153,6 +153,10 @@ impl State {
     /// Whether the supplier must append under the lock.
     pub fn needs_lock(&self) -> bool {
         self.history.is_some() || !self.groups.is_empty()
+    }
+
+    pub(super) fn has_members_on(&self, node: NodeId) -> bool {
+        self.groups.iter().flat_map(|group| &group.members).any(|member| member.id.node == node)
     }
 
     /// The consumers that will answer the next event, which is this request.

@@ -55,7 +55,7 @@ impl Engine {
                 state.audience.get(&member.id.node).is_none_or(|seats| !seats.contains_key(&member.id.seat))
             };
             let gone: Vec<_> = group.members.extract_if(.., is_gone).collect();
-            gone.iter().for_each(|member| self.report_unhandled(outlet, group, member));
+            gone.iter().for_each(|member| self.report_unhandled(outlet, group, member, next));
             if !self.discovery.settled {
                 continue;
             }
@@ -105,7 +105,7 @@ impl Engine {
                 );
             }
         }
-        // Events can overtake the offer to a member that is still attaching.
+        // A member is given events once its node has taken up the offer, unless there is no other.
         let is_attached = |id: &ConsumerId| !state.attaching.contains(&(id.node, id.seat));
         if roster.iter().any(is_attached) {
             roster.retain(is_attached);
@@ -113,13 +113,20 @@ impl Engine {
         roster
     }
 
-    fn report_unhandled(&mut self, outlet: &Outlet, group: &Group, member: &Member) {
-        // One that is still known has the whole stream, and goes on handling it.
-        if member.handled >= member.given || self.remote(member.id).is_some() {
+    /// A close has run out of time, so nobody will learn what becomes of the members that have not finished.
+    pub(super) fn give_up_on_members(&mut self, outlet: &Outlet, state: &State) {
+        for group in &state.groups {
+            let next = state.sender.next_sequence();
+            group.members.iter().for_each(|member| self.report_unhandled(outlet, group, member, next));
+        }
+    }
+
+    fn report_unhandled(&mut self, outlet: &Outlet, group: &Group, member: &Member, next: Sequence) {
+        let range = group.unhandled_by(member, next);
+        if range.is_empty() {
             return;
         }
-        let (subject, group_name, range) =
-            (Arc::clone(&outlet.subject), Arc::clone(&group.name), member.handled..member.given);
+        let (subject, group_name) = (Arc::clone(&outlet.subject), Arc::clone(&group.name));
         let report = Message::Unhandled(Unhandled {
             stream: outlet.stream,
             subject,

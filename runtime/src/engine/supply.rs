@@ -158,7 +158,7 @@ impl Engine {
             if (is_released || cx.now.time >= deadline) && !std::mem::replace(announced, true) {
                 state.audience.keys().for_each(|node| self.peers.send(*node, &Message::End(stream, end)));
             }
-            self.advance_close(stream, state, cx.now.time >= deadline);
+            self.advance_close(&outlet, state, cx.now.time >= deadline);
         }
         let alarmed = cx.now.time >= state.wake_at;
         if alarmed {
@@ -224,13 +224,20 @@ impl Engine {
                     deadline: cx.now.time + outlet.pacing.close_timeout,
                     announced: false,
                 };
+                // The nodes with no member need not wait for a group to get all its events released.
+                let plain = state
+                    .audience
+                    .keys()
+                    .filter(|node| !state.groups.is_empty() && !state.has_members_on(**node));
+                plain.for_each(|node| engine.peers.send(*node, &Message::End(stream, end)));
                 engine.announce(&outlet, state);
             }
         });
     }
 
     /// Decides a close once nobody is left to wait for. The stream lingers for the others.
-    fn advance_close(&mut self, stream: StreamId, state: &mut State, overdue: bool) {
+    fn advance_close(&mut self, outlet: &Outlet, state: &mut State, overdue: bool) {
+        let stream = outlet.stream;
         if !self.discovery.settled && !overdue {
             return;
         }
@@ -260,6 +267,7 @@ impl Engine {
         }
         if overdue || state.audience.is_empty() {
             state.audience.keys().for_each(|node| self.peers.send(*node, &Message::Abandon(stream)));
+            self.give_up_on_members(outlet, state);
             state.phase = Phase::Done;
             self.outlets.remove(&stream);
             self.wake_watchers();

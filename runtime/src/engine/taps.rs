@@ -45,7 +45,9 @@ pub(super) struct Taps {
     stream: StreamId,
     subject: Arc<str>,
     taps: Vec<Tap>,
-    /// How many of them have a gate.
+    /// Keep events for the members and responders whose offer may be on its way.
+    early: Vec<Gate>,
+    /// How many gates there are, of both kinds.
     gates: usize,
     sieves: Vec<Sieve>,
     /// For each chunk that is being delivered, its first sequence and the place of its first verdict.
@@ -54,7 +56,15 @@ pub(super) struct Taps {
 
 impl Taps {
     pub fn new(stream: StreamId, subject: Arc<str>) -> Self {
-        Self { stream, subject, taps: Vec::new(), gates: 0, sieves: Vec::new(), places: Vec::new() }
+        Self {
+            stream,
+            subject,
+            taps: Vec::new(),
+            early: Vec::new(),
+            gates: 0,
+            sieves: Vec::new(),
+            places: Vec::new(),
+        }
     }
 
     pub fn inboxes(&self) -> impl Iterator<Item = &Arc<Inbox>> {
@@ -66,8 +76,11 @@ impl Taps {
     }
 
     pub fn add(&mut self, inbox: Arc<Inbox>, filter: Filter, start: Sequence) {
+        let (mut gate, early) = (Box::new(Gate::new(&inbox, start)), self.stop_expecting(inbox.id.seat));
+        let is_needed = !gate.is_open || early.is_some();
+        early.into_iter().for_each(|mut early| gate.inherit(&mut early));
         self.taps.push(Tap {
-            gate: Gate::of(&inbox, start),
+            gate: is_needed.then_some(gate),
             inbox,
             filters: vec![(Sequence::FIRST, filter, None)],
         });
@@ -92,7 +105,7 @@ impl Taps {
     }
 
     fn share_sieves(&mut self) {
-        self.gates = self.taps.iter().filter(|tap| tap.gate.is_some()).count();
+        self.gates = self.early.len() + self.taps.iter().filter(|tap| tap.gate.is_some()).count();
         let mut old = std::mem::take(&mut self.sieves);
         for (_, filter, sieve) in self.taps.iter_mut().flat_map(|tap| &mut tap.filters) {
             *sieve = (!filter.is_all()).then(|| {
@@ -159,8 +172,9 @@ impl Taps {
             return self.feed(None, chunks, reached, layouts, now, effects);
         }
         self.taps.iter_mut().flat_map(|tap| &mut tap.gate).for_each(|gate| gate.park(chunks));
-        let mut backed_up =
-            self.gates < self.taps.len() && self.feed(None, chunks, reached, layouts, now, effects);
+        self.early.iter_mut().for_each(|gate| gate.park(chunks));
+        let mut backed_up = self.gates < self.early.len() + self.taps.len()
+            && self.feed(None, chunks, reached, layouts, now, effects);
         chunks.clear();
         for index in 0..self.taps.len() {
             let Some(gate) = &mut self.taps[index].gate else { continue };
@@ -231,10 +245,10 @@ impl Taps {
 
 /// The taps that have gates.
 impl Taps {
-    fn gated(&self) -> impl Iterator<Item = (Seat, &Gate)> {
+    fn gated(&self) -> impl Iterator<Item = &Gate> {
         self.taps[..if self.gates == 0 { 0 } else { self.taps.len() }]
             .iter()
-            .filter_map(|tap| Some((tap.inbox.id.seat, tap.gate.as_deref()?)))
+            .filter_map(|tap| tap.gate.as_deref())
     }
 
     #[inline]
@@ -244,7 +258,7 @@ impl Taps {
 
     /// Whether some consumer still waits for history, or for events to be released.
     pub fn is_holding(&self) -> bool {
-        self.gated().any(|(_, gate)| gate.is_holding())
+        self.gated().any(Gate::is_holding)
     }
 
     /// Those whose room counts. One that waits for history holds nobody back meanwhile.
@@ -252,11 +266,32 @@ impl Taps {
         self.taps.iter().filter(|tap| !tap.awaits_history()).map(|tap| &tap.inbox)
     }
 
+    /// Keeps the events from `since` on for a consumer, if the supplier counts on it from the moment of its
+    /// offer. Events can overtake that offer.
+    pub fn expect(&mut self, inbox: &Arc<Inbox>, since: Sequence) {
+        if inbox.demand.is_counted_on() && inbox.demand.matches(&self.subject) {
+            self.early.push(Gate::new(inbox, since));
+            self.gates += 1;
+        }
+    }
+
+    /// From where events have been kept for a consumer that is expected.
+    pub fn kept_since(&self, seat: Seat) -> Option<Sequence> {
+        self.early.iter().find(|gate| gate.seat() == seat).map(|gate| gate.passed)
+    }
+
+    pub fn stop_expecting(&mut self, seat: Seat) -> Option<Gate> {
+        let at = self.early.iter().position(|gate| gate.seat() == seat)?;
+        self.gates -= 1;
+        Some(self.early.swap_remove(at))
+    }
+
     /// The stream has ended, so nothing more will open them.
     pub fn open_gates(&mut self, effects: &mut Effects) {
         for tap in &mut self.taps {
             if tap.awaits_history() {
-                tap.inbox.end_history(self.stream, false, effects);
+                // The size of a history that never began is not known.
+                tap.inbox.end_history(self.stream, 1, effects);
             }
             tap.gate.iter_mut().for_each(|gate| gate.is_open = true);
         }
@@ -288,9 +323,9 @@ impl Taps {
     }
 
     /// Lets a consumer's live events follow its history, with the next push.
-    pub fn end_history(&mut self, seat: Seat, effects: &mut Effects) {
+    pub fn end_history(&mut self, seat: Seat, missing: u64, effects: &mut Effects) {
         for tap in self.taps.iter_mut().filter(|tap| tap.inbox.id.seat == seat && tap.awaits_history()) {
-            tap.inbox.end_history(self.stream, true, effects);
+            tap.inbox.end_history(self.stream, missing, effects);
             tap.gate.iter_mut().for_each(|gate| gate.is_open = true);
         }
     }
@@ -301,10 +336,10 @@ impl Taps {
 
     /// Whether a member that is leaving has had all of its events of this stream.
     pub fn has_all_for(&self, seat: Seat) -> bool {
-        let is_done = |gate: &Gate| {
-            gate.share.as_ref().and_then(|share| share.until).is_some_and(|until| gate.passed >= until)
-        };
-        self.gated().all(|(of, gate)| of != seat || is_done(gate))
+        self.taps.iter().filter(|tap| tap.inbox.id.seat == seat).all(|tap| {
+            let until = tap.gate.as_ref().and_then(|gate| gate.share.as_ref()?.until);
+            until.is_some_and(|until| tap.inbox.has_all_before(self.stream, until))
+        })
     }
 
     /// Calls `report` for the members that have handled more, and returns when to call again.

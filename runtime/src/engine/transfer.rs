@@ -3,7 +3,7 @@
 //! The consumer's live events start where it joined, and wait at its gate. It asks for what was kept from
 //! before that point, so there is neither a gap nor a repeat, and no other consumer sees any of this.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,9 +14,11 @@ use fanfare_multicast::wire::{Credit, Heartbeat, Naks, Status};
 use fanfare_multicast::{Network, NodeId, Now, PacketNumber, Sequence, StreamId};
 
 use super::agenda::{Task, Timer};
+use super::inlet::makes_progress;
 use super::message::Message;
 use super::{Context, Engine, history};
 use crate::ids::Seat;
+use crate::limits;
 
 /// So many transfers to one node run at once, and they share its unicast socket with its links.
 const AT_ONCE: usize = 4;
@@ -41,14 +43,16 @@ struct Download {
     of: (StreamId, Seat),
     receiver: Receiver,
     end: Sequence,
+    /// How many events have not come.
+    missing: u64,
     timer: Timer,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Transfers {
     uploads: BTreeMap<StreamId, Upload>,
-    /// Requests that wait for their turn, by node.
-    queued: BTreeMap<NodeId, VecDeque<(StreamId, Seat, Sequence)>>,
+    /// Requests that wait for their turn, with where the consumer's live events start.
+    queued: BTreeMap<(NodeId, Seat, StreamId), Sequence>,
     downloads: BTreeMap<StreamId, Download>,
     serial: u64,
 }
@@ -56,8 +60,16 @@ pub(super) struct Transfers {
 impl Transfers {
     pub fn forget(&mut self, node: NodeId) {
         self.uploads.retain(|_, upload| upload.node != node);
-        self.downloads.retain(|_, download| download.node != node);
-        self.queued.remove(&node);
+        self.drop_requests(|(of, ..)| of == node);
+    }
+
+    pub fn drop_requests(&mut self, is_void: impl Fn((NodeId, Seat, StreamId)) -> bool) {
+        self.queued.retain(|request, _| !is_void(*request));
+    }
+
+    #[cfg(test)]
+    pub fn is_empty(&self) -> bool {
+        self.uploads.is_empty() && self.queued.is_empty() && self.downloads.is_empty()
     }
 }
 
@@ -69,11 +81,11 @@ impl Engine {
         request: (StreamId, Seat, Sequence),
         cx: &Context<'_, impl Network>,
     ) {
-        let (stream, seat, _) = request;
+        let (stream, seat, start) = request;
         let owed =
             self.outlets.get(&stream).is_some_and(|outlet| outlet.lock().unserved.remove(&(from, seat)));
         if owed {
-            self.transfers.queued.entry(from).or_default().push_back(request);
+            self.transfers.queued.insert((from, seat, stream), start);
             self.start_uploads(from, cx);
         } else {
             self.peers.send(from, &Message::History(stream, seat, StreamId(0), 0));
@@ -82,9 +94,11 @@ impl Engine {
 
     fn start_uploads(&mut self, node: NodeId, cx: &Context<'_, impl Network>) {
         while self.transfers.uploads.values().filter(|upload| upload.node == node).count() < AT_ONCE
-            && let Some((stream, seat, start)) =
-                self.transfers.queued.get_mut(&node).and_then(VecDeque::pop_front)
+            && let Some((&(of, seat, stream), &start)) =
+                self.transfers.queued.range((node, Seat(0), StreamId(0))..).next()
+            && of == node
         {
+            self.transfers.queued.remove(&(node, seat, stream));
             let Some((outlet, peer)) = self.outlets.get(&stream).zip(self.peers.known.get(&node)) else {
                 continue;
             };
@@ -184,8 +198,8 @@ impl Engine {
         let others = self.transfers.downloads.values().filter(|download| download.node == from).count();
         let inlet = self.inlets.offered_by(from, of.0).filter(|inlet| inlet.taps.awaits_history(of.1));
         match inlet.map(|inlet| (inlet.ring, inlet.receiver.config().clone())) {
-            Some(_) if count == 0 => self.finish_history(of, cx.now),
-            Some((ring, config)) if others < AT_ONCE => {
+            Some(_) if count == 0 => self.finish_history(of, 0, cx.now),
+            Some((ring, config)) if others < AT_ONCE && !self.transfers.downloads.contains_key(&id) => {
                 let start = Start { packet: PacketNumber::FIRST, sequence: Sequence::FIRST };
                 let receiver = Receiver::new(fanfare_multicast::receiver::Config {
                     stream: id,
@@ -201,12 +215,17 @@ impl Engine {
                         of,
                         receiver,
                         end: Sequence::FIRST + count,
+                        missing: count,
                         timer: Timer::default(),
                     },
                 );
                 self.poll_download(id, cx);
             }
-            _ => self.peers.send(from, &Message::HistoryDone(id)),
+            Some(_) => {
+                self.peers.send(from, &Message::HistoryDone(id));
+                self.finish_history(of, count, cx.now);
+            }
+            None => self.peers.send(from, &Message::HistoryDone(id)),
         }
     }
 
@@ -219,7 +238,13 @@ impl Engine {
         else {
             return false;
         };
+        let before = download.receiver.buffered();
+        if self.inlets.buffered > limits::REORDER_BYTES && !makes_progress(&download.receiver, &packet) {
+            self.counters.overruns += 1;
+            return true;
+        }
         download.receiver.handle_data(packet, now.time, &mut self.pool, &mut self.chunks, &mut self.counters);
+        self.inlets.buffered = self.inlets.buffered + download.receiver.buffered() - before;
         self.hand_over(id, now);
         true
     }
@@ -238,31 +263,51 @@ impl Engine {
         else {
             return false;
         };
+        self.inlets.buffered -= download.receiver.buffered();
         download.receiver.handle_heartbeat(heartbeat, &mut self.pool, &mut self.chunks);
+        self.inlets.buffered += download.receiver.buffered();
         self.hand_over(heartbeat.stream, now);
         true
     }
 
     fn hand_over(&mut self, id: StreamId, now: Now) {
-        let Some(Download { node, of: (stream, seat), receiver, end, timer, .. }) =
+        let Some(Download { of: (stream, seat), receiver, end, missing, timer, .. }) =
             self.transfers.downloads.get_mut(&id)
         else {
             return;
         };
-        let (events, of, node) = (self.chunks.drain(..).flat_map(history::unpack), (*stream, *seat), *node);
+        let events =
+            self.chunks.drain(..).flat_map(history::unpack).inspect(|_| *missing = missing.saturating_sub(1));
         let inlet = self.inlets.streams.get_mut(stream).filter(|inlet| inlet.taps.awaits_history(*seat));
         let is_wanted = inlet
-            .map(|inlet| inlet.taps.add_history(of.1, events, &inlet.layouts, now, &mut self.output.effects))
+            .map(|inlet| inlet.taps.add_history(*seat, events, &inlet.layouts, now, &mut self.output.effects))
             .is_some();
-        if is_wanted && receiver.sequence() < *end {
-            if receiver.wants_poll() {
-                timer.set(now.time, Task::Transfer(id), &self.agenda);
-            }
-            return;
+        if !is_wanted || receiver.sequence() >= *end {
+            let stream = *stream;
+            self.end_download(id);
+            self.redeliver(stream, now);
+        } else if receiver.wants_poll() {
+            timer.set(now.time, Task::Transfer(id), &self.agenda);
         }
-        self.transfers.downloads.remove(&id);
+    }
+
+    fn end_download(&mut self, id: StreamId) {
+        let Some(Download { node, of: (stream, seat), receiver, missing, .. }) =
+            self.transfers.downloads.remove(&id)
+        else {
+            return;
+        };
+        self.inlets.buffered -= receiver.buffered();
         self.peers.send(node, &Message::HistoryDone(id));
-        self.finish_history(of, now);
+        if let Some(inlet) = self.inlets.streams.get_mut(&stream) {
+            inlet.taps.end_history(seat, missing, &mut self.output.effects);
+        }
+    }
+
+    /// Ends the downloads whose stream or consumer is ending.
+    pub(super) fn cut_downloads(&mut self, is_ending: impl Fn((StreamId, Seat)) -> bool) {
+        let ending = self.transfers.downloads.iter().filter(|(_, download)| is_ending(download.of));
+        ending.map(|(id, _)| *id).collect::<Vec<_>>().into_iter().for_each(|id| self.end_download(id));
     }
 
     fn poll_download(&mut self, id: StreamId, cx: &Context<'_, impl Network>) {
@@ -276,9 +321,9 @@ impl Engine {
         );
     }
 
-    fn finish_history(&mut self, (stream, seat): (StreamId, Seat), now: Now) {
+    fn finish_history(&mut self, (stream, seat): (StreamId, Seat), missing: u64, now: Now) {
         if let Some(inlet) = self.inlets.streams.get_mut(&stream) {
-            inlet.taps.end_history(seat, &mut self.output.effects);
+            inlet.taps.end_history(seat, missing, &mut self.output.effects);
             self.redeliver(stream, now);
         }
     }

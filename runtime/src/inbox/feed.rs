@@ -58,6 +58,8 @@ pub(super) struct Feed {
     pub is_member: bool,
     handled: Sequence,
     pub history_is_cut: bool,
+    /// Whether the supplier had vanished, so that earlier events of it may still be queued.
+    pub has_returned: bool,
 }
 
 impl Feed {
@@ -83,6 +85,7 @@ impl Feed {
             is_member: false,
             handled: next,
             history_is_cut: false,
+            has_returned: false,
         }
     }
 
@@ -91,10 +94,25 @@ impl Feed {
         self.whole
     }
 
+    /// Every event before this sequence has been queued, or will never be.
+    pub fn arrived(&self) -> Sequence {
+        self.gathering.as_ref().map_or(self.next, |gathering| gathering.first)
+    }
+
     /// The consumer has finished with every event before this sequence, and whether it has more.
-    pub fn handled(&self) -> (Sequence, bool) {
-        let arrived = self.gathering.as_ref().map_or(self.next, |gathering| gathering.first);
-        if self.load.events == 0 { (arrived, false) } else { (self.handled, true) }
+    pub fn handled(&self, queue: &Queue) -> (Sequence, bool) {
+        let (end, is_busy) =
+            if self.load.events == 0 { (self.arrived(), false) } else { (self.handled, true) };
+        (queue.ledger.first_postponed(self.route.stream).map_or(end, |first| first.min(end)), is_busy)
+    }
+
+    /// No history follows. `missing` events of it never came.
+    pub fn end_history(&mut self, missing: u64, queue: &mut Queue) {
+        queue.ledger.stats.history_lost = queue.ledger.stats.history_lost.saturating_add(missing);
+        self.history_is_cut |= missing > 0;
+        self.whole &= !self.history_is_cut;
+        self.report_loss(queue);
+        queue.recall(Item::CaughtUp(Arc::clone(&self.route), !self.history_is_cut), self.has_returned);
     }
 
     fn is_waited(&self) -> bool {

@@ -1,6 +1,6 @@
 //! Counts what becomes of a consumer's events, and keeps the dead letters.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use fanfare_multicast::{PacketNumber, Sequence, StreamId};
 
@@ -30,6 +30,12 @@ pub(super) struct Ledger {
     /// `None` unless the consumer wants them.
     dead: Option<VecDeque<Item>>,
     dead_load: Load,
+    /// A member's events that were held for their start time, until it has finished with them.
+    postponed: BTreeSet<(StreamId, Sequence)>,
+}
+
+fn place(item: &Item) -> Option<(StreamId, Sequence)> {
+    item.runs().first().map(|run| (run.route.stream, run.chunk.sequence))
 }
 
 impl Ledger {
@@ -51,6 +57,25 @@ impl Ledger {
         }
     }
 
+    pub fn postpone(&mut self, item: &Item) {
+        self.postponed.extend(place(item));
+    }
+
+    /// Where `item` starts, if it was postponed.
+    #[inline]
+    pub fn find_postponed(&self, item: &Item) -> Option<(StreamId, Sequence)> {
+        if self.postponed.is_empty() { None } else { place(item).filter(|at| self.postponed.contains(at)) }
+    }
+
+    #[inline]
+    pub fn finish_postponed(&mut self, place: Option<(StreamId, Sequence)>) {
+        place.inspect(|place| _ = self.postponed.remove(place));
+    }
+
+    pub fn first_postponed(&self, stream: StreamId) -> Option<Sequence> {
+        self.postponed.range((stream, Sequence(0))..=(stream, Sequence::MAX)).next().map(|(_, first)| *first)
+    }
+
     /// Events that counted towards their supplier's credit were dropped.
     pub fn evict(&mut self, item: Item, why: Dropped) {
         item.stream().inspect(|stream| self.left(*stream, item.load()));
@@ -59,6 +84,7 @@ impl Ledger {
 
     /// Events that are counted as sequenced will not be delivered.
     pub fn write_off(&mut self, item: Item, why: Dropped) {
+        self.finish_postponed(self.find_postponed(&item));
         let load = item.load();
         let (counter, cause) = match why {
             Dropped::Conflated => return self.stats.conflated += load.events,

@@ -142,6 +142,7 @@ impl Inbox {
             let mut feed =
                 Feed::new(route, next, stall.filter(|_| self.demand.pushes_back()), self.policy.ranks());
             (feed.torn, feed.is_member) = (returned.is_some(), self.demand.group.is_some());
+            feed.has_returned = returned.is_some();
             feed.reach(start, &mut state.queue);
             state.feeds.insert(stream, feed);
         });
@@ -172,8 +173,8 @@ impl Inbox {
         now: Now,
         effects: &mut Effects,
     ) -> bool {
-        self.update(effects, |State { queue, feeds, .. }| {
-            let Some(feed) = feeds.get_mut(&stream) else { return false };
+        self.update(effects, |State { queue, feeds, closed, .. }| {
+            let Some(feed) = feeds.get_mut(&stream).filter(|_| !*closed) else { return false };
             queue.advance(|| now.time);
             chunks.for_each(|chunk| feed.offer(chunk, screen, now, queue));
             feed.reach(reached, queue);
@@ -197,12 +198,10 @@ impl Inbox {
         });
     }
 
-    /// The history of `stream` has ended, `whole` or not.
-    pub fn end_history(&self, stream: StreamId, whole: bool, effects: &mut Effects) {
+    /// The history of `stream` has ended, and `missing` events of it never came.
+    pub fn end_history(&self, stream: StreamId, missing: u64, effects: &mut Effects) {
         self.update(effects, |State { queue, feeds, .. }| {
-            feeds.get(&stream).inspect(|feed| {
-                queue.recall(Item::CaughtUp(Arc::clone(&feed.route), whole && !feed.history_is_cut));
-            });
+            feeds.get_mut(&stream).into_iter().for_each(|feed| feed.end_history(missing, queue));
         });
     }
 
@@ -221,7 +220,18 @@ impl Inbox {
 
     /// A member has handled its events of `stream` before this sequence. The flag says whether it has more.
     pub fn handled(&self, stream: StreamId) -> Option<(Sequence, bool)> {
-        lock(&self.state).feeds.get(&stream).map(Feed::handled)
+        let state = lock(&self.state);
+        state.feeds.get(&stream).map(|feed| feed.handled(&state.queue))
+    }
+
+    /// Whether every event of `stream` before `end` has been queued, or will never be.
+    pub fn has_all_before(&self, stream: StreamId, end: Sequence) -> bool {
+        lock(&self.state).feeds.get(&stream).is_none_or(|feed| feed.arrived() >= end)
+    }
+
+    #[cfg(test)]
+    pub fn parked(&self) -> usize {
+        self.parked.load(Relaxed)
     }
 
     pub fn key_field(&self) -> Option<&crate::filter::FieldPath> {
@@ -240,7 +250,7 @@ impl Inbox {
         self.update(effects, |state| state.queue.advance(|| now));
         let state = &mut *lock(&self.state);
         let suppliers = state.feeds.len();
-        state.feeds.get_mut(&stream)?.grant(
+        state.feeds.get_mut(&stream).filter(|_| !state.closed)?.grant(
             self.demand.capacity,
             suppliers,
             active,
@@ -312,6 +322,10 @@ impl Inbox {
     pub fn close(&self, effects: &mut Effects) {
         let state = &mut *lock(&self.state);
         state.closed = true;
+        // A member that has left has all of its own events, so what is under way is no loss to it.
+        for feed in state.feeds.values_mut() {
+            feed.next = feed.take_gathering(&mut state.queue).map_or(feed.next, |gathering| gathering.first);
+        }
         // Otherwise a thread that is told to finish its queue would wait for good.
         self.suspended.store(false, Relaxed);
         effects.wakers.extend(state.waker.take());

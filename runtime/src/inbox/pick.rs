@@ -27,6 +27,21 @@ pub(super) struct Gathering {
     passed: [u64; 2],
     bytes: usize,
     start: Time,
+    /// The least that this node's clock seemed ahead of the supplier's at any of its events, in nanoseconds.
+    lead: i128,
+}
+
+impl Gathering {
+    /// Takes in the start time of the event in `chunk`. Each event's times are late by the travel of its
+    /// own datagram, so all are reckoned by the quickest. Otherwise one's start could pass another's deadline.
+    fn start_by(&mut self, start: Time, chunk: &Chunk) {
+        let lead = i128::from(chunk.arrived.as_nanos()) - i128::from((chunk.cut + chunk.age).as_nanos());
+        let least = lead.min(self.lead);
+        let correct = |start: Time, lead: i128| {
+            Time::from_nanos(start.as_nanos().saturating_sub((lead - least).try_into().unwrap_or(u64::MAX)))
+        };
+        (self.start, self.lead) = (correct(self.start, self.lead).max(correct(start, lead)), least);
+    }
 }
 
 impl Feed {
@@ -105,6 +120,7 @@ impl Feed {
                 passed: [0; 2],
                 bytes: 0,
                 start: Time::ZERO,
+                lead: u64::MAX.into(),
             });
         }
         let (len, first) = (chunk.bytes.len(), chunk.sequence);
@@ -126,8 +142,8 @@ impl Feed {
                         let bytes = run.chunk.footprint + size_of::<Run>();
                         (gathering.bytes, queue.gathering_bytes) =
                             (gathering.bytes + bytes, queue.gathering_bytes + bytes);
+                        gathering.start_by(start, &run.chunk);
                         gathering.runs.push(run);
-                        gathering.start = gathering.start.max(start);
                     }
                     None => gathering.passed = [0, 1].map(|at| gathering.passed[at] + passed[at]),
                 }
@@ -155,13 +171,14 @@ impl Feed {
 
     /// Adds one event of the supplier's history.
     pub(super) fn recall(&mut self, chunk: Chunk, now: Now, queue: &mut Queue) {
+        self.report_loss(queue);
         let (run, start) =
             self.rank(Run { arrival: Arrival::History, ..Run::plain(&self.route, chunk, now.wall) }, now);
         if start > now.time {
             // It comes after the end of the history, like any event that is held back.
             queue.hold(Item::Run(Run { arrival: Arrival::Live, ..run }), start);
-        } else if !queue.recall(Item::Apart(run)) {
-            queue.ledger.stats.history_lost += 1;
+        } else if !queue.recall(Item::Apart(run), self.has_returned) {
+            queue.ledger.stats.history_lost = queue.ledger.stats.history_lost.saturating_add(1);
             self.history_is_cut = true;
         }
     }

@@ -31,6 +31,11 @@ impl Demand {
         self.patterns.iter().any(|pattern| pattern.matches(subject))
     }
 
+    /// Whether suppliers give it events that only it can deal with: its share, or requests.
+    pub fn is_counted_on(&self) -> bool {
+        self.group.is_some() || self.replies
+    }
+
     pub fn pushes_back(&self) -> bool {
         !self.passive && !self.discards
     }

@@ -45,6 +45,8 @@ pub(super) struct Queue {
     /// A member of a group takes one event at a time, and this is the end of the one that it has.
     is_member: bool,
     in_hand_end: Option<(StreamId, Sequence)>,
+    /// Where that one starts, if it was postponed.
+    in_hand_postponed: Option<(StreamId, Sequence)>,
     /// History, which comes before all else, and its memory.
     recalled: VecDeque<Item>,
     recalled_bytes: usize,
@@ -89,6 +91,7 @@ impl Queue {
             discarded_before: 0,
             is_member: demand.group.is_some(),
             in_hand_end: None,
+            in_hand_postponed: None,
             recalled: VecDeque::new(),
             recalled_bytes: 0,
             gathering_bytes: 0,
@@ -179,11 +182,13 @@ impl Queue {
     }
 
     /// Adds an event of history, or its end. Returns false if there is no room for an event.
-    pub fn recall(&mut self, item: Item) -> bool {
+    ///
+    /// With `in_turn` it follows what is queued, which may be older values of the same supplier.
+    pub fn recall(&mut self, item: Item, in_turn: bool) -> bool {
         let fits = self.recalled_bytes < limits::PARKED_BYTES || matches!(item, Item::CaughtUp(..));
         if fits {
             self.recalled_bytes += recall_cost(&item);
-            self.recalled.push_back(item);
+            if in_turn { self.push_mark(item) } else { self.recalled.push_back(item) }
         }
         fits
     }
@@ -211,6 +216,9 @@ impl Queue {
         {
             return self.ledger.write_off(item, Dropped::Discarded);
         }
+        if self.is_member {
+            self.ledger.postpone(&item);
+        }
         self.tickets += 1;
         self.held_load = load;
         self.held.insert((start, self.tickets), item);
@@ -228,10 +236,14 @@ impl Queue {
         self.new_losses.push(loss.clone());
         if self.loss_reports < limits::LOSS_REPORTS {
             self.loss_reports += 1;
-            let item = Item::Loss(Arc::clone(route), loss);
-            if let Some(item) = if self.waiting.is_empty() { self.admit(item) } else { Some(item) } {
-                self.wait(item);
-            }
+            self.push_mark(Item::Loss(Arc::clone(route), loss));
+        }
+    }
+
+    /// Adds an item that takes no room, after all the events so far.
+    fn push_mark(&mut self, item: Item) {
+        if let Some(item) = if self.waiting.is_empty() { self.admit(item) } else { Some(item) } {
+            self.wait(item);
         }
     }
 
@@ -262,12 +274,17 @@ impl Queue {
             let load = item.load();
             self.reserved += load;
             match (item.stream(), self.in_hand.last_mut()) {
-                (None, _) => self.loss_reports -= 1,
+                (None, _) if matches!(item, Item::Loss(..)) => self.loss_reports -= 1,
+                (None, _) => self.recalled_bytes -= recall_cost(&item),
                 (Some(stream), Some((last, so_far))) if stream == *last => *so_far += load,
                 (Some(stream), _) => self.in_hand.push((stream, load)),
             }
-            if self.is_member && matches!(self.store, Store::Line(_)) {
-                self.in_hand_end = item.runs().last().map(|run| (run.route.stream, run.chunk.end()));
+            if self.is_member {
+                // A postponed event is out of its turn, and so says nothing of those before it.
+                self.in_hand_postponed = self.ledger.find_postponed(&item);
+                let is_in_turn = self.in_hand_postponed.is_none() && matches!(self.store, Store::Line(_));
+                self.in_hand_end =
+                    item.runs().last().filter(|_| is_in_turn).map(|run| (run.route.stream, run.chunk.end()));
             }
             batch.push_back(item);
         }
@@ -279,6 +296,7 @@ impl Queue {
     /// The consumer has finished with what it took.
     pub fn release(&mut self) {
         self.reserved = Load::default();
+        self.ledger.finish_postponed(self.in_hand_postponed.take());
         self.ledger
             .changes
             .extend(self.in_hand_end.take().map(|(stream, end)| (stream, Change::Handled(end))));

@@ -21,7 +21,7 @@ pub(super) struct Line {
 #[derive(Debug)]
 pub(super) struct Index {
     sorter: Sorter<Item>,
-    /// Loss reports, each after the arrival number of the event that follows it.
+    /// Loss reports and history, each after the arrival number of the event that follows it.
     losses: VecDeque<(u64, Item)>,
     order: Order,
     discard: Discard,

@@ -1,14 +1,17 @@
 //! Checks each event as a consumer gets it: once, whole, in order and in time.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::Duration;
 
 use fanfare_multicast::{StreamId, record};
 
 use super::consumer::ConsumerPlan;
+use super::history::Recap;
 use super::journal::Entry;
 use super::supplier::Supplier;
-use super::{Moment, millis};
+use super::{Moment, NEVER, millis};
+use crate::engine::CallId;
 use crate::inbox::Run;
 use crate::{Discard, Loss, Order};
 
@@ -43,6 +46,11 @@ pub struct Track {
     pub unknown_after: Vec<u64>,
     /// The last sequence in each lane. Events of one lane keep their order.
     lanes: BTreeMap<i16, u64>,
+    pub recap: Recap,
+    /// By sequence, from when a member got an event until it came back for more.
+    pub hands: BTreeMap<u64, Range<Moment>>,
+    /// When it replied to each request.
+    pub replies: BTreeMap<u64, Moment>,
 }
 
 impl Track {
@@ -80,12 +88,24 @@ pub struct Audit {
     pub tracks: BTreeMap<usize, Track>,
     /// The reports that came through the queue.
     pub losses: Vec<Loss>,
+    /// What is read from now on is only accounted for, and does not count as handled.
+    pub has_closed: bool,
+    /// The supplier and the sequence of the events that a member is handling.
+    in_hand: Vec<(usize, u64)>,
 }
 
 impl Audit {
     pub fn new(node: usize, plan: ConsumerPlan) -> Self {
         let may_discard = plan.discard != Discard::Never;
-        Self { node, plan, may_discard, tracks: BTreeMap::new(), losses: Vec::new() }
+        Self {
+            node,
+            plan,
+            may_discard,
+            tracks: BTreeMap::new(),
+            losses: Vec::new(),
+            has_closed: false,
+            in_hand: Vec::new(),
+        }
     }
 
     fn supplier(&self, stream: StreamId, truth: Truth<'_>) -> usize {
@@ -134,6 +154,14 @@ impl Audit {
                             "event {sequence} comes {late:?} past its lifetime"
                         );
                         lane(&self.plan, entry).inspect(|lane| track.advance(*lane, sequence));
+                        if self.plan.history {
+                            let in_order = self.plan.order == Order::Fifo && !self.plan.conflate;
+                            track.recap.note_live(journal, sequence, in_order);
+                        }
+                        if self.plan.group.is_some() && !self.has_closed {
+                            track.hands.insert(sequence, now..NEVER);
+                            self.in_hand.push((index, sequence));
+                        }
                     }
                     Fate::Expired => {
                         assert!(age >= lifetime, "event {sequence} expires after {age:?} of {lifetime:?}")
@@ -141,6 +169,36 @@ impl Audit {
                     _ => assert!(self.may_discard, "event {sequence} is discarded against the policy"),
                 }
             }
+        }
+    }
+
+    fn track(&mut self, stream: StreamId, truth: Truth<'_>) -> &mut Track {
+        self.tracks.entry(self.supplier(stream, truth)).or_default()
+    }
+
+    pub fn note_history(&mut self, Run { route, chunk, .. }: &Run, truth: Truth<'_>) {
+        trace!(truth.now, "node {}: history {} of {}", self.node, chunk.sequence.0, route.stream);
+        assert!(self.plan.history, "history comes unasked");
+        let journal = &truth.suppliers[truth.streams[&route.stream]].journal;
+        let (record, _) = record::split(&chunk.bytes).expect("a whole record");
+        let track = self.track(route.stream, truth);
+        track.recap.note_event(journal, chunk.sequence.0, record.payload, track.unknown_after.len());
+    }
+
+    pub fn note_mark(&mut self, stream: StreamId, whole: bool, truth: Truth<'_>) {
+        trace!(truth.now, "node {}: the history of {stream} ends, whole: {whole}", self.node);
+        let track = self.track(stream, truth);
+        track.recap.note_mark(whole, track.unknown_after.len(), truth.now);
+    }
+
+    pub fn note_reply(&mut self, (stream, sequence): CallId, truth: Truth<'_>) {
+        self.track(stream, truth).replies.insert(sequence.0, truth.now);
+    }
+
+    /// A member has finished with what it took.
+    pub fn let_go(&mut self, now: Moment) {
+        for (index, sequence) in self.in_hand.drain(..) {
+            self.tracks.entry(index).or_default().hands.entry(sequence).and_modify(|time| time.end = now);
         }
     }
 

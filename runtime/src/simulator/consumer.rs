@@ -9,11 +9,11 @@ use super::audit::{Audit, Fate, Truth};
 use super::journal::Classes;
 use super::node::{Life, Node};
 use super::sleeper::Sleeper;
-use super::{Moment, NEVER, millis};
+use super::{Moment, NEVER, calls, millis};
 use crate::consumer::Cause;
 use crate::engine::Subscription;
 use crate::filter::FieldPath;
-use crate::inbox::{Demand, Effects, Inbox, Item, Policy, Tally};
+use crate::inbox::{Demand, Effects, Inbox, Item, Policy, Run, Tally};
 use crate::sorter::Load;
 use crate::subject::Pattern;
 use crate::{ConsumerStats, Discard, Order, Suspend, limits};
@@ -28,6 +28,9 @@ pub struct ConsumerPlan {
     pub conflate: bool,
     pub passive: bool,
     pub no_local: bool,
+    pub history: bool,
+    pub group: Option<&'static str>,
+    pub replies: bool,
     /// How long its handler takes for each event.
     pub pace: Duration,
 }
@@ -43,6 +46,9 @@ impl Default for ConsumerPlan {
             conflate: false,
             passive: false,
             no_local: false,
+            history: false,
+            group: None,
+            replies: false,
             pace: Duration::ZERO,
         }
     }
@@ -54,6 +60,8 @@ pub enum Command {
     Suspend(Option<Suspend>),
     /// The handler does not return for this long.
     Hang(Duration),
+    /// A member handles what it was given, and then closes.
+    Leave,
     Close,
 }
 
@@ -73,8 +81,12 @@ pub struct Consumer {
     pub sleeper: Sleeper,
     /// The first is that of its opening.
     pub filters: Vec<Setting>,
-    /// When it or its node began to leave.
+    /// When it or its node began to close.
     pub left: Moment,
+    /// When it asked its group's suppliers for no more.
+    pub resigned: Moment,
+    /// When it closed without having finished that.
+    pub dropped: Moment,
     /// Whether it has ever stopped taking events.
     pub has_stopped: bool,
     commands: VecDeque<Command>,
@@ -97,6 +109,9 @@ impl Consumer {
             discards: discard != Discard::Never,
             no_local,
             capacity,
+            history: plan.history,
+            group: plan.group.map(Into::into),
+            replies: plan.replies,
             ..Demand::default()
         };
         let key = FieldPath::parse("key").ok();
@@ -112,6 +127,8 @@ impl Consumer {
             sleeper: Sleeper::awake(),
             filters: vec![Setting { classes, began: node.now, returned: NEVER }],
             left: NEVER,
+            resigned: NEVER,
+            dropped: NEVER,
             has_stopped: false,
             commands: VecDeque::new(),
             call_deadline: Some(node.moment(deadline)),
@@ -139,7 +156,11 @@ impl Consumer {
     }
 
     pub fn is_idle(&self) -> bool {
-        self.call_deadline.is_none() && self.commands.is_empty() && self.stats().queued == 0
+        let ConsumerStats { queued, catching_up, .. } = self.stats();
+        self.call_deadline.is_none()
+            && self.commands.is_empty()
+            && self.resigned == NEVER
+            && queued + catching_up == 0
     }
 
     pub fn stats(&self) -> ConsumerStats {
@@ -150,7 +171,7 @@ impl Consumer {
     pub fn work(&mut self, node: &mut Node, truth: Truth<'_>) -> bool {
         if node.life != Life::Running {
             // What it has queued is still read, so that its accounts can be checked.
-            self.leave(node);
+            self.abandon(node);
         }
         while self.left == NEVER && self.finish_call(node) && node.now >= self.busy_until {
             let Some(command) = self.commands.pop_front() else { break };
@@ -173,7 +194,14 @@ impl Consumer {
         self.left == NEVER
     }
 
-    fn leave(&mut self, node: &mut Node) {
+    fn abandon(&mut self, node: &mut Node) {
+        self.dropped = self.dropped.min(node.now);
+        self.close(node);
+    }
+
+    fn close(&mut self, node: &mut Node) {
+        self.audit.let_go(node.now);
+        self.audit.has_closed = true;
         self.left = self.left.min(node.now);
         node.run(|engine, cx| engine.remove_consumer(self.inbox.id.seat, cx.now));
     }
@@ -218,22 +246,31 @@ impl Consumer {
                 self.audit.may_discard |= mode == Some(Suspend::Drop);
             }
             Command::Hang(pause) => (self.busy_until, self.has_stopped) = (node.now + pause, true),
-            Command::Close => self.leave(node),
+            Command::Leave => {
+                self.resigned = self.resigned.min(node.now);
+                node.run(|engine, cx| engine.leave(self.inbox.id.seat, cx.now));
+            }
+            Command::Close => self.abandon(node),
         }
     }
 
     /// Settles the last batch, and says whether there is another.
     fn refill(&mut self, node: &mut Node) -> bool {
         let (mut effects, now) = (Effects::default(), node.clocks().time);
+        self.audit.let_go(node.now);
         if let Some(tally) = self.tally.take() {
             self.inbox.settle(tally, || now, &mut effects);
         }
-        self.inbox.take(&mut self.batch, Some(&self.sleeper.waker), &mut effects);
+        let is_open = self.inbox.take(&mut self.batch, Some(&self.sleeper.waker), &mut effects);
         node.apply(effects);
+        if !is_open && self.left == NEVER {
+            self.close(node);
+            self.inbox.take(&mut self.batch, None, &mut Effects::default());
+        }
         !self.batch.is_empty()
     }
 
-    fn handle_next(&mut self, node: &Node, truth: Truth<'_>) {
+    fn handle_next(&mut self, node: &mut Node, truth: Truth<'_>) {
         let item = match self.batch.front_mut() {
             Some(Item::Run(run)) if run.chunk.count > 1 && !self.plan.pace.is_zero() => {
                 Item::Run(run.split_front(1))
@@ -248,6 +285,11 @@ impl Consumer {
                 let fate = if matches!(cause, Cause::Expired) { Fate::Expired } else { Fate::Discarded };
                 self.audit.note(std::slice::from_ref(run), fate, truth);
             }
+            Item::Apart(run) => self.audit.note_history(run, truth),
+            Item::CaughtUp(route, whole) => {
+                self.inbox.count(|stats| stats.catching_up -= 1);
+                self.audit.note_mark(route.stream, *whole, truth);
+            }
             _ if item.deadline() <= node.clocks().time => {
                 tally.expired += count;
                 self.audit.note(item.runs(), Fate::Expired, truth);
@@ -256,6 +298,13 @@ impl Consumer {
                 self.inbox.progress.0.fetch_add(count, Relaxed);
                 self.audit.note(item.runs(), Fate::Delivered, truth);
                 self.busy_until = node.now + self.plan.pace * count as u32;
+                let is_asked = |run: &&Run| run.traits.request && self.plan.replies && self.left == NEVER;
+                for Run { route, chunk, .. } in item.runs().iter().filter(is_asked) {
+                    let call = (route.stream, chunk.sequence);
+                    let answer = Ok(calls::reply(call, self.inbox.id));
+                    node.run(|engine, _| engine.reply(route.node, call, route.seat, answer));
+                    self.audit.note_reply(call, truth);
+                }
             }
         }
     }

@@ -57,6 +57,9 @@ pub struct Event {
     pub priority: Option<i16>,
     pub lifetime: Option<Duration>,
     pub delay: Option<Duration>,
+    pub removal: bool,
+    /// If it is a request, how long its caller waits.
+    pub request: Option<Duration>,
 }
 
 impl Event {
@@ -99,6 +102,17 @@ pub struct Entry {
     pub settled: bool,
     /// The sequences of its atomic sequence, or only its own.
     pub unit: Range<u64>,
+    /// Its place in [`Journal::kept`].
+    pub kept: Option<usize>,
+}
+
+/// An event that a supplier with history was given to keep, and when.
+pub struct Kept {
+    pub event: Event,
+    pub payload: Vec<u8>,
+    /// `None` if it was withheld.
+    pub sequence: Option<u64>,
+    pub at: Moment,
 }
 
 #[derive(Default)]
@@ -106,6 +120,9 @@ pub struct Journal {
     entries: Vec<Entry>,
     /// The class of each event that no consumer seemed to want, and when.
     pub withheld: Vec<(u8, Moment)>,
+    /// The same of each request that found no responder.
+    pub unanswerable: Vec<(u8, Moment)>,
+    pub kept: Vec<Kept>,
     /// The most events, and the most bytes of records, in one send.
     pub largest: (u64, u64),
     /// The same for all events with a start time together.

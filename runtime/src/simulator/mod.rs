@@ -4,7 +4,8 @@
 //! - `supplier` and `consumer` play the application's threads. They wait on the same wakers, through `sleeper`.
 //! - `journal` holds what each supplier was given, and `audit` what each consumer made of it. `review`
 //!   compares the two at the end, and `bounds` and `heap` watch memory.
-//! - `workload` and `faults` draw a run from a seed, and `scenario` plays it, heals it and closes it.
+//! - `history`, `groups`, `calls` and `directory` check those features, and the last two play their threads.
+//! - `workload`, `patterns` and `faults` draw a run from a seed, and `scenario` plays it, heals it and closes it.
 //! - `tests` holds the runner of seeds, and the scripted runs.
 //!
 //! A broken promise is a panic. `docs/testing.md` gives the commands.
@@ -20,12 +21,17 @@ macro_rules! trace {
 
 mod audit;
 mod bounds;
+mod calls;
 mod consumer;
+mod directory;
 mod faults;
+mod groups;
 mod heap;
+mod history;
 mod journal;
 mod network;
 mod node;
+mod patterns;
 mod review;
 mod scenario;
 mod sleeper;

@@ -10,6 +10,8 @@ use std::time::Duration;
 use fanfare_multicast::seal::{Key, Vault};
 use fanfare_multicast::{Now, Time, WallTime};
 
+use super::calls::Desk;
+use super::directory::Directory;
 use super::network::{Egress, Outbox};
 use super::{Moment, NEVER, millis, seconds};
 use crate::Notice;
@@ -72,7 +74,9 @@ pub struct Node {
     /// How many datagrams it has sent.
     pub sent: u64,
     pub started: Moment,
-    agenda: Arc<Agenda>,
+    pub agenda: Arc<Agenda>,
+    pub desk: Desk,
+    pub directories: Vec<Directory>,
     groups: BTreeSet<Ipv4Addr>,
     /// The unicast socket, and that of the groups.
     sockets: [Socket; 2],
@@ -99,6 +103,8 @@ impl Node {
             paused_until: Moment::ZERO,
             sound_from: Moment::ZERO,
             sent: 0,
+            desk: Desk::default(),
+            directories: Vec::new(),
             started: now,
             sockets: Default::default(),
             machine,

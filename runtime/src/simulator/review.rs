@@ -1,10 +1,13 @@
 //! Checks a finished run: every event is accounted for, every counter is exact, and nothing is lost
 //! without a cause that somebody was told of.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use super::audit::{Fate, Track};
 use super::consumer::Consumer;
+use super::directory::check_directories;
+use super::groups::check_group;
 use super::journal::Classes;
 use super::node::{Life, Node};
 use super::supplier::Supplier;
@@ -13,19 +16,20 @@ use super::{Moment, NEVER, seconds};
 use crate::{Flow, Notice};
 
 /// One consumer and one supplier whose subject it asked for.
-struct Pair<'a> {
-    consumer: &'a Consumer,
-    supplier: &'a Supplier,
+pub struct Pair<'a> {
+    pub consumer: &'a Consumer,
+    pub supplier: &'a Supplier,
     /// The node of each.
-    here: &'a Node,
-    there: &'a Node,
-    track: &'a Track,
-    name: String,
+    pub here: &'a Node,
+    pub there: &'a Node,
+    pub track: &'a Track,
+    pub name: String,
 }
 
 /// Call it once the queues are empty, and nothing is on its way.
 pub fn review(world: &World) {
     let unseen = Track::default();
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
     for consumer in &world.consumers {
         let (id, stats) = (consumer.inbox.id, consumer.stats());
         let (mut least, mut most) = (0, 0);
@@ -45,6 +49,11 @@ pub fn review(world: &World) {
             (least, most) = (least + silent.start(), most + silent.end());
             pair.check_withheld();
             pair.check_causes();
+            pair.check_history();
+            pair.check_calls();
+            if let Some(group) = consumer.plan.group {
+                groups.entry((index, group)).or_default().push(pair);
+            }
         }
         let tracks = || consumer.audit.tracks.values();
         let seen = [Fate::Delivered, Fate::Discarded, Fate::Expired, Fate::Lost]
@@ -55,7 +64,13 @@ pub fn review(world: &World) {
             tracks().map(|track| track.unknown_after.len() as u64).sum::<u64>(),
             "consumer {id}"
         );
-        let silent = stats.filtered + stats.conflated + stats.queued;
+        assert!(consumer.plan.group.is_some() || stats.other_member == 0, "consumer {id} is no member");
+        let cut: u64 = tracks().map(|track| track.recap.cut()).sum();
+        assert!(
+            stats.history_lost >= cut && (cut > 0 || stats.history_lost == 0),
+            "consumer {id}: {stats:?}"
+        );
+        let silent = stats.filtered + stats.conflated + stats.other_member + stats.queued;
         assert!(
             (least..=most).contains(&silent),
             "consumer {id} has {stats:?}, for {least} to {most} unseen"
@@ -66,19 +81,43 @@ pub fn review(world: &World) {
         });
         assert!(noticed.eq(&consumer.audit.losses), "the notices of consumer {id} differ from its reports");
     }
+    groups.values().for_each(|members| check_group(members));
+    world
+        .nodes
+        .iter()
+        .filter(|node| node.life == Life::Running)
+        .for_each(|node| node.check_calls_end(world.now));
+    check_directories(world);
 }
 
 impl Pair<'_> {
     /// From when the two nodes can be relied on to know each other.
-    fn sound_from(&self) -> Moment {
+    pub fn sound_from(&self) -> Moment {
         self.here.sound_from.max(self.there.sound_from)
     }
 
     /// Whether promise 3 covers what the supplier sends at `time`.
-    fn is_owed(&self, time: Moment) -> bool {
+    pub fn is_owed(&self, time: Moment) -> bool {
         // A node that shuts down lingers only briefly for a consumer that its close does not wait for.
         let forsaken = self.consumer.plan.passive && self.there.life == Life::Gone;
-        time >= self.consumer.opened().max(self.sound_from()) && time < self.consumer.left && !forsaken
+        time >= self.consumer.opened().max(self.sound_from())
+            && time < self.consumer.left.min(self.consumer.resigned)
+            && !forsaken
+    }
+
+    /// Whether either node has given the other up.
+    pub fn have_parted(&self) -> bool {
+        self.here.notices.iter().chain(&self.there.notices).any(|notice| {
+            matches!(notice, Notice::PeerVanished { node, .. } | Notice::PeerUnresponsive { node, .. }
+                if [self.here.engine.id, self.there.engine.id].contains(&node.0))
+        })
+    }
+
+    /// Whether the consumer's node has had the stream to its end.
+    pub fn saw_the_close(&self) -> bool {
+        let stream = self.supplier.outlet.stream;
+        let is_close = |notice: &Notice| matches!(notice, Notice::SupplierClosed { supplier, .. } if supplier.0 == stream);
+        self.here.notices.iter().any(is_close)
     }
 
     /// The classes that pass all the filters that may judge an event of this time, and those that pass any.
@@ -129,8 +168,11 @@ impl Pair<'_> {
                     );
                 }
                 None => {
+                    // `check_group` finds out whether another member had it.
+                    let is_shared = consumer.plan.group.is_some();
                     let is_held = !stays && entry.event.delay.is_some();
-                    let excused = !all.contains(class) || (consumer.plan.conflate && is_alone) || is_held;
+                    let excused =
+                        !all.contains(class) || (consumer.plan.conflate && is_alone) || is_held || is_shared;
                     let within = (first..=last).contains(&sequence);
                     let is_torn = !excused && sibling.is_some_and(|fate| fate != Fate::Lost);
                     assert!(!is_torn, "{name}: event {sequence} is missing from its atomic sequence");
@@ -163,13 +205,10 @@ impl Pair<'_> {
         if self.sound_from() == Moment::ZERO && pacing.stall_timeout >= seconds(2) && !consumer.has_stopped {
             assert!(!left_behind || consumer.left != NEVER, "{name} kept up, and was left behind");
         }
-        if pacing.flow == Flow::Unpaced || consumer.plan.passive || consumer.left != NEVER {
+        if pacing.flow == Flow::Unpaced || consumer.plan.passive || consumer.dropped != NEVER {
             return;
         }
-        let parted = notices().any(|notice| {
-            matches!(notice, Notice::PeerVanished { node, .. } | Notice::PeerUnresponsive { node, .. }
-                if [here.engine.id, there.engine.id].contains(&node.0))
-        });
+        let parted = self.have_parted();
         let named = match &supplier.outcome {
             Some(Ok(_)) => false,
             Some(Err(error)) => error.unfinished().iter().any(|(unfinished, _)| *unfinished == id),

@@ -8,6 +8,7 @@ use fastrand::Rng;
 use super::consumer::Command;
 use super::faults::{Fault, mild_weather};
 use super::node::{Life, Node};
+use super::patterns::Patterns;
 use super::review::review;
 use super::supplier::Step;
 use super::workload::Workload;
@@ -33,6 +34,10 @@ pub struct Summary {
     pub dropped: u64,
     pub delivered: u64,
     pub lost: u64,
+    /// Events of history, events that were another member's, and replies.
+    pub recalled: u64,
+    pub shared: u64,
+    pub replies: u64,
 }
 
 struct Scenario {
@@ -51,7 +56,7 @@ pub fn run(seed: u64) -> Summary {
         rest if rest % 50 == 49 => random.usize(9..40),
         _ => random.pick(&[2, 2, 2, 3, 3, 3, 4, 5, 6, 8]),
     };
-    let mut workload = Workload::draw(&mut random);
+    let mut workload = Workload::draw(&mut random, Patterns::draw(seed));
     workload.share_among(nodes);
     let mut scenario = Scenario { world: World::new(random.u64(..)), workload, random, nodes };
     // Which key it is makes no difference to the run.
@@ -143,6 +148,7 @@ impl Scenario {
                 supplier.is_idle()
                     && if is_open { supplier.stats().retained_bytes == 0 } else { supplier.outcome.is_some() }
             }) && consumers.all(|consumer| consumer.is_idle())
+                && running(world).all(|node| node.engine.is_at_rest())
         };
         let (began, mut quiet_looks) = (self.world.now, 0);
         while quiet_looks < 2 {
@@ -164,7 +170,11 @@ impl Scenario {
             assert_eq!((stats.malformed, stats.unknown, stats.refused), (0, 0, 0), "on {}", node.engine.id);
         }
         (0..world.consumers.len()).for_each(|consumer| world.command(consumer, Command::Close));
+        (0..world.nodes.len()).for_each(|node| world.with_node(node, Node::close_directories));
         world.run_for(millis(1));
+        let recaps = world.consumers.iter().flat_map(|consumer| consumer.audit.tracks.values());
+        let (recalled, replies) = recaps
+            .fold((0, 0), |sum, track| (sum.0 + track.recap.events(), sum.1 + track.replies.len() as u64));
         let stats: Vec<_> = world.consumers.drain(..).map(|consumer| consumer.stats()).collect();
         world.run_for(TRIMMING);
         let summary = Summary {
@@ -173,10 +183,14 @@ impl Scenario {
             dropped: world.network.dropped,
             delivered: stats.iter().map(|stats| stats.delivered).sum(),
             lost: stats.iter().map(|stats| stats.lost).sum(),
+            recalled,
+            shared: stats.iter().map(|stats| stats.other_member).sum(),
+            replies,
         };
         let for_each_peer = IDLE_BYTES.1 + world.key.as_ref().map_or(0, |_| KEYED_PEER_BYTES);
         let allowed = IDLE_BYTES.0 + for_each_peer * world.nodes.len();
         for node in world.nodes.drain(..).filter(|node| node.life != Life::Gone) {
+            assert!(node.desk.pending.is_empty(), "a call of {} never ends", node.engine.id);
             let (id, bytes) = (node.engine.id, node.weigh());
             assert!(bytes <= allowed, "the idle node {id} holds {bytes} bytes");
         }

@@ -4,20 +4,25 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fanfare_multicast::Now;
 use fanfare_multicast::record::{self, Header};
 use fanfare_multicast::sender::{Appender, Batch, Sender};
+use fanfare_multicast::{Now, Sequence, WallTime, stable_hash};
 
-use super::journal::{Classes, Entry, Event, Journal};
+use super::calls::Call;
+use super::journal::{Classes, Entry, Event, Journal, Kept};
 use super::network::Egress;
 use super::node::{Life, Node};
 use super::sleeper::Sleeper;
-use super::{Moment, seconds};
+use super::{Moment, NEVER, seconds};
 use crate::config::Pacing;
-use crate::engine::{Outlet, Supply, Wanted};
-use crate::event::marks::{CONTINUES, MORE};
+use crate::engine::{Keep, Outgoing, Outlet, Supply, Wanted};
+use crate::event::marks::{CONTINUES, MORE, Owner, Traits};
 use crate::event::{Layout, Marks};
+use crate::filter::Facts;
 use crate::{CloseError, CloseReport, Flow, SupplierStats, limits};
+
+/// The serials of events that are only kept start here, beyond every sequence.
+const WITHHELD: u32 = 1 << 24;
 
 #[derive(Debug, Clone)]
 pub struct SupplierPlan {
@@ -26,6 +31,9 @@ pub struct SupplierPlan {
     pub batch: Option<Batch>,
     /// Whether its first offer says that it marks events. Otherwise it says so when it first does.
     pub marked: bool,
+    pub keep: Option<Keep>,
+    /// Whether it names a key for its events.
+    pub keyed: bool,
 }
 
 impl Default for SupplierPlan {
@@ -37,7 +45,7 @@ impl Default for SupplierPlan {
             stall_timeout: seconds(2),
             close_timeout: seconds(5),
         };
-        Self { subject: "a.x", pacing, batch: None, marked: false }
+        Self { subject: "a.x", pacing, batch: None, marked: false, keep: None, keyed: false }
     }
 }
 
@@ -56,6 +64,10 @@ pub struct Supplier {
     pub journal: Journal,
     pub sleeper: Sleeper,
     pub outcome: Option<Result<CloseReport, CloseError>>,
+    pub keep: Option<Keep>,
+    pub keyed: bool,
+    /// When its close began.
+    pub closed: Moment,
     steps: VecDeque<Step>,
     appender: Appender,
     wanted: Classes,
@@ -67,7 +79,7 @@ pub struct Supplier {
 
 impl Supplier {
     pub fn open(index: usize, node: &mut Node, plan: &SupplierPlan) -> Self {
-        let SupplierPlan { subject, pacing, batch, marked } = *plan;
+        let SupplierPlan { subject, pacing, batch, marked, keep, keyed } = *plan;
         let layouts = [Layout::Structured].into_iter().chain(marked.then_some(Layout::Marked)).collect();
         let supply = Supply {
             subject: subject.into(),
@@ -75,7 +87,7 @@ impl Supplier {
             pacing,
             batch,
             reserved_bytes: 0,
-            keep: None,
+            keep,
             types: Vec::new(),
         };
         let (outlet, appender) = node.run(|engine, cx| engine.add_outlet(supply, cx)).expect("the node runs");
@@ -85,6 +97,9 @@ impl Supplier {
             journal: Journal::default(),
             sleeper: Sleeper::awake(),
             outcome: None,
+            keep,
+            keyed,
+            closed: NEVER,
             steps: VecDeque::new(),
             appender,
             wanted: Classes::ALL,
@@ -132,6 +147,7 @@ impl Supplier {
             }
         }
         self.steps.clear();
+        self.closed = self.closed.min(node.now);
         let mut state = self.outlet.lock();
         state.waker = Some(self.sleeper.waker.clone());
         self.outcome = state.outcome();
@@ -158,40 +174,60 @@ impl Supplier {
         };
         let (sent, withheld): (Vec<&Event>, Vec<_>) =
             events.iter().partition(|event| self.wanted.contains(event.class));
-        if !sent.is_empty() && !self.appender.is_open() {
+        let request = events.first().and_then(|event| Some((event, event.request?)));
+        let needs_room = !sent.is_empty() || request.is_some();
+        if needs_room && !self.appender.is_open() {
             self.with_sender(node, Sender::blocked);
-            if !self.appender.is_open() {
-                self.outlet.lock().waker = Some(self.sleeper.waker.clone());
-                return false;
-            }
+        }
+        if (needs_room && !self.appender.is_open()) || (request.is_some() && !node.engine.is_settled()) {
+            self.outlet.lock().waker = Some(self.sleeper.waker.clone());
+            return false;
         }
         self.called = None;
+        if let Some((event, timeout)) = request
+            && (sent.is_empty() || !self.begin_call(node, event, timeout))
+        {
+            self.journal.unanswerable.push((event.class, node.now));
+            return true;
+        }
         self.journal.withheld.extend(withheld.iter().map(|event| (event.class, node.now)));
         let unit = self.journal.end()..self.journal.end() + sent.len() as u64;
-        let (mut entries, mut bytes, mut is_due) = (Vec::new(), 0, false);
-        for (&event, sequence) in sent.into_iter().zip(unit.clone()) {
-            let Event { priority, lifetime, delay, .. } = event;
-            let marks = Marks {
-                priority,
-                lifetime,
-                delay,
-                written: lifetime.or(delay).map(|_| clocks.time),
-                ..Marks::default()
-            };
-            let flags = if sequence > unit.start { CONTINUES } else { 0 }
-                | if sequence + 1 < unit.end { MORE } else { 0 };
-            let payload = event.payload((self.outlet.stream.0 as u32 >> 8) + sequence as u32);
-            let header = Header { len: payload.len() as u32, tag: 0, flags, extension_words: marks.words() };
-            if (flags != 0 || header.extension_words > 0) && !std::mem::replace(&mut self.marked, true) {
-                node.run(|engine, _| engine.describe(&self.outlet, &Layout::Marked))
-                    .expect("the table is small");
+        let (mut entries, mut records, mut bytes) = (Vec::new(), Vec::new(), 0);
+        for &event in events {
+            let sequence = self.wanted.contains(event.class).then_some(unit.start + entries.len() as u64);
+            if sequence.is_none() && self.keep.is_none() {
+                continue;
             }
-            is_due |= self.append(header, &marks, &payload);
-            bytes += header.record_len() as u64;
-            let (accepted, settled) = (node.now, node.engine.is_settled());
-            entries.push(Entry { event, payload, called, accepted, settled, unit: unit.clone() });
+            let serial =
+                sequence.map_or(WITHHELD + self.journal.kept.len() as u32, |sequence| sequence as u32);
+            let payload = event.payload((self.outlet.stream.0 as u32 >> 8) + serial);
+            let (mut header, record) = frame(&event, &payload, clocks);
+            let kept = (self.keep.is_some() && request.is_none()).then(|| {
+                self.journal.kept.push(Kept { event, payload: payload.clone(), sequence, at: node.now });
+                self.journal.kept.len() - 1
+            });
+            if let Some(sequence) = sequence {
+                header.flags = if sequence > unit.start { CONTINUES } else { 0 }
+                    | if sequence + 1 < unit.end { MORE } else { 0 };
+                bytes += (record.len() + self.outlet.lock().groups.len() * Owner::BYTES) as u64;
+                let (accepted, settled) = (node.now, node.engine.is_settled());
+                entries.push(Entry { event, payload, called, accepted, settled, unit: unit.clone(), kept });
+            }
+            records.push((event, header, record, sequence.is_some()));
         }
         self.journal.add(entries, bytes);
+        let has_marks = records.iter().any(|(_, header, ..)| header.flags != 0 || header.extension_words > 0);
+        if (has_marks || self.outlet.lock().needs_lock()) && !std::mem::replace(&mut self.marked, true) {
+            node.run(|engine, _| engine.describe(&self.outlet, &Layout::Marked)).expect("the table is small");
+        }
+        let outgoing = records.iter().map(|(event, header, record, is_sent)| Outgoing {
+            record,
+            header: *header,
+            traits: traits(event),
+            key: self.keyed.then(|| (std::slice::from_ref(&event.key), stable_hash(&[event.key]))),
+            is_sent: *is_sent,
+        });
+        let is_due = self.outlet.lock().append(&mut self.appender, outgoing, clocks.wall);
         if is_due {
             self.with_sender(node, |sender, now, network| {
                 sender.appended(now, network);
@@ -201,14 +237,34 @@ impl Supplier {
         true
     }
 
-    fn append(&mut self, header: Header, marks: &Marks, payload: &[u8]) -> bool {
-        self.outlet.lock().sender.reserve(&mut self.appender, header.record_len());
-        let record = &mut self.appender.room()[..header.record_len()];
-        record[..record::HEADER].copy_from_slice(&header.to_bytes());
-        marks.write(&mut record[record::HEADER..]);
-        let (body, padding) = record[header.payload_offset()..].split_at_mut(payload.len());
-        body.copy_from_slice(payload);
-        padding.fill(0);
-        self.appender.commit(header.record_len())
+    /// Returns false if nobody would answer the next event, which is this request.
+    fn begin_call(&self, node: &mut Node, event: &Event, timeout: Duration) -> bool {
+        let (sequence, now, source) = (self.journal.end(), WallTime::default(), self.outlet.stream);
+        let facts = Facts { subject: &self.outlet.subject, source, sequence, priority: 0, sent: now, now };
+        let key = self.keyed.then(|| stable_hash(&[event.key]));
+        let awaited = self.outlet.lock().responders_of(&Layout::Structured, &event.payload(0), &facts, key);
+        let is_heard = !awaited.is_empty();
+        if is_heard {
+            let call = Call::begin(node, (source, Sequence(sequence)), awaited, timeout);
+            node.desk.pending.push(call);
+        }
+        is_heard
     }
+}
+
+fn traits(event: &Event) -> Traits {
+    Traits { request: event.request.is_some(), removal: event.removal }
+}
+
+/// The record of an event whose send was `called` then, with no flags.
+fn frame(event: &Event, payload: &[u8], called: Now) -> (Header, Vec<u8>) {
+    let Event { priority, lifetime, delay, .. } = *event;
+    let written = lifetime.or(delay).map(|_| called.time);
+    let marks = Marks { priority, lifetime, delay, written, traits: traits(event) };
+    let header = Header { len: payload.len() as u32, tag: 0, flags: 0, extension_words: marks.words() };
+    let mut record = vec![0; header.record_len()];
+    record[..record::HEADER].copy_from_slice(&header.to_bytes());
+    marks.write(&mut record[record::HEADER..]);
+    record[header.payload_offset()..][..payload.len()].copy_from_slice(payload);
+    (header, record)
 }

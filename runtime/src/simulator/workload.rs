@@ -10,6 +10,7 @@ use fastrand::Rng;
 use super::consumer::{Command, ConsumerPlan};
 use super::journal::{CLASSES, Classes, Event};
 use super::node::Machine;
+use super::patterns::Patterns;
 use super::supplier::{Step, SupplierPlan};
 use super::world::World;
 use super::{Dice, micros, millis, seconds};
@@ -36,10 +37,11 @@ pub struct Workload {
     unpaced: f64,
     /// The bytes that may still be sent, which keeps a run cheap.
     budget: usize,
+    patterns: Patterns,
 }
 
 impl Workload {
-    pub fn draw(random: &mut Rng) -> Self {
+    pub fn draw(random: &mut Rng, patterns: Patterns) -> Self {
         let budget = random.pick(&[200_000, 200_000, 1_000_000, 4_000_000]);
         let mut share = |most: f64| random.pick(&[0.0, 0.0, most / 4.0, most]);
         Self {
@@ -53,6 +55,7 @@ impl Workload {
             large: share(0.05),
             unpaced: share(0.7),
             budget,
+            patterns,
         }
     }
 
@@ -70,6 +73,7 @@ impl Workload {
 
     /// Has the application on `node`, or one of those that are there, do something.
     pub fn act(&mut self, world: &mut World, node: usize, random: &mut Rng) {
+        self.patterns.act(world, node);
         let supplier = random.choice(0..world.suppliers.len());
         let consumer = random.choice(0..world.consumers.len());
         match (random.u8(..20), supplier, consumer) {
@@ -80,8 +84,12 @@ impl Workload {
                 world.supply(supplier, random.chance(0.3).then_some(Step::Close));
             }
             (6, Some(supplier), _) => world.supply(supplier, [Step::Close]),
-            (7, _, Some(consumer)) => world.command(consumer, Command::Close),
-            (8..11, _, Some(consumer)) if self.filters > 0.0 => {
+            (7, _, Some(consumer)) => {
+                world.command(consumer, self.patterns.ending(world.consumers[consumer].plan))
+            }
+            (8..11, _, Some(consumer))
+                if self.filters > 0.0 && world.consumers[consumer].plan.group.is_none() =>
+            {
                 world.command(consumer, Command::SetFilter(self.classes(random)));
             }
             (11..13, _, Some(consumer)) if self.slow_consumers > 0.0 => {
@@ -96,7 +104,7 @@ impl Workload {
         }
     }
 
-    pub fn supplier(&self, random: &mut Rng) -> SupplierPlan {
+    pub fn supplier(&mut self, random: &mut Rng) -> SupplierPlan {
         let pacing = Pacing {
             flow: if random.chance(self.unpaced) { Flow::Unpaced } else { Flow::Slowest },
             rate: random.chance(0.1).then(|| random.usize(2_000_000..50_000_000)),
@@ -107,10 +115,11 @@ impl Workload {
         let batch = random
             .chance(0.15)
             .then(|| Batch { records: random.u64(1..50), delay: random.up_to(millis(50)) });
-        SupplierPlan { subject: random.pick(&SUBJECTS), pacing, batch, marked: random.chance(0.1) }
+        let (subject, marked) = (random.pick(&SUBJECTS), random.chance(0.1));
+        self.patterns.supplier(SupplierPlan { subject, pacing, batch, marked, ..SupplierPlan::default() })
     }
 
-    pub fn consumer(&self, random: &mut Rng) -> ConsumerPlan {
+    pub fn consumer(&mut self, random: &mut Rng) -> ConsumerPlan {
         let mut plan = ConsumerPlan {
             pattern: random.pick(&PATTERNS),
             classes: self.classes(random),
@@ -132,7 +141,7 @@ impl Workload {
         if random.chance(self.slow_consumers) {
             plan.pace = random.pick(&[micros(10), micros(500), millis(10)]);
         }
-        plan
+        self.patterns.consumer(plan)
     }
 
     fn classes(&self, random: &mut Rng) -> Classes {
@@ -155,7 +164,9 @@ impl Workload {
                 delay: delay.filter(|delay| lifetime.is_none_or(|end| *delay < end)),
                 ..Event::default()
             };
-            steps.push(Step::Send((0..events).map(|_| self.event(timed, room, bulky, random)).collect()));
+            let mut events: Vec<_> = (0..events).map(|_| self.event(timed, room, bulky, random)).collect();
+            self.patterns.events(&world.suppliers[supplier], &mut events);
+            steps.push(Step::Send(events));
             steps.extend(rest.map(|rest| Step::Rest(random.up_to(rest))));
             if self.budget == 0 {
                 break;

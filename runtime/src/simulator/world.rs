@@ -105,6 +105,12 @@ impl World {
         &mut self.nodes[index]
     }
 
+    /// Has the application on `node` make a call.
+    pub fn with_node(&mut self, node: usize, call: impl FnOnce(&mut Node)) {
+        call(self.node(node));
+        self.visit(node);
+    }
+
     pub fn open_supplier(&mut self, node: usize, plan: &SupplierPlan) -> usize {
         let (index, supplier) = (self.suppliers.len(), Supplier::open(node, self.node(node), plan));
         trace!(self.now, "node {node} opens supplier {}: {plan:?}", supplier.outlet.stream);
@@ -260,6 +266,8 @@ impl World {
                 busy |= rises;
                 !rises || consumers[at].work(node, truth)
             });
+            node.attend_calls();
+            node.read_directories();
             process.idle_turns *= u32::from(!busy);
         }
         let sleepers = process.suppliers.iter().map(|at| &suppliers[*at].sleeper);

@@ -6,14 +6,14 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
-use fanfare_multicast::record::{self, Header};
+use fanfare_multicast::record::Header;
 use fanfare_multicast::{WallTime, stable_hash};
 
 use super::detour::{Label, encoded, facts, frame};
 use super::table::Fate;
 use super::{SendError, Supplier};
-use crate::engine::{Kept, State};
-use crate::event::marks::{CONTINUES, MORE, Owner};
+use crate::engine::{Outgoing, State};
+use crate::event::marks::{CONTINUES, MORE};
 use crate::limits;
 
 /// The memory that a stage keeps for the next sequence, unless the last one was of that order.
@@ -176,36 +176,15 @@ impl Supplier {
     fn append_staged(&mut self, state: &mut State) -> bool {
         let time =
             if state.history.is_some() { std::time::SystemTime::now().into() } else { WallTime::default() };
-        let mut is_due = false;
-        for (event, mut header, record) in self.stage.placed() {
-            let (sequence, traits, is_sent) =
-                (self.appender.sequence(), event.label.marks.traits, event.fate == Fate::Sent);
-            if let Some(history) =
-                state.history.as_mut().filter(|_| event.fate != Fate::Filtered && !traits.request)
-            {
-                let key = event.key.clone().map(|(whole, _)| &self.stage.keys[whole]);
-                history.add(&Kept { record, key, is_removal: traits.removal, sequence, is_sent, time });
-            }
-            if !is_sent {
-                continue;
-            }
-            let (key, groups) =
-                (self.key_hash(event), state.groups.iter().filter(|group| group.has_roster()).count());
-            header.extension_words += (groups * Owner::BYTES / record::ALIGN) as u8;
-            state.sender.reserve(&mut self.appender, header.record_len());
-            let (head, rest) = self.appender.room().split_at_mut(record::HEADER + groups * Owner::BYTES);
-            head[..record::HEADER].copy_from_slice(&header.to_bytes());
-            for (group, out) in state
-                .groups
-                .iter_mut()
-                .filter(|group| group.has_roster())
-                .zip(head[record::HEADER..].chunks_mut(Owner::BYTES))
-            {
-                out.copy_from_slice(&group.assign(key, sequence).to_bytes());
-            }
-            rest[..record.len() - record::HEADER].copy_from_slice(&record[record::HEADER..]);
-            is_due |= self.appender.commit(header.record_len());
-        }
-        is_due
+        let Stage { keys, .. } = &self.stage;
+        let events = self.stage.placed().filter(|(event, ..)| event.fate != Fate::Filtered);
+        let events = events.map(|(event, header, record)| Outgoing {
+            record,
+            header,
+            traits: event.label.marks.traits,
+            key: event.key.clone().map(|(whole, value)| (&keys[whole], stable_hash(&keys[value]))),
+            is_sent: event.fate == Fate::Sent,
+        });
+        state.append(&mut self.appender, events, time)
     }
 }

@@ -22,7 +22,8 @@ fn every_seed_keeps_the_promises() {
     let (mut total, mut failed) = (Summary::default(), Vec::new());
     let seeds = chosen().unwrap_or(FIXED);
     for seed in seeds.clone() {
-        let Ok(Summary { nodes, datagrams, dropped, delivered, lost }) = catch_unwind(|| scenario::run(seed))
+        let Ok(Summary { nodes, datagrams, dropped, delivered, lost, recalled, shared, replies }) =
+            catch_unwind(|| scenario::run(seed))
         else {
             eprintln!(
                 "seed {seed} failed. Replay it with:\n  FANFARE_SEEDS={seed} FANFARE_TRACE=1 \
@@ -37,12 +38,16 @@ fn every_seed_keeps_the_promises() {
             dropped: total.dropped + dropped,
             delivered: total.delivered + delivered,
             lost: total.lost + lost,
+            recalled: total.recalled + recalled,
+            shared: total.shared + shared,
+            replies: total.replies + replies,
         };
     }
     println!("seeds {seeds:?}: {total:?}");
     assert!(failed.is_empty(), "{} seeds failed: {failed:?}", failed.len());
     if seeds == FIXED {
         assert!(total.dropped > 0 && total.lost > 0 && total.delivered > total.lost, "too tame: {total:?}");
+        assert!(total.recalled > 0 && total.shared > 0 && total.replies > 0, "too plain: {total:?}");
     }
 }
 

@@ -1,0 +1,110 @@
+//! Checks each group's share of each stream: an event has one handler or a report, and a key has one
+//! handler at a time.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::audit::Fate;
+use super::node::Life;
+use super::review::Pair;
+use super::{Moment, NEVER};
+use crate::{ConsumerId, Notice};
+
+/// `members` are those of one group, with one supplier.
+pub fn check_group(members: &[Pair<'_>]) {
+    let Pair { supplier, there, .. } = &members[0];
+    let is_member = |id| members.iter().any(|member| member.consumer.inbox.id == id);
+    let reports = members.iter().map(|member| member.here).chain([*there]).flat_map(|node| &node.notices);
+    let reports = reports.filter_map(|notice| match notice {
+        Notice::PossiblyUnhandled { member, supplier: of, range, .. }
+            if of.0 == supplier.outlet.stream && is_member(*member) =>
+        {
+            Some((*member, range.clone()))
+        }
+        _ => None,
+    });
+    let reports: Vec<_> = reports.collect();
+    check_events(members, &reports);
+    check_reports(members, &reports);
+    check_keys(members);
+}
+
+fn check_events(members: &[Pair<'_>], reports: &[(ConsumerId, Range<u64>)]) {
+    let Pair { supplier, there, .. } = &members[0];
+    // A supplier that has gone cannot report on its members.
+    let is_shaky = |member: &Pair<'_>| {
+        member.sound_from() != Moment::ZERO
+            || member.consumer.plan.passive
+            || member.consumer.dropped != NEVER
+    };
+    let is_unwatched = there.life != Life::Running && members.iter().any(is_shaky);
+    // Nor does it watch a member whose node has told it that it has the whole stream.
+    let finished: Vec<_> = members.iter().map(|member| member.saw_the_close()).collect();
+    for sequence in 1..supplier.journal.end() {
+        let entry = supplier.journal.get(sequence);
+        let fates = || members.iter().map(|member| member.track.fate(sequence));
+        let owners = fates().flatten().filter(|fate| *fate != Fate::Lost).count();
+        assert!(owners <= 1, "{}: event {sequence} goes to {owners} members of its group", members[0].name);
+        let is_covered = |(member, &finished): (&Pair<'_>, &bool)| match member.track.fate(sequence) {
+            Some(Fate::Delivered) => finished || member.track.hands.contains_key(&sequence),
+            Some(_) => true,
+            None => {
+                let was_held = finished && entry.event.delay.is_some() && member.consumer.left != NEVER;
+                was_held || member.track.unknown_after.iter().any(|last| *last < sequence)
+            }
+        };
+        let is_owed = |member: &&Pair<'_>| {
+            member.is_owed(entry.accepted) && member.consumer.plan.classes.contains(entry.event.class)
+        };
+        if let Some(member) = members.iter().find(is_owed) {
+            let is_reported = reports.iter().any(|(_, range)| range.contains(&sequence));
+            assert!(
+                is_reported || is_unwatched || members.iter().zip(&finished).any(is_covered),
+                "{}: nobody in its group handles event {sequence}, and nobody is told",
+                member.name
+            );
+        }
+    }
+}
+
+/// A member that stays, or leaves cleanly, leaves nothing in doubt.
+fn check_reports(members: &[Pair<'_>], reports: &[(ConsumerId, Range<u64>)]) {
+    for member in members.iter().filter(|member| member.consumer.dropped == NEVER && !member.have_parted()) {
+        let Pair { consumer, supplier, there, name, .. } = member;
+        let was_held = supplier.journal.delayed.0 > 0 && consumer.left != NEVER;
+        let ran_out =
+            matches!(supplier.outcome, Some(Err(_))) || consumer.plan.passive || there.life != Life::Running;
+        let report = reports.iter().find(|(of, _)| *of == consumer.inbox.id);
+        assert!(report.is_none() || was_held || ran_out, "{name} is reported for no reason: {report:?}");
+    }
+}
+
+fn check_keys(members: &[Pair<'_>]) {
+    let supplier = members[0].supplier;
+    let (journal, pacing) = (&supplier.journal, supplier.outlet.pacing);
+    if !supplier.keyed {
+        return;
+    }
+    let mut hands: Vec<_> = (0..members.len())
+        .filter(|at| !members[*at].have_parted())
+        .flat_map(|at| members[at].track.hands.iter().map(move |(sequence, time)| (*sequence, at, time)))
+        .collect();
+    hands.sort_by_key(|(sequence, ..)| *sequence);
+    // For each key and member, the earlier event that it was the last to finish.
+    let mut latest = BTreeMap::<(u8, usize), (Moment, u64)>::new();
+    for (sequence, at, time) in hands {
+        let key = journal.get(sequence).event.key;
+        for (&(_, other), &(finished, earlier)) in latest.range((key, 0)..=(key, usize::MAX)) {
+            let stalled = journal.get(earlier).accepted.saturating_add(pacing.stall_timeout);
+            let given_up = stalled.min(supplier.closed.saturating_add(pacing.close_timeout));
+            assert!(
+                other == at || time.start >= finished.min(given_up),
+                "{} starts event {sequence} before {} has finished {earlier}, which has the same key",
+                members[at].name,
+                members[other].name
+            );
+        }
+        let slot = latest.entry((key, at)).or_default();
+        *slot = (*slot).max((time.end, sequence));
+    }
+}
