@@ -20,8 +20,8 @@ pub struct Call {
     awaited: Vec<ConsumerId>,
     answered: Vec<ConsumerId>,
     deadline: Moment,
-    /// Whether it ended before its timeout, because nobody was left to wait for.
-    is_over: bool,
+    /// Those that it was still waiting for when it last looked.
+    silent: Vec<ConsumerId>,
     sleeper: Sleeper,
 }
 
@@ -30,7 +30,14 @@ impl Call {
         node.engine.calls.begin(id, awaited.clone());
         node.engine.calls.set_alarm(id, node.clocks().time + timeout, &node.agenda);
         let deadline = node.now + timeout;
-        Self { id, awaited, answered: Vec::new(), deadline, is_over: false, sleeper: Sleeper::awake() }
+        Self {
+            id,
+            silent: awaited.clone(),
+            awaited,
+            answered: Vec::new(),
+            deadline,
+            sleeper: Sleeper::awake(),
+        }
     }
 
     /// Says whether it has ended. Only the engine wakes it, also for its timeout.
@@ -46,10 +53,10 @@ impl Call {
                 self.answered.push(from);
             }
             assert_eq!(call.awaited.len() + call.gone + self.answered.len(), self.awaited.len());
-            self.is_over = call.awaited.is_empty();
+            self.silent.clone_from(&call.awaited);
             None::<()>
         });
-        let has_ended = self.is_over || node.now >= self.deadline;
+        let has_ended = self.silent.is_empty() || node.now >= self.deadline;
         if has_ended {
             node.engine.calls.end(self.id);
         }
@@ -106,12 +113,13 @@ impl Pair<'_> {
             if call.answered.contains(&id) || self.sound_from() != Moment::ZERO {
                 continue;
             }
+            let is_given_up = !call.silent.contains(&id);
             let in_time = |time: Moment| time.saturating_add(seconds(1)) < call.deadline;
             assert!(
-                call.is_over || !in_time(consumer.left),
+                is_given_up || !in_time(consumer.left),
                 "call {sequence} waits for {name}, which has gone"
             );
-            assert!(!call.is_over || consumer.left != NEVER, "call {sequence} gives {name} up for no reason");
+            assert!(!is_given_up || consumer.left != NEVER, "call {sequence} gives {name} up for no reason");
             let replied = track.replies.get(&sequence).copied().unwrap_or(NEVER);
             assert!(
                 !in_time(replied) || here.life != Life::Running,

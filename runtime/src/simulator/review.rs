@@ -217,7 +217,7 @@ impl Pair<'_> {
         if let Some(lost) = self.track.with(Fate::Lost).next() {
             assert!(left_behind || parted || named, "{name} lost event {lost}, though it was waited for");
             assert!(
-                named || parted || supplier.outcome.is_none(),
+                named || parted || supplier.outcome.is_none() || consumer.left != NEVER,
                 "{name} lost event {lost}, and close does not say so"
             );
         }

@@ -61,3 +61,16 @@ fn liveness_ignores_wall_clocks_that_jump() {
         assert!(took > seconds(3), "{took:?}");
     }
 }
+
+#[test]
+fn an_atomic_sequence_that_starts_just_before_it_expires_survives_datagrams_that_travel_unequally() {
+    let mut world = World::fanning_out(1, &SupplierPlan { marked: true, ..SupplierPlan::default() });
+    let mut packets = 0;
+    world.network.script(move |passage| {
+        let is_data = matches!(passage.frame, fanfare_multicast::wire::Frame::Data(..));
+        (is_data && std::mem::replace(&mut packets, 1) > 0).then(|| vec![millis(5)])
+    });
+    let event = Event { lifetime: Some(millis(30)), delay: Some(millis(28)), ..Event::sized(500) };
+    world.supply(0, [Step::Send(vec![event; 6])]);
+    world.await_delivery(0, 6, millis(30));
+}

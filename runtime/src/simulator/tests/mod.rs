@@ -1,6 +1,8 @@
 //! `seeds` plays random runs. The other modules script one fault at a time, with the helpers here.
 
 mod clocks;
+mod groups;
+mod history;
 mod hostile;
 mod joining;
 mod repair;

@@ -1,0 +1,120 @@
+//! Groups and requests, under one fault at a time.
+
+use fanfare_multicast::wire::Frame;
+
+use super::*;
+use crate::Notice;
+use crate::config::Pacing;
+use crate::simulator::consumer::Command;
+use crate::simulator::review::review;
+
+fn member() -> ConsumerPlan {
+    ConsumerPlan { group: Some("g"), ..ConsumerPlan::default() }
+}
+
+impl World {
+    /// What node 0 was told may be unhandled: each first sequence, and the one after the last.
+    fn unhandled(&self) -> Vec<(u64, u64)> {
+        let range = |notice: &Notice| match notice {
+            Notice::PossiblyUnhandled { range, .. } => Some((range.start, range.end)),
+            _ => None,
+        };
+        self.nodes[0].notices.iter().filter_map(range).collect()
+    }
+
+    /// A member on node 0, and on a node that has not settled a supplier that has sent it three events.
+    fn with_unsettled_supplier() -> Self {
+        let mut world = Self::with_nodes(1);
+        world.listen(0, member());
+        let node = world.start_node(Machine::default());
+        world.open_supplier(node, &SupplierPlan::default());
+        world.send(0, 3, Event::default());
+        world.run_for(millis(30));
+        world
+    }
+}
+
+#[test]
+fn a_member_and_a_responder_get_the_events_that_overtake_their_offer() {
+    for plan in [member(), ConsumerPlan { replies: true, ..ConsumerPlan::default() }] {
+        let mut world = World::fanning_out(1, &SupplierPlan { marked: true, ..SupplierPlan::default() });
+        world.network.script(|passage| {
+            (passage.from == 0 && matches!(passage.frame, Frame::Link(_))).then(|| vec![millis(5)])
+        });
+        let consumer = world.open_consumer(1, plan);
+        world.run_for(millis(1));
+        world.send(0, 3, Event { request: plan.replies.then_some(seconds(3)), ..Event::default() });
+        world.await_delivery(consumer, 3, millis(50));
+        world.run_for(millis(10));
+        assert!(world.nodes[0].desk.pending.is_empty());
+        review(&world);
+    }
+}
+
+#[test]
+fn a_member_that_leaves_waits_for_the_end_of_an_atomic_sequence_that_it_has_a_part_in() {
+    let mut world = World::fanning_out(0, &SupplierPlan { marked: true, ..SupplierPlan::default() });
+    let node = world.start_node(Machine::default());
+    let members = [(); 2].map(|()| world.listen(node, member()));
+    world.run_for(millis(10));
+    let mut packets = 0;
+    world.network.script(move |passage| {
+        let is_later = matches!(passage.frame, Frame::Data(..)) && std::mem::replace(&mut packets, 1) > 0;
+        is_later.then(|| vec![millis(20)])
+    });
+    world.supply(0, [Step::Send(vec![Event::default(), Event::sized(5000)])]);
+    world.command(members[0], Command::Leave);
+    world.run_for(millis(100));
+    assert_eq!(members.map(|member| world.delivered(member, 0)), [[1], [2]]);
+    review(&world);
+}
+
+#[test]
+fn an_event_that_a_member_holds_for_its_start_time_is_reported_when_the_member_goes() {
+    let mut world = World::fanning_out(0, &SupplierPlan::default());
+    let consumer = world.listen(0, member());
+    world.send(0, 1, Event { delay: Some(seconds(60)), ..Event::default() });
+    world.run_for(millis(50));
+    world.command(consumer, Command::Leave);
+    world.run_for(millis(50));
+    assert_eq!(world.unhandled(), [(1, 2)]);
+    review(&world);
+}
+
+#[test]
+fn events_whose_supplier_dies_before_it_names_their_owner_are_reported_as_lost() {
+    let mut world = World::with_unsettled_supplier();
+    world.crash(1);
+    world.run_for(seconds(7));
+    assert_eq!(world.losses(0), [(1, 4), (4, 4)]);
+    review(&world);
+}
+
+#[test]
+fn the_first_events_of_a_new_node_are_handled_or_reported_though_their_member_is_replaced() {
+    for (ending, handled, unhandled) in [(Command::Leave, 3, vec![]), (Command::Close, 0, vec![(1, 4)])] {
+        let mut world = World::with_unsettled_supplier();
+        world.listen(0, member());
+        world.command(0, ending);
+        world.run_for(millis(200));
+        assert_eq!((world.consumers[0].stats().delivered, world.unhandled()), (handled, unhandled));
+        review(&world);
+    }
+}
+
+#[test]
+fn a_close_that_a_hung_member_holds_up_does_not_name_the_consumers_of_other_nodes() {
+    let pacing = Pacing { stall_timeout: Duration::MAX, ..SupplierPlan::default().pacing };
+    let mut world = World::fanning_out(1, &SupplierPlan { pacing, ..SupplierPlan::default() });
+    let hung = world.listen(0, member());
+    world.command(hung, Command::Hang(seconds(10)));
+    world.send(0, 1, Event::default());
+    world.listen(0, member());
+    world.run_for(millis(10));
+    world.supply(0, [Step::Close]);
+    world.run_for(seconds(11));
+    let Some(Err(error)) = &world.suppliers[0].outcome else { panic!("the close does not fail") };
+    assert!(error.unfinished().iter().all(|(named, _)| *named != world.consumers[0].inbox.id));
+    assert_eq!(world.unhandled(), [(1, 2)]);
+    review(&world);
+}
