@@ -44,7 +44,8 @@ pub struct ConsumerStats {
     pub dead_letters_lost: u64,
     /// Events of history that were handed over. They are not among the sequenced.
     pub history: u64,
-    /// Events of history that there was no room for, or whose stream ended first. A history that never began counts as one.
+    /// Events of history that there was no room for, or whose stream ended first. A history that
+    /// never began counts as one.
     pub history_lost: u64,
     /// The suppliers whose history has not been read to its end.
     pub catching_up: u64,

@@ -108,11 +108,13 @@ impl Feed {
 
     /// No history follows. `missing` events of it never came.
     pub fn end_history(&mut self, missing: u64, queue: &mut Queue) {
-        queue.ledger.stats.history_lost = queue.ledger.stats.history_lost.saturating_add(missing);
-        self.history_is_cut |= missing > 0;
-        self.whole &= !self.history_is_cut;
         self.report_loss(queue);
-        queue.recall(Item::CaughtUp(Arc::clone(&self.route), !self.history_is_cut), self.has_returned);
+        let is_whole = !self.history_is_cut && missing == 0;
+        let is_marked = queue.recall(Item::CaughtUp(Arc::clone(&self.route), is_whole), self.has_returned);
+        let stats = &mut queue.ledger.stats;
+        stats.history_lost = stats.history_lost.saturating_add(missing.max((!is_marked).into()));
+        stats.catching_up -= u64::from(!is_marked);
+        self.whole &= is_whole;
     }
 
     fn is_waited(&self) -> bool {

@@ -11,6 +11,8 @@ mod policy;
 mod queue;
 mod store;
 mod tally;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::Ordering::Relaxed;

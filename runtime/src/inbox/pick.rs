@@ -170,7 +170,8 @@ impl Feed {
     }
 
     /// Adds one event of the supplier's history.
-    pub(super) fn recall(&mut self, chunk: Chunk, now: Now, queue: &mut Queue) {
+    pub(super) fn recall(&mut self, mut chunk: Chunk, now: Now, queue: &mut Queue) {
+        queue.isolate(&mut chunk);
         self.report_loss(queue);
         let (run, start) =
             self.rank(Run { arrival: Arrival::History, ..Run::plain(&self.route, chunk, now.wall) }, now);

@@ -50,6 +50,8 @@ pub(super) struct Queue {
     /// History, which comes before all else, and its memory.
     recalled: VecDeque<Item>,
     recalled_bytes: usize,
+    /// How many ends of history have not been taken.
+    ends: usize,
     /// The memory of the atomic sequences that are not whole yet.
     pub gathering_bytes: usize,
     waiting: VecDeque<Item>,
@@ -94,6 +96,7 @@ impl Queue {
             in_hand_postponed: None,
             recalled: VecDeque::new(),
             recalled_bytes: 0,
+            ends: 0,
             gathering_bytes: 0,
             waiting: VecDeque::new(),
             waiting_bytes: 0,
@@ -181,22 +184,37 @@ impl Queue {
         self.store.shed(self.reserved, |item, why| self.ledger.evict(item, why));
     }
 
-    /// Adds an event of history, or its end. Returns false if there is no room for an event.
+    /// Adds an event of history, or its end. Returns false if there is no room for it.
     ///
     /// With `in_turn` it follows what is queued, which may be older values of the same supplier.
     pub fn recall(&mut self, item: Item, in_turn: bool) -> bool {
-        let fits = self.recalled_bytes < limits::PARKED_BYTES || matches!(item, Item::CaughtUp(..));
+        let is_end = matches!(item, Item::CaughtUp(..));
+        let fits =
+            if is_end { self.ends < limits::STREAMS } else { self.recalled_bytes < limits::PARKED_BYTES };
         if fits {
+            self.ends += usize::from(is_end);
             self.recalled_bytes += recall_cost(&item);
             if in_turn { self.push_mark(item) } else { self.recalled.push_back(item) }
         }
         fits
     }
 
+    /// An item that takes no room in the queue is being taken.
+    fn count_out(&mut self, item: &Item) {
+        if let Item::Loss(..) = item {
+            return self.loss_reports -= 1;
+        }
+        self.recalled_bytes -= recall_cost(item);
+        self.ends -= usize::from(matches!(item, Item::CaughtUp(..)));
+    }
+
     #[cold]
     fn take_recalled(&mut self, batch: &mut VecDeque<Item>) {
-        let taken = self.recalled.drain(..self.recalled.len().min(BATCH as usize));
-        batch.extend(taken.inspect(|item| self.recalled_bytes -= recall_cost(item)));
+        for _ in 0..BATCH {
+            let Some(item) = self.recalled.pop_front() else { break };
+            self.count_out(&item);
+            batch.push_back(item);
+        }
         if self.recalled.is_empty() {
             self.recalled = VecDeque::new();
         }
@@ -274,8 +292,7 @@ impl Queue {
             let load = item.load();
             self.reserved += load;
             match (item.stream(), self.in_hand.last_mut()) {
-                (None, _) if matches!(item, Item::Loss(..)) => self.loss_reports -= 1,
-                (None, _) => self.recalled_bytes -= recall_cost(&item),
+                (None, _) => self.count_out(&item),
                 (Some(stream), Some((last, so_far))) if stream == *last => *so_far += load,
                 (Some(stream), _) => self.in_hand.push((stream, load)),
             }

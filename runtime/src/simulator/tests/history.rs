@@ -9,7 +9,7 @@ use crate::simulator::consumer::Command;
 use crate::simulator::review::review;
 
 fn keeping(keep: Keep) -> SupplierPlan {
-    SupplierPlan { keep: Some(keep), keyed: true, ..SupplierPlan::default() }
+    SupplierPlan { keep: Some(keep), keyed: true, marked: true, ..SupplierPlan::default() }
 }
 
 fn late() -> ConsumerPlan {
