@@ -45,9 +45,13 @@ pub(super) struct Queue {
     /// A member of a group takes one event at a time, and this is the end of the one that it has.
     is_member: bool,
     in_hand_end: Option<(StreamId, Sequence)>,
+    /// Where that one starts, if it was postponed.
+    in_hand_postponed: Option<(StreamId, Sequence)>,
     /// History, which comes before all else, and its memory.
     recalled: VecDeque<Item>,
     recalled_bytes: usize,
+    /// How many ends of history have not been taken.
+    ends: usize,
     /// The memory of the atomic sequences that are not whole yet.
     pub gathering_bytes: usize,
     waiting: VecDeque<Item>,
@@ -89,8 +93,10 @@ impl Queue {
             discarded_before: 0,
             is_member: demand.group.is_some(),
             in_hand_end: None,
+            in_hand_postponed: None,
             recalled: VecDeque::new(),
             recalled_bytes: 0,
+            ends: 0,
             gathering_bytes: 0,
             waiting: VecDeque::new(),
             waiting_bytes: 0,
@@ -178,20 +184,37 @@ impl Queue {
         self.store.shed(self.reserved, |item, why| self.ledger.evict(item, why));
     }
 
-    /// Adds an event of history, or its end. Returns false if there is no room for an event.
-    pub fn recall(&mut self, item: Item) -> bool {
-        let fits = self.recalled_bytes < limits::PARKED_BYTES || matches!(item, Item::CaughtUp(..));
+    /// Adds an event of history, or its end. Returns false if there is no room for it.
+    ///
+    /// With `in_turn` it follows what is queued, which may be older values of the same supplier.
+    pub fn recall(&mut self, item: Item, in_turn: bool) -> bool {
+        let is_end = matches!(item, Item::CaughtUp(..));
+        let fits =
+            if is_end { self.ends < limits::STREAMS } else { self.recalled_bytes < limits::PARKED_BYTES };
         if fits {
+            self.ends += usize::from(is_end);
             self.recalled_bytes += recall_cost(&item);
-            self.recalled.push_back(item);
+            if in_turn { self.push_mark(item) } else { self.recalled.push_back(item) }
         }
         fits
     }
 
+    /// An item that takes no room in the queue is being taken.
+    fn count_out(&mut self, item: &Item) {
+        if let Item::Loss(..) = item {
+            return self.loss_reports -= 1;
+        }
+        self.recalled_bytes -= recall_cost(item);
+        self.ends -= usize::from(matches!(item, Item::CaughtUp(..)));
+    }
+
     #[cold]
     fn take_recalled(&mut self, batch: &mut VecDeque<Item>) {
-        let taken = self.recalled.drain(..self.recalled.len().min(BATCH as usize));
-        batch.extend(taken.inspect(|item| self.recalled_bytes -= recall_cost(item)));
+        for _ in 0..BATCH {
+            let Some(item) = self.recalled.pop_front() else { break };
+            self.count_out(&item);
+            batch.push_back(item);
+        }
         if self.recalled.is_empty() {
             self.recalled = VecDeque::new();
         }
@@ -211,6 +234,9 @@ impl Queue {
         {
             return self.ledger.write_off(item, Dropped::Discarded);
         }
+        if self.is_member {
+            self.ledger.postpone(&item);
+        }
         self.tickets += 1;
         self.held_load = load;
         self.held.insert((start, self.tickets), item);
@@ -228,10 +254,14 @@ impl Queue {
         self.new_losses.push(loss.clone());
         if self.loss_reports < limits::LOSS_REPORTS {
             self.loss_reports += 1;
-            let item = Item::Loss(Arc::clone(route), loss);
-            if let Some(item) = if self.waiting.is_empty() { self.admit(item) } else { Some(item) } {
-                self.wait(item);
-            }
+            self.push_mark(Item::Loss(Arc::clone(route), loss));
+        }
+    }
+
+    /// Adds an item that takes no room, after all the events so far.
+    fn push_mark(&mut self, item: Item) {
+        if let Some(item) = if self.waiting.is_empty() { self.admit(item) } else { Some(item) } {
+            self.wait(item);
         }
     }
 
@@ -262,12 +292,16 @@ impl Queue {
             let load = item.load();
             self.reserved += load;
             match (item.stream(), self.in_hand.last_mut()) {
-                (None, _) => self.loss_reports -= 1,
+                (None, _) => self.count_out(&item),
                 (Some(stream), Some((last, so_far))) if stream == *last => *so_far += load,
                 (Some(stream), _) => self.in_hand.push((stream, load)),
             }
-            if self.is_member && matches!(self.store, Store::Line(_)) {
-                self.in_hand_end = item.runs().last().map(|run| (run.route.stream, run.chunk.end()));
+            if self.is_member {
+                // A postponed event is out of its turn, and so says nothing of those before it.
+                self.in_hand_postponed = self.ledger.find_postponed(&item);
+                let is_in_turn = self.in_hand_postponed.is_none() && matches!(self.store, Store::Line(_));
+                self.in_hand_end =
+                    item.runs().last().filter(|_| is_in_turn).map(|run| (run.route.stream, run.chunk.end()));
             }
             batch.push_back(item);
         }
@@ -279,6 +313,7 @@ impl Queue {
     /// The consumer has finished with what it took.
     pub fn release(&mut self) {
         self.reserved = Load::default();
+        self.ledger.finish_postponed(self.in_hand_postponed.take());
         self.ledger
             .changes
             .extend(self.in_hand_end.take().map(|(stream, end)| (stream, Change::Handled(end))));
