@@ -28,6 +28,9 @@ pub enum ReplyError {
     /// A responder handled the request, and its reply could not be sent or read.
     #[error("a reply could not be delivered, because {0}")]
     Undeliverable(String),
+    /// Every reply has been returned already.
+    #[error("every reply has been returned already")]
+    NoMore,
     /// The node has shut down.
     #[error("the node has shut down")]
     Closed,
@@ -98,7 +101,7 @@ impl<R> Replies<R> {
     fn check_first(&mut self, waker: &Waker) -> Option<Result<R, ReplyError>> {
         let is_over = self.collect(waker);
         let first = (!self.received.is_empty()).then(|| Ok(self.received.remove(0)));
-        first.or_else(|| is_over.then(|| Err(self.failure.clone().unwrap_or(ReplyError::Gone))))
+        first.or_else(|| is_over.then(|| Err(self.failure.clone().unwrap_or(ReplyError::NoMore))))
     }
 
     fn check_all(&mut self, waker: &Waker) -> Option<Result<Vec<R>, ReplyError>> {
