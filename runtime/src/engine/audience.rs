@@ -91,6 +91,10 @@ impl Engine {
             for (seat, start) in &starts {
                 engine.enrol(state, ConsumerId { node, seat: *seat }, start.sequence, cx.now.time);
                 state.unserved.extend(state.history.is_some().then_some((node, *seat)));
+                if state.sender.is_behind(node) {
+                    engine.note_left_behind(outlet, ConsumerId { node, seat: *seat });
+                    state.left_behind += 1;
+                }
             }
             engine.shared.extend((!state.groups.is_empty()).then_some(outlet.stream));
             update_waited(outlet, state, node);

@@ -224,7 +224,7 @@ impl State {
         let report = CloseReport { consumers: self.complete, stats: self.stats() };
         self.decided.then(|| match self.unfinished.as_slice() {
             [] => Ok(report),
-            unfinished => Err(CloseError { report, unfinished: unfinished.to_vec() }),
+            unfinished => Err(CloseError { report: Box::new(report), unfinished: unfinished.to_vec() }),
         })
     }
 

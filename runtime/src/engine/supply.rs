@@ -142,12 +142,7 @@ impl Engine {
         while let Some(node) = state.sender.take_left_behind() {
             for seat in state.audience.get(&node).into_iter().flat_map(|seats| seats.keys()) {
                 state.left_behind += 1;
-                let (consumer, subject) = (ConsumerId { node, seat: *seat }, outlet.subject.to_string());
-                self.output.notices.push(Notice::SlowConsumer {
-                    consumer,
-                    supplier: SupplierId(stream),
-                    subject,
-                });
+                self.note_left_behind(&outlet, ConsumerId { node, seat: *seat });
             }
         }
         if !state.groups.is_empty() {
@@ -170,6 +165,12 @@ impl Engine {
             self.output.effects.wakers.extend(state.waker.take());
         }
         outlet.schedule(state);
+    }
+
+    /// The stream does not wait for the node of `consumer`, which has stalled.
+    pub(super) fn note_left_behind(&mut self, outlet: &Outlet, consumer: ConsumerId) {
+        let (supplier, subject) = (SupplierId(outlet.stream), outlet.subject.to_string());
+        self.output.notices.push(Notice::SlowConsumer { consumer, supplier, subject });
     }
 
     pub(super) fn with_every_outlet(

@@ -63,14 +63,14 @@ pub enum Unfinished {
 /// A close after which some consumers may lack events. Passive ones, and those that left, never count.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct CloseError {
-    pub(crate) report: CloseReport,
+    pub(crate) report: Box<CloseReport>,
     pub(crate) unfinished: Vec<(ConsumerId, Unfinished)>,
 }
 
 impl CloseError {
     /// How it went for the others.
     pub fn report(&self) -> CloseReport {
-        self.report
+        *self.report
     }
 
     /// The consumers that may lack events, and why.

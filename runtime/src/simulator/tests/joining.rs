@@ -117,3 +117,18 @@ fn a_consumer_that_joins_in_the_middle_of_an_event_starts_with_the_next() {
     }
     review(&world);
 }
+
+#[test]
+fn a_consumer_that_joins_on_a_node_that_is_left_behind_is_named_too() {
+    let pacing =
+        Pacing { stall_timeout: millis(50), repair_buffer: 64 * 1024, ..SupplierPlan::default().pacing };
+    let mut world = World::fanning_out(1, &SupplierPlan { pacing, ..SupplierPlan::default() });
+    world.network.script(|passage| if matches!(passage.frame, Frame::Data(..)) { DROP } else { None });
+    world.send(0, 200, Event::sized(1000));
+    world.run_until("the stall", seconds(1), |world| world.suppliers[0].stats().left_behind == 1);
+    let newcomer = world.listen(1, ConsumerPlan::default());
+    let id = world.consumers[newcomer].inbox.id;
+    let is_named =
+        |notice: &Notice| matches!(notice, Notice::SlowConsumer { consumer, .. } if *consumer == id);
+    assert!(world.nodes[0].notices.iter().any(is_named));
+}
