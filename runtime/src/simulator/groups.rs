@@ -7,7 +7,7 @@ use std::ops::Range;
 use super::audit::Fate;
 use super::node::Life;
 use super::review::Pair;
-use super::{Moment, NEVER};
+use super::{Moment, NEVER, millis};
 use crate::{ConsumerId, Notice};
 
 /// `members` are those of one group, with one supplier.
@@ -54,7 +54,12 @@ fn check_events(members: &[Pair<'_>], reports: &[(ConsumerId, Range<u64>)]) {
             }
         };
         let is_owed = |member: &&Pair<'_>| {
-            member.is_owed(entry.accepted) && member.consumer.plan.classes.contains(entry.event.class)
+            // A new node may never hear of a member that goes while it is still probing.
+            let gone = member.consumer.resigned.min(member.consumer.left);
+            let is_found = entry.settled || gone > there.started + millis(100);
+            is_found
+                && member.is_owed(entry.accepted)
+                && member.consumer.plan.classes.contains(entry.event.class)
         };
         if let Some(member) = members.iter().find(is_owed) {
             let is_reported = reports.iter().any(|(_, range)| range.contains(&sequence));
