@@ -16,6 +16,7 @@ pages! {
     delivery: "../docs/delivery.md",
     filters: "../docs/filters.md",
     guide: "../docs/guide.md",
+    log: "../docs/log.md",
     schemas: "../docs/schemas.md",
     services: "../docs/services.md",
     state: "../docs/state.md",

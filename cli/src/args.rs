@@ -62,6 +62,9 @@ pub enum Command {
     List(crate::list::List),
     /// Print a live interface as Rust source
     Schema(crate::list::Source),
+    /// Record events in a file, and read and look after it
+    #[command(subcommand)]
+    Log(Box<crate::log::Command>),
     /// Try a filter on JSON objects, without a network
     Match(crate::matching::Match),
     /// Print a new key, for --key-file
@@ -95,6 +98,15 @@ pub struct Pub {
     /// Stay for this long after the input has ended, to serve history
     #[arg(long, value_name = "D", value_parser = duration)]
     pub linger: Option<Duration>,
+    /// Succeed only once a recorder has synced every event
+    #[arg(long)]
+    pub persistent: bool,
+    /// How many recorders must have done so
+    #[arg(long, value_name = "N", default_value = "1", value_parser = count, requires = "persistent", allow_negative_numbers = true)]
+    pub recorders: NonZeroU64,
+    /// How long to wait for them
+    #[arg(long, value_name = "D", default_value = "10s", value_parser = duration, requires = "persistent")]
+    pub sync_timeout: Duration,
     /// End standard error with one JSON line of counters
     #[arg(long)]
     pub stats: bool,
@@ -153,6 +165,12 @@ pub struct Delivery {
     /// Share the events with the other consumers that name this group
     #[arg(long, value_name = "NAME")]
     pub group: Option<String>,
+    /// Read from a log, which keeps the position under this name; consumers of one name share its events
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["capacity", "discard", "order", "conflate", "passive", "history", "group", "reply"])]
+    pub durable: Option<String>,
+    /// Which log, by its file's name without the extension [default: the one that records the pattern]
+    #[arg(long, value_name = "NAME", requires = "durable")]
+    pub log: Option<String>,
 }
 
 #[derive(Debug, Args)]

@@ -1,19 +1,22 @@
 //! The `fanfare` command: publishes and watches events from a shell.
 //!
-//! - `publish`, `subscribe`, `request`, `list`, `matching` and `perf` are the subcommands, and `args` has their flags.
+//! - `publish`, `subscribe`, `durable`, `request`, `list`, `log`, `matching` and `perf` are the subcommands, and `args` has their flags.
 //! - `input`, `events` and `envelope` turn JSON into events and back, and `pace` spaces them out.
 //! - `session` opens the node and ends the run, with `notices`, `signals` and `exit`.
 
 mod args;
+mod durable;
 mod envelope;
 mod events;
 mod exit;
 mod input;
 mod list;
+mod log;
 mod matching;
 mod notices;
 mod pace;
 mod perf;
+mod progress;
 mod publish;
 mod request;
 mod session;
@@ -37,6 +40,7 @@ fn main() -> ExitCode {
         Command::Request(args) => request::run(&args, &network),
         Command::List(args) => list::list(&args, &network),
         Command::Schema(args) => list::schema(&args, &network),
+        Command::Log(command) => log::run(&command, &network),
         Command::Keygen => writeln!(std::io::stdout(), "{}", fanfare::Key::generate().expose())
             .map(|()| ExitCode::SUCCESS)
             .map_err(exit::Failure::output),

@@ -27,7 +27,10 @@ pub fn print(node: &Node) -> Result<JoinHandle<()>, Failure> {
     let notices = node.notices();
     let work = move || {
         let mut throttle = Throttle::new(Instant::now());
-        for notice in notices.filter(Notice::is_warning) {
+        // A close has the same to say of events that are not synced.
+        for notice in
+            notices.filter(|notice| notice.is_warning() && !matches!(notice, Notice::Unsynced { .. }))
+        {
             if throttle.admits(Instant::now()) {
                 mention_skipped(&mut throttle);
                 warn(notice);

@@ -2,7 +2,7 @@
 
 use std::io::Read;
 use std::process::ExitCode;
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use fanfare::{Error, SendError, StructuredSupplier, Value};
 
@@ -38,6 +38,11 @@ pub fn run(args: &Pub, network: &Network) -> Result<ExitCode, Failure> {
 
 fn open(node: &fanfare::Node, args: &Pub) -> Result<StructuredSupplier, Error> {
     let mut builder = node.supplier(&args.subject);
+    if args.persistent {
+        builder = builder
+            .persistent(usize::try_from(args.recorders.get()).unwrap_or(usize::MAX))
+            .close_timeout(args.sync_timeout);
+    }
     if let Some(events) = args.history {
         builder = builder.history(usize::try_from(events.get()).unwrap_or(usize::MAX));
     }
@@ -47,7 +52,7 @@ fn open(node: &fanfare::Node, args: &Pub) -> Result<StructuredSupplier, Error> {
     if args.last_values.is_some() { builder.last_values() } else { builder }.open()
 }
 
-fn wait_for(supplier: &mut StructuredSupplier, consumers: usize, stop: &Stop) -> Result<(), Failure> {
+pub fn wait_for(supplier: &mut StructuredSupplier, consumers: usize, stop: &Stop) -> Result<(), Failure> {
     while !stop.requested() {
         match supplier.wait_for_consumers(consumers, GLANCE) {
             Err(Error::TooFewConsumers { .. }) => {}
@@ -79,24 +84,39 @@ fn send_all(
         if let Some(pace) = &mut pace {
             stop.sleep_until(pace.next(Instant::now()));
         }
-        send(supplier, &envelope, stop).map_err(|error| match error {
-            SendError::TooLarge { .. } | SendError::TooDeep | SendError::Contradictory(_) => {
-                args.input.refuse(at, error)
+        let (patience, end) = (
+            args.persistent.then_some(args.sync_timeout),
+            envelope.ttl.and_then(|ttl| SystemTime::now().checked_add(ttl)),
+        );
+        while let Err(error) = send(supplier, &envelope, end, patience, stop) {
+            match error {
+                // It may be keeping all that it can for the recorders.
+                SendError::TimedOut => supplier.sync(GLANCE).map_err(Failure::incomplete)?,
+                SendError::TooLarge { .. } | SendError::TooDeep | SendError::Contradictory(_) => {
+                    return Err(args.input.refuse(at, error));
+                }
+                _ => return Err(Failure::failed(error)),
             }
-            _ => Failure::failed(error),
-        })?;
+        }
     }
     Ok(())
 }
 
-/// Waits for room until a stop is requested.
-fn send(supplier: &mut StructuredSupplier, envelope: &Envelope, stop: &Stop) -> Result<(), SendError> {
-    let mut options = envelope.options();
-    let end = envelope.ttl.and_then(|ttl| SystemTime::now().checked_add(ttl));
+/// Waits for room until a stop is requested, or for `patience`. The event's lifetime ends at `end`.
+fn send(
+    supplier: &mut StructuredSupplier,
+    envelope: &Envelope,
+    end: Option<SystemTime>,
+    patience: Option<Duration>,
+    stop: &Stop,
+) -> Result<(), SendError> {
+    let (mut options, mut waited) = (envelope.options(), Duration::ZERO);
     while !stop.requested() {
         match supplier.timeout(GLANCE).with(options).send(&envelope.event) {
             // The wait counts towards the event's lifetime.
-            Err(SendError::TimedOut) => options = end.map_or(options, |end| options.with_stop_time(end)),
+            Err(SendError::TimedOut) if patience.is_none_or(|patience| waited < patience) => {
+                (options, waited) = (end.map_or(options, |end| options.with_stop_time(end)), waited + GLANCE);
+            }
             sent => return sent,
         }
     }

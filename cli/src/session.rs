@@ -27,6 +27,11 @@ impl Session {
         Ok(session)
     }
 
+    /// A node that only passes something on, and whose warnings would be beside the point.
+    pub fn open_quiet(network: &Network) -> Result<Self, Failure> {
+        Self::with(Node::builder(), network)
+    }
+
     /// A manual node, whose warnings are printed at the end.
     pub fn open_manual(network: &Network) -> Result<Self, Failure> {
         Self::with(Node::builder().manual(), network)

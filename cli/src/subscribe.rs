@@ -19,7 +19,7 @@ use crate::session::Session;
 use crate::signals::GLANCE;
 
 /// What a pipe holds by default.
-const OUTPUT_BYTES: usize = 64 * 1024;
+pub const OUTPUT_BYTES: usize = 64 * 1024;
 
 #[derive(Serialize)]
 struct Counters {
@@ -35,6 +35,9 @@ pub fn run(args: &Sub, network: &Network) -> Result<ExitCode, Failure> {
         Fields::default()
             .select(path)
             .map_err(|error| Failure::invalid(format_args!("--select {path:?}: {error}")))?;
+    }
+    if let Some(name) = &args.delivery.durable {
+        return crate::durable::run(args, name, network, deadline);
     }
     let options = options(&args.delivery).filter(args.delivery.filters.parse()?);
     let options = if args.reply.is_some() { options.replies() } else { options };
@@ -97,7 +100,7 @@ fn print_all(
             next = consumer.recv_timeout(if left.is_zero() { GLANCE } else { left.min(GLANCE) });
         }
         match next {
-            Ok(received) => print(&mut out, &received, args)?,
+            Ok(received) => print(&mut out, &received, args, Fields::new())?,
             Err(RecvError::TimedOut) => continue,
             Err(_) => break,
         }
@@ -107,7 +110,13 @@ fn print_all(
     Ok(printed)
 }
 
-fn print(out: &mut impl Write, received: &Received<StructuredConsumer>, args: &Sub) -> io::Result<()> {
+/// An envelope ends with the keys in `extra`.
+pub fn print(
+    out: &mut impl Write,
+    received: &Received<StructuredConsumer>,
+    args: &Sub,
+    extra: Fields,
+) -> io::Result<()> {
     let (meta, event) = (received.meta(), received.event());
     if let Some((responder, fields)) = meta.responder().zip(args.reply.clone()) {
         responder.send(&fanfare::StructuredEvent::default().with_fields(fields));
@@ -118,18 +127,7 @@ fn print(out: &mut impl Write, received: &Received<StructuredConsumer>, args: &S
     } else if args.fields {
         envelope::print_fields(out, event.fields())
     } else {
-        let flags = [("history", meta.is_history()), ("removal", meta.is_removal())]
-            .into_iter()
-            .filter(|(_, is_set)| *is_set);
-        envelope::print(
-            out,
-            meta.subject(),
-            meta.source(),
-            meta.sequence(),
-            meta.sent(),
-            event,
-            &flags.collect(),
-        )
+        envelope::print_event(out, meta, event, extra)
     }
 }
 

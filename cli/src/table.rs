@@ -4,6 +4,9 @@ use std::io::{self, Write};
 
 use fanfare::{Fields, Value};
 
+use crate::envelope::print_fields;
+use crate::exit::Failure;
+
 /// Text from the network, with whatever a terminal would obey spelled out.
 pub fn shown(text: &str) -> String {
     text.chars()
@@ -11,7 +14,7 @@ pub fn shown(text: &str) -> String {
         .collect()
 }
 
-fn cell(value: &Value) -> String {
+pub fn cell(value: &Value) -> String {
     match value {
         Value::Null => "-".to_owned(),
         Value::String(text) => shown(text),
@@ -38,4 +41,15 @@ pub fn print_table(out: &mut impl Write, title: &str, rows: &[Fields]) -> io::Re
         writeln!(out, "{}", padded.collect::<String>().trim_end())?;
     }
     Ok(())
+}
+
+/// Prints a table on standard output, or with `json` one object a line.
+pub fn print_rows(title: &str, rows: &[Fields], json: bool) -> Result<(), Failure> {
+    let mut out = io::stdout().lock();
+    if json {
+        rows.iter().try_for_each(|row| print_fields(&mut out, row))
+    } else {
+        print_table(&mut out, title, rows)
+    }
+    .map_err(Failure::output)
 }

@@ -90,6 +90,7 @@ impl Victim {
             reserved_bytes: 0,
             keep: Some(crate::engine::Keep::Last(2)),
             types: Vec::new(),
+            recorders: Some(1),
         };
         let (outlet, mut appender) =
             engine.add_outlet(supply, &Context { now, network: &network }).expect("it is open");
@@ -100,7 +101,18 @@ impl Victim {
         // Synced, an interest in `b`, and an offer of `a` to the three consumers.
         victim.message(&[2]);
         victim.message(
-            vec![1].u64(1).u8(2).u64(0).u64(99).u64(9999).u32(1).blob(b"b").blob(&[0]).blob(b"g").u32(0),
+            vec![1]
+                .u64(1)
+                .u8(2)
+                .u64(0)
+                .u64(99)
+                .u64(9999)
+                .u32(1)
+                .blob(b"b")
+                .blob(&[0])
+                .blob(b"g")
+                .u32(0)
+                .u64(7),
         );
         let mut offer = vec![5];
         offer.u64(1).blob(b"a").blob(&[239, 0, 0, 1]).u16(1472).u64(1000).u64(0).u32(3);
@@ -108,7 +120,7 @@ impl Victim {
         [Layout::Structured, sample_layout(), Layout::Marked]
             .iter()
             .for_each(|layout| _ = offer.blob(&layout.encode()));
-        victim.message(offer.u64(0));
+        victim.message(offer.u64(0).u8(0));
         victim
     }
 
@@ -233,8 +245,8 @@ pub fn filter(input: &[u8]) {
         .with_field("a", "é%")
         .with_field("b", i64::MAX)
         .with_field("c", [0.5, f64::NAN]);
-    for filter in [Filter::sql(&text), Filter::etcl(&text), Filter::decode(input)].into_iter().flatten() {
-        assert_eq!(Filter::decode(&filter.encode()).as_ref(), Ok(&filter));
+    for filter in [Filter::sql(&text), Filter::etcl(&text), Filter::from_bytes(input)].into_iter().flatten() {
+        assert_eq!(Filter::from_bytes(&filter.to_bytes()).as_ref(), Ok(&filter));
         _ = (
             filter.matches(&event),
             filter.at_source(),

@@ -30,6 +30,18 @@ impl ConsumerId {
     }
 }
 
+impl From<u64> for SupplierId {
+    fn from(bits: u64) -> Self {
+        Self(transport::StreamId(bits))
+    }
+}
+
+impl From<SupplierId> for u64 {
+    fn from(id: SupplierId) -> Self {
+        id.0.0
+    }
+}
+
 impl fmt::Display for NodeId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)

@@ -48,6 +48,7 @@ mod inbox;
 pub mod limits;
 mod node;
 mod notice;
+pub mod raw;
 mod schema;
 mod short;
 #[cfg(test)]
@@ -79,7 +80,10 @@ pub use schema::{Archived, Data};
 pub use sorter::{Discard, Order, ParsePolicyError};
 pub use stats::{ConsumerStats, NodeStats, SupplierStats};
 pub use structured::StructuredEvent;
-pub use supplier::{CloseError, CloseReport, Replies, ReplyError, SendError, StructuredSupplier, Supplier};
+pub use subject::Pattern;
+pub use supplier::{
+    CloseError, CloseReport, Replies, ReplyError, SendError, StructuredSupplier, Supplier, SyncError,
+};
 pub use value::{Fields, FieldsIter, Value, ValueError};
 
 #[doc(hidden)]

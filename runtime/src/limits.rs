@@ -12,7 +12,7 @@ pub const EVENT_BYTES: usize = 16 * MIB;
 /// How much of an event's fixed-size part does not count towards [`EVENT_BYTES`].
 pub const EVENT_FIXED_BYTES: usize = 64 * KIB;
 
-/// The most bytes in one atomic sequence, with 8 to 71 bytes of framing for each event. Staging the
+/// The most bytes in one atomic sequence, with 8 to 103 bytes of framing for each event. Staging the
 /// event that goes beyond it is refused with `SendError::TooLarge`.
 pub const SEQUENCE_BYTES: usize = 16 * MIB;
 
@@ -65,6 +65,9 @@ pub const GATHERING_BYTES: usize = 768 * MIB;
 
 /// The most memory that one supplier's history takes. Beyond it the oldest events count as `history_evicted`.
 pub const HISTORY_BYTES: usize = 256 * MIB;
+
+/// The most memory that a persistent supplier spends on events that are not synced. At the limit sends wait.
+pub const UNSYNCED_BYTES: usize = 64 * MIB;
 
 /// The most memory that one consumer spends on history that it has not read, and the most on live events that
 /// wait for history or for its group. Further history counts as `history_lost`, and further events as lost.

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use fanfare_multicast::Time;
 
-use crate::{ConsumerId, Loss, NodeId, SupplierId, limits};
+use crate::{ConsumerId, Loss, NodeId, SupplierId, SyncError, limits};
 
 /// At most this many notices a second go to `tracing`, of warnings and of others.
 const TRACED_PER_SECOND: u32 = 20;
@@ -82,6 +82,9 @@ pub enum Notice {
         subject: String,
         range: std::ops::Range<u64>,
     },
+    /// A persistent supplier of this node has closed, and its events were not all synced.
+    #[non_exhaustive]
+    Unsynced { supplier: SupplierId, subject: String, error: SyncError },
     /// A consumer's lease was not renewed in time, and it has been closed.
     #[non_exhaustive]
     LeaseExpired { consumer: ConsumerId },
@@ -168,6 +171,9 @@ impl fmt::Display for Notice {
                 range.start,
                 range.end.saturating_sub(1)
             ),
+            Self::Unsynced { supplier, subject, error } => {
+                write!(f, "supplier {supplier} of {subject} has closed, and {error}")
+            }
             Self::LeaseExpired { consumer } => write!(f, "the lease of consumer {consumer} has run out"),
             Self::LimitReached { limit, value } => write!(f, "the limit {limit} of {value} is reached"),
             Self::Missed { count } => write!(f, "{count} notices were dropped before they were read"),

@@ -85,6 +85,8 @@ pub struct SupplierStats {
     pub history: u64,
     /// Events that left its history only because of the limit in bytes.
     pub history_evicted: u64,
+    /// The events that it keeps now because too few recorders have synced them.
+    pub unsynced: u64,
 }
 
 /// What a node has seen of the network.

@@ -41,11 +41,25 @@ pub(crate) fn check_subject(subject: &str) -> Result<(), Error> {
     Ok(())
 }
 
+/// Whether a subject or a pattern is among Fanfare's own.
+fn is_reserved(text: &str) -> bool {
+    text.starts_with("_fanfare.")
+}
+
 /// A set of subjects: `*` is one level, and `#`, first or last, is any number of them.
+///
+/// Subjects under `_fanfare.` are Fanfare's own, and no wildcard stands for that level.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Pattern(Box<str>);
+pub struct Pattern(Box<str>);
+
+impl std::fmt::Display for Pattern {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
 
 impl Pattern {
+    /// Refuses what a consumer would.
     pub fn parse(text: &str) -> Result<Self, Error> {
         check_levels("pattern", text)?;
         let levels: Vec<_> = text.split('.').collect();
@@ -61,6 +75,7 @@ impl Pattern {
         Err(Error::invalid(format!("the pattern {text:?} is not valid: {rule}")))
     }
 
+    /// Its text.
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -81,9 +96,14 @@ impl Pattern {
         // Each end is matched up to the first `#` from that end. One at each end leaves room for both.
         let from_front = self.0.split('.').zip(other.split('.')).take_while(is_fixed).all(agree);
         let from_back = self.0.rsplit('.').zip(other.rsplit('.')).take_while(is_fixed).all(agree);
-        from_front && from_back && long_enough(&self.0, other) && long_enough(other, &self.0)
+        is_reserved(&self.0) == is_reserved(other)
+            && from_front
+            && from_back
+            && long_enough(&self.0, other)
+            && long_enough(other, &self.0)
     }
 
+    /// Whether `subject` is in the set.
     pub fn matches(&self, subject: &str) -> bool {
         fn walk<'a>(
             pattern: impl Iterator<Item = &'a str>,
@@ -99,7 +119,9 @@ impl Pattern {
             }
             subject.next().is_none()
         }
-        if self.0.starts_with('#') {
+        if is_reserved(subject) != is_reserved(&self.0) {
+            false
+        } else if self.0.starts_with('#') {
             walk(self.0.rsplit('.'), subject.rsplit('.'))
         } else {
             walk(self.0.split('.'), subject.split('.'))
@@ -149,6 +171,18 @@ mod tests {
         for (one, other) in patterns.iter().flat_map(|one| patterns.iter().map(move |other| (one, other))) {
             let shared = subjects.iter().any(|subject| one.matches(subject) && other.matches(subject));
             assert_eq!(one.overlaps(other.as_str()), shared, "{one:?} {other:?}");
+        }
+    }
+
+    #[test]
+    fn no_wildcard_stands_for_the_reserved_level() {
+        for (text, matches) in [("#", false), ("*.log", false), ("#.log", false), ("_fanfare.#", true)] {
+            let pattern = Pattern::parse(text).unwrap();
+            assert_eq!(
+                [pattern.matches("_fanfare.log"), pattern.overlaps("_fanfare.*")],
+                [matches; 2],
+                "{text}"
+            );
         }
     }
 

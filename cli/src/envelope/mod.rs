@@ -4,4 +4,4 @@ mod parse;
 mod print;
 
 pub use parse::{Envelope, parse};
-pub use print::{print, print_fields};
+pub use print::{print_event, print_fields};

@@ -12,17 +12,19 @@ pub struct Envelope {
     pub event: StructuredEvent,
     pub ttl: Option<Duration>,
     pub removal: bool,
+    pub id: Option<String>,
 }
 
 impl Envelope {
     /// An event that has only these fields.
     pub fn of(fields: Fields) -> Self {
-        Self { event: StructuredEvent::default().with_fields(fields), ttl: None, removal: false }
+        Self { event: StructuredEvent::default().with_fields(fields), ttl: None, removal: false, id: None }
     }
 
     /// What the event is sent with.
     pub fn options(&self) -> EventOptions {
         let options = if self.removal { EventOptions::new().with_removal() } else { EventOptions::new() };
+        let options = self.id.as_ref().map_or(options, |id| options.with_id(id));
         self.ttl.map_or(options, |ttl| options.with_ttl(ttl))
     }
 }
@@ -32,7 +34,7 @@ impl Envelope {
 pub enum EnvelopeError {
     #[error(
         "{0:?} is not a key of an envelope, which has family, type, name, priority, header, fields, body, \
-         ttl and removal; put it inside \"fields\", or leave out --envelope"
+         ttl, removal and id; put it inside \"fields\", or leave out --envelope"
     )]
     UnknownKey(String),
     #[error("{key:?} must be {expected}, but it is {found}")]
@@ -45,7 +47,7 @@ pub enum EnvelopeError {
 pub fn parse(object: Fields) -> Result<Envelope, EnvelopeError> {
     let (mut family, mut event_type, mut name) = (String::new(), String::new(), String::new());
     let (mut header, mut fields) = (Fields::new(), Fields::new());
-    let (mut priority, mut body, mut ttl, mut removal) = (0, None, None, false);
+    let (mut priority, mut body, mut ttl, mut removal, mut id) = (0, None, None, false, None);
     for (key, value) in object {
         let wrong = |expected, found: &Value| EnvelopeError::WrongType {
             key: key.clone(),
@@ -55,6 +57,11 @@ pub fn parse(object: Fields) -> Result<Envelope, EnvelopeError> {
         match (key.as_str(), value) {
             // The supplier sets these.
             ("subject" | "source" | "seq" | "time" | "history", _) => {}
+            // And these come from a log.
+            ("record_id" | "record_time" | "redelivered" | "attempts" | "reason", _) => {}
+            ("id", Value::String(text)) => id = Some(text),
+            ("id", Value::Int(number)) => id = Some(number.to_string()),
+            ("id", other) => return Err(wrong("a string or an integer", &other)),
             ("removal", value) => removal = value.as_bool().ok_or_else(|| wrong("true or false", &value))?,
             ("family", Value::String(text)) => family = text,
             ("type", Value::String(text)) => event_type = text,
@@ -79,7 +86,7 @@ pub fn parse(object: Fields) -> Result<Envelope, EnvelopeError> {
         StructuredEvent::new(family, event_type).with_name(name).with_priority(priority).with_fields(fields);
     *event.header_mut() = header;
     *event.body_mut() = body;
-    Ok(Envelope { event, ttl, removal })
+    Ok(Envelope { event, ttl, removal, id })
 }
 
 fn describe(value: &Value) -> String {
@@ -107,7 +114,7 @@ mod tests {
         for text in ["{}", r#"{"subject":"a","source":"b","seq":7,"time":"c","body":null}"#] {
             assert_eq!(
                 read(text),
-                Ok(Envelope { event: StructuredEvent::default(), ttl: None, removal: false })
+                Ok(Envelope { event: StructuredEvent::default(), ttl: None, removal: false, id: None })
             );
         }
     }
@@ -118,7 +125,10 @@ mod tests {
                        "name":"n","type":"t","family":"F"}"#;
         let event = StructuredEvent::new("F", "t").with_name("n").with_priority(-3);
         let event = event.with_header("h", 2).with_field("f", 1).with_body([1]);
-        assert_eq!(read(text), Ok(Envelope { event, ttl: Some(Duration::from_secs(2)), removal: false }));
+        assert_eq!(
+            read(text),
+            Ok(Envelope { event, ttl: Some(Duration::from_secs(2)), removal: false, id: None })
+        );
     }
 
     #[test]

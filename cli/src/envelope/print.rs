@@ -4,15 +4,31 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use fanfare::{Fields, StructuredEvent, Value};
+use fanfare::{Fields, Meta, StructuredEvent, Value};
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
 /// The end of the year 9999, after 1970. A peer's clock can say anything, but RFC 3339 cannot.
 const LAST_TIME: Duration = Duration::new(253_402_300_799, 999_999_999);
 
+/// Writes the envelope of an event, with `extra` keys and any flags at its end.
+pub fn print_event(
+    out: &mut impl Write,
+    meta: &Meta,
+    event: &StructuredEvent,
+    mut extra: Fields,
+) -> io::Result<()> {
+    let flags = [
+        ("history", meta.is_history()),
+        ("removal", meta.is_removal()),
+        ("redelivered", meta.is_redelivered()),
+    ];
+    extra.extend(flags.into_iter().filter(|(_, is_set)| *is_set));
+    print(out, meta.subject(), meta.source(), meta.sequence(), meta.sent(), event, &extra)
+}
+
 /// Writes the envelope of `event`, with `extra` keys at its end, and a newline, in many small writes.
-pub fn print(
+fn print(
     out: &mut impl Write,
     subject: &str,
     source: impl Display,

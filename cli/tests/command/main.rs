@@ -2,6 +2,7 @@
 
 mod endings;
 mod filters;
+mod log;
 mod patterns;
 mod refusals;
 mod round_trips;

@@ -16,6 +16,8 @@ const ON_SUPPLIER: &[&str] = &[
     "pull_from",
     "has_consumers",
     "effective_options",
+    "sync",
+    "sync_async",
     "close",
     "wait_for_consumers",
     "stats",

@@ -20,3 +20,9 @@ pub const HEADER: usize = 40;
 const TAG: usize = 16;
 /// How much larger a frame is once it is sealed.
 pub const OVERHEAD: usize = HEADER + TAG;
+
+/// The first half of the SHA-256 of `bytes`.
+pub fn digest(bytes: &[u8]) -> [u8; 16] {
+    let whole = ring::digest::digest(&ring::digest::SHA256, bytes);
+    std::array::from_fn(|at| whole.as_ref()[at])
+}

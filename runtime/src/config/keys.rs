@@ -119,6 +119,10 @@ impl Keyring {
         self.find(|pattern| pattern.matches(subject)).unwrap_or(Ring::DOMAIN)
     }
 
+    pub fn guards_any(&self, pattern: &str) -> bool {
+        self.find(|known| known.overlaps(pattern)).is_some()
+    }
+
     pub fn ring_named(&self, pattern: &str) -> Option<Ring> {
         self.find(|known| known.as_str() == pattern)
     }

@@ -106,7 +106,9 @@ impl ConsumerBuilder {
         let pacer = options.pacer();
         let mut subscription =
             options.subscribe(&patterns, C::Kind::expected().map_err(Error::invalid)?, dead_letters)?;
-        subscription.policy.reply_path = subscription.demand.replies.then(|| node.reply_path());
+        subscription.policy.reply_path = (subscription.demand.replies
+            || subscription.demand.recorder.is_some())
+        .then(|| node.reply_path());
         if let Some(subject) = dead_letter_subject {
             if subscription.demand.matches(&subject) && !subscription.demand.no_local {
                 return Err(Error::invalid(format!(

@@ -24,6 +24,7 @@ pub use batches::Batches;
 pub use builder::ConsumerBuilder;
 pub use dead::{Cause, DeadLetter};
 pub use options::ConsumerOptions;
+pub(crate) use options::check_filter;
 pub use received::Received;
 pub use remote::Suspend;
 pub use retry::Retry;

@@ -27,6 +27,7 @@ pub struct ConsumerOptions {
     history: bool,
     replies: bool,
     group: Option<String>,
+    recorder: Option<u64>,
     intervals: Intervals,
     /// The first text that did not parse.
     error: Option<FilterError>,
@@ -44,6 +45,7 @@ impl Default for ConsumerOptions {
             history: false,
             replies: false,
             group: None,
+            recorder: None,
             intervals: Intervals::default(),
             error: None,
         }
@@ -161,6 +163,13 @@ settings! {
         options.replies = true;
     }
 
+    /// Makes it the recorder of the log with this id, which is not 0 and stays the same across restarts. It gets
+    /// events at once whatever their times. From a persistent supplier it gets all that is not synced, whatever
+    /// its filter, and answers through [`Meta::receipt`](crate::Meta::receipt). The `fanfare-log` crate does this.
+    fn recorder(options, log: u64) {
+        options.recorder = Some(log);
+    }
+
     /// Gives events that match `filter` this priority. Of several that match, the largest wins.
     fn priority_for(options, filter: impl IntoFilter, priority: i16) {
         let rule = options.accept(filter.into_filter()).map(|filter| (filter, priority));
@@ -196,7 +205,7 @@ settings! {
 }
 
 /// Refuses a filter that is too large, or that could never match the methods of a typed consumer.
-pub(super) fn check_filter(filter: &Filter, expected: Option<&[Method]>) -> Result<(), Error> {
+pub(crate) fn check_filter(filter: &Filter, expected: Option<&[Method]>) -> Result<(), Error> {
     filter
         .check_limits()
         .and_then(|()| expected.map_or(Ok(()), |methods| filter.check(methods)))
@@ -236,6 +245,18 @@ impl ConsumerOptions {
                 "the lease is zero, so the consumer would end at once",
             ),
             (
+                self.recorder.is_some_and(|log| {
+                    log == 0
+                        || self.group.is_some()
+                        || self.history
+                        || self.passive
+                        || is_paced
+                        || self.policy.ranks()
+                        || self.policy.discard != Discard::Never
+                }),
+                "a recorder needs an id that is not 0, and takes every event in order, with no group, history or policy",
+            ),
+            (
                 self.group.is_some() && self.history,
                 "a member of a group cannot ask for history, because history is not shared out",
             ),
@@ -263,7 +284,9 @@ impl ConsumerOptions {
     ) -> Result<Subscription, Error> {
         self.error.clone().map_or(Ok(()), |error| Err(Error::invalid(error)))?;
         self.check_state(expected.as_deref())?;
-        let Self { filter, mut policy, capacity, passive, no_local, history, replies, group, .. } = self;
+        let Self {
+            filter, mut policy, capacity, passive, no_local, history, replies, group, recorder, ..
+        } = self;
         let refuse = |cause: &str| Err(Error::invalid(cause));
         if patterns.len() > limits::PATTERNS {
             return refuse(&format!(
@@ -299,8 +322,18 @@ impl ConsumerOptions {
             .as_ref()
             .map_or(replies, |methods| methods.iter().any(|method| method.reply().is_some()));
         let (discards, group) = (policy.discard != Discard::Never, group.map(Into::into));
-        let demand =
-            Demand { patterns, passive, discards, no_local, capacity, history, group, types, replies };
+        let demand = Demand {
+            patterns,
+            passive,
+            discards,
+            no_local,
+            capacity,
+            history,
+            group,
+            types,
+            replies,
+            recorder,
+        };
         Ok(Subscription { demand, filter, policy, expected })
     }
 }

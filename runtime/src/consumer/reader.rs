@@ -326,7 +326,10 @@ impl Reader {
     }
 
     #[inline]
-    fn open(&self, Run { route, chunk, received, priority, deadline, traits, arrival }: Run) -> Current {
+    fn open(
+        &self,
+        Run { route, chunk, received, priority, deadline, traits, arrival, extra }: Run,
+    ) -> Current {
         let expires = if deadline == Time::NEVER { None } else { self.node.shared().instant(deadline) };
         let sequence = chunk.sequence.0.wrapping_sub(1);
         let meta = Meta {
@@ -339,6 +342,7 @@ impl Reader {
             expires,
             traits,
             arrival,
+            extra,
         };
         Current { bytes: chunk.bytes, offset: 0, left: chunk.count, priority, meta }
     }

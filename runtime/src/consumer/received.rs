@@ -17,7 +17,7 @@ pub struct Received<C: ConsumerType> {
 impl<C: ConsumerType> Received<C> {
     /// `None` if the event is invalid.
     #[inline]
-    pub(super) fn of(incoming: Incoming<'_>) -> Option<Self> {
+    pub(crate) fn of(incoming: Incoming<'_>) -> Option<Self> {
         Some(Self { kept: C::Kind::keep(incoming)?, meta: incoming.meta.clone() })
     }
 

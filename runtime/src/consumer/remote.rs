@@ -30,6 +30,9 @@ pub(super) fn set_filter(shared: &Shared, inbox: &Inbox, filter: impl IntoFilter
             "a member of a group cannot change its filter, which all members must share",
         ));
     }
+    if inbox.demand.recorder.is_some() {
+        return Err(Error::invalid("a recorder cannot change its filter"));
+    }
     check_filter(&filter, inbox.expected.as_deref())?;
     let deadline = shared.run(|engine, cx| engine.widen_filter(seat, filter, cx.now.time))?;
     shared.wait_for_engine(deadline, |engine| engine.is_known_everywhere(seat));

@@ -1,5 +1,7 @@
 //! Appends events under the stream's lock, so that its history and its groups agree with the stream.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use fanfare_multicast::WallTime;
 use fanfare_multicast::record::{self, Header};
 use fanfare_multicast::sender::Appender;
@@ -33,16 +35,19 @@ impl State {
         let owners = self.groups.iter().filter(|group| group.has_roster()).count() * Owner::BYTES;
         for Outgoing { record, mut header, traits, key, is_sent } in events {
             let sequence = appender.sequence();
-            if let Some(history) = self.history.as_mut().filter(|_| !traits.request) {
-                history.add(&Kept {
-                    record,
-                    key: key.map(|(key, _)| key),
-                    is_removal: traits.removal,
-                    sequence: is_sent.then_some(sequence),
-                    // A consumer that starts within an atomic sequence gets none of it live.
-                    before: first + u64::from(is_sent || sequence > first),
-                    time,
-                });
+            let kept = Kept {
+                record,
+                key: key.map(|(key, _)| key),
+                is_removal: traits.removal,
+                sequence: is_sent.then_some(sequence),
+                // A consumer that starts within an atomic sequence gets none of it live.
+                before: first + u64::from(is_sent || sequence > first),
+                time,
+            };
+            self.history.iter_mut().filter(|_| !traits.request).for_each(|history| history.add(&kept));
+            if let Some(persistence) = self.persistence.as_mut().filter(|_| is_sent) {
+                persistence.kept.add(&kept);
+                self.signals.awaits_recorders.store(persistence.is_full(), Relaxed);
             }
             if !is_sent {
                 continue;

@@ -90,7 +90,8 @@ impl Engine {
                 .extend(joiners.iter().map(|(seat, passive, _)| (*seat, *passive)));
             for (seat, start) in &starts {
                 engine.enrol(state, ConsumerId { node, seat: *seat }, start.sequence, cx.now.time);
-                state.unserved.extend(state.history.is_some().then_some((node, *seat)));
+                let is_recorder = engine.enrol_recorder(outlet, state, ConsumerId { node, seat: *seat });
+                state.unserved.extend((state.history.is_some() || is_recorder).then_some((node, *seat)));
                 if state.sender.is_behind(node) {
                     engine.note_left_behind(outlet, ConsumerId { node, seat: *seat });
                     state.left_behind += 1;
@@ -109,6 +110,7 @@ impl Engine {
                 seats: starts.iter().map(|(seat, start)| (*seat, start.sequence)).collect(),
                 layouts: state.layouts.clone(),
                 key: engine.door.subject_key(outlet.ring),
+                is_persistent: state.persistence.is_some(),
             };
             engine.peers.send(node, &Message::Offer(offer));
             if let Phase::Closing { end, announced, .. } = state.phase
@@ -118,6 +120,21 @@ impl Engine {
             }
             engine.output.effects.wakers.extend(state.waker.take());
         });
+    }
+
+    /// Says whether a consumer that has been added is a recorder of a persistent stream.
+    fn enrol_recorder(&self, outlet: &Outlet, state: &mut State, id: ConsumerId) -> bool {
+        let log = self.remote(id).and_then(|remote| remote.demand.recorder);
+        let Some((persistence, log)) = state.persistence.as_mut().zip(log) else { return false };
+        // A log has one recorder at a time, so the earlier one is not waited for until its node has expired.
+        if let Some(ConsumerId { node, seat }) = persistence.enrol(log, id).filter(|earlier| *earlier != id) {
+            state
+                .audience
+                .entry(node)
+                .and_modify(|seats| _ = seats.entry(seat).and_modify(|passive| *passive = true));
+            update_waited(outlet, state, node);
+        }
+        true
     }
 
     fn offer_everything(&mut self, node: NodeId, only: Option<Seat>, cx: &Context<'_, impl Network>) {

@@ -32,7 +32,8 @@ pub(super) struct Subscriber {
 
 impl Subscriber {
     fn interest(&self, now: Time) -> Message {
-        let (seat, demand, filter) = (self.inbox.id.seat, self.inbox.demand.clone(), self.announced.encode());
+        let (seat, demand, filter) =
+            (self.inbox.id.seat, self.inbox.demand.clone(), self.announced.to_bytes());
         Message::Interest(Interest { seat, demand, filter, age: now.since(self.since), open: self.open })
     }
 }

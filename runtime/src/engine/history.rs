@@ -26,6 +26,7 @@ pub(crate) enum Keep {
 struct Entry {
     /// A consumer whose live events start here or later does not get this one live.
     before: Sequence,
+    sequence: Sequence,
     key: Option<Arc<[u8]>>,
     record: Arc<[u8]>,
 }
@@ -78,6 +79,18 @@ impl History {
         self.entries.len()
     }
 
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub(super) fn forget_before(&mut self, sequence: Sequence) {
+        while let Some((&oldest, _)) =
+            self.entries.first_key_value().filter(|(_, entry)| entry.sequence < sequence)
+        {
+            self.remove(oldest);
+        }
+    }
+
     pub(super) fn add(&mut self, event: &Kept<'_>) {
         let key = match (self.keep, event.key) {
             (Keep::Last(_), _) => None,
@@ -96,7 +109,12 @@ impl History {
             .u64(event.sequence.map_or(0, |sequence| sequence.0))
             .u64(event.time.0)
             .put(event.record);
-        let entry = Entry { before: event.before, key, record: self.scratch[..].into() };
+        let entry = Entry {
+            before: event.before,
+            sequence: event.sequence.unwrap_or(Sequence(0)),
+            key,
+            record: self.scratch[..].into(),
+        };
         self.scratch.clear();
         self.scratch.shrink_to(4096);
         self.next_ticket += 1;

@@ -15,7 +15,7 @@ use super::{Engine, Membership};
 use crate::event::Layout;
 use crate::ids::Seat;
 use crate::inbox::{Attachment, Ending};
-use crate::{Notice, SupplierId, limits};
+use crate::{Filter, Notice, SupplierId, limits};
 
 /// A record's header, and the most extensions that it can have.
 const RECORD_OVERHEAD: usize = 2048;
@@ -53,12 +53,16 @@ impl Engine {
                     subject: Arc::clone(&inlet.subject),
                     start,
                     stall: offer.stall,
+                    is_persistent: offer.is_persistent,
                 };
                 inbox.attach(attachment, &mut self.output.effects);
-                if inbox.demand.history {
-                    self.peers.send(from, &Message::WantHistory(stream, inbox.id.seat, start));
+                let (seat, wants_history) = (inbox.id.seat, inbox.demand.history);
+                // A recorder must account for each event of a persistent supplier, so it applies its filter itself.
+                let is_recorder = offer.is_persistent && inbox.demand.recorder.is_some();
+                inlet.taps.add(inbox, if is_recorder { Filter::all() } else { filter }, start);
+                if wants_history || (is_recorder && inlet.taps.await_history(seat, start)) {
+                    self.peers.send(from, &Message::WantHistory(stream, seat, start));
                 }
-                inlet.taps.add(inbox, filter, start);
             }
         }
         let known = inlet.layouts.len();

@@ -11,7 +11,7 @@ use fanfare_multicast::{NodeId, PacketNumber, Sequence, StreamId};
 
 use super::calls::{Answer, CallId};
 use crate::ConsumerId;
-use crate::event::EventType;
+use crate::event::{EventType, Word};
 use crate::ids::Seat;
 use crate::inbox::Demand;
 use crate::limits;
@@ -47,6 +47,8 @@ pub(super) struct Offer {
     pub layouts: Vec<Vec<u8>>,
     /// The key that its frames are sealed with, unless that is the domain's or there is none.
     pub key: Option<KeyId>,
+    /// Whether it keeps its events until recorders have synced them.
+    pub is_persistent: bool,
 }
 
 /// A stream, as its node describes it to one that watches the domain.
@@ -121,6 +123,8 @@ pub(super) enum Message {
     Dismissed(StreamId, Seat, Sequence),
     Unhandled(Unhandled),
     Reply(CallId, Seat, Answer),
+    /// What the recorder of the log with this id says of a persistent stream.
+    Receipt(StreamId, Seat, u64, Word),
     /// The node wants to know all of the receiver's streams under this number, or with 0 no longer.
     Watch(u64),
     /// The answer to that watch begins, or with `true` has listed all the streams that there were.
@@ -162,6 +166,8 @@ mod tag {
     pub const LISTING: u8 = 28;
     pub const LISTED: u8 = 29;
     pub const UNLISTED: u8 = 30;
+    pub const SYNCED_RANGE: u8 = 31;
+    pub const DECLINED: u8 = 32;
 }
 
 fn put_list<'a, T>(out: &'a mut Vec<u8>, items: &[T], put: impl Fn(&mut Vec<u8>, &T)) -> &'a mut Vec<u8> {
@@ -218,6 +224,7 @@ impl Message {
                 put_list(out, &demand.patterns, |out, pattern| _ = out.blob(pattern.as_str().as_bytes()))
                     .blob(filter);
                 put_types(out.blob(demand.group.as_deref().unwrap_or_default().as_bytes()), &demand.types)
+                    .u64(demand.recorder.unwrap_or(0))
             }
             Self::Refilter(seat, filter, widens) => {
                 out.u8(tag::REFILTER).u64(seat.0).u8(u8::from(*widens)).blob(filter)
@@ -237,6 +244,7 @@ impl Message {
                 put_list(out, &offer.seats, |out, (seat, start)| _ = out.u64(seat.0).u64(start.0));
                 put_list(out, &offer.layouts, |out, layout| _ = out.blob(layout))
                     .u64(offer.key.map_or(0, |key| key.0))
+                    .u8(offer.is_persistent.into())
             }
             Self::Attached(stream, seats) => {
                 put_list(out.u8(tag::ATTACHED).u64(stream.0), seats, |out, seat| _ = out.u64(seat.0))
@@ -273,6 +281,12 @@ impl Message {
             Self::Reply((stream, sequence), seat, answer) => {
                 out.u8(tag::REPLY).u64(stream.0).u64(sequence.0).u64(seat.0).u8(answer.is_err().into());
                 out.blob(answer.as_deref().unwrap_or_else(|cause| cause.as_bytes()))
+            }
+            Self::Receipt(stream, seat, log, Word::Synced(first, end)) => {
+                out.u8(tag::SYNCED_RANGE).u64(stream.0).u64(seat.0).u64(*log).u64(*first).u64(*end)
+            }
+            Self::Receipt(stream, seat, log, Word::Declined(reason)) => {
+                out.u8(tag::DECLINED).u64(stream.0).u64(seat.0).u64(*log).blob(reason.as_bytes())
             }
             Self::Watch(watch) => out.u8(tag::WATCH).u64(*watch),
             Self::Listing(watch, done) => out.u8(tag::LISTING).u64(*watch).u8((*done).into()),
@@ -322,6 +336,7 @@ impl Message {
                     group,
                     types,
                     replies,
+                    recorder: Some(input.u64()?).filter(|log| *log != 0),
                 };
                 Self::Interest(Interest { seat, demand, filter, age, open })
             }
@@ -344,6 +359,7 @@ impl Message {
                     seats: list(input, usize::MAX, |input| Ok((seat(input)?, Sequence(input.count()?))))?,
                     layouts: layouts(input)?,
                     key: Some(KeyId(input.u64()?)).filter(|key| key.0 != 0),
+                    is_persistent: flag(input)?,
                 };
                 let sound = offer.group.is_multicast() && offer.datagram >= 448;
                 if sound { Self::Offer(offer) } else { return Err(Malformed) }
@@ -381,6 +397,15 @@ impl Message {
                     seat,
                     if flag(input)? { Err(printable(input.text()?)) } else { Ok(input.blob()?.to_vec()) },
                 )
+            }
+            tag::SYNCED_RANGE => Self::Receipt(
+                stream(input)?,
+                seat(input)?,
+                input.u64()?,
+                Word::Synced(input.count()?, input.count()?),
+            ),
+            tag::DECLINED => {
+                Self::Receipt(stream(input)?, seat(input)?, input.u64()?, Word::Declined(shown(input)?))
             }
             tag::WATCH => Self::Watch(input.u64()?),
             tag::LISTING => Self::Listing(input.u64()?, flag(input)?),

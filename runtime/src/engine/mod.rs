@@ -6,6 +6,7 @@
 //! - `demand` describes this node's consumers, `intake` takes up what they are offered, and `inlet`
 //!   receives it, through `taps` and their `gate`s. `refilter` carries filters to suppliers.
 //! - `history` is what a supplier keeps, and `transfer` takes it to a late joiner.
+//! - `persistence` keeps a supplier's events until recorders have synced them.
 //! - `groups` and `sharing` split a stream among the members of a group. `append` writes for both.
 //! - `calls` awaits replies, and `catalog` lists the domain for directories.
 
@@ -26,6 +27,7 @@ mod inlet;
 mod intake;
 mod message;
 mod outlet;
+mod persistence;
 mod refilter;
 mod sharing;
 mod supply;
@@ -219,6 +221,9 @@ impl Engine {
                 answer,
                 &mut self.output.effects.wakers,
             ),
+            Message::Receipt(stream, seat, log, word) => {
+                self.handle_receipt(ConsumerId { node: from, seat }, stream, log, word, cx)
+            }
             Message::Watch(watch) => self.handle_watch(from, watch),
             Message::Listing(watch, done) => self.handle_listing(from, watch, done),
             Message::Listed(listed) => self.handle_listed(from, listed),

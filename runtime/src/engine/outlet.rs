@@ -13,6 +13,7 @@ use fanfare_multicast::{NodeId, Sequence, StreamId, Time};
 use super::agenda::{Agenda, Task, Timer};
 use super::groups::Group;
 use super::history::History;
+use super::persistence::Persistence;
 pub(crate) use super::wanted::{Signals, Wanted};
 use crate::config::Pacing;
 use crate::event::{EventType, Layout};
@@ -77,6 +78,7 @@ pub(crate) struct State {
     pub history: Option<History>,
     /// The consumers that may still ask for it.
     pub(super) unserved: BTreeSet<(NodeId, Seat)>,
+    pub persistence: Option<Box<Persistence>>,
     pub groups: Vec<Group>,
     pub(super) responders: Vec<Responder>,
     /// The consumers that were offered the stream and have not finished or left, by node.
@@ -104,7 +106,10 @@ impl Outlet {
     #[inline]
     pub fn schedule(&self, state: &mut State) -> bool {
         let deadline = match state.phase {
-            Phase::Open => state.sender.deadline(),
+            Phase::Open => match &state.persistence {
+                Some(persistence) => state.sender.deadline().min(persistence.close_by.unwrap_or(Time::NEVER)),
+                None => state.sender.deadline(),
+            },
             Phase::Closing { deadline, .. } => state.sender.deadline().min(deadline),
             Phase::Done => return false,
         };
@@ -125,6 +130,7 @@ impl State {
             types: Vec::new(),
             history: None,
             unserved: BTreeSet::new(),
+            persistence: None,
             groups: Vec::new(),
             responders: Vec::new(),
             audience: BTreeMap::new(),
@@ -152,7 +158,7 @@ impl State {
 
     /// Whether the supplier must append under the lock.
     pub fn needs_lock(&self) -> bool {
-        self.history.is_some() || !self.groups.is_empty()
+        self.history.is_some() || self.persistence.is_some() || !self.groups.is_empty()
     }
 
     pub(super) fn has_members_on(&self, node: NodeId) -> bool {
@@ -222,9 +228,12 @@ impl State {
     /// The result of closing, once it is known.
     pub fn outcome(&self) -> Option<Result<CloseReport, CloseError>> {
         let report = CloseReport { consumers: self.complete, stats: self.stats() };
+        let unsynced = self.persistence.as_ref().and_then(|persistence| persistence.failure.clone());
         self.decided.then(|| match self.unfinished.as_slice() {
-            [] => Ok(report),
-            unfinished => Err(CloseError { report: report.into(), unfinished: unfinished.to_vec() }),
+            [] if unsynced.is_none() => Ok(report),
+            unfinished => {
+                Err(CloseError { report: report.into(), unfinished: unfinished.to_vec(), unsynced })
+            }
         })
     }
 
@@ -243,6 +252,7 @@ impl State {
             consumers: self.consumers() as u64,
             left_behind: self.left_behind,
             history: self.history.as_ref().map_or(0, |history| history.len() as u64),
+            unsynced: self.persistence.as_ref().map_or(0, |persistence| persistence.kept.len() as u64),
             history_evicted: self.history.as_ref().map_or(0, |history| history.evicted),
         }
     }

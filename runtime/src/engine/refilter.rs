@@ -23,7 +23,7 @@ impl Engine {
         let both = subscriber.announced.clone().or(filter.clone());
         subscriber.announced = if both.check_limits().is_ok() { both } else { Filter::all() };
         subscriber.previous = Some(std::mem::replace(&mut subscriber.filter, filter));
-        self.peers.send_to_all(&Message::Refilter(seat, subscriber.announced.encode(), true));
+        self.peers.send_to_all(&Message::Refilter(seat, subscriber.announced.to_bytes(), true));
         self.peers.known.values_mut().for_each(|peer| _ = peer.unconfirmed.insert(seat));
         Ok(now + PATIENCE)
     }
@@ -32,7 +32,7 @@ impl Engine {
     pub fn narrow_filter(&mut self, seat: Seat) -> Result<(), Error> {
         let subscriber = self.subscribers.get_mut(&seat).ok_or(Error::Closed)?;
         subscriber.announced = subscriber.filter.clone();
-        self.peers.send_to_all(&Message::Refilter(seat, subscriber.announced.encode(), false));
+        self.peers.send_to_all(&Message::Refilter(seat, subscriber.announced.to_bytes(), false));
         self.mark_open(seat)
     }
 
@@ -70,7 +70,7 @@ impl Engine {
 impl Engine {
     /// A peer's filter, and its size. One that is refused withholds nothing, so no event is lost by it.
     pub(super) fn read_filter(&mut self, bytes: &[u8]) -> (Filter, usize) {
-        let decoded = Filter::decode(bytes).inspect_err(|_| self.stats.malformed += 1);
+        let decoded = Filter::from_bytes(bytes).inspect_err(|_| self.stats.malformed += 1);
         decoded.map_or((Filter::all(), 0), |filter| (filter, bytes.len()))
     }
 
@@ -103,7 +103,8 @@ impl Engine {
 
     /// Tells a stream's supplier what its audience wants.
     pub(super) fn review_wants(&self, state: &mut State) {
-        let (mut filters, mut everything) = (Vec::new(), !self.discovery.settled);
+        let (mut filters, mut everything) =
+            (Vec::new(), !self.discovery.settled || state.persistence.is_some());
         state.signals.settled.store(self.discovery.settled, std::sync::atomic::Ordering::Relaxed);
         state.responders.clear();
         for id in state

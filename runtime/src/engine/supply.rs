@@ -1,6 +1,7 @@
 //! Opens this node's streams, runs their timers, and sees each to its close.
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use fanfare_multicast::seal::Ring;
 use fanfare_multicast::sender::{self, Appender, Batch, Sender};
@@ -9,11 +10,16 @@ use fanfare_multicast::{Network, NodeId, StreamId, Time};
 use super::history::{History, Keep};
 use super::message::Message;
 use super::outlet::{Outlet, Phase, State};
+use super::persistence::Persistence;
 use super::{Context, Engine};
 use crate::config::Pacing;
 use crate::event::{EventType, Layout};
 use crate::supplier::Unfinished;
 use crate::{ConsumerId, Error, Notice, SupplierId, limits};
+
+/// A persistent supplier waits for a silent node until it has expired, because a recorder that was only
+/// left behind would have a gap.
+const PERSISTENT_STALL: Duration = Duration::from_secs(10);
 
 /// What a new supplier asks for.
 #[derive(Debug)]
@@ -26,6 +32,8 @@ pub(crate) struct Supply {
     pub keep: Option<Keep>,
     /// The structured events that it offers.
     pub types: Vec<EventType>,
+    /// How many recorders must sync its events, if it is persistent.
+    pub recorders: Option<usize>,
 }
 
 fn type_of(layout: &Layout) -> Option<EventType> {
@@ -43,7 +51,7 @@ impl Engine {
         supply: Supply,
         cx: &Context<'_, impl Network>,
     ) -> Result<(Arc<Outlet>, Appender), Error> {
-        let Supply { subject, layouts, pacing, batch, reserved_bytes, keep, mut types } = supply;
+        let Supply { subject, layouts, pacing, batch, reserved_bytes, keep, mut types, recorders } = supply;
         if self.shutting_down {
             return Err(Error::Closed);
         }
@@ -76,11 +84,13 @@ impl Engine {
         let config = sender::Config {
             reserved_bytes,
             batch,
+            stall: pacing.stall_timeout.max(recorders.map_or(Duration::ZERO, |_| PERSISTENT_STALL)),
             ..self.sender_config(stream, self.settings.address_of(group), ring, pacing)
         };
         let (sender, appender) = Sender::new(config, self.discovery.settled);
         let mut state = State::new(sender, layouts);
         (state.types, state.history) = (types, keep.map(History::new));
+        state.persistence = recorders.map(|needed| Persistence::new(needed).into());
         let (agenda, state) = (Arc::clone(&self.agenda), Mutex::new(state));
         let outlet = Arc::new(Outlet {
             stream,
@@ -144,6 +154,10 @@ impl Engine {
                 state.left_behind += 1;
                 self.note_left_behind(&outlet, ConsumerId { node, seat: *seat });
             }
+        }
+        if state.persistence.is_some() {
+            state.review_recorders();
+            self.close_if_synced(&outlet, state, cx);
         }
         if !state.groups.is_empty() {
             self.review_groups(&outlet, state, cx.now.time);
@@ -216,24 +230,44 @@ impl Engine {
     /// Begins to close a stream. [`State::outcome`] tells how that ended.
     pub fn close_outlet(&mut self, stream: StreamId, cx: &Context<'_, impl Network>) {
         let Some(outlet) = self.outlets.get(&stream).cloned() else { return };
-        self.with_outlet(stream, cx, |engine, state| {
-            if state.is_open() {
-                state.sender.finish(cx.now, cx.network);
-                let end = state.sender.next_sequence();
-                state.phase = Phase::Closing {
-                    end,
-                    deadline: cx.now.time + outlet.pacing.close_timeout,
-                    announced: false,
-                };
-                // The nodes with no member need not wait for a group to get all its events released.
-                let plain = state
-                    .audience
-                    .keys()
-                    .filter(|node| !state.groups.is_empty() && !state.has_members_on(**node));
-                plain.for_each(|node| engine.peers.send(*node, &Message::End(stream, end)));
-                engine.announce(&outlet, state);
+        self.with_outlet(stream, cx, |engine, state| match &mut state.persistence {
+            _ if state.phase != Phase::Open => {}
+            Some(persistence) => {
+                persistence.close_by.get_or_insert(cx.now.time + outlet.pacing.close_timeout);
+                state.sender.flush(cx.now, cx.network);
             }
+            None => engine.end_stream(&outlet, state, cx),
         });
+    }
+
+    /// A persistent stream stays open while it closes, so that a recorder can still join.
+    fn close_if_synced(&mut self, outlet: &Outlet, state: &mut State, cx: &Context<'_, impl Network>) {
+        if state.is_open()
+            && let Some(persistence) = &mut state.persistence
+            && let Some(deadline) = persistence.close_by
+            && let Some(outcome) = persistence.outcome(state.sender.next_sequence(), cx.now.time >= deadline)
+        {
+            persistence.failure = outcome.err();
+            let (supplier, subject) = (SupplierId(outlet.stream), outlet.subject.to_string());
+            self.output.notices.extend(persistence.failure.clone().map(|error| Notice::Unsynced {
+                supplier,
+                subject,
+                error,
+            }));
+            self.end_stream(outlet, state, cx);
+        }
+    }
+
+    fn end_stream(&mut self, outlet: &Outlet, state: &mut State, cx: &Context<'_, impl Network>) {
+        state.sender.finish(cx.now, cx.network);
+        let end = state.sender.next_sequence();
+        state.phase =
+            Phase::Closing { end, deadline: cx.now.time + outlet.pacing.close_timeout, announced: false };
+        // The nodes with no member need not wait for a group to get all its events released.
+        let plain =
+            state.audience.keys().filter(|node| !state.groups.is_empty() && !state.has_members_on(**node));
+        plain.for_each(|node| self.peers.send(*node, &Message::End(outlet.stream, end)));
+        self.announce(outlet, state);
     }
 
     /// Decides a close once nobody is left to wait for. The stream lingers for the others.

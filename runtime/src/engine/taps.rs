@@ -148,6 +148,7 @@ impl Taps {
                     priority,
                     sent: chunk.sent,
                     now: now.wall,
+                    record: None,
                 };
                 self.sieves
                     .iter_mut()
@@ -295,6 +296,18 @@ impl Taps {
             }
             tap.gate.iter_mut().for_each(|gate| gate.is_open = true);
         }
+    }
+
+    /// Holds a recorder's events from `start` on until it has had history. Says whether it was not waiting already.
+    pub fn await_history(&mut self, seat: Seat, start: Sequence) -> bool {
+        let Some(tap) = self.taps.iter_mut().find(|tap| tap.inbox.id.seat == seat && tap.gate.is_none())
+        else {
+            return false;
+        };
+        tap.gate.insert(Box::new(Gate::new(&tap.inbox, start))).is_open = false;
+        tap.inbox.count(|stats| stats.catching_up += 1);
+        self.gates += 1;
+        true
     }
 
     pub fn awaits_history(&self, seat: Seat) -> bool {

@@ -102,8 +102,16 @@ impl Engine {
             let Some((outlet, peer)) = self.outlets.get(&stream).zip(self.peers.known.get(&node)) else {
                 continue;
             };
-            let entries =
-                outlet.lock().history.as_ref().map(|history| history.before(start)).unwrap_or_default();
+            let is_recorder =
+                peer.consumers.get(&seat).is_some_and(|remote| remote.demand.recorder.is_some());
+            let state = outlet.lock();
+            let kept = if is_recorder {
+                state.persistence.as_ref().map(|persistence| &persistence.kept)
+            } else {
+                state.history.as_ref()
+            };
+            let entries = kept.map(|kept| kept.before(start)).unwrap_or_default();
+            drop(state);
             let (id, address, count) = (StreamId(self.random.u64(1..)), peer.address(), entries.len() as u64);
             if count > 0 {
                 let config = sender::Config {

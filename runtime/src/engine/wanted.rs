@@ -26,6 +26,8 @@ pub(crate) struct Signals {
     pub deserted: AtomicBool,
     /// The node knows who the consumers are.
     pub settled: AtomicBool,
+    /// It keeps as much as it may that recorders have not synced.
+    pub awaits_recorders: AtomicBool,
     pub withheld: Count,
     pub filtered: Count,
 }

@@ -27,7 +27,11 @@ pub struct Incoming<'a> {
 impl Incoming<'_> {
     /// The event as it travelled. It must have been validated.
     pub(crate) fn raw(&self) -> RawEvent {
-        RawEvent { meta: self.meta.clone(), layout: self.slot.layout.clone(), bytes: self.share() }
+        RawEvent {
+            meta: self.meta.clone(),
+            layout: crate::raw::Layout(self.slot.layout.clone()),
+            bytes: self.share(),
+        }
     }
 
     /// The payload, with a share in its buffer.

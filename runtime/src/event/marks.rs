@@ -16,6 +16,7 @@ const DELAY: u8 = 3;
 const WRITTEN: u8 = 4;
 const TRAITS: u8 = 5;
 const OWNER: u8 = 6;
+const ID: u8 = 7;
 
 /// What an event is, beside its content.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -45,8 +46,8 @@ impl Owner {
 
     /// The owner that `extensions` name for `group`.
     pub fn find(extensions: &[u8], group: u32) -> Option<Self> {
-        let owner = |(head, value): (u64, Option<u64>)| {
-            Some(Self { group: (head >> 32) as u32, epoch: (head >> 16) as u16, member: value? })
+        let owner = |(head, body): (u64, &[u8])| {
+            Some(Self { group: (head >> 32) as u32, epoch: (head >> 16) as u16, member: first_word(body)? })
         };
         words(extensions)
             .filter(|(head, _)| *head as u8 == OWNER)
@@ -55,12 +56,16 @@ impl Owner {
     }
 }
 
-/// The first word of each extension, and its second if it has one.
-fn words(mut rest: &[u8]) -> impl Iterator<Item = (u64, Option<u64>)> {
+fn first_word(body: &[u8]) -> Option<u64> {
+    body.first_chunk().copied().map(u64::from_le_bytes)
+}
+
+/// The first word of each extension, and the rest of it.
+fn words(mut rest: &[u8]) -> impl Iterator<Item = (u64, &[u8])> {
     std::iter::from_fn(move || {
         let head: [u8; ALIGN] = *rest.split_off(..ALIGN)?.first_chunk()?;
         let body = rest.split_off(..usize::from(head[1]) * ALIGN)?;
-        Some((u64::from_le_bytes(head), body.first_chunk().copied().map(u64::from_le_bytes)))
+        Some((u64::from_le_bytes(head), body))
     })
 }
 
@@ -76,6 +81,8 @@ pub(crate) struct Marks {
     /// The supplier's monotonic clock at the send call. It comes with a lifetime or a delay.
     pub written: Option<Time>,
     pub traits: Traits,
+    /// The digest of the id by which a recorder knows a resend.
+    pub id: Option<[u8; 16]>,
 }
 
 impl Marks {
@@ -87,8 +94,9 @@ impl Marks {
 
     fn read_words(extensions: &[u8]) -> Self {
         let mut marks = Self::default();
-        for (head, value) in words(extensions) {
-            match (head as u8, value) {
+        for (head, body) in words(extensions) {
+            match (head as u8, first_word(body)) {
+                (ID, _) => marks.id = body.first_chunk().copied(),
                 (PRIORITY, _) => marks.priority = Some((head >> 16) as i16),
                 (TRAITS, _) => {
                     marks.traits = Traits { request: head >> 16 & 1 != 0, removal: head >> 16 & 2 != 0 }
@@ -107,6 +115,7 @@ impl Marks {
         let times = [self.lifetime.is_some(), self.delay.is_some(), self.written.is_some()];
         u8::from(self.priority.is_some())
             + u8::from(self.traits != Traits::default())
+            + 3 * u8::from(self.id.is_some())
             + 2 * times.into_iter().map(u8::from).sum::<u8>()
     }
 
@@ -131,6 +140,10 @@ impl Marks {
                 0,
                 0,
             ]);
+        }
+        if let Some(id) = self.id.map(u128::from_le_bytes) {
+            put([ID, 2, 0, 0, 0, 0, 0, 0]);
+            [id as u64, (id >> 64) as u64].map(u64::to_le_bytes).into_iter().for_each(&mut put);
         }
         let nanos = |duration: Duration| u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX);
         let times = [
@@ -159,13 +172,14 @@ mod tests {
 
     #[test]
     fn every_combination_of_marks_is_read_as_it_was_written() {
-        for bits in 0..64 {
+        for bits in 0..128 {
             let marks = Marks {
                 priority: (bits & 1 != 0).then_some(-300),
                 lifetime: (bits & 2 != 0).then_some(Duration::from_nanos(u64::MAX)),
                 delay: (bits & 4 != 0).then_some(Duration::from_millis(5)),
                 written: (bits & 8 != 0).then_some(Time::from_nanos(77)),
                 traits: Traits { request: bits & 16 != 0, removal: bits & 32 != 0 },
+                id: (bits & 64 != 0).then_some(*b"0123456789abcdef"),
             };
             assert_eq!(Marks::read(&written(marks)), marks);
         }

@@ -17,6 +17,13 @@ pub(crate) enum Arrival {
     Live,
     History,
     Refresh,
+    Redelivery,
+}
+
+/// What few events have.
+#[derive(Debug, Default)]
+pub(crate) struct Extra {
+    pub id: Option<[u8; 16]>,
 }
 
 /// Where an event came from, and when.
@@ -33,6 +40,7 @@ pub struct Meta {
     pub(crate) expires: Option<Instant>,
     pub(crate) traits: Traits,
     pub(crate) arrival: Arrival,
+    pub(crate) extra: Option<Arc<Extra>>,
 }
 
 impl Meta {
@@ -81,6 +89,17 @@ impl Meta {
     /// Whether it is a key's last value, handed over again because of `max_interval`.
     pub fn is_refresh(&self) -> bool {
         self.arrival == Arrival::Refresh
+    }
+
+    /// Whether a log has handed it to this durable consumer's name before, with no acknowledgement.
+    pub fn is_redelivered(&self) -> bool {
+        self.arrival == Arrival::Redelivery
+    }
+
+    /// The digest of the [id](crate::EventOptions::with_id) that its supplier gave it.
+    #[inline]
+    pub fn id(&self) -> Option<u128> {
+        self.extra.as_ref()?.id.map(u128::from_le_bytes)
     }
 
     /// Whether it says that its key is gone.

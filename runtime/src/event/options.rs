@@ -29,6 +29,7 @@ pub struct EventOptions {
     pub(crate) start_time: Option<SystemTime>,
     pub(crate) removal: bool,
     pub(crate) request: bool,
+    pub(crate) id: Option<[u8; 16]>,
 }
 
 impl EventOptions {
@@ -42,6 +43,7 @@ impl EventOptions {
             start_time: None,
             removal: false,
             request: false,
+            id: None,
         }
     }
 
@@ -86,6 +88,13 @@ impl EventOptions {
         Self { removal: true, ..self }
     }
 
+    /// Names one event, so that a recorder drops a resend of it, by any supplier, within its window. The id
+    /// travels as a digest of 16 bytes. By default an event has none.
+    #[must_use]
+    pub fn with_id(self, id: impl AsRef<[u8]>) -> Self {
+        Self { id: Some(fanfare_multicast::seal::digest(id.as_ref())), ..self }
+    }
+
     /// These options, with `fallback` for what they leave open.
     ///
     /// The ttl and the stop time count as one setting, and so do the delay and the start time.
@@ -101,6 +110,7 @@ impl EventOptions {
             start_time: start.start_time,
             removal: self.removal || fallback.removal,
             request: self.request,
+            id: self.id.or(fallback.id),
         }
     }
 
@@ -157,7 +167,7 @@ impl EventOptions {
         let priority = self.priority.filter(|priority| *priority != implied);
         let traits = Traits { request: self.request, removal: self.removal };
         if !self.is_timed() {
-            return Ok(Marks { priority, traits, ..Marks::default() });
+            return Ok(Marks { priority, traits, id: self.id, ..Marks::default() });
         }
         self.check()?;
         let Now { time: written, wall } = clock();
@@ -173,7 +183,14 @@ impl EventOptions {
                 "start_time is not before the end of ttl, so the event could never be delivered"
             });
         }
-        Ok(Marks { priority, lifetime, delay, traits, written: lifetime.or(delay).map(|_| written) })
+        Ok(Marks {
+            priority,
+            lifetime,
+            delay,
+            traits,
+            id: self.id,
+            written: lifetime.or(delay).map(|_| written),
+        })
     }
 }
 

@@ -1,15 +1,16 @@
 //! An event as it travelled: its schema, its bytes and its origin.
 
-use std::sync::Arc;
+use std::time::SystemTime;
 
-use fanfare_multicast::buffer::{Bytes, Pool};
+use fanfare_multicast::WallTime;
+use fanfare_multicast::buffer::Bytes;
 use fanfare_multicast::wire::{Malformed, Put, Reader};
-use fanfare_multicast::{StreamId, WallTime};
 
-use super::kind::{ConsumerType, HandledBy, Incoming, Kind};
-use super::{Fit, Layout, Meta, Route, Slot};
+use super::kind::{ConsumerType, HandledBy};
+use super::{Layout, Meta};
 use crate::StructuredEvent;
 use crate::codec::{Encode, EncodeError, Encoder};
+use crate::raw::{self, Decoder, Parts};
 use crate::structured::View;
 
 /// The first bytes of a stored event: a mark, and the version of the format.
@@ -19,6 +20,12 @@ const STORED: [u8; 4] = *b"FfE\x01";
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("cannot read the event: {0}")]
 pub struct InvalidEvent(String);
+
+impl InvalidEvent {
+    pub(crate) fn new(cause: impl ToString) -> Self {
+        Self(cause.to_string())
+    }
+}
 
 impl From<Malformed> for InvalidEvent {
     fn from(_: Malformed) -> Self {
@@ -33,11 +40,20 @@ impl From<Malformed> for InvalidEvent {
 #[derive(Debug, Clone)]
 pub struct RawEvent {
     pub(crate) meta: Meta,
-    pub(crate) layout: Layout,
+    pub(crate) layout: raw::Layout,
     pub(crate) bytes: Bytes,
 }
 
 impl RawEvent {
+    /// A structured event on `subject` that no supplier has sent. Its source and sequence are 0, and its
+    /// times are the present. It fails if the subject or the event could not be sent.
+    pub fn new(subject: &str, event: &StructuredEvent) -> Result<Self, InvalidEvent> {
+        let bytes = event.to_bytes().ok_or_else(|| InvalidEvent::new("it is too large or nests too deep"))?;
+        let (layout, now) = (raw::Layout(Layout::Structured), SystemTime::now());
+        Parts { sent: now, received: now, priority: event.priority(), ..Parts::new(subject, &layout, &bytes) }
+            .to_event()
+    }
+
     /// Where it came from, and when.
     pub fn meta(&self) -> &Meta {
         &self.meta
@@ -54,7 +70,7 @@ impl RawEvent {
     }
 
     fn names(&self) -> (&str, &str) {
-        match &self.layout {
+        match &self.layout.0 {
             Layout::Typed(method) => (method.family(), method.name()),
             _ => View::parse(&self.bytes).map_or(("", ""), |view| (view.family(), view.event_type())),
         }
@@ -68,6 +84,7 @@ impl RawEvent {
     /// Reads it as a structured consumer would. It fails if that would take too much memory.
     pub fn to_structured(&self) -> Result<StructuredEvent, InvalidEvent> {
         self.layout
+            .0
             .read(&self.bytes)
             .map(|event| event.with_priority(self.meta.priority))
             .ok_or_else(|| InvalidEvent("it is too large to read as values".into()))
@@ -75,24 +92,14 @@ impl RawEvent {
 
     /// Calls `handler` as a consumer of type `C` would: `raw.dispatch::<QuotesConsumer, _>(&mut handler)`.
     ///
-    /// Returns false if `C`'s interface has no such method, and an error if the method differs.
+    /// Returns false if `C`'s interface has no such method, and an error if the method differs. For many
+    /// events, a [`Decoder`] is quicker.
     pub fn dispatch<C, H>(&self, handler: &mut H) -> Result<bool, InvalidEvent>
     where
         C: ConsumerType<Kind: HandledBy<H>>,
         H: ?Sized,
     {
-        let expected = C::Kind::expected().map_err(|error| InvalidEvent(error.to_string()))?;
-        let slot = Slot::new(self.layout.clone(), expected.as_deref(), None);
-        let method = match &slot.fit {
-            Fit::Read(method) => *method,
-            Fit::Unknown => return Ok(false),
-            Fit::Mismatch(detail) => return Err(InvalidEvent(detail.to_string())),
-        };
-        let (slot, copy) =
-            slot.prepare(&self.bytes, &mut Pool::default(), &mut Vec::new()).ok_or(Malformed)?;
-        let buffer = copy.as_ref().unwrap_or(&self.bytes);
-        let incoming = Incoming { slot, method, payload: buffer, buffer, meta: &self.meta };
-        if C::Kind::handle(handler, incoming) { Ok(true) } else { Err(Malformed.into()) }
+        Decoder::<C>::new().map_err(InvalidEvent::new)?.dispatch(self, handler)
     }
 
     /// Everything about it, in a form that [`from_bytes`](Self::from_bytes) reads in any later version.
@@ -101,7 +108,7 @@ impl RawEvent {
         let mut out = STORED.to_vec();
         out.u64(route.stream.0).u64(*sequence).u64(sent.0).u64(received.0).u64(*missed).u16(*priority as u16);
         out.u8(traits.removal.into());
-        out.blob(route.subject.as_bytes()).blob(&self.layout.encode()).blob(&self.bytes);
+        out.blob(route.subject.as_bytes()).blob(&self.layout.to_bytes()).blob(&self.bytes);
         out
     }
 
@@ -111,23 +118,15 @@ impl RawEvent {
         if input.array() != Ok(STORED) {
             return Err(InvalidEvent("it was not stored by this or an earlier version of Fanfare".into()));
         }
-        let (stream, sequence) = (StreamId(input.u64()?), input.u64()?);
-        let (sent, received) = (WallTime(input.u64()?), WallTime(input.u64()?));
-        let (missed, priority) = (input.u64()?, input.u16()? as i16);
-        let traits = super::marks::Traits { removal: input.u8()? & 1 != 0, request: false };
-        let subject = input.text()?;
-        crate::subject::check_subject(subject).map_err(|error| InvalidEvent(error.to_string()))?;
-        let route = Arc::new(Route { stream, subject: subject.into(), ..Route::default() });
-        let (layout, bytes) = (Layout::decode(input.blob()?), Bytes::copy_of(input.blob()?));
-        match &layout {
-            Layout::Unreadable(reason) => Err(InvalidEvent(reason.to_string())),
-            _ if !input.rest().is_empty() || !layout.accepts(&bytes) => Err(Malformed.into()),
-            _ => Ok(Self {
-                meta: Meta { route, sequence, sent, received, priority, missed, traits, ..Meta::default() },
-                layout,
-                bytes,
-            }),
-        }
+        let (source, sequence) = (input.u64()?.into(), input.u64()?);
+        let (sent, received) = (WallTime(input.u64()?).into(), WallTime(input.u64()?).into());
+        let (missed, priority, is_removal) = (input.u64()?, input.u16()? as i16, input.u8()? & 1 != 0);
+        let (subject, layout) = (input.text()?, raw::Layout::from_bytes(input.blob()?)?);
+        let blank = Parts::new(subject, &layout, input.blob()?);
+        let mut event =
+            Parts { source, sequence, sent, received, priority, is_removal, ..blank }.to_event()?;
+        event.meta.missed = missed;
+        if input.rest().is_empty() { Ok(event) } else { Err(Malformed.into()) }
     }
 }
 
@@ -138,6 +137,6 @@ impl Encode for RawEvent {
     }
 
     fn own_priority(&self) -> Option<i16> {
-        matches!(self.layout, Layout::Structured).then(|| crate::structured::priority(&self.bytes))
+        matches!(self.layout.0, Layout::Structured).then(|| crate::structured::priority(&self.bytes))
     }
 }

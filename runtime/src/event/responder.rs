@@ -6,9 +6,11 @@ use std::marker::PhantomData;
 use super::{Layout, Meta, Route};
 use crate::{Data, StructuredEvent, limits};
 
-/// Takes a reply to the node that a request came from.
+/// Takes a reply or a receipt to the node that an event came from.
 pub(crate) trait ReplyPath: fmt::Debug + Send + Sync {
     fn send(&self, route: &Route, sequence: u64, answer: Result<Vec<u8>, String>);
+    fn give_receipt(&self, route: &Route, word: super::Word);
+    fn ask_for_resend(&self, route: &Route);
 }
 
 /// Replies to one request with an `R`. It may be cloned, kept and sent to another thread.

@@ -127,6 +127,8 @@ pub(crate) struct Route {
     pub node: NodeId,
     pub seat: Seat,
     pub reply_path: Option<Arc<dyn ReplyPath>>,
+    /// The id of the consumer's log, if it is a recorder and the supplier is persistent.
+    pub recorder: Option<u64>,
 }
 
 impl Route {

@@ -41,7 +41,9 @@ impl Filter {
 fn against(parsed: &Parsed, methods: &[Method]) -> Result<(), FilterError> {
     let types = |path: &Path| match path.root {
         Root::Fact(_) if !path.steps.is_empty() => Err("this header has no parts".to_owned()),
-        Root::Fact(Fact::Priority | Fact::Sequence | Fact::Time | Fact::Clock) => Ok(Types::NUMBER),
+        Root::Fact(
+            Fact::Priority | Fact::Sequence | Fact::Time | Fact::Clock | Fact::RecordId | Fact::RecordTime,
+        ) => Ok(Types::NUMBER),
         Root::Fact(_) => Ok(Types::TEXT),
         Root::Header => Err("typed events have no header properties".to_owned()),
         Root::Body => Err("typed events have no body".to_owned()),

@@ -157,6 +157,8 @@ fn variable_root(steps: &[Step]) -> (Root, usize) {
     match names(steps) {
         ["curtime", "time", ..] => (Root::Fact(Fact::Clock), 2),
         ["curtime", ..] => (Root::Fact(Fact::Clock), 1),
+        ["record_id", ..] => (Root::Fact(Fact::RecordId), 1),
+        ["record_time", ..] => (Root::Fact(Fact::RecordTime), 1),
         ["domain_name", ..] => (Root::Fact(Fact::Family), 1),
         ["type_name" | "event_type", ..] => (Root::Fact(Fact::Type), 1),
         ["event_name", ..] => (Root::Fact(Fact::Name), 1),

@@ -21,6 +21,8 @@ pub(crate) struct Facts<'a> {
     pub priority: i16,
     pub sent: WallTime,
     pub now: WallTime,
+    /// Its id and time in a log.
+    pub record: Option<(u64, WallTime)>,
 }
 
 #[derive(Debug)]
@@ -87,6 +89,10 @@ impl<'a> Content<'a> {
             Fact::Source => Datum::Short(Short::of(facts.source)),
             Fact::Sequence => Datum::Int(facts.sequence.into()),
             Fact::Time => Datum::Int((facts.sent.0 / 1_000_000).into()),
+            Fact::RecordId => facts.record.map_or(Datum::Null, |(id, _)| Datum::Int(id.into())),
+            Fact::RecordTime => {
+                facts.record.map_or(Datum::Null, |(_, time)| Datum::Int((time.0 / 1_000_000).into()))
+            }
             Fact::Clock => Datum::Int(GREGORIAN_TO_UNIX + i128::from(facts.now.0 / 100)),
         }
     }

@@ -14,6 +14,9 @@ pub(super) enum Fact {
     Time,
     /// The present, in units of 100 ns since 1582-10-15.
     Clock,
+    /// Its id in a log, and when it was logged, in Unix milliseconds.
+    RecordId,
+    RecordTime,
 }
 
 /// Where a path starts.
@@ -54,7 +57,10 @@ pub(super) struct Path {
 impl Path {
     /// Whether a supplier and a consumer could find different values here.
     pub fn depends_on_place(&self) -> bool {
-        matches!(self.root, Root::Fact(Fact::Sequence | Fact::Time | Fact::Clock))
+        matches!(
+            self.root,
+            Root::Fact(Fact::Sequence | Fact::Time | Fact::Clock | Fact::RecordId | Fact::RecordTime)
+        )
     }
 
     /// Whether it starts among a typed event's parameters.

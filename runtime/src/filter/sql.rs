@@ -144,6 +144,8 @@ fn fact(name: &str) -> Option<Fact> {
         "$name" => Fact::Name,
         "$priority" | "JMSPriority" => Fact::Priority,
         "$source" => Fact::Source,
+        "$record_id" => Fact::RecordId,
+        "$record_time" => Fact::RecordTime,
         "$seq" => Fact::Sequence,
         "$time" | "JMSTimestamp" => Fact::Time,
         _ => return None,

@@ -8,7 +8,8 @@ use crate::{StructuredEvent, Value};
 
 fn judge(filter: &Filter, event: &StructuredEvent) -> Verdict {
     let (sent, now) = (WallTime(5_000_999_999), WallTime(700));
-    let facts = Facts { subject: "a.b", source: StreamId(0xabc), sequence: 9, priority: 4, sent, now };
+    let facts =
+        Facts { subject: "a.b", source: StreamId(0xabc), sequence: 9, priority: 4, sent, now, record: None };
     filter.compile(&Layout::Structured).eval(&event.to_bytes().unwrap(), &facts)
 }
 
@@ -59,7 +60,7 @@ fn a_filter_at_the_source_passes_whatever_the_consumer_wants_and_survives_the_wi
     let (mut rng, mut withheld) = (fastrand::Rng::with_seed(1), 0);
     for _ in 0..3000 {
         let filter = composed(&mut rng, 4);
-        assert_eq!(Filter::decode(&filter.encode()).as_ref(), Ok(&filter));
+        assert_eq!(Filter::from_bytes(&filter.to_bytes()).as_ref(), Ok(&filter));
         let event = StructuredEvent::new("F", "t").with_field("a", rng.u8(..3)).with_field("b", rng.u8(..2));
         // The supplier's facts differ in all that depends on the place.
         let at_source = filter
@@ -87,7 +88,7 @@ fn a_filter_from_a_peer_is_held_to_the_same_limits() {
         (series, "malformed"),
         (vec![9], "malformed"),
     ] {
-        let refusal = Filter::decode(&bytes).unwrap_err().to_string();
+        let refusal = Filter::from_bytes(&bytes).unwrap_err().to_string();
         assert!(refusal.contains(cause), "{refusal}");
     }
 }
@@ -103,7 +104,10 @@ fn the_deepest_filter_fits_a_small_stack() {
         for _ in 0..NESTING / 2 {
             filter = sql("TRUE").and(sql("FALSE").or(filter));
         }
-        judge(&Filter::decode(&filter.encode()).unwrap(), &StructuredEvent::default().with_field("a", 1))
+        judge(
+            &Filter::from_bytes(&filter.to_bytes()).unwrap(),
+            &StructuredEvent::default().with_field("a", 1),
+        )
     };
     assert_eq!(
         std::thread::Builder::new().stack_size(1 << 20).spawn(run).unwrap().join().unwrap(),

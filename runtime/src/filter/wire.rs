@@ -20,7 +20,8 @@ const OR: u8 = 6;
 const FRAMING: usize = 6;
 
 impl Filter {
-    pub(crate) fn encode(&self) -> Vec<u8> {
+    /// A form that [`from_bytes`](Self::from_bytes) reads in any later version.
+    pub fn to_bytes(&self) -> Vec<u8> {
         let mut bytes = Vec::new();
         self.write(&mut bytes);
         bytes
@@ -43,8 +44,8 @@ impl Filter {
         self.node().operands().iter().for_each(|operand| operand.write(out));
     }
 
-    /// Reads what a peer sent.
-    pub(crate) fn decode(bytes: &[u8]) -> Result<Self, FilterError> {
+    /// Parses what [`to_bytes`](Self::to_bytes) wrote, under the same limits as any filter.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, FilterError> {
         check_size(bytes.len() / FRAMING)?;
         read(&mut Reader::new(bytes), 0)
     }

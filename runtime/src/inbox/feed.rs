@@ -56,6 +56,8 @@ pub(super) struct Feed {
     /// Whether the start of the latest atomic sequence may be lost, and with it the rest.
     pub torn: bool,
     pub is_member: bool,
+    /// Whether the consumer is a recorder, which takes events at once and in order whatever their times.
+    pub is_recorded: bool,
     handled: Sequence,
     pub history_is_cut: bool,
     /// Whether the supplier had vanished, so that earlier events of it may still be queued.
@@ -83,6 +85,7 @@ impl Feed {
             gathering: None,
             torn: false,
             is_member: false,
+            is_recorded: false,
             handled: next,
             history_is_cut: false,
             has_returned: false,

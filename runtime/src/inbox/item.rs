@@ -9,7 +9,7 @@ use fanfare_multicast::{StreamId, Time, WallTime, record};
 use crate::Loss;
 use crate::consumer::Cause;
 use crate::event::marks::Traits;
-use crate::event::{Arrival, Route};
+use crate::event::{Arrival, Extra, Route};
 use crate::filter::FieldPath;
 use crate::sorter::Load;
 
@@ -24,6 +24,7 @@ pub(crate) struct Run {
     pub deadline: Time,
     pub traits: Traits,
     pub arrival: Arrival,
+    pub extra: Option<Arc<Extra>>,
 }
 
 impl Run {
@@ -37,6 +38,7 @@ impl Run {
             deadline: Time::NEVER,
             traits: Traits::default(),
             arrival: Arrival::Live,
+            extra: None,
         }
     }
 
@@ -56,7 +58,7 @@ impl Run {
 
     /// Splits off the first `count` events, which must not be all of them.
     pub fn split_front(&mut self, count: u64) -> Self {
-        Self { route: Arc::clone(&self.route), chunk: self.chunk.split_front(count), ..*self }
+        Self { route: Arc::clone(&self.route), chunk: self.chunk.split_front(count), extra: None, ..*self }
     }
 }
 

@@ -90,6 +90,7 @@ pub(crate) struct Attachment {
     pub start: Sequence,
     /// How long its supplier waits for a consumer that makes no progress, or `None` if it never waits.
     pub stall: Option<Duration>,
+    pub is_persistent: bool,
 }
 
 /// How a stream ended.
@@ -132,19 +133,34 @@ impl Inbox {
     }
 
     pub fn attach(&self, attachment: Attachment, effects: &mut Effects) {
-        let Attachment { stream, node, subject, start, stall } = attachment;
+        let Attachment { stream, node, subject, start, stall, is_persistent } = attachment;
+        let recorder = self.demand.recorder.filter(|_| is_persistent);
+        // A persistent supplier would have to wait for its recorder anyway.
+        let stall = if recorder.is_some() { Some(Duration::MAX) } else { stall };
         self.update(effects, |state| {
             let returned = state.vanished.iter().position(|(vanished, _)| *vanished == stream);
-            let next = returned.and_then(|at| state.vanished.remove(at)).map_or(start, |(_, next)| next);
+            let next = returned
+                .and_then(|at| state.vanished.remove(at))
+                .filter(|_| recorder.is_none())
+                .map_or(start, |(_, next)| next);
             let (seat, reply_path, alive) =
                 (self.id.seat, self.policy.reply_path.clone(), Arc::new(true.into()));
-            let route =
-                Arc::new(Route { stream, node, subject, seat, reply_path, alive, ..Route::default() });
+            let route = Arc::new(Route {
+                stream,
+                node,
+                subject,
+                seat,
+                reply_path,
+                alive,
+                recorder,
+                ..Route::default()
+            });
             state.queue.ledger.stats.catching_up += u64::from(self.demand.history);
             let mut feed =
                 Feed::new(route, next, stall.filter(|_| self.demand.pushes_back()), self.policy.ranks());
             (feed.torn, feed.is_member) = (returned.is_some(), self.demand.group.is_some());
-            feed.has_returned = returned.is_some();
+            (feed.has_returned, feed.is_recorded) =
+                (returned.is_some() || recorder.is_some(), self.demand.recorder.is_some());
             feed.reach(start, &mut state.queue);
             state.feeds.insert(stream, feed);
         });

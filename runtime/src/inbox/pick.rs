@@ -10,7 +10,7 @@ use super::feed::Feed;
 use super::item::{Item, Run};
 use super::queue::Queue;
 use crate::event::marks::{CONTINUES, MORE};
-use crate::event::{Arrival, Fit, Marks};
+use crate::event::{Arrival, Extra, Fit, Marks};
 use crate::filter::{Facts, Verdict};
 use crate::limits;
 use crate::sorter::{Dropped, Load};
@@ -205,12 +205,20 @@ impl Feed {
         let Some(slot) = self.route.slots.get(usize::from(record.header.tag)) else {
             return (run, Time::ZERO);
         };
-        let Marks { mut priority, mut lifetime, delay, written, traits } = Marks::read(record.extensions);
+        let Marks { mut priority, mut lifetime, delay, written, traits, id } = Marks::read(record.extensions);
         let Chunk { sequence, sent, cut, age, arrived, .. } = run.chunk;
         if let Some(rules) = &slot.rules {
             let own = priority.unwrap_or_else(|| slot.priority(record.payload));
             let (subject, source) = (&*self.route.subject, self.route.stream);
-            let facts = Facts { subject, source, sequence: sequence.0, priority: own, sent, now: now.wall };
+            let facts = Facts {
+                subject,
+                source,
+                sequence: sequence.0,
+                priority: own,
+                sent,
+                now: now.wall,
+                record: None,
+            };
             let set = priority.or(Some(own).filter(|own| *own != 0));
             priority = rules.priorities.apply(record.payload, &facts, set).or(Some(own));
             lifetime = rules.lifetimes.apply(record.payload, &facts, lifetime);
@@ -218,6 +226,10 @@ impl Feed {
         // Both of these times are by the supplier's monotonic clock, so no wall clock bears on them.
         let spent = age + written.map_or(Duration::ZERO, |written| cut.since(written));
         (run.priority, run.traits) = (priority, traits);
+        run.extra = id.map(|id| Extra { id: Some(id) }.into());
+        if self.is_recorded {
+            return (run, Time::ZERO);
+        }
         run.deadline = lifetime.map_or(Time::NEVER, |lifetime| arrived + lifetime.saturating_sub(spent));
         (run, delay.map_or(Time::ZERO, |delay| arrived + delay.saturating_sub(spent)))
     }

@@ -24,6 +24,8 @@ pub(crate) struct Demand {
     pub types: Vec<EventType>,
     /// Whether it answers requests: those among its types, or with none the structured ones.
     pub replies: bool,
+    /// The id of the log that it records into.
+    pub recorder: Option<u64>,
 }
 
 impl Demand {

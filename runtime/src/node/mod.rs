@@ -103,6 +103,11 @@ impl Node {
         )
     }
 
+    /// Whether some subject that matches `pattern` has [keys of its own](NodeBuilder::subject_keys) on this node.
+    pub fn has_subject_keys(&self, pattern: &str) -> bool {
+        self.shared().settings.keyring.guards_any(pattern)
+    }
+
     fn set_ring(&self, ring: Ring, keys: Vec<Key>) -> Result<(), Error> {
         let vault = self
             .shared()

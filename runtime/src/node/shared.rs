@@ -22,7 +22,7 @@ use super::sockets::Sockets;
 use super::turn::Poller;
 use crate::config::Settings;
 use crate::engine::{Agenda, CallId, Calls, Context, Engine, Host};
-use crate::event::{ReplyPath, Route};
+use crate::event::{ReplyPath, Route, Word};
 use crate::inbox::Effects;
 use crate::notice::Board;
 use crate::sync::lock;
@@ -257,6 +257,18 @@ impl ReplyPath for Weak<Shared> {
             shared.run(|engine, _| {
                 engine.reply(route.node, (route.stream, Sequence(sequence)), route.seat, answer)
             });
+        }
+    }
+
+    fn give_receipt(&self, route: &Route, word: Word) {
+        if let Some((shared, log)) = self.upgrade().zip(route.recorder) {
+            shared.run(|engine, _| engine.give_receipt(route.node, (route.stream, route.seat), log, word));
+        }
+    }
+
+    fn ask_for_resend(&self, route: &Route) {
+        if let Some(shared) = self.upgrade() {
+            shared.run(|engine, cx| engine.ask_for_resend(route.stream, route.seat, cx.now));
         }
     }
 }

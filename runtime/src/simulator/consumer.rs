@@ -112,6 +112,7 @@ impl Consumer {
             history: plan.history,
             group: plan.group.map(Into::into),
             replies: plan.replies,
+            recorder: None,
             ..Demand::default()
         };
         let key = FieldPath::parse("key").ok();

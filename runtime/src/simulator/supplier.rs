@@ -89,6 +89,7 @@ impl Supplier {
             reserved_bytes: 0,
             keep,
             types: Vec::new(),
+            recorders: None,
         };
         let (outlet, appender) = node.run(|engine, cx| engine.add_outlet(supply, cx)).expect("the node runs");
         Self {
@@ -240,7 +241,7 @@ impl Supplier {
     /// Returns false if nobody would answer the next event, which is this request.
     fn begin_call(&self, node: &mut Node, event: &Event, timeout: Duration) -> bool {
         let (sequence, now, source) = (self.journal.end(), WallTime::default(), self.outlet.stream);
-        let facts = Facts { subject: &self.outlet.subject, source, sequence, priority: 0, sent: now, now };
+        let facts = Facts { subject: &self.outlet.subject, source, sequence, priority: 0, sent: now, now, record: None };
         let key = self.keyed.then(|| stable_hash(&[event.key]));
         let awaited = self.outlet.lock().responders_of(&Layout::Structured, &event.payload(0), &facts, key);
         let is_heard = !awaited.is_empty();
@@ -260,7 +261,7 @@ fn traits(event: &Event) -> Traits {
 fn frame(event: &Event, payload: &[u8], called: Now) -> (Header, Vec<u8>) {
     let Event { priority, lifetime, delay, .. } = *event;
     let written = lifetime.or(delay).map(|_| called.time);
-    let marks = Marks { priority, lifetime, delay, written, traits: traits(event) };
+    let marks = Marks { priority, lifetime, delay, written, traits: traits(event), id: None };
     let header = Header { len: payload.len() as u32, tag: 0, flags: 0, extension_words: marks.words() };
     let mut record = vec![0; header.record_len()];
     record[..record::HEADER].copy_from_slice(&header.to_bytes());

@@ -31,6 +31,7 @@ pub struct SupplierBuilder {
     key: Option<String>,
     keep: Option<Keep>,
     types: Vec<EventType>,
+    recorders: Option<usize>,
 }
 
 impl SupplierBuilder {
@@ -50,6 +51,7 @@ impl SupplierBuilder {
             key: None,
             keep: None,
             types: Vec::new(),
+            recorders: None,
         }
     }
 
@@ -162,6 +164,14 @@ impl SupplierBuilder {
         self
     }
 
+    /// Keeps each event until so many recorders have synced it, and gives a recorder that restarts what it lacks.
+    /// [`sync`](super::sync) and `close` wait for that. Sends wait while
+    /// [`UNSYNCED_BYTES`](crate::limits::UNSYNCED_BYTES) are kept. By default recorders are like other consumers.
+    pub fn persistent(mut self, recorders: usize) -> Self {
+        self.recorders = Some(recorders);
+        self
+    }
+
     /// Takes the field at this path as the key of events, for last values and for groups. By default it
     /// is each method's `#[key]`, and structured events have none.
     pub fn key(mut self, field: impl Into<String>) -> Self {
@@ -206,10 +216,14 @@ impl SupplierBuilder {
             filter_at_source,
             keep,
             types,
+            recorders,
             ..
         } = self;
         check_subject(&subject)?;
         pacing.check()?;
+        if recorders.is_some_and(|needed| needed == 0 || pacing.flow != Flow::Slowest) {
+            return Err(Error::invalid("a persistent supplier needs at least 1 recorder, and Flow::Slowest"));
+        }
         if batch.is_some_and(|batch| batch.records == 0) {
             return Err(Error::invalid("a batch's max_events is 0, and must be at least 1"));
         }
@@ -220,7 +234,16 @@ impl SupplierBuilder {
         table.key = key;
         let layouts = table.layouts().cloned().collect();
         let reserved_bytes = if preallocate { pacing.repair_buffer } else { 0 };
-        let supply = Supply { subject: subject.into(), layouts, pacing, batch, reserved_bytes, keep, types };
+        let supply = Supply {
+            subject: subject.into(),
+            layouts,
+            pacing,
+            batch,
+            reserved_bytes,
+            keep,
+            types,
+            recorders,
+        };
         let (outlet, appender) = node.shared().run(|engine, cx| engine.add_outlet(supply, cx))?;
         Ok(S::wrap(Supplier::new(node, outlet, appender, table)))
     }

@@ -236,6 +236,18 @@ macro_rules! __fanfare_control {
             $crate::supplier::close(self)
         }
     };
+    (sync $supplier:ident) => {
+        /// Waits up to `timeout` until enough recorders have synced every event that a persistent supplier has sent.
+        pub fn sync(&mut self, timeout: ::core::time::Duration) -> ::core::result::Result<(), $crate::SyncError> {
+            $crate::supplier::sync(self, timeout)
+        }
+    };
+    (sync_async $supplier:ident) => {
+        /// Like `sync`, on any executor.
+        pub async fn sync_async(&mut self, timeout: ::core::time::Duration) -> ::core::result::Result<(), $crate::SyncError> {
+            $crate::supplier::sync_async(self, timeout).await
+        }
+    };
     (wait_for_consumers $supplier:ident) => {
         /// Waits until at least `count` consumers will get the next event, and returns how many will.
         pub fn wait_for_consumers(

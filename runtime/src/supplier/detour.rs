@@ -166,7 +166,15 @@ impl Supplier {
 }
 
 pub(super) fn facts(outlet: &Outlet, sequence: u64, priority: i16, now: WallTime) -> Facts<'_> {
-    Facts { subject: &outlet.subject, source: outlet.stream, sequence, priority, sent: now, now }
+    Facts {
+        subject: &outlet.subject,
+        source: outlet.stream,
+        sequence,
+        priority,
+        sent: now,
+        now,
+        record: None,
+    }
 }
 
 /// The payload that was just encoded: in the stream's room if it fitted there.

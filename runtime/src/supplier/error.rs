@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{ConsumerId, SupplierStats, limits};
+use crate::{ConsumerId, SupplierStats, SyncError, limits};
 
 /// Why a send failed. Nothing was sent, and unless it is `Closed` the supplier can go on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -60,11 +60,12 @@ pub enum Unfinished {
     Unacknowledged,
 }
 
-/// A close after which some consumers may lack events. Passive ones, and those that left, never count.
+/// A close after which some consumers, or the logs, may lack events. Passive consumers, and those that left, never count.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct CloseError {
     pub(crate) report: Box<CloseReport>,
     pub(crate) unfinished: Vec<(ConsumerId, Unfinished)>,
+    pub(crate) unsynced: Option<SyncError>,
 }
 
 impl CloseError {
@@ -77,11 +78,21 @@ impl CloseError {
     pub fn unfinished(&self) -> &[(ConsumerId, Unfinished)] {
         &self.unfinished
     }
+
+    /// Why the events of a persistent supplier were not all synced. They are not kept any more.
+    pub fn unsynced(&self) -> Option<&SyncError> {
+        self.unsynced.as_ref()
+    }
 }
 
 impl fmt::Display for CloseError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const NAMED: usize = 8;
+        match &self.unsynced {
+            Some(unsynced) if self.unfinished.is_empty() => return unsynced.fmt(f),
+            Some(unsynced) => write!(f, "{unsynced}; ")?,
+            None => {}
+        }
         write!(f, "{} consumers have every event, but", self.report.consumers)?;
         for (index, (consumer, why)) in self.unfinished.iter().take(NAMED).enumerate() {
             let why = match why {

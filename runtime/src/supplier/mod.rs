@@ -14,6 +14,7 @@ mod send;
 mod sequence;
 mod stage;
 mod structured;
+mod sync;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -32,3 +33,4 @@ pub use send::Supplier;
 pub(crate) use send::end_burst;
 pub use sequence::Sequence;
 pub use structured::{StructuredAsyncSupplier, StructuredSupplier};
+pub use sync::{SyncError, sync, sync_async};

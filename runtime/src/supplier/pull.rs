@@ -149,7 +149,7 @@ where
 impl Supplier {
     /// Waits until there is a consumer and room for an event. Returns false once `off` is set.
     fn wait_for_demand(&self, off: &AtomicBool) -> Result<bool, SendError> {
-        if self.appender.is_open() && self.outlet.lock().consumers() > 0 {
+        if self.has_room() && self.outlet.lock().consumers() > 0 {
             return Ok(!off.load(SeqCst));
         }
         let check = |waker: &Waker| {

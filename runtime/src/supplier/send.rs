@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::future::poll_fn;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, MutexGuard, Weak};
 use std::task::{Poll, Waker};
 
 use fanfare_multicast::record::{self, Header};
@@ -15,7 +15,7 @@ use super::port::Wait;
 use super::stage::Stage;
 use super::table::Table;
 use crate::codec::{Encode, EncodeError, Encoder, Scratch};
-use crate::engine::{Outlet, Signals};
+use crate::engine::{Outlet, Signals, State};
 use crate::event::Layout;
 use crate::node::{Egress, Patience, Shared};
 use crate::{Node, consumer, limits};
@@ -179,7 +179,9 @@ impl Supplier {
 
     /// A request also waits until the node has settled, and so knows who will answer.
     pub(super) fn has_room(&self) -> bool {
-        self.appender.is_open() && (!self.is_asking || self.signals.settled.load(Relaxed))
+        self.appender.is_open()
+            && !self.signals.awaits_recorders.load(Relaxed)
+            && (!self.is_asking || self.signals.settled.load(Relaxed))
     }
 
     /// Says whether there is room. If not, `waker` is woken when there is, or at `wake_at`.
@@ -188,13 +190,20 @@ impl Supplier {
         if !self.appender.is_open() {
             with_sender(shared, &self.outlet, Sender::blocked);
         }
-        let mut state = self.outlet.lock();
+        let state = self.outlet.lock();
         if !state.is_open() {
             return Some(Err(SendError::Closed));
         }
         if self.has_room() {
             return Some(Ok(()));
         }
+        self.wake_on_change(state, waker, wake_at);
+        None
+    }
+
+    /// Has `waker` woken when the stream changes, or at `wake_at`.
+    pub(super) fn wake_on_change(&self, mut state: MutexGuard<'_, State>, waker: &Waker, wake_at: Time) {
+        let shared = self.node.shared();
         let replaced = state.waker.replace(waker.clone());
         state.wake_at = wake_at;
         let rescheduled = self.outlet.schedule(&mut state);
@@ -202,7 +211,6 @@ impl Supplier {
         if rescheduled {
             shared.timers_changed(shared.time());
         }
-        None
     }
 
     #[cold]

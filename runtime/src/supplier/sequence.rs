@@ -20,7 +20,7 @@ impl<'a> Sequence<'a> {
 
     pub(super) fn commit(&mut self) -> Result<(), SendError> {
         let View { supplier, wait, .. } = &mut self.0;
-        if !supplier.try_commit(supplier.appender.is_open())? {
+        if !supplier.try_commit(supplier.has_room())? {
             supplier.wait_for_room(*wait)?;
             supplier.try_commit(true)?;
         }
@@ -30,7 +30,7 @@ impl<'a> Sequence<'a> {
     #[doc(hidden)]
     pub async fn commit_async(&mut self) -> Result<(), SendError> {
         let View { supplier, wait, .. } = &mut self.0;
-        if !supplier.try_commit(supplier.appender.is_open())? {
+        if !supplier.try_commit(supplier.has_room())? {
             supplier.await_room(*wait).await?;
             supplier.try_commit(true)?;
         }

@@ -174,8 +174,11 @@ impl Supplier {
 
     /// Returns whether the sender must be told.
     fn append_staged(&mut self, state: &mut State) -> bool {
-        let time =
-            if state.history.is_some() { std::time::SystemTime::now().into() } else { WallTime::default() };
+        let time = if state.history.is_some() || state.persistence.is_some() {
+            std::time::SystemTime::now().into()
+        } else {
+            WallTime::default()
+        };
         let Stage { keys, .. } = &self.stage;
         let events = self.stage.placed().filter(|(event, ..)| event.fate != Fate::Filtered);
         let events = events.map(|(event, header, record)| Outgoing {

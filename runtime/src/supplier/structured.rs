@@ -26,7 +26,7 @@ impl<P: Viewable> StructuredSupplier<P> {
     /// Sends `event` with its schema and bytes unchanged, so a typed event stays typed. Its subject,
     /// source and sequence become this supplier's. It keeps its priority, and what remains of its lifetime.
     pub fn send_raw(&mut self, event: &RawEvent) -> Result<(), SendError> {
-        let tag = self.0.0.view().supplier.tag_of(&event.layout)?;
+        let tag = self.0.0.view().supplier.tag_of(&event.layout.0)?;
         self.0.0.refined(|view| keep_options(view, event)).send(tag, event)
     }
 
@@ -50,6 +50,7 @@ fn keep_options(view: &mut View<'_>, event: &RawEvent) {
         priority,
         ttl,
         removal: event.meta.is_removal(),
+        id: event.meta.id().map(u128::to_le_bytes),
         ..EventOptions::new()
     }));
 }
@@ -86,6 +87,8 @@ impl StructuredSupplier {
     control!(pull_from StructuredSupplier);
     control!(has_consumers StructuredSupplier);
     control!(effective_options StructuredSupplier);
+    control!(sync StructuredSupplier);
+    control!(sync_async StructuredSupplier);
     control!(close StructuredSupplier);
     control!(wait_for_consumers StructuredSupplier);
     control!(stats StructuredSupplier);
@@ -100,7 +103,7 @@ impl<P: Viewable> StructuredAsyncSupplier<P> {
 
     /// Like [`StructuredSupplier::send_raw`].
     pub async fn send_raw(&mut self, event: &RawEvent) -> Result<(), SendError> {
-        let tag = self.0.view().supplier.tag_of(&event.layout)?;
+        let tag = self.0.view().supplier.tag_of(&event.layout.0)?;
         self.0.refined(|view| keep_options(view, event)).send_async(tag, event).await
     }
 }

@@ -70,6 +70,9 @@ impl Table {
         filter_at_source: bool,
     ) -> Result<Self, Error> {
         defaults.check().map_err(|why| Error::invalid(format!("for the supplier, {why}")))?;
+        if defaults.id.is_some() {
+            return Err(Error::invalid("an id names one event; give it with `supplier.with(options)`"));
+        }
         let mut entries = Vec::new();
         if let Some(methods) = K::shared_methods().map_err(Error::invalid)? {
             if let Some(filter) = &filter {

@@ -2,6 +2,7 @@
 //!
 //! It checks what it can see, and ends standard error with a JSON line of counters.
 
+mod durable;
 mod memory;
 mod numbered;
 mod soak;
@@ -16,7 +17,7 @@ use serde_json::json;
 
 const USAGE: &str = "usage: lan-peer supply TICKS CONSUMERS | consume TICKS \
     | send EVENTS BYTES CONSUMERS | receive EVENTS | soak-supply SECONDS | soak-stay | soak-visit SECONDS \
-    | state-supply | state-join";
+    | state-supply | state-join | persist | durable";
 
 const SUBJECT: &str = "lan.ticks";
 
@@ -49,6 +50,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         ["soak-visit", seconds] => soak::visit(node, Duration::from_secs(seconds.parse()?)),
         ["state-supply"] => state::supply(&node).map(|counters| eprintln!("{counters}")),
         ["state-join"] => state::join(&node).map(|counters| eprintln!("{counters}")),
+        ["persist"] => durable::persist(&node),
+        ["durable"] => durable::consume(&node),
         _ => Err(USAGE.into()),
     }
 }

@@ -9,6 +9,7 @@ mod crashes;
 mod hosts;
 mod keys;
 mod links;
+mod log;
 mod network;
 mod paths;
 mod state;

@@ -1,0 +1,67 @@
+//! The flags that choose records.
+
+use std::ops::RangeInclusive;
+use std::time::SystemTime;
+
+use fanfare_log::{Log, Query};
+
+use super::times;
+use crate::args::Filters;
+use crate::exit::Failure;
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Records")]
+#[group(id = "selection")]
+pub struct Selection {
+    #[command(flatten)]
+    filters: Filters,
+    /// Only those logged at this time or later: RFC 3339, a date in UTC, or how long ago, such as 10m
+    #[arg(long, value_name = "T", value_parser = times::past)]
+    since: Option<SystemTime>,
+    /// Only those logged before this time
+    #[arg(long, value_name = "T", value_parser = times::past)]
+    until: Option<SystemTime>,
+    /// Only those with these ids: 7, 7-20 or 7-
+    #[arg(long, value_name = "IDS", value_parser = ids)]
+    ids: Option<RangeInclusive<u64>>,
+    /// Only those whose subject matches
+    #[arg(long, value_name = "PATTERN")]
+    subjects: Option<String>,
+    /// At most this many
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    limit: Option<u64>,
+    /// From the newest to the oldest
+    #[arg(long)]
+    backwards: bool,
+}
+
+pub fn ids(text: &str) -> Result<RangeInclusive<u64>, &'static str> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    let last = if last.is_empty() { Ok(u64::MAX) } else { last.parse() };
+    let range = first.parse().ok().zip(last.ok()).map(|(first, last)| first..=last);
+    range
+        .filter(|range| !range.is_empty())
+        .ok_or("give an id, or the first and the last, such as 7, 7-20 or 7-")
+}
+
+impl Selection {
+    pub fn is_everything(&self) -> Result<bool, Failure> {
+        let is_bounded = self.since.or(self.until).is_some()
+            || self.ids.is_some()
+            || self.subjects.is_some()
+            || self.limit.is_some();
+        Ok(!is_bounded && self.filters.parse()? == fanfare::Filter::all())
+    }
+
+    pub fn of(&self, log: &Log) -> Result<Query, Failure> {
+        let mut query = log
+            .query()
+            .filter(self.filters.parse()?)
+            .ids(self.ids.clone().unwrap_or(0..=u64::MAX))
+            .limit(self.limit.unwrap_or(u64::MAX));
+        query = self.since.into_iter().fold(query, Query::since);
+        query = self.until.into_iter().fold(query, Query::until);
+        query = self.subjects.iter().fold(query, Query::subjects);
+        Ok(if self.backwards { query.backwards() } else { query })
+    }
+}

@@ -1,0 +1,112 @@
+//! Recording, reading and looking after a log.
+
+use fanfare_test_process::{Process, Signal};
+use serde_json::json;
+
+use crate::Domain;
+
+/// A domain, and the flag for a log that does not exist yet.
+fn scene() -> (Domain, String) {
+    let domain = Domain::new();
+    let db = format!("--db {}", domain.file("").display());
+    (domain, db)
+}
+
+fn numbered(numbers: std::ops::Range<u64>) -> String {
+    numbers.map(|n| format!("{{\"n\":{n}}}\n")).collect()
+}
+
+fn printed(domain: &Domain, line: &str) -> String {
+    domain.run(line, "").exits(0).out.iter().map(|line| format!("{line}\n")).collect()
+}
+
+fn stop(recorder: Process) {
+    recorder.signal(Signal::TERM).wait().exits(0);
+}
+
+#[test]
+fn recorded_events_are_queried_replayed_and_deleted() {
+    let (domain, db) = scene();
+    let recorder = domain.start(&format!("log record a.# {db}")).listening();
+    domain.run(&format!("log record a.# {db}"), "").exits(1).says("has a running recorder");
+    domain.run("pub a.b --persistent", &numbered(0..50)).exits(0);
+    for (flags, numbers) in [
+        ("--since 10m", 0..50),
+        ("--filter n>=48", 48..50),
+        ("--etcl $record_id<3", 0..2),
+        ("--ids 5-6", 4..6),
+        ("--until 2020-01-01", 0..0),
+        ("--backwards --limit 1", 49..50),
+    ] {
+        assert_eq!(
+            printed(&domain, &format!("log query {db} --fields {flags}")),
+            numbered(numbers),
+            "{flags}"
+        );
+    }
+    stop(recorder);
+    let envelopes = domain.run(&format!("log query {db} --limit 1"), "").exits(0);
+    assert_eq!(
+        [&envelopes.values()[0]["record_id"], &envelopes.values()[0]["subject"]],
+        [&json!(1), &json!("a.b")]
+    );
+    domain.run("pub other --envelope", &envelopes.out[0]).exits(0);
+    domain.run(&format!("log delete {db}"), "").exits(2).says("--all");
+    domain.run(&format!("log delete {db} --filter n<40"), "").exits(0).says("deleted 40 records");
+    let consumer = domain.start("sub again --fields --count 10").listening();
+    domain.run(&format!("log replay again {db} --speed full"), "").exits(0);
+    assert_eq!(consumer.wait().exits(0).out, numbered(40..50).lines().collect::<Vec<_>>());
+}
+
+#[test]
+fn a_persistent_publisher_fails_with_the_reason_and_an_id_is_recorded_once() {
+    let (domain, db) = scene();
+    domain.run("pub a --persistent --sync-timeout 200ms", "{}").exits(3).says("0 of 1 recorders");
+    let recorder = domain.start(&format!("log record a {db} --sync")).listening();
+    for _ in 0..2 {
+        domain.run("pub a --persistent --envelope", r#"{"id":"order-1"}"#).exits(0);
+    }
+    domain.run(&format!("log lock {db}"), "").exits(0);
+    domain.run("pub a --persistent", "{}").exits(3).says("the log is locked");
+    let status = domain.run(&format!("log status {db} --json"), "").exits(0).values().remove(0);
+    assert_eq!(
+        [&status["records"], &status["repeats"], &status["state"]],
+        [&json!(1), &json!(1), &json!("locked")]
+    );
+    assert_eq!(status["settings"]["durability"], "sync");
+    stop(recorder);
+}
+
+#[test]
+fn a_durable_subscriber_resumes_where_it_stopped_until_it_is_unsubscribed() {
+    let (domain, db) = scene();
+    domain.run("sub a --durable me --timeout 300ms", "").exits(1).says("no recorder is running");
+    let recorder = domain.start(&format!("log record a {db}")).listening();
+    domain.run("pub a --persistent", &numbered(0..10)).exits(0);
+    assert_eq!(printed(&domain, "sub a --durable me --fields --count 4"), numbered(0..4));
+    stop(recorder);
+    let recorder = domain.start(&format!("log record a {db}")).listening();
+    assert_eq!(printed(&domain, "sub a --durable me --fields --count 6"), numbered(4..10));
+    domain.run("sub a --durable me --filter n=1", "").exits(2).says("unsubscribe it");
+    assert_eq!(
+        domain.run(&format!("log subscriptions {db} --json"), "").exits(0).values()[0]["position"],
+        11
+    );
+    domain.run(&format!("log unsubscribe me {db}"), "").exits(0);
+    assert_eq!(printed(&domain, "sub a --durable me --fields --count 1 --filter n>2"), numbered(3..4));
+    stop(recorder);
+}
+
+#[test]
+fn a_log_is_created_reconfigured_and_destroyed_and_says_so() {
+    let (domain, db) = scene();
+    let watcher = domain.start("sub _fanfare.log.events --count 4").listening();
+    domain.run(&format!("log create {db} --max-size 1MiB"), "").exits(0);
+    domain.run(&format!("log create {db}"), "").exits(2).says("exists already");
+    domain.run(&format!("log set {db} --max-size 1"), "").exits(2).says("at least 16384");
+    domain.run(&format!("log set {db} --max-size none"), "").exits(0);
+    domain.run(&format!("log destroy {db}"), "").exits(0);
+    domain.run(&format!("log status {db}"), "").exits(2).says("No such file");
+    let types: Vec<_> = watcher.wait().exits(0).values().iter().map(|event| event["type"].clone()).collect();
+    assert_eq!(types, ["created", "setting_changed", "setting_changed", "deleted"]);
+}

@@ -1,0 +1,242 @@
+//! Consumers that read from a log.
+
+use std::sync::mpsc;
+
+use fanfare::{Key, Received, StructuredConsumer};
+use fanfare_log::{Delivery, Durable, DurableConsumer, ErrorKind, Log};
+
+use crate::support::*;
+
+fn durable(scene: &Scene) -> Durable {
+    Durable::new(&scene.node, "reader", "ticks.#").open_timeout(LONG)
+}
+
+fn open(durable: Durable) -> DurableConsumer<TicksConsumer> {
+    durable.open().unwrap()
+}
+
+fn number(event: &Received<TicksConsumer>) -> u64 {
+    let (TicksEvent::Tick { n } | TicksEvent::Blob { n, .. }) = event.event();
+    n
+}
+
+#[track_caller]
+fn next(consumer: &mut DurableConsumer<TicksConsumer>) -> Delivery<TicksConsumer> {
+    consumer.recv_timeout(LONG).unwrap().expect("an event comes")
+}
+
+#[track_caller]
+fn handle(consumer: &mut DurableConsumer<TicksConsumer>, count: usize) -> Vec<u64> {
+    let mut handled = Vec::new();
+    while handled.len() < count {
+        assert_ne!(consumer.dispatch(&mut handled, LONG), Ok(0), "after {}", handled.len());
+    }
+    handled
+}
+
+#[test]
+fn a_consumer_gets_what_was_sent_while_it_was_down_through_its_filter_and_then_what_is_new() {
+    let scene = Scene::new();
+    let _recorder = scene.recorder();
+    scene.publish(0..3000);
+    let mut consumer = open(durable(&scene).filter("n >= 1000"));
+    assert_eq!(handle(&mut consumer, 2000), all(1000..3000));
+    consumer.close().unwrap();
+    scene.publish(3000..3010);
+    let mut consumer = open(durable(&scene).filter("n >= 1000"));
+    assert_eq!(handle(&mut consumer, 10), all(3000..3010));
+    scene.publish(3010..3011);
+    let delivery = block_on(consumer.recv_async()).unwrap();
+    assert_eq!((number(&delivery), delivery.id(), delivery.meta().is_redelivered()), (3010, 3011, false));
+    assert_eq!(durable(&scene).open::<TicksConsumer>().unwrap_err().kind(), ErrorKind::Invalid);
+    assert_eq!(
+        durable(&scene).filter("typo = 1").open::<TicksConsumer>().unwrap_err().kind(),
+        ErrorKind::Invalid
+    );
+}
+
+#[test]
+fn after_a_restart_of_either_side_it_resumes_at_the_first_unacknowledged_event() {
+    let scene = Scene::new();
+    let recorder = scene.recorder();
+    scene.publish(0..6);
+    let mut consumer = open(durable(&scene).prefetch(3));
+    let [first, second, third] = [(); 3].map(|()| next(&mut consumer));
+    drop(recorder);
+    first.ack();
+    third.ack();
+    assert_eq!(consumer.flush(SHORT).unwrap_err().kind(), ErrorKind::TimedOut);
+    let _recorder = scene.recorder();
+    block_on(consumer.flush_async()).unwrap();
+    drop((consumer, second));
+    let mut consumer = open(durable(&scene));
+    let rest = [(); 4].map(|()| next(&mut consumer));
+    assert_eq!(
+        rest.map(|event| (number(&event), event.meta().is_redelivered())),
+        [(1, true), (3, false), (4, false), (5, false)]
+    );
+}
+
+#[test]
+fn a_failing_event_is_tried_again_in_order_and_then_is_a_dead_letter_that_can_be_sent_again() {
+    let scene = Scene::new();
+    let _recorder = scene.recorder();
+    scene.publish(0..5);
+    let (mut consumer, mut calls) = (open(durable(&scene).attempts(3)), Vec::new());
+    while calls.last() != Some(&4) {
+        let mut handler = |event: &Received<TicksConsumer>| {
+            calls.push(number(event));
+            if number(event) == 2 { Err("two is bad") } else { Ok(()) }
+        };
+        assert_ne!(consumer.dispatch_retrying(&mut handler, LONG), Ok(0));
+    }
+    consumer.flush(LONG).unwrap();
+    assert_eq!(calls, [0, 1, 2, 2, 2, 3, 4]);
+    let letters: Vec<_> = scene
+        .log
+        .dead_letters("reader")
+        .map(Result::unwrap)
+        .map(|letter| (letter.id, letter.attempts, letter.reason))
+        .collect();
+    assert_eq!(letters, [(3, 3, "two is bad".into())]);
+    assert_eq!(scene.log.resend_dead_letters("reader", ..), Ok(1));
+    next(&mut consumer).reject("still bad");
+    consumer.flush(LONG).unwrap();
+    assert_eq!(
+        (scene.log.subscriptions().unwrap()[0].dead_letters, scene.log.discard_dead_letters("reader", 3..=3)),
+        (1, Ok(1))
+    );
+}
+
+#[test]
+fn an_event_that_keeps_ending_its_consumer_is_the_only_dead_letter() {
+    let scene = Scene::new();
+    let _recorder = scene.recorder();
+    scene.publish(0..4);
+    let mut handled = Vec::new();
+    for _ in 0..3 {
+        let mut consumer = open(durable(&scene).attempts(2));
+        let mut held = Vec::new();
+        while held.is_empty() && handled.len() < 3 {
+            let delivery = next(&mut consumer);
+            if number(&delivery) == 1 {
+                held.push(delivery);
+            } else {
+                handled.push(number(&delivery));
+                delivery.ack();
+            }
+        }
+        consumer.close().unwrap();
+    }
+    let letter = scene.log.dead_letters("reader").next().unwrap().unwrap();
+    assert!(
+        handled == [0, 2, 3] && letter.id == 2 && letter.reason.contains("went away"),
+        "{handled:?} {letter:?}"
+    );
+}
+
+#[test]
+fn consumers_of_one_name_share_the_work_and_what_a_dead_one_held_goes_to_another() {
+    let scene = Scene::new();
+    let _recorder = scene.recorder();
+    let doomed = scene.domain.clone().open().unwrap();
+    let mut first = open(Durable::new(&doomed, "reader", "ticks.#").prefetch(5));
+    let mut second = open(durable(&scene).prefetch(5));
+    scene.publish(0..100);
+    let (held, other) = (next(&mut first), next(&mut second));
+    let mut handled = vec![number(&other)];
+    other.ack();
+    doomed.shutdown();
+    handled.extend(handle(&mut second, 99));
+    handled.sort_unstable();
+    assert_eq!(handled, all(0..100));
+    drop(held);
+    eventually(|| first.recv_timeout(SHORT).is_err_and(|error| error.kind() == ErrorKind::Closed));
+}
+
+#[test]
+fn records_that_were_removed_unread_are_reported_in_their_place() {
+    let scene = Scene::new();
+    let _recorder = scene.recorder();
+    drop(open(durable(&scene)));
+    scene.publish(0..10);
+    scene.publish(10..20);
+    scene.log.query().filter("n < 12 OR n = 15").delete().unwrap();
+    let (report, gaps) = mpsc::channel();
+    let mut consumer = open(durable(&scene).on_loss(move |gap| report.send(gap.to_string()).unwrap()));
+    assert_eq!(handle(&mut consumer, 7), [12, 13, 14, 16, 17, 18, 19]);
+    let expected = [
+        "records 1 to 12 were removed before they were read",
+        "records 16 to 16 were removed before they were read",
+    ];
+    assert_eq!(gaps.try_iter().collect::<Vec<_>>(), expected);
+    assert_eq!((consumer.lost(), scene.log.subscriptions().unwrap()[0].lost), (13, 13));
+}
+
+#[test]
+fn unsubscribing_deletes_the_position_and_ends_the_other_consumers() {
+    let scene = Scene::new();
+    let _recorder = scene.recorder();
+    scene.publish(0..3);
+    let mut consumer = open(durable(&scene));
+    handle(&mut consumer, 3);
+    open(durable(&scene)).unsubscribe().unwrap();
+    assert_eq!(consumer.recv_timeout(LONG).unwrap_err().kind(), ErrorKind::NotFound);
+    assert_eq!(scene.log.subscriptions().unwrap(), []);
+    let mut consumer = open(durable(&scene).skip_existing());
+    scene.publish(3..4);
+    assert_eq!(handle(&mut consumer, 1), [3]);
+}
+
+#[test]
+fn an_event_larger_than_a_reply_arrives_whole_and_one_of_another_schema_is_a_dead_letter() {
+    #[fanfare::interface(rename = "Ticks")]
+    trait Changed {
+        fn tick(&mut self, n: &str);
+    }
+    let scene = Scene::new();
+    let (_recorder, mut ticks) = (scene.recorder(), scene.persistent());
+    let mut changed: ChangedSupplier = scene.node.supplier("ticks").persistent(1).open().unwrap();
+    changed.tick("one").unwrap();
+    changed.close().unwrap();
+    let blob: Vec<u8> = (0..3_000_000_u32).map(|at| (at % 251) as u8).collect();
+    ticks.blob(1, &blob).unwrap();
+    let mut consumer = open(durable(&scene));
+    assert!(matches!(next(&mut consumer).event(), TicksEvent::Blob { bytes, .. } if bytes == blob));
+    assert!(scene.log.dead_letters("reader").next().unwrap().unwrap().reason.contains("tick"));
+}
+
+#[test]
+fn the_log_must_be_named_if_several_record_the_pattern() {
+    let scene = Scene::new();
+    let second = Log::create(scene.folder.path().join("second.db")).unwrap();
+    let _recorders = (scene.recorder(), second.record(&scene.node, "#").start().unwrap());
+    assert!(durable(&scene).open::<StructuredConsumer>().unwrap_err().to_string().contains("several logs"));
+    assert!(
+        durable(&scene)
+            .log("third")
+            .open_timeout(SHORT)
+            .open::<StructuredConsumer>()
+            .unwrap_err()
+            .to_string()
+            .contains("second")
+    );
+    drop((open(durable(&scene).log("second")), open(durable(&scene))));
+    assert_eq!([&scene.log, &second].map(|log| log.subscriptions().unwrap().len()), [0, 1]);
+}
+
+#[test]
+fn a_log_is_no_way_round_a_subjects_own_key() {
+    let (scene, keys) = (Scene::new(), || [Key::generate()]);
+    let domain = scene.domain.clone().domain(format!("keyed-{}", std::process::id())).keys(keys());
+    let _recorder = scene
+        .log
+        .record(&domain.clone().subject_keys("ticks.secret", keys()).open().unwrap(), "ticks.#")
+        .start()
+        .unwrap();
+    let stranger = domain.open().unwrap();
+    let refusal =
+        Durable::new(&stranger, "spy", "#").open_timeout(LONG).open::<StructuredConsumer>().unwrap_err();
+    assert!(refusal.to_string().contains("keys of its own"), "{refusal}");
+    drop(open(Durable::new(&stranger, "guest", "ticks.public")));
+}

@@ -1,0 +1,107 @@
+//! What a recorder stores, and what it says of the rest.
+
+use std::time::Duration;
+
+use fanfare::{EventOptions, Flow, StructuredEvent};
+use fanfare_log::{ErrorKind, Log};
+
+use crate::support::*;
+
+#[test]
+fn typed_events_are_recorded_in_order_and_read_with_or_without_their_types() {
+    let scene = Scene::new();
+    let recorder = scene.recorder();
+    let mut ticks: TicksSupplier = scene.node.supplier("ticks.a").open().unwrap();
+    send(&mut ticks, 0..5000);
+    ticks
+        .with(EventOptions::new().with_priority(7).with_delay(Duration::from_secs(3600)))
+        .tick(5000)
+        .unwrap();
+    let source = ticks.id();
+    ticks.close().unwrap();
+    recorder.stop().unwrap();
+    let (log, mut handler) = (Log::open(scene.log.path()).unwrap(), Vec::new());
+    assert_eq!(numbers(log.query()), all(0..5001));
+    let last = log.get(5001).unwrap().unwrap();
+    let meta = last.event().meta();
+    assert_eq!(
+        (meta.subject(), meta.source(), meta.sequence(), meta.priority()),
+        ("ticks.a", source, 5001, 7)
+    );
+    assert!(last.event().dispatch::<TicksConsumer, _>(&mut handler).unwrap());
+    assert_eq!(handler, [5000]);
+}
+
+#[test]
+fn a_recorder_keeps_to_its_patterns_and_filter_and_a_log_has_one() {
+    let scene = Scene::new();
+    let recorder = scene.log.record(&scene.node, "a").pattern("b").filter("n >= 2").start().unwrap();
+    assert_eq!(
+        Log::open(scene.log.path()).unwrap().record(&scene.node, "a").start().unwrap_err().kind(),
+        ErrorKind::InUse
+    );
+    for subject in ["a", "b", "c"] {
+        let mut ticks: TicksSupplier = scene.node.supplier(subject).filter_at_source(false).open().unwrap();
+        send(&mut ticks, 0..3);
+        ticks.close().unwrap();
+    }
+    recorder.stop().unwrap();
+    assert_eq!((numbers(scene.log.query()), scene.gaps()), (vec![2, 2], vec![]));
+}
+
+#[test]
+fn a_direct_write_has_attributes_that_filters_can_name() {
+    let scene = Scene::new();
+    let note = |n: u64, author| StructuredEvent::default().with_field("n", n).with_header("author", author);
+    assert_eq!(
+        [scene.log.write("notes", &note(1, "ops")), scene.log.write("notes", &note(2, "dev"))],
+        [Ok(1), Ok(2)]
+    );
+    assert_eq!(numbers(scene.log.query().filter("author = 'dev'")), [2]);
+    assert_eq!(scene.log.write("no.*", &note(3, "")).unwrap_err().kind(), ErrorKind::Invalid);
+}
+
+#[test]
+fn events_that_went_by_while_the_recorder_was_down_or_the_log_was_locked_are_noted() {
+    let scene = Scene::new();
+    let (recorder, _other) =
+        (scene.recorder(), scene.node.consumer("ticks").open::<TicksConsumer>().unwrap());
+    let mut ticks: TicksSupplier = scene.node.supplier("ticks").open().unwrap();
+    let recorded = |count| eventually(|| numbers(scene.log.query()).len() == count);
+    send(&mut ticks, 0..3);
+    recorded(3);
+    drop(recorder);
+    send(&mut ticks, 3..10);
+    let _recorder = scene.recorder();
+    send(&mut ticks, 10..11);
+    recorded(4);
+    scene.log.lock().unwrap();
+    send(&mut ticks, 11..16);
+    eventually(|| scene.log.status().unwrap().lost == 12);
+    scene.log.unlock().unwrap();
+    send(&mut ticks, 16..17);
+    recorded(5);
+    let gaps = scene.gaps();
+    assert!(
+        matches!(&gaps[..], [(7, down), (5, locked)] if down.contains("(4 to 10)") && locked.contains("locked")),
+        "{gaps:?}"
+    );
+    assert_eq!((numbers(scene.log.query()), scene.log.status().unwrap().lost), (vec![0, 1, 2, 10, 16], 12));
+}
+
+#[test]
+fn every_event_of_a_supplier_that_does_not_wait_is_recorded_or_noted_as_lost() {
+    let scene = Scene::new();
+    let recorder = scene.recorder();
+    let mut ticks: TicksSupplier = scene.node.supplier("ticks").flow(Flow::Unpaced).open().unwrap();
+    // The recorder cannot write meanwhile, so its queue overflows.
+    let blocker = rusqlite::Connection::open(scene.log.path()).unwrap();
+    blocker.execute_batch("BEGIN IMMEDIATE").unwrap();
+    send(&mut ticks, 0..200_000);
+    let _ = ticks.close();
+    drop(blocker);
+    recorder.stop().unwrap();
+    let (status, gaps) = (scene.log.status().unwrap(), scene.gaps());
+    assert!(status.lost > 0 && status.lost == gaps.iter().map(|gap| gap.0).sum::<u64>());
+    assert_eq!(status.records - gaps.len() as u64 + status.lost, 200_000);
+}

@@ -1,0 +1,91 @@
+//! Waits until recorders have synced a persistent supplier's events.
+
+use std::future::poll_fn;
+use std::task::{Poll, Waker};
+use std::time::Duration;
+
+use fanfare_multicast::Time;
+use fanfare_multicast::sender::Sender;
+
+use super::Supplier;
+use super::send::with_sender;
+use super::wrapper::Wrapper;
+use crate::node::Patience;
+
+/// Why a persistent supplier's events are not all synced. It still keeps those that are `unsynced`, for a
+/// recorder that comes or recovers, so the wait can be repeated.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's message explains its fields")]
+pub enum SyncError {
+    /// The time ran out, with too few recorders of the subject.
+    #[error(
+        "{unsynced} events are not synced, because {found} of {wanted} recorders were found; check their pattern, domain and interface"
+    )]
+    #[non_exhaustive]
+    TooFewRecorders { unsynced: u64, wanted: usize, found: usize },
+    /// The time ran out, and a recorder is slow or has crashed.
+    #[error("{unsynced} events were not synced within the timeout")]
+    #[non_exhaustive]
+    TimedOut { unsynced: u64 },
+    /// A recorder stores nothing for now, and too few others do.
+    #[error("{unsynced} events are not synced, because a recorder declined them: {reason}")]
+    #[non_exhaustive]
+    Declined { unsynced: u64, reason: String },
+    /// The recorders have gone on without this event, and perhaps earlier ones since the last wait. Those are
+    /// not kept any more, and all later ones are synced.
+    #[error("a recorder has left out event {sequence}, by its filter or because it could not store it")]
+    #[non_exhaustive]
+    LeftOut { sequence: u64 },
+    /// The supplier was not opened with [`persistent`](super::SupplierBuilder::persistent).
+    #[error("the supplier is not persistent; open it with persistent(recorders)")]
+    NotPersistent,
+}
+
+/// Waits up to `timeout` until enough recorders have synced every event that a
+/// [persistent](super::SupplierBuilder::persistent) supplier has sent.
+pub fn sync<S: Wrapper<Port = Supplier>>(supplier: &mut S, timeout: Duration) -> Result<(), SyncError> {
+    let (supplier, deadline) = supplier.port().begin_sync(timeout);
+    let outcome = supplier
+        .node
+        .shared()
+        .block_on(Time::NEVER, Patience::Urgent, |waker| supplier.check_sync(waker, deadline));
+    outcome.expect("a wait with no deadline ends only with a result")
+}
+
+/// Like [`sync`], on any executor.
+pub async fn sync_async<S: Wrapper<Port = Supplier>>(
+    supplier: &mut S,
+    timeout: Duration,
+) -> Result<(), SyncError> {
+    let deadline = supplier.port().begin_sync(timeout).1;
+    poll_fn(move |context| {
+        let supplier = supplier.port_mut();
+        supplier.check_sync(context.waker(), deadline).map_or_else(
+            || {
+                supplier.node.shared().task_is_waiting();
+                Poll::Pending
+            },
+            Poll::Ready,
+        )
+    })
+    .await
+}
+
+impl Supplier {
+    fn begin_sync(&self, timeout: Duration) -> (&Self, Time) {
+        with_sender(self.node.shared(), &self.outlet, Sender::flush);
+        (self, self.node.shared().deadline(timeout))
+    }
+
+    fn check_sync(&self, waker: &Waker, deadline: Time) -> Option<Result<(), SyncError>> {
+        let (shared, mut state) = (self.node.shared(), self.outlet.lock());
+        let is_overdue = shared.time() >= deadline || !state.is_open();
+        let Some(persistence) = &mut state.persistence else { return Some(Err(SyncError::NotPersistent)) };
+        let outcome = persistence.outcome(self.appender.sequence(), is_overdue);
+        if outcome.is_none() {
+            self.wake_on_change(state, waker, deadline);
+        }
+        outcome
+    }
+}
