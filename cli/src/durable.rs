@@ -52,8 +52,10 @@ pub fn run(
             _ => error.into(),
         })?;
     say(format_args!("listening to {} as {name}", args.pattern));
-    let mut counters = Counters::default();
-    let printed = print_all(&mut consumer, &session, args, deadline, &mut counters);
+    let (mut counters, mut unwritten) = (Counters::default(), Vec::new());
+    let printed = print_all(&mut consumer, &session, args, deadline, &mut counters, &mut unwritten);
+    // An output that fails is no fault of these events.
+    unwritten.into_iter().for_each(Delivery::release);
     counters.lost = consumer.lost();
     let outcome = printed.and(consumer.close().map_err(Failure::failed)).and_then(|()| match args.count {
         Some(count) if counters.delivered < count.get() => {
@@ -71,9 +73,9 @@ fn print_all(
     args: &Sub,
     deadline: Option<Instant>,
     counters: &mut Counters,
+    unwritten: &mut Vec<Delivery<StructuredConsumer>>,
 ) -> Result<(), Failure> {
-    let (mut out, mut unwritten, mut trouble) =
-        (BufWriter::with_capacity(OUTPUT_BYTES, io::stdout().lock()), Vec::new(), None);
+    let (mut out, mut trouble) = (BufWriter::with_capacity(OUTPUT_BYTES, io::stdout().lock()), None);
     loop {
         let left = deadline.map_or(Duration::MAX, |end| end.saturating_duration_since(Instant::now()));
         let is_over = left.is_zero()
@@ -83,11 +85,11 @@ fn print_all(
         if let Some(delivery) =
             if is_over { None } else { consumer.recv_timeout(wait).map_err(Failure::failed)? }
         {
-            print(&mut out, &delivery, args, crate::log::place(delivery.id(), delivery.time()))
-                .map_err(Failure::output)?;
+            let printed = print(&mut out, &delivery, args, crate::log::place(delivery.id(), delivery.time()));
             counters.delivered += 1;
             counters.redelivered += u64::from(delivery.meta().is_redelivered());
             unwritten.push(delivery);
+            printed.map_err(Failure::output)?;
             continue;
         }
         out.flush().map_err(Failure::output)?;

@@ -22,7 +22,12 @@ pub fn run(args: &Pub, network: &Network) -> Result<ExitCode, Failure> {
     // Until then it would send what no consumer wants.
     session.node.settle();
     let sent = wait_for(&mut supplier, args.wait_for.unwrap_or(0), &session.stop)
-        .and_then(|()| send_all(&mut supplier, source, args, &session.stop));
+        .and_then(|()| send_all(&mut supplier, source, args, &session.stop))
+        .and_then(|()| match args.persistent && session.stop.requested() {
+            // Success would say that the whole input is safe.
+            true => Err(Failure::incomplete("stopped before the end of the input")),
+            false => Ok(()),
+        });
     if let (Ok(()), Some(linger)) = (&sent, args.linger) {
         session.stop.sleep_until(Instant::now() + linger);
     }

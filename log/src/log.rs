@@ -11,7 +11,7 @@ use crate::events::Publisher;
 use crate::keeper::{Keeper, Shared};
 use crate::lock_file::LockFile;
 use crate::store::{Batch, Commit, News, Opening, Store, Writing};
-use crate::{Error, ErrorKind, Query, Record, RecorderBuilder, Settings, State, Status, WhenFull, lock};
+use crate::{Error, ErrorKind, Query, Record, RecorderBuilder, Settings, State, Status, lock};
 
 /// A log in one file. Clones share it, and any number of processes may have it open.
 #[derive(Debug, Clone)]
@@ -113,11 +113,7 @@ impl Log {
                 writing.head.level *= u64::from(name != "alarms");
                 writing.db.announce(&News::Setting { name: name.into(), old, new })?;
             }
-            if writing.head.settings.when_full == WhenFull::Wrap {
-                writing.make_room(0).map(drop)
-            } else {
-                Ok(())
-            }
+            writing.shrink()
         })
     }
 
@@ -154,6 +150,10 @@ impl Log {
                     ErrorKind::Invalid,
                     format_args!("the events take {bytes} bytes, which is over max_size"),
                 ));
+            }
+            // Records may have expired while no process had the log open.
+            if writing.head.settings.lifetime.is_some() {
+                writing.review()?;
             }
             if writing.state() != State::Ready || !writing.make_room(bytes)? {
                 return Ok(Err(writing.state()));

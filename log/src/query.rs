@@ -8,7 +8,7 @@ use fanfare::{Filter, IntoFilter, Pattern};
 
 use crate::block::nanos;
 use crate::error::Fault;
-use crate::store::{Db, Layouts, Opening, Selection, Store};
+use crate::store::{Db, Layouts, Opening, Selection, Store, nothing};
 use crate::{Error, Log, Record};
 
 /// One snapshot lasts for at most so many blocks, because SQLite's own log grows while one is held.
@@ -130,8 +130,15 @@ impl Query {
     /// Like [`delete`](Self::delete). Between steps it gives `go_on` the share that is done, from 0 to 1.
     pub fn delete_with(self, mut go_on: impl FnMut(f64) -> bool) -> Result<u64, Error> {
         let (mut selection, mut ids) = (self.selection()?, self.log.store().read(|db| self.bounds(db))?);
+        // Expired records are out of bounds, and still in the file if no process has had it open for writing.
+        let now = SystemTime::now();
+        let has_expired = |db: &Db| Ok(db.oldest_time()?.unwrap_or(u64::MAX) < db.head()?.expiry(now));
+        let is_due = || self.log.store().read(has_expired);
+        while is_due()? && go_on(0.0) {
+            self.log.manage(nothing)?;
+        }
         let (total, mut deleted) = (ids.end - ids.start, 0);
-        while !ids.is_empty() && deleted < self.limit && go_on(share_done(&ids, total)) {
+        while !ids.is_empty() && deleted < self.limit && go_on(share_done(ids.end - ids.start, total)) {
             deleted += self.log.manage(|writing| {
                 writing.delete(&mut ids, self.backwards, &mut selection, self.limit - deleted)
             })?;
@@ -144,8 +151,8 @@ pub(crate) fn narrow(so_far: Result<Filter, Error>, filter: impl IntoFilter) -> 
     so_far?.and(filter.into_filter().map_err(Error::invalid)?).into_filter().map_err(Error::invalid)
 }
 
-fn share_done(left: &Range<u64>, total: u64) -> f64 {
-    1.0 - (left.end - left.start) as f64 / total.max(1) as f64
+fn share_done(left: u64, total: u64) -> f64 {
+    1.0 - left as f64 / total.max(1) as f64
 }
 
 /// The records of a [`Query`]. A damaged block is one error, after which the others follow.
@@ -165,7 +172,7 @@ pub struct Records {
 impl Records {
     /// The share of the query's range that has been searched, from 0 to 1.
     pub fn progress(&self) -> f64 {
-        share_done(&self.ids, self.total)
+        share_done(self.ids.end - self.ids.start + self.ready.len() as u64, self.total)
     }
 
     /// Like `next`, but it calls `go_on` with the [`progress`](Self::progress) between the steps of a long search,

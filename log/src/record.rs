@@ -5,6 +5,9 @@ use std::time::SystemTime;
 
 use fanfare::{RawEvent, StructuredEvent, SupplierId, Value};
 
+/// The subject of a note of loss that may concern any subject.
+pub(crate) const ANY_SUBJECT: &str = "_fanfare.log";
+
 /// One entry of a log.
 #[derive(Debug, Clone)]
 pub struct Record {
@@ -77,6 +80,16 @@ pub(crate) struct Missing {
 }
 
 impl Missing {
+    /// The event that stands for `count` events whose own notes were never stored.
+    pub fn summary(count: u64) -> Option<RawEvent> {
+        let text = format!(
+            "at least {count} events were not recorded; the log had no room to say which, or its recorder ended before it could"
+        );
+        let event =
+            StructuredEvent::new("FanfareLog", "loss").with_field("count", count).with_field("text", text);
+        RawEvent::new(ANY_SUBJECT, &event).ok()
+    }
+
     /// The event that stands for them.
     pub fn note(&self) -> Option<RawEvent> {
         let Self { subject, source, range, count, cause } = self;

@@ -55,7 +55,7 @@ pub struct Settings {
     pub schedule: Option<Schedule>,
     /// When records are synced. The default is every second.
     pub durability: Durability,
-    /// For how long an event with the id of an earlier one is dropped. The default is 10 minutes.
+    /// For how long an event with the id and the subject of an earlier one is dropped. The default is 10 minutes.
     pub id_window: Duration,
 }
 
@@ -127,7 +127,7 @@ impl Settings {
                 _ => return None,
             }
         }
-        Some(settings)
+        settings.max_size.is_none_or(|size| size >= SMALLEST).then_some(settings)
     }
 
     pub(crate) fn check(&self) -> Result<(), Error> {

@@ -1,6 +1,6 @@
 //! `fanfare log`: records events in a file, and reads and looks after it.
 //!
-//! - `record`, `read`, `manage` and `subscriptions` are the subcommands.
+//! - `record`, `write`, `read`, `manage` and `subscriptions` are the subcommands.
 //! - `settings` and `selection` are flags that several share, with `times`.
 
 mod manage;
@@ -10,6 +10,7 @@ mod selection;
 mod settings;
 mod subscriptions;
 mod times;
+mod write;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -26,7 +27,7 @@ pub enum Command {
     /// Record subjects, confirm persistent suppliers and serve durable consumers
     Record(record::Record),
     /// Add JSON objects as records, without a network
-    Write(record::Write),
+    Write(write::Write),
     /// Print records as JSON, one a line
     Query(read::Query),
     /// Send recorded events again
@@ -74,7 +75,7 @@ pub fn run(command: &Command, network: &Network) -> Result<ExitCode, Failure> {
     let done = match command {
         Command::Record(args) => return record::record(args, network),
         Command::Replay(args) => return read::replay(args, network),
-        Command::Write(args) => record::write(args),
+        Command::Write(args) => write::write(args),
         Command::Query(args) => read::query(args),
         Command::Status(args) => manage::status(args),
         Command::Delete(args) => manage::delete(args),

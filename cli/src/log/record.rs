@@ -1,23 +1,18 @@
-//! `fanfare log record` and `fanfare log write`: the two ways in.
+//! `fanfare log record`: runs a recorder until a signal.
 
 use std::process::ExitCode;
 use std::time::Instant;
 
-use fanfare::RawEvent;
 use fanfare_log::{Log, State};
 
 use super::Db;
 use super::manage::describe;
 use super::settings::Settings;
 use crate::args::{Filters, Network};
-use crate::events::Input;
 use crate::exit::Failure;
 use crate::notices::{say, warn};
 use crate::session::Session;
 use crate::signals::GLANCE;
-
-/// `write` stores about so many bytes in each transaction, and fewer in a small log.
-const BYTES_AT_ONCE: u64 = 1 << 20;
 
 #[derive(Debug, clap::Args)]
 pub struct Record {
@@ -33,16 +28,6 @@ pub struct Record {
     stats: bool,
     #[command(flatten)]
     settings: Settings,
-}
-
-#[derive(Debug, clap::Args)]
-pub struct Write {
-    /// The subject of the records
-    subject: String,
-    #[command(flatten)]
-    input: Input,
-    #[command(flatten)]
-    db: Db,
 }
 
 pub fn record(args: &Record, network: &Network) -> Result<ExitCode, Failure> {
@@ -78,37 +63,10 @@ pub fn record(args: &Record, network: &Network) -> Result<ExitCode, Failure> {
         match status.lost.saturating_sub(before.lost) {
             0 => Ok(()),
             lost => Err(Failure::incomplete(format_args!(
-                "{lost} events were not recorded; the log has notes of them"
+                "{lost} events were not recorded; the log has counted them"
             ))),
         }
     });
     drop(log);
     Ok(session.end(outcome, status.ok().filter(|_| args.stats).map(|status| describe(&status))))
-}
-
-pub fn write(args: &Write) -> Result<(), Failure> {
-    let (source, log) = (args.input.open()?, args.db.open()?);
-    RawEvent::new(&args.subject, &Default::default()).map_err(Failure::invalid)?;
-    let most = log.status()?.settings.max_size.map_or(u64::MAX, |size| size / 16).min(BYTES_AT_ONCE);
-    let (mut events, mut bytes, mut written) = (Vec::new(), 0, 0);
-    let mut store = |events: &mut Vec<RawEvent>| {
-        let stored = log
-            .write_all(&std::mem::take(events))
-            .inspect_err(|_| warn(format_args!("{written} records were written")));
-        stored.map(|ids| written += ids.end - ids.start)
-    };
-    let read = args.input.events(source).try_for_each(|next| {
-        let (at, envelope) = next?;
-        let event =
-            RawEvent::new(&args.subject, &envelope.event).map_err(|error| args.input.refuse(at, error))?;
-        if bytes + event.payload().len() as u64 > most && !events.is_empty() {
-            bytes = store(&mut events).map(|()| 0)?;
-        }
-        bytes += (event.payload().len() + args.subject.len()) as u64 + 64;
-        events.push(event);
-        Ok::<_, Failure>(())
-    });
-    // Whatever ended the input, the events before it are kept.
-    let stored = if events.is_empty() { Ok(()) } else { store(&mut events) };
-    read.and(stored.and(log.flush()).map_err(Failure::from))
 }

@@ -1,5 +1,7 @@
 //! Recording, reading and looking after a log.
 
+use std::time::{Duration, Instant};
+
 use fanfare_test_process::{Process, Signal};
 use serde_json::json;
 
@@ -109,4 +111,32 @@ fn a_log_is_created_reconfigured_and_destroyed_and_says_so() {
     domain.run(&format!("log status {db}"), "").exits(2).says("No such file");
     let types: Vec<_> = watcher.wait().exits(0).values().iter().map(|event| event["type"].clone()).collect();
     assert_eq!(types, ["created", "setting_changed", "setting_changed", "deleted"]);
+}
+
+/// Waits until the log has so many records.
+fn await_records(domain: &Domain, db: &str, count: usize) {
+    let deadline = Instant::now() + Duration::from_secs(30);
+    while printed(domain, &format!("log query {db}")).lines().count() < count {
+        assert!(Instant::now() < deadline, "the records did not come");
+    }
+}
+
+#[test]
+fn a_write_from_an_open_pipe_is_stored_as_it_comes_and_ends_cleanly_at_a_signal() {
+    let (domain, db) = scene();
+    domain.run(&format!("log create {db}"), "").exits(0);
+    let writer = domain.start(&format!("log write a --envelope {db}")).feed("{\"removal\":true}\n");
+    await_records(&domain, &db, 1);
+    stop(writer);
+    assert_eq!(domain.run(&format!("log query {db}"), "").exits(0).values()[0]["removal"], true);
+}
+
+#[test]
+fn a_persistent_publisher_that_is_stopped_before_the_end_of_its_input_does_not_succeed() {
+    let (domain, db) = scene();
+    let recorder = domain.start(&format!("log record a {db}")).listening();
+    let publisher = domain.start("pub a --persistent").feed(&numbered(0..1));
+    await_records(&domain, &db, 1);
+    publisher.signal(Signal::TERM).wait().exits(3).says("before the end of the input");
+    stop(recorder);
 }

@@ -12,6 +12,7 @@ use fanfare::{RawEvent, Received};
 use super::Delivery;
 use super::courier::{Courier, PATIENCE, answer};
 use super::parcel::Content;
+use super::protocol::Verdict;
 use super::tray::{Ticket, Tray, block_on};
 use crate::{Error, ErrorKind, Gap};
 
@@ -66,7 +67,7 @@ impl<C: ConsumerType> DurableConsumer<C> {
             let mut ticket = Ticket::new(&self.tray, &handed);
             match handed.content {
                 Content::Event(event) => return Some(Ok((event, handed.time, ticket))),
-                Content::Unreadable(reason) => ticket.fail(&reason, true),
+                Content::Unreadable(reason) => ticket.fail(&reason, Verdict::Final),
                 Content::Gap(gap) => {
                     self.lost = self.lost.saturating_add(gap.count());
                     self.on_loss.iter_mut().for_each(|report| report(&gap));
@@ -86,7 +87,7 @@ impl<C: ConsumerType> DurableConsumer<C> {
             match self.decoder.read(&event) {
                 Ok(Some(received)) => return Some(Ok(Delivery { received, time, ticket })),
                 Ok(None) => ticket.ack(),
-                Err(error) => ticket.fail(&error.to_string(), true),
+                Err(error) => ticket.fail(&error.to_string(), Verdict::Final),
             }
         }
     }
@@ -113,7 +114,7 @@ impl<C: ConsumerType> DurableConsumer<C> {
         C::Kind: HandledBy<H>,
     {
         self.dispatch_by(timeout, |decoder, event| {
-            decoder.dispatch(event, handler).map_err(|error| (error.to_string(), true))
+            decoder.dispatch(event, handler).map_err(|error| (error.to_string(), Verdict::Final))
         })
     }
 
@@ -126,9 +127,9 @@ impl<C: ConsumerType> DurableConsumer<C> {
     ) -> Result<usize, Error> {
         self.dispatch_by(timeout, |decoder, event| match decoder.read(event) {
             Ok(Some(received)) => {
-                handler(&received).map(|()| true).map_err(|error| (error.to_string(), false))
+                handler(&received).map(|()| true).map_err(|error| (error.to_string(), Verdict::Retry))
             }
-            other => other.map(|_| false).map_err(|error| (error.to_string(), true)),
+            other => other.map(|_| false).map_err(|error| (error.to_string(), Verdict::Final)),
         })
     }
 
@@ -136,7 +137,7 @@ impl<C: ConsumerType> DurableConsumer<C> {
     fn dispatch_by(
         &mut self,
         timeout: Duration,
-        mut handle: impl FnMut(&mut Decoder<C>, &RawEvent) -> Result<bool, (String, bool)>,
+        mut handle: impl FnMut(&mut Decoder<C>, &RawEvent) -> Result<bool, (String, Verdict)>,
     ) -> Result<usize, Error> {
         let (started, mut handled) = (Instant::now(), 0);
         loop {
@@ -150,9 +151,9 @@ impl<C: ConsumerType> DurableConsumer<C> {
                     handled += usize::from(was_handled);
                     ticket.ack();
                 }
-                Err((reason, is_final)) => {
-                    handled += usize::from(!is_final);
-                    ticket.fail(&reason, is_final);
+                Err((reason, verdict)) => {
+                    handled += usize::from(verdict != Verdict::Final);
+                    ticket.fail(&reason, verdict);
                 }
             }
             if handled == DISPATCH_EVENTS || started.elapsed() >= timeout {

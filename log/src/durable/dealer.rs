@@ -7,9 +7,10 @@ use std::time::{Duration, Instant};
 use fanfare::raw::Parts;
 
 use super::parcel::Packer;
-use super::protocol::{HEARTBEAT, MOST_HELD, Report, printable};
+use super::protocol::{HEARTBEAT, MOST_HELD, Report, Verdict, printable};
 use crate::block::Entry;
 use crate::error::Fault;
+use crate::record::ANY_SUBJECT;
 use crate::store::{Layouts, Pending, Queue, Selection, Writing};
 use crate::{ErrorKind, Gap, Record};
 
@@ -29,6 +30,18 @@ pub(super) struct Others {
     pub is_in_doubt: bool,
 }
 
+impl Others {
+    /// Counts in what consumers that are not `known` held when an earlier run of the recorder ended.
+    pub fn recall(&mut self, queue: &Queue, is_known: impl Fn(u64) -> bool) {
+        for (id, _) in
+            queue.pending.iter().filter(|(_, pending)| pending.holder != 0 && !is_known(pending.holder))
+        {
+            self.held.insert(*id);
+            self.is_in_doubt = true;
+        }
+    }
+}
+
 #[derive(Debug)]
 enum Found {
     Record(Record),
@@ -40,6 +53,7 @@ pub(super) struct Dealer<'a, 'b> {
     pub writing: &'a Writing<'b>,
     pub layouts: &'a mut Layouts,
     pub queue: Queue,
+    pub member: u64,
     pub others: Others,
     /// What this consumer holds, and the failed records that wait.
     pub held: BTreeSet<u64>,
@@ -58,11 +72,16 @@ impl Dealer<'_, '_> {
             }
         }
         for failure in report.failures.iter().filter(|failure| !self.others.held.contains(&failure.id)) {
-            if self.queue.pending.get(&failure.id).is_none_or(|pending| pending.attempts != failure.attempt) {
+            let pending = self.queue.pending.get_mut(&failure.id);
+            let Some(pending) = pending.filter(|pending| pending.attempts == failure.attempt) else {
                 continue;
-            }
+            };
             returned.remove(&failure.id);
-            if failure.is_final || failure.attempt >= self.queue.attempts {
+            if failure.verdict == Verdict::Blameless {
+                // The first attempt stands, so that the next is marked as redelivered, unless it is the only one.
+                pending.attempts =
+                    pending.attempts.saturating_sub(1).max(1).min(self.queue.attempts.saturating_sub(1));
+            } else if failure.verdict == Verdict::Final || failure.attempt >= self.queue.attempts {
                 self.writing.bury(&mut self.queue, failure.id, &printable(&failure.reason))?;
             } else {
                 let pause =
@@ -77,6 +96,13 @@ impl Dealer<'_, '_> {
                 .pending
                 .entry(*id)
                 .and_modify(|pending| pending.attempts = pending.attempts.saturating_sub(1));
+        }
+        for (id, pending) in &mut self.queue.pending {
+            if self.held.contains(id) && !report.is_leaving {
+                pending.holder = self.member;
+            } else if pending.holder == self.member {
+                pending.holder = 0;
+            }
         }
         let now = Instant::now();
         self.paused.retain(|id, until| *until > now && self.queue.pending.contains_key(id));
@@ -116,7 +142,7 @@ impl Dealer<'_, '_> {
                 // A sole consumer gets its records in order.
                 if self.others.alive == 0 { return Ok(false) } else { continue }
             }
-            let Pending { span, attempts } = self.queue.pending[&id];
+            let Pending { span, attempts, .. } = self.queue.pending[&id];
             let is_lonely = attempts >= self.lonely_after();
             if self.packer.len() == room || self.packer.is_full() || (is_lonely && !self.held.is_empty()) {
                 self.again_in *= u32::from(!self.packer.is_full());
@@ -177,7 +203,11 @@ impl Dealer<'_, '_> {
                 return Ok(ids.is_empty());
             }
             let wanted = |entry: &Entry<'_>, parts: &Parts<'_>| {
-                if entry.is_gap { selection.has_subject(parts.subject) } else { selection.matches(parts) }
+                if entry.is_gap {
+                    parts.subject == ANY_SUBJECT || selection.has_subject(parts.subject)
+                } else {
+                    selection.matches(parts)
+                }
             };
             for found in self.search(&mut ids, left, wanted)? {
                 if left == 0 || self.packer.is_full() {
@@ -199,7 +229,7 @@ impl Dealer<'_, '_> {
 
     fn hand_over(&mut self, found: Found, attempts: u32) {
         let (Range { start, end }, attempts) = (found.ids(), attempts.saturating_add(1));
-        self.queue.pending.insert(start, Pending { span: end - start, attempts });
+        self.queue.pending.insert(start, Pending { span: end - start, attempts, holder: self.member });
         self.held.insert(start);
         match found {
             Found::Record(record) => match record.gap() {

@@ -7,6 +7,7 @@ use std::time::SystemTime;
 use fanfare::Received;
 use fanfare::raw::ConsumerType;
 
+use super::protocol::Verdict;
 use super::tray::Ticket;
 
 /// An event from a [`DurableConsumer`](super::DurableConsumer). Like a [`Received`], it has `event()` and `meta()`.
@@ -42,12 +43,18 @@ impl<C: ConsumerType> Delivery<C> {
 
     /// Has it handed over again after a pause, or after the last attempt makes it a dead letter with `reason`.
     pub fn fail(mut self, reason: impl Display) {
-        self.ticket.fail(&reason.to_string(), false);
+        self.ticket.fail(&reason.to_string(), Verdict::Retry);
     }
 
     /// Makes it a dead letter at once.
     pub fn reject(mut self, reason: impl Display) {
-        self.ticket.fail(&reason.to_string(), true);
+        self.ticket.fail(&reason.to_string(), Verdict::Final);
+    }
+
+    /// Has it handed over again at once, for a fault that is not its own, such as a broken output. However often
+    /// that happens, it does not become a dead letter.
+    pub fn release(mut self) {
+        self.ticket.fail("", Verdict::Blameless);
     }
 }
 

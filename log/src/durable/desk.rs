@@ -57,6 +57,7 @@ pub(crate) struct Desk {
     /// For each name, the failed records that wait for their next attempt.
     paused: HashMap<String, BTreeMap<u64, Instant>>,
     layouts: Layouts,
+    opened: Instant,
 }
 
 impl Desk {
@@ -69,7 +70,18 @@ impl Desk {
     ) -> Result<Self, Error> {
         let requests = node.consumer(protocol::FIND).pattern(protocol::subject_of(id)).open()?;
         let (members, paused, layouts) = Default::default();
-        Ok(Self { requests, node: node.clone(), log, id, patterns, waiters, members, paused, layouts })
+        Ok(Self {
+            requests,
+            node: node.clone(),
+            log,
+            id,
+            patterns,
+            waiters,
+            members,
+            paused,
+            layouts,
+            opened: Instant::now(),
+        })
     }
 
     pub fn serve(mut self, off: &AtomicBool) -> Result<(), Error> {
@@ -193,16 +205,30 @@ impl Desk {
         let has_memory =
             self.members.values().map(|member| member.block.len()).sum::<usize>() < UNFETCHED_BYTES;
         let room = if has_memory && !report.is_leaving { report.room as usize } else { 0 };
-        let (others, paused) =
+        let (mut others, paused) =
             (self.others(report, since), self.paused.get(&report.name).cloned().unwrap_or_default());
         let mut layouts = std::mem::take(&mut self.layouts);
         // What is in memory changes only once the transaction has been committed.
         let (held, paused, (parcel, block)) = self.log.store().write(Commit::Usual, |writing| {
             let before = writing.db.queue(&report.name)?;
             self.check_keys(&before.pattern)?;
+            // Each consumer that has outlived the last run gets as long to speak up as it would have had.
+            if self.opened.elapsed() < SILENCE {
+                others
+                    .recall(&before, |member| member == report.member || self.members.contains_key(&member));
+            }
             let (queue, packer, layouts) = (before.clone(), Default::default(), &mut layouts);
-            let mut dealer =
-                Dealer { writing, layouts, queue, others, held, paused, packer, again_in: HEARTBEAT };
+            let mut dealer = Dealer {
+                writing,
+                layouts,
+                queue,
+                member: report.member,
+                others,
+                held,
+                paused,
+                packer,
+                again_in: HEARTBEAT,
+            };
             dealer.settle(report)?;
             let seen = dealer.deal(room)?.then_some(writing.head.next_id);
             if dealer.queue != before {

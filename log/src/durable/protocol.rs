@@ -45,12 +45,21 @@ pub(super) struct Found {
 }
 
 #[fanfare::data]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Verdict {
+    Retry,
+    /// Another attempt is pointless.
+    Final,
+    /// The fault was not the record's, so the attempt does not count.
+    Blameless,
+}
+
+#[fanfare::data]
 #[derive(Debug, Clone)]
 pub(super) struct Failure {
     pub id: u64,
     pub attempt: u32,
-    /// Whether another attempt is pointless.
-    pub is_final: bool,
+    pub verdict: Verdict,
     pub reason: String,
 }
 

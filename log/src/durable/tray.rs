@@ -7,7 +7,7 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use super::parcel::Handed;
-use super::protocol::{Failure, printable};
+use super::protocol::{Failure, Verdict, printable};
 use crate::{Error, lock};
 
 #[derive(Debug, Default)]
@@ -76,10 +76,10 @@ impl Ticket {
         self.settle(|contents, id| contents.acks.push(id));
     }
 
-    pub fn fail(&mut self, reason: &str, is_final: bool) {
+    pub fn fail(&mut self, reason: &str, verdict: Verdict) {
         let attempt = self.attempt;
         self.settle(|contents, id| {
-            contents.failures.push(Failure { id, attempt, is_final, reason: printable(reason) });
+            contents.failures.push(Failure { id, attempt, verdict, reason: printable(reason) });
             // They come again after it.
             contents.ready.clear();
         });
@@ -103,7 +103,7 @@ impl Drop for Ticket {
             } else {
                 "it was dropped without an acknowledgement"
             },
-            false,
+            Verdict::Retry,
         );
     }
 }

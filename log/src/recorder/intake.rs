@@ -15,7 +15,7 @@ use crate::record::Missing;
 use crate::store::Commit;
 use crate::{Error, Log, State};
 
-/// The most runs of refused events that wait to be noted in the log. Further ones are only counted.
+/// The most runs of refused events that wait to be noted in the log. Further ones share one note.
 const MISSED: usize = 65_536;
 /// After a failed write, suppliers are asked for their events again no sooner than this.
 const RETRY_AFTER: Duration = Duration::from_secs(1);
@@ -43,6 +43,8 @@ pub(super) struct Intake {
     latest: HashMap<SupplierId, usize>,
     /// How many events were lost, and how many skipped, that the log has not counted.
     uncounted: [u64; 2],
+    /// Whether the log may have counted loss that it has no note of.
+    owes_note: bool,
     retry_at: Instant,
 }
 
@@ -59,13 +61,14 @@ impl Intake {
             missed: Vec::new(),
             latest: HashMap::new(),
             uncounted: [0; 2],
+            owes_note: true,
             retry_at: Instant::now(),
         }
     }
 
     pub fn take(&mut self, arrivals: &mut Vec<Arrival>) {
         arrivals.retain(|arrival| self.admits(arrival));
-        if !arrivals.is_empty() || !self.missed.is_empty() || !self.declined.is_empty() {
+        if !arrivals.is_empty() || !self.missed.is_empty() || !self.declined.is_empty() || self.owes_note {
             let (taken, refusal) = match self.store(arrivals, false) {
                 Ok((taken, State::Ready)) => (taken, None),
                 Ok((taken, state)) => (taken, Some((state, format!("the log is {state}")))),
@@ -123,18 +126,30 @@ impl Intake {
         let is_awaited =
             |arrival: &Arrival| matches!(arrival, Arrival::Event(event) if event.meta().receipt().is_some());
         let commit = if is_last || arrivals.iter().any(is_awaited) { Commit::Synced } else { Commit::Usual };
-        let (has_noted, taken, receipts, state, next_id) = self.log.store().write(commit, |writing| {
-            writing.head.lost = writing.head.lost.saturating_add(self.uncounted[0]);
-            writing.head.skipped += self.uncounted[1];
-            let (is_ready, mut pass) =
-                (writing.state() == State::Ready, Pass::new(writing, self.filter.as_mut(), self.run));
-            if is_ready || is_last {
-                self.missed.iter().try_for_each(|missing| pass.note(missing))?;
-            }
-            let taken = if is_ready { pass.store(arrivals)? } else { 0 };
-            Ok((is_ready || is_last, taken, pass.end()?, writing.state(), writing.head.next_id))
-        })?;
-        self.uncounted = [0; 2];
+        let (has_noted, taken, receipts, state, (next_id, unnoted)) =
+            self.log.store().write(commit, |writing| {
+                writing.head.count_lost(self.uncounted[0]);
+                writing.head.skipped += self.uncounted[1];
+                let (is_ready, mut pass) =
+                    (writing.state() == State::Ready, Pass::new(writing, self.filter.as_mut(), self.run));
+                if is_ready || is_last {
+                    self.missed.iter().try_for_each(|missing| pass.note(missing))?;
+                }
+                let mut taken = 0;
+                if is_ready {
+                    pass.sum_up()?;
+                    taken = pass.store(arrivals)?;
+                    pass.sum_up()?;
+                }
+                Ok((
+                    is_ready || is_last,
+                    taken,
+                    pass.end()?,
+                    writing.state(),
+                    (writing.head.next_id, writing.head.unnoted),
+                ))
+            })?;
+        (self.uncounted, self.owes_note) = ([0; 2], unnoted > 0);
         if has_noted {
             (self.missed, self.latest) = Default::default();
         }

@@ -12,7 +12,8 @@ use crate::store::{Batch, Place, Writing};
 
 impl From<&Loss> for Missing {
     fn from(loss: &Loss) -> Self {
-        let range = loss.unknown_after().map_or(loss.range(), |last| last + 1..last + 1);
+        let range =
+            loss.unknown_after().map_or(loss.range(), |last| last.saturating_add(1)..last.saturating_add(1));
         let cause = Some("they did not reach the recorder".into());
         Self { subject: loss.subject().into(), source: loss.source(), range, count: loss.count(), cause }
     }
@@ -36,6 +37,9 @@ pub(super) struct Pass<'a, 'b> {
     /// Where each is among them, and the one that was last used.
     index: HashMap<SupplierId, usize>,
     current: usize,
+    /// The bytes that are left for notes of loss, from the first one on, and whether one did not fit.
+    room_for_notes: Option<u64>,
+    has_dropped_note: bool,
 }
 
 impl<'a, 'b> Pass<'a, 'b> {
@@ -48,6 +52,8 @@ impl<'a, 'b> Pass<'a, 'b> {
             streams: Vec::new(),
             index: HashMap::new(),
             current: 0,
+            room_for_notes: None,
+            has_dropped_note: false,
         }
     }
 
@@ -114,7 +120,7 @@ impl<'a, 'b> Pass<'a, 'b> {
                     if was_away {
                         "the recorder was not running"
                     } else {
-                        "they did not arrive in a readable form"
+                        "they did not reach the recorder, or could not be read"
                     }
                     .into(),
                 );
@@ -157,7 +163,7 @@ impl<'a, 'b> Pass<'a, 'b> {
                 count: 1,
                 cause,
             })?;
-        } else if meta.id().map_or(Ok(true), |id| self.writing.claim_id(id))? {
+        } else if meta.id().map_or(Ok(true), |id| self.writing.claim_id(meta.subject(), id))? {
             stream.place.next = next;
             self.writing.add(&mut self.batch, event, false)?;
         } else {
@@ -168,7 +174,7 @@ impl<'a, 'b> Pass<'a, 'b> {
     }
 
     fn lose(&mut self, missing: &Missing) -> Result<(), Fault> {
-        self.writing.head.lost = self.writing.head.lost.saturating_add(missing.count);
+        self.writing.head.count_lost(missing.count);
         self.note(missing)
     }
 
@@ -180,12 +186,37 @@ impl<'a, 'b> Pass<'a, 'b> {
             (place.first, place.next) =
                 (place.first.max(missing.range.end), place.next.max(missing.range.end));
         }
-        missing.note().iter().try_for_each(|note| self.writing.add(&mut self.batch, note, true).map(drop))
+        let Some(note) = missing.note() else { return Ok(()) };
+        let room = self.room_for_notes.map_or_else(|| self.writing.room_for_notes(), Ok)?;
+        let left = room.checked_sub(Batch::cost(&note));
+        (self.room_for_notes, self.has_dropped_note) = (left.or(Some(0)), left.is_none());
+        if left.is_some() {
+            self.writing.head.unnoted = self.writing.head.unnoted.saturating_sub(missing.count);
+            self.writing.add(&mut self.batch, &note, true)?;
+        }
+        if self.batch.bytes() >= self.writing.head.block_bytes() {
+            self.writing.seal(&mut self.batch)?;
+        }
+        Ok(())
+    }
+
+    /// Makes one note of all loss that has none, in this run of the recorder or an earlier one.
+    pub fn sum_up(&mut self) -> Result<(), Fault> {
+        let count = std::mem::take(&mut self.writing.head.unnoted);
+        if (std::mem::take(&mut self.has_dropped_note) || count > 0)
+            && let Some(note) = Missing::summary(count)
+        {
+            self.writing.add(&mut self.batch, &note, true)?;
+        }
+        Ok(())
     }
 
     /// Returns what to confirm once the transaction is synced.
     pub fn end(mut self) -> Result<Vec<(Receipt, u64)>, Fault> {
         self.writing.seal(&mut self.batch)?;
+        if self.room_for_notes.is_some() {
+            self.writing.shrink()?;
+        }
         self.streams.iter().try_for_each(|stream| self.writing.save_place(stream.source, stream.place))?;
         Ok(self
             .streams

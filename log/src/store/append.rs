@@ -9,6 +9,9 @@ use crate::WhenFull;
 use crate::block::{self, Entry, nanos};
 use crate::error::Fault;
 
+/// Notes of loss may take a log this far beyond its size, so that a full one has room for a few.
+const NOTES_BEYOND: u64 = 4096;
+
 /// The records that one transaction adds.
 #[derive(Debug, Default)]
 pub(crate) struct Batch {
@@ -18,6 +21,11 @@ pub(crate) struct Batch {
 }
 
 impl Batch {
+    /// The size of the block that it is filling.
+    pub fn bytes(&self) -> u64 {
+        self.block.bytes.len() as u64
+    }
+
     /// The most bytes that `event` adds to a block.
     #[inline]
     pub fn cost(event: &RawEvent) -> u64 {
@@ -34,6 +42,18 @@ impl Writing<'_> {
     /// Whether the log could hold so many bytes if it held nothing else.
     pub fn could_hold(&self, bytes: u64) -> bool {
         self.head.settings.max_size.is_none_or(|max_size| bytes <= max_size)
+    }
+
+    /// How many bytes of notes of loss may be added.
+    pub fn room_for_notes(&self) -> Result<u64, Fault> {
+        let Some(max_size) = self.head.settings.max_size else { return Ok(u64::MAX) };
+        let free = max_size.saturating_add(NOTES_BEYOND).saturating_sub(self.db.size(&self.head)?);
+        Ok(if self.head.settings.when_full == WhenFull::Wrap { free.max(max_size / 16) } else { free })
+    }
+
+    /// Has a log that wraps go back to its size.
+    pub fn shrink(&mut self) -> Result<(), Fault> {
+        if self.head.settings.when_full == WhenFull::Wrap { self.make_room(0).map(drop) } else { Ok(()) }
     }
 
     /// Says whether a block of `bytes` may be added. If not, the log is full.

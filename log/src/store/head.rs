@@ -26,11 +26,17 @@ pub(crate) struct Head {
     /// The state that was last announced.
     pub announced: State,
     pub lost: u64,
+    /// Those of them that no record tells of yet.
+    pub unnoted: u64,
     pub skipped: u64,
     pub repeats: u64,
 }
 
 impl Head {
+    pub fn count_lost(&mut self, count: u64) {
+        (self.lost, self.unnoted) = (self.lost.saturating_add(count), self.unnoted.saturating_add(count));
+    }
+
     pub fn state(&self, now: SystemTime) -> State {
         match self {
             Self { is_locked: true, .. } => State::Locked,
@@ -50,7 +56,7 @@ impl Head {
 impl Db {
     pub fn head(&self) -> Result<Head, Fault> {
         let sql = "SELECT id, settings, empty_pages, next_id, last_time, records, is_locked, wanted, level, state, \
-                   lost, skipped, repeats FROM log";
+                   lost, skipped, repeats, unnoted FROM log";
         let head = self.first(sql, [], |row| {
             let texts =
                 Settings::from_text(row.get_ref(1)?.as_str()?).zip(State::named(row.get_ref(9)?.as_str()?));
@@ -69,6 +75,7 @@ impl Db {
                 lost: row.get(10)?,
                 skipped: row.get(11)?,
                 repeats: row.get(12)?,
+                unnoted: row.get(13)?,
             }))
         })?;
         head.flatten().ok_or_else(|| Fault::new(ErrorKind::Damaged, "the log's settings are damaged"))
@@ -76,14 +83,17 @@ impl Db {
 
     pub(super) fn save_head(&self, head: &Head) -> Result<(), Fault> {
         let sql = "UPDATE log SET settings = ?, next_id = ?, last_time = ?, records = ?, is_locked = ?, wanted = ?, \
-                   level = ?, state = ?, lost = ?, skipped = ?, repeats = ?, writes = writes + 1";
+                   level = ?, state = ?, lost = ?, skipped = ?, repeats = ?, unnoted = ?, writes = writes + 1";
         let Head { next_id, last_time, records, is_locked, wanted, level, skipped, repeats, .. } = *head;
         // A peer can claim any loss.
-        let (settings, state, lost) =
-            (head.settings.to_text(), head.announced.to_string(), head.lost.min(i64::MAX as u64));
+        let [lost, unnoted] = [head.lost, head.unnoted].map(|count| count.min(i64::MAX as u64));
+        let (settings, state) = (head.settings.to_text(), head.announced.to_string());
         self.run(
             sql,
-            (settings, next_id, last_time, records, is_locked, wanted, level, state, lost, skipped, repeats),
+            (
+                settings, next_id, last_time, records, is_locked, wanted, level, state, lost, skipped,
+                repeats, unnoted,
+            ),
         )
         .map(drop)
     }
@@ -127,8 +137,8 @@ impl Writing<'_> {
         self.head.state(self.now)
     }
 
-    /// Ends every transaction.
-    pub(super) fn review(&mut self) -> Result<(), Fault> {
+    /// Does what follows from the size and the time. It ends every transaction.
+    pub fn review(&mut self) -> Result<(), Fault> {
         self.expire()?;
         match self.head.settings.max_size {
             Some(max_size) => self.review_size(max_size)?,

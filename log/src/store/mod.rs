@@ -96,6 +96,8 @@ pub(crate) struct Writing<'a> {
 pub(crate) struct Store {
     db: Db,
     pub path: PathBuf,
+    /// Which file that was when it was opened.
+    identity: Option<open::Identity>,
     /// Why it could be opened only for reading.
     handicap: Option<Error>,
     /// As the last transaction saw it, and as SQLite has been told.
@@ -142,6 +144,13 @@ impl Store {
         commit: Commit,
         work: impl FnOnce(&mut Writing<'_>) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
+        // SQLite would go on writing to a file that nobody can find.
+        if open::identity(&self.path) != self.identity {
+            return Err(Fault::new(
+                ErrorKind::Io,
+                "the log's file has been removed or replaced; open it again",
+            ));
+        }
         let syncs = commit == Commit::Synced || self.durability == Durability::Sync;
         if self.is_syncing != Some(syncs) {
             self.db.0.pragma_update(None, "synchronous", if syncs { "FULL" } else { "NORMAL" })?;

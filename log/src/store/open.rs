@@ -25,6 +25,21 @@ pub(crate) enum Opening {
     Either,
 }
 
+/// A file's device and inode.
+pub(super) type Identity = (u64, u64);
+
+#[cfg(unix)]
+pub(super) fn identity(path: &Path) -> Option<Identity> {
+    use std::os::unix::fs::MetadataExt;
+    path.metadata().ok().map(|file| (file.dev(), file.ino()))
+}
+
+/// Elsewhere a file that is open cannot be removed.
+#[cfg(not(unix))]
+pub(super) fn identity(_: &Path) -> Option<Identity> {
+    None
+}
+
 /// `path` as a URI, so that no name means anything special to SQLite.
 fn connect(path: &Path, options: &str) -> Result<Db, Fault> {
     let escaped: String =
@@ -131,6 +146,7 @@ impl Store {
         Ok(Self {
             db,
             path: path.clone(),
+            identity: identity(path),
             handicap,
             durability,
             is_syncing: None,

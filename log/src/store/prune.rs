@@ -43,12 +43,6 @@ impl Writing<'_> {
     pub(super) fn remove_oldest(&mut self) -> Result<bool, Fault> {
         let Some(last_id) = self.db.number("SELECT min(last_id) FROM blocks", [])? else { return Ok(false) };
         self.remove_block(last_id)?;
-        let sql = "UPDATE subscriptions SET lost = lost + \
-                   (SELECT count(*) FROM dead_letters WHERE record <= ? AND dead_letters.name = subscriptions.name)";
-        if self.db.number("SELECT record FROM dead_letters WHERE record <= ?", [last_id])?.is_some() {
-            self.db.run(sql, [last_id])?;
-            self.db.run("DELETE FROM dead_letters WHERE record <= ?", [last_id])?;
-        }
         let oldest = self.forget_schemas()?;
         if self.has_wrapped {
             self.db.run("DELETE FROM event_ids WHERE time < ?", [oldest])?;
@@ -59,12 +53,33 @@ impl Writing<'_> {
     }
 
     fn remove_block(&mut self, last_id: u64) -> Result<u64, Fault> {
-        let records = self
-            .db
-            .number("DELETE FROM blocks WHERE last_id = ? RETURNING records", [last_id])?
-            .unwrap_or_default();
+        let sql = "DELETE FROM blocks WHERE last_id = ? RETURNING first_id, records";
+        let Some((first_id, records)) = self.db.first(sql, [last_id], |row| <(u64, u64)>::try_from(row))?
+        else {
+            return Ok(0);
+        };
         self.head.records = self.head.records.saturating_sub(records);
-        Ok(records)
+        self.lose_dead_letters(first_id, last_id, |_| true).map(|()| records)
+    }
+
+    /// Removes those between these ids whose record `is_gone`, and counts them as lost.
+    fn lose_dead_letters(
+        &self,
+        first_id: u64,
+        last_id: u64,
+        is_gone: impl Fn(u64) -> bool,
+    ) -> Result<(), Fault> {
+        let sql = "SELECT DISTINCT record FROM dead_letters WHERE record BETWEEN ? AND ?";
+        for id in
+            self.db.all(sql, [first_id, last_id], |row| row.get(0))?.into_iter().filter(|id| is_gone(*id))
+        {
+            self.db.run(
+                "UPDATE subscriptions SET lost = lost + 1 WHERE name IN (SELECT name FROM dead_letters WHERE record = ?)",
+                [id],
+            )?;
+            self.db.run("DELETE FROM dead_letters WHERE record = ?", [id])?;
+        }
+        Ok(())
     }
 
     /// Removes those that were last used before the oldest record, and returns its time.
@@ -121,6 +136,7 @@ impl Writing<'_> {
             let row = (rest.count, checksum(block.time, &rest.bytes), &rest.bytes, last_id);
             self.db.run("UPDATE blocks SET records = ?, checksum = ?, data = ? WHERE last_id = ?", row)?;
             self.head.records = self.head.records.saturating_sub(ids.len() as u64);
+            self.lose_dead_letters(block.ids.start, last_id, |id| ids.binary_search(&id).is_ok())?;
         }
         Ok(ids.len() as u64)
     }

@@ -16,6 +16,8 @@ pub(crate) struct Pending {
     /// How many ids it covers: one record, or a run of them that is gone.
     pub span: u64,
     pub attempts: u32,
+    /// The consumer that has it, or 0.
+    pub holder: u64,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -30,7 +32,7 @@ pub(crate) struct Queue {
     pub pending: BTreeMap<u64, Pending>,
 }
 
-const PENDING_BYTES: usize = 24;
+const PENDING_BYTES: usize = 32;
 
 impl Db {
     pub fn find_queue(&self, name: &str) -> Result<Option<Queue>, Fault> {
@@ -43,11 +45,13 @@ impl Db {
         let (pattern, filter) =
             Pattern::parse(&pattern).ok().zip(Filter::from_bytes(&filter).ok()).ok_or_else(damaged)?;
         let entry = |bytes: &[u8]| {
-            let [id, span, attempts] = std::array::from_fn(|at| u64::from_le_bytes(bytes.as_chunks().0[at]));
-            (id, Pending { span, attempts: attempts as u32 })
+            let [id, span, attempts, holder] =
+                std::array::from_fn(|at| u64::from_le_bytes(bytes.as_chunks().0[at]));
+            (id, Pending { span, attempts: attempts as u32, holder })
         };
         let pending: BTreeMap<_, _> = pending.chunks_exact(PENDING_BYTES).map(entry).collect();
-        if pending.iter().any(|(id, pending)| id.saturating_add(pending.span) > next_id) {
+        if pending.iter().any(|(id, pending)| pending.span == 0 || id.saturating_add(pending.span) > next_id)
+        {
             return Err(damaged());
         }
         Ok(Some(Queue { name: name.into(), pattern, filter, attempts, next_id, lost, pending }))
@@ -65,7 +69,9 @@ impl Db {
 
     pub fn save_queue(&self, queue: &Queue) -> Result<(), Fault> {
         let Queue { name, pattern, filter, attempts, next_id, lost, pending } = queue;
-        let words = pending.iter().flat_map(|(id, pending)| [*id, pending.span, pending.attempts.into()]);
+        let words = pending
+            .iter()
+            .flat_map(|(id, pending)| [*id, pending.span, pending.attempts.into(), pending.holder]);
         let pending: Vec<_> = words.flat_map(u64::to_le_bytes).collect();
         let sql = "INSERT INTO subscriptions VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) \
                    ON CONFLICT DO UPDATE SET attempts = ?4, next_id = ?5, lost = ?6, pending = ?7";

@@ -50,11 +50,12 @@ impl Writing<'_> {
         Ok(())
     }
 
-    /// Remembers an event's id, and says whether it is the first in its window.
-    pub fn claim_id(&self, id: u128) -> Result<bool, Fault> {
+    /// Remembers an event's id, and says whether it is the first on its subject in its window.
+    pub fn claim_id(&self, subject: &str, id: u128) -> Result<bool, Fault> {
         let sql =
             "INSERT INTO event_ids VALUES (?1, ?2) ON CONFLICT DO UPDATE SET time = ?2 WHERE time <= ?3";
         let ended = self.time().saturating_sub(span(self.head.settings.id_window));
-        Ok(self.db.run(sql, (id.to_le_bytes(), self.time(), ended))? > 0)
+        let key = [&id.to_le_bytes()[..], &crc32fast::hash(subject.as_bytes()).to_le_bytes()].concat();
+        Ok(self.db.run(sql, (key, self.time(), ended))? > 0)
     }
 }

@@ -240,3 +240,47 @@ fn a_log_is_no_way_round_a_subjects_own_key() {
     assert!(refusal.to_string().contains("keys of its own"), "{refusal}");
     drop(open(Durable::new(&stranger, "guest", "ticks.public")));
 }
+
+#[test]
+fn a_recorder_that_restarts_gives_nobody_what_another_consumer_may_still_hold() {
+    let scene = Scene::new();
+    let (recorder, silent) = (scene.recorder(), scene.domain.clone().open().unwrap());
+    scene.publish(0..3);
+    let mut first = open(Durable::new(&silent, "reader", "ticks.#").open_timeout(LONG));
+    let _held = next(&mut first);
+    drop(recorder);
+    silent.shutdown();
+    let restarted = std::time::Instant::now();
+    let _recorder = scene.recorder();
+    assert_eq!(handle(&mut open(durable(&scene)), 3), all(0..3));
+    assert!(restarted.elapsed().as_secs() >= 3);
+}
+
+#[test]
+fn an_event_that_is_released_comes_again_and_never_runs_out_of_attempts() {
+    let scene = Scene::new();
+    let _recorder = scene.recorder();
+    scene.publish(0..2);
+    let mut consumer = open(durable(&scene).attempts(2));
+    for round in 0..5 {
+        let delivery = next(&mut consumer);
+        assert_eq!((number(&delivery), delivery.meta().is_redelivered()), (0, round > 0));
+        delivery.release();
+    }
+    assert_eq!(handle(&mut consumer, 2), [0, 1]);
+}
+
+#[test]
+fn a_dead_letter_goes_when_its_record_is_deleted() {
+    let scene = Scene::new();
+    let _recorder = scene.recorder();
+    scene.write(0..3, 0).unwrap();
+    let mut consumer: DurableConsumer<StructuredConsumer> = durable(&scene).open().unwrap();
+    (0..3).for_each(|_| consumer.recv_timeout(LONG).unwrap().unwrap().reject("bad"));
+    consumer.flush(LONG).unwrap();
+    let letters = || scene.log.dead_letters("reader").map(|letter| letter.unwrap().id).collect::<Vec<_>>();
+    scene.log.query().filter("n = 1").delete().unwrap();
+    assert_eq!(letters(), [1, 3]);
+    scene.log.query().delete().unwrap();
+    assert_eq!((letters(), scene.log.subscriptions().unwrap()[0].lost), (vec![], 3));
+}

@@ -114,3 +114,21 @@ fn a_log_publishes_what_happens_to_it_in_any_process() {
         (r#"Deleted { log: "test" }"#.into(), 0)
     );
 }
+
+#[test]
+fn records_that_expired_while_the_log_was_closed_make_room_and_go_with_a_delete() {
+    for deletes in [false, true] {
+        let mut scene = Scene::new();
+        scene.log.configure(|settings| settings.max_size = Some(MAX)).unwrap();
+        while scene.write(0..4, 1000).is_ok() {}
+        // This handle has no thread that would remove them.
+        scene.log = Log::open(scene.log.path()).unwrap();
+        let shorten = "UPDATE log SET settings = replace(settings, 'lifetime=none', 'lifetime=1ns')";
+        rusqlite::Connection::open(scene.log.path()).unwrap().execute_batch(shorten).unwrap();
+        if deletes {
+            scene.log.query().delete().unwrap();
+            assert_eq!(scene.log.status().unwrap().records, 0);
+        }
+        assert!(scene.write(0..1, 1000).is_ok());
+    }
+}

@@ -106,3 +106,25 @@ fn with_no_recorder_sends_stop_at_the_limit_and_the_close_says_what_is_not_synce
         Err(SyncError::NotPersistent)
     );
 }
+
+#[test]
+fn the_same_id_on_another_subject_is_another_event() {
+    let scene = Scene::new();
+    let _recorder = scene.recorder();
+    for (n, subject) in [(0, "ticks.a"), (1, "ticks.b"), (2, "ticks.a")] {
+        let mut ticks: TicksSupplier = scene.node.supplier(subject).persistent(1).open().unwrap();
+        ticks.with(EventOptions::new().with_id("1")).tick(n).unwrap();
+        ticks.close().unwrap();
+    }
+    assert_eq!(numbers(scene.log.query()), [0, 1]);
+}
+
+#[cfg(unix)]
+#[test]
+fn nothing_is_called_synced_once_the_logs_file_has_been_removed() {
+    let scene = Scene::new();
+    let (_recorder, mut ticks) = (scene.recorder(), scene.persistent());
+    std::fs::remove_file(scene.log.path()).unwrap();
+    send(&mut ticks, 0..1);
+    assert!(ticks.sync(LONG).unwrap_err().to_string().contains("removed or replaced"));
+}

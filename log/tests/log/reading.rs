@@ -77,3 +77,11 @@ fn a_replay_stays_typed_and_is_no_faster_than_its_speed() {
     }
     assert_eq!(handled, [0, 1, 2, 2, 1, 0]);
 }
+
+#[test]
+fn progress_moves_within_a_block() {
+    let scene = Scene::new();
+    scene.write(0..4, 0).unwrap();
+    let mut records = scene.log.query().records().unwrap();
+    assert_eq!([(); 4].map(|()| records.next().map(|_| records.progress()).unwrap()), [0.25, 0.5, 0.75, 1.0]);
+}

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fanfare::{EventOptions, Flow, StructuredEvent};
-use fanfare_log::{ErrorKind, Log};
+use fanfare_log::{Durable, DurableConsumer, ErrorKind, Log};
 
 use crate::support::*;
 
@@ -104,4 +104,28 @@ fn every_event_of_a_supplier_that_does_not_wait_is_recorded_or_noted_as_lost() {
     let (status, gaps) = (scene.log.status().unwrap(), scene.gaps());
     assert!(status.lost > 0 && status.lost == gaps.iter().map(|gap| gap.0).sum::<u64>());
     assert_eq!(status.records - gaps.len() as u64 + status.lost, 200_000);
+}
+
+#[test]
+fn loss_is_noted_in_full_without_the_notes_outgrowing_the_log_or_going_with_the_recorder() {
+    const MAX: u64 = 16 * 1024;
+    let scene = Scene::new();
+    scene.log.configure(|settings| settings.max_size = Some(MAX)).unwrap();
+    let recorder = scene.recorder();
+    let mut consumer: DurableConsumer<TicksConsumer> =
+        Durable::new(&scene.node, "reader", "ticks.b").open_timeout(LONG).open().unwrap();
+    while scene.write(0..1, 500).is_ok() {}
+    eventually(|| scene.log.subscriptions().unwrap()[0].position == scene.log.status().unwrap().ids.end);
+    for _ in 0..150 {
+        let mut ticks: TicksSupplier = scene.node.supplier("ticks.b").open().unwrap();
+        send(&mut ticks, 0..2);
+        ticks.close().unwrap();
+    }
+    recorder.stop().unwrap();
+    let status = scene.log.status().unwrap();
+    assert!(status.lost == 300 && status.size <= 2 * MAX + 4096, "{status:?}");
+    scene.log.configure(|settings| settings.max_size = None).unwrap();
+    let _recorder = scene.recorder();
+    eventually(|| consumer.recv_timeout(SHORT).unwrap().is_none() && consumer.lost() == 300);
+    assert_eq!(scene.gaps().iter().map(|gap| gap.0).sum::<u64>(), 300);
 }

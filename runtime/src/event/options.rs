@@ -88,8 +88,8 @@ impl EventOptions {
         Self { removal: true, ..self }
     }
 
-    /// Names one event, so that a recorder drops a resend of it, by any supplier, within its window. The id
-    /// travels as a digest of 16 bytes. By default an event has none.
+    /// Names one event, so that a recorder drops a resend of it, by any supplier of the subject, within its
+    /// window. The id travels as a digest of 16 bytes. By default an event has none.
     #[must_use]
     pub fn with_id(self, id: impl AsRef<[u8]>) -> Self {
         Self { id: Some(fanfare_multicast::seal::digest(id.as_ref())), ..self }

@@ -241,7 +241,15 @@ impl Supplier {
     /// Returns false if nobody would answer the next event, which is this request.
     fn begin_call(&self, node: &mut Node, event: &Event, timeout: Duration) -> bool {
         let (sequence, now, source) = (self.journal.end(), WallTime::default(), self.outlet.stream);
-        let facts = Facts { subject: &self.outlet.subject, source, sequence, priority: 0, sent: now, now, record: None };
+        let facts = Facts {
+            subject: &self.outlet.subject,
+            source,
+            sequence,
+            priority: 0,
+            sent: now,
+            now,
+            record: None,
+        };
         let key = self.keyed.then(|| stable_hash(&[event.key]));
         let awaited = self.outlet.lock().responders_of(&Layout::Structured, &event.payload(0), &facts, key);
         let is_heard = !awaited.is_empty();
