@@ -27,10 +27,7 @@ pub fn print(node: &Node) -> Result<JoinHandle<()>, Failure> {
     let notices = node.notices();
     let work = move || {
         let mut throttle = Throttle::new(Instant::now());
-        // A close has the same to say of events that are not synced.
-        for notice in
-            notices.filter(|notice| notice.is_warning() && !matches!(notice, Notice::Unsynced { .. }))
-        {
+        for notice in notices.filter(is_worth_printing) {
             if throttle.admits(Instant::now()) {
                 mention_skipped(&mut throttle);
                 warn(notice);
@@ -39,6 +36,19 @@ pub fn print(node: &Node) -> Result<JoinHandle<()>, Failure> {
         mention_skipped(&mut throttle);
     };
     thread::Builder::new().name("notices".to_owned()).spawn(work).map_err(Failure::thread)
+}
+
+fn is_worth_printing(notice: &Notice) -> bool {
+    // A durable consumer repeats its requests, so no event is lost with them.
+    let is_request =
+        |subject: &str| subject.starts_with("_fanfare.log.") && subject != fanfare_log::EVENTS_SUBJECT;
+    match notice {
+        // A close has the same to say.
+        Notice::Unsynced { .. } => false,
+        Notice::Loss { loss, .. } if is_request(loss.subject()) => false,
+        Notice::SlowConsumer { subject, .. } if is_request(subject) => false,
+        _ => notice.is_warning(),
+    }
 }
 
 fn mention_skipped(throttle: &mut Throttle) {

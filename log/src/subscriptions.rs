@@ -82,7 +82,7 @@ impl Log {
         self.manage(|writing| {
             let (mut queue, ids) =
                 (writing.db.queue(name)?, writing.db.remove_dead_letters(name, id_range(ids))?);
-            queue.pending.extend(ids.iter().map(|id| (*id, Pending { span: 1, attempts: 0, holder: 0 })));
+            queue.pending.extend(ids.iter().map(|id| (*id, Pending { span: 0, attempts: 0, holder: 0 })));
             writing.db.save_queue(&queue).map(|()| ids.len() as u64)
         })
     }

@@ -15,6 +15,7 @@ use crate::exit::Failure;
 use crate::notices::warn;
 use crate::progress::Progress;
 use crate::session::Session;
+use crate::signals::Stop;
 
 #[derive(Debug, clap::Args)]
 pub struct Query {
@@ -74,9 +75,11 @@ pub fn query(args: &Query) -> Result<(), Failure> {
     let mut records = args.selection.of(&args.db.open()?)?.records()?;
     let (mut out, mut progress, mut unread) =
         (BufWriter::with_capacity(1 << 16, io::stdout().lock()), Progress::new("searching", true), 0);
+    let (stop, mut is_cut) = (Stop::on_signals()?, false);
     let mut go_on = |share| {
         progress.show(share);
-        true
+        is_cut = stop.requested();
+        !is_cut
     };
     while let Some(next) = records.next_with(&mut go_on) {
         match next.map(|record| (record.gap().filter(|_| args.fields), record)) {
@@ -90,7 +93,9 @@ pub fn query(args: &Query) -> Result<(), Failure> {
         }
     }
     out.flush().map_err(Failure::output)?;
-    if unread == 0 {
+    if is_cut {
+        Err(Failure::failed("stopped before the end"))
+    } else if unread == 0 {
         Ok(())
     } else {
         Err(Failure::failed(format_args!("the log is damaged in {unread} places, and the rest was printed")))

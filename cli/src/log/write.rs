@@ -62,7 +62,7 @@ pub fn write(args: &Write) -> Result<(), Failure> {
     };
     let (queue, events) = mpsc::sync_channel(QUEUED);
     let storing = std::thread::Builder::new().spawn(move || store(&log, &events)).map_err(Failure::thread)?;
-    let read_all = move |queue: SyncSender<RawEvent>| {
+    let read_all = |queue: SyncSender<RawEvent>| {
         // A stop cuts the input off anywhere, which is no fault of the input.
         for next in args.input.events(reader).take_while(|_| !stop.requested()) {
             let (at, envelope) = next?;
@@ -75,7 +75,11 @@ pub fn write(args: &Write) -> Result<(), Failure> {
     };
     // Whatever ends the input, the events before it are kept.
     let read = read_all(queue);
-    storing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map_err(Failure::from).and(read)
+    let written = storing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+    if read.is_err() || stop.requested() {
+        warn(format_args!("{written} records were written"));
+    }
+    read
 }
 
 fn event(subject: &str, envelope: &Envelope) -> Result<RawEvent, fanfare::InvalidEvent> {
@@ -88,8 +92,8 @@ fn event(subject: &str, envelope: &Envelope) -> Result<RawEvent, fanfare::Invali
     parts.to_event()
 }
 
-/// Stores `events` until they end, and syncs them.
-fn store(log: &Log, events: &Receiver<RawEvent>) -> Result<(), fanfare_log::Error> {
+/// Stores `events` until they end, syncs them, and returns how many.
+fn store(log: &Log, events: &Receiver<RawEvent>) -> Result<usize, fanfare_log::Error> {
     let most = log.status()?.settings.max_size.map_or(u64::MAX, |size| size / 16).min(BYTES_AT_ONCE);
     let cost = |event: &RawEvent| (event.payload().len() + event.meta().subject().len()) as u64 + 64;
     let (mut held_over, mut written) = (None, 0);
@@ -108,5 +112,5 @@ fn store(log: &Log, events: &Receiver<RawEvent>) -> Result<(), fanfare_log::Erro
         log.write_all(&batch).inspect_err(|_| warn(format_args!("{written} records were written")))?;
         written += batch.len();
     }
-    log.flush()
+    log.flush().map(|()| written)
 }

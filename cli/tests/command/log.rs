@@ -127,7 +127,7 @@ fn a_write_from_an_open_pipe_is_stored_as_it_comes_and_ends_cleanly_at_a_signal(
     domain.run(&format!("log create {db}"), "").exits(0);
     let writer = domain.start(&format!("log write a --envelope {db}")).feed("{\"removal\":true}\n");
     await_records(&domain, &db, 1);
-    stop(writer);
+    writer.signal(Signal::TERM).wait().exits(0).says("1 records were written");
     assert_eq!(domain.run(&format!("log query {db}"), "").exits(0).values()[0]["removal"], true);
 }
 
@@ -139,4 +139,13 @@ fn a_persistent_publisher_that_is_stopped_before_the_end_of_its_input_does_not_s
     await_records(&domain, &db, 1);
     publisher.signal(Signal::TERM).wait().exits(3).says("before the end of the input");
     stop(recorder);
+}
+
+#[test]
+fn a_durable_subscriber_that_crashes_is_not_reported_as_a_loss_of_events() {
+    let (domain, db) = scene();
+    let recorder = domain.start(&format!("log record a {db}")).listening();
+    domain.start("sub a --durable me").listening().signal(Signal::KILL).wait();
+    let ended = recorder.saying("vanished").signal(Signal::TERM).wait().exits(0);
+    assert!(!format!("{:?}", ended.err).contains("unknown after"), "{:?}", ended.err);
 }

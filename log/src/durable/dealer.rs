@@ -171,7 +171,10 @@ impl Dealer<'_, '_> {
                     continue;
                 }
                 Some(record) => self.hand_over(Found::Record(record), attempts),
-                None => self.hand_over(Found::Gone(id..id + span, "removed or damaged"), attempts),
+                None => {
+                    self.queue.lost += u64::from(span == 0);
+                    self.hand_over(Found::Gone(id..id + span.max(1), "removed or damaged"), attempts);
+                }
             }
             if is_lonely {
                 return Ok(false);
@@ -229,7 +232,8 @@ impl Dealer<'_, '_> {
 
     fn hand_over(&mut self, found: Found, attempts: u32) {
         let (Range { start, end }, attempts) = (found.ids(), attempts.saturating_add(1));
-        self.queue.pending.insert(start, Pending { span: end - start, attempts, holder: self.member });
+        let span = if let Found::Gone(..) = found { end - start } else { 0 };
+        self.queue.pending.insert(start, Pending { span, attempts, holder: self.member });
         self.held.insert(start);
         match found {
             Found::Record(record) => match record.gap() {

@@ -172,10 +172,10 @@ impl Intake {
         if let Some(receipt) = meta.receipt() {
             let was =
                 self.declined.insert(source, Declined { receipt: receipt.clone(), is_resending: false });
-            return was
-                .is_none_or(|was| was.is_resending)
-                .then(|| receipt.decline(reason))
-                .unwrap_or_default();
+            if was.is_none_or(|was| was.is_resending) {
+                receipt.decline(reason);
+            }
+            return;
         }
         let latest = self.latest.get(&source).map(|at| &mut self.missed[*at]);
         if let Some(run) = latest.filter(|run| run.cause.as_deref() == cause && run.count > 0) {

@@ -13,7 +13,7 @@ use crate::{DeadLetter, ErrorKind, Subscription};
 /// What has been handed out, or is to be sent again, and is not acknowledged.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Pending {
-    /// How many ids it covers: one record, or a run of them that is gone.
+    /// How many records from this id on were gone when it was handed out, or 0 if it is a record.
     pub span: u64,
     pub attempts: u32,
     /// The consumer that has it, or 0.
@@ -38,8 +38,8 @@ impl Db {
     pub fn find_queue(&self, name: &str) -> Result<Option<Queue>, Fault> {
         let sql =
             "SELECT pattern, filter, attempts, next_id, lost, pending FROM subscriptions WHERE name = ?";
-        let row: Option<(String, Vec<u8>, u32, u64, u64, Vec<u8>)> =
-            self.first(sql, [name], |row| row.try_into())?;
+        let row =
+            self.first(sql, [name], |row| <(String, Vec<u8>, u32, u64, u64, Vec<u8>)>::try_from(row))?;
         let Some((pattern, filter, attempts, next_id, lost, pending)) = row else { return Ok(None) };
         let damaged = || Fault::new(ErrorKind::Damaged, format_args!("the subscription {name:?} is damaged"));
         let (pattern, filter) =
@@ -50,8 +50,7 @@ impl Db {
             (id, Pending { span, attempts: attempts as u32, holder })
         };
         let pending: BTreeMap<_, _> = pending.chunks_exact(PENDING_BYTES).map(entry).collect();
-        if pending.iter().any(|(id, pending)| pending.span == 0 || id.saturating_add(pending.span) > next_id)
-        {
+        if pending.iter().any(|(id, pending)| id.saturating_add(pending.span.max(1)) > next_id) {
             return Err(damaged());
         }
         Ok(Some(Queue { name: name.into(), pattern, filter, attempts, next_id, lost, pending }))

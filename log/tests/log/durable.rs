@@ -284,3 +284,16 @@ fn a_dead_letter_goes_when_its_record_is_deleted() {
     scene.log.query().delete().unwrap();
     assert_eq!((letters(), scene.log.subscriptions().unwrap()[0].lost), (vec![], 3));
 }
+
+#[test]
+fn a_record_that_was_handed_over_and_removed_before_its_acknowledgement_is_counted_as_lost() {
+    let scene = Scene::new();
+    let _recorder = scene.recorder();
+    scene.publish(0..3);
+    let mut consumer = open(durable(&scene));
+    let first = next(&mut consumer);
+    scene.log.query().ids(..=2).delete().unwrap();
+    first.release();
+    assert_eq!(handle(&mut consumer, 1), [2]);
+    assert_eq!((consumer.lost(), scene.log.subscriptions().unwrap()[0].lost), (2, 2));
+}
