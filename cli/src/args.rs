@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
-use fanfare::Filter;
+use fanfare::{Filter, NodeBuilder};
 
 use crate::exit::Failure;
 
@@ -42,12 +42,26 @@ pub struct Network {
     /// The domain, which separates deployments; overrides FANFARE_DOMAIN [default: default]
     #[arg(long, global = true)]
     pub domain: Option<String>,
+    /// Use no multicast, and find the other nodes through this host; repeatable; overrides FANFARE_PEERS
+    #[arg(long = "peer", global = true, value_name = "ADDRESS")]
+    pub peers: Vec<String>,
     /// A file of keys, as `keygen` prints them; overrides FANFARE_KEY_FILE [default: no encryption]
     #[arg(long, global = true, value_name = "FILE")]
     pub key_file: Option<PathBuf>,
     /// A TOML file of settings; overrides FANFARE_CONFIG
     #[arg(long, global = true, value_name = "FILE")]
     pub config: Option<PathBuf>,
+}
+
+impl Network {
+    /// Flags win over the environment, which wins over the config file.
+    pub fn apply(&self, builder: NodeBuilder) -> NodeBuilder {
+        let builder = self.interface.iter().fold(builder.env(), NodeBuilder::interface);
+        let builder = self.domain.iter().fold(builder, NodeBuilder::domain);
+        let builder = self.peers.iter().fold(builder, NodeBuilder::peer);
+        let builder = self.key_file.iter().fold(builder, NodeBuilder::key_file);
+        self.config.iter().fold(builder, NodeBuilder::config)
+    }
 }
 
 #[derive(Debug, Subcommand)]
@@ -62,6 +76,8 @@ pub enum Command {
     List(crate::list::List),
     /// Print a live interface as Rust source
     Schema(crate::list::Source),
+    /// Test the host and the paths to other nodes, and say what mends them
+    Doctor(crate::doctor::Doctor),
     /// Record events in a file, and read and look after it
     #[command(subcommand)]
     Log(Box<crate::log::Command>),

@@ -5,6 +5,7 @@
 //! - `session` opens the node and ends the run, with `notices`, `signals` and `exit`.
 
 mod args;
+mod doctor;
 mod durable;
 mod envelope;
 mod events;
@@ -40,6 +41,7 @@ fn main() -> ExitCode {
         Command::Request(args) => request::run(&args, &network),
         Command::List(args) => list::list(&args, &network),
         Command::Schema(args) => list::schema(&args, &network),
+        Command::Doctor(args) => doctor::run(&args, &network),
         Command::Log(command) => log::run(&command, &network),
         Command::Keygen => writeln!(std::io::stdout(), "{}", fanfare::Key::generate().expose())
             .map(|()| ExitCode::SUCCESS)

@@ -20,7 +20,6 @@ pub struct Session {
 }
 
 impl Session {
-    /// Flags win over the environment, which wins over the config file.
     pub fn open(network: &Network) -> Result<Self, Failure> {
         let mut session = Self::with(Node::builder(), network)?;
         session.printer = Some(notices::print(&session.node)?);
@@ -39,20 +38,7 @@ impl Session {
 
     fn with(builder: NodeBuilder, network: &Network) -> Result<Self, Failure> {
         let stop = Stop::on_signals()?;
-        let mut builder = builder.env();
-        if let Some(interface) = &network.interface {
-            builder = builder.interface(interface);
-        }
-        if let Some(domain) = &network.domain {
-            builder = builder.domain(domain);
-        }
-        if let Some(path) = &network.key_file {
-            builder = builder.key_file(path);
-        }
-        if let Some(config) = &network.config {
-            builder = builder.config(config);
-        }
-        Ok(Self { node: builder.open()?, stop, printer: None })
+        Ok(Self { node: network.apply(builder).open()?, stop, printer: None })
     }
 
     /// Shuts the node down, and prints its last warnings, then any failure, then any counters.

@@ -36,6 +36,7 @@ mod codec;
 mod config;
 pub mod consumer;
 pub mod directory;
+pub mod doctor;
 mod engine;
 mod error;
 mod event;

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::fmt;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::task::Waker;
 use std::time::Duration;
 
@@ -45,6 +45,10 @@ pub enum Notice {
     /// Events between the two may start later than promised.
     #[non_exhaustive]
     PeerUnresponsive { node: NodeId, address: SocketAddr },
+    /// No node runs on any of the `hosts` that were given as [peers](crate::NodeBuilder::peer), or none is
+    /// heard. Until one is, this node and new ones cannot find each other. It keeps calling.
+    #[non_exhaustive]
+    NoPeerAnswers { hosts: Vec<IpAddr> },
     /// The kernel granted a smaller socket buffer than was asked for. Windows follow what it granted.
     #[non_exhaustive]
     BufferClamped { requested: usize, granted: usize },
@@ -132,6 +136,11 @@ impl fmt::Display for Notice {
             Self::PeerUnresponsive { node, address } => {
                 write!(f, "node {node} at {address} did not answer in time; going ahead without it")
             }
+            Self::NoPeerAnswers { hosts } => write!(
+                f,
+                "no node of this domain answers at {}; one must run there, with a peer setting of its own",
+                hosts.iter().map(IpAddr::to_string).collect::<Vec<_>>().join(" or ")
+            ),
             Self::BufferClamped { requested, granted } => write!(
                 f,
                 "the kernel granted a socket buffer of {granted} bytes, not {requested}, which limits \

@@ -11,7 +11,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use fanfare_test_process::{Ended, Process, command};
+use fanfare::{Node, NodeBuilder};
+use fanfare_test_process::{Ended, Process, command, peer};
 
 /// A domain that no other test uses.
 struct Domain(String);
@@ -27,6 +28,10 @@ impl Domain {
         let mut command = command(env!("CARGO_BIN_EXE_fanfare"));
         command.env("FANFARE_DOMAIN", &self.0).args(line.split(' '));
         command
+    }
+
+    fn node(&self) -> Node {
+        peer().into_iter().fold(Node::builder().domain(&self.0), NodeBuilder::peer).open().unwrap()
     }
 
     fn start(&self, line: &str) -> Process {

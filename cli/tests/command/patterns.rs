@@ -78,7 +78,7 @@ fn a_request_is_sent_with_the_lifetime_and_the_removal_of_its_envelope() {
 #[test]
 fn an_interrupted_request_does_not_claim_a_timeout() {
     let domain = Domain::new();
-    let node = fanfare::Node::builder().domain(&domain.0).open().unwrap();
+    let node = domain.node();
     let mut unanswering: fanfare::StructuredConsumer = node.consumer("y").replies().open().unwrap();
     let request = domain.start("request y {} --timeout 100s");
     unanswering.recv_timeout(std::time::Duration::from_secs(30)).unwrap();

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use fanfare::Node;
 use fanfare_test_process::Process;
 use serde_json::json;
 
@@ -140,7 +139,7 @@ trait Quotes {
 fn sub_prints_the_nested_types_of_a_typed_supplier_as_json() {
     let domain = Domain::new();
     let sub = domain.start("sub market.# --count 1").listening();
-    let node = Node::builder().domain(&domain.0).open().unwrap();
+    let node = domain.node();
     let mut quotes = node.supplier("market.nyse").open::<QuotesSupplier>().unwrap();
     let halts = [("a".to_owned(), Reason::News), ("b".to_owned(), Reason::Limit { percent: 7.5 })].into();
     quotes.book("ACME", &Book { bids: vec![(103.5, 200)], note: None, halts }).unwrap();

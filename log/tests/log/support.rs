@@ -36,10 +36,10 @@ impl Scene {
     pub fn new() -> Self {
         static NEXT: AtomicU32 = AtomicU32::new(0);
         let name = format!("log-{}-{}", std::process::id(), NEXT.fetch_add(1, Ordering::Relaxed));
-        let (domain, folder) = (
-            Node::builder().domain(name).stall_timeout(Duration::MAX).close_timeout(LONG),
-            TempDir::new().unwrap(),
-        );
+        let domain = Node::builder().domain(name).stall_timeout(Duration::MAX).close_timeout(LONG);
+        // With this the same tests run without multicast.
+        let domain = std::env::var("FANFARE_TEST_PEER").into_iter().fold(domain, NodeBuilder::peer);
+        let folder = TempDir::new().unwrap();
         Self {
             log: Log::create(folder.path().join("test.db")).unwrap(),
             node: domain.clone().open().unwrap(),

@@ -73,6 +73,7 @@ impl Sender {
                 round_trip: Duration::ZERO,
                 credit: (Sequence::MAX, Position::MAX),
                 owing_since: now,
+                copied: self.sent,
             })
         });
         let (sequence, bytes) = member.credit;

@@ -39,6 +39,8 @@ pub(super) struct Member {
     pub credit: (Sequence, Position),
     /// Since when it has owed an answer without making progress.
     pub owing_since: Time,
+    /// On a stream without a group, the first new packet that it has not been sent a copy of.
+    pub copied: PacketNumber,
 }
 
 impl Member {

@@ -9,6 +9,7 @@ mod batching;
 mod block;
 mod budget;
 mod congestion;
+mod copies;
 mod flow;
 mod log;
 mod member;
@@ -61,8 +62,8 @@ pub struct Config {
     pub domain: Domain,
     /// Its identity.
     pub stream: StreamId,
-    /// Where its packets go.
-    pub group: SocketAddr,
+    /// The address at which a packet reaches every member. Without one, each member is sent a copy.
+    pub group: Option<SocketAddr>,
     /// The largest datagram, a multiple of 8.
     pub datagram: usize,
     /// How many bytes the network adds to each, to seal it.

@@ -1,9 +1,10 @@
 //! Holds a stream's data datagrams to a rate, and keeps the repairs that must wait for their turn.
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
 use std::time::Duration;
 
+use super::copies::Recipients;
+use crate::wire::DATA_HEADER;
 use crate::{Datagram, PacketNumber, Time};
 
 /// Unused time is saved up to this, so that a late timer costs no throughput.
@@ -27,7 +28,7 @@ pub(super) struct Pacer {
     /// Repairs that go before new packets, and since when each has waited. The repair buffer bounds both queues.
     pub urgent: BTreeMap<PacketNumber, Time>,
     /// Repairs for members that are not waited for, and where each goes. They take turns with new packets.
-    pub spare: BTreeMap<PacketNumber, SocketAddr>,
+    pub spare: BTreeMap<PacketNumber, Recipients>,
     /// How many new packets go before the next of those.
     pub new_turns: u64,
 }
@@ -72,11 +73,14 @@ impl Pacer {
         1 + self.bytes_in(now.since(self.paid_at).min(SAVED)) / self.datagram
     }
 
-    /// Pays for a burst that has left, with its padding.
-    pub fn charge(&mut self, burst: &[Datagram<'_>], now: Time) {
-        let size = |datagram: &Datagram<'_>| datagram.head.len() + datagram.body.len();
-        let Some((last, others)) = burst.split_last() else { return };
-        let bytes = burst.iter().map(size).max().unwrap_or(0) * others.len() + size(last);
+    /// Pays for a burst that has left with records of these sizes, and for its padding.
+    pub fn charge(&mut self, sizes: impl Iterator<Item = usize>, now: Time) {
+        let (count, longest, last) =
+            sizes.fold((0, 0, 0), |(count, longest, _), size| (count + 1, size.max(longest), size));
+        if count == 0 {
+            return;
+        }
+        let bytes = DATA_HEADER * count + longest * (count - 1) + last;
         let forfeited = now.since(self.paid_at).saturating_sub(SAVED);
         self.paid_at = self.paid_at + forfeited + self.time_of(bytes as u64);
     }

@@ -1,11 +1,11 @@
 //! Answers requests for repair, within each member's budget and the stream's rate.
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
 use std::ops::Range;
 use std::time::Duration;
 
 use super::Sender;
+use super::copies::Recipients;
 use super::member::{Member, Standing};
 use crate::wire::{Heartbeat, Status};
 use crate::{Datagram, Network, NodeId, PacketNumber, Time};
@@ -20,13 +20,13 @@ const CATCH_UP: Duration = Duration::from_secs(2);
 
 /// Repairs that are gathered into one burst.
 struct Burst {
-    to: SocketAddr,
+    to: Recipients,
     numbers: [PacketNumber; Datagram::BURST],
     count: usize,
 }
 
 impl Burst {
-    fn new(to: SocketAddr) -> Self {
+    fn new(to: Recipients) -> Self {
         Self { to, numbers: [PacketNumber::FIRST; Datagram::BURST], count: 0 }
     }
 }
@@ -47,7 +47,7 @@ impl Sender {
     ) {
         let Some(member) = self.members.get_mut(&status.node) else { return };
         member.budget.earn(self.sent, now);
-        let (oldest, sent, group) = (self.log.oldest(), self.sent, self.config.group);
+        let (oldest, sent) = (self.log.oldest(), self.sent);
         let member = &self.members[&status.node];
         if status.acked < oldest {
             // By unicast this may overtake packets, so it claims none that the member could ask for.
@@ -56,10 +56,12 @@ impl Sender {
             network.send(member.address, &gone.encode(self.config.domain));
         }
         let (waited, holdoff) = (member.is_waited(), member.round_trip.clamp(MIN_HOLDOFF, MAX_HOLDOFF));
-        // What one member has just missed, others may have. One that is catching up is alone in it.
-        let alone =
-            member.budget.is_rationed() || (!waited && sent.since(status.acked) > member.socket_window);
-        let mut burst = Burst::new(if alone { member.address } else { group });
+        // What one member has just missed, others may have. One that is catching up is alone in it, and
+        // copies are lost independently.
+        let alone = member.budget.is_rationed()
+            || (!waited && sent.since(status.acked) > member.socket_window)
+            || (self.config.group.is_none() && self.members.len() > 1);
+        let mut burst = Burst::new(if alone { Recipients::One(member.address) } else { Recipients::All });
         let mut drawn = 0;
         let wanted = ranges.flat_map(|range| range.start.max(oldest).0..range.end.min(sent).0);
         for number in wanted.take(REPAIRS_PER_STATUS).map(PacketNumber) {
@@ -73,7 +75,7 @@ impl Sender {
                     continue;
                 }
                 if let Some(to) = pacer.spare.get_mut(&number).filter(|_| !waited) {
-                    *to = if *to == burst.to { *to } else { group };
+                    *to = if *to == burst.to { *to } else { Recipients::All };
                     continue;
                 }
             }
@@ -121,7 +123,7 @@ impl Sender {
     /// Sends the queued repairs of members that are waited for, as far as the rate allows.
     pub(super) fn send_urgent(&mut self, now: Time, network: &impl Network) {
         let Some(pacer) = self.pacer.as_mut().filter(|pacer| !pacer.urgent.is_empty()) else { return };
-        let mut burst = Burst::new(self.config.group);
+        let mut burst = Burst::new(Recipients::All);
         for _ in 0..pacer.admit(now) {
             let next = self.pacer.as_mut().and_then(|pacer| pop_held(&mut pacer.urgent, self.log.oldest()));
             let Some((number, queued)) = next else { break };
@@ -137,7 +139,7 @@ impl Sender {
     /// The same for the other members. Returns how many it sent.
     pub(super) fn send_spare(&mut self, now: Time, network: &impl Network) -> u64 {
         let Some(pacer) = self.pacer.as_mut().filter(|pacer| !pacer.spare.is_empty()) else { return 0 };
-        let (mut burst, before) = (Burst::new(self.config.group), self.counters.repairs);
+        let (mut burst, before) = (Burst::new(Recipients::All), self.counters.repairs);
         for _ in 0..pacer.admit(now) {
             let next = self.pacer.as_mut().and_then(|pacer| pop_held(&mut pacer.spare, self.log.oldest()));
             let Some((number, to)) = next else { break };
@@ -153,7 +155,7 @@ impl Sender {
 
     fn add_repair(&mut self, burst: &mut Burst, number: PacketNumber, now: Time, network: &impl Network) {
         let packet = self.log.packet_mut(number);
-        if burst.to == self.config.group {
+        if burst.to == Recipients::All {
             packet.repaired = Some((now, self.sent));
         }
         let size = packet.layout.size();
@@ -165,7 +167,7 @@ impl Sender {
     }
 
     fn send_repairs(&mut self, burst: &mut Burst, now: Time, network: &impl Network) {
-        let numbers = burst.numbers[..std::mem::take(&mut burst.count)].iter().copied();
-        self.counters.repairs += self.send_packets(burst.to, numbers, false, now, network);
+        let numbers = &burst.numbers[..std::mem::take(&mut burst.count)];
+        self.counters.repairs += self.resend(burst.to, numbers, now, network);
     }
 }

@@ -115,8 +115,7 @@ impl Sender {
             let taken = if unheard {
                 next.since(self.sent)
             } else {
-                let numbers = (self.sent.0..next.0).map(PacketNumber);
-                let taken = self.send_packets(self.config.group, numbers, solicit, now.time, network);
+                let taken = self.send_to_all(next, solicit, now.time, network);
                 self.counters.packets += taken;
                 taken
             };
@@ -159,11 +158,8 @@ impl Sender {
             let body = &self.log.bytes_from(packet.position)[..packet.layout.size()];
             Datagram { head: data.encode(self.config.domain), body }
         };
-        let mut send = |burst: &[Datagram<'_>]| {
+        let send = |burst: &[Datagram<'_>]| {
             let taken = &burst[..network.send_burst(to, burst)];
-            if let Some(pacer) = &mut self.pacer {
-                pacer.charge(taken, now);
-            }
             (taken.len(), taken.iter().map(|datagram| DATA_HEADER + datagram.body.len()).sum::<usize>())
         };
         let Some(last) = numbers.next_back().map(|number| datagram(number, solicit)) else { return 0 };
@@ -183,10 +179,5 @@ impl Sender {
     pub(super) fn heartbeat(&self, solicit: bool) -> Heartbeat {
         let (stream, oldest) = (self.config.stream, self.log.oldest());
         Heartbeat { stream, oldest, next: self.sent, sequence: self.sent_sequence, solicit }
-    }
-
-    pub(super) fn send_heartbeat(&mut self, network: &impl Network, solicit: bool) {
-        self.counters.heartbeats += 1;
-        network.send(self.config.group, &self.heartbeat(solicit).encode(self.config.domain));
     }
 }

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 
-use super::{Inbound, Options};
+use super::{Inbound, Interface, Options, ipv6_group};
 
 /// Linux lets one socket join this many groups by default.
 const GROUPS_PER_SOCKET: usize = 20;
@@ -48,7 +48,7 @@ impl Groups {
             }
             let index = with_room.unwrap_or(self.sockets.len() - 1);
             let (inbound, room) = &mut self.sockets[index];
-            match inbound.socket().join_multicast_v4(&group, &self.options.interface.address()) {
+            match set_membership(inbound, &self.options.interface, group, true) {
                 Ok(()) => {
                     *room -= 1;
                     self.joined.insert(group, index);
@@ -70,7 +70,17 @@ impl Groups {
             let (inbound, room) = &mut self.sockets[index];
             *room += 1;
             // It fails only if the interface is gone, and the membership with it.
-            let _ = inbound.socket().leave_multicast_v4(&group, &self.options.interface.address());
+            let _ = set_membership(inbound, &self.options.interface, group, false);
         }
+    }
+}
+
+fn set_membership(inbound: &Inbound, interface: &Interface, group: Ipv4Addr, member: bool) -> io::Result<()> {
+    let socket = inbound.socket();
+    match (interface.address(), member) {
+        (IpAddr::V4(own), true) => socket.join_multicast_v4(&group, &own),
+        (IpAddr::V4(own), false) => socket.leave_multicast_v4(&group, &own),
+        (IpAddr::V6(_), true) => socket.join_multicast_v6(&ipv6_group(group), interface.index()),
+        (IpAddr::V6(_), false) => socket.leave_multicast_v6(&ipv6_group(group), interface.index()),
     }
 }

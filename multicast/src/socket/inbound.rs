@@ -57,7 +57,11 @@ impl Inbound {
     pub(super) fn new(socket: Socket, offload: bool, multicast_only: bool) -> io::Result<Self> {
         let offload = offload.then(|| UdpSocketState::new((&socket).into())).transpose()?;
         // quinn-udp asks for these with every datagram, and nothing here reads them.
-        socket.set_recv_tos_v4(false)?;
+        if socket.local_addr()?.is_ipv4() {
+            socket.set_recv_tos_v4(false)?;
+        } else {
+            socket.set_recv_tclass_v6(false)?;
+        }
         #[cfg(target_os = "linux")]
         stop_time_stamps(&socket);
         Ok(Self { socket: socket.into(), offload, multicast_only })
@@ -73,7 +77,7 @@ impl Inbound {
 
     /// Chooses the interface again, which the kernel remembers by a number that may have changed.
     pub fn send_multicast_on(&self, interface: &super::Interface) -> io::Result<()> {
-        SockRef::from(&self.socket).set_multicast_if_v4(&interface.address())
+        interface.send_multicast_of(&SockRef::from(&self.socket))
     }
 
     /// Its own address.

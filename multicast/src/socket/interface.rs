@@ -1,7 +1,9 @@
 //! Finds the network interface that a user named.
 
 use std::io;
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::{IpAddr, SocketAddr, SocketAddrV6};
+
+use socket2::Socket;
 
 use crate::Subnet;
 
@@ -12,7 +14,7 @@ const ETHERNET_MTU: usize = 1500;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Interface {
     name: String,
-    address: Ipv4Addr,
+    address: IpAddr,
     /// It differs once the interface has been made anew.
     index: Option<u32>,
     up: bool,
@@ -26,7 +28,7 @@ pub enum InterfaceError {
     List(#[source] io::Error),
     /// None matches.
     #[error(
-        "no interface with an IPv4 address matches {wanted:?}; give a name, address or subnet from: {present}"
+        "no interface with an address matches {wanted:?}; give a name, address or subnet from: {present}"
     )]
     Unknown {
         /// What was asked for.
@@ -45,30 +47,63 @@ pub enum InterfaceError {
 }
 
 impl Interface {
-    /// The interface with this name or address, or with an address in this subnet.
-    pub fn find(wanted: &str) -> Result<Self, InterfaceError> {
-        let present =
-            if_addrs::get_if_addrs().map_err(InterfaceError::List)?.into_iter().filter_map(|found| {
-                let IpAddr::V4(address) = found.ip() else { return None };
-                let up = found.is_oper_up();
-                Some(Self { name: found.name, address, index: found.index, up })
-            });
-        Self::choose(wanted, &present.collect::<Vec<_>>())
+    /// Every address of every interface.
+    pub fn all() -> Result<Vec<Self>, InterfaceError> {
+        let describe = |found: if_addrs::Interface| {
+            let (address, up) = (found.ip(), found.is_oper_up());
+            Self { name: found.name, address, index: found.index, up }
+        };
+        Ok(if_addrs::get_if_addrs().map_err(InterfaceError::List)?.into_iter().map(describe).collect())
     }
 
-    fn choose(wanted: &str, present: &[Self]) -> Result<Self, InterfaceError> {
+    /// The interface with this name or address, or with an address in this subnet.
+    ///
+    /// A name stands for its IPv4 address, unless it has none or `ipv6` is preferred. It never stands for a
+    /// link-local one, which an interface has even while it waits for a proper address.
+    pub fn find(wanted: &str, ipv6: bool) -> Result<Self, InterfaceError> {
+        Self::choose(wanted, ipv6, &Self::all()?)
+    }
+
+    fn choose(wanted: &str, ipv6: bool, present: &[Self]) -> Result<Self, InterfaceError> {
         let list = |all: &[Self]| all.iter().map(Self::to_string).collect::<Vec<_>>().join(", ");
         let matches: Vec<_> = present.iter().filter(|interface| interface.matches(wanted)).cloned().collect();
         let wanted = wanted.to_owned();
-        match matches.first() {
+        match matches.iter().min_by_key(|interface| interface.address.is_ipv6() != ipv6) {
             None => Err(InterfaceError::Unknown { wanted, present: list(present) }),
-            Some(first) if matches.iter().all(|other| other.name == first.name) => Ok(first.clone()),
+            Some(best) if matches.iter().all(|other| other.name == best.name) => Ok(best.clone()),
             Some(_) => Err(InterfaceError::Ambiguous { wanted, matches: list(&matches) }),
         }
     }
 
     fn matches(&self, wanted: &str) -> bool {
-        wanted.parse().map_or(self.name == wanted, |subnet: Subnet| subnet.contains(self.address.into()))
+        let by_name = self.name == wanted && !self.is_link_local();
+        wanted.parse().map_or(by_name, |subnet: Subnet| subnet.contains(self.address))
+    }
+
+    /// Whether its address is an IPv6 one that holds on this link alone.
+    pub fn is_link_local(&self) -> bool {
+        matches!(self.address, IpAddr::V6(address) if address.is_unicast_link_local())
+    }
+
+    pub(super) fn index(&self) -> u32 {
+        self.index.unwrap_or(0)
+    }
+
+    /// Its address with `port`.
+    pub fn on_port(&self, port: u16) -> SocketAddr {
+        match self.address {
+            IpAddr::V6(address) if self.is_link_local() => {
+                SocketAddrV6::new(address, port, 0, self.index()).into()
+            }
+            address => (address, port).into(),
+        }
+    }
+
+    pub(super) fn send_multicast_of(&self, socket: &Socket) -> io::Result<()> {
+        match self.address {
+            IpAddr::V4(address) => socket.set_multicast_if_v4(&address),
+            IpAddr::V6(_) => socket.set_multicast_if_v6(self.index()),
+        }
     }
 
     /// Its name.
@@ -82,23 +117,30 @@ impl Interface {
     }
 
     /// Its address.
-    pub fn address(&self) -> Ipv4Addr {
+    pub fn address(&self) -> IpAddr {
         self.address
     }
 
-    /// The MTU towards `group`.
-    pub fn mtu(&self, group: std::net::SocketAddr) -> usize {
-        #[cfg(target_os = "linux")]
-        let ask = || -> io::Result<usize> {
-            // Connecting a UDP socket sends nothing. It only looks up the route.
-            let socket = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::DGRAM, None)?;
-            socket.set_multicast_if_v4(&self.address)?;
-            socket.connect(&group.into())?;
-            Ok(rustix::net::sockopt::ip_mtu(&socket)? as usize)
-        };
-        #[cfg(not(target_os = "linux"))]
-        let ask = || -> io::Result<usize> { Err(io::Error::other(group.to_string())) };
-        ask().unwrap_or(ETHERNET_MTU)
+    /// Its MTU.
+    pub fn mtu(&self) -> usize {
+        self.ask_for_mtu().unwrap_or(ETHERNET_MTU)
+    }
+
+    #[cfg(target_os = "linux")]
+    fn ask_for_mtu(&self) -> io::Result<usize> {
+        use rustix::net::sockopt::{ip_mtu, ipv6_mtu};
+
+        let group = super::group_address(self.on_port(0), [239, 77, 0, 0].into(), 1);
+        let socket = Socket::new(socket2::Domain::for_address(group), socket2::Type::DGRAM, None)?;
+        self.send_multicast_of(&socket)?;
+        // Connecting a UDP socket sends nothing. It only looks up the route.
+        socket.connect(&group.into())?;
+        Ok(if group.is_ipv4() { ip_mtu(&socket) } else { ipv6_mtu(&socket) }? as usize)
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn ask_for_mtu(&self) -> io::Result<usize> {
+        Err(io::ErrorKind::Unsupported.into())
     }
 }
 
@@ -112,23 +154,47 @@ impl std::fmt::Display for Interface {
 mod tests {
     use super::*;
 
-    fn choose(wanted: &str) -> Result<String, String> {
-        let present = [("lo", [127, 0, 0, 1]), ("red", [10, 1, 0, 5]), ("blue", [10, 2, 0, 5])].map(
-            |(name, address)| Interface { name: name.into(), address: address.into(), index: None, up: true },
-        );
-        Interface::choose(wanted, &present).map(|found| found.name).map_err(|error| error.to_string())
+    fn choose(wanted: &str, ipv6: bool) -> Result<String, String> {
+        let present = [
+            ("red", "10.1.0.5"),
+            ("blue", "fd00::5"),
+            ("blue", "10.2.0.5"),
+            ("bare", "fe80::5"),
+            ("six", "fe80::6"),
+            ("six", "fd01::6"),
+        ]
+        .map(|(name, address)| Interface {
+            name: name.into(),
+            address: address.parse().unwrap(),
+            index: None,
+            up: true,
+        });
+        let chosen = Interface::choose(wanted, ipv6, &present);
+        chosen.map(|found| found.address.to_string()).map_err(|error| error.to_string())
     }
 
     #[test]
     fn an_interface_is_found_by_name_address_or_subnet() {
         for wanted in ["blue", "10.2.0.5", "10.2.0.0/16"] {
-            assert_eq!(choose(wanted).as_deref(), Ok("blue"));
+            assert_eq!(choose(wanted, false).as_deref(), Ok("10.2.0.5"));
+        }
+        for wanted in ["fd00::5", "fd00::/64"] {
+            assert_eq!(choose(wanted, false).as_deref(), Ok("fd00::5"));
         }
     }
 
     #[test]
+    fn a_name_stands_for_ipv6_only_if_it_must_or_is_asked_to_and_never_for_a_link_local_address() {
+        assert_eq!(choose("blue", true).as_deref(), Ok("fd00::5"));
+        assert_eq!(choose("six", false).as_deref(), Ok("fd01::6"));
+        assert!(choose("bare", true).unwrap_err().contains("bare (fe80::5)"));
+        assert_eq!(choose("fe80::5", false).as_deref(), Ok("fe80::5"));
+    }
+
+    #[test]
     fn an_unknown_or_ambiguous_interface_is_refused_with_the_choices() {
-        assert!(choose("green").unwrap_err().ends_with("lo (127.0.0.1), red (10.1.0.5), blue (10.2.0.5)"));
-        assert!(choose("10.0.0.0/8").unwrap_err().ends_with("name one of: red (10.1.0.5), blue (10.2.0.5)"));
+        assert!(choose("green", false).unwrap_err().contains("from: red (10.1.0.5), blue (fd00::5), blue"));
+        let ambiguous = choose("10.0.0.0/8", false).unwrap_err();
+        assert!(ambiguous.ends_with("name one of: red (10.1.0.5), blue (10.2.0.5)"));
     }
 }

@@ -2,16 +2,19 @@
 
 mod cursor;
 mod frames;
+mod probe;
 mod sealed;
 
 pub use cursor::{Malformed, Put, Reader};
 pub use frames::{Credit, Data, Heartbeat, Layout, Naks, Segment, Status};
+pub use probe::{Echo, Probe};
 pub use sealed::{Challenge, Sealed};
 
 use crate::{Domain, NodeId};
 
 const MAGIC: [u8; 2] = [0xfa, 0xfe];
-const VERSION: u8 = 1;
+/// The version of the wire format that this build speaks.
+pub const VERSION: u8 = 1;
 const HEADER: usize = 16;
 /// Where the header has the domain.
 pub(crate) const DOMAIN_BYTES: std::ops::Range<usize> = 8..HEADER;
@@ -37,6 +40,8 @@ mod kind {
     pub const SEALED: u8 = 7;
     pub const CHALLENGE: u8 = 8;
     pub const ANSWER: u8 = 9;
+    pub const PROBE: u8 = 10;
+    pub const ECHO: u8 = 11;
 }
 
 /// What one datagram says.
@@ -58,6 +63,15 @@ pub enum Frame<'a> {
     Sealed(Sealed, usize),
     /// A challenge or its answer.
     Challenge(Challenge),
+    /// A test of the path.
+    Probe(Probe),
+    /// Its answer.
+    Echo(Echo),
+}
+
+/// The version that a datagram of Fanfare's claims, if that is not this build's.
+pub fn other_version(datagram: &[u8]) -> Option<u8> {
+    datagram.strip_prefix(&MAGIC)?.first().copied().filter(|version| *version != VERSION)
 }
 
 /// Why a datagram is dropped.
@@ -107,6 +121,8 @@ impl<'a> Frame<'a> {
             kind::CHALLENGE | kind::ANSWER => {
                 Self::Challenge(Challenge { nonce: body.array()?, is_answer: kind == kind::ANSWER })
             }
+            kind::PROBE => Self::Probe(Probe::read(&mut body)?),
+            kind::ECHO => Self::Echo(Echo::read(&mut body)?),
             _ => return Err(Rejected::Unknown),
         })
     }

@@ -36,7 +36,7 @@ pub fn config() -> Config {
     Config {
         domain: DOMAIN,
         stream: STREAM,
-        group: GROUP,
+        group: Some(GROUP),
         datagram: DATAGRAM,
         repair_bytes: 32 << 20,
         reserved_bytes: 0,

@@ -3,11 +3,13 @@
 mod file;
 mod keys;
 mod rules;
+mod seeds;
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::Path;
 use std::time::Duration;
 
+use fanfare_multicast::socket::{self, Interface};
 use fanfare_multicast::{Domain, Subnet, seal, stable_hash};
 use serde::Deserialize;
 
@@ -15,11 +17,10 @@ pub use self::keys::read_keys;
 pub(crate) use self::keys::{Keyring, Source};
 use self::rules::Rules;
 pub(crate) use self::rules::{Admission, Rule};
+pub(crate) use self::seeds::{Seeds, as_seen_from, bell_ports};
 use crate::subject::check_name;
 use crate::{Error, EventOptions, limits};
 
-/// IPv4 and UDP headers.
-const IP_OVERHEAD: usize = 28;
 /// Every IPv4 host takes datagrams of the first size. Nothing is gained beyond jumbo frames.
 const MTU_RANGE: std::ops::RangeInclusive<usize> = 576..=9000;
 /// Less would not hold a few bursts.
@@ -45,6 +46,7 @@ pub enum Flow {
 pub(crate) struct Choices {
     pub interface: Option<String>,
     pub domain: Option<String>,
+    pub peers: Option<Vec<String>>,
     pub port: Option<u16>,
     pub first_group: Option<Ipv4Addr>,
     pub group_count: Option<u16>,
@@ -102,8 +104,10 @@ impl Pacing {
 /// Settings that are complete and checked.
 #[derive(Debug, Clone)]
 pub(crate) struct Settings {
-    pub interface: String,
+    /// `None` if the user has named none.
+    pub interface: Option<String>,
     pub domain: Domain,
+    pub seeds: Seeds,
     pub port: u16,
     first_group: Ipv4Addr,
     group_count: u16,
@@ -151,7 +155,7 @@ impl Choices {
         macro_rules! either {
             ($($field:ident)*) => { Self { $($field: self.$field.or(fallback.$field),)* rules: self.rules } };
         }
-        either!(interface domain port first_group group_count discovery_group ttl dscp mtu offload
+        either!(interface domain peers port first_group group_count discovery_group ttl dscp mtu offload
             socket_buffer repair_buffer stall_timeout close_timeout busy_wait flow rate filter_at_source
             keys accept)
     }
@@ -170,12 +174,15 @@ impl Choices {
                 ))
             })
         };
+        let port = self.port.unwrap_or(27_700);
+        require(port != 0, || "port is 0, and every node of a domain must use the same fixed port".into())?;
         let settings = Settings {
             keyring: Keyring::new(self.keys.as_ref(), Rule::keys(&self.rules)?)?,
             accept: self.accept.map(|list| list.iter().map(subnet).collect()).transpose()?,
-            interface: self.interface.unwrap_or_else(|| Ipv4Addr::LOCALHOST.to_string()),
+            interface: self.interface,
             domain,
-            port: self.port.unwrap_or(27_700),
+            seeds: Seeds::resolve(&self.peers.unwrap_or_default(), port)?,
+            port,
             first_group: check_group(
                 "first_group",
                 self.first_group.unwrap_or(Ipv4Addr::new(239, 77, 0, 1)),
@@ -198,8 +205,7 @@ impl Choices {
                 close_timeout: self.close_timeout.unwrap_or(Duration::from_secs(5)),
             },
         };
-        let Settings { port, group_count, dscp, mtu, .. } = settings;
-        require(port != 0, || "port is 0, and every node of a domain must use the same fixed port".into())?;
+        let Settings { group_count, dscp, mtu, .. } = settings;
         require(group_count != 0, || "group_count is 0, and must be at least 1".into())?;
         check_group("the last group of the pool", settings.pooled_group(u32::from(group_count) - 1))?;
         require(dscp < 64, || format!("dscp is {dscp}, and must be from 0 to 63"))?;
@@ -248,12 +254,41 @@ impl Settings {
         if self.keyring.is_keyed() { seal::OVERHEAD } else { 0 }
     }
 
-    pub fn address_of(&self, group: Ipv4Addr) -> SocketAddr {
-        (group, self.port).into()
+    /// Whether the network is taken to carry multicast.
+    #[inline]
+    pub fn uses_multicast(&self) -> bool {
+        self.seeds.is_empty()
     }
 
-    /// The largest frame on an interface with this MTU. Records stay aligned within a burst.
-    pub fn datagram(&self, interface_mtu: usize) -> usize {
-        (interface_mtu.clamp(*MTU_RANGE.start(), self.mtu) - IP_OVERHEAD - self.overhead()) & !7
+    /// Where the node at `own` sends what is meant for `group`, unless it uses no multicast.
+    pub fn address_of(&self, group: Ipv4Addr, own: SocketAddr) -> Option<SocketAddr> {
+        self.uses_multicast().then(|| socket::group_address(own, group, self.port))
+    }
+
+    /// The name, address or subnet of the interface.
+    pub fn wanted_interface(&self) -> &str {
+        self.interface.as_deref().unwrap_or(if self.seeds.are_ipv6() { "::1" } else { "127.0.0.1" })
+    }
+
+    /// Finds the interface, and says how to set up sockets on it.
+    pub fn socket_options(&self) -> Result<socket::Options, Error> {
+        let interface =
+            Interface::find(self.wanted_interface(), self.seeds.are_ipv6()).map_err(Error::invalid)?;
+        self.seeds.check_reach(&interface)?;
+        require(!self.uses_multicast() || interface.address() != Ipv6Addr::LOCALHOST, || {
+            "loopback carries no IPv6 multicast; use 127.0.0.1, or give ::1 as a peer".into()
+        })?;
+        let Self { port, ttl, dscp, socket_buffer: buffer, offload, .. } = *self;
+        Ok(socket::Options { interface, port, ttl, dscp, buffer, offload })
+    }
+
+    /// What the IP and UDP headers and sealing add to each frame from `own`.
+    pub fn envelope(&self, own: IpAddr) -> usize {
+        self.overhead() + if own.is_ipv4() { 28 } else { 48 }
+    }
+
+    /// The largest frame from `own`, on an interface with this MTU. Records stay aligned within a burst.
+    pub fn datagram(&self, own: IpAddr, interface_mtu: usize) -> usize {
+        (interface_mtu.clamp(*MTU_RANGE.start(), self.mtu) - self.envelope(own)) & !7
     }
 }

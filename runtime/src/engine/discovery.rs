@@ -1,7 +1,7 @@
 //! Finds the other nodes of the domain, keeps a link to each, and notices when one is gone.
 //!
 //! A node says only "hello" on the discovery group. Whoever hears of a new node opens a link to it
-//! by unicast, so one hello never draws another.
+//! by unicast, so one hello never draws another. `seeds` takes the place of the group where there is none.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::net::SocketAddr;
@@ -13,7 +13,8 @@ use fanfare_multicast::{Network, NodeId, StreamId, Time};
 
 use super::agenda::{Agenda, Task, Timer};
 use super::message::{Listed, Message};
-use super::{Context, Engine};
+use super::seeds::Introduction;
+use super::{Context, Engine, Membership};
 use crate::ids::Seat;
 use crate::inbox::Demand;
 use crate::{Filter, Notice, limits};
@@ -83,6 +84,8 @@ pub(super) struct Peer {
     pub cut_off: bool,
     /// Whether it has described all the consumers that it had when the two met.
     pub synced: bool,
+    /// Whether it has been asked for the nodes that it knows, and has not answered.
+    pub owes_roster: bool,
     pub consumers: BTreeMap<Seat, Remote>,
     /// This node's consumers that it has not said that it knows.
     pub unconfirmed: BTreeSet<Seat>,
@@ -96,6 +99,10 @@ pub(super) struct Peer {
 impl Peer {
     pub fn address(&self) -> SocketAddr {
         self.link.address()
+    }
+
+    pub fn is_heard(&self, now: Time) -> bool {
+        now.since(self.heard) < PING_AFTER * 2
     }
 
     fn is_overrun(&self) -> bool {
@@ -125,7 +132,7 @@ impl Peers {
 
     /// Whether a peer at `address` has been heard lately.
     pub fn is_heard(&self, address: SocketAddr, now: Time) -> bool {
-        self.known.values().any(|peer| peer.address() == address && now.since(peer.heard) < PING_AFTER * 2)
+        self.known.values().any(|peer| peer.address() == address && peer.is_heard(now))
     }
 
     fn mark(&mut self, node: NodeId) {
@@ -135,8 +142,12 @@ impl Peers {
     }
 
     pub fn send(&mut self, node: NodeId, message: &Message) {
+        self.send_encoded(node, &message.encode());
+    }
+
+    pub fn send_encoded(&mut self, node: NodeId, message: &[u8]) {
         if let Some(peer) = self.known.get_mut(&node) {
-            peer.link.send(&message.encode());
+            peer.link.send(message);
             self.mark(node);
         }
     }
@@ -182,7 +193,7 @@ impl Engine {
     }
 
     fn introduce(&mut self, node: NodeId, link: Link, now: Time) {
-        let (consumers, unconfirmed) = (BTreeMap::new(), BTreeSet::new());
+        let (consumers, unconfirmed, address) = (BTreeMap::new(), BTreeSet::new(), link.address());
         self.peers.known.insert(
             node,
             Peer {
@@ -192,6 +203,7 @@ impl Engine {
                 greeted: now,
                 cut_off: false,
                 synced: false,
+                owes_roster: false,
                 watches: false,
                 streams: BTreeMap::new(),
                 listing: (0, false),
@@ -201,6 +213,7 @@ impl Engine {
         );
         self.describe_consumers_to(node, now);
         self.watch_new_peer(node);
+        self.consult_new_peer(node, address);
     }
 
     pub(super) fn handle_hello(&mut self, node: NodeId, from: SocketAddr, now: Time) {
@@ -226,6 +239,9 @@ impl Engine {
                 self.discovery.departed.pop_front();
             }
             self.discovery.departed.push_back(node);
+            if !self.settings.uses_multicast() && from.ip() == self.host.address.ip() {
+                self.output.memberships.push(Membership::TakeBell);
+            }
         }
     }
 
@@ -251,15 +267,9 @@ impl Engine {
         }
         self.peers.mark(node);
         while let Some(peer) = self.peers.known.get_mut(&node) {
-            match peer
-                .link
-                .receive(limits::MESSAGE_BYTES)
-                .map(|bytes| bytes.map(|bytes| Message::decode(&bytes)))
-            {
+            match peer.link.receive(limits::MESSAGE_BYTES) {
                 Ok(None) => break,
-                Ok(Some(Ok(Some(message)))) => self.handle_message(node, message, cx),
-                Ok(Some(Ok(None))) => self.stats.unknown += 1,
-                Ok(Some(Err(_))) => self.stats.malformed += 1,
+                Ok(Some(bytes)) => self.read_message(node, &bytes, cx),
                 Err(_) => {
                     self.refuse("MESSAGE_BYTES", limits::MESSAGE_BYTES);
                     self.forget(node, Departure::Vanished, cx);
@@ -272,6 +282,15 @@ impl Engine {
             }
         }
         self.wake_watchers();
+    }
+
+    fn read_message(&mut self, from: NodeId, bytes: &[u8], cx: &Context<'_, impl Network>) {
+        match (Message::decode(bytes), Introduction::decode(bytes)) {
+            (Ok(Some(message)), _) => self.handle_message(from, message, cx),
+            (_, Ok(Some(introduction))) => self.handle_introduction(from, introduction, cx),
+            (Ok(None), Ok(None)) => self.stats.unknown += 1,
+            _ => self.stats.malformed += 1,
+        }
     }
 
     /// Removes a peer and all that depends on it, and returns its link.
@@ -323,20 +342,23 @@ impl Engine {
         if !self.discovery.timer.fire(at) {
             return;
         }
+        if !self.discovery.settled && now.since(at) > PROBE_FOR / 2 {
+            // Nobody was reading the answers, so this much of the probing does not count.
+            self.discovery.started = self.discovery.started + now.since(at);
+        }
+        let probing = now < self.discovery.started + PROBE_FOR;
+        let call_at = self.call_seeds(probing, cx);
         if now >= self.discovery.hello_at {
-            let group = self.settings.address_of(self.settings.discovery_group);
-            cx.network.send(group, &Encoded::hello(self.settings.domain, self.id));
-            if !self.discovery.settled && now.since(at) > PROBE_FOR / 2 {
-                // Nobody was reading the answers, so this much of the probing does not count.
-                self.discovery.started = self.discovery.started + now.since(at);
-            }
-            let probing = now < self.discovery.started + PROBE_FOR;
+            self.greet(probing, cx.network);
             let pause =
                 if probing { PROBE_EVERY } else { Duration::from_millis(self.random.u64(HELLO_EVERY_MS)) };
             self.discovery.hello_at = now + pause;
             if !probing {
                 self.check_on_peers(now, now.since(at) > OVERSLEPT);
                 self.check_multicast(self.discovery.greeted, now);
+                if !self.settings.uses_multicast() {
+                    self.review_seeds(now);
+                }
                 self.door.opener.iter_mut().for_each(|opener| opener.trim(now));
                 self.output.ticked = true;
                 self.review_shared_streams(cx);
@@ -350,8 +372,37 @@ impl Engine {
             self.discovery.greeted = now;
         }
         self.try_to_settle(cx);
-        let give_up = if self.discovery.settled { Time::NEVER } else { self.discovery.started + PATIENCE };
-        self.discovery.timer.set(self.discovery.hello_at.min(give_up), Task::Discovery, &self.agenda);
+        let looks = [self.time_for_callers(), PATIENCE].map(|after| self.discovery.started + after);
+        let look = looks.into_iter().find(|at| *at > now && !self.discovery.settled).unwrap_or(Time::NEVER);
+        self.discovery.timer.set(
+            self.discovery.hello_at.min(call_at).min(look),
+            Task::Discovery,
+            &self.agenda,
+        );
+    }
+
+    /// Without multicast each peer gets a hello of its own. While the node probes, its links say enough.
+    fn greet(&self, probing: bool, network: &impl Network) {
+        let hello = Encoded::hello(self.settings.domain, self.id);
+        match self.discovery_address() {
+            Some(group) => network.send(group, &hello),
+            None if probing => network.send(self.host.address, &hello),
+            None => self.peers.known.values().for_each(|peer| network.send(peer.address(), &hello)),
+        }
+    }
+
+    pub(super) fn discovery_address(&self) -> Option<SocketAddr> {
+        self.settings.address_of(self.settings.discovery_group, self.host.address)
+    }
+
+    /// Where the other nodes listen.
+    pub fn addresses_of_peers(&self) -> Vec<SocketAddr> {
+        self.peers
+            .known
+            .iter()
+            .filter(|(node, _)| **node != self.id)
+            .map(|(_, peer)| peer.address())
+            .collect()
     }
 
     fn check_on_peers(&mut self, now: Time, overslept: bool) {
@@ -368,8 +419,9 @@ impl Engine {
     /// A node has settled when it has probed, and knows the consumers of everyone who answered.
     pub(super) fn try_to_settle(&mut self, cx: &Context<'_, impl Network>) {
         let Discovery { started, settled, hello_at, .. } = self.discovery;
-        let probed = hello_at > started + PROBE_FOR + PROBE_EVERY;
-        let silent = || self.peers.known.iter().filter(|(_, peer)| !peer.synced);
+        let probed =
+            hello_at > started + PROBE_FOR + PROBE_EVERY && cx.now.time >= started + self.time_for_callers();
+        let silent = || self.peers.known.iter().filter(|(_, peer)| !peer.synced || peer.owes_roster);
         if settled || !probed || (cx.now.time < started + PATIENCE && silent().next().is_some()) {
             return;
         }
@@ -379,6 +431,7 @@ impl Engine {
         };
         self.output.notices.extend(silent().map(notice));
         self.discovery.settled = true;
+        self.check_seeds(Duration::ZERO, cx.now.time);
         self.settle_outlets(cx);
         self.review_all_wants();
         self.wake_watchers();
@@ -396,10 +449,9 @@ impl Engine {
     /// The last thing that a node does. A peer that misses it lets the node expire.
     pub fn say_goodbye(&mut self, cx: &Context<'_, impl Network>) {
         let bye = Encoded::bye(self.settings.domain, self.id);
-        let group = self.settings.address_of(self.settings.discovery_group);
-        let peers =
-            self.peers.known.iter().filter(|(node, _)| **node != self.id).map(|(_, peer)| peer.address());
-        [group, group].into_iter().chain(peers).for_each(|address| cx.network.send(address, &bye));
+        let (group, peers) = (self.discovery_address(), self.addresses_of_peers());
+        let again = if group.is_some() { &[][..] } else { &peers };
+        group.iter().chain(&group).chain(&peers).chain(again).for_each(|to| cx.network.send(*to, &bye));
         self.wake_watchers();
     }
 }

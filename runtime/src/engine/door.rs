@@ -152,6 +152,8 @@ impl Engine {
             Frame::Hello(node) => self.handle_hello(node, from, cx.now.time),
             Frame::Bye(node) => self.handle_bye(node, from, cx),
             Frame::Link(segment) => self.handle_segment(&segment, from, cx),
+            Frame::Probe(probe) => self.handle_probe(probe, from, cx),
+            Frame::Echo(_) => {}
             Frame::Sealed(..) => self.complain(from, "it has a key, and this node has none".into(), cx),
         }
     }
@@ -164,7 +166,9 @@ impl Engine {
             Refusal::Rejected(Rejected::Malformed) => self.stats.malformed += 1,
             Refusal::Forged => self.stats.unauthentic += 1,
             Refusal::Replayed | Refusal::Unproven => self.stats.replayed += 1,
-            Refusal::Handshake => {}
+            Refusal::Handshake if self.settings.uses_multicast() => {}
+            // The hello that drew the challenge was dropped, and a caller's next one is long in coming.
+            Refusal::Handshake => cx.network.send(from, &Encoded::hello(self.settings.domain, self.id)),
             Refusal::Plain => self.complain(from, "this node has a key, and it has none".into(), cx),
             // A peer that is being heard is sending a subject with its own key to a shared group.
             Refusal::UnknownKey(_) if self.peers.is_heard(from, cx.now.time) => self.stats.unwanted += 1,

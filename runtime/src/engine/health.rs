@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use fanfare_multicast::wire::{Echo, Probe};
 use fanfare_multicast::{Network, Sequence, Time};
 
 use super::discovery::Departure;
@@ -16,6 +17,12 @@ const UNECHOED_FOR: Duration = Duration::from_millis(500);
 /// So many heartbeats over this long, with packets missing and no repair among them, are no accident.
 const STARVED_FOR: Duration = Duration::from_millis(750);
 const STARVED_HEARTBEATS: u32 = 8;
+/// An echo may be far larger than its probe, so a node sends only so many in a second.
+const ECHOES_A_SECOND: u32 = 256;
+
+/// When the current second of echoes began, and how many it has seen.
+#[derive(Debug, Default)]
+pub(super) struct Echoes(Time, u32);
 
 /// What one stream's heartbeats have shown since a repair last got through.
 #[derive(Debug, Default)]
@@ -38,6 +45,18 @@ impl Starvation {
 }
 
 impl Engine {
+    pub(super) fn handle_probe(&mut self, probe: Probe, from: SocketAddr, cx: &Context<'_, impl Network>) {
+        if cx.now.time.since(self.echoes.0) >= Duration::from_secs(1) {
+            self.echoes = Echoes(cx.now.time, 0);
+        }
+        let to = if probe.to_group { self.discovery_address() } else { Some(from) };
+        if let Some(to) = to.filter(|_| self.echoes.1 < ECHOES_A_SECOND) {
+            self.echoes.1 += 1;
+            let echo = Echo { token: probe.token, node: self.id, datagram: self.host.datagram as u16 };
+            cx.network.send(to, &echo.encode(self.settings.domain, probe.echo_size.min(echo.datagram)));
+        }
+    }
+
     /// Looks at a stream whose heartbeat has just come.
     pub(super) fn check_stream(&mut self, stream: fanfare_multicast::StreamId, now: Time) {
         let Some(inlet) = self.inlets.streams.get_mut(&stream) else { return };
@@ -60,7 +79,9 @@ impl Engine {
         for (node, peer) in &mut self.peers.known {
             if *node == self.id {
                 self.output.renew |= peer.greeted < greeted && now.since(greeted) > UNECHOED_FOR;
-            } else if now.since(peer.greeted) > UNGREETED_FOR && peer.heard > peer.greeted + UNGREETED_FOR / 2
+            } else if self.settings.uses_multicast()
+                && now.since(peer.greeted) > UNGREETED_FOR
+                && peer.heard > peer.greeted + UNGREETED_FOR / 2
             {
                 // Joining again reminds a switch that has forgotten.
                 (peer.greeted, self.output.renew) = (now, true);

@@ -109,10 +109,10 @@ impl Engine {
             last_data: None,
         };
         self.inlets.streams.insert(offer.stream, inlet);
-        let users = self.inlets.groups.entry(offer.group).or_default();
-        *users += 1;
-        if *users == 1 && offer.group != self.settings.discovery_group {
-            self.output.memberships.push(Membership::Join(offer.group));
+        if self.settings.uses_multicast() && offer.group != self.settings.discovery_group {
+            let users = self.inlets.groups.entry(offer.group).or_default();
+            *users += 1;
+            self.output.memberships.extend((*users == 1).then_some(Membership::Join(offer.group)));
         }
         true
     }
@@ -206,8 +206,8 @@ impl Engine {
         self.inlets.active -= usize::from(inlet.last_data.is_some());
         if let Entry::Occupied(mut users) = self.inlets.groups.entry(inlet.group) {
             *users.get_mut() -= 1;
-            if *users.get() == 0 && users.remove_entry().0 != self.settings.discovery_group {
-                self.output.memberships.push(Membership::Leave(inlet.group));
+            if *users.get() == 0 {
+                self.output.memberships.push(Membership::Leave(users.remove_entry().0));
             }
         }
         self.invite_waiting(&inlet.subject);

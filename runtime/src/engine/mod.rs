@@ -1,7 +1,7 @@
 //! All of a node's protocol logic. It is given the time and datagrams, and touches no socket or clock.
 //!
 //! - `door` takes datagrams in, `admission` applies keys and limits, and `health` watches the path.
-//! - `discovery` finds peers and keeps a reliable link to each.
+//! - `discovery` finds peers and keeps a reliable link to each. Without multicast, `seeds` introduces them.
 //! - `supply` and `outlet` open and close this node's streams, and `audience` offers them to consumers.
 //! - `demand` describes this node's consumers, `intake` takes up what they are offered, and `inlet`
 //!   receives it, through `taps` and their `gate`s. `refilter` carries filters to suppliers.
@@ -29,6 +29,7 @@ mod message;
 mod outlet;
 mod persistence;
 mod refilter;
+mod seeds;
 mod sharing;
 mod supply;
 mod taps;
@@ -90,6 +91,8 @@ pub(crate) struct Context<'a, N> {
 pub(crate) enum Membership {
     Join(Ipv4Addr),
     Leave(Ipv4Addr),
+    /// Without multicast: a node on this host has gone, and its bell may be free.
+    TakeBell,
 }
 
 /// What the engine leaves for its caller to do.
@@ -115,6 +118,8 @@ pub(crate) struct Engine {
     door: Door,
     waiting: admission::Waiting,
     discovery: Discovery,
+    seeding: seeds::Seeding,
+    echoes: health::Echoes,
     peers: Peers,
     outlets: BTreeMap<StreamId, Arc<Outlet>>,
     inlets: Inlets,
@@ -146,6 +151,8 @@ impl Engine {
             door: Door::default(),
             waiting: Vec::new(),
             discovery: Discovery::new(now.time, &agenda),
+            seeding: Default::default(),
+            echoes: Default::default(),
             peers: Peers::new(random.u64(1..1 << 62)),
             outlets: BTreeMap::new(),
             inlets: Inlets::default(),

@@ -85,7 +85,7 @@ impl Engine {
             reserved_bytes,
             batch,
             stall: pacing.stall_timeout.max(recorders.map_or(Duration::ZERO, |_| PERSISTENT_STALL)),
-            ..self.sender_config(stream, self.settings.address_of(group), ring, pacing)
+            ..self.sender_config(stream, self.settings.address_of(group, self.host.address), ring, pacing)
         };
         let (sender, appender) = Sender::new(config, self.discovery.settled);
         let mut state = State::new(sender, layouts);
@@ -117,7 +117,7 @@ impl Engine {
     pub(super) fn sender_config(
         &self,
         stream: StreamId,
-        to: std::net::SocketAddr,
+        to: Option<std::net::SocketAddr>,
         ring: Ring,
         pacing: Pacing,
     ) -> sender::Config {

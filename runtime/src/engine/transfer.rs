@@ -117,7 +117,7 @@ impl Engine {
                 let config = sender::Config {
                     repair_bytes: REPAIR_BYTES,
                     stall: Duration::MAX,
-                    ..self.sender_config(id, address, outlet.ring, outlet.pacing)
+                    ..self.sender_config(id, Some(address), outlet.ring, outlet.pacing)
                 };
                 let (mut sender, appender) = Sender::new(config, true);
                 sender.join(

@@ -8,7 +8,8 @@ use std::{env, fmt};
 
 use super::shared::{Shared, ThreadHook};
 use super::{Node, Owner};
-use crate::config::{Choices, Rule, Source};
+use crate::config::{Choices, Rule, Settings, Source};
+use crate::doctor::Finding;
 use crate::{Error, Flow, Key};
 
 /// Settings for a [`Node`].
@@ -37,7 +38,7 @@ macro_rules! setters {
 impl NodeBuilder {
     setters! {
         /// The only interface to use: a name, one of its addresses, or a subnet such as `10.1.0.0/16`.
-        /// The default is loopback, so nothing leaves the host.
+        /// The default is loopback, so nothing leaves the host. An IPv6 address or subnet selects IPv6.
         interface: impl Into<String>;
         /// Nodes see only those of the same domain. The default is `default`.
         domain: impl Into<String>;
@@ -78,6 +79,16 @@ impl NodeBuilder {
         /// The default of
         /// [`SupplierBuilder::filter_at_source`](crate::supplier::SupplierBuilder::filter_at_source).
         filter_at_source: bool;
+    }
+
+    /// Adds a host at which to look for other nodes, and makes the node use no multicast: it finds the
+    /// rest through those, and sends each of them its own copy. By default there is none.
+    ///
+    /// `address` is an IP address or a name, which `open` looks up, with an optional [`port`](Self::port).
+    /// Every node of the domain needs one, and a node on such a host names that host itself.
+    pub fn peer(mut self, address: impl Into<String>) -> Self {
+        self.choices.peers.get_or_insert_default().push(address.into());
+        self
     }
 
     /// Supplies the subjects that match `pattern` on `group`, not on one from the pool. The first
@@ -139,8 +150,8 @@ impl NodeBuilder {
         self
     }
 
-    /// Takes settings from `FANFARE_INTERFACE`, `FANFARE_DOMAIN`, `FANFARE_KEY_FILE` and
-    /// `FANFARE_CONFIG`, unless they are set here.
+    /// Takes settings from `FANFARE_INTERFACE`, `FANFARE_DOMAIN`, `FANFARE_PEERS`, `FANFARE_KEY_FILE`
+    /// and `FANFARE_CONFIG`, unless they are set here.
     pub fn env(mut self) -> Self {
         self.env = true;
         self
@@ -160,20 +171,44 @@ impl NodeBuilder {
         self
     }
 
-    /// Opens the node's sockets and begins to look for peers. It does not wait for them.
-    pub fn open(self) -> Result<Node, Error> {
+    fn settings(&self) -> Result<Settings, Error> {
         let variable = |name| env::var_os(name).filter(|value| self.env && !value.is_empty());
         let text = |name| variable(name).map(|value| value.to_string_lossy().into_owned());
         let from_env = Choices {
             interface: text("FANFARE_INTERFACE"),
             domain: text("FANFARE_DOMAIN"),
+            peers: text("FANFARE_PEERS").map(|list| list.split(',').map(str::to_owned).collect()),
             keys: variable("FANFARE_KEY_FILE").map(|path| Source::File(path.into())),
             ..Choices::default()
         };
-        let path = self.config.or_else(|| variable("FANFARE_CONFIG").map(PathBuf::from));
+        let path = self.config.clone().or_else(|| variable("FANFARE_CONFIG").map(PathBuf::from));
         let from_file = path.map(|path| Choices::read(&path)).transpose()?.unwrap_or_default();
-        let settings = self.choices.or(from_env).or(from_file).settle()?;
-        let shared = Arc::new(Shared::open(settings, self.manual, self.hook)?);
+        self.choices.clone().or(from_env).or(from_file).settle()
+    }
+
+    /// Tests the host and the network as a node with these settings would use them, and the paths to
+    /// and from each node of the domain. It blocks for two to five seconds.
+    ///
+    /// If nobody answers on an interface that was named, it also listens on the others. It sends
+    /// nothing there, but the host reports that it has joined the discovery group.
+    pub fn diagnose(self) -> Result<Vec<Finding>, Error> {
+        let settings = self.settings()?;
+        let known = || -> Result<_, Error> {
+            let node = Self { manual: false, ..self }.open()?;
+            node.settle();
+            Ok(node.shared().inspect(|engine| engine.addresses_of_peers()))
+        };
+        let known = if settings.uses_multicast() || settings.socket_options().is_err() {
+            Vec::new()
+        } else {
+            known()?
+        };
+        crate::doctor::examine(&settings, &known)
+    }
+
+    /// Opens the node's sockets and begins to look for peers. It does not wait for them.
+    pub fn open(self) -> Result<Node, Error> {
+        let shared = Arc::new(Shared::open(self.settings()?, self.manual, self.hook)?);
         let reactor = Arc::clone(&shared);
         let thread = (!self.manual)
             .then(|| shared.spawn("fanfare-reactor", move || reactor.run_reactor()))

@@ -16,7 +16,7 @@ pub(crate) struct Egress {
 }
 
 impl Egress {
-    pub(super) fn new(socket: Outbound, vault: Option<Arc<Vault>>) -> Self {
+    pub fn new(socket: Outbound, vault: Option<Arc<Vault>>) -> Self {
         Self { socket: RwLock::new((socket, 0)), vault }
     }
 

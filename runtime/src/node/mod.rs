@@ -56,7 +56,7 @@ impl Node {
         NodeBuilder::default()
     }
 
-    /// Opens a node as `FANFARE_INTERFACE`, `FANFARE_DOMAIN`, `FANFARE_KEY_FILE` and the file in `FANFARE_CONFIG` say.
+    /// Opens a node as the [environment](NodeBuilder::env) and the file that it names say.
     pub fn from_env() -> Result<Self, Error> {
         Self::builder().env().open()
     }

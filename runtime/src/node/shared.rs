@@ -12,7 +12,7 @@ use std::time::{Duration, Instant, SystemTime};
 use std::{fmt, io};
 
 use fanfare_multicast::seal::Vault;
-use fanfare_multicast::socket::{self, Interface};
+use fanfare_multicast::socket;
 use fanfare_multicast::{Now, Sequence, Time};
 
 use super::alarm::Alarm;
@@ -20,7 +20,7 @@ use super::driver::{Patience, Roles};
 use super::egress::Egress;
 use super::sockets::Sockets;
 use super::turn::Poller;
-use crate::config::Settings;
+use crate::config::{Settings, bell_ports};
 use crate::engine::{Agenda, CallId, Calls, Context, Engine, Host};
 use crate::event::{ReplyPath, Route, Word};
 use crate::inbox::Effects;
@@ -63,15 +63,13 @@ thread_local! {
 
 impl Shared {
     pub(super) fn open(settings: Settings, manual: bool, hook: Option<ThreadHook>) -> Result<Self, Error> {
-        let interface = Interface::find(&settings.interface).map_err(Error::invalid)?;
+        let (options, requested) = (settings.socket_options()?, settings.socket_buffer);
+        let interface = options.interface.clone();
         let failed = |action: &str| Error::io(format!("{action} on {interface}"));
-        let Settings { port, ttl, dscp, socket_buffer: requested, offload, discovery_group, .. } = settings;
-        let options =
-            socket::Options { interface: interface.clone(), port, ttl, dscp, buffer: requested, offload };
         let (network, unicast) = socket::open(&options).map_err(failed("open a socket"))?;
         let host = Host {
             address: unicast.address().map_err(failed("open a socket"))?,
-            datagram: settings.datagram(interface.mtu(settings.address_of(discovery_group))),
+            datagram: settings.datagram(interface.address(), interface.mtu()),
             socket_buffer: unicast.granted_buffer().map_err(failed("open a socket"))?,
             seed: RandomState::new().hash_one((std::process::id(), SystemTime::now())),
         };
@@ -85,7 +83,12 @@ impl Shared {
             ))
         };
         let (mut sockets, alarm, epoll, poller) = reactor().map_err(Error::io("set up polling"))?;
-        sockets.join(discovery_group).map_err(failed(&format!("join {discovery_group}:{port}")))?;
+        match settings.address_of(settings.discovery_group, host.address) {
+            Some(group) => {
+                sockets.join(settings.discovery_group).map_err(failed(&format!("join {group}")))?
+            }
+            None => sockets.use_bell(bell_ports(settings.domain, settings.port)),
+        }
         let (settings, agenda) = (Arc::new(settings), Arc::<Agenda>::default());
         let mut engine = Engine::new(Arc::clone(&settings), host, Arc::clone(&agenda), Now::default());
         let keyring = &settings.keyring;
@@ -143,6 +146,8 @@ impl Shared {
     }
 
     pub(super) fn close(&self) {
+        // A neighbour that hears the goodbye takes the bell over.
+        lock(&self.core).sockets.close_bell();
         self.run(|engine, cx| engine.say_goodbye(cx));
         self.closed.store(true, SeqCst);
         self.dismiss_drivers();

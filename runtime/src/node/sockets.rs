@@ -18,15 +18,18 @@ use crate::engine::{Context, Membership};
 /// Failed sends come in floods, and are one notice in this long.
 const SEND_ERROR_NOTICE_EVERY: Duration = Duration::from_secs(10);
 
-pub(super) const UNICAST: usize = 0;
+const UNICAST: usize = 0;
 
-/// The unicast socket, and then those of the groups. Tokens count them.
+/// The unicast socket, and then those of the groups or else the bell. Tokens count them.
 #[derive(Debug)]
 pub(super) struct Sockets {
     registry: Registry,
     options: Options,
     unicast: Inbound,
     groups: Groups,
+    /// On a network without multicast, the ports for a bell, and the bell once one of them was free.
+    bell_ports: Option<[u16; 4]>,
+    bell: Option<Inbound>,
     registered: usize,
     /// Whether the interface was found to be unusable, and has not been found again.
     lost: bool,
@@ -34,12 +37,41 @@ pub(super) struct Sockets {
 
 impl Sockets {
     pub fn new(registry: &Registry, unicast: Inbound, options: Options) -> io::Result<Self> {
-        let groups = Groups::new(options.clone());
-        Ok(Self { registry: registry.try_clone()?, options, unicast, groups, registered: 0, lost: false })
+        let (registry, groups) = (registry.try_clone()?, Groups::new(options.clone()));
+        let (bell_ports, bell) = (None, None);
+        let mut sockets =
+            Self { registry, options, unicast, groups, bell_ports, bell, registered: 0, lost: false };
+        sockets.register_new().map(|()| sockets)
     }
 
     pub fn get(&self, token: usize) -> Option<&Inbound> {
-        std::iter::once(&self.unicast).chain(self.groups.sockets()).nth(token)
+        std::iter::once(&self.unicast).chain(self.groups.sockets()).chain(&self.bell).nth(token)
+    }
+
+    /// Whether live events arrive on the socket with this token.
+    #[inline]
+    pub fn carries_events(&self, token: usize) -> bool {
+        (token == UNICAST) == self.bell_ports.is_some()
+    }
+
+    pub fn use_bell(&mut self, ports: [u16; 4]) {
+        self.bell_ports = Some(ports);
+        self.take_bell();
+    }
+
+    /// While other nodes of this host have all the ports, strangers find this one through them.
+    fn take_bell(&mut self) {
+        if let Some(ports) = self.bell_ports.filter(|_| self.bell.is_none()) {
+            self.bell = socket::open_bell(&self.options, ports).ok();
+            if self.register_new().is_err() {
+                self.bell = None;
+            }
+        }
+    }
+
+    /// Frees the port at once, though handles on a node that has shut down may live on.
+    pub fn close_bell(&mut self) {
+        (self.bell_ports, self.bell) = (None, None);
     }
 
     pub fn join(&mut self, group: Ipv4Addr) -> io::Result<()> {
@@ -63,7 +95,7 @@ impl Sockets {
     fn renew(&mut self, interface: Interface, egress: &Egress) -> io::Result<Option<SocketAddr>> {
         let options = Options { interface, ..self.options.clone() };
         // Closing a socket takes it out of the poll set.
-        self.registered = UNICAST + 1;
+        (self.registered, self.bell) = (UNICAST + 1, None);
         let joined = self.groups.renew(options.clone());
         self.register_new().and(joined)?;
         let moved = options.interface.address() != self.options.interface.address();
@@ -76,6 +108,7 @@ impl Sockets {
             self.unicast.send_multicast_on(&options.interface)?;
         }
         self.options = options;
+        self.take_bell();
         moved.then(|| self.unicast.address()).transpose()
     }
 }
@@ -86,6 +119,7 @@ impl Core {
         let output = &mut self.engine.output;
         for change in output.memberships.drain(..) {
             match change {
+                Membership::TakeBell => self.sockets.take_bell(),
                 Membership::Leave(group) => self.sockets.groups.leave(group),
                 Membership::Join(group) => {
                     if let Err(error) = self.sockets.join(group) {
@@ -102,8 +136,9 @@ impl Core {
     #[cold]
     pub(super) fn renew(&mut self, wanted: &str, cx: &Context<'_, Egress>) {
         let old = self.sockets.options.interface.clone();
-        let found =
-            Interface::find(wanted).or_else(|_| Interface::find(old.name())).ok().filter(Interface::is_up);
+        let ipv6 = old.address().is_ipv6();
+        let found = [wanted, old.name()].into_iter().find_map(|wanted| Interface::find(wanted, ipv6).ok());
+        let found = found.filter(|found| found.is_up() && found.address().is_ipv6() == ipv6);
         let renewed = found.and_then(|interface| self.sockets.renew(interface, cx.network).ok());
         let (was_lost, interface) =
             (std::mem::replace(&mut self.sockets.lost, renewed.is_none()), &self.sockets.options.interface);
@@ -120,6 +155,9 @@ impl Core {
     /// Whether the sockets should be renewed now.
     pub(super) fn wants_renewal(&mut self) -> bool {
         let tick = std::mem::take(&mut self.engine.output.ticked);
+        if tick {
+            self.sockets.take_bell();
+        }
         std::mem::take(&mut self.engine.output.renew) || (tick && self.sockets.lost)
     }
 

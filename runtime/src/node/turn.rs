@@ -11,7 +11,6 @@ use mio::{Events, Interest, Poll, Registry, Token};
 
 use super::alarm;
 use super::shared::{Core, Shared};
-use super::sockets::UNICAST;
 use crate::engine::Context;
 use crate::sync::lock;
 
@@ -23,7 +22,7 @@ const ASK_EVERY: Duration = Duration::from_micros(25);
 /// set. Telling the set of each datagram costs its sender time, and nobody is listening there.
 const DETACH_AFTER: u32 = 4096;
 
-/// The group socket that last had datagrams.
+/// Of the sockets that carry events, the one that last had datagrams.
 #[derive(Debug, Clone, Copy)]
 struct Busy {
     token: usize,
@@ -155,7 +154,7 @@ impl Shared {
             let before = arrivals.len();
             // An error is one that an earlier send left on the socket. Reading has cleared it.
             let more = socket.read(buffers, direct, &mut engine.pool, arrivals).unwrap_or(true);
-            if arrivals.len() > before && token != UNICAST {
+            if arrivals.len() > before && sockets.carries_events(token) {
                 latest = Some(Busy { token, descriptor: socket.as_fd().as_raw_fd(), direct_reads: 0 });
             }
             more
@@ -179,7 +178,7 @@ impl Shared {
             if core.wants_renewal() {
                 poller.attach();
                 poller.busy = None;
-                core.renew(&self.settings.interface, &cx);
+                core.renew(self.settings.wanted_interface(), &cx);
             }
         }
         self.conclude(core, &cx);

@@ -1,7 +1,7 @@
 //! One run of one process: a real engine, with simulated sockets and clocks around it.
 
 use std::collections::{BTreeSet, VecDeque};
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::Waker;
@@ -15,7 +15,7 @@ use super::directory::Directory;
 use super::network::{Egress, Outbox};
 use super::{Moment, NEVER, millis, seconds};
 use crate::Notice;
-use crate::config::{Choices, Source};
+use crate::config::{Choices, Source, bell_ports};
 use crate::engine::{Agenda, Context, Engine, Host, Membership};
 use crate::inbox::Effects;
 
@@ -78,21 +78,31 @@ pub struct Node {
     pub desk: Desk,
     pub directories: Vec<Directory>,
     groups: BTreeSet<Ipv4Addr>,
-    /// The unicast socket, and that of the groups.
+    bell: SocketAddr,
+    /// The unicast socket, and that of the groups or the bell.
     sockets: [Socket; 2],
 }
 
 impl Node {
-    pub fn start(machine: Machine, address: SocketAddr, key: Option<&Key>, seed: u64, now: Moment) -> Self {
+    pub fn start(
+        machine: Machine,
+        address: SocketAddr,
+        key: Option<&Key>,
+        peer: Option<IpAddr>,
+        seed: u64,
+        now: Moment,
+    ) -> Self {
         let keys = key.map(|key| Source::Given(vec![key.clone()]));
-        let choices = Choices { group_count: Some(machine.groups), keys, ..Choices::default() };
+        let peers = peer.map(|peer| vec![peer.to_string()]);
+        let choices = Choices { group_count: Some(machine.groups), keys, peers, ..Choices::default() };
         let settings = Arc::new(choices.settle().expect("the settings are valid"));
-        let (datagram, agenda) = (settings.datagram(machine.mtu), Arc::<Agenda>::default());
+        let (datagram, agenda) = (settings.datagram(address.ip(), machine.mtu), Arc::<Agenda>::default());
         let host = Host { address, datagram, socket_buffer: machine.socket_buffer, seed };
         let vault = key.map(|_| Arc::new(Vault::new(settings.domain, &settings.keyring.rings)));
         let mut node = Self {
             engine: Engine::new(Arc::clone(&settings), host, Arc::clone(&agenda), Now::default()),
             groups: [settings.discovery_group].into(),
+            bell: SocketAddr::new(address.ip(), bell_ports(settings.domain, settings.port)[0]),
             egress: Egress {
                 outbox: Outbox { offload: machine.offload, ..Outbox::default() },
                 vault: vault.clone(),
@@ -133,12 +143,14 @@ impl Node {
 
     pub fn listens_to(&self, to: SocketAddr) -> bool {
         self.life != Life::Gone
-            && (to == self.host.address || matches!(to, SocketAddr::V4(to) if self.groups.contains(to.ip())))
+            && (to == self.host.address
+                || to == self.bell
+                || matches!(to, SocketAddr::V4(to) if self.groups.contains(to.ip())))
     }
 
     /// Queues a datagram as Linux would, and says whether there was room.
     pub fn receive(&mut self, from: SocketAddr, to: SocketAddr, bytes: Rc<[u8]>) -> bool {
-        let socket = &mut self.sockets[usize::from(to.ip().is_multicast())];
+        let socket = &mut self.sockets[usize::from(to != self.host.address)];
         let has_room = socket.charged < 2 * self.host.socket_buffer;
         if has_room {
             socket.charged += (bytes.len() + 384).next_power_of_two() + 256;
@@ -203,6 +215,7 @@ impl Node {
             let changed = match change {
                 Membership::Join(group) => self.groups.insert(group),
                 Membership::Leave(group) => self.groups.remove(&group),
+                Membership::TakeBell => true,
             };
             assert!(changed, "{change:?} changes nothing");
         }

@@ -7,7 +7,7 @@ use fastrand::Rng;
 
 use super::consumer::Command;
 use super::faults::{Fault, mild_weather};
-use super::node::{Life, Node};
+use super::node::{Life, Machine, Node};
 use super::patterns::Patterns;
 use super::review::review;
 use super::supplier::Step;
@@ -61,6 +61,11 @@ pub fn run(seed: u64) -> Summary {
     let mut scenario = Scenario { world: World::new(random.u64(..)), workload, random, nodes };
     // Which key it is makes no difference to the run.
     scenario.world.key = scenario.random.chance(0.2).then(Key::generate);
+    if seed % 4 == 3 {
+        scenario.world.peer = Some(World::host(0));
+        scenario.world.start_node(Machine::default());
+        scenario.world.run_for(seconds(1));
+    }
     scenario.suffer();
     scenario.heal();
     scenario.work();
@@ -72,11 +77,13 @@ fn running(world: &World) -> impl Iterator<Item = &Node> {
 }
 
 impl Scenario {
-    /// A node whose application can make calls. If there is none, one starts.
+    /// A node whose application can make calls. If there is none, one starts. It is never the seed, without
+    /// which nodes cannot meet.
     fn any_node(&mut self) -> usize {
         let Self { world, random, nodes, .. } = self;
-        let awake: Vec<_> =
-            (0..world.nodes.len()).filter(|at| world.nodes[*at].is_awake(world.now)).collect();
+        let awake: Vec<_> = (usize::from(world.peer.is_some())..world.nodes.len())
+            .filter(|at| world.nodes[*at].is_awake(world.now))
+            .collect();
         random.choice(awake).unwrap_or_else(|| world.start_node(Workload::machine(random, *nodes)))
     }
 

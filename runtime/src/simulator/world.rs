@@ -1,7 +1,7 @@
 //! The virtual clock, and everything that runs under it. Nodes, suppliers and consumers go by their index.
 
 use std::collections::BTreeMap;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -46,6 +46,8 @@ pub struct World {
     pub network: Network,
     /// The key of the nodes that start from now on.
     pub key: Option<Key>,
+    /// Their peer, if they use no multicast.
+    pub peer: Option<IpAddr>,
     pub nodes: Vec<Node>,
     pub suppliers: Vec<Supplier>,
     pub consumers: Vec<Consumer>,
@@ -68,6 +70,7 @@ impl World {
             now: Moment::ZERO,
             network: Network::new(domain, random.fork()),
             key: None,
+            peer: None,
             nodes: Vec::new(),
             suppliers: Vec::new(),
             consumers: Vec::new(),
@@ -81,15 +84,19 @@ impl World {
         }
     }
 
+    /// The address of the node with this index, unless it is a restart of another.
+    pub fn host(index: usize) -> IpAddr {
+        Ipv4Addr::from_bits(0x0a00_0000 + index as u32).into()
+    }
+
     pub fn start_node(&mut self, machine: Machine) -> usize {
-        let host = Ipv4Addr::from_bits(0x0a00_0000 + self.nodes.len() as u32);
-        self.start_node_at(machine, (host, 40_000).into())
+        self.start_node_at(machine, (Self::host(self.nodes.len()), 40_000).into())
     }
 
     pub fn start_node_at(&mut self, machine: Machine, address: SocketAddr) -> usize {
         let (index, node) = (
             self.nodes.len(),
-            Node::start(machine, address, self.key.as_ref(), self.random.u64(..), self.now),
+            Node::start(machine, address, self.key.as_ref(), self.peer, self.random.u64(..), self.now),
         );
         trace!(self.now, "node {index} is {} at {address}: {machine:?}", node.engine.id);
         self.nodes.push(node);
@@ -284,6 +291,7 @@ impl World {
         nodes[sender].sent += 1;
         let (from, datagram) = (nodes[sender].host.address, nodes[sender].machine.mtu - IP_HEADERS);
         assert!(bytes.len() <= datagram, "node {sender} sends {} bytes, over its MTU", bytes.len());
+        assert!(self.peer.is_none() || !to.ip().is_multicast(), "node {sender} sends multicast");
         let candidates = addresses.get(&to).map_or(0..nodes.len(), |index| *index..index + 1);
         for receiver in candidates.filter(|index| nodes[*index].listens_to(to)) {
             network.carry((sender, receiver), bytes, *now, |at| {

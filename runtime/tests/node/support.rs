@@ -39,7 +39,9 @@ pub fn unique_name() -> String {
 
 /// Settings for the nodes of a new domain, in which a busy machine is never taken for a stall.
 pub fn domain() -> NodeBuilder {
-    Node::builder().domain(unique_name()).stall_timeout(Duration::MAX).close_timeout(LONG)
+    let settings = Node::builder().domain(unique_name()).stall_timeout(Duration::MAX).close_timeout(LONG);
+    // With this the same tests run without multicast.
+    std::env::var("FANFARE_TEST_PEER").into_iter().fold(settings, NodeBuilder::peer)
 }
 
 pub fn nodes<const N: usize>(settings: NodeBuilder) -> [Node; N] {

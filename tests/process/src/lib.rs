@@ -14,6 +14,11 @@ use serde_json::Value;
 /// How long a child may live. Only a hang reaches it, even on a busy machine.
 pub const PATIENCE: Duration = Duration::from_secs(180);
 
+/// The peer that `FANFARE_TEST_PEER` gives every node, so that the same tests run without multicast.
+pub fn peer() -> Option<String> {
+    std::env::var("FANFARE_TEST_PEER").ok()
+}
+
 /// A command with all three streams piped, which the user's own Fanfare settings do not reach.
 pub fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
@@ -22,7 +27,8 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
         .env_remove("FANFARE_INTERFACE")
         .env_remove("FANFARE_DOMAIN")
         .env_remove("FANFARE_CONFIG")
-        .env_remove("FANFARE_KEY_FILE");
+        .env_remove("FANFARE_KEY_FILE")
+        .env("FANFARE_PEERS", peer().unwrap_or_default());
     command
 }
 

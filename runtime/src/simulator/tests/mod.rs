@@ -5,6 +5,7 @@ mod groups;
 mod history;
 mod hostile;
 mod joining;
+mod peers;
 mod repair;
 mod scale;
 mod seeds;

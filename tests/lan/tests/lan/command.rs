@@ -8,20 +8,20 @@ use serde_json::{Value, json};
 use crate::network::{Lan, on_lan};
 
 /// The JSON-lines file that `FANFARE_TEST_EVENTS` names, or else events of one to three datagrams.
-fn events(lan: &Lan) -> PathBuf {
+pub fn events(lan: &Lan) -> (PathBuf, Vec<Value>) {
     let event = |n: usize| json!({"n": n, "at": [n as f64 / 7.0, null], "text": "é".repeat(n * 37 % 1500)});
     let generate =
         || lan.file("events.jsonl", &(0..2000).map(|n| format!("{}\n", event(n))).collect::<String>());
-    std::env::var_os("FANFARE_TEST_EVENTS").map_or_else(generate, PathBuf::from)
+    let path = std::env::var_os("FANFARE_TEST_EVENTS").map_or_else(generate, PathBuf::from);
+    let text = std::fs::read_to_string(&path).unwrap();
+    (path, text.lines().map(|line| serde_json::from_str(line).unwrap()).collect())
 }
 
 #[test]
 #[ignore = "needs a private LAN"]
 fn three_subs_print_the_whole_input_although_one_datagram_in_twenty_is_lost() {
     on_lan("4 --loss 5", |lan| {
-        let path = events(lan);
-        let text = std::fs::read_to_string(&path).unwrap();
-        let input: Vec<Value> = text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        let (path, input) = events(lan);
         let line = format!("sub events --fields --stats --count {}", input.len());
         let subs = [2, 3, 4].map(|host| Process::start(&mut lan.fanfare(host, &line)));
         let publisher = Process::start(lan.fanfare(1, "pub events --wait-for 3 --stats").arg(path));

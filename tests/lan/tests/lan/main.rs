@@ -6,12 +6,14 @@
 
 mod command;
 mod crashes;
+mod doctor;
 mod hosts;
 mod keys;
 mod links;
 mod log;
 mod network;
 mod paths;
+mod peers;
 mod state;
 mod switch;
 mod typed;

@@ -69,6 +69,22 @@ impl Lan {
         Process::start(command("ip").args(line.split(' '))).finish().exits(0);
     }
 
+    /// Makes a host drop the packets that `rule` matches.
+    pub fn drop_input(&self, host: usize, rule: &str) {
+        let chain = format!("chain in {{ type filter hook input priority 0; {rule} drop; }}");
+        self.shell(&format!("ip netns exec h{host} nft 'table inet path {{ {chain}; }}'"));
+    }
+
+    /// Ends that.
+    pub fn mend(&self, host: usize) {
+        self.shell(&format!("ip netns exec h{host} nft delete table inet path"));
+    }
+
+    /// Writes a new key to a scratch file, and returns its path.
+    pub fn key(&self, name: &str) -> String {
+        self.file(name, &fanfare::Key::generate().expose()).display().to_string()
+    }
+
     /// Writes a scratch file.
     pub fn file(&self, name: &str, text: &str) -> PathBuf {
         let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);

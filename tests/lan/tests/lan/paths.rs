@@ -16,21 +16,15 @@ fn connected(lan: &Lan) -> [Process; 2] {
     [publisher, sub]
 }
 
-fn block(lan: &Lan, what: &str) {
-    lan.shell(&format!("ip netns exec h2 nft 'table ip path {{ chain in {{ type filter hook input priority 0; {what} drop; }}; }}'"));
-}
-
-const UNBLOCK: &str = "ip netns exec h2 nft delete table ip path";
-
 #[test]
 #[ignore = "needs a private LAN"]
 fn a_path_that_drops_large_datagrams_is_named_with_the_mtu_and_draws_few_naks() {
     on_lan("2 --wire", |lan| {
         let ([publisher, sub], large) = (connected(lan), format!("{{\"a\":\"{}\"}}", "x".repeat(1200)));
-        block(lan, "ip length gt 1000");
+        lan.drop_input(2, "ip length gt 1000");
         let publisher = publisher.feed(&large);
         let mut sub = sub.saying("smaller MTU");
-        lan.shell(UNBLOCK);
+        lan.mend(2);
         assert_eq!(sub.line(), large);
         publisher.finish().exits(0);
         assert!(sub.signal(fanfare_test_process::Signal::INT).wait().exits(0).counter("naks") < 100);
@@ -42,10 +36,10 @@ fn a_path_that_drops_large_datagrams_is_named_with_the_mtu_and_draws_few_naks() 
 fn multicast_that_stops_while_unicast_works_is_named_and_the_stream_recovers() {
     on_lan("2", |lan| {
         let [publisher, sub] = connected(lan);
-        block(lan, "ip saddr 10.77.0.1 ip daddr 224.0.0.0/4");
+        lan.drop_input(2, "ip saddr 10.77.0.1 ip daddr 224.0.0.0/4");
         let publisher = publisher.feed("{\"n\":1}\n");
         let mut sub = sub.saying("its multicast does not arrive");
-        lan.shell(UNBLOCK);
+        lan.mend(2);
         assert_eq!(sub.line(), "{\"n\":1}");
         publisher.finish().exits(0);
     });

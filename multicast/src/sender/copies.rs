@@ -1,0 +1,98 @@
+//! Reaches every member: through the stream's group, or without one by a copy for each.
+
+use std::net::SocketAddr;
+use std::ops::Bound::{Excluded, Unbounded};
+
+use super::Sender;
+use crate::{Network, NodeId, PacketNumber, Time};
+
+/// Who a repair is for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Recipients {
+    All,
+    One(SocketAddr),
+}
+
+impl Sender {
+    /// The member that follows `node`, or the first. It lets a loop over them send.
+    fn member_after(&self, node: Option<NodeId>) -> Option<(NodeId, SocketAddr, PacketNumber)> {
+        let next = self.members.range((node.map_or(Unbounded, Excluded), Unbounded)).next();
+        next.map(|(node, member)| (*node, member.address, member.copied))
+    }
+
+    /// Sends the new packets before `end`, and returns how many are on their way to every member.
+    #[inline]
+    pub(super) fn send_to_all(
+        &mut self,
+        end: PacketNumber,
+        solicit: bool,
+        now: Time,
+        network: &impl Network,
+    ) -> u64 {
+        let numbers = (self.sent.0..end.0).map(PacketNumber);
+        let taken = match self.config.group {
+            Some(group) => self.send_packets(group, numbers.clone(), solicit, now, network),
+            None => self.copy_to_each(end, solicit, now, network),
+        };
+        self.charge(numbers.take(taken as usize), now);
+        taken
+    }
+
+    /// The host's buffer may not hold a copy for everyone. So each member's progress is kept, and the next
+    /// try goes on where this one stopped.
+    fn copy_to_each(&mut self, end: PacketNumber, solicit: bool, now: Time, network: &impl Network) -> u64 {
+        let (mut last, mut reached) = (None, end);
+        while let Some((node, address, copied)) = self.member_after(last) {
+            let mut copied = copied.max(self.sent);
+            if reached == end {
+                copied +=
+                    self.send_packets(address, (copied.0..end.0).map(PacketNumber), solicit, now, network);
+                self.members.entry(node).and_modify(|member| member.copied = copied);
+            }
+            (last, reached) = (Some(node), reached.min(copied));
+        }
+        reached.since(self.sent)
+    }
+
+    /// Sends packets again, and returns how many the host took.
+    pub(super) fn resend(
+        &mut self,
+        to: Recipients,
+        numbers: &[PacketNumber],
+        now: Time,
+        network: &impl Network,
+    ) -> u64 {
+        let numbers = numbers.iter().copied();
+        let (mut taken, mut last) = (0, None);
+        match (to, self.config.group) {
+            (Recipients::One(address), _) | (Recipients::All, Some(address)) => {
+                taken = self.send_packets(address, numbers.clone(), false, now, network);
+            }
+            (Recipients::All, None) => {
+                while let Some((node, address, _)) = self.member_after(last) {
+                    taken = taken.max(self.send_packets(address, numbers.clone(), false, now, network));
+                    last = Some(node);
+                }
+            }
+        }
+        self.charge(numbers.take(taken as usize), now);
+        taken
+    }
+
+    pub(super) fn send_heartbeat(&mut self, network: &impl Network, solicit: bool) {
+        self.counters.heartbeats += 1;
+        let frame = self.heartbeat(solicit).encode(self.config.domain);
+        match self.config.group {
+            Some(group) => network.send(group, &frame),
+            None => self.members.values().for_each(|member| network.send(member.address, &frame)),
+        }
+    }
+
+    /// The rate is what one member may be sent, so copies count once.
+    #[inline]
+    fn charge(&mut self, numbers: impl Iterator<Item = PacketNumber>, now: Time) {
+        if let Some(pacer) = &mut self.pacer {
+            pacer.charge(numbers.map(|number| self.log.packet(number).layout.size()), now);
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! The two frames with which a path is tested.
+
+use super::{Encoded, Malformed, Put, Reader, kind};
+use crate::{Domain, NodeId};
+
+/// Asks whoever gets it for an [`Echo`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Probe {
+    /// Comes back in the echo.
+    pub token: u64,
+    /// How large the echo should be.
+    pub echo_size: u16,
+    /// Whether the echo should go to the discovery group, and not to the sender.
+    pub to_group: bool,
+}
+
+/// The answer to a [`Probe`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Echo {
+    /// The probe's.
+    pub token: u64,
+    /// Who answers.
+    pub node: NodeId,
+    /// The largest frame that it sends.
+    pub datagram: u16,
+}
+
+/// A frame that is padded with zeros to `size` bytes, if it is shorter.
+fn padded(domain: Domain, kind: u8, size: u16, body: impl Fn(&mut Encoded)) -> Vec<u8> {
+    let padding = usize::from(size).saturating_sub(Encoded::new(domain, kind, false, 0, &body).len());
+    [&Encoded::new(domain, kind, false, padding, body)[..], &vec![0; padding]].concat()
+}
+
+impl Probe {
+    /// The frame, of at least `size` bytes.
+    pub fn encode(&self, domain: Domain, size: u16) -> Vec<u8> {
+        padded(domain, kind::PROBE, size, |out| {
+            _ = out.u64(self.token).u16(self.echo_size).u8(self.to_group.into())
+        })
+    }
+
+    pub(super) fn read(body: &mut Reader<'_>) -> Result<Self, Malformed> {
+        Ok(Self { token: body.u64()?, echo_size: body.u16()?, to_group: body.u8()? & 1 != 0 })
+    }
+}
+
+impl Echo {
+    /// The frame, of at least `size` bytes.
+    pub fn encode(&self, domain: Domain, size: u16) -> Vec<u8> {
+        padded(domain, kind::ECHO, size, |out| _ = out.u64(self.token).u64(self.node.0).u16(self.datagram))
+    }
+
+    pub(super) fn read(body: &mut Reader<'_>) -> Result<Self, Malformed> {
+        Ok(Self { token: body.u64()?, node: NodeId(body.u64()?), datagram: body.u16()? })
+    }
+}

@@ -1,0 +1,88 @@
+//! The result of one check.
+
+use std::fmt;
+use std::net::SocketAddr;
+
+use serde::Serialize;
+
+/// What was checked.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Check {
+    /// The interface is up, and is the one that the domain's nodes use.
+    Interface,
+    /// Multicast comes back to this host, or with a peer passes in both directions.
+    Multicast,
+    /// The kernel grants the socket buffers that are asked for.
+    Buffers,
+    /// The kernel segments bursts.
+    Offload,
+    /// The size of datagrams, or with a peer that the largest pass in both directions.
+    Mtu,
+    /// The kernel drops no datagram for the address that it comes from.
+    ReversePath,
+    /// Other nodes are found.
+    Discovery,
+    /// Unicast passes to a peer and back.
+    Unicast,
+    /// A peer has the same key, or like this node none.
+    Key,
+    /// A peer speaks the same version of the wire format.
+    Version,
+}
+
+/// How a check ended, from the best to the worst.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Verdict {
+    /// Nothing is wrong.
+    Ok,
+    /// It costs speed, or could not be tested.
+    Warning,
+    /// It keeps events from arriving.
+    Broken,
+}
+
+/// The result of one check. Its texts are for people, and may change.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// What was checked.
+    pub check: Check,
+    /// How that ended.
+    pub verdict: Verdict,
+    /// The other node, unless it concerns this host alone.
+    pub peer: Option<SocketAddr>,
+    /// What was seen, and its likely cause.
+    pub detail: String,
+    /// What mends it, unless nothing is wrong.
+    pub remedy: Option<String>,
+}
+
+impl Check {
+    pub(super) fn ok(self, detail: impl Into<String>) -> Finding {
+        Finding { check: self, verdict: Verdict::Ok, peer: None, detail: detail.into(), remedy: None }
+    }
+
+    pub(super) fn warning(self, detail: impl Into<String>, remedy: impl Into<String>) -> Finding {
+        Finding { verdict: Verdict::Warning, remedy: Some(remedy.into()), ..self.ok(detail) }
+    }
+
+    pub(super) fn broken(self, detail: impl Into<String>, remedy: impl Into<String>) -> Finding {
+        Finding { verdict: Verdict::Broken, ..self.warning(detail, remedy) }
+    }
+}
+
+impl fmt::Display for Check {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}

@@ -1,0 +1,40 @@
+//! What [`NodeBuilder::diagnose`](crate::NodeBuilder::diagnose) finds of a host and its network.
+
+// `sounder` tests the paths to other nodes, and `paths` says what the results mean.
+// `host` looks at this host, and `elsewhere` listens on its other interfaces.
+mod elsewhere;
+mod finding;
+mod host;
+mod paths;
+mod sounder;
+
+use std::net::SocketAddr;
+
+pub use self::finding::{Check, Finding, Verdict};
+use self::sounder::Sounder;
+use crate::Error;
+use crate::config::Settings;
+
+/// Without multicast, nodes that are not on a seed must be `known`.
+pub(crate) fn examine(settings: &Settings, known: &[SocketAddr]) -> Result<Vec<Finding>, Error> {
+    let options = match settings.socket_options() {
+        Ok(options) if options.interface.is_up() => options,
+        Ok(options) => return Ok(vec![host::interface_is_down(&options.interface)]),
+        Err(error) => return Ok(vec![host::no_interface(&error)]),
+    };
+    let (own, filter) = (&options.interface, host::ReversePathFilter::watch(&options.interface));
+    let loopback = elsewhere::Ears::on_loopback(settings, &options);
+    let sounder = Sounder::open(settings, &options).map_err(Error::io(format!("open sockets on {own}")))?;
+    let soundings = sounder.sound(known);
+    let is_alone = soundings.paths.is_empty();
+    let mut findings = vec![elsewhere::judge(settings, &options, loopback, is_alone)];
+    findings.extend(settings.uses_multicast().then(|| host::round_trip(settings, own, &soundings)));
+    findings.extend([host::buffers(settings, &soundings), host::offload(settings, own, &soundings)]);
+    findings.push(host::mtu(settings, own, &soundings));
+    findings.extend(filter.map(|filter| filter.judge(is_alone)));
+    findings.push(paths::census(settings, &soundings));
+    for (address, path) in &soundings.paths {
+        findings.extend(paths::judge(settings, &soundings, *address, path));
+    }
+    Ok(findings)
+}

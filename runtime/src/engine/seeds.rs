@@ -1,0 +1,193 @@
+//! Discovery without multicast: a node calls its seeds, and the nodes there name all that they know.
+//!
+//! Whoever asks later is told of whoever asked earlier, so any two nodes with a seed in common meet.
+
+use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
+
+use fanfare_multicast::wire::{Encoded, Malformed, Put, Reader};
+use fanfare_multicast::{Network, NodeId, Time};
+
+use super::discovery::Peer;
+use super::{Context, Engine};
+use crate::config::as_seen_from;
+use crate::{Notice, limits};
+
+/// Every node calls its seeds this often, so that a new node there soon knows them all.
+const CALL_EVERY_MS: std::ops::Range<u64> = 200..280;
+/// A new node that no settled seed has guided may be the first on a seed. It waits for three such calls.
+const AWAIT_CALLS_FOR: Duration = Duration::from_millis(900);
+/// Seeds that have been silent for this long are named in a notice.
+const SILENT_FOR: Duration = Duration::from_secs(3);
+
+const ASK: u8 = 40;
+const ROSTER: u8 = 41;
+
+/// The link messages by which nodes introduce each other.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) enum Introduction {
+    /// The sender wants a roster, and knows nodes whose ids have this sum.
+    Ask(u64),
+    /// Whether the sender has settled, and the nodes that it knows unless the asker knows the same.
+    Roster(bool, Vec<(NodeId, SocketAddr)>),
+}
+
+impl Introduction {
+    pub fn encode(&self) -> Vec<u8> {
+        let mut out = Vec::new();
+        match self {
+            Self::Ask(sum) => _ = out.u8(ASK).u64(*sum),
+            Self::Roster(settled, nodes) => {
+                out.u8(ROSTER).u8(u8::from(*settled)).u32(nodes.len() as u32);
+                for (node, address) in nodes {
+                    match address.ip() {
+                        IpAddr::V4(host) => out.u64(node.0).blob(&host.octets()),
+                        IpAddr::V6(host) => out.u64(node.0).blob(&host.octets()),
+                    }
+                    .u16(address.port());
+                }
+            }
+        }
+        out
+    }
+
+    /// `None` if it is another message.
+    pub fn decode(bytes: &[u8]) -> Result<Option<Self>, Malformed> {
+        let input = &mut Reader::new(bytes);
+        let entry = |input: &mut Reader<'_>| {
+            let (node, host) = (NodeId(input.u64()?), input.blob()?);
+            let host =
+                <[u8; 4]>::try_from(host).map(IpAddr::from).or(<[u8; 16]>::try_from(host).map(IpAddr::from));
+            Ok((node, SocketAddr::new(host.map_err(|_| Malformed)?, input.u16()?)))
+        };
+        Ok(Some(match input.u8()? {
+            ASK => Self::Ask(input.u64()?),
+            ROSTER => {
+                let (settled, count) = (input.u8()? & 1 != 0, input.u32()? as usize);
+                let count = Some(count).filter(|count| *count <= limits::NODES).ok_or(Malformed)?;
+                Self::Roster(settled, (0..count).map(|_| entry(input)).collect::<Result<_, _>>()?)
+            }
+            _ => return Ok(None),
+        }))
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Seeding {
+    call_at: Time,
+    /// Whether a settled node on a seed has sent its roster.
+    guided: bool,
+    /// When a node on a seed was last known, and whether their absence has been reported.
+    answered: Time,
+    reported: bool,
+}
+
+impl Engine {
+    /// Says hello at every bell of every seed, if that is due. Returns when it is due next.
+    pub(super) fn call_seeds(&mut self, probing: bool, cx: &Context<'_, impl Network>) -> Time {
+        if self.settings.uses_multicast() {
+            return Time::NEVER;
+        }
+        if cx.now.time >= self.seeding.call_at || (probing && !self.seeding.guided) {
+            let hello = Encoded::hello(self.settings.domain, self.id);
+            let bells = self.settings.seeds.bells(self.settings.domain, self.host.address);
+            bells.for_each(|bell| cx.network.send(bell, &hello));
+            self.seeding.call_at = cx.now.time + Duration::from_millis(self.random.u64(CALL_EVERY_MS));
+        }
+        self.seeding.call_at
+    }
+
+    /// How long a new node must listen for nodes that it cannot call. On loopback there are none.
+    pub(super) fn time_for_callers(&self) -> Duration {
+        let knows_all = self.seeding.guided || self.host.address.ip().is_loopback();
+        if self.settings.uses_multicast() || knows_all { Duration::ZERO } else { AWAIT_CALLS_FOR }
+    }
+
+    fn sum_of_peers(&self) -> u64 {
+        self.peers.known.keys().fold(0, |sum, node| sum.wrapping_add(node.0))
+    }
+
+    fn ask_for_roster(&mut self, node: NodeId) {
+        self.peers.send_encoded(node, &Introduction::Ask(self.sum_of_peers()).encode());
+        self.peers.known.entry(node).and_modify(|peer| peer.owes_roster = true);
+    }
+
+    /// A node that is still looking for a guide asks everyone that it meets.
+    pub(super) fn consult_new_peer(&mut self, node: NodeId, address: SocketAddr) {
+        let is_looking = !self.settings.uses_multicast() && !self.seeding.guided && !self.discovery.settled;
+        if node != self.id && (is_looking || self.settings.seeds.includes(address.ip())) {
+            self.ask_for_roster(node);
+        }
+    }
+
+    /// Posts a notice once no node has been known on any seed for `grace`.
+    pub(super) fn check_seeds(&mut self, grace: Duration, now: Time) {
+        let (seeds, seeding) = (&self.settings.seeds, &mut self.seeding);
+        if seeds.is_empty() || self.peers.known.values().any(|peer| seeds.includes(peer.address().ip())) {
+            (seeding.answered, seeding.reported) = (now, false);
+        } else if now.since(seeding.answered) >= grace && !std::mem::replace(&mut seeding.reported, true) {
+            let hosts = seeds.reached_from(self.host.address).map(|seed| seed.ip()).collect();
+            self.output.notices.push(Notice::NoPeerAnswers { hosts });
+        }
+    }
+
+    /// Compares rosters with one peer, which reunites nodes that have given each other up.
+    pub(super) fn review_seeds(&mut self, now: Time) {
+        self.check_seeds(SILENT_FOR, now);
+        let is_due = |(node, peer): &(&NodeId, &Peer)| **node != self.id && !peer.owes_roster;
+        let chosen = self.random.choice(self.peers.known.iter()).filter(is_due);
+        if let Some(node) = chosen.map(|(node, _)| *node).filter(|_| self.discovery.settled) {
+            self.ask_for_roster(node);
+        }
+    }
+
+    pub(super) fn handle_introduction(
+        &mut self,
+        from: NodeId,
+        message: Introduction,
+        cx: &Context<'_, impl Network>,
+    ) {
+        let now = cx.now.time;
+        match message {
+            _ if self.settings.uses_multicast() => self.stats.unknown += 1,
+            Introduction::Ask(sum) => {
+                let differs = sum != self.sum_of_peers();
+                // Only those that were heard at first hand, so that rumours of a dead node die out.
+                let heard = self.peers.known.iter().filter(|(node, peer)| {
+                    differs && peer.synced && peer.is_heard(now) && ![from, self.id].contains(node)
+                });
+                let nodes = heard.map(|(node, peer)| (*node, peer.address())).collect();
+                self.peers.send_encoded(from, &Introduction::Roster(self.discovery.settled, nodes).encode());
+            }
+            Introduction::Roster(settled, nodes) => {
+                let Some(peer) = self.peers.known.get_mut(&from).filter(|peer| peer.owes_roster) else {
+                    return;
+                };
+                peer.owes_roster = false;
+                self.seeding.guided |= settled && self.settings.seeds.includes(peer.address().ip());
+                for (node, address) in nodes {
+                    let address = as_seen_from(self.host.address, address);
+                    if let Some(address) = address.filter(|address| self.settings.accepts(address.ip())) {
+                        self.meet(node, address, now);
+                    }
+                }
+                self.try_to_settle(cx);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_introduction_survives_the_trip_and_no_part_of_one_is_taken_for_it() {
+        let nodes = ["10.0.0.1:5", "[fd00::1]:6"].map(|address| (NodeId(7), address.parse().unwrap()));
+        for message in [Introduction::Ask(9), Introduction::Roster(true, nodes.into())] {
+            let bytes = message.encode();
+            assert!((0..bytes.len()).all(|len| Introduction::decode(&bytes[..len]).is_err()));
+            assert_eq!(Introduction::decode(&bytes), Ok(Some(message)));
+        }
+    }
+}
