@@ -148,6 +148,7 @@ impl Engine {
         self.catalog.listings.remove(&listing);
         if self.catalog.listings.is_empty() {
             self.catalog.watching = 0;
+            self.surveys.drop_answers();
             self.peers.send_to_all(&Message::Watch(0));
             self.peers
                 .known

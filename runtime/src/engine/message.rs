@@ -10,6 +10,7 @@ use fanfare_multicast::wire::{Malformed, Put, Reader};
 use fanfare_multicast::{NodeId, PacketNumber, Sequence, StreamId};
 
 use super::calls::{Answer, CallId};
+use super::survey::{Page, Place};
 use crate::ConsumerId;
 use crate::event::{EventType, Word};
 use crate::ids::Seat;
@@ -131,6 +132,9 @@ pub(super) enum Message {
     Listing(u64, bool),
     Listed(Listed),
     Unlisted(StreamId),
+    /// The node wants one page of the receiver's counters, from this place on.
+    Survey(Place),
+    Report(Box<Page>),
     Stalled(StreamId, Seat),
     Mismatch(StreamId, Seat, String),
 }
@@ -168,15 +172,21 @@ mod tag {
     pub const UNLISTED: u8 = 30;
     pub const SYNCED_RANGE: u8 = 31;
     pub const DECLINED: u8 = 32;
+    pub const SURVEY: u8 = 33;
+    pub const REPORT: u8 = 34;
 }
 
-fn put_list<'a, T>(out: &'a mut Vec<u8>, items: &[T], put: impl Fn(&mut Vec<u8>, &T)) -> &'a mut Vec<u8> {
+pub(super) fn put_list<'a, T>(
+    out: &'a mut Vec<u8>,
+    items: &[T],
+    put: impl Fn(&mut Vec<u8>, &T),
+) -> &'a mut Vec<u8> {
     out.u32(items.len() as u32);
     items.iter().for_each(|item| put(out, item));
     out
 }
 
-fn list<'a, T>(
+pub(super) fn list<'a, T>(
     input: &mut Reader<'a>,
     most: usize,
     read: impl Fn(&mut Reader<'a>) -> Result<T, Malformed>,
@@ -205,7 +215,7 @@ fn subject(input: &mut Reader<'_>) -> Result<Arc<str>, Malformed> {
     Some(input.text()?).filter(|subject| check_subject(subject).is_ok()).map(Arc::from).ok_or(Malformed)
 }
 
-fn micros(duration: Duration) -> u64 {
+pub(super) fn micros(duration: Duration) -> u64 {
     u64::try_from(duration.as_micros()).unwrap_or(u64::MAX)
 }
 
@@ -295,6 +305,8 @@ impl Message {
                 put_types(put_list(out, layouts, |out, layout| _ = out.blob(layout)), types)
             }
             Self::Unlisted(stream) => out.u8(tag::UNLISTED).u64(stream.0),
+            Self::Survey(place) => place.put(out.u8(tag::SURVEY)),
+            Self::Report(page) => page.put(out.u8(tag::REPORT)),
             Self::Invite(stream) => out.u8(tag::INVITE).u64(stream.0),
             Self::Refuse(stream) => out.u8(tag::REFUSE).u64(stream.0),
             Self::Stalled(stream, seat) => out.u8(tag::STALLED).u64(stream.0).u64(seat.0),
@@ -416,6 +428,8 @@ impl Message {
                 types: types(input)?,
             }),
             tag::UNLISTED => Self::Unlisted(stream(input)?),
+            tag::SURVEY => Self::Survey(Place::read(input)?),
+            tag::REPORT => Self::Report(Page::read(input)?.into()),
             tag::INVITE => Self::Invite(stream(input)?),
             tag::REFUSE => Self::Refuse(stream(input)?),
             tag::STALLED => Self::Stalled(stream(input)?, seat(input)?),

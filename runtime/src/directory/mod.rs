@@ -1,10 +1,15 @@
 //! What is on offer and in demand in a domain, as it is now and as it changes.
+//!
+//! A [`Survey`] adds the counters of all of it.
+
+mod survey;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
+pub use self::survey::{ConsumerReport, Holder, NodeReport, SupplierReport, Survey};
 use crate::engine::{Engine, PATIENCE, Side};
 use crate::event::EventType;
 use crate::node::Patience;
@@ -173,6 +178,17 @@ impl Directory {
     /// The consumers, with their filters.
     pub fn consumers(&self) -> Vec<ConsumerInfo> {
         self.node.shared().inspect(|engine| engine.list_consumers(&self.pattern))
+    }
+
+    /// Asks every node for its counters, and returns when all have answered or after `timeout`.
+    ///
+    /// Nodes send counters only when they are asked. One that still owes an earlier survey its answer is not
+    /// asked again, and that answer counts for this one.
+    pub fn survey(&self, timeout: Duration) -> Survey {
+        let shared = self.node.shared();
+        let survey = shared.run(|engine, _| engine.begin_survey());
+        shared.wait_for_engine(shared.deadline(timeout), |engine| engine.has_answers(survey));
+        shared.inspect(|engine| engine.end_survey(survey, &self.pattern))
     }
 
     fn check(&self, waker: &Waker) -> Option<Result<Change, RecvError>> {
