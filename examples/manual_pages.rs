@@ -17,6 +17,8 @@ pages! {
     filters: "../docs/filters.md",
     guide: "../docs/guide.md",
     log: "../docs/log.md",
+    monitoring: "../docs/monitoring.md",
+    networks: "../docs/networks.md",
     schemas: "../docs/schemas.md",
     services: "../docs/services.md",
     state: "../docs/state.md",

@@ -78,6 +78,10 @@ pub enum Command {
     Schema(crate::list::Source),
     /// Test the host and the paths to other nodes, and say what mends them
     Doctor(crate::doctor::Doctor),
+    /// Watch rates, queues and who holds a supplier back, live
+    Top(crate::top::Top),
+    /// Serve the counters of the domain to Prometheus
+    Export(crate::export::Export),
     /// Record events in a file, and read and look after it
     #[command(subcommand)]
     Log(Box<crate::log::Command>),
@@ -88,6 +92,8 @@ pub enum Command {
     /// Measure throughput and latency
     #[command(subcommand)]
     Perf(crate::perf::Role),
+    /// Print a script that completes this command in a shell
+    Completions(crate::completions::Completions),
 }
 
 #[derive(Debug, Args)]

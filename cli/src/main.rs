@@ -1,15 +1,18 @@
 //! The `fanfare` command: publishes and watches events from a shell.
 //!
 //! - `publish`, `subscribe`, `durable`, `request`, `list`, `log`, `matching` and `perf` are the subcommands, and `args` has their flags.
+//! - So are `top` and `export`, which watch the domain, and `completions`.
 //! - `input`, `events` and `envelope` turn JSON into events and back, and `pace` spaces them out.
 //! - `session` opens the node and ends the run, with `notices`, `signals` and `exit`.
 
 mod args;
+mod completions;
 mod doctor;
 mod durable;
 mod envelope;
 mod events;
 mod exit;
+mod export;
 mod input;
 mod list;
 mod log;
@@ -24,6 +27,7 @@ mod session;
 mod signals;
 mod subscribe;
 mod table;
+mod top;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -42,6 +46,9 @@ fn main() -> ExitCode {
         Command::List(args) => list::list(&args, &network),
         Command::Schema(args) => list::schema(&args, &network),
         Command::Doctor(args) => doctor::run(&args, &network),
+        Command::Top(args) => top::run(&args, &network),
+        Command::Export(args) => export::run(&args, &network),
+        Command::Completions(args) => completions::run(&args),
         Command::Log(command) => log::run(&command, &network),
         Command::Keygen => writeln!(std::io::stdout(), "{}", fanfare::Key::generate().expose())
             .map(|()| ExitCode::SUCCESS)

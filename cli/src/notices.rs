@@ -19,7 +19,7 @@ pub fn say(line: impl Display) {
 }
 
 pub fn warn(warning: impl Display) {
-    say(format_args!("warning: {warning}"));
+    say(format_args!("warning: {}", crate::table::shown(&warning.to_string())));
 }
 
 /// Starts a thread that prints the node's warnings, and ends when the node has shut down.

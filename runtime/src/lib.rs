@@ -47,6 +47,7 @@ pub mod fuzzing;
 mod ids;
 mod inbox;
 pub mod limits;
+mod metrics;
 mod node;
 mod notice;
 pub mod raw;

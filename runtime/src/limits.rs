@@ -88,6 +88,10 @@ pub const EVENT_TYPES: usize = 4096;
 /// About how many changes a directory keeps for its reader, before it keeps only their net effect.
 pub const CHANGES: usize = 65_536;
 
+/// The most memory that a node spends on the answers to its surveys. A node whose answer has no room counts
+/// as silent, and the answer as `refused`.
+pub const SURVEY_BYTES: usize = 128 * MIB;
+
 /// The most distinct filters that a supplier evaluates for its consumers. With more it sends everything.
 pub const SOURCE_FILTERS: usize = 64;
 

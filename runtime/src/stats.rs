@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+crate::metrics::counters! {
+gauges: queued, queued_bytes, suppliers, catching_up;
 /// What became of the events that a consumer was owed.
 ///
 /// `sequenced` is the sum of the eight counters that follow it, in every snapshot.
@@ -55,6 +57,7 @@ pub struct ConsumerStats {
     pub unpaced: u64,
 }
 
+gauges: retained_bytes, consumers, history, unsynced;
 /// What a supplier has sent.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
@@ -89,6 +92,7 @@ pub struct SupplierStats {
     pub unsynced: u64,
 }
 
+gauges: peers, streams_out, streams_in, offload;
 /// What a node has seen of the network.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
@@ -129,4 +133,5 @@ pub struct NodeStats {
     pub send_errors: u64,
     /// Whether the host segments bursts.
     pub offload: bool,
+}
 }

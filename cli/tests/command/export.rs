@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::thread;
 
-use fanfare::{Node, StructuredSupplier};
+use fanfare::StructuredSupplier;
 use fanfare_test_process::{PATIENCE, Process, Signal};
 
 use crate::Domain;
@@ -72,7 +72,7 @@ fn a_response_is_chunked_for_a_client_that_reads_chunks_and_other_requests_are_t
 #[test]
 fn silent_clients_and_one_that_does_not_read_keep_nobody_from_scraping_and_the_oldest_are_closed() {
     let domain = Domain::new();
-    let node = Node::builder().domain(&domain.0).open().unwrap();
+    let node = domain.node();
     // The response is far more than the kernel buffers.
     let open = |n| node.supplier(format!("{n}.{}", "語".repeat(250))).open().unwrap();
     let _suppliers: Vec<StructuredSupplier> = (0..1000).map(open).collect();

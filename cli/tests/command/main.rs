@@ -1,11 +1,14 @@
 //! The command as a user runs it: real processes over loopback multicast.
 
+mod completions;
 mod endings;
+mod export;
 mod filters;
 mod log;
 mod patterns;
 mod refusals;
 mod round_trips;
+mod top;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -30,8 +33,12 @@ impl Domain {
         command
     }
 
+    fn settings(&self) -> NodeBuilder {
+        peer().into_iter().fold(Node::builder().domain(&self.0), NodeBuilder::peer)
+    }
+
     fn node(&self) -> Node {
-        peer().into_iter().fold(Node::builder().domain(&self.0), NodeBuilder::peer).open().unwrap()
+        self.settings().open().unwrap()
     }
 
     fn start(&self, line: &str) -> Process {

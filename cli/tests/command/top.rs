@@ -5,8 +5,8 @@ use std::io::{Read, Write};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
+use fanfare::StructuredConsumer;
 use fanfare::directory::Change;
-use fanfare::{Node, StructuredConsumer};
 use fanfare_test_process::{PATIENCE, Process, Signal, command};
 use rustix::fs::{Mode, OFlags};
 use rustix::pty::{self, OpenptFlags};
@@ -103,7 +103,7 @@ impl Terminal {
 #[test]
 fn top_names_who_holds_a_supplier_back_and_follows_the_size_of_the_terminal() {
     let domain = Domain::new();
-    let node = Node::builder().domain(&domain.0).stall_timeout(Duration::MAX).open().unwrap();
+    let node = domain.settings().stall_timeout(Duration::MAX).open().unwrap();
     let _full: StructuredConsumer = node.consumer("market.*").capacity(20).open().unwrap();
     let mut quotes: QuotesSupplier = node.supplier("market.nyse").open().unwrap();
     (0..20).for_each(|price| quotes.quote("ACME", price).unwrap());
@@ -121,7 +121,7 @@ fn top_names_who_holds_a_supplier_back_and_follows_the_size_of_the_terminal() {
 #[test]
 fn top_consumes_only_a_subject_that_is_opened_and_only_passively_until_it_has_its_samples() {
     let domain = Domain::new();
-    let node = Node::builder().domain(&domain.0).open().unwrap();
+    let node = domain.node();
     let mut quotes: QuotesSupplier = node.supplier("market.nyse").open().unwrap();
     let _picky: QuotesConsumer = node.consumer("market.*").filter("price > 100").open().unwrap();
     let (mut terminal, _top) = Terminal::run_top(&domain);

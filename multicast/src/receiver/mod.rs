@@ -133,6 +133,11 @@ impl Receiver {
         self.assembler.sequence
     }
 
+    /// Every record before this one is known to have been sent.
+    pub fn heard_of(&self) -> Sequence {
+        self.heard_sequence.max(self.sequence())
+    }
+
     /// The memory held by what cannot be handed on yet.
     pub fn buffered(&self) -> usize {
         self.early_bytes + self.assembler.buffered()

@@ -111,6 +111,22 @@ impl Sender {
         self.members.get(&node).is_some_and(|member| member.standing == Standing::Behind)
     }
 
+    /// The members that hold the stream back now: by their credit, their window or the repair buffer.
+    pub fn holders(&self) -> impl Iterator<Item = NodeId> {
+        let (next, end) = (self.next_sequence(), self.log.end());
+        let has_unsent = self.log.position_of(self.sent) < self.flush_to || self.has_full_burst();
+        let holds = move |member: &Member| {
+            let buffer = self.log.position_of(member.acked) + self.config.repair_bytes as u64;
+            next >= member.credit.0
+                || end >= member.credit.1.min(buffer)
+                || (has_unsent && member.send_limit() <= self.sent)
+        };
+        self.members
+            .iter()
+            .filter(move |(_, member)| member.is_waited() && holds(member))
+            .map(|(node, _)| *node)
+    }
+
     /// How many bytes are kept for sending and repair.
     pub fn retained_bytes(&self) -> u64 {
         self.log.end().since(self.log.position_of(self.log.oldest()))

@@ -6,6 +6,7 @@ mod world;
 
 mod batching;
 mod congestion;
+mod copies;
 mod delivery;
 mod flow;
 mod hostile;

@@ -21,6 +21,7 @@ pub(super) enum Task {
     Lease(Seat),
     Transfer(StreamId),
     Calls,
+    Survey,
     Inlet(StreamId),
     Outlet(StreamId),
 }

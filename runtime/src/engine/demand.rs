@@ -167,6 +167,8 @@ impl Engine {
         self.deliver(now);
         self.detach_everywhere(seat, now);
         subscriber.inbox.close(&mut self.output.effects);
+        #[cfg(feature = "metrics")]
+        self.retire_consumer(&subscriber.inbox);
         self.peers.send_to_all(&Message::Withdraw(seat));
         self.peers.known.values_mut().for_each(|peer| _ = peer.unconfirmed.remove(&seat));
     }

@@ -304,6 +304,7 @@ impl Engine {
         let peer = self.peers.known.remove(&node)?;
         peer.consumers.values().for_each(|remote| self.note_demand(remote, false));
         self.transfers.forget(node);
+        self.surveys.forget(node);
         self.calls.forget(|responder| responder.node == node, &mut self.output.effects.wakers);
         self.peers.described_bytes -= peer.consumers.values().map(Remote::size).sum::<usize>();
         self.drop_audience(node, departure, cx);

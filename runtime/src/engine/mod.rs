@@ -9,6 +9,7 @@
 //! - `persistence` keeps a supplier's events until recorders have synced them.
 //! - `groups` and `sharing` split a stream among the members of a group. `append` writes for both.
 //! - `calls` awaits replies, and `catalog` lists the domain for directories.
+//! - `survey` gathers the counters of all nodes for them.
 
 mod admission;
 mod agenda;
@@ -32,6 +33,7 @@ mod refilter;
 mod seeds;
 mod sharing;
 mod supply;
+mod survey;
 mod taps;
 mod transfer;
 mod wanted;
@@ -61,6 +63,8 @@ use self::inlet::Inlets;
 use self::message::Message;
 pub(crate) use self::outlet::{Outlet, Signals, State, Wanted};
 pub(crate) use self::supply::Supply;
+#[cfg(feature = "metrics")]
+pub(crate) use self::survey::{Place, Reports};
 use crate::config::Settings;
 use crate::ids::Seat;
 use crate::inbox::Effects;
@@ -130,6 +134,7 @@ pub(crate) struct Engine {
     leavers: Vec<Seat>,
     transfers: transfer::Transfers,
     catalog: catalog::Catalog,
+    surveys: survey::Surveys,
     pub calls: Arc<Calls>,
     /// Threads that wait for an opening or for shutdown to make progress.
     watchers: Vec<Waker>,
@@ -162,6 +167,7 @@ impl Engine {
             leavers: Vec::new(),
             transfers: Default::default(),
             catalog: Default::default(),
+            surveys: Default::default(),
             calls: Arc::default(),
             watchers: Vec::new(),
             shutting_down: false,
@@ -235,6 +241,8 @@ impl Engine {
             Message::Listing(watch, done) => self.handle_listing(from, watch, done),
             Message::Listed(listed) => self.handle_listed(from, listed),
             Message::Unlisted(stream) => self.handle_unlisted(from, stream),
+            Message::Survey(place) => self.handle_survey(from, place, cx.now.time),
+            Message::Report(page) => self.handle_report(from, *page),
             Message::Known(seat) => self.handle_known(from, seat),
             Message::Offer(offer) => self.handle_offer(from, offer, cx.now),
             Message::Describe(stream, layout) => self.handle_describe(from, stream, &[layout]),
@@ -255,6 +263,7 @@ impl Engine {
                 Task::Calls => {
                     self.calls.run_alarms(at, cx.now.time, &self.agenda, &mut self.output.effects.wakers)
                 }
+                Task::Survey => self.run_survey(at, cx.now.time),
                 Task::Peer(node) => self.peers.fire(node, at),
                 Task::Inlet(stream) => self.inlets.fire(stream, at),
                 Task::Outlet(stream) => self.run_outlet(stream, at, cx),
@@ -282,6 +291,7 @@ impl Engine {
     pub fn wake_everyone(&mut self, wakers: &mut Vec<Waker>) {
         self.calls.forget(|_| true, wakers);
         self.catalog.wake(wakers);
+        self.surveys.close();
     }
 
     fn wake_watchers(&mut self) {
@@ -319,6 +329,12 @@ impl Engine {
             && self.outlets.values().all(is_steady)
             && self.inlets.streams.values().all(|inlet| !inlet.taps.is_holding())
             && self.subscribers.values().all(|subscriber| subscriber.inbox.parked() == 0)
+    }
+
+    /// Takes note of the counters that only the sending socket has.
+    #[inline]
+    pub fn note_sends(&mut self, errors: u64, offload: bool) {
+        (self.stats.send_errors, self.stats.offload) = (errors, offload);
     }
 
     pub fn stats(&self) -> NodeStats {

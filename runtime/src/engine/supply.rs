@@ -305,6 +305,8 @@ impl Engine {
             self.give_up_on_members(outlet, state);
             state.phase = Phase::Done;
             self.outlets.remove(&stream);
+            #[cfg(feature = "metrics")]
+            self.retire_supplier(outlet, state);
             self.wake_watchers();
         }
     }

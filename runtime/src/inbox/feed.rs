@@ -135,6 +135,20 @@ impl Feed {
                 || self.load.bytes >= self.share.bytes)
     }
 
+    /// Whether its supplier waits for it, and has filled half of its share. Credit returns by quarters, so
+    /// this holds all the time for a consumer that sets the pace.
+    pub fn is_crowded(&self) -> bool {
+        self.is_waited()
+            && (self.waiting.0 > 0
+                || self.load.events >= self.share.events.div_ceil(2)
+                || self.load.bytes >= self.share.bytes.div_ceil(2))
+    }
+
+    /// As many events as come before this sequence have been queued, or will never be.
+    pub fn queued_to(&self) -> Sequence {
+        Sequence(self.arrived().0.saturating_sub(self.waiting.0))
+    }
+
     /// Whatever has not come before `sequence` is lost.
     #[inline]
     pub fn reach(&mut self, sequence: Sequence, queue: &mut Queue) {

@@ -317,6 +317,14 @@ impl Inbox {
         lock(&self.state).feeds.get(&stream).is_some_and(Feed::is_blocking)
     }
 
+    /// Calls `visit` with each stream, about the first of its events that is not queued yet, and whether it is
+    /// [crowded](Feed::is_crowded).
+    pub fn for_each_feed(&self, mut visit: impl FnMut(StreamId, Sequence, bool)) {
+        for (stream, feed) in &lock(&self.state).feeds {
+            visit(*stream, feed.queued_to(), feed.is_crowded());
+        }
+    }
+
     /// Ends `stream`, and says whether the consumer got all that it was owed.
     pub fn detach(&self, stream: StreamId, ending: Ending, effects: &mut Effects) -> bool {
         self.update(effects, |State { queue, feeds, vanished, .. }| {

@@ -163,6 +163,7 @@ impl Core {
 
     #[inline]
     pub(super) fn check_sends(&mut self, sends: SendCounters, now: Time) {
+        self.engine.note_sends(sends.errors, sends.segmenting);
         let (reported, at) = self.send_errors;
         if sends.errors > reported && at.is_none_or(|at| now.since(at) >= SEND_ERROR_NOTICE_EVERY) {
             self.send_errors = (sends.errors, Some(now));

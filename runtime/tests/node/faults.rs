@@ -114,12 +114,14 @@ fn a_hundred_idle_subjects_send_nothing_and_wake_their_nodes_a_few_times_a_secon
     }
     eventually(|| suppliers.iter().all(|ticks| ticks.stats().retained_bytes == 0));
     let sent = || suppliers.iter().map(|ticks| ticks.stats().heartbeats + ticks.stats().bytes).sum::<u64>();
+    // Without multicast they also call their seed, and answer each other's calls.
+    let most = if peer().is_some() { 40 } else { 15 };
     // The timers of the last traffic run out first.
     eventually(|| {
         let (before, sent_before) = (wakes(), sent());
         assert!(consumer.recv_timeout(Duration::from_secs(1)).is_err());
         sent() == sent_before
-            && wakes().iter().zip(before).all(|(after, before)| (1..=15).contains(&(after - before)))
+            && wakes().iter().zip(before).all(|(after, before)| (1..=most).contains(&(after - before)))
     });
 }
 

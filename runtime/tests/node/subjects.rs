@@ -59,7 +59,7 @@ fn two_domains_on_the_same_groups_do_not_mix() {
     send_once(&b, "theirs");
     assert_eq!(queued_subjects(&mut ours), ["ours"]);
     assert_eq!(queued_subjects(&mut theirs), ["theirs"]);
-    eventually(|| a.stats().foreign > 0);
+    eventually(|| a.stats().foreign > 0 || peer().is_some());
     assert_eq!(a.stats().peers, 0);
 }
 

@@ -37,11 +37,15 @@ pub fn unique_name() -> String {
     format!("test-{}-{}", std::process::id(), NEXT.fetch_add(1, Ordering::Relaxed))
 }
 
+/// The peer that `FANFARE_TEST_PEER` gives every node, so that the same tests run without multicast.
+pub fn peer() -> Option<String> {
+    std::env::var("FANFARE_TEST_PEER").ok()
+}
+
 /// Settings for the nodes of a new domain, in which a busy machine is never taken for a stall.
 pub fn domain() -> NodeBuilder {
     let settings = Node::builder().domain(unique_name()).stall_timeout(Duration::MAX).close_timeout(LONG);
-    // With this the same tests run without multicast.
-    std::env::var("FANFARE_TEST_PEER").into_iter().fold(settings, NodeBuilder::peer)
+    peer().into_iter().fold(settings, NodeBuilder::peer)
 }
 
 pub fn nodes<const N: usize>(settings: NodeBuilder) -> [Node; N] {

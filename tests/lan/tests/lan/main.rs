@@ -1,4 +1,4 @@
-//! Real processes on the hosts of a private LAN. They need Linux, iproute2, ethtool and nftables:
+//! Real processes on the hosts of a private LAN. They need Linux, iproute2, ethtool, nftables, curl and promtool:
 //!
 //! ```text
 //! cargo test -p fanfare-test-lan -- --ignored --test-threads 1
@@ -7,6 +7,7 @@
 mod command;
 mod crashes;
 mod doctor;
+mod export;
 mod hosts;
 mod keys;
 mod links;
