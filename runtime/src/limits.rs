@@ -110,6 +110,10 @@ pub const REPAIR_BYTES: usize = 32 * MIB;
 /// The most other nodes that a node knows. Further ones are ignored and count as `refused`.
 pub const NODES: usize = 4096;
 
+/// The addresses that a node's peers may have in all. Calls to a dead host wait in the send buffer, and those
+/// to more hosts could fill it.
+pub const SEEDS: usize = 16;
+
 /// The most streams that a node receives, and the most that it supplies. Further ones are refused.
 pub const STREAMS: usize = 65_536;
 

@@ -2,9 +2,46 @@
 
 use std::net::SocketAddr;
 use std::ops::Bound::{Excluded, Unbounded};
+use std::time::Duration;
 
 use super::Sender;
+use super::member::Member;
 use crate::{Network, NodeId, PacketNumber, Time};
+
+/// A member that is sent copies is asked for a status this often.
+const ASK_EVERY: Duration = Duration::from_millis(100);
+/// One that is not waited for, and leaves that unanswered for this long, gets only heartbeats until it answers.
+/// Copies for a dead host would wait for its link address, and fill the send buffer that all members share.
+const SILENT_AFTER: Duration = Duration::from_millis(250);
+
+/// One member's copies.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Copies {
+    /// The first new packet that it has not been sent.
+    next: PacketNumber,
+    ask_at: Time,
+    unanswered_since: Time,
+}
+
+impl Copies {
+    pub fn new(next: PacketNumber, now: Time) -> Self {
+        Self { next, ask_at: now + ASK_EVERY, unanswered_since: Time::NEVER }
+    }
+
+    #[inline]
+    pub fn answered(&mut self, now: Time) {
+        *self = Self::new(self.next, now);
+    }
+
+    /// Whether to ask for a status now.
+    fn asks(&mut self, now: Time) -> bool {
+        let is_due = now >= self.ask_at;
+        if is_due {
+            (self.ask_at, self.unanswered_since) = (now + ASK_EVERY / 4, self.unanswered_since.min(now));
+        }
+        is_due
+    }
+}
 
 /// Who a repair is for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -15,9 +52,9 @@ pub(super) enum Recipients {
 
 impl Sender {
     /// The member that follows `node`, or the first. It lets a loop over them send.
-    fn member_after(&self, node: Option<NodeId>) -> Option<(NodeId, SocketAddr, PacketNumber)> {
+    fn member_after(&self, node: Option<NodeId>) -> Option<(NodeId, &Member)> {
         let next = self.members.range((node.map_or(Unbounded, Excluded), Unbounded)).next();
-        next.map(|(node, member)| (*node, member.address, member.copied))
+        next.map(|(node, member)| (*node, &**member))
     }
 
     /// Sends the new packets before `end`, and returns how many are on their way to every member.
@@ -42,14 +79,21 @@ impl Sender {
     /// try goes on where this one stopped.
     fn copy_to_each(&mut self, end: PacketNumber, solicit: bool, now: Time, network: &impl Network) -> u64 {
         let (mut last, mut reached) = (None, end);
-        while let Some((node, address, copied)) = self.member_after(last) {
-            let mut copied = copied.max(self.sent);
-            if reached == end {
-                copied +=
-                    self.send_packets(address, (copied.0..end.0).map(PacketNumber), solicit, now, network);
-                self.members.entry(node).and_modify(|member| member.copied = copied);
+        while let Some((node, member)) = self.member_after(last) {
+            let (address, mut copies) = (member.address, member.copies);
+            copies.next = copies.next.max(self.sent);
+            if !member.is_waited() && now.since(copies.unanswered_since) > SILENT_AFTER {
+                copies.next = end;
+                if copies.asks(now) {
+                    network.send(address, &self.heartbeat(true).encode(self.config.domain));
+                }
+            } else if reached == end && copies.next < end {
+                let (numbers, solicit) =
+                    ((copies.next.0..end.0).map(PacketNumber), copies.asks(now) || solicit);
+                copies.next += self.send_packets(address, numbers, solicit, now, network);
             }
-            (last, reached) = (Some(node), reached.min(copied));
+            self.members.entry(node).and_modify(|member| member.copies = copies);
+            (last, reached) = (Some(node), reached.min(copies.next));
         }
         reached.since(self.sent)
     }
@@ -69,7 +113,7 @@ impl Sender {
                 taken = self.send_packets(address, numbers.clone(), false, now, network);
             }
             (Recipients::All, None) => {
-                while let Some((node, address, _)) = self.member_after(last) {
+                while let Some((node, &Member { address, .. })) = self.member_after(last) {
                     taken = taken.max(self.send_packets(address, numbers.clone(), false, now, network));
                     last = Some(node);
                 }

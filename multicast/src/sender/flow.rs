@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::Sender;
 use super::budget::Budget;
 use super::congestion::Congestion;
+use super::copies::Copies;
 use super::member::{Member, Standing};
 use crate::{NodeId, PacketNumber, Position, Sequence, Time};
 
@@ -73,7 +74,7 @@ impl Sender {
                 round_trip: Duration::ZERO,
                 credit: (Sequence::MAX, Position::MAX),
                 owing_since: now,
-                copied: self.sent,
+                copies: Copies::new(self.sent, now),
             })
         });
         let (sequence, bytes) = member.credit;

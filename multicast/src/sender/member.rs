@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::budget::Budget;
 use super::congestion::Congestion;
+use super::copies::Copies;
 use crate::wire::Status;
 use crate::{PacketNumber, Position, Sequence, Time};
 
@@ -39,8 +40,8 @@ pub(super) struct Member {
     pub credit: (Sequence, Position),
     /// Since when it has owed an answer without making progress.
     pub owing_since: Time,
-    /// On a stream without a group, the first new packet that it has not been sent a copy of.
-    pub copied: PacketNumber,
+    /// Used only on a stream without a group.
+    pub copies: Copies,
 }
 
 impl Member {
@@ -75,6 +76,7 @@ impl Member {
         }
         let progressed = acked > self.acked || acked == sent;
         self.serial = Some(status.serial);
+        self.copies.answered(now);
         self.acked = self.acked.max(acked);
         self.heard = self.heard.max(status.heard.min(sent)).max(self.acked);
         self.limit = status.limit;

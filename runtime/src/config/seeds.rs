@@ -1,15 +1,16 @@
 //! The hosts at which a node looks for others on a network without multicast.
 
+use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 
 use fanfare_multicast::Domain;
 use fanfare_multicast::socket::Interface;
 
 use super::require;
-use crate::Error;
+use crate::{Error, limits};
 
-/// The most addresses that `peers` may name. Each is called several times a second.
-const MOST: usize = 64;
+/// A name stands for at most this many addresses of each IP version: the lowest, so that all nodes agree.
+const ADDRESSES_OF_A_NAME: usize = 4;
 
 /// A domain has four bells on each host, among this many ports above its `port`.
 const BELL_SPAN: u16 = 1024;
@@ -40,8 +41,12 @@ impl Seeds {
                 seeds.extend((!seeds.contains(&seed)).then_some(seed));
             }
         }
-        require(seeds.len() <= MOST, || {
-            format!("peers has {} addresses, and the limit is {}; a few are enough", seeds.len(), MOST)
+        require(seeds.len() <= limits::SEEDS, || {
+            format!(
+                "peers has {} addresses, and the limit is {}; a few are enough",
+                seeds.len(),
+                limits::SEEDS
+            )
         })?;
         Ok(Self(seeds))
     }
@@ -63,10 +68,12 @@ impl Seeds {
         self.0.iter().filter_map(move |seed| as_seen_from(own, *seed))
     }
 
-    /// The bells that the node at `own` rings.
-    pub fn bells(&self, domain: Domain, own: SocketAddr) -> impl Iterator<Item = SocketAddr> {
+    /// The bells that the node at `own` rings in this `round`: the first, which a new node takes if it is free,
+    /// and the others in turn.
+    pub fn bells(&self, domain: Domain, own: SocketAddr, round: u32) -> impl Iterator<Item = SocketAddr> {
         self.reached_from(own).flat_map(move |mut seed| {
-            bell_ports(domain, seed.port()).map(|port| {
+            let ports = bell_ports(domain, seed.port());
+            [ports[0], ports[1 + round as usize % 3]].map(|port| {
                 seed.set_port(port);
                 seed
             })
@@ -94,7 +101,9 @@ fn resolve(peer: &str, port: u16) -> Result<Vec<SocketAddr>, String> {
     let port =
         port.ok().filter(|_| is_name).ok_or("is not an address or a host's name, with an optional port")?;
     let found = (name, port).to_socket_addrs().map_err(|error| format!("cannot be looked up: {error}"))?;
-    Ok(found.collect())
+    let found: BTreeSet<_> = found.collect();
+    let lowest = |ipv6| found.iter().filter(move |found| found.is_ipv6() == ipv6).take(ADDRESSES_OF_A_NAME);
+    Ok(lowest(false).chain(lowest(true)).copied().collect())
 }
 
 fn is_host(address: IpAddr) -> bool {

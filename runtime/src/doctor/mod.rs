@@ -15,8 +15,11 @@ use self::sounder::Sounder;
 use crate::Error;
 use crate::config::Settings;
 
-/// Without multicast, nodes that are not on a seed must be `known`.
-pub(crate) fn examine(settings: &Settings, known: &[SocketAddr]) -> Result<Vec<Finding>, Error> {
+/// Without multicast, `known` says which nodes there are at the moment.
+pub(crate) fn examine(
+    settings: &Settings,
+    known: impl Fn() -> Option<Vec<SocketAddr>>,
+) -> Result<Vec<Finding>, Error> {
     let options = match settings.socket_options() {
         Ok(options) if options.interface.is_up() => options,
         Ok(options) => return Ok(vec![host::interface_is_down(&options.interface)]),
@@ -25,14 +28,17 @@ pub(crate) fn examine(settings: &Settings, known: &[SocketAddr]) -> Result<Vec<F
     let (own, filter) = (&options.interface, host::ReversePathFilter::watch(&options.interface));
     let loopback = elsewhere::Ears::on_loopback(settings, &options);
     let sounder = Sounder::open(settings, &options).map_err(Error::io(format!("open sockets on {own}")))?;
-    let soundings = sounder.sound(known);
+    let mut soundings = sounder.sound(&known().unwrap_or_default());
+    if let Some(present) = known() {
+        soundings.paths.retain(|address, path| present.contains(address) || path.barrier.is_some());
+    }
     let is_alone = soundings.paths.is_empty();
     let mut findings = vec![elsewhere::judge(settings, &options, loopback, is_alone)];
     findings.extend(settings.uses_multicast().then(|| host::round_trip(settings, own, &soundings)));
     findings.extend([host::buffers(settings, &soundings), host::offload(settings, own, &soundings)]);
     findings.push(host::mtu(settings, own, &soundings));
     findings.extend(filter.map(|filter| filter.judge(is_alone)));
-    findings.push(paths::census(settings, &soundings));
+    findings.push(paths::census(settings, own, &soundings));
     for (address, path) in &soundings.paths {
         findings.extend(paths::judge(settings, &soundings, *address, path));
     }

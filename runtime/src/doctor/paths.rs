@@ -1,7 +1,9 @@
 //! Says what the probes of each path mean, and how to mend it.
 
-use std::net::{IpAddr, SocketAddr};
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 
+use fanfare_multicast::socket::Interface;
 use fanfare_multicast::wire::VERSION;
 
 use super::sounder::{Barrier, Path, Soundings, Trip};
@@ -10,23 +12,52 @@ use crate::config::{Settings, bell_ports};
 
 /// The command that lets UDP from `source` through a host's firewall.
 pub(super) fn allow(source: IpAddr) -> String {
-    format!(
-        "`{} -I INPUT -p udp -s {source} -j ACCEPT`",
-        if source.is_ipv4() { "iptables" } else { "ip6tables" }
-    )
+    rule(source, "INPUT -p udp -s")
+}
+
+fn rule(source: IpAddr, what: &str) -> String {
+    format!("`{} -I {what} {source} -j ACCEPT`", if source.is_ipv4() { "iptables" } else { "ip6tables" })
+}
+
+/// The address that the host would send from to reach `seed`.
+fn route_to(seed: SocketAddr) -> io::Result<IpAddr> {
+    let any: IpAddr =
+        if seed.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+    // Connecting a UDP socket sends nothing.
+    let socket = UdpSocket::bind((any, 0))?;
+    socket.connect(seed).and_then(|()| socket.local_addr()).map(|own| own.ip())
+}
+
+/// What is wrong with the route to a silent seed, if anything.
+fn misrouted(own: &Interface, seed: SocketAddr) -> Option<Finding> {
+    let host = seed.ip();
+    match route_to(seed).map(|from| Interface::find(&from.to_string(), from.is_ipv6())) {
+        Ok(Ok(other)) if other.name() != own.name() => Some(Check::Interface.broken(
+            format!("wrong interface: the peer {host} is reached through {other}, and not through {own}"),
+            format!("`--interface {}`", other.address()),
+        )),
+        Ok(_) => None,
+        Err(error) => Some(Check::Discovery.broken(
+            format!("there is no route to the peer {host}: {error}"),
+            format!("correct its address, or `ip route add {host} dev {}`", own.name()),
+        )),
+    }
 }
 
 /// Whether anybody was found, and without multicast whether the seeds were.
-pub(super) fn census(settings: &Settings, found: &Soundings) -> Finding {
+pub(super) fn census(settings: &Settings, interface: &Interface, found: &Soundings) -> Finding {
     let (own, count) = (found.own.ip(), found.paths.len());
     let seeds: Vec<_> = settings.seeds.reached_from(found.own).collect();
     let answers =
         |seed: &&SocketAddr| seed.ip() == own || found.paths.keys().any(|peer| peer.ip() == seed.ip());
     let (_, silent): (Vec<&SocketAddr>, Vec<_>) = seeds.iter().partition(answers);
-    if let Some(seed) = silent.first() {
+    let is_lost = silent.len() == seeds.len();
+    if let Some(finding) = silent.iter().filter(|_| is_lost).find_map(|seed| misrouted(interface, **seed)) {
+        finding
+    } else if let Some(seed) = silent.first() {
         let hosts = silent.iter().map(|seed| seed.ip().to_string()).collect::<Vec<_>>().join(", ");
         let [a, b, c, d] = bell_ports(settings.domain, seed.port());
-        let verdict = if silent.len() == seeds.len() { Check::broken } else { Check::warning };
+        let verdict = if is_lost { Check::broken } else { Check::warning };
         verdict(
             Check::Discovery,
             format!("no node of this domain answers at {hosts}, on UDP ports {a}, {b}, {c} and {d}"),
@@ -101,7 +132,9 @@ fn blocked((here, there): (IpAddr, IpAddr), out: bool, back: bool) -> Vec<(IpAdd
 
 fn describe(kind: &str, ways: &[(IpAddr, IpAddr)]) -> (String, String) {
     let details = ways.iter().map(|(from, to)| format!("{kind} from {from} does not reach {to}"));
-    let remedies = ways.iter().map(|(from, to)| format!("on {to} {}", allow(*from)));
+    let remedies = ways.iter().map(|(from, to)| {
+        format!("on {to} {} or on {from} {}", allow(*from), rule(*from, "OUTPUT -p udp -s"))
+    });
     (details.collect::<Vec<_>>().join(", and "), remedies.collect::<Vec<_>>().join(", and "))
 }
 

@@ -72,6 +72,8 @@ pub(super) struct Path {
     pub largest_out: u16,
     pub largest_in: u16,
     tries: u32,
+    /// The rounds since its last echo.
+    silence: u32,
     /// Whether it has passed every test.
     is_sound: bool,
 }
@@ -139,8 +141,8 @@ impl<'a> Sounder<'a> {
 
     pub fn sound(mut self, known: &[SocketAddr]) -> Soundings {
         self.found.paths.extend(known.iter().map(|address| (*address, Path::default())));
-        for _ in 0..MOST_ROUNDS {
-            let is_busy = self.send_round();
+        for round in 0..MOST_ROUNDS {
+            let is_busy = self.send_round(round);
             if !is_busy && self.started.elapsed() >= LISTEN_FOR {
                 break;
             }
@@ -150,8 +152,9 @@ impl<'a> Sounder<'a> {
                 self.read();
             }
         }
-        // One that was found too late for a fair test is left out.
-        let is_tested = |path: &Path| path.is_sound || path.tries >= TRIES / 2;
+        // One that was found too late for a fair test is left out, and so is one that has died during it.
+        let has_died = |path: &Path| !path.passed.is_empty() && path.silence > TRIES / 3;
+        let is_tested = |path: &Path| path.is_sound || (path.tries >= TRIES / 2 && !has_died(path));
         self.found.paths.retain(|address, path| is_tested(path) && !self.departed.contains(address));
         Soundings { sends: self.network.counters(), ..self.found }
     }
@@ -167,10 +170,10 @@ impl<'a> Sounder<'a> {
     }
 
     /// Returns whether any test is still open.
-    fn send_round(&mut self) -> bool {
+    fn send_round(&mut self, round: u32) -> bool {
         let (settings, own) = (self.settings, self.found.own);
         let group = settings.address_of(settings.discovery_group, own);
-        let bells = settings.seeds.bells(settings.domain, own);
+        let bells = settings.seeds.bells(settings.domain, own, round);
         let mut probes: Vec<_> = bells.map(|bell| (bell, Trip::Unicast, 0)).collect();
         probes.extend(group.map(|group| (group, Trip::MulticastOut, 0)));
         let (mut is_busy, mut lacks_unicast) = (false, false);
@@ -186,6 +189,11 @@ impl<'a> Sounder<'a> {
             lacks_unicast |= path.tries > 1 && !path.passed.contains(&Trip::Unicast);
             (path.tries, path.is_sound) = (path.tries + 1, open.is_empty());
             is_busy |= !path.is_sound;
+            if !path.is_sound {
+                // What has passed is tried again, to tell a fault from a node that has gone.
+                open.extend(path.passed.range(..Trip::Multicast).map(|trip| (*trip, 0)));
+                path.silence += 1;
+            }
             open.retain(|(trip, _)| *trip != Trip::MulticastOut);
             probes.extend(open.into_iter().map(|(trip, size)| (*to, trip, size)));
         }
@@ -246,7 +254,7 @@ impl Path {
             _ => {}
         }
         self.passed.insert(*trip);
-        self.datagram = datagram;
+        (self.datagram, self.silence) = (datagram, 0);
     }
 }
 

@@ -17,6 +17,8 @@ use crate::Notice;
 /// An address with the wrong key is named once in this long, and only so many are.
 const COMPLAIN_EVERY: Duration = Duration::from_secs(60);
 const COMPLAINTS: usize = 32;
+/// Without multicast a stranger hears no other hello from this node, so it is also greeted this often.
+const GREET_STRANGER_EVERY: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Default)]
 pub(super) struct Door {
@@ -24,6 +26,7 @@ pub(super) struct Door {
     /// Scratch space for the frames of one arrival.
     opened: Vec<(Range<usize>, Rings)>,
     complaints: VecDeque<(SocketAddr, Time)>,
+    greet_stranger_at: Time,
 }
 
 impl Door {
@@ -184,9 +187,13 @@ impl Engine {
         while complaints.front().is_some_and(|(_, at)| cx.now.time.since(*at) >= COMPLAIN_EVERY) {
             complaints.pop_front();
         }
-        if complaints.len() < COMPLAINTS && complaints.iter().all(|(known, _)| *known != address) {
+        let is_news = complaints.len() < COMPLAINTS && complaints.iter().all(|(known, _)| *known != address);
+        if is_news {
             complaints.push_back((address, cx.now.time));
             self.output.notices.push(Notice::KeyMismatch { address, subject: None, detail });
+        }
+        if is_news || (!self.settings.uses_multicast() && cx.now.time >= self.door.greet_stranger_at) {
+            self.door.greet_stranger_at = cx.now.time + GREET_STRANGER_EVERY;
             // The other node then finds the same, even if it ends before the next hello.
             cx.network.send(address, &Encoded::hello(self.settings.domain, self.id));
         }

@@ -75,6 +75,7 @@ impl Introduction {
 #[derive(Debug, Default)]
 pub(super) struct Seeding {
     call_at: Time,
+    calls: u32,
     /// Whether a settled node on a seed has sent its roster.
     guided: bool,
     /// When a node on a seed was last known, and whether their absence has been reported.
@@ -83,14 +84,16 @@ pub(super) struct Seeding {
 }
 
 impl Engine {
-    /// Says hello at every bell of every seed, if that is due. Returns when it is due next.
+    /// Says hello at every seed, if that is due. Returns when it is due next.
     pub(super) fn call_seeds(&mut self, probing: bool, cx: &Context<'_, impl Network>) -> Time {
         if self.settings.uses_multicast() {
             return Time::NEVER;
         }
         if cx.now.time >= self.seeding.call_at || (probing && !self.seeding.guided) {
             let hello = Encoded::hello(self.settings.domain, self.id);
-            let bells = self.settings.seeds.bells(self.settings.domain, self.host.address);
+            let bells =
+                self.settings.seeds.bells(self.settings.domain, self.host.address, self.seeding.calls);
+            self.seeding.calls = self.seeding.calls.wrapping_add(1);
             bells.for_each(|bell| cx.network.send(bell, &hello));
             self.seeding.call_at = cx.now.time + Duration::from_millis(self.random.u64(CALL_EVERY_MS));
         }

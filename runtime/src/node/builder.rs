@@ -193,17 +193,12 @@ impl NodeBuilder {
     /// nothing there, but the host reports that it has joined the discovery group.
     pub fn diagnose(self) -> Result<Vec<Finding>, Error> {
         let settings = self.settings()?;
-        let known = || -> Result<_, Error> {
-            let node = Self { manual: false, ..self }.open()?;
-            node.settle();
-            Ok(node.shared().inspect(|engine| engine.addresses_of_peers()))
-        };
-        let known = if settings.uses_multicast() || settings.socket_options().is_err() {
-            Vec::new()
-        } else {
-            known()?
-        };
-        crate::doctor::examine(&settings, &known)
+        // Without multicast, only a node learns where the others are.
+        let needs_node = !settings.uses_multicast() && settings.socket_options().is_ok();
+        let node = needs_node.then(|| Self { manual: false, ..self }.open()).transpose()?;
+        node.iter().for_each(Node::settle);
+        let known = || node.as_ref().map(|node| node.shared().inspect(|engine| engine.addresses_of_peers()));
+        crate::doctor::examine(&settings, known)
     }
 
     /// Opens the node's sockets and begins to look for peers. It does not wait for them.

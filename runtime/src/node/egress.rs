@@ -11,28 +11,29 @@ use fanfare_multicast::{Datagram, Network};
 #[derive(Debug)]
 pub(crate) struct Egress {
     /// With the errors of the sockets before it.
-    socket: RwLock<(Outbound, u64)>,
+    socket: RwLock<(Outbound, SendCounters)>,
     pub vault: Option<Arc<Vault>>,
 }
 
 impl Egress {
     pub fn new(socket: Outbound, vault: Option<Arc<Vault>>) -> Self {
-        Self { socket: RwLock::new((socket, 0)), vault }
+        Self { socket: RwLock::new((socket, SendCounters::default())), vault }
     }
 
-    fn socket(&self) -> RwLockReadGuard<'_, (Outbound, u64)> {
+    fn socket(&self) -> RwLockReadGuard<'_, (Outbound, SendCounters)> {
         self.socket.read().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn replace(&self, socket: Outbound) {
-        let errors = self.counters().errors;
-        *self.socket.write().unwrap_or_else(PoisonError::into_inner) = (socket, errors);
+        let earlier = self.counters();
+        *self.socket.write().unwrap_or_else(PoisonError::into_inner) = (socket, earlier);
     }
 
     pub fn counters(&self) -> SendCounters {
         let (socket, earlier) = &*self.socket();
         let counters = socket.counters();
-        SendCounters { errors: counters.errors + earlier, ..counters }
+        let last_error = if counters.errors > 0 { counters.last_error } else { earlier.last_error };
+        SendCounters { errors: counters.errors + earlier.errors, last_error, ..counters }
     }
 }
 

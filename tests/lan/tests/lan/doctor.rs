@@ -55,6 +55,21 @@ fn a_healthy_lan_has_nothing_wrong_even_with_some_loss() {
 
 #[test]
 #[ignore = "needs a private LAN"]
+fn nodes_that_come_and_go_meanwhile_are_no_fault() {
+    on_lan("2", |lan| {
+        for mode in ["--domain multicast", "--peer 10.77.0.2"] {
+            let _listener = listener(lan, mode);
+            let mut doctor = Process::start(&mut lan.fanfare(1, &format!("doctor {mode}")));
+            while doctor.line_within(std::time::Duration::ZERO).is_none() {
+                Process::start(&mut lan.fanfare(2, &format!("pub x {mode}"))).feed("{}").finish().exits(0);
+            }
+            doctor.finish().exits(0);
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs a private LAN"]
 fn multicast_or_unicast_that_is_blocked_one_way_is_named_with_its_direction() {
     on_lan("2", |lan| {
         let _listener = listener(lan, "");
@@ -115,6 +130,13 @@ fn a_wrong_interface_is_named_with_the_right_one() {
             Process::start(lan.fanfare(1, "doctor --json").env_remove("FANFARE_INTERFACE")).finish();
         assert_names(unnamed, "interface", "none was named", "--interface eth0");
         assert_names(doctor(lan, "--interface eth7"), "interface", "eth7", "--interface");
+        assert_names(
+            doctor(lan, "--interface side --peer 10.77.0.2"),
+            "interface",
+            "through eth0",
+            "10.77.0.1",
+        );
+        assert_names(doctor(lan, "--peer 10.5.0.1"), "discovery", "no route", "ip route add");
         lan.ip("-n h1 link set side down");
         assert_names(doctor(lan, "--interface side"), "interface", "is down", "ip link set side up");
         let _forgetful = Process::start(&mut lan.fanfare(1, "sub x --interface lo")).listening();
