@@ -12,7 +12,7 @@ pub const EVENT_BYTES: usize = 16 * MIB;
 /// How much of an event's fixed-size part does not count towards [`EVENT_BYTES`].
 pub const EVENT_FIXED_BYTES: usize = 64 * KIB;
 
-/// The most bytes in one atomic sequence, with 8 to 103 bytes of framing for each event. Staging the
+/// The most bytes in one atomic sequence, with 8 to 199 bytes of framing for each event. Staging the
 /// event that goes beyond it is refused with `SendError::TooLarge`.
 pub const SEQUENCE_BYTES: usize = 16 * MIB;
 
@@ -129,3 +129,13 @@ pub const LOSS_REPORTS: usize = 65_536;
 /// The most consumers that a close names as unfinished, and the most vanished suppliers whose place
 /// a consumer remembers in case they return. The oldest are forgotten.
 pub const REMEMBERED: usize = 1024;
+
+/// The most networks that a relayed event leaves. The relay that would take it further reports it as lost.
+pub const HOPS: usize = 8;
+
+/// The most origins of relayed events that one consumer remembers, to know repeats. Those that have been
+/// quiet longest count as `repeats_forgotten`.
+pub const ORIGINS: usize = 16_384;
+
+/// The most runs of consecutive sequences that it remembers of them all. The oldest count likewise.
+pub const ORIGIN_RUNS: usize = 262_144;

@@ -12,7 +12,7 @@ pub struct ConsumerStats {
     pub sequenced: u64,
     /// Handed to the application.
     pub delivered: u64,
-    /// Not wanted, which includes methods that the consumer's interface lacks.
+    /// Not wanted, which includes methods that the consumer's interface lacks, repeats, and relays' reports of loss.
     pub filtered: u64,
     /// Replaced by a newer event with the same key.
     pub conflated: u64,
@@ -24,7 +24,7 @@ pub struct ConsumerStats {
     pub expired: u64,
     /// Not readable: damaged, or of a method whose schema differs.
     pub invalid: u64,
-    /// Never received, or received while the consumer was left behind.
+    /// Never received, or received while the consumer was left behind. It includes what relays report.
     pub lost: u64,
     /// In the queue now, or held back until their start time.
     pub queued: u64,
@@ -53,6 +53,10 @@ pub struct ConsumerStats {
     pub refreshes: u64,
     /// Events that ignored `min_interval` and `max_interval`, because there were too many keys.
     pub unpaced: u64,
+    /// Filtered events that had come before through another relay.
+    pub repeats: u64,
+    /// Runs of relayed events that it forgot because of a limit. A later repeat of those would be delivered.
+    pub repeats_forgotten: u64,
 }
 
 /// What a supplier has sent.

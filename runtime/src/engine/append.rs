@@ -17,8 +17,10 @@ pub(crate) struct Outgoing<'a> {
     pub record: &'a [u8],
     pub header: Header,
     pub traits: Traits,
-    /// Its type and its key, and the hash of the key alone.
-    pub key: Option<(&'a [u8], u64)>,
+    /// Its type and its key.
+    pub key: Option<&'a [u8]>,
+    /// What picks its member in a group.
+    pub hash: Option<u64>,
     /// Otherwise no consumer wants it, and it is only kept.
     pub is_sent: bool,
 }
@@ -33,11 +35,11 @@ impl State {
     ) -> bool {
         let (first, mut is_due) = (appender.sequence(), false);
         let owners = self.groups.iter().filter(|group| group.has_roster()).count() * Owner::BYTES;
-        for Outgoing { record, mut header, traits, key, is_sent } in events {
+        for Outgoing { record, mut header, traits, key, hash, is_sent } in events {
             let sequence = appender.sequence();
             let kept = Kept {
                 record,
-                key: key.map(|(key, _)| key),
+                key,
                 is_removal: traits.removal,
                 sequence: is_sent.then_some(sequence),
                 // A consumer that starts within an atomic sequence gets none of it live.
@@ -58,7 +60,7 @@ impl State {
             head[..record::HEADER].copy_from_slice(&header.to_bytes());
             let groups = self.groups.iter_mut().filter(|group| group.has_roster());
             for (group, out) in groups.zip(head[record::HEADER..].chunks_mut(Owner::BYTES)) {
-                out.copy_from_slice(&group.assign(key.map(|(_, hash)| hash), sequence).to_bytes());
+                out.copy_from_slice(&group.assign(hash, sequence).to_bytes());
             }
             rest[..record.len() - record::HEADER].copy_from_slice(&record[record::HEADER..]);
             is_due |= appender.commit(header.record_len());

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::SupplierId;
+use crate::{Origin, SupplierId};
 
 /// Consecutive events of one supplier that are lost, or a supplier that vanished.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -13,6 +13,7 @@ pub struct Loss {
     pub(crate) source: SupplierId,
     /// Empty if the supplier vanished.
     pub(crate) range: Range<u64>,
+    pub(crate) origin: Option<Arc<Origin>>,
 }
 
 impl Loss {
@@ -36,6 +37,12 @@ impl Loss {
         self.range.end - self.range.start
     }
 
+    /// If a [relay](crate::relay) passed the report on, the origin of the first of them. Their supplier is
+    /// then in another network.
+    pub fn origin(&self) -> Option<&Origin> {
+        self.origin.as_deref()
+    }
+
     /// If the supplier vanished without closing, the last sequence that is accounted for. Nobody
     /// knows whether it sent more.
     pub fn unknown_after(&self) -> Option<u64> {
@@ -45,13 +52,14 @@ impl Loss {
 
 impl fmt::Display for Loss {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { subject, source, range } = self;
+        let Self { subject, source, range, origin } = self;
         match self.unknown_after() {
             Some(last) => write!(f, "supplier {source} of {subject} vanished; unknown after {last}"),
             None => {
                 let (count, first, last) = (self.count(), range.start, range.end - 1);
                 write!(f, "lost {count} events ({first} to {last}) from supplier {source} of {subject}")
             }
-        }
+        }?;
+        origin.as_ref().map_or(Ok(()), |_| f.write_str(", as a relay reports"))
     }
 }

@@ -9,6 +9,8 @@ use fanfare_multicast::record::ALIGN;
 pub(crate) const MORE: u8 = 1;
 /// The record flag that says that the event is not the first of its atomic sequence.
 pub(crate) const CONTINUES: u8 = 2;
+/// The record flag that says that the record is no event, but a report of loss before its supplier.
+pub(crate) const REPORT: u8 = 4;
 
 const PRIORITY: u8 = 1;
 const LIFETIME: u8 = 2;
@@ -17,6 +19,7 @@ const WRITTEN: u8 = 4;
 const TRAITS: u8 = 5;
 const OWNER: u8 = 6;
 const ID: u8 = 7;
+pub(super) const ORIGIN: u8 = 8;
 
 /// What an event is, beside its content.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -61,7 +64,7 @@ fn first_word(body: &[u8]) -> Option<u64> {
 }
 
 /// The first word of each extension, and the rest of it.
-fn words(mut rest: &[u8]) -> impl Iterator<Item = (u64, &[u8])> {
+pub(super) fn words(mut rest: &[u8]) -> impl Iterator<Item = (u64, &[u8])> {
     std::iter::from_fn(move || {
         let head: [u8; ALIGN] = *rest.split_off(..ALIGN)?.first_chunk()?;
         let body = rest.split_off(..usize::from(head[1]) * ALIGN)?;

@@ -6,8 +6,8 @@ use std::time::{Instant, SystemTime};
 
 use fanfare_multicast::WallTime;
 
-use super::Route;
 use super::marks::Traits;
+use super::{Origin, Route};
 use crate::SupplierId;
 
 /// How an event came to be handed over.
@@ -24,6 +24,7 @@ pub(crate) enum Arrival {
 #[derive(Debug, Default)]
 pub(crate) struct Extra {
     pub id: Option<[u8; 16]>,
+    pub origin: Option<Origin>,
 }
 
 /// Where an event came from, and when.
@@ -100,6 +101,13 @@ impl Meta {
     #[inline]
     pub fn id(&self) -> Option<u128> {
         self.extra.as_ref()?.id.map(u128::from_le_bytes)
+    }
+
+    /// Where it was first sent, if it came through a [relay](crate::relay). Its source, its sequence and the
+    /// time when it was sent are then the last relay's.
+    #[inline]
+    pub fn origin(&self) -> Option<&Origin> {
+        self.extra.as_ref()?.origin.as_ref()
     }
 
     /// Whether it says that its key is gone.

@@ -4,8 +4,8 @@ use std::time::{Duration, SystemTime};
 
 use fanfare_multicast::Now;
 
-use super::Marks;
 use super::marks::Traits;
+use super::{Marks, Origin};
 
 /// The priority and times of events. What is not set is left to a less specific level.
 ///
@@ -30,6 +30,7 @@ pub struct EventOptions {
     pub(crate) removal: bool,
     pub(crate) request: bool,
     pub(crate) id: Option<[u8; 16]>,
+    pub(crate) origin: Option<Origin>,
 }
 
 impl EventOptions {
@@ -44,6 +45,7 @@ impl EventOptions {
             removal: false,
             request: false,
             id: None,
+            origin: None,
         }
     }
 
@@ -95,6 +97,13 @@ impl EventOptions {
         Self { id: Some(fanfare_multicast::seal::digest(id.as_ref())), ..self }
     }
 
+    /// Says where one event was first sent, for a [relay](crate::relay) or a bridge. A consumer that has had
+    /// an event of that origin on the subject drops this one. By default an event has none.
+    #[must_use]
+    pub const fn origin(self, origin: Origin) -> Self {
+        Self { origin: Some(origin), ..self }
+    }
+
     /// These options, with `fallback` for what they leave open.
     ///
     /// The ttl and the stop time count as one setting, and so do the delay and the start time.
@@ -111,6 +120,7 @@ impl EventOptions {
             removal: self.removal || fallback.removal,
             request: self.request,
             id: self.id.or(fallback.id),
+            origin: self.origin.or(fallback.origin),
         }
     }
 

@@ -6,12 +6,12 @@ use fanfare_multicast::receiver::Chunk;
 use fanfare_multicast::wire::Put;
 use fanfare_multicast::{StreamId, Time, WallTime, record};
 
-use crate::Loss;
 use crate::consumer::Cause;
 use crate::event::marks::Traits;
 use crate::event::{Arrival, Extra, Route};
 use crate::filter::FieldPath;
 use crate::sorter::Load;
+use crate::{Loss, Origin};
 
 /// Consecutive events of one supplier.
 #[derive(Debug, Clone)]
@@ -45,6 +45,12 @@ impl Run {
     #[inline]
     pub fn load(&self) -> Load {
         Load { events: self.chunk.count, bytes: self.chunk.footprint as u64 }
+    }
+
+    /// A relayed event is a run of its own.
+    #[inline]
+    pub fn origin(&self) -> Option<&Origin> {
+        self.extra.as_ref()?.origin.as_ref()
     }
 
     /// Appends the subject, the type and the key of its first event. Returns false if that has no key.

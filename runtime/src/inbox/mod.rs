@@ -9,6 +9,8 @@ mod ledger;
 mod pick;
 mod policy;
 mod queue;
+mod relayed;
+mod repeats;
 mod store;
 mod tally;
 #[cfg(test)]
@@ -396,6 +398,7 @@ impl Inbox {
             queued: stats.queued.wrapping_add(load.events).wrapping_sub(unsettled.seen),
             queued_bytes: load.bytes,
             suppliers,
+            repeats_forgotten: state.queue.repeats.forgotten,
             ..stats
         }
     }

@@ -9,11 +9,11 @@ use fanfare_multicast::{Now, Sequence, Time};
 use super::feed::Feed;
 use super::item::{Item, Run};
 use super::queue::Queue;
-use crate::event::marks::{CONTINUES, MORE};
+use crate::event::marks::{CONTINUES, MORE, REPORT};
 use crate::event::{Arrival, Extra, Fit, Marks};
 use crate::filter::{Facts, Verdict};
-use crate::limits;
 use crate::sorter::{Dropped, Load};
+use crate::{Origin, limits};
 
 /// A consumer's filter, already evaluated: the verdict on the event with a sequence.
 pub(crate) type Screen<'a> = &'a dyn Fn(Sequence) -> Verdict;
@@ -101,6 +101,9 @@ impl Feed {
 
     /// Deals with events that share their flags and their fate.
     fn place(&mut self, mut chunk: Chunk, flags: u8, fate: Verdict, now: Now, queue: &mut Queue) {
+        if flags & REPORT != 0 {
+            return self.take_report(&chunk, queue);
+        }
         let (count, end) = (chunk.count, chunk.end());
         if flags & CONTINUES == 0 {
             self.abandon_sequence(queue);
@@ -156,13 +159,23 @@ impl Feed {
                 if whole.runs.is_empty() {
                     return queue.pass_over(whole.passed);
                 }
-                if self.enqueue(Item::Sequence(whole.runs), whole.first, whole.start, now.time, queue) {
+                if self.admit(Item::Sequence(whole.runs), whole.first, whole.start, now.time, queue) {
                     queue.pass_over(whole.passed);
                 }
                 return;
             }
         };
-        self.enqueue(item, first, start, now.time, queue);
+        self.admit(item, first, start, now.time, queue);
+    }
+
+    /// A persistent supplier's recorder must confirm every event, and drops repeats by itself.
+    #[inline]
+    fn admit(&mut self, item: Item, first: Sequence, start: Time, now: Time, queue: &mut Queue) -> bool {
+        if item.runs().iter().any(|run| run.origin().is_some()) && self.route.recorder.is_none() {
+            self.enqueue_once(item, first, (start, now), queue)
+        } else {
+            self.enqueue(item, first, start, now, queue)
+        }
     }
 
     pub(super) fn take_gathering(&mut self, queue: &mut Queue) -> Option<Gathering> {
@@ -185,7 +198,14 @@ impl Feed {
     }
 
     /// Queues, holds back or expires `item`, whose events start at `first`. Returns false if it is lost.
-    fn enqueue(&mut self, item: Item, first: Sequence, start: Time, now: Time, queue: &mut Queue) -> bool {
+    pub(super) fn enqueue(
+        &mut self,
+        item: Item,
+        first: Sequence,
+        start: Time,
+        now: Time,
+        queue: &mut Queue,
+    ) -> bool {
         if start <= now && item.deadline() > now {
             return self.queue(item, first, queue);
         }
@@ -226,7 +246,8 @@ impl Feed {
         // Both of these times are by the supplier's monotonic clock, so no wall clock bears on them.
         let spent = age + written.map_or(Duration::ZERO, |written| cut.since(written));
         (run.priority, run.traits) = (priority, traits);
-        run.extra = id.map(|id| Extra { id: Some(id) }.into());
+        let origin = Origin::find(record.extensions);
+        run.extra = (id.is_some() || origin.is_some()).then(|| Extra { id, origin }.into());
         if self.is_recorded {
             return (run, Time::ZERO);
         }
@@ -236,7 +257,7 @@ impl Feed {
 }
 
 impl Queue {
-    fn pass_over(&mut self, [filtered, other_member]: [u64; 2]) {
+    pub(super) fn pass_over(&mut self, [filtered, other_member]: [u64; 2]) {
         self.ledger.sequence(filtered + other_member);
         self.ledger.stats.filtered += filtered;
         self.ledger.stats.other_member += other_member;

@@ -90,6 +90,8 @@ pub(crate) struct Policy {
     pub priorities: Mapping<i16>,
     pub lifetimes: Mapping<Duration>,
     pub dead_letters: bool,
+    /// The network that a relay takes the events to.
+    pub bound_for: Option<u64>,
 }
 
 impl Policy {

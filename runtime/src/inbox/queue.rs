@@ -16,6 +16,7 @@ use super::Effects;
 use super::item::Item;
 use super::ledger::{Change, Ledger};
 use super::policy::{Demand, Policy};
+use super::repeats::Repeats;
 use super::store::Store;
 use crate::event::Route;
 use crate::sorter::{Discard, Dropped, Load};
@@ -68,6 +69,9 @@ pub(super) struct Queue {
     pub loss_pending: bool,
     /// Whether the consumer is suspended, and wants nothing kept meanwhile.
     pub dropping: bool,
+    pub repeats: Repeats,
+    /// The network that a relay takes the events to.
+    pub bound_for: Option<u64>,
     pub ledger: Ledger,
 }
 
@@ -109,6 +113,8 @@ impl Queue {
             new_losses: Vec::new(),
             loss_pending: false,
             dropping: false,
+            repeats: Repeats::default(),
+            bound_for: policy.bound_for,
             ledger: Ledger::new(policy.dead_letters),
         }
     }
@@ -250,7 +256,10 @@ impl Queue {
 
     pub fn push_loss(&mut self, route: &Arc<Route>, range: Range<Sequence>) {
         let (subject, source) = (Arc::clone(&route.subject), SupplierId(route.stream));
-        let loss = Loss { subject, source, range: range.start.0..range.end.0 };
+        self.report(route, Loss { subject, source, range: range.start.0..range.end.0, origin: None });
+    }
+
+    pub fn report(&mut self, route: &Arc<Route>, loss: Loss) {
         self.new_losses.push(loss.clone());
         if self.loss_reports < limits::LOSS_REPORTS {
             self.loss_reports += 1;

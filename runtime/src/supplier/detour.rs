@@ -10,19 +10,29 @@ use super::port::Wait;
 use super::send::check_size;
 use super::table::Fate;
 use super::{SendError, Supplier};
-use crate::EventOptions;
 use crate::codec::{Encode, Encoder};
 use crate::engine::Outlet;
 use crate::event::{Layout, Marks};
 use crate::filter::Facts;
+use crate::{EventOptions, Origin};
 
 /// An event's options, resolved at its send call.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Label {
+pub(super) struct Label<'a> {
     pub tag: u16,
     pub marks: Marks,
     /// Its priority, whether or not that takes a mark.
     pub priority: i16,
+    pub origin: Option<&'a Origin>,
+}
+
+impl Label<'_> {
+    /// The header of its record, but for the length.
+    #[inline]
+    pub fn header(&self) -> Header {
+        let extension_words = self.marks.words() + self.origin.map_or(0, Origin::words);
+        Header { tag: self.tag, extension_words, ..Header::default() }
+    }
 }
 
 impl Supplier {
@@ -59,12 +69,12 @@ impl Supplier {
         Ok(())
     }
 
-    pub(super) fn label(
+    pub(super) fn label<'a>(
         &self,
-        given: Option<&EventOptions>,
+        given: Option<&'a EventOptions>,
         tag: u16,
         event: &impl Encode,
-    ) -> Result<Label, SendError> {
+    ) -> Result<Label<'a>, SendError> {
         let (mut options, of_layout) = self.table.options(tag);
         let own = event.own_priority();
         // A structured event cannot say that it has no priority, except by the default.
@@ -72,11 +82,17 @@ impl Supplier {
         let options = given.map_or(options, |given| given.or(options));
         let implied = own.unwrap_or(of_layout);
         let marks = options.marks(implied, || self.node.shared().now()).map_err(SendError::Contradictory)?;
-        Ok(Label { tag, marks, priority: marks.priority.unwrap_or(implied) })
+        let origin = given.and_then(|given| given.origin.as_ref());
+        Ok(Label { tag, marks, priority: marks.priority.unwrap_or(implied), origin })
     }
 
     /// Sends or withholds an event. Returns false, having done neither, if it needs room that it lacks.
-    fn try_send(&mut self, label: &Label, event: &impl Encode, has_room: bool) -> Result<bool, SendError> {
+    fn try_send(
+        &mut self,
+        label: &Label<'_>,
+        event: &impl Encode,
+        has_room: bool,
+    ) -> Result<bool, SendError> {
         self.learn_what_is_wanted();
         if !has_room && (self.table.sends_all() || self.is_asking) {
             return Ok(false);
@@ -90,7 +106,7 @@ impl Supplier {
     }
 
     /// The part of [`try_send`](Self::try_send) that is the same for every type of event.
-    fn place(&mut self, label: &Label, header: Header, has_room: bool) -> Result<bool, SendError> {
+    fn place(&mut self, label: &Label<'_>, header: Header, has_room: bool) -> Result<bool, SendError> {
         if !self.table.sends_all() {
             let facts = facts(&self.outlet, self.appender.sequence().0, label.priority, self.filter_time());
             let payload = encoded(header, self.appender.room(), &self.scratch.spill);
@@ -108,13 +124,13 @@ impl Supplier {
         if size > self.appender.room().len() {
             self.move_spill(header);
         }
-        frame(&mut self.appender.room()[..size], header, &label.marks);
+        frame(&mut self.appender.room()[..size], header, label);
         if self.appender.commit(size) { self.report().map(|()| true) } else { Ok(true) }
     }
 
     /// Writes the payload where [`encoded`] finds it, and returns the header of its record.
-    pub(super) fn encode(&mut self, label: &Label, event: &impl Encode) -> Result<Header, SendError> {
-        let header = Header { tag: label.tag, extension_words: label.marks.words(), ..Header::default() };
+    pub(super) fn encode(&mut self, label: &Label<'_>, event: &impl Encode) -> Result<Header, SendError> {
+        let header = label.header();
         let room = self.appender.room().get_mut(header.payload_offset()..).unwrap_or_default();
         let mut encoder = Encoder::new(room, &mut self.scratch);
         let fixed = event.encode(&mut encoder);
@@ -184,8 +200,11 @@ pub(super) fn encoded<'a>(header: Header, room: &'a [u8], spill: &'a [u8]) -> &'
 }
 
 /// Writes all of a record but its payload.
-pub(super) fn frame(record: &mut [u8], header: Header, marks: &Marks) {
+pub(super) fn frame(record: &mut [u8], header: Header, label: &Label<'_>) {
     record[..record::HEADER].copy_from_slice(&header.to_bytes());
-    marks.write(&mut record[record::HEADER..]);
+    label.marks.write(&mut record[record::HEADER..]);
+    if let Some(origin) = label.origin {
+        origin.write(&mut record[header.payload_offset() - usize::from(origin.words()) * record::ALIGN..]);
+    }
     record[header.payload_offset() + header.len as usize..].fill(0);
 }

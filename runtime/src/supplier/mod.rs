@@ -9,6 +9,7 @@ mod detour;
 mod error;
 pub(crate) mod port;
 mod pull;
+mod report;
 pub(crate) mod request;
 mod send;
 mod sequence;

@@ -13,18 +13,28 @@ use super::detour::{Label, encoded, facts, frame};
 use super::table::Fate;
 use super::{SendError, Supplier};
 use crate::engine::{Outgoing, State};
-use crate::event::marks::{CONTINUES, MORE};
-use crate::limits;
+use crate::event::marks::{CONTINUES, MORE, Traits};
+use crate::{Origin, limits};
 
 /// The memory that a stage keeps for the next sequence, unless the last one was of that order.
 const KEPT_BYTES: usize = 64 * 1024;
 
 #[derive(Debug)]
 struct Staged {
-    label: Label,
+    priority: i16,
+    traits: Traits,
+    /// The digest of its origin.
+    origin: Option<u64>,
     fate: Fate,
     /// Where its key is, with and without the event's type in front.
     key: Option<(Range<usize>, Range<usize>)>,
+}
+
+impl Staged {
+    /// What picks its member in a group. Relays in parallel must pick the same one for an event with no key.
+    fn hash(&self, keys: &[u8]) -> Option<u64> {
+        self.key.clone().map(|(_, value)| stable_hash(&keys[value])).or(self.origin)
+    }
 }
 
 /// Records, as yet without flags or owners.
@@ -84,7 +94,7 @@ fn payload(header: Header, record: &[u8]) -> &[u8] {
 
 impl Supplier {
     /// Adds the event that was just encoded. Unless it is `alone`, it counts towards the limit of a sequence.
-    pub(super) fn stage(&mut self, label: &Label, header: Header, alone: bool) -> Result<(), SendError> {
+    pub(super) fn stage(&mut self, label: &Label<'_>, header: Header, alone: bool) -> Result<(), SendError> {
         let Self { stage, appender, scratch, .. } = self;
         let start = stage.records.len();
         let size = start + header.record_len();
@@ -94,8 +104,10 @@ impl Supplier {
         stage.records.resize(start + header.payload_offset(), 0);
         stage.records.extend_from_slice(encoded(header, appender.room(), &scratch.spill));
         stage.records.resize(size, 0);
-        frame(&mut stage.records[start..], header, &label.marks);
-        stage.events.push(Staged { label: *label, fate: Fate::Sent, key: None });
+        frame(&mut stage.records[start..], header, label);
+        let (priority, traits, origin) =
+            (label.priority, label.marks.traits, label.origin.map(Origin::digest));
+        stage.events.push(Staged { priority, traits, origin, fate: Fate::Sent, key: None });
         Ok(())
     }
 
@@ -107,11 +119,8 @@ impl Supplier {
         keys.clear();
         for ((header, record), event) in split(records).zip(events) {
             let payload = payload(header, record);
-            event.fate = self.table.judge(
-                header.tag,
-                payload,
-                &facts(&self.outlet, sequence, event.label.priority, now),
-            );
+            event.fate =
+                self.table.judge(header.tag, payload, &facts(&self.outlet, sequence, event.priority, now));
             sequence += u64::from(event.fate == Fate::Sent);
             let start = keys.len();
             let value =
@@ -153,12 +162,12 @@ impl Supplier {
     /// If a request is staged, notes who will answer it.
     fn expect_replies(&self, state: &State) -> Result<(), SendError> {
         let Some((event, header, record)) =
-            self.stage.placed().next().filter(|(event, ..)| event.label.marks.traits.request)
+            self.stage.placed().next().filter(|(event, ..)| event.traits.request)
         else {
             return Ok(());
         };
-        let (sequence, key) = (self.appender.sequence(), self.key_hash(event));
-        let facts = facts(&self.outlet, sequence.0, event.label.priority, WallTime::default());
+        let (sequence, key) = (self.appender.sequence(), event.hash(&self.stage.keys));
+        let facts = facts(&self.outlet, sequence.0, event.priority, WallTime::default());
         let awaited =
             state.responders_of(self.table.layout(header.tag), payload(header, record), &facts, key);
         if awaited.is_empty() || event.fate != Fate::Sent {
@@ -166,10 +175,6 @@ impl Supplier {
         }
         self.node.shared().calls.begin((self.outlet.stream, sequence), awaited);
         Ok(())
-    }
-
-    fn key_hash(&self, event: &Staged) -> Option<u64> {
-        event.key.clone().map(|(_, value)| stable_hash(&self.stage.keys[value]))
     }
 
     /// Returns whether the sender must be told.
@@ -184,8 +189,9 @@ impl Supplier {
         let events = events.map(|(event, header, record)| Outgoing {
             record,
             header,
-            traits: event.label.marks.traits,
-            key: event.key.clone().map(|(whole, value)| (&keys[whole], stable_hash(&keys[value]))),
+            traits: event.traits,
+            key: event.key.clone().map(|(whole, _)| &keys[whole]),
+            hash: event.hash(keys),
             is_sent: event.fate == Fate::Sent,
         });
         state.append(&mut self.appender, events, time)

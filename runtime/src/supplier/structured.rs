@@ -7,7 +7,7 @@ use super::request::{self, Caller, Replies};
 use super::wrapper::Wrapper;
 use super::{SendError, Sequence, Supplier};
 use crate::event::kind::Structured;
-use crate::{__fanfare_control as control, EventOptions, RawEvent, StructuredEvent};
+use crate::{__fanfare_control as control, EventOptions, Origin, RawEvent, StructuredEvent};
 
 /// Sends structured events, and republishes raw ones.
 #[derive(Debug)]
@@ -28,6 +28,14 @@ impl<P: Viewable> StructuredSupplier<P> {
     pub fn send_raw(&mut self, event: &RawEvent) -> Result<(), SendError> {
         let tag = self.0.0.view().supplier.tag_of(&event.layout.0)?;
         self.0.0.refined(|view| keep_options(view, event)).send(tag, event)
+    }
+
+    /// Tells the consumers, after the events so far, that `count` events from `first` on were lost before they
+    /// reached this supplier. With a count of 0 their supplier has vanished, and nothing is known from `first` on.
+    ///
+    /// It waits for room as a send does, and passes every filter. A persistent supplier refuses it.
+    pub fn report_loss(&mut self, first: Origin, count: u64) -> Result<(), SendError> {
+        self.0.0.view().report_loss(&first, count)
     }
 
     /// The same sends as `async fn`, which await room rather than blocking the thread.
@@ -105,6 +113,11 @@ impl<P: Viewable> StructuredAsyncSupplier<P> {
     pub async fn send_raw(&mut self, event: &RawEvent) -> Result<(), SendError> {
         let tag = self.0.view().supplier.tag_of(&event.layout.0)?;
         self.0.refined(|view| keep_options(view, event)).send_async(tag, event).await
+    }
+
+    /// Like [`StructuredSupplier::report_loss`].
+    pub async fn report_loss(&mut self, first: Origin, count: u64) -> Result<(), SendError> {
+        self.0.view().report_loss_async(&first, count).await
     }
 }
 

@@ -73,6 +73,11 @@ impl Table {
         if defaults.id.is_some() {
             return Err(Error::invalid("an id names one event; give it with `supplier.with(options)`"));
         }
+        if defaults.origin.is_some() {
+            return Err(Error::invalid(
+                "an origin is that of one event; give it with `supplier.with(options)`",
+            ));
+        }
         let mut entries = Vec::new();
         if let Some(methods) = K::shared_methods().map_err(Error::invalid)? {
             if let Some(filter) = &filter {

@@ -1,0 +1,183 @@
+//! Where a relayed event was first sent, and the networks that it has left since.
+
+use std::fmt;
+use std::time::SystemTime;
+
+use fanfare_multicast::WallTime;
+use fanfare_multicast::record::ALIGN;
+
+use super::InvalidEvent;
+use super::marks::{ORIGIN, words};
+use crate::SupplierId;
+use crate::limits::HOPS;
+
+/// The first byte of [`Origin::to_bytes`].
+const VERSION: u8 = 1;
+/// The source, the sequence and the time come before the networks.
+const FIXED_WORDS: usize = 3;
+
+/// Where a relayed event was first sent, and the [networks](crate::relay::network_id) that it has left since.
+///
+/// Copies of an event that took different paths have the same source and sequence.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Origin {
+    source: SupplierId,
+    pub(crate) sequence: u64,
+    sent: WallTime,
+    /// Those beyond `hops` are zero.
+    crossed: [u64; HOPS],
+    hops: u8,
+}
+
+impl Origin {
+    /// The origin of an event that has left no network yet. One with the sequence 0 is never taken for a repeat.
+    pub fn new(source: SupplierId, sequence: u64, sent: SystemTime) -> Self {
+        Self { source, sequence, sent: sent.into(), crossed: [0; HOPS], hops: 0 }
+    }
+
+    /// The supplier that first sent it.
+    pub fn source(&self) -> SupplierId {
+        self.source
+    }
+
+    /// Its number among that supplier's events.
+    pub fn sequence(&self) -> u64 {
+        self.sequence
+    }
+
+    /// When it left that supplier, by that host's clock.
+    pub fn sent(&self) -> SystemTime {
+        self.sent.into()
+    }
+
+    /// The networks that it has left, in that order. They are at most [`HOPS`].
+    pub fn crossed(&self) -> impl ExactSizeIterator<Item = u64> + use<> {
+        self.crossed.into_iter().take(self.hops.into())
+    }
+
+    /// Whether it has left `network`, and so must not be sent there.
+    pub fn has_crossed(&self, network: u64) -> bool {
+        self.crossed().any(|crossed| crossed == network)
+    }
+
+    /// The origin once the event has left `network` too, or `None` if it has left [`HOPS`] already.
+    pub fn leaving(mut self, network: u64) -> Option<Self> {
+        *self.crossed.get_mut(usize::from(self.hops))? = network;
+        self.hops += 1;
+        Some(self)
+    }
+
+    /// A form that [`from_bytes`](Self::from_bytes) reads in any later version.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        [VERSION].into_iter().chain(self.body().flat_map(u64::to_le_bytes)).collect()
+    }
+
+    /// Reads and validates what [`to_bytes`](Self::to_bytes) wrote.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, InvalidEvent> {
+        let [VERSION, body @ ..] = bytes else {
+            return Err(InvalidEvent::new(
+                "its origin was not written by this or an earlier version of Fanfare",
+            ));
+        };
+        let hops = (body.len() / ALIGN).saturating_sub(FIXED_WORDS);
+        if hops > HOPS {
+            return Err(InvalidEvent::new(format!(
+                "its origin names {hops} networks, and the limit is {HOPS}"
+            )));
+        }
+        Self::read(body)
+            .filter(|_| body.len().is_multiple_of(ALIGN))
+            .ok_or_else(|| InvalidEvent::new("its origin is cut short"))
+    }
+
+    fn body(&self) -> impl Iterator<Item = u64> {
+        [self.source.into(), self.sequence, self.sent.0].into_iter().chain(self.crossed())
+    }
+
+    /// Networks beyond the limit are left out, and such an event goes no further.
+    fn read(mut body: &[u8]) -> Option<Self> {
+        let mut word = || body.split_off(..ALIGN)?.first_chunk().copied().map(u64::from_le_bytes);
+        let (source, sequence, sent) = (word()?.into(), word()?, WallTime(word()?));
+        let first = Self { source, sequence, sent, crossed: [0; HOPS], hops: 0 };
+        std::iter::from_fn(word).take(HOPS).try_fold(first, Self::leaving)
+    }
+
+    /// The origin among a record's extensions.
+    #[inline]
+    pub(crate) fn find(extensions: &[u8]) -> Option<Self> {
+        words(extensions).find(|(head, _)| *head as u8 == ORIGIN).and_then(|(_, body)| Self::read(body))
+    }
+
+    /// How many 8-byte words [`write`](Self::write) fills.
+    pub(crate) fn words(&self) -> u8 {
+        1 + FIXED_WORDS as u8 + self.hops
+    }
+
+    /// Writes the extension at the start of `out`, which must have room for it.
+    pub(crate) fn write(&self, out: &mut [u8]) {
+        let head = u64::from(ORIGIN) | u64::from(self.words() - 1) << 8;
+        for (word, out) in [head].into_iter().chain(self.body()).zip(out.chunks_exact_mut(ALIGN)) {
+            out.copy_from_slice(&word.to_le_bytes());
+        }
+    }
+
+    /// The same for all copies of one event.
+    pub(crate) fn digest(&self) -> u64 {
+        fanfare_multicast::stable_hash(&(u64::from(self.source) ^ self.sequence).to_le_bytes())
+    }
+}
+
+impl fmt::Debug for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Origin")
+            .field("source", &format_args!("{}", self.source))
+            .field("sequence", &self.sequence)
+            .field("crossed", &format_args!("{:016x?}", &self.crossed[..self.hops.into()]))
+            .finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn after(hops: usize) -> Option<Origin> {
+        (1..=hops as u64).try_fold(Origin::new(7.into(), 9, SystemTime::now()), Origin::leaving)
+    }
+
+    #[test]
+    fn an_origin_is_read_as_it_was_written_up_to_the_limit_of_hops() {
+        for origin in (0..=HOPS).map(|hops| after(hops).unwrap()) {
+            let mut extension = vec![0xff; usize::from(origin.words()) * ALIGN];
+            origin.write(&mut extension);
+            assert_eq!(Origin::find(&extension), Some(origin));
+            assert_eq!(Origin::from_bytes(&origin.to_bytes()), Ok(origin));
+        }
+        assert_eq!(after(HOPS + 1), None);
+    }
+
+    #[test]
+    fn an_extension_of_any_claimed_size_is_skipped_or_cut_to_the_limit() {
+        for (claimed, present) in (0..=255).flat_map(|claimed| [0, 2, 3, 12, 255].map(|len| (claimed, len))) {
+            let mut extension = vec![ORIGIN, claimed, 0, 0, 0, 0, 0, 0];
+            extension.resize((1 + usize::from(present)) * ALIGN, 0xff);
+            let expected = (3..=present).contains(&claimed).then(|| usize::from(claimed - 3).min(HOPS));
+            assert_eq!(Origin::find(&extension).map(|origin| origin.crossed().len()), expected);
+        }
+    }
+
+    #[test]
+    fn bad_bytes_are_refused_with_the_cause() {
+        let whole = after(HOPS).unwrap().to_bytes();
+        let cases = [
+            (&[][..], "not written by"),
+            (&[2; 25], "not written by"),
+            (&whole[..17], "cut short"),
+            (&whole[..30], "cut short"),
+            (&[&whole[..], &[0; 8]].concat(), "names 9 networks, and the limit is 8"),
+        ];
+        for (bytes, cause) in cases {
+            assert!(Origin::from_bytes(bytes).unwrap_err().to_string().contains(cause), "{cause}");
+        }
+    }
+}
