@@ -139,3 +139,14 @@ pub const ORIGINS: usize = 16_384;
 
 /// The most runs of consecutive sequences that it remembers of them all. The oldest count likewise.
 pub const ORIGIN_RUNS: usize = 262_144;
+
+/// The default for the most suppliers of one route of a relay. The one that has been idle longest is closed, and
+/// counts as `evicted`.
+pub const RELAY_SUPPLIERS: usize = 16_384;
+
+/// The most patterns that one route asks for. With more it takes all its subjects, and counts as `unselective`.
+pub const RELAY_WANTS: usize = 1024;
+
+/// The most memory that one route spends on events that are `waiting` for room on the far side. At the limit it
+/// takes no more from its queue.
+pub const RELAY_WAITING_BYTES: usize = 256 * MIB;

@@ -27,6 +27,7 @@ pub use options::ConsumerOptions;
 pub(crate) use options::check_filter;
 pub use received::Received;
 pub use remote::Suspend;
+pub(crate) use remote::set_filter;
 pub use retry::Retry;
 pub use running::{Panicked, Running};
 pub(crate) use wait::handling;
@@ -221,6 +222,10 @@ impl<K: Kind> Consumer<K> {
     /// Its identity, as notices and a supplier's close give it.
     pub fn id(&self) -> ConsumerId {
         self.reader.inbox.id
+    }
+
+    pub(crate) fn inbox(&self) -> &std::sync::Arc<Inbox> {
+        &self.reader.inbox
     }
 
     fn parts(&self) -> Option<(&Shared, &Inbox)> {

@@ -6,7 +6,7 @@ use super::pacer::{Intervals, Pacer};
 use crate::engine::Subscription;
 use crate::event::EventType;
 use crate::filter::{FieldPath, Filter, FilterError, IntoFilter};
-use crate::inbox::{Demand, Policy};
+use crate::inbox::{Demand, Policy, Purpose};
 use crate::schema::Method;
 use crate::sorter::{Discard, Load, Order};
 use crate::subject::Pattern;
@@ -213,6 +213,11 @@ pub(crate) fn check_filter(filter: &Filter, expected: Option<&[Method]>) -> Resu
 }
 
 impl ConsumerOptions {
+    /// The settings of a relay's consumer, whose events go on to `network`.
+    pub(crate) fn carrying(network: u64) -> Self {
+        Self { policy: Policy { bound_for: Some(network), ..Policy::default() }, ..Self::default() }
+    }
+
     fn accept<T>(&mut self, parsed: Result<T, FilterError>) -> Option<T> {
         parsed.map_err(|error| _ = self.error.get_or_insert(error)).ok()
     }
@@ -333,6 +338,7 @@ impl ConsumerOptions {
             types,
             replies,
             recorder,
+            purpose: if policy.bound_for.is_some() { Purpose::Carry } else { Purpose::Receive },
         };
         Ok(Subscription { demand, filter, policy, expected })
     }

@@ -23,7 +23,7 @@ pub(super) fn suspend(shared: &Shared, inbox: &Inbox, mode: Option<Suspend>) {
     shared.apply(&mut effects);
 }
 
-pub(super) fn set_filter(shared: &Shared, inbox: &Inbox, filter: impl IntoFilter) -> Result<(), Error> {
+pub(crate) fn set_filter(shared: &Shared, inbox: &Inbox, filter: impl IntoFilter) -> Result<(), Error> {
     let (seat, filter) = (inbox.id.seat, filter.into_filter().map_err(Error::invalid)?);
     if inbox.demand.group.is_some() {
         return Err(Error::invalid(

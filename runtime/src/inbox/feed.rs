@@ -48,7 +48,9 @@ pub(super) struct Feed {
     /// After an overflow everything is lost until the queue is half empty, so that a slow consumer
     /// gets runs of events and few reports.
     pub shedding: bool,
-    has_carried: bool,
+    pub has_carried: bool,
+    /// Whether the supplier has passed on others' events or losses.
+    pub is_relay: bool,
     /// Whether the consumer ranks each event, and whether the supplier may mark any.
     pub ranks: bool,
     pub marked: bool,
@@ -80,6 +82,7 @@ impl Feed {
             behind: false,
             shedding: false,
             has_carried: false,
+            is_relay: false,
             ranks,
             marked: false,
             gathering: None,

@@ -3,11 +3,13 @@
 //! The engine adds whole chunks and the consumer takes whole chunks, so the lock is taken once for
 //! many events. Nothing here reads a clock or touches a socket.
 
+mod carrying;
 mod feed;
 mod item;
 mod ledger;
 mod pick;
 mod policy;
+mod purpose;
 mod queue;
 mod relayed;
 mod repeats;
@@ -31,6 +33,7 @@ pub(crate) use self::feed::Grant;
 pub(crate) use self::item::{Item, Run};
 pub(crate) use self::pick::Screen;
 pub(crate) use self::policy::{Demand, Policy, Rules};
+pub(crate) use self::purpose::Purpose;
 use self::queue::Queue;
 pub(crate) use self::tally::Tally;
 use crate::consumer::Suspend;

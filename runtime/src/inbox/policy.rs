@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::Purpose;
 use crate::event::{EventType, Layout, ReplyPath};
 use crate::filter::{Facts, FieldPath, Filter, Program, Verdict};
 use crate::sorter::{Discard, Load, Order};
@@ -26,11 +27,13 @@ pub(crate) struct Demand {
     pub replies: bool,
     /// The id of the log that it records into.
     pub recorder: Option<u64>,
+    pub purpose: Purpose,
 }
 
 impl Demand {
     pub fn matches(&self, subject: &str) -> bool {
-        self.patterns.iter().any(|pattern| pattern.matches(subject))
+        !matches!(self.purpose, Purpose::Ask(_))
+            && self.patterns.iter().any(|pattern| pattern.matches(subject))
     }
 
     /// Whether suppliers give it events that only it can deal with: its share, or requests.

@@ -35,6 +35,7 @@ impl Feed {
         (start, now): (Time, Time),
         queue: &mut Queue,
     ) -> bool {
+        self.is_relay = true;
         let route = Arc::clone(&self.route);
         let place = |run: &Run, queue: &Queue| {
             run.origin().map(|origin| (queue.series(&route.subject, origin), origin.sequence()))
@@ -73,7 +74,7 @@ impl Feed {
     pub(super) fn take_report(&mut self, chunk: &Chunk, queue: &mut Queue) {
         self.abandon_sequence(queue);
         self.report_loss(queue);
-        self.next = chunk.end();
+        (self.next, self.is_relay) = (chunk.end(), true);
         self.pass(Load { events: chunk.count, bytes: chunk.bytes.len() as u64 }, queue);
         let report = record::split(&chunk.bytes).and_then(|(record, _)| {
             Origin::find(record.extensions).zip(record.payload.first_chunk().copied().map(u64::from_le_bytes))

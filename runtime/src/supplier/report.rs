@@ -35,8 +35,8 @@ impl Supplier {
         Ok(!self.has_room())
     }
 
-    /// No filter, history or group bears on it, so it needs no lock.
-    fn append_report(&mut self, first: &Origin, count: u64) -> Result<(), SendError> {
+    /// No filter, history or group bears on it, so it needs no lock. It does not wait for room.
+    pub(crate) fn append_report(&mut self, first: &Origin, count: u64) -> Result<(), SendError> {
         self.announce_marks()?;
         let label = Label { tag: 0, marks: Marks::default(), priority: 0, origin: Some(first) };
         let payload = count.to_le_bytes();

@@ -253,7 +253,11 @@ impl Supplier {
         Ok(self.table.add(layout.clone()))
     }
 
-    pub(super) fn begin_close(&self) {
+    pub(crate) fn next_sequence(&self) -> Sequence {
+        self.appender.sequence()
+    }
+
+    pub(crate) fn begin_close(&self) {
         self.node.shared().run(|engine, cx| engine.close_outlet(self.outlet.stream, cx));
     }
 }
