@@ -77,6 +77,8 @@ pub(crate) struct Missing {
     pub count: u64,
     /// `None` if the log was off duty, which is no loss.
     pub cause: Option<String>,
+    /// Whether a relay reported it, so that the supplier is not one of the recorder's own.
+    pub is_relayed: bool,
 }
 
 impl Missing {
@@ -92,7 +94,7 @@ impl Missing {
 
     /// The event that stands for them.
     pub fn note(&self) -> Option<RawEvent> {
-        let Self { subject, source, range, count, cause } = self;
+        let Self { subject, source, range, count, cause, .. } = self;
         let (first, last, cause) = (range.start, range.end.saturating_sub(1), cause.as_ref()?);
         let event = StructuredEvent::new("FanfareLog", "loss")
             .with_field("source", source.to_string())

@@ -56,7 +56,7 @@ pub fn parse(object: Fields) -> Result<Envelope, EnvelopeError> {
         };
         match (key.as_str(), value) {
             // The supplier sets these.
-            ("subject" | "source" | "seq" | "time" | "history", _) => {}
+            ("subject" | "source" | "seq" | "time" | "history" | "origin", _) => {}
             // And these come from a log.
             ("record_id" | "record_time" | "redelivered" | "attempts" | "reason", _) => {}
             ("id", Value::String(text)) => id = Some(text),
@@ -111,7 +111,7 @@ mod tests {
 
     #[test]
     fn every_key_is_optional_and_the_suppliers_own_are_ignored() {
-        for text in ["{}", r#"{"subject":"a","source":"b","seq":7,"time":"c","body":null}"#] {
+        for text in ["{}", r#"{"subject":"a","source":"b","seq":7,"time":"c","origin":{},"body":null}"#] {
             assert_eq!(
                 read(text),
                 Ok(Envelope { event: StructuredEvent::default(), ttl: None, removal: false, id: None })

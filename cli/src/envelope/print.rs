@@ -4,14 +4,14 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use fanfare::{Fields, Meta, StructuredEvent, Value};
+use fanfare::{Fields, Meta, Origin, StructuredEvent, Value};
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
 /// The end of the year 9999, after 1970. A peer's clock can say anything, but RFC 3339 cannot.
 const LAST_TIME: Duration = Duration::new(253_402_300_799, 999_999_999);
 
-/// Writes the envelope of an event, with `extra` keys and any flags at its end.
+/// Writes the envelope of an event, with `extra` keys, any flags and any origin at its end.
 pub fn print_event(
     out: &mut impl Write,
     meta: &Meta,
@@ -24,7 +24,24 @@ pub fn print_event(
         ("redelivered", meta.is_redelivered()),
     ];
     extra.extend(flags.into_iter().filter(|(_, is_set)| *is_set));
+    extra.extend(meta.origin().map(|origin| ("origin", describe(origin))));
     print(out, meta.subject(), meta.source(), meta.sequence(), meta.sent(), event, &extra)
+}
+
+fn describe(origin: &Origin) -> Fields {
+    let crossed = origin.crossed().map(|network| format!("{network:016x}").into()).collect();
+    Fields::from([
+        ("source", Value::from(origin.source().to_string())),
+        ("seq", origin.sequence().into()),
+        ("time", timestamp(origin.sent()).to_string().into()),
+        ("crossed", Value::List(crossed)),
+    ])
+}
+
+fn timestamp(time: SystemTime) -> impl Display {
+    humantime::format_rfc3339_nanos(
+        UNIX_EPOCH + time.duration_since(UNIX_EPOCH).unwrap_or_default().min(LAST_TIME),
+    )
 }
 
 /// Writes the envelope of `event`, with `extra` keys at its end, and a newline, in many small writes.
@@ -37,13 +54,12 @@ fn print(
     event: &StructuredEvent,
     extra: &Fields,
 ) -> io::Result<()> {
-    let time = UNIX_EPOCH + time.duration_since(UNIX_EPOCH).unwrap_or_default().min(LAST_TIME);
     let mut json = serde_json::Serializer::with_formatter(&mut *out, EscapeControls);
     let mut line = json.serialize_map(None)?;
     line.serialize_entry("subject", subject)?;
     line.serialize_entry("source", &format_args!("{source}"))?;
     line.serialize_entry("seq", &seq)?;
-    line.serialize_entry("time", &format_args!("{}", humantime::format_rfc3339_nanos(time)))?;
+    line.serialize_entry("time", &format_args!("{}", timestamp(time)))?;
     line.serialize_entry("family", event.family())?;
     line.serialize_entry("type", event.event_type())?;
     line.serialize_entry("name", event.name())?;

@@ -184,7 +184,14 @@ impl Intake {
         } else {
             let (subject, range) =
                 (meta.subject().into(), meta.sequence()..meta.sequence().saturating_add(1));
-            self.miss(Missing { subject, source, range, count: 1, cause: cause.map(Into::into) });
+            self.miss(Missing {
+                subject,
+                source,
+                range,
+                count: 1,
+                cause: cause.map(Into::into),
+                is_relayed: false,
+            });
         }
     }
 

@@ -14,8 +14,17 @@ impl From<&Loss> for Missing {
     fn from(loss: &Loss) -> Self {
         let range =
             loss.unknown_after().map_or(loss.range(), |last| last.saturating_add(1)..last.saturating_add(1));
-        let cause = Some("they did not reach the recorder".into());
-        Self { subject: loss.subject().into(), source: loss.source(), range, count: loss.count(), cause }
+        let is_relayed = loss.origin().is_some();
+        let cause =
+            Some(if is_relayed { "a relay lost them" } else { "they did not reach the recorder" }.into());
+        Self {
+            subject: loss.subject().into(),
+            source: loss.source(),
+            range,
+            count: loss.count(),
+            cause,
+            is_relayed,
+        }
     }
 }
 
@@ -130,6 +139,7 @@ impl<'a, 'b> Pass<'a, 'b> {
                     count: range.end - range.start,
                     range,
                     cause,
+                    is_relayed: false,
                 })?;
             }
         }
@@ -140,11 +150,17 @@ impl<'a, 'b> Pass<'a, 'b> {
     fn add(&mut self, event: &RawEvent) -> Result<(), Fault> {
         let (meta, receipt) = (event.meta(), event.meta().receipt());
         let (is_persistent, next) = (receipt.is_some(), meta.sequence().saturating_add(1));
+        // A relay's stream has repeats and reports, which the consumer leaves out. A persistent one has
+        // no reports, and its repeats are known here.
+        let origin = meta.origin().filter(|origin| is_persistent && origin.sequence() != 0);
+        let id =
+            meta.id().or(origin
+                .map(|origin| u128::from(u64::from(origin.source())) << 64 | u128::from(origin.sequence())));
         let is_repeat = self.reach(
             meta.source(),
             meta.subject(),
             meta.sequence(),
-            is_persistent || self.filter.is_none(),
+            is_persistent || (self.filter.is_none() && meta.origin().is_none()),
         )?;
         let stream = &mut self.streams[self.current];
         stream.receipt = receipt;
@@ -162,8 +178,9 @@ impl<'a, 'b> Pass<'a, 'b> {
                 range: meta.sequence()..next,
                 count: 1,
                 cause,
+                is_relayed: false,
             })?;
-        } else if meta.id().map_or(Ok(true), |id| self.writing.claim_id(meta.subject(), id))? {
+        } else if id.map_or(Ok(true), |id| self.writing.claim_id(meta.subject(), id))? {
             stream.place.next = next;
             self.writing.add(&mut self.batch, event, false)?;
         } else {
@@ -180,7 +197,7 @@ impl<'a, 'b> Pass<'a, 'b> {
 
     /// Records that events are missing, and moves their supplier past them.
     pub fn note(&mut self, missing: &Missing) -> Result<(), Fault> {
-        if !missing.range.is_empty() {
+        if !missing.range.is_empty() && !missing.is_relayed {
             self.reach(missing.source, &missing.subject, missing.range.start, false)?;
             let place = &mut self.streams[self.current].place;
             (place.first, place.next) =

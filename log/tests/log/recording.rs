@@ -1,8 +1,8 @@
 //! What a recorder stores, and what it says of the rest.
 
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
-use fanfare::{EventOptions, Flow, StructuredEvent};
+use fanfare::{EventOptions, Flow, Origin, StructuredEvent, StructuredSupplier};
 use fanfare_log::{Durable, DurableConsumer, ErrorKind, Log};
 
 use crate::support::*;
@@ -128,4 +128,49 @@ fn loss_is_noted_in_full_without_the_notes_outgrowing_the_log_or_going_with_the_
     let _recorder = scene.recorder();
     eventually(|| consumer.recv_timeout(SHORT).unwrap().is_none() && consumer.lost() == 300);
     assert_eq!(scene.gaps().iter().map(|gap| gap.0).sum::<u64>(), 300);
+}
+
+/// Sends ticks whose sequences at their origin are their numbers.
+fn relay(supplier: &mut TicksSupplier, numbers: std::ops::Range<u64>) {
+    for n in numbers {
+        supplier.with(EventOptions::new().origin(Origin::new(7.into(), n, UNIX_EPOCH))).tick(n).unwrap();
+    }
+}
+
+#[test]
+fn relayed_events_are_recorded_once_and_only_what_a_relay_reports_is_a_gap() {
+    let scene = Scene::new();
+    let recorder = scene.recorder();
+    let [mut one, mut other]: [TicksSupplier; 2] =
+        [(); 2].map(|()| scene.node.supplier("ticks").open().unwrap());
+    relay(&mut other, 1..3);
+    relay(&mut one, 3..6);
+    one.close().unwrap();
+    relay(&mut other, 3..8);
+    other.close().unwrap();
+    let mut bridge: StructuredSupplier = scene.node.supplier("ticks").open().unwrap();
+    for first in [10, 20] {
+        bridge.report_loss(Origin::new(7.into(), first, UNIX_EPOCH), 2).unwrap();
+    }
+    bridge.close().unwrap();
+    recorder.stop().unwrap();
+    let (mut recorded, gaps) = (numbers(scene.log.query()), scene.gaps());
+    recorded.sort();
+    assert_eq!(recorded, all(1..8));
+    assert!(
+        gaps.len() == 2 && gaps.iter().all(|gap| gap.0 == 2 && gap.1.contains("a relay lost")),
+        "{gaps:?}"
+    );
+}
+
+#[test]
+fn the_repeats_of_a_persistent_relay_are_confirmed_and_not_recorded() {
+    let scene = Scene::new();
+    let _recorder = scene.recorder();
+    for numbers in [1..5, 3..8] {
+        let mut ticks = scene.persistent();
+        relay(&mut ticks, numbers);
+        ticks.close().unwrap();
+    }
+    assert_eq!((numbers(scene.log.query()), scene.log.status().unwrap().repeats), (all(1..8), 2));
 }

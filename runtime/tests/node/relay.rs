@@ -277,6 +277,23 @@ fn a_slow_consumer_holds_back_its_own_supplier_beyond_the_relay_and_no_other() {
 }
 
 #[test]
+fn a_hung_consumer_is_left_behind_by_the_relay_and_not_the_relay_by_its_supplier() {
+    let [a, mut b] = sites();
+    b.settings = b.settings.stall_timeout(Duration::from_secs(4));
+    let relay = one_way(&a, &b);
+    let hung: TicksConsumer = b.node.consumer("x").capacity(10).open().unwrap();
+    let mut sound = consumer(&b.node, "x");
+    let impatient = a.node.supplier("x").stall_timeout(Duration::from_secs(2));
+    let (mut supplier, count) = (impatient.open().unwrap(), limits::QUEUE_EVENTS as u64 + 5000);
+    thread::scope(|scope| {
+        scope.spawn(|| send(&mut supplier, 0..count));
+        expect(&mut sound, 0..count);
+    });
+    assert_eq!((supplier.stats().left_behind, relay.stats().lost), (0, 0));
+    assert!(hung.stats().lost > 0);
+}
+
+#[test]
 fn loss_is_passed_on_around_a_ring_and_not_back() {
     let sites @ [a, _, _] = &sites::<3>();
     let relays = [0, 1, 2].map(|at| one_way(&sites[at], &sites[(at + 1) % 3]));
