@@ -60,7 +60,9 @@ impl Engine {
         let (first, last) = seat.map_or((Seat(0), Seat(u64::MAX)), |seat| (seat, seat));
         let gone = ConsumerId { node, seat: first }..=ConsumerId { node, seat: last };
         // One that came and went unseen is no news, which also bounds the news.
-        news.extract_if(gone.clone(), |_| true).for_each(drop);
+        while let Some(id) = news.range(gone.clone()).next().copied() {
+            news.remove(&id);
+        }
         news.extend(told.range(gone));
         self.output.effects.wakers.push(waker.clone());
     }

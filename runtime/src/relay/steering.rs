@@ -74,7 +74,8 @@ impl Steering {
         let waker = Waker::from(Arc::clone(&self.helm.bell));
         for (network, unconfirmed) in &mut self.networks {
             let is_served = |id: &ConsumerId| self.routes.iter().all(|route| route.serves(*id, &waker));
-            let served: Vec<_> = unconfirmed.extract_if(.., is_served).collect();
+            let served: BTreeSet<_>;
+            (served, *unconfirmed) = std::mem::take(unconfirmed).into_iter().partition(is_served);
             if !served.is_empty() {
                 network
                     .node

@@ -100,8 +100,9 @@ impl Wants {
                     self.asks.insert(want.clone(), inbox.id.seat);
                 }
             }
-            let stale = self.asks.extract_if(.., |want, _| !wants.contains(want));
-            stale.for_each(|(_, seat)| engine.remove_consumer(seat, cx.now));
+            let stale = self.asks.iter().filter(|(want, _)| !wants.contains(want));
+            stale.for_each(|(_, seat)| engine.remove_consumer(*seat, cx.now));
+            self.asks.retain(|want, _| wants.contains(want));
             Ok(())
         })
     }
