@@ -16,7 +16,7 @@ use crate::inbox::{Inbox, Tally};
 use crate::sync::lock;
 use crate::{ConsumerStats, Loss, RawConsumer};
 
-/// Lanes that wait get a turn, and the counters are published, after at most this many events.
+/// The queue and each lane that waits take turns of this many events, so that credit returns steadily.
 const EVENTS_PER_ROUND: usize = 1024;
 /// While lanes wait, the suppliers on the near side are shown this often that the relay has not stalled.
 const SIGN_OF_LIFE: Duration = Duration::from_millis(20);
@@ -63,8 +63,9 @@ fn serve(plan: &Plan, mut carrier: Carrier, publish: impl Fn(RelayStats)) {
     let (mut lanes, pacing) = (Lanes::new(plan, &inbox, &waker), plan.to.node.shared().settings.pacing);
     let mut ended = None;
     loop {
+        let has_moved = lanes.resume(EVENTS_PER_ROUND);
         // The far side's stall timeout decides who is left behind, unless it has none.
-        if lanes.resume() || (lanes.are_waiting() && pacing.stall_timeout != Duration::MAX) {
+        if has_moved || (lanes.are_waiting() && pacing.stall_timeout != Duration::MAX) {
             inbox.show_progress();
         }
         // What is left in a closed queue is bounded, and must be accounted for.
@@ -83,8 +84,10 @@ fn serve(plan: &Plan, mut carrier: Carrier, publish: impl Fn(RelayStats)) {
                 }
             }
         }
-        crate::supplier::end_burst();
-        bell.wait(if lanes.are_waiting() { SIGN_OF_LIFE } else { lanes.time_to_sweep() });
+        if !has_moved {
+            crate::supplier::end_burst();
+            bell.wait(if lanes.are_waiting() { SIGN_OF_LIFE } else { lanes.time_to_sweep() });
+        }
     }
     publish(lanes.close());
 }

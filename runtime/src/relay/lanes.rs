@@ -206,15 +206,16 @@ impl<'a> Lanes<'a> {
         Ok(true)
     }
 
-    /// Sends what waits, as far as there is room. Says whether anything has left.
-    pub fn resume(&mut self) -> bool {
+    /// Sends what waits, as far as there is room and up to `most` in a lane. Says whether anything has left.
+    pub fn resume(&mut self, most: usize) -> bool {
         let (mut has_moved, mut freed) = (false, Vec::new());
         for key in self.waiting.clone() {
             let Some(mut backlog) = self.open.get_mut(&key).map(|lane| std::mem::take(&mut lane.backlog))
             else {
                 continue;
             };
-            while let Some(cargo) = backlog.front_mut() {
+            for _ in 0..most {
+                let Some(cargo) = backlog.front_mut() else { break };
                 let (cost, credit) = (cargo.cost(), cargo.credit());
                 let is_gone = self.send(&key, cargo).is_ready();
                 // It may have become a report.
