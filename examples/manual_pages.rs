@@ -19,6 +19,7 @@ pages! {
     log: "../docs/log.md",
     monitoring: "../docs/monitoring.md",
     networks: "../docs/networks.md",
+    relays: "../docs/relays.md",
     schemas: "../docs/schemas.md",
     services: "../docs/services.md",
     state: "../docs/state.md",

@@ -85,6 +85,8 @@ pub enum Command {
     /// Record events in a file, and read and look after it
     #[command(subcommand)]
     Log(Box<crate::log::Command>),
+    /// Forward events between domains or interfaces, as the file of --config says
+    Relay(crate::relay::Relay),
     /// Try a filter on JSON objects, without a network
     Match(crate::matching::Match),
     /// Print a new key, for --key-file

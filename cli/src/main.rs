@@ -2,6 +2,7 @@
 //!
 //! - `publish`, `subscribe`, `durable`, `request`, `list`, `log`, `matching` and `perf` are the subcommands, and `args` has their flags.
 //! - So are `top` and `export`, which watch the domain, and `completions`.
+//! - `publish`, `subscribe`, `durable`, `request`, `list`, `log`, `relay`, `matching` and `perf` are the subcommands, and `args` has their flags.
 //! - `input`, `events` and `envelope` turn JSON into events and back, and `pace` spaces them out.
 //! - `session` opens the node and ends the run, with `notices`, `signals` and `exit`.
 
@@ -22,6 +23,7 @@ mod pace;
 mod perf;
 mod progress;
 mod publish;
+mod relay;
 mod request;
 mod session;
 mod signals;
@@ -50,6 +52,7 @@ fn main() -> ExitCode {
         Command::Export(args) => export::run(&args, &network),
         Command::Completions(args) => completions::run(&args),
         Command::Log(command) => log::run(&command, &network),
+        Command::Relay(args) => relay::run(&args, &network),
         Command::Keygen => writeln!(std::io::stdout(), "{}", fanfare::Key::generate().expose())
             .map(|()| ExitCode::SUCCESS)
             .map_err(exit::Failure::output),

@@ -51,6 +51,7 @@ mod metrics;
 mod node;
 mod notice;
 pub mod raw;
+pub mod relay;
 mod schema;
 mod short;
 #[cfg(test)]
@@ -71,7 +72,7 @@ pub use consumer::{
 };
 pub use directory::Directory;
 pub use error::Error;
-pub use event::{EventOptions, InvalidEvent, Loss, Meta, RawEvent, Responder};
+pub use event::{EventOptions, InvalidEvent, Loss, Meta, Origin, RawEvent, Responder};
 pub use fanfare_macros::{data, interface};
 pub use fanfare_multicast::seal::{Key, ParseKeyError};
 pub use filter::{Filter, FilterError, IntoFilter};

@@ -7,6 +7,7 @@ mod filters;
 mod log;
 mod patterns;
 mod refusals;
+mod relay;
 mod round_trips;
 mod top;
 

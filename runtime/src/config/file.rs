@@ -6,10 +6,9 @@ use std::time::Duration;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
-use super::Choices;
 use crate::Error;
 
-pub(super) fn read(path: &Path) -> Result<Choices, Error> {
+pub(crate) fn read<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T, Error> {
     let refuse =
         |cause: &dyn std::fmt::Display| Error::invalid(format!("config file {}: {cause}", path.display()));
     let bytes = std::fs::read(path).map_err(|error| refuse(&error))?;

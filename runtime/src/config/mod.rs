@@ -13,6 +13,7 @@ use fanfare_multicast::socket::{self, Interface};
 use fanfare_multicast::{Domain, Subnet, seal, stable_hash};
 use serde::Deserialize;
 
+pub(crate) use self::file::read as read_file;
 pub use self::keys::read_keys;
 pub(crate) use self::keys::{Keyring, Source};
 use self::rules::Rules;
@@ -143,10 +144,14 @@ fn check_buffer(name: &str, bytes: usize) -> Result<(), Error> {
 
 impl Choices {
     pub fn read(path: &Path) -> Result<Self, Error> {
-        let mut choices = file::read(path)?;
-        let sources = choices.rules.iter_mut().map(|rule| &mut rule.keys).chain([&mut choices.keys]);
+        file::read(path).map(|choices: Self| choices.anchored(path))
+    }
+
+    /// These choices, with their paths relative to the config file that they are from.
+    pub fn anchored(mut self, path: &Path) -> Self {
+        let sources = self.rules.iter_mut().map(|rule| &mut rule.keys).chain([&mut self.keys]);
         sources.flatten().for_each(|source| source.anchor(path));
-        Ok(choices)
+        self
     }
 
     /// These choices, with `fallback` for what they leave open.

@@ -169,7 +169,7 @@ impl Engine {
         peer.consumers.insert(seat, remote);
         if peer.synced {
             self.offer_everything(from, Some(seat), cx);
-            self.peers.send(from, &Message::Known(seat));
+            self.confirm(from, seat);
         }
     }
 
@@ -183,7 +183,7 @@ impl Engine {
         if !seats.is_empty() {
             self.offer_everything(from, None, cx);
         }
-        seats.into_iter().for_each(|seat| self.peers.send(from, &Message::Known(seat)));
+        seats.into_iter().for_each(|seat| self.confirm(from, seat));
         self.try_to_settle(cx);
     }
 
@@ -207,6 +207,7 @@ impl Engine {
         };
         self.peers.described_bytes -= remote.size();
         self.note_demand(&remote, false);
+        self.tell_relay_of_leaving(from, Some(seat));
         self.transfers.drop_requests(|(node, of, _)| (node, of) == (from, seat));
         self.calls.forget(
             |responder| *responder == ConsumerId { node: from, seat },
@@ -233,6 +234,7 @@ impl Engine {
         departure: Departure,
         cx: &Context<'_, impl Network>,
     ) {
+        self.tell_relay_of_leaving(node, None);
         self.with_every_outlet(cx, |_, state| {
             if departure == Departure::Closed {
                 state.audience.entry(node).and_modify(|seats| seats.clear());

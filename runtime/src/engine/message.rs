@@ -234,7 +234,8 @@ impl Message {
                 put_list(out, &demand.patterns, |out, pattern| _ = out.blob(pattern.as_str().as_bytes()))
                     .blob(filter);
                 put_types(out.blob(demand.group.as_deref().unwrap_or_default().as_bytes()), &demand.types)
-                    .u64(demand.recorder.unwrap_or(0))
+                    .u64(demand.recorder.unwrap_or(0));
+                demand.purpose.write(out)
             }
             Self::Refilter(seat, filter, widens) => {
                 out.u8(tag::REFILTER).u64(seat.0).u8(u8::from(*widens)).blob(filter)
@@ -349,6 +350,7 @@ impl Message {
                     types,
                     replies,
                     recorder: Some(input.u64()?).filter(|log| *log != 0),
+                    purpose: crate::inbox::Purpose::read(input)?,
                 };
                 Self::Interest(Interest { seat, demand, filter, age, open })
             }

@@ -10,6 +10,7 @@
 //! - `groups` and `sharing` split a stream among the members of a group. `append` writes for both.
 //! - `calls` awaits replies, and `catalog` lists the domain for directories.
 //! - `survey` gathers the counters of all nodes for them.
+//! - `relaying` tells a relay of the consumers that it serves.
 
 mod admission;
 mod agenda;
@@ -31,6 +32,7 @@ mod outlet;
 mod persistence;
 mod refilter;
 mod seeds;
+mod relaying;
 mod sharing;
 mod supply;
 mod survey;
@@ -135,6 +137,7 @@ pub(crate) struct Engine {
     transfers: transfer::Transfers,
     catalog: catalog::Catalog,
     surveys: survey::Surveys,
+    relaying: Option<Box<relaying::Relaying>>,
     pub calls: Arc<Calls>,
     /// Threads that wait for an opening or for shutdown to make progress.
     watchers: Vec<Waker>,
@@ -168,6 +171,7 @@ impl Engine {
             transfers: Default::default(),
             catalog: Default::default(),
             surveys: Default::default(),
+            relaying: None,
             calls: Arc::default(),
             watchers: Vec::new(),
             shutting_down: false,

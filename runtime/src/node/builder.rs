@@ -97,6 +97,14 @@ impl NodeBuilder {
         self.rule(Rule { pattern: pattern.into(), group: Some(group), ..Rule::default() })
     }
 
+    pub(crate) fn of(choices: Choices) -> Self {
+        Self { choices, ..Self::default() }
+    }
+
+    pub(crate) fn is_manual(&self) -> bool {
+        self.manual
+    }
+
     fn rule(mut self, rule: Rule) -> Self {
         self.choices.rules.push(rule);
         self

@@ -225,7 +225,8 @@ impl Supplier {
             record,
             header: *header,
             traits: traits(event),
-            key: self.keyed.then(|| (std::slice::from_ref(&event.key), stable_hash(&[event.key]))),
+            key: self.keyed.then(|| std::slice::from_ref(&event.key)),
+            hash: self.keyed.then(|| stable_hash(&[event.key])),
             is_sent: *is_sent,
         });
         let is_due = self.outlet.lock().append(&mut self.appender, outgoing, clocks.wall);

@@ -21,6 +21,8 @@ mod peers;
 mod policies;
 mod pull;
 mod receiving;
+mod relay;
+mod relay_origins;
 mod requests;
 mod settings;
 mod source;

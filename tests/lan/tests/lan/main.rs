@@ -15,6 +15,7 @@ mod log;
 mod network;
 mod paths;
 mod peers;
+mod relay;
 mod state;
 mod switch;
 mod typed;
