@@ -1,0 +1,28 @@
+//! `fanfare bridge`: carries subjects to and from another messaging system.
+
+mod args;
+#[cfg(feature = "nats")]
+mod nats;
+
+use std::process::ExitCode;
+
+use crate::args::Network;
+use crate::exit::Failure;
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// Carry subjects between sites through NATS or JetStream
+    Nats(Box<args::Nats>),
+}
+
+#[cfg(feature = "nats")]
+pub fn run(Command::Nats(args): &Command, network: &Network) -> Result<ExitCode, Failure> {
+    nats::run(args, network)
+}
+
+#[cfg(not(feature = "nats"))]
+pub fn run(_: &Command, _: &Network) -> Result<ExitCode, Failure> {
+    Err(Failure::invalid(
+        "this fanfare was built without NATS; install it with `cargo install --path cli --features nats`",
+    ))
+}
