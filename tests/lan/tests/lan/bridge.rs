@@ -1,0 +1,352 @@
+//! `fanfare bridge nats` between two sites. These tests also need `nats-server`.
+
+use std::time::Instant;
+
+use fanfare_test_process::{Ended, PATIENCE, Process, Signal};
+use serde_json::{Value, json};
+
+use crate::bridge_sites::{EAST, Plain, WEST, on_sites};
+
+const JETSTREAM: &str = "jetstream { store_dir: store }\n";
+
+fn stop(process: Process) -> Ended {
+    process.signal(Signal::TERM).wait()
+}
+
+/// Waits until a typed peer has got to event `total`.
+fn reach(peer: &mut Process, total: u64) {
+    while peer.line() != total.to_string() {}
+}
+
+fn wait_until(what: &str, condition: impl Fn() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < PATIENCE, "it never happens that {what}");
+    }
+}
+
+fn numbered(numbers: impl IntoIterator<Item = u64>) -> String {
+    numbers.into_iter().map(|n| format!("{{\"n\":{n}}}\n")).collect()
+}
+
+fn expect(sub: &mut Process, numbers: impl IntoIterator<Item = u64>) {
+    numbered(numbers).lines().for_each(|line| assert_eq!(sub.line(), line));
+}
+
+#[test]
+#[ignore = "needs a private LAN"]
+fn typed_events_cross_two_lans_through_jetstream_whole_and_in_order_although_the_server_restarts() {
+    on_sites(|sites| {
+        let server = sites.server(JETSTREAM);
+        let flags = "--stream EVENTS --export far.# --import far.#";
+        let (east, west) = (sites.bridge(EAST, flags), sites.bridge(WEST, flags));
+        let mut consumer = sites.peer(WEST, "consume").listening();
+        let mut supplier = sites.peer(EAST, "supply").feed("10000 100\n");
+        reach(&mut consumer, 10_000);
+        // With all four running, each LAN has found only its own two.
+        for (site, hosts) in [(EAST, ["10.77.0.1", "10.77.0.2"]), (WEST, ["10.77.0.3", "10.77.0.4"])] {
+            let list =
+                Process::start(&mut sites.lan.fanfare(site.application, "list --json")).finish().exits(0);
+            let list: Value = serde_json::from_str(&list.out.concat()).unwrap();
+            let nodes = list["nodes"].as_array().unwrap().iter();
+            let mut found: Vec<_> = nodes.map(|node| &node["address"].as_str().unwrap()[..9]).collect();
+            found.sort();
+            assert_eq!(found, hosts);
+        }
+
+        // The server freezes with the rest of this burst under way, and dies with messages unanswered.
+        supplier = supplier.feed("30000 100\n");
+        reach(&mut consumer, 11_000);
+        let server = server.signal(Signal::STOP);
+        supplier = supplier.feed("10000 100\n");
+        reach(&mut supplier, 50_000);
+        wait_until("a batch is under way", || sites.unread_bytes(EAST) > 200);
+        server.signal(Signal::KILL).wait();
+        let [east, west] = [east, west].map(|bridge| bridge.saying("lost the connection"));
+        let server = sites.server(JETSTREAM);
+        reach(&mut consumer, 50_000);
+
+        // Then it is restarted in good order, and in full flow.
+        supplier = supplier.feed("30000 100\n");
+        reach(&mut consumer, 51_000);
+        stop(server);
+        supplier = supplier.feed("1000 100\n");
+        let _server = sites.server(JETSTREAM);
+        supplier.finish().exits(0);
+
+        let consumer = consumer.wait().exits(0);
+        assert_eq!(["items", "bytes", "repeats"].map(|name| consumer.counter(name)), [81_000, 8_100_000, 0]);
+        let [east, west] = [east, west].map(|bridge| stop(bridge).exits(0));
+        assert!(east.counter("resent") > 0, "no message was under way at a restart");
+        let counters = ["exported", "imported", "disconnections"];
+        assert_eq!(counters.map(|name| east.counter(name)), [81_001, 0, 2]);
+        assert_eq!(counters.map(|name| west.counter(name)), [0, 81_001, 2]);
+    });
+}
+
+#[test]
+#[ignore = "needs a private LAN"]
+fn an_importer_that_is_stopped_or_killed_goes_on_where_its_consumers_were() {
+    on_sites(|sites| {
+        let _server = sites.server(JETSTREAM);
+        let _east = sites.bridge(EAST, "--stream EVENTS --export x");
+        let start = || sites.bridge(WEST, "--stream EVENTS --import x");
+        let (west, mut sub) = (start(), sites.sub(WEST, "x --fields"));
+        sites.publish(EAST, "x", &numbered(0..100));
+        expect(&mut sub, 0..100);
+        assert_eq!(stop(west).exits(0).counter("imported"), 100);
+
+        sites.publish(EAST, "x", &numbered(100..200));
+        let west = start();
+        expect(&mut sub, 100..200);
+        let acknowledged = || {
+            let consumers = Plain::ask("$JS.API.CONSUMER.LIST.EVENTS", "");
+            let is_done = |consumer: &Value| consumer["num_ack_pending"] == 0 && consumer["num_pending"] == 0;
+            consumers["consumers"].as_array().unwrap().iter().all(is_done)
+        };
+        wait_until("everything is acknowledged", acknowledged);
+        west.signal(Signal::KILL).wait();
+
+        sites.publish(EAST, "x", &numbered(200..300));
+        let west = start();
+        expect(&mut sub, 200..300);
+        assert_eq!(stop(west).exits(0).counter("imported"), 100);
+    });
+}
+
+#[test]
+#[ignore = "needs a private LAN"]
+fn messages_that_leave_the_stream_unread_are_reported_as_loss() {
+    on_sites(|sites| {
+        let _server = sites.server(JETSTREAM);
+        let start = || sites.bridge(WEST, "--stream EVENTS --import x");
+        stop(start()).exits(0);
+        let (_east, mut plain) = (sites.bridge(EAST, "--stream EVENTS --export x --json"), Plain::connect());
+        plain.subscribe("fanfare.x");
+        // A message is sent only when the one before it is stored.
+        sites.publish(EAST, "x", &numbered(0..7));
+        (0..7).for_each(|_| _ = plain.next());
+        assert_eq!(Plain::ask("$JS.API.STREAM.PURGE.EVENTS", r#"{"seq":6}"#)["purged"], 5);
+
+        let mut sub = sites.sub(WEST, "x --fields --stats");
+        let west = start();
+        expect(&mut sub, 5..7);
+        let west = stop(west).exits(3).says("removed 5 messages before they were read");
+        assert_eq!(["removed", "lost", "imported"].map(|name| west.counter(name)), [5, 5, 2]);
+        assert_eq!(stop(sub).exits(3).counter("lost"), 5);
+
+        // It is reported once, and a stream that is gone altogether is noticed too.
+        let (west, mut sub) = (start(), sites.sub(WEST, "x --fields"));
+        Plain::ask("$JS.API.STREAM.DELETE.EVENTS", "");
+        let west = west.saying("was made anew");
+        sites.publish(EAST, "x", &numbered([7]));
+        expect(&mut sub, [7]);
+        assert_eq!(stop(west).exits(3).counter("removed"), 0);
+    });
+}
+
+#[test]
+#[ignore = "needs a private LAN"]
+fn over_core_nats_consumers_are_told_exactly_how_many_events_an_outage_cost() {
+    on_sites(|sites| {
+        let server = sites.server("");
+        let (east, west) = (sites.bridge(EAST, "--export x"), sites.bridge(WEST, "--import x"));
+        let mut sub = sites.sub(WEST, "x --fields --stats");
+        sites.publish(EAST, "x", &numbered(0..10));
+        expect(&mut sub, 0..10);
+
+        // The importer is still away when the exporter is back.
+        let west = west.signal(Signal::STOP);
+        stop(server);
+        let _server = sites.server("");
+        let (east, mut plain) = (east.saying("reconnected"), Plain::connect());
+        plain.subscribe("fanfare.x");
+        sites.publish(EAST, "x", &numbered([10]));
+        while plain.next().1.is_empty() {}
+        let west = west.signal(Signal::CONT).saying("reconnected");
+
+        // No event has to follow for the gap to show.
+        let mut sub = sub.saying("lost 1 events");
+        sites.publish(EAST, "x", &numbered(11..20));
+        expect(&mut sub, 11..20);
+        assert_eq!(stop(sub).exits(3).counter("lost"), 1);
+        let west = stop(west).exits(3).says("lost 1 events of x on their way through NATS");
+        assert_eq!(["imported", "lost"].map(|name| west.counter(name)), [19, 1]);
+        assert_eq!(stop(east).exits(3).says("events may be missing").counter("exported"), 20);
+    });
+}
+
+#[test]
+#[ignore = "needs a private LAN"]
+fn a_plain_nats_client_reads_envelopes_and_writes_fields_or_envelopes() {
+    on_sites(|sites| {
+        let _server = sites.server("");
+        let east = sites.bridge(EAST, "--prefix acme.eu --json --export far.# --export a>b --import in.#");
+        let mut plain = Plain::connect();
+        plain.subscribe("acme.eu.>");
+        let mut next = || {
+            let (subject, json) = plain.next();
+            (subject, serde_json::from_slice::<Value>(&json).unwrap())
+        };
+        sites.peer(EAST, "supply").feed("1 3\n").finish().exits(0);
+        let (subject, item) = next();
+        assert_eq!(
+            (&*subject, &item["fields"]),
+            ("acme.eu.far.items", &json!({"number": 1, "bytes": [0, 1, 2]}))
+        );
+        assert_eq!(
+            [&item["family"], &item["type"], &item["priority"]],
+            [&json!("Far"), &json!("item"), &json!(7)]
+        );
+        assert!(item["ttl"].is_string());
+        assert_eq!(next().1["type"], "end");
+        sites.publish(EAST, "a>b", "{}");
+        assert_eq!(next().0, "acme.eu.a%3Eb");
+
+        let sub = sites.sub(EAST, "in.# --count 3");
+        for (subject, payload) in
+            [("in.a", "\x1b[2J"), ("in.a", "{}{}"), ("in.\x1b[2J", "{}"), ("in.#", "{}")]
+        {
+            plain.publish(&format!("acme.eu.{subject}"), payload);
+        }
+        plain.publish("acme.eu.out", "{}");
+        plain.publish("acme.eu.in.a", r#"{"type":"mine","big":18446744073709551615}"#);
+        plain.publish_with("acme.eu.in.%3E", "Fanfare-Format: envelope", r#"{"type":"t","priority":3}"#);
+        plain.publish("acme.eu.in", "{}");
+        let mut events = sub.wait().exits(0).values();
+        events.sort_by_key(|event| event["subject"].as_str().map(str::to_owned));
+        let events: Vec<_> = events
+            .iter()
+            .map(|event| json!([event["subject"], event["type"], event["priority"], event["fields"]]))
+            .collect();
+        let fields = json!({"type": "mine", "big": u64::MAX});
+        assert_eq!(
+            events,
+            [json!(["in", "", 0, {}]), json!(["in.>", "t", 3, {}]), json!(["in.a", "", 0, fields])]
+        );
+        let east = stop(east).exits(3).says("exactly one JSON object").says("has a wildcard");
+        assert_eq!(["exported", "imported", "invalid"].map(|name| east.counter(name)), [3, 3, 4]);
+        assert!(!east.err.concat().contains('\x1b'));
+    });
+}
+
+#[test]
+#[ignore = "needs a private LAN"]
+fn the_largest_event_crosses_in_parts_and_json_over_the_maximum_payload_is_refused() {
+    on_sites(|sites| {
+        let _server = sites.server(&format!("{JETSTREAM}max_payload: 256KB"));
+        for via in ["--prefix core", "--stream EVENTS"] {
+            let east = sites.bridge(EAST, &format!("{via} --export far.#"));
+            let west = sites.bridge(WEST, &format!("{via} --import far.#"));
+            let consumer = sites.peer(WEST, "consume").listening();
+            sites.peer(EAST, "supply").feed("2 1\n1 16777216\n2 1\n").finish().exits(0);
+            assert_eq!(consumer.wait().exits(0).counter("bytes"), 16_777_220);
+            assert_eq!(
+                [stop(east).exits(0).counter("exported"), stop(west).exits(0).counter("imported")],
+                [6, 6]
+            );
+        }
+
+        let (east, _west) = (sites.bridge(EAST, "--export x --json"), sites.bridge(WEST, "--import x"));
+        let mut sub = sites.sub(WEST, "x --fields --stats");
+        let large = json!({"text": "x".repeat(300_000)});
+        sites.publish(EAST, "x", &format!("{}{large}{}", numbered([0]), numbered([1])));
+        expect(&mut sub, 0..2);
+        assert_eq!(stop(sub).exits(3).counter("lost"), 1);
+        let east = stop(east).exits(3).says("NATS has room for 261120; raise max_payload");
+        assert_eq!(["exported", "refused"].map(|name| east.counter(name)), [2, 1]);
+    });
+}
+
+#[test]
+#[ignore = "needs a private LAN"]
+fn no_event_returns_to_nats_or_to_its_site_although_one_site_has_a_bridge_each_way() {
+    on_sites(|sites| {
+        let _server = sites.server("");
+        let east = sites.bridge(EAST, "--export # --import #");
+        let (inward, outward) = (sites.bridge(WEST, "--import #"), sites.bridge(WEST, "--export #"));
+        let mut subs = [EAST, WEST].map(|site| sites.sub(site, "# --fields"));
+        for (n, site) in [(0, EAST), (1, WEST), (2, EAST), (3, WEST)] {
+            sites.publish(site, "x", &numbered([n]));
+            subs.iter_mut().for_each(|sub| expect(sub, [n]));
+        }
+        let counters = [east, inward, outward].map(|bridge| {
+            let bridge = stop(bridge).exits(0);
+            ["exported", "imported"].map(|name| bridge.counter(name))
+        });
+        assert_eq!(counters, [[2, 2], [0, 2], [2, 0]]);
+    });
+}
+
+#[test]
+#[ignore = "needs a private LAN"]
+fn time_in_the_stream_counts_against_a_lifetime_and_a_vanished_supplier_is_reported_across() {
+    on_sites(|sites| {
+        let _server = sites.server(JETSTREAM);
+        let start = || sites.bridge(WEST, "--stream EVENTS --import x");
+        stop(start()).exits(0);
+        let east = sites.bridge(EAST, "--stream EVENTS --export x");
+        let mut near = sites.sub(EAST, "x --fields");
+        let events = r#"{"ttl":"3s","fields":{"n":0}} {"ttl":"1h","fields":{"n":1}}"#;
+        let publisher =
+            Process::start(&mut sites.lan.fanfare(EAST.application, "pub x --envelope --wait-for 2"));
+        let mut plain = Plain::connect();
+        plain.subscribe("fanfare.x");
+        let publisher = publisher.feed(events);
+        while near.line() != r#"{"n":1}"# {}
+        plain.next();
+        publisher.signal(Signal::KILL).wait();
+        // A node is given up after 5 s of silence, by when the first event has expired.
+        stop(east.saying("unknown after 2")).exits(3);
+
+        let mut far = sites.sub(WEST, "x --fields --stats");
+        let west = start();
+        expect(&mut far, [1]);
+        assert_eq!(stop(far.saying("unknown after 2")).exits(3).counter("expired"), 1);
+        assert_eq!(stop(west).exits(3).says("vanished at another site").counter("imported"), 2);
+    });
+}
+
+#[test]
+#[ignore = "needs a private LAN"]
+fn a_full_stream_holds_events_back_in_order_and_a_stop_names_those_that_it_never_took() {
+    on_sites(|sites| {
+        let _server = sites.server(JETSTREAM);
+        let limit = |action: &str, messages: u64| {
+            let config =
+                json!({"name": "S", "subjects": ["fanfare.>"], "max_msgs": messages, "discard": "new"});
+            Plain::ask(&format!("$JS.API.STREAM.{action}.S"), &config.to_string());
+        };
+        limit("CREATE", 3);
+        let east = sites.bridge(EAST, "--stream S --export x --json");
+        let (_west, mut sub) = (sites.bridge(WEST, "--stream S --import x"), sites.sub(WEST, "x --fields"));
+        sites.publish(EAST, "x", &numbered(0..10));
+        let east = east.saying("stores nothing for now: maximum messages exceeded");
+        limit("UPDATE", 6);
+        expect(&mut sub, 0..6);
+        let east = stop(east).exits(3).says("4 events may not have reached NATS");
+        assert_eq!(["exported", "unsent"].map(|name| east.counter(name)), [6, 4]);
+    });
+}
+
+#[test]
+#[ignore = "needs a private LAN"]
+fn a_missing_server_a_wrong_stream_and_a_site_name_in_use_are_each_named() {
+    on_sites(|sites| {
+        let run = |flags| Process::start(&mut sites.bridge_command(WEST, flags)).wait();
+        run("--export x").exits(1).says("cannot connect to NATS at 10.78.3.1");
+        let server = sites.server("");
+        run("--export x --stream S").exits(1).says("JetStream is not running");
+        stop(server);
+
+        let _server = sites.server(JETSTREAM);
+        let east = sites.bridge(EAST, "--stream S --import x");
+        run("--export x --stream S --prefix other").exits(2).says(r#"stores ["fanfare.>"] and not other.x"#);
+        run("--import x --stream S --site east")
+            .exits(2)
+            .says("another bridge is importing from the stream S");
+        let _namesake = sites.bridge(WEST, "--export x --stream S --site east");
+        sites.publish(WEST, "x", "{}");
+        stop(east.saying("also calls its site east")).exits(3);
+    });
+}
