@@ -26,3 +26,19 @@ pub fn run(_: &Command, _: &Network) -> Result<ExitCode, Failure> {
         "this fanfare was built without NATS; install it with `cargo install --path cli --features nats`",
     ))
 }
+
+#[cfg(all(test, not(feature = "nats")))]
+mod tests {
+    use clap::Parser;
+
+    use crate::args::{Cli, Command};
+    use crate::exit::Failure;
+
+    #[test]
+    fn a_build_without_nats_says_how_to_get_it() {
+        let cli = Cli::parse_from("fanfare bridge nats host --site a --export x".split(' '));
+        let Command::Bridge(command) = cli.command else { panic!("the subcommand is bridge") };
+        let Err(Failure::Invalid(message)) = super::run(&command, &cli.network) else { panic!("it runs") };
+        assert!(message.contains("--features nats"), "{message}");
+    }
+}
