@@ -87,6 +87,9 @@ pub enum Command {
     Log(Box<crate::log::Command>),
     /// Forward events between domains or interfaces, as the file of --config says
     Relay(crate::relay::Relay),
+    /// Carry subjects to and from another messaging system
+    #[command(subcommand)]
+    Bridge(crate::bridge::Command),
     /// Try a filter on JSON objects, without a network
     Match(crate::matching::Match),
     /// Print a new key, for --key-file

@@ -1,12 +1,13 @@
 //! The `fanfare` command: publishes and watches events from a shell.
 //!
-//! - `publish`, `subscribe`, `durable`, `request`, `list`, `log`, `matching` and `perf` are the subcommands, and `args` has their flags.
-//! - So are `top` and `export`, which watch the domain, and `completions`.
-//! - `publish`, `subscribe`, `durable`, `request`, `list`, `log`, `relay`, `matching` and `perf` are the subcommands, and `args` has their flags.
+//! - `args` has the flags. `publish`, `subscribe`, `durable`, `request` and `matching` send and print events.
+//! - `list`, `top`, `export` and `doctor` look at the domain, and `perf` measures it.
+//! - `log`, `relay`, `bridge` and `completions` are the subcommands of those names.
 //! - `input`, `events` and `envelope` turn JSON into events and back, and `pace` spaces them out.
 //! - `session` opens the node and ends the run, with `notices`, `signals` and `exit`.
 
 mod args;
+mod bridge;
 mod completions;
 mod doctor;
 mod durable;
@@ -53,6 +54,7 @@ fn main() -> ExitCode {
         Command::Completions(args) => completions::run(&args),
         Command::Log(command) => log::run(&command, &network),
         Command::Relay(args) => relay::run(&args, &network),
+        Command::Bridge(command) => bridge::run(&command, &network),
         Command::Keygen => writeln!(std::io::stdout(), "{}", fanfare::Key::generate().expose())
             .map(|()| ExitCode::SUCCESS)
             .map_err(exit::Failure::output),

@@ -25,6 +25,7 @@ pub fn run(args: &Relay, network: &Network) -> Result<ExitCode, Failure> {
     let flags = [
         ("--interface", network.interface.is_some()),
         ("--domain", network.domain.is_some()),
+        ("--peer", !network.peers.is_empty()),
         ("--key-file", network.key_file.is_some()),
     ];
     if let Some((flag, _)) = flags.into_iter().find(|(_, is_given)| *is_given) {

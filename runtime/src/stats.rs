@@ -3,139 +3,139 @@
 use serde::Serialize;
 
 crate::metrics::counters! {
-gauges: queued, queued_bytes, suppliers, catching_up;
-/// What became of the events that a consumer was owed.
-///
-/// `sequenced` is the sum of the eight counters that follow it, in every snapshot.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct ConsumerStats {
-    /// Events from where the consumer joined each supplier to the last one whose fate is known.
-    pub sequenced: u64,
-    /// Handed to the application.
-    pub delivered: u64,
-    /// Not wanted, which includes methods that the consumer's interface lacks, repeats, and relays' reports of loss.
-    pub filtered: u64,
-    /// Replaced by a newer event with the same key.
-    pub conflated: u64,
-    /// Left to another member of a shared subscription.
-    pub other_member: u64,
-    /// Dropped by the consumer's own policy.
-    pub discarded: u64,
-    /// Past their lifetime.
-    pub expired: u64,
-    /// Not readable: damaged, or of a method whose schema differs.
-    pub invalid: u64,
-    /// Never received, or received while the consumer was left behind. It includes what relays report.
-    pub lost: u64,
-    /// In the queue now, or held back until their start time.
-    pub queued: u64,
-    /// The memory that the queued events keep alive.
-    pub queued_bytes: u64,
-    /// The suppliers that it is receiving from now.
-    pub suppliers: u64,
-    /// Suppliers that ended without saying how much they had sent.
-    pub vanished: u64,
-    /// Filtered events on which the filter overflowed or divided by zero.
-    pub filter_faults: u64,
-    /// Calls of a fallible handler beyond the first for an event.
-    pub retries: u64,
-    /// Delivered events on which a fallible handler never succeeded.
-    pub given_up: u64,
-    /// Dead letters that there was no room to keep, or to republish.
-    pub dead_letters_lost: u64,
-    /// Events of history that were handed over. They are not among the sequenced.
-    pub history: u64,
-    /// Events of history that there was no room for, or whose stream ended first. A history that
-    /// never began counts as one.
-    pub history_lost: u64,
-    /// The suppliers whose history has not been read to its end.
-    pub catching_up: u64,
-    /// Values that were handed over again because of `max_interval`.
-    pub refreshes: u64,
-    /// Events that ignored `min_interval` and `max_interval`, because there were too many keys.
-    pub unpaced: u64,
-    /// Filtered events that had come before through another relay.
-    pub repeats: u64,
-    /// Runs of relayed events that it forgot because of a limit. A later repeat of those would be delivered.
-    pub repeats_forgotten: u64,
-}
+    gauges: queued, queued_bytes, suppliers, catching_up;
+    /// What became of the events that a consumer was owed.
+    ///
+    /// `sequenced` is the sum of the eight counters that follow it, in every snapshot.
+    #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+    #[non_exhaustive]
+    pub struct ConsumerStats {
+        /// Events from where the consumer joined each supplier to the last one whose fate is known.
+        pub sequenced: u64,
+        /// Handed to the application.
+        pub delivered: u64,
+        /// Not wanted, which includes methods that the consumer's interface lacks, repeats, and relays' reports of loss.
+        pub filtered: u64,
+        /// Replaced by a newer event with the same key.
+        pub conflated: u64,
+        /// Left to another member of a shared subscription.
+        pub other_member: u64,
+        /// Dropped by the consumer's own policy.
+        pub discarded: u64,
+        /// Past their lifetime.
+        pub expired: u64,
+        /// Not readable: damaged, or of a method whose schema differs.
+        pub invalid: u64,
+        /// Never received, or received while the consumer was left behind. It includes what relays report.
+        pub lost: u64,
+        /// In the queue now, or held back until their start time.
+        pub queued: u64,
+        /// The memory that the queued events keep alive.
+        pub queued_bytes: u64,
+        /// The suppliers that it is receiving from now.
+        pub suppliers: u64,
+        /// Suppliers that ended without saying how much they had sent.
+        pub vanished: u64,
+        /// Filtered events on which the filter overflowed or divided by zero.
+        pub filter_faults: u64,
+        /// Calls of a fallible handler beyond the first for an event.
+        pub retries: u64,
+        /// Delivered events on which a fallible handler never succeeded.
+        pub given_up: u64,
+        /// Dead letters that there was no room to keep, or to republish.
+        pub dead_letters_lost: u64,
+        /// Events of history that were handed over. They are not among the sequenced.
+        pub history: u64,
+        /// Events of history that there was no room for, or whose stream ended first. A history that
+        /// never began counts as one.
+        pub history_lost: u64,
+        /// The suppliers whose history has not been read to its end.
+        pub catching_up: u64,
+        /// Values that were handed over again because of `max_interval`.
+        pub refreshes: u64,
+        /// Events that ignored `min_interval` and `max_interval`, because there were too many keys.
+        pub unpaced: u64,
+        /// Filtered events that had come before through another relay.
+        pub repeats: u64,
+        /// Runs of relayed events that it forgot because of a limit. A later repeat of those would be delivered.
+        pub repeats_forgotten: u64,
+    }
 
-gauges: retained_bytes, consumers, history, unsynced;
-/// What a supplier has sent.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct SupplierStats {
-    /// Events accepted, each of which took a sequence number.
-    pub sequenced: u64,
-    /// Events that were not sent because no consumer wanted them.
-    pub withheld: u64,
-    /// Events that were not sent because they failed the supplier's own filter.
-    pub filtered: u64,
-    /// Data datagrams sent for the first time.
-    pub datagrams: u64,
-    /// The bytes of all data datagrams, repairs included.
-    pub bytes: u64,
-    /// Data datagrams sent again.
-    pub repairs: u64,
-    /// Requests for repair that arrived.
-    pub naks: u64,
-    /// Heartbeats sent.
-    pub heartbeats: u64,
-    /// The bytes kept for sending and repair now.
-    pub retained_bytes: u64,
-    /// The consumers that it knows of now.
-    pub consumers: u64,
-    /// How many times a consumer was left behind.
-    pub left_behind: u64,
-    /// The events that it keeps as history now.
-    pub history: u64,
-    /// Events that left its history only because of the limit in bytes.
-    pub history_evicted: u64,
-    /// The events that it keeps now because too few recorders have synced them.
-    pub unsynced: u64,
-}
+    gauges: retained_bytes, consumers, history, unsynced;
+    /// What a supplier has sent.
+    #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+    #[non_exhaustive]
+    pub struct SupplierStats {
+        /// Events accepted, each of which took a sequence number.
+        pub sequenced: u64,
+        /// Events that were not sent because no consumer wanted them.
+        pub withheld: u64,
+        /// Events that were not sent because they failed the supplier's own filter.
+        pub filtered: u64,
+        /// Data datagrams sent for the first time.
+        pub datagrams: u64,
+        /// The bytes of all data datagrams, repairs included.
+        pub bytes: u64,
+        /// Data datagrams sent again.
+        pub repairs: u64,
+        /// Requests for repair that arrived.
+        pub naks: u64,
+        /// Heartbeats sent.
+        pub heartbeats: u64,
+        /// The bytes kept for sending and repair now.
+        pub retained_bytes: u64,
+        /// The consumers that it knows of now.
+        pub consumers: u64,
+        /// How many times a consumer was left behind.
+        pub left_behind: u64,
+        /// The events that it keeps as history now.
+        pub history: u64,
+        /// Events that left its history only because of the limit in bytes.
+        pub history_evicted: u64,
+        /// The events that it keeps now because too few recorders have synced them.
+        pub unsynced: u64,
+    }
 
-gauges: peers, streams_out, streams_in, offload;
-/// What a node has seen of the network.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct NodeStats {
-    /// The other nodes that it knows now.
-    pub peers: u64,
-    /// The streams that it supplies now.
-    pub streams_out: u64,
-    /// The streams that it receives now.
-    pub streams_in: u64,
-    /// Datagrams that arrived.
-    pub datagrams: u64,
-    /// Data datagrams that were missing and then arrived.
-    pub repaired: u64,
-    /// Requests for repair that it sent.
-    pub naks: u64,
-    /// Data datagrams that had arrived before.
-    pub duplicates: u64,
-    /// Data datagrams that there was no room for, and that are asked for again.
-    pub overruns: u64,
-    /// Datagrams of a stream that it does not receive, but that shares a group with one that it does.
-    pub unwanted: u64,
-    /// Datagrams of another domain or another program.
-    pub foreign: u64,
-    /// Datagrams and messages of a later version of Fanfare.
-    pub unknown: u64,
-    /// Datagrams and messages that contradict themselves.
-    pub malformed: u64,
-    /// Datagrams from an address that `accept` does not list.
-    pub blocked: u64,
-    /// Datagrams with a wrong or missing key, or that were changed on the way.
-    pub unauthentic: u64,
-    /// Authentic datagrams that were seen before, or came before their sender had answered a challenge.
-    pub replayed: u64,
-    /// Nodes, streams and consumers that were ignored because of a limit or a subject's key.
-    pub refused: u64,
-    /// Sends that the host refused.
-    pub send_errors: u64,
-    /// Whether the host segments bursts.
-    pub offload: bool,
-}
+    gauges: peers, streams_out, streams_in, offload;
+    /// What a node has seen of the network.
+    #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+    #[non_exhaustive]
+    pub struct NodeStats {
+        /// The other nodes that it knows now.
+        pub peers: u64,
+        /// The streams that it supplies now.
+        pub streams_out: u64,
+        /// The streams that it receives now.
+        pub streams_in: u64,
+        /// Datagrams that arrived.
+        pub datagrams: u64,
+        /// Data datagrams that were missing and then arrived.
+        pub repaired: u64,
+        /// Requests for repair that it sent.
+        pub naks: u64,
+        /// Data datagrams that had arrived before.
+        pub duplicates: u64,
+        /// Data datagrams that there was no room for, and that are asked for again.
+        pub overruns: u64,
+        /// Datagrams of a stream that it does not receive, but that shares a group with one that it does.
+        pub unwanted: u64,
+        /// Datagrams of another domain or another program.
+        pub foreign: u64,
+        /// Datagrams and messages of a later version of Fanfare.
+        pub unknown: u64,
+        /// Datagrams and messages that contradict themselves.
+        pub malformed: u64,
+        /// Datagrams from an address that `accept` does not list.
+        pub blocked: u64,
+        /// Datagrams with a wrong or missing key, or that were changed on the way.
+        pub unauthentic: u64,
+        /// Authentic datagrams that were seen before, or came before their sender had answered a challenge.
+        pub replayed: u64,
+        /// Nodes, streams and consumers that were ignored because of a limit or a subject's key.
+        pub refused: u64,
+        /// Sends that the host refused.
+        pub send_errors: u64,
+        /// Whether the host segments bursts.
+        pub offload: bool,
+    }
 }

@@ -10,7 +10,7 @@ use crate::{Network, NodeId, PacketNumber, Time};
 
 /// A member that is sent copies is asked for a status this often.
 const ASK_EVERY: Duration = Duration::from_millis(100);
-/// One that is not waited for, and leaves that unanswered for this long, gets only heartbeats until it answers.
+/// One that is not waited for, and leaves that unanswered for this long, is only asked again until it answers.
 /// Copies for a dead host would wait for its link address, and fill the send buffer that all members share.
 const SILENT_AFTER: Duration = Duration::from_millis(250);
 
@@ -40,6 +40,12 @@ impl Copies {
             (self.ask_at, self.unanswered_since) = (now + ASK_EVERY / 4, self.unanswered_since.min(now));
         }
         is_due
+    }
+}
+
+impl Member {
+    fn is_silent(&self, now: Time) -> bool {
+        !self.is_waited() && now.since(self.copies.unanswered_since) > SILENT_AFTER
     }
 }
 
@@ -82,7 +88,7 @@ impl Sender {
         while let Some((node, member)) = self.member_after(last) {
             let (address, mut copies) = (member.address, member.copies);
             copies.next = copies.next.max(self.sent);
-            if !member.is_waited() && now.since(copies.unanswered_since) > SILENT_AFTER {
+            if member.is_silent(now) {
                 copies.next = end;
                 if copies.asks(now) {
                     network.send(address, &self.heartbeat(true).encode(self.config.domain));
@@ -123,12 +129,19 @@ impl Sender {
         taken
     }
 
-    pub(super) fn send_heartbeat(&mut self, network: &impl Network, solicit: bool) {
+    pub(super) fn send_heartbeat(&mut self, solicit: bool, now: Time, network: &impl Network) {
         self.counters.heartbeats += 1;
         let frame = self.heartbeat(solicit).encode(self.config.domain);
-        match self.config.group {
-            Some(group) => network.send(group, &frame),
-            None => self.members.values().for_each(|member| network.send(member.address, &frame)),
+        if let Some(group) = self.config.group {
+            return network.send(group, &frame);
+        }
+        let asking = self.heartbeat(true).encode(self.config.domain);
+        for member in self.members.values_mut() {
+            match (member.is_silent(now), member.copies.asks(now)) {
+                (_, true) => network.send(member.address, &asking),
+                (false, false) => network.send(member.address, &frame),
+                (true, false) => {}
+            }
         }
     }
 

@@ -353,7 +353,7 @@ impl Sender {
         if solicit {
             self.expect_answers(now);
         }
-        self.send_heartbeat(network, solicit);
+        self.send_heartbeat(solicit, now, network);
         let least = if solicit { self.answers.patience() } else { Duration::ZERO };
         let is_owing = |member: &Member| member.acked < self.sent && now < member.owing_since + PRESS_FOR;
         let presses = now < self.tail.1 && self.waited().any(is_owing);

@@ -1,9 +1,12 @@
 //! Real processes on the hosts of a private LAN. They need Linux, iproute2, ethtool, nftables, curl and promtool:
 //!
 //! ```text
-//! cargo test -p fanfare-test-lan -- --ignored --test-threads 1
+//! cargo test --workspace --test lan -- --ignored --test-threads 1
 //! ```
 
+mod bridge;
+mod bridge_access;
+mod bridge_sites;
 mod command;
 mod crashes;
 mod doctor;

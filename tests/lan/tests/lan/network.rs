@@ -35,11 +35,19 @@ pub fn on_lan(options: &str, test: impl FnOnce(&Lan)) {
 /// Cargo builds no other package's program for a test, so the test asks for it.
 fn build_command() -> String {
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["build", "--offline", "--package", "fanfare-cli", "--message-format", "json"]);
+    // Asked for in this way, it has the features of the workspace's tests, and is usually built already.
+    cargo.args(["build", "--offline", "--workspace", "--test", "command", "--message-format", "json"]);
+    // ring's build script watches these, and would build it and all that uses it again.
+    let is_ours = |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+    for (name, _) in env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_ours)) {
+        cargo.env_remove(name);
+    }
     let output = cargo.args((!cfg!(debug_assertions)).then_some("--release")).output().expect("cargo runs");
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let mut messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
-    let path = messages.find_map(|message| message.ok()?["executable"].as_str().map(str::to_owned));
+    let path = messages.find_map(|message| {
+        message.ok()?["executable"].as_str().filter(|path| path.ends_with("/fanfare")).map(str::to_owned)
+    });
     path.expect("cargo names the program that it built")
 }
 
