@@ -158,8 +158,8 @@ mod tests {
     #[test]
     fn control_characters_are_escaped_and_other_text_is_not() {
         assert_eq!(
-            fields("\u{9b}", "\x1b[é\x7f\n\u{85}✓"),
-            "{\"\\u009b\":\"\\u001b[é\\u007f\\n\\u0085✓\"}\n"
+            fields("\u{9b}", "\x1b[é\x7f\n\u{85}✓\u{202e}"),
+            "{\"\\u009b\":\"\\u001b[é\\u007f\\n\\u0085✓\\u202e\"}\n"
         );
     }
 

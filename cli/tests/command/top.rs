@@ -138,7 +138,7 @@ fn top_consumes_only_a_subject_that_is_opened_and_only_passively_until_it_has_it
     assert!(directory.consumers().iter().any(|sampler| sampler.passive && sampler.group.is_none()));
     quotes.wait_for_consumers(2, PATIENCE).unwrap();
     (0..10).for_each(|price| quotes.quote("\u{1b}[2J\u{202e}", price).unwrap());
-    terminal.shows(&[r#"quote {"symbol":"\u001b[2J\u{202e}","price":0}"#]);
+    terminal.shows(&[r#"quote {"symbol":"\u001b[2J\u202e","price":0}"#]);
     assert!(matches!(directory.recv_timeout(PATIENCE), Ok(Change::Abandoned(_))));
 }
 
