@@ -1,36 +1,20 @@
-//! The command's flags.
+//! The flags and kinds of value that several modules read.
 
 use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand};
-use fanfare::{Filter, NodeBuilder};
+use clap::Args;
+use fanfare::{Fields, Filter, NodeBuilder};
 
 use crate::exit::Failure;
+use crate::input::Objects;
 
 /// Keeps every deadline well inside what an `Instant` can hold.
 const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
 
 /// One event in about 12 days. It keeps the time between two events well inside a `Duration`.
 const SLOWEST_RATE: f64 = 1e-6;
-
-const EXIT_CODES: &str = "\
-Exit codes:
-  0  success
-  1  failure
-  2  bad usage, input, filter or config
-  3  events were lost, --count was not reached, or a request was not answered";
-
-/// Publish and watch events over reliable UDP multicast
-#[derive(Debug, Parser)]
-#[command(name = "fanfare", version, after_help = EXIT_CODES)]
-pub struct Cli {
-    #[command(subcommand)]
-    pub command: Command,
-    #[command(flatten)]
-    pub network: Network,
-}
 
 /// The flags that every subcommand takes.
 #[derive(Debug, Args)]
@@ -62,43 +46,6 @@ impl Network {
         let builder = self.key_file.iter().fold(builder, NodeBuilder::key_file);
         self.config.iter().fold(builder, NodeBuilder::config)
     }
-}
-
-#[derive(Debug, Subcommand)]
-pub enum Command {
-    /// Publish JSON objects as events
-    Pub(Pub),
-    /// Print events as JSON, one a line
-    Sub(Sub),
-    /// Send a request, and print the replies
-    Request(crate::request::Request),
-    /// List the nodes, subjects, suppliers and consumers of the domain
-    List(crate::list::List),
-    /// Print a live interface as Rust source
-    Schema(crate::list::Source),
-    /// Test the host and the paths to other nodes, and say what mends them
-    Doctor(crate::doctor::Doctor),
-    /// Watch rates, queues and who holds a supplier back, live
-    Top(crate::top::Top),
-    /// Serve the counters of the domain to Prometheus
-    Export(crate::export::Export),
-    /// Record events in a file, and read and look after it
-    #[command(subcommand)]
-    Log(Box<crate::log::Command>),
-    /// Forward events between domains or interfaces, as the file of --config says
-    Relay(crate::relay::Relay),
-    /// Carry subjects to and from another messaging system
-    #[command(subcommand)]
-    Bridge(crate::bridge::Command),
-    /// Try a filter on JSON objects, without a network
-    Match(crate::matching::Match),
-    /// Print a new key, for --key-file
-    Keygen,
-    /// Measure throughput and latency
-    #[command(subcommand)]
-    Perf(crate::perf::Role),
-    /// Print a script that completes this command in a shell
-    Completions(crate::completions::Completions),
 }
 
 #[derive(Debug, Args)]
@@ -159,7 +106,7 @@ pub struct Sub {
     #[arg(long, value_name = "PATH,…", value_delimiter = ',')]
     pub select: Vec<String>,
     /// Answer each request with these fields
-    #[arg(long, value_name = "JSON", value_parser = crate::request::object)]
+    #[arg(long, value_name = "JSON", value_parser = object)]
     pub reply: Option<fanfare::Fields>,
     #[command(flatten)]
     pub delivery: Delivery,
@@ -239,6 +186,14 @@ fn field(text: &str) -> Result<String, String> {
     fanfare::Fields::default().select(text).map(|_| text.to_owned()).map_err(|error| error.to_string())
 }
 
+/// Reads one JSON object from a flag.
+pub fn object(text: &str) -> Result<Fields, String> {
+    let objects: Vec<_> =
+        Objects::new(text.as_bytes()).collect::<Result<_, _>>().map_err(|error| error.to_string())?;
+    let [object] = objects.try_into().map_err(|_| r#"give one JSON object, such as '{"symbol":"ACME"}'"#)?;
+    Ok(object.fields)
+}
+
 /// Reads a duration as every flag and the envelope's `ttl` spell it.
 pub fn duration(text: &str) -> Result<Duration, String> {
     match humantime::parse_duration(text) {
@@ -252,7 +207,10 @@ pub fn duration(text: &str) -> Result<Duration, String> {
 
 #[cfg(test)]
 mod tests {
+    use clap::Parser;
+
     use super::*;
+    use crate::commands::{Cli, Command};
 
     fn parse(line: &str) -> Result<Cli, clap::Error> {
         Cli::try_parse_from(line.split(' '))

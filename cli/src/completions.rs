@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::CommandFactory;
 
-use crate::args::Cli;
+use crate::commands::Cli;
 use crate::exit::Failure;
 
 #[derive(Debug, clap::Args)]

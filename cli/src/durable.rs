@@ -14,9 +14,9 @@ use serde::Serialize;
 use crate::args::{Network, Sub};
 use crate::exit::Failure;
 use crate::notices::{say, warn};
+use crate::output::{OUTPUT_BYTES, print};
 use crate::session::Session;
 use crate::signals::GLANCE;
-use crate::subscribe::{OUTPUT_BYTES, print};
 
 const PREFETCH: u64 = 256;
 /// How long it looks for a recorder, unless `--timeout` is sooner.

@@ -1,6 +1,7 @@
 //! The `fanfare` command: publishes and watches events from a shell.
 //!
-//! - `args` has the flags. `publish`, `subscribe`, `durable`, `request` and `matching` send and print events.
+//! - `commands` lists the subcommands, and `args` has the flags that they share.
+//! - `publish`, `subscribe`, `durable`, `request` and `matching` send and print events.
 //! - `list`, `top`, `export` and `doctor` look at the domain, and `perf` measures it.
 //! - `log`, `relay`, `bridge` and `completions` are the subcommands of those names.
 //! - `input`, `events` and `envelope` turn JSON into events and back, and `pace` spaces them out.
@@ -8,6 +9,7 @@
 
 mod args;
 mod bridge;
+mod commands;
 mod completions;
 mod doctor;
 mod durable;
@@ -20,6 +22,7 @@ mod list;
 mod log;
 mod matching;
 mod notices;
+mod output;
 mod pace;
 mod perf;
 mod progress;
@@ -37,7 +40,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::args::{Cli, Command};
+use crate::commands::{Cli, Command};
 
 fn main() -> ExitCode {
     let Cli { command, network } = Cli::parse();

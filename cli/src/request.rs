@@ -9,7 +9,6 @@ use fanfare::{Fields, ReplyError, SendError, StructuredSupplier};
 use crate::args::{self, Network};
 use crate::envelope::{self, Envelope};
 use crate::exit::Failure;
-use crate::input::Objects;
 use crate::session::Session;
 use crate::signals::GLANCE;
 
@@ -18,7 +17,7 @@ pub struct Request {
     /// The subject to ask on
     subject: String,
     /// The request's fields, as a JSON object
-    #[arg(value_parser = object)]
+    #[arg(value_parser = args::object)]
     json: Fields,
     /// Read the object as a whole event, and not as an event's fields
     #[arg(long)]
@@ -29,14 +28,6 @@ pub struct Request {
     /// How long to wait for the replies
     #[arg(long, value_name = "D", value_parser = args::duration, default_value = "5s")]
     timeout: Duration,
-}
-
-/// Reads one JSON object from a flag.
-pub fn object(text: &str) -> Result<Fields, String> {
-    let objects: Vec<_> =
-        Objects::new(text.as_bytes()).collect::<Result<_, _>>().map_err(|error| error.to_string())?;
-    let [object] = objects.try_into().map_err(|_| r#"give one JSON object, such as '{"symbol":"ACME"}'"#)?;
-    Ok(object.fields)
 }
 
 pub fn run(args: &Request, network: &Network) -> Result<ExitCode, Failure> {

@@ -6,20 +6,15 @@ use std::process::ExitCode;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use fanfare::{
-    ConsumerOptions, ConsumerStats, Fields, Loss, NodeStats, Received, RecvError, StructuredConsumer, Value,
-};
+use fanfare::{ConsumerOptions, ConsumerStats, Fields, Loss, NodeStats, RecvError, StructuredConsumer};
 use serde::Serialize;
 
 use crate::args::{Delivery, Network, Sub};
-use crate::envelope;
 use crate::exit::Failure;
 use crate::notices::say;
+use crate::output::{OUTPUT_BYTES, print};
 use crate::session::Session;
 use crate::signals::GLANCE;
-
-/// What a pipe holds by default.
-pub const OUTPUT_BYTES: usize = 64 * 1024;
 
 #[derive(Serialize)]
 struct Counters {
@@ -108,27 +103,6 @@ fn print_all(
     }
     out.flush()?;
     Ok(printed)
-}
-
-/// An envelope ends with the keys in `extra`.
-pub fn print(
-    out: &mut impl Write,
-    received: &Received<StructuredConsumer>,
-    args: &Sub,
-    extra: Fields,
-) -> io::Result<()> {
-    let (meta, event) = (received.meta(), received.event());
-    if let Some((responder, fields)) = meta.responder().zip(args.reply.clone()) {
-        responder.send(&fanfare::StructuredEvent::default().with_fields(fields));
-    }
-    if !args.select.is_empty() {
-        let part = |path| event.fields().select(path).ok().flatten().cloned().unwrap_or(Value::Null);
-        envelope::print_fields(out, &args.select.iter().map(|path| (path.as_str(), part(path))).collect())
-    } else if args.fields {
-        envelope::print_fields(out, event.fields())
-    } else {
-        envelope::print_event(out, meta, event, extra)
-    }
 }
 
 /// What is missing from the output. Loss beyond the last event that was asked for does not count.

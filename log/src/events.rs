@@ -9,7 +9,7 @@ use crate::{Error, State};
 pub const EVENTS_SUBJECT: &str = "_fanfare.log.events";
 
 /// What logs say of themselves on [`EVENTS_SUBJECT`]. `log` is the file's name without its extension.
-#[fanfare::interface(rename = "FanfareLog")]
+#[fanfare::interface(rename = "FanfareLog", non_exhaustive)]
 pub trait LogEvents {
     /// A log has been created.
     fn created(&mut self, #[key] log: &str) {}

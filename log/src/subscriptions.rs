@@ -60,7 +60,11 @@ impl Log {
     }
 
     /// A subscription's dead letters, oldest record first. They are read as they are needed.
-    pub fn dead_letters(&self, name: &str) -> impl Iterator<Item = Result<DeadLetter, Error>> + use<> {
+    pub fn dead_letters(
+        &self,
+        name: &str,
+    ) -> Result<impl Iterator<Item = Result<DeadLetter, Error>> + use<>, Error> {
+        self.store().read(|db| db.queue(name))?;
         let (log, name, mut from) = (self.clone(), name.to_owned(), Some(0));
         let pages = std::iter::from_fn(move || {
             let ids = id_range(from.take()?..);
@@ -74,7 +78,7 @@ impl Log {
                 },
             )
         });
-        pages.flatten()
+        Ok(pages.flatten())
     }
 
     /// Gives the dead letters with these ids to their subscription again, with all their attempts. Returns how many.

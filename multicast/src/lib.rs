@@ -5,6 +5,9 @@
 //! Only [`socket`] touches the operating system. Everything else is a state machine that is given
 //! the time and the frames that arrived, sends through a [`Network`], and says when to call again.
 
+#[cfg(not(unix))]
+compile_error!("Fanfare needs a Unix system, and is tested on Linux");
+
 pub mod buffer;
 mod ids;
 pub mod link;

@@ -1,4 +1,4 @@
-//! Why a node, a supplier or a consumer could not be opened.
+//! Why a node, a supplier or a consumer could not be opened, or nothing was received.
 
 use std::io;
 use std::time::Duration;
@@ -43,4 +43,19 @@ impl Error {
     pub(crate) fn io(action: impl Into<String>) -> impl FnOnce(io::Error) -> Self {
         |source| Self::Io { action: action.into(), source }
     }
+}
+
+/// Why no event was received.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum RecvError {
+    /// None is queued now.
+    #[error("no event is queued")]
+    Empty,
+    /// None came within the timeout.
+    #[error("no event came within the timeout")]
+    TimedOut,
+    /// The queue is empty, and the node has shut down, or the consumer has left or lost its lease.
+    #[error("the consumer has ended")]
+    Closed,
 }

@@ -47,9 +47,11 @@ pub mod fuzzing;
 mod ids;
 mod inbox;
 pub mod limits;
+mod listing;
 mod metrics;
 mod node;
 mod notice;
+mod outcome;
 pub mod raw;
 pub mod relay;
 mod schema;
@@ -62,16 +64,17 @@ mod structured;
 mod subject;
 pub mod supplier;
 mod sync;
+mod text;
 mod value;
 
 pub use codec::{ArchiveBuf, archive, unarchive};
 pub use config::{Flow, read_keys};
 pub use consumer::{
-    Batches, Consumer, ConsumerOptions, DeadLetter, RawConsumer, Received, RecvError, Retry, Running,
+    Batches, Consumer, ConsumerOptions, DeadLetter, RawConsumer, Received, Retry, Running,
     StructuredConsumer, Suspend,
 };
 pub use directory::Directory;
-pub use error::Error;
+pub use error::{Error, RecvError};
 pub use event::{EventOptions, InvalidEvent, Loss, Meta, Origin, RawEvent, Responder};
 pub use fanfare_macros::{data, interface};
 pub use fanfare_multicast::seal::{Key, ParseKeyError};
@@ -79,14 +82,13 @@ pub use filter::{Filter, FilterError, IntoFilter};
 pub use ids::{ConsumerId, NodeId, SupplierId};
 pub use node::{Node, NodeBuilder, Notices};
 pub use notice::Notice;
+pub use outcome::{CloseError, CloseReport, SyncError};
 pub use schema::{Archived, Data};
 pub use sorter::{Discard, Order, ParsePolicyError};
 pub use stats::{ConsumerStats, NodeStats, SupplierStats};
 pub use structured::StructuredEvent;
 pub use subject::Pattern;
-pub use supplier::{
-    CloseError, CloseReport, Replies, ReplyError, SendError, StructuredSupplier, Supplier, SyncError,
-};
+pub use supplier::{Replies, ReplyError, SendError, StructuredSupplier, Supplier};
 pub use value::{Fields, FieldsIter, Value, ValueError};
 
 #[doc(hidden)]

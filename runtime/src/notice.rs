@@ -190,12 +190,6 @@ impl fmt::Display for Notice {
     }
 }
 
-/// Makes text from the network safe to show.
-pub(crate) fn printable(text: &str) -> String {
-    let shown = |c: char| if c.is_control() { c.escape_default().collect() } else { c.to_string() };
-    text.chars().take(1024).map(shown).collect()
-}
-
 /// A node's latest notices.
 #[derive(Debug, Default)]
 pub(crate) struct Board {

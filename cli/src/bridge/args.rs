@@ -90,7 +90,7 @@ fn pattern(text: &str) -> Result<Pattern, String> {
 mod tests {
     use clap::Parser;
 
-    use crate::args::Cli;
+    use crate::commands::Cli;
 
     #[test]
     fn bad_flags_are_bad_usage_and_the_message_says_what_to_give() {

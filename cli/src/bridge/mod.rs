@@ -31,7 +31,7 @@ pub fn run(_: &Command, _: &Network) -> Result<ExitCode, Failure> {
 mod tests {
     use clap::Parser;
 
-    use crate::args::{Cli, Command};
+    use crate::commands::{Cli, Command};
     use crate::exit::Failure;
 
     #[test]

@@ -71,7 +71,7 @@ pub fn dead_letters(args: &DeadLetters) -> Result<(), Failure> {
     }
     let mut out = BufWriter::new(io::stdout().lock());
     for letter in log
-        .dead_letters(name)
+        .dead_letters(name)?
         .filter(|letter| letter.as_ref().map_or(true, |letter| ids.contains(&letter.id)))
     {
         let letter = letter?;

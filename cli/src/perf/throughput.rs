@@ -97,7 +97,7 @@ pub fn sink(args: &Sink, node: &Node, stop: &Stop) -> Result<(), Failure> {
             first.get_or_insert((last, checker.events));
             continue;
         }
-        closed |= std::iter::from_fn(|| notices.try_recv())
+        closed |= std::iter::from_fn(|| notices.try_recv().ok())
             .any(|notice| matches!(notice, Notice::SupplierClosed { .. }));
         let stats = consumer.stats();
         if (closed || stats.vanished > 0) && stats.queued == 0 {

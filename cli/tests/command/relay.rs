@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use fanfare_test_process::{Process, Signal};
+use fanfare_test_process::{Process, Signal, peer};
 use serde_json::json;
 
 use crate::Domain;
@@ -10,8 +10,10 @@ use crate::Domain;
 /// `rest` goes on with the route's table.
 fn relay(from: &Domain, to: &Domain, rest: &str) -> Command {
     let (near, far) = (&from.0, &to.0);
+    let peers = Vec::from_iter(peer());
     let config = from.file(&format!(
-        "[[network]]\ndomain = {near:?}\n[[network]]\ndomain = {far:?}\nname = \"far\"\n\
+        "[[network]]\ndomain = {near:?}\npeers = {peers:?}\n\
+         [[network]]\ndomain = {far:?}\nname = \"far\"\npeers = {peers:?}\n\
          [[route]]\nfrom = {near:?}\nto = \"far\"\n{rest}"
     ));
     let mut command = from.command("relay --stats --config");
@@ -55,8 +57,8 @@ fn a_supplier_that_is_killed_behind_a_relay_makes_sub_and_the_relay_exit_with_3(
 fn a_wrong_file_or_flag_is_refused_with_its_place() {
     let (a, b) = (Domain::new(), Domain::new());
     let cases = [
-        ("subjects = ['#']\nfliter = ''", ["line 10", "unknown field `fliter`"]),
-        ("subjects = ['#']\nfilter = 'n >'", ["line 10", "n >"]),
+        ("subjects = ['#']\nfliter = ''", ["line 12", "unknown field `fliter`"]),
+        ("subjects = ['#']\nfilter = 'n >'", ["line 12", "n >"]),
         ("subjects = ['a..b']", ["line 9", "empty level"]),
         ("", ["line 6", "missing field `subjects`"]),
         ("subjects = []", ["route 1", "0 patterns"]),

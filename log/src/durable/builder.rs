@@ -44,7 +44,7 @@ pub struct Durable {
 
 impl Durable {
     /// A consumer of the recorded subjects that match `pattern`, whose position the log keeps under `name`.
-    /// Consumers that share a name share its events, and must give the same pattern and filter.
+    /// Consumers that share a name share its events, and must give the same pattern, filter and interface.
     pub fn new(node: &Node, name: impl Into<String>, pattern: impl Into<String>) -> Self {
         let terms = Terms {
             name: name.into(),
@@ -75,7 +75,8 @@ impl Durable {
         self
     }
 
-    /// How often an event is handed over before it is a dead letter. The default is 5. The third attempt and
+    /// How often an event is handed over before it is a dead letter. The default is 5, which takes under a
+    /// second, and from the ninth each adds 5 s. The third attempt and
     /// later ones, and the last, wait until all else is settled and come alone.
     pub fn attempts(mut self, attempts: u32) -> Self {
         self.terms.attempts = attempts;
@@ -100,8 +101,9 @@ impl Durable {
 
     /// Opens the consumer with the types of `C`, such as `QuotesConsumer` or `StructuredConsumer`.
     pub fn open<C: ConsumerType>(mut self) -> Result<DurableConsumer<C>, Error> {
-        let (decoder, filter) = (Decoder::new()?, self.filter.clone()?);
-        decoder.check(&filter)?;
+        let decoder = Decoder::new()?;
+        // With the interface in its filter, a name is not opened as another type that skips all its events.
+        let filter = decoder.narrow(self.filter.clone()?)?;
         check_terms(&self.terms.name, self.terms.attempts)?;
         Pattern::parse(&self.terms.pattern)?;
         if !(1..=MOST_HELD).contains(&self.prefetch) {
@@ -169,7 +171,7 @@ impl Durable {
             )),
             ([], None) => Err(Error::new(
                 ErrorKind::NotFound,
-                format_args!("no recorder records {pattern}; there are {all}"),
+                format_args!("no recorder records {pattern}; the logs {all} record other subjects"),
             )),
             _ => Err(Error::invalid(format_args!(
                 "several logs could serve {name:?}, so name one: {}",

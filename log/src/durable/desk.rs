@@ -164,7 +164,7 @@ impl Desk {
             let queue = match writing.db.find_queue(&name)? {
                 Some(old) if (&old.pattern, &old.filter) == (&pattern, &filter) => Queue { attempts, ..old },
                 Some(Queue { pattern, filter, .. }) => {
-                    return refuse(format!("{name:?} is subscribed to {pattern} with the filter `{filter}`; unsubscribe it to change them"));
+                    return refuse(format!("{name:?} is subscribed to {pattern} with the filter `{filter}`; unsubscribe it to change those or its type"));
                 }
                 None if writing.db.queue_names()?.len() >= NAMES => return refuse(format!("the log has the limit of {NAMES} subscriptions")),
                 None => {

@@ -95,6 +95,7 @@ fn a_failing_event_is_tried_again_in_order_and_then_is_a_dead_letter_that_can_be
     let letters: Vec<_> = scene
         .log
         .dead_letters("reader")
+        .unwrap()
         .map(Result::unwrap)
         .map(|letter| (letter.id, letter.attempts, letter.reason))
         .collect();
@@ -128,7 +129,7 @@ fn an_event_that_keeps_ending_its_consumer_is_the_only_dead_letter() {
         }
         consumer.close().unwrap();
     }
-    let letter = scene.log.dead_letters("reader").next().unwrap().unwrap();
+    let letter = scene.log.dead_letters("reader").unwrap().next().unwrap().unwrap();
     assert!(
         handled == [0, 2, 3] && letter.id == 2 && letter.reason.contains("went away"),
         "{handled:?} {letter:?}"
@@ -203,7 +204,7 @@ fn an_event_larger_than_a_reply_arrives_whole_and_one_of_another_schema_is_a_dea
     ticks.blob(1, &blob).unwrap();
     let mut consumer = open(durable(&scene));
     assert!(matches!(next(&mut consumer).event(), TicksEvent::Blob { bytes, .. } if bytes == blob));
-    assert!(scene.log.dead_letters("reader").next().unwrap().unwrap().reason.contains("tick"));
+    assert!(scene.log.dead_letters("reader").unwrap().next().unwrap().unwrap().reason.contains("tick"));
 }
 
 #[test]
@@ -278,7 +279,8 @@ fn a_dead_letter_goes_when_its_record_is_deleted() {
     let mut consumer: DurableConsumer<StructuredConsumer> = durable(&scene).open().unwrap();
     (0..3).for_each(|_| consumer.recv_timeout(LONG).unwrap().unwrap().reject("bad"));
     consumer.flush(LONG).unwrap();
-    let letters = || scene.log.dead_letters("reader").map(|letter| letter.unwrap().id).collect::<Vec<_>>();
+    let letters =
+        || scene.log.dead_letters("reader").unwrap().map(|letter| letter.unwrap().id).collect::<Vec<_>>();
     scene.log.query().filter("n = 1").delete().unwrap();
     assert_eq!(letters(), [1, 3]);
     scene.log.query().delete().unwrap();
@@ -296,4 +298,23 @@ fn a_record_that_was_handed_over_and_removed_before_its_acknowledgement_is_count
     first.release();
     assert_eq!(handle(&mut consumer, 1), [2]);
     assert_eq!((consumer.lost(), scene.log.subscriptions().unwrap()[0].lost), (2, 2));
+}
+
+#[fanfare::interface]
+trait Other {
+    fn other(&mut self);
+}
+
+#[test]
+fn a_name_is_not_opened_as_another_interface_that_would_skip_its_events() {
+    let scene = Scene::new();
+    let (_recorder, name) = (scene.recorder(), || Durable::new(&scene.node, "reader", "ticks"));
+    name().open::<TicksConsumer>().unwrap().close().unwrap();
+    scene.publish(0..1);
+    let refusal = name().open::<OtherConsumer>().unwrap_err().to_string();
+    assert!(refusal.contains("Ticks") && refusal.contains("its type"), "{refusal}");
+    let (mut consumer, mut handled) = (name().open::<TicksConsumer>().unwrap(), Vec::new());
+    consumer.recv_timeout(LONG).unwrap().unwrap().dispatch(&mut handled);
+    assert_eq!(handled, [0]);
+    assert!(scene.log.dead_letters("raeder").is_err());
 }

@@ -49,7 +49,7 @@ fn a_log_of_format_1_opens_whole_and_goes_on() {
     );
     assert_eq!(scene.log.status().unwrap().settings.when_full, WhenFull::Wrap);
     assert_eq!(
-        scene.log.dead_letters("reader").map(|letter| letter.unwrap().reason).collect::<Vec<_>>(),
+        scene.log.dead_letters("reader").unwrap().map(|letter| letter.unwrap().reason).collect::<Vec<_>>(),
         ["bad"]
     );
     let (_recorder, mut handled) = (scene.recorder(), Vec::new());

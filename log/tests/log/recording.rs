@@ -133,7 +133,7 @@ fn loss_is_noted_in_full_without_the_notes_outgrowing_the_log_or_going_with_the_
 /// Sends ticks whose sequences at their origin are their numbers.
 fn relay(supplier: &mut TicksSupplier, numbers: std::ops::Range<u64>) {
     for n in numbers {
-        supplier.with(EventOptions::new().origin(Origin::new(7.into(), n, UNIX_EPOCH))).tick(n).unwrap();
+        supplier.with(EventOptions::new().with_origin(Origin::new(7.into(), n, UNIX_EPOCH))).tick(n).unwrap();
     }
 }
 

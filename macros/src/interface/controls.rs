@@ -19,6 +19,7 @@ const ON_SUPPLIER: &[&str] = &[
     "sync",
     "sync_async",
     "close",
+    "close_async",
     "wait_for_consumers",
     "stats",
     "id",

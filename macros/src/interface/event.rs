@@ -16,8 +16,10 @@ pub fn types(interface: &Interface) -> TokenStream {
     let filler = needs_filler(interface).then(|| {
         quote!(#[doc(hidden)] __Lifetime(::core::convert::Infallible, ::core::marker::PhantomData<&'a ()>))
     });
+    let openness = interface.non_exhaustive.then(|| quote!(#[non_exhaustive]));
     quote! {
         #[doc = #doc]
+        #openness
         #[allow(dead_code, deprecated, non_snake_case)]
         #[allow(clippy::large_enum_variant, clippy::enum_variant_names)]
         #visibility enum #event<'a> { #(#variants,)* #filler }

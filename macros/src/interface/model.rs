@@ -12,6 +12,8 @@ pub struct Interface {
     pub family: LitStr,
     /// False for a generic trait, which is an error, and which generated code cannot name.
     pub nameable: bool,
+    /// Whether other crates must expect more kinds of event.
+    pub non_exhaustive: bool,
     pub methods: Vec<Method>,
 }
 

@@ -18,12 +18,17 @@ use crate::errors::Errors;
 
 /// Builds the model, and leaves `definition` without Fanfare's helper attributes.
 pub fn take(arguments: TokenStream, definition: &mut ItemTrait, errors: &mut Errors) -> Interface {
-    let mut rename = None;
+    let (mut rename, mut non_exhaustive) = (None, false);
     let options = syn::meta::parser(|option| {
         if option.path.is_ident("rename") {
             attributes::parse_rename(&option, &mut rename)
+        } else if option.path.is_ident("non_exhaustive") {
+            non_exhaustive = true;
+            Ok(())
         } else {
-            Err(option.error("unknown option; `#[fanfare::interface(…)]` takes `rename = \"…\"`"))
+            Err(option.error(
+                "unknown option; `#[fanfare::interface(…)]` takes `rename = \"…\"` and `non_exhaustive`",
+            ))
         }
     });
     errors.keep(options.parse2(arguments));
@@ -44,6 +49,7 @@ pub fn take(arguments: TokenStream, definition: &mut ItemTrait, errors: &mut Err
         names: Names::new(&definition.vis, &definition.ident),
         family: attributes::schema_name(&definition.ident, rename.as_ref()),
         nameable,
+        non_exhaustive,
         methods: without_clashes(methods, errors),
     }
 }

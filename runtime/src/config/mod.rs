@@ -52,7 +52,7 @@ pub(crate) struct Choices {
     pub first_group: Option<Ipv4Addr>,
     pub group_count: Option<u16>,
     pub discovery_group: Option<Ipv4Addr>,
-    pub ttl: Option<u8>,
+    pub multicast_ttl: Option<u8>,
     pub dscp: Option<u8>,
     pub mtu: Option<usize>,
     pub offload: Option<bool>,
@@ -160,7 +160,7 @@ impl Choices {
         macro_rules! either {
             ($($field:ident)*) => { Self { $($field: self.$field.or(fallback.$field),)* rules: self.rules } };
         }
-        either!(interface domain peers port first_group group_count discovery_group ttl dscp mtu offload
+        either!(interface domain peers port first_group group_count discovery_group multicast_ttl dscp mtu offload
             socket_buffer repair_buffer stall_timeout close_timeout busy_wait flow rate filter_at_source
             keys accept)
     }
@@ -195,7 +195,7 @@ impl Choices {
             group_count: self.group_count.unwrap_or(64),
             discovery_group: check_group("discovery_group", discovery_group)?,
             rules: Rules::new(&self.rules)?,
-            ttl: self.ttl.unwrap_or(1),
+            ttl: self.multicast_ttl.unwrap_or(1),
             dscp: self.dscp.unwrap_or(0),
             mtu: self.mtu.unwrap_or(*MTU_RANGE.end()),
             offload: self.offload.unwrap_or(true),

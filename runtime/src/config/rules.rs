@@ -15,6 +15,7 @@ use crate::{Error, EventOptions};
 #[serde(deny_unknown_fields)]
 pub(crate) struct Rule {
     pub pattern: String,
+    #[serde(rename = "multicast_group")]
     pub group: Option<Ipv4Addr>,
     pub priority: Option<i16>,
     #[serde(default, deserialize_with = "file::duration")]
@@ -63,7 +64,7 @@ impl Rules {
         {
             let pattern = Pattern::parse(text)?;
             if let Some(group) = group {
-                rules.groups.push((pattern.clone(), check_group("group", group)?));
+                rules.groups.push((pattern.clone(), check_group("multicast_group", group)?));
             }
             let options = EventOptions { priority, ttl, delay, ..EventOptions::new() };
             options.check().map_err(|why| Error::invalid(format!("for the pattern {text:?}, {why}")))?;

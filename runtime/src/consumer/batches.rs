@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use fanfare_multicast::Time;
 
-use super::dead::{Cause, DeadLetter};
+use super::Cause;
+use super::dead::DeadLetter;
 use super::reader::Unit;
 use super::remote::controls;
 use super::wait::GRACE;

@@ -10,6 +10,15 @@ use super::{Consumer, ConsumerOptions, Received};
 use crate::event::kind::{ConsumerType, Incoming, Kind};
 use crate::{Error, Loss, Node};
 
+impl Node {
+    /// Settings for a consumer of the subjects that match `pattern`, now or later.
+    ///
+    /// `*` is one level. `#`, once and as the first or last level, is zero or more.
+    pub fn consumer(&self, pattern: impl Into<String>) -> ConsumerBuilder {
+        ConsumerBuilder::new(self.clone(), pattern.into())
+    }
+}
+
 /// Settings for a consumer, from [`Node::consumer`].
 #[must_use]
 pub struct ConsumerBuilder {

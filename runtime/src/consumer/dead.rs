@@ -1,31 +1,7 @@
 //! Events that a consumer took and did not handle, and where they go.
 
-use std::fmt;
-use std::sync::Arc;
-
+use crate::inbox::Cause;
 use crate::{RawEvent, StructuredSupplier};
-
-/// Why an event is a dead letter.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Cause {
-    /// The queue's policy dropped it, or the consumer was suspended and dropping.
-    Discarded,
-    /// Its lifetime ended before it could be handled.
-    Expired,
-    /// A fallible handler failed on every attempt. This is its last error.
-    GivenUp(Arc<str>),
-}
-
-impl fmt::Display for Cause {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Discarded => f.write_str("discarded"),
-            Self::Expired => f.write_str("expired"),
-            Self::GivenUp(error) => write!(f, "given up: {error}"),
-        }
-    }
-}
 
 /// An event that was not handled, and why.
 #[derive(Debug, Clone)]

@@ -22,20 +22,19 @@ use std::time::Duration;
 
 pub use batches::Batches;
 pub use builder::ConsumerBuilder;
-pub use dead::{Cause, DeadLetter};
+pub use dead::DeadLetter;
 pub use options::ConsumerOptions;
-pub(crate) use options::check_filter;
 pub use received::Received;
-pub use remote::Suspend;
 pub(crate) use remote::set_filter;
 pub use retry::Retry;
 pub use running::{Panicked, Running};
-pub(crate) use wait::handling;
 pub use watch::Watch;
 
 use self::reader::Reader;
+pub use crate::error::RecvError;
 use crate::event::kind::{ConsumerType, HandledBy, Kind, Raw, Structured};
 use crate::inbox::Inbox;
+pub use crate::inbox::{Cause, Suspend};
 use crate::node::Shared;
 use crate::{ConsumerId, ConsumerStats, Error};
 
@@ -52,21 +51,6 @@ const DISPATCH_EVENTS: usize = 4096;
 
 /// A task lets others run after this many batches with nothing to deliver, because they may never end.
 const BATCHES_PER_POLL: usize = 64;
-
-/// Why no event was received.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum RecvError {
-    /// None is queued now.
-    #[error("no event is queued")]
-    Empty,
-    /// None came within the timeout.
-    #[error("no event came within the timeout")]
-    TimedOut,
-    /// The queue is empty, and the node has shut down, or the consumer has left or lost its lease.
-    #[error("the consumer has ended")]
-    Closed,
-}
 
 /// A subscription with its own queue. Name it by an alias, such as `QuotesConsumer` or
 /// [`StructuredConsumer`]. Dropping it leaves cleanly.

@@ -204,14 +204,6 @@ settings! {
     }
 }
 
-/// Refuses a filter that is too large, or that could never match the methods of a typed consumer.
-pub(crate) fn check_filter(filter: &Filter, expected: Option<&[Method]>) -> Result<(), Error> {
-    filter
-        .check_limits()
-        .and_then(|()| expected.map_or(Ok(()), |methods| filter.check(methods)))
-        .map_err(Error::invalid)
-}
-
 impl ConsumerOptions {
     /// The settings of a relay's consumer, whose events go on to `network`.
     pub(crate) fn carrying(network: u64) -> Self {
@@ -319,7 +311,7 @@ impl ConsumerOptions {
             .iter()
             .map(|rule| &rule.0)
             .chain(policy.lifetimes.rules.iter().map(|rule| &rule.0));
-        rules.chain([&filter]).try_for_each(|filter| check_filter(filter, expected.as_deref()))?;
+        rules.chain([&filter]).try_for_each(|filter| filter.check_for(expected.as_deref()))?;
         policy.dead_letters = dead_letters;
         let patterns = patterns.iter().map(|text| Pattern::parse(text)).collect::<Result<_, _>>()?;
         let types = expected.iter().flatten().take(limits::EVENT_TYPES).map(EventType::of).collect();

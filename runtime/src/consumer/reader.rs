@@ -10,8 +10,9 @@ use fanfare_multicast::Time;
 use fanfare_multicast::buffer::{Bytes, Pool};
 use fanfare_multicast::record::{self, Record};
 
+use super::Cause;
 use super::RecvError;
-use super::dead::{Cause, DeadLetter, Outbox};
+use super::dead::{DeadLetter, Outbox};
 use super::pacer::Pacer;
 use crate::event::kind::Incoming;
 use crate::event::{Arrival, Fit, Slot};

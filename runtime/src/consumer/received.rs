@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::Meta;
-use crate::event::kind::{ConsumerType, Incoming, Kind};
+use crate::event::kind::{ConsumerType, HandledBy, Incoming, Kind};
 
 /// An event from a consumer of type `C`, as in `Received<QuotesConsumer>`.
 ///
@@ -31,6 +31,16 @@ impl<C: ConsumerType> Received<C> {
     #[inline]
     pub fn event(&self) -> <C::Kind as Kind>::Event<'_> {
         C::Kind::view(&self.kept, &self.meta)
+    }
+
+    /// Calls `handler` as [`Consumer::dispatch`](super::Consumer::dispatch) would have. This is how an async
+    /// task uses a trait's implementation.
+    #[inline]
+    pub fn dispatch<H: ?Sized>(&self, handler: &mut H)
+    where
+        C::Kind: HandledBy<H>,
+    {
+        C::Kind::handle_kept(handler, &self.kept, &self.meta);
     }
 }
 

@@ -1,21 +1,9 @@
 //! What can be done to a consumer from outside the thread that reads it.
 
-use super::options::check_filter;
 use crate::Error;
 use crate::filter::IntoFilter;
-use crate::inbox::{Effects, Inbox};
+use crate::inbox::{Effects, Inbox, Suspend};
 use crate::node::Shared;
-
-/// What becomes of the events that arrive while a consumer is suspended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Suspend {
-    /// They are queued as usual. A queue that fills and never discards holds its suppliers back, and
-    /// is left behind after their stall timeout.
-    Keep,
-    /// They are discarded. What was queued before stays.
-    Drop,
-}
 
 pub(super) fn suspend(shared: &Shared, inbox: &Inbox, mode: Option<Suspend>) {
     let mut effects = Effects::default();
@@ -33,7 +21,7 @@ pub(crate) fn set_filter(shared: &Shared, inbox: &Inbox, filter: impl IntoFilter
     if inbox.demand.recorder.is_some() {
         return Err(Error::invalid("a recorder cannot change its filter"));
     }
-    check_filter(&filter, inbox.expected.as_deref())?;
+    filter.check_for(inbox.expected.as_deref())?;
     let deadline = shared.run(|engine, cx| engine.widen_filter(seat, filter, cx.now.time))?;
     shared.wait_for_engine(deadline, |engine| engine.is_known_everywhere(seat));
     shared.run(|engine, _| engine.narrow_filter(seat))

@@ -5,7 +5,8 @@ use std::ops::ControlFlow;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use super::dead::{Cause, DeadLetter};
+use super::Cause;
+use super::dead::DeadLetter;
 use super::{Consumer, Received, RecvError, Running};
 use crate::event::kind::Kind;
 use crate::node::Patience;

@@ -1,7 +1,5 @@
-//! How a consumer waits for its next batch, and marks its thread while a handler runs.
+//! How a consumer waits for its next batch.
 
-use std::cell::RefCell;
-use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
@@ -9,33 +7,15 @@ use fanfare_multicast::Time;
 
 use super::RecvError;
 use super::reader::Reader;
-use crate::inbox::Inbox;
+use crate::inbox::Handling;
 use crate::node::Patience;
 
 /// How long past its timeout a call may go on with queued events.
 pub(super) const GRACE: Duration = Duration::from_millis(20);
 
-thread_local! {
-    static HANDLING: RefCell<Option<Arc<Inbox>>> = const { RefCell::new(None) };
-}
-
-/// The consumer whose handler this thread is running.
-pub(crate) fn handling() -> Option<Arc<Inbox>> {
-    HANDLING.try_with(|inbox| inbox.borrow().clone()).ok().flatten()
-}
-
-/// Marks the thread as running a consumer's handler, until it is dropped.
-pub(super) struct Handling(Option<Arc<Inbox>>);
-
-impl Drop for Handling {
-    fn drop(&mut self) {
-        HANDLING.set(self.0.take());
-    }
-}
-
 impl Reader {
     pub fn handling(&self) -> Handling {
-        Handling(HANDLING.replace(Some(Arc::clone(&self.inbox))))
+        self.inbox.begin_handling()
     }
 
     /// Waits until there is a batch. `deadline` is worked out from `timeout` when it is first needed.

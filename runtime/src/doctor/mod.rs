@@ -1,4 +1,4 @@
-//! What [`NodeBuilder::diagnose`](crate::NodeBuilder::diagnose) finds of a host and its network.
+//! What [`NodeBuilder::diagnose`] finds of a host and its network.
 
 // `sounder` tests the paths to other nodes, and `paths` says what the results mean.
 // `host` looks at this host, and `elsewhere` listens on its other interfaces.
@@ -12,14 +12,28 @@ use std::net::SocketAddr;
 
 pub use self::finding::{Check, Finding, Verdict};
 use self::sounder::Sounder;
-use crate::Error;
 use crate::config::Settings;
+use crate::{Error, Node, NodeBuilder};
+
+impl NodeBuilder {
+    /// Tests the host and the network as a node with these settings would use them, and the paths to
+    /// and from each node of the domain. It blocks for two to five seconds.
+    ///
+    /// If nobody answers on an interface that was named, it also listens on the others. It sends
+    /// nothing there, but the host reports that it has joined the discovery group.
+    pub fn diagnose(self) -> Result<Vec<Finding>, Error> {
+        let settings = self.settings()?;
+        // Without multicast, only a node learns where the others are.
+        let needs_node = !settings.uses_multicast() && settings.socket_options().is_ok();
+        let node = needs_node.then(|| self.with_reactor().open()).transpose()?;
+        node.iter().for_each(Node::settle);
+        let known = || node.as_ref().map(|node| node.shared().inspect(|engine| engine.addresses_of_peers()));
+        examine(&settings, known)
+    }
+}
 
 /// Without multicast, `known` says which nodes there are at the moment.
-pub(crate) fn examine(
-    settings: &Settings,
-    known: impl Fn() -> Option<Vec<SocketAddr>>,
-) -> Result<Vec<Finding>, Error> {
+fn examine(settings: &Settings, known: impl Fn() -> Option<Vec<SocketAddr>>) -> Result<Vec<Finding>, Error> {
     let options = match settings.socket_options() {
         Ok(options) if options.interface.is_up() => options,
         Ok(options) => return Ok(vec![host::interface_is_down(&options.interface)]),

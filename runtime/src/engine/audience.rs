@@ -5,13 +5,14 @@ use std::sync::Arc;
 use fanfare_multicast::sender::Joiner;
 use fanfare_multicast::{Network, NodeId, StreamId, Time};
 
-use super::discovery::{Departure, Remote};
+use super::discovery::Departure;
 use super::message::{Denial, Interest, Message, Offer};
 use super::outlet::{Outlet, Phase, Seats, State};
+use super::peers::Remote;
 use super::{Context, Engine};
 use crate::ids::Seat;
 use crate::inbox::Demand;
-use crate::supplier::Unfinished;
+use crate::outcome::Unfinished;
 use crate::{ConsumerId, Flow, Notice, SupplierId, limits};
 
 impl Engine {

@@ -9,11 +9,11 @@ use std::task::Waker;
 use fanfare_multicast::{NodeId, StreamId};
 
 use super::Engine;
-use super::discovery::Remote;
 use super::message::{Listed, Message};
 use super::outlet::{Outlet, State};
-use crate::directory::{Change, ConsumerInfo, NodeInfo, Schema, SupplierInfo, Topic};
+use super::peers::Remote;
 use crate::event::Layout;
+use crate::listing::{Change, ConsumerInfo, NodeInfo, Schema, SupplierInfo, Topic};
 use crate::subject::Pattern;
 use crate::{ConsumerId, SupplierId, limits};
 

@@ -3,21 +3,19 @@
 //! A node says only "hello" on the discovery group. Whoever hears of a new node opens a link to it
 //! by unicast, so one hello never draws another. `seeds` takes the place of the group where there is none.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use fanfare_multicast::link::{Arrival, Ends, Link};
 use fanfare_multicast::wire::{Encoded, Segment};
-use fanfare_multicast::{Network, NodeId, StreamId, Time};
+use fanfare_multicast::{Network, NodeId, Time};
 
 use super::agenda::{Agenda, Task, Timer};
-use super::message::{Listed, Message};
-use super::seeds::Introduction;
+use super::message::Message;
+use super::peers::{PING_AFTER, Peer, Remote};
 use super::{Context, Engine, Membership};
-use crate::ids::Seat;
-use crate::inbox::Demand;
-use crate::{Filter, Notice, limits};
+use crate::{Notice, limits};
 
 /// A new node says hello this often, for this long, and then takes the peers that answered as all.
 const PROBE_EVERY: Duration = Duration::from_millis(10);
@@ -25,8 +23,6 @@ const PROBE_FOR: Duration = Duration::from_millis(100);
 /// How long an opening waits for a peer that is known and does not answer.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(1);
 const HELLO_EVERY_MS: std::ops::Range<u64> = 750..1250;
-/// A silent peer is asked by unicast, so that a few lost hellos do not expire it.
-const PING_AFTER: Duration = Duration::from_secs(2);
 const EXPIRE_AFTER: Duration = Duration::from_secs(5);
 /// A timer that fires this late means that this node was not running, and has not heard its peers.
 const OVERSLEPT: Duration = Duration::from_secs(1);
@@ -48,120 +44,6 @@ impl Discovery {
         let mut timer = Timer::default();
         timer.set(now, Task::Discovery, agenda);
         Self { started: now, settled: false, hello_at: now, greeted: now, timer, departed: VecDeque::new() }
-    }
-}
-
-/// One of a peer's consumers.
-#[derive(Debug)]
-pub(super) struct Remote {
-    pub demand: Demand,
-    /// Its filter, and the size of that as it travelled.
-    pub filter: (Filter, usize),
-    /// Streams that began after this were begun with it there, even if that was not yet known.
-    pub since: Option<Time>,
-    /// When it began to open, in microseconds on this node's clock, which may have started later.
-    pub born: i128,
-    /// Whether it is a member that wants no more events.
-    pub leaving: bool,
-}
-
-impl Remote {
-    pub fn size(&self) -> usize {
-        1280 + self.demand.types.iter().map(|wanted| wanted.size()).sum::<usize>()
-            + 128 * self.filter.1
-            + self.topics_size()
-            + self.demand.patterns.iter().map(|pattern| 32 + pattern.as_str().len()).sum::<usize>()
-    }
-}
-
-#[derive(Debug)]
-pub(super) struct Peer {
-    link: Link,
-    timer: Timer,
-    pub heard: Time,
-    /// When its last hello came, and whether their absence has been reported.
-    pub greeted: Time,
-    pub cut_off: bool,
-    /// Whether it has described all the consumers that it had when the two met.
-    pub synced: bool,
-    /// Whether it has been asked for the nodes that it knows, and has not answered.
-    pub owes_roster: bool,
-    pub consumers: BTreeMap<Seat, Remote>,
-    /// This node's consumers that it has not said that it knows.
-    pub unconfirmed: BTreeSet<Seat>,
-    /// Whether it wants to know all of this node's streams.
-    pub watches: bool,
-    /// Its own streams, the watch that they answer, and whether that answer is complete.
-    pub streams: BTreeMap<StreamId, Listed>,
-    pub listing: (u64, bool),
-}
-
-impl Peer {
-    pub fn address(&self) -> SocketAddr {
-        self.link.address()
-    }
-
-    pub fn is_heard(&self, now: Time) -> bool {
-        now.since(self.heard) < PING_AFTER * 2
-    }
-
-    fn is_overrun(&self) -> bool {
-        self.link.backlog() > limits::LINK_BYTES
-    }
-}
-
-/// The known nodes, this one included.
-#[derive(Debug)]
-pub(super) struct Peers {
-    pub known: BTreeMap<NodeId, Peer>,
-    /// Those whose links may have something to send.
-    dirty: Vec<NodeId>,
-    next_session: u64,
-    /// The memory that their consumers take.
-    pub described_bytes: usize,
-}
-
-impl Peers {
-    pub fn new(first_session: u64) -> Self {
-        Self { known: BTreeMap::new(), dirty: Vec::new(), next_session: first_session, described_bytes: 0 }
-    }
-
-    pub fn others(&self) -> usize {
-        self.known.len().saturating_sub(1)
-    }
-
-    /// Whether a peer at `address` has been heard lately.
-    pub fn is_heard(&self, address: SocketAddr, now: Time) -> bool {
-        self.known.values().any(|peer| peer.address() == address && peer.is_heard(now))
-    }
-
-    fn mark(&mut self, node: NodeId) {
-        if self.dirty.last() != Some(&node) {
-            self.dirty.push(node);
-        }
-    }
-
-    pub fn send(&mut self, node: NodeId, message: &Message) {
-        self.send_encoded(node, &message.encode());
-    }
-
-    pub fn send_encoded(&mut self, node: NodeId, message: &[u8]) {
-        if let Some(peer) = self.known.get_mut(&node) {
-            peer.link.send(message);
-            self.mark(node);
-        }
-    }
-
-    pub fn send_to_all(&mut self, message: &Message) {
-        let bytes = message.encode();
-        self.known.values_mut().for_each(|peer| peer.link.send(&bytes));
-        self.dirty.extend(self.known.keys());
-    }
-
-    pub fn fire(&mut self, node: NodeId, at: Time) {
-        if self.known.get_mut(&node).is_some_and(|peer| peer.timer.fire(at)) {
-            self.mark(node);
-        }
     }
 }
 
@@ -193,24 +75,8 @@ impl Engine {
     }
 
     fn introduce(&mut self, node: NodeId, link: Link, now: Time) {
-        let (consumers, unconfirmed, address) = (BTreeMap::new(), BTreeSet::new(), link.address());
-        self.peers.known.insert(
-            node,
-            Peer {
-                link,
-                timer: Timer::default(),
-                heard: now,
-                greeted: now,
-                cut_off: false,
-                synced: false,
-                owes_roster: false,
-                watches: false,
-                streams: BTreeMap::new(),
-                listing: (0, false),
-                consumers,
-                unconfirmed,
-            },
-        );
+        let address = link.address();
+        self.peers.known.insert(node, Peer::new(link, now));
         self.describe_consumers_to(node, now);
         self.watch_new_peer(node);
         self.consult_new_peer(node, address);
@@ -285,11 +151,10 @@ impl Engine {
     }
 
     fn read_message(&mut self, from: NodeId, bytes: &[u8], cx: &Context<'_, impl Network>) {
-        match (Message::decode(bytes), Introduction::decode(bytes)) {
-            (Ok(Some(message)), _) => self.handle_message(from, message, cx),
-            (_, Ok(Some(introduction))) => self.handle_introduction(from, introduction, cx),
-            (Ok(None), Ok(None)) => self.stats.unknown += 1,
-            _ => self.stats.malformed += 1,
+        match Message::decode(bytes) {
+            Ok(Some(message)) => self.handle_message(from, message, cx),
+            Ok(None) => self.stats.unknown += 1,
+            Err(_) => self.stats.malformed += 1,
         }
     }
 

@@ -1,7 +1,8 @@
 //! All of a node's protocol logic. It is given the time and datagrams, and touches no socket or clock.
 //!
 //! - `door` takes datagrams in, `admission` applies keys and limits, and `health` watches the path.
-//! - `discovery` finds peers and keeps a reliable link to each. Without multicast, `seeds` introduces them.
+//! - `discovery` finds the `peers` and keeps a reliable link to each, for `message`s.
+//!   Without multicast, `seeds` introduces them.
 //! - `supply` and `outlet` open and close this node's streams, and `audience` offers them to consumers.
 //! - `demand` describes this node's consumers, `intake` takes up what they are offered, and `inlet`
 //!   receives it, through `taps` and their `gate`s. `refilter` carries filters to suppliers.
@@ -29,6 +30,7 @@ mod inlet;
 mod intake;
 mod message;
 mod outlet;
+mod peers;
 mod persistence;
 mod refilter;
 mod relaying;
@@ -57,13 +59,14 @@ pub(crate) use self::calls::{CallId, Calls};
 pub(crate) use self::catalog::Side;
 use self::demand::Subscriber;
 pub(crate) use self::demand::Subscription;
+use self::discovery::Discovery;
 pub(crate) use self::discovery::PATIENCE;
-use self::discovery::{Discovery, Peers};
 use self::door::Door;
 pub(crate) use self::history::Keep;
 use self::inlet::Inlets;
 use self::message::Message;
 pub(crate) use self::outlet::{Outlet, Signals, State, Wanted};
+use self::peers::Peers;
 pub(crate) use self::supply::Supply;
 #[cfg(feature = "metrics")]
 pub(crate) use self::survey::{Place, Reports};
@@ -247,6 +250,8 @@ impl Engine {
             Message::Unlisted(stream) => self.handle_unlisted(from, stream),
             Message::Survey(place) => self.handle_survey(from, place, cx.now.time),
             Message::Report(page) => self.handle_report(from, *page),
+            Message::Ask(sum) => self.handle_ask(from, sum, cx.now.time),
+            Message::Roster(settled, nodes) => self.handle_roster(from, settled, &nodes, cx),
             Message::Known(seat) => self.handle_known(from, seat),
             Message::Offer(offer) => self.handle_offer(from, offer, cx.now),
             Message::Describe(stream, layout) => self.handle_describe(from, stream, &[layout]),

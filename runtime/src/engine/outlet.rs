@@ -19,7 +19,7 @@ use crate::config::Pacing;
 use crate::event::{EventType, Layout};
 use crate::filter::{Facts, Filter, Verdict};
 use crate::ids::Seat;
-use crate::supplier::{CloseError, CloseReport, Unfinished};
+use crate::outcome::{CloseError, CloseReport, Unfinished};
 use crate::sync::lock;
 use crate::{ConsumerId, SupplierStats, limits};
 

@@ -8,9 +8,10 @@ use fanfare_multicast::{NodeId, Sequence, StreamId, Time};
 
 use super::Engine;
 use super::demand::Subscriber;
-use super::discovery::{PATIENCE, Remote};
+use super::discovery::PATIENCE;
 use super::message::Message;
 use super::outlet::{Responder, State};
+use super::peers::Remote;
 use super::wanted::Wanted;
 use crate::ids::Seat;
 use crate::{ConsumerId, Error, Filter, limits};

@@ -2,16 +2,17 @@
 //!
 //! Whoever asks later is told of whoever asked earlier, so any two nodes with a seed in common meet.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::time::Duration;
 
-use fanfare_multicast::wire::{Encoded, Malformed, Put, Reader};
+use fanfare_multicast::wire::Encoded;
 use fanfare_multicast::{Network, NodeId, Time};
 
-use super::discovery::Peer;
+use super::message::Message;
+use super::peers::Peer;
 use super::{Context, Engine};
+use crate::Notice;
 use crate::config::as_seen_from;
-use crate::{Notice, limits};
 
 /// Every node calls its seeds this often, so that a new node there soon knows them all.
 const CALL_EVERY_MS: std::ops::Range<u64> = 200..280;
@@ -19,58 +20,6 @@ const CALL_EVERY_MS: std::ops::Range<u64> = 200..280;
 const AWAIT_CALLS_FOR: Duration = Duration::from_millis(900);
 /// Seeds that have been silent for this long are named in a notice.
 const SILENT_FOR: Duration = Duration::from_secs(3);
-
-const ASK: u8 = 40;
-const ROSTER: u8 = 41;
-
-/// The link messages by which nodes introduce each other.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) enum Introduction {
-    /// The sender wants a roster, and knows nodes whose ids have this sum.
-    Ask(u64),
-    /// Whether the sender has settled, and the nodes that it knows unless the asker knows the same.
-    Roster(bool, Vec<(NodeId, SocketAddr)>),
-}
-
-impl Introduction {
-    pub fn encode(&self) -> Vec<u8> {
-        let mut out = Vec::new();
-        match self {
-            Self::Ask(sum) => _ = out.u8(ASK).u64(*sum),
-            Self::Roster(settled, nodes) => {
-                out.u8(ROSTER).u8(u8::from(*settled)).u32(nodes.len() as u32);
-                for (node, address) in nodes {
-                    match address.ip() {
-                        IpAddr::V4(host) => out.u64(node.0).blob(&host.octets()),
-                        IpAddr::V6(host) => out.u64(node.0).blob(&host.octets()),
-                    }
-                    .u16(address.port());
-                }
-            }
-        }
-        out
-    }
-
-    /// `None` if it is another message.
-    pub fn decode(bytes: &[u8]) -> Result<Option<Self>, Malformed> {
-        let input = &mut Reader::new(bytes);
-        let entry = |input: &mut Reader<'_>| {
-            let (node, host) = (NodeId(input.u64()?), input.blob()?);
-            let host =
-                <[u8; 4]>::try_from(host).map(IpAddr::from).or(<[u8; 16]>::try_from(host).map(IpAddr::from));
-            Ok((node, SocketAddr::new(host.map_err(|_| Malformed)?, input.u16()?)))
-        };
-        Ok(Some(match input.u8()? {
-            ASK => Self::Ask(input.u64()?),
-            ROSTER => {
-                let (settled, count) = (input.u8()? & 1 != 0, input.u32()? as usize);
-                let count = Some(count).filter(|count| *count <= limits::NODES).ok_or(Malformed)?;
-                Self::Roster(settled, (0..count).map(|_| entry(input)).collect::<Result<_, _>>()?)
-            }
-            _ => return Ok(None),
-        }))
-    }
-}
 
 #[derive(Debug, Default)]
 pub(super) struct Seeding {
@@ -111,7 +60,7 @@ impl Engine {
     }
 
     fn ask_for_roster(&mut self, node: NodeId) {
-        self.peers.send_encoded(node, &Introduction::Ask(self.sum_of_peers()).encode());
+        self.peers.send(node, &Message::Ask(self.sum_of_peers()));
         self.peers.known.entry(node).and_modify(|peer| peer.owes_roster = true);
     }
 
@@ -144,53 +93,32 @@ impl Engine {
         }
     }
 
-    pub(super) fn handle_introduction(
+    pub(super) fn handle_ask(&mut self, from: NodeId, sum: u64, now: Time) {
+        let differs = !self.settings.uses_multicast() && sum != self.sum_of_peers();
+        // Only those that were heard at first hand, so that rumours of a dead node die out.
+        let heard = self.peers.known.iter().filter(|(node, peer)| {
+            differs && peer.synced && peer.is_heard(now) && ![from, self.id].contains(node)
+        });
+        let nodes = heard.map(|(node, peer)| (*node, peer.address())).collect();
+        self.peers.send(from, &Message::Roster(self.discovery.settled, nodes));
+    }
+
+    pub(super) fn handle_roster(
         &mut self,
         from: NodeId,
-        message: Introduction,
+        settled: bool,
+        nodes: &[(NodeId, SocketAddr)],
         cx: &Context<'_, impl Network>,
     ) {
-        let now = cx.now.time;
-        match message {
-            _ if self.settings.uses_multicast() => self.stats.unknown += 1,
-            Introduction::Ask(sum) => {
-                let differs = sum != self.sum_of_peers();
-                // Only those that were heard at first hand, so that rumours of a dead node die out.
-                let heard = self.peers.known.iter().filter(|(node, peer)| {
-                    differs && peer.synced && peer.is_heard(now) && ![from, self.id].contains(node)
-                });
-                let nodes = heard.map(|(node, peer)| (*node, peer.address())).collect();
-                self.peers.send_encoded(from, &Introduction::Roster(self.discovery.settled, nodes).encode());
-            }
-            Introduction::Roster(settled, nodes) => {
-                let Some(peer) = self.peers.known.get_mut(&from).filter(|peer| peer.owes_roster) else {
-                    return;
-                };
-                peer.owes_roster = false;
-                self.seeding.guided |= settled && self.settings.seeds.includes(peer.address().ip());
-                for (node, address) in nodes {
-                    let address = as_seen_from(self.host.address, address);
-                    if let Some(address) = address.filter(|address| self.settings.accepts(address.ip())) {
-                        self.meet(node, address, now);
-                    }
-                }
-                self.try_to_settle(cx);
+        let Some(peer) = self.peers.known.get_mut(&from).filter(|peer| peer.owes_roster) else { return };
+        peer.owes_roster = false;
+        self.seeding.guided |= settled && self.settings.seeds.includes(peer.address().ip());
+        for &(node, address) in nodes {
+            let address = as_seen_from(self.host.address, address);
+            if let Some(address) = address.filter(|address| self.settings.accepts(address.ip())) {
+                self.meet(node, address, cx.now.time);
             }
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_introduction_survives_the_trip_and_no_part_of_one_is_taken_for_it() {
-        let nodes = ["10.0.0.1:5", "[fd00::1]:6"].map(|address| (NodeId(7), address.parse().unwrap()));
-        for message in [Introduction::Ask(9), Introduction::Roster(true, nodes.into())] {
-            let bytes = message.encode();
-            assert!((0..bytes.len()).all(|len| Introduction::decode(&bytes[..len]).is_err()));
-            assert_eq!(Introduction::decode(&bytes), Ok(Some(message)));
-        }
+        self.try_to_settle(cx);
     }
 }

@@ -5,16 +5,16 @@ use std::time::Duration;
 
 use fanfare_multicast::{Network, NodeId, Sequence, StreamId, Time};
 
-use super::discovery::Remote;
 use super::groups::{Group, Member};
 use super::message::{Denial, Message, Unhandled};
 use super::outlet::{Outlet, Phase, State};
+use super::peers::Remote;
 use super::{Context, Engine};
 use crate::ids::Seat;
 use crate::{ConsumerId, Error, Filter, Notice, SupplierId, limits};
 
 fn differs(group: &str, oldest: &Filter) -> String {
-    let oldest = crate::notice::printable(&oldest.to_string());
+    let oldest = crate::text::printable(&oldest.to_string());
     format!("its filter differs from that of the oldest member of the group {group:?}, which is `{oldest}`")
 }
 

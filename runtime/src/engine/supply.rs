@@ -14,7 +14,7 @@ use super::persistence::Persistence;
 use super::{Context, Engine};
 use crate::config::Pacing;
 use crate::event::{EventType, Layout};
-use crate::supplier::Unfinished;
+use crate::outcome::Unfinished;
 use crate::{ConsumerId, Error, Notice, SupplierId, limits};
 
 /// A persistent supplier waits for a silent node until it has expired, because a recorder that was only

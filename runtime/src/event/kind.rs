@@ -81,7 +81,12 @@ pub trait Kind: 'static {
 )]
 pub trait HandledBy<H: ?Sized>: Kind {
     /// Validates an event and calls `handler`. Returns false, without the call, if it is invalid.
+    #[doc(hidden)]
     fn handle(handler: &mut H, incoming: Incoming<'_>) -> bool;
+
+    /// Calls `handler` with an event that was kept.
+    #[doc(hidden)]
+    fn handle_kept(handler: &mut H, kept: &Self::Kept, meta: &Meta);
 }
 
 impl<I: Interface> Kind for I {
@@ -110,6 +115,11 @@ impl<H: ?Sized, I: Dispatch<H>> HandledBy<H> for I {
     fn handle(handler: &mut H, incoming: Incoming<'_>) -> bool {
         I::dispatch(handler, incoming.method, incoming.payload, incoming.meta)
     }
+
+    #[inline]
+    fn handle_kept(handler: &mut H, (method, bytes, _): &Self::Kept, meta: &Meta) {
+        I::dispatch(handler, *method, bytes, meta);
+    }
 }
 
 /// Sees every event as a [`StructuredEvent`].
@@ -136,6 +146,10 @@ impl Kind for Structured {
 impl<H: FnMut(&Meta, &StructuredEvent) + ?Sized> HandledBy<H> for Structured {
     fn handle(handler: &mut H, incoming: Incoming<'_>) -> bool {
         Self::keep(incoming).map(|event| handler(incoming.meta, &event)).is_some()
+    }
+
+    fn handle_kept(handler: &mut H, kept: &StructuredEvent, meta: &Meta) {
+        handler(meta, kept);
     }
 }
 
@@ -164,9 +178,17 @@ impl<H: FnMut(&RawEvent) + ?Sized> HandledBy<H> for Raw {
     fn handle(handler: &mut H, incoming: Incoming<'_>) -> bool {
         Self::keep(incoming).map(|event| handler(&event)).is_some()
     }
+
+    fn handle_kept(handler: &mut H, kept: &RawEvent, _: &Meta) {
+        handler(kept);
+    }
 }
 
 /// A consumer's type, which names its kind.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a type of consumer",
+    note = "open the `…Consumer` that `#[fanfare::interface]` adds, `StructuredConsumer` or `RawConsumer`"
+)]
 pub trait ConsumerType {
     /// How it sees events.
     type Kind: Kind;

@@ -11,6 +11,7 @@ mod raw;
 mod receipt;
 mod responder;
 mod route;
+mod rules;
 mod types;
 
 pub(crate) use layout::Layout;
@@ -26,4 +27,5 @@ pub(crate) use receipt::Word;
 pub(crate) use responder::ReplyPath;
 pub use responder::{Responder, responder};
 pub(crate) use route::{Fit, Route, Slot};
+pub(crate) use rules::{Mapping, Rules};
 pub(crate) use types::EventType;

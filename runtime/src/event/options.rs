@@ -100,7 +100,7 @@ impl EventOptions {
     /// Says where one event was first sent, for a [relay](crate::relay) or a bridge. A consumer that has had
     /// an event of that origin on the subject drops this one. By default an event has none.
     #[must_use]
-    pub const fn origin(self, origin: Origin) -> Self {
+    pub const fn with_origin(self, origin: Origin) -> Self {
         Self { origin: Some(origin), ..self }
     }
 

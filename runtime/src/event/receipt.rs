@@ -37,7 +37,7 @@ impl Receipt {
 
     /// Says why the recorder stores nothing for now. The supplier keeps its events.
     pub fn decline(&self, reason: &str) {
-        self.say(Word::Declined(crate::notice::printable(reason).into()));
+        self.say(Word::Declined(crate::text::printable(reason).into()));
     }
 
     /// After a [`decline`](Self::decline), has the supplier send again what it has kept. That comes as history,

@@ -6,12 +6,11 @@ use std::sync::{Arc, OnceLock};
 use fanfare_multicast::buffer::{Bytes, Pool};
 use fanfare_multicast::{NodeId, StreamId, record};
 
-use super::{Layout, ReplyPath};
+use super::{Layout, ReplyPath, Rules};
 use crate::filter::{FieldPath, KeyReader};
 use crate::ids::Seat;
-use crate::inbox::Rules;
-use crate::notice::printable;
 use crate::schema::Method;
+use crate::text::printable;
 
 /// What a consumer can do with the events of one layout.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::expression::{Expression, Form, Language, Literal, Parsed};
+use super::expression::{Comparison, Expression, Form, Language, Literal, Parsed};
 use super::path::{Fact, Path, Root, Step};
 use super::reach::{Types, reach};
 use super::{Filter, FilterError};
@@ -10,7 +10,7 @@ use crate::schema::Method;
 
 /// Checks that conditions stand where conditions must, and numbers where numbers must.
 pub(super) fn without_schema(parsed: &Parsed) -> Result<(), FilterError> {
-    let checker = Checker { parsed, paths: None };
+    let checker = Checker { parsed, paths: None, methods: &[] };
     match (parsed.language, &parsed.root.form) {
         // Here a clash is an error only once it is evaluated, and `TRUE or 1/0` is valid.
         (
@@ -30,6 +30,13 @@ pub(super) fn without_schema(parsed: &Parsed) -> Result<(), FilterError> {
 }
 
 impl Filter {
+    /// Refuses a filter that is too large, or that could never match the methods of a typed consumer.
+    pub(crate) fn check_for(&self, expected: Option<&[Method]>) -> Result<(), crate::Error> {
+        let checked =
+            self.check_limits().and_then(|()| expected.map_or(Ok(()), |methods| self.check(methods)));
+        checked.map_err(crate::Error::invalid)
+    }
+
     /// Refuses a field that none of `methods` has, and a comparison that can hold for none.
     pub(crate) fn check(&self, methods: &[Method]) -> Result<(), FilterError> {
         let mut result = Ok(());
@@ -52,9 +59,13 @@ fn against(parsed: &Parsed, methods: &[Method]) -> Result<(), FilterError> {
         }
         _ => field_types(&path.steps, methods),
     };
-    let located = |path| types(path).map_err(|cause| FilterError::at(&parsed.text, path.offset, cause));
+    let located = |path: &Path| {
+        let is_quoted = parsed.text[path.offset..].starts_with('"');
+        let hint = if is_quoted { "; a string takes single quotes" } else { "" };
+        types(path).map_err(|cause| FilterError::at(&parsed.text, path.offset, cause + hint))
+    };
     let paths = parsed.paths.iter().map(located).collect::<Result<_, _>>()?;
-    Checker { parsed, paths: Some(paths) }.require(&parsed.root, Types::BOOL)
+    Checker { parsed, paths: Some(paths), methods }.require(&parsed.root, Types::BOOL)
 }
 
 /// What the field at `steps` can be, or why none of `methods` has it.
@@ -68,6 +79,9 @@ pub(super) fn field_types(steps: &[Step], methods: &[Method]) -> Result<Types, S
         Some(Step::Name(name) | Step::Lookup(name)) => {
             reached.names.sort_by_cached_key(|known| distance(name, known));
             let hint = reached.names.first().map(|nearest| format!("; the nearest is `{nearest}`"));
+            let is_header =
+                reached.steps == 0 && matches!(&**name, "priority" | "subject" | "type" | "family" | "seq");
+            let hint = if is_header { Some(format!("; the header is `${name}`")) } else { hint };
             format!(
                 "no method of {family} has a field `{name:.80}`{}{}",
                 if reached.steps > 0 { " there" } else { "" },
@@ -98,6 +112,7 @@ struct Checker<'a> {
     parsed: &'a Parsed,
     /// What each path can lead to, if there is a schema.
     paths: Option<Vec<Types>>,
+    methods: &'a [Method],
 }
 
 impl Checker<'_> {
@@ -133,6 +148,24 @@ impl Checker<'_> {
         ))
     }
 
+    /// Refuses `text` where `value` is a method's name or a variant, and none is called that.
+    fn require_name(&self, value: &Expression, text: &str) -> Result<(), FilterError> {
+        let Form::Path(path) = value.form else { return Ok(()) };
+        let path = &self.parsed.paths[path];
+        let (what, names) = match (path.root, reach(&path.steps, self.methods)) {
+            (Root::Fact(Fact::Type), _) => ("method", self.methods.iter().map(Method::name).collect()),
+            (Root::Fields | Root::FieldFirst | Root::HeaderFirst, reached) if !reached.has_free_text => {
+                ("variant", reached.variants)
+            }
+            _ => return Ok(()),
+        };
+        match names.iter().min_by_key(|name| distance(text, name)).filter(|_| !names.contains(&text)) {
+            Some(nearest) => Err(self
+                .error(value, format_args!("no {what} is called '{text:.80}'; the nearest is '{nearest}'"))),
+            None => Ok(()),
+        }
+    }
+
     fn types(&self, expression: &Expression) -> Result<Types, FilterError> {
         let number =
             if self.parsed.language == Language::Etcl { Types::NUMBER | Types::BOOL } else { Types::NUMBER };
@@ -156,6 +189,13 @@ impl Checker<'_> {
                     self.types(&operands[1])?,
                     comparison.orders(),
                 )?;
+                for (value, other) in [(&operands[0], &operands[1]), (&operands[1], &operands[0])] {
+                    if let (Comparison::Equal | Comparison::Unequal, Form::Literal(Literal::Text(text))) =
+                        (comparison, &other.form)
+                    {
+                        self.require_name(value, text)?;
+                    }
+                }
             }
             Form::Between { operands, .. } => {
                 let value = self.types(&operands[0])?;
@@ -171,6 +211,7 @@ impl Checker<'_> {
                     .filter(|(count, _)| *count > 0)
                     .fold(Types::default(), |all, (_, kind)| all | kind);
                 self.compare(expression, self.types(operand)?, listed, false)?;
+                set.texts.iter().try_for_each(|text| self.require_name(operand, text))?;
             }
             Form::Like(operand, _) => self.require(operand, Types::TEXT)?,
             Form::Substring(operands) => {

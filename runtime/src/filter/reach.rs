@@ -51,6 +51,9 @@ pub(super) struct Reached<'a> {
     /// The most steps that it could take, and the names that it could have taken next.
     pub steps: usize,
     pub names: Vec<&'a str>,
+    /// The variants without fields that can be at its end, and whether any other string can.
+    pub variants: Vec<&'a str>,
+    pub has_free_text: bool,
     /// Whether it meets a map, or looks a name up in a list.
     searches: bool,
 }
@@ -97,6 +100,7 @@ impl<'a, 's> Walk<'a, 's> {
     }
 
     fn leaf(&mut self, types: Types, taken: usize) {
+        self.reached.has_free_text |= taken == self.steps.len() && types.overlaps(Types::TEXT);
         self.arrive(types, taken, []);
     }
 
@@ -150,7 +154,9 @@ impl<'a, 's> Walk<'a, 's> {
             Kind::Enum { variants, .. } => {
                 for variant in variants {
                     if variant.record.style == Style::Unit {
-                        self.leaf(Types::TEXT, taken);
+                        if self.arrive(Types::TEXT, taken, []).is_none() {
+                            self.reached.variants.push(&variant.name);
+                        }
                         continue;
                     }
                     match self.arrive(Types::MAP, taken, [&*variant.name]) {

@@ -59,6 +59,8 @@ impl<'a> Scanner<'a> {
     pub fn expected(&self, what: &str) -> FilterError {
         let found = match (self.peek_word(), self.rest().chars().next()) {
             (_, None) => "the end".to_owned(),
+            ("", Some('&')) => "`&`; write AND".to_owned(),
+            ("", Some('|')) => "`|`; write OR".to_owned(),
             ("", Some(char)) => format!("`{char}`"),
             (word, _) => format!("`{word:.40}`"),
         };

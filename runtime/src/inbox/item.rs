@@ -6,7 +6,6 @@ use fanfare_multicast::receiver::Chunk;
 use fanfare_multicast::wire::Put;
 use fanfare_multicast::{StreamId, Time, WallTime, record};
 
-use crate::consumer::Cause;
 use crate::event::marks::Traits;
 use crate::event::{Arrival, Extra, Route};
 use crate::filter::FieldPath;
@@ -116,5 +115,27 @@ impl Item {
     #[inline]
     pub fn deadline(&self) -> Time {
         self.runs().iter().map(|run| run.deadline).fold(Time::NEVER, Ord::min)
+    }
+}
+
+/// Why an event is a dead letter.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Cause {
+    /// The queue's policy dropped it, or the consumer was suspended and dropping.
+    Discarded,
+    /// Its lifetime ended before it could be handled.
+    Expired,
+    /// A fallible handler failed on every attempt. This is its last error.
+    GivenUp(Arc<str>),
+}
+
+impl std::fmt::Display for Cause {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Discarded => f.write_str("discarded"),
+            Self::Expired => f.write_str("expired"),
+            Self::GivenUp(error) => write!(f, "given up: {error}"),
+        }
     }
 }

@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, VecDeque};
 
 use fanfare_multicast::{PacketNumber, Sequence, StreamId};
 
+use super::Cause;
 use super::item::Item;
-use crate::consumer::Cause;
 use crate::sorter::{Dropped, Load};
 use crate::{ConsumerStats, limits};
 

@@ -14,6 +14,7 @@ mod queue;
 mod relayed;
 mod repeats;
 mod store;
+mod taking;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -30,18 +31,20 @@ use fanfare_multicast::{NodeId, Now, Sequence, StreamId, Time};
 
 use self::feed::Feed;
 pub(crate) use self::feed::Grant;
+pub use self::item::Cause;
 pub(crate) use self::item::{Item, Run};
 pub(crate) use self::pick::Screen;
-pub(crate) use self::policy::{Demand, Policy, Rules};
+pub(crate) use self::policy::{Demand, Policy};
 pub(crate) use self::purpose::Purpose;
 use self::queue::Queue;
+pub use self::taking::Suspend;
+pub(crate) use self::taking::{Handling, handling};
 pub(crate) use self::tally::Tally;
-use crate::consumer::Suspend;
 use crate::event::{Fit, Layout, Route, Slot};
 use crate::ids::Seat;
 use crate::schema::Method;
 use crate::sync::lock;
-use crate::{ConsumerId, ConsumerStats, Loss, limits};
+use crate::{ConsumerId, Loss, limits};
 
 /// What a call on an inbox leaves to do once no lock is held.
 #[derive(Debug, Default)]
@@ -292,31 +295,6 @@ impl Inbox {
         effects.wakers.extend(waker);
     }
 
-    #[inline]
-    pub fn is_suspended(&self) -> bool {
-        self.suspended.load(Relaxed)
-    }
-
-    /// Suspends the consumer, or with `None` resumes it.
-    pub fn suspend(&self, mode: Option<Suspend>, effects: &mut Effects) {
-        let state = &mut *lock(&self.state);
-        self.suspended.store(mode.is_some() && !state.closed, Relaxed);
-        state.queue.dropping = mode == Some(Suspend::Drop);
-        effects.wakers.extend(state.waker.take());
-    }
-
-    /// Wakes `waker` when anything changes. Returns whether the inbox is still open.
-    pub fn listen(&self, waker: &Waker) -> bool {
-        let state = &mut *lock(&self.state);
-        state.waker = Some(waker.clone());
-        !state.closed
-    }
-
-    /// Corrects or adds to the counters, for what happens to an event after it was taken.
-    pub fn count(&self, change: impl FnOnce(&mut ConsumerStats)) {
-        change(&mut lock(&self.state).queue.ledger.stats);
-    }
-
     /// Whether `stream` can go on only once the consumer has finished with more events.
     pub fn holds_back(&self, stream: StreamId) -> bool {
         lock(&self.state).feeds.get(&stream).is_some_and(Feed::is_blocking)
@@ -360,58 +338,6 @@ impl Inbox {
         // Otherwise a thread that is told to finish its queue would wait for good.
         self.suspended.store(false, Relaxed);
         effects.wakers.extend(state.waker.take());
-    }
-
-    /// Accounts for the events that were last taken, and makes room for as many. Says whether more are queued.
-    pub fn settle(&self, tally: Tally, now: impl Fn() -> Time, effects: &mut Effects) -> bool {
-        let state = &mut *lock(&self.state);
-        tally.add_to(&mut state.queue.ledger.stats);
-        state.queue.release();
-        state.queue.advance(now);
-        state.conclude(self.id.seat, effects);
-        !state.queue.is_empty()
-    }
-
-    /// Accounts for the part of the last batch that a departing consumer dealt with.
-    pub fn abandon(&self, tally: Tally) {
-        let queue = &mut lock(&self.state).queue;
-        tally.add_to(&mut queue.ledger.stats);
-        queue.ledger.stats.queued = queue.ledger.stats.queued.wrapping_sub(tally.seen);
-    }
-
-    /// Moves the next few items to `batch`. If there are none, `waker` is woken when there are, and
-    /// the result says whether that can still happen.
-    pub fn take(&self, batch: &mut VecDeque<Item>, waker: Option<&Waker>, effects: &mut Effects) -> bool {
-        let state = &mut *lock(&self.state);
-        if state.queue.is_empty() && std::mem::take(&mut state.queue.loss_pending) {
-            state.feeds.values_mut().for_each(|feed| feed.report_loss(&mut state.queue));
-            state.queue.take_losses(effects);
-        }
-        state.queue.take(batch);
-        if batch.is_empty()
-            && let Some(waker) = waker
-        {
-            match &mut state.waker {
-                Some(old) => old.clone_from(waker),
-                none => *none = Some(waker.clone()),
-            }
-        }
-        !(batch.is_empty() && state.closed)
-    }
-
-    /// The counters, with `unsettled` events of the current batch already dealt with.
-    pub fn stats(&self, unsettled: Tally) -> ConsumerStats {
-        let state = lock(&self.state);
-        let (mut stats, load) = (state.queue.ledger.stats, state.queue.load());
-        unsettled.add_to(&mut stats);
-        let suppliers = state.feeds.len() as u64;
-        ConsumerStats {
-            queued: stats.queued.wrapping_add(load.events).wrapping_sub(unsettled.seen),
-            queued_bytes: load.bytes,
-            suppliers,
-            repeats_forgotten: state.queue.repeats.forgotten,
-            ..stats
-        }
     }
 }
 

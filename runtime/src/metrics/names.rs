@@ -1,8 +1,8 @@
 //! The name, the kind and the help of every metric, and the text of labels.
 
-use super::Counters;
 use crate::NodeStats;
-use crate::directory::{ConsumerReport, SupplierReport};
+use crate::listing::{ConsumerReport, SupplierReport};
+use crate::stats::Counters;
 
 /// A longer label is cut.
 const LABEL_CHARS: usize = 1024;

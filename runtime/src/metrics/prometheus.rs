@@ -3,7 +3,14 @@
 use std::io::{self, Write};
 
 use super::names::{self, Metric, label};
-use crate::directory::{NodeReport, Survey};
+use crate::listing::{NodeReport, Survey};
+
+impl Survey {
+    /// Writes it in Prometheus's text format, version 0.0.4, in many small writes.
+    pub fn write_prometheus(&self, mut out: impl Write) -> io::Result<()> {
+        write(self, &mut out)
+    }
+}
 
 /// `text` between the quotes of a label.
 fn quoted(text: &[impl AsRef<str>]) -> String {

@@ -9,7 +9,6 @@ use std::{env, fmt};
 use super::shared::{Shared, ThreadHook};
 use super::{Node, Owner};
 use crate::config::{Choices, Rule, Settings, Source};
-use crate::doctor::Finding;
 use crate::{Error, Flow, Key};
 
 /// Settings for a [`Node`].
@@ -51,8 +50,8 @@ impl NodeBuilder {
         /// The group on which nodes find each other, the same throughout a domain. The default is
         /// one in 239.77.255.0/24 that follows from the domain's name.
         discovery_group: Ipv4Addr;
-        /// The time to live of multicast datagrams. The default is 1, which no router forwards.
-        ttl: u8;
+        /// The time to live, or hop limit, of multicast datagrams. The default is 1, which no router forwards.
+        multicast_ttl: u8;
         /// The differentiated services code point of all datagrams, from 0 to 63. The default is 0.
         dscp: u8;
         /// A limit on datagrams below the interface's MTU, from 576 to 9000. The default is 9000.
@@ -93,7 +92,7 @@ impl NodeBuilder {
 
     /// Supplies the subjects that match `pattern` on `group`, not on one from the pool. The first
     /// rule that matches counts. Consumers need no such rule.
-    pub fn group(self, pattern: impl Into<String>, group: Ipv4Addr) -> Self {
+    pub fn multicast_group(self, pattern: impl Into<String>, group: Ipv4Addr) -> Self {
         self.rule(Rule { pattern: pattern.into(), group: Some(group), ..Rule::default() })
     }
 
@@ -179,7 +178,11 @@ impl NodeBuilder {
         self
     }
 
-    fn settings(&self) -> Result<Settings, Error> {
+    pub(crate) fn with_reactor(self) -> Self {
+        Self { manual: false, ..self }
+    }
+
+    pub(crate) fn settings(&self) -> Result<Settings, Error> {
         let variable = |name| env::var_os(name).filter(|value| self.env && !value.is_empty());
         let text = |name| variable(name).map(|value| value.to_string_lossy().into_owned());
         let from_env = Choices {
@@ -192,21 +195,6 @@ impl NodeBuilder {
         let path = self.config.clone().or_else(|| variable("FANFARE_CONFIG").map(PathBuf::from));
         let from_file = path.map(|path| Choices::read(&path)).transpose()?.unwrap_or_default();
         self.choices.clone().or(from_env).or(from_file).settle()
-    }
-
-    /// Tests the host and the network as a node with these settings would use them, and the paths to
-    /// and from each node of the domain. It blocks for two to five seconds.
-    ///
-    /// If nobody answers on an interface that was named, it also listens on the others. It sends
-    /// nothing there, but the host reports that it has joined the discovery group.
-    pub fn diagnose(self) -> Result<Vec<Finding>, Error> {
-        let settings = self.settings()?;
-        // Without multicast, only a node learns where the others are.
-        let needs_node = !settings.uses_multicast() && settings.socket_options().is_ok();
-        let node = needs_node.then(|| Self { manual: false, ..self }.open()).transpose()?;
-        node.iter().for_each(Node::settle);
-        let known = || node.as_ref().map(|node| node.shared().inspect(|engine| engine.addresses_of_peers()));
-        crate::doctor::examine(&settings, known)
     }
 
     /// Opens the node's sockets and begins to look for peers. It does not wait for them.

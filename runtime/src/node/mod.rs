@@ -9,13 +9,13 @@ mod alarm;
 mod builder;
 mod driver;
 mod egress;
+mod notices;
 mod shared;
 mod sockets;
 mod turn;
 
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Arc, Mutex, Weak};
-use std::task::Waker;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -25,13 +25,12 @@ use fanfare_multicast::seal::Ring;
 
 pub(crate) use self::driver::Patience;
 pub(crate) use self::egress::Egress;
+pub use self::notices::Notices;
 pub(crate) use self::shared::Shared;
 use crate::config::Source;
-use crate::consumer::ConsumerBuilder;
 use crate::engine::Engine;
-use crate::supplier::SupplierBuilder;
 use crate::sync::lock;
-use crate::{Error, Key, NodeId, NodeStats, Notice};
+use crate::{Error, Key, NodeId, NodeStats};
 
 /// How long shutdown waits for consumers that a close does not wait for, and then again for peers to
 /// acknowledge that this node's consumers have left.
@@ -59,25 +58,6 @@ impl Node {
     /// Opens a node as the [environment](NodeBuilder::env) and the file that it names say.
     pub fn from_env() -> Result<Self, Error> {
         Self::builder().env().open()
-    }
-
-    /// Settings for a supplier on `subject`: levels joined by `.`, in which case matters.
-    pub fn supplier(&self, subject: impl Into<String>) -> SupplierBuilder {
-        SupplierBuilder::new(self.clone(), subject.into())
-    }
-
-    /// Settings for a consumer of the subjects that match `pattern`, now or later.
-    ///
-    /// `*` is one level. `#`, once and as the first or last level, is zero or more.
-    pub fn consumer(&self, pattern: impl Into<String>) -> ConsumerBuilder {
-        ConsumerBuilder::new(self.clone(), pattern.into())
-    }
-
-    /// Lists and watches the suppliers and consumers of the subjects that match `pattern`.
-    ///
-    /// It returns once the known nodes have answered, or after 2 s.
-    pub fn directory(&self, pattern: &str) -> Result<crate::Directory, Error> {
-        crate::Directory::open(self.clone(), pattern)
     }
 
     /// Waits until the node knows the domain's consumers, which takes about 100 ms from its opening.
@@ -135,7 +115,7 @@ impl Node {
 
     /// A reader of its notices, starting with the oldest that is still kept.
     pub fn notices(&self) -> Notices {
-        Notices { shared: Arc::clone(&self.0.shared), read: 0 }
+        Notices::new(Arc::clone(&self.0.shared))
     }
 
     /// Waits up to `timeout` for datagrams or a timer, and does the work that they bring.
@@ -204,39 +184,5 @@ impl Owner {
 impl Drop for Owner {
     fn drop(&mut self) {
         self.shutdown();
-    }
-}
-
-/// Reads a node's [`Notice`]s. Each reader sees all of them, and none keeps the node alive.
-///
-/// As an iterator it blocks, and ends when the node has shut down.
-#[derive(Debug, Clone)]
-pub struct Notices {
-    shared: Arc<Shared>,
-    read: u64,
-}
-
-impl Notices {
-    /// The next notice, if there is one now.
-    pub fn try_recv(&mut self) -> Option<Notice> {
-        lock(&self.shared.board).read(&mut self.read, Waker::noop())
-    }
-
-    /// The next notice, or `None` after `timeout` or once the node has shut down.
-    pub fn recv_timeout(&mut self, timeout: Duration) -> Option<Notice> {
-        let Self { shared, read } = self;
-        let next = |waker: &Waker| {
-            let mut board = lock(&shared.board);
-            board.read(read, waker).map(Some).or(shared.is_closed().then_some(None))
-        };
-        shared.block_on(shared.deadline(timeout), Patience::Background, next).flatten()
-    }
-}
-
-impl Iterator for Notices {
-    type Item = Notice;
-
-    fn next(&mut self) -> Option<Notice> {
-        self.recv_timeout(Duration::MAX)
     }
 }

@@ -29,9 +29,11 @@ impl<C: ConsumerType> Decoder<C> {
         Ok(Self { expected, slots, pool: Pool::default(), scratch: Vec::new(), consumer: PhantomData })
     }
 
-    /// Refuses a filter that a `C` would refuse, because it could never match.
-    pub fn check(&self, filter: &Filter) -> Result<(), Error> {
-        crate::consumer::check_filter(filter, self.expected.as_deref())
+    /// The events of `C`'s interface that match `filter`. It refuses a filter that a `C` would refuse.
+    pub fn narrow(&self, filter: Filter) -> Result<Filter, Error> {
+        filter.check_for(self.expected.as_deref())?;
+        let Some([method, ..]) = self.expected.as_deref() else { return Ok(filter) };
+        Ok(Filter::event_types([(method.family(), "*")]).map_err(Error::invalid)?.and(filter))
     }
 
     /// The event, or `None` if the interface has no such method. It fails if the method differs.

@@ -12,7 +12,7 @@ pub fn network_id(name: &str) -> u64 {
     fanfare_multicast::Domain::named(name).0
 }
 
-/// The origin that `event` has once it leaves `network`, to [send it on](crate::EventOptions::origin) with.
+/// The origin that `event` has once it leaves `network`, to [send it on](crate::EventOptions::with_origin) with.
 ///
 /// It is `None` if the event has left [`HOPS`](crate::limits::HOPS) networks already.
 pub fn leave(event: &RawEvent, network: u64) -> Option<Origin> {

@@ -58,7 +58,7 @@ impl Lane {
         let (context, before) = (&mut Context::from_waker(waker), self.supplier.port().next_sequence());
         let sent = match event {
             Ok(event) => {
-                let mut view = self.supplier.with(EventOptions::new().origin(*origin));
+                let mut view = self.supplier.with(EventOptions::new().with_origin(*origin));
                 pin!(view.asynchronous().send_raw(event)).poll(context)
             }
             Err(count) => pin!(self.supplier.asynchronous().report_loss(*origin, *count)).poll(context),

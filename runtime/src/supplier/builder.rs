@@ -15,6 +15,13 @@ use crate::filter::{FieldPath, Filter, IntoFilter};
 use crate::subject::check_subject;
 use crate::{Error, EventOptions, Flow, Node};
 
+impl Node {
+    /// Settings for a supplier on `subject`: levels joined by `.`, in which case matters.
+    pub fn supplier(&self, subject: impl Into<String>) -> SupplierBuilder {
+        SupplierBuilder::new(self.clone(), subject.into())
+    }
+}
+
 /// Settings for a supplier, from [`Node::supplier`].
 #[derive(Debug, Clone)]
 #[must_use]
@@ -174,7 +181,7 @@ impl SupplierBuilder {
 
     /// Takes the field at this path as the key of events, for last values and for groups. By default it
     /// is each method's `#[key]`, and structured events have none.
-    pub fn key(mut self, field: impl Into<String>) -> Self {
+    pub fn key(mut self, field: &str) -> Self {
         self.key = Some(field.into());
         self
     }

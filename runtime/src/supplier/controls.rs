@@ -1,7 +1,7 @@
 //! What every supplier can do beside sending, as functions and as the methods that forward to them.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::Waker;
+use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use fanfare_multicast::Time;
@@ -70,13 +70,23 @@ pub fn flush<S: Wrapper<Port: Viewable>>(supplier: &mut S) -> Result<(), SendErr
 pub fn close<S: Wrapper<Port = Supplier>>(supplier: S) -> Result<CloseReport, CloseError> {
     let supplier = supplier.into_port();
     supplier.begin_close();
-    let outcome = |waker: &Waker| {
-        let mut state = supplier.outlet.lock();
-        state.waker = Some(waker.clone());
-        state.outcome()
-    };
-    let outcome = supplier.node.shared().block_on(Time::NEVER, Patience::Background, outcome);
+    let outcome =
+        supplier.node.shared().block_on(Time::NEVER, Patience::Background, |waker| closed(&supplier, waker));
     outcome.expect("a wait with no deadline ends only with a result")
+}
+
+/// Like [`close`], on any executor. If it is cancelled, the node goes on closing.
+pub async fn close_async<S: Wrapper<Port = Supplier>>(supplier: S) -> Result<CloseReport, CloseError> {
+    let supplier = supplier.into_port();
+    supplier.begin_close();
+    std::future::poll_fn(move |context| closed(&supplier, context.waker()).map_or(Poll::Pending, Poll::Ready))
+        .await
+}
+
+fn closed(supplier: &Supplier, waker: &Waker) -> Option<Result<CloseReport, CloseError>> {
+    let mut state = supplier.outlet.lock();
+    state.waker = Some(waker.clone());
+    state.outcome()
 }
 
 /// Waits until at least `count` consumers will get the next event, and returns how many will.
@@ -234,6 +244,12 @@ macro_rules! __fanfare_control {
         /// The error names the consumers that were left behind, died, or had not acknowledged in time.
         pub fn close(self) -> ::core::result::Result<$crate::CloseReport, $crate::CloseError> {
             $crate::supplier::close(self)
+        }
+    };
+    (close_async $supplier:ident) => {
+        /// Like `close`, on any executor.
+        pub async fn close_async(self) -> ::core::result::Result<$crate::CloseReport, $crate::CloseError> {
+            $crate::supplier::close_async(self).await
         }
     };
     (sync $supplier:ident) => {

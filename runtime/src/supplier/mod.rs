@@ -23,10 +23,10 @@ pub(crate) mod wrapper;
 
 pub use builder::SupplierBuilder;
 pub use controls::{
-    asynchronous, close, commit, commit_async, effective_options, flush, has_consumers, id, nonblocking,
-    sequence, stats, timeout, wait_for_consumers, with,
+    asynchronous, close, close_async, commit, commit_async, effective_options, flush, has_consumers, id,
+    nonblocking, sequence, stats, timeout, wait_for_consumers, with,
 };
-pub use error::{CloseError, CloseReport, SendError, Unfinished};
+pub use error::SendError;
 pub use port::View;
 pub use pull::{PullError, Pulled, Pulling, pull, pull_from};
 pub use request::{Replies, ReplyError};
@@ -34,4 +34,6 @@ pub use send::Supplier;
 pub(crate) use send::end_burst;
 pub use sequence::Sequence;
 pub use structured::{StructuredAsyncSupplier, StructuredSupplier};
-pub use sync::{SyncError, sync, sync_async};
+pub use sync::{sync, sync_async};
+
+pub use crate::outcome::{CloseError, CloseReport, SyncError, Unfinished};

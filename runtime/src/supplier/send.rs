@@ -18,7 +18,7 @@ use crate::codec::{Encode, EncodeError, Encoder, Scratch};
 use crate::engine::{Outlet, Signals, State};
 use crate::event::Layout;
 use crate::node::{Egress, Patience, Shared};
-use crate::{Node, consumer, limits};
+use crate::{Node, limits};
 
 /// The stream under a typed or structured supplier. Dropping it hands its closing to the node.
 #[derive(Debug)]
@@ -221,7 +221,7 @@ impl Supplier {
             Wait::For(timeout) => (shared.deadline(timeout), SendError::TimedOut),
         };
         let check = |waker: &Waker| {
-            let Some(inbox) = consumer::handling() else { return self.check_room(waker, Time::NEVER) };
+            let Some(inbox) = crate::inbox::handling() else { return self.check_room(waker, Time::NEVER) };
             // The consumer whose handler this is cannot make room until the handler returns. What is
             // on its way to it may yet fill its queue, so look again soon.
             let room = self.check_room(waker, shared.time() + std::time::Duration::from_millis(1));

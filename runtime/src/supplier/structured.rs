@@ -98,6 +98,7 @@ impl StructuredSupplier {
     control!(sync StructuredSupplier);
     control!(sync_async StructuredSupplier);
     control!(close StructuredSupplier);
+    control!(close_async StructuredSupplier);
     control!(wait_for_consumers StructuredSupplier);
     control!(stats StructuredSupplier);
     control!(id StructuredSupplier);

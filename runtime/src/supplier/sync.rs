@@ -11,36 +11,7 @@ use super::Supplier;
 use super::send::with_sender;
 use super::wrapper::Wrapper;
 use crate::node::Patience;
-
-/// Why a persistent supplier's events are not all synced. It still keeps those that are `unsynced`, for a
-/// recorder that comes or recovers, so the wait can be repeated.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-#[allow(missing_docs, reason = "each variant's message explains its fields")]
-pub enum SyncError {
-    /// The time ran out, with too few recorders of the subject.
-    #[error(
-        "{unsynced} events are not synced, because {found} of {wanted} recorders were found; check their pattern, domain and interface"
-    )]
-    #[non_exhaustive]
-    TooFewRecorders { unsynced: u64, wanted: usize, found: usize },
-    /// The time ran out, and a recorder is slow or has crashed.
-    #[error("{unsynced} events were not synced within the timeout")]
-    #[non_exhaustive]
-    TimedOut { unsynced: u64 },
-    /// A recorder stores nothing for now, and too few others do.
-    #[error("{unsynced} events are not synced, because a recorder declined them: {reason}")]
-    #[non_exhaustive]
-    Declined { unsynced: u64, reason: String },
-    /// The recorders have gone on without this event, and perhaps earlier ones since the last wait. Those are
-    /// not kept any more, and all later ones are synced.
-    #[error("a recorder has left out event {sequence}, by its filter or because it could not store it")]
-    #[non_exhaustive]
-    LeftOut { sequence: u64 },
-    /// The supplier was not opened with [`persistent`](super::SupplierBuilder::persistent).
-    #[error("the supplier is not persistent; open it with persistent(recorders)")]
-    NotPersistent,
-}
+use crate::outcome::SyncError;
 
 /// Waits up to `timeout` until enough recorders have synced every event that a
 /// [persistent](super::SupplierBuilder::persistent) supplier has sent.

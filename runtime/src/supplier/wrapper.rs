@@ -1,6 +1,11 @@
 //! How the runtime gets in and out of a generated supplier.
 
 /// A generated supplier: the methods of one interface around a port.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a type of supplier",
+    note = "open the `…Supplier` that `#[fanfare::interface]` adds, or `StructuredSupplier`; \
+            its `asynchronous()` has the async methods"
+)]
 pub trait Wrapper: Sized {
     /// What it sends through.
     type Port;

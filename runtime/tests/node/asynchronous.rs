@@ -64,3 +64,13 @@ fn a_cancelled_or_timed_out_send_has_sent_nothing() {
     assert_eq!(number(&block_on(consumer.recv_async()).unwrap()), sent);
     assert_eq!(ticks.stats().sequenced, sent + 1);
 }
+
+#[test]
+fn an_async_close_ends_when_the_consumer_has_everything() {
+    let [here, there] = nodes(domain());
+    let (mut consumer, mut ticks, mut handled) = (consumer(&there, "a"), supplier(&here, "a"), Vec::new());
+    send(&mut ticks, 0..3);
+    assert_eq!(block_on(ticks.close_async()).unwrap().consumers, 1);
+    (0..3).for_each(|_| consumer.try_recv().unwrap().dispatch(&mut handled));
+    assert_eq!(handled, [0, 1, 2]);
+}

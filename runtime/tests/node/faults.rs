@@ -67,8 +67,8 @@ fn ends_in_silence(shut_down: impl FnOnce(&Node) + Send) {
     thread::scope(|scope| scope.spawn(|| shut_down(&a)).join().unwrap());
     assert_eq!(sender.join().unwrap(), Err(SendError::Closed));
     let mut notices = a.notices();
-    let vanished =
-        std::iter::from_fn(|| notices.try_recv()).any(|notice| matches!(notice, Notice::PeerVanished { .. }));
+    let vanished = std::iter::from_fn(|| notices.try_recv().ok())
+        .any(|notice| matches!(notice, Notice::PeerVanished { .. }));
     assert!(!vanished, "the shutdown outlasted its deadline, and ended only when the peer expired");
 }
 

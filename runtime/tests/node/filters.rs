@@ -115,9 +115,10 @@ fn a_typed_consumer_refuses_a_filter_that_can_never_match() {
         let refusal = open(filter).unwrap_err().to_string();
         assert!(refusal.contains(cause), "{refusal}");
     }
-    let mut consumer =
-        open(sql("book.bids[0] > price OR $type = 'x'").and(etcl("$priority + $firm < $book.bids._length")))
-            .unwrap();
+    let mut consumer = open(
+        sql("book.bids[0] > price OR $type = 'book'").and(etcl("$priority + $firm < $book.bids._length")),
+    )
+    .unwrap();
     assert!(consumer.set_filter("simbol = 'a'").unwrap_err().to_string().contains("`symbol`"));
     assert!(node.consumer("a").conflate_by("simbol").open::<QuotesConsumer>().is_err());
 }
@@ -144,4 +145,35 @@ fn no_local_skips_the_nodes_own_suppliers() {
         supplier.close().unwrap();
     }
     assert_eq!(drain(&mut consumer), [2, 3]);
+}
+
+#[fanfare::data]
+#[derive(Debug)]
+enum Severity {
+    Minor,
+    Critical,
+}
+
+#[fanfare::interface]
+trait Alarms {
+    fn raised(&mut self, severity: Severity, site: &str);
+}
+
+#[test]
+fn a_newcomers_slips_in_a_filter_are_refused_with_the_way_out() {
+    let [node] = nodes(domain());
+    let open = |filter: &str| node.consumer("a").filter(filter).open::<AlarmsConsumer>();
+    let slips = [
+        ("severity = 'critical'", "no variant is called 'critical'; the nearest is 'Critical'"),
+        ("severity NOT IN ('Minor', 'Critcal')", "the nearest is 'Critical'"),
+        ("'Raised' <> $type", "no method is called 'Raised'; the nearest is 'raised'"),
+        ("site = \"north\"", "a string takes single quotes"),
+        ("priority > 5", "the header is `$priority`"),
+        ("site = 'a' && site = 'b'", "write AND"),
+    ];
+    for (filter, way_out) in slips {
+        let refusal = open(filter).unwrap_err().to_string();
+        assert!(refusal.contains(way_out), "{refusal}");
+    }
+    open("severity = 'Critical' AND site = 'critical' AND $type = 'raised'").unwrap();
 }

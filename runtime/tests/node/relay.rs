@@ -375,7 +375,7 @@ fn an_event_that_has_left_too_many_networks_is_reported_as_lost() {
     let far =
         (0..limits::HOPS as u64).try_fold(Origin::new(7.into(), 5, UNIX_EPOCH), Origin::leaving).unwrap();
     let mut supplier = supplier(&a.node, "x");
-    supplier.with(EventOptions::new().origin(far)).tick(0).unwrap();
+    supplier.with(EventOptions::new().with_origin(far)).tick(0).unwrap();
     supplier.close().unwrap();
     let stats = relay.stop();
     assert_eq!((stats.too_far, stats.lost, drain(&mut consumer)), (1, 1, vec![]));

@@ -14,7 +14,7 @@ fn origin(sequence: u64) -> Origin {
 }
 
 fn event(sequence: u64) -> (EventOptions, StructuredEvent) {
-    (EventOptions::new().origin(origin(sequence)), StructuredEvent::default().with_field("n", sequence))
+    (EventOptions::new().with_origin(origin(sequence)), StructuredEvent::default().with_field("n", sequence))
 }
 
 /// Sends events with these sequences at their origin through a new supplier, and closes it.

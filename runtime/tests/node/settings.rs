@@ -37,7 +37,7 @@ fn a_file_sets_what_the_builder_leaves_open() {
     let name = unique_name();
     let file = File::new(&format!(
         "\u{feff}domain = '{name}'\r\nport = 1\noffload = false\nrepair_buffer = '1MiB'\n\
-         stall_timeout = 'never'\n[[subject]]\npattern = 't'\ngroup = '239.78.0.1'"
+         stall_timeout = 'never'\n[[subject]]\npattern = 't'\nmulticast_group = '239.78.0.1'"
     ));
     let a = Node::builder().config(&file.0).port(27_701).open().unwrap();
     let mut consumer = consumer(&Node::builder().domain(name).port(27_701).open().unwrap(), "t");
@@ -64,7 +64,7 @@ fn a_bad_setting_is_refused_by_name() {
 fn a_bad_file_is_refused_with_the_cause() {
     assert_refused(domain().config("no-such-file.toml"), "no-such-file.toml");
     for (text, naming) in
-        [("prot = 1", "prot"), ("close_timeout = 'soon'", "soon"), ("\nttl = 300", "line 2")]
+        [("prot = 1", "prot"), ("close_timeout = 'soon'", "soon"), ("\nmulticast_ttl = 300", "line 2")]
     {
         assert_refused(domain().config(&File::new(text).0), naming);
     }

@@ -108,7 +108,7 @@ pub fn drain(consumer: &mut TicksConsumer) -> Vec<u64> {
 #[track_caller]
 pub fn notice<T>(node: &Node, pick: impl FnMut(Notice) -> Option<T>) -> T {
     let (mut notices, deadline) = (node.notices(), Instant::now() + LONG);
-    std::iter::from_fn(|| notices.recv_timeout(deadline.saturating_duration_since(Instant::now())))
+    std::iter::from_fn(|| notices.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok())
         .find_map(pick)
         .expect("the notice comes")
 }

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use fanfare_multicast::{NodeId, StreamId};
 
 use super::page::{ConsumerRow, Page, Place, SupplierRow};
-use crate::directory::{ConsumerReport, Holder, NodeInfo, NodeReport, SupplierReport, Survey};
 use crate::engine::Engine;
 use crate::engine::message::Message;
 use crate::inbox::Demand;
+use crate::listing::{ConsumerReport, Holder, NodeInfo, NodeReport, SupplierReport, Survey};
 use crate::subject::Pattern;
 use crate::{ConsumerId, SupplierId, limits};
 

@@ -9,8 +9,8 @@ use fanfare_multicast::{NodeId, StreamId};
 
 use crate::engine::message::{list, micros, put_list};
 use crate::ids::Seat;
-use crate::metrics::{Counter, Counters};
-use crate::notice::printable;
+use crate::stats::{Counter, Counters};
+use crate::text::printable;
 use crate::{ConsumerStats, NodeStats, SupplierStats};
 
 /// The most nodes that are named as holding one supplier back.

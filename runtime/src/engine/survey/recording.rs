@@ -4,10 +4,10 @@ use std::sync::mpsc::Sender;
 
 use super::answer::supplier_row;
 use super::page::Place;
-use crate::directory::{ConsumerReport, SupplierReport};
 use crate::engine::Engine;
 use crate::engine::outlet::{Outlet, State};
 use crate::inbox::Inbox;
+use crate::listing::{ConsumerReport, SupplierReport};
 use crate::{Error, limits};
 
 #[derive(Debug, Default)]

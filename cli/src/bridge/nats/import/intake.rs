@@ -197,9 +197,10 @@ impl<'a> Intake<'a> {
         }
         let ttl = ttl.map(|ttl| ttl.saturating_sub(waited));
         let sent = match origin.leaving(*nats) {
-            Some(origin) => {
-                self.suppliers.send(&event, options.origin(origin), ttl)?.map_err(|error| error.to_string())
-            }
+            Some(origin) => self
+                .suppliers
+                .send(&event, options.with_origin(origin), ttl)?
+                .map_err(|error| error.to_string()),
             None => Err(too_far()),
         };
         tally.count(|counters| {

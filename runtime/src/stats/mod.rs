@@ -1,8 +1,12 @@
 //! The counters of nodes, suppliers and consumers.
 
+mod counters;
+
 use serde::Serialize;
 
-crate::metrics::counters! {
+pub(crate) use self::counters::{Counter, Counters, Number, counters};
+
+counters! {
     gauges: queued, queued_bytes, suppliers, catching_up;
     /// What became of the events that a consumer was owed.
     ///

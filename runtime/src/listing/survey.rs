@@ -1,12 +1,11 @@
 //! The counters of a whole domain, as its nodes gave them.
 
-use std::io::{self, Write};
 use std::time::Duration;
 
 use super::NodeInfo;
 use crate::{ConsumerId, ConsumerStats, NodeId, NodeStats, SupplierId, SupplierStats};
 
-/// What the nodes of a domain said of themselves, from [`Directory::survey`](super::Directory::survey).
+/// What the nodes of a domain said of themselves, from [`Directory::survey`](crate::Directory::survey).
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Survey {
@@ -14,13 +13,6 @@ pub struct Survey {
     pub nodes: Vec<NodeReport>,
     /// Those whose whole answer did not come in time.
     pub silent: Vec<NodeInfo>,
-}
-
-impl Survey {
-    /// Writes it in Prometheus's text format, version 0.0.4, in many small writes.
-    pub fn write_prometheus(&self, mut out: impl Write) -> io::Result<()> {
-        crate::metrics::prometheus::write(self, &mut out)
-    }
 }
 
 /// One node's answer. Its suppliers and consumers are those that the directory lists.

@@ -52,12 +52,12 @@ macro_rules! counters {
         $(#[$attribute])*
         pub struct $name { $($(#[doc = $help])+ pub $field: $type,)* }
 
-        impl $crate::metrics::Counters for $name {
-            const ALL: &'static [$crate::metrics::Counter<Self>] = &[$($crate::metrics::Counter {
+        impl $crate::stats::Counters for $name {
+            const ALL: &'static [$crate::stats::Counter<Self>] = &[$($crate::stats::Counter {
                 name: stringify!($field),
                 help: concat!($($help),+),
-                get: |stats| $crate::metrics::Number::get(&stats.$field),
-                set: |stats, value| $crate::metrics::Number::set(&mut stats.$field, value),
+                get: |stats| $crate::stats::Number::get(&stats.$field),
+                set: |stats, value| $crate::stats::Number::set(&mut stats.$field, value),
             }),*];
             const GAUGES: &'static [&'static str] = &[$({
                 // A gauge that is no field does not compile.

@@ -1,0 +1,95 @@
+//! The subcommands, each of which has its flags beside its code.
+
+use clap::{Parser, Subcommand};
+
+use crate::args::{Network, Pub, Sub};
+
+const EXIT_CODES: &str = "\
+Exit codes:
+  0  success
+  1  failure
+  2  bad usage, input, filter or config
+  3  events were lost, --count was not reached, or a request was not answered";
+
+/// Publish and watch events over reliable UDP multicast
+#[derive(Debug, Parser)]
+#[command(name = "fanfare", version, after_help = EXIT_CODES)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub network: Network,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Publish JSON objects as events
+    Pub(Pub),
+    /// Print events as JSON, one a line
+    Sub(Sub),
+    /// Send a request, and print the replies
+    Request(crate::request::Request),
+    /// List the nodes, subjects, suppliers and consumers of the domain
+    List(crate::list::List),
+    /// Print a live interface as Rust source
+    Schema(crate::list::Source),
+    /// Test the host and the paths to other nodes, and say what mends them
+    Doctor(crate::doctor::Doctor),
+    /// Watch rates, queues and who holds a supplier back, live
+    Top(crate::top::Top),
+    /// Serve the counters of the domain to Prometheus
+    Export(crate::export::Export),
+    /// Record events in a file, and read and look after it
+    #[command(subcommand)]
+    Log(Box<crate::log::Command>),
+    /// Forward events between domains or interfaces, as the file of --config says
+    Relay(crate::relay::Relay),
+    /// Carry subjects to and from another messaging system
+    #[command(subcommand)]
+    Bridge(crate::bridge::Command),
+    /// Try a filter on JSON objects, without a network
+    Match(crate::matching::Match),
+    /// Print a new key, for --key-file
+    Keygen,
+    /// Measure throughput and latency
+    #[command(subcommand)]
+    Perf(crate::perf::Role),
+    /// Print a script that completes this command in a shell
+    Completions(crate::completions::Completions),
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    fn manual() -> String {
+        let pages = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs")).unwrap();
+        pages.map(|page| std::fs::read_to_string(page.unwrap().path()).unwrap()).collect()
+    }
+
+    #[test]
+    fn every_command_line_in_the_manual_parses() {
+        let manual = manual();
+        let blocks = manual.split("```sh").skip(1).filter_map(|block| block.split("```").next());
+        let lines = blocks.flat_map(str::lines).filter_map(|line| line.rsplit("| ").next());
+        let lines: Vec<_> = lines.filter(|line| line.starts_with("fanfare ")).collect();
+        assert!(lines.len() > 10);
+        for line in lines {
+            let words = shlex::split(line).unwrap().into_iter().take_while(|word| word != ">");
+            Cli::try_parse_from(words).unwrap_or_else(|error| panic!("{line}\n{error}"));
+        }
+    }
+
+    #[test]
+    fn the_manual_names_every_flag() {
+        let (manual, mut commands) = (manual(), vec![Cli::command()]);
+        while let Some(command) = commands.pop() {
+            for flag in command.get_arguments().filter_map(|argument| argument.get_long()) {
+                assert!(manual.contains(&format!("--{flag}")), "--{flag} of {}", command.get_name());
+            }
+            commands.extend(command.get_subcommands().cloned());
+        }
+    }
+}

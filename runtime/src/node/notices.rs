@@ -1,0 +1,60 @@
+//! Reads a node's notices.
+
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+use std::time::Duration;
+
+use super::{Patience, Shared};
+use crate::sync::lock;
+use crate::{Notice, RecvError};
+
+/// Reads a node's [`Notice`]s. Each reader sees all of them, and none keeps the node alive.
+///
+/// As an iterator it blocks, and ends when the node has shut down.
+#[derive(Debug, Clone)]
+pub struct Notices {
+    shared: Arc<Shared>,
+    read: u64,
+}
+
+impl Notices {
+    pub(super) fn new(shared: Arc<Shared>) -> Self {
+        Self { shared, read: 0 }
+    }
+
+    /// The next notice, if there is one now.
+    pub fn try_recv(&mut self) -> Result<Notice, RecvError> {
+        check(&self.shared, &mut self.read, Waker::noop()).unwrap_or(Err(RecvError::Empty))
+    }
+
+    /// Waits up to `timeout` for the next notice.
+    pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Notice, RecvError> {
+        let Self { shared, read } = self;
+        let next = |waker: &Waker| check(shared, read, waker);
+        shared
+            .block_on(shared.deadline(timeout), Patience::Background, next)
+            .unwrap_or(Err(RecvError::TimedOut))
+    }
+
+    /// Awaits the next notice, on any executor.
+    pub async fn recv_async(&mut self) -> Result<Notice, RecvError> {
+        let Self { shared, read } = self;
+        std::future::poll_fn(|context| {
+            check(shared, read, context.waker()).map_or(Poll::Pending, Poll::Ready)
+        })
+        .await
+    }
+}
+
+fn check(shared: &Shared, read: &mut u64, waker: &Waker) -> Option<Result<Notice, RecvError>> {
+    let mut board = lock(&shared.board);
+    board.read(read, waker).map(Ok).or(shared.is_closed().then_some(Err(RecvError::Closed)))
+}
+
+impl Iterator for Notices {
+    type Item = Notice;
+
+    fn next(&mut self) -> Option<Notice> {
+        self.recv_timeout(Duration::MAX).ok()
+    }
+}
