@@ -269,11 +269,6 @@ impl Receiver {
         self.holes.forget(self.next);
     }
 
-    /// Says whether a consumer has had no room for what it was handed, and since which packet.
-    pub fn set_backed_up(&mut self, packet: Option<PacketNumber>) {
-        self.backed_up = packet;
-    }
-
     /// Sends a status if one is due, numbered from `serial`. Returns when to call again.
     pub fn poll(
         &mut self,
