@@ -59,11 +59,11 @@ fn a_wrong_file_or_flag_is_refused_with_its_place() {
     let cases = [
         ("subjects = ['#']\nfliter = ''", ["line 12", "unknown field `fliter`"]),
         ("subjects = ['#']\nfilter = 'n >'", ["line 12", "n >"]),
-        ("subjects = ['a..b']", ["line 9", "empty level"]),
-        ("", ["line 6", "missing field `subjects`"]),
+        ("subjects = ['a..b']", ["line 11", "empty level"]),
+        ("", ["line 8", "missing field `subjects`"]),
         ("subjects = []", ["route 1", "0 patterns"]),
-        ("subjects = ['#']\n[[network]]\nname = 'c'\ndomian = 'c'", ["line 12", "unknown field `domian`"]),
-        ("subjects = ['#']\n[[network]]\nname = 'c'\nport = 'c'", ["line 12", "invalid type"]),
+        ("subjects = ['#']\n[[network]]\nname = 'c'\ndomian = 'c'", ["line 14", "unknown field `domian`"]),
+        ("subjects = ['#']\n[[network]]\nname = 'c'\nport = 'c'", ["line 14", "invalid type"]),
         ("subjects = ['#']\n[[network]]\nname = 'far'", ["networks 2 and 3", "same name"]),
     ];
     for (rest, [place, cause]) in cases {
