@@ -18,6 +18,8 @@ use crate::config::as_seen_from;
 const CALL_EVERY_MS: std::ops::Range<u64> = 200..280;
 /// A new node that no settled seed has guided may be the first on a seed. It waits for three such calls.
 const AWAIT_CALLS_FOR: Duration = Duration::from_millis(900);
+/// It also asks so many of its callers for their rosters. From hundreds at once, the answers would drown it.
+const CALLERS_ASKED: usize = 4;
 /// Seeds that have been silent for this long are named in a notice.
 const SILENT_FOR: Duration = Duration::from_secs(3);
 
@@ -64,10 +66,11 @@ impl Engine {
         self.peers.known.entry(node).and_modify(|peer| peer.owes_roster = true);
     }
 
-    /// A node that is still looking for a guide asks everyone that it meets.
+    /// A node that is still looking for a guide also asks the first nodes that it meets.
     pub(super) fn consult_new_peer(&mut self, node: NodeId, address: SocketAddr) {
         let is_looking = !self.settings.uses_multicast() && !self.seeding.guided && !self.discovery.settled;
-        if node != self.id && (is_looking || self.settings.seeds.includes(address.ip())) {
+        let is_early = self.peers.others() <= CALLERS_ASKED;
+        if node != self.id && ((is_looking && is_early) || self.settings.seeds.includes(address.ip())) {
             self.ask_for_roster(node);
         }
     }

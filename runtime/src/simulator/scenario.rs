@@ -17,6 +17,8 @@ use super::{Dice, NEVER, micros, millis, seconds};
 
 /// From the end of the faults, this covers the slowest datagram and then the expiry of a dead peer.
 const HEALING: Duration = seconds(8);
+/// Without multicast, a dead node can still be introduced by one that has not given it up, and must expire again.
+const RUMOURS: Duration = seconds(5);
 /// On a healed network, whatever was asked for is done within this.
 const FINISHING: Duration = seconds(5);
 /// An idle node has given back its spare buffers after this long.
@@ -121,7 +123,7 @@ impl Scenario {
         world.suppliers.iter_mut().for_each(|supplier| supplier.hurry());
         world.consumers.iter_mut().for_each(|consumer| consumer.recover());
         (0..world.nodes.len()).for_each(|node| world.pause(node, Duration::ZERO));
-        world.run_for(HEALING);
+        world.run_for(if world.peer.is_some() { HEALING + RUMOURS } else { HEALING });
         self.finish("the work that began under faults");
         let (now, count) = (self.world.now, running(&self.world).count() as u64);
         for node in self.world.nodes.iter_mut().filter(|node| node.life != Life::Gone) {
