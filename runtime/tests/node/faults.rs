@@ -97,7 +97,7 @@ fn a_hundred_idle_subjects_send_nothing_and_wake_their_nodes_a_few_times_a_secon
     let (started, threads) = mpsc::channel();
     let hook = move |_: &str| _ = started.send(std::fs::canonicalize("/proc/thread-self").unwrap());
     // Other tests' groups on this port would wake the nodes too.
-    let [a, b] = nodes(domain().port(27_721).on_thread_start(hook));
+    let [a, b] = nodes(domain().port(27_621).on_thread_start(hook));
     let threads = [(); 2].map(|()| threads.recv_timeout(LONG).unwrap());
     let wakes = || {
         threads.each_ref().map(|thread| {

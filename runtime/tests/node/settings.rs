@@ -39,8 +39,8 @@ fn a_file_sets_what_the_builder_leaves_open() {
         "\u{feff}domain = '{name}'\r\nport = 1\noffload = false\nrepair_buffer = '1MiB'\n\
          stall_timeout = 'never'\n[[subject]]\npattern = 't'\nmulticast_group = '239.78.0.1'"
     ));
-    let a = Node::builder().config(&file.0).port(27_701).open().unwrap();
-    let mut consumer = consumer(&Node::builder().domain(name).port(27_701).open().unwrap(), "t");
+    let a = Node::builder().config(&file.0).port(27_601).open().unwrap();
+    let mut consumer = consumer(&Node::builder().domain(name).port(27_601).open().unwrap(), "t");
     send(&mut supplier(&a, "t"), 0..1);
     expect(&mut consumer, 0..1);
     assert!(!a.stats().offload);
