@@ -5,7 +5,7 @@ mod port;
 use std::hint::black_box;
 
 use criterion::Criterion;
-use fanfare::__support::{Interface, Judge, Wrapper};
+use fanfare::__support::{BoundFilter, Interface, Wrapper};
 use fanfare::Filter;
 
 #[fanfare::interface]
@@ -26,7 +26,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         ("like", Filter::sql("symbol LIKE 'A%M_'")?),
         ("arithmetic", Filter::sql("price * size > 10000")?),
     ] {
-        let judge = Judge::new(&filter, &methods[0]);
+        let judge = BoundFilter::new(&filter, &methods[0]);
         criterion.bench_function(&format!("filter/{name}"), |bencher| {
             bencher.iter(|| assert!(judge.matches(black_box(bytes))))
         });

@@ -7,18 +7,9 @@ use fanfare::{Fields, Value};
 use crate::envelope::print_fields;
 use crate::exit::Failure;
 
-/// Whether a terminal may obey `character` or hide it: controls, changes of direction and the like.
-fn is_unseen(character: char) -> bool {
-    character.is_control()
-        || matches!(character, '\u{ad}' | '\u{61c}' | '\u{180e}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}')
-        || matches!(character, '\u{2060}'..='\u{206f}' | '\u{feff}' | '\u{fff9}'..='\u{fffb}' | '\u{e0000}'..='\u{e007f}')
-}
-
 /// Text from the network, with whatever a terminal would obey spelled out.
 pub fn shown(text: &str) -> String {
-    text.chars()
-        .map(|char| if is_unseen(char) { char.escape_default().to_string() } else { char.to_string() })
-        .collect()
+    fanfare::__support::escape(text.chars())
 }
 
 pub fn cell(value: &Value) -> String {

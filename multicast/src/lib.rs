@@ -22,6 +22,6 @@ mod time;
 pub mod wire;
 
 pub use ids::{Domain, NodeId, PacketNumber, Position, Sequence, StreamId, stable_hash};
-pub use network::{Datagram, Network};
+pub use network::{Datagram, DatagramSocket, Destination, Network};
 pub use subnet::Subnet;
 pub use time::{Now, Time, WallTime};

@@ -180,7 +180,7 @@ impl Link {
                 bytes: &bytes[..len],
                 solicit: len > 0 || (retry && self.pinging),
             };
-            network.send(self.ends.address, &segment.encode(self.ends.domain));
+            network.send(self.ends.address.into(), &segment.encode(self.ends.domain));
             self.in_flight += len;
             (bare, self.owes_ack) = (false, false);
         }
@@ -203,11 +203,11 @@ mod tests {
     struct Meter(Cell<usize>);
 
     impl Network for Meter {
-        fn send(&self, _: SocketAddr, frame: &[u8]) {
+        fn send(&self, _: crate::Destination, frame: &[u8]) {
             self.0.set(self.0.get() + frame.len());
         }
 
-        fn send_burst(&self, _: SocketAddr, _: &[crate::Datagram<'_>]) -> usize {
+        fn send_burst(&self, _: crate::Destination, _: &[crate::Datagram<'_>]) -> usize {
             unreachable!("a link sends no bursts")
         }
     }

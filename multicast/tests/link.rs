@@ -28,12 +28,16 @@ fn link(local: usize, remote: usize, session: u64) -> Link {
 struct Outbox(RefCell<Vec<(usize, Vec<u8>)>>);
 
 impl Network for Outbox {
-    fn send(&self, to: SocketAddr, frame: &[u8]) {
+    fn send(
+        &self,
+        fanfare_multicast::Destination { address: to, .. }: fanfare_multicast::Destination,
+        frame: &[u8],
+    ) {
         assert!(frame.len() <= CONTROL_BYTES);
         self.0.borrow_mut().push((to.port().into(), frame.to_vec()));
     }
 
-    fn send_burst(&self, _: SocketAddr, _: &[fanfare_multicast::Datagram<'_>]) -> usize {
+    fn send_burst(&self, _: fanfare_multicast::Destination, _: &[fanfare_multicast::Datagram<'_>]) -> usize {
         unreachable!("a link sends no data frames")
     }
 }

@@ -5,13 +5,13 @@
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
+use crate::base::subject::Pattern;
 use crate::engine::{Engine, PATIENCE, Side};
-pub use crate::listing::{
+use crate::node::WaitMode;
+pub use crate::observe::listing::{
     Change, ConsumerInfo, ConsumerReport, Holder, NodeInfo, NodeReport, Schema, SupplierInfo, SupplierReport,
     Survey, Topic,
 };
-use crate::node::Patience;
-use crate::subject::Pattern;
 use crate::{Error, Node, RecvError};
 
 impl Node {
@@ -49,7 +49,7 @@ impl Directory {
 
     /// The topics that have a consumer now, on a pattern that shares a subject with this directory's.
     pub fn demands(&self) -> Vec<Topic> {
-        self.node.shared().inspect(|engine| engine.listing(self.listing).topics(Side::Demand))
+        self.node.shared().inspect(|engine| engine.listing(self.listing).topics(Side::ConsumerSpec))
     }
 
     /// Every node of the domain, this one included.
@@ -88,7 +88,7 @@ impl Directory {
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Change, RecvError> {
         let shared = self.node.shared();
         shared
-            .block_on(shared.deadline(timeout), Patience::Background, |waker| self.check(waker))
+            .block_on(shared.deadline(timeout), WaitMode::Background, |waker| self.check(waker))
             .unwrap_or(Err(RecvError::TimedOut))
     }
 

@@ -1,20 +1,19 @@
 //! What the fuzz targets run. Each takes any bytes, and must neither panic nor break the accounts.
 
 use std::collections::VecDeque;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use fanfare_multicast::buffer::Bytes;
-use fanfare_multicast::seal::Vault;
+use fanfare_multicast::seal::KeyStore;
 use fanfare_multicast::wire::{Frame, Put, Reader, Segment};
 use fanfare_multicast::{Datagram, Domain, Network, NodeId, Now, StreamId, record};
 
 use crate::config::Choices;
+use crate::data::Layout;
 use crate::engine::{Context, Engine, Host, Supply};
-use crate::event::Layout;
-use crate::filter::{Facts, FieldPath, KeyReader};
-use crate::inbox::{Inbox, Item, Tally};
+use crate::filter::{FieldPath, FilterContext, KeyReader};
+use crate::queue::{BatchCounts, ConsumerQueue, Item};
 use crate::{Archived, ConsumerOptions, Discard, Filter, Order, RawEvent, StructuredEvent};
 
 #[crate::data]
@@ -38,13 +37,13 @@ fn sample_layout() -> Layout {
 struct Void(std::cell::Cell<u64>);
 
 impl Network for Void {
-    fn send(&self, _: SocketAddr, frame: &[u8]) {
+    fn send(&self, _: fanfare_multicast::Destination, frame: &[u8]) {
         if let Ok(Frame::Link(Segment { to: PEER, session, .. })) = Frame::parse(frame, domain()) {
             self.0.set(session);
         }
     }
 
-    fn send_burst(&self, _: SocketAddr, burst: &[Datagram<'_>]) -> usize {
+    fn send_burst(&self, _: fanfare_multicast::Destination, burst: &[Datagram<'_>]) -> usize {
         burst.len()
     }
 }
@@ -60,7 +59,7 @@ struct Victim {
     engine: Engine,
     network: Void,
     now: Now,
-    inboxes: Vec<Arc<Inbox>>,
+    inboxes: Vec<Arc<ConsumerQueue>>,
     supplied: StreamId,
     link_offset: u64,
 }
@@ -81,7 +80,7 @@ impl Victim {
         let open = |options: ConsumerOptions| {
             engine.add_consumer(options.subscribe(&["a".into()], None, true).ok()?, now.time).ok()
         };
-        let inboxes = options.into_iter().filter_map(open).map(|(inbox, _)| inbox).collect();
+        let inboxes = options.into_iter().filter_map(open).map(|(queue, _)| queue).collect();
         let supply = Supply {
             subject: "b".into(),
             layouts: vec![Layout::Structured],
@@ -92,11 +91,11 @@ impl Victim {
             types: Vec::new(),
             recorders: Some(1),
         };
-        let (outlet, mut appender) =
+        let (send_stream, mut appender) =
             engine.add_outlet(supply, &Context { now, network: &network }).expect("it is open");
         appender.room()[..record::HEADER].fill(0);
         _ = appender.commit(record::HEADER);
-        let mut victim = Self { engine, network, now, inboxes, supplied: outlet.stream, link_offset: 0 };
+        let mut victim = Self { engine, network, now, inboxes, supplied: send_stream.stream, link_offset: 0 };
         victim.segment(&[]);
         // Synced, an interest in `b`, and an offer of `a` to the three consumers.
         victim.message(&[2]);
@@ -116,8 +115,8 @@ impl Victim {
         );
         let mut offer = vec![5];
         offer.u64(1).blob(b"a").blob(&[239, 0, 0, 1]).u16(1472).u64(1000).u64(0).u32(3);
-        (1..=3).fold(&mut offer, |offer, seat| offer.u64(seat).u64(1)).u32(3);
-        [Layout::Structured, sample_layout(), Layout::Marked]
+        (1..=3).fold(&mut offer, |offer, index| offer.u64(index).u64(1)).u32(3);
+        [Layout::Structured, sample_layout(), Layout::Extended]
             .iter()
             .for_each(|layout| _ = offer.blob(&layout.encode()));
         victim.message(offer.u64(0).u8(0));
@@ -151,12 +150,12 @@ impl Victim {
     }
 
     fn consume(&mut self) {
-        for inbox in &self.inboxes {
+        for queue in &self.inboxes {
             let (mut batch, effects) = (VecDeque::new(), &mut self.engine.output.effects);
-            inbox.take(&mut batch, None, effects);
+            queue.take(&mut batch, None, effects);
             let seen = batch.iter().flat_map(Item::runs).map(|run| run.chunk.count).sum();
-            inbox.settle(Tally { seen, ..Tally::default() }, || self.now.time, effects);
-            let stats = inbox.stats(Tally::default());
+            queue.settle(BatchCounts { seen, ..BatchCounts::default() }, || self.now.time, effects);
+            let stats = queue.stats(BatchCounts::default());
             let terms = [
                 stats.delivered,
                 stats.filtered,
@@ -199,7 +198,7 @@ pub fn frames(input: &[u8]) {
     Victim::run(input, false);
     if input.first() == Some(&7) {
         let mut victim = Victim::new();
-        victim.engine.lock_with(Arc::new(Vault::new(domain(), &[vec![[1; 32].into()]])));
+        victim.engine.lock_with(Arc::new(KeyStore::new(domain(), &[vec![[1; 32].into()]])));
         victim.frame(input);
     }
 }
@@ -210,7 +209,7 @@ pub fn discovery(input: &[u8]) {
 }
 
 fn read_event(layout: &Layout, payload: &[u8], filter: &Filter) {
-    let verdict = filter.compile(layout).eval(payload, &Facts::default());
+    let verdict = filter.compile(layout).eval(payload, &FilterContext::default());
     KeyReader::new(layout, None).write(payload, &mut Vec::new());
     let event = layout.read(payload);
     assert!(event.is_none() || layout.accepts(payload), "{verdict:?}");
@@ -266,7 +265,7 @@ mod tests {
         let mut victim = Victim::new();
         victim.frame(vec![2, 0].u64(1).u64(5).u64(5).u64(8));
         victim.consume();
-        assert!(victim.inboxes.iter().map(|inbox| inbox.stats(Tally::default()).lost).eq([7; 3]));
+        assert!(victim.inboxes.iter().map(|queue| queue.stats(BatchCounts::default()).lost).eq([7; 3]));
         assert_eq!((victim.engine.stats().malformed, victim.engine.stats().streams_out), (0, 1));
     }
 

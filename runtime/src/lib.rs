@@ -32,64 +32,51 @@
 // Lets the macros' absolute paths resolve in this crate too.
 extern crate self as fanfare;
 
-mod codec;
+mod base;
 mod config;
 pub mod consumer;
+mod data;
 pub mod directory;
 pub mod doctor;
 mod engine;
-mod error;
 mod event;
 mod filter;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzzing;
-mod ids;
-mod inbox;
-pub mod limits;
-mod listing;
-mod metrics;
 mod node;
-mod notice;
-mod outcome;
-pub mod raw;
+mod observe;
+mod queue;
 pub mod relay;
-mod schema;
-mod short;
 #[cfg(test)]
 mod simulator;
-mod sorter;
-mod stats;
-mod structured;
-mod subject;
 pub mod supplier;
-mod sync;
-mod text;
-mod value;
 
-pub use codec::{ArchiveBuf, archive, unarchive};
+pub use base::error::{Error, RecvError};
+pub use base::ids::{ConsumerId, NodeId, SupplierId};
+pub use base::limits;
+pub use base::subject::Pattern;
 pub use config::{Flow, read_keys};
 pub use consumer::{
     Batches, Consumer, ConsumerOptions, DeadLetter, RawConsumer, Received, Retry, Running,
     StructuredConsumer, Suspend,
 };
+pub use data::codec::{ArchiveBuf, archive, unarchive};
+pub use data::schema::{Archived, Data};
+pub use data::structured::StructuredEvent;
+pub use data::value::{Fields, FieldsIter, Value, ValueError};
 pub use directory::Directory;
-pub use error::{Error, RecvError};
+pub use event::raw;
 pub use event::{EventOptions, InvalidEvent, Loss, Meta, Origin, RawEvent, Responder};
 pub use fanfare_macros::{data, interface};
 pub use fanfare_multicast::seal::{Key, ParseKeyError};
 pub use filter::{Filter, FilterError, IntoFilter};
-pub use ids::{ConsumerId, NodeId, SupplierId};
 pub use node::{Node, NodeBuilder, Notices};
-pub use notice::Notice;
-pub use outcome::{CloseError, CloseReport, SyncError};
-pub use schema::{Archived, Data};
-pub use sorter::{Discard, Order, ParsePolicyError};
-pub use stats::{ConsumerStats, NodeStats, SupplierStats};
-pub use structured::StructuredEvent;
-pub use subject::Pattern;
+pub use observe::notice::Notice;
+pub use observe::outcome::{CloseError, CloseReport, SyncError};
+pub use observe::stats::{ConsumerStats, NodeStats, SupplierStats};
+pub use queue::sorter::{Discard, Order, ParsePolicyError};
 pub use supplier::{Replies, ReplyError, SendError, StructuredSupplier, Supplier};
-pub use value::{Fields, FieldsIter, Value, ValueError};
 
 #[doc(hidden)]
 #[path = "support.rs"]

@@ -3,38 +3,41 @@
 pub use fanfare_macros::erase;
 pub use rkyv;
 
-pub use crate::codec::{Encode, EncodeError, Encoder, Scratch, Serializer};
+pub use crate::data::codec::{Encode, EncodeError, Encoder, Scratch, Serializer};
 pub use crate::event::responder;
 pub use crate::supplier::port::Port;
 pub use crate::supplier::request::Caller;
 
-pub use crate::codec::guard::{Guard, Pass, Refused, has_schema};
-pub use crate::codec::show::{Opaque, Show};
-pub use crate::codec::{Dispatch, Interface, Proof, access, no_such_method, parameter};
-pub use crate::schema::{Method, Mismatch, ReadError, SchemaError, description};
+pub use crate::data::codec::guard::{Guard, Pass, Refused, has_schema};
+pub use crate::data::codec::show::{Opaque, Show};
+pub use crate::data::codec::{Dispatch, Interface, Proof, access, no_such_method, parameter};
+pub use crate::data::schema::{Method, Mismatch, ReadError, SchemaError, description};
 pub use crate::supplier::wrapper::Wrapper;
 
 pub use crate::__fanfare_control as control;
-pub use crate::codec::Declared;
+pub use crate::data::codec::Declared;
 pub use crate::supplier::port::Viewable;
 
+// For the log and the command, which show text from the network by the same rule as the library.
+pub use crate::base::text::{escape, needs_escape, printable};
+
 // For the benchmark of the queue.
-pub use crate::sorter::{Dropped, Load, Rank, Sorter};
+pub use crate::queue::sorter::{Dropped, Load, Rank, Sorter};
 pub use fanfare_multicast::Time;
 
 /// A filter that is bound to one method, for the filters' tests and benchmark.
 #[derive(Debug)]
-pub struct Judge(crate::filter::Program);
+pub struct BoundFilter(crate::filter::Program);
 
-impl Judge {
+impl BoundFilter {
     /// Compiles `filter`.
     pub fn new(filter: &crate::Filter, method: &Method) -> Self {
-        Self(filter.compile(&crate::event::Layout::Typed(method.clone().into())))
+        Self(filter.compile(&crate::data::Layout::Typed(method.clone().into())))
     }
 
     /// Whether the event in `bytes` matches.
     #[inline]
     pub fn matches(&self, bytes: &[u8]) -> bool {
-        self.0.eval(bytes, &crate::filter::Facts::default()) == crate::filter::Verdict::Match
+        self.0.eval(bytes, &crate::filter::FilterContext::default()) == crate::filter::Verdict::Match
     }
 }

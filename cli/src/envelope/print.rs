@@ -103,15 +103,17 @@ impl Serialize for Json<'_, Fields> {
 /// Also escapes what JSON allows raw but a terminal obeys: DEL, the C1 controls and changes of direction.
 struct EscapeControls;
 
-fn is_obeyed(character: char) -> bool {
-    character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
 impl serde_json::ser::Formatter for EscapeControls {
     fn write_string_fragment<W: Write + ?Sized>(&mut self, out: &mut W, text: &str) -> io::Result<()> {
         let mut written = 0;
-        for (at, control) in text.char_indices().filter(|(_, character)| is_obeyed(*character)) {
-            write!(out, "{}\\u{:04x}", &text[written..at], u32::from(control))?;
+        for (at, control) in
+            text.char_indices().filter(|(_, character)| fanfare::__support::needs_escape(*character))
+        {
+            out.write_all(&text.as_bytes()[written..at])?;
+            // JSON spells a character beyond U+FFFF as two UTF-16 units.
+            for unit in control.encode_utf16(&mut [0; 2]) {
+                write!(out, "\\u{unit:04x}")?;
+            }
             written = at + control.len_utf8();
         }
         out.write_all(&text.as_bytes()[written..])

@@ -139,7 +139,7 @@ impl Update<'_> {
     }
 
     fn consumer_name(&self, id: ConsumerId) -> String {
-        format!("{}/{}", self.node_name(id.node()), id.to_string().rsplit('/').next().unwrap_or_default())
+        format!("{}/{}", self.node_name(id.node()), id.index())
     }
 
     fn flow(&mut self, report: &SupplierReport, change: &Change<'_, SupplierStats>) -> Flow {

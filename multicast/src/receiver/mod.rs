@@ -16,6 +16,7 @@ pub use chunk::Chunk;
 use self::assembler::Assembler;
 use self::holes::Holes;
 use crate::buffer::{Bytes, Pool};
+use crate::seal::KeyScope;
 use crate::sender::Start;
 use crate::wire::{Credit, Data, Heartbeat, Status};
 use crate::{Domain, Network, NodeId, PacketNumber, Sequence, StreamId, Time};
@@ -39,6 +40,8 @@ pub struct Packet {
 pub struct Config {
     /// Its domain.
     pub domain: Domain,
+    /// The keys that protect its frames.
+    pub scope: KeyScope,
     /// Its identity.
     pub stream: StreamId,
     /// This node.
@@ -298,7 +301,8 @@ impl Receiver {
                 round_trip: self.holes.round_trip(),
                 credit: room.credit,
             };
-            network.send(self.config.source, &status.encode(self.config.domain, &self.ranges));
+            let to = crate::Destination { address: self.config.source, scope: self.config.scope };
+            network.send(to, &status.encode(self.config.domain, &self.ranges));
         }
         deadline
     }

@@ -1,19 +1,19 @@
 //! Encrypts and authenticates whole frames. `docs/wire-format.md` gives the layout.
 //!
-//! - `key` is a shared secret, and `vault` holds a node's keys and seals with them.
-//! - `opener` opens what arrives, and trusts a sender once it has answered a challenge.
+//! - `key` is a shared secret, and `key_store` holds a node's keys and seals with them.
+//! - `decryptor` opens what arrives, and trusts a sender once it has answered a challenge.
 //! - `window` refuses a counter that was seen before.
 
+mod decryptor;
 mod key;
-mod opener;
+mod key_store;
 #[cfg(test)]
 mod tests;
-mod vault;
 mod window;
 
+pub use decryptor::{Decryptor, Refusal};
 pub use key::{Key, KeyId, ParseKeyError};
-pub use opener::{Opener, Refusal};
-pub use vault::{Ring, Rings, Sealing, Vault};
+pub use key_store::{KeyScope, KeyScopes, KeyStore, Sealing};
 
 /// What precedes the frame: the common header, the run, the counter and the key's id.
 pub const HEADER: usize = 40;

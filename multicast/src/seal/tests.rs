@@ -14,7 +14,7 @@ const DOMAIN: Domain = Domain(0x700);
 #[derive(Default)]
 struct Capture(RefCell<Vec<Vec<u8>>>);
 
-impl Network for Capture {
+impl crate::DatagramSocket for Capture {
     fn send(&self, _: SocketAddr, frame: &[u8]) {
         self.0.borrow_mut().push(frame.to_vec());
     }
@@ -25,44 +25,45 @@ impl Network for Capture {
 }
 
 struct End {
-    vault: Arc<Vault>,
-    opener: Opener,
+    key_store: Arc<KeyStore>,
+    decryptor: Decryptor,
     address: SocketAddr,
     sent: Capture,
     now: Time,
 }
 
 impl End {
-    fn new(port: u16, rings: &[&[u8]]) -> Self {
-        let keys = |ring: &&[u8]| ring.iter().map(|byte| Key::from([*byte; 32])).collect();
-        let vault = Arc::new(Vault::new(DOMAIN, &rings.iter().map(keys).collect::<Vec<_>>()));
+    fn new(port: u16, scopes: &[&[u8]]) -> Self {
+        let keys = |scope: &&[u8]| scope.iter().map(|byte| Key::from([*byte; 32])).collect();
+        let key_store = Arc::new(KeyStore::new(DOMAIN, &scopes.iter().map(keys).collect::<Vec<_>>()));
         let address = ([10, 0, 0, 1], port).into();
         Self {
-            opener: Opener::new(Arc::clone(&vault), address, 4),
-            vault,
+            decryptor: Decryptor::new(Arc::clone(&key_store), address, 4),
+            key_store,
             address,
             sent: Capture::default(),
             now: Time::ZERO,
         }
     }
 
-    fn hello(&self, ring: Ring) -> Vec<u8> {
-        Sealing(&self.vault, &self.sent).send(self.address, &Encoded::hello(ring.mark(DOMAIN), NodeId(9)));
+    fn hello(&self, scope: KeyScope) -> Vec<u8> {
+        Sealing(&self.key_store, &self.sent)
+            .send(crate::Destination { address: self.address, scope }, &Encoded::hello(DOMAIN, NodeId(9)));
         self.sent.0.borrow_mut().pop().unwrap()
     }
 
-    fn open(&mut self, from: SocketAddr, datagram: &[u8]) -> Result<Rings, Refusal> {
+    fn open(&mut self, from: SocketAddr, datagram: &[u8]) -> Result<KeyScopes, Refusal> {
         let mut datagram = datagram.to_vec();
         self.now = self.now + Duration::from_millis(1);
-        let (frame, rings) =
-            self.opener.open(&mut datagram, from, self.now, &Sealing(&self.vault, &self.sent))?;
+        let (frame, scopes) =
+            self.decryptor.open(&mut datagram, from, self.now, &Sealing(&self.key_store, &self.sent))?;
         assert_eq!(datagram[frame], *Encoded::hello(DOMAIN, NodeId(9)));
-        Ok(rings)
+        Ok(scopes)
     }
 
     /// Hears from `other`, and lets the two talk until both are quiet.
     fn meet(&mut self, other: &mut Self) {
-        assert_eq!(self.open(other.address, &other.hello(Ring::DOMAIN)), Err(Refusal::Unproven));
+        assert_eq!(self.open(other.address, &other.hello(KeyScope::DOMAIN)), Err(Refusal::Unproven));
         let mut ends = [self, other];
         while let sent @ [_, ..] = &ends[0].sent.0.take()[..] {
             let from = ends[0].address;
@@ -82,16 +83,16 @@ fn pair() -> [End; 2] {
 #[test]
 fn one_challenge_makes_both_ends_trust_each_other_and_each_datagram_opens_once() {
     let [mut a, mut b] = pair();
-    let (first, second) = (a.hello(Ring::DOMAIN), a.hello(Ring::DOMAIN));
+    let (first, second) = (a.hello(KeyScope::DOMAIN), a.hello(KeyScope::DOMAIN));
     let opened = [&second, &first, &first, &second].map(|datagram| b.open(a.address, datagram).err());
     assert_eq!(opened, [None, None, Some(Refusal::Replayed), Some(Refusal::Replayed)]);
-    assert!(a.open(b.address, &b.hello(Ring::DOMAIN)).is_ok());
+    assert!(a.open(b.address, &b.hello(KeyScope::DOMAIN)).is_ok());
 }
 
 #[test]
 fn a_change_to_any_bit_is_refused() {
     let [a, mut b] = pair();
-    let datagram = a.hello(Ring::DOMAIN);
+    let datagram = a.hello(KeyScope::DOMAIN);
     for bit in 0..8 * datagram.len() {
         let mut changed = datagram.clone();
         changed[bit / 8] ^= 1 << (bit % 8);
@@ -103,23 +104,23 @@ fn a_change_to_any_bit_is_refused() {
 #[test]
 fn a_recording_is_refused_by_a_later_receiver_whether_or_not_its_sender_lives() {
     let [mut a, mut earlier, mut later] = [1, 2, 3].map(|port| End::new(port, &[&[1]]));
-    _ = earlier.open(a.address, &a.hello(Ring::DOMAIN));
+    _ = earlier.open(a.address, &a.hello(KeyScope::DOMAIN));
     _ = a.open(earlier.address, &earlier.sent.0.take()[0]);
     let mut recording = a.sent.0.take();
-    recording.push(a.hello(Ring::DOMAIN));
+    recording.push(a.hello(KeyScope::DOMAIN));
     for datagram in recording.iter().cycle().take(20) {
         assert!(later.open(a.address, datagram).is_err());
     }
     (later.now, _) = (later.now + Duration::from_secs(1), later.sent.0.take());
     later.meet(&mut a);
     assert_eq!(later.open(a.address, recording.last().unwrap()), Err(Refusal::Replayed));
-    assert!(later.open(a.address, &a.hello(Ring::DOMAIN)).is_ok());
+    assert!(later.open(a.address, &a.hello(KeyScope::DOMAIN)).is_ok());
 }
 
 #[test]
 fn a_copy_from_another_address_does_not_use_up_the_original() {
     let [a, mut b] = pair();
-    let datagram = a.hello(Ring::DOMAIN);
+    let datagram = a.hello(KeyScope::DOMAIN);
     assert_eq!(b.open(([10, 0, 0, 66], 1).into(), &datagram), Err(Refusal::Unproven));
     assert!(b.open(a.address, &datagram).is_ok());
 }
@@ -127,19 +128,23 @@ fn a_copy_from_another_address_does_not_use_up_the_original() {
 #[test]
 fn runs_that_never_answer_do_not_push_out_those_that_did() {
     let [a, mut b] = pair();
-    (10..50)
-        .for_each(|port| assert!(b.open(a.address, &End::new(port, &[&[1]]).hello(Ring::DOMAIN)).is_err()));
-    assert!(b.open(a.address, &a.hello(Ring::DOMAIN)).is_ok());
+    (10..50).for_each(|port| {
+        assert!(b.open(a.address, &End::new(port, &[&[1]]).hello(KeyScope::DOMAIN)).is_err())
+    });
+    assert!(b.open(a.address, &a.hello(KeyScope::DOMAIN)).is_ok());
 }
 
 #[test]
 fn a_frame_opens_under_the_rings_that_hold_its_key() {
     let (mut a, mut b) = (End::new(1, &[&[1], &[2], &[3]]), End::new(2, &[&[9, 1], &[5], &[2]]));
-    a.vault.replace(Ring::DOMAIN, &[[1; 32].into(), [9; 32].into()]);
+    a.key_store.replace(KeyScope::DOMAIN, &[[1; 32].into(), [9; 32].into()]);
     b.meet(&mut a);
-    let rings = b.open(a.address, &a.hello(Ring(1))).unwrap();
-    assert_eq!([0, 1, 2].map(|ring| rings.contains(Ring(ring))), [false, false, true]);
-    assert_eq!(b.open(a.address, &a.hello(Ring(2))), Err(Refusal::UnknownKey(a.vault.first(Ring(2)))));
+    let scopes = b.open(a.address, &a.hello(KeyScope(1))).unwrap();
+    assert_eq!([0, 1, 2].map(|scope| scopes.contains(KeyScope(scope))), [false, false, true]);
+    assert_eq!(
+        b.open(a.address, &a.hello(KeyScope(2))),
+        Err(Refusal::UnknownKey(a.key_store.first(KeyScope(2))))
+    );
     assert_eq!(b.open(a.address, &Encoded::hello(DOMAIN, NodeId(9))), Err(Refusal::Plain));
 }
 

@@ -91,7 +91,10 @@ impl Sender {
             if member.is_silent(now) {
                 copies.next = end;
                 if copies.asks(now) {
-                    network.send(address, &self.heartbeat(true).encode(self.config.domain));
+                    network.send(
+                        self.config.destination(address),
+                        &self.heartbeat(true).encode(self.config.domain),
+                    );
                 }
             } else if reached == end && copies.next < end {
                 let (numbers, solicit) =
@@ -133,13 +136,13 @@ impl Sender {
         self.counters.heartbeats += 1;
         let frame = self.heartbeat(solicit).encode(self.config.domain);
         if let Some(group) = self.config.group {
-            return network.send(group, &frame);
+            return network.send(self.config.destination(group), &frame);
         }
         let asking = self.heartbeat(true).encode(self.config.domain);
         for member in self.members.values_mut() {
             match (member.is_silent(now), member.copies.asks(now)) {
-                (_, true) => network.send(member.address, &asking),
-                (false, false) => network.send(member.address, &frame),
+                (_, true) => network.send(self.config.destination(member.address), &asking),
+                (false, false) => network.send(self.config.destination(member.address), &frame),
                 (true, false) => {}
             }
         }

@@ -34,6 +34,7 @@ use self::batching::Batching;
 use self::log::Log;
 use self::member::Member;
 use self::pacer::Pacer;
+use crate::seal::KeyScope;
 use crate::wire::{Naks, Status};
 use crate::{Domain, Network, NodeId, Now, PacketNumber, Position, Sequence, StreamId, Time};
 
@@ -60,6 +61,8 @@ const TRIM_AFTER: Duration = Duration::from_secs(1);
 pub struct Config {
     /// Its domain.
     pub domain: Domain,
+    /// The keys that protect its frames.
+    pub scope: KeyScope,
     /// Its identity.
     pub stream: StreamId,
     /// The address at which a packet reaches every member. Without one, each member is sent a copy.
@@ -78,6 +81,14 @@ pub struct Config {
     pub rate: Option<u64>,
     /// Explicit batching, if any.
     pub batch: Option<Batch>,
+}
+
+impl Config {
+    /// The destination of one of the stream's frames that is sent to `address`.
+    #[inline]
+    fn destination(&self, address: SocketAddr) -> crate::Destination {
+        crate::Destination { address, scope: self.scope }
+    }
 }
 
 /// What a sender has done.

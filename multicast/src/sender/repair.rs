@@ -53,7 +53,7 @@ impl Sender {
             // By unicast this may overtake packets, so it claims none that the member could ask for.
             let sequence = self.log.oldest_sequence();
             let gone = Heartbeat { oldest, next: oldest, sequence, ..self.heartbeat(false) };
-            network.send(member.address, &gone.encode(self.config.domain));
+            network.send(self.config.destination(member.address), &gone.encode(self.config.domain));
         }
         let (waited, holdoff) = (member.is_waited(), member.round_trip.clamp(MIN_HOLDOFF, MAX_HOLDOFF));
         // What one member has just missed, others may have. One that is catching up is alone in it, and

@@ -159,7 +159,7 @@ impl Sender {
             Datagram { head: data.encode(self.config.domain), body }
         };
         let send = |burst: &[Datagram<'_>]| {
-            let taken = &burst[..network.send_burst(to, burst)];
+            let taken = &burst[..network.send_burst(self.config.destination(to), burst)];
             (taken.len(), taken.iter().map(|datagram| DATA_HEADER + datagram.body.len()).sum::<usize>())
         };
         let Some(last) = numbers.next_back().map(|number| datagram(number, solicit)) else { return 0 };

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64};
 
 use socket2::{SockAddr, Socket};
 
-use crate::{Datagram, Network};
+use crate::{Datagram, DatagramSocket};
 
 /// What went wrong in sending.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -90,7 +90,7 @@ impl Outbound {
     }
 }
 
-impl Network for Outbound {
+impl DatagramSocket for Outbound {
     fn send(&self, to: SocketAddr, frame: &[u8]) {
         // Every control frame is repeated until it has had its effect.
         self.is_done(self.socket.send_to(frame, &to.into()));

@@ -16,8 +16,6 @@ const MAGIC: [u8; 2] = [0xfa, 0xfe];
 /// The version of the wire format that this build speaks.
 pub const VERSION: u8 = 1;
 const HEADER: usize = 16;
-/// Where the header has the domain.
-pub(crate) const DOMAIN_BYTES: std::ops::Range<usize> = 8..HEADER;
 
 /// The size of everything in a data datagram that precedes its records.
 pub const DATA_HEADER: usize = 72;

@@ -1,7 +1,6 @@
 //! Streams without a group.
 
 use std::cell::{Cell, RefCell};
-use std::net::SocketAddr;
 use std::time::Duration;
 
 use fanfare_multicast::sender::{Appender, Config, Joiner, Sender};
@@ -14,9 +13,13 @@ use crate::world::config;
 struct Host(Cell<usize>, RefCell<Vec<(u16, u64)>>);
 
 impl Network for Host {
-    fn send(&self, _: SocketAddr, _: &[u8]) {}
+    fn send(&self, _: fanfare_multicast::Destination, _: &[u8]) {}
 
-    fn send_burst(&self, to: SocketAddr, burst: &[Datagram<'_>]) -> usize {
+    fn send_burst(
+        &self,
+        fanfare_multicast::Destination { address: to, .. }: fanfare_multicast::Destination,
+        burst: &[Datagram<'_>],
+    ) -> usize {
         let taken = &burst[..burst.len().min(self.0.get())];
         self.0.set(self.0.get() - taken.len());
         for datagram in taken {

@@ -162,11 +162,19 @@ impl Lan {
 }
 
 impl Network for Lan {
-    fn send(&self, to: SocketAddr, frame: &[u8]) {
+    fn send(
+        &self,
+        fanfare_multicast::Destination { address: to, .. }: fanfare_multicast::Destination,
+        frame: &[u8],
+    ) {
         self.state().route(to, frame);
     }
 
-    fn send_burst(&self, to: SocketAddr, burst: &[Datagram<'_>]) -> usize {
+    fn send_burst(
+        &self,
+        fanfare_multicast::Destination { address: to, .. }: fanfare_multicast::Destination,
+        burst: &[Datagram<'_>],
+    ) -> usize {
         let state = &mut *self.state();
         let size = |datagram: &Datagram<'_>| DATA_HEADER + datagram.body.len();
         let longest = burst.iter().map(size).max().expect("a burst is not empty");

@@ -35,6 +35,7 @@ pub fn payload(sequence: u64, len: usize) -> Vec<u8> {
 pub fn config() -> Config {
     Config {
         domain: DOMAIN,
+        scope: fanfare_multicast::seal::KeyScope::DOMAIN,
         stream: STREAM,
         group: Some(GROUP),
         datagram: DATAGRAM,
@@ -111,6 +112,7 @@ impl World {
         self.sender.set_waited(node, waited);
         let config = receiver::Config {
             domain: DOMAIN,
+            scope: fanfare_multicast::seal::KeyScope::DOMAIN,
             stream: STREAM,
             node,
             source: SOURCE,

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use fanfare_multicast::seal::{Key, Ring};
+use fanfare_multicast::seal::{Key, KeyScope};
 
 use crate::Error;
-use crate::subject::Pattern;
+use crate::base::subject::Pattern;
 
 /// More than any list of keys takes. It keeps a wrong path from filling the memory.
 const FILE_BYTES: u64 = 64 * 1024;
@@ -78,8 +78,8 @@ pub fn read_keys(path: impl AsRef<Path>) -> Result<Vec<Key>, Error> {
 /// A node's keys as it opens.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Keyring {
-    /// By [`Ring`]. It is empty on a node without keys.
-    pub rings: Vec<Vec<Key>>,
+    /// By [`KeyScope`]. It is empty on a node without keys.
+    pub scopes: Vec<Vec<Key>>,
     /// The patterns of all rings but the first.
     patterns: Vec<Pattern>,
 }
@@ -92,38 +92,38 @@ impl Keyring {
                 "the pattern {pattern:?} has a key and the domain has none, so its schemas would travel in the clear; set key_file too"
             )));
         }
-        if subjects.len() >= Ring::COUNT {
+        if subjects.len() >= KeyScope::COUNT {
             return Err(Error::invalid(format!(
                 "{} patterns have keys, and the limit is {}",
                 subjects.len(),
-                Ring::COUNT - 1
+                KeyScope::COUNT - 1
             )));
         }
-        let rings = domain
+        let scopes = domain
             .into_iter()
             .chain(subjects.iter().map(|(_, source)| *source))
             .map(Source::load)
             .collect::<Result<_, _>>()?;
-        Ok(Self { rings, patterns: subjects.into_iter().map(|(pattern, _)| pattern).collect() })
+        Ok(Self { scopes, patterns: subjects.into_iter().map(|(pattern, _)| pattern).collect() })
     }
 
     pub fn is_keyed(&self) -> bool {
-        !self.rings.is_empty()
+        !self.scopes.is_empty()
     }
 
-    fn find(&self, is_wanted: impl Fn(&Pattern) -> bool) -> Option<Ring> {
-        self.patterns.iter().position(is_wanted).map(|at| Ring(at as u8 + 1))
+    fn find(&self, is_wanted: impl Fn(&Pattern) -> bool) -> Option<KeyScope> {
+        self.patterns.iter().position(is_wanted).map(|at| KeyScope(at as u8 + 1))
     }
 
-    pub fn ring_of(&self, subject: &str) -> Ring {
-        self.find(|pattern| pattern.matches(subject)).unwrap_or(Ring::DOMAIN)
+    pub fn scope_of(&self, subject: &str) -> KeyScope {
+        self.find(|pattern| pattern.matches(subject)).unwrap_or(KeyScope::DOMAIN)
     }
 
     pub fn guards_any(&self, pattern: &str) -> bool {
         self.find(|known| known.overlaps(pattern)).is_some()
     }
 
-    pub fn ring_named(&self, pattern: &str) -> Option<Ring> {
+    pub fn ring_named(&self, pattern: &str) -> Option<KeyScope> {
         self.find(|known| known.as_str() == pattern)
     }
 }

@@ -19,7 +19,7 @@ pub(crate) use self::keys::{Keyring, Source};
 use self::rules::Rules;
 pub(crate) use self::rules::{Admission, Rule};
 pub(crate) use self::seeds::{Seeds, as_seen_from, bell_ports};
-use crate::subject::check_name;
+use crate::base::subject::check_name;
 use crate::{Error, EventOptions, limits};
 
 /// Every IPv4 host takes datagrams of the first size. Nothing is gained beyond jumbo frames.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::{Source, check_group, file};
-use crate::subject::Pattern;
+use crate::base::subject::Pattern;
 use crate::{Error, EventOptions};
 
 /// One `[[subject]]` table.

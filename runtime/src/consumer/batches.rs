@@ -14,8 +14,8 @@ use super::remote::controls;
 use super::wait::GRACE;
 use super::{Consumer, Received, RecvError, Running};
 use crate::event::kind::{ConsumerType, Kind};
-use crate::inbox::{Effects, Inbox};
-use crate::node::{Patience, Shared};
+use crate::node::{Shared, WaitMode};
+use crate::queue::{ConsumerQueue, Effects};
 use crate::{ConsumerStats, Error, RawEvent};
 
 /// A consumer that hands over its events in batches, from [`Consumer::batches`].
@@ -70,7 +70,7 @@ impl<K: Kind> Batches<Consumer<K>> {
         let node = self.consumer.reader.node.clone();
         let gathered = node
             .shared()
-            .block_on(node.shared().deadline(timeout), Patience::Urgent, |waker| self.gather(Some(waker)));
+            .block_on(node.shared().deadline(timeout), WaitMode::Urgent, |waker| self.gather(Some(waker)));
         gathered.unwrap_or(Err(RecvError::TimedOut))
     }
 
@@ -86,7 +86,7 @@ impl<K: Kind> Batches<Consumer<K>> {
 
     /// Calls `handler` for every batch on a thread of its own, until the result is stopped or dropped.
     pub fn spawn<H: FnMut(Batch<K>) + Send + 'static>(mut self, mut handler: H) -> Result<Running<H>, Error> {
-        Running::start(self.consumer.reader.node.clone(), self.consumer.reader.inbox.clone(), move |is_on| {
+        Running::start(self.consumer.reader.node.clone(), self.consumer.reader.queue.clone(), move |is_on| {
             while let Some(batch) = self.recv().ok().filter(|_| is_on()) {
                 let _handling = self.consumer.reader.handling();
                 handler(batch);
@@ -101,7 +101,7 @@ impl<K: Kind> Batches<Consumer<K>> {
         ConsumerStats { delivered: stats.delivered - pending, queued: stats.queued + pending, ..stats }
     }
 
-    fn parts(&self) -> Option<(&Shared, &Inbox)> {
+    fn parts(&self) -> Option<(&Shared, &ConsumerQueue)> {
         self.consumer.parts()
     }
 
@@ -155,7 +155,7 @@ impl<K: Kind> Batches<Consumer<K>> {
         }
         let (shared, now) = (reader.node.shared(), reader.node.shared().time());
         if !closed && self.pending.len() < self.max && now < self.due {
-            let alarms = waker.map(|_| (reader.inbox.id.seat, self.due)).into_iter().collect();
+            let alarms = waker.map(|_| (reader.queue.id.index, self.due)).into_iter().collect();
             shared.apply(&mut Effects { alarms, ..Effects::default() });
             return None;
         }

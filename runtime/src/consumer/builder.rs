@@ -115,11 +115,10 @@ impl ConsumerBuilder {
         let pacer = options.pacer();
         let mut subscription =
             options.subscribe(&patterns, C::Kind::expected().map_err(Error::invalid)?, dead_letters)?;
-        subscription.policy.reply_path = (subscription.demand.replies
-            || subscription.demand.recorder.is_some())
-        .then(|| node.reply_path());
+        subscription.policy.reply_path =
+            (subscription.spec.replies || subscription.spec.recorder.is_some()).then(|| node.reply_path());
         if let Some(subject) = dead_letter_subject {
-            if subscription.demand.matches(&subject) && !subscription.demand.no_local {
+            if subscription.spec.matches(&subject) && !subscription.spec.no_local {
                 return Err(Error::invalid(format!(
                     "the consumer would receive its own dead letters on {subject:?}; choose another subject, or no_local()"
                 )));
@@ -127,15 +126,15 @@ impl ConsumerBuilder {
             callbacks.dead_letters.push(dead::republisher(node.supplier(subject).open()?));
         }
         let shared = node.shared();
-        let (inbox, deadline) = shared.run(|engine, cx| engine.add_consumer(subscription, cx.now.time))?;
-        let seat = inbox.id.seat;
-        let reader = Reader::new(node.clone(), inbox, callbacks, pacer);
-        shared.wait_for_engine(deadline, |engine| engine.is_known_everywhere(seat));
+        let (queue, deadline) = shared.run(|engine, cx| engine.add_consumer(subscription, cx.now.time))?;
+        let index = queue.id.index;
+        let reader = Reader::new(node.clone(), queue, callbacks, pacer);
+        shared.wait_for_engine(deadline, |engine| engine.is_known_everywhere(index));
         shared.run(|engine, cx| {
             engine
-                .mark_open(seat)
-                .and_then(|()| engine.check_member(seat))
-                .and_then(|()| engine.renew_lease(seat, cx.now.time))
+                .mark_open(index)
+                .and_then(|()| engine.check_member(index))
+                .and_then(|()| engine.renew_lease(index, cx.now.time))
         })?;
         Ok(Consumer { reader, kind: PhantomData }.into())
     }

@@ -1,6 +1,6 @@
 //! Events that a consumer took and did not handle, and where they go.
 
-use crate::inbox::Cause;
+use crate::queue::Cause;
 use crate::{RawEvent, StructuredSupplier};
 
 /// An event that was not handled, and why.

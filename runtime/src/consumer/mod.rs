@@ -31,11 +31,11 @@ pub use running::{Panicked, Running};
 pub use watch::Watch;
 
 use self::reader::Reader;
-pub use crate::error::RecvError;
+pub use crate::base::error::RecvError;
 use crate::event::kind::{ConsumerType, HandledBy, Kind, Raw, Structured};
-use crate::inbox::Inbox;
-pub use crate::inbox::{Cause, Suspend};
 use crate::node::Shared;
+use crate::queue::ConsumerQueue;
+pub use crate::queue::{Cause, Suspend};
 use crate::{ConsumerId, ConsumerStats, Error};
 
 /// Sees every event, typed ones too, as a [`StructuredEvent`](crate::StructuredEvent).
@@ -149,7 +149,7 @@ impl<K: Kind> Consumer<K> {
     }
 
     fn next_in_batch(&mut self) -> Option<Received<Self>> {
-        if self.reader.inbox.is_suspended() && self.reader.refill(None) != Some(Ok(())) {
+        if self.reader.queue.is_suspended() && self.reader.refill(None) != Some(Ok(())) {
             return None;
         }
         self.reader.read(|incoming| Received::of(incoming).map(ControlFlow::Break))
@@ -205,15 +205,15 @@ impl<K: Kind> Consumer<K> {
 
     /// Its identity, as notices and a supplier's close give it.
     pub fn id(&self) -> ConsumerId {
-        self.reader.inbox.id
+        self.reader.queue.id
     }
 
-    pub(crate) fn inbox(&self) -> &std::sync::Arc<Inbox> {
-        &self.reader.inbox
+    pub(crate) fn queue(&self) -> &std::sync::Arc<ConsumerQueue> {
+        &self.reader.queue
     }
 
-    fn parts(&self) -> Option<(&Shared, &Inbox)> {
-        Some((self.reader.node.shared(), &self.reader.inbox))
+    fn parts(&self) -> Option<(&Shared, &ConsumerQueue)> {
+        Some((self.reader.node.shared(), &self.reader.queue))
     }
 
     remote::controls!();
@@ -221,11 +221,8 @@ impl<K: Kind> Consumer<K> {
 
 impl<K> fmt::Debug for Consumer<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let inbox = &self.reader.inbox;
-        f.debug_struct("Consumer")
-            .field("id", &inbox.id)
-            .field("demand", &inbox.demand)
-            .finish_non_exhaustive()
+        let queue = &self.reader.queue;
+        f.debug_struct("Consumer").field("id", &queue.id).field("demand", &queue.spec).finish_non_exhaustive()
     }
 }
 

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use super::pacer::{Intervals, Pacer};
+use crate::base::subject::Pattern;
+use crate::data::schema::Method;
 use crate::engine::Subscription;
 use crate::event::EventType;
 use crate::filter::{FieldPath, Filter, FilterError, IntoFilter};
-use crate::inbox::{Demand, Policy, Purpose};
-use crate::schema::Method;
-use crate::sorter::{Discard, Load, Order};
-use crate::subject::Pattern;
+use crate::queue::sorter::{Discard, Load, Order};
+use crate::queue::{ConsumerSpec, Policy, Purpose};
 use crate::{Error, limits};
 
 /// Settings that many consumers can share and refine. Give them to
@@ -263,7 +263,7 @@ impl ConsumerOptions {
             ),
         ];
         rules.iter().find(|(broken, _)| *broken).map_or(Ok(()), |(_, cause)| Err(Error::invalid(cause)))?;
-        self.group.iter().try_for_each(|name| crate::subject::check_name("group", name))?;
+        self.group.iter().try_for_each(|name| crate::base::subject::check_name("group", name))?;
         self.policy
             .key
             .iter()
@@ -319,7 +319,7 @@ impl ConsumerOptions {
             .as_ref()
             .map_or(replies, |methods| methods.iter().any(|method| method.reply().is_some()));
         let (discards, group) = (policy.discard != Discard::Never, group.map(Into::into));
-        let demand = Demand {
+        let spec = ConsumerSpec {
             patterns,
             passive,
             discards,
@@ -332,6 +332,6 @@ impl ConsumerOptions {
             recorder,
             purpose: if policy.bound_for.is_some() { Purpose::Carry } else { Purpose::Receive },
         };
-        Ok(Subscription { demand, filter, policy, expected })
+        Ok(Subscription { spec, filter, policy, expected })
     }
 }

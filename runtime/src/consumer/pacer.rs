@@ -12,8 +12,8 @@ use fanfare_multicast::buffer::Bytes;
 
 use crate::event::Arrival;
 use crate::filter::FieldPath;
-use crate::inbox::{Item, Run, Tally};
 use crate::limits;
+use crate::queue::{BatchCounts, Item, Run};
 
 /// What a key costs beside its bytes and its events'.
 const BOOKKEEPING: usize = 512;
@@ -69,7 +69,7 @@ impl Pacer {
     }
 
     /// Takes out of `batch` what must wait, and adds what is due. With `finally`, all that waits is due.
-    pub fn pace(&mut self, batch: &mut VecDeque<Item>, tally: &mut Tally, now: Time, finally: bool) {
+    pub fn pace(&mut self, batch: &mut VecDeque<Item>, tally: &mut BatchCounts, now: Time, finally: bool) {
         for item in std::mem::take(batch) {
             match item {
                 Item::Run(mut run) => {
@@ -95,7 +95,7 @@ impl Pacer {
             && let Some(mut key) = self.keys.remove(&name)
         {
             self.bytes -= key.cost;
-            let is_fresh = |run: &Run| run.route.alive.load(Relaxed) && run.deadline > now && !finally;
+            let is_fresh = |run: &Run| run.binding.alive.load(Relaxed) && run.deadline > now && !finally;
             if let Some(run) = key.waiting.take() {
                 self.hand_over(&mut key, &run, now);
                 batch.push_back(tally.revive(run));
@@ -114,10 +114,15 @@ impl Pacer {
     /// Takes the state of the event's key out of the tables, or makes it. `None` if the event is not paced.
     ///
     /// Values can grow, so without room even a known key is forgotten, and what it had waiting goes to `batch`.
-    fn take(&mut self, run: &Run, batch: &mut VecDeque<Item>, tally: &mut Tally) -> Option<(Arc<[u8]>, Key)> {
+    fn take(
+        &mut self,
+        run: &Run,
+        batch: &mut VecDeque<Item>,
+        tally: &mut BatchCounts,
+    ) -> Option<(Arc<[u8]>, Key)> {
         self.scratch.clear();
         // A request is no state, and its caller waits for it.
-        if run.traits.request || !run.write_key(self.field.as_ref(), &mut self.scratch) {
+        if run.flags.request || !run.write_key(self.field.as_ref(), &mut self.scratch) {
             return None;
         }
         let known = self.keys.remove_entry(&self.scratch[..]);
@@ -149,7 +154,7 @@ impl Pacer {
 
     fn hand_over(&self, key: &mut Key, run: &Run, now: Time) {
         key.quiet_until = now + self.intervals.least.unwrap_or_default();
-        key.last = self.intervals.greatest.filter(|_| !run.traits.removal).map(|_| kept(run));
+        key.last = self.intervals.greatest.filter(|_| !run.flags.removal).map(|_| kept(run));
         key.due = self
             .intervals
             .greatest
@@ -157,7 +162,7 @@ impl Pacer {
             .map_or(key.quiet_until, |greatest| now + greatest);
     }
 
-    fn offer(&mut self, run: Run, batch: &mut VecDeque<Item>, tally: &mut Tally, now: Time) {
+    fn offer(&mut self, run: Run, batch: &mut VecDeque<Item>, tally: &mut BatchCounts, now: Time) {
         let Some((name, mut key)) = self.take(&run, batch, tally) else {
             return batch.push_back(Item::Run(run));
         };
@@ -171,7 +176,7 @@ impl Pacer {
         self.insert(name, key);
     }
 
-    fn overtake(&mut self, run: &Run, batch: &mut VecDeque<Item>, tally: &mut Tally, now: Time) {
+    fn overtake(&mut self, run: &Run, batch: &mut VecDeque<Item>, tally: &mut BatchCounts, now: Time) {
         if let Some((name, mut key)) = self.take(run, batch, tally) {
             batch.extend(key.waiting.take().map(|waiting| tally.revive(waiting)));
             self.hand_over(&mut key, run, now);

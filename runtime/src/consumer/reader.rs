@@ -15,8 +15,8 @@ use super::RecvError;
 use super::dead::{DeadLetter, Outbox};
 use super::pacer::Pacer;
 use crate::event::kind::Incoming;
-use crate::event::{Arrival, Fit, Slot};
-use crate::inbox::{Effects, Inbox, Item, Run, Tally};
+use crate::event::{Arrival, BoundLayout, Compatibility};
+use crate::queue::{BatchCounts, ConsumerQueue, Effects, Item, Run};
 use crate::{ConsumerStats, Loss, Meta, Node, SupplierId};
 
 type OnLoss = Box<dyn FnMut(&Loss) + Send>;
@@ -53,10 +53,10 @@ pub(super) struct Unit {
 
 /// The part of a consumer that does not depend on its kind.
 pub(super) struct Reader {
-    pub inbox: Arc<Inbox>,
+    pub queue: Arc<ConsumerQueue>,
     batch: VecDeque<Item>,
     current: Option<Current>,
-    tally: Tally,
+    tally: BatchCounts,
     /// Whether the inbox still counts the last batch as queued.
     unsettled: bool,
     /// Whether more was queued when it was settled.
@@ -76,12 +76,17 @@ pub(super) struct Reader {
 }
 
 impl Reader {
-    pub fn new(node: Node, inbox: Arc<Inbox>, callbacks: Callbacks, pacer: Option<Box<Pacer>>) -> Self {
+    pub fn new(
+        node: Node,
+        queue: Arc<ConsumerQueue>,
+        callbacks: Callbacks,
+        pacer: Option<Box<Pacer>>,
+    ) -> Self {
         Self {
-            inbox,
+            queue,
             batch: VecDeque::new(),
             current: None,
-            tally: Tally::default(),
+            tally: BatchCounts::default(),
             unsettled: false,
             more: false,
             committed: 0,
@@ -97,7 +102,7 @@ impl Reader {
     }
 
     pub fn stats(&self) -> ConsumerStats {
-        self.inbox.stats(self.tally)
+        self.queue.stats(self.tally)
     }
 
     #[inline]
@@ -113,9 +118,9 @@ impl Reader {
     /// Whether the consumer is suspended. If so, `waker` is woken when that ends.
     #[inline]
     pub fn stays_suspended(&self, waker: Option<&Waker>) -> bool {
-        self.inbox.is_suspended() && {
-            waker.inspect(|waker| _ = self.inbox.listen(waker));
-            self.inbox.is_suspended()
+        self.queue.is_suspended() && {
+            waker.inspect(|waker| _ = self.queue.listen(waker));
+            self.queue.is_suspended()
         }
     }
 
@@ -126,7 +131,7 @@ impl Reader {
         }
         if !self.has_batch() {
             self.settle();
-            let open = self.inbox.take(&mut self.batch, waker, &mut self.effects);
+            let open = self.queue.take(&mut self.batch, waker, &mut self.effects);
             self.unsettled = self.has_batch();
             if self.pacer.is_some() {
                 self.pace(waker, open);
@@ -145,7 +150,7 @@ impl Reader {
         pacer.pace(&mut self.batch, &mut self.tally, self.node.shared().time(), !open);
         let (due, unpaced) = (pacer.next_due(), std::mem::take(&mut pacer.unpaced));
         if unpaced > 0 {
-            self.inbox.count(|stats| stats.unpaced += unpaced);
+            self.queue.count(|stats| stats.unpaced += unpaced);
         }
         if self.has_batch() {
             self.unsettled = true;
@@ -154,14 +159,14 @@ impl Reader {
             self.settle();
             waker.inspect(|waker| waker.wake_by_ref());
         } else if waker.is_some() && due != Time::NEVER {
-            self.effects.alarms.push((self.inbox.id.seat, due));
+            self.effects.alarms.push((self.queue.id.index, due));
         }
     }
 
     fn settle(&mut self) {
         if std::mem::take(&mut self.unsettled) {
             let now = || self.node.shared().time();
-            self.more = self.inbox.settle(std::mem::take(&mut self.tally), now, &mut self.effects);
+            self.more = self.queue.settle(std::mem::take(&mut self.tally), now, &mut self.effects);
             self.node.shared().apply(&mut self.effects);
         }
     }
@@ -183,30 +188,30 @@ impl Reader {
         let mut result = None;
         while result.is_none() && (self.current.is_some() || self.next_chunk()) {
             let Self {
-                current: Some(current), tally, progress, inbox, pool, scratch, callbacks, unit, ..
+                current: Some(current), tally, progress, queue, pool, scratch, callbacks, unit, ..
             } = self
             else {
                 break;
             };
             let Current { bytes, offset, left, priority, meta } = current;
             let (priority, picky) = (*priority, !callbacks.filters.is_empty());
-            let mut apart = Tally::default();
+            let mut apart = BatchCounts::default();
             let tally = if meta.arrival == Arrival::Live { tally } else { &mut apart };
             let records: &[u8] = bytes;
-            let mut missed = meta.route.missed.load(Relaxed);
+            let mut missed = meta.binding.missed.load(Relaxed);
             while *left > 0 {
                 let split = records.get(*offset..).and_then(record::split);
                 *offset = records.len() - split.map_or(0, |(_, rest)| rest.len());
                 *left -= 1;
                 *progress += 1;
-                inbox.progress.0.store(*progress, Relaxed);
+                queue.progress.0.store(*progress, Relaxed);
                 tally.seen = tally.seen.wrapping_add(1);
                 meta.sequence = meta.sequence.wrapping_add(1);
                 let slot = split.and_then(|(record, _)| {
-                    Some((meta.route.slots.get(usize::from(record.header.tag))?, record.payload))
+                    Some((meta.binding.slots.get(usize::from(record.header.tag))?, record.payload))
                 });
                 let verdict = match slot {
-                    Some((mut slot @ &Slot { fit: Fit::Read(method), .. }, mut payload)) => {
+                    Some((mut slot @ &BoundLayout { fit: Compatibility::Read(method), .. }, mut payload)) => {
                         (meta.priority, meta.missed) =
                             (priority.unwrap_or_else(|| slot.priority(payload)), missed);
                         let (copy, mut buffer);
@@ -228,7 +233,7 @@ impl Reader {
                         }
                         visit(incoming, unit)
                     }
-                    Some((slot, _)) if slot.fit == Fit::Unknown => {
+                    Some((slot, _)) if slot.fit == Compatibility::Unknown => {
                         tally.filtered += 1;
                         continue;
                     }
@@ -240,7 +245,7 @@ impl Reader {
                 };
                 if missed != 0 {
                     missed = 0;
-                    meta.route.missed.store(0, Relaxed);
+                    meta.binding.missed.store(0, Relaxed);
                 }
                 if let ControlFlow::Break(value) = flow {
                     result = Some(value);
@@ -249,7 +254,7 @@ impl Reader {
             }
             if apart.seen > 0 {
                 let is_history = meta.arrival == Arrival::History;
-                inbox.count(|stats| {
+                queue.count(|stats| {
                     *if is_history { &mut stats.history } else { &mut stats.refreshes } += apart.delivered()
                 });
             }
@@ -258,7 +263,7 @@ impl Reader {
             }
         }
         // A member has not finished with an event that its caller is only about to get.
-        if !self.has_batch() && (result.is_none() || self.inbox.demand.group.is_none()) {
+        if !self.has_batch() && (result.is_none() || self.queue.spec.group.is_none()) {
             self.settle();
         }
         result
@@ -278,15 +283,17 @@ impl Reader {
                 self.unit = Unit { number: self.unit.number + 1, deadline };
             }
             match item {
-                Item::Loss(route, loss) => {
-                    route.missed.fetch_add(loss.count(), Relaxed);
+                Item::Loss(binding, loss) => {
+                    binding.missed.fetch_add(loss.count(), Relaxed);
                     self.callbacks.on_loss.iter_mut().for_each(|report| report(&loss));
                 }
                 Item::Dead(run, cause) => self.bury_all(run, &cause),
-                Item::CaughtUp(route, whole) => {
-                    self.inbox.count(|stats| stats.catching_up -= 1);
+                Item::CaughtUp(binding, whole) => {
+                    self.queue.count(|stats| stats.catching_up -= 1);
                     let report = self.callbacks.on_caught_up.as_mut().filter(|_| whole);
-                    report.into_iter().for_each(|report| report(SupplierId(route.stream), &route.subject));
+                    report
+                        .into_iter()
+                        .for_each(|report| report(SupplierId(binding.stream), &binding.subject));
                 }
                 Item::Apart(run)
                     if run.deadline != Time::NEVER && run.deadline <= self.node.shared().time() => {}
@@ -329,19 +336,19 @@ impl Reader {
     #[inline]
     fn open(
         &self,
-        Run { route, chunk, received, priority, deadline, traits, arrival, extra }: Run,
+        Run { binding, chunk, received, priority, deadline, flags, arrival, extra }: Run,
     ) -> Current {
         let expires = if deadline == Time::NEVER { None } else { self.node.shared().instant(deadline) };
         let sequence = chunk.sequence.0.wrapping_sub(1);
         let meta = Meta {
-            route,
+            binding,
             sequence,
             sent: chunk.sent,
             received,
             priority: 0,
             missed: 0,
             expires,
-            traits,
+            flags,
             arrival,
             extra,
         };
@@ -358,7 +365,7 @@ impl Reader {
         for _ in 0..left {
             let Some((Record { header, payload, .. }, after)) = record::split(rest) else { break };
             (rest, meta.sequence) = (after, meta.sequence.wrapping_add(1));
-            let Some(slot) = meta.route.slots.get(usize::from(header.tag)) else { continue };
+            let Some(slot) = meta.binding.slots.get(usize::from(header.tag)) else { continue };
             meta.priority = priority.unwrap_or_else(|| slot.priority(payload));
             if slot.layout.accepts(payload) {
                 let event = Incoming { slot, method: 0, payload, buffer: &bytes, meta: &meta }.raw();
@@ -370,14 +377,14 @@ impl Reader {
     pub fn bury(&mut self, letter: &DeadLetter) {
         for outbox in &mut self.callbacks.dead_letters {
             if !outbox(letter) {
-                self.inbox.count(|stats| stats.dead_letters_lost += 1);
+                self.queue.count(|stats| stats.dead_letters_lost += 1);
             }
         }
     }
 
     /// An event that was counted as delivered has expired before the application saw it.
     pub fn recount_as_expired(&mut self) {
-        self.inbox.count(|stats| {
+        self.queue.count(|stats| {
             (stats.delivered, stats.expired) = (stats.delivered.wrapping_sub(1), stats.expired + 1)
         });
     }
@@ -395,7 +402,7 @@ impl Drop for Reader {
         if !self.has_batch() && !std::thread::panicking() {
             self.settle();
         }
-        self.inbox.abandon(self.tally);
-        self.node.shared().run(|engine, cx| engine.remove_consumer(self.inbox.id.seat, cx.now));
+        self.queue.abandon(self.tally);
+        self.node.shared().run(|engine, cx| engine.remove_consumer(self.queue.id.index, cx.now));
     }
 }

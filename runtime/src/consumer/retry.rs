@@ -9,7 +9,7 @@ use super::Cause;
 use super::dead::DeadLetter;
 use super::{Consumer, Received, RecvError, Running};
 use crate::event::kind::Kind;
-use crate::node::Patience;
+use crate::node::WaitMode;
 use crate::{Error, RawEvent};
 
 /// A consumer that is stopping does not pause, so it tries an event again at most this often.
@@ -89,25 +89,25 @@ impl<K: Kind> Consumer<K> {
     }
 
     fn insist<E: Display>(&mut self, mut call: impl FnMut() -> Result<(), E>, event: RawEvent, retry: Retry) {
-        let (shared, inbox) = (self.reader.node.shared(), &self.reader.inbox);
+        let (shared, queue) = (self.reader.node.shared(), &self.reader.queue);
         let (mut attempt, mut hurried) = (1, 0);
         let cause = loop {
             let Err(error) = call() else { return };
             if attempt >= retry.attempts || hurried == HURRIED_RETRIES {
                 break Cause::GivenUp(error.to_string().into());
             }
-            let closed = |waker: &_| (!inbox.listen(waker)).then_some(());
+            let closed = |waker: &_| (!queue.listen(waker)).then_some(());
             let until = shared.deadline(retry.pause_after(attempt));
-            hurried += u32::from(shared.block_on(until, Patience::Background, closed).is_some());
+            hurried += u32::from(shared.block_on(until, WaitMode::Background, closed).is_some());
             if event.meta().expires().is_some_and(|expires| expires <= Instant::now()) {
                 break Cause::Expired;
             }
             attempt += 1;
-            inbox.count(|stats| stats.retries += 1);
+            queue.count(|stats| stats.retries += 1);
             // Each attempt shows that the consumer has not stalled.
-            inbox.progress.0.fetch_add(1 << 32, Relaxed);
+            queue.progress.0.fetch_add(1 << 32, Relaxed);
         };
-        inbox.count(|stats| stats.given_up += 1);
+        queue.count(|stats| stats.given_up += 1);
         self.reader.bury(&DeadLetter { event, cause });
     }
 }

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use super::Consumer;
 use crate::event::kind::Kind;
-use crate::inbox::{Inbox, Tally};
 use crate::node::Shared;
+use crate::queue::{BatchCounts, ConsumerQueue};
 use crate::{ConsumerId, ConsumerStats, Error, Node};
 
 /// The handle on a consumer's thread, from [`Consumer::spawn`].
@@ -25,7 +25,7 @@ pub struct Running<H> {
 
 #[derive(Debug)]
 struct Switch {
-    inbox: Arc<Inbox>,
+    queue: Arc<ConsumerQueue>,
     off: Arc<AtomicBool>,
     node: Weak<Shared>,
 }
@@ -34,7 +34,7 @@ impl Drop for Switch {
     fn drop(&mut self) {
         self.off.store(true, Relaxed);
         if let Some(node) = self.node.upgrade() {
-            node.run(|engine, cx| engine.remove_consumer(self.inbox.id.seat, cx.now));
+            node.run(|engine, cx| engine.remove_consumer(self.queue.id.index, cx.now));
         }
     }
 }
@@ -56,11 +56,11 @@ impl<H: Send + 'static> Running<H> {
     /// Runs `work` on a new thread. Its argument says whether the handle has not been dropped.
     pub(super) fn start(
         node: Node,
-        inbox: Arc<Inbox>,
+        queue: Arc<ConsumerQueue>,
         work: impl FnOnce(&dyn Fn() -> bool) -> H + Send + 'static,
     ) -> Result<Self, Error> {
         let off = Arc::<AtomicBool>::default();
-        let switch = Switch { inbox, off: Arc::clone(&off), node: node.downgrade() };
+        let switch = Switch { queue, off: Arc::clone(&off), node: node.downgrade() };
         Ok(Self {
             thread: node.shared().spawn("fanfare-handler", move || work(&|| !off.load(Relaxed)))?,
             switch,
@@ -73,17 +73,17 @@ impl<H: Send + 'static> Running<H> {
         mut handler: H,
         mut step: impl FnMut(&mut Consumer<K>, &mut H, &dyn Fn() -> bool) + Send + 'static,
     ) -> Result<Self, Error> {
-        let inbox = Arc::clone(&consumer.reader.inbox);
-        Self::start(consumer.reader.node.clone(), Arc::clone(&inbox), move |is_on| {
+        let queue = Arc::clone(&consumer.reader.queue);
+        Self::start(consumer.reader.node.clone(), Arc::clone(&queue), move |is_on| {
             while consumer.reader.wait(Duration::MAX, &mut None).is_ok() && is_on() {
-                step(&mut consumer, &mut handler, &|| is_on() && !inbox.is_suspended());
+                step(&mut consumer, &mut handler, &|| is_on() && !queue.is_suspended());
             }
             handler
         })
     }
 
-    fn parts(&self) -> Option<(Arc<Shared>, &Inbox)> {
-        Some((self.switch.node.upgrade()?, &self.switch.inbox))
+    fn parts(&self) -> Option<(Arc<Shared>, &ConsumerQueue)> {
+        Some((self.switch.node.upgrade()?, &self.switch.queue))
     }
 
     super::remote::controls!();
@@ -107,11 +107,11 @@ impl<H: Send + 'static> Running<H> {
 
     /// The consumer's counters. Events count as queued until their batch has been handled.
     pub fn stats(&self) -> ConsumerStats {
-        self.switch.inbox.stats(Tally::default())
+        self.switch.queue.stats(BatchCounts::default())
     }
 
     /// The consumer's identity.
     pub fn id(&self) -> ConsumerId {
-        self.switch.inbox.id
+        self.switch.queue.id
     }
 }

@@ -7,15 +7,15 @@ use fanfare_multicast::Time;
 
 use super::RecvError;
 use super::reader::Reader;
-use crate::inbox::Handling;
-use crate::node::Patience;
+use crate::node::WaitMode;
+use crate::queue::Handling;
 
 /// How long past its timeout a call may go on with queued events.
 pub(super) const GRACE: Duration = Duration::from_millis(20);
 
 impl Reader {
     pub fn handling(&self) -> Handling {
-        self.inbox.begin_handling()
+        self.queue.begin_handling()
     }
 
     /// Waits until there is a batch. `deadline` is worked out from `timeout` when it is first needed.
@@ -33,7 +33,7 @@ impl Reader {
         if let Some(refilled) = self.refill(None) {
             return refilled;
         }
-        let patience = if crate::supplier::end_burst() { Patience::Expectant } else { Patience::Urgent };
+        let patience = if crate::supplier::end_burst() { WaitMode::Expectant } else { WaitMode::Urgent };
         let (node, until) = (self.node.clone(), if timeout.is_zero() { Time::ZERO } else { until });
         node.shared()
             .block_on(until, patience, |waker| self.refill(Some(waker)))

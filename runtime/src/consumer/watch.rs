@@ -75,7 +75,7 @@ impl<K: Kind> Watch<Consumer<K>> {
         self.consumer.stats()
     }
 
-    fn parts(&self) -> Option<(&crate::node::Shared, &crate::inbox::Inbox)> {
+    fn parts(&self) -> Option<(&crate::node::Shared, &crate::queue::ConsumerQueue)> {
         self.consumer.parts()
     }
 
@@ -96,7 +96,7 @@ impl<K: Kind> Watch<Consumer<K>> {
     /// Reads the batch up to the first event of a watched key, and says whether there was one.
     fn apply_one(&mut self) -> bool {
         let Self { consumer: Consumer { reader, .. }, places, values, scratch } = self;
-        let field = reader.inbox.key_field().cloned();
+        let field = reader.queue.key_field().cloned();
         let changed = reader.read(|incoming| {
             scratch.clear();
             let value = incoming.slot.key_reader(field.as_ref()).write_parts(incoming.payload, scratch);

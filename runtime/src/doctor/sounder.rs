@@ -7,14 +7,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use fanfare_multicast::buffer::Pool;
-use fanfare_multicast::seal::{KeyId, Opener, Refusal, Vault};
+use fanfare_multicast::seal::{Decryptor, KeyId, KeyStore, Refusal};
 use fanfare_multicast::socket::{self, Arrival, Groups, Inbound, Options, ReadBuffers, SendCounters};
 use fanfare_multicast::wire::{self, Echo, Frame, Probe, Rejected};
 use fanfare_multicast::{Network, Time};
 
 use crate::config::Settings;
+use crate::engine::Egress;
 use crate::limits;
-use crate::node::Egress;
 
 const ROUND: Duration = Duration::from_millis(100);
 /// Every node says hello within this long.
@@ -93,7 +93,8 @@ pub(super) struct Soundings {
 pub(super) struct Sounder<'a> {
     settings: &'a Settings,
     network: Egress,
-    opener: Option<Opener>,
+    outbound: Arc<socket::Outbound>,
+    decryptor: Option<Decryptor>,
     unicast: Inbound,
     groups: Groups,
     /// The upper half of every token, which tells this sounder's echoes from another's.
@@ -117,7 +118,8 @@ impl<'a> Sounder<'a> {
             groups.join(settings.discovery_group)?;
         }
         let (own, keyring) = (unicast.address()?, &settings.keyring);
-        let vault = keyring.is_keyed().then(|| Arc::new(Vault::new(settings.domain, &keyring.rings)));
+        let outbound = Arc::new(outbound);
+        let key_store = keyring.is_keyed().then(|| Arc::new(KeyStore::new(settings.domain, &keyring.scopes)));
         let found = Soundings {
             own,
             datagram: settings.datagram(own.ip(), options.interface.mtu()) as u16,
@@ -127,8 +129,9 @@ impl<'a> Sounder<'a> {
             paths: BTreeMap::new(),
         };
         Ok(Self {
-            opener: vault.clone().map(|vault| Opener::new(vault, own, 2 * limits::NODES)),
-            network: Egress::new(outbound, vault),
+            decryptor: key_store.clone().map(|key_store| Decryptor::new(key_store, own, 2 * limits::NODES)),
+            network: Egress::new(outbound.clone(), key_store),
+            outbound,
             nonce: fastrand::u64(..) << 32,
             started: Instant::now(),
             departed: BTreeSet::new(),
@@ -156,7 +159,7 @@ impl<'a> Sounder<'a> {
         let has_died = |path: &Path| !path.passed.is_empty() && path.silence > TRIES / 3;
         let is_tested = |path: &Path| path.is_sound || (path.tries >= TRIES / 2 && !has_died(path));
         self.found.paths.retain(|address, path| is_tested(path) && !self.departed.contains(address));
-        Soundings { sends: self.network.counters(), ..self.found }
+        Soundings { sends: self.outbound.counters(), ..self.found }
     }
 
     fn probe(&self, to: SocketAddr, trip: Trip, size: u16) {
@@ -165,8 +168,10 @@ impl<'a> Sounder<'a> {
             echo_size: if trip == Trip::LargeIn { size } else { 0 },
             to_group: matches!(trip, Trip::MulticastIn | Trip::Multicast),
         };
-        self.network
-            .send(to, &probe.encode(self.settings.domain, if trip == Trip::LargeOut { size } else { 0 }));
+        self.network.send(
+            to.into(),
+            &probe.encode(self.settings.domain, if trip == Trip::LargeOut { size } else { 0 }),
+        );
     }
 
     /// Returns whether any test is still open.
@@ -214,8 +219,10 @@ impl<'a> Sounder<'a> {
 
     fn take(&mut self, from: SocketAddr, mut datagram: Vec<u8>, by_group: bool) {
         let (now, version) = (Time::ZERO + self.started.elapsed(), wire::other_version(&datagram));
-        let range = match &mut self.opener {
-            Some(opener) => opener.open(&mut datagram, from, now, &self.network).map(|(range, _)| range),
+        let range = match &mut self.decryptor {
+            Some(decryptor) => {
+                decryptor.open(&mut datagram, from, now, &self.network).map(|(range, _)| range)
+            }
             None => Ok(0..datagram.len()),
         };
         let parse = |range| Frame::parse(&datagram[range], self.settings.domain).map_err(Refusal::Rejected);

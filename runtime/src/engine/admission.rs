@@ -7,9 +7,9 @@ use std::sync::Arc;
 use fanfare_multicast::{Network, NodeId, StreamId};
 
 use super::message::{Denial, Message, Offer};
-use super::outlet::{Outlet, State};
+use super::outlet::{SendStream, State};
 use super::{Context, Engine};
-use crate::ids::Seat;
+use crate::base::ids::ConsumerIndex;
 use crate::{Notice, limits};
 
 /// The streams that this node has turned away by `max_suppliers`.
@@ -22,7 +22,7 @@ impl Engine {
         let taken = || self.inlets.streams.values().filter(|inlet| inlet.subject == subject).count();
         let is_waiting = self.waiting.iter().any(|(_, known, _)| *known == stream);
         let denial = if let Some(conflict) =
-            self.door.key_conflict(self.settings.keyring.ring_of(&subject), offer.key)
+            self.door.key_conflict(self.settings.keyring.scope_of(&subject), offer.key)
         {
             Denial { by_key: true, subject, detail: conflict.into() }
         } else if let Some(most) =
@@ -44,7 +44,12 @@ impl Engine {
     }
 
     /// Keeps a consumer out of a stream that has its `max_consumers`, and says so once.
-    pub(super) fn turn_away(&mut self, outlet: &Outlet, state: &mut State, consumer: (NodeId, Seat)) {
+    pub(super) fn turn_away(
+        &mut self,
+        outlet: &SendStream,
+        state: &mut State,
+        consumer: (NodeId, ConsumerIndex),
+    ) {
         if !state.turned_away.contains(&consumer) && state.turned_away.len() < limits::REMEMBERED {
             state.turned_away.push(consumer);
             let detail =
@@ -85,7 +90,7 @@ impl Engine {
     ) {
         self.note_denial(from, denial);
         self.with_outlet(stream, cx, |engine, state| {
-            state.audience.entry(from).and_modify(|seats| seats.clear());
+            state.audience.entry(from).and_modify(|indices| indices.clear());
             state.dismiss(from, |_| None);
             engine.review_wants(state);
         });
@@ -110,12 +115,12 @@ impl Engine {
             self.outlets.values().filter(|outlet| outlet.max_consumers.is_some()).cloned().collect::<Vec<_>>()
         {
             let mut state = outlet.lock();
-            state.turned_away.retain(|(node, seat)| {
-                self.peers.known.get(node).is_some_and(|peer| peer.consumers.contains_key(seat))
+            state.turned_away.retain(|(node, index)| {
+                self.peers.known.get(node).is_some_and(|peer| peer.consumers.contains_key(index))
             });
             let waiting = state.turned_away.clone();
             drop(state);
-            waiting.into_iter().for_each(|(node, seat)| self.offer(&outlet, node, Some(seat), cx));
+            waiting.into_iter().for_each(|(node, index)| self.offer(&outlet, node, Some(index), cx));
         }
     }
 }

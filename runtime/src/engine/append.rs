@@ -8,7 +8,7 @@ use fanfare_multicast::sender::Appender;
 
 use super::history::Kept;
 use super::outlet::State;
-use crate::event::marks::{Owner, Traits};
+use crate::event::extensions::{EventFlags, Owner};
 
 /// An event that has passed its supplier's own filter.
 #[derive(Debug)]
@@ -16,7 +16,7 @@ pub(crate) struct Outgoing<'a> {
     /// Its record, with no flags or owners, and its header with the flags.
     pub record: &'a [u8],
     pub header: Header,
-    pub traits: Traits,
+    pub flags: EventFlags,
     /// Its type and its key.
     pub key: Option<&'a [u8]>,
     /// What picks its member in a group.
@@ -35,18 +35,18 @@ impl State {
     ) -> bool {
         let (first, mut is_due) = (appender.sequence(), false);
         let owners = self.groups.iter().filter(|group| group.has_roster()).count() * Owner::BYTES;
-        for Outgoing { record, mut header, traits, key, hash, is_sent } in events {
+        for Outgoing { record, mut header, flags, key, hash, is_sent } in events {
             let sequence = appender.sequence();
             let kept = Kept {
                 record,
                 key,
-                is_removal: traits.removal,
+                is_removal: flags.removal,
                 sequence: is_sent.then_some(sequence),
                 // A consumer that starts within an atomic sequence gets none of it live.
                 before: first + u64::from(is_sent || sequence > first),
                 time,
             };
-            self.history.iter_mut().filter(|_| !traits.request).for_each(|history| history.add(&kept));
+            self.history.iter_mut().filter(|_| !flags.request).for_each(|history| history.add(&kept));
             if let Some(persistence) = self.persistence.as_mut().filter(|_| is_sent) {
                 persistence.kept.add(&kept);
                 self.signals.awaits_recorders.store(persistence.is_full(), Relaxed);

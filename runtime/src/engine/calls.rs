@@ -6,9 +6,9 @@ use std::task::Waker;
 
 use fanfare_multicast::{Sequence, StreamId, Time};
 
-use super::agenda::{Agenda, Task, Timer};
+use super::timers::{Task, Timer, TimerQueue};
 use crate::ConsumerId;
-use crate::sync::lock;
+use crate::base::sync::lock;
 
 /// A request is known by its place in its stream.
 pub(crate) type CallId = (StreamId, Sequence);
@@ -63,21 +63,21 @@ impl Calls {
     }
 
     /// Has a call's waker woken `at` this time in any case.
-    pub fn set_alarm(&self, id: CallId, at: Time, agenda: &Agenda) {
+    pub fn set_alarm(&self, id: CallId, at: Time, timers: &TimerQueue) {
         let Table { calls, alarms, timer } = &mut *lock(&self.0);
         if let Some(call) = calls.get_mut(&id) {
             call.alarm.replace(at).inspect(|old| _ = alarms.remove(&(*old, id)));
             alarms.insert((at, id));
-            timer.set(at, Task::Calls, agenda);
+            timer.set(at, Task::Calls, timers);
         }
     }
 
-    pub(super) fn run_alarms(&self, at: Time, now: Time, agenda: &Agenda, wakers: &mut Vec<Waker>) {
+    pub(super) fn run_alarms(&self, at: Time, now: Time, timers: &TimerQueue, wakers: &mut Vec<Waker>) {
         let Table { calls, alarms, timer } = &mut *lock(&self.0);
         timer.fire(at);
         while let Some(&(due, id)) = alarms.first() {
             if due > now {
-                timer.set(due, Task::Calls, agenda);
+                timer.set(due, Task::Calls, timers);
                 break;
             }
             alarms.pop_first();

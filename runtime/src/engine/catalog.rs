@@ -10,11 +10,11 @@ use fanfare_multicast::{NodeId, StreamId};
 
 use super::Engine;
 use super::message::{Listed, Message};
-use super::outlet::{Outlet, State};
+use super::outlet::{SendStream, State};
 use super::peers::Remote;
-use crate::event::Layout;
-use crate::listing::{Change, ConsumerInfo, NodeInfo, Schema, SupplierInfo, Topic};
-use crate::subject::Pattern;
+use crate::base::subject::Pattern;
+use crate::data::Layout;
+use crate::observe::listing::{Change, ConsumerInfo, NodeInfo, Schema, SupplierInfo, Topic};
 use crate::{ConsumerId, SupplierId, limits};
 
 /// One consumer stands for at most this many topics.
@@ -23,7 +23,7 @@ const TOPICS: usize = 4096;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Side {
     Offer,
-    Demand,
+    ConsumerSpec,
 }
 
 /// The state of one directory.
@@ -49,8 +49,8 @@ impl Listing {
         self.changes.pop_front().map(|((side, topic), appeared)| match (side, appeared) {
             (Side::Offer, true) => Change::Offered(topic),
             (Side::Offer, false) => Change::Withdrawn(topic),
-            (Side::Demand, true) => Change::Demanded(topic),
-            (Side::Demand, false) => Change::Abandoned(topic),
+            (Side::ConsumerSpec, true) => Change::Demanded(topic),
+            (Side::ConsumerSpec, false) => Change::Abandoned(topic),
         })
     }
 
@@ -109,14 +109,14 @@ impl Listed {
 impl Remote {
     /// What a directory spends on its further patterns, each of which repeats all of its types.
     pub(super) fn topics_size(&self) -> usize {
-        128 * (self.demand.patterns.len().saturating_sub(1) * self.demand.types.len()).min(TOPICS)
+        128 * (self.spec.patterns.len().saturating_sub(1) * self.spec.types.len()).min(TOPICS)
     }
 
     fn topics(&self) -> Vec<Topic> {
-        self.demand
+        self.spec
             .patterns
             .iter()
-            .flat_map(|pattern| Topic::of(&pattern.as_str().into(), &self.demand.types))
+            .flat_map(|pattern| Topic::of(&pattern.as_str().into(), &self.spec.types))
             .take(TOPICS)
             .collect()
     }
@@ -138,7 +138,7 @@ impl Engine {
                 .for_each(|listed| listing.note(Side::Offer, &listed.topics(), true, &mut Vec::new()));
             peer.consumers
                 .values()
-                .for_each(|remote| listing.note(Side::Demand, &remote.topics(), true, &mut Vec::new()));
+                .for_each(|remote| listing.note(Side::ConsumerSpec, &remote.topics(), true, &mut Vec::new()));
         }
         self.catalog.listings.insert(self.catalog.serial, listing);
         self.catalog.serial
@@ -186,7 +186,7 @@ impl Engine {
     /// A consumer has come or gone.
     pub(super) fn note_demand(&mut self, remote: &Remote, adds: bool) {
         if !self.catalog.listings.is_empty() {
-            self.note_topics(Side::Demand, &remote.topics(), adds);
+            self.note_topics(Side::ConsumerSpec, &remote.topics(), adds);
         }
     }
 
@@ -253,18 +253,18 @@ impl Engine {
 
     pub fn list_consumers(&self, pattern: &Pattern) -> Vec<ConsumerInfo> {
         let consumers = self.peers.known.iter().flat_map(|(node, peer)| {
-            peer.consumers.iter().map(|(seat, remote)| (ConsumerId { node: *node, seat: *seat }, remote))
+            peer.consumers.iter().map(|(index, remote)| (ConsumerId { node: *node, index: *index }, remote))
         });
         let info = |(id, remote): (_, &Remote)| ConsumerInfo {
             id,
-            patterns: remote.demand.patterns.iter().map(|pattern| pattern.as_str().to_owned()).collect(),
+            patterns: remote.spec.patterns.iter().map(|pattern| pattern.as_str().to_owned()).collect(),
             topics: remote.topics(),
             filter: remote.filter.0.clone(),
-            group: remote.demand.group.as_deref().map(str::to_owned),
-            passive: remote.demand.passive,
+            group: remote.spec.group.as_deref().map(str::to_owned),
+            passive: remote.spec.passive,
         };
         consumers
-            .filter(|(_, remote)| remote.demand.patterns.iter().any(|own| pattern.overlaps(own.as_str())))
+            .filter(|(_, remote)| remote.spec.patterns.iter().any(|own| pattern.overlaps(own.as_str())))
             .map(info)
             .collect()
     }
@@ -286,7 +286,7 @@ impl Engine {
     }
 
     /// Tells the watchers of a stream that has opened, changed or begun to close.
-    pub(super) fn announce(&mut self, outlet: &Outlet, state: &State) {
+    pub(super) fn announce(&mut self, outlet: &SendStream, state: &State) {
         let watchers: Vec<_> =
             self.peers.known.iter().filter(|(_, peer)| peer.watches).map(|(node, _)| *node).collect();
         for node in watchers {
@@ -298,7 +298,7 @@ impl Engine {
     }
 }
 
-fn listed(outlet: &Outlet, state: &State) -> Message {
+fn listed(outlet: &SendStream, state: &State) -> Message {
     let (subject, layouts, types) = (Arc::clone(&outlet.subject), state.layouts.clone(), state.types.clone());
     Message::Listed(Listed { stream: outlet.stream, subject, layouts, types })
 }

@@ -5,17 +5,17 @@ use std::sync::Arc;
 use fanfare_multicast::{NodeId, Now, Time};
 
 use super::Engine;
-use super::agenda::{Task, Timer};
 use super::discovery::PATIENCE;
 use super::message::{Interest, Message};
-use crate::ids::Seat;
-use crate::inbox::{Demand, Inbox, Policy};
-use crate::schema::Method;
+use super::timers::{Task, Timer};
+use crate::base::ids::ConsumerIndex;
+use crate::data::schema::Method;
+use crate::queue::{ConsumerQueue, ConsumerSpec, Policy};
 use crate::{ConsumerId, Error, Filter, Notice};
 
 #[derive(Debug)]
 pub(super) struct Subscriber {
-    pub inbox: Arc<Inbox>,
+    pub queue: Arc<ConsumerQueue>,
     pub filter: Filter,
     /// The filter before the last change, which holds for a peer until it has confirmed the change.
     pub previous: Option<Filter>,
@@ -32,16 +32,15 @@ pub(super) struct Subscriber {
 
 impl Subscriber {
     fn interest(&self, now: Time) -> Message {
-        let (seat, demand, filter) =
-            (self.inbox.id.seat, self.inbox.demand.clone(), self.announced.to_bytes());
-        Message::Interest(Interest { seat, demand, filter, age: now.since(self.since), open: self.open })
+        let (index, spec, filter) = (self.queue.id.index, self.queue.spec.clone(), self.announced.to_bytes());
+        Message::Interest(Interest { index, spec, filter, age: now.since(self.since), open: self.open })
     }
 }
 
 /// What a new consumer asks for.
 #[derive(Debug)]
 pub(crate) struct Subscription {
-    pub demand: Demand,
+    pub spec: ConsumerSpec,
     pub filter: Filter,
     pub policy: Policy,
     /// The methods of a typed consumer.
@@ -54,16 +53,16 @@ impl Engine {
         &mut self,
         subscription: Subscription,
         now: Time,
-    ) -> Result<(Arc<Inbox>, Time), Error> {
-        let Subscription { demand, filter, policy, expected } = subscription;
+    ) -> Result<(Arc<ConsumerQueue>, Time), Error> {
+        let Subscription { spec, filter, policy, expected } = subscription;
         if self.shutting_down {
             return Err(Error::Closed);
         }
-        let seat = self.next_seat;
+        let index = self.next_seat;
         self.next_seat.0 += 1;
-        let inbox = Arc::new(Inbox::new(ConsumerId { node: self.id, seat }, demand, policy, expected));
+        let queue = Arc::new(ConsumerQueue::new(ConsumerId { node: self.id, index }, spec, policy, expected));
         let subscriber = Subscriber {
-            inbox: Arc::clone(&inbox),
+            queue: Arc::clone(&queue),
             announced: filter.clone(),
             leaving: false,
             lease: (Time::NEVER, Timer::default()),
@@ -74,20 +73,20 @@ impl Engine {
             timer: Timer::default(),
         };
         self.peers.send_to_all(&subscriber.interest(now));
-        self.peers.known.values_mut().for_each(|peer| _ = peer.unconfirmed.insert(seat));
-        self.subscribers.insert(seat, subscriber);
+        self.peers.known.values_mut().for_each(|peer| _ = peer.unconfirmed.insert(index));
+        self.subscribers.insert(index, subscriber);
         self.inlets
             .streams
             .values_mut()
-            .for_each(|inlet| inlet.taps.expect(&inbox, inlet.receiver.sequence()));
-        Ok((inbox, now + PATIENCE))
+            .for_each(|inlet| inlet.taps.expect(&queue, inlet.receiver.sequence()));
+        Ok((queue, now + PATIENCE))
     }
 
     pub(super) fn describe_consumers_to(&mut self, node: NodeId, now: Time) {
         for subscriber in self.subscribers.values() {
             self.peers.send(node, &subscriber.interest(now));
             if subscriber.leaving {
-                self.peers.send(node, &Message::Leave(subscriber.inbox.id.seat));
+                self.peers.send(node, &Message::Leave(subscriber.queue.id.index));
             }
         }
         self.peers.send(node, &Message::Synced);
@@ -96,30 +95,30 @@ impl Engine {
         }
     }
 
-    pub(super) fn handle_known(&mut self, from: NodeId, seat: Seat) {
+    pub(super) fn handle_known(&mut self, from: NodeId, index: ConsumerIndex) {
         if let Some(peer) = self.peers.known.get_mut(&from) {
-            peer.unconfirmed.remove(&seat);
+            peer.unconfirmed.remove(&index);
         }
-        let is_counted_on = |subscriber: &Subscriber| subscriber.inbox.demand.is_counted_on();
-        if self.subscribers.get(&seat).is_some_and(is_counted_on) {
+        let is_counted_on = |subscriber: &Subscriber| subscriber.queue.spec.is_counted_on();
+        if self.subscribers.get(&index).is_some_and(is_counted_on) {
             let inlets = self.inlets.streams.values_mut().filter(|inlet| inlet.node == from);
-            inlets.for_each(|inlet| drop(inlet.taps.stop_expecting(seat)));
+            inlets.for_each(|inlet| drop(inlet.taps.stop_expecting(index)));
         }
-        self.switch_the_rest(from, seat);
+        self.switch_the_rest(from, index);
         self.drop_unattended();
     }
 
     /// Whether every supplier in the domain will send a consumer what it sends from now on.
-    pub fn is_known_everywhere(&self, seat: Seat) -> bool {
+    pub fn is_known_everywhere(&self, index: ConsumerIndex) -> bool {
         self.shutting_down
             || (self.discovery.settled
-                && self.peers.known.values().all(|peer| !peer.unconfirmed.contains(&seat)))
+                && self.peers.known.values().all(|peer| !peer.unconfirmed.contains(&index)))
     }
 
     /// Ends the opening of a consumer, with a notice for each peer that has not answered.
-    pub fn mark_open(&mut self, seat: Seat) -> Result<(), Error> {
-        self.subscribers.get_mut(&seat).ok_or(Error::Closed)?.open = true;
-        for (node, peer) in self.peers.known.iter().filter(|(_, peer)| peer.unconfirmed.contains(&seat)) {
+    pub fn mark_open(&mut self, index: ConsumerIndex) -> Result<(), Error> {
+        self.subscribers.get_mut(&index).ok_or(Error::Closed)?.open = true;
+        for (node, peer) in self.peers.known.iter().filter(|(_, peer)| peer.unconfirmed.contains(&index)) {
             self.output
                 .notices
                 .push(Notice::PeerUnresponsive { node: crate::NodeId(*node), address: peer.address() });
@@ -129,53 +128,53 @@ impl Engine {
 
     #[inline]
     pub(super) fn set_alarms(&mut self) {
-        while let Some((seat, at)) = self.output.effects.alarms.pop() {
-            if let Some(subscriber) = self.subscribers.get_mut(&seat) {
-                subscriber.timer.set(at, Task::Consumer(seat), &self.agenda);
+        while let Some((index, at)) = self.output.effects.alarms.pop() {
+            if let Some(subscriber) = self.subscribers.get_mut(&index) {
+                subscriber.timer.set(at, Task::Consumer(index), &self.timers);
             }
         }
     }
 
-    pub(super) fn run_alarm(&mut self, seat: Seat, at: Time, now: Time) {
-        if let Some(subscriber) = self.subscribers.get_mut(&seat)
+    pub(super) fn run_alarm(&mut self, index: ConsumerIndex, at: Time, now: Time) {
+        if let Some(subscriber) = self.subscribers.get_mut(&index)
             && subscriber.timer.fire(at)
         {
-            subscriber.inbox.tick(now, &mut self.output.effects);
+            subscriber.queue.tick(now, &mut self.output.effects);
         }
     }
 
-    pub fn renew_lease(&mut self, seat: Seat, now: Time) -> Result<(), Error> {
-        let Subscriber { inbox, lease: (until, timer), .. } =
-            self.subscribers.get_mut(&seat).filter(|subscriber| !subscriber.leaving).ok_or(Error::Closed)?;
-        *until = inbox.lease().map_or(Time::NEVER, |lease| now + lease);
-        timer.set(*until, Task::Lease(seat), &self.agenda);
+    pub fn renew_lease(&mut self, index: ConsumerIndex, now: Time) -> Result<(), Error> {
+        let Subscriber { queue, lease: (until, timer), .. } =
+            self.subscribers.get_mut(&index).filter(|subscriber| !subscriber.leaving).ok_or(Error::Closed)?;
+        *until = queue.lease().map_or(Time::NEVER, |lease| now + lease);
+        timer.set(*until, Task::Lease(index), &self.timers);
         Ok(())
     }
 
-    pub(super) fn run_lease(&mut self, seat: Seat, at: Time, now: Now) {
-        let Some(Subscriber { lease: (until, timer), .. }) = self.subscribers.get_mut(&seat) else { return };
+    pub(super) fn run_lease(&mut self, index: ConsumerIndex, at: Time, now: Now) {
+        let Some(Subscriber { lease: (until, timer), .. }) = self.subscribers.get_mut(&index) else { return };
         if timer.fire(at) && *until <= now.time {
-            self.output.notices.push(Notice::LeaseExpired { consumer: ConsumerId { node: self.id, seat } });
-            self.leave(seat, now);
+            self.output.notices.push(Notice::LeaseExpired { consumer: ConsumerId { node: self.id, index } });
+            self.leave(index, now);
         } else if *until > now.time {
-            timer.set(*until, Task::Lease(seat), &self.agenda);
+            timer.set(*until, Task::Lease(index), &self.timers);
         }
     }
 
-    pub fn remove_consumer(&mut self, seat: Seat, now: Now) {
-        let Some(subscriber) = self.subscribers.remove(&seat) else { return };
+    pub fn remove_consumer(&mut self, index: ConsumerIndex, now: Now) {
+        let Some(subscriber) = self.subscribers.remove(&index) else { return };
         self.deliver(now);
-        self.detach_everywhere(seat, now);
-        subscriber.inbox.close(&mut self.output.effects);
+        self.detach_everywhere(index, now);
+        subscriber.queue.close(&mut self.output.effects);
         #[cfg(feature = "metrics")]
-        self.retire_consumer(&subscriber.inbox);
-        self.peers.send_to_all(&Message::Withdraw(seat));
-        self.peers.known.values_mut().for_each(|peer| _ = peer.unconfirmed.remove(&seat));
+        self.retire_consumer(&subscriber.queue);
+        self.peers.send_to_all(&Message::Withdraw(index));
+        self.peers.known.values_mut().for_each(|peer| _ = peer.unconfirmed.remove(&index));
     }
 
     pub fn remove_consumers(&mut self, now: Now) {
-        while let Some(seat) = self.subscribers.keys().next().copied() {
-            self.remove_consumer(seat, now);
+        while let Some(index) = self.subscribers.keys().next().copied() {
+            self.remove_consumer(index, now);
         }
     }
 }

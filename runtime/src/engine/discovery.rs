@@ -11,9 +11,9 @@ use fanfare_multicast::link::{Arrival, Ends, Link};
 use fanfare_multicast::wire::{Encoded, Segment};
 use fanfare_multicast::{Network, NodeId, Time};
 
-use super::agenda::{Agenda, Task, Timer};
 use super::message::Message;
 use super::peers::{PING_AFTER, Peer, Remote};
+use super::timers::{Task, Timer, TimerQueue};
 use super::{Context, Engine, Membership};
 use crate::{Notice, limits};
 
@@ -40,9 +40,9 @@ pub(super) struct Discovery {
 }
 
 impl Discovery {
-    pub fn new(now: Time, agenda: &Agenda) -> Self {
+    pub fn new(now: Time, timers: &TimerQueue) -> Self {
         let mut timer = Timer::default();
-        timer.set(now, Task::Discovery, agenda);
+        timer.set(now, Task::Discovery, timers);
         Self { started: now, settled: false, hello_at: now, greeted: now, timer, departed: VecDeque::new() }
     }
 }
@@ -198,7 +198,7 @@ impl Engine {
             } else {
                 // A silent peer is being pinged, so its timer keeps firing until it expires.
                 let retry = peer.link.poll(cx.now.time, cx.network);
-                peer.timer.set(retry, Task::Peer(node), &self.agenda);
+                peer.timer.set(retry, Task::Peer(node), &self.timers);
             }
         }
     }
@@ -225,7 +225,7 @@ impl Engine {
                 if !self.settings.uses_multicast() {
                     self.review_seeds(now);
                 }
-                self.door.opener.iter_mut().for_each(|opener| opener.trim(now));
+                self.door.decryptor.iter_mut().for_each(|decryptor| decryptor.trim(now));
                 self.output.ticked = true;
                 self.review_shared_streams(cx);
                 self.transfers.drop_requests(|(.., stream)| !self.outlets.contains_key(&stream));
@@ -243,7 +243,7 @@ impl Engine {
         self.discovery.timer.set(
             self.discovery.hello_at.min(call_at).min(look),
             Task::Discovery,
-            &self.agenda,
+            &self.timers,
         );
     }
 
@@ -251,9 +251,9 @@ impl Engine {
     fn greet(&self, probing: bool, network: &impl Network) {
         let hello = Encoded::hello(self.settings.domain, self.id);
         match self.discovery_address() {
-            Some(group) => network.send(group, &hello),
-            None if probing => network.send(self.host.address, &hello),
-            None => self.peers.known.values().for_each(|peer| network.send(peer.address(), &hello)),
+            Some(group) => network.send(group.into(), &hello),
+            None if probing => network.send(self.host.address.into(), &hello),
+            None => self.peers.known.values().for_each(|peer| network.send(peer.address().into(), &hello)),
         }
     }
 
@@ -317,7 +317,12 @@ impl Engine {
         let bye = Encoded::bye(self.settings.domain, self.id);
         let (group, peers) = (self.discovery_address(), self.addresses_of_peers());
         let again = if group.is_some() { &[][..] } else { &peers };
-        group.iter().chain(&group).chain(&peers).chain(again).for_each(|to| cx.network.send(*to, &bye));
+        group
+            .iter()
+            .chain(&group)
+            .chain(&peers)
+            .chain(again)
+            .for_each(|to| cx.network.send((*to).into(), &bye));
         self.wake_watchers();
     }
 }

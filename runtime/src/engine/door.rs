@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use fanfare_multicast::buffer::Bytes;
 use fanfare_multicast::receiver::Packet;
-use fanfare_multicast::seal::{KeyId, Opener, Refusal, Ring, Rings};
+use fanfare_multicast::seal::{Decryptor, KeyId, KeyScope, KeyScopes, Refusal};
 use fanfare_multicast::wire::{Encoded, Frame, Rejected};
 use fanfare_multicast::{Network, Time};
 
@@ -22,30 +22,33 @@ const GREET_STRANGER_EVERY: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Default)]
 pub(super) struct Door {
-    pub opener: Option<Opener>,
+    pub decryptor: Option<Decryptor>,
     /// Scratch space for the frames of one arrival.
-    opened: Vec<(Range<usize>, Rings)>,
+    opened: Vec<(Range<usize>, KeyScopes)>,
     complaints: VecDeque<(SocketAddr, Time)>,
     greet_stranger_at: Time,
 }
 
 impl Door {
-    pub fn new(opener: Option<Opener>) -> Self {
-        Self { opener, ..Self::default() }
+    pub fn new(decryptor: Option<Decryptor>) -> Self {
+        Self { decryptor, ..Self::default() }
     }
 
-    /// The key that the streams of `ring` are sealed with, unless it is the domain's.
-    pub fn subject_key(&self, ring: Ring) -> Option<KeyId> {
-        self.opener.as_ref().filter(|_| ring != Ring::DOMAIN).map(|opener| opener.vault().first(ring))
+    /// The key that the streams of `scope` are sealed with, unless it is the domain's.
+    pub fn subject_key(&self, scope: KeyScope) -> Option<KeyId> {
+        self.decryptor
+            .as_ref()
+            .filter(|_| scope != KeyScope::DOMAIN)
+            .map(|decryptor| decryptor.key_store().first(scope))
     }
 
-    /// Why a stream that is sealed with `key` is not what this node expects for `ring`.
-    pub fn key_conflict(&self, ring: Ring, key: Option<KeyId>) -> Option<&'static str> {
-        match (self.opener.as_ref().filter(|_| ring != Ring::DOMAIN), key) {
+    /// Why a stream that is sealed with `key` is not what this node expects for `scope`.
+    pub fn key_conflict(&self, scope: KeyScope, key: Option<KeyId>) -> Option<&'static str> {
+        match (self.decryptor.as_ref().filter(|_| scope != KeyScope::DOMAIN), key) {
             (None, None) => None,
             (None, Some(_)) => Some("the supplier has a key for the subject, and the consumer has none"),
             (Some(_), None) => Some("the consumer has a key for the subject, and the supplier has none"),
-            (Some(opener), Some(key)) => (!opener.vault().holds(ring, key))
+            (Some(decryptor), Some(key)) => (!decryptor.key_store().holds(scope, key))
                 .then_some("the supplier and the consumer have different keys for the subject"),
         }
     }
@@ -59,7 +62,7 @@ impl Engine {
         if !self.settings.accepts(from.ip()) && from != self.host.address {
             return self.stats.blocked += count as u64;
         }
-        if self.door.opener.is_some() {
+        if self.door.decryptor.is_some() {
             return self.handle_sealed(from, bytes, stride, cx);
         }
         let footprint = bytes.capacity() / count;
@@ -67,7 +70,7 @@ impl Engine {
             self.handle_frame(
                 from,
                 (bytes, start..bytes.len().min(start + stride), footprint),
-                Rings::ALL,
+                KeyScopes::ALL,
                 cx,
             );
         }
@@ -84,9 +87,9 @@ impl Engine {
         let copy = &mut buffer.bytes_mut()[..bytes.len()];
         copy.copy_from_slice(bytes);
         for (datagram, start) in copy.chunks_mut(stride).zip((0..).step_by(stride)) {
-            let Some(opener) = &mut self.door.opener else { break };
-            match opener.open(datagram, from, cx.now.time, cx.network) {
-                Ok((frame, rings)) => opened.push((start + frame.start..start + frame.end, rings)),
+            let Some(decryptor) = &mut self.door.decryptor else { break };
+            match decryptor.open(datagram, from, cx.now.time, cx.network) {
+                Ok((frame, scopes)) => opened.push((start + frame.start..start + frame.end, scopes)),
                 Err(refusal) => self.note_refusal(from, refusal, cx),
             }
         }
@@ -94,7 +97,7 @@ impl Engine {
         let footprint = bytes.capacity() / opened.len().max(1);
         opened
             .drain(..)
-            .for_each(|(frame, rings)| self.handle_frame(from, (&bytes, frame, footprint), rings, cx));
+            .for_each(|(frame, scopes)| self.handle_frame(from, (&bytes, frame, footprint), scopes, cx));
         self.door.opened = opened;
     }
 
@@ -104,7 +107,7 @@ impl Engine {
         &mut self,
         from: SocketAddr,
         place: (&Bytes, Range<usize>, usize),
-        rings: Rings,
+        scopes: KeyScopes,
         cx: &Context<'_, impl Network>,
     ) {
         let (bytes, range, footprint) = place;
@@ -118,11 +121,11 @@ impl Engine {
                 } else {
                     self.pool.copy(&bytes[records])
                 };
-                self.handle_data(Packet { data, bytes, footprint }, rings, cx.now);
+                self.handle_data(Packet { data, bytes, footprint }, scopes, cx.now);
             }
             Ok(frame) => {
                 self.deliver(cx.now);
-                self.handle_control(from, frame, rings, cx);
+                self.handle_control(from, frame, scopes, cx);
             }
             Err(rejected) => self.note_refusal(from, Refusal::Rejected(rejected), cx),
         }
@@ -132,26 +135,26 @@ impl Engine {
         &mut self,
         from: SocketAddr,
         frame: Frame<'_>,
-        rings: Rings,
+        scopes: KeyScopes,
         cx: &Context<'_, impl Network>,
     ) {
         match frame {
             Frame::Data(..) | Frame::Challenge(_) => self.stats.unknown += 1,
-            Frame::Heartbeat(heartbeat) => self.handle_heartbeat(&heartbeat, rings, cx.now),
+            Frame::Heartbeat(heartbeat) => self.handle_heartbeat(&heartbeat, scopes, cx.now),
             Frame::Status(status, _)
-                if self.outlets.get(&status.stream).is_some_and(|outlet| !rings.contains(outlet.ring)) =>
+                if self.outlets.get(&status.stream).is_some_and(|outlet| !scopes.contains(outlet.scope)) =>
             {
                 self.stats.unauthentic += 1;
             }
             Frame::Status(status, naks) if !self.outlets.contains_key(&status.stream) => {
-                self.handle_transfer_status(&status, naks, rings, cx)
+                self.handle_transfer_status(&status, naks, scopes, cx)
             }
             Frame::Status(status, naks) => {
                 self.with_outlet(status.stream, cx, |_, state| {
                     state.sender.handle_status(&status, naks, cx.now, cx.network)
                 });
             }
-            _ if !rings.contains(Ring::DOMAIN) => self.stats.unauthentic += 1,
+            _ if !scopes.contains(KeyScope::DOMAIN) => self.stats.unauthentic += 1,
             Frame::Hello(node) => self.handle_hello(node, from, cx.now.time),
             Frame::Bye(node) => self.handle_bye(node, from, cx),
             Frame::Link(segment) => self.handle_segment(&segment, from, cx),
@@ -171,7 +174,9 @@ impl Engine {
             Refusal::Replayed | Refusal::Unproven => self.stats.replayed += 1,
             Refusal::Handshake if self.settings.uses_multicast() => {}
             // The hello that drew the challenge was dropped, and a caller's next one is long in coming.
-            Refusal::Handshake => cx.network.send(from, &Encoded::hello(self.settings.domain, self.id)),
+            Refusal::Handshake => {
+                cx.network.send(from.into(), &Encoded::hello(self.settings.domain, self.id))
+            }
             Refusal::Plain => self.complain(from, "this node has a key, and it has none".into(), cx),
             // A peer that is being heard is sending a subject with its own key to a shared group.
             Refusal::UnknownKey(_) if self.peers.is_heard(from, cx.now.time) => self.stats.unwanted += 1,
@@ -195,7 +200,7 @@ impl Engine {
         if is_news || (!self.settings.uses_multicast() && cx.now.time >= self.door.greet_stranger_at) {
             self.door.greet_stranger_at = cx.now.time + GREET_STRANGER_EVERY;
             // The other node then finds the same, even if it ends before the next hello.
-            cx.network.send(address, &Encoded::hello(self.settings.domain, self.id));
+            cx.network.send(address.into(), &Encoded::hello(self.settings.domain, self.id));
         }
     }
 }

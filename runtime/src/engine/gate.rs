@@ -7,9 +7,9 @@ use std::sync::Arc;
 use fanfare_multicast::receiver::Chunk;
 use fanfare_multicast::{Sequence, Time, record};
 
-use crate::event::marks::Owner;
-use crate::ids::Seat;
-use crate::inbox::Inbox;
+use crate::base::ids::ConsumerIndex;
+use crate::event::extensions::Owner;
+use crate::queue::ConsumerQueue;
 
 /// One member's view of its group on one stream.
 #[derive(Debug)]
@@ -26,7 +26,7 @@ pub(super) struct Share {
 
 #[derive(Debug)]
 pub(super) struct Gate {
-    inbox: Arc<Inbox>,
+    queue: Arc<ConsumerQueue>,
     parked: VecDeque<Chunk>,
     /// Everything before this has gone through.
     pub passed: Sequence,
@@ -39,27 +39,27 @@ pub(super) struct Gate {
 
 impl Gate {
     /// A gate for a consumer that starts at `start`. It is open if there is nothing to wait for.
-    pub fn new(inbox: &Arc<Inbox>, start: Sequence) -> Self {
+    pub fn new(queue: &Arc<ConsumerQueue>, start: Sequence) -> Self {
         let share = |name| Share {
-            own: Owner::of(name, inbox.id),
+            own: Owner::of(name, queue.id),
             release: None,
             until: None,
             reported: start,
             quiet_until: Time::ZERO,
         };
-        let share = inbox.demand.group.as_deref().map(share);
+        let share = queue.spec.group.as_deref().map(share);
         Self {
-            inbox: Arc::clone(inbox),
+            queue: Arc::clone(queue),
             parked: VecDeque::new(),
             passed: start,
-            is_open: share.is_none() && !inbox.demand.history,
+            is_open: share.is_none() && !queue.spec.history,
             share,
             owned: Vec::new(),
         }
     }
 
-    pub fn seat(&self) -> Seat {
-        self.inbox.id.seat
+    pub fn index(&self) -> ConsumerIndex {
+        self.queue.id.index
     }
 
     /// Takes over what `early` has kept.
@@ -73,7 +73,7 @@ impl Gate {
 
     /// What there is no room for leaves a gap, which is reported as loss when its turn comes.
     pub fn park(&mut self, chunks: &[Chunk]) {
-        self.parked.extend(chunks.iter().filter(|chunk| self.inbox.reserve(cost(chunk))).cloned());
+        self.parked.extend(chunks.iter().filter(|chunk| self.queue.reserve(cost(chunk))).cloned());
     }
 
     /// Moves what may go on to `out`. Returns the sequence that the consumer has then reached, given
@@ -82,18 +82,18 @@ impl Gate {
         self.owned.clear();
         // A member that has had no release cannot tell which events are its own, so all are lost.
         if self.is_open && self.share.as_ref().is_some_and(|share| share.release.is_none()) {
-            self.inbox.unreserve(self.parked.drain(..).map(|chunk| cost(&chunk)).sum());
+            self.queue.unreserve(self.parked.drain(..).map(|chunk| cost(&chunk)).sum());
         }
         while let Some(mut chunk) = self.parked.pop_front() {
             let (count, before) = (self.passable(&chunk), cost(&chunk));
             if count == chunk.count {
-                self.inbox.unreserve(before);
+                self.queue.unreserve(before);
                 out.push(chunk);
                 continue;
             }
             if count > 0 {
                 out.push(chunk.split_front(count));
-                self.inbox.unreserve(before - cost(&chunk));
+                self.queue.unreserve(before - cost(&chunk));
             }
             self.passed = self.passed.max(chunk.sequence);
             self.parked.push_front(chunk);
@@ -133,6 +133,6 @@ fn cost(chunk: &Chunk) -> usize {
 
 impl Drop for Gate {
     fn drop(&mut self) {
-        self.inbox.unreserve(self.parked.iter().map(cost).sum());
+        self.queue.unreserve(self.parked.iter().map(cost).sum());
     }
 }

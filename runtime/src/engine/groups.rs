@@ -12,7 +12,7 @@ use std::time::Duration;
 use fanfare_multicast::{Sequence, Time, stable_hash};
 
 use crate::ConsumerId;
-use crate::event::marks::Owner;
+use crate::event::extensions::Owner;
 
 #[derive(Debug)]
 pub(super) struct Member {
@@ -68,7 +68,7 @@ impl Owner {
 }
 
 fn tag(member: ConsumerId) -> u64 {
-    mix(member.node.0 ^ mix(member.seat.0)) | 1
+    mix(member.node.0 ^ mix(member.index.0)) | 1
 }
 
 impl Group {

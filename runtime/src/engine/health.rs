@@ -53,7 +53,8 @@ impl Engine {
         if let Some(to) = to.filter(|_| self.echoes.1 < ECHOES_A_SECOND) {
             self.echoes.1 += 1;
             let echo = Echo { token: probe.token, node: self.id, datagram: self.host.datagram as u16 };
-            cx.network.send(to, &echo.encode(self.settings.domain, probe.echo_size.min(echo.datagram)));
+            cx.network
+                .send(to.into(), &echo.encode(self.settings.domain, probe.echo_size.min(echo.datagram)));
         }
     }
 

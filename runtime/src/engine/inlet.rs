@@ -6,19 +6,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fanfare_multicast::receiver::{Packet, Receiver, Room};
-use fanfare_multicast::seal::{Ring, Rings};
+use fanfare_multicast::seal::{KeyScope, KeyScopes};
 use fanfare_multicast::wire::{Credit, Heartbeat};
 use fanfare_multicast::{Network, NodeId, Now, Sequence, StreamId, Time};
 
-use super::agenda::{Task, Timer};
 use super::gate::Share;
 use super::health::Starvation;
 use super::message::Message;
 use super::taps::Taps;
+use super::timers::{Task, Timer};
 use super::{Context, Engine};
-use crate::event::Layout;
-use crate::ids::Seat;
-use crate::inbox::Grant;
+use crate::base::ids::ConsumerIndex;
+use crate::data::Layout;
+use crate::queue::Grant;
 use crate::{Notice, SupplierId, limits};
 
 /// A stream that has carried data this lately has a share of the socket buffer and of each queue.
@@ -31,7 +31,7 @@ pub(super) struct Inlet {
     pub subject: Arc<str>,
     pub group: Ipv4Addr,
     /// The keys that its frames must be sealed with.
-    pub ring: Ring,
+    pub scope: KeyScope,
     pub starvation: Starvation,
     /// What the kernel charges to a socket's buffer for one full datagram.
     pub datagram_cost: usize,
@@ -98,17 +98,17 @@ pub(super) fn makes_progress(receiver: &Receiver, packet: &Packet) -> bool {
 
 impl Engine {
     #[inline]
-    pub(super) fn handle_data(&mut self, packet: Packet, rings: Rings, now: Now) {
+    pub(super) fn handle_data(&mut self, packet: Packet, scopes: KeyScopes, now: Now) {
         let stream = packet.data.stream;
         if self.inlets.current != Some(stream) {
             self.deliver(now);
         }
         let inlets = &mut self.inlets;
         let Some(inlet) = inlets.streams.get_mut(&stream) else {
-            let is_history = self.handle_transfer_data(packet, rings, now);
+            let is_history = self.handle_transfer_data(packet, scopes, now);
             return self.stats.unwanted += u64::from(!is_history);
         };
-        if !rings.contains(inlet.ring) {
+        if !scopes.contains(inlet.scope) {
             return self.stats.unauthentic += 1;
         }
         let before = inlet.receiver.buffered();
@@ -124,12 +124,12 @@ impl Engine {
         inlets.current = Some(stream);
     }
 
-    pub(super) fn handle_heartbeat(&mut self, heartbeat: &Heartbeat, rings: Rings, now: Now) {
+    pub(super) fn handle_heartbeat(&mut self, heartbeat: &Heartbeat, scopes: KeyScopes, now: Now) {
         let Some(inlet) = self.inlets.streams.get_mut(&heartbeat.stream) else {
-            let is_history = self.handle_transfer_heartbeat(heartbeat, rings, now);
+            let is_history = self.handle_transfer_heartbeat(heartbeat, scopes, now);
             return self.stats.unwanted += u64::from(!is_history);
         };
-        if !rings.contains(inlet.ring) {
+        if !scopes.contains(inlet.scope) {
             return self.stats.unauthentic += 1;
         }
         self.inlets.buffered -= inlet.receiver.buffered();
@@ -167,11 +167,11 @@ impl Engine {
         &mut self,
         from: NodeId,
         stream: StreamId,
-        seat: Seat,
+        index: ConsumerIndex,
         now: Now,
         change: impl FnOnce(&mut Share),
     ) {
-        if let Some(share) = self.inlets.offered_by(from, stream).and_then(|inlet| inlet.taps.share(seat)) {
+        if let Some(share) = self.inlets.offered_by(from, stream).and_then(|inlet| inlet.taps.share(index)) {
             change(share);
             self.redeliver(stream, now);
         }
@@ -198,18 +198,18 @@ impl Engine {
             let window =
                 (self.host.socket_buffer * 3 / 2 / inlet.datagram_cost / sharers.max(1)).max(2) as u32;
             let mut room = Room { backed_up: None, window, credit: Credit::UNLIMITED };
-            for inbox in inlet.taps.granting() {
-                match inbox.grant(stream, sharers, cx.now.time, &mut self.output.effects) {
+            for queue in inlet.taps.granting() {
+                match queue.grant(stream, sharers, cx.now.time, &mut self.output.effects) {
                     Some(Grant::Room(credit, backed_up)) => {
                         room.credit = room.credit.min(credit);
                         room.backed_up = room.backed_up.into_iter().chain(backed_up).min();
                     }
                     Some(Grant::Stalled) => {
                         inlet.receiver.report();
-                        self.peers.send(inlet.node, &Message::Stalled(stream, inbox.id.seat));
+                        self.peers.send(inlet.node, &Message::Stalled(stream, queue.id.index));
                         let (supplier, subject) = (SupplierId(stream), inlet.subject.to_string());
                         self.output.notices.push(Notice::SlowConsumer {
-                            consumer: inbox.id,
+                            consumer: queue.id,
                             supplier,
                             subject,
                         });
@@ -225,9 +225,9 @@ impl Engine {
                 &mut self.counters,
             );
             let report =
-                |seat, handled| self.peers.send(inlet.node, &Message::Handled(stream, seat, handled));
+                |index, handled| self.peers.send(inlet.node, &Message::Handled(stream, index, handled));
             let retry = retry.min(inlet.taps.report_handled(cx.now.time, report));
-            inlet.timer.set(retry, Task::Inlet(stream), &self.agenda);
+            inlet.timer.set(retry, Task::Inlet(stream), &self.timers);
         }
     }
 }

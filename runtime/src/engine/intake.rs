@@ -7,14 +7,14 @@ use fanfare_multicast::receiver::{self, Receiver};
 use fanfare_multicast::sender::Start;
 use fanfare_multicast::{NodeId, Now, Sequence, StreamId};
 
-use super::agenda::Timer;
 use super::inlet::Inlet;
 use super::message::{Message, Offer};
 use super::taps::Taps;
+use super::timers::Timer;
 use super::{Engine, Membership};
-use crate::event::Layout;
-use crate::ids::Seat;
-use crate::inbox::{Attachment, Ending};
+use crate::base::ids::ConsumerIndex;
+use crate::data::Layout;
+use crate::queue::{Attachment, Ending};
 use crate::{Filter, Notice, SupplierId, limits};
 
 /// A record's header, and the most extensions that it can have.
@@ -25,14 +25,14 @@ const DECODED_PER_BYTE: usize = 32;
 impl Engine {
     pub(super) fn handle_offer(&mut self, from: NodeId, offer: Offer, now: Now) {
         let stream = offer.stream;
-        let wanted = |(seat, start): &(Seat, Sequence)| {
-            let subscriber = self.subscribers.get(seat)?;
-            let (inbox, filter) =
-                (Arc::clone(&subscriber.inbox), self.filter_agreed_with(from, subscriber).clone());
-            inbox.demand.matches(&offer.subject).then_some((inbox, filter, *start))
+        let wanted = |(index, start): &(ConsumerIndex, Sequence)| {
+            let subscriber = self.subscribers.get(index)?;
+            let (queue, filter) =
+                (Arc::clone(&subscriber.queue), self.filter_agreed_with(from, subscriber).clone());
+            queue.spec.matches(&offer.subject).then_some((queue, filter, *start))
         };
         // A consumer that has gone was withdrawn, so the supplier needs no answer for it.
-        let joining: Vec<_> = offer.seats.iter().filter_map(wanted).collect();
+        let joining: Vec<_> = offer.indices.iter().filter_map(wanted).collect();
         let Some(first) = joining.iter().map(|(.., start)| *start).min() else { return };
         let is_new = !self.inlets.streams.contains_key(&stream);
         if is_new && !self.admit_stream(from, &offer) {
@@ -42,11 +42,11 @@ impl Engine {
             return self.peers.send(from, &Message::Refuse(stream));
         }
         let Some(inlet) = self.inlets.offered_by(from, stream) else { return };
-        for (inbox, filter, start) in joining {
-            if inlet.taps.inboxes().all(|present| present.id != inbox.id) {
+        for (queue, filter, start) in joining {
+            if inlet.taps.inboxes().all(|present| present.id != queue.id) {
                 // What other consumers here were handed before this offer came was sent before this one was open.
                 let start =
-                    start.max(inlet.taps.kept_since(inbox.id.seat).unwrap_or(inlet.receiver.sequence()));
+                    start.max(inlet.taps.kept_since(queue.id.index).unwrap_or(inlet.receiver.sequence()));
                 let attachment = Attachment {
                     stream,
                     node: from,
@@ -55,19 +55,19 @@ impl Engine {
                     stall: offer.stall,
                     is_persistent: offer.is_persistent,
                 };
-                inbox.attach(attachment, &mut self.output.effects);
-                let (seat, wants_history) = (inbox.id.seat, inbox.demand.history);
+                queue.attach(attachment, &mut self.output.effects);
+                let (index, wants_history) = (queue.id.index, queue.spec.history);
                 // A recorder must account for each event of a persistent supplier, so it applies its filter itself.
-                let is_recorder = offer.is_persistent && inbox.demand.recorder.is_some();
-                inlet.taps.add(inbox, if is_recorder { Filter::all() } else { filter }, start);
-                if wants_history || (is_recorder && inlet.taps.await_history(seat, start)) {
-                    self.peers.send(from, &Message::WantHistory(stream, seat, start));
+                let is_recorder = offer.is_persistent && queue.spec.recorder.is_some();
+                inlet.taps.add(queue, if is_recorder { Filter::all() } else { filter }, start);
+                if wants_history || (is_recorder && inlet.taps.await_history(index, start)) {
+                    self.peers.send(from, &Message::WantHistory(stream, index, start));
                 }
             }
         }
         let known = inlet.layouts.len();
         self.peers
-            .send(from, &Message::Attached(stream, offer.seats.iter().map(|(seat, _)| *seat).collect()));
+            .send(from, &Message::Attached(stream, offer.indices.iter().map(|(index, _)| *index).collect()));
         self.handle_describe(from, stream, offer.layouts.get(known..).unwrap_or_default());
         self.redeliver(stream, now);
     }
@@ -78,9 +78,10 @@ impl Engine {
             self.refuse("STREAMS", limits::STREAMS);
             return false;
         }
-        let (datagram, ring) = (usize::from(offer.datagram), self.settings.keyring.ring_of(&offer.subject));
+        let (datagram, scope) = (usize::from(offer.datagram), self.settings.keyring.scope_of(&offer.subject));
         let receiver = Receiver::new(receiver::Config {
-            domain: ring.mark(self.settings.domain),
+            domain: self.settings.domain,
+            scope,
             stream: offer.stream,
             node: self.id,
             source,
@@ -90,14 +91,14 @@ impl Engine {
         });
         let mut taps = Taps::new(offer.stream, Arc::clone(&offer.subject));
         let opening =
-            self.peers.known[&from].unconfirmed.iter().filter_map(|seat| self.subscribers.get(seat));
-        opening.for_each(|subscriber| taps.expect(&subscriber.inbox, first));
+            self.peers.known[&from].unconfirmed.iter().filter_map(|index| self.subscribers.get(index));
+        opening.for_each(|subscriber| taps.expect(&subscriber.queue, first));
         let inlet = Inlet {
             receiver,
             node: from,
             subject: Arc::clone(&offer.subject),
             group: offer.group,
-            ring,
+            scope,
             starvation: Default::default(),
             datagram_cost: (datagram + self.settings.overhead() + 384).next_power_of_two() + 256,
             layouts: Vec::new(),
@@ -139,13 +140,13 @@ impl Engine {
         };
         inlet.layouts.extend(layouts.iter().map(|layout| Layout::decode(layout)));
         inlet.described_bytes += size;
-        for inbox in inlet.taps.inboxes() {
-            for detail in inbox.describe(stream, &inlet.layouts) {
+        for queue in inlet.taps.inboxes() {
+            for detail in queue.describe(stream, &inlet.layouts) {
                 let (supplier, subject, detail) =
                     (SupplierId(stream), inlet.subject.to_string(), detail.to_string());
-                self.peers.send(from, &Message::Mismatch(stream, inbox.id.seat, detail.clone()));
+                self.peers.send(from, &Message::Mismatch(stream, queue.id.index, detail.clone()));
                 self.output.notices.push(Notice::SchemaMismatch {
-                    consumer: inbox.id,
+                    consumer: queue.id,
                     supplier,
                     subject,
                     detail,
@@ -186,8 +187,8 @@ impl Engine {
         let effects = &mut self.output.effects;
         inlet.taps.open_gates(effects);
         inlet.taps.push(&mut self.chunks, reached, &inlet.layouts, now, effects);
-        let lost_some = inlet.taps.inboxes().filter(|inbox| !inbox.detach(stream, ending, effects));
-        let incomplete = lost_some.map(|inbox| inbox.id.seat).collect();
+        let lost_some = inlet.taps.inboxes().filter(|queue| !queue.detach(stream, ending, effects));
+        let incomplete = lost_some.map(|queue| queue.id.index).collect();
         if let Some(end) = inlet.end {
             self.peers.send(inlet.node, &Message::Finished(stream, incomplete));
             let (supplier, subject) = (SupplierId(stream), inlet.subject.to_string());
@@ -214,16 +215,16 @@ impl Engine {
         Some(inlet)
     }
 
-    pub(super) fn detach_everywhere(&mut self, seat: Seat, now: Now) {
-        self.cut_downloads(|(_, of)| of == seat);
+    pub(super) fn detach_everywhere(&mut self, index: ConsumerIndex, now: Now) {
+        self.cut_downloads(|(_, of)| of == index);
         let mut affected = Vec::new();
         for (stream, inlet) in &mut self.inlets.streams {
-            inlet.taps.stop_expecting(seat);
-            if let Some(inbox) = inlet.taps.remove(seat) {
-                if let Some((handled, _)) = inbox.handled(*stream).filter(|_| inbox.demand.group.is_some()) {
-                    self.peers.send(inlet.node, &Message::Handled(*stream, seat, handled));
+            inlet.taps.stop_expecting(index);
+            if let Some(queue) = inlet.taps.remove(index) {
+                if let Some((handled, _)) = queue.handled(*stream).filter(|_| queue.spec.group.is_some()) {
+                    self.peers.send(inlet.node, &Message::Handled(*stream, index, handled));
                 }
-                inbox.detach(*stream, Ending::Closed, &mut self.output.effects);
+                queue.detach(*stream, Ending::Closed, &mut self.output.effects);
                 affected.push((*stream, inlet.taps.is_empty()));
             }
         }
@@ -242,7 +243,7 @@ impl Engine {
                 continue;
             };
             let wants =
-                |seat| self.subscribers.get(seat).is_some_and(|s| s.inbox.demand.matches(&inlet.subject));
+                |index| self.subscribers.get(index).is_some_and(|s| s.queue.spec.matches(&inlet.subject));
             if self.peers.known.get(&inlet.node).is_some_and(|peer| peer.unconfirmed.iter().any(wants)) {
                 self.inlets.unattended.push(stream);
             } else {

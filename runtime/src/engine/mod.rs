@@ -4,7 +4,7 @@
 //! - `discovery` finds the `peers` and keeps a reliable link to each, for `message`s.
 //!   Without multicast, `seeds` introduces them.
 //! - `supply` and `outlet` open and close this node's streams, and `audience` offers them to consumers.
-//! - `demand` describes this node's consumers, `intake` takes up what they are offered, and `inlet`
+//! - `spec` describes this node's consumers, `intake` takes up what they are offered, and `inlet`
 //!   receives it, through `taps` and their `gate`s. `refilter` carries filters to suppliers.
 //! - `history` is what a supplier keeps, and `transfer` takes it to a late joiner.
 //! - `persistence` keeps a supplier's events until recorders have synced them.
@@ -14,7 +14,6 @@
 //! - `relaying` tells a relay of the consumers that it serves.
 
 mod admission;
-mod agenda;
 mod append;
 mod audience;
 mod calls;
@@ -22,6 +21,7 @@ mod catalog;
 mod demand;
 mod discovery;
 mod door;
+mod egress;
 mod gate;
 mod groups;
 mod health;
@@ -39,6 +39,7 @@ mod sharing;
 mod supply;
 mod survey;
 mod taps;
+mod timers;
 mod transfer;
 mod wanted;
 
@@ -49,11 +50,9 @@ use std::task::Waker;
 
 use fanfare_multicast::buffer::Pool;
 use fanfare_multicast::receiver::{self, Chunk};
-use fanfare_multicast::seal::{Opener, Vault};
+use fanfare_multicast::seal::{Decryptor, KeyStore};
 use fanfare_multicast::{Network, NodeId, Now, StreamId};
 
-pub(crate) use self::agenda::Agenda;
-use self::agenda::Task;
 pub(crate) use self::append::Outgoing;
 pub(crate) use self::calls::{CallId, Calls};
 pub(crate) use self::catalog::Side;
@@ -62,17 +61,20 @@ pub(crate) use self::demand::Subscription;
 use self::discovery::Discovery;
 pub(crate) use self::discovery::PATIENCE;
 use self::door::Door;
+pub(crate) use self::egress::Egress;
 pub(crate) use self::history::Keep;
 use self::inlet::Inlets;
 use self::message::Message;
-pub(crate) use self::outlet::{Outlet, Signals, State, Wanted};
+pub(crate) use self::outlet::{SendStream, Signals, State, Wanted};
 use self::peers::Peers;
 pub(crate) use self::supply::Supply;
 #[cfg(feature = "metrics")]
 pub(crate) use self::survey::{Place, Reports};
+use self::timers::Task;
+pub(crate) use self::timers::TimerQueue;
+use crate::base::ids::ConsumerIndex;
 use crate::config::Settings;
-use crate::ids::Seat;
-use crate::inbox::Effects;
+use crate::queue::Effects;
 use crate::{ConsumerId, NodeStats, Notice};
 
 /// What the engine is told of the host.
@@ -123,20 +125,20 @@ pub(crate) struct Engine {
     settings: Arc<Settings>,
     host: Host,
     random: fastrand::Rng,
-    agenda: Arc<Agenda>,
+    timers: Arc<TimerQueue>,
     door: Door,
     waiting: admission::Waiting,
     discovery: Discovery,
     seeding: seeds::Seeding,
     echoes: health::Echoes,
     peers: Peers,
-    outlets: BTreeMap<StreamId, Arc<Outlet>>,
+    outlets: BTreeMap<StreamId, Arc<SendStream>>,
     inlets: Inlets,
-    subscribers: BTreeMap<Seat, Subscriber>,
-    next_seat: Seat,
+    subscribers: BTreeMap<ConsumerIndex, Subscriber>,
+    next_seat: ConsumerIndex,
     /// The streams that have groups, and this node's members that are leaving theirs.
     shared: std::collections::BTreeSet<StreamId>,
-    leavers: Vec<Seat>,
+    leavers: Vec<ConsumerIndex>,
     transfers: transfer::Transfers,
     catalog: catalog::Catalog,
     surveys: survey::Surveys,
@@ -154,21 +156,21 @@ pub(crate) struct Engine {
 }
 
 impl Engine {
-    pub fn new(settings: Arc<Settings>, host: Host, agenda: Arc<Agenda>, now: Now) -> Self {
+    pub fn new(settings: Arc<Settings>, host: Host, timers: Arc<TimerQueue>, now: Now) -> Self {
         let mut random = fastrand::Rng::with_seed(host.seed);
         let id = NodeId(random.u64(1..));
         let mut engine = Self {
             id,
             door: Door::default(),
             waiting: Vec::new(),
-            discovery: Discovery::new(now.time, &agenda),
+            discovery: Discovery::new(now.time, &timers),
             seeding: Default::default(),
             echoes: Default::default(),
             peers: Peers::new(random.u64(1..1 << 62)),
             outlets: BTreeMap::new(),
             inlets: Inlets::default(),
             subscribers: BTreeMap::new(),
-            next_seat: Seat(1),
+            next_seat: ConsumerIndex(1),
             shared: Default::default(),
             leavers: Vec::new(),
             transfers: Default::default(),
@@ -186,63 +188,63 @@ impl Engine {
             settings,
             host,
             random,
-            agenda,
+            timers,
         };
         // A node is its own peer, so that its consumers and suppliers meet as any others do.
         engine.meet(id, host.address, now.time);
         engine
     }
 
-    /// Makes the node read only what is sealed with the keys of `vault`.
-    pub fn lock_with(&mut self, vault: Arc<Vault>) {
+    /// Makes the node read only what is sealed with the keys of `key_store`.
+    pub fn lock_with(&mut self, key_store: Arc<KeyStore>) {
         // Beside the peers, there is room for as many that have not answered yet.
-        self.door = Door::new(Some(Opener::new(vault, self.host.address, 2 * crate::limits::NODES)));
+        self.door = Door::new(Some(Decryptor::new(key_store, self.host.address, 2 * crate::limits::NODES)));
     }
 
     fn handle_message(&mut self, from: NodeId, message: Message, cx: &Context<'_, impl Network>) {
         match message {
             Message::Interest(interest) => self.handle_interest(from, interest, cx),
-            Message::Refilter(seat, filter, widens) => self.handle_refilter(from, seat, &filter, widens),
-            Message::Switch(stream, seat, at) => self.handle_switch(from, stream, seat, at),
+            Message::Refilter(index, filter, widens) => self.handle_refilter(from, index, &filter, widens),
+            Message::Switch(stream, index, at) => self.handle_switch(from, stream, index, at),
             Message::Synced => self.handle_synced(from, cx),
-            Message::Withdraw(seat) => self.handle_withdraw(from, seat, cx),
+            Message::Withdraw(index) => self.handle_withdraw(from, index, cx),
             Message::Finished(stream, incomplete) => {
                 self.handle_finished(from, stream, Some(&incomplete), cx)
             }
-            Message::Attached(stream, seats) => self.handle_attached(from, stream, &seats, cx),
+            Message::Attached(stream, indices) => self.handle_attached(from, stream, &indices, cx),
             Message::Refuse(stream) => self.handle_finished(from, stream, None, cx),
-            Message::Stalled(stream, seat) => self.handle_complaint(from, stream, seat, None),
-            Message::Mismatch(stream, seat, detail) => {
-                self.handle_complaint(from, stream, seat, Some(detail))
+            Message::Stalled(stream, index) => self.handle_complaint(from, stream, index, None),
+            Message::Mismatch(stream, index, detail) => {
+                self.handle_complaint(from, stream, index, Some(detail))
             }
             Message::Denied(stream, denial) => self.handle_denied(from, stream, denial, cx),
             Message::Invite(stream) => self.handle_invite(from, stream, cx),
-            Message::WantHistory(stream, seat, start) => {
-                self.handle_want_history(from, (stream, seat, start), cx)
+            Message::WantHistory(stream, index, start) => {
+                self.handle_want_history(from, (stream, index, start), cx)
             }
-            Message::History(stream, seat, id, count) => {
-                self.handle_history(from, (stream, seat), id, count, cx)
+            Message::History(stream, index, id, count) => {
+                self.handle_history(from, (stream, index), id, count, cx)
             }
             Message::HistoryDone(id) => self.handle_history_done(from, id, cx),
-            Message::Release(stream, seat, epoch, heir) => {
-                self.update_share(from, stream, seat, cx.now, |share| share.release = Some((epoch, heir)))
+            Message::Release(stream, index, epoch, heir) => {
+                self.update_share(from, stream, index, cx.now, |share| share.release = Some((epoch, heir)))
             }
-            Message::Dismissed(stream, seat, until) => {
-                self.update_share(from, stream, seat, cx.now, |share| share.until = Some(until))
+            Message::Dismissed(stream, index, until) => {
+                self.update_share(from, stream, index, cx.now, |share| share.until = Some(until))
             }
-            Message::Handled(stream, seat, handled) => {
-                self.handle_handled(ConsumerId { node: from, seat }, stream, handled, cx)
+            Message::Handled(stream, index, handled) => {
+                self.handle_handled(ConsumerId { node: from, index }, stream, handled, cx)
             }
-            Message::Leave(seat) => self.handle_leave(from, seat, cx),
+            Message::Leave(index) => self.handle_leave(from, index, cx),
             Message::Unhandled(report) => self.handle_unhandled(report),
-            Message::Reply(call, seat, answer) => self.calls.answer(
+            Message::Reply(call, index, answer) => self.calls.answer(
                 call,
-                ConsumerId { node: from, seat },
+                ConsumerId { node: from, index },
                 answer,
                 &mut self.output.effects.wakers,
             ),
-            Message::Receipt(stream, seat, log, word) => {
-                self.handle_receipt(ConsumerId { node: from, seat }, stream, log, word, cx)
+            Message::Receipt(stream, index, log, word) => {
+                self.handle_receipt(ConsumerId { node: from, index }, stream, log, word, cx)
             }
             Message::Watch(watch) => self.handle_watch(from, watch),
             Message::Listing(watch, done) => self.handle_listing(from, watch, done),
@@ -252,7 +254,7 @@ impl Engine {
             Message::Report(page) => self.handle_report(from, *page),
             Message::Ask(sum) => self.handle_ask(from, sum, cx.now.time),
             Message::Roster(settled, nodes) => self.handle_roster(from, settled, &nodes, cx),
-            Message::Known(seat) => self.handle_known(from, seat),
+            Message::Known(index) => self.handle_known(from, index),
             Message::Offer(offer) => self.handle_offer(from, offer, cx.now),
             Message::Describe(stream, layout) => self.handle_describe(from, stream, &[layout]),
             Message::End(stream, end) => self.handle_end(from, stream, end, cx.now),
@@ -263,19 +265,19 @@ impl Engine {
     /// Delivers what arrived and sends what is owed. With `timers` it also runs what the agenda has due.
     pub fn poll(&mut self, cx: &Context<'_, impl Network>, timers: bool) {
         self.deliver(cx.now);
-        while timers && let Some((at, task)) = self.agenda.pop_due(cx.now.time) {
+        while timers && let Some((at, task)) = self.timers.pop_due(cx.now.time) {
             match task {
                 Task::Discovery => self.run_discovery(at, cx),
-                Task::Consumer(seat) => self.run_alarm(seat, at, cx.now.time),
-                Task::Lease(seat) => self.run_lease(seat, at, cx.now),
+                Task::Consumer(index) => self.run_alarm(index, at, cx.now.time),
+                Task::Lease(index) => self.run_lease(index, at, cx.now),
                 Task::Transfer(id) => self.run_transfer(id, at, cx),
                 Task::Calls => {
-                    self.calls.run_alarms(at, cx.now.time, &self.agenda, &mut self.output.effects.wakers)
+                    self.calls.run_alarms(at, cx.now.time, &self.timers, &mut self.output.effects.wakers)
                 }
                 Task::Survey => self.run_survey(at, cx.now.time),
                 Task::Peer(node) => self.peers.fire(node, at),
                 Task::Inlet(stream) => self.inlets.fire(stream, at),
-                Task::Outlet(stream) => self.run_outlet(stream, at, cx),
+                Task::SendStream(stream) => self.run_outlet(stream, at, cx),
             }
         }
         self.poll_inlets(cx);
@@ -288,12 +290,12 @@ impl Engine {
 
     /// Wakes `waker` when a peer answers or goes, a stream has closed, or the node settles.
     pub fn watch(&mut self, waker: &Waker) {
-        crate::sync::enlist(&mut self.watchers, waker);
+        crate::base::sync::enlist(&mut self.watchers, waker);
     }
 
     /// Sends a consumer's reply to the node of its caller.
-    pub fn reply(&mut self, node: NodeId, call: CallId, seat: Seat, answer: calls::Answer) {
-        self.peers.send(node, &Message::Reply(call, seat, answer));
+    pub fn reply(&mut self, node: NodeId, call: CallId, index: ConsumerIndex, answer: calls::Answer) {
+        self.peers.send(node, &Message::Reply(call, index, answer));
     }
 
     /// The node has closed, so whoever waits for a reply or a change must look again.
@@ -332,12 +334,13 @@ impl Engine {
     /// Whether no history is under way, no group is changing, and no gate holds anything back.
     #[cfg(test)]
     pub fn is_at_rest(&self) -> bool {
-        let is_steady = |outlet: &Arc<Outlet>| outlet.lock().groups.iter().all(|group| !group.is_waiting());
+        let is_steady =
+            |outlet: &Arc<SendStream>| outlet.lock().groups.iter().all(|group| !group.is_waiting());
         self.transfers.is_empty()
             && self.leavers.is_empty()
             && self.outlets.values().all(is_steady)
             && self.inlets.streams.values().all(|inlet| !inlet.taps.is_holding())
-            && self.subscribers.values().all(|subscriber| subscriber.inbox.parked() == 0)
+            && self.subscribers.values().all(|subscriber| subscriber.queue.parked() == 0)
     }
 
     /// Takes note of the counters that only the sending socket has.

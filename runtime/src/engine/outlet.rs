@@ -6,33 +6,34 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::Waker;
 
-use fanfare_multicast::seal::Ring;
+use fanfare_multicast::seal::KeyScope;
 use fanfare_multicast::sender::{Counters, Sender};
 use fanfare_multicast::{NodeId, Sequence, StreamId, Time};
 
-use super::agenda::{Agenda, Task, Timer};
 use super::groups::Group;
 use super::history::History;
 use super::persistence::Persistence;
+use super::timers::{Task, Timer, TimerQueue};
 pub(crate) use super::wanted::{Signals, Wanted};
+use crate::base::ids::ConsumerIndex;
+use crate::base::sync::lock;
 use crate::config::Pacing;
-use crate::event::{EventType, Layout};
-use crate::filter::{Facts, Filter, Verdict};
-use crate::ids::Seat;
-use crate::outcome::{CloseError, CloseReport, Unfinished};
-use crate::sync::lock;
+use crate::data::Layout;
+use crate::event::EventType;
+use crate::filter::{Filter, FilterContext, Verdict};
+use crate::observe::outcome::{CloseError, CloseReport, Unfinished};
 use crate::{ConsumerId, SupplierStats, limits};
 
 #[derive(Debug)]
-pub(crate) struct Outlet {
+pub(crate) struct SendStream {
     pub stream: StreamId,
     pub subject: Arc<str>,
     pub pacing: Pacing,
     pub(super) group: Ipv4Addr,
-    pub(super) ring: Ring,
+    pub(super) scope: KeyScope,
     pub(super) max_consumers: Option<usize>,
     pub(super) opened: Time,
-    pub(super) agenda: Arc<Agenda>,
+    pub(super) timers: Arc<TimerQueue>,
     pub(super) state: Mutex<State>,
 }
 
@@ -47,7 +48,7 @@ pub(super) struct Responder {
 }
 
 /// Whether a consumer is passive.
-pub(super) type Seats = BTreeMap<Seat, bool>;
+pub(super) type Seats = BTreeMap<ConsumerIndex, bool>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Phase {
@@ -77,7 +78,7 @@ pub(crate) struct State {
     pub(super) types: Vec<EventType>,
     pub history: Option<History>,
     /// The consumers that may still ask for it.
-    pub(super) unserved: BTreeSet<(NodeId, Seat)>,
+    pub(super) unserved: BTreeSet<(NodeId, ConsumerIndex)>,
     pub persistence: Option<Box<Persistence>>,
     pub groups: Vec<Group>,
     pub(super) responders: Vec<Responder>,
@@ -85,9 +86,9 @@ pub(crate) struct State {
     pub(super) audience: BTreeMap<NodeId, Seats>,
     /// Those of the audience that may miss the next event. Their node was receiving the stream already,
     /// and hands on what overtakes the offer without them.
-    pub(super) attaching: BTreeSet<(NodeId, Seat)>,
+    pub(super) attaching: BTreeSet<(NodeId, ConsumerIndex)>,
     /// The consumers that `max_consumers` keeps out, in the order in which they came.
-    pub(super) turned_away: Vec<(NodeId, Seat)>,
+    pub(super) turned_away: Vec<(NodeId, ConsumerIndex)>,
     pub(super) phase: Phase,
     pub(super) complete: usize,
     pub(super) unfinished: Vec<(ConsumerId, Unfinished)>,
@@ -96,7 +97,7 @@ pub(crate) struct State {
     pub(super) decided: bool,
 }
 
-impl Outlet {
+impl SendStream {
     #[inline]
     pub fn lock(&self) -> MutexGuard<'_, State> {
         lock(&self.state)
@@ -113,7 +114,7 @@ impl Outlet {
             Phase::Closing { deadline, .. } => state.sender.deadline().min(deadline),
             Phase::Done => return false,
         };
-        state.timer.set(deadline.min(state.wake_at), Task::Outlet(self.stream), &self.agenda)
+        state.timer.set(deadline.min(state.wake_at), Task::SendStream(self.stream), &self.timers)
     }
 }
 
@@ -153,7 +154,7 @@ impl State {
         self.signals.deserted.store(matches!(wanted, Wanted::Nothing), Relaxed);
         self.wanted = Some(wanted);
         self.signals.changed.store(true, Relaxed);
-        self.signals.detour.store(true, Relaxed);
+        self.signals.slow_path.store(true, Relaxed);
     }
 
     /// Whether the supplier must append under the lock.
@@ -170,7 +171,7 @@ impl State {
         &self,
         layout: &Layout,
         payload: &[u8],
-        facts: &Facts<'_>,
+        facts: &FilterContext<'_>,
         key: Option<u64>,
     ) -> Vec<ConsumerId> {
         let answers = |responder: &&Responder| {
@@ -200,20 +201,20 @@ impl State {
     }
 
     /// Takes a node out of the audience. `fate` says of each consumer why it lacks events, if it does.
-    pub(super) fn dismiss(&mut self, node: NodeId, fate: impl Fn(Seat) -> Option<Unfinished>) {
+    pub(super) fn dismiss(&mut self, node: NodeId, fate: impl Fn(ConsumerIndex) -> Option<Unfinished>) {
         self.sender.leave(node);
         self.attaching.retain(|(of, _)| *of != node);
         self.unserved.retain(|(of, _)| *of != node);
-        let seats = self.audience.remove(&node).unwrap_or_default();
+        let indices = self.audience.remove(&node).unwrap_or_default();
         // The result of a close does not change while its caller is waking up.
         if self.decided {
             return;
         }
-        for (seat, passive) in seats {
-            match fate(seat) {
+        for (index, passive) in indices {
+            match fate(index) {
                 None => self.complete += 1,
                 Some(_) if passive => {}
-                Some(why) => self.note_unfinished(ConsumerId { node, seat }, why),
+                Some(why) => self.note_unfinished(ConsumerId { node, index }, why),
             }
         }
     }

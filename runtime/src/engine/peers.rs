@@ -7,10 +7,10 @@ use std::time::Duration;
 use fanfare_multicast::link::Link;
 use fanfare_multicast::{NodeId, StreamId, Time};
 
-use super::agenda::Timer;
 use super::message::{Listed, Message};
-use crate::ids::Seat;
-use crate::inbox::Demand;
+use super::timers::Timer;
+use crate::base::ids::ConsumerIndex;
+use crate::queue::ConsumerSpec;
 use crate::{Filter, limits};
 
 /// A silent peer is asked by unicast, so that a few lost hellos do not expire it.
@@ -19,7 +19,7 @@ pub(super) const PING_AFTER: Duration = Duration::from_secs(2);
 /// One of a peer's consumers.
 #[derive(Debug)]
 pub(super) struct Remote {
-    pub demand: Demand,
+    pub spec: ConsumerSpec,
     /// Its filter, and the size of that as it travelled.
     pub filter: (Filter, usize),
     /// Streams that began after this were begun with it there, even if that was not yet known.
@@ -32,10 +32,10 @@ pub(super) struct Remote {
 
 impl Remote {
     pub fn size(&self) -> usize {
-        1280 + self.demand.types.iter().map(|wanted| wanted.size()).sum::<usize>()
+        1280 + self.spec.types.iter().map(|wanted| wanted.size()).sum::<usize>()
             + 128 * self.filter.1
             + self.topics_size()
-            + self.demand.patterns.iter().map(|pattern| 32 + pattern.as_str().len()).sum::<usize>()
+            + self.spec.patterns.iter().map(|pattern| 32 + pattern.as_str().len()).sum::<usize>()
     }
 }
 
@@ -51,9 +51,9 @@ pub(super) struct Peer {
     pub synced: bool,
     /// Whether it has been asked for the nodes that it knows, and has not answered.
     pub owes_roster: bool,
-    pub consumers: BTreeMap<Seat, Remote>,
+    pub consumers: BTreeMap<ConsumerIndex, Remote>,
     /// This node's consumers that it has not said that it knows.
-    pub unconfirmed: BTreeSet<Seat>,
+    pub unconfirmed: BTreeSet<ConsumerIndex>,
     /// Whether it wants to know all of this node's streams.
     pub watches: bool,
     /// Its own streams, the watch that they answer, and whether that answer is complete.

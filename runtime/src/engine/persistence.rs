@@ -10,8 +10,8 @@ use super::history::{History, Keep};
 use super::message::Message;
 use super::outlet::State;
 use super::{Context, Engine};
-use crate::event::Word;
-use crate::ids::Seat;
+use crate::base::ids::ConsumerIndex;
+use crate::event::RecorderAck;
 use crate::{ConsumerId, SyncError, limits};
 
 /// One log, whose word holds across the restarts of its recorder.
@@ -126,9 +126,9 @@ impl State {
     pub(super) fn review_recorders(&mut self) {
         let Some(persistence) = &mut self.persistence else { return };
         for recorder in persistence.recorders.values_mut() {
-            recorder
-                .consumer
-                .take_if(|id| self.audience.get(&id.node).is_none_or(|seats| !seats.contains_key(&id.seat)));
+            recorder.consumer.take_if(|id| {
+                self.audience.get(&id.node).is_none_or(|indices| !indices.contains_key(&id.index))
+            });
         }
         persistence.advance();
         self.signals.awaits_recorders.store(persistence.is_full(), Relaxed);
@@ -141,7 +141,7 @@ impl Engine {
         from: ConsumerId,
         stream: StreamId,
         log: u64,
-        word: Word,
+        word: RecorderAck,
         cx: &Context<'_, impl Network>,
     ) {
         self.with_outlet(stream, cx, |engine, state| {
@@ -152,13 +152,13 @@ impl Engine {
                 return;
             };
             match word {
-                Word::Synced(first, end) if (recorder.end.0..=next.0).contains(&end) => {
+                RecorderAck::Synced(first, end) if (recorder.end.0..=next.0).contains(&end) => {
                     (recorder.first, recorder.end, recorder.declined) =
                         (Sequence(first.min(end)), Sequence(end), None);
                 }
-                Word::Declined(reason) if recorder.consumer == Some(from) => {
+                RecorderAck::Declined(reason) if recorder.consumer == Some(from) => {
                     recorder.declined = Some(reason);
-                    state.unserved.insert((from.node, from.seat));
+                    state.unserved.insert((from.node, from.index));
                 }
                 _ => {}
             }
@@ -167,17 +167,23 @@ impl Engine {
     }
 
     /// Sends a recorder's word to the node of its supplier.
-    pub fn give_receipt(&mut self, node: NodeId, (stream, seat): (StreamId, Seat), log: u64, word: Word) {
-        self.peers.send(node, &Message::Receipt(stream, seat, log, word));
+    pub fn give_receipt(
+        &mut self,
+        node: NodeId,
+        (stream, index): (StreamId, ConsumerIndex),
+        log: u64,
+        word: RecorderAck,
+    ) {
+        self.peers.send(node, &Message::Receipt(stream, index, log, word));
     }
 
     /// Has a recorder's live events wait, until what their supplier has kept has come again.
-    pub fn ask_for_resend(&mut self, stream: StreamId, seat: Seat, now: Now) {
+    pub fn ask_for_resend(&mut self, stream: StreamId, index: ConsumerIndex, now: Now) {
         self.deliver(now);
         if let Some(inlet) = self.inlets.streams.get_mut(&stream)
-            && inlet.taps.await_history(seat, inlet.receiver.sequence())
+            && inlet.taps.await_history(index, inlet.receiver.sequence())
         {
-            self.peers.send(inlet.node, &Message::WantHistory(stream, seat, inlet.receiver.sequence()));
+            self.peers.send(inlet.node, &Message::WantHistory(stream, index, inlet.receiver.sequence()));
         }
     }
 }
@@ -190,7 +196,7 @@ mod tests {
     fn outcome(needed: usize, synced: &[(u64, u64)]) -> Option<Result<(), SyncError>> {
         let mut persistence = Persistence::new(needed);
         for (log, &(first, end)) in (1..).zip(synced) {
-            let consumer = Some(ConsumerId { node: NodeId(1), seat: Seat(log) });
+            let consumer = Some(ConsumerId { node: NodeId(1), index: ConsumerIndex(log) });
             persistence.recorders.insert(
                 log,
                 Recorder { first: Sequence(first), end: Sequence(end), declined: None, consumer },

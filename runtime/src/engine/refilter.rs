@@ -13,28 +13,28 @@ use super::message::Message;
 use super::outlet::{Responder, State};
 use super::peers::Remote;
 use super::wanted::Wanted;
-use crate::ids::Seat;
+use crate::base::ids::ConsumerIndex;
 use crate::{ConsumerId, Error, Filter, limits};
 
 /// The consumer's side.
 impl Engine {
     /// Begins to change a consumer's filter, and returns when to stop waiting for peers.
-    pub fn widen_filter(&mut self, seat: Seat, filter: Filter, now: Time) -> Result<Time, Error> {
-        let subscriber = self.subscribers.get_mut(&seat).ok_or(Error::Closed)?;
+    pub fn widen_filter(&mut self, index: ConsumerIndex, filter: Filter, now: Time) -> Result<Time, Error> {
+        let subscriber = self.subscribers.get_mut(&index).ok_or(Error::Closed)?;
         let both = subscriber.announced.clone().or(filter.clone());
         subscriber.announced = if both.check_limits().is_ok() { both } else { Filter::all() };
         subscriber.previous = Some(std::mem::replace(&mut subscriber.filter, filter));
-        self.peers.send_to_all(&Message::Refilter(seat, subscriber.announced.to_bytes(), true));
-        self.peers.known.values_mut().for_each(|peer| _ = peer.unconfirmed.insert(seat));
+        self.peers.send_to_all(&Message::Refilter(index, subscriber.announced.to_bytes(), true));
+        self.peers.known.values_mut().for_each(|peer| _ = peer.unconfirmed.insert(index));
         Ok(now + PATIENCE)
     }
 
     /// Ends the change of a consumer's filter.
-    pub fn narrow_filter(&mut self, seat: Seat) -> Result<(), Error> {
-        let subscriber = self.subscribers.get_mut(&seat).ok_or(Error::Closed)?;
+    pub fn narrow_filter(&mut self, index: ConsumerIndex) -> Result<(), Error> {
+        let subscriber = self.subscribers.get_mut(&index).ok_or(Error::Closed)?;
         subscriber.announced = subscriber.filter.clone();
-        self.peers.send_to_all(&Message::Refilter(seat, subscriber.announced.to_bytes(), false));
-        self.mark_open(seat)
+        self.peers.send_to_all(&Message::Refilter(index, subscriber.announced.to_bytes(), false));
+        self.mark_open(index)
     }
 
     /// The filter that a stream starts with if `node` offers it now.
@@ -43,26 +43,33 @@ impl Engine {
             .peers
             .known
             .get(&node)
-            .is_some_and(|peer| peer.unconfirmed.contains(&subscriber.inbox.id.seat));
+            .is_some_and(|peer| peer.unconfirmed.contains(&subscriber.queue.id.index));
         subscriber.previous.as_ref().filter(|_| changing).unwrap_or(&subscriber.filter)
     }
 
-    pub(super) fn handle_switch(&mut self, from: NodeId, stream: StreamId, seat: Seat, at: Sequence) {
+    pub(super) fn handle_switch(
+        &mut self,
+        from: NodeId,
+        stream: StreamId,
+        index: ConsumerIndex,
+        at: Sequence,
+    ) {
         if let Some((inlet, subscriber)) =
-            self.inlets.offered_by(from, stream).zip(self.subscribers.get(&seat))
+            self.inlets.offered_by(from, stream).zip(self.subscribers.get(&index))
         {
-            inlet.taps.switch(seat, at, &subscriber.filter);
+            inlet.taps.switch(index, at, &subscriber.filter);
         }
     }
 
     /// A peer that was met during a change, or after one, names no sequence. Its streams switch now.
-    pub(super) fn switch_the_rest(&mut self, node: NodeId, seat: Seat) {
-        let Some(subscriber) = self.subscribers.get(&seat).filter(|subscriber| subscriber.previous.is_some())
+    pub(super) fn switch_the_rest(&mut self, node: NodeId, index: ConsumerIndex) {
+        let Some(subscriber) =
+            self.subscribers.get(&index).filter(|subscriber| subscriber.previous.is_some())
         else {
             return;
         };
         for inlet in self.inlets.streams.values_mut().filter(|inlet| inlet.node == node) {
-            inlet.taps.switch(seat, inlet.receiver.sequence(), &subscriber.filter);
+            inlet.taps.switch(index, inlet.receiver.sequence(), &subscriber.filter);
         }
     }
 }
@@ -75,9 +82,15 @@ impl Engine {
         decoded.map_or((Filter::all(), 0), |filter| (filter, bytes.len()))
     }
 
-    pub(super) fn handle_refilter(&mut self, from: NodeId, seat: Seat, filter: &[u8], widens: bool) {
+    pub(super) fn handle_refilter(
+        &mut self,
+        from: NodeId,
+        index: ConsumerIndex,
+        filter: &[u8],
+        widens: bool,
+    ) {
         let filter = self.read_filter(filter);
-        let Some(remote) = self.peers.known.get_mut(&from).and_then(|peer| peer.consumers.get_mut(&seat))
+        let Some(remote) = self.peers.known.get_mut(&from).and_then(|peer| peer.consumers.get_mut(&index))
         else {
             return;
         };
@@ -89,16 +102,16 @@ impl Engine {
         self.peers.described_bytes += remote.size();
         for outlet in self.outlets.values().cloned().collect::<Vec<_>>() {
             let state = &mut *outlet.lock();
-            if state.audience.get(&from).is_some_and(|seats| seats.contains_key(&seat)) {
+            if state.audience.get(&from).is_some_and(|indices| indices.contains_key(&index)) {
                 self.review_wants(state);
                 if widens {
                     self.peers
-                        .send(from, &Message::Switch(outlet.stream, seat, state.sender.next_sequence()));
+                        .send(from, &Message::Switch(outlet.stream, index, state.sender.next_sequence()));
                 }
             }
         }
         if widens {
-            self.peers.send(from, &Message::Known(seat));
+            self.peers.send(from, &Message::Known(index));
         }
     }
 
@@ -111,16 +124,16 @@ impl Engine {
         for id in state
             .audience
             .iter()
-            .flat_map(|(node, seats)| seats.keys().map(|seat| ConsumerId { node: *node, seat: *seat }))
+            .flat_map(|(node, indices)| indices.keys().map(|index| ConsumerId { node: *node, index: *index }))
         {
             let remote = self.remote(id);
             let filter = remote.map_or_else(Filter::all, |remote| remote.filter.0.at_source());
-            if let Some(Remote { demand, .. }) = remote.filter(|remote| remote.demand.replies) {
+            if let Some(Remote { spec, .. }) = remote.filter(|remote| remote.spec.replies) {
                 state.responders.push(Responder {
                     id,
-                    types: demand.types.clone(),
+                    types: spec.types.clone(),
                     filter: filter.clone(),
-                    group: demand.group.clone(),
+                    group: spec.group.clone(),
                 });
             }
             if !everything && !filters.contains(&filter) {

@@ -11,8 +11,8 @@ use fanfare_multicast::NodeId;
 use super::Engine;
 use super::message::Message;
 use crate::ConsumerId;
-use crate::ids::Seat;
-use crate::inbox::{Demand, Purpose};
+use crate::base::ids::ConsumerIndex;
+use crate::queue::{ConsumerSpec, Purpose};
 
 #[derive(Debug)]
 pub(super) struct Relaying {
@@ -29,16 +29,16 @@ impl Engine {
         let synced = self.peers.known.iter().filter(|(_, peer)| peer.synced);
         let news = synced
             .flat_map(|(node, peer)| {
-                peer.consumers.keys().map(|seat| ConsumerId { node: *node, seat: *seat })
+                peer.consumers.keys().map(|index| ConsumerId { node: *node, index: *index })
             })
             .collect();
         self.relaying = Some(Box::new(Relaying { waker, news, told: BTreeSet::new() }));
     }
 
     /// Confirms a consumer, or leaves that to the relay.
-    pub(super) fn confirm(&mut self, node: NodeId, seat: Seat) {
-        let id = ConsumerId { node, seat };
-        let asks = self.remote(id).is_some_and(|remote| remote.demand.purpose != Purpose::Carry);
+    pub(super) fn confirm(&mut self, node: NodeId, index: ConsumerIndex) {
+        let id = ConsumerId { node, index };
+        let asks = self.remote(id).is_some_and(|remote| remote.spec.purpose != Purpose::Carry);
         match &mut self.relaying {
             Some(relaying) if asks => {
                 relaying.news.insert(id);
@@ -48,17 +48,18 @@ impl Engine {
         }
     }
 
-    pub fn confirm_now(&mut self, ConsumerId { node, seat }: ConsumerId) {
-        if self.peers.known.get(&node).is_some_and(|peer| peer.synced && peer.consumers.contains_key(&seat)) {
-            self.peers.send(node, &Message::Known(seat));
+    pub fn confirm_now(&mut self, ConsumerId { node, index }: ConsumerId) {
+        if self.peers.known.get(&node).is_some_and(|peer| peer.synced && peer.consumers.contains_key(&index))
+        {
+            self.peers.send(node, &Message::Known(index));
         }
     }
 
     /// A consumer of `node` has gone, or with `None` all of them.
-    pub(super) fn tell_relay_of_leaving(&mut self, node: NodeId, seat: Option<Seat>) {
+    pub(super) fn tell_relay_of_leaving(&mut self, node: NodeId, index: Option<ConsumerIndex>) {
         let Some(Relaying { waker, news, told }) = self.relaying.as_deref_mut() else { return };
-        let (first, last) = seat.map_or((Seat(0), Seat(u64::MAX)), |seat| (seat, seat));
-        let gone = ConsumerId { node, seat: first }..=ConsumerId { node, seat: last };
+        let (first, last) = index.map_or((ConsumerIndex(0), ConsumerIndex(u64::MAX)), |index| (index, index));
+        let gone = ConsumerId { node, index: first }..=ConsumerId { node, index: last };
         // One that came and went unseen is no news, which also bounds the news.
         while let Some(id) = news.range(gone.clone()).next().copied() {
             news.remove(&id);
@@ -68,12 +69,12 @@ impl Engine {
     }
 
     /// The consumers that have come, each with what it wants, and those that have gone.
-    pub fn take_news_for_relay(&mut self) -> Vec<(ConsumerId, Option<Demand>)> {
+    pub fn take_news_for_relay(&mut self) -> Vec<(ConsumerId, Option<ConsumerSpec>)> {
         let Some(mut relaying) = self.relaying.take() else { return Vec::new() };
         let describe = |id| {
-            let demand = self.remote(id).map(|remote| remote.demand.clone());
-            _ = if demand.is_some() { relaying.told.insert(id) } else { relaying.told.remove(&id) };
-            (id, demand)
+            let spec = self.remote(id).map(|remote| remote.spec.clone());
+            _ = if spec.is_some() { relaying.told.insert(id) } else { relaying.told.remove(&id) };
+            (id, spec)
         };
         let news = std::mem::take(&mut relaying.news).into_iter().map(describe).collect();
         self.relaying = Some(relaying);

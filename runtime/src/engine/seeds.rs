@@ -45,7 +45,7 @@ impl Engine {
             let bells =
                 self.settings.seeds.bells(self.settings.domain, self.host.address, self.seeding.calls);
             self.seeding.calls = self.seeding.calls.wrapping_add(1);
-            bells.for_each(|bell| cx.network.send(bell, &hello));
+            bells.for_each(|bell| cx.network.send(bell.into(), &hello));
             self.seeding.call_at = cx.now.time + Duration::from_millis(self.random.u64(CALL_EVERY_MS));
         }
         self.seeding.call_at

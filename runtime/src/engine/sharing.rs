@@ -7,26 +7,26 @@ use fanfare_multicast::{Network, NodeId, Sequence, StreamId, Time};
 
 use super::groups::{Group, Member};
 use super::message::{Denial, Message, Unhandled};
-use super::outlet::{Outlet, Phase, State};
+use super::outlet::{Phase, SendStream, State};
 use super::peers::Remote;
 use super::{Context, Engine};
-use crate::ids::Seat;
+use crate::base::ids::ConsumerIndex;
 use crate::{ConsumerId, Error, Filter, Notice, SupplierId, limits};
 
 fn differs(group: &str, oldest: &Filter) -> String {
-    let oldest = crate::text::printable(&oldest.to_string());
+    let oldest = crate::base::text::printable(&oldest.to_string());
     format!("its filter differs from that of the oldest member of the group {group:?}, which is `{oldest}`")
 }
 
 /// The supplier's side.
 impl Engine {
     pub(super) fn remote(&self, id: ConsumerId) -> Option<&Remote> {
-        self.peers.known.get(&id.node)?.consumers.get(&id.seat)
+        self.peers.known.get(&id.node)?.consumers.get(&id.index)
     }
 
     /// Whether a stream has room for the group of a consumer, if it is in one.
     pub(super) fn has_room_for_group(&self, state: &State, id: ConsumerId) -> bool {
-        let name = self.remote(id).and_then(|remote| remote.demand.group.as_ref());
+        let name = self.remote(id).and_then(|remote| remote.spec.group.as_ref());
         name.is_none_or(|name| {
             state.groups.len() < limits::GROUPS || state.groups.iter().any(|group| group.name == *name)
         })
@@ -34,7 +34,7 @@ impl Engine {
 
     /// A consumer has been added to a stream.
     pub(super) fn enrol(&self, state: &mut State, id: ConsumerId, start: Sequence, now: Time) {
-        let Some(name) = self.remote(id).and_then(|remote| remote.demand.group.as_ref()) else { return };
+        let Some(name) = self.remote(id).and_then(|remote| remote.spec.group.as_ref()) else { return };
         if state.groups.iter().all(|group| group.name != *name) {
             state.groups.push(Group::new(Arc::clone(name)));
         }
@@ -46,13 +46,16 @@ impl Engine {
     }
 
     /// Does whatever follows for a stream's groups from the present state of their members.
-    pub(super) fn review_groups(&mut self, outlet: &Outlet, state: &mut State, now: Time) {
+    pub(super) fn review_groups(&mut self, outlet: &SendStream, state: &mut State, now: Time) {
         let (mut groups, stream, next) =
             (std::mem::take(&mut state.groups), outlet.stream, state.sender.next_sequence());
         let overdue = matches!(state.phase, Phase::Closing { deadline, .. } if now >= deadline);
         for group in &mut groups {
             let is_gone = |member: &mut Member| {
-                state.audience.get(&member.id.node).is_none_or(|seats| !seats.contains_key(&member.id.seat))
+                state
+                    .audience
+                    .get(&member.id.node)
+                    .is_none_or(|indices| !indices.contains_key(&member.id.index))
             };
             let gone: Vec<_> = group.members.extract_if(.., is_gone).collect();
             gone.iter().for_each(|member| self.report_unhandled(outlet, group, member, next));
@@ -63,17 +66,22 @@ impl Engine {
             group.set_roster(&roster, next, now);
             group.release(if overdue { Duration::ZERO } else { outlet.pacing.stall_timeout }, now);
             for member in &mut group.members {
-                let ConsumerId { node, seat } = member.id;
+                let ConsumerId { node, index } = member.id;
                 if member.told.replace(group.released) != member.told {
                     self.peers.send(
                         node,
-                        &Message::Release(stream, seat, group.released as u16, group.heir == Some(member.id)),
+                        &Message::Release(
+                            stream,
+                            index,
+                            group.released as u16,
+                            group.heir == Some(member.id),
+                        ),
                     );
                 }
                 if self.remote(member.id).is_some_and(|remote| remote.leaving)
                     && !std::mem::replace(&mut member.dismissed, true)
                 {
-                    self.peers.send(node, &Message::Dismissed(stream, seat, member.given));
+                    self.peers.send(node, &Message::Dismissed(stream, index, member.given));
                 }
             }
         }
@@ -82,7 +90,7 @@ impl Engine {
     }
 
     /// The members that should be given events. It tells those that are left out.
-    fn roster(&mut self, outlet: &Outlet, state: &State, group: &mut Group) -> Vec<ConsumerId> {
+    fn roster(&mut self, outlet: &SendStream, state: &State, group: &mut Group) -> Vec<ConsumerId> {
         let staying = group
             .members
             .iter()
@@ -106,7 +114,7 @@ impl Engine {
             }
         }
         // A member is given events once its node has taken up the offer, unless there is no other.
-        let is_attached = |id: &ConsumerId| !state.attaching.contains(&(id.node, id.seat));
+        let is_attached = |id: &ConsumerId| !state.attaching.contains(&(id.node, id.index));
         if roster.iter().any(is_attached) {
             roster.retain(is_attached);
         }
@@ -114,14 +122,14 @@ impl Engine {
     }
 
     /// A close has run out of time, so nobody will learn what becomes of the members that have not finished.
-    pub(super) fn give_up_on_members(&mut self, outlet: &Outlet, state: &State) {
+    pub(super) fn give_up_on_members(&mut self, outlet: &SendStream, state: &State) {
         for group in &state.groups {
             let next = state.sender.next_sequence();
             group.members.iter().for_each(|member| self.report_unhandled(outlet, group, member, next));
         }
     }
 
-    fn report_unhandled(&mut self, outlet: &Outlet, group: &Group, member: &Member, next: Sequence) {
+    fn report_unhandled(&mut self, outlet: &SendStream, group: &Group, member: &Member, next: Sequence) {
         let range = group.unhandled_by(member, next);
         if range.is_empty() {
             return;
@@ -155,11 +163,17 @@ impl Engine {
         });
     }
 
-    pub(super) fn handle_leave(&mut self, from: NodeId, seat: Seat, cx: &Context<'_, impl Network>) {
-        if let Some(remote) = self.peers.known.get_mut(&from).and_then(|peer| peer.consumers.get_mut(&seat)) {
+    pub(super) fn handle_leave(
+        &mut self,
+        from: NodeId,
+        index: ConsumerIndex,
+        cx: &Context<'_, impl Network>,
+    ) {
+        if let Some(remote) = self.peers.known.get_mut(&from).and_then(|peer| peer.consumers.get_mut(&index))
+        {
             remote.leaving = true;
             self.review_shared_streams(cx);
-            self.peers.send(from, &Message::Known(seat));
+            self.peers.send(from, &Message::Known(index));
         }
     }
 
@@ -173,16 +187,13 @@ impl Engine {
 /// The member's side.
 impl Engine {
     /// Refuses a member that every supplier would leave out.
-    pub fn check_member(&self, seat: Seat) -> Result<(), Error> {
-        let id = ConsumerId { node: self.id, seat };
-        let Some((own, name)) = self.remote(id).and_then(|own| Some((own, own.demand.group.as_ref()?)))
-        else {
+    pub fn check_member(&self, index: ConsumerIndex) -> Result<(), Error> {
+        let id = ConsumerId { node: self.id, index };
+        let Some((own, name)) = self.remote(id).and_then(|own| Some((own, own.spec.group.as_ref()?))) else {
             return Ok(());
         };
         let is_fellow = |other: &&Remote| {
-            other.demand.group == own.demand.group
-                && other.demand.patterns == own.demand.patterns
-                && !other.leaving
+            other.spec.group == own.spec.group && other.spec.patterns == own.spec.patterns && !other.leaving
         };
         match self
             .peers
@@ -201,14 +212,14 @@ impl Engine {
     }
 
     /// Asks the suppliers to give a consumer no more. Its inbox closes once it has all that they gave it.
-    pub fn leave(&mut self, seat: Seat, now: fanfare_multicast::Now) {
-        match self.subscribers.get_mut(&seat) {
-            Some(subscriber) if subscriber.inbox.demand.group.is_none() => self.remove_consumer(seat, now),
+    pub fn leave(&mut self, index: ConsumerIndex, now: fanfare_multicast::Now) {
+        match self.subscribers.get_mut(&index) {
+            Some(subscriber) if subscriber.queue.spec.group.is_none() => self.remove_consumer(index, now),
             Some(subscriber) if !subscriber.leaving => {
                 subscriber.leaving = true;
-                self.leavers.push(seat);
-                self.peers.send_to_all(&Message::Leave(seat));
-                self.peers.known.values_mut().for_each(|peer| _ = peer.unconfirmed.insert(seat));
+                self.leavers.push(index);
+                self.peers.send_to_all(&Message::Leave(index));
+                self.peers.known.values_mut().for_each(|peer| _ = peer.unconfirmed.insert(index));
             }
             _ => {}
         }
@@ -217,14 +228,14 @@ impl Engine {
     /// Closes the inboxes of the members that have left and have everything.
     #[cold]
     pub(super) fn see_off_leavers(&mut self) {
-        for seat in std::mem::take(&mut self.leavers) {
-            let Some(subscriber) = self.subscribers.get(&seat) else { continue };
-            if self.is_known_everywhere(seat)
-                && self.inlets.streams.values().all(|inlet| inlet.taps.has_all_for(seat))
+        for index in std::mem::take(&mut self.leavers) {
+            let Some(subscriber) = self.subscribers.get(&index) else { continue };
+            if self.is_known_everywhere(index)
+                && self.inlets.streams.values().all(|inlet| inlet.taps.has_all_for(index))
             {
-                subscriber.inbox.close(&mut self.output.effects);
+                subscriber.queue.close(&mut self.output.effects);
             } else {
-                self.leavers.push(seat);
+                self.leavers.push(index);
             }
         }
     }

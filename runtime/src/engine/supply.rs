@@ -3,18 +3,19 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use fanfare_multicast::seal::Ring;
+use fanfare_multicast::seal::KeyScope;
 use fanfare_multicast::sender::{self, Appender, Batch, Sender};
 use fanfare_multicast::{Network, NodeId, StreamId, Time};
 
 use super::history::{History, Keep};
 use super::message::Message;
-use super::outlet::{Outlet, Phase, State};
+use super::outlet::{Phase, SendStream, State};
 use super::persistence::Persistence;
 use super::{Context, Engine};
 use crate::config::Pacing;
-use crate::event::{EventType, Layout};
-use crate::outcome::Unfinished;
+use crate::data::Layout;
+use crate::event::EventType;
+use crate::observe::outcome::Unfinished;
 use crate::{ConsumerId, Error, Notice, SupplierId, limits};
 
 /// A persistent supplier waits for a silent node until it has expired, because a recorder that was only
@@ -50,7 +51,7 @@ impl Engine {
         &mut self,
         supply: Supply,
         cx: &Context<'_, impl Network>,
-    ) -> Result<(Arc<Outlet>, Appender), Error> {
+    ) -> Result<(Arc<SendStream>, Appender), Error> {
         let Supply { subject, layouts, pacing, batch, reserved_bytes, keep, mut types, recorders } = supply;
         if self.shutting_down {
             return Err(Error::Closed);
@@ -79,28 +80,28 @@ impl Engine {
             ))
         })?;
         let (stream, group) = (StreamId(self.random.u64(1..)), self.settings.group_of(&subject));
-        let (ring, max_consumers) =
-            (self.settings.keyring.ring_of(&subject), self.settings.admission_of(&subject).max_consumers);
+        let (scope, max_consumers) =
+            (self.settings.keyring.scope_of(&subject), self.settings.admission_of(&subject).max_consumers);
         let config = sender::Config {
             reserved_bytes,
             batch,
             stall: pacing.stall_timeout.max(recorders.map_or(Duration::ZERO, |_| PERSISTENT_STALL)),
-            ..self.sender_config(stream, self.settings.address_of(group, self.host.address), ring, pacing)
+            ..self.sender_config(stream, self.settings.address_of(group, self.host.address), scope, pacing)
         };
         let (sender, appender) = Sender::new(config, self.discovery.settled);
         let mut state = State::new(sender, layouts);
         (state.types, state.history) = (types, keep.map(History::new));
         state.persistence = recorders.map(|needed| Persistence::new(needed).into());
-        let (agenda, state) = (Arc::clone(&self.agenda), Mutex::new(state));
-        let outlet = Arc::new(Outlet {
+        let (timers, state) = (Arc::clone(&self.timers), Mutex::new(state));
+        let outlet = Arc::new(SendStream {
             stream,
             subject,
             pacing,
             group,
-            ring,
+            scope,
             max_consumers,
             opened: cx.now.time,
-            agenda,
+            timers,
             state,
         });
         self.outlets.insert(stream, Arc::clone(&outlet));
@@ -118,11 +119,12 @@ impl Engine {
         &self,
         stream: StreamId,
         to: Option<std::net::SocketAddr>,
-        ring: Ring,
+        scope: KeyScope,
         pacing: Pacing,
     ) -> sender::Config {
         sender::Config {
-            domain: ring.mark(self.settings.domain),
+            domain: self.settings.domain,
+            scope,
             overhead: self.settings.overhead(),
             stream,
             group: to,
@@ -150,9 +152,9 @@ impl Engine {
             state.sender.poll(cx.now, cx.network);
         }
         while let Some(node) = state.sender.take_left_behind() {
-            for seat in state.audience.get(&node).into_iter().flat_map(|seats| seats.keys()) {
+            for index in state.audience.get(&node).into_iter().flat_map(|indices| indices.keys()) {
                 state.left_behind += 1;
-                self.note_left_behind(&outlet, ConsumerId { node, seat: *seat });
+                self.note_left_behind(&outlet, ConsumerId { node, index: *index });
             }
         }
         if state.persistence.is_some() {
@@ -182,7 +184,7 @@ impl Engine {
     }
 
     /// The stream does not wait for the node of `consumer`, which has stalled.
-    pub(super) fn note_left_behind(&mut self, outlet: &Outlet, consumer: ConsumerId) {
+    pub(super) fn note_left_behind(&mut self, outlet: &SendStream, consumer: ConsumerId) {
         let (supplier, subject) = (SupplierId(outlet.stream), outlet.subject.to_string());
         self.output.notices.push(Notice::SlowConsumer { consumer, supplier, subject });
     }
@@ -190,7 +192,7 @@ impl Engine {
     pub(super) fn with_every_outlet(
         &mut self,
         cx: &Context<'_, impl Network>,
-        mut change: impl FnMut(&Outlet, &mut State),
+        mut change: impl FnMut(&SendStream, &mut State),
     ) {
         for outlet in self.outlets.values().cloned().collect::<Vec<_>>() {
             self.with_outlet(outlet.stream, cx, |_, state| change(&outlet, state));
@@ -213,7 +215,7 @@ impl Engine {
     }
 
     /// Adds to a stream's table of layouts. Fails with the size of a table that is over the limit.
-    pub fn describe(&mut self, outlet: &Outlet, layout: &Layout) -> Result<(), usize> {
+    pub fn describe(&mut self, outlet: &SendStream, layout: &Layout) -> Result<(), usize> {
         let (state, encoded) = (&mut *outlet.lock(), layout.encode());
         state.layouts.push(encoded.clone());
         check_table(&state.layouts).inspect_err(|_| drop(state.layouts.pop()))?;
@@ -241,7 +243,7 @@ impl Engine {
     }
 
     /// A persistent stream stays open while it closes, so that a recorder can still join.
-    fn close_if_synced(&mut self, outlet: &Outlet, state: &mut State, cx: &Context<'_, impl Network>) {
+    fn close_if_synced(&mut self, outlet: &SendStream, state: &mut State, cx: &Context<'_, impl Network>) {
         if state.is_open()
             && let Some(persistence) = &mut state.persistence
             && let Some(deadline) = persistence.close_by
@@ -258,7 +260,7 @@ impl Engine {
         }
     }
 
-    fn end_stream(&mut self, outlet: &Outlet, state: &mut State, cx: &Context<'_, impl Network>) {
+    fn end_stream(&mut self, outlet: &SendStream, state: &mut State, cx: &Context<'_, impl Network>) {
         state.sender.finish(cx.now, cx.network);
         let end = state.sender.next_sequence();
         state.phase =
@@ -271,23 +273,23 @@ impl Engine {
     }
 
     /// Decides a close once nobody is left to wait for. The stream lingers for the others.
-    fn advance_close(&mut self, outlet: &Outlet, state: &mut State, overdue: bool) {
+    fn advance_close(&mut self, outlet: &SendStream, state: &mut State, overdue: bool) {
         let stream = outlet.stream;
         if !self.discovery.settled && !overdue {
             return;
         }
         let owed = |state: &State| {
-            let seats = state
+            let indices = state
                 .audience
                 .iter()
-                .flat_map(|(node, seats)| seats.iter().map(|(seat, passive)| (*node, *seat, *passive)));
-            seats
+                .flat_map(|(node, indices)| indices.iter().map(|(index, passive)| (*node, *index, *passive)));
+            indices
                 .filter(|(.., passive)| !passive)
-                .map(|(node, seat, _)| ConsumerId { node, seat })
+                .map(|(node, index, _)| ConsumerId { node, index })
                 .collect::<Vec<_>>()
         };
-        let is_awaited = |(node, seats): (&NodeId, &super::outlet::Seats)| {
-            !state.sender.is_behind(*node) && seats.values().any(|passive| !passive)
+        let is_awaited = |(node, indices): (&NodeId, &super::outlet::Seats)| {
+            !state.sender.is_behind(*node) && indices.values().any(|passive| !passive)
         };
         if !state.decided && (overdue || !state.audience.iter().any(is_awaited)) {
             for consumer in owed(state) {

@@ -8,16 +8,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fanfare_multicast::receiver::{Packet, Receiver, Room};
-use fanfare_multicast::seal::{Ring, Rings};
+use fanfare_multicast::seal::{KeyScope, KeyScopes};
 use fanfare_multicast::sender::{self, Appender, Joiner, Sender, Start};
 use fanfare_multicast::wire::{Credit, Heartbeat, Naks, Status};
 use fanfare_multicast::{Network, NodeId, Now, PacketNumber, Sequence, StreamId};
 
-use super::agenda::{Task, Timer};
 use super::inlet::makes_progress;
 use super::message::Message;
+use super::timers::{Task, Timer};
 use super::{Context, Engine, history};
-use crate::ids::Seat;
+use crate::base::ids::ConsumerIndex;
 use crate::limits;
 
 /// So many transfers to one node run at once, and they share its unicast socket with its links.
@@ -28,7 +28,7 @@ const REPAIR_BYTES: usize = 1 << 20;
 #[derive(Debug)]
 struct Upload {
     node: NodeId,
-    ring: Ring,
+    scope: KeyScope,
     sender: Sender,
     appender: Appender,
     entries: std::vec::IntoIter<Arc<[u8]>>,
@@ -38,9 +38,9 @@ struct Upload {
 #[derive(Debug)]
 struct Download {
     node: NodeId,
-    ring: Ring,
+    scope: KeyScope,
     /// The stream whose history it is, and the consumer that it is for.
-    of: (StreamId, Seat),
+    of: (StreamId, ConsumerIndex),
     receiver: Receiver,
     end: Sequence,
     /// How many events have not come.
@@ -52,7 +52,7 @@ struct Download {
 pub(super) struct Transfers {
     uploads: BTreeMap<StreamId, Upload>,
     /// Requests that wait for their turn, with where the consumer's live events start.
-    queued: BTreeMap<(NodeId, Seat, StreamId), Sequence>,
+    queued: BTreeMap<(NodeId, ConsumerIndex, StreamId), Sequence>,
     downloads: BTreeMap<StreamId, Download>,
     serial: u64,
 }
@@ -63,7 +63,7 @@ impl Transfers {
         self.drop_requests(|(of, ..)| of == node);
     }
 
-    pub fn drop_requests(&mut self, is_void: impl Fn((NodeId, Seat, StreamId)) -> bool) {
+    pub fn drop_requests(&mut self, is_void: impl Fn((NodeId, ConsumerIndex, StreamId)) -> bool) {
         self.queued.retain(|request, _| !is_void(*request));
     }
 
@@ -78,32 +78,31 @@ impl Engine {
     pub(super) fn handle_want_history(
         &mut self,
         from: NodeId,
-        request: (StreamId, Seat, Sequence),
+        request: (StreamId, ConsumerIndex, Sequence),
         cx: &Context<'_, impl Network>,
     ) {
-        let (stream, seat, start) = request;
+        let (stream, index, start) = request;
         let owed =
-            self.outlets.get(&stream).is_some_and(|outlet| outlet.lock().unserved.remove(&(from, seat)));
+            self.outlets.get(&stream).is_some_and(|outlet| outlet.lock().unserved.remove(&(from, index)));
         if owed {
-            self.transfers.queued.insert((from, seat, stream), start);
+            self.transfers.queued.insert((from, index, stream), start);
             self.start_uploads(from, cx);
         } else {
-            self.peers.send(from, &Message::History(stream, seat, StreamId(0), 0));
+            self.peers.send(from, &Message::History(stream, index, StreamId(0), 0));
         }
     }
 
     fn start_uploads(&mut self, node: NodeId, cx: &Context<'_, impl Network>) {
         while self.transfers.uploads.values().filter(|upload| upload.node == node).count() < AT_ONCE
-            && let Some((&(of, seat, stream), &start)) =
-                self.transfers.queued.range((node, Seat(0), StreamId(0))..).next()
+            && let Some((&(of, index, stream), &start)) =
+                self.transfers.queued.range((node, ConsumerIndex(0), StreamId(0))..).next()
             && of == node
         {
-            self.transfers.queued.remove(&(node, seat, stream));
+            self.transfers.queued.remove(&(node, index, stream));
             let Some((outlet, peer)) = self.outlets.get(&stream).zip(self.peers.known.get(&node)) else {
                 continue;
             };
-            let is_recorder =
-                peer.consumers.get(&seat).is_some_and(|remote| remote.demand.recorder.is_some());
+            let is_recorder = peer.consumers.get(&index).is_some_and(|remote| remote.spec.recorder.is_some());
             let state = outlet.lock();
             let kept = if is_recorder {
                 state.persistence.as_ref().map(|persistence| &persistence.kept)
@@ -117,7 +116,7 @@ impl Engine {
                 let config = sender::Config {
                     repair_bytes: REPAIR_BYTES,
                     stall: Duration::MAX,
-                    ..self.sender_config(id, Some(address), outlet.ring, outlet.pacing)
+                    ..self.sender_config(id, Some(address), outlet.scope, outlet.pacing)
                 };
                 let (mut sender, appender) = Sender::new(config, true);
                 sender.join(
@@ -126,7 +125,7 @@ impl Engine {
                 );
                 let upload = Upload {
                     node,
-                    ring: outlet.ring,
+                    scope: outlet.scope,
                     sender,
                     appender,
                     entries: entries.into_iter(),
@@ -134,7 +133,7 @@ impl Engine {
                 };
                 self.transfers.uploads.insert(id, upload);
             }
-            self.peers.send(node, &Message::History(stream, seat, id, count));
+            self.peers.send(node, &Message::History(stream, index, id, count));
             self.pump(id, cx);
         }
     }
@@ -155,18 +154,18 @@ impl Engine {
             }
             sender.flush(cx.now, cx.network);
         }
-        timer.set(sender.deadline(), Task::Transfer(id), &self.agenda);
+        timer.set(sender.deadline(), Task::Transfer(id), &self.timers);
     }
 
     pub(super) fn handle_transfer_status(
         &mut self,
         status: &Status,
         naks: Naks<'_>,
-        rings: Rings,
+        scopes: KeyScopes,
         cx: &Context<'_, impl Network>,
     ) {
         if let Some(upload) =
-            self.transfers.uploads.get_mut(&status.stream).filter(|upload| rings.contains(upload.ring))
+            self.transfers.uploads.get_mut(&status.stream).filter(|upload| scopes.contains(upload.scope))
         {
             upload.sender.handle_status(status, naks, cx.now, cx.network);
             self.pump(status.stream, cx);
@@ -198,16 +197,16 @@ impl Engine {
     pub(super) fn handle_history(
         &mut self,
         from: NodeId,
-        of: (StreamId, Seat),
+        of: (StreamId, ConsumerIndex),
         id: StreamId,
         count: u64,
         cx: &Context<'_, impl Network>,
     ) {
         let others = self.transfers.downloads.values().filter(|download| download.node == from).count();
         let inlet = self.inlets.offered_by(from, of.0).filter(|inlet| inlet.taps.awaits_history(of.1));
-        match inlet.map(|inlet| (inlet.ring, inlet.receiver.config().clone())) {
+        match inlet.map(|inlet| (inlet.scope, inlet.receiver.config().clone())) {
             Some(_) if count == 0 => self.finish_history(of, 0, cx.now),
-            Some((ring, config)) if others < AT_ONCE && !self.transfers.downloads.contains_key(&id) => {
+            Some((scope, config)) if others < AT_ONCE && !self.transfers.downloads.contains_key(&id) => {
                 let start = Start { packet: PacketNumber::FIRST, sequence: Sequence::FIRST };
                 let receiver = Receiver::new(fanfare_multicast::receiver::Config {
                     stream: id,
@@ -219,7 +218,7 @@ impl Engine {
                     id,
                     Download {
                         node: from,
-                        ring,
+                        scope,
                         of,
                         receiver,
                         end: Sequence::FIRST + count,
@@ -239,10 +238,10 @@ impl Engine {
 
     /// A packet of no stream that the node receives may be history. Says whether it was.
     #[cold]
-    pub(super) fn handle_transfer_data(&mut self, packet: Packet, rings: Rings, now: Now) -> bool {
+    pub(super) fn handle_transfer_data(&mut self, packet: Packet, scopes: KeyScopes, now: Now) -> bool {
         let id = packet.data.stream;
         let Some(download) =
-            self.transfers.downloads.get_mut(&id).filter(|download| rings.contains(download.ring))
+            self.transfers.downloads.get_mut(&id).filter(|download| scopes.contains(download.scope))
         else {
             return false;
         };
@@ -260,14 +259,14 @@ impl Engine {
     pub(super) fn handle_transfer_heartbeat(
         &mut self,
         heartbeat: &Heartbeat,
-        rings: Rings,
+        scopes: KeyScopes,
         now: Now,
     ) -> bool {
         let Some(download) = self
             .transfers
             .downloads
             .get_mut(&heartbeat.stream)
-            .filter(|download| rings.contains(download.ring))
+            .filter(|download| scopes.contains(download.scope))
         else {
             return false;
         };
@@ -279,28 +278,30 @@ impl Engine {
     }
 
     fn hand_over(&mut self, id: StreamId, now: Now) {
-        let Some(Download { of: (stream, seat), receiver, end, missing, timer, .. }) =
+        let Some(Download { of: (stream, index), receiver, end, missing, timer, .. }) =
             self.transfers.downloads.get_mut(&id)
         else {
             return;
         };
         let events =
             self.chunks.drain(..).flat_map(history::unpack).inspect(|_| *missing = missing.saturating_sub(1));
-        let inlet = self.inlets.streams.get_mut(stream).filter(|inlet| inlet.taps.awaits_history(*seat));
+        let inlet = self.inlets.streams.get_mut(stream).filter(|inlet| inlet.taps.awaits_history(*index));
         let is_wanted = inlet
-            .map(|inlet| inlet.taps.add_history(*seat, events, &inlet.layouts, now, &mut self.output.effects))
+            .map(|inlet| {
+                inlet.taps.add_history(*index, events, &inlet.layouts, now, &mut self.output.effects)
+            })
             .is_some();
         if !is_wanted || receiver.sequence() >= *end {
             let stream = *stream;
             self.end_download(id);
             self.redeliver(stream, now);
         } else if receiver.wants_poll() {
-            timer.set(now.time, Task::Transfer(id), &self.agenda);
+            timer.set(now.time, Task::Transfer(id), &self.timers);
         }
     }
 
     fn end_download(&mut self, id: StreamId) {
-        let Some(Download { node, of: (stream, seat), receiver, missing, .. }) =
+        let Some(Download { node, of: (stream, index), receiver, missing, .. }) =
             self.transfers.downloads.remove(&id)
         else {
             return;
@@ -308,12 +309,12 @@ impl Engine {
         self.inlets.buffered -= receiver.buffered();
         self.peers.send(node, &Message::HistoryDone(id));
         if let Some(inlet) = self.inlets.streams.get_mut(&stream) {
-            inlet.taps.end_history(seat, missing, &mut self.output.effects);
+            inlet.taps.end_history(index, missing, &mut self.output.effects);
         }
     }
 
     /// Ends the downloads whose stream or consumer is ending.
-    pub(super) fn cut_downloads(&mut self, is_ending: impl Fn((StreamId, Seat)) -> bool) {
+    pub(super) fn cut_downloads(&mut self, is_ending: impl Fn((StreamId, ConsumerIndex)) -> bool) {
         let ending = self.transfers.downloads.iter().filter(|(_, download)| is_ending(download.of));
         ending.map(|(id, _)| *id).collect::<Vec<_>>().into_iter().for_each(|id| self.end_download(id));
     }
@@ -325,13 +326,13 @@ impl Engine {
         timer.set(
             receiver.poll(cx.now.time, room, serial, cx.network, &mut self.counters),
             Task::Transfer(id),
-            &self.agenda,
+            &self.timers,
         );
     }
 
-    fn finish_history(&mut self, (stream, seat): (StreamId, Seat), missing: u64, now: Now) {
+    fn finish_history(&mut self, (stream, index): (StreamId, ConsumerIndex), missing: u64, now: Now) {
         if let Some(inlet) = self.inlets.streams.get_mut(&stream) {
-            inlet.taps.end_history(seat, missing, &mut self.output.effects);
+            inlet.taps.end_history(index, missing, &mut self.output.effects);
             self.redeliver(stream, now);
         }
     }

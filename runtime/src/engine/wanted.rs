@@ -19,7 +19,7 @@ pub(crate) enum Wanted {
 #[derive(Debug, Default)]
 pub(crate) struct Signals {
     /// Sends must leave the plain path.
-    pub detour: AtomicBool,
+    pub slow_path: AtomicBool,
     /// The outlet holds a [`Wanted`] that the supplier has not taken.
     pub changed: AtomicBool,
     /// The last one was [`Wanted::Nothing`].

@@ -7,16 +7,16 @@ use std::sync::{Arc, Mutex};
 
 use fanfare_multicast::buffer::Bytes;
 
-use super::{Meta, RawEvent, Slot};
+use super::{BoundLayout, Meta, RawEvent};
 use crate::StructuredEvent;
-use crate::codec::{Declared, Dispatch, Interface, Proof};
-use crate::schema::{Method, SchemaError};
-use crate::sync::lock;
+use crate::base::sync::lock;
+use crate::data::codec::{Declared, Dispatch, Interface, Proof};
+use crate::data::schema::{Method, SchemaError};
 
 /// An event that its consumer can read, not yet validated.
 #[derive(Debug, Clone, Copy)]
 pub struct Incoming<'a> {
-    pub(crate) slot: &'a Slot,
+    pub(crate) slot: &'a BoundLayout,
     pub(crate) method: u16,
     pub(crate) payload: &'a [u8],
     /// The buffer that `payload` lies in.
@@ -29,7 +29,7 @@ impl Incoming<'_> {
     pub(crate) fn raw(&self) -> RawEvent {
         RawEvent {
             meta: self.meta.clone(),
-            layout: crate::raw::Layout(self.slot.layout.clone()),
+            layout: crate::event::raw::Layout(self.slot.layout.clone()),
             bytes: self.share(),
         }
     }

@@ -6,8 +6,8 @@ use std::time::{Instant, SystemTime};
 
 use fanfare_multicast::WallTime;
 
-use super::marks::Traits;
-use super::{Origin, Route};
+use super::extensions::EventFlags;
+use super::{Origin, StreamBinding};
 use crate::SupplierId;
 
 /// How an event came to be handed over.
@@ -32,14 +32,14 @@ pub(crate) struct Extra {
 /// `Meta::default()` is blank, for calling a handler in a unit test.
 #[derive(Clone, Default)]
 pub struct Meta {
-    pub(crate) route: Arc<Route>,
+    pub(crate) binding: Arc<StreamBinding>,
     pub(crate) sequence: u64,
     pub(crate) sent: WallTime,
     pub(crate) received: WallTime,
     pub(crate) priority: i16,
     pub(crate) missed: u64,
     pub(crate) expires: Option<Instant>,
-    pub(crate) traits: Traits,
+    pub(crate) flags: EventFlags,
     pub(crate) arrival: Arrival,
     pub(crate) extra: Option<Arc<Extra>>,
 }
@@ -47,12 +47,12 @@ pub struct Meta {
 impl Meta {
     /// The subject that it was sent on.
     pub fn subject(&self) -> &str {
-        &self.route.subject
+        &self.binding.subject
     }
 
     /// Its supplier.
     pub fn source(&self) -> SupplierId {
-        SupplierId(self.route.stream)
+        SupplierId(self.binding.stream)
     }
 
     /// Its number among its supplier's events, from 1. An event of history that was never sent live has 0.
@@ -112,7 +112,7 @@ impl Meta {
 
     /// Whether it says that its key is gone.
     pub fn is_removal(&self) -> bool {
-        self.traits.removal
+        self.flags.removal
     }
 
     /// How many of its supplier's events were lost since the last one that was delivered.

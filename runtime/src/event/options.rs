@@ -4,8 +4,8 @@ use std::time::{Duration, SystemTime};
 
 use fanfare_multicast::Now;
 
-use super::marks::Traits;
-use super::{Marks, Origin};
+use super::extensions::EventFlags;
+use super::{Extensions, Origin};
 
 /// The priority and times of events. What is not set is left to a less specific level.
 ///
@@ -173,11 +173,15 @@ impl EventOptions {
     }
 
     /// The marks of an event whose layout or payload says that its priority is `implied`.
-    pub(crate) fn marks(&self, implied: i16, clock: impl FnOnce() -> Now) -> Result<Marks, &'static str> {
+    pub(crate) fn marks(
+        &self,
+        implied: i16,
+        clock: impl FnOnce() -> Now,
+    ) -> Result<Extensions, &'static str> {
         let priority = self.priority.filter(|priority| *priority != implied);
-        let traits = Traits { request: self.request, removal: self.removal };
+        let flags = EventFlags { request: self.request, removal: self.removal };
         if !self.is_timed() {
-            return Ok(Marks { priority, traits, id: self.id, ..Marks::default() });
+            return Ok(Extensions { priority, flags, id: self.id, ..Extensions::default() });
         }
         self.check()?;
         let Now { time: written, wall } = clock();
@@ -193,11 +197,11 @@ impl EventOptions {
                 "start_time is not before the end of ttl, so the event could never be delivered"
             });
         }
-        Ok(Marks {
+        Ok(Extensions {
             priority,
             lifetime,
             delay,
-            traits,
+            flags,
             id: self.id,
             written: lifetime.or(delay).map(|_| written),
         })
@@ -234,12 +238,12 @@ mod tests {
         ];
         for (options, lifetime, delay) in cases {
             let written = lifetime.or(delay).map(|_| now().time);
-            let marks = Marks {
+            let marks = Extensions {
                 priority: None,
                 lifetime: lifetime.map(secs),
                 delay: delay.map(secs),
                 written,
-                ..Marks::default()
+                ..Extensions::default()
             };
             assert_eq!(options.marks(0, now), Ok(marks), "{options:?}");
         }
@@ -248,7 +252,7 @@ mod tests {
     #[test]
     fn options_that_change_nothing_take_no_marks_and_read_no_clock() {
         let options = NONE.with_priority(3).with_ttl(Duration::MAX).with_delay(Duration::ZERO);
-        assert_eq!(options.marks(3, || unreachable!()), Ok(Marks::default()));
+        assert_eq!(options.marks(3, || unreachable!()), Ok(Extensions::default()));
     }
 
     #[test]

@@ -7,7 +7,7 @@ use fanfare_multicast::WallTime;
 use fanfare_multicast::record::ALIGN;
 
 use super::InvalidEvent;
-use super::marks::{ORIGIN, words};
+use super::extensions::{ORIGIN, words};
 use crate::SupplierId;
 use crate::limits::HOPS;
 

@@ -3,14 +3,15 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use super::{Layout, Meta, Route};
+use super::{Meta, StreamBinding};
+use crate::data::Layout;
 use crate::{Data, StructuredEvent, limits};
 
 /// Takes a reply or a receipt to the node that an event came from.
 pub(crate) trait ReplyPath: fmt::Debug + Send + Sync {
-    fn send(&self, route: &Route, sequence: u64, answer: Result<Vec<u8>, String>);
-    fn give_receipt(&self, route: &Route, word: super::Word);
-    fn ask_for_resend(&self, route: &Route);
+    fn send(&self, binding: &StreamBinding, sequence: u64, answer: Result<Vec<u8>, String>);
+    fn give_receipt(&self, binding: &StreamBinding, word: super::RecorderAck);
+    fn ask_for_resend(&self, binding: &StreamBinding);
 }
 
 /// Replies to one request with an `R`. It may be cloned, kept and sent to another thread.
@@ -27,7 +28,7 @@ pub struct Responder<R> {
 pub fn responder<R: Data>(meta: &Meta) -> Responder<R> {
     Responder {
         meta: meta.clone(),
-        encode: |reply| Some(crate::codec::archive_bytes(reply).to_vec()),
+        encode: |reply| Some(crate::data::codec::archive_bytes(reply).to_vec()),
         reply: PhantomData,
     }
 }
@@ -35,8 +36,8 @@ pub fn responder<R: Data>(meta: &Meta) -> Responder<R> {
 impl Meta {
     /// The way to reply, if the event is a structured request.
     pub fn responder(&self) -> Option<Responder<StructuredEvent>> {
-        let is_structured = self.route.slots.iter().any(|slot| slot.layout == Layout::Structured);
-        (self.traits.request && is_structured).then(|| Responder {
+        let is_structured = self.binding.slots.iter().any(|slot| slot.layout == Layout::Structured);
+        (self.flags.request && is_structured).then(|| Responder {
             meta: self.clone(),
             encode: StructuredEvent::to_bytes,
             reply: PhantomData,
@@ -47,8 +48,8 @@ impl Meta {
 impl<R> Responder<R> {
     /// Sends `reply` to the caller alone. It does not wait.
     pub fn send(self, reply: &R) {
-        let Meta { route, sequence, traits, .. } = &self.meta;
-        let Some(path) = route.reply_path.as_ref().filter(|_| traits.request) else { return };
+        let Meta { binding, sequence, flags, .. } = &self.meta;
+        let Some(path) = binding.reply_path.as_ref().filter(|_| flags.request) else { return };
         let answer = match (self.encode)(reply) {
             Some(bytes) if bytes.len() <= limits::REPLY_BYTES => Ok(bytes),
             Some(bytes) => {
@@ -56,7 +57,7 @@ impl<R> Responder<R> {
             }
             None => Err("it is too large or nests too deep".to_owned()),
         };
-        path.send(route, *sequence, answer);
+        path.send(binding, *sequence, answer);
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::Layout;
-use crate::filter::{Facts, Filter, Program, Verdict};
+use crate::data::Layout;
+use crate::filter::{Filter, FilterContext, Program, Verdict};
 
 /// Replaces one property of the events that match.
 #[derive(Debug, Clone)]
@@ -32,7 +32,7 @@ impl<T: Copy> Mapping<T> {
 
 impl<T: Copy + Ord> Mapping<T, Program> {
     /// The largest value that matches, or else the event's `own`, or else the default.
-    pub fn apply(&self, payload: &[u8], facts: &Facts<'_>, own: Option<T>) -> Option<T> {
+    pub fn apply(&self, payload: &[u8], facts: &FilterContext<'_>, own: Option<T>) -> Option<T> {
         let matching =
             self.rules.iter().filter(|(program, _)| program.eval(payload, facts) == Verdict::Match);
         matching.map(|(_, value)| *value).max().or(own).or(self.default)

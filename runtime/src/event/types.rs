@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::schema::Method;
+use crate::data::schema::Method;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct EventType {

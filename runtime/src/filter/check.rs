@@ -6,7 +6,7 @@ use super::expression::{Comparison, Expression, Form, Language, Literal, Parsed}
 use super::path::{Fact, Path, Root, Step};
 use super::reach::{Types, reach};
 use super::{Filter, FilterError};
-use crate::schema::Method;
+use crate::data::schema::Method;
 
 /// Checks that conditions stand where conditions must, and numbers where numbers must.
 pub(super) fn without_schema(parsed: &Parsed) -> Result<(), FilterError> {

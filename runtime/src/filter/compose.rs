@@ -8,9 +8,9 @@ use std::time::SystemTime;
 use super::expression::{Language, Parsed};
 use super::pattern::Pattern;
 use super::scanner::check_size;
-use super::{Facts, FilterError, Verdict, etcl, sql};
+use super::{FilterContext, FilterError, Verdict, etcl, sql};
 use crate::StructuredEvent;
-use crate::event::Layout;
+use crate::data::Layout;
 use crate::limits::NESTING;
 
 /// A test of events, whether typed or structured. It is cheap to clone, and the default matches everything.
@@ -152,7 +152,7 @@ impl Filter {
     /// sequence are 0, and its time is the present.
     pub fn matches(&self, event: &StructuredEvent) -> bool {
         let now = SystemTime::now().into();
-        let facts = Facts { priority: event.priority(), sent: now, now, ..Facts::default() };
+        let facts = FilterContext { priority: event.priority(), sent: now, now, ..FilterContext::default() };
         let judge = |bytes: Vec<u8>| self.compile(&Layout::Structured).eval(&bytes, &facts);
         event.to_bytes().map(judge) == Some(Verdict::Match)
     }

@@ -5,10 +5,10 @@
 use std::time::Duration;
 
 use super::path::Step;
-use crate::schema::description::Style;
-use crate::schema::{Cursor, Items, ReadError, Record, Tree, Variant, View, widen};
-use crate::short::Short;
-use crate::structured::{ListRef, MapRef, ValueRef};
+use crate::base::short::Short;
+use crate::data::schema::description::Style;
+use crate::data::schema::{Cursor, Items, ReadError, Record, Tree, Variant, View, widen};
+use crate::data::structured::{ListRef, MapRef, ValueRef};
 
 /// The bytes of a typed event are not checked before a filter reads them.
 #[derive(Debug, Clone, Copy)]

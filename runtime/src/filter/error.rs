@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::text::printable;
+use crate::base::text::printable;
 
 /// How many characters before and after the fault an error quotes.
 const CONTEXT: usize = 40;

@@ -3,9 +3,9 @@
 use std::cmp::Ordering;
 
 use super::datum::{Datum, Unreadable};
-use super::event::{Content, Facts};
+use super::event::{Content, FilterContext};
 use super::expression::{Comparison, Expression, Form, Language, Literal, Operator, Parsed};
-use crate::schema::Shape;
+use crate::data::schema::Shape;
 
 /// Why an evaluation ended early.
 #[derive(Debug, Clone, Copy)]
@@ -41,7 +41,7 @@ pub(super) struct Evaluation<'a> {
     /// For each path, or else for none.
     pub bindings: &'a [Binding],
     pub content: &'a Content<'a>,
-    pub facts: &'a Facts<'a>,
+    pub facts: &'a FilterContext<'a>,
 }
 
 impl<'a> Evaluation<'a> {

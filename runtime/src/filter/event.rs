@@ -4,17 +4,17 @@ use fanfare_multicast::{StreamId, WallTime};
 
 use super::datum::{Datum, Map, Read, Unreadable};
 use super::path::{Fact, Path, Root};
-use crate::event::Layout;
-use crate::schema::{Cursor, Method};
-use crate::short::Short;
-use crate::structured::View;
+use crate::base::short::Short;
+use crate::data::Layout;
+use crate::data::schema::{Cursor, Method};
+use crate::data::structured::View;
 
 /// From 1582-10-15 to 1970-01-01, in units of 100 ns.
 const GREGORIAN_TO_UNIX: i128 = 122_192_928_000_000_000;
 
 /// What is known of an event beside its bytes.
 #[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Facts<'a> {
+pub(crate) struct FilterContext<'a> {
     pub subject: &'a str,
     pub source: StreamId,
     pub sequence: u64,
@@ -37,7 +37,7 @@ impl<'a> Content<'a> {
         match layout {
             Layout::Typed(method) => Ok(Self::Typed(method, method.cursor(payload)?)),
             Layout::Structured => View::parse(payload).map(Self::Structured).map_err(|_| Unreadable),
-            Layout::Marked | Layout::Unreadable(_) => Err(Unreadable),
+            Layout::Extended | Layout::Unreadable(_) => Err(Unreadable),
         }
     }
 
@@ -57,7 +57,7 @@ impl<'a> Content<'a> {
     }
 
     /// What `path` leads to, or else null.
-    pub fn resolve(&self, path: &Path, facts: &Facts<'a>) -> Read<Datum<'a>> {
+    pub fn resolve(&self, path: &Path, facts: &FilterContext<'a>) -> Read<Datum<'a>> {
         let view = if let Self::Structured(view) = self { Some(view) } else { None };
         let header = || view.map_or(Datum::Null, |view| Datum::Map(Map::Encoded(view.header())));
         let [one, other] = match path.root {
@@ -78,7 +78,7 @@ impl<'a> Content<'a> {
         }
     }
 
-    fn fact(&self, fact: Fact, facts: &Facts<'a>) -> Datum<'a> {
+    fn fact(&self, fact: Fact, facts: &FilterContext<'a>) -> Datum<'a> {
         let [family, event_type, name] = self.names();
         match fact {
             Fact::Subject => Datum::Str(facts.subject),

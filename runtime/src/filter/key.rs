@@ -8,9 +8,9 @@ use super::event::Content;
 use super::path::Step;
 use super::reach::walks;
 use super::{FilterError, sql};
-use crate::event::Layout;
+use crate::data::Layout;
+use crate::data::schema::Method;
 use crate::limits::KEY_BYTES;
-use crate::schema::Method;
 use crate::{Fields, Value};
 
 /// A path such as `book.bids[0]`.

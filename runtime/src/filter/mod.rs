@@ -28,6 +28,6 @@ mod wire;
 
 pub use compose::{Filter, IntoFilter};
 pub use error::FilterError;
-pub(crate) use event::Facts;
+pub(crate) use event::FilterContext;
 pub(crate) use key::{FieldPath, KeyReader, key_of};
 pub(crate) use program::{Program, Verdict};

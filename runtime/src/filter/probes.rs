@@ -8,8 +8,8 @@ use std::cmp::Ordering;
 use super::compose::{Filter, Node};
 use super::evaluate::Binding;
 use super::expression::{Comparison, Expression, Form, Literal};
-use crate::schema::description::Scalar;
-use crate::schema::{Kind, Method, widen};
+use crate::data::schema::description::Scalar;
+use crate::data::schema::{Kind, Method, widen};
 
 /// The bytes of a string, inline or pointing to its text, in rkyv's default format.
 const STRING: usize = 8;

@@ -2,13 +2,13 @@
 
 use super::compose::{Filter, Node};
 use super::evaluate::{Binding, Evaluation, Stop};
-use super::event::{Content, Facts};
+use super::event::{Content, FilterContext};
 use super::path::{Path, Step};
 use super::probes::Probes;
 use super::reach::walks;
-use crate::event::Layout;
-use crate::schema::description::Style;
-use crate::schema::{Kind, Shape};
+use crate::data::Layout;
+use crate::data::schema::description::Style;
+use crate::data::schema::{Kind, Shape};
 
 /// Peers choose filters, and each is compiled for every method, so the paths of a larger one are
 /// followed in each event instead.
@@ -101,14 +101,14 @@ impl Program {
     /// Judges an event that need not have been checked. One that cannot be read matches, so that it
     /// goes on to be counted as invalid.
     #[inline]
-    pub fn eval(&self, payload: &[u8], facts: &Facts<'_>) -> Verdict {
+    pub fn eval(&self, payload: &[u8], facts: &FilterContext<'_>) -> Verdict {
         match &self.probes {
             Some(probes) => probes.run(payload).unwrap_or(true).into(),
             None => self.interpret(payload, facts),
         }
     }
 
-    fn interpret(&self, payload: &[u8], facts: &Facts<'_>) -> Verdict {
+    fn interpret(&self, payload: &[u8], facts: &FilterContext<'_>) -> Verdict {
         if self.checks && !self.layout.accepts(payload) {
             return Verdict::Match;
         }
@@ -118,7 +118,12 @@ impl Program {
 }
 
 /// `None` if the event cannot be read.
-fn judge(filter: &Filter, bindings: &[Binding], content: &Content<'_>, facts: &Facts<'_>) -> Option<Verdict> {
+fn judge(
+    filter: &Filter,
+    bindings: &[Binding],
+    content: &Content<'_>,
+    facts: &FilterContext<'_>,
+) -> Option<Verdict> {
     let Node::Text(parsed) = filter.node() else { return judge_composed(filter, bindings, content, facts) };
     match (Evaluation { parsed, bindings, content, facts }).truth(&parsed.root) {
         Ok(truth) => Some((truth == Some(true)).into()),
@@ -133,7 +138,7 @@ fn judge_composed(
     filter: &Filter,
     mut bindings: &[Binding],
     content: &Content<'_>,
-    facts: &Facts<'_>,
+    facts: &FilterContext<'_>,
 ) -> Option<Verdict> {
     let (operands, decisive) = match filter.node() {
         Node::Text(_) => return judge(filter, bindings, content, facts),

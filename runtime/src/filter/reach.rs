@@ -4,8 +4,8 @@ use std::fmt;
 use std::ops::BitOr;
 
 use super::path::Step;
-use crate::schema::description::{Scalar, Style};
-use crate::schema::{Kind, Method, Record, Shape};
+use crate::data::schema::description::{Scalar, Style};
+use crate::data::schema::{Kind, Method, Record, Shape};
 
 /// A set of the types that filters know.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

@@ -212,7 +212,9 @@ fn number(scanner: &mut Scanner<'_>) -> Parse<Literal> {
             i128::from_str_radix(&digits, radix).ok().map(Literal::Int)
         }
         (Some("l" | "L"), true) => None,
-        (Some("f" | "F"), _) => digits.parse().ok().map(|float| Literal::Float(crate::schema::widen(float))),
+        (Some("f" | "F"), _) => {
+            digits.parse().ok().map(|float| Literal::Float(crate::data::schema::widen(float)))
+        }
         _ => digits.parse().ok().map(Literal::Float),
     };
     scanner.number(start, number)

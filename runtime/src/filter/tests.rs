@@ -2,14 +2,21 @@ use fanfare_multicast::{StreamId, WallTime};
 
 use super::pattern::Pattern;
 use super::*;
-use crate::event::Layout;
+use crate::data::Layout;
 use crate::limits::{FILTER_BYTES, NESTING};
 use crate::{StructuredEvent, Value};
 
 fn judge(filter: &Filter, event: &StructuredEvent) -> Verdict {
     let (sent, now) = (WallTime(5_000_999_999), WallTime(700));
-    let facts =
-        Facts { subject: "a.b", source: StreamId(0xabc), sequence: 9, priority: 4, sent, now, record: None };
+    let facts = FilterContext {
+        subject: "a.b",
+        source: StreamId(0xabc),
+        sequence: 9,
+        priority: 4,
+        sent,
+        now,
+        record: None,
+    };
     filter.compile(&Layout::Structured).eval(&event.to_bytes().unwrap(), &facts)
 }
 
@@ -40,7 +47,10 @@ fn overflow_and_division_by_zero_are_faults_that_no_composition_turns_into_a_mat
 
 #[test]
 fn bytes_that_cannot_be_read_match() {
-    assert_eq!(sql("FALSE").compile(&Layout::Structured).eval(&[1], &Facts::default()), Verdict::Match);
+    assert_eq!(
+        sql("FALSE").compile(&Layout::Structured).eval(&[1], &FilterContext::default()),
+        Verdict::Match
+    );
 }
 
 fn composed(rng: &mut fastrand::Rng, depth: u8) -> Filter {
@@ -66,7 +76,7 @@ fn a_filter_at_the_source_passes_whatever_the_consumer_wants_and_survives_the_wi
         let at_source = filter
             .at_source()
             .compile(&Layout::Structured)
-            .eval(&event.to_bytes().unwrap(), &Facts::default());
+            .eval(&event.to_bytes().unwrap(), &FilterContext::default());
         assert!(at_source == Verdict::Match || judge(&filter, &event) != Verdict::Match, "{filter}");
         withheld += usize::from(at_source != Verdict::Match);
     }

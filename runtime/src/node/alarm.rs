@@ -9,8 +9,8 @@ use std::time::Duration;
 use fanfare_multicast::Time;
 use mio::{Registry, Token};
 
-use crate::engine::Agenda;
-use crate::sync::lock;
+use crate::base::sync::lock;
+use crate::engine::TimerQueue;
 
 /// Neither event needs handling. Waking up is all that they are for.
 pub(super) const TOKEN: Token = Token(usize::MAX);
@@ -66,30 +66,30 @@ impl Alarm {
     }
 
     /// Makes sure that a sleeping thread is awake for the agenda's earliest entry.
-    pub fn ring_by(&self, agenda: &Agenda, now: Time) {
+    pub fn ring_by(&self, timers: &TimerQueue, now: Time) {
         let state = &mut *lock(&self.state);
-        if (state.sleeping || self.is_exported()) && self.arm(state, agenda.earliest(), now).is_some() {
+        if (state.sleeping || self.is_exported()) && self.arm(state, timers.earliest(), now).is_some() {
             // Where there is no timer to set, the sleeper has to work out its timeout again.
             let _ = self.interrupt.wake();
         }
     }
 
     /// Sets the timer for another event loop, after a turn has moved the agenda on.
-    pub fn ring_if_exported(&self, agenda: &Agenda, now: impl FnOnce() -> Time) {
+    pub fn ring_if_exported(&self, timers: &TimerQueue, now: impl FnOnce() -> Time) {
         if self.is_exported() {
-            self.arm(&mut lock(&self.state), agenda.earliest(), now());
+            self.arm(&mut lock(&self.state), timers.earliest(), now());
         }
     }
 
     /// A thread is about to sleep until the agenda's earliest entry, or `deadline` at the latest.
     /// Returns the timeout that it must give to its poll.
-    pub fn before_sleep(&self, agenda: &Agenda, deadline: Time, now: Time) -> Option<Duration> {
+    pub fn before_sleep(&self, timers: &TimerQueue, deadline: Time, now: Time) -> Option<Duration> {
         let state = &mut *lock(&self.state);
         state.sleeping = true;
         if cfg!(not(target_os = "linux")) {
             state.armed = Time::NEVER;
         }
-        match agenda.earliest().min(deadline) {
+        match timers.earliest().min(deadline) {
             due if due <= now => Some(Duration::ZERO),
             due => self.arm(state, due, now),
         }

@@ -17,7 +17,7 @@ use fanfare_multicast::Time;
 
 use super::shared::Shared;
 use super::turn::Poller;
-use crate::sync::lock;
+use crate::base::sync::lock;
 
 /// How long the sockets and timers may go unattended while the application is busy.
 const ABSENCE: Duration = Duration::from_millis(1);
@@ -34,7 +34,7 @@ const SHORT_WAITS: u8 = 4;
 
 /// How much a wait cares about latency.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Patience {
+pub(crate) enum WaitMode {
     /// It is on the path of events, and takes turns itself if it can.
     Urgent,
     /// It is urgent, and follows a send of the same thread, so an answer may be about to come.
@@ -119,7 +119,7 @@ impl Shared {
     pub fn block_on<T>(
         &self,
         deadline: Time,
-        patience: Patience,
+        patience: WaitMode,
         mut check: impl FnMut(&Waker) -> Option<T>,
     ) -> Option<T> {
         let mut wait = |(sleeper, waker): &(Arc<Sleeper>, Waker)| {
@@ -143,13 +143,13 @@ impl Shared {
         let deadline = self.deadline(timeout);
         SLEEPER.with(|(sleeper, _)| {
             sleeper.woken.store(false, SeqCst);
-            self.wait_once(sleeper, deadline, Patience::Urgent);
+            self.wait_once(sleeper, deadline, WaitMode::Urgent);
         });
     }
 
-    fn wait_once(&self, sleeper: &Sleeper, deadline: Time, patience: Patience) {
+    fn wait_once(&self, sleeper: &Sleeper, deadline: Time, patience: WaitMode) {
         let mut roles = lock(&self.roles);
-        let wants_turns = (self.manual || patience != Patience::Background) && !self.is_closed();
+        let wants_turns = (self.manual || patience != WaitMode::Background) && !self.is_closed();
         let alone = roles.followers.is_empty()
             && (roles.crowded_until == Time::ZERO || self.time() >= roles.crowded_until);
         if alone {
@@ -160,7 +160,7 @@ impl Shared {
             && let Some(mut poller) = roles.poller.take()
         {
             drop(roles);
-            if patience == Patience::Expectant && deadline != Time::ZERO {
+            if patience == WaitMode::Expectant && deadline != Time::ZERO {
                 self.await_answer(&mut poller, sleeper, deadline);
             } else {
                 self.take_turn(&mut poller, sleeper, deadline);
@@ -255,7 +255,7 @@ impl Shared {
         };
         self.work(poller, direct);
         if self.manual {
-            self.alarm.ring_if_exported(&self.agenda, || self.time());
+            self.alarm.ring_if_exported(&self.timers, || self.time());
         }
     }
 
@@ -272,7 +272,7 @@ impl Shared {
 
     pub(super) fn time_to_next_turn(&self) -> Duration {
         let backlog = lock(&self.roles).poller.as_ref().is_some_and(|poller| poller.has_backlog());
-        if backlog { Duration::ZERO } else { self.agenda.earliest().since(self.time()) }
+        if backlog { Duration::ZERO } else { self.timers.earliest().since(self.time()) }
     }
 
     /// The node has closed, so nobody must go on waiting for it.

@@ -8,8 +8,10 @@
 mod alarm;
 mod builder;
 mod driver;
-mod egress;
+#[cfg(feature = "metrics")]
+mod metrics;
 mod notices;
+mod outbound;
 mod shared;
 mod sockets;
 mod turn;
@@ -21,15 +23,14 @@ use std::time::Duration;
 
 pub use builder::NodeBuilder;
 use fanfare_multicast::Time;
-use fanfare_multicast::seal::Ring;
+use fanfare_multicast::seal::KeyScope;
 
-pub(crate) use self::driver::Patience;
-pub(crate) use self::egress::Egress;
+pub(crate) use self::driver::WaitMode;
 pub use self::notices::Notices;
 pub(crate) use self::shared::Shared;
+use crate::base::sync::lock;
 use crate::config::Source;
 use crate::engine::Engine;
-use crate::sync::lock;
 use crate::{Error, Key, NodeId, NodeStats};
 
 /// How long shutdown waits for consumers that a close does not wait for, and then again for peers to
@@ -70,7 +71,7 @@ impl Node {
 
     /// Replaces the [keys](NodeBuilder::keys) of a node that was opened with some, while it runs.
     pub fn set_keys(&self, keys: impl IntoIterator<Item = Key>) -> Result<(), Error> {
-        self.set_ring(Ring::DOMAIN, keys.into_iter().collect())
+        self.set_ring(KeyScope::DOMAIN, keys.into_iter().collect())
     }
 
     /// Likewise for a pattern that was given [keys of its own](NodeBuilder::subject_keys).
@@ -88,14 +89,13 @@ impl Node {
         self.shared().settings.keyring.guards_any(pattern)
     }
 
-    fn set_ring(&self, ring: Ring, keys: Vec<Key>) -> Result<(), Error> {
-        let vault = self
+    fn set_ring(&self, scope: KeyScope, keys: Vec<Key>) -> Result<(), Error> {
+        let key_store = self
             .shared()
             .network
-            .vault
-            .as_ref()
+            .key_store()
             .ok_or_else(|| Error::invalid("the node was opened with no keys"))?;
-        Source::Given(keys).load().map(|keys| vault.replace(ring, &keys))
+        Source::Given(keys).load().map(|keys| key_store.replace(scope, &keys))
     }
 
     /// Its identity, as other nodes' notices give it.
@@ -105,7 +105,7 @@ impl Node {
 
     /// Its counters.
     pub fn stats(&self) -> NodeStats {
-        let sends = self.shared().network.counters();
+        let sends = self.shared().outbound.counters();
         NodeStats {
             send_errors: sends.errors,
             offload: sends.segmenting,

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use super::{Patience, Shared};
-use crate::sync::lock;
+use super::{Shared, WaitMode};
+use crate::base::sync::lock;
 use crate::{Notice, RecvError};
 
 /// Reads a node's [`Notice`]s. Each reader sees all of them, and none keeps the node alive.
@@ -32,7 +32,7 @@ impl Notices {
         let Self { shared, read } = self;
         let next = |waker: &Waker| check(shared, read, waker);
         shared
-            .block_on(shared.deadline(timeout), Patience::Background, next)
+            .block_on(shared.deadline(timeout), WaitMode::Background, next)
             .unwrap_or(Err(RecvError::TimedOut))
     }
 
@@ -47,8 +47,8 @@ impl Notices {
 }
 
 fn check(shared: &Shared, read: &mut u64, waker: &Waker) -> Option<Result<Notice, RecvError>> {
-    let mut board = lock(&shared.board);
-    board.read(read, waker).map(Ok).or(shared.is_closed().then_some(Err(RecvError::Closed)))
+    let mut notices = lock(&shared.notices);
+    notices.read(read, waker).map(Ok).or(shared.is_closed().then_some(Err(RecvError::Closed)))
 }
 
 impl Iterator for Notices {

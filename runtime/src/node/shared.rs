@@ -11,21 +11,22 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant, SystemTime};
 use std::{fmt, io};
 
-use fanfare_multicast::seal::Vault;
+use fanfare_multicast::seal::KeyStore;
 use fanfare_multicast::socket;
 use fanfare_multicast::{Now, Sequence, Time};
 
 use super::alarm::Alarm;
-use super::driver::{Patience, Roles};
-use super::egress::Egress;
+use super::driver::{Roles, WaitMode};
+use super::outbound::OutboundSocket;
 use super::sockets::Sockets;
 use super::turn::Poller;
+use crate::base::sync::lock;
 use crate::config::{Settings, bell_ports};
-use crate::engine::{Agenda, CallId, Calls, Context, Engine, Host};
-use crate::event::{ReplyPath, Route, Word};
-use crate::inbox::Effects;
-use crate::notice::Board;
-use crate::sync::lock;
+use crate::engine::Egress;
+use crate::engine::{CallId, Calls, Context, Engine, Host, TimerQueue};
+use crate::event::{RecorderAck, ReplyPath, StreamBinding};
+use crate::observe::notice::NoticeQueue;
+use crate::queue::Effects;
 use crate::{Error, Notice};
 
 pub(super) type ThreadHook = Arc<dyn Fn(&str) + Send + Sync>;
@@ -42,11 +43,12 @@ pub(super) struct Core {
 pub(crate) struct Shared {
     pub settings: Arc<Settings>,
     pub network: Egress,
+    pub(super) outbound: Arc<OutboundSocket>,
     pub calls: Arc<Calls>,
     pub(super) core: Mutex<Core>,
     pub(super) roles: Mutex<Roles>,
-    pub(super) board: Mutex<Board>,
-    pub(super) agenda: Arc<Agenda>,
+    pub(super) notices: Mutex<NoticeQueue>,
+    pub(super) timers: Arc<TimerQueue>,
     pub(super) alarm: Alarm,
     pub(super) manual: bool,
     /// The descriptor that is readable when a turn is due.
@@ -89,24 +91,26 @@ impl Shared {
             }
             None => sockets.use_bell(bell_ports(settings.domain, settings.port)),
         }
-        let (settings, agenda) = (Arc::new(settings), Arc::<Agenda>::default());
-        let mut engine = Engine::new(Arc::clone(&settings), host, Arc::clone(&agenda), Now::default());
+        let (settings, timers) = (Arc::new(settings), Arc::<TimerQueue>::default());
+        let mut engine = Engine::new(Arc::clone(&settings), host, Arc::clone(&timers), Now::default());
         let keyring = &settings.keyring;
-        let vault = keyring.is_keyed().then(|| Arc::new(Vault::new(settings.domain, &keyring.rings)));
-        vault.iter().for_each(|vault| engine.lock_with(Arc::clone(vault)));
+        let key_store = keyring.is_keyed().then(|| Arc::new(KeyStore::new(settings.domain, &keyring.scopes)));
+        key_store.iter().for_each(|key_store| engine.lock_with(Arc::clone(key_store)));
         if host.socket_buffer < requested {
             engine.output.notices.push(Notice::BufferClamped { requested, granted: host.socket_buffer });
         }
+        let outbound = Arc::new(OutboundSocket::new(network));
         let shared = Self {
             calls: Arc::clone(&engine.calls),
             core: Mutex::new(Core { engine, sockets, send_errors: (0, None) }),
             roles: Mutex::new(Roles::new(poller)),
-            board: Mutex::default(),
+            notices: Mutex::default(),
             started: Instant::now(),
             closed: AtomicBool::new(false),
             settings,
-            network: Egress::new(network, vault),
-            agenda,
+            network: Egress::new(outbound.clone(), key_store),
+            outbound,
+            timers,
             alarm,
             manual,
             epoll,
@@ -153,13 +157,13 @@ impl Shared {
         self.dismiss_drivers();
         let mut readers = Vec::new();
         self.inspect(|engine| engine.wake_everyone(&mut readers));
-        lock(&self.board).wake(&mut readers);
+        lock(&self.notices).wake(&mut readers);
         readers.into_iter().for_each(Waker::wake);
     }
 
     pub(super) fn export(&self) -> &OwnedFd {
         self.alarm.keep_armed();
-        self.alarm.ring_by(&self.agenda, self.time());
+        self.alarm.ring_by(&self.timers, self.time());
         &self.epoll
     }
 
@@ -199,7 +203,7 @@ impl Shared {
             core.change_memberships();
             core.engine.poll(cx, false);
             core.change_memberships();
-            core.check_sends(self.network.counters(), cx.now.time);
+            core.check_sends(self.outbound.counters(), cx.now.time);
         }
         let output = &mut core.engine.output;
         self.post(output.notices.drain(..), &mut output.effects);
@@ -215,7 +219,7 @@ impl Shared {
     fn post(&self, notices: impl Iterator<Item = Notice>, effects: &mut Effects) {
         let losses = effects.losses.drain(..).map(|(consumer, loss)| Notice::Loss { consumer, loss });
         for notice in losses.chain(notices) {
-            lock(&self.board).post(notice, self.time(), &mut effects.wakers);
+            lock(&self.notices).post(notice, self.time(), &mut effects.wakers);
         }
     }
 
@@ -235,13 +239,13 @@ impl Shared {
     }
 
     pub fn set_call_alarm(&self, call: CallId, at: Time) {
-        self.calls.set_alarm(call, at, &self.agenda);
+        self.calls.set_alarm(call, at, &self.timers);
         self.timers_changed(self.time());
     }
 
     /// The agenda may have a new earliest entry.
     pub fn timers_changed(&self, now: Time) {
-        self.alarm.ring_by(&self.agenda, now);
+        self.alarm.ring_by(&self.timers, now);
     }
 
     /// Waits until `holds` is true of the engine, and says whether that was before `deadline`.
@@ -252,28 +256,30 @@ impl Shared {
                 (holds(engine) || self.is_closed()).then_some(())
             })
         };
-        self.block_on(deadline, Patience::Background, check).is_some()
+        self.block_on(deadline, WaitMode::Background, check).is_some()
     }
 }
 
 impl ReplyPath for Weak<Shared> {
-    fn send(&self, route: &Route, sequence: u64, answer: Result<Vec<u8>, String>) {
+    fn send(&self, binding: &StreamBinding, sequence: u64, answer: Result<Vec<u8>, String>) {
         if let Some(shared) = self.upgrade() {
             shared.run(|engine, _| {
-                engine.reply(route.node, (route.stream, Sequence(sequence)), route.seat, answer)
+                engine.reply(binding.node, (binding.stream, Sequence(sequence)), binding.index, answer)
             });
         }
     }
 
-    fn give_receipt(&self, route: &Route, word: Word) {
-        if let Some((shared, log)) = self.upgrade().zip(route.recorder) {
-            shared.run(|engine, _| engine.give_receipt(route.node, (route.stream, route.seat), log, word));
+    fn give_receipt(&self, binding: &StreamBinding, word: RecorderAck) {
+        if let Some((shared, log)) = self.upgrade().zip(binding.recorder) {
+            shared.run(|engine, _| {
+                engine.give_receipt(binding.node, (binding.stream, binding.index), log, word)
+            });
         }
     }
 
-    fn ask_for_resend(&self, route: &Route) {
+    fn ask_for_resend(&self, binding: &StreamBinding) {
         if let Some(shared) = self.upgrade() {
-            shared.run(|engine, cx| engine.ask_for_resend(route.stream, route.seat, cx.now));
+            shared.run(|engine, cx| engine.ask_for_resend(binding.stream, binding.index, cx.now));
         }
     }
 }

@@ -10,9 +10,10 @@ use fanfare_multicast::socket::{self, Groups, Inbound, Interface, Options, SendC
 use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
 
-use super::egress::Egress;
+use super::outbound::OutboundSocket;
 use super::shared::Core;
 use crate::Notice;
+use crate::engine::Egress;
 use crate::engine::{Context, Membership};
 
 /// Failed sends come in floods, and are one notice in this long.
@@ -92,7 +93,7 @@ impl Sockets {
     }
 
     /// Sets everything up again on `interface`. Returns the unicast socket's address if that is new.
-    fn renew(&mut self, interface: Interface, egress: &Egress) -> io::Result<Option<SocketAddr>> {
+    fn renew(&mut self, interface: Interface, egress: &OutboundSocket) -> io::Result<Option<SocketAddr>> {
         let options = Options { interface, ..self.options.clone() };
         // Closing a socket takes it out of the poll set.
         (self.registered, self.bell) = (UNICAST + 1, None);
@@ -134,12 +135,12 @@ impl Core {
 
     /// Multicast is not arriving. Looks for the interface, by what the user `wanted` or else by its last name.
     #[cold]
-    pub(super) fn renew(&mut self, wanted: &str, cx: &Context<'_, Egress>) {
+    pub(super) fn renew(&mut self, wanted: &str, outbound: &OutboundSocket, cx: &Context<'_, Egress>) {
         let old = self.sockets.options.interface.clone();
         let ipv6 = old.address().is_ipv6();
         let found = [wanted, old.name()].into_iter().find_map(|wanted| Interface::find(wanted, ipv6).ok());
         let found = found.filter(|found| found.is_up() && found.address().is_ipv6() == ipv6);
-        let renewed = found.and_then(|interface| self.sockets.renew(interface, cx.network).ok());
+        let renewed = found.and_then(|interface| self.sockets.renew(interface, outbound).ok());
         let (was_lost, interface) =
             (std::mem::replace(&mut self.sockets.lost, renewed.is_none()), &self.sockets.options.interface);
         if renewed.is_none() && !was_lost {

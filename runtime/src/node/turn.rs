@@ -11,8 +11,8 @@ use mio::{Events, Interest, Poll, Registry, Token};
 
 use super::alarm;
 use super::shared::{Core, Shared};
+use crate::base::sync::lock;
 use crate::engine::Context;
-use crate::sync::lock;
 
 /// A caller that spins asks the kernel about all sockets this often. In between it reads the busy one
 /// directly, which saves a system call between a datagram's arrival and its handler.
@@ -127,7 +127,7 @@ impl Shared {
         let now = self.time();
         if deadline != Time::ZERO || self.alarm.is_exported() {
             poller.attach();
-            poller.wait(self.alarm.before_sleep(&self.agenda, deadline, now));
+            poller.wait(self.alarm.before_sleep(&self.timers, deadline, now));
             self.alarm.after_sleep();
         } else if now < poller.asked + ASK_EVERY && poller.read_directly() {
             return true;
@@ -141,7 +141,7 @@ impl Shared {
     /// Reads one batch from each readable socket, so that a busy one starves no other and no timer.
     /// A `direct` read takes one datagram, and leaves the timers to the turns in between.
     pub(super) fn work(&self, poller: &mut Poller, direct: bool) {
-        let timer_is_due = || !direct && self.agenda.earliest() <= self.time();
+        let timer_is_due = || !direct && self.timers.earliest() <= self.time();
         if !poller.has_backlog() && !timer_is_due() {
             return;
         }
@@ -172,13 +172,13 @@ impl Shared {
         for Arrival { from, bytes, stride } in poller.arrivals.drain(..) {
             engine.handle(from, &bytes, stride, &cx);
         }
-        if !direct && self.agenda.earliest() <= cx.now.time && !self.is_closed() {
+        if !direct && self.timers.earliest() <= cx.now.time && !self.is_closed() {
             core.change_memberships();
             core.engine.poll(&cx, true);
             if core.wants_renewal() {
                 poller.attach();
                 poller.busy = None;
-                core.renew(self.settings.wanted_interface(), &cx);
+                core.renew(self.settings.wanted_interface(), &self.outbound, &cx);
             }
         }
         self.conclude(core, &cx);

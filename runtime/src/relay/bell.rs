@@ -4,7 +4,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::task::Wake;
 use std::time::Duration;
 
-use crate::sync::lock;
+use crate::base::sync::lock;
 
 #[derive(Debug, Default)]
 pub(super) struct Bell {

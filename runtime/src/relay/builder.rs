@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::route::{Network, Route};
 use super::{Relay, file, network_id};
-use crate::subject::check_name;
+use crate::base::subject::check_name;
 use crate::{Error, NodeBuilder};
 
 /// Settings for a [`Relay`].

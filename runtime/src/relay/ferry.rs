@@ -12,8 +12,8 @@ use super::RelayStats;
 use super::bell::Bell;
 use super::lanes::Lanes;
 use super::route::Plan;
-use crate::inbox::{Inbox, Tally};
-use crate::sync::lock;
+use crate::base::sync::lock;
+use crate::queue::{BatchCounts, ConsumerQueue};
 use crate::{ConsumerStats, Loss, RawConsumer};
 
 /// The queue and each lane that waits take turns of this many events, so that credit returns steadily.
@@ -34,13 +34,13 @@ pub(super) struct Counters {
     /// Of earlier carriers, and of the present one's lanes.
     so_far: RelayStats,
     /// The present one's queue, which also counts while the thread sleeps.
-    queue: Option<Arc<Inbox>>,
+    queue: Option<Arc<ConsumerQueue>>,
 }
 
 impl Counters {
     pub fn total(&self) -> RelayStats {
         let ConsumerStats { repeats, expired, invalid, lost, vanished, discarded, .. } =
-            self.queue.as_ref().map(|queue| queue.stats(Tally::default())).unwrap_or_default();
+            self.queue.as_ref().map(|queue| queue.stats(BatchCounts::default())).unwrap_or_default();
         let lost = lost.saturating_add(discarded);
         self.so_far.plus(RelayStats { repeats, expired, invalid, lost, vanished, ..RelayStats::default() })
     }
@@ -50,7 +50,7 @@ impl Counters {
 pub(super) fn run(plan: &Plan, carriers: Receiver<Carrier>, counters: &Mutex<Counters>) {
     let mut before = RelayStats::default();
     for carrier in carriers {
-        lock(counters).queue = Some(Arc::clone(carrier.consumer.inbox()));
+        lock(counters).queue = Some(Arc::clone(carrier.consumer.queue()));
         serve(plan, carrier, |lanes| lock(counters).so_far = before.plus(lanes));
         before = lock(counters).total();
         *lock(counters) = Counters { so_far: before, queue: None };
@@ -59,17 +59,17 @@ pub(super) fn run(plan: &Plan, carriers: Receiver<Carrier>, counters: &Mutex<Cou
 
 fn serve(plan: &Plan, mut carrier: Carrier, publish: impl Fn(RelayStats)) {
     let bell = Arc::new(Bell::default());
-    let (waker, inbox) = (Waker::from(Arc::clone(&bell)), Arc::clone(carrier.consumer.inbox()));
-    let (mut lanes, pacing) = (Lanes::new(plan, &inbox, &waker), plan.to.node.shared().settings.pacing);
+    let (waker, queue) = (Waker::from(Arc::clone(&bell)), Arc::clone(carrier.consumer.queue()));
+    let (mut lanes, pacing) = (Lanes::new(plan, &queue, &waker), plan.to.node.shared().settings.pacing);
     let mut ended = None;
     loop {
         let has_moved = lanes.resume(EVENTS_PER_ROUND);
         // The far side's stall timeout decides who is left behind, unless it has none.
         if has_moved || (lanes.are_waiting() && pacing.stall_timeout != Duration::MAX) {
-            inbox.show_progress();
+            queue.show_progress();
         }
         // What is left in a closed queue is bounded, and must be accounted for.
-        let is_closed = lanes.are_full() && !inbox.listen(&waker);
+        let is_closed = lanes.are_full() && !queue.listen(&waker);
         let taken = carrier.unload(&mut lanes, is_closed, &waker);
         lanes.close_idle();
         publish(lanes.stats());

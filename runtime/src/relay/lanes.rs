@@ -15,8 +15,8 @@ use fanfare_multicast::buffer::Bytes;
 
 use super::route::Plan;
 use super::{RelayStats, leave, leave_loss};
-use crate::inbox::{Effects, Inbox};
-use crate::sorter::Load;
+use crate::queue::sorter::Load;
+use crate::queue::{ConsumerQueue, Effects};
 use crate::supplier::wrapper::Wrapper;
 use crate::{EventOptions, Loss, Origin, RawEvent, SendError, StructuredSupplier, limits};
 
@@ -37,7 +37,7 @@ impl Cargo {
     /// The stream whose credit it takes while it waits, and how much.
     fn credit(&self) -> Option<(StreamId, Load)> {
         let event = self.event.as_ref().ok()?;
-        Some((event.meta.route.stream, Load { events: 1, bytes: event.bytes.len() as u64 }))
+        Some((event.meta.binding.stream, Load { events: 1, bytes: event.bytes.len() as u64 }))
     }
 
     fn cost(&self) -> usize {
@@ -70,7 +70,7 @@ impl Lane {
 #[derive(Debug)]
 pub(super) struct Lanes<'a> {
     plan: &'a Plan,
-    inbox: &'a Inbox,
+    queue: &'a ConsumerQueue,
     waker: &'a Waker,
     open: HashMap<Key, Lane>,
     /// Those that have a backlog, and its memory.
@@ -83,11 +83,11 @@ pub(super) struct Lanes<'a> {
 }
 
 impl<'a> Lanes<'a> {
-    pub fn new(plan: &'a Plan, inbox: &'a Inbox, waker: &'a Waker) -> Self {
+    pub fn new(plan: &'a Plan, queue: &'a ConsumerQueue, waker: &'a Waker) -> Self {
         let (open, waiting, stats) = Default::default();
         Self {
             plan,
-            inbox,
+            queue,
             waker,
             open,
             waiting,
@@ -112,7 +112,7 @@ impl<'a> Lanes<'a> {
     }
 
     pub fn forward(&mut self, event: &RawEvent) {
-        let subject = &event.meta.route.subject;
+        let subject = &event.meta.binding.subject;
         if let Some(origin) = leave(event, self.plan.from.id) {
             self.load(subject, Cargo { origin, event: Ok(event.clone()) });
         } else if let Some(far) = event.meta.origin() {
@@ -139,7 +139,7 @@ impl<'a> Lanes<'a> {
             .from
             .node
             .shared()
-            .apply(&mut Effects { losses: vec![(self.inbox.id, loss)], ..Effects::default() });
+            .apply(&mut Effects { losses: vec![(self.queue.id, loss)], ..Effects::default() });
     }
 
     fn load(&mut self, subject: &Arc<str>, mut cargo: Cargo) {
@@ -150,7 +150,7 @@ impl<'a> Lanes<'a> {
         // A copy keeps no receive buffer alive.
         cargo.event.iter_mut().for_each(|event| event.bytes = Bytes::copy_of(&event.bytes));
         if let Some((stream, load)) = cargo.credit() {
-            self.plan.from.node.shared().apply(&mut self.inbox.keep_credit(stream, load));
+            self.plan.from.node.shared().apply(&mut self.queue.keep_credit(stream, load));
             self.stats.waiting += 1;
         }
         self.waiting_bytes += cargo.cost();
@@ -235,7 +235,7 @@ impl<'a> Lanes<'a> {
         }
         if !freed.is_empty() {
             self.stats.waiting -= freed.len() as u64;
-            self.plan.from.node.shared().apply(&mut self.inbox.free_credit(freed));
+            self.plan.from.node.shared().apply(&mut self.queue.free_credit(freed));
         }
         has_moved
     }

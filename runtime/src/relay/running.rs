@@ -9,7 +9,7 @@ use super::route::{Network, Plan};
 use super::steering::{Helm, Steering};
 use super::wants::Wants;
 use super::{RelayBuilder, RelayStats, ferry};
-use crate::sync::lock;
+use crate::base::sync::lock;
 use crate::{Error, Node};
 
 /// Forwards events between networks, on a thread for each route and one more. Dropping it stops it.

@@ -11,8 +11,8 @@ use super::RelayStats;
 use super::bell::Bell;
 use super::route::Network;
 use super::wants::Wants;
+use crate::base::sync::lock;
 use crate::engine::PATIENCE;
-use crate::sync::lock;
 use crate::{ConsumerId, Error};
 
 /// What the relay's handle shares with its steering thread.
@@ -62,10 +62,10 @@ impl Steering {
     /// Says whether every consumer is confirmed. It never blocks on that, or a ring of relays would wait for itself.
     fn step(&mut self) -> Result<bool, Error> {
         for (network, unconfirmed) in &mut self.networks {
-            for (id, demand) in network.node.shared().inspect(|engine| engine.take_news_for_relay()) {
-                _ = if demand.is_some() { unconfirmed.insert(id) } else { unconfirmed.remove(&id) };
+            for (id, spec) in network.node.shared().inspect(|engine| engine.take_news_for_relay()) {
+                _ = if spec.is_some() { unconfirmed.insert(id) } else { unconfirmed.remove(&id) };
                 let routes = self.routes.iter_mut().filter(|route| route.plan.to.id == network.id);
-                routes.for_each(|route| route.note(id, demand.as_ref()));
+                routes.for_each(|route| route.note(id, spec.as_ref()));
             }
         }
         self.routes.iter_mut().try_for_each(Wants::apply)?;

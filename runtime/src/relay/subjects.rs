@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::subject::check_subject;
+use crate::base::subject::check_subject;
 use crate::{Error, Filter, Pattern, limits};
 
 const RESERVED: &str = "_fanfare";
@@ -132,7 +132,7 @@ fn intersect<'a>(offered: &[&'a str], wanted: &[&'a str]) -> Option<Vec<&'a str>
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::raw::Matcher;
+    use crate::event::raw::Matcher;
     use crate::{RawEvent, StructuredEvent};
 
     fn texts(levels: &[&str], most: usize) -> Vec<String> {

@@ -12,10 +12,10 @@ use std::task::Waker;
 use super::RelayStats;
 use super::ferry::Carrier;
 use super::route::Plan;
+use crate::base::ids::ConsumerIndex;
 use crate::engine::Subscription;
-use crate::ids::Seat;
-use crate::inbox::{Demand, Effects, Inbox, Policy, Purpose};
-use crate::sorter::Load;
+use crate::queue::sorter::Load;
+use crate::queue::{ConsumerQueue, ConsumerSpec, Effects, Policy, Purpose};
 use crate::{ConsumerId, ConsumerOptions, Error, Filter, Pattern, consumer, limits};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,8 +32,8 @@ pub(super) struct Wants {
     /// How many consumers have each.
     counts: BTreeMap<Want, usize>,
     has_changed: bool,
-    asks: BTreeMap<Want, Seat>,
-    carrier: Option<(Arc<Inbox>, Filter)>,
+    asks: BTreeMap<Want, ConsumerIndex>,
+    carrier: Option<(Arc<ConsumerQueue>, Filter)>,
     ferry: Sender<Carrier>,
 }
 
@@ -43,8 +43,8 @@ impl Wants {
         Self { plan, of_consumers, out_of_reach, counts, has_changed: false, asks, carrier: None, ferry }
     }
 
-    /// A consumer on the far side has come with `demand`, or has gone.
-    pub fn note(&mut self, id: ConsumerId, demand: Option<&Demand>) {
+    /// A consumer on the far side has come with `spec`, or has gone.
+    pub fn note(&mut self, id: ConsumerId, spec: Option<&ConsumerSpec>) {
         self.out_of_reach.remove(&id);
         for want in self.of_consumers.remove(&id).into_iter().flatten() {
             if let Some(count @ 2..) = self.counts.remove(&want) {
@@ -53,9 +53,9 @@ impl Wants {
                 self.has_changed = true;
             }
         }
-        let (patterns, via) = match demand {
-            Some(Demand { patterns, purpose: Purpose::Receive, .. }) => (patterns, &[][..]),
-            Some(Demand { patterns, purpose: Purpose::Ask(via), .. }) => (patterns, &via[..]),
+        let (patterns, via) = match spec {
+            Some(ConsumerSpec { patterns, purpose: Purpose::Receive, .. }) => (patterns, &[][..]),
+            Some(ConsumerSpec { patterns, purpose: Purpose::Ask(via), .. }) => (patterns, &via[..]),
             _ => return,
         };
         let Plan { from, to, subjects, .. } = &*self.plan;
@@ -96,12 +96,12 @@ impl Wants {
             // The new come first, so that a relay further back never sees none in between.
             for want in &wants {
                 if !self.asks.contains_key(want) {
-                    let (inbox, _) = engine.add_consumer(asking(want)?, cx.now.time)?;
-                    self.asks.insert(want.clone(), inbox.id.seat);
+                    let (queue, _) = engine.add_consumer(asking(want)?, cx.now.time)?;
+                    self.asks.insert(want.clone(), queue.id.index);
                 }
             }
             let stale = self.asks.iter().filter(|(want, _)| !wants.contains(want));
-            stale.for_each(|(_, seat)| engine.remove_consumer(*seat, cx.now));
+            stale.for_each(|(_, index)| engine.remove_consumer(*index, cx.now));
             self.asks.retain(|want, _| wants.contains(want));
             Ok(())
         })
@@ -110,8 +110,8 @@ impl Wants {
     fn carry(&mut self, wanted: &BTreeSet<&str>) -> Result<(), Error> {
         let Plan { from, to, subjects, filter: own, .. } = &*self.plan;
         if wanted.is_empty() {
-            if let Some((inbox, _)) = self.carrier.take() {
-                from.node.shared().run(|engine, cx| engine.remove_consumer(inbox.id.seat, cx.now));
+            if let Some((queue, _)) = self.carrier.take() {
+                from.node.shared().run(|engine, cx| engine.remove_consumer(queue.id.index, cx.now));
             }
             return Ok(());
         }
@@ -120,9 +120,9 @@ impl Wants {
         let filter = filter.unwrap_or_else(|| own.clone());
         match &mut self.carrier {
             Some((_, current)) if *current == filter => Ok(()),
-            Some((inbox, current)) => {
+            Some((queue, current)) => {
                 *current = filter.clone();
-                consumer::set_filter(from.node.shared(), inbox, filter)
+                consumer::set_filter(from.node.shared(), queue, filter)
             }
             None => {
                 let (report, losses) = mpsc::channel();
@@ -133,7 +133,7 @@ impl Wants {
                     .options(&ConsumerOptions::carrying(to.id).filter(filter.clone()))
                     .on_loss(move |loss| _ = report.send(loss.clone()))
                     .open()?;
-                self.carrier = Some((Arc::clone(consumer.inbox()), filter));
+                self.carrier = Some((Arc::clone(consumer.queue()), filter));
                 self.ferry.send(Carrier { consumer, losses }).map_err(|_| Error::Closed)
             }
         }
@@ -143,7 +143,7 @@ impl Wants {
     pub fn serves(&self, id: ConsumerId, waker: &Waker) -> bool {
         let Some(wants) = self.of_consumers.get(&id) else { return true };
         self.plan.from.node.shared().inspect(|engine| {
-            let is_known = |seat: &Seat| engine.is_known_everywhere(*seat);
+            let is_known = |index: &ConsumerIndex| engine.is_known_everywhere(*index);
             let serves = if self.is_unselective() {
                 self.asks.values().all(is_known)
             } else {
@@ -169,11 +169,11 @@ impl Wants {
 /// The relay stops, though the far side may still want events.
 impl Drop for Wants {
     fn drop(&mut self) {
-        if let Some((inbox, _)) = self.carrier.take() {
+        if let Some((queue, _)) = self.carrier.take() {
             let (shared, mut effects) = (self.plan.from.node.shared(), Effects::default());
             shared.run(|engine, cx| {
-                inbox.cut_off(&mut effects);
-                engine.remove_consumer(inbox.id.seat, cx.now);
+                queue.cut_off(&mut effects);
+                engine.remove_consumer(queue.id.index, cx.now);
             });
             // They are news to the far side only.
             effects.losses.clear();
@@ -183,12 +183,12 @@ impl Drop for Wants {
 }
 
 fn asking(want: &Want) -> Result<Subscription, Error> {
-    let demand = Demand {
+    let spec = ConsumerSpec {
         patterns: vec![Pattern::parse(&want.pattern)?],
         passive: true,
         capacity: Load { events: 1, bytes: 1 },
         purpose: Purpose::Ask(want.via.clone()),
-        ..Demand::default()
+        ..ConsumerSpec::default()
     };
-    Ok(Subscription { demand, filter: Filter::all(), policy: Policy::default(), expected: None })
+    Ok(Subscription { spec, filter: Filter::all(), policy: Policy::default(), expected: None })
 }

@@ -12,7 +12,7 @@ use super::journal::Entry;
 use super::supplier::Supplier;
 use super::{Moment, NEVER, millis};
 use crate::engine::CallId;
-use crate::inbox::Run;
+use crate::queue::Run;
 use crate::{Discard, Loss, Order};
 
 /// The longest that a datagram travels between sound nodes. A lifetime does not count that time.
@@ -119,20 +119,20 @@ impl Audit {
 
     /// Notes the events of one item of the queue.
     pub fn note(&mut self, runs: &[Run], fate: Fate, truth: Truth<'_>) {
-        let (index, now) = (self.supplier(runs[0].route.stream, truth), truth.now);
+        let (index, now) = (self.supplier(runs[0].binding.stream, truth), truth.now);
         let (journal, track) = (&truth.suppliers[index].journal, self.tracks.entry(index).or_default());
         let first = runs[0].chunk.sequence.0;
         if fate == Fate::Delivered {
             let split = journal.get(first).unit.clone().any(|other| track.fate(other).is_some());
             assert!(!split, "the atomic sequence of event {first} comes in parts");
         }
-        for Run { chunk, route, .. } in runs {
+        for Run { chunk, binding, .. } in runs {
             trace!(
                 now,
                 "node {}: {fate:?} {:?} of {}",
                 self.node,
                 chunk.sequence.0..chunk.end().0,
-                route.stream
+                binding.stream
             );
             let mut rest = &chunk.bytes[..];
             for sequence in chunk.sequence.0..chunk.end().0 {
@@ -176,12 +176,12 @@ impl Audit {
         self.tracks.entry(self.supplier(stream, truth)).or_default()
     }
 
-    pub fn note_history(&mut self, Run { route, chunk, .. }: &Run, truth: Truth<'_>) {
-        trace!(truth.now, "node {}: history {} of {}", self.node, chunk.sequence.0, route.stream);
+    pub fn note_history(&mut self, Run { binding, chunk, .. }: &Run, truth: Truth<'_>) {
+        trace!(truth.now, "node {}: history {} of {}", self.node, chunk.sequence.0, binding.stream);
         assert!(self.plan.history, "history comes unasked");
-        let journal = &truth.suppliers[truth.streams[&route.stream]].journal;
+        let journal = &truth.suppliers[truth.streams[&binding.stream]].journal;
         let (record, _) = record::split(&chunk.bytes).expect("a whole record");
-        let track = self.track(route.stream, truth);
+        let track = self.track(binding.stream, truth);
         track.recap.note_event(journal, chunk.sequence.0, record.payload, track.unknown_after.len());
     }
 

@@ -20,15 +20,19 @@ pub fn check_node(node: &Node) {
 
 pub fn check_supplier(supplier: &Supplier) {
     let (retained, limit) =
-        (supplier.outlet.lock().sender.retained_bytes(), supplier.outlet.pacing.repair_buffer);
+        (supplier.send_stream.lock().sender.retained_bytes(), supplier.send_stream.pacing.repair_buffer);
     // The send that starts within the buffer may be of any size. What only consumers that are not
     // waited for lack is released when the next burst leaves.
     let allowed = limit as u64 + supplier.journal.largest.1 + Datagram::BURST_BYTES as u64;
-    assert!(retained <= allowed, "supplier {} retains {retained} of {limit} bytes", supplier.outlet.stream);
+    assert!(
+        retained <= allowed,
+        "supplier {} retains {retained} of {limit} bytes",
+        supplier.send_stream.stream
+    );
 }
 
 pub fn check_consumer(consumer: &Consumer, suppliers: &[Supplier]) {
-    let (id, capacity, stats) = (consumer.inbox.id, consumer.plan.capacity, consumer.stats());
+    let (id, capacity, stats) = (consumer.queue.id, consumer.plan.capacity, consumer.stats());
     let ConsumerStats {
         delivered,
         filtered,

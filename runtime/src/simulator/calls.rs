@@ -28,7 +28,7 @@ pub struct Call {
 impl Call {
     pub fn begin(node: &Node, id: CallId, awaited: Vec<ConsumerId>, timeout: Duration) -> Self {
         node.engine.calls.begin(id, awaited.clone());
-        node.engine.calls.set_alarm(id, node.clocks().time + timeout, &node.agenda);
+        node.engine.calls.set_alarm(id, node.clocks().time + timeout, &node.timers);
         let deadline = node.now + timeout;
         Self {
             id,
@@ -88,7 +88,7 @@ impl Node {
 impl Pair<'_> {
     pub fn check_calls(&self) {
         let Self { consumer, supplier, here, there, track, name } = self;
-        let (id, plan, desk) = (consumer.inbox.id, consumer.plan, &there.desk);
+        let (id, plan, desk) = (consumer.queue.id, consumer.plan, &there.desk);
         let is_steady = plan.replies && consumer.filters.len() == 1;
         let must_answer = |class, time| {
             is_steady && plan.group.is_none() && plan.classes.contains(class) && self.is_owed(time)
@@ -100,7 +100,7 @@ impl Pair<'_> {
             return;
         }
         let calls = desk.ended.values().chain(&desk.pending);
-        for call in calls.filter(|call| call.id.0 == supplier.outlet.stream) {
+        for call in calls.filter(|call| call.id.0 == supplier.send_stream.stream) {
             let (sequence, entry) = (call.id.1.0, supplier.journal.get(call.id.1.0));
             if !call.awaited.contains(&id) {
                 assert!(

@@ -10,12 +10,12 @@ use super::journal::Classes;
 use super::node::{Life, Node};
 use super::sleeper::Sleeper;
 use super::{Moment, NEVER, calls, millis};
+use crate::base::subject::Pattern;
 use crate::consumer::Cause;
 use crate::engine::Subscription;
 use crate::filter::FieldPath;
-use crate::inbox::{Demand, Effects, Inbox, Item, Policy, Run, Tally};
-use crate::sorter::Load;
-use crate::subject::Pattern;
+use crate::queue::sorter::Load;
+use crate::queue::{BatchCounts, ConsumerQueue, ConsumerSpec, Effects, Item, Policy, Run};
 use crate::{ConsumerStats, Discard, Order, Suspend, limits};
 
 #[derive(Debug, Clone, Copy)]
@@ -76,7 +76,7 @@ pub struct Setting {
 pub struct Consumer {
     pub node: usize,
     pub plan: ConsumerPlan,
-    pub inbox: Arc<Inbox>,
+    pub queue: Arc<ConsumerQueue>,
     pub audit: Audit,
     pub sleeper: Sleeper,
     /// The first is that of its opening.
@@ -95,7 +95,7 @@ pub struct Consumer {
     busy_until: Moment,
     batch: VecDeque<Item>,
     /// `None` once the last batch is settled.
-    tally: Option<Tally>,
+    tally: Option<BatchCounts>,
 }
 
 impl Consumer {
@@ -103,7 +103,7 @@ impl Consumer {
         let ConsumerPlan { pattern, classes, capacity, discard, order, conflate, passive, no_local, .. } =
             plan;
         let patterns = vec![Pattern::parse(pattern).expect("the pattern is valid")];
-        let demand = Demand {
+        let spec = ConsumerSpec {
             patterns,
             passive,
             discards: discard != Discard::Never,
@@ -113,17 +113,17 @@ impl Consumer {
             group: plan.group.map(Into::into),
             replies: plan.replies,
             recorder: None,
-            ..Demand::default()
+            ..ConsumerSpec::default()
         };
         let key = FieldPath::parse("key").ok();
         let policy = Policy { order, discard, key, conflate, dead_letters: true, ..Policy::default() };
-        let subscription = Subscription { demand, filter: classes.filter(), policy, expected: None };
-        let (inbox, deadline) =
+        let subscription = Subscription { spec, filter: classes.filter(), policy, expected: None };
+        let (queue, deadline) =
             node.run(|engine, cx| engine.add_consumer(subscription, cx.now.time)).expect("the node runs");
         Self {
             node: index,
             plan,
-            inbox,
+            queue,
             audit: Audit::new(index, plan),
             sleeper: Sleeper::awake(),
             filters: vec![Setting { classes, began: node.now, returned: NEVER }],
@@ -165,7 +165,7 @@ impl Consumer {
     }
 
     pub fn stats(&self) -> ConsumerStats {
-        self.inbox.stats(self.tally.unwrap_or_default())
+        self.queue.stats(self.tally.unwrap_or_default())
     }
 
     /// Works until it has to wait. Returns false once the thread has ended.
@@ -183,8 +183,8 @@ impl Consumer {
                 self.sleeper.wake_by(self.busy_until);
                 break;
             }
-            if self.inbox.is_suspended() {
-                self.inbox.listen(&self.sleeper.waker);
+            if self.queue.is_suspended() {
+                self.queue.listen(&self.sleeper.waker);
                 break;
             }
             if self.batch.is_empty() && !self.refill(node) {
@@ -204,23 +204,23 @@ impl Consumer {
         self.audit.let_go(node.now);
         self.audit.has_closed = true;
         self.left = self.left.min(node.now);
-        node.run(|engine, cx| engine.remove_consumer(self.inbox.id.seat, cx.now));
+        node.run(|engine, cx| engine.remove_consumer(self.queue.id.index, cx.now));
     }
 
     /// Says whether no opening or change of filter is under way any more.
     fn finish_call(&mut self, node: &mut Node) -> bool {
         let Some(deadline) = self.call_deadline else { return true };
-        let seat = self.inbox.id.seat;
-        if node.now < deadline && !node.engine.is_known_everywhere(seat) {
+        let index = self.queue.id.index;
+        if node.now < deadline && !node.engine.is_known_everywhere(index) {
             node.engine.watch(&self.sleeper.waker);
             self.sleeper.wake_by(deadline);
             return false;
         }
         let opening = self.filters.len() == 1;
         let finished =
-            node.run(|engine, _| if opening { engine.mark_open(seat) } else { engine.narrow_filter(seat) });
+            node.run(|engine, _| if opening { engine.mark_open(index) } else { engine.narrow_filter(index) });
         finished.expect("the consumer is there");
-        trace!(node.now, "consumer {}: the call has returned", self.inbox.id);
+        trace!(node.now, "consumer {}: the call has returned", self.queue.id);
         let setting = self.filters.last_mut().expect("it has a filter");
         setting.returned = node.now;
         // It takes no events while it waits for a peer that does not answer.
@@ -230,18 +230,18 @@ impl Consumer {
     }
 
     fn obey(&mut self, command: Command, node: &mut Node) {
-        trace!(node.now, "consumer {}: {command:?}", self.inbox.id);
+        trace!(node.now, "consumer {}: {command:?}", self.queue.id);
         match command {
             Command::SetFilter(classes) => {
-                let seat = self.inbox.id.seat;
+                let index = self.queue.id.index;
                 let deadline =
-                    node.run(|engine, cx| engine.widen_filter(seat, classes.filter(), cx.now.time));
+                    node.run(|engine, cx| engine.widen_filter(index, classes.filter(), cx.now.time));
                 self.call_deadline = Some(node.moment(deadline.expect("the consumer is there")));
                 self.filters.push(Setting { classes, began: node.now, returned: NEVER });
             }
             Command::Suspend(mode) => {
                 let mut effects = Effects::default();
-                self.inbox.suspend(mode, &mut effects);
+                self.queue.suspend(mode, &mut effects);
                 node.apply(effects);
                 self.has_stopped |= mode.is_some();
                 self.audit.may_discard |= mode == Some(Suspend::Drop);
@@ -249,7 +249,7 @@ impl Consumer {
             Command::Hang(pause) => (self.busy_until, self.has_stopped) = (node.now + pause, true),
             Command::Leave => {
                 self.resigned = self.resigned.min(node.now);
-                node.run(|engine, cx| engine.leave(self.inbox.id.seat, cx.now));
+                node.run(|engine, cx| engine.leave(self.queue.id.index, cx.now));
             }
             Command::Close => self.abandon(node),
         }
@@ -260,13 +260,13 @@ impl Consumer {
         let (mut effects, now) = (Effects::default(), node.clocks().time);
         self.audit.let_go(node.now);
         if let Some(tally) = self.tally.take() {
-            self.inbox.settle(tally, || now, &mut effects);
+            self.queue.settle(tally, || now, &mut effects);
         }
-        let is_open = self.inbox.take(&mut self.batch, Some(&self.sleeper.waker), &mut effects);
+        let is_open = self.queue.take(&mut self.batch, Some(&self.sleeper.waker), &mut effects);
         node.apply(effects);
         if !is_open && self.left == NEVER {
             self.close(node);
-            self.inbox.take(&mut self.batch, None, &mut Effects::default());
+            self.queue.take(&mut self.batch, None, &mut Effects::default());
         }
         !self.batch.is_empty()
     }
@@ -287,23 +287,23 @@ impl Consumer {
                 self.audit.note(std::slice::from_ref(run), fate, truth);
             }
             Item::Apart(run) => self.audit.note_history(run, truth),
-            Item::CaughtUp(route, whole) => {
-                self.inbox.count(|stats| stats.catching_up -= 1);
-                self.audit.note_mark(route.stream, *whole, truth);
+            Item::CaughtUp(binding, whole) => {
+                self.queue.count(|stats| stats.catching_up -= 1);
+                self.audit.note_mark(binding.stream, *whole, truth);
             }
             _ if item.deadline() <= node.clocks().time => {
                 tally.expired += count;
                 self.audit.note(item.runs(), Fate::Expired, truth);
             }
             _ => {
-                self.inbox.progress.0.fetch_add(count, Relaxed);
+                self.queue.progress.0.fetch_add(count, Relaxed);
                 self.audit.note(item.runs(), Fate::Delivered, truth);
                 self.busy_until = node.now + self.plan.pace * count as u32;
-                let is_asked = |run: &&Run| run.traits.request && self.plan.replies && self.left == NEVER;
-                for Run { route, chunk, .. } in item.runs().iter().filter(is_asked) {
-                    let call = (route.stream, chunk.sequence);
-                    let answer = Ok(calls::reply(call, self.inbox.id));
-                    node.run(|engine, _| engine.reply(route.node, call, route.seat, answer));
+                let is_asked = |run: &&Run| run.flags.request && self.plan.replies && self.left == NEVER;
+                for Run { binding, chunk, .. } in item.runs().iter().filter(is_asked) {
+                    let call = (binding.stream, chunk.sequence);
+                    let answer = Ok(calls::reply(call, self.queue.id));
+                    node.run(|engine, _| engine.reply(binding.node, call, binding.index, answer));
                     self.audit.note_reply(call, truth);
                 }
             }

@@ -6,9 +6,9 @@ use super::NEVER;
 use super::node::{Life, Node};
 use super::sleeper::Sleeper;
 use super::world::World;
+use crate::base::subject::Pattern;
 use crate::directory::{Change, Topic};
 use crate::engine::Side;
-use crate::subject::Pattern;
 
 pub struct Directory {
     pattern: Pattern,
@@ -43,8 +43,8 @@ impl Node {
                 let is_news = match change.clone() {
                     Change::Offered(topic) => seen.insert((Side::Offer, topic)),
                     Change::Withdrawn(topic) => seen.remove(&(Side::Offer, topic)),
-                    Change::Demanded(topic) => seen.insert((Side::Demand, topic)),
-                    Change::Abandoned(topic) => seen.remove(&(Side::Demand, topic)),
+                    Change::Demanded(topic) => seen.insert((Side::ConsumerSpec, topic)),
+                    Change::Abandoned(topic) => seen.remove(&(Side::ConsumerSpec, topic)),
                 };
                 assert!(is_news, "{change:?} changes nothing");
             }
@@ -60,24 +60,25 @@ pub fn check_directories(world: &World) {
         nodes().flat_map(|node| node.directories.iter().map(move |directory| (node, directory)))
     {
         let suppliers =
-            world.suppliers.iter().filter(|supplier| runs(supplier.node)).map(|open| &open.outlet);
-        let suppliers =
-            suppliers.filter(|outlet| outlet.lock().is_open() && pattern.matches(&outlet.subject));
+            world.suppliers.iter().filter(|supplier| runs(supplier.node)).map(|open| &open.send_stream);
+        let suppliers = suppliers
+            .filter(|send_stream| send_stream.lock().is_open() && pattern.matches(&send_stream.subject));
         let consumers =
             world.consumers.iter().filter(|open| open.left == NEVER && pattern.overlaps(open.plan.pattern));
-        let offers = suppliers.clone().map(|outlet| (Side::Offer, &*outlet.subject));
-        let topics = offers.chain(consumers.clone().map(|consumer| (Side::Demand, consumer.plan.pattern)));
+        let offers = suppliers.clone().map(|send_stream| (Side::Offer, &*send_stream.subject));
+        let topics =
+            offers.chain(consumers.clone().map(|consumer| (Side::ConsumerSpec, consumer.plan.pattern)));
         let id = engine.id;
         assert!(engine.has_full_catalog(), "the catalog of {id} is not complete");
         same(seen.iter().map(|(side, topic)| (*side, topic.subject())), topics, "topics");
         same(
             engine.list_suppliers(pattern).iter().map(|info| info.id.0),
-            suppliers.map(|outlet| outlet.stream),
+            suppliers.map(|send_stream| send_stream.stream),
             "suppliers",
         );
         same(
             engine.list_consumers(pattern).iter().map(|info| info.id),
-            consumers.map(|open| open.inbox.id),
+            consumers.map(|open| open.queue.id),
             "consumers",
         );
         same(engine.list_nodes().iter().map(|info| info.id.0), nodes().map(|node| node.engine.id), "nodes");

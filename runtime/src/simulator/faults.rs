@@ -58,7 +58,10 @@ impl Fault {
                     (&mut world.nodes[node].wall_epoch, random.pick(&[seconds(1), seconds(86_400)]));
                 *epoch = if random.bool() { *epoch + jump } else { *epoch - jump };
             }
-            Self::FullSendBuffer => world.nodes[node].egress.outbox.refusals.set(random.u32(1..20)),
+            Self::FullSendBuffer => world.nodes[node]
+                .outbox
+                .refusals
+                .store(random.u32(1..20), std::sync::atomic::Ordering::Relaxed),
             Self::Shutdown => world.shut_down(node),
             Self::Repair => {
                 ports[node] = Port::default();

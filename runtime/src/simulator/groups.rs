@@ -13,11 +13,11 @@ use crate::{ConsumerId, Notice};
 /// `members` are those of one group, with one supplier.
 pub fn check_group(members: &[Pair<'_>]) {
     let Pair { supplier, there, .. } = &members[0];
-    let is_member = |id| members.iter().any(|member| member.consumer.inbox.id == id);
+    let is_member = |id| members.iter().any(|member| member.consumer.queue.id == id);
     let reports = members.iter().map(|member| member.here).chain([*there]).flat_map(|node| &node.notices);
     let reports = reports.filter_map(|notice| match notice {
         Notice::PossiblyUnhandled { member, supplier: of, range, .. }
-            if of.0 == supplier.outlet.stream && is_member(*member) =>
+            if of.0 == supplier.send_stream.stream && is_member(*member) =>
         {
             Some((*member, range.clone()))
         }
@@ -79,14 +79,14 @@ fn check_reports(members: &[Pair<'_>], reports: &[(ConsumerId, Range<u64>)]) {
         let was_held = supplier.journal.delayed.0 > 0 && consumer.left != NEVER;
         let ran_out =
             matches!(supplier.outcome, Some(Err(_))) || consumer.plan.passive || there.life != Life::Running;
-        let report = reports.iter().find(|(of, _)| *of == consumer.inbox.id);
+        let report = reports.iter().find(|(of, _)| *of == consumer.queue.id);
         assert!(report.is_none() || was_held || ran_out, "{name} is reported for no reason: {report:?}");
     }
 }
 
 fn check_keys(members: &[Pair<'_>]) {
     let supplier = members[0].supplier;
-    let (journal, pacing) = (&supplier.journal, supplier.outlet.pacing);
+    let (journal, pacing) = (&supplier.journal, supplier.send_stream.pacing);
     if !supplier.keyed {
         return;
     }

@@ -109,7 +109,7 @@ impl Pair<'_> {
         if !consumer.plan.history || consumer.left != NEVER {
             return;
         }
-        if supplier.outlet.lock().is_open() && self.there.life == Life::Running {
+        if supplier.send_stream.lock().is_open() && self.there.life == Life::Running {
             let mark = transfers.last().and_then(|last| last.end);
             assert!(matches!(mark, Some((_, true))), "{name} has not caught up");
         }

@@ -1,13 +1,12 @@
 //! What happens to a datagram between two nodes.
 
-use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
-use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use fanfare_multicast::seal::{Sealing, Vault};
 use fanfare_multicast::wire::{DATA_HEADER, Frame};
 use fanfare_multicast::{Datagram, Domain};
 use fastrand::Rng;
@@ -20,20 +19,20 @@ pub const LATENCY: Duration = micros(50);
 /// What a node has sent since the world last looked.
 #[derive(Default)]
 pub struct Outbox {
-    pub sent: RefCell<Vec<(SocketAddr, Rc<[u8]>)>>,
+    pub sent: Mutex<Vec<(SocketAddr, Vec<u8>)>>,
     /// Whether bursts are padded, as segmentation offload needs.
     pub offload: bool,
     /// How many of the next bursts find the host's send buffer half full.
-    pub refusals: Cell<u32>,
+    pub refusals: AtomicU32,
 }
 
-impl fanfare_multicast::Network for Outbox {
+impl fanfare_multicast::DatagramSocket for Outbox {
     fn send(&self, to: SocketAddr, frame: &[u8]) {
-        self.sent.borrow_mut().push((to, frame.into()));
+        self.sent.lock().unwrap().push((to, frame.into()));
     }
 
     fn send_burst(&self, to: SocketAddr, burst: &[Datagram<'_>]) -> usize {
-        let refusals = self.refusals.replace(self.refusals.get().saturating_sub(1));
+        let refusals = self.refusals.swap(self.refusals.load(Relaxed).saturating_sub(1), Relaxed);
         let taken = if refusals > 0 { &burst[..burst.len() / 2] } else { burst };
         let longest = taken.iter().map(|datagram| DATA_HEADER + datagram.body.len()).max().unwrap_or(0);
         for (index, datagram) in taken.iter().enumerate() {
@@ -44,28 +43,6 @@ impl fanfare_multicast::Network for Outbox {
             self.send(to, &bytes);
         }
         taken.len()
-    }
-}
-
-/// The outbox, behind the node's keys if it has any.
-pub struct Egress {
-    pub outbox: Outbox,
-    pub vault: Option<Arc<Vault>>,
-}
-
-impl fanfare_multicast::Network for Egress {
-    fn send(&self, to: SocketAddr, frame: &[u8]) {
-        match &self.vault {
-            None => self.outbox.send(to, frame),
-            Some(vault) => Sealing(vault, &self.outbox).send(to, frame),
-        }
-    }
-
-    fn send_burst(&self, to: SocketAddr, burst: &[Datagram<'_>]) -> usize {
-        match &self.vault {
-            None => self.outbox.send_burst(to, burst),
-            Some(vault) => Sealing(vault, &self.outbox).send_burst(to, burst),
-        }
     }
 }
 

@@ -7,17 +7,18 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-use fanfare_multicast::seal::{Key, Vault};
+use fanfare_multicast::seal::{Key, KeyStore};
 use fanfare_multicast::{Now, Time, WallTime};
 
 use super::calls::Desk;
 use super::directory::Directory;
-use super::network::{Egress, Outbox};
+use super::network::Outbox;
 use super::{Moment, NEVER, millis, seconds};
 use crate::Notice;
 use crate::config::{Choices, Source, bell_ports};
-use crate::engine::{Agenda, Context, Engine, Host, Membership};
-use crate::inbox::Effects;
+use crate::engine::Egress;
+use crate::engine::{Context, Engine, Host, Membership, TimerQueue};
+use crate::queue::Effects;
 
 /// A wall clock that is right starts here.
 const EPOCH: Duration = seconds(1_800_000_000);
@@ -62,6 +63,7 @@ pub struct Node {
     pub machine: Machine,
     pub host: Host,
     pub egress: Egress,
+    pub outbox: Arc<Outbox>,
     pub life: Life,
     pub notices: Vec<Notice>,
     /// The true time, which the world sets before anything runs here.
@@ -74,7 +76,7 @@ pub struct Node {
     /// How many datagrams it has sent.
     pub sent: u64,
     pub started: Moment,
-    pub agenda: Arc<Agenda>,
+    pub timers: Arc<TimerQueue>,
     pub desk: Desk,
     pub directories: Vec<Directory>,
     groups: BTreeSet<Ipv4Addr>,
@@ -96,17 +98,16 @@ impl Node {
         let peers = peer.map(|peer| vec![peer.to_string()]);
         let choices = Choices { group_count: Some(machine.groups), keys, peers, ..Choices::default() };
         let settings = Arc::new(choices.settle().expect("the settings are valid"));
-        let (datagram, agenda) = (settings.datagram(address.ip(), machine.mtu), Arc::<Agenda>::default());
+        let (datagram, timers) = (settings.datagram(address.ip(), machine.mtu), Arc::<TimerQueue>::default());
         let host = Host { address, datagram, socket_buffer: machine.socket_buffer, seed };
-        let vault = key.map(|_| Arc::new(Vault::new(settings.domain, &settings.keyring.rings)));
+        let outbox = Arc::new(Outbox { offload: machine.offload, ..Outbox::default() });
+        let key_store = key.map(|_| Arc::new(KeyStore::new(settings.domain, &settings.keyring.scopes)));
         let mut node = Self {
-            engine: Engine::new(Arc::clone(&settings), host, Arc::clone(&agenda), Now::default()),
+            engine: Engine::new(Arc::clone(&settings), host, Arc::clone(&timers), Now::default()),
             groups: [settings.discovery_group].into(),
             bell: SocketAddr::new(address.ip(), bell_ports(settings.domain, settings.port)[0]),
-            egress: Egress {
-                outbox: Outbox { offload: machine.offload, ..Outbox::default() },
-                vault: vault.clone(),
-            },
+            egress: Egress::new(outbox.clone(), key_store.clone()),
+            outbox,
             life: Life::Running,
             notices: Vec::new(),
             wall_epoch: EPOCH,
@@ -120,9 +121,9 @@ impl Node {
             machine,
             host,
             now,
-            agenda,
+            timers,
         };
-        node.run(|engine, _| vault.into_iter().for_each(|vault| engine.lock_with(vault)));
+        node.run(|engine, _| key_store.into_iter().for_each(|key_store| engine.lock_with(key_store)));
         node
     }
 
@@ -244,7 +245,7 @@ impl Node {
     }
 
     pub fn deadline(&self) -> Moment {
-        let timers = self.moment(self.agenda.earliest());
+        let timers = self.moment(self.timers.earliest());
         match self.life {
             Life::Running | Life::Closing => timers,
             Life::Lingering(until) | Life::Withdrawing(until) => timers.min(until),
@@ -259,6 +260,6 @@ impl Node {
 
     /// The bytes of the engine and its timers.
     pub fn weigh(self) -> usize {
-        super::heap::weigh((self.engine, self.agenda))
+        super::heap::weigh((self.engine, self.timers))
     }
 }

@@ -31,19 +31,19 @@ pub fn review(world: &World) {
     let unseen = Track::default();
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for consumer in &world.consumers {
-        let (id, stats) = (consumer.inbox.id, consumer.stats());
+        let (id, stats) = (consumer.queue.id, consumer.stats());
         let (mut least, mut most) = (0, 0);
         for (index, supplier) in world.suppliers.iter().enumerate() {
             let track = consumer.audit.tracks.get(&index);
             let is_local = supplier.node == consumer.node;
-            if !consumer.inbox.demand.matches(&supplier.outlet.subject)
+            if !consumer.queue.spec.matches(&supplier.send_stream.subject)
                 || (is_local && consumer.plan.no_local)
             {
                 assert!(track.is_none(), "consumer {id} got a subject that it did not ask for");
                 continue;
             }
             let (here, there) = (&world.nodes[consumer.node], &world.nodes[supplier.node]);
-            let name = format!("consumer {id} of supplier {}", supplier.outlet.stream);
+            let name = format!("consumer {id} of supplier {}", supplier.send_stream.stream);
             let pair = Pair { consumer, supplier, here, there, track: track.unwrap_or(&unseen), name };
             let silent = pair.check_events();
             (least, most) = (least + silent.start(), most + silent.end());
@@ -115,7 +115,7 @@ impl Pair<'_> {
 
     /// Whether the consumer's node has had the stream to its end.
     pub fn saw_the_close(&self) -> bool {
-        let stream = self.supplier.outlet.stream;
+        let stream = self.supplier.send_stream.stream;
         let is_close = |notice: &Notice| matches!(notice, Notice::SupplierClosed { supplier, .. } if supplier.0 == stream);
         self.here.notices.iter().any(is_close)
     }
@@ -150,7 +150,11 @@ impl Pair<'_> {
         } else {
             last_seen.max(last_known.unwrap_or(0))
         };
-        if stays && last_seen > 0 && self.there.life == Life::Gone && self.supplier.outlet.lock().is_open() {
+        if stays
+            && last_seen > 0
+            && self.there.life == Life::Gone
+            && self.supplier.send_stream.lock().is_open()
+        {
             assert!(last_known >= Some(last_seen), "{name} was not told of the crash");
         }
         let (mut least, mut most) = (0, 0);
@@ -196,11 +200,11 @@ impl Pair<'_> {
 
     fn check_causes(&self) {
         let Self { consumer, supplier, here, there, name, .. } = self;
-        let (id, pacing) = (consumer.inbox.id, supplier.outlet.pacing);
+        let (id, pacing) = (consumer.queue.id, supplier.send_stream.pacing);
         let notices = || here.notices.iter().chain(&there.notices);
         let left_behind = notices().any(|notice| {
             matches!(notice, Notice::SlowConsumer { consumer, supplier: by, .. }
-                if *consumer == id && by.0 == supplier.outlet.stream)
+                if *consumer == id && by.0 == supplier.send_stream.stream)
         });
         if self.sound_from() == Moment::ZERO && pacing.stall_timeout >= seconds(2) && !consumer.has_stopped {
             assert!(!left_behind || consumer.left != NEVER, "{name} kept up, and was left behind");

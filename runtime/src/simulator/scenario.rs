@@ -153,7 +153,7 @@ impl Scenario {
             let mut suppliers = world.suppliers.iter().filter(|supplier| runs(supplier.node));
             let mut consumers = world.consumers.iter().filter(|consumer| consumer.left == NEVER);
             suppliers.all(|supplier| {
-                let is_open = supplier.outlet.lock().is_open();
+                let is_open = supplier.send_stream.lock().is_open();
                 supplier.is_idle()
                     && if is_open { supplier.stats().retained_bytes == 0 } else { supplier.outcome.is_some() }
             }) && consumers.all(|consumer| consumer.is_idle())

@@ -10,15 +10,16 @@ use fanfare_multicast::{Now, Sequence, WallTime, stable_hash};
 
 use super::calls::Call;
 use super::journal::{Classes, Entry, Event, Journal, Kept};
-use super::network::Egress;
 use super::node::{Life, Node};
 use super::sleeper::Sleeper;
 use super::{Moment, NEVER, seconds};
 use crate::config::Pacing;
-use crate::engine::{Keep, Outgoing, Outlet, Supply, Wanted};
-use crate::event::marks::{CONTINUES, MORE, Owner, Traits};
-use crate::event::{Layout, Marks};
-use crate::filter::Facts;
+use crate::data::Layout;
+use crate::engine::Egress;
+use crate::engine::{Keep, Outgoing, SendStream, Supply, Wanted};
+use crate::event::Extensions;
+use crate::event::extensions::{CONTINUES, EventFlags, MORE, Owner};
+use crate::filter::FilterContext;
 use crate::{CloseError, CloseReport, Flow, SupplierStats, limits};
 
 /// The serials of events that are only kept start here, beyond every sequence.
@@ -60,7 +61,7 @@ pub enum Step {
 
 pub struct Supplier {
     pub node: usize,
-    pub outlet: Arc<Outlet>,
+    pub send_stream: Arc<SendStream>,
     pub journal: Journal,
     pub sleeper: Sleeper,
     pub outcome: Option<Result<CloseReport, CloseError>>,
@@ -80,7 +81,7 @@ pub struct Supplier {
 impl Supplier {
     pub fn open(index: usize, node: &mut Node, plan: &SupplierPlan) -> Self {
         let SupplierPlan { subject, pacing, batch, marked, keep, keyed } = *plan;
-        let layouts = [Layout::Structured].into_iter().chain(marked.then_some(Layout::Marked)).collect();
+        let layouts = [Layout::Structured].into_iter().chain(marked.then_some(Layout::Extended)).collect();
         let supply = Supply {
             subject: subject.into(),
             layouts,
@@ -91,10 +92,11 @@ impl Supplier {
             types: Vec::new(),
             recorders: None,
         };
-        let (outlet, appender) = node.run(|engine, cx| engine.add_outlet(supply, cx)).expect("the node runs");
+        let (send_stream, appender) =
+            node.run(|engine, cx| engine.add_outlet(supply, cx)).expect("the node runs");
         Self {
             node: index,
-            outlet,
+            send_stream,
             journal: Journal::default(),
             sleeper: Sleeper::awake(),
             outcome: None,
@@ -125,12 +127,12 @@ impl Supplier {
     }
 
     pub fn stats(&self) -> SupplierStats {
-        self.outlet.lock().stats()
+        self.send_stream.lock().stats()
     }
 
     /// Takes steps until one has to wait. Returns false once the thread has ended.
     pub fn work(&mut self, node: &mut Node) -> bool {
-        while node.life != Life::Gone && self.outlet.lock().is_open() {
+        while node.life != Life::Gone && self.send_stream.lock().is_open() {
             if node.now < self.resting_until {
                 self.sleeper.wake_by(self.resting_until);
                 return true;
@@ -139,7 +141,7 @@ impl Supplier {
                 None => return true,
                 Some(Step::Rest(pause)) => self.resting_until = node.now + pause,
                 Some(Step::Flush) => self.with_sender(node, Sender::flush),
-                Some(Step::Close) => node.run(|engine, cx| engine.close_outlet(self.outlet.stream, cx)),
+                Some(Step::Close) => node.run(|engine, cx| engine.close_outlet(self.send_stream.stream, cx)),
                 Some(Step::Send(events)) if self.send(node, &events) => {}
                 Some(blocked) => {
                     self.steps.push_front(blocked);
@@ -149,25 +151,25 @@ impl Supplier {
         }
         self.steps.clear();
         self.closed = self.closed.min(node.now);
-        let mut state = self.outlet.lock();
+        let mut state = self.send_stream.lock();
         state.waker = Some(self.sleeper.waker.clone());
         self.outcome = state.outcome();
         self.outcome
             .iter()
-            .for_each(|outcome| trace!(node.now, "{} closed: {outcome:?}", self.outlet.stream));
+            .for_each(|outcome| trace!(node.now, "{} closed: {outcome:?}", self.send_stream.stream));
         self.outcome.is_none() && node.life != Life::Gone
     }
 
     fn with_sender(&self, node: &Node, work: impl FnOnce(&mut Sender, Now, &Egress)) {
-        let state = &mut *self.outlet.lock();
+        let state = &mut *self.send_stream.lock();
         work(&mut state.sender, node.clocks(), &node.egress);
-        self.outlet.schedule(state);
+        self.send_stream.schedule(state);
     }
 
     /// Returns false if it has to wait for room.
     fn send(&mut self, node: &mut Node, events: &[Event]) -> bool {
         let (called, clocks) = *self.called.get_or_insert((node.now, node.clocks()));
-        self.wanted = match self.outlet.lock().wanted.take() {
+        self.wanted = match self.send_stream.lock().wanted.take() {
             None => self.wanted,
             Some(Wanted::Everything) => Classes::ALL,
             Some(Wanted::Nothing) => Classes(0),
@@ -181,7 +183,7 @@ impl Supplier {
             self.with_sender(node, Sender::blocked);
         }
         if (needs_room && !self.appender.is_open()) || (request.is_some() && !node.engine.is_settled()) {
-            self.outlet.lock().waker = Some(self.sleeper.waker.clone());
+            self.send_stream.lock().waker = Some(self.sleeper.waker.clone());
             return false;
         }
         self.called = None;
@@ -201,7 +203,7 @@ impl Supplier {
             }
             let serial =
                 sequence.map_or(WITHHELD + self.journal.kept.len() as u32, |sequence| sequence as u32);
-            let payload = event.payload((self.outlet.stream.0 as u32 >> 8) + serial);
+            let payload = event.payload((self.send_stream.stream.0 as u32 >> 8) + serial);
             let (mut header, record) = frame(&event, &payload, clocks);
             let kept = (self.keep.is_some() && request.is_none()).then(|| {
                 self.journal.kept.push(Kept { event, payload: payload.clone(), sequence, at: node.now });
@@ -210,7 +212,7 @@ impl Supplier {
             if let Some(sequence) = sequence {
                 header.flags = if sequence > unit.start { CONTINUES } else { 0 }
                     | if sequence + 1 < unit.end { MORE } else { 0 };
-                bytes += (record.len() + self.outlet.lock().groups.len() * Owner::BYTES) as u64;
+                bytes += (record.len() + self.send_stream.lock().groups.len() * Owner::BYTES) as u64;
                 let (accepted, settled) = (node.now, node.engine.is_settled());
                 entries.push(Entry { event, payload, called, accepted, settled, unit: unit.clone(), kept });
             }
@@ -218,18 +220,19 @@ impl Supplier {
         }
         self.journal.add(entries, bytes);
         let has_marks = records.iter().any(|(_, header, ..)| header.flags != 0 || header.extension_words > 0);
-        if (has_marks || self.outlet.lock().needs_lock()) && !std::mem::replace(&mut self.marked, true) {
-            node.run(|engine, _| engine.describe(&self.outlet, &Layout::Marked)).expect("the table is small");
+        if (has_marks || self.send_stream.lock().needs_lock()) && !std::mem::replace(&mut self.marked, true) {
+            node.run(|engine, _| engine.describe(&self.send_stream, &Layout::Extended))
+                .expect("the table is small");
         }
         let outgoing = records.iter().map(|(event, header, record, is_sent)| Outgoing {
             record,
             header: *header,
-            traits: traits(event),
+            flags: flags(event),
             key: self.keyed.then(|| std::slice::from_ref(&event.key)),
             hash: self.keyed.then(|| stable_hash(&[event.key])),
             is_sent: *is_sent,
         });
-        let is_due = self.outlet.lock().append(&mut self.appender, outgoing, clocks.wall);
+        let is_due = self.send_stream.lock().append(&mut self.appender, outgoing, clocks.wall);
         if is_due {
             self.with_sender(node, |sender, now, network| {
                 sender.appended(now, network);
@@ -241,9 +244,9 @@ impl Supplier {
 
     /// Returns false if nobody would answer the next event, which is this request.
     fn begin_call(&self, node: &mut Node, event: &Event, timeout: Duration) -> bool {
-        let (sequence, now, source) = (self.journal.end(), WallTime::default(), self.outlet.stream);
-        let facts = Facts {
-            subject: &self.outlet.subject,
+        let (sequence, now, source) = (self.journal.end(), WallTime::default(), self.send_stream.stream);
+        let facts = FilterContext {
+            subject: &self.send_stream.subject,
             source,
             sequence,
             priority: 0,
@@ -252,7 +255,8 @@ impl Supplier {
             record: None,
         };
         let key = self.keyed.then(|| stable_hash(&[event.key]));
-        let awaited = self.outlet.lock().responders_of(&Layout::Structured, &event.payload(0), &facts, key);
+        let awaited =
+            self.send_stream.lock().responders_of(&Layout::Structured, &event.payload(0), &facts, key);
         let is_heard = !awaited.is_empty();
         if is_heard {
             let call = Call::begin(node, (source, Sequence(sequence)), awaited, timeout);
@@ -262,15 +266,15 @@ impl Supplier {
     }
 }
 
-fn traits(event: &Event) -> Traits {
-    Traits { request: event.request.is_some(), removal: event.removal }
+fn flags(event: &Event) -> EventFlags {
+    EventFlags { request: event.request.is_some(), removal: event.removal }
 }
 
 /// The record of an event whose send was `called` then, with no flags.
 fn frame(event: &Event, payload: &[u8], called: Now) -> (Header, Vec<u8>) {
     let Event { priority, lifetime, delay, .. } = *event;
     let written = lifetime.or(delay).map(|_| called.time);
-    let marks = Marks { priority, lifetime, delay, written, traits: traits(event), id: None };
+    let marks = Extensions { priority, lifetime, delay, written, flags: flags(event), id: None };
     let header = Header { len: payload.len() as u32, tag: 0, flags: 0, extension_words: marks.words() };
     let mut record = vec![0; header.record_len()];
     record[..record::HEADER].copy_from_slice(&header.to_bytes());

@@ -15,7 +15,7 @@ use super::supplier::{Step, SupplierPlan};
 use super::world::World;
 use super::{Dice, micros, millis, seconds};
 use crate::config::Pacing;
-use crate::sorter::Load;
+use crate::queue::sorter::Load;
 use crate::{Discard, Flow, Order, Suspend, limits};
 
 const SUBJECTS: [&str; 3] = ["a.x", "a.y", "b.x"];

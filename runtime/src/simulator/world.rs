@@ -56,7 +56,7 @@ pub struct World {
     addresses: BTreeMap<SocketAddr, usize>,
     streams: BTreeMap<StreamId, usize>,
     /// By nanosecond, and then in the order of their making.
-    agenda: BTreeMap<(u64, u64), (usize, Happening)>,
+    timers: BTreeMap<(u64, u64), (usize, Happening)>,
     made: u64,
     disturbed: bool,
     random: Rng,
@@ -77,7 +77,7 @@ impl World {
             processes: Vec::new(),
             addresses: BTreeMap::new(),
             streams: BTreeMap::new(),
-            agenda: BTreeMap::new(),
+            timers: BTreeMap::new(),
             made: 0,
             disturbed: false,
             random,
@@ -120,8 +120,8 @@ impl World {
 
     pub fn open_supplier(&mut self, node: usize, plan: &SupplierPlan) -> usize {
         let (index, supplier) = (self.suppliers.len(), Supplier::open(node, self.node(node), plan));
-        trace!(self.now, "node {node} opens supplier {}: {plan:?}", supplier.outlet.stream);
-        self.streams.insert(supplier.outlet.stream, index);
+        trace!(self.now, "node {node} opens supplier {}: {plan:?}", supplier.send_stream.stream);
+        self.streams.insert(supplier.send_stream.stream, index);
         self.suppliers.push(supplier);
         self.processes[node].suppliers.push(index);
         self.visit(node);
@@ -131,7 +131,7 @@ impl World {
     /// Begins to open a consumer.
     pub fn open_consumer(&mut self, node: usize, plan: ConsumerPlan) -> usize {
         let (index, consumer) = (self.consumers.len(), Consumer::open(node, self.node(node), plan));
-        trace!(self.now, "node {node} opens consumer {}: {plan:?}", consumer.inbox.id);
+        trace!(self.now, "node {node} opens consumer {}: {plan:?}", consumer.queue.id);
         self.consumers.push(consumer);
         self.processes[node].consumers.push(index);
         self.visit(node);
@@ -204,7 +204,7 @@ impl World {
     /// Does the next thing, unless that comes after `end`.
     fn advance(&mut self, end: Moment) -> bool {
         let due = |entry: &(u64, u64)| Duration::from_nanos(entry.0) <= end;
-        let Some(next) = self.agenda.first_entry().filter(|entry| due(entry.key())) else { return false };
+        let Some(next) = self.timers.first_entry().filter(|entry| due(entry.key())) else { return false };
         let ((at, _), (index, happening)) = next.remove_entry();
         self.now = Duration::from_nanos(at);
         match happening {
@@ -240,7 +240,7 @@ impl World {
 
     fn schedule(&mut self, at: Moment, node: usize, happening: Happening) {
         self.made += 1;
-        self.agenda.insert((at.as_nanos() as u64, self.made), (node, happening));
+        self.timers.insert((at.as_nanos() as u64, self.made), (node, happening));
     }
 
     fn turn_by(&mut self, node: usize, deadline: Moment) {
@@ -280,14 +280,16 @@ impl World {
         let sleepers = process.suppliers.iter().map(|at| &suppliers[*at].sleeper);
         let sleepers = sleepers.chain(process.consumers.iter().map(|at| &consumers[*at].sleeper));
         let deadline = sleepers.map(|sleeper| sleeper.until).fold(node.deadline(), Ord::min);
-        for (to, bytes) in node.egress.outbox.sent.take() {
+        let sent = std::mem::take(&mut *node.outbox.sent.lock().unwrap());
+        for (to, bytes) in sent {
+            let bytes: Rc<[u8]> = bytes.into();
             self.transmit(index, to, &bytes);
         }
         self.turn_by(index, deadline);
     }
 
     fn transmit(&mut self, sender: usize, to: SocketAddr, bytes: &Rc<[u8]>) {
-        let Self { now, nodes, network, agenda, made, addresses, .. } = self;
+        let Self { now, nodes, network, timers, made, addresses, .. } = self;
         nodes[sender].sent += 1;
         let (from, datagram) = (nodes[sender].host.address, nodes[sender].machine.mtu - IP_HEADERS);
         assert!(bytes.len() <= datagram, "node {sender} sends {} bytes, over its MTU", bytes.len());
@@ -297,7 +299,7 @@ impl World {
             network.carry((sender, receiver), bytes, *now, |at| {
                 *made += 1;
                 let arrival = Happening::Arrival { from, to, bytes: Rc::clone(bytes) };
-                agenda.insert((at.as_nanos() as u64, *made), (receiver, arrival));
+                timers.insert((at.as_nanos() as u64, *made), (receiver, arrival));
             });
         }
     }

@@ -7,12 +7,12 @@ use fanfare_multicast::sender::Batch;
 use super::Supplier;
 use super::table::Table;
 use super::wrapper::Wrapper;
+use crate::base::subject::check_subject;
 use crate::config::Pacing;
 use crate::engine::{Keep, Supply};
 use crate::event::EventType;
 use crate::event::kind::Kind;
 use crate::filter::{FieldPath, Filter, IntoFilter};
-use crate::subject::check_subject;
 use crate::{Error, EventOptions, Flow, Node};
 
 impl Node {
@@ -251,7 +251,7 @@ impl SupplierBuilder {
             types,
             recorders,
         };
-        let (outlet, appender) = node.shared().run(|engine, cx| engine.add_outlet(supply, cx))?;
-        Ok(S::wrap(Supplier::new(node, outlet, appender, table)))
+        let (send_stream, appender) = node.shared().run(|engine, cx| engine.add_outlet(supply, cx))?;
+        Ok(S::wrap(Supplier::new(node, send_stream, appender, table)))
     }
 }

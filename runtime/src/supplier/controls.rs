@@ -11,7 +11,7 @@ use super::port::{Viewable, Wait};
 use super::send::with_sender;
 use super::wrapper::Wrapper;
 use super::{CloseError, CloseReport, SendError, Sequence, Supplier};
-use crate::node::Patience;
+use crate::node::WaitMode;
 use crate::{Error, EventOptions, SupplierId, SupplierStats};
 
 /// The same methods as `S` has, on a view of its port.
@@ -60,8 +60,8 @@ pub fn asynchronous<S: Wrapper>(supplier: &mut S) -> &mut S::Async {
 
 /// Sends the events that are waiting for a batch to fill. It does not wait for them to arrive.
 pub fn flush<S: Wrapper<Port: Viewable>>(supplier: &mut S) -> Result<(), SendError> {
-    let Supplier { node, outlet, .. } = &*supplier.port_mut().view().supplier;
-    if with_sender(node.shared(), outlet, Sender::flush) { Ok(()) } else { Err(SendError::Closed) }
+    let Supplier { node, send_stream, .. } = &*supplier.port_mut().view().supplier;
+    if with_sender(node.shared(), send_stream, Sender::flush) { Ok(()) } else { Err(SendError::Closed) }
 }
 
 /// Waits until the node of every consumer holds every event, for at most the close timeout.
@@ -71,7 +71,7 @@ pub fn close<S: Wrapper<Port = Supplier>>(supplier: S) -> Result<CloseReport, Cl
     let supplier = supplier.into_port();
     supplier.begin_close();
     let outcome =
-        supplier.node.shared().block_on(Time::NEVER, Patience::Background, |waker| closed(&supplier, waker));
+        supplier.node.shared().block_on(Time::NEVER, WaitMode::Background, |waker| closed(&supplier, waker));
     outcome.expect("a wait with no deadline ends only with a result")
 }
 
@@ -84,7 +84,7 @@ pub async fn close_async<S: Wrapper<Port = Supplier>>(supplier: S) -> Result<Clo
 }
 
 fn closed(supplier: &Supplier, waker: &Waker) -> Option<Result<CloseReport, CloseError>> {
-    let mut state = supplier.outlet.lock();
+    let mut state = supplier.send_stream.lock();
     state.waker = Some(waker.clone());
     state.outcome()
 }
@@ -95,9 +95,9 @@ pub fn wait_for_consumers<S: Wrapper<Port = Supplier>>(
     count: usize,
     timeout: Duration,
 ) -> Result<usize, Error> {
-    let Supplier { node, outlet, .. } = supplier.port();
+    let Supplier { node, send_stream, .. } = supplier.port();
     let enough = |waker: &Waker| {
-        let mut state = outlet.lock();
+        let mut state = send_stream.lock();
         state.waker = Some(waker.clone());
         if state.is_open() {
             Some(Ok(state.consumers())).filter(|_| state.consumers() >= count)
@@ -105,9 +105,9 @@ pub fn wait_for_consumers<S: Wrapper<Port = Supplier>>(
             Some(Err(Error::Closed))
         }
     };
-    let found = node.shared().block_on(node.shared().deadline(timeout), Patience::Background, enough);
+    let found = node.shared().block_on(node.shared().deadline(timeout), WaitMode::Background, enough);
     found.unwrap_or_else(|| {
-        Err(Error::TooFewConsumers { wanted: count, found: outlet.lock().consumers(), timeout })
+        Err(Error::TooFewConsumers { wanted: count, found: send_stream.lock().consumers(), timeout })
     })
 }
 
@@ -126,12 +126,12 @@ pub fn effective_options<S: Wrapper<Port = Supplier>>(supplier: &S, method: &str
 
 /// The supplier's counters.
 pub fn stats<S: Wrapper<Port = Supplier>>(supplier: &S) -> SupplierStats {
-    supplier.port().outlet.lock().stats()
+    supplier.port().send_stream.lock().stats()
 }
 
 /// The supplier's identity, which consumers see as [`Meta::source`](crate::Meta::source).
 pub fn id<S: Wrapper<Port = Supplier>>(supplier: &S) -> SupplierId {
-    SupplierId(supplier.port().outlet.stream)
+    SupplierId(supplier.port().send_stream.stream)
 }
 
 /// Declares one control as a method of the supplier type `$supplier`, whose port is `$port`.

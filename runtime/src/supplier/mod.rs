@@ -5,7 +5,6 @@
 
 mod builder;
 mod controls;
-mod detour;
 mod error;
 pub(crate) mod port;
 mod pull;
@@ -13,6 +12,7 @@ mod report;
 pub(crate) mod request;
 mod send;
 mod sequence;
+mod slow_path;
 mod stage;
 mod structured;
 mod sync;
@@ -36,4 +36,4 @@ pub use sequence::Sequence;
 pub use structured::{StructuredAsyncSupplier, StructuredSupplier};
 pub use sync::{sync, sync_async};
 
-pub use crate::outcome::{CloseError, CloseReport, SyncError, Unfinished};
+pub use crate::observe::outcome::{CloseError, CloseReport, SyncError, Unfinished};

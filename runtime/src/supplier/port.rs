@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{SendError, Supplier};
 use crate::EventOptions;
-use crate::codec::Encode;
+use crate::data::codec::Encode;
 
 /// A supplier, or a view of one that sends in another mode.
 pub trait Port: Send {

@@ -12,8 +12,8 @@ use fanfare_multicast::Time;
 
 use super::wrapper::Wrapper;
 use super::{SendError, Supplier, end_burst};
-use crate::engine::Outlet;
-use crate::node::Patience;
+use crate::engine::SendStream;
+use crate::node::WaitMode;
 use crate::{Error, SupplierStats};
 
 /// What a pull supplier's callback did when it was asked for an event.
@@ -61,14 +61,14 @@ pub struct Pulling<S> {
 
 #[derive(Debug)]
 struct Switch {
-    outlet: Arc<Outlet>,
+    send_stream: Arc<SendStream>,
     off: Arc<AtomicBool>,
 }
 
 impl Switch {
     fn turn_off(&self) {
         if !self.off.swap(true, SeqCst) {
-            let waker = self.outlet.lock().waker.take();
+            let waker = self.send_stream.lock().waker.take();
             waker.into_iter().for_each(Waker::wake);
         }
     }
@@ -99,7 +99,7 @@ impl<S> Pulling<S> {
 
     /// The supplier's counters.
     pub fn stats(&self) -> SupplierStats {
-        self.switch.outlet.lock().stats()
+        self.switch.send_stream.lock().stats()
     }
 }
 
@@ -115,7 +115,7 @@ where
     S: Wrapper<Port = Supplier> + Send + 'static,
 {
     let (node, off) = (supplier.port().node.clone(), Arc::<AtomicBool>::default());
-    let switch = Switch { outlet: Arc::clone(&supplier.port().outlet), off: Arc::clone(&off) };
+    let switch = Switch { send_stream: Arc::clone(&supplier.port().send_stream), off: Arc::clone(&off) };
     let work = move || {
         while supplier.port().wait_for_demand(&off)? {
             match source(&mut supplier)? {
@@ -149,11 +149,11 @@ where
 impl Supplier {
     /// Waits until there is a consumer and room for an event. Returns false once `off` is set.
     fn wait_for_demand(&self, off: &AtomicBool) -> Result<bool, SendError> {
-        if self.has_room() && self.outlet.lock().consumers() > 0 {
+        if self.has_room() && self.send_stream.lock().consumers() > 0 {
             return Ok(!off.load(SeqCst));
         }
         let check = |waker: &Waker| {
-            let mut state = self.outlet.lock();
+            let mut state = self.send_stream.lock();
             let room = if state.is_open() && state.consumers() == 0 {
                 state.waker = Some(waker.clone());
                 None
@@ -164,7 +164,7 @@ impl Supplier {
             // The waker is in place by now, so a stop that this misses wakes it.
             if off.load(SeqCst) { Some(Ok(false)) } else { room.map(|room| room.map(|()| true)) }
         };
-        let demand = self.node.shared().block_on(Time::NEVER, Patience::Background, check);
+        let demand = self.node.shared().block_on(Time::NEVER, WaitMode::Background, check);
         demand.expect("a wait with no deadline ends only with a result")
     }
 
@@ -172,11 +172,11 @@ impl Supplier {
     fn rest(&self, interval: Duration, off: &AtomicBool) {
         end_burst();
         let is_over = |waker: &Waker| {
-            let mut state = self.outlet.lock();
+            let mut state = self.send_stream.lock();
             state.waker = Some(waker.clone());
             (off.load(SeqCst) || !state.is_open()).then_some(())
         };
         let shared = self.node.shared();
-        shared.block_on(shared.deadline(interval), Patience::Background, is_over);
+        shared.block_on(shared.deadline(interval), WaitMode::Background, is_over);
     }
 }

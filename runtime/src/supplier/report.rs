@@ -2,11 +2,11 @@
 
 use fanfare_multicast::record::Header;
 
-use super::detour::{Label, frame};
+use super::slow_path::{Label, frame};
 use super::{SendError, Supplier, View};
 use crate::Origin;
-use crate::event::Marks;
-use crate::event::marks::REPORT;
+use crate::event::Extensions;
+use crate::event::extensions::REPORT;
 
 impl View<'_> {
     pub(super) fn report_loss(self, first: &Origin, count: u64) -> Result<(), SendError> {
@@ -26,7 +26,7 @@ impl View<'_> {
 
 impl Supplier {
     fn lacks_room_for_report(&mut self) -> Result<bool, SendError> {
-        if self.outlet.lock().persistence.is_some() {
+        if self.send_stream.lock().persistence.is_some() {
             return Err(SendError::Contradictory(
                 "a persistent supplier cannot report loss, because no recorder would confirm the report",
             ));
@@ -38,11 +38,11 @@ impl Supplier {
     /// No filter, history or group bears on it, so it needs no lock. It does not wait for room.
     pub(crate) fn append_report(&mut self, first: &Origin, count: u64) -> Result<(), SendError> {
         self.announce_marks()?;
-        let label = Label { tag: 0, marks: Marks::default(), priority: 0, origin: Some(first) };
+        let label = Label { tag: 0, marks: Extensions::default(), priority: 0, origin: Some(first) };
         let payload = count.to_le_bytes();
         let header = Header { len: payload.len() as u32, flags: REPORT, ..label.header() };
         let size = header.record_len();
-        self.outlet.lock().sender.reserve(&mut self.appender, size);
+        self.send_stream.lock().sender.reserve(&mut self.appender, size);
         let record = &mut self.appender.room()[..size];
         record[header.payload_offset()..].copy_from_slice(&payload);
         frame(record, header, &label);

@@ -9,10 +9,10 @@ use fanfare_multicast::{Sequence, Time};
 
 use super::port::{Port, Viewable};
 use super::{SendError, Supplier, View};
-use crate::codec::Encode;
+use crate::data::Layout;
+use crate::data::codec::Encode;
 use crate::engine::CallId;
-use crate::event::Layout;
-use crate::node::Patience;
+use crate::node::WaitMode;
 use crate::{Archived, Data, Node, StructuredEvent};
 
 /// Why there is no reply, or not every one. The request may have been handled all the same.
@@ -115,7 +115,7 @@ impl<R> Replies<R> {
         check: impl Fn(&mut Self, &Waker) -> Option<Result<T, ReplyError>>,
     ) -> Result<T, ReplyError> {
         let (node, patience) =
-            (self.node.clone(), if super::end_burst() { Patience::Expectant } else { Patience::Urgent });
+            (self.node.clone(), if super::end_burst() { WaitMode::Expectant } else { WaitMode::Urgent });
         node.shared()
             .block_on(node.shared().deadline(timeout), patience, |waker| check(self, waker))
             .unwrap_or(Err(ReplyError::TimedOut))
@@ -152,7 +152,7 @@ impl<R> Drop for Replies<R> {
 }
 
 fn typed<R: Data>(bytes: &[u8]) -> Option<R> {
-    crate::codec::access::<Archived<R>>(&Bytes::copy_of(bytes)).map(crate::unarchive)
+    crate::data::codec::access::<Archived<R>>(&Bytes::copy_of(bytes)).map(crate::unarchive)
 }
 
 pub(super) fn structured(bytes: &[u8]) -> Option<StructuredEvent> {
@@ -203,7 +203,7 @@ impl View<'_> {
 
     /// Of the request that was just sent.
     fn replies<R>(&self, decode: fn(&[u8]) -> Option<R>) -> Replies<R> {
-        let call = (self.supplier.outlet.stream, Sequence(self.supplier.appender.sequence().0 - 1));
+        let call = (self.supplier.send_stream.stream, Sequence(self.supplier.appender.sequence().0 - 1));
         Replies { node: self.supplier.node.clone(), call, decode, received: Vec::new(), failure: None }
     }
 }

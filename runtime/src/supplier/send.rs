@@ -14,10 +14,11 @@ use super::SendError;
 use super::port::Wait;
 use super::stage::Stage;
 use super::table::Table;
-use crate::codec::{Encode, EncodeError, Encoder, Scratch};
-use crate::engine::{Outlet, Signals, State};
-use crate::event::Layout;
-use crate::node::{Egress, Patience, Shared};
+use crate::data::Layout;
+use crate::data::codec::{Encode, EncodeError, Encoder, Scratch};
+use crate::engine::Egress;
+use crate::engine::{SendStream, Signals, State};
+use crate::node::{Shared, WaitMode};
 use crate::{Node, limits};
 
 /// The stream under a typed or structured supplier. Dropping it hands its closing to the node.
@@ -30,13 +31,13 @@ pub struct Supplier {
     pub(super) stage: Stage,
     /// Whether the latest send is a request.
     pub(super) is_asking: bool,
-    pub(super) outlet: Arc<Outlet>,
+    pub(super) send_stream: Arc<SendStream>,
     pub(super) node: Node,
 }
 
 thread_local! {
     /// The stream on which this thread was last in a burst.
-    static BURST: Cell<Option<(Weak<Shared>, Weak<Outlet>)>> = const { Cell::new(None) };
+    static BURST: Cell<Option<(Weak<Shared>, Weak<SendStream>)>> = const { Cell::new(None) };
     /// Whether this thread has sent since it last waited for an event.
     static HAS_SENT: Cell<bool> = const { Cell::new(false) };
 }
@@ -46,10 +47,10 @@ thread_local! {
 /// Returns whether it has sent anything since the last call.
 #[inline]
 pub(crate) fn end_burst() -> bool {
-    if let Ok(Some((shared, outlet))) = BURST.try_with(Cell::take)
-        && let Some((shared, outlet)) = shared.upgrade().zip(outlet.upgrade())
+    if let Ok(Some((shared, send_stream))) = BURST.try_with(Cell::take)
+        && let Some((shared, send_stream)) = shared.upgrade().zip(send_stream.upgrade())
     {
-        with_sender(&shared, &outlet, |sender, now, network| {
+        with_sender(&shared, &send_stream, |sender, now, network| {
             if sender.is_bursting() {
                 sender.flush(now, network);
             }
@@ -61,16 +62,16 @@ pub(crate) fn end_burst() -> bool {
 /// Works on an open stream from its supplier's thread, without the engine's lock.
 pub(super) fn with_sender(
     shared: &Shared,
-    outlet: &Outlet,
+    send_stream: &SendStream,
     work: impl FnOnce(&mut Sender, Now, &Egress),
 ) -> bool {
-    let mut state = outlet.lock();
+    let mut state = send_stream.lock();
     if !state.is_open() {
         return false;
     }
     let now = shared.now();
     work(&mut state.sender, now, &shared.network);
-    if outlet.schedule(&mut state) {
+    if send_stream.schedule(&mut state) {
         drop(state);
         shared.timers_changed(shared.time());
     }
@@ -78,9 +79,9 @@ pub(super) fn with_sender(
 }
 
 impl Supplier {
-    pub(super) fn new(node: Node, outlet: Arc<Outlet>, appender: Appender, table: Table) -> Self {
-        let signals = Arc::clone(&outlet.lock().signals);
-        signals.detour.fetch_or(!table.is_plain(), Relaxed);
+    pub(super) fn new(node: Node, send_stream: Arc<SendStream>, appender: Appender, table: Table) -> Self {
+        let signals = Arc::clone(&send_stream.lock().signals);
+        signals.slow_path.fetch_or(!table.is_plain(), Relaxed);
         Self {
             appender,
             scratch: Scratch::default(),
@@ -88,14 +89,14 @@ impl Supplier {
             table,
             stage: Stage::default(),
             is_asking: false,
-            outlet,
+            send_stream,
             node,
         }
     }
 
     #[inline]
     pub(super) fn send_within(&mut self, wait: Wait, tag: u16, event: &impl Encode) -> Result<(), SendError> {
-        if self.signals.detour.load(Relaxed) || !self.appender.is_open() {
+        if self.signals.slow_path.load(Relaxed) || !self.appender.is_open() {
             return self.send_with(wait, None, tag, event);
         }
         self.append(tag, event)
@@ -108,7 +109,7 @@ impl Supplier {
         tag: u16,
         event: &impl Encode,
     ) -> Result<(), SendError> {
-        if self.signals.detour.load(Relaxed) || !self.appender.is_open() {
+        if self.signals.slow_path.load(Relaxed) || !self.appender.is_open() {
             return self.send_async_with(wait, None, tag, event).await;
         }
         self.append(tag, event)
@@ -146,7 +147,7 @@ impl Supplier {
     #[cold]
     pub(super) fn move_spill(&mut self, header: Header) {
         let len = header.len as usize;
-        self.outlet.lock().sender.reserve(&mut self.appender, header.record_len());
+        self.send_stream.lock().sender.reserve(&mut self.appender, header.record_len());
         let spill = &mut self.scratch.spill;
         self.appender.room()[header.payload_offset()..][..len].copy_from_slice(&spill[..len]);
         spill.clear();
@@ -163,14 +164,15 @@ impl Supplier {
             sender.took(now.time, shared.time());
             if sender.is_bursting() && !was_bursting {
                 shared.supplier_is_bursting();
-                let _ = BURST
-                    .try_with(|burst| burst.set(Some((self.node.downgrade(), Arc::downgrade(&self.outlet)))));
+                let _ = BURST.try_with(|burst| {
+                    burst.set(Some((self.node.downgrade(), Arc::downgrade(&self.send_stream))))
+                });
             }
         };
         HAS_SENT.set(true);
         // Another thread may have shut the node down since there was room.
         let last = Sequence(self.appender.sequence().0 - 1);
-        if with_sender(shared, &self.outlet, send) || self.outlet.lock().includes(last) {
+        if with_sender(shared, &self.send_stream, send) || self.send_stream.lock().includes(last) {
             Ok(())
         } else {
             Err(SendError::Closed)
@@ -188,9 +190,9 @@ impl Supplier {
     pub(super) fn check_room(&self, waker: &Waker, wake_at: Time) -> Option<Result<(), SendError>> {
         let shared = self.node.shared();
         if !self.appender.is_open() {
-            with_sender(shared, &self.outlet, Sender::blocked);
+            with_sender(shared, &self.send_stream, Sender::blocked);
         }
-        let state = self.outlet.lock();
+        let state = self.send_stream.lock();
         if !state.is_open() {
             return Some(Err(SendError::Closed));
         }
@@ -206,7 +208,7 @@ impl Supplier {
         let shared = self.node.shared();
         let replaced = state.waker.replace(waker.clone());
         state.wake_at = wake_at;
-        let rescheduled = self.outlet.schedule(&mut state);
+        let rescheduled = self.send_stream.schedule(&mut state);
         drop((state, replaced));
         if rescheduled {
             shared.timers_changed(shared.time());
@@ -221,14 +223,14 @@ impl Supplier {
             Wait::For(timeout) => (shared.deadline(timeout), SendError::TimedOut),
         };
         let check = |waker: &Waker| {
-            let Some(inbox) = crate::inbox::handling() else { return self.check_room(waker, Time::NEVER) };
+            let Some(queue) = crate::queue::handling() else { return self.check_room(waker, Time::NEVER) };
             // The consumer whose handler this is cannot make room until the handler returns. What is
             // on its way to it may yet fill its queue, so look again soon.
             let room = self.check_room(waker, shared.time() + std::time::Duration::from_millis(1));
-            room.or_else(|| inbox.holds_back(self.outlet.stream).then_some(Err(SendError::Full)))
+            room.or_else(|| queue.holds_back(self.send_stream.stream).then_some(Err(SendError::Full)))
         };
         shared.supplier_is_bursting();
-        shared.block_on(deadline, Patience::Urgent, check).unwrap_or(Err(failure))
+        shared.block_on(deadline, WaitMode::Urgent, check).unwrap_or(Err(failure))
     }
 
     fn poll_room(&mut self, deadline: Time, waker: &Waker) -> Poll<Result<(), SendError>> {
@@ -248,7 +250,7 @@ impl Supplier {
         if let Some(known) = self.table.layouts().position(|known| known == layout) {
             return Ok(known as u16);
         }
-        let described = self.node.shared().run(|engine, _| engine.describe(&self.outlet, layout));
+        let described = self.node.shared().run(|engine, _| engine.describe(&self.send_stream, layout));
         described.map_err(|size| SendError::TooLarge { size, limit: limits::INTERFACE_BYTES })?;
         Ok(self.table.add(layout.clone()))
     }
@@ -258,7 +260,7 @@ impl Supplier {
     }
 
     pub(crate) fn begin_close(&self) {
-        self.node.shared().run(|engine, cx| engine.close_outlet(self.outlet.stream, cx));
+        self.node.shared().run(|engine, cx| engine.close_outlet(self.send_stream.stream, cx));
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::port::{Port, Viewable};
 use super::{SendError, View};
-use crate::codec::Encode;
+use crate::data::codec::Encode;
 
 /// A borrowed supplier that stages events until `commit`, as in `QuotesSupplier<Sequence<'_>>`.
 ///

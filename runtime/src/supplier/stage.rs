@@ -9,11 +9,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use fanfare_multicast::record::Header;
 use fanfare_multicast::{WallTime, stable_hash};
 
-use super::detour::{Label, encoded, facts, frame};
+use super::slow_path::{Label, encoded, facts, frame};
 use super::table::Fate;
 use super::{SendError, Supplier};
 use crate::engine::{Outgoing, State};
-use crate::event::marks::{CONTINUES, MORE, Traits};
+use crate::event::extensions::{CONTINUES, EventFlags, MORE};
 use crate::{Origin, limits};
 
 /// The memory that a stage keeps for the next sequence, unless the last one was of that order.
@@ -22,7 +22,7 @@ const KEPT_BYTES: usize = 64 * 1024;
 #[derive(Debug)]
 struct Staged {
     priority: i16,
-    traits: Traits,
+    flags: EventFlags,
     /// The digest of its origin.
     origin: Option<u64>,
     fate: Fate,
@@ -105,9 +105,8 @@ impl Supplier {
         stage.records.extend_from_slice(encoded(header, appender.room(), &scratch.spill));
         stage.records.resize(size, 0);
         frame(&mut stage.records[start..], header, label);
-        let (priority, traits, origin) =
-            (label.priority, label.marks.traits, label.origin.map(Origin::digest));
-        stage.events.push(Staged { priority, traits, origin, fate: Fate::Sent, key: None });
+        let (priority, flags, origin) = (label.priority, label.marks.flags, label.origin.map(Origin::digest));
+        stage.events.push(Staged { priority, flags, origin, fate: Fate::Sent, key: None });
         Ok(())
     }
 
@@ -119,8 +118,11 @@ impl Supplier {
         keys.clear();
         for ((header, record), event) in split(records).zip(events) {
             let payload = payload(header, record);
-            event.fate =
-                self.table.judge(header.tag, payload, &facts(&self.outlet, sequence, event.priority, now));
+            event.fate = self.table.judge(
+                header.tag,
+                payload,
+                &facts(&self.send_stream, sequence, event.priority, now),
+            );
             sequence += u64::from(event.fate == Fate::Sent);
             let start = keys.len();
             let value =
@@ -132,7 +134,7 @@ impl Supplier {
 
     /// Sends or withholds what is staged. Returns false, having done neither, if it needs room that it lacks.
     pub(super) fn try_commit(&mut self, has_room: bool) -> Result<bool, SendError> {
-        let outlet = std::sync::Arc::clone(&self.outlet);
+        let send_stream = std::sync::Arc::clone(&self.send_stream);
         let mut state = loop {
             if self.judge_staged() && !has_room {
                 return Ok(false);
@@ -142,7 +144,7 @@ impl Supplier {
             {
                 self.announce_marks()?;
             }
-            let state = outlet.lock();
+            let state = send_stream.lock();
             if !self.signals.changed.load(Relaxed) {
                 break state;
             }
@@ -162,18 +164,18 @@ impl Supplier {
     /// If a request is staged, notes who will answer it.
     fn expect_replies(&self, state: &State) -> Result<(), SendError> {
         let Some((event, header, record)) =
-            self.stage.placed().next().filter(|(event, ..)| event.traits.request)
+            self.stage.placed().next().filter(|(event, ..)| event.flags.request)
         else {
             return Ok(());
         };
         let (sequence, key) = (self.appender.sequence(), event.hash(&self.stage.keys));
-        let facts = facts(&self.outlet, sequence.0, event.priority, WallTime::default());
+        let facts = facts(&self.send_stream, sequence.0, event.priority, WallTime::default());
         let awaited =
             state.responders_of(self.table.layout(header.tag), payload(header, record), &facts, key);
         if awaited.is_empty() || event.fate != Fate::Sent {
             return Err(SendError::NoResponder);
         }
-        self.node.shared().calls.begin((self.outlet.stream, sequence), awaited);
+        self.node.shared().calls.begin((self.send_stream.stream, sequence), awaited);
         Ok(())
     }
 
@@ -189,7 +191,7 @@ impl Supplier {
         let events = events.map(|(event, header, record)| Outgoing {
             record,
             header,
-            traits: event.traits,
+            flags: event.flags,
             key: event.key.clone().map(|(whole, _)| &keys[whole]),
             hash: event.hash(keys),
             is_sent: event.fate == Fate::Sent,

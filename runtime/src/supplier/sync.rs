@@ -10,8 +10,8 @@ use fanfare_multicast::sender::Sender;
 use super::Supplier;
 use super::send::with_sender;
 use super::wrapper::Wrapper;
-use crate::node::Patience;
-use crate::outcome::SyncError;
+use crate::node::WaitMode;
+use crate::observe::outcome::SyncError;
 
 /// Waits up to `timeout` until enough recorders have synced every event that a
 /// [persistent](super::SupplierBuilder::persistent) supplier has sent.
@@ -20,7 +20,7 @@ pub fn sync<S: Wrapper<Port = Supplier>>(supplier: &mut S, timeout: Duration) ->
     let outcome = supplier
         .node
         .shared()
-        .block_on(Time::NEVER, Patience::Urgent, |waker| supplier.check_sync(waker, deadline));
+        .block_on(Time::NEVER, WaitMode::Urgent, |waker| supplier.check_sync(waker, deadline));
     outcome.expect("a wait with no deadline ends only with a result")
 }
 
@@ -45,12 +45,12 @@ pub async fn sync_async<S: Wrapper<Port = Supplier>>(
 
 impl Supplier {
     fn begin_sync(&self, timeout: Duration) -> (&Self, Time) {
-        with_sender(self.node.shared(), &self.outlet, Sender::flush);
+        with_sender(self.node.shared(), &self.send_stream, Sender::flush);
         (self, self.node.shared().deadline(timeout))
     }
 
     fn check_sync(&self, waker: &Waker, deadline: Time) -> Option<Result<(), SyncError>> {
-        let (shared, mut state) = (self.node.shared(), self.outlet.lock());
+        let (shared, mut state) = (self.node.shared(), self.send_stream.lock());
         let is_overdue = shared.time() >= deadline || !state.is_open();
         let Some(persistence) = &mut state.persistence else { return Some(Err(SyncError::NotPersistent)) };
         let outcome = persistence.outcome(self.appender.sequence(), is_overdue);

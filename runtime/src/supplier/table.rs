@@ -1,10 +1,10 @@
 //! A supplier's layouts by tag, each with its options and the filters that are compiled for it.
 
+use crate::data::Layout;
+use crate::data::schema::Method;
 use crate::engine::Wanted;
-use crate::event::Layout;
 use crate::event::kind::Kind;
-use crate::filter::{Facts, FieldPath, Filter, KeyReader, Program, Verdict};
-use crate::schema::Method;
+use crate::filter::{FieldPath, Filter, FilterContext, KeyReader, Program, Verdict};
 use crate::{Error, EventOptions};
 
 /// What becomes of an event.
@@ -54,7 +54,7 @@ pub(super) struct Table {
     wanted: Wanted,
     /// Whether the options of some layout take extensions.
     has_options: bool,
-    /// Whether one of the layouts is [`Layout::Marked`].
+    /// Whether one of the layouts is [`Layout::Extended`].
     marked: bool,
     /// Whether events are appended under the stream's lock, for its history or its groups.
     locking: bool,
@@ -109,7 +109,7 @@ impl Table {
             key: None,
         };
         if has_options {
-            table.add(Layout::Marked);
+            table.add(Layout::Extended);
         }
         Ok(table)
     }
@@ -120,7 +120,7 @@ impl Table {
 
     /// Adds a layout that the stream has described, and returns its tag.
     pub fn add(&mut self, layout: Layout) -> u16 {
-        self.marked |= layout == Layout::Marked;
+        self.marked |= layout == Layout::Extended;
         self.entries.push(Entry::new(layout, self.defaults));
         self.entries.len() as u16 - 1
     }
@@ -186,7 +186,7 @@ impl Table {
         self.locking.then(|| &*key.get_or_insert_with(|| KeyReader::new(layout, self.key.as_ref())))
     }
 
-    pub fn judge(&mut self, tag: u16, payload: &[u8], facts: &Facts<'_>) -> Fate {
+    pub fn judge(&mut self, tag: u16, payload: &[u8], facts: &FilterContext<'_>) -> Fate {
         let Entry { layout, own, wanted, .. } = &mut self.entries[usize::from(tag)];
         let passes = |program: &Program| program.eval(payload, facts) == Verdict::Match;
         if self

@@ -9,8 +9,8 @@ use fanfare_multicast::record;
 use super::wrapper::Wrapper;
 use super::{Supplier, SupplierBuilder};
 use crate::engine::Wanted;
-use crate::event::Marks;
-use crate::event::marks::{CONTINUES, MORE};
+use crate::event::Extensions;
+use crate::event::extensions::{CONTINUES, MORE};
 use crate::filter::IntoFilter;
 use crate::{EventOptions, Node, StructuredEvent, StructuredSupplier};
 
@@ -37,7 +37,7 @@ fn builder() -> SupplierBuilder {
 }
 
 fn want(supplier: &impl Wrapper<Port = Supplier>, wanted: Wanted) {
-    supplier.port().outlet.lock().want(wanted);
+    supplier.port().send_stream.lock().want(wanted);
 }
 
 fn matching(texts: &[&str]) -> Wanted {
@@ -45,11 +45,11 @@ fn matching(texts: &[&str]) -> Wanted {
 }
 
 /// The flags and marks of the records that a commit would send.
-fn staged(supplier: &mut impl Wrapper<Port = Supplier>) -> Vec<(u8, Marks)> {
+fn staged(supplier: &mut impl Wrapper<Port = Supplier>) -> Vec<(u8, Extensions)> {
     supplier.port_mut().judge_staged();
     let records = supplier.port().stage.outgoing();
     records
-        .map(|(header, bytes)| (header.flags, Marks::read(record::split(bytes).unwrap().0.extensions)))
+        .map(|(header, bytes)| (header.flags, Extensions::read(record::split(bytes).unwrap().0.extensions)))
         .collect()
 }
 
@@ -86,7 +86,7 @@ fn a_structured_events_own_priority_beats_its_suppliers() {
 fn a_stream_is_marked_only_once_a_record_needs_it() {
     let mut bare = builder().priority(5).open::<BareSupplier>().unwrap();
     bare.with(EventOptions::new().with_priority(9)).bare(1).unwrap();
-    assert!(!bare.port().table.is_marked() && !bare.port().signals.detour.load(Relaxed));
+    assert!(!bare.port().table.is_marked() && !bare.port().signals.slow_path.load(Relaxed));
     bare.with(EventOptions::new().with_priority(8)).bare(1).unwrap();
     assert!(bare.port().table.is_marked());
     assert!(builder().open::<LevelsSupplier>().unwrap().port().table.is_marked());
@@ -101,7 +101,7 @@ fn the_flags_of_a_sequence_join_the_events_that_are_wanted_at_its_commit() {
     let flags: Vec<_> = staged(&mut bare).iter().map(|(flags, _)| *flags).collect();
     assert_eq!(flags, [MORE, MORE | CONTINUES, CONTINUES]);
     want(&bare, matching(&["n = 2"]));
-    assert_eq!(staged(&mut bare), [(0, Marks::default())]);
+    assert_eq!(staged(&mut bare), [(0, Extensions::default())]);
 }
 
 #[test]
@@ -125,5 +125,5 @@ fn without_filtering_at_the_source_sends_stay_on_the_plain_path() {
     want(&bare, matching(&["n = 5"]));
     bare.bare(1).unwrap();
     assert_eq!(bare.stats().sequenced, 1);
-    assert!(!bare.port().signals.detour.load(Relaxed));
+    assert!(!bare.port().signals.slow_path.load(Relaxed));
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fanfare::__support::{Interface, Judge, Wrapper};
+use fanfare::__support::{BoundFilter, Interface, Wrapper};
 use fanfare::Filter;
 
 use crate::port::Recorder;
@@ -16,7 +16,7 @@ trait Bulk {
 fn matches(constraint: &str, method: &str, bytes: &[u8]) -> bool {
     let methods = <BulkSupplier as Wrapper>::Interface::methods().unwrap();
     let method = methods.iter().find(|known| known.name() == method).unwrap();
-    Judge::new(&Filter::etcl(constraint).unwrap(), method).matches(bytes)
+    BoundFilter::new(&Filter::etcl(constraint).unwrap(), method).matches(bytes)
 }
 
 #[test]

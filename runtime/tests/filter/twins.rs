@@ -1,6 +1,6 @@
 //! A filter gives one answer on a typed event and on the structured event that it reads as.
 
-use fanfare::__support::{Interface, Judge, Method, Wrapper};
+use fanfare::__support::{BoundFilter, Interface, Method, Wrapper};
 use fanfare::{Archived, Filter, StructuredEvent, Value};
 use fastrand::Rng;
 
@@ -113,7 +113,7 @@ fn a_filter_cannot_tell_a_typed_event_from_its_structured_twin() {
         let twin = StructuredEvent::new("Twin", "twin").with_fields(method.read_fields(&bytes).unwrap());
         let fields = Value::Map(twin.fields().clone());
         for filter in (0..40).map(|_| filter(rng, &fields)) {
-            let typed = Judge::new(&filter, &method).matches(&bytes);
+            let typed = BoundFilter::new(&filter, &method).matches(&bytes);
             assert_eq!(typed, filter.matches(&twin), "seed {seed}: {filter} on {twin:?}");
             matched += usize::from(typed);
         }
@@ -130,7 +130,7 @@ fn damaged_bytes_are_judged_without_a_panic_and_like_their_twin_if_they_have_one
         let fields = Value::Map(method.read_fields(&bytes).unwrap());
         for filter in (0..10).map(|_| filter(rng, &fields)).collect::<Vec<_>>() {
             mutate(rng, &mut bytes);
-            let typed = Judge::new(&filter, &method).matches(&bytes);
+            let typed = BoundFilter::new(&filter, &method).matches(&bytes);
             // Damage can repeat a key of a map, of which the twin keeps one.
             if let Some(fields) =
                 method.read_fields(&bytes).ok().filter(|_| !filter.to_string().contains("all"))

@@ -81,7 +81,7 @@ pub fn run(args: &Nats, network: &Network) -> Result<ExitCode, Failure> {
 
 /// A node's identity as the number that labels carry.
 fn run_of(node: NodeId) -> u64 {
-    u64::from_str_radix(&node.to_string(), 16).expect("a node's identity prints as 16 hexadecimal digits")
+    node.into()
 }
 
 /// Why an event goes no further.

@@ -15,9 +15,6 @@ const WARNINGS: usize = 20;
 /// How long a warning is not repeated.
 const QUIET: Duration = Duration::from_secs(10);
 
-/// The most characters of a message that holds text from the network.
-const MESSAGE_CHARS: usize = 1000;
-
 #[derive(Debug, Clone, Copy, Default, Serialize)]
 pub struct Counters {
     /// Events that were written to NATS, or that JetStream has stored.
@@ -59,14 +56,7 @@ struct State {
 
 /// Makes text from the network safe and short enough for a terminal.
 pub fn printable(text: impl Display) -> String {
-    let mut safe = String::new();
-    for character in text.to_string().chars().take(MESSAGE_CHARS) {
-        match character {
-            '"' | '\'' | '\\' => safe.push(character),
-            _ => safe.extend(character.escape_debug()),
-        }
-    }
-    safe
+    fanfare::__support::printable(&text.to_string())
 }
 
 impl Tally {
@@ -144,7 +134,7 @@ mod tests {
     #[test]
     fn text_from_the_network_cannot_control_a_terminal_or_fill_it() {
         assert_eq!(printable("\"é\"\x1b[2J\u{9b}\n\u{202e}"), r#""é"\u{1b}[2J\u{9b}\n\u{202e}"#);
-        assert_eq!(printable("x".repeat(1 << 20)).len(), MESSAGE_CHARS);
+        assert_eq!(printable("x".repeat(1 << 20)).len(), 1024);
     }
 
     #[test]

@@ -9,13 +9,13 @@ use fanfare_multicast::wire::{Malformed, Reader};
 use fanfare_multicast::{NodeId, PacketNumber, Sequence, StreamId};
 
 use super::{Denial, Interest, Listed, Message, Offer, Unhandled, tag};
+use crate::base::ids::ConsumerIndex;
+use crate::base::subject::{Pattern, check_subject};
+use crate::base::text::printable;
 use crate::engine::survey::{Page, Place};
-use crate::event::{EventType, Word};
-use crate::ids::Seat;
-use crate::inbox::Demand;
-use crate::sorter::Load;
-use crate::subject::{Pattern, check_subject};
-use crate::text::printable;
+use crate::event::{EventType, RecorderAck};
+use crate::queue::ConsumerSpec;
+use crate::queue::sorter::Load;
 use crate::{ConsumerId, limits};
 
 pub(in crate::engine) fn list<'a, T>(
@@ -54,12 +54,12 @@ impl Message {
     pub fn decode(bytes: &[u8]) -> Result<Option<Self>, Malformed> {
         let input = &mut Reader::new(bytes);
         let stream = |input: &mut Reader<'_>| input.u64().map(StreamId);
-        let seat = |input: &mut Reader<'_>| input.u64().map(Seat);
+        let index = |input: &mut Reader<'_>| input.u64().map(ConsumerIndex);
         let sequence = |input: &mut Reader<'_>| input.count().map(Sequence);
         let flag = |input: &mut Reader<'_>| input.u8().map(|flags| flags & 1 != 0);
         Ok(Some(match input.u8()? {
             tag::INTEREST => {
-                let (seat, flags, age) = (seat(input)?, input.u8()?, Duration::from_micros(input.u64()?));
+                let (index, flags, age) = (index(input)?, input.u8()?, Duration::from_micros(input.u64()?));
                 let capacity = Load { events: input.u64()?, bytes: input.u64()? };
                 let patterns = list(input, limits::PATTERNS, |input| {
                     Pattern::parse(input.text()?).map_err(|_| Malformed)
@@ -71,7 +71,7 @@ impl Message {
                     Some(shown(input)?).filter(|name| !name.is_empty()),
                     types(input)?,
                 );
-                let demand = Demand {
+                let spec = ConsumerSpec {
                     patterns,
                     passive,
                     discards,
@@ -82,18 +82,18 @@ impl Message {
                     types,
                     replies,
                     recorder: Some(input.u64()?).filter(|log| *log != 0),
-                    purpose: crate::inbox::Purpose::read(input)?,
+                    purpose: crate::queue::Purpose::read(input)?,
                 };
-                Self::Interest(Interest { seat, demand, filter, age, open })
+                Self::Interest(Interest { index, spec, filter, age, open })
             }
             tag::REFILTER => {
-                let (seat, widens) = (seat(input)?, input.u8()? & 1 != 0);
-                Self::Refilter(seat, input.blob()?.to_vec(), widens)
+                let (index, widens) = (index(input)?, input.u8()? & 1 != 0);
+                Self::Refilter(index, input.blob()?.to_vec(), widens)
             }
-            tag::SWITCH => Self::Switch(stream(input)?, seat(input)?, Sequence(input.count()?)),
+            tag::SWITCH => Self::Switch(stream(input)?, index(input)?, Sequence(input.count()?)),
             tag::SYNCED => Self::Synced,
-            tag::KNOWN => Self::Known(seat(input)?),
-            tag::WITHDRAW => Self::Withdraw(seat(input)?),
+            tag::KNOWN => Self::Known(index(input)?),
+            tag::WITHDRAW => Self::Withdraw(index(input)?),
             tag::OFFER => {
                 let offer = Offer {
                     stream: stream(input)?,
@@ -102,7 +102,7 @@ impl Message {
                     datagram: input.u16()?,
                     stall: Some(Duration::from_micros(input.u64()?)).filter(|stall| !stall.is_zero()),
                     first_packet: PacketNumber(input.count()?),
-                    seats: list(input, usize::MAX, |input| Ok((seat(input)?, Sequence(input.count()?))))?,
+                    indices: list(input, usize::MAX, |input| Ok((index(input)?, Sequence(input.count()?))))?,
                     layouts: layouts(input)?,
                     key: Some(KeyId(input.u64()?)).filter(|key| key.0 != 0),
                     is_persistent: flag(input)?,
@@ -110,11 +110,11 @@ impl Message {
                 let sound = offer.group.is_multicast() && offer.datagram >= 448;
                 if sound { Self::Offer(offer) } else { return Err(Malformed) }
             }
-            tag::ATTACHED => Self::Attached(stream(input)?, list(input, usize::MAX, seat)?),
+            tag::ATTACHED => Self::Attached(stream(input)?, list(input, usize::MAX, index)?),
             tag::DESCRIBE => Self::Describe(stream(input)?, input.blob()?.to_vec()),
             tag::END => Self::End(stream(input)?, Sequence(input.count()?)),
             tag::ABANDON => Self::Abandon(stream(input)?),
-            tag::FINISHED => Self::Finished(stream(input)?, list(input, usize::MAX, seat)?),
+            tag::FINISHED => Self::Finished(stream(input)?, list(input, usize::MAX, index)?),
             tag::DENIED => {
                 let (stream, by_key) = (stream(input)?, input.u8()? & 1 != 0);
                 Self::Denied(
@@ -122,37 +122,40 @@ impl Message {
                     Denial { by_key, subject: shown(input)?, detail: printable(input.text()?) },
                 )
             }
-            tag::WANT_HISTORY => Self::WantHistory(stream(input)?, seat(input)?, sequence(input)?),
-            tag::HISTORY => Self::History(stream(input)?, seat(input)?, stream(input)?, input.count()?),
+            tag::WANT_HISTORY => Self::WantHistory(stream(input)?, index(input)?, sequence(input)?),
+            tag::HISTORY => Self::History(stream(input)?, index(input)?, stream(input)?, input.count()?),
             tag::HISTORY_DONE => Self::HistoryDone(stream(input)?),
-            tag::RELEASE => Self::Release(stream(input)?, seat(input)?, input.u16()?, flag(input)?),
-            tag::HANDLED => Self::Handled(stream(input)?, seat(input)?, sequence(input)?),
-            tag::LEAVE => Self::Leave(seat(input)?),
-            tag::DISMISSED => Self::Dismissed(stream(input)?, seat(input)?, sequence(input)?),
+            tag::RELEASE => Self::Release(stream(input)?, index(input)?, input.u16()?, flag(input)?),
+            tag::HANDLED => Self::Handled(stream(input)?, index(input)?, sequence(input)?),
+            tag::LEAVE => Self::Leave(index(input)?),
+            tag::DISMISSED => Self::Dismissed(stream(input)?, index(input)?, sequence(input)?),
             tag::UNHANDLED => Self::Unhandled(Unhandled {
                 stream: stream(input)?,
                 subject: subject(input)?,
                 group: shown(input)?,
-                member: ConsumerId { node: NodeId(input.u64()?), seat: seat(input)? },
+                member: ConsumerId { node: NodeId(input.u64()?), index: index(input)? },
                 range: sequence(input)?..sequence(input)?,
             }),
             tag::REPLY => {
-                let (call, seat) = ((stream(input)?, sequence(input)?), seat(input)?);
+                let (call, index) = ((stream(input)?, sequence(input)?), index(input)?);
                 Self::Reply(
                     call,
-                    seat,
+                    index,
                     if flag(input)? { Err(printable(input.text()?)) } else { Ok(input.blob()?.to_vec()) },
                 )
             }
             tag::SYNCED_RANGE => Self::Receipt(
                 stream(input)?,
-                seat(input)?,
+                index(input)?,
                 input.u64()?,
-                Word::Synced(input.count()?, input.count()?),
+                RecorderAck::Synced(input.count()?, input.count()?),
             ),
-            tag::DECLINED => {
-                Self::Receipt(stream(input)?, seat(input)?, input.u64()?, Word::Declined(shown(input)?))
-            }
+            tag::DECLINED => Self::Receipt(
+                stream(input)?,
+                index(input)?,
+                input.u64()?,
+                RecorderAck::Declined(shown(input)?),
+            ),
             tag::WATCH => Self::Watch(input.u64()?),
             tag::LISTING => Self::Listing(input.u64()?, flag(input)?),
             tag::LISTED => Self::Listed(Listed {
@@ -168,8 +171,8 @@ impl Message {
             tag::ROSTER => Self::Roster(flag(input)?, list(input, limits::NODES, node)?),
             tag::INVITE => Self::Invite(stream(input)?),
             tag::REFUSE => Self::Refuse(stream(input)?),
-            tag::STALLED => Self::Stalled(stream(input)?, seat(input)?),
-            tag::MISMATCH => Self::Mismatch(stream(input)?, seat(input)?, printable(input.text()?)),
+            tag::STALLED => Self::Stalled(stream(input)?, index(input)?),
+            tag::MISMATCH => Self::Mismatch(stream(input)?, index(input)?, printable(input.text()?)),
             _ => return Ok(None),
         }))
     }

@@ -7,7 +7,7 @@ use fanfare_multicast::NodeId;
 use fanfare_multicast::wire::Put;
 
 use super::{Denial, Interest, Listed, Message, Unhandled, tag};
-use crate::event::{EventType, Word};
+use crate::event::{EventType, RecorderAck};
 
 pub(in crate::engine) fn put_list<'a, T>(
     out: &'a mut Vec<u8>,
@@ -39,26 +39,25 @@ impl Message {
         let mut bytes = Vec::new();
         let out = &mut bytes;
         match self {
-            Self::Interest(Interest { seat, demand, filter, age, open }) => {
-                let flags =
-                    [demand.passive, *open, demand.discards, demand.no_local, demand.history, demand.replies];
+            Self::Interest(Interest { index, spec, filter, age, open }) => {
+                let flags = [spec.passive, *open, spec.discards, spec.no_local, spec.history, spec.replies];
                 out.u8(tag::INTEREST)
-                    .u64(seat.0)
+                    .u64(index.0)
                     .u8(flags.iter().rev().fold(0, |bits, set| bits << 1 | u8::from(*set)));
-                out.u64(micros(*age)).u64(demand.capacity.events).u64(demand.capacity.bytes);
-                put_list(out, &demand.patterns, |out, pattern| _ = out.blob(pattern.as_str().as_bytes()))
+                out.u64(micros(*age)).u64(spec.capacity.events).u64(spec.capacity.bytes);
+                put_list(out, &spec.patterns, |out, pattern| _ = out.blob(pattern.as_str().as_bytes()))
                     .blob(filter);
-                put_types(out.blob(demand.group.as_deref().unwrap_or_default().as_bytes()), &demand.types)
-                    .u64(demand.recorder.unwrap_or(0));
-                demand.purpose.write(out)
+                put_types(out.blob(spec.group.as_deref().unwrap_or_default().as_bytes()), &spec.types)
+                    .u64(spec.recorder.unwrap_or(0));
+                spec.purpose.write(out)
             }
-            Self::Refilter(seat, filter, widens) => {
-                out.u8(tag::REFILTER).u64(seat.0).u8(u8::from(*widens)).blob(filter)
+            Self::Refilter(index, filter, widens) => {
+                out.u8(tag::REFILTER).u64(index.0).u8(u8::from(*widens)).blob(filter)
             }
-            Self::Switch(stream, seat, from) => out.u8(tag::SWITCH).u64(stream.0).u64(seat.0).u64(from.0),
+            Self::Switch(stream, index, from) => out.u8(tag::SWITCH).u64(stream.0).u64(index.0).u64(from.0),
             Self::Synced => out.u8(tag::SYNCED),
-            Self::Known(seat) => out.u8(tag::KNOWN).u64(seat.0),
-            Self::Withdraw(seat) => out.u8(tag::WITHDRAW).u64(seat.0),
+            Self::Known(index) => out.u8(tag::KNOWN).u64(index.0),
+            Self::Withdraw(index) => out.u8(tag::WITHDRAW).u64(index.0),
             Self::Offer(offer) => {
                 out.u8(tag::OFFER)
                     .u64(offer.stream.0)
@@ -67,19 +66,19 @@ impl Message {
                 out.u16(offer.datagram)
                     .u64(offer.stall.map_or(0, |stall| micros(stall).max(1)))
                     .u64(offer.first_packet.0);
-                put_list(out, &offer.seats, |out, (seat, start)| _ = out.u64(seat.0).u64(start.0));
+                put_list(out, &offer.indices, |out, (index, start)| _ = out.u64(index.0).u64(start.0));
                 put_list(out, &offer.layouts, |out, layout| _ = out.blob(layout))
                     .u64(offer.key.map_or(0, |key| key.0))
                     .u8(offer.is_persistent.into())
             }
-            Self::Attached(stream, seats) => {
-                put_list(out.u8(tag::ATTACHED).u64(stream.0), seats, |out, seat| _ = out.u64(seat.0))
+            Self::Attached(stream, indices) => {
+                put_list(out.u8(tag::ATTACHED).u64(stream.0), indices, |out, index| _ = out.u64(index.0))
             }
             Self::Describe(stream, layout) => out.u8(tag::DESCRIBE).u64(stream.0).blob(layout),
             Self::End(stream, end) => out.u8(tag::END).u64(stream.0).u64(end.0),
             Self::Abandon(stream) => out.u8(tag::ABANDON).u64(stream.0),
-            Self::Finished(stream, seats) => {
-                put_list(out.u8(tag::FINISHED).u64(stream.0), seats, |out, seat| _ = out.u64(seat.0))
+            Self::Finished(stream, indices) => {
+                put_list(out.u8(tag::FINISHED).u64(stream.0), indices, |out, index| _ = out.u64(index.0))
             }
             Self::Denied(stream, Denial { by_key, subject, detail }) => out
                 .u8(tag::DENIED)
@@ -87,32 +86,34 @@ impl Message {
                 .u8((*by_key).into())
                 .blob(subject.as_bytes())
                 .blob(detail.as_bytes()),
-            Self::WantHistory(stream, seat, start) => {
-                out.u8(tag::WANT_HISTORY).u64(stream.0).u64(seat.0).u64(start.0)
+            Self::WantHistory(stream, index, start) => {
+                out.u8(tag::WANT_HISTORY).u64(stream.0).u64(index.0).u64(start.0)
             }
-            Self::History(stream, seat, id, count) => {
-                out.u8(tag::HISTORY).u64(stream.0).u64(seat.0).u64(id.0).u64(*count)
+            Self::History(stream, index, id, count) => {
+                out.u8(tag::HISTORY).u64(stream.0).u64(index.0).u64(id.0).u64(*count)
             }
             Self::HistoryDone(id) => out.u8(tag::HISTORY_DONE).u64(id.0),
-            Self::Release(stream, seat, epoch, heir) => {
-                out.u8(tag::RELEASE).u64(stream.0).u64(seat.0).u16(*epoch).u8((*heir).into())
+            Self::Release(stream, index, epoch, heir) => {
+                out.u8(tag::RELEASE).u64(stream.0).u64(index.0).u16(*epoch).u8((*heir).into())
             }
-            Self::Handled(stream, seat, end) => out.u8(tag::HANDLED).u64(stream.0).u64(seat.0).u64(end.0),
-            Self::Leave(seat) => out.u8(tag::LEAVE).u64(seat.0),
-            Self::Dismissed(stream, seat, end) => out.u8(tag::DISMISSED).u64(stream.0).u64(seat.0).u64(end.0),
+            Self::Handled(stream, index, end) => out.u8(tag::HANDLED).u64(stream.0).u64(index.0).u64(end.0),
+            Self::Leave(index) => out.u8(tag::LEAVE).u64(index.0),
+            Self::Dismissed(stream, index, end) => {
+                out.u8(tag::DISMISSED).u64(stream.0).u64(index.0).u64(end.0)
+            }
             Self::Unhandled(Unhandled { stream, subject, group, member, range }) => {
                 out.u8(tag::UNHANDLED).u64(stream.0).blob(subject.as_bytes()).blob(group.as_bytes());
-                out.u64(member.node.0).u64(member.seat.0).u64(range.start.0).u64(range.end.0)
+                out.u64(member.node.0).u64(member.index.0).u64(range.start.0).u64(range.end.0)
             }
-            Self::Reply((stream, sequence), seat, answer) => {
-                out.u8(tag::REPLY).u64(stream.0).u64(sequence.0).u64(seat.0).u8(answer.is_err().into());
+            Self::Reply((stream, sequence), index, answer) => {
+                out.u8(tag::REPLY).u64(stream.0).u64(sequence.0).u64(index.0).u8(answer.is_err().into());
                 out.blob(answer.as_deref().unwrap_or_else(|cause| cause.as_bytes()))
             }
-            Self::Receipt(stream, seat, log, Word::Synced(first, end)) => {
-                out.u8(tag::SYNCED_RANGE).u64(stream.0).u64(seat.0).u64(*log).u64(*first).u64(*end)
+            Self::Receipt(stream, index, log, RecorderAck::Synced(first, end)) => {
+                out.u8(tag::SYNCED_RANGE).u64(stream.0).u64(index.0).u64(*log).u64(*first).u64(*end)
             }
-            Self::Receipt(stream, seat, log, Word::Declined(reason)) => {
-                out.u8(tag::DECLINED).u64(stream.0).u64(seat.0).u64(*log).blob(reason.as_bytes())
+            Self::Receipt(stream, index, log, RecorderAck::Declined(reason)) => {
+                out.u8(tag::DECLINED).u64(stream.0).u64(index.0).u64(*log).blob(reason.as_bytes())
             }
             Self::Watch(watch) => out.u8(tag::WATCH).u64(*watch),
             Self::Listing(watch, done) => out.u8(tag::LISTING).u64(*watch).u8((*done).into()),
@@ -129,9 +130,9 @@ impl Message {
             }
             Self::Invite(stream) => out.u8(tag::INVITE).u64(stream.0),
             Self::Refuse(stream) => out.u8(tag::REFUSE).u64(stream.0),
-            Self::Stalled(stream, seat) => out.u8(tag::STALLED).u64(stream.0).u64(seat.0),
-            Self::Mismatch(stream, seat, detail) => {
-                out.u8(tag::MISMATCH).u64(stream.0).u64(seat.0).blob(detail.as_bytes())
+            Self::Stalled(stream, index) => out.u8(tag::STALLED).u64(stream.0).u64(index.0),
+            Self::Mismatch(stream, index, detail) => {
+                out.u8(tag::MISMATCH).u64(stream.0).u64(index.0).blob(detail.as_bytes())
             }
         };
         bytes

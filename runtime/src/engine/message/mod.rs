@@ -18,15 +18,15 @@ pub(super) use self::encode::{micros, put_list};
 use super::calls::{Answer, CallId};
 use super::survey::{Page, Place};
 use crate::ConsumerId;
-use crate::event::{EventType, Word};
-use crate::ids::Seat;
-use crate::inbox::Demand;
+use crate::base::ids::ConsumerIndex;
+use crate::event::{EventType, RecorderAck};
+use crate::queue::ConsumerSpec;
 
 /// A consumer, as its node describes it to all others.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) struct Interest {
-    pub seat: Seat,
-    pub demand: Demand,
+    pub index: ConsumerIndex,
+    pub spec: ConsumerSpec,
     /// Its encoded filter.
     pub filter: Vec<u8>,
     /// How long ago it began to open.
@@ -46,7 +46,7 @@ pub(super) struct Offer {
     pub stall: Option<Duration>,
     pub first_packet: PacketNumber,
     /// The consumers that are added, and where each starts.
-    pub seats: Vec<(Seat, Sequence)>,
+    pub indices: Vec<(ConsumerIndex, Sequence)>,
     pub layouts: Vec<Vec<u8>>,
     /// The key that its frames are sealed with, unless that is the domain's or there is none.
     pub key: Option<KeyId>,
@@ -88,15 +88,15 @@ pub(super) enum Message {
     /// Every consumer that the node had when it met the receiver has been described.
     Synced,
     /// Every stream that matches this consumer has been offered, and later ones will be.
-    Known(Seat),
-    Withdraw(Seat),
+    Known(ConsumerIndex),
+    Withdraw(ConsumerIndex),
     /// A consumer's encoded filter. With `true` it covers the old one and the new, and wants an answer.
-    Refilter(Seat, Vec<u8>, bool),
+    Refilter(ConsumerIndex, Vec<u8>, bool),
     /// From this sequence on, the stream has all that the consumer's latest `Refilter` asked for.
-    Switch(StreamId, Seat, Sequence),
+    Switch(StreamId, ConsumerIndex, Sequence),
     Offer(Offer),
     /// The consumers in an offer of the stream get all that arrives from now on.
-    Attached(StreamId, Vec<Seat>),
+    Attached(StreamId, Vec<ConsumerIndex>),
     /// One more entry for a stream's table of layouts.
     Describe(StreamId, Vec<u8>),
     /// The stream ends before this sequence.
@@ -104,7 +104,7 @@ pub(super) enum Message {
     /// The stream's node has stopped repairing it.
     Abandon(StreamId),
     /// The node has all of an ended stream that it will get, and these consumers lost some of it.
-    Finished(StreamId, Vec<Seat>),
+    Finished(StreamId, Vec<ConsumerIndex>),
     /// The node cannot take the stream.
     Refuse(StreamId),
     /// The node will not take the stream, or with stream 0 will not offer one.
@@ -112,22 +112,22 @@ pub(super) enum Message {
     /// The node may now take a stream that it denied.
     Invite(StreamId),
     /// The consumer's live events start at this sequence, and it wants what was kept from before.
-    WantHistory(StreamId, Seat, Sequence),
+    WantHistory(StreamId, ConsumerIndex, Sequence),
     /// That comes on the second stream, as so many records.
-    History(StreamId, Seat, StreamId, u64),
+    History(StreamId, ConsumerIndex, StreamId, u64),
     HistoryDone(StreamId),
     /// A member may have its events up to this epoch. With `true` those that name no owner are its own.
-    Release(StreamId, Seat, u16, bool),
+    Release(StreamId, ConsumerIndex, u16, bool),
     /// A member has handled its events before this sequence.
-    Handled(StreamId, Seat, Sequence),
+    Handled(StreamId, ConsumerIndex, Sequence),
     /// A member wants no more events. It is answered by `Dismissed` for each stream, and by `Known`.
-    Leave(Seat),
+    Leave(ConsumerIndex),
     /// It was given nothing from this sequence on.
-    Dismissed(StreamId, Seat, Sequence),
+    Dismissed(StreamId, ConsumerIndex, Sequence),
     Unhandled(Unhandled),
-    Reply(CallId, Seat, Answer),
+    Reply(CallId, ConsumerIndex, Answer),
     /// What the recorder of the log with this id says of a persistent stream.
-    Receipt(StreamId, Seat, u64, Word),
+    Receipt(StreamId, ConsumerIndex, u64, RecorderAck),
     /// The node wants to know all of the receiver's streams under this number, or with 0 no longer.
     Watch(u64),
     /// The answer to that watch begins, or with `true` has listed all the streams that there were.
@@ -141,8 +141,8 @@ pub(super) enum Message {
     Ask(u64),
     /// Whether the node has settled, and the nodes that it knows unless the asker knows the same.
     Roster(bool, Vec<(NodeId, SocketAddr)>),
-    Stalled(StreamId, Seat),
-    Mismatch(StreamId, Seat, String),
+    Stalled(StreamId, ConsumerIndex),
+    Mismatch(StreamId, ConsumerIndex, String),
 }
 
 mod tag {

@@ -8,12 +8,13 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use fanfare_multicast::buffer::Bytes;
-use fanfare_multicast::seal::{Opener, Refusal, Vault};
+use fanfare_multicast::seal::{Decryptor, KeyStore, Refusal};
 use fanfare_multicast::wire::{Frame, Segment};
 use fanfare_multicast::{Datagram, Domain, Network, NodeId, StreamId, Time, record};
 
 use super::{Message, tag};
-use crate::event::{Layout, Marks};
+use crate::data::Layout;
+use crate::event::Extensions;
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
 
@@ -66,8 +67,13 @@ impl Bystander {
         while let Some((record, rest)) = record::split(bytes) {
             let layout = layouts.get(usize::from(record.header.tag)).map(|layout| Layout::decode(layout));
             let event = layout.and_then(|layout| layout.read(&Bytes::copy_of(record.payload)));
-            writeln!(self.printed, "  {:?} {:?} {event:?}", record.header, Marks::read(record.extensions))
-                .unwrap();
+            writeln!(
+                self.printed,
+                "  {:?} {:?} {event:?}",
+                record.header,
+                Extensions::read(record.extensions)
+            )
+            .unwrap();
             bytes = rest;
         }
     }
@@ -108,9 +114,9 @@ fn every_recorded_frame_message_and_event_means_what_it_did() {
 struct Nowhere;
 
 impl Network for Nowhere {
-    fn send(&self, _: std::net::SocketAddr, _: &[u8]) {}
+    fn send(&self, _: fanfare_multicast::Destination, _: &[u8]) {}
 
-    fn send_burst(&self, _: std::net::SocketAddr, burst: &[Datagram<'_>]) -> usize {
+    fn send_burst(&self, _: fanfare_multicast::Destination, burst: &[Datagram<'_>]) -> usize {
         burst.len()
     }
 }
@@ -118,10 +124,10 @@ impl Network for Nowhere {
 #[test]
 fn every_recorded_sealed_frame_is_authentic_under_its_key() {
     let (domain, address) = (Domain::named("sealed"), ([10, 0, 0, 1], 1).into());
-    let vault = Vault::new(domain, &[vec!["5a".repeat(32).parse().unwrap()]]);
-    let mut opener = Opener::new(Arc::new(vault), address, 8);
+    let key_store = KeyStore::new(domain, &[vec!["5a".repeat(32).parse().unwrap()]]);
+    let mut decryptor = Decryptor::new(Arc::new(key_store), address, 8);
     let open = |(_, mut datagram): (_, Vec<u8>)| {
-        opener.open(&mut datagram, address, Time::ZERO, &Nowhere).unwrap_err()
+        decryptor.open(&mut datagram, address, Time::ZERO, &Nowhere).unwrap_err()
     };
     let mut refusals: Vec<_> = datagrams().into_iter().filter(|(of, _)| *of == domain).map(open).collect();
     // A recording cannot answer a challenge, so it gets no further than that.

@@ -8,12 +8,12 @@ use std::time::Duration;
 use fanfare_multicast::{NodeId, StreamId, Time};
 
 use super::page::{CROWDING, ConsumerRow, HOLDERS, Page, Place, SupplierRow};
+use crate::base::ids::ConsumerIndex;
 use crate::engine::Engine;
-use crate::engine::agenda::{Agenda, Task, Timer};
 use crate::engine::message::Message;
 use crate::engine::outlet::State;
-use crate::ids::Seat;
-use crate::inbox::{Inbox, Tally};
+use crate::engine::timers::{Task, Timer, TimerQueue};
+use crate::queue::{BatchCounts, ConsumerQueue};
 
 /// A page ends once it has taken this much work. Looking at one stream of a consumer, or at one consumer of
 /// a supplier, is one unit.
@@ -37,10 +37,10 @@ pub(super) struct Desk {
 }
 
 impl Desk {
-    fn add(&mut self, from: NodeId, place: Place, now: Time, agenda: &Agenda) {
+    fn add(&mut self, from: NodeId, place: Place, now: Time, timers: &TimerQueue) {
         if self.questions.iter().all(|(asker, _)| *asker != from) {
             self.questions.push_back((from, place));
-            self.timer.set(self.rests_until.max(now), Task::Survey, agenda);
+            self.timer.set(self.rests_until.max(now), Task::Survey, timers);
         }
     }
 
@@ -49,10 +49,10 @@ impl Desk {
         self.timer.fire(at).then(|| self.questions.pop_front())?
     }
 
-    fn rest(&mut self, work: usize, now: Time, agenda: &Agenda) {
+    fn rest(&mut self, work: usize, now: Time, timers: &TimerQueue) {
         self.rests_until = now + REST * (work / PAGE_WORK).max(1) as u32;
         if !self.questions.is_empty() {
-            self.timer.set(self.rests_until, Task::Survey, agenda);
+            self.timer.set(self.rests_until, Task::Survey, timers);
         }
     }
 
@@ -67,7 +67,7 @@ pub(super) fn supplier_row(stream: StreamId, state: &State) -> SupplierRow {
 
 impl Engine {
     pub(in crate::engine) fn handle_survey(&mut self, from: NodeId, place: Place, now: Time) {
-        self.surveys.desk.add(from, place, now, &self.agenda);
+        self.surveys.desk.add(from, place, now, &self.timers);
     }
 
     pub(in crate::engine) fn run_survey(&mut self, at: Time, now: Time) {
@@ -75,7 +75,7 @@ impl Engine {
         let (mut page, work) = self.read_page(place);
         (page.program, page.pid, page.uptime) = (PROGRAM.clone(), std::process::id(), now.since(Time::ZERO));
         self.peers.send(asker, &Message::Report(page.into()));
-        self.surveys.desk.rest(work, now, &self.agenda);
+        self.surveys.desk.rest(work, now, &self.timers);
     }
 
     /// The counters from `place` on, and the work that they took.
@@ -91,22 +91,22 @@ impl Engine {
                 page.suppliers.push(supplier_row(*stream, &state));
             }
         }
-        let first = if let Place::Consumer(first) = place { first } else { Seat(0) };
-        for (seat, subscriber) in self.subscribers.range(first..) {
+        let first = if let Place::Consumer(first) = place { first } else { ConsumerIndex(0) };
+        for (index, subscriber) in self.subscribers.range(first..) {
             if work >= PAGE_WORK {
-                return (Page { next: Some(Place::Consumer(*seat)), ..page }, work);
+                return (Page { next: Some(Place::Consumer(*index)), ..page }, work);
             }
-            let row = self.consumer_row(&subscriber.inbox);
+            let row = self.consumer_row(&subscriber.queue);
             work += ROW_WORK + row.stats.suppliers as usize;
             page.consumers.push(row);
         }
         (page, work)
     }
 
-    pub(super) fn consumer_row(&self, inbox: &Inbox) -> ConsumerRow {
-        let stats = inbox.stats(Tally::default());
-        let mut row = ConsumerRow { seat: inbox.id.seat, stats, lag: stats.queued, crowding: Vec::new() };
-        inbox.for_each_feed(|stream, queued_to, is_crowded| {
+    pub(super) fn consumer_row(&self, queue: &ConsumerQueue) -> ConsumerRow {
+        let stats = queue.stats(BatchCounts::default());
+        let mut row = ConsumerRow { index: queue.id.index, stats, lag: stats.queued, crowding: Vec::new() };
+        queue.for_each_feed(|stream, queued_to, is_crowded| {
             let heard = self.inlets.streams.get(&stream).map_or(queued_to, |inlet| inlet.receiver.heard_of());
             row.lag = row.lag.saturating_add(heard.since(queued_to));
             if is_crowded && row.crowding.len() < CROWDING {
@@ -123,18 +123,18 @@ mod tests {
 
     #[test]
     fn a_flood_of_questions_draws_one_page_for_each_peer_with_a_rest_after_each_and_then_nothing() {
-        let (mut desk, agenda, mut answered) = (Desk::default(), Agenda::default(), Vec::new());
+        let (mut desk, timers, mut answered) = (Desk::default(), TimerQueue::default(), Vec::new());
         for asker in [1, 2, 3].repeat(100) {
-            desk.add(NodeId(asker), Place::FIRST, Time::ZERO, &agenda);
+            desk.add(NodeId(asker), Place::FIRST, Time::ZERO, &timers);
         }
         for work in [0, 5 * PAGE_WORK, 0] {
-            let (at, _) = agenda.pop_due(agenda.earliest()).unwrap();
+            let (at, _) = timers.pop_due(timers.earliest()).unwrap();
             answered.push((desk.take(at).unwrap().0.0, at.since(Time::ZERO)));
-            desk.rest(work, at, &agenda);
+            desk.rest(work, at, &timers);
         }
         assert_eq!(answered, [(1, Duration::ZERO), (2, REST), (3, 6 * REST)]);
-        assert_eq!(agenda.earliest(), Time::NEVER);
-        desk.add(NodeId(3), Place::FIRST, Time::ZERO + 6 * REST, &agenda);
-        assert_eq!(agenda.earliest(), Time::ZERO + 7 * REST);
+        assert_eq!(timers.earliest(), Time::NEVER);
+        desk.add(NodeId(3), Place::FIRST, Time::ZERO + 6 * REST, &timers);
+        assert_eq!(timers.earliest(), Time::ZERO + 7 * REST);
     }
 }

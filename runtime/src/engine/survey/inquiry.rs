@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use fanfare_multicast::{NodeId, StreamId};
 
 use super::page::{ConsumerRow, Page, Place, SupplierRow};
+use crate::base::subject::Pattern;
 use crate::engine::Engine;
 use crate::engine::message::Message;
-use crate::inbox::Demand;
-use crate::listing::{ConsumerReport, Holder, NodeInfo, NodeReport, SupplierReport, Survey};
-use crate::subject::Pattern;
+use crate::observe::listing::{ConsumerReport, Holder, NodeInfo, NodeReport, SupplierReport, Survey};
+use crate::queue::ConsumerSpec;
 use crate::{ConsumerId, SupplierId, limits};
 
 /// The most consumers of one node that are named as holding one supplier back.
@@ -90,7 +90,7 @@ impl Inquiries {
                 if let Some(consumers) =
                     crowded.get_mut(&(node, *stream)).filter(|named| named.len() < BLAMED)
                 {
-                    consumers.push(ConsumerId { node, seat: row.seat });
+                    consumers.push(ConsumerId { node, index: row.index });
                 }
             }
         }
@@ -157,12 +157,12 @@ impl SupplierRow {
 }
 
 impl ConsumerRow {
-    pub(super) fn report(&self, node: NodeId, demand: &Demand) -> ConsumerReport {
+    pub(super) fn report(&self, node: NodeId, spec: &ConsumerSpec) -> ConsumerReport {
         ConsumerReport {
-            id: ConsumerId { node, seat: self.seat },
-            patterns: demand.patterns.iter().map(|pattern| pattern.as_str().to_owned()).collect(),
+            id: ConsumerId { node, index: self.index },
+            patterns: spec.patterns.iter().map(|pattern| pattern.as_str().to_owned()).collect(),
             stats: self.stats,
-            capacity: demand.capacity.events,
+            capacity: spec.capacity.events,
             lag: self.lag,
         }
     }
@@ -209,7 +209,7 @@ impl Engine {
             };
             // A peer that repeats a row must not multiply the names that go with it.
             let suppliers: BTreeMap<_, _> = page.suppliers.iter().map(|row| (row.stream, row)).collect();
-            let consumers: BTreeMap<_, _> = page.consumers.iter().map(|row| (row.seat, row)).collect();
+            let consumers: BTreeMap<_, _> = page.consumers.iter().map(|row| (row.index, row)).collect();
             let supplier = |row: &SupplierRow| {
                 let listed =
                     peer.streams.get(&row.stream).filter(|listed| pattern.matches(&listed.subject))?;
@@ -220,9 +220,9 @@ impl Engine {
                 Some(report)
             };
             let consumer = |row: &ConsumerRow| {
-                let demand = &peer.consumers.get(&row.seat)?.demand;
-                let is_listed = demand.patterns.iter().any(|own| pattern.overlaps(own.as_str()));
-                is_listed.then(|| row.report(node, demand))
+                let spec = &peer.consumers.get(&row.index)?.spec;
+                let is_listed = spec.patterns.iter().any(|own| pattern.overlaps(own.as_str()));
+                is_listed.then(|| row.report(node, spec))
             };
             result.nodes.push(NodeReport {
                 id,

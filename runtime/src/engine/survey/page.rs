@@ -7,10 +7,10 @@ use std::time::Duration;
 use fanfare_multicast::wire::{Malformed, Put, Reader};
 use fanfare_multicast::{NodeId, StreamId};
 
+use crate::base::ids::ConsumerIndex;
+use crate::base::text::printable;
 use crate::engine::message::{list, micros, put_list};
-use crate::ids::Seat;
-use crate::stats::{Counter, Counters};
-use crate::text::printable;
+use crate::observe::stats::{Counter, Counters};
 use crate::{ConsumerStats, NodeStats, SupplierStats};
 
 /// The most nodes that are named as holding one supplier back.
@@ -28,7 +28,7 @@ const PROGRAM_CHARS: usize = 64;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Place {
     Supplier(StreamId),
-    Consumer(Seat),
+    Consumer(ConsumerIndex),
 }
 
 impl Place {
@@ -37,14 +37,14 @@ impl Place {
     pub fn put(self, out: &mut Vec<u8>) -> &mut Vec<u8> {
         match self {
             Self::Supplier(stream) => out.u8(0).u64(stream.0),
-            Self::Consumer(seat) => out.u8(1).u64(seat.0),
+            Self::Consumer(index) => out.u8(1).u64(index.0),
         }
     }
 
     pub fn read(input: &mut Reader<'_>) -> Result<Self, Malformed> {
         match (input.u8()?, input.u64()?) {
             (0, stream) => Ok(Self::Supplier(StreamId(stream))),
-            (1, seat) => Ok(Self::Consumer(Seat(seat))),
+            (1, index) => Ok(Self::Consumer(ConsumerIndex(index))),
             _ => Err(Malformed),
         }
     }
@@ -72,7 +72,7 @@ pub(super) struct SupplierRow {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) struct ConsumerRow {
-    pub seat: Seat,
+    pub index: ConsumerIndex,
     pub stats: ConsumerStats,
     pub lag: u64,
     /// The streams that wait for it, and have filled half of their share of its queue.
@@ -124,7 +124,7 @@ impl Page {
             put_list(out, &row.holders, |out, node| _ = out.u64(node.0));
         });
         put_list(Columns::<ConsumerStats>::put(out), &self.consumers, |out, row| {
-            Columns::put_values(out.u64(row.seat.0), &row.stats).u64(row.lag);
+            Columns::put_values(out.u64(row.index.0), &row.stats).u64(row.lag);
             put_list(out, &row.crowding, |out, stream| _ = out.u64(stream.0));
         })
     }
@@ -145,7 +145,7 @@ impl Page {
         let columns = Columns::read(input)?;
         let consumers = list(input, ROWS, |input| {
             Ok(ConsumerRow {
-                seat: Seat(input.u64()?),
+                index: ConsumerIndex(input.u64()?),
                 stats: columns.read_values(input)?,
                 lag: input.u64()?,
                 crowding: list(input, CROWDING, |input| input.u64().map(StreamId))?,
@@ -167,14 +167,14 @@ mod tests {
 
     fn page() -> Page {
         Page {
-            next: Some(Place::Consumer(Seat(8))),
+            next: Some(Place::Consumer(ConsumerIndex(8))),
             program: "quotes".into(),
             pid: 7,
             uptime: Duration::from_secs(3),
             stats: numbered(),
             suppliers: vec![SupplierRow { stream: StreamId(1), stats: numbered(), holders: vec![NodeId(2)] }],
             consumers: vec![ConsumerRow {
-                seat: Seat(3),
+                index: ConsumerIndex(3),
                 stats: numbered(),
                 lag: 4,
                 crowding: vec![StreamId(5)],

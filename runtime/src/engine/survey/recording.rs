@@ -5,9 +5,9 @@ use std::sync::mpsc::Sender;
 use super::answer::supplier_row;
 use super::page::Place;
 use crate::engine::Engine;
-use crate::engine::outlet::{Outlet, State};
-use crate::inbox::Inbox;
-use crate::listing::{ConsumerReport, SupplierReport};
+use crate::engine::outlet::{SendStream, State};
+use crate::observe::listing::{ConsumerReport, SupplierReport};
+use crate::queue::ConsumerQueue;
 use crate::{Error, limits};
 
 #[derive(Debug, Default)]
@@ -52,7 +52,7 @@ impl Engine {
             reports.suppliers.push(row.report(&self.outlets[&row.stream].subject, |_| Vec::new()));
         }
         for row in &page.consumers {
-            reports.consumers.push(row.report(self.id, &self.subscribers[&row.seat].inbox.demand));
+            reports.consumers.push(row.report(self.id, &self.subscribers[&row.index].queue.spec));
         }
         page.next
     }
@@ -66,7 +66,7 @@ impl Engine {
             .unwrap_or_default()
     }
 
-    pub(in crate::engine) fn retire_supplier(&mut self, outlet: &Outlet, state: &State) {
+    pub(in crate::engine) fn retire_supplier(&mut self, outlet: &SendStream, state: &State) {
         if let Some(Recording { closed, .. }) = &mut self.surveys.recording
             && closed.suppliers.len() < limits::STREAMS
         {
@@ -74,12 +74,12 @@ impl Engine {
         }
     }
 
-    pub(in crate::engine) fn retire_consumer(&mut self, inbox: &Inbox) {
-        let row = self.surveys.recording.is_some().then(|| self.consumer_row(inbox));
+    pub(in crate::engine) fn retire_consumer(&mut self, queue: &ConsumerQueue) {
+        let row = self.surveys.recording.is_some().then(|| self.consumer_row(queue));
         if let Some((Recording { closed, .. }, row)) = self.surveys.recording.as_mut().zip(row)
             && closed.consumers.len() < limits::STREAMS
         {
-            closed.consumers.push(row.report(self.id, &inbox.demand));
+            closed.consumers.push(row.report(self.id, &queue.spec));
         }
     }
 }

@@ -8,10 +8,11 @@ use fanfare_multicast::receiver::Chunk;
 use fanfare_multicast::{Now, Sequence, StreamId, record};
 
 use super::gate::Gate;
-use crate::event::{Layout, Marks};
-use crate::filter::{Facts, Filter, Program, Verdict};
-use crate::ids::Seat;
-use crate::inbox::{Effects, Inbox, Screen};
+use crate::base::ids::ConsumerIndex;
+use crate::data::Layout;
+use crate::event::Extensions;
+use crate::filter::{Filter, FilterContext, Program, Verdict};
+use crate::queue::{ConsumerQueue, Effects, Verdicts};
 
 /// One filter, for however many consumers have it.
 #[derive(Debug)]
@@ -25,7 +26,7 @@ struct Sieve {
 
 #[derive(Debug)]
 struct Tap {
-    inbox: Arc<Inbox>,
+    queue: Arc<ConsumerQueue>,
     /// Its filters, each with the sequence from which it holds and its sieve. The first holds now.
     filters: Vec<(Sequence, Filter, Option<usize>)>,
     gate: Option<Box<Gate>>,
@@ -64,35 +65,35 @@ impl Taps {
         }
     }
 
-    pub fn inboxes(&self) -> impl Iterator<Item = &Arc<Inbox>> {
-        self.taps.iter().map(|tap| &tap.inbox)
+    pub fn inboxes(&self) -> impl Iterator<Item = &Arc<ConsumerQueue>> {
+        self.taps.iter().map(|tap| &tap.queue)
     }
 
     pub fn is_empty(&self) -> bool {
         self.taps.is_empty()
     }
 
-    pub fn add(&mut self, inbox: Arc<Inbox>, filter: Filter, start: Sequence) {
-        let (mut gate, early) = (Box::new(Gate::new(&inbox, start)), self.stop_expecting(inbox.id.seat));
+    pub fn add(&mut self, queue: Arc<ConsumerQueue>, filter: Filter, start: Sequence) {
+        let (mut gate, early) = (Box::new(Gate::new(&queue, start)), self.stop_expecting(queue.id.index));
         let is_needed = !gate.is_open || early.is_some();
         early.into_iter().for_each(|mut early| gate.inherit(&mut early));
         self.taps.push(Tap {
             gate: is_needed.then_some(gate),
-            inbox,
+            queue,
             filters: vec![(Sequence::FIRST, filter, None)],
         });
         self.share_sieves();
     }
 
-    pub fn remove(&mut self, seat: Seat) -> Option<Arc<Inbox>> {
-        let tap = self.taps.remove(self.taps.iter().position(|tap| tap.inbox.id.seat == seat)?);
+    pub fn remove(&mut self, index: ConsumerIndex) -> Option<Arc<ConsumerQueue>> {
+        let tap = self.taps.remove(self.taps.iter().position(|tap| tap.queue.id.index == index)?);
         self.share_sieves();
-        Some(tap.inbox)
+        Some(tap.queue)
     }
 
     /// Gives a consumer `filter` from the event `from` on, unless that is its latest already.
-    pub fn switch(&mut self, seat: Seat, from: Sequence, filter: &Filter) {
-        let Some(tap) = self.taps.iter_mut().find(|tap| tap.inbox.id.seat == seat) else { return };
+    pub fn switch(&mut self, index: ConsumerIndex, from: Sequence, filter: &Filter) {
+        let Some(tap) = self.taps.iter_mut().find(|tap| tap.queue.id.index == index) else { return };
         if tap.filters.last().is_none_or(|(_, latest, _)| latest != filter) {
             // One that would never have applied is dropped, which also bounds the list.
             tap.filters.truncate(1 + tap.filters[1..].partition_point(|(since, ..)| *since < from));
@@ -137,8 +138,8 @@ impl Taps {
                 let Some(layout) = layouts.get(tag) else { break };
                 rest = after;
                 let priority =
-                    Marks::read(record.extensions).priority.unwrap_or_else(|| layout.priority(payload));
-                let facts = Facts {
+                    Extensions::read(record.extensions).priority.unwrap_or_else(|| layout.priority(payload));
+                let facts = FilterContext {
                     subject: &self.subject,
                     source: self.stream,
                     sequence,
@@ -201,7 +202,7 @@ impl Taps {
         }
         let (mut backed_up, mut switched) = (false, false);
         let last = gated.unwrap_or(self.taps.len().wrapping_sub(1));
-        for (index, Tap { inbox, filters, gate }) in self.taps.iter_mut().enumerate() {
+        for (index, Tap { queue, filters, gate }) in self.taps.iter_mut().enumerate() {
             if gated.map_or(gate.is_some(), |gated| gated != index) {
                 continue;
             }
@@ -222,11 +223,11 @@ impl Taps {
                 }
             };
             let screens = owned.is_some() || filters.iter().any(|(.., sieve)| sieve.is_some());
-            let screen = screens.then_some::<Screen<'_>>(&verdict);
+            let screen = screens.then_some::<Verdicts<'_>>(&verdict);
             backed_up |= if index == last {
-                inbox.push(self.stream, (chunks.drain(..), reached), screen, now, effects)
+                queue.push(self.stream, (chunks.drain(..), reached), screen, now, effects)
             } else {
-                inbox.push(self.stream, (chunks.iter().cloned(), reached), screen, now, effects)
+                queue.push(self.stream, (chunks.iter().cloned(), reached), screen, now, effects)
             };
             while filters.get(1).is_some_and(|(from, ..)| *from <= reached) {
                 filters.remove(0);

@@ -114,7 +114,7 @@ fn a_close_that_a_hung_member_holds_up_does_not_name_the_consumers_of_other_node
     world.supply(0, [Step::Close]);
     world.run_for(seconds(11));
     let Some(Err(error)) = &world.suppliers[0].outcome else { panic!("the close does not fail") };
-    assert!(error.unfinished().iter().all(|(named, _)| *named != world.consumers[0].inbox.id));
+    assert!(error.unfinished().iter().all(|(named, _)| *named != world.consumers[0].queue.id));
     assert_eq!(world.unhandled(), [(1, 2)]);
     review(&world);
 }

@@ -64,7 +64,7 @@ fn a_consumer_that_pauses_until_the_repair_buffer_wraps_gets_one_exact_report_an
     let [(first, end)] = world.losses(0)[..] else { panic!("not one report: {:?}", world.losses(0)) };
     assert!(first > 10 && (4900..=5011).contains(&end), "{first}..{end}");
     assert_eq!(world.delivered(0, 0), (1..first).chain(end..=5020).collect::<Vec<_>>());
-    let slow = world.consumers[0].inbox.id;
+    let slow = world.consumers[0].queue.id;
     let is_named =
         |notice: &Notice| matches!(notice, Notice::SlowConsumer { consumer, .. } if *consumer == slow);
     assert!(world.nodes[0].notices.iter().any(is_named));
@@ -96,7 +96,7 @@ fn a_supplier_that_restarts_while_its_packets_are_in_flight_is_a_new_stream() {
     let all: Vec<_> = (1..=50).collect();
     assert_eq!([world.delivered(0, 0), world.delivered(0, restarted)], [all.clone(), all]);
     let [loss] = &world.consumers[0].audit.losses[..] else { panic!("not one report") };
-    assert_eq!((loss.source().0, loss.unknown_after()), (world.suppliers[0].outlet.stream, Some(50)));
+    assert_eq!((loss.source().0, loss.unknown_after()), (world.suppliers[0].send_stream.stream, Some(50)));
     review(&world);
 }
 
@@ -127,7 +127,7 @@ fn a_consumer_that_joins_on_a_node_that_is_left_behind_is_named_too() {
     world.send(0, 200, Event::sized(1000));
     world.run_until("the stall", seconds(1), |world| world.suppliers[0].stats().left_behind == 1);
     let newcomer = world.listen(1, ConsumerPlan::default());
-    let id = world.consumers[newcomer].inbox.id;
+    let id = world.consumers[newcomer].queue.id;
     let is_named =
         |notice: &Notice| matches!(notice, Notice::SlowConsumer { consumer, .. } if *consumer == id);
     assert!(world.nodes[0].notices.iter().any(is_named));

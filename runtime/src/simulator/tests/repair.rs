@@ -77,7 +77,7 @@ fn a_close_whose_last_datagram_never_arrives_names_the_consumer_at_its_deadline(
     let took = world.run_until("the close", millis(1001), |world| world.suppliers[0].outcome.is_some());
     assert!(took >= seconds(1), "{took:?}");
     let error = world.suppliers[0].outcome.clone().unwrap().unwrap_err();
-    assert_eq!(error.unfinished(), [(world.consumers[0].inbox.id, Unfinished::Unacknowledged)]);
+    assert_eq!(error.unfinished(), [(world.consumers[0].queue.id, Unfinished::Unacknowledged)]);
     world.run_for(millis(1));
     assert_eq!((world.delivered(0, 0), world.losses(0)), (vec![1], vec![(2, 3)]));
     review(&world);

@@ -1,0 +1,79 @@
+//! Converts between a value and its archived form, outside any event.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::Deref;
+
+use rkyv::Deserialize;
+use rkyv::rancor::{Panic, ResultExt, Strategy};
+use rkyv::ser::allocator::{Arena, ArenaHandle};
+use rkyv::util::AlignedVec;
+
+use super::Proof;
+use crate::data::schema::{Archived, Data};
+
+/// The rkyv serializer of [`archive`].
+pub type HeapSerializer<'a> = Strategy<rkyv::ser::Serializer<AlignedVec, ArenaHandle<'a>, ()>, Panic>;
+
+/// The rkyv deserializer of owned parameters. Copying a valid archive cannot fail.
+pub type Deserializer = Strategy<(), Panic>;
+
+/// Archives `value`, to call a method that takes `&Archived<T>` directly, as a unit test does.
+///
+/// ```
+/// let sizes = fanfare::archive(&vec![1u32, 2]);
+/// let argument: &fanfare::Archived<Vec<u32>> = &sizes;
+/// assert_eq!(argument[1], 2);
+/// ```
+///
+/// # Panics
+///
+/// If the archive outgrows rkyv's pointers, at 2 GiB by default.
+pub fn archive<T: Data>(value: &T) -> ArchiveBuf<T> {
+    let bytes = archive_bytes(value);
+    let proof = Proof::check::<Archived<T>>(&bytes).expect("the value nests no deeper than an event may");
+    ArchiveBuf { bytes, proof, of: PhantomData }
+}
+
+/// Copies an archived value to an ordinary one.
+///
+/// ```
+/// let archived = fanfare::archive(&Some("ACME".to_owned()));
+/// let symbol: Option<String> = fanfare::unarchive(&*archived);
+/// assert_eq!(symbol.as_deref(), Some("ACME"));
+/// ```
+#[inline]
+pub fn unarchive<T: Data>(archived: &Archived<T>) -> T {
+    archived.deserialize(Deserializer::wrap(&mut ())).always_ok()
+}
+
+pub(crate) fn archive_bytes<T: Data>(value: &T) -> AlignedVec {
+    let mut arena = Arena::new();
+    let mut serializer = rkyv::ser::Serializer::new(AlignedVec::new(), arena.acquire(), ());
+    rkyv::api::serialize_using::<_, Panic>(value, &mut serializer).always_ok();
+    serializer.into_writer()
+}
+
+/// Owns the archive of a `T`, and dereferences to [`Archived<T>`]. [`archive`] makes one.
+pub struct ArchiveBuf<T> {
+    bytes: AlignedVec,
+    proof: Proof,
+    of: PhantomData<fn() -> T>,
+}
+
+impl<T: Data> Deref for ArchiveBuf<T> {
+    type Target = Archived<T>;
+
+    fn deref(&self) -> &Archived<T> {
+        self.proof.access(&self.bytes)
+    }
+}
+
+impl<T: Data> fmt::Debug for ArchiveBuf<T>
+where
+    Archived<T>: fmt::Debug,
+{
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (**self).fmt(f)
+    }
+}

@@ -1,0 +1,41 @@
+//! Keeps a mistake in a user's declaration down to one compiler error.
+//!
+//! A type without a schema would fail a dozen bounds in generated code. So generated code names it only
+//! through `Guard<{ has_schema::<T>() }>`. If that constant fails to compile, rustc reports it, and stays
+//! silent about every type that depends on it. Otherwise the guard changes nothing.
+
+use rkyv::rancor::Fallible;
+use rkyv::{Archive, Deserialize};
+
+use crate::data::schema::Data;
+
+/// Compiles only if `T` has a schema.
+pub const fn has_schema<T: Data>() -> bool {
+    true
+}
+
+/// Stands between a user's type and generated code.
+#[derive(Debug)]
+pub struct Guard<const HAS_SCHEMA: bool>;
+
+/// Leads through a [`Guard`].
+pub trait Pass<T: ?Sized> {
+    /// `T` itself.
+    type Type: ?Sized;
+}
+
+impl<T: ?Sized> Pass<T> for Guard<true> {
+    type Type = T;
+}
+
+/// The archived form of a type that `#[fanfare::data]` refused, in a build that has failed already.
+#[derive(Debug, rkyv::Portable, rkyv::bytecheck::CheckBytes)]
+#[bytecheck(crate = rkyv::bytecheck)]
+#[repr(C)]
+pub struct Refused(u8);
+
+impl<T: Archive<Archived = Self>, D: Fallible + ?Sized> Deserialize<T, D> for Refused {
+    fn deserialize(&self, _: &mut D) -> Result<T, D::Error> {
+        unreachable!("a refused type is a compile error")
+    }
+}

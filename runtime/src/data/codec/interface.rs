@@ -1,0 +1,54 @@
+//! What `#[fanfare::interface]` implements for a trait's marker type.
+
+use std::time::Duration;
+
+use super::Proof;
+use crate::Meta;
+use crate::data::schema::{Method, SchemaError};
+
+/// What a method's `#[event(…)]` says that its schema does not.
+#[derive(Debug, Clone, Copy)]
+pub struct Declared {
+    /// Whether the priority in its schema was given, and is not just the default.
+    pub has_priority: bool,
+    /// The lifetime of its events.
+    pub ttl: Option<Duration>,
+}
+
+/// The methods of one interface, each known by its position among those that `cfg` leaves.
+pub trait Interface: 'static {
+    /// The enum with a variant for each method.
+    type Event<'a>: std::fmt::Debug;
+
+    /// The options of each method, by position.
+    const DECLARED: &'static [Declared];
+
+    /// The schema of each method, by position.
+    fn methods() -> Result<Vec<Method>, SchemaError>;
+
+    /// Validates `bytes`, which must be aligned, as an event of `method`.
+    fn check(method: u16, bytes: &[u8]) -> Option<Proof>;
+
+    /// Views bytes that [`check`](Self::check) accepted and that have not changed since.
+    ///
+    /// # Panics
+    ///
+    /// If they are not an event of `method`.
+    fn event<'a>(method: u16, bytes: &'a [u8], proof: Proof, meta: &'a Meta) -> Self::Event<'a>;
+}
+
+/// An interface whose trait `H` implements.
+#[diagnostic::on_unimplemented(
+    message = "`{H}` does not implement the trait that this consumer was opened for",
+    label = "not a handler of this consumer's events"
+)]
+pub trait Dispatch<H: ?Sized>: Interface {
+    /// Validates `bytes` and calls `method`. Returns false, without calling it, if they are invalid.
+    fn dispatch(handler: &mut H, method: u16, bytes: &[u8], meta: &Meta) -> bool;
+}
+
+/// Ends [`Interface::event`] for a position that has no method.
+#[cold]
+pub fn no_such_method(method: u16) -> ! {
+    panic!("the interface has no method at position {method}")
+}

@@ -1,0 +1,153 @@
+//! The forms that a parameter can take: what the supplier lends, what travels, what the consumer gets.
+
+use std::marker::PhantomData;
+
+use rkyv::rancor::Failure;
+use rkyv::string::{ArchivedString, StringResolver};
+use rkyv::vec::{ArchivedVec, VecResolver};
+use rkyv::{Archive, Place, Serialize};
+
+use super::{Serializer, unarchive};
+use crate::data::schema::{Archived, Data};
+
+/// One form of parameter.
+pub trait Parameter: 'static {
+    /// What the supplier lends.
+    type Sent: ?Sized;
+    /// The owned type that has the same archive and schema.
+    type Wire: Data;
+    /// What the consumer gets.
+    type Received<'a>;
+
+    /// Writes what the argument points to.
+    fn serialize(sent: &Self::Sent, out: &mut Serializer<'_>) -> Result<Resolver<Self>, Failure>;
+
+    /// Writes the fixed part of the argument.
+    fn resolve(sent: &Self::Sent, resolver: Resolver<Self>, out: Place<Archived<Self::Wire>>);
+
+    /// Makes the consumer's argument.
+    fn receive(archived: &Archived<Self::Wire>) -> Self::Received<'_>;
+}
+
+type Resolver<P> = <<P as Parameter>::Wire as Archive>::Resolver;
+
+/// `&str`.
+#[derive(Debug)]
+pub struct Text;
+
+impl Parameter for Text {
+    type Sent = str;
+    type Wire = String;
+    type Received<'a> = &'a str;
+
+    #[inline]
+    fn serialize(sent: &str, out: &mut Serializer<'_>) -> Result<StringResolver, Failure> {
+        ArchivedString::serialize_from_str(sent, out)
+    }
+
+    #[inline]
+    fn resolve(sent: &str, resolver: StringResolver, out: Place<ArchivedString>) {
+        ArchivedString::resolve_from_str(sent, resolver, out);
+    }
+
+    #[inline]
+    fn receive(archived: &ArchivedString) -> &str {
+        archived
+    }
+}
+
+/// `&[Archived<T>]`, and so `&[u8]`.
+#[derive(Debug)]
+pub struct Slice<T>(PhantomData<T>);
+
+impl<T: Data> Parameter for Slice<T> {
+    type Sent = [T];
+    type Wire = Vec<T>;
+    type Received<'a> = &'a [Archived<T>];
+
+    #[inline]
+    fn serialize(sent: &[T], out: &mut Serializer<'_>) -> Result<VecResolver, Failure> {
+        ArchivedVec::serialize_from_slice(sent, out)
+    }
+
+    #[inline]
+    fn resolve(sent: &[T], resolver: VecResolver, out: Place<Archived<Vec<T>>>) {
+        ArchivedVec::resolve_from_slice(sent, resolver, out);
+    }
+
+    #[inline]
+    fn receive(archived: &Archived<Vec<T>>) -> &[Archived<T>] {
+        archived
+    }
+}
+
+/// `&Archived<T>`.
+#[derive(Debug)]
+pub struct InPlace<T>(PhantomData<T>);
+
+impl<T: Data> Parameter for InPlace<T> {
+    type Sent = T;
+    type Wire = T;
+    type Received<'a> = &'a Archived<T>;
+
+    #[inline]
+    fn serialize(sent: &T, out: &mut Serializer<'_>) -> Result<T::Resolver, Failure> {
+        sent.serialize(out)
+    }
+
+    #[inline]
+    fn resolve(sent: &T, resolver: T::Resolver, out: Place<Archived<T>>) {
+        sent.resolve(resolver, out);
+    }
+
+    #[inline]
+    fn receive(archived: &Archived<T>) -> &Archived<T> {
+        archived
+    }
+}
+
+/// `T`.
+#[derive(Debug)]
+pub struct Owned<T>(PhantomData<T>);
+
+impl<T: Data> Parameter for Owned<T> {
+    type Sent = T;
+    type Wire = T;
+    type Received<'a> = T;
+
+    #[inline]
+    fn serialize(sent: &T, out: &mut Serializer<'_>) -> Result<T::Resolver, Failure> {
+        sent.serialize(out)
+    }
+
+    #[inline]
+    fn resolve(sent: &T, resolver: T::Resolver, out: Place<Archived<T>>) {
+        sent.resolve(resolver, out);
+    }
+
+    #[inline]
+    fn receive(archived: &Archived<T>) -> T {
+        unarchive(archived)
+    }
+}
+
+/// A borrowed argument, which archives like its owned form.
+#[derive(Debug)]
+pub struct Lent<'a, P: Parameter>(pub &'a P::Sent);
+
+impl<P: Parameter> Archive for Lent<'_, P> {
+    type Archived = Archived<P::Wire>;
+    type Resolver = Resolver<P>;
+
+    #[inline]
+    fn resolve(&self, resolver: Self::Resolver, out: Place<Self::Archived>) {
+        P::resolve(self.0, resolver, out);
+    }
+}
+
+impl<'s, P: Parameter> Serialize<Serializer<'s>> for Lent<'_, P> {
+    #[inline]
+    fn serialize(&self, out: &mut Serializer<'s>) -> Result<Self::Resolver, Failure> {
+        P::serialize(self.0, out)
+    }
+}

@@ -1,0 +1,136 @@
+//! Writes a structured event into a send buffer, without allocating.
+
+use super::StructuredEvent;
+use super::wire::{VARINT_BYTES, tag, zigzag};
+use crate::data::codec::{Encode, EncodeError, Encoder, Scratch};
+use crate::limits::{EVENT_FIXED_BYTES, NESTING};
+use crate::{Fields, Value};
+
+type Written = Result<(), EncodeError>;
+
+impl Encode for StructuredEvent {
+    /// The fixed part is everything but the contents of string and byte values.
+    fn encode(&self, out: &mut Encoder<'_>) -> Result<usize, EncodeError> {
+        let start = out.written();
+        let mut writer = Writer { out, contents: 0, depth: 0 };
+        writer.out.write(&self.priority().to_le_bytes())?;
+        for text in [self.family(), self.event_type(), self.name()] {
+            writer.bytes(text.as_bytes())?;
+        }
+        writer.map(self.header())?;
+        writer.map(self.fields())?;
+        match self.body() {
+            Some(body) => writer.value(body)?,
+            None => writer.out.write(&[tag::NO_BODY])?,
+        }
+        Ok((writer.out.written() - start - writer.contents).min(EVENT_FIXED_BYTES))
+    }
+
+    fn own_priority(&self) -> Option<i16> {
+        Some(self.priority())
+    }
+}
+
+impl StructuredEvent {
+    /// The encoding, unless the event is too large or too deep to send.
+    pub(crate) fn to_bytes(&self) -> Option<Vec<u8>> {
+        let mut scratch = Scratch::default();
+        let mut encoder = Encoder::new(&mut [], &mut scratch);
+        self.encode(&mut encoder).ok()?;
+        let len = encoder.written();
+        scratch.spill.truncate(len);
+        Some(scratch.spill)
+    }
+}
+
+struct Writer<'w, 'a> {
+    out: &'w mut Encoder<'a>,
+    /// The bytes so far inside string and byte values.
+    contents: usize,
+    depth: usize,
+}
+
+impl Writer<'_, '_> {
+    fn value(&mut self, value: &Value) -> Written {
+        match value {
+            Value::Null => self.out.write(&[tag::NULL]),
+            Value::Bool(false) => self.out.write(&[tag::FALSE]),
+            Value::Bool(true) => self.out.write(&[tag::TRUE]),
+            Value::Int(value) => {
+                self.out.write(&[tag::INT])?;
+                self.varint(zigzag(*value))
+            }
+            Value::Float(value) => {
+                self.out.write(&[tag::FLOAT])?;
+                self.out.write(&value.to_le_bytes())
+            }
+            Value::String(text) => self.content(tag::STRING, text.as_bytes()),
+            Value::Bytes(bytes) => self.content(tag::BYTES, bytes),
+            Value::List(items) => {
+                self.out.write(&[tag::LIST])?;
+                self.container(items.iter(), Self::value)
+            }
+            Value::Map(fields) => {
+                self.out.write(&[tag::MAP])?;
+                self.map(fields)
+            }
+        }
+    }
+
+    fn map(&mut self, fields: &Fields) -> Written {
+        self.container(fields.iter(), |writer, (name, value)| {
+            writer.bytes(name.as_bytes())?;
+            writer.value(value)
+        })
+    }
+
+    fn container<T>(
+        &mut self,
+        mut items: impl ExactSizeIterator<Item = T>,
+        write: impl Fn(&mut Self, T) -> Written,
+    ) -> Written {
+        if self.depth == NESTING {
+            return Err(EncodeError::TooDeep);
+        }
+        self.varint(items.len() as u128)?;
+        if items.len() == 0 {
+            return Ok(());
+        }
+        // The length has a fixed width, so that it can be filled in afterwards.
+        let length_at = self.out.written();
+        self.out.write(&0u32.to_le_bytes())?;
+        let start = self.out.written();
+        self.depth += 1;
+        items.try_for_each(|item| write(self, item))?;
+        self.depth -= 1;
+        let length = u32::try_from(self.out.written() - start).map_err(|_| EncodeError::TooLarge)?;
+        self.out.patch(length_at, &length.to_le_bytes());
+        Ok(())
+    }
+
+    fn content(&mut self, tag: u8, bytes: &[u8]) -> Written {
+        self.contents += bytes.len();
+        self.out.write(&[tag])?;
+        self.bytes(bytes)
+    }
+
+    fn bytes(&mut self, bytes: &[u8]) -> Written {
+        self.varint(bytes.len() as u128)?;
+        self.out.write(bytes)
+    }
+
+    fn varint(&mut self, mut value: u128) -> Written {
+        if value < 0x80 {
+            return self.out.write(&[value as u8]);
+        }
+        let mut bytes = [0; VARINT_BYTES];
+        let mut last = 0;
+        while value >= 0x80 {
+            bytes[last] = value as u8 | 0x80;
+            value >>= 7;
+            last += 1;
+        }
+        bytes[last] = value as u8;
+        self.out.write(&bytes[..=last])
+    }
+}
