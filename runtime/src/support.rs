@@ -10,12 +10,13 @@ pub use crate::supplier::request::Caller;
 
 pub use crate::data::codec::guard::{Guard, Pass, Refused, has_schema};
 pub use crate::data::codec::show::{Opaque, Show};
-pub use crate::data::codec::{Dispatch, Interface, Proof, access, no_such_method, parameter};
+pub use crate::data::codec::{Proof, access, parameter};
 pub use crate::data::schema::{Method, Mismatch, ReadError, SchemaError, description};
+pub use crate::event::{Dispatch, Interface, no_such_method};
 pub use crate::supplier::wrapper::Wrapper;
 
 pub use crate::__fanfare_control as control;
-pub use crate::data::codec::Declared;
+pub use crate::event::Declared;
 pub use crate::supplier::port::Viewable;
 
 // For the log and the command, which show text from the network by the same rule as the library.

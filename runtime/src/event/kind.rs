@@ -7,11 +7,11 @@ use std::sync::{Arc, Mutex};
 
 use fanfare_multicast::buffer::Bytes;
 
-use super::{BoundLayout, Meta, RawEvent};
-use crate::StructuredEvent;
+use super::{BoundLayout, Declared, Dispatch, Interface, Meta, RawEvent};
 use crate::base::sync::lock;
-use crate::data::codec::{Declared, Dispatch, Interface, Proof};
+use crate::data::codec::Proof;
 use crate::data::schema::{Method, SchemaError};
+use crate::data::structured::StructuredEvent;
 
 /// An event that its consumer can read, not yet validated.
 #[derive(Debug, Clone, Copy)]

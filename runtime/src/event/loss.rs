@@ -4,7 +4,8 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::{Origin, SupplierId};
+use super::Origin;
+use crate::base::ids::SupplierId;
 
 /// Consecutive events of one supplier that are lost, or a supplier that vanished.
 #[derive(Debug, Clone, PartialEq, Eq)]

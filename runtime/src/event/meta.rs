@@ -8,7 +8,7 @@ use fanfare_multicast::WallTime;
 
 use super::extensions::EventFlags;
 use super::{Origin, StreamBinding};
-use crate::SupplierId;
+use crate::base::ids::SupplierId;
 
 /// How an event came to be handed over.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

@@ -8,8 +8,8 @@ use fanfare_multicast::record::ALIGN;
 
 use super::InvalidEvent;
 use super::extensions::{ORIGIN, words};
-use crate::SupplierId;
-use crate::limits::HOPS;
+use crate::base::ids::SupplierId;
+use crate::base::limits::HOPS;
 
 /// The first byte of [`Origin::to_bytes`].
 const VERSION: u8 = 1;

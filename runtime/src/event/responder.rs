@@ -4,8 +4,10 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use super::{Meta, StreamBinding};
+use crate::base::limits;
 use crate::data::Layout;
-use crate::{Data, StructuredEvent, limits};
+use crate::data::schema::Data;
+use crate::data::structured::StructuredEvent;
 
 /// Takes a reply or a receipt to the node that an event came from.
 pub(crate) trait ReplyPath: fmt::Debug + Send + Sync {

@@ -6,6 +6,7 @@ use super::expression::{Comparison, Expression, Form, Language, Literal, Parsed}
 use super::path::{Fact, Path, Root, Step};
 use super::reach::{Types, reach};
 use super::{Filter, FilterError};
+use crate::base::error::Error;
 use crate::data::schema::Method;
 
 /// Checks that conditions stand where conditions must, and numbers where numbers must.
@@ -31,10 +32,10 @@ pub(super) fn without_schema(parsed: &Parsed) -> Result<(), FilterError> {
 
 impl Filter {
     /// Refuses a filter that is too large, or that could never match the methods of a typed consumer.
-    pub(crate) fn check_for(&self, expected: Option<&[Method]>) -> Result<(), crate::Error> {
+    pub(crate) fn check_for(&self, expected: Option<&[Method]>) -> Result<(), Error> {
         let checked =
             self.check_limits().and_then(|()| expected.map_or(Ok(()), |methods| self.check(methods)));
-        checked.map_err(crate::Error::invalid)
+        checked.map_err(Error::invalid)
     }
 
     /// Refuses a field that none of `methods` has, and a comparison that can hold for none.

@@ -9,9 +9,9 @@ use super::expression::{Language, Parsed};
 use super::pattern::Pattern;
 use super::scanner::check_size;
 use super::{FilterContext, FilterError, Verdict, etcl, sql};
-use crate::StructuredEvent;
+use crate::base::limits::NESTING;
 use crate::data::Layout;
-use crate::limits::NESTING;
+use crate::data::structured::StructuredEvent;
 
 /// A test of events, whether typed or structured. It is cheap to clone, and the default matches everything.
 ///

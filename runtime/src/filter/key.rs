@@ -8,10 +8,11 @@ use super::event::Content;
 use super::path::Step;
 use super::reach::walks;
 use super::{FilterError, sql};
+use crate::base::limits::KEY_BYTES;
 use crate::data::Layout;
 use crate::data::schema::Method;
-use crate::limits::KEY_BYTES;
-use crate::{Fields, Value};
+use crate::data::structured::StructuredEvent;
+use crate::data::value::{Fields, Value};
 
 /// A path such as `book.bids[0]`.
 #[derive(Debug, Clone)]
@@ -111,7 +112,7 @@ const END: u8 = 8;
 /// `value` as [`KeyReader`] writes a key, or nothing if it cannot be one.
 pub(crate) fn key_of(value: Value) -> Vec<u8> {
     let field = FieldPath { text: "".into(), steps: vec![Step::Position(0)] };
-    let (event, mut key) = (crate::StructuredEvent::default().with_field("", value), Vec::new());
+    let (event, mut key) = (StructuredEvent::default().with_field("", value), Vec::new());
     let start = event
         .to_bytes()
         .and_then(|bytes| KeyReader::new(&Layout::Structured, Some(&field)).write_parts(&bytes, &mut key));

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use super::FilterError;
 use super::expression::{Comparison, Expression, Form, Language, Literal, Operator, Parsed};
 use super::path::{Path, Root, Step};
-use crate::limits::{FILTER_BYTES, NESTING};
+use crate::base::limits::{FILTER_BYTES, NESTING};
 
 pub(super) type Parse<T = Expression> = Result<T, FilterError>;
 

@@ -2,8 +2,8 @@ use fanfare_multicast::{StreamId, WallTime};
 
 use super::pattern::Pattern;
 use super::*;
+use crate::base::limits::{FILTER_BYTES, NESTING};
 use crate::data::Layout;
-use crate::limits::{FILTER_BYTES, NESTING};
 use crate::{StructuredEvent, Value};
 
 fn judge(filter: &Filter, event: &StructuredEvent) -> Verdict {

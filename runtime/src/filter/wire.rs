@@ -6,7 +6,7 @@ use super::compose::{Filter, Node, too_deep};
 use super::expression::Language;
 use super::scanner::check_size;
 use super::{FilterError, IntoFilter};
-use crate::limits::NESTING;
+use crate::base::limits::NESTING;
 
 const ALL: u8 = 0;
 const SQL: u8 = 1;

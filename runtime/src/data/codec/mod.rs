@@ -4,7 +4,6 @@ mod access;
 mod convert;
 mod encoder;
 pub(crate) mod guard;
-mod interface;
 pub mod parameter;
 pub(crate) mod show;
 
@@ -12,4 +11,3 @@ pub use access::{Proof, Validator, access};
 pub(crate) use convert::archive_bytes;
 pub use convert::{ArchiveBuf, Deserializer, HeapSerializer, archive, unarchive};
 pub use encoder::{Encode, EncodeError, Encoder, Scratch, Serializer};
-pub use interface::{Declared, Dispatch, Interface, no_such_method};

@@ -7,10 +7,11 @@ use fanfare_multicast::buffer::Pool;
 use fanfare_multicast::wire::Malformed;
 
 use super::Cache;
+use crate::base::error::Error;
 use crate::data::schema::Method;
 use crate::event::kind::{ConsumerType, HandledBy, Incoming, Kind};
-use crate::event::{BoundLayout, Compatibility};
-use crate::{Error, Filter, InvalidEvent, RawEvent, Received};
+use crate::event::{BoundLayout, Compatibility, InvalidEvent, RawEvent, Received};
+use crate::filter::Filter;
 
 /// Gives raw events the types of the consumer `C`, as in `Decoder<QuotesConsumer>`. It compares each
 /// schema once, and reads an older or newer version of a method as a consumer does.

@@ -3,8 +3,7 @@
 use std::time::SystemTime;
 
 use super::{Cache, Parts};
-use crate::Filter;
-use crate::filter::{FilterContext, Program, Verdict};
+use crate::filter::{Filter, FilterContext, Program, Verdict};
 
 /// A filter that is compiled once for each layout that it meets.
 #[derive(Debug)]

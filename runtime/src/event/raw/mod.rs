@@ -6,6 +6,7 @@
 mod decoder;
 mod matcher;
 mod parts;
+pub(super) mod raw_event;
 
 pub use decoder::Decoder;
 pub use matcher::Matcher;

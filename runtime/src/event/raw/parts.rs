@@ -6,10 +6,10 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use fanfare_multicast::buffer::Bytes;
 use fanfare_multicast::wire::Malformed;
 
+use crate::base::ids::SupplierId;
 use crate::data;
 use crate::event::extensions::EventFlags;
-use crate::event::{Arrival, StreamBinding};
-use crate::{InvalidEvent, Meta, RawEvent, SupplierId};
+use crate::event::{Arrival, InvalidEvent, Meta, RawEvent, StreamBinding};
 
 /// What the bytes of an event mean: that it is structured, or the schema of its method.
 #[derive(Debug, Clone, PartialEq)]

@@ -6,33 +6,15 @@ use fanfare_multicast::WallTime;
 use fanfare_multicast::buffer::Bytes;
 use fanfare_multicast::wire::{Malformed, Put, Reader};
 
-use super::Meta;
-use super::kind::{ConsumerType, HandledBy};
-use crate::StructuredEvent;
+use super::{Decoder, Parts};
 use crate::data::Layout;
 use crate::data::codec::{Encode, EncodeError, Encoder};
-use crate::data::structured::View;
-use crate::event::raw::{self, Decoder, Parts};
+use crate::data::structured::{StructuredEvent, View};
+use crate::event::kind::{ConsumerType, HandledBy};
+use crate::event::{InvalidEvent, Meta};
 
 /// The first bytes of a stored event: a mark, and the version of the format.
 const STORED: [u8; 4] = *b"FfE\x01";
-
-/// Why a [`RawEvent`] could not be read.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("cannot read the event: {0}")]
-pub struct InvalidEvent(String);
-
-impl InvalidEvent {
-    pub(crate) fn new(cause: impl ToString) -> Self {
-        Self(cause.to_string())
-    }
-}
-
-impl From<Malformed> for InvalidEvent {
-    fn from(_: Malformed) -> Self {
-        Self("it is cut short or damaged".into())
-    }
-}
 
 /// A valid event of any schema, which can be stored, republished unchanged, or dispatched.
 ///
@@ -41,7 +23,7 @@ impl From<Malformed> for InvalidEvent {
 #[derive(Debug, Clone)]
 pub struct RawEvent {
     pub(crate) meta: Meta,
-    pub(crate) layout: raw::Layout,
+    pub(crate) layout: super::Layout,
     pub(crate) bytes: Bytes,
 }
 
@@ -50,7 +32,7 @@ impl RawEvent {
     /// times are the present. It fails if the subject or the event could not be sent.
     pub fn new(subject: &str, event: &StructuredEvent) -> Result<Self, InvalidEvent> {
         let bytes = event.to_bytes().ok_or_else(|| InvalidEvent::new("it is too large or nests too deep"))?;
-        let (layout, now) = (raw::Layout(Layout::Structured), SystemTime::now());
+        let (layout, now) = (super::Layout(Layout::Structured), SystemTime::now());
         Parts { sent: now, received: now, priority: event.priority(), ..Parts::new(subject, &layout, &bytes) }
             .to_event()
     }
@@ -88,7 +70,7 @@ impl RawEvent {
             .0
             .read(&self.bytes)
             .map(|event| event.with_priority(self.meta.priority))
-            .ok_or_else(|| InvalidEvent("it is too large to read as values".into()))
+            .ok_or_else(|| InvalidEvent::new("it is too large to read as values"))
     }
 
     /// Calls `handler` as a consumer of type `C` would: `raw.dispatch::<QuotesConsumer, _>(&mut handler)`.
@@ -122,12 +104,12 @@ impl RawEvent {
     pub fn from_bytes(stored: &[u8]) -> Result<Self, InvalidEvent> {
         let mut input = Reader::new(stored);
         if input.array() != Ok(STORED) {
-            return Err(InvalidEvent("it was not stored by this or an earlier version of Fanfare".into()));
+            return Err(InvalidEvent::new("it was not stored by this or an earlier version of Fanfare"));
         }
         let (source, sequence) = (input.u64()?.into(), input.u64()?);
         let (sent, received) = (WallTime(input.u64()?).into(), WallTime(input.u64()?).into());
         let (missed, priority, is_removal) = (input.u64()?, input.u16()? as i16, input.u8()? & 1 != 0);
-        let (subject, layout) = (input.text()?, raw::Layout::from_bytes(input.blob()?)?);
+        let (subject, layout) = (input.text()?, super::Layout::from_bytes(input.blob()?)?);
         let blank = Parts::new(subject, &layout, input.blob()?);
         let mut event =
             Parts { source, sequence, sent, received, priority, is_removal, ..blank }.to_event()?;
@@ -139,7 +121,7 @@ impl RawEvent {
 impl Encode for RawEvent {
     fn encode(&self, out: &mut Encoder<'_>) -> Result<usize, EncodeError> {
         // It was within the limit once, by whatever part of it was fixed.
-        out.write(&self.bytes).map(|()| crate::limits::EVENT_FIXED_BYTES)
+        out.write(&self.bytes).map(|()| crate::base::limits::EVENT_FIXED_BYTES)
     }
 
     fn own_priority(&self) -> Option<i16> {

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use crate::Meta;
-use crate::event::kind::{ConsumerType, HandledBy, Incoming, Kind};
+use super::Meta;
+use super::kind::{ConsumerType, HandledBy, Incoming, Kind};
 
 /// An event from a consumer of type `C`, as in `Received<QuotesConsumer>`.
 ///
@@ -33,7 +33,7 @@ impl<C: ConsumerType> Received<C> {
         C::Kind::view(&self.kept, &self.meta)
     }
 
-    /// Calls `handler` as [`Consumer::dispatch`](super::Consumer::dispatch) would have. This is how an async
+    /// Calls `handler` as [`Consumer::dispatch`](crate::Consumer::dispatch) would have. This is how an async
     /// task uses a trait's implementation.
     #[inline]
     pub fn dispatch<H: ?Sized>(&self, handler: &mut H)

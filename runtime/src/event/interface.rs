@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::Proof;
-use crate::Meta;
+use super::Meta;
+use crate::data::codec::Proof;
 use crate::data::schema::{Method, SchemaError};
 
 /// What a method's `#[event(…)]` says that its schema does not.
