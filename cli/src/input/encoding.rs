@@ -1,111 +1,99 @@
-//! Turns the input into UTF-8, going by its byte order mark.
+//! Feeds the input to `encoding_rs`, which reads UTF-8, or UTF-16 that starts with a byte order mark.
+//!
+//! The ready-made reader of `encoding_rs_io` would replace broken text with U+FFFD, and so alter events
+//! silently. The decoder that is used here stops at broken text instead.
 
 use std::io::{self, Read};
 
-/// The most bytes in one read: what a pipe holds by default.
-const CHUNK_BYTES: usize = 64 * 1024;
+use encoding_rs::{DecoderResult, UTF_8};
 
-#[derive(Clone, Copy)]
-enum Encoding {
-    Utf8,
-    /// With the function that makes a code unit of two bytes.
-    Utf16(fn([u8; 2]) -> u16),
-    Refused(&'static str),
-}
+use super::MAX_READ_BYTES;
 
-/// How an input can start. The first match counts. A UTF-8 mark stays in the text, where it is skipped
-/// between any two objects.
-const SIGNATURES: [(&[u8], Encoding); 9] = [
-    (b"\xff\xfe\0\0", Encoding::Refused("UTF-32")),
-    (b"\0\0\xfe\xff", Encoding::Refused("UTF-32")),
-    (b"\xff\xfe", Encoding::Utf16(u16::from_le_bytes)),
-    (b"\xfe\xff", Encoding::Utf16(u16::from_be_bytes)),
-    (b"{\0", UNMARKED_UTF16),
-    (b"[\0", UNMARKED_UTF16),
-    (b"\0{", UNMARKED_UTF16),
-    (b"\0[", UNMARKED_UTF16),
-    (b"\x1f\x8b", Encoding::Refused("compressed with gzip")),
-];
+/// How far back a malformed character can start, from the last byte that the decoder has consumed.
+const MAX_LOOKBACK_BYTES: usize = 6;
 
-const UNMARKED_UTF16: Encoding = Encoding::Refused("UTF-16 with no byte order mark");
-
-/// A reader whose text comes out as UTF-8. UTF-8 itself passes unchecked: the parser checks it.
+/// Reads bytes, and gives valid UTF-8 in whole characters.
 pub(super) struct Decoder<R> {
     reader: R,
-    encoding: Option<Encoding>,
-    chunk: Box<[u8]>,
-    /// Read but not yet decoded: a part of a signature or of a character.
-    pending: Vec<u8>,
-    ended: bool,
+    decoder: encoding_rs::Decoder,
+    /// The latest read, after the last bytes of earlier reads. An error may have to name one of those.
+    buffer: Box<[u8]>,
+    /// How much of `buffer` is in use.
+    filled: usize,
+    state: State,
+}
+
+enum State {
+    Reading,
+    Ended,
+    /// The input is malformed, for this reason. The error waits until the text before it has been used.
+    Malformed(String),
 }
 
 impl<R: Read> Decoder<R> {
     pub(super) fn new(reader: R) -> Self {
-        Self { reader, encoding: None, chunk: vec![0; CHUNK_BYTES].into(), pending: Vec::new(), ended: false }
+        Self {
+            reader,
+            // A byte order mark switches this decoder to the encoding that the mark stands for.
+            decoder: UTF_8.new_decoder(),
+            buffer: vec![0; MAX_LOOKBACK_BYTES + MAX_READ_BYTES].into(),
+            filled: 0,
+            state: State::Reading,
+        }
     }
 
     /// Appends the text that is ready, and waits only while there is none. Returns false at the end.
     pub(super) fn read_into(&mut self, text: &mut Vec<u8>) -> io::Result<bool> {
-        let before = text.len();
-        loop {
-            let decoded = self.decode(text);
-            // A fault stays pending, and comes up again once the text before it has been used.
-            if text.len() > before {
-                return Ok(true);
-            }
-            decoded?;
-            if self.ended {
-                return Ok(false);
-            }
-            match self.reader.read(&mut self.chunk) {
-                Ok(0) => self.ended = true,
-                Ok(len) => self.pending.extend_from_slice(&self.chunk[..len]),
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) => return Err(io::Error::other(format!("cannot read the input: {error}"))),
+        let old_len = text.len();
+        while text.len() == old_len {
+            match &self.state {
+                State::Reading => self.decode_one_read(text)?,
+                State::Ended => return Ok(false),
+                State::Malformed(cause) => return Err(io::Error::other(cause.clone())),
             }
         }
+        Ok(true)
     }
 
-    fn decode(&mut self, text: &mut Vec<u8>) -> io::Result<()> {
-        self.encoding = self.encoding.or_else(|| self.detect());
-        match self.encoding {
-            None => {}
-            Some(Encoding::Utf8) => text.append(&mut self.pending),
-            Some(Encoding::Utf16(unit)) => self.decode_utf16(unit, text)?,
-            Some(Encoding::Refused(name)) => {
-                return Err(io::Error::other(format!("the input is {name}; save it as plain UTF-8")));
+    fn decode_one_read(&mut self, text: &mut Vec<u8>) -> io::Result<()> {
+        let kept = self.filled.min(MAX_LOOKBACK_BYTES);
+        self.buffer.copy_within(self.filled - kept..self.filled, 0);
+        self.filled = kept;
+        let len = match self.reader.read(&mut self.buffer[kept..]) {
+            Ok(len) => len,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => return Ok(()),
+            Err(error) => return Err(io::Error::other(format!("cannot read the input: {error}"))),
+        };
+        self.filled += len;
+
+        let is_end = len == 0;
+        let old_len = text.len();
+        let room = self.decoder.max_utf8_buffer_length_without_replacement(len).expect("a read is small");
+        text.resize(old_len + room, 0);
+        let bytes = &self.buffer[kept..self.filled];
+        let (result, consumed, written) =
+            self.decoder.decode_to_utf8_without_replacement(bytes, &mut text[old_len..], is_end);
+        text.truncate(old_len + written);
+
+        self.state = match result {
+            DecoderResult::InputEmpty if is_end => State::Ended,
+            DecoderResult::InputEmpty => State::Reading,
+            DecoderResult::OutputFull => unreachable!("the decoder got all the room that it asked for"),
+            DecoderResult::Malformed(bad_len, consumed_after) => {
+                let start = (kept + consumed).saturating_sub(usize::from(bad_len + consumed_after));
+                State::Malformed(self.describe_malformed(self.buffer[start], is_end))
             }
-        }
+        };
         Ok(())
     }
 
-    /// The encoding, as soon as the first bytes settle it.
-    fn detect(&self) -> Option<Encoding> {
-        for (signature, encoding) in SIGNATURES {
-            if self.pending.starts_with(signature) {
-                return Some(encoding);
-            }
-            if signature.starts_with(&self.pending) && !self.ended {
-                return None;
-            }
+    fn describe_malformed(&self, first_byte: u8, is_end: bool) -> String {
+        if self.decoder.encoding() != UTF_8 {
+            "the input is UTF-16, but has half a character here; save it again".to_owned()
+        } else if is_end {
+            "the input ends inside a character; it may have been cut short".to_owned()
+        } else {
+            format!("the byte {first_byte:#04x} is not UTF-8; save the input as UTF-8")
         }
-        Some(Encoding::Utf8)
-    }
-
-    fn decode_utf16(&mut self, unit: fn([u8; 2]) -> u16, text: &mut Vec<u8>) -> io::Result<()> {
-        let units = self.pending.as_chunks().0.iter().copied().map(unit);
-        let mut used = 0;
-        for character in char::decode_utf16(units).map_while(Result::ok) {
-            text.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
-            used += 2 * character.len_utf16();
-        }
-        self.pending.drain(..used);
-        // Fewer than four bytes may yet become a character.
-        if self.pending.len() >= 4 || (self.ended && !self.pending.is_empty()) {
-            return Err(io::Error::other(
-                "the input is UTF-16, but has half a character here; save it again",
-            ));
-        }
-        Ok(())
     }
 }

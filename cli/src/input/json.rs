@@ -9,24 +9,29 @@ use serde::de::{DeserializeSeed, Error, IgnoredAny, MapAccess, SeqAccess, Visito
 use serde::{Deserialize, Deserializer};
 
 /// Up to this many keys, searching them for a repeat is faster than hashing them.
-const SCANNED_KEYS: usize = 32;
+const MAX_SCANNED_KEYS: usize = 32;
+
+/// An object, and the length of its text in bytes.
+pub(super) struct Parsed {
+    pub fields: Fields,
+    pub len: usize,
+}
 
 /// What is wrong with an object, and at which byte of its text.
-pub(super) struct Fault {
+pub(super) struct ParseError {
     pub offset: usize,
     pub cause: String,
 }
 
-/// Parses the object at the start of `text`, and returns it with the length of its text.
-pub(super) fn parse(text: &[u8], outer_levels: usize) -> Result<(Fields, usize), Fault> {
-    let mut numbers = Numbers { text, seen: 0, found: 0 };
+/// Parses the object at the start of `text`. It may nest `outer_levels` deeper than an event's fields.
+pub(super) fn parse(text: &[u8], outer_levels: usize) -> Result<Parsed, ParseError> {
+    let mut numbers = NumberScanner { text, parsed: 0, scanned: 0 };
+    let builder = ValueBuilder { numbers: &mut numbers, levels_left: limits::NESTING + outer_levels };
     let mut parser = serde_json::Deserializer::from_slice(text);
-    match (Exact { numbers: &mut numbers, levels_left: limits::NESTING + outer_levels })
-        .deserialize(&mut parser)
-    {
-        Ok(Value::Map(fields)) => Ok((fields, parser.into_iter::<IgnoredAny>().byte_offset())),
-        Ok(_) => Err(Fault { offset: 0, cause: "expected a JSON object".to_owned() }),
-        Err(error) => Err(locate(text, &error)),
+    match builder.deserialize(&mut parser) {
+        Ok(Value::Map(fields)) => Ok(Parsed { fields, len: parser.into_iter::<IgnoredAny>().byte_offset() }),
+        Ok(_) => Err(ParseError { offset: 0, cause: "expected a JSON object".to_owned() }),
+        Err(error) => Err(explain(text, &error)),
     }
 }
 
@@ -36,11 +41,16 @@ pub(super) fn skip(reader: &mut dyn Read) {
     let _ = IgnoredAny::deserialize(&mut serde_json::Deserializer::from_reader(reader));
 }
 
-/// Names the first character of `text` for a message.
+/// Names the first character of `text` for a message, with the mistake that it usually comes from.
 pub(super) fn describe_start(text: &[u8]) -> String {
-    match (text.utf8_chunks().next().and_then(|chunk| chunk.valid().chars().next()), text.first()) {
+    let character = text.utf8_chunks().next().and_then(|chunk| chunk.valid().chars().next());
+    match (character, text.first()) {
         (Some('/' | '#'), _) => "a comment, which JSON does not allow".to_owned(),
         (Some('`'), _) => "a backtick, as of a Markdown code fence".to_owned(),
+        (Some('\0'), _) => {
+            "a NUL, as of UTF-32 or of UTF-16 with no byte order mark (save it as plain UTF-8)".to_owned()
+        }
+        (Some('\x1f'), _) => "U+001F, as of a file that is compressed with gzip (unpack it)".to_owned(),
         (Some(character), _) if character.is_ascii_graphic() => format!("`{character}`"),
         (Some(character), _) => format!("{character:?} (U+{:04X})", u32::from(character)),
         (None, Some(byte)) => format!("the byte {byte:#04x}"),
@@ -48,24 +58,17 @@ pub(super) fn describe_start(text: &[u8]) -> String {
     }
 }
 
-/// serde_json counts columns in bytes and lines by LF alone, so its place is turned back into an offset.
-fn locate(text: &[u8], error: &serde_json::Error) -> Fault {
-    let lines = text.split_inclusive(|&byte| byte == b'\n').take(error.line().saturating_sub(1));
-    let read = (lines.map(<[u8]>::len).sum::<usize>() + error.column()).min(text.len());
-    // Whether a character is valid can depend on three more bytes.
-    if let Err(invalid) = str::from_utf8(&text[..text.len().min(read + 3)])
-        && invalid.valid_up_to() < read
-        && invalid.error_len().is_some()
-    {
-        let offset = invalid.valid_up_to();
-        let cause = format!("the byte {:#04x} is not UTF-8; save the input as UTF-8", text[offset]);
-        return Fault { offset, cause };
-    }
+/// Turns an error of serde_json into an offset in `text`, and a cause that says how to mend the input.
+fn explain(text: &[u8], error: &serde_json::Error) -> ParseError {
     if error.is_eof() {
         let cause = "the input ends inside an object; it may have been cut short".to_owned();
-        return Fault { offset: text.trim_ascii_end().len(), cause };
+        return ParseError { offset: text.trim_ascii_end().len(), cause };
     }
-    let offset = read.saturating_sub(1);
+    // serde_json counts columns in bytes and lines by LF alone, which is not how `Position` counts.
+    let earlier_lines = text.split_inclusive(|&byte| byte == b'\n').take(error.line().saturating_sub(1));
+    let line_start: usize = earlier_lines.map(<[u8]>::len).sum();
+    let offset = (line_start + error.column()).min(text.len()).saturating_sub(1);
+
     let message = error.to_string();
     let message = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
     let cause = match message {
@@ -83,50 +86,62 @@ fn locate(text: &[u8], error: &serde_json::Error) -> Fault {
         }
         _ => message.to_owned(),
     };
-    Fault { offset, cause }
+    ParseError { offset, cause }
 }
 
-/// Finds how a number was spelled, which serde_json does not tell. Few numbers need it, so the search is
+/// Finds how a number was spelled, which serde_json does not tell. Few numbers need that, so the scan is
 /// lazy, and it never goes back.
-struct Numbers<'a> {
-    /// What follows the last number that was found.
+struct NumberScanner<'a> {
+    /// The text after the last number that was scanned.
     text: &'a [u8],
     /// How many numbers the parser has met.
-    seen: usize,
-    /// How many the search has passed.
-    found: usize,
+    parsed: usize,
+    /// How many numbers the scan has passed.
+    scanned: usize,
 }
 
-impl<'a> Numbers<'a> {
+impl<'a> NumberScanner<'a> {
     /// The spelling of the number that the parser met last.
     fn spelling(&mut self) -> &'a str {
         let mut spelling: &[u8] = &[];
-        while self.found < self.seen {
-            let (mut in_string, mut escaped) = (false, false);
-            let start = self.text.iter().position(|&byte| {
-                in_string ^= byte == b'"' && !escaped;
-                escaped = byte == b'\\' && !escaped;
-                !in_string && (byte == b'-' || byte.is_ascii_digit())
-            });
-            let rest = start.map_or(&[][..], |start| &self.text[start..]);
+        while self.scanned < self.parsed {
+            let rest = skip_to_number(self.text);
             let len = rest.iter().take_while(|byte| b"0123456789+-.eE".contains(byte)).count();
-            (spelling, self.text) = rest.split_at(len);
-            self.found += 1;
+            spelling = &rest[..len];
+            self.text = &rest[len..];
+            self.scanned += 1;
         }
         str::from_utf8(spelling).unwrap_or_default()
     }
 }
 
+/// `text` from its first number on. Digits inside a string are no number.
+fn skip_to_number(text: &[u8]) -> &[u8] {
+    let mut in_string = false;
+    let mut is_escaped = false;
+    for (offset, byte) in text.iter().enumerate() {
+        match byte {
+            _ if is_escaped => is_escaped = false,
+            b'\\' => is_escaped = true,
+            b'"' => in_string = !in_string,
+            b'-' | b'0'..=b'9' if !in_string => return &text[offset..],
+            _ => {}
+        }
+    }
+    &[]
+}
+
 /// Builds a value, and refuses whatever would not come out as it went in.
-struct Exact<'n, 'a> {
-    numbers: &'n mut Numbers<'a>,
+struct ValueBuilder<'n, 'a> {
+    numbers: &'n mut NumberScanner<'a>,
+    /// How many more lists and maps may open inside one another.
     levels_left: usize,
 }
 
-impl<'a> Exact<'_, 'a> {
+impl<'a> ValueBuilder<'_, 'a> {
     /// The builder for what lies inside a list or a map.
-    fn inner(&mut self) -> Exact<'_, 'a> {
-        Exact { numbers: self.numbers, levels_left: self.levels_left - 1 }
+    fn inner(&mut self) -> ValueBuilder<'_, 'a> {
+        ValueBuilder { numbers: self.numbers, levels_left: self.levels_left - 1 }
     }
 
     fn check_nesting<E: Error>(&self) -> Result<(), E> {
@@ -140,7 +155,7 @@ impl<'a> Exact<'_, 'a> {
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Exact<'_, '_> {
+impl<'de> DeserializeSeed<'de> for ValueBuilder<'_, '_> {
     type Value = Value;
 
     fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<Value, D::Error> {
@@ -148,7 +163,7 @@ impl<'de> DeserializeSeed<'de> for Exact<'_, '_> {
     }
 }
 
-impl<'de> Visitor<'de> for Exact<'_, '_> {
+impl<'de> Visitor<'de> for ValueBuilder<'_, '_> {
     type Value = Value;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -168,18 +183,18 @@ impl<'de> Visitor<'de> for Exact<'_, '_> {
     }
 
     fn visit_i64<E>(self, value: i64) -> Result<Value, E> {
-        self.numbers.seen += 1;
+        self.numbers.parsed += 1;
         Ok(value.into())
     }
 
     fn visit_u64<E>(self, value: u64) -> Result<Value, E> {
-        self.numbers.seen += 1;
+        self.numbers.parsed += 1;
         Ok(value.into())
     }
 
     /// serde_json also comes here with an integer beyond 64 bits, rounded, and with 0 for `1e-400`.
     fn visit_f64<E: Error>(self, value: f64) -> Result<Value, E> {
-        self.numbers.seen += 1;
+        self.numbers.parsed += 1;
         if value == 0.0 {
             let mut digits = self.numbers.spelling().bytes().take_while(|byte| !b"eE".contains(byte));
             if digits.any(|digit| (b'1'..=b'9').contains(&digit)) {
@@ -207,25 +222,28 @@ impl<'de> Visitor<'de> for Exact<'_, '_> {
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut parser: A) -> Result<Value, A::Error> {
         self.check_nesting()?;
-        let mut first = Fields::new();
-        let (mut later, mut later_keys) = (Vec::new(), HashSet::new());
+        // `Fields::insert` searches all keys, which would take quadratic time for a wide object. So the keys
+        // after the first few are checked for repeats by hash, and added in one step at the end.
+        let mut fields = Fields::new();
+        let mut later_fields = Vec::new();
+        let mut later_keys = HashSet::new();
         while let Some(key) = parser.next_key::<String>()? {
-            let is_later = first.len() == SCANNED_KEYS;
-            if first.get(&key).is_some() || (is_later && !later_keys.insert(key.clone())) {
+            let is_later = fields.len() == MAX_SCANNED_KEYS;
+            if fields.get(&key).is_some() || (is_later && !later_keys.insert(key.clone())) {
                 return Err(Error::custom(format_args!(
                     "the key {key:?} appears twice; rename or remove one"
                 )));
             }
             let value = parser.next_value_seed(self.inner())?;
             if is_later {
-                later.push((key, value));
+                later_fields.push((key, value));
             } else {
-                first.insert(key, value);
+                fields.insert(key, value);
             }
         }
-        if !later.is_empty() {
-            first.extend(later);
+        if !later_fields.is_empty() {
+            fields.extend(later_fields);
         }
-        Ok(Value::Map(first))
+        Ok(Value::Map(fields))
     }
 }

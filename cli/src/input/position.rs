@@ -7,24 +7,30 @@ use std::fmt;
 pub struct Position {
     line: u64,
     column: u64,
+    /// Whether the last byte was a CR, so that an LF after it does not end a second line.
     after_cr: bool,
 }
 
 impl Position {
     pub(super) const START: Self = Self { line: 1, column: 1, after_cr: false };
 
-    /// The place that follows `text`, if that starts here.
+    /// The position just after `text`, given that `text` starts at `self`.
     pub(super) fn after(mut self, text: &[u8]) -> Self {
-        let starts_character = |byte: u8| byte & 0xc0 != 0x80;
         // Most objects are ASCII on one line. With no early exit, this check is vectorised.
-        if text.iter().fold(!text.is_empty(), |plain, byte| plain & (b' '..0x80).contains(byte)) {
+        let is_plain = text.iter().fold(true, |is_plain, byte| is_plain & (b' '..0x80).contains(byte));
+        if is_plain && !text.is_empty() {
             return Self { column: self.column + text.len() as u64, after_cr: false, ..self };
         }
         for &byte in text {
             match byte {
                 b'\n' if self.after_cr => {}
-                b'\n' | b'\r' => (self.line, self.column) = (self.line + 1, 1),
-                _ => self.column += u64::from(starts_character(byte)),
+                b'\n' | b'\r' => {
+                    self.line += 1;
+                    self.column = 1;
+                }
+                // In UTF-8 these bytes continue a character that has been counted.
+                0x80..0xc0 => {}
+                _ => self.column += 1,
             }
             self.after_cr = byte == b'\r';
         }

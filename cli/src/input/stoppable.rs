@@ -4,23 +4,24 @@ use std::io::{self, Cursor, Read};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 
+use super::MAX_READ_BYTES;
 use crate::signals::{GLANCE, Stop};
-
-/// What a pipe holds by default.
-const CHUNK_BYTES: usize = 64 * 1024;
 
 /// A reader whose reads fail once a stop is requested.
 pub struct Stoppable {
+    /// What the thread has read. The thread closes the channel at the end of the input.
     chunks: Receiver<io::Result<Vec<u8>>>,
+    /// The chunk that is being handed out.
     chunk: Cursor<Vec<u8>>,
     stop: Stop,
 }
 
 impl Stoppable {
+    /// Starts the thread. Nothing joins it, because it may be blocked in a read until the process ends.
     pub fn new(mut reader: impl Read + Send + 'static, stop: Stop) -> io::Result<Self> {
         let (sender, chunks) = mpsc::sync_channel(1);
         thread::Builder::new().name("input".to_owned()).spawn(move || {
-            let mut buffer = vec![0; CHUNK_BYTES];
+            let mut buffer = vec![0; MAX_READ_BYTES];
             loop {
                 let chunk = match reader.read(&mut buffer) {
                     Ok(0) => return,

@@ -8,9 +8,9 @@ use super::Objects;
 use crate::envelope::print_fields;
 
 /// Gives one byte a read.
-struct Drip<'a>(&'a [u8]);
+struct OneByteReads<'a>(&'a [u8]);
 
-impl Read for Drip<'_> {
+impl Read for OneByteReads<'_> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         self.0.read(&mut out[..1])
     }
@@ -37,9 +37,10 @@ fn transcript(objects: Objects<impl Read>) -> String {
     String::from_utf8(out).unwrap()
 }
 
+/// The transcript of `input`, which must not depend on how the input is cut into reads.
 fn read(input: impl AsRef<[u8]>) -> String {
     let whole = transcript(Objects::new(input.as_ref()));
-    assert_eq!(transcript(Objects::new(Drip(input.as_ref()))), whole);
+    assert_eq!(transcript(Objects::new(OneByteReads(input.as_ref()))), whole);
     whole
 }
 
@@ -79,13 +80,14 @@ fn an_empty_input_has_no_objects() {
     for text in ["", "\u{feff}", "\r\n\n", "[ ]\n"] {
         assert_eq!(read(text), "");
     }
+    assert_eq!(read(b"\xff\xfe"), "");
 }
 
 #[test]
 fn an_object_or_an_error_comes_without_waiting_for_more_input() {
     for (text, is_ok) in [("{}", true), ("[{\"a\":1}", true), ("{\"a\":1\n{", false), ("x", false)] {
         assert_eq!(Objects::new(text.as_bytes().chain(Stalled)).next().unwrap().is_ok(), is_ok);
-        assert_eq!(Objects::new(Drip(text.as_bytes()).chain(Stalled)).next().unwrap().is_ok(), is_ok);
+        assert_eq!(Objects::new(OneByteReads(text.as_bytes()).chain(Stalled)).next().unwrap().is_ok(), is_ok);
     }
 }
 
@@ -165,9 +167,40 @@ fn what_json_lacks_is_refused_by_name() {
 #[test]
 fn other_encodings_are_refused_by_name() {
     assert_starts(b"{\"a\":\"caf\xe9 au lait\"}", "line 1, column 10: the byte 0xe9 is not UTF-8");
-    assert_starts(b"\xff\xfe\0\0{\0\0\0", "line 1, column 1: the input is UTF-32");
-    assert_starts(utf16("{}", u16::to_le_bytes), "line 1, column 1: the input is UTF-16 with no byte order");
+    let nul = "found a NUL, as of UTF-32 or of UTF-16 with no byte order mark";
+    for (input, column) in [
+        (b"\xff\xfe\0\0{\0\0\0".to_vec(), 1),
+        (b"\0\0\xfe\xff\0\0\0{".to_vec(), 1),
+        (utf16("{}", u16::to_le_bytes), 2),
+        (utf16("[{\"é\":1}]", u16::to_le_bytes), 2),
+        (utf16("{}", u16::to_be_bytes), 1),
+    ] {
+        let output = read(input);
+        assert!(
+            output.starts_with(&format!("line 1, column {column}: ")) && output.contains(nul),
+            "{output}"
+        );
+    }
+    assert_starts(b"\x1f\x8b\x08", "line 1, column 1: expected a JSON object, found U+001F, as of a file");
+}
+
+#[test]
+fn broken_text_is_refused_at_its_place_and_never_replaced() {
     assert_starts(b"\xff\xfe{\0}\0\0\xd8{\0", "{}\nline 1, column 3: the input is UTF-16, but has half");
+    assert_starts(b"\xfe\xff\0{\0\"\xdc\0\0\"", "line 1, column 3: the input is UTF-16, but has half");
+    assert_starts(b"\xff\xfe{\0}\0\n", "{}\nline 1, column 3: the input is UTF-16, but has half");
+    assert_starts(b"{}\n{\"\xf0\x9f\x98\":1}", "{}\nline 2, column 3: the byte 0xf0 is not UTF-8");
+    assert_starts(b"{\"\xf0\x9f\x98", "line 1, column 3: the input ends inside a character");
+    // These start like a byte order mark, so the decoder holds them back at first.
+    assert_starts(b"\xef\xbb{}", "line 1, column 1: the byte 0xef is not UTF-8");
+    assert_starts(b"\xff{}", "line 1, column 1: the byte 0xff is not UTF-8");
+}
+
+#[test]
+fn a_replacement_character_that_was_written_on_purpose_is_kept() {
+    let line = "{\"a\":\"\u{fffd}\"}\n";
+    assert_eq!(read(line), line);
+    assert_eq!(read(utf16(&format!("\u{feff}{line}"), u16::to_le_bytes)), line);
 }
 
 #[test]
@@ -182,9 +215,8 @@ fn nesting_stops_where_an_event_does() {
 
 #[test]
 fn an_endless_object_is_refused_at_the_limit() {
-    let mut objects = Objects::new(br#"{"a":1234}{"a":""#.chain(io::repeat(b'x')));
-    objects.object_bytes = 10;
-    let output = transcript(objects);
+    let endless = br#"{"a":1234}{"a":""#.chain(io::repeat(b'x'));
+    let output = transcript(Objects::new(endless).max_object_bytes(10));
     assert!(
         output.starts_with("{\"a\":1234}\nline 1, column 11: this object's text is over the limit of 10")
     );

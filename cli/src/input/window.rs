@@ -7,11 +7,13 @@ use super::{InputError, Position};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
+/// The part of the input that is in memory. It grows only when the parser needs more text.
 pub(super) struct Window<R> {
     decoder: Decoder<R>,
     buffer: Vec<u8>,
-    /// How much of the buffer has been used.
+    /// How many bytes of `buffer` have been consumed.
     start: usize,
+    /// Where in the input the first byte that is not consumed lies.
     position: Position,
 }
 
@@ -20,15 +22,17 @@ impl<R: Read> Window<R> {
         Self { decoder: Decoder::new(reader), buffer: Vec::new(), start: 0, position: Position::START }
     }
 
+    /// The text that has been read and not consumed. It ends with a whole character.
     pub(super) fn text(&self) -> &[u8] {
         &self.buffer[self.start..]
     }
 
-    /// Where the text starts.
+    /// Where [`text`](Self::text) starts.
     pub(super) fn position(&self) -> Position {
         self.position
     }
 
+    /// An error at byte `offset` of [`text`](Self::text).
     pub(super) fn error_at(&self, offset: usize, cause: impl std::fmt::Display) -> InputError {
         InputError::new(self.position.after(&self.text()[..offset]), cause)
     }
@@ -49,17 +53,21 @@ impl<R: Read> Window<R> {
     /// the byte after them.
     pub(super) fn skip_blanks(&mut self) -> Result<Option<u8>, InputError> {
         loop {
-            self.consume(self.text().iter().take_while(|byte| b" \t\r\n".contains(byte)).count());
+            let blanks = self.text().iter().take_while(|byte| b" \t\r\n".contains(byte)).count();
+            self.consume(blanks);
             if self.text().starts_with(BYTE_ORDER_MARK) {
+                // An editor gives the mark no column, so the position stays.
                 self.start += BYTE_ORDER_MARK.len();
-            } else if !BYTE_ORDER_MARK.starts_with(self.text()) || !self.grow()? {
-                return Ok(self.text().first().copied());
+            } else if let Some(&byte) = self.text().first() {
+                return Ok(Some(byte));
+            } else if !self.grow()? {
+                return Ok(None);
             }
         }
     }
 
-    /// Shows `scan` at most `limit` bytes of the text, consuming none, and waits for more only when it
-    /// reads beyond what is here. Returns how many bytes it read.
+    /// Lets `scan` read at most `limit` bytes of the text without consuming them. The window waits for input
+    /// only when `scan` reads beyond what has arrived. Returns how many bytes `scan` read.
     pub(super) fn look_ahead(
         &mut self,
         limit: usize,
@@ -71,9 +79,12 @@ impl<R: Read> Window<R> {
     }
 }
 
+/// The reader that [`Window::look_ahead`] lends.
 struct LookAhead<'a, R> {
     window: &'a mut Window<R>,
+    /// How many bytes of the window's text have been read.
     seen: usize,
+    /// Why the window could not grow. The scan sees only that the input ends.
     error: Option<InputError>,
 }
 
