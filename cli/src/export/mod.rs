@@ -1,29 +1,35 @@
 //! `fanfare export`: serves the domain's counters to Prometheus.
 //!
-//! - `server` keeps the connections bounded, and `http` reads a request and writes its response.
+//! - `server` accepts connections, bounds their number and their time, and lets hyper speak HTTP on each.
+//! - `response` answers one request, and streams the metrics into the answer.
+//!
+//! This file reads the flags, and surveys the domain for a scrape.
 
-mod http;
+mod response;
 mod server;
 
-use std::net::{SocketAddr, TcpListener};
+use std::io;
+use std::net::SocketAddr;
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use fanfare::Directory;
 use fanfare::directory::Survey;
+use tokio::net::TcpListener;
 
+use self::response::Responder;
 use crate::args::Network;
 use crate::exit::Failure;
 use crate::notices::say;
 use crate::session::Session;
 use crate::signals::GLANCE;
 
-/// How long a scrape waits for nodes. Prometheus gives up after 10 s by default.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// How long a scrape waits for nodes to answer. Prometheus gives up after 10 s by default.
+const SURVEY_TIMEOUT: Duration = Duration::from_secs(2);
+
 /// Scrapes this soon after a survey share it, so that many clients cost the domain no more than one.
-const FRESH_FOR: Duration = Duration::from_millis(500);
+const MAX_SURVEY_AGE: Duration = Duration::from_millis(500);
 
 #[derive(Debug, clap::Args)]
 pub struct Export {
@@ -31,46 +37,64 @@ pub struct Export {
     #[arg(default_value = "#")]
     pattern: String,
     /// Where to serve /metrics; whoever reaches it sees the domain's names and counters
-    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9473", value_parser = address)]
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9473", value_parser = parse_address)]
     listen: SocketAddr,
 }
 
-fn address(text: &str) -> Result<SocketAddr, &'static str> {
+fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
     text.parse().map_err(|_| "give an IP address and a port, such as 0.0.0.0:9473 or [::1]:9473")
-}
-
-/// Surveys the domain when it is scraped, and never otherwise.
-struct Source {
-    directory: Directory,
-    latest: Mutex<Option<(Instant, Arc<Survey>)>>,
-}
-
-impl Source {
-    fn survey(&self) -> Arc<Survey> {
-        let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
-        latest.take_if(|(taken, _)| taken.elapsed() >= FRESH_FOR);
-        let take = || {
-            let survey = self.directory.survey(PATIENCE);
-            (Instant::now(), Arc::new(survey))
-        };
-        Arc::clone(&latest.get_or_insert_with(take).1)
-    }
 }
 
 pub fn run(args: &Export, network: &Network) -> Result<ExitCode, Failure> {
     let session = Session::open(network)?;
-    let source = Source { directory: session.node.directory(&args.pattern)?, latest: Mutex::default() };
-    let refuse = |error| {
+    let surveys = SurveyCache { directory: session.node.directory(&args.pattern)?, latest: Mutex::default() };
+    let responder = Responder::new(server::MAX_CONNECTIONS, move |out| surveys.get().write_prometheus(out));
+
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Failure::thread)?;
+    let cannot_listen = |error: io::Error| {
         Failure::failed(format_args!("cannot listen on {}: {error}; choose with --listen", args.listen))
     };
-    let listener = TcpListener::bind(args.listen).map_err(refuse)?;
-    let address = listener.local_addr().map_err(refuse)?;
-    // It has nothing to finish, so it ends with the process.
-    let serve = move || server::serve(&listener, move |client| http::answer(client, || source.survey()));
-    thread::Builder::new().name("server".to_owned()).spawn(serve).map_err(Failure::thread)?;
+    let listener = runtime.block_on(TcpListener::bind(args.listen)).map_err(cannot_listen)?;
+    let address = listener.local_addr().map_err(cannot_listen)?;
     say(format_args!("listening on http://{address}/metrics"));
-    while !session.stop.requested() {
-        thread::sleep(GLANCE);
-    }
+
+    runtime.spawn(server::serve(listener, responder));
+    runtime.block_on(async {
+        while !session.stop.requested() {
+            tokio::time::sleep(GLANCE).await;
+        }
+    });
+    // A scrape that is under way must not hold the exit back.
+    runtime.shutdown_background();
     Ok(session.end(Ok(()), None::<()>))
+}
+
+/// Surveys the domain when it is scraped, and never otherwise.
+struct SurveyCache {
+    directory: Directory,
+    /// Locked during a survey, so that scrapes which come meanwhile wait for that one.
+    latest: Mutex<Option<CachedSurvey>>,
+}
+
+struct CachedSurvey {
+    survey: Arc<Survey>,
+    finished_at: Instant,
+}
+
+impl SurveyCache {
+    /// A recent survey. This blocks for up to [`SURVEY_TIMEOUT`].
+    fn get(&self) -> Arc<Survey> {
+        let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(cached) = &*latest
+            && cached.finished_at.elapsed() < MAX_SURVEY_AGE
+        {
+            return Arc::clone(&cached.survey);
+        }
+        // A large domain's survey takes much memory, so the old one goes first.
+        *latest = None;
+        let survey = Arc::new(self.directory.survey(SURVEY_TIMEOUT));
+        *latest = Some(CachedSurvey { survey: Arc::clone(&survey), finished_at: Instant::now() });
+        survey
+    }
 }

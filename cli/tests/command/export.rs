@@ -1,4 +1,4 @@
-//! The server of metrics.
+//! `fanfare export`: what a scrape holds, and how the server treats clients that misbehave.
 
 use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
@@ -9,7 +9,7 @@ use fanfare_test_process::{PATIENCE, Process, Signal};
 
 use crate::Domain;
 
-/// Starts it on a free port, which its `listening` line gives.
+/// Starts `fanfare export` on a free port, which its `listening` line gives.
 fn export(domain: &Domain, pattern: &str) -> (Process, SocketAddr) {
     let (errors, writer) = std::io::pipe().unwrap();
     let process =
@@ -21,6 +21,7 @@ fn export(domain: &Domain, pattern: &str) -> (Process, SocketAddr) {
     (process, address.expect("it says where it listens"))
 }
 
+/// Opens a connection, and writes `sent` to it.
 fn connect(address: SocketAddr, sent: &str) -> TcpStream {
     let mut stream = TcpStream::connect(address).unwrap();
     stream.set_read_timeout(Some(PATIENCE)).unwrap();
@@ -28,6 +29,7 @@ fn connect(address: SocketAddr, sent: &str) -> TcpStream {
     stream
 }
 
+/// The whole response to a request that has this first line and no headers.
 fn ask(address: SocketAddr, line: &str) -> String {
     std::io::read_to_string(connect(address, &format!("{line}\r\n\r\n"))).unwrap()
 }
@@ -38,10 +40,12 @@ fn a_scrape_has_the_counters_of_other_processes_with_their_names_as_text() {
     let mut sub = domain.start("sub a.* --capacity 77").listening();
     let _publisher = domain.start("pub a.\"\\\u{202e}}").feed("{}\n{}\n{}\n");
     let _other = domain.start("sub b").listening();
-    (0..3).for_each(|_| _ = sub.line());
+    for _ in 0..3 {
+        sub.line();
+    }
     let (process, address) = export(&domain, "a.#");
     let text = ask(address, "GET /metrics HTTP/1.0");
-    assert!(text.starts_with("HTTP/1.1 200 OK\r\nContent-Type: text/plain; version=0.0.4"), "{text}");
+    assert!(text.starts_with("HTTP/1.0 200 OK\r\nContent-Type: text/plain; version=0.0.4"), "{text}");
     let series =
         |name: &str| text.lines().filter(|line| line.starts_with(&format!("{name}{{"))).collect::<Vec<_>>();
     let ([sent], [capacity]) =
@@ -64,7 +68,9 @@ fn a_response_is_chunked_for_a_client_that_reads_chunks_and_other_requests_are_t
     let chunked = ask(address, "GET /metrics HTTP/1.1");
     let (size, rest) = chunked.split_once("chunked\r\n\r\n").unwrap().1.split_once("\r\n").unwrap();
     assert_eq!(&rest[usize::from_str_radix(size, 16).unwrap()..], "\r\n0\r\n\r\n");
-    assert!(ask(address, "HEAD /metrics HTTP/1.1").ends_with("chunked\r\n\r\n"));
+    // HEAD gets the same head, except that no body means no `Transfer-Encoding`.
+    let (head, _) = chunked.split_once("Transfer-Encoding").unwrap();
+    assert_eq!(ask(address, "HEAD /metrics HTTP/1.1"), format!("{head}\r\n"));
     assert!(ask(address, "GET / HTTP/1.1").ends_with("the metrics are at /metrics\n"));
     assert!(ask(address, &format!("GET /{} HTTP/1.1", "x".repeat(20_000))).starts_with("HTTP/1.1 431"));
 }
