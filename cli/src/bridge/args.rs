@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::{ArgGroup, Args};
 use fanfare::Pattern;
 
-/// NATS makes file names of streams and consumers.
-const NAME_CHARS: usize = 64;
+/// The longest name of a site or a stream. NATS makes file names of the names of streams and consumers.
+const MAX_NAME_CHARS: usize = 64;
 
 const ENVIRONMENT: &str = "\
 Environment:
@@ -20,23 +20,23 @@ Environment:
 )]
 pub struct Nats {
     /// The servers of one cluster, such as nats://host:4222 or tls://host
-    // Plain text, because clap would repeat a bad one with any password in it.
+    // These are not parsed here, because clap would repeat a bad URL with any password in it.
     #[arg(value_name = "URL", required = true)]
     pub servers: Vec<String>,
     /// This site's name, which no other site has
-    #[arg(long, value_name = "NAME", value_parser = name)]
+    #[arg(long, value_name = "NAME", value_parser = parse_name)]
     pub site: String,
     /// Send these subjects to NATS; repeatable
-    #[arg(long, value_name = "PATTERN", value_parser = pattern)]
+    #[arg(long, value_name = "PATTERN", value_parser = parse_pattern)]
     pub export: Vec<Pattern>,
     /// Bring these subjects from NATS; repeatable
-    #[arg(long, value_name = "PATTERN", value_parser = pattern)]
+    #[arg(long, value_name = "PATTERN", value_parser = parse_pattern)]
     pub import: Vec<Pattern>,
     /// The levels that come before each subject in NATS
-    #[arg(long, value_name = "SUBJECT", default_value = "fanfare", value_parser = prefix)]
+    #[arg(long, value_name = "SUBJECT", default_value = "fanfare", value_parser = parse_prefix)]
     pub prefix: String,
     /// Go through this JetStream stream, which is created if need be [default: core NATS]
-    #[arg(long, value_name = "NAME", value_parser = name)]
+    #[arg(long, value_name = "NAME", value_parser = parse_name)]
     pub stream: Option<String>,
     /// Export each event as a JSON envelope, for programs in other languages [default: whole]
     #[arg(long, requires = "export")]
@@ -58,25 +58,31 @@ pub struct Nats {
     pub stats: bool,
 }
 
+/// Whether `text` is safe both as a level of a NATS subject and as a file name.
 fn is_plain(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
 }
 
-fn name(text: &str) -> Result<String, String> {
-    let is_valid = is_plain(text) && text.len() <= NAME_CHARS;
-    is_valid.then(|| text.to_owned()).ok_or(format!("give 1 to {NAME_CHARS} ASCII letters, digits, - and _"))
+fn parse_name(text: &str) -> Result<String, String> {
+    if !is_plain(text) || text.len() > MAX_NAME_CHARS {
+        return Err(format!("give 1 to {MAX_NAME_CHARS} ASCII letters, digits, - and _"));
+    }
+    Ok(text.to_owned())
 }
 
-fn prefix(text: &str) -> Result<String, String> {
-    let most = fanfare::limits::SUBJECT_CHARS;
-    let is_valid = text.split('.').all(is_plain) && text.len() <= most && !text.starts_with("_INBOX");
-    is_valid.then(|| text.to_owned()).ok_or(format!(
-        "give levels of ASCII letters, digits, - and _, joined by dots, in at most {most} characters \
-         and outside _INBOX"
-    ))
+fn parse_prefix(text: &str) -> Result<String, String> {
+    let max_chars = fanfare::limits::SUBJECT_CHARS;
+    // NATS clients get their replies under `_INBOX`.
+    if !text.split('.').all(is_plain) || text.len() > max_chars || text.starts_with("_INBOX") {
+        return Err(format!(
+            "give levels of ASCII letters, digits, - and _, joined by dots, in at most {max_chars} characters \
+             and outside _INBOX"
+        ));
+    }
+    Ok(text.to_owned())
 }
 
-fn pattern(text: &str) -> Result<Pattern, String> {
+fn parse_pattern(text: &str) -> Result<Pattern, String> {
     if text.starts_with("_fanfare.") {
         return Err("Fanfare's own subjects stay within their site".to_owned());
     }

@@ -1,4 +1,7 @@
 //! `fanfare bridge`: carries subjects to and from another messaging system.
+//!
+//! - `args` has the flags. Every build has them, so that one without NATS can say how to get it.
+//! - `nats` is the bridge itself, behind the feature of that name.
 
 mod args;
 #[cfg(feature = "nats")]

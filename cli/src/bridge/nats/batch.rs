@@ -4,17 +4,21 @@ use std::time::Duration;
 
 use fanfare::raw::Layout;
 
-const REMOVAL: u8 = 1;
-const TTL: u8 = 2;
-const ID: u8 = 4;
+// The bits of a record's flags.
+const IS_REMOVAL: u8 = 1;
+const HAS_TTL: u8 = 2;
+const HAS_ID: u8 = 4;
 
-/// A record names its layout in one byte.
-const LAYOUTS: usize = 256;
+/// The most layouts in a batch, because a record names its layout in one byte.
+const MAX_LAYOUTS: usize = 256;
 
 /// The most bytes in a record beside its origin, its layout and its payload.
-const FIXED_BYTES: usize = 40;
+const MAX_FIXED_BYTES: usize = 40;
 
-/// One event, not validated.
+/// Why a batch cannot be read, as the end of a warning.
+const DAMAGED: &str = "it is cut short or damaged";
+
+/// One event in a batch. Its payload and its origin have not been validated.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Record<'a> {
     pub layout: Layout,
@@ -22,91 +26,140 @@ pub struct Record<'a> {
     pub origin: &'a [u8],
     pub priority: i16,
     pub is_removal: bool,
-    /// What remained of its lifetime when it was packed.
+    /// What remained of the event's lifetime when it was packed.
     pub ttl: Option<Duration>,
     pub id: Option<u128>,
 }
 
+impl Record<'_> {
+    fn flags(&self) -> u8 {
+        let mut flags = 0;
+        if self.is_removal {
+            flags |= IS_REMOVAL;
+        }
+        if self.ttl.is_some() {
+            flags |= HAS_TTL;
+        }
+        if self.id.is_some() {
+            flags |= HAS_ID;
+        }
+        flags
+    }
+}
+
+/// A batch that is being written.
 #[derive(Debug, Default)]
 pub struct Batch {
-    pub bytes: Vec<u8>,
-    pub events: u64,
+    bytes: Vec<u8>,
+    events: u64,
+    /// The layouts that have been written. Later records name one by its index here.
     layouts: Vec<Layout>,
 }
 
 impl Batch {
-    /// Adds `record`, unless that would make several events take more than `most` bytes.
-    pub fn add(&mut self, record: &Record<'_>, most: usize) -> bool {
-        let known = self.layouts.iter().position(|layout| *layout == record.layout);
-        let (index, layout) =
-            known.map_or_else(|| (self.layouts.len(), record.layout.to_bytes()), |index| (index, Vec::new()));
-        let len = FIXED_BYTES + record.origin.len() + layout.len() + record.payload.len();
-        if self.events > 0 && (index == LAYOUTS || self.bytes.len() + len > most) {
+    pub fn events(&self) -> u64 {
+        self.events
+    }
+
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.bytes
+    }
+
+    /// Adds `record` if the batch stays within `max_bytes`, and returns whether it did. An empty batch takes
+    /// a record of any size, and is then sent in parts.
+    pub fn add(&mut self, record: &Record<'_>, max_bytes: usize) -> bool {
+        let known_index = self.layouts.iter().position(|layout| *layout == record.layout);
+        let index = known_index.unwrap_or(self.layouts.len());
+        let new_layout = match known_index {
+            Some(_) => None,
+            None => Some(record.layout.to_bytes()),
+        };
+        let layout_len = new_layout.as_ref().map_or(0, Vec::len);
+        let len = MAX_FIXED_BYTES + record.origin.len() + layout_len + record.payload.len();
+        if self.events > 0 && (index == MAX_LAYOUTS || self.bytes.len() + len > max_bytes) {
             return false;
         }
-        let flags = [(record.is_removal, REMOVAL), (record.ttl.is_some(), TTL), (record.id.is_some(), ID)];
-        self.bytes.push(flags.iter().map(|(is_set, flag)| u8::from(*is_set) * flag).sum());
+
+        self.bytes.push(record.flags());
         self.bytes.extend(record.priority.to_le_bytes());
-        let nanoseconds = record.ttl.map(|ttl| u64::try_from(ttl.as_nanos()).unwrap_or(u64::MAX));
-        self.bytes.extend(nanoseconds.into_iter().flat_map(u64::to_le_bytes));
-        self.bytes.extend(record.id.into_iter().flat_map(u128::to_le_bytes));
-        self.blob(record.origin);
+        if let Some(ttl) = record.ttl {
+            let nanoseconds = u64::try_from(ttl.as_nanos()).unwrap_or(u64::MAX);
+            self.bytes.extend(nanoseconds.to_le_bytes());
+        }
+        if let Some(id) = record.id {
+            self.bytes.extend(id.to_le_bytes());
+        }
+        self.write_blob(record.origin);
+        debug_assert!(index < MAX_LAYOUTS);
         self.bytes.push(index as u8);
-        if known.is_none() {
-            self.blob(&layout);
+        if let Some(layout) = new_layout {
+            self.write_blob(&layout);
             self.layouts.push(record.layout.clone());
         }
-        self.blob(record.payload);
+        self.write_blob(record.payload);
         self.events += 1;
         true
     }
 
-    fn blob(&mut self, bytes: &[u8]) {
+    fn write_blob(&mut self, bytes: &[u8]) {
         self.bytes.extend((bytes.len() as u32).to_le_bytes());
         self.bytes.extend_from_slice(bytes);
     }
 }
 
-/// The records of a batch. An error is the last item.
+/// Reads the records of a batch. An error is the last item, since nothing says where the next record starts.
 #[derive(Debug)]
 pub struct Records<'a> {
     rest: &'a [u8],
+    /// The layouts that have been read, by index.
     layouts: Vec<Layout>,
 }
-
-const DAMAGED: &str = "it is cut short or damaged";
 
 impl<'a> Records<'a> {
     pub fn new(batch: &'a [u8]) -> Self {
         Self { rest: batch, layouts: Vec::new() }
     }
 
-    fn array<const N: usize>(&mut self) -> Result<[u8; N], &'static str> {
-        let array;
-        (array, self.rest) = self.rest.split_first_chunk().ok_or(DAMAGED)?;
+    fn read_array<const N: usize>(&mut self) -> Result<[u8; N], &'static str> {
+        let (array, rest) = self.rest.split_first_chunk().ok_or(DAMAGED)?;
+        self.rest = rest;
         Ok(*array)
     }
 
-    fn blob(&mut self) -> Result<&'a [u8], &'static str> {
-        let len = u32::from_le_bytes(self.array()?);
+    fn read_blob(&mut self) -> Result<&'a [u8], &'static str> {
+        let len = u32::from_le_bytes(self.read_array()?);
         self.rest.split_off(..len as usize).ok_or(DAMAGED)
     }
 
-    fn record(&mut self) -> Result<Record<'a>, String> {
-        let ([flags], priority) = (self.array()?, i16::from_le_bytes(self.array()?));
-        if flags & !(REMOVAL | TTL | ID) != 0 {
-            return Err(DAMAGED.into());
-        }
-        let ttl = (flags & TTL != 0).then(|| self.array()).transpose()?.map(u64::from_le_bytes);
-        let id = (flags & ID != 0).then(|| self.array()).transpose()?.map(u128::from_le_bytes);
-        let (origin, index) = (self.blob()?, usize::from(self.array::<1>()?[0]));
+    /// Reads a layout's index, and the layout itself if this record is the first to use it.
+    fn read_layout(&mut self) -> Result<Layout, String> {
+        let [index] = self.read_array()?;
+        let index = usize::from(index);
         if index == self.layouts.len() {
-            let layout = Layout::from_bytes(self.blob()?).map_err(|error| error.to_string())?;
+            let layout = Layout::from_bytes(self.read_blob()?).map_err(|error| error.to_string())?;
             self.layouts.push(layout);
         }
-        let (layout, payload) = (self.layouts.get(index).ok_or(DAMAGED)?.clone(), self.blob()?);
-        let (is_removal, ttl) = (flags & REMOVAL != 0, ttl.map(Duration::from_nanos));
-        Ok(Record { layout, payload, origin, priority, is_removal, ttl, id })
+        Ok(self.layouts.get(index).ok_or(DAMAGED)?.clone())
+    }
+
+    fn read_record(&mut self) -> Result<Record<'a>, String> {
+        let [flags] = self.read_array()?;
+        if flags & !(IS_REMOVAL | HAS_TTL | HAS_ID) != 0 {
+            return Err(DAMAGED.into());
+        }
+        let priority = i16::from_le_bytes(self.read_array()?);
+        let mut ttl = None;
+        if flags & HAS_TTL != 0 {
+            ttl = Some(Duration::from_nanos(u64::from_le_bytes(self.read_array()?)));
+        }
+        let mut id = None;
+        if flags & HAS_ID != 0 {
+            id = Some(u128::from_le_bytes(self.read_array()?));
+        }
+        let origin = self.read_blob()?;
+        let layout = self.read_layout()?;
+        let payload = self.read_blob()?;
+        Ok(Record { layout, payload, origin, priority, is_removal: flags & IS_REMOVAL != 0, ttl, id })
     }
 }
 
@@ -114,7 +167,14 @@ impl<'a> Iterator for Records<'a> {
     type Item = Result<Record<'a>, String>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        (!self.rest.is_empty()).then(|| self.record().inspect_err(|_| self.rest = &[]))
+        if self.rest.is_empty() {
+            return None;
+        }
+        let record = self.read_record();
+        if record.is_err() {
+            self.rest = &[];
+        }
+        Some(record)
     }
 }
 

@@ -1,180 +1,111 @@
 //! `fanfare bridge nats`: carries subjects between a domain and NATS.
 //!
-//! - `export` and `import` are the two directions. Each has a thread, and the main one runs the connection.
-//! - `access` and `link` make that connection, and `stream` speaks JetStream's API over it.
-//! - `subjects`, `label`, `batch` and `parts` say how events look in NATS.
-//! - `tally` counts and warns.
+//! This file starts the two directions. Each gets a thread, where it may block on the domain, and the main
+//! thread runs the connection to NATS. Modules use only those that are listed after them:
+//!
+//! - `export` and `import` are the two directions.
+//! - `context` is what both directions share.
+//! - `jetstream` manages the stream and its consumers.
+//! - `connection` connects to NATS and reports breaks, with the servers and credentials from `access`.
+//! - `subjects`, `headers`, `batch` and `parts` say how events look in NATS.
+//! - `reporter` keeps the counters, prints warnings and decides the exit code.
 
 mod access;
 mod batch;
+mod connection;
+mod context;
 mod export;
+mod headers;
 mod import;
-mod label;
-mod link;
+mod jetstream;
 mod parts;
-mod stream;
+mod reporter;
 mod subjects;
-mod tally;
 
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
-use std::time::Duration;
 
-use fanfare::{Node, NodeId, Pattern};
+use fanfare::Pattern;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::oneshot;
 
 use self::access::Access;
+use self::context::Context;
 use self::export::Export;
 use self::import::Import;
-use self::link::Link;
-use self::stream::Stream;
-use self::subjects::Subjects;
-use self::tally::Tally;
+use self::reporter::Reporter;
 use super::args::Nats;
 use crate::args::Network;
 use crate::exit::Failure;
 use crate::notices::say;
 use crate::session::Session;
-use crate::signals::{GLANCE, Stop};
-
-/// How long a bridge that is stopping waits for work that makes no progress.
-const CLOSING: Duration = Duration::from_secs(5);
-
-/// The pause before JetStream is asked again after a failure.
-const RETRY: Duration = Duration::from_millis(250);
-
-/// What both directions share.
-struct Bridge<'a> {
-    args: &'a Nats,
-    node: &'a Node,
-    /// This site, and the subjects under the prefix, among the networks that an event has crossed.
-    site: u64,
-    nats: u64,
-    /// This run of the bridge.
-    run: u64,
-    subjects: Subjects,
-    link: Link,
-    stream: Option<Stream>,
-    tally: Arc<Tally>,
-    stop: &'a Stop,
-    /// Whether a direction has ended, which ends the other too.
-    has_ended: AtomicBool,
-}
 
 pub fn run(args: &Nats, network: &Network) -> Result<ExitCode, Failure> {
     let access = Access::new(args)?;
     let runtime = Builder::new_current_thread().enable_all().build().map_err(Failure::thread)?;
     let session = Session::open(network)?;
-    let tally = Arc::new(Tally::default());
-    let carried = runtime.block_on(Bridge::open(args, access, &session, &tally)).and_then(|bridge| {
-        let carried = bridge.carry(&runtime);
-        runtime.block_on(bridge.link.close());
-        carried
+    let reporter = Arc::new(Reporter::default());
+    let outcome = runtime.block_on(Context::open(args, access, &session, &reporter)).and_then(|bridge| {
+        let outcome = run_directions(&bridge, &runtime);
+        runtime.block_on(bridge.connection.close());
+        outcome
     });
-    // A name that is being looked up must not hold the exit back.
+    // A host name that is being looked up must not hold the exit back.
     runtime.shutdown_background();
-    Ok(session.end(carried.and(tally.judge()), args.stats.then(|| tally.counters())))
+    let completeness = reporter.finish();
+    let counters = if args.stats { Some(reporter.counters()) } else { None };
+    Ok(session.end(outcome.and(completeness), counters))
 }
 
-/// A node's identity as the number that labels carry.
-fn run_of(node: NodeId) -> u64 {
-    node.into()
+/// Opens both directions, and runs them until a signal comes or one of them fails.
+fn run_directions(bridge: &Context<'_>, runtime: &Runtime) -> Result<(), Failure> {
+    let export = runtime.block_on(Export::open(bridge))?;
+    let import = runtime.block_on(Import::open(bridge))?;
+    let args = bridge.args;
+    say(format_args!(
+        "listening as {}, exporting {} and importing {}",
+        args.site,
+        list(&args.export),
+        list(&args.import)
+    ));
+    thread::scope(|scope| {
+        let export = export.map(|export| spawn_direction(bridge, scope, runtime, "export", || export.run()));
+        let import = import.map(|import| spawn_direction(bridge, scope, runtime, "import", || import.run()));
+        let mut outcome = Ok(());
+        for receiver in [export, import].into_iter().flatten() {
+            // Waiting in `block_on`, rather than in a join, is what drives the connection and the timers.
+            let received = runtime.block_on(receiver);
+            let ended = received.unwrap_or_else(|_| Err(Failure::failed("a thread of the bridge failed")));
+            outcome = outcome.and(ended);
+        }
+        outcome
+    })
 }
 
-/// Why an event goes no further.
-fn too_far() -> String {
-    format!("it has crossed {} networks, which is the limit", fanfare::limits::HOPS)
+/// Runs a direction on a thread of its own, where it may block without holding the connection up.
+///
+/// The receiver gets the direction's outcome. It closes empty if the thread does not start, or panics.
+fn spawn_direction<'s, F: Future<Output = Result<(), Failure>>>(
+    bridge: &'s Context<'_>,
+    scope: &'s thread::Scope<'s, '_>,
+    runtime: &'s Runtime,
+    name: &str,
+    direction: impl FnOnce() -> F + Send + 's,
+) -> oneshot::Receiver<Result<(), Failure>> {
+    let (sender, receiver) = oneshot::channel();
+    let stop_guard = bridge.stop_on_drop();
+    let _ = thread::Builder::new().name(name.to_owned()).spawn_scoped(scope, move || {
+        let _stop_guard = stop_guard;
+        let outcome = runtime.handle().block_on(direction());
+        let _ = sender.send(outcome);
+    });
+    receiver
 }
 
-impl<'a> Bridge<'a> {
-    async fn open(
-        args: &'a Nats,
-        access: Access,
-        session: &'a Session,
-        tally: &Arc<Tally>,
-    ) -> Result<Self, Failure> {
-        let subjects = Subjects::new(&args.prefix);
-        let link = Link::connect(access, args, tally).await?;
-        let stream = args.stream.as_ref().map(|name| Stream::new(&link, name, subjects.all()));
-        Ok(Self {
-            args,
-            node: &session.node,
-            site: fanfare::relay::network_id(&args.site),
-            nats: fanfare::relay::network_id(&subjects.all()),
-            run: run_of(session.node.id()),
-            subjects,
-            link,
-            stream,
-            tally: Arc::clone(tally),
-            stop: &session.stop,
-            has_ended: AtomicBool::new(false),
-        })
+fn list(patterns: &[Pattern]) -> String {
+    if patterns.is_empty() {
+        return "nothing".to_owned();
     }
-
-    /// Opens both directions, and runs them until a signal.
-    fn carry(&self, runtime: &Runtime) -> Result<(), Failure> {
-        let (export, import) = runtime
-            .block_on(async { Ok::<_, Failure>((Export::open(self).await?, Import::open(self).await?)) })?;
-        let list = |patterns: &[Pattern]| match patterns {
-            [] => "nothing".to_owned(),
-            _ => patterns.iter().map(Pattern::as_str).collect::<Vec<_>>().join(" "),
-        };
-        let Nats { site, export: exports, import: imports, .. } = self.args;
-        say(format_args!("listening as {site}, exporting {} and importing {}", list(exports), list(imports)));
-        thread::scope(|scope| {
-            let export = export.map(|export| self.start(scope, runtime, "export", || export.run()));
-            let import = import.map(|import| self.start(scope, runtime, "import", || import.run()));
-            let outcomes = [export, import].into_iter().flatten().map(|ended| {
-                runtime
-                    .block_on(ended)
-                    .unwrap_or_else(|_| Err(Failure::failed("a thread of the bridge failed")))
-            });
-            outcomes.fold(Ok(()), Result::and)
-        })
-    }
-
-    /// Runs a direction on a thread of its own, where it may block without holding the connection up.
-    fn start<'s, F: Future<Output = Result<(), Failure>>>(
-        &'s self,
-        scope: &'s thread::Scope<'s, '_>,
-        runtime: &'s Runtime,
-        name: &str,
-        work: impl FnOnce() -> F + Send + 's,
-    ) -> oneshot::Receiver<Result<(), Failure>> {
-        struct Ending<'a>(&'a AtomicBool);
-        impl Drop for Ending<'_> {
-            fn drop(&mut self) {
-                self.0.store(true, Ordering::Relaxed);
-            }
-        }
-        let ((outcome, ended), ending) = (oneshot::channel(), Ending(&self.has_ended));
-        // If the thread does not start, or panics, its end of the channel closes.
-        let _ = thread::Builder::new().name(name.to_owned()).spawn_scoped(scope, move || {
-            let _ending = ending;
-            let _ = outcome.send(runtime.handle().block_on(work()));
-        });
-        ended
-    }
-
-    fn is_stopping(&self) -> bool {
-        self.stop.requested() || self.has_ended.load(Ordering::Relaxed)
-    }
-
-    async fn stopping(&self) {
-        while !self.is_stopping() {
-            tokio::time::sleep(GLANCE).await;
-        }
-    }
-
-    /// Does `work`, unless it is still not done a while after a stop.
-    async fn patiently<T>(&self, work: impl Future<Output = T>) -> Option<T> {
-        tokio::select! {
-            biased;
-            done = work => Some(done),
-            () = async { self.stopping().await; tokio::time::sleep(CLOSING).await } => None,
-        }
-    }
+    patterns.iter().map(Pattern::as_str).collect::<Vec<_>>().join(" ")
 }

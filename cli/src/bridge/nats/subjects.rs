@@ -2,13 +2,10 @@
 
 use fanfare::Pattern;
 
-/// NATS takes `>` for a wildcard. Every other character of a Fanfare subject is allowed there.
-const ESCAPES: [(&str, &str); 2] = [("%", "%25"), (">", "%3E")];
-
 /// The part of NATS's subjects that lies under one prefix.
 #[derive(Debug)]
 pub struct Subjects {
-    /// It ends with a dot.
+    /// The value of `--prefix`, with a dot after it.
     prefix: String,
 }
 
@@ -17,49 +14,58 @@ impl Subjects {
         Self { prefix: format!("{prefix}.") }
     }
 
-    /// The filter that matches all of them.
+    /// The filter that matches every subject under the prefix.
     pub fn all(&self) -> String {
         format!("{}>", self.prefix)
     }
 
-    pub fn outside(&self, subject: &str) -> String {
-        let escape = |text: String, (plain, escaped)| text.replace(plain, escaped);
-        self.prefix.clone() + &ESCAPES.into_iter().fold(subject.to_owned(), escape)
+    /// The NATS subject for a Fanfare subject.
+    ///
+    /// NATS takes `>` for a wildcard, so it is escaped, and with it the `%` that starts an escape. Every other
+    /// character of a Fanfare subject is allowed in NATS.
+    pub fn to_nats(&self, subject: &str) -> String {
+        let escaped = subject.replace('%', "%25").replace('>', "%3E");
+        format!("{}{escaped}", self.prefix)
     }
 
-    /// Undoes [`outside`](Self::outside). A `%` that starts no escape stands for itself.
-    pub fn inside(&self, subject: &str) -> Option<String> {
-        let unescape = |text: String, (plain, escaped)| text.replace(escaped, plain);
-        Some(ESCAPES.into_iter().rfold(subject.strip_prefix(&self.prefix)?.to_owned(), unescape))
+    /// Undoes [`to_nats`](Self::to_nats), or returns `None` for a subject outside the prefix. A `%` that
+    /// starts no escape stands for itself.
+    pub fn to_fanfare(&self, subject: &str) -> Option<String> {
+        let escaped = subject.strip_prefix(&self.prefix)?;
+        Some(escaped.replace("%3E", ">").replace("%25", "%"))
     }
 
-    /// Filters that match at least what `patterns` do. No subject matches two, or it would arrive twice.
+    /// NATS filters that match at least what `patterns` do.
+    ///
+    /// A subject that matched two filters would arrive twice, so filters that overlap are merged.
     pub fn filters(&self, patterns: &[Pattern]) -> Vec<String> {
         let mut filters: Vec<String> = Vec::new();
         for mut filter in patterns.iter().flat_map(|pattern| self.translate(pattern.as_str())) {
-            while let Some(at) = filters.iter().position(|other| overlap(&filter, other)) {
-                filter = widen(&filter, &filters.remove(at));
+            while let Some(index) = filters.iter().position(|other| overlap(&filter, other)) {
+                let other = filters.remove(index);
+                filter = widen(&filter, &other);
             }
             filters.push(filter);
         }
         filters
     }
 
-    /// Unlike `#`, `>` needs at least one level, and can only be last.
+    /// The filters for one pattern. Unlike Fanfare's `#`, NATS's `>` needs at least one level, and must be last.
     fn translate(&self, pattern: &str) -> Vec<String> {
         match pattern.strip_suffix(".#") {
-            Some(start) => vec![self.outside(start), self.outside(start) + ".>"],
+            Some(start) => vec![self.to_nats(start), self.to_nats(start) + ".>"],
             None if pattern.starts_with('#') => vec![self.all()],
-            None => vec![self.outside(pattern)],
+            None => vec![self.to_nats(pattern)],
         }
     }
 }
 
 /// Whether some subject matches both filters.
 fn overlap(one: &str, other: &str) -> bool {
-    let (mut one, mut other) = (one.split('.'), other.split('.'));
+    let mut our_levels = one.split('.');
+    let mut their_levels = other.split('.');
     loop {
-        match (one.next(), other.next()) {
+        match (our_levels.next(), their_levels.next()) {
             (None, None) | (Some(">"), Some(_)) | (Some(_), Some(">")) => return true,
             (Some(ours), Some(theirs)) if ours == theirs || ours == "*" || theirs == "*" => {}
             _ => return false,
@@ -67,7 +73,7 @@ fn overlap(one: &str, other: &str) -> bool {
     }
 }
 
-/// The narrowest filter that covers two that overlap.
+/// The narrowest filter that covers two overlapping filters.
 fn widen(one: &str, other: &str) -> String {
     let level = |pair| match pair {
         (">", _) | (_, ">") => ">",
@@ -86,8 +92,8 @@ pub fn covers(wide: &str, narrow: &str) -> bool {
 mod tests {
     use super::*;
 
-    /// Every text of one to `most` of these parts.
-    fn texts(parts: &[&str], joint: &str, most: usize) -> Vec<String> {
+    /// Every text of one to `max_parts` of these parts.
+    fn texts(parts: &[&str], joint: &str, max_parts: usize) -> Vec<String> {
         let grow = |texts: &Vec<String>| {
             Some(
                 texts
@@ -97,7 +103,7 @@ mod tests {
             )
         };
         let first = parts.iter().map(|part| part.to_string()).collect();
-        std::iter::successors(Some(first), grow).take(most).flatten().collect()
+        std::iter::successors(Some(first), grow).take(max_parts).flatten().collect()
     }
 
     fn filters(patterns: &str) -> Vec<String> {
@@ -108,18 +114,18 @@ mod tests {
     fn every_subject_comes_back_as_it_was_and_is_no_wildcard_on_the_way() {
         let subjects = Subjects::new("p.q");
         for subject in texts(&["%", ">", "25", "3E", "é", "$"], "", 4) {
-            let outside = subjects.outside(&subject);
-            assert!(!outside.contains('>'), "{outside}");
-            assert_eq!(subjects.inside(&outside), Some(subject));
+            let in_nats = subjects.to_nats(&subject);
+            assert!(!in_nats.contains('>'), "{in_nats}");
+            assert_eq!(subjects.to_fanfare(&in_nats), Some(subject));
         }
-        assert_eq!(subjects.outside("a.>.5%.é"), "p.q.a.%3E.5%25.é");
+        assert_eq!(subjects.to_nats("a.>.5%.é"), "p.q.a.%3E.5%25.é");
     }
 
     #[test]
     fn a_subject_from_elsewhere_needs_the_prefix_and_no_escapes() {
         let subjects = Subjects::new("p");
-        assert_eq!(subjects.inside("p.50%.%41").as_deref(), Some("50%.%41"));
-        assert_eq!([subjects.inside("pq.a"), subjects.inside("p")], [None, None]);
+        assert_eq!(subjects.to_fanfare("p.50%.%41").as_deref(), Some("50%.%41"));
+        assert_eq!([subjects.to_fanfare("pq.a"), subjects.to_fanfare("p")], [None, None]);
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::time::Instant;
 use fanfare_test_process::{Ended, PATIENCE, Process, Signal};
 use serde_json::{Value, json};
 
-use crate::bridge_sites::{EAST, Plain, WEST, on_sites};
+use crate::bridge_sites::{EAST, PlainClient, WEST, on_sites};
 
 const JETSTREAM: &str = "jetstream { store_dir: store }\n";
 
@@ -25,12 +25,16 @@ fn wait_until(what: &str, condition: impl Fn() -> bool) {
     }
 }
 
+/// One line of JSON for each number.
 fn numbered(numbers: impl IntoIterator<Item = u64>) -> String {
     numbers.into_iter().map(|n| format!("{{\"n\":{n}}}\n")).collect()
 }
 
+/// Asserts that the next lines of `sub` are those of [`numbered`].
 fn expect(sub: &mut Process, numbers: impl IntoIterator<Item = u64>) {
-    numbered(numbers).lines().for_each(|line| assert_eq!(sub.line(), line));
+    for line in numbered(numbers).lines() {
+        assert_eq!(sub.line(), line);
+    }
 }
 
 #[test]
@@ -100,7 +104,7 @@ fn an_importer_that_is_stopped_or_killed_goes_on_where_its_consumers_were() {
         let west = start();
         expect(&mut sub, 100..200);
         let acknowledged = || {
-            let consumers = Plain::ask("$JS.API.CONSUMER.LIST.EVENTS", "");
+            let consumers = PlainClient::ask("$JS.API.CONSUMER.LIST.EVENTS", "");
             let is_done = |consumer: &Value| consumer["num_ack_pending"] == 0 && consumer["num_pending"] == 0;
             consumers["consumers"].as_array().unwrap().iter().all(is_done)
         };
@@ -121,12 +125,15 @@ fn messages_that_leave_the_stream_unread_are_reported_as_loss() {
         let _server = sites.server(JETSTREAM);
         let start = || sites.bridge(WEST, "--stream EVENTS --import x");
         stop(start()).exits(0);
-        let (_east, mut plain) = (sites.bridge(EAST, "--stream EVENTS --export x --json"), Plain::connect());
+        let (_east, mut plain) =
+            (sites.bridge(EAST, "--stream EVENTS --export x --json"), PlainClient::connect());
         plain.subscribe("fanfare.x");
         // A message is sent only when the one before it is stored.
         sites.publish(EAST, "x", &numbered(0..7));
-        (0..7).for_each(|_| _ = plain.next());
-        assert_eq!(Plain::ask("$JS.API.STREAM.PURGE.EVENTS", r#"{"seq":6}"#)["purged"], 5);
+        for _ in 0..7 {
+            plain.next();
+        }
+        assert_eq!(PlainClient::ask("$JS.API.STREAM.PURGE.EVENTS", r#"{"seq":6}"#)["purged"], 5);
 
         let mut sub = sites.sub(WEST, "x --fields --stats");
         let west = start();
@@ -137,7 +144,7 @@ fn messages_that_leave_the_stream_unread_are_reported_as_loss() {
 
         // It is reported once, and a stream that is gone altogether is noticed too.
         let (west, mut sub) = (start(), sites.sub(WEST, "x --fields"));
-        Plain::ask("$JS.API.STREAM.DELETE.EVENTS", "");
+        PlainClient::ask("$JS.API.STREAM.DELETE.EVENTS", "");
         let west = west.saying("was made anew");
         sites.publish(EAST, "x", &numbered([7]));
         expect(&mut sub, [7]);
@@ -159,7 +166,7 @@ fn over_core_nats_consumers_are_told_exactly_how_many_events_an_outage_cost() {
         let west = west.signal(Signal::STOP);
         stop(server);
         let _server = sites.server("");
-        let (east, mut plain) = (east.saying("reconnected"), Plain::connect());
+        let (east, mut plain) = (east.saying("reconnected"), PlainClient::connect());
         plain.subscribe("fanfare.x");
         sites.publish(EAST, "x", &numbered([10]));
         while plain.next().1.is_empty() {}
@@ -182,7 +189,7 @@ fn a_plain_nats_client_reads_envelopes_and_writes_fields_or_envelopes() {
     on_sites(|sites| {
         let _server = sites.server("");
         let east = sites.bridge(EAST, "--prefix acme.eu --json --export far.# --export a>b --import in.#");
-        let mut plain = Plain::connect();
+        let mut plain = PlainClient::connect();
         plain.subscribe("acme.eu.>");
         let mut next = || {
             let (subject, json) = plain.next();
@@ -268,7 +275,9 @@ fn no_event_returns_to_nats_or_to_its_site_although_one_site_has_a_bridge_each_w
         let mut subs = [EAST, WEST].map(|site| sites.sub(site, "# --fields"));
         for (n, site) in [(0, EAST), (1, WEST), (2, EAST), (3, WEST)] {
             sites.publish(site, "x", &numbered([n]));
-            subs.iter_mut().for_each(|sub| expect(sub, [n]));
+            for sub in &mut subs {
+                expect(sub, [n]);
+            }
         }
         let counters = [east, inward, outward].map(|bridge| {
             let bridge = stop(bridge).exits(0);
@@ -290,7 +299,7 @@ fn time_in_the_stream_counts_against_a_lifetime_and_a_vanished_supplier_is_repor
         let events = r#"{"ttl":"3s","fields":{"n":0}} {"ttl":"1h","fields":{"n":1}}"#;
         let publisher =
             Process::start(&mut sites.lan.fanfare(EAST.application, "pub x --envelope --wait-for 2"));
-        let mut plain = Plain::connect();
+        let mut plain = PlainClient::connect();
         plain.subscribe("fanfare.x");
         let publisher = publisher.feed(events);
         while near.line() != r#"{"n":1}"# {}
@@ -315,7 +324,7 @@ fn a_full_stream_holds_events_back_in_order_and_a_stop_names_those_that_it_never
         let limit = |action: &str, messages: u64| {
             let config =
                 json!({"name": "S", "subjects": ["fanfare.>"], "max_msgs": messages, "discard": "new"});
-            Plain::ask(&format!("$JS.API.STREAM.{action}.S"), &config.to_string());
+            PlainClient::ask(&format!("$JS.API.STREAM.{action}.S"), &config.to_string());
         };
         limit("CREATE", 3);
         let east = sites.bridge(EAST, "--stream S --export x --json");

@@ -14,13 +14,16 @@ use crate::network::{Lan, on_host, on_lan};
 #[derive(Clone, Copy)]
 pub struct Site {
     name: &'static str,
+    /// The number of the host that runs suppliers and consumers.
     pub application: usize,
+    /// The number of the host that runs the bridge.
     gateway: usize,
 }
 
 pub const EAST: Site = Site { name: "east", application: 1, gateway: 2 };
 pub const WEST: Site = Site { name: "west", application: 4, gateway: 3 };
 
+/// Starts the programs of a test at [`EAST`] and [`WEST`], and the server between them.
 pub struct Sites<'a> {
     pub lan: &'a Lan,
     /// The test's own files.
@@ -51,6 +54,7 @@ pub fn on_sites(test: impl FnOnce(&Sites<'_>)) {
 }
 
 impl Sites<'_> {
+    /// Writes a file in the test's folder.
     pub fn write(&self, name: &str, text: &str) {
         std::fs::write(self.folder.join(name), text).unwrap();
     }
@@ -104,9 +108,9 @@ impl Sites<'_> {
 }
 
 /// A program in another language, which speaks NATS's text protocol itself.
-pub struct Plain(BufReader<TcpStream>);
+pub struct PlainClient(BufReader<TcpStream>);
 
-impl Plain {
+impl PlainClient {
     pub fn connect() -> Self {
         let socket = TcpStream::connect("127.0.0.1:4222").unwrap();
         socket.set_read_timeout(Some(PATIENCE)).unwrap();

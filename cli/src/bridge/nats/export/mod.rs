@@ -1,6 +1,8 @@
 //! From the domain to NATS, in rounds: take what is queued, pack it, and publish all of it.
 //!
-//! - `round` packs events into messages, `series` numbers them, and `publish` sends them.
+//! - `series` numbers each subject's events, so that an importer can see a gap.
+//! - `round` packs the numbered events into messages.
+//! - `publish` sends a round's messages to core NATS or to JetStream.
 
 mod publish;
 mod round;
@@ -8,128 +10,144 @@ mod series;
 
 use std::time::{Duration, Instant};
 
-use fanfare::{Loss, RawConsumer, RawEvent, Received, RecvError, relay};
+use fanfare::{Loss, RawConsumer, RawEvent, RecvError, relay};
 use tokio::sync::mpsc;
 
-use self::publish::Publisher;
+use self::publish::{Abandoned, Publisher};
 use self::round::Round;
 use self::series::Numbering;
-use super::{Bridge, too_far};
+use super::context::{Context, too_many_hops};
 use crate::exit::Failure;
 
-/// What the bridge queues while NATS is away. Beyond it suppliers wait, for their stall timeout.
-const QUEUE_EVENTS: usize = 1 << 20;
-const QUEUE_BYTES: usize = 256 << 20;
+/// The most that the bridge queues while NATS is away. Beyond it suppliers wait, for their stall timeout.
+const MAX_QUEUED_EVENTS: usize = 1 << 20;
+const MAX_QUEUED_BYTES: usize = 256 << 20;
 
-/// How often to look for subjects that are due a mark.
-const MARK_INTERVAL: Duration = Duration::from_millis(500);
+/// How often to look for subjects that are due a marker.
+const MARKER_CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
 pub struct Export<'a> {
-    bridge: &'a Bridge<'a>,
+    bridge: &'a Context<'a>,
+    /// Receives the exported subjects. Its queue is where events wait for NATS.
     consumer: RawConsumer,
-    /// The consumer's reports. It is emptied after every call that can add to it.
+    /// The consumer's loss reports. The channel needs no bound, because it is emptied after every receive.
     losses: mpsc::UnboundedReceiver<Loss>,
     numbering: Numbering,
     publisher: Publisher<'a>,
 }
 
 impl<'a> Export<'a> {
-    /// `None` if there is nothing to export.
-    pub async fn open(bridge: &'a Bridge<'a>) -> Result<Option<Self>, Failure> {
+    /// Opens the consumer. Returns `None` if there is nothing to export.
+    pub async fn open(bridge: &'a Context<'a>) -> Result<Option<Self>, Failure> {
         let Some((first, others)) = bridge.args.export.split_first() else { return Ok(None) };
         let publisher = Publisher::open(bridge).await?;
-        let (report, losses) = mpsc::unbounded_channel();
-        let consumer = others
-            .iter()
-            .fold(bridge.node.consumer(first.as_str()), |builder, pattern| builder.pattern(pattern.as_str()))
+        let (loss_sender, losses) = mpsc::unbounded_channel();
+        let mut builder = bridge.node.consumer(first.as_str());
+        for pattern in others {
+            builder = builder.pattern(pattern.as_str());
+        }
+        let consumer = builder
             .no_local()
-            .capacity(QUEUE_EVENTS)
-            .capacity_bytes(QUEUE_BYTES)
-            .on_loss(move |loss| _ = report.send(loss.clone()))
+            .capacity(MAX_QUEUED_EVENTS)
+            .capacity_bytes(MAX_QUEUED_BYTES)
+            .on_loss(move |loss| {
+                let _ = loss_sender.send(loss.clone());
+            })
             .open()?;
-        let numbering = Numbering::new(bridge.site, bridge.run);
+        let numbering = Numbering::new(bridge.site_id, bridge.run_id);
         Ok(Some(Self { bridge, consumer, losses, numbering, publisher }))
     }
 
-    /// Runs until a stop, and then exports what is queued.
+    /// Runs until the bridge stops, and then exports what is queued.
     pub async fn run(mut self) -> Result<(), Failure> {
         let bridge = self.bridge;
-        let (mut has_left, mut marks_due) = (false, Instant::now());
+        // A consumer that has left gets no new events, and closes once its queue is empty.
+        let mut has_left = false;
+        let mut next_marker_check = Instant::now();
         loop {
             if !has_left && bridge.is_stopping() {
                 self.consumer.leave();
                 has_left = true;
             }
-            let mut round = Round::new(bridge, self.publisher.most());
+            let mut round = Round::new(bridge, self.publisher.max_payload_bytes());
             let mut next = tokio::select! {
                 biased;
                 next = self.consumer.recv_async() => next,
                 Some(loss) = self.losses.recv() => {
-                    self.pass_on(&loss, &mut round);
+                    self.pack_loss(&loss, &mut round);
                     Err(RecvError::Empty)
                 }
-                () = tokio::time::sleep(MARK_INTERVAL) => Err(RecvError::Empty),
+                () = tokio::time::sleep(MARKER_CHECK_INTERVAL) => Err(RecvError::Empty),
                 () = bridge.stopping(), if !has_left => Err(RecvError::Empty),
             };
-            while self.take(&next, &mut round) && !round.is_full() {
+            loop {
+                // A loss that the receive reported lies before the event that it returned.
+                while let Ok(loss) = self.losses.try_recv() {
+                    self.pack_loss(&loss, &mut round);
+                }
+                let Ok(received) = &next else { break };
+                self.pack_event(received.event(), &mut round);
+                if round.is_full() {
+                    break;
+                }
                 next = self.consumer.try_recv();
             }
-            // Core NATS can lose a subject's last events, and then only a mark shows it.
-            if bridge.stream.is_none() && Instant::now() >= marks_due {
-                marks_due = Instant::now() + MARK_INTERVAL;
-                let disconnections = bridge.tally.counters().disconnections;
-                for (subject, place) in self.numbering.marks(Instant::now(), disconnections) {
-                    round.mark(subject, place, None);
-                }
+            // Core NATS can lose a subject's last events, and then only a marker shows the gap.
+            if bridge.stream.is_none() && Instant::now() >= next_marker_check {
+                next_marker_check = Instant::now() + MARKER_CHECK_INTERVAL;
+                self.pack_due_markers(&mut round);
             }
-            if !self.publisher.publish(round).await || matches!(next, Err(RecvError::Closed)) {
+            let published = self.publisher.publish(round).await;
+            if matches!(published, Err(Abandoned)) || matches!(next, Err(RecvError::Closed)) {
                 break;
             }
         }
         let stats = self.consumer.stats();
-        bridge.tally.count(|counters| {
+        bridge.reporter.count(|counters| {
             counters.unsent += stats.queued;
             counters.invalid += stats.invalid;
         });
         Ok(())
     }
 
-    /// Packs the losses before `next`, and then its event. Returns whether there was one.
-    fn take(&mut self, next: &Result<Received<RawConsumer>, RecvError>, round: &mut Round<'_>) -> bool {
-        while let Ok(loss) = self.losses.try_recv() {
-            self.pass_on(&loss, round);
-        }
-        next.as_ref().map(|received| self.pack(received.event(), round)).is_ok()
-    }
-
-    fn pack(&mut self, event: &RawEvent, round: &mut Round<'_>) {
-        let (Bridge { site, nats, tally, .. }, meta) = (self.bridge, event.meta());
-        // Another bridge of this site has imported it.
-        if meta.origin().is_some_and(|origin| origin.has_crossed(*nats)) {
-            return tally.count(|counters| counters.echoes += 1);
-        }
-        let place = self.numbering.take(meta.subject(), 1, Instant::now());
-        match relay::leave(event, *site) {
-            Some(origin) => round.add(event, &origin, place),
-            None => round.refuse(meta.subject(), place, too_far()),
-        }
-    }
-
-    /// Lost events take numbers too, so the far side sees the gap even if it misses the report.
-    fn pass_on(&mut self, loss: &Loss, round: &mut Round<'_>) {
-        let Bridge { site, nats, tally, .. } = self.bridge;
-        if loss.origin().is_some_and(|origin| origin.has_crossed(*nats)) {
+    fn pack_event(&mut self, event: &RawEvent, round: &mut Round<'_>) {
+        let Context { site_id, nats_id, reporter, .. } = self.bridge;
+        let meta = event.meta();
+        // Another bridge of this site has imported the event, so it must not go back.
+        if meta.origin().is_some_and(|origin| origin.has_crossed(*nats_id)) {
+            reporter.count(|counters| counters.echoes += 1);
             return;
         }
-        // The node has warned of it.
-        tally.lose(loss.count());
-        if loss.unknown_after().is_some() {
-            tally.doubt(loss);
+        let place = self.numbering.assign(meta.subject(), 1, Instant::now());
+        match relay::leave(event, *site_id) {
+            Some(origin) => round.add_event(event, &origin, place),
+            None => round.refuse_event(meta.subject(), place, too_many_hops()),
         }
-        let place = self.numbering.take(loss.subject(), loss.count(), Instant::now());
-        match relay::leave_loss(loss, *site) {
-            Some(first) => round.mark(loss.subject(), place, Some(&first)),
-            None => round.mark(loss.subject(), place.after(), None),
+    }
+
+    /// Passes on a loss in the domain. The lost events take numbers too, so that an importer sees the gap even
+    /// if it misses the marker.
+    fn pack_loss(&mut self, loss: &Loss, round: &mut Round<'_>) {
+        let Context { site_id, nats_id, reporter, .. } = self.bridge;
+        if loss.origin().is_some_and(|origin| origin.has_crossed(*nats_id)) {
+            return;
+        }
+        // The node has printed a warning already.
+        reporter.count_lost(loss.count());
+        if loss.unknown_after().is_some() {
+            reporter.note_possible_loss(loss);
+        }
+        let place = self.numbering.assign(loss.subject(), loss.count(), Instant::now());
+        match relay::leave_loss(loss, *site_id) {
+            Some(first_lost) => round.add_marker(loss.subject(), place, Some(&first_lost)),
+            None => round.add_marker(loss.subject(), place.after(), None),
+        }
+    }
+
+    fn pack_due_markers(&mut self, round: &mut Round<'_>) {
+        let disconnections = self.bridge.reporter.counters().disconnections;
+        for marker in self.numbering.due_markers(Instant::now(), disconnections) {
+            round.add_marker(marker.subject, marker.place, None);
         }
     }
 }

@@ -1,18 +1,22 @@
-//! From NATS to the domain.
+//! From NATS to the domain. Modules use only those that are listed after them:
 //!
-//! - `subscription` takes messages from core NATS, and `reader` from a stream, with its place in `bookmark`.
-//! - `intake` turns them into events, with `gaps` to find what is missing, and `suppliers` sends those.
+//! - `subscription` takes messages from core NATS, and `reader` takes them from a stream.
+//! - `checkpoint` keeps the reader's position on the server.
+//! - `unpacker` turns messages into events and loss reports.
+//! - `decode` makes an event of a record or of JSON, and `gaps` finds the events that are missing.
+//! - `suppliers` sends the events and the reports into the domain.
 
-mod bookmark;
+mod checkpoint;
+mod decode;
 mod gaps;
-mod intake;
 mod reader;
 mod subscription;
 mod suppliers;
+mod unpacker;
 
 use self::reader::Reader;
 use self::subscription::Subscription;
-use super::Bridge;
+use super::context::Context;
 use crate::exit::Failure;
 
 pub enum Import<'a> {
@@ -21,20 +25,21 @@ pub enum Import<'a> {
 }
 
 impl<'a> Import<'a> {
-    /// Gets every message from now on. It is `None` if there is nothing to import.
-    pub async fn open(bridge: &'a Bridge<'a>) -> Result<Option<Self>, Failure> {
+    /// Starts to listen, so that no later message is missed. Returns `None` if there is nothing to import.
+    pub async fn open(bridge: &'a Context<'a>) -> Result<Option<Self>, Failure> {
         if bridge.args.import.is_empty() {
             return Ok(None);
         }
-        // Until then a backlog would go to nobody.
+        // Before the node has found its peers, a backlog would go to nobody.
         bridge.node.settle();
-        Ok(Some(match &bridge.stream {
-            Some(stream) => Self::Stream(Reader::open(bridge, stream).await?.into()),
-            None => Self::Core(Subscription::open(bridge).await?.into()),
-        }))
+        let import = match &bridge.stream {
+            Some(stream) => Self::Stream(Box::new(Reader::open(bridge, stream).await?)),
+            None => Self::Core(Box::new(Subscription::open(bridge).await?)),
+        };
+        Ok(Some(import))
     }
 
-    /// Runs until a stop.
+    /// Runs until the bridge stops.
     pub async fn run(self) -> Result<(), Failure> {
         match self {
             Self::Core(subscription) => subscription.run().await,

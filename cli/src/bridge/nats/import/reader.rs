@@ -1,363 +1,468 @@
 //! Imports from a stream: each message once and in order, and acknowledged when the domain holds its events.
 //!
-//! It reads the whole stream, with no filter. So a sequence that is skipped is a message that was removed.
+//! The reader takes the whole stream, with no filter. So a stream sequence that is skipped is a message that
+//! was removed. Whenever the order of deliveries is in doubt, the reader starts over with a new consumer.
+//!
+//! It makes each pull request itself. The message streams of async-nats would hide the status that ends a
+//! request, which shows both an idle stream and a message that is larger than a whole request.
 
-use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+use std::convert::Infallible;
+use std::time::{Duration, Instant, SystemTime};
 
+use async_nats::jetstream::consumer::PullConsumer;
+use async_nats::jetstream::consumer::pull::BatchConfig;
+use async_nats::jetstream::message::Acker;
 use async_nats::{Message, StatusCode, Subject, Subscriber};
-use bytes::Bytes;
 use futures_util::StreamExt;
-use serde_json::json;
 
-use super::bookmark::Bookmark;
-use super::intake::{Arrival, Intake};
-use super::suppliers::Stuck;
-use crate::bridge::nats::stream::{Refusal, Stream, StreamInfo};
-use crate::bridge::nats::{Bridge, CLOSING, RETRY};
+use super::checkpoint::Checkpoint;
+use super::decode::StoredAt;
+use super::suppliers::Interrupted;
+use super::unpacker::{Arrival, Unpacker};
+use crate::bridge::nats::context::{CLOSE_TIMEOUT, Context};
+use crate::bridge::nats::jetstream::{JetStream, NatsError, RETRY_DELAY};
 use crate::exit::Failure;
 use crate::notices::say;
 
-/// What one request asks for, which bounds the messages in memory.
-const PULL_MESSAGES: usize = 1024;
-const PULL_BYTES: usize = 8 << 20;
+/// The most that one pull request asks for, which bounds the messages in memory.
+const MAX_PULL_MESSAGES: usize = 1024;
+const MAX_PULL_BYTES: usize = 8 << 20;
 
-/// How long the server keeps a request open.
-const PULL_TIME: Duration = Duration::from_secs(3);
+/// How long the server keeps a pull request open.
+const PULL_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// After this long with no word of a request, the consumer is taken to be gone.
-const SILENCE: Duration = Duration::from_secs(20);
+/// After this long with no answer to a pull request, the consumer is taken to be gone.
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(20);
 
-/// How long after a message it is acknowledged, with those that follow it.
+/// How long after a message it is acknowledged, together with those that have followed it.
 const ACK_DELAY: Duration = Duration::from_millis(100);
 
 pub struct Reader<'a> {
-    bridge: &'a Bridge<'a>,
-    stream: &'a Stream,
-    bookmark: Bookmark<'a>,
-    intake: Intake<'a>,
-    /// When the stream was created, which tells it from a later one of the same name.
-    created: String,
-    /// The last sequence that was there before this run.
-    backlog: u64,
-    /// The last sequence that has been passed on, or reported as removed.
-    taken: u64,
-    /// The last one at which no event was half joined.
-    whole: u64,
-    /// The last of those whose events the domain's consumers hold. A restart goes on from here.
-    held: u64,
-    removed: u64,
+    bridge: &'a Context<'a>,
+    stream: &'a JetStream,
+    checkpoint: Checkpoint<'a>,
+    unpacker: Unpacker<'a>,
+    /// See [`stream_identity`].
+    stream_identity: String,
+    /// The last stream sequence that was there before this run.
+    backlog_end: u64,
+    progress: Progress,
+    /// How many messages have left the stream unread during this run.
+    removed_messages: u64,
 }
 
-/// The reading of one consumer, on one connection.
-struct Reading {
-    inbox: String,
+/// How far the import has come, in stream sequences. Each field is at most the one before it.
+struct Progress {
+    /// The last message that has been passed on, or reported as removed.
+    handled: u64,
+    /// The last message after which no event was half joined.
+    complete: u64,
+    /// The last such message whose events the consumers' nodes hold. A new consumer goes on from here.
+    held: u64,
+}
+
+/// The reading of one consumer, within one epoch of the connection.
+struct Subscription {
+    consumer: PullConsumer,
+    /// Where the server sends the answers to pull requests, and the subscriber that gets them.
+    inbox: Subject,
     messages: Subscriber,
-    /// The server's time when it made the consumer, and this host's.
-    clock: (SystemTime, Instant),
-    /// The sequence that the consumer starts after, and how many messages it has delivered.
+    clock: ServerClock,
+    /// The stream sequence that the consumer starts after.
     start: u64,
+    /// How many messages the consumer has delivered.
     delivered: u64,
-    /// How many messages the open request may still bring.
+    /// How many messages the open pull request may still bring. It is zero if none is open.
     awaited: usize,
-    heard: Instant,
-    /// Where to acknowledge the message at `whole`, and when.
-    ack: Option<(Subject, Instant)>,
+    /// When a request was last sent, or the server last heard.
+    active_at: Instant,
+    pending_ack: Option<PendingAck>,
+    /// Whether the consumer has skipped a stream sequence.
     has_gap: bool,
 }
 
-/// Why a reading ended.
-enum End {
-    /// It needs a new consumer.
-    Stale,
-    Refused(Refusal),
-    Stuck(Stuck),
+/// The acknowledgement of the message at [`Progress::complete`], which covers all earlier ones too.
+struct PendingAck {
+    acker: Acker,
+    due: Instant,
 }
 
-impl From<Refusal> for End {
-    fn from(refusal: Refusal) -> Self {
-        Self::Refused(refusal)
+/// The server's time, by which a message's age is right even if this host's clock differs.
+struct ServerClock {
+    /// The server's time when it created the consumer.
+    created: SystemTime,
+    /// When this host heard of that.
+    heard_at: Instant,
+}
+
+impl ServerClock {
+    fn age_of(&self, stored: SystemTime) -> Duration {
+        let now = self.created + self.heard_at.elapsed();
+        now.duration_since(stored).unwrap_or_default()
     }
 }
 
-/// What the subject for a message's acknowledgement says of it.
-#[derive(Debug, PartialEq)]
-struct Delivery {
-    in_stream: u64,
-    in_consumer: u64,
-    stored: SystemTime,
+/// What the next pull request asks for.
+#[derive(Clone, Copy)]
+enum PullSize {
+    /// Up to [`MAX_PULL_MESSAGES`] and [`MAX_PULL_BYTES`].
+    Batch,
+    /// One message of any size.
+    OneLargeMessage,
 }
 
-impl Delivery {
-    fn parse(reply: &str) -> Option<Self> {
-        let levels: Vec<_> = reply.strip_prefix("$JS.ACK.")?.split('.').collect();
-        // The longer form starts with a domain and an account.
-        let number = |at: usize| levels.get(if levels.len() == 7 { at } else { at + 2 })?.parse::<u64>().ok();
-        let stored = UNIX_EPOCH.checked_add(Duration::from_nanos(number(5)?))?;
-        Some(Self { in_stream: number(3)?, in_consumer: number(4)?, stored })
+/// Why a [`Subscription`] ended.
+enum Ended {
+    /// The reader needs a new consumer, at once and without a warning.
+    Stale,
+    /// The reader warns, and tries a new consumer after a pause.
+    Failed(NatsError),
+    Interrupted(Interrupted),
+}
+
+impl From<NatsError> for Ended {
+    fn from(error: NatsError) -> Self {
+        Self::Failed(error)
     }
 }
 
 impl<'a> Reader<'a> {
-    /// Finds the site's place. A site that has none starts with the next message.
-    pub async fn open(bridge: &'a Bridge<'a>, stream: &'a Stream) -> Result<Self, Failure> {
-        let (site, failure) = (&bridge.args.site, |refusal| stream.failure(refusal));
-        let StreamInfo { created, state, .. } = stream.open().await.map_err(failure)?;
-        let (mut bookmark, began) = (Bookmark::new(stream, site), Instant::now());
-        let held = loop {
-            match bookmark.find().await.map_err(failure)? {
-                None if state.last_seq == 0 => break 0,
-                None => {
-                    say(format_args!(
-                        "{site} is new to the stream {}, and starts with its next message",
-                        stream.name
-                    ));
-                    break state.last_seq;
-                }
-                Some(consumer) if consumer.num_waiting == 0 => break consumer.position(),
-                // The request of a bridge whose host has crashed runs out.
-                Some(_) if began.elapsed() < PULL_TIME + 2 * RETRY => tokio::time::sleep(RETRY).await,
-                Some(_) => {
-                    return Err(Failure::invalid(format_args!(
-                        "another bridge is importing from the stream {} as {site}; give each site its own --site",
-                        stream.name
-                    )));
-                }
+    /// Finds the site's position. A site that has none starts with the next message.
+    pub async fn open(bridge: &'a Context<'a>, stream: &'a JetStream) -> Result<Self, Failure> {
+        let site = &bridge.args.site;
+        let info = stream.get_or_create().await.map_err(|error| stream.failure(error))?;
+        let backlog_end = info.state.last_sequence;
+        let mut checkpoint = Checkpoint::new(stream, site);
+        let position = match load_position(&mut checkpoint, stream, site).await? {
+            Some(position) => position,
+            None if backlog_end == 0 => 0,
+            None => {
+                say(format_args!(
+                    "{site} is new to the stream {}, and starts with its next message",
+                    stream.name()
+                ));
+                backlog_end
             }
         };
-        bookmark.set(held).await.map_err(failure)?;
-        let (intake, backlog) = (Intake::new(bridge), state.last_seq);
+        checkpoint.save(position).await.map_err(|error| stream.failure(error))?;
         Ok(Self {
             bridge,
             stream,
-            bookmark,
-            intake,
-            created,
-            backlog,
-            taken: held,
-            whole: held,
-            held,
-            removed: 0,
+            checkpoint,
+            unpacker: Unpacker::new(bridge),
+            stream_identity: stream_identity(info.created.into()),
+            backlog_end,
+            progress: Progress { handled: position, complete: position, held: position },
+            removed_messages: 0,
         })
     }
 
-    /// Runs until a stop, and leaves the rest in the stream.
+    /// Runs until the bridge stops, and leaves the rest in the stream.
     pub async fn run(mut self) -> Result<(), Failure> {
-        let (bridge, name) = (self.bridge, &self.stream.name);
+        let bridge = self.bridge;
+        let name = self.stream.name();
         let outcome = loop {
-            let Err(end) = tokio::select! {
+            let Err(ended) = tokio::select! {
                 biased;
                 () = bridge.stopping() => break Ok(()),
-                ended = self.read() => ended,
+                ended = self.read_one_consumer() => ended,
             };
-            match end {
-                End::Stale => {}
-                End::Stuck(Stuck::Stopped) => break Ok(()),
-                End::Stuck(Stuck::Failed(failure)) => break Err(failure),
-                End::Refused(refusal) => {
-                    bridge.tally.warn(format_args!("cannot read the stream {name} for now: {refusal}"));
-                    tokio::time::sleep(RETRY).await;
+            match ended {
+                Ended::Stale => {}
+                Ended::Interrupted(Interrupted::Stopped) => break Ok(()),
+                Ended::Interrupted(Interrupted::Failed(failure)) => break Err(failure),
+                Ended::Failed(error) => {
+                    bridge.reporter.warn(format_args!("cannot read the stream {name} for now: {error}"));
+                    tokio::time::sleep(RETRY_DELAY).await;
                 }
             }
         };
-        self.hold();
-        let closed = self.intake.suppliers.close();
-        let place = if closed.is_ok() { self.whole } else { self.held };
-        let saved = tokio::time::timeout(CLOSING, self.bookmark.set(place)).await;
+
+        self.wait_until_held();
+        let closed = self.unpacker.close();
+        // Suppliers that closed cleanly have delivered everything.
+        let position = if closed.is_ok() { self.progress.complete } else { self.progress.held };
+        let saved = tokio::time::timeout(CLOSE_TIMEOUT, self.checkpoint.save(position)).await;
         if !matches!(saved, Ok(Ok(_))) {
             bridge
-                .tally
+                .reporter
                 .warn(format_args!("cannot save the place in the stream {name}; some events may come again"));
         }
         outcome.and(closed)
     }
 
-    async fn read(&mut self) -> Result<std::convert::Infallible, End> {
-        let link = &self.bridge.link;
-        let connection = link.connection().await;
-        let mut reading = tokio::select! {
+    /// Creates a consumer, and imports from it for as long as its deliveries can be trusted.
+    async fn read_one_consumer(&mut self) -> Result<Infallible, Ended> {
+        let connection = &self.bridge.connection;
+        let epoch = connection.up().await;
+        let mut subscription = tokio::select! {
             biased;
-            () = link.broken(connection) => return Err(End::Stale),
-            reading = self.begin() => reading?,
+            () = connection.broken(epoch) => return Err(Ended::Stale),
+            subscription = self.subscribe() => subscription?,
         };
-        let mut batch = PULL_MESSAGES;
+        let mut next_pull = PullSize::Batch;
         loop {
             if self.bridge.is_stopping() {
-                return Err(End::Stuck(Stuck::Stopped));
+                return Err(Ended::Interrupted(Interrupted::Stopped));
             }
-            if reading.awaited == 0 {
-                self.pull(&mut reading, std::mem::replace(&mut batch, PULL_MESSAGES)).await?;
+            if subscription.awaited == 0 {
+                subscription.pull(next_pull).await?;
+                next_pull = PullSize::Batch;
             }
-            let ack_due = reading.ack.as_ref().map(|(_, due)| *due);
+            let ack_due = subscription.pending_ack.as_ref().map(|ack| ack.due);
             if ack_due.is_some_and(|due| Instant::now() >= due) {
-                self.acknowledge(&mut reading).await?;
+                self.acknowledge(&mut subscription).await?;
                 continue;
             }
+            let wake_at = ack_due.unwrap_or(subscription.active_at + SILENCE_TIMEOUT);
             let message = tokio::select! {
                 biased;
-                message = reading.messages.next() => message.ok_or(End::Stale)?,
-                () = link.broken(connection) => return Err(End::Stale),
-                () = tokio::time::sleep_until(ack_due.unwrap_or(reading.heard + SILENCE).into()) => match ack_due {
+                message = subscription.messages.next() => message.ok_or(Ended::Stale)?,
+                () = connection.broken(epoch) => return Err(Ended::Stale),
+                () = tokio::time::sleep_until(wake_at.into()) => match ack_due {
                     Some(_) => continue,
-                    None => return Err(Refusal::new("the server does not answer").into()),
+                    None => return Err(NatsError::new("the server does not answer").into()),
                 },
             };
-            let cause = message.description.as_deref().unwrap_or("the consumer is gone");
-            // A stored message has a reply subject, and may have any status.
-            match message.status.filter(|_| message.reply.is_none()) {
-                None => self.take(&message, &mut reading)?,
-                Some(StatusCode::TIMEOUT) => {
-                    // Nothing would show a removal that no message follows.
-                    if std::mem::take(&mut reading.awaited) == PULL_MESSAGES && self.inspect().await? {
-                        return Err(End::Stale);
-                    }
-                }
-                Some(_) if cause.contains("MaxBytes") => {
-                    // If nothing came, the next message is over the limit by itself.
-                    batch = if std::mem::take(&mut reading.awaited) == PULL_MESSAGES { 1 } else { batch };
-                }
-                Some(_) if cause.contains("Batch Completed") => {}
-                Some(_) => return Err(Refusal::new(cause).into()),
+            // A stored message may carry any status, but only a stored message has a reply subject.
+            if message.status.is_some() && message.reply.is_none() {
+                next_pull = self.handle_status(&message, &mut subscription).await?;
+            } else {
+                self.handle_delivery(message, &mut subscription)?;
             }
-            reading.heard = Instant::now();
+            subscription.active_at = Instant::now();
         }
     }
 
-    async fn begin(&mut self) -> Result<Reading, End> {
-        self.inspect().await?;
-        self.hold();
-        let consumer = self.bookmark.set(self.held).await?;
-        let created = humantime::parse_rfc3339(&consumer.created).map_err(Refusal::new)?;
-        let (client, now) = (&self.bridge.link.client, Instant::now());
-        let inbox = client.new_inbox();
-        let messages = client.subscribe(inbox.clone()).await.map_err(Refusal::new)?;
-        let (clock, start) = ((created, now), self.held);
-        Ok(Reading {
+    /// Replaces the site's consumer with one that starts after what the domain holds, and listens for it.
+    async fn subscribe(&mut self) -> Result<Subscription, NatsError> {
+        self.check_stream().await?;
+        self.wait_until_held();
+        let start = self.progress.held;
+        let consumer = self.checkpoint.save(start).await?;
+        let now = Instant::now();
+        let clock = ServerClock { created: consumer.cached_info().created.into(), heard_at: now };
+        let client = self.bridge.connection.client();
+        let inbox = Subject::from(client.new_inbox());
+        let messages = client.subscribe(inbox.clone()).await.map_err(NatsError::new)?;
+        Ok(Subscription {
+            consumer,
             inbox,
             messages,
             clock,
             start,
             delivered: 0,
             awaited: 0,
-            heard: now,
-            ack: None,
+            active_at: now,
+            pending_ack: None,
             has_gap: false,
         })
     }
 
-    /// Looks for what the stream has lost, and returns whether that moved the place.
-    async fn inspect(&mut self) -> Result<bool, Refusal> {
-        let StreamInfo { created, state, .. } = self.stream.open().await?;
-        let is_new = created != self.created;
-        let is_reset = is_new || state.last_seq < self.taken;
-        if is_reset {
-            let fate = if is_new { "was made anew" } else { "has lost its newest messages" };
-            let cause = format!("the stream {} {fate}, so events may be missing", self.stream.name);
-            self.bridge.tally.warn(&cause);
-            self.bridge.tally.doubt(cause);
-            let place = if is_new { 0 } else { state.last_seq };
-            (self.created, self.backlog, self.taken) = (created, 0, place);
-            (self.whole, self.held) = (self.whole.min(place), self.held.min(place));
+    /// Handles a notice from the server about a pull request, and returns what to ask for next.
+    async fn handle_status(
+        &mut self,
+        notice: &Message,
+        subscription: &mut Subscription,
+    ) -> Result<PullSize, Ended> {
+        let description = notice.description.as_deref().unwrap_or("the consumer is gone");
+        let has_brought_nothing = subscription.awaited == MAX_PULL_MESSAGES;
+        if notice.status == Some(StatusCode::TIMEOUT) {
+            subscription.awaited = 0;
+            // Nothing else would show a removal that no message follows.
+            if has_brought_nothing && self.check_stream().await? {
+                return Err(Ended::Stale);
+            }
+        } else if description.contains("MaxBytes") {
+            subscription.awaited = 0;
+            if has_brought_nothing {
+                // The next message is over the limit by itself.
+                return Ok(PullSize::OneLargeMessage);
+            }
+        } else if !description.contains("Batch Completed") {
+            return Err(NatsError::new(description).into());
         }
-        Ok(self.skip_to(state.first_seq) || is_reset)
+        Ok(PullSize::Batch)
     }
 
-    /// Reports any messages that are missing before `sequence`.
-    fn skip_to(&mut self, sequence: u64) -> bool {
-        let removed = sequence.saturating_sub(1).saturating_sub(self.taken);
-        if removed > 0 {
-            let (tally, name) = (&self.bridge.tally, &self.stream.name);
-            tally.warn(format_args!("the stream {name} removed {removed} messages before they were read"));
-            tally.count(|counters| counters.removed = counters.removed.saturating_add(removed));
-            self.removed = self.removed.saturating_add(removed);
-            self.advance(sequence - 1);
+    /// Passes on a stored message, unless an earlier consumer has delivered it, and plans its acknowledgement.
+    fn handle_delivery(&mut self, message: Message, subscription: &mut Subscription) -> Result<(), Ended> {
+        let message = self.stream.delivered(message);
+        let info =
+            message.info().map_err(|_| NatsError::new("a message came that is not from the stream"))?;
+        let stream_sequence = info.stream_sequence;
+        subscription.delivered += 1;
+        subscription.awaited = subscription.awaited.saturating_sub(1);
+        if info.consumer_sequence != subscription.delivered {
+            return Err(NatsError::new("a message went astray").into());
         }
-        removed > 0
-    }
-
-    fn advance(&mut self, sequence: u64) {
-        self.taken = sequence;
-        if self.intake.is_between_events() {
-            self.whole = sequence;
+        if stream_sequence != subscription.start.saturating_add(subscription.delivered) {
+            subscription.has_gap = true;
         }
-    }
 
-    async fn pull(&self, reading: &mut Reading, batch: usize) -> Result<(), Refusal> {
-        let max_bytes = if batch > 1 { PULL_BYTES } else { 0 };
-        let request = json!({"batch": batch, "max_bytes": max_bytes, "expires": PULL_TIME.as_nanos() as u64});
-        let (subject, inbox) = (self.stream.next_subject(self.bookmark.name()), reading.inbox.clone());
-        (reading.awaited, reading.heard) = (batch, Instant::now());
-        let client = &self.bridge.link.client;
-        client.publish_with_reply(subject, inbox, request.to_string().into()).await.map_err(Refusal::new)
-    }
-
-    fn take(&mut self, message: &Message, reading: &mut Reading) -> Result<(), End> {
-        let reply = message.reply.as_ref();
-        let Some((reply, delivery)) = reply.zip(reply.and_then(|reply| Delivery::parse(reply))) else {
-            return Err(Refusal::new("a message came that is not from the stream").into());
-        };
-        (reading.delivered, reading.awaited) = (reading.delivered + 1, reading.awaited.saturating_sub(1));
-        if delivery.in_consumer != reading.delivered {
-            return Err(Refusal::new("a message went astray").into());
-        }
-        reading.has_gap |= delivery.in_stream != reading.start.saturating_add(reading.delivered);
-        if delivery.in_stream > self.taken {
-            self.skip_to(delivery.in_stream);
-            let now = reading.clock.0 + reading.clock.1.elapsed();
+        if stream_sequence > self.progress.handled {
+            self.skip_removed_before(stream_sequence);
             let arrival = Arrival {
-                waited: now.duration_since(delivery.stored).unwrap_or_default(),
-                listened: Duration::ZERO,
-                sequence: Some((&self.created, delivery.in_stream)),
-                removed: self.removed,
-                is_new: delivery.in_stream > self.backlog,
+                waited: subscription.clock.age_of(info.published.into()),
+                subscribed_for: Duration::ZERO,
+                stored_at: StoredAt { stream_identity: &self.stream_identity, stream_sequence },
+                removed_messages: self.removed_messages,
+                is_new: stream_sequence > self.backlog_end,
             };
-            self.intake.take(message, &arrival).map_err(End::Stuck)?;
-            self.advance(delivery.in_stream);
+            self.unpacker.handle(&message, &arrival).map_err(Ended::Interrupted)?;
+            self.advance_to(stream_sequence);
         }
-        if delivery.in_stream == self.whole {
-            let due = reading.ack.take().map_or_else(|| Instant::now() + ACK_DELAY, |(_, due)| due);
-            reading.ack = Some((reply.clone(), due));
+
+        if stream_sequence == self.progress.complete {
+            // This acknowledgement replaces one that is pending, and must not put it off.
+            let due = match &subscription.pending_ack {
+                Some(pending) => pending.due,
+                None => Instant::now() + ACK_DELAY,
+            };
+            let (_, acker) = message.split();
+            subscription.pending_ack = Some(PendingAck { acker, due });
         }
         Ok(())
     }
 
+    /// Sends the pending acknowledgement if the domain holds its events, and otherwise puts it off.
+    async fn acknowledge(&mut self, subscription: &mut Subscription) -> Result<(), Ended> {
+        let Some(PendingAck { acker, .. }) = subscription.pending_ack.take() else { return Ok(()) };
+        if !self.wait_until_held() {
+            subscription.pending_ack = Some(PendingAck { acker, due: Instant::now() + ACK_DELAY });
+            return Ok(());
+        }
+        // A consumer's position is counted in messages, so after a gap only a new consumer is exact.
+        if subscription.has_gap {
+            return Err(Ended::Stale);
+        }
+        acker.ack().await.map_err(NatsError::new)?;
+        Ok(())
+    }
+
+    /// Asks the server what the stream has lost, and returns whether that has moved the reader's position.
+    async fn check_stream(&mut self) -> Result<bool, NatsError> {
+        let info = self.stream.get_or_create().await?;
+        let identity = stream_identity(info.created.into());
+        let is_recreated = identity != self.stream_identity;
+        let is_truncated = info.state.last_sequence < self.progress.handled;
+        if is_recreated {
+            self.stream_identity = identity;
+            self.rewind_to(0, "was made anew");
+        } else if is_truncated {
+            self.rewind_to(info.state.last_sequence, "has lost its newest messages");
+        }
+        let has_skipped = self.skip_removed_before(info.state.first_sequence);
+        Ok(is_recreated || is_truncated || has_skipped)
+    }
+
+    /// Goes back to `position`, because the stream will give the later stream sequences to other messages.
+    fn rewind_to(&mut self, position: u64, what_happened: &str) {
+        let name = self.stream.name();
+        self.bridge.reporter.warn_of_possible_loss(format_args!(
+            "the stream {name} {what_happened}, so events may be missing"
+        ));
+        self.backlog_end = 0;
+        self.progress.handled = position;
+        self.progress.complete = self.progress.complete.min(position);
+        self.progress.held = self.progress.held.min(position);
+    }
+
+    /// Reports the unread messages before `stream_sequence` as removed, and returns whether there were any.
+    fn skip_removed_before(&mut self, stream_sequence: u64) -> bool {
+        let last_removed = stream_sequence.saturating_sub(1);
+        let removed = last_removed.saturating_sub(self.progress.handled);
+        if removed == 0 {
+            return false;
+        }
+        let reporter = &self.bridge.reporter;
+        let name = self.stream.name();
+        reporter.warn(format_args!("the stream {name} removed {removed} messages before they were read"));
+        reporter.count(|counters| counters.removed = counters.removed.saturating_add(removed));
+        self.removed_messages = self.removed_messages.saturating_add(removed);
+        self.advance_to(last_removed);
+        true
+    }
+
+    fn advance_to(&mut self, stream_sequence: u64) {
+        debug_assert!(stream_sequence > self.progress.handled);
+        self.progress.handled = stream_sequence;
+        if !self.unpacker.has_partial_event() {
+            self.progress.complete = stream_sequence;
+        }
+    }
+
     /// Waits briefly until the domain holds what was sent, and returns whether it does.
-    fn hold(&mut self) -> bool {
-        let is_held = self.intake.suppliers.hold();
+    fn wait_until_held(&mut self) -> bool {
+        let progress = &mut self.progress;
+        debug_assert!(progress.held <= progress.complete && progress.complete <= progress.handled);
+        let is_held = self.unpacker.wait_until_held();
         if is_held {
-            self.held = self.whole;
+            progress.held = progress.complete;
         }
         is_held
     }
+}
 
-    async fn acknowledge(&mut self, reading: &mut Reading) -> Result<(), End> {
-        let Some((reply, _)) = reading.ack.take() else { return Ok(()) };
-        if !self.hold() {
-            reading.ack = Some((reply, Instant::now() + ACK_DELAY));
-            return Ok(());
-        }
-        // A consumer's position is counted in messages, so after a gap only a new one is exact.
-        if reading.has_gap {
-            return Err(End::Stale);
-        }
-        Ok(self.bridge.link.client.publish(reply, Bytes::new()).await.map_err(Refusal::new)?)
+impl Subscription {
+    /// Opens a pull request. Its messages and the status that ends it arrive in `self.messages`.
+    async fn pull(&mut self, size: PullSize) -> Result<(), NatsError> {
+        let (batch, max_bytes) = match size {
+            PullSize::Batch => (MAX_PULL_MESSAGES, MAX_PULL_BYTES),
+            // Zero stands for no limit.
+            PullSize::OneLargeMessage => (1, 0),
+        };
+        self.awaited = batch;
+        self.active_at = Instant::now();
+        let request = BatchConfig { batch, max_bytes, expires: Some(PULL_TIMEOUT), ..BatchConfig::default() };
+        self.consumer.request_batch(request, self.inbox.clone()).await.map_err(NatsError::new)
     }
+}
+
+/// The position that an earlier run of `site` saved, if any. Fails if another bridge is reading from there.
+async fn load_position(
+    checkpoint: &mut Checkpoint<'_>,
+    stream: &JetStream,
+    site: &str,
+) -> Result<Option<u64>, Failure> {
+    // The pull request of a bridge whose host has crashed stays open until it times out.
+    let deadline = Instant::now() + PULL_TIMEOUT + 2 * RETRY_DELAY;
+    loop {
+        let Some(saved) = checkpoint.load().await.map_err(|error| stream.failure(error))? else {
+            return Ok(None);
+        };
+        if !saved.is_in_use {
+            return Ok(Some(saved.position));
+        }
+        if Instant::now() >= deadline {
+            return Err(Failure::invalid(format_args!(
+                "another bridge is importing from the stream {} as {site}; give each site its own --site",
+                stream.name()
+            )));
+        }
+        tokio::time::sleep(RETRY_DELAY).await;
+    }
+}
+
+/// Text that tells a stream from a later one of the same name: its time of creation, as the server spells it.
+///
+/// The origins of other programs' messages are derived from this text, so all versions must spell it alike.
+fn stream_identity(created: SystemTime) -> String {
+    jiff::Timestamp::try_from(created).unwrap_or_default().to_string()
 }
 
 #[cfg(test)]
 mod tests {
+    use async_nats::datetime::parse_rfc3339;
+
     use super::*;
 
     #[test]
-    fn both_forms_of_an_acknowledgements_subject_are_read_and_nothing_else() {
-        let expected =
-            Delivery { in_stream: 20, in_consumer: 3, stored: UNIX_EPOCH + Duration::from_nanos(99) };
-        for reply in
-            ["$JS.ACK.S.C.1.20.3.99.0", "$JS.ACK._.HASH.S.C.1.20.3.99.0", "$JS.ACK.D.H.S.C.1.20.3.99.0.x"]
+    fn a_streams_identity_is_its_time_of_creation_as_the_server_spells_it() {
+        for created in
+            ["2026-01-02T03:04:05.123456789Z", "2026-01-02T03:04:05.01234Z", "2026-01-02T03:04:05Z"]
         {
-            assert_eq!(Delivery::parse(reply).as_ref(), Some(&expected), "{reply}");
-        }
-        for reply in ["_INBOX.a", "$JS.ACK.", "$JS.ACK.S.C.1.20.3", "$JS.ACK.S.C.1.x.3.99.0"] {
-            assert_eq!(Delivery::parse(reply), None, "{reply}");
+            assert_eq!(stream_identity(parse_rfc3339(created).unwrap().into()), created);
         }
     }
 }

@@ -5,140 +5,172 @@ use std::time::{Duration, Instant, SystemTime};
 
 use fanfare::{CloseError, EventOptions, Origin, RawEvent, SendError, StructuredSupplier};
 
-use crate::bridge::nats::{Bridge, CLOSING};
+use crate::bridge::nats::context::{CLOSE_TIMEOUT, Context};
 use crate::exit::Failure;
 use crate::signals::GLANCE;
 
-/// The most that are open. At the limit the one that has been idle longest closes.
-const SUPPLIERS: usize = 16_384;
+/// The most suppliers that are open. At the limit the one that has been idle longest closes.
+const MAX_SUPPLIERS: usize = 16_384;
 
-/// The longest that the import pauses for consumers' nodes to acknowledge, and how often it looks.
-const HOLD_TIME: Duration = Duration::from_millis(250);
-const HOLD_GLANCE: Duration = Duration::from_micros(500);
+/// The longest that the import pauses for consumers' nodes to acknowledge events, and how often it looks.
+const HELD_TIMEOUT: Duration = Duration::from_millis(250);
+const HELD_POLL_INTERVAL: Duration = Duration::from_micros(500);
 
 /// Why the import cannot go on.
-pub enum Stuck {
-    /// The bridge is stopping, and consumers take nothing.
+pub enum Interrupted {
+    /// The bridge is stopping, and consumers have taken nothing for [`CLOSE_TIMEOUT`].
     Stopped,
     Failed(Failure),
 }
 
+/// The suppliers of the imported subjects, each opened at its subject's first event.
+///
+/// An event is *held* once the node of every consumer has acknowledged it. From then on it survives a crash of
+/// the bridge, so its message can be acknowledged to JetStream.
 pub struct Suppliers<'a> {
-    bridge: &'a Bridge<'a>,
-    open: HashMap<String, Open>,
-    /// The subjects with events that some consumer's node may not hold yet.
-    unheld: Vec<String>,
+    bridge: &'a Context<'a>,
+    open: HashMap<String, OpenSupplier>,
+    /// The subjects whose suppliers have `is_held` false, so that a wait need not look at all the others.
+    unheld_subjects: Vec<String>,
+    /// How often any supplier has been used. It is the clock that shows which has been idle longest.
     uses: u64,
-    /// The first close that left a consumer without events.
-    unfinished: Option<CloseError>,
+    /// The error of the first close that left a consumer without events.
+    close_error: Option<CloseError>,
 }
 
-struct Open {
+struct OpenSupplier {
     supplier: StructuredSupplier,
-    used: u64,
+    /// What [`Suppliers::uses`] was at this supplier's latest use.
+    last_use: u64,
+    /// Whether all that this supplier has sent is known to be held.
     is_held: bool,
 }
 
 impl<'a> Suppliers<'a> {
-    pub fn new(bridge: &'a Bridge<'a>) -> Self {
-        Self { bridge, open: HashMap::new(), unheld: Vec::new(), uses: 0, unfinished: None }
-    }
-
-    fn get(&mut self, subject: &str) -> Result<&mut StructuredSupplier, Stuck> {
-        if !self.open.contains_key(subject) {
-            if self.open.len() == SUPPLIERS
-                && let Some((idle, _)) = self.open.iter().min_by_key(|(_, open)| open.used)
-            {
-                self.close_one(&idle.clone());
-            }
-            let supplier =
-                self.bridge.node.supplier(subject).open().map_err(|error| Stuck::Failed(error.into()))?;
-            self.open.insert(subject.to_owned(), Open { supplier, used: 0, is_held: true });
-        }
-        let open = self.open.get_mut(subject).expect("the subject has a supplier by now");
-        self.uses += 1;
-        open.used = self.uses;
-        if std::mem::take(&mut open.is_held) {
-            self.unheld.push(subject.to_owned());
-        }
-        Ok(&mut open.supplier)
-    }
-
-    fn close_one(&mut self, subject: &str) {
-        self.unheld.retain(|unheld| unheld != subject);
-        if let Some(Err(error)) = self.open.remove(subject).map(|open| open.supplier.close()) {
-            self.unfinished.get_or_insert(error);
-        }
+    pub fn new(bridge: &'a Context<'a>) -> Self {
+        Self { bridge, open: HashMap::new(), unheld_subjects: Vec::new(), uses: 0, close_error: None }
     }
 
     /// Sends `event`, which has `ttl` left to live. The inner error is an event that the domain cannot carry.
     pub fn send(
         &mut self,
         event: &RawEvent,
-        options: EventOptions,
+        mut options: EventOptions,
         ttl: Option<Duration>,
-    ) -> Result<Result<(), SendError>, Stuck> {
+    ) -> Result<Result<(), SendError>, Interrupted> {
         let subject = event.meta().subject();
-        // One that has expired is sent all the same, so that its consumers count it.
-        let end = ttl.and_then(|ttl| SystemTime::now().checked_add(ttl));
-        let options = end.map_or(options, |end| options.with_stop_time(end));
-        match self.patiently(subject, |supplier| supplier.timeout(GLANCE).with(options).send_raw(event))? {
-            // The supplier may have as many schemas as it can hold.
-            Err(SendError::TooLarge { .. }) => self.close_one(subject),
-            sent => return Ok(sent),
+        // An event that has expired is sent all the same, so that its consumers count it.
+        if let Some(stop_time) = ttl.and_then(|ttl| SystemTime::now().checked_add(ttl)) {
+            options = options.with_stop_time(stop_time);
         }
-        self.patiently(subject, |supplier| supplier.timeout(GLANCE).with(options).send_raw(event))
+        let send = |supplier: &mut StructuredSupplier| supplier.timeout(GLANCE).with(options).send_raw(event);
+        match self.send_when_room(subject, send)? {
+            // The supplier may have as many schemas as it can hold, and a new supplier starts with none.
+            Err(SendError::TooLarge { .. }) => {
+                self.close_one(subject);
+                self.send_when_room(subject, send)
+            }
+            sent => Ok(sent),
+        }
     }
 
-    /// Tells the subject's consumers that so many events are missing, from `first` on.
-    pub fn report_loss(&mut self, subject: &str, first: Origin, events: u64) -> Result<(), Stuck> {
-        self.patiently(subject, |supplier| supplier.timeout(GLANCE).report_loss(first, events)).map(drop)
+    /// Tells the subject's consumers that `events` events are missing, from `first` on.
+    pub fn report_loss(&mut self, subject: &str, first: Origin, events: u64) -> Result<(), Interrupted> {
+        // If the domain refuses the report, the bridge's own warning and counter still show the loss.
+        let _ =
+            self.send_when_room(subject, |supplier| supplier.timeout(GLANCE).report_loss(first, events))?;
+        Ok(())
     }
 
-    /// Waits for room for as long as it takes, except after a stop.
-    fn patiently(
+    /// Repeats `send`, which must time out after [`GLANCE`], until the consumers have room. That may take any
+    /// time while the bridge runs, and [`CLOSE_TIMEOUT`] once it is stopping.
+    fn send_when_room(
         &mut self,
         subject: &str,
         send: impl Fn(&mut StructuredSupplier) -> Result<(), SendError>,
-    ) -> Result<Result<(), SendError>, Stuck> {
-        let (bridge, supplier, mut waited) = (self.bridge, self.get(subject)?, Duration::ZERO);
-        while waited < CLOSING {
+    ) -> Result<Result<(), SendError>, Interrupted> {
+        let bridge = self.bridge;
+        let supplier = self.supplier_to_send(subject)?;
+        let mut waited_since_stop = Duration::ZERO;
+        while waited_since_stop < CLOSE_TIMEOUT {
             match send(supplier) {
-                Err(SendError::TimedOut) if bridge.is_stopping() => waited += GLANCE,
+                Err(SendError::TimedOut) if bridge.is_stopping() => waited_since_stop += GLANCE,
                 Err(SendError::TimedOut) => {}
-                Err(error @ SendError::Closed) => return Err(Stuck::Failed(Failure::failed(error))),
+                Err(error @ SendError::Closed) => return Err(Interrupted::Failed(Failure::failed(error))),
                 sent => return Ok(sent),
             }
         }
-        Err(Stuck::Stopped)
+        Err(Interrupted::Stopped)
     }
 
-    /// Waits briefly until every consumer's node holds all that was sent, and returns whether they do.
-    pub fn hold(&mut self) -> bool {
-        let deadline = Instant::now() + HOLD_TIME;
+    /// The supplier of `subject`, opened if need be. It counts as used, and as having events that are not held.
+    fn supplier_to_send(&mut self, subject: &str) -> Result<&mut StructuredSupplier, Interrupted> {
+        if !self.open.contains_key(subject) {
+            self.open_one(subject).map_err(Interrupted::Failed)?;
+        }
+        let open = self.open.get_mut(subject).expect("the subject's supplier was just opened");
+        self.uses += 1;
+        open.last_use = self.uses;
+        if open.is_held {
+            open.is_held = false;
+            self.unheld_subjects.push(subject.to_owned());
+        }
+        Ok(&mut open.supplier)
+    }
+
+    fn open_one(&mut self, subject: &str) -> Result<(), Failure> {
+        if self.open.len() == MAX_SUPPLIERS
+            && let Some((idlest, _)) = self.open.iter().min_by_key(|(_, open)| open.last_use)
+        {
+            self.close_one(&idlest.clone());
+        }
+        debug_assert!(self.open.len() < MAX_SUPPLIERS);
+        let supplier = self.bridge.node.supplier(subject).open()?;
+        self.open.insert(subject.to_owned(), OpenSupplier { supplier, last_use: 0, is_held: true });
+        Ok(())
+    }
+
+    fn close_one(&mut self, subject: &str) {
+        self.unheld_subjects.retain(|unheld| unheld != subject);
+        if let Some(open) = self.open.remove(subject)
+            && let Err(error) = open.supplier.close()
+        {
+            self.close_error.get_or_insert(error);
+        }
+    }
+
+    /// Waits briefly until all that was sent is held, and returns whether it is.
+    pub fn wait_until_held(&mut self) -> bool {
+        let deadline = Instant::now() + HELD_TIMEOUT;
         loop {
-            self.unheld.retain(|subject| {
-                self.open.get_mut(subject).is_some_and(|open| {
-                    // A supplier keeps an event for repair until every node has acknowledged it.
-                    open.is_held = open.supplier.flush().is_ok() && open.supplier.stats().retained_bytes == 0;
-                    !open.is_held
-                })
+            self.unheld_subjects.retain(|subject| {
+                let Some(open) = self.open.get_mut(subject) else { return false };
+                // A supplier retains an event for repair until every node has acknowledged it.
+                open.is_held = open.supplier.flush().is_ok() && open.supplier.stats().retained_bytes == 0;
+                !open.is_held
             });
-            if self.unheld.is_empty() || Instant::now() >= deadline {
-                return self.unheld.is_empty();
+            if self.unheld_subjects.is_empty() {
+                return true;
             }
-            std::thread::sleep(HOLD_GLANCE);
+            if Instant::now() >= deadline {
+                return false;
+            }
+            std::thread::sleep(HELD_POLL_INTERVAL);
         }
     }
 
-    /// Closes them all, and fails if a consumer may lack events.
+    /// Closes every supplier, and fails if a consumer may lack events.
     pub fn close(&mut self) -> Result<(), Failure> {
-        // Each close can take its whole timeout, so after one has failed the rest close side by side.
+        // Each close can take its whole timeout. So after one has failed the other suppliers are only dropped,
+        // which lets them close side by side.
         for (_, open) in self.open.drain() {
-            if self.unfinished.is_none() {
-                self.unfinished = open.supplier.close().err();
+            if self.close_error.is_none() {
+                self.close_error = open.supplier.close().err();
             }
         }
-        self.unfinished.take().map_or(Ok(()), |error| Err(Failure::incomplete(error)))
+        match self.close_error.take() {
+            Some(error) => Err(Failure::incomplete(error)),
+            None => Ok(()),
+        }
     }
 }

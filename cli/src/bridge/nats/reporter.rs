@@ -9,12 +9,13 @@ use serde::Serialize;
 use crate::exit::Failure;
 use crate::notices;
 
-/// More than this in a [`QUIET`] time would scroll past unread.
-const WARNINGS: usize = 20;
+/// The most warnings in one [`WARNING_INTERVAL`]. More would scroll past unread.
+const MAX_WARNINGS: usize = 20;
 
-/// How long a warning is not repeated.
-const QUIET: Duration = Duration::from_secs(10);
+/// The least time between two warnings with the same text.
+const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
+/// What `--stats` prints. The names of the fields are the keys of its JSON.
 #[derive(Debug, Clone, Copy, Default, Serialize)]
 pub struct Counters {
     /// Events that were written to NATS, or that JetStream has stored.
@@ -39,19 +40,29 @@ pub struct Counters {
     pub unsent: u64,
     /// Messages that were sent to JetStream again.
     pub resent: u64,
+    /// Breaks of the connection to NATS.
     pub disconnections: u64,
 }
 
+/// Collects counters and warnings from both directions and from the connection, on any thread.
 #[derive(Debug, Default)]
-pub struct Tally(Mutex<State>);
+pub struct Reporter(Mutex<State>);
 
 #[derive(Debug, Default)]
 struct State {
     counters: Counters,
     /// The first sign of a loss that cannot be counted.
-    doubt: Option<String>,
-    recent: Vec<(Instant, String)>,
-    skipped: u64,
+    possible_loss: Option<String>,
+    /// The warnings of the last [`WARNING_INTERVAL`].
+    recent_warnings: Vec<Warning>,
+    /// How many warnings were over [`MAX_WARNINGS`], and have not been mentioned yet.
+    skipped_warnings: u64,
+}
+
+#[derive(Debug)]
+struct Warning {
+    text: String,
+    printed_at: Instant,
 }
 
 /// Makes text from the network safe and short enough for a terminal.
@@ -59,7 +70,7 @@ pub fn printable(text: impl Display) -> String {
     fanfare::__support::printable(&text.to_string())
 }
 
-impl Tally {
+impl Reporter {
     fn lock(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -68,8 +79,8 @@ impl Tally {
         change(&mut self.lock().counters);
     }
 
-    /// Counts lost events, of which a label can claim any number.
-    pub fn lose(&self, events: u64) {
+    /// Counts lost events. The sum saturates, because a message's headers can claim any number.
+    pub fn count_lost(&self, events: u64) {
         self.count(|counters| counters.lost = counters.lost.saturating_add(events));
     }
 
@@ -77,52 +88,62 @@ impl Tally {
         self.lock().counters
     }
 
-    /// Notes that events may be missing, and nobody knows how many.
-    pub fn doubt(&self, cause: impl Display) {
-        self.lock().doubt.get_or_insert_with(|| printable(cause));
+    /// Notes that events may be missing, and nobody knows how many. The first such cause is in the last message.
+    pub fn note_possible_loss(&self, cause: impl Display) {
+        self.lock().possible_loss.get_or_insert_with(|| printable(cause));
+    }
+
+    /// Notes a possible loss, and warns of it at once in the same words.
+    pub fn warn_of_possible_loss(&self, cause: impl Display) {
+        self.warn(&cause);
+        self.note_possible_loss(cause);
     }
 
     /// Prints a warning, unless it is a repeat or one of a flood.
     pub fn warn(&self, warning: impl Display) {
-        let (warning, mut state) = (printable(warning), self.lock());
-        state.recent.retain(|(at, _)| at.elapsed() < QUIET);
-        if state.recent.iter().any(|(_, said)| *said == warning) {
+        let text = printable(warning);
+        let mut state = self.lock();
+        state.recent_warnings.retain(|recent| recent.printed_at.elapsed() < WARNING_INTERVAL);
+        if state.recent_warnings.iter().any(|recent| recent.text == text) {
             return;
         }
-        if state.recent.len() == WARNINGS {
-            state.skipped += 1;
+        if state.recent_warnings.len() == MAX_WARNINGS {
+            state.skipped_warnings += 1;
             return;
         }
-        state.mention_skipped();
-        notices::warn(&warning);
-        state.recent.push((Instant::now(), warning));
+        state.mention_skipped_warnings();
+        notices::warn(&text);
+        state.recent_warnings.push(Warning { text, printed_at: Instant::now() });
     }
 
-    /// Whether everything crossed.
-    pub fn judge(&self) -> Result<(), Failure> {
+    /// Ends the run's warnings, and fails with exit code 3 unless every event crossed.
+    pub fn finish(&self) -> Result<(), Failure> {
         let mut state = self.lock();
-        state.mention_skipped();
+        state.mention_skipped_warnings();
         let Counters { lost, refused, invalid, dropped, removed, unsent, .. } = state.counters;
-        let counted = [
+        let mut causes = Vec::new();
+        for (count, what_happened) in [
             (lost, "events were lost"),
             (refused, "events were refused"),
             (invalid, "messages or events could not be read"),
             (dropped, "messages were dropped"),
             (removed, "messages left the stream unread"),
             (unsent, "events may not have reached NATS"),
-        ];
-        let counted = counted.iter().filter(|(count, _)| *count > 0);
-        let faults: Vec<_> =
-            counted.map(|(count, fate)| format!("{count} {fate}")).chain(state.doubt.clone()).collect();
-        if faults.is_empty() { Ok(()) } else { Err(Failure::incomplete(faults.join("; "))) }
+        ] {
+            if count > 0 {
+                causes.push(format!("{count} {what_happened}"));
+            }
+        }
+        causes.extend(state.possible_loss.clone());
+        if causes.is_empty() { Ok(()) } else { Err(Failure::incomplete(causes.join("; "))) }
     }
 }
 
 impl State {
-    fn mention_skipped(&mut self) {
-        match std::mem::take(&mut self.skipped) {
-            0 => {}
-            skipped => notices::warn(format_args!("{skipped} more warnings are not shown")),
+    fn mention_skipped_warnings(&mut self) {
+        if self.skipped_warnings > 0 {
+            notices::warn(format_args!("{} more warnings are not shown", self.skipped_warnings));
+            self.skipped_warnings = 0;
         }
     }
 }
@@ -139,11 +160,11 @@ mod tests {
 
     #[test]
     fn only_what_is_missing_makes_a_run_incomplete() {
-        let tally = Tally::default();
-        tally.count(|counters| (counters.resent, counters.echoes, counters.repeats) = (1, 1, 1));
-        assert_eq!(tally.judge(), Ok(()));
-        tally.lose(2);
-        tally.doubt("it broke");
-        assert_eq!(tally.judge(), Err(Failure::incomplete("2 events were lost; it broke")));
+        let reporter = Reporter::default();
+        reporter.count(|counters| *counters = Counters { resent: 1, echoes: 1, repeats: 1, ..*counters });
+        assert_eq!(reporter.finish(), Ok(()));
+        reporter.count_lost(2);
+        reporter.note_possible_loss("it broke");
+        assert_eq!(reporter.finish(), Err(Failure::incomplete("2 events were lost; it broke")));
     }
 }
