@@ -1,64 +1,61 @@
-//! Records as bytes. Each says only how it differs from the one before. `docs/log-format.md` gives the layout.
+//! The encoding of a block: a series of records, as the file stores them and as durable consumers are sent them.
+//!
+//! Each record starts with a byte of flags, and then has only the fields in which it differs from the record
+//! before. `docs/log-format.md` gives the layout.
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use fanfare::SupplierId;
 use fanfare::raw::{Layout, Parts};
 
-const ID: u8 = 1;
-const STREAM: u8 = 2;
-const SEQUENCE: u8 = 4;
-const TIMES: u8 = 8;
-const SCHEMA: u8 = 16;
-const PRIORITY: u8 = 32;
-const REMOVAL: u8 = 64;
-const GAP: u8 = 128;
+use crate::record::RecordKind;
+use crate::time::{from_unix_nanos, unix_nanos};
 
-/// Since the Unix epoch, within what SQLite's integers hold.
-pub(crate) fn nanos(time: SystemTime) -> u64 {
-    time.duration_since(UNIX_EPOCH).map_or(0, span)
-}
+// These flags say which fields follow, in this order. Without its flag, an id or a sequence is one more than in
+// the record before, and any other field is the same.
+const HAS_ID: u8 = 0x01;
+const HAS_SOURCE_AND_SUBJECT: u8 = 0x02;
+const HAS_SEQUENCE: u8 = 0x04;
+const HAS_TIMES: u8 = 0x08;
+const HAS_SCHEMA: u8 = 0x10;
+const HAS_PRIORITY: u8 = 0x20;
+// These flags are facts about the record itself, and no field follows them.
+const IS_REMOVAL: u8 = 0x40;
+const IS_GAP: u8 = 0x80;
 
-/// In nanoseconds, likewise.
-pub(crate) fn span(duration: Duration) -> u64 {
-    duration.as_nanos().min(i64::MAX as u128) as u64
-}
-
-pub(crate) fn time(nanos: u64) -> SystemTime {
-    UNIX_EPOCH + Duration::from_nanos(nanos)
-}
-
-/// The bytes are no block.
+/// The bytes end in the middle of a record, or a subject is not UTF-8.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Garbled;
+pub(crate) struct Malformed;
 
-/// One record.
+/// One record of a block. It borrows its subject and its payload.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Entry<'a> {
     pub id: u64,
-    pub schema: u64,
-    pub is_gap: bool,
+    /// In the file this is a row of the table `schemas`. On the network it is an index into the batch's schemas.
+    pub schema_id: u64,
+    pub kind: RecordKind,
     subject: &'a str,
     source: SupplierId,
     sequence: u64,
-    times: [SystemTime; 2],
+    sent: SystemTime,
+    received: SystemTime,
     priority: i16,
     is_removal: bool,
     payload: &'a [u8],
 }
 
 impl<'a> Entry<'a> {
-    /// What precedes the first of a block.
-    fn blank() -> Self {
-        let (source, times) = (SupplierId::default(), [UNIX_EPOCH; 2]);
+    /// The imaginary record against which the first record of a block is encoded.
+    fn before_first() -> Self {
         Self {
             id: 0,
-            schema: 0,
-            is_gap: false,
+            schema_id: 0,
+            kind: RecordKind::Event,
             subject: "",
-            source,
+            source: SupplierId::default(),
             sequence: 0,
-            times,
+            sent: UNIX_EPOCH,
+            received: UNIX_EPOCH,
             priority: 0,
             is_removal: false,
             payload: &[],
@@ -66,141 +63,176 @@ impl<'a> Entry<'a> {
     }
 
     #[inline]
-    pub fn new(id: u64, schema: u64, is_gap: bool, parts: &Parts<'a>) -> Self {
-        let Parts { subject, source, sequence, priority, is_removal, payload, .. } = *parts;
-        Self {
-            id,
-            schema,
-            is_gap,
-            subject,
-            source,
-            sequence,
-            times: [parts.sent, parts.received],
-            priority,
-            is_removal,
-            payload,
-        }
+    pub fn new(id: u64, schema_id: u64, kind: RecordKind, parts: &Parts<'a>) -> Self {
+        let Parts { subject, source, sequence, sent, received, priority, is_removal, payload, .. } = *parts;
+        Self { id, schema_id, kind, subject, source, sequence, sent, received, priority, is_removal, payload }
     }
 
+    /// The record as an event that filters can read. `layout` is the schema that `schema_id` names, and `logged`
+    /// is the time at which the record was logged.
     #[inline]
     pub fn parts(&self, layout: &'a Layout, logged: SystemTime) -> Parts<'a> {
         let mut parts = Parts::new(self.subject, layout, self.payload);
-        (parts.source, parts.sequence, parts.priority) = (self.source, self.sequence, self.priority);
-        ([parts.sent, parts.received], parts.is_removal) = (self.times, self.is_removal);
+        parts.source = self.source;
+        parts.sequence = self.sequence;
+        parts.sent = self.sent;
+        parts.received = self.received;
+        parts.priority = self.priority;
+        parts.is_removal = self.is_removal;
         parts.record = Some((self.id, logged));
         parts
     }
 }
 
-/// A block that is being written.
+/// Encodes records into a block.
 #[derive(Debug)]
-pub(crate) struct Writer {
-    pub bytes: Vec<u8>,
-    pub count: u64,
-    last: Entry<'static>,
-    subject: String,
+pub(crate) struct BlockWriter {
+    bytes: Vec<u8>,
+    record_count: u64,
+    /// The record that was pushed last, without the subject and the payload that it borrowed.
+    previous: Entry<'static>,
+    previous_subject: String,
 }
 
-impl Default for Writer {
+impl Default for BlockWriter {
     fn default() -> Self {
-        Self { bytes: Vec::new(), count: 0, last: Entry::blank(), subject: String::new() }
+        Self {
+            bytes: Vec::new(),
+            record_count: 0,
+            previous: Entry::before_first(),
+            previous_subject: String::new(),
+        }
     }
 }
 
-impl Writer {
+impl BlockWriter {
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.bytes
+    }
+
+    pub fn record_count(&self) -> u64 {
+        self.record_count
+    }
+
     #[inline]
     pub fn push(&mut self, entry: &Entry<'_>) {
-        let Self { bytes, last, subject, .. } = self;
-        let at = bytes.len();
-        bytes.push(if entry.is_removal { REMOVAL } else { 0 } | if entry.is_gap { GAP } else { 0 });
-        let mut put = |flag, fields: &[&[u8]]| {
-            bytes[at] |= flag;
-            fields.iter().for_each(|field| bytes.extend_from_slice(field));
-        };
-        if entry.id != last.id.wrapping_add(1) {
-            put(ID, &[&entry.id.to_le_bytes()]);
+        let Self { bytes, previous, previous_subject, .. } = self;
+        // The flags come first, but are known only once every field has been compared.
+        let flags_offset = bytes.len();
+        bytes.push(0);
+        let mut flags = 0;
+
+        if entry.id != previous.id.wrapping_add(1) {
+            flags |= HAS_ID;
+            bytes.extend_from_slice(&entry.id.to_le_bytes());
         }
-        if entry.source != last.source || entry.subject != subject {
-            let len = entry.subject.len() as u16;
-            put(
-                STREAM,
-                &[&u64::from(entry.source).to_le_bytes(), &len.to_le_bytes(), entry.subject.as_bytes()],
-            );
-            entry.subject.clone_into(subject);
+        if entry.source != previous.source || entry.subject != previous_subject {
+            flags |= HAS_SOURCE_AND_SUBJECT;
+            bytes.extend_from_slice(&u64::from(entry.source).to_le_bytes());
+            bytes.extend_from_slice(&(entry.subject.len() as u16).to_le_bytes());
+            bytes.extend_from_slice(entry.subject.as_bytes());
+            entry.subject.clone_into(previous_subject);
         }
-        if entry.sequence != last.sequence.wrapping_add(1) {
-            put(SEQUENCE, &[&entry.sequence.to_le_bytes()]);
+        if entry.sequence != previous.sequence.wrapping_add(1) {
+            flags |= HAS_SEQUENCE;
+            bytes.extend_from_slice(&entry.sequence.to_le_bytes());
         }
-        if entry.times != last.times {
-            put(TIMES, &[&nanos(entry.times[0]).to_le_bytes(), &nanos(entry.times[1]).to_le_bytes()]);
+        if entry.sent != previous.sent || entry.received != previous.received {
+            flags |= HAS_TIMES;
+            bytes.extend_from_slice(&unix_nanos(entry.sent).to_le_bytes());
+            bytes.extend_from_slice(&unix_nanos(entry.received).to_le_bytes());
         }
-        if entry.schema != last.schema {
-            put(SCHEMA, &[&entry.schema.to_le_bytes()]);
+        if entry.schema_id != previous.schema_id {
+            flags |= HAS_SCHEMA;
+            bytes.extend_from_slice(&entry.schema_id.to_le_bytes());
         }
-        if entry.priority != last.priority {
-            put(PRIORITY, &[&entry.priority.to_le_bytes()]);
+        if entry.priority != previous.priority {
+            flags |= HAS_PRIORITY;
+            bytes.extend_from_slice(&entry.priority.to_le_bytes());
         }
-        put(0, &[&(entry.payload.len() as u32).to_le_bytes(), entry.payload]);
-        *last = Entry { subject: "", payload: &[], ..*entry };
-        self.count += 1;
+        if entry.is_removal {
+            flags |= IS_REMOVAL;
+        }
+        if entry.kind == RecordKind::Gap {
+            flags |= IS_GAP;
+        }
+        bytes[flags_offset] = flags;
+        bytes.extend_from_slice(&(entry.payload.len() as u32).to_le_bytes());
+        bytes.extend_from_slice(entry.payload);
+
+        *previous = Entry { subject: "", payload: &[], ..*entry };
+        self.record_count += 1;
     }
 }
 
-/// The records of a block. It ends after an error.
+/// Iterates over the records of a block. The iteration ends after an error.
 #[derive(Debug)]
-pub(crate) struct Reader<'a> {
-    rest: &'a [u8],
+pub(crate) struct BlockReader<'a> {
+    unread: &'a [u8],
+    /// The record that was read last. Reading the next one overwrites the fields that differ.
     entry: Entry<'a>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> BlockReader<'a> {
     pub fn new(block: &'a [u8]) -> Self {
-        Self { rest: block, entry: Entry::blank() }
+        Self { unread: block, entry: Entry::before_first() }
     }
 
     #[inline]
-    fn array<const N: usize>(&mut self) -> Option<[u8; N]> {
-        self.rest.split_off(..N)?.try_into().ok()
+    fn read_array<const N: usize>(&mut self) -> Option<[u8; N]> {
+        self.unread.split_off(..N)?.try_into().ok()
     }
 
     #[inline]
-    fn word(&mut self) -> Option<u64> {
-        self.array().map(u64::from_le_bytes)
+    fn read_u64(&mut self) -> Option<u64> {
+        self.read_array().map(u64::from_le_bytes)
     }
 
+    /// Reads the rest of the record that started with `flags`.
     #[inline]
-    fn read(&mut self, flags: u8) -> Option<Entry<'a>> {
-        self.entry.id = if flags & ID != 0 { self.word()? } else { self.entry.id.wrapping_add(1) };
-        if flags & STREAM != 0 {
-            self.entry.source = self.word()?.into();
-            let len = u16::from_le_bytes(self.array()?).into();
-            self.entry.subject = str::from_utf8(self.rest.split_off(..len)?).ok()?;
+    fn read_entry(&mut self, flags: u8) -> Option<Entry<'a>> {
+        let has = |flag: u8| flags & flag != 0;
+        self.entry.id = if has(HAS_ID) { self.read_u64()? } else { self.entry.id.wrapping_add(1) };
+        if has(HAS_SOURCE_AND_SUBJECT) {
+            self.entry.source = self.read_u64()?.into();
+            let subject_len = usize::from(u16::from_le_bytes(self.read_array()?));
+            self.entry.subject = str::from_utf8(self.unread.split_off(..subject_len)?).ok()?;
         }
         self.entry.sequence =
-            if flags & SEQUENCE != 0 { self.word()? } else { self.entry.sequence.wrapping_add(1) };
-        if flags & TIMES != 0 {
-            self.entry.times = [time(self.word()?), time(self.word()?)];
+            if has(HAS_SEQUENCE) { self.read_u64()? } else { self.entry.sequence.wrapping_add(1) };
+        if has(HAS_TIMES) {
+            self.entry.sent = from_unix_nanos(self.read_u64()?);
+            self.entry.received = from_unix_nanos(self.read_u64()?);
         }
-        if flags & SCHEMA != 0 {
-            self.entry.schema = self.word()?;
+        if has(HAS_SCHEMA) {
+            self.entry.schema_id = self.read_u64()?;
         }
-        if flags & PRIORITY != 0 {
-            self.entry.priority = i16::from_le_bytes(self.array()?);
+        if has(HAS_PRIORITY) {
+            self.entry.priority = i16::from_le_bytes(self.read_array()?);
         }
-        (self.entry.is_removal, self.entry.is_gap) = (flags & REMOVAL != 0, flags & GAP != 0);
-        let len = u32::from_le_bytes(self.array()?) as usize;
-        self.entry.payload = self.rest.split_off(..len)?;
+        self.entry.is_removal = has(IS_REMOVAL);
+        self.entry.kind = if has(IS_GAP) { RecordKind::Gap } else { RecordKind::Event };
+        let payload_len = u32::from_le_bytes(self.read_array()?) as usize;
+        self.entry.payload = self.unread.split_off(..payload_len)?;
         Some(self.entry)
     }
 }
 
-impl<'a> Iterator for Reader<'a> {
-    type Item = Result<Entry<'a>, Garbled>;
+impl<'a> Iterator for BlockReader<'a> {
+    type Item = Result<Entry<'a>, Malformed>;
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        let [flags] = self.array()?;
-        Some(self.read(flags).ok_or(Garbled).inspect_err(|_| self.rest = &[]))
+        let [flags] = self.read_array()?;
+        let Some(entry) = self.read_entry(flags) else {
+            self.unread = &[];
+            return Some(Err(Malformed));
+        };
+        Some(Ok(entry))
     }
 }
 
@@ -209,26 +241,33 @@ mod tests {
     use super::*;
 
     #[test]
-    fn any_records_are_read_as_they_were_written_and_a_cut_block_is_garbled() {
+    fn any_records_are_read_as_they_were_written_and_a_cut_block_is_malformed() {
         for seed in 0..200 {
-            let (mut random, mut writer) = (fastrand::Rng::with_seed(seed), Writer::default());
+            let mut random = fastrand::Rng::with_seed(seed);
+            let mut writer = BlockWriter::default();
             let entries: Vec<_> = (1..20)
                 .map(|at| Entry {
                     id: at * 3 / 2 + random.u64(..2),
-                    schema: random.u64(..2),
-                    is_gap: random.bool(),
+                    schema_id: random.u64(..2),
+                    kind: if random.bool() { RecordKind::Gap } else { RecordKind::Event },
                     subject: ["a", "é.b"][random.usize(..2)],
                     source: random.u64(..2).into(),
                     sequence: [at, u64::MAX, 0][random.usize(..3)],
-                    times: [time(random.u64(..2)), time(random.u64(..2))],
+                    sent: from_unix_nanos(random.u64(..2)),
+                    received: from_unix_nanos(random.u64(..2)),
                     priority: random.i16(-1..1),
                     is_removal: random.bool(),
                     payload: &b"payload"[..random.usize(..8)],
                 })
                 .collect();
-            entries.iter().for_each(|entry| writer.push(entry));
-            assert_eq!(Reader::new(&writer.bytes).collect::<Result<Vec<_>, _>>(), Ok(entries));
-            assert_eq!(Reader::new(&writer.bytes[..writer.bytes.len() - 1]).last(), Some(Err(Garbled)));
+            for entry in &entries {
+                writer.push(entry);
+            }
+            assert_eq!(BlockReader::new(&writer.bytes).collect::<Result<Vec<_>, _>>(), Ok(entries));
+            assert_eq!(
+                BlockReader::new(&writer.bytes[..writer.bytes.len() - 1]).last(),
+                Some(Err(Malformed))
+            );
         }
     }
 }

@@ -1,10 +1,8 @@
-//! What can go wrong, with the file and the way out.
+//! The one public error type, and its kinds.
 
 use std::fmt::Display;
 use std::io;
 use std::path::Path;
-
-use rusqlite::ErrorCode;
 
 /// The cause of an [`Error`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -59,10 +57,12 @@ impl Error {
         Self::new(ErrorKind::Closed, "the node has shut down")
     }
 
+    /// An error whose message starts with the file that it concerns.
     pub(crate) fn about(path: &Path, kind: ErrorKind, detail: impl Display) -> Self {
         Self::new(kind, format_args!("{}: {detail}", path.display()))
     }
 
+    /// An error of the operating system about the file at `path`.
     pub(crate) fn io(path: &Path, error: &io::Error) -> Self {
         let kind = match error.kind() {
             io::ErrorKind::NotFound => ErrorKind::NotFound,
@@ -73,7 +73,7 @@ impl Error {
         Self::about(path, kind, error)
     }
 
-    /// Its cause.
+    /// The cause of the error.
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }
@@ -85,60 +85,6 @@ impl From<fanfare::Error> for Error {
             fanfare::Error::Invalid(message) => Self::invalid(message),
             fanfare::Error::Closed => Self::closed(),
             other => Self::new(ErrorKind::Io, other),
-        }
-    }
-}
-
-/// An error that does not know its file yet.
-#[derive(Debug)]
-pub(crate) struct Fault(pub ErrorKind, pub String);
-
-impl Fault {
-    pub fn new(kind: ErrorKind, detail: impl Display) -> Self {
-        Self(kind, detail.to_string())
-    }
-
-    pub fn not_a_log() -> Self {
-        Self::new(ErrorKind::NotALog, "the file is not a Fanfare log")
-    }
-
-    pub fn read_only() -> Self {
-        Self::new(ErrorKind::ReadOnly, "the log is read-only; it and its folder must be writable")
-    }
-
-    pub fn at(self, path: &Path) -> Error {
-        Error::about(path, self.0, self.1)
-    }
-}
-
-impl From<Error> for Fault {
-    fn from(error: Error) -> Self {
-        Self(error.kind, error.message)
-    }
-}
-
-impl From<rusqlite::Error> for Fault {
-    fn from(error: rusqlite::Error) -> Self {
-        let cannot_grow_index = error
-            .sqlite_error()
-            .is_some_and(|error| error.extended_code.get() == rusqlite::ffi::SQLITE_IOERR_SHMSIZE);
-        match error.sqlite_error_code() {
-            code if code == Some(ErrorCode::DiskFull) || cannot_grow_index => {
-                Self::new(ErrorKind::DiskFull, "the disk is full; make room, or give the log a max_size")
-            }
-            Some(ErrorCode::NotADatabase) => Self::not_a_log(),
-            Some(ErrorCode::ReadOnly | ErrorCode::PermissionDenied) => Self::read_only(),
-            Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => {
-                Self::new(ErrorKind::InUse, "another process has been writing to the log for too long")
-            }
-            Some(ErrorCode::CannotOpen) => {
-                Self::new(ErrorKind::Io, "cannot open the file, or create others beside it")
-            }
-            Some(
-                ErrorCode::SystemIoFailure | ErrorCode::OutOfMemory | ErrorCode::FileLockingProtocolFailed,
-            ) => Self::new(ErrorKind::Io, error),
-            // The statements are fixed, so a table that is missing or a value that is wrong is damage too.
-            _ => Self::new(ErrorKind::Damaged, format_args!("the log is damaged: {error}")),
         }
     }
 }

@@ -2,8 +2,9 @@
 
 use fanfare::{Flow, Node};
 
-use crate::store::News;
-use crate::{Error, State};
+use crate::error::Error;
+use crate::status::State;
+use crate::store::journal::JournalEntry;
 
 /// The subject of every log's [`LogEvents`].
 pub const EVENTS_SUBJECT: &str = "_fanfare.log.events";
@@ -25,41 +26,57 @@ pub trait LogEvents {
     fn error(&mut self, #[key] log: &str, message: &str) {}
 }
 
-/// Publishes one log's events. It waits for nobody, and a node that has shut down has nobody to tell.
+/// Publishes the [`LogEvents`] of one log.
+///
+/// Its supplier waits for no consumer, so that none can hold up the log. Errors of sending are ignored, because a
+/// node that has shut down has nobody to tell.
 #[derive(Debug)]
 pub(crate) struct Publisher {
     supplier: LogEventsSupplier,
-    log: String,
-    failure: Option<Error>,
+    log_name: String,
+    /// The store's failure as it was last published, so that each change is published once.
+    published_failure: Option<Error>,
 }
 
 impl Publisher {
-    pub fn new(node: &Node, log: String) -> Result<Self, Error> {
-        Ok(Self { supplier: node.supplier(EVENTS_SUBJECT).flow(Flow::Unpaced).open()?, log, failure: None })
+    pub fn new(node: &Node, log_name: String) -> Result<Self, Error> {
+        let supplier = node.supplier(EVENTS_SUBJECT).flow(Flow::Unpaced).open()?;
+        Ok(Self { supplier, log_name, published_failure: None })
     }
 
-    pub fn publish(&mut self, news: News) {
-        let Self { supplier, log, .. } = self;
-        let _ = match news {
-            News::Created => supplier.created(log),
-            News::Threshold { percent, size, max_size } => {
-                supplier.threshold_crossed(log, percent, size, max_size)
+    pub fn publish(&mut self, entry: JournalEntry) {
+        let Self { supplier, log_name, .. } = self;
+        let _ = match entry {
+            JournalEntry::Created => supplier.created(log_name),
+            JournalEntry::ThresholdCrossed { percent, size, max_size } => {
+                supplier.threshold_crossed(log_name, percent, size, max_size)
             }
-            News::Setting { name, old, new } => supplier.setting_changed(log, &name, &old, &new),
-            News::State(state) => supplier.state_changed(log, state),
+            JournalEntry::SettingChanged { name, old, new } => {
+                supplier.setting_changed(log_name, &name, &old, &new)
+            }
+            JournalEntry::StateChanged(state) => supplier.state_changed(log_name, state),
         };
     }
 
-    /// A failure cannot wait in the file, so it is published from what the store remembers.
-    pub fn review(&mut self, failure: Option<&Error>, state: State) {
-        if self.failure.as_ref() != failure {
-            self.failure = failure.cloned();
-            let _ = failure.map(|error| self.supplier.error(&self.log, &error.to_string()));
-            self.publish(News::State(if failure.is_some() { State::Failed } else { state }));
+    /// Publishes a new `failure`, or the log's `state` if a failure has just ended.
+    ///
+    /// A log that cannot write cannot put its failure in the journal, so this works from what the store remembers.
+    pub fn publish_failure_change(&mut self, failure: Option<&Error>, state: State) {
+        if self.published_failure.as_ref() == failure {
+            return;
+        }
+        self.published_failure = failure.cloned();
+        match failure {
+            Some(error) => {
+                let _ = self.supplier.error(&self.log_name, &error.to_string());
+                self.publish(JournalEntry::StateChanged(State::Failed));
+            }
+            None => self.publish(JournalEntry::StateChanged(state)),
         }
     }
 
-    pub fn deleted(mut self) {
-        let _ = self.supplier.deleted(&self.log);
+    /// Publishes the log's last event, once its files are gone.
+    pub fn publish_deleted(mut self) {
+        let _ = self.supplier.deleted(&self.log_name);
     }
 }

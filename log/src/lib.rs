@@ -19,25 +19,40 @@
 //! # }
 //! ```
 
-mod block;
-mod durable;
+// The modules, from the lowest layer to the highest. No module imports from a later layer.
+
+// Errors and small helpers.
 mod error;
-mod events;
-mod keeper;
-mod lock_file;
-mod log;
-mod query;
+mod ids;
+mod threads;
+mod time;
+
+// Plain data: what a log is configured with, what it holds, and what it reports.
+mod block;
 mod record;
-mod recorder;
-mod replay;
 mod schedule;
+mod selection;
 mod settings;
 mod status;
-mod store;
-mod subscriptions;
+mod subscription;
 
-use std::hash::{BuildHasher, RandomState};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+// The SQLite file, and the lock file beside it.
+mod lock_file;
+mod store;
+
+// A log that is open in this process, with its background thread and its own events.
+mod events;
+mod maintenance;
+mod open_log;
+
+// What can be done with an open log.
+mod durable;
+mod query;
+mod recorder;
+mod replay;
+
+// The public handle, which leads to all of the above.
+mod log;
 
 pub use durable::{Delivery, Durable, DurableConsumer};
 pub use error::{Error, ErrorKind};
@@ -50,22 +65,4 @@ pub use replay::Speed;
 pub use schedule::Schedule;
 pub use settings::{Durability, Settings, WhenFull};
 pub use status::{State, Status};
-pub use subscriptions::{DeadLetter, Subscription};
-
-/// What a lock guards here is whole between any two statements, or is rolled back.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Positive as an SQLite integer, and never 0.
-fn random_id() -> u64 {
-    RandomState::new().hash_one(std::process::id()) >> 1 | 1
-}
-
-fn spawn<T: Send + 'static>(
-    name: &str,
-    work: impl FnOnce() -> T + Send + 'static,
-) -> Result<std::thread::JoinHandle<T>, Error> {
-    let failed = |error| Error::new(ErrorKind::Io, format_args!("cannot start a thread: {error}"));
-    std::thread::Builder::new().name(name.into()).spawn(work).map_err(failed)
-}
+pub use subscription::{DeadLetter, Subscription};

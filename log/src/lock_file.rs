@@ -1,80 +1,102 @@
-//! The file beside a log that its one recorder holds locked, and in which it says why it has failed.
+//! The file beside a log that the log's one recorder keeps locked.
+//!
+//! The lock keeps a second recorder out, and shows other processes that a recorder is running. The file's text is
+//! the recorder's last failure, which the recorder cannot put in a log that it cannot write.
 
 use std::fs::{File, TryLockError};
-use std::io::{Read, Seek, Write};
-use std::path::Path;
+use std::io::{self, Read, Seek, Write};
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use crate::store::Store;
-use crate::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind};
+use crate::store::with_suffix;
 
+/// The lock file's name is the log's name followed by this.
 pub(crate) const SUFFIX: &str = "-recorder";
-/// It always has this size, so that a full disk can be reported in it.
-const BYTES: usize = 1024;
-/// Whoever looks for a recorder holds the lock for a moment too.
-const PATIENCE: Duration = Duration::from_millis(500);
+/// The file always has this size, so that a full disk can be reported in it.
+const FILE_BYTES: usize = 1024;
+/// How long to try for the lock. [`LockFile::probe`] holds it for a moment too, so one refusal proves nothing.
+const LOCK_TIMEOUT: Duration = Duration::from_millis(500);
+const LOCK_RETRY_INTERVAL: Duration = Duration::from_millis(5);
 
+/// What the lock file tells of a log's recorder, which may be in any process.
+#[derive(Debug, Default)]
+pub(crate) struct RecorderStatus {
+    pub is_running: bool,
+    /// Why the running recorder's last write failed, if it did.
+    pub failure: Option<String>,
+}
+
+/// The held lock. Dropping it releases the lock, and leaves the file.
 #[derive(Debug)]
 pub(crate) struct LockFile {
     file: File,
-    failure: Option<Error>,
+    /// The failure that the file holds, so that the file is written only when the failure changes.
+    written_failure: Option<Error>,
 }
 
 impl LockFile {
-    pub fn take(log: &Path) -> Result<Self, Error> {
-        let (path, started) = (Self::path(log), Instant::now());
-        let file = File::options()
-            .write(true)
-            .create(true)
-            .truncate(false)
-            .open(&path)
-            .map_err(|error| Error::io(&path, &error))?;
-        while let Err(refusal) = file.try_lock() {
-            match refusal {
-                TryLockError::Error(error) => return Err(Error::io(&path, &error)),
-                _ if started.elapsed() > PATIENCE => {
-                    return Err(Error::about(log, ErrorKind::InUse, "the log has a running recorder"));
+    /// Takes the lock of the log at `log_path`, and clears the failure of any earlier recorder.
+    pub fn acquire(log_path: &Path) -> Result<Self, Error> {
+        let path = lock_path(log_path);
+        let io_error = |error| Error::io(&path, &error);
+        let started = Instant::now();
+        let file = File::options().write(true).create(true).truncate(false).open(&path).map_err(io_error)?;
+        loop {
+            match file.try_lock() {
+                Ok(()) => break,
+                Err(TryLockError::Error(error)) => return Err(io_error(error)),
+                Err(TryLockError::WouldBlock) if started.elapsed() > LOCK_TIMEOUT => {
+                    return Err(Error::about(log_path, ErrorKind::InUse, "the log has a running recorder"));
                 }
-                _ => std::thread::sleep(Duration::from_millis(5)),
+                Err(TryLockError::WouldBlock) => std::thread::sleep(LOCK_RETRY_INTERVAL),
             }
         }
-        let mut taken = Self { file, failure: None };
-        taken.write("").map_err(|error| Error::io(&path, &error)).map(|()| taken)
+        let mut lock_file = Self { file, written_failure: None };
+        lock_file.write("").map_err(io_error)?;
+        Ok(lock_file)
     }
 
-    /// A log has one, by whatever link it is reached.
-    pub fn path(log: &Path) -> std::path::PathBuf {
-        Store::beside(&log.canonicalize().unwrap_or_else(|_| log.into()), SUFFIX)
-    }
-
-    fn write(&mut self, text: &str) -> std::io::Result<()> {
-        let mut bytes = text.as_bytes().to_vec();
-        bytes.resize(BYTES, b' ');
-        self.file.rewind().and_then(|()| self.file.write_all(&bytes))
-    }
-
+    /// Shows `failure` to other processes. If the file cannot be written, the next call tries again.
     pub fn report(&mut self, failure: Option<&Error>) {
-        if self.failure.as_ref() != failure
-            && self.write(&failure.map(Error::to_string).unwrap_or_default()).is_ok()
-        {
-            self.failure = failure.cloned();
+        if self.written_failure.as_ref() == failure {
+            return;
+        }
+        let text = failure.map(Error::to_string).unwrap_or_default();
+        if self.write(&text).is_ok() {
+            self.written_failure = failure.cloned();
         }
     }
 
-    /// Whether a recorder is running, and why it has failed if it has.
-    pub fn look(log: &Path) -> (bool, Option<String>) {
-        let Some(file) = File::open(Self::path(log))
-            .ok()
-            .filter(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
-        else {
-            return (false, None);
+    /// Finds out whether the log at `log_path` has a running recorder, and whether that recorder has failed.
+    pub fn probe(log_path: &Path) -> RecorderStatus {
+        let Ok(file) = File::open(lock_path(log_path)) else {
+            return RecorderStatus::default();
         };
-        let mut bytes = Vec::new();
-        let text = file
-            .take(BYTES as u64)
-            .read_to_end(&mut bytes)
-            .ok()
-            .map(|_| String::from_utf8_lossy(&bytes).trim().to_owned());
-        (true, text.filter(|text| !text.is_empty()))
+        if !matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)) {
+            return RecorderStatus::default();
+        }
+        RecorderStatus { is_running: true, failure: read_failure(file) }
     }
+
+    /// Replaces the file's text, which is cut or padded with spaces to [`FILE_BYTES`].
+    fn write(&mut self, text: &str) -> io::Result<()> {
+        let mut bytes = text.as_bytes().to_vec();
+        bytes.resize(FILE_BYTES, b' ');
+        self.file.rewind()?;
+        self.file.write_all(&bytes)
+    }
+}
+
+/// Symbolic links are resolved, so that a log has one lock file by whatever path it is reached.
+fn lock_path(log_path: &Path) -> PathBuf {
+    let real_path = log_path.canonicalize().unwrap_or_else(|_| log_path.into());
+    with_suffix(&real_path, SUFFIX)
+}
+
+fn read_failure(file: File) -> Option<String> {
+    let mut bytes = Vec::new();
+    file.take(FILE_BYTES as u64).read_to_end(&mut bytes).ok()?;
+    let text = String::from_utf8_lossy(&bytes).trim().to_owned();
+    if text.is_empty() { None } else { Some(text) }
 }

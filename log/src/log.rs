@@ -1,123 +1,99 @@
-//! The handle on a log.
+//! The public handle on a log, from which queries and recorders are made.
 
-use std::ops::Range;
+use std::io;
+use std::ops::{Range, RangeBounds};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 
 use fanfare::{Node, RawEvent, StructuredEvent};
 
-use crate::error::Fault;
-use crate::events::Publisher;
-use crate::keeper::{Keeper, Shared};
-use crate::lock_file::LockFile;
-use crate::store::{Batch, Commit, News, Opening, Store, Writing};
-use crate::{Error, ErrorKind, Query, Record, RecorderBuilder, Settings, State, Status, lock};
+use crate::error::{Error, ErrorKind};
+use crate::ids::id_range;
+use crate::lock_file::{self, LockFile};
+use crate::open_log::OpenLog;
+use crate::query::Query;
+use crate::record::{Record, RecordKind};
+use crate::recorder::RecorderBuilder;
+use crate::settings::Settings;
+use crate::status::{State, Status};
+use crate::store::subscriptions::{self, Pending};
+use crate::store::{self, Commit, Head, OpenBlock, OpenMode, StoreError, WriteTxn, dead_letters};
+use crate::subscription::{DeadLetter, Subscription};
+
+/// How many dead letters are read in one transaction.
+const DEAD_LETTERS_PER_PAGE: u32 = 1024;
 
 /// A log in one file. Clones share it, and any number of processes may have it open.
 #[derive(Debug, Clone)]
-pub struct Log(Arc<Owner>);
-
-#[derive(Debug)]
-struct Owner {
-    path: PathBuf,
-    /// It runs from the first write on.
-    keeper: Mutex<Option<Keeper>>,
-    shared: Arc<Shared>,
-}
-
-impl Drop for Owner {
-    fn drop(&mut self) {
-        if lock(&self.keeper).take().is_some() {
-            self.shared.tend();
-            let store = &mut lock(&self.shared.store);
-            // Whoever needs to know calls `flush`.
-            let _ = store.unsynced_since.map(|_| store.flush());
-        }
-    }
-}
+pub struct Log(Arc<OpenLog>);
 
 impl Log {
-    /// Opens the log at `path`. One that cannot be written can still be read.
+    /// Opens the log at `path`. A log that cannot be written can still be read.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
-        Self::new(path.as_ref(), Opening::Existing)
+        Self::new(path.as_ref(), OpenMode::Open)
     }
 
     /// Creates a log with the default [`Settings`]. There must be no file at `path`, or an empty one.
     pub fn create(path: impl AsRef<Path>) -> Result<Self, Error> {
-        Self::new(path.as_ref(), Opening::New)
+        Self::new(path.as_ref(), OpenMode::Create)
     }
 
     /// Opens the log at `path`, or else creates it.
     pub fn open_or_create(path: impl AsRef<Path>) -> Result<Self, Error> {
-        Self::new(path.as_ref(), Opening::Either)
+        Self::new(path.as_ref(), OpenMode::OpenOrCreate)
     }
 
-    fn new(path: &Path, opening: Opening) -> Result<Self, Error> {
-        let store = Store::open(path, opening)?;
-        let (path, shared) =
-            (store.path.clone(), Shared { store: store.into(), publisher: Mutex::default() });
-        Ok(Self(Arc::new(Owner { path, keeper: Mutex::default(), shared: shared.into() })))
+    fn new(path: &Path, mode: OpenMode) -> Result<Self, Error> {
+        Ok(Self(Arc::new(OpenLog::open(path, mode)?)))
     }
 
-    /// The logs in `folder`, by name.
+    /// The logs in `folder`, sorted by name.
     pub fn list(folder: impl AsRef<Path>) -> Result<Vec<PathBuf>, Error> {
         let folder = folder.as_ref();
-        let files = folder
-            .read_dir()
-            .and_then(|files| files.map(|file| Ok(file?.path())).collect::<Result<Vec<_>, _>>());
-        let mut logs = files.map_err(|error| Error::io(folder, &error))?;
-        // Closing one of SQLite's own files would drop this process's locks on it.
-        logs.retain(|path| {
-            !["-shm", "-wal"].iter().any(|end| path.to_string_lossy().ends_with(end))
-                && Store::recognises(path)
-        });
+        let io_error = |error| Error::io(folder, &error);
+        let mut logs = Vec::new();
+        for entry in folder.read_dir().map_err(io_error)? {
+            let path = entry.map_err(io_error)?.path();
+            // SQLite's own files are not even opened, because closing one would drop this process's locks on it.
+            let name = path.to_string_lossy();
+            let belongs_to_sqlite = name.ends_with(store::WAL_SUFFIX) || name.ends_with(store::SHM_SUFFIX);
+            if !belongs_to_sqlite && store::is_log(&path) {
+                logs.push(path);
+            }
+        }
         logs.sort();
         Ok(logs)
     }
 
-    /// Its file.
+    /// The log's file.
     pub fn path(&self) -> &Path {
-        &self.0.path
+        self.0.path()
     }
 
-    /// Its file's name without the extension, by which its events and durable consumers know it.
+    /// The file's name without its extension. The log's events and its durable consumers know it by this name.
     pub fn name(&self) -> String {
-        self.path().file_stem().unwrap_or_default().to_string_lossy().into_owned()
+        self.0.name()
     }
 
-    /// Its size, state, counters and settings.
+    /// The log's size, state, counters and settings.
     pub fn status(&self) -> Result<Status, Error> {
-        let ((has_recorder, reported), store) = (LockFile::look(self.path()), self.store());
-        let (status, failure) =
-            (store.read(|db| db.status())?, store.failure.as_ref().map(Error::to_string).or(reported));
-        Ok(Status {
-            state: if failure.is_some() { State::Failed } else { status.state },
-            has_recorder,
-            failure,
-            ..status
-        })
+        let recorder = LockFile::probe(self.path());
+        let store = self.0.store();
+        let mut status = store.read(|db| Head::load(db)?.into_status(db))?;
+        status.has_recorder = recorder.is_running;
+        status.failure = store.failure().map(Error::to_string).or(recorder.failure);
+        if status.failure.is_some() {
+            status.state = State::Failed;
+        }
+        Ok(status)
     }
 
-    /// Changes its settings, for a recorder in another process too. A log that wraps shrinks to its new size.
+    /// Changes the log's settings, for a recorder in another process too. A log that wraps shrinks to its new size.
     pub fn configure(&self, change: impl FnOnce(&mut Settings)) -> Result<(), Error> {
-        self.manage(|writing| {
-            let (before, settings) = (writing.head.settings.entries(), &mut writing.head.settings);
-            change(settings);
-            settings.alarms.sort_unstable();
-            settings.alarms.dedup();
-            settings.check()?;
-            for ((name, old), (_, new)) in
-                before.into_iter().zip(settings.entries()).filter(|(old, new)| old != new)
-            {
-                // New alarms are raised if the log is past them already.
-                writing.head.level *= u64::from(name != "alarms");
-                writing.db.announce(&News::Setting { name: name.into(), old, new })?;
-            }
-            writing.shrink()
-        })
+        self.0.administer(|txn| txn.configure(change))
     }
 
-    /// Makes it refuse new records until it is unlocked. It can still be read, and records still expire.
+    /// Makes the log refuse new records until it is unlocked. It can still be read, and records still expire.
     pub fn lock(&self) -> Result<(), Error> {
         self.set_locked(true)
     }
@@ -128,120 +104,187 @@ impl Log {
     }
 
     fn set_locked(&self, is_locked: bool) -> Result<(), Error> {
-        self.manage(|writing| {
-            writing.head.is_locked = is_locked;
+        self.0.administer(|txn| {
+            txn.set_locked(is_locked);
             Ok(())
         })
     }
 
-    /// Adds `event` on `subject`, and returns the record's id. Its header properties are the record's
+    /// Adds `event` on `subject`, and returns the record's id. The event's header properties are the record's
     /// attributes, which filters can name.
     pub fn write(&self, subject: &str, event: &StructuredEvent) -> Result<u64, Error> {
-        self.write_all(&[RawEvent::new(subject, event).map_err(Error::invalid)?]).map(|ids| ids.start)
+        let event = RawEvent::new(subject, event).map_err(Error::invalid)?;
+        let ids = self.write_all(&[event])?;
+        Ok(ids.start)
     }
 
-    /// Adds all of `events` or none, and returns their ids. It drops no repeats.
+    /// Adds all of `events` or none, and returns their ids. Unlike a recorder, it drops no repeats.
     pub fn write_all(&self, events: &[RawEvent]) -> Result<Range<u64>, Error> {
-        self.keep()?;
-        let added = self.store().write(Commit::Usual, |writing| {
-            let (first, bytes) = (writing.head.next_id, events.iter().map(Batch::cost).sum());
-            if !writing.could_hold(bytes) {
-                return Err(Fault::new(
-                    ErrorKind::Invalid,
-                    format_args!("the events take {bytes} bytes, which is over max_size"),
-                ));
+        self.0.start_maintenance()?;
+        let outcome = self.0.store().write(Commit::PerDurability, |txn| write_directly(txn, events))?;
+        match outcome {
+            DirectWrite::Added(ids) => Ok(ids),
+            DirectWrite::Refused(state) => {
+                Err(Error::about(self.path(), ErrorKind::Refused, format_args!("the log is {state}")))
             }
-            // Records may have expired while no process had the log open.
-            if writing.head.settings.lifetime.is_some() {
-                writing.review()?;
-            }
-            if writing.state() != State::Ready || !writing.make_room(bytes)? {
-                return Ok(Err(writing.state()));
-            }
-            let (mut batch, mut filled) = (Batch::default(), 0);
-            for event in events {
-                writing.add(&mut batch, event, false)?;
-                filled += Batch::cost(event);
-                if filled >= writing.head.block_bytes() {
-                    filled = writing.seal(&mut batch).map(|()| 0)?;
-                }
-            }
-            writing.seal(&mut batch).map(|()| Ok(first..writing.head.next_id))
-        })?;
-        added.map_err(|state| {
-            Error::about(self.path(), ErrorKind::Refused, format_args!("the log is {state}"))
-        })
+        }
     }
 
     /// Syncs to disk all that has been stored, by any process.
     pub fn flush(&self) -> Result<(), Error> {
-        self.store().flush()
+        self.0.store().flush()
     }
 
-    /// The record with this id, if it is there.
+    /// The record with this id, if the log has it.
     pub fn get(&self, id: u64) -> Result<Option<Record>, Error> {
         self.query().ids(id..=id).records()?.next().transpose()
     }
 
-    /// Chooses records to read or delete. At first it has them all.
+    /// Chooses records to read or delete. A new query covers all of them.
     pub fn query(&self) -> Query {
-        Query::new(self.clone())
+        Query::new(Arc::clone(&self.0))
     }
 
-    /// Settings for a recorder of the subjects that match `pattern`. A log has one at a time.
+    /// Settings for a recorder of the subjects that match `pattern`. A log has one recorder at a time.
     pub fn record(&self, node: &Node, pattern: impl Into<String>) -> RecorderBuilder {
-        RecorderBuilder::new(self.clone(), node.clone(), pattern.into())
+        RecorderBuilder::new(Arc::clone(&self.0), node.clone(), pattern.into())
     }
 
-    /// Publishes its [`LogEvents`](crate::LogEvents) through `node` while it is open, starting with up to 32
-    /// that nobody has published yet. Starting a recorder does this too.
+    /// Publishes the log's [`LogEvents`](crate::LogEvents) through `node` while the log is open, starting with up
+    /// to 32 that nobody has published yet. Starting a recorder does this too.
     pub fn publish_events(&self, node: &Node) -> Result<(), Error> {
-        *lock(&self.0.shared.publisher) = Some(Publisher::new(node, self.name())?);
-        self.0.shared.tend();
-        self.keep()
+        self.0.publish_events(node)
     }
 
-    /// Deletes its files. It fails while a recorder is running, or this handle has a clone.
+    /// Deletes the log's files. This fails while a recorder is running, or this handle has a clone.
     pub fn destroy(self) -> Result<(), Error> {
-        let (path, held) = (self.path().to_owned(), LockFile::take(self.path())?);
-        self.store().check_writable()?;
-        let in_use = || Error::about(&path, ErrorKind::InUse, "the log has other handles in this process");
-        let owner = Arc::into_inner(self.0).ok_or_else(in_use)?;
-        let (real, publisher) = (path.canonicalize().unwrap_or(path), lock(&owner.shared.publisher).take());
-        drop(owner);
-        for file in ["", "-wal", "-shm", crate::lock_file::SUFFIX].map(|suffix| Store::beside(&real, suffix))
-        {
-            match std::fs::remove_file(&file) {
-                Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
-                    return Err(Error::io(&file, &error));
-                }
-                _ => {}
+        let path = self.path().to_owned();
+        // The lock keeps a recorder from starting until the files are gone.
+        let lock_file = LockFile::acquire(&path)?;
+        self.0.store().check_writable()?;
+        let Some(open_log) = Arc::into_inner(self.0) else {
+            return Err(Error::about(&path, ErrorKind::InUse, "the log has other handles in this process"));
+        };
+        let real_path = path.canonicalize().unwrap_or(path);
+        let publisher = open_log.close();
+
+        for suffix in ["", store::WAL_SUFFIX, store::SHM_SUFFIX, lock_file::SUFFIX] {
+            let file = store::with_suffix(&real_path, suffix);
+            if let Err(error) = std::fs::remove_file(&file)
+                && error.kind() != io::ErrorKind::NotFound
+            {
+                return Err(Error::io(&file, &error));
             }
         }
-        drop(held);
-        publisher.into_iter().for_each(Publisher::deleted);
-        Ok(())
-    }
-
-    pub(crate) fn store(&self) -> MutexGuard<'_, Store> {
-        lock(&self.0.shared.store)
-    }
-
-    /// Makes a change that is synced and published before it returns.
-    pub(crate) fn manage<T>(
-        &self,
-        change: impl FnOnce(&mut Writing<'_>) -> Result<T, Fault>,
-    ) -> Result<T, Error> {
-        let result = self.store().write(Commit::Synced, change)?;
-        self.0.shared.tend();
-        Ok(result)
-    }
-
-    fn keep(&self) -> Result<(), Error> {
-        let keeper = &mut *lock(&self.0.keeper);
-        if keeper.is_none() {
-            *keeper = Some(Keeper::start(Arc::clone(&self.0.shared))?);
+        drop(lock_file);
+        if let Some(publisher) = publisher {
+            publisher.publish_deleted();
         }
         Ok(())
     }
+}
+
+/// Durable subscriptions and their dead letters.
+impl Log {
+    /// The log's durable subscriptions, sorted by name.
+    pub fn subscriptions(&self) -> Result<Vec<Subscription>, Error> {
+        self.0.store().read(|db| {
+            let names = subscriptions::names(db)?;
+            names.iter().map(|name| subscriptions::describe(db, name)).collect()
+        })
+    }
+
+    /// Deletes a subscription's position and dead letters. Its consumers end with an error.
+    pub fn unsubscribe(&self, name: &str) -> Result<(), Error> {
+        self.0.administer(|txn| subscriptions::remove(txn.db(), name))
+    }
+
+    /// A subscription's dead letters, oldest record first. They are read as they are needed.
+    pub fn dead_letters(
+        &self,
+        name: &str,
+    ) -> Result<impl Iterator<Item = Result<DeadLetter, Error>> + use<>, Error> {
+        self.0.store().read(|db| subscriptions::get(db, name))?;
+        let log = self.clone();
+        let name = name.to_owned();
+        // Where the next page starts. An empty page or an error leaves `None` here, which ends the iteration.
+        let mut next_id = Some(0);
+        let pages = std::iter::from_fn(move || {
+            let first_id = next_id.take()?;
+            match log.dead_letter_page(&name, first_id) {
+                Ok(page) => {
+                    next_id = page.last().map(|last| last.id + 1);
+                    Some(page.into_iter().map(Ok).collect())
+                }
+                Err(error) => Some(vec![Err(error)]),
+            }
+        });
+        Ok(pages.flatten())
+    }
+
+    /// Fails if the subscription has been removed since the page before.
+    fn dead_letter_page(&self, name: &str, first_id: u64) -> Result<Vec<DeadLetter>, Error> {
+        self.0.store().read(|db| {
+            subscriptions::get(db, name)?;
+            dead_letters::list(db, name, id_range(first_id..), DEAD_LETTERS_PER_PAGE)
+        })
+    }
+
+    /// Gives the dead letters with these ids to their subscription again, with all their attempts. Returns how many.
+    pub fn resend_dead_letters(&self, name: &str, ids: impl RangeBounds<u64>) -> Result<u64, Error> {
+        self.0.administer(|txn| {
+            let mut subscription = subscriptions::get(txn.db(), name)?;
+            let resent = dead_letters::remove(txn.db(), name, ids)?;
+            for &id in &resent {
+                subscription.pending.insert(id, Pending::UNATTEMPTED);
+            }
+            subscriptions::save(txn.db(), &subscription)?;
+            Ok(resent.len() as u64)
+        })
+    }
+
+    /// Forgets the dead letters with these ids, whose records stay. Returns how many.
+    pub fn discard_dead_letters(&self, name: &str, ids: impl RangeBounds<u64>) -> Result<u64, Error> {
+        self.0.administer(|txn| {
+            subscriptions::get(txn.db(), name)?;
+            let discarded = dead_letters::remove(txn.db(), name, ids)?;
+            Ok(discarded.len() as u64)
+        })
+    }
+}
+
+/// How a direct write ended. A refusal is no error of the transaction, which must still commit to record that the
+/// log has become full.
+enum DirectWrite {
+    Added(Range<u64>),
+    Refused(State),
+}
+
+fn write_directly(txn: &mut WriteTxn<'_>, events: &[RawEvent]) -> Result<DirectWrite, StoreError> {
+    let first_id = txn.head().next_id;
+    let bytes = events.iter().map(OpenBlock::cost).sum();
+    if !txn.head().could_hold(bytes) {
+        let detail = format_args!("the events take {bytes} bytes, which is over max_size");
+        return Err(StoreError::new(ErrorKind::Invalid, detail));
+    }
+    // Records may have expired while no process had the log open, and removing them may make room.
+    if txn.head().settings.lifetime.is_some() {
+        txn.bring_up_to_date()?;
+    }
+    if txn.state() != State::Ready || !txn.make_room(bytes)? {
+        return Ok(DirectWrite::Refused(txn.state()));
+    }
+
+    let mut block = OpenBlock::default();
+    let mut block_cost = 0;
+    for event in events {
+        txn.append(&mut block, event, RecordKind::Event)?;
+        block_cost += OpenBlock::cost(event);
+        if block_cost >= txn.head().target_block_bytes() {
+            txn.seal(&mut block)?;
+            block_cost = 0;
+        }
+    }
+    txn.seal(&mut block)?;
+    Ok(DirectWrite::Added(first_id..txn.head().next_id))
 }

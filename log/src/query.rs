@@ -1,58 +1,48 @@
 //! Chooses records by id, time, subject and filter, to read or to delete.
 
 use std::collections::VecDeque;
-use std::ops::{Bound, Range, RangeBounds};
+use std::ops::{Range, RangeBounds};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use fanfare::{Filter, IntoFilter, Pattern};
 
-use crate::block::nanos;
-use crate::error::Fault;
-use crate::store::{Db, Layouts, Opening, Selection, Store, nothing};
-use crate::{Error, Log, Record};
+use crate::error::Error;
+use crate::ids::id_range;
+use crate::open_log::OpenLog;
+use crate::record::Record;
+use crate::selection::{Selection, narrow_filter};
+use crate::store::blocks::{self, Direction};
+use crate::store::{Db, Head, LayoutCache, OpenMode, Store, StoreError};
+use crate::time::unix_nanos;
 
-/// One snapshot lasts for at most so many blocks, because SQLite's own log grows while one is held.
-const BLOCKS_AT_ONCE: usize = 64;
+/// The most blocks that one read transaction searches. SQLite's write-ahead log grows while a snapshot is held.
+const MAX_BLOCKS_PER_READ: usize = 64;
 
-/// Within what SQLite's integers hold.
-pub(crate) fn id_range(ids: impl RangeBounds<u64>) -> Range<u64> {
-    let start = match ids.start_bound() {
-        Bound::Included(id) => *id,
-        Bound::Excluded(id) => id.saturating_add(1),
-        Bound::Unbounded => 0,
-    };
-    let end = match ids.end_bound() {
-        Bound::Included(id) => id.saturating_add(1),
-        Bound::Excluded(id) => *id,
-        Bound::Unbounded => u64::MAX,
-    };
-    start.min(i64::MAX as u64)..end.min(i64::MAX as u64)
-}
-
-/// Some of a log's records, from [`Log::query`]. It covers what is in the log when it is run.
+/// Some of a log's records, from [`Log::query`](crate::Log::query). It covers what is in the log when it is run.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Query {
-    log: Log,
+    log: Arc<OpenLog>,
     ids: Range<u64>,
-    since: u64,
-    until: Option<u64>,
+    since_nanos: u64,
+    until_nanos: Option<u64>,
     pattern: Option<String>,
     filter: Result<Filter, Error>,
-    backwards: bool,
+    direction: Direction,
     limit: u64,
 }
 
 impl Query {
-    pub(crate) fn new(log: Log) -> Self {
+    pub(crate) fn new(log: Arc<OpenLog>) -> Self {
         Self {
             log,
             ids: id_range(..),
-            since: 0,
-            until: None,
+            since_nanos: 0,
+            until_nanos: None,
             pattern: None,
             filter: Ok(Filter::all()),
-            backwards: false,
+            direction: Direction::Forwards,
             limit: u64::MAX,
         }
     }
@@ -62,62 +52,51 @@ impl Query {
         Self { ids: id_range(ids), ..self }
     }
 
-    /// Only those that were logged at this time or later.
+    /// Only the records that were logged at this time or later.
     pub fn since(self, time: SystemTime) -> Self {
-        Self { since: nanos(time), ..self }
+        Self { since_nanos: unix_nanos(time), ..self }
     }
 
-    /// Only those that were logged before this time.
+    /// Only the records that were logged before this time.
     pub fn until(self, time: SystemTime) -> Self {
-        Self { until: Some(nanos(time)), ..self }
+        Self { until_nanos: Some(unix_nanos(time)), ..self }
     }
 
-    /// Only those whose subject matches `pattern`.
+    /// Only the records whose subject matches `pattern`.
     pub fn subjects(self, pattern: impl Into<String>) -> Self {
         Self { pattern: Some(pattern.into()), ..self }
     }
 
-    /// Only those that match an SQL selector or any [`Filter`], which can also name `$record_id` and
+    /// Only the records that match an SQL selector or any [`Filter`], which can also name `$record_id` and
     /// `$record_time`. Each further filter narrows the earlier ones.
     pub fn filter(self, filter: impl IntoFilter) -> Self {
-        Self { filter: narrow(self.filter, filter), ..self }
+        Self { filter: narrow_filter(self.filter, filter), ..self }
     }
 
-    /// Goes from the newest to the oldest. By default it is the other way.
+    /// Goes from the newest record to the oldest. By default a query starts with the oldest.
     pub fn backwards(self) -> Self {
-        Self { backwards: true, ..self }
+        Self { direction: Direction::Backwards, ..self }
     }
 
-    /// Ends after so many records. By default there is no limit.
+    /// Ends after `limit` records. By default there is no limit.
     pub fn limit(self, limit: u64) -> Self {
         Self { limit, ..self }
     }
 
-    fn selection(&self) -> Result<Selection, Error> {
-        Ok(Selection::new(self.pattern.as_deref().map(Pattern::parse).transpose()?, self.filter.clone()?))
-    }
-
-    fn bounds(&self, db: &Db) -> Result<Range<u64>, Fault> {
-        let head = db.head()?;
-        let from = |time| db.first_id_from(time).map(|id| id.unwrap_or(head.next_id));
-        let start = from(self.since.max(head.expiry(SystemTime::now())))?.max(self.ids.start);
-        Ok(start..self.until.map_or(Ok(head.next_id), from)?.min(self.ids.end).max(start))
-    }
-
     /// Reads the records, a block at a time, on a connection of its own.
     pub fn records(self) -> Result<Records, Error> {
-        let (selection, store) = (self.selection()?, Store::open(self.log.path(), Opening::Existing)?);
-        let ids = store.read(|db| self.bounds(db))?;
-        let (layouts, ready) = Default::default();
+        let selection = self.selection()?;
+        let store = Store::open(self.log.path(), OpenMode::Open)?;
+        let ids = store.read(|db| self.resolve_ids(db))?;
         Ok(Records {
             store,
-            total: ids.end - ids.start,
-            ids,
+            total_ids: ids.end - ids.start,
+            unsearched: ids,
             selection,
-            layouts,
-            ready,
-            backwards: self.backwards,
-            left: self.limit,
+            layouts: LayoutCache::default(),
+            found: VecDeque::new(),
+            direction: self.direction,
+            remaining_limit: self.limit,
         })
     }
 
@@ -127,85 +106,142 @@ impl Query {
         self.delete_with(|_| true)
     }
 
-    /// Like [`delete`](Self::delete). Between steps it gives `go_on` the share that is done, from 0 to 1.
+    /// Like [`delete`](Self::delete). Between steps it gives `go_on` the share that is done, from 0 to 1, and
+    /// stops if `go_on` returns false.
     pub fn delete_with(self, mut go_on: impl FnMut(f64) -> bool) -> Result<u64, Error> {
-        let (mut selection, mut ids) = (self.selection()?, self.log.store().read(|db| self.bounds(db))?);
-        // Expired records are out of bounds, and still in the file if no process has had it open for writing.
+        let mut selection = self.selection()?;
+        let mut unsearched = self.log.store().read(|db| self.resolve_ids(db))?;
+
+        // No query covers expired records, but they are still in the file if no process has been maintaining it.
+        // Each write transaction removes some of them, even one that does nothing else.
         let now = SystemTime::now();
-        let has_expired = |db: &Db| Ok(db.oldest_time()?.unwrap_or(u64::MAX) < db.head()?.expiry(now));
-        let is_due = || self.log.store().read(has_expired);
-        while is_due()? && go_on(0.0) {
-            self.log.manage(nothing)?;
+        while self.has_expired_records(now)? && go_on(0.0) {
+            self.log.administer(|_| Ok(()))?;
         }
-        let (total, mut deleted) = (ids.end - ids.start, 0);
-        while !ids.is_empty() && deleted < self.limit && go_on(share_done(ids.end - ids.start, total)) {
-            deleted += self.log.manage(|writing| {
-                writing.delete(&mut ids, self.backwards, &mut selection, self.limit - deleted)
-            })?;
+
+        let total_ids = unsearched.end - unsearched.start;
+        let mut deleted = 0;
+        while !unsearched.is_empty() && deleted < self.limit {
+            if !go_on(share_done(unsearched.end - unsearched.start, total_ids)) {
+                break;
+            }
+            let limit = self.limit - deleted;
+            deleted += self
+                .log
+                .administer(|txn| txn.delete(&mut unsearched, self.direction, &mut selection, limit))?;
         }
         Ok(deleted)
     }
+
+    fn selection(&self) -> Result<Selection, Error> {
+        let pattern = self.pattern.as_deref().map(Pattern::parse).transpose()?;
+        Ok(Selection::new(pattern, self.filter.clone()?))
+    }
+
+    /// The ids that the query's ids and times leave, without those of expired records. Times never go back from
+    /// one record to the next, so a range of times is a range of ids.
+    fn resolve_ids(&self, db: &Db) -> Result<Range<u64>, StoreError> {
+        let head = Head::load(db)?;
+        let since = self.since_nanos.max(head.expiry_time(SystemTime::now()));
+        let start = blocks::first_id_since(db, since)?.unwrap_or(head.next_id);
+        let end = match self.until_nanos {
+            Some(until) => blocks::first_id_since(db, until)?.unwrap_or(head.next_id),
+            None => head.next_id,
+        };
+        let start = start.max(self.ids.start);
+        let end = end.min(self.ids.end);
+        Ok(start..end.max(start))
+    }
+
+    fn has_expired_records(&self, now: SystemTime) -> Result<bool, Error> {
+        self.log.store().read(|db| {
+            let oldest_time = blocks::oldest_time(db)?;
+            let expiry_time = Head::load(db)?.expiry_time(now);
+            Ok(oldest_time.is_some_and(|oldest| oldest < expiry_time))
+        })
+    }
 }
 
-pub(crate) fn narrow(so_far: Result<Filter, Error>, filter: impl IntoFilter) -> Result<Filter, Error> {
-    so_far?.and(filter.into_filter().map_err(Error::invalid)?).into_filter().map_err(Error::invalid)
+fn share_done(remaining: u64, total: u64) -> f64 {
+    1.0 - remaining as f64 / total.max(1) as f64
 }
 
-fn share_done(left: u64, total: u64) -> f64 {
-    1.0 - left as f64 / total.max(1) as f64
-}
-
-/// The records of a [`Query`]. A damaged block is one error, after which the others follow.
+/// The records of a [`Query`]. A damaged block is one error, after which the other blocks follow.
 #[derive(Debug)]
 pub struct Records {
+    /// A connection of its own, so that a long search does not hold up the log's other users.
     store: Store,
-    /// Those that have not been read, and how many they were at first.
-    ids: Range<u64>,
-    total: u64,
+    /// The ids whose blocks have not been searched yet.
+    unsearched: Range<u64>,
+    /// How many ids the query covered at first, for [`progress`](Self::progress).
+    total_ids: u64,
     selection: Selection,
-    layouts: Layouts,
-    ready: VecDeque<Record>,
-    backwards: bool,
-    left: u64,
+    layouts: LayoutCache,
+    /// The selected records of the last block that have not been returned yet, oldest first.
+    found: VecDeque<Record>,
+    direction: Direction,
+    /// How many more records the query's limit allows.
+    remaining_limit: u64,
 }
 
 impl Records {
     /// The share of the query's range that has been searched, from 0 to 1.
     pub fn progress(&self) -> f64 {
-        share_done(self.ids.end - self.ids.start + self.ready.len() as u64, self.total)
+        let remaining = self.unsearched.end - self.unsearched.start + self.found.len() as u64;
+        share_done(remaining, self.total_ids)
     }
 
     /// Like `next`, but it calls `go_on` with the [`progress`](Self::progress) between the steps of a long search,
-    /// and returns `None` if that says no.
+    /// and returns `None` if `go_on` returns false.
     pub fn next_with(&mut self, mut go_on: impl FnMut(f64) -> bool) -> Option<Result<Record, Error>> {
-        while self.ready.is_empty() && !self.ids.is_empty() && self.left > 0 && go_on(self.progress()) {
-            let before = self.ids.clone();
-            if let Err(error) = self.fill() {
-                self.ready.clear();
-                self.left *= u64::from(self.ids != before);
+        if self.remaining_limit == 0 {
+            return None;
+        }
+        while self.found.is_empty() {
+            if self.unsearched.is_empty() || !go_on(self.progress()) {
+                return None;
+            }
+            let unsearched_before = self.unsearched.clone();
+            if let Err(error) = self.search() {
+                self.found.clear();
+                // A search that failed without getting past a block would fail again for ever.
+                if self.unsearched == unsearched_before {
+                    self.remaining_limit = 0;
+                }
                 return Some(Err(error));
             }
         }
-        self.left = self.left.checked_sub(u64::from(!self.ready.is_empty()))?;
-        if self.backwards { self.ready.pop_back() } else { self.ready.pop_front() }.map(Ok)
+        self.remaining_limit -= 1;
+        let record = match self.direction {
+            Direction::Forwards => self.found.pop_front(),
+            Direction::Backwards => self.found.pop_back(),
+        };
+        record.map(Ok)
     }
 
-    fn fill(&mut self) -> Result<(), Error> {
-        let Self { store, ids, selection, layouts, ready, backwards, left, .. } = self;
+    /// Searches blocks, in one read transaction, until one of them has a selected record.
+    fn search(&mut self) -> Result<(), Error> {
+        let Self { store, unsearched, selection, layouts, found, direction, remaining_limit, .. } = self;
+        // A block can be decoded only from its start. Going backwards, its last records are wanted first, so the
+        // limit cannot cut the block short.
+        let max_found = match direction {
+            Direction::Forwards => *remaining_limit,
+            Direction::Backwards => u64::MAX,
+        };
         store.read(|db| {
-            for _ in 0..BLOCKS_AT_ONCE {
-                let within = ids.clone();
-                let Some(block) = db.take_block(ids, *backwards)? else { break };
+            for _ in 0..MAX_BLOCKS_PER_READ {
+                let wanted_ids = unsearched.clone();
+                let Some(block) = blocks::next_block(db, unsearched, *direction)? else { break };
                 block.visit(db, layouts, |entry, parts| {
-                    if within.contains(&entry.id)
-                        && (*backwards || (ready.len() as u64) < *left)
+                    if wanted_ids.contains(&entry.id)
+                        && (found.len() as u64) < max_found
                         && selection.matches(parts)
                     {
-                        ready.push_back(block.record(entry, parts)?);
+                        found.push_back(block.to_record(entry, parts)?);
                     }
                     Ok(())
                 })?;
-                if !ready.is_empty() {
+                if !found.is_empty() {
                     break;
                 }
             }

@@ -1,13 +1,15 @@
-//! Sends recorded events again.
+//! Sends recorded events again, at the recorded pace or another.
 
 use std::time::{Duration, Instant, SystemTime};
 
 use fanfare::{SendError, StructuredSupplier};
 
-use crate::{Error, Gap, Records};
+use crate::error::Error;
+use crate::query::Records;
+use crate::record::Gap;
 
-/// A wait asks this often whether to go on.
-const GLANCE: Duration = Duration::from_millis(100);
+/// While a replay waits for an event's time or for room to send, it asks this often whether to go on.
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 
 /// How fast events are replayed.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -19,14 +21,55 @@ pub enum Speed {
     Full,
 }
 
+/// Works out when each event of a replay is due.
+struct Pacer {
+    /// How many times as fast as recorded the replay runs. It is infinite at full speed.
+    factor: f64,
+    first_event: Option<FirstEvent>,
+}
+
+/// The replay's first event, against which all others are timed.
+struct FirstEvent {
+    replayed: Instant,
+    received: SystemTime,
+}
+
+impl Pacer {
+    fn new(speed: Speed) -> Result<Self, Error> {
+        let factor = match speed {
+            Speed::Times(factor) => factor,
+            Speed::Full => f64::INFINITY,
+        };
+        if factor.is_nan() || factor <= 0.0 {
+            return Err(Error::invalid(format_args!("the speed is {factor}, and must be above 0")));
+        }
+        Ok(Self { factor, first_event: None })
+    }
+
+    /// How long to wait before sending the event that the recorder received at `received`, or `None` if it is due.
+    fn remaining_delay(&mut self, received: SystemTime) -> Option<Duration> {
+        let first = self.first_event.get_or_insert_with(|| FirstEvent { replayed: Instant::now(), received });
+        // A replay that runs backwards has events that were received before its first.
+        let recorded_offset =
+            received.duration_since(first.received).unwrap_or_else(|earlier| earlier.duration());
+        let offset =
+            Duration::try_from_secs_f64(recorded_offset.as_secs_f64() / self.factor).unwrap_or(Duration::MAX);
+        // This saves reading the clock at full speed.
+        if offset.is_zero() {
+            return None;
+        }
+        offset.checked_sub(first.replayed.elapsed())
+    }
+}
+
 impl Records {
     /// Sends the events through `supplier`, typed ones as typed, and returns how many. Notes of loss are not sent.
     pub fn replay(self, supplier: &mut StructuredSupplier, speed: Speed) -> Result<u64, Error> {
         self.replay_with(supplier, speed, |_| (), |_| true)
     }
 
-    /// Like [`replay`](Self::replay). It gives notes of loss to `on_gap`, and the [`progress`](Self::progress)
-    /// to `go_on`, for each event and during waits.
+    /// Like [`replay`](Self::replay). It gives notes of loss to `on_gap`. For each event and during waits it gives
+    /// the [`progress`](Self::progress) to `go_on`, and stops if `go_on` returns false.
     pub fn replay_with(
         mut self,
         supplier: &mut StructuredSupplier,
@@ -34,40 +77,32 @@ impl Records {
         mut on_gap: impl FnMut(&Gap),
         mut go_on: impl FnMut(f64) -> bool,
     ) -> Result<u64, Error> {
-        let times = if let Speed::Times(times) = speed { times } else { f64::INFINITY };
-        if times.is_nan() || times <= 0.0 {
-            return Err(Error::invalid(format_args!("the speed is {times}, and must be above 0")));
-        }
-        let (mut start, mut sent) = (None::<(Instant, SystemTime)>, 0);
+        let mut pacer = Pacer::new(speed)?;
+        let mut sent = 0;
         while let Some(record) = self.next_with(&mut go_on).transpose()? {
             if let Some(gap) = record.gap() {
                 on_gap(&gap);
                 continue;
             }
-            let received = record.event().meta().received();
-            let (started, first) = *start.get_or_insert_with(|| (Instant::now(), received));
-            let apart = received.duration_since(first).unwrap_or_else(|earlier| earlier.duration());
-            let due = Duration::try_from_secs_f64(apart.as_secs_f64() / times).unwrap_or(Duration::MAX);
             loop {
                 if !go_on(self.progress()) {
                     return Ok(sent);
                 }
-                if let Some(left) = (!due.is_zero()).then(|| due.checked_sub(started.elapsed())).flatten() {
-                    std::thread::sleep(left.min(GLANCE));
+                if let Some(delay) = pacer.remaining_delay(record.event().meta().received()) {
+                    std::thread::sleep(delay.min(PROGRESS_INTERVAL));
                     continue;
                 }
-                match supplier.timeout(GLANCE).send_raw(record.event()) {
-                    Ok(()) => break sent += 1,
+                match supplier.timeout(PROGRESS_INTERVAL).send_raw(record.event()) {
+                    Ok(()) => break,
                     Err(SendError::TimedOut) => {}
                     Err(SendError::Closed) => return Err(Error::closed()),
                     Err(error) => {
-                        return Err(Error::invalid(format_args!(
-                            "cannot send record {}: {error}",
-                            record.id()
-                        )));
+                        let id = record.id();
+                        return Err(Error::invalid(format_args!("cannot send record {id}: {error}")));
                     }
                 }
             }
+            sent += 1;
         }
         Ok(sent)
     }

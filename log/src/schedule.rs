@@ -7,54 +7,93 @@ use std::time::SystemTime;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use crate::Error;
+use crate::error::Error;
 
-const DAYS: [&str; 7] = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
-const DAY: u32 = 24 * 60;
-const WEEK: u32 = 7 * DAY;
+const DAY_NAMES: [&str; 7] = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
+const MINUTES_PER_DAY: u32 = 24 * 60;
+const MINUTES_PER_WEEK: u32 = 7 * MINUTES_PER_DAY;
 
 /// Weekly hours in a time zone, such as `Mon-Fri 09:00-17:30, Sat 10:00-12:00 Europe/Paris`.
 ///
 /// Hours that end before they start run overnight. The zone is UTC unless one is named.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Schedule {
+    /// The text that was parsed, with single spaces. `Display` writes it, and so the file stores it.
     text: String,
     zone: TimeZone,
-    /// The minute of the week at which each starts, from Monday, and how many it lasts.
-    spans: Vec<(u32, u32)>,
+    periods: Vec<Period>,
 }
 
-impl Schedule {
-    /// Whether `time` is within its hours.
-    pub fn includes(&self, time: SystemTime) -> bool {
-        let Ok(local) = Timestamp::try_from(time).map(|time| self.zone.to_datetime(time)) else {
-            return false;
-        };
-        let minute = local.weekday().to_monday_zero_offset() as u32 * DAY
-            + local.hour() as u32 * 60
-            + local.minute() as u32;
-        self.spans.iter().any(|(start, length)| (minute + WEEK - start) % WEEK < *length)
+/// The hours that start on one day of the week.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+struct Period {
+    /// The minute of the week at which the period starts, counted from Monday at 00:00.
+    start: u32,
+    minutes: u32,
+}
+
+impl Period {
+    /// A period that starts on Sunday may run into Monday, so the week is treated as a circle.
+    fn includes(&self, minute_of_week: u32) -> bool {
+        let since_start = (minute_of_week + MINUTES_PER_WEEK - self.start) % MINUTES_PER_WEEK;
+        since_start < self.minutes
     }
 }
 
-fn day(text: &str) -> Option<u32> {
-    DAYS.iter().position(|day| day.eq_ignore_ascii_case(text)).map(|day| day as u32)
+impl Schedule {
+    /// Whether `time` is within the schedule's hours.
+    pub fn includes(&self, time: SystemTime) -> bool {
+        let Ok(timestamp) = Timestamp::try_from(time) else {
+            return false;
+        };
+        let local = self.zone.to_datetime(timestamp);
+        let day = local.weekday().to_monday_zero_offset() as u32;
+        let minute_of_week = day * MINUTES_PER_DAY + local.hour() as u32 * 60 + local.minute() as u32;
+        self.periods.iter().any(|period| period.includes(minute_of_week))
+    }
 }
 
-fn minute(text: &str) -> Option<u32> {
+/// Reads `Mon` as 0, and so on.
+fn parse_day(text: &str) -> Option<u32> {
+    let index = DAY_NAMES.iter().position(|name| name.eq_ignore_ascii_case(text))?;
+    Some(index as u32)
+}
+
+/// Reads a time from `00:00` to `24:00` as a minute of the day.
+fn parse_minute_of_day(text: &str) -> Option<u32> {
     let (hours, minutes) = text.split_once(':')?;
-    let (hours, minutes) = (u32::from(hours.parse::<u8>().ok()?), u32::from(minutes.parse::<u8>().ok()?));
-    Some(hours * 60 + minutes).filter(|minute| minutes < 60 && *minute <= DAY)
+    let hours = u32::from(hours.parse::<u8>().ok()?);
+    let minutes = u32::from(minutes.parse::<u8>().ok()?);
+    let minute_of_day = hours * 60 + minutes;
+    if minutes >= 60 || minute_of_day > MINUTES_PER_DAY {
+        return None;
+    }
+    Some(minute_of_day)
 }
 
-fn spans(text: &str) -> Option<impl Iterator<Item = (u32, u32)>> {
+/// Reads days and hours, such as `Mon-Fri 09:00-17:30`, as one period for each of the days.
+fn parse_periods(text: &str) -> Option<Vec<Period>> {
     let (days, hours) = text.trim().split_once(' ')?;
-    let (first, last) = days.split_once('-').unwrap_or((days, days));
+    let (first_day, last_day) = days.split_once('-').unwrap_or((days, days));
+    let first_day = parse_day(first_day)?;
+    let last_day = parse_day(last_day)?;
+
     let (from, to) = hours.trim().split_once('-')?;
-    let (first, last, from, to) = (day(first)?, day(last)?, minute(from)?, minute(to)?);
-    let length = if to > from { to - from } else { to + DAY - from };
-    (from != to && from < DAY)
-        .then(|| (0..=(last + 7 - first) % 7).map(move |day| ((first + day) % 7 * DAY + from, length)))
+    let from = parse_minute_of_day(from)?;
+    let to = parse_minute_of_day(to)?;
+    if from == to || from >= MINUTES_PER_DAY {
+        return None;
+    }
+
+    let minutes = if to > from { to - from } else { to + MINUTES_PER_DAY - from };
+    let day_count = (last_day + 7 - first_day) % 7 + 1;
+    let days = (0..day_count).map(|offset| (first_day + offset) % 7);
+    Some(days.map(|day| Period { start: day * MINUTES_PER_DAY + from, minutes }).collect())
+}
+
+fn parse_zone(name: &str) -> Result<TimeZone, Error> {
+    TimeZone::get(name)
+        .map_err(|_| Error::invalid(format_args!("{name:?} is not a time zone, such as Europe/Paris or UTC")))
 }
 
 impl FromStr for Schedule {
@@ -62,27 +101,24 @@ impl FromStr for Schedule {
 
     fn from_str(text: &str) -> Result<Self, Error> {
         let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
-        let (hours, zone) = match text
-            .rsplit_once(' ')
-            .filter(|(_, last)| last.starts_with(char::is_alphabetic))
-        {
-            Some((hours, name)) => {
-                let unknown = |_| {
-                    Error::invalid(format_args!("{name:?} is not a time zone, such as Europe/Paris or UTC"))
-                };
-                (hours, TimeZone::get(name).map_err(unknown)?)
+        // Hours start with a digit, so a last word that starts with a letter names the zone.
+        let (hours, zone) = match text.rsplit_once(' ') {
+            Some((hours, last_word)) if last_word.starts_with(char::is_alphabetic) => {
+                (hours, parse_zone(last_word)?)
             }
-            None => (&*text, TimeZone::UTC),
+            _ => (text.as_str(), TimeZone::UTC),
         };
-        let refuse = |part: &str| {
-            Error::invalid(format_args!(
-                "{:?} is not days and hours, such as Mon-Fri 09:00-17:30",
-                part.trim()
-            ))
-        };
-        let parts = hours.split(',').map(|part| spans(part).ok_or_else(|| refuse(part)));
-        let spans = parts.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect();
-        Ok(Self { text, zone, spans })
+        let mut periods = Vec::new();
+        for part in hours.split(',') {
+            let Some(parsed) = parse_periods(part) else {
+                let part = part.trim();
+                return Err(Error::invalid(format_args!(
+                    "{part:?} is not days and hours, such as Mon-Fri 09:00-17:30"
+                )));
+            };
+            periods.extend(parsed);
+        }
+        Ok(Self { text, zone, periods })
     }
 }
 

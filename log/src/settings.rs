@@ -1,24 +1,26 @@
-//! What a log keeps, and when. The file holds these as text.
+//! A log's settings, their checks, and the text in which the file stores them.
 
 use std::fmt::{self, Display};
+use std::num::ParseIntError;
 use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
 
-use crate::{Error, Schedule};
+use crate::error::Error;
+use crate::schedule::Schedule;
 
-/// A smaller log would be little more than its bookkeeping.
-const SMALLEST: u64 = 16 * 1024;
+/// The least `max_size` in bytes. A smaller log would be little more than its bookkeeping.
+const MIN_SIZE: u64 = 16 * 1024;
 
 /// What a log does at its maximum size.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum WhenFull {
-    /// It refuses new records until there is room.
+    /// The log refuses new records until there is room.
     #[default]
     Halt,
-    /// It removes the oldest records.
+    /// The log removes the oldest records.
     Wrap,
 }
 
@@ -41,15 +43,15 @@ pub enum Durability {
 pub struct Settings {
     /// The most bytes that the log takes, and at least 16 KiB. By default there is no limit.
     pub max_size: Option<u64>,
-    /// What happens at that size. The default is [`WhenFull::Halt`].
+    /// What happens at `max_size`. The default is [`WhenFull::Halt`].
     pub when_full: WhenFull,
-    /// Percentages of that size, from 1 to 100, at which the log publishes an alarm. By default there are none.
+    /// Percentages of `max_size`, from 1 to 100, at which the log publishes an alarm. By default there are none.
     pub alarms: Vec<u8>,
     /// How long after it was logged a record is removed. By default it is kept.
     pub lifetime: Option<Duration>,
-    /// The log is off duty before this. By default it is on duty at once.
+    /// The log is off duty before this time. By default it is on duty at once.
     pub start: Option<SystemTime>,
-    /// The log is off duty from this on. By default it never is.
+    /// The log is off duty from this time on. By default it never is.
     pub stop: Option<SystemTime>,
     /// The log is off duty outside these hours. By default it is on duty all week.
     pub schedule: Option<Schedule>,
@@ -75,80 +77,122 @@ impl Default for Settings {
     }
 }
 
+/// The text of an optional setting that is not set.
 const NONE: &str = "none";
 
-fn or_none(value: Option<impl Display>) -> String {
-    value.map_or_else(|| NONE.to_owned(), |value| value.to_string())
+fn format_optional(value: Option<impl Display>) -> String {
+    match value {
+        Some(value) => value.to_string(),
+        None => NONE.to_owned(),
+    }
 }
 
-fn optional<T, E>(text: &str, parse: impl FnOnce(&str) -> Result<T, E>) -> Option<Option<T>> {
-    if text == NONE { Some(None) } else { parse(text).ok().map(Some) }
+fn format_time(time: Option<SystemTime>) -> String {
+    format_optional(time.and_then(|time| Timestamp::try_from(time).ok()))
+}
+
+fn format_alarms(alarms: &[u8]) -> String {
+    if alarms.is_empty() {
+        return NONE.to_owned();
+    }
+    alarms.iter().map(u8::to_string).collect::<Vec<_>>().join(",")
+}
+
+fn parse_optional<T, E>(text: &str, parse: impl FnOnce(&str) -> Result<T, E>) -> Result<Option<T>, E> {
+    if text == NONE {
+        return Ok(None);
+    }
+    parse(text).map(Some)
+}
+
+fn parse_time(text: &str) -> Result<SystemTime, ()> {
+    let timestamp: Timestamp = text.parse().map_err(drop)?;
+    SystemTime::try_from(timestamp).map_err(drop)
+}
+
+fn parse_alarms(text: &str) -> Result<Vec<u8>, ParseIntError> {
+    if text == NONE {
+        return Ok(Vec::new());
+    }
+    text.split(',').map(str::parse).collect()
 }
 
 impl Settings {
-    /// The name and the value of each, as text.
+    /// The name and the value of each setting, as text.
     pub fn entries(&self) -> Vec<(&'static str, String)> {
-        let time = |time: Option<SystemTime>| or_none(time.and_then(|time| Timestamp::try_from(time).ok()));
-        let alarms = self.alarms.iter().map(u8::to_string).reduce(|all, next| format!("{all},{next}"));
         vec![
-            ("max_size", or_none(self.max_size)),
+            ("max_size", format_optional(self.max_size)),
             ("when_full", self.when_full.to_string()),
-            ("alarms", or_none(alarms)),
-            ("lifetime", or_none(self.lifetime.map(humantime::format_duration))),
-            ("start", time(self.start)),
-            ("stop", time(self.stop)),
-            ("schedule", or_none(self.schedule.as_ref())),
+            ("alarms", format_alarms(&self.alarms)),
+            ("lifetime", format_optional(self.lifetime.map(humantime::format_duration))),
+            ("start", format_time(self.start)),
+            ("stop", format_time(self.stop)),
+            ("schedule", format_optional(self.schedule.as_ref())),
             ("durability", self.durability.to_string()),
             ("id_window", humantime::format_duration(self.id_window).to_string()),
         ]
     }
 
+    /// The form that the file stores: a `name=value` line for each setting.
     pub(crate) fn to_text(&self) -> String {
         self.entries().iter().map(|(name, value)| format!("{name}={value}\n")).collect()
     }
 
+    /// Reads what [`to_text`](Self::to_text) wrote, or returns `None` if the text is damaged.
     pub(crate) fn from_text(text: &str) -> Option<Self> {
         let mut settings = Self::default();
-        let time = |text: &str| {
-            text.parse::<Timestamp>().ok().and_then(|time| SystemTime::try_from(time).ok()).ok_or(())
-        };
-        let list = |text: &str| text.split(',').map(str::parse).collect::<Result<Vec<u8>, _>>();
         for line in text.lines() {
             match line.split_once('=')? {
-                ("max_size", value) => settings.max_size = optional(value, str::parse)?,
+                ("max_size", value) => settings.max_size = parse_optional(value, str::parse).ok()?,
                 ("when_full", value) => settings.when_full = value.parse().ok()?,
-                ("alarms", value) => settings.alarms = optional(value, list)?.unwrap_or_default(),
-                ("lifetime", value) => settings.lifetime = optional(value, humantime::parse_duration)?,
-                ("start", value) => settings.start = optional(value, time)?,
-                ("stop", value) => settings.stop = optional(value, time)?,
-                ("schedule", value) => settings.schedule = optional(value, str::parse)?,
+                ("alarms", value) => settings.alarms = parse_alarms(value).ok()?,
+                ("lifetime", value) => {
+                    settings.lifetime = parse_optional(value, humantime::parse_duration).ok()?
+                }
+                ("start", value) => settings.start = parse_optional(value, parse_time).ok()?,
+                ("stop", value) => settings.stop = parse_optional(value, parse_time).ok()?,
+                ("schedule", value) => settings.schedule = parse_optional(value, str::parse).ok()?,
                 ("durability", value) => settings.durability = value.parse().ok()?,
                 ("id_window", value) => settings.id_window = humantime::parse_duration(value).ok()?,
                 _ => return None,
             }
         }
-        settings.max_size.is_none_or(|size| size >= SMALLEST).then_some(settings)
-    }
-
-    pub(crate) fn check(&self) -> Result<(), Error> {
-        let refuse = |cause: fmt::Arguments<'_>| Err(Error::invalid(cause));
-        if let Some(size) = self.max_size.filter(|size| *size < SMALLEST) {
-            refuse(format_args!("max_size is {size} bytes, and must be at least {SMALLEST}"))
-        } else if let Some(alarm) = self.alarms.iter().find(|alarm| !(1..=100).contains(*alarm)) {
-            refuse(format_args!("an alarm is at {alarm}%, and must be from 1 to 100"))
-        } else if !self.alarms.is_empty() && self.max_size.is_none() {
-            refuse(format_args!("alarms are percentages of max_size, which is not set"))
-        } else if self.lifetime == Some(Duration::ZERO) {
-            refuse(format_args!("the lifetime is zero, so no record would be kept"))
-        } else if self.start.zip(self.stop).is_some_and(|(start, stop)| start >= stop) {
-            refuse(format_args!("start is not before stop, so the log would never be on duty"))
-        } else if Self::from_text(&self.to_text()).as_ref() != Some(self) {
-            refuse(format_args!("a time or a duration is too far away to be stored"))
-        } else {
-            Ok(())
+        if settings.max_size.is_some_and(|size| size < MIN_SIZE) {
+            return None;
         }
+        Some(settings)
     }
 
+    /// Refuses settings that make no sense, or that the file could not give back unchanged.
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        if let Some(size) = self.max_size
+            && size < MIN_SIZE
+        {
+            return Err(Error::invalid(format_args!(
+                "max_size is {size} bytes, and must be at least {MIN_SIZE}"
+            )));
+        }
+        if let Some(alarm) = self.alarms.iter().find(|alarm| !(1..=100).contains(*alarm)) {
+            return Err(Error::invalid(format_args!("an alarm is at {alarm}%, and must be from 1 to 100")));
+        }
+        if !self.alarms.is_empty() && self.max_size.is_none() {
+            return Err(Error::invalid("alarms are percentages of max_size, which is not set"));
+        }
+        if self.lifetime == Some(Duration::ZERO) {
+            return Err(Error::invalid("the lifetime is zero, so no record would be kept"));
+        }
+        if let (Some(start), Some(stop)) = (self.start, self.stop)
+            && start >= stop
+        {
+            return Err(Error::invalid("start is not before stop, so the log would never be on duty"));
+        }
+        if Self::from_text(&self.to_text()).as_ref() != Some(self) {
+            return Err(Error::invalid("a time or a duration is too far away to be stored"));
+        }
+        Ok(())
+    }
+
+    /// Whether `now` is between `start` and `stop`, and within the schedule.
     pub(crate) fn is_on_duty(&self, now: SystemTime) -> bool {
         self.start.is_none_or(|start| now >= start)
             && self.stop.is_none_or(|stop| now < stop)
@@ -158,7 +202,10 @@ impl Settings {
 
 impl Display for WhenFull {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if *self == Self::Halt { "halt" } else { "wrap" })
+        f.write_str(match self {
+            Self::Halt => "halt",
+            Self::Wrap => "wrap",
+        })
     }
 }
 
@@ -166,8 +213,11 @@ impl FromStr for WhenFull {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        let found = [Self::Halt, Self::Wrap].into_iter().find(|known| known.to_string() == text);
-        found.ok_or_else(|| Error::invalid("give halt or wrap"))
+        match text {
+            "halt" => Ok(Self::Halt),
+            "wrap" => Ok(Self::Wrap),
+            _ => Err(Error::invalid("give halt or wrap")),
+        }
     }
 }
 

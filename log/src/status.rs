@@ -1,30 +1,31 @@
-//! How a log is doing.
+//! What a log reports about its state, its size and its counters.
 
 use std::fmt;
 use std::ops::Range;
 use std::time::SystemTime;
 
-use crate::Settings;
+use crate::settings::Settings;
 
 /// Whether a log takes records, or the first reason why it does not.
 #[fanfare::data]
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum State {
-    /// It takes records.
+    /// The log takes records.
     Ready,
-    /// Its last write failed.
+    /// The log's last write failed.
     Failed,
-    /// It has been locked.
+    /// The log has been locked.
     Locked,
-    /// It is before its start, after its stop, or outside its schedule.
+    /// The log is before its start, after its stop, or outside its schedule.
     OffDuty,
-    /// It has reached its maximum size, and halts there.
+    /// The log has reached its maximum size, and halts there.
     Full,
 }
 
 impl State {
-    pub(crate) fn named(name: &str) -> Option<Self> {
+    /// The state that `Display` writes as `name`. The file stores states in that form.
+    pub(crate) fn from_name(name: &str) -> Option<Self> {
         [Self::Ready, Self::Failed, Self::Locked, Self::OffDuty, Self::Full]
             .into_iter()
             .find(|state| state.to_string() == name)
@@ -47,34 +48,34 @@ impl fmt::Display for State {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Status {
-    /// Whether it takes records.
+    /// Whether the log takes records.
     pub state: State,
-    /// Whether it has halted at its maximum size.
+    /// Whether the log has halted at its maximum size.
     pub is_full: bool,
-    /// Whether it is outside its hours.
+    /// Whether the log is outside its hours.
     pub is_off_duty: bool,
-    /// Whether it is locked.
+    /// Whether the log is locked.
     pub is_locked: bool,
-    /// Why its last write failed, here or in its recorder's process.
+    /// Why the log's last write failed, in this process or in its recorder's process.
     pub failure: Option<String>,
     /// Whether a recorder is running, in any process.
     pub has_recorder: bool,
-    /// The bytes that count towards its maximum size.
+    /// The bytes that count towards the log's maximum size.
     pub size: u64,
-    /// How many records it holds.
+    /// How many records the log holds.
     pub records: u64,
-    /// Their ids lie in this range, whose end is the next record's.
+    /// The records' ids lie in this range, whose end is the next record's.
     pub ids: Range<u64>,
-    /// When the oldest was logged.
+    /// When the oldest record was logged.
     pub oldest: Option<SystemTime>,
-    /// When the newest was logged.
+    /// When the newest record was logged.
     pub newest: Option<SystemTime>,
-    /// The events that its records of loss have counted.
+    /// How many events the log has counted as lost.
     pub lost: u64,
-    /// Events that arrived while it was off duty.
+    /// How many events arrived while the log was off duty.
     pub skipped: u64,
-    /// Events that it dropped because it had them already.
+    /// How many events the log dropped because it had them already.
     pub repeats: u64,
-    /// Its settings.
+    /// The log's settings.
     pub settings: Settings,
 }

@@ -1,21 +1,13 @@
 //! Consumers that read a log over the network, from a position that the log keeps.
 //!
-//! - `protocol` is the requests between the two sides.
-//! - `builder`, `consumer` and `delivery` are what the application uses. They share a `tray` with the `courier`,
-//!   a thread that talks to the recorder.
-//! - `desk` answers for the recorder. `dealer` decides what each consumer gets, and `parcel` carries that.
+//! - `protocol` is the requests that a consumer makes of a recorder, and the recorder's replies.
+//! - `client` is the consumer's side, with the public types.
+//! - `server` is the recorder's side.
+//!
+//! The two sides share only `protocol`.
 
-mod builder;
-mod consumer;
-mod courier;
-mod dealer;
-mod delivery;
-mod desk;
-mod parcel;
+mod client;
 mod protocol;
-mod tray;
+pub(crate) mod server;
 
-pub use builder::Durable;
-pub use consumer::DurableConsumer;
-pub use delivery::Delivery;
-pub(crate) use desk::{Desk, Waiters};
+pub use self::client::{Delivery, Durable, DurableConsumer};

@@ -1,112 +1,206 @@
 //! What a durable consumer asks of a recorder.
 //!
-//! Each exchange carries all that the consumer holds, so one that is repeated, or whose reply is lost, does no
-//! harm, and a recorder that has restarted needs no introduction.
+//! A consumer finds its log's recorder, subscribes, and then makes one *exchange* after another. In an exchange it
+//! sends a [`Report`], and gets a [`Batch`] of records. The report lists everything that the consumer holds. So an
+//! exchange that is repeated, or whose reply is lost, does no harm, and a recorder that has restarted needs no
+//! introduction. The consumers that share a durable name are the *members* of its subscription.
+//!
+//! The names in this file are on the wire. Those of methods, parameters, fields and variants make up each request's
+//! fingerprint, so changing one without `#[fanfare(rename)]` cuts off older peers. Those of the types travel in each
+//! request's schema, and no attribute pins them. Hence two types are declared under their wire names, and used
+//! through aliases.
 
 use std::time::Duration;
 
-use crate::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind};
 
-/// Every recorder answers `find` here.
-pub(super) const FIND: &str = "_fanfare.log.find";
+/// The subject on which every recorder answers `find`.
+pub(super) const FIND_SUBJECT: &str = "_fanfare.log.find";
 
-/// A consumer makes an exchange at least this often, and is taken for dead after the second.
-pub(super) const HEARTBEAT: Duration = Duration::from_millis(250);
-pub(super) const SILENCE: Duration = Duration::from_secs(3);
+/// A consumer makes an exchange at least this often, to show that it is alive.
+pub(super) const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(250);
+/// A consumer that has been silent for this long is taken for dead, and what it held goes to another.
+pub(super) const MEMBER_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// The most records that one consumer holds, and the most new ones that all of a name's do.
-pub(super) const MOST_HELD: usize = 4096;
-/// The most bytes of records in one reply.
-pub(super) const PART_BYTES: usize = 512 * 1024;
+/// The most records that one consumer holds. A subscription with this many pending records gets no new ones.
+pub(super) const MAX_HELD_RECORDS: usize = 4096;
+/// The most bytes of a block in one reply. The rest of a larger block is fetched with `more`.
+pub(super) const MAX_PART_BYTES: usize = 512 * 1024;
 
-/// Where the recorder of one log answers the rest.
-pub(super) fn subject_of(log: u64) -> String {
-    format!("_fanfare.log.{log:016x}")
+const MAX_NAME_CHARS: usize = 256;
+/// The most characters that are kept of a reason or a message from a peer.
+const MAX_TEXT_CHARS: usize = 1024;
+
+/// The subject on which the recorder of the log `log_id` answers every request but `find`.
+pub(super) fn log_subject(log_id: u64) -> String {
+    format!("_fanfare.log.{log_id:016x}")
 }
 
+#[fanfare::interface(rename = "FanfareDurable")]
+#[allow(dead_code, reason = "the recorder receives these as events, so that it can reply later")]
+pub(super) trait Service {
+    /// Asks every recorder whether it could serve the subscription `name` to `pattern`.
+    #[request]
+    fn find(&mut self, name: &str, pattern: &str) -> Found;
+    /// Creates a subscription, or checks the request against the one that exists.
+    #[request]
+    fn subscribe(&mut self, #[fanfare(rename = "terms")] request: SubscribeRequest) -> Result<(), Refusal>;
+    /// Reports on the records that the consumer was given, and asks for more.
+    #[request]
+    fn exchange(&mut self, report: Report) -> Result<Batch, Refusal>;
+    /// Fetches the part at `offset` of the block of the member's last batch. The reply is empty if there is none.
+    #[request]
+    fn more(&mut self, member: u64, offset: u64) -> Vec<u8>;
+    /// Is answered only once the log's next id is beyond `seen`, so that an idle consumer need not poll.
+    #[request]
+    fn wait(&mut self, member: u64, seen: u64) -> bool;
+    /// Deletes a subscription.
+    #[request]
+    fn unsubscribe(&mut self, name: &str) -> Result<(), Refusal>;
+}
+
+/// One recorder's reply to `find`.
+#[fanfare::data]
+#[derive(Debug)]
+pub(super) struct Found {
+    #[fanfare(rename = "id")]
+    pub log_id: u64,
+    #[fanfare(rename = "log")]
+    pub log_name: String,
+    /// Whether the log has a subscription of that name already.
+    #[fanfare(rename = "has_name")]
+    pub has_subscription: bool,
+    /// Whether the recorder records some of the pattern's subjects.
+    pub overlaps: bool,
+}
+
+/// What a consumer subscribes to.
+pub(super) type SubscribeRequest = Terms;
+
+/// [`SubscribeRequest`] under its wire name.
 #[fanfare::data]
 #[derive(Debug, Clone)]
 pub(super) struct Terms {
     pub name: String,
     pub pattern: String,
+    /// The filter, as `Filter::to_bytes` encodes it.
     pub filter: Vec<u8>,
-    pub attempts: u32,
-    pub from_now: bool,
+    /// How often a record is handed over before it becomes a dead letter.
+    #[fanfare(rename = "attempts")]
+    pub max_attempts: u32,
+    /// Whether a new subscription starts at the end of the log, and not at its oldest record.
+    #[fanfare(rename = "from_now")]
+    pub skips_existing: bool,
 }
 
+impl SubscribeRequest {
+    /// Checks the name and the attempts. Both sides do this: the consumer to fail early, and the recorder because
+    /// it trusts no peer.
+    pub fn check(&self) -> Result<(), Error> {
+        let is_valid_name = (1..=MAX_NAME_CHARS).contains(&self.name.chars().count())
+            && !self.name.contains(|char: char| char.is_control() || char.is_whitespace());
+        if !is_valid_name {
+            return Err(Error::invalid(format_args!(
+                "a durable name has 1 to {MAX_NAME_CHARS} visible characters, and no spaces"
+            )));
+        }
+        if self.max_attempts == 0 {
+            return Err(Error::invalid("attempts is 0, and must be at least 1"));
+        }
+        Ok(())
+    }
+}
+
+/// The consumer's half of an exchange.
 #[fanfare::data]
 #[derive(Debug)]
-pub(super) struct Found {
-    pub id: u64,
-    pub log: String,
-    pub has_name: bool,
-    /// Whether it records some of the pattern's subjects.
-    pub overlaps: bool,
+pub(super) struct Report {
+    /// The name of the subscription.
+    pub name: String,
+    /// A random id, which tells the consumer from the subscription's other members.
+    pub member: u64,
+    /// The ids of the records that have been handled. They are repeated until an exchange succeeds.
+    pub acks: Vec<u64>,
+    /// The attempts that have failed. They are repeated likewise.
+    pub failures: Vec<Failure>,
+    /// The ids of the records that the consumer still holds. It gives back whatever else it was given.
+    pub holding: Vec<u64>,
+    /// The most items that the consumer takes in the reply.
+    pub room: u32,
+    /// Whether this is the consumer's last exchange.
+    pub is_leaving: bool,
 }
 
-#[fanfare::data]
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Verdict {
-    Retry,
-    /// Another attempt is pointless.
-    Final,
-    /// The fault was not the record's, so the attempt does not count.
-    Blameless,
-}
-
+/// One failed attempt at one record.
 #[fanfare::data]
 #[derive(Debug, Clone)]
 pub(super) struct Failure {
     pub id: u64,
+    /// Which attempt failed. By this number the recorder ignores a failure that it has dealt with.
     pub attempt: u32,
     pub verdict: Verdict,
     pub reason: String,
 }
 
+/// What should become of a record whose attempt has failed.
 #[fanfare::data]
-#[derive(Debug)]
-pub(super) struct Report {
-    pub name: String,
-    pub member: u64,
-    pub acks: Vec<u64>,
-    pub failures: Vec<Failure>,
-    /// Whatever else it was given has not been handled, and is given back.
-    pub holding: Vec<u64>,
-    pub room: u32,
-    pub is_leaving: bool,
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Verdict {
+    /// The record comes again after a delay, unless it has run out of attempts.
+    Retry,
+    /// Another attempt is pointless, so the record becomes a dead letter.
+    #[fanfare(rename = "Final")]
+    Reject,
+    /// The fault was not the record's, so it comes again at once, and the attempt does not count.
+    #[fanfare(rename = "Blameless")]
+    Release,
 }
 
-#[fanfare::data]
-#[derive(Debug)]
-pub(super) struct Item {
-    pub id: u64,
-    pub attempt: u32,
-    pub time: u64,
-    /// The count and the text of a gap. Otherwise it is the block's next record.
-    pub gap: Option<(u64, String)>,
-}
+/// The recorder's half of an exchange: the records and gaps that the consumer is given.
+pub(super) type Batch = Parcel;
 
+/// [`Batch`] under its wire name.
 #[fanfare::data]
 #[derive(Debug, Default)]
 pub(super) struct Parcel {
     pub items: Vec<Item>,
+    /// The layouts of the block's records, each of which names its layout by an index into this list.
     pub schemas: Vec<Vec<u8>>,
-    /// The start of a block of `size` bytes, whose records name their schemas by position.
+    /// A block with one record for each item that is not a gap, or the first part of that block.
     pub block: Vec<u8>,
-    pub size: u64,
-    /// When to ask again, at the latest.
-    pub again_in: Duration,
-    /// The log's next id, if there is nothing more to give before it.
-    pub seen: Option<u64>,
+    /// The size of the whole block.
+    #[fanfare(rename = "size")]
+    pub block_size: u64,
+    /// The consumer should make its next exchange after this long at the latest.
+    #[fanfare(rename = "again_in")]
+    pub next_exchange_delay: Duration,
+    /// The log's next id, if the consumer now has all that there is for it. It can then `wait` for the log to grow.
+    #[fanfare(rename = "seen")]
+    pub caught_up_to: Option<u64>,
 }
 
+/// One attempt at one record, or at a gap.
+#[fanfare::data]
+#[derive(Debug)]
+pub(super) struct Item {
+    pub id: u64,
+    /// Which attempt this is, from 1.
+    pub attempt: u32,
+    /// When the record was logged, in nanoseconds since the Unix epoch. It is 0 for a gap.
+    pub time: u64,
+    /// The count and the text of a gap. If this is `None`, the item is the block's next record.
+    pub gap: Option<(u64, String)>,
+}
+
+/// Why a recorder does not do what it was asked. Each variant has a message for the user.
 #[fanfare::data]
 #[derive(Debug)]
 pub(super) enum Refusal {
     Invalid(String),
     NotFound(String),
-    /// It may pass.
-    Trouble(String),
+    /// The cause may pass, so the consumer keeps trying.
+    #[fanfare(rename = "Trouble")]
+    Temporary(String),
 }
 
 impl From<Error> for Refusal {
@@ -114,42 +208,23 @@ impl From<Error> for Refusal {
         match error.kind() {
             ErrorKind::Invalid => Self::Invalid(error.to_string()),
             ErrorKind::NotFound => Self::NotFound(error.to_string()),
-            _ => Self::Trouble(error.to_string()),
+            _ => Self::Temporary(error.to_string()),
         }
     }
 }
 
 impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Self {
-        let (kind, text) = match refusal {
-            Refusal::Invalid(text) => (ErrorKind::Invalid, text),
-            Refusal::NotFound(text) => (ErrorKind::NotFound, text),
-            Refusal::Trouble(text) => (ErrorKind::Refused, text),
+        let (kind, message) = match refusal {
+            Refusal::Invalid(message) => (ErrorKind::Invalid, message),
+            Refusal::NotFound(message) => (ErrorKind::NotFound, message),
+            Refusal::Temporary(message) => (ErrorKind::Refused, message),
         };
-        Self::new(kind, printable(&text))
+        Self::new(kind, printable(&message))
     }
 }
 
 /// A peer's text, cut short and with nothing that a terminal would obey.
 pub(super) fn printable(text: &str) -> String {
-    text.chars().take(1024).map(|char| if char.is_control() { ' ' } else { char }).collect()
-}
-
-#[fanfare::interface(rename = "FanfareDurable")]
-#[allow(dead_code, reason = "the recorder receives these as events, so that it can reply later")]
-pub(super) trait Service {
-    #[request]
-    fn find(&mut self, name: &str, pattern: &str) -> Found;
-    #[request]
-    fn subscribe(&mut self, terms: Terms) -> Result<(), Refusal>;
-    #[request]
-    fn exchange(&mut self, report: Report) -> Result<Parcel, Refusal>;
-    /// The next part of the block of the member's last parcel.
-    #[request]
-    fn more(&mut self, member: u64, offset: u64) -> Vec<u8>;
-    /// It is answered once the log's next id is beyond `seen`.
-    #[request]
-    fn wait(&mut self, member: u64, seen: u64) -> bool;
-    #[request]
-    fn unsubscribe(&mut self, name: &str) -> Result<(), Refusal>;
+    text.chars().take(MAX_TEXT_CHARS).map(|char| if char.is_control() { ' ' } else { char }).collect()
 }

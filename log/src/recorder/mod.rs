@@ -1,52 +1,58 @@
 //! Records subjects into a log.
 //!
-//! - `intake` decides what becomes of each batch, and answers persistent suppliers.
-//! - `pass` is the transaction that stores one.
+//! A recorder has two threads. One gathers what its consumer receives, and stores each batch in one transaction.
+//! The other runs the `Server` of the module `durable`. From the lowest module to the highest:
+//!
+//! - `arrival` is what the consumer hands over, and gathers a batch of it.
+//! - `missing` describes events that were not stored, and makes the notes of loss that stand for them.
+//! - `refused` remembers the events that the log refused, until the log can take a note of them.
+//! - `declined` remembers the persistent suppliers that the log refused, until they have sent their events again.
+//! - `appender` stores one batch inside a transaction. It drops repeats, and notes what is missing.
+//! - `writer` runs the transaction for each batch, and then confirms or refuses the batch's events.
+//! - [`RecorderBuilder`] and [`Recorder`], here, start and stop the threads.
 
-mod intake;
-mod pass;
+mod appender;
+mod arrival;
+mod declined;
+mod missing;
+mod refused;
+mod writer;
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use fanfare::{Filter, IntoFilter, Loss, Node, Pattern, RawConsumer, RawEvent, SupplierId};
+use fanfare::{Filter, IntoFilter, Node, Pattern};
 
-use self::intake::Intake;
-use crate::durable::{Desk, Waiters};
-use crate::keeper::TICK;
+use self::arrival::{Input, InputState};
+use self::writer::Writer;
+use crate::durable::server::{Server, Waiters};
+use crate::error::{Error, ErrorKind};
 use crate::lock_file::LockFile;
-use crate::{Error, ErrorKind, Log, lock};
+use crate::open_log::OpenLog;
+use crate::selection::narrow_filter;
+use crate::store::Head;
+use crate::threads::spawn;
 
-/// Transactions are at least this far apart unless a supplier waits, so that a steady flow makes large blocks.
-const SPACING: Duration = Duration::from_millis(5);
-/// Nothing more is gathered for one that has so many bytes, or so many events.
-const GATHERED_BYTES: usize = 4 << 20;
-const GATHERED_EVENTS: usize = 32_768;
+/// Transactions are at least this far apart unless a persistent supplier waits or a batch is full, so that a steady
+/// flow of events makes large blocks.
+const WRITE_INTERVAL: Duration = Duration::from_millis(5);
 
-/// What a recorder's consumer hands over, in order.
-#[derive(Debug)]
-enum Arrival {
-    Event(RawEvent),
-    Loss(Loss),
-    /// What a persistent supplier had kept has all come.
-    CaughtUp(SupplierId),
-}
-
-/// Settings for a [`Recorder`], from [`Log::record`].
+/// Settings for a [`Recorder`], from [`Log::record`](crate::Log::record).
 #[derive(Debug)]
 #[must_use]
 pub struct RecorderBuilder {
-    log: Log,
+    log: Arc<OpenLog>,
     node: Node,
+    /// There is always at least one.
     patterns: Vec<String>,
     filter: Result<Filter, Error>,
 }
 
 impl RecorderBuilder {
-    pub(crate) fn new(log: Log, node: Node, pattern: String) -> Self {
+    pub(crate) fn new(log: Arc<OpenLog>, node: Node, pattern: String) -> Self {
         Self { log, node, patterns: vec![pattern], filter: Ok(Filter::all()) }
     }
 
@@ -59,106 +65,92 @@ impl RecorderBuilder {
     /// Records only events that match an SQL selector or any [`Filter`]. By default it records all. A persistent
     /// supplier is told of an event that is left out.
     pub fn filter(self, filter: impl IntoFilter) -> Self {
-        Self { filter: crate::query::narrow(self.filter, filter), ..self }
+        Self { filter: narrow_filter(self.filter, filter), ..self }
     }
 
     /// Starts the recorder's threads. It records every event that is sent after this returns.
     pub fn start(self) -> Result<Recorder, Error> {
         let Self { log, node, patterns, filter } = self;
-        let parsed = patterns.iter().map(|pattern| Pattern::parse(pattern)).collect::<Result<Vec<_>, _>>()?;
+        let parsed_patterns =
+            patterns.iter().map(|pattern| Pattern::parse(pattern)).collect::<Result<Vec<_>, _>>()?;
         let filter = filter?;
         log.store().check_writable()?;
-        let (lock_file, id) = (LockFile::take(log.path())?, log.store().read(|db| db.head())?.id);
-        let arrivals = Arc::<Mutex<Vec<Arrival>>>::default();
-        let (losses, marks) = (Arc::clone(&arrivals), Arc::clone(&arrivals));
-        let consumer = patterns[1..]
-            .iter()
-            .fold(node.consumer(&patterns[0]), |builder, pattern| builder.pattern(pattern))
-            .recorder(id)
-            .filter(&filter)
-            .on_loss(move |loss| lock(&losses).push(Arrival::Loss(loss.clone())))
-            .on_caught_up(move |source, _| lock(&marks).push(Arrival::CaughtUp(source)))
-            .open()?;
-        let (waiters, off) = (Arc::<Waiters>::default(), Arc::<AtomicBool>::default());
-        let desk = Desk::open(&node, log.clone(), id, parsed, Arc::clone(&waiters))?;
+        let lock_file = LockFile::acquire(log.path())?;
+        let log_id = log.store().read(Head::load)?.log_id;
+
+        let input = Input::open(&node, &patterns, &filter, log_id)?;
+        let waiters = Arc::new(Waiters::default());
+        let server = Server::open(&node, Arc::clone(&log), log_id, parsed_patterns, Arc::clone(&waiters))?;
         log.publish_events(&node)?;
-        let intake = Intake::new(log, filter, lock_file, waiters);
-        let (mut recorder, desk_off) =
-            (Recorder { off: Arc::clone(&off), threads: Vec::new() }, Arc::clone(&off));
-        recorder
-            .threads
-            .push(crate::spawn("fanfare-recorder", move || record(consumer, &arrivals, intake, &off))?);
-        recorder.threads.push(crate::spawn("fanfare-durable", move || desk.serve(&desk_off))?);
+        let writer = Writer::new(log, filter, lock_file, waiters);
+
+        // If the second thread cannot be started, dropping `recorder` stops the first.
+        let mut recorder = Recorder { must_stop: Arc::default(), threads: Vec::new() };
+        let must_stop = Arc::clone(&recorder.must_stop);
+        recorder.threads.push(spawn("fanfare-recorder", move || record(input, writer, &must_stop))?);
+        let must_stop = Arc::clone(&recorder.must_stop);
+        recorder.threads.push(spawn("fanfare-durable", move || {
+            server.run(&must_stop);
+            Ok(())
+        })?);
         Ok(recorder)
     }
 }
 
-fn record(
-    mut consumer: RawConsumer,
-    arrivals: &Mutex<Vec<Arrival>>,
-    mut intake: Intake,
-    off: &AtomicBool,
-) -> Result<(), Error> {
-    let (mut due, mut is_open) = (Instant::now(), true);
-    while is_open {
-        if off.load(Relaxed) {
-            // Suppliers were told that the queued events arrived, so those are still recorded.
-            consumer.leave();
+/// The recording thread. It ends once its consumer has closed and everything that the consumer had is stored.
+fn record(mut input: Input, mut writer: Writer, must_stop: &AtomicBool) -> Result<(), Error> {
+    let mut next_write = Instant::now();
+    loop {
+        if must_stop.load(Relaxed) {
+            input.leave();
         }
-        let (mut wait, mut bytes, mut is_awaited) = (TICK, 0, false);
-        while is_open
-            && !wait.is_zero()
-            && !is_awaited
-            && bytes < GATHERED_BYTES
-            && lock(arrivals).len() < GATHERED_EVENTS
-        {
-            let mut keep = |event: &RawEvent| {
-                (bytes, is_awaited) =
-                    (bytes + event.payload().len(), is_awaited || event.meta().receipt().is_some());
-                lock(arrivals).push(Arrival::Event(event.clone()));
-            };
-            is_open = consumer.dispatch(&mut keep, wait).is_ok();
-            wait = due.saturating_duration_since(Instant::now());
+        let state = input.gather(next_write);
+        next_write = Instant::now() + WRITE_INTERVAL;
+        writer.write(&mut input.batch());
+        if state == InputState::Closed {
+            return writer.finish();
         }
-        due = Instant::now() + SPACING;
-        intake.take(&mut lock(arrivals));
     }
-    intake.finish()
 }
 
 /// Records subjects into a log, confirms the events of persistent suppliers, and serves durable consumers.
 ///
-/// Dropping it stops it, and waits for that. It outlasts a failure of the disk, which [`Log::status`] shows.
+/// Dropping the recorder stops it, and waits for its threads. It outlasts a failure of the disk, which
+/// [`Log::status`](crate::Log::status) shows.
 #[derive(Debug)]
 #[must_use = "the recorder stops when this is dropped"]
 pub struct Recorder {
-    off: Arc<AtomicBool>,
+    must_stop: Arc<AtomicBool>,
     threads: Vec<JoinHandle<Result<(), Error>>>,
 }
 
 impl Recorder {
-    /// Stores and syncs what it has received. It fails if the log's last write did.
+    /// Stores and syncs what the recorder has received, and stops it. This fails if the log's last write did.
     pub fn stop(mut self) -> Result<(), Error> {
-        self.end()
+        self.stop_threads()
     }
 
-    /// Whether it has ended, because its node has shut down.
+    /// Whether the recorder has ended, because its node has shut down.
     pub fn is_finished(&self) -> bool {
         self.threads.iter().any(JoinHandle::is_finished)
     }
 
-    fn end(&mut self) -> Result<(), Error> {
-        self.off.store(true, Relaxed);
-        let panicked = |_| Err(Error::new(ErrorKind::Io, "the recorder panicked"));
-        let ended: Vec<_> =
-            self.threads.drain(..).map(|thread| thread.join().unwrap_or_else(panicked)).collect();
-        ended.into_iter().collect()
+    /// Waits for every thread, and returns the first error.
+    fn stop_threads(&mut self) -> Result<(), Error> {
+        self.must_stop.store(true, Relaxed);
+        let mut result = Ok(());
+        for thread in self.threads.drain(..) {
+            let thread_result =
+                thread.join().unwrap_or_else(|_| Err(Error::new(ErrorKind::Io, "the recorder panicked")));
+            result = result.and(thread_result);
+        }
+        result
     }
 }
 
 impl Drop for Recorder {
     fn drop(&mut self) {
-        // Whoever needs to know calls `stop`.
-        let _ = self.end();
+        // A caller who needs to know whether everything was stored calls `stop`.
+        let _ = self.stop_threads();
     }
 }

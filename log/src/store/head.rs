@@ -1,173 +1,191 @@
-//! A log's settings and counters, and the state and alarms that follow from them.
+//! The table `log`, whose one row has the log's settings and counters, and what follows from that row.
 
 use std::time::SystemTime;
 
-use super::{Db, News, Writing};
-use crate::block::time;
-use crate::error::Fault;
-use crate::{ErrorKind, Settings, State, Status, WhenFull};
+use super::blocks;
+use super::db::Db;
+use super::error::StoreError;
+use crate::error::ErrorKind;
+use crate::ids::{MAX_SQL_INTEGER, random_id};
+use crate::settings::Settings;
+use crate::status::{State, Status};
+use crate::time::{duration_nanos, from_unix_nanos, unix_nanos};
 
-/// An alarm is raised again once the size has fallen by so many percent, which wrapping alone never does.
-const REARM: u64 = 10;
+/// The size at which a block is sealed, in a log that is large enough.
+const MAX_BLOCK_BYTES: u64 = 64 * 1024;
+/// A small log has at least this many blocks, so that it fills and wraps in small steps.
+const MIN_BLOCKS_PER_LOG: u64 = 16;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Head {
-    pub id: u64,
-    pub settings: Settings,
-    empty_pages: u64,
-    pub next_id: u64,
-    pub last_time: u64,
-    pub records: u64,
-    pub is_locked: bool,
-    /// The bytes that did not fit, while it is full.
-    pub wanted: u64,
-    /// The percentage up to which alarms have been raised.
-    pub level: u64,
-    /// The state that was last announced.
-    pub announced: State,
+/// The counts of events that did not become records.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Counters {
     pub lost: u64,
-    /// Those of them that no record tells of yet.
+    /// The part of `lost` that no note of loss tells of yet.
     pub unnoted: u64,
+    /// Events that arrived while the log was off duty.
     pub skipped: u64,
+    /// Events that the log had already.
     pub repeats: u64,
 }
 
-impl Head {
-    pub fn count_lost(&mut self, count: u64) {
-        (self.lost, self.unnoted) = (self.lost.saturating_add(count), self.unnoted.saturating_add(count));
-    }
-
-    pub fn state(&self, now: SystemTime) -> State {
-        match self {
-            Self { is_locked: true, .. } => State::Locked,
-            _ if !self.settings.is_on_duty(now) => State::OffDuty,
-            Self { wanted: 1.., .. } => State::Full,
-            _ => State::Ready,
-        }
-    }
-
-    /// About the most bytes in a block, unless one event is larger. A small log has small ones, so that it
-    /// fills and wraps in small steps.
-    pub fn block_bytes(&self) -> u64 {
-        self.settings.max_size.map_or(u64::MAX, |size| size / 16).min(64 * 1024)
+impl Counters {
+    /// Counts events as lost, and as not yet noted.
+    pub fn add_lost(&mut self, count: u64) {
+        self.lost = self.lost.saturating_add(count);
+        self.unnoted = self.unnoted.saturating_add(count);
     }
 }
 
-impl Db {
-    pub fn head(&self) -> Result<Head, Fault> {
+/// The one row of the table `log`. Each transaction loads it anew, since another process may have changed it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Head {
+    /// The random id by which persistent suppliers and durable consumers know the log.
+    pub log_id: u64,
+    pub settings: Settings,
+    /// How many pages the file used when it was created. They do not count towards the log's size.
+    empty_pages: u64,
+    /// The id that the next record gets.
+    pub next_id: u64,
+    /// When the last block was logged. No later block gets an earlier time, even if the clock is set back.
+    pub last_time: u64,
+    pub record_count: u64,
+    pub is_locked: bool,
+    /// While the log is full, how many bytes did not fit. Otherwise 0.
+    pub refused_bytes: u64,
+    /// The percentage of `max_size` up to which alarms have been raised.
+    pub alarm_level: u64,
+    /// The state that was last put in the journal.
+    pub announced_state: State,
+    pub counters: Counters,
+}
+
+impl Head {
+    /// Inserts the row of a new log, whose tables have just been created.
+    pub(super) fn create(db: &Db) -> Result<(), StoreError> {
+        let params = (random_id(), Settings::default().to_text(), db.used_pages()?);
+        db.execute("INSERT INTO log (id, settings, empty_pages) VALUES (?, ?, ?)", params)?;
+        Ok(())
+    }
+
+    pub fn load(db: &Db) -> Result<Self, StoreError> {
         let sql = "SELECT id, settings, empty_pages, next_id, last_time, records, is_locked, wanted, level, state, \
                    lost, skipped, repeats, unnoted FROM log";
-        let head = self.first(sql, [], |row| {
-            let texts =
-                Settings::from_text(row.get_ref(1)?.as_str()?).zip(State::named(row.get_ref(9)?.as_str()?));
-            let Some((settings, announced)) = texts else { return Ok(None) };
-            Ok(Some(Head {
-                id: row.get(0)?,
+        let head = db.query_first(sql, [], |row| {
+            let settings = Settings::from_text(row.get_ref(1)?.as_str()?);
+            let announced_state = State::from_name(row.get_ref(9)?.as_str()?);
+            let (Some(settings), Some(announced_state)) = (settings, announced_state) else {
+                return Ok(None);
+            };
+            Ok(Some(Self {
+                log_id: row.get(0)?,
                 settings,
                 empty_pages: row.get(2)?,
                 next_id: row.get(3)?,
                 last_time: row.get(4)?,
-                records: row.get(5)?,
+                record_count: row.get(5)?,
                 is_locked: row.get(6)?,
-                wanted: row.get(7)?,
-                level: row.get(8)?,
-                announced,
-                lost: row.get(10)?,
-                skipped: row.get(11)?,
-                repeats: row.get(12)?,
-                unnoted: row.get(13)?,
+                refused_bytes: row.get(7)?,
+                alarm_level: row.get(8)?,
+                announced_state,
+                counters: Counters {
+                    lost: row.get(10)?,
+                    skipped: row.get(11)?,
+                    repeats: row.get(12)?,
+                    unnoted: row.get(13)?,
+                },
             }))
         })?;
-        head.flatten().ok_or_else(|| Fault::new(ErrorKind::Damaged, "the log's settings are damaged"))
+        head.flatten().ok_or_else(|| StoreError::new(ErrorKind::Damaged, "the log's settings are damaged"))
     }
 
-    pub(super) fn save_head(&self, head: &Head) -> Result<(), Fault> {
+    /// Stores the row. The column `writes` is counted up so that the row always changes, because SQLite syncs only
+    /// a transaction that changes something.
+    pub(super) fn save(&self, db: &Db) -> Result<(), StoreError> {
         let sql = "UPDATE log SET settings = ?, next_id = ?, last_time = ?, records = ?, is_locked = ?, wanted = ?, \
                    level = ?, state = ?, lost = ?, skipped = ?, repeats = ?, unnoted = ?, writes = writes + 1";
-        let Head { next_id, last_time, records, is_locked, wanted, level, skipped, repeats, .. } = *head;
-        // A peer can claim any loss.
-        let [lost, unnoted] = [head.lost, head.unnoted].map(|count| count.min(i64::MAX as u64));
-        let (settings, state) = (head.settings.to_text(), head.announced.to_string());
-        self.run(
-            sql,
-            (
-                settings, next_id, last_time, records, is_locked, wanted, level, state, lost, skipped,
-                repeats, unnoted,
-            ),
-        )
-        .map(drop)
+        // A peer can claim any loss, so the counts of loss are capped at what SQLite can store.
+        let params = (
+            self.settings.to_text(),
+            self.next_id,
+            self.last_time,
+            self.record_count,
+            self.is_locked,
+            self.refused_bytes,
+            self.alarm_level,
+            self.announced_state.to_string(),
+            self.counters.lost.min(MAX_SQL_INTEGER),
+            self.counters.skipped,
+            self.counters.repeats,
+            self.counters.unnoted.min(MAX_SQL_INTEGER),
+        );
+        db.execute(sql, params)?;
+        Ok(())
     }
 
-    pub(super) fn used_pages(&self) -> Result<u64, Fault> {
-        let pragma = |sql| self.number(sql, []).map(Option::unwrap_or_default);
-        Ok(pragma("PRAGMA page_count")?.saturating_sub(pragma("PRAGMA freelist_count")?))
+    pub fn is_full(&self) -> bool {
+        self.refused_bytes > 0
     }
 
-    /// The bytes of the pages that are in use, beyond those of an empty log.
-    pub(super) fn size(&self, head: &Head) -> Result<u64, Fault> {
-        Ok(self.used_pages()?.saturating_sub(head.empty_pages)
-            * self.number("PRAGMA page_size", [])?.unwrap_or_default())
+    /// The log's state at `now`. It is never `Failed`, since a failure is known only to the process that has it.
+    pub fn state(&self, now: SystemTime) -> State {
+        if self.is_locked {
+            State::Locked
+        } else if !self.settings.is_on_duty(now) {
+            State::OffDuty
+        } else if self.is_full() {
+            State::Full
+        } else {
+            State::Ready
+        }
     }
 
-    /// What the file knows of the status.
-    pub fn status(&self) -> Result<Status, Fault> {
-        let (head, now) = (self.head()?, SystemTime::now());
+    /// Records that were logged before the returned time have expired at `now`. It is 0 if records never expire.
+    pub fn expiry_time(&self, now: SystemTime) -> u64 {
+        match self.settings.lifetime {
+            Some(lifetime) => unix_nanos(now).saturating_sub(duration_nanos(lifetime)),
+            None => 0,
+        }
+    }
+
+    /// About the most bytes in a block, unless one event is larger.
+    pub fn target_block_bytes(&self) -> u64 {
+        match self.settings.max_size {
+            Some(max_size) => (max_size / MIN_BLOCKS_PER_LOG).min(MAX_BLOCK_BYTES),
+            None => MAX_BLOCK_BYTES,
+        }
+    }
+
+    /// Whether the log could hold `bytes` if it held nothing else.
+    #[inline]
+    pub fn could_hold(&self, bytes: u64) -> bool {
+        self.settings.max_size.is_none_or(|max_size| bytes <= max_size)
+    }
+
+    /// The size that `max_size` limits: the bytes of the pages in use, beyond those of an empty log.
+    pub(super) fn log_size(&self, db: &Db) -> Result<u64, StoreError> {
+        let pages = db.used_pages()?.saturating_sub(self.empty_pages);
+        Ok(pages * db.page_bytes()?)
+    }
+
+    /// The log's status as far as the file knows it, which leaves out the recorder and any failure.
+    pub fn into_status(self, db: &Db) -> Result<Status, StoreError> {
+        let now = SystemTime::now();
         Ok(Status {
-            state: head.state(now),
-            is_full: head.wanted > 0,
-            is_off_duty: !head.settings.is_on_duty(now),
-            is_locked: head.is_locked,
+            state: self.state(now),
+            is_full: self.is_full(),
+            is_off_duty: !self.settings.is_on_duty(now),
+            is_locked: self.is_locked,
             failure: None,
             has_recorder: false,
-            size: self.size(&head)?,
-            records: head.records,
-            ids: self.first_id_from(0)?.unwrap_or(head.next_id)..head.next_id,
-            oldest: self.oldest_time()?.map(time),
-            newest: self.number("SELECT max(time) FROM blocks", [])?.map(time),
-            lost: head.lost,
-            skipped: head.skipped,
-            repeats: head.repeats,
-            settings: head.settings,
+            size: self.log_size(db)?,
+            records: self.record_count,
+            ids: blocks::first_id_since(db, 0)?.unwrap_or(self.next_id)..self.next_id,
+            oldest: blocks::oldest_time(db)?.map(from_unix_nanos),
+            newest: blocks::newest_time(db)?.map(from_unix_nanos),
+            lost: self.counters.lost,
+            skipped: self.counters.skipped,
+            repeats: self.counters.repeats,
+            settings: self.settings,
         })
-    }
-}
-
-impl Writing<'_> {
-    pub fn state(&self) -> State {
-        self.head.state(self.now)
-    }
-
-    /// Does what follows from the size and the time. It ends every transaction.
-    pub fn review(&mut self) -> Result<(), Fault> {
-        self.expire()?;
-        match self.head.settings.max_size {
-            Some(max_size) => self.review_size(max_size)?,
-            None => (self.head.wanted, self.head.level) = (0, 0),
-        }
-        let state = self.state();
-        if std::mem::replace(&mut self.head.announced, state) != state {
-            self.db.announce(&News::State(state))?;
-        }
-        Ok(())
-    }
-
-    fn review_size(&mut self, max_size: u64) -> Result<(), Fault> {
-        let (size, head) = (self.db.size(&self.head)?, &mut self.head);
-        let has_room = size + head.wanted.max(head.block_bytes()) <= max_size || head.records == 0;
-        if has_room || head.settings.when_full == WhenFull::Wrap {
-            head.wanted = 0;
-        }
-        let level = if head.wanted > 0 || self.has_wrapped { 100 } else { (size * 100 / max_size).min(100) };
-        for &percent in
-            head.settings.alarms.iter().filter(|alarm| (head.level + 1..=level).contains(&u64::from(**alarm)))
-        {
-            self.db.announce(&News::Threshold { percent, size, max_size })?;
-        }
-        let slack =
-            if head.settings.when_full == WhenFull::Wrap { REARM + 100 * 8192 / max_size } else { REARM };
-        if level > head.level || level + slack < head.level || head.records == 0 {
-            head.level = level;
-        }
-        Ok(())
     }
 }

@@ -1,61 +1,66 @@
-//! The log's own events, which wait in the file until a process that has a node publishes them.
+//! The table `journal`: the log's own events, which wait in the file until a process with a node publishes them.
 
-use super::Db;
-use crate::State;
-use crate::error::Fault;
+use super::db::Db;
+use super::error::StoreError;
+use crate::status::State;
 
-/// Older ones are dropped.
-const KEPT: u64 = 32;
+/// The most entries that wait. Older ones are dropped.
+const MAX_ENTRIES: u64 = 32;
 
+/// The stored form of one of the `LogEvents`.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) enum News {
+pub(crate) enum JournalEntry {
     Created,
-    Threshold { percent: u8, size: u64, max_size: u64 },
-    Setting { name: String, old: String, new: String },
-    State(State),
+    ThresholdCrossed { percent: u8, size: u64, max_size: u64 },
+    SettingChanged { name: String, old: String, new: String },
+    StateChanged(State),
 }
 
-impl News {
-    fn to_row(&self) -> [String; 4] {
+/// The columns `kind`, `a`, `b` and `c`. What the last three mean depends on the kind.
+type JournalRow = [String; 4];
+
+impl JournalEntry {
+    fn to_row(&self) -> JournalRow {
         match self {
             Self::Created => ["created", "", "", ""].map(String::from),
-            Self::Threshold { percent, size, max_size } => {
+            Self::ThresholdCrossed { percent, size, max_size } => {
                 ["threshold".into(), percent.to_string(), size.to_string(), max_size.to_string()]
             }
-            Self::Setting { name, old, new } => ["setting", name, old, new].map(String::from),
-            Self::State(state) => ["state", &state.to_string(), "", ""].map(String::from),
+            Self::SettingChanged { name, old, new } => ["setting", name, old, new].map(String::from),
+            Self::StateChanged(state) => ["state", &state.to_string(), "", ""].map(String::from),
         }
     }
 
-    fn from_row([kind, a, b, c]: [String; 4]) -> Option<Self> {
-        match &*kind {
+    /// Returns `None` if the row is damaged.
+    fn from_row([kind, a, b, c]: JournalRow) -> Option<Self> {
+        match kind.as_str() {
             "created" => Some(Self::Created),
-            "threshold" => Some(Self::Threshold {
+            "threshold" => Some(Self::ThresholdCrossed {
                 percent: a.parse().ok()?,
                 size: b.parse().ok()?,
                 max_size: c.parse().ok()?,
             }),
-            "setting" => Some(Self::Setting { name: a, old: b, new: c }),
-            _ => State::named(&a).map(Self::State),
+            "setting" => Some(Self::SettingChanged { name: a, old: b, new: c }),
+            _ => State::from_name(&a).map(Self::StateChanged),
         }
     }
 }
 
-impl Db {
-    pub fn announce(&self, news: &News) -> Result<(), Fault> {
-        self.run("INSERT INTO journal (kind, a, b, c) VALUES (?, ?, ?, ?)", news.to_row())?;
-        self.run("DELETE FROM journal WHERE id <= last_insert_rowid() - ?", [KEPT]).map(drop)
-    }
+pub(super) fn append(db: &Db, entry: &JournalEntry) -> Result<(), StoreError> {
+    db.execute("INSERT INTO journal (kind, a, b, c) VALUES (?, ?, ?, ?)", entry.to_row())?;
+    db.execute("DELETE FROM journal WHERE id <= last_insert_rowid() - ?", [MAX_ENTRIES])?;
+    Ok(())
+}
 
-    pub fn has_news(&self) -> Result<bool, Fault> {
-        Ok(self.number("SELECT min(id) FROM journal", [])?.is_some())
-    }
+pub(crate) fn is_empty(db: &Db) -> Result<bool, StoreError> {
+    Ok(db.query_number("SELECT min(id) FROM journal", [])?.is_none())
+}
 
-    pub fn take_news(&self) -> Result<Vec<News>, Fault> {
-        let rows = self.all("SELECT kind, a, b, c FROM journal ORDER BY id", [], |row| {
-            Ok([row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?])
-        })?;
-        self.run("DELETE FROM journal", [])?;
-        Ok(rows.into_iter().filter_map(News::from_row).collect())
-    }
+/// Empties the journal, and returns its entries, oldest first.
+pub(crate) fn take_all(db: &Db) -> Result<Vec<JournalEntry>, StoreError> {
+    let rows = db.query_all("SELECT kind, a, b, c FROM journal ORDER BY id", [], |row| {
+        Ok([row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?])
+    })?;
+    db.execute("DELETE FROM journal", [])?;
+    Ok(rows.into_iter().filter_map(JournalEntry::from_row).collect())
 }

@@ -1,193 +1,180 @@
-//! The file, and the transactions on it. Every fact lives there, so any process may change the log.
+//! The log's SQLite file, and the transactions on it.
 //!
-//! - `open` checks and creates the file, and `head` is its one row of settings and counters.
-//! - `append` adds records, `scan` reads them, and `prune` removes them.
-//! - `streams` knows repeats, `journal` keeps the log's own events, and `queues` its subscriptions.
+//! Every fact about a log lives in the file, and is read again by each transaction. So any process may change the
+//! log while another records into it. `format.sql` declares the tables, and `docs/log-format.md` explains them.
+//!
+//! From the lowest module to the highest:
+//!
+//! - `error` turns SQLite's errors into the log's, and `db` runs statements.
+//! - `journal`, `schemas`, `blocks`, `streams`, `event_ids`, `dead_letters`, `subscriptions` and `head` each have
+//!   the statements of one table.
+//! - `open` checks a file, or creates one.
+//! - `write_txn` makes the changes that span several tables, such as adding and removing records.
+//! - [`Store`], here, is one connection. It begins and commits transactions, and decides when they are synced.
 
-mod append;
+pub(crate) mod blocks;
+mod db;
+pub(crate) mod dead_letters;
+mod error;
+mod event_ids;
 mod head;
-mod journal;
+pub(crate) mod journal;
 mod open;
-mod prune;
-mod queues;
-mod scan;
-mod streams;
+mod schemas;
+pub(crate) mod streams;
+pub(crate) mod subscriptions;
+mod write_txn;
 
-use std::path::PathBuf;
-use std::time::{Instant, SystemTime};
+use std::path::{Path, PathBuf};
+use std::time::Instant;
 
-use rusqlite::{Connection, OptionalExtension, Params, Row};
+pub(crate) use self::db::Db;
+pub(crate) use self::error::StoreError;
+pub(crate) use self::head::{Counters, Head};
+use self::open::FileIdentity;
+pub(crate) use self::open::{OpenMode, SHM_SUFFIX, WAL_SUFFIX, is_log, with_suffix};
+pub(crate) use self::schemas::LayoutCache;
+pub(crate) use self::write_txn::{Commit, OpenBlock, WriteTxn};
+use crate::error::{Error, ErrorKind};
+use crate::settings::Durability;
 
-pub(crate) use self::append::Batch;
-pub(crate) use self::head::Head;
-pub(crate) use self::journal::News;
-pub(crate) use self::open::Opening;
-pub(crate) use self::queues::{Pending, Queue};
-pub(crate) use self::scan::{Block, Layouts, Selection};
-pub(crate) use self::streams::Place;
-use crate::error::Fault;
-use crate::{Durability, Error, ErrorKind};
-
-/// A connection, on which statements are prepared once.
-#[derive(Debug)]
-pub(crate) struct Db(Connection);
-
-impl Db {
-    fn run(&self, sql: &str, params: impl Params) -> Result<u64, Fault> {
-        Ok(self.0.prepare_cached(sql)?.execute(params)? as u64)
-    }
-
-    fn first<T>(
-        &self,
-        sql: &str,
-        params: impl Params,
-        read: impl FnOnce(&Row<'_>) -> rusqlite::Result<T>,
-    ) -> Result<Option<T>, Fault> {
-        Ok(self.0.prepare_cached(sql)?.query_row(params, read).optional()?)
-    }
-
-    fn all<T>(
-        &self,
-        sql: &str,
-        params: impl Params,
-        read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
-    ) -> Result<Vec<T>, Fault> {
-        Ok(self.0.prepare_cached(sql)?.query_map(params, read)?.collect::<Result<_, _>>()?)
-    }
-
-    /// `None` if there is no row, or its value is null.
-    fn number(&self, sql: &str, params: impl Params) -> Result<Option<u64>, Fault> {
-        Ok(self.first(sql, params, |row| row.get(0))?.flatten())
-    }
-
-    /// Runs `work` in a transaction, which is rolled back unless all of it succeeds.
-    fn transact<T>(&self, begin: &str, work: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
-        struct Undo<'a>(&'a Db);
-        impl Drop for Undo<'_> {
-            fn drop(&mut self) {
-                // If even this fails, the next `BEGIN` reports it.
-                let _ = self.0.0.is_autocommit() || self.0.run("ROLLBACK", []).is_ok();
-            }
-        }
-        self.run(begin, [])?;
-        let _undo = Undo(self);
-        work().and_then(|result| self.run("COMMIT", []).map(|_| result))
-    }
-}
-
-/// Whether a transaction is synced whatever the log's durability.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Commit {
-    Usual,
-    Synced,
-}
-
-/// A transaction that writes.
-#[derive(Debug)]
-pub(crate) struct Writing<'a> {
-    pub db: &'a Db,
-    pub head: Head,
-    pub now: SystemTime,
-    /// Whether records were removed to make room.
-    has_wrapped: bool,
-}
-
+/// One connection to a log's file, and what that connection remembers between transactions.
 #[derive(Debug)]
 pub(crate) struct Store {
     db: Db,
-    pub path: PathBuf,
-    /// Which file that was when it was opened.
-    identity: Option<open::Identity>,
-    /// Why it could be opened only for reading.
-    handicap: Option<Error>,
-    /// As the last transaction saw it, and as SQLite has been told.
+    path: PathBuf,
+    /// The file that `path` led to when it was opened.
+    identity: Option<FileIdentity>,
+    /// Why the file could be opened only for reading, if that is so.
+    read_only_cause: Option<Error>,
+    /// The log's setting as the last transaction saw it. SQLite must be told whether to sync before a transaction
+    /// begins, which is before the setting can be read.
     durability: Durability,
-    is_syncing: Option<bool>,
+    /// Whether SQLite has been told to sync each commit, or `None` before the first write.
+    syncs_commits: Option<bool>,
     /// When the oldest write that is not synced was made.
-    pub unsynced_since: Option<Instant>,
-    /// Why the last write failed, until records have been stored again.
-    pub failure: Option<Error>,
+    unsynced_since: Option<Instant>,
+    /// Why a write failed. This is kept until records have been stored again.
+    failure: Option<Error>,
 }
 
 impl Store {
-    /// Runs `work` on one snapshot.
-    pub fn read<T>(&self, work: impl FnOnce(&Db) -> Result<T, Fault>) -> Result<T, Error> {
-        self.db.transact("BEGIN", || work(&self.db)).map_err(|fault| fault.at(&self.path))
-    }
-
-    /// Runs `work`, and then whatever follows from the log's new size and the time.
-    pub fn write<T>(
-        &mut self,
-        commit: Commit,
-        work: impl FnOnce(&mut Writing<'_>) -> Result<T, Fault>,
-    ) -> Result<T, Error> {
-        self.check_writable()?;
-        let result = self.try_write(commit, work).map_err(|fault| fault.at(&self.path));
-        result.inspect_err(|error| {
-            if matches!(error.kind(), ErrorKind::DiskFull | ErrorKind::ReadOnly | ErrorKind::Io) {
-                self.failure = Some(error.clone());
-                // This gives back the room that SQLite's own log takes, which may be enough to delete records.
-                let _ = self.db.first("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()));
-            }
+    pub fn open(path: &Path, mode: OpenMode) -> Result<Self, Error> {
+        // SQLite would take `:memory:` and the empty name for no file at all.
+        let path = std::path::absolute(path).map_err(Error::invalid)?;
+        let opened = open::open(&path, mode)?;
+        let head = Head::load(&opened.db).map_err(|error| error.at(&path))?;
+        Ok(Self {
+            db: opened.db,
+            identity: FileIdentity::of(&path),
+            read_only_cause: opened.read_only_cause.map(|cause| cause.at(&path)),
+            path,
+            durability: head.settings.durability,
+            syncs_commits: None,
+            unsynced_since: None,
+            failure: None,
         })
     }
 
-    pub fn check_writable(&mut self) -> Result<(), Error> {
-        if self.handicap.is_some() {
-            *self = Self::open(&self.path, Opening::Existing)?;
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn failure(&self) -> Option<&Error> {
+        self.failure.as_ref()
+    }
+
+    pub fn unsynced_since(&self) -> Option<Instant> {
+        self.unsynced_since
+    }
+
+    /// Runs `work` on one snapshot of the file.
+    pub fn read<T>(&self, work: impl FnOnce(&Db) -> Result<T, StoreError>) -> Result<T, Error> {
+        self.db.read_transaction(|| work(&self.db)).map_err(|error| error.at(&self.path))
+    }
+
+    /// Runs `work` in a write transaction, which is rolled back if `work` fails. Before the transaction commits, it
+    /// [brings the log up to date](WriteTxn::bring_up_to_date).
+    pub fn write<T>(
+        &mut self,
+        commit: Commit,
+        work: impl FnOnce(&mut WriteTxn<'_>) -> Result<T, StoreError>,
+    ) -> Result<T, Error> {
+        self.check_writable()?;
+        let error = match self.try_write(commit, work) {
+            Ok(result) => return Ok(result),
+            Err(error) => error.at(&self.path),
+        };
+        if matches!(error.kind(), ErrorKind::DiskFull | ErrorKind::ReadOnly | ErrorKind::Io) {
+            self.failure = Some(error.clone());
+            // A checkpoint frees the room in SQLite's write-ahead log, which may be enough to delete records.
+            let _ = self.db.query_first("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()));
         }
-        self.handicap.clone().map_or(Ok(()), Err)
+        Err(error)
+    }
+
+    /// Syncs to disk all that has been committed, by any connection.
+    pub fn flush(&mut self) -> Result<(), Error> {
+        self.write(Commit::Synced, |_| Ok(()))
+    }
+
+    /// Fails if the file can only be read. Such a file is first opened again, since the cause may have passed.
+    pub fn check_writable(&mut self) -> Result<(), Error> {
+        if self.read_only_cause.is_some() {
+            *self = Self::open(&self.path, OpenMode::Open)?;
+        }
+        match &self.read_only_cause {
+            Some(cause) => Err(cause.clone()),
+            None => Ok(()),
+        }
     }
 
     fn try_write<T>(
         &mut self,
         commit: Commit,
-        work: impl FnOnce(&mut Writing<'_>) -> Result<T, Fault>,
-    ) -> Result<T, Fault> {
+        work: impl FnOnce(&mut WriteTxn<'_>) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
         // SQLite would go on writing to a file that nobody can find.
-        if open::identity(&self.path) != self.identity {
-            return Err(Fault::new(
+        if FileIdentity::of(&self.path) != self.identity {
+            return Err(StoreError::new(
                 ErrorKind::Io,
                 "the log's file has been removed or replaced; open it again",
             ));
         }
-        let syncs = commit == Commit::Synced || self.durability == Durability::Sync;
-        if self.is_syncing != Some(syncs) {
-            self.db.0.pragma_update(None, "synchronous", if syncs { "FULL" } else { "NORMAL" })?;
-            self.is_syncing = Some(syncs);
+        let is_synced = commit == Commit::Synced || self.durability == Durability::Sync;
+        if self.syncs_commits != Some(is_synced) {
+            let level = if is_synced { "FULL" } else { "NORMAL" };
+            self.db.connection().pragma_update(None, "synchronous", level)?;
+            self.syncs_commits = Some(is_synced);
         }
-        let db = &self.db;
-        let (result, before, after, has_written) = db.transact("BEGIN IMMEDIATE", || {
-            let (before, changes) = (db.head()?, db.0.total_changes());
-            let mut writing =
-                Writing { db, head: before.clone(), now: SystemTime::now(), has_wrapped: false };
-            let result = work(&mut writing)?;
-            writing.review()?;
-            // SQLite syncs only a transaction that writes.
-            let has_written =
-                commit == Commit::Synced || writing.head != before || db.0.total_changes() != changes;
-            if has_written {
-                db.save_head(&writing.head)?;
-            }
-            Ok((result, before, writing.head, has_written))
+
+        let (result, summary) = self.db.write_transaction(|| {
+            let mut txn = WriteTxn::new(&self.db)?;
+            let result = work(&mut txn)?;
+            Ok((result, txn.finish(commit)?))
         })?;
-        self.failure.take_if(|_| after.next_id > before.next_id);
-        self.durability = after.settings.durability;
-        if has_written {
-            self.unsynced_since = (!syncs).then(|| self.unsynced_since.unwrap_or_else(Instant::now));
+
+        if summary.has_added_records {
+            self.failure = None;
         }
-        // The durability has changed since the last transaction.
-        if self.durability == Durability::Sync && !syncs {
-            self.try_write::<()>(Commit::Synced, nothing)?;
+        if summary.has_written {
+            if is_synced {
+                self.unsynced_since = None;
+            } else {
+                self.unsynced_since.get_or_insert_with(Instant::now);
+            }
+        }
+        self.durability = summary.durability;
+        // The setting has become `Sync` since the transaction before, so this one must be synced after all.
+        if self.durability == Durability::Sync && !is_synced {
+            self.try_write(Commit::Synced, change_nothing)?;
         }
         Ok(result)
     }
-
-    pub fn flush(&mut self) -> Result<(), Error> {
-        self.write(Commit::Synced, nothing)
-    }
 }
 
-pub(crate) fn nothing(_: &mut Writing<'_>) -> Result<(), Fault> {
+/// The work of a transaction that only syncs. A closure in its place would have a new type in each instance of
+/// `try_write`, and the compiler would make instances without end.
+fn change_nothing(_: &mut WriteTxn<'_>) -> Result<(), StoreError> {
     Ok(())
 }

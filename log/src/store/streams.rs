@@ -1,61 +1,71 @@
-//! How far each supplier has been recorded, and the ids of recent events.
+//! The table `streams`: how far each supplier has been recorded, by which a recorder knows repeats and loss.
+//!
+//! Supplier ids and sequences use all 64 bits, so they are stored as the signed integers with the same bits.
 
 use fanfare::SupplierId;
 
-use super::Writing;
-use crate::block::span;
-use crate::error::Fault;
+use super::db::Db;
+use super::error::StoreError;
 
-/// The most suppliers whose place is kept. Those that have been silent for longest are forgotten.
-const STREAMS: u64 = 65_536;
+/// About the most suppliers whose position is kept. Those that have been silent for longest are forgotten.
+const MAX_STREAMS: u64 = 65_536;
+/// Enforcing [`MAX_STREAMS`] walks an index, so only about one new supplier in this many does it.
+const NEW_STREAMS_PER_TRIM: u64 = 256;
 
-/// One supplier's place in the log.
+/// How far one supplier's events have been recorded.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Place {
-    /// Every event from `first` up to `next` was stored. Earlier ones are repeats, stored or not.
-    pub first: u64,
+pub(crate) struct StreamPosition {
+    /// Every event from this sequence up to `next` has been stored, which is what a persistent supplier is told.
+    pub stored_from: u64,
+    /// The sequence that is expected next. An earlier event is a repeat, whether or not it was stored.
     pub next: u64,
-    /// The run of the recorder that last saw it.
-    pub run: u64,
+    /// The run of the recorder that last saw the supplier. It shows whether the recorder has restarted since.
+    pub run_id: u64,
 }
 
-// Sources and sequences use all 64 bits, so they are stored as signed.
-impl Writing<'_> {
-    pub fn place_of(&self, source: SupplierId) -> Result<Option<Place>, Fault> {
-        self.db.first(
-            "SELECT first, next, run FROM streams WHERE source = ?",
-            [u64::from(source) as i64],
-            |row| {
-                Ok(Place {
-                    first: row.get::<_, i64>(0)? as u64,
-                    next: row.get::<_, i64>(1)? as u64,
-                    run: row.get(2)?,
-                })
-            },
-        )
+impl StreamPosition {
+    /// Moves past events that were not stored, so that `sequence` is expected next.
+    #[inline]
+    pub fn skip_to(&mut self, sequence: u64) {
+        self.stored_from = sequence;
+        self.next = sequence;
     }
+}
 
-    pub fn save_place(&self, source: SupplierId, Place { first, next, run }: Place) -> Result<(), Fault> {
-        let row = (first as i64, next as i64, run, self.time(), u64::from(source) as i64);
-        if self.db.run("UPDATE streams SET first = ?, next = ?, run = ?, time = ? WHERE source = ?", row)?
-            == 0
-        {
-            self.db
-                .run("INSERT INTO streams (first, next, run, time, source) VALUES (?, ?, ?, ?, ?)", row)?;
-            // Sources are random, so about one new supplier in 256 pays for this.
-            if u64::from(source).is_multiple_of(256) {
-                self.db.run("DELETE FROM streams WHERE time < (SELECT time FROM streams ORDER BY time DESC LIMIT 1 OFFSET ?)", [STREAMS])?;
-            }
-        }
-        Ok(())
+pub(crate) fn load(db: &Db, source: SupplierId) -> Result<Option<StreamPosition>, StoreError> {
+    let sql = "SELECT first, next, run FROM streams WHERE source = ?";
+    db.query_first(sql, [u64::from(source) as i64], |row| {
+        let (first, next, run_id) = <(i64, i64, u64)>::try_from(row)?;
+        Ok(StreamPosition { stored_from: first as u64, next: next as u64, run_id })
+    })
+}
+
+/// Stores the position of `source`, which was last heard of at `time`.
+pub(crate) fn save(
+    db: &Db,
+    source: SupplierId,
+    position: StreamPosition,
+    time: u64,
+) -> Result<(), StoreError> {
+    let source = u64::from(source);
+    let params = (position.stored_from as i64, position.next as i64, position.run_id, time, source as i64);
+    let updated =
+        db.execute("UPDATE streams SET first = ?, next = ?, run = ?, time = ? WHERE source = ?", params)?;
+    if updated > 0 {
+        return Ok(());
     }
-
-    /// Remembers an event's id, and says whether it is the first on its subject in its window.
-    pub fn claim_id(&self, subject: &str, id: u128) -> Result<bool, Fault> {
+    db.execute("INSERT INTO streams (first, next, run, time, source) VALUES (?, ?, ?, ?, ?)", params)?;
+    // Supplier ids are random, so this picks new suppliers at random.
+    if source.is_multiple_of(NEW_STREAMS_PER_TRIM) {
         let sql =
-            "INSERT INTO event_ids VALUES (?1, ?2) ON CONFLICT DO UPDATE SET time = ?2 WHERE time <= ?3";
-        let ended = self.time().saturating_sub(span(self.head.settings.id_window));
-        let key = [&id.to_le_bytes()[..], &crc32fast::hash(subject.as_bytes()).to_le_bytes()].concat();
-        Ok(self.db.run(sql, (key, self.time(), ended))? > 0)
+            "DELETE FROM streams WHERE time < (SELECT time FROM streams ORDER BY time DESC LIMIT 1 OFFSET ?)";
+        db.execute(sql, [MAX_STREAMS])?;
     }
+    Ok(())
+}
+
+/// Forgets the suppliers that were last heard of before `time`.
+pub(super) fn remove_silent_since(db: &Db, time: u64) -> Result<(), StoreError> {
+    db.execute("DELETE FROM streams WHERE time < ?", [time])?;
+    Ok(())
 }

@@ -7,8 +7,9 @@ use fanfare_log::{Delivery, Durable, DurableConsumer, ErrorKind, Log};
 
 use crate::support::*;
 
-fn durable(scene: &Scene) -> Durable {
-    Durable::new(&scene.node, "reader", "ticks.#").open_timeout(LONG)
+/// Settings for a consumer of all ticks under the name `reader`.
+fn durable(fixture: &Fixture) -> Durable {
+    Durable::new(&fixture.node, "reader", "ticks.#").open_timeout(LONG)
 }
 
 fn open(durable: Durable) -> DurableConsumer<TicksConsumer> {
@@ -25,6 +26,7 @@ fn next(consumer: &mut DurableConsumer<TicksConsumer>) -> Delivery<TicksConsumer
     consumer.recv_timeout(LONG).unwrap().expect("an event comes")
 }
 
+/// Dispatches until at least `count` ticks have been handled, and returns their numbers.
 #[track_caller]
 fn handle(consumer: &mut DurableConsumer<TicksConsumer>, count: usize) -> Vec<u64> {
     let mut handled = Vec::new();
@@ -36,40 +38,40 @@ fn handle(consumer: &mut DurableConsumer<TicksConsumer>, count: usize) -> Vec<u6
 
 #[test]
 fn a_consumer_gets_what_was_sent_while_it_was_down_through_its_filter_and_then_what_is_new() {
-    let scene = Scene::new();
-    let _recorder = scene.recorder();
-    scene.publish(0..3000);
-    let mut consumer = open(durable(&scene).filter("n >= 1000"));
+    let fixture = Fixture::new();
+    let _recorder = fixture.recorder();
+    fixture.publish(0..3000);
+    let mut consumer = open(durable(&fixture).filter("n >= 1000"));
     assert_eq!(handle(&mut consumer, 2000), all(1000..3000));
     consumer.close().unwrap();
-    scene.publish(3000..3010);
-    let mut consumer = open(durable(&scene).filter("n >= 1000"));
+    fixture.publish(3000..3010);
+    let mut consumer = open(durable(&fixture).filter("n >= 1000"));
     assert_eq!(handle(&mut consumer, 10), all(3000..3010));
-    scene.publish(3010..3011);
+    fixture.publish(3010..3011);
     let delivery = block_on(consumer.recv_async()).unwrap();
     assert_eq!((number(&delivery), delivery.id(), delivery.meta().is_redelivered()), (3010, 3011, false));
-    assert_eq!(durable(&scene).open::<TicksConsumer>().unwrap_err().kind(), ErrorKind::Invalid);
+    assert_eq!(durable(&fixture).open::<TicksConsumer>().unwrap_err().kind(), ErrorKind::Invalid);
     assert_eq!(
-        durable(&scene).filter("typo = 1").open::<TicksConsumer>().unwrap_err().kind(),
+        durable(&fixture).filter("typo = 1").open::<TicksConsumer>().unwrap_err().kind(),
         ErrorKind::Invalid
     );
 }
 
 #[test]
 fn after_a_restart_of_either_side_it_resumes_at_the_first_unacknowledged_event() {
-    let scene = Scene::new();
-    let recorder = scene.recorder();
-    scene.publish(0..6);
-    let mut consumer = open(durable(&scene).prefetch(3));
+    let fixture = Fixture::new();
+    let recorder = fixture.recorder();
+    fixture.publish(0..6);
+    let mut consumer = open(durable(&fixture).prefetch(3));
     let [first, second, third] = [(); 3].map(|()| next(&mut consumer));
     drop(recorder);
     first.ack();
     third.ack();
     assert_eq!(consumer.flush(SHORT).unwrap_err().kind(), ErrorKind::TimedOut);
-    let _recorder = scene.recorder();
+    let _recorder = fixture.recorder();
     block_on(consumer.flush_async()).unwrap();
     drop((consumer, second));
-    let mut consumer = open(durable(&scene));
+    let mut consumer = open(durable(&fixture));
     let rest = [(); 4].map(|()| next(&mut consumer));
     assert_eq!(
         rest.map(|event| (number(&event), event.meta().is_redelivered())),
@@ -79,10 +81,11 @@ fn after_a_restart_of_either_side_it_resumes_at_the_first_unacknowledged_event()
 
 #[test]
 fn a_failing_event_is_tried_again_in_order_and_then_is_a_dead_letter_that_can_be_sent_again() {
-    let scene = Scene::new();
-    let _recorder = scene.recorder();
-    scene.publish(0..5);
-    let (mut consumer, mut calls) = (open(durable(&scene).attempts(3)), Vec::new());
+    let fixture = Fixture::new();
+    let _recorder = fixture.recorder();
+    fixture.publish(0..5);
+    let mut consumer = open(durable(&fixture).attempts(3));
+    let mut calls = Vec::new();
     while calls.last() != Some(&4) {
         let mut handler = |event: &Received<TicksConsumer>| {
             calls.push(number(event));
@@ -92,7 +95,7 @@ fn a_failing_event_is_tried_again_in_order_and_then_is_a_dead_letter_that_can_be
     }
     consumer.flush(LONG).unwrap();
     assert_eq!(calls, [0, 1, 2, 2, 2, 3, 4]);
-    let letters: Vec<_> = scene
+    let letters: Vec<_> = fixture
         .log
         .dead_letters("reader")
         .unwrap()
@@ -100,23 +103,26 @@ fn a_failing_event_is_tried_again_in_order_and_then_is_a_dead_letter_that_can_be
         .map(|letter| (letter.id, letter.attempts, letter.reason))
         .collect();
     assert_eq!(letters, [(3, 3, "two is bad".into())]);
-    assert_eq!(scene.log.resend_dead_letters("reader", ..), Ok(1));
+    assert_eq!(fixture.log.resend_dead_letters("reader", ..), Ok(1));
     next(&mut consumer).reject("still bad");
     consumer.flush(LONG).unwrap();
     assert_eq!(
-        (scene.log.subscriptions().unwrap()[0].dead_letters, scene.log.discard_dead_letters("reader", 3..=3)),
+        (
+            fixture.log.subscriptions().unwrap()[0].dead_letters,
+            fixture.log.discard_dead_letters("reader", 3..=3)
+        ),
         (1, Ok(1))
     );
 }
 
 #[test]
 fn an_event_that_keeps_ending_its_consumer_is_the_only_dead_letter() {
-    let scene = Scene::new();
-    let _recorder = scene.recorder();
-    scene.publish(0..4);
+    let fixture = Fixture::new();
+    let _recorder = fixture.recorder();
+    fixture.publish(0..4);
     let mut handled = Vec::new();
     for _ in 0..3 {
-        let mut consumer = open(durable(&scene).attempts(2));
+        let mut consumer = open(durable(&fixture).attempts(2));
         let mut held = Vec::new();
         while held.is_empty() && handled.len() < 3 {
             let delivery = next(&mut consumer);
@@ -129,7 +135,7 @@ fn an_event_that_keeps_ending_its_consumer_is_the_only_dead_letter() {
         }
         consumer.close().unwrap();
     }
-    let letter = scene.log.dead_letters("reader").unwrap().next().unwrap().unwrap();
+    let letter = fixture.log.dead_letters("reader").unwrap().next().unwrap().unwrap();
     assert!(
         handled == [0, 2, 3] && letter.id == 2 && letter.reason.contains("went away"),
         "{handled:?} {letter:?}"
@@ -138,13 +144,14 @@ fn an_event_that_keeps_ending_its_consumer_is_the_only_dead_letter() {
 
 #[test]
 fn consumers_of_one_name_share_the_work_and_what_a_dead_one_held_goes_to_another() {
-    let scene = Scene::new();
-    let _recorder = scene.recorder();
-    let doomed = scene.domain.clone().open().unwrap();
+    let fixture = Fixture::new();
+    let _recorder = fixture.recorder();
+    let doomed = fixture.domain.clone().open().unwrap();
     let mut first = open(Durable::new(&doomed, "reader", "ticks.#").prefetch(5));
-    let mut second = open(durable(&scene).prefetch(5));
-    scene.publish(0..100);
-    let (held, other) = (next(&mut first), next(&mut second));
+    let mut second = open(durable(&fixture).prefetch(5));
+    fixture.publish(0..100);
+    let held = next(&mut first);
+    let other = next(&mut second);
     let mut handled = vec![number(&other)];
     other.ack();
     doomed.shutdown();
@@ -157,35 +164,35 @@ fn consumers_of_one_name_share_the_work_and_what_a_dead_one_held_goes_to_another
 
 #[test]
 fn records_that_were_removed_unread_are_reported_in_their_place() {
-    let scene = Scene::new();
-    let _recorder = scene.recorder();
-    drop(open(durable(&scene)));
-    scene.publish(0..10);
-    scene.publish(10..20);
-    scene.log.query().filter("n < 12 OR n = 15").delete().unwrap();
+    let fixture = Fixture::new();
+    let _recorder = fixture.recorder();
+    drop(open(durable(&fixture)));
+    fixture.publish(0..10);
+    fixture.publish(10..20);
+    fixture.log.query().filter("n < 12 OR n = 15").delete().unwrap();
     let (report, gaps) = mpsc::channel();
-    let mut consumer = open(durable(&scene).on_loss(move |gap| report.send(gap.to_string()).unwrap()));
+    let mut consumer = open(durable(&fixture).on_loss(move |gap| report.send(gap.to_string()).unwrap()));
     assert_eq!(handle(&mut consumer, 7), [12, 13, 14, 16, 17, 18, 19]);
     let expected = [
         "records 1 to 12 were removed before they were read",
         "records 16 to 16 were removed before they were read",
     ];
     assert_eq!(gaps.try_iter().collect::<Vec<_>>(), expected);
-    assert_eq!((consumer.lost(), scene.log.subscriptions().unwrap()[0].lost), (13, 13));
+    assert_eq!((consumer.lost(), fixture.log.subscriptions().unwrap()[0].lost), (13, 13));
 }
 
 #[test]
 fn unsubscribing_deletes_the_position_and_ends_the_other_consumers() {
-    let scene = Scene::new();
-    let _recorder = scene.recorder();
-    scene.publish(0..3);
-    let mut consumer = open(durable(&scene));
+    let fixture = Fixture::new();
+    let _recorder = fixture.recorder();
+    fixture.publish(0..3);
+    let mut consumer = open(durable(&fixture));
     handle(&mut consumer, 3);
-    open(durable(&scene)).unsubscribe().unwrap();
+    open(durable(&fixture)).unsubscribe().unwrap();
     assert_eq!(consumer.recv_timeout(LONG).unwrap_err().kind(), ErrorKind::NotFound);
-    assert_eq!(scene.log.subscriptions().unwrap(), []);
-    let mut consumer = open(durable(&scene).skip_existing());
-    scene.publish(3..4);
+    assert_eq!(fixture.log.subscriptions().unwrap(), []);
+    let mut consumer = open(durable(&fixture).skip_existing());
+    fixture.publish(3..4);
     assert_eq!(handle(&mut consumer, 1), [3]);
 }
 
@@ -195,26 +202,27 @@ fn an_event_larger_than_a_reply_arrives_whole_and_one_of_another_schema_is_a_dea
     trait Changed {
         fn tick(&mut self, n: &str);
     }
-    let scene = Scene::new();
-    let (_recorder, mut ticks) = (scene.recorder(), scene.persistent());
-    let mut changed: ChangedSupplier = scene.node.supplier("ticks").persistent(1).open().unwrap();
+    let fixture = Fixture::new();
+    let _recorder = fixture.recorder();
+    let mut ticks = fixture.persistent();
+    let mut changed: ChangedSupplier = fixture.node.supplier("ticks").persistent(1).open().unwrap();
     changed.tick("one").unwrap();
     changed.close().unwrap();
     let blob: Vec<u8> = (0..3_000_000_u32).map(|at| (at % 251) as u8).collect();
     ticks.blob(1, &blob).unwrap();
-    let mut consumer = open(durable(&scene));
+    let mut consumer = open(durable(&fixture));
     assert!(matches!(next(&mut consumer).event(), TicksEvent::Blob { bytes, .. } if bytes == blob));
-    assert!(scene.log.dead_letters("reader").unwrap().next().unwrap().unwrap().reason.contains("tick"));
+    assert!(fixture.log.dead_letters("reader").unwrap().next().unwrap().unwrap().reason.contains("tick"));
 }
 
 #[test]
 fn the_log_must_be_named_if_several_record_the_pattern() {
-    let scene = Scene::new();
-    let second = Log::create(scene.folder.path().join("second.db")).unwrap();
-    let _recorders = (scene.recorder(), second.record(&scene.node, "#").start().unwrap());
-    assert!(durable(&scene).open::<StructuredConsumer>().unwrap_err().to_string().contains("several logs"));
+    let fixture = Fixture::new();
+    let second = Log::create(fixture.folder.path().join("second.db")).unwrap();
+    let _recorders = (fixture.recorder(), second.record(&fixture.node, "#").start().unwrap());
+    assert!(durable(&fixture).open::<StructuredConsumer>().unwrap_err().to_string().contains("several logs"));
     assert!(
-        durable(&scene)
+        durable(&fixture)
             .log("third")
             .open_timeout(SHORT)
             .open::<StructuredConsumer>()
@@ -222,15 +230,16 @@ fn the_log_must_be_named_if_several_record_the_pattern() {
             .to_string()
             .contains("second")
     );
-    drop((open(durable(&scene).log("second")), open(durable(&scene))));
-    assert_eq!([&scene.log, &second].map(|log| log.subscriptions().unwrap().len()), [0, 1]);
+    drop((open(durable(&fixture).log("second")), open(durable(&fixture))));
+    assert_eq!([&fixture.log, &second].map(|log| log.subscriptions().unwrap().len()), [0, 1]);
 }
 
 #[test]
 fn a_log_is_no_way_round_a_subjects_own_key() {
-    let (scene, keys) = (Scene::new(), || [Key::generate()]);
-    let domain = scene.domain.clone().domain(format!("keyed-{}", std::process::id())).keys(keys());
-    let _recorder = scene
+    let fixture = Fixture::new();
+    let keys = || [Key::generate()];
+    let domain = fixture.domain.clone().domain(format!("keyed-{}", std::process::id())).keys(keys());
+    let _recorder = fixture
         .log
         .record(&domain.clone().subject_keys("ticks.secret", keys()).open().unwrap(), "ticks.#")
         .start()
@@ -244,25 +253,26 @@ fn a_log_is_no_way_round_a_subjects_own_key() {
 
 #[test]
 fn a_recorder_that_restarts_gives_nobody_what_another_consumer_may_still_hold() {
-    let scene = Scene::new();
-    let (recorder, silent) = (scene.recorder(), scene.domain.clone().open().unwrap());
-    scene.publish(0..3);
+    let fixture = Fixture::new();
+    let recorder = fixture.recorder();
+    let silent = fixture.domain.clone().open().unwrap();
+    fixture.publish(0..3);
     let mut first = open(Durable::new(&silent, "reader", "ticks.#").open_timeout(LONG));
     let _held = next(&mut first);
     drop(recorder);
     silent.shutdown();
     let restarted = std::time::Instant::now();
-    let _recorder = scene.recorder();
-    assert_eq!(handle(&mut open(durable(&scene)), 3), all(0..3));
+    let _recorder = fixture.recorder();
+    assert_eq!(handle(&mut open(durable(&fixture)), 3), all(0..3));
     assert!(restarted.elapsed().as_secs() >= 3);
 }
 
 #[test]
 fn an_event_that_is_released_comes_again_and_never_runs_out_of_attempts() {
-    let scene = Scene::new();
-    let _recorder = scene.recorder();
-    scene.publish(0..2);
-    let mut consumer = open(durable(&scene).attempts(2));
+    let fixture = Fixture::new();
+    let _recorder = fixture.recorder();
+    fixture.publish(0..2);
+    let mut consumer = open(durable(&fixture).attempts(2));
     for round in 0..5 {
         let delivery = next(&mut consumer);
         assert_eq!((number(&delivery), delivery.meta().is_redelivered()), (0, round > 0));
@@ -273,31 +283,33 @@ fn an_event_that_is_released_comes_again_and_never_runs_out_of_attempts() {
 
 #[test]
 fn a_dead_letter_goes_when_its_record_is_deleted() {
-    let scene = Scene::new();
-    let _recorder = scene.recorder();
-    scene.write(0..3, 0).unwrap();
-    let mut consumer: DurableConsumer<StructuredConsumer> = durable(&scene).open().unwrap();
-    (0..3).for_each(|_| consumer.recv_timeout(LONG).unwrap().unwrap().reject("bad"));
+    let fixture = Fixture::new();
+    let _recorder = fixture.recorder();
+    fixture.write(0..3, 0).unwrap();
+    let mut consumer: DurableConsumer<StructuredConsumer> = durable(&fixture).open().unwrap();
+    for _ in 0..3 {
+        consumer.recv_timeout(LONG).unwrap().unwrap().reject("bad");
+    }
     consumer.flush(LONG).unwrap();
     let letters =
-        || scene.log.dead_letters("reader").unwrap().map(|letter| letter.unwrap().id).collect::<Vec<_>>();
-    scene.log.query().filter("n = 1").delete().unwrap();
+        || fixture.log.dead_letters("reader").unwrap().map(|letter| letter.unwrap().id).collect::<Vec<_>>();
+    fixture.log.query().filter("n = 1").delete().unwrap();
     assert_eq!(letters(), [1, 3]);
-    scene.log.query().delete().unwrap();
-    assert_eq!((letters(), scene.log.subscriptions().unwrap()[0].lost), (vec![], 3));
+    fixture.log.query().delete().unwrap();
+    assert_eq!((letters(), fixture.log.subscriptions().unwrap()[0].lost), (vec![], 3));
 }
 
 #[test]
 fn a_record_that_was_handed_over_and_removed_before_its_acknowledgement_is_counted_as_lost() {
-    let scene = Scene::new();
-    let _recorder = scene.recorder();
-    scene.publish(0..3);
-    let mut consumer = open(durable(&scene));
+    let fixture = Fixture::new();
+    let _recorder = fixture.recorder();
+    fixture.publish(0..3);
+    let mut consumer = open(durable(&fixture));
     let first = next(&mut consumer);
-    scene.log.query().ids(..=2).delete().unwrap();
+    fixture.log.query().ids(..=2).delete().unwrap();
     first.release();
     assert_eq!(handle(&mut consumer, 1), [2]);
-    assert_eq!((consumer.lost(), scene.log.subscriptions().unwrap()[0].lost), (2, 2));
+    assert_eq!((consumer.lost(), fixture.log.subscriptions().unwrap()[0].lost), (2, 2));
 }
 
 #[fanfare::interface]
@@ -307,14 +319,16 @@ trait Other {
 
 #[test]
 fn a_name_is_not_opened_as_another_interface_that_would_skip_its_events() {
-    let scene = Scene::new();
-    let (_recorder, name) = (scene.recorder(), || Durable::new(&scene.node, "reader", "ticks"));
+    let fixture = Fixture::new();
+    let _recorder = fixture.recorder();
+    let name = || Durable::new(&fixture.node, "reader", "ticks");
     name().open::<TicksConsumer>().unwrap().close().unwrap();
-    scene.publish(0..1);
+    fixture.publish(0..1);
     let refusal = name().open::<OtherConsumer>().unwrap_err().to_string();
     assert!(refusal.contains("Ticks") && refusal.contains("its type"), "{refusal}");
-    let (mut consumer, mut handled) = (name().open::<TicksConsumer>().unwrap(), Vec::new());
+    let mut consumer = name().open::<TicksConsumer>().unwrap();
+    let mut handled = Vec::new();
     consumer.recv_timeout(LONG).unwrap().unwrap().dispatch(&mut handled);
     assert_eq!(handled, [0]);
-    assert!(scene.log.dead_letters("raeder").is_err());
+    assert!(fixture.log.dead_letters("raeder").is_err());
 }

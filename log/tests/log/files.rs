@@ -10,52 +10,56 @@ use crate::support::*;
 
 const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/format-1.db");
 
-/// `FANFARE_TEST_BLESS=1` makes the fixture if it is missing. Once it is released it never changes.
-fn make_fixture() {
-    let scene = Scene::new();
-    scene
+/// `FANFARE_TEST_BLESS=1` makes `format-1.db` if it is missing. Once released, that file never changes.
+fn make_format_1_file() {
+    let fixture = Fixture::new();
+    fixture
         .log
-        .configure(|settings| (settings.max_size, settings.when_full) = (Some(1 << 20), WhenFull::Wrap))
+        .configure(|settings| {
+            settings.max_size = Some(1 << 20);
+            settings.when_full = WhenFull::Wrap;
+        })
         .unwrap();
-    let recorder = scene.recorder();
-    scene.publish(0..4);
-    scene
+    let recorder = fixture.recorder();
+    fixture.publish(0..4);
+    fixture
         .log
         .write("notes", &StructuredEvent::new("Notes", "note").with_field("n", 4).with_header("by", "ops"))
         .unwrap();
     let mut consumer =
-        Durable::new(&scene.node, "reader", "ticks").filter("n < 9").open::<TicksConsumer>().unwrap();
+        Durable::new(&fixture.node, "reader", "ticks").filter("n < 9").open::<TicksConsumer>().unwrap();
     consumer.recv().unwrap().ack();
     consumer.recv().unwrap().reject("bad");
     consumer.close().unwrap();
     drop(recorder);
-    let path = scene.log.path().to_owned();
-    drop(scene.log);
+    let path = fixture.log.path().to_owned();
+    drop(fixture.log);
     std::fs::copy(path, FORMAT_1).unwrap();
 }
 
 #[test]
 fn a_log_of_format_1_opens_whole_and_goes_on() {
     if std::env::var_os("FANFARE_TEST_BLESS").is_some() && !Path::new(FORMAT_1).exists() {
-        make_fixture();
+        make_format_1_file();
     }
-    let mut scene = Scene::new();
-    let path = scene.folder.path().join("old.db");
+    let mut fixture = Fixture::new();
+    let path = fixture.folder.path().join("old.db");
     std::fs::copy(FORMAT_1, &path).unwrap();
-    scene.log = Log::open(path).unwrap();
+    fixture.log = Log::open(path).unwrap();
     assert_eq!(
-        (numbers(scene.log.query()), numbers(scene.log.query().filter("by = 'ops'"))),
+        (numbers(fixture.log.query()), numbers(fixture.log.query().filter("by = 'ops'"))),
         (all(0..5), vec![4])
     );
-    assert_eq!(scene.log.status().unwrap().settings.when_full, WhenFull::Wrap);
+    assert_eq!(fixture.log.status().unwrap().settings.when_full, WhenFull::Wrap);
     assert_eq!(
-        scene.log.dead_letters("reader").unwrap().map(|letter| letter.unwrap().reason).collect::<Vec<_>>(),
+        fixture.log.dead_letters("reader").unwrap().map(|letter| letter.unwrap().reason).collect::<Vec<_>>(),
         ["bad"]
     );
-    let (_recorder, mut handled) = (scene.recorder(), Vec::new());
-    scene.publish(5..6);
+    let _recorder = fixture.recorder();
+    let mut handled = Vec::new();
+    fixture.publish(5..6);
     let mut consumer =
-        Durable::new(&scene.node, "reader", "ticks").filter("n < 9").open::<TicksConsumer>().unwrap();
+        Durable::new(&fixture.node, "reader", "ticks").filter("n < 9").open::<TicksConsumer>().unwrap();
     while handled.len() < 3 {
         assert_ne!(consumer.dispatch(&mut handled, LONG), Ok(0));
     }
@@ -94,37 +98,47 @@ fn a_newer_log_and_a_file_that_is_no_log_are_refused_untouched() {
 
 #[test]
 fn a_damaged_block_is_named_and_all_others_can_be_read_delivered_and_it_can_be_deleted() {
-    let scene = Scene::new();
-    (0..3).for_each(|block| _ = scene.write(block * 10..block * 10 + 10, 0).unwrap());
+    let fixture = Fixture::new();
+    for block in 0..3 {
+        fixture.write(block * 10..block * 10 + 10, 0).unwrap();
+    }
     let damage = "UPDATE blocks SET data = CAST(replace(data, 'Ticks', 'Tacks') AS BLOB) WHERE last_id = 20";
-    Connection::open(scene.log.path()).unwrap().execute_batch(damage).unwrap();
-    for query in [scene.log.query(), scene.log.query().backwards()] {
+    Connection::open(fixture.log.path()).unwrap().execute_batch(damage).unwrap();
+    for query in [fixture.log.query(), fixture.log.query().backwards()] {
         let (good, bad): (Vec<_>, Vec<_>) = query.records().unwrap().partition(Result::is_ok);
         assert!(
             good.len() == 20
                 && matches!(&bad[..], [Err(error)] if error.to_string().contains("records 11 to 20 is damaged"))
         );
     }
-    let _recorder = scene.recorder();
+    let _recorder = fixture.recorder();
     let mut consumer =
-        Durable::new(&scene.node, "reader", "ticks").open::<fanfare::StructuredConsumer>().unwrap();
+        Durable::new(&fixture.node, "reader", "ticks").open::<fanfare::StructuredConsumer>().unwrap();
     let delivered = [(); 20].map(|()| consumer.recv_timeout(LONG).unwrap().unwrap());
     assert_eq!((delivered[10].id(), consumer.lost()), (21, 10));
-    assert_eq!(scene.log.query().ids(11..=20).delete(), Ok(10));
-    assert_eq!(numbers(scene.log.query()).len(), 20);
+    assert_eq!(fixture.log.query().ids(11..=20).delete(), Ok(10));
+    assert_eq!(numbers(fixture.log.query()).len(), 20);
 }
 
 #[test]
 fn no_change_to_the_files_bytes_gives_a_panic_or_a_wrong_event() {
-    let scene = Scene::new();
-    (0..6).for_each(|block| _ = scene.write(block * 50..block * 50 + 50, 100).unwrap());
-    let (path, mut random, mut noticed) = (scene.log.path().to_owned(), fastrand::Rng::with_seed(1), 0);
-    drop(scene.log);
+    let fixture = Fixture::new();
+    for block in 0..6 {
+        fixture.write(block * 50..block * 50 + 50, 100).unwrap();
+    }
+    let path = fixture.log.path().to_owned();
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut noticed = 0;
+    drop(fixture.log);
     let sound = std::fs::read(&path).unwrap();
     for round in 0..300 {
         let mut bytes = sound.clone();
-        (0..4).for_each(|_| bytes[random.usize(..sound.len())] ^= 1 << random.u8(..8));
-        bytes.truncate(if round % 10 == 0 { random.usize(1..sound.len()) } else { usize::MAX });
+        for _ in 0..4 {
+            bytes[random.usize(..sound.len())] ^= 1 << random.u8(..8);
+        }
+        if round % 10 == 0 {
+            bytes.truncate(random.usize(1..sound.len()));
+        }
         std::fs::write(&path, bytes).unwrap();
         let records = Log::open(&path).and_then(|log| log.status().and(log.query().records()));
         let (good, bad): (Vec<_>, Vec<_>) = records
@@ -135,7 +149,9 @@ fn no_change_to_the_files_bytes_gives_a_panic_or_a_wrong_event() {
             assert_eq!(record.event().to_structured().unwrap().fields()["n"], record.id() - 1);
         }
         assert!(good.len() == 300 || !bad.is_empty(), "round {round}: {} records and no error", good.len());
-        noticed += u32::from(!bad.is_empty());
+        if !bad.is_empty() {
+            noticed += 1;
+        }
     }
     assert!(noticed > 100);
 }

@@ -2,8 +2,8 @@
 
 mod durable;
 mod files;
-mod keeping;
 mod persistent;
 mod reading;
 mod recording;
+mod retention;
 mod support;

@@ -9,9 +9,9 @@ use crate::support::*;
 
 #[test]
 fn typed_events_are_recorded_in_order_and_read_with_or_without_their_types() {
-    let scene = Scene::new();
-    let recorder = scene.recorder();
-    let mut ticks: TicksSupplier = scene.node.supplier("ticks.a").open().unwrap();
+    let fixture = Fixture::new();
+    let recorder = fixture.recorder();
+    let mut ticks: TicksSupplier = fixture.node.supplier("ticks.a").open().unwrap();
     send(&mut ticks, 0..5000);
     ticks
         .with(EventOptions::new().with_priority(7).with_delay(Duration::from_secs(3600)))
@@ -20,7 +20,8 @@ fn typed_events_are_recorded_in_order_and_read_with_or_without_their_types() {
     let source = ticks.id();
     ticks.close().unwrap();
     recorder.stop().unwrap();
-    let (log, mut handler) = (Log::open(scene.log.path()).unwrap(), Vec::new());
+    let log = Log::open(fixture.log.path()).unwrap();
+    let mut handler = Vec::new();
     assert_eq!(numbers(log.query()), all(0..5001));
     let last = log.get(5001).unwrap().unwrap();
     let meta = last.event().meta();
@@ -34,100 +35,104 @@ fn typed_events_are_recorded_in_order_and_read_with_or_without_their_types() {
 
 #[test]
 fn a_recorder_keeps_to_its_patterns_and_filter_and_a_log_has_one() {
-    let scene = Scene::new();
-    let recorder = scene.log.record(&scene.node, "a").pattern("b").filter("n >= 2").start().unwrap();
+    let fixture = Fixture::new();
+    let recorder = fixture.log.record(&fixture.node, "a").pattern("b").filter("n >= 2").start().unwrap();
     assert_eq!(
-        Log::open(scene.log.path()).unwrap().record(&scene.node, "a").start().unwrap_err().kind(),
+        Log::open(fixture.log.path()).unwrap().record(&fixture.node, "a").start().unwrap_err().kind(),
         ErrorKind::InUse
     );
     for subject in ["a", "b", "c"] {
-        let mut ticks: TicksSupplier = scene.node.supplier(subject).filter_at_source(false).open().unwrap();
+        let mut ticks: TicksSupplier = fixture.node.supplier(subject).filter_at_source(false).open().unwrap();
         send(&mut ticks, 0..3);
         ticks.close().unwrap();
     }
     recorder.stop().unwrap();
-    assert_eq!((numbers(scene.log.query()), scene.gaps()), (vec![2, 2], vec![]));
+    assert_eq!((numbers(fixture.log.query()), fixture.gaps()), (vec![2, 2], vec![]));
 }
 
 #[test]
 fn a_direct_write_has_attributes_that_filters_can_name() {
-    let scene = Scene::new();
+    let fixture = Fixture::new();
     let note = |n: u64, author| StructuredEvent::default().with_field("n", n).with_header("author", author);
     assert_eq!(
-        [scene.log.write("notes", &note(1, "ops")), scene.log.write("notes", &note(2, "dev"))],
+        [fixture.log.write("notes", &note(1, "ops")), fixture.log.write("notes", &note(2, "dev"))],
         [Ok(1), Ok(2)]
     );
-    assert_eq!(numbers(scene.log.query().filter("author = 'dev'")), [2]);
-    assert_eq!(scene.log.write("no.*", &note(3, "")).unwrap_err().kind(), ErrorKind::Invalid);
+    assert_eq!(numbers(fixture.log.query().filter("author = 'dev'")), [2]);
+    assert_eq!(fixture.log.write("no.*", &note(3, "")).unwrap_err().kind(), ErrorKind::Invalid);
 }
 
 #[test]
 fn events_that_went_by_while_the_recorder_was_down_or_the_log_was_locked_are_noted() {
-    let scene = Scene::new();
-    let (recorder, _other) =
-        (scene.recorder(), scene.node.consumer("ticks").open::<TicksConsumer>().unwrap());
-    let mut ticks: TicksSupplier = scene.node.supplier("ticks").open().unwrap();
-    let recorded = |count| eventually(|| numbers(scene.log.query()).len() == count);
+    let fixture = Fixture::new();
+    let recorder = fixture.recorder();
+    let _other = fixture.node.consumer("ticks").open::<TicksConsumer>().unwrap();
+    let mut ticks: TicksSupplier = fixture.node.supplier("ticks").open().unwrap();
+    let recorded = |count| eventually(|| numbers(fixture.log.query()).len() == count);
     send(&mut ticks, 0..3);
     recorded(3);
     drop(recorder);
     send(&mut ticks, 3..10);
-    let _recorder = scene.recorder();
+    let _recorder = fixture.recorder();
     send(&mut ticks, 10..11);
     recorded(4);
-    scene.log.lock().unwrap();
+    fixture.log.lock().unwrap();
     send(&mut ticks, 11..16);
-    eventually(|| scene.log.status().unwrap().lost == 12);
-    scene.log.unlock().unwrap();
+    eventually(|| fixture.log.status().unwrap().lost == 12);
+    fixture.log.unlock().unwrap();
     send(&mut ticks, 16..17);
     recorded(5);
-    let gaps = scene.gaps();
+    let gaps = fixture.gaps();
     assert!(
         matches!(&gaps[..], [(7, down), (5, locked)] if down.contains("(4 to 10)") && locked.contains("locked")),
         "{gaps:?}"
     );
-    assert_eq!((numbers(scene.log.query()), scene.log.status().unwrap().lost), (vec![0, 1, 2, 10, 16], 12));
+    assert_eq!(
+        (numbers(fixture.log.query()), fixture.log.status().unwrap().lost),
+        (vec![0, 1, 2, 10, 16], 12)
+    );
 }
 
 #[test]
 fn every_event_of_a_supplier_that_does_not_wait_is_recorded_or_noted_as_lost() {
-    let scene = Scene::new();
-    let recorder = scene.recorder();
-    let mut ticks: TicksSupplier = scene.node.supplier("ticks").flow(Flow::Unpaced).open().unwrap();
+    let fixture = Fixture::new();
+    let recorder = fixture.recorder();
+    let mut ticks: TicksSupplier = fixture.node.supplier("ticks").flow(Flow::Unpaced).open().unwrap();
     // The recorder cannot write meanwhile, so its queue overflows.
-    let blocker = rusqlite::Connection::open(scene.log.path()).unwrap();
+    let blocker = rusqlite::Connection::open(fixture.log.path()).unwrap();
     blocker.execute_batch("BEGIN IMMEDIATE").unwrap();
     send(&mut ticks, 0..200_000);
     let _ = ticks.close();
     drop(blocker);
     recorder.stop().unwrap();
-    let (status, gaps) = (scene.log.status().unwrap(), scene.gaps());
+    let status = fixture.log.status().unwrap();
+    let gaps = fixture.gaps();
     assert!(status.lost > 0 && status.lost == gaps.iter().map(|gap| gap.0).sum::<u64>());
     assert_eq!(status.records - gaps.len() as u64 + status.lost, 200_000);
 }
 
 #[test]
 fn loss_is_noted_in_full_without_the_notes_outgrowing_the_log_or_going_with_the_recorder() {
-    const MAX: u64 = 16 * 1024;
-    let scene = Scene::new();
-    scene.log.configure(|settings| settings.max_size = Some(MAX)).unwrap();
-    let recorder = scene.recorder();
+    const MAX_SIZE: u64 = 16 * 1024;
+    let fixture = Fixture::new();
+    fixture.log.configure(|settings| settings.max_size = Some(MAX_SIZE)).unwrap();
+    let recorder = fixture.recorder();
     let mut consumer: DurableConsumer<TicksConsumer> =
-        Durable::new(&scene.node, "reader", "ticks.b").open_timeout(LONG).open().unwrap();
-    while scene.write(0..1, 500).is_ok() {}
-    eventually(|| scene.log.subscriptions().unwrap()[0].position == scene.log.status().unwrap().ids.end);
+        Durable::new(&fixture.node, "reader", "ticks.b").open_timeout(LONG).open().unwrap();
+    while fixture.write(0..1, 500).is_ok() {}
+    eventually(|| fixture.log.subscriptions().unwrap()[0].position == fixture.log.status().unwrap().ids.end);
     for _ in 0..150 {
-        let mut ticks: TicksSupplier = scene.node.supplier("ticks.b").open().unwrap();
+        let mut ticks: TicksSupplier = fixture.node.supplier("ticks.b").open().unwrap();
         send(&mut ticks, 0..2);
         ticks.close().unwrap();
     }
     recorder.stop().unwrap();
-    let status = scene.log.status().unwrap();
-    assert!(status.lost == 300 && status.size <= 2 * MAX + 4096, "{status:?}");
-    scene.log.configure(|settings| settings.max_size = None).unwrap();
-    let _recorder = scene.recorder();
+    let status = fixture.log.status().unwrap();
+    assert!(status.lost == 300 && status.size <= 2 * MAX_SIZE + 4096, "{status:?}");
+    fixture.log.configure(|settings| settings.max_size = None).unwrap();
+    let _recorder = fixture.recorder();
     eventually(|| consumer.recv_timeout(SHORT).unwrap().is_none() && consumer.lost() == 300);
-    assert_eq!(scene.gaps().iter().map(|gap| gap.0).sum::<u64>(), 300);
+    assert_eq!(fixture.gaps().iter().map(|gap| gap.0).sum::<u64>(), 300);
 }
 
 /// Sends ticks whose sequences at their origin are their numbers.
@@ -139,22 +144,23 @@ fn relay(supplier: &mut TicksSupplier, numbers: std::ops::Range<u64>) {
 
 #[test]
 fn relayed_events_are_recorded_once_and_only_what_a_relay_reports_is_a_gap() {
-    let scene = Scene::new();
-    let recorder = scene.recorder();
+    let fixture = Fixture::new();
+    let recorder = fixture.recorder();
     let [mut one, mut other]: [TicksSupplier; 2] =
-        [(); 2].map(|()| scene.node.supplier("ticks").open().unwrap());
+        [(); 2].map(|()| fixture.node.supplier("ticks").open().unwrap());
     relay(&mut other, 1..3);
     relay(&mut one, 3..6);
     one.close().unwrap();
     relay(&mut other, 3..8);
     other.close().unwrap();
-    let mut bridge: StructuredSupplier = scene.node.supplier("ticks").open().unwrap();
+    let mut bridge: StructuredSupplier = fixture.node.supplier("ticks").open().unwrap();
     for first in [10, 20] {
         bridge.report_loss(Origin::new(7.into(), first, UNIX_EPOCH), 2).unwrap();
     }
     bridge.close().unwrap();
     recorder.stop().unwrap();
-    let (mut recorded, gaps) = (numbers(scene.log.query()), scene.gaps());
+    let mut recorded = numbers(fixture.log.query());
+    let gaps = fixture.gaps();
     recorded.sort();
     assert_eq!(recorded, all(1..8));
     assert!(
@@ -165,12 +171,12 @@ fn relayed_events_are_recorded_once_and_only_what_a_relay_reports_is_a_gap() {
 
 #[test]
 fn the_repeats_of_a_persistent_relay_are_confirmed_and_not_recorded() {
-    let scene = Scene::new();
-    let _recorder = scene.recorder();
+    let fixture = Fixture::new();
+    let _recorder = fixture.recorder();
     for numbers in [1..5, 3..8] {
-        let mut ticks = scene.persistent();
+        let mut ticks = fixture.persistent();
         relay(&mut ticks, numbers);
         ticks.close().unwrap();
     }
-    assert_eq!((numbers(scene.log.query()), scene.log.status().unwrap().repeats), (all(1..8), 2));
+    assert_eq!((numbers(fixture.log.query()), fixture.log.status().unwrap().repeats), (all(1..8), 2));
 }

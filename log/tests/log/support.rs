@@ -1,7 +1,9 @@
 //! What the tests share: an interface, a private domain with a log, and waits with deadlines.
 
 use std::ops::Range;
+use std::pin::pin;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use fanfare::{Node, NodeBuilder, RawEvent, StructuredEvent};
@@ -19,26 +21,31 @@ pub trait Ticks {
     fn blob(&mut self, n: u64, bytes: &[u8]) {}
 }
 
+/// A handler that collects the numbers of its ticks.
 impl Ticks for Vec<u64> {
     fn tick(&mut self, n: u64) {
         self.push(n);
     }
 }
 
-pub struct Scene {
+/// A new log in a temporary folder, and a node in a domain that no other test uses.
+pub struct Fixture {
     pub log: Log,
     pub node: Node,
+    /// Opens further nodes in the same domain.
     pub domain: NodeBuilder,
     pub folder: TempDir,
 }
 
-impl Scene {
+impl Fixture {
     pub fn new() -> Self {
         static NEXT: AtomicU32 = AtomicU32::new(0);
         let name = format!("log-{}-{}", std::process::id(), NEXT.fetch_add(1, Ordering::Relaxed));
-        let domain = Node::builder().domain(name).stall_timeout(Duration::MAX).close_timeout(LONG);
-        // With this the same tests run without multicast.
-        let domain = std::env::var("FANFARE_TEST_PEER").into_iter().fold(domain, NodeBuilder::peer);
+        let mut domain = Node::builder().domain(name).stall_timeout(Duration::MAX).close_timeout(LONG);
+        // With this variable set, the same tests run without multicast.
+        if let Ok(peer) = std::env::var("FANFARE_TEST_PEER") {
+            domain = domain.peer(peer);
+        }
         let folder = TempDir::new().unwrap();
         Self {
             log: Log::create(folder.path().join("test.db")).unwrap(),
@@ -48,29 +55,31 @@ impl Scene {
         }
     }
 
-    /// On a node of its own, which ends with it.
+    /// Starts a recorder of `ticks.#` on a node of its own, which ends with the recorder.
     pub fn recorder(&self) -> Recorder {
         self.log.record(&self.domain.clone().open().unwrap(), "ticks.#").start().unwrap()
     }
 
+    /// A supplier that keeps its ticks until one recorder has synced them.
     pub fn persistent(&self) -> TicksSupplier {
         self.node.supplier("ticks").persistent(1).open().unwrap()
     }
 
-    /// Returns once they are synced.
+    /// Sends a tick for each of `numbers`, and returns once a recorder has synced them all.
     pub fn publish(&self, numbers: Range<u64>) {
         let mut ticks = self.persistent();
         send(&mut ticks, numbers);
         ticks.close().unwrap();
     }
 
-    /// Writes one block, with `padding` bytes in each record.
+    /// Writes a tick for each of `numbers` directly, in one transaction, with `padding` bytes in each record.
     pub fn write(&self, numbers: Range<u64>, padding: usize) -> Result<Range<u64>, fanfare_log::Error> {
         let event =
             |n| StructuredEvent::new("Ticks", "tick").with_field("n", n).with_body("x".repeat(padding));
         self.log.write_all(&numbers.map(|n| RawEvent::new("ticks", &event(n)).unwrap()).collect::<Vec<_>>())
     }
 
+    /// The count and the text of each note of loss in the log.
     pub fn gaps(&self) -> Vec<(u64, String)> {
         self.log
             .query()
@@ -83,10 +92,12 @@ impl Scene {
 }
 
 pub fn send(supplier: &mut TicksSupplier, numbers: Range<u64>) {
-    numbers.for_each(|n| supplier.timeout(LONG).tick(n).unwrap());
+    for n in numbers {
+        supplier.timeout(LONG).tick(n).unwrap();
+    }
 }
 
-/// The `n` of each event.
+/// The field `n` of each event that `query` finds.
 pub fn numbers(query: Query) -> Vec<u64> {
     let events = query.records().unwrap().map(|record| record.unwrap().event().to_structured().unwrap());
     events.filter_map(|event| event.field("n")?.as_u64()).collect()
@@ -96,7 +107,7 @@ pub fn all(numbers: Range<u64>) -> Vec<u64> {
     numbers.collect()
 }
 
-/// For conditions that nothing signals.
+/// Polls until `holds` is true, for conditions that nothing signals.
 #[track_caller]
 pub fn eventually(mut holds: impl FnMut() -> bool) {
     let deadline = Instant::now() + LONG;
@@ -106,22 +117,17 @@ pub fn eventually(mut holds: impl FnMut() -> bool) {
     }
 }
 
-/// Runs a future on this thread.
+/// Runs a future on this thread, and fails the test if the future is left without a wake-up.
 pub fn block_on<T>(future: impl Future<Output = T> + Send) -> T {
-    struct Unpark(std::thread::Thread);
-    impl std::task::Wake for Unpark {
-        fn wake(self: std::sync::Arc<Self>) {
-            self.0.unpark();
-        }
-    }
-    let (mut future, waker) =
-        (std::pin::pin!(future), std::sync::Arc::new(Unpark(std::thread::current())).into());
+    let (parker, unparker) = parking::pair();
+    let waker = Waker::from(unparker);
+    let mut future = pin!(future);
     loop {
         let started = Instant::now();
-        match future.as_mut().poll(&mut std::task::Context::from_waker(&waker)) {
-            std::task::Poll::Ready(result) => return result,
-            std::task::Poll::Pending => std::thread::park_timeout(LONG),
+        if let Poll::Ready(result) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            return result;
         }
+        parker.park_timeout(LONG);
         assert!(started.elapsed() < LONG, "the task was not woken");
     }
 }

@@ -1,0 +1,56 @@
+//! Makes sure that each event that the application takes is acknowledged or fails, even if its handler panics.
+
+use std::sync::Arc;
+
+use super::state::ClientState;
+use crate::durable::protocol::{Failure, Verdict, printable};
+
+/// The duty to report the outcome of one attempt at one record. Dropping it unused reports a failure.
+#[derive(Debug)]
+pub(super) struct AckGuard {
+    /// `None` once the outcome has been reported.
+    state: Option<Arc<ClientState>>,
+    id: u64,
+    attempt: u32,
+}
+
+impl AckGuard {
+    pub fn new(state: Arc<ClientState>, id: u64, attempt: u32) -> Self {
+        Self { state: Some(state), id, attempt }
+    }
+
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    pub fn attempt(&self) -> u32 {
+        self.attempt
+    }
+
+    pub fn ack(mut self) {
+        if let Some(state) = self.state.take() {
+            state.ack(self.id);
+        }
+    }
+
+    pub fn fail(mut self, verdict: Verdict, reason: &str) {
+        self.fail_unless_reported(verdict, reason);
+    }
+
+    fn fail_unless_reported(&mut self, verdict: Verdict, reason: &str) {
+        if let Some(state) = self.state.take() {
+            state.fail(Failure { id: self.id, attempt: self.attempt, verdict, reason: printable(reason) });
+        }
+    }
+}
+
+impl Drop for AckGuard {
+    fn drop(&mut self) {
+        let reason = if std::thread::panicking() {
+            "its handler panicked"
+        } else {
+            "it was dropped without an acknowledgement"
+        };
+        self.fail_unless_reported(Verdict::Retry, reason);
+    }
+}

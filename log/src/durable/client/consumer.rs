@@ -1,0 +1,243 @@
+//! The application's handle on a durable consumer, which receives by a handler, one at a time, or on any executor.
+
+use std::fmt::{self, Display};
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::{Poll, Waker, ready};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant, SystemTime};
+
+use fanfare::raw::{ConsumerType, Decoder, HandledBy};
+use fanfare::{RawEvent, Received};
+
+use super::ack_guard::AckGuard;
+use super::blocking::block_on;
+use super::decode::{Content, Fetched};
+use super::delivery::Delivery;
+use super::state::ClientState;
+use super::worker::Client;
+use crate::durable::protocol::Verdict;
+use crate::error::{Error, ErrorKind};
+use crate::record::Gap;
+use crate::threads::spawn;
+
+/// The application's callback for gaps.
+pub(super) type OnLoss = Box<dyn FnMut(&Gap) + Send>;
+
+/// The most events that one `dispatch` handles.
+const MAX_EVENTS_PER_DISPATCH: usize = 4096;
+/// How long `close` waits for the recorder to confirm the acknowledgements.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// An event that has been taken for the application, and not yet decoded.
+struct TakenEvent {
+    event: RawEvent,
+    /// When the event was logged.
+    time: SystemTime,
+    guard: AckGuard,
+}
+
+/// What came of giving an event to a handler.
+enum Outcome {
+    Handled,
+    /// The event is of a method that the consumer's interface lacks.
+    Skipped,
+    /// The handler returned this error.
+    Failed(String),
+    /// The event could not be decoded, for this reason, so the handler was not called.
+    Unreadable(String),
+}
+
+/// Reads a log over the network, in order and at least once, with the types of the consumer `C`.
+///
+/// It outlasts restarts of the recorder. Its calls fail for good only once the node has shut down or the name
+/// has been unsubscribed. Dropping it gives back what it has not handed over, and waits up to 3 s for that.
+pub struct DurableConsumer<C> {
+    state: Arc<ClientState>,
+    /// `None` once the consumer has left.
+    client_thread: Option<JoinHandle<Client>>,
+    decoder: Decoder<C>,
+    on_loss: Option<OnLoss>,
+    lost: u64,
+}
+
+impl<C: ConsumerType> DurableConsumer<C> {
+    /// Starts the thread of `client`.
+    pub(super) fn start(client: Client, decoder: Decoder<C>, on_loss: Option<OnLoss>) -> Result<Self, Error> {
+        let state = Arc::clone(client.state());
+        let client_thread = spawn("fanfare-client", || client.run())?;
+        Ok(Self { state, client_thread: Some(client_thread), decoder, on_loss, lost: 0 })
+    }
+
+    /// Waits for the next event, which must then be acknowledged.
+    pub fn recv(&mut self) -> Result<Delivery<C>, Error> {
+        self.recv_timeout(Duration::MAX)?.ok_or_else(Error::closed)
+    }
+
+    /// Like [`recv`](Self::recv), or `None` after `timeout`.
+    pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Option<Delivery<C>>, Error> {
+        block_on(timeout, |waker| self.poll_delivery(waker)).transpose()
+    }
+
+    /// Like [`recv`](Self::recv), on any executor. Cancelling it loses nothing.
+    pub async fn recv_async(&mut self) -> Result<Delivery<C>, Error> {
+        poll_fn(|context| self.poll_delivery(context.waker())).await
+    }
+
+    /// Waits up to `timeout` for an event, and calls `handler` for it and for others that are ready, while
+    /// `timeout` lasts. Each is acknowledged when the handler returns. Returns how many, which is 0 if none came.
+    pub fn dispatch<H: ?Sized>(&mut self, handler: &mut H, timeout: Duration) -> Result<usize, Error>
+    where
+        C::Kind: HandledBy<H>,
+    {
+        self.dispatch_with(timeout, |decoder, event| match decoder.dispatch(event, handler) {
+            Ok(true) => Outcome::Handled,
+            Ok(false) => Outcome::Skipped,
+            Err(error) => Outcome::Unreadable(error.to_string()),
+        })
+    }
+
+    /// Like [`dispatch`](Self::dispatch), for a handler that can fail. The handler's error is the reason for
+    /// [another attempt](Delivery::fail).
+    pub fn dispatch_retrying<E: Display>(
+        &mut self,
+        handler: &mut impl FnMut(&Received<C>) -> Result<(), E>,
+        timeout: Duration,
+    ) -> Result<usize, Error> {
+        self.dispatch_with(timeout, |decoder, event| match decoder.read(event) {
+            Ok(Some(received)) => match handler(&received) {
+                Ok(()) => Outcome::Handled,
+                Err(error) => Outcome::Failed(error.to_string()),
+            },
+            Ok(None) => Outcome::Skipped,
+            Err(error) => Outcome::Unreadable(error.to_string()),
+        })
+    }
+
+    /// Waits up to `timeout` until the recorder has confirmed every acknowledgement and failure so far. An event
+    /// whose acknowledgement is confirmed never comes again.
+    pub fn flush(&mut self, timeout: Duration) -> Result<(), Error> {
+        if let Some(result) = block_on(timeout, |waker| self.state.poll_confirmed(waker)) {
+            return result;
+        }
+        let cause = self.trouble().map(|trouble| format!(": {trouble}")).unwrap_or_default();
+        Err(Error::new(
+            ErrorKind::TimedOut,
+            format_args!("acknowledgements were not confirmed within {timeout:?}{cause}"),
+        ))
+    }
+
+    /// Like [`flush`](Self::flush), on any executor and with no timeout.
+    pub async fn flush_async(&mut self) -> Result<(), Error> {
+        poll_fn(|context| self.state.poll_confirmed(context.waker())).await
+    }
+
+    /// Why the consumer is getting nothing from the recorder now, if that is so. The consumer keeps trying.
+    pub fn trouble(&self) -> Option<Error> {
+        self.state.temporary_error()
+    }
+
+    /// The sum of the [counts](Gap::count) of the gaps that the consumer has passed.
+    pub fn lost(&self) -> u64 {
+        self.lost
+    }
+
+    /// Waits up to 5 s for a [`flush`](Self::flush), and leaves. The log keeps the name's position.
+    pub fn close(mut self) -> Result<(), Error> {
+        self.flush(CLOSE_TIMEOUT)
+    }
+
+    /// Leaves, and deletes the name's position and dead letters. The name's other consumers end with an error.
+    pub fn unsubscribe(mut self) -> Result<(), Error> {
+        let client = self.leave().ok_or_else(Error::closed)?;
+        client.unsubscribe()
+    }
+
+    /// Takes the next event. On the way it reports and acknowledges gaps, and rejects unreadable records.
+    fn poll_event(&mut self, waker: &Waker) -> Poll<Result<TakenEvent, Error>> {
+        loop {
+            let Fetched { id, attempt, time, content } = ready!(self.state.poll_take(waker))?;
+            let guard = AckGuard::new(Arc::clone(&self.state), id, attempt);
+            match content {
+                Content::Event(event) => return Poll::Ready(Ok(TakenEvent { event, time, guard })),
+                Content::Unreadable(reason) => guard.fail(Verdict::Reject, &reason),
+                Content::Gap(gap) => {
+                    self.lost = self.lost.saturating_add(gap.count());
+                    if let Some(on_loss) = &mut self.on_loss {
+                        on_loss(&gap);
+                    }
+                    guard.ack();
+                }
+            }
+        }
+    }
+
+    /// Takes the next event that `C` can read. On the way it acknowledges the events of methods that `C` lacks, and
+    /// rejects those that it cannot decode.
+    fn poll_delivery(&mut self, waker: &Waker) -> Poll<Result<Delivery<C>, Error>> {
+        loop {
+            let TakenEvent { event, time, guard } = ready!(self.poll_event(waker))?;
+            match self.decoder.read(&event) {
+                Ok(Some(received)) => return Poll::Ready(Ok(Delivery::new(received, time, guard))),
+                Ok(None) => guard.ack(),
+                Err(error) => guard.fail(Verdict::Reject, &error.to_string()),
+            }
+        }
+    }
+
+    /// Gives events to `handle`, and reports each outcome. Returns how often the application's handler was called.
+    fn dispatch_with(
+        &mut self,
+        timeout: Duration,
+        mut handle: impl FnMut(&mut Decoder<C>, &RawEvent) -> Outcome,
+    ) -> Result<usize, Error> {
+        let started = Instant::now();
+        let mut call_count = 0;
+        loop {
+            // Only the first event is waited for.
+            let wait =
+                if call_count == 0 { timeout.saturating_sub(started.elapsed()) } else { Duration::ZERO };
+            let TakenEvent { event, guard, .. } = match block_on(wait, |waker| self.poll_event(waker)) {
+                Some(Ok(taken)) => taken,
+                Some(Err(error)) if call_count == 0 => return Err(error),
+                // An error is fatal, so the next call gets it again.
+                Some(Err(_)) | None => return Ok(call_count),
+            };
+            match handle(&mut self.decoder, &event) {
+                Outcome::Handled => {
+                    call_count += 1;
+                    guard.ack();
+                }
+                Outcome::Failed(reason) => {
+                    call_count += 1;
+                    guard.fail(Verdict::Retry, &reason);
+                }
+                Outcome::Skipped => guard.ack(),
+                Outcome::Unreadable(reason) => guard.fail(Verdict::Reject, &reason),
+            }
+            if call_count == MAX_EVENTS_PER_DISPATCH || started.elapsed() >= timeout {
+                return Ok(call_count);
+            }
+        }
+    }
+}
+
+impl<C> DurableConsumer<C> {
+    /// Waits for the client's last exchange. Returns the client, unless it has left before or has panicked.
+    fn leave(&mut self) -> Option<Client> {
+        self.state.leave();
+        self.client_thread.take()?.join().ok()
+    }
+}
+
+impl<C> Drop for DurableConsumer<C> {
+    fn drop(&mut self) {
+        self.leave();
+    }
+}
+
+impl<C> fmt::Debug for DurableConsumer<C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("DurableConsumer").field("lost", &self.lost).finish_non_exhaustive()
+    }
+}

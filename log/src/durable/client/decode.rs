@@ -1,0 +1,79 @@
+//! Turns the batch that a recorder has sent into events and gaps.
+
+use std::time::SystemTime;
+
+use fanfare::RawEvent;
+use fanfare::raw::Layout;
+
+use crate::block::{BlockReader, Entry};
+use crate::durable::protocol::{Batch, Item, printable};
+use crate::record::Gap;
+use crate::time::from_unix_nanos;
+
+/// What one item of a batch turned out to be.
+#[derive(Debug)]
+pub(super) enum Content {
+    Event(RawEvent),
+    Gap(Gap),
+    /// A record that this version cannot read, for this reason. It becomes a dead letter.
+    Unreadable(String),
+}
+
+/// One attempt at one record or gap, which has been fetched from the recorder.
+#[derive(Debug)]
+pub(super) struct Fetched {
+    pub id: u64,
+    pub attempt: u32,
+    /// When the record was logged.
+    pub time: SystemTime,
+    pub content: Content,
+}
+
+impl Fetched {
+    pub fn payload_bytes(&self) -> usize {
+        match &self.content {
+            Content::Event(event) => event.payload().len(),
+            Content::Gap(_) | Content::Unreadable(_) => 0,
+        }
+    }
+}
+
+/// Decodes the items of `batch`, which must have all the parts of its block.
+pub(super) fn decode_batch(batch: &Batch) -> Vec<Fetched> {
+    let layouts: Vec<_> = batch
+        .schemas
+        .iter()
+        .map(|bytes| Layout::from_bytes(bytes).map_err(|error| error.to_string()))
+        .collect();
+    let mut entries = BlockReader::new(&batch.block).flatten();
+    let mut fetched = Vec::with_capacity(batch.items.len());
+    for item in &batch.items {
+        let content = match &item.gap {
+            Some((count, text)) => Content::Gap(Gap::new(*count, printable(text))),
+            None => match decode_event(item, entries.next(), &layouts) {
+                Ok(event) => Content::Event(event),
+                Err(reason) => Content::Unreadable(reason),
+            },
+        };
+        fetched.push(Fetched {
+            id: item.id,
+            attempt: item.attempt,
+            time: from_unix_nanos(item.time),
+            content,
+        });
+    }
+    fetched
+}
+
+/// The event of `item`, whose record in the block is `entry`, or the reason why it cannot be read.
+fn decode_event(
+    item: &Item,
+    entry: Option<Entry<'_>>,
+    layouts: &[Result<Layout, String>],
+) -> Result<RawEvent, String> {
+    let entry = entry.ok_or("it is missing from its parcel")?;
+    let layout = layouts.get(entry.schema_id as usize).ok_or("its schema is missing")?;
+    let mut parts = entry.parts(layout.as_ref()?, from_unix_nanos(item.time));
+    parts.is_redelivered = item.attempt > 1;
+    parts.to_event().map_err(|error| error.to_string())
+}

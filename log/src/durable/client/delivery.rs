@@ -1,0 +1,82 @@
+//! One event that waits for its acknowledgement.
+
+use std::fmt::{self, Display};
+use std::ops::Deref;
+use std::time::SystemTime;
+
+use fanfare::Received;
+use fanfare::raw::ConsumerType;
+
+use super::ack_guard::AckGuard;
+use crate::durable::protocol::Verdict;
+
+/// An event from a [`DurableConsumer`](crate::DurableConsumer). Like a [`Received`], it has `event()` and `meta()`.
+///
+/// It may be kept, and acknowledged on another thread. Dropping it counts as a [failure](Self::fail).
+#[must_use = "acknowledge it, or it comes again"]
+pub struct Delivery<C: ConsumerType> {
+    received: Received<C>,
+    time: SystemTime,
+    guard: AckGuard,
+}
+
+impl<C: ConsumerType> Delivery<C> {
+    pub(super) fn new(received: Received<C>, time: SystemTime, guard: AckGuard) -> Self {
+        Self { received, time, guard }
+    }
+
+    /// The id of the event's record.
+    pub fn id(&self) -> u64 {
+        self.guard.id()
+    }
+
+    /// When the event was logged.
+    pub fn time(&self) -> SystemTime {
+        self.time
+    }
+
+    /// Which attempt at the event this is, from 1. Each crash of a consumer that had fetched the event counts.
+    pub fn attempt(&self) -> u32 {
+        self.guard.attempt()
+    }
+
+    /// Says that the event has been handled. This does not wait for the recorder:
+    /// [`flush`](crate::DurableConsumer::flush) does.
+    pub fn ack(self) {
+        self.guard.ack();
+    }
+
+    /// Has the event handed over again after a pause. After its last attempt it becomes a dead letter with `reason`.
+    pub fn fail(self, reason: impl Display) {
+        self.guard.fail(Verdict::Retry, &reason.to_string());
+    }
+
+    /// Makes the event a dead letter at once.
+    pub fn reject(self, reason: impl Display) {
+        self.guard.fail(Verdict::Reject, &reason.to_string());
+    }
+
+    /// Has the event handed over again at once, for a fault that is not its own, such as a broken output. However
+    /// often that happens, the event does not become a dead letter.
+    pub fn release(self) {
+        self.guard.fail(Verdict::Release, "");
+    }
+}
+
+impl<C: ConsumerType> Deref for Delivery<C> {
+    type Target = Received<C>;
+
+    fn deref(&self) -> &Received<C> {
+        &self.received
+    }
+}
+
+impl<C: ConsumerType> fmt::Debug for Delivery<C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Delivery")
+            .field("id", &self.id())
+            .field("attempt", &self.attempt())
+            .field("received", &self.received)
+            .finish()
+    }
+}

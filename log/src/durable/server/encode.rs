@@ -1,0 +1,92 @@
+//! Builds the batch that a consumer is sent.
+
+use std::time::Duration;
+
+use fanfare::raw::Layout;
+
+use crate::block::{BlockWriter, Entry};
+use crate::durable::protocol::{Batch, Item, MAX_PART_BYTES};
+use crate::record::{Gap, Record, RecordKind};
+use crate::time::unix_nanos;
+
+/// About the bytes that an item or a schema takes in a reply, beside its text or its layout.
+const ITEM_OVERHEAD_BYTES: usize = 64;
+
+/// A batch that is ready to be sent.
+#[derive(Debug)]
+pub(super) struct EncodedBatch {
+    pub batch: Batch,
+    /// The whole block, if the batch has only its first part. Otherwise this is empty.
+    pub oversized_block: Vec<u8>,
+}
+
+/// Collects the records and gaps of one batch.
+#[derive(Debug, Default)]
+pub(super) struct BatchEncoder {
+    items: Vec<Item>,
+    /// The layouts of the records so far, and the same layouts encoded.
+    layouts: Vec<Layout>,
+    schemas: Vec<Vec<u8>>,
+    block: BlockWriter,
+    /// About the bytes that the items and the schemas take.
+    bytes_outside_block: usize,
+}
+
+impl BatchEncoder {
+    pub fn item_count(&self) -> usize {
+        self.items.len()
+    }
+
+    /// Whether the batch must end here. Until then, one more item of any size still fits a reply, since a reply has
+    /// at most one part of the block.
+    pub fn is_full(&self) -> bool {
+        self.bytes_outside_block + self.block.bytes().len() >= MAX_PART_BYTES / 2
+    }
+
+    pub fn add_gap(&mut self, id: u64, attempt: u32, gap: Gap) {
+        let count = gap.count();
+        let text = gap.into_text();
+        self.bytes_outside_block += ITEM_OVERHEAD_BYTES + text.len();
+        self.items.push(Item { id, attempt, time: 0, gap: Some((count, text)) });
+    }
+
+    pub fn add_record(&mut self, record: &Record, attempt: u32) {
+        let parts = record.event().parts();
+        let schema_index = self.schema_index(parts.layout);
+        self.block.push(&Entry::new(record.id(), schema_index as u64, RecordKind::Event, &parts));
+        self.bytes_outside_block += ITEM_OVERHEAD_BYTES;
+        self.items.push(Item { id: record.id(), attempt, time: unix_nanos(record.time()), gap: None });
+    }
+
+    /// The index of `layout` among the batch's schemas, to which it is added if it is new.
+    fn schema_index(&mut self, layout: &Layout) -> usize {
+        if let Some(index) = self.layouts.iter().position(|known| known == layout) {
+            return index;
+        }
+        let schema = layout.to_bytes();
+        self.bytes_outside_block += ITEM_OVERHEAD_BYTES + schema.len();
+        self.schemas.push(schema);
+        self.layouts.push(layout.clone());
+        self.layouts.len() - 1
+    }
+
+    /// The arguments become the batch's fields of the same names.
+    pub fn finish(self, next_exchange_delay: Duration, caught_up_to: Option<u64>) -> EncodedBatch {
+        let mut block = self.block.into_bytes();
+        let block_size = block.len() as u64;
+        let mut oversized_block = Vec::new();
+        if block.len() > MAX_PART_BYTES {
+            oversized_block = block;
+            block = oversized_block[..MAX_PART_BYTES].to_vec();
+        }
+        let batch = Batch {
+            items: self.items,
+            schemas: self.schemas,
+            block,
+            block_size,
+            next_exchange_delay,
+            caught_up_to,
+        };
+        EncodedBatch { batch, oversized_block }
+    }
+}

@@ -1,0 +1,278 @@
+//! The second half of an exchange: chooses the records that the consumer gets next.
+//!
+//! Pending records that nobody holds go first, and new records after them. A record that has used up some of its
+//! attempts is *isolated*: it is handed over only to a consumer that holds nothing else, and nothing follows until
+//! it is dealt with. If that record crashes its consumer, the crash then counts against no other record.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use fanfare::raw::Parts;
+
+use super::encode::{BatchEncoder, EncodedBatch};
+use super::exchange::Exchange;
+use super::scan::{Scanned, scan_block};
+use crate::block::Entry;
+use crate::durable::protocol::{HEARTBEAT_INTERVAL, MAX_HELD_RECORDS};
+use crate::record::{ANY_SUBJECT, Gap, Record, RecordKind};
+use crate::selection::Selection;
+use crate::store::subscriptions::Pending;
+use crate::store::{LayoutCache, StoreError, WriteTxn};
+
+/// The most blocks that one exchange scans for new records, because the recording thread waits meanwhile.
+const MAX_BLOCKS_PER_FETCH: usize = 64;
+/// The most attempts that a record has in the company of others. Its last attempt is always isolated.
+const MAX_SHARED_ATTEMPTS: u32 = 2;
+/// How soon a consumer asks again while it is unknown whether another member, which holds records, is alive.
+const SILENT_HOLDER_DELAY: Duration = Duration::from_millis(50);
+/// How soon a consumer that has had its fair share asks again. The other members get their turn meanwhile.
+const FAIR_SHARE_DELAY: Duration = Duration::from_millis(5);
+
+/// How far one step of a fetch has got.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Progress {
+    /// The step has handed over all that it has for this consumer.
+    Complete,
+    /// Something is left for a later exchange, and no newer record may go ahead of it.
+    Partial,
+}
+
+/// Fills one batch, and marks what goes into it as pending and held.
+#[derive(Debug)]
+pub(super) struct Fetch<'a, 'db> {
+    txn: &'a WriteTxn<'db>,
+    layouts: &'a mut LayoutCache,
+    exchange: &'a mut Exchange,
+    /// The most items that the batch may have.
+    room: usize,
+    encoder: BatchEncoder,
+    /// How soon the consumer should ask again. It only ever gets shorter.
+    next_exchange_delay: Duration,
+}
+
+impl<'a, 'db> Fetch<'a, 'db> {
+    /// `room` is the most items that the consumer wants.
+    pub fn new(
+        txn: &'a WriteTxn<'db>,
+        layouts: &'a mut LayoutCache,
+        exchange: &'a mut Exchange,
+        room: usize,
+    ) -> Self {
+        let room = room.min(MAX_HELD_RECORDS.saturating_sub(exchange.held.len()));
+        Self {
+            txn,
+            layouts,
+            exchange,
+            room,
+            encoder: BatchEncoder::default(),
+            next_exchange_delay: HEARTBEAT_INTERVAL,
+        }
+    }
+
+    pub fn run(mut self) -> Result<EncodedBatch, StoreError> {
+        let caught_up_to = match self.fill()? {
+            Progress::Complete => Some(self.txn.head().next_id),
+            Progress::Partial => None,
+        };
+        debug_assert!(self.encoder.item_count() <= self.room);
+        Ok(self.encoder.finish(self.next_exchange_delay, caught_up_to))
+    }
+
+    fn fill(&mut self) -> Result<Progress, StoreError> {
+        if self.exchange.others.has_silent_holder() {
+            self.ask_again_within(SILENT_HOLDER_DELAY);
+            return Ok(Progress::Partial);
+        }
+        if self.room == 0 || self.holds_isolated_record() {
+            return Ok(Progress::Partial);
+        }
+        match self.add_pending()? {
+            Progress::Complete => self.add_new(),
+            Progress::Partial => Ok(Progress::Partial),
+        }
+    }
+
+    /// Hands over again the pending entries that nobody holds, oldest first.
+    fn add_pending(&mut self) -> Result<Progress, StoreError> {
+        let unheld_ids = self.unheld_pending_ids();
+        // The records among `unheld_ids` in the block that was scanned last, and the first id beyond that block.
+        let mut records = BTreeMap::new();
+        let mut scanned_until = 0;
+        for &id in &unheld_ids {
+            if let Some(retry_time) = self.exchange.retry_times.get(&id) {
+                self.ask_again_within(retry_time.saturating_duration_since(Instant::now()));
+                // A sole consumer gets its records in order. Among several there is no order to keep.
+                if self.exchange.others.alive_count() == 0 {
+                    return Ok(Progress::Partial);
+                }
+                continue;
+            }
+            if self.encoder.is_full() {
+                self.ask_again_within(Duration::ZERO);
+                return Ok(Progress::Partial);
+            }
+            let pending = self.exchange.subscription.pending[&id];
+            let is_isolated = pending.attempts >= self.shared_attempts();
+            if self.encoder.item_count() == self.room || (is_isolated && !self.exchange.held.is_empty()) {
+                return Ok(Progress::Partial);
+            }
+
+            if id >= scanned_until {
+                scanned_until = self.load_records(id, &unheld_ids, &mut records)?;
+            }
+            let subscription = &mut self.exchange.subscription;
+            match records.remove(&id) {
+                // The last attempt was neither acknowledged nor reported as failed.
+                Some(record)
+                    if pending.attempts >= subscription.max_attempts
+                        && record.kind() == RecordKind::Event =>
+                {
+                    self.txn.dead_letter(
+                        subscription,
+                        id,
+                        "its consumer went away without acknowledging it".into(),
+                    )?;
+                    self.ask_again_within(Duration::ZERO);
+                    continue;
+                }
+                Some(record) => self.hand_over(Scanned::Record(record), pending.attempts),
+                None => {
+                    // An entry that stands for missing records was counted when it was first handed over.
+                    if pending.missing_count == 0 {
+                        subscription.lost += 1;
+                    }
+                    let missing =
+                        Scanned::Missing { ids: id..id + pending.id_count(), cause: "removed or damaged" };
+                    self.hand_over(missing, pending.attempts);
+                }
+            }
+            if is_isolated {
+                return Ok(Progress::Partial);
+            }
+        }
+        // An id that became a dead letter took a place in `unheld_ids`, so further pending ids may have been cut off.
+        if self.next_exchange_delay.is_zero() { Ok(Progress::Partial) } else { Ok(Progress::Complete) }
+    }
+
+    /// The first pending ids that no member holds, sorted. There are enough of them to fill the batch, even if
+    /// those that wait for a retry are passed over.
+    fn unheld_pending_ids(&self) -> Vec<u64> {
+        let Exchange { subscription, held, others, retry_times, .. } = &*self.exchange;
+        let is_unheld = |id: &u64| !held.contains(id) && !others.holds(*id);
+        subscription.pending.keys().copied().filter(is_unheld).take(self.room + retry_times.len()).collect()
+    }
+
+    /// Replaces `records` with those among the sorted `wanted_ids` that are in the first block from `first_id` on.
+    /// Returns the first id beyond that block.
+    fn load_records(
+        &mut self,
+        first_id: u64,
+        wanted_ids: &[u64],
+        records: &mut BTreeMap<u64, Record>,
+    ) -> Result<u64, StoreError> {
+        let mut unsearched = first_id..self.exchange.subscription.next_id;
+        let is_wanted = |entry: &Entry<'_>, _: &Parts<'_>| wanted_ids.binary_search(&entry.id).is_ok();
+        records.clear();
+        for scanned in scan_block(self.txn.db(), self.layouts, &mut unsearched, usize::MAX, is_wanted)? {
+            if let Scanned::Record(record) = scanned {
+                records.insert(record.id(), record);
+            }
+        }
+        Ok(unsearched.start)
+    }
+
+    /// Hands over records that the subscription has not reached before, and moves the subscription past them.
+    fn add_new(&mut self) -> Result<Progress, StoreError> {
+        let subscription = &self.exchange.subscription;
+        let mut unsearched = subscription.next_id..self.txn.head().next_id;
+        let mut selection = Selection::new(Some(subscription.pattern.clone()), subscription.filter.clone());
+        let mut is_wanted = |entry: &Entry<'_>, parts: &Parts<'_>| match entry.kind {
+            RecordKind::Event => selection.matches(parts),
+            // Nobody knows whether the lost events would have matched the filter.
+            RecordKind::Gap => parts.subject == ANY_SUBJECT || selection.matches_subject(parts.subject),
+        };
+
+        let backlog = usize::try_from(unsearched.end.saturating_sub(unsearched.start)).unwrap_or(usize::MAX);
+        let fair_share = backlog.div_ceil(self.exchange.others.alive_count() + 1);
+        let capacity = self.room_for_new_records();
+        let mut quota = capacity.min(fair_share);
+
+        for _ in 0..MAX_BLOCKS_PER_FETCH {
+            if unsearched.is_empty() {
+                return Ok(Progress::Complete);
+            }
+            if quota == 0 {
+                if fair_share < capacity {
+                    self.ask_again_within(FAIR_SHARE_DELAY);
+                }
+                return Ok(Progress::Partial);
+            }
+            for scanned in scan_block(self.txn.db(), self.layouts, &mut unsearched, quota, &mut is_wanted)? {
+                if quota == 0 || self.encoder.is_full() {
+                    self.exchange.subscription.next_id = scanned.first_id();
+                    // The consumer has room for more than one reply can carry.
+                    if quota > 0 {
+                        self.ask_again_within(Duration::ZERO);
+                    }
+                    return Ok(Progress::Partial);
+                }
+                if let Scanned::Missing { ids, .. } = &scanned {
+                    self.exchange.subscription.lost += ids.end - ids.start;
+                }
+                self.hand_over(scanned, 0);
+                quota -= 1;
+            }
+            self.exchange.subscription.next_id = unsearched.start;
+        }
+        self.ask_again_within(Duration::ZERO);
+        Ok(Progress::Partial)
+    }
+
+    /// How many new records both the consumer and the subscription can take.
+    fn room_for_new_records(&self) -> usize {
+        let consumer_room = match self.shared_attempts() {
+            // A record's first attempt is its last, so every record is isolated.
+            0 if self.exchange.held.is_empty() => 1,
+            0 => 0,
+            _ => self.room - self.encoder.item_count(),
+        };
+        let subscription_room = MAX_HELD_RECORDS.saturating_sub(self.exchange.subscription.pending.len());
+        consumer_room.min(subscription_room)
+    }
+
+    /// Adds a record or a gap to the batch, as the attempt after `earlier_attempts`.
+    fn hand_over(&mut self, scanned: Scanned, earlier_attempts: u32) {
+        let id = scanned.first_id();
+        let attempt = earlier_attempts.saturating_add(1);
+        let mut missing_count = 0;
+        match scanned {
+            Scanned::Record(record) => match record.gap() {
+                Some(gap) => self.encoder.add_gap(id, attempt, gap),
+                None => self.encoder.add_record(&record, attempt),
+            },
+            Scanned::Missing { ids, cause } => {
+                missing_count = ids.end - ids.start;
+                let text = format!("records {id} to {} were {cause} before they were read", ids.end - 1);
+                self.encoder.add_gap(id, attempt, Gap::new(missing_count, text));
+            }
+        }
+        let pending = Pending { missing_count, attempts: attempt, holder: self.exchange.member };
+        self.exchange.subscription.pending.insert(id, pending);
+        self.exchange.held.insert(id);
+    }
+
+    /// How many attempts a record of this subscription has before it is isolated.
+    fn shared_attempts(&self) -> u32 {
+        self.exchange.subscription.max_attempts.saturating_sub(1).min(MAX_SHARED_ATTEMPTS)
+    }
+
+    fn holds_isolated_record(&self) -> bool {
+        let Exchange { subscription, held, .. } = &*self.exchange;
+        let mut held_entries = held.iter().filter_map(|id| subscription.pending.get(id));
+        held_entries.any(|pending| pending.attempts > self.shared_attempts())
+    }
+
+    fn ask_again_within(&mut self, delay: Duration) {
+        self.next_exchange_delay = self.next_exchange_delay.min(delay);
+    }
+}

@@ -1,0 +1,265 @@
+//! The recorder's side of durable delivery: a thread that answers the requests of durable consumers.
+//!
+//! Positions and attempts are in the log's file. In memory the server keeps only which consumers are alive, what
+//! each holds, and when failed records may be tried again. From the lowest module to the highest:
+//!
+//! - `waiters` has the consumers that wait for the log to grow.
+//! - `members` knows which consumers are alive, and what each holds.
+//! - `scan` reads records for a subscription, and finds the ids that are missing between them.
+//! - `encode` builds the batch that a consumer is sent.
+//! - `exchange` applies a consumer's report to its subscription.
+//! - `fetch` chooses the records that the consumer gets next.
+//! - [`Server`], here, receives the requests, and runs each exchange in one transaction.
+
+mod encode;
+mod exchange;
+mod fetch;
+mod members;
+mod scan;
+mod waiters;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use fanfare::{Filter, Node, Pattern, RecvError, Responder};
+
+use self::exchange::{Exchange, RetryTimes};
+use self::fetch::Fetch;
+use self::members::Members;
+pub(crate) use self::waiters::Waiters;
+use super::protocol::{
+    Batch, FIND_SUBJECT, Found, MEMBER_TIMEOUT, Report, ServiceConsumer, ServiceEvent, SubscribeRequest,
+    log_subject,
+};
+use crate::error::{Error, ErrorKind};
+use crate::open_log::OpenLog;
+use crate::store::subscriptions::{self, StoredSubscription};
+use crate::store::{Commit, Head, LayoutCache, StoreError, WriteTxn, blocks};
+
+/// How often the server looks for dead consumers. While it is idle, it notices this soon that it should stop.
+const SWEEP_INTERVAL: Duration = Duration::from_millis(100);
+/// The most subscriptions that a log keeps. A further one is refused.
+const MAX_SUBSCRIPTIONS: usize = 4096;
+
+/// Serves the durable consumers of one log.
+#[derive(Debug)]
+pub(crate) struct Server {
+    requests: ServiceConsumer,
+    /// The node is asked which subjects have keys of their own.
+    node: Node,
+    log: Arc<OpenLog>,
+    log_id: u64,
+    /// The patterns that the recorder records.
+    patterns: Vec<Pattern>,
+    waiters: Arc<Waiters>,
+    members: Members,
+    /// For each subscription's name, the failed records that wait for their next attempt.
+    retry_times: HashMap<String, RetryTimes>,
+    layouts: LayoutCache,
+    opened: Instant,
+}
+
+impl Server {
+    pub fn open(
+        node: &Node,
+        log: Arc<OpenLog>,
+        log_id: u64,
+        patterns: Vec<Pattern>,
+        waiters: Arc<Waiters>,
+    ) -> Result<Self, Error> {
+        Ok(Self {
+            requests: node.consumer(FIND_SUBJECT).pattern(log_subject(log_id)).open()?,
+            node: node.clone(),
+            log,
+            log_id,
+            patterns,
+            waiters,
+            members: Members::default(),
+            retry_times: HashMap::new(),
+            layouts: LayoutCache::default(),
+            opened: Instant::now(),
+        })
+    }
+
+    /// Answers requests until `must_stop` is set, or the node shuts down.
+    pub fn run(mut self, must_stop: &AtomicBool) {
+        let mut last_sweep = Instant::now();
+        while !must_stop.load(Relaxed) {
+            match self.requests.recv_timeout(SWEEP_INTERVAL) {
+                Ok(request) => self.answer(request.event()),
+                Err(RecvError::TimedOut) => {}
+                Err(_) => return,
+            }
+            let since_last_sweep = last_sweep.elapsed();
+            if since_last_sweep >= SWEEP_INTERVAL {
+                self.sweep(since_last_sweep);
+                last_sweep = Instant::now();
+            }
+        }
+    }
+
+    /// Forgets the consumers that have gone silent, and the retry times that have passed.
+    fn sweep(&mut self, since_last_sweep: Duration) {
+        // If the server itself was held up, say by a slow disk, the consumers' silence is not their fault.
+        if since_last_sweep > MEMBER_TIMEOUT / 3 {
+            self.members.mark_all_heard();
+        }
+        self.members.remove_silent();
+        self.waiters.retain(|member| self.members.contains(member));
+        let now = Instant::now();
+        self.retry_times.retain(|_, times| times.values().any(|time| *time > now));
+    }
+
+    fn answer(&mut self, request: ServiceEvent<'_>) {
+        match request {
+            ServiceEvent::Find { name, pattern, reply } => reply.send(&self.find(name, pattern)),
+            ServiceEvent::Subscribe { request, reply } => {
+                reply.send(&self.subscribe(&request).map_err(Into::into))
+            }
+            ServiceEvent::Exchange { report, reply } => {
+                reply.send(&self.exchange(&report).map_err(Into::into))
+            }
+            ServiceEvent::More { member, offset, reply } => {
+                reply.send(&self.members.block_part(member, offset))
+            }
+            ServiceEvent::Wait { member, seen, reply } => self.wait(member, seen, reply),
+            ServiceEvent::Unsubscribe { name, reply } => {
+                reply.send(&self.unsubscribe(name).map_err(Into::into))
+            }
+        }
+    }
+
+    fn find(&self, name: &str, pattern: &str) -> Found {
+        let subscription = self.log.store().read(|db| subscriptions::find(db, name));
+        Found {
+            log_id: self.log_id,
+            log_name: self.log.name(),
+            has_subscription: matches!(subscription, Ok(Some(_))),
+            overlaps: self.patterns.iter().any(|recorded| recorded.overlaps(pattern)),
+        }
+    }
+
+    fn subscribe(&self, request: &SubscribeRequest) -> Result<(), Error> {
+        request.check()?;
+        let pattern = Pattern::parse(&request.pattern)?;
+        let filter = Filter::from_bytes(&request.filter).map_err(Error::invalid)?;
+        self.log.store().write(Commit::Synced, |txn| {
+            self.check_keys(&pattern)?;
+            let subscription = match subscriptions::find(txn.db(), &request.name)? {
+                Some(existing) if existing.pattern == pattern && existing.filter == filter => {
+                    StoredSubscription { max_attempts: request.max_attempts, ..existing }
+                }
+                Some(StoredSubscription { name, pattern, filter, .. }) => {
+                    let detail = format!(
+                        "{name:?} is subscribed to {pattern} with the filter `{filter}`; unsubscribe it to change those or its type"
+                    );
+                    return Err(StoreError::new(ErrorKind::Invalid, detail));
+                }
+                None => new_subscription(txn, request, pattern, filter)?,
+            };
+            subscriptions::save(txn.db(), &subscription)
+        })
+    }
+
+    fn unsubscribe(&self, name: &str) -> Result<(), Error> {
+        self.log.administer(|txn| subscriptions::remove(txn.db(), name))
+    }
+
+    /// Only a known member may wait, which bounds the number of waiters.
+    fn wait(&self, member: u64, seen: u64, reply: Responder<bool>) {
+        if !self.members.contains(member) {
+            return;
+        }
+        self.waiters.insert(member, seen, reply);
+        // The log may have grown between the member's exchange and this request.
+        let head = self.log.store().read(Head::load);
+        if let Ok(head) = head {
+            self.waiters.wake(head.next_id);
+        }
+    }
+
+    /// Applies `report`, and chooses the consumer's next records.
+    ///
+    /// The exchange works on copies of what the server remembers, which replace the originals only once the
+    /// transaction has been committed.
+    fn exchange(&mut self, report: &Report) -> Result<Batch, Error> {
+        let membership = self.members.begin_exchange(report)?;
+        let room =
+            if report.is_leaving || !self.members.has_room_for_blocks() { 0 } else { report.room as usize };
+        let mut others = self.members.others(report, membership.joined);
+        let retry_times = self.retry_times.get(&report.name).cloned().unwrap_or_default();
+        let mut layouts = std::mem::take(&mut self.layouts);
+
+        let (exchange, encoded) = self.log.store().write(Commit::PerDurability, |txn| {
+            let stored = subscriptions::get(txn.db(), &report.name)?;
+            self.check_keys(&stored.pattern)?;
+            // A consumer may have outlived the recorder's last run. It gets the usual time to speak up.
+            if self.opened.elapsed() < MEMBER_TIMEOUT {
+                others.add_unknown_holders(&stored, |member| {
+                    member == report.member || self.members.contains(member)
+                });
+            }
+            let mut exchange = Exchange {
+                subscription: stored.clone(),
+                member: report.member,
+                held: membership.held,
+                others,
+                retry_times,
+            };
+            exchange.apply_report(txn, report)?;
+            let encoded = Fetch::new(txn, &mut layouts, &mut exchange, room).run()?;
+            if exchange.subscription != stored {
+                subscriptions::save(txn.db(), &exchange.subscription)?;
+            }
+            Ok((exchange, encoded))
+        })?;
+
+        self.layouts = layouts;
+        self.retry_times.insert(report.name.clone(), exchange.retry_times);
+        self.members.end_exchange(report, membership.joined, exchange.held, encoded.oversized_block);
+        Ok(encoded.batch)
+    }
+
+    /// Refuses a pattern that covers subjects with keys of their own, unless the log's requests have such keys too.
+    /// Otherwise any node of the domain could read those subjects through the log.
+    fn check_keys(&self, pattern: &Pattern) -> Result<(), StoreError> {
+        if self.node.has_subject_keys(pattern.as_str())
+            && !self.node.has_subject_keys(&log_subject(self.log_id))
+        {
+            let detail = format_args!(
+                "some of {pattern} has keys of its own, so the recorder serves it only if _fanfare.log.# has some too"
+            );
+            return Err(StoreError::new(ErrorKind::Invalid, detail));
+        }
+        Ok(())
+    }
+}
+
+/// The subscription that `request` asks for, at its starting position. `pattern` and `filter` are the request's.
+fn new_subscription(
+    txn: &WriteTxn<'_>,
+    request: &SubscribeRequest,
+    pattern: Pattern,
+    filter: Filter,
+) -> Result<StoredSubscription, StoreError> {
+    if subscriptions::names(txn.db())?.len() >= MAX_SUBSCRIPTIONS {
+        let detail = format_args!("the log has the limit of {MAX_SUBSCRIPTIONS} subscriptions");
+        return Err(StoreError::new(ErrorKind::Invalid, detail));
+    }
+    let next_id = match blocks::first_id_since(txn.db(), 0)? {
+        Some(oldest_id) if !request.skips_existing => oldest_id,
+        _ => txn.head().next_id,
+    };
+    Ok(StoredSubscription {
+        name: request.name.clone(),
+        pattern,
+        filter,
+        max_attempts: request.max_attempts,
+        next_id,
+        lost: 0,
+        pending: BTreeMap::new(),
+    })
+}

@@ -1,0 +1,104 @@
+//! Events that a recorder did not store, and the notes of loss that stand for them in the log.
+
+use std::ops::Range;
+
+use fanfare::{Loss, Meta, RawEvent, StructuredEvent, SupplierId};
+
+use crate::record::ANY_SUBJECT;
+
+/// Why events were not stored.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) enum Cause {
+    /// The log was off duty. That is no loss, so the events are counted as skipped and get no note.
+    OffDuty,
+    /// The events are lost. The text ends the note's sentence, after "because".
+    Lost(String),
+}
+
+impl Cause {
+    pub fn lost(reason: &str) -> Self {
+        Self::Lost(reason.to_owned())
+    }
+}
+
+/// Events of one supplier that the recorder did not store.
+#[derive(Debug, Clone)]
+pub(super) struct MissingEvents {
+    pub subject: String,
+    pub source: SupplierId,
+    /// The events' sequences lie in this range. It is empty if the supplier vanished, and then starts after the
+    /// last sequence that is known.
+    pub sequences: Range<u64>,
+    pub count: u64,
+    pub cause: Cause,
+    /// Whether a relay reported the loss. The supplier is then beyond the relay, and has no position in this log.
+    pub is_relayed: bool,
+}
+
+impl MissingEvents {
+    /// The one event that `meta` describes.
+    pub fn single(meta: &Meta, cause: Cause) -> Self {
+        Self {
+            subject: meta.subject().into(),
+            source: meta.source(),
+            sequences: meta.sequence()..meta.sequence().saturating_add(1),
+            count: 1,
+            cause,
+            is_relayed: false,
+        }
+    }
+
+    /// The event that stands for the missing ones, unless they are no loss.
+    pub fn note(&self) -> Option<RawEvent> {
+        let Self { subject, source, sequences, count, cause, .. } = self;
+        let Cause::Lost(reason) = cause else { return None };
+        let first = sequences.start;
+        let last = sequences.end.saturating_sub(1);
+        let note = empty_note().with_field("source", source.to_string()).with_field("count", *count);
+        let note = if sequences.is_empty() {
+            let text = format!("supplier {source} of {subject} vanished; unknown after {last}");
+            note.with_field("unknown_after", last).with_field("text", text)
+        } else {
+            let text = format!(
+                "{count} events ({first} to {last}) of supplier {source} of {subject} were not recorded, because {reason}"
+            );
+            note.with_field("first", first).with_field("last", last).with_field("text", text)
+        };
+        RawEvent::new(subject, &note).ok()
+    }
+}
+
+impl From<&Loss> for MissingEvents {
+    fn from(loss: &Loss) -> Self {
+        let sequences = match loss.unknown_after() {
+            Some(last_known) => {
+                let next = last_known.saturating_add(1);
+                next..next
+            }
+            None => loss.range(),
+        };
+        let is_relayed = loss.origin().is_some();
+        let reason = if is_relayed { "a relay lost them" } else { "they did not reach the recorder" };
+        Self {
+            subject: loss.subject().into(),
+            source: loss.source(),
+            sequences,
+            count: loss.count(),
+            cause: Cause::lost(reason),
+            is_relayed,
+        }
+    }
+}
+
+/// The event that stands for `count` lost events, of any subjects, whose own notes were never stored.
+pub(super) fn summary_note(count: u64) -> Option<RawEvent> {
+    let text = format!(
+        "at least {count} events were not recorded; the log had no room to say which, or its recorder ended before it could"
+    );
+    let note = empty_note().with_field("count", count).with_field("text", text);
+    RawEvent::new(ANY_SUBJECT, &note).ok()
+}
+
+fn empty_note() -> StructuredEvent {
+    StructuredEvent::new("FanfareLog", "loss")
+}

@@ -1,0 +1,83 @@
+//! The events that a log has refused, and that their suppliers will not send again.
+//!
+//! The next transaction counts them, whatever the log's state. Their notes are records, so those have to wait until
+//! the log takes records again or the recorder stops.
+
+use std::collections::HashMap;
+
+use fanfare::{Meta, SupplierId};
+
+use super::missing::{Cause, MissingEvents};
+use crate::store::Counters;
+
+/// The most runs that wait for their notes. Further ones are only counted, and share one summary note.
+const MAX_RUNS: usize = 65_536;
+/// The most that one transaction adds to a counter for new runs, since a peer can claim any loss.
+const MAX_UNCOUNTED: u64 = u32::MAX as u64;
+
+#[derive(Debug, Default)]
+pub(super) struct RefusedEvents {
+    /// The runs of refused events that have no note yet, in order of arrival.
+    runs: Vec<MissingEvents>,
+    /// The index in `runs` of each supplier's latest run, which its next refused event may extend.
+    latest_run: HashMap<SupplierId, usize>,
+    /// How many refused events the log's counters do not include yet.
+    uncounted_lost: u64,
+    uncounted_skipped: u64,
+}
+
+impl RefusedEvents {
+    pub fn runs(&self) -> &[MissingEvents] {
+        &self.runs
+    }
+
+    /// Adds one event, to its supplier's latest run if that has the same cause.
+    pub fn add_event(&mut self, meta: &Meta, cause: &Cause) {
+        if let Some(&index) = self.latest_run.get(&meta.source()) {
+            let run = &mut self.runs[index];
+            // A count of 0 says that the supplier vanished, and such a run has no sequences to extend.
+            if run.cause == *cause && run.count > 0 {
+                run.sequences.end = meta.sequence().saturating_add(1);
+                run.count += 1;
+                *self.uncounted(cause) += 1;
+                return;
+            }
+        }
+        self.add_run(MissingEvents::single(meta, cause.clone()));
+    }
+
+    pub fn add_run(&mut self, run: MissingEvents) {
+        let uncounted = self.uncounted(&run.cause);
+        *uncounted = uncounted.saturating_add(run.count).min(MAX_UNCOUNTED);
+        if self.runs.len() < MAX_RUNS {
+            self.latest_run.insert(run.source, self.runs.len());
+            self.runs.push(run);
+        }
+    }
+
+    /// Adds the uncounted events to a transaction's `counters`. The transaction may yet fail, so the events stay
+    /// uncounted until [`mark_counted`](Self::mark_counted).
+    pub fn count_in(&self, counters: &mut Counters) {
+        counters.add_lost(self.uncounted_lost);
+        counters.skipped += self.uncounted_skipped;
+    }
+
+    /// The transaction that counted the events has been committed.
+    pub fn mark_counted(&mut self) {
+        self.uncounted_lost = 0;
+        self.uncounted_skipped = 0;
+    }
+
+    /// The transaction that noted the runs has been committed.
+    pub fn mark_noted(&mut self) {
+        self.runs = Vec::new();
+        self.latest_run = HashMap::new();
+    }
+
+    fn uncounted(&mut self, cause: &Cause) -> &mut u64 {
+        match cause {
+            Cause::OffDuty => &mut self.uncounted_skipped,
+            Cause::Lost(_) => &mut self.uncounted_lost,
+        }
+    }
+}
