@@ -1,17 +1,19 @@
-//! Settings for a relay, and its opening.
+//! Collects a relay's settings, checks them, and opens the relay.
 
 use std::path::PathBuf;
 
-use super::route::{Network, Route};
-use super::{Relay, file, network_id};
-use crate::base::subject::check_name;
-use crate::{Error, NodeBuilder};
+use super::config_file;
+use super::handle::Relay;
+use super::network::{Network, NetworkSettings};
+use super::route::{CheckedRoute, Route};
+use crate::base::error::Error;
+use crate::node::NodeBuilder;
 
 /// Settings for a [`Relay`].
 #[derive(Debug, Clone, Default)]
 #[must_use]
 pub struct RelayBuilder {
-    networks: Vec<(Option<String>, NodeBuilder)>,
+    networks: Vec<NetworkSettings>,
     routes: Vec<Route>,
     config: Option<PathBuf>,
 }
@@ -19,24 +21,24 @@ pub struct RelayBuilder {
 impl RelayBuilder {
     /// Joins a network with a node of these settings. The network's name is its domain.
     pub fn network(mut self, node: NodeBuilder) -> Self {
-        self.networks.push((None, node));
+        self.networks.push(NetworkSettings { name: None, node });
         self
     }
 
-    /// Likewise under another name, to tell apart networks that have the same domain. Every relay and bridge on
-    /// a network must use the same name for it.
+    /// Joins a network under a name other than its domain, to tell apart networks that have the same domain.
+    /// Every relay and bridge on a network must use the same name for it.
     pub fn named_network(mut self, name: impl Into<String>, node: NodeBuilder) -> Self {
-        self.networks.push((Some(name.into()), node));
+        self.networks.push(NetworkSettings { name: Some(name.into()), node });
         self
     }
 
-    /// Adds a route. It leads one way.
+    /// Adds a route. A route leads one way, so forwarding in both directions takes two routes.
     pub fn route(mut self, route: Route) -> Self {
         self.routes.push(route);
         self
     }
 
-    /// Adds the networks and routes of a TOML file, after those that are given here.
+    /// Adds the networks and routes of a TOML file, after the ones that are given to this builder.
     pub fn config(mut self, path: impl Into<PathBuf>) -> Self {
         self.config = Some(path.into());
         self
@@ -44,73 +46,79 @@ impl RelayBuilder {
 
     /// Opens the nodes and starts the relay's threads.
     ///
-    /// Consumers that are open by now get what is sent after this returns, which takes about 100 ms. It goes
-    /// ahead after a further second if a known peer does not answer.
+    /// A consumer that is already open gets the events that are sent after this method returns. Opening takes
+    /// about 100 ms. If a known peer does not answer, the relay goes ahead after a further second.
     pub fn open(self) -> Result<Relay, Error> {
         let Self { mut networks, mut routes, config } = self;
         if let Some(path) = config {
-            file::read(&path, &mut networks, &mut routes)?;
+            let file = config_file::read(&path)?;
+            networks.extend(file.networks);
+            routes.extend(file.routes);
         }
         if routes.is_empty() {
             return Err(Error::invalid("the relay has no route, and needs at least one"));
         }
-        let join = |((name, node), number)| join(name, node).map_err(within(format!("network {number}")));
-        let networks = networks.into_iter().zip(1..).map(join).collect::<Result<Vec<_>, _>>()?;
-        check_pairs(
+
+        let networks = join_networks(networks)?;
+        refuse_clashes(
             &networks,
             |one, other| one.id == other.id,
             "have the same name, which is the domain unless another is given; give each a name of its own",
         )?;
-        let find = |name: &str| {
-            networks.iter().find(|network| network.id == network_id(name)).cloned().ok_or_else(|| {
-                Error::invalid(format!(
-                    "no network is named {name:?}; a name is the domain unless another is given"
-                ))
-            })
-        };
-        let check = |(route, number): (Route, usize)| {
-            let place = format!("route {number}, from {:?} to {:?}", route.from, route.to);
-            route.check(find).map_err(within(place))
-        };
-        let plans = routes.into_iter().zip(1..).map(check).collect::<Result<_, _>>()?;
-        networks.iter().for_each(|network| network.node.settle());
-        let hears = |one: &Network, other: &Network| {
-            let nodes = one.node.shared().inspect(|engine| engine.list_nodes());
-            nodes.iter().any(|node| node.id == other.node.id())
-        };
-        check_pairs(
+        let routes = check_routes(routes, &networks)?;
+
+        // Two nodes can be seen to hear each other only after both have found their peers.
+        for network in &networks {
+            network.node.settle();
+        }
+        refuse_clashes(
             &networks,
-            hears,
+            Network::hears,
             "hear each other, and so are one; give them different domains or interfaces",
         )?;
-        Relay::start(networks, plans)
+        Relay::start(networks, routes)
     }
 }
 
-fn join(name: Option<String>, node: NodeBuilder) -> Result<Network, Error> {
-    name.iter().try_for_each(|name| check_name("name", name))?;
-    if node.is_manual() {
-        return Err(Error::invalid("a relay's node cannot be manual, because nothing would poll it"));
+/// Opens a node in each network.
+fn join_networks(settings: Vec<NetworkSettings>) -> Result<Vec<Network>, Error> {
+    let mut networks = Vec::new();
+    for (index, settings) in settings.into_iter().enumerate() {
+        let place = format!("network {}", index + 1);
+        networks.push(settings.join().map_err(|error| with_place(error, &place))?);
     }
-    let node = node.open()?;
-    Ok(Network { id: name.map_or(node.shared().settings.domain.0, |name| network_id(&name)), node })
+    Ok(networks)
 }
 
-fn check_pairs(
+fn check_routes(routes: Vec<Route>, networks: &[Network]) -> Result<Vec<CheckedRoute>, Error> {
+    let mut checked = Vec::new();
+    for (index, route) in routes.into_iter().enumerate() {
+        let place = format!("route {}, from {:?} to {:?}", index + 1, route.from, route.to);
+        checked.push(route.check(networks).map_err(|error| with_place(error, &place))?);
+    }
+    Ok(checked)
+}
+
+/// Fails with `cause` for the first pair of networks that `clash`. Messages number the networks from 1.
+fn refuse_clashes(
     networks: &[Network],
     clash: impl Fn(&Network, &Network) -> bool,
     cause: &str,
 ) -> Result<(), Error> {
-    let mut pairs = (0..networks.len()).flat_map(|other| (0..other).map(move |one| (one, other)));
-    match pairs.find(|(one, other)| clash(&networks[*one], &networks[*other])) {
-        Some((one, other)) => Err(Error::invalid(format!("networks {} and {} {cause}", one + 1, other + 1))),
-        None => Ok(()),
+    for later in 0..networks.len() {
+        for earlier in 0..later {
+            if clash(&networks[earlier], &networks[later]) {
+                return Err(Error::invalid(format!("networks {} and {} {cause}", earlier + 1, later + 1)));
+            }
+        }
     }
+    Ok(())
 }
 
-/// Says where a wrong setting is.
-fn within(place: String) -> impl FnOnce(Error) -> Error {
-    move |error| {
-        if let Error::Invalid(cause) = error { Error::Invalid(format!("{place}: {cause}")) } else { error }
+/// Adds to the message about a wrong setting which network or route has that setting.
+fn with_place(error: Error, place: &str) -> Error {
+    match error {
+        Error::Invalid(cause) => Error::Invalid(format!("{place}: {cause}")),
+        other => other,
     }
 }

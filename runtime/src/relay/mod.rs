@@ -18,22 +18,51 @@
 //! # }
 //! ```
 
-// `steering` follows each route's `wants`, and hands a consumer to the route's `ferry`, which sends on `lanes`.
-mod bell;
+// A route takes events from its *near* network to its *far* network. A relay runs one controller thread, and one
+// forwarder thread for each route:
+//
+//     consumers in the far network -> Controller -> Interests of the route
+//                                                       | opens and filters
+//                                                       v
+//     suppliers in the near network ---------------> RouteInput -> forwarder -> RouteOutputs -> far network
+//
+// Settings:
+// - `builder`: `RelayBuilder`, which opens the nodes and checks the routes.
+// - `config_file`: the TOML form of the same settings.
+// - `network`: the relay's node in one network, and the ids of networks.
+// - `route`: the settings of one route.
+// - `subjects`: how a route renames subjects, and translates far patterns into near ones.
+//
+// Deciding what to forward:
+// - `controller`: the thread that follows the far consumers and confirms them.
+// - `interests`: what the far consumers of one route want, and the near consumers that ask for it.
+//
+// Forwarding:
+// - `forwarder`: the thread that moves one route's events from its input to its outputs.
+// - `outputs`: all suppliers of one route, and the back-pressure from them to the near network.
+// - `output`: one such supplier, and the events that wait for room in it.
+// - `origin`: the record of the networks that an event has left, which stops loops.
+//
+// What the user holds:
+// - `handle`: `Relay`, which starts and stops the threads.
+// - `stats`: `RelayStats`.
 mod builder;
-mod crossing;
-mod ferry;
-mod file;
-mod lanes;
+mod config_file;
+mod controller;
+mod forwarder;
+mod handle;
+mod interests;
+mod network;
+mod origin;
+mod output;
+mod outputs;
 mod route;
-mod running;
 mod stats;
-mod steering;
 mod subjects;
-mod wants;
 
 pub use builder::RelayBuilder;
-pub use crossing::{leave, leave_loss, network_id};
+pub use handle::Relay;
+pub use network::network_id;
+pub use origin::{leave, leave_loss};
 pub use route::Route;
-pub use running::Relay;
 pub use stats::RelayStats;

@@ -1,7 +1,10 @@
-//! The settings of one route, and their checking.
+//! The settings of one route, as the user gives them and as they are after checking.
 
-use super::subjects::Subjects;
-use crate::{Error, Filter, FilterError, IntoFilter, Node, limits};
+use super::network::Network;
+use super::subjects::{Rename, RouteSubjects};
+use crate::base::error::Error;
+use crate::base::limits;
+use crate::filter::{Filter, FilterError, IntoFilter};
 
 /// Which events a [`Relay`](super::Relay) takes from one network to another. A setting that is wrong is
 /// reported when the relay opens.
@@ -11,8 +14,9 @@ pub struct Route {
     pub(super) from: String,
     pub(super) to: String,
     pub(super) patterns: Vec<String>,
+    /// The first filter that cannot be parsed leaves its error here, for `check` to report.
     pub(super) filter: Result<Filter, FilterError>,
-    pub(super) rename: (String, String),
+    pub(super) rename: Rename,
     pub(super) max_suppliers: usize,
 }
 
@@ -24,7 +28,7 @@ impl Route {
             to: to.into(),
             patterns: vec![pattern.into()],
             filter: Ok(Filter::all()),
-            rename: Default::default(),
+            rename: Rename::default(),
             max_suppliers: limits::RELAY_SUPPLIERS,
         }
     }
@@ -35,51 +39,50 @@ impl Route {
         self
     }
 
-    /// Takes only events that match: an SQL selector, or any [`Filter`]. It sees them before renaming. Each
-    /// further filter narrows the earlier ones. By default every event is taken.
+    /// Takes only events that match: an SQL selector, or any [`Filter`]. The filter sees an event before
+    /// its subject is renamed. Each further filter narrows the earlier ones. By default every event is taken.
     pub fn filter(self, filter: impl IntoFilter) -> Self {
-        Self { filter: self.filter.and_then(|so_far| Ok(so_far.and(filter.into_filter()?))), ..self }
+        let combined = self.filter.and_then(|earlier| Ok(earlier.and(filter.into_filter()?)));
+        Self { filter: combined, ..self }
     }
 
     /// Replaces the levels `old`, with which every pattern must start, by `new`. An empty `old` adds a prefix,
     /// and an empty `new` removes one. By default subjects stay as they are.
     pub fn rename(self, old: impl Into<String>, new: impl Into<String>) -> Self {
-        Self { rename: (old.into(), new.into()), ..self }
+        Self { rename: Rename { from: old.into(), to: new.into() }, ..self }
     }
 
     /// The most suppliers that the route keeps open, of which a subject usually needs one. The default is 16,384.
-    /// At the limit it closes the one that has been idle longest.
+    /// At the limit the route closes the supplier that has been idle longest.
     pub fn max_suppliers(self, max_suppliers: usize) -> Self {
         Self { max_suppliers, ..self }
     }
 
-    /// `find` gives the network with a name.
-    pub(super) fn check(self, find: impl Fn(&str) -> Result<Network, Error>) -> Result<Plan, Error> {
-        let (from, to) = (find(&self.from)?, find(&self.to)?);
-        if from.id == to.id {
+    /// Checks every setting, and looks up both ends of the route among `networks`.
+    pub(super) fn check(self, networks: &[Network]) -> Result<CheckedRoute, Error> {
+        let near = Network::find(networks, &self.from)?.clone();
+        let far = Network::find(networks, &self.to)?.clone();
+        if near.id == far.id {
             return Err(Error::invalid("it leads back to its own network, which an event never re-enters"));
         }
         if self.max_suppliers == 0 {
             return Err(Error::invalid("max_suppliers is 0, and must be at least 1"));
         }
         let filter = self.filter.and_then(IntoFilter::into_filter).map_err(Error::invalid)?;
-        let subjects = Subjects::new(&self.patterns, self.rename)?;
-        Ok(Plan { from, to, subjects, filter, max_suppliers: self.max_suppliers })
+        let subjects = RouteSubjects::new(&self.patterns, self.rename)?;
+        Ok(CheckedRoute { near, far, subjects, filter, max_suppliers: self.max_suppliers })
     }
 }
 
-#[derive(Debug, Clone)]
-pub(super) struct Network {
-    pub id: u64,
-    pub node: Node,
-}
-
-/// A route that has been checked.
+/// A route whose settings are valid. It never changes, so the controller and the route's forwarder share it.
 #[derive(Debug)]
-pub(super) struct Plan {
-    pub from: Network,
-    pub to: Network,
-    pub subjects: Subjects,
+pub(super) struct CheckedRoute {
+    /// The network that events come from.
+    pub near: Network,
+    /// The network that events go to.
+    pub far: Network,
+    pub subjects: RouteSubjects,
+    /// The user's filter, which every forwarded event must match.
     pub filter: Filter,
     pub max_suppliers: usize,
 }

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+/// Defines [`RelayStats`] and its sum from one list of counters, so that the sum cannot miss one.
 macro_rules! counters {
     ($($(#[$doc:meta])* $name:ident,)*) => {
         /// What a relay has done, over all its routes.
@@ -12,7 +13,7 @@ macro_rules! counters {
         }
 
         impl RelayStats {
-            /// Peers choose the sizes of losses, so sums saturate.
+            /// Adds two sets of counters. The sums saturate, because a peer can report a loss of any size.
             pub(super) fn plus(self, other: Self) -> Self {
                 Self { $($name: self.$name.saturating_add(other.$name),)* }
             }
@@ -21,34 +22,35 @@ macro_rules! counters {
 }
 
 counters! {
-    /// Events that it sent on.
+    /// Events that the relay sent on.
     forwarded,
-    /// Events that reached it, and that no consumer on the far side wanted.
+    /// Events that reached the relay, and that no consumer on the far side wanted.
     withheld,
-    /// Events that had been on the far side already, or that it had had by another path.
+    /// Events that had been on the far side already, or that had reached the relay by another path.
     repeats,
-    /// Events whose lifetime ended in its queue.
+    /// Events whose lifetime ended in the relay's queue.
     expired,
-    /// Events that it could not read.
+    /// Events that the relay could not read.
     invalid,
-    /// Events that were lost on their way to it, or that it could not send on.
+    /// Events that were lost on their way to the relay, or that the relay could not send on.
     lost,
-    /// Those of the lost that had left [`HOPS`](crate::limits::HOPS) networks.
+    /// The events among `lost` that had already left [`HOPS`](crate::limits::HOPS) networks.
     too_far,
     /// Suppliers that ended without saying how much they had sent.
     vanished,
-    /// Consumers that may lack events, as the closes of its suppliers named them.
+    /// Consumers that may lack events, according to the closes of the relay's suppliers.
     unfinished,
     /// The events that wait for room on the far side now.
     waiting,
-    /// The suppliers that it has open now.
+    /// The suppliers that the relay has open now.
     suppliers,
-    /// Suppliers that it closed because of [`max_suppliers`](super::Route::max_suppliers).
+    /// Suppliers that the relay closed because of [`max_suppliers`](super::Route::max_suppliers).
     evicted,
-    /// The patterns that it asks for now, one for each path to a consumer.
+    /// The patterns that the relay asks for now, one for each path to a consumer.
     wants,
     /// The routes that take all their subjects now, because of [`RELAY_WANTS`](crate::limits::RELAY_WANTS).
     unselective,
-    /// The consumers that it does not serve now, because they are over [`HOPS`](crate::limits::HOPS) relays away.
+    /// The consumers that the relay does not serve now, because they are over [`HOPS`](crate::limits::HOPS)
+    /// relays away.
     out_of_reach,
 }
