@@ -111,7 +111,8 @@ impl Victim {
                 .blob(&[0])
                 .blob(b"g")
                 .u32(0)
-                .u64(7),
+                .u64(7)
+                .u8(0),
         );
         let mut offer = vec![5];
         offer.u64(1).blob(b"a").blob(&[239, 0, 0, 1]).u16(1472).u64(1000).u64(0).u32(3);

@@ -15,7 +15,7 @@ use super::wait::GRACE;
 use super::{Consumer, Received, RecvError, Running};
 use crate::event::kind::{ConsumerType, Kind};
 use crate::node::{Shared, WaitMode};
-use crate::queue::{ConsumerQueue, Effects};
+use crate::queue::{ConsumerQueue, ConsumerTimer, Effects};
 use crate::{ConsumerStats, Error, RawEvent};
 
 /// A consumer that hands over its events in batches, from [`Consumer::batches`].
@@ -155,7 +155,10 @@ impl<K: Kind> Batches<Consumer<K>> {
         }
         let (shared, now) = (reader.node.shared(), reader.node.shared().time());
         if !closed && self.pending.len() < self.max && now < self.due {
-            let alarms = waker.map(|_| (reader.queue.id.index, self.due)).into_iter().collect();
+            let alarms = waker
+                .map(|_| ConsumerTimer { consumer: reader.queue.id.index, at: self.due })
+                .into_iter()
+                .collect();
             shared.apply(&mut Effects { alarms, ..Effects::default() });
             return None;
         }

@@ -98,7 +98,7 @@ impl Pacer {
             let is_fresh = |run: &Run| run.binding.alive.load(Relaxed) && run.deadline > now && !finally;
             if let Some(run) = key.waiting.take() {
                 self.hand_over(&mut key, &run, now);
-                batch.push_back(tally.revive(run));
+                batch.push_back(tally.bring_back(run));
             } else if let Some(last) = key.last.as_ref().filter(|run| is_fresh(run)) {
                 batch.push_back(Item::Apart(Run { arrival: Arrival::Refresh, ..last.clone() }));
                 key.due = now + self.intervals.greatest.unwrap_or(Duration::MAX);
@@ -131,7 +131,7 @@ impl Pacer {
             self.bytes -= key.cost;
         }
         if self.bytes >= limits::PACED_BYTES {
-            batch.extend(known.and_then(|(_, key)| key.waiting).map(|waiting| tally.revive(waiting)));
+            batch.extend(known.and_then(|(_, key)| key.waiting).map(|waiting| tally.bring_back(waiting)));
             self.unpaced += 1;
             return None;
         }
@@ -170,7 +170,10 @@ impl Pacer {
             self.hand_over(&mut key, &run, now);
             batch.push_back(Item::Run(run));
         } else {
-            tally.set_aside(key.waiting.replace(kept(&run)).is_some());
+            match key.waiting.replace(kept(&run)) {
+                Some(_) => tally.replace_aside(),
+                None => tally.set_aside(),
+            }
             key.due = key.quiet_until;
         }
         self.insert(name, key);
@@ -178,7 +181,7 @@ impl Pacer {
 
     fn overtake(&mut self, run: &Run, batch: &mut VecDeque<Item>, tally: &mut BatchCounts, now: Time) {
         if let Some((name, mut key)) = self.take(run, batch, tally) {
-            batch.extend(key.waiting.take().map(|waiting| tally.revive(waiting)));
+            batch.extend(key.waiting.take().map(|waiting| tally.bring_back(waiting)));
             self.hand_over(&mut key, run, now);
             self.insert(name, key);
         }

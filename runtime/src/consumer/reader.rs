@@ -16,7 +16,7 @@ use super::dead::{DeadLetter, Outbox};
 use super::pacer::Pacer;
 use crate::event::kind::Incoming;
 use crate::event::{Arrival, BoundLayout, Compatibility};
-use crate::queue::{BatchCounts, ConsumerQueue, Effects, Item, Run};
+use crate::queue::{BatchCounts, ConsumerQueue, ConsumerTimer, Effects, Item, Run};
 use crate::{ConsumerStats, Loss, Meta, Node, SupplierId};
 
 type OnLoss = Box<dyn FnMut(&Loss) + Send>;
@@ -159,7 +159,7 @@ impl Reader {
             self.settle();
             waker.inspect(|waker| waker.wake_by_ref());
         } else if waker.is_some() && due != Time::NEVER {
-            self.effects.alarms.push((self.queue.id.index, due));
+            self.effects.alarms.push(ConsumerTimer { consumer: self.queue.id.index, at: due });
         }
     }
 
@@ -204,7 +204,7 @@ impl Reader {
                 *offset = records.len() - split.map_or(0, |(_, rest)| rest.len());
                 *left -= 1;
                 *progress += 1;
-                queue.progress.0.store(*progress, Relaxed);
+                queue.progress.set(*progress);
                 tally.seen = tally.seen.wrapping_add(1);
                 meta.sequence = meta.sequence.wrapping_add(1);
                 let slot = split.and_then(|(record, _)| {
@@ -402,7 +402,7 @@ impl Drop for Reader {
         if !self.has_batch() && !std::thread::panicking() {
             self.settle();
         }
-        self.queue.abandon(self.tally);
+        self.queue.abandon_batch(self.tally);
         self.node.shared().run(|engine, cx| engine.remove_consumer(self.queue.id.index, cx.now));
     }
 }

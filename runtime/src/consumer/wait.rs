@@ -15,7 +15,7 @@ pub(super) const GRACE: Duration = Duration::from_millis(20);
 
 impl Reader {
     pub fn handling(&self) -> Handling {
-        self.queue.begin_handling()
+        Handling::begin(&self.queue)
     }
 
     /// Waits until there is a batch. `deadline` is worked out from `timeout` when it is first needed.

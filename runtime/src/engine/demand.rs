@@ -10,7 +10,7 @@ use super::message::{Interest, Message};
 use super::timers::{Task, Timer};
 use crate::base::ids::ConsumerIndex;
 use crate::data::schema::Method;
-use crate::queue::{ConsumerQueue, ConsumerSpec, Policy};
+use crate::queue::{ConsumerQueue, ConsumerSpec, ConsumerTimer, Policy};
 use crate::{ConsumerId, Error, Filter, Notice};
 
 #[derive(Debug)]
@@ -128,7 +128,7 @@ impl Engine {
 
     #[inline]
     pub(super) fn set_alarms(&mut self) {
-        while let Some((index, at)) = self.output.effects.alarms.pop() {
+        while let Some(ConsumerTimer { consumer: index, at }) = self.output.effects.alarms.pop() {
             if let Some(subscriber) = self.subscribers.get_mut(&index) {
                 subscriber.timer.set(at, Task::Consumer(index), &self.timers);
             }
@@ -139,7 +139,7 @@ impl Engine {
         if let Some(subscriber) = self.subscribers.get_mut(&index)
             && subscriber.timer.fire(at)
         {
-            subscriber.queue.tick(now, &mut self.output.effects);
+            subscriber.queue.handle_timer(now, &mut self.output.effects);
         }
     }
 

@@ -73,7 +73,7 @@ impl Gate {
 
     /// What there is no room for leaves a gap, which is reported as loss when its turn comes.
     pub fn park(&mut self, chunks: &[Chunk]) {
-        self.parked.extend(chunks.iter().filter(|chunk| self.queue.reserve(cost(chunk))).cloned());
+        self.parked.extend(chunks.iter().filter(|chunk| self.queue.reserve_holdback(cost(chunk))).cloned());
     }
 
     /// Moves what may go on to `out`. Returns the sequence that the consumer has then reached, given
@@ -82,18 +82,18 @@ impl Gate {
         self.owned.clear();
         // A member that has had no release cannot tell which events are its own, so all are lost.
         if self.is_open && self.share.as_ref().is_some_and(|share| share.release.is_none()) {
-            self.queue.unreserve(self.parked.drain(..).map(|chunk| cost(&chunk)).sum());
+            self.queue.release_holdback(self.parked.drain(..).map(|chunk| cost(&chunk)).sum());
         }
         while let Some(mut chunk) = self.parked.pop_front() {
             let (count, before) = (self.passable(&chunk), cost(&chunk));
             if count == chunk.count {
-                self.queue.unreserve(before);
+                self.queue.release_holdback(before);
                 out.push(chunk);
                 continue;
             }
             if count > 0 {
                 out.push(chunk.split_front(count));
-                self.queue.unreserve(before - cost(&chunk));
+                self.queue.release_holdback(before - cost(&chunk));
             }
             self.passed = self.passed.max(chunk.sequence);
             self.parked.push_front(chunk);
@@ -133,6 +133,6 @@ fn cost(chunk: &Chunk) -> usize {
 
 impl Drop for Gate {
     fn drop(&mut self) {
-        self.queue.unreserve(self.parked.iter().map(cost).sum());
+        self.queue.release_holdback(self.parked.iter().map(cost).sum());
     }
 }

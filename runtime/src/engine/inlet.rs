@@ -200,7 +200,7 @@ impl Engine {
             let mut room = Room { backed_up: None, window, credit: Credit::UNLIMITED };
             for queue in inlet.taps.granting() {
                 match queue.grant(stream, sharers, cx.now.time, &mut self.output.effects) {
-                    Some(Grant::Room(credit, backed_up)) => {
+                    Some(Grant::Room { credit, backed_up }) => {
                         room.credit = room.credit.min(credit);
                         room.backed_up = room.backed_up.into_iter().chain(backed_up).min();
                     }

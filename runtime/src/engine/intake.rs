@@ -14,7 +14,7 @@ use super::timers::Timer;
 use super::{Engine, Membership};
 use crate::base::ids::ConsumerIndex;
 use crate::data::Layout;
-use crate::queue::{Attachment, Ending};
+use crate::queue::{Attachment, Ending, Handled};
 use crate::{Filter, Notice, SupplierId, limits};
 
 /// A record's header, and the most extensions that it can have.
@@ -52,7 +52,7 @@ impl Engine {
                     node: from,
                     subject: Arc::clone(&inlet.subject),
                     start,
-                    stall: offer.stall,
+                    stall_timeout: offer.stall,
                     is_persistent: offer.is_persistent,
                 };
                 queue.attach(attachment, &mut self.output.effects);
@@ -141,7 +141,7 @@ impl Engine {
         inlet.layouts.extend(layouts.iter().map(|layout| Layout::decode(layout)));
         inlet.described_bytes += size;
         for queue in inlet.taps.inboxes() {
-            for detail in queue.describe(stream, &inlet.layouts) {
+            for detail in queue.bind_layouts(stream, &inlet.layouts) {
                 let (supplier, subject, detail) =
                     (SupplierId(stream), inlet.subject.to_string(), detail.to_string());
                 self.peers.send(from, &Message::Mismatch(stream, queue.id.index, detail.clone()));
@@ -221,7 +221,7 @@ impl Engine {
         for (stream, inlet) in &mut self.inlets.streams {
             inlet.taps.stop_expecting(index);
             if let Some(queue) = inlet.taps.remove(index) {
-                if let Some((handled, _)) = queue.handled(*stream).filter(|_| queue.spec.group.is_some()) {
+                if let Some(Handled { until: handled, .. }) = queue.handled(*stream) {
                     self.peers.send(inlet.node, &Message::Handled(*stream, index, handled));
                 }
                 queue.detach(*stream, Ending::Closed, &mut self.output.effects);

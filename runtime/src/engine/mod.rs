@@ -340,7 +340,7 @@ impl Engine {
             && self.leavers.is_empty()
             && self.outlets.values().all(is_steady)
             && self.inlets.streams.values().all(|inlet| !inlet.taps.is_holding())
-            && self.subscribers.values().all(|subscriber| subscriber.queue.parked() == 0)
+            && self.subscribers.values().all(|subscriber| subscriber.queue.holdback_bytes() == 0)
     }
 
     /// Takes note of the counters that only the sending socket has.

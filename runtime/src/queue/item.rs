@@ -1,4 +1,4 @@
-//! What a consumer's queue holds.
+//! What a consumer's queue holds: runs of events, and markers between them.
 
 use std::sync::Arc;
 
@@ -6,27 +6,30 @@ use fanfare_multicast::receiver::Chunk;
 use fanfare_multicast::wire::Put;
 use fanfare_multicast::{StreamId, Time, WallTime, record};
 
+use super::sorter::Load;
 use crate::event::extensions::EventFlags;
-use crate::event::{Arrival, Extra, StreamBinding};
+use crate::event::{Arrival, Extra, Loss, Origin, StreamBinding};
 use crate::filter::FieldPath;
-use crate::queue::sorter::Load;
-use crate::{Loss, Origin};
 
-/// Consecutive events of one supplier.
+/// Consecutive events of one stream that the queue treats alike. They stay in the buffer that they arrived in.
 #[derive(Debug, Clone)]
 pub(crate) struct Run {
     pub binding: Arc<StreamBinding>,
     pub chunk: Chunk,
+    /// When the node read the events, by its wall clock.
     pub received: WallTime,
     /// A priority that replaces the events' own.
     pub priority: Option<i16>,
+    /// When the events expire, or [`Time::NEVER`].
     pub deadline: Time,
     pub flags: EventFlags,
     pub arrival: Arrival,
+    /// The id and the origin of an event that has either. Such an event is a run of its own.
     pub extra: Option<Arc<Extra>>,
 }
 
 impl Run {
+    /// A run of live events that have no options.
     #[inline]
     pub fn plain(binding: &Arc<StreamBinding>, chunk: Chunk, received: WallTime) -> Self {
         Self {
@@ -46,19 +49,26 @@ impl Run {
         Load { events: self.chunk.count, bytes: self.chunk.footprint as u64 }
     }
 
-    /// A relayed event is a run of its own.
+    /// How many of the events fit in `room`, if each takes an equal part of the run's bytes.
+    pub(super) fn events_within(&self, room: Load) -> u64 {
+        let Load { events, bytes } = self.load();
+        let by_bytes = if bytes <= room.bytes { events } else { events * room.bytes / bytes };
+        by_bytes.min(room.events)
+    }
+
+    /// Where the event was first sent, if it came through a relay.
     #[inline]
     pub fn origin(&self) -> Option<&Origin> {
         self.extra.as_ref()?.origin.as_ref()
     }
 
-    /// Appends the subject, the type and the key of its first event. Returns false if that has no key.
+    /// Appends the subject, the type and the key of the first event to `key`. Returns false if the event has no
+    /// key, and `key` is then of no use.
     pub fn write_key(&self, field: Option<&FieldPath>, key: &mut Vec<u8>) -> bool {
         let Some((record, _)) = record::split(&self.chunk.bytes) else { return false };
-        let slot = self.binding.slots.get(usize::from(record.header.tag));
-        slot.is_some_and(|slot| {
-            slot.key_reader(field).write(record.payload, key.blob(self.binding.subject.as_bytes()))
-        })
+        let Some(layout) = self.binding.slots.get(usize::from(record.header.tag)) else { return false };
+        key.blob(self.binding.subject.as_bytes());
+        layout.key_reader(field).write(record.payload, key)
     }
 
     /// Splits off the first `count` events, which must not be all of them.
@@ -72,22 +82,25 @@ impl Run {
     }
 }
 
+/// An entry of a queue or of a batch. Only `Run` and `Sequence` take room in the queue. The others are markers.
 #[derive(Debug)]
 pub(crate) enum Item {
+    /// Live events, which may be split anywhere.
     Run(Run),
     /// An atomic sequence, or what passed the filter of it. It is not empty, and is never split.
     Sequence(Vec<Run>),
+    /// A report of events of this stream that will not come, in the place where they are missing.
     Loss(Arc<StreamBinding>, Loss),
     /// Events that were dropped and are already counted, for the dead-letter callback.
     Dead(Run, Cause),
-    /// One event of history, or a refresh. It takes no room in the queue, and counts apart.
+    /// One event of history, or a refresh. It is counted apart from the live events.
     Apart(Run),
-    /// The end of a supplier's history, and whether that was whole.
+    /// The end of a supplier's history, and whether the consumer got all of that history.
     CaughtUp(Arc<StreamBinding>, bool),
 }
 
 impl Item {
-    /// The events that it stands for in the queue.
+    /// The events for which the item takes room in the queue. A marker has none.
     #[inline]
     pub fn runs(&self) -> &[Run] {
         match self {
@@ -97,6 +110,7 @@ impl Item {
         }
     }
 
+    /// Like [`runs`](Self::runs), by value.
     pub fn into_runs(self) -> impl Iterator<Item = Run> {
         let (one, many) = match self {
             Self::Run(run) => (Some(run), Vec::new()),
@@ -111,12 +125,13 @@ impl Item {
         self.runs().iter().fold(Load::default(), |load, run| load + run.load())
     }
 
+    /// The stream of the item's events, or `None` for a marker.
     #[inline]
     pub fn stream(&self) -> Option<StreamId> {
         self.runs().first().map(|run| run.binding.stream)
     }
 
-    /// A sequence expires with the first of its events that does.
+    /// When the item expires. An atomic sequence expires with the first of its events that does.
     #[inline]
     pub fn deadline(&self) -> Time {
         self.runs().iter().map(|run| run.deadline).fold(Time::NEVER, Ord::min)

@@ -1,84 +1,60 @@
-//! What a consumer has asked of its queue and of its suppliers.
+//! What a consumer asks of its own queue. None of it is sent to suppliers.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Purpose;
-use crate::base::subject::Pattern;
+use super::sorter::{Discard, Order, Overflow};
 use crate::data::Layout;
-use crate::event::{EventType, Mapping, ReplyPath, Rules};
+use crate::event::{Mapping, ReplyPath, Rules};
 use crate::filter::FieldPath;
-use crate::queue::sorter::{Discard, Load, Order};
-
-/// What a consumer asks of suppliers, beside its filter.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub(crate) struct ConsumerSpec {
-    pub patterns: Vec<Pattern>,
-    pub passive: bool,
-    /// Whether a full queue drops events, so that no supplier need wait for room in it.
-    pub discards: bool,
-    /// Whether it wants nothing from suppliers on its own node.
-    pub no_local: bool,
-    pub capacity: Load,
-    pub history: bool,
-    pub group: Option<Arc<str>>,
-    /// Those of a typed consumer.
-    pub types: Vec<EventType>,
-    /// Whether it answers requests: those among its types, or with none the structured ones.
-    pub replies: bool,
-    /// The id of the log that it records into.
-    pub recorder: Option<u64>,
-    pub purpose: Purpose,
-}
-
-impl ConsumerSpec {
-    pub fn matches(&self, subject: &str) -> bool {
-        !matches!(self.purpose, Purpose::Ask(_))
-            && self.patterns.iter().any(|pattern| pattern.matches(subject))
-    }
-
-    /// Whether suppliers give it events that only it can deal with: its share, or requests.
-    pub fn is_counted_on(&self) -> bool {
-        self.group.is_some() || self.replies
-    }
-
-    pub fn pushes_back(&self) -> bool {
-        !self.passive && !self.discards
-    }
-}
 
 /// How a consumer's queue treats events.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Policy {
     pub order: Order,
     pub discard: Discard,
-    /// The field that is an event's key, unless that is each method's own.
+    /// The field that is an event's key. With `None`, each method's `#[key]` is used.
     pub key: Option<FieldPath>,
+    /// Whether an event replaces the queued event that has the same key.
     pub conflate: bool,
+    /// How long the consumer lives without being renewed.
     pub lease: Option<Duration>,
+    /// How the consumer's replies and acknowledgements reach its node, if it sends any.
     pub reply_path: Option<Arc<dyn ReplyPath>>,
+    /// The consumer's own rules for the priorities and the lifetimes of events.
     pub priorities: Mapping<i16>,
     pub lifetimes: Mapping<Duration>,
+    /// Whether discarded and expired events are kept for the consumer's dead-letter callbacks.
     pub dead_letters: bool,
-    /// The network that a relay takes the events to.
+    /// For a relay's consumer, the network that the relay takes the events to.
     pub bound_for: Option<u64>,
 }
 
 impl Policy {
-    /// Whether the queue must index each event, and cannot just line up whole chunks.
+    /// Whether the queue needs a sorted index of events, because a plain line of chunks will not do.
     pub fn sorts(&self) -> bool {
-        self.order != Order::Fifo
-            || self.conflate
-            || matches!(self.discard, Discard::LowestPriority | Discard::EarliestDeadline)
+        let order_sorts = match self.order {
+            Order::Fifo => false,
+            Order::Priority | Order::Deadline => true,
+        };
+        let discard_sorts = match self.discard.overflow() {
+            Overflow::Refuse | Overflow::DropArriving | Overflow::DropOldest => false,
+            Overflow::DropChosen => true,
+        };
+        order_sorts || discard_sorts || self.conflate
     }
 
-    /// Whether each event must be looked at before it is queued.
+    /// Whether each event must be given a priority and a deadline before it is queued.
     pub fn ranks(&self) -> bool {
         self.sorts() || !self.priorities.is_empty() || !self.lifetimes.is_empty()
     }
 
-    pub fn compile(&self, layout: &Layout) -> Option<Rules> {
-        self.ranks().then(|| Rules {
+    /// The rules that rank events of `layout`, or `None` if the queue does not rank.
+    pub(super) fn compile(&self, layout: &Layout) -> Option<Rules> {
+        if !self.ranks() {
+            return None;
+        }
+        Some(Rules {
             conflates: self.conflate,
             priorities: self.priorities.compile(layout),
             lifetimes: self.lifetimes.compile(layout),

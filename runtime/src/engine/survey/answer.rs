@@ -13,7 +13,7 @@ use crate::engine::Engine;
 use crate::engine::message::Message;
 use crate::engine::outlet::State;
 use crate::engine::timers::{Task, Timer, TimerQueue};
-use crate::queue::{BatchCounts, ConsumerQueue};
+use crate::queue::{BatchCounts, ConsumerQueue, StreamStatus};
 
 /// A page ends once it has taken this much work. Looking at one stream of a consumer, or at one consumer of
 /// a supplier, is one unit.
@@ -106,7 +106,7 @@ impl Engine {
     pub(super) fn consumer_row(&self, queue: &ConsumerQueue) -> ConsumerRow {
         let stats = queue.stats(BatchCounts::default());
         let mut row = ConsumerRow { index: queue.id.index, stats, lag: stats.queued, crowding: Vec::new() };
-        queue.for_each_feed(|stream, queued_to, is_crowded| {
+        queue.for_each_stream(|StreamStatus { stream, queued_to, is_crowded }| {
             let heard = self.inlets.streams.get(&stream).map_or(queued_to, |inlet| inlet.receiver.heard_of());
             row.lag = row.lag.saturating_add(heard.since(queued_to));
             if is_crowded && row.crowding.len() < CROWDING {

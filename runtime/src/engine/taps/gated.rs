@@ -11,7 +11,7 @@ use crate::base::ids::ConsumerIndex;
 use crate::data::Layout;
 use crate::engine::gate::{Gate, Share};
 use crate::filter::Verdict;
-use crate::queue::{ConsumerQueue, Effects};
+use crate::queue::{ConsumerQueue, Effects, Handled};
 
 /// A member says how far it has got no more often than the first, and while it is busy as often as the second.
 const REPORT_AT_MOST_EVERY: Duration = Duration::from_millis(1);
@@ -133,7 +133,7 @@ impl Taps {
         let mut again = Time::NEVER;
         for Tap { queue, gate, .. } in self.taps.iter_mut().filter(|_| self.gates > 0) {
             let Some(share) = gate.as_mut().and_then(|gate| gate.share.as_mut()) else { continue };
-            let Some((handled, is_busy)) = queue.handled(self.stream) else { continue };
+            let Some(Handled { until: handled, is_busy }) = queue.handled(self.stream) else { continue };
             if handled > share.reported && now < share.quiet_until {
                 again = again.min(share.quiet_until);
             } else if handled > share.reported {

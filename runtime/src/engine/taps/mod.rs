@@ -12,7 +12,7 @@ use crate::base::ids::ConsumerIndex;
 use crate::data::Layout;
 use crate::event::Extensions;
 use crate::filter::{Filter, FilterContext, Program, Verdict};
-use crate::queue::{ConsumerQueue, Effects, Verdicts};
+use crate::queue::{ConsumerQueue, Delivery, Effects, Verdicts};
 
 /// One filter, for however many consumers have it.
 #[derive(Debug)]
@@ -225,9 +225,19 @@ impl Taps {
             let screens = owned.is_some() || filters.iter().any(|(.., sieve)| sieve.is_some());
             let screen = screens.then_some::<Verdicts<'_>>(&verdict);
             backed_up |= if index == last {
-                queue.push(self.stream, (chunks.drain(..), reached), screen, now, effects)
+                queue.push(
+                    self.stream,
+                    Delivery { chunks: chunks.drain(..), reached, verdicts: screen },
+                    now,
+                    effects,
+                )
             } else {
-                queue.push(self.stream, (chunks.iter().cloned(), reached), screen, now, effects)
+                queue.push(
+                    self.stream,
+                    Delivery { chunks: chunks.iter().cloned(), reached, verdicts: screen },
+                    now,
+                    effects,
+                )
             };
             while filters.get(1).is_some_and(|(from, ..)| *from <= reached) {
                 filters.remove(0);

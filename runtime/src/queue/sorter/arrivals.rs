@@ -2,15 +2,15 @@
 
 /// Where a value is in the slab. It does not change while the value is there.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Slot(u32);
+pub(super) struct EntryId(u32);
 
-impl Slot {
+impl EntryId {
     #[inline]
     pub fn index(self) -> usize {
         self.0 as usize
     }
 
-    /// This slot's element in a table that runs parallel to the slab, which grows to have one.
+    /// This entry's element in a table that runs parallel to the slab, which grows to have one.
     pub fn element<V: Default>(self, table: &mut Vec<V>) -> &mut V {
         if table.len() <= self.index() {
             table.resize_with(self.index() + 1, V::default);
@@ -19,22 +19,24 @@ impl Slot {
     }
 }
 
-const OCCUPIED: &str = "a slot is forgotten when its value is removed";
+const OCCUPIED: &str = "an id is forgotten when its value is removed";
 
+/// One place in the slab, with its neighbours in order of arrival.
 #[derive(Debug)]
 struct Link<V> {
     value: Option<V>,
-    older: Option<Slot>,
-    /// In a vacant slot, the next vacant one.
-    newer: Option<Slot>,
+    older: Option<EntryId>,
+    /// In a vacant link, this is the next vacant one.
+    newer: Option<EntryId>,
 }
 
 #[derive(Debug)]
 pub(super) struct Arrivals<V> {
     links: Vec<Link<V>>,
-    oldest: Option<Slot>,
-    newest: Option<Slot>,
-    vacant: Option<Slot>,
+    oldest: Option<EntryId>,
+    newest: Option<EntryId>,
+    /// The head of the list of vacant links, which are reused before the slab grows.
+    vacant: Option<EntryId>,
     len: usize,
 }
 
@@ -47,44 +49,44 @@ impl<V> Arrivals<V> {
         self.len
     }
 
-    /// The number of slots, occupied or vacant.
-    pub fn slots(&self) -> usize {
+    /// The number of links, occupied or vacant.
+    pub fn allocated(&self) -> usize {
         self.links.len()
     }
 
-    pub fn oldest(&self) -> Option<Slot> {
+    pub fn oldest(&self) -> Option<EntryId> {
         self.oldest
     }
 
-    pub fn get(&self, slot: Slot) -> &V {
-        self.links[slot.index()].value.as_ref().expect(OCCUPIED)
+    pub fn get(&self, id: EntryId) -> &V {
+        self.links[id.index()].value.as_ref().expect(OCCUPIED)
     }
 
-    pub fn get_mut(&mut self, slot: Slot) -> &mut V {
-        self.links[slot.index()].value.as_mut().expect(OCCUPIED)
+    pub fn get_mut(&mut self, id: EntryId) -> &mut V {
+        self.links[id.index()].value.as_mut().expect(OCCUPIED)
     }
 
-    pub fn push(&mut self, value: V) -> Slot {
+    pub fn push(&mut self, value: V) -> EntryId {
         let link = Link { value: Some(value), older: self.newest, newer: None };
-        let slot = if let Some(slot) = self.vacant {
-            self.vacant = std::mem::replace(&mut self.links[slot.index()], link).newer;
-            slot
+        let id = if let Some(id) = self.vacant {
+            self.vacant = std::mem::replace(&mut self.links[id.index()], link).newer;
+            id
         } else {
-            let slot = Slot(u32::try_from(self.links.len()).expect("a queue has under 2^32 entries"));
+            let id = EntryId(u32::try_from(self.links.len()).expect("a queue has under 2^32 entries"));
             self.links.push(link);
-            slot
+            id
         };
-        match self.newest.replace(slot) {
-            Some(older) => self.links[older.index()].newer = Some(slot),
-            None => self.oldest = Some(slot),
+        match self.newest.replace(id) {
+            Some(older) => self.links[older.index()].newer = Some(id),
+            None => self.oldest = Some(id),
         }
         self.len += 1;
-        slot
+        id
     }
 
-    pub fn remove(&mut self, slot: Slot) -> V {
-        let vacancy = Link { value: None, older: None, newer: self.vacant.replace(slot) };
-        let Link { value, older, newer } = std::mem::replace(&mut self.links[slot.index()], vacancy);
+    pub fn remove(&mut self, id: EntryId) -> V {
+        let vacancy = Link { value: None, older: None, newer: self.vacant.replace(id) };
+        let Link { value, older, newer } = std::mem::replace(&mut self.links[id.index()], vacancy);
         match older {
             Some(older) => self.links[older.index()].newer = newer,
             None => self.oldest = newer,

@@ -4,11 +4,11 @@ use std::hash::{BuildHasher, RandomState};
 
 use hashbrown::HashTable;
 
-use super::arrivals::Slot;
+use super::arrivals::EntryId;
 
-/// A vacant slot keeps a buffer of up to this many bytes for its next key. A larger one is freed,
+/// A vacant entry keeps a buffer of up to this many bytes for its next key. A larger one is freed,
 /// because no capacity accounts for it and a peer chooses its size.
-const KEPT_BUFFER: usize = 256;
+const MAX_IDLE_KEY_BYTES: usize = 256;
 
 /// A key and its hash, so that a push hashes once.
 #[derive(Debug, Clone, Copy)]
@@ -17,6 +17,7 @@ pub(super) struct Key<'a> {
     hash: u64,
 }
 
+/// The key of one entry. Its buffer outlives the entry, so that the next key need not allocate.
 #[derive(Debug, Default)]
 struct Stored {
     bytes: Vec<u8>,
@@ -28,8 +29,8 @@ struct Stored {
 pub(super) struct Keys {
     /// Keyed at random, so that a peer cannot choose keys that collide.
     hasher: RandomState,
-    table: HashTable<Slot>,
-    by_slot: Vec<Stored>,
+    table: HashTable<EntryId>,
+    by_entry: Vec<Stored>,
 }
 
 impl Keys {
@@ -37,33 +38,33 @@ impl Keys {
         Key { bytes, hash: self.hasher.hash_one(bytes) }
     }
 
-    pub fn find(&self, key: Key<'_>) -> Option<Slot> {
-        self.table.find(key.hash, |slot| self.by_slot[slot.index()].bytes == key.bytes).copied()
+    pub fn find(&self, key: Key<'_>) -> Option<EntryId> {
+        self.table.find(key.hash, |id| self.by_entry[id.index()].bytes == key.bytes).copied()
     }
 
-    pub fn of(&self, slot: Slot) -> Option<&[u8]> {
-        self.by_slot.get(slot.index()).filter(|stored| stored.in_use).map(|stored| &*stored.bytes)
+    pub fn of(&self, id: EntryId) -> Option<&[u8]> {
+        self.by_entry.get(id.index()).filter(|stored| stored.in_use).map(|stored| &*stored.bytes)
     }
 
-    /// Gives a slot a key, which no other may have.
-    pub fn insert(&mut self, slot: Slot, key: Key<'_>) {
-        let stored = slot.element(&mut self.by_slot);
+    /// Gives an entry a key, which no other may have.
+    pub fn insert(&mut self, id: EntryId, key: Key<'_>) {
+        let stored = id.element(&mut self.by_entry);
         stored.bytes.clear();
         stored.bytes.extend_from_slice(key.bytes);
         stored.hash = key.hash;
         stored.in_use = true;
-        self.table.insert_unique(key.hash, slot, |slot| self.by_slot[slot.index()].hash);
+        self.table.insert_unique(key.hash, id, |id| self.by_entry[id.index()].hash);
     }
 
-    /// Forgets a slot's key, if it has one.
+    /// Forgets an entry's key, if it has one.
     #[inline]
-    pub fn remove(&mut self, slot: Slot) {
-        let Some(stored) = self.by_slot.get_mut(slot.index()).filter(|stored| stored.in_use) else { return };
+    pub fn remove(&mut self, id: EntryId) {
+        let Some(stored) = self.by_entry.get_mut(id.index()).filter(|stored| stored.in_use) else { return };
         stored.in_use = false;
-        if stored.bytes.capacity() > KEPT_BUFFER {
+        if stored.bytes.capacity() > MAX_IDLE_KEY_BYTES {
             stored.bytes = Vec::new();
         }
-        if let Ok(entry) = self.table.find_entry(stored.hash, |&other| other == slot) {
+        if let Ok(entry) = self.table.find_entry(stored.hash, |&other| other == id) {
             entry.remove();
         }
     }

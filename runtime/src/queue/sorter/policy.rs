@@ -42,9 +42,43 @@ pub enum Order {
     Deadline,
 }
 
+/// The kinds of thing that a full queue can do. Code that need not tell one [`Discard`] policy from another
+/// matches on this, so that a new policy of a known kind does not touch that code.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Overflow {
+    /// The arriving events are handed back, to wait for room.
+    Refuse,
+    /// The arriving events are dropped.
+    DropArriving,
+    /// The events at the front are dropped, which a plain line of chunks can do.
+    DropOldest,
+    /// The sorter chooses the events to drop.
+    DropChosen,
+}
+
 impl Discard {
+    /// Every policy. Parsing and the tests go through this list.
     pub(super) const ALL: [Self; 5] =
         [Self::Never, Self::Oldest, Self::Newest, Self::LowestPriority, Self::EarliestDeadline];
+
+    #[inline]
+    pub(crate) fn overflow(self) -> Overflow {
+        match self {
+            Self::Never => Overflow::Refuse,
+            Self::Newest => Overflow::DropArriving,
+            Self::Oldest => Overflow::DropOldest,
+            Self::LowestPriority | Self::EarliestDeadline => Overflow::DropChosen,
+        }
+    }
+
+    /// Whether a full queue drops events, rather than making its suppliers wait.
+    #[inline]
+    pub(crate) fn drops_events(self) -> bool {
+        match self.overflow() {
+            Overflow::Refuse => false,
+            Overflow::DropArriving | Overflow::DropOldest | Overflow::DropChosen => true,
+        }
+    }
 
     fn name(self) -> &'static str {
         match self {

@@ -2,15 +2,15 @@
 
 use fanfare_multicast::Time;
 
-use super::arrivals::{Arrivals, Slot};
+use super::arrivals::{Arrivals, EntryId};
 use super::keys::{Key, Keys};
-use super::policy::{Discard, Order};
+use super::policy::{Discard, Order, Overflow};
 use super::rank::{Dropped, Load, Rank};
 use super::rankings::Rankings;
 
-/// A queue with no more slots than this keeps them, so that small bursts do not allocate.
-pub(super) const KEPT_SLOTS: usize = 256;
-/// A queue is nearly empty when at most one slot in this many is occupied. The removals that made
+/// A queue with memory for no more entries than this keeps that memory, so that small bursts do not allocate.
+pub(super) const MAX_IDLE_ENTRIES: usize = 256;
+/// A queue is nearly empty when at most one in this many of its allocated entries is used. The removals that made
 /// it so pay for moving the rest.
 const SPARSE: usize = 8;
 
@@ -19,7 +19,7 @@ struct Entry<T> {
     item: T,
     rank: Rank,
     /// Its number in order of arrival.
-    ticket: u64,
+    arrival: u64,
 }
 
 /// A bounded queue with an [`Order`] and a [`Discard`] policy.
@@ -32,7 +32,7 @@ pub struct Sorter<T> {
     discard: Discard,
     capacity: Load,
     load: Load,
-    next_ticket: u64,
+    next_arrival: u64,
     entries: Arrivals<Entry<T>>,
     rankings: Rankings,
     keys: Keys,
@@ -50,7 +50,7 @@ impl<T> Sorter<T> {
             discard,
             capacity,
             load: Load::default(),
-            next_ticket: 0,
+            next_arrival: 0,
             entries: Arrivals::new(),
             rankings: Rankings::new(order, discard),
             keys: Keys::default(),
@@ -65,9 +65,7 @@ impl<T> Sorter<T> {
 
     /// The room that is left beside `reserved`.
     pub fn room(&self, reserved: Load) -> Load {
-        let mut room = self.capacity;
-        room -= self.load + reserved;
-        room
+        self.capacity.saturating_sub(self.load + reserved)
     }
 
     /// The sum of what is queued.
@@ -101,36 +99,36 @@ impl<T> Sorter<T> {
         let key = key.map(|key| self.keys.hash(key));
         let replaced = key.and_then(|key| self.keys.find(key));
 
-        if matches!(self.discard, Discard::Never | Discard::Newest)
-            && !self.admits(rank.load, replaced, reserved)
-        {
-            if self.discard == Discard::Never {
-                return Err(item);
+        match self.discard.overflow() {
+            Overflow::Refuse => {
+                if !self.admits(rank.load, replaced, reserved) {
+                    return Err(item);
+                }
             }
-            dropped(item, Dropped::Discarded);
-            return Ok(());
+            Overflow::DropArriving => {
+                if !self.admits(rank.load, replaced, reserved) {
+                    dropped(item, Dropped::Discarded);
+                    return Ok(());
+                }
+            }
+            // The item goes in first, because it is a candidate for dropping like those that are queued.
+            Overflow::DropOldest | Overflow::DropChosen => {}
         }
 
-        let newcomer = if let Some(slot) = replaced {
-            dropped(self.replace(slot, item, rank), Dropped::Conflated);
-            slot
+        let newcomer = if let Some(id) = replaced {
+            dropped(self.replace(id, item, rank), Dropped::Conflated);
+            id
         } else {
-            let ticket = self.next_ticket;
-            self.next_ticket += 1;
-            self.insert(Entry { item, rank, ticket }, key)
+            let arrival = self.next_arrival;
+            self.next_arrival += 1;
+            self.insert(Entry { item, rank, arrival }, key)
         };
 
         while !(self.load + reserved).is_within(self.capacity) {
             let victim = self.victim().unwrap_or(newcomer);
-            let mut excess = self.load + reserved;
-            excess -= self.capacity;
-            let wanted = self
-                .entries
-                .get(victim)
-                .rank
-                .load
-                .events_to_shed(excess)
-                .min(self.load.events.saturating_sub(1));
+            let excess = (self.load + reserved).saturating_sub(self.capacity);
+            let all_but_one = self.load.events.saturating_sub(1);
+            let wanted = self.entries.get(victim).rank.load.events_to_shed(excess).min(all_but_one);
             if let Some((front, _)) = self.take_front(victim, wanted) {
                 dropped(front, Dropped::Discarded);
                 continue;
@@ -149,22 +147,22 @@ impl<T> Sorter<T> {
 
     /// Takes the event or the whole entry that is first by the order, whether or not its deadline has come.
     pub fn pop(&mut self) -> Option<(T, Rank)> {
-        let slot = match self.order {
+        let id = match self.order {
             Order::Fifo => self.entries.oldest(),
             Order::Priority => self.rankings.highest_priority(),
             Order::Deadline => self.most_urgent(),
         }?;
-        self.take_front(slot, 1).or_else(|| {
-            let Entry { item, rank, .. } = self.remove(slot);
-            Some((item, rank))
-        })
+        if let Some(front) = self.take_front(id, 1) {
+            return Some(front);
+        }
+        let Entry { item, rank, .. } = self.remove(id);
+        Some((item, rank))
     }
 
     /// Drops every entry whose deadline is `now` or earlier, the earliest first.
     pub fn expire(&mut self, now: Time, mut dropped: impl FnMut(T, Dropped)) {
-        while let Some((_, slot)) = self.rankings.earliest_deadline().filter(|&(deadline, _)| deadline <= now)
-        {
-            dropped(self.remove(slot).item, Dropped::Expired);
+        while let Some((_, id)) = self.rankings.earliest_deadline().filter(|&(deadline, _)| deadline <= now) {
+            dropped(self.remove(id).item, Dropped::Expired);
         }
     }
 
@@ -174,59 +172,61 @@ impl<T> Sorter<T> {
     }
 
     /// The arrival number that the next new entry will get.
-    pub fn next_ticket(&self) -> u64 {
-        self.next_ticket
+    pub fn next_arrival(&self) -> u64 {
+        self.next_arrival
     }
 
     /// The arrival number of the oldest entry.
-    pub fn first_ticket(&self) -> Option<u64> {
-        self.entries.oldest().map(|slot| self.entries.get(slot).ticket)
+    pub fn first_arrival(&self) -> Option<u64> {
+        self.entries.oldest().map(|id| self.entries.get(id).arrival)
     }
 
     /// Gives back memory if the queue is nearly empty, and otherwise returns at once.
     pub fn shrink(&mut self) {
-        if self.slots() <= KEPT_SLOTS || self.entries.len() > self.slots() / SPARSE {
+        if self.allocated() <= MAX_IDLE_ENTRIES || self.entries.len() > self.allocated() / SPARSE {
             return;
         }
         let empty = Self {
-            next_ticket: self.next_ticket,
+            next_arrival: self.next_arrival,
             divide: self.divide,
             ..Self::new(self.order, self.discard, self.capacity)
         };
         let Self { mut entries, keys, .. } = std::mem::replace(self, empty);
-        while let Some(slot) = entries.oldest() {
-            let key = keys.of(slot).map(|key| self.keys.hash(key));
-            self.insert(entries.remove(slot), key);
+        while let Some(id) = entries.oldest() {
+            let key = keys.of(id).map(|key| self.keys.hash(key));
+            self.insert(entries.remove(id), key);
         }
     }
 
     /// How many entries there is memory for.
-    pub(super) fn slots(&self) -> usize {
-        self.entries.slots()
+    pub(super) fn allocated(&self) -> usize {
+        self.entries.allocated()
     }
 
     /// Whether a newcomer fits with nothing discarded.
-    fn admits(&self, newcomer: Load, replaced: Option<Slot>, reserved: Load) -> bool {
-        let (mut others, mut load) = (self.entries.len(), self.load);
-        if let Some(slot) = replaced {
+    fn admits(&self, newcomer: Load, replaced: Option<EntryId>, reserved: Load) -> bool {
+        let mut others = self.entries.len();
+        let mut load = self.load;
+        if let Some(id) = replaced {
             others -= 1;
-            load -= self.entries.get(slot).rank.load;
+            load -= self.entries.get(id).rank.load;
         }
         self.fits(others + 1, load + newcomer, reserved)
     }
 
+    /// Whether the queue may hold so many `entries`, whose sum is `load`.
     fn fits(&self, entries: usize, load: Load, reserved: Load) -> bool {
         if (load + reserved).is_within(self.capacity) {
             return true;
         }
         // A queue of one holds the latest value, which must not be lost to the one being handled.
-        let holds_latest = self.discard != Discard::Never && self.capacity.events == 1;
+        let holds_latest = self.discard.drops_events() && self.capacity.events == 1;
         // An entry larger than the capacity could never pass if it were not admitted alone.
         entries == 1 && (reserved == Load::default() || holds_latest)
     }
 
     /// The entry to discard, if the policy chooses among those queued.
-    fn victim(&self) -> Option<Slot> {
+    fn victim(&self) -> Option<EntryId> {
         match self.discard {
             Discard::Never | Discard::Newest => None,
             Discard::Oldest => self.entries.oldest(),
@@ -235,27 +235,28 @@ impl<T> Sorter<T> {
         }
     }
 
-    fn most_urgent(&self) -> Option<Slot> {
-        self.rankings.earliest_deadline().map(|(_, slot)| slot).or(self.entries.oldest())
+    /// The entry that expires soonest, or the oldest if none expires.
+    fn most_urgent(&self) -> Option<EntryId> {
+        self.rankings.earliest_deadline().map(|(_, id)| id).or(self.entries.oldest())
     }
 
-    fn insert(&mut self, entry: Entry<T>, key: Option<Key<'_>>) -> Slot {
-        let Entry { rank, ticket, .. } = entry;
-        let slot = self.entries.push(entry);
-        self.rankings.insert(slot, &rank, ticket);
+    fn insert(&mut self, entry: Entry<T>, key: Option<Key<'_>>) -> EntryId {
+        let Entry { rank, arrival, .. } = entry;
+        let id = self.entries.push(entry);
+        self.rankings.insert(id, &rank, arrival);
         if let Some(key) = key {
-            self.keys.insert(slot, key);
+            self.keys.insert(id, key);
         }
         self.load += rank.load;
-        slot
+        id
     }
 
-    fn replace(&mut self, slot: Slot, item: T, rank: Rank) -> T {
-        let entry = self.entries.get_mut(slot);
+    fn replace(&mut self, id: EntryId, item: T, rank: Rank) -> T {
+        let entry = self.entries.get_mut(id);
         let old = std::mem::replace(&mut entry.rank, rank);
         if (old.priority, old.deadline) != (rank.priority, rank.deadline) {
-            self.rankings.remove(slot, &old);
-            self.rankings.insert(slot, &rank, entry.ticket);
+            self.rankings.remove(id, &old);
+            self.rankings.insert(id, &rank, entry.arrival);
         }
         self.load -= old.load;
         self.load += rank.load;
@@ -264,19 +265,21 @@ impl<T> Sorter<T> {
 
     /// Takes `events` out of an entry that has more and can be divided.
     #[inline]
-    fn take_front(&mut self, slot: Slot, events: u64) -> Option<(T, Rank)> {
-        let Entry { item, rank, .. } = self.entries.get_mut(slot);
-        let (front, load) =
-            (1..rank.load.events).contains(&events).then(|| (self.divide)(item, events))??;
+    fn take_front(&mut self, id: EntryId, events: u64) -> Option<(T, Rank)> {
+        let Entry { item, rank, .. } = self.entries.get_mut(id);
+        if events == 0 || events >= rank.load.events {
+            return None;
+        }
+        let (front, load) = (self.divide)(item, events)?;
         rank.load -= load;
         self.load -= load;
         Some((front, Rank { load, ..*rank }))
     }
 
-    fn remove(&mut self, slot: Slot) -> Entry<T> {
-        let entry = self.entries.remove(slot);
-        self.rankings.remove(slot, &entry.rank);
-        self.keys.remove(slot);
+    fn remove(&mut self, id: EntryId) -> Entry<T> {
+        let entry = self.entries.remove(id);
+        self.rankings.remove(id, &entry.rank);
+        self.keys.remove(id);
         self.load -= entry.rank.load;
         entry
     }

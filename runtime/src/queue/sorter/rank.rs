@@ -16,10 +16,19 @@ pub struct Load {
 impl Load {
     /// How many events like these make up `excess`.
     pub fn events_to_shed(self, excess: Self) -> u64 {
-        excess.events.max(excess.bytes.saturating_mul(self.events).div_ceil(self.bytes.max(1)))
+        let by_bytes = excess.bytes.saturating_mul(self.events).div_ceil(self.bytes.max(1));
+        excess.events.max(by_bytes)
     }
 
-    pub(super) fn is_within(self, limit: Self) -> bool {
+    /// What is left of each part after taking `less` away, and at least zero.
+    #[inline]
+    pub(crate) fn saturating_sub(mut self, less: Self) -> Self {
+        self -= less;
+        self
+    }
+
+    #[inline]
+    pub(crate) fn is_within(self, limit: Self) -> bool {
         self.events <= limit.events && self.bytes <= limit.bytes
     }
 }

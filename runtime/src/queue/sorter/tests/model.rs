@@ -13,7 +13,7 @@ pub struct Entry {
     pub item: usize,
     pub rank: Rank,
     pub key: Option<Vec<u8>>,
-    pub ticket: u64,
+    pub arrival: u64,
 }
 
 pub struct Model {
@@ -21,7 +21,7 @@ pub struct Model {
     pub discard: Discard,
     pub capacity: Load,
     pub entries: Vec<Entry>,
-    pub next_ticket: u64,
+    pub next_arrival: u64,
 }
 
 pub fn total(entries: &[Entry]) -> Load {
@@ -53,7 +53,7 @@ impl Model {
             drops.push((old.item, Dropped::Conflated));
             (old.item, old.rank) = (item, rank);
         } else {
-            entries.push(Entry { item, rank, key, ticket: self.next_ticket });
+            entries.push(Entry { item, rank, key, arrival: self.next_arrival });
         }
         let is_new = drops.is_empty();
         while entries.iter().any(|entry| entry.item == item) && self.overflows(&entries, reserved) {
@@ -67,7 +67,7 @@ impl Model {
             drops.push((entries.remove(victim).item, Dropped::Discarded));
         }
         self.entries = entries;
-        self.next_ticket += u64::from(is_new);
+        self.next_arrival += u64::from(is_new);
         Ok(drops)
     }
 

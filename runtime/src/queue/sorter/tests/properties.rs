@@ -6,7 +6,7 @@ use fanfare_multicast::Time;
 use fastrand::Rng;
 
 use super::model::{Drops, Model, total};
-use crate::queue::sorter::queue::KEPT_SLOTS;
+use crate::queue::sorter::queue::MAX_IDLE_ENTRIES;
 use crate::queue::sorter::{Discard, Dropped, Load, Order, Rank, Sorter};
 
 #[derive(Debug, Clone, Copy)]
@@ -51,7 +51,7 @@ impl Run {
             mix,
             now: Time::ZERO,
             sorter: Sorter::new(order, discard, capacity),
-            model: Model { order, discard, capacity, entries: Vec::new(), next_ticket: 0 },
+            model: Model { order, discard, capacity, entries: Vec::new(), next_arrival: 0 },
             exits: Vec::new(),
             reasons: Vec::new(),
             refusals: 0,
@@ -119,8 +119,8 @@ impl Run {
         assert_eq!(sorter.load(), total(&model.entries), "{label}");
         assert_eq!(sorter.is_empty(), model.entries.is_empty(), "{label}");
         assert_eq!(sorter.next_deadline(), model.next_deadline(), "{label}");
-        assert_eq!(sorter.next_ticket(), model.next_ticket, "{label}");
-        assert_eq!(sorter.first_ticket(), model.entries.first().map(|entry| entry.ticket), "{label}");
+        assert_eq!(sorter.next_arrival(), model.next_arrival, "{label}");
+        assert_eq!(sorter.first_arrival(), model.entries.first().map(|entry| entry.arrival), "{label}");
         assert!(model.entries.len() <= 1 || sorter.load().is_within(model.capacity), "{label}");
     }
 
@@ -174,17 +174,17 @@ fn every_order_and_discard_pair_matches_the_model_and_yields_each_item_once() {
 }
 
 #[test]
-fn shrinking_gives_back_slots_and_changes_nothing_else() {
+fn shrinking_gives_back_memory_and_changes_nothing_else() {
     let mix = Mix { keys: true, deadlines: true, sequences: false, byte_limit: false };
     for ((order, discard), seed) in policies().zip(0..) {
         let mut run = Run::new(order, discard, mix, 400, seed);
-        while run.sorter.slots() <= KEPT_SLOTS + 50 {
+        while run.sorter.allocated() <= MAX_IDLE_ENTRIES + 50 {
             run.push();
         }
         while run.model.entries.len() > 30 {
             run.pop();
         }
-        assert!(run.sorter.slots() < 50, "{}", run.label);
+        assert!(run.sorter.allocated() < 50, "{}", run.label);
         run.wander(300, 80);
         run.drain();
     }

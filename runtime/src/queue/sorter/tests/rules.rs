@@ -81,6 +81,14 @@ fn a_policy_has_one_name_in_text_and_in_a_config_file() {
 }
 
 #[test]
+fn the_list_of_discard_policies_is_complete() {
+    // The derived parser names every variant when it refuses one.
+    let error = serde_json::from_value::<Discard>("?".into()).unwrap_err().to_string();
+    let listed = Discard::ALL.map(|discard| format!("`{discard}`")).join(", ");
+    assert_eq!(error, format!("unknown variant `?`, expected one of {listed}"));
+}
+
+#[test]
 fn an_unknown_name_is_refused_with_the_choices() {
     let error = "lifo".parse::<Order>().unwrap_err();
     assert_eq!(error.to_string(), r#""lifo" is not an order: use one of fifo, priority, deadline"#);

@@ -1,0 +1,67 @@
+//! Events that are kept out of the store until their start time. They use no credit meanwhile.
+
+use std::collections::BTreeMap;
+
+use fanfare_multicast::Time;
+
+use crate::base::limits;
+use crate::queue::item::Item;
+use crate::queue::sorter::Load;
+
+const MAX_LOAD: Load = Load { events: limits::HELD_EVENTS as u64, bytes: limits::HELD_BYTES as u64 };
+
+/// An item's place among the delayed ones: by start time, and then by arrival.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct StartOrder {
+    start: Time,
+    arrival: u64,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct DelayedEvents {
+    items: BTreeMap<StartOrder, Item>,
+    load: Load,
+    /// How many items have ever been inserted.
+    arrivals: u64,
+}
+
+impl DelayedEvents {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.items.is_empty()
+    }
+
+    pub fn load(&self) -> Load {
+        self.load
+    }
+
+    pub fn has_room_for(&self, item: &Item) -> bool {
+        (self.load + item.load()).is_within(MAX_LOAD)
+    }
+
+    #[inline]
+    pub fn next_start(&self) -> Time {
+        self.items.first_key_value().map_or(Time::NEVER, |(order, _)| order.start)
+    }
+
+    pub fn insert(&mut self, item: Item, start: Time) {
+        self.arrivals += 1;
+        self.put_back(StartOrder { start, arrival: self.arrivals }, item);
+    }
+
+    /// Removes the first item if its start time has come. Its place is returned for [`put_back`](Self::put_back).
+    pub fn pop_started(&mut self, now: Time) -> Option<(StartOrder, Item)> {
+        let entry = self.items.first_entry()?;
+        if entry.key().start > now {
+            return None;
+        }
+        self.load -= entry.get().load();
+        Some(entry.remove_entry())
+    }
+
+    /// Restores an item that has started, but for which the store has no room.
+    pub fn put_back(&mut self, order: StartOrder, item: Item) {
+        self.load += item.load();
+        self.items.insert(order, item);
+    }
+}

@@ -1,0 +1,390 @@
+//! All that waits for one consumer, from every stream.
+//!
+//! Most events go straight into the [`Store`], which is bounded by the consumer's capacity. Around it are:
+//!
+//! - `waiting`: events for which the store has no room yet.
+//! - `delayed`: events whose start time has not come.
+//! - `history`: suppliers' history, which is delivered before all else.
+//! - `losses`: the bookkeeping of loss reports.
+//! - `batch`: what the consumer has taken and not finished with, and how much it may take next.
+//! - `copier`: copies chunks that would keep a large receive buffer alive.
+
+mod batch;
+mod copier;
+mod delayed;
+mod history;
+mod losses;
+mod waiting;
+
+use std::collections::VecDeque;
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+
+use fanfare_multicast::Time;
+use fanfare_multicast::receiver::Chunk;
+
+use self::batch::{BatchLimit, MAX_BATCH_EVENTS, TakenBatch};
+use self::copier::Copier;
+use self::delayed::DelayedEvents;
+use self::history::HistoryLine;
+pub(super) use self::history::HistoryPlacement;
+use self::losses::LossReports;
+use self::waiting::WaitingLine;
+use super::accounting::{Accounting, Change};
+use super::effects::Effects;
+use super::item::Item;
+use super::partial::PartialMemory;
+use super::policy::Policy;
+use super::relay::RepeatFilter;
+use super::sorter::{Dropped, Load};
+use super::spec::ConsumerSpec;
+use super::store::Store;
+use crate::base::ids::ConsumerId;
+use crate::event::{Loss, StreamBinding};
+use crate::observe::stats::ConsumerStats;
+
+#[derive(Debug)]
+pub(super) struct Backlog {
+    capacity: Load,
+    /// Whether the consumer is a member of a group, which must report how far it has handled each stream.
+    is_member: bool,
+    /// Whether the consumer is suspended, and wants nothing kept meanwhile.
+    is_dropping: bool,
+    store: Store,
+    waiting: WaitingLine,
+    delayed: DelayedEvents,
+    history: HistoryLine,
+    losses: LossReports,
+    taken: TakenBatch,
+    batch_limit: BatchLimit,
+    copier: Copier,
+    partial_memory: PartialMemory,
+    repeats: RepeatFilter,
+    accounting: Accounting,
+}
+
+/// A backlog during [`Backlog::receive`]. Live events can be pushed only through this type, so the store is
+/// always brought up to date before them and trimmed after them.
+pub(super) struct Receiving<'a>(&'a mut Backlog);
+
+impl Receiving<'_> {
+    /// Adds what there is room for of `item`, unless other items are waiting, and returns the rest.
+    #[inline]
+    pub fn push(&mut self, item: Item) -> Option<Item> {
+        let backlog = &mut *self.0;
+        if backlog.is_dropping {
+            backlog.accounting.count_sequenced(item.load().events);
+            backlog.accounting.evict(item, Dropped::Discarded);
+            return None;
+        }
+        backlog.admit_in_turn(item)
+    }
+}
+
+impl Deref for Receiving<'_> {
+    type Target = Backlog;
+
+    #[inline]
+    fn deref(&self) -> &Backlog {
+        self.0
+    }
+}
+
+impl DerefMut for Receiving<'_> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut Backlog {
+        self.0
+    }
+}
+
+/// Its state, and the parts that streams borrow.
+impl Backlog {
+    pub fn new(owner: ConsumerId, spec: &ConsumerSpec, policy: &Policy) -> Self {
+        Self {
+            capacity: spec.capacity,
+            is_member: spec.group.is_some(),
+            is_dropping: false,
+            store: Store::new(policy, spec.capacity),
+            waiting: WaitingLine::default(),
+            delayed: DelayedEvents::default(),
+            history: HistoryLine::default(),
+            losses: LossReports::new(owner),
+            taken: TakenBatch::default(),
+            batch_limit: BatchLimit::new(spec, policy),
+            copier: Copier::default(),
+            partial_memory: PartialMemory::default(),
+            repeats: RepeatFilter::new(policy.bound_for),
+            accounting: Accounting::new(policy.dead_letters),
+        }
+    }
+
+    /// Whether there is nothing to take at present.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.store.is_empty() && !self.accounting.has_dead_letters() && self.history.is_empty()
+    }
+
+    /// Whether nothing waits for room, and at most half of the capacity is used.
+    pub fn is_half_empty(&self) -> bool {
+        let half = Load { events: self.capacity.events / 2, bytes: self.capacity.bytes / 2 };
+        self.waiting.is_empty() && (self.store.load() + self.taken.load()).is_within(half)
+    }
+
+    /// The consumer's counters. Taken and delayed events count as queued.
+    pub fn stats(&self) -> ConsumerStats {
+        let load = self.store.load() + self.taken.load() + self.delayed.load();
+        let mut stats = *self.accounting.stats();
+        stats.queued = stats.queued.wrapping_add(load.events);
+        stats.queued_bytes = load.bytes;
+        stats.repeats_forgotten = self.repeats.forgotten();
+        stats
+    }
+
+    pub fn set_dropping(&mut self, is_dropping: bool) {
+        self.is_dropping = is_dropping;
+    }
+
+    pub fn accounting(&self) -> &Accounting {
+        &self.accounting
+    }
+
+    #[inline]
+    pub fn accounting_mut(&mut self) -> &mut Accounting {
+        &mut self.accounting
+    }
+
+    pub fn partial_memory(&mut self) -> &mut PartialMemory {
+        &mut self.partial_memory
+    }
+
+    pub fn repeats(&mut self) -> &mut RepeatFilter {
+        &mut self.repeats
+    }
+}
+
+/// The way in.
+impl Backlog {
+    /// Lets `add` push any number of live events.
+    #[inline]
+    pub fn receive(&mut self, now: Time, add: impl FnOnce(&mut Receiving<'_>)) {
+        self.advance(|| now);
+        add(&mut Receiving(self));
+        self.trim();
+    }
+
+    /// Copies `chunk` out of a mostly empty buffer, if that buffer would take the queue past a quarter of its
+    /// bytes. A queue without a backlog thus copies nothing.
+    #[inline]
+    pub fn compact(&mut self, chunk: &mut Chunk) {
+        if copier::is_wasteful(chunk)
+            && self.store.load().bytes + chunk.footprint as u64 > self.capacity.bytes / 4
+        {
+            self.isolate(chunk);
+        }
+    }
+
+    /// Gives `chunk` a buffer of its own, because it may outlive its neighbours.
+    pub fn isolate(&mut self, chunk: &mut Chunk) {
+        self.copier.isolate(chunk);
+    }
+
+    /// Whether more events may [`wait`](Self::wait) for room.
+    pub fn can_wait(&self) -> bool {
+        !self.waiting.is_full()
+    }
+
+    /// Keeps `item` until the store has room for it.
+    pub fn wait(&mut self, item: Item) {
+        self.waiting.push_back(item);
+    }
+
+    /// Keeps `item` out of the store until `start`, or discards it if too much is delayed already.
+    pub fn delay(&mut self, item: Item, start: Time) {
+        self.accounting.count_sequenced(item.load().events);
+        if self.is_dropping || !self.delayed.has_room_for(&item) {
+            self.accounting.write_off(item, Dropped::Discarded);
+            return;
+        }
+        if self.is_member {
+            self.accounting.postpone(&item);
+        }
+        self.delayed.insert(item, start);
+    }
+
+    /// Adds an event of history, or the end of a history. Returns false if there is no room for it.
+    pub fn add_history(&mut self, item: Item, placement: HistoryPlacement) -> bool {
+        if !self.history.reserve(&item) {
+            return false;
+        }
+        match placement {
+            HistoryPlacement::First => self.history.push_back(item),
+            HistoryPlacement::AfterQueued => self.push_marker(item),
+        }
+        true
+    }
+
+    /// Posts a notice of `loss`, and queues a report of it for the consumer unless too many are queued.
+    pub fn report_loss(&mut self, binding: &Arc<StreamBinding>, loss: Loss) {
+        self.losses.add_notice(loss.clone());
+        if self.losses.reserve() {
+            self.push_marker(Item::Loss(Arc::clone(binding), loss));
+        }
+    }
+
+    #[inline]
+    pub fn take_loss_notices(&mut self, effects: &mut Effects) {
+        self.losses.take_notices(effects);
+    }
+
+    /// Adds an item that takes no room, after all the events so far.
+    fn push_marker(&mut self, item: Item) {
+        if let Some(item) = self.admit_in_turn(item) {
+            self.waiting.push_back(item);
+        }
+    }
+
+    /// Like [`admit`](Self::admit), but never lets `item` overtake items that wait for room.
+    #[inline]
+    fn admit_in_turn(&mut self, item: Item) -> Option<Item> {
+        if self.waiting.is_empty() { self.admit(item) } else { Some(item) }
+    }
+
+    /// Offers `item` to the store and returns what the store refuses. The other events count as sequenced.
+    #[inline]
+    fn admit(&mut self, item: Item) -> Option<Item> {
+        let offered = item.load().events;
+        let rest = self.push_to_store(item);
+        self.accounting.count_sequenced(offered - events_in(rest.as_ref()));
+        rest
+    }
+
+    #[inline]
+    fn push_to_store(&mut self, item: Item) -> Option<Item> {
+        self.store.push(item, self.taken.load(), |item, reason| self.accounting.evict(item, reason))
+    }
+
+    #[inline]
+    fn trim(&mut self) {
+        self.store.trim(self.taken.load(), |item, reason| self.accounting.evict(item, reason));
+    }
+}
+
+/// Losses that streams have counted and not reported, because they may still grow.
+impl Backlog {
+    pub fn count_unreported_loss(&mut self, events: u64) {
+        self.accounting.count_lost(events);
+        self.losses.note_unreported();
+    }
+
+    #[inline]
+    pub fn has_unreported_loss(&self) -> bool {
+        self.losses.has_unreported()
+    }
+
+    /// Notes that every stream has reported its loss.
+    pub fn clear_unreported_loss(&mut self) {
+        self.losses.clear_unreported();
+    }
+}
+
+/// The passing of time.
+impl Backlog {
+    /// Drops what has expired, and lets in what has started or was waiting, as far as there is room. `now` is
+    /// called only if some event has a deadline or a start time.
+    #[inline]
+    pub fn advance(&mut self, now: impl Fn() -> Time) {
+        self.store.expire(&now, |item, reason| self.accounting.evict(item, reason));
+        if !self.delayed.is_empty() {
+            self.admit_started(now());
+        }
+        if !self.waiting.is_empty() {
+            self.admit_waiting();
+        }
+    }
+
+    /// The start time of the next delayed event, or [`Time::NEVER`].
+    #[inline]
+    pub fn next_start(&self) -> Time {
+        self.delayed.next_start()
+    }
+
+    fn admit_started(&mut self, now: Time) {
+        while let Some((order, item)) = self.delayed.pop_started(now) {
+            // The credit is charged before the push, which may drop the item and free the credit again.
+            let stream = item.stream().expect("only events are delayed");
+            self.accounting.push_change(stream, Change::Charged(item.load()));
+            if let Some(refused) = self.push_to_store(item) {
+                self.accounting.pop_change();
+                self.delayed.put_back(order, refused);
+                break;
+            }
+        }
+        self.trim();
+    }
+
+    fn admit_waiting(&mut self) {
+        while let Some(item) = self.waiting.pop_front() {
+            let offered = item.load().events;
+            let source = item.runs().first().map(|run| (run.binding.stream, run.chunk.packet));
+            let rest = self.admit(item);
+            if let Some((stream, packet)) = source {
+                let events = offered - events_in(rest.as_ref());
+                self.accounting.push_change(stream, Change::Admitted { events, packet });
+            }
+            if let Some(rest) = rest {
+                self.waiting.push_front(rest);
+                break;
+            }
+        }
+    }
+}
+
+/// The way out.
+impl Backlog {
+    /// Moves the next few items to `batch`. They count as queued until [`finish_batch`](Self::finish_batch).
+    pub fn take(&mut self, batch: &mut VecDeque<Item>) {
+        if !self.history.is_empty() {
+            self.history.take(MAX_BATCH_EVENTS, batch);
+            return;
+        }
+        self.accounting.take_dead_letters(batch);
+        let max_events = self.batch_limit.next(self.accounting.stats().discarded);
+        let max_bytes = self.capacity.bytes / batch::BATCHES_PER_CAPACITY;
+        while self.taken.load().events < max_events
+            && self.taken.load().bytes <= max_bytes
+            && let Some(item) = self.store.pop(max_events)
+        {
+            match item.stream() {
+                Some(stream) => self.taken.add(stream, item.load()),
+                None => self.release_marker(&item),
+            }
+            if self.is_member {
+                self.taken.track_member(&item, &self.store, &self.accounting);
+            }
+            batch.push_back(item);
+        }
+        self.batch_limit.grow(self.taken.load().events);
+    }
+
+    /// Frees the room of all that the consumer has taken, and fills it from the events that wait.
+    pub fn finish_batch(&mut self, now: impl Fn() -> Time) {
+        self.taken.finish(&mut self.accounting);
+        self.advance(now);
+    }
+
+    /// Gives back what a marker that leaves the store had reserved.
+    fn release_marker(&mut self, item: &Item) {
+        match item {
+            Item::Loss(..) => self.losses.release(),
+            Item::Apart(_) | Item::CaughtUp(..) => self.history.release(item),
+            Item::Run(_) | Item::Sequence(_) | Item::Dead(..) => {
+                debug_assert!(false, "not a marker: {item:?}")
+            }
+        }
+    }
+}
+
+#[inline]
+fn events_in(item: Option<&Item>) -> u64 {
+    item.map_or(0, |item| item.load().events)
+}

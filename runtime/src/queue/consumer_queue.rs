@@ -1,0 +1,459 @@
+//! A consumer's queue as the rest of the runtime sees it. Its methods come in four blocks:
+//!
+//! 1. Common to all: construction, settings and counters.
+//! 2. The engine's side: streams come and go, chunks go in, and credit comes out.
+//! 3. The consumer's side: taking batches, finishing them, and suspension.
+//! 4. A relay's side: what a relay does to its own consumer's queue beyond reading it.
+//!
+//! # The lock
+//!
+//! The engine takes the queue's lock while it holds its own. So code under the queue's lock never enters the
+//! engine, posts a notice or wakes anybody, but leaves that in [`Effects`]. The closures that these methods are
+//! given run under the lock, and must keep to the same rule.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, Mutex};
+use std::task::Waker;
+use std::time::Duration;
+
+use fanfare_multicast::receiver::Chunk;
+use fanfare_multicast::{Now, Sequence, StreamId, Time};
+
+use super::accounting::{Change, StreamChange};
+use super::backlog::Backlog;
+use super::counts::BatchCounts;
+use super::effects::{ConsumerTimer, Effects};
+use super::item::Item;
+use super::policy::Policy;
+use super::progress::Progress;
+use super::sorter::Load;
+use super::spec::ConsumerSpec;
+use super::stream::{
+    Attachment, Grant, Handled, ProgressSample, StreamInput, StreamStatus, VanishedStreams, Verdicts,
+};
+use crate::base::ids::{ConsumerId, ConsumerIndex};
+use crate::base::limits;
+use crate::base::sync::lock;
+use crate::data::Layout;
+use crate::data::schema::Method;
+use crate::filter::FieldPath;
+use crate::observe::stats::ConsumerStats;
+
+/// What becomes of the events that arrive while a consumer is suspended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Suspend {
+    /// They are queued as usual. A queue that fills and never discards holds its suppliers back, and
+    /// is left behind after their stall timeout.
+    Keep,
+    /// They are discarded. What was queued before stays.
+    Drop,
+}
+
+/// The next events of one stream, for [`ConsumerQueue::push`].
+pub(crate) struct Delivery<'a, Chunks> {
+    /// In order of sequence. Events that the consumer has had already are ignored.
+    pub chunks: Chunks,
+    /// Every event before this sequence that is not in `chunks`, and has not come earlier, is lost.
+    pub reached: Sequence,
+    /// `None` if every event is for the consumer.
+    pub verdicts: Option<Verdicts<'a>>,
+}
+
+/// How a stream ended for a consumer.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Ending {
+    /// The supplier closed it, or the consumer left.
+    Closed,
+    /// The supplier stopped answering, so its last events are unknown.
+    Vanished,
+}
+
+/// One consumer's queue, shared by the node's engine and the consumer's handle.
+#[derive(Debug)]
+pub(crate) struct ConsumerQueue {
+    pub id: ConsumerId,
+    pub spec: ConsumerSpec,
+    /// The methods of a typed consumer.
+    pub expected: Option<Vec<Method>>,
+    pub progress: Progress,
+    policy: Policy,
+    /// It changes only under the lock. It is atomic so that the consumer can check it between events.
+    is_suspended: AtomicBool,
+    /// The memory of the consumer's events that the engine holds back, over all streams.
+    holdback_bytes: AtomicUsize,
+    state: Mutex<State>,
+}
+
+/// What the lock guards.
+#[derive(Debug)]
+struct State {
+    backlog: Backlog,
+    streams: BTreeMap<StreamId, StreamInput>,
+    vanished: VanishedStreams,
+    /// Wakes the consumer when there is something to take.
+    waker: Option<Waker>,
+    /// Whether the engine will add no more events.
+    is_closed: bool,
+    /// The start time that the engine was last asked to set a timer for.
+    timer: Time,
+}
+
+impl State {
+    /// Passes the backlog's changes on to the streams, and collects in `effects` what follows from them.
+    #[inline]
+    fn propagate(&mut self, consumer: ConsumerIndex, effects: &mut Effects) {
+        self.backlog.take_loss_notices(effects);
+        for StreamChange { stream, change } in self.backlog.accounting_mut().drain_changes() {
+            let Some(input) = self.streams.get_mut(&stream) else { continue };
+            let should_grant = input.apply(change);
+            if should_grant && effects.freed.last() != Some(&stream) {
+                effects.freed.push(stream);
+            }
+        }
+        let next_start = self.backlog.next_start();
+        if self.timer != next_start {
+            self.timer = next_start;
+            effects.alarms.push(ConsumerTimer { consumer, at: next_start });
+        }
+    }
+
+    #[inline]
+    fn has_work(&self) -> bool {
+        !self.backlog.is_empty() || self.backlog.has_unreported_loss()
+    }
+
+    #[inline]
+    fn wake(&mut self, effects: &mut Effects) {
+        effects.wakers.extend(self.waker.take());
+    }
+}
+
+/// Common to all.
+impl ConsumerQueue {
+    pub fn new(id: ConsumerId, spec: ConsumerSpec, policy: Policy, expected: Option<Vec<Method>>) -> Self {
+        let state = State {
+            backlog: Backlog::new(id, &spec, &policy),
+            streams: BTreeMap::new(),
+            vanished: VanishedStreams::default(),
+            waker: None,
+            is_closed: false,
+            timer: Time::NEVER,
+        };
+        Self {
+            id,
+            spec,
+            expected,
+            progress: Progress::default(),
+            policy,
+            is_suspended: AtomicBool::new(false),
+            holdback_bytes: AtomicUsize::new(0),
+            state: Mutex::new(state),
+        }
+    }
+
+    /// The field that is an event's key, if the consumer named one.
+    pub fn key_field(&self) -> Option<&FieldPath> {
+        self.policy.key.as_ref()
+    }
+
+    pub fn lease(&self) -> Option<Duration> {
+        self.policy.lease
+    }
+
+    /// The consumer's counters, including `current`: what it has done so far with the batch that it has taken.
+    pub fn stats(&self, current: BatchCounts) -> ConsumerStats {
+        let state = lock(&self.state);
+        let mut stats = state.backlog.stats();
+        current.add_to(&mut stats);
+        stats.queued = stats.queued.wrapping_sub(current.seen);
+        stats.suppliers = state.streams.len() as u64;
+        stats
+    }
+
+    /// Changes the counters, for something that happens outside the queue.
+    pub fn count(&self, change: impl FnOnce(&mut ConsumerStats)) {
+        change(lock(&self.state).backlog.accounting_mut().stats_mut());
+    }
+
+    /// Whether the supplier of `stream` can go on only once the consumer has finished with more events.
+    pub fn holds_back(&self, stream: StreamId) -> bool {
+        lock(&self.state).streams.get(&stream).is_some_and(StreamInput::is_blocking)
+    }
+
+    /// Runs `change` under the lock, propagates its results, and wakes the consumer if it has work.
+    #[inline]
+    fn update<T>(&self, effects: &mut Effects, change: impl FnOnce(&mut State) -> T) -> T {
+        let state = &mut *lock(&self.state);
+        let result = change(state);
+        state.propagate(self.id.index, effects);
+        if state.waker.is_some() && state.has_work() && !self.is_suspended() {
+            state.wake(effects);
+        }
+        result
+    }
+}
+
+/// The engine's side. A call about a stream that is not attached does nothing.
+impl ConsumerQueue {
+    /// Starts to receive a stream. If the stream vanished earlier, the gap since then is counted as lost.
+    pub fn attach(&self, attachment: Attachment, effects: &mut Effects) {
+        self.update(effects, |State { backlog, streams, vanished, .. }| {
+            let stream = attachment.stream;
+            let left_off = vanished.take(stream);
+            let input =
+                StreamInput::attach(attachment, left_off, self.id.index, &self.spec, &self.policy, backlog);
+            streams.insert(stream, input);
+        });
+    }
+
+    /// Binds those of a stream's `layouts` that are new. Returns the reason for each that the consumer cannot read.
+    pub fn bind_layouts(&self, stream: StreamId, layouts: &[Layout]) -> Vec<Arc<str>> {
+        match lock(&self.state).streams.get_mut(&stream) {
+            Some(input) => input.bind_layouts(layouts, self.expected.as_deref(), &self.policy),
+            None => Vec::new(),
+        }
+    }
+
+    /// Adds live events. Returns whether the stream is backed up, which means that events of it wait for room.
+    pub fn push(
+        &self,
+        stream: StreamId,
+        delivery: Delivery<'_, impl Iterator<Item = Chunk>>,
+        now: Now,
+        effects: &mut Effects,
+    ) -> bool {
+        let Delivery { chunks, reached, verdicts } = delivery;
+        self.update(effects, |State { backlog, streams, is_closed, .. }| {
+            if *is_closed {
+                return false;
+            }
+            let Some(input) = streams.get_mut(&stream) else { return false };
+            backlog.receive(now.time, |backlog| {
+                for chunk in chunks {
+                    input.push(chunk, verdicts, now, backlog);
+                }
+                input.lose_until(reached, backlog);
+            });
+            input.is_backed_up()
+        })
+    }
+
+    /// Adds events of the history of `stream`, each in a chunk of its own.
+    pub fn add_history(
+        &self,
+        stream: StreamId,
+        events: impl Iterator<Item = Chunk>,
+        now: Now,
+        effects: &mut Effects,
+    ) {
+        self.update(effects, |State { backlog, streams, .. }| {
+            let Some(input) = streams.get_mut(&stream) else { return };
+            for event in events {
+                input.add_history(event, now, backlog);
+            }
+        });
+    }
+
+    /// Ends the history of `stream`, of which `missing` events never came.
+    pub fn end_history(&self, stream: StreamId, missing: u64, effects: &mut Effects) {
+        self.update(effects, |State { backlog, streams, .. }| {
+            if let Some(input) = streams.get_mut(&stream) {
+                input.end_history(missing, backlog);
+            }
+        });
+    }
+
+    /// How much more of `stream` there is room for, when `active` streams are busy on the node. It is `None` if
+    /// the supplier does not wait for this consumer.
+    pub fn grant(&self, stream: StreamId, active: usize, now: Time, effects: &mut Effects) -> Option<Grant> {
+        if !self.spec.pushes_back() {
+            return None;
+        }
+        // Events that have expired leave first, so that their room is part of the grant.
+        self.update(effects, |state| state.backlog.advance(|| now));
+        let state = &mut *lock(&self.state);
+        if state.is_closed {
+            return None;
+        }
+        let attached = state.streams.len();
+        let sample = ProgressSample { time: now, progress: self.progress.get() };
+        state.streams.get_mut(&stream)?.grant(self.spec.capacity, attached, active, sample)
+    }
+
+    /// A [`ConsumerTimer`] is due: a delayed event starts, or the consumer asked to be woken.
+    pub fn handle_timer(&self, now: Time, effects: &mut Effects) {
+        let waker = self.update(effects, |state| {
+            state.backlog.advance(|| now);
+            // The engine's timer is spent, so a start in the future needs a new one. An event that has started
+            // and found no room needs none, because it is let in when the consumer makes room.
+            let next_start = state.backlog.next_start();
+            state.timer = if next_start > now { Time::NEVER } else { next_start };
+            state.waker.take()
+        });
+        effects.wakers.extend(waker);
+    }
+
+    /// How far the consumer has got with `stream`, or `None` if it is no member of a group.
+    pub fn handled(&self, stream: StreamId) -> Option<Handled> {
+        let state = lock(&self.state);
+        state.streams.get(&stream)?.handled(&state.backlog)
+    }
+
+    /// Whether every event of `stream` before `end` has been queued, or never will be.
+    pub fn has_all_before(&self, stream: StreamId, end: Sequence) -> bool {
+        lock(&self.state).streams.get(&stream).is_none_or(|input| input.arrived() >= end)
+    }
+
+    pub fn for_each_stream(&self, mut visit: impl FnMut(StreamStatus)) {
+        for input in lock(&self.state).streams.values() {
+            visit(input.status());
+        }
+    }
+
+    /// Reserves `bytes` for events that the engine holds back from this consumer. Returns false at the limit.
+    pub fn reserve_holdback(&self, bytes: usize) -> bool {
+        let add = |held: usize| Some(held + bytes).filter(|sum| *sum <= limits::PARKED_BYTES);
+        self.holdback_bytes.fetch_update(Relaxed, Relaxed, add).is_ok()
+    }
+
+    /// Gives back `bytes` that were [reserved](Self::reserve_holdback).
+    pub fn release_holdback(&self, bytes: usize) {
+        self.holdback_bytes.fetch_sub(bytes, Relaxed);
+    }
+
+    #[cfg(test)]
+    pub fn holdback_bytes(&self) -> usize {
+        self.holdback_bytes.load(Relaxed)
+    }
+
+    /// Stops receiving `stream`. Returns whether the consumer got all that it was owed.
+    pub fn detach(&self, stream: StreamId, ending: Ending, effects: &mut Effects) -> bool {
+        self.update(effects, |State { backlog, streams, vanished, .. }| {
+            let Some(input) = streams.remove(&stream) else { return true };
+            match ending {
+                Ending::Closed => input.close(backlog),
+                Ending::Vanished => input.vanish(vanished, backlog),
+            }
+        })
+    }
+
+    /// Accepts no more live events. What is queued can still be taken.
+    pub fn close(&self, effects: &mut Effects) {
+        let state = &mut *lock(&self.state);
+        state.is_closed = true;
+        // A member that has left has all of its own events, so an unfinished atomic sequence is no loss to it.
+        for input in state.streams.values_mut() {
+            input.forget_partial(&mut state.backlog);
+        }
+        // A suspended thread that is told to finish its queue would wait for good.
+        self.is_suspended.store(false, Relaxed);
+        state.wake(effects);
+    }
+}
+
+/// The consumer's side.
+impl ConsumerQueue {
+    /// Moves the next few items to `batch`, which is empty. If there are none, `waker` is woken when there are.
+    /// Returns false if there are none and the queue is closed.
+    pub fn take(&self, batch: &mut VecDeque<Item>, waker: Option<&Waker>, effects: &mut Effects) -> bool {
+        let state = &mut *lock(&self.state);
+        if state.backlog.is_empty() && state.backlog.has_unreported_loss() {
+            // The consumer has nothing else to do, so the reports do not wait for the events that follow them.
+            state.backlog.clear_unreported_loss();
+            for input in state.streams.values_mut() {
+                input.report_loss(&mut state.backlog);
+            }
+            state.backlog.take_loss_notices(effects);
+        }
+        state.backlog.take(batch);
+        if !batch.is_empty() {
+            return true;
+        }
+        if let Some(waker) = waker {
+            match &mut state.waker {
+                Some(known) => known.clone_from(waker),
+                None => state.waker = Some(waker.clone()),
+            }
+        }
+        !state.is_closed
+    }
+
+    /// Finishes the batch that was last taken: adds `counts` to the counters, and frees the batch's room and
+    /// credit. Returns whether more is queued. `now` is called only if an event has a deadline or a start time.
+    pub fn settle(&self, counts: BatchCounts, now: impl Fn() -> Time, effects: &mut Effects) -> bool {
+        let state = &mut *lock(&self.state);
+        counts.add_to(state.backlog.accounting_mut().stats_mut());
+        state.backlog.finish_batch(now);
+        state.propagate(self.id.index, effects);
+        !state.backlog.is_empty()
+    }
+
+    /// Counts the part of its last batch that a departing consumer dealt with. The rest stays counted as queued.
+    pub fn abandon_batch(&self, counts: BatchCounts) {
+        self.count(|stats| {
+            counts.add_to(stats);
+            stats.queued = stats.queued.wrapping_sub(counts.seen);
+        });
+    }
+
+    /// Has `waker` woken when there is work, or when the queue is suspended, resumed or closed. Returns whether
+    /// the queue is still open.
+    pub fn listen(&self, waker: &Waker) -> bool {
+        let state = &mut *lock(&self.state);
+        state.waker = Some(waker.clone());
+        !state.is_closed
+    }
+
+    #[inline]
+    pub fn is_suspended(&self) -> bool {
+        self.is_suspended.load(Relaxed)
+    }
+
+    /// Suspends the consumer, or with `None` resumes it.
+    pub fn suspend(&self, mode: Option<Suspend>, effects: &mut Effects) {
+        let state = &mut *lock(&self.state);
+        self.is_suspended.store(mode.is_some() && !state.is_closed, Relaxed);
+        state.backlog.set_dropping(mode == Some(Suspend::Drop));
+        state.wake(effects);
+    }
+
+    /// Keeps the consumer from counting as stalled, while it is busy with something other than reading.
+    pub fn show_progress(&self) {
+        self.progress.bump();
+    }
+}
+
+/// A relay's side.
+impl ConsumerQueue {
+    /// Keeps `load`, which was taken and waits in the relay, counted against the credit of `stream`.
+    pub fn keep_credit(&self, stream: StreamId, load: Load) -> Effects {
+        let mut effects = Effects::default();
+        self.update(&mut effects, |state| {
+            state.backlog.accounting_mut().push_change(stream, Change::Charged(load))
+        });
+        effects
+    }
+
+    /// Frees credit that was [kept](Self::keep_credit), because the events have left the relay.
+    pub fn free_credit(&self, events: Vec<(StreamId, Load)>) -> Effects {
+        let mut effects = Effects::default();
+        self.update(&mut effects, |state| {
+            for (stream, load) in events {
+                state.backlog.accounting_mut().free(stream, load);
+            }
+        });
+        effects
+    }
+
+    /// Queues a report that what follows is unknown, for each supplier that goes on without the relay.
+    pub fn cut_off(&self, effects: &mut Effects) {
+        self.update(effects, |State { backlog, streams, .. }| {
+            for input in streams.values_mut() {
+                input.cut_off(backlog);
+            }
+        });
+    }
+}

@@ -1,0 +1,31 @@
+//! What a call on a queue leaves for its caller to do.
+
+use std::task::Waker;
+
+use fanfare_multicast::{StreamId, Time};
+
+use crate::base::ids::{ConsumerId, ConsumerIndex};
+use crate::event::Loss;
+
+/// Work that cannot be done under the queue's lock, because it enters the engine or runs foreign code.
+///
+/// The caller lends one of these to each call on a queue, and applies it once the queue is unlocked.
+#[derive(Debug, Default)]
+pub(crate) struct Effects {
+    /// Threads and tasks to wake, once no lock at all is held.
+    pub wakers: Vec<Waker>,
+    /// Losses to post as notices, each with the consumer that suffered it.
+    pub losses: Vec<(ConsumerId, Loss)>,
+    /// Streams whose suppliers should be granted fresh credit, because the queue has room again.
+    pub freed: Vec<StreamId>,
+    /// Timers for the engine to set.
+    pub alarms: Vec<ConsumerTimer>,
+}
+
+/// A request that the engine call [`handle_timer`](super::ConsumerQueue::handle_timer) on a consumer's queue.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct ConsumerTimer {
+    pub consumer: ConsumerIndex,
+    /// When to call. It is [`Time::NEVER`] when the last delayed event has left the queue.
+    pub at: Time,
+}

@@ -1,0 +1,36 @@
+//! Remembers which consumer's handler the current thread is running.
+//!
+//! A handler that sends to its own consumer must not wait for room in that consumer's queue, because
+//! only the handler's return can make room. The supplier looks here to detect that case.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use super::consumer_queue::ConsumerQueue;
+
+thread_local! {
+    static HANDLING: RefCell<Option<Arc<ConsumerQueue>>> = const { RefCell::new(None) };
+}
+
+/// The queue of the consumer whose handler this thread is running.
+pub(crate) fn handling() -> Option<Arc<ConsumerQueue>> {
+    HANDLING.try_with(|queue| queue.borrow().clone()).ok().flatten()
+}
+
+/// A guard that marks the thread as running a consumer's handler.
+pub(crate) struct Handling {
+    /// The queue to restore afterwards, since one handler may dispatch another consumer.
+    outer: Option<Arc<ConsumerQueue>>,
+}
+
+impl Handling {
+    pub fn begin(queue: &Arc<ConsumerQueue>) -> Self {
+        Self { outer: HANDLING.replace(Some(Arc::clone(queue))) }
+    }
+}
+
+impl Drop for Handling {
+    fn drop(&mut self) {
+        HANDLING.set(self.outer.take());
+    }
+}

@@ -1,0 +1,112 @@
+//! Recognises relayed events and loss reports that a consumer has had before.
+//!
+//! Redundant relays deliver the same event in several streams. Each copy names its origin: the supplier that made
+//! the event, and its sequence there.
+
+use std::sync::Arc;
+
+use fanfare_multicast::receiver::Chunk;
+use fanfare_multicast::{record, stable_hash};
+
+use super::repeats::{Repeats, Series};
+use crate::event::{Loss, Origin};
+use crate::queue::item::Run;
+
+/// Names a relayed event, whichever path it came by.
+#[derive(Debug, Clone, Copy)]
+pub(in crate::queue) struct RelayedId {
+    series: Series,
+    sequence: u64,
+}
+
+/// A relay's statement that events were lost before they reached it.
+#[derive(Debug)]
+pub(in crate::queue) struct LossReport {
+    /// The origin of the first lost event.
+    origin: Origin,
+    /// How many were lost. With 0, the origin has vanished.
+    events: u64,
+}
+
+impl LossReport {
+    /// Reads the record in `chunk`. Returns `None` if it is malformed.
+    pub fn read(chunk: &Chunk) -> Option<Self> {
+        let (record, _) = record::split(&chunk.bytes)?;
+        let origin = Origin::find(record.extensions)?;
+        let events = u64::from_le_bytes(*record.payload.first_chunk()?);
+        Some(Self { origin, events })
+    }
+}
+
+#[derive(Debug)]
+pub(in crate::queue) struct RepeatFilter {
+    repeats: Repeats,
+    /// For a relay's consumer, the network that the relay takes the events to.
+    bound_for: Option<u64>,
+}
+
+impl RepeatFilter {
+    pub fn new(bound_for: Option<u64>) -> Self {
+        Self { repeats: Repeats::default(), bound_for }
+    }
+
+    /// How many ranges of sequences the limits have pushed out of the filter's memory.
+    pub fn forgotten(&self) -> u64 {
+        self.repeats.forgotten()
+    }
+
+    /// The id of the event in `run`, or `None` if it was not relayed.
+    pub fn identify(&self, subject: &str, run: &Run) -> Option<RelayedId> {
+        let origin = run.origin()?;
+        Some(RelayedId { series: self.series(subject, origin), sequence: origin.sequence() })
+    }
+
+    /// Whether the consumer, or the network that it leads to, has had the event in `run`.
+    pub fn is_repeat(&self, subject: &str, run: &Run) -> bool {
+        let Some(origin) = run.origin() else { return false };
+        self.would_return(origin) || self.repeats.has(self.series(subject, origin), origin.sequence())
+    }
+
+    /// Notes that the consumer has had these events.
+    pub fn remember(&mut self, ids: impl IntoIterator<Item = RelayedId>) {
+        for RelayedId { series, sequence } in ids {
+            self.repeats.add(series, sequence);
+        }
+    }
+
+    /// The parts of `report` that have neither come nor been reported by another path.
+    pub fn new_losses(
+        &mut self,
+        subject: &Arc<str>,
+        report: LossReport,
+    ) -> impl Iterator<Item = Loss> + use<> {
+        let LossReport { mut origin, events } = report;
+        let ranges = if self.would_return(&origin) {
+            Vec::new()
+        } else {
+            let first = origin.sequence();
+            self.repeats.lose(self.series(subject, &origin), first..first.saturating_add(events))
+        };
+        let subject = Arc::clone(subject);
+        ranges.into_iter().map(move |range| {
+            origin.sequence = range.start;
+            Loss {
+                subject: Arc::clone(&subject),
+                source: origin.source(),
+                range,
+                origin: Some(Arc::new(origin)),
+            }
+        })
+    }
+
+    fn series(&self, subject: &str, origin: &Origin) -> Series {
+        // A relay keeps paths of different lengths apart, so that each carries all events, and in order.
+        let hops = if self.bound_for.is_some() { origin.crossed().len() as u64 } else { 0 };
+        Series { source: origin.source(), path: stable_hash(subject.as_bytes()) ^ hops }
+    }
+
+    /// Whether the consumer is a relay's, and the event has already crossed the network that the relay leads to.
+    fn would_return(&self, origin: &Origin) -> bool {
+        self.bound_for.is_some_and(|network| origin.has_crossed(network))
+    }
+}

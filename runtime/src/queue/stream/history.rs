@@ -1,0 +1,58 @@
+//! Hands one stream's history to the backlog, and knows whether the consumer got all of it.
+
+use std::sync::Arc;
+
+use fanfare_multicast::Time;
+
+use super::rank::RankedRun;
+use crate::event::{Arrival, StreamBinding};
+use crate::queue::backlog::{Backlog, HistoryPlacement};
+use crate::queue::item::Item;
+
+#[derive(Debug)]
+pub(super) struct StreamHistory {
+    placement: HistoryPlacement,
+    /// Whether an event of history has found no room in the backlog.
+    has_overflowed: bool,
+    /// Whether a history has ended with events missing, for that reason or because they never came.
+    has_ended_incomplete: bool,
+}
+
+impl StreamHistory {
+    pub fn new(placement: HistoryPlacement) -> Self {
+        Self { placement, has_overflowed: false, has_ended_incomplete: false }
+    }
+
+    pub fn has_ended_incomplete(&self) -> bool {
+        self.has_ended_incomplete
+    }
+
+    pub fn add(&mut self, RankedRun { mut run, start }: RankedRun, now: Time, backlog: &mut Backlog) {
+        if start > now {
+            // The event will come after the end of the history, so it is delivered like a delayed live one.
+            backlog.delay(Item::Run(run), start);
+            return;
+        }
+        run.arrival = Arrival::History;
+        if !backlog.add_history(Item::Apart(run), self.placement) {
+            backlog.accounting_mut().count_history_lost(1);
+            self.has_overflowed = true;
+        }
+    }
+
+    /// Queues the end of the history, of which `missing` events never came.
+    pub fn end(&mut self, binding: &Arc<StreamBinding>, missing: u64, backlog: &mut Backlog) {
+        let is_whole = !self.has_overflowed && missing == 0;
+        if !is_whole {
+            self.has_ended_incomplete = true;
+        }
+        if backlog.add_history(Item::CaughtUp(Arc::clone(binding), is_whole), self.placement) {
+            backlog.accounting_mut().count_history_lost(missing);
+        } else {
+            // The consumer will never see this end, so it must not wait for it, and must learn of a loss.
+            let accounting = backlog.accounting_mut();
+            accounting.count_history_lost(missing.max(1));
+            accounting.stats_mut().catching_up -= 1;
+        }
+    }
+}

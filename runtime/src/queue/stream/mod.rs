@@ -1,0 +1,455 @@
+//! One stream's way into one consumer's queue. [`StreamInput`] holds the parts, and leads each chunk through them.
+//!
+//! - `cursor`: which event comes next, what was lost, and the atomic sequence that is under way.
+//! - `split`: cuts a chunk into pieces whose events can be treated alike.
+//! - `rank`: gives a piece its priority, start time and deadline.
+//! - `admission`: hands an item to the backlog, and deals with a full queue and with relayed events.
+//! - `credit`: how much more the supplier may send, and whether the consumer has stalled.
+//! - `history`: hands the supplier's history to the backlog, and knows whether it was whole.
+//! - `vanished`: what is remembered of a stream whose supplier has vanished.
+//!
+//! With default settings a chunk is neither split nor ranked, and nothing here looks at its records.
+
+mod admission;
+mod credit;
+mod cursor;
+mod history;
+mod rank;
+mod split;
+mod vanished;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use fanfare_multicast::receiver::Chunk;
+use fanfare_multicast::{NodeId, Now, Sequence, StreamId};
+
+use self::admission::{Admission, Flow, Traffic, sent_load};
+pub(crate) use self::credit::Grant;
+pub(super) use self::credit::ProgressSample;
+use self::credit::StreamCredit;
+use self::cursor::{Cursor, Orphans, report_range};
+use self::history::StreamHistory;
+use self::rank::{Timing, rank};
+pub(crate) use self::split::Verdicts;
+use self::split::{Piece, Splitter};
+pub(super) use self::vanished::VanishedStreams;
+use super::accounting::{Change, Skipped};
+use super::backlog::{Backlog, HistoryPlacement, Receiving};
+use super::item::{Item, Run};
+use super::policy::Policy;
+use super::sorter::Load;
+use super::spec::ConsumerSpec;
+use crate::base::ids::ConsumerIndex;
+use crate::data::Layout;
+use crate::data::schema::Method;
+use crate::event::extensions::{CONTINUES, MORE, REPORT};
+use crate::event::{BoundLayout, Compatibility, StreamBinding};
+use crate::filter::Verdict;
+
+/// A stream that a consumer is to receive.
+#[derive(Debug, Clone)]
+pub(crate) struct Attachment {
+    pub stream: StreamId,
+    /// The supplier's node.
+    pub node: NodeId,
+    pub subject: Arc<str>,
+    /// The first event that the consumer can get.
+    pub start: Sequence,
+    /// How long the supplier waits for a consumer that makes no progress, or `None` if it never waits.
+    pub stall_timeout: Option<Duration>,
+    /// Whether the supplier keeps its events until a recorder has them on disk.
+    pub is_persistent: bool,
+}
+
+/// How far a group's member has got with a stream.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Handled {
+    /// The member has finished with every event before this sequence.
+    pub until: Sequence,
+    /// Whether it has more events of the stream in its queue.
+    pub is_busy: bool,
+}
+
+/// How a stream stands in a queue, for surveys.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct StreamStatus {
+    pub stream: StreamId,
+    /// As many events as come before this sequence have been queued, or never will be.
+    pub queued_to: Sequence,
+    /// Whether the consumer is what sets the supplier's pace.
+    pub is_crowded: bool,
+}
+
+/// How closely a stream's chunks must be looked at, even without a filter.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Inspection {
+    /// Not at all: chunks are queued whole.
+    None,
+    /// The supplier has announced that records may have flags or extensions.
+    Extensions,
+    /// The consumer ranks every event, which includes reading its extensions.
+    Ranks,
+}
+
+/// What a consumer's queue keeps for each stream that it receives.
+#[derive(Debug)]
+pub(super) struct StreamInput {
+    binding: Arc<StreamBinding>,
+    cursor: Cursor,
+    credit: StreamCredit,
+    flow: Flow,
+    traffic: Traffic,
+    inspection: Inspection,
+    timing: Timing,
+    /// For a group's member, the end of the last item that it handled in turn. `None` for other consumers.
+    member_handled: Option<Sequence>,
+    history: StreamHistory,
+}
+
+/// The stream's life.
+impl StreamInput {
+    /// `left_off` is the sequence that was expected next when the stream vanished, if it has returned.
+    pub fn attach(
+        attachment: Attachment,
+        left_off: Option<Sequence>,
+        index: ConsumerIndex,
+        spec: &ConsumerSpec,
+        policy: &Policy,
+        backlog: &mut Backlog,
+    ) -> Self {
+        let Attachment { stream, node, subject, start, stall_timeout, is_persistent } = attachment;
+        let recorder = if is_persistent { spec.recorder } else { None };
+        let stall_timeout = if !spec.pushes_back() {
+            None
+        } else if recorder.is_some() {
+            // A persistent supplier would have to wait for its recorder anyway.
+            Some(Duration::MAX)
+        } else {
+            stall_timeout
+        };
+        let next = match left_off {
+            // A persistent supplier sends its recorder all that is not synced again, so a recorder has no gap.
+            Some(left_off) if recorder.is_none() => left_off,
+            _ => start,
+        };
+        let has_returned = left_off.is_some();
+        let mut cursor = Cursor::new(next, if has_returned { Orphans::Lost } else { Orphans::NotOwed });
+        cursor.lose_until(start, backlog);
+        if spec.history {
+            backlog.accounting_mut().stats_mut().catching_up += 1;
+        }
+        let history_placement = if has_returned || recorder.is_some() {
+            HistoryPlacement::AfterQueued
+        } else {
+            HistoryPlacement::First
+        };
+        let binding = StreamBinding {
+            stream,
+            node,
+            subject,
+            index,
+            reply_path: policy.reply_path.clone(),
+            alive: Arc::new(AtomicBool::new(true)),
+            recorder,
+            ..StreamBinding::default()
+        };
+        Self {
+            binding: Arc::new(binding),
+            cursor,
+            credit: StreamCredit::new(stall_timeout),
+            flow: Flow::Open,
+            traffic: Traffic::Nothing,
+            inspection: if policy.ranks() { Inspection::Ranks } else { Inspection::None },
+            timing: if spec.recorder.is_some() { Timing::Ignored } else { Timing::Heeded },
+            member_handled: if spec.group.is_some() { Some(next) } else { None },
+            history: StreamHistory::new(history_placement),
+        }
+    }
+
+    /// Binds those of `layouts` that are new. Returns the reason for each that the consumer cannot read.
+    pub fn bind_layouts(
+        &mut self,
+        layouts: &[Layout],
+        expected: Option<&[Method]>,
+        policy: &Policy,
+    ) -> Vec<Arc<str>> {
+        // Events that are queued keep the old binding, which has all the layouts that they need.
+        let bound_layouts = &mut Arc::make_mut(&mut self.binding).slots;
+        let new_layouts = layouts.get(bound_layouts.len()..).unwrap_or_default();
+        bound_layouts.reserve(new_layouts.len());
+        let mut mismatches = Vec::new();
+        for layout in new_layouts {
+            if *layout == Layout::Extended && self.inspection == Inspection::None {
+                self.inspection = Inspection::Extensions;
+            }
+            let bound = BoundLayout::new(layout.clone(), expected, policy.compile(layout));
+            if let Compatibility::Mismatch(reason) = &bound.fit {
+                mismatches.push(Arc::clone(reason));
+            }
+            bound_layouts.push(bound);
+        }
+        mismatches
+    }
+
+    /// Ends a stream that its supplier closed, or that the consumer left. Returns whether the consumer got all
+    /// that it was owed.
+    pub fn close(mut self, backlog: &mut Backlog) -> bool {
+        self.end(backlog)
+    }
+
+    /// Like [`close`](Self::close), but also reports that the supplier's last events are unknown.
+    pub fn vanish(mut self, vanished: &mut VanishedStreams, backlog: &mut Backlog) -> bool {
+        let is_whole = self.end(backlog);
+        let next = self.cursor.next();
+        backlog.accounting_mut().stats_mut().vanished += 1;
+        report_range(&self.binding, next..next, backlog);
+        vanished.remember(self.binding.stream, next);
+        is_whole
+    }
+
+    fn end(&mut self, backlog: &mut Backlog) -> bool {
+        self.binding.alive.store(false, Relaxed);
+        self.cursor.lose_partial(backlog);
+        self.report_loss(backlog);
+        !self.cursor.has_lost() && !self.history.has_ended_incomplete()
+    }
+
+    /// Drops an unfinished atomic sequence without counting it as lost.
+    pub fn forget_partial(&mut self, backlog: &mut Backlog) {
+        self.cursor.forget_partial(backlog);
+    }
+
+    /// Reports that what follows is unknown, because the relay that reads this queue is stopping.
+    pub fn cut_off(&mut self, backlog: &mut Backlog) {
+        self.report_loss(backlog);
+        match self.traffic {
+            Traffic::Original => {
+                let arrived = self.cursor.arrived();
+                report_range(&self.binding, arrived..arrived, backlog);
+            }
+            // Another relay's supplier stays open after its origins have closed, so nothing need be missing.
+            Traffic::Relayed | Traffic::Nothing => {}
+        }
+    }
+}
+
+/// Live events.
+impl StreamInput {
+    /// Adds the events of `chunk` that are new. Any gap before them is lost.
+    #[inline]
+    pub fn push(
+        &mut self,
+        mut chunk: Chunk,
+        verdicts: Option<Verdicts<'_>>,
+        now: Now,
+        backlog: &mut Receiving<'_>,
+    ) {
+        if !chunk.skip_to(self.cursor.next()) {
+            return;
+        }
+        if self.traffic == Traffic::Nothing {
+            self.traffic = Traffic::Original;
+        }
+        if (self.flow == Flow::Shedding || self.credit.is_stalled()) && backlog.is_half_empty() {
+            self.flow = Flow::Open;
+            self.credit.recover_from_stall();
+        }
+        if self.flow == Flow::Shedding {
+            self.cursor.lose_until(chunk.end(), backlog);
+            return;
+        }
+        self.cursor.lose_until(chunk.sequence, backlog);
+        if verdicts.is_some() || self.inspection != Inspection::None {
+            self.push_in_pieces(chunk, verdicts, now, backlog);
+            return;
+        }
+        let first = chunk.sequence;
+        self.cursor.accept_until(chunk.end(), &self.binding, backlog);
+        backlog.compact(&mut chunk);
+        let run = Run::plain(&self.binding, chunk, now.wall);
+        self.admission(backlog).queue(Item::Run(run), first);
+    }
+
+    /// Counts whatever has not come before `end` as lost.
+    #[inline]
+    pub fn lose_until(&mut self, end: Sequence, backlog: &mut Backlog) {
+        self.cursor.lose_until(end, backlog);
+    }
+
+    /// Reports the latest loss without waiting for the event that follows it.
+    pub fn report_loss(&mut self, backlog: &mut Backlog) {
+        self.cursor.report_loss(&self.binding, backlog);
+    }
+
+    fn push_in_pieces(
+        &mut self,
+        mut chunk: Chunk,
+        verdicts: Option<Verdicts<'_>>,
+        now: Now,
+        backlog: &mut Receiving<'_>,
+    ) {
+        let ranks = self.inspection == Inspection::Ranks;
+        loop {
+            let piece = Splitter { binding: &self.binding, verdicts, ranks }.first_piece(&chunk);
+            if piece.events == chunk.count {
+                self.push_piece(chunk, piece, now, backlog);
+                return;
+            }
+            self.push_piece(chunk.split_front(piece.events), piece, now, backlog);
+        }
+    }
+
+    /// Adds `chunk`, which holds exactly the events of `piece`.
+    fn push_piece(&mut self, mut chunk: Chunk, piece: Piece, now: Now, backlog: &mut Receiving<'_>) {
+        if piece.flags & REPORT != 0 {
+            self.cursor.lose_partial(backlog);
+            self.cursor.accept_until(chunk.end(), &self.binding, backlog);
+            self.admission(backlog).admit_loss_report(&chunk);
+            return;
+        }
+        let continues = piece.flags & CONTINUES != 0;
+        let more_follows = piece.flags & MORE != 0;
+        if !continues {
+            self.cursor.reach_boundary(backlog);
+        }
+        let is_orphan = continues && self.cursor.partial().is_none();
+        if self.flow == Flow::Shedding || (is_orphan && self.cursor.orphans() == Orphans::Lost) {
+            self.cursor.lose_until(chunk.end(), backlog);
+            return;
+        }
+        self.cursor.accept_until(chunk.end(), &self.binding, backlog);
+        if more_follows && !continues {
+            self.cursor.begin_partial(chunk.sequence);
+        }
+        if piece.verdict == Verdict::Fault {
+            backlog.accounting_mut().stats_mut().filter_faults += piece.events;
+        }
+
+        let load = sent_load(&chunk);
+        if piece.verdict == Verdict::Match && !is_orphan {
+            backlog.isolate(&mut chunk);
+            let ranked = rank(&self.binding, chunk, now.wall, self.timing);
+            let Some(partial) = self.cursor.partial() else {
+                self.admission(backlog).admit_run(ranked, now.time);
+                return;
+            };
+            partial.add(ranked.run, ranked.start, backlog.partial_memory());
+            // An atomic sequence may be larger than the credit, so it uses none until it is whole.
+            self.admission(backlog).return_credit(load);
+        } else {
+            self.admission(backlog).return_credit(load);
+            let skipped = if piece.verdict == Verdict::OtherMember {
+                Skipped { filtered: 0, other_member: piece.events }
+            } else {
+                Skipped::filtered(piece.events)
+            };
+            let Some(partial) = self.cursor.partial() else {
+                backlog.accounting_mut().count_skipped(skipped);
+                return;
+            };
+            partial.skip(skipped);
+        }
+
+        // Only a piece of an atomic sequence gets this far.
+        if backlog.partial_memory().is_exceeded() {
+            self.cursor.lose_partial(backlog);
+        } else if !more_follows && let Some(whole) = self.cursor.take_partial(backlog) {
+            self.admission(backlog).admit_atomic_sequence(whole, now.time);
+        }
+    }
+
+    #[inline]
+    fn admission<'a, 'b>(&'a mut self, backlog: &'a mut Receiving<'b>) -> Admission<'a, 'b> {
+        let Self { binding, cursor, credit, flow, traffic, .. } = self;
+        Admission { binding, cursor, credit, flow, traffic, backlog }
+    }
+}
+
+/// History.
+impl StreamInput {
+    /// Adds the one event of history that is in `chunk`.
+    pub fn add_history(&mut self, mut chunk: Chunk, now: Now, backlog: &mut Backlog) {
+        backlog.isolate(&mut chunk);
+        self.report_loss(backlog);
+        let ranked = rank(&self.binding, chunk, now.wall, self.timing);
+        self.history.add(ranked, now.time, backlog);
+    }
+
+    /// Marks the end of the history, of which `missing` events never came.
+    pub fn end_history(&mut self, missing: u64, backlog: &mut Backlog) {
+        self.report_loss(backlog);
+        self.history.end(&self.binding, missing, backlog);
+    }
+}
+
+/// Credit and progress.
+impl StreamInput {
+    /// Passes `change` on to the credit. Returns whether the supplier should hear from the consumer at once.
+    #[inline]
+    pub fn apply(&mut self, change: Change) -> bool {
+        match change {
+            Change::Freed(load) => {
+                let is_worth_a_grant = self.credit.free(load);
+                // The other members of a group may be waiting for this one to finish.
+                let is_idle_member = self.member_handled.is_some() && self.credit.is_unused();
+                return is_worth_a_grant || is_idle_member;
+            }
+            Change::Charged(load) => self.credit.charge(load),
+            Change::Admitted { events, packet } => self.credit.stop_waiting(events, packet),
+            Change::Handled(end) => self.member_handled = Some(end),
+        }
+        false
+    }
+
+    /// The stream's credit, when the queue has `attached` streams and the node has `active` busy ones.
+    pub fn grant(
+        &mut self,
+        capacity: Load,
+        attached: usize,
+        active: usize,
+        now: ProgressSample,
+    ) -> Option<Grant> {
+        let sharers = match self.traffic {
+            // Many silent streams may start at once, so each gets only its part among all of them.
+            Traffic::Nothing => attached,
+            Traffic::Original | Traffic::Relayed => attached.min(active),
+        };
+        self.credit.grant(self.cursor.next(), capacity, sharers.max(1) as u64, now)
+    }
+
+    #[inline]
+    pub fn is_backed_up(&self) -> bool {
+        self.credit.backed_up().is_some()
+    }
+
+    pub fn is_blocking(&self) -> bool {
+        self.credit.is_blocking()
+    }
+
+    /// Every event before this sequence has been passed to the backlog, or never will be.
+    pub fn arrived(&self) -> Sequence {
+        self.cursor.arrived()
+    }
+
+    /// How far the consumer has got, or `None` if it is no member of a group.
+    pub fn handled(&self, backlog: &Backlog) -> Option<Handled> {
+        let handled_in_turn = self.member_handled?;
+        let is_busy = !self.credit.is_unused();
+        let mut until = if is_busy { handled_in_turn } else { self.cursor.arrived() };
+        if let Some(postponed) = backlog.accounting().first_postponed(self.binding.stream) {
+            until = until.min(postponed);
+        }
+        Some(Handled { until, is_busy })
+    }
+
+    pub fn status(&self) -> StreamStatus {
+        StreamStatus {
+            stream: self.binding.stream,
+            queued_to: Sequence(self.cursor.arrived().0.saturating_sub(self.credit.waiting_events())),
+            is_crowded: self.credit.is_crowded(),
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Works out an event's priority, start time and deadline, from its options and from the consumer's rules.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use fanfare_multicast::receiver::Chunk;
+use fanfare_multicast::{Time, WallTime, record};
+
+use crate::event::{Extensions, Extra, Origin, StreamBinding};
+use crate::filter::FilterContext;
+use crate::queue::item::Run;
+
+/// Whether a consumer heeds the lifetimes and the delays of events.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Timing {
+    Heeded,
+    /// A recorder takes every event at once and in order.
+    Ignored,
+}
+
+/// A run that has its priority and its deadline.
+#[derive(Debug)]
+pub(super) struct RankedRun {
+    pub run: Run,
+    /// The run may not be delivered before this time.
+    pub start: Time,
+}
+
+/// Ranks the events of `chunk` by the first of them. The splitter has made sure that the others are alike.
+pub(super) fn rank(
+    binding: &Arc<StreamBinding>,
+    chunk: Chunk,
+    received: WallTime,
+    timing: Timing,
+) -> RankedRun {
+    let mut run = Run::plain(binding, chunk, received);
+    let Some((record, _)) = record::split(&run.chunk.bytes) else {
+        return RankedRun { run, start: Time::ZERO };
+    };
+    let Some(layout) = binding.slots.get(usize::from(record.header.tag)) else {
+        return RankedRun { run, start: Time::ZERO };
+    };
+    let Extensions { mut priority, mut lifetime, delay, written, flags, id } =
+        Extensions::read(record.extensions);
+    let Chunk { sequence, sent, cut, age, arrived, .. } = run.chunk;
+
+    if let Some(rules) = &layout.rules {
+        let own_priority = priority.unwrap_or_else(|| layout.priority(record.payload));
+        let context = FilterContext {
+            subject: &binding.subject,
+            source: binding.stream,
+            sequence: sequence.0,
+            priority: own_priority,
+            sent,
+            now: received,
+            record: None,
+        };
+        // A priority of 0 gives way to the consumer's default, unless the supplier set it as an option.
+        let is_set = priority.is_some() || own_priority != 0;
+        let set_priority = if is_set { Some(own_priority) } else { None };
+        priority =
+            Some(rules.priorities.apply(record.payload, &context, set_priority).unwrap_or(own_priority));
+        lifetime = rules.lifetimes.apply(record.payload, &context, lifetime);
+    }
+    run.priority = priority;
+    run.flags = flags;
+    let origin = Origin::find(record.extensions);
+    if id.is_some() || origin.is_some() {
+        run.extra = Some(Arc::new(Extra { id, origin }));
+    }
+
+    match timing {
+        Timing::Ignored => RankedRun { run, start: Time::ZERO },
+        Timing::Heeded => {
+            // `written` and `cut` are both by the supplier's monotonic clock, so no wall clock bears on this.
+            let spent_at_supplier = age + written.map_or(Duration::ZERO, |written| cut.since(written));
+            let end_of = |span: Duration| arrived + span.saturating_sub(spent_at_supplier);
+            run.deadline = lifetime.map_or(Time::NEVER, end_of);
+            RankedRun { run, start: delay.map_or(Time::ZERO, end_of) }
+        }
+    }
+}

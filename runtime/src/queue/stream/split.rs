@@ -1,0 +1,98 @@
+//! Finds where to split a chunk whose events cannot all be treated alike.
+//!
+//! That is needed for a consumer that filters or ranks, and for a stream that has options or atomic sequences.
+
+use fanfare_multicast::Sequence;
+use fanfare_multicast::receiver::Chunk;
+use fanfare_multicast::record::{self, Record};
+
+use crate::event::{Compatibility, StreamBinding};
+use crate::filter::Verdict;
+
+/// The results of a consumer's filter, which the engine has evaluated: the verdict on the event with a sequence.
+pub(crate) type Verdicts<'a> = &'a dyn Fn(Sequence) -> Verdict;
+
+/// Consecutive events that share their flags, their verdict and their rank.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Piece {
+    /// At least 1.
+    pub events: u64,
+    /// The flags of the records' headers.
+    pub flags: u8,
+    pub verdict: Verdict,
+}
+
+pub(super) struct Splitter<'a> {
+    pub binding: &'a StreamBinding,
+    pub verdicts: Option<Verdicts<'a>>,
+    /// Whether the consumer ranks each event.
+    pub ranks: bool,
+}
+
+/// Whether `record` has nothing of its own, so that it can share a piece with its neighbours.
+#[inline]
+fn is_plain(record: Record<'_>) -> bool {
+    record.header.flags == 0 && record.extensions.is_empty()
+}
+
+impl Splitter<'_> {
+    /// The longest piece at the front of `chunk`.
+    #[inline]
+    pub fn first_piece(&self, chunk: &Chunk) -> Piece {
+        let Some((first, _)) = record::split(&chunk.bytes) else {
+            // The record is malformed. It is queued all the same, and the consumer counts it as invalid.
+            return Piece { events: 1, flags: 0, verdict: Verdict::Match };
+        };
+        let verdict = self.verdict(first, chunk.sequence);
+        let events = if is_plain(first) { self.count_alike(chunk, first, verdict).max(1) } else { 1 };
+        Piece { events, flags: first.header.flags, verdict }
+    }
+
+    /// How many plain events at the front of `chunk` have the verdict and the rank of `first`, its first one.
+    #[inline]
+    fn count_alike(&self, chunk: &Chunk, first: Record<'_>, verdict: Verdict) -> u64 {
+        let is_ranked = self.ranks && verdict == Verdict::Match;
+        let priority = if is_ranked { self.uniform_priority(first) } else { None };
+        if is_ranked && priority.is_none() {
+            return 1;
+        }
+        let mut count = 0;
+        let mut rest = &chunk.bytes[..];
+        if self.verdicts.is_none() && self.binding.has_fixed_priority(first.header.tag) {
+            // Records of the same type cannot differ then, so only their headers need a look.
+            let (alike, length) = record::alike(rest, chunk.count);
+            count = alike;
+            rest = &rest[length..];
+        }
+        while count < chunk.count
+            && let Some((record, after)) = record::split(rest)
+            && is_plain(record)
+            && (!is_ranked || self.uniform_priority(record) == priority)
+            && (count == 0 || self.verdict(record, chunk.sequence + count) == verdict)
+        {
+            count += 1;
+            rest = after;
+        }
+        count
+    }
+
+    #[inline]
+    fn verdict(&self, record: Record<'_>, sequence: Sequence) -> Verdict {
+        let layout = self.binding.slots.get(usize::from(record.header.tag));
+        match layout.map(|layout| &layout.fit) {
+            Some(Compatibility::Unknown) => Verdict::NoMatch,
+            Some(Compatibility::Read(_)) => {
+                self.verdicts.map_or(Verdict::Match, |verdicts| verdicts(sequence))
+            }
+            // The event cannot be read. It is queued all the same, and the consumer counts it as invalid.
+            _ => Verdict::Match,
+        }
+    }
+
+    /// The priority of a plain record, if its rank depends on nothing else.
+    #[inline]
+    fn uniform_priority(&self, record: Record<'_>) -> Option<i16> {
+        let layout = self.binding.slots.get(usize::from(record.header.tag))?;
+        if layout.rules.as_ref()?.is_uniform() { Some(layout.priority(record.payload)) } else { None }
+    }
+}
