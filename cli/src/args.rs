@@ -1,4 +1,4 @@
-//! The flags and kinds of value that several modules read.
+//! The flags that several subcommands share, and the parsers for the values of flags.
 
 use std::num::NonZeroU64;
 use std::path::PathBuf;
@@ -10,11 +10,12 @@ use fanfare::{Fields, Filter, NodeBuilder};
 use crate::exit::Failure;
 use crate::input::Objects;
 
-/// Keeps every deadline well inside what an `Instant` can hold.
-const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
+/// The longest duration that a flag accepts. It keeps every deadline well inside what an `Instant` can hold.
+const MAX_DURATION: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
 
-/// One event in about 12 days. It keeps the time between two events well inside a `Duration`.
-const SLOWEST_RATE: f64 = 1e-6;
+/// The lowest rate that a flag accepts, which is one event in about 12 days. It keeps the time between two events
+/// well inside a `Duration`.
+const MIN_RATE: f64 = 1e-6;
 
 /// The flags that every subcommand takes.
 #[derive(Debug, Args)]
@@ -38,115 +39,30 @@ pub struct Network {
 }
 
 impl Network {
-    /// Flags win over the environment, which wins over the config file.
+    /// Adds the environment and these flags to a node's settings. Flags win over the environment, which wins over
+    /// the config file.
     pub fn apply(&self, builder: NodeBuilder) -> NodeBuilder {
-        let builder = self.interface.iter().fold(builder.env(), NodeBuilder::interface);
-        let builder = self.domain.iter().fold(builder, NodeBuilder::domain);
-        let builder = self.peers.iter().fold(builder, NodeBuilder::peer);
-        let builder = self.key_file.iter().fold(builder, NodeBuilder::key_file);
-        self.config.iter().fold(builder, NodeBuilder::config)
+        let mut builder = builder.env();
+        if let Some(interface) = &self.interface {
+            builder = builder.interface(interface);
+        }
+        if let Some(domain) = &self.domain {
+            builder = builder.domain(domain);
+        }
+        for peer in &self.peers {
+            builder = builder.peer(peer);
+        }
+        if let Some(path) = &self.key_file {
+            builder = builder.key_file(path);
+        }
+        if let Some(path) = &self.config {
+            builder = builder.config(path);
+        }
+        builder
     }
 }
 
-#[derive(Debug, Args)]
-pub struct Pub {
-    /// The subject to publish on, such as market.nyse
-    pub subject: String,
-    #[command(flatten)]
-    pub input: crate::events::Input,
-    /// Wait for this many consumers before the first event
-    #[arg(long, value_name = "N", allow_negative_numbers = true)]
-    pub wait_for: Option<usize>,
-    /// Send at most this many events a second [default: as fast as the consumers take them]
-    #[arg(long, value_name = "EVENTS_PER_S", value_parser = rate, allow_negative_numbers = true)]
-    pub rate: Option<f64>,
-    /// Keep the last N events for consumers that ask for history
-    #[arg(long, value_name = "N", value_parser = kept, allow_negative_numbers = true)]
-    pub history: Option<NonZeroU64>,
-    /// Keep the last event for each value of this field as history; it is also the key
-    #[arg(long, value_name = "FIELD", value_parser = field, conflicts_with_all = ["history", "key"])]
-    pub last_values: Option<String>,
-    /// Give the events with one value of this field to the same member of a group
-    #[arg(long, value_name = "FIELD", value_parser = field)]
-    pub key: Option<String>,
-    /// Stay for this long after the input has ended, to serve history
-    #[arg(long, value_name = "D", value_parser = duration)]
-    pub linger: Option<Duration>,
-    /// Succeed only once a recorder has synced every event
-    #[arg(long)]
-    pub persistent: bool,
-    /// How many recorders must have done so
-    #[arg(long, value_name = "N", default_value = "1", value_parser = count, requires = "persistent", allow_negative_numbers = true)]
-    pub recorders: NonZeroU64,
-    /// How long to wait for them
-    #[arg(long, value_name = "D", default_value = "10s", value_parser = duration, requires = "persistent")]
-    pub sync_timeout: Duration,
-    /// End standard error with one JSON line of counters
-    #[arg(long)]
-    pub stats: bool,
-}
-
-#[derive(Debug, Args)]
-pub struct Sub {
-    /// The subjects to watch: * is one level and # is any number, as in 'market.*' or '#'
-    pub pattern: String,
-    /// Print only the fields of each event
-    #[arg(long)]
-    pub fields: bool,
-    /// Stop after this many events
-    #[arg(long, value_name = "N", value_parser = count, allow_negative_numbers = true)]
-    pub count: Option<NonZeroU64>,
-    /// Stop after this long in all, such as 250ms or 2s
-    #[arg(long, value_name = "D", value_parser = duration)]
-    pub timeout: Option<Duration>,
-    /// End standard error with one JSON line of counters
-    #[arg(long)]
-    pub stats: bool,
-    /// Print only the values at these paths, such as place,geometry.coordinates[2]
-    #[arg(long, value_name = "PATH,…", value_delimiter = ',')]
-    pub select: Vec<String>,
-    /// Answer each request with these fields
-    #[arg(long, value_name = "JSON", value_parser = object)]
-    pub reply: Option<fanfare::Fields>,
-    #[command(flatten)]
-    pub delivery: Delivery,
-}
-
-/// Which events `sub` keeps, and in what order.
-#[derive(Debug, Args)]
-#[command(next_help_heading = "Delivery")]
-pub struct Delivery {
-    #[command(flatten)]
-    pub filters: Filters,
-    /// The most events to queue [default: 65536]
-    #[arg(long, value_name = "N", value_parser = count, allow_negative_numbers = true)]
-    pub capacity: Option<NonZeroU64>,
-    /// What a full queue drops: never, oldest, newest, lowest-priority or earliest-deadline
-    #[arg(long, value_name = "POLICY", default_value_t)]
-    pub discard: fanfare::Discard,
-    /// The order of queued events: fifo, priority or deadline
-    #[arg(long, default_value_t)]
-    pub order: fanfare::Order,
-    /// Keep only the newest queued event for each value of this field
-    #[arg(long, value_name = "FIELD")]
-    pub conflate: Option<String>,
-    /// Never hold a supplier back
-    #[arg(long)]
-    pub passive: bool,
-    /// Start with what the suppliers have kept
-    #[arg(long)]
-    pub history: bool,
-    /// Share the events with the other consumers that name this group
-    #[arg(long, value_name = "NAME")]
-    pub group: Option<String>,
-    /// Read from a log, which keeps the position under this name; consumers of one name share its events
-    #[arg(long, value_name = "NAME", conflicts_with_all = ["capacity", "discard", "order", "conflate", "passive", "history", "group", "reply"])]
-    pub durable: Option<String>,
-    /// Which log, by its file's name without the extension [default: the one that records the pattern]
-    #[arg(long, value_name = "NAME", requires = "durable")]
-    pub log: Option<String>,
-}
-
+// The flags that give a filter, in either language.
 #[derive(Debug, Args)]
 pub struct Filters {
     /// Keep events that match this SQL selector, such as "price > 100"
@@ -158,32 +74,32 @@ pub struct Filters {
 }
 
 impl Filters {
-    /// What both flags match.
+    /// The filter that passes the events which match both flags. A flag that is left out passes every event.
     pub fn parse(&self) -> Result<Filter, Failure> {
-        let sql = Filter::sql(self.filter.as_deref().unwrap_or_default());
-        let etcl = Filter::etcl(self.etcl.as_deref().unwrap_or_default());
-        let refuse = |flag| move |error| Failure::invalid(format_args!("{flag}: {error}"));
-        Ok(sql.map_err(refuse("--filter"))?.and(etcl.map_err(refuse("--etcl"))?))
+        let sql = Filter::sql(self.filter.as_deref().unwrap_or_default())
+            .map_err(|error| Failure::invalid(format_args!("--filter: {error}")))?;
+        let etcl = Filter::etcl(self.etcl.as_deref().unwrap_or_default())
+            .map_err(|error| Failure::invalid(format_args!("--etcl: {error}")))?;
+        Ok(sql.and(etcl))
     }
 }
 
+/// Reads a number of events a second.
 pub fn rate(text: &str) -> Result<f64, String> {
-    let rate = text.parse().ok().filter(|rate| (SLOWEST_RATE..=f64::MAX).contains(rate));
-    rate.ok_or_else(|| {
-        format!("give a number of events a second, at least {SLOWEST_RATE}, such as 100 or 0.5")
-    })
+    match text.parse::<f64>() {
+        Ok(rate) if rate.is_finite() && rate >= MIN_RATE => Ok(rate),
+        _ => Err(format!("give a number of events a second, at least {MIN_RATE}, such as 100 or 0.5")),
+    }
 }
 
-fn count(text: &str) -> Result<NonZeroU64, &'static str> {
+/// Reads a number for a flag whose absence means no limit.
+pub fn count(text: &str) -> Result<NonZeroU64, &'static str> {
     text.parse().map_err(|_| "give a whole number of at least 1, or leave the flag out for no limit")
 }
 
-fn kept(text: &str) -> Result<NonZeroU64, &'static str> {
-    text.parse().map_err(|_| "give a whole number of at least 1, or leave the flag out to keep nothing")
-}
-
-fn field(text: &str) -> Result<String, String> {
-    fanfare::Fields::default().select(text).map(|_| text.to_owned()).map_err(|error| error.to_string())
+/// Converts the value of a flag for a setting that takes a `usize`. A value that does not fit means no limit.
+pub fn saturating_usize(count: NonZeroU64) -> usize {
+    usize::try_from(count.get()).unwrap_or(usize::MAX)
 }
 
 /// Reads one JSON object from a flag.
@@ -197,7 +113,7 @@ pub fn object(text: &str) -> Result<Fields, String> {
 /// Reads a duration as every flag and the envelope's `ttl` spell it.
 pub fn duration(text: &str) -> Result<Duration, String> {
     match humantime::parse_duration(text) {
-        Ok(duration) if duration.is_zero() || duration > LONGEST => {
+        Ok(duration) if duration.is_zero() || duration > MAX_DURATION => {
             Err("give a duration above zero and under 100 years, such as 250ms or 2s".to_owned())
         }
         Ok(duration) => Ok(duration),

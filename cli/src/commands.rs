@@ -1,8 +1,11 @@
-//! The subcommands, each of which has its flags beside its code.
+//! The list of subcommands. Each subcommand declares its flags in the module that runs it.
+//!
+//! clap turns the doc comments on these types, and on every type that derives `Args`, into help texts. A remark for
+//! programmers on such a type is therefore a plain comment.
 
 use clap::{Parser, Subcommand};
 
-use crate::args::{Network, Pub, Sub};
+use crate::args::Network;
 
 const EXIT_CODES: &str = "\
 Exit codes:
@@ -24,15 +27,15 @@ pub struct Cli {
 #[derive(Debug, Subcommand)]
 pub enum Command {
     /// Publish JSON objects as events
-    Pub(Pub),
+    Pub(crate::publish::Pub),
     /// Print events as JSON, one a line
-    Sub(Sub),
+    Sub(crate::subscribe::Sub),
     /// Send a request, and print the replies
     Request(crate::request::Request),
     /// List the nodes, subjects, suppliers and consumers of the domain
     List(crate::list::List),
     /// Print a live interface as Rust source
-    Schema(crate::list::Source),
+    Schema(crate::schema::Schema),
     /// Test the host and the paths to other nodes, and say what mends them
     Doctor(crate::doctor::Doctor),
     /// Watch rates, queues and who holds a supplier back, live
@@ -84,7 +87,8 @@ mod tests {
 
     #[test]
     fn the_manual_names_every_flag() {
-        let (manual, mut commands) = (manual(), vec![Cli::command()]);
+        let manual = manual();
+        let mut commands = vec![Cli::command()];
         while let Some(command) = commands.pop() {
             for flag in command.get_arguments().filter_map(|argument| argument.get_long()) {
                 assert!(manual.contains(&format!("--{flag}")), "--{flag} of {}", command.get_name());

@@ -15,9 +15,11 @@ pub struct Completions {
 }
 
 pub fn run(args: &Completions) -> Result<ExitCode, Failure> {
-    // The generator panics if a write fails.
+    // The generator panics if a write fails, so it writes to memory first.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut Cli::command(), "fanfare", &mut script);
     let mut out = io::stdout().lock();
-    out.write_all(&script).and_then(|()| out.flush()).map(|()| ExitCode::SUCCESS).map_err(Failure::output)
+    out.write_all(&script).map_err(Failure::output)?;
+    out.flush().map_err(Failure::output)?;
+    Ok(ExitCode::SUCCESS)
 }

@@ -15,7 +15,7 @@ pub enum Failure {
     Invalid(String),
     /// Events were lost, or `--count` was not reached. Exit code 3.
     Incomplete(String),
-    /// Whoever read the output has had enough. The command ends quietly, with exit code 0.
+    /// The reader of standard output has closed the pipe, as `head` does. The command ends quietly, with exit code 0.
     PipeClosed,
 }
 
@@ -50,6 +50,7 @@ impl Failure {
         Self::invalid(format_args!("{name}: {error}"))
     }
 
+    /// The exit code.
     pub fn code(&self) -> u8 {
         match self {
             Self::PipeClosed => 0,
@@ -67,6 +68,22 @@ impl Failure {
         }
         self.code().into()
     }
+}
+
+/// Prints the message of a failure, if there is one, and returns the exit code.
+pub fn report(outcome: Result<(), Failure>) -> ExitCode {
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => failure.report(),
+    }
+}
+
+/// Fails as [`Failure::Incomplete`], with all of `faults` in one message, unless there are none.
+pub fn require_no_faults(faults: &[String]) -> Result<(), Failure> {
+    if faults.is_empty() {
+        return Ok(());
+    }
+    Err(Failure::incomplete(faults.join("; ")))
 }
 
 impl From<fanfare::Error> for Failure {

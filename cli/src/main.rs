@@ -1,18 +1,23 @@
 //! The `fanfare` command: publishes and watches events from a shell.
 //!
-//! - `commands` lists the subcommands, and `args` has the flags that they share.
-//! - `publish`, `subscribe`, `durable`, `request` and `matching` send and print events.
-//! - `list`, `top`, `export` and `doctor` look at the domain, and `perf` measures it.
+//! `commands` lists the subcommands, and `args` has the flags that they share. Each subcommand has a module:
+//!
+//! - `publish`, `subscribe`, `request` and `matching` send and print events.
+//! - `list`, `schema`, `top`, `export` and `doctor` look at the domain, and `perf` measures the network.
 //! - `log`, `relay`, `bridge` and `completions` are the subcommands of those names.
-//! - `input`, `events` and `envelope` turn JSON into events and back, and `pace` spaces them out.
-//! - `session` opens the node and ends the run, with `notices`, `signals` and `exit`.
+//!
+//! The other modules serve the subcommands:
+//!
+//! - `input` reads JSON objects, `events` turns them into events, and `envelope` is a whole event as JSON.
+//! - `pace` spaces events out in time.
+//! - `table` prints rows, `progress` shows how far long work has got, and `notices` prints warnings.
+//! - `session` opens the node and ends the run, `signals` handles Ctrl-C, and `exit` has the exit codes.
 
 mod args;
 mod bridge;
 mod commands;
 mod completions;
 mod doctor;
-mod durable;
 mod envelope;
 mod events;
 mod exit;
@@ -22,35 +27,36 @@ mod list;
 mod log;
 mod matching;
 mod notices;
-mod output;
 mod pace;
 mod perf;
 mod progress;
 mod publish;
 mod relay;
 mod request;
+mod schema;
 mod session;
 mod signals;
 mod subscribe;
 mod table;
 mod top;
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
 
 use crate::commands::{Cli, Command};
+use crate::exit::Failure;
 
 fn main() -> ExitCode {
     let Cli { command, network } = Cli::parse();
-    let ended = match command {
+    let outcome = match command {
         Command::Pub(args) => publish::run(&args, &network),
         Command::Sub(args) => subscribe::run(&args, &network),
         Command::Match(args) => matching::run(&args),
         Command::Request(args) => request::run(&args, &network),
-        Command::List(args) => list::list(&args, &network),
-        Command::Schema(args) => list::schema(&args, &network),
+        Command::List(args) => list::run(&args, &network),
+        Command::Schema(args) => schema::run(&args, &network),
         Command::Doctor(args) => doctor::run(&args, &network),
         Command::Top(args) => top::run(&args, &network),
         Command::Export(args) => export::run(&args, &network),
@@ -58,10 +64,15 @@ fn main() -> ExitCode {
         Command::Log(command) => log::run(&command, &network),
         Command::Relay(args) => relay::run(&args, &network),
         Command::Bridge(command) => bridge::run(&command, &network),
-        Command::Keygen => writeln!(std::io::stdout(), "{}", fanfare::Key::generate().expose())
-            .map(|()| ExitCode::SUCCESS)
-            .map_err(exit::Failure::output),
+        Command::Keygen => keygen(),
         Command::Perf(role) => perf::run(&role, &network),
     };
-    ended.unwrap_or_else(|failure| failure.report())
+    outcome.unwrap_or_else(|failure| failure.report())
+}
+
+/// `fanfare keygen`: prints a new key.
+fn keygen() -> Result<ExitCode, Failure> {
+    let key = fanfare::Key::generate();
+    writeln!(io::stdout(), "{}", key.expose()).map_err(Failure::output)?;
+    Ok(ExitCode::SUCCESS)
 }

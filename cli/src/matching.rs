@@ -3,11 +3,11 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use fanfare::Filter;
+use fanfare::Fields;
 
 use crate::args::Filters;
 use crate::envelope;
-use crate::events::Input;
+use crate::events::{Input, InputObject};
 use crate::exit::Failure;
 
 #[derive(Debug, clap::Args)]
@@ -23,20 +23,25 @@ pub struct Match {
 }
 
 pub fn run(args: &Match) -> Result<ExitCode, Failure> {
-    let filter: Filter = args.filters.parse()?;
-    let (mut out, mut code) = (io::stdout().lock(), ExitCode::FAILURE);
-    for object in args.input.objects(args.input.open()?) {
-        let (object, event) = object?;
+    let filter = args.filters.parse()?;
+    let mut out = io::stdout().lock();
+    let mut code = ExitCode::FAILURE;
+    for next in args.input.objects(args.input.open()?) {
+        let InputObject { object, event } = next?;
         if filter.matches(&event) {
-            // Exit code 1 means that nothing matched, so a failed write must not use it.
-            envelope::print_fields(&mut out, &object).and_then(|()| out.flush()).map_err(|error| {
-                match Failure::output(error) {
-                    Failure::Failed(message) => Failure::Invalid(message),
-                    other => other,
-                }
-            })?;
+            print_match(&mut out, &object)?;
             code = ExitCode::SUCCESS;
         }
     }
     Ok(code)
+}
+
+/// Prints an object that has matched, and flushes it, so that the command can sit in a live pipeline.
+fn print_match(out: &mut impl Write, object: &Fields) -> Result<(), Failure> {
+    let printed = envelope::print_fields(out, object).and_then(|()| out.flush());
+    match printed.map_err(Failure::output) {
+        // Exit code 1 means that nothing matched, so a failed write must not use that code.
+        Err(Failure::Failed(message)) => Err(Failure::Invalid(message)),
+        other => other,
+    }
 }

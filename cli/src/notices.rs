@@ -1,4 +1,4 @@
-//! Prints warnings on standard error, the node's among them.
+//! Prints messages and warnings on standard error, including the notices of a node.
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -6,11 +6,13 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use fanfare::{Node, Notice};
+use serde::Serialize;
 
 use crate::exit::Failure;
+use crate::table::escaped;
 
-/// More than this would scroll past unread.
-const WARNINGS_PER_SECOND: u64 = 10;
+/// The most notices that are printed in a second. More would scroll past unread, so they are only counted.
+const MAX_WARNINGS_PER_SECOND: u64 = 10;
 
 /// Writes a line on standard error in one piece, so that processes can share a terminal.
 pub fn say(line: impl Display) {
@@ -18,8 +20,14 @@ pub fn say(line: impl Display) {
     let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
 }
 
+/// Writes a warning on standard error. The text is escaped, because it may quote another process.
 pub fn warn(warning: impl Display) {
-    say(format_args!("warning: {}", crate::table::shown(&warning.to_string())));
+    say(format_args!("warning: {}", escaped(&warning.to_string())));
+}
+
+/// Writes the line of JSON with which `--stats` ends standard error.
+pub fn print_counters(counters: &impl Serialize) {
+    say(serde_json::to_string(counters).expect("counters are named numbers"));
 }
 
 /// Starts a thread that prints the node's warnings, and ends when the node has shut down.
@@ -29,53 +37,65 @@ pub fn print(node: &Node) -> Result<JoinHandle<()>, Failure> {
         let mut throttle = Throttle::new(Instant::now());
         for notice in notices.filter(is_worth_printing) {
             if throttle.admits(Instant::now()) {
-                mention_skipped(&mut throttle);
+                throttle.mention_skipped();
                 warn(notice);
             }
         }
-        mention_skipped(&mut throttle);
+        throttle.mention_skipped();
     };
     thread::Builder::new().name("notices".to_owned()).spawn(work).map_err(Failure::thread)
 }
 
 fn is_worth_printing(notice: &Notice) -> bool {
-    // A durable consumer repeats its requests, so no event is lost with them.
-    let is_request =
-        |subject: &str| subject.starts_with("_fanfare.log.") && subject != fanfare_log::EVENTS_SUBJECT;
     match notice {
-        // A close has the same to say.
+        // The supplier's close reports the same events, as the command's failure.
         Notice::Unsynced { .. } => false,
-        Notice::Loss { loss, .. } if is_request(loss.subject()) => false,
-        Notice::SlowConsumer { subject, .. } if is_request(subject) => false,
+        Notice::Loss { loss, .. } if is_durable_protocol(loss.subject()) => false,
+        Notice::SlowConsumer { subject, .. } if is_durable_protocol(subject) => false,
         _ => notice.is_warning(),
     }
 }
 
-fn mention_skipped(throttle: &mut Throttle) {
-    match std::mem::take(&mut throttle.skipped) {
-        0 => {}
-        skipped => warn(format_args!("{skipped} more warnings are not shown")),
-    }
+/// Whether `subject` carries the requests of durable consumers to a recorder. A durable consumer repeats its
+/// requests, so trouble on such a subject loses no event.
+fn is_durable_protocol(subject: &str) -> bool {
+    subject.starts_with("_fanfare.log.") && subject != fanfare_log::EVENTS_SUBJECT
 }
 
+/// Limits the warnings to [`MAX_WARNINGS_PER_SECOND`].
 struct Throttle {
-    second: Instant,
+    second_start: Instant,
+    /// The warnings that were admitted since `second_start`.
     admitted: u64,
+    /// The warnings that were refused, and not yet mentioned to the user.
     skipped: u64,
 }
 
 impl Throttle {
     fn new(now: Instant) -> Self {
-        Self { second: now, admitted: 0, skipped: 0 }
+        Self { second_start: now, admitted: 0, skipped: 0 }
     }
 
+    /// Counts a warning, and returns whether to print it.
     fn admits(&mut self, now: Instant) -> bool {
-        if now - self.second >= Duration::from_secs(1) {
-            (self.second, self.admitted) = (now, 0);
+        if now - self.second_start >= Duration::from_secs(1) {
+            self.second_start = now;
+            self.admitted = 0;
         }
-        let admits = self.admitted < WARNINGS_PER_SECOND;
-        *if admits { &mut self.admitted } else { &mut self.skipped } += 1;
-        admits
+        if self.admitted >= MAX_WARNINGS_PER_SECOND {
+            self.skipped += 1;
+            return false;
+        }
+        self.admitted += 1;
+        true
+    }
+
+    /// Tells the user how many warnings were left out, if any were.
+    fn mention_skipped(&mut self) {
+        if self.skipped > 0 {
+            warn(format_args!("{} more warnings are not shown", self.skipped));
+            self.skipped = 0;
+        }
     }
 }
 

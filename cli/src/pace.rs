@@ -2,14 +2,15 @@
 
 use std::time::{Duration, Instant};
 
-/// Lateness up to this is made up for, so oversleeping does not lower the rate. More is written
-/// off, so a pause in the input does not earn a burst.
-const CATCH_UP: Duration = Duration::from_millis(50);
+/// Lateness up to this limit is made up for, so that oversleeping does not lower the rate. Greater lateness restarts
+/// the schedule, so that a pause in the input is not followed by a burst.
+const MAX_CATCH_UP: Duration = Duration::from_millis(50);
 
 /// A schedule of evenly spaced due times.
 pub struct Pace {
     per_second: f64,
     start: Instant,
+    /// The events that have been scheduled since `start`.
     events: u64,
 }
 
@@ -18,11 +19,13 @@ impl Pace {
         Self { per_second, start: now, events: 0 }
     }
 
-    /// When the next event is due.
+    /// Schedules one more event, and returns when it is due.
     pub fn next(&mut self, now: Instant) -> Instant {
         let mut due = self.start + Duration::from_secs_f64(self.events as f64 / self.per_second);
-        if now > due + CATCH_UP {
-            (self.start, self.events, due) = (now, 0, now);
+        if now > due + MAX_CATCH_UP {
+            self.start = now;
+            self.events = 0;
+            due = now;
         }
         self.events += 1;
         due

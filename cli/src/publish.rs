@@ -1,67 +1,153 @@
 //! `fanfare pub`: sends the objects of a file or a pipe as events.
 
 use std::io::Read;
+use std::num::NonZeroU64;
 use std::process::ExitCode;
 use std::time::{Duration, Instant, SystemTime};
 
-use fanfare::{Error, SendError, StructuredSupplier, Value};
+use clap::Args;
+use fanfare::{Error, Fields, Node, SendError, StructuredEvent, StructuredSupplier, Value};
 
-use crate::args::{Network, Pub};
+use crate::args::{Network, count, duration, rate, saturating_usize};
 use crate::envelope::Envelope;
+use crate::events::{Input, InputEvent};
 use crate::exit::Failure;
 use crate::input::Stoppable;
 use crate::notices::warn;
 use crate::pace::Pace;
 use crate::session::Session;
-use crate::signals::{GLANCE, Stop};
+use crate::signals::{STOP_CHECK_INTERVAL, Stop};
+
+#[derive(Debug, Args)]
+pub struct Pub {
+    /// The subject to publish on, such as market.nyse
+    subject: String,
+    #[command(flatten)]
+    pub input: Input,
+    /// Wait for this many consumers before the first event
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    wait_for: Option<usize>,
+    /// Send at most this many events a second [default: as fast as the consumers take them]
+    #[arg(long, value_name = "EVENTS_PER_S", value_parser = rate, allow_negative_numbers = true)]
+    rate: Option<f64>,
+    /// Keep the last N events for consumers that ask for history
+    #[arg(long, value_name = "N", value_parser = history_len, allow_negative_numbers = true)]
+    history: Option<NonZeroU64>,
+    /// Keep the last event for each value of this field as history; it is also the key
+    #[arg(long, value_name = "FIELD", value_parser = field_path, conflicts_with_all = ["history", "key"])]
+    last_values: Option<String>,
+    /// Give the events with one value of this field to the same member of a group
+    #[arg(long, value_name = "FIELD", value_parser = field_path)]
+    key: Option<String>,
+    /// Stay for this long after the input has ended, to serve history
+    #[arg(long, value_name = "D", value_parser = duration)]
+    linger: Option<Duration>,
+    /// Succeed only once a recorder has synced every event
+    #[arg(long)]
+    persistent: bool,
+    /// How many recorders must have done so
+    #[arg(long, value_name = "N", default_value = "1", value_parser = count, requires = "persistent", allow_negative_numbers = true)]
+    recorders: NonZeroU64,
+    /// How long to wait for them
+    #[arg(long, value_name = "D", default_value = "10s", value_parser = duration, requires = "persistent")]
+    sync_timeout: Duration,
+    /// End standard error with one JSON line of counters
+    #[arg(long)]
+    stats: bool,
+}
+
+impl Pub {
+    /// The field that is the events' key, which either of two flags can name.
+    fn key_field(&self) -> Option<&String> {
+        self.key.as_ref().or(self.last_values.as_ref())
+    }
+}
+
+fn history_len(text: &str) -> Result<NonZeroU64, &'static str> {
+    text.parse().map_err(|_| "give a whole number of at least 1, or leave the flag out to keep nothing")
+}
+
+/// Checks the syntax of a path to a field, by looking the path up in no fields.
+fn field_path(text: &str) -> Result<String, String> {
+    match Fields::default().select(text) {
+        Ok(_) => Ok(text.to_owned()),
+        Err(error) => Err(error.to_string()),
+    }
+}
 
 pub fn run(args: &Pub, network: &Network) -> Result<ExitCode, Failure> {
-    let source = args.input.open()?;
+    let reader = args.input.open()?;
     let session = Session::open(network)?;
-    let mut supplier = open(&session.node, args)?;
-    // Until then it would send what no consumer wants.
+    let mut supplier = open_supplier(&session.node, args)?;
+    // Until the node has found its peers, the supplier would send even the events that no consumer wants.
     session.node.settle();
-    let sent = wait_for(&mut supplier, args.wait_for.unwrap_or(0), &session.stop)
-        .and_then(|()| send_all(&mut supplier, source, args, &session.stop))
-        .and_then(|()| match args.persistent && session.stop.requested() {
-            // Success would say that the whole input is safe.
-            true => Err(Failure::incomplete("stopped before the end of the input")),
-            false => Ok(()),
-        });
-    if let (Ok(()), Some(linger)) = (&sent, args.linger) {
-        session.stop.sleep_until(Instant::now() + linger);
-    }
-    // Whatever ended the input, the events before it are delivered.
+    let published = publish(&mut supplier, reader, args, &session.stop);
+
+    // Whatever ended the input, the close delivers the events before that point.
     let closed = supplier.close();
-    let stats = closed.as_ref().map_or_else(|error| error.report().stats, |report| report.stats);
-    if let (Err(_), Err(unfinished)) = (&sent, &closed) {
-        warn(unfinished);
-    }
-    let outcome = sent.and(closed.map(drop).map_err(Failure::incomplete));
+    let stats = match &closed {
+        Ok(report) => report.stats,
+        Err(error) => error.report().stats,
+    };
+    let outcome = match (published, closed) {
+        (published, Ok(_)) => published,
+        (Ok(()), Err(unfinished)) => Err(Failure::incomplete(unfinished)),
+        (Err(failure), Err(unfinished)) => {
+            warn(unfinished);
+            Err(failure)
+        }
+    };
     Ok(session.end(outcome, args.stats.then_some(stats)))
 }
 
-fn open(node: &fanfare::Node, args: &Pub) -> Result<StructuredSupplier, Error> {
+fn open_supplier(node: &Node, args: &Pub) -> Result<StructuredSupplier, Error> {
     let mut builder = node.supplier(&args.subject);
     if args.persistent {
-        builder = builder
-            .persistent(usize::try_from(args.recorders.get()).unwrap_or(usize::MAX))
-            .close_timeout(args.sync_timeout);
+        builder = builder.persistent(saturating_usize(args.recorders)).close_timeout(args.sync_timeout);
     }
     if let Some(events) = args.history {
-        builder = builder.history(usize::try_from(events.get()).unwrap_or(usize::MAX));
+        builder = builder.history(saturating_usize(events));
     }
-    if let Some(field) = args.key.as_ref().or(args.last_values.as_ref()) {
+    if let Some(field) = args.key_field() {
         builder = builder.key(field);
     }
-    if args.last_values.is_some() { builder.last_values() } else { builder }.open()
+    if args.last_values.is_some() {
+        builder = builder.last_values();
+    }
+    builder.open()
 }
 
-pub fn wait_for(supplier: &mut StructuredSupplier, consumers: usize, stop: &Stop) -> Result<(), Failure> {
+/// Waits for consumers, sends the whole input, and lingers, as the flags say.
+fn publish(
+    supplier: &mut StructuredSupplier,
+    reader: Box<dyn Read + Send>,
+    args: &Pub,
+    stop: &Stop,
+) -> Result<(), Failure> {
+    let consumers = args.wait_for.unwrap_or(0);
+    wait_for_consumers(stop, |timeout| supplier.wait_for_consumers(consumers, timeout))?;
+    send_all(supplier, reader, args, stop)?;
+    if args.persistent && stop.requested() {
+        // Success would say that the whole input is on disk.
+        return Err(Failure::incomplete("stopped before the end of the input"));
+    }
+    if let Some(linger) = args.linger {
+        stop.sleep_until(Instant::now() + linger);
+    }
+    Ok(())
+}
+
+/// Repeats `wait`, which is a supplier's `wait_for_consumers` with the given timeout, until the supplier has enough
+/// consumers or a stop is requested.
+pub fn wait_for_consumers(
+    stop: &Stop,
+    mut wait: impl FnMut(Duration) -> Result<usize, Error>,
+) -> Result<(), Failure> {
     while !stop.requested() {
-        match supplier.wait_for_consumers(consumers, GLANCE) {
+        match wait(STOP_CHECK_INTERVAL) {
+            Ok(_) => break,
             Err(Error::TooFewConsumers { .. }) => {}
-            found => return Ok(found.map(drop)?),
+            Err(error) => return Err(error.into()),
         }
     }
     Ok(())
@@ -75,54 +161,78 @@ fn send_all(
 ) -> Result<(), Failure> {
     let reader = Stoppable::new(reader, stop.clone()).map_err(Failure::thread)?;
     let mut pace = args.rate.map(|rate| Pace::new(rate, Instant::now()));
-    // Only the first event is checked, which costs nothing and finds a misspelt name.
-    let mut unchecked = args.key.as_ref().or(args.last_values.as_ref());
-    // A stop cuts the input off anywhere, which is no fault of the input.
-    for next in args.input.events(reader).take_while(|_| !stop.requested()) {
-        let (at, envelope) = next?;
-        if let Some(field) = unchecked.take()
-            && matches!(envelope.event.fields().select(field), Ok(None | Some(Value::Null)))
-        {
-            let fate = if args.key.is_some() { "go to a group's members in turn" } else { "are not kept" };
-            warn(format_args!("the first event has no value at {field:?}, and events without a key {fate}"));
+    for (index, next) in args.input.events(reader).enumerate() {
+        // A stop can cut the input off in the middle of an object. The error that results is no fault of the input.
+        if stop.requested() {
+            break;
+        }
+        let event = next?;
+        // Checking only the first event costs nothing, and is enough to find a misspelt field.
+        if index == 0 {
+            warn_if_key_is_missing(&event.envelope.event, args);
         }
         if let Some(pace) = &mut pace {
             stop.sleep_until(pace.next(Instant::now()));
         }
-        let (patience, end) = (
-            args.persistent.then_some(args.sync_timeout),
-            envelope.ttl.and_then(|ttl| SystemTime::now().checked_add(ttl)),
-        );
-        while let Err(error) = send(supplier, &envelope, end, patience, stop) {
-            match error {
-                // It may be keeping all that it can for the recorders.
-                SendError::TimedOut => supplier.sync(GLANCE).map_err(Failure::incomplete)?,
-                SendError::TooLarge { .. } | SendError::TooDeep | SendError::Contradictory(_) => {
-                    return Err(args.input.refuse(at, error));
-                }
-                _ => return Err(Failure::failed(error)),
+        send_event(supplier, &event, args, stop)?;
+    }
+    Ok(())
+}
+
+fn warn_if_key_is_missing(event: &StructuredEvent, args: &Pub) {
+    let Some(field) = args.key_field() else { return };
+    if matches!(event.fields().select(field), Ok(None | Some(Value::Null))) {
+        let consequence = if args.key.is_some() { "go to a group's members in turn" } else { "are not kept" };
+        warn(format_args!(
+            "the first event has no value at {field:?}, and events without a key {consequence}"
+        ));
+    }
+}
+
+/// Sends one event, and turns an error into the failure that names its cause.
+fn send_event(
+    supplier: &mut StructuredSupplier,
+    event: &InputEvent,
+    args: &Pub,
+    stop: &Stop,
+) -> Result<(), Failure> {
+    let timeout = if args.persistent { Some(args.sync_timeout) } else { None };
+    let expiry = event.envelope.ttl.and_then(|ttl| SystemTime::now().checked_add(ttl));
+    while let Err(error) = send_when_there_is_room(supplier, &event.envelope, expiry, timeout, stop) {
+        match error {
+            // The supplier may be full of events that no recorder has synced, and then `sync` fails and says so.
+            // Otherwise a slow consumer holds the supplier back, and the wait goes on.
+            SendError::TimedOut => supplier.sync(STOP_CHECK_INTERVAL).map_err(Failure::incomplete)?,
+            SendError::TooLarge { .. } | SendError::TooDeep | SendError::Contradictory(_) => {
+                return Err(args.input.refuse(event.position, error));
             }
+            _ => return Err(Failure::failed(error)),
         }
     }
     Ok(())
 }
 
-/// Waits for room until a stop is requested, or for `patience`. The event's lifetime ends at `end`.
-fn send(
+/// Waits for room for up to `timeout`, and sends the event. If a stop is requested first, the event is dropped.
+///
+/// `expiry` is the end of the event's lifetime.
+fn send_when_there_is_room(
     supplier: &mut StructuredSupplier,
     envelope: &Envelope,
-    end: Option<SystemTime>,
-    patience: Option<Duration>,
+    expiry: Option<SystemTime>,
+    timeout: Option<Duration>,
     stop: &Stop,
 ) -> Result<(), SendError> {
-    let (mut options, mut waited) = (envelope.options(), Duration::ZERO);
+    let mut options = envelope.options();
+    let mut waited = Duration::ZERO;
     while !stop.requested() {
-        match supplier.timeout(GLANCE).with(options).send(&envelope.event) {
-            // The wait counts towards the event's lifetime.
-            Err(SendError::TimedOut) if patience.is_none_or(|patience| waited < patience) => {
-                (options, waited) = (end.map_or(options, |end| options.with_stop_time(end)), waited + GLANCE);
-            }
+        match supplier.timeout(STOP_CHECK_INTERVAL).with(options).send(&envelope.event) {
+            Err(SendError::TimedOut) if timeout.is_none_or(|timeout| waited < timeout) => {}
             sent => return sent,
+        }
+        waited += STOP_CHECK_INTERVAL;
+        // Each attempt would start the lifetime anew, but the wait must count towards it.
+        if let Some(expiry) = expiry {
+            options = options.with_stop_time(expiry);
         }
     }
     Ok(())

@@ -7,9 +7,9 @@ use clap::Args;
 use fanfare::relay::RelayStats;
 
 use crate::args::Network;
-use crate::exit::Failure;
+use crate::exit::{self, Failure};
 use crate::notices::{self, say};
-use crate::signals::{GLANCE, Stop};
+use crate::signals::{STOP_CHECK_INTERVAL, Stop};
 
 #[derive(Debug, Args)]
 #[command(
@@ -22,42 +22,62 @@ pub struct Relay {
 }
 
 pub fn run(args: &Relay, network: &Network) -> Result<ExitCode, Failure> {
+    refuse_network_flags(network)?;
+    let Some(config) = &network.config else {
+        return Err(Failure::invalid("a relay needs --config FILE, with its networks and routes"));
+    };
+    let stop = Stop::on_signals()?;
+    let relay = fanfare::relay::Relay::builder().config(config).open()?;
+    let printers = relay.nodes().map(notices::print).collect::<Result<Vec<_>, _>>()?;
+    say(format_args!("listening to {} networks", printers.len()));
+    while !stop.requested() {
+        thread::sleep(STOP_CHECK_INTERVAL);
+    }
+
+    let stats = relay.stop();
+    for printer in printers {
+        // If a thread has panicked, its panic has been printed already.
+        let _ = printer.join();
+    }
+    let code = exit::report(check_complete(&stats));
+    if args.stats {
+        notices::print_counters(&stats);
+    }
+    Ok(code)
+}
+
+/// Refuses the flags that configure a single node, because a relay has several.
+fn refuse_network_flags(network: &Network) -> Result<(), Failure> {
     let flags = [
         ("--interface", network.interface.is_some()),
         ("--domain", network.domain.is_some()),
         ("--peer", !network.peers.is_empty()),
         ("--key-file", network.key_file.is_some()),
     ];
-    if let Some((flag, _)) = flags.into_iter().find(|(_, is_given)| *is_given) {
-        return Err(Failure::invalid(format_args!(
-            "{flag} does not apply to a relay; set it for each [[network]] in the file of --config"
-        )));
+    for (flag, is_given) in flags {
+        if is_given {
+            return Err(Failure::invalid(format_args!(
+                "{flag} does not apply to a relay; set it for each [[network]] in the file of --config"
+            )));
+        }
     }
-    let missing = || Failure::invalid("a relay needs --config FILE, with its networks and routes");
-    let (config, stop) = (network.config.as_ref().ok_or_else(missing)?, Stop::on_signals()?);
-    let relay = fanfare::relay::Relay::builder().config(config).open()?;
-    let printers = relay.nodes().map(notices::print).collect::<Result<Vec<_>, _>>()?;
-    say(format_args!("listening to {} networks", printers.len()));
-    while !stop.requested() {
-        thread::sleep(GLANCE);
-    }
-    let stats = relay.stop();
-    // If one panicked, the panic has been printed.
-    printers.into_iter().for_each(|printer| _ = printer.join());
-    let code = judge(&stats).map_or_else(|failure| failure.report(), |()| ExitCode::SUCCESS);
-    if args.stats {
-        say(serde_json::to_string(&stats).expect("counters are named numbers"));
-    }
-    Ok(code)
+    Ok(())
 }
 
-fn judge(&RelayStats { lost, invalid, vanished, unfinished, .. }: &RelayStats) -> Result<(), Failure> {
-    let faults = [
-        (lost > 0).then(|| format!("lost {lost} events")),
-        (invalid > 0).then(|| format!("could not read {invalid} events")),
-        (vanished > 0).then(|| format!("{vanished} suppliers vanished")),
-        (unfinished > 0).then(|| format!("{unfinished} consumers may lack events")),
-    ];
-    let faults: Vec<_> = faults.into_iter().flatten().collect();
-    if faults.is_empty() { Ok(()) } else { Err(Failure::incomplete(faults.join("; "))) }
+/// Fails if the relay's final counters show that some consumer may lack events.
+fn check_complete(stats: &RelayStats) -> Result<(), Failure> {
+    let mut faults = Vec::new();
+    if stats.lost > 0 {
+        faults.push(format!("lost {} events", stats.lost));
+    }
+    if stats.invalid > 0 {
+        faults.push(format!("could not read {} events", stats.invalid));
+    }
+    if stats.vanished > 0 {
+        faults.push(format!("{} suppliers vanished", stats.vanished));
+    }
+    if stats.unfinished > 0 {
+        faults.push(format!("{} consumers may lack events", stats.unfinished));
+    }
+    exit::require_no_faults(&faults)
 }

@@ -4,13 +4,13 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use fanfare::{Fields, ReplyError, SendError, StructuredSupplier};
+use fanfare::{Fields, Replies, ReplyError, SendError, StructuredEvent, StructuredSupplier};
 
 use crate::args::{self, Network};
 use crate::envelope::{self, Envelope};
 use crate::exit::Failure;
-use crate::session::Session;
-use crate::signals::GLANCE;
+use crate::session::{NO_COUNTERS, Session};
+use crate::signals::{STOP_CHECK_INTERVAL, Stop};
 
 #[derive(Debug, clap::Args)]
 pub struct Request {
@@ -31,44 +31,62 @@ pub struct Request {
 }
 
 pub fn run(args: &Request, network: &Network) -> Result<ExitCode, Failure> {
-    let request = match args.envelope {
-        true => envelope::parse(args.json.clone()).map_err(Failure::invalid)?,
-        false => Envelope::of(args.json.clone()),
+    let request = if args.envelope {
+        envelope::parse(args.json.clone()).map_err(Failure::invalid)?
+    } else {
+        Envelope::of(args.json.clone())
     };
     let session = Session::open(network)?;
     let outcome = ask(&session, &request, args);
-    Ok(session.end(outcome, None::<()>))
+    Ok(session.end(outcome, NO_COUNTERS))
 }
 
+/// Sends the request, and prints the replies. The replies that have come are printed even if the wait fails.
 fn ask(session: &Session, request: &Envelope, args: &Request) -> Result<(), Failure> {
     let mut supplier: StructuredSupplier = session.node.supplier(&args.subject).open()?;
+    // A node that has not found its peers knows of no responder.
     session.node.settle();
     let deadline = Instant::now() + args.timeout;
-    let mut replies =
-        supplier.timeout(args.timeout).with(request.options()).request(&request.event).map_err(|error| {
-            match error {
-                SendError::NoResponder | SendError::TimedOut => Failure::incomplete(error),
-                _ => Failure::invalid(error),
-            }
-        })?;
-    let outcome = loop {
-        let left = deadline.saturating_duration_since(Instant::now());
-        let wait = left.min(GLANCE);
-        match if args.all { replies.all(wait) } else { replies.first(wait).map(|reply| vec![reply]) } {
-            Err(ReplyError::TimedOut) if wait < left && !session.stop.requested() => {}
-            outcome => break outcome,
-        }
+    let sent = supplier.timeout(args.timeout).with(request.options()).request(&request.event);
+    let mut replies = sent.map_err(|error| match error {
+        SendError::NoResponder | SendError::TimedOut => Failure::incomplete(error),
+        _ => Failure::invalid(error),
+    })?;
+
+    let error = match wait_for_replies(&mut replies, args, deadline, &session.stop) {
+        Ok(received) => return print_replies(&received).map_err(Failure::output),
+        Err(error) => error,
     };
-    let (received, mut out) = (outcome.clone().unwrap_or_else(|_| replies.received()), io::stdout().lock());
-    received
-        .iter()
-        .try_for_each(|reply| envelope::print_fields(&mut out, reply.fields()))
-        .and_then(|()| out.flush())
-        .map_err(Failure::output)?;
-    outcome.map(drop).map_err(|error| match error {
-        ReplyError::TimedOut if session.stop.requested() => {
-            Failure::incomplete("interrupted before a reply came, so the outcome is unknown")
+    print_replies(&replies.received()).map_err(Failure::output)?;
+    if matches!(error, ReplyError::TimedOut) && session.stop.requested() {
+        return Err(Failure::incomplete("interrupted before a reply came, so the outcome is unknown"));
+    }
+    Err(Failure::incomplete(error))
+}
+
+/// Waits for the first reply, or with `--all` for every reply. A requested stop ends the wait as a timeout.
+fn wait_for_replies(
+    replies: &mut Replies<StructuredEvent>,
+    args: &Request,
+    deadline: Instant,
+    stop: &Stop,
+) -> Result<Vec<StructuredEvent>, ReplyError> {
+    loop {
+        let time_left = deadline.saturating_duration_since(Instant::now());
+        let timeout = time_left.min(STOP_CHECK_INTERVAL);
+        let outcome =
+            if args.all { replies.all(timeout) } else { replies.first(timeout).map(|reply| vec![reply]) };
+        match outcome {
+            Err(ReplyError::TimedOut) if timeout < time_left && !stop.requested() => {}
+            outcome => return outcome,
         }
-        _ => Failure::incomplete(error),
-    })
+    }
+}
+
+fn print_replies(replies: &[StructuredEvent]) -> io::Result<()> {
+    let mut out = io::stdout().lock();
+    for reply in replies {
+        envelope::print_fields(&mut out, reply.fields())?;
+    }
+    out.flush()
 }

@@ -1,4 +1,4 @@
-//! What every subcommand does first and last: opens the node, and ends with the right last lines.
+//! The start and the end of a subcommand that uses the network: opening the node, and printing the last lines.
 
 use std::process::ExitCode;
 use std::thread::JoinHandle;
@@ -7,36 +7,42 @@ use fanfare::{Node, NodeBuilder};
 use serde::Serialize;
 
 use crate::args::Network;
-use crate::exit::Failure;
+use crate::exit::{self, Failure};
 use crate::notices;
 use crate::signals::Stop;
+
+/// The argument to [`Session::end`] for a subcommand that has no `--stats`.
+pub const NO_COUNTERS: Option<()> = None;
 
 /// An open node whose warnings are printed, in a process that stops cleanly on a signal.
 pub struct Session {
     pub node: Node,
     pub stop: Stop,
-    /// `None` on a manual node, where a thread that waited for notices would compete for its turns.
+    /// The thread that prints the node's warnings as they come. Without one, [`end`](Self::end) prints them.
     printer: Option<JoinHandle<()>>,
 }
 
 impl Session {
+    /// Opens a node, and prints its warnings as they come.
     pub fn open(network: &Network) -> Result<Self, Failure> {
-        let mut session = Self::with(Node::builder(), network)?;
+        let mut session = Self::open_with(Node::builder(), network)?;
         session.printer = Some(notices::print(&session.node)?);
         Ok(session)
     }
 
-    /// A node that only passes something on, and whose warnings would be beside the point.
+    /// Opens a node whose warnings are not printed while it runs, because they would be beside the point or would
+    /// disturb the output.
     pub fn open_quiet(network: &Network) -> Result<Self, Failure> {
-        Self::with(Node::builder(), network)
+        Self::open_with(Node::builder(), network)
     }
 
-    /// A manual node, whose warnings are printed at the end.
+    /// Opens a manual node. Its warnings are printed at the end, because a thread that waited for notices would
+    /// compete with the caller in polling the node.
     pub fn open_manual(network: &Network) -> Result<Self, Failure> {
-        Self::with(Node::builder().manual(), network)
+        Self::open_with(Node::builder().manual(), network)
     }
 
-    fn with(builder: NodeBuilder, network: &Network) -> Result<Self, Failure> {
+    fn open_with(builder: NodeBuilder, network: &Network) -> Result<Self, Failure> {
         let stop = Stop::on_signals()?;
         Ok(Self { node: network.apply(builder).open()?, stop, printer: None })
     }
@@ -44,11 +50,14 @@ impl Session {
     /// Shuts the node down, and prints its last warnings, then any failure, then any counters.
     pub fn end(self, outcome: Result<(), Failure>, counters: Option<impl Serialize>) -> ExitCode {
         self.node.shutdown();
-        // If it panicked, the panic has been printed.
-        let _ = self.printer.map_or_else(|| notices::print(&self.node), Ok).map(JoinHandle::join);
-        let code = outcome.map_or_else(|failure| failure.report(), |()| ExitCode::SUCCESS);
+        let printer = self.printer.or_else(|| notices::print(&self.node).ok());
+        if let Some(printer) = printer {
+            // If the thread has panicked, its panic has been printed already.
+            let _ = printer.join();
+        }
+        let code = exit::report(outcome);
         if let Some(counters) = counters {
-            notices::say(serde_json::to_string(&counters).expect("counters are named numbers"));
+            notices::print_counters(&counters);
         }
         code
     }

@@ -10,18 +10,22 @@ use signal_hook::flag;
 
 use crate::exit::Failure;
 
-/// The longest that a wait may last before it looks at [`Stop::requested`] again.
-pub const GLANCE: Duration = Duration::from_millis(100);
+/// The longest that a wait may last before [`Stop::requested`] is checked again. A signal only sets a flag and wakes
+/// nobody, so every long wait is cut into pieces of this length.
+pub const STOP_CHECK_INTERVAL: Duration = Duration::from_millis(100);
+pub use STOP_CHECK_INTERVAL as GLANCE;
 
 /// Whether the user has asked the command to stop.
 #[derive(Debug, Clone, Default)]
 pub struct Stop(Arc<AtomicBool>);
 
 impl Stop {
+    /// Installs the signal handlers.
     pub fn on_signals() -> Result<Self, Failure> {
         let stop = Self::default();
-        // Handlers run in this order, so the first one sees only an earlier signal. A second SIGTERM
-        // forces nothing, because `timeout` sends one to the process and another to its group.
+        // The first handler ends the process if the flag is set. Handlers run in the order of their registration, so
+        // it sees only the flag of an earlier signal. A second SIGTERM forces nothing, because the program `timeout`
+        // sends one to the process and another to its process group.
         flag::register_conditional_default(SIGINT, Arc::clone(&stop.0))
             .and_then(|_| flag::register(SIGINT, Arc::clone(&stop.0)))
             .and_then(|_| flag::register(SIGTERM, Arc::clone(&stop.0)))
@@ -38,7 +42,7 @@ impl Stop {
         while !self.requested()
             && let Some(left) = due.checked_duration_since(Instant::now())
         {
-            thread::sleep(left.min(GLANCE));
+            thread::sleep(left.min(STOP_CHECK_INTERVAL));
         }
     }
 }

@@ -1,53 +1,71 @@
-//! Rows as aligned columns, for people to read.
+//! Prints rows as aligned columns, for people to read.
 
 use std::io::{self, Write};
 
-use fanfare::{Fields, Value};
+use fanfare::{Fields, Filter, Value};
 
 use crate::envelope::print_fields;
 use crate::exit::Failure;
 
-/// Text from the network, with whatever a terminal would obey spelled out.
-pub fn shown(text: &str) -> String {
+/// Makes text from the network safe to print, by spelling out the characters that a terminal would obey or hide.
+pub fn escaped(text: &str) -> String {
     fanfare::__support::escape(text.chars())
 }
 
+/// The text of a filter, or `None` for the filter that passes every event, which is not worth showing.
+pub fn filter_text(filter: &Filter) -> Option<String> {
+    if *filter == Filter::all() {
+        return None;
+    }
+    Some(filter.to_string())
+}
+
+/// The text of one cell. A missing value shows as a dash, so that no column of a row is empty.
 pub fn cell(value: &Value) -> String {
     match value {
         Value::Null => "-".to_owned(),
-        Value::String(text) => shown(text),
+        Value::String(text) => escaped(text),
         Value::List(items) if items.is_empty() => "-".to_owned(),
         Value::List(items) => items.iter().map(cell).collect::<Vec<_>>().join(","),
-        other => shown(&serde_json::to_string(other).unwrap_or_default()),
+        other => escaped(&serde_json::to_string(other).unwrap_or_default()),
     }
 }
 
-/// The first row's names head the columns.
+/// Prints `title` with the number of rows, and then the rows. All rows have the same fields, whose names head the
+/// columns.
 pub fn print_table(out: &mut impl Write, title: &str, rows: &[Fields]) -> io::Result<()> {
-    let head =
-        rows.iter().take(1).map(|row| row.iter().map(|(name, _)| name.to_uppercase()).collect::<Vec<_>>());
-    let lines: Vec<_> =
-        head.chain(rows.iter().map(|row| row.iter().map(|(_, value)| cell(value)).collect())).collect();
-    let width = |column: usize| lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0);
-    let widths: Vec<_> = (0..rows.first().map_or(0, Fields::len)).map(width).collect();
     writeln!(out, "{title}: {}", rows.len())?;
+    let Some(first_row) = rows.first() else { return Ok(()) };
+
+    let heading: Vec<String> = first_row.iter().map(|(name, _)| name.to_uppercase()).collect();
+    let mut lines = vec![heading];
+    for row in rows {
+        lines.push(row.iter().map(|(_, value)| cell(value)).collect());
+    }
+    let column_width =
+        |column: usize| lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0);
+    let widths: Vec<usize> = (0..first_row.len()).map(column_width).collect();
+
     for line in &lines {
-        let padded = line
-            .iter()
-            .zip(&widths)
-            .map(|(text, width)| format!("  {text}{}", " ".repeat(width - text.chars().count())));
-        writeln!(out, "{}", padded.collect::<String>().trim_end())?;
+        let mut padded = String::new();
+        for (text, width) in line.iter().zip(&widths) {
+            // A width in `format!` cannot exceed 65,535, and a cell such as a filter can be longer.
+            let padding = " ".repeat(width - text.chars().count());
+            padded.push_str(&format!("  {text}{padding}"));
+        }
+        writeln!(out, "{}", padded.trim_end())?;
     }
     Ok(())
 }
 
-/// Prints a table on standard output, or with `json` one object a line.
-pub fn print_rows(title: &str, rows: &[Fields], json: bool) -> Result<(), Failure> {
+/// Prints a table on standard output, or with `as_json` one object a line.
+pub fn print_rows(title: &str, rows: &[Fields], as_json: bool) -> Result<(), Failure> {
     let mut out = io::stdout().lock();
-    if json {
-        rows.iter().try_for_each(|row| print_fields(&mut out, row))
-    } else {
-        print_table(&mut out, title, rows)
+    if !as_json {
+        return print_table(&mut out, title, rows).map_err(Failure::output);
     }
-    .map_err(Failure::output)
+    for row in rows {
+        print_fields(&mut out, row).map_err(Failure::output)?;
+    }
+    Ok(())
 }

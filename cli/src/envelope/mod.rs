@@ -1,4 +1,7 @@
-//! The envelope: a whole event as one JSON object.
+//! The envelope: a whole event as one JSON object, with its type, header and body as well as its fields.
+//!
+//! - `print` writes envelopes and plain fields.
+//! - `parse` reads an envelope back, so that the output of `sub` can be the input of `pub --envelope`.
 
 mod parse;
 mod print;

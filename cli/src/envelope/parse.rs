@@ -6,12 +6,15 @@ use fanfare::{EventOptions, Fields, StructuredEvent, Value};
 
 use crate::args;
 
-/// An event to publish, and how long it is worth delivering.
+/// An event to publish, with the options that its envelope gives.
 #[derive(Debug, PartialEq)]
 pub struct Envelope {
     pub event: StructuredEvent,
+    /// How long the event is worth delivering.
     pub ttl: Option<Duration>,
+    /// Whether the event removes its key from a history of last values.
     pub removal: bool,
+    /// The id by which a log recognizes a repeat of the event.
     pub id: Option<String>,
 }
 
@@ -21,11 +24,19 @@ impl Envelope {
         Self { event: StructuredEvent::default().with_fields(fields), ttl: None, removal: false, id: None }
     }
 
-    /// What the event is sent with.
+    /// The options to send the event with.
     pub fn options(&self) -> EventOptions {
-        let options = if self.removal { EventOptions::new().with_removal() } else { EventOptions::new() };
-        let options = self.id.as_ref().map_or(options, |id| options.with_id(id));
-        self.ttl.map_or(options, |ttl| options.with_ttl(ttl))
+        let mut options = EventOptions::new();
+        if self.removal {
+            options = options.with_removal();
+        }
+        if let Some(id) = &self.id {
+            options = options.with_id(id);
+        }
+        if let Some(ttl) = self.ttl {
+            options = options.with_ttl(ttl);
+        }
+        options
     }
 }
 
@@ -45,40 +56,50 @@ pub enum EnvelopeError {
 
 /// Reads `object` as a whole event. Every key is optional, and a null body is no body.
 pub fn parse(object: Fields) -> Result<Envelope, EnvelopeError> {
-    let (mut family, mut event_type, mut name) = (String::new(), String::new(), String::new());
-    let (mut header, mut fields) = (Fields::new(), Fields::new());
-    let (mut priority, mut body, mut ttl, mut removal, mut id) = (0, None, None, false, None);
+    let mut family = String::new();
+    let mut event_type = String::new();
+    let mut name = String::new();
+    let mut priority = 0;
+    let mut header = Fields::new();
+    let mut fields = Fields::new();
+    let mut body = None;
+    let mut ttl = None;
+    let mut removal = false;
+    let mut id = None;
     for (key, value) in object {
-        let wrong = |expected, found: &Value| EnvelopeError::WrongType {
+        let wrong_type = |expected, found: &Value| EnvelopeError::WrongType {
             key: key.clone(),
             expected,
             found: describe(found),
         };
         match (key.as_str(), value) {
-            // The supplier sets these.
+            // `sub` prints these keys, but a new event gets its own values from its supplier.
             ("subject" | "source" | "seq" | "time" | "history" | "origin", _) => {}
-            // And these come from a log.
+            // These keys describe a record in a log, and are no part of the event.
             ("record_id" | "record_time" | "redelivered" | "attempts" | "reason", _) => {}
             ("id", Value::String(text)) => id = Some(text),
             ("id", Value::Int(number)) => id = Some(number.to_string()),
-            ("id", other) => return Err(wrong("a string or an integer", &other)),
-            ("removal", value) => removal = value.as_bool().ok_or_else(|| wrong("true or false", &value))?,
+            ("id", other) => return Err(wrong_type("a string or an integer", &other)),
+            ("removal", value) => {
+                removal = value.as_bool().ok_or_else(|| wrong_type("true or false", &value))?
+            }
             ("family", Value::String(text)) => family = text,
             ("type", Value::String(text)) => event_type = text,
             ("name", Value::String(text)) => name = text,
-            ("family" | "type" | "name", other) => return Err(wrong("a string", &other)),
+            ("family" | "type" | "name", other) => return Err(wrong_type("a string", &other)),
             ("header", Value::Map(map)) => header = map,
             ("fields", Value::Map(map)) => fields = map,
-            ("header" | "fields", other) => return Err(wrong("an object", &other)),
+            ("header" | "fields", other) => return Err(wrong_type("an object", &other)),
             ("priority", value) => {
                 let fitting = value.as_i64().and_then(|number| number.try_into().ok());
-                priority = fitting.ok_or_else(|| wrong("an integer from -32768 to 32767", &value))?;
+                priority = fitting.ok_or_else(|| wrong_type("an integer from -32768 to 32767", &value))?;
             }
-            ("body", value) => body = Some(value).filter(|body| !body.is_null()),
+            ("body", Value::Null) => body = None,
+            ("body", value) => body = Some(value),
             ("ttl", Value::String(text)) => {
                 ttl = Some(args::duration(&text).map_err(|advice| EnvelopeError::Ttl { text, advice })?);
             }
-            ("ttl", other) => return Err(wrong("a duration such as \"250ms\" or \"2s\"", &other)),
+            ("ttl", other) => return Err(wrong_type("a duration such as \"250ms\" or \"2s\"", &other)),
             _ => return Err(EnvelopeError::UnknownKey(key)),
         }
     }
@@ -89,6 +110,7 @@ pub fn parse(object: Fields) -> Result<Envelope, EnvelopeError> {
     Ok(Envelope { event, ttl, removal, id })
 }
 
+/// Names a value in an error message. Strings, objects and arrays can be long, so only their kind is named.
 fn describe(value: &Value) -> String {
     match value {
         Value::Null => "null".to_owned(),

@@ -4,14 +4,24 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use fanfare::__support::needs_escape;
 use fanfare::{Fields, Meta, Origin, StructuredEvent, Value};
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
-/// The end of the year 9999, after 1970. A peer's clock can say anything, but RFC 3339 cannot.
-const LAST_TIME: Duration = Duration::new(253_402_300_799, 999_999_999);
+/// The time from 1970 to the end of the year 9999. A peer's clock can say anything, but RFC 3339 cannot.
+const MAX_TIME: Duration = Duration::new(253_402_300_799, 999_999_999);
 
-/// Writes the envelope of an event, with `extra` keys, any flags and any origin at its end.
+/// The keys with which an envelope starts: where and when the event was sent.
+struct LeadingKeys<'a, Source> {
+    subject: &'a str,
+    source: Source,
+    sequence: u64,
+    sent: SystemTime,
+}
+
+/// Writes the envelope of an event as one line. It ends with the `extra` keys, the flags that are set, and the origin
+/// of a relayed event.
 pub fn print_event(
     out: &mut impl Write,
     meta: &Meta,
@@ -24,11 +34,19 @@ pub fn print_event(
         ("redelivered", meta.is_redelivered()),
     ];
     extra.extend(flags.into_iter().filter(|(_, is_set)| *is_set));
-    extra.extend(meta.origin().map(|origin| ("origin", describe(origin))));
-    print(out, meta.subject(), meta.source(), meta.sequence(), meta.sent(), event, &extra)
+    if let Some(origin) = meta.origin() {
+        extra.insert("origin", origin_fields(origin));
+    }
+    let leading = LeadingKeys {
+        subject: meta.subject(),
+        source: meta.source(),
+        sequence: meta.sequence(),
+        sent: meta.sent(),
+    };
+    write_envelope(out, &leading, event, &extra)
 }
 
-fn describe(origin: &Origin) -> Fields {
+fn origin_fields(origin: &Origin) -> Fields {
     let crossed = origin.crossed().map(|network| format!("{network:016x}").into()).collect();
     Fields::from([
         ("source", Value::from(origin.source().to_string())),
@@ -38,28 +56,25 @@ fn describe(origin: &Origin) -> Fields {
     ])
 }
 
+/// Formats `time` as RFC 3339. A time before 1970 or after 9999 shows as the nearer end of that range.
 fn timestamp(time: SystemTime) -> impl Display {
-    humantime::format_rfc3339_nanos(
-        UNIX_EPOCH + time.duration_since(UNIX_EPOCH).unwrap_or_default().min(LAST_TIME),
-    )
+    let since_epoch = time.duration_since(UNIX_EPOCH).unwrap_or_default().min(MAX_TIME);
+    humantime::format_rfc3339_nanos(UNIX_EPOCH + since_epoch)
 }
 
-/// Writes the envelope of `event`, with `extra` keys at its end, and a newline, in many small writes.
-fn print(
+/// Writes the envelope of `event`, with `extra` keys at its end, and a newline. It makes many small writes.
+fn write_envelope(
     out: &mut impl Write,
-    subject: &str,
-    source: impl Display,
-    seq: u64,
-    time: SystemTime,
+    leading: &LeadingKeys<'_, impl Display>,
     event: &StructuredEvent,
     extra: &Fields,
 ) -> io::Result<()> {
     let mut json = serde_json::Serializer::with_formatter(&mut *out, EscapeControls);
     let mut line = json.serialize_map(None)?;
-    line.serialize_entry("subject", subject)?;
-    line.serialize_entry("source", &format_args!("{source}"))?;
-    line.serialize_entry("seq", &seq)?;
-    line.serialize_entry("time", &format_args!("{}", timestamp(time)))?;
+    line.serialize_entry("subject", leading.subject)?;
+    line.serialize_entry("source", &format_args!("{}", leading.source))?;
+    line.serialize_entry("seq", &leading.sequence)?;
+    line.serialize_entry("time", &format_args!("{}", timestamp(leading.sent)))?;
     line.serialize_entry("family", event.family())?;
     line.serialize_entry("type", event.event_type())?;
     line.serialize_entry("name", event.name())?;
@@ -67,18 +82,21 @@ fn print(
     line.serialize_entry("header", &Json(event.header()))?;
     line.serialize_entry("fields", &Json(event.fields()))?;
     line.serialize_entry("body", &event.body().map(Json))?;
-    extra.iter().try_for_each(|(name, value)| line.serialize_entry(name, value))?;
+    for (name, value) in extra.iter() {
+        line.serialize_entry(name, value)?;
+    }
     line.end()?;
     out.write_all(b"\n")
 }
 
-/// Writes `fields` as an object and a newline, in many small writes.
+/// Writes `fields` as an object and a newline. It makes many small writes, so `out` should be buffered.
 pub fn print_fields(out: &mut impl Write, fields: &Fields) -> io::Result<()> {
     Json(fields).serialize(&mut serde_json::Serializer::with_formatter(&mut *out, EscapeControls))?;
     out.write_all(b"\n")
 }
 
-/// Spells out the floats that JSON lacks, which serde_json would print as null.
+/// Serializes a value with NaN and the infinities as strings. JSON has no such numbers, and serde_json would print
+/// them as null.
 struct Json<'a, T>(&'a T);
 
 impl Serialize for Json<'_, Value> {
@@ -100,21 +118,20 @@ impl Serialize for Json<'_, Fields> {
     }
 }
 
-/// Also escapes what JSON allows raw but a terminal obeys: DEL, the C1 controls and changes of direction.
+/// A compact JSON formatter that also escapes the characters which JSON allows raw, but which a terminal would obey
+/// or hide. Examples are DEL, the C1 controls and changes of writing direction.
 struct EscapeControls;
 
 impl serde_json::ser::Formatter for EscapeControls {
     fn write_string_fragment<W: Write + ?Sized>(&mut self, out: &mut W, text: &str) -> io::Result<()> {
         let mut written = 0;
-        for (at, control) in
-            text.char_indices().filter(|(_, character)| fanfare::__support::needs_escape(*character))
-        {
-            out.write_all(&text.as_bytes()[written..at])?;
+        for (offset, character) in text.char_indices().filter(|(_, character)| needs_escape(*character)) {
+            out.write_all(&text.as_bytes()[written..offset])?;
             // JSON spells a character beyond U+FFFF as two UTF-16 units.
-            for unit in control.encode_utf16(&mut [0; 2]) {
+            for unit in character.encode_utf16(&mut [0; 2]) {
                 write!(out, "\\u{unit:04x}")?;
             }
-            written = at + control.len_utf8();
+            written = offset + character.len_utf8();
         }
         out.write_all(&text.as_bytes()[written..])
     }
@@ -126,7 +143,8 @@ mod tests {
 
     fn envelope(time: SystemTime, event: &StructuredEvent) -> String {
         let mut line = Vec::new();
-        print(&mut line, "market.nyse", 42, 7, time, event, &Fields::new()).unwrap();
+        let leading = LeadingKeys { subject: "market.nyse", source: 42, sequence: 7, sent: time };
+        write_envelope(&mut line, &leading, event, &Fields::new()).unwrap();
         String::from_utf8(line).unwrap()
     }
 
@@ -152,7 +170,8 @@ mod tests {
 
     #[test]
     fn a_time_outside_the_calendar_prints_as_its_nearest_end() {
-        let (event, far) = (StructuredEvent::default(), Duration::from_secs(1 << 38));
+        let event = StructuredEvent::default();
+        let far = Duration::from_secs(1 << 38);
         assert!(envelope(UNIX_EPOCH - Duration::from_secs(1), &event).contains("1970-01-01T00:00:00.0"));
         assert!(envelope(UNIX_EPOCH + far, &event).contains("9999-12-31T23:59:59.9"));
     }
@@ -163,6 +182,19 @@ mod tests {
             fields("\u{9b}", "\x1b[é\x7f\n\u{85}✓\u{202e}"),
             "{\"\\u009b\":\"\\u001b[é\\u007f\\n\\u0085✓\\u202e\"}\n"
         );
+    }
+
+    #[test]
+    fn an_invisible_character_beyond_u_ffff_is_escaped_as_a_surrogate_pair_and_reads_back() {
+        let name = "tag\u{e0041}";
+        let value = "a\u{e0041}\u{e007f}b🎺";
+        let line = fields(name, value);
+        assert_eq!(line, concat!(r#"{"tag\udb40\udc41":"a\udb40\udc41\udb40\udc7fb🎺"}"#, "\n"));
+
+        let expected = Fields::from([(name, value)]);
+        assert_eq!(serde_json::from_str::<Fields>(&line).unwrap(), expected);
+        // `fanfare pub` has a JSON reader of its own.
+        assert_eq!(crate::args::object(&line).unwrap(), expected);
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! The subcommands that look after a log.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use fanfare::{Fields, Value};
 use fanfare_log::Log;
@@ -56,7 +56,8 @@ pub struct List {
     json: bool,
 }
 
-pub fn describe(status: &fanfare_log::Status) -> Fields {
+/// The status of a log as the keys that `status` and `record --stats` print.
+pub fn status_fields(status: &fanfare_log::Status) -> Fields {
     let entries: [(&str, Value); 15] = [
         ("state", status.state.to_string().into()),
         ("full", status.is_full.into()),
@@ -67,8 +68,8 @@ pub fn describe(status: &fanfare_log::Status) -> Fields {
         ("size", status.size.into()),
         ("records", status.records.into()),
         ("next_id", status.ids.end.into()),
-        ("oldest", status.oldest.map(times::show).into()),
-        ("newest", status.newest.map(times::show).into()),
+        ("oldest", status.oldest.map(times::format).into()),
+        ("newest", status.newest.map(times::format).into()),
         ("lost", status.lost.into()),
         ("skipped", status.skipped.into()),
         ("repeats", status.repeats.into()),
@@ -78,69 +79,92 @@ pub fn describe(status: &fanfare_log::Status) -> Fields {
 }
 
 pub fn status(args: &Status) -> Result<(), Failure> {
-    let (status, mut out) = (describe(&args.db.open()?.status()?), io::stdout().lock());
+    let status = status_fields(&args.db.open()?.status()?);
+    let mut out = io::stdout().lock();
     if args.json {
         return envelope::print_fields(&mut out, &status).map_err(Failure::output);
     }
+    // The settings are a nested object in JSON, and here each has a line of its own.
+    let figures = status.iter().filter(|(name, _)| *name != "settings");
     let settings = status.get("settings").and_then(Value::as_map).into_iter().flatten();
-    let mut lines = status.iter().filter(|(name, _)| *name != "settings").chain(settings);
-    lines.try_for_each(|(name, value)| writeln!(out, "{name:<11}{}", cell(value))).map_err(Failure::output)
+    for (name, value) in figures.chain(settings) {
+        writeln!(out, "{name:<11}{}", cell(value)).map_err(Failure::output)?;
+    }
+    Ok(())
 }
 
 pub fn list(args: &List) -> Result<(), Failure> {
-    let row = |path: PathBuf| {
-        let status = Log::open(&path).and_then(|log| log.status());
-        let state = status.as_ref().map_or_else(ToString::to_string, |status| status.state.to_string());
-        let status = status.ok();
-        Fields::from([
-            ("file", Value::from(path.display().to_string())),
-            ("records", status.as_ref().map(|status| status.records).into()),
-            ("size", status.as_ref().map(|status| status.size).into()),
-            ("recorder", status.map(|status| status.has_recorder).into()),
-            ("state", state.into()),
-        ])
+    let rows: Vec<_> = Log::list(&args.folder)?.iter().map(|path| log_row(path)).collect();
+    print_rows("logs", &rows, args.json)
+}
+
+/// The row for one log. A log that cannot be read has the error as its state, and no figures.
+fn log_row(path: &Path) -> Fields {
+    let status = Log::open(path).and_then(|log| log.status());
+    let state = match &status {
+        Ok(status) => status.state.to_string(),
+        Err(error) => error.to_string(),
     };
-    print_rows("logs", &Log::list(&args.folder)?.into_iter().map(row).collect::<Vec<_>>(), args.json)
+    let status = status.as_ref().ok();
+    Fields::from([
+        ("file", Value::from(path.display().to_string())),
+        ("records", status.map(|status| status.records).into()),
+        ("size", status.map(|status| status.size).into()),
+        ("recorder", status.map(|status| status.has_recorder).into()),
+        ("state", state.into()),
+    ])
 }
 
 pub fn delete(args: &Delete) -> Result<(), Failure> {
+    // Deleting everything takes `--all`, so that a forgotten flag cannot empty the log.
     if args.selection.is_everything()? != args.all {
         return Err(Failure::invalid("give either --all, or flags that choose the records to delete"));
     }
-    let (query, stop, mut progress) =
-        (args.selection.of(&args.db.open()?)?, Stop::on_signals()?, Progress::new("deleting", false));
+    let query = args.selection.query(&args.db.open()?)?;
+    let stop = Stop::on_signals()?;
+    let mut progress = Progress::new("deleting");
     let deleted = query.delete_with(|share| {
         progress.show(share);
         !stop.requested()
     })?;
     drop(progress);
     say(format_args!("deleted {deleted} records"));
-    if stop.requested() { Err(Failure::failed("stopped before the end")) } else { Ok(()) }
+    if stop.requested() {
+        return Err(Failure::failed("stopped before the end"));
+    }
+    Ok(())
 }
 
-/// Has the log's events published by its recorder, or else by a node of this command.
-fn publishing(
+/// Runs `work` on a log while the log's own events, such as a change of its state, are published. A running recorder
+/// publishes them. Without one, this command opens a node for the purpose.
+fn with_events_published(
     log: Log,
     network: &Network,
     work: impl FnOnce(Log) -> Result<(), Failure>,
 ) -> Result<(), Failure> {
-    let session = (!log.status()?.has_recorder).then(|| Session::open_quiet(network)).transpose()?;
-    session.iter().try_for_each(|session| log.publish_events(&session.node))?;
+    if log.status()?.has_recorder {
+        return work(log);
+    }
+    let session = Session::open_quiet(network)?;
+    log.publish_events(&session.node)?;
     work(log)
 }
 
+/// Opens a log, and applies `change` to it.
 pub fn change(
     db: &Db,
     network: &Network,
     change: impl FnOnce(&Log) -> Result<(), Failure>,
 ) -> Result<(), Failure> {
-    publishing(db.open()?, network, |log| change(&log))
+    with_events_published(db.open()?, network, |log| change(&log))
 }
 
 pub fn create(args: &Configure, network: &Network) -> Result<(), Failure> {
-    publishing(args.settings.open(&args.db.db, |path| Log::create(path))?, network, |_| Ok(()))
+    let log = args.settings.open(&args.db.db, |path| Log::create(path))?;
+    // All that is left to do is to publish the events of the creation.
+    with_events_published(log, network, |_| Ok(()))
 }
 
 pub fn destroy(db: &Db, network: &Network) -> Result<(), Failure> {
-    publishing(db.open()?, network, |log| Ok(log.destroy()?))
+    with_events_published(db.open()?, network, |log| Ok(log.destroy()?))
 }

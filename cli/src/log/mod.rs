@@ -1,7 +1,16 @@
 //! `fanfare log`: records events in a file, and reads and looks after it.
 //!
-//! - `record`, `write`, `read`, `manage` and `subscriptions` are the subcommands.
-//! - `settings` and `selection` are flags that several share, with `times`.
+//! The subcommands:
+//!
+//! - `record` runs a recorder, and `write` adds records from JSON.
+//! - `read` prints records, or sends them again.
+//! - `manage` creates, configures, inspects and deletes logs.
+//! - `subscriptions` looks after durable subscriptions and their dead letters.
+//!
+//! The flags that several of them share:
+//!
+//! - `settings` changes a log's settings, and `selection` chooses records.
+//! - `times` reads the times in both.
 
 mod manage;
 mod read;
@@ -18,7 +27,7 @@ use std::process::ExitCode;
 use clap::{Args, Subcommand};
 use fanfare_log::{ErrorKind, Log};
 
-pub use self::read::place;
+pub use self::read::record_keys;
 use crate::args::Network;
 use crate::exit::Failure;
 
@@ -58,6 +67,7 @@ pub enum Command {
     DeadLetters(subscriptions::DeadLetters),
 }
 
+// The flag that names the log.
 #[derive(Debug, Args)]
 pub struct Db {
     /// The log's file
@@ -72,7 +82,7 @@ impl Db {
 }
 
 pub fn run(command: &Command, network: &Network) -> Result<ExitCode, Failure> {
-    let done = match command {
+    let outcome = match command {
         Command::Record(args) => return record::record(args, network),
         Command::Replay(args) => return read::replay(args, network),
         Command::Write(args) => write::write(args),
@@ -90,9 +100,10 @@ pub fn run(command: &Command, network: &Network) -> Result<ExitCode, Failure> {
         Command::Unsubscribe(args) => Ok(args.db.open()?.unsubscribe(&args.name)?),
         Command::DeadLetters(args) => subscriptions::dead_letters(args),
     };
-    done.map(|()| ExitCode::SUCCESS)
+    outcome.map(|()| ExitCode::SUCCESS)
 }
 
+/// An error that the user can mend by naming another file or value is bad usage.
 impl From<fanfare_log::Error> for Failure {
     fn from(error: fanfare_log::Error) -> Self {
         match error.kind() {

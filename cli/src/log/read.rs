@@ -1,10 +1,10 @@
-//! `fanfare log query` and `fanfare log replay`: the two ways out.
+//! `fanfare log query` and `fanfare log replay`: print the chosen records, or send them again.
 
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 use std::time::SystemTime;
 
-use fanfare::{Fields, StructuredSupplier};
+use fanfare::{Fields, StructuredEvent, StructuredSupplier, Value};
 use fanfare_log::{ErrorKind, Record, Speed};
 
 use super::selection::Selection;
@@ -14,8 +14,12 @@ use crate::envelope;
 use crate::exit::Failure;
 use crate::notices::warn;
 use crate::progress::Progress;
-use crate::session::Session;
+use crate::publish::wait_for_consumers;
+use crate::session::{NO_COUNTERS, Session};
 use crate::signals::Stop;
+
+/// The size of the buffer for standard output, which is what a pipe holds by default.
+const OUTPUT_BUFFER_BYTES: usize = 64 * 1024;
 
 #[derive(Debug, clap::Args)]
 pub struct Query {
@@ -44,81 +48,105 @@ pub struct Replay {
     selection: Selection,
 }
 
+/// Reads a speed such as `0.5`, `10x` or `full`.
 fn speed(text: &str) -> Result<Speed, &'static str> {
-    let times = text.trim_end_matches('x').parse().ok().filter(|times| *times > 0.0).map(Speed::Times);
-    times
-        .or((text == "full").then_some(Speed::Full))
-        .ok_or("give a number above 0, such as 0.5 or 10, or full")
-}
-
-/// The keys that end the envelope of a record.
-pub fn place(id: u64, time: SystemTime) -> Fields {
-    [("record_id", id.into()), ("record_time", fanfare::Value::from(times::show(time)))].into()
-}
-
-/// Prints a record with `extra` keys, or only its fields.
-pub fn print(out: &mut impl Write, record: &Record, extra: Option<Fields>) -> Result<(), Failure> {
-    let unreadable = |error| Failure::failed(format_args!("record {}: {error}", record.id()));
-    let event = record.event().to_structured().map_err(unreadable)?;
-    match extra {
-        Some(extra) => {
-            let mut keys = place(record.id(), record.time());
-            keys.extend(extra);
-            envelope::print_event(out, record.event().meta(), &event, keys)
-        }
-        None => envelope::print_fields(out, event.fields()),
+    if text == "full" {
+        return Ok(Speed::Full);
     }
-    .map_err(Failure::output)
+    match text.trim_end_matches('x').parse() {
+        Ok(times) if times > 0.0 => Ok(Speed::Times(times)),
+        _ => Err("give a number above 0, such as 0.5 or 10, or full"),
+    }
+}
+
+/// The keys that the envelope of a record has beyond those of its event: the record's id, and when it was logged.
+pub fn record_keys(id: u64, time: SystemTime) -> Fields {
+    Fields::from([("record_id", Value::from(id)), ("record_time", times::format(time).into())])
+}
+
+/// Prints the envelope of a record, with `extra_keys` after the record's own.
+pub fn print_envelope(out: &mut impl Write, record: &Record, extra_keys: Fields) -> Result<(), Failure> {
+    let event = structured_event(record)?;
+    let mut keys = record_keys(record.id(), record.time());
+    keys.extend(extra_keys);
+    envelope::print_event(out, record.event().meta(), &event, keys).map_err(Failure::output)
+}
+
+/// Prints only the fields of a record's event. A note of loss would pass for an event there, so it becomes a warning.
+fn print_only_fields(out: &mut impl Write, record: &Record) -> Result<(), Failure> {
+    if let Some(gap) = record.gap() {
+        warn(gap);
+        return Ok(());
+    }
+    envelope::print_fields(out, structured_event(record)?.fields()).map_err(Failure::output)
+}
+
+fn structured_event(record: &Record) -> Result<StructuredEvent, Failure> {
+    record
+        .event()
+        .to_structured()
+        .map_err(|error| Failure::failed(format_args!("record {}: {error}", record.id())))
 }
 
 pub fn query(args: &Query) -> Result<(), Failure> {
-    let mut records = args.selection.of(&args.db.open()?)?.records()?;
-    let (mut out, mut progress, mut unread) =
-        (BufWriter::with_capacity(1 << 16, io::stdout().lock()), Progress::new("searching", true), 0);
-    let (stop, mut is_cut) = (Stop::on_signals()?, false);
-    let mut go_on = |share| {
+    let mut records = args.selection.query(&args.db.open()?)?.records()?;
+    let mut out = BufWriter::with_capacity(OUTPUT_BUFFER_BYTES, io::stdout().lock());
+    let mut progress = Progress::beside_output("searching");
+    let stop = Stop::on_signals()?;
+
+    // The search calls this only while records are left, so a signal after the last record is no failure.
+    let mut was_stopped = false;
+    let mut should_continue = |share| {
         progress.show(share);
-        is_cut = stop.requested();
-        !is_cut
+        was_stopped = stop.requested();
+        !was_stopped
     };
-    while let Some(next) = records.next_with(&mut go_on) {
-        match next.map(|record| (record.gap().filter(|_| args.fields), record)) {
-            Ok((Some(gap), _)) => warn(gap),
-            Ok((None, record)) => print(&mut out, &record, (!args.fields).then(Fields::new))?,
+    let mut damaged_places = 0;
+    while let Some(next) = records.next_with(&mut should_continue) {
+        match next {
+            Ok(record) if args.fields => print_only_fields(&mut out, &record)?,
+            Ok(record) => print_envelope(&mut out, &record, Fields::new())?,
             Err(error) if error.kind() == ErrorKind::Damaged => {
                 warn(error);
-                unread += 1;
+                damaged_places += 1;
             }
             Err(error) => return Err(error.into()),
         }
     }
     out.flush().map_err(Failure::output)?;
-    if is_cut {
-        Err(Failure::failed("stopped before the end"))
-    } else if unread == 0 {
-        Ok(())
-    } else {
-        Err(Failure::failed(format_args!("the log is damaged in {unread} places, and the rest was printed")))
+
+    if was_stopped {
+        return Err(Failure::failed("stopped before the end"));
     }
+    if damaged_places > 0 {
+        return Err(Failure::failed(format_args!(
+            "the log is damaged in {damaged_places} places, and the rest was printed"
+        )));
+    }
+    Ok(())
 }
 
 pub fn replay(args: &Replay, network: &Network) -> Result<ExitCode, Failure> {
-    let records = args.selection.of(&args.db.open()?)?.records()?;
+    let records = args.selection.query(&args.db.open()?)?.records()?;
     let session = Session::open(network)?;
     let mut supplier: StructuredSupplier = session.node.supplier(&args.subject).open()?;
     session.node.settle();
-    crate::publish::wait_for(&mut supplier, args.wait_for.unwrap_or(0), &session.stop)?;
-    let mut progress = Progress::new("replaying", false);
-    let sent = records.replay_with(
-        &mut supplier,
-        args.speed,
-        |gap| warn(gap),
-        |share| {
-            progress.show(share);
-            !session.stop.requested()
-        },
-    );
+    let consumers = args.wait_for.unwrap_or(0);
+    wait_for_consumers(&session.stop, |timeout| supplier.wait_for_consumers(consumers, timeout))?;
+
+    let mut progress = Progress::new("replaying");
+    let should_continue = |share| {
+        progress.show(share);
+        !session.stop.requested()
+    };
+    let sent = records.replay_with(&mut supplier, args.speed, |gap| warn(gap), should_continue);
     drop(progress);
-    let closed = supplier.close().map_err(Failure::incomplete);
-    Ok(session.end(sent.map_err(Failure::from).and(closed).map(drop), None::<()>))
+
+    let closed = supplier.close();
+    let outcome = match (sent, closed) {
+        (Err(error), _) => Err(error.into()),
+        (Ok(_), Err(unfinished)) => Err(Failure::incomplete(unfinished)),
+        (Ok(_), Ok(_)) => Ok(()),
+    };
+    Ok(session.end(outcome, NO_COUNTERS))
 }

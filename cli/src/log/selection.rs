@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 use std::time::SystemTime;
 
+use fanfare::Filter;
 use fanfare_log::{Log, Query};
 
 use super::times;
@@ -35,33 +36,46 @@ pub struct Selection {
     backwards: bool,
 }
 
+/// Reads one record id, or a range of them whose end may be left open.
 pub fn ids(text: &str) -> Result<RangeInclusive<u64>, &'static str> {
     let (first, last) = text.split_once('-').unwrap_or((text, text));
     let last = if last.is_empty() { Ok(u64::MAX) } else { last.parse() };
-    let range = first.parse().ok().zip(last.ok()).map(|(first, last)| first..=last);
-    range
-        .filter(|range| !range.is_empty())
-        .ok_or("give an id, or the first and the last, such as 7, 7-20 or 7-")
+    match (first.parse(), last) {
+        (Ok(first), Ok(last)) if first <= last => Ok(first..=last),
+        _ => Err("give an id, or the first and the last, such as 7, 7-20 or 7-"),
+    }
 }
 
 impl Selection {
+    /// Whether no flag narrows the selection.
     pub fn is_everything(&self) -> Result<bool, Failure> {
-        let is_bounded = self.since.or(self.until).is_some()
+        let is_bounded = self.since.is_some()
+            || self.until.is_some()
             || self.ids.is_some()
             || self.subjects.is_some()
             || self.limit.is_some();
-        Ok(!is_bounded && self.filters.parse()? == fanfare::Filter::all())
+        Ok(!is_bounded && self.filters.parse()? == Filter::all())
     }
 
-    pub fn of(&self, log: &Log) -> Result<Query, Failure> {
+    /// The query for the chosen records of `log`.
+    pub fn query(&self, log: &Log) -> Result<Query, Failure> {
         let mut query = log
             .query()
             .filter(self.filters.parse()?)
             .ids(self.ids.clone().unwrap_or(0..=u64::MAX))
             .limit(self.limit.unwrap_or(u64::MAX));
-        query = self.since.into_iter().fold(query, Query::since);
-        query = self.until.into_iter().fold(query, Query::until);
-        query = self.subjects.iter().fold(query, Query::subjects);
-        Ok(if self.backwards { query.backwards() } else { query })
+        if let Some(time) = self.since {
+            query = query.since(time);
+        }
+        if let Some(time) = self.until {
+            query = query.until(time);
+        }
+        if let Some(pattern) = &self.subjects {
+            query = query.subjects(pattern);
+        }
+        if self.backwards {
+            query = query.backwards();
+        }
+        Ok(query)
     }
 }

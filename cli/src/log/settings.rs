@@ -1,5 +1,6 @@
-//! The flags that change a log's settings. Those that are left out stay as they are.
+//! The flags that change a log's settings. A setting whose flag is left out stays as it is.
 
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use fanfare_log::{Durability, Log, Schedule, WhenFull};
@@ -8,15 +9,20 @@ use super::times;
 use crate::args::duration;
 use crate::exit::Failure;
 
-/// A value, or the word `none`.
+/// The value of a flag that also takes the word `none`, which clears the setting.
 #[derive(Debug, Clone)]
 struct OrNone<T>(Option<T>);
 
+/// Extends a parser to accept the word `none`.
 fn or_none<T, E: ToString>(
     parse: fn(&str) -> Result<T, E>,
 ) -> impl Fn(&str) -> Result<OrNone<T>, String> + Clone {
     move |text| {
-        (text != "none").then(|| parse(text)).transpose().map(OrNone).map_err(|error| error.to_string())
+        if text == "none" {
+            return Ok(OrNone(None));
+        }
+        let value = parse(text).map_err(|error| error.to_string())?;
+        Ok(OrNone(Some(value)))
     }
 }
 
@@ -67,37 +73,55 @@ pub struct Settings {
     id_window: Option<Duration>,
 }
 
+/// Changes an optional setting if its flag is given.
+fn set_if_given<T: Clone>(setting: &mut Option<T>, flag: &Option<OrNone<T>>) {
+    if let Some(OrNone(value)) = flag {
+        setting.clone_from(value);
+    }
+}
+
 impl Settings {
+    /// Changes the settings of `log` whose flags are given.
     pub fn apply(&self, log: &Log) -> Result<(), Failure> {
-        fn set<T: Clone>(setting: &mut Option<T>, flag: &Option<OrNone<T>>) {
-            flag.iter().for_each(|OrNone(value)| setting.clone_from(value));
-        }
-        Ok(log.configure(|settings| {
-            set(&mut settings.max_size, &self.max_size);
-            set(&mut settings.lifetime, &self.lifetime);
-            set(&mut settings.start, &self.start);
-            set(&mut settings.stop, &self.stop);
-            set(&mut settings.schedule, &self.schedule);
-            self.alarms
-                .iter()
-                .for_each(|OrNone(alarms)| settings.alarms = alarms.clone().unwrap_or_default());
-            settings.when_full = self.when_full.unwrap_or(settings.when_full);
-            settings.durability =
-                self.sync.then_some(Durability::Sync).or(self.durability).unwrap_or(settings.durability);
-            settings.id_window = self.id_window.unwrap_or(settings.id_window);
-        })?)
+        log.configure(|settings| {
+            set_if_given(&mut settings.max_size, &self.max_size);
+            set_if_given(&mut settings.lifetime, &self.lifetime);
+            set_if_given(&mut settings.start, &self.start);
+            set_if_given(&mut settings.stop, &self.stop);
+            set_if_given(&mut settings.schedule, &self.schedule);
+            if let Some(OrNone(alarms)) = &self.alarms {
+                settings.alarms = alarms.clone().unwrap_or_default();
+            }
+            if let Some(when_full) = self.when_full {
+                settings.when_full = when_full;
+            }
+            if self.sync {
+                settings.durability = Durability::Sync;
+            } else if let Some(durability) = self.durability {
+                settings.durability = durability;
+            }
+            if let Some(id_window) = self.id_window {
+                settings.id_window = id_window;
+            }
+        })?;
+        Ok(())
     }
 
-    /// Opens or creates a log with these settings. A log that was created is not left behind if they are refused.
+    /// Opens or creates a log with `open`, and applies these settings. If the settings are refused, a log that has
+    /// just been created is deleted again.
     pub fn open(
         &self,
-        path: &std::path::Path,
-        open: impl FnOnce(&std::path::Path) -> Result<Log, fanfare_log::Error>,
+        path: &Path,
+        open: impl FnOnce(&Path) -> Result<Log, fanfare_log::Error>,
     ) -> Result<Log, Failure> {
-        let (is_new, log) = (!path.exists(), open(path)?);
-        match self.apply(&log) {
-            Err(refusal) if is_new => log.destroy().map_err(Failure::from).and(Err(refusal)),
-            applied => applied.map(|()| log),
+        let is_new = !path.exists();
+        let log = open(path)?;
+        if let Err(refusal) = self.apply(&log) {
+            if is_new {
+                log.destroy()?;
+            }
+            return Err(refusal);
         }
+        Ok(log)
     }
 }

@@ -3,14 +3,15 @@
 use std::io::{self, BufWriter, Write};
 use std::ops::RangeInclusive;
 
-use fanfare::{Fields, Filter, Value};
+use fanfare::{Fields, Value};
+use fanfare_log::{Log, Subscription};
 
 use super::manage::Status;
 use super::{Db, read, selection};
 use crate::envelope;
 use crate::exit::Failure;
 use crate::notices::say;
-use crate::table::print_rows;
+use crate::table::{filter_text, print_rows};
 
 #[derive(Debug, clap::Args)]
 pub struct Named {
@@ -23,7 +24,7 @@ pub struct Named {
 #[derive(Debug, clap::Args)]
 pub struct DeadLetters {
     #[command(flatten)]
-    of: Named,
+    subscription: Named,
     /// Only those with these record ids: 7, 7-20 or 7-
     #[arg(long, value_name = "IDS", value_parser = selection::ids)]
     ids: Option<RangeInclusive<u64>>,
@@ -36,53 +37,56 @@ pub struct DeadLetters {
 }
 
 pub fn list(args: &Status) -> Result<(), Failure> {
-    let row = |subscription: fanfare_log::Subscription| {
-        Fields::from([
-            ("name", Value::from(subscription.name)),
-            ("pattern", subscription.pattern.to_string().into()),
-            ("position", subscription.position.into()),
-            ("unacknowledged", subscription.unacknowledged.into()),
-            ("dead_letters", subscription.dead_letters.into()),
-            ("lost", subscription.lost.into()),
-            ("attempts", subscription.attempts.into()),
-            (
-                "filter",
-                (subscription.filter != Filter::all()).then(|| subscription.filter.to_string()).into(),
-            ),
-        ])
-    };
-    print_rows(
-        "subscriptions",
-        &args.db.open()?.subscriptions()?.into_iter().map(row).collect::<Vec<_>>(),
-        args.json,
-    )
+    let log = args.db.open()?;
+    let rows: Vec<_> = log.subscriptions()?.into_iter().map(subscription_row).collect();
+    print_rows("subscriptions", &rows, args.json)
+}
+
+fn subscription_row(subscription: Subscription) -> Fields {
+    Fields::from([
+        ("name", Value::from(subscription.name)),
+        ("pattern", subscription.pattern.to_string().into()),
+        ("position", subscription.position.into()),
+        ("unacknowledged", subscription.unacknowledged.into()),
+        ("dead_letters", subscription.dead_letters.into()),
+        ("lost", subscription.lost.into()),
+        ("attempts", subscription.attempts.into()),
+        ("filter", filter_text(&subscription.filter).into()),
+    ])
 }
 
 pub fn dead_letters(args: &DeadLetters) -> Result<(), Failure> {
-    let (log, name, ids) = (args.of.db.open()?, &args.of.name, args.ids.clone().unwrap_or(0..=u64::MAX));
+    let log = args.subscription.db.open()?;
+    let name = &args.subscription.name;
+    let ids = args.ids.clone().unwrap_or(0..=u64::MAX);
     if args.resend {
-        return Ok(log
-            .resend_dead_letters(name, ids)
-            .map(|count| say(format_args!("sent {count} dead letters again")))?);
+        let count = log.resend_dead_letters(name, ids)?;
+        say(format_args!("sent {count} dead letters again"));
     } else if args.discard {
-        return Ok(log
-            .discard_dead_letters(name, ids)
-            .map(|count| say(format_args!("discarded {count} dead letters")))?);
+        let count = log.discard_dead_letters(name, ids)?;
+        say(format_args!("discarded {count} dead letters"));
+    } else {
+        print_dead_letters(&log, name, &ids)?;
     }
+    Ok(())
+}
+
+/// Prints the record of each dead letter, with how often its delivery failed and why.
+fn print_dead_letters(log: &Log, name: &str, ids: &RangeInclusive<u64>) -> Result<(), Failure> {
     let mut out = BufWriter::new(io::stdout().lock());
-    for letter in log
-        .dead_letters(name)?
-        .filter(|letter| letter.as_ref().map_or(true, |letter| ids.contains(&letter.id)))
-    {
+    for letter in log.dead_letters(name)? {
         let letter = letter?;
-        let mut extra =
+        if !ids.contains(&letter.id) {
+            continue;
+        }
+        let mut keys =
             Fields::from([("attempts", Value::from(letter.attempts)), ("reason", letter.reason.into())]);
-        match log.get(letter.id).ok().flatten() {
-            Some(record) => read::print(&mut out, &record, Some(extra))?,
-            None => {
-                extra.insert("record_id", letter.id);
-                envelope::print_fields(&mut out, &extra).map_err(Failure::output)?;
-            }
+        if let Ok(Some(record)) = log.get(letter.id) {
+            read::print_envelope(&mut out, &record, keys)?;
+        } else {
+            // The record has been removed or cannot be read, so only its id is known.
+            keys.insert("record_id", letter.id);
+            envelope::print_fields(&mut out, &keys).map_err(Failure::output)?;
         }
     }
     out.flush().map_err(Failure::output)

@@ -8,36 +8,39 @@ use jiff::civil::Date;
 const ADVICE: &str =
     "give a time such as 2026-01-02T03:04:05Z, a date such as 2026-01-02, or a duration such as 10m";
 
-/// A duration is that long ago.
+/// Reads a time for which a duration such as `10m` means that long ago.
 pub fn past(text: &str) -> Result<SystemTime, &'static str> {
-    parse(text, |distance| SystemTime::now().checked_sub(distance).or(Some(UNIX_EPOCH)))
+    let ago = |distance| Some(SystemTime::now().checked_sub(distance).unwrap_or(UNIX_EPOCH));
+    parse(text, ago).ok_or(ADVICE)
 }
 
-/// A duration is that long from now.
+/// Reads a time for which a duration such as `10m` means that long from now.
 pub fn future(text: &str) -> Result<SystemTime, &'static str> {
-    parse(text, |distance| SystemTime::now().checked_add(distance))
+    let from_now = |distance| SystemTime::now().checked_add(distance);
+    parse(text, from_now).ok_or(ADVICE)
 }
 
-fn parse(
-    text: &str,
-    relative: impl FnOnce(Duration) -> Option<SystemTime>,
-) -> Result<SystemTime, &'static str> {
-    // A time of day with no offset is refused, because either guess at its zone could be wrong.
-    let midnight = || {
-        text.parse::<Date>()
-            .ok()
-            .filter(|_| text.len() == 10)
-            .and_then(|_| format!("{text}T00:00:00Z").parse().ok())
-    };
-    match text.parse::<Timestamp>().ok().or_else(midnight) {
-        Some(time) => SystemTime::try_from(time).ok(),
-        None => humantime::parse_duration(text).ok().and_then(relative),
+/// Reads any of the three forms. `relative` turns a duration into a time.
+fn parse(text: &str, relative: impl FnOnce(Duration) -> Option<SystemTime>) -> Option<SystemTime> {
+    if let Some(time) = text.parse::<Timestamp>().ok().or_else(|| midnight_utc(text)) {
+        return SystemTime::try_from(time).ok();
     }
-    .ok_or(ADVICE)
+    let distance = humantime::parse_duration(text).ok()?;
+    relative(distance)
 }
 
-/// As an envelope gives a time.
-pub fn show(time: SystemTime) -> String {
+/// Reads a plain date as the start of that day in UTC.
+fn midnight_utc(text: &str) -> Option<Timestamp> {
+    // `Date` would also accept a time of day with no offset. The length rules that out, because either guess at its
+    // zone could be wrong.
+    if text.len() != "2026-01-02".len() || text.parse::<Date>().is_err() {
+        return None;
+    }
+    format!("{text}T00:00:00Z").parse().ok()
+}
+
+/// Formats a time as an envelope does.
+pub fn format(time: SystemTime) -> String {
     humantime::format_rfc3339_nanos(time).to_string()
 }
 

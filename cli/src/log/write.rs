@@ -1,27 +1,35 @@
 //! `fanfare log write`: adds the objects of a file or a pipe as records.
+//!
+//! The main thread reads the input. A second thread stores the events in batches, so that a batch is stored on time
+//! even while the input is silent.
 
 use std::io::{self, Read};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
+use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::thread;
 use std::time::{Duration, Instant};
 
-use fanfare::RawEvent;
+use fanfare::{InvalidEvent, RawEvent, StructuredEvent};
 use fanfare_log::Log;
 
 use super::Db;
 use crate::envelope::Envelope;
-use crate::events::Input;
+use crate::events::{Input, InputEvent};
 use crate::exit::Failure;
 use crate::input::Stoppable;
 use crate::notices::warn;
 use crate::progress::Progress;
 use crate::signals::Stop;
 
-/// A transaction stores about so many bytes, and fewer in a small log.
-const BYTES_AT_ONCE: u64 = 1 << 20;
-/// An event waits at most this long for others to be stored with.
-const GATHERING: Duration = Duration::from_millis(100);
-/// So many events wait while a transaction is stored. Reading pauses at the limit.
-const QUEUED: usize = 64;
+/// The most bytes that one transaction stores, unless a single event is larger.
+const MAX_BATCH_BYTES: u64 = 1 << 20;
+/// In a log with a size limit, a batch is small enough that this many fit. A batch that does not fit is refused whole.
+const MIN_BATCHES_PER_LOG: u64 = 16;
+/// An estimate of what a record takes beyond its subject and its payload.
+const RECORD_OVERHEAD_BYTES: u64 = 64;
+/// The longest that an event waits for others to share its transaction.
+const BATCH_DELAY: Duration = Duration::from_millis(100);
+/// The most events that wait while a transaction is stored. At the limit, reading pauses.
+const MAX_QUEUED_EVENTS: usize = 64;
 
 #[derive(Debug, clap::Args)]
 pub struct Write {
@@ -33,48 +41,43 @@ pub struct Write {
     db: Db,
 }
 
-/// Shows how much of a file has been read.
-struct Metered<R> {
+/// A reader that shows how much of a file has been read.
+struct ProgressReader<R> {
     reader: R,
-    read: u64,
-    /// 0 if it is not known.
-    len: u64,
+    bytes_read: u64,
+    /// The size of the file. It is 0 for a pipe, and then no progress is shown.
+    file_bytes: u64,
     progress: Progress,
 }
 
-impl<R: Read> Read for Metered<R> {
+impl<R: Read> Read for ProgressReader<R> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        if self.read < self.len {
-            self.progress.show(self.read as f64 / self.len as f64);
+        if self.bytes_read < self.file_bytes {
+            self.progress.show(self.bytes_read as f64 / self.file_bytes as f64);
         }
-        self.reader.read(out).inspect(|len| self.read += *len as u64)
+        let len = self.reader.read(out)?;
+        self.bytes_read += len as u64;
+        Ok(len)
     }
 }
 
 pub fn write(args: &Write) -> Result<(), Failure> {
-    let (source, log, stop) = (args.input.open()?, args.db.open()?, Stop::on_signals()?);
-    RawEvent::new(&args.subject, &Default::default()).map_err(Failure::invalid)?;
-    let reader = Metered {
+    let source = args.input.open()?;
+    let log = args.db.open()?;
+    let stop = Stop::on_signals()?;
+    // Making an empty event checks the subject before any input is read.
+    RawEvent::new(&args.subject, &StructuredEvent::default()).map_err(Failure::invalid)?;
+    let reader = ProgressReader {
         reader: Stoppable::new(source, stop.clone()).map_err(Failure::thread)?,
-        read: 0,
-        len: args.input.file().and_then(|path| path.metadata().ok()).map_or(0, |file| file.len()),
-        progress: Progress::new("writing", false),
+        bytes_read: 0,
+        file_bytes: args.input.file().and_then(|path| path.metadata().ok()).map_or(0, |file| file.len()),
+        progress: Progress::new("writing"),
     };
-    let (queue, events) = mpsc::sync_channel(QUEUED);
-    let storing = std::thread::Builder::new().spawn(move || store(&log, &events)).map_err(Failure::thread)?;
-    let read_all = |queue: SyncSender<RawEvent>| {
-        // A stop cuts the input off anywhere, which is no fault of the input.
-        for next in args.input.events(reader).take_while(|_| !stop.requested()) {
-            let (at, envelope) = next?;
-            let event = event(&args.subject, &envelope).map_err(|error| args.input.refuse(at, error))?;
-            if queue.send(event).is_err() {
-                break;
-            }
-        }
-        Ok(())
-    };
-    // Whatever ends the input, the events before it are kept.
-    let read = read_all(queue);
+
+    let (sender, events) = mpsc::sync_channel(MAX_QUEUED_EVENTS);
+    let storing = thread::Builder::new().spawn(move || store_all(&log, events)).map_err(Failure::thread)?;
+    // Whatever ends the input, the events before that point are stored.
+    let read = read_all(reader, args, sender, &stop);
     let written = storing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
     if read.is_err() || stop.requested() {
         warn(format_args!("{written} records were written"));
@@ -82,7 +85,30 @@ pub fn write(args: &Write) -> Result<(), Failure> {
     read
 }
 
-fn event(subject: &str, envelope: &Envelope) -> Result<RawEvent, fanfare::InvalidEvent> {
+/// Sends the events of the input to the storing thread. That thread ends when `sender` is dropped on return.
+fn read_all(
+    reader: impl Read,
+    args: &Write,
+    sender: SyncSender<RawEvent>,
+    stop: &Stop,
+) -> Result<(), Failure> {
+    for next in args.input.events(reader) {
+        // A stop can cut the input off in the middle of an object. The error that results is no fault of the input.
+        if stop.requested() {
+            break;
+        }
+        let InputEvent { position, envelope } = next?;
+        let event =
+            raw_event(&args.subject, &envelope).map_err(|error| args.input.refuse(position, error))?;
+        if sender.send(event).is_err() {
+            // The storing thread has failed, and joining it gives the reason.
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn raw_event(subject: &str, envelope: &Envelope) -> Result<RawEvent, InvalidEvent> {
     let event = RawEvent::new(subject, &envelope.event)?;
     if !envelope.removal {
         return Ok(event);
@@ -92,25 +118,56 @@ fn event(subject: &str, envelope: &Envelope) -> Result<RawEvent, fanfare::Invali
     parts.to_event()
 }
 
-/// Stores `events` until they end, syncs them, and returns how many.
-fn store(log: &Log, events: &Receiver<RawEvent>) -> Result<usize, fanfare_log::Error> {
-    let most = log.status()?.settings.max_size.map_or(u64::MAX, |size| size / 16).min(BYTES_AT_ONCE);
-    let cost = |event: &RawEvent| (event.payload().len() + event.meta().subject().len()) as u64 + 64;
-    let (mut held_over, mut written) = (None, 0);
-    while let Some(first) = held_over.take().or_else(|| events.recv().ok()) {
-        let (mut bytes, mut batch, due) = (cost(&first), vec![first], Instant::now() + GATHERING);
-        while held_over.is_none() {
-            match events.recv_timeout(due.saturating_duration_since(Instant::now())) {
-                Ok(event) if bytes + cost(&event) > most => held_over = Some(event),
-                Ok(event) => {
-                    bytes += cost(&event);
-                    batch.push(event);
-                }
-                Err(RecvTimeoutError::Timeout | RecvTimeoutError::Disconnected) => break,
-            }
+/// Stores `events` until they end, syncs them to disk, and returns how many there were.
+fn store_all(log: &Log, events: Receiver<RawEvent>) -> Result<usize, fanfare_log::Error> {
+    let max_bytes = match log.status()?.settings.max_size {
+        Some(log_bytes) => MAX_BATCH_BYTES.min(log_bytes / MIN_BATCHES_PER_LOG),
+        None => MAX_BATCH_BYTES,
+    };
+    let mut written = 0;
+    for batch in (Batches { events, max_bytes, held_over: None }) {
+        if let Err(error) = log.write_all(&batch) {
+            warn(format_args!("{written} records were written"));
+            return Err(error);
         }
-        log.write_all(&batch).inspect_err(|_| warn(format_args!("{written} records were written")))?;
         written += batch.len();
     }
-    log.flush().map(|()| written)
+    log.flush()?;
+    Ok(written)
+}
+
+/// Groups events into the batches that are each stored in one transaction.
+struct Batches {
+    events: Receiver<RawEvent>,
+    max_bytes: u64,
+    /// The event that did not fit in the previous batch, and so starts the next.
+    held_over: Option<RawEvent>,
+}
+
+impl Iterator for Batches {
+    type Item = Vec<RawEvent>;
+
+    fn next(&mut self) -> Option<Vec<RawEvent>> {
+        let first = match self.held_over.take() {
+            Some(event) => event,
+            None => self.events.recv().ok()?,
+        };
+        let deadline = Instant::now() + BATCH_DELAY;
+        let mut bytes = stored_bytes(&first);
+        let mut batch = vec![first];
+        while let Ok(event) = self.events.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+            bytes += stored_bytes(&event);
+            if bytes > self.max_bytes {
+                self.held_over = Some(event);
+                break;
+            }
+            batch.push(event);
+        }
+        Some(batch)
+    }
+}
+
+/// About how many bytes `event` takes in the log.
+fn stored_bytes(event: &RawEvent) -> u64 {
+    (event.payload().len() + event.meta().subject().len()) as u64 + RECORD_OVERHEAD_BYTES
 }

@@ -1,4 +1,8 @@
 //! `fanfare perf`: measures a network with typed events, through the public API and with validation.
+//!
+//! - `throughput` has the roles `source` and `sink`.
+//! - `round_trip` has the roles `ping` and `pong`.
+//! - `report` prints the results.
 
 mod report;
 mod round_trip;
@@ -12,26 +16,29 @@ use fanfare::{Archived, SendError};
 
 use crate::args::{Network, duration, rate};
 use crate::exit::Failure;
-use crate::session::Session;
-use crate::signals::{GLANCE, Stop};
+use crate::session::{NO_COUNTERS, Session};
 
-/// The bytes of a sample that are not padding.
-const NUMBERS: usize = 16;
-const SMALL_PADDING: usize = 32 - NUMBERS;
+/// The bytes that `number` and `due` take in an event. The rest of `--size` is padding.
+const NUMBER_BYTES: usize = 16;
+/// The padding of a `small` event, which has 32 bytes in all.
+const SMALL_PADDING_BYTES: usize = 32 - NUMBER_BYTES;
+
+/// The `due` of an event that is not sent on a schedule, and so has no latency to measure.
+const UNPACED: u64 = 0;
 
 #[fanfare::interface]
 trait Perf {
-    /// `due` is when it should have been sent, in Unix nanoseconds, or 0 if it is not paced.
+    /// An event of any size. `due` is when the event should have been sent, in Unix nanoseconds, or `UNPACED`.
     fn sample(&mut self, number: u64, due: u64, padding: &[u8]);
 
-    /// The same for exactly 32 bytes, as a struct of fixed size, like a quote or an order.
+    /// An event of exactly 32 bytes. It is a struct of fixed size, as a quote or an order would be.
     #[inline]
-    fn small(&mut self, number: u64, due: u64, padding: &Archived<[u8; SMALL_PADDING]>) {
+    fn small(&mut self, number: u64, due: u64, padding: &Archived<[u8; SMALL_PADDING_BYTES]>) {
         self.sample(number, due, padding);
     }
 }
 
-/// Sends the event that carries `padding`.
+/// Sends a `small` event if `padding` has that size, and otherwise a `sample`.
 #[inline]
 fn send(supplier: &mut PerfSupplier, number: u64, due: u64, padding: &[u8]) -> Result<(), SendError> {
     match padding.try_into() {
@@ -95,17 +102,18 @@ pub struct Pong {
     spin: bool,
 }
 
+/// Reads the size of an event.
 fn size(text: &str) -> Result<usize, String> {
     let limit = fanfare::limits::EVENT_BYTES;
     let bytes = text.parse::<bytesize::ByteSize>().ok().and_then(|size| usize::try_from(size.as_u64()).ok());
     bytes
-        .filter(|bytes| (NUMBERS..=limit).contains(bytes))
-        .ok_or_else(|| format!("give from {NUMBERS} to {limit} bytes, such as 32 or 1KiB"))
+        .filter(|bytes| (NUMBER_BYTES..=limit).contains(bytes))
+        .ok_or_else(|| format!("give from {NUMBER_BYTES} to {limit} bytes, such as 32 or 1KiB"))
 }
 
 pub fn run(role: &Role, network: &Network) -> Result<ExitCode, Failure> {
     let spins = matches!(role, Role::Ping(Ping { spin: true, .. }) | Role::Pong(Pong { spin: true }));
-    let session = if spins { Session::open_manual(network) } else { Session::open(network) }?;
+    let session = if spins { Session::open_manual(network)? } else { Session::open(network)? };
     let Session { node, stop, .. } = &session;
     let outcome = match role {
         Role::Source(source) => throughput::source(source, node, stop),
@@ -113,16 +121,5 @@ pub fn run(role: &Role, network: &Network) -> Result<ExitCode, Failure> {
         Role::Ping(ping) => round_trip::ping(ping, node, stop),
         Role::Pong(pong) => round_trip::pong(pong, node, stop),
     };
-    Ok(session.end(outcome, None::<()>))
-}
-
-/// Waits until `supplier` has `count` consumers. Returns false if it was interrupted first.
-fn wait_for(supplier: &mut PerfSupplier, count: usize, stop: &Stop) -> Result<bool, Failure> {
-    while !stop.requested() {
-        match supplier.wait_for_consumers(count, GLANCE) {
-            Err(fanfare::Error::TooFewConsumers { .. }) => {}
-            found => return found.map(|_| true).map_err(Failure::failed),
-        }
-    }
-    Ok(false)
+    Ok(session.end(outcome, NO_COUNTERS))
 }

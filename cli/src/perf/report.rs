@@ -2,12 +2,13 @@
 
 use std::io::{self, Write};
 
-use fanfare::{Fields, Value};
+use fanfare::Fields;
 use hdrhistogram::Histogram;
 
+use crate::envelope::print_fields;
 use crate::exit::Failure;
 
-/// Latencies from a nanosecond to a minute, to three digits.
+/// A histogram of latencies from a nanosecond to a minute, exact to three digits.
 #[derive(Debug)]
 pub struct Latencies(Histogram<u64>);
 
@@ -25,22 +26,26 @@ impl Latencies {
 
     /// Adds the percentiles to `report`, if anything was recorded.
     pub fn add_to(&self, report: &mut Fields) {
+        if self.0.is_empty() {
+            return;
+        }
         for (name, quantile) in [("p50_us", 0.5), ("p99_us", 0.99), ("p999_us", 0.999), ("max_us", 1.0)] {
-            if !self.0.is_empty() {
-                report.insert(name, self.0.value_at_quantile(quantile) as f64 / 1000.0);
-            }
+            let micros = self.0.value_at_quantile(quantile) as f64 / 1000.0;
+            report.insert(name, micros);
         }
     }
 }
 
 /// Prints `report` as one JSON object, or as a line for each figure.
-pub fn print(report: &Fields, json: bool) -> Result<(), Failure> {
-    let text = |value: &Value| serde_json::to_string(value).map_err(io::Error::from);
+pub fn print(report: &Fields, as_json: bool) -> Result<(), Failure> {
     let mut out = io::stdout().lock();
-    let printed = if json {
-        crate::envelope::print_fields(&mut out, report)
-    } else {
-        report.iter().try_for_each(|(name, value)| writeln!(out, "{name:<12} {}", text(value)?))
-    };
+    let printed = if as_json { print_fields(&mut out, report) } else { print_lines(&mut out, report) };
     printed.map_err(Failure::output)
+}
+
+fn print_lines(out: &mut impl Write, report: &Fields) -> io::Result<()> {
+    for (name, value) in report.iter() {
+        writeln!(out, "{name:<12} {}", serde_json::to_string(value)?)?;
+    }
+    Ok(())
 }

@@ -5,89 +5,104 @@ use std::time::{Duration, Instant};
 use fanfare::{Fields, Node, SendError};
 
 use super::report::{self, Latencies};
-use super::{Perf, PerfConsumer, PerfSupplier, Ping, Pong, SMALL_PADDING, send, wait_for};
+use super::{Perf, PerfConsumer, PerfSupplier, Ping, Pong, SMALL_PADDING_BYTES, UNPACED, send};
 use crate::exit::Failure;
 use crate::notices::say;
-use crate::signals::{GLANCE, Stop};
+use crate::publish::wait_for_consumers;
+use crate::signals::{STOP_CHECK_INTERVAL, Stop};
 
-const PINGS: &str = "fanfare.perf.ping";
-const PONGS: &str = "fanfare.perf.pong";
-/// The share of the duration that comes first and is not recorded.
+const PING_SUBJECT: &str = "fanfare.perf.ping";
+const PONG_SUBJECT: &str = "fanfare.perf.pong";
+/// A warm-up of `--duration` divided by this number comes first, and is not recorded.
 const WARM_UP_DIVISOR: u32 = 10;
-const ANSWER_WITHIN: Duration = Duration::from_secs(5);
+/// The measurement fails if a ping has no answer after this long.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
+/// With `--spin`, the clock is read only once in this many polls, because a read would delay seeing the answer.
+const POLLS_PER_CLOCK_READ: u32 = 4096;
 
-fn open(node: &Node, from: &str, to: &str) -> Result<(PerfConsumer, PerfSupplier), Failure> {
-    Ok((node.consumer(from).open()?, node.supplier(to).open()?))
+/// How long one poll of a consumer may wait. With `--spin` it returns at once.
+fn poll_timeout(spin: bool) -> Duration {
+    if spin { Duration::ZERO } else { STOP_CHECK_INTERVAL }
 }
 
-fn patience(spin: bool) -> Duration {
-    if spin { Duration::ZERO } else { GLANCE }
+/// The handler of `ping`, which keeps the number of the latest answer.
+struct LatestAnswer {
+    number: u64,
 }
 
-/// The number of the latest answer.
-struct Answer(u64);
-
-impl Perf for Answer {
+impl Perf for LatestAnswer {
     fn sample(&mut self, number: u64, _due: u64, _padding: &[u8]) {
-        self.0 = number;
+        self.number = number;
     }
 }
 
 pub fn ping(args: &Ping, node: &Node, stop: &Stop) -> Result<(), Failure> {
-    let (mut pongs, mut pings) = open(node, PONGS, PINGS)?;
-    wait_for(&mut pings, 1, stop)?;
-    let (mut latencies, mut answer, mut recorded) = (Latencies::default(), Answer(0), 0_u64);
-    let from = Instant::now() + args.duration / WARM_UP_DIVISOR;
-    'run: for number in 1.. {
+    let mut pongs: PerfConsumer = node.consumer(PONG_SUBJECT).open()?;
+    let mut pings: PerfSupplier = node.supplier(PING_SUBJECT).open()?;
+    wait_for_consumers(stop, |timeout| pings.wait_for_consumers(1, timeout))?;
+
+    let mut latencies = Latencies::default();
+    let mut round_trips = 0_u64;
+    let mut answer = LatestAnswer { number: 0 };
+    let warm_up_end = Instant::now() + args.duration / WARM_UP_DIVISOR;
+    let end = warm_up_end + args.duration;
+    'measuring: for number in 1.. {
         let sent = Instant::now();
-        if sent >= from + args.duration {
+        if sent >= end {
             break;
         }
-        send(&mut pings, number, 0, &[0; SMALL_PADDING]).map_err(Failure::failed)?;
-        let mut turns = 0_u32;
-        while answer.0 != number {
-            pongs.dispatch(&mut answer, patience(args.spin)).map_err(Failure::failed)?;
-            turns = turns.wrapping_add(1);
+        send(&mut pings, number, UNPACED, &[0; SMALL_PADDING_BYTES]).map_err(Failure::failed)?;
+        let mut polls = 0_u32;
+        loop {
+            pongs.dispatch(&mut answer, poll_timeout(args.spin)).map_err(Failure::failed)?;
             if stop.requested() {
-                break 'run;
+                break 'measuring;
             }
-            if answer.0 != number
-                && (!args.spin || turns.is_multiple_of(4096))
-                && sent.elapsed() > ANSWER_WITHIN
-            {
+            if answer.number == number {
+                break;
+            }
+            polls = polls.wrapping_add(1);
+            let may_read_clock = !args.spin || polls.is_multiple_of(POLLS_PER_CLOCK_READ);
+            if may_read_clock && sent.elapsed() > ANSWER_TIMEOUT {
                 return Err(Failure::incomplete(format!(
-                    "ping {number} had no answer within {ANSWER_WITHIN:?}"
+                    "ping {number} had no answer within {ANSWER_TIMEOUT:?}"
                 )));
             }
         }
-        if sent >= from {
+        if sent >= warm_up_end {
             latencies.record(sent.elapsed().as_nanos() as u64);
-            recorded += 1;
+            round_trips += 1;
         }
     }
+
     let mut report = Fields::default();
-    report.insert("round_trips", recorded);
+    report.insert("round_trips", round_trips);
     latencies.add_to(&mut report);
     report::print(&report, args.json)
 }
 
+/// The handler of `pong`, which sends each event back.
 struct Echo {
     pongs: PerfSupplier,
+    /// The first error in sending. A handler cannot return one, so `pong` checks this after each poll.
     result: Result<(), SendError>,
 }
 
 impl Perf for Echo {
     fn sample(&mut self, number: u64, due: u64, padding: &[u8]) {
-        self.result = self.result.and_then(|()| send(&mut self.pongs, number, due, padding));
+        if self.result.is_ok() {
+            self.result = send(&mut self.pongs, number, due, padding);
+        }
     }
 }
 
 pub fn pong(args: &Pong, node: &Node, stop: &Stop) -> Result<(), Failure> {
-    let (mut pings, pongs) = open(node, PINGS, PONGS)?;
-    say(format_args!("listening on {PINGS}"));
+    let mut pings: PerfConsumer = node.consumer(PING_SUBJECT).open()?;
+    let pongs: PerfSupplier = node.supplier(PONG_SUBJECT).open()?;
+    say(format_args!("listening on {PING_SUBJECT}"));
     let mut echo = Echo { pongs, result: Ok(()) };
     while !stop.requested() {
-        pings.dispatch(&mut echo, patience(args.spin)).map_err(Failure::failed)?;
+        pings.dispatch(&mut echo, poll_timeout(args.spin)).map_err(Failure::failed)?;
         echo.result.map_err(Failure::failed)?;
     }
     Ok(())

@@ -1,45 +1,47 @@
 //! `fanfare top`: a live view of the domain in the terminal.
 //!
-//! - `model` turns surveys into rows with rates, and `sampler` looks at the subject that is opened.
-//! - `view` is where the user is, `draw` lays the screen out, `columns` fills its tables, and `text` their cells.
-//! - `screen` takes the terminal over and gives it back.
+//! Everything that may have to wait has a thread: surveys, notices, samples and the keyboard. They all send messages
+//! to the loop in this file, which only updates the view and draws it.
 //!
-//! Whatever may wait has a thread, and all of them report to one loop that only draws.
+//! Getting the data:
+//!
+//! - `threads` has the messages, and starts the threads.
+//! - `model` turns one survey after another into the `rows` of the tables.
+//! - `sampler` fetches the schema and some events of the subject that the user has opened.
+//!
+//! Showing the data:
+//!
+//! - `view` is where the user is, and what each key does.
+//! - `draw` lays the screen out, `columns` fills its tables, and `text` formats their cells.
+//! - `terminal` takes the terminal over, and gives it back.
 
 mod columns;
 mod draw;
 mod model;
+mod rows;
 mod sampler;
-mod screen;
+mod terminal;
 #[cfg(test)]
 mod tests;
 mod text;
+mod threads;
 mod view;
 
 use std::io;
 use std::process::ExitCode;
 use std::sync::mpsc::{self, Receiver, SyncSender};
-use std::thread;
-use std::time::{Duration, Instant};
 
-use fanfare::{Directory, Node, NodeId};
-use ratatui::crossterm::event::{self, Event};
-
-use self::model::{Model, Overview};
 use self::sampler::Sampler;
-use self::screen::Screen;
+use self::terminal::TerminalGuard;
+use self::threads::Message;
 use self::view::{Action, View};
 use crate::args::Network;
 use crate::exit::Failure;
 use crate::session::Session;
-use crate::signals::{GLANCE, Stop};
+use crate::signals::STOP_CHECK_INTERVAL;
 
-/// The time between surveys.
-const INTERVAL: Duration = Duration::from_secs(1);
-/// A node that takes longer is shown as silent. Its late answer counts for the next survey.
-const PATIENCE: Duration = Duration::from_millis(900);
-/// The threads wait when this many of their reports are not drawn yet.
-const UNREAD: usize = 4;
+/// The most messages that wait for the drawing loop. At the limit, the threads that send them wait.
+const MAX_QUEUED_MESSAGES: usize = 4;
 
 #[derive(Debug, clap::Args)]
 pub struct Top {
@@ -48,88 +50,71 @@ pub struct Top {
     pattern: String,
 }
 
-/// What the threads report.
-enum News {
-    Overview(Overview),
-    Input(io::Result<Event>),
-    /// Each with the number of the request that it answers.
-    Schema(u64, Vec<String>),
-    Sample(u64, String),
-    Warning(String),
-}
-
-fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), Failure> {
-    // Each ends at its next report once the loop has, or with the process.
-    thread::Builder::new().name(name.to_owned()).spawn(work).map(drop).map_err(Failure::thread)
-}
-
 pub fn run(args: &Top, network: &Network) -> Result<ExitCode, Failure> {
     fanfare::Pattern::parse(&args.pattern)?;
-    screen::check()?;
-    // Warnings would tear the screen, so the last one has a line there.
+    terminal::require_terminal()?;
+    // Warnings on standard error would garble the screen, so the view has a line for the latest one.
     let session = Session::open_quiet(network)?;
-    let (news, unread) = mpsc::sync_channel(UNREAD);
-    let (directory, own, sender) = (session.node.directory(&args.pattern)?, session.node.id(), news.clone());
-    spawn("survey", move || survey(&directory, own, &sender))?;
-    let (notices, sender) = (session.node.notices(), news.clone());
-    spawn("notices", move || {
-        let mut warnings = notices.filter(fanfare::Notice::is_warning);
-        let _ = warnings.try_for_each(|notice| sender.send(News::Warning(notice.to_string())));
-    })?;
-    let outcome = show(&args.pattern, &session.node, &session.stop, (news, unread));
-    // Ending the session would print again the warnings that the screen has shown.
+    let (sender, messages) = mpsc::sync_channel(MAX_QUEUED_MESSAGES);
+    threads::spawn_surveys(&session.node, &args.pattern, sender.clone())?;
+    threads::spawn_warnings(&session.node, sender.clone())?;
+    let outcome = draw_until_quit(&args.pattern, &session, sender, messages);
+    // `Session::end` is left out, because it would print the warnings that the view has shown already.
     session.node.shutdown();
-    outcome.map(|()| ExitCode::SUCCESS)
+    outcome?;
+    Ok(ExitCode::SUCCESS)
 }
 
-fn survey(directory: &Directory, own: NodeId, news: &SyncSender<News>) {
-    let mut model = Model::default();
-    loop {
-        let due = Instant::now() + INTERVAL;
-        let mut survey = directory.survey(PATIENCE);
-        survey.nodes.retain(|node| node.id != own);
-        survey.silent.retain(|node| node.id != own);
-        if news.send(News::Overview(model.update(survey, directory.consumers()))).is_err() {
-            return;
-        }
-        thread::sleep(due.saturating_duration_since(Instant::now()).max(GLANCE));
-    }
-}
-
-/// Draws until the user has had enough. The terminal is as it was when this returns.
-fn show(
+/// Runs the drawing loop until a key or a signal ends it. The terminal is restored when this returns.
+fn draw_until_quit(
     pattern: &str,
-    node: &Node,
-    stop: &Stop,
-    (news, unread): (SyncSender<News>, Receiver<News>),
+    session: &Session,
+    sender: SyncSender<Message>,
+    messages: Receiver<Message>,
 ) -> Result<(), Failure> {
-    let failed = |error| Failure::failed(format_args!("cannot use the terminal: {error}"));
-    let mut sampler = Sampler::start(node.clone(), news.clone())?;
-    let mut screen = Screen::open().map_err(failed)?;
-    spawn("keys", move || while news.send(News::Input(event::read())).is_ok() {})?;
-    let (mut view, mut has_changed) = (View::new(pattern), true);
-    while !stop.requested() && !screen.is_hung_up() {
-        if has_changed {
-            screen.draw(|frame| draw::draw(frame, &mut view)).map_err(failed)?;
+    let mut sampler = Sampler::start(session.node.clone(), sender.clone())?;
+    let mut terminal = TerminalGuard::open().map_err(terminal_failure)?;
+    threads::spawn_keyboard(sender)?;
+
+    let mut view = View::new(pattern);
+    let mut needs_drawing = true;
+    while !session.stop.requested() && !terminal.is_hung_up() {
+        if needs_drawing {
+            terminal.draw(|frame| draw::draw(frame, &mut view)).map_err(terminal_failure)?;
         }
-        let first = unread.recv_timeout(GLANCE).ok();
-        has_changed = first.is_some();
-        for news in first.into_iter().chain(unread.try_iter().take(UNREAD)) {
-            match news {
-                News::Overview(overview) => view.update(overview),
-                News::Warning(warning) => view.warn(warning),
-                News::Schema(request, lines) if sampler.is_latest(request) => view.set_schema(lines),
-                News::Sample(request, line) if sampler.is_latest(request) => view.add_sample(line),
-                News::Schema(..) | News::Sample(..) => {}
-                News::Input(input) => {
-                    match input.map_err(failed)?.as_key_press_event().and_then(|key| view.press(key)) {
-                        Some(Action::Quit) => return Ok(()),
-                        Some(Action::Sample(subject)) => sampler.look_at(subject),
-                        None => {}
-                    }
-                }
+        // The messages that have queued up share one drawing.
+        let first = messages.recv_timeout(STOP_CHECK_INTERVAL).ok();
+        needs_drawing = first.is_some();
+        for message in first.into_iter().chain(messages.try_iter().take(MAX_QUEUED_MESSAGES)) {
+            match handle(message, &mut view, &sampler).map_err(terminal_failure)? {
+                Some(Action::Quit) => return Ok(()),
+                Some(Action::StartSampling(subject)) => sampler.sample(subject),
+                Some(Action::StopSampling) => sampler.stop(),
+                None => {}
             }
         }
     }
     Ok(())
+}
+
+/// Applies a message to the view, and returns what the user asks of the loop, if anything.
+fn handle(message: Message, view: &mut View, sampler: &Sampler) -> io::Result<Option<Action>> {
+    match message {
+        Message::Overview(overview) => view.update(overview),
+        Message::Warning(warning) => view.warn(warning),
+        Message::Schema { request, lines } if sampler.is_latest(request) => view.set_schema(lines),
+        Message::Sample { request, line } if sampler.is_latest(request) => view.add_sample(line),
+        Message::Schema { .. } | Message::Sample { .. } => {}
+        Message::Input(input) => {
+            // Any other input, such as a new size of the terminal, needs only a new drawing.
+            if let Some(key) = input?.as_key_press_event() {
+                return Ok(view.press(key));
+            }
+        }
+    }
+    Ok(None)
+}
+
+fn terminal_failure(error: io::Error) -> Failure {
+    Failure::failed(format_args!("cannot use the terminal: {error}"))
 }

@@ -1,68 +1,109 @@
-//! Numbers, sparklines and names, each in the width that it is given.
+//! Formats numbers, sparklines and names to fit a given width.
+//!
+//! Widths are in the cells of a terminal. A character takes one cell, two, or none.
 
 use ratatui::text::Span;
 
-use super::model::{History, Rate};
-use crate::table::shown;
+use super::rows::{Rate, RateHistory};
+use crate::table::escaped;
 
+/// The levels of a sparkline, from the lowest to the highest.
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+/// The prefixes for powers of 1,000, which reach beyond `u64::MAX`.
+const UNITS: [char; 6] = ['k', 'M', 'G', 'T', 'P', 'E'];
+/// Combining marks take no cell, so a width does not limit how many characters fit. This number does.
+const MAX_CHARS_PER_CELL: usize = 4;
+/// A narrower name would keep too little of either end, so it is cut at its end instead of its middle.
+const MIN_WIDTH_TO_CUT_MIDDLE: usize = 5;
 
-/// At most five characters.
+/// Formats a number in at most five characters. From 10,000 on, it has three digits and a unit.
 pub fn count(value: u64) -> String {
     if value < 10_000 {
         return value.to_string();
     }
-    let (mut value, mut units) = (value as f64 / 1000.0, "kMGTPE".chars().peekable());
-    while value >= 999.5 {
-        value /= 1000.0;
-        units.next();
+    // The thresholds are where rounding would give one more digit.
+    let mut scaled = value as f64 / 1000.0;
+    let mut unit = 0;
+    while scaled >= 999.5 {
+        scaled /= 1000.0;
+        unit += 1;
     }
-    let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
-    format!("{value:.decimals$}{}", units.peek().unwrap_or(&'E'))
+    let decimals = if scaled < 9.995 {
+        2
+    } else if scaled < 99.95 {
+        1
+    } else {
+        0
+    };
+    format!("{scaled:.decimals$}{}", UNITS[unit])
 }
 
+/// Formats a rate as a [`count`], or as a dash if the rate is not known.
 pub fn rate(rate: Rate) -> String {
-    rate.map_or_else(|| "-".to_owned(), |rate| count(rate.round() as u64))
+    match rate {
+        Some(rate) => count(rate.round() as u64),
+        None => "-".to_owned(),
+    }
 }
 
-/// The latest rates, against the highest of them. No rate at all leaves a gap.
-pub fn sparkline(history: &History, width: usize) -> String {
-    let latest = || history.iter().skip(history.len().saturating_sub(width));
-    let highest = latest().fold(0.0, |highest, rate| rate.max(highest));
-    let bar =
-        |rate: &f32| if *rate > 0.0 { BARS[((rate / highest * 7.0).round() as usize).min(7)] } else { ' ' };
-    format!("{:>width$}", latest().map(bar).collect::<String>())
+/// Draws the latest `width` rates, scaled to the highest of them. A rate of zero leaves a gap.
+pub fn sparkline(history: &RateHistory, width: usize) -> String {
+    let latest = history.iter().copied().skip(history.len().saturating_sub(width));
+    let highest = latest.clone().fold(0.0, f32::max);
+    let top_level = BARS.len() - 1;
+    let mut bars = String::new();
+    for rate in latest {
+        if rate > 0.0 {
+            let level = (rate / highest * top_level as f32).round() as usize;
+            bars.push(BARS[level.min(top_level)]);
+        } else {
+            bars.push(' ');
+        }
+    }
+    format!("{bars:>width$}")
 }
 
-fn width_of(character: char) -> usize {
-    Span::raw(&*character.encode_utf8(&mut [0; 4])).width()
+fn width_of(text: &str) -> usize {
+    Span::raw(text).width()
 }
 
 /// As many of `characters` as fit in `width` cells.
-fn within(characters: impl Iterator<Item = char>, mut width: usize) -> Vec<char> {
-    characters
-        .take_while(|character| width.checked_sub(width_of(*character)).map(|left| width = left).is_some())
-        .collect()
+fn take_width(characters: impl Iterator<Item = char>, width: usize) -> Vec<char> {
+    let mut taken = Vec::new();
+    let mut used = 0;
+    for character in characters {
+        used += width_of(character.encode_utf8(&mut [0; 4]));
+        if used > width {
+            break;
+        }
+        taken.push(character);
+    }
+    taken
 }
 
-/// Any text as text, in at most `width` cells, with its end cut if need be.
+/// Escapes `text`, and cuts off its end if it is wider than `width`.
 pub fn cut(text: &str, width: usize) -> String {
-    // Marks take no cell, so they need a bound of their own.
-    let text = shown(&text.chars().take(4 * width + 1).collect::<String>());
-    if Span::raw(&text).width() <= width {
+    let bounded: String = text.chars().take(MAX_CHARS_PER_CELL * width + 1).collect();
+    let text = escaped(&bounded);
+    if width_of(&text) <= width {
         return text;
     }
-    within(text.chars(), width.saturating_sub(1)).into_iter().chain((width > 0).then_some('…')).collect()
+    let mut start = take_width(text.chars(), width.saturating_sub(1));
+    if width > 0 {
+        start.push('…');
+    }
+    start.into_iter().collect()
 }
 
-/// Likewise with its middle cut, because names differ at both ends.
+/// Escapes `name`, and cuts out its middle if it is wider than `width`. Names tend to differ at their ends.
 pub fn cut_name(name: &str, width: usize) -> String {
-    let text = shown(name);
-    if Span::raw(&text).width() <= width || width < 5 {
+    let text = escaped(name);
+    if width_of(&text) <= width || width < MIN_WIDTH_TO_CUT_MIDDLE {
         return cut(name, width);
     }
-    let (start, end) = (within(text.chars(), (width - 1) / 2), within(text.chars().rev(), width / 2));
-    start.into_iter().chain(['…']).chain(end.into_iter().rev()).collect()
+    let start = take_width(text.chars(), (width - 1) / 2);
+    let reversed_end = take_width(text.chars().rev(), width / 2);
+    start.into_iter().chain(['…']).chain(reversed_end.into_iter().rev()).collect()
 }
 
 #[cfg(test)]
@@ -81,7 +122,7 @@ mod tests {
 
     #[test]
     fn a_sparkline_ends_with_the_latest_rate_and_is_scaled_to_what_it_shows() {
-        let history = History::from([1000.0, 0.0, 0.1, 4.0, 7.0]);
+        let history = RateHistory::from([1000.0, 0.0, 0.1, 4.0, 7.0]);
         assert_eq!([4, 7].map(|width| sparkline(&history, width)), [" ▁▅█", "  █ ▁▁▁"]);
     }
 

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::Domain;
 
-/// A domain, and the flag for a log that does not exist yet.
+/// A domain, and the `--db` flag for a log that does not exist yet.
 fn scene() -> (Domain, String) {
     let domain = Domain::new();
     let db = format!("--db {}", domain.file("").display());
@@ -113,7 +113,7 @@ fn a_log_is_created_reconfigured_and_destroyed_and_says_so() {
     assert_eq!(types, ["created", "setting_changed", "setting_changed", "deleted"]);
 }
 
-/// Waits until the log has so many records.
+/// Waits until the log has the given number of records.
 fn await_records(domain: &Domain, db: &str, count: usize) {
     let deadline = Instant::now() + Duration::from_secs(30);
     while printed(domain, &format!("log query {db}")).lines().count() < count {

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::Domain;
 
-/// `rest` goes on with the route's table.
+/// `fanfare relay` with one route from `from` to `to`. `rest` has the further keys of the route's table.
 fn relay(from: &Domain, to: &Domain, rest: &str) -> Command {
     let (near, far) = (&from.0, &to.0);
     let peers = Vec::from_iter(peer());

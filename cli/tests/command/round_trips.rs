@@ -1,4 +1,4 @@
-//! What goes in comes out.
+//! Events that `pub` reads come out of `sub` unchanged.
 
 use std::collections::BTreeMap;
 

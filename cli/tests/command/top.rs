@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use fanfare::StructuredConsumer;
 use fanfare::directory::Change;
-use fanfare_test_process::{PATIENCE, Process, Signal, command};
+use fanfare_test_process::{HANG_TIMEOUT, Process, Signal, command};
 use rustix::fs::{Mode, OFlags};
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, LocalModes, Winsize};
@@ -19,7 +19,7 @@ trait Quotes {
     fn quote(&mut self, symbol: &str, price: u32);
 }
 
-/// The user's end of a terminal, which follows the few sequences that place text.
+/// The user's end of a pseudo-terminal. It interprets only the escape sequences that move the cursor or clear the screen.
 struct Terminal {
     keys: File,
     output: Receiver<Vec<u8>>,
@@ -78,7 +78,7 @@ impl Terminal {
 
     #[track_caller]
     fn until(&mut self, holds: impl Fn(&Self) -> bool) {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + HANG_TIMEOUT;
         while !holds(self) {
             match self.output.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
                 Ok(bytes) if Instant::now() < deadline => self.written.extend(bytes),
@@ -133,13 +133,13 @@ fn top_consumes_only_a_subject_that_is_opened_and_only_passively_until_it_has_it
     terminal.shows(&["fn quote(&mut self, symbol: &str, price: u32)"]);
     terminal.shows(&["price > 100"]);
     assert!(
-        matches!(directory.recv_timeout(PATIENCE), Ok(Change::Demanded(topic)) if topic.subject() == "market.nyse")
+        matches!(directory.recv_timeout(HANG_TIMEOUT), Ok(Change::Demanded(topic)) if topic.subject() == "market.nyse")
     );
     assert!(directory.consumers().iter().any(|sampler| sampler.passive && sampler.group.is_none()));
-    quotes.wait_for_consumers(2, PATIENCE).unwrap();
+    quotes.wait_for_consumers(2, HANG_TIMEOUT).unwrap();
     (0..10).for_each(|price| quotes.quote("\u{1b}[2J\u{202e}", price).unwrap());
     terminal.shows(&[r#"quote {"symbol":"\u001b[2J\u202e","price":0}"#]);
-    assert!(matches!(directory.recv_timeout(PATIENCE), Ok(Change::Abandoned(_))));
+    assert!(matches!(directory.recv_timeout(HANG_TIMEOUT), Ok(Change::Abandoned(_))));
 }
 
 #[test]
@@ -153,7 +153,7 @@ fn top_gives_the_terminal_back_after_a_key_or_a_signal() {
             Ok(key) => terminal.press(key),
             Err(signal) => top = top.signal(signal),
         }
-        // It leaves the alternate screen, and shows the cursor.
+        // The command leaves the alternate screen, and shows the cursor.
         terminal.until(|terminal| terminal.written.ends_with(b"\x1b[?1049l\x1b[?25h"));
         assert!(!terminal.is_raw(), "{ending:?}");
         top.wait().exits(0);

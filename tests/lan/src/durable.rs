@@ -1,4 +1,4 @@
-//! A persistent supplier and a durable consumer, each of which prints what it has been promised.
+//! A persistent supplier and a durable consumer, which print what the recorder has confirmed to them.
 
 use std::error::Error;
 use std::time::Duration;
@@ -6,16 +6,17 @@ use std::time::Duration;
 use fanfare::{Node, StructuredConsumer, StructuredEvent, StructuredSupplier};
 use fanfare_log::Durable;
 
-use crate::{PATIENCE, SUBJECT};
+use crate::{HANG_TIMEOUT, SUBJECT};
 
-/// Sends numbered events until its input ends. Each line that it prints is how many are synced.
+/// Sends numbered events until its input ends. Each line that it prints is the number of events that
+/// a recorder has synced.
 pub fn persist(node: &Node) -> Result<(), Box<dyn Error>> {
     let mut supplier: StructuredSupplier =
-        node.supplier(SUBJECT).persistent(1).close_timeout(PATIENCE).open()?;
+        node.supplier(SUBJECT).persistent(1).close_timeout(HANG_TIMEOUT).open()?;
     let (input, mut sent) = (std::thread::spawn(|| std::io::stdin().lines().count()), 0_u64);
     while !input.is_finished() {
         for _ in 0..fastrand::u32(1..1000) {
-            supplier.timeout(PATIENCE).send(&StructuredEvent::default().with_field("n", sent))?;
+            supplier.timeout(HANG_TIMEOUT).send(&StructuredEvent::default().with_field("n", sent))?;
             sent += 1;
         }
         if supplier.sync(Duration::from_millis(50)).is_ok() {
@@ -27,19 +28,19 @@ pub fn persist(node: &Node) -> Result<(), Box<dyn Error>> {
     Ok(())
 }
 
-/// Prints each event's number before it acknowledges it, with `r` if it is marked as redelivered, and
-/// `confirmed` once all so far are.
+/// Prints each event's number before acknowledging the event, with `r` if the event is marked as redelivered. Prints
+/// `confirmed` whenever the recorder has confirmed all acknowledgements so far.
 pub fn consume(node: &Node) -> Result<(), Box<dyn Error>> {
     let mut consumer = Durable::new(node, "peer", SUBJECT)
         .attempts(100)
-        .open_timeout(PATIENCE)
+        .open_timeout(HANG_TIMEOUT)
         .open::<StructuredConsumer>()?;
-    while let Some(delivery) = consumer.recv_timeout(PATIENCE)? {
+    while let Some(delivery) = consumer.recv_timeout(HANG_TIMEOUT)? {
         let number = delivery.event().fields()["n"].as_u64().ok_or("no number")?;
         println!("{number}{}", if delivery.meta().is_redelivered() { "r" } else { "" });
         delivery.ack();
         if number % 100 == 99 {
-            consumer.flush(PATIENCE)?;
+            consumer.flush(HANG_TIMEOUT)?;
             println!("confirmed");
         }
     }

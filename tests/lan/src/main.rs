@@ -1,6 +1,6 @@
 //! A typed peer for the LAN tests and the soak. [`USAGE`] lists its roles.
 //!
-//! It checks what it can see, and ends standard error with a JSON line of counters.
+//! The peer checks the order and the content of the events that it receives, and ends standard error with a JSON line of counters.
 
 mod durable;
 mod memory;
@@ -21,8 +21,8 @@ const USAGE: &str = "usage: lan-peer supply TICKS CONSUMERS | consume TICKS \
 
 const SUBJECT: &str = "lan.ticks";
 
-/// Only a hang reaches this.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// The limit on every wait. Only a hang reaches it, even on a busy machine.
+const HANG_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Many ticks, then one blob of the largest size, then the end.
 #[fanfare::interface]
@@ -65,8 +65,8 @@ fn pattern(len: usize) -> Vec<u8> {
 
 fn supply(node: &Node, ticks: u64, consumers: usize) -> Result<(), Box<dyn Error>> {
     let bytes = pattern(EVENT_BYTES + 1);
-    let mut script = node.supplier(SUBJECT).close_timeout(PATIENCE).open::<ScriptSupplier>()?;
-    script.wait_for_consumers(consumers, PATIENCE)?;
+    let mut script = node.supplier(SUBJECT).close_timeout(HANG_TIMEOUT).open::<ScriptSupplier>()?;
+    script.wait_for_consumers(consumers, HANG_TIMEOUT)?;
     for index in 0..ticks {
         script.tick(index, !index)?;
     }
@@ -85,7 +85,7 @@ fn consume(node: &Node, ticks: u64) -> Result<(), Box<dyn Error>> {
     eprintln!("listening");
     let mut checker = Checker { ticks, seen: 0 };
     while checker.seen < ticks + 2 {
-        if consumer.dispatch(&mut checker, PATIENCE)? == 0 {
+        if consumer.dispatch(&mut checker, HANG_TIMEOUT)? == 0 {
             return Err(format!("nothing came after {} events: {:?}", checker.seen, node.stats()).into());
         }
     }

@@ -25,24 +25,24 @@ static ALLOCATOR: Counting = Counting;
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         HEAP_BYTES.fetch_add(layout.size(), Relaxed);
-        // SAFETY: the caller's promises are the same.
+        // SAFETY: the caller makes the same promises that the system's allocator needs.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         HEAP_BYTES.fetch_add(layout.size(), Relaxed);
-        // SAFETY: the caller's promises are the same.
+        // SAFETY: the caller makes the same promises that the system's allocator needs.
         unsafe { System.alloc_zeroed(layout) }
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
         HEAP_BYTES.fetch_sub(layout.size(), Relaxed);
-        // SAFETY: the caller's promises are the same.
+        // SAFETY: the caller makes the same promises that the system's allocator needs.
         unsafe { System.dealloc(pointer, layout) }
     }
 }
 
-/// Allocated and resident memory in KiB, at most once a second.
+/// Samples of allocated and resident memory in KiB, taken at most once a second.
 pub struct Memory {
     heap: Vec<usize>,
     resident: Vec<usize>,
@@ -65,7 +65,7 @@ impl Memory {
         }
     }
 
-    /// The medians of each third of the run, which must be flat.
+    /// Returns the median of each third of the run, and asserts that the last is not far above the first.
     pub fn thirds(self) -> Value {
         let [heap, resident] = [self.heap, self.resident].map(|mut samples| {
             let third = samples.len() / 3;

@@ -5,7 +5,7 @@ use std::error::Error;
 use fanfare::{Meta, Node};
 use serde_json::json;
 
-use crate::{PATIENCE, pattern};
+use crate::{HANG_TIMEOUT, pattern};
 
 pub const SUBJECT: &str = "lan.numbered";
 
@@ -33,7 +33,7 @@ impl Run {
         is_done: impl Fn(&Self) -> bool,
     ) -> Result<(), Box<dyn Error>> {
         while !is_done(self) {
-            if consumer.dispatch(self, PATIENCE)? == 0 {
+            if consumer.dispatch(self, HANG_TIMEOUT)? == 0 {
                 return Err(format!("nothing came after {:?}: {:?}", self.last, consumer.stats()).into());
             }
         }
@@ -65,8 +65,8 @@ pub fn open(node: &Node) -> Result<NumberedConsumer, fanfare::Error> {
 }
 
 pub fn send(node: &Node, events: u64, bytes: usize, consumers: usize) -> Result<(), Box<dyn Error>> {
-    let mut supplier = node.supplier(SUBJECT).close_timeout(PATIENCE).open::<NumberedSupplier>()?;
-    supplier.wait_for_consumers(consumers, PATIENCE)?;
+    let mut supplier = node.supplier(SUBJECT).close_timeout(HANG_TIMEOUT).open::<NumberedSupplier>()?;
+    supplier.wait_for_consumers(consumers, HANG_TIMEOUT)?;
     let bytes = pattern(bytes);
     for number in 1..=events {
         supplier.item(number, &bytes)?;

@@ -1,4 +1,4 @@
-//! The three roles of `benches/lan/soak`. Each fails on a wrong account or on memory that grows.
+//! The three roles of `benches/lan/soak`. Each fails if its counters do not add up, or if its memory grows.
 
 use std::error::Error;
 use std::time::{Duration, Instant};
@@ -8,15 +8,15 @@ use serde_json::json;
 
 use crate::memory::Memory;
 use crate::numbered::{NumberedSupplier, Run, SUBJECT, open};
-use crate::{PATIENCE, pattern};
+use crate::{HANG_TIMEOUT, pattern};
 
-/// In bytes a second. It keeps the soak light.
+/// The rate of sending, in bytes a second. The limit keeps the soak light.
 const RATE: usize = 800_000;
 
 /// Sends mostly small events, and now and then one of many datagrams.
 pub fn supply(node: &Node, duration: Duration) -> Result<(), Box<dyn Error>> {
     let mut supplier = node.supplier(SUBJECT).rate(RATE).open::<NumberedSupplier>()?;
-    supplier.wait_for_consumers(1, PATIENCE)?;
+    supplier.wait_for_consumers(1, HANG_TIMEOUT)?;
     let (bytes, started, mut memory, mut number) = (pattern(100_000), Instant::now(), Memory::new(), 0);
     while started.elapsed() < duration {
         number += 1;

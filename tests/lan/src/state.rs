@@ -5,7 +5,7 @@ use std::error::Error;
 use fanfare::{EventOptions, Meta, Node};
 use serde_json::{Value, json};
 
-use crate::{PATIENCE, SUBJECT};
+use crate::{HANG_TIMEOUT, SUBJECT};
 
 const KEYS: u64 = 100_000;
 
@@ -15,7 +15,7 @@ trait Table {
     fn end(&mut self);
 }
 
-/// The value of each key, or 0.
+/// The value of each key, with 0 for none, and whether the stream has ended.
 struct State(Vec<u64>, bool);
 
 impl State {
@@ -39,14 +39,14 @@ impl Table for State {
     }
 }
 
-/// Goes on until half as many updates as there are keys have followed a consumer's arrival, so that
+/// Sends updates until half as many as there are keys have followed a consumer's arrival, so that
 /// the consumer needs both the history and the live events.
 pub fn supply(node: &Node) -> Result<Value, Box<dyn Error>> {
     node.settle();
     let (mut table, mut state) =
         (node.supplier(SUBJECT).last_values().open::<TableSupplier>()?, State::new());
     let (mut left, started) = (KEYS / 2, std::time::Instant::now());
-    for value in (1..).take_while(|value| value % 1024 != 0 || started.elapsed() < PATIENCE) {
+    for value in (1..).take_while(|value| value % 1024 != 0 || started.elapsed() < HANG_TIMEOUT) {
         let (key, removes) = (value * 7919 % KEYS, value % 97 == 0);
         table
             .with(if removes { EventOptions::new().with_removal() } else { EventOptions::new() })
@@ -70,7 +70,7 @@ pub fn supply(node: &Node) -> Result<Value, Box<dyn Error>> {
 pub fn join(node: &Node) -> Result<Value, Box<dyn Error>> {
     let (mut consumer, mut state) = (node.consumer(SUBJECT).history().open::<TableConsumer>()?, State::new());
     while !state.1 {
-        assert_ne!(consumer.dispatch(&mut state, PATIENCE)?, 0);
+        assert_ne!(consumer.dispatch(&mut state, HANG_TIMEOUT)?, 0);
     }
     Ok(json!({"digest": state.digest(), "history": consumer.stats().history, "lost": consumer.stats().lost}))
 }

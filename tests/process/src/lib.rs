@@ -11,15 +11,16 @@ pub use rustix::process::Signal;
 use rustix::process::{Pid, kill_process};
 use serde_json::Value;
 
-/// How long a child may live. Only a hang reaches it, even on a busy machine.
-pub const PATIENCE: Duration = Duration::from_secs(180);
+/// How long a child may live. Only a hang reaches this limit, even on a busy machine.
+pub const HANG_TIMEOUT: Duration = Duration::from_secs(180);
+pub use HANG_TIMEOUT as PATIENCE;
 
 /// The peer that `FANFARE_TEST_PEER` gives every node, so that the same tests run without multicast.
 pub fn peer() -> Option<String> {
     std::env::var("FANFARE_TEST_PEER").ok()
 }
 
-/// A command with all three streams piped, which the user's own Fanfare settings do not reach.
+/// A command with all three streams piped. The Fanfare settings in the user's own environment do not reach it.
 pub fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -47,15 +48,15 @@ impl Process {
         Self { out: Lines::of(child.stdout.take()), err: Lines::of(child.stderr.take()), child }
     }
 
-    /// Waits until it says that it is listening.
+    /// Waits until the child says on standard error that it is listening.
     #[track_caller]
     pub fn listening(self) -> Self {
         self.saying("listening")
     }
 
-    /// Writes to its standard input, and leaves that open.
+    /// Writes to the child's standard input, and leaves the input open.
     pub fn feed(mut self, text: &str) -> Self {
-        // A child may refuse to run before it reads. Its exit code tells.
+        // A child may exit before it reads. The test then sees that in the exit code.
         let _ = self.child.stdin.as_mut().expect("standard input is piped").write_all(text.as_bytes());
         self
     }
@@ -73,20 +74,20 @@ impl Process {
         self.out.seen.last().map(String::as_str)
     }
 
-    /// Sends it `signal`.
+    /// Sends `signal` to the child.
     pub fn signal(self, signal: Signal) -> Self {
         kill_process(Pid::from_child(&self.child), signal).expect("a child can be signalled");
         self
     }
 
-    /// Closes its standard input, and waits for it to end.
+    /// Closes the child's standard input, and waits for the child to end.
     #[track_caller]
     pub fn finish(mut self) -> Ended {
         self.child.stdin = None;
         self.wait()
     }
 
-    /// Waits for it to end, with its standard input still open.
+    /// Waits for the child to end, with its standard input still open.
     #[track_caller]
     pub fn wait(mut self) -> Ended {
         while self.err.next().is_some() {}
@@ -109,25 +110,25 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        // Neither does anything to a child that was waited for.
+        // Neither call does anything to a child that has been waited for.
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
 }
 
-/// What a child left behind.
+/// The exit code and the output of a child that has ended.
 #[derive(Debug)]
 pub struct Ended {
-    /// Its exit code, unless a signal killed it.
+    /// The exit code, unless a signal killed the child.
     pub code: Option<i32>,
-    /// The lines of its standard output.
+    /// The lines of standard output.
     pub out: Vec<String>,
-    /// The lines of its standard error.
+    /// The lines of standard error.
     pub err: Vec<String>,
 }
 
 impl Ended {
-    /// Asserts its exit code.
+    /// Asserts the exit code.
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
         assert_eq!(self.code, Some(code), "standard error:\n{}", self.err.join("\n"));
@@ -146,7 +147,7 @@ impl Ended {
         self.out.iter().map(|line| serde_json::from_str(line).expect("the output is JSON")).collect()
     }
 
-    /// A number in the JSON line that ends standard error.
+    /// The counter called `name` in the JSON line that ends standard error.
     #[track_caller]
     pub fn counter(&self, name: &str) -> u64 {
         let counters = self.err.last().and_then(|line| serde_json::from_str::<Value>(line).ok());
@@ -170,7 +171,7 @@ impl Lines {
             let lines = BufReader::new(pipe).lines().map(|line| line.expect("the output is UTF-8"));
             thread::spawn(move || lines.into_iter().try_for_each(|line| sender.send(line)));
         }
-        Self { incoming, seen: Vec::new(), deadline: Instant::now() + PATIENCE }
+        Self { incoming, seen: Vec::new(), deadline: Instant::now() + HANG_TIMEOUT }
     }
 
     #[track_caller]

@@ -11,8 +11,8 @@ use serde_json::json;
 
 const SUBJECT: &str = "far.items";
 
-/// Only a hang reaches this.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// The limit on every wait. Only a hang reaches it, even on a busy machine.
+const HANG_TIMEOUT: Duration = Duration::from_secs(60);
 
 const LIFETIME: Duration = Duration::from_secs(3600);
 
@@ -44,9 +44,10 @@ fn pattern(len: usize) -> Vec<u8> {
 }
 
 fn supply(node: &Node) -> Result<(), Box<dyn Error>> {
-    let builder = node.supplier(SUBJECT).ttl(LIFETIME).stall_timeout(PATIENCE).close_timeout(PATIENCE);
+    let builder =
+        node.supplier(SUBJECT).ttl(LIFETIME).stall_timeout(HANG_TIMEOUT).close_timeout(HANG_TIMEOUT);
     let (mut far, mut total) = (builder.open::<FarSupplier>()?, 0);
-    far.wait_for_consumers(1, PATIENCE)?;
+    far.wait_for_consumers(1, HANG_TIMEOUT)?;
     for line in std::io::stdin().lines() {
         let line = line?;
         let (events, bytes) = line.split_once(' ').ok_or("give EVENTS BYTES")?;
@@ -67,7 +68,7 @@ fn consume(node: &Node) -> Result<(), Box<dyn Error>> {
     eprintln!("listening");
     let mut checker = Checker::default();
     while !checker.has_ended {
-        if consumer.dispatch(&mut checker, PATIENCE)? == 0 {
+        if consumer.dispatch(&mut checker, HANG_TIMEOUT)? == 0 {
             return Err(format!("nothing came after {} events: {:?}", checker.seen, consumer.stats()).into());
         }
     }

@@ -6,11 +6,12 @@ trait Quotes {
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let (node, patience) = (fanfare::Node::from_env()?, std::time::Duration::from_secs(60));
+    let node = fanfare::Node::from_env()?;
+    let timeout = std::time::Duration::from_secs(60);
     let mut consumer: QuotesConsumer = node.consumer("quotes").no_local().open()?;
     let mut quotes: QuotesSupplier = node.supplier("quotes").open()?;
-    quotes.wait_for_consumers(1, patience)?;
+    quotes.wait_for_consumers(1, timeout)?;
     quotes.quote(2.5, Some("NYSE".to_owned()), "INIT", 7)?;
-    println!("{:?}", consumer.recv_timeout(patience)?.event());
+    println!("{:?}", consumer.recv_timeout(timeout)?.event());
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! What a stranger on the LAN can read, and what it can do with what it sends.
+//! What a stranger on the LAN can read, and what harm the stranger's own datagrams can do.
 
 use std::process::Command;
 

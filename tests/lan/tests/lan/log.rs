@@ -8,7 +8,7 @@ use fanfare_test_process::{Process, Signal, command};
 
 use crate::network::{Lan, on_lan};
 
-/// `FANFARE_TEST_KILLS` sets how many rounds there are.
+/// How many times a test kills its process. `FANFARE_TEST_KILLS` overrides the `default`.
 fn kills(default: u64) -> u64 {
     std::env::var("FANFARE_TEST_KILLS").map_or(default, |count| count.parse().unwrap())
 }
@@ -29,7 +29,8 @@ fn numbered(count: u64, padding: usize) -> String {
     (0..count).map(|n| format!("{{\"n\":{n},\"pad\":\"{}\"}}\n", "x".repeat(padding))).collect()
 }
 
-/// Checks that the events from record `from` on are numbered from `next`, and returns where both end.
+/// Checks that the events from record `from` on are numbered from `next`. Returns the record id and the number
+/// at which the next check starts.
 fn check(db: &Path, (from, mut next): (u64, u64)) -> (u64, u64) {
     let (log, mut end) = (Log::open(db).unwrap(), from);
     for record in log.query().ids(from..).records().unwrap().map(Result::unwrap) {
@@ -56,7 +57,7 @@ fn whatever_a_supplier_is_told_is_synced_is_in_the_log_once_however_often_the_re
             (lan.peer(1, "persist", &lan.file("empty.toml", "")), 0, (1, 0));
         for round in 0..kills(25) {
             let recorder = start(lan, 2, "log record lan.#", &db);
-            // Some are killed as they start, and the others at work.
+            // Some recorders are killed as they start, and the others while they record.
             if round % 10 != 0 {
                 (0..random.u32(1..4)).for_each(|_| told = supplier.line().parse().unwrap());
             }

@@ -1,7 +1,7 @@
 //! Real processes on the hosts of a private LAN. They need Linux, iproute2, ethtool, nftables, curl and promtool:
 //!
 //! ```text
-//! cargo test --workspace --test lan -- --ignored --test-threads 1
+//! scripts/isolated cargo test --workspace --test lan -- --ignored --test-threads 2
 //! ```
 
 mod bridge;

@@ -8,15 +8,17 @@ use std::process::Command;
 use fanfare_test_process::{Process, command};
 use serde_json::Value;
 
-/// Set only for the run inside the LAN, to the path of the `fanfare` command.
+/// The variable with the path of the `fanfare` command. It is set only for the run of a test inside the LAN.
 const INSIDE: &str = "FANFARE_TEST_COMMAND";
 
-/// Proof of being inside a private LAN.
+/// Starts programs on the hosts of a private LAN. Only [`on_lan`] makes one, so a test that has one is inside the LAN.
 pub struct Lan {
     fanfare: OsString,
 }
 
-/// Runs `test` on a LAN that `scripts/lan` builds from `options`. Call it as the whole of a test.
+/// Runs `test` on a LAN that `scripts/lan` builds from `options`.
+///
+/// This call must be the whole of a test, because it starts the same test again in a new process inside the LAN.
 pub fn on_lan(options: &str, test: impl FnOnce(&Lan)) {
     if let (Some(fanfare), Some(_)) = (env::var_os(INSIDE), env::var_os("LAN_HOSTS")) {
         return test(&Lan { fanfare });
@@ -32,12 +34,14 @@ pub fn on_lan(options: &str, test: impl FnOnce(&Lan)) {
     assert!(output.status.success() && report.contains(" 1 passed"), "{report}");
 }
 
-/// Cargo builds no other package's program for a test, so the test asks for it.
+/// Builds the `fanfare` command, and returns its path. Cargo builds no other package's program for a test by itself.
 fn build_command() -> String {
     let mut cargo = Command::new(env!("CARGO"));
-    // Asked for in this way, it has the features of the workspace's tests, and is usually built already.
+    // As a dependency of its own tests, the command has the same features as in the workspace's tests, and so is
+    // usually built already.
     cargo.args(["build", "--offline", "--workspace", "--test", "command", "--message-format", "json"]);
-    // ring's build script watches these, and would build it and all that uses it again.
+    // The build script of the crate ring watches the variables that Cargo has set for this test. Left in place, they
+    // would cause a rebuild of ring and of everything that uses it.
     let is_ours = |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
     for (name, _) in env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_ours)) {
         cargo.env_remove(name);
@@ -57,14 +61,14 @@ impl Lan {
         on_host(host, &self.fanfare, line)
     }
 
-    /// Starts the typed peer, likewise, with a config file.
+    /// Starts the typed peer on host number `host`, with the arguments in `line` and a config file.
     pub fn peer(&self, host: usize, line: &str, config: &Path) -> Process {
         Process::start(
             on_host(host, env!("CARGO_BIN_EXE_lan-peer").as_ref(), line).env("FANFARE_CONFIG", config),
         )
     }
 
-    /// `fanfare` likewise, as a user without privileges who names no interface.
+    /// `fanfare` on host number `host`, as a user without privileges who names no interface.
     pub fn unprivileged(&self, host: usize, line: &str) -> Command {
         let mut command = on_host(host, "unshare".as_ref(), "--user");
         command.arg(&self.fanfare).args(line.split(' ')).env_remove("FANFARE_INTERFACE");
@@ -83,7 +87,7 @@ impl Lan {
         self.shell(&format!("ip netns exec h{host} nft 'table inet path {{ {chain}; }}'"));
     }
 
-    /// Ends that.
+    /// Removes the rule that [`drop_input`](Self::drop_input) has given a host.
     pub fn mend(&self, host: usize) {
         self.shell(&format!("ip netns exec h{host} nft delete table inet path"));
     }
@@ -101,6 +105,7 @@ impl Lan {
     }
 }
 
+/// `program` on host number `host`, with the arguments in `line`, which are split at spaces.
 pub fn on_host(host: usize, program: &OsStr, line: &str) -> Command {
     let mut command = command("ip");
     command.args(["netns", "exec", &format!("h{host}")]).arg(program).args(line.split(' '));

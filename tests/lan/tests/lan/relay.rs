@@ -45,7 +45,7 @@ fn three_domains_in_a_ring_of_relays_deliver_each_event_once_although_datagrams_
         for publisher in publishers {
             assert_eq!(publisher.wait().exits(0).counter("sequenced"), EVENTS);
         }
-        // What is missing shows below, with the counters.
+        // A missing event does not fail here, but in the assertions below, whose messages include the counters.
         for sub in &mut subs {
             _ = (0..3 * EVENTS).all(|_| sub.line_within(QUIET).is_some());
         }

@@ -1,4 +1,4 @@
-//! The switch as a stranger on the LAN: it records what passes, and sends what it likes.
+//! Lets a test act as a stranger at the LAN's switch, who records the datagrams that pass and sends any of its own.
 
 use std::io::Read;
 use std::net::{Ipv4Addr, SocketAddrV4, UdpSocket};
@@ -6,7 +6,7 @@ use std::process::Command;
 use std::sync::mpsc;
 use std::time::Instant;
 
-use fanfare_test_process::PATIENCE;
+use fanfare_test_process::HANG_TIMEOUT;
 use socket2::{Domain, Socket, Type};
 
 use crate::network::Lan;
@@ -95,7 +95,7 @@ impl Lan {
 
 /// Waits until the sockets of `process` have been read.
 pub fn wait_until_read(process: &str) {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + HANG_TIMEOUT;
     let is_unread =
         |line: &str| line.split_whitespace().nth(4).is_some_and(|queues| !queues.contains(":0000"));
     while std::fs::read_to_string(format!("{process}/net/udp")).unwrap().lines().skip(1).any(is_unread) {

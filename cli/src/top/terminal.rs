@@ -13,8 +13,11 @@ use signal_hook::consts::{SIGHUP, SIGQUIT};
 
 use crate::exit::Failure;
 
-/// Refuses to go on without a terminal.
-pub fn check() -> Result<(), Failure> {
+/// The exit code of a Rust program whose main thread panics.
+const PANIC_EXIT_CODE: i32 = 101;
+
+/// Fails unless the command runs in a terminal that it can draw on.
+pub fn require_terminal() -> Result<(), Failure> {
     let cause = if !io::stdout().is_terminal() {
         "standard output is not one"
     } else if !io::stdin().is_terminal() {
@@ -29,52 +32,57 @@ pub fn check() -> Result<(), Failure> {
     )))
 }
 
-pub struct Screen {
-    /// Its own `drop` would panic on a terminal that has gone.
+/// Keeps the terminal in raw mode and on its alternate screen, until the guard is dropped.
+pub struct TerminalGuard {
+    /// This is never dropped, because ratatui's `drop` panics if the terminal has gone.
     terminal: ManuallyDrop<Terminal<CrosstermBackend<Stdout>>>,
+    /// Set by SIGHUP and SIGQUIT.
     hung_up: Arc<AtomicBool>,
 }
 
+/// Puts the terminal back as a shell expects it.
 fn restore() {
     // These fail only if there is no terminal left to restore.
     let _ = terminal::disable_raw_mode();
     let _ = execute!(io::stdout(), LeaveAlternateScreen, cursor::Show);
 }
 
-impl Screen {
+impl TerminalGuard {
     pub fn open() -> io::Result<Self> {
         let hung_up = Arc::new(AtomicBool::new(false));
         for signal in [SIGHUP, SIGQUIT] {
             signal_hook::flag::register(signal, Arc::clone(&hung_up))?;
         }
-        let screen = Self {
+        // The guard exists before the terminal is changed, so that an error below restores the terminal.
+        let guard = Self {
             terminal: ManuallyDrop::new(Terminal::new(CrosstermBackend::new(io::stdout()))?),
             hung_up,
         };
-        let print = std::panic::take_hook();
-        // Whichever thread panics, the screen would go on showing what is no longer true.
+        let print_panic = std::panic::take_hook();
+        // A panic in any thread ends the process. Otherwise the screen would go on showing stale figures.
         std::panic::set_hook(Box::new(move |panic| {
             restore();
-            print(panic);
-            std::process::exit(101);
+            print_panic(panic);
+            std::process::exit(PANIC_EXIT_CODE);
         }));
         terminal::enable_raw_mode()?;
         execute!(io::stdout(), EnterAlternateScreen, terminal::Clear(terminal::ClearType::All))?;
-        Ok(screen)
+        Ok(guard)
     }
 
-    /// Whether a signal has come that would otherwise have ended the process at once.
+    /// Whether SIGHUP or SIGQUIT has come. Left alone, either would end the process with the terminal in raw mode.
     pub fn is_hung_up(&self) -> bool {
         self.hung_up.load(Ordering::Relaxed)
     }
 
-    /// It follows the terminal's size.
+    /// Draws one frame, at the size that the terminal has at this moment.
     pub fn draw(&mut self, draw: impl FnOnce(&mut Frame<'_>)) -> io::Result<()> {
-        self.terminal.draw(draw).map(drop)
+        self.terminal.draw(draw)?;
+        Ok(())
     }
 }
 
-impl Drop for Screen {
+impl Drop for TerminalGuard {
     fn drop(&mut self) {
         restore();
     }

@@ -1,0 +1,69 @@
+//! The flags of `fanfare sub`.
+
+use std::num::NonZeroU64;
+use std::time::Duration;
+
+use clap::Args;
+
+use crate::args::{Filters, count, duration, object};
+
+#[derive(Debug, Args)]
+pub struct Sub {
+    /// The subjects to watch: * is one level and # is any number, as in 'market.*' or '#'
+    pub pattern: String,
+    /// Print only the fields of each event
+    #[arg(long)]
+    pub fields: bool,
+    /// Stop after this many events
+    #[arg(long, value_name = "N", value_parser = count, allow_negative_numbers = true)]
+    pub count: Option<NonZeroU64>,
+    /// Stop after this long in all, such as 250ms or 2s
+    #[arg(long, value_name = "D", value_parser = duration)]
+    pub timeout: Option<Duration>,
+    /// End standard error with one JSON line of counters
+    #[arg(long)]
+    pub stats: bool,
+    /// Print only the values at these paths, such as place,geometry.coordinates[2]
+    #[arg(long, value_name = "PATH,…", value_delimiter = ',')]
+    pub select: Vec<String>,
+    /// Answer each request with these fields
+    #[arg(long, value_name = "JSON", value_parser = object)]
+    pub reply: Option<fanfare::Fields>,
+    #[command(flatten)]
+    pub delivery: Delivery,
+}
+
+/// Which events `sub` keeps, and in what order.
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Delivery")]
+pub struct Delivery {
+    #[command(flatten)]
+    pub filters: Filters,
+    /// The most events to queue [default: 65536]
+    #[arg(long, value_name = "N", value_parser = count, allow_negative_numbers = true)]
+    pub capacity: Option<NonZeroU64>,
+    /// What a full queue drops: never, oldest, newest, lowest-priority or earliest-deadline
+    #[arg(long, value_name = "POLICY", default_value_t)]
+    pub discard: fanfare::Discard,
+    /// The order of queued events: fifo, priority or deadline
+    #[arg(long, default_value_t)]
+    pub order: fanfare::Order,
+    /// Keep only the newest queued event for each value of this field
+    #[arg(long, value_name = "FIELD")]
+    pub conflate: Option<String>,
+    /// Never hold a supplier back
+    #[arg(long)]
+    pub passive: bool,
+    /// Start with what the suppliers have kept
+    #[arg(long)]
+    pub history: bool,
+    /// Share the events with the other consumers that name this group
+    #[arg(long, value_name = "NAME")]
+    pub group: Option<String>,
+    /// Read from a log, which keeps the position under this name; consumers of one name share its events
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["capacity", "discard", "order", "conflate", "passive", "history", "group", "reply"])]
+    pub durable: Option<String>,
+    /// Which log, by its file's name without the extension [default: the one that records the pattern]
+    #[arg(long, value_name = "NAME", requires = "durable")]
+    pub log: Option<String>,
+}

@@ -1,0 +1,46 @@
+//! `fanfare sub`: prints events as JSON, one a line.
+//!
+//! - `args` has the flags.
+//! - `live` receives events from their suppliers, and `durable` reads them from a log for `--durable`.
+//! - `output` prints one event, for both.
+
+mod args;
+mod durable;
+mod live;
+mod output;
+
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use fanfare::Fields;
+
+pub use self::args::Sub;
+use crate::args::Network;
+use crate::exit::Failure;
+
+pub fn run(args: &Sub, network: &Network) -> Result<ExitCode, Failure> {
+    let deadline = Deadline(args.timeout.map(|timeout| Instant::now() + timeout));
+    for path in &args.select {
+        // Looking a path up in no fields checks its syntax.
+        if let Err(error) = Fields::default().select(path) {
+            return Err(Failure::invalid(format_args!("--select {path:?}: {error}")));
+        }
+    }
+    match &args.delivery.durable {
+        Some(name) => durable::run(args, name, network, deadline),
+        None => live::run(args, network, deadline),
+    }
+}
+
+/// The moment at which `--timeout` ends the command, if that flag is given.
+#[derive(Clone, Copy)]
+struct Deadline(Option<Instant>);
+
+impl Deadline {
+    fn time_left(self) -> Duration {
+        match self.0 {
+            Some(end) => end.saturating_duration_since(Instant::now()),
+            None => Duration::MAX,
+        }
+    }
+}
