@@ -2,17 +2,21 @@
 //!
 //! A [`Survey`] adds the counters of all of it.
 
+use std::future::poll_fn;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
+use crate::base::error::{Error, RecvError};
 use crate::base::subject::Pattern;
 use crate::engine::{Engine, PATIENCE, Side};
-use crate::node::WaitMode;
+use crate::node::{Node, WaitMode};
 pub use crate::observe::listing::{
     Change, ConsumerInfo, ConsumerReport, Holder, NodeInfo, NodeReport, Schema, SupplierInfo, SupplierReport,
     Survey, Topic,
 };
-use crate::{Error, Node, RecvError};
+
+/// How long a new directory waits for the known nodes to list their suppliers.
+const OPEN_TIMEOUT: Duration = PATIENCE.saturating_mul(2);
 
 impl Node {
     /// Lists and watches the suppliers and consumers of the subjects that match `pattern`.
@@ -31,14 +35,16 @@ impl Node {
 pub struct Directory {
     node: Node,
     pattern: Pattern,
+    /// The key of this directory's listing in the engine, which holds its topics and its unread changes.
     listing: u64,
 }
 
 impl Directory {
-    pub(crate) fn open(node: Node, pattern: &str) -> Result<Self, Error> {
-        let (pattern, shared) = (Pattern::parse(pattern)?, node.shared());
+    fn open(node: Node, pattern: &str) -> Result<Self, Error> {
+        let pattern = Pattern::parse(pattern)?;
+        let shared = node.shared();
         let listing = shared.run(|engine, _| engine.open_listing(pattern.clone()));
-        shared.wait_for_engine(shared.deadline(2 * PATIENCE), Engine::has_full_catalog);
+        shared.wait_for_engine(shared.deadline(OPEN_TIMEOUT), Engine::has_full_catalog);
         Ok(Self { node, pattern, listing })
     }
 
@@ -78,28 +84,33 @@ impl Directory {
         shared.inspect(|engine| engine.end_survey(survey, &self.pattern))
     }
 
-    fn check(&self, waker: &Waker) -> Option<Result<Change, RecvError>> {
+    /// The next change. If there is none and the node is open, the next one wakes `waker`.
+    fn next_change(&self, waker: &Waker) -> Option<Result<Change, RecvError>> {
         let shared = self.node.shared();
         let change = shared.inspect(|engine| engine.listing(self.listing).next_change(waker));
-        change.map(Ok).or(shared.is_closed().then_some(Err(RecvError::Closed)))
+        match change {
+            Some(change) => Some(Ok(change)),
+            None if shared.is_closed() => Some(Err(RecvError::Closed)),
+            None => None,
+        }
     }
 
     /// Waits up to `timeout` for the next change.
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Change, RecvError> {
         let shared = self.node.shared();
         shared
-            .block_on(shared.deadline(timeout), WaitMode::Background, |waker| self.check(waker))
+            .block_on(shared.deadline(timeout), WaitMode::Background, |waker| self.next_change(waker))
             .unwrap_or(Err(RecvError::TimedOut))
     }
 
     /// The next change, if there is one now.
     pub fn try_recv(&mut self) -> Result<Change, RecvError> {
-        self.check(Waker::noop()).unwrap_or(Err(RecvError::Empty))
+        self.next_change(Waker::noop()).unwrap_or(Err(RecvError::Empty))
     }
 
     /// Awaits the next change, on any executor.
     pub async fn recv_async(&mut self) -> Result<Change, RecvError> {
-        std::future::poll_fn(|context| self.check(context.waker()).map_or(Poll::Pending, Poll::Ready)).await
+        poll_fn(|context| self.next_change(context.waker()).map_or(Poll::Pending, Poll::Ready)).await
     }
 }
 

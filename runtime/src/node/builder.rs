@@ -1,29 +1,47 @@
 //! Settings for a node, and its opening.
 
+use std::ffi::OsString;
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{env, fmt};
 
+use fanfare_multicast::seal::Key;
+
+use super::Node;
+use super::driver::Threading;
 use super::shared::{Shared, ThreadHook};
-use super::{Node, Owner};
-use crate::config::{Choices, Rule, Settings, Source};
-use crate::{Error, Flow, Key};
+use crate::base::error::Error;
+use crate::config::{Choices, Flow, Rule, Settings, Source};
 
 /// Settings for a [`Node`].
 ///
 /// What is set here wins over the environment, which wins over the config file.
+///
+/// ```no_run
+/// # fn main() -> Result<(), fanfare::Error> {
+/// let node = fanfare::Node::builder()
+///     .interface("10.1.0.0/16")
+///     .domain("trading")
+///     .key_file("/etc/fanfare/trading.key")
+///     .env()
+///     .open()?;
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Default, Clone)]
 #[must_use]
 pub struct NodeBuilder {
+    /// The settings that were made on this builder.
     choices: Choices,
-    config: Option<PathBuf>,
-    env: bool,
-    manual: bool,
-    hook: Option<ThreadHook>,
+    config_file: Option<PathBuf>,
+    reads_env: bool,
+    threading: Threading,
+    thread_hook: Option<ThreadHook>,
 }
 
+/// Declares a method for each setting that only stores its value, in the field of [`Choices`] with its name.
 macro_rules! setters {
     ($($(#[$doc:meta])* $name:ident: $type:ty;)*) => {$(
         $(#[$doc])*
@@ -41,13 +59,13 @@ impl NodeBuilder {
         interface: impl Into<String>;
         /// Nodes see only those of the same domain. The default is `default`.
         domain: impl Into<String>;
-        /// The UDP port of every group, the same throughout a domain. The default is 27700.
+        /// The UDP port of every multicast group, the same throughout a domain. The default is 27700.
         port: u16;
-        /// The first of the pool of groups that subjects are hashed to. The default is 239.77.0.1.
+        /// The first of the pool of multicast groups that subjects are hashed to. The default is 239.77.0.1.
         first_group: Ipv4Addr;
-        /// How many consecutive groups the pool has. The default is 64.
+        /// How many consecutive multicast groups the pool has. The default is 64.
         group_count: u16;
-        /// The group on which nodes find each other, the same throughout a domain. The default is
+        /// The multicast group on which nodes find each other, the same throughout a domain. The default is
         /// one in 239.77.255.0/24 that follows from the domain's name.
         discovery_group: Ipv4Addr;
         /// The time to live, or hop limit, of multicast datagrams. The default is 1, which no router forwards.
@@ -96,12 +114,13 @@ impl NodeBuilder {
         self.rule(Rule { pattern: pattern.into(), group: Some(group), ..Rule::default() })
     }
 
+    /// A builder with the settings of one network in a relay's file.
     pub(crate) fn of(choices: Choices) -> Self {
         Self { choices, ..Self::default() }
     }
 
     pub(crate) fn is_manual(&self) -> bool {
-        self.manual
+        self.threading == Threading::Manual
     }
 
     fn rule(mut self, rule: Rule) -> Self {
@@ -153,58 +172,67 @@ impl NodeBuilder {
 
     /// Takes what is not set otherwise from a TOML file, whose keys are named like these methods.
     pub fn config(mut self, path: impl Into<PathBuf>) -> Self {
-        self.config = Some(path.into());
+        self.config_file = Some(path.into());
         self
     }
 
     /// Takes settings from `FANFARE_INTERFACE`, `FANFARE_DOMAIN`, `FANFARE_PEERS`, `FANFARE_KEY_FILE`
     /// and `FANFARE_CONFIG`, unless they are set here.
     pub fn env(mut self) -> Self {
-        self.env = true;
+        self.reads_env = true;
         self
     }
 
     /// Starts no reactor thread. The node then works only inside [`Node::poll`] and calls that wait,
     /// so call one of them often: the tail of a burst, repairs and discovery all depend on it.
     pub fn manual(mut self) -> Self {
-        self.manual = true;
+        self.threading = Threading::Manual;
         self
     }
 
     /// Calls `hook` with the thread's name at the start of each thread that the node starts, for
     /// example to pin it to a core.
     pub fn on_thread_start(mut self, hook: impl Fn(&str) + Send + Sync + 'static) -> Self {
-        self.hook = Some(Arc::new(hook));
+        self.thread_hook = Some(Arc::new(hook));
         self
     }
 
+    /// Undoes [`manual`](Self::manual).
     pub(crate) fn with_reactor(self) -> Self {
-        Self { manual: false, ..self }
+        Self { threading: Threading::Reactor, ..self }
     }
 
+    /// Merges the builder, the environment and the config file, in that order of precedence, and checks the result.
     pub(crate) fn settings(&self) -> Result<Settings, Error> {
-        let variable = |name| env::var_os(name).filter(|value| self.env && !value.is_empty());
-        let text = |name| variable(name).map(|value| value.to_string_lossy().into_owned());
+        let text = |name| self.variable(name).map(|value| value.to_string_lossy().into_owned());
         let from_env = Choices {
             interface: text("FANFARE_INTERFACE"),
             domain: text("FANFARE_DOMAIN"),
             peers: text("FANFARE_PEERS").map(|list| list.split(',').map(str::to_owned).collect()),
-            keys: variable("FANFARE_KEY_FILE").map(|path| Source::File(path.into())),
+            keys: self.variable("FANFARE_KEY_FILE").map(|path| Source::File(path.into())),
             ..Choices::default()
         };
-        let path = self.config.clone().or_else(|| variable("FANFARE_CONFIG").map(PathBuf::from));
-        let from_file = path.map(|path| Choices::read(&path)).transpose()?.unwrap_or_default();
+        let config_file =
+            self.config_file.clone().or_else(|| self.variable("FANFARE_CONFIG").map(PathBuf::from));
+        let from_file = match config_file {
+            Some(path) => Choices::read(&path)?,
+            None => Choices::default(),
+        };
         self.choices.clone().or(from_env).or(from_file).settle()
+    }
+
+    /// An environment variable, if the builder reads the environment. An empty variable counts as unset.
+    fn variable(&self, name: &str) -> Option<OsString> {
+        if !self.reads_env {
+            return None;
+        }
+        env::var_os(name).filter(|value| !value.is_empty())
     }
 
     /// Opens the node's sockets and begins to look for peers. It does not wait for them.
     pub fn open(self) -> Result<Node, Error> {
-        let shared = Arc::new(Shared::open(self.settings()?, self.manual, self.hook)?);
-        let reactor = Arc::clone(&shared);
-        let thread = (!self.manual)
-            .then(|| shared.spawn("fanfare-reactor", move || reactor.run_reactor()))
-            .transpose()?;
-        Ok(Node(Arc::new(Owner { shared, reactor: Mutex::new(thread) })))
+        let shared = Shared::open(self.settings()?, self.threading, self.thread_hook)?;
+        Node::start(shared, self.threading)
     }
 }
 
@@ -212,7 +240,7 @@ impl fmt::Debug for NodeBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("NodeBuilder")
             .field("choices", &self.choices)
-            .field("config", &self.config)
+            .field("config", &self.config_file)
             .finish_non_exhaustive()
     }
 }

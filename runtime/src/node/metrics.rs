@@ -1,7 +1,7 @@
 //! Gives a node's counters to the recorder of the `metrics` crate, from a thread of their own.
 //!
 //! A recorder rarely forgets a series. So suppliers add up by subject and consumers by patterns, and those
-//! that come and go make no new ones.
+//! that come and go make no new series.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,13 +10,13 @@ use std::time::Duration;
 
 use ::metrics::{Label, counter, describe_counter, describe_gauge, gauge};
 
+use super::{Node, Shared};
+use crate::base::error::Error;
 use crate::engine::{Place, Reports};
-use crate::node::Shared;
 use crate::observe::metrics::names::{self, Metric, label};
-use crate::{Error, Node};
 
-/// Each reading takes every supplier's and consumer's lock once.
-const SHORTEST: Duration = Duration::from_millis(10);
+/// Readings cannot be more frequent than this, because each takes every supplier's and consumer's lock.
+const MIN_RECORDING_INTERVAL: Duration = Duration::from_millis(10);
 
 impl Node {
     /// Starts a thread that gives the node's counters to the global recorder of the `metrics` crate, at
@@ -24,62 +24,94 @@ impl Node {
     ///
     /// It needs the feature `metrics`. The interval is at least 10 ms, and a node records only once.
     pub fn record_metrics(&self, interval: Duration) -> Result<(), Error> {
-        if interval < SHORTEST {
+        if interval < MIN_RECORDING_INTERVAL {
             return Err(Error::invalid(format!(
-                "the interval of metrics is {interval:?}, and must be at least {SHORTEST:?}"
+                "the interval of metrics is {interval:?}, and must be at least {MIN_RECORDING_INTERVAL:?}"
             )));
         }
-        let shared: Arc<Shared> = self.downgrade().upgrade().ok_or(Error::Closed)?;
-        let (running, ended) = mpsc::channel();
+        let shared = Arc::clone(&self.0.shared);
+        // Nothing is sent on this channel. The engine drops its end at shutdown, which wakes the thread.
+        let (running, shutdown) = mpsc::channel();
         shared.inspect(|engine| engine.begin_recording(running))?;
-        let started = self.shared().spawn("fanfare-metrics", move || record(&shared, interval, &ended));
-        started.map(drop).inspect_err(|_| self.shared().inspect(|engine| engine.end_recording()))
+        let spawned = self.shared().spawn("fanfare-metrics", move || record(&shared, interval, &shutdown));
+        if let Err(error) = spawned {
+            self.shared().inspect(|engine| engine.end_recording());
+            return Err(error);
+        }
+        Ok(())
     }
 }
 
-fn record(shared: &Shared, interval: Duration, ended: &Receiver<()>) {
+/// Whether a node, supplier or consumer will be read again.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Status {
+    Open,
+    /// This is its last reading.
+    Closed,
+}
+
+/// The body of the recording thread.
+fn record(shared: &Shared, interval: Duration, shutdown: &Receiver<()>) {
     let id = shared.inspect(|engine| engine.id);
-    let node = Label::new("node", id.to_string());
+    let node_label = Label::new("node", id.to_string());
     let mut nodes = Series::new(names::of_nodes());
-    let (mut suppliers, mut consumers) =
-        (Series::new(names::of_suppliers()), Series::new(names::of_consumers()));
-    let mut is_open = true;
+    let mut suppliers = Series::new(names::of_suppliers());
+    let mut consumers = Series::new(names::of_consumers());
+    let mut node_status = Status::Open;
     loop {
-        // The engine's lock is given up between pages, and is never held while the recorder runs.
-        let (mut open, mut next) = (Reports::default(), Some(Place::FIRST));
-        while let Some(place) = next {
-            next = shared.inspect(|engine| engine.report_open(place, &mut open));
-        }
+        let open = report_open(shared);
         let (stats, closed) = shared.inspect(|engine| (engine.stats(), engine.report_closed()));
-        nodes.add(id, vec![node.clone()], &stats, is_open);
-        for (reports, is_open) in [(open, is_open), (closed, false)] {
+        nodes.add(id, vec![node_label.clone()], &stats, node_status);
+        for (reports, status) in [(open, node_status), (closed, Status::Closed)] {
             for report in &reports.suppliers {
-                let labels = vec![node.clone(), Label::new("subject", label(&[&report.subject]))];
-                suppliers.add(report.id, labels, report, is_open);
+                let labels = vec![node_label.clone(), Label::new("subject", label(&[&report.subject]))];
+                suppliers.add(report.id, labels, report, status);
             }
             for report in &reports.consumers {
-                let labels = vec![node.clone(), Label::new("patterns", label(&report.patterns))];
-                consumers.add(report.id, labels, report, is_open);
+                let labels = vec![node_label.clone(), Label::new("patterns", label(&report.patterns))];
+                consumers.add(report.id, labels, report, status);
             }
         }
+        // The recorder is foreign code, and runs under no lock of the node.
         nodes.flush();
         suppliers.flush();
         consumers.flush();
-        if !is_open {
+        if node_status == Status::Closed {
             return;
         }
-        is_open = ended.recv_timeout(interval) == Err(RecvTimeoutError::Timeout);
+        if shutdown.recv_timeout(interval) != Err(RecvTimeoutError::Timeout) {
+            node_status = Status::Closed;
+        }
     }
 }
 
-/// The metrics of one kind of thing, each of which has an `Id` and is read from an `R`.
+/// The reports of all open suppliers and consumers. The core's lock is given up between pages, so that a
+/// node with many of them keeps taking turns.
+fn report_open(shared: &Shared) -> Reports {
+    let mut reports = Reports::default();
+    let mut next_page = Some(Place::FIRST);
+    while let Some(place) = next_page {
+        next_page = shared.inspect(|engine| engine.report_open(place, &mut reports));
+    }
+    reports
+}
+
+/// The last reading of one node, supplier or consumer.
+struct Reading {
+    labels: Vec<Label>,
+    /// One value for each of [`Series::metrics`].
+    values: Vec<u64>,
+}
+
+/// The metrics of nodes, of suppliers or of consumers. Each of those has an `Id`, and is read from a report `R`.
 struct Series<Id, R> {
     metrics: Vec<Metric<R>>,
-    /// The labels and the last values of each that is open.
-    open: BTreeMap<Id, (Vec<Label>, Vec<u64>)>,
-    /// Those that were open at the last flush, and have not been read since.
-    unread: BTreeMap<Id, (Vec<Label>, Vec<u64>)>,
-    /// What the counters have gained since the last flush.
+    /// The readings since the last flush, of whatever is still open.
+    current: BTreeMap<Id, Reading>,
+    /// The readings before the last flush, until a newer one replaces them. A counter's gain is measured
+    /// from here.
+    previous: BTreeMap<Id, Reading>,
+    /// What the counters of each set of labels have gained since the last flush.
     gains: BTreeMap<Vec<Label>, Vec<u64>>,
 }
 
@@ -92,39 +124,44 @@ impl<Id: Ord, R> Series<Id, R> {
                 describe_counter!(name.clone(), *help);
             }
         }
-        Self { metrics, open: BTreeMap::new(), unread: BTreeMap::new(), gains: BTreeMap::new() }
+        Self { metrics, current: BTreeMap::new(), previous: BTreeMap::new(), gains: BTreeMap::new() }
     }
 
-    fn add(&mut self, id: Id, labels: Vec<Label>, report: &R, is_open: bool) {
+    fn add(&mut self, id: Id, labels: Vec<Label>, report: &R, status: Status) {
         let zeros = || vec![0_u64; self.metrics.len()];
-        let last = self.open.remove(&id).or_else(|| self.unread.remove(&id));
-        let mut values = last.map_or_else(zeros, |(_, values)| values);
+        let last_reading = self.current.remove(&id).or_else(|| self.previous.remove(&id));
+        let mut values = last_reading.map_or_else(zeros, |reading| reading.values);
         let gains = self.gains.entry(labels.clone()).or_insert_with(zeros);
-        for ((metric, last), gain) in self.metrics.iter().zip(&mut values).zip(gains) {
+        for (index, metric) in self.metrics.iter().enumerate() {
             let value = (metric.value)(report);
             if metric.is_gauge {
-                *last = value;
-            } else if value > *last {
-                (*gain, *last) = (gain.saturating_add(value - *last), value);
+                values[index] = value;
+            } else if value > values[index] {
+                gains[index] = gains[index].saturating_add(value - values[index]);
+                values[index] = value;
             }
         }
-        if is_open {
-            self.open.insert(id, (labels, values));
+        if status == Status::Open {
+            self.current.insert(id, Reading { labels, values });
         }
     }
 
     /// Records every set of labels that was added to. Its gauges are the sums over what is still open.
     fn flush(&mut self) {
         let mut totals = std::mem::take(&mut self.gains);
-        for (labels, _) in self.unread.values() {
-            totals.entry(labels.clone()).or_insert_with(|| vec![0; self.metrics.len()]);
+        // The gauges of whatever has vanished since the last flush must fall to zero.
+        for vanished in self.previous.values() {
+            totals.entry(vanished.labels.clone()).or_insert_with(|| vec![0; self.metrics.len()]);
         }
-        for (labels, values) in self.open.values() {
-            let sums = totals.get_mut(labels).into_iter().flatten().zip(values).zip(&self.metrics);
-            sums.filter(|(_, metric)| metric.is_gauge)
-                .for_each(|((sum, value), _)| *sum = sum.saturating_add(*value));
+        for reading in self.current.values() {
+            let Some(sums) = totals.get_mut(&reading.labels) else { continue };
+            for (index, metric) in self.metrics.iter().enumerate() {
+                if metric.is_gauge {
+                    sums[index] = sums[index].saturating_add(reading.values[index]);
+                }
+            }
         }
-        self.unread = std::mem::take(&mut self.open);
+        self.previous = std::mem::take(&mut self.current);
         for (labels, totals) in totals {
             for (metric, total) in self.metrics.iter().zip(totals) {
                 if metric.is_gauge {

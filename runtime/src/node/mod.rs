@@ -1,56 +1,97 @@
-//! The node: the thin shell of sockets, clocks and threads around the engine.
+//! The node: the shell of sockets, clocks and threads around the engine, which has none of those.
 //!
-//! - `shared` holds the engine, and runs it for whichever thread has work for it.
-//! - `turn` waits for the sockets and reads them, and `alarm` is its precise timer.
-//! - `sockets` are those that it reads, and `egress` is what it sends through.
-//! - `driver` decides which thread takes turns: the reactor, or one that is waiting anyway.
+//! The public types are [`Node`] here, [`NodeBuilder`] in `builder` and [`Notices`] in `notices`; `metrics`
+//! adds [`Node`]'s recording of counters. Under them, each module uses only those that follow it:
+//!
+//! - `shared` is the node as suppliers and consumers use it, and the one way in to the engine.
+//! - `driver` decides which thread takes turns, and takes them.
+//! - `runner` lends the engine the time and the network, and posts and wakes on its behalf.
+//! - `core` is what the main lock guards: the engine, and the sockets that feed it.
+//! - `io` has the sockets, and `clock` the time.
 
-mod alarm;
 mod builder;
+mod clock;
+mod core;
 mod driver;
+mod io;
 #[cfg(feature = "metrics")]
 mod metrics;
 mod notices;
-mod outbound;
+mod runner;
 mod shared;
-mod sockets;
-mod turn;
 
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::BorrowedFd;
 use std::sync::{Arc, Mutex, Weak};
-use std::thread::JoinHandle;
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-pub use builder::NodeBuilder;
 use fanfare_multicast::Time;
-use fanfare_multicast::seal::KeyScope;
+use fanfare_multicast::seal::{Key, KeyScope};
 
+pub use self::builder::NodeBuilder;
+use self::driver::Threading;
 pub(crate) use self::driver::WaitMode;
 pub use self::notices::Notices;
 pub(crate) use self::shared::Shared;
+use crate::base::error::Error;
+use crate::base::ids::NodeId;
 use crate::base::sync::lock;
 use crate::config::Source;
 use crate::engine::Engine;
-use crate::{Error, Key, NodeId, NodeStats};
+use crate::event::ReplyPath;
+use crate::observe::stats::NodeStats;
 
 /// How long shutdown waits for consumers that a close does not wait for, and then again for peers to
 /// acknowledge that this node's consumers have left.
-const FAREWELL: Duration = Duration::from_millis(400);
+const LINGER_TIMEOUT: Duration = Duration::from_millis(400);
 
 /// A member of a domain, which opens suppliers and consumers.
 ///
 /// Clones share the node. It shuts down when the last clone, supplier and consumer is dropped.
+///
+/// ```no_run
+/// use std::time::Duration;
+///
+/// use fanfare::{Node, StructuredConsumer, StructuredEvent, StructuredSupplier};
+///
+/// # fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let node = Node::from_env()?;
+/// let mut consumer = node.consumer("plant.#").open::<StructuredConsumer>()?;
+/// let mut supplier = node.supplier("plant.boiler").open::<StructuredSupplier>()?;
+///
+/// supplier.send(&StructuredEvent::new("plant", "started"))?;
+/// println!("{:?}", consumer.recv_timeout(Duration::from_secs(1))?);
+/// node.shutdown();
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Debug, Clone)]
 pub struct Node(Arc<Owner>);
 
+/// Shuts the node down when the last [`Node`] is dropped. It is apart from [`Shared`], which the reactor
+/// thread holds too, so that the reactor does not keep its own node open.
 #[derive(Debug)]
 struct Owner {
     shared: Arc<Shared>,
-    /// Held throughout shutdown, so that a second caller waits for the first.
+    /// The reactor thread, unless the node is manual or has shut down. The lock is held throughout shutdown,
+    /// so that a second caller waits for the first.
     reactor: Mutex<Option<JoinHandle<()>>>,
 }
 
 impl Node {
+    /// Wraps a node that has just been opened, and starts its reactor thread if it is to have one.
+    fn start(shared: Shared, threading: Threading) -> Result<Self, Error> {
+        let shared = Arc::new(shared);
+        let reactor = match threading {
+            Threading::Manual => None,
+            Threading::Reactor => {
+                let for_reactor = Arc::clone(&shared);
+                Some(shared.spawn("fanfare-reactor", move || for_reactor.run_reactor())?)
+            }
+        };
+        Ok(Self(Arc::new(Owner { shared, reactor: Mutex::new(reactor) })))
+    }
+
     /// Settings for a node on loopback, in the domain `default`. The environment is not read.
     pub fn builder() -> NodeBuilder {
         NodeBuilder::default()
@@ -71,17 +112,18 @@ impl Node {
 
     /// Replaces the [keys](NodeBuilder::keys) of a node that was opened with some, while it runs.
     pub fn set_keys(&self, keys: impl IntoIterator<Item = Key>) -> Result<(), Error> {
-        self.set_ring(KeyScope::DOMAIN, keys.into_iter().collect())
+        self.replace_keys(KeyScope::DOMAIN, keys.into_iter().collect())
     }
 
-    /// Likewise for a pattern that was given [keys of its own](NodeBuilder::subject_keys).
+    /// Replaces the keys of a pattern that was given [keys of its own](NodeBuilder::subject_keys), while the
+    /// node runs.
     pub fn set_subject_keys(&self, pattern: &str, keys: impl IntoIterator<Item = Key>) -> Result<(), Error> {
-        let unknown =
-            || Error::invalid(format!("the node was opened with no keys for the pattern {pattern:?}"));
-        self.set_ring(
-            self.shared().settings.keyring.ring_named(pattern).ok_or_else(unknown)?,
-            keys.into_iter().collect(),
-        )
+        let Some(scope) = self.shared().settings.keyring.ring_named(pattern) else {
+            return Err(Error::invalid(format!(
+                "the node was opened with no keys for the pattern {pattern:?}"
+            )));
+        };
+        self.replace_keys(scope, keys.into_iter().collect())
     }
 
     /// Whether some subject that matches `pattern` has [keys of its own](NodeBuilder::subject_keys) on this node.
@@ -89,23 +131,23 @@ impl Node {
         self.shared().settings.keyring.guards_any(pattern)
     }
 
-    fn set_ring(&self, scope: KeyScope, keys: Vec<Key>) -> Result<(), Error> {
-        let key_store = self
-            .shared()
-            .network
-            .key_store()
-            .ok_or_else(|| Error::invalid("the node was opened with no keys"))?;
-        Source::Given(keys).load().map(|keys| key_store.replace(scope, &keys))
+    fn replace_keys(&self, scope: KeyScope, keys: Vec<Key>) -> Result<(), Error> {
+        let Some(key_store) = self.shared().network().key_store() else {
+            return Err(Error::invalid("the node was opened with no keys"));
+        };
+        let checked_keys = Source::Given(keys).load()?;
+        key_store.replace(scope, &checked_keys);
+        Ok(())
     }
 
-    /// Its identity, as other nodes' notices give it.
+    /// The node's identity, as other nodes' notices give it.
     pub fn id(&self) -> NodeId {
         NodeId(self.shared().inspect(|engine| engine.id))
     }
 
-    /// Its counters.
+    /// The node's counters.
     pub fn stats(&self) -> NodeStats {
-        let sends = self.shared().outbound.counters();
+        let sends = self.shared().send_counters();
         NodeStats {
             send_errors: sends.errors,
             offload: sends.segmenting,
@@ -113,7 +155,7 @@ impl Node {
         }
     }
 
-    /// A reader of its notices, starting with the oldest that is still kept.
+    /// A reader of the node's notices, starting with the oldest that is still kept.
     pub fn notices(&self) -> Notices {
         Notices::new(Arc::clone(&self.0.shared))
     }
@@ -129,7 +171,7 @@ impl Node {
 
     /// For another event loop that hosts a manual node: call [`poll`](Self::poll) when this is readable.
     pub fn descriptor(&self) -> BorrowedFd<'_> {
-        self.shared().export().as_fd()
+        self.shared().export_descriptor()
     }
 
     /// For another event loop that hosts a manual node: call [`poll`](Self::poll) after this long.
@@ -144,10 +186,12 @@ impl Node {
         self.0.shutdown();
     }
 
-    pub(crate) fn reply_path(&self) -> Arc<dyn crate::event::ReplyPath> {
+    /// The way back to suppliers, for the replies and receipts of a consumer's events.
+    pub(crate) fn reply_path(&self) -> Arc<dyn ReplyPath> {
         Arc::new(self.downgrade())
     }
 
+    /// A handle that keeps the node neither open nor in memory.
     pub(crate) fn downgrade(&self) -> Weak<Shared> {
         Arc::downgrade(&self.0.shared)
     }
@@ -160,23 +204,26 @@ impl Node {
 
 impl Owner {
     fn shutdown(&self) {
-        let (shared, mut reactor) = (&self.shared, lock(&self.reactor));
+        let shared = &self.shared;
+        let mut reactor = lock(&self.reactor);
         if shared.is_closed() {
             return;
         }
-        let farewell = || shared.now().time + FAREWELL;
+        // Suppliers close first. Each has a close timeout, so the first wait needs no deadline.
         shared.run(|engine, cx| engine.begin_shutdown(cx));
         shared.wait_for_engine(Time::NEVER, Engine::closes_are_decided);
-        shared.wait_for_engine(farewell(), Engine::has_no_outlets);
+        shared.wait_for_engine(shared.deadline(LINGER_TIMEOUT), Engine::has_no_outlets);
+
         shared.run(|engine, cx| engine.remove_consumers(cx.now));
-        shared.wait_for_engine(farewell(), Engine::links_are_quiet);
+        shared.wait_for_engine(shared.deadline(LINGER_TIMEOUT), Engine::links_are_quiet);
         shared.close();
-        // A waker that the reactor drops may own the last handle on the node.
-        if let Some(thread) =
-            reactor.take().filter(|thread| thread.thread().id() != std::thread::current().id())
+
+        // This may be the reactor itself, because a waker that it drops may own the last handle on the node.
+        if let Some(handle) = reactor.take()
+            && handle.thread().id() != thread::current().id()
         {
-            // If it panicked, the panic has been printed.
-            let _ = thread.join();
+            // If the reactor panicked, the panic has been printed.
+            let _ = handle.join();
         }
     }
 }

@@ -1,12 +1,13 @@
 //! Reads a node's notices.
 
+use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use super::{Shared, WaitMode};
-use crate::base::sync::lock;
-use crate::{Notice, RecvError};
+use crate::base::error::RecvError;
+use crate::observe::notice::Notice;
 
 /// Reads a node's [`Notice`]s. Each reader sees all of them, and none keeps the node alive.
 ///
@@ -14,6 +15,7 @@ use crate::{Notice, RecvError};
 #[derive(Debug, Clone)]
 pub struct Notices {
     shared: Arc<Shared>,
+    /// This reader's position among all the notices that the node has posted.
     read: u64,
 }
 
@@ -24,31 +26,23 @@ impl Notices {
 
     /// The next notice, if there is one now.
     pub fn try_recv(&mut self) -> Result<Notice, RecvError> {
-        check(&self.shared, &mut self.read, Waker::noop()).unwrap_or(Err(RecvError::Empty))
+        self.shared.next_notice(&mut self.read, Waker::noop()).unwrap_or(Err(RecvError::Empty))
     }
 
     /// Waits up to `timeout` for the next notice.
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Notice, RecvError> {
         let Self { shared, read } = self;
-        let next = |waker: &Waker| check(shared, read, waker);
+        let check = |waker: &Waker| shared.next_notice(read, waker);
         shared
-            .block_on(shared.deadline(timeout), WaitMode::Background, next)
+            .block_on(shared.deadline(timeout), WaitMode::Background, check)
             .unwrap_or(Err(RecvError::TimedOut))
     }
 
     /// Awaits the next notice, on any executor.
     pub async fn recv_async(&mut self) -> Result<Notice, RecvError> {
         let Self { shared, read } = self;
-        std::future::poll_fn(|context| {
-            check(shared, read, context.waker()).map_or(Poll::Pending, Poll::Ready)
-        })
-        .await
+        poll_fn(|context| shared.next_notice(read, context.waker()).map_or(Poll::Pending, Poll::Ready)).await
     }
-}
-
-fn check(shared: &Shared, read: &mut u64, waker: &Waker) -> Option<Result<Notice, RecvError>> {
-    let mut notices = lock(&shared.notices);
-    notices.read(read, waker).map(Ok).or(shared.is_closed().then_some(Err(RecvError::Closed)))
 }
 
 impl Iterator for Notices {

@@ -1,229 +1,189 @@
-//! The state that a node's threads share, and the one way in to its engine.
+//! The node as suppliers, consumers and the other handles use it: the one way in to its engine.
 
-use std::cell::Cell;
+use std::fmt;
 use std::hash::{BuildHasher, RandomState};
-use std::os::fd::OwnedFd;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::os::fd::BorrowedFd;
+use std::sync::{Arc, Weak};
 use std::task::Waker;
-use std::thread::JoinHandle;
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant, SystemTime};
-use std::{fmt, io};
 
 use fanfare_multicast::seal::KeyStore;
-use fanfare_multicast::socket;
+use fanfare_multicast::socket::{self, SendCounters};
 use fanfare_multicast::{Now, Sequence, Time};
 
-use super::alarm::Alarm;
-use super::driver::{Roles, WaitMode};
-use super::outbound::OutboundSocket;
-use super::sockets::Sockets;
-use super::turn::Poller;
-use crate::base::sync::lock;
+use super::core::Core;
+use super::driver::{Driver, Threading, WaitMode};
+use super::io::{OutboundSocket, Poller, Sockets};
+use super::runner::EngineRunner;
+use crate::base::error::{Error, RecvError};
 use crate::config::{Settings, bell_ports};
-use crate::engine::Egress;
-use crate::engine::{CallId, Calls, Context, Engine, Host, TimerQueue};
+use crate::engine::{CallId, Calls, Context, Egress, Engine, Host, TimerQueue};
 use crate::event::{RecorderAck, ReplyPath, StreamBinding};
-use crate::observe::notice::NoticeQueue;
+use crate::observe::notice::Notice;
 use crate::queue::Effects;
-use crate::{Error, Notice};
 
+/// The application's function that each thread of the node calls first, with the thread's name.
 pub(super) type ThreadHook = Arc<dyn Fn(&str) + Send + Sync>;
 
-/// What is behind the node's main lock.
-#[derive(Debug)]
-pub(super) struct Core {
-    pub engine: Engine,
-    pub sockets: Sockets,
-    /// The count of failed sends at the last notice, and when that was.
-    pub send_errors: (u64, Option<Time>),
-}
-
+/// What all threads and handles of a node share. Holding it does not keep the node open, as a
+/// [`Node`](super::Node) does.
 pub(crate) struct Shared {
     pub settings: Arc<Settings>,
-    pub network: Egress,
-    pub(super) outbound: Arc<OutboundSocket>,
-    pub calls: Arc<Calls>,
-    pub(super) core: Mutex<Core>,
-    pub(super) roles: Mutex<Roles>,
-    pub(super) notices: Mutex<NoticeQueue>,
-    pub(super) timers: Arc<TimerQueue>,
-    pub(super) alarm: Alarm,
-    pub(super) manual: bool,
-    /// The descriptor that is readable when a turn is due.
-    epoll: OwnedFd,
-    started: Instant,
-    closed: AtomicBool,
-    hook: Option<ThreadHook>,
-}
-
-thread_local! {
-    /// Wakers on their way from under a lock to being woken, so that this allocates nothing.
-    static WAKERS: Cell<Vec<Waker>> = const { Cell::new(Vec::new()) };
+    /// The requests that await replies. Callers use the table without the core's lock.
+    calls: Arc<Calls>,
+    runner: EngineRunner,
+    driver: Driver,
+    thread_hook: Option<ThreadHook>,
 }
 
 impl Shared {
-    pub(super) fn open(settings: Settings, manual: bool, hook: Option<ThreadHook>) -> Result<Self, Error> {
-        let (options, requested) = (settings.socket_options()?, settings.socket_buffer);
+    /// Opens the sockets and starts the engine. It starts no thread.
+    pub(super) fn open(
+        settings: Settings,
+        threading: Threading,
+        thread_hook: Option<ThreadHook>,
+    ) -> Result<Self, Error> {
+        let options = settings.socket_options()?;
         let interface = options.interface.clone();
-        let failed = |action: &str| Error::io(format!("{action} on {interface}"));
-        let (network, unicast) = socket::open(&options).map_err(failed("open a socket"))?;
+        let failed_to = |action: &str| Error::io(format!("{action} on {interface}"));
+        let (outbound, unicast) = socket::open(&options).map_err(failed_to("open a socket"))?;
         let host = Host {
-            address: unicast.address().map_err(failed("open a socket"))?,
+            address: unicast.address().map_err(failed_to("open a socket"))?,
             datagram: settings.datagram(interface.address(), interface.mtu()),
-            socket_buffer: unicast.granted_buffer().map_err(failed("open a socket"))?,
+            socket_buffer: unicast.granted_buffer().map_err(failed_to("open a socket"))?,
             seed: RandomState::new().hash_one((std::process::id(), SystemTime::now())),
         };
-        let reactor = || -> io::Result<_> {
-            let poller = Poller::new()?;
-            Ok((
-                Sockets::new(poller.registry(), unicast, options)?,
-                Alarm::new(poller.registry())?,
-                poller.descriptor()?,
-                poller,
-            ))
-        };
-        let (mut sockets, alarm, epoll, poller) = reactor().map_err(Error::io("set up polling"))?;
+
+        let polling_failed = || Error::io("set up polling");
+        let poller = Poller::new().map_err(polling_failed())?;
+        let mut sockets = Sockets::new(poller.registry(), unicast, options).map_err(polling_failed())?;
+        let driver = Driver::new(poller, threading, settings.busy_wait).map_err(polling_failed())?;
         match settings.address_of(settings.discovery_group, host.address) {
             Some(group) => {
-                sockets.join(settings.discovery_group).map_err(failed(&format!("join {group}")))?
+                sockets.join(settings.discovery_group).map_err(failed_to(&format!("join {group}")))?;
             }
-            None => sockets.use_bell(bell_ports(settings.domain, settings.port)),
+            None => sockets.enable_seed_listener(bell_ports(settings.domain, settings.port)),
         }
-        let (settings, timers) = (Arc::new(settings), Arc::<TimerQueue>::default());
+
+        let settings = Arc::new(settings);
+        let timers = Arc::<TimerQueue>::default();
         let mut engine = Engine::new(Arc::clone(&settings), host, Arc::clone(&timers), Now::default());
-        let keyring = &settings.keyring;
-        let key_store = keyring.is_keyed().then(|| Arc::new(KeyStore::new(settings.domain, &keyring.scopes)));
-        key_store.iter().for_each(|key_store| engine.lock_with(Arc::clone(key_store)));
-        if host.socket_buffer < requested {
-            engine.output.notices.push(Notice::BufferClamped { requested, granted: host.socket_buffer });
+        let key_store = new_key_store(&settings);
+        if let Some(key_store) = &key_store {
+            engine.lock_with(Arc::clone(key_store));
         }
-        let outbound = Arc::new(OutboundSocket::new(network));
-        let shared = Self {
-            calls: Arc::clone(&engine.calls),
-            core: Mutex::new(Core { engine, sockets, send_errors: (0, None) }),
-            roles: Mutex::new(Roles::new(poller)),
-            notices: Mutex::default(),
-            started: Instant::now(),
-            closed: AtomicBool::new(false),
-            settings,
-            network: Egress::new(outbound.clone(), key_store),
-            outbound,
-            timers,
-            alarm,
-            manual,
-            epoll,
-            hook,
-        };
+        if host.socket_buffer < settings.socket_buffer {
+            let notice =
+                Notice::BufferClamped { requested: settings.socket_buffer, granted: host.socket_buffer };
+            engine.output.notices.push(notice);
+        }
+
+        let calls = Arc::clone(&engine.calls);
+        let outbound = Arc::new(OutboundSocket::new(outbound));
+        let network = Egress::new(outbound.clone(), key_store);
+        let core = Core::new(engine, sockets);
+        let runner = EngineRunner::new(Arc::clone(&settings), core, network, outbound, timers);
+        let shared = Self { settings, calls, runner, driver, thread_hook };
+        // A new engine has output already, such as the notice above.
         shared.run(|_, _| ());
         Ok(shared)
     }
 
-    #[inline]
-    pub fn time(&self) -> Time {
-        Time::ZERO + self.started.elapsed()
-    }
-
-    #[inline]
-    pub fn now(&self) -> Now {
-        Now { time: self.time(), wall: SystemTime::now().into() }
-    }
-
-    /// `time` on the standard library's clock, or `None` if it never comes.
-    pub fn instant(&self, time: Time) -> Option<Instant> {
-        self.started.checked_add(time.since(Time::ZERO)).filter(|_| time != Time::NEVER)
-    }
-
-    /// When `timeout` from now is over. The two extremes need no clock.
-    #[inline]
-    pub fn deadline(&self, timeout: Duration) -> Time {
-        match timeout {
-            Duration::ZERO => Time::ZERO,
-            Duration::MAX => Time::NEVER,
-            _ => self.time() + timeout,
+    /// Says goodbye to the peers, and wakes everyone who waits for the node.
+    pub(super) fn close(&self) {
+        // The port is freed first, because a node on this host that hears the goodbye takes the port over.
+        self.runner.lock_core().disable_seed_listener();
+        self.run(|engine, cx| engine.say_goodbye(cx));
+        self.runner.mark_closed();
+        self.driver.wake_all();
+        let mut wakers = Vec::new();
+        self.inspect(|engine| engine.wake_everyone(&mut wakers));
+        self.runner.lock_notices().wake(&mut wakers);
+        for waker in wakers {
+            waker.wake();
         }
     }
 
+    /// Whether the node has shut down.
     pub fn is_closed(&self) -> bool {
-        self.closed.load(SeqCst)
+        self.runner.is_closed()
     }
 
-    pub(super) fn close(&self) {
-        // A neighbour that hears the goodbye takes the bell over.
-        lock(&self.core).sockets.close_bell();
-        self.run(|engine, cx| engine.say_goodbye(cx));
-        self.closed.store(true, SeqCst);
-        self.dismiss_drivers();
-        let mut readers = Vec::new();
-        self.inspect(|engine| engine.wake_everyone(&mut readers));
-        lock(&self.notices).wake(&mut readers);
-        readers.into_iter().for_each(Waker::wake);
+    /// The monotonic time since the node opened.
+    #[inline]
+    pub fn time(&self) -> Time {
+        self.runner.clock().time()
     }
 
-    pub(super) fn export(&self) -> &OwnedFd {
-        self.alarm.keep_armed();
-        self.alarm.ring_by(&self.timers, self.time());
-        &self.epoll
+    /// The monotonic time and the time of day.
+    #[inline]
+    pub fn now(&self) -> Now {
+        self.runner.clock().now()
     }
 
-    /// Starts a thread that runs the application's hook first.
-    pub fn spawn<T: Send + 'static>(
-        &self,
-        name: &'static str,
-        work: impl FnOnce() -> T + Send + 'static,
-    ) -> Result<JoinHandle<T>, Error> {
-        let hook = self.hook.clone();
-        let hooked = move || {
-            hook.inspect(|hook| hook(name));
-            work()
-        };
-        std::thread::Builder::new().name(name.into()).spawn(hooked).map_err(Error::io("start a thread"))
+    /// `time` on the standard library's clock, or `None` if that time never comes.
+    pub fn instant(&self, time: Time) -> Option<Instant> {
+        self.runner.clock().instant(time)
     }
 
+    /// When a `timeout` that starts now is over. Zero and `Duration::MAX` cost no clock read.
+    #[inline]
+    pub fn deadline(&self, timeout: Duration) -> Time {
+        self.runner.clock().deadline(timeout)
+    }
+
+    /// What frames are sent through. Any thread may use it without the core's lock.
+    #[inline]
+    pub fn network(&self) -> &Egress {
+        self.runner.network()
+    }
+
+    pub(super) fn send_counters(&self) -> SendCounters {
+        self.runner.send_counters()
+    }
+
+    pub fn calls(&self) -> &Calls {
+        &self.calls
+    }
+
+    /// Has the waker of `call` woken at `deadline`, because a task has no timeout of its own.
+    pub fn set_call_deadline(&self, call: CallId, deadline: Time) {
+        self.calls.set_alarm(call, deadline, self.runner.timers());
+        self.timers_changed(self.time());
+    }
+
+    /// The notice after the `read` that a reader has seen. If there is none, the next one wakes `waker`.
+    pub(super) fn next_notice(&self, read: &mut u64, waker: &Waker) -> Option<Result<Notice, RecvError>> {
+        // The lock is held to the end, so that no last notice is posted between the two checks.
+        let mut notices = self.runner.lock_notices();
+        match notices.read(read, waker) {
+            Some(notice) => Some(Ok(notice)),
+            None if self.is_closed() => Some(Err(RecvError::Closed)),
+            None => None,
+        }
+    }
+
+    /// Runs `look` on the engine, under the core's lock. It must leave the engine nothing to send and nobody
+    /// to wake; [`run`](Self::run) is for such changes.
     pub fn inspect<T>(&self, look: impl FnOnce(&mut Engine) -> T) -> T {
-        look(&mut lock(&self.core).engine)
+        look(self.runner.lock_core().engine())
     }
 
-    /// Runs `change` on the engine, and then does all that follows from it.
+    /// Runs `change` on the engine, under the core's lock, and then sends and wakes as the change requires.
     pub fn run<T>(&self, change: impl FnOnce(&mut Engine, &Context<'_, Egress>) -> T) -> T {
-        let mut core = lock(&self.core);
-        let cx = Context { now: self.now(), network: &self.network };
-        let result = change(&mut core.engine, &cx);
-        // Timers are left to the next turn, which reads the sockets first: after a pause, what
-        // looks overdue has usually been answered.
-        self.conclude(core, &cx);
+        let mut core = self.runner.lock_core();
+        let cx = self.runner.context();
+        let result = change(core.engine(), &cx);
+        // Timers are left to the next turn, which reads the sockets first: after a pause, what looks overdue
+        // has usually been answered.
+        self.runner.finish(core, &cx);
         self.timers_changed(cx.now.time);
         result
     }
 
-    /// Lets the engine send, carries out its output, and wakes whoever it names once the lock is free.
-    pub(super) fn conclude(&self, mut core: MutexGuard<'_, Core>, cx: &Context<'_, Egress>) {
-        if !self.is_closed() {
-            core.change_memberships();
-            core.engine.poll(cx, false);
-            core.change_memberships();
-            core.check_sends(self.outbound.counters(), cx.now.time);
-        }
-        let output = &mut core.engine.output;
-        self.post(output.notices.drain(..), &mut output.effects);
-        if !output.effects.wakers.is_empty() {
-            let mut wakers = WAKERS.try_with(Cell::take).unwrap_or_default();
-            wakers.append(&mut output.effects.wakers);
-            drop(core);
-            wakers.drain(..).for_each(Waker::wake);
-            let _ = WAKERS.try_with(|spare| spare.set(wakers));
-        }
-    }
-
-    fn post(&self, notices: impl Iterator<Item = Notice>, effects: &mut Effects) {
-        let losses = effects.losses.drain(..).map(|(consumer, loss)| Notice::Loss { consumer, loss });
-        for notice in losses.chain(notices) {
-            lock(&self.notices).post(notice, self.time(), &mut effects.wakers);
-        }
-    }
-
-    /// Does what a consumer's call on its inbox has left to do.
+    /// Carries out the `effects` of a call on a consumer's queue. The queue must be unlocked, because the
+    /// core's lock comes before a queue's.
     #[inline]
     pub fn apply(&self, effects: &mut Effects) {
         if !effects.freed.is_empty() || !effects.alarms.is_empty() {
@@ -233,54 +193,114 @@ impl Shared {
             });
         }
         if !effects.losses.is_empty() || !effects.wakers.is_empty() {
-            self.post(std::iter::empty(), effects);
-            effects.wakers.drain(..).for_each(Waker::wake);
+            self.runner.post_notices(std::iter::empty(), effects);
+            for waker in effects.wakers.drain(..) {
+                waker.wake();
+            }
         }
     }
 
-    pub fn set_call_alarm(&self, call: CallId, at: Time) {
-        self.calls.set_alarm(call, at, &self.timers);
-        self.timers_changed(self.time());
-    }
-
-    /// The agenda may have a new earliest entry.
+    /// Must be called after setting a timer outside a turn, so that a sleeping thread wakes for the timer.
     pub fn timers_changed(&self, now: Time) {
-        self.alarm.ring_by(&self.timers, now);
+        self.driver.timers_changed(&self.runner, now);
     }
 
-    /// Waits until `holds` is true of the engine, and says whether that was before `deadline`.
-    pub fn wait_for_engine(&self, deadline: Time, holds: impl Fn(&Engine) -> bool) -> bool {
+    /// Calls `check` until it has a result or `deadline` has passed. `check` must see to it that the waker
+    /// is woken when another call is worthwhile.
+    pub fn block_on<T>(
+        &self,
+        deadline: Time,
+        mode: WaitMode,
+        check: impl FnMut(&Waker) -> Option<T>,
+    ) -> Option<T> {
+        self.driver.block_on(&self.runner, deadline, mode, check)
+    }
+
+    /// Like [`block_on`](Self::block_on) with no deadline, so there is always a result.
+    pub fn block_until_ready<T>(&self, mode: WaitMode, check: impl FnMut(&Waker) -> Option<T>) -> T {
+        self.block_on(Time::NEVER, mode, check).expect("a wait with no deadline ends only with a result")
+    }
+
+    /// Waits until `condition` is true of the engine or the node has closed. Returns false if `deadline`
+    /// came first.
+    pub fn wait_for_engine(&self, deadline: Time, condition: impl Fn(&Engine) -> bool) -> bool {
         let check = |waker: &Waker| {
             self.inspect(|engine| {
                 engine.watch(waker);
-                (holds(engine) || self.is_closed()).then_some(())
+                if condition(engine) || self.is_closed() { Some(()) } else { None }
             })
         };
         self.block_on(deadline, WaitMode::Background, check).is_some()
     }
-}
 
-impl ReplyPath for Weak<Shared> {
-    fn send(&self, binding: &StreamBinding, sequence: u64, answer: Result<Vec<u8>, String>) {
-        if let Some(shared) = self.upgrade() {
-            shared.run(|engine, _| {
-                engine.reply(binding.node, (binding.stream, Sequence(sequence)), binding.index, answer)
-            });
-        }
+    /// Must be called before a task returns `Pending` on the path of events, so that the reactor takes turns.
+    pub fn task_is_waiting(&self) {
+        self.driver.task_is_waiting(&self.runner);
     }
 
-    fn give_receipt(&self, binding: &StreamBinding, word: RecorderAck) {
-        if let Some((shared, log)) = self.upgrade().zip(binding.recorder) {
-            shared.run(|engine, _| {
-                engine.give_receipt(binding.node, (binding.stream, binding.index), log, word)
-            });
-        }
+    /// Notes that a supplier depends on a timer to send the tail of its burst, so turns must not pause for long.
+    pub fn supplier_is_bursting(&self) {
+        self.driver.supplier_is_bursting();
+    }
+
+    pub(super) fn poll(&self, timeout: Duration) {
+        self.driver.poll(&self.runner, self.deadline(timeout));
+    }
+
+    pub(super) fn run_reactor(&self) {
+        self.driver.run_reactor(&self.runner);
+    }
+
+    pub(super) fn export_descriptor(&self) -> BorrowedFd<'_> {
+        self.driver.export_descriptor(&self.runner)
+    }
+
+    pub(super) fn time_to_next_turn(&self) -> Duration {
+        self.driver.time_to_next_turn(&self.runner)
+    }
+
+    /// Starts a thread that runs the application's hook, and then `work`.
+    pub fn spawn<T: Send + 'static>(
+        &self,
+        name: &'static str,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<JoinHandle<T>, Error> {
+        let hook = self.thread_hook.clone();
+        let body = move || {
+            if let Some(hook) = hook {
+                hook(name);
+            }
+            work()
+        };
+        thread::Builder::new().name(name.into()).spawn(body).map_err(Error::io("start a thread"))
+    }
+}
+
+/// The store of the keys in `settings`, or `None` if datagrams are not encrypted.
+fn new_key_store(settings: &Settings) -> Option<Arc<KeyStore>> {
+    if !settings.keyring.is_keyed() {
+        return None;
+    }
+    Some(Arc::new(KeyStore::new(settings.domain, &settings.keyring.scopes)))
+}
+
+/// Responders and receipts may outlive their node, so they hold it weakly, and do nothing once it is gone.
+impl ReplyPath for Weak<Shared> {
+    fn send(&self, binding: &StreamBinding, sequence: u64, answer: Result<Vec<u8>, String>) {
+        let Some(shared) = self.upgrade() else { return };
+        let call = (binding.stream, Sequence(sequence));
+        shared.run(|engine, _| engine.reply(binding.node, call, binding.index, answer));
+    }
+
+    fn give_receipt(&self, binding: &StreamBinding, ack: RecorderAck) {
+        let Some(shared) = self.upgrade() else { return };
+        let Some(log) = binding.recorder else { return };
+        shared.run(|engine, _| engine.give_receipt(binding.node, (binding.stream, binding.index), log, ack));
     }
 
     fn ask_for_resend(&self, binding: &StreamBinding) {
-        if let Some(shared) = self.upgrade() {
-            shared.run(|engine, cx| engine.ask_for_resend(binding.stream, binding.index, cx.now));
-        }
+        let Some(shared) = self.upgrade() else { return };
+        shared.run(|engine, cx| engine.ask_for_resend(binding.stream, binding.index, cx.now));
     }
 }
 

@@ -5,15 +5,17 @@ use std::time::Duration;
 use fanfare_multicast::sender::Batch;
 
 use super::Supplier;
-use super::table::Table;
+use super::layouts::LayoutTable;
+use super::stream::StreamHandle;
 use super::wrapper::Wrapper;
+use crate::base::error::Error;
 use crate::base::subject::check_subject;
-use crate::config::Pacing;
+use crate::config::{Flow, Pacing};
 use crate::engine::{Keep, Supply};
-use crate::event::EventType;
 use crate::event::kind::Kind;
+use crate::event::{EventOptions, EventType};
 use crate::filter::{FieldPath, Filter, IntoFilter};
-use crate::{Error, EventOptions, Flow, Node};
+use crate::node::Node;
 
 impl Node {
     /// Settings for a supplier on `subject`: levels joined by `.`, in which case matters.
@@ -23,6 +25,27 @@ impl Node {
 }
 
 /// Settings for a supplier, from [`Node::supplier`].
+///
+/// ```no_run
+/// use std::time::Duration;
+///
+/// #[fanfare::interface]
+/// pub trait Quotes {
+///     fn quote(&mut self, #[key] symbol: &str, price: f64);
+/// }
+///
+/// # fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let node = fanfare::Node::from_env()?;
+/// let mut quotes = node
+///     .supplier("market.nyse")
+///     .last_values()
+///     .stall_timeout(Duration::from_millis(500))
+///     .open::<QuotesSupplier>()?;
+/// quotes.quote("ACME", 103.5)?;
+/// quotes.close()?;
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct SupplierBuilder {
@@ -32,33 +55,35 @@ pub struct SupplierBuilder {
     batch: Option<Batch>,
     preallocate: bool,
     options: EventOptions,
-    /// All its filters in one, or why one of them was refused.
+    /// All the supplier's filters in one, or why one of them was refused. `open` reports the refusal.
     filter: Result<Option<Filter>, String>,
     filter_at_source: bool,
+    /// The path of the field that is an event's key, as the user wrote it.
     key: Option<String>,
+    /// Which events are kept as history.
     keep: Option<Keep>,
+    /// The types of structured event that directories list for the supplier.
     types: Vec<EventType>,
+    /// How many recorders must sync each event, if the supplier is persistent.
     recorders: Option<usize>,
 }
 
 impl SupplierBuilder {
-    pub(crate) fn new(node: Node, subject: String) -> Self {
-        let (pacing, filter_at_source) =
-            (node.shared().settings.pacing, node.shared().settings.filter_at_source);
-        let (options, filter) = (EventOptions::new(), Ok(None));
+    fn new(node: Node, subject: String) -> Self {
+        let settings = &node.shared().settings;
         Self {
-            node,
             subject,
-            pacing,
+            pacing: settings.pacing,
             batch: None,
             preallocate: false,
-            options,
-            filter,
-            filter_at_source,
+            options: EventOptions::new(),
+            filter: Ok(None),
+            filter_at_source: settings.filter_at_source,
             key: None,
             keep: None,
             types: Vec::new(),
             recorders: None,
+            node,
         }
     }
 
@@ -196,15 +221,37 @@ impl SupplierBuilder {
     /// The key's path, once it is known to suit the interface and what is kept.
     fn checked_key<K: Kind>(&self) -> Result<Option<FieldPath>, Error> {
         let key = self.key.as_deref().map(FieldPath::parse).transpose().map_err(Error::invalid)?;
-        let needs_one = self.keep == Some(Keep::LastOfEachKey);
-        let methods = if key.is_some() || needs_one { K::expected().map_err(Error::invalid)? } else { None };
-        key.iter().zip(&methods).try_for_each(|(key, methods)| key.check(methods)).map_err(Error::invalid)?;
-        if needs_one && key.is_none() && methods.iter().flatten().all(|method| method.keys().is_empty()) {
+        let needs_key = self.keep == Some(Keep::LastOfEachKey);
+        if key.is_none() && !needs_key {
+            return Ok(None);
+        }
+        // Structured events have no methods, so any path may suit them.
+        let methods = K::expected().map_err(Error::invalid)?;
+        if let Some(key) = key {
+            if let Some(methods) = &methods {
+                key.check(methods).map_err(Error::invalid)?;
+            }
+            return Ok(Some(key));
+        }
+        if methods.iter().flatten().all(|method| method.keys().is_empty()) {
             return Err(Error::invalid(
                 "last_values() needs a key; mark a parameter with #[key], or name one with key(field)",
             ));
         }
-        Ok(key)
+        Ok(None)
+    }
+
+    /// Refuses a bad subject, and settings of the stream that are out of range or contradict each other.
+    fn check_stream_settings(&self) -> Result<(), Error> {
+        check_subject(&self.subject)?;
+        self.pacing.check()?;
+        if self.recorders.is_some_and(|needed| needed == 0 || self.pacing.flow != Flow::Slowest) {
+            return Err(Error::invalid("a persistent supplier needs at least 1 recorder, and Flow::Slowest"));
+        }
+        if self.batch.is_some_and(|batch| batch.records == 0) {
+            return Err(Error::invalid("a batch's max_events is 0, and must be at least 1"));
+        }
+        Ok(())
     }
 
     /// Opens the supplier, such as a `QuotesSupplier` or a [`StructuredSupplier`](crate::StructuredSupplier).
@@ -212,46 +259,28 @@ impl SupplierBuilder {
     /// It does not wait. Every consumer that is open by now gets the first event.
     pub fn open<S: Wrapper<Port = Supplier, With<Supplier> = S>>(self) -> Result<S, Error> {
         let key = self.checked_key::<S::Interface>()?;
-        let Self {
-            node,
-            subject,
-            pacing,
-            batch,
-            preallocate,
-            options,
-            filter,
-            filter_at_source,
-            keep,
-            types,
-            recorders,
-            ..
-        } = self;
-        check_subject(&subject)?;
-        pacing.check()?;
-        if recorders.is_some_and(|needed| needed == 0 || pacing.flow != Flow::Slowest) {
-            return Err(Error::invalid("a persistent supplier needs at least 1 recorder, and Flow::Slowest"));
+        self.check_stream_settings()?;
+        // A filter that passes everything is dropped, so that it does not cost the fast path.
+        let filter = self.filter.map_err(Error::Invalid)?.filter(|filter| !filter.is_all());
+        if let Some(filter) = &filter {
+            filter.check_limits().map_err(Error::invalid)?;
         }
-        if batch.is_some_and(|batch| batch.records == 0) {
-            return Err(Error::invalid("a batch's max_events is 0, and must be at least 1"));
-        }
-        let filter = filter.map_err(Error::Invalid)?.filter(|filter| !filter.is_all());
-        filter.iter().try_for_each(Filter::check_limits).map_err(Error::invalid)?;
-        let options = options.or(node.shared().settings.options_of(&subject));
-        let mut table = Table::new::<S::Interface>(options, filter, filter_at_source)?;
-        table.key = key;
-        let layouts = table.layouts().cloned().collect();
-        let reserved_bytes = if preallocate { pacing.repair_buffer } else { 0 };
+        let shared = self.node.shared();
+        let options = self.options.or(shared.settings.options_of(&self.subject));
+        let layouts = LayoutTable::new::<S::Interface>(options, filter, self.filter_at_source, key)?;
+
         let supply = Supply {
-            subject: subject.into(),
-            layouts,
-            pacing,
-            batch,
-            reserved_bytes,
-            keep,
-            types,
-            recorders,
+            subject: self.subject.into(),
+            layouts: layouts.iter().cloned().collect(),
+            pacing: self.pacing,
+            batch: self.batch,
+            reserved_bytes: if self.preallocate { self.pacing.repair_buffer } else { 0 },
+            keep: self.keep,
+            types: self.types,
+            recorders: self.recorders,
         };
-        let (send_stream, appender) = node.shared().run(|engine, cx| engine.add_outlet(supply, cx))?;
-        Ok(S::wrap(Supplier::new(node, send_stream, appender, table)))
+        let (send_stream, appender) = shared.run(|engine, cx| engine.add_outlet(supply, cx))?;
+        let stream = StreamHandle::new(self.node, send_stream);
+        Ok(S::wrap(Supplier::new(stream, appender, layouts)))
     }
 }

@@ -1,18 +1,19 @@
 //! What every supplier can do beside sending, as functions and as the methods that forward to them.
 
+use std::future::poll_fn;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::{Poll, Waker};
+use std::task::Poll;
 use std::time::Duration;
 
-use fanfare_multicast::Time;
-use fanfare_multicast::sender::Sender;
-
-use super::port::{Viewable, Wait};
-use super::send::with_sender;
+use super::port::Viewable;
+use super::send::Wait;
 use super::wrapper::Wrapper;
 use super::{CloseError, CloseReport, SendError, Sequence, Supplier};
+use crate::base::error::Error;
+use crate::base::ids::SupplierId;
+use crate::event::EventOptions;
 use crate::node::WaitMode;
-use crate::{Error, EventOptions, SupplierId, SupplierStats};
+use crate::observe::stats::SupplierStats;
 
 /// The same methods as `S` has, on a view of its port.
 type Viewed<'a, S> = <S as Wrapper>::With<<<S as Wrapper>::Port as Viewable>::View<'a>>;
@@ -32,9 +33,10 @@ pub fn timeout<S: Wrapper<Port: Viewable>>(supplier: &mut S, timeout: Duration) 
 /// A view whose events have `options`, which win over those of the method, the supplier and the subject.
 #[inline]
 pub fn with<S: Wrapper<Port: Viewable>>(supplier: &mut S, options: EventOptions) -> Viewed<'_, S> {
-    S::wrap(
-        supplier.port_mut().refined(|view| view.options = Some(options.or(view.options.unwrap_or_default()))),
-    )
+    S::wrap(supplier.port_mut().refined(|view| {
+        let earlier = view.options.unwrap_or_default();
+        view.options = Some(options.or(earlier));
+    }))
 }
 
 /// A view that stages events, up to [`SEQUENCE_BYTES`](crate::limits::SEQUENCE_BYTES), until [`commit`].
@@ -60,8 +62,7 @@ pub fn asynchronous<S: Wrapper>(supplier: &mut S) -> &mut S::Async {
 
 /// Sends the events that are waiting for a batch to fill. It does not wait for them to arrive.
 pub fn flush<S: Wrapper<Port: Viewable>>(supplier: &mut S) -> Result<(), SendError> {
-    let Supplier { node, send_stream, .. } = &*supplier.port_mut().view().supplier;
-    if with_sender(node.shared(), send_stream, Sender::flush) { Ok(()) } else { Err(SendError::Closed) }
+    supplier.port_mut().view().supplier.stream.flush()
 }
 
 /// Waits until the node of every consumer holds every event, for at most the close timeout.
@@ -70,23 +71,22 @@ pub fn flush<S: Wrapper<Port: Viewable>>(supplier: &mut S) -> Result<(), SendErr
 pub fn close<S: Wrapper<Port = Supplier>>(supplier: S) -> Result<CloseReport, CloseError> {
     let supplier = supplier.into_port();
     supplier.begin_close();
-    let outcome =
-        supplier.node.shared().block_on(Time::NEVER, WaitMode::Background, |waker| closed(&supplier, waker));
-    outcome.expect("a wait with no deadline ends only with a result")
+    supplier
+        .stream
+        .shared()
+        .block_until_ready(WaitMode::Background, |waker| supplier.stream.check_closed(waker))
 }
 
 /// Like [`close`], on any executor. If it is cancelled, the node goes on closing.
 pub async fn close_async<S: Wrapper<Port = Supplier>>(supplier: S) -> Result<CloseReport, CloseError> {
     let supplier = supplier.into_port();
     supplier.begin_close();
-    std::future::poll_fn(move |context| closed(&supplier, context.waker()).map_or(Poll::Pending, Poll::Ready))
-        .await
-}
-
-fn closed(supplier: &Supplier, waker: &Waker) -> Option<Result<CloseReport, CloseError>> {
-    let mut state = supplier.send_stream.lock();
-    state.waker = Some(waker.clone());
-    state.outcome()
+    poll_fn(move |context| {
+        // The closure must own the whole supplier, which is `Send`, and keep it until the close has ended.
+        let supplier = &supplier;
+        supplier.stream.check_closed(context.waker()).map_or(Poll::Pending, Poll::Ready)
+    })
+    .await
 }
 
 /// Waits until at least `count` consumers will get the next event, and returns how many will.
@@ -95,20 +95,12 @@ pub fn wait_for_consumers<S: Wrapper<Port = Supplier>>(
     count: usize,
     timeout: Duration,
 ) -> Result<usize, Error> {
-    let Supplier { node, send_stream, .. } = supplier.port();
-    let enough = |waker: &Waker| {
-        let mut state = send_stream.lock();
-        state.waker = Some(waker.clone());
-        if state.is_open() {
-            Some(Ok(state.consumers())).filter(|_| state.consumers() >= count)
-        } else {
-            Some(Err(Error::Closed))
-        }
-    };
-    let found = node.shared().block_on(node.shared().deadline(timeout), WaitMode::Background, enough);
-    found.unwrap_or_else(|| {
-        Err(Error::TooFewConsumers { wanted: count, found: send_stream.lock().consumers(), timeout })
-    })
+    let stream = &supplier.port().stream;
+    let deadline = stream.shared().deadline(timeout);
+    let found = stream
+        .shared()
+        .block_on(deadline, WaitMode::Background, |waker| stream.check_consumers(count, waker));
+    found.unwrap_or_else(|| Err(Error::TooFewConsumers { wanted: count, found: stream.consumers(), timeout }))
 }
 
 /// Whether an event could reach anyone. It takes no lock, and is true until the node has settled.
@@ -121,17 +113,17 @@ pub fn has_consumers<S: Wrapper<Port = Supplier>>(supplier: &S) -> bool {
 ///
 /// It is `None` if no method has that name in the schema. A structured supplier takes any name.
 pub fn effective_options<S: Wrapper<Port = Supplier>>(supplier: &S, method: &str) -> Option<EventOptions> {
-    supplier.port().table.options_of(method)
+    supplier.port().layouts.options_of_method(method)
 }
 
 /// The supplier's counters.
 pub fn stats<S: Wrapper<Port = Supplier>>(supplier: &S) -> SupplierStats {
-    supplier.port().send_stream.lock().stats()
+    supplier.port().stream.lock().stats()
 }
 
 /// The supplier's identity, which consumers see as [`Meta::source`](crate::Meta::source).
 pub fn id<S: Wrapper<Port = Supplier>>(supplier: &S) -> SupplierId {
-    SupplierId(supplier.port().send_stream.stream)
+    SupplierId(supplier.port().stream.id())
 }
 
 /// Declares one control as a method of the supplier type `$supplier`, whose port is `$port`.

@@ -1,6 +1,6 @@
 //! Why a send fails.
 
-use crate::limits;
+use crate::base::limits;
 
 /// Why a send failed. Nothing was sent, and unless it is `Closed` the supplier can go on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -13,11 +13,11 @@ pub enum SendError {
     /// There was no room within the timeout.
     #[error("the consumers had no room for the event within the timeout")]
     TimedOut,
-    /// The event, its sequence, or the schemas that republishing it would add up to, are over their limit.
+    /// The event, its atomic sequence, or the schemas that republishing it would add up to, are over their limit.
     #[error("the event takes {size} bytes, and the limit is {limit}; send it in parts")]
     #[non_exhaustive]
     TooLarge {
-        /// Its size, which is not measured beyond 512 MiB.
+        /// The size in bytes, which is not measured beyond 512 MiB.
         size: usize,
         /// The limit.
         limit: usize,

@@ -3,20 +3,32 @@
 //! Every supplier has the functions of this module as methods, unless one of its events has taken
 //! the name. The function still works then: `fanfare::supplier::close(quotes)`.
 
+// The surface:
+// - `builder` opens a supplier. `structured` is the supplier that needs no interface.
+// - `wrapper` and `port` are the traits through which generated suppliers send, and `sequence` is the port
+//   of an atomic sequence.
+// - `controls`, `sync`, `request` and `pull` are what a supplier does beside plain sends.
+//
+// The path of an event:
+// - `send` has the `Supplier` and its fast path, and `slow_path` has every other way to send.
+// - `layouts` holds the options and filters of each layout, `record` writes what surrounds a payload, and
+//   `stage` holds the events that are appended under the stream's lock.
+// - `stream` is the supplier's side of the stream that it shares with the engine.
 mod builder;
 mod controls;
 mod error;
+mod layouts;
 pub(crate) mod port;
 mod pull;
-mod report;
+mod record;
 pub(crate) mod request;
 mod send;
 mod sequence;
 mod slow_path;
 mod stage;
+mod stream;
 mod structured;
 mod sync;
-mod table;
 #[cfg(test)]
 mod tests;
 pub(crate) mod wrapper;
@@ -31,8 +43,8 @@ pub use port::View;
 pub use pull::{PullError, Pulled, Pulling, pull, pull_from};
 pub use request::{Replies, ReplyError};
 pub use send::Supplier;
-pub(crate) use send::end_burst;
 pub use sequence::Sequence;
+pub(crate) use stream::end_burst;
 pub use structured::{StructuredAsyncSupplier, StructuredSupplier};
 pub use sync::{sync, sync_async};
 

@@ -1,10 +1,9 @@
 //! What a generated supplier sends through: the supplier itself, or a view of it in another mode.
 
-use std::time::Duration;
-
+use super::send::Wait;
 use super::{SendError, Supplier};
-use crate::EventOptions;
 use crate::data::codec::Encode;
+use crate::event::EventOptions;
 
 /// A supplier, or a view of one that sends in another mode.
 pub trait Port: Send {
@@ -18,7 +17,7 @@ pub trait Port: Send {
 
 /// A port that leads to a [`Supplier`].
 pub trait Viewable: Port {
-    /// The port of its views. Those of a sequence stage their events too.
+    /// The port of its views. The views of an atomic sequence stage their events too.
     type View<'a>: Viewable
     where
         Self: 'a;
@@ -30,22 +29,12 @@ pub trait Viewable: Port {
     fn refined(&mut self, change: impl FnOnce(&mut View<'_>)) -> Self::View<'_>;
 }
 
-/// How long a send waits for room.
-#[derive(Debug, Clone, Copy)]
-pub(super) enum Wait {
-    Never,
-    For(Duration),
-}
-
-impl Wait {
-    const FOREVER: Self = Self::For(Duration::MAX);
-}
-
 /// A borrowed supplier that sends in another mode, as in `QuotesSupplier<View<'_>>`.
 #[derive(Debug)]
 pub struct View<'a> {
     pub(super) supplier: &'a mut Supplier,
     pub(super) wait: Wait,
+    /// The options that `with` has given. Without any, a send can take the fast path.
     pub(super) options: Option<EventOptions>,
 }
 
@@ -62,14 +51,14 @@ impl Port for View<'_> {
     fn send(&mut self, method: u16, event: &impl Encode) -> Result<(), SendError> {
         match &self.options {
             None => self.supplier.send_within(self.wait, method, event),
-            options => self.supplier.send_with(self.wait, options.as_ref(), method, event),
+            options => self.supplier.send_slow(self.wait, options.as_ref(), method, event),
         }
     }
 
     async fn send_async(&mut self, method: u16, event: &impl Encode) -> Result<(), SendError> {
         match &self.options {
             None => self.supplier.send_async_within(self.wait, method, event).await,
-            options => self.supplier.send_async_with(self.wait, options.as_ref(), method, event).await,
+            options => self.supplier.send_slow_async(self.wait, options.as_ref(), method, event).await,
         }
     }
 }

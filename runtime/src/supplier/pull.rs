@@ -12,19 +12,20 @@ use fanfare_multicast::Time;
 
 use super::wrapper::Wrapper;
 use super::{SendError, Supplier, end_burst};
+use crate::base::error::Error;
 use crate::engine::SendStream;
 use crate::node::WaitMode;
-use crate::{Error, SupplierStats};
+use crate::observe::stats::SupplierStats;
 
 /// What a pull supplier's callback did when it was asked for an event.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Pulled {
-    /// It sent, and is asked again as soon as there is room.
+    /// The callback sent, and is asked again as soon as there is room.
     Sent,
-    /// It had nothing, and is asked again after the polling interval.
+    /// The callback had nothing, and is asked again after the polling interval.
     Nothing,
-    /// It will never have more, and the thread ends.
+    /// The callback will never have more, and the thread ends.
     End,
 }
 
@@ -56,40 +57,50 @@ impl PullError {
 #[must_use = "the supplier stops when this is dropped"]
 pub struct Pulling<S> {
     thread: JoinHandle<Result<S, SendError>>,
-    switch: Switch,
+    stopper: Stopper,
 }
 
+/// Stops the thread, at the latest when it is dropped. It is a type of its own because [`Pulling::join`]
+/// could not move the thread's handle out of a type that implements `Drop`.
 #[derive(Debug)]
-struct Switch {
+struct Stopper {
+    /// Holds the waker of the thread while the thread waits.
     send_stream: Arc<SendStream>,
-    off: Arc<AtomicBool>,
+    stopped: Arc<AtomicBool>,
 }
 
-impl Switch {
-    fn turn_off(&self) {
-        if !self.off.swap(true, SeqCst) {
-            let waker = self.send_stream.lock().waker.take();
-            waker.into_iter().for_each(Waker::wake);
+impl Stopper {
+    fn stop(&self) {
+        let was_stopped = self.stopped.swap(true, SeqCst);
+        if was_stopped {
+            return;
+        }
+        let waker = self.send_stream.lock().waker.take();
+        if let Some(waker) = waker {
+            waker.wake();
         }
     }
 }
 
-impl Drop for Switch {
+impl Drop for Stopper {
     fn drop(&mut self) {
-        self.turn_off();
+        self.stop();
     }
 }
 
 impl<S> Pulling<S> {
     /// Asks for no more events, waits for the call in progress, and returns the supplier, still open.
     pub fn stop(self) -> Result<S, PullError> {
-        self.switch.turn_off();
+        self.stopper.stop();
         self.join()
     }
 
     /// Waits until the source has ended, and returns the supplier, still open.
     pub fn join(self) -> Result<S, PullError> {
-        Ok(self.thread.join().map_err(|payload| PullError::panicked(&*payload))??)
+        match self.thread.join() {
+            Ok(result) => result.map_err(PullError::Send),
+            Err(payload) => Err(PullError::panicked(&*payload)),
+        }
     }
 
     /// Whether the thread has ended.
@@ -99,7 +110,7 @@ impl<S> Pulling<S> {
 
     /// The supplier's counters.
     pub fn stats(&self) -> SupplierStats {
-        self.switch.send_stream.lock().stats()
+        self.stopper.send_stream.lock().stats()
     }
 }
 
@@ -114,20 +125,22 @@ pub fn pull<S>(
 where
     S: Wrapper<Port = Supplier> + Send + 'static,
 {
-    let (node, off) = (supplier.port().node.clone(), Arc::<AtomicBool>::default());
-    let switch = Switch { send_stream: Arc::clone(&supplier.port().send_stream), off: Arc::clone(&off) };
+    let stream = &supplier.port().stream;
+    let node = stream.node().clone();
+    let stopped = Arc::new(AtomicBool::new(false));
+    let stopper = Stopper { send_stream: Arc::clone(stream.send_stream()), stopped: Arc::clone(&stopped) };
     let work = move || {
-        while supplier.port().wait_for_demand(&off)? {
+        while wait_until_wanted(supplier.port(), &stopped)? == Next::Pull {
             match source(&mut supplier)? {
                 Pulled::Sent => {}
-                Pulled::Nothing => supplier.port().rest(interval, &off),
+                Pulled::Nothing => pause(supplier.port(), interval, &stopped),
                 Pulled::End => break,
             }
         }
         end_burst();
         Ok(supplier)
     };
-    Ok(Pulling { thread: node.shared().spawn("fanfare-pull", work)?, switch })
+    Ok(Pulling { thread: node.shared().spawn("fanfare-pull", work)?, stopper })
 }
 
 /// Like [`pull`], but takes one of `items` whenever there is room, has `send` send it, and ends with them.
@@ -142,41 +155,49 @@ where
 {
     let mut items = items.into_iter();
     pull(supplier, Duration::ZERO, move |supplier| {
-        items.next().map_or(Ok(Pulled::End), |item| send(supplier, item).map(|()| Pulled::Sent))
+        let Some(item) = items.next() else { return Ok(Pulled::End) };
+        send(supplier, item)?;
+        Ok(Pulled::Sent)
     })
 }
 
-impl Supplier {
-    /// Waits until there is a consumer and room for an event. Returns false once `off` is set.
-    fn wait_for_demand(&self, off: &AtomicBool) -> Result<bool, SendError> {
-        if self.has_room() && self.send_stream.lock().consumers() > 0 {
-            return Ok(!off.load(SeqCst));
-        }
-        let check = |waker: &Waker| {
-            let mut state = self.send_stream.lock();
-            let room = if state.is_open() && state.consumers() == 0 {
-                state.waker = Some(waker.clone());
-                None
-            } else {
-                drop(state);
-                self.check_room(waker, Time::NEVER)
-            };
-            // The waker is in place by now, so a stop that this misses wakes it.
-            if off.load(SeqCst) { Some(Ok(false)) } else { room.map(|room| room.map(|()| true)) }
-        };
-        let demand = self.node.shared().block_on(Time::NEVER, WaitMode::Background, check);
-        demand.expect("a wait with no deadline ends only with a result")
-    }
+/// What the thread does after a wait.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Next {
+    Pull,
+    Stop,
+}
 
-    /// Waits for `interval`, unless `off` is set or the node shuts down.
-    fn rest(&self, interval: Duration, off: &AtomicBool) {
-        end_burst();
-        let is_over = |waker: &Waker| {
-            let mut state = self.send_stream.lock();
-            state.waker = Some(waker.clone());
-            (off.load(SeqCst) || !state.is_open()).then_some(())
-        };
-        let shared = self.node.shared();
-        shared.block_on(shared.deadline(interval), WaitMode::Background, is_over);
+/// Waits until there is a consumer and room for an event, or until `stopped` is set.
+fn wait_until_wanted(supplier: &Supplier, stopped: &AtomicBool) -> Result<Next, SendError> {
+    let stream = &supplier.stream;
+    if supplier.has_room() && stream.consumers() > 0 {
+        return Ok(if stopped.load(SeqCst) { Next::Stop } else { Next::Pull });
     }
+    stream.shared().block_until_ready(WaitMode::Background, |waker| {
+        let mut state = stream.lock();
+        let room = if state.is_open() && state.consumers() == 0 {
+            state.waker = Some(waker.clone());
+            None
+        } else {
+            drop(state);
+            supplier.check_room(waker, Time::NEVER)
+        };
+        // The waker is in place by now, so a stop that this check misses wakes the thread.
+        if stopped.load(SeqCst) {
+            return Some(Ok(Next::Stop));
+        }
+        Some(room?.map(|()| Next::Pull))
+    })
+}
+
+/// Waits for `interval`, unless `stopped` is set or the node shuts down.
+fn pause(supplier: &Supplier, interval: Duration, stopped: &AtomicBool) {
+    end_burst();
+    let check = |waker: &Waker| {
+        let state = supplier.stream.lock_and_watch(waker);
+        if stopped.load(SeqCst) || !state.is_open() { Some(()) } else { None }
+    };
+    let shared = supplier.stream.shared();
+    shared.block_on(shared.deadline(interval), WaitMode::Background, check);
 }

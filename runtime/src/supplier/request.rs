@@ -1,19 +1,21 @@
 //! Sending a request, and waiting for its replies.
 
+use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
+use fanfare_multicast::Time;
 use fanfare_multicast::buffer::Bytes;
-use fanfare_multicast::{Sequence, Time};
 
 use super::port::{Port, Viewable};
-use super::{SendError, Supplier, View};
+use super::{SendError, Supplier, View, end_burst};
 use crate::data::Layout;
-use crate::data::codec::Encode;
+use crate::data::codec::{Encode, access, unarchive};
+use crate::data::schema::{Archived, Data};
+use crate::data::structured::StructuredEvent;
 use crate::engine::CallId;
-use crate::node::WaitMode;
-use crate::{Archived, Data, Node, StructuredEvent};
+use crate::node::{Node, WaitMode};
 
 /// Why there is no reply, or not every one. The request may have been handled all the same.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -42,8 +44,11 @@ pub enum ReplyError {
 pub struct Replies<R> {
     node: Node,
     call: CallId,
+    /// Validates and decodes the bytes of a reply.
     decode: fn(&[u8]) -> Option<R>,
+    /// The replies that have come and were not returned yet.
     received: Vec<R>,
+    /// Why some responder's reply will never be in `received`.
     failure: Option<ReplyError>,
 }
 
@@ -62,12 +67,12 @@ impl<R> Replies<R> {
 
     /// Like [`first`](Self::first), on any executor.
     pub async fn first_async(&mut self, timeout: Duration) -> Result<R, ReplyError> {
-        self.await_until(timeout, Self::check_first).await
+        self.wait_async(timeout, Self::check_first).await
     }
 
     /// Like [`all`](Self::all), on any executor.
     pub async fn all_async(&mut self, timeout: Duration) -> Result<Vec<R>, ReplyError> {
-        self.await_until(timeout, Self::check_all).await
+        self.wait_async(timeout, Self::check_all).await
     }
 
     /// Takes the replies that have come and were not returned yet.
@@ -76,67 +81,93 @@ impl<R> Replies<R> {
         std::mem::take(&mut self.received)
     }
 
-    /// Takes in what has come, and says whether that is all.
+    /// Decodes the replies that have come since the last call, and says whether no more can come. The next
+    /// change wakes `waker`.
     fn collect(&mut self, waker: &Waker) -> bool {
-        let (mut answers, mut is_over, mut gone) = (Default::default(), false, 0);
-        self.node.shared().calls.check(self.call, waker, |call| {
-            (answers, is_over, gone) =
-                (std::mem::take(&mut call.answers), call.awaited.is_empty(), call.gone);
+        let shared = self.node.shared();
+        let mut answers = VecDeque::new();
+        let mut awaits_none = false;
+        let mut any_is_gone = false;
+        shared.calls().check(self.call, waker, |call| {
+            answers = std::mem::take(&mut call.answers);
+            awaits_none = call.awaited.is_empty();
+            any_is_gone = call.gone > 0;
+            // Giving no result makes `check` keep the waker.
             None::<()>
         });
+        // Decoding runs outside the lock of the calls.
         for answer in answers {
-            match answer.and_then(|bytes| (self.decode)(&bytes).ok_or_else(|| "it is not valid".to_owned())) {
-                Ok(reply) => self.received.push(reply),
+            match answer.map(|bytes| (self.decode)(&bytes)) {
+                Ok(Some(reply)) => self.received.push(reply),
+                Ok(None) => self.failure = Some(ReplyError::Undeliverable("it is not valid".to_owned())),
                 Err(cause) => self.failure = Some(ReplyError::Undeliverable(cause)),
             }
         }
-        if self.node.shared().is_closed() && (!is_over || gone > 0) {
+        if shared.is_closed() && (!awaits_none || any_is_gone) {
             self.failure.get_or_insert(ReplyError::Closed);
             return true;
         }
-        self.failure = self.failure.take().or((gone > 0).then_some(ReplyError::Gone));
-        is_over
+        if any_is_gone {
+            self.failure.get_or_insert(ReplyError::Gone);
+        }
+        awaits_none
     }
 
     fn check_first(&mut self, waker: &Waker) -> Option<Result<R, ReplyError>> {
         let is_over = self.collect(waker);
-        let first = (!self.received.is_empty()).then(|| Ok(self.received.remove(0)));
-        first.or_else(|| is_over.then(|| Err(self.failure.clone().unwrap_or(ReplyError::NoMore))))
+        if !self.received.is_empty() {
+            return Some(Ok(self.received.remove(0)));
+        }
+        if !is_over {
+            return None;
+        }
+        Some(Err(self.failure.clone().unwrap_or(ReplyError::NoMore)))
     }
 
     fn check_all(&mut self, waker: &Waker) -> Option<Result<Vec<R>, ReplyError>> {
-        self.collect(waker)
-            .then(|| self.failure.clone().map_or_else(|| Ok(std::mem::take(&mut self.received)), Err))
+        let is_over = self.collect(waker);
+        if !is_over {
+            return None;
+        }
+        match &self.failure {
+            Some(failure) => Some(Err(failure.clone())),
+            None => Some(Ok(std::mem::take(&mut self.received))),
+        }
     }
 
+    /// Blocks until `check` has a result, for at most `timeout`.
     fn wait<T>(
         &mut self,
         timeout: Duration,
         check: impl Fn(&mut Self, &Waker) -> Option<Result<T, ReplyError>>,
     ) -> Result<T, ReplyError> {
-        let (node, patience) =
-            (self.node.clone(), if super::end_burst() { WaitMode::Expectant } else { WaitMode::Urgent });
+        let node = self.node.clone();
+        let has_sent = end_burst();
+        let mode = if has_sent { WaitMode::Expectant } else { WaitMode::Urgent };
+        let deadline = node.shared().deadline(timeout);
         node.shared()
-            .block_on(node.shared().deadline(timeout), patience, |waker| check(self, waker))
+            .block_on(deadline, mode, |waker| check(self, waker))
             .unwrap_or(Err(ReplyError::TimedOut))
     }
 
-    async fn await_until<T>(
+    /// Like [`wait`](Self::wait), without blocking the thread.
+    async fn wait_async<T>(
         &mut self,
         timeout: Duration,
         check: impl Fn(&mut Self, &Waker) -> Option<Result<T, ReplyError>>,
     ) -> Result<T, ReplyError> {
         let deadline = self.node.shared().deadline(timeout);
         poll_fn(|context| {
-            let (checked, shared) = (check(self, context.waker()), self.node.shared());
-            if let Some(result) =
-                checked.or_else(|| (shared.time() >= deadline).then_some(Err(ReplyError::TimedOut)))
-            {
+            if let Some(result) = check(self, context.waker()) {
                 return Poll::Ready(result);
             }
-            super::end_burst();
+            let shared = self.node.shared();
+            if shared.time() >= deadline {
+                return Poll::Ready(Err(ReplyError::TimedOut));
+            }
+            end_burst();
             if deadline != Time::NEVER {
-                shared.set_call_alarm(self.call, deadline);
+                shared.set_call_deadline(self.call, deadline);
             }
             shared.task_is_waiting();
             Poll::Pending
@@ -147,33 +178,34 @@ impl<R> Replies<R> {
 
 impl<R> Drop for Replies<R> {
     fn drop(&mut self) {
-        self.node.shared().calls.end(self.call);
+        self.node.shared().calls().end(self.call);
     }
 }
 
-fn typed<R: Data>(bytes: &[u8]) -> Option<R> {
-    crate::data::codec::access::<Archived<R>>(&Bytes::copy_of(bytes)).map(crate::unarchive)
+fn decode_typed<R: Data>(bytes: &[u8]) -> Option<R> {
+    // The copy is aligned, as validation needs.
+    access::<Archived<R>>(&Bytes::copy_of(bytes)).map(unarchive)
 }
 
-pub(super) fn structured(bytes: &[u8]) -> Option<StructuredEvent> {
+pub(super) fn decode_structured(bytes: &[u8]) -> Option<StructuredEvent> {
     Layout::Structured.read(bytes)
 }
 
-/// A port that can send requests, which a sequence cannot.
+/// A port that can send requests, which an atomic sequence cannot.
 #[diagnostic::on_unimplemented(message = "a request cannot be part of an atomic sequence")]
 pub trait Caller: Viewable {
     /// Sends `event` as a request.
     fn call<R: Data>(&mut self, method: u16, event: &impl Encode) -> Result<Replies<R>, SendError> {
-        self.view().ask(method, event, typed)
+        self.view().send_request(method, event, decode_typed)
     }
 
-    /// Likewise, and awaits room.
+    /// Like [`call`](Self::call), but awaits room.
     fn call_async<R: Data>(
         &mut self,
         method: u16,
         event: &impl Encode,
     ) -> impl Future<Output = Result<Replies<R>, SendError>> {
-        self.view().ask_async(method, event, typed)
+        self.view().send_request_async(method, event, decode_typed)
     }
 }
 
@@ -181,29 +213,32 @@ impl Caller for Supplier {}
 impl Caller for View<'_> {}
 
 impl View<'_> {
-    pub(super) fn ask<R>(
+    pub(super) fn send_request<R>(
         mut self,
         method: u16,
         event: &impl Encode,
         decode: fn(&[u8]) -> Option<R>,
     ) -> Result<Replies<R>, SendError> {
         self.options.get_or_insert_default().request = true;
-        self.send(method, event).map(|()| self.replies(decode))
+        self.send(method, event)?;
+        Ok(self.replies(decode))
     }
 
-    pub(super) async fn ask_async<R>(
+    pub(super) async fn send_request_async<R>(
         mut self,
         method: u16,
         event: &impl Encode,
         decode: fn(&[u8]) -> Option<R>,
     ) -> Result<Replies<R>, SendError> {
         self.options.get_or_insert_default().request = true;
-        self.send_async(method, event).await.map(|()| self.replies(decode))
+        self.send_async(method, event).await?;
+        Ok(self.replies(decode))
     }
 
-    /// Of the request that was just sent.
+    /// The handle on the replies to the request that was just sent.
     fn replies<R>(&self, decode: fn(&[u8]) -> Option<R>) -> Replies<R> {
-        let call = (self.supplier.send_stream.stream, Sequence(self.supplier.appender.sequence().0 - 1));
-        Replies { node: self.supplier.node.clone(), call, decode, received: Vec::new(), failure: None }
+        let stream = &self.supplier.stream;
+        let call = (stream.id(), self.supplier.last_sequence());
+        Replies { node: stream.node().clone(), call, decode, received: Vec::new(), failure: None }
     }
 }

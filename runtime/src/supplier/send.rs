@@ -1,108 +1,92 @@
-//! The path of an event into its stream.
+//! The [`Supplier`], its fast path, and its waiting for room.
+//!
+//! On the fast path an event is encoded straight into the stream's log. Within a burst that takes no lock and
+//! reads no clock. Whatever needs more than that goes to [`slow_path`](super::slow_path).
 
-use std::cell::Cell;
 use std::future::poll_fn;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, MutexGuard, Weak};
 use std::task::{Poll, Waker};
+use std::time::Duration;
 
 use fanfare_multicast::record::{self, Header};
-use fanfare_multicast::sender::{Appender, Sender};
-use fanfare_multicast::{Now, Sequence, Time};
+use fanfare_multicast::sender::Appender;
+use fanfare_multicast::{Sequence, Time};
 
 use super::SendError;
-use super::port::Wait;
+use super::layouts::LayoutTable;
+use super::record::check_size;
 use super::stage::Stage;
-use super::table::Table;
+use super::stream::StreamHandle;
+use crate::base::limits;
 use crate::data::Layout;
-use crate::data::codec::{Encode, EncodeError, Encoder, Scratch};
-use crate::engine::Egress;
-use crate::engine::{SendStream, Signals, State};
-use crate::node::{Shared, WaitMode};
-use crate::{Node, limits};
+use crate::data::codec::{Encode, Encoder, Scratch};
+use crate::engine::Signals;
+use crate::node::WaitMode;
+use crate::queue;
+
+/// The spill buffer keeps this much memory between events, or more while the events are large.
+const KEPT_SPILL_BYTES: usize = 64 * 1024;
+
+/// How often a handler that waits for room checks whether it is waiting for its own consumer.
+const DEADLOCK_CHECK_INTERVAL: Duration = Duration::from_millis(1);
+
+/// How long a send waits for room.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Wait {
+    /// The send fails with [`SendError::Full`].
+    Never,
+    /// The send fails with [`SendError::TimedOut`] after this long.
+    For(Duration),
+}
+
+impl Wait {
+    pub const FOREVER: Self = Self::For(Duration::MAX);
+}
 
 /// The stream under a typed or structured supplier. Dropping it hands its closing to the node.
 #[derive(Debug)]
 pub struct Supplier {
+    /// The writing end of the stream's log, which needs no lock.
     pub(super) appender: Appender,
+    /// The encoder's working memory. Its spill buffer takes an event that outgrows the log's current block.
     pub(super) scratch: Scratch,
+    /// What the engine tells the supplier without a lock.
     pub(super) signals: Arc<Signals>,
-    pub(super) table: Table,
+    pub(super) layouts: LayoutTable,
     pub(super) stage: Stage,
-    /// Whether the latest send is a request.
-    pub(super) is_asking: bool,
-    pub(super) send_stream: Arc<SendStream>,
-    pub(super) node: Node,
-}
-
-thread_local! {
-    /// The stream on which this thread was last in a burst.
-    static BURST: Cell<Option<(Weak<Shared>, Weak<SendStream>)>> = const { Cell::new(None) };
-    /// Whether this thread has sent since it last waited for an event.
-    static HAS_SENT: Cell<bool> = const { Cell::new(false) };
-}
-
-/// This thread is about to wait, so its burst is over and the tail need not wait for a timer.
-///
-/// Returns whether it has sent anything since the last call.
-#[inline]
-pub(crate) fn end_burst() -> bool {
-    if let Ok(Some((shared, send_stream))) = BURST.try_with(Cell::take)
-        && let Some((shared, send_stream)) = shared.upgrade().zip(send_stream.upgrade())
-    {
-        with_sender(&shared, &send_stream, |sender, now, network| {
-            if sender.is_bursting() {
-                sender.flush(now, network);
-            }
-        });
-    }
-    HAS_SENT.replace(false)
-}
-
-/// Works on an open stream from its supplier's thread, without the engine's lock.
-pub(super) fn with_sender(
-    shared: &Shared,
-    send_stream: &SendStream,
-    work: impl FnOnce(&mut Sender, Now, &Egress),
-) -> bool {
-    let mut state = send_stream.lock();
-    if !state.is_open() {
-        return false;
-    }
-    let now = shared.now();
-    work(&mut state.sender, now, &shared.network);
-    if send_stream.schedule(&mut state) {
-        drop(state);
-        shared.timers_changed(shared.time());
-    }
-    true
+    /// Whether the latest send on the slow path is a request.
+    pub(super) is_request: bool,
+    pub(super) stream: StreamHandle,
 }
 
 impl Supplier {
-    pub(super) fn new(node: Node, send_stream: Arc<SendStream>, appender: Appender, table: Table) -> Self {
-        let signals = Arc::clone(&send_stream.lock().signals);
-        signals.slow_path.fetch_or(!table.is_plain(), Relaxed);
+    pub(super) fn new(stream: StreamHandle, appender: Appender, layouts: LayoutTable) -> Self {
+        let signals = Arc::clone(&stream.lock().signals);
+        // The engine may have set the signal already.
+        signals.slow_path.fetch_or(!layouts.allows_fast_path(), Relaxed);
         Self {
             appender,
             scratch: Scratch::default(),
             signals,
-            table,
+            layouts,
             stage: Stage::default(),
-            is_asking: false,
-            send_stream,
-            node,
+            is_request: false,
+            stream,
         }
     }
 
+    /// Sends an event that has no options of its own. `tag` names its layout.
     #[inline]
     pub(super) fn send_within(&mut self, wait: Wait, tag: u16, event: &impl Encode) -> Result<(), SendError> {
         if self.signals.slow_path.load(Relaxed) || !self.appender.is_open() {
-            return self.send_with(wait, None, tag, event);
+            return self.send_slow(wait, None, tag, event);
         }
         self.append(tag, event)
     }
 
-    /// It awaits only before it writes anything, so a cancelled send has sent nothing.
+    /// Like [`send_within`](Self::send_within). It awaits only before it appends, so a cancelled send has
+    /// sent nothing.
     pub(super) async fn send_async_within(
         &mut self,
         wait: Wait,
@@ -110,25 +94,20 @@ impl Supplier {
         event: &impl Encode,
     ) -> Result<(), SendError> {
         if self.signals.slow_path.load(Relaxed) || !self.appender.is_open() {
-            return self.send_async_with(wait, None, tag, event).await;
+            return self.send_slow_async(wait, None, tag, event).await;
         }
         self.append(tag, event)
     }
 
-    pub(super) async fn await_room(&mut self, wait: Wait) -> Result<(), SendError> {
-        let Wait::For(timeout) = wait else { return self.wait_for_room(wait) };
-        let deadline = self.node.shared().deadline(timeout);
-        poll_fn(|context| self.poll_room(deadline, context.waker())).await
-    }
-
+    /// The fast path: encodes `event` in the log, behind a header with no extensions.
     #[inline]
     fn append(&mut self, tag: u16, event: &impl Encode) -> Result<(), SendError> {
         let room = self.appender.room();
         let mut encoder = Encoder::new(room.get_mut(record::HEADER..).unwrap_or_default(), &mut self.scratch);
-        let fixed = event.encode(&mut encoder);
+        let fixed_len = event.encode(&mut encoder);
         let len = encoder.written();
-        if len > limits::EVENT_BYTES || fixed.is_err() {
-            check_size(len, fixed)?;
+        if len > limits::EVENT_BYTES || fixed_len.is_err() {
+            check_size(len, fixed_len)?;
         }
         let header = Header { len: len as u32, tag, ..Header::default() };
         let size = header.record_len();
@@ -137,104 +116,79 @@ impl Supplier {
         }
         let room = self.appender.room();
         room[..record::HEADER].copy_from_slice(&header.to_bytes());
+        // The padding is sent too, and must not show what the block held before.
         if !len.is_multiple_of(record::ALIGN) {
             room[record::HEADER + len..size].fill(0);
         }
-        if self.appender.commit(size) { self.report() } else { Ok(()) }
+        // Within a burst, the sender needs to hear only of the record that fills a batch.
+        if self.appender.commit(size) { self.notify_sender() } else { Ok(()) }
     }
 
-    /// The event outgrew its block. Copies it to a new one.
+    /// Copies a payload that outgrew the log's current block from the spill buffer to a new block.
     #[cold]
     pub(super) fn move_spill(&mut self, header: Header) {
         let len = header.len as usize;
-        self.send_stream.lock().sender.reserve(&mut self.appender, header.record_len());
+        self.stream.reserve(&mut self.appender, header.record_len());
         let spill = &mut self.scratch.spill;
         self.appender.room()[header.payload_offset()..][..len].copy_from_slice(&spill[..len]);
         spill.clear();
-        spill.shrink_to((len * 4).max(64 * 1024));
+        spill.shrink_to((len * 4).max(KEPT_SPILL_BYTES));
     }
 
-    /// Lets the sender act on what was appended.
+    /// Lets the sender act on what was appended. It takes a lock and reads the clock, so it is kept out of
+    /// the code that is inlined into every send.
     #[inline(never)]
-    pub(super) fn report(&mut self) -> Result<(), SendError> {
-        let shared = self.node.shared();
-        let send = |sender: &mut Sender, now: Now, network: &Egress| {
-            let was_bursting = sender.is_bursting();
-            sender.appended(now, network);
-            sender.took(now.time, shared.time());
-            if sender.is_bursting() && !was_bursting {
-                shared.supplier_is_bursting();
-                let _ = BURST.try_with(|burst| {
-                    burst.set(Some((self.node.downgrade(), Arc::downgrade(&self.send_stream))))
-                });
-            }
-        };
-        HAS_SENT.set(true);
-        // Another thread may have shut the node down since there was room.
-        let last = Sequence(self.appender.sequence().0 - 1);
-        if with_sender(shared, &self.send_stream, send) || self.send_stream.lock().includes(last) {
-            Ok(())
-        } else {
-            Err(SendError::Closed)
-        }
+    pub(super) fn notify_sender(&mut self) -> Result<(), SendError> {
+        self.stream.notify_appended(self.last_sequence())
     }
 
-    /// A request also waits until the node has settled, and so knows who will answer.
+    /// Whether an event may be appended now. A request also waits until the node has settled, and so knows
+    /// who will answer.
     pub(super) fn has_room(&self) -> bool {
         self.appender.is_open()
             && !self.signals.awaits_recorders.load(Relaxed)
-            && (!self.is_asking || self.signals.settled.load(Relaxed))
+            && (!self.is_request || self.signals.settled.load(Relaxed))
     }
 
-    /// Says whether there is room. If not, `waker` is woken when there is, or at `wake_at`.
+    /// `None` if there is no room yet. `waker` is then woken when there may be, or at `wake_at`.
     pub(super) fn check_room(&self, waker: &Waker, wake_at: Time) -> Option<Result<(), SendError>> {
-        let shared = self.node.shared();
         if !self.appender.is_open() {
-            with_sender(shared, &self.send_stream, Sender::blocked);
+            self.stream.notify_blocked();
         }
-        let state = self.send_stream.lock();
-        if !state.is_open() {
-            return Some(Err(SendError::Closed));
-        }
-        if self.has_room() {
-            return Some(Ok(()));
-        }
-        self.wake_on_change(state, waker, wake_at);
-        None
+        self.stream.check_room(|| self.has_room(), waker, wake_at)
     }
 
-    /// Has `waker` woken when the stream changes, or at `wake_at`.
-    pub(super) fn wake_on_change(&self, mut state: MutexGuard<'_, State>, waker: &Waker, wake_at: Time) {
-        let shared = self.node.shared();
-        let replaced = state.waker.replace(waker.clone());
-        state.wake_at = wake_at;
-        let rescheduled = self.send_stream.schedule(&mut state);
-        drop((state, replaced));
-        if rescheduled {
-            shared.timers_changed(shared.time());
-        }
-    }
-
+    /// Blocks until there is room, for as long as `wait` allows.
     #[cold]
     pub(super) fn wait_for_room(&mut self, wait: Wait) -> Result<(), SendError> {
-        let shared = self.node.shared();
+        let shared = self.stream.shared();
         let (deadline, failure) = match wait {
             Wait::Never => (Time::ZERO, SendError::Full),
             Wait::For(timeout) => (shared.deadline(timeout), SendError::TimedOut),
         };
         let check = |waker: &Waker| {
-            let Some(queue) = crate::queue::handling() else { return self.check_room(waker, Time::NEVER) };
-            // The consumer whose handler this is cannot make room until the handler returns. What is
-            // on its way to it may yet fill its queue, so look again soon.
-            let room = self.check_room(waker, shared.time() + std::time::Duration::from_millis(1));
-            room.or_else(|| queue.holds_back(self.send_stream.stream).then_some(Err(SendError::Full)))
+            let Some(own_queue) = queue::handling() else { return self.check_room(waker, Time::NEVER) };
+            // This thread is in a handler, whose consumer cannot make room until the handler returns. Events
+            // that are on their way may yet fill that consumer's queue, so the check is repeated.
+            match self.check_room(waker, shared.time() + DEADLOCK_CHECK_INTERVAL) {
+                None if own_queue.holds_back(self.stream.id()) => Some(Err(SendError::Full)),
+                room => room,
+            }
         };
         shared.supplier_is_bursting();
         shared.block_on(deadline, WaitMode::Urgent, check).unwrap_or(Err(failure))
     }
 
+    /// Like [`wait_for_room`](Self::wait_for_room), without blocking the thread.
+    pub(super) async fn await_room(&mut self, wait: Wait) -> Result<(), SendError> {
+        let Wait::For(timeout) = wait else { return self.wait_for_room(wait) };
+        let deadline = self.stream.shared().deadline(timeout);
+        poll_fn(|context| self.poll_room(deadline, context.waker())).await
+    }
+
+    /// It takes `&mut self` so that the future of a send is `Send`, though a supplier is not `Sync`.
     fn poll_room(&mut self, deadline: Time, waker: &Waker) -> Poll<Result<(), SendError>> {
-        let shared = self.node.shared();
+        let shared = self.stream.shared();
         match self.check_room(waker, deadline) {
             Some(result) => Poll::Ready(result),
             None if shared.time() >= deadline => Poll::Ready(Err(SendError::TimedOut)),
@@ -245,35 +199,29 @@ impl Supplier {
         }
     }
 
-    /// The tag of `layout` on the stream, which is told of it if it is new.
+    /// The tag of `layout` on the stream. A new layout is first described to the consumers.
     pub(super) fn tag_of(&mut self, layout: &Layout) -> Result<u16, SendError> {
-        if let Some(known) = self.table.layouts().position(|known| known == layout) {
-            return Ok(known as u16);
+        if let Some(tag) = self.layouts.tag_of(layout) {
+            return Ok(tag);
         }
-        let described = self.node.shared().run(|engine, _| engine.describe(&self.send_stream, layout));
-        described.map_err(|size| SendError::TooLarge { size, limit: limits::INTERFACE_BYTES })?;
-        Ok(self.table.add(layout.clone()))
+        self.stream.describe(layout)?;
+        Ok(self.layouts.add(layout.clone()))
     }
 
+    /// The sequence that the next event will have.
     pub(crate) fn next_sequence(&self) -> Sequence {
         self.appender.sequence()
     }
 
-    pub(crate) fn begin_close(&self) {
-        self.node.shared().run(|engine, cx| engine.close_outlet(self.send_stream.stream, cx));
+    /// The sequence of the event that was just appended.
+    #[inline]
+    pub(super) fn last_sequence(&self) -> Sequence {
+        Sequence(self.appender.sequence().0 - 1)
     }
-}
 
-#[cold]
-pub(super) fn check_size(len: usize, fixed: Result<usize, EncodeError>) -> Result<(), SendError> {
-    if fixed == Err(EncodeError::TooDeep) {
-        return Err(SendError::TooDeep);
-    }
-    let size = len - fixed.unwrap_or(0).min(limits::EVENT_FIXED_BYTES).min(len);
-    if size <= limits::EVENT_BYTES && fixed.is_ok() {
-        Ok(())
-    } else {
-        Err(SendError::TooLarge { size, limit: limits::EVENT_BYTES })
+    /// Hands the stream's closing to the node, and does not wait. A second call does nothing.
+    pub(crate) fn begin_close(&self) {
+        self.stream.begin_close();
     }
 }
 

@@ -13,37 +13,24 @@ pub struct Sequence<'a>(View<'a>);
 impl<'a> Sequence<'a> {
     #[doc(hidden)]
     pub fn begin(view: View<'a>) -> Self {
-        view.supplier.stage.clear();
-        view.supplier.is_asking = false;
+        view.supplier.begin_atomic_sequence();
         Self(view)
     }
 
     pub(super) fn commit(&mut self) -> Result<(), SendError> {
-        let View { supplier, wait, .. } = &mut self.0;
-        if !supplier.try_commit(supplier.has_room())? {
-            supplier.wait_for_room(*wait)?;
-            supplier.try_commit(true)?;
-        }
-        Ok(())
+        self.0.supplier.commit(self.0.wait)
     }
 
     #[doc(hidden)]
     pub async fn commit_async(&mut self) -> Result<(), SendError> {
-        let View { supplier, wait, .. } = &mut self.0;
-        if !supplier.try_commit(supplier.has_room())? {
-            supplier.await_room(*wait).await?;
-            supplier.try_commit(true)?;
-        }
-        Ok(())
+        self.0.supplier.commit_async(self.0.wait).await
     }
 }
 
 impl Port for Sequence<'_> {
     fn send(&mut self, method: u16, event: &impl Encode) -> Result<(), SendError> {
         let View { supplier, options, .. } = &mut self.0;
-        let label = supplier.label(options.as_ref(), method, event)?;
-        let header = supplier.encode(&label, event)?;
-        supplier.stage(&label, header, false)
+        supplier.add_to_atomic_sequence(options.as_ref(), method, event)
     }
 
     async fn send_async(&mut self, method: u16, event: &impl Encode) -> Result<(), SendError> {

@@ -1,155 +1,356 @@
-//! The path of an event that has options, or that a filter may keep from being sent.
+//! The sends that need more than the fast path does.
+//!
+//! - An event with options, or one that a filter may keep from being sent, is still appended without a lock.
+//! - An atomic sequence, a request, and any event of a stream with history, persistence or groups goes
+//!   through the [`Stage`](super::stage::Stage), and is appended under the stream's lock.
+//! - A send that finds no room waits here.
+//! - A loss report is a record among the events.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
 
 use fanfare_multicast::WallTime;
-use fanfare_multicast::record::{self, Header};
+use fanfare_multicast::record::Header;
 
-use super::port::Wait;
-use super::send::check_size;
-use super::table::Fate;
+use super::layouts::SendDecision;
+use super::record::{ResolvedOptions, check_size, encoded_payload};
+use super::send::Wait;
 use super::{SendError, Supplier};
+use crate::base::limits;
 use crate::data::Layout;
 use crate::data::codec::{Encode, Encoder};
-use crate::engine::SendStream;
-use crate::event::Extensions;
-use crate::filter::FilterContext;
-use crate::{EventOptions, Origin};
+use crate::engine::State;
+use crate::event::extensions::REPORT;
+use crate::event::{EventOptions, Extensions, Origin};
 
-/// An event's options, resolved at its send call.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Label<'a> {
-    pub tag: u16,
-    pub marks: Extensions,
-    /// Its priority, whether or not that takes a mark.
-    pub priority: i16,
-    pub origin: Option<&'a Origin>,
+/// Whether an attempt may append. A send tries before it waits, because an event that is not sent needs no room.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Room {
+    Available,
+    Lacking,
 }
 
-impl Label<'_> {
-    /// The header of its record, but for the length.
-    #[inline]
-    pub fn header(&self) -> Header {
-        let extension_words = self.marks.words() + self.origin.map_or(0, Origin::words);
-        Header { tag: self.tag, extension_words, ..Header::default() }
-    }
+/// How an attempt to send ended, other than with an error.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Attempt {
+    /// The events were appended, or counted as filtered or withheld.
+    Done,
+    /// Nothing was appended or counted.
+    NeedsRoom,
 }
 
 impl Supplier {
+    /// Sends an event, with the `options` that its send call gives. `tag` names its layout.
     #[inline(never)]
-    pub(super) fn send_with(
+    pub(super) fn send_slow(
         &mut self,
         wait: Wait,
         options: Option<&EventOptions>,
         tag: u16,
         event: &impl Encode,
     ) -> Result<(), SendError> {
-        let label = self.label(options, tag, event)?;
-        self.is_asking = label.marks.flags.request;
-        if !self.try_send(&label, event, self.has_room())? {
+        let options = self.resolve_options(options, tag, event)?;
+        self.is_request = options.extensions.flags.request;
+        if self.try_send(&options, event, self.room())? == Attempt::NeedsRoom {
             self.wait_for_room(wait)?;
-            self.try_send(&label, event, true)?;
+            self.try_send(&options, event, Room::Available)?;
         }
         Ok(())
     }
 
-    pub(super) async fn send_async_with(
+    /// Like [`send_slow`](Self::send_slow), but awaits room.
+    pub(super) async fn send_slow_async(
         &mut self,
         wait: Wait,
         options: Option<&EventOptions>,
         tag: u16,
         event: &impl Encode,
     ) -> Result<(), SendError> {
-        let label = self.label(options, tag, event)?;
-        self.is_asking = label.marks.flags.request;
-        if !self.try_send(&label, event, self.has_room())? {
+        let options = self.resolve_options(options, tag, event)?;
+        self.is_request = options.extensions.flags.request;
+        if self.try_send(&options, event, self.room())? == Attempt::NeedsRoom {
             self.await_room(wait).await?;
-            self.try_send(&label, event, true)?;
+            self.try_send(&options, event, Room::Available)?;
         }
         Ok(())
     }
 
-    pub(super) fn label<'a>(
+    /// Starts an atomic sequence, and drops whatever an earlier one left uncommitted.
+    pub(super) fn begin_atomic_sequence(&mut self) {
+        self.stage.clear();
+        self.is_request = false;
+    }
+
+    /// Adds an event to the atomic sequence that is being staged.
+    pub(super) fn add_to_atomic_sequence(
+        &mut self,
+        options: Option<&EventOptions>,
+        tag: u16,
+        event: &impl Encode,
+    ) -> Result<(), SendError> {
+        let options = self.resolve_options(options, tag, event)?;
+        let header = self.encode(&options, event)?;
+        let size = self.stage.bytes() + header.record_len();
+        if size > limits::SEQUENCE_BYTES {
+            return Err(SendError::TooLarge { size, limit: limits::SEQUENCE_BYTES });
+        }
+        self.stage_encoded(&options, header);
+        Ok(())
+    }
+
+    /// Sends the staged atomic sequence. After an error, all of it is still staged.
+    pub(super) fn commit(&mut self, wait: Wait) -> Result<(), SendError> {
+        if self.try_commit(self.room())? == Attempt::NeedsRoom {
+            self.wait_for_room(wait)?;
+            self.try_commit(Room::Available)?;
+        }
+        Ok(())
+    }
+
+    /// Like [`commit`](Self::commit), but awaits room.
+    pub(super) async fn commit_async(&mut self, wait: Wait) -> Result<(), SendError> {
+        if self.try_commit(self.room())? == Attempt::NeedsRoom {
+            self.await_room(wait).await?;
+            self.try_commit(Room::Available)?;
+        }
+        Ok(())
+    }
+
+    /// Tells the consumers that `count` events from `first` on were lost before they reached this supplier.
+    pub(super) fn report_loss(&mut self, wait: Wait, first: &Origin, count: u64) -> Result<(), SendError> {
+        if self.room_for_loss_report()? == Room::Lacking {
+            self.wait_for_room(wait)?;
+        }
+        self.append_report(first, count)
+    }
+
+    /// Like [`report_loss`](Self::report_loss), but awaits room.
+    pub(super) async fn report_loss_async(
+        &mut self,
+        wait: Wait,
+        first: &Origin,
+        count: u64,
+    ) -> Result<(), SendError> {
+        if self.room_for_loss_report()? == Room::Lacking {
+            self.await_room(wait).await?;
+        }
+        self.append_report(first, count)
+    }
+
+    fn room_for_loss_report(&mut self) -> Result<Room, SendError> {
+        if self.stream.is_persistent() {
+            return Err(SendError::Contradictory(
+                "a persistent supplier cannot report loss, because no recorder would confirm the report",
+            ));
+        }
+        self.is_request = false;
+        Ok(self.room())
+    }
+
+    /// Appends a loss report, without waiting for room. No filter, history or group bears on a report, so
+    /// it is not staged.
+    pub(crate) fn append_report(&mut self, first: &Origin, count: u64) -> Result<(), SendError> {
+        self.announce_extensions()?;
+        let options =
+            ResolvedOptions { tag: 0, extensions: Extensions::default(), priority: 0, origin: Some(first) };
+        let payload = count.to_le_bytes();
+        let header = Header { len: payload.len() as u32, flags: REPORT, ..options.header() };
+        let size = header.record_len();
+        self.stream.reserve(&mut self.appender, size);
+        self.appender.room()[header.payload_offset()..size].copy_from_slice(&payload);
+        self.finish_record(&options, header)
+    }
+
+    fn room(&self) -> Room {
+        if self.has_room() { Room::Available } else { Room::Lacking }
+    }
+
+    /// Merges the options that a send call has `given` with the event's own and its layout's.
+    fn resolve_options<'a>(
         &self,
         given: Option<&'a EventOptions>,
         tag: u16,
         event: &impl Encode,
-    ) -> Result<Label<'a>, SendError> {
-        let (mut options, of_layout) = self.table.options(tag);
-        let own = event.own_priority();
-        // A structured event cannot say that it has no priority, except by the default.
-        options.priority = own.filter(|own| *own != 0).or(options.priority);
-        let options = given.map_or(options, |given| given.or(options));
-        let implied = own.unwrap_or(of_layout);
-        let marks = options.marks(implied, || self.node.shared().now()).map_err(SendError::Contradictory)?;
-        let origin = given.and_then(|given| given.origin.as_ref());
-        Ok(Label { tag, marks, priority: marks.priority.unwrap_or(implied), origin })
+    ) -> Result<ResolvedOptions<'a>, SendError> {
+        let mut options = self.layouts.options(tag);
+        // Only a structured event has a priority of its own. It cannot say that it has none, except by 0.
+        let own_priority = event.own_priority();
+        if own_priority.is_some_and(|priority| priority != 0) {
+            options.priority = own_priority;
+        }
+        if let Some(given) = given {
+            options = given.or(options);
+        }
+        let implied_priority = own_priority.unwrap_or(self.layouts.implied_priority(tag));
+        let now = || self.stream.shared().now();
+        let extensions = options.marks(implied_priority, now).map_err(SendError::Contradictory)?;
+        Ok(ResolvedOptions {
+            tag,
+            extensions,
+            priority: extensions.priority.unwrap_or(implied_priority),
+            origin: given.and_then(|given| given.origin.as_ref()),
+        })
     }
 
-    /// Sends or withholds an event. Returns false, having done neither, if it needs room that it lacks.
     fn try_send(
         &mut self,
-        label: &Label<'_>,
+        options: &ResolvedOptions<'_>,
         event: &impl Encode,
-        has_room: bool,
-    ) -> Result<bool, SendError> {
-        self.learn_what_is_wanted();
-        if !has_room && (self.table.sends_all() || self.is_asking) {
-            return Ok(false);
+        room: Room,
+    ) -> Result<Attempt, SendError> {
+        self.refresh_wanted();
+        // An event that needs room whatever the filters say is not encoded in vain.
+        if room == Room::Lacking && (self.layouts.sends_all() || self.is_request) {
+            return Ok(Attempt::NeedsRoom);
         }
-        let header = self.encode(label, event)?;
-        if self.table.is_locking() || self.is_asking {
+        let header = self.encode(options, event)?;
+        if self.layouts.appends_under_lock() || self.is_request {
             self.stage.clear();
-            return self.stage(label, header, true).and_then(|()| self.try_commit(has_room));
+            self.stage_encoded(options, header);
+            return self.try_commit(room);
         }
-        self.place(label, header, has_room)
+        self.try_append_encoded(options, header, room)
     }
 
-    /// The part of [`try_send`](Self::try_send) that is the same for every type of event.
-    fn place(&mut self, label: &Label<'_>, header: Header, has_room: bool) -> Result<bool, SendError> {
-        if !self.table.sends_all() {
-            let facts =
-                facts(&self.send_stream, self.appender.sequence().0, label.priority, self.filter_time());
-            let payload = encoded(header, self.appender.room(), &self.scratch.spill);
-            match self.table.judge(label.tag, payload, &facts) {
-                Fate::Sent if has_room => {}
-                Fate::Sent => return Ok(false),
-                Fate::Filtered => return self.skip(1, 0).map(|()| true),
-                Fate::Withheld => return self.skip(0, 1).map(|()| true),
-            }
-        }
-        if header.extension_words > 0 {
-            self.announce_marks()?;
-        }
-        let size = header.record_len();
-        if size > self.appender.room().len() {
-            self.move_spill(header);
-        }
-        frame(&mut self.appender.room()[..size], header, label);
-        if self.appender.commit(size) { self.report().map(|()| true) } else { Ok(true) }
-    }
-
-    /// Writes the payload where [`encoded`] finds it, and returns the header of its record.
-    pub(super) fn encode(&mut self, label: &Label<'_>, event: &impl Encode) -> Result<Header, SendError> {
-        let header = label.header();
+    /// Writes the payload where [`encoded_payload`] finds it, and returns the header of its record.
+    fn encode(&mut self, options: &ResolvedOptions<'_>, event: &impl Encode) -> Result<Header, SendError> {
+        let header = options.header();
         let room = self.appender.room().get_mut(header.payload_offset()..).unwrap_or_default();
         let mut encoder = Encoder::new(room, &mut self.scratch);
-        let fixed = event.encode(&mut encoder);
+        let fixed_len = event.encode(&mut encoder);
         let len = encoder.written();
-        if len > crate::limits::EVENT_BYTES || fixed.is_err() {
-            check_size(len, fixed)?;
+        if len > limits::EVENT_BYTES || fixed_len.is_err() {
+            check_size(len, fixed_len)?;
         }
         Ok(Header { len: len as u32, ..header })
     }
 
-    /// The time that filters see. Only the supplier's own may look at it.
-    pub(super) fn filter_time(&self) -> WallTime {
-        if self.table.has_own_filter() { SystemTime::now().into() } else { WallTime::default() }
+    /// Appends the event that was just encoded, without the stream's lock, unless a filter keeps it back.
+    /// This part of [`try_send`](Self::try_send) is not generic, so it is compiled only once.
+    fn try_append_encoded(
+        &mut self,
+        options: &ResolvedOptions<'_>,
+        header: Header,
+        room: Room,
+    ) -> Result<Attempt, SendError> {
+        if !self.layouts.sends_all() {
+            let context =
+                self.stream.filter_context(self.next_sequence(), options.priority, self.filter_time());
+            let payload = encoded_payload(header, self.appender.room(), &self.scratch.spill);
+            match self.layouts.decide(options.tag, payload, &context) {
+                SendDecision::Send if room == Room::Lacking => return Ok(Attempt::NeedsRoom),
+                SendDecision::Send => {}
+                SendDecision::Filter => {
+                    self.ensure_open()?;
+                    self.signals.filtered.add(1);
+                    return Ok(Attempt::Done);
+                }
+                SendDecision::Withhold => {
+                    self.ensure_open()?;
+                    self.signals.withheld.add(1);
+                    return Ok(Attempt::Done);
+                }
+            }
+        }
+        if header.extension_words > 0 {
+            self.announce_extensions()?;
+        }
+        if header.record_len() > self.appender.room().len() {
+            self.move_spill(header);
+        }
+        self.finish_record(options, header)?;
+        Ok(Attempt::Done)
     }
 
+    /// Completes the record whose payload is in the log, and appends it.
     #[inline]
-    pub(super) fn learn_what_is_wanted(&mut self) {
+    fn finish_record(&mut self, options: &ResolvedOptions<'_>, header: Header) -> Result<(), SendError> {
+        let size = header.record_len();
+        options.write_around_payload(&mut self.appender.room()[..size], header);
+        if self.appender.commit(size) { self.notify_sender() } else { Ok(()) }
+    }
+
+    /// Fails the send of an event that is kept back, if the node is shutting down. The consumers leave then,
+    /// so every event would be withheld and the application would never see an error.
+    fn ensure_open(&self) -> Result<(), SendError> {
+        if self.stream.shared().is_closed() {
+            return Err(SendError::Closed);
+        }
+        // A stream that has ended has no room, so the lock is needed only when there is none.
+        if self.appender.is_open() || self.stream.is_open() { Ok(()) } else { Err(SendError::Closed) }
+    }
+
+    /// Copies the event that was just encoded to the stage.
+    fn stage_encoded(&mut self, options: &ResolvedOptions<'_>, header: Header) {
+        let payload = encoded_payload(header, self.appender.room(), &self.scratch.spill);
+        self.stage.push(options, header, payload);
+    }
+
+    /// Decides by the filters of this moment which staged events are sent, and says whether any is.
+    pub(super) fn decide_staged(&mut self) -> bool {
+        self.refresh_wanted();
+        let now = self.filter_time();
+        let context = |sequence, priority| self.stream.filter_context(sequence, priority, now);
+        self.stage.decide(&mut self.layouts, self.appender.sequence(), context)
+    }
+
+    /// Appends the staged events under the stream's lock, and counts those that are kept back.
+    fn try_commit(&mut self, room: Room) -> Result<Attempt, SendError> {
+        // Filters run outside the lock, and run again if the consumers have changed before it is taken.
+        let mut state = loop {
+            let sends_any = self.decide_staged();
+            if sends_any && room == Room::Lacking {
+                return Ok(Attempt::NeedsRoom);
+            }
+            if self.layouts.appends_under_lock() || self.stage.needs_extensions() {
+                self.announce_extensions()?;
+            }
+            let state = self.stream.lock();
+            if !self.signals.changed.load(Relaxed) {
+                break state;
+            }
+        };
+        if !state.is_open() {
+            return Err(SendError::Closed);
+        }
+        self.begin_call(&state)?;
+        // Only history and persistence keep the time of an event, so other streams spare the clock read.
+        let keeps_events = state.history.is_some() || state.persistence.is_some();
+        let time = if keeps_events { SystemTime::now().into() } else { WallTime::default() };
+        let must_notify = state.append(&mut self.appender, self.stage.outgoing(), time);
+        self.signals.filtered.add(self.stage.count(SendDecision::Filter));
+        self.signals.withheld.add(self.stage.count(SendDecision::Withhold));
+        drop(state);
+        self.stage.clear();
+        if must_notify {
+            self.notify_sender()?;
+        }
+        Ok(Attempt::Done)
+    }
+
+    /// If a request is staged, notes which consumers will answer it, before any reply can come.
+    fn begin_call(&self, state: &State) -> Result<(), SendError> {
+        let Some(request) = self.stage.request() else { return Ok(()) };
+        let sequence = self.next_sequence();
+        let context = self.stream.filter_context(sequence, request.priority, WallTime::default());
+        let layout = self.layouts.layout(request.tag);
+        let responders = state.responders_of(layout, request.payload, &context, request.member_hash);
+        if responders.is_empty() || request.decision != SendDecision::Send {
+            return Err(SendError::NoResponder);
+        }
+        self.stream.shared().calls().begin((self.stream.id(), sequence), responders);
+        Ok(())
+    }
+
+    /// The time that filters see. Only the supplier's own filter may look at the time, so without one the
+    /// clock is not read.
+    fn filter_time(&self) -> WallTime {
+        if self.layouts.has_own_filter() { SystemTime::now().into() } else { WallTime::default() }
+    }
+
+    /// Catches up with what the consumers want, if the engine has signalled a change.
+    #[inline]
+    fn refresh_wanted(&mut self) {
         if self.signals.changed.load(Relaxed) {
             self.take_wanted();
         }
@@ -157,61 +358,22 @@ impl Supplier {
 
     #[cold]
     fn take_wanted(&mut self) {
-        let mut state = self.send_stream.lock();
+        let mut state = self.stream.lock();
         if let Some(wanted) = state.wanted.take() {
-            self.table.want(wanted);
+            self.layouts.set_wanted(wanted);
         }
-        self.table.set_locking(state.needs_lock());
+        self.layouts.set_appends_under_lock(state.needs_lock());
+        // The signals change only under the stream's lock, so these stores cannot undo a newer change.
         self.signals.changed.store(false, Relaxed);
-        self.signals.slow_path.store(!self.table.is_plain(), Relaxed);
+        self.signals.slow_path.store(!self.layouts.allows_fast_path(), Relaxed);
     }
 
-    /// Counts events that are not sent.
-    fn skip(&self, filtered: u64, withheld: u64) -> Result<(), SendError> {
-        // A stream that has ended has no room, and its consumers leave before the node has closed.
-        if self.node.shared().is_closed() || !(self.appender.is_open() || self.send_stream.lock().is_open()) {
-            return Err(SendError::Closed);
+    /// Tells the consumers, once, that records may have extensions and flags. Until then they queue whole
+    /// chunks without looking at the records.
+    fn announce_extensions(&mut self) -> Result<(), SendError> {
+        if !self.layouts.is_extended() {
+            self.tag_of(&Layout::Extended)?;
         }
-        self.signals.filtered.add(filtered);
-        self.signals.withheld.add(withheld);
         Ok(())
     }
-
-    /// Tells the consumers, once, that records may have extensions and flags.
-    pub(super) fn announce_marks(&mut self) -> Result<(), SendError> {
-        if self.table.is_marked() { Ok(()) } else { self.tag_of(&Layout::Extended).map(drop) }
-    }
-}
-
-pub(super) fn facts(
-    send_stream: &SendStream,
-    sequence: u64,
-    priority: i16,
-    now: WallTime,
-) -> FilterContext<'_> {
-    FilterContext {
-        subject: &send_stream.subject,
-        source: send_stream.stream,
-        sequence,
-        priority,
-        sent: now,
-        now,
-        record: None,
-    }
-}
-
-/// The payload that was just encoded: in the stream's room if it fitted there.
-pub(super) fn encoded<'a>(header: Header, room: &'a [u8], spill: &'a [u8]) -> &'a [u8] {
-    let (offset, len) = (header.payload_offset(), header.len as usize);
-    room.get(offset..offset + len).unwrap_or_else(|| &spill[..len])
-}
-
-/// Writes all of a record but its payload.
-pub(super) fn frame(record: &mut [u8], header: Header, label: &Label<'_>) {
-    record[..record::HEADER].copy_from_slice(&header.to_bytes());
-    label.marks.write(&mut record[record::HEADER..]);
-    if let Some(origin) = label.origin {
-        origin.write(&mut record[header.payload_offset() - usize::from(origin.words()) * record::ALIGN..]);
-    }
-    record[header.payload_offset() + header.len as usize..].fill(0);
 }

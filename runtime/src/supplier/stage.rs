@@ -1,201 +1,227 @@
 //! Events that wait to be appended under the stream's lock, so that nothing changes in between.
 //!
-//! An atomic sequence needs that. So do history, groups and requests, which must agree with the engine
+//! An atomic sequence needs the lock. So do history, groups and requests, which must agree with the engine
 //! about who gets which event.
 
 use std::ops::Range;
-use std::sync::atomic::Ordering::Relaxed;
 
 use fanfare_multicast::record::Header;
-use fanfare_multicast::{WallTime, stable_hash};
+use fanfare_multicast::{Sequence, stable_hash};
 
-use super::slow_path::{Label, encoded, facts, frame};
-use super::table::Fate;
-use super::{SendError, Supplier};
-use crate::engine::{Outgoing, State};
+use super::layouts::{LayoutTable, SendDecision};
+use super::record::ResolvedOptions;
+use crate::engine::Outgoing;
+use crate::event::Origin;
 use crate::event::extensions::{CONTINUES, EventFlags, MORE};
-use crate::{Origin, limits};
+use crate::filter::FilterContext;
 
-/// The memory that a stage keeps for the next sequence, unless the last one was of that order.
+/// The memory that a stage keeps for its next use, or more while the atomic sequences are large.
 const KEPT_BYTES: usize = 64 * 1024;
 
-#[derive(Debug)]
-struct Staged {
-    priority: i16,
-    flags: EventFlags,
-    /// The digest of its origin.
-    origin: Option<u64>,
-    fate: Fate,
-    /// Where its key is, with and without the event's type in front.
-    key: Option<(Range<usize>, Range<usize>)>,
-}
-
-impl Staged {
-    /// What picks its member in a group. Relays in parallel must pick the same one for an event with no key.
-    fn hash(&self, keys: &[u8]) -> Option<u64> {
-        self.key.clone().map(|(_, value)| stable_hash(&keys[value])).or(self.origin)
-    }
-}
-
-/// Records, as yet without flags or owners.
+/// One event, or the events of one atomic sequence.
 #[derive(Debug, Default)]
 pub(super) struct Stage {
+    /// The records, back to back. They lack the flags of an atomic sequence and their owners in groups, which
+    /// are known only at the commit.
     records: Vec<u8>,
-    events: Vec<Staged>,
+    /// One entry for each record.
+    events: Vec<StagedEvent>,
+    /// The keys of the events, back to back.
     keys: Vec<u8>,
 }
 
-impl Stage {
-    pub fn clear(&mut self) {
-        if !self.events.is_empty() {
-            let kept = (self.records.len() * 4).max(KEPT_BYTES);
-            for bytes in [&mut self.records, &mut self.keys] {
-                bytes.clear();
-                bytes.shrink_to(kept);
-            }
-            self.events.clear();
-            self.events.shrink_to(kept / size_of::<Staged>());
-        }
+#[derive(Debug)]
+struct StagedEvent {
+    priority: i16,
+    flags: EventFlags,
+    origin_digest: Option<u64>,
+    /// Set by [`Stage::decide`], as `key` is.
+    decision: SendDecision,
+    key: Option<KeyPosition>,
+}
+
+/// Where an event's key is in [`Stage::keys`].
+#[derive(Debug)]
+struct KeyPosition {
+    /// The event's type and the key's value, which together name a last value.
+    with_type: Range<usize>,
+    /// The value alone, so that events of all types with one key go to one member of a group.
+    value: Range<usize>,
+}
+
+/// A staged event with its record.
+#[derive(Debug)]
+pub(super) struct StagedRecord<'a> {
+    event: &'a StagedEvent,
+    /// The header, with the flags that give the event's place in its atomic sequence.
+    pub header: Header,
+    /// The whole record, whose own copy of the header lacks those flags.
+    pub bytes: &'a [u8],
+}
+
+/// What is needed to work out who will answer a staged request.
+#[derive(Debug)]
+pub(super) struct StagedRequest<'a> {
+    pub tag: u16,
+    pub payload: &'a [u8],
+    pub priority: i16,
+    pub member_hash: Option<u64>,
+    pub decision: SendDecision,
+}
+
+impl StagedEvent {
+    fn is_sent(&self) -> bool {
+        self.decision == SendDecision::Send
     }
 
-    /// Each event with its record, and the header that gives its place among those that are sent.
-    fn placed(&self) -> impl Iterator<Item = (&Staged, Header, &[u8])> {
-        let (count, mut place) = (self.count(Fate::Sent), 0);
-        split(&self.records).zip(&self.events).map(move |((header, record), event)| {
-            place += u64::from(event.fate == Fate::Sent);
-            let flags = if place > 1 { CONTINUES } else { 0 } | if place < count { MORE } else { 0 };
-            (event, Header { flags, ..header }, record)
+    /// The hash that picks the event's member in a group. For an event with no key it comes from the origin,
+    /// because relays in parallel must pick the same member.
+    fn member_hash(&self, keys: &[u8]) -> Option<u64> {
+        match &self.key {
+            Some(key) => Some(stable_hash(&keys[key.value.clone()])),
+            None => self.origin_digest,
+        }
+    }
+}
+
+impl Stage {
+    /// The size of the staged records.
+    pub fn bytes(&self) -> usize {
+        self.records.len()
+    }
+
+    pub fn clear(&mut self) {
+        if self.events.is_empty() {
+            return;
+        }
+        let kept_bytes = (self.records.len() * 4).max(KEPT_BYTES);
+        for bytes in [&mut self.records, &mut self.keys] {
+            bytes.clear();
+            bytes.shrink_to(kept_bytes);
+        }
+        self.events.clear();
+        self.events.shrink_to(kept_bytes / size_of::<StagedEvent>());
+    }
+
+    pub fn push(&mut self, options: &ResolvedOptions<'_>, header: Header, payload: &[u8]) {
+        debug_assert_eq!(payload.len(), header.len as usize);
+        let start = self.records.len();
+        self.records.resize(start + header.payload_offset(), 0);
+        self.records.extend_from_slice(payload);
+        self.records.resize(start + header.record_len(), 0);
+        options.write_around_payload(&mut self.records[start..], header);
+        self.events.push(StagedEvent {
+            priority: options.priority,
+            flags: options.extensions.flags,
+            origin_digest: options.origin.map(Origin::digest),
+            decision: SendDecision::Send,
+            key: None,
+        });
+    }
+
+    /// Decides which events are sent, and reads their keys. Returns whether any event is sent.
+    ///
+    /// `first` is the sequence that the first event to be sent will have. `context` gives what filters see of
+    /// an event with some sequence and priority.
+    pub fn decide<'a>(
+        &mut self,
+        layouts: &mut LayoutTable,
+        first: Sequence,
+        context: impl Fn(Sequence, i16) -> FilterContext<'a>,
+    ) -> bool {
+        let Self { records, events, keys } = self;
+        let mut next = first;
+        keys.clear();
+        for ((header, record), event) in split_records(records).zip(events) {
+            let payload = payload_of(header, record);
+            event.decision = layouts.decide(header.tag, payload, &context(next, event.priority));
+            if event.is_sent() {
+                next.0 += 1;
+            }
+            let key_start = keys.len();
+            let value_start =
+                layouts.key_reader(header.tag).and_then(|reader| reader.write_parts(payload, keys));
+            event.key = value_start.map(|value_start| KeyPosition {
+                with_type: key_start..keys.len(),
+                value: value_start..keys.len(),
+            });
+        }
+        next > first
+    }
+
+    /// How many events have this `decision`.
+    pub fn count(&self, decision: SendDecision) -> u64 {
+        self.events.iter().filter(|event| event.decision == decision).count() as u64
+    }
+
+    /// Every event with its record. The flags join only the events that are sent into an atomic sequence.
+    fn records(&self) -> impl Iterator<Item = StagedRecord<'_>> {
+        let sent_in_all = self.count(SendDecision::Send);
+        let mut sent_so_far = 0;
+        split_records(&self.records).zip(&self.events).map(move |((header, bytes), event)| {
+            if event.is_sent() {
+                sent_so_far += 1;
+            }
+            let mut flags = 0;
+            if sent_so_far > 1 {
+                flags |= CONTINUES;
+            }
+            if sent_so_far < sent_in_all {
+                flags |= MORE;
+            }
+            StagedRecord { event, header: Header { flags, ..header }, bytes }
         })
     }
 
     /// The records that are to be sent.
-    pub fn outgoing(&self) -> impl Iterator<Item = (Header, &[u8])> {
-        self.placed()
-            .filter(|(event, ..)| event.fate == Fate::Sent)
-            .map(|(_, header, record)| (header, record))
+    pub fn sent_records(&self) -> impl Iterator<Item = StagedRecord<'_>> {
+        self.records().filter(|record| record.event.is_sent())
     }
 
-    fn count(&self, wanted: Fate) -> u64 {
-        self.events.iter().filter(|event| event.fate == wanted).count() as u64
+    /// Whether a record that is to be sent has flags or extensions.
+    pub fn needs_extensions(&self) -> bool {
+        self.sent_records().any(|record| record.header.flags != 0 || record.header.extension_words > 0)
+    }
+
+    /// The events for the stream to append. Those that are withheld are among them, because the history keeps
+    /// them for later consumers.
+    pub fn outgoing(&self) -> impl Iterator<Item = Outgoing<'_>> {
+        let passed = self.records().filter(|record| record.event.decision != SendDecision::Filter);
+        passed.map(|StagedRecord { event, header, bytes }| Outgoing {
+            record: bytes,
+            header,
+            flags: event.flags,
+            key: event.key.as_ref().map(|key| &self.keys[key.with_type.clone()]),
+            hash: event.member_hash(&self.keys),
+            is_sent: event.is_sent(),
+        })
+    }
+
+    /// The staged request, if there is one. A request is always staged alone.
+    pub fn request(&self) -> Option<StagedRequest<'_>> {
+        let StagedRecord { event, header, bytes } = self.records().next()?;
+        if !event.flags.request {
+            return None;
+        }
+        Some(StagedRequest {
+            tag: header.tag,
+            payload: payload_of(header, bytes),
+            priority: event.priority,
+            member_hash: event.member_hash(&self.keys),
+            decision: event.decision,
+        })
     }
 }
 
-/// Each record's header, and all of its bytes.
-fn split(mut records: &[u8]) -> impl Iterator<Item = (Header, &[u8])> {
+/// Each record's header, and all of the record's bytes.
+fn split_records(mut records: &[u8]) -> impl Iterator<Item = (Header, &[u8])> {
     std::iter::from_fn(move || {
         let header = Header::read(records)?;
-        Some((header, records.split_off(..header.record_len())?))
+        let record = records.split_off(..header.record_len())?;
+        Some((header, record))
     })
 }
 
-fn payload(header: Header, record: &[u8]) -> &[u8] {
+fn payload_of(header: Header, record: &[u8]) -> &[u8] {
     &record[header.payload_offset()..][..header.len as usize]
-}
-
-impl Supplier {
-    /// Adds the event that was just encoded. Unless it is `alone`, it counts towards the limit of a sequence.
-    pub(super) fn stage(&mut self, label: &Label<'_>, header: Header, alone: bool) -> Result<(), SendError> {
-        let Self { stage, appender, scratch, .. } = self;
-        let start = stage.records.len();
-        let size = start + header.record_len();
-        if size > limits::SEQUENCE_BYTES && !alone {
-            return Err(SendError::TooLarge { size, limit: limits::SEQUENCE_BYTES });
-        }
-        stage.records.resize(start + header.payload_offset(), 0);
-        stage.records.extend_from_slice(encoded(header, appender.room(), &scratch.spill));
-        stage.records.resize(size, 0);
-        frame(&mut stage.records[start..], header, label);
-        let (priority, flags, origin) = (label.priority, label.marks.flags, label.origin.map(Origin::digest));
-        stage.events.push(Staged { priority, flags, origin, fate: Fate::Sent, key: None });
-        Ok(())
-    }
-
-    /// Decides by the filters of this moment which staged events are sent, and says whether any is.
-    pub(super) fn judge_staged(&mut self) -> bool {
-        self.learn_what_is_wanted();
-        let (now, mut sequence) = (self.filter_time(), self.appender.sequence().0);
-        let Stage { records, events, keys } = &mut self.stage;
-        keys.clear();
-        for ((header, record), event) in split(records).zip(events) {
-            let payload = payload(header, record);
-            event.fate = self.table.judge(
-                header.tag,
-                payload,
-                &facts(&self.send_stream, sequence, event.priority, now),
-            );
-            sequence += u64::from(event.fate == Fate::Sent);
-            let start = keys.len();
-            let value =
-                self.table.key_reader(header.tag).and_then(|reader| reader.write_parts(payload, keys));
-            event.key = value.map(|value| (start..keys.len(), value..keys.len()));
-        }
-        sequence > self.appender.sequence().0
-    }
-
-    /// Sends or withholds what is staged. Returns false, having done neither, if it needs room that it lacks.
-    pub(super) fn try_commit(&mut self, has_room: bool) -> Result<bool, SendError> {
-        let send_stream = std::sync::Arc::clone(&self.send_stream);
-        let mut state = loop {
-            if self.judge_staged() && !has_room {
-                return Ok(false);
-            }
-            if self.table.is_locking()
-                || self.stage.outgoing().any(|(header, _)| header.flags != 0 || header.extension_words > 0)
-            {
-                self.announce_marks()?;
-            }
-            let state = send_stream.lock();
-            if !self.signals.changed.load(Relaxed) {
-                break state;
-            }
-        };
-        if !state.is_open() {
-            return Err(SendError::Closed);
-        }
-        self.expect_replies(&state)?;
-        let is_due = self.append_staged(&mut state);
-        self.signals.filtered.add(self.stage.count(Fate::Filtered));
-        self.signals.withheld.add(self.stage.count(Fate::Withheld));
-        drop(state);
-        self.stage.clear();
-        if is_due { self.report().map(|()| true) } else { Ok(true) }
-    }
-
-    /// If a request is staged, notes who will answer it.
-    fn expect_replies(&self, state: &State) -> Result<(), SendError> {
-        let Some((event, header, record)) =
-            self.stage.placed().next().filter(|(event, ..)| event.flags.request)
-        else {
-            return Ok(());
-        };
-        let (sequence, key) = (self.appender.sequence(), event.hash(&self.stage.keys));
-        let facts = facts(&self.send_stream, sequence.0, event.priority, WallTime::default());
-        let awaited =
-            state.responders_of(self.table.layout(header.tag), payload(header, record), &facts, key);
-        if awaited.is_empty() || event.fate != Fate::Sent {
-            return Err(SendError::NoResponder);
-        }
-        self.node.shared().calls.begin((self.send_stream.stream, sequence), awaited);
-        Ok(())
-    }
-
-    /// Returns whether the sender must be told.
-    fn append_staged(&mut self, state: &mut State) -> bool {
-        let time = if state.history.is_some() || state.persistence.is_some() {
-            std::time::SystemTime::now().into()
-        } else {
-            WallTime::default()
-        };
-        let Stage { keys, .. } = &self.stage;
-        let events = self.stage.placed().filter(|(event, ..)| event.fate != Fate::Filtered);
-        let events = events.map(|(event, header, record)| Outgoing {
-            record,
-            header,
-            flags: event.flags,
-            key: event.key.clone().map(|(whole, _)| &keys[whole]),
-            hash: event.hash(keys),
-            is_sent: event.fate == Fate::Sent,
-        });
-        state.append(&mut self.appender, events, time)
-    }
 }

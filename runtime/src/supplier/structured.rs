@@ -6,10 +6,27 @@ use super::port::{Port, View, Viewable};
 use super::request::{self, Caller, Replies};
 use super::wrapper::Wrapper;
 use super::{SendError, Sequence, Supplier};
+use crate::__fanfare_control as control;
+use crate::data::structured::StructuredEvent;
 use crate::event::kind::Structured;
-use crate::{__fanfare_control as control, EventOptions, Origin, RawEvent, StructuredEvent};
+use crate::event::{EventOptions, Origin, RawEvent};
+
+/// The tag of structured events, whose layout is the first of a structured supplier's stream.
+const STRUCTURED_TAG: u16 = 0;
 
 /// Sends structured events, and republishes raw ones.
+///
+/// ```no_run
+/// use fanfare::{Node, StructuredEvent, StructuredSupplier};
+///
+/// # fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let node = Node::from_env()?;
+/// let mut alarms = node.supplier("plant.boiler").open::<StructuredSupplier>()?;
+/// alarms.send(&StructuredEvent::new("plant", "overheated").with_priority(9))?;
+/// alarms.close()?;
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Debug)]
 pub struct StructuredSupplier<P = Supplier>(StructuredAsyncSupplier<P>);
 
@@ -20,14 +37,14 @@ pub struct StructuredAsyncSupplier<P = Supplier>(P);
 impl<P: Viewable> StructuredSupplier<P> {
     /// Sends `event`.
     pub fn send(&mut self, event: &StructuredEvent) -> Result<(), SendError> {
-        self.0.0.send(0, event)
+        self.port_mut().send(STRUCTURED_TAG, event)
     }
 
     /// Sends `event` with its schema and bytes unchanged, so a typed event stays typed. Its subject,
     /// source and sequence become this supplier's. It keeps its priority, and what remains of its lifetime.
     pub fn send_raw(&mut self, event: &RawEvent) -> Result<(), SendError> {
-        let tag = self.0.0.view().supplier.tag_of(&event.layout.0)?;
-        self.0.0.refined(|view| keep_options(view, event)).send(tag, event)
+        let tag = self.port_mut().view().supplier.tag_of(&event.layout.0)?;
+        self.port_mut().refined(|view| keep_options(view, event)).send(tag, event)
     }
 
     /// Tells the consumers, after the events so far, that `count` events from `first` on were lost before they
@@ -35,7 +52,8 @@ impl<P: Viewable> StructuredSupplier<P> {
     ///
     /// It waits for room as a send does, and passes every filter. A persistent supplier refuses it.
     pub fn report_loss(&mut self, first: Origin, count: u64) -> Result<(), SendError> {
-        self.0.0.view().report_loss(&first, count)
+        let view = self.port_mut().view();
+        view.supplier.report_loss(view.wait, &first, count)
     }
 
     /// The same sends as `async fn`, which await room rather than blocking the thread.
@@ -51,29 +69,30 @@ impl<P: Viewable> StructuredSupplier<P> {
 
 /// Gives a republished event the options that it came with, where the view has none.
 fn keep_options(view: &mut View<'_>, event: &RawEvent) {
-    // One that has expired is sent all the same, so that its consumers count it.
+    // An event that has expired is sent all the same, so that its consumers count it. A lifetime of zero
+    // would be refused.
     let remaining = |end: Instant| end.saturating_duration_since(Instant::now()).max(Duration::from_nanos(1));
-    let (priority, ttl) = (Some(event.meta.priority()), event.meta.expires().map(remaining));
-    view.options = Some(view.options.unwrap_or_default().or(EventOptions {
-        priority,
-        ttl,
+    let original = EventOptions {
+        priority: Some(event.meta.priority()),
+        ttl: event.meta.expires().map(remaining),
         removal: event.meta.is_removal(),
         id: event.meta.id().map(u128::to_le_bytes),
         ..EventOptions::new()
-    }));
+    };
+    view.options = Some(view.options.unwrap_or_default().or(original));
 }
 
 impl<P: Caller> StructuredSupplier<P> {
     /// Sends `event` as a request, to the consumers that [reply](crate::ConsumerOptions::replies).
     pub fn request(&mut self, event: &StructuredEvent) -> Result<Replies<StructuredEvent>, SendError> {
-        self.0.0.view().ask(0, event, request::structured)
+        self.port_mut().view().send_request(STRUCTURED_TAG, event, request::decode_structured)
     }
 }
 
 impl<P: Caller> StructuredAsyncSupplier<P> {
     /// Like [`StructuredSupplier::request`].
     pub async fn request(&mut self, event: &StructuredEvent) -> Result<Replies<StructuredEvent>, SendError> {
-        self.0.view().ask_async(0, event, request::structured).await
+        self.0.view().send_request_async(STRUCTURED_TAG, event, request::decode_structured).await
     }
 }
 
@@ -107,7 +126,7 @@ impl StructuredSupplier {
 impl<P: Viewable> StructuredAsyncSupplier<P> {
     /// Like [`StructuredSupplier::send`].
     pub async fn send(&mut self, event: &StructuredEvent) -> Result<(), SendError> {
-        self.0.send_async(0, event).await
+        self.0.send_async(STRUCTURED_TAG, event).await
     }
 
     /// Like [`StructuredSupplier::send_raw`].
@@ -118,7 +137,8 @@ impl<P: Viewable> StructuredAsyncSupplier<P> {
 
     /// Like [`StructuredSupplier::report_loss`].
     pub async fn report_loss(&mut self, first: Origin, count: u64) -> Result<(), SendError> {
-        self.0.view().report_loss_async(&first, count).await
+        let view = self.0.view();
+        view.supplier.report_loss_async(view.wait, &first, count).await
     }
 }
 

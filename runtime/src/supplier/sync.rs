@@ -1,14 +1,12 @@
 //! Waits until recorders have synced a persistent supplier's events.
 
 use std::future::poll_fn;
-use std::task::{Poll, Waker};
+use std::task::Poll;
 use std::time::Duration;
 
 use fanfare_multicast::Time;
-use fanfare_multicast::sender::Sender;
 
 use super::Supplier;
-use super::send::with_sender;
 use super::wrapper::Wrapper;
 use crate::node::WaitMode;
 use crate::observe::outcome::SyncError;
@@ -16,12 +14,11 @@ use crate::observe::outcome::SyncError;
 /// Waits up to `timeout` until enough recorders have synced every event that a
 /// [persistent](super::SupplierBuilder::persistent) supplier has sent.
 pub fn sync<S: Wrapper<Port = Supplier>>(supplier: &mut S, timeout: Duration) -> Result<(), SyncError> {
-    let (supplier, deadline) = supplier.port().begin_sync(timeout);
-    let outcome = supplier
-        .node
-        .shared()
-        .block_on(Time::NEVER, WaitMode::Urgent, |waker| supplier.check_sync(waker, deadline));
-    outcome.expect("a wait with no deadline ends only with a result")
+    let supplier = supplier.port();
+    let deadline = begin_sync(supplier, timeout);
+    let stream = &supplier.stream;
+    let end = supplier.next_sequence();
+    stream.shared().block_until_ready(WaitMode::Urgent, |waker| stream.check_synced(end, waker, deadline))
 }
 
 /// Like [`sync`], on any executor.
@@ -29,34 +26,23 @@ pub async fn sync_async<S: Wrapper<Port = Supplier>>(
     supplier: &mut S,
     timeout: Duration,
 ) -> Result<(), SyncError> {
-    let deadline = supplier.port().begin_sync(timeout).1;
+    let deadline = begin_sync(supplier.port(), timeout);
     poll_fn(move |context| {
         let supplier = supplier.port_mut();
-        supplier.check_sync(context.waker(), deadline).map_or_else(
-            || {
-                supplier.node.shared().task_is_waiting();
+        match supplier.stream.check_synced(supplier.next_sequence(), context.waker(), deadline) {
+            Some(outcome) => Poll::Ready(outcome),
+            None => {
+                supplier.stream.shared().task_is_waiting();
                 Poll::Pending
-            },
-            Poll::Ready,
-        )
+            }
+        }
     })
     .await
 }
 
-impl Supplier {
-    fn begin_sync(&self, timeout: Duration) -> (&Self, Time) {
-        with_sender(self.node.shared(), &self.send_stream, Sender::flush);
-        (self, self.node.shared().deadline(timeout))
-    }
-
-    fn check_sync(&self, waker: &Waker, deadline: Time) -> Option<Result<(), SyncError>> {
-        let (shared, mut state) = (self.node.shared(), self.send_stream.lock());
-        let is_overdue = shared.time() >= deadline || !state.is_open();
-        let Some(persistence) = &mut state.persistence else { return Some(Err(SyncError::NotPersistent)) };
-        let outcome = persistence.outcome(self.appender.sequence(), is_overdue);
-        if outcome.is_none() {
-            self.wake_on_change(state, waker, deadline);
-        }
-        outcome
-    }
+/// Sends the events that are waiting for a batch to fill, and returns the deadline for syncing them.
+fn begin_sync(supplier: &Supplier, timeout: Duration) -> Time {
+    // If the stream has closed, the check that follows says what became of the events.
+    let _ = supplier.stream.flush();
+    supplier.stream.shared().deadline(timeout)
 }

@@ -1,4 +1,4 @@
-//! The records that a supplier writes, and what it does with its consumers' wishes.
+//! The records that a supplier writes, and what it does with what its consumers want.
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -29,7 +29,7 @@ trait Bare {
     fn bare(&mut self, n: u64);
 }
 
-/// Its node is manual and is not polled, so the engine never says what is wanted.
+/// The node is manual and is not polled, so the engine never says what is wanted.
 fn builder() -> SupplierBuilder {
     static NEXT: AtomicU32 = AtomicU32::new(0);
     let domain = format!("supplier-{}-{}", std::process::id(), NEXT.fetch_add(1, Relaxed));
@@ -37,24 +37,26 @@ fn builder() -> SupplierBuilder {
 }
 
 fn want(supplier: &impl Wrapper<Port = Supplier>, wanted: Wanted) {
-    supplier.port().send_stream.lock().want(wanted);
+    supplier.port().stream.lock().want(wanted);
 }
 
 fn matching(texts: &[&str]) -> Wanted {
     Wanted::Matching(texts.iter().map(|text| text.into_filter().unwrap()).collect())
 }
 
-/// The flags and marks of the records that a commit would send.
+/// The flags and extensions of the records that a commit would send.
 fn staged(supplier: &mut impl Wrapper<Port = Supplier>) -> Vec<(u8, Extensions)> {
-    supplier.port_mut().judge_staged();
-    let records = supplier.port().stage.outgoing();
+    supplier.port_mut().decide_staged();
+    let records = supplier.port().stage.sent_records();
     records
-        .map(|(header, bytes)| (header.flags, Extensions::read(record::split(bytes).unwrap().0.extensions)))
+        .map(|staged| {
+            (staged.header.flags, Extensions::read(record::split(staged.bytes).unwrap().0.extensions))
+        })
         .collect()
 }
 
 #[test]
-fn a_record_is_marked_with_the_most_specific_settings_that_its_layout_does_not_imply() {
+fn a_record_carries_the_most_specific_settings_that_its_layout_does_not_imply() {
     let (second, minute) = (Duration::from_secs(1), Duration::from_secs(60));
     let mut levels = builder().priority(5).ttl(minute).open::<LevelsSupplier>().unwrap();
     let mut sequence = levels.sequence();
@@ -67,9 +69,10 @@ fn a_record_is_marked_with_the_most_specific_settings_that_its_layout_does_not_i
         .alarm()
         .unwrap();
     let records = staged(&mut levels);
-    let marks: Vec<_> = records.iter().map(|(_, marks)| (marks.priority, marks.lifetime.unwrap())).collect();
-    assert_eq!(marks, [(Some(5), minute), (None, minute), (None, 2 * second), (Some(-1), second)]);
-    assert!(records.iter().all(|(_, marks)| marks.written.is_some()));
+    let extensions: Vec<_> =
+        records.iter().map(|(_, extensions)| (extensions.priority, extensions.lifetime.unwrap())).collect();
+    assert_eq!(extensions, [(Some(5), minute), (None, minute), (None, 2 * second), (Some(-1), second)]);
+    assert!(records.iter().all(|(_, extensions)| extensions.written.is_some()));
 }
 
 #[test]
@@ -78,25 +81,28 @@ fn a_structured_events_own_priority_beats_its_suppliers() {
     let mut sequence = supplier.sequence();
     sequence.send(&StructuredEvent::default()).unwrap();
     sequence.send(&StructuredEvent::default().with_priority(3)).unwrap();
-    let priorities: Vec<_> = staged(&mut supplier).iter().map(|(_, marks)| marks.priority).collect();
+    let priorities: Vec<_> =
+        staged(&mut supplier).iter().map(|(_, extensions)| extensions.priority).collect();
     assert_eq!(priorities, [Some(5), None]);
 }
 
 #[test]
-fn a_stream_is_marked_only_once_a_record_needs_it() {
+fn a_stream_is_extended_only_once_a_record_needs_it() {
     let mut bare = builder().priority(5).open::<BareSupplier>().unwrap();
     bare.with(EventOptions::new().with_priority(9)).bare(1).unwrap();
-    assert!(!bare.port().table.is_marked() && !bare.port().signals.slow_path.load(Relaxed));
+    assert!(!bare.port().layouts.is_extended() && !bare.port().signals.slow_path.load(Relaxed));
     bare.with(EventOptions::new().with_priority(8)).bare(1).unwrap();
-    assert!(bare.port().table.is_marked());
-    assert!(builder().open::<LevelsSupplier>().unwrap().port().table.is_marked());
+    assert!(bare.port().layouts.is_extended());
+    assert!(builder().open::<LevelsSupplier>().unwrap().port().layouts.is_extended());
 }
 
 #[test]
-fn the_flags_of_a_sequence_join_the_events_that_are_wanted_at_its_commit() {
+fn the_flags_of_an_atomic_sequence_join_the_events_that_are_wanted_at_its_commit() {
     let mut bare = builder().open::<BareSupplier>().unwrap();
     let mut sequence = bare.sequence();
-    (0..5).for_each(|n| sequence.bare(n).unwrap());
+    for n in 0..5 {
+        sequence.bare(n).unwrap();
+    }
     want(&bare, matching(&["n > 0 AND n < 4"]));
     let flags: Vec<_> = staged(&mut bare).iter().map(|(flags, _)| *flags).collect();
     assert_eq!(flags, [MORE, MORE | CONTINUES, CONTINUES]);
@@ -109,7 +115,9 @@ fn an_event_that_nobody_wants_is_counted_and_takes_no_sequence() {
     let mut bare = builder().filter("n <> 9").open::<BareSupplier>().unwrap();
     let mut send_ten = |wanted| {
         want(&bare, wanted);
-        (0..10).for_each(|n| bare.bare(n).unwrap());
+        for n in 0..10 {
+            bare.bare(n).unwrap();
+        }
         let stats = bare.stats();
         (stats.sequenced, stats.withheld, stats.filtered, bare.has_consumers())
     };
@@ -120,7 +128,7 @@ fn an_event_that_nobody_wants_is_counted_and_takes_no_sequence() {
 }
 
 #[test]
-fn without_filtering_at_the_source_sends_stay_on_the_plain_path() {
+fn without_filtering_at_the_source_sends_stay_on_the_fast_path() {
     let mut bare = builder().filter_at_source(false).open::<BareSupplier>().unwrap();
     want(&bare, matching(&["n = 5"]));
     bare.bare(1).unwrap();

@@ -1,5 +1,7 @@
 //! How the runtime gets in and out of a generated supplier.
 
+use crate::event::kind::Kind;
+
 /// A generated supplier: the methods of one interface around a port.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a type of supplier",
@@ -7,10 +9,10 @@
             its `asynchronous()` has the async methods"
 )]
 pub trait Wrapper: Sized {
-    /// What it sends through.
+    /// What the supplier sends through.
     type Port;
     /// The marker type of its interface.
-    type Interface: crate::event::kind::Kind;
+    type Interface: Kind;
     /// The same methods around another port.
     type With<Q>;
     /// The same methods as `async fn`.

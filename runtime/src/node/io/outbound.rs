@@ -1,15 +1,22 @@
-//! The socket that every thread of a node sends on.
+//! The socket that every thread of a node sends on, and the notices about sends that fail.
 
+use std::io;
 use std::net::SocketAddr;
 use std::sync::{PoisonError, RwLock, RwLockReadGuard};
+use std::time::Duration;
 
 use fanfare_multicast::socket::{Outbound, SendCounters};
-use fanfare_multicast::{Datagram, DatagramSocket};
+use fanfare_multicast::{Datagram, DatagramSocket, Time};
+
+use crate::observe::notice::Notice;
+
+/// Failed sends come in floods, so at most one notice tells of them in this long.
+const SEND_ERROR_NOTICE_INTERVAL: Duration = Duration::from_secs(10);
 
 /// The sending socket, which is replaced when the host's address changes.
 #[derive(Debug)]
-pub(crate) struct OutboundSocket {
-    /// Senders share this lock. Only [`replace`](Self::replace) takes it alone.
+pub(in crate::node) struct OutboundSocket {
+    /// Senders share this lock. Only [`replace`](Self::replace) takes it exclusively.
     current: RwLock<Current>,
 }
 
@@ -51,5 +58,33 @@ impl DatagramSocket for OutboundSocket {
 
     fn send_burst(&self, to: SocketAddr, burst: &[Datagram<'_>]) -> usize {
         self.current().socket.send_burst(to, burst)
+    }
+}
+
+/// Turns a rising count of failed sends into occasional notices. A send has no caller to fail to, because
+/// the protocol treats a datagram that could not be sent like one that was lost.
+#[derive(Debug, Default)]
+pub(in crate::node) struct SendErrorReporter {
+    /// The count of failed sends at the last notice.
+    reported_errors: u64,
+    reported_at: Option<Time>,
+}
+
+impl SendErrorReporter {
+    /// A notice of the sends that have failed since the last notice, unless that notice is too recent.
+    #[inline]
+    pub fn check(&mut self, sends: SendCounters, now: Time) -> Option<Notice> {
+        if sends.errors <= self.reported_errors {
+            return None;
+        }
+        if self.reported_at.is_some_and(|at| now.since(at) < SEND_ERROR_NOTICE_INTERVAL) {
+            return None;
+        }
+        let count = sends.errors - self.reported_errors;
+        self.reported_errors = sends.errors;
+        self.reported_at = Some(now);
+        let cause = io::Error::from_raw_os_error(sends.last_error);
+        let detail = format!("{count} sends failed, the last with: {cause}; check that the interface is up");
+        Some(Notice::NetworkError { detail })
     }
 }

@@ -1,0 +1,143 @@
+//! Runs the engine for whichever thread has work for it, and carries out what the engine leaves to do.
+
+use std::cell::Cell;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::task::Waker;
+
+use fanfare_multicast::socket::SendCounters;
+
+use super::clock::Clock;
+use super::core::Core;
+use super::io::{OutboundSocket, Poller};
+use crate::base::sync::lock;
+use crate::config::Settings;
+use crate::engine::{Context, Egress, TimerQueue};
+use crate::observe::notice::{Notice, NoticeQueue};
+use crate::queue::Effects;
+
+thread_local! {
+    /// Holds wakers on their way from under the core's lock to being woken, so that waking allocates nothing.
+    static SPARE_WAKERS: Cell<Vec<Waker>> = const { Cell::new(Vec::new()) };
+}
+
+/// The core behind its lock, with the clock and the network that each call to the engine is lent.
+///
+/// A thread that changes the engine takes [`lock_core`](Self::lock_core), and gives the lock up through
+/// [`finish`](Self::finish).
+pub(super) struct EngineRunner {
+    settings: Arc<Settings>,
+    core: Mutex<Core>,
+    network: Egress,
+    /// The socket under `network`.
+    outbound: Arc<OutboundSocket>,
+    /// The engine's timers, which have a lock of their own because suppliers set them too.
+    timers: Arc<TimerQueue>,
+    notices: Mutex<NoticeQueue>,
+    clock: Clock,
+    /// Whether the node has shut down. The engine then sends nothing more.
+    closed: AtomicBool,
+}
+
+impl EngineRunner {
+    pub fn new(
+        settings: Arc<Settings>,
+        core: Core,
+        network: Egress,
+        outbound: Arc<OutboundSocket>,
+        timers: Arc<TimerQueue>,
+    ) -> Self {
+        Self {
+            settings,
+            core: Mutex::new(core),
+            network,
+            outbound,
+            timers,
+            notices: Mutex::default(),
+            clock: Clock::start(),
+            closed: AtomicBool::new(false),
+        }
+    }
+
+    #[inline]
+    pub fn clock(&self) -> &Clock {
+        &self.clock
+    }
+
+    #[inline]
+    pub fn network(&self) -> &Egress {
+        &self.network
+    }
+
+    #[inline]
+    pub fn timers(&self) -> &TimerQueue {
+        &self.timers
+    }
+
+    pub fn send_counters(&self) -> SendCounters {
+        self.outbound.counters()
+    }
+
+    #[inline]
+    pub fn is_closed(&self) -> bool {
+        self.closed.load(SeqCst)
+    }
+
+    pub fn mark_closed(&self) {
+        self.closed.store(true, SeqCst);
+    }
+
+    #[inline]
+    pub fn lock_core(&self) -> MutexGuard<'_, Core> {
+        lock(&self.core)
+    }
+
+    pub fn lock_notices(&self) -> MutexGuard<'_, NoticeQueue> {
+        lock(&self.notices)
+    }
+
+    /// The time and the network for calls to the engine. Call this with the core locked, so that the times
+    /// that the engine is told never go back.
+    #[inline]
+    pub fn context(&self) -> Context<'_, Egress> {
+        Context { now: self.clock.now(), network: &self.network }
+    }
+
+    /// Runs the engine's timers if any is due, and then looks after the sockets as those timers have asked.
+    #[inline]
+    pub fn run_due_timers(&self, core: &mut Core, poller: &mut Poller, cx: &Context<'_, Egress>) {
+        if self.timers.earliest() <= cx.now.time && !self.is_closed() {
+            core.run_timers(cx);
+            core.maintain_sockets(poller, self.settings.wanted_interface(), &self.outbound, cx);
+        }
+    }
+
+    /// Ends a visit to the engine: lets the engine send, posts its notices, unlocks the core, and wakes the
+    /// threads and tasks that the engine has named. A waker can run foreign code, so none is woken under the lock.
+    pub fn finish(&self, mut core: MutexGuard<'_, Core>, cx: &Context<'_, Egress>) {
+        if !self.is_closed() {
+            core.send_pending(&self.outbound, cx);
+        }
+        let output = &mut core.engine().output;
+        self.post_notices(output.notices.drain(..), &mut output.effects);
+        if output.effects.wakers.is_empty() {
+            return;
+        }
+        let mut wakers = SPARE_WAKERS.try_with(Cell::take).unwrap_or_default();
+        wakers.append(&mut output.effects.wakers);
+        drop(core);
+        for waker in wakers.drain(..) {
+            waker.wake();
+        }
+        let _ = SPARE_WAKERS.try_with(|spare| spare.set(wakers));
+    }
+
+    /// Posts the losses in `effects` and then `notices`, and adds the wakers of their readers to `effects`.
+    pub fn post_notices(&self, notices: impl Iterator<Item = Notice>, effects: &mut Effects) {
+        let losses = effects.losses.drain(..).map(|(consumer, loss)| Notice::Loss { consumer, loss });
+        for notice in losses.chain(notices) {
+            self.lock_notices().post(notice, self.clock.time(), &mut effects.wakers);
+        }
+    }
+}

@@ -1,0 +1,248 @@
+//! A supplier's layouts by tag, each with its options and the filters that are compiled for it.
+
+use crate::base::error::Error;
+use crate::data::Layout;
+use crate::data::schema::Method;
+use crate::engine::Wanted;
+use crate::event::EventOptions;
+use crate::event::kind::Kind;
+use crate::filter::{FieldPath, Filter, FilterContext, KeyReader, Program, Verdict};
+
+/// What the filters decide for an event.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum SendDecision {
+    Send,
+    /// The event fails the supplier's own filter, and counts as `filtered`.
+    Filter,
+    /// No consumer wants the event, and it counts as `withheld`. A history still keeps it.
+    Withhold,
+}
+
+/// One layout. Its filters and its key reader are compiled when an event first needs them.
+#[derive(Debug)]
+struct Entry {
+    layout: Layout,
+    /// The options that apply unless the send call or the event gives others.
+    options: EventOptions,
+    own_filter: Option<Program>,
+    consumer_filters: Option<Vec<Program>>,
+    key_reader: Option<KeyReader>,
+}
+
+impl Entry {
+    fn new(layout: Layout, options: EventOptions) -> Self {
+        Self { layout, options, own_filter: None, consumer_filters: None, key_reader: None }
+    }
+
+    fn implied_priority(&self) -> i16 {
+        match &self.layout {
+            Layout::Typed(method) => method.priority(),
+            _ => 0,
+        }
+    }
+
+    /// Whether the options say more than the layout implies, so that each record must carry them.
+    fn needs_extensions(&self) -> bool {
+        self.options.is_timed()
+            || self.options.removal
+            || self.options.priority.is_some_and(|priority| priority != self.implied_priority())
+    }
+}
+
+/// The layouts of a supplier's stream, and all that decides how an event of each is sent.
+///
+/// A layout's position in the table is its *tag*, by which a record's header names it.
+#[derive(Debug)]
+pub(super) struct LayoutTable {
+    entries: Vec<Entry>,
+    /// The options of the supplier and its subject, for the layouts that are added later.
+    defaults: EventOptions,
+    own_filter: Option<Filter>,
+    /// Whether the consumers' filters are applied here, before sending.
+    filter_at_source: bool,
+    /// The events that some consumer wants, as the engine last told.
+    wanted: Wanted,
+    /// The field that is an event's key, unless each method's own key counts.
+    key_field: Option<FieldPath>,
+    /// Whether the options of one of the interface's layouts take extensions.
+    options_need_extensions: bool,
+    /// Whether one of the layouts is [`Layout::Extended`].
+    is_extended: bool,
+    /// Whether the stream has history, persistence or groups, as the engine last told.
+    appends_under_lock: bool,
+}
+
+impl LayoutTable {
+    /// The table of a new supplier. It refuses options and a filter that do not fit the interface `K`.
+    pub fn new<K: Kind>(
+        defaults: EventOptions,
+        own_filter: Option<Filter>,
+        filter_at_source: bool,
+        key_field: Option<FieldPath>,
+    ) -> Result<Self, Error> {
+        check_defaults(&defaults)?;
+        let entries = interface_entries::<K>(defaults, own_filter.as_ref())?;
+        let mut table = Self {
+            options_need_extensions: entries.iter().any(Entry::needs_extensions),
+            entries,
+            defaults,
+            own_filter,
+            filter_at_source,
+            wanted: Wanted::Everything,
+            key_field,
+            is_extended: false,
+            appends_under_lock: false,
+        };
+        if table.options_need_extensions {
+            table.add(Layout::Extended);
+        }
+        Ok(table)
+    }
+
+    /// The layouts in the order of their tags.
+    pub fn iter(&self) -> impl Iterator<Item = &Layout> {
+        self.entries.iter().map(|entry| &entry.layout)
+    }
+
+    pub fn layout(&self, tag: u16) -> &Layout {
+        &self.entries[usize::from(tag)].layout
+    }
+
+    pub fn tag_of(&self, layout: &Layout) -> Option<u16> {
+        self.iter().position(|known| known == layout).map(|position| position as u16)
+    }
+
+    /// Adds a layout that the stream has described, and returns its tag.
+    pub fn add(&mut self, layout: Layout) -> u16 {
+        if layout == Layout::Extended {
+            self.is_extended = true;
+        }
+        self.entries.push(Entry::new(layout, self.defaults));
+        self.entries.len() as u16 - 1
+    }
+
+    /// Whether the consumers have been told that records may have extensions and flags.
+    pub fn is_extended(&self) -> bool {
+        self.is_extended
+    }
+
+    /// The options of the events with this tag.
+    pub fn options(&self, tag: u16) -> EventOptions {
+        self.entries[usize::from(tag)].options
+    }
+
+    /// The priority that consumers assume for a record with this tag, unless an extension gives another.
+    pub fn implied_priority(&self, tag: u16) -> i16 {
+        self.entries[usize::from(tag)].implied_priority()
+    }
+
+    /// The options of the method called `name`. Structured events share theirs, whatever their type.
+    pub fn options_of_method(&self, name: &str) -> Option<EventOptions> {
+        let is_named = |entry: &&Entry| match &entry.layout {
+            Layout::Typed(method) => method.name() == name,
+            layout => *layout == Layout::Structured,
+        };
+        self.entries.iter().find(is_named).map(|entry| entry.options)
+    }
+
+    /// Applies what the consumers want from the next event on.
+    pub fn set_wanted(&mut self, wanted: Wanted) {
+        self.wanted = match wanted {
+            Wanted::Matching(filters) if !self.filter_at_source || filters.iter().any(Filter::is_all) => {
+                Wanted::Everything
+            }
+            wanted => wanted,
+        };
+        for entry in &mut self.entries {
+            entry.consumer_filters = None;
+        }
+    }
+
+    pub fn has_own_filter(&self) -> bool {
+        self.own_filter.is_some()
+    }
+
+    /// Whether every event is sent, so that no filter needs to run.
+    pub fn sends_all(&self) -> bool {
+        self.own_filter.is_none() && matches!(self.wanted, Wanted::Everything)
+    }
+
+    /// Whether an event with no options of its own can be appended as it is: with no filter, extension or lock.
+    pub fn allows_fast_path(&self) -> bool {
+        self.sends_all() && !self.options_need_extensions && !self.appends_under_lock
+    }
+
+    pub fn appends_under_lock(&self) -> bool {
+        self.appends_under_lock
+    }
+
+    pub fn set_appends_under_lock(&mut self, appends_under_lock: bool) {
+        self.appends_under_lock = appends_under_lock;
+    }
+
+    /// The reader of the keys of events with this tag. It is `None` while no history or group can need keys.
+    pub fn key_reader(&mut self, tag: u16) -> Option<&KeyReader> {
+        if !self.appends_under_lock {
+            return None;
+        }
+        let Entry { layout, key_reader, .. } = &mut self.entries[usize::from(tag)];
+        Some(key_reader.get_or_insert_with(|| KeyReader::new(layout, self.key_field.as_ref())))
+    }
+
+    /// Runs the supplier's own filter on an event, and then the consumers' filters.
+    pub fn decide(&mut self, tag: u16, payload: &[u8], context: &FilterContext<'_>) -> SendDecision {
+        let Entry { layout, own_filter, consumer_filters, .. } = &mut self.entries[usize::from(tag)];
+        let passes = |program: &Program| program.eval(payload, context) == Verdict::Match;
+        if let Some(filter) = &self.own_filter {
+            let program = own_filter.get_or_insert_with(|| filter.compile(layout));
+            if !passes(program) {
+                return SendDecision::Filter;
+            }
+        }
+        let is_wanted = match &self.wanted {
+            Wanted::Everything => true,
+            Wanted::Nothing => false,
+            Wanted::Matching(filters) => {
+                let compile = || filters.iter().map(|filter| filter.compile(layout)).collect();
+                consumer_filters.get_or_insert_with(compile).iter().any(passes)
+            }
+        };
+        if is_wanted { SendDecision::Send } else { SendDecision::Withhold }
+    }
+}
+
+/// Refuses a supplier's options if they contradict each other, or make sense only for a single event.
+fn check_defaults(defaults: &EventOptions) -> Result<(), Error> {
+    defaults.check().map_err(|why| Error::invalid(format!("for the supplier, {why}")))?;
+    if defaults.id.is_some() {
+        return Err(Error::invalid("an id names one event; give it with `supplier.with(options)`"));
+    }
+    if defaults.origin.is_some() {
+        return Err(Error::invalid("an origin is that of one event; give it with `supplier.with(options)`"));
+    }
+    Ok(())
+}
+
+/// An entry for each method of the interface `K`, or the one entry for structured events.
+fn interface_entries<K: Kind>(
+    defaults: EventOptions,
+    own_filter: Option<&Filter>,
+) -> Result<Vec<Entry>, Error> {
+    let Some(methods) = K::shared_methods().map_err(Error::invalid)? else {
+        return Ok(vec![Entry::new(Layout::Structured, defaults)]);
+    };
+    if let Some(filter) = own_filter {
+        let methods: Vec<_> = methods.iter().map(|method| Method::clone(method)).collect();
+        filter.check(&methods).map_err(Error::invalid)?;
+    }
+    let mut entries = Vec::with_capacity(methods.len());
+    for (method, declared) in methods.into_iter().zip(K::DECLARED) {
+        let priority = if declared.has_priority { Some(method.priority()) } else { None };
+        let options = EventOptions { priority, ttl: declared.ttl, ..EventOptions::new() }.or(defaults);
+        options
+            .check()
+            .map_err(|why| Error::invalid(format!("for the method `{}`, {why}", method.name())))?;
+        entries.push(Entry::new(Layout::Typed(method), options));
+    }
+    Ok(entries)
+}

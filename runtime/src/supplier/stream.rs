@@ -1,0 +1,262 @@
+//! A supplier's side of its [`SendStream`], which the supplier's thread and the engine both work on.
+//!
+//! The supplier works under the stream's own lock, and takes the core's only to describe a layout or to close.
+//! It never does so with the stream locked, because the core's lock comes first.
+
+use std::cell::Cell;
+use std::sync::{Arc, MutexGuard, Weak};
+use std::task::Waker;
+
+use fanfare_multicast::sender::{Appender, Sender};
+use fanfare_multicast::{Now, Sequence, StreamId, Time, WallTime};
+
+use super::SendError;
+use crate::base::error::Error;
+use crate::base::limits;
+use crate::data::Layout;
+use crate::engine::{Egress, SendStream, State};
+use crate::filter::FilterContext;
+use crate::node::{Node, Shared};
+use crate::observe::outcome::{CloseError, CloseReport, SyncError};
+
+/// A stream on which a thread has begun a burst. The supplier may be dropped or moved to another thread
+/// meanwhile, so neither the node nor the stream is kept alive.
+struct Burst {
+    shared: Weak<Shared>,
+    send_stream: Weak<SendStream>,
+}
+
+thread_local! {
+    /// The burst that this thread began last.
+    static BURST: Cell<Option<Burst>> = const { Cell::new(None) };
+    /// Whether this thread has sent since it last waited for an event.
+    static HAS_SENT: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Sends the tail of this thread's burst. A thread calls this when it is about to wait, since its burst is
+/// then over and the tail need not wait for a timer.
+///
+/// Returns whether the thread has sent anything since the last call.
+#[inline]
+pub(crate) fn end_burst() -> bool {
+    if let Ok(Some(burst)) = BURST.try_with(Cell::take)
+        && let Some(shared) = burst.shared.upgrade()
+        && let Some(send_stream) = burst.send_stream.upgrade()
+    {
+        with_sender(&shared, &send_stream, |sender, now, network| {
+            if sender.is_bursting() {
+                sender.flush(now, network);
+            }
+        });
+    }
+    HAS_SENT.replace(false)
+}
+
+/// Runs `work` on a stream's sender, and sets the timer that the sender then needs. Returns false, having
+/// done nothing, if the stream is no longer open.
+fn with_sender(
+    shared: &Shared,
+    send_stream: &SendStream,
+    work: impl FnOnce(&mut Sender, Now, &Egress),
+) -> bool {
+    let mut state = send_stream.lock();
+    if !state.is_open() {
+        return false;
+    }
+    let now = shared.now();
+    work(&mut state.sender, now, shared.network());
+    if send_stream.schedule(&mut state) {
+        drop(state);
+        shared.timers_changed(shared.time());
+    }
+    true
+}
+
+/// A supplier's stream and the node that it belongs to, which the handle keeps open.
+///
+/// Each `check_…` method is one look for a caller that waits. It returns `None` if the caller must wait on,
+/// and has then left the waker with the stream.
+#[derive(Debug)]
+pub(super) struct StreamHandle {
+    send_stream: Arc<SendStream>,
+    node: Node,
+}
+
+impl StreamHandle {
+    pub fn new(node: Node, send_stream: Arc<SendStream>) -> Self {
+        Self { send_stream, node }
+    }
+
+    pub fn node(&self) -> &Node {
+        &self.node
+    }
+
+    #[inline]
+    pub fn shared(&self) -> &Shared {
+        self.node.shared()
+    }
+
+    pub fn send_stream(&self) -> &Arc<SendStream> {
+        &self.send_stream
+    }
+
+    pub fn id(&self) -> StreamId {
+        self.send_stream.stream
+    }
+
+    #[inline]
+    pub fn lock(&self) -> MutexGuard<'_, State> {
+        self.send_stream.lock()
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.lock().is_open()
+    }
+
+    pub fn is_persistent(&self) -> bool {
+        self.lock().persistence.is_some()
+    }
+
+    /// How many consumers will get the next event.
+    pub fn consumers(&self) -> usize {
+        self.lock().consumers()
+    }
+
+    /// What a filter sees of an event beside its payload, if the event is sent `now` with this `sequence`.
+    #[inline]
+    pub fn filter_context(&self, sequence: Sequence, priority: i16, now: WallTime) -> FilterContext<'_> {
+        FilterContext {
+            subject: &self.send_stream.subject,
+            source: self.id(),
+            sequence: sequence.0,
+            priority,
+            sent: now,
+            now,
+            record: None,
+        }
+    }
+
+    /// Gives `appender` room for a record of `size` bytes, in a new block if the current one is too small.
+    pub fn reserve(&self, appender: &mut Appender, size: usize) {
+        self.lock().sender.reserve(appender, size);
+    }
+
+    /// Lets the sender act on the records that were appended, of which `last` is the latest. The sender
+    /// either sends them now or begins a burst.
+    #[inline]
+    pub fn notify_appended(&self, last: Sequence) -> Result<(), SendError> {
+        let shared = self.shared();
+        HAS_SENT.set(true);
+        let is_open = with_sender(shared, &self.send_stream, |sender, now, network| {
+            let was_bursting = sender.is_bursting();
+            sender.appended(now, network);
+            sender.took(now.time, shared.time());
+            if sender.is_bursting() && !was_bursting {
+                self.begin_burst();
+            }
+        });
+        // Another thread may have shut the node down since there was room. The record counts as sent if the
+        // stream ended after it.
+        if is_open || self.lock().includes(last) { Ok(()) } else { Err(SendError::Closed) }
+    }
+
+    /// Sees to it that the tail of a new burst is sent, by a timer or by [`end_burst`].
+    fn begin_burst(&self) {
+        self.shared().supplier_is_bursting();
+        let burst = Burst { shared: self.node.downgrade(), send_stream: Arc::downgrade(&self.send_stream) };
+        let _ = BURST.try_with(|current| current.set(Some(burst)));
+    }
+
+    /// Tells the sender that the supplier has found no room to append.
+    pub fn notify_blocked(&self) {
+        with_sender(self.shared(), &self.send_stream, Sender::blocked);
+    }
+
+    /// Sends the records that are waiting for a batch to fill.
+    pub fn flush(&self) -> Result<(), SendError> {
+        let is_open = with_sender(self.shared(), &self.send_stream, Sender::flush);
+        if is_open { Ok(()) } else { Err(SendError::Closed) }
+    }
+
+    /// Adds `layout` to those that the stream's consumers are told of.
+    pub fn describe(&self, layout: &Layout) -> Result<(), SendError> {
+        let described = self.shared().run(|engine, _| engine.describe(&self.send_stream, layout));
+        described.map_err(|size| SendError::TooLarge { size, limit: limits::INTERFACE_BYTES })
+    }
+
+    /// Hands the stream's closing to the engine, and does not wait.
+    pub fn begin_close(&self) {
+        self.shared().run(|engine, cx| engine.close_outlet(self.id(), cx));
+    }
+
+    /// Whether the supplier can send. `has_room` is asked under the stream's lock, so that no change is
+    /// missed between its answer and the waker's being in place. The waker is also woken at `wake_at`.
+    pub fn check_room(
+        &self,
+        has_room: impl FnOnce() -> bool,
+        waker: &Waker,
+        wake_at: Time,
+    ) -> Option<Result<(), SendError>> {
+        let state = self.lock();
+        if !state.is_open() {
+            return Some(Err(SendError::Closed));
+        }
+        if has_room() {
+            return Some(Ok(()));
+        }
+        self.wake_on_change(state, waker, wake_at);
+        None
+    }
+
+    /// Whether enough recorders have synced the events before `end`, or cannot by `deadline`.
+    pub fn check_synced(
+        &self,
+        end: Sequence,
+        waker: &Waker,
+        deadline: Time,
+    ) -> Option<Result<(), SyncError>> {
+        let mut state = self.lock();
+        let is_overdue = self.shared().time() >= deadline || !state.is_open();
+        let Some(persistence) = &mut state.persistence else { return Some(Err(SyncError::NotPersistent)) };
+        let outcome = persistence.outcome(end, is_overdue);
+        if outcome.is_none() {
+            self.wake_on_change(state, waker, deadline);
+        }
+        outcome
+    }
+
+    /// The number of consumers, once there are at least `wanted`.
+    pub fn check_consumers(&self, wanted: usize, waker: &Waker) -> Option<Result<usize, Error>> {
+        let state = self.lock_and_watch(waker);
+        if !state.is_open() {
+            return Some(Err(Error::Closed));
+        }
+        let consumers = state.consumers();
+        if consumers >= wanted { Some(Ok(consumers)) } else { None }
+    }
+
+    /// The result of closing, once it is known.
+    pub fn check_closed(&self, waker: &Waker) -> Option<Result<CloseReport, CloseError>> {
+        self.lock_and_watch(waker).outcome()
+    }
+
+    /// Locks the stream, and has `waker` woken when the stream next changes.
+    pub fn lock_and_watch(&self, waker: &Waker) -> MutexGuard<'_, State> {
+        let mut state = self.lock();
+        state.waker = Some(waker.clone());
+        state
+    }
+
+    /// Unlocks the stream, and has `waker` woken when the stream changes or at `wake_at`.
+    fn wake_on_change(&self, mut state: MutexGuard<'_, State>, waker: &Waker, wake_at: Time) {
+        let replaced = state.waker.replace(waker.clone());
+        state.wake_at = wake_at;
+        let rescheduled = self.send_stream.schedule(&mut state);
+        drop(state);
+        // Dropping a waker can run foreign code, so that waits until the stream is unlocked.
+        drop(replaced);
+        if rescheduled {
+            self.shared().timers_changed(self.shared().time());
+        }
+    }
+}
