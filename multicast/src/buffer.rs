@@ -1,4 +1,7 @@
 //! Pooled, aligned receive buffers, and shared views of them.
+//!
+//! A [`Pool`] hands out a [`Buffer`], which one owner fills. Lending the buffer turns it into [`Bytes`], which
+//! any number of consumers can read on any thread. The pool reuses the memory once all `Bytes` are dropped.
 
 use std::collections::VecDeque;
 use std::fmt;
@@ -7,12 +10,15 @@ use std::sync::Arc;
 
 /// Every buffer starts at a multiple of this: a cache line, and more than any archived type needs.
 const ALIGN: usize = 64;
-const SMALLEST: usize = 128;
-/// How many lent buffers one request may look at in vain before it allocates.
-const PROBES: usize = 4;
+/// The capacity of a pool's smallest buffers.
+const MIN_CAPACITY: usize = 128;
+/// How many buffers that are still in use a request may skip, in search of a free one, before it allocates.
+const MAX_SKIPS: usize = 4;
 
+/// The memory of one buffer. It is [`ALIGN`] bytes larger than its capacity, so that it has an aligned start.
 struct Slab {
     storage: Box<[u8]>,
+    /// The first offset in `storage` whose address is aligned.
     start: usize,
 }
 
@@ -37,12 +43,12 @@ impl Buffer {
         Self(Arc::new(Slab::new(capacity)))
     }
 
-    /// How many bytes it holds.
+    /// How many bytes the buffer holds.
     pub fn capacity(&self) -> usize {
         self.0.capacity()
     }
 
-    /// All of it. What a previous user wrote is still there.
+    /// The whole buffer. What a previous user wrote is still there.
     pub fn bytes_mut(&mut self) -> &mut [u8] {
         let slab = Arc::get_mut(&mut self.0).expect("a buffer is not shared until it is frozen");
         let range = slab.start..slab.start + slab.capacity();
@@ -66,6 +72,7 @@ impl fmt::Debug for Buffer {
 #[derive(Clone)]
 pub struct Bytes {
     slab: Arc<Slab>,
+    /// The bytes in view, as offsets in the slab's storage.
     range: Range<usize>,
 }
 
@@ -114,26 +121,30 @@ impl fmt::Debug for Bytes {
 
 /// The buffers of one size.
 #[derive(Default)]
-struct Class {
-    /// Newest last, so that the one still in the cache is taken first.
+struct SizeClass {
+    /// The buffers that nobody uses. The newest is last, so that one that is still in the cache is taken first.
     free: Vec<Arc<Slab>>,
-    /// Oldest first. The pool keeps a reference, and a buffer is free when that is the only one, so
-    /// a consumer gives one back without taking a lock.
+    /// The buffers that were lent, oldest first. A buffer is free again when the reference here is its only
+    /// one, so a consumer gives a buffer back just by dropping its `Bytes`, and takes no lock.
     lent: VecDeque<Arc<Slab>>,
-    /// The fewest that were free at any time since the last trim.
+    /// The least length of `free` since the last trim. That many buffers were not needed, and can be freed.
     unused: usize,
 }
 
-impl Class {
+impl SizeClass {
+    /// Moves the oldest lent buffers to `free`, as far as their users have dropped them.
+    ///
+    /// One buffer that is kept for long must not block the reuse of all later ones. So while nothing is free, a
+    /// few buffers that are in use are moved to the back of the line.
     fn reclaim(&mut self) {
-        let mut probes = if self.free.is_empty() { PROBES.min(self.lent.len()) } else { 0 };
+        let mut skips_left = if self.free.is_empty() { MAX_SKIPS.min(self.lent.len()) } else { 0 };
         while let Some(oldest) = self.lent.front() {
             if Arc::strong_count(oldest) == 1 {
                 self.free.extend(self.lent.pop_front());
-                probes = 0;
-            } else if probes > 0 {
+                skips_left = 0;
+            } else if skips_left > 0 {
                 self.lent.rotate_left(1);
-                probes -= 1;
+                skips_left -= 1;
             } else {
                 break;
             }
@@ -144,14 +155,16 @@ impl Class {
 /// Buffers in sizes that are powers of two.
 #[derive(Default)]
 pub struct Pool {
-    classes: Vec<Class>,
+    /// The class at index `i` has buffers of `MIN_CAPACITY << i` bytes.
+    classes: Vec<SizeClass>,
 }
 
 impl Pool {
-    fn class(&mut self, len: usize) -> &mut Class {
-        let index = (len.max(SMALLEST).next_power_of_two() / SMALLEST).ilog2() as usize;
+    /// The class of the smallest buffers that hold `len` bytes.
+    fn class(&mut self, len: usize) -> &mut SizeClass {
+        let index = (len.max(MIN_CAPACITY).next_power_of_two() / MIN_CAPACITY).ilog2() as usize;
         if index >= self.classes.len() {
-            self.classes.resize_with(index + 1, Class::default);
+            self.classes.resize_with(index + 1, SizeClass::default);
         }
         &mut self.classes[index]
     }
@@ -162,10 +175,13 @@ impl Pool {
         class.reclaim();
         let slab = class.free.pop();
         class.unused = class.unused.min(class.free.len());
-        slab.map_or_else(|| Buffer::new(len.max(SMALLEST).next_power_of_two()), Buffer)
+        match slab {
+            Some(slab) => Buffer(slab),
+            None => Buffer::new(len.max(MIN_CAPACITY).next_power_of_two()),
+        }
     }
 
-    /// Shares the first `len` bytes of a buffer from this pool, until nobody uses them.
+    /// Shares the first `len` bytes of a buffer from this pool. The buffer returns when nobody uses them.
     pub fn lend(&mut self, buffer: Buffer, len: usize) -> Bytes {
         self.class(buffer.capacity()).lent.push_back(Arc::clone(&buffer.0));
         buffer.freeze(len)
@@ -194,6 +210,7 @@ impl Pool {
     pub fn trim(&mut self) {
         for class in &mut self.classes {
             class.free.drain(..class.unused);
+            // Unlike `reclaim`, this looks at every lent buffer.
             for _ in 0..class.lent.len() {
                 match class.lent.pop_front() {
                     Some(slab) if Arc::strong_count(&slab) == 1 => class.free.push(slab),
@@ -219,7 +236,8 @@ mod tests {
     fn a_buffer_is_reused_only_after_its_last_view_is_dropped() {
         let mut pool = Pool::default();
         let first = pool.copy(b"first");
-        let (address, view) = (first.as_ptr(), first.slice(1..3));
+        let address = first.as_ptr();
+        let view = first.slice(1..3);
         assert_eq!(address.addr() % ALIGN, 0);
         drop(first);
         let second = pool.copy(b"second");
@@ -236,7 +254,7 @@ mod tests {
         for _ in 0..1000 {
             pool.copy(b"dropped at once");
         }
-        assert!(pool.lent(SMALLEST) <= 2);
+        assert!(pool.lent(MIN_CAPACITY) <= 2);
     }
 
     #[test]

@@ -5,8 +5,13 @@ use std::ops::{Add, AddAssign};
 
 /// 64-bit FNV-1a with a final mix. It is part of the wire format and never changes.
 pub fn stable_hash(bytes: &[u8]) -> u64 {
-    let step = |hash: u64, &byte: &u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
-    let hash = bytes.iter().fold(0xcbf2_9ce4_8422_2325, step);
+    const OFFSET_BASIS: u64 = 0xcbf2_9ce4_8422_2325;
+    const PRIME: u64 = 0x100_0000_01b3;
+
+    let mut hash = OFFSET_BASIS;
+    for &byte in bytes {
+        hash = (hash ^ u64::from(byte)).wrapping_mul(PRIME);
+    }
     hash ^ (hash >> 32)
 }
 
@@ -54,7 +59,7 @@ macro_rules! counter {
             /// A limit that is never reached. Sums saturate to it.
             pub const MAX: Self = Self(u64::MAX);
 
-            /// The distance from `earlier`, or zero if it is not earlier.
+            /// The distance from `earlier`, or zero if `earlier` is later.
             #[inline]
             pub fn since(self, earlier: Self) -> u64 {
                 self.0.saturating_sub(earlier.0)
@@ -86,4 +91,13 @@ counter! {
     Sequence from 1
     /// Counts the bytes of a stream's records.
     Position from 0
+}
+
+/// Where one receiver's part of a stream begins. The sender chooses it, and the receiver is told.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Start {
+    /// The first packet that the receiver needs.
+    pub packet: PacketNumber,
+    /// The first record that the receiver is owed. It skips earlier records that share packets with this one.
+    pub sequence: Sequence,
 }

@@ -2,8 +2,37 @@
 //!
 //! This crate is internal and promises no stable API. Depend on `fanfare`.
 //!
-//! Only [`socket`] touches the operating system. Everything else is a state machine that is given
-//! the time and the frames that arrived, sends through a [`Network`], and says when to call again.
+//! Only [`socket`] does I/O. Everything else is a state machine that is given the time and the frames that
+//! arrived, sends through a [`Network`], and says when to call again.
+//!
+//! # Modules
+//!
+//! A module imports only from those above it in this table.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `ids`, `time`, `subnet` | Identifiers, counters, points in time and ranges of addresses. |
+//! | [`buffer`] | Pooled receive buffers, and shared views of them. |
+//! | [`record`] | The framing of one record. |
+//! | [`wire`] | Encodes and parses frames. |
+//! | `network` | The traits through which frames and datagrams leave. |
+//! | [`seal`] | Encrypts frames, decrypts them and refuses replays. |
+//! | [`link`] | Reliable messages between two nodes. |
+//! | [`receiver`], [`sender`] | The two ends of a reliable stream. |
+//! | [`socket`] | UDP sockets and network interfaces. |
+//!
+//! # Terms
+//!
+//! | Term | Meaning |
+//! |---|---|
+//! | record | One item of a stream, numbered by a [`Sequence`]. The runtime puts one event in each. |
+//! | packet | The part of a stream's bytes that travels in one datagram, numbered by a [`PacketNumber`]. |
+//! | frame | The content of one datagram: a packet with its header, or a control message. |
+//! | burst | Datagrams that leave in one system call. Also a run of records that are appended so quickly that they are sent that way. |
+//! | receiver | A node that receives a stream, however many consumers it has. |
+//! | status | A receiver's report to the sender: what it has, what it lacks, and how much more it can take. |
+//! | solicit | To ask for a status, by a flag on a packet or a heartbeat. |
+//! | repair | A packet that is sent again because a status asked for it. |
 
 #[cfg(not(unix))]
 compile_error!("Fanfare needs a Unix system, and is tested on Linux");

@@ -13,7 +13,7 @@ pub struct Header {
     pub len: u32,
     /// Says what the payload is. The transport does not interpret it.
     pub tag: u16,
-    /// Not interpreted by the transport.
+    /// Flags of the runtime. The transport does not interpret them.
     pub flags: u8,
     /// How many 8-byte words of extensions lie between the header and the payload.
     pub extension_words: u8,
@@ -35,8 +35,11 @@ impl Header {
     /// The encoded header.
     #[inline]
     pub fn to_bytes(self) -> [u8; HEADER] {
-        let high = u64::from(self.tag) | u64::from(self.flags) << 16 | u64::from(self.extension_words) << 24;
-        (u64::from(self.len) | high << 32).to_le_bytes()
+        let word = u64::from(self.len)
+            | (u64::from(self.tag) << 32)
+            | (u64::from(self.flags) << 48)
+            | (u64::from(self.extension_words) << 56);
+        word.to_le_bytes()
     }
 
     /// How far into the record the payload starts.
@@ -48,18 +51,19 @@ impl Header {
     /// The size of the whole record, padding included.
     #[inline]
     pub fn record_len(self) -> usize {
+        // Rounds up to a multiple of `ALIGN`. `len` comes from the network, and could overflow a 32-bit sum.
         (self.len as usize).saturating_add(self.payload_offset() + ALIGN - 1) & !(ALIGN - 1)
     }
 }
 
-/// A record, in place.
+/// A record, borrowed from the buffer that holds it.
 #[derive(Debug, Clone, Copy)]
 pub struct Record<'a> {
-    /// Its header.
+    /// The decoded header.
     pub header: Header,
-    /// Its extensions.
+    /// The words between the header and the payload, which the transport does not interpret.
     pub extensions: &'a [u8],
-    /// Its payload.
+    /// The payload, without its padding.
     pub payload: &'a [u8],
 }
 
@@ -69,17 +73,20 @@ pub fn split(bytes: &[u8]) -> Option<(Record<'_>, &[u8])> {
     let header = Header::read(bytes)?;
     let (record, rest) = bytes.split_at_checked(header.record_len())?;
     let (extensions, padded) = record.get(HEADER..)?.split_at_checked(header.payload_offset() - HEADER)?;
-    Some((Record { header, extensions, payload: padded.get(..header.len as usize)? }, rest))
+    let payload = padded.get(..header.len as usize)?;
+    Some((Record { header, extensions, payload }, rest))
 }
 
-/// How many records in a row, up to `most`, have the same header as the first, and their size.
+/// Measures the run of whole records at the start of `bytes` that have the same header as the first.
+/// Returns their number, which is at most `max_count`, and their total size.
 ///
-/// Records mostly repeat their size. Guessing so lets the processor run ahead of the loads.
+/// Records mostly repeat their size. Stepping by a fixed size is faster than reading each record's length,
+/// because the processor need not wait for one header to know where the next one is.
 #[inline]
-pub fn alike(bytes: &[u8], most: u64) -> (u64, usize) {
+pub fn alike(bytes: &[u8], max_count: u64) -> (u64, usize) {
     let Some(len) = Header::read(bytes).map(Header::record_len) else { return (0, 0) };
     let is_alike = |record: &&[u8]| record.first_chunk::<HEADER>() == bytes.first_chunk();
-    let count = bytes.chunks_exact(len).take(most as usize).take_while(is_alike).count();
+    let count = bytes.chunks_exact(len).take(max_count as usize).take_while(is_alike).count();
     (count as u64, count * len)
 }
 
@@ -87,8 +94,12 @@ pub fn alike(bytes: &[u8], most: u64) -> (u64, usize) {
 pub fn span(bytes: &[u8], mut count: u64) -> usize {
     let mut end = 0;
     while count > 0 {
-        let (records @ 1.., len) = alike(&bytes[end..], count) else { return bytes.len() };
-        (count, end) = (count - records, end + len);
+        let (records, len) = alike(&bytes[end..], count);
+        if records == 0 {
+            return bytes.len();
+        }
+        count -= records;
+        end += len;
     }
     end
 }

@@ -1,28 +1,22 @@
-//! A range of addresses, as users write one.
+//! Reads a range of addresses as users write one.
 
 use std::net::IpAddr;
 use std::str::FromStr;
 
-/// An address, or a network such as `10.1.0.0/16`.
+use ipnet::IpNet;
+
+/// A network such as `10.1.0.0/16`, or a single address.
+///
+/// This wraps [`IpNet`] for the sake of parsing. `IpNet`'s own parser refuses an address without a prefix,
+/// and accepts ambiguous octets such as `010`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Subnet {
-    network: IpAddr,
-    prefix: u32,
-}
+pub struct Subnet(IpNet);
 
 impl Subnet {
-    /// Whether `address` lies in it.
+    /// Whether `address` lies in the subnet. An address of the other IP version never does.
     #[inline]
     pub fn contains(&self, address: IpAddr) -> bool {
-        match (self.network, address) {
-            (IpAddr::V4(network), IpAddr::V4(address)) => {
-                (network.to_bits() ^ address.to_bits()).leading_zeros() >= self.prefix
-            }
-            (IpAddr::V6(network), IpAddr::V6(address)) => {
-                (network.to_bits() ^ address.to_bits()).leading_zeros() >= self.prefix
-            }
-            _ => false,
-        }
+        self.0.contains(&address)
     }
 }
 
@@ -30,11 +24,41 @@ impl FromStr for Subnet {
     type Err = ();
 
     fn from_str(text: &str) -> Result<Self, ()> {
-        let (network, prefix) =
-            text.split_once('/').map_or((text, None), |(network, prefix)| (network, Some(prefix)));
-        let network: IpAddr = network.parse().map_err(drop)?;
-        let bits = if network.is_ipv4() { 32 } else { 128 };
-        let prefix = prefix.map_or(Ok(bits), str::parse).map_err(drop)?;
-        if prefix <= bits { Ok(Self { network, prefix }) } else { Err(()) }
+        let Some((address, prefix_len)) = text.split_once('/') else {
+            let address: IpAddr = text.parse().map_err(drop)?;
+            return Ok(Self(address.into()));
+        };
+        let address = address.parse().map_err(drop)?;
+        let prefix_len = prefix_len.parse().map_err(drop)?;
+        IpNet::new(address, prefix_len).map(Self).map_err(drop)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_subnet_holds_the_addresses_that_share_its_prefix() {
+        let cases = [
+            ("10.1.0.5", "10.1.0.5", "10.1.0.4"),
+            ("10.1.2.3/16", "10.1.0.0", "10.2.0.0"),
+            ("0.0.0.0/0", "255.255.255.255", "::1"),
+            ("fd00::5", "fd00::5", "fd00::4"),
+            ("fd00::5/64", "fd00::ffff", "fd00:0:0:1::"),
+            ("::/0", "ffff::", "10.1.0.5"),
+        ];
+        for (text, inside, outside) in cases {
+            let subnet: Subnet = text.parse().unwrap();
+            assert!(subnet.contains(inside.parse().unwrap()), "{inside} is in {text}");
+            assert!(!subnet.contains(outside.parse().unwrap()), "{outside} is not in {text}");
+        }
+    }
+
+    #[test]
+    fn text_that_is_no_address_or_has_a_bad_prefix_is_refused() {
+        for text in ["", "eth0", "10.1/16", "010.1.0.0/16", "10.1.0.0/", "10.1.0.0/33", "::/129", "::/256"] {
+            assert_eq!(text.parse::<Subnet>(), Err(()), "{text}");
+        }
     }
 }

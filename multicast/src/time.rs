@@ -3,6 +3,7 @@
 use std::ops::Add;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+/// The nanoseconds in `duration`, which saturate after 584 years.
 fn nanos(duration: Duration) -> u64 {
     u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX)
 }
@@ -29,7 +30,7 @@ impl Time {
         self.0
     }
 
-    /// The time from `earlier` to this point, or zero if it is not earlier.
+    /// The time from `earlier` to this point, or zero if `earlier` is later.
     #[inline]
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_nanos(self.0.saturating_sub(earlier.0))
@@ -64,8 +65,8 @@ impl From<WallTime> for SystemTime {
 /// One reading of both clocks.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Now {
-    /// For timers.
+    /// The monotonic clock, which drives timers.
     pub time: Time,
-    /// For time stamps.
+    /// The wall clock, which gives events their time stamps.
     pub wall: WallTime,
 }

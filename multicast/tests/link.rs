@@ -6,11 +6,11 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use fanfare_multicast::link::{Arrival, Ends, Link, Oversized};
-use fanfare_multicast::wire::{CONTROL_BYTES, Frame};
-use fanfare_multicast::{Domain, Network, NodeId, Time};
+use fanfare_multicast::wire::{Frame, MAX_CONTROL_BYTES};
+use fanfare_multicast::{Datagram, Destination, Domain, Network, NodeId, Time};
 
 const DOMAIN: Domain = Domain(7);
-const LIMIT: usize = 100_000;
+const MAX_MESSAGE: usize = 100_000;
 
 /// The link of node `local`. A node's port is its index.
 fn link(local: usize, remote: usize, session: u64) -> Link {
@@ -24,20 +24,17 @@ fn link(local: usize, remote: usize, session: u64) -> Link {
     })
 }
 
+/// Keeps each frame that is sent, with the index of the node that it is for.
 #[derive(Default)]
 struct Outbox(RefCell<Vec<(usize, Vec<u8>)>>);
 
 impl Network for Outbox {
-    fn send(
-        &self,
-        fanfare_multicast::Destination { address: to, .. }: fanfare_multicast::Destination,
-        frame: &[u8],
-    ) {
-        assert!(frame.len() <= CONTROL_BYTES);
-        self.0.borrow_mut().push((to.port().into(), frame.to_vec()));
+    fn send(&self, to: Destination, frame: &[u8]) {
+        assert!(frame.len() <= MAX_CONTROL_BYTES);
+        self.0.borrow_mut().push((to.address.port().into(), frame.to_vec()));
     }
 
-    fn send_burst(&self, _: fanfare_multicast::Destination, _: &[fanfare_multicast::Datagram<'_>]) -> usize {
+    fn send_burst(&self, _: Destination, _: &[Datagram<'_>]) -> usize {
         unreachable!("a link sends no data frames")
     }
 }
@@ -56,7 +53,9 @@ impl End {
     }
 
     fn send(&mut self, messages: &[Vec<u8>]) {
-        messages.iter().for_each(|message| self.link.send(message));
+        for message in messages {
+            self.link.send(message);
+        }
         self.deadline = Time::ZERO;
     }
 
@@ -67,9 +66,12 @@ impl End {
             self.received.clear();
         }
         loop {
-            match self.link.receive(LIMIT) {
+            match self.link.receive(MAX_MESSAGE) {
                 Ok(Some(message)) => self.received.push(message),
-                other => break self.oversized = other.err(),
+                other => {
+                    self.oversized = other.err();
+                    break;
+                }
             }
         }
         self.deadline = Time::ZERO;
@@ -84,13 +86,16 @@ struct Nodes {
     lost: u64,
     sent: u64,
     now: Time,
-    flying: BTreeMap<(Time, u64, bool), (usize, Vec<u8>)>,
+    /// The datagrams on their way and the index of their node, by arrival, order of sending, and whether they
+    /// are duplicates.
+    in_flight: BTreeMap<(Time, u64, bool), (usize, Vec<u8>)>,
 }
 
 impl Nodes {
     fn new(seed: u64, faults: f64, links: impl IntoIterator<Item = Link>) -> Self {
-        let (ends, rng) = (links.into_iter().map(End::new).collect(), fastrand::Rng::with_seed(seed));
-        Self { ends, rng, faults, lost: 0, sent: 0, now: Time::ZERO, flying: BTreeMap::new() }
+        let ends = links.into_iter().map(End::new).collect();
+        let rng = fastrand::Rng::with_seed(seed);
+        Self { ends, rng, faults, lost: 0, sent: 0, now: Time::ZERO, in_flight: BTreeMap::new() }
     }
 
     fn pair(seed: u64, faults: f64) -> Self {
@@ -99,13 +104,15 @@ impl Nodes {
 
     /// Handles the next deadline or arrival, and says whether there was one.
     fn step(&mut self) -> bool {
-        let arrival = self.flying.first_key_value().map_or(Time::NEVER, |(key, _)| key.0);
+        let arrival = self.in_flight.first_key_value().map_or(Time::NEVER, |(key, _)| key.0);
         let next = self.ends.iter().map(|end| end.deadline).fold(arrival, Ord::min);
         if next == Time::NEVER {
             return false;
         }
         self.now = self.now.max(next);
-        if let Some(first) = self.flying.first_entry().filter(|_| arrival <= self.now) {
+        if arrival <= self.now
+            && let Some(first) = self.in_flight.first_entry()
+        {
             let (to, datagram) = first.remove();
             self.ends[to].handle(&datagram);
         }
@@ -121,9 +128,9 @@ impl Nodes {
             }
             if self.rng.f64() < self.faults {
                 let late = self.now + Duration::from_micros(self.rng.u64(50..20_000));
-                self.flying.insert((late, self.sent, true), datagram.clone());
+                self.in_flight.insert((late, self.sent, true), datagram.clone());
             }
-            self.flying.insert((self.now + Duration::from_micros(50), self.sent, false), datagram);
+            self.in_flight.insert((self.now + Duration::from_micros(50), self.sent, false), datagram);
         }
         true
     }
@@ -159,7 +166,9 @@ fn a_restart_of_either_end_is_noticed_once_and_sessions_never_mix() {
     for seed in 0..40 {
         let (fresh, other) = if seed % 2 == 0 { (0, 1) } else { (1, 0) };
         let mut nodes = Nodes::pair(seed, 0.2);
-        nodes.ends.iter_mut().for_each(|end| end.send(&messages(0)));
+        for end in &mut nodes.ends {
+            end.send(&messages(0));
+        }
         while nodes.ends[other].received.is_empty() {
             assert!(nodes.step());
         }
@@ -179,12 +188,14 @@ fn a_restart_of_either_end_is_noticed_once_and_sessions_never_mix() {
 #[test]
 fn a_message_over_the_limit_is_refused_from_its_length_alone() {
     let mut nodes = Nodes::pair(0, 0.0);
-    nodes.ends[0].send(&[vec![1; LIMIT], vec![2; LIMIT + 1]]);
+    nodes.ends[0].send(&[vec![1; MAX_MESSAGE], vec![2; MAX_MESSAGE + 1]]);
     while nodes.ends[1].oversized.is_none() {
         assert!(nodes.step());
     }
-    assert_eq!(nodes.ends[1].oversized, Some(Oversized(LIMIT + 1)));
-    assert!(nodes.ends[1].received == [vec![1; LIMIT]] && nodes.ends[0].link.backlog() > LIMIT / 2);
+    assert_eq!(nodes.ends[1].oversized, Some(Oversized(MAX_MESSAGE + 1)));
+    assert!(
+        nodes.ends[1].received == [vec![1; MAX_MESSAGE]] && nodes.ends[0].link.backlog() > MAX_MESSAGE / 2
+    );
 }
 
 #[test]
@@ -208,7 +219,8 @@ fn a_ping_is_repeated_ever_more_slowly_until_it_is_answered() {
         assert!(nodes.step());
     }
     assert!((10..25).contains(&nodes.lost), "{} pings", nodes.lost);
-    (nodes.faults, nodes.sent) = (0.0, 0);
+    nodes.faults = 0.0;
+    nodes.sent = 0;
     nodes.run_until_idle();
     assert_eq!(nodes.sent, 2);
 }

@@ -1,30 +1,32 @@
-//! What a receiver hands on.
+//! The unit in which a receiver hands on records, so that queues pay for each packet and not for each record.
 
 use std::time::Duration;
 
 use crate::buffer::Bytes;
-use crate::{PacketNumber, Sequence, Time, WallTime, record};
+use crate::ids::{PacketNumber, Sequence};
+use crate::record;
+use crate::time::{Time, WallTime};
 
 /// Consecutive whole records of one stream, in the buffer that they arrived in.
 #[derive(Debug, Clone)]
 pub struct Chunk {
     /// The records. They come from the network, so there may be fewer than `count` says.
     pub bytes: Bytes,
-    /// The sequence of the first.
+    /// The sequence of the first record.
     pub sequence: Sequence,
-    /// How many there are. It is not zero.
+    /// How many records there are. It is not zero.
     pub count: u64,
-    /// The packet that completed them.
+    /// The packet that completed the records.
     pub packet: PacketNumber,
-    /// When they were first sent.
+    /// When the records were first sent.
     pub sent: WallTime,
     /// The same moment on the sender's monotonic clock.
     pub cut: Time,
-    /// How long after that the copy that completed them was sent.
+    /// How long after `cut` the datagram that completed the records was sent. A repair makes this large.
     pub age: Duration,
-    /// When that copy arrived, which may be well before its turn came.
+    /// When that datagram arrived. It may then have waited for earlier packets.
     pub arrived: Time,
-    /// Their share of the memory that they keep alive.
+    /// The chunk's share, in bytes, of the buffer that it keeps alive. Queues count this towards their limits.
     pub footprint: usize,
 }
 

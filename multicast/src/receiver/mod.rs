@@ -2,64 +2,59 @@
 //!
 //! It puts packets in order, asks for those that are missing, and hands on [`Chunk`]s. What is lost
 //! for good shows as a gap between their sequences, or before [`Receiver::sequence`].
+//!
+//! - `packet` is what the receiver takes in, and `chunk` is what it hands on.
+//! - `holes` knows which packets are missing, and when to ask for each.
+//! - `assembler` turns packets into chunks, and joins the records that span packets.
 
 mod assembler;
 mod chunk;
 mod holes;
+mod packet;
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::ops::Range;
 
 pub use chunk::Chunk;
+pub use packet::Packet;
 
 use self::assembler::Assembler;
 use self::holes::Holes;
-use crate::buffer::{Bytes, Pool};
-use crate::seal::KeyScope;
-use crate::sender::Start;
-use crate::wire::{Credit, Data, Heartbeat, Status};
-use crate::{Domain, Network, NodeId, PacketNumber, Sequence, StreamId, Time};
+use crate::buffer::Pool;
+use crate::ids::{Domain, NodeId, PacketNumber, Sequence, Start, StreamId};
+use crate::network::{Destination, KeyScope, Network};
+use crate::time::Time;
+use crate::wire::{Credit, Heartbeat, Status};
 
 /// The most packets that are asked for and not yet here.
-const REPAIRS_IN_FLIGHT: u64 = 256;
+const MAX_REPAIRS_IN_FLIGHT: u64 = 256;
 
-/// A data datagram that arrived.
-#[derive(Debug)]
-pub struct Packet {
-    /// Its header.
-    pub data: Data,
-    /// What follows the header.
-    pub bytes: Bytes,
-    /// Its share of the buffer that it is in.
-    pub footprint: usize,
-}
-
-/// The fixed facts of a received stream.
+/// The settings of a received stream, which never change.
 #[derive(Debug, Clone)]
 pub struct Config {
-    /// Its domain.
+    /// The stream's domain.
     pub domain: Domain,
-    /// The keys that protect its frames.
+    /// The keys that protect the stream's frames.
     pub scope: KeyScope,
-    /// Its identity.
+    /// The stream's id.
     pub stream: StreamId,
     /// This node.
     pub node: NodeId,
-    /// Where its sender listens.
+    /// Where the sender listens.
     pub source: SocketAddr,
-    /// Where this node's part of it begins.
+    /// Where this node's part of the stream begins.
     pub start: Start,
-    /// The most packets that are kept, out of order or for a consumer that has no room.
+    /// The most packets that are kept, because they came out of order or because a consumer has no room.
     pub span: u64,
-    /// The largest record that is put together.
+    /// The largest record that is joined from several packets. A larger one is dropped, and shows as a gap.
     pub max_record: usize,
 }
 
 /// How much more the node can take of a stream.
 #[derive(Debug, Clone, Copy)]
 pub struct Room {
-    /// The first packet that a consumer has been handed and had no room for.
+    /// The first packet that was handed on but still waits for room in a consumer's queue, if there is one.
     pub backed_up: Option<PacketNumber>,
     /// The stream's share of the socket buffer, in packets.
     pub window: u32,
@@ -80,27 +75,49 @@ pub struct Counters {
     pub naks: u64,
 }
 
+/// A packet that arrived before an earlier one, and waits for its turn.
+#[derive(Debug)]
+struct EarlyPacket {
+    packet: Packet,
+    arrived: Time,
+}
+
 /// The state of one stream at one receiving node.
+///
+/// Three packet numbers divide the stream:
+///
+/// ```text
+///  handed on or lost | in `early` or in `holes` | known to exist, but not yet asked for | unknown
+///                   next                     tracked                                   heard
+/// ```
 #[derive(Debug)]
 pub struct Receiver {
     config: Config,
-    /// The first packet that has not been handed on.
+    /// The first packet that has not been handed on. Statuses acknowledge the packets before it.
     next: PacketNumber,
-    /// Each packet from `next` to this one is either in `early` or in `holes`.
+    /// Each packet from `next` up to this one is either in `early` or in `holes`. It stops short of `heard` while
+    /// the node has no room for more.
     tracked: PacketNumber,
+    /// The packet after the last one that is known to have been sent.
     heard: PacketNumber,
-    /// Every record before this one starts before `heard`. Packets that are kept do not move it.
+    /// Every record before this one starts in a packet before `heard`. Only heartbeats and packets that were
+    /// dropped for lack of room move it, since the assembler learns of the records in all other packets.
     heard_sequence: Sequence,
+    /// [`Room::backed_up`] as of the last poll.
     backed_up: Option<PacketNumber>,
-    /// Packets from `next` on that came before their turn, and when.
-    early: VecDeque<Option<(Packet, Time)>>,
+    /// One slot for each packet from `next` to the last that has arrived. The slots of missing packets are empty.
+    early: VecDeque<Option<EarlyPacket>>,
+    /// The sum of the footprints in `early`.
     early_bytes: usize,
     holes: Holes,
+    /// The ranges that the next status asks for. It is a field only so that its memory is reused.
     ranges: Vec<Range<PacketNumber>>,
     assembler: Assembler,
+    /// How many packets were found missing so far, modulo 2^32.
     missed: u32,
-    /// Whether the sender has dropped what this node lacked, and the node has not caught up since.
-    overtaken: bool,
+    /// Whether the sender has dropped packets that this node lacked, and the node has not caught up since.
+    is_overtaken: bool,
+    /// Whether the next poll sends a status even if it has nothing to ask for.
     status_due: bool,
 }
 
@@ -120,20 +137,20 @@ impl Receiver {
             ranges: Vec::new(),
             assembler: Assembler::new(sequence, config.max_record),
             missed: 0,
-            overtaken: false,
+            is_overtaken: false,
             status_due: true,
             config,
         }
     }
 
-    /// Its fixed facts.
+    /// The stream's settings.
     pub fn config(&self) -> &Config {
         &self.config
     }
 
     /// Every record before this one has been handed on or is lost.
     pub fn sequence(&self) -> Sequence {
-        self.assembler.sequence
+        self.assembler.sequence()
     }
 
     /// Every record before this one is known to have been sent.
@@ -151,7 +168,7 @@ impl Receiver {
         packet == self.next
     }
 
-    /// Whether it is asking for any packets.
+    /// Whether any packets are missing.
     pub fn is_missing(&self) -> bool {
         !self.holes.is_empty()
     }
@@ -166,6 +183,7 @@ impl Receiver {
         self.status_due = true;
     }
 
+    /// The first packet that the node has no room for.
     fn limit(&self) -> PacketNumber {
         self.backed_up.unwrap_or(self.next) + self.config.span
     }
@@ -190,7 +208,7 @@ impl Receiver {
             return;
         }
         if number >= self.tracked {
-            self.track(number);
+            self.note_missing(number);
             self.tracked = number + 1;
         } else if self.holes.fill(number, now) {
             counters.repaired += 1;
@@ -199,6 +217,7 @@ impl Receiver {
             return;
         }
         if number == self.next && self.early.is_empty() {
+            // The usual case: the packet is in order, and nothing waits behind it.
             self.next += 1;
             self.assembler.push(packet, now, pool, out);
         } else {
@@ -207,10 +226,12 @@ impl Receiver {
                 self.early.resize_with(slot + 1, || None);
             }
             self.early_bytes += packet.footprint;
-            self.early[slot] = Some((packet, now));
+            self.early[slot] = Some(EarlyPacket { packet, arrived: now });
             self.advance(self.next, pool, out);
         }
-        self.overtaken &= self.next < self.heard;
+        if self.next >= self.heard {
+            self.is_overtaken = false;
+        }
     }
 
     /// Takes in a heartbeat, and adds to `out` whatever was waiting for packets that are gone.
@@ -219,28 +240,30 @@ impl Receiver {
         self.heard = self.heard.max(heartbeat.next);
         self.heard_sequence = self.heard_sequence.max(heartbeat.sequence);
         if heartbeat.oldest > self.next {
-            // A node that is overtaken twice is slower than the stream. It rejoins at the front,
+            // A node that is overtaken twice is slower than the stream. It skips to the newest packet,
             // rather than chase the end of the repair buffer and lose a little all the time.
-            let hopeless = self.overtaken && self.heard.since(heartbeat.oldest) > self.config.span;
-            self.advance(if hopeless { self.heard } else { heartbeat.oldest }, pool, out);
-            self.overtaken = self.next < self.heard;
+            let is_too_slow = self.is_overtaken && self.heard.since(heartbeat.oldest) > self.config.span;
+            let floor = if is_too_slow { self.heard } else { heartbeat.oldest };
+            self.advance(floor, pool, out);
+            self.is_overtaken = self.next < self.heard;
             self.status_due = true;
         }
         if self.next >= heartbeat.next {
-            self.assembler.sequence = self.assembler.sequence.max(heartbeat.sequence);
+            // The node has passed every packet that was sent, so a record that it still lacks is lost.
+            self.assembler.skip_to(heartbeat.sequence);
         }
     }
 
     /// Gives up on everything that is missing, because no repair will come.
     pub fn give_up(&mut self, pool: &mut Pool, out: &mut Vec<Chunk>) {
         self.advance(self.heard, pool, out);
-        self.assembler.abandon();
-        self.assembler.pass(self.heard_sequence);
+        self.assembler.abandon_partial();
+        self.assembler.skip_keeping_partial(self.heard_sequence);
     }
 
     /// Notes that the packets from `tracked` to `end` are missing.
     #[inline]
-    fn track(&mut self, end: PacketNumber) {
+    fn note_missing(&mut self, end: PacketNumber) {
         if self.tracked < end {
             self.missed = self.missed.wrapping_add(end.since(self.tracked) as u32);
             self.holes.add(self.tracked..end);
@@ -248,31 +271,35 @@ impl Receiver {
         }
     }
 
-    /// Hands on packets in order, without waiting for any before `floor`.
+    /// Hands on the early packets whose turn has come. Missing packets before `floor` are given up.
     fn advance(&mut self, floor: PacketNumber, pool: &mut Pool, out: &mut Vec<Chunk>) {
         while self.early.front().is_some_and(|slot| slot.is_some() || self.next < floor) {
             self.next += 1;
             match self.early.pop_front().flatten() {
-                Some((packet, arrived)) => {
+                Some(EarlyPacket { packet, arrived }) => {
                     self.early_bytes -= packet.footprint;
                     self.assembler.push(packet, arrived, pool, out);
                 }
-                None => self.assembler.abandon(),
+                None => self.assembler.abandon_partial(),
             }
         }
         if self.next < floor {
             self.next = floor;
-            self.assembler.abandon();
+            self.assembler.abandon_partial();
         }
         if self.next >= self.heard {
-            // Once this is acknowledged no heartbeat follows that could tell what was skipped.
-            self.assembler.pass(self.heard_sequence);
+            // Once all packets are acknowledged, no heartbeat follows that could tell which records were lost.
+            self.assembler.skip_keeping_partial(self.heard_sequence);
         }
         self.tracked = self.tracked.max(self.next);
         self.holes.forget(self.next);
+        debug_assert!(!self.early.is_empty() || self.early_bytes == 0);
     }
 
-    /// Sends a status if one is due, numbered from `serial`. Returns when to call again.
+    /// Sends a status if one is due or packets must be asked for. Returns when to call again.
+    ///
+    /// Each status takes the next value of `serial`. The caller keeps that counter, so that it goes on rising
+    /// if the node leaves the stream and joins it again.
     pub fn poll(
         &mut self,
         now: Time,
@@ -282,12 +309,16 @@ impl Receiver {
         counters: &mut Counters,
     ) -> Time {
         self.backed_up = room.backed_up;
-        self.track(self.heard.min(self.limit()));
+        self.note_missing(self.heard.min(self.limit()));
         self.ranges.clear();
-        let budget = u64::from(room.window).clamp(1, REPAIRS_IN_FLIGHT);
+        let budget = u64::from(room.window).clamp(1, MAX_REPAIRS_IN_FLIGHT);
         let deadline = self.holes.request(now, budget, &mut self.ranges);
-        if std::mem::take(&mut self.status_due) || !self.ranges.is_empty() {
-            counters.naks += u64::from(!self.ranges.is_empty());
+        let asks_for_repair = !self.ranges.is_empty();
+        if asks_for_repair {
+            counters.naks += 1;
+        }
+        if self.status_due || asks_for_repair {
+            self.status_due = false;
             *serial += 1;
             let status = Status {
                 stream: self.config.stream,
@@ -301,7 +332,7 @@ impl Receiver {
                 round_trip: self.holes.round_trip(),
                 credit: room.credit,
             };
-            let to = crate::Destination { address: self.config.source, scope: self.config.scope };
+            let to = Destination { address: self.config.source, scope: self.config.scope };
             network.send(to, &status.encode(self.config.domain, &self.ranges));
         }
         deadline

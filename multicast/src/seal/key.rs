@@ -1,23 +1,21 @@
-//! A shared secret, and what is derived from it.
+//! A shared secret, and the id and the ciphers that are derived from it.
 
 use std::fmt;
 use std::str::FromStr;
 
-use ring::aead::{AES_256_GCM, LessSafeKey, UnboundKey};
+use data_encoding::{HEXLOWER, HEXLOWER_PERMISSIVE};
+use ring::aead::{AES_256_GCM, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use ring::hkdf::{HKDF_SHA256, KeyType, Prk, Salt};
 use ring::rand::SystemRandom;
 
-use crate::Domain;
+use crate::ids::Domain;
+use crate::wire::KeyId;
 
 /// A secret of 256 bits that nodes share. It is written as 64 hexadecimal digits.
 ///
 /// `Debug` shows only an id, which is public. It does not give the key away.
 #[derive(Clone)]
 pub struct Key([u8; 32]);
-
-/// Names a key in the clear. It is not zero.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct KeyId(pub u64);
 
 /// Text that is not a key. The text is left out, because it may be most of one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -41,7 +39,7 @@ impl Key {
 
     /// The key as text, which `parse` reads back.
     pub fn expose(&self) -> String {
-        self.0.iter().map(|byte| format!("{byte:02x}")).collect()
+        HEXLOWER.encode(&self.0)
     }
 }
 
@@ -55,51 +53,59 @@ impl FromStr for Key {
     type Err = ParseKeyError;
 
     fn from_str(text: &str) -> Result<Self, ParseKeyError> {
-        let digits: Option<Vec<_>> = text.trim().chars().map(|digit| digit.to_digit(16)).collect();
-        let digits: [u32; 64] = digits.and_then(|digits| digits.try_into().ok()).ok_or(ParseKeyError)?;
-        Ok(Self(std::array::from_fn(|at| (digits[2 * at] << 4 | digits[2 * at + 1]) as u8)))
+        let bytes = HEXLOWER_PERMISSIVE.decode(text.trim().as_bytes()).map_err(|_| ParseKeyError)?;
+        bytes.try_into().map(Self).map_err(|_| ParseKeyError)
     }
 }
 
 impl fmt::Debug for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Key({})", Secret::new(self).id)
+        write!(f, "Key({})", Secret::new(self).id())
     }
 }
 
-impl fmt::Display for KeyId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:016x}", self.0)
-    }
-}
-
-/// A key that is ready for derivation.
+/// A key after the extraction step of HKDF. The key's id and all its ciphers are expanded from this.
 #[derive(Debug, Clone)]
 pub(super) struct Secret {
-    pub id: KeyId,
+    id: KeyId,
     extracted: Prk,
 }
 
-struct IdBytes;
+/// Tells HKDF how many bytes to expand for a [`KeyId`].
+struct KeyIdLength;
 
-impl KeyType for IdBytes {
+impl KeyType for KeyIdLength {
     fn len(&self) -> usize {
-        8
+        size_of::<u64>()
     }
 }
 
 impl Secret {
     pub fn new(key: &Key) -> Self {
-        let (extracted, mut id) = (Salt::new(HKDF_SHA256, b"fanfare 1").extract(&key.0), [0; 8]);
-        extracted.expand(&[b"id"], IdBytes).and_then(|okm| okm.fill(&mut id)).expect("the length is valid");
+        let extracted = Salt::new(HKDF_SHA256, b"fanfare 1").extract(&key.0);
+        let mut id = [0; size_of::<u64>()];
+        let expanded = extracted.expand(&[b"id"], KeyIdLength).expect("the length is valid");
+        expanded.fill(&mut id).expect("the length is valid");
+        // The lowest bit is set so that an id is never zero, which stands for no key on the wire.
         Self { id: KeyId(u64::from_le_bytes(id) | 1), extracted }
     }
 
-    /// The cipher of one run of one sender.
+    #[inline]
+    pub fn id(&self) -> KeyId {
+        self.id
+    }
+
+    /// The cipher of one run of one sender. Each run has its own, so that senders need not agree on nonces.
     pub fn cipher(&self, domain: Domain, run: u64) -> LessSafeKey {
         let info: [&[u8]; 3] = [b"run", &domain.0.to_le_bytes(), &run.to_le_bytes()];
-        LessSafeKey::new(UnboundKey::from(
-            self.extracted.expand(&info, &AES_256_GCM).expect("the length is valid"),
-        ))
+        let expanded = self.extracted.expand(&info, &AES_256_GCM).expect("the length is valid");
+        LessSafeKey::new(UnboundKey::from(expanded))
     }
+}
+
+/// The nonce of the datagram with this counter. It is unique, because a run uses each counter once.
+pub(super) fn nonce(counter: u64) -> Nonce {
+    let mut bytes = [0; NONCE_LEN];
+    bytes[..8].copy_from_slice(&counter.to_le_bytes());
+    Nonce::assume_unique_for_key(bytes)
 }

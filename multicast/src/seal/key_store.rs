@@ -1,162 +1,165 @@
-//! A node's keys, and the sealing of what it sends.
+//! Holds a node's keys, and encrypts frames with them.
 
-use std::cell::Cell;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 
-use ring::aead::{Aad, LessSafeKey, Nonce};
+use ring::aead::{Aad, LessSafeKey};
 
-use super::key::{Key, KeyId, Secret, random};
-use super::{HEADER, OVERHEAD};
-use crate::wire::{DATA_HEADER, Put, Sealed};
-use crate::{Datagram, DatagramSocket, Destination, Domain, Network};
+use super::TAG;
+use super::key::{Key, Secret, nonce, random};
+use crate::ids::Domain;
+use crate::network::KeyScope;
+use crate::wire::{KeyId, Put, SEALED_HEADER, Sealed};
 
-/// One list of keys: the domain's, or a subject pattern's. Each node numbers its own.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct KeyScope(pub u8);
-
-impl KeyScope {
-    /// The keys of everything that has no others.
-    pub const DOMAIN: Self = Self(0);
-    /// How many there can be.
-    pub const COUNT: usize = u64::BITS as usize;
-}
-
-/// The rings that hold the key that a frame was sealed with.
+/// The set of scopes that hold the key that a frame was sealed with. One key may be in several.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct KeyScopes(u64);
 
 impl KeyScopes {
-    /// What a node without keys takes every frame to have.
+    /// Every scope. A node without keys gives this to each frame, so that no check of a scope fails.
     pub const ALL: Self = Self(u64::MAX);
 
-    /// Whether `scope` is one of them.
+    /// Whether `scope` is in the set.
     #[inline]
     pub fn contains(self, scope: KeyScope) -> bool {
-        self.0 >> scope.0 & 1 != 0
+        (self.0 >> scope.0) & 1 != 0
     }
 }
 
+/// The keys of one scope.
 #[derive(Debug)]
-pub(super) struct Keys {
-    /// Not empty. The first seals.
+struct ScopeKeys {
+    /// The first key encrypts, and all of them decrypt, which lets keys be rotated. There is at least one.
     secrets: Vec<Secret>,
+    /// The cipher of the first key for this node's run.
     cipher: LessSafeKey,
 }
 
-/// Any thread may seal with it.
+impl ScopeKeys {
+    fn new(keys: &[Key], domain: Domain, run: u64) -> Self {
+        let secrets: Vec<_> = keys.iter().map(Secret::new).collect();
+        let cipher = secrets[0].cipher(domain, run);
+        Self { secrets, cipher }
+    }
+
+    fn sealing_key(&self) -> KeyId {
+        self.secrets[0].id()
+    }
+}
+
+/// The keys of all scopes, indexed by [`KeyScope`].
+#[derive(Debug)]
+pub(super) struct KeyTable(Vec<ScopeKeys>);
+
+/// A key that was looked up by its id.
+pub(super) struct FoundKey<'a> {
+    pub secret: &'a Secret,
+    /// Every scope that holds the key.
+    pub scopes: KeyScopes,
+}
+
+impl KeyTable {
+    fn scope(&self, scope: KeyScope) -> &ScopeKeys {
+        &self.0[usize::from(scope.0)]
+    }
+
+    pub fn find(&self, id: KeyId) -> Option<FoundKey<'_>> {
+        let mut found = None;
+        for (index, keys) in self.0.iter().enumerate() {
+            if let Some(secret) = keys.secrets.iter().find(|secret| secret.id() == id) {
+                let key = found.get_or_insert(FoundKey { secret, scopes: KeyScopes(0) });
+                key.scopes.0 |= 1 << index;
+            }
+        }
+        found
+    }
+}
+
+/// A node's keys. Any thread may seal with them, and they can be replaced while the node runs.
 #[derive(Debug)]
 pub struct KeyStore {
-    pub(super) domain: Domain,
+    domain: Domain,
     /// Random, so that each run of each node has ciphers of its own.
-    pub(super) run: u64,
-    /// It starts at random too, so that even two runs with one name would not share a nonce.
-    pub(super) counter: AtomicU64,
-    scopes: RwLock<Vec<Keys>>,
-}
-
-pub(super) fn nonce(counter: u64) -> Nonce {
-    let mut bytes = [0; 12];
-    bytes[..8].copy_from_slice(&counter.to_le_bytes());
-    Nonce::assume_unique_for_key(bytes)
-}
-
-/// The key with this id, and the rings that have it.
-pub(super) fn find(scopes: &[Keys], id: KeyId) -> Option<(&Secret, KeyScopes)> {
-    let found = scopes.iter().enumerate().filter_map(|(at, keys)| {
-        Some((keys.secrets.iter().find(|secret| secret.id == id)?, KeyScopes(1 << at)))
-    });
-    found.reduce(|(secret, all), (_, one)| (secret, KeyScopes(all.0 | one.0)))
+    run: u64,
+    /// The counter of the next datagram, which is also its nonce. It starts at random too, so that even two
+    /// runs that drew the same number would not share a nonce.
+    ///
+    /// `Relaxed` is enough, because all that matters is that no two datagrams get the same value.
+    counter: AtomicU64,
+    table: RwLock<KeyTable>,
 }
 
 impl KeyStore {
-    /// A vault with these rings, the domain's first. There are at most [`KeyScope::COUNT`], and none is empty.
+    /// A store with one list of keys for each scope, the domain's first.
+    ///
+    /// There must be at most [`KeyScope::COUNT`] lists, and none may be empty.
     pub fn new(domain: Domain, scopes: &[Vec<Key>]) -> Self {
-        let [run, counter] = [random(), random()].map(u64::from_le_bytes);
-        let mut key_store = Self { domain, run, counter: (counter >> 3).into(), scopes: RwLock::default() };
-        key_store.scopes = RwLock::new(scopes.iter().map(|keys| key_store.prepare(keys)).collect());
-        key_store
-    }
-
-    fn prepare(&self, keys: &[Key]) -> Keys {
-        let secrets: Vec<_> = keys.iter().map(Secret::new).collect();
-        Keys { cipher: secrets[0].cipher(self.domain, self.run), secrets }
+        let run = u64::from_le_bytes(random());
+        // A receiver refuses counters from 2^62 on, so the first is below 2^61.
+        let first_counter = u64::from_le_bytes(random()) >> 3;
+        let table = KeyTable(scopes.iter().map(|keys| ScopeKeys::new(keys, domain, run)).collect());
+        Self { domain, run, counter: AtomicU64::new(first_counter), table: RwLock::new(table) }
     }
 
     /// Replaces the keys of `scope`. There must be at least one.
     pub fn replace(&self, scope: KeyScope, keys: &[Key]) {
-        let keys = self.prepare(keys);
-        self.scopes.write().unwrap_or_else(PoisonError::into_inner)[usize::from(scope.0)] = keys;
+        let keys = ScopeKeys::new(keys, self.domain, self.run);
+        let mut table = self.table.write().unwrap_or_else(PoisonError::into_inner);
+        table.0[usize::from(scope.0)] = keys;
     }
 
-    pub(super) fn scopes(&self) -> RwLockReadGuard<'_, Vec<Keys>> {
-        self.scopes.read().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// The key that `scope` seals with.
+    /// The first key of `scope`, which is the one that seals.
     pub fn first(&self, scope: KeyScope) -> KeyId {
-        self.scopes()[usize::from(scope.0)].secrets[0].id
+        self.table().scope(scope).sealing_key()
     }
 
-    /// Whether `scope` has this key.
+    /// Whether `scope` has the key `id`.
     pub fn holds(&self, scope: KeyScope, id: KeyId) -> bool {
-        find(&self.scopes(), id).is_some_and(|(_, scopes)| scopes.contains(scope))
+        self.table().find(id).is_some_and(|key| key.scopes.contains(scope))
     }
 
-    /// Appends each of `frames`, which come in two parts, to `out`. The first key of `scope` encrypts them.
-    fn seal<'a>(
+    #[inline]
+    pub(super) fn domain(&self) -> Domain {
+        self.domain
+    }
+
+    pub(super) fn run(&self) -> u64 {
+        self.run
+    }
+
+    pub(super) fn next_counter(&self) -> u64 {
+        self.counter.load(Relaxed)
+    }
+
+    /// Locks the keys for reading.
+    pub(super) fn table(&self) -> RwLockReadGuard<'_, KeyTable> {
+        self.table.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Seals each of `frames` with the first key of `scope`, and appends the datagrams to `out`, end to end.
+    ///
+    /// A frame comes as two slices, because the header and the records of a packet lie apart.
+    pub(super) fn seal<'a>(
         &self,
         scope: KeyScope,
         frames: impl ExactSizeIterator<Item = [&'a [u8]; 2]>,
         out: &mut Vec<u8>,
     ) {
-        let (scopes, first) = (self.scopes(), self.counter.fetch_add(frames.len() as u64, Relaxed));
-        let keys = &scopes[usize::from(scope.0)];
-        for ([head, body], counter) in frames.zip(first..) {
-            let (start, sealed) = (out.len(), Sealed { run: self.run, counter, key: keys.secrets[0].id });
-            let header = sealed.encode(self.domain, head.len() + body.len() + OVERHEAD - HEADER);
-            let frame = &mut out.put(&header).put(head).put(body)[start + HEADER..];
-            let tag = keys.cipher.seal_in_place_separate_tag(nonce(counter), Aad::from(header), frame);
-            out.put(tag.expect("a datagram is within the cipher's limit").as_ref());
+        let table = self.table();
+        let keys = table.scope(scope);
+        let first_counter = self.counter.fetch_add(frames.len() as u64, Relaxed);
+        for ([head, body], counter) in frames.zip(first_counter..) {
+            let sealed = Sealed { run: self.run, counter, key: keys.sealing_key() };
+            let header = sealed.encode(self.domain, head.len() + body.len() + TAG);
+            let frame_start = out.len() + SEALED_HEADER;
+            out.put(&header).put(head).put(body);
+            // The header stays in the clear, but the tag covers it.
+            let tag = keys
+                .cipher
+                .seal_in_place_separate_tag(nonce(counter), Aad::from(header), &mut out[frame_start..])
+                .expect("a datagram is within the cipher's limit");
+            out.put(tag.as_ref());
         }
-    }
-}
-
-/// A network that seals whatever is sent through it.
-#[derive(Debug)]
-pub struct Sealing<'a, N: ?Sized>(pub &'a KeyStore, pub &'a N);
-
-fn with_scratch<T>(work: impl FnOnce(&mut Vec<u8>) -> T) -> T {
-    thread_local! {
-        static SCRATCH: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
-    }
-    let mut scratch = SCRATCH.try_with(Cell::take).unwrap_or_default();
-    scratch.clear();
-    let result = work(&mut scratch);
-    let _ = SCRATCH.try_with(|kept| kept.set(scratch));
-    result
-}
-
-impl<N: DatagramSocket + ?Sized> Network for Sealing<'_, N> {
-    fn send(&self, to: Destination, frame: &[u8]) {
-        with_scratch(|sealed| {
-            self.0.seal(to.scope, [[frame, &[]]].into_iter(), sealed);
-            self.1.send(to.address, sealed);
-        });
-    }
-
-    fn send_burst(&self, to: Destination, burst: &[Datagram<'_>]) -> usize {
-        with_scratch(|sealed| {
-            self.0.seal(to.scope, burst.iter().map(|datagram| [&datagram.head[..], datagram.body]), sealed);
-            let (mut datagrams, mut rest) = ([Datagram::EMPTY; Datagram::BURST], &sealed[..]);
-            for (datagram, plain) in datagrams.iter_mut().zip(burst) {
-                let whole;
-                (whole, rest) = rest.split_at(DATA_HEADER + plain.body.len() + OVERHEAD);
-                datagram.head.copy_from_slice(&whole[..DATA_HEADER]);
-                datagram.body = &whole[DATA_HEADER..];
-            }
-            self.1.send_burst(to.address, &datagrams[..burst.len()])
-        })
     }
 }

@@ -1,28 +1,35 @@
 //! Encrypts and authenticates whole frames. `docs/wire-format.md` gives the layout.
 //!
-//! - `key` is a shared secret, and `key_store` holds a node's keys and seals with them.
-//! - `decryptor` opens what arrives, and trusts a sender once it has answered a challenge.
-//! - `window` refuses a counter that was seen before.
+//! - `key` is a shared secret, and the ids and ciphers that are derived from it.
+//! - `key_store` holds a node's keys, and encrypts with them.
+//! - `sealing` is the [`Network`](crate::Network) that encrypts every frame on its way to a socket.
+//! - `decryptor` decrypts what arrives, and trusts a sender once it has answered a challenge.
+//! - `replay_window` refuses a counter that was seen before.
 
 mod decryptor;
 mod key;
 mod key_store;
+mod replay_window;
+mod sealing;
 #[cfg(test)]
 mod tests;
-mod window;
 
 pub use decryptor::{Decryptor, Refusal};
-pub use key::{Key, KeyId, ParseKeyError};
-pub use key_store::{KeyScope, KeyScopes, KeyStore, Sealing};
+pub use key::{Key, ParseKeyError};
+pub use key_store::{KeyScopes, KeyStore};
+pub use sealing::Sealing;
 
-/// What precedes the frame: the common header, the run, the counter and the key's id.
-pub const HEADER: usize = 40;
+pub use crate::network::KeyScope;
+pub use crate::wire::KeyId;
+use crate::wire::SEALED_HEADER;
+
+/// The size of the authentication tag that follows the ciphertext.
 const TAG: usize = 16;
 /// How much larger a frame is once it is sealed.
-pub const OVERHEAD: usize = HEADER + TAG;
+pub const OVERHEAD: usize = SEALED_HEADER + TAG;
 
 /// The first half of the SHA-256 of `bytes`.
 pub fn digest(bytes: &[u8]) -> [u8; 16] {
     let whole = ring::digest::digest(&ring::digest::SHA256, bytes);
-    std::array::from_fn(|at| whole.as_ref()[at])
+    *whole.as_ref().first_chunk().expect("a SHA-256 has 32 bytes")
 }

@@ -1,29 +1,38 @@
+//! Nodes that seal for each other, with no socket between them.
+
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::window::Window;
+use super::replay_window::ReplayWindow;
 use super::*;
+use crate::ids::{Domain, NodeId};
+use crate::network::{Datagram, DatagramSocket, Destination, Network};
+use crate::time::Time;
 use crate::wire::Encoded;
-use crate::{Datagram, Domain, Network, NodeId, Time};
 
 const DOMAIN: Domain = Domain(0x700);
 
+/// A socket that keeps what is sent on it.
 #[derive(Default)]
 struct Capture(RefCell<Vec<Vec<u8>>>);
 
-impl crate::DatagramSocket for Capture {
+impl DatagramSocket for Capture {
     fn send(&self, _: SocketAddr, frame: &[u8]) {
         self.0.borrow_mut().push(frame.to_vec());
     }
 
     fn send_burst(&self, to: SocketAddr, burst: &[Datagram<'_>]) -> usize {
-        burst.iter().map(|datagram| self.send(to, &[&datagram.head, datagram.body].concat())).count()
+        for datagram in burst {
+            self.send(to, &[&datagram.head, datagram.body].concat());
+        }
+        burst.len()
     }
 }
 
+/// One node's keys and decryptor.
 struct End {
     key_store: Arc<KeyStore>,
     decryptor: Decryptor,
@@ -33,6 +42,7 @@ struct End {
 }
 
 impl End {
+    /// A node with these scopes, in which each byte stands for the key that repeats it.
     fn new(port: u16, scopes: &[&[u8]]) -> Self {
         let keys = |scope: &&[u8]| scope.iter().map(|byte| Key::from([*byte; 32])).collect();
         let key_store = Arc::new(KeyStore::new(DOMAIN, &scopes.iter().map(keys).collect::<Vec<_>>()));
@@ -46,9 +56,10 @@ impl End {
         }
     }
 
+    /// A hello, sealed with the first key of `scope`.
     fn hello(&self, scope: KeyScope) -> Vec<u8> {
-        Sealing(&self.key_store, &self.sent)
-            .send(crate::Destination { address: self.address, scope }, &Encoded::hello(DOMAIN, NodeId(9)));
+        Sealing::new(&self.key_store, &self.sent)
+            .send(Destination { address: self.address, scope }, &Encoded::hello(DOMAIN, NodeId(9)));
         self.sent.0.borrow_mut().pop().unwrap()
     }
 
@@ -56,7 +67,7 @@ impl End {
         let mut datagram = datagram.to_vec();
         self.now = self.now + Duration::from_millis(1);
         let (frame, scopes) =
-            self.decryptor.open(&mut datagram, from, self.now, &Sealing(&self.key_store, &self.sent))?;
+            self.decryptor.open(&mut datagram, from, self.now, &Sealing::new(&self.key_store, &self.sent))?;
         assert_eq!(datagram[frame], *Encoded::hello(DOMAIN, NodeId(9)));
         Ok(scopes)
     }
@@ -67,8 +78,9 @@ impl End {
         let mut ends = [self, other];
         while let sent @ [_, ..] = &ends[0].sent.0.take()[..] {
             let from = ends[0].address;
-            sent.iter()
-                .for_each(|datagram| assert_eq!(ends[1].open(from, datagram), Err(Refusal::Handshake)));
+            for datagram in sent {
+                assert_eq!(ends[1].open(from, datagram), Err(Refusal::Handshake));
+            }
             ends.swap(0, 1);
         }
     }
@@ -83,7 +95,8 @@ fn pair() -> [End; 2] {
 #[test]
 fn one_challenge_makes_both_ends_trust_each_other_and_each_datagram_opens_once() {
     let [mut a, mut b] = pair();
-    let (first, second) = (a.hello(KeyScope::DOMAIN), a.hello(KeyScope::DOMAIN));
+    let first = a.hello(KeyScope::DOMAIN);
+    let second = a.hello(KeyScope::DOMAIN);
     let opened = [&second, &first, &first, &second].map(|datagram| b.open(a.address, datagram).err());
     assert_eq!(opened, [None, None, Some(Refusal::Replayed), Some(Refusal::Replayed)]);
     assert!(a.open(b.address, &b.hello(KeyScope::DOMAIN)).is_ok());
@@ -111,7 +124,8 @@ fn a_recording_is_refused_by_a_later_receiver_whether_or_not_its_sender_lives() 
     for datagram in recording.iter().cycle().take(20) {
         assert!(later.open(a.address, datagram).is_err());
     }
-    (later.now, _) = (later.now + Duration::from_secs(1), later.sent.0.take());
+    later.now = later.now + Duration::from_secs(1);
+    later.sent.0.borrow_mut().clear();
     later.meet(&mut a);
     assert_eq!(later.open(a.address, recording.last().unwrap()), Err(Refusal::Replayed));
     assert!(later.open(a.address, &a.hello(KeyScope::DOMAIN)).is_ok());
@@ -128,15 +142,16 @@ fn a_copy_from_another_address_does_not_use_up_the_original() {
 #[test]
 fn runs_that_never_answer_do_not_push_out_those_that_did() {
     let [a, mut b] = pair();
-    (10..50).for_each(|port| {
-        assert!(b.open(a.address, &End::new(port, &[&[1]]).hello(KeyScope::DOMAIN)).is_err())
-    });
+    for port in 10..50 {
+        assert!(b.open(a.address, &End::new(port, &[&[1]]).hello(KeyScope::DOMAIN)).is_err());
+    }
     assert!(b.open(a.address, &a.hello(KeyScope::DOMAIN)).is_ok());
 }
 
 #[test]
-fn a_frame_opens_under_the_rings_that_hold_its_key() {
-    let (mut a, mut b) = (End::new(1, &[&[1], &[2], &[3]]), End::new(2, &[&[9, 1], &[5], &[2]]));
+fn a_frame_opens_under_the_scopes_that_hold_its_key() {
+    let mut a = End::new(1, &[&[1], &[2], &[3]]);
+    let mut b = End::new(2, &[&[9, 1], &[5], &[2]]);
     a.key_store.replace(KeyScope::DOMAIN, &[[1; 32].into(), [9; 32].into()]);
     b.meet(&mut a);
     let scopes = b.open(a.address, &a.hello(KeyScope(1))).unwrap();
@@ -150,12 +165,15 @@ fn a_frame_opens_under_the_rings_that_hold_its_key() {
 
 #[test]
 fn a_window_admits_a_counter_once_and_only_while_it_is_recent() {
-    let (mut rng, mut window, mut seen, mut top) =
-        (fastrand::Rng::with_seed(1), Window::new(1000), BTreeSet::new(), 1000);
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut window = ReplayWindow::new(1000);
+    let mut seen = BTreeSet::new();
+    let mut top = 1000;
     for _ in 0..200_000 {
         let reach = rng.choice([10, 10, 1000, 100_000]).unwrap();
-        let counter =
-            (top + rng.u64(..reach) * u64::from(rng.u8(..50) == 0)).saturating_sub(rng.u64(..reach));
+        let jump = rng.u64(..reach);
+        let ahead = if rng.u8(..50) == 0 { top + jump } else { top };
+        let counter = ahead.saturating_sub(rng.u64(..reach));
         let recent = counter >= 1000 && counter / 64 + 1024 > top / 64;
         assert_eq!(window.admit(counter), recent && seen.insert(counter), "{counter} after {top}");
         top = top.max(counter);

@@ -1,56 +1,33 @@
 //! The supplying thread's half of a stream. It takes no lock and reads no clock.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 
-use super::block::Writer;
-use crate::{Position, Sequence};
-
-/// A point in a stream that is reached when either of its counts is.
-#[derive(Debug, Default)]
-pub(super) struct Threshold {
-    sequence: AtomicU64,
-    position: AtomicU64,
-}
-
-impl Threshold {
-    pub fn set(&self, sequence: Sequence, position: Position) {
-        self.sequence.store(sequence.0, Relaxed);
-        self.position.store(position.0, Relaxed);
-    }
-
-    #[inline]
-    pub fn is_reached(&self, sequence: Sequence, position: Position) -> bool {
-        sequence.0 >= self.sequence.load(Relaxed) || position.0 >= self.position.load(Relaxed)
-    }
-}
-
-/// What the two halves of a stream tell each other.
-#[derive(Debug, Default)]
-#[repr(align(64))]
-pub(super) struct Gate {
-    /// No record may start here or later.
-    pub full: Threshold,
-    /// From here on, the appender calls the sender after a commit.
-    pub due: Threshold,
-    /// The sequence of the next record.
-    pub next: AtomicU64,
-}
+use super::block::BlockWriter;
+use super::limits::AppendLimits;
+use crate::ids::{Position, Sequence};
 
 /// Appends records to a stream.
+///
+/// For each record, check [`is_open`](Self::is_open), write the record into [`room`](Self::room), and
+/// [`commit`](Self::commit) it.
 #[derive(Debug)]
 pub struct Appender {
-    pub(super) writer: Writer,
-    gate: Arc<Gate>,
+    writer: BlockWriter,
+    limits: Arc<AppendLimits>,
+    /// The sequence of the next record, and the position of its first byte.
     sequence: Sequence,
     position: Position,
 }
 
 impl Appender {
-    pub(super) fn new(writer: Writer, gate: Arc<Gate>) -> Self {
-        gate.next.store(Sequence::FIRST.0, Relaxed);
-        Self { writer, gate, sequence: Sequence::FIRST, position: Position::FIRST }
+    pub(super) fn new(writer: BlockWriter, limits: Arc<AppendLimits>) -> Self {
+        limits.set_next_sequence(Sequence::FIRST);
+        Self { writer, limits, sequence: Sequence::FIRST, position: Position::FIRST }
+    }
+
+    /// The writer of the log's current block, for the log to move on to the next block.
+    pub(super) fn writer_mut(&mut self) -> &mut BlockWriter {
+        &mut self.writer
     }
 
     /// The sequence of the next record.
@@ -61,7 +38,7 @@ impl Appender {
     /// Whether flow control allows one more record, of any size.
     #[inline]
     pub fn is_open(&self) -> bool {
-        !self.gate.full.is_reached(self.sequence, self.position)
+        !self.limits.full.is_reached(self.sequence, self.position)
     }
 
     /// Where the next record is written. [`Sender::reserve`](super::Sender::reserve) makes more room.
@@ -77,9 +54,10 @@ impl Appender {
     #[must_use]
     pub fn commit(&mut self, len: usize) -> bool {
         self.writer.commit(len);
+        // Plain additions, because the counters' own saturate, which this path need not pay for.
         self.sequence.0 += 1;
         self.position.0 += len as u64;
-        self.gate.next.store(self.sequence.0, Relaxed);
-        self.gate.due.is_reached(self.sequence, self.position)
+        self.limits.set_next_sequence(self.sequence);
+        self.limits.due.is_reached(self.sequence, self.position)
     }
 }

@@ -1,21 +1,28 @@
 //! Decides when appended records leave: at once, or together with those that follow.
+//!
+//! On a quiet stream the appender reports each record, and the record leaves at once. Records that follow closely
+//! on a send start a *burst*, in which the appender reports only when it has filled a whole system call. The
+//! appender cannot know that a record is the last of its burst, so a timer checks whether the burst has ended.
+//!
+//! A user can choose explicit batches instead, with a size and a delay.
 
 use std::time::Duration;
 
-use crate::{Sequence, Time};
+use crate::ids::Sequence;
+use crate::time::Time;
 
-/// This many records in a row, each hard on the heels of a send, make a burst.
-const STREAK: u8 = 2;
-/// A record is hard on the heels of a send if it follows within half of what the send took, and
-/// within these bounds.
-const MIN_GAP: Duration = Duration::from_micros(1);
-const MAX_GAP: Duration = Duration::from_micros(10);
-/// The appender cannot say that a burst has ended, so a timer looks. It looks less often while the
-/// appender fills whole bursts, because each look is a wake-up.
-const FIRST_LOOK: Duration = Duration::from_micros(25);
-const LAST_LOOK: Duration = Duration::from_micros(400);
+/// This many records in a row, each close behind a send, start a burst.
+const BURST_STREAK: u8 = 2;
+/// A record is close behind a send if it follows within half of the time that the send took, kept within these
+/// bounds. The appender then spends most of its time on sending, which batching saves.
+const MIN_BURST_GAP: Duration = Duration::from_micros(1);
+const MAX_BURST_GAP: Duration = Duration::from_micros(10);
+/// The interval of the timer that checks for the end of a burst. Each check is a wake-up, so the interval
+/// doubles from the first of these to the second while the appender keeps reporting.
+const MIN_CHECK_INTERVAL: Duration = Duration::from_micros(25);
+const MAX_CHECK_INTERVAL: Duration = Duration::from_micros(400);
 
-/// Explicit batching: records wait until there are this many, or the first has waited this long.
+/// Explicit batching: records wait until there are `records` of them, or the first has waited for `delay`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Batch {
     /// The most records in a batch.
@@ -26,12 +33,35 @@ pub struct Batch {
 
 #[derive(Debug, Clone, Copy)]
 enum State {
-    /// The appender reports every record.
-    Idle { streak: u8 },
-    /// The appender reports only full bursts. `filled` says that it has since the last look.
-    Burst { looked: Time, pause: Duration, seen: Sequence, filled: bool },
+    /// No record is held back, and the appender reports every record.
+    Idle {
+        /// How many records in a row came close behind a send.
+        streak: u8,
+    },
+    /// The appender reports only when it has filled a system call.
+    Burst {
+        /// When the burst began, or was last checked.
+        checked_at: Time,
+        check_interval: Duration,
+        /// The sequence of the next record at `checked_at`.
+        next_at_check: Sequence,
+        /// Whether the appender has reported since `checked_at`.
+        has_reported: bool,
+    },
     /// An explicit batch is open.
-    Held { until: Time, full: Sequence },
+    Held {
+        until: Time,
+        /// The sequence of the first record that does not fit in the batch.
+        full_at: Sequence,
+    },
+}
+
+impl State {
+    const IDLE: Self = Self::Idle { streak: 0 };
+
+    fn burst(now: Time, check_interval: Duration, next: Sequence) -> Self {
+        Self::Burst { checked_at: now, check_interval, next_at_check: next, has_reported: false }
+    }
 }
 
 #[derive(Debug)]
@@ -39,87 +69,91 @@ pub(super) struct Batching {
     explicit: Option<Batch>,
     state: State,
     last_send_ended: Option<Time>,
-    gap: Duration,
-    /// The first record that was not flushed.
-    flushed: Sequence,
+    /// Records that come at shorter distances than this belong to a burst.
+    burst_gap: Duration,
+    /// The first record that was not flushed, with which the next explicit batch begins.
+    unflushed: Sequence,
 }
 
 impl Batching {
     pub fn new(explicit: Option<Batch>) -> Self {
         Self {
             explicit,
-            state: State::Idle { streak: 0 },
+            state: State::IDLE,
             last_send_ended: None,
-            gap: MIN_GAP,
-            flushed: Sequence::FIRST,
+            burst_gap: MIN_BURST_GAP,
+            unflushed: Sequence::FIRST,
         }
     }
 
-    /// Records before `next` were appended. Returns whether to send all of them now.
-    pub fn appended(&mut self, now: Time, next: Sequence) -> bool {
+    /// Notes that the records before `next` were appended. Returns whether to flush all of them now.
+    pub fn on_append(&mut self, now: Time, next: Sequence) -> bool {
         match (&mut self.state, self.explicit) {
-            (State::Burst { filled, .. }, _) => *filled = true,
+            (State::Burst { has_reported, .. }, _) => *has_reported = true,
             (State::Held { .. }, _) => {}
             (State::Idle { .. }, Some(batch)) => {
-                self.state = State::Held { until: now + batch.delay, full: self.flushed + batch.records };
+                self.state =
+                    State::Held { until: now + batch.delay, full_at: self.unflushed + batch.records };
             }
             (State::Idle { streak }, None) => {
-                let close = self.last_send_ended.is_some_and(|ended| now.since(ended) < self.gap);
-                *streak = if close { *streak + 1 } else { 0 };
-                if *streak < STREAK {
+                let is_close = self.last_send_ended.is_some_and(|ended| now.since(ended) < self.burst_gap);
+                *streak = if is_close { *streak + 1 } else { 0 };
+                if *streak < BURST_STREAK {
                     return true;
                 }
-                self.state = State::Burst { looked: now, pause: FIRST_LOOK, seen: next, filled: false };
+                self.state = State::burst(now, MIN_CHECK_INTERVAL, next);
             }
         }
-        matches!(self.state, State::Held { until, full } if next >= full || now >= until)
+        matches!(self.state, State::Held { until, full_at } if next >= full_at || now >= until)
     }
 
-    /// The appender's thread spent from `started` to `ended` on a send.
-    pub fn sent(&mut self, started: Time, ended: Time) {
+    /// Notes that the appender's thread spent from `started` to `ended` on a send.
+    pub fn on_send(&mut self, started: Time, ended: Time) {
         self.last_send_ended = Some(ended);
-        if matches!(self.state, State::Idle { .. }) {
-            self.gap = (ended.since(started) / 2).clamp(MIN_GAP, MAX_GAP);
+        // Only the send of a single record shows what batching would save.
+        if self.is_idle() {
+            self.burst_gap = (ended.since(started) / 2).clamp(MIN_BURST_GAP, MAX_BURST_GAP);
         }
     }
 
-    /// The timer fired, and `next` is the next record. Returns whether to send everything now.
-    pub fn look(&mut self, now: Time, next: Sequence) -> bool {
+    /// Handles the timer, if it is due. `next` is the next record. Returns whether to flush everything now.
+    pub fn on_timer(&mut self, now: Time, next: Sequence) -> bool {
+        if now < self.deadline() {
+            return false;
+        }
         match self.state {
-            _ if now < self.deadline() => false,
-            State::Burst { pause, filled: true, .. } => {
-                self.state = State::Burst {
-                    looked: now,
-                    pause: (pause * 2).min(LAST_LOOK),
-                    seen: next,
-                    filled: false,
-                };
+            // The appender is sending by itself.
+            State::Burst { check_interval, has_reported: true, .. } => {
+                self.state = State::burst(now, (check_interval * 2).min(MAX_CHECK_INTERVAL), next);
                 false
             }
-            State::Burst { looked, seen, .. } => {
-                let records = u32::try_from(next.since(seen)).unwrap_or(u32::MAX);
-                self.state = if self.gap * records > now.since(looked) {
-                    State::Burst { looked: now, pause: FIRST_LOOK, seen: next, filled: false }
-                } else {
-                    State::Idle { streak: 0 }
-                };
+            // Records are waiting. They leave now, and the burst goes on if they came closely enough on average.
+            State::Burst { checked_at, next_at_check, .. } => {
+                let records = u32::try_from(next.since(next_at_check)).unwrap_or(u32::MAX);
+                let goes_on = self.burst_gap * records > now.since(checked_at);
+                self.state = if goes_on { State::burst(now, MIN_CHECK_INTERVAL, next) } else { State::IDLE };
                 true
             }
             State::Idle { .. } | State::Held { .. } => true,
         }
     }
 
-    /// Records before `next` are on their way, which closes an explicit batch.
-    pub fn flushed(&mut self, next: Sequence) {
-        self.flushed = next;
+    /// Notes that the records before `next` were flushed, which closes an explicit batch.
+    pub fn on_flush(&mut self, next: Sequence) {
+        self.unflushed = next;
         if self.explicit.is_some() {
-            self.state = State::Idle { streak: 0 };
+            self.state = State::IDLE;
         }
     }
 
-    /// The appender has said that its burst is over.
+    /// Ends a burst or a batch, because the appender has said that nothing follows for now.
     pub fn end_burst(&mut self) {
-        self.state = State::Idle { streak: 0 };
+        self.state = State::IDLE;
+    }
+
+    /// Whether the appender reports every record.
+    pub fn is_idle(&self) -> bool {
+        matches!(self.state, State::Idle { .. })
     }
 
     /// Whether records are waiting for a burst to end, rather than for an explicit batch.
@@ -132,14 +166,15 @@ impl Batching {
         match self.state {
             State::Idle { .. } => None,
             State::Burst { .. } => Some(Sequence::MAX),
-            State::Held { full, .. } => Some(full),
+            State::Held { full_at, .. } => Some(full_at),
         }
     }
 
+    /// When [`on_timer`](Self::on_timer) is due.
     pub fn deadline(&self) -> Time {
         match self.state {
             State::Idle { .. } => Time::NEVER,
-            State::Burst { looked, pause, .. } => looked + pause,
+            State::Burst { checked_at, check_interval, .. } => checked_at + check_interval,
             State::Held { until, .. } => until,
         }
     }

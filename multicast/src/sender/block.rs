@@ -1,4 +1,8 @@
 //! Memory that one thread appends to while others read what it has committed, without a lock.
+//!
+//! One atomic length divides a block. Readers see only the bytes before it, and the block's single writer touches
+//! only the bytes from it on, so the two never alias. The writer raises the length with a release store after it
+//! has written the bytes, and a reader loads it with acquire, so a reader sees all that it covers.
 
 #![allow(unsafe_code)]
 
@@ -7,14 +11,14 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-/// A part of a send buffer.
+/// A part of a send buffer, of fixed capacity.
 pub(super) struct Block {
     bytes: Box<[UnsafeCell<u8>]>,
-    /// Bytes before this are never written again while the block is shared.
+    /// How many bytes readers may see. Those bytes are never written again while the block is shared.
     committed: AtomicUsize,
 }
 
-// SAFETY: readers see only the committed bytes, and the one `Writer` touches only the others.
+// SAFETY: readers see only the committed bytes, and the one `BlockWriter` touches only the others.
 unsafe impl Sync for Block {}
 
 impl Block {
@@ -30,11 +34,12 @@ impl Block {
         self.bytes.len()
     }
 
+    /// The bytes that the writer has committed so far.
     #[inline]
     pub fn committed(&self) -> &[u8] {
         let len = self.committed.load(Ordering::Acquire);
         // SAFETY: `commit` keeps `len` in bounds, and its release store follows the last write to
-        // these bytes. Only `Writer::new` makes them writable again, and it needs the sole reference.
+        // these bytes. Only `BlockWriter::new` makes them writable again, and it needs the sole reference.
         unsafe { std::slice::from_raw_parts(self.bytes.as_ptr().cast(), len) }
     }
 }
@@ -47,16 +52,20 @@ impl fmt::Debug for Block {
 
 /// The sole right to append to a block.
 #[derive(Debug)]
-pub(super) struct Writer {
+pub(super) struct BlockWriter {
     block: Arc<Block>,
+    /// The writer's own copy of the block's committed length, which saves it an atomic load.
     len: usize,
 }
 
-impl Writer {
-    /// Empties `block`, which nobody else may refer to.
+impl BlockWriter {
+    /// Empties `block` and becomes its writer.
+    ///
+    /// Panics if anybody else refers to the block. That check is what rules out a second writer, and a reader of
+    /// the old bytes.
     pub fn new(mut block: Arc<Block>) -> Self {
-        *Arc::get_mut(&mut block).expect("a block is reused only when nobody reads it").committed.get_mut() =
-            0;
+        let unshared = Arc::get_mut(&mut block).expect("a block is reused only when nobody reads it");
+        *unshared.committed.get_mut() = 0;
         Self { block, len: 0 }
     }
 
@@ -76,6 +85,7 @@ impl Writer {
     /// Shows the first `len` bytes of the room to readers.
     #[inline]
     pub fn commit(&mut self, len: usize) {
+        // Readers rely on this bound for memory safety, so it is checked in every build.
         assert!(len <= self.block.capacity() - self.len);
         self.len += len;
         self.block.committed.store(self.len, Ordering::Release);

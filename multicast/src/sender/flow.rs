@@ -1,130 +1,105 @@
-//! Who receives a stream, and how far they let it run.
+//! The sender's flow control: who receives the stream, and how far they let it run.
 
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use super::Sender;
-use super::budget::Budget;
-use super::congestion::Congestion;
-use super::copies::Copies;
-use super::member::{Member, Standing};
-use crate::{NodeId, PacketNumber, Position, Sequence, Time};
+use super::limits::Limit;
+use super::remote_receiver::RemoteReceiver;
+use crate::ids::{NodeId, PacketNumber, Position, Sequence, Start};
+use crate::time::Time;
 
 /// How far the appender may run ahead of the wire: a few bursts.
-const BACKLOG_BYTES: u64 = 256 * 1024;
-/// How much is accepted before the node has settled. A consumer with the default queue, found a
-/// moment later, can take all of it at once.
-const UNSETTLED_RECORDS: u64 = 65_536;
-const UNSETTLED_BYTES: u64 = 4 * 1024 * 1024;
-/// The packets that may be sent to a member before its first status says how many it can take.
-const JOINING_WINDOW: u64 = 64;
-/// A stream's first packets wait at most this long for its first members to join the group.
-const JOINING_PAUSE: Duration = Duration::from_millis(10);
-/// A timer that fires this late means that this node was not running, which is not its members' fault.
-const OVERSLEPT: Duration = Duration::from_millis(250);
+const MAX_BACKLOG_BYTES: u64 = 256 * 1024;
+/// How much is accepted before the node has settled. A consumer with the default queue that is found a moment
+/// later can take all of it at once.
+const MAX_UNSETTLED_RECORDS: u64 = 65_536;
+const MAX_UNSETTLED_BYTES: u64 = 4 * 1024 * 1024;
+/// A stream's first packets wait at most this long for its first receivers to join the multicast group.
+const JOIN_TIMEOUT: Duration = Duration::from_millis(10);
+/// A timer that fires later than this shows that this node was not running, which is not its receivers' fault.
+const MAX_TIMER_DELAY: Duration = Duration::from_millis(250);
 
 /// A node that is to receive a stream.
 #[derive(Debug, Clone, Copy)]
 pub struct Joiner {
-    /// Its identity.
+    /// The node's id.
     pub node: NodeId,
-    /// Where it listens.
+    /// Where the node listens.
     pub address: SocketAddr,
-    /// Whether it is owed the stream from its start, which only an unsettled stream can give.
+    /// Whether the node is owed the stream from its start, which only an unsettled stream can give.
     pub from_start: bool,
-    /// How many records its new consumers have room for, until it says so itself.
+    /// How many records the node's new consumers have room for, until a status says otherwise.
     pub records: u64,
-    /// The same in bytes.
+    /// How many bytes they have room for.
     pub bytes: u64,
 }
 
-/// Where a member's part of a stream begins.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Start {
-    /// The first packet that it needs.
-    pub packet: PacketNumber,
-    /// The first record that it is owed. Earlier ones may share packets with it.
-    pub sequence: Sequence,
-}
-
 impl Sender {
-    /// Adds a member, or more consumers on one. Follow it with [`set_waited`](Self::set_waited).
+    /// Adds a receiver, or more consumers on one, and returns where their part of the stream begins.
+    ///
+    /// Follow it with [`set_waited`](Self::set_waited).
     pub fn join(&mut self, joiner: Joiner, now: Time) -> Start {
-        let (start, position) = if joiner.from_start && !self.settled {
+        let (start, position) = if joiner.from_start && !self.is_settled {
             (Start { packet: PacketNumber::FIRST, sequence: Sequence::FIRST }, Position::FIRST)
         } else {
-            // The appender shows a record's bytes before it counts it, so one may have left uncounted.
+            // The appender publishes a record's bytes before it counts the record. So a record may be in a
+            // packet already, although `next_sequence` does not show it yet.
             let sequence = self.next_sequence().max(self.log.uncut_sequence());
             (Start { packet: self.sent, sequence }, self.log.end())
         };
-        if self.members.is_empty() {
-            self.paused_until = now + JOINING_PAUSE;
+        if self.receivers.is_empty() {
+            self.paused_until = now + JOIN_TIMEOUT;
         }
-        let member = self.members.entry(joiner.node).or_insert_with(|| {
-            Box::new(Member {
-                address: joiner.address,
-                standing: Standing::Waited,
-                serial: None,
-                acked: start.packet,
-                heard: start.packet,
-                limit: PacketNumber::MAX,
-                socket_window: JOINING_WINDOW,
-                congestion: Congestion::new(start.packet),
-                budget: Budget::new(&self.config, self.sent, now),
-                round_trip: Duration::ZERO,
-                credit: (Sequence::MAX, Position::MAX),
-                owing_since: now,
-                copies: Copies::new(self.sent, now),
-            })
+        let receiver = self.receivers.entry(joiner.node).or_insert_with(|| {
+            Box::new(RemoteReceiver::new(joiner.address, start.packet, self.sent, &self.config, now))
         });
-        let (sequence, bytes) = member.credit;
-        member.credit = (sequence.min(start.sequence + joiner.records), bytes.min(position + joiner.bytes));
+        let room = Limit { sequence: start.sequence + joiner.records, position: position + joiner.bytes };
+        receiver.restrict_credit(room);
         self.restart_heartbeats(now);
-        self.update_gate();
+        self.update_append_limits();
         start
     }
 
-    /// Says whether a member may hold the stream back.
+    /// Sets whether the receiver `node` may hold the stream back.
     pub fn set_waited(&mut self, node: NodeId, waited: bool) {
-        match (self.members.get_mut(&node), waited) {
-            (Some(member), true) if member.standing == Standing::Passive => {
-                (member.standing, member.owing_since) = (Standing::Waited, Time::NEVER);
-                member.budget.pardon();
-            }
-            (Some(member), false) => member.standing = Standing::Passive,
-            _ => {}
+        match self.receivers.get_mut(&node) {
+            Some(receiver) if waited => receiver.make_waited(),
+            Some(receiver) => receiver.make_passive(),
+            None => {}
         }
-        self.update_gate();
+        self.update_append_limits();
     }
 
-    /// Removes a member. Follow it with [`poll`](Self::poll).
+    /// Removes a receiver. Follow it with [`poll`](Self::poll).
     pub fn leave(&mut self, node: NodeId) {
-        self.members.remove(&node);
+        self.receivers.remove(&node);
     }
 
-    /// No more members will be owed the stream from its start. Follow it with [`poll`](Self::poll).
+    /// Notes that the node has found its peers, so no more receivers will be owed the stream from its start.
+    ///
+    /// Follow it with [`poll`](Self::poll).
     pub fn settle(&mut self) {
-        self.settled = true;
+        self.is_settled = true;
     }
 
-    /// Whether `node` has stalled and not yet caught up.
+    /// Whether the receiver `node` was left behind, and has not caught up yet.
     pub fn is_behind(&self, node: NodeId) -> bool {
-        self.members.get(&node).is_some_and(|member| member.standing == Standing::Behind)
+        self.receivers.get(&node).is_some_and(|receiver| receiver.is_behind())
     }
 
-    /// The members that hold the stream back now: by their credit, their window or the repair buffer.
+    /// The receivers that hold the stream back now: by their credit, their window or the repair buffer.
     pub fn holders(&self) -> impl Iterator<Item = NodeId> {
-        let (next, end) = (self.next_sequence(), self.log.end());
-        let has_unsent = self.log.position_of(self.sent) < self.flush_to || self.has_full_burst();
-        let holds = move |member: &Member| {
-            let buffer = self.log.position_of(member.acked) + self.config.repair_bytes as u64;
-            next >= member.credit.0
-                || end >= member.credit.1.min(buffer)
-                || (has_unsent && member.send_limit() <= self.sent)
+        let next = self.next_sequence();
+        let end = self.log.end();
+        let has_due_bytes = self.has_due_bytes();
+        let holds_back = move |receiver: &RemoteReceiver| {
+            let limit = receiver.credit().at_most(self.repair_buffer_end(receiver.acked()));
+            limit.is_reached(next, end) || (has_due_bytes && receiver.send_limit() <= self.sent)
         };
-        self.members
+        self.receivers
             .iter()
-            .filter(move |(_, member)| member.is_waited() && holds(member))
+            .filter(move |(_, receiver)| receiver.is_waited() && holds_back(receiver))
             .map(|(node, _)| *node)
     }
 
@@ -133,93 +108,139 @@ impl Sender {
         self.log.end().since(self.log.position_of(self.log.oldest()))
     }
 
-    pub(super) fn waited(&self) -> impl Iterator<Item = &Member> {
-        self.members.values().map(Box::as_ref).filter(|member| member.is_waited())
+    /// The receivers that may hold the stream back.
+    pub(super) fn waited_receivers(&self) -> impl Iterator<Item = &RemoteReceiver> {
+        self.receivers.values().map(Box::as_ref).filter(|receiver| receiver.is_waited())
     }
 
-    /// The first packet that must be kept whatever it costs.
-    fn needed(&self) -> PacketNumber {
-        let floor = if self.settled { self.sent } else { PacketNumber::FIRST };
-        self.waited().map(|member| member.acked).fold(floor, Ord::min)
+    /// The first packet that must be kept, even if the appender has to wait for room.
+    fn first_needed_packet(&self) -> PacketNumber {
+        let floor = if self.is_settled { self.sent } else { PacketNumber::FIRST };
+        self.waited_receivers().map(RemoteReceiver::acked).fold(floor, Ord::min)
     }
 
-    fn credit(&self) -> (Sequence, Position) {
-        let own = if self.settled {
-            (Sequence::MAX, Position::MAX)
+    /// The position at which the repair buffer is full, if it keeps the packets from `oldest` on.
+    fn repair_buffer_end(&self, oldest: PacketNumber) -> Position {
+        self.log.position_of(oldest) + self.config.repair_bytes as u64
+    }
+
+    /// How far the receivers' credit and the repair buffer let records be accepted.
+    fn credit(&self) -> Limit {
+        let own = if self.is_settled {
+            Limit::NONE
         } else {
-            (Sequence::FIRST + UNSETTLED_RECORDS, Position(UNSETTLED_BYTES))
+            Limit {
+                sequence: Sequence::FIRST + MAX_UNSETTLED_RECORDS,
+                position: Position(MAX_UNSETTLED_BYTES),
+            }
         };
-        let buffer = self.log.position_of(self.needed()) + self.config.repair_bytes as u64;
-        self.waited().fold((own.0, own.1.min(buffer)), |(sequence, position), member| {
-            (sequence.min(member.credit.0), position.min(member.credit.1))
-        })
+        let own = own.at_most(self.repair_buffer_end(self.first_needed_packet()));
+        self.waited_receivers().map(RemoteReceiver::credit).fold(own, Limit::min)
     }
 
     pub(super) fn is_out_of_credit(&self) -> bool {
-        let (sequence, position) = self.credit();
-        self.next_sequence() >= sequence || self.log.end() >= position
+        self.credit().is_reached(self.next_sequence(), self.log.end())
+    }
+
+    fn has_full_burst(&self) -> bool {
+        self.log.end().since(self.log.uncut()) >= self.config.burst_bytes()
+    }
+
+    /// Whether some unsent bytes are due to leave, because they were flushed or fill a burst.
+    fn has_due_bytes(&self) -> bool {
+        self.log.position_of(self.sent) < self.flush_to || self.has_full_burst()
     }
 
     /// Whether only a status can let the stream go on.
-    pub(super) fn is_waiting(&self) -> bool {
-        let unsent = self.log.position_of(self.sent) < self.flush_to || self.has_full_burst();
-        // What only the rate holds back needs no status.
-        let unsent =
-            unsent && (self.pacer.is_none() || self.waited().any(|member| member.send_limit() <= self.sent));
-        self.waited().next().is_some() && (unsent || (!self.finishing && self.is_out_of_credit()))
+    pub(super) fn needs_status(&self) -> bool {
+        if self.waited_receivers().next().is_none() {
+            return false;
+        }
+        if self.has_due_bytes() {
+            // Bytes that only the rate holds back need no status.
+            let is_only_paced = self.pacer.is_some()
+                && self.waited_receivers().all(|receiver| receiver.send_limit() > self.sent);
+            if !is_only_paced {
+                return true;
+            }
+        }
+        !self.is_finishing && self.is_out_of_credit()
     }
 
+    /// Whether any receiver, waited for or not, lacks a packet that was sent.
     pub(super) fn is_unacknowledged(&self) -> bool {
-        self.members.values().any(|member| member.acked < self.sent)
+        self.receivers.values().any(|receiver| receiver.acked() < self.sent)
     }
 
-    /// Forgets what every member has, and what only those that are not waited for lack if the
-    /// buffer is full.
-    pub(super) fn release(&mut self) {
-        let needed = self.needed();
-        let wanted = self.members.values().map(|member| member.acked).fold(needed, Ord::min);
-        let affordable =
-            if wanted < needed { self.log.oldest_within(self.config.repair_bytes as u64) } else { wanted };
-        self.log.release(wanted.max(affordable).min(needed));
+    /// Forgets the packets that every receiver has. If the repair buffer is full, also forgets those that only
+    /// receivers which are not waited for lack.
+    pub(super) fn release_packets(&mut self) {
+        let first_needed = self.first_needed_packet();
+        let first_wanted =
+            self.receivers.values().map(|receiver| receiver.acked()).fold(first_needed, Ord::min);
+        let first_kept = if first_wanted < first_needed {
+            let first_affordable = self.log.oldest_within(self.config.repair_bytes as u64);
+            first_affordable.clamp(first_wanted, first_needed)
+        } else {
+            first_needed
+        };
+        self.log.release(first_kept);
     }
 
     /// Tells the appender when to stop, and when to report.
-    pub(super) fn update_gate(&self) {
-        let (sequence, position) = self.credit();
-        let backlog = self.pacer.as_ref().map_or(BACKLOG_BYTES, |pacer| pacer.backlog().min(BACKLOG_BYTES));
-        let position = position.min(self.log.position_of(self.sent) + backlog);
-        self.gate.full.set(sequence, if self.finishing { Position::FIRST } else { position });
-        match self.batching.report_at().filter(|_| !self.finishing) {
-            None => self.gate.due.set(Sequence::FIRST, Position::FIRST),
-            // While the window is closed a whole burst is already waiting, and a status will send it.
-            Some(at) if self.has_full_burst() => self.gate.due.set(at, self.log.end() + self.burst_bytes()),
-            Some(at) => self.gate.due.set(at, self.log.uncut() + self.burst_bytes()),
+    pub(super) fn update_append_limits(&self) {
+        if self.is_finishing {
+            self.limits.full.set(Limit::ZERO);
+            self.limits.due.set(Limit::ZERO);
+            return;
+        }
+
+        let max_backlog = match &self.pacer {
+            Some(pacer) => pacer.max_backlog().min(MAX_BACKLOG_BYTES),
+            None => MAX_BACKLOG_BYTES,
+        };
+        self.limits.full.set(self.credit().at_most(self.log.position_of(self.sent) + max_backlog));
+
+        let Some(sequence) = self.batching.report_at() else {
+            self.limits.due.set(Limit::ZERO);
+            return;
+        };
+        // The appender reports when it has filled a burst. If a full one is waiting already, the window is closed
+        // and a status will send that one, so the appender need not report before it has filled another.
+        let burst_start = if self.has_full_burst() { self.log.end() } else { self.log.uncut() };
+        self.limits.due.set(Limit { sequence, position: burst_start + self.config.burst_bytes() });
+    }
+
+    /// Notes that every receiver owes an answer from `now` on, unless it owed one already.
+    pub(super) fn start_stall_clocks(&mut self, now: Time) {
+        for receiver in self.receivers.values_mut() {
+            receiver.start_stall_clock(now);
         }
     }
 
-    pub(super) fn expect_answers(&mut self, now: Time) {
-        for member in self.members.values_mut() {
-            member.owing_since = member.owing_since.min(now);
+    /// Notes that nothing is outstanding, so the silence that follows is nobody's stall.
+    pub(super) fn stop_stall_clocks(&mut self) {
+        for receiver in self.receivers.values_mut() {
+            receiver.stop_stall_clock();
         }
     }
 
-    /// Nothing is outstanding, so the silence that follows is nobody's stall.
-    pub(super) fn expect_nothing(&mut self) {
-        for member in self.members.values_mut() {
-            member.owing_since = Time::NEVER;
-        }
-    }
-
-    pub(super) fn find_stalled(&mut self, now: Time) {
-        let overslept = now.since(self.heartbeat_at) > OVERSLEPT;
-        for (node, member) in &mut self.members {
-            // A member's clock stands still while the rate holds back the repair that it needs next.
-            let queued = self.pacer.as_ref().and_then(|pacer| pacer.urgent.get(&member.acked));
-            if overslept {
-                member.owing_since = member.owing_since.max(now);
-            } else if member.is_waited() && *queued.unwrap_or(&now) >= member.owing_since + self.config.stall
-            {
-                member.standing = Standing::Behind;
+    /// Stops waiting for the receivers that have made no progress for the stall timeout.
+    ///
+    /// Call it when a heartbeat is due.
+    pub(super) fn leave_stalled_behind(&mut self, now: Time) {
+        let was_suspended = now.since(self.heartbeat_timer.due_at()) > MAX_TIMER_DELAY;
+        for (node, receiver) in &mut self.receivers {
+            if was_suspended {
+                receiver.reset_stall_clock(now);
+                continue;
+            }
+            // A receiver's clock stands still while the rate holds back the repair that it needs next.
+            let queued_at =
+                self.pacer.as_ref().and_then(|pacer| pacer.repairs().urgent_since(receiver.acked()));
+            let clock = queued_at.unwrap_or(now);
+            if receiver.is_waited() && clock >= receiver.owing_since() + self.config.stall {
+                receiver.leave_behind();
                 self.left_behind.push(*node);
             }
         }

@@ -1,108 +1,144 @@
 //! The send buffer, which is also the repair buffer: records in blocks, cut into numbered packets.
+//!
+//! ```text
+//!  released | in packets, held for repair | committed, in no packet yet | the appender's room
+//!         oldest                        uncut                          end
+//! ```
+//!
+//! A packet only describes a range of the log's bytes, so sending and repairing copy nothing.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::block::{Block, Writer};
+use super::block::{Block, BlockWriter};
+use super::config::MAX_PADDING_DIVISOR;
+use crate::ids::{PacketNumber, Position, Sequence};
 use crate::record::{HEADER, Header};
+use crate::time::{Now, Time};
 use crate::wire::Layout;
-use crate::{Now, PacketNumber, Position, Sequence, Time};
 
-/// Blocks double from the first size to the last, so that a quiet stream stays small.
-const FIRST_BLOCK: usize = 1024;
-const FULL_BLOCK: usize = 512 * 1024;
+/// Blocks double from the first size to the full size, so that a quiet stream stays small. Only a record that is
+/// larger than a full block gets a larger one.
+const FIRST_BLOCK_SIZE: usize = 1024;
+const FULL_BLOCK_SIZE: usize = 512 * 1024;
+/// How many packets an idle log keeps memory for.
+const IDLE_PACKET_CAPACITY: usize = 64;
 
-/// A record that would leave more than this share of a packet empty is split instead. So every
-/// packet of a burst is nearly full, and small records are never split.
-const PADDING_DIVISOR: usize = 8;
-
-/// A part of the log that travels in one datagram.
+/// A part of the log that travels in one datagram. It lies within one block.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Packet {
+    /// The position of the packet's first byte.
     pub position: Position,
+    /// The first record that starts in this packet or later.
     pub sequence: Sequence,
     pub layout: Layout,
-    /// Whether its lead belongs to a record that goes on in the next packet too.
-    pub unfinished: bool,
+    /// Whether the packet is all in the middle of one record, which began earlier and goes on in the next packet.
+    is_mid_record: bool,
+    /// The revision of the stream's description when the packet was cut.
     pub revision: u32,
     pub cut_at: Now,
-    /// When it was last repaired, and the next new packet at that time.
-    pub repaired: Option<(Time, PacketNumber)>,
+    /// The last time that the packet was sent again to all receivers.
+    pub last_repair: Option<LastRepair>,
+}
+
+/// When a packet was repaired. It tells whether a request for the packet has crossed the repair on the wire.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct LastRepair {
+    pub sent_at: Time,
+    /// The first new packet that was sent after the repair.
+    pub next_packet: PacketNumber,
 }
 
 impl Packet {
     /// The first record that is not complete with this packet.
     pub fn next_incomplete(&self) -> Sequence {
-        Sequence(self.sequence.0 + u64::from(self.layout.count) - u64::from(self.unfinished))
+        if self.is_mid_record {
+            Sequence(self.sequence.0 - 1)
+        } else {
+            Sequence(self.sequence.0 + u64::from(self.layout.count))
+        }
     }
+}
+
+/// A block, and its place in the stream.
+#[derive(Debug)]
+struct PlacedBlock {
+    /// The position of the block's first byte.
+    start: Position,
+    block: Arc<Block>,
 }
 
 #[derive(Debug)]
 pub(super) struct Log {
-    /// Oldest first, each with the position of its first byte. The last is being appended to.
-    blocks: VecDeque<(Position, Arc<Block>)>,
-    spare: Vec<Arc<Block>>,
-    /// How many spare blocks outlast idleness.
-    reserved: usize,
+    /// Oldest first, and never empty. The last block is being appended to. A record lies within one block.
+    blocks: VecDeque<PlacedBlock>,
+    /// Blocks that were released, and are kept for reuse.
+    spare_blocks: Vec<Arc<Block>>,
+    /// How many spare blocks are kept even while the stream is idle.
+    reserved_blocks: usize,
+    /// The packets that are held, from the one with the number `oldest` on.
     packets: VecDeque<Packet>,
     oldest: PacketNumber,
     /// The first record that is not complete before `oldest`.
     oldest_sequence: Sequence,
-    /// The first byte that is in no packet, the first record that starts there or later, and how
-    /// many bytes lie between the two.
+    /// The first byte that is in no packet.
     uncut: Position,
-    sequence: Sequence,
-    carried: usize,
-    /// Whatever is committed from here on is no part of the stream.
-    sealed: Position,
+    /// The first record that starts at `uncut` or later.
+    uncut_sequence: Sequence,
+    /// The bytes between `uncut` and that record: the rest of a record that was split.
+    split_remainder: usize,
+    /// Where the stream ends once it is closed. Whatever is committed from here on is ignored.
+    closed_at: Position,
 }
 
 impl Log {
-    /// An empty log with `reserved` bytes of resident memory.
-    pub fn new(reserved: usize) -> (Self, Writer) {
-        let resident = |_| {
-            let mut writer = Writer::new(Block::new(FULL_BLOCK));
-            writer.room().fill(1);
-            Arc::clone(writer.block())
-        };
-        let reserved = reserved.div_ceil(FULL_BLOCK);
-        let mut spare: Vec<_> = (0..reserved).map(resident).collect();
-        let writer = Writer::new(spare.pop().unwrap_or_else(|| Block::new(FIRST_BLOCK)));
+    /// An empty log with `reserved_bytes` of resident memory, and the writer of its first block.
+    pub fn new(reserved_bytes: usize) -> (Self, BlockWriter) {
+        let reserved_blocks = reserved_bytes.div_ceil(FULL_BLOCK_SIZE);
+        let mut spare_blocks: Vec<_> = (0..reserved_blocks).map(|_| resident_block()).collect();
+        let writer = BlockWriter::new(spare_blocks.pop().unwrap_or_else(|| Block::new(FIRST_BLOCK_SIZE)));
         let log = Self {
-            blocks: [(Position::FIRST, Arc::clone(writer.block()))].into(),
-            spare,
-            reserved,
+            blocks: [PlacedBlock { start: Position::FIRST, block: Arc::clone(writer.block()) }].into(),
+            spare_blocks,
+            reserved_blocks,
             packets: VecDeque::new(),
             oldest: PacketNumber::FIRST,
             oldest_sequence: Sequence::FIRST,
             uncut: Position::FIRST,
-            sequence: Sequence::FIRST,
-            carried: 0,
-            sealed: Position::MAX,
+            uncut_sequence: Sequence::FIRST,
+            split_remainder: 0,
+            closed_at: Position::MAX,
         };
         (log, writer)
     }
 
     /// Moves `writer` to a new block with room for `len` bytes.
-    pub fn extend(&mut self, writer: &mut Writer, len: usize) {
-        let size = (writer.block().capacity() * 2).min(FULL_BLOCK).max(len.next_power_of_two());
-        let spare =
-            self.spare.iter().rposition(|block| (size..=size.max(FULL_BLOCK)).contains(&block.capacity()));
-        let end = self.end();
-        *writer = Writer::new(spare.map_or_else(|| Block::new(size), |at| self.spare.remove(at)));
-        self.blocks.push_back((end, Arc::clone(writer.block())));
+    pub fn add_block(&mut self, writer: &mut BlockWriter, len: usize) {
+        let size = (writer.block().capacity() * 2).min(FULL_BLOCK_SIZE).max(len.next_power_of_two());
+        let suitable = size..=size.max(FULL_BLOCK_SIZE);
+        let block = match self.spare_blocks.iter().rposition(|block| suitable.contains(&block.capacity())) {
+            Some(index) => self.spare_blocks.remove(index),
+            None => Block::new(size),
+        };
+        let start = self.end();
+        *writer = BlockWriter::new(block);
+        self.blocks.push_back(PlacedBlock { start, block: Arc::clone(writer.block()) });
     }
 
-    /// The end of what has been committed.
+    /// The end of what has been committed. The appender's thread may move it at any moment.
     pub fn end(&self) -> Position {
-        let end = |(start, block): &(Position, Arc<Block>)| *start + block.committed().len() as u64;
-        self.blocks.back().map_or(self.uncut, end).min(self.sealed)
+        let committed = match self.blocks.back() {
+            Some(last) => last.start + last.block.committed().len() as u64,
+            None => self.uncut,
+        };
+        committed.min(self.closed_at)
     }
 
     /// Ignores all later commits, and returns the sequence after the last record.
-    pub fn seal(&mut self) -> Sequence {
-        self.sealed = self.end();
-        let (mut position, mut sequence) = (self.uncut + self.carried as u64, self.sequence);
+    pub fn close(&mut self) -> Sequence {
+        self.closed_at = self.end();
+        let mut position = self.uncut + self.split_remainder as u64;
+        let mut sequence = self.uncut_sequence;
         while let Some(header) = Header::read(self.bytes_from(position)) {
             position += header.record_len() as u64;
             sequence += 1;
@@ -110,13 +146,14 @@ impl Log {
         sequence
     }
 
+    /// The first byte that is in no packet.
     pub fn uncut(&self) -> Position {
         self.uncut
     }
 
     /// The first record of which no byte is in a packet.
     pub fn uncut_sequence(&self) -> Sequence {
-        self.sequence
+        self.uncut_sequence
     }
 
     /// The first packet that is still held.
@@ -129,106 +166,139 @@ impl Log {
         self.oldest_sequence
     }
 
-    /// The first packet that is not cut.
-    pub fn next(&self) -> PacketNumber {
+    /// The number that the next packet to be cut will have.
+    pub fn next_packet(&self) -> PacketNumber {
         self.oldest + self.packets.len() as u64
     }
 
+    /// The packet `number`, which must be held.
     pub fn packet(&self, number: PacketNumber) -> &Packet {
+        debug_assert!(number >= self.oldest);
         &self.packets[number.since(self.oldest) as usize]
     }
 
     pub fn packet_mut(&mut self, number: PacketNumber) -> &mut Packet {
+        debug_assert!(number >= self.oldest);
         &mut self.packets[number.since(self.oldest) as usize]
     }
 
-    /// Where a packet starts, or the nearest one that is held.
+    /// Where the packet `number` starts. A released packet counts as the oldest, and an uncut one as the next.
     pub fn position_of(&self, number: PacketNumber) -> Position {
         self.packets.get(number.since(self.oldest) as usize).map_or(self.uncut, |packet| packet.position)
     }
 
     /// The committed bytes from `position` to the end of its block.
     pub fn bytes_from(&self, position: Position) -> &[u8] {
-        let (start, block) = &self.blocks[self.blocks.partition_point(|(start, _)| *start <= position) - 1];
+        let index = self.blocks.partition_point(|placed| placed.start <= position) - 1;
+        let PlacedBlock { start, block } = &self.blocks[index];
         let bytes = &block.committed()[position.since(*start) as usize..];
-        &bytes[..(bytes.len() as u64).min(self.sealed.since(position)) as usize]
+        let len = self.closed_at.since(position).min(bytes.len() as u64);
+        &bytes[..len as usize]
     }
 
-    /// Cuts the next packet, of at most `room` bytes, and returns its size. There must be bytes left.
+    /// Cuts the next packet, of at most `room` bytes, and returns its size. There must be uncut bytes.
     pub fn cut(&mut self, room: usize, revision: u32, now: Now) -> usize {
         let bytes = self.bytes_from(self.uncut);
-        let lead = self.carried.min(room);
-        let mut carried = self.carried - lead;
-        let unfinished = carried > 0;
-        let (mut end, mut count, mut trail) = (lead, 0, 0);
-        while end < room
-            && let Some(header) = Header::read(&bytes[end..])
+
+        // The packet begins with as much of a split record as fits.
+        let lead = self.split_remainder.min(room);
+        let mut split_remainder = self.split_remainder - lead;
+        let is_mid_record = split_remainder > 0;
+
+        // Whole records follow, and perhaps the beginning of one more.
+        let mut whole_end = lead;
+        let mut count = 0;
+        let mut trail = 0;
+        while whole_end < room
+            && let Some(header) = Header::read(&bytes[whole_end..])
         {
-            let (len, left) = (header.record_len(), room - end);
-            if len > left {
-                if left > room / PADDING_DIVISOR {
-                    (trail, carried) = (left, len - left);
+            let len = header.record_len();
+            let room_left = room - whole_end;
+            if len > room_left {
+                // Splitting costs the receiver a copy, so it is done only to avoid much padding.
+                if room_left > room / MAX_PADDING_DIVISOR {
+                    trail = room_left;
+                    split_remainder = len - room_left;
                 }
                 break;
             }
-            // Records mostly repeat their size. Guessing so lets the processor run ahead of the loads.
-            let first = bytes[end..].first_chunk::<HEADER>();
+            // Records mostly repeat their header. Stepping by `len` while they do is faster than decoding each,
+            // because the processor need not wait for one header to know where the next one is.
+            let first_header = bytes[whole_end..].first_chunk::<HEADER>();
             loop {
-                end += len;
+                whole_end += len;
                 count += 1;
-                if end + len > room || bytes[end..].first_chunk() != first {
+                if whole_end + len > room || bytes[whole_end..].first_chunk() != first_header {
                     break;
                 }
             }
         }
-        let layout = Layout { lead: lead as u16, whole: (end - lead) as u16, count, trail: trail as u16 };
-        let (position, sequence) = (self.uncut, self.sequence);
+
+        let layout =
+            Layout { lead: lead as u16, whole: (whole_end - lead) as u16, count, trail: trail as u16 };
+        debug_assert!(layout.size() <= room);
+        debug_assert!(!is_mid_record || count == 0);
         self.packets.push_back(Packet {
-            position,
-            sequence,
+            position: self.uncut,
+            sequence: self.uncut_sequence,
             layout,
-            unfinished,
+            is_mid_record,
             revision,
             cut_at: now,
-            repaired: None,
+            last_repair: None,
         });
         self.uncut += layout.size() as u64;
-        self.sequence += u64::from(count) + u64::from(trail > 0);
-        self.carried = carried;
+        self.uncut_sequence += u64::from(count);
+        if trail > 0 {
+            self.uncut_sequence += 1;
+        }
+        self.split_remainder = split_remainder;
         layout.size()
     }
 
-    /// The first packet such that it and all later ones hold at most `bytes`, counting their entries.
+    /// The oldest packet that can be kept if the log may hold only `bytes`.
+    ///
+    /// The same limit applies to the packets' descriptions, which can be larger than a packet of one small record.
     pub fn oldest_within(&self, bytes: u64) -> PacketNumber {
         let floor = Position(self.end().0.saturating_sub(bytes));
-        let by_size = self.packets.partition_point(|packet| packet.position < floor);
-        let by_count = self.packets.len().saturating_sub(bytes as usize / size_of::<Packet>());
-        self.oldest + by_size.max(by_count) as u64
+        let excess_by_size = self.packets.partition_point(|packet| packet.position < floor);
+        let excess_by_count = self.packets.len().saturating_sub(bytes as usize / size_of::<Packet>());
+        self.oldest + excess_by_size.max(excess_by_count) as u64
     }
 
-    /// Forgets the packets before `number`.
+    /// Forgets the packets before `number`, and frees the blocks that only they needed.
     pub fn release(&mut self, number: PacketNumber) {
         let count = number.since(self.oldest);
         if let Some(last) = self.packets.drain(..count as usize).next_back() {
             self.oldest_sequence = last.next_incomplete();
         }
         self.oldest += count;
-        let needed = self.position_of(self.oldest);
-        while self.blocks.get(1).is_some_and(|(start, _)| *start <= needed) {
-            let done = self.blocks.pop_front().map(|(_, block)| block);
-            self.spare.extend(done.filter(|block| block.capacity() >= FULL_BLOCK));
+        let first_needed = self.position_of(self.oldest);
+        while self.blocks.get(1).is_some_and(|second| second.start <= first_needed)
+            && let Some(PlacedBlock { block, .. }) = self.blocks.pop_front()
+        {
+            if block.capacity() >= FULL_BLOCK_SIZE {
+                self.spare_blocks.push(block);
+            }
         }
     }
 
-    /// Whether [`trim`](Self::trim) would free anything.
-    pub fn has_slack(&self) -> bool {
-        self.spare.len() > self.reserved
+    /// Whether [`trim`](Self::trim) would free any block.
+    pub fn can_trim(&self) -> bool {
+        self.spare_blocks.len() > self.reserved_blocks
     }
 
-    /// Gives back the memory that a burst needed.
+    /// Gives back the memory that a burst needed, the largest blocks first.
     pub fn trim(&mut self) {
-        self.spare.sort_by_key(|block| block.capacity());
-        self.spare.truncate(self.reserved);
-        self.packets.shrink_to(64);
+        self.spare_blocks.sort_by_key(|block| block.capacity());
+        self.spare_blocks.truncate(self.reserved_blocks);
+        self.packets.shrink_to(IDLE_PACKET_CAPACITY);
     }
+}
+
+/// A full block whose every page has been written to, so that appending to it causes no page fault.
+fn resident_block() -> Arc<Block> {
+    let mut writer = BlockWriter::new(Block::new(FULL_BLOCK_SIZE));
+    writer.room().fill(1);
+    Arc::clone(writer.block())
 }

@@ -1,95 +1,77 @@
 //! The sending end of a reliable stream.
 //!
-//! An [`Appender`] writes records into the log without a lock. The [`Sender`] cuts them into
-//! packets, sends as many as its members have room for, repairs, and tells the appender when to stop.
+//! An [`Appender`] writes records into the log without a lock. The [`Sender`] cuts them into packets, sends as
+//! many as its *receivers* have room for, repairs what they miss, and tells the appender when to stop. A receiver
+//! is a node, however many consumers it has.
+//!
+//! This file has the sender's entry points. Four files hold the steps that those are made of:
+//!
+//! | File | Step |
+//! |---|---|
+//! | `flow` | Adds and removes receivers, and works out how far they let the stream run. |
+//! | `transmit` | Cuts and sends new packets. |
+//! | `repair` | Answers requests for repair. |
+//! | `routing` | Encodes frames, and sends them to the multicast group or to each receiver. |
+//!
+//! The other files are the parts that the sender owns. None of them knows the sender.
+//!
+//! | File | Part |
+//! |---|---|
+//! | `config` | The stream's settings. |
+//! | `block`, `log` | The memory that records are written to, and the packets that are cut from it. |
+//! | `appender`, `limits` | The supplying thread's half, and the atomics that the two halves share. |
+//! | `batching` | Whether a record leaves at once, or with those that follow. |
+//! | `remote_receiver` | One receiver, with its `congestion` window, its `repair_budget` and its `copy_state`. |
+//! | `pacer`, `repair_queue` | The rate limit, and the repairs that wait for it. |
+//! | `heartbeat_timer`, `solicitations` | When to send a heartbeat, and how long statuses take to come. |
 
-mod answers;
 mod appender;
 mod batching;
 mod block;
-mod budget;
+mod config;
 mod congestion;
-mod copies;
+mod copy_state;
 mod flow;
+mod heartbeat_timer;
+mod limits;
 mod log;
-mod member;
 mod pacer;
+mod remote_receiver;
 mod repair;
+mod repair_budget;
+mod repair_queue;
+mod routing;
+mod solicitations;
 mod transmit;
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::fence;
 use std::time::Duration;
 
 pub use appender::Appender;
 pub use batching::Batch;
-pub use flow::{Joiner, Start};
+pub use config::Config;
+pub use flow::Joiner;
 
-use self::answers::Answers;
-use self::appender::Gate;
 use self::batching::Batching;
+use self::heartbeat_timer::{Backoff, HeartbeatTimer};
+use self::limits::AppendLimits;
 use self::log::Log;
-use self::member::Member;
 use self::pacer::Pacer;
-use crate::seal::KeyScope;
+use self::remote_receiver::RemoteReceiver;
+use self::solicitations::Solicitations;
+pub use crate::ids::Start;
+use crate::ids::{NodeId, PacketNumber, Position, Sequence};
+use crate::network::Network;
+use crate::time::{Now, Time};
 use crate::wire::{Naks, Status};
-use crate::{Domain, Network, NodeId, Now, PacketNumber, Position, Sequence, StreamId, Time};
 
-/// A heartbeat follows the last packet this closely, so that a lost tail is soon noticed.
-const FIRST_HEARTBEAT: Duration = Duration::from_micros(250);
-/// While packets keep coming and none is lost, each next one does the first heartbeat's job. Its
-/// timer would only disturb the sender, so it stretches to this, until a repair is asked for.
-const BUSY_HEARTBEAT: Duration = Duration::from_millis(4);
-const LOSS_IS_RECENT_FOR: Duration = Duration::from_secs(1);
-/// Heartbeats back off to this, and stop when nothing is outstanding.
-const LAST_HEARTBEAT: Duration = Duration::from_millis(100);
-/// They back off only to this while a member owes progress after recent loss, for the first part of
-/// its silence. With fewer tries, heavy loss would look like a stall.
-const LOSSY_HEARTBEAT: Duration = Duration::from_millis(4);
-const PRESS_FOR: Duration = Duration::from_secs(1);
-/// Earlier heartbeats ask for no status unless the sender is waiting, so that a trickle of events
-/// does not draw a status from every member for each.
-const SOLICIT_AFTER: Duration = Duration::from_millis(2);
+/// After recent loss, heartbeats stay frequent for a receiver that owes progress, until it has owed it this long.
+const PRESSING_TIMEOUT: Duration = Duration::from_secs(1);
 /// A stream that has been idle for this long gives back its spare memory.
-const TRIM_AFTER: Duration = Duration::from_secs(1);
-
-/// The fixed facts of a stream.
-#[derive(Debug, Clone)]
-pub struct Config {
-    /// Its domain.
-    pub domain: Domain,
-    /// The keys that protect its frames.
-    pub scope: KeyScope,
-    /// Its identity.
-    pub stream: StreamId,
-    /// The address at which a packet reaches every member. Without one, each member is sent a copy.
-    pub group: Option<SocketAddr>,
-    /// The largest datagram, a multiple of 8.
-    pub datagram: usize,
-    /// How many bytes the network adds to each, to seal it.
-    pub overhead: usize,
-    /// The most bytes kept for repair. One record may go beyond it.
-    pub repair_bytes: usize,
-    /// How many of them are allocated at once and kept.
-    pub reserved_bytes: usize,
-    /// How long a member may make no progress before it is left behind.
-    pub stall: Duration,
-    /// The most bytes of data datagrams in a second, if there is a limit.
-    pub rate: Option<u64>,
-    /// Explicit batching, if any.
-    pub batch: Option<Batch>,
-}
-
-impl Config {
-    /// The destination of one of the stream's frames that is sent to `address`.
-    #[inline]
-    fn destination(&self, address: SocketAddr) -> crate::Destination {
-        crate::Destination { address, scope: self.scope }
-    }
-}
+const TRIM_DELAY: Duration = Duration::from_secs(1);
 
 /// What a sender has done.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -110,172 +92,174 @@ pub struct Counters {
 #[derive(Debug)]
 pub struct Sender {
     config: Config,
-    gate: Arc<Gate>,
+    limits: Arc<AppendLimits>,
     log: Log,
     batching: Batching,
-    /// Boxed, because a map takes room for eleven at once.
-    members: BTreeMap<NodeId, Box<Member>>,
-    /// Until the node has settled, members may turn up that are owed the stream from its start.
-    settled: bool,
-    finishing: bool,
-    /// The sequence after the last record, once it has finished.
+    /// The values are boxed because a `BTreeMap` allocates room for eleven at once, which most streams never use.
+    receivers: BTreeMap<NodeId, Box<RemoteReceiver>>,
+    /// Until the node has settled, receivers may turn up that are owed the stream from its start.
+    is_settled: bool,
+    /// Whether [`finish`](Self::finish) has begun, so that no more records are accepted.
+    is_finishing: bool,
+    /// The sequence after the last record. `finish` fixes it only after it has stopped the appender.
     end: Option<Sequence>,
+    /// The revision that new packets carry.
     revision: u32,
-    /// Bytes before this leave even if they do not fill a burst.
+    /// The bytes before this position leave even if they do not fill a burst.
     flush_to: Position,
-    /// The first packet that has not been sent, and the first record that is not complete before it.
+    /// The first packet that has not been sent.
     sent: PacketNumber,
+    /// The first record that is not complete in the packets before `sent`.
     sent_sequence: Sequence,
-    answers: Answers,
+    solicitations: Solicitations,
+    /// Present if the stream has a rate.
     pacer: Option<Pacer>,
-    /// Nothing is sent before this: the host's buffer was full, or the first members are joining.
+    /// No new packet is sent before this time, because the host's buffer was full or the first receivers are
+    /// joining. It is [`Time::ZERO`] if there is no pause.
     paused_until: Time,
-    heartbeat_at: Time,
-    heartbeat_after: Duration,
-    /// How long after a packet the first heartbeat comes, and until when that must not stretch.
-    tail: (Duration, Time),
+    heartbeat_timer: HeartbeatTimer,
+    /// When to give back spare memory. It is set only while the heartbeat timer is stopped.
     trim_at: Time,
+    /// The receivers that were left behind, until the caller takes them.
     left_behind: Vec<NodeId>,
     counters: Counters,
 }
 
 impl Sender {
-    /// Both halves of a new stream.
-    pub fn new(config: Config, settled: bool) -> (Self, Appender) {
-        let gate = Arc::new(Gate::default());
+    /// Both halves of a new stream. `is_settled` says whether the node has found its peers already.
+    pub fn new(config: Config, is_settled: bool) -> (Self, Appender) {
+        let limits = Arc::new(AppendLimits::default());
         let (log, writer) = Log::new(config.reserved_bytes);
         let sender = Self {
-            gate: Arc::clone(&gate),
+            limits: Arc::clone(&limits),
             log,
             batching: Batching::new(config.batch),
-            members: BTreeMap::new(),
-            settled,
-            finishing: false,
+            receivers: BTreeMap::new(),
+            is_settled,
+            is_finishing: false,
             end: None,
             revision: 0,
             flush_to: Position::FIRST,
             sent: PacketNumber::FIRST,
             sent_sequence: Sequence::FIRST,
-            answers: Answers::default(),
+            solicitations: Solicitations::new(),
             pacer: config.rate.map(|rate| Pacer::new(rate, config.datagram)),
             paused_until: Time::ZERO,
-            heartbeat_at: Time::NEVER,
-            heartbeat_after: FIRST_HEARTBEAT,
-            tail: (FIRST_HEARTBEAT, Time::ZERO),
+            heartbeat_timer: HeartbeatTimer::new(),
             trim_at: Time::NEVER,
             left_behind: Vec::new(),
             counters: Counters::default(),
             config,
         };
-        let appender = Appender::new(writer, gate);
-        sender.update_gate();
+        let appender = Appender::new(writer, limits);
+        sender.update_append_limits();
         (sender, appender)
     }
 
     /// Gives `appender` room for a record of `len` bytes.
     pub fn reserve(&mut self, appender: &mut Appender, len: usize) {
         if appender.room().len() < len {
-            self.log.extend(&mut appender.writer, len);
+            self.log.add_block(appender.writer_mut(), len);
         }
     }
 
-    /// Sends what is due after [`Appender::commit`] asked for this call.
+    /// Sends what is due, after [`Appender::commit`] has asked for this call.
     pub fn appended(&mut self, now: Now, network: &impl Network) {
-        if self.batching.appended(now.time, self.next_sequence()) {
+        if self.batching.on_append(now.time, self.next_sequence()) {
             self.mark_flushed();
         }
         self.transmit(now, network);
     }
 
-    /// Tells batching how long [`appended`](Self::appended) took.
+    /// Notes how long [`appended`](Self::appended) took, from which batching tells a burst from lone records.
     pub fn took(&mut self, started: Time, ended: Time) {
-        self.batching.sent(started, ended);
+        self.batching.on_send(started, ended);
     }
 
-    /// Sends everything that was appended, as far as the members have room.
+    /// Sends everything that was appended, as far as the receivers have room.
     pub fn flush(&mut self, now: Now, network: &impl Network) {
         self.batching.end_burst();
         self.mark_flushed();
         self.transmit(now, network);
-        self.keep_beating(now.time);
+        self.ensure_heartbeats(now.time);
     }
 
-    /// The appender found the stream full. Sends what it can, and asks the members for room.
+    /// Sends what it can and asks the receivers for room, after the appender has found the stream full.
     pub fn blocked(&mut self, now: Now, network: &impl Network) {
-        // A paced stream may be full before a burst or a batch is.
+        // In these cases the stream may be full before a burst or a batch is, so waiting for one is in vain.
         if self.pacer.is_some() || self.is_out_of_credit() {
             self.mark_flushed();
         }
         self.transmit(now, network);
-        self.keep_beating(now.time);
+        self.ensure_heartbeats(now.time);
     }
 
-    /// Accepts no more records, and presses for acknowledgement of the others.
+    /// Accepts no more records, and asks the receivers to acknowledge the others.
     pub fn finish(&mut self, now: Now, network: &impl Network) {
-        self.finishing = true;
-        self.update_gate();
+        self.is_finishing = true;
+        self.update_append_limits();
         self.restart_heartbeats(now.time);
         self.flush(now, network);
-        // Another thread may be appending. The gate has it report every commit by now, so it finds out
-        // on which side of the end its record fell.
+        // Another thread may be in the middle of an append. The new limits make it report every commit, and it
+        // then finds out on which side of the end its record fell. The fence keeps the stores of those limits
+        // from being ordered after the load with which `close` reads the end.
         fence(SeqCst);
-        self.end = Some(self.log.seal());
+        self.end = Some(self.log.close());
         self.flush(now, network);
     }
 
-    /// Takes in a member's status, and sends what it asks for or makes room for.
+    /// Takes in a receiver's status, and sends what the status asks for or makes room for.
     pub fn handle_status(&mut self, status: &Status, naks: Naks<'_>, now: Now, network: &impl Network) {
-        let Some(member) = self.members.get_mut(&status.node) else { return };
-        let first = member.serial.is_none();
-        if member.serial.is_none_or(|serial| status.serial > serial) {
-            member.update(status, self.sent, now.time);
-            member.credit =
-                (status.credit.sequence, self.log.position_of(member.acked) + status.credit.bytes);
-        }
-        // A member asks ever less often, but under heavy loss each of its statuses is needed as a request.
-        let is_stuck = status.acked == member.acked && member.is_stuck(now.time);
-        if first {
-            if self.members.values().all(|member| member.serial.is_some()) {
+        let Some(receiver) = self.receivers.get_mut(&status.node) else { return };
+        let is_first_status = !receiver.has_reported();
+        receiver.handle_status(status, self.sent, &self.log, now.time);
+        let is_stuck = status.acked == receiver.acked() && receiver.is_stuck(now.time);
+
+        if is_first_status {
+            if self.receivers.values().all(|receiver| receiver.has_reported()) {
                 self.paused_until = Time::ZERO;
             }
-            // It has only now joined the group, and may have missed both packets and heartbeats.
+            // The receiver has just joined the multicast group, and may have missed both packets and heartbeats.
             self.restart_heartbeats(now.time);
         }
-        if self.answers.is_timing() {
-            let heard = self.waited().map(|member| member.heard).fold(self.sent, Ord::min);
-            self.answers.heard(heard, naks.is_empty(), now.time);
+        let reports_loss = !naks.is_empty();
+        if self.solicitations.is_timing() {
+            let heard_by_all = self.waited_receivers().map(RemoteReceiver::heard).fold(self.sent, Ord::min);
+            self.solicitations.note_heard(heard_by_all, reports_loss, now.time);
         }
-        if !naks.is_empty() {
-            self.tail = (FIRST_HEARTBEAT, now.time + LOSS_IS_RECENT_FOR);
+        if reports_loss {
+            self.heartbeat_timer.note_loss(now.time);
             self.counters.naks += 1;
             self.repair(status, naks.ranges(status.acked), now.time, network);
         } else if is_stuck {
+            // A receiver repeats its requests ever less often, which under heavy loss would look like a stall. So
+            // any status of a stuck receiver counts as a request for the first packet that it lacks.
             self.repair(status, std::iter::once(status.acked..status.acked + 1), now.time, network);
         }
         self.transmit(now, network);
-        self.keep_beating(now.time);
+        self.ensure_heartbeats(now.time);
     }
 
-    /// Does what is due.
+    /// Does what is due. Call it at the [`deadline`](Self::deadline).
     pub fn poll(&mut self, now: Now, network: &impl Network) {
         let next = self.next_sequence();
-        if self.batching.look(now.time, next) {
+        if self.batching.on_timer(now.time, next) {
             self.mark_flushed();
             self.restart_heartbeats(now.time);
-        } else if self.batching.report_at().is_none()
-            && self.log.end() > self.flush_to
-            && self.batching.appended(now.time, next)
-        {
-            // A record that was committed just as a burst or batch ended goes unreported, because
-            // the appender uses no fence. The heartbeat timer that was started then finds it here.
-            self.mark_flushed();
+        } else if self.batching.is_idle() && self.log.end() > self.flush_to {
+            // A record that was committed just as a burst or a batch ended goes unreported, because the appender
+            // uses no fence. The heartbeat timer that was started at that end makes this poll find the record.
+            if self.batching.on_append(now.time, next) {
+                self.mark_flushed();
+            }
         }
-        if now.time >= self.heartbeat_at {
-            self.find_stalled(now.time);
+        if now.time >= self.heartbeat_timer.due_at() {
+            self.leave_stalled_behind(now.time);
         }
         self.transmit(now, network);
-        if now.time >= self.heartbeat_at {
-            self.beat(now.time, network);
+        // New packets restart the timer, so a heartbeat that was due above may not be due any more.
+        if now.time >= self.heartbeat_timer.due_at() {
+            self.on_heartbeat_timer(now.time, network);
         }
         if now.time >= self.trim_at {
             self.trim_at = Time::NEVER;
@@ -285,19 +269,20 @@ impl Sender {
 
     /// When [`poll`](Self::poll) is due.
     pub fn deadline(&self) -> Time {
-        let resume = if self.paused_until == Time::ZERO { Time::NEVER } else { self.paused_until };
-        let resume = self.pacer.as_ref().map_or(resume, |pacer| pacer.resume_at.min(resume));
-        self.batching.deadline().min(self.heartbeat_at).min(self.trim_at).min(resume)
+        let pause_ends_at = if self.paused_until == Time::ZERO { Time::NEVER } else { self.paused_until };
+        let pacer_resumes_at = self.pacer.as_ref().map_or(Time::NEVER, Pacer::resume_at);
+        let timers = self.batching.deadline().min(self.heartbeat_timer.due_at()).min(self.trim_at);
+        timers.min(pause_ends_at).min(pacer_resumes_at)
     }
 
     /// The sequence that the next record will have.
     pub fn next_sequence(&self) -> Sequence {
-        self.end.unwrap_or_else(|| Sequence(self.gate.next.load(Relaxed)))
+        self.end.unwrap_or_else(|| self.limits.next_sequence())
     }
 
     /// Whether the appender may add a record.
     pub fn is_open(&self) -> bool {
-        !self.gate.full.is_reached(self.next_sequence(), self.log.end())
+        !self.limits.full.is_reached(self.next_sequence(), self.log.end())
     }
 
     /// Whether records are waiting for the appender's burst to end.
@@ -305,71 +290,76 @@ impl Sender {
         self.batching.is_bursting()
     }
 
-    /// Packets that are cut from now on are only for receivers that know this revision.
+    /// Marks the packets that are cut from now on as only for receivers that know this revision of the stream's
+    /// description.
     pub fn set_revision(&mut self, revision: u32) {
         self.revision = revision;
     }
 
-    /// A member that was left behind since the last call.
+    /// Takes one of the receivers that were left behind and have not been taken yet.
     pub fn take_left_behind(&mut self) -> Option<NodeId> {
         self.left_behind.pop()
     }
 
-    /// What it has done so far.
+    /// What the sender has done so far.
     pub fn counters(&self) -> Counters {
         self.counters
     }
 
+    /// Makes everything that was appended due to leave with the next transmit.
     fn mark_flushed(&mut self) {
-        self.batching.flushed(self.next_sequence());
+        self.batching.on_flush(self.next_sequence());
         self.flush_to = self.log.end();
     }
 
     fn restart_heartbeats(&mut self, now: Time) {
-        self.heartbeat_after = FIRST_HEARTBEAT;
-        self.heartbeat_at = now + FIRST_HEARTBEAT;
+        self.heartbeat_timer.restart(now);
         self.trim_at = Time::NEVER;
     }
 
-    /// Starts the heartbeats that follow new packets.
-    fn follow_packets(&mut self, now: Time) {
-        let busy = self.heartbeat_at != Time::NEVER && self.heartbeat_after == FIRST_HEARTBEAT;
-        let (delay, lossy_until) = self.tail;
-        let stretch = busy && now >= lossy_until && !self.finishing;
-        self.tail.0 = if stretch { (delay + delay / 8).min(BUSY_HEARTBEAT) } else { FIRST_HEARTBEAT };
-        self.restart_heartbeats(now);
-        self.heartbeat_at = now + self.tail.0;
+    fn restart_heartbeats_after_packets(&mut self, now: Time) {
+        let may_stretch = !self.is_finishing;
+        self.heartbeat_timer.restart_after_packets(may_stretch, now);
+        self.trim_at = Time::NEVER;
     }
 
-    fn keep_beating(&mut self, now: Time) {
-        if self.heartbeat_at == Time::NEVER && (self.is_waiting() || self.is_unacknowledged()) {
+    /// Starts the heartbeats if they are stopped although the sender expects a status.
+    fn ensure_heartbeats(&mut self, now: Time) {
+        if !self.heartbeat_timer.is_running() && (self.needs_status() || self.is_unacknowledged()) {
             self.restart_heartbeats(now);
         }
     }
 
-    fn beat(&mut self, now: Time, network: &impl Network) {
-        let waiting = self.is_waiting();
-        if !waiting && !self.is_unacknowledged() {
-            self.expect_nothing();
-            self.heartbeat_at = Time::NEVER;
-            self.trim_at = if self.log.has_slack() { now + TRIM_AFTER } else { Time::NEVER };
+    /// Sends a heartbeat and sets the timer for the next, or stops the timer if nothing is outstanding.
+    fn on_heartbeat_timer(&mut self, now: Time, network: &impl Network) {
+        let needs_status = self.needs_status();
+        if !needs_status && !self.is_unacknowledged() {
+            self.stop_stall_clocks();
+            self.heartbeat_timer.stop();
+            self.trim_at = if self.log.can_trim() { now + TRIM_DELAY } else { Time::NEVER };
             return;
         }
-        // Under load an answer takes longer than these timers, and each heartbeat would add to the load.
-        if let Some(due) = self.answers.due(self.sent).filter(|due| now < *due) {
-            self.heartbeat_at = due;
+        // The last packet has asked for a status, and the answer may still be on its way.
+        if let Some(answer_due_at) = self.solicitations.answer_due_at(self.sent)
+            && now < answer_due_at
+        {
+            self.heartbeat_timer.postpone(answer_due_at);
             return;
         }
-        let solicit = waiting || self.finishing || self.heartbeat_after >= SOLICIT_AFTER;
+
+        let solicit = needs_status || self.is_finishing || self.heartbeat_timer.has_backed_off();
         if solicit {
-            self.expect_answers(now);
+            self.start_stall_clocks(now);
         }
         self.send_heartbeat(solicit, now, network);
-        let least = if solicit { self.answers.patience() } else { Duration::ZERO };
-        let is_owing = |member: &Member| member.acked < self.sent && now < member.owing_since + PRESS_FOR;
-        let presses = now < self.tail.1 && self.waited().any(is_owing);
-        let most = if presses { LOSSY_HEARTBEAT } else { LAST_HEARTBEAT };
-        self.heartbeat_after = (self.heartbeat_after * 2).min(most).max(least);
-        self.heartbeat_at = now + self.heartbeat_after;
+
+        let owes_progress = |receiver: &RemoteReceiver| {
+            receiver.acked() < self.sent && now < receiver.owing_since() + PRESSING_TIMEOUT
+        };
+        let is_pressing =
+            self.heartbeat_timer.is_loss_recent(now) && self.waited_receivers().any(owes_progress);
+        let backoff = if is_pressing { Backoff::Pressing } else { Backoff::Full };
+        let min_interval = if solicit { self.solicitations.answer_timeout() } else { Duration::ZERO };
+        self.heartbeat_timer.back_off(backoff, min_interval, now);
     }
 }

@@ -1,36 +1,35 @@
-//! Holds a stream's data datagrams to a rate, and keeps the repairs that must wait for their turn.
+//! Holds a stream's data frames to a rate.
+//!
+//! Each burst is paid for after it has left, with the time that it takes at the rate. Nothing more may leave
+//! until that time has passed.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::copies::Recipients;
+use super::repair_queue::RepairQueue;
+use crate::network::Datagram;
+use crate::time::Time;
 use crate::wire::DATA_HEADER;
-use crate::{Datagram, PacketNumber, Time};
 
-/// Unused time is saved up to this, so that a late timer costs no throughput.
-const SAVED: Duration = Duration::from_millis(5);
-/// A stream that is held back sleeps this much longer than it must, or as long as a full burst
-/// takes, so that it wakes for a burst and not for each datagram.
-const STEP: Duration = Duration::from_millis(1);
+/// Unused time is saved up to this much, so that a late timer costs no throughput.
+const MAX_SAVED_TIME: Duration = Duration::from_millis(5);
+/// A stream that is held back sleeps longer than it must, so that it wakes for a burst and not for each datagram.
+/// It adds the time that a full burst takes, but at most this.
+const MAX_WAKE_DELAY: Duration = Duration::from_millis(1);
 /// The appender may run this far ahead of the wire, which bounds what the rate adds to latency.
-const BACKLOG: Duration = Duration::from_millis(50);
+const MAX_BACKLOG_TIME: Duration = Duration::from_millis(50);
 const NANOS_PER_SECOND: u128 = 1_000_000_000;
 
 #[derive(Debug)]
 pub(super) struct Pacer {
-    /// In bytes a second.
+    /// In bytes a second. It is not zero.
     rate: u64,
+    /// The size of the largest data frame.
     datagram: u64,
     /// When everything that was sent has had its time.
-    paid_at: Time,
-    /// When to go on, if something is held back.
-    pub resume_at: Time,
-    /// Repairs that go before new packets, and since when each has waited. The repair buffer bounds both queues.
-    pub urgent: BTreeMap<PacketNumber, Time>,
-    /// Repairs for members that are not waited for, and where each goes. They take turns with new packets.
-    pub spare: BTreeMap<PacketNumber, Recipients>,
-    /// How many new packets go before the next of those.
-    pub new_turns: u64,
+    paid_until: Time,
+    /// When to go on sending, or [`Time::NEVER`] if the rate holds nothing back.
+    resume_at: Time,
+    repairs: RepairQueue,
 }
 
 impl Pacer {
@@ -38,12 +37,67 @@ impl Pacer {
         Self {
             rate: rate.max(1),
             datagram: datagram as u64,
-            paid_at: Time::ZERO,
+            paid_until: Time::ZERO,
             resume_at: Time::NEVER,
-            urgent: BTreeMap::new(),
-            spare: BTreeMap::new(),
-            new_turns: 0,
+            repairs: RepairQueue::default(),
         }
+    }
+
+    /// The repairs that wait for the rate to allow them.
+    pub fn repairs(&self) -> &RepairQueue {
+        &self.repairs
+    }
+
+    pub fn repairs_mut(&mut self) -> &mut RepairQueue {
+        &mut self.repairs
+    }
+
+    /// How many bytes may wait to be sent.
+    pub fn max_backlog(&self) -> u64 {
+        self.bytes_in(MAX_BACKLOG_TIME).max(self.datagram)
+    }
+
+    pub fn resume_at(&self) -> Time {
+        self.resume_at
+    }
+
+    /// Sets the timer, because something is waiting to be sent.
+    pub fn schedule_resume(&mut self, now: Time) {
+        let wake_delay = self.time_of(Datagram::BURST_BYTES as u64).min(MAX_WAKE_DELAY);
+        self.resume_at = self.paid_until.max(now) + wake_delay;
+    }
+
+    pub fn cancel_resume(&mut self) {
+        self.resume_at = Time::NEVER;
+    }
+
+    /// How many datagrams may leave now. If none may, this sets the timer.
+    pub fn admit(&mut self, now: Time) -> u64 {
+        if now < self.paid_until {
+            self.schedule_resume(now);
+            return 0;
+        }
+        let saved = now.since(self.paid_until).min(MAX_SAVED_TIME);
+        1 + self.bytes_in(saved) / self.datagram
+    }
+
+    /// Pays for a burst that has left, given the bytes of records in each of its packets.
+    pub fn charge(&mut self, sizes: impl Iterator<Item = usize>, now: Time) {
+        let mut count = 0;
+        let mut longest = 0;
+        let mut last = 0;
+        for size in sizes {
+            count += 1;
+            longest = longest.max(size);
+            last = size;
+        }
+        if count == 0 {
+            return;
+        }
+        // Every packet but the last is padded to the size of the longest.
+        let bytes = DATA_HEADER * count + longest * (count - 1) + last;
+        let forfeited = now.since(self.paid_until).saturating_sub(MAX_SAVED_TIME);
+        self.paid_until = self.paid_until + forfeited + self.time_of(bytes as u64);
     }
 
     fn bytes_in(&self, time: Duration) -> u64 {
@@ -52,36 +106,5 @@ impl Pacer {
 
     fn time_of(&self, bytes: u64) -> Duration {
         Duration::from_nanos((u128::from(bytes) * NANOS_PER_SECOND).div_ceil(self.rate.into()) as u64)
-    }
-
-    /// How many bytes may wait to be sent.
-    pub fn backlog(&self) -> u64 {
-        self.bytes_in(BACKLOG).max(self.datagram)
-    }
-
-    /// Something is waiting to be sent.
-    pub fn hold(&mut self, now: Time) {
-        self.resume_at = self.paid_at.max(now) + STEP.min(self.time_of(Datagram::BURST_BYTES as u64));
-    }
-
-    /// How many datagrams may leave now. If none, they are held.
-    pub fn admit(&mut self, now: Time) -> u64 {
-        if now < self.paid_at {
-            self.hold(now);
-            return 0;
-        }
-        1 + self.bytes_in(now.since(self.paid_at).min(SAVED)) / self.datagram
-    }
-
-    /// Pays for a burst that has left with records of these sizes, and for its padding.
-    pub fn charge(&mut self, sizes: impl Iterator<Item = usize>, now: Time) {
-        let (count, longest, last) =
-            sizes.fold((0, 0, 0), |(count, longest, _), size| (count + 1, size.max(longest), size));
-        if count == 0 {
-            return;
-        }
-        let bytes = DATA_HEADER * count + longest * (count - 1) + last;
-        let forfeited = now.since(self.paid_at).saturating_sub(SAVED);
-        self.paid_at = self.paid_at + forfeited + self.time_of(bytes as u64);
     }
 }

@@ -1,43 +1,40 @@
-//! Answers requests for repair, within each member's budget and the stream's rate.
+//! Answers requests for repair, within each receiver's budget and the stream's rate.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
 use super::Sender;
-use super::copies::Recipients;
-use super::member::{Member, Standing};
+use super::log::LastRepair;
+use super::remote_receiver::RemoteReceiver;
+use super::repair_queue::{BackgroundRepair, Recipients, UrgentRepair};
+use crate::ids::{NodeId, PacketNumber};
+use crate::network::{Datagram, Network};
+use crate::time::Time;
 use crate::wire::{Heartbeat, Status};
-use crate::{Datagram, Network, NodeId, PacketNumber, Time};
 
 /// The most packets that one status can draw.
-const REPAIRS_PER_STATUS: usize = 256;
-/// Bounds on how long a repair is taken to be on its way.
-const MIN_HOLDOFF: Duration = Duration::from_micros(100);
-const MAX_HOLDOFF: Duration = Duration::from_millis(50);
-/// How long a member that is not waited for may overdraw its budget, as it does to catch up.
-const CATCH_UP: Duration = Duration::from_secs(2);
+const MAX_REPAIRS_PER_STATUS: usize = 256;
+/// How long a receiver that is not waited for may overdraw its budget, as it must in order to catch up.
+const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Repairs that are gathered into one burst.
-struct Burst {
+/// Repairs that are gathered, to leave in one system call.
+struct RepairBurst {
     to: Recipients,
-    numbers: [PacketNumber; Datagram::BURST],
+    /// The first `count` of these are the packets.
+    numbers: [PacketNumber; Datagram::MAX_BURST],
     count: usize,
 }
 
-impl Burst {
+impl RepairBurst {
     fn new(to: Recipients) -> Self {
-        Self { to, numbers: [PacketNumber::FIRST; Datagram::BURST], count: 0 }
+        Self { to, numbers: [PacketNumber::FIRST; Datagram::MAX_BURST], count: 0 }
     }
 }
 
-/// Removes the first entry whose packet is still held.
-fn pop_held<T>(queue: &mut BTreeMap<PacketNumber, T>, oldest: PacketNumber) -> Option<(PacketNumber, T)> {
-    std::iter::from_fn(|| queue.pop_first()).find(|(number, _)| *number >= oldest)
-}
-
 impl Sender {
-    /// Sends or queues what a member asks for, unless that is already on its way.
+    /// Repairs the packets in `ranges` for the sender of `status`, except those that are on their way already.
+    ///
+    /// A paced stream only queues the repairs.
     pub(super) fn repair(
         &mut self,
         status: &Status,
@@ -45,129 +42,176 @@ impl Sender {
         now: Time,
         network: &impl Network,
     ) {
-        let Some(member) = self.members.get_mut(&status.node) else { return };
-        member.budget.earn(self.sent, now);
-        let (oldest, sent) = (self.log.oldest(), self.sent);
-        let member = &self.members[&status.node];
+        let oldest = self.log.oldest();
+        let sent = self.sent;
+        let Some(receiver) = self.receivers.get_mut(&status.node) else { return };
+        receiver.budget_mut().earn(sent, now);
+
+        let receiver = &self.receivers[&status.node];
         if status.acked < oldest {
-            // By unicast this may overtake packets, so it claims none that the member could ask for.
-            let sequence = self.log.oldest_sequence();
-            let gone = Heartbeat { oldest, next: oldest, sequence, ..self.heartbeat(false) };
-            network.send(self.config.destination(member.address), &gone.encode(self.config.domain));
+            self.report_released_packets(receiver, network);
         }
-        let (waited, holdoff) = (member.is_waited(), member.round_trip.clamp(MIN_HOLDOFF, MAX_HOLDOFF));
-        // What one member has just missed, others may have. One that is catching up is alone in it, and
-        // copies are lost independently.
-        let alone = member.budget.is_rationed()
-            || (!waited && sent.since(status.acked) > member.socket_window)
-            || (self.config.group.is_none() && self.members.len() > 1);
-        let mut burst = Burst::new(if alone { Recipients::One(member.address) } else { Recipients::All });
+        let is_waited = receiver.is_waited();
+        let repair_delay = receiver.repair_delay();
+        let mut burst = RepairBurst::new(self.recipients_of_repairs(receiver, status));
+
         let mut drawn = 0;
-        let wanted = ranges.flat_map(|range| range.start.max(oldest).0..range.end.min(sent).0);
-        for number in wanted.take(REPAIRS_PER_STATUS).map(PacketNumber) {
-            // A member that has heard of a packet sent after the repair has lost the repair too.
-            let on_its_way = |(at, next)| status.heard <= next && now.since(at) < holdoff;
-            if self.log.packet(number).repaired.is_some_and(on_its_way) {
+        let held = ranges.flat_map(|range| range.start.max(oldest).0..range.end.min(sent).0);
+        for number in held.take(MAX_REPAIRS_PER_STATUS).map(PacketNumber) {
+            // A receiver that has heard of a packet which was sent after the repair has lost the repair too.
+            let is_on_its_way = |repair: LastRepair| {
+                status.heard <= repair.next_packet && now.since(repair.sent_at) < repair_delay
+            };
+            if self.log.packet(number).last_repair.is_some_and(is_on_its_way) {
                 continue;
             }
             if let Some(pacer) = &mut self.pacer {
-                if pacer.urgent.contains_key(&number) {
+                let queue = pacer.repairs_mut();
+                if queue.urgent_since(number).is_some() {
                     continue;
                 }
-                if let Some(to) = pacer.spare.get_mut(&number).filter(|_| !waited) {
-                    *to = if *to == burst.to { *to } else { Recipients::All };
+                if !is_waited && queue.merge_background(number, burst.to) {
                     continue;
                 }
             }
-            if !self.members.get_mut(&status.node).is_some_and(|member| member.budget.spend(now)) {
+            let Some(receiver) = self.receivers.get_mut(&status.node) else { break };
+            if !receiver.budget_mut().spend(now) {
                 break;
             }
             drawn += 1;
             match &mut self.pacer {
                 None => self.add_repair(&mut burst, number, now, network),
-                Some(pacer) if waited => {
-                    pacer.spare.remove(&number);
-                    pacer.urgent.insert(number, now);
-                }
-                Some(pacer) => _ = pacer.spare.insert(number, burst.to),
+                Some(pacer) if is_waited => pacer.repairs_mut().push_urgent(number, now),
+                Some(pacer) => pacer.repairs_mut().push_background(number, burst.to),
             }
         }
         self.send_repairs(&mut burst, now, network);
-        if let Some(member) = self.members.get_mut(&status.node) {
-            member.congestion.repaired(drawn, sent);
+
+        if let Some(receiver) = self.receivers.get_mut(&status.node) {
+            receiver.note_repairs(drawn, sent);
         }
         self.ration_if_outlier(status.node, now);
     }
 
-    /// Rations a member that keeps overdrawing its budget at the cost of others, and stops waiting for it.
+    /// Tells a receiver that the packets before the log's oldest are gone, so that it stops asking for them.
+    fn report_released_packets(&self, receiver: &RemoteReceiver, network: &impl Network) {
+        // This heartbeat goes by unicast, and may overtake multicast packets. So it claims no packet as sent that
+        // the receiver could then ask for.
+        let heartbeat =
+            Heartbeat { next: self.log.oldest(), sequence: self.log.oldest_sequence(), ..self.heartbeat() };
+        network.send(self.config.destination(receiver.address()), &heartbeat.encode(self.config.domain));
+    }
+
+    /// Whom to send the repairs that `receiver` asks for in `status`.
+    ///
+    /// What one receiver has just missed, others have probably missed too, so repairs usually go to all. That does
+    /// not hold for a receiver that is rationed or catching up, nor for copies, which are lost independently.
+    fn recipients_of_repairs(&self, receiver: &RemoteReceiver, status: &Status) -> Recipients {
+        let sends_copies = self.config.group.is_none() && self.receivers.len() > 1;
+        if sends_copies || receiver.budget().is_rationed() || receiver.is_catching_up(status.acked, self.sent)
+        {
+            Recipients::One(receiver.address())
+        } else {
+            Recipients::All
+        }
+    }
+
+    /// Rations a receiver that keeps overdrawing its budget at the cost of others, and stops waiting for it.
     fn ration_if_outlier(&mut self, node: NodeId, now: Time) {
-        let member = &self.members[&node];
-        let grace = if member.is_waited() { self.config.stall } else { CATCH_UP };
-        if member.budget.is_rationed() || !member.budget.is_exhausted(grace, now) {
+        let receiver = &self.receivers[&node];
+        let grace = if receiver.is_waited() { self.config.stall } else { CATCH_UP_TIMEOUT };
+        if receiver.budget().is_rationed() || !receiver.budget().is_exhausted(grace, now) {
             return;
         }
-        let is_sound = |other: &&Member| other.congestion.loss() * 2.0 < member.congestion.loss();
-        let is_outlier = if member.is_waited() {
-            self.waited().filter(is_sound).count() * 2 > self.waited().count()
-        } else {
-            self.members.values().any(|other| is_sound(&other.as_ref()))
-        };
-        let Some(member) = self.members.get_mut(&node).filter(|_| is_outlier) else { return };
-        member.budget.ration(now);
-        if member.is_waited() {
-            member.standing = Standing::Behind;
+        if !self.is_outlier(receiver) {
+            return;
+        }
+        let Some(receiver) = self.receivers.get_mut(&node) else { return };
+        receiver.budget_mut().ration(now);
+        if receiver.is_waited() {
+            receiver.leave_behind();
             self.left_behind.push(node);
         }
     }
 
-    /// Sends the queued repairs of members that are waited for, as far as the rate allows.
-    pub(super) fn send_urgent(&mut self, now: Time, network: &impl Network) {
-        let Some(pacer) = self.pacer.as_mut().filter(|pacer| !pacer.urgent.is_empty()) else { return };
-        let mut burst = Burst::new(Recipients::All);
-        for _ in 0..pacer.admit(now) {
-            let next = self.pacer.as_mut().and_then(|pacer| pop_held(&mut pacer.urgent, self.log.oldest()));
-            let Some((number, queued)) = next else { break };
-            // The wait was the sender's doing, so it does not count towards a stall.
-            for member in self.members.values_mut().filter(|member| member.acked == number) {
-                member.owing_since = member.owing_since + now.since(queued.max(member.owing_since));
+    /// Whether `receiver` loses much more than others, so that the fault is its own and not the network's.
+    ///
+    /// For a receiver that is waited for, most of those that are waited for must do better. Otherwise any will do.
+    fn is_outlier(&self, receiver: &RemoteReceiver) -> bool {
+        if !receiver.is_waited() {
+            return self.receivers.values().any(|other| other.loses_much_less_than(receiver));
+        }
+        let better = self.waited_receivers().filter(|other| other.loses_much_less_than(receiver)).count();
+        better * 2 > self.waited_receivers().count()
+    }
+
+    /// Sends the queued repairs of receivers that are waited for, as far as the rate allows.
+    pub(super) fn send_urgent_repairs(&mut self, now: Time, network: &impl Network) {
+        let admitted = match &mut self.pacer {
+            Some(pacer) if pacer.repairs().has_urgent() => pacer.admit(now),
+            _ => return,
+        };
+        let oldest = self.log.oldest();
+        let mut burst = RepairBurst::new(Recipients::All);
+        for _ in 0..admitted {
+            let next = self.pacer.as_mut().and_then(|pacer| pacer.repairs_mut().pop_urgent(oldest));
+            let Some(UrgentRepair { packet, queued_at }) = next else { break };
+            for receiver in self.receivers.values_mut() {
+                if receiver.acked() == packet {
+                    receiver.discount_wait(queued_at, now);
+                }
             }
-            self.add_repair(&mut burst, number, now, network);
+            self.add_repair(&mut burst, packet, now, network);
         }
         self.send_repairs(&mut burst, now, network);
     }
 
-    /// The same for the other members. Returns how many it sent.
-    pub(super) fn send_spare(&mut self, now: Time, network: &impl Network) -> u64 {
-        let Some(pacer) = self.pacer.as_mut().filter(|pacer| !pacer.spare.is_empty()) else { return 0 };
-        let (mut burst, before) = (Burst::new(Recipients::All), self.counters.repairs);
-        for _ in 0..pacer.admit(now) {
-            let next = self.pacer.as_mut().and_then(|pacer| pop_held(&mut pacer.spare, self.log.oldest()));
-            let Some((number, to)) = next else { break };
+    /// Sends the queued repairs of the other receivers, as far as the rate allows. Returns how many it sent.
+    pub(super) fn send_background_repairs(&mut self, now: Time, network: &impl Network) -> u64 {
+        let admitted = match &mut self.pacer {
+            Some(pacer) if pacer.repairs().has_background() => pacer.admit(now),
+            _ => return 0,
+        };
+        let oldest = self.log.oldest();
+        let repairs_before = self.counters.repairs;
+        let mut burst = RepairBurst::new(Recipients::All);
+        for _ in 0..admitted {
+            let next = self.pacer.as_mut().and_then(|pacer| pacer.repairs_mut().pop_background(oldest));
+            let Some(BackgroundRepair { packet, to }) = next else { break };
             if to != burst.to {
                 self.send_repairs(&mut burst, now, network);
                 burst.to = to;
             }
-            self.add_repair(&mut burst, number, now, network);
+            self.add_repair(&mut burst, packet, now, network);
         }
         self.send_repairs(&mut burst, now, network);
-        self.counters.repairs - before
+        self.counters.repairs - repairs_before
     }
 
-    fn add_repair(&mut self, burst: &mut Burst, number: PacketNumber, now: Time, network: &impl Network) {
+    /// Adds the packet `number` to `burst`, and sends the burst if no other packet can follow in it.
+    fn add_repair(
+        &mut self,
+        burst: &mut RepairBurst,
+        number: PacketNumber,
+        now: Time,
+        network: &impl Network,
+    ) {
         let packet = self.log.packet_mut(number);
+        // A repair for one receiver must not suppress the requests of the others.
         if burst.to == Recipients::All {
-            packet.repaired = Some((now, self.sent));
+            packet.last_repair = Some(LastRepair { sent_at: now, next_packet: self.sent });
         }
         let size = packet.layout.size();
         burst.numbers[burst.count] = number;
         burst.count += 1;
-        if burst.count == self.burst_packets() || !self.is_nearly_full(size) {
+        if burst.count == self.config.burst_packets() || !self.config.is_nearly_full(size) {
             self.send_repairs(burst, now, network);
         }
     }
 
-    fn send_repairs(&mut self, burst: &mut Burst, now: Time, network: &impl Network) {
-        let numbers = &burst.numbers[..std::mem::take(&mut burst.count)];
-        self.counters.repairs += self.resend(burst.to, numbers, now, network);
+    /// Sends `burst` and empties it. The receivers ask again for any repair that the host did not take.
+    fn send_repairs(&mut self, burst: &mut RepairBurst, now: Time, network: &impl Network) {
+        self.counters.repairs += self.resend(burst.to, &burst.numbers[..burst.count], now, network);
+        burst.count = 0;
     }
 }

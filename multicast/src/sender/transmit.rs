@@ -1,183 +1,175 @@
-//! Puts packets and heartbeats on the wire.
+//! Sends new packets: decides how many may leave, cuts them from the log, and marks those that ask for a status.
 
-use std::net::SocketAddr;
 use std::time::Duration;
 
 use super::Sender;
-use crate::wire::{DATA_HEADER, Data, Heartbeat};
-use crate::{Datagram, Network, Now, PacketNumber, Time};
+use crate::ids::{PacketNumber, Position};
+use crate::network::{Datagram, Network};
+use crate::time::{Now, Time};
 
 /// How long to wait when the host's send buffer is full.
-const BUSY_PAUSE: Duration = Duration::from_micros(100);
+const HOST_BUSY_DELAY: Duration = Duration::from_micros(100);
 /// A status is asked for this many times in each window, so that one lost status costs nothing.
 const SOLICITS_PER_WINDOW: u64 = 4;
-/// It is also asked for once a member has been silent for one part in this many of the stall timeout.
-const SOLICITS_PER_STALL: u32 = 4;
-/// And by the last of this many packets that leave nothing to send. The answer spares the heartbeats.
-const LONG_TAIL: u64 = 8;
+/// For that purpose a window counts as at most this many packets. Even with nobody to wait for, statuses are
+/// needed to free the repair buffer.
+const MAX_SOLICIT_WINDOW: u64 = 4096;
+/// A status is also asked for once a receiver has owed one for one part in this many of the stall timeout. A
+/// trickle of packets can take longer than the whole timeout to fill its share of a large window.
+const SOLICITS_PER_STALL_TIMEOUT: u32 = 4;
+/// A burst of at least this many packets that leaves nothing to send asks for a status too. The answer makes the
+/// heartbeats that would follow unnecessary.
+const MIN_SOLICITING_TAIL: u64 = 8;
+
+/// The tightest bounds among the receivers that are waited for.
+struct SendBounds {
+    /// The first packet that may not be sent yet.
+    limit: PacketNumber,
+    /// The smallest window.
+    window: u64,
+    /// Since when any of the receivers has owed an answer.
+    owing_since: Time,
+}
 
 impl Sender {
-    fn room(&self) -> usize {
-        self.config.datagram - DATA_HEADER
-    }
-
-    pub(super) fn burst_packets(&self) -> usize {
-        (Datagram::BURST_BYTES / (self.config.datagram + self.config.overhead)).min(Datagram::BURST)
-    }
-
-    pub(super) fn burst_bytes(&self) -> u64 {
-        (self.burst_packets() * self.room()) as u64
-    }
-
-    pub(super) fn has_full_burst(&self) -> bool {
-        self.log.end().since(self.log.uncut()) >= self.burst_bytes()
-    }
-
-    /// Whether a packet of `size` bytes is worth padding so that a burst can go on after it.
-    pub(super) fn is_nearly_full(&self, size: usize) -> bool {
-        size >= self.room() - self.room() / 8
-    }
-
-    /// Sends full bursts and whatever was flushed, as far as the members have room.
+    /// Sends full bursts and whatever was flushed, as far as the receivers have room. Then releases the packets
+    /// that are no longer needed, and tells the appender its new limits.
     pub(super) fn transmit(&mut self, now: Now, network: &impl Network) {
         if let Some(pacer) = &mut self.pacer {
-            pacer.resume_at = Time::NEVER;
+            pacer.cancel_resume();
         }
         if now.time >= self.paused_until {
             self.paused_until = Time::ZERO;
-            let before = self.sent;
+            let sent_before = self.sent;
             if self.pacer.is_some() {
                 self.send_paced(now, network);
             } else {
-                self.send_new(now, network);
+                self.send_new_packets(now, network);
             }
-            if self.sent > before && !self.members.is_empty() {
-                self.expect_answers(now.time);
-                self.follow_packets(now.time);
+            if self.sent > sent_before && !self.receivers.is_empty() {
+                self.start_stall_clocks(now.time);
+                self.restart_heartbeats_after_packets(now.time);
             }
         }
-        self.release();
-        self.update_gate();
+        self.release_packets();
+        self.update_append_limits();
     }
 
     /// Shares the rate between queued repairs and new packets.
+    ///
+    /// Urgent repairs go first. Each background repair that then goes before new packets earns the new packets one
+    /// turn, and no more go first until those turns are used.
     fn send_paced(&mut self, now: Now, network: &impl Network) {
-        self.send_urgent(now.time, network);
-        let (before, turns) = (self.sent, self.pacer.as_ref().map_or(0, |pacer| pacer.new_turns));
-        let turns = if turns == 0 { self.send_spare(now.time, network) } else { turns };
-        self.send_new(now, network);
-        self.send_spare(now.time, network);
+        self.send_urgent_repairs(now.time, network);
+
+        let mut new_packets_owed = self.pacer.as_ref().map_or(0, |pacer| pacer.repairs().new_packets_owed());
+        if new_packets_owed == 0 {
+            new_packets_owed = self.send_background_repairs(now.time, network);
+        }
+        let sent_before = self.sent;
+        self.send_new_packets(now, network);
+        let new_packets = self.sent.since(sent_before);
+
+        // Background repairs may have whatever the new packets left of the rate.
+        self.send_background_repairs(now.time, network);
+
         let Some(pacer) = &mut self.pacer else { return };
-        pacer.new_turns = turns.saturating_sub(self.sent.since(before));
-        if !pacer.urgent.is_empty() || !pacer.spare.is_empty() {
-            pacer.hold(now.time);
+        pacer.repairs_mut().set_new_packets_owed(new_packets_owed.saturating_sub(new_packets));
+        if pacer.repairs().has_urgent() || pacer.repairs().has_background() {
+            pacer.schedule_resume(now.time);
         }
     }
 
-    fn send_new(&mut self, now: Now, network: &impl Network) {
-        let (mut limit, mut window, mut owing_since) = (PacketNumber::MAX, u64::MAX, Time::NEVER);
-        for member in self.waited() {
-            limit = limit.min(member.send_limit());
-            window = window.min(member.window());
-            owing_since = owing_since.min(member.owing_since);
+    #[inline]
+    fn send_bounds(&self) -> SendBounds {
+        let mut bounds = SendBounds { limit: PacketNumber::MAX, window: u64::MAX, owing_since: Time::NEVER };
+        for receiver in self.waited_receivers() {
+            bounds.limit = bounds.limit.min(receiver.send_limit());
+            bounds.window = bounds.window.min(receiver.window());
+            bounds.owing_since = bounds.owing_since.min(receiver.owing_since());
         }
-        // With nobody to wait for, statuses still let the repair buffer be freed.
-        let solicit_every = (window.min(4096) / SOLICITS_PER_WINDOW).max(1);
-        // A trickle can take longer than the stall timeout to fill that share of a large window.
-        let overdue = now.time.since(owing_since) > self.config.stall / SOLICITS_PER_STALL;
-        // What is appended meanwhile is the appender's to send, so this call is bounded.
+        bounds
+    }
+
+    /// Sends burst after burst, until nothing is due or the receivers, the rate or the host allow no more.
+    fn send_new_packets(&mut self, now: Now, network: &impl Network) {
+        let SendBounds { limit, window, owing_since } = self.send_bounds();
+        let solicit_every = (window.min(MAX_SOLICIT_WINDOW) / SOLICITS_PER_WINDOW).max(1);
+        let is_status_overdue = now.time.since(owing_since) > self.config.stall / SOLICITS_PER_STALL_TIMEOUT;
+        // If nobody is owed the packets, they are cut and counted as sent, but never leave.
+        let is_discarding = self.is_settled && self.receivers.is_empty();
+        // The end is read once, so that this call is bounded. What is appended meanwhile is the appender's to send.
         let end = self.log.end();
+
         while self.sent < limit {
-            let (uncut, must_cut) = (self.log.uncut(), self.sent == self.log.next());
-            if must_cut && uncut >= self.flush_to && end.since(uncut) < self.burst_bytes() {
+            // Packets are left over from an earlier round only if the host or the rate did not take them all.
+            let must_cut = self.sent == self.log.next_packet();
+            if must_cut && !self.is_cut_due(end) {
                 break;
             }
-            let unheard = self.settled && self.members.is_empty();
             let admitted = match &mut self.pacer {
-                Some(pacer) if !unheard => pacer.admit(now.time),
+                Some(pacer) if !is_discarding => pacer.admit(now.time),
                 _ => u64::MAX,
             };
             if admitted == 0 {
                 break;
             }
             if must_cut {
-                for _ in 0..limit.since(self.sent).min(self.burst_packets() as u64).min(admitted) {
-                    let size = self.log.cut(self.room(), self.revision, now);
-                    if !self.is_nearly_full(size) || self.log.uncut() >= end {
-                        break;
-                    }
-                }
+                self.cut_burst(limit.since(self.sent).min(admitted), end, now);
             }
-            let next = self.log.next().min(self.sent + admitted.min(Datagram::BURST as u64));
-            let ends_burst = next.since(self.sent) >= LONG_TAIL && self.log.uncut() >= end;
-            let solicit =
-                overdue || ends_burst || self.answers.unasked(next) >= solicit_every || next >= limit;
-            let taken = if unheard {
-                next.since(self.sent)
+
+            let burst_end = self.log.next_packet().min(self.sent + admitted.min(Datagram::MAX_BURST as u64));
+            let burst_len = burst_end.since(self.sent);
+            let is_long_tail = burst_len >= MIN_SOLICITING_TAIL && self.log.uncut() >= end;
+            let solicit = is_status_overdue
+                || is_long_tail
+                || self.solicitations.packets_since_latest(burst_end) >= solicit_every
+                || burst_end >= limit;
+
+            if is_discarding {
+                self.advance_sent(burst_len);
             } else {
-                let taken = self.send_to_all(next, solicit, now.time, network);
+                let taken = self.send_to_all(burst_end, solicit, now.time, network);
                 self.counters.packets += taken;
-                taken
-            };
-            if taken > 0 {
-                self.sent += taken;
-                self.sent_sequence = self.log.packet(PacketNumber(self.sent.0 - 1)).next_incomplete();
+                self.advance_sent(taken);
             }
-            if self.sent < next {
-                self.paused_until = now.time + BUSY_PAUSE;
+            if self.sent < burst_end {
+                self.paused_until = now.time + HOST_BUSY_DELAY;
                 break;
             }
             if solicit {
-                self.answers.ask(next, now.time);
+                self.solicitations.note_sent(burst_end, now.time);
             }
         }
     }
 
-    /// Sends one burst, and returns how many of its packets the host took.
-    pub(super) fn send_packets(
-        &mut self,
-        to: SocketAddr,
-        mut numbers: impl DoubleEndedIterator<Item = PacketNumber>,
-        solicit: bool,
-        now: Time,
-        network: &impl Network,
-    ) -> u64 {
-        let datagram = |number, solicit| {
-            let packet = self.log.packet(number);
-            let data = Data {
-                stream: self.config.stream,
-                packet: number,
-                sequence: packet.sequence,
-                sent: packet.cut_at.wall,
-                cut: packet.cut_at.time,
-                age: now.since(packet.cut_at.time),
-                revision: packet.revision,
-                layout: packet.layout,
-                solicit,
-            };
-            let body = &self.log.bytes_from(packet.position)[..packet.layout.size()];
-            Datagram { head: data.encode(self.config.domain), body }
-        };
-        let send = |burst: &[Datagram<'_>]| {
-            let taken = &burst[..network.send_burst(self.config.destination(to), burst)];
-            (taken.len(), taken.iter().map(|datagram| DATA_HEADER + datagram.body.len()).sum::<usize>())
-        };
-        let Some(last) = numbers.next_back().map(|number| datagram(number, solicit)) else { return 0 };
-        let mut others = numbers.peekable();
-        let (taken, bytes) = if others.peek().is_none() {
-            send(&[last])
-        } else {
-            let mut burst = [last; Datagram::BURST];
-            let count =
-                burst.iter_mut().zip(others).map(|(slot, number)| *slot = datagram(number, false)).count();
-            send(&burst[..=count])
-        };
-        self.counters.bytes += bytes as u64;
-        taken as u64
+    /// Whether the uncut bytes before `end` should leave: some were flushed, or they fill a burst.
+    #[inline]
+    fn is_cut_due(&self, end: Position) -> bool {
+        let uncut = self.log.uncut();
+        uncut < self.flush_to || end.since(uncut) >= self.config.burst_bytes()
     }
 
-    pub(super) fn heartbeat(&self, solicit: bool) -> Heartbeat {
-        let (stream, oldest) = (self.config.stream, self.log.oldest());
-        Heartbeat { stream, oldest, next: self.sent, sequence: self.sent_sequence, solicit }
+    /// Cuts one burst of at most `max_packets`. It ends early at `end`, or with a packet that is not nearly full.
+    #[inline]
+    fn cut_burst(&mut self, max_packets: u64, end: Position, now: Now) {
+        for _ in 0..max_packets.min(self.config.burst_packets() as u64) {
+            let size = self.log.cut(self.config.packet_room(), self.revision, now);
+            if !self.config.is_nearly_full(size) || self.log.uncut() >= end {
+                break;
+            }
+        }
+    }
+
+    /// Counts `count` more packets as sent.
+    #[inline]
+    fn advance_sent(&mut self, count: u64) {
+        if count == 0 {
+            return;
+        }
+        let last = self.sent + (count - 1);
+        self.sent_sequence = self.log.packet(last).next_incomplete();
+        self.sent += count;
+        debug_assert!(self.sent <= self.log.next_packet());
     }
 }

@@ -7,56 +7,78 @@ use std::os::fd::{AsFd, BorrowedFd};
 use quinn_udp::{RecvMeta, UdpSocketState};
 use socket2::{SockRef, Socket};
 
+use super::interface::Interface;
 use crate::buffer::{Buffer, Bytes, Pool};
+use crate::network::Datagram;
 
-/// Any read may be a whole burst that the kernel has kept together.
-const BUFFER: usize = 64 * 1024;
+/// The size of each read buffer. Any read may be a whole burst that the kernel has kept together (GRO).
+const BUFFER_SIZE: usize = 64 * 1024;
 /// The most buffers that one system call fills.
-const BATCH: usize = 16;
-/// Lone datagrams need no more than this, and more whole bursts would not stay in the cache.
+const LARGE_BATCH: usize = 16;
+/// The buffers that a system call fills unless small datagrams are piling up. Light traffic needs no more, and
+/// more whole bursts than this would not stay in the cache until they are handled.
 const SMALL_BATCH: usize = 2;
-/// A buffer that is less than half full is lent as it is only while fewer than this many are out.
+/// A buffer that is less than half full is lent as it is only while fewer than this many are lent.
 /// Beyond that its bytes are copied to a small one, so a backlog of lone datagrams stays small.
-const SPARSE_LOANS: usize = 2 * BATCH;
+const MAX_SPARSE_LOANS: usize = 2 * LARGE_BATCH;
 
 /// Datagrams from one sender, end to end.
 #[derive(Debug)]
 pub struct Arrival {
-    /// Who sent them.
+    /// The address of their sender.
     pub from: SocketAddr,
     /// The datagrams.
     pub bytes: Bytes,
-    /// The size of each but the last.
+    /// The size of each datagram but the last, which may be shorter. It is not zero.
     pub stride: usize,
 }
 
 /// The buffers that the next read fills.
 #[derive(Debug)]
 pub struct ReadBuffers {
-    buffers: [Buffer; BATCH],
-    /// Whether the last read found many small datagrams.
-    many: bool,
+    buffers: [Buffer; LARGE_BATCH],
+    /// Whether the last read found several small datagrams, so that many more are likely to be waiting.
+    wants_large_batch: bool,
 }
 
 impl Default for ReadBuffers {
     fn default() -> Self {
-        Self { buffers: std::array::from_fn(|_| Buffer::new(BUFFER)), many: false }
+        Self { buffers: std::array::from_fn(|_| Buffer::new(BUFFER_SIZE)), wants_large_batch: false }
     }
+}
+
+/// Which datagrams a socket hands on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Accept {
+    Any,
+    /// A multicast socket is bound to every address, so unicast from any network can reach it. That is dropped
+    /// where the read tells a datagram's destination, which only a read with offload does.
+    MulticastOnly,
 }
 
 /// The receiving half of a socket.
 #[derive(Debug)]
 pub struct Inbound {
     socket: UdpSocket,
-    /// `None` on the plain path.
+    /// The state for batched, coalesced reads. Without it, each system call reads one datagram.
     offload: Option<UdpSocketState>,
-    multicast_only: bool,
+    accept: Accept,
 }
 
 impl Inbound {
-    pub(super) fn new(socket: Socket, offload: bool, multicast_only: bool) -> io::Result<Self> {
-        let offload = offload.then(|| UdpSocketState::new((&socket).into())).transpose()?;
-        // quinn-udp asks for these with every datagram, and nothing here reads them.
+    /// Reads `socket` in batches, and lets the kernel coalesce datagrams.
+    pub(super) fn offloaded(socket: Socket, accept: Accept) -> io::Result<Self> {
+        let offload = UdpSocketState::new((&socket).into())?;
+        Self::new(socket, Some(offload), accept)
+    }
+
+    /// Reads `socket` one datagram at a time.
+    pub(super) fn plain(socket: Socket, accept: Accept) -> io::Result<Self> {
+        Self::new(socket, None, accept)
+    }
+
+    fn new(socket: Socket, offload: Option<UdpSocketState>, accept: Accept) -> io::Result<Self> {
+        // quinn-udp asks for the traffic class and a time stamp with every datagram. Nothing here reads them.
         if socket.local_addr()?.is_ipv4() {
             socket.set_recv_tos_v4(false)?;
         } else {
@@ -64,53 +86,57 @@ impl Inbound {
         }
         #[cfg(target_os = "linux")]
         stop_time_stamps(&socket);
-        Ok(Self { socket: socket.into(), offload, multicast_only })
+        Ok(Self { socket: socket.into(), offload, accept })
     }
 
     pub(super) fn socket(&self) -> &UdpSocket {
         &self.socket
     }
 
+    /// Whether offload is on, and the kernel can split a whole burst.
     pub(super) fn can_segment(&self) -> bool {
-        self.offload.as_ref().is_some_and(|state| state.max_gso_segments() >= crate::Datagram::BURST)
+        self.offload.as_ref().is_some_and(|state| state.max_gso_segments() >= Datagram::MAX_BURST)
     }
 
     /// Chooses the interface again, which the kernel remembers by a number that may have changed.
-    pub fn send_multicast_on(&self, interface: &super::Interface) -> io::Result<()> {
-        interface.send_multicast_of(&SockRef::from(&self.socket))
+    pub fn send_multicast_on(&self, interface: &Interface) -> io::Result<()> {
+        interface.use_for_multicast(&SockRef::from(&self.socket))
     }
 
-    /// Its own address.
+    /// The address that the socket is bound to.
     pub fn address(&self) -> io::Result<SocketAddr> {
         self.socket.local_addr()
     }
 
     /// The receive buffer that the kernel granted, in the unit in which it was asked for.
     pub fn granted_buffer(&self) -> io::Result<usize> {
+        let reported = SockRef::from(&self.socket).recv_buffer_size()?;
         // Linux doubles the figure, for its own bookkeeping.
-        Ok(SockRef::from(&self.socket).recv_buffer_size()? / if cfg!(target_os = "linux") { 2 } else { 1 })
+        Ok(if cfg!(target_os = "linux") { reported / 2 } else { reported })
     }
 
-    /// Adds one batch to `out`, and says whether more may be waiting. With `one` it does not even
-    /// look for a second datagram, for a caller to whom the first is urgent.
+    /// Adds one batch of arrivals to `out`, and returns whether more may be waiting.
+    ///
+    /// With `only_one`, it does not even look for a second arrival, which gets the first to its handler sooner.
     pub fn read(
         &self,
         buffers: &mut ReadBuffers,
-        one: bool,
+        only_one: bool,
         pool: &mut Pool,
         out: &mut Vec<Arrival>,
     ) -> io::Result<bool> {
-        let (count, most) = match buffers.buffers.first_chunk_mut::<SMALL_BATCH>() {
-            Some([first, _]) if one => (self.read_into(std::array::from_mut(first), pool, out)?, 1),
-            Some(few) if !buffers.many => (self.read_into(few, pool, out)?, SMALL_BATCH),
-            _ => (self.read_into(&mut buffers.buffers, pool, out)?, BATCH),
+        let (count, batch_size) = match buffers.buffers.first_chunk_mut::<SMALL_BATCH>() {
+            Some([first, _]) if only_one => (self.read_into(std::array::from_mut(first), pool, out)?, 1),
+            Some(few) if !buffers.wants_large_batch => (self.read_into(few, pool, out)?, SMALL_BATCH),
+            _ => (self.read_into(&mut buffers.buffers, pool, out)?, LARGE_BATCH),
         };
-        let large = out.last().is_some_and(|last| last.bytes.len() >= BUFFER / 2);
-        buffers.many = count >= SMALL_BATCH && !large;
-        // Only Linux fills as many buffers as it can.
-        Ok(count == most || (count > 0 && !cfg!(target_os = "linux")))
+        let ends_with_burst = out.last().is_some_and(|last| last.bytes.len() >= BUFFER_SIZE / 2);
+        buffers.wants_large_batch = count >= SMALL_BATCH && !ends_with_burst;
+        // Only Linux fills as many buffers as it can, so only there does a short batch prove the socket empty.
+        Ok(if cfg!(target_os = "linux") { count == batch_size } else { count > 0 })
     }
 
+    /// Fills up to `N` buffers, adds their contents to `out`, and returns how many it filled.
     fn read_into<const N: usize>(
         &self,
         buffers: &mut [Buffer; N],
@@ -128,12 +154,13 @@ impl Inbound {
             read => read?,
         };
         for (buffer, meta) in buffers.iter_mut().zip(&metas[..count]) {
-            // A group socket is bound to every address, so unicast from any network can reach it.
-            if meta.len == 0 || (self.multicast_only && meta.dst_ip.is_some_and(|to| !to.is_multicast())) {
+            let is_unwanted =
+                self.accept == Accept::MulticastOnly && meta.dst_ip.is_some_and(|to| !to.is_multicast());
+            if meta.len == 0 || is_unwanted {
                 continue;
             }
-            let bytes = if meta.len >= BUFFER / 2 || pool.lent(BUFFER) < SPARSE_LOANS {
-                let filled = std::mem::replace(buffer, pool.take(BUFFER));
+            let bytes = if meta.len >= BUFFER_SIZE / 2 || pool.lent(BUFFER_SIZE) < MAX_SPARSE_LOANS {
+                let filled = std::mem::replace(buffer, pool.take(BUFFER_SIZE));
                 pool.lend(filled, meta.len)
             } else {
                 pool.copy(&buffer.bytes_mut()[..meta.len])
@@ -143,10 +170,15 @@ impl Inbound {
         Ok(count)
     }
 
+    /// Reads one datagram into each slice until none is waiting. Returns how many it read.
     fn read_plainly(&self, slices: &mut [IoSliceMut<'_>], metas: &mut [RecvMeta]) -> io::Result<usize> {
         for (count, (slice, meta)) in slices.iter_mut().zip(metas).enumerate() {
             match self.socket.recv_from(slice) {
-                Ok((len, from)) => (meta.len, meta.stride, meta.addr) = (len, len, from),
+                Ok((len, from)) => {
+                    meta.len = len;
+                    meta.stride = len;
+                    meta.addr = from;
+                }
                 Err(error) if count == 0 => return Err(error),
                 Err(_) => return Ok(count),
             }
@@ -155,13 +187,16 @@ impl Inbound {
     }
 }
 
+/// Turns off the receive time stamps that quinn-udp turns on, for which socket2 has no call.
+///
 /// If the kernel refuses, datagrams only cost a little more.
 #[cfg(target_os = "linux")]
 #[allow(unsafe_code)]
 fn stop_time_stamps(socket: &Socket) {
     use std::os::fd::AsRawFd;
 
-    let (off, size): (libc::c_int, _) = (0, size_of::<libc::c_int>() as libc::socklen_t);
+    let off: libc::c_int = 0;
+    let size = size_of_val(&off) as libc::socklen_t;
     // SAFETY: the socket is open, and the option is an integer of the given size that outlives the call.
     unsafe {
         libc::setsockopt(

@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr, SocketAddrV6};
 
 use socket2::Socket;
 
-use crate::Subnet;
+use crate::subnet::Subnet;
 
 /// Ethernet's MTU, which is assumed where the host cannot be asked.
 const ETHERNET_MTU: usize = 1500;
@@ -15,7 +15,7 @@ const ETHERNET_MTU: usize = 1500;
 pub struct Interface {
     name: String,
     address: IpAddr,
-    /// It differs once the interface has been made anew.
+    /// The kernel's number for the interface. It changes if the interface is removed and made anew.
     index: Option<u32>,
     up: bool,
 }
@@ -26,22 +26,22 @@ pub enum InterfaceError {
     /// The host would not list its interfaces.
     #[error("cannot list the network interfaces: {0}")]
     List(#[source] io::Error),
-    /// None matches.
+    /// No interface matches.
     #[error(
         "no interface with an address matches {wanted:?}; give a name, address or subnet from: {present}"
     )]
     Unknown {
         /// What was asked for.
         wanted: String,
-        /// What there is.
+        /// The interfaces that the host has.
         present: String,
     },
-    /// A subnet holds more than one.
+    /// More than one interface has an address in the subnet that was asked for.
     #[error("{wanted:?} matches several interfaces; name one of: {matches}")]
     Ambiguous {
         /// What was asked for.
         wanted: String,
-        /// What matches.
+        /// The interfaces that match.
         matches: String,
     },
 }
@@ -49,11 +49,14 @@ pub enum InterfaceError {
 impl Interface {
     /// Every address of every interface.
     pub fn all() -> Result<Vec<Self>, InterfaceError> {
-        let describe = |found: if_addrs::Interface| {
-            let (address, up) = (found.ip(), found.is_oper_up());
-            Self { name: found.name, address, index: found.index, up }
+        let describe = |found: if_addrs::Interface| Self {
+            address: found.ip(),
+            up: found.is_oper_up(),
+            index: found.index,
+            name: found.name,
         };
-        Ok(if_addrs::get_if_addrs().map_err(InterfaceError::List)?.into_iter().map(describe).collect())
+        let found = if_addrs::get_if_addrs().map_err(InterfaceError::List)?;
+        Ok(found.into_iter().map(describe).collect())
     }
 
     /// The interface with this name or address, or with an address in this subnet.
@@ -68,7 +71,8 @@ impl Interface {
         let list = |all: &[Self]| all.iter().map(Self::to_string).collect::<Vec<_>>().join(", ");
         let matches: Vec<_> = present.iter().filter(|interface| interface.matches(wanted)).cloned().collect();
         let wanted = wanted.to_owned();
-        match matches.iter().min_by_key(|interface| interface.address.is_ipv6() != ipv6) {
+        let preferred = matches.iter().find(|interface| interface.address.is_ipv6() == ipv6);
+        match preferred.or(matches.first()) {
             None => Err(InterfaceError::Unknown { wanted, present: list(present) }),
             Some(best) if matches.iter().all(|other| other.name == best.name) => Ok(best.clone()),
             Some(_) => Err(InterfaceError::Ambiguous { wanted, matches: list(&matches) }),
@@ -76,8 +80,10 @@ impl Interface {
     }
 
     fn matches(&self, wanted: &str) -> bool {
-        let by_name = self.name == wanted && !self.is_link_local();
-        wanted.parse().map_or(by_name, |subnet: Subnet| subnet.contains(self.address))
+        match wanted.parse::<Subnet>() {
+            Ok(subnet) => subnet.contains(self.address),
+            Err(()) => self.name == wanted && !self.is_link_local(),
+        }
     }
 
     /// Whether its address is an IPv6 one that holds on this link alone.
@@ -85,11 +91,12 @@ impl Interface {
         matches!(self.address, IpAddr::V6(address) if address.is_unicast_link_local())
     }
 
+    /// The kernel's number for the interface, or zero, which lets the kernel choose.
     pub(super) fn index(&self) -> u32 {
         self.index.unwrap_or(0)
     }
 
-    /// Its address with `port`.
+    /// The interface's address with `port`. A link-local address also names the interface, as it must.
     pub fn on_port(&self, port: u16) -> SocketAddr {
         match self.address {
             IpAddr::V6(address) if self.is_link_local() => {
@@ -99,29 +106,30 @@ impl Interface {
         }
     }
 
-    pub(super) fn send_multicast_of(&self, socket: &Socket) -> io::Result<()> {
+    /// Makes `socket` send its multicast through this interface.
+    pub(super) fn use_for_multicast(&self, socket: &Socket) -> io::Result<()> {
         match self.address {
             IpAddr::V4(address) => socket.set_multicast_if_v4(&address),
             IpAddr::V6(_) => socket.set_multicast_if_v6(self.index()),
         }
     }
 
-    /// Its name.
+    /// The name of the interface, such as `eth0`.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// Whether it could carry traffic when it was found.
+    /// Whether the interface could carry traffic when it was found.
     pub fn is_up(&self) -> bool {
         self.up
     }
 
-    /// Its address.
+    /// The address of the interface that this value stands for.
     pub fn address(&self) -> IpAddr {
         self.address
     }
 
-    /// Its MTU.
+    /// The interface's MTU, or Ethernet's if the host does not tell.
     pub fn mtu(&self) -> usize {
         self.ask_for_mtu().unwrap_or(ETHERNET_MTU)
     }
@@ -130,12 +138,15 @@ impl Interface {
     fn ask_for_mtu(&self) -> io::Result<usize> {
         use rustix::net::sockopt::{ip_mtu, ipv6_mtu};
 
-        let group = super::group_address(self.on_port(0), [239, 77, 0, 0].into(), 1);
+        use super::address::group_address;
+
+        let group = group_address(self.on_port(0), [239, 77, 0, 0].into(), 1);
         let socket = Socket::new(socket2::Domain::for_address(group), socket2::Type::DGRAM, None)?;
-        self.send_multicast_of(&socket)?;
+        self.use_for_multicast(&socket)?;
         // Connecting a UDP socket sends nothing. It only looks up the route.
         socket.connect(&group.into())?;
-        Ok(if group.is_ipv4() { ip_mtu(&socket) } else { ipv6_mtu(&socket) }? as usize)
+        let mtu = if group.is_ipv4() { ip_mtu(&socket)? } else { ipv6_mtu(&socket)? };
+        Ok(mtu as usize)
     }
 
     #[cfg(not(target_os = "linux"))]

@@ -1,7 +1,7 @@
 //! Sends datagrams, a whole burst for each system call where the host can segment it.
 //!
-//! This goes through socket2 and not quinn-udp, whose send needs a burst in one piece, which would
-//! cost a copy, and overwrites the socket's DSCP.
+//! Sends go through socket2, although reads go through quinn-udp. quinn-udp needs a burst in one piece, which
+//! would cost a copy, and it overwrites the socket's DSCP.
 
 use std::io::{self, IoSlice};
 use std::net::SocketAddr;
@@ -10,7 +10,9 @@ use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64};
 
 use socket2::{SockAddr, Socket};
 
-use crate::{Datagram, DatagramSocket};
+use crate::network::{Datagram, DatagramSocket};
+#[cfg(target_os = "linux")]
+use crate::wire::DATA_HEADER;
 
 /// What went wrong in sending.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -24,9 +26,12 @@ pub struct SendCounters {
 }
 
 /// The sending half of a node's unicast socket. Any thread may use it.
+///
+/// The atomics are statistics and a hint, and guard no other memory, so all accesses are `Relaxed`.
 #[derive(Debug)]
 pub struct Outbound {
     socket: Socket,
+    /// Whether bursts are handed to the host in one piece (GSO). The host's first refusal clears it for good.
     segmenting: AtomicBool,
     errors: AtomicU64,
     last_error: AtomicI32,
@@ -46,8 +51,10 @@ impl Outbound {
         }
     }
 
-    /// Whether a send is over with, for better or worse, rather than to be tried again.
-    fn is_done(&self, result: io::Result<usize>) -> bool {
+    /// Counts a failed send, and returns whether the send is over with: done, or refused for good.
+    ///
+    /// Otherwise the host was only busy, and the send can be tried again.
+    fn is_final(&self, result: io::Result<usize>) -> bool {
         let Err(error) = result else { return true };
         if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) {
             return false;
@@ -57,30 +64,27 @@ impl Outbound {
         true
     }
 
+    /// Sends a burst in one system call. The kernel cuts it at equal distances, so every datagram but the last
+    /// is padded to the size of the longest.
     #[cfg(target_os = "linux")]
     fn send_segmented(&self, to: &SockAddr, burst: &[Datagram<'_>]) -> io::Result<usize> {
         static PADDING: [u8; 16 * 1024] = [0; 16 * 1024];
-        const WORD: usize = size_of::<usize>();
 
         let longest = burst.iter().map(|datagram| datagram.body.len()).max().unwrap_or(0);
-        let mut parts = [IoSlice::new(&[]); 3 * Datagram::BURST];
+        let mut parts = [IoSlice::new(&[]); 3 * Datagram::MAX_BURST];
         let mut count = 0;
         for (index, datagram) in burst.iter().enumerate() {
             let padding = if index + 1 < burst.len() { longest - datagram.body.len() } else { 0 };
             for part in [&datagram.head[..], datagram.body, &PADDING[..padding]] {
-                parts[count] = IoSlice::new(part);
-                count += usize::from(!part.is_empty());
+                if !part.is_empty() {
+                    parts[count] = IoSlice::new(part);
+                    count += 1;
+                }
             }
         }
-        // The kernel's `cmsghdr` (length, level, type), and the segment size.
-        let mut control = [0; WORD + 8 + WORD];
-        control[..WORD].copy_from_slice(&(WORD + 8 + 2).to_ne_bytes());
-        control[WORD..][..4].copy_from_slice(&libc::SOL_UDP.to_ne_bytes());
-        control[WORD + 4..][..4].copy_from_slice(&libc::UDP_SEGMENT.to_ne_bytes());
-        control[WORD + 8..][..2]
-            .copy_from_slice(&((crate::wire::DATA_HEADER + longest) as u16).to_ne_bytes());
+        let control = segment_control_message((DATA_HEADER + longest) as u16);
         let message =
-            socket2::MsgHdr::new().with_addr(to).with_buffers(&parts[..count]).with_control(&control);
+            socket2::MsgHdr::new().with_addr(to).with_buffers(&parts[..count]).with_control(control.as_ref());
         self.socket.sendmsg(&message, 0)
     }
 
@@ -90,10 +94,28 @@ impl Outbound {
     }
 }
 
+/// The control message that makes the kernel split a send into datagrams of `segment_size` bytes.
+///
+/// It is a `cmsghdr` (a length, a level and a type), and then the size, padded to a whole word.
+#[cfg(target_os = "linux")]
+fn segment_control_message(segment_size: u16) -> impl AsRef<[u8]> {
+    const WORD: usize = size_of::<usize>();
+    const INT: usize = size_of::<libc::c_int>();
+    const HEADER: usize = WORD + 2 * INT;
+
+    let mut message = [0; HEADER + WORD];
+    let len = HEADER + size_of::<u16>();
+    message[..WORD].copy_from_slice(&len.to_ne_bytes());
+    message[WORD..][..INT].copy_from_slice(&libc::SOL_UDP.to_ne_bytes());
+    message[WORD + INT..][..INT].copy_from_slice(&libc::UDP_SEGMENT.to_ne_bytes());
+    message[HEADER..len].copy_from_slice(&segment_size.to_ne_bytes());
+    message
+}
+
 impl DatagramSocket for Outbound {
-    fn send(&self, to: SocketAddr, frame: &[u8]) {
-        // Every control frame is repeated until it has had its effect.
-        self.is_done(self.socket.send_to(frame, &to.into()));
+    fn send(&self, to: SocketAddr, datagram: &[u8]) {
+        // A busy host needs no retry here, because every control frame is repeated until it has had its effect.
+        self.is_final(self.socket.send_to(datagram, &to.into()));
     }
 
     fn send_burst(&self, to: SocketAddr, burst: &[Datagram<'_>]) -> usize {
@@ -104,14 +126,16 @@ impl DatagramSocket for Outbound {
                 Err(error) if matches!(error.raw_os_error(), Some(libc::EIO | libc::EINVAL)) => {
                     self.segmenting.store(false, Relaxed);
                 }
-                result => return if self.is_done(result) { burst.len() } else { 0 },
+                result => return if self.is_final(result) { burst.len() } else { 0 },
             }
         }
-        let send = |datagram: &&Datagram<'_>| {
+        for (taken, datagram) in burst.iter().enumerate() {
             let parts = [IoSlice::new(&datagram.head), IoSlice::new(datagram.body)];
-            self.is_done(self.socket.send_to_vectored(&parts, &to))
-        };
-        burst.iter().take_while(send).count()
+            if !self.is_final(self.socket.send_to_vectored(&parts, &to)) {
+                return taken;
+            }
+        }
+        burst.len()
     }
 }
 
@@ -122,13 +146,13 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::wire::DATA_HEADER;
 
     /// Linux refuses to segment for a socket that sends no checksums.
     #[allow(unsafe_code)]
     fn break_segmentation(socket: &Socket) {
         let on: libc::c_int = 1;
-        let (value, len) = ((&raw const on).cast(), size_of_val(&on) as libc::socklen_t);
+        let value = (&raw const on).cast();
+        let len = size_of_val(&on) as libc::socklen_t;
         // SAFETY: the descriptor is open, and `value` points to `len` bytes that outlive the call.
         let result =
             unsafe { libc::setsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_NO_CHECK, value, len) };

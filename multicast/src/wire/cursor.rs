@@ -43,10 +43,13 @@ impl<'a> Reader<'a> {
 
     read_integers!(u8 u16 u32 u64);
 
-    /// Reads a count along a stream. No stream gets near 2^62, and sums of smaller ones are exact.
+    /// Reads a count along a stream, such as a packet number.
+    ///
+    /// Counts from 2^62 on are refused. No stream gets that far, and sums of smaller counts cannot overflow.
     #[inline]
     pub fn count(&mut self) -> Result<u64, Malformed> {
-        self.u64().and_then(|count| if count < 1 << 62 { Ok(count) } else { Err(Malformed) })
+        let count = self.u64()?;
+        if count < 1 << 62 { Ok(count) } else { Err(Malformed) }
     }
 
     /// Reads what [`Put::micros`] wrote.
@@ -83,7 +86,7 @@ macro_rules! put_integers {
     )*};
 }
 
-/// Appends fields.
+/// Appends fields to a buffer. Each method returns the buffer, so that calls can be chained.
 pub trait Put {
     /// Appends `bytes` as they are.
     fn put(&mut self, bytes: &[u8]) -> &mut Self;

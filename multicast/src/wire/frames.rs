@@ -1,10 +1,14 @@
-//! The body of each type of frame.
+//! The frames of streams (data, heartbeat and status) and of links (segment).
 
 use std::ops::Range;
 use std::time::Duration;
 
-use super::{CONTROL_BYTES, DATA_HEADER, Encoded, HEADER, Malformed, Put, Reader, kind};
-use crate::{Domain, NodeId, PacketNumber, Sequence, StreamId, Time, WallTime, record};
+use super::{
+    DATA_HEADER, Encoded, HEADER, MAX_CONTROL_BYTES, Malformed, NO_FLAGS, Put, Reader, kind, solicit_flags,
+};
+use crate::ids::{Domain, NodeId, PacketNumber, Sequence, StreamId};
+use crate::record;
+use crate::time::{Time, WallTime};
 
 /// How a packet's bytes divide: the end of an earlier record, whole records, the start of one more.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -30,17 +34,17 @@ impl Layout {
 /// The header of a packet of records.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Data {
-    /// Whose records they are.
+    /// The stream that the records belong to.
     pub stream: StreamId,
     /// The packet's number.
     pub packet: PacketNumber,
     /// The first record that starts in this packet or later.
     pub sequence: Sequence,
-    /// When the packet was first sent.
+    /// When the packet was cut from the send buffer, to be sent for the first time.
     pub sent: WallTime,
     /// The same moment on the sender's monotonic clock, which never jumps.
     pub cut: Time,
-    /// How long ago that was.
+    /// How long after `cut` this copy of the packet was sent. It is large for a repair.
     pub age: Duration,
     /// The revision of the stream's description that a reader needs.
     pub revision: u32,
@@ -60,7 +64,7 @@ impl Data {
             out.u64(self.cut.as_nanos());
             out.micros(self.age).u32(self.revision).u16(lead).u16(whole).u16(count).u16(trail);
         };
-        Encoded::new(domain, kind::DATA, self.solicit, self.layout.size(), body).bytes
+        Encoded::new(domain, kind::DATA, solicit_flags(self.solicit), self.layout.size(), body).bytes
     }
 
     #[inline]
@@ -77,10 +81,10 @@ impl Data {
             solicit,
         };
         let Layout { lead, whole, count, trail } = data.layout;
-        let sound = data.layout.size() == body.rest().len()
-            && usize::from(lead | whole | trail) % record::ALIGN == 0
-            && usize::from(count) * record::HEADER <= usize::from(whole);
-        if sound { Ok(data) } else { Err(Malformed) }
+        let fills_body = data.layout.size() == body.rest().len();
+        let is_aligned = usize::from(lead | whole | trail) % record::ALIGN == 0;
+        let has_room_for_count = usize::from(count) * record::HEADER <= usize::from(whole);
+        if fills_body && is_aligned && has_room_for_count { Ok(data) } else { Err(Malformed) }
     }
 }
 
@@ -89,7 +93,7 @@ impl Data {
 pub struct Heartbeat {
     /// The stream.
     pub stream: StreamId,
-    /// The first packet that is still held.
+    /// The first packet that the sender still holds. Earlier ones cannot be repaired.
     pub oldest: PacketNumber,
     /// Every packet before this one has been sent.
     pub next: PacketNumber,
@@ -100,9 +104,9 @@ pub struct Heartbeat {
 }
 
 impl Heartbeat {
-    /// The datagram.
+    /// Encodes the frame.
     pub fn encode(&self, domain: Domain) -> Encoded {
-        Encoded::new(domain, kind::HEARTBEAT, self.solicit, 0, |out| {
+        Encoded::new(domain, kind::HEARTBEAT, solicit_flags(self.solicit), 0, |out| {
             out.u64(self.stream.0).u64(self.oldest.0).u64(self.next.0).u64(self.sequence.0);
         })
     }
@@ -122,9 +126,9 @@ impl Heartbeat {
 /// How much more a node's consumers have room for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Credit {
-    /// The first record that may not be accepted.
+    /// The first record that the sender may not accept from its supplier.
     pub sequence: Sequence,
-    /// A record may be accepted if it starts within this many bytes of what is acknowledged.
+    /// The sender may accept a record that starts within this many bytes after the acknowledged packets.
     pub bytes: u64,
 }
 
@@ -132,7 +136,7 @@ impl Credit {
     /// The credit of a node that holds nobody back.
     pub const UNLIMITED: Self = Self { sequence: Sequence::MAX, bytes: u64::MAX };
 
-    /// What both allow.
+    /// The credit that both `self` and `other` allow.
     pub fn min(self, other: Self) -> Self {
         Self { sequence: self.sequence.min(other.sequence), bytes: self.bytes.min(other.bytes) }
     }
@@ -155,7 +159,7 @@ pub struct Status {
     pub limit: PacketNumber,
     /// How many packets may be on their way: this stream's share of the socket buffer.
     pub window: u32,
-    /// How many packets the node has found missing, in all. It wraps.
+    /// How many packets the node has found missing so far, modulo 2^32. The congestion window follows it.
     pub missed: u32,
     /// How long a repair takes to arrive.
     pub round_trip: Duration,
@@ -164,15 +168,17 @@ pub struct Status {
 }
 
 impl Status {
-    /// The datagram, with a request for up to [`Naks::MAX`] ranges of packets.
+    /// Encodes the frame, with a request for up to [`Naks::MAX`] ranges of packets.
     pub fn encode(&self, domain: Domain, naks: &[Range<PacketNumber>]) -> Encoded {
-        Encoded::new(domain, kind::STATUS, false, 0, |out| {
+        Encoded::new(domain, kind::STATUS, NO_FLAGS, 0, |out| {
             out.u64(self.stream.0).u64(self.node.0).u64(self.serial);
             out.u64(self.acked.0).u64(self.heard.0).u64(self.limit.0);
             out.u32(self.window).u32(self.missed).micros(self.round_trip);
             out.u64(self.credit.sequence.0).u64(self.credit.bytes).u16(naks.len() as u16);
             for range in naks {
-                out.u32(range.start.since(self.acked) as u32).u16(range.end.since(range.start) as u16);
+                let offset = range.start.since(self.acked);
+                let len = range.end.since(range.start);
+                out.u32(offset as u32).u16(len as u16);
             }
         })
     }
@@ -193,18 +199,22 @@ impl Status {
     }
 }
 
-/// The ranges of packets that a status asks for.
+/// The ranges of packets that a status asks for (negative acknowledgements), still encoded.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Naks<'a>(&'a [u8]);
 
 impl<'a> Naks<'a> {
     /// The most ranges in one status.
     pub const MAX: usize = 64;
-    const SIZE: usize = 6;
+    /// A range is its offset from `acked` as a `u32`, and its length as a `u16`.
+    const RANGE_SIZE: usize = 6;
 
     pub(super) fn read(body: &mut Reader<'a>) -> Result<Self, Malformed> {
         let count = usize::from(body.u16()?);
-        if count > Self::MAX { Err(Malformed) } else { body.take(count * Self::SIZE).map(Self) }
+        if count > Self::MAX {
+            return Err(Malformed);
+        }
+        body.take(count * Self::RANGE_SIZE).map(Self)
     }
 
     /// Whether the status asks for nothing.
@@ -217,7 +227,8 @@ impl<'a> Naks<'a> {
         let mut reader = Reader::new(self.0);
         std::iter::from_fn(move || {
             let start = acked + u64::from(reader.u32().ok()?);
-            Some(start..start + u64::from(reader.u16().ok()?))
+            let len = u64::from(reader.u16().ok()?);
+            Some(start..start + len)
         })
     }
 }
@@ -237,19 +248,19 @@ pub struct Segment<'a> {
     pub offset: u64,
     /// How much of the reverse stream has arrived.
     pub acked: u64,
-    /// The part.
+    /// The bytes of the stream from `offset` on. There are none in a ping or a bare acknowledgement.
     pub bytes: &'a [u8],
     /// Whether the sender wants an acknowledgement.
     pub solicit: bool,
 }
 
 impl<'a> Segment<'a> {
-    /// The most bytes in one segment.
-    pub const BYTES: usize = CONTROL_BYTES - HEADER - 6 * 8;
+    /// The most bytes in one segment: a control frame, less its header and the six fields before `bytes`.
+    pub const BYTES: usize = MAX_CONTROL_BYTES - HEADER - 6 * 8;
 
-    /// The datagram.
+    /// Encodes the frame.
     pub fn encode(&self, domain: Domain) -> Encoded {
-        Encoded::new(domain, kind::LINK, self.solicit, 0, |out| {
+        Encoded::new(domain, kind::LINK, solicit_flags(self.solicit), 0, |out| {
             out.u64(self.from.0).u64(self.to.0).u64(self.session).u64(self.peer_session);
             out.u64(self.offset).u64(self.acked).put(self.bytes);
         })

@@ -1,4 +1,10 @@
 //! The datagrams of wire version 1. `docs/wire-format.md` gives their layout.
+//!
+//! - This file has the header that all frames share, [`Frame::parse`], and the buffer that frames are encoded in.
+//! - `cursor` reads and writes single fields. The runtime uses it for its own messages too.
+//! - `frames` has the frames of streams and links.
+//! - `probe` has the frames that test a network path.
+//! - `sealed` has the header of an encrypted frame, and the challenge that guards against replays.
 
 mod cursor;
 mod frames;
@@ -8,26 +14,39 @@ mod sealed;
 pub use cursor::{Malformed, Put, Reader};
 pub use frames::{Credit, Data, Heartbeat, Layout, Naks, Segment, Status};
 pub use probe::{Echo, Probe};
-pub use sealed::{Challenge, Sealed};
+pub use sealed::{Challenge, KeyId, SEALED_HEADER, Sealed};
 
-use crate::{Domain, NodeId};
+use crate::ids::{Domain, NodeId};
 
+/// The first bytes of every datagram of Fanfare's, in any version.
 const MAGIC: [u8; 2] = [0xfa, 0xfe];
 /// The version of the wire format that this build speaks.
 pub const VERSION: u8 = 1;
+/// The size of the header that all frames share.
 const HEADER: usize = 16;
+/// Where that header has the frame's type, and where it has the frame's length.
+const KIND_OFFSET: usize = 3;
+const LENGTH_OFFSET: usize = 6;
 
 /// The size of everything in a data datagram that precedes its records.
 pub const DATA_HEADER: usize = 72;
 
 /// No control frame is larger, so that even a sealed one gets through on any path that IPv4 allows.
-pub const CONTROL_BYTES: usize = 488;
+pub const MAX_CONTROL_BYTES: usize = 488;
 
+const NO_FLAGS: u8 = 0;
 /// The sender wants a status or a link acknowledgement in return.
 const FLAG_SOLICIT: u8 = 0x01;
 /// A datagram with an unknown flag among these cannot be understood. Other unknown flags are ignored.
 const FLAGS_CRITICAL: u8 = 0xf0;
 
+/// The flags of a frame that may ask for an answer.
+#[inline]
+fn solicit_flags(solicit: bool) -> u8 {
+    if solicit { FLAG_SOLICIT } else { NO_FLAGS }
+}
+
+/// The type byte of each frame.
 mod kind {
     pub const DATA: u8 = 1;
     pub const HEARTBEAT: u8 = 2;
@@ -45,11 +64,11 @@ mod kind {
 /// What one datagram says.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Frame<'a> {
-    /// Records, which start at the given offset in the datagram.
+    /// The header of a packet, and the offset in the datagram at which its records start.
     Data(Data, usize),
     /// How far a stream has got.
     Heartbeat(Heartbeat),
-    /// What a node has of a stream, and what it lacks.
+    /// What a receiver has of a stream, and the packets that it asks for.
     Status(Status, Naks<'a>),
     /// A node is alive.
     Hello(NodeId),
@@ -57,19 +76,20 @@ pub enum Frame<'a> {
     Bye(NodeId),
     /// A part of the messages from one node to another.
     Link(Segment<'a>),
-    /// Another frame, encrypted, whose tag ends at the given offset in the datagram.
+    /// The header of an encrypted frame, and the offset in the datagram at which its authentication tag ends.
     Sealed(Sealed, usize),
     /// A challenge or its answer.
     Challenge(Challenge),
     /// A test of the path.
     Probe(Probe),
-    /// Its answer.
+    /// The answer to a probe.
     Echo(Echo),
 }
 
 /// The version that a datagram of Fanfare's claims, if that is not this build's.
 pub fn other_version(datagram: &[u8]) -> Option<u8> {
-    datagram.strip_prefix(&MAGIC)?.first().copied().filter(|version| *version != VERSION)
+    let version = *datagram.strip_prefix(&MAGIC)?.first()?;
+    if version == VERSION { None } else { Some(version) }
 }
 
 /// Why a datagram is dropped.
@@ -105,16 +125,22 @@ impl<'a> Frame<'a> {
         if version != VERSION || flags & FLAGS_CRITICAL != 0 {
             return Err(Rejected::Unknown);
         }
+        // This version skips all header extensions. Bytes after `len` are the padding of a burst.
         let start = HEADER + usize::from(extension_words) * 8;
         let mut body = Reader::new(datagram.get(start..len).ok_or(Malformed)?);
         let solicit = flags & FLAG_SOLICIT != 0;
         Ok(match kind {
-            kind::DATA => Self::Data(Data::read(&mut body, solicit)?, len - body.rest().len()),
+            kind::DATA => {
+                let data = Data::read(&mut body, solicit)?;
+                let records_start = len - body.rest().len();
+                Self::Data(data, records_start)
+            }
             kind::HEARTBEAT => Self::Heartbeat(Heartbeat::read(&mut body, solicit)?),
             kind::STATUS => Self::Status(Status::read(&mut body)?, Naks::read(&mut body)?),
             kind::HELLO => Self::Hello(NodeId(body.u64()?)),
             kind::BYE => Self::Bye(NodeId(body.u64()?)),
             kind::LINK => Self::Link(Segment::read(&mut body, solicit)?),
+            // Decryption expects the ciphertext at a fixed offset.
             kind::SEALED if extension_words == 0 => Self::Sealed(Sealed::read(&mut body)?, len),
             kind::CHALLENGE | kind::ANSWER => {
                 Self::Challenge(Challenge { nonce: body.array()?, is_answer: kind == kind::ANSWER })
@@ -126,39 +152,44 @@ impl<'a> Frame<'a> {
     }
 }
 
-/// An encoded frame, on the stack.
+/// An encoded frame of at most `N` bytes, on the stack.
 #[derive(Debug)]
-pub struct Encoded<const N: usize = CONTROL_BYTES> {
+pub struct Encoded<const N: usize = MAX_CONTROL_BYTES> {
     bytes: [u8; N],
     len: usize,
 }
 
 impl<const N: usize> Encoded<N> {
-    /// Writes the common header, and then `body`. `attached` more bytes will follow on the wire.
+    /// Encodes a whole frame, whose fields `write_body` appends.
+    ///
+    /// The frame's length counts `attached` more bytes, which the caller sends after the encoded ones.
     #[inline]
-    fn new(domain: Domain, kind: u8, solicit: bool, attached: usize, body: impl FnOnce(&mut Self)) -> Self {
+    fn new(domain: Domain, kind: u8, flags: u8, attached: usize, write_body: impl FnOnce(&mut Self)) -> Self {
+        const EXTENSION_WORDS: u8 = 0;
+        const UNKNOWN_LENGTH: u16 = 0;
+
         let mut frame = Self { bytes: [0; N], len: 0 };
-        frame
-            .put(&MAGIC)
-            .put(&[VERSION, kind, if solicit { FLAG_SOLICIT } else { 0 }, 0])
-            .u16(0)
-            .u64(domain.0);
-        body(&mut frame);
+        frame.put(&MAGIC).put(&[VERSION, kind, flags, EXTENSION_WORDS]).u16(UNKNOWN_LENGTH).u64(domain.0);
+        write_body(&mut frame);
         let len = (frame.len + attached) as u16;
-        frame.bytes[6..8].copy_from_slice(&len.to_le_bytes());
+        frame.bytes[LENGTH_OFFSET..][..2].copy_from_slice(&len.to_le_bytes());
         frame
     }
 }
 
 impl Encoded {
-    /// Says that `node` is alive.
+    /// The frame that says that `node` is alive.
     pub fn hello(domain: Domain, node: NodeId) -> Self {
-        Self::new(domain, kind::HELLO, false, 0, |out| _ = out.u64(node.0))
+        Self::new(domain, kind::HELLO, NO_FLAGS, 0, |out| {
+            out.u64(node.0);
+        })
     }
 
-    /// Says that `node` has shut down.
+    /// The frame that says that `node` has shut down.
     pub fn bye(domain: Domain, node: NodeId) -> Self {
-        Self::new(domain, kind::BYE, false, 0, |out| _ = out.u64(node.0))
+        Self::new(domain, kind::BYE, NO_FLAGS, 0, |out| {
+            out.u64(node.0);
+        })
     }
 }
 
@@ -197,11 +228,12 @@ mod tests {
         let flagged = hello_with(|bytes| bytes[4] = 0x0e);
         let extended = hello_with(|bytes| {
             bytes.splice(HEADER..HEADER, [0xaa; 16]);
-            (bytes[5], bytes[6]) = (2, bytes[6] + 16);
+            bytes[5] = 2;
+            bytes[LENGTH_OFFSET] += 16;
         });
         let longer = hello_with(|bytes| {
             bytes.extend([1, 2, 3]);
-            bytes[6] += 3;
+            bytes[LENGTH_OFFSET] += 3;
         });
         for bytes in [flagged, extended, longer] {
             assert_eq!(Frame::parse(&bytes, DOMAIN), HELLO);

@@ -1,41 +1,44 @@
 //! The two frames with which a path is tested.
 
-use super::{Encoded, Malformed, Put, Reader, kind};
-use crate::{Domain, NodeId};
+use super::{Encoded, Malformed, NO_FLAGS, Put, Reader, kind};
+use crate::ids::{Domain, NodeId};
 
 /// Asks whoever gets it for an [`Echo`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Probe {
-    /// Comes back in the echo.
+    /// Comes back in the echo, so that the echo can be matched to its probe.
     pub token: u64,
     /// How large the echo should be.
     pub echo_size: u16,
-    /// Whether the echo should go to the discovery group, and not to the sender.
+    /// Whether the echo should go to the multicast group for discovery, and not to the probe's sender.
     pub to_group: bool,
 }
 
 /// The answer to a [`Probe`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Echo {
-    /// The probe's.
+    /// The token of the probe that is answered.
     pub token: u64,
-    /// Who answers.
+    /// The node that answers.
     pub node: NodeId,
-    /// The largest frame that it sends.
+    /// The largest frame that the answering node sends.
     pub datagram: u16,
 }
 
 /// A frame that is padded with zeros to `size` bytes, if it is shorter.
-fn padded(domain: Domain, kind: u8, size: u16, body: impl Fn(&mut Encoded)) -> Vec<u8> {
-    let padding = usize::from(size).saturating_sub(Encoded::new(domain, kind, false, 0, &body).len());
-    [&Encoded::new(domain, kind, false, padding, body)[..], &vec![0; padding]].concat()
+fn padded(domain: Domain, kind: u8, size: u16, write_body: impl Fn(&mut Encoded)) -> Vec<u8> {
+    let unpadded_len = Encoded::new(domain, kind, NO_FLAGS, 0, &write_body).len();
+    let padding = usize::from(size).saturating_sub(unpadded_len);
+    let mut frame = Encoded::new(domain, kind, NO_FLAGS, padding, write_body).to_vec();
+    frame.resize(unpadded_len + padding, 0);
+    frame
 }
 
 impl Probe {
     /// The frame, of at least `size` bytes.
     pub fn encode(&self, domain: Domain, size: u16) -> Vec<u8> {
         padded(domain, kind::PROBE, size, |out| {
-            _ = out.u64(self.token).u16(self.echo_size).u8(self.to_group.into())
+            out.u64(self.token).u16(self.echo_size).u8(self.to_group.into());
         })
     }
 
@@ -47,7 +50,9 @@ impl Probe {
 impl Echo {
     /// The frame, of at least `size` bytes.
     pub fn encode(&self, domain: Domain, size: u16) -> Vec<u8> {
-        padded(domain, kind::ECHO, size, |out| _ = out.u64(self.token).u64(self.node.0).u16(self.datagram))
+        padded(domain, kind::ECHO, size, |out| {
+            out.u64(self.token).u64(self.node.0).u16(self.datagram);
+        })
     }
 
     pub(super) fn read(body: &mut Reader<'_>) -> Result<Self, Malformed> {

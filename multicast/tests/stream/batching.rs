@@ -74,7 +74,7 @@ fn an_idle_stream_has_no_deadline_and_retains_nothing() {
 }
 
 #[test]
-fn a_stream_without_members_sends_and_retains_nothing() {
+fn a_stream_without_receivers_sends_and_retains_nothing() {
     let mut world = World::joined(0, config(), &[]);
     world.send_many(2000, 1000);
     world.run_for(ms(2000));

@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use crate::network::Faults;
-use crate::world::{FULL, Terms, WAITED, World, config, ms};
+use crate::world::{FULL, JoinOptions, WAITED, World, config, ms};
 
-/// Sends bursts and lone records of mixed sizes to three members.
+/// Sends bursts and lone records of mixed sizes to three receivers.
 fn mixed_traffic(seed: u64, faults: Faults) -> World {
     let mut world = World::new(seed, config(), true);
     world.lan.state().faults = faults;
-    (0..3).for_each(|_| world.join(WAITED));
+    for _ in 0..3 {
+        world.join(WAITED);
+    }
     let mut rng = fastrand::Rng::with_seed(seed);
     for _ in 0..3000 {
         let most = if rng.u8(..20) == 0 { 10_000 } else { 200 };
@@ -36,10 +38,12 @@ fn records_arrive_once_whole_and_in_order_under_loss_duplication_and_reordering(
                 seed,
                 Faults { loss, duplication: 0.02, reordering: 0.01, ..Faults::default() },
             );
-            let (state, repairs) = (world.lan.state(), world.sender.counters().repairs);
-            let (lost, late) = (state.lost, state.reordered);
+            let state = world.lan.state();
+            let repairs = world.sender.counters().repairs;
+            let lost = state.lost;
+            let late = state.reordered;
             assert_eq!(lost > 0, loss > 0.0);
-            assert!(late > 0 && world.members.iter().all(|member| member.counters.duplicates > 0));
+            assert!(late > 0 && world.receivers.iter().all(|node| node.counters.duplicates > 0));
             assert!(repairs <= 2 * (lost + late), "seed {seed}: {repairs} repairs, {lost} lost, {late} late");
         }
     }
@@ -81,7 +85,7 @@ fn bursts_of_empty_and_datagram_sized_records_survive_loss() {
 
 #[test]
 fn ten_megabytes_pass_a_small_socket_buffer_promptly_under_loss() {
-    let mut world = World::joined(4, config(), &[Terms { window: 64, ..WAITED }]);
+    let mut world = World::joined(4, config(), &[JoinOptions { window: 64, ..WAITED }]);
     world.lan.state().faults.loss = 0.01;
     world.send(10_000_001);
     let took = world.run_until(World::is_complete);
@@ -95,7 +99,7 @@ fn ten_megabytes_pass_a_small_socket_buffer_promptly_under_loss() {
 #[test]
 fn a_record_over_the_receivers_limit_is_an_exact_gap_even_at_the_end() {
     // With a window of one, each packet is acknowledged before a heartbeat is due.
-    let mut world = World::joined(0, config(), &[Terms { max_record: 4096, window: 1, ..WAITED }]);
+    let mut world = World::joined(0, config(), &[JoinOptions { max_record: 4096, window: 1, ..WAITED }]);
     for len in [10, 5000, 10, 5000] {
         world.send(len);
     }

@@ -1,7 +1,9 @@
 //! One sender and its receivers, under a virtual clock and on a network that a seed makes faulty.
+//!
+//! `network`, `receiving_node` and `world` are the harness. The other modules are the tests.
 
-mod member;
 mod network;
+mod receiving_node;
 mod world;
 
 mod batching;
@@ -10,6 +12,6 @@ mod copies;
 mod delivery;
 mod flow;
 mod hostile;
-mod membership;
+mod joining;
 mod pacing;
 mod repair;

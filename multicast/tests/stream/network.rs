@@ -6,12 +6,12 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use fanfare_multicast::wire::{DATA_HEADER, Frame};
-use fanfare_multicast::{Datagram, Domain, Network, Time};
+use fanfare_multicast::{Datagram, Destination, Domain, Network, Time};
 
 pub const DOMAIN: Domain = Domain(7);
 pub const DATAGRAM: usize = 1472;
 pub const DELAY: Duration = Duration::from_micros(50);
-/// Addresses are only labels here. A member's port is its index.
+/// Addresses are only labels here. A receiver's port is its index.
 pub const GROUP: SocketAddr = address(1000);
 pub const SOURCE: SocketAddr = address(1001);
 
@@ -48,32 +48,43 @@ impl Port {
     fn pass(&mut self, bytes: usize, now: Time) -> Option<Duration> {
         let time_of = |bytes: u64| Duration::from_nanos(bytes * 1_000_000_000 / self.rate);
         let wait = self.idle_at.since(now) + time_of(bytes as u64);
-        (wait <= time_of(self.buffer)).then(|| {
-            self.idle_at = now + wait;
-            wait
-        })
+        if wait > time_of(self.buffer) {
+            return None;
+        }
+        self.idle_at = now + wait;
+        Some(wait)
     }
 }
 
+/// Picks the frames to drop, given their destination.
 type Filter = Box<dyn FnMut(SocketAddr, &Frame<'_>) -> bool>;
+
+/// One burst that left the sender.
+pub struct Departure {
+    pub at: Time,
+    /// With padding.
+    pub bytes: u64,
+}
 
 #[derive(Default)]
 pub struct State {
     pub rng: fastrand::Rng,
     pub now: Time,
     pub faults: Faults,
-    pub members: u16,
+    pub receivers: u16,
     pub filter: Option<Filter>,
     pub ports: BTreeMap<SocketAddr, Port>,
-    /// When each burst left, and its bytes with padding.
-    pub departures: Vec<(Time, u64)>,
-    /// Copies of data datagrams that were dropped, and that were held back.
+    pub departures: Vec<Departure>,
+    /// Copies of data datagrams that were dropped.
     pub lost: u64,
+    /// Copies of data datagrams that were held back.
     pub reordered: u64,
+    /// Data datagrams that the host did not take.
     pub refused: u64,
     /// The size of each data datagram of each burst, without padding.
     pub bursts: Vec<Vec<usize>>,
-    flying: BTreeMap<(Time, u64), (SocketAddr, Vec<u8>)>,
+    /// The datagrams on their way and their destinations, by the time of arrival and then in the order of sending.
+    in_flight: BTreeMap<(Time, u64), (SocketAddr, Vec<u8>)>,
     serial: u64,
 }
 
@@ -85,28 +96,44 @@ impl State {
     fn route(&mut self, to: SocketAddr, bytes: &[u8]) {
         assert!(bytes.len() <= DATAGRAM, "a datagram of {} bytes", bytes.len());
         if to == GROUP {
-            return (0..self.members).for_each(|member| self.route(address(member), bytes));
+            for index in 0..self.receivers {
+                self.route(address(index), bytes);
+            }
+            return;
         }
         let frame = Frame::parse(bytes, DOMAIN);
         assert!(frame.is_ok() || self.faults.mutation > 0.0, "sent {frame:?}");
         let Ok(frame) = frame else { return };
-        let is_data = u64::from(matches!(frame, Frame::Data(..)));
-        if self.filter.as_mut().is_some_and(|drops| drops(to, &frame)) || self.happens(self.faults.loss) {
-            self.lost += is_data;
+        let is_data = matches!(frame, Frame::Data(..));
+        let Some(wait) = self.pass(to, &frame, bytes.len()) else {
+            if is_data {
+                self.lost += 1;
+            }
             return;
-        }
-        let passage =
-            self.ports.get_mut(&to).map_or(Some(Duration::ZERO), |port| port.pass(bytes.len(), self.now));
-        let Some(wait) = passage else { return self.lost += is_data };
+        };
         if self.happens(self.faults.mutation) {
             let damaged = self.mutate(bytes);
-            self.launch(to, damaged, DELAY);
+            self.put_in_flight(to, damaged, DELAY);
         }
-        for _ in 0..=u8::from(self.happens(self.faults.duplication)) {
+        let copies = if self.happens(self.faults.duplication) { 2 } else { 1 };
+        for _ in 0..copies {
             let late = self.happens(self.faults.reordering);
-            self.reordered += is_data * u64::from(late);
+            if is_data && late {
+                self.reordered += 1;
+            }
             let delay = if late { DELAY * self.rng.u32(2..8) } else { DELAY };
-            self.launch(to, bytes.to_vec(), wait + delay);
+            self.put_in_flight(to, bytes.to_vec(), wait + delay);
+        }
+    }
+
+    /// How long a frame of `len` bytes waits at the port of `to`, or `None` if the frame is dropped.
+    fn pass(&mut self, to: SocketAddr, frame: &Frame<'_>, len: usize) -> Option<Duration> {
+        if self.filter.as_mut().is_some_and(|drops| drops(to, frame)) || self.happens(self.faults.loss) {
+            return None;
+        }
+        match self.ports.get_mut(&to) {
+            Some(port) => port.pass(len, self.now),
+            None => Some(Duration::ZERO),
         }
     }
 
@@ -125,18 +152,18 @@ impl State {
         bytes
     }
 
-    fn launch(&mut self, to: SocketAddr, bytes: Vec<u8>, delay: Duration) {
+    fn put_in_flight(&mut self, to: SocketAddr, bytes: Vec<u8>, delay: Duration) {
         self.serial += 1;
-        self.flying.insert((self.now + delay, self.serial), (to, bytes));
+        self.in_flight.insert((self.now + delay, self.serial), (to, bytes));
     }
 
     pub fn next_arrival(&self) -> Time {
-        self.flying.first_key_value().map_or(Time::NEVER, |((at, _), _)| *at)
+        self.in_flight.first_key_value().map_or(Time::NEVER, |((at, _), _)| *at)
     }
 
     /// A datagram that is due, and whom it is for.
     pub fn arrive(&mut self) -> Option<(SocketAddr, Vec<u8>)> {
-        self.flying.first_entry().filter(|first| first.key().0 <= self.now).map(|first| first.remove())
+        self.in_flight.first_entry().filter(|first| first.key().0 <= self.now).map(|first| first.remove())
     }
 }
 
@@ -162,23 +189,15 @@ impl Lan {
 }
 
 impl Network for Lan {
-    fn send(
-        &self,
-        fanfare_multicast::Destination { address: to, .. }: fanfare_multicast::Destination,
-        frame: &[u8],
-    ) {
-        self.state().route(to, frame);
+    fn send(&self, to: Destination, frame: &[u8]) {
+        self.state().route(to.address, frame);
     }
 
-    fn send_burst(
-        &self,
-        fanfare_multicast::Destination { address: to, .. }: fanfare_multicast::Destination,
-        burst: &[Datagram<'_>],
-    ) -> usize {
+    fn send_burst(&self, to: Destination, burst: &[Datagram<'_>]) -> usize {
         let state = &mut *self.state();
         let size = |datagram: &Datagram<'_>| DATA_HEADER + datagram.body.len();
         let longest = burst.iter().map(size).max().expect("a burst is not empty");
-        assert!(burst.len() <= Datagram::BURST && burst.len() * longest <= Datagram::BURST_BYTES);
+        assert!(burst.len() <= Datagram::MAX_BURST && burst.len() * longest <= Datagram::BURST_BYTES);
         let refuses = state.happens(state.faults.refusal);
         let taken = if refuses { state.rng.usize(..burst.len()) } else { burst.len() };
         state.refused += (burst.len() - taken) as u64;
@@ -189,9 +208,9 @@ impl Network for Lan {
                 bytes.resize(longest, 0);
             }
             total += bytes.len() as u64;
-            state.route(to, &bytes);
+            state.route(to.address, &bytes);
         }
-        state.departures.push((state.now, total));
+        state.departures.push(Departure { at: state.now, bytes: total });
         state.bursts.push(burst[..taken].iter().map(size).collect());
         taken
     }

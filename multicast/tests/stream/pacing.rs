@@ -6,8 +6,8 @@ use fanfare_multicast::sender::{Batch, Config};
 use fanfare_multicast::wire::Frame;
 use fanfare_multicast::{NodeId, Time};
 
-use crate::network::{DATAGRAM, address};
-use crate::world::{FULL, PASSIVE, STALL, WAITED, World, config, ms};
+use crate::network::{DATAGRAM, Departure, address};
+use crate::world::{FULL, PASSIVE, STALL_TIMEOUT, WAITED, World, config, ms};
 
 fn paced(rate: u64) -> Config {
     Config { rate: Some(rate), ..config() }
@@ -17,21 +17,22 @@ fn paced(rate: u64) -> Config {
 /// the part of the rate that was used from the first datagram to the last.
 fn share_used(world: &World, rate: u64) -> f64 {
     let departures = &world.lan.state().departures;
-    let (mut excess, mut previous) = (0.0, Time::ZERO);
-    for (at, bytes) in departures {
+    let mut excess = 0.0;
+    let mut previous = Time::ZERO;
+    for Departure { at, bytes } in departures {
         excess = (excess - at.since(previous).as_secs_f64() * rate as f64).max(0.0) + *bytes as f64;
         assert!(excess <= rate as f64 * 0.005 + DATAGRAM as f64 + 1.0, "{excess} bytes ahead at {at:?}");
         previous = *at;
     }
-    let total: u64 = departures.iter().map(|(_, bytes)| bytes).sum();
-    total as f64 / previous.since(departures[0].0).as_secs_f64() / rate as f64
+    let total: u64 = departures.iter().map(|departure| departure.bytes).sum();
+    total as f64 / previous.since(departures[0].at).as_secs_f64() / rate as f64
 }
 
 #[test]
-fn a_flood_leaves_at_the_rate_whether_or_not_its_member_is_waited_for() {
-    for terms in [WAITED, PASSIVE] {
+fn a_flood_leaves_at_the_rate_whether_or_not_its_receiver_is_waited_for() {
+    for options in [WAITED, PASSIVE] {
         for (rate, count, len) in [(10_000, 2000, 32), (1_000_000, 1000, 1024), (100_000_000, 60, 200_000)] {
-            let mut world = World::joined(0, paced(rate), &[terms]);
+            let mut world = World::joined(0, paced(rate), &[options]);
             world.send_many(count, len);
             world.close_without_loss();
             assert!(share_used(&world, rate) > 0.97, "{rate}: {}", share_used(&world, rate));
@@ -41,8 +42,8 @@ fn a_flood_leaves_at_the_rate_whether_or_not_its_member_is_waited_for() {
 
 #[test]
 fn repairs_count_towards_the_rate() {
-    for (seed, terms) in [(0, WAITED), (1, PASSIVE)] {
-        let mut world = World::joined(seed, paced(1_000_000), &[terms; 3]);
+    for (seed, options) in [(0, WAITED), (1, PASSIVE)] {
+        let mut world = World::joined(seed, paced(1_000_000), &[options; 3]);
         world.lan.state().faults.loss = 0.2;
         world.lan.state().faults.refusal = 0.05;
         world.send_many(1000, FULL);
@@ -87,7 +88,9 @@ fn waiting_for_the_rate_is_no_stall_even_for_a_repair() {
     let mut copies = 0;
     world.lan.drop_if(move |to, frame| {
         let is_chosen = to == address(0) && matches!(frame, Frame::Data(data, _) if data.packet.0 % 5 == 1);
-        copies += u32::from(is_chosen);
+        if is_chosen {
+            copies += 1;
+        }
         is_chosen && copies % 3 != 0
     });
     world.send_many(20, FULL);
@@ -96,11 +99,11 @@ fn waiting_for_the_rate_is_no_stall_even_for_a_repair() {
 }
 
 #[test]
-fn a_member_that_gets_no_data_is_left_behind_and_then_takes_at_most_half_of_the_rate() {
+fn a_receiver_that_gets_no_data_is_left_behind_and_then_takes_at_most_half_of_the_rate() {
     let mut world = World::joined(0, paced(100_000), &[WAITED; 2]);
     world.lan.drop_if(|to, frame| to == address(0) && matches!(frame, Frame::Data(..)));
     while !world.sender.is_behind(NodeId(0)) {
-        assert!(world.time() < Time::ZERO + STALL * 5);
+        assert!(world.time() < Time::ZERO + STALL_TIMEOUT * 5);
         world.try_send(FULL);
         world.run_for(ms(1));
     }
@@ -114,7 +117,7 @@ fn a_member_that_gets_no_data_is_left_behind_and_then_takes_at_most_half_of_the_
 }
 
 #[test]
-fn a_stream_without_members_is_not_held_to_its_rate() {
+fn a_stream_without_receivers_is_not_held_to_its_rate() {
     let mut world = World::joined(0, paced(10_000), &[]);
     world.send_many(1000, FULL);
     assert!(world.time() < Time::ZERO + ms(100), "{:?}", world.time());

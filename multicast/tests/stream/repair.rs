@@ -3,13 +3,15 @@
 use fanfare_multicast::wire::Frame;
 
 use crate::network::address;
-use crate::world::{FULL, Terms, WAITED, World, config, ms};
+use crate::world::{FULL, JoinOptions, WAITED, World, config, ms};
 
 /// Drops the first `copies` copies of a packet.
 fn lose(world: &World, packet: u64, mut copies: u32) {
     world.lan.drop_if(move |_, frame| {
         let drops = copies > 0 && matches!(frame, Frame::Data(data, _) if data.packet.0 == packet);
-        copies -= u32::from(drops);
+        if drops {
+            copies -= 1;
+        }
         drops
     });
 }
@@ -52,8 +54,8 @@ fn a_close_repairs_until_the_last_packet_arrives() {
 }
 
 #[test]
-fn a_member_with_no_share_of_the_socket_buffer_still_gets_repairs() {
-    let mut world = World::joined(0, config(), &[Terms { window: 0, ..WAITED }]);
+fn a_receiver_with_no_share_of_the_socket_buffer_still_gets_repairs() {
+    let mut world = World::joined(0, config(), &[JoinOptions { window: 0, ..WAITED }]);
     lose(&world, 1, 1);
     world.send_many(5, FULL);
     world.close_without_loss();
@@ -66,14 +68,14 @@ fn requests_back_off_while_data_never_arrives() {
     world.lan.drop_if(|_, frame| matches!(frame, Frame::Data(..)));
     world.send_many(20, FULL);
     world.run_for(ms(10_000));
-    assert!((10..150).contains(&world.members[0].counters.naks), "{:?}", world.members[0].counters);
+    assert!((10..150).contains(&world.receivers[0].counters.naks), "{:?}", world.receivers[0].counters);
     world.lan.heal();
     assert!(world.run_until(World::is_complete) < ms(250));
     assert_eq!(world.gaps(0), []);
 }
 
 #[test]
-fn a_member_that_loses_half_of_everything_draws_repairs_in_proportion() {
+fn a_receiver_that_loses_half_of_everything_draws_repairs_in_proportion() {
     let mut world = World::joined(0, config(), &[WAITED; 4]);
     let mut rng = fastrand::Rng::with_seed(0);
     world.lan.drop_if(move |to, _| to == address(0) && rng.bool());
@@ -91,7 +93,7 @@ fn giving_up_hands_on_what_arrived_and_counts_all_else_that_was_heard_of() {
         world.send(32);
         world.run_for(ms(1));
     }
-    world.members[0].give_up();
+    world.receivers[0].give_up();
     assert_eq!(world.gaps(0), [(2, 2), (4, 5)]);
-    assert_eq!(world.members[0].receiver.buffered(), 0);
+    assert_eq!(world.receivers[0].receiver.buffered(), 0);
 }

@@ -3,22 +3,23 @@
 use std::time::Duration;
 
 use fanfare_multicast::record::{HEADER, Header};
+use fanfare_multicast::seal::KeyScope;
 use fanfare_multicast::sender::{Appender, Config, Joiner, Sender};
 use fanfare_multicast::wire::{Credit, DATA_HEADER, Frame};
 use fanfare_multicast::{NodeId, Now, Sequence, StreamId, Time, WallTime, receiver};
 
-use crate::member::Member;
 use crate::network::{DATAGRAM, DOMAIN, GROUP, Lan, SOURCE, address};
+use crate::receiving_node::ReceivingNode;
 
 /// The payload of a record that fills one datagram exactly.
 pub const FULL: usize = DATAGRAM - DATA_HEADER - HEADER;
-pub const STALL: Duration = Duration::from_secs(2);
+pub const STALL_TIMEOUT: Duration = Duration::from_secs(2);
 const STREAM: StreamId = StreamId(1);
 /// What one append and one call of `appended` cost on the virtual clock.
 const APPEND_TIME: Duration = Duration::from_nanos(50);
 const SEND_TIME: Duration = Duration::from_micros(4);
 /// Whatever is waited for longer than this will never happen.
-const PATIENCE: Duration = Duration::from_secs(30);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub const fn ms(count: u64) -> Duration {
     Duration::from_millis(count)
@@ -35,22 +36,22 @@ pub fn payload(sequence: u64, len: usize) -> Vec<u8> {
 pub fn config() -> Config {
     Config {
         domain: DOMAIN,
-        scope: fanfare_multicast::seal::KeyScope::DOMAIN,
+        scope: KeyScope::DOMAIN,
         stream: STREAM,
         group: Some(GROUP),
         datagram: DATAGRAM,
         repair_bytes: 32 << 20,
         reserved_bytes: 0,
-        stall: STALL,
+        stall: STALL_TIMEOUT,
         overhead: 0,
         rate: None,
         batch: None,
     }
 }
 
-/// How a member joins.
+/// How a receiver joins. The fields are those of `Joiner`, `Room` and `receiver::Config`.
 #[derive(Clone, Copy)]
-pub struct Terms {
+pub struct JoinOptions {
     pub waited: bool,
     pub from_start: bool,
     pub records: u64,
@@ -60,7 +61,7 @@ pub struct Terms {
     pub max_record: usize,
 }
 
-pub const WAITED: Terms = Terms {
+pub const WAITED: JoinOptions = JoinOptions {
     waited: true,
     from_start: false,
     records: u64::MAX,
@@ -69,12 +70,13 @@ pub const WAITED: Terms = Terms {
     span: 4096,
     max_record: 16 << 20,
 };
-pub const PASSIVE: Terms = Terms { waited: false, ..WAITED };
+pub const PASSIVE: JoinOptions = JoinOptions { waited: false, ..WAITED };
 
+/// A sender, its receivers and the network between them.
 pub struct World {
     pub lan: Lan,
     pub sender: Sender,
-    pub members: Vec<Member>,
+    pub receivers: Vec<ReceivingNode>,
     /// The payload size of every record so far.
     pub lengths: Vec<usize>,
     appender: Appender,
@@ -83,13 +85,15 @@ pub struct World {
 impl World {
     pub fn new(seed: u64, config: Config, settled: bool) -> Self {
         let (sender, appender) = Sender::new(config, settled);
-        Self { lan: Lan::new(seed), sender, members: Vec::new(), lengths: Vec::new(), appender }
+        Self { lan: Lan::new(seed), sender, receivers: Vec::new(), lengths: Vec::new(), appender }
     }
 
-    /// A settled stream that has heard from each of its members.
-    pub fn joined(seed: u64, config: Config, members: &[Terms]) -> Self {
+    /// A settled stream that has heard from each of its receivers.
+    pub fn joined(seed: u64, config: Config, receivers: &[JoinOptions]) -> Self {
         let mut world = Self::new(seed, config, true);
-        members.iter().for_each(|terms| world.join(*terms));
+        for options in receivers {
+            world.join(*options);
+        }
         world.run_for(ms(1));
         world
     }
@@ -102,17 +106,17 @@ impl World {
         Now { time: self.time(), wall: WallTime(0) }
     }
 
-    /// Adds a member, whose node id is its index.
-    pub fn join(&mut self, terms: Terms) {
-        let Terms { waited, from_start, records, bytes, window, span, max_record } = terms;
-        let index = self.members.len() as u16;
+    /// Adds a receiver, whose node id is its index.
+    pub fn join(&mut self, options: JoinOptions) {
+        let JoinOptions { waited, from_start, records, bytes, window, span, max_record } = options;
+        let index = self.receivers.len() as u16;
         let node = NodeId(index.into());
         let joiner = Joiner { node, address: address(index), from_start, records, bytes };
         let start = self.sender.join(joiner, self.time());
         self.sender.set_waited(node, waited);
         let config = receiver::Config {
             domain: DOMAIN,
-            scope: fanfare_multicast::seal::KeyScope::DOMAIN,
+            scope: KeyScope::DOMAIN,
             stream: STREAM,
             node,
             source: SOURCE,
@@ -120,19 +124,20 @@ impl World {
             span,
             max_record,
         };
-        let mut member = Member::new(config, window, Credit { sequence: start.sequence + records, bytes });
-        member.poll(self.time(), &self.lan);
-        self.members.push(member);
-        self.lan.state().members += 1;
+        let credit = Credit { sequence: start.sequence + records, bytes };
+        let mut joined = ReceivingNode::new(config, window, credit);
+        joined.poll(self.time(), &self.lan);
+        self.receivers.push(joined);
+        self.lan.state().receivers += 1;
     }
 
-    /// Raises a member's credit, as when its consumer has taken records.
+    /// Raises a receiver's credit, as when its consumer has taken records.
     pub fn grant(&mut self, index: usize, sequence: Sequence) {
         let now = self.time();
-        let member = &mut self.members[index];
-        member.room.credit.sequence = sequence;
-        member.receiver.report();
-        member.poll(now, &self.lan);
+        let node = &mut self.receivers[index];
+        node.room.credit.sequence = sequence;
+        node.receiver.report();
+        node.poll(now, &self.lan);
     }
 
     pub fn settle(&mut self) {
@@ -165,6 +170,7 @@ impl World {
         true
     }
 
+    /// Appends a record, and first waits for room if necessary.
     pub fn send(&mut self, len: usize) {
         while !self.try_send(len) {
             self.run_until(|world| world.sender.is_open());
@@ -172,40 +178,43 @@ impl World {
     }
 
     pub fn send_many(&mut self, count: usize, len: usize) {
-        (0..count).for_each(|_| self.send(len));
+        for _ in 0..count {
+            self.send(len);
+        }
     }
 
     pub fn flush(&mut self) {
         self.sender.flush(self.now(), &self.lan);
     }
 
-    /// Finishes the stream, and runs until every member is complete and nothing is due any more.
+    /// Finishes the stream, and runs until every receiver is complete and nothing is due any more.
     pub fn close(&mut self) {
         self.sender.finish(self.now(), &self.lan);
         self.run_until(|world| world.is_complete() && world.next_event() == Time::NEVER);
     }
 
-    /// Closes, and checks that every member has all that it is owed and none was left behind.
+    /// Closes, and checks that every receiver has all that it is owed and none was left behind.
     pub fn close_without_loss(&mut self) {
         self.close();
-        for index in 0..self.members.len() {
-            assert_eq!(self.gaps(index), [], "member {index}");
+        for index in 0..self.receivers.len() {
+            assert_eq!(self.gaps(index), [], "receiver {index}");
         }
         assert_eq!(self.sender.take_left_behind(), None);
     }
 
+    /// Whether every receiver has been handed every record, or knows it to be lost.
     pub fn is_complete(&self) -> bool {
-        self.members.iter().all(|member| member.receiver.sequence() >= self.sender.next_sequence())
+        self.receivers.iter().all(|node| node.receiver.sequence() >= self.sender.next_sequence())
     }
 
-    /// The first and last record of each range that a member lost.
+    /// The first and last record of each range that a receiver lost.
     pub fn gaps(&self, index: usize) -> Vec<(u64, u64)> {
-        self.members[index].gaps(&self.lengths).iter().map(|gap| (gap.start, gap.end - 1)).collect()
+        self.receivers[index].gaps(&self.lengths).iter().map(|gap| (gap.start, gap.end - 1)).collect()
     }
 
     pub fn next_event(&self) -> Time {
         let first = self.sender.deadline().min(self.lan.state().next_arrival());
-        self.members.iter().map(|member| member.deadline).fold(first, Ord::min)
+        self.receivers.iter().map(|node| node.deadline).fold(first, Ord::min)
     }
 
     pub fn run_for(&mut self, duration: Duration) {
@@ -216,16 +225,17 @@ impl World {
         self.lan.state().now = end;
     }
 
-    /// Returns how long it took.
+    /// Runs until `done` holds, and returns how long that took.
     pub fn run_until(&mut self, done: impl Fn(&Self) -> bool) -> Duration {
         let started = self.time();
         while !done(self) {
-            assert!(self.next_event() < started + PATIENCE, "stuck after {:?}", self.sender.counters());
+            assert!(self.next_event() < started + WAIT_TIMEOUT, "stuck after {:?}", self.sender.counters());
             self.step();
         }
         self.time().since(started)
     }
 
+    /// Advances the clock to the next arrival or deadline, and handles that.
     fn step(&mut self) {
         let time = self.next_event().max(self.time());
         self.lan.state().now = time;
@@ -236,14 +246,16 @@ impl World {
                     self.sender.handle_status(&status, naks, self.now(), &self.lan);
                 }
             }
-            Some((to, bytes)) => self.members[usize::from(to.port())].handle(&bytes, time, &self.lan),
+            Some((to, bytes)) => self.receivers[usize::from(to.port())].handle(&bytes, time, &self.lan),
             None if self.sender.deadline() <= time => {
                 self.sender.poll(self.now(), &self.lan);
                 assert!(self.sender.deadline() > time, "the sender would spin");
             }
             None => {
-                let due = self.members.iter_mut().filter(|member| member.deadline <= time);
-                due.for_each(|member| member.poll(time, &self.lan));
+                let due = self.receivers.iter_mut().filter(|node| node.deadline <= time);
+                for node in due {
+                    node.poll(time, &self.lan);
+                }
             }
         }
     }

@@ -32,14 +32,14 @@ impl Network for Egress {
     fn send(&self, to: Destination, frame: &[u8]) {
         match &self.key_store {
             None => self.socket.send(to.address, frame),
-            Some(key_store) => Sealing(key_store, &*self.socket).send(to, frame),
+            Some(key_store) => Sealing::new(key_store, &*self.socket).send(to, frame),
         }
     }
 
     fn send_burst(&self, to: Destination, burst: &[Datagram<'_>]) -> usize {
         match &self.key_store {
             None => self.socket.send_burst(to.address, burst),
-            Some(key_store) => Sealing(key_store, &*self.socket).send_burst(to, burst),
+            Some(key_store) => Sealing::new(key_store, &*self.socket).send_burst(to, burst),
         }
     }
 }

@@ -11,7 +11,7 @@ use fanfare_multicast::{Time, record};
 use crate::network::{DOMAIN, Lan};
 use crate::world::payload;
 
-pub struct Member {
+pub struct ReceivingNode {
     pub receiver: Receiver,
     pub start: Start,
     pub room: Room,
@@ -22,7 +22,7 @@ pub struct Member {
     serial: u64,
 }
 
-impl Member {
+impl ReceivingNode {
     pub fn new(config: Config, window: u32, credit: Credit) -> Self {
         Self {
             start: config.start,
@@ -68,7 +68,8 @@ impl Member {
 
     /// Checks that records came once, whole and in order, and returns those that are known as lost.
     pub fn gaps(&self, lengths: &[usize]) -> Vec<Range<u64>> {
-        let (mut gaps, mut next) = (Vec::new(), self.start.sequence.0);
+        let mut gaps = Vec::new();
+        let mut next = self.start.sequence.0;
         for chunk in &self.chunks {
             assert!(chunk.sequence.0 >= next, "record {:?} came again or too late", chunk.sequence);
             gaps.push(next..chunk.sequence.0);

@@ -1,47 +1,49 @@
-//! Where a member's part of a stream begins.
+//! Where a receiver's part of a stream begins.
 
 use fanfare_multicast::Sequence;
 
-use crate::world::{FULL, Terms, WAITED, World, config, ms};
+use crate::world::{FULL, JoinOptions, WAITED, World, config, ms};
 
-const FROM_START: Terms = Terms { from_start: true, ..WAITED };
+const FROM_START: JoinOptions = JoinOptions { from_start: true, ..WAITED };
 
 #[test]
-fn a_member_that_joins_in_mid_record_starts_with_the_next_one() {
-    let mut world = World::joined(0, config(), &[Terms { window: 16, ..WAITED }]);
+fn a_receiver_that_joins_in_mid_record_starts_with_the_next_one() {
+    let mut world = World::joined(0, config(), &[JoinOptions { window: 16, ..WAITED }]);
     world.send(100 * FULL);
     world.join(WAITED);
-    let start = world.members[1].start;
+    let start = world.receivers[1].start;
     assert!((1..100).contains(&start.packet.0) && start.sequence == Sequence(2), "{start:?}");
     world.send_many(5, 100);
     world.close_without_loss();
-    assert_eq!((world.members[0].delivered(), world.members[1].delivered()), (6, 5));
+    assert_eq!((world.receivers[0].delivered(), world.receivers[1].delivered()), (6, 5));
 }
 
 #[test]
-fn members_that_join_a_lossy_burst_get_everything_from_their_start() {
+fn receivers_that_join_a_lossy_burst_get_everything_from_their_start() {
     for seed in 0..10 {
         let mut world = World::new(seed, config(), true);
         world.lan.state().faults.loss = 0.1;
         let mut rng = fastrand::Rng::with_seed(seed);
         for _ in 0..4 {
-            (0..50).for_each(|_| world.send(rng.usize(..4000)));
+            for _ in 0..50 {
+                world.send(rng.usize(..4000));
+            }
             world.join(WAITED);
         }
         world.close_without_loss();
-        let delivered: Vec<_> = world.members.iter().map(|member| member.delivered()).collect();
+        let delivered: Vec<_> = world.receivers.iter().map(|node| node.delivered()).collect();
         assert_eq!(delivered, [150, 100, 50, 0]);
     }
 }
 
 #[test]
-fn an_unsettled_stream_keeps_everything_for_members_that_are_owed_its_start() {
+fn an_unsettled_stream_keeps_everything_for_receivers_that_are_owed_its_start() {
     let mut world = World::new(0, config(), false);
     world.send_many(1000, 992);
     world.run_for(ms(20));
     world.join(FROM_START);
     world.run_for(ms(20));
-    assert_eq!((world.members[0].delivered(), world.sender.retained_bytes()), (1000, 1_000_000));
+    assert_eq!((world.receivers[0].delivered(), world.sender.retained_bytes()), (1000, 1_000_000));
 
     world.lan.state().faults.loss = 0.05;
     world.join(FROM_START);
@@ -49,7 +51,7 @@ fn an_unsettled_stream_keeps_everything_for_members_that_are_owed_its_start() {
     world.join(FROM_START);
     world.send(8);
     world.close_without_loss();
-    let delivered: Vec<_> = world.members.iter().map(|member| member.delivered()).collect();
+    let delivered: Vec<_> = world.receivers.iter().map(|node| node.delivered()).collect();
     assert_eq!((delivered, world.sender.retained_bytes()), (vec![1001, 1001, 1], 0));
 }
 
