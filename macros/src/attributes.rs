@@ -1,5 +1,7 @@
 //! Reads the helper attributes that both macros share, and removes them from the item.
 
+use std::collections::HashSet;
+
 use proc_macro2::TokenStream;
 use quote::quote;
 use syn::ext::IdentExt;
@@ -25,15 +27,29 @@ pub fn parse_rename(option: &ParseNestedMeta<'_>, slot: &mut Option<LitStr>) -> 
     if name.value().is_empty() || name.value().contains(char::is_control) {
         return Err(syn::Error::new(name.span(), "a name cannot be empty or hold control characters"));
     }
-    slot.replace(name).map_or(Ok(()), |_| Err(option.error("`rename` is given twice")))
+    set_once(option, "rename", slot, name)
 }
 
+/// Stores the `value` of the option called `name` in `slot`, and fails if the option was given before.
+pub fn set_once<T>(
+    option: &ParseNestedMeta<'_>,
+    name: &str,
+    slot: &mut Option<T>,
+    value: T,
+) -> syn::Result<()> {
+    match slot.replace(value) {
+        None => Ok(()),
+        Some(_) => Err(option.error(format!("`{name}` is given twice"))),
+    }
+}
+
+/// Parses a `default`, which takes no value, into `slot`.
 fn parse_default(option: &ParseNestedMeta<'_>, slot: &mut Option<syn::Path>) -> syn::Result<()> {
     if !option.input.is_empty() && !option.input.peek(syn::Token![,]) {
         return Err(option
             .error("`default` takes no value; use an `Option`, or a type whose `Default` gives that value"));
     }
-    slot.replace(option.path.clone()).map_or(Ok(()), |_| Err(option.error("`default` is given twice")))
+    set_once(option, "default", slot, option.path.clone())
 }
 
 /// Reports and removes a `#[request]` on something that is not a method.
@@ -51,41 +67,50 @@ pub fn schema_name(ident: &Ident, rename: Option<&LitStr>) -> LitStr {
 /// Reports each name that an earlier one has. Names under `cfg` may exclude each other, so the caller
 /// leaves them out, and they are checked when the schema is built.
 pub fn require_distinct<'a>(names: impl Iterator<Item = &'a LitStr>, errors: &mut Errors) {
-    let mut seen = std::collections::HashSet::new();
-    for name in names.filter(|name| !seen.insert(name.value())) {
-        errors.add(name, format!("the name `{}` is used twice in the schema; rename one", name.value()));
+    let mut seen = HashSet::new();
+    for name in names {
+        let is_new = seen.insert(name.value());
+        if !is_new {
+            errors.add(name, format!("the name `{}` is used twice in the schema; rename one", name.value()));
+        }
     }
 }
 
 /// The helper attributes of a parameter, a field or a variant.
+///
+/// Each keeps its tokens, so that an error can point at an attribute that is in the wrong place.
 #[derive(Default)]
-pub struct Marks {
+pub struct HelperAttributes {
+    /// `#[key]`.
     pub key: Option<Attribute>,
+    /// The name in `#[fanfare(rename = "…")]`.
     pub rename: Option<LitStr>,
+    /// The word `default` in `#[fanfare(default)]`.
     pub default: Option<syn::Path>,
 }
 
-impl Marks {
+impl HelperAttributes {
+    /// Reads the helper attributes, and removes them from `attributes`.
     pub fn take(attributes: &mut Vec<Attribute>, errors: &mut Errors) -> Self {
-        let mut marks = Self::default();
+        let mut helpers = Self::default();
         refuse_request(attributes, errors);
         for key in take(attributes, "key") {
             if key.meta.require_path_only().is_err() {
                 errors.add(&key, "`#[key]` takes no arguments");
             }
-            marks.key = Some(key);
+            helpers.key = Some(key);
         }
         for attribute in take(attributes, "fanfare") {
             errors.keep(attribute.parse_nested_meta(|option| {
                 if option.path.is_ident("rename") {
-                    parse_rename(&option, &mut marks.rename)
+                    parse_rename(&option, &mut helpers.rename)
                 } else if option.path.is_ident("default") {
-                    parse_default(&option, &mut marks.default)
+                    parse_default(&option, &mut helpers.default)
                 } else {
                     Err(option.error("unknown option; `#[fanfare(…)]` takes `rename = \"…\"` and `default`"))
                 }
             }));
         }
-        marks
+        helpers
     }
 }

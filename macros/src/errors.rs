@@ -5,17 +5,25 @@ use std::fmt::Display;
 use proc_macro2::TokenStream;
 use quote::ToTokens;
 
+/// The errors so far. As tokens, they are one `compile_error!` each.
 #[derive(Default)]
 pub struct Errors(Vec<syn::Error>);
 
 impl Errors {
+    /// Adds an error that points at the tokens `at`.
     pub fn add(&mut self, at: impl ToTokens, message: impl Display) {
         self.0.push(syn::Error::new_spanned(at, message));
     }
 
-    /// Passes a success on, and keeps a failure.
+    /// Returns the value of `result`, or adds its error and returns `None`.
     pub fn keep<T>(&mut self, result: syn::Result<T>) -> Option<T> {
-        result.map_err(|error| self.0.push(error)).ok()
+        match result {
+            Ok(value) => Some(value),
+            Err(error) => {
+                self.0.push(error);
+                None
+            }
+        }
     }
 
     pub fn count(&self) -> usize {

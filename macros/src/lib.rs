@@ -1,6 +1,11 @@
 //! Fanfare's attribute macros. This crate is internal: depend on `fanfare`.
 //!
 //! Each macro parses its item into a small model, collecting every error, and then expands the model.
+//!
+//! - `data` and `interface` are the two macros.
+//! - `attributes` reads the helper attributes, such as `#[key]`, that both accept.
+//! - `types` inspects the types of fields and parameters, and emits the checks that only the compiler can make.
+//! - `errors` collects the errors.
 
 mod attributes;
 mod data;
@@ -77,7 +82,8 @@ pub fn interface(arguments: TokenStream, item: TokenStream) -> TokenStream {
     interface::expand(arguments.into(), item.into()).into()
 }
 
-/// Removes an item after the derives above it have read it.
+/// Removes an item after the derives above it have read it. `#[data]` uses this to have rkyv derive
+/// implementations from a copy of a type, without defining the type twice.
 #[doc(hidden)]
 #[proc_macro_attribute]
 pub fn erase(_: TokenStream, _: TokenStream) -> TokenStream {

@@ -14,34 +14,38 @@ pub fn support() -> TokenStream {
 }
 
 /// Looks through parentheses, and through the invisible ones that `macro_rules!` adds.
-pub fn bare(ty: &Type) -> &Type {
+pub fn without_parens(ty: &Type) -> &Type {
     match ty {
-        Type::Group(group) => bare(&group.elem),
-        Type::Paren(paren) => bare(&paren.elem),
+        Type::Group(group) => without_parens(&group.elem),
+        Type::Paren(paren) => without_parens(&paren.elem),
         _ => ty,
     }
 }
 
 /// The last segment of a type that is a plain path.
 pub fn last_segment(ty: &Type) -> Option<&syn::PathSegment> {
-    match bare(ty) {
+    match without_parens(ty) {
         Type::Path(path) if path.qself.is_none() => path.path.segments.last(),
         _ => None,
     }
 }
 
+/// Whether `ty` is a path that ends in `name`, with no generic arguments.
 pub fn is_named(ty: &Type, name: &str) -> bool {
     last_segment(ty).is_some_and(|segment| segment.ident == name && segment.arguments.is_none())
 }
 
+/// Whether `ty` is spelled as a number of fixed width, a `bool` or a `char`.
 pub fn is_scalar(ty: &Type) -> bool {
     "bool char f32 f64 i8 i16 i32 i64 i128 u8 u16 u32 u64 u128".split(' ').any(|name| is_named(ty, name))
 }
 
 /// Whether `ty` is a scalar, or a non-empty array of such.
-pub fn is_numbers(ty: &Type) -> bool {
-    match bare(ty) {
-        Type::Array(array) => is_numbers(&array.elem) && array.len.to_token_stream().to_string() != "0",
+pub fn is_scalar_or_array(ty: &Type) -> bool {
+    match without_parens(ty) {
+        Type::Array(array) => {
+            is_scalar_or_array(&array.elem) && array.len.to_token_stream().to_string() != "0"
+        }
         _ => is_scalar(ty),
     }
 }
@@ -60,13 +64,15 @@ pub fn validate(ty: &Type, owner: Option<&Ident>, errors: &mut Errors) {
     Validator { owner, errors }.visit_type(ty);
 }
 
+/// Walks through a type and all the types inside it.
 struct Validator<'a> {
     owner: Option<&'a Ident>,
     errors: &'a mut Errors,
 }
 
 impl Validator<'_> {
-    fn objection(&self, ty: &Type) -> Option<&'static str> {
+    /// Why `ty` itself cannot travel, if its spelling shows a reason.
+    fn problem(&self, ty: &Type) -> Option<&'static str> {
         let is_owner = |path: &syn::Path| {
             path.segments.len() == 1 && self.owner.is_some_and(|owner| path.segments[0].ident == *owner)
         };
@@ -92,8 +98,8 @@ impl Validator<'_> {
 
 impl Visit<'_> for Validator<'_> {
     fn visit_type(&mut self, ty: &Type) {
-        match self.objection(ty) {
-            Some(objection) => self.errors.add(ty, objection),
+        match self.problem(ty) {
+            Some(problem) => self.errors.add(ty, problem),
             None => visit::visit_type(self, ty),
         }
     }
@@ -102,7 +108,10 @@ impl Visit<'_> for Validator<'_> {
     fn visit_expr(&mut self, _: &syn::Expr) {}
 }
 
-/// The type `inner`, but a single error at `ty` if that has no schema. The runtime's `Guard` says how.
+/// Names the type `inner` through a *guard* on `ty`.
+///
+/// If `ty` has a schema, the result is simply `inner`. If not, the compiler reports one error at `ty`, instead of
+/// one for each use in the generated code. The runtime's `Guard` explains how that works.
 pub fn behind_guard(ty: &Type, inner: impl ToTokens) -> TokenStream {
     let support = support();
     quote!(<#support::Guard<{ #support::has_schema::<#ty>() }> as #support::Pass<#inner>>::Type)
@@ -114,25 +123,26 @@ pub fn guarded(ty: &Type) -> TokenStream {
 }
 
 /// An item that fails to compile, at `written`, if the type `data` holds a collection of zero-sized elements.
-pub fn refuse_hollow(data: &TokenStream, written: &Type) -> TokenStream {
-    let hollow = quote!(<#data as ::fanfare::Data>::DESCRIPTION.is_hollow());
+pub fn refuse_zero_sized_elements(data: &TokenStream, written: &Type) -> TokenStream {
+    let is_refused = quote!(<#data as ::fanfare::Data>::DESCRIPTION.is_hollow());
+    // The `panic!` starts at the type's first token and ends at its last, so the error underlines the whole type.
     let tokens = written.to_token_stream();
     let last = tokens.into_iter().last().map_or_else(Span::call_site, |token| token.span());
     let message = quote_spanned!(last=> ("a collection of zero-sized elements cannot be sent; send a count"));
     let panic = quote_spanned!(written.span()=> ::core::panic! #message);
-    quote!(const _: () = if #hollow { #panic };)
+    quote!(const _: () = if #is_refused { #panic };)
 }
 
-/// The `default` of a field's description. `mark` is the attribute's word, if it is there.
-pub fn default(mark: Option<&syn::Path>, ty: &impl ToTokens) -> TokenStream {
+/// The `default` of a field's description. `attribute` is the word `default` in the source, if the field has it.
+pub fn default(attribute: Option<&syn::Path>, ty: &impl ToTokens) -> TokenStream {
     let support = support();
-    mark.map_or(quote!(::core::option::Option::None), |mark| {
-        // The compiler reports a lack of `Default` at the type, which is generated.
-        let at_mark = |mut token: TokenTree| {
-            token.set_span(token.span().located_at(mark.span()));
-            token
-        };
-        let ty: TokenStream = ty.to_token_stream().into_iter().map(at_mark).collect();
-        quote_spanned!(mark.span()=> ::core::option::Option::Some(#support::description::archived_default::<#ty>))
-    })
+    let Some(attribute) = attribute else { return quote!(::core::option::Option::None) };
+    // The compiler reports a lack of `Default` at the type, which is generated code. Moving the type's tokens to
+    // the attribute makes the error point at something that the user wrote.
+    let at_attribute = |mut token: TokenTree| {
+        token.set_span(token.span().located_at(attribute.span()));
+        token
+    };
+    let ty: TokenStream = ty.to_token_stream().into_iter().map(at_attribute).collect();
+    quote_spanned!(attribute.span()=> ::core::option::Option::Some(#support::description::archived_default::<#ty>))
 }

@@ -1,9 +1,9 @@
-//! Emits the archived twin of a data type, and has rkyv derive the conversions between the two.
+//! Emits the archived form of a data type, and has rkyv derive the conversions between the two.
 //!
 //! rkyv's derives would put an undocumented resolver type beside the user's, and they need the standard
-//! prelude. So they run in an anonymous block, on a copy of the type that is erased once they have read it.
+//! prelude. So the derives run in an anonymous block, on a copy of the type that is erased once they have read it.
 //!
-//! Guarded fields get no bounds of their own. Those would chain through every nested type, and overflow the
+//! Guarded fields get no bounds of their own. Such bounds would chain through every nested type, and overflow the
 //! compiler's recursion limit on a deep one.
 
 use proc_macro2::TokenStream;
@@ -14,17 +14,19 @@ use super::generics::{field_type, needs_guard};
 use super::model::Model;
 use crate::types::{self, support};
 
+/// The name of the archived type.
 pub fn name(input: &DeriveInput) -> Ident {
     format_ident!("Archived{}", input.ident)
 }
 
-/// `generics` are the type's own, with the bounds under which it has a schema.
-pub fn twin(input: &DeriveInput, generics: &Generics, model: &Model) -> TokenStream {
+/// Defines the archived type. `generics` are the data type's own, with the bounds under which it has a schema.
+pub fn definition(input: &DeriveInput, generics: &Generics, model: &Model) -> TokenStream {
     let support = support();
-    let (rkyv, source) = (quote!(#support::rkyv), quote!(#support::rkyv::rancor::Source));
-    let mut twin = copy(input, generics, &["cfg", "doc"]);
-    twin.ident = name(input);
-    for field in fields(&mut twin) {
+    let rkyv = quote!(#support::rkyv);
+    let source = quote!(#rkyv::rancor::Source);
+    let mut archived = copy(input, generics, &["cfg", "doc"]);
+    archived.ident = name(input);
+    for field in fields(&mut archived) {
         if needs_guard(&field.ty, generics) {
             field.attrs.extend([parse_quote!(#[rkyv(omit_bounds)]), parse_quote!(#[bytecheck(omit_bounds)])]);
         }
@@ -32,7 +34,7 @@ pub fn twin(input: &DeriveInput, generics: &Generics, model: &Model) -> TokenStr
         field.ty = parse_quote!(::fanfare::Archived<#ty>);
     }
     let doc = format!("The archived form of [`{}`], which a consumer reads in place.", input.ident);
-    let repr = if matches!(twin.data, Data::Enum(_)) { quote!(u8) } else { quote!(C) };
+    let repr = if matches!(archived.data, Data::Enum(_)) { quote!(u8) } else { quote!(C) };
     let derives = &model.rkyv.derives;
     quote! {
         #[doc = #doc]
@@ -43,19 +45,22 @@ pub fn twin(input: &DeriveInput, generics: &Generics, model: &Model) -> TokenStr
         #[repr(#repr)]
         #[allow(dead_code, missing_docs, missing_debug_implementations, nonstandard_style)]
         #[allow(clippy::enum_variant_names, clippy::large_enum_variant, clippy::type_complexity)]
-        #twin
+        #archived
     }
 }
 
+/// Implements `Archive`, `Serialize` and `Deserialize` for the data type.
 pub fn conversions(input: &DeriveInput, generics: &Generics, model: &Model) -> TokenStream {
     let support = support();
-    let (rkyv, source) = (quote!(#support::rkyv), quote!(#support::rkyv::rancor::Source));
+    let rkyv = quote!(#support::rkyv);
+    let source = quote!(#rkyv::rancor::Source);
     let mut erased = copy(input, generics, &["cfg"]);
     for field in fields(&mut erased).into_iter().filter(|field| needs_guard(&field.ty, generics)) {
         let identity = types::behind_guard(&field.ty, quote!(#rkyv::with::Identity));
         field.attrs.push(parse_quote!(#[rkyv(with = #identity, omit_bounds)]));
     }
-    let (archived, (_, type_generics, _)) = (name(input), generics.split_for_impl());
+    let archived = name(input);
+    let (_, type_generics, _) = generics.split_for_impl();
     let compares = &model.rkyv.compares;
     quote! {
         #[allow(missing_docs, missing_debug_implementations, nonstandard_style, deprecated, unused_imports)]
@@ -73,17 +78,22 @@ pub fn conversions(input: &DeriveInput, generics: &Generics, model: &Model) -> T
     }
 }
 
-/// The type with no attributes of its own, and only the `kept` ones on its members.
+/// The type with no attributes of its own, and only the `kept` ones on its variants and fields.
 fn copy(input: &DeriveInput, generics: &Generics, kept: &[&str]) -> DeriveInput {
     let is_kept = |attribute: &Attribute| kept.iter().any(|name| attribute.path().is_ident(name));
     let mut copy = DeriveInput { attrs: Vec::new(), generics: generics.clone(), ..input.clone() };
     if let Data::Enum(data) = &mut copy.data {
-        data.variants.iter_mut().for_each(|variant| variant.attrs.retain(is_kept));
+        for variant in &mut data.variants {
+            variant.attrs.retain(is_kept);
+        }
     }
-    fields(&mut copy).into_iter().for_each(|field| field.attrs.retain(is_kept));
+    for field in fields(&mut copy) {
+        field.attrs.retain(is_kept);
+    }
     copy
 }
 
+/// The fields of a struct, or those of all variants of an enum.
 fn fields(input: &mut DeriveInput) -> Vec<&mut Field> {
     match &mut input.data {
         Data::Struct(data) => data.fields.iter_mut().collect(),

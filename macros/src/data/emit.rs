@@ -1,4 +1,4 @@
-//! Emits a data type with its archived twin and its description.
+//! Emits a data type with its archived form and its description.
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
@@ -10,24 +10,26 @@ use super::model::{Body, Field, Model, Record};
 use super::{archived, traits};
 use crate::types::{self, support};
 
+/// The expansion of a type that has no errors.
 pub fn accepted(input: &DeriveInput, model: &Model) -> TokenStream {
     let support = support();
-    let (name, archived) = (&input.ident, archived::name(input));
+    let name = &input.ident;
+    let archived = archived::name(input);
     let generics = bounded(&input.generics, model);
     let (impl_generics, type_generics, where_clause) = generics.split_for_impl();
-    let twin = archived::twin(input, &generics, model);
+    let archived_definition = archived::definition(input, &generics, model);
     let conversions = archived::conversions(input, &generics, model);
     let traits = traits::forward(name, &archived, &generics, &model.rkyv.derives);
     let description = description(input, model);
     let checks = model.fields().into_iter().filter(|field| needs_guard(&field.ty, &generics));
     let checks = checks.map(|Field { cfg, ty, .. }| {
-        let check = types::refuse_hollow(&types::guarded(ty), ty);
+        let check = types::refuse_zero_sized_elements(&types::guarded(ty), ty);
         quote!(#cfg #check)
     });
-    let checked = generics.params.is_empty().then(|| quote!(.checked()));
+    let checked = if generics.params.is_empty() { quote!(.checked()) } else { quote!() };
     quote! {
         #input
-        #twin
+        #archived_definition
         #conversions
 
         #[automatically_derived]
@@ -41,7 +43,8 @@ pub fn accepted(input: &DeriveInput, model: &Model) -> TokenStream {
     }
 }
 
-/// The type with stand-in implementations, so that its uses add no errors to those already reported.
+/// The expansion of a type that has errors. It has stand-in implementations, so that uses of the type add no
+/// errors to those already reported.
 pub fn refused(input: &DeriveInput) -> TokenStream {
     let support = support();
     let rkyv = quote!(#support::rkyv);
@@ -73,6 +76,7 @@ pub fn refused(input: &DeriveInput) -> TokenStream {
     }
 }
 
+/// The constant from which the runtime builds the type's schema.
 fn description(input: &DeriveInput, model: &Model) -> TokenStream {
     let support = support();
     let name = input.ident.unraw().to_string();
@@ -83,8 +87,9 @@ fn description(input: &DeriveInput, model: &Model) -> TokenStream {
         }
         Body::Enum(variants) => {
             let variants = variants.iter().map(|variant| {
-                let (cfg, name, record) =
-                    (&variant.cfg, &variant.name, record(&variant.record, &input.generics));
+                let cfg = &variant.cfg;
+                let name = &variant.name;
+                let record = record(&variant.record, &input.generics);
                 let tag = variant.tag.as_ref().map_or(quote!(None), |tag| quote!(Some(#tag)));
                 quote! {
                     #cfg #support::description::Variant {
@@ -99,12 +104,13 @@ fn description(input: &DeriveInput, model: &Model) -> TokenStream {
     }
 }
 
+/// The description of the fields of a struct or a variant.
 fn record(record: &Record, generics: &Generics) -> TokenStream {
     let support = support();
     let fields = record.fields().iter().map(|Field { cfg, name, key, default, ty }| {
         let name = name.as_ref().map_or(quote!(""), ToTokens::to_token_stream);
         let ty = field_type(ty, generics);
-        let default = crate::types::default(default.as_ref(), &ty);
+        let default = types::default(default.as_ref(), &ty);
         let ty = quote!(&<#ty as ::fanfare::Data>::DESCRIPTION);
         quote!(#cfg #support::description::Field { name: #name, key: #key, default: #default, ty: #ty })
     });

@@ -7,6 +7,7 @@ use syn::{GenericParam, Generics, Type, parse_quote};
 use super::model::{Field, Model};
 use crate::types;
 
+/// Whether `ty` mentions a type or constant parameter of `generics`.
 fn is_generic(ty: &Type, generics: &Generics) -> bool {
     generics.params.iter().any(|parameter| match parameter {
         GenericParam::Type(parameter) => types::mentions(ty, &parameter.ident),
@@ -15,10 +16,12 @@ fn is_generic(ty: &Type, generics: &Generics) -> bool {
     })
 }
 
-/// A guard is a constant, so it cannot depend on generic parameters. Those get bounds instead.
-/// It also stops rkyv from writing a `Vec` of the type as one copy, so plain numbers go without.
+/// Whether a field of type `ty` is named through a guard (see [`types::behind_guard`]).
+///
+/// A guard is a constant, so it cannot depend on generic parameters, and generic fields get bounds instead. A guard
+/// also stops rkyv from writing a `Vec` of the data type as one copy, so fields of plain numbers go without.
 pub fn needs_guard(ty: &Type, generics: &Generics) -> bool {
-    !types::is_numbers(ty) && !is_generic(ty, generics)
+    !types::is_scalar_or_array(ty) && !is_generic(ty, generics)
 }
 
 /// The type's generics, with the bounds under which it has a schema.

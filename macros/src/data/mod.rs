@@ -1,4 +1,8 @@
 //! `#[fanfare::data]`: rkyv's derives and a schema for a struct or an enum.
+//!
+//! - `model` reads the item, and reports what cannot work.
+//! - `emit` writes the expansion. It takes the archived type from `archived`, that type's `Debug` and comparisons
+//!   from `traits`, and the bounds and guards of fields from `generics`.
 
 mod archived;
 mod emit;
@@ -12,6 +16,7 @@ use syn::DeriveInput;
 
 use crate::errors::Errors;
 
+/// Expands `#[fanfare::data(arguments)]` on `item`.
 pub fn expand(arguments: TokenStream, item: TokenStream) -> TokenStream {
     let mut errors = Errors::default();
     if !arguments.is_empty() {

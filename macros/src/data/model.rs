@@ -3,10 +3,11 @@
 use proc_macro2::TokenStream;
 use syn::{Attribute, Data, DeriveInput, Expr, Fields, Ident, Lit, LitStr, Path, Type};
 
-use crate::attributes::{self, Marks};
+use crate::attributes::{self, HelperAttributes};
 use crate::errors::Errors;
 use crate::types;
 
+/// A struct or an enum, reduced to what the generated code needs.
 pub struct Model {
     pub body: Body,
     pub rkyv: RkyvOptions,
@@ -24,6 +25,7 @@ pub enum Body {
     Enum(Vec<Variant>),
 }
 
+/// The fields of a struct or of a variant.
 pub enum Record {
     Unit,
     Unnamed(Vec<Field>),
@@ -33,15 +35,20 @@ pub enum Record {
 pub struct Field {
     /// The `cfg` attributes of the field and of its variant.
     pub cfg: TokenStream,
+    /// The name in the schema, unless the field is unnamed.
     pub name: Option<LitStr>,
+    /// Whether the field has `#[key]`.
     pub key: bool,
+    /// The word `default`, if the field has `#[fanfare(default)]`.
     pub default: Option<Path>,
     pub ty: Type,
 }
 
 pub struct Variant {
     pub cfg: TokenStream,
+    /// The name in the schema.
     pub name: LitStr,
+    /// The explicit discriminant, if there is one.
     pub tag: Option<Expr>,
     pub record: Record,
 }
@@ -58,8 +65,10 @@ impl Model {
             }
         }
         let rkyv = rkyv_options(&mut input.attrs, errors);
-        // After a lifetime was reported, its references need not be.
-        let owner = input.generics.lifetimes().next().is_none().then_some(&input.ident);
+        // Without an owner, the fields' types are not validated. A lifetime was reported above, and each
+        // reference that uses it would only repeat that error.
+        let has_lifetime = input.generics.lifetimes().next().is_some();
+        let owner = if has_lifetime { None } else { Some(&input.ident) };
         let body = match &mut input.data {
             Data::Struct(data) => Body::Struct(record(&mut data.fields, owner, None, errors)),
             Data::Enum(data) => {
@@ -79,6 +88,7 @@ impl Model {
         Self { body, rkyv }
     }
 
+    /// The fields of the struct, or those of all variants.
     pub fn fields(&self) -> Vec<&Field> {
         match &self.body {
             Body::Struct(record) => record.fields().iter().collect(),
@@ -96,7 +106,7 @@ impl Record {
     }
 }
 
-/// Refuses the rkyv options that could change the layout.
+/// Takes the type's `#[rkyv(…)]` options, and refuses those that could change the layout.
 fn rkyv_options(attributes: &mut Vec<Attribute>, errors: &mut Errors) -> RkyvOptions {
     let mut options = RkyvOptions::default();
     for attribute in attributes::take(attributes, "rkyv") {
@@ -119,12 +129,13 @@ fn rkyv_options(attributes: &mut Vec<Attribute>, errors: &mut Errors) -> RkyvOpt
     options
 }
 
+/// Reads one variant of the enum `owner`.
 fn variant(variant: &mut syn::Variant, owner: Option<&Ident>, errors: &mut Errors) -> Variant {
-    let marks = Marks::take(&mut variant.attrs, errors);
-    if let Some(key) = marks.key {
+    let helpers = HelperAttributes::take(&mut variant.attrs, errors);
+    if let Some(key) = helpers.key {
         errors.add(key, KEY_IN_ENUM);
     }
-    if let Some(default) = &marks.default {
+    if let Some(default) = &helpers.default {
         errors.add(default, NOT_NAMED);
     }
     let tag = variant.discriminant.as_ref().map(|(_, tag)| tag.clone());
@@ -137,12 +148,13 @@ fn variant(variant: &mut syn::Variant, owner: Option<&Ident>, errors: &mut Error
     }
     let cfg = attributes::copy(&variant.attrs, "cfg");
     let record = record(&mut variant.fields, owner, Some(&cfg), errors);
-    Variant { cfg, name: attributes::schema_name(&variant.ident, marks.rename.as_ref()), tag, record }
+    Variant { cfg, name: attributes::schema_name(&variant.ident, helpers.rename.as_ref()), tag, record }
 }
 
 const NOT_NAMED: &str = "`default` goes on a named field or a parameter, which a supplier may lack";
 const KEY_IN_ENUM: &str = "a key must be in every event, so mark the whole enum where it is used";
 
+/// Reads the fields of the struct `owner`, or of one of its variants, whose `cfg` attributes are `variant_cfg`.
 fn record(
     fields: &mut Fields,
     owner: Option<&Ident>,
@@ -151,14 +163,14 @@ fn record(
 ) -> Record {
     let mut found = Vec::new();
     for field in fields.iter_mut() {
-        let marks = Marks::take(&mut field.attrs, errors);
-        if let (Some(key), Some(_)) = (&marks.key, variant_cfg) {
+        let helpers = HelperAttributes::take(&mut field.attrs, errors);
+        if let (Some(key), Some(_)) = (&helpers.key, variant_cfg) {
             errors.add(key, KEY_IN_ENUM);
         }
-        if let (Some(rename), None) = (&marks.rename, &field.ident) {
+        if let (Some(rename), None) = (&helpers.rename, &field.ident) {
             errors.add(rename, "an unnamed field is known by its position, and cannot be renamed");
         }
-        if let (Some(default), None) = (&marks.default, &field.ident) {
+        if let (Some(default), None) = (&helpers.default, &field.ident) {
             errors.add(default, NOT_NAMED);
         }
         for attribute in attributes::take(&mut field.attrs, "rkyv") {
@@ -169,12 +181,12 @@ fn record(
         }
         let mut cfg = attributes::copy(&field.attrs, "cfg");
         cfg.extend(variant_cfg.cloned());
-        let name = field.ident.as_ref().map(|ident| attributes::schema_name(ident, marks.rename.as_ref()));
+        let name = field.ident.as_ref().map(|ident| attributes::schema_name(ident, helpers.rename.as_ref()));
         found.push(Field {
             cfg,
             name,
-            key: marks.key.is_some(),
-            default: marks.default,
+            key: helpers.key.is_some(),
+            default: helpers.default,
             ty: field.ty.clone(),
         });
     }

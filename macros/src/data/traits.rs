@@ -1,8 +1,8 @@
 //! Gives an archived type the `Debug` and the comparisons of its owned type.
 //!
-//! They work on a copy. So they follow the owned type's own implementation, whether that is derived above
-//! the macro (where it cannot be seen), derived below it, or written by hand. An archived map is sorted
-//! by the owned keys, so its look-ups depend on that.
+//! Each implementation deserializes the archived value and calls the owned type's implementation. So the two agree,
+//! whether the owned type's is derived above the macro (where the macro cannot see it), derived below it, or written
+//! by hand. Look-ups in an archived map depend on that agreement, because the map is sorted by its owned keys.
 
 use proc_macro2::TokenStream;
 use quote::quote;
@@ -10,6 +10,8 @@ use syn::{Generics, Ident, Path};
 
 const COMPARISONS: [&str; 4] = ["PartialEq", "Eq", "PartialOrd", "Ord"];
 
+/// Implements the traits for `archived`, the archived form of the type `name`.
+///
 /// `derived` names the traits that the user has rkyv derive for the archived type instead.
 pub fn forward(name: &Ident, archived: &Ident, generics: &Generics, derived: &[Path]) -> TokenStream {
     let (impl_generics, type_generics, where_clause) = generics.split_for_impl();
@@ -24,7 +26,8 @@ pub fn forward(name: &Ident, archived: &Ident, generics: &Generics, derived: &[P
         }
     };
     let copy = quote!(&::fanfare::unarchive::<#name #type_generics>);
-    let (fmt, cmp) = (quote!(::core::fmt), quote!(::core::cmp));
+    let fmt = quote!(::core::fmt);
+    let cmp = quote!(::core::cmp);
 
     let is_derived =
         |name: &str| derived.iter().flat_map(|path| path.segments.last()).any(|last| last.ident == name);

@@ -7,6 +7,7 @@ use syn::{Ident, Type};
 use super::model::{Interface, Method, Names, Parameter};
 use crate::types::support;
 
+/// Defines the marker type and the consumer type.
 pub fn types(interface: &Interface) -> TokenStream {
     let Names { visibility, definition, marker, consumer, .. } = &interface.names;
     let doc = format!("Receives the events of [`{definition}`].");
@@ -22,18 +23,25 @@ pub fn types(interface: &Interface) -> TokenStream {
     }
 }
 
+/// Implements, for the marker type, the description, validation and reading of events.
 pub fn interface(interface: &Interface) -> TokenStream {
     let support = support();
     let Interface { names: Names { marker, event, .. }, family, methods, .. } = interface;
     let signatures = methods.iter().map(signature);
     let declared = methods.iter().map(declared);
     let checks = methods.iter().map(|method| {
-        let (cfg, position, root) = (&method.cfg, method.position(), method.root());
+        let cfg = &method.cfg;
+        let position = method.position();
+        let root = method.root();
         quote!(#cfg #position => #support::Proof::check::<#root>(__bytes),)
     });
     let events = methods.iter().map(|method| {
-        let (cfg, position, root, variant) = (&method.cfg, method.position(), method.root(), &method.variant);
-        let (fields, values) = (method.parameters.iter().map(|parameter| &parameter.ident), received(method));
+        let cfg = &method.cfg;
+        let position = method.position();
+        let root = method.root();
+        let variant = &method.variant;
+        let fields = method.parameters.iter().map(|parameter| &parameter.ident);
+        let values = received(method);
         let reply = method.reply.as_ref().map(|_| quote!(reply: #support::responder(__meta)));
         quote! {
             #cfg #position => {
@@ -79,12 +87,15 @@ pub fn interface(interface: &Interface) -> TokenStream {
     }
 }
 
+/// Implements the call of a handler's method for each event.
 pub fn dispatch(interface: &Interface) -> TokenStream {
     let support = support();
     let Names { definition, marker, .. } = &interface.names;
     let bound = interface.nameable.then(|| quote!(#definition +));
     let calls = interface.methods.iter().map(|method| {
-        let (cfg, position, root) = (&method.cfg, method.position(), method.root());
+        let cfg = &method.cfg;
+        let position = method.position();
+        let root = method.root();
         let mut arguments = received(method);
         for &at in &method.meta {
             arguments.insert(at, quote!(__meta));
@@ -127,9 +138,11 @@ fn call(definition: &Ident, method: &Method, arguments: TokenStream) -> TokenStr
     let archived = method.parameters.iter().find_map(Parameter::archived).map(Type::to_token_stream);
     let mut spans = archived.into_iter().flatten().map(|token| token.span());
     let first = spans.next().unwrap_or_else(Span::call_site);
-    let (last, mut ident) = (spans.last().unwrap_or(first), method.ident.clone());
+    let last = spans.last().unwrap_or(first);
+    let mut ident = method.ident.clone();
     ident.set_span(last);
-    let (open, arguments) = (quote_spanned!(first=> <), quote_spanned!(last=> (#arguments)));
+    let open = quote_spanned!(first=> <);
+    let arguments = quote_spanned!(last=> (#arguments));
     quote!(#open __H as #definition>::#ident #arguments)
 }
 
@@ -140,18 +153,25 @@ fn received(method: &Method) -> Vec<TokenStream> {
     forms.map(|(form, at)| quote!(<#form as #support::parameter::Parameter>::receive(&__root.#at))).collect()
 }
 
+/// The options that a method's `#[event(…)]` declares.
 fn declared(method: &Method) -> TokenStream {
-    let (support, cfg, has_priority) = (support(), &method.cfg, method.priority.is_some());
+    let support = support();
+    let cfg = &method.cfg;
+    let has_priority = method.priority.is_some();
     let ttl = method.ttl.map_or(quote!(None), |ttl| {
-        let (seconds, nanos) = (ttl.as_secs(), ttl.subsec_nanos());
+        let seconds = ttl.as_secs();
+        let nanos = ttl.subsec_nanos();
         quote!(Some(::core::time::Duration::new(#seconds, #nanos)))
     });
     quote!(#cfg #support::Declared { has_priority: #has_priority, ttl: ::core::option::Option::#ttl })
 }
 
+/// The description from which the runtime builds a method's schema.
 fn signature(method: &Method) -> TokenStream {
     let support = support();
-    let (cfg, name, root) = (&method.cfg, &method.name, method.root());
+    let cfg = &method.cfg;
+    let name = &method.name;
+    let root = method.root();
     let priority = method.priority.as_ref().map_or(quote!(0), |priority| quote!(#priority));
     let parameters =
         method.parameters.iter().zip(method.forms()).map(|(Parameter { name, key, default, .. }, form)| {

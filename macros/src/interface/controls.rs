@@ -1,4 +1,5 @@
-//! Emits what a supplier has beside its events: the controls, and the runtime's way in.
+//! Emits a supplier's *controls*, the methods such as `flush` that send no event, and the trait through which the
+//! runtime wraps and unwraps a supplier.
 
 use std::collections::BTreeSet;
 
@@ -8,8 +9,10 @@ use quote::{format_ident, quote};
 use super::model::Names;
 use crate::types::support;
 
-/// The arms of the runtime's `control!`: those that views have too, and those that they lack.
+/// The controls that a supplier's views, such as the one that `nonblocking()` returns, have too. Each name is an
+/// arm of the runtime's `control!` macro.
 const ON_VIEWS: &[&str] = &["nonblocking", "timeout", "with", "flush"];
+/// The controls that only the supplier itself has.
 const ON_SUPPLIER: &[&str] = &[
     "sequence",
     "pull",
@@ -25,11 +28,14 @@ const ON_SUPPLIER: &[&str] = &[
     "id",
 ];
 
-/// `events` holds the Rust names of the interface's methods. An event takes a control's name.
+/// Emits the controls. `events` holds the Rust names of the interface's methods, and a control is left out if an
+/// event has its name.
 pub fn emit(names: &Names, events: &BTreeSet<String>) -> TokenStream {
     let support = support();
     let Names { marker, supplier, async_supplier, .. } = names;
-    let asynchronous = (!events.contains("asynchronous")).then(|| {
+    let asynchronous = if events.contains("asynchronous") {
+        quote!()
+    } else {
         quote! {
             /// The same events as `async fn`, which await room rather than blocking the thread.
             #[inline]
@@ -37,13 +43,15 @@ pub fn emit(names: &Names, events: &BTreeSet<String>) -> TokenStream {
                 &mut self.0
             }
         }
-    });
-    let free = |names: &[&str]| {
-        let free = names.iter().filter(|name| !events.contains(**name));
-        free.map(|name| format_ident!("{name}")).collect::<Vec<_>>()
     };
-    let (on_views, on_supplier) = (free(ON_VIEWS), free(ON_SUPPLIER));
-    let (sequence, commit) = (free(&["sequence"]), free(&["commit"]));
+    let available = |names: &[&str]| {
+        let available = names.iter().filter(|name| !events.contains(**name));
+        available.map(|name| format_ident!("{name}")).collect::<Vec<_>>()
+    };
+    let on_views = available(ON_VIEWS);
+    let on_supplier = available(ON_SUPPLIER);
+    let sequence = available(&["sequence"]);
+    let commit = available(&["commit"]);
     quote! {
         impl<__P> #supplier<__P> {
             #asynchronous

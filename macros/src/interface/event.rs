@@ -8,33 +8,37 @@ use syn::{Lifetime, Type};
 use super::model::{Form, Interface, Method, Names, Parameter};
 use crate::types::{self, support};
 
+/// Emits the event enum.
 pub fn types(interface: &Interface) -> TokenStream {
     let Names { visibility, definition, event, .. } = &interface.names;
     let doc = format!("One event of [`{definition}`], which may borrow the buffer that it arrived in.");
     let variants = interface.methods.iter().map(variant);
-    // It has no values, so a `match` on an event need not mention it.
-    let filler = needs_filler(interface).then(|| {
+    // This variant only uses the lifetime. It has no values, so a `match` on an event need not mention it.
+    let lifetime_variant = if needs_lifetime_variant(interface) {
         quote!(#[doc(hidden)] __Lifetime(::core::convert::Infallible, ::core::marker::PhantomData<&'a ()>))
-    });
-    let openness = interface.non_exhaustive.then(|| quote!(#[non_exhaustive]));
+    } else {
+        quote!()
+    };
+    let non_exhaustive = if interface.non_exhaustive { quote!(#[non_exhaustive]) } else { quote!() };
     quote! {
         #[doc = #doc]
-        #openness
+        #non_exhaustive
         #[allow(dead_code, deprecated, non_snake_case)]
         #[allow(clippy::large_enum_variant, clippy::enum_variant_names)]
-        #visibility enum #event<'a> { #(#variants,)* #filler }
+        #visibility enum #event<'a> { #(#variants,)* #lifetime_variant }
     }
 }
 
 /// Whether the enum's lifetime could go unused, which Rust refuses.
-fn needs_filler(interface: &Interface) -> bool {
+fn needs_lifetime_variant(interface: &Interface) -> bool {
     let unconditional = interface.methods.iter().filter(|method| method.cfg.is_empty());
     !unconditional.flat_map(|method| &method.parameters).any(|parameter| parameter.form.borrows())
 }
 
+/// The variant of one method, with a field for each parameter and, for a request, one to reply with.
 fn variant(method: &Method) -> TokenStream {
-    let Method { cfg, docs, variant, .. } = method;
-    let fallback = docs.is_empty().then(|| format!("A `{}` event.", method.name.value())).into_iter();
+    let Method { cfg, variant, .. } = method;
+    let docs = method.docs_or(&format!("A `{}` event.", method.name.value()));
     let fields = method.parameters.iter().map(|parameter| {
         let Parameter { ident, written, form, .. } = parameter;
         let doc = format!("The `{}` parameter.", ident.unraw());
@@ -48,21 +52,24 @@ fn variant(method: &Method) -> TokenStream {
         };
         let archived = quote!(::fanfare::Archived<#guarded>);
         let target = if matches!(form, Form::Slice(_)) { quote!([#archived]) } else { archived };
-        // These are one type: readers see it as it was written, and the compiler through the guard.
+        // Both fields have the same type. The documentation shows it as it was written, and the compiler sees it
+        // through the guard.
         quote!(#[cfg(doc)] #[doc = #doc] #ident: #ty, #[cfg(not(doc))] #[doc = #doc] #ident: &'a #target)
     });
     let reply = method.reply.iter().map(|ty| {
-        let (doc, guarded) = (quote!(#[doc = "Sends the reply."]), crate::types::guarded(ty));
+        let doc = quote!(#[doc = "Sends the reply."]);
+        let guarded = types::guarded(ty);
         quote! {
             #[cfg(doc)] #doc reply: ::fanfare::Responder<#ty>,
             #[cfg(not(doc))] #doc reply: ::fanfare::Responder<#guarded>
         }
     });
     let fields: Vec<_> = fields.chain(reply).collect();
-    let body = (!fields.is_empty()).then(|| quote!({ #(#fields),* }));
-    quote!(#cfg #docs #(#[doc = #fallback])* #variant #body)
+    let body = if fields.is_empty() { quote!() } else { quote!({ #(#fields),* }) };
+    quote!(#cfg #docs #variant #body)
 }
 
+/// Implements `Debug` for the event enum, even if some parameters' types lack it.
 pub fn debug(interface: &Interface) -> TokenStream {
     let support = support();
     let event = &interface.names.event;
@@ -77,13 +84,17 @@ pub fn debug(interface: &Interface) -> TokenStream {
             }
         }
     });
-    let filler = needs_filler(interface).then(|| quote!(Self::__Lifetime(__never, _) => match __never {},));
+    let lifetime_variant = if needs_lifetime_variant(interface) {
+        quote!(Self::__Lifetime(__never, _) => match __never {},)
+    } else {
+        quote!()
+    };
     quote! {
         impl ::core::fmt::Debug for #event<'_> {
             fn fmt(&self, __f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
                 #[allow(unused_imports)]
                 use #support::Opaque as _;
-                match *self { #(#arms)* #filler }
+                match *self { #(#arms)* #lifetime_variant }
             }
         }
     }

@@ -1,4 +1,10 @@
 //! `#[fanfare::interface]`: suppliers, a consumer, an event enum and schemas for a trait.
+//!
+//! - `parse` reads the trait into the types of `model`, and `parameter` reads each parameter for it.
+//! - `wire` emits the private items that the sending and the receiving side share.
+//! - `supplier` emits the supplier types with a method for each event, and `controls` their other methods.
+//! - `consumer` emits what the runtime needs to validate and dispatch events.
+//! - `event` emits the enum of all events.
 
 mod consumer;
 mod controls;
@@ -14,6 +20,7 @@ use quote::quote;
 
 use crate::errors::Errors;
 
+/// Expands `#[fanfare::interface(arguments)]` on `item`.
 pub fn expand(arguments: TokenStream, item: TokenStream) -> TokenStream {
     let mut errors = Errors::default();
     let Ok(mut definition) = syn::parse2::<syn::ItemTrait>(item.clone()) else {

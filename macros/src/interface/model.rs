@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use proc_macro2::TokenStream;
-use quote::format_ident;
+use quote::{format_ident, quote};
 use syn::ext::IdentExt;
 use syn::{Expr, Ident, LitStr, Type, Visibility};
 
 pub struct Interface {
     pub names: Names,
+    /// The interface's name in the schema.
     pub family: LitStr,
     /// False for a generic trait, which is an error, and which generated code cannot name.
     pub nameable: bool,
@@ -20,7 +21,9 @@ pub struct Interface {
 /// The trait and the types that are generated beside it.
 pub struct Names {
     pub visibility: Visibility,
+    /// The trait itself.
     pub definition: Ident,
+    /// A hidden type that stands for the interface where the runtime needs a type and not a trait.
     pub marker: Ident,
     pub supplier: Ident,
     pub async_supplier: Ident,
@@ -42,16 +45,21 @@ impl Names {
     }
 }
 
+/// One method of the trait, which is one type of event.
 pub struct Method {
-    /// Its place in the trait, which names its private items. Its position on the wire depends on `cfg`.
+    /// The method's index in the trait, which makes the names of its private items unique. Its position on the
+    /// wire can be lower, because `cfg` may remove earlier methods.
     pub ordinal: usize,
     pub ident: Ident,
+    /// The name of the method's variant in the event enum.
     pub variant: Ident,
+    /// The name in the schema.
     pub name: LitStr,
     pub priority: Option<Expr>,
     pub ttl: Option<Duration>,
-    /// What it returns, if it is a request.
+    /// The return type, if the method is a request.
     pub reply: Option<Type>,
+    /// The attributes of these three names, which are copied to what is generated for the method.
     pub cfg: TokenStream,
     pub docs: TokenStream,
     pub deprecated: TokenStream,
@@ -62,13 +70,20 @@ pub struct Method {
 }
 
 impl Method {
+    /// The method's doc comments, or `fallback` as one if it has none.
+    pub fn docs_or(&self, fallback: &str) -> TokenStream {
+        if self.docs.is_empty() { quote!(#[doc = #fallback]) } else { self.docs.clone() }
+    }
+
     pub fn rust_name(&self) -> String {
         self.ident.unraw().to_string()
     }
 }
 
+/// A parameter that travels in the event.
 pub struct Parameter {
     pub ident: Ident,
+    /// The name in the schema.
     pub name: LitStr,
     pub key: bool,
     pub default: Option<syn::Path>,
@@ -77,7 +92,7 @@ pub struct Parameter {
     pub written: Type,
 }
 
-/// How a parameter travels. Each type is the owned one.
+/// How a parameter travels. The type in a variant is the owned type: the `T` of `&Archived<T>`.
 pub enum Form {
     /// A number, a `bool` or a `char`.
     Scalar(Type),
@@ -92,6 +107,7 @@ pub enum Form {
 }
 
 impl Form {
+    /// Whether the consumer gets a borrow of the receive buffer.
     pub fn borrows(&self) -> bool {
         matches!(self, Self::Text | Self::Slice(_) | Self::InPlace(_))
     }

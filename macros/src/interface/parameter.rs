@@ -5,26 +5,29 @@ use quote::quote;
 use syn::{GenericArgument, Pat, PatType, PathArguments, Type, TypeReference};
 
 use super::model::{Form, Parameter};
-use crate::attributes::{self, Marks};
+use crate::attributes::{self, HelperAttributes};
 use crate::errors::Errors;
 use crate::types;
 
+/// One of a method's parameters after `self`.
 pub enum Input {
+    /// A parameter that travels in the event.
     Sent(Box<Parameter>),
+    /// `&Meta`, which the consumer's node fills in.
     Meta,
 }
 
 /// Reads one parameter, and leaves it without Fanfare's helper attributes.
 pub fn take(input: &mut PatType, errors: &mut Errors) -> Option<Input> {
-    let marks = Marks::take(&mut input.attrs, errors);
+    let helpers = HelperAttributes::take(&mut input.attrs, errors);
     let cfg = attributes::copy(&input.attrs, "cfg");
     if !cfg.is_empty() {
         errors.add(cfg, "`cfg` cannot go on an event's parameter; put it on the whole method");
     }
-    let form = match types::bare(&input.ty) {
+    let form = match types::without_parens(&input.ty) {
         Type::Reference(reference) => match errors.keep(borrowed(reference))? {
             Some(form) => form,
-            None => return Some(meta(&marks, errors)),
+            None => return Some(meta(&helpers, errors)),
         },
         ty if types::is_scalar(ty) => Form::Scalar(ty.clone()),
         ty if archived(ty).is_some() => {
@@ -42,22 +45,23 @@ pub fn take(input: &mut PatType, errors: &mut Errors) -> Option<Input> {
     };
     Some(Input::Sent(Box::new(Parameter {
         ident: ident.clone(),
-        name: attributes::schema_name(ident, marks.rename.as_ref()),
-        key: marks.key.is_some(),
-        default: marks.default,
+        name: attributes::schema_name(ident, helpers.rename.as_ref()),
+        key: helpers.key.is_some(),
+        default: helpers.default,
         form,
-        written: types::bare(&input.ty).clone(),
+        written: types::without_parens(&input.ty).clone(),
     })))
 }
 
-fn meta(marks: &Marks, errors: &mut Errors) -> Input {
-    if let Some(key) = &marks.key {
+/// Reports the helper attributes on a `&Meta` parameter, where none has a meaning.
+fn meta(helpers: &HelperAttributes, errors: &mut Errors) -> Input {
+    if let Some(key) = &helpers.key {
         errors.add(key, "`&Meta` is not sent, so it cannot be a key");
     }
-    if let Some(rename) = &marks.rename {
+    if let Some(rename) = &helpers.rename {
         errors.add(rename, "`&Meta` is not sent, so it has no name in the schema");
     }
-    if let Some(default) = &marks.default {
+    if let Some(default) = &helpers.default {
         errors.add(default, "`&Meta` is not sent, so it needs no default");
     }
     Input::Meta
@@ -72,7 +76,7 @@ fn borrowed(reference: &TypeReference) -> syn::Result<Option<Form>> {
     if reference.lifetime.as_ref().is_some_and(|lifetime| lifetime.ident != "_") {
         return refuse("a parameter borrows the receive buffer only for the call; remove the lifetime");
     }
-    match types::bare(&reference.elem) {
+    match types::without_parens(&reference.elem) {
         ty if types::is_named(ty, "Meta") => Ok(None),
         ty if types::is_named(ty, "str") => Ok(Some(Form::Text)),
         Type::Slice(slice) => match archived(&slice.elem) {
@@ -94,14 +98,14 @@ impl Parameter {
     /// The `Archived<T>` in the parameter's type, as it was written.
     pub fn archived(&self) -> Option<&Type> {
         let Type::Reference(reference) = &self.written else { return None };
-        let target = match types::bare(&reference.elem) {
+        let target = match types::without_parens(&reference.elem) {
             Type::Slice(slice) => &slice.elem,
             target => target,
         };
         archived(target).map(|_| target)
     }
 
-    /// Its `owned` type, named so that the lack of a schema causes no further errors.
+    /// The parameter's `owned` type, named so that the lack of a schema causes no further errors.
     pub fn guarded(&self, owned: &Type) -> TokenStream {
         let Some(archived) = self.archived() else { return types::guarded(owned) };
         // The trait has this very error already, and rustc prints equal errors once.

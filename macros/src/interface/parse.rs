@@ -13,12 +13,13 @@ use syn::{
 
 use super::model::{Interface, Method, Names};
 use super::parameter::{self, Input};
-use crate::attributes;
 use crate::errors::Errors;
+use crate::{attributes, types};
 
 /// Builds the model, and leaves `definition` without Fanfare's helper attributes.
 pub fn take(arguments: TokenStream, definition: &mut ItemTrait, errors: &mut Errors) -> Interface {
-    let (mut rename, mut non_exhaustive) = (None, false);
+    let mut rename = None;
+    let mut non_exhaustive = false;
     let options = syn::meta::parser(|option| {
         if option.path.is_ident("rename") {
             attributes::parse_rename(&option, &mut rename)
@@ -41,7 +42,13 @@ pub fn take(arguments: TokenStream, definition: &mut ItemTrait, errors: &mut Err
     let mut methods = Vec::new();
     for (ordinal, item) in definition.items.iter_mut().enumerate() {
         match item {
-            TraitItem::Fn(function) => methods.extend(method(ordinal, function, errors).filter(|_| nameable)),
+            TraitItem::Fn(function) => {
+                // The methods of a generic trait are read too, for their errors and to remove their helper attributes.
+                let method = method(ordinal, function, errors);
+                if nameable {
+                    methods.extend(method);
+                }
+            }
             _ => errors.add(item, "an interface holds only methods; move this out of the trait"),
         }
     }
@@ -54,6 +61,7 @@ pub fn take(arguments: TokenStream, definition: &mut ItemTrait, errors: &mut Err
     }
 }
 
+/// Reports methods that share a name in the schema, and drops those whose event variant is taken.
 fn without_clashes(methods: Vec<Method>, errors: &mut Errors) -> Vec<Method> {
     attributes::require_distinct(methods.iter().filter(|m| m.cfg.is_empty()).map(|m| &m.name), errors);
     let mut kept = Vec::<Method>::new();
@@ -63,6 +71,7 @@ fn without_clashes(methods: Vec<Method>, errors: &mut Errors) -> Vec<Method> {
         };
         match kept.iter().find(clashes) {
             None => kept.push(method),
+            // The compiler reports a method that is defined twice.
             Some(other) if other.ident == method.ident => {}
             Some(Method { ident, variant, .. }) => errors.add(
                 &method.ident,
@@ -73,14 +82,16 @@ fn without_clashes(methods: Vec<Method>, errors: &mut Errors) -> Vec<Method> {
     kept
 }
 
+/// Reads one method, and removes its helper attributes. Returns `None` if the method has errors.
 fn method(ordinal: usize, function: &mut TraitItemFn, errors: &mut Errors) -> Option<Method> {
-    let before = errors.count();
+    let errors_before = errors.count();
     let Options { rename, priority, ttl } = options(function, errors);
     let reply = reply(function, errors);
     errors.keep(check_signature(&function.sig, reply.is_some()));
     let generic = !function.sig.generics.params.is_empty();
 
-    let (mut parameters, mut meta) = (Vec::new(), Vec::new());
+    let mut parameters = Vec::new();
+    let mut meta = Vec::new();
     let inputs = function.sig.inputs.iter_mut().filter_map(|input| match input {
         FnArg::Typed(input) => Some(input),
         FnArg::Receiver(_) => None,
@@ -103,8 +114,11 @@ fn method(ordinal: usize, function: &mut TraitItemFn, errors: &mut Errors) -> Op
         function.attrs.push(parse_quote!(#[allow(unused_variables)]));
     }
 
+    if errors.count() > errors_before {
+        return None;
+    }
     let ident = &function.sig.ident;
-    (errors.count() == before).then(|| Method {
+    Some(Method {
         ordinal,
         ident: ident.clone(),
         variant: variant_name(ident),
@@ -122,12 +136,12 @@ fn method(ordinal: usize, function: &mut TraitItemFn, errors: &mut Errors) -> Op
 
 /// The type that the method returns, if it is marked `#[request]`.
 fn reply(function: &mut TraitItemFn, errors: &mut Errors) -> Option<Type> {
-    let mark = attributes::take(&mut function.attrs, "request").pop()?;
-    if mark.meta.require_path_only().is_err() {
-        errors.add(&mark, "`#[request]` takes no arguments");
+    let attribute = attributes::take(&mut function.attrs, "request").pop()?;
+    if attribute.meta.require_path_only().is_err() {
+        errors.add(&attribute, "`#[request]` takes no arguments");
     }
     let ReturnType::Type(_, ty) = &function.sig.output else { return Some(parse_quote!(())) };
-    crate::types::validate(ty, None, errors);
+    types::validate(ty, None, errors);
     Some((**ty).clone())
 }
 
@@ -138,6 +152,7 @@ struct Options {
     ttl: Option<Duration>,
 }
 
+/// Takes a method's `#[event(…)]` options, and reports the helper attributes that do not belong on a method.
 fn options(function: &mut TraitItemFn, errors: &mut Errors) -> Options {
     for attribute in attributes::take(&mut function.attrs, "key") {
         errors.add(attribute, "`#[key]` goes on a parameter");
@@ -145,17 +160,19 @@ fn options(function: &mut TraitItemFn, errors: &mut Errors) -> Options {
     for attribute in attributes::take(&mut function.attrs, "fanfare") {
         errors.add(attribute, "`#[fanfare(…)]` goes on a parameter; a method's options go in `#[event(…)]`");
     }
-    let (mut rename, mut priority, mut ttl) = (None, None, None);
+    let mut rename = None;
+    let mut priority = None;
+    let mut ttl = None;
     for attribute in attributes::take(&mut function.attrs, "event") {
         errors.keep(attribute.parse_nested_meta(|option| {
             if option.path.is_ident("rename") {
                 attributes::parse_rename(&option, &mut rename)
             } else if option.path.is_ident("priority") {
                 let value = check_priority(option.value()?.parse()?)?;
-                priority.replace(value).map_or(Ok(()), |_| Err(option.error("`priority` is given twice")))
+                attributes::set_once(&option, "priority", &mut priority, value)
             } else if option.path.is_ident("ttl") {
                 let value = parse_ttl(&option.value()?.parse()?)?;
-                ttl.replace(value).map_or(Ok(()), |_| Err(option.error("`ttl` is given twice")))
+                attributes::set_once(&option, "ttl", &mut ttl, value)
             } else {
                 Err(option.error(
                     "unknown option; `#[event(…)]` takes `priority = …`, `ttl = \"…\"` and `rename = \"…\"`",
@@ -181,7 +198,7 @@ fn parse_ttl(ttl: &Expr) -> syn::Result<Duration> {
     Err(syn::Error::new_spanned(ttl, message))
 }
 
-/// Checks a literal. A constant expression is left to the compiler.
+/// Checks that a literal priority fits an `i16`. A constant expression is left to the compiler.
 fn check_priority(priority: Expr) -> syn::Result<Expr> {
     let (sign, magnitude) = match &priority {
         Expr::Unary(syn::ExprUnary { op: syn::UnOp::Neg(_), expr, .. }) => (-1, &**expr),
@@ -199,6 +216,7 @@ fn check_priority(priority: Expr) -> syn::Result<Expr> {
     Ok(priority)
 }
 
+/// Fails with the first reason for which a method with this signature cannot be an event.
 fn check_signature(signature: &Signature, is_request: bool) -> syn::Result<()> {
     let refuse = |at: &dyn ToTokens, message| Err(syn::Error::new_spanned(at, message));
     if let Some(token) = &signature.asyncness {
@@ -234,7 +252,7 @@ fn check_signature(signature: &Signature, is_request: bool) -> syn::Result<()> {
     }
 }
 
-/// `order_filled` as `OrderFilled`.
+/// The name of a method's variant in the event enum: `OrderFilled` for `order_filled`.
 fn variant_name(method: &Ident) -> Ident {
     let mut name = String::new();
     for word in method.unraw().to_string().split('_') {

@@ -6,6 +6,7 @@ use quote::quote;
 use super::model::{Form, Interface, Method, Names, Parameter};
 use crate::types::support;
 
+/// Defines the blocking and the asynchronous supplier type.
 pub fn types(interface: &Interface) -> TokenStream {
     let Names { visibility, definition, supplier, async_supplier, .. } = &interface.names;
     let doc = format!("Sends the events of [`{definition}`].");
@@ -23,17 +24,20 @@ pub fn types(interface: &Interface) -> TokenStream {
     }
 }
 
+/// Gives both supplier types a method to send each event.
 pub fn methods(interface: &Interface) -> TokenStream {
     let support = support();
     let Names { supplier, async_supplier, .. } = &interface.names;
     let emit = |method: &Method| {
-        let (attributes, signature) = (attributes(method), signature(method));
-        let (position, arguments) = (method.position(), arguments(method));
+        let attributes = attributes(method);
+        let signature = signature(method);
+        let position = method.position();
+        let arguments = arguments(method);
         let (port, send, send_async) = match method.reply {
             None => (quote!(#support::Port), quote!(send), quote!(send_async)),
             Some(_) => (quote!(#support::Caller), quote!(call), quote!(call_async)),
         };
-        let bound = method.reply.as_ref().map(|_| quote!(where __P: #port));
+        let bound = if method.reply.is_some() { quote!(where __P: #port) } else { quote!() };
         (
             quote!(#attributes pub #signature #bound { #port::#send(&mut self.0.0, #position, &#arguments) }),
             quote!(#attributes pub async #signature #bound { #port::#send_async(&mut self.0, #position, &#arguments).await }),
@@ -46,12 +50,14 @@ pub fn methods(interface: &Interface) -> TokenStream {
     }
 }
 
+/// The attributes of a sending method.
 fn attributes(method: &Method) -> TokenStream {
-    let Method { cfg, docs, deprecated, .. } = method;
-    let fallback = docs.is_empty().then(|| format!("Sends a `{}` event.", method.name.value())).into_iter();
-    quote!(#cfg #docs #(#[doc = #fallback])* #deprecated #[inline])
+    let Method { cfg, deprecated, .. } = method;
+    let docs = method.docs_or(&format!("Sends a `{}` event.", method.name.value()));
+    quote!(#cfg #docs #deprecated #[inline])
 }
 
+/// The signature of a sending method, which borrows what it can.
 fn signature(method: &Method) -> TokenStream {
     let ident = &method.ident;
     let parameters = method.parameters.iter().map(|Parameter { ident, form, .. }| match form {
@@ -65,9 +71,11 @@ fn signature(method: &Method) -> TokenStream {
     quote!(fn #ident(&mut self, #(#parameters),*) -> ::core::result::Result<#sent, ::fanfare::SendError>)
 }
 
+/// The expression that wraps a sending method's arguments for encoding.
 fn arguments(method: &Method) -> TokenStream {
     let support = support();
-    let (arguments, forms) = (method.arguments(), method.forms());
+    let arguments = method.arguments();
+    let forms = method.forms();
     let borrows = method.parameters.iter().map(|Parameter { ident, form, .. }| match form {
         Form::Scalar(_) => quote!(&#ident),
         Form::Owned(ty) => quote!(::core::borrow::Borrow::<#ty>::borrow(&#ident)),

@@ -15,14 +15,14 @@ impl Method {
         format_ident!("__FANFARE_POSITION_{}", self.ordinal)
     }
 
-    /// The alias of the archive of its arguments.
+    /// The alias of the archive of the method's arguments.
     pub fn root(&self) -> Ident {
         format_ident!("__FanfareRoot{}", self.ordinal)
     }
 
-    /// The alias of its reply, if it is a request.
+    /// The alias of the method's reply, if it is a request.
     pub fn reply_alias(&self) -> Option<Ident> {
-        self.reply.as_ref().map(|_| format_ident!("__FanfareReply{}", self.ordinal))
+        if self.reply.is_some() { Some(format_ident!("__FanfareReply{}", self.ordinal)) } else { None }
     }
 
     /// The alias of each parameter's form, which implements the runtime's `Parameter`.
@@ -32,7 +32,7 @@ impl Method {
             .collect()
     }
 
-    /// The tuple struct that holds its arguments.
+    /// The tuple struct that holds the method's arguments.
     pub fn arguments(&self) -> Ident {
         arguments_name(self.parameters.len())
     }
@@ -42,6 +42,7 @@ fn arguments_name(count: usize) -> Ident {
     format_ident!("__FanfareArguments{count}")
 }
 
+/// Emits the positions, argument structs and aliases of all methods.
 pub fn items(interface: &Interface) -> TokenStream {
     let methods = &interface.methods;
     let counts: BTreeSet<_> = methods.iter().map(|method| method.parameters.len()).collect();
@@ -64,7 +65,8 @@ pub fn items(interface: &Interface) -> TokenStream {
 
 /// A struct for any `count` arguments. rkyv's own tuples end at 13.
 fn arguments(count: usize) -> TokenStream {
-    let (support, name) = (support(), arguments_name(count));
+    let support = support();
+    let name = arguments_name(count);
     let fields: Vec<_> = (0..count).map(|index| format_ident!("__T{index}")).collect();
     quote! {
         #[derive(#support::rkyv::Archive, #support::rkyv::Serialize)]
@@ -85,9 +87,13 @@ fn arguments(count: usize) -> TokenStream {
     }
 }
 
+/// Emits the aliases that `Method` names above, with the compile-time checks of their types.
 fn aliases(method: &Method) -> TokenStream {
     let support = support();
-    let (cfg, root, arguments, forms) = (&method.cfg, method.root(), method.arguments(), method.forms());
+    let cfg = &method.cfg;
+    let root = method.root();
+    let arguments = method.arguments();
+    let forms = method.forms();
     let definitions = method.parameters.iter().zip(&forms).map(|(parameter, alias)| {
         let (form, ty) = match &parameter.form {
             Form::Text => return quote!(#cfg type #alias = #support::parameter::Text;),
@@ -97,14 +103,15 @@ fn aliases(method: &Method) -> TokenStream {
             Form::Owned(ty) => (quote!(Owned), parameter.guarded(ty)),
         };
         let wire = quote!(<#alias as #support::parameter::Parameter>::Wire);
-        let check = types::refuse_hollow(&wire, &parameter.written);
+        let check = types::refuse_zero_sized_elements(&wire, &parameter.written);
         quote! {
             #cfg type #alias = #support::parameter::#form<#ty>;
             #cfg #check
         }
     });
     let reply = method.reply.as_ref().zip(method.reply_alias()).map(|(ty, alias)| {
-        let (guarded, check) = (types::guarded(ty), types::refuse_hollow(&quote!(#alias), ty));
+        let guarded = types::guarded(ty);
+        let check = types::refuse_zero_sized_elements(&quote!(#alias), ty);
         quote!(#cfg type #alias = #guarded; #cfg #check)
     });
     quote! {
