@@ -8,7 +8,7 @@ use fanfare_log::{Durable, Log};
 
 type Error = Box<dyn std::error::Error>;
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 const NOTICE: i16 = 1;
 const MAJOR: i16 = 50;
 const CRITICAL: i16 = 100;
@@ -21,7 +21,7 @@ trait Alarms {
 /// Raises an alarm, and waits until the recorder has it on disk.
 fn raise(alarms: &mut AlarmsSupplier, priority: i16, id: u32, text: &str) -> Result<(), Error> {
     alarms.with(EventOptions::new().with_priority(priority)).raised(id, text)?;
-    alarms.sync(PATIENCE)?;
+    alarms.sync(TIMEOUT)?;
     Ok(())
 }
 
@@ -51,7 +51,7 @@ fn run_pager(node: &Node, gateway: &mut Gateway, total: usize) -> Result<(), Err
         .on_loss(|gap| panic!("{gap}"))
         .open::<AlarmsConsumer>()?;
     while gateway.paged.len() < total {
-        let delivery = pager.recv_timeout(PATIENCE)?.ok_or("no alarm came")?;
+        let delivery = pager.recv_timeout(TIMEOUT)?.ok_or("no alarm came")?;
         let AlarmsEvent::Raised { id, text } = delivery.event();
         match gateway.page(id, text) {
             Ok(()) => delivery.ack(),
@@ -59,7 +59,7 @@ fn run_pager(node: &Node, gateway: &mut Gateway, total: usize) -> Result<(), Err
         }
     }
     // Once the recorder has confirmed them, these alarms never come again.
-    pager.flush(PATIENCE)?;
+    pager.flush(TIMEOUT)?;
     Ok(())
 }
 
@@ -82,7 +82,7 @@ fn main() -> Result<(), Error> {
     raise(&mut alarms, CRITICAL, 5, "the boiler is over pressure")?;
     alarms.close()?;
 
-    // It returns, and its first page fails. A durable consumer gets log order, whatever the priorities.
+    // The pager returns, and its first page fails. A durable consumer gets log order, whatever the priorities.
     gateway.busy = true;
     run_pager(&node, &mut gateway, 3)?;
     assert_eq!(gateway.paged, [2, 3, 5]);
@@ -91,7 +91,7 @@ fn main() -> Result<(), Error> {
     // The console has read nothing yet, so its whole queue comes out by priority.
     let mut shown = Vec::new();
     for _ in 0..5 {
-        let alarm = console.recv_timeout(PATIENCE)?;
+        let alarm = console.recv_timeout(TIMEOUT)?;
         let AlarmsEvent::Raised { id, .. } = alarm.event();
         shown.push(id);
     }

@@ -12,12 +12,12 @@ trait Radar {
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Serves one period of demand.
+/// Waits for a consumer, and then supplies events until no consumer is left.
 fn feed(node: &Node) -> Result<(), Failure> {
     let mut directory = node.directory("radar")?;
-    while !matches!(directory.recv_timeout(PATIENCE)?, Change::Demanded(_)) {}
+    while !matches!(directory.recv_timeout(TIMEOUT)?, Change::Demanded(_)) {}
     println!("radar: on");
     let mut radar: RadarSupplier = node.supplier("radar").open()?;
     let mut number = 0;
@@ -36,7 +36,7 @@ fn main() -> Result<(), Failure> {
 
     let mut screen: RadarConsumer = tower.consumer("radar").capacity(10).open()?;
     for _ in 0..3 {
-        println!("screen: {:?}", screen.recv_timeout(PATIENCE)?.event());
+        println!("screen: {:?}", screen.recv_timeout(TIMEOUT)?.event());
     }
     drop(screen);
     feed.join().expect("the feed does not panic")

@@ -6,7 +6,7 @@ use std::time::Duration;
 use fanfare::Node;
 use fanfare_log::{Durable, Log};
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 #[fanfare::interface]
 trait Orders {
@@ -20,14 +20,14 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let mut orders: OrdersSupplier = node.supplier("orders").persistent(1).open()?;
     (1..=4).try_for_each(|number| orders.order(number, number as u32 * 50))?;
-    orders.sync(PATIENCE)?;
+    orders.sync(TIMEOUT)?;
     println!("{} orders are on disk", log.status()?.records);
 
     // Each run goes on where the last one stopped.
     for run in 1..=2 {
         let mut billing = Durable::new(&node, "billing", "orders").open::<OrdersConsumer>()?;
         for _ in 0..2 {
-            let delivery = billing.recv_timeout(PATIENCE)?.ok_or("no order came")?;
+            let delivery = billing.recv_timeout(TIMEOUT)?.ok_or("no order came")?;
             println!("run {run} bills {:?}", delivery.event());
             delivery.ack();
         }

@@ -20,7 +20,7 @@ impl Pricing for Dealer {
     }
 }
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let node = Node::builder().domain(format!("request-reply-{}", std::process::id())).open()?;
@@ -28,9 +28,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let _dealers = [serve(0.25)?, serve(0.5)?];
 
     let mut pricing: PricingSupplier = node.supplier("pricing").open()?;
-    println!("first: {:?}", pricing.price("ACME")?.first(PATIENCE)?);
-    println!("all: {:?}", pricing.price("ACME")?.all(PATIENCE)?);
-    println!("refused: {:?}", pricing.price("BOLT")?.first(PATIENCE)?);
+    println!("first: {:?}", pricing.price("ACME")?.first(TIMEOUT)?);
+    println!("all: {:?}", pricing.price("ACME")?.all(TIMEOUT)?);
+    println!("refused: {:?}", pricing.price("BOLT")?.first(TIMEOUT)?);
 
     let mut elsewhere: PricingSupplier = node.supplier("pricing.bonds").open()?;
     if let Err(error) = elsewhere.price("ACME") {

@@ -18,7 +18,7 @@ mod new {
     }
 }
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let node = Node::builder().domain(format!("rolling-upgrade-{}", std::process::id())).open()?;
@@ -29,8 +29,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     node.supplier("quotes").open::<new::QuotesSupplier>()?.quote("BOLT", 200, 12.0, Some("NYSE".into()))?;
 
     for _ in 0..2 {
-        println!("old reads {:?}", old_consumer.recv_timeout(PATIENCE)?.event());
-        println!("new reads {:?}", new_consumer.recv_timeout(PATIENCE)?.event());
+        println!("old reads {:?}", old_consumer.recv_timeout(TIMEOUT)?.event());
+        println!("new reads {:?}", new_consumer.recv_timeout(TIMEOUT)?.event());
     }
     Ok(())
 }

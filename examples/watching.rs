@@ -9,7 +9,7 @@ trait Plant {
     fn reading(&mut self, #[key] sensor: &str, value: u32);
 }
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 fn value(received: &Received<PlantConsumer>) -> u32 {
     let PlantEvent::Reading { value, .. } = received.event();
@@ -33,12 +33,12 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     for _ in 0..4 {
         let values: Vec<_> =
-            panel.recv_timeout(PATIENCE)?.iter().map(|last| last.as_ref().map(value)).collect();
+            panel.recv_timeout(TIMEOUT)?.iter().map(|last| last.as_ref().map(value)).collect();
         println!("panel: {values:?}");
     }
-    // 91 collapses into 92, which comes again because nothing follows it.
+    // 92 replaces 91 within one interval, and is then repeated because no newer value follows.
     loop {
-        let received = gauge.recv_timeout(PATIENCE)?;
+        let received = gauge.recv_timeout(TIMEOUT)?;
         if received.meta().is_refresh() {
             println!("gauge: still {}", value(&received));
             return Ok(());

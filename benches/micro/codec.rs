@@ -37,7 +37,7 @@ trait Quotes {
 
 type Marker = <QuotesSupplier as Wrapper>::Interface;
 
-/// Does nothing, but keeps the compiler from knowing that.
+/// A handler that does nothing, in a way that the compiler cannot optimise away.
 struct Sink;
 
 impl Quotes for Sink {

@@ -18,7 +18,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     quotes.quote("ACME", 103.5, 200)?;
     let (methods, (_, bytes)) = (<QuotesSupplier as Wrapper>::Interface::methods()?, quotes.port().latest());
     let mut criterion = Criterion::default().configure_from_args();
-    // Each matches, so that every term is evaluated.
+    // Each filter matches the event, so that every term is evaluated.
     for (name, filter) in [
         ("two_terms", Filter::sql("symbol = 'ACME' AND price > 100")?),
         ("two_terms_etcl", Filter::etcl("$size >= 100 and $price < 200.5")?),

@@ -6,7 +6,7 @@ use fanfare::__support::rkyv::util::AlignedVec;
 use fanfare::__support::{Encode, Encoder, Port, Scratch};
 use fanfare::SendError;
 
-/// More than any benchmarked event, so that none spills.
+/// Larger than any benchmarked event, so that each is encoded in place.
 const ROOM: usize = 64 * 1024;
 
 /// Encodes each event over the one before, and allocates nothing to do so.

@@ -10,7 +10,7 @@ use fanfare_log::{Durable, Log};
 mod usage;
 
 const LOOKUPS: u32 = 101;
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 #[fanfare::interface]
 trait Ticks {
@@ -27,12 +27,12 @@ fn millions(events: u64, started: Instant) -> f64 {
     events as f64 / started.elapsed().as_secs_f64() / 1e6
 }
 
-/// From the first send until everything is synced.
+/// Returns the millions of events a second, from the first send until the recorder has synced them all.
 fn record(log: &Log, events: u64, is_persistent: bool) -> Result<f64, Box<dyn Error>> {
     let node = Node::builder()
         .domain(format!("log-{}", std::process::id()))
-        .stall_timeout(PATIENCE)
-        .close_timeout(PATIENCE)
+        .stall_timeout(TIMEOUT)
+        .close_timeout(TIMEOUT)
         .open()?;
     let (recorder, builder) = (log.record(&node, "ticks").start()?, node.supplier("ticks"));
     let mut ticks: TicksSupplier = if is_persistent { builder.persistent(1) } else { builder }.open()?;
@@ -40,7 +40,7 @@ fn record(log: &Log, events: u64, is_persistent: bool) -> Result<f64, Box<dyn Er
     (0..events).try_for_each(|number| ticks.tick(number, 100.0, 100.5, number % 1000))?;
     ticks.close()?;
     while log.status()?.records < events {
-        assert!(started.elapsed() < PATIENCE);
+        assert!(started.elapsed() < TIMEOUT);
         std::thread::sleep(Duration::from_millis(5));
     }
     log.flush()?;
@@ -50,7 +50,8 @@ fn record(log: &Log, events: u64, is_persistent: bool) -> Result<f64, Box<dyn Er
     Ok(rate)
 }
 
-/// The rest of a row, from a process that does nothing else.
+/// Prints the remaining columns of a row. It runs in a process of its own, so that recording does not count
+/// towards its memory.
 fn read(log: &Log) -> Result<(), Box<dyn Error>> {
     let status = log.status()?;
     for (filter, share) in [("size = 7 AND bid < 101", 1000), ("size * 2 = 14", 1000), ("size >= 0", 1)] {
@@ -84,9 +85,9 @@ fn consume(log: &Log) -> Result<f64, Box<dyn Error>> {
     let (mut consumer, mut handled) = (Durable::new(&node, "bench", "ticks").open::<TicksConsumer>()?, 0);
     let started = Instant::now();
     while handled < total {
-        assert_ne!(consumer.dispatch(&mut handled, PATIENCE)?, 0);
+        assert_ne!(consumer.dispatch(&mut handled, TIMEOUT)?, 0);
     }
-    consumer.flush(PATIENCE)?;
+    consumer.flush(TIMEOUT)?;
     Ok(millions(total, started))
 }
 

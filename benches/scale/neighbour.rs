@@ -1,7 +1,7 @@
 //! Prints what a slow, discarding consumer costs a fast one on the same node.
 //!
 //! The supplier has a node of its own, over loopback with Ethernet's MTU. Each run with a neighbour is
-//! set against one without just before it, and the median of those ratios is printed.
+//! compared with a run without one just before it, and the median of those ratios is printed.
 
 use std::error::Error;
 use std::time::{Duration, Instant};
@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use fanfare::{ConsumerOptions, Discard, Node};
 
 const ROUNDS: usize = 21;
-const RUN: Duration = Duration::from_millis(120);
+const RUN_TIME: Duration = Duration::from_millis(120);
 const CAPACITY: u64 = 1000;
 
 #[fanfare::interface]
@@ -34,7 +34,7 @@ impl Ticks for Slow {
     }
 }
 
-/// The fast consumer's events a second.
+/// Returns how many events a second the fast consumer handles.
 fn run(nodes: &[Node; 2], neighbour: Option<&ConsumerOptions>) -> Result<f64, Box<dyn Error>> {
     let consumer = || nodes[1].consumer("ticks");
     let slow = |options| {
@@ -44,7 +44,7 @@ fn run(nodes: &[Node; 2], neighbour: Option<&ConsumerOptions>) -> Result<f64, Bo
         (neighbour.map(slow).transpose()?, consumer().open::<TicksConsumer>()?.spawn(Fast(0))?);
     let mut ticks: TicksSupplier = nodes[0].supplier("ticks").open()?;
     let (started, mut sent) = (Instant::now(), 0);
-    while started.elapsed() < RUN {
+    while started.elapsed() < RUN_TIME {
         (sent..sent + 100_000).try_for_each(|number| ticks.tick(number, 1.0, 2.0, number % 500))?;
         sent += 100_000;
         assert!(slow.as_ref().is_none_or(|slow| slow.stats().queued <= CAPACITY));

@@ -15,9 +15,9 @@ mod usage;
 type Outcome<T> = Result<T, Box<dyn Error>>;
 
 const ROUNDS: usize = 3;
-const IDLE: Duration = Duration::from_secs(5);
+const IDLE_TIME: Duration = Duration::from_secs(5);
 
-/// A name, suppliers, consumers, and events in all.
+/// Each case's name, its number of suppliers, its number of consumers, and its total number of events.
 const CASES: &[(&str, usize, usize, u64)] = &[
     ("idle for 5 s", 1, 1, 0),
     ("1 consumer", 1, 1, 4_000_000),
@@ -49,7 +49,7 @@ fn run(suppliers: usize, consumers: usize, events: u64) -> Outcome<()> {
     let mut suppliers = (0..suppliers).map(supplier).collect::<Result<Vec<_>, _>>()?;
     let (started, used) = (Instant::now(), processor_time());
     if events == 0 {
-        std::thread::sleep(IDLE);
+        std::thread::sleep(IDLE_TIME);
     }
     // Each supplier in turn sends a burst.
     for (burst, index) in (0..events / 1000).zip((0..suppliers.len()).cycle()) {

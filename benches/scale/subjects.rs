@@ -9,7 +9,7 @@ use fanfare::{Node, StructuredConsumer};
 mod usage;
 
 const SUBJECTS: u64 = 10_000;
-const IDLE: Duration = Duration::from_secs(5);
+const IDLE_TIME: Duration = Duration::from_secs(5);
 
 #[fanfare::interface]
 trait Ticks {
@@ -20,8 +20,8 @@ fn report(who: &str, took: Duration) -> Result<(), Box<dyn Error>> {
     // The last answers to the offers are still on their way.
     std::thread::sleep(Duration::from_secs(1));
     let used = usage::processor_time();
-    std::thread::sleep(IDLE);
-    let share = (usage::processor_time() - used).as_secs_f64() / IDLE.as_secs_f64();
+    std::thread::sleep(IDLE_TIME);
+    let share = (usage::processor_time() - used).as_secs_f64() / IDLE_TIME.as_secs_f64();
     println!(
         "| {who} | {:.2} | {:.2}% | {:.1} |",
         took.as_secs_f64(),
@@ -40,7 +40,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             std::thread::yield_now();
         }
         report("a new consumer of `#`, until it knows all", started.elapsed())?;
-        // Its leaving is no part of the suppliers' idle time, so it stays until its input ends.
+        // This consumer stays until its input ends, so that its leaving does not count as the suppliers' idle work.
         return Ok(std::io::stdin().read_line(&mut String::new()).map(drop)?);
     }
     let domain = format!("subjects-{}", std::process::id());
@@ -54,7 +54,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .env("SUBJECTS_DOMAIN", domain)
         .stdin(Stdio::piped())
         .spawn()?;
-    suppliers.iter_mut().try_for_each(|supplier| supplier.wait_for_consumers(1, 10 * IDLE).map(drop))?;
+    suppliers.iter_mut().try_for_each(|supplier| supplier.wait_for_consumers(1, 10 * IDLE_TIME).map(drop))?;
     report("their suppliers' node, to open them", opened)?;
     assert!(consumer.wait()?.success());
     Ok(())
