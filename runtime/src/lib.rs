@@ -29,6 +29,23 @@
 //! # }
 //! ```
 
+// The modules form layers, and each imports only from those before it:
+//
+//   base       ids, limits, errors, subjects and text
+//   data       what the bytes of an event mean: values, schemas and codecs
+//   filter     the filter languages, and keys
+//   event      metadata, options, and the ways in which a consumer sees an event
+//   config     settings
+//   observe    statistics, notices and metrics
+//   queue      one consumer's queue
+//   engine     the protocol, without I/O
+//   node       sockets and threads around the engine
+//   supplier   the handles that send
+//   consumer   the handles that receive
+//
+// `directory`, `relay` and `doctor` are built on those layers. Last come `__support`, which holds what
+// generated code names, and `simulator` and `fuzzing`, which are for tests.
+
 // Lets the macros' absolute paths resolve in this crate too.
 extern crate self as fanfare;
 

@@ -152,7 +152,7 @@ impl Engine {
                 return;
             };
             match word {
-                RecorderAck::Synced(first, end) if (recorder.end.0..=next.0).contains(&end) => {
+                RecorderAck::Synced { first, end } if (recorder.end.0..=next.0).contains(&end) => {
                     (recorder.first, recorder.end, recorder.declined) =
                         (Sequence(first.min(end)), Sequence(end), None);
                 }

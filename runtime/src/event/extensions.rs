@@ -1,4 +1,8 @@
-//! What a record says of its event beside the payload: extensions and flags.
+//! The flags and extensions of a record, which say what its event is beside the payload.
+//!
+//! Extensions lie between a record's header and its payload, and are measured in words of 8 bytes. Each starts
+//! with one word that holds its type, the number of words in its body, and six bytes for a small value. So a
+//! reader can skip a type that it does not know. `docs/wire-format.md` lists the types.
 
 use std::time::Duration;
 
@@ -9,70 +13,152 @@ use fanfare_multicast::record::ALIGN;
 pub(crate) const MORE: u8 = 1;
 /// The record flag that says that the event is not the first of its atomic sequence.
 pub(crate) const CONTINUES: u8 = 2;
-/// The record flag that says that the record is no event, but a report of loss before its supplier.
+/// The record flag that says that the record is no event, but a relay's report of events lost upstream.
 pub(crate) const REPORT: u8 = 4;
 
-const PRIORITY: u8 = 1;
-const LIFETIME: u8 = 2;
-const DELAY: u8 = 3;
-const WRITTEN: u8 = 4;
-const TRAITS: u8 = 5;
-const OWNER: u8 = 6;
-const ID: u8 = 7;
-pub(super) const ORIGIN: u8 = 8;
+/// The first byte of each type of extension.
+pub(super) mod tag {
+    pub const PRIORITY: u8 = 1;
+    pub const LIFETIME: u8 = 2;
+    pub const DELAY: u8 = 3;
+    pub const WRITTEN: u8 = 4;
+    pub const FLAGS: u8 = 5;
+    pub const OWNER: u8 = 6;
+    pub const ID: u8 = 7;
+    pub const ORIGIN: u8 = 8;
+}
 
-/// What an event is, beside its content.
+/// One extension of a record, not yet interpreted.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct RawExtension<'a> {
+    pub tag: u8,
+    /// The last six bytes of the first word.
+    inline: u64,
+    pub body: &'a [u8],
+}
+
+impl<'a> RawExtension<'a> {
+    /// Splits the extensions of a record, which come from a peer. One that is cut short ends the iteration.
+    pub fn split(mut extensions: &'a [u8]) -> impl Iterator<Item = Self> {
+        std::iter::from_fn(move || {
+            let (first_word, rest) = extensions.split_first_chunk::<ALIGN>()?;
+            let [tag, body_words, ..] = *first_word;
+            let (body, rest) = rest.split_at_checked(usize::from(body_words) * ALIGN)?;
+            extensions = rest;
+            Some(Self { tag, inline: u64::from_le_bytes(*first_word) >> 16, body })
+        })
+    }
+
+    /// The first word of the body, if the body has one.
+    fn value(&self) -> Option<u64> {
+        self.body.first_chunk().copied().map(u64::from_le_bytes)
+    }
+}
+
+/// Writes extensions one after another into a buffer, which must have room for them.
+#[derive(Debug)]
+pub(super) struct ExtensionWriter<'a> {
+    out: &'a mut [u8],
+    len: usize,
+}
+
+impl<'a> ExtensionWriter<'a> {
+    #[inline]
+    pub fn new(out: &'a mut [u8]) -> Self {
+        Self { out, len: 0 }
+    }
+
+    /// Writes the first word of an extension. The caller then writes `body_words` more.
+    #[inline]
+    pub fn start(&mut self, tag: u8, body_words: u8, inline: u64) {
+        debug_assert!(inline < 1 << 48, "the inline value has six bytes");
+        self.put(u64::from(tag) | u64::from(body_words) << 8 | inline << 16);
+    }
+
+    #[inline]
+    pub fn put(&mut self, word: u64) {
+        self.out[self.len..self.len + ALIGN].copy_from_slice(&word.to_le_bytes());
+        self.len += ALIGN;
+    }
+
+    /// Writes an extension whose body is the one word `value`.
+    #[inline]
+    fn single(&mut self, tag: u8, value: u64) {
+        self.start(tag, 1, 0);
+        self.put(value);
+    }
+}
+
+/// What an event means beside its content. These flags travel in an extension, and not in the record's header.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct EventFlags {
-    /// Its supplier waits for replies.
+    /// The supplier waits for replies to the event.
     pub request: bool,
-    /// It says that its key is gone.
+    /// The event says that its key is gone.
     pub removal: bool,
 }
 
-/// The member of one group that an event is for.
+impl EventFlags {
+    const REQUEST: u64 = 1;
+    const REMOVAL: u64 = 2;
+
+    fn from_bits(bits: u64) -> Self {
+        Self { request: bits & Self::REQUEST != 0, removal: bits & Self::REMOVAL != 0 }
+    }
+
+    fn to_bits(self) -> u64 {
+        let mut bits = 0;
+        if self.request {
+            bits |= Self::REQUEST;
+        }
+        if self.removal {
+            bits |= Self::REMOVAL;
+        }
+        bits
+    }
+}
+
+/// The extension that names the member of a consumer group that an event is for.
+///
+/// Every member receives the event, and the others pass it over. A record has one such extension for each group.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Owner {
+    /// A hash of the group's name.
     pub group: u32,
+    /// The version of the group's list of members from which the supplier chose.
     pub epoch: u16,
-    /// Zero if the group has no member to give it to.
+    /// Zero if the group has no member to give the event to.
     pub member: u64,
 }
 
 impl Owner {
+    /// The size of the extension.
     pub const BYTES: usize = 2 * ALIGN;
 
     pub fn to_bytes(self) -> [u8; Self::BYTES] {
-        let head = u64::from(OWNER) | 1 << 8 | u64::from(self.epoch) << 16 | u64::from(self.group) << 32;
-        (u128::from(head) | u128::from(self.member) << 64).to_le_bytes()
+        let mut bytes = [0; Self::BYTES];
+        let mut writer = ExtensionWriter::new(&mut bytes);
+        writer.start(tag::OWNER, 1, u64::from(self.epoch) | u64::from(self.group) << 16);
+        writer.put(self.member);
+        bytes
     }
 
-    /// The owner that `extensions` name for `group`.
+    /// The owner that a record's `extensions` name for `group`.
     pub fn find(extensions: &[u8], group: u32) -> Option<Self> {
-        let owner = |(head, body): (u64, &[u8])| {
-            Some(Self { group: (head >> 32) as u32, epoch: (head >> 16) as u16, member: first_word(body)? })
-        };
-        words(extensions)
-            .filter(|(head, _)| *head as u8 == OWNER)
-            .filter_map(owner)
-            .find(|owner| owner.group == group)
+        RawExtension::split(extensions).filter_map(Self::read).find(|owner| owner.group == group)
+    }
+
+    fn read(extension: RawExtension<'_>) -> Option<Self> {
+        if extension.tag != tag::OWNER {
+            return None;
+        }
+        let member = extension.value()?;
+        Some(Self { group: (extension.inline >> 16) as u32, epoch: extension.inline as u16, member })
     }
 }
 
-fn first_word(body: &[u8]) -> Option<u64> {
-    body.first_chunk().copied().map(u64::from_le_bytes)
-}
-
-/// The first word of each extension, and the rest of it.
-pub(super) fn words(mut rest: &[u8]) -> impl Iterator<Item = (u64, &[u8])> {
-    std::iter::from_fn(move || {
-        let head: [u8; ALIGN] = *rest.split_off(..ALIGN)?.first_chunk()?;
-        let body = rest.split_off(..usize::from(head[1]) * ALIGN)?;
-        Some((u64::from_le_bytes(head), body))
-    })
-}
-
-/// The extensions of one record.
+/// The extensions that an event's options give its record. [`Owner`] and [`Origin`](super::Origin) are
+/// written and read apart from these.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Extensions {
     /// Replaces the priority of the method, or the structured event's own.
@@ -81,93 +167,102 @@ pub(crate) struct Extensions {
     pub lifetime: Option<Duration>,
     /// How long after `written` the event may be delivered.
     pub delay: Option<Duration>,
-    /// The supplier's monotonic clock at the send call. It comes with a lifetime or a delay.
+    /// The supplier's monotonic clock at the send call. Only an event with a lifetime or a delay has this time.
     pub written: Option<Time>,
     pub flags: EventFlags,
-    /// The digest of the id by which a recorder knows a resend.
+    /// The digest of the event's id, by which a recorder knows a resend.
     pub id: Option<[u8; 16]>,
 }
 
 impl Extensions {
-    /// Reads what a peer sent. Unknown extensions are skipped, and one that is cut short ends the reading.
+    /// Reads what a peer sent. An extension that is unknown, or too short for its type, is skipped.
     #[inline]
     pub fn read(extensions: &[u8]) -> Self {
-        if extensions.is_empty() { Self::default() } else { Self::read_words(extensions) }
+        // Most records have no extensions, so only this test is inlined.
+        if extensions.is_empty() { Self::default() } else { Self::read_nonempty(extensions) }
     }
 
-    fn read_words(extensions: &[u8]) -> Self {
-        let mut marks = Self::default();
-        for (head, body) in words(extensions) {
-            match (head as u8, first_word(body)) {
-                (ID, _) => marks.id = body.first_chunk().copied(),
-                (PRIORITY, _) => marks.priority = Some((head >> 16) as i16),
-                (TRAITS, _) => {
-                    marks.flags = EventFlags { request: head >> 16 & 1 != 0, removal: head >> 16 & 2 != 0 }
-                }
-                (LIFETIME, Some(nanos)) => marks.lifetime = Some(Duration::from_nanos(nanos)),
-                (DELAY, Some(nanos)) => marks.delay = Some(Duration::from_nanos(nanos)),
-                (WRITTEN, Some(nanos)) => marks.written = Some(Time::from_nanos(nanos)),
+    fn read_nonempty(extensions: &[u8]) -> Self {
+        let mut read = Self::default();
+        for extension in RawExtension::split(extensions) {
+            match (extension.tag, extension.value()) {
+                (tag::ID, _) => read.id = extension.body.first_chunk().copied(),
+                (tag::PRIORITY, _) => read.priority = Some(extension.inline as i16),
+                (tag::FLAGS, _) => read.flags = EventFlags::from_bits(extension.inline),
+                (tag::LIFETIME, Some(nanos)) => read.lifetime = Some(Duration::from_nanos(nanos)),
+                (tag::DELAY, Some(nanos)) => read.delay = Some(Duration::from_nanos(nanos)),
+                (tag::WRITTEN, Some(nanos)) => read.written = Some(Time::from_nanos(nanos)),
                 _ => {}
             }
         }
-        marks
+        read
     }
 
-    /// How many 8-byte words [`write`](Self::write) fills.
+    /// How many words of 8 bytes [`write`](Self::write) fills.
     pub fn words(&self) -> u8 {
-        let times = [self.lifetime.is_some(), self.delay.is_some(), self.written.is_some()];
-        u8::from(self.priority.is_some())
-            + u8::from(self.flags != EventFlags::default())
-            + 3 * u8::from(self.id.is_some())
-            + 2 * times.into_iter().map(u8::from).sum::<u8>()
+        let mut words = 0;
+        if self.priority.is_some() {
+            words += 1;
+        }
+        if self.flags != EventFlags::default() {
+            words += 1;
+        }
+        if self.id.is_some() {
+            words += 3;
+        }
+        for has_time in [self.lifetime.is_some(), self.delay.is_some(), self.written.is_some()] {
+            if has_time {
+                words += 2;
+            }
+        }
+        words
     }
 
     /// Writes the extensions at the start of `out`, which must have room for them.
     pub fn write(&self, out: &mut [u8]) {
-        let mut at = 0;
-        let mut put = |word: [u8; ALIGN]| {
-            out[at..at + ALIGN].copy_from_slice(&word);
-            at += ALIGN;
-        };
-        if let Some([low, high]) = self.priority.map(i16::to_le_bytes) {
-            put([PRIORITY, 0, low, high, 0, 0, 0, 0]);
+        let mut writer = ExtensionWriter::new(out);
+        if let Some(priority) = self.priority {
+            writer.start(tag::PRIORITY, 0, u64::from(priority as u16));
         }
         if self.flags != EventFlags::default() {
-            put([TRAITS, 0, u8::from(self.flags.request) | u8::from(self.flags.removal) << 1, 0, 0, 0, 0, 0]);
+            writer.start(tag::FLAGS, 0, self.flags.to_bits());
         }
         if let Some(id) = self.id.map(u128::from_le_bytes) {
-            put([ID, 2, 0, 0, 0, 0, 0, 0]);
-            [id as u64, (id >> 64) as u64].map(u64::to_le_bytes).into_iter().for_each(&mut put);
+            writer.start(tag::ID, 2, 0);
+            writer.put(id as u64);
+            writer.put((id >> 64) as u64);
         }
-        let nanos = |duration: Duration| u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX);
-        let times = [
-            (LIFETIME, self.lifetime.map(nanos)),
-            (DELAY, self.delay.map(nanos)),
-            (WRITTEN, self.written.map(Time::as_nanos)),
-        ];
-        for (kind, value) in times {
-            if let Some(value) = value {
-                put([kind, 1, 0, 0, 0, 0, 0, 0]);
-                put(value.to_le_bytes());
-            }
+        if let Some(lifetime) = self.lifetime {
+            writer.single(tag::LIFETIME, saturating_nanos(lifetime));
         }
+        if let Some(delay) = self.delay {
+            writer.single(tag::DELAY, saturating_nanos(delay));
+        }
+        if let Some(written) = self.written {
+            writer.single(tag::WRITTEN, written.as_nanos());
+        }
+        debug_assert_eq!(writer.len, usize::from(self.words()) * ALIGN);
     }
+}
+
+fn saturating_nanos(duration: Duration) -> u64 {
+    u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn written(marks: Extensions) -> Vec<u8> {
-        let mut bytes = vec![0xff; usize::from(marks.words()) * ALIGN];
-        marks.write(&mut bytes);
+    fn encoded(extensions: Extensions) -> Vec<u8> {
+        let mut bytes = vec![0xff; usize::from(extensions.words()) * ALIGN];
+        extensions.write(&mut bytes);
         bytes
     }
 
     #[test]
-    fn every_combination_of_marks_is_read_as_it_was_written() {
+    fn every_combination_of_extensions_is_read_as_it_was_written() {
         for bits in 0..128 {
-            let marks = Extensions {
+            let extensions = Extensions {
                 priority: (bits & 1 != 0).then_some(-300),
                 lifetime: (bits & 2 != 0).then_some(Duration::from_nanos(u64::MAX)),
                 delay: (bits & 4 != 0).then_some(Duration::from_millis(5)),
@@ -175,15 +270,20 @@ mod tests {
                 flags: EventFlags { request: bits & 16 != 0, removal: bits & 32 != 0 },
                 id: (bits & 64 != 0).then_some(*b"0123456789abcdef"),
             };
-            assert_eq!(Extensions::read(&written(marks)), marks);
+            assert_eq!(Extensions::read(&encoded(extensions)), extensions);
         }
     }
 
     #[test]
     fn unknown_extensions_are_skipped_and_short_ones_are_ignored() {
-        let marks = Extensions { priority: Some(7), ..Extensions::default() };
-        let unknown = [[99, 1, 0, 0, 0, 0, 0, 0], [DELAY, 1, 0, 0, 0, 0, 0, 0]].concat();
-        let (empty, cut) = ([LIFETIME, 0, 0, 0, 0, 0, 0, 0], [DELAY, 255, 0, 0, 0, 0, 0, 0, 1]);
-        assert_eq!(Extensions::read(&[&unknown[..], &empty, &written(marks), &cut].concat()), marks);
+        let extensions = Extensions { priority: Some(7), ..Extensions::default() };
+        // The body of the unknown extension looks like the start of a delay.
+        let unknown = [[99, 1, 0, 0, 0, 0, 0, 0], [tag::DELAY, 1, 0, 0, 0, 0, 0, 0]].concat();
+        let empty = [tag::LIFETIME, 0, 0, 0, 0, 0, 0, 0];
+        let cut = [tag::DELAY, 255, 0, 0, 0, 0, 0, 0, 1];
+        assert_eq!(
+            Extensions::read(&[&unknown[..], &empty, &encoded(extensions), &cut].concat()),
+            extensions
+        );
     }
 }

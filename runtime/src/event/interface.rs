@@ -1,17 +1,19 @@
-//! What `#[fanfare::interface]` implements for a trait's marker type.
+//! The traits that `#[fanfare::interface]` implements for the marker type that it adds beside a user's trait.
+//!
+//! Through these traits the runtime validates and dispatches events whose Rust types it does not know.
 
 use std::time::Duration;
 
-use super::Meta;
+use super::meta::Meta;
 use crate::data::codec::Proof;
 use crate::data::schema::{Method, SchemaError};
 
-/// What a method's `#[event(…)]` says that its schema does not.
+/// The options in a method's `#[event(…)]` that the method's schema does not carry.
 #[derive(Debug, Clone, Copy)]
 pub struct Declared {
-    /// Whether the priority in its schema was given, and is not just the default.
+    /// Whether the priority in the method's schema was given, and is not just the default.
     pub has_priority: bool,
-    /// The lifetime of its events.
+    /// The lifetime of the method's events.
     pub ttl: Option<Duration>,
 }
 
@@ -26,14 +28,14 @@ pub trait Interface: 'static {
     /// The schema of each method, by position.
     fn methods() -> Result<Vec<Method>, SchemaError>;
 
-    /// Validates `bytes`, which must be aligned, as an event of `method`.
+    /// Validates `bytes`, which must be aligned, as an event of `method`. Returns `None` if they are invalid.
     fn check(method: u16, bytes: &[u8]) -> Option<Proof>;
 
     /// Views bytes that [`check`](Self::check) accepted and that have not changed since.
     ///
     /// # Panics
     ///
-    /// If they are not an event of `method`.
+    /// If `bytes` are not an event of `method`.
     fn event<'a>(method: u16, bytes: &'a [u8], proof: Proof, meta: &'a Meta) -> Self::Event<'a>;
 }
 
@@ -43,11 +45,11 @@ pub trait Interface: 'static {
     label = "not a handler of this consumer's events"
 )]
 pub trait Dispatch<H: ?Sized>: Interface {
-    /// Validates `bytes` and calls `method`. Returns false, without calling it, if they are invalid.
+    /// Validates `bytes` and calls `method`. Returns false, without the call, if the bytes are invalid.
     fn dispatch(handler: &mut H, method: u16, bytes: &[u8], meta: &Meta) -> bool;
 }
 
-/// Ends [`Interface::event`] for a position that has no method.
+/// The panic of [`Interface::event`] for a position that has no method.
 #[cold]
 pub fn no_such_method(method: u16) -> ! {
     panic!("the interface has no method at position {method}")

@@ -1,22 +1,30 @@
 //! The three ways in which a consumer can see events: typed, structured and raw.
+//!
+//! A consumer is generic over its [`Kind`], so that validating an event and calling its handler need no
+//! dynamic dispatch. Every [`Interface`] is a kind, and [`Structured`] and [`Raw`] are the other two.
 
 use std::any::TypeId;
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::sync::{Arc, Mutex};
 
 use fanfare_multicast::buffer::Bytes;
 
-use super::{BoundLayout, Declared, Dispatch, Interface, Meta, RawEvent};
+use super::bound_layout::BoundLayout;
+use super::interface::{Declared, Dispatch, Interface};
+use super::meta::Meta;
+use super::raw::Layout;
+use super::raw::raw_event::RawEvent;
 use crate::base::sync::lock;
 use crate::data::codec::Proof;
 use crate::data::schema::{Method, SchemaError};
 use crate::data::structured::StructuredEvent;
 
-/// An event that its consumer can read, not yet validated.
+/// An event on its way from the queue to the application. Its layout suits the consumer, but its payload has
+/// not been validated yet.
 #[derive(Debug, Clone, Copy)]
 pub struct Incoming<'a> {
     pub(crate) slot: &'a BoundLayout,
+    /// The position of the event's method in a typed consumer's interface.
     pub(crate) method: u16,
     pub(crate) payload: &'a [u8],
     /// The buffer that `payload` lies in.
@@ -25,18 +33,19 @@ pub struct Incoming<'a> {
 }
 
 impl Incoming<'_> {
-    /// The event as it travelled. It must have been validated.
+    /// The event as it travelled. The caller must have validated the payload.
     pub(crate) fn raw(&self) -> RawEvent {
         RawEvent {
             meta: self.meta.clone(),
-            layout: crate::event::raw::Layout(self.slot.layout.clone()),
-            bytes: self.share(),
+            layout: Layout(self.slot.layout.clone()),
+            bytes: self.share_payload(),
         }
     }
 
-    /// The payload, with a share in its buffer.
+    /// The payload as an owned value, which keeps its buffer alive and copies nothing.
     #[inline]
-    pub(crate) fn share(&self) -> Bytes {
+    fn share_payload(&self) -> Bytes {
+        debug_assert!(self.buffer.as_ptr_range().start <= self.payload.as_ptr());
         let start = self.payload.as_ptr().addr() - self.buffer.as_ptr().addr();
         self.buffer.slice(start..start + self.payload.len())
     }
@@ -52,21 +61,24 @@ pub trait Kind: 'static {
     /// The options of a typed kind's methods.
     const DECLARED: &'static [Declared] = &[];
 
-    /// The methods of a typed kind.
+    /// The methods of a typed kind, and `None` for the other kinds.
     fn expected() -> Result<Option<Vec<Method>>, SchemaError>;
 
-    /// The same, built once for each interface, so that its many suppliers share them.
+    /// Like [`expected`](Self::expected), but built once for each interface, so that its many suppliers share
+    /// the methods.
     fn shared_methods() -> Result<Option<Vec<Arc<Method>>>, SchemaError> {
         static BUILT: Mutex<BTreeMap<TypeId, Option<Vec<Arc<Method>>>>> = Mutex::new(BTreeMap::new());
-        Ok(match lock(&BUILT).entry(TypeId::of::<Self>()) {
-            Entry::Occupied(built) => built.get().clone(),
-            Entry::Vacant(new) => new
-                .insert(Self::expected()?.map(|methods| methods.into_iter().map(Arc::new).collect()))
-                .clone(),
-        })
+        let mut built = lock(&BUILT);
+        if let Some(methods) = built.get(&TypeId::of::<Self>()) {
+            return Ok(methods.clone());
+        }
+        let methods: Option<Vec<_>> =
+            Self::expected()?.map(|methods| methods.into_iter().map(Arc::new).collect());
+        built.insert(TypeId::of::<Self>(), methods.clone());
+        Ok(methods)
     }
 
-    /// Validates an event.
+    /// Validates an event and keeps it. Returns `None` if the event is invalid.
     fn keep(incoming: Incoming<'_>) -> Option<Self::Kept>;
 
     /// Views an event that was kept.
@@ -80,7 +92,7 @@ pub trait Kind: 'static {
             a raw one `|event: &RawEvent| …`"
 )]
 pub trait HandledBy<H: ?Sized>: Kind {
-    /// Validates an event and calls `handler`. Returns false, without the call, if it is invalid.
+    /// Validates an event and calls `handler`. Returns false, without the call, if the event is invalid.
     #[doc(hidden)]
     fn handle(handler: &mut H, incoming: Incoming<'_>) -> bool;
 
@@ -89,8 +101,18 @@ pub trait HandledBy<H: ?Sized>: Kind {
     fn handle_kept(handler: &mut H, kept: &Self::Kept, meta: &Meta);
 }
 
+/// A typed event that has been validated, in the buffer that it arrived in.
+#[derive(Debug, Clone)]
+pub struct ValidatedEvent {
+    /// The position of the event's method in the interface.
+    method: u16,
+    payload: Bytes,
+    /// Lets the payload be viewed without another validation.
+    proof: Proof,
+}
+
 impl<I: Interface> Kind for I {
-    type Kept = (u16, Bytes, Proof);
+    type Kept = ValidatedEvent;
     type Event<'a> = I::Event<'a>;
 
     const DECLARED: &'static [Declared] = <I as Interface>::DECLARED;
@@ -101,12 +123,13 @@ impl<I: Interface> Kind for I {
 
     #[inline]
     fn keep(incoming: Incoming<'_>) -> Option<Self::Kept> {
-        I::check(incoming.method, incoming.payload).map(|proof| (incoming.method, incoming.share(), proof))
+        let proof = I::check(incoming.method, incoming.payload)?;
+        Some(ValidatedEvent { method: incoming.method, payload: incoming.share_payload(), proof })
     }
 
     #[inline]
-    fn view<'a>((method, bytes, proof): &'a Self::Kept, meta: &'a Meta) -> Self::Event<'a> {
-        I::event(*method, bytes, *proof, meta)
+    fn view<'a>(kept: &'a Self::Kept, meta: &'a Meta) -> Self::Event<'a> {
+        I::event(kept.method, &kept.payload, kept.proof, meta)
     }
 }
 
@@ -117,8 +140,8 @@ impl<H: ?Sized, I: Dispatch<H>> HandledBy<H> for I {
     }
 
     #[inline]
-    fn handle_kept(handler: &mut H, (method, bytes, _): &Self::Kept, meta: &Meta) {
-        I::dispatch(handler, *method, bytes, meta);
+    fn handle_kept(handler: &mut H, kept: &Self::Kept, meta: &Meta) {
+        I::dispatch(handler, kept.method, &kept.payload, meta);
     }
 }
 
@@ -135,7 +158,8 @@ impl Kind for Structured {
     }
 
     fn keep(incoming: Incoming<'_>) -> Option<StructuredEvent> {
-        incoming.slot.layout.read(incoming.payload).map(|event| event.with_priority(incoming.meta.priority))
+        let event = incoming.slot.layout.read(incoming.payload)?;
+        Some(event.with_priority(incoming.meta.priority))
     }
 
     fn view<'a>(kept: &'a StructuredEvent, _: &Meta) -> &'a StructuredEvent {
@@ -145,7 +169,9 @@ impl Kind for Structured {
 
 impl<H: FnMut(&Meta, &StructuredEvent) + ?Sized> HandledBy<H> for Structured {
     fn handle(handler: &mut H, incoming: Incoming<'_>) -> bool {
-        Self::keep(incoming).map(|event| handler(incoming.meta, &event)).is_some()
+        let Some(event) = Self::keep(incoming) else { return false };
+        handler(incoming.meta, &event);
+        true
     }
 
     fn handle_kept(handler: &mut H, kept: &StructuredEvent, meta: &Meta) {
@@ -166,7 +192,7 @@ impl Kind for Raw {
     }
 
     fn keep(incoming: Incoming<'_>) -> Option<RawEvent> {
-        incoming.slot.layout.accepts(incoming.payload).then(|| incoming.raw())
+        if incoming.slot.layout.accepts(incoming.payload) { Some(incoming.raw()) } else { None }
     }
 
     fn view<'a>(kept: &'a RawEvent, _: &Meta) -> &'a RawEvent {
@@ -176,7 +202,9 @@ impl Kind for Raw {
 
 impl<H: FnMut(&RawEvent) + ?Sized> HandledBy<H> for Raw {
     fn handle(handler: &mut H, incoming: Incoming<'_>) -> bool {
-        Self::keep(incoming).map(|event| handler(&event)).is_some()
+        let Some(event) = Self::keep(incoming) else { return false };
+        handler(&event);
+        true
     }
 
     fn handle_kept(handler: &mut H, kept: &RawEvent, _: &Meta) {
@@ -190,6 +218,6 @@ impl<H: FnMut(&RawEvent) + ?Sized> HandledBy<H> for Raw {
     note = "open the `…Consumer` that `#[fanfare::interface]` adds, `StructuredConsumer` or `RawConsumer`"
 )]
 pub trait ConsumerType {
-    /// How it sees events.
+    /// How the consumer sees events.
     type Kind: Kind;
 }

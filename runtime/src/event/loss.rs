@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::Origin;
+use super::origin::Origin;
 use crate::base::ids::SupplierId;
 
 /// Consecutive events of one supplier that are lost, or a supplier that vanished.
@@ -12,33 +12,34 @@ use crate::base::ids::SupplierId;
 pub struct Loss {
     pub(crate) subject: Arc<str>,
     pub(crate) source: SupplierId,
-    /// Empty if the supplier vanished.
+    /// The sequences of the lost events. If the supplier vanished, the range is empty, and starts at the first
+    /// sequence that is not accounted for.
     pub(crate) range: Range<u64>,
     pub(crate) origin: Option<Arc<Origin>>,
 }
 
 impl Loss {
-    /// The subject that they were sent on.
+    /// The subject that the lost events were sent on.
     pub fn subject(&self) -> &str {
         &self.subject
     }
 
-    /// Their supplier.
+    /// The supplier of the lost events.
     pub fn source(&self) -> SupplierId {
         self.source
     }
 
-    /// Their sequence numbers. It is empty if the supplier vanished.
+    /// The sequences of the lost events. The range is empty if the supplier vanished.
     pub fn range(&self) -> Range<u64> {
         self.range.clone()
     }
 
-    /// How many they are. It is zero if the supplier vanished.
+    /// How many events are lost. The count is zero if the supplier vanished.
     pub fn count(&self) -> u64 {
         self.range.end - self.range.start
     }
 
-    /// If a [relay](crate::relay) passed the report on, the origin of the first of them. Their supplier is
+    /// If a [relay](crate::relay) passed the report on, the origin of the first lost event. The supplier is
     /// then in another network.
     pub fn origin(&self) -> Option<&Origin> {
         self.origin.as_deref()
@@ -47,20 +48,24 @@ impl Loss {
     /// If the supplier vanished without closing, the last sequence that is accounted for. Nobody
     /// knows whether it sent more.
     pub fn unknown_after(&self) -> Option<u64> {
-        self.range.is_empty().then(|| self.range.start.saturating_sub(1))
+        if self.range.is_empty() { Some(self.range.start.saturating_sub(1)) } else { None }
     }
 }
 
 impl fmt::Display for Loss {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { subject, source, range, origin } = self;
-        match self.unknown_after() {
-            Some(last) => write!(f, "supplier {source} of {subject} vanished; unknown after {last}"),
-            None => {
-                let (count, first, last) = (self.count(), range.start, range.end - 1);
-                write!(f, "lost {count} events ({first} to {last}) from supplier {source} of {subject}")
-            }
-        }?;
-        origin.as_ref().map_or(Ok(()), |_| f.write_str(", as a relay reports"))
+        if let Some(last) = self.unknown_after() {
+            write!(f, "supplier {source} of {subject} vanished; unknown after {last}")?;
+        } else {
+            let count = self.count();
+            let first = range.start;
+            let last = range.end - 1;
+            write!(f, "lost {count} events ({first} to {last}) from supplier {source} of {subject}")?;
+        }
+        if origin.is_some() {
+            f.write_str(", as a relay reports")?;
+        }
+        Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! The facts that come with every event.
+//! The metadata that a handler gets with every event.
 
 use std::fmt;
 use std::sync::Arc;
@@ -6,23 +6,29 @@ use std::time::{Instant, SystemTime};
 
 use fanfare_multicast::WallTime;
 
+use super::binding::StreamBinding;
 use super::extensions::EventFlags;
-use super::{Origin, StreamBinding};
+use super::origin::Origin;
 use crate::base::ids::SupplierId;
 
-/// How an event came to be handed over.
+/// Why an event is handed to the application.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Arrival {
+    /// The supplier sent the event while the consumer was subscribed.
     #[default]
     Live,
+    /// The event comes from the supplier's history.
     History,
+    /// The event is a key's last value, which is repeated because of `max_interval`.
     Refresh,
+    /// A log hands the event to a durable consumer again, because it was not acknowledged.
     Redelivery,
 }
 
-/// What few events have.
+/// The metadata that few events have. It lies behind a pointer, which keeps [`Meta`] small and cheap to clone.
 #[derive(Debug, Default)]
 pub(crate) struct Extra {
+    /// The digest of the id that the supplier gave the event.
     pub id: Option<[u8; 16]>,
     pub origin: Option<Origin>,
 }
@@ -32,6 +38,7 @@ pub(crate) struct Extra {
 /// `Meta::default()` is blank, for calling a handler in a unit test.
 #[derive(Clone, Default)]
 pub struct Meta {
+    /// What all events of the stream have in common, such as the subject and the source.
     pub(crate) binding: Arc<StreamBinding>,
     pub(crate) sequence: u64,
     pub(crate) sent: WallTime,
@@ -45,77 +52,77 @@ pub struct Meta {
 }
 
 impl Meta {
-    /// The subject that it was sent on.
+    /// The subject that the event was sent on.
     pub fn subject(&self) -> &str {
         &self.binding.subject
     }
 
-    /// Its supplier.
+    /// The event's supplier.
     pub fn source(&self) -> SupplierId {
         SupplierId(self.binding.stream)
     }
 
-    /// Its number among its supplier's events, from 1. An event of history that was never sent live has 0.
+    /// The event's number among its supplier's events, from 1. An event of history that was never sent live has 0.
     #[inline]
     pub fn sequence(&self) -> u64 {
         self.sequence
     }
 
-    /// When it left the supplier, by that host's clock. Events that left together share a time.
+    /// When the event left the supplier, by that host's clock. Events that left together share a time.
     pub fn sent(&self) -> SystemTime {
         self.sent.into()
     }
 
-    /// When this node had it in order, by this host's clock.
+    /// When this node had the event in order, by this host's clock.
     pub fn received(&self) -> SystemTime {
         self.received.into()
     }
 
-    /// Its priority. The default is 0.
+    /// The event's priority. The default is 0.
     #[inline]
     pub fn priority(&self) -> i16 {
         self.priority
     }
 
-    /// When its lifetime ends, if it has one.
+    /// When the event's lifetime ends, if it has one.
     pub fn expires(&self) -> Option<Instant> {
         self.expires
     }
 
-    /// Whether it was sent before the consumer joined, and comes from its supplier's history.
+    /// Whether the event was sent before the consumer joined, and comes from its supplier's history.
     pub fn is_history(&self) -> bool {
         self.arrival == Arrival::History
     }
 
-    /// Whether it is a key's last value, handed over again because of `max_interval`.
+    /// Whether the event is a key's last value, handed over again because of `max_interval`.
     pub fn is_refresh(&self) -> bool {
         self.arrival == Arrival::Refresh
     }
 
-    /// Whether a log has handed it to this durable consumer's name before, with no acknowledgement.
+    /// Whether a log has handed the event to this durable consumer's name before, with no acknowledgement.
     pub fn is_redelivered(&self) -> bool {
         self.arrival == Arrival::Redelivery
     }
 
-    /// The digest of the [id](crate::EventOptions::with_id) that its supplier gave it.
+    /// The digest of the [id](crate::EventOptions::with_id) that the supplier gave the event.
     #[inline]
     pub fn id(&self) -> Option<u128> {
         self.extra.as_ref()?.id.map(u128::from_le_bytes)
     }
 
-    /// Where it was first sent, if it came through a [relay](crate::relay). Its source, its sequence and the
-    /// time when it was sent are then the last relay's.
+    /// Where the event was first sent, if it came through a [relay](crate::relay). [`source`](Self::source),
+    /// [`sequence`](Self::sequence) and [`sent`](Self::sent) are then the last relay's.
     #[inline]
     pub fn origin(&self) -> Option<&Origin> {
         self.extra.as_ref()?.origin.as_ref()
     }
 
-    /// Whether it says that its key is gone.
+    /// Whether the event says that its key is gone.
     pub fn is_removal(&self) -> bool {
         self.flags.removal
     }
 
-    /// How many of its supplier's events were lost since the last one that was delivered.
+    /// How many of the supplier's events were lost since the last one that was delivered.
     #[inline]
     pub fn missed(&self) -> u64 {
         self.missed

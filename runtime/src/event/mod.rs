@@ -1,6 +1,20 @@
-//! Received events: where they come from, how they are read, and what is said of those that are lost.
+//! What an event is beside its content, and how a received event reaches the application's types.
+//!
+//! | Topic | File | Job |
+//! |---|---|---|
+//! | Sending | `options` | The priority, times, id and origin that a supplier gives an event. |
+//! | | `extensions`, `origin` | How those travel in a record, beside the payload. |
+//! | | `types` | The name of a type of event, as suppliers offer it and consumers ask for it. |
+//! | Receiving | `binding`, `bound_layout` | What one consumer knows of one supplier's stream, and of each layout in it. |
+//! | | `rules` | The priorities and lifetimes that a consumer gives events itself. |
+//! | | `meta`, `loss` | What the application is told of an event, and of events that are lost. |
+//! | | `responder`, `receipt` | The ways back to the supplier: replies, and a recorder's acknowledgements. |
+//! | Reading | `interface`, `kind` | The traits by which a consumer sees typed, structured or raw events. |
+//! | | `received` | One event as an owned value. |
+//! | | `raw`, `invalid` | Events that are stored or carried elsewhere, and the error of reading them back. |
 
 mod binding;
+mod bound_layout;
 pub(crate) mod extensions;
 mod interface;
 mod invalid;
@@ -16,7 +30,8 @@ mod responder;
 mod rules;
 mod types;
 
-pub(crate) use binding::{BoundLayout, Compatibility, StreamBinding};
+pub(crate) use binding::{RecorderAck, ReplyPath, StreamBinding};
+pub(crate) use bound_layout::{BoundLayout, Compatibility};
 pub(crate) use extensions::Extensions;
 pub use interface::{Declared, Dispatch, Interface, no_such_method};
 pub use invalid::InvalidEvent;
@@ -27,9 +42,7 @@ pub use options::EventOptions;
 pub use origin::Origin;
 pub use raw::raw_event::RawEvent;
 pub use receipt::Receipt;
-pub(crate) use receipt::RecorderAck;
 pub use received::Received;
-pub(crate) use responder::ReplyPath;
 pub use responder::{Responder, responder};
 pub(crate) use rules::{Mapping, Rules};
 pub(crate) use types::EventType;

@@ -1,11 +1,12 @@
-//! The priority and the times that a supplier gives an event.
+//! The options that a supplier gives an event, and the extensions that they become when the event is sent.
 
 use std::time::{Duration, SystemTime};
 
 use fanfare_multicast::Now;
+use fanfare_multicast::seal::digest;
 
-use super::extensions::EventFlags;
-use super::{Extensions, Origin};
+use super::extensions::{EventFlags, Extensions};
+use super::origin::Origin;
 
 /// The priority and times of events. What is not set is left to a less specific level.
 ///
@@ -28,7 +29,9 @@ pub struct EventOptions {
     pub(crate) delay: Option<Duration>,
     pub(crate) start_time: Option<SystemTime>,
     pub(crate) removal: bool,
+    /// Whether the event is a request. Only the call that sends a request sets this, so no level inherits it.
     pub(crate) request: bool,
+    /// The digest of the id.
     pub(crate) id: Option<[u8; 16]>,
     pub(crate) origin: Option<Origin>,
 }
@@ -63,7 +66,7 @@ impl EventOptions {
     }
 
     /// Sets when an event expires, by the supplier's clock. The default is never. With a ttl as well,
-    /// the earlier counts. An event that is sent after it counts as expired at its consumers.
+    /// the earlier counts. An event that is sent after this time counts as expired at its consumers.
     #[must_use]
     pub const fn with_stop_time(self, time: SystemTime) -> Self {
         Self { stop_time: Some(time), ..self }
@@ -77,7 +80,7 @@ impl EventOptions {
     }
 
     /// Sets until when consumers hold an event back, by the supplier's clock. The default is not at
-    /// all. With a delay as well, the later counts. A time that is not before it expires is refused.
+    /// all. With a delay as well, the later counts. A time that is not before the event expires is refused.
     #[must_use]
     pub const fn with_start_time(self, time: SystemTime) -> Self {
         Self { start_time: Some(time), ..self }
@@ -90,11 +93,11 @@ impl EventOptions {
         Self { removal: true, ..self }
     }
 
-    /// Names one event, so that a recorder drops a resend of it, by any supplier of the subject, within its
-    /// window. The id travels as a digest of 16 bytes. By default an event has none.
+    /// Names one event, so that a recorder drops a resend of the event, by any supplier of the subject,
+    /// within the recorder's window. The id travels as a digest of 16 bytes. By default an event has none.
     #[must_use]
     pub fn with_id(self, id: impl AsRef<[u8]>) -> Self {
-        Self { id: Some(fanfare_multicast::seal::digest(id.as_ref())), ..self }
+        Self { id: Some(digest(id.as_ref())), ..self }
     }
 
     /// Says where one event was first sent, for a [relay](crate::relay) or a bridge. A consumer that has had
@@ -109,8 +112,10 @@ impl EventOptions {
     /// The ttl and the stop time count as one setting, and so do the delay and the start time.
     #[must_use]
     pub fn or(self, fallback: Self) -> Self {
-        let end = if self.ttl.is_some() || self.stop_time.is_some() { self } else { fallback };
-        let start = if self.delay.is_some() || self.start_time.is_some() { self } else { fallback };
+        let sets_end = self.ttl.is_some() || self.stop_time.is_some();
+        let sets_start = self.delay.is_some() || self.start_time.is_some();
+        let end = if sets_end { self } else { fallback };
+        let start = if sets_start { self } else { fallback };
         Self {
             priority: self.priority.or(fallback.priority),
             ttl: end.ttl,
@@ -151,60 +156,82 @@ impl EventOptions {
 
     /// Whether an event with these options may expire or be held back.
     pub(crate) fn is_timed(&self) -> bool {
-        self.ttl.is_some_and(|ttl| ttl != Duration::MAX)
+        self.finite_ttl().is_some()
             || self.delay.is_some_and(|delay| !delay.is_zero())
             || self.stop_time.is_some()
             || self.start_time.is_some()
     }
 
-    /// Names the settings that contradict each other whenever the event is sent.
-    pub(crate) fn check(&self) -> Result<(), &'static str> {
-        if self.ttl == Some(Duration::ZERO) {
-            Err("ttl is zero, so the event could never be delivered")
-        } else if self.delay == Some(Duration::MAX) {
-            Err("delay has no end, so the event could never be delivered")
-        } else if self.delay.zip(self.ttl).is_some_and(|(delay, ttl)| delay >= ttl) {
-            Err("delay is not shorter than ttl, so the event could never be delivered")
-        } else if self.start_time.zip(self.stop_time).is_some_and(|(start, stop)| start >= stop) {
-            Err("start_time is not before stop_time, so the event could never be delivered")
-        } else {
-            Ok(())
-        }
+    /// The ttl, unless it is `Duration::MAX`, which only serves to override a less specific level.
+    fn finite_ttl(&self) -> Option<Duration> {
+        self.ttl.filter(|ttl| *ttl != Duration::MAX)
     }
 
-    /// The marks of an event whose layout or payload says that its priority is `implied`.
+    /// Refuses settings that contradict each other no matter when the event is sent.
+    pub(crate) fn check(&self) -> Result<(), &'static str> {
+        if self.ttl == Some(Duration::ZERO) {
+            return Err("ttl is zero, so the event could never be delivered");
+        }
+        if self.delay == Some(Duration::MAX) {
+            return Err("delay has no end, so the event could never be delivered");
+        }
+        if let (Some(delay), Some(ttl)) = (self.delay, self.ttl)
+            && delay >= ttl
+        {
+            return Err("delay is not shorter than ttl, so the event could never be delivered");
+        }
+        if let (Some(start), Some(stop)) = (self.start_time, self.stop_time)
+            && start >= stop
+        {
+            return Err("start_time is not before stop_time, so the event could never be delivered");
+        }
+        Ok(())
+    }
+
+    /// The extensions of an event that is sent now, or the contradiction for which the event is refused.
+    ///
+    /// `implied_priority` is what the event's layout or payload says already, and so needs no extension.
+    /// `clock` is read only if the event is timed. Times of day become durations from the send, so that the
+    /// clocks of the consumers' hosts need not agree with the supplier's.
     pub(crate) fn marks(
         &self,
-        implied: i16,
+        implied_priority: i16,
         clock: impl FnOnce() -> Now,
     ) -> Result<Extensions, &'static str> {
-        let priority = self.priority.filter(|priority| *priority != implied);
-        let flags = EventFlags { request: self.request, removal: self.removal };
+        let untimed = Extensions {
+            priority: self.priority.filter(|priority| *priority != implied_priority),
+            flags: EventFlags { request: self.request, removal: self.removal },
+            id: self.id,
+            ..Extensions::default()
+        };
         if !self.is_timed() {
-            return Ok(Extensions { priority, flags, id: self.id, ..Extensions::default() });
+            return Ok(untimed);
         }
         self.check()?;
-        let Now { time: written, wall } = clock();
-        let now = SystemTime::from(wall);
-        let until = |time: SystemTime| time.duration_since(now).unwrap_or_default();
-        let ttl = self.ttl.filter(|ttl| *ttl != Duration::MAX);
-        let lifetime = ttl.into_iter().chain(self.stop_time.map(until)).min();
-        let delay = self.delay.max(self.start_time.map(until)).filter(|delay| !delay.is_zero());
-        if delay.zip(lifetime).is_some_and(|(delay, lifetime)| delay >= lifetime) {
-            return Err(if delay == self.delay {
-                "delay lasts until stop_time, so the event could never be delivered"
-            } else {
-                "start_time is not before the end of ttl, so the event could never be delivered"
-            });
+
+        let now = clock();
+        let time_of_day = SystemTime::from(now.wall);
+        let time_until = |time: SystemTime| time.duration_since(time_of_day).unwrap_or_default();
+        let until_stop = self.stop_time.map(time_until);
+        let until_start = self.start_time.map(time_until);
+        let lifetime = match (self.finite_ttl(), until_stop) {
+            (Some(ttl), Some(until_stop)) => Some(ttl.min(until_stop)),
+            (ttl, until_stop) => ttl.or(until_stop),
+        };
+        // `None` is less than any duration, so this is the longer of those that are set.
+        let delay = self.delay.max(until_start).filter(|delay| !delay.is_zero());
+
+        // `check` has compared the delay with the ttl, and the two times of day. This leaves the mixed pairs.
+        if let (Some(delay), Some(lifetime)) = (delay, lifetime)
+            && delay >= lifetime
+        {
+            if self.delay == Some(delay) {
+                return Err("delay lasts until stop_time, so the event could never be delivered");
+            }
+            return Err("start_time is not before the end of ttl, so the event could never be delivered");
         }
-        Ok(Extensions {
-            priority,
-            lifetime,
-            delay,
-            flags,
-            id: self.id,
-            written: lifetime.or(delay).map(|_| written),
-        })
+        let written = if lifetime.is_some() || delay.is_some() { Some(now.time) } else { None };
+        Ok(Extensions { lifetime, delay, written, ..untimed })
     }
 }
 
@@ -222,6 +249,7 @@ mod tests {
         SystemTime::UNIX_EPOCH + secs(count)
     }
 
+    /// The clock of every send in these tests, which reads 100 seconds.
     fn now() -> Now {
         Now { wall: at(100).into(), ..Now::default() }
     }
@@ -238,19 +266,19 @@ mod tests {
         ];
         for (options, lifetime, delay) in cases {
             let written = lifetime.or(delay).map(|_| now().time);
-            let marks = Extensions {
+            let expected = Extensions {
                 priority: None,
                 lifetime: lifetime.map(secs),
                 delay: delay.map(secs),
                 written,
                 ..Extensions::default()
             };
-            assert_eq!(options.marks(0, now), Ok(marks), "{options:?}");
+            assert_eq!(options.marks(0, now), Ok(expected), "{options:?}");
         }
     }
 
     #[test]
-    fn options_that_change_nothing_take_no_marks_and_read_no_clock() {
+    fn options_that_change_nothing_take_no_extensions_and_read_no_clock() {
         let options = NONE.with_priority(3).with_ttl(Duration::MAX).with_delay(Duration::ZERO);
         assert_eq!(options.marks(3, || unreachable!()), Ok(Extensions::default()));
     }

@@ -3,17 +3,17 @@
 use std::fmt;
 use std::time::SystemTime;
 
-use fanfare_multicast::WallTime;
 use fanfare_multicast::record::ALIGN;
+use fanfare_multicast::{WallTime, stable_hash};
 
-use super::InvalidEvent;
-use super::extensions::{ORIGIN, words};
+use super::extensions::{ExtensionWriter, RawExtension, tag};
+use super::invalid::InvalidEvent;
 use crate::base::ids::SupplierId;
 use crate::base::limits::HOPS;
 
-/// The first byte of [`Origin::to_bytes`].
+/// The first byte that [`Origin::to_bytes`] writes, which is the version of its format.
 const VERSION: u8 = 1;
-/// The source, the sequence and the time come before the networks.
+/// How many words of 8 bytes come before the networks in an encoded origin: the source, the sequence and the time.
 const FIXED_WORDS: usize = 3;
 
 /// Where a relayed event was first sent, and the [networks](crate::relay::network_id) that it has left since.
@@ -24,52 +24,57 @@ pub struct Origin {
     source: SupplierId,
     pub(crate) sequence: u64,
     sent: WallTime,
-    /// Those beyond `hops` are zero.
+    /// The ids of the networks. The entries beyond `hops` are zero, so that equal origins compare as equal.
     crossed: [u64; HOPS],
+    /// How many networks the event has left.
     hops: u8,
 }
 
 impl Origin {
-    /// The origin of an event that has left no network yet. One with the sequence 0 is never taken for a repeat.
+    /// The origin of an event that has left no network yet. An event whose origin has the sequence 0 is
+    /// never taken for a repeat.
     pub fn new(source: SupplierId, sequence: u64, sent: SystemTime) -> Self {
         Self { source, sequence, sent: sent.into(), crossed: [0; HOPS], hops: 0 }
     }
 
-    /// The supplier that first sent it.
+    /// The supplier that first sent the event.
     pub fn source(&self) -> SupplierId {
         self.source
     }
 
-    /// Its number among that supplier's events.
+    /// The event's number among that supplier's events.
     pub fn sequence(&self) -> u64 {
         self.sequence
     }
 
-    /// When it left that supplier, by that host's clock.
+    /// When the event left that supplier, by that host's clock.
     pub fn sent(&self) -> SystemTime {
         self.sent.into()
     }
 
-    /// The networks that it has left, in that order. They are at most [`HOPS`].
+    /// The networks that the event has left, in the order in which it left them. There are at most [`HOPS`].
     pub fn crossed(&self) -> impl ExactSizeIterator<Item = u64> + use<> {
         self.crossed.into_iter().take(self.hops.into())
     }
 
-    /// Whether it has left `network`, and so must not be sent there.
+    /// Whether the event has left `network`, and so must not be sent there.
     pub fn has_crossed(&self, network: u64) -> bool {
         self.crossed().any(|crossed| crossed == network)
     }
 
     /// The origin once the event has left `network` too, or `None` if it has left [`HOPS`] already.
     pub fn leaving(mut self, network: u64) -> Option<Self> {
-        *self.crossed.get_mut(usize::from(self.hops))? = network;
+        let next = self.crossed.get_mut(usize::from(self.hops))?;
+        *next = network;
         self.hops += 1;
         Some(self)
     }
 
-    /// A form that [`from_bytes`](Self::from_bytes) reads in any later version.
+    /// Encodes the origin in a form that [`from_bytes`](Self::from_bytes) reads in any later version.
     pub fn to_bytes(&self) -> Vec<u8> {
-        [VERSION].into_iter().chain(self.body().flat_map(u64::to_le_bytes)).collect()
+        let mut bytes = vec![VERSION];
+        bytes.extend(self.body().flat_map(u64::to_le_bytes));
+        bytes
     }
 
     /// Reads and validates what [`to_bytes`](Self::to_bytes) wrote.
@@ -85,45 +90,60 @@ impl Origin {
                 "its origin names {hops} networks, and the limit is {HOPS}"
             )));
         }
-        Self::read(body)
-            .filter(|_| body.len().is_multiple_of(ALIGN))
-            .ok_or_else(|| InvalidEvent::new("its origin is cut short"))
+        match Self::read(body) {
+            Some(origin) if body.len().is_multiple_of(ALIGN) => Ok(origin),
+            _ => Err(InvalidEvent::new("its origin is cut short")),
+        }
     }
 
+    /// The words of the encoded origin, which are the same in an extension and in stored bytes.
     fn body(&self) -> impl Iterator<Item = u64> {
         [self.source.into(), self.sequence, self.sent.0].into_iter().chain(self.crossed())
     }
 
-    /// Networks beyond the limit are left out, and such an event goes no further.
-    fn read(mut body: &[u8]) -> Option<Self> {
-        let mut word = || body.split_off(..ALIGN)?.first_chunk().copied().map(u64::from_le_bytes);
-        let (source, sequence, sent) = (word()?.into(), word()?, WallTime(word()?));
-        let first = Self { source, sequence, sent, crossed: [0; HOPS], hops: 0 };
-        std::iter::from_fn(word).take(HOPS).try_fold(first, Self::leaving)
+    /// Reads the words that [`body`](Self::body) gave. Networks beyond the limit are left out, which does no
+    /// harm, because an event that has left [`HOPS`] networks is relayed no further.
+    fn read(body: &[u8]) -> Option<Self> {
+        let (words, _) = body.as_chunks::<ALIGN>();
+        let mut words = words.iter().copied().map(u64::from_le_bytes);
+        let source = words.next()?.into();
+        let sequence = words.next()?;
+        let sent = WallTime(words.next()?);
+        let mut origin = Self { source, sequence, sent, crossed: [0; HOPS], hops: 0 };
+        for network in words.take(HOPS) {
+            origin = origin.leaving(network)?;
+        }
+        Some(origin)
     }
 
-    /// The origin among a record's extensions.
+    /// The origin among a record's extensions, if the record has one.
     #[inline]
     pub(crate) fn find(extensions: &[u8]) -> Option<Self> {
-        words(extensions).find(|(head, _)| *head as u8 == ORIGIN).and_then(|(_, body)| Self::read(body))
+        let extension = RawExtension::split(extensions).find(|extension| extension.tag == tag::ORIGIN)?;
+        Self::read(extension.body)
     }
 
-    /// How many 8-byte words [`write`](Self::write) fills.
+    /// How many words of 8 bytes [`write`](Self::write) fills.
     pub(crate) fn words(&self) -> u8 {
-        1 + FIXED_WORDS as u8 + self.hops
+        1 + self.body_words()
     }
 
-    /// Writes the extension at the start of `out`, which must have room for it.
+    fn body_words(&self) -> u8 {
+        FIXED_WORDS as u8 + self.hops
+    }
+
+    /// Writes the origin as an extension at the start of `out`, which must have room for it.
     pub(crate) fn write(&self, out: &mut [u8]) {
-        let head = u64::from(ORIGIN) | u64::from(self.words() - 1) << 8;
-        for (word, out) in [head].into_iter().chain(self.body()).zip(out.chunks_exact_mut(ALIGN)) {
-            out.copy_from_slice(&word.to_le_bytes());
+        let mut writer = ExtensionWriter::new(out);
+        writer.start(tag::ORIGIN, self.body_words(), 0);
+        for word in self.body() {
+            writer.put(word);
         }
     }
 
-    /// The same for all copies of one event.
+    /// A hash that is the same for all copies of one event, in every process.
     pub(crate) fn digest(&self) -> u64 {
-        fanfare_multicast::stable_hash(&(u64::from(self.source) ^ self.sequence).to_le_bytes())
+        stable_hash(&(u64::from(self.source) ^ self.sequence).to_le_bytes())
     }
 }
 
@@ -141,6 +161,7 @@ impl fmt::Debug for Origin {
 mod tests {
     use super::*;
 
+    /// An origin that has left `hops` networks.
     fn after(hops: usize) -> Option<Origin> {
         (1..=hops as u64).try_fold(Origin::new(7.into(), 9, SystemTime::now()), Origin::leaving)
     }
@@ -159,7 +180,7 @@ mod tests {
     #[test]
     fn an_extension_of_any_claimed_size_is_skipped_or_cut_to_the_limit() {
         for (claimed, present) in (0..=255).flat_map(|claimed| [0, 2, 3, 12, 255].map(|len| (claimed, len))) {
-            let mut extension = vec![ORIGIN, claimed, 0, 0, 0, 0, 0, 0];
+            let mut extension = vec![tag::ORIGIN, claimed, 0, 0, 0, 0, 0, 0];
             extension.resize((1 + usize::from(present)) * ALIGN, 0xff);
             let expected = (3..=present).contains(&claimed).then(|| usize::from(claimed - 3).min(HOPS));
             assert_eq!(Origin::find(&extension).map(|origin| origin.crossed().len()), expected);

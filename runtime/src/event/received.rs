@@ -2,26 +2,26 @@
 
 use std::fmt;
 
-use super::Meta;
 use super::kind::{ConsumerType, HandledBy, Incoming, Kind};
+use super::meta::Meta;
 
 /// An event from a consumer of type `C`, as in `Received<QuotesConsumer>`.
 ///
-/// It is valid, and can be kept or sent to another thread. A typed one stays in the buffer that it
-/// arrived in, and keeps up to 64 KiB of that alive.
+/// The event has been validated, and can be kept or sent to another thread. A typed event stays in the buffer
+/// that it arrived in, and keeps up to 64 KiB of that buffer alive.
 pub struct Received<C: ConsumerType> {
     kept: <C::Kind as Kind>::Kept,
     meta: Meta,
 }
 
 impl<C: ConsumerType> Received<C> {
-    /// `None` if the event is invalid.
+    /// Validates and keeps an event. Returns `None` if the event is invalid.
     #[inline]
     pub(crate) fn of(incoming: Incoming<'_>) -> Option<Self> {
         Some(Self { kept: C::Kind::keep(incoming)?, meta: incoming.meta.clone() })
     }
 
-    /// Where it came from, and when.
+    /// Where the event came from, and when.
     #[inline]
     pub fn meta(&self) -> &Meta {
         &self.meta
@@ -44,6 +44,7 @@ impl<C: ConsumerType> Received<C> {
     }
 }
 
+// Deriving these two traits would demand them of `C`.
 impl<C: ConsumerType> Clone for Received<C> {
     fn clone(&self) -> Self {
         Self { kept: self.kept.clone(), meta: self.meta.clone() }

@@ -1,76 +1,70 @@
-//! The way back from a request to its caller.
+//! The handle by which a consumer replies to a request.
 
 use std::fmt;
-use std::marker::PhantomData;
 
-use super::{Meta, StreamBinding};
-use crate::base::limits;
+use super::meta::Meta;
+use crate::base::limits::REPLY_BYTES;
 use crate::data::Layout;
+use crate::data::codec::archive_bytes;
 use crate::data::schema::Data;
 use crate::data::structured::StructuredEvent;
 
-/// Takes a reply or a receipt to the node that an event came from.
-pub(crate) trait ReplyPath: fmt::Debug + Send + Sync {
-    fn send(&self, binding: &StreamBinding, sequence: u64, answer: Result<Vec<u8>, String>);
-    fn give_receipt(&self, binding: &StreamBinding, word: super::RecorderAck);
-    fn ask_for_resend(&self, binding: &StreamBinding);
-}
-
-/// Replies to one request with an `R`. It may be cloned, kept and sent to another thread.
+/// Replies to one request with an `R`. A responder may be cloned, kept and sent to another thread.
 ///
-/// The caller takes one reply from each consumer, and learns if that cannot be sent. If the event
-/// was not sent as a request, as when it is replayed, nothing happens.
+/// The caller takes one reply from each consumer, and learns if that reply cannot be sent. If the event
+/// was not sent as a request, as when it is replayed, replying does nothing.
 pub struct Responder<R> {
-    meta: Meta,
+    request: Meta,
+    /// Returns `None` if the reply is too large or nests too deep. As a pointer, the encoder spares the
+    /// methods a bound on `R`, which may be typed or structured.
     encode: fn(&R) -> Option<Vec<u8>>,
-    reply: PhantomData<fn(R)>,
 }
 
-/// The responder of a typed request.
+/// The responder of a typed request, which generated code passes to the handler.
 pub fn responder<R: Data>(meta: &Meta) -> Responder<R> {
-    Responder {
-        meta: meta.clone(),
-        encode: |reply| Some(crate::data::codec::archive_bytes(reply).to_vec()),
-        reply: PhantomData,
-    }
+    Responder { request: meta.clone(), encode: |reply| Some(archive_bytes(reply).to_vec()) }
 }
 
 impl Meta {
     /// The way to reply, if the event is a structured request.
     pub fn responder(&self) -> Option<Responder<StructuredEvent>> {
-        let is_structured = self.binding.slots.iter().any(|slot| slot.layout == Layout::Structured);
-        (self.flags.request && is_structured).then(|| Responder {
-            meta: self.clone(),
-            encode: StructuredEvent::to_bytes,
-            reply: PhantomData,
-        })
+        if !self.flags.request {
+            return None;
+        }
+        let is_structured = self.binding.slots.iter().any(|bound| bound.layout == Layout::Structured);
+        if !is_structured {
+            return None;
+        }
+        Some(Responder { request: self.clone(), encode: StructuredEvent::to_bytes })
     }
 }
 
 impl<R> Responder<R> {
-    /// Sends `reply` to the caller alone. It does not wait.
+    /// Sends `reply` to the caller alone, without waiting.
     pub fn send(self, reply: &R) {
-        let Meta { binding, sequence, flags, .. } = &self.meta;
-        let Some(path) = binding.reply_path.as_ref().filter(|_| flags.request) else { return };
+        let Meta { binding, sequence, flags, .. } = &self.request;
+        if !flags.request {
+            return;
+        }
+        let Some(reply_path) = &binding.reply_path else { return };
         let answer = match (self.encode)(reply) {
-            Some(bytes) if bytes.len() <= limits::REPLY_BYTES => Ok(bytes),
-            Some(bytes) => {
-                Err(format!("it takes {} bytes, and the limit is {}", bytes.len(), limits::REPLY_BYTES))
-            }
+            Some(bytes) if bytes.len() <= REPLY_BYTES => Ok(bytes),
+            Some(bytes) => Err(format!("it takes {} bytes, and the limit is {REPLY_BYTES}", bytes.len())),
             None => Err("it is too large or nests too deep".to_owned()),
         };
-        path.send(binding, *sequence, answer);
+        reply_path.send(binding, *sequence, answer);
     }
 }
 
+// Deriving these two traits would demand them of `R`.
 impl<R> Clone for Responder<R> {
     fn clone(&self) -> Self {
-        Self { meta: self.meta.clone(), ..*self }
+        Self { request: self.request.clone(), encode: self.encode }
     }
 }
 
 impl<R> fmt::Debug for Responder<R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Responder").field("request", &self.meta).finish()
+        f.debug_struct("Responder").field("request", &self.request).finish()
     }
 }

@@ -1,6 +1,7 @@
-//! One view of the values in typed and structured events, so that a filter cannot tell them apart.
+//! One view of the values in typed and structured events, so that a filter cannot tell the two apart.
 //!
-//! A typed value looks as `schema::read` would copy it out. Nothing here allocates.
+//! A typed value looks as it would after `Method::read_fields` had copied it into a structured event. But
+//! every value here borrows the event's bytes, and nothing allocates.
 
 use std::time::Duration;
 
@@ -10,7 +11,8 @@ use crate::data::schema::description::Style;
 use crate::data::schema::{Cursor, Items, ReadError, Record, Tree, Variant, View, widen};
 use crate::data::structured::{ListRef, MapRef, ValueRef};
 
-/// The bytes of a typed event are not checked before a filter reads them.
+/// The event's bytes are invalid. Any read may find that, because a typed event is not usually validated
+/// before a filter reads it.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Unreadable;
 
@@ -20,40 +22,55 @@ impl From<ReadError> for Unreadable {
     }
 }
 
-pub(super) type Read<T> = Result<T, Unreadable>;
+pub(super) type ReadResult<T> = Result<T, Unreadable>;
 
+/// The result of a search. A function that is called for each element returns `Ok(None)` to go on.
+pub(super) type Found<T> = ReadResult<Option<T>>;
+
+/// A value in an event, or the value of an expression.
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Datum<'a> {
-    /// Null, or nothing at all.
+    /// A null, or the absence of any value.
     Null,
     Bool(bool),
     Int(i128),
     Float(f64),
     Str(&'a str),
-    /// A string that the event does not hold as such.
-    Short(Short),
+    /// A string that the event holds in another form, such as a `char`, and that was formatted on the stack.
+    Formatted(Short),
     List(List<'a>),
     Map(Map<'a>),
 }
 
+/// Anything that a filter sees as a list.
 #[derive(Debug, Clone, Copy)]
 pub(super) enum List<'a> {
+    /// The bytes value of a structured event, which is seen as a list of integers.
     Bytes(&'a [u8]),
-    Encoded(ListRef<'a>),
+    /// A list in a structured event.
+    Structured(ListRef<'a>),
+    /// A `Vec` or an array in a typed event.
     Items(Items<'a>),
-    Tuple(Cursor<'a>, &'a Record),
-    /// The entries of a map whose keys are not names, and one of them.
+    /// A tuple or a tuple struct in a typed event.
+    Tuple { cursor: Cursor<'a>, record: &'a Record },
+    /// A typed map whose keys cannot serve as names, which is seen as a list of [`Entry`](Self::Entry).
     Entries(Tree<'a>),
-    Entry(Tree<'a>, usize),
+    /// One entry of such a map, which is seen as `[key, value]`. Each read of it walks the whole tree.
+    Entry { tree: Tree<'a>, position: usize },
 }
 
+/// Anything that a filter sees as a map from names to values.
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Map<'a> {
-    Encoded(MapRef<'a>),
-    Struct(Cursor<'a>, &'a Record),
-    /// Its one entry has the variant's name.
-    Variant(Cursor<'a>, &'a Variant),
+    /// A map in a structured event.
+    Structured(MapRef<'a>),
+    /// A struct with named fields in a typed event.
+    Struct { cursor: Cursor<'a>, record: &'a Record },
+    /// A variant with fields, which is seen as one entry under the variant's name.
+    Variant { cursor: Cursor<'a>, variant: &'a Variant },
+    /// A duration, which is seen as the entries `secs` and `nanos`.
     Duration(Duration),
+    /// A typed map whose keys can serve as names.
     Tree(Tree<'a>),
 }
 
@@ -66,193 +83,237 @@ impl<'a> From<ValueRef<'a>> for Datum<'a> {
             ValueRef::Float(float) => Self::Float(float),
             ValueRef::String(text) => Self::Str(text),
             ValueRef::Bytes(bytes) => Self::List(List::Bytes(bytes)),
-            ValueRef::List(list) => Self::List(List::Encoded(list)),
-            ValueRef::Map(map) => Self::Map(Map::Encoded(map)),
+            ValueRef::List(list) => Self::List(List::Structured(list)),
+            ValueRef::Map(map) => Self::Map(Map::Structured(map)),
         }
     }
 }
 
 impl<'a> Datum<'a> {
-    pub fn at(cursor: Cursor<'a>) -> Read<Self> {
+    /// Reads the value at `cursor` in a typed event.
+    pub fn read(cursor: Cursor<'a>) -> ReadResult<Self> {
         Ok(match cursor.view()? {
             View::Bool(bool) => Self::Bool(bool),
-            View::Char(char) => Self::Short(Short::of(char)),
+            View::Char(char) => Self::Formatted(Short::of(char)),
             View::Int(int) => Self::Int(int),
-            View::U128(int) => int.try_into().map_or_else(|_| Self::Short(Short::of(int)), Self::Int),
+            View::U128(wide) => match i128::try_from(wide) {
+                Ok(int) => Self::Int(int),
+                Err(_) => Self::Formatted(Short::of(wide)),
+            },
             View::F32(float) => Self::Float(widen(float)),
             View::F64(float) => Self::Float(float),
             View::Str(text, _) => Self::Str(text),
             View::Duration(duration) => Self::Map(Map::Duration(duration)),
             View::Option(None) => Self::Null,
-            View::Option(Some(inner)) | View::Box(inner) => Self::at(inner)?,
+            View::Option(Some(inner)) | View::Box(inner) => Self::read(inner)?,
             View::List(items) | View::Array(items) => Self::List(List::Items(items)),
             View::Map(tree) if tree.has_names() => Self::Map(Map::Tree(tree)),
             View::Map(tree) => Self::List(List::Entries(tree)),
-            View::Struct(record) => Self::record(cursor, record)?,
+            View::Struct(record) => Self::read_record(cursor, record)?,
             View::Variant(variant) if variant.record.style == Style::Unit => Self::Str(&variant.name),
-            View::Variant(variant) => Self::Map(Map::Variant(cursor, variant)),
+            View::Variant(variant) => Self::Map(Map::Variant { cursor, variant }),
         })
     }
 
-    fn record(cursor: Cursor<'a>, record: &'a Record) -> Read<Self> {
-        match (record.style, record.fields.first()) {
-            (Style::Named, _) => Ok(Self::Map(Map::Struct(cursor, record))),
-            (Style::Tuple, _) => Ok(Self::List(List::Tuple(cursor, record))),
-            (_, only) => only.map_or(Ok(Self::Null), |field| Self::at(cursor.field(field))),
+    /// Reads the fields of a struct or a variant. A newtype is seen as its one field, and a unit as null.
+    fn read_record(cursor: Cursor<'a>, record: &'a Record) -> ReadResult<Self> {
+        match record.style {
+            Style::Named => Ok(Self::Map(Map::Struct { cursor, record })),
+            Style::Tuple => Ok(Self::List(List::Tuple { cursor, record })),
+            Style::Newtype | Style::Unit => match record.fields.first() {
+                Some(field) => Self::read(cursor.field(field)),
+                None => Ok(Self::Null),
+            },
         }
     }
 
+    /// The value as a string, if it is one.
     #[inline]
     pub fn text(&self) -> Option<&str> {
         match self {
             Self::Str(text) => Some(text),
-            Self::Short(short) => Some(short.as_str()),
+            Self::Formatted(text) => Some(text.as_str()),
             _ => None,
         }
     }
 
-    /// What `steps` lead to from here, or else null.
-    pub fn follow(self, steps: &[Step]) -> Read<Self> {
-        steps.iter().try_fold(self, |datum, step| Ok(datum.step(step)?.unwrap_or(Self::Null)))
+    /// The value that `steps` lead to from here, or else null.
+    pub fn follow(self, steps: &[Step]) -> ReadResult<Self> {
+        let mut datum = self;
+        for step in steps {
+            datum = datum.step(step)?.unwrap_or(Self::Null);
+        }
+        Ok(datum)
     }
 
-    pub fn step(self, step: &Step) -> Read<Option<Self>> {
+    /// The part of this value that `step` names, if there is one.
+    pub fn step(self, step: &Step) -> Found<Self> {
         match (self, step) {
             (Self::Map(map), Step::Name(name) | Step::Lookup(name)) => map.get(name),
-            (Self::Map(Map::Struct(cursor, record)), Step::Position(position)) => {
-                record.fields.get(*position).map(|field| Self::at(cursor.field(field))).transpose()
-            }
-            (Self::Map(map), Step::Position(position)) => {
-                let mut positions = 0..;
-                map.find(|_, value| Ok((positions.next() == Some(*position)).then_some(value)))
-            }
+            (Self::Map(map), Step::Position(position)) => map.nth(*position),
             (Self::List(list), Step::Position(index) | Step::Index(index)) => list.get(*index),
             (Self::List(list), Step::Length) => Ok(Some(Self::Int(list.len() as i128))),
-            (Self::List(List::Entries(tree)), Step::Lookup(name)) => {
-                find_pair(tree, |key, value| Ok((key.text() == Some(name)).then_some(value)))
-            }
-            (Self::List(list), Step::Lookup(name)) => list.find(|pair| {
-                let (key, value) = match pair {
-                    Self::Map(pair) => (pair.get("name")?, pair.get("value")?),
-                    Self::List(pair) if pair.len() == 2 => (pair.get(0)?, pair.get(1)?),
-                    _ => (None, None),
-                };
-                Ok(value.filter(|_| key.is_some_and(|key| key.text() == Some(name))))
-            }),
+            (Self::List(list), Step::Lookup(name)) => list.lookup(name),
             _ => Ok(None),
         }
     }
 }
 
-/// The first thing that `test` makes of `items`.
-fn first<I, T>(
-    mut items: impl Iterator<Item = I>,
-    mut test: impl FnMut(I) -> Read<Option<T>>,
-) -> Read<Option<T>> {
-    items.find_map(|item| test(item).transpose()).transpose()
+impl<'a> List<'a> {
+    fn len(self) -> usize {
+        match self {
+            Self::Bytes(bytes) => bytes.len(),
+            Self::Structured(list) => list.len(),
+            Self::Items(items) => items.len(),
+            Self::Tuple { record, .. } => record.fields.len(),
+            Self::Entries(tree) => tree.len(),
+            Self::Entry { .. } => 2,
+        }
+    }
+
+    fn get(self, index: usize) -> Found<Datum<'a>> {
+        if index >= self.len() {
+            return Ok(None);
+        }
+        let cursor = match self {
+            Self::Bytes(bytes) => return Ok(Some(Datum::Int(bytes[index].into()))),
+            Self::Structured(list) => return Ok(list.at(index).map(Datum::from)),
+            Self::Entries(tree) => return Ok(Some(Datum::List(Self::Entry { tree, position: index }))),
+            Self::Items(items) => items.get(index),
+            Self::Tuple { cursor, record } => Some(cursor.field(&record.fields[index])),
+            Self::Entry { tree, position } => {
+                let mut positions = 0..;
+                find_entry(tree, |key, value| {
+                    let part = if index == 0 { key } else { value };
+                    if positions.next() == Some(position) { Ok(Some(part)) } else { Ok(None) }
+                })?
+            }
+        };
+        cursor.map(Datum::read).transpose()
+    }
+
+    /// The value of the first pair whose key is `name`. A pair is a list of two, or a map with the entries
+    /// `name` and `value`.
+    fn lookup(self, name: &str) -> Found<Datum<'a>> {
+        let value_if_named =
+            |key: Datum<'a>, value: Datum<'a>| if key.text() == Some(name) { Some(value) } else { None };
+        if let Self::Entries(tree) = self {
+            return find_pair(tree, |key, value| Ok(value_if_named(key, value)));
+        }
+        self.find(|element| {
+            let (key, value) = match element {
+                Datum::Map(pair) => (pair.get("name")?, pair.get("value")?),
+                Datum::List(pair) if pair.len() == 2 => (pair.get(0)?, pair.get(1)?),
+                _ => return Ok(None),
+            };
+            let (Some(key), Some(value)) = (key, value) else { return Ok(None) };
+            Ok(value_if_named(key, value))
+        })
+    }
+
+    /// Calls `visit` with each element in turn, until it returns something.
+    pub fn find<T>(self, mut visit: impl FnMut(Datum<'a>) -> Found<T>) -> Found<T> {
+        match self {
+            Self::Structured(list) => find_first(list.iter().map(Datum::from), visit),
+            // An invalid tree may claim far more entries than it has, so its length must not drive the loop.
+            Self::Entries(tree) => {
+                let mut position = 0;
+                find_entry(tree, |_, _| {
+                    let entry = Self::Entry { tree, position };
+                    position += 1;
+                    visit(Datum::List(entry))
+                })
+            }
+            _ => find_first(0..self.len(), |index| visit(self.get(index)?.ok_or(Unreadable)?)),
+        }
+    }
 }
 
-/// Likewise for the entries of a tree.
-fn first_entry<'a, T>(
-    tree: Tree<'a>,
-    mut test: impl FnMut(Cursor<'a>, Cursor<'a>) -> Read<Option<T>>,
-) -> Read<Option<T>> {
+impl<'a> Map<'a> {
+    /// The value of the entry called `name`.
+    fn get(self, name: &str) -> Found<Datum<'a>> {
+        match self {
+            Self::Structured(map) => Ok(map.get(name).map(Datum::from)),
+            Self::Struct { cursor, record } => {
+                record.field(name).map(|field| Datum::read(cursor.field(field))).transpose()
+            }
+            _ => self.find(|key, value| if key == name { Ok(Some(value)) } else { Ok(None) }),
+        }
+    }
+
+    /// The value of the entry at `position`, from 0.
+    fn nth(self, position: usize) -> Found<Datum<'a>> {
+        if let Self::Struct { cursor, record } = self {
+            return record.fields.get(position).map(|field| Datum::read(cursor.field(field))).transpose();
+        }
+        let mut positions = 0..;
+        self.find(|_, value| if positions.next() == Some(position) { Ok(Some(value)) } else { Ok(None) })
+    }
+
+    /// Calls `visit` with the name and the value of each entry in turn, until it returns something.
+    pub fn find<T>(self, mut visit: impl FnMut(&str, Datum<'a>) -> Found<T>) -> Found<T> {
+        match self {
+            Self::Structured(map) => find_first(map.iter(), |(name, value)| visit(name, value.into())),
+            Self::Struct { cursor, record } => find_first(record.fields.iter(), |field| {
+                visit(&field.name, Datum::read(cursor.field(field))?)
+            }),
+            Self::Variant { cursor, variant } => {
+                visit(&variant.name, Datum::read_record(cursor, &variant.record)?)
+            }
+            Self::Duration(duration) => {
+                let entries = [("secs", duration.as_secs()), ("nanos", duration.subsec_nanos().into())];
+                find_first(entries.into_iter(), |(name, value)| visit(name, Datum::Int(value.into())))
+            }
+            Self::Tree(tree) => find_entry(tree, |key, value| {
+                let key = match Datum::read(key)? {
+                    Datum::Int(int) => Datum::Formatted(Short::of(int)),
+                    Datum::Bool(bool) => Datum::Formatted(Short::of(bool)),
+                    text => text,
+                };
+                visit(key.text().ok_or(Unreadable)?, Datum::read(value)?)
+            }),
+        }
+    }
+}
+
+/// Calls `visit` with each of `items` in turn, until it returns something.
+fn find_first<I, T>(items: impl Iterator<Item = I>, mut visit: impl FnMut(I) -> Found<T>) -> Found<T> {
+    for item in items {
+        if let Some(found) = visit(item)? {
+            return Ok(Some(found));
+        }
+    }
+    Ok(None)
+}
+
+/// Calls `visit` with the places of each key and its value in a typed map, until it returns something. The
+/// whole tree is walked in any case.
+fn find_entry<'a, T>(tree: Tree<'a>, mut visit: impl FnMut(Cursor<'a>, Cursor<'a>) -> Found<T>) -> Found<T> {
     let mut found = Ok(None);
     tree.for_each(|key, value| {
+        #[cfg(test)]
+        ENTRIES_WALKED.set(ENTRIES_WALKED.get() + 1);
         if matches!(found, Ok(None)) {
-            found = test(key, value);
+            found = visit(key, value);
         }
         Ok(())
     })?;
     found
 }
 
-/// Likewise for their keys and values. Reading each [`List::Entry`] would walk the tree again.
+/// Calls `visit` with each key and its value in a typed map, until it returns something.
+///
+/// This walks the tree once. Reading each element of [`List::Entries`] would walk it again for every entry,
+/// which is quadratic.
 pub(super) fn find_pair<'a, T>(
     tree: Tree<'a>,
-    mut test: impl FnMut(Datum<'a>, Datum<'a>) -> Read<Option<T>>,
-) -> Read<Option<T>> {
-    first_entry(tree, |key, value| test(Datum::at(key)?, Datum::at(value)?))
+    mut visit: impl FnMut(Datum<'a>, Datum<'a>) -> Found<T>,
+) -> Found<T> {
+    find_entry(tree, |key, value| visit(Datum::read(key)?, Datum::read(value)?))
 }
 
-impl<'a> List<'a> {
-    pub fn len(self) -> usize {
-        match self {
-            Self::Bytes(bytes) => bytes.len(),
-            Self::Encoded(list) => list.len(),
-            Self::Items(items) => items.len(),
-            Self::Tuple(_, record) => record.fields.len(),
-            Self::Entries(tree) => tree.len(),
-            Self::Entry(..) => 2,
-        }
-    }
-
-    fn get(self, index: usize) -> Read<Option<Datum<'a>>> {
-        let cursor = match self {
-            _ if index >= self.len() => None,
-            Self::Bytes(bytes) => return Ok(Some(Datum::Int(bytes[index].into()))),
-            Self::Encoded(list) => return Ok(list.at(index).map(Datum::from)),
-            Self::Items(items) => items.get(index),
-            Self::Tuple(cursor, record) => Some(cursor.field(&record.fields[index])),
-            Self::Entries(tree) => return Ok(Some(Datum::List(Self::Entry(tree, index)))),
-            Self::Entry(tree, position) => {
-                let mut positions = 0..;
-                first_entry(tree, |key, value| {
-                    Ok((positions.next() == Some(position)).then_some([key, value][index]))
-                })?
-            }
-        };
-        cursor.map(Datum::at).transpose()
-    }
-
-    /// The first thing that `test` makes of an element.
-    pub fn find<T>(self, mut test: impl FnMut(Datum<'a>) -> Read<Option<T>>) -> Read<Option<T>> {
-        match self {
-            Self::Encoded(list) => first(list.iter().map(Datum::from), test),
-            // A tree may claim more entries than it has.
-            Self::Entries(tree) => {
-                let mut index = 0;
-                first_entry(tree, |_, _| {
-                    index += 1;
-                    test(Datum::List(Self::Entry(tree, index - 1)))
-                })
-            }
-            _ => first(0..self.len(), |index| test(self.get(index)?.ok_or(Unreadable)?)),
-        }
-    }
-}
-
-impl<'a> Map<'a> {
-    fn get(self, name: &str) -> Read<Option<Datum<'a>>> {
-        match self {
-            Self::Encoded(map) => Ok(map.get(name).map(Datum::from)),
-            Self::Struct(cursor, record) => {
-                record.field(name).map(|field| Datum::at(cursor.field(field))).transpose()
-            }
-            _ => self.find(|key, value| Ok((key == name).then_some(value))),
-        }
-    }
-
-    /// The first thing that `test` makes of an entry's name and value.
-    pub fn find<T>(self, mut test: impl FnMut(&str, Datum<'a>) -> Read<Option<T>>) -> Read<Option<T>> {
-        match self {
-            Self::Encoded(map) => first(map.iter(), |(name, value)| test(name, value.into())),
-            Self::Struct(cursor, record) => {
-                first(record.fields.iter(), |field| test(&field.name, Datum::at(cursor.field(field))?))
-            }
-            Self::Variant(cursor, variant) => test(&variant.name, Datum::record(cursor, &variant.record)?),
-            Self::Duration(duration) => {
-                let entries = [("secs", duration.as_secs()), ("nanos", duration.subsec_nanos().into())];
-                first(entries.into_iter(), |(name, value)| test(name, Datum::Int(value.into())))
-            }
-            Self::Tree(tree) => first_entry(tree, |key, value| {
-                let key = match Datum::at(key)? {
-                    Datum::Int(int) => Datum::Short(Short::of(int)),
-                    Datum::Bool(bool) => Datum::Short(Short::of(bool)),
-                    text => text,
-                };
-                test(key.text().ok_or(Unreadable)?, Datum::at(value)?)
-            }),
-        }
-    }
+#[cfg(test)]
+thread_local! {
+    /// How many entries of typed maps this thread has walked past, by which tests bound the work on an event.
+    pub(super) static ENTRIES_WALKED: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
 }

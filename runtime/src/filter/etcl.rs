@@ -1,182 +1,234 @@
-//! Parses Extended TCL. Each function is one level of precedence, loosest first.
+//! Parses Extended TCL by recursive descent. The rules come in order of precedence, loosest first.
 
-use super::check;
-use super::expression::{Comparison, Expression, Form, Language, Literal, Parsed};
-use super::path::{Fact, Root, Step};
-use super::scanner::{Parse, Scanner};
+use super::error::FilterError;
+use super::expression::{Comparison, Expr, ExprKind, Junction, Language, Literal, ParsedText};
+use super::grammar;
+use super::path::{Attribute, Path, Root, Step};
+use super::scanner::{ParseResult, Scanner};
 
-pub(super) fn parse(text: &str) -> Parse<Parsed> {
-    let parsed = Scanner::new(Language::Etcl, text)?.parse(disjunction)?;
-    check::without_schema(&parsed).map(|()| parsed)
+/// Parses a constraint. Its types are not checked yet.
+pub(super) fn parse(text: &str) -> ParseResult<ParsedText> {
+    Scanner::new(Language::Etcl, text)?.parse_all(disjunction)
 }
 
-fn disjunction(scanner: &mut Scanner<'_>) -> Parse {
-    scanner.series("or", |scanner| scanner.series("and", comparison, Form::And), Form::Or)
+fn disjunction(scanner: &mut Scanner<'_>) -> ParseResult {
+    grammar::series(scanner, Junction::Or, conjunction)
 }
 
-fn comparison(scanner: &mut Scanner<'_>) -> Parse {
+fn conjunction(scanner: &mut Scanner<'_>) -> ParseResult {
+    grammar::series(scanner, Junction::And, comparison)
+}
+
+fn comparison(scanner: &mut Scanner<'_>) -> ParseResult {
     let left = membership(scanner)?;
-    match scanner.symbol("==").then_some(Comparison::Equal).or_else(|| scanner.inequality()) {
-        Some(comparison) => {
-            Ok(left.pair(membership(scanner)?, |operands| Form::Compare(comparison, operands)))
-        }
-        None if scanner.rest().starts_with('=') => {
-            Err(scanner.error(scanner.offset, "Extended TCL compares with `==`, not `=`"))
-        }
-        None => Ok(left),
+    let comparison =
+        if scanner.eat_token("==") { Some(Comparison::Equal) } else { grammar::inequality(scanner) };
+    if let Some(comparison) = comparison {
+        return Ok(grammar::compare(left, comparison, membership(scanner)?));
     }
-}
-
-fn membership(scanner: &mut Scanner<'_>) -> Parse {
-    let mut left = scanner.sum(factor)?;
-    if scanner.symbol("~") {
-        left = left.pair(scanner.sum(factor)?, Form::Substring);
-    }
-    if scanner.keyword("in") {
-        let list = Expression::new(scanner.offset, Form::Path(path(scanner)?));
-        left = left.pair(list, Form::Element);
+    if scanner.rest().starts_with('=') {
+        return Err(scanner.error(scanner.offset(), "Extended TCL compares with `==`, not `=`"));
     }
     Ok(left)
 }
 
-fn factor(scanner: &mut Scanner<'_>) -> Parse {
-    let offset = scanner.offset;
-    if let Some(signed) = scanner.signed(factor) {
-        return signed;
+/// Parses a sum, and the `~ whole` and the `in $list` that may follow it.
+fn membership(scanner: &mut Scanner<'_>) -> ParseResult {
+    let mut expr = grammar::sum(scanner, factor)?;
+    let offset = expr.offset;
+    if scanner.eat_token("~") {
+        let whole = grammar::sum(scanner, factor)?;
+        expr = Expr { offset, kind: ExprKind::Substring { part: Box::new(expr), whole: Box::new(whole) } };
     }
-    if scanner.symbol("(") {
-        return scanner.bracketed(disjunction);
+    if scanner.eat_keyword("in") {
+        let list_offset = scanner.offset();
+        let list = Expr { offset: list_offset, kind: ExprKind::Path(path(scanner)?) };
+        expr = Expr { offset, kind: ExprKind::Element { value: Box::new(expr), list: Box::new(list) } };
     }
-    let form =
-        if scanner.keyword("not") { Form::Not(Box::new(scanner.nested(factor)?)) } else { atom(scanner)? };
-    Ok(Expression::new(offset, form))
+    Ok(expr)
 }
 
-fn atom(scanner: &mut Scanner<'_>) -> Parse<Form> {
-    let offset = scanner.offset;
-    if scanner.keyword("exist") {
-        return path(scanner).map(Form::Exists);
+/// Unlike SQL's `NOT`, `not` binds as tightly as a sign does.
+fn factor(scanner: &mut Scanner<'_>) -> ParseResult {
+    if let Some(signed) = grammar::signed(scanner, factor)? {
+        return Ok(signed);
     }
-    if scanner.rest().starts_with('$') {
-        return path(scanner).map(Form::Path);
+    if scanner.eat_token("(") {
+        return grammar::bracketed(scanner, disjunction);
     }
-    if scanner.starts_with_number() {
-        let number = match scanner.decimal(|char| char.is_ascii_digit()) {
-            (digits, true) => digits.parse().ok().map(Literal::Float),
-            (digits, false) => digits.parse().ok().map(Literal::Int),
-        };
-        return scanner.number(offset, number).map(Form::Literal);
+    let offset = scanner.offset();
+    let kind = if scanner.eat_keyword("not") {
+        ExprKind::Not(Box::new(scanner.parse_nested(factor)?))
+    } else if scanner.eat_keyword("exist") {
+        ExprKind::Exists(path(scanner)?)
+    } else if scanner.rest().starts_with('$') {
+        ExprKind::Path(path(scanner)?)
+    } else {
+        ExprKind::Literal(literal(scanner)?)
+    };
+    Ok(Expr { offset, kind })
+}
+
+fn literal(scanner: &mut Scanner<'_>) -> ParseResult<Literal> {
+    if scanner.is_at_number() {
+        return number(scanner);
     }
-    let literal = match scanner.peek_word() {
-        "" if scanner.take("'") => Literal::Text(string(scanner, offset)?.into()),
-        "" | "and" | "or" | "in" => return Err(scanner.expected("a value")),
+    let offset = scanner.offset();
+    if scanner.eat("'") {
+        let text = string(scanner, offset)?;
+        scanner.skip_space();
+        return Ok(Literal::Text(text.into()));
+    }
+    match scanner.peek_word() {
+        "and" | "or" | "in" => return Err(scanner.expected("a value")),
         "default" => {
             return Err(scanner.error(offset, "`default` tests a CORBA union, which events do not have"));
         }
-        _ => match scanner.word("a value")? {
-            "TRUE" => Literal::Bool(true),
-            "FALSE" => Literal::Bool(false),
-            member => Literal::Text(member.into()),
-        },
+        _ => {}
+    }
+    let literal = match scanner.eat_word("a value")? {
+        "TRUE" => Literal::Bool(true),
+        "FALSE" => Literal::Bool(false),
+        // Any other word names a variant of an enum, which a filter sees as a string.
+        variant => Literal::Text(variant.into()),
     };
     scanner.skip_space();
-    Ok(Form::Literal(literal))
+    Ok(literal)
 }
 
-/// The rest of the string that began at `start`.
-fn string(scanner: &mut Scanner<'_>, start: usize) -> Parse<String> {
+fn number(scanner: &mut Scanner<'_>) -> ParseResult<Literal> {
+    let start = scanner.offset();
+    let decimal = scanner.eat_decimal(|char| char.is_ascii_digit());
+    let number = if decimal.is_float {
+        decimal.text.parse().ok().map(Literal::Float)
+    } else {
+        decimal.text.parse().ok().map(Literal::Int)
+    };
+    scanner.finish_number(start, number)
+}
+
+/// Parses the rest of the string whose opening quote is at `start`.
+fn string(scanner: &mut Scanner<'_>, start: usize) -> ParseResult<String> {
     let mut text = String::new();
     loop {
-        let offset = scanner.offset;
-        text.push(match scanner.next_char() {
+        let offset = scanner.offset();
+        match scanner.eat_char() {
             None => return Err(scanner.error(start, "this ' is never closed")),
             Some('\'') => return Ok(text),
-            Some('\\') => match scanner.next_char() {
-                Some(escaped @ ('\'' | '\\')) => escaped,
+            Some('\\') => match scanner.eat_char() {
+                Some(escaped @ ('\'' | '\\')) => text.push(escaped),
                 _ => return Err(scanner.error(offset, r"the only escapes are \' and \\")),
             },
-            Some(char) => char,
-        });
+            Some(char) => text.push(char),
+        }
     }
 }
 
-fn path(scanner: &mut Scanner<'_>) -> Parse<usize> {
-    let offset = scanner.offset;
-    if !scanner.take("$") {
+/// Parses `$name` or a bare `$` with the steps that follow, and returns the path's index among the text's paths.
+fn path(scanner: &mut Scanner<'_>) -> ParseResult<usize> {
+    let offset = scanner.offset();
+    if !scanner.eat("$") {
         return Err(scanner.expected("a path that starts with `$`"));
     }
-    let variable = Some(scanner.peek_word()).filter(|name| !name.is_empty() && scanner.take(name));
-    let mut steps = Vec::from_iter(variable.map(|name| Step::Name(name.into())));
+    let mut steps = Vec::new();
+    let variable = scanner.peek_word();
+    if !variable.is_empty() {
+        scanner.eat(variable);
+        steps.push(Step::Name(variable.into()));
+    }
     while let Some(step) = step(scanner)? {
         steps.push(step);
     }
-    let (root, used) = if variable.is_some() { variable_root(&steps) } else { long_root(&steps) };
-    steps.drain(..used);
-    Ok(scanner.path(offset, root, steps))
+    let prefix = if variable.is_empty() { prefix_of_full_path(&steps) } else { prefix_of_variable(&steps) };
+    steps.drain(..prefix.steps);
+    Ok(scanner.finish_path(Path { offset, root: prefix.root, steps }))
 }
 
-fn step(scanner: &mut Scanner<'_>) -> Parse<Option<Step>> {
-    let offset = scanner.offset;
-    let corba = |scanner: &Scanner<'_>, what: &str| {
-        Err(scanner.error(
-            offset,
-            format_args!("`.{what}` is for CORBA's unions and type ids, which events do not have"),
-        ))
-    };
-    Ok(Some(if scanner.take("[") {
-        scanner.index()?
-    } else if scanner.symbol("(") {
-        let name = scanner.word("a name")?;
+/// Parses `[N]`, `(name)`, `.N` or `.name`, if one of them comes next.
+fn step(scanner: &mut Scanner<'_>) -> ParseResult<Option<Step>> {
+    let offset = scanner.offset();
+    if scanner.eat("[") {
+        return grammar::index(scanner).map(Some);
+    }
+    if scanner.eat_token("(") {
+        let name = scanner.eat_word("a name")?;
         scanner.skip_space();
-        if !scanner.take(")") {
+        if !scanner.eat(")") {
             return Err(scanner.expected("`)`"));
         }
-        Step::Lookup(name.into())
-    } else if !scanner.take(".") {
+        return Ok(Some(Step::Lookup(name.into())));
+    }
+    if !scanner.eat(".") {
         return Ok(None);
-    } else if scanner.starts_with_digit() {
-        Step::Position(scanner.position()?)
-    } else if scanner.rest().starts_with('(') {
-        return corba(scanner, "(…)");
-    } else {
-        match scanner.word("a name or a position")? {
-            "_length" => Step::Length,
-            name @ ("_d" | "_type_id" | "_repos_id") => return corba(scanner, name),
-            name => Step::Name(name.into()),
-        }
-    }))
-}
-
-/// The names of the first few steps, with an empty one for any other step.
-fn names(steps: &[Step]) -> [&str; 4] {
-    std::array::from_fn(|at| if let Some(Step::Name(name)) = steps.get(at) { &**name } else { "" })
-}
-
-/// Where `$name…` starts, and how many of its steps that accounts for.
-fn variable_root(steps: &[Step]) -> (Root, usize) {
-    match names(steps) {
-        ["curtime", "time", ..] => (Root::Fact(Fact::Clock), 2),
-        ["curtime", ..] => (Root::Fact(Fact::Clock), 1),
-        ["record_id", ..] => (Root::Fact(Fact::RecordId), 1),
-        ["record_time", ..] => (Root::Fact(Fact::RecordTime), 1),
-        ["domain_name", ..] => (Root::Fact(Fact::Family), 1),
-        ["type_name" | "event_type", ..] => (Root::Fact(Fact::Type), 1),
-        ["event_name", ..] => (Root::Fact(Fact::Name), 1),
-        _ => (Root::HeaderFirst, 0),
+    }
+    if scanner.is_at_digit() {
+        return Ok(Some(Step::Position(grammar::position(scanner)?)));
+    }
+    if scanner.rest().starts_with('(') {
+        return Err(corba_only(scanner, offset, "(…)"));
+    }
+    match scanner.eat_word("a name or a position")? {
+        "_length" => Ok(Some(Step::Length)),
+        name @ ("_d" | "_type_id" | "_repos_id") => Err(corba_only(scanner, offset, name)),
+        name => Ok(Some(Step::Name(name.into()))),
     }
 }
 
-/// Likewise for a path that starts with a bare `$`.
-fn long_root(steps: &[Step]) -> (Root, usize) {
-    match (names(steps), steps) {
-        (["header", "fixed_header", "event_type", "domain_name"], _) => (Root::Fact(Fact::Family), 4),
-        (["header", "fixed_header", "event_type", "type_name"], _) => (Root::Fact(Fact::Type), 4),
-        (["header", "fixed_header", "event_name", _], _) => (Root::Fact(Fact::Name), 3),
-        (["header", "variable_header", ..], _) => (Root::Header, 2),
-        (["filterable_data", ..], _) => (Root::Fields, 1),
-        (["remainder_of_body", ..], _) => (Root::Body, 1),
-        // These mean nothing for fields, and are all that there is to say of an untyped event.
-        (_, [] | [Step::Index(_) | Step::Length, ..]) => (Root::Body, 0),
-        _ => (Root::Fields, 0),
+/// The error for a step that the language has, but that means nothing for an event.
+fn corba_only(scanner: &Scanner<'_>, offset: usize, step: &str) -> FilterError {
+    scanner
+        .error(offset, format_args!("`.{step}` is for CORBA's unions and type ids, which events do not have"))
+}
+
+/// The first steps of a path as it is written, which only say where the path starts.
+#[derive(Debug)]
+struct Prefix {
+    root: Root,
+    /// How many steps `root` stands for.
+    steps: usize,
+}
+
+impl Prefix {
+    fn attribute(attribute: Attribute, steps: usize) -> Self {
+        Self { root: Root::Attribute(attribute), steps }
+    }
+}
+
+/// The names in the first four steps, which is the longest prefix. A step that is no name gives an empty string.
+fn leading_names(steps: &[Step]) -> [&str; 4] {
+    std::array::from_fn(|index| match steps.get(index) {
+        Some(Step::Name(name)) => &**name,
+        _ => "",
+    })
+}
+
+/// The prefix of a path that starts with `$name`.
+fn prefix_of_variable(steps: &[Step]) -> Prefix {
+    match leading_names(steps) {
+        ["curtime", "time", ..] => Prefix::attribute(Attribute::CurrentTime, 2),
+        ["curtime", ..] => Prefix::attribute(Attribute::CurrentTime, 1),
+        ["record_id", ..] => Prefix::attribute(Attribute::RecordId, 1),
+        ["record_time", ..] => Prefix::attribute(Attribute::RecordTime, 1),
+        ["domain_name", ..] => Prefix::attribute(Attribute::Family, 1),
+        ["type_name" | "event_type", ..] => Prefix::attribute(Attribute::Type, 1),
+        ["event_name", ..] => Prefix::attribute(Attribute::Name, 1),
+        _ => Prefix { root: Root::HeaderFirst, steps: 0 },
+    }
+}
+
+/// The prefix of a path that starts with a bare `$`, and spells out the members of CORBA's structured event.
+fn prefix_of_full_path(steps: &[Step]) -> Prefix {
+    // The whole event, an index and a length mean nothing for fields, so such a path is about the body.
+    if let [] | [Step::Index(_) | Step::Length, ..] = steps {
+        return Prefix { root: Root::Body, steps: 0 };
+    }
+    match leading_names(steps) {
+        ["header", "fixed_header", "event_type", "domain_name"] => Prefix::attribute(Attribute::Family, 4),
+        ["header", "fixed_header", "event_type", "type_name"] => Prefix::attribute(Attribute::Type, 4),
+        ["header", "fixed_header", "event_name", _] => Prefix::attribute(Attribute::Name, 3),
+        ["header", "variable_header", ..] => Prefix { root: Root::Header, steps: 2 },
+        ["filterable_data", ..] => Prefix { root: Root::Fields, steps: 1 },
+        ["remainder_of_body", ..] => Prefix { root: Root::Body, steps: 1 },
+        _ => Prefix { root: Root::Fields, steps: 0 },
     }
 }

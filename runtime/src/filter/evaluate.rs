@@ -1,52 +1,104 @@
-//! Evaluates an expression on one event, by the rules of its language.
+//! The interpreter, which evaluates one text on one event by the rules of the text's language.
+//!
+//! The languages differ where a field is missing or types clash. SQL goes on with NULL, in a logic of three
+//! values. Extended TCL gives up, and the whole text does not match.
 
 use std::cmp::Ordering;
+use std::ops::RangeInclusive;
 
+use super::content::{Content, FilterContext};
 use super::datum::{Datum, Unreadable};
-use super::event::{Content, FilterContext};
-use super::expression::{Comparison, Expression, Form, Language, Literal, Operator, Parsed};
+use super::expression::{
+    Between, Comparison, Expr, ExprKind, Junction, Language, Literal, Operator, ParsedText, Sign,
+};
 use crate::data::schema::Shape;
 
 /// Why an evaluation ended early.
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Stop {
+pub(super) enum EvalError {
+    /// The event's bytes are invalid.
     Unreadable,
-    /// Integer overflow, or integer division by zero.
-    Fault,
-    /// A missing field or a clash of types, in the language that has no NULL.
+    /// An integer overflowed, or was divided by zero.
+    Arithmetic,
+    /// A field is missing or types clash, in Extended TCL.
     Undefined,
 }
 
-impl From<Unreadable> for Stop {
+impl From<Unreadable> for EvalError {
     fn from(_: Unreadable) -> Self {
         Self::Unreadable
     }
 }
 
-/// `None` is SQL's unknown.
-type Truth = Result<Option<bool>, Stop>;
+/// The value of a condition, where `None` is SQL's unknown.
+type Truth = Result<Option<bool>, EvalError>;
 
-/// What one layout says of where a path leads.
+/// Where the value of a path lies in the events of one layout.
 #[derive(Debug)]
-pub(super) enum Binding {
-    /// It must be followed in each event.
+pub(super) enum Location {
+    /// The place differs among events, so the path must be followed in each.
     Dynamic,
-    /// To a value of this shape, this far into the parameters.
-    Fixed(usize, Shape),
+    /// A value of this `shape` lies `offset` bytes into the parameters of every event.
+    Fixed { offset: usize, shape: Shape },
 }
 
+/// One text and the event that it is evaluated on.
 #[derive(Debug)]
 pub(super) struct Evaluation<'a> {
-    pub parsed: &'a Parsed,
-    /// For each path, or else for none.
-    pub bindings: &'a [Binding],
+    pub parsed: &'a ParsedText,
+    /// The locations of the text's paths, by index. If this is empty, every path is followed in the event.
+    pub locations: &'a [Location],
     pub content: &'a Content<'a>,
-    pub facts: &'a FilterContext<'a>,
+    pub context: &'a FilterContext<'a>,
 }
 
 impl<'a> Evaluation<'a> {
-    /// Stops at the first operand that is `decisive`.
-    fn series(&self, operands: &'a [Expression], decisive: bool) -> Truth {
+    /// Evaluates `expr` as a condition.
+    pub fn truth(&self, expr: &'a Expr) -> Truth {
+        match &expr.kind {
+            ExprKind::Not(operand) => Ok(self.truth(operand)?.map(|value| !value)),
+            ExprKind::Exists(path) => Ok(Some(!matches!(self.load(*path)?, Datum::Null))),
+            ExprKind::IsNull(operand) => Ok(Some(matches!(self.value(operand)?, Datum::Null))),
+            ExprKind::Compare { comparison, left, right } => {
+                self.compare(*comparison, &self.value(left)?, right)
+            }
+            ExprKind::Between(between) => self.between(between),
+            ExprKind::In { value, set } => Ok(match self.value(value)? {
+                Datum::Null => None,
+                Datum::Int(int) => Some(set.contains_int(int)),
+                Datum::Float(float) => Some(set.contains_float(float)),
+                other => Some(other.text().is_some_and(|text| set.contains_text(text))),
+            }),
+            ExprKind::Like { value, pattern } => Ok(match self.value(value)? {
+                Datum::Null => None,
+                other => Some(other.text().is_some_and(|text| pattern.matches(text))),
+            }),
+            ExprKind::Substring { part, whole } => self.substring(part, whole),
+            ExprKind::Element { value, list } => self.element(value, list),
+            ExprKind::And(operands) => self.series(Junction::And, operands),
+            ExprKind::Or(operands) => self.series(Junction::Or, operands),
+            ExprKind::Literal(_)
+            | ExprKind::Path(_)
+            | ExprKind::Signed { .. }
+            | ExprKind::Arithmetic { .. } => match self.value(expr)? {
+                Datum::Bool(value) => Ok(Some(value)),
+                _ => self.undefined_or(None),
+            },
+        }
+    }
+
+    /// The result of a missing field or a clash of types: an error in Extended TCL, and `in_sql` in SQL.
+    fn undefined_or<T>(&self, in_sql: T) -> Result<T, EvalError> {
+        match self.parsed.language {
+            Language::Sql => Ok(in_sql),
+            Language::Etcl => Err(EvalError::Undefined),
+        }
+    }
+
+    /// Evaluates operands from left to right, up to the first that decides the result: a false one for
+    /// `and`, and a true one for `or`. If none decides, an unknown operand makes the result unknown.
+    fn series(&self, junction: Junction, operands: &'a [Expr]) -> Truth {
+        let decisive = junction == Junction::Or;
         let mut result = Some(!decisive);
         for operand in operands {
             match self.truth(operand)? {
@@ -58,154 +110,163 @@ impl<'a> Evaluation<'a> {
         Ok(result)
     }
 
-    /// `sql`, unless the language gives up on a missing field or a clash of types.
-    fn undefined<T>(&self, sql: T) -> Result<T, Stop> {
-        if self.parsed.language == Language::Sql { Ok(sql) } else { Err(Stop::Undefined) }
-    }
-
-    pub fn truth(&self, expression: &'a Expression) -> Truth {
-        match &expression.form {
-            Form::Not(operand) => Ok(self.truth(operand)?.map(|value| !value)),
-            Form::Exists(path) => Ok(Some(!matches!(self.load(*path)?, Datum::Null))),
-            Form::IsNull(operand) => Ok(Some(matches!(self.value(operand)?, Datum::Null))),
-            Form::Compare(comparison, operands) => {
-                self.compare(*comparison, &self.value(&operands[0])?, &operands[1])
-            }
-            Form::Between { outside, operands } => self.between(*outside, operands),
-            Form::In(operand, set) => Ok(match self.value(operand)? {
-                Datum::Null => None,
-                Datum::Int(int) => Some(set.has_int(int)),
-                Datum::Float(float) => Some(set.has_float(float)),
-                other => Some(other.text().is_some_and(|text| set.has_text(text))),
-            }),
-            Form::Like(operand, pattern) => Ok(match self.value(operand)? {
-                Datum::Null => None,
-                other => Some(other.text().is_some_and(|text| pattern.matches(text))),
-            }),
-            Form::Substring(operands) => self.substring(operands),
-            Form::Element(operands) => self.element(operands),
-            Form::And(operands) => self.series(operands, false),
-            Form::Or(operands) => self.series(operands, true),
-            Form::Literal(_) | Form::Path(_) | Form::Sign { .. } | Form::Arithmetic(..) => {
-                match self.value(expression)? {
-                    Datum::Bool(value) => Ok(Some(value)),
-                    _ => self.undefined(None),
-                }
-            }
-        }
-    }
-
-    fn compare(&self, comparison: Comparison, left: &Datum<'a>, right: &'a Expression) -> Truth {
+    /// `left` is evaluated already, because `BETWEEN` compares one value twice.
+    fn compare(&self, comparison: Comparison, left: &Datum<'a>, right: &'a Expr) -> Truth {
         match (left, &self.value(right)?) {
-            (Datum::Null, _) | (_, Datum::Null) => self.undefined(None),
-            (Datum::Bool(_), _) if comparison.orders() && self.parsed.language == Language::Sql => {
+            (Datum::Null, _) | (_, Datum::Null) => self.undefined_or(None),
+            // SQL has no order of conditions.
+            (Datum::Bool(_), _) if comparison.is_ordering() && self.parsed.language == Language::Sql => {
                 Ok(Some(false))
             }
-            (left, right) => order(left, right)
-                .map_or(self.undefined(Some(false)), |order| Ok(Some(comparison.holds(order)))),
+            (left, right) => match order(left, right) {
+                Ok(order) => Ok(Some(comparison.holds(order))),
+                Err(UnlikeTypes) => self.undefined_or(Some(false)),
+            },
         }
     }
 
-    fn between(&self, outside: bool, [value, low, high]: &'a [Expression; 3]) -> Truth {
-        let value = self.value(value)?;
-        let (below, above) = if outside {
-            (Comparison::Less, Comparison::Greater)
+    /// `BETWEEN` is `value >= low AND value <= high`, and `NOT BETWEEN` is `value < low OR value > high`.
+    /// Both bounds are always evaluated.
+    fn between(&self, between: &'a Between) -> Truth {
+        let value = self.value(&between.value)?;
+        let (with_low, with_high, decisive) = if between.is_negated {
+            (Comparison::Less, Comparison::Greater, true)
         } else {
-            (Comparison::AtLeast, Comparison::AtMost)
+            (Comparison::AtLeast, Comparison::AtMost, false)
         };
-        let sides = [self.compare(below, &value, low)?, self.compare(above, &value, high)?];
-        Ok(if sides.contains(&Some(outside)) { Some(outside) } else { sides[0].and(sides[1]) })
+        let low_side = self.compare(with_low, &value, &between.low)?;
+        let high_side = self.compare(with_high, &value, &between.high)?;
+        if low_side == Some(decisive) || high_side == Some(decisive) {
+            return Ok(Some(decisive));
+        }
+        // Unknown if either side is.
+        Ok(low_side.and(high_side))
     }
 
-    fn substring(&self, [part, whole]: &'a [Expression; 2]) -> Truth {
-        let (part, whole) = (self.value(part)?, self.value(whole)?);
-        part.text().zip(whole.text()).map(|(part, whole)| Some(whole.contains(part))).ok_or(Stop::Undefined)
-    }
-
-    fn element(&self, [wanted, list]: &'a [Expression; 2]) -> Truth {
-        match (self.value(wanted)?, self.value(list)?) {
-            (Datum::Null, _) => Err(Stop::Undefined),
-            (wanted, Datum::List(list)) => {
-                let is_wanted =
-                    |element| Ok((order(&wanted, &element) == Some(Some(Ordering::Equal))).then_some(()));
-                Ok(Some(list.find(is_wanted)?.is_some()))
-            }
-            _ => Err(Stop::Undefined),
+    fn substring(&self, part: &'a Expr, whole: &'a Expr) -> Truth {
+        let part = self.value(part)?;
+        let whole = self.value(whole)?;
+        match (part.text(), whole.text()) {
+            (Some(part), Some(whole)) => Ok(Some(whole.contains(part))),
+            _ => Err(EvalError::Undefined),
         }
     }
 
+    fn element(&self, value: &'a Expr, list: &'a Expr) -> Truth {
+        let wanted = self.value(value)?;
+        let Datum::List(list) = self.value(list)? else { return Err(EvalError::Undefined) };
+        if matches!(wanted, Datum::Null) {
+            return Err(EvalError::Undefined);
+        }
+        let found = list.find(|element| match order(&wanted, &element) {
+            Ok(Some(Ordering::Equal)) => Ok(Some(())),
+            _ => Ok(None),
+        })?;
+        Ok(Some(found.is_some()))
+    }
+
+    /// Reads the value at the path with this index.
     fn load(&self, path: usize) -> Result<Datum<'a>, Unreadable> {
-        match (self.bindings.get(path), self.content) {
-            (Some(Binding::Fixed(offset, shape)), Content::Typed(_, root)) => {
-                Datum::at(root.inner(*offset, shape))
+        match (self.locations.get(path), self.content) {
+            (Some(Location::Fixed { offset, shape }), Content::Typed { parameters, .. }) => {
+                Datum::read(parameters.inner(*offset, shape))
             }
-            _ => self.content.resolve(&self.parsed.paths[path], self.facts),
+            _ => self.content.resolve(&self.parsed.paths[path], self.context),
         }
     }
 
-    fn value(&self, expression: &'a Expression) -> Result<Datum<'a>, Stop> {
-        Ok(match &expression.form {
-            Form::Literal(Literal::Bool(bool)) => Datum::Bool(*bool),
-            Form::Literal(Literal::Int(int)) => Datum::Int(*int),
-            Form::Literal(Literal::Float(float)) => Datum::Float(*float),
-            Form::Literal(Literal::Text(text)) => Datum::Str(text),
-            Form::Path(path) => self.load(*path)?,
-            Form::Sign { negative, operand } => {
-                self.apply(&Datum::Int(if *negative { -1 } else { 1 }), Operator::Multiply, operand)?
+    /// Evaluates `expr` as a value. An unknown condition is null.
+    fn value(&self, expr: &'a Expr) -> Result<Datum<'a>, EvalError> {
+        match &expr.kind {
+            ExprKind::Literal(Literal::Bool(bool)) => Ok(Datum::Bool(*bool)),
+            ExprKind::Literal(Literal::Int(int)) => Ok(Datum::Int(*int)),
+            ExprKind::Literal(Literal::Float(float)) => Ok(Datum::Float(*float)),
+            ExprKind::Literal(Literal::Text(text)) => Ok(Datum::Str(text)),
+            ExprKind::Path(path) => Ok(self.load(*path)?),
+            ExprKind::Signed { sign, operand } => {
+                let factor = match sign {
+                    Sign::Plus => 1,
+                    Sign::Minus => -1,
+                };
+                self.apply(&Datum::Int(factor), Operator::Multiply, operand)
             }
-            Form::Arithmetic(first, rest) => {
-                rest.iter().try_fold(self.value(first)?, |left, (operator, right)| {
-                    self.apply(&left, *operator, right)
-                })?
+            ExprKind::Arithmetic { first, rest } => {
+                let mut result = self.value(first)?;
+                for operation in rest {
+                    result = self.apply(&result, operation.operator, &operation.operand)?;
+                }
+                Ok(result)
             }
-            _ => self.truth(expression)?.map_or(Datum::Null, Datum::Bool),
-        })
+            _ => Ok(self.truth(expr)?.map_or(Datum::Null, Datum::Bool)),
+        }
     }
 
-    fn apply(&self, left: &Datum<'a>, operator: Operator, right: &'a Expression) -> Result<Datum<'a>, Stop> {
-        let number = |datum: &Datum<'a>| match *datum {
+    /// Does one step of arithmetic: in integers if both operands are integers, and otherwise in floats.
+    fn apply(&self, left: &Datum<'a>, operator: Operator, right: &'a Expr) -> Result<Datum<'a>, EvalError> {
+        // Extended TCL counts a condition as 0 or 1.
+        let as_number = |datum: &Datum<'a>| match *datum {
             Datum::Bool(bool) if self.parsed.language == Language::Etcl => Datum::Int(bool.into()),
             other => other,
         };
-        let (left, right) = match (number(left), number(&self.value(right)?)) {
+        let result = match (as_number(left), as_number(&self.value(right)?)) {
             (Datum::Int(left), Datum::Int(right)) => {
-                return integer(left, operator, right).map(Datum::Int).ok_or(Stop::Fault);
+                Datum::Int(apply_to_ints(left, operator, right).ok_or(EvalError::Arithmetic)?)
             }
-            (Datum::Int(left), Datum::Float(right)) => (left as f64, right),
-            (Datum::Float(left), Datum::Int(right)) => (left, right as f64),
-            (Datum::Float(left), Datum::Float(right)) => (left, right),
-            _ => return self.undefined(Datum::Null),
+            (Datum::Int(left), Datum::Float(right)) => {
+                Datum::Float(apply_to_floats(left as f64, operator, right))
+            }
+            (Datum::Float(left), Datum::Int(right)) => {
+                Datum::Float(apply_to_floats(left, operator, right as f64))
+            }
+            (Datum::Float(left), Datum::Float(right)) => Datum::Float(apply_to_floats(left, operator, right)),
+            _ => return self.undefined_or(Datum::Null),
         };
-        Ok(Datum::Float(match operator {
-            Operator::Add => left + right,
-            Operator::Subtract => left - right,
-            Operator::Multiply => left * right,
-            Operator::Divide => left / right,
-        }))
+        Ok(result)
     }
 }
 
-/// The result must fit an `i64` if both operands do, and 64 bits of either sign if both do.
-fn integer(left: i128, operator: Operator, right: i128) -> Option<i128> {
-    let result = match operator {
-        Operator::Add => left.checked_add(right),
-        Operator::Subtract => left.checked_sub(right),
-        Operator::Multiply => left.checked_mul(right),
-        Operator::Divide => left.checked_div(right),
-    }?;
-    let ranges = [i64::MAX.into(), u64::MAX.into()].map(|most| i128::from(i64::MIN)..=most);
-    let narrowest = ranges.iter().find(|range| range.contains(&left) && range.contains(&right));
-    narrowest.is_none_or(|range| range.contains(&result)).then_some(result)
+#[inline]
+fn apply_to_floats(left: f64, operator: Operator, right: f64) -> f64 {
+    match operator {
+        Operator::Add => left + right,
+        Operator::Subtract => left - right,
+        Operator::Multiply => left * right,
+        Operator::Divide => left / right,
+    }
 }
 
-/// The order of two values, which NaN lacks, if they are of like types.
-fn order(left: &Datum<'_>, right: &Datum<'_>) -> Option<Option<Ordering>> {
-    Some(match (left, right) {
+/// Returns `None` on a division by zero or an overflow. The result overflows if it leaves the narrowest
+/// range that holds both operands: that of `i64`, that of `i64` and `u64` together, or that of `i128`.
+fn apply_to_ints(left: i128, operator: Operator, right: i128) -> Option<i128> {
+    const SIGNED: RangeInclusive<i128> = i64::MIN as i128..=i64::MAX as i128;
+    const EITHER_SIGN: RangeInclusive<i128> = i64::MIN as i128..=u64::MAX as i128;
+
+    let result = match operator {
+        Operator::Add => left.checked_add(right)?,
+        Operator::Subtract => left.checked_sub(right)?,
+        Operator::Multiply => left.checked_mul(right)?,
+        Operator::Divide => left.checked_div(right)?,
+    };
+    for range in [SIGNED, EITHER_SIGN] {
+        if range.contains(&left) && range.contains(&right) {
+            return if range.contains(&result) { Some(result) } else { None };
+        }
+    }
+    Some(result)
+}
+
+/// Two values cannot be compared, because they are not both conditions, both numbers or both strings.
+#[derive(Debug)]
+struct UnlikeTypes;
+
+/// The order of two values, which is `None` if either is NaN.
+fn order(left: &Datum<'_>, right: &Datum<'_>) -> Result<Option<Ordering>, UnlikeTypes> {
+    Ok(match (left, right) {
         (Datum::Bool(left), Datum::Bool(right)) => left.partial_cmp(right),
         (Datum::Int(left), Datum::Int(right)) => left.partial_cmp(right),
         (Datum::Int(left), Datum::Float(right)) => (*left as f64).partial_cmp(right),
         (Datum::Float(left), Datum::Int(right)) => left.partial_cmp(&(*right as f64)),
         (Datum::Float(left), Datum::Float(right)) => left.partial_cmp(right),
-        _ => left.text()?.partial_cmp(right.text()?),
+        _ => left.text().ok_or(UnlikeTypes)?.partial_cmp(right.text().ok_or(UnlikeTypes)?),
     })
 }

@@ -1,70 +1,144 @@
-//! The tree that both languages parse to.
+//! The syntax tree that both languages parse to.
 //!
-//! A run of one operator is a list and not a ladder, so only brackets and prefixes deepen the tree.
+//! A run of one operator, such as `a AND b AND c`, is one list of operands. So only brackets and prefix
+//! operators deepen the tree, and the limit on their nesting bounds every recursion over it.
 
 use std::cmp::Ordering;
+use std::hash::{Hash, Hasher};
 
 use super::path::Path;
-use super::pattern::Pattern;
+use super::wildcard::Wildcard;
 
+/// The language of a text. Besides the syntax, it decides what a missing field or a clash of types does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Language {
+    /// SQL selectors, as in JMS.
     Sql,
+    /// Extended TCL, the constraint language of CORBA's notification service.
     Etcl,
 }
 
-/// One text, parsed.
+/// One text of a filter, with its syntax tree. Two are equal if their languages and their texts are.
 #[derive(Debug)]
-pub(super) struct Parsed {
+pub(super) struct ParsedText {
     pub language: Language,
     pub text: Box<str>,
-    pub root: Expression,
-    /// Expressions name these by position.
+    pub root: Expr,
+    /// Every path in the text. An expression names a path by its index here, which also finds what a
+    /// compiled program knows of that path.
     pub paths: Vec<Path>,
 }
 
+impl PartialEq for ParsedText {
+    fn eq(&self, other: &Self) -> bool {
+        self.language == other.language && self.text == other.text
+    }
+}
+
+impl Eq for ParsedText {}
+
+impl Hash for ParsedText {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.language.hash(state);
+        self.text.hash(state);
+    }
+}
+
+/// An expression, and where it stands in the text.
 #[derive(Debug)]
-pub(super) struct Expression {
-    /// Where it starts in the text, in bytes.
+pub(super) struct Expr {
+    /// Where the expression starts in the text, in bytes, for error messages.
     pub offset: usize,
-    pub form: Form,
+    pub kind: ExprKind,
 }
 
 #[derive(Debug)]
-pub(super) enum Form {
+pub(super) enum ExprKind {
     Literal(Literal),
+    /// The value at the path with this index in [`ParsedText::paths`].
     Path(usize),
-    /// Whether the path leads to anything but null.
+    /// `exist $path`: whether the path with this index leads to anything but null.
     Exists(usize),
-    Sign {
-        negative: bool,
-        operand: Box<Expression>,
+    /// A sign before anything but a literal number, which takes the sign while it is parsed.
+    Signed {
+        sign: Sign,
+        operand: Box<Expr>,
     },
-    Arithmetic(Box<Expression>, Vec<(Operator, Expression)>),
-    Compare(Comparison, Box<[Expression; 2]>),
-    /// A value, and its lower and upper bound.
-    Between {
-        outside: bool,
-        operands: Box<[Expression; 3]>,
+    /// Operations of one precedence, which are applied from left to right.
+    Arithmetic {
+        first: Box<Expr>,
+        rest: Vec<Operation>,
     },
-    In(Box<Expression>, Box<Set>),
-    Like(Box<Expression>, Box<Pattern>),
-    IsNull(Box<Expression>),
-    /// The first occurs inside the second, which are strings.
-    Substring(Box<[Expression; 2]>),
-    /// The first equals an element of the second.
-    Element(Box<[Expression; 2]>),
-    Not(Box<Expression>),
-    And(Vec<Expression>),
-    Or(Vec<Expression>),
+    Compare {
+        comparison: Comparison,
+        left: Box<Expr>,
+        right: Box<Expr>,
+    },
+    Between(Box<Between>),
+    /// `value IN (…)`.
+    In {
+        value: Box<Expr>,
+        set: Box<LiteralSet>,
+    },
+    /// `value LIKE '…'`.
+    Like {
+        value: Box<Expr>,
+        pattern: Box<Wildcard>,
+    },
+    IsNull(Box<Expr>),
+    /// `part ~ whole`: whether one string occurs inside another.
+    Substring {
+        part: Box<Expr>,
+        whole: Box<Expr>,
+    },
+    /// `value in $list`: whether a value equals an element of a list.
+    Element {
+        value: Box<Expr>,
+        list: Box<Expr>,
+    },
+    Not(Box<Expr>),
+    And(Vec<Expr>),
+    Or(Vec<Expr>),
+}
+
+/// `value BETWEEN low AND high`.
+#[derive(Debug)]
+pub(super) struct Between {
+    /// Whether the test is `NOT BETWEEN`. That is no [`ExprKind::Not`] around the test, because both
+    /// forms are false for a value whose type differs from that of the bounds.
+    pub is_negated: bool,
+    pub value: Expr,
+    pub low: Expr,
+    pub high: Expr,
+}
+
+/// The operator between the operands of a series of conditions.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Junction {
+    And,
+    Or,
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Literal {
     Bool(bool),
+    /// Wide enough for both `i64` and `u64`.
     Int(i128),
     Float(f64),
     Text(Box<str>),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Sign {
+    Plus,
+    Minus,
+}
+
+/// An operator with its right operand. The left operand is the result so far.
+#[derive(Debug)]
+pub(super) struct Operation {
+    pub operator: Operator,
+    pub operand: Expr,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -86,7 +160,7 @@ pub(super) enum Comparison {
 }
 
 impl Comparison {
-    /// `None` is the order of NaN and any number.
+    /// Whether the comparison holds for operands in this order. `None` means that an operand is NaN.
     #[inline]
     pub fn holds(self, order: Option<Ordering>) -> bool {
         let Some(order) = order else { return self == Self::Unequal };
@@ -100,55 +174,53 @@ impl Comparison {
         }
     }
 
-    pub fn orders(self) -> bool {
+    /// Whether the comparison asks which operand is greater, and not only whether they are equal.
+    pub fn is_ordering(self) -> bool {
         !matches!(self, Self::Equal | Self::Unequal)
     }
 }
 
-/// The literals of an `IN`, each kind sorted.
-#[derive(Debug, Default)]
-pub(super) struct Set {
-    pub texts: Vec<Box<str>>,
-    pub ints: Vec<i128>,
-    pub floats: Vec<f64>,
+/// The literals of an `IN`. Each type is sorted, so that a long list costs a binary search.
+#[derive(Debug)]
+pub(super) struct LiteralSet {
+    texts: Vec<Box<str>>,
+    ints: Vec<i128>,
+    floats: Vec<f64>,
 }
 
-impl Set {
-    pub fn sort(&mut self) {
-        self.texts.sort_unstable();
-        self.ints.sort_unstable();
-        self.floats.sort_unstable_by(f64::total_cmp);
+impl LiteralSet {
+    pub fn new(mut texts: Vec<Box<str>>, mut ints: Vec<i128>, mut floats: Vec<f64>) -> Self {
+        texts.sort_unstable();
+        ints.sort_unstable();
+        floats.sort_unstable_by(f64::total_cmp);
+        Self { texts, ints, floats }
     }
 
-    pub fn has_text(&self, text: &str) -> bool {
+    pub fn texts(&self) -> &[Box<str>] {
+        &self.texts
+    }
+
+    pub fn has_numbers(&self) -> bool {
+        !self.ints.is_empty() || !self.floats.is_empty()
+    }
+
+    pub fn contains_text(&self, text: &str) -> bool {
         self.texts.binary_search_by(|known| (**known).cmp(text)).is_ok()
     }
 
-    pub fn has_int(&self, int: i128) -> bool {
-        self.ints.binary_search(&int).is_ok() || holds_float(&self.floats, |known| known, int as f64)
+    /// Whether `int` equals an integer or a float of the set.
+    pub fn contains_int(&self, int: i128) -> bool {
+        self.ints.binary_search(&int).is_ok() || contains_as_float(&self.floats, |known| known, int as f64)
     }
 
-    pub fn has_float(&self, float: f64) -> bool {
-        holds_float(&self.floats, |known| known, float) || holds_float(&self.ints, |int| int as f64, float)
+    /// Whether `float` equals a float or an integer of the set.
+    pub fn contains_float(&self, float: f64) -> bool {
+        contains_as_float(&self.floats, |known| known, float)
+            || contains_as_float(&self.ints, |known| known as f64, float)
     }
 }
 
-fn holds_float<T: Copy>(sorted: &[T], widen: impl Fn(T) -> f64, float: f64) -> bool {
-    sorted.binary_search_by(|known| widen(*known).partial_cmp(&float).unwrap_or(Ordering::Less)).is_ok()
-}
-
-impl Expression {
-    pub fn new(offset: usize, form: Form) -> Self {
-        Self { offset, form }
-    }
-
-    /// Applies `form` to this expression, and keeps its place.
-    pub fn wrap(self, form: impl FnOnce(Box<Self>) -> Form) -> Self {
-        Self::new(self.offset, form(Box::new(self)))
-    }
-
-    /// Applies `form` to this expression and `other`.
-    pub fn pair(self, other: Self, form: impl FnOnce(Box<[Self; 2]>) -> Form) -> Self {
-        Self::new(self.offset, form(Box::new([self, other])))
-    }
+/// Whether an element of `sorted` equals `wanted` once it is converted. NaN equals no element.
+fn contains_as_float<T: Copy>(sorted: &[T], to_float: impl Fn(T) -> f64, wanted: f64) -> bool {
+    sorted.binary_search_by(|known| to_float(*known).partial_cmp(&wanted).unwrap_or(Ordering::Less)).is_ok()
 }

@@ -1,156 +1,169 @@
-//! Paths of fields outside a filter: the key of an event, and the parts that a reader selects.
+//! Reads the key of an event as bytes that are equal for equal values, whether the event is typed or structured.
+//!
+//! Conflation, last-value history and consumer groups compare or hash those bytes.
 
 use fanfare_multicast::wire::Put;
 
-use super::check::field_types;
-use super::datum::{Datum, List, Read, Unreadable, find_pair};
-use super::event::Content;
+use super::content::Content;
+use super::datum::{Datum, Found, List, ReadResult, Unreadable, find_pair};
+use super::field_path::FieldPath;
 use super::path::Step;
-use super::reach::walks;
-use super::{FilterError, sql};
+use super::path_types::may_scan_collection;
 use crate::base::limits::KEY_BYTES;
 use crate::data::Layout;
 use crate::data::schema::Method;
 use crate::data::structured::StructuredEvent;
-use crate::data::value::{Fields, Value};
+use crate::data::value::Value;
 
-/// A path such as `book.bids[0]`.
-#[derive(Debug, Clone)]
-pub(crate) struct FieldPath {
-    text: Box<str>,
-    steps: Vec<Step>,
-}
-
-impl FieldPath {
-    pub fn parse(text: &str) -> Result<Self, FilterError> {
-        Ok(Self { text: text.into(), steps: sql::parse_field(text)? })
-    }
-
-    /// Refuses a field that none of `methods` has.
-    pub fn check(&self, methods: &[Method]) -> Result<(), FilterError> {
-        field_types(&self.steps, methods).map(drop).map_err(|cause| FilterError::at(&self.text, 0, cause))
-    }
-}
-
-impl Fields {
-    /// The value at a path such as `book.bids[0]`, written as in an SQL selector.
-    pub fn select(&self, path: &str) -> Result<Option<&Value>, FilterError> {
-        fn within<'a>(fields: &'a Fields, step: &Step) -> Option<&'a Value> {
-            match step {
-                Step::Name(name) => fields.get(name),
-                Step::Position(at) => fields.iter().nth(*at).map(|(_, value)| value),
-                _ => None,
-            }
-        }
-        fn descend<'a>(value: &'a Value, step: &Step) -> Option<&'a Value> {
-            match (value, step) {
-                (Value::Map(fields), _) => within(fields, step),
-                (Value::List(list), Step::Index(at) | Step::Position(at)) => list.get(*at),
-                _ => None,
-            }
-        }
-        let steps = sql::parse_field(path)?;
-        Ok(steps.split_first().and_then(|(first, rest)| rest.iter().try_fold(within(self, first)?, descend)))
-    }
+/// The first byte of each value in a key.
+mod tag {
+    pub const NULL: u8 = 0;
+    pub const FALSE: u8 = 1;
+    pub const TRUE: u8 = 2;
+    pub const INT: u8 = 3;
+    pub const FLOAT: u8 = 4;
+    pub const TEXT: u8 = 5;
+    pub const LIST: u8 = 6;
+    pub const MAP: u8 = 7;
+    /// Follows the last element of a list or a map.
+    pub const END: u8 = 8;
 }
 
 /// Reads the keys of the events of one layout.
 #[derive(Debug)]
 pub(crate) struct KeyReader {
     layout: Layout,
-    paths: Vec<Vec<Step>>,
-    /// Whether a typed event must be checked first, to keep the work linear.
-    checks: bool,
+    /// The path of each part of the key. There are none if these events have no key.
+    parts: Vec<Vec<Step>>,
+    /// Whether a typed event must be validated before its key is read, to keep the work linear.
+    must_validate: bool,
 }
 
 impl KeyReader {
-    /// The key is `field`, or else what a typed event's method marks as its key.
+    /// The key is `field`, or else what a typed event's method declares as its key.
     pub fn new(layout: &Layout, field: Option<&FieldPath>) -> Self {
-        let paths = match (field, layout) {
-            (Some(field), _) => vec![field.steps.clone()],
-            (None, Layout::Typed(method)) => method
-                .key_positions()
-                .iter()
-                .map(|path| path.iter().map(|at| Step::Position(*at)).collect())
-                .collect(),
+        let parts = match (field, layout) {
+            (Some(field), _) => vec![field.steps().to_vec()],
+            (None, Layout::Typed(method)) => declared_parts(method),
             (None, _) => Vec::new(),
         };
-        let checks =
-            matches!((field, layout), (Some(field), Layout::Typed(method)) if walks(&field.steps, method));
-        Self { layout: layout.clone(), paths, checks }
+        let must_validate = match (field, layout) {
+            (Some(field), Layout::Typed(method)) => may_scan_collection(field.steps(), method),
+            _ => false,
+        };
+        Self { layout: layout.clone(), parts, must_validate }
     }
 
-    /// Appends the event's family, type and key, in a form that is equal for equal values. Returns
-    /// false if it has no key, or one over [`KEY_BYTES`].
+    /// Appends the event's family, type and key to `out`.
+    ///
+    /// Returns false if the event cannot be read, if every part of its key is null, or if the key is over
+    /// [`KEY_BYTES`]. Some bytes may have been appended even then.
     pub fn write(&self, payload: &[u8], out: &mut Vec<u8>) -> bool {
         self.write_parts(payload, out).is_some()
     }
 
-    /// Likewise, and returns where in `out` the key itself starts.
+    /// Like [`write`](Self::write), but returns where in `out` the key itself starts, after the family and the type.
     pub fn write_parts(&self, payload: &[u8], out: &mut Vec<u8>) -> Option<usize> {
-        let mut write = || -> Read<Option<usize>> {
-            let (content, end) = (Content::new(&self.layout, payload)?, out.len() + KEY_BYTES);
-            let [family, name, _] = content.names();
-            let (start, mut any) = (out.blob(family.as_bytes()).blob(name.as_bytes()).len(), false);
-            // Several parts look like a list.
-            out.extend((self.paths.len() > 1).then_some(LIST));
-            for path in &self.paths {
-                let part = content.fields()?.follow(path)?;
-                any |= !matches!(part, Datum::Null);
-                put(part, out, end)?;
+        if self.parts.is_empty() {
+            return None;
+        }
+        if self.must_validate && !self.layout.accepts(payload) {
+            return None;
+        }
+        let content = Content::new(&self.layout, payload).ok()?;
+        let max_len = out.len() + KEY_BYTES;
+        out.blob(content.family().as_bytes()).blob(content.event_type().as_bytes());
+        let key_start = out.len();
+
+        // A key of several parts is written as a list, so that it equals a list of the same values.
+        let is_list = self.parts.len() > 1;
+        if is_list {
+            out.u8(tag::LIST);
+        }
+        let mut has_value = false;
+        for steps in &self.parts {
+            let part = content.fields().ok()?.follow(steps).ok()?;
+            if !matches!(part, Datum::Null) {
+                has_value = true;
             }
-            out.extend((self.paths.len() > 1).then_some(END));
-            Ok(any.then_some(start))
-        };
-        (!self.paths.is_empty() && (!self.checks || self.layout.accepts(payload))).then(|| write().ok()?)?
+            write_value(part, out, max_len).ok()?;
+        }
+        if is_list {
+            out.u8(tag::END);
+        }
+        if has_value { Some(key_start) } else { None }
     }
 }
 
-const LIST: u8 = 6;
-const END: u8 = 8;
-
-/// `value` as [`KeyReader`] writes a key, or nothing if it cannot be one.
-pub(crate) fn key_of(value: Value) -> Vec<u8> {
-    let field = FieldPath { text: "".into(), steps: vec![Step::Position(0)] };
-    let (event, mut key) = (StructuredEvent::default().with_field("", value), Vec::new());
-    let start = event
-        .to_bytes()
-        .and_then(|bytes| KeyReader::new(&Layout::Structured, Some(&field)).write_parts(&bytes, &mut key));
-    key.split_off(start.unwrap_or(key.len()))
+/// The paths of the parameters and fields that `method` declares as its key.
+fn declared_parts(method: &Method) -> Vec<Vec<Step>> {
+    let mut parts = Vec::new();
+    for positions in method.key_positions().iter() {
+        parts.push(positions.iter().copied().map(Step::Position).collect());
+    }
+    parts
 }
 
-/// Fails once `out` would grow past `end`, which also bounds the work on bytes that are not checked.
-fn put(datum: Datum<'_>, out: &mut Vec<u8>, end: usize) -> Read<()> {
-    if out.len() + datum.text().map_or(0, str::len) > end {
+/// The bytes that a [`KeyReader`] writes for a key of this `value`, without a family and a type. They are
+/// empty if the value cannot be a key.
+pub(crate) fn key_of(value: Value) -> Vec<u8> {
+    // Reading the value back from an event makes sure that it is written exactly as an event's key is.
+    let event = StructuredEvent::default().with_field("", value);
+    let Some(payload) = event.to_bytes() else { return Vec::new() };
+    let first_field = vec![Step::Position(0)];
+    let reader = KeyReader { layout: Layout::Structured, parts: vec![first_field], must_validate: false };
+    let mut bytes = Vec::new();
+    match reader.write_parts(&payload, &mut bytes) {
+        Some(key_start) => bytes.split_off(key_start),
+        None => Vec::new(),
+    }
+}
+
+/// Appends `datum`. Fails once `out` would grow past `max_len`, which also bounds the work on an event that
+/// has not been validated.
+fn write_value(datum: Datum<'_>, out: &mut Vec<u8>, max_len: usize) -> ReadResult<()> {
+    /// Makes a search visit every element.
+    const NEXT: Found<()> = Ok(None);
+
+    let text = datum.text().unwrap_or_default();
+    if out.len() + text.len() > max_len {
         return Err(Unreadable);
     }
     match datum {
-        Datum::Null => out.u8(0),
-        Datum::Bool(bool) => out.u8(1 + u8::from(bool)),
-        Datum::Int(int) => out.u8(3).u64(int as u64).u64((int >> 64) as u64),
-        Datum::Float(float) => out.u8(4).u64(float.to_bits()),
-        Datum::Str(_) | Datum::Short(_) => out.u8(5).blob(datum.text().unwrap_or_default().as_bytes()),
+        Datum::Null => out.u8(tag::NULL),
+        Datum::Bool(false) => out.u8(tag::FALSE),
+        Datum::Bool(true) => out.u8(tag::TRUE),
+        Datum::Int(int) => out.u8(tag::INT).u64(int as u64).u64((int >> 64) as u64),
+        Datum::Float(float) => out.u8(tag::FLOAT).u64(float.to_bits()),
+        Datum::Str(_) | Datum::Formatted(_) => out.u8(tag::TEXT).blob(text.as_bytes()),
+        // This writes what the next arm would, but walks the map only once.
         Datum::List(List::Entries(tree)) => {
-            out.u8(LIST);
+            out.u8(tag::LIST);
             find_pair(tree, |key, value| {
-                put(key, out.u8(LIST), end)?;
-                put(value, out, end)?;
-                out.u8(END);
-                Ok(None::<()>)
+                out.u8(tag::LIST);
+                write_value(key, out, max_len)?;
+                write_value(value, out, max_len)?;
+                out.u8(tag::END);
+                NEXT
             })?;
-            out.u8(END)
+            out.u8(tag::END)
         }
         Datum::List(list) => {
-            out.u8(LIST);
-            list.find(|element| put(element, out, end).map(|()| None::<()>))?;
-            out.u8(END)
+            out.u8(tag::LIST);
+            list.find(|element| {
+                write_value(element, out, max_len)?;
+                NEXT
+            })?;
+            out.u8(tag::END)
         }
         Datum::Map(map) => {
-            out.u8(7);
+            out.u8(tag::MAP);
             map.find(|name, value| {
-                put(Datum::Str(name), out, end).and_then(|()| put(value, out, end)).map(|()| None::<()>)
+                write_value(Datum::Str(name), out, max_len)?;
+                write_value(value, out, max_len)?;
+                NEXT
             })?;
-            out.u8(END)
+            out.u8(tag::END)
         }
     };
     Ok(())

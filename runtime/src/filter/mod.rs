@@ -1,33 +1,50 @@
 //! Filters: two languages that parse to one tree, which is evaluated on an event's bytes in place.
 //!
-//! - `sql` and `etcl` parse text, through `scanner`, into the `expression` tree, with its `path`s and `pattern`s.
-//! - `compose` is the public [`Filter`], and `wire` its encoding.
-//! - `program` binds a filter to one layout, and `evaluate` runs an expression on the `datum`s of an `event`.
-//!   `probes` is a quicker form for the commonest filters.
-//! - `check` refuses, with `reach`, what can never match a typed consumer, and `key` reads the keys of events.
+//! A filter passes through three stages. Each file imports only from those listed before it.
+//!
+//! | Stage | File | Job |
+//! |---|---|---|
+//! | Syntax | `error` | Says why a filter was refused, and where in its text. |
+//! | | `path`, `wildcard`, `expression` | The tree that one text parses to. |
+//! | | `path_types`, `check` | Refuse a text whose types clash, with or without a schema. |
+//! | | `scanner`, `grammar`, `sql`, `etcl` | Parse SQL selectors and Extended TCL constraints. |
+//! | | `term`, `wire` | Compose texts with and, or and not; encode the result for peers. |
+//! | Evaluation | `datum`, `content` | One view of the values in typed and structured events. |
+//! | | `evaluate` | The interpreter, which runs any expression. |
+//! | | `fast_path` | A quicker form for filters that only compare fixed fields with literals. |
+//! | | `program` | A filter compiled for one layout, which picks one of those two forms. |
+//! | Interface | `public` | [`Filter`] itself. |
+//! | | `field_path`, `key` | Paths outside a filter: selecting a value, and reading an event's key. |
+//!
+//! Filters and events both come from peers. So the size and the depth of a filter are limited, the work
+//! on an event is linear in its size, and evaluation neither allocates nor trusts the event's bytes.
 
 mod check;
-mod compose;
+mod content;
 mod datum;
 mod error;
 mod etcl;
 mod evaluate;
-mod event;
 mod expression;
+mod fast_path;
+mod field_path;
+mod grammar;
 mod key;
 mod path;
-mod pattern;
-mod probes;
+mod path_types;
 mod program;
-mod reach;
+mod public;
 mod scanner;
 mod sql;
+mod term;
 #[cfg(test)]
 mod tests;
+mod wildcard;
 mod wire;
 
-pub use compose::{Filter, IntoFilter};
+pub(crate) use content::{FilterContext, LogRecord};
 pub use error::FilterError;
-pub(crate) use event::FilterContext;
-pub(crate) use key::{FieldPath, KeyReader, key_of};
+pub(crate) use field_path::FieldPath;
+pub(crate) use key::{KeyReader, key_of};
 pub(crate) use program::{Program, Verdict};
+pub use public::{Filter, IntoFilter};

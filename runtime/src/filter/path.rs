@@ -1,76 +1,91 @@
-//! Names a part of an event.
+//! A path, which names a part of an event: where to start, and the steps to take from there.
 
-/// Something that every event has beside its fields.
+/// Something that every event has beside its fields, such as `$subject`. Error messages call it a header.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Fact {
+pub(super) enum Attribute {
     Subject,
     Family,
     Type,
+    /// The name of a structured event. A typed event's name is empty.
     Name,
     Priority,
+    /// The supplier's id, as a string.
     Source,
     Sequence,
-    /// When it was sent, in Unix milliseconds.
-    Time,
-    /// The present, in units of 100 ns since 1582-10-15.
-    Clock,
-    /// Its id in a log, and when it was logged, in Unix milliseconds.
+    /// When the event was sent, in Unix milliseconds.
+    SentTime,
+    /// The time of the evaluation, in units of 100 ns since 1582-10-15, as Extended TCL counts it.
+    CurrentTime,
+    /// The event's id in a log.
     RecordId,
+    /// When the event was logged, in Unix milliseconds.
     RecordTime,
+}
+
+impl Attribute {
+    /// Whether the attribute is a number. The other attributes are strings.
+    pub fn is_number(self) -> bool {
+        !matches!(self, Self::Subject | Self::Family | Self::Type | Self::Name | Self::Source)
+    }
 }
 
 /// Where a path starts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Root {
-    Fact(Fact),
+    Attribute(Attribute),
+    /// A typed event's parameters, or a structured event's fields.
     Fields,
+    /// A structured event's header properties.
     Header,
+    /// A structured event's body.
     Body,
-    /// The first step names a field, or else a header property.
+    /// The first step names a field, or else a header property. This is SQL's `name`.
     FieldFirst,
-    /// The first step names a header property, or else a field, or else the priority.
+    /// The first step names a header property, or else a field, or else the priority. This is Extended
+    /// TCL's `$name`.
     HeaderFirst,
 }
 
+/// One step from a value to a part of that value.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum Step {
-    /// An entry of a map, or a field of a struct.
+    /// `.name`: an entry of a map, or a field of a struct.
     Name(Box<str>),
-    /// A member of a map or a list, from 0.
+    /// `.0`: a member of a map or a list, from 0.
     Position(usize),
-    /// An element of a list, from 0.
+    /// `[0]`: an element of a list, from 0.
     Index(usize),
-    /// An entry of a map, or of a list of names and values.
+    /// `(name)`: an entry of a map, or of a list of names and values.
     Lookup(Box<str>),
-    /// The number of elements in a list.
+    /// `._length`: the number of elements in a list.
     Length,
 }
 
+/// One occurrence of a path in a filter's text.
 #[derive(Debug, Clone)]
 pub(super) struct Path {
-    /// Where it starts in the text, in bytes.
+    /// Where the path starts in the text, in bytes.
     pub offset: usize,
     pub root: Root,
     pub steps: Vec<Step>,
 }
 
 impl Path {
-    /// Whether a supplier and a consumer could find different values here.
-    pub fn depends_on_place(&self) -> bool {
-        matches!(
-            self.root,
-            Root::Fact(Fact::Sequence | Fact::Time | Fact::Clock | Fact::RecordId | Fact::RecordTime)
-        )
+    /// Whether a supplier, which filters an event before sending it, may lack the value that a consumer
+    /// will find at this path.
+    pub fn is_unknown_at_source(&self) -> bool {
+        use Attribute::{CurrentTime, RecordId, RecordTime, SentTime, Sequence};
+        matches!(self.root, Root::Attribute(Sequence | SentTime | CurrentTime | RecordId | RecordTime))
     }
 
-    /// Whether it starts among a typed event's parameters.
+    /// Whether the path starts among a typed event's parameters.
     pub fn names_a_field(&self) -> bool {
         matches!(self.root, Root::Fields | Root::FieldFirst | Root::HeaderFirst)
     }
 
-    /// Whether it is the event's priority if nothing else has its name.
+    /// Whether the path means the event's priority when no header property or field has its name.
     pub fn falls_back_to_priority(&self) -> bool {
-        self.root == Root::HeaderFirst
-            && matches!(&self.steps[..], [Step::Name(name)] if matches!(&**name, "priority" | "Priority"))
+        let [Step::Name(name)] = &self.steps[..] else { return false };
+        self.root == Root::HeaderFirst && matches!(&**name, "priority" | "Priority")
     }
 }

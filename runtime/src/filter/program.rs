@@ -1,26 +1,29 @@
-//! A filter that is bound to one layout.
+//! A filter that is compiled for one layout, so that the work for each event is as little as it can be.
 
-use super::compose::{Filter, Node};
-use super::evaluate::{Binding, Evaluation, Stop};
-use super::event::{Content, FilterContext};
+use super::content::{Content, FilterContext};
+use super::datum::{ReadResult, Unreadable};
+use super::evaluate::{EvalError, Evaluation, Location};
+use super::expression::Junction;
+use super::fast_path::FastPath;
 use super::path::{Path, Step};
-use super::probes::Probes;
-use super::reach::walks;
+use super::path_types::may_scan_collection;
+use super::term::{Term, TermKind};
 use crate::data::Layout;
 use crate::data::schema::description::Style;
 use crate::data::schema::{Kind, Shape};
 
-/// Peers choose filters, and each is compiled for every method, so the paths of a larger one are
-/// followed in each event instead.
-const MOST_BOUND_PATHS: usize = 64;
+/// The most paths that a filter may have for them to be located in advance. Peers choose filters, and each
+/// filter is compiled for every method, so the paths of a larger one are followed in each event instead.
+const MAX_LOCATED_PATHS: usize = 64;
 
+/// Whether a consumer gets an event, and why not.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Verdict {
     Match,
     NoMatch,
-    /// No match, because of overflow or a division by zero.
+    /// The event does not match, because an integer overflowed or was divided by zero.
     Fault,
-    /// It is for another member of the consumer's group. No filter says this.
+    /// The event is for another member of the consumer's group. No filter gives this verdict.
     OtherMember,
 }
 
@@ -30,143 +33,189 @@ impl From<bool> for Verdict {
     }
 }
 
+/// A filter for the events of one layout.
 #[derive(Debug)]
 pub(crate) struct Program {
-    filter: Filter,
+    term: Term,
     layout: Layout,
-    /// For the paths of all its texts in turn, or else for none.
-    bindings: Vec<Binding>,
-    probes: Option<Probes>,
-    /// Whether a typed event must be checked first, to keep the work linear.
-    checks: bool,
-}
-
-impl Filter {
-    pub(crate) fn compile(&self, layout: &Layout) -> Program {
-        let (mut bindings, mut probes, mut checks) = (Vec::new(), None, false);
-        if let Layout::Typed(method) = layout {
-            checks = self.path_count() > MOST_BOUND_PATHS;
-            if !checks {
-                self.for_each_text(&mut |parsed| {
-                    bindings.extend(parsed.paths.iter().map(|path| bind(path, method.root())));
-                    checks |=
-                        parsed.paths.iter().any(|path| path.names_a_field() && walks(&path.steps, method));
-                });
-            }
-            probes = Probes::compile(self, &bindings, method);
-        }
-        Program { filter: self.clone(), layout: layout.clone(), bindings, probes, checks }
-    }
-}
-
-fn bind(path: &Path, root: &Shape) -> Binding {
-    let descend = |(offset, shape), step| {
-        let (offset, shape): (usize, &Shape) = unwrap_newtypes((offset, shape));
-        let (within, shape) = match (&shape.kind, step) {
-            (Kind::Struct { record, .. }, &Step::Name(ref name) | &Step::Lookup(ref name))
-                if record.style == Style::Named =>
-            {
-                record.field(name).map(|field| (field.offset, &field.shape))?
-            }
-            (Kind::Struct { record, .. }, &Step::Position(at)) => {
-                record.fields.get(at).map(|field| (field.offset, &field.shape))?
-            }
-            (Kind::Array(item, len), &Step::Index(at)) if at < *len => (at * item.size, &**item),
-            _ => return None,
-        };
-        Some((offset + within, shape))
-    };
-    let is_leaf = |shape: &Shape| matches!(shape.kind, Kind::Scalar(_) | Kind::String);
-    match path.steps.iter().try_fold((0, root), descend).filter(|_| path.names_a_field()).map(unwrap_newtypes)
-    {
-        Some((offset, shape))
-            if is_leaf(shape) || matches!(&shape.kind, Kind::Option(some) if is_leaf(some)) =>
-        {
-            Binding::Fixed(offset, shape.clone())
-        }
-        _ => Binding::Dynamic,
-    }
-}
-
-fn unwrap_newtypes((offset, shape): (usize, &Shape)) -> (usize, &Shape) {
-    match &shape.kind {
-        Kind::Struct { record, .. } if record.style == Style::Newtype => {
-            unwrap_newtypes((offset + record.fields[0].offset, &record.fields[0].shape))
-        }
-        _ => (offset, shape),
-    }
+    /// The locations of the paths of all texts, from left to right. This is empty unless the layout is typed
+    /// and there are at most [`MAX_LOCATED_PATHS`].
+    locations: Vec<Location>,
+    /// What is run in place of the interpreter, if the filter is simple enough.
+    fast_path: Option<FastPath>,
+    /// Whether a typed event must be validated before it is interpreted, to keep the work linear.
+    must_validate: bool,
 }
 
 impl Program {
-    /// Judges an event that need not have been checked. One that cannot be read matches, so that it
-    /// goes on to be counted as invalid.
+    pub(super) fn new(term: &Term, layout: &Layout) -> Self {
+        let mut program = Self {
+            term: term.clone(),
+            layout: layout.clone(),
+            locations: Vec::new(),
+            fast_path: None,
+            must_validate: false,
+        };
+        let Layout::Typed(method) = layout else { return program };
+        if term.path_count() > MAX_LOCATED_PATHS {
+            // The paths are not examined, so any of them may scan a collection.
+            program.must_validate = true;
+            return program;
+        }
+        for path in term.texts().into_iter().flat_map(|parsed| &parsed.paths) {
+            program.locations.push(locate(path, method.root()));
+            if path.names_a_field() && may_scan_collection(&path.steps, method) {
+                program.must_validate = true;
+            }
+        }
+        debug_assert_eq!(program.locations.len(), term.path_count());
+        program.fast_path = FastPath::compile(term, &program.locations, method);
+        program
+    }
+
+    /// Evaluates the filter on an event that need not have been validated. An event that cannot be read
+    /// matches, so that it goes on to the consumer and is counted as invalid there.
     #[inline]
-    pub fn eval(&self, payload: &[u8], facts: &FilterContext<'_>) -> Verdict {
-        match &self.probes {
-            Some(probes) => probes.run(payload).unwrap_or(true).into(),
-            None => self.interpret(payload, facts),
+    pub fn eval(&self, payload: &[u8], context: &FilterContext<'_>) -> Verdict {
+        match &self.fast_path {
+            Some(fast_path) => fast_path.run(payload).unwrap_or(true).into(),
+            None => self.interpret(payload, context),
         }
     }
 
-    fn interpret(&self, payload: &[u8], facts: &FilterContext<'_>) -> Verdict {
-        if self.checks && !self.layout.accepts(payload) {
+    fn interpret(&self, payload: &[u8], context: &FilterContext<'_>) -> Verdict {
+        if self.must_validate && !self.layout.accepts(payload) {
             return Verdict::Match;
         }
         let Ok(content) = Content::new(&self.layout, payload) else { return Verdict::Match };
-        judge(&self.filter, &self.bindings, &content, facts).unwrap_or(Verdict::Match)
+        eval_term(&self.term, &self.locations, &content, context).unwrap_or(Verdict::Match)
     }
 }
 
-/// `None` if the event cannot be read.
-fn judge(
-    filter: &Filter,
-    bindings: &[Binding],
+/// Evaluates `term`, whose paths have the first of `locations`.
+///
+/// A [`Verdict::Fault`] is passed on like SQL's unknown, so that no order of operands and no `not` turns a
+/// fault into a match.
+fn eval_term(
+    term: &Term,
+    locations: &[Location],
     content: &Content<'_>,
-    facts: &FilterContext<'_>,
-) -> Option<Verdict> {
-    let Node::Text(parsed) = filter.node() else { return judge_composed(filter, bindings, content, facts) };
-    match (Evaluation { parsed, bindings, content, facts }).truth(&parsed.root) {
-        Ok(truth) => Some((truth == Some(true)).into()),
-        Err(Stop::Undefined) => Some(Verdict::NoMatch),
-        Err(Stop::Fault) => Some(Verdict::Fault),
-        Err(Stop::Unreadable) => None,
+    context: &FilterContext<'_>,
+) -> ReadResult<Verdict> {
+    // Most filters are one text. Keeping the recursion in another function lets this case be inlined.
+    let TermKind::Text(parsed) = term.kind() else { return eval_composed(term, locations, content, context) };
+    let evaluation = Evaluation { parsed, locations, content, context };
+    match evaluation.truth(&parsed.root) {
+        Ok(truth) => Ok(Verdict::from(truth == Some(true))),
+        Err(EvalError::Undefined) => Ok(Verdict::NoMatch),
+        Err(EvalError::Arithmetic) => Ok(Verdict::Fault),
+        Err(EvalError::Unreadable) => Err(Unreadable),
     }
 }
 
-/// A fault is an unknown here, so that no order of operands and no `not` turns one into a match.
-fn judge_composed(
-    filter: &Filter,
-    mut bindings: &[Binding],
+/// The part of [`eval_term`] for a term that is not a text.
+fn eval_composed(
+    term: &Term,
+    mut locations: &[Location],
     content: &Content<'_>,
-    facts: &FilterContext<'_>,
-) -> Option<Verdict> {
-    let (operands, decisive) = match filter.node() {
-        Node::Text(_) => return judge(filter, bindings, content, facts),
-        Node::All => return Some(Verdict::Match),
-        Node::Refused(_) => return Some(Verdict::NoMatch),
-        Node::Types(types) => {
-            let [family, name, _] = content.names();
-            return Some(types.iter().any(|wanted| wanted.matches(family, name)).into());
+    context: &FilterContext<'_>,
+) -> ReadResult<Verdict> {
+    let (junction, operands) = match term.kind() {
+        TermKind::Text(_) => return eval_term(term, locations, content, context),
+        TermKind::All => return Ok(Verdict::Match),
+        TermKind::Refused(_) => return Ok(Verdict::NoMatch),
+        TermKind::Types(globs) => {
+            let family = content.family();
+            let event_type = content.event_type();
+            return Ok(Verdict::from(globs.iter().any(|glob| glob.matches(family, event_type))));
         }
-        Node::Not(inner) => {
-            let verdict = judge(inner, bindings, content, facts)?;
-            return Some(if verdict == Verdict::Fault {
-                verdict
-            } else {
-                (verdict == Verdict::NoMatch).into()
+        TermKind::Not(operand) => {
+            return Ok(match eval_term(operand, locations, content, context)? {
+                Verdict::Fault => Verdict::Fault,
+                verdict => Verdict::from(verdict == Verdict::NoMatch),
             });
         }
-        Node::And(operands) => (operands, Verdict::NoMatch),
-        Node::Or(operands) => (operands, Verdict::Match),
+        TermKind::And(operands) => (Junction::And, operands),
+        TermKind::Or(operands) => (Junction::Or, operands),
     };
-    let mut result = Verdict::from(decisive == Verdict::NoMatch);
+    let decisive = Verdict::from(junction == Junction::Or);
+    let mut result = Verdict::from(junction == Junction::And);
     for operand in operands {
-        match judge(operand, bindings, content, facts)? {
-            verdict if verdict == decisive => return Some(decisive),
-            Verdict::Fault => result = Verdict::Fault,
-            _ => {}
+        let verdict = eval_term(operand, locations, content, context)?;
+        if verdict == decisive {
+            return Ok(decisive);
         }
-        bindings = bindings.get(operand.path_count()..).unwrap_or_default();
+        if verdict == Verdict::Fault {
+            result = Verdict::Fault;
+        }
+        locations = locations.get(operand.path_count()..).unwrap_or_default();
     }
-    Some(result)
+    Ok(result)
+}
+
+/// Finds where `path` leads in events whose parameters have the shape `root`. The location is fixed if the
+/// path passes only through structs and arrays, and ends at a scalar, a string, or an option of either.
+fn locate(path: &Path, root: &Shape) -> Location {
+    if !path.names_a_field() {
+        return Location::Dynamic;
+    }
+    let mut place = Place { offset: 0, shape: root }.inside_newtypes();
+    for step in &path.steps {
+        match place.step(step) {
+            Some(inner) => place = inner.inside_newtypes(),
+            None => return Location::Dynamic,
+        }
+    }
+    let value = match &place.shape.kind {
+        Kind::Option(inner) => inner,
+        _ => place.shape,
+    };
+    match value.kind {
+        Kind::Scalar(_) | Kind::String => {
+            Location::Fixed { offset: place.offset, shape: place.shape.clone() }
+        }
+        _ => Location::Dynamic,
+    }
+}
+
+/// A value that lies at the same offset in the parameters of every event.
+#[derive(Clone, Copy)]
+struct Place<'a> {
+    offset: usize,
+    shape: &'a Shape,
+}
+
+impl<'a> Place<'a> {
+    /// The part that `step` names, if that part lies at a fixed offset too.
+    fn step(self, step: &Step) -> Option<Self> {
+        let field = match (&self.shape.kind, step) {
+            (Kind::Array(item, len), Step::Index(index)) if index < len => {
+                return Some(self.inner(index * item.size, item));
+            }
+            (Kind::Struct { record, .. }, Step::Name(name) | Step::Lookup(name))
+                if record.style == Style::Named =>
+            {
+                record.field(name)?
+            }
+            (Kind::Struct { record, .. }, Step::Position(position)) => record.fields.get(*position)?,
+            _ => return None,
+        };
+        Some(self.inner(field.offset, &field.shape))
+    }
+
+    /// The value inside any newtypes, which a path passes through without a step.
+    fn inside_newtypes(self) -> Self {
+        let mut place = self;
+        while let Kind::Struct { record, .. } = &place.shape.kind
+            && record.style == Style::Newtype
+        {
+            let field = &record.fields[0];
+            place = place.inner(field.offset, &field.shape);
+        }
+        place
+    }
+
+    fn inner(self, offset: usize, shape: &'a Shape) -> Self {
+        Self { offset: self.offset + offset, shape }
+    }
 }

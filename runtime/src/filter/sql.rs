@@ -1,221 +1,313 @@
-//! Parses SQL selectors. Each function is one level of precedence, loosest first.
+//! Parses SQL selectors by recursive descent. The rules come in order of precedence, loosest first.
 
-use super::check;
-use super::expression::{Comparison, Expression, Form, Language, Literal, Parsed, Set};
-use super::path::{Fact, Root, Step};
-use super::pattern::Pattern;
-use super::scanner::{Parse, Scanner};
+use super::expression::{
+    Between, Comparison, Expr, ExprKind, Junction, Language, Literal, LiteralSet, ParsedText,
+};
+use super::grammar;
+use super::path::{Attribute, Path, Root, Step};
+use super::scanner::{Decimal, ParseResult, Scanner};
+use super::wildcard::Wildcard;
+use crate::data::schema::widen;
 
+/// The words that cannot name a field unless they are in double quotes.
 const KEYWORDS: [&str; 11] =
     ["AND", "BETWEEN", "ESCAPE", "FALSE", "IN", "IS", "LIKE", "NOT", "NULL", "OR", "TRUE"];
 
-pub(super) fn parse(text: &str) -> Parse<Parsed> {
-    let parsed = Scanner::new(Language::Sql, text)?.parse(disjunction)?;
-    check::without_schema(&parsed).map(|()| parsed)
+/// Parses a selector. Its types are not checked yet.
+pub(super) fn parse(text: &str) -> ParseResult<ParsedText> {
+    Scanner::new(Language::Sql, text)?.parse_all(disjunction)
 }
 
 /// Parses a text that is only the path of a field.
-pub(super) fn parse_field(text: &str) -> Parse<Vec<Step>> {
+pub(super) fn parse_field(text: &str) -> ParseResult<Vec<Step>> {
     let mut scanner = Scanner::new(Language::Sql, text)?;
     let steps = steps(&mut scanner)?;
     scanner.skip_space();
-    if scanner.rest().is_empty() {
-        return Ok(steps);
+    if !scanner.rest().is_empty() {
+        return Err(
+            scanner.expected("`.`, `[` or the end (a name with other characters goes in double quotes)")
+        );
     }
-    Err(scanner.expected("`.`, `[` or the end (a name with other characters goes in double quotes)"))
+    Ok(steps)
 }
 
-fn disjunction(scanner: &mut Scanner<'_>) -> Parse {
-    scanner.series("OR", |scanner| scanner.series("AND", negation, Form::And), Form::Or)
+fn disjunction(scanner: &mut Scanner<'_>) -> ParseResult {
+    grammar::series(scanner, Junction::Or, conjunction)
 }
 
-fn negation(scanner: &mut Scanner<'_>) -> Parse {
-    let offset = scanner.offset;
-    if scanner.keyword("NOT") {
-        return Ok(Expression::new(offset, Form::Not(Box::new(scanner.nested(negation)?))));
+fn conjunction(scanner: &mut Scanner<'_>) -> ParseResult {
+    grammar::series(scanner, Junction::And, negation)
+}
+
+fn negation(scanner: &mut Scanner<'_>) -> ParseResult {
+    let offset = scanner.offset();
+    if scanner.eat_keyword("NOT") {
+        let operand = scanner.parse_nested(negation)?;
+        return Ok(Expr { offset, kind: ExprKind::Not(Box::new(operand)) });
     }
-    let left = scanner.sum(factor)?;
-    test(scanner, left)
+    comparison(scanner)
 }
 
-/// A comparison or a test of `left`, if one follows.
-fn test(scanner: &mut Scanner<'_>, left: Expression) -> Parse {
+/// Parses a sum, and the comparison or the predicate that may follow it.
+fn comparison(scanner: &mut Scanner<'_>) -> ParseResult {
+    let left = sum(scanner)?;
     if scanner.rest().starts_with("==") {
-        return Err(scanner.error(scanner.offset, "SQL compares with `=`, not `==`"));
+        return Err(scanner.error(scanner.offset(), "SQL compares with `=`, not `==`"));
     }
-    let equality = scanner.one_of(&[("=", Comparison::Equal), ("<>", Comparison::Unequal)]);
-    if let Some(comparison) = equality.or_else(|| scanner.inequality()) {
-        return Ok(left.pair(scanner.sum(factor)?, |operands| Form::Compare(comparison, operands)));
+    let equality = scanner.eat_token_of(&[("=", Comparison::Equal), ("<>", Comparison::Unequal)]);
+    match equality.or_else(|| grammar::inequality(scanner)) {
+        Some(comparison) => Ok(grammar::compare(left, comparison, sum(scanner)?)),
+        None => predicate(scanner, left),
     }
-    let (is, negated) = (scanner.keyword("IS"), scanner.keyword("NOT"));
-    let tested = if is {
-        scanner.keyword("NULL").then(|| left.wrap(Form::IsNull)).ok_or_else(|| scanner.expected("NULL"))?
-    } else if scanner.keyword("BETWEEN") {
-        return between(scanner, left, negated);
-    } else if scanner.keyword("IN") {
-        let set = set(scanner)?;
-        left.wrap(|left| Form::In(left, Box::new(set)))
-    } else if scanner.keyword("LIKE") {
-        let pattern = pattern(scanner)?;
-        left.wrap(|left| Form::Like(left, Box::new(pattern)))
-    } else if negated {
+}
+
+/// Parses `IS NULL`, `BETWEEN`, `IN` or `LIKE` after `value`, each with an optional `NOT`. Returns `value`
+/// itself if none of them follows.
+fn predicate(scanner: &mut Scanner<'_>, value: Expr) -> ParseResult {
+    let offset = value.offset;
+    let has_is = scanner.eat_keyword("IS");
+    let is_negated = scanner.eat_keyword("NOT");
+    let kind = if has_is {
+        if !scanner.eat_keyword("NULL") {
+            return Err(scanner.expected("NULL"));
+        }
+        ExprKind::IsNull(Box::new(value))
+    } else if scanner.eat_keyword("BETWEEN") {
+        return between(scanner, value, is_negated);
+    } else if scanner.eat_keyword("IN") {
+        ExprKind::In { value: Box::new(value), set: Box::new(literal_set(scanner)?) }
+    } else if scanner.eat_keyword("LIKE") {
+        ExprKind::Like { value: Box::new(value), pattern: Box::new(like_pattern(scanner)?) }
+    } else if is_negated {
         return Err(scanner.expected("BETWEEN, IN or LIKE"));
     } else {
-        left
+        return Ok(value);
     };
-    Ok(if negated { tested.wrap(Form::Not) } else { tested })
+    let predicate = Expr { offset, kind };
+    if is_negated {
+        return Ok(Expr { offset, kind: ExprKind::Not(Box::new(predicate)) });
+    }
+    Ok(predicate)
 }
 
-fn between(scanner: &mut Scanner<'_>, value: Expression, outside: bool) -> Parse {
-    let low = scanner.sum(factor)?;
-    if !scanner.keyword("AND") {
+/// Parses the bounds after `BETWEEN`.
+fn between(scanner: &mut Scanner<'_>, value: Expr, is_negated: bool) -> ParseResult {
+    let offset = value.offset;
+    let low = sum(scanner)?;
+    if !scanner.eat_keyword("AND") {
         return Err(scanner.expected("AND and an upper bound"));
     }
-    let high = scanner.sum(factor)?;
-    Ok(Expression::new(value.offset, Form::Between { outside, operands: Box::new([value, low, high]) }))
+    let high = sum(scanner)?;
+    Ok(Expr { offset, kind: ExprKind::Between(Box::new(Between { is_negated, value, low, high })) })
 }
 
-fn set(scanner: &mut Scanner<'_>) -> Parse<Set> {
-    let mut set = Set::default();
-    scanner.require("(")?;
+/// Parses the list after `IN`.
+fn literal_set(scanner: &mut Scanner<'_>) -> ParseResult<LiteralSet> {
+    let mut texts = Vec::new();
+    let mut ints = Vec::new();
+    let mut floats = Vec::new();
+    scanner.expect_token("(")?;
     loop {
-        let Expression { offset, form } = factor(scanner)?;
-        match form {
-            Form::Literal(Literal::Text(text)) => set.texts.push(text),
-            Form::Literal(Literal::Int(int)) => set.ints.push(int),
-            Form::Literal(Literal::Float(float)) => set.floats.push(float),
-            _ => return Err(scanner.error(offset, "expected a string in single quotes or a number")),
+        let element = factor(scanner)?;
+        match element.kind {
+            ExprKind::Literal(Literal::Text(text)) => texts.push(text),
+            ExprKind::Literal(Literal::Int(int)) => ints.push(int),
+            ExprKind::Literal(Literal::Float(float)) => floats.push(float),
+            _ => return Err(scanner.error(element.offset, "expected a string in single quotes or a number")),
         }
-        if !scanner.symbol(",") {
-            set.sort();
-            return scanner.require(")").map(|()| set);
+        if !scanner.eat_token(",") {
+            break;
         }
     }
+    scanner.expect_token(")")?;
+    Ok(LiteralSet::new(texts, ints, floats))
 }
 
-fn pattern(scanner: &mut Scanner<'_>) -> Parse<Pattern> {
-    let (offset, text) = (scanner.offset, string(scanner)?);
+/// Parses the pattern after `LIKE`, with its optional `ESCAPE`.
+fn like_pattern(scanner: &mut Scanner<'_>) -> ParseResult<Wildcard> {
+    let pattern_offset = scanner.offset();
+    let pattern = string(scanner)?;
     let mut escape = None;
-    if scanner.keyword("ESCAPE") {
-        let (offset, text) = (scanner.offset, string(scanner)?);
-        escape = Some(text.parse().map_err(|_| scanner.error(offset, "ESCAPE takes exactly one character"))?);
+    if scanner.eat_keyword("ESCAPE") {
+        let escape_offset = scanner.offset();
+        let Ok(char) = string(scanner)?.parse::<char>() else {
+            return Err(scanner.error(escape_offset, "ESCAPE takes exactly one character"));
+        };
+        escape = Some(char);
     }
-    Pattern::like(&text, escape).map_err(|cause| scanner.error(offset, cause))
+    Wildcard::like(&pattern, escape).map_err(|cause| scanner.error(pattern_offset, cause))
 }
 
-fn factor(scanner: &mut Scanner<'_>) -> Parse {
-    if let Some(signed) = scanner.signed(factor) {
-        return signed;
-    }
-    if scanner.symbol("(") {
-        return scanner.bracketed(disjunction);
-    }
-    Ok(Expression::new(scanner.offset, atom(scanner)?))
+fn sum(scanner: &mut Scanner<'_>) -> ParseResult {
+    grammar::sum(scanner, factor)
 }
 
-fn atom(scanner: &mut Scanner<'_>) -> Parse<Form> {
-    let (offset, word) = (scanner.offset, scanner.peek_word());
-    Ok(Form::Literal(if scanner.starts_with_number() {
+fn factor(scanner: &mut Scanner<'_>) -> ParseResult {
+    if let Some(signed) = grammar::signed(scanner, factor)? {
+        return Ok(signed);
+    }
+    if scanner.eat_token("(") {
+        return grammar::bracketed(scanner, disjunction);
+    }
+    let offset = scanner.offset();
+    let kind = match literal(scanner)? {
+        Some(literal) => ExprKind::Literal(literal),
+        None => ExprKind::Path(path(scanner)?),
+    };
+    Ok(Expr { offset, kind })
+}
+
+/// Parses a literal, if one comes next.
+fn literal(scanner: &mut Scanner<'_>) -> ParseResult<Option<Literal>> {
+    let offset = scanner.offset();
+    let literal = if scanner.is_at_number() {
         number(scanner)?
     } else if scanner.rest().starts_with('\'') {
         Literal::Text(string(scanner)?.into())
-    } else if scanner.keyword("TRUE") {
+    } else if scanner.eat_keyword("TRUE") {
         Literal::Bool(true)
-    } else if scanner.keyword("FALSE") {
+    } else if scanner.eat_keyword("FALSE") {
         Literal::Bool(false)
-    } else if scanner.keyword("NULL") {
+    } else if scanner.eat_keyword("NULL") {
         return Err(scanner.error(offset, "nothing equals NULL; test for it with IS NULL or IS NOT NULL"));
-    } else if KEYWORDS.iter().any(|keyword| word.eq_ignore_ascii_case(keyword)) {
-        return Err(scanner.expected("a value (a field named like a keyword goes in double quotes)"));
-    } else if word.is_empty() && !scanner.rest().starts_with('"') {
-        return Err(scanner.expected("a value"));
     } else {
-        let mut steps = steps(scanner)?;
-        let root = fact(word).inspect(|_| drop(steps.remove(0))).map_or(Root::FieldFirst, Root::Fact);
-        return Ok(Form::Path(scanner.path(offset, root, steps)));
-    }))
-}
-
-fn fact(name: &str) -> Option<Fact> {
-    Some(match name {
-        "$subject" => Fact::Subject,
-        "$family" => Fact::Family,
-        "$type" | "JMSType" => Fact::Type,
-        "$name" => Fact::Name,
-        "$priority" | "JMSPriority" => Fact::Priority,
-        "$source" => Fact::Source,
-        "$record_id" => Fact::RecordId,
-        "$record_time" => Fact::RecordTime,
-        "$seq" => Fact::Sequence,
-        "$time" | "JMSTimestamp" => Fact::Time,
-        _ => return None,
-    })
-}
-
-fn steps(scanner: &mut Scanner<'_>) -> Parse<Vec<Step>> {
-    let name = |scanner: &mut Scanner<'_>| {
-        let name = if scanner.rest().starts_with('"') {
-            quoted(scanner, "\"")?
-        } else {
-            scanner.word("a field's name")?.into()
-        };
-        Ok(Step::Name(name.into()))
+        return Ok(None);
     };
-    let mut steps = vec![name(scanner)?];
-    loop {
-        steps.push(match () {
-            () if scanner.take("[") => scanner.index()?,
-            () if !scanner.take(".") => return Ok(steps),
-            () if scanner.starts_with_digit() => Step::Position(scanner.position()?),
-            () => name(scanner)?,
-        });
+    Ok(Some(literal))
+}
+
+/// Parses the path of a field or an attribute, and returns its index among the text's paths.
+fn path(scanner: &mut Scanner<'_>) -> ParseResult<usize> {
+    let offset = scanner.offset();
+    let word = scanner.peek_word();
+    if KEYWORDS.iter().any(|keyword| word.eq_ignore_ascii_case(keyword)) {
+        return Err(scanner.expected("a value (a field named like a keyword goes in double quotes)"));
+    }
+    if word.is_empty() && !scanner.rest().starts_with('"') {
+        return Err(scanner.expected("a value"));
+    }
+    let mut steps = steps(scanner)?;
+    let mut root = Root::FieldFirst;
+    // A name in double quotes is no word, and so always names a field.
+    if let Some(attribute) = attribute_named(word) {
+        root = Root::Attribute(attribute);
+        steps.remove(0);
+    }
+    Ok(scanner.finish_path(Path { offset, root, steps }))
+}
+
+fn attribute_named(name: &str) -> Option<Attribute> {
+    match name {
+        "$subject" => Some(Attribute::Subject),
+        "$family" => Some(Attribute::Family),
+        "$type" | "JMSType" => Some(Attribute::Type),
+        "$name" => Some(Attribute::Name),
+        "$priority" | "JMSPriority" => Some(Attribute::Priority),
+        "$source" => Some(Attribute::Source),
+        "$record_id" => Some(Attribute::RecordId),
+        "$record_time" => Some(Attribute::RecordTime),
+        "$seq" => Some(Attribute::Sequence),
+        "$time" | "JMSTimestamp" => Some(Attribute::SentTime),
+        _ => None,
     }
 }
 
-fn string(scanner: &mut Scanner<'_>) -> Parse<String> {
+/// Parses a name, and any number of `.name`, `.N` and `[N]` after it.
+fn steps(scanner: &mut Scanner<'_>) -> ParseResult<Vec<Step>> {
+    let mut steps = vec![field_name(scanner)?];
+    loop {
+        let step = if scanner.eat("[") {
+            grammar::index(scanner)?
+        } else if !scanner.eat(".") {
+            return Ok(steps);
+        } else if scanner.is_at_digit() {
+            Step::Position(grammar::position(scanner)?)
+        } else {
+            field_name(scanner)?
+        };
+        steps.push(step);
+    }
+}
+
+fn field_name(scanner: &mut Scanner<'_>) -> ParseResult<Step> {
+    if scanner.rest().starts_with('"') {
+        return Ok(Step::Name(quoted(scanner, "\"")?.into()));
+    }
+    Ok(Step::Name(scanner.eat_word("a field's name")?.into()))
+}
+
+fn string(scanner: &mut Scanner<'_>) -> ParseResult<String> {
     if !scanner.rest().starts_with('\'') {
         return Err(scanner.expected("a string in single quotes"));
     }
-    quoted(scanner, "'").inspect(|_| scanner.skip_space())
+    let text = quoted(scanner, "'")?;
+    scanner.skip_space();
+    Ok(text)
 }
 
-/// The text between two of `quote`, where a doubled one stands for itself.
-fn quoted(scanner: &mut Scanner<'_>, quote: &str) -> Parse<String> {
-    let (offset, mut text) = (scanner.offset, String::new());
-    scanner.take(quote);
+/// Parses the text between two of `quote`, in which a doubled `quote` stands for one.
+fn quoted(scanner: &mut Scanner<'_>, quote: &str) -> ParseResult<String> {
+    let offset = scanner.offset();
+    let mut text = String::new();
+    scanner.eat(quote);
     loop {
-        text += scanner.take_while(|char| !quote.starts_with(char));
-        if !scanner.take(quote) {
+        text += scanner.eat_while(|char| !quote.starts_with(char));
+        if !scanner.eat(quote) {
             return Err(scanner.error(offset, format_args!("this {quote} is never closed")));
         }
-        if !scanner.take(quote) {
+        let is_doubled = scanner.eat(quote);
+        if !is_doubled {
             return Ok(text);
         }
         text += quote;
     }
 }
 
-/// A number, as Java writes it.
-fn number(scanner: &mut Scanner<'_>) -> Parse<Literal> {
-    let start = scanner.offset;
-    let mut any_of = |symbols: [&str; 2]| symbols.iter().any(|symbol| scanner.take(symbol));
-    let radix = any_of(["0x", "0X"]).then_some(16).or_else(|| any_of(["0b", "0B"]).then_some(2));
-    let (digits, is_float) = match radix {
-        Some(_) => (scanner.take_while(|char| char.is_ascii_hexdigit() || char == '_'), false),
-        None => scanner.decimal(|char| char.is_ascii_digit() || char == '_'),
+/// The letter that may end a number and give its type.
+#[derive(Debug, Clone, Copy)]
+enum Suffix {
+    Long,
+    Float,
+    Double,
+}
+
+/// Parses a number as Java writes it, which is what JMS selectors take: `0x1f`, `0b11`, `017`, `1_000L`, `1.5f`.
+fn number(scanner: &mut Scanner<'_>) -> ParseResult<Literal> {
+    let start = scanner.offset();
+    let prefix_radix = if eat_any_case(scanner, "0x") {
+        Some(16)
+    } else if eat_any_case(scanner, "0b") {
+        Some(2)
+    } else {
+        None
     };
-    let digits = digits.replace('_', "");
-    let suffix = ["l", "L", "f", "F", "d", "D"].into_iter().find(|suffix| scanner.take(suffix));
-    let number = match (suffix, is_float) {
-        (None | Some("l" | "L"), false) => {
-            let radix = radix.unwrap_or(if digits.starts_with('0') { 8 } else { 10 });
-            i128::from_str_radix(&digits, radix).ok().map(Literal::Int)
-        }
-        (Some("l" | "L"), true) => None,
-        (Some("f" | "F"), _) => {
-            digits.parse().ok().map(|float| Literal::Float(crate::data::schema::widen(float)))
-        }
-        _ => digits.parse().ok().map(Literal::Float),
+    let Decimal { text, is_float } = if prefix_radix.is_some() {
+        Decimal { text: scanner.eat_while(|char| char.is_ascii_hexdigit() || char == '_'), is_float: false }
+    } else {
+        scanner.eat_decimal(|char| char.is_ascii_digit() || char == '_')
     };
-    scanner.number(start, number)
+    let digits = text.replace('_', "");
+    let number = match (suffix(scanner), is_float) {
+        (None | Some(Suffix::Long), false) => {
+            let plain_radix = if digits.starts_with('0') { 8 } else { 10 };
+            i128::from_str_radix(&digits, prefix_radix.unwrap_or(plain_radix)).ok().map(Literal::Int)
+        }
+        (Some(Suffix::Long), true) => None,
+        (Some(Suffix::Float), _) => digits.parse::<f32>().ok().map(widen).map(Literal::Float),
+        (Some(Suffix::Double), _) | (None, true) => digits.parse().ok().map(Literal::Float),
+    };
+    scanner.finish_number(start, number)
+}
+
+fn suffix(scanner: &mut Scanner<'_>) -> Option<Suffix> {
+    for (letter, suffix) in [("l", Suffix::Long), ("f", Suffix::Float), ("d", Suffix::Double)] {
+        if eat_any_case(scanner, letter) {
+            return Some(suffix);
+        }
+    }
+    None
+}
+
+fn eat_any_case(scanner: &mut Scanner<'_>, lowercase: &str) -> bool {
+    scanner.eat(lowercase) || scanner.eat(&lowercase.to_ascii_uppercase())
 }

@@ -1,74 +1,112 @@
-//! How a filter travels to suppliers: as its texts, which they parse again under the same limits.
+//! The encoding in which a filter travels to suppliers and is stored.
+//!
+//! A term is a tag, its own data, and then its operands. A text travels as text, which the receiver parses
+//! again. So the syntax tree is no part of the format, and a peer's filter passes the same checks as a local one.
+
+use std::sync::Arc;
 
 use fanfare_multicast::wire::{Malformed, Put, Reader};
 
-use super::compose::{Filter, Node, too_deep};
+use super::error::{FilterError, check_size};
 use super::expression::Language;
-use super::scanner::check_size;
-use super::{FilterError, IntoFilter};
+use super::term::{Term, TermKind, TypeGlob};
 use crate::base::limits::NESTING;
 
-const ALL: u8 = 0;
-const SQL: u8 = 1;
-const ETCL: u8 = 2;
-const TYPES: u8 = 3;
-const NOT: u8 = 4;
-const AND: u8 = 5;
-const OR: u8 = 6;
+/// The first byte of each kind of term.
+mod tag {
+    pub const ALL: u8 = 0;
+    pub const SQL: u8 = 1;
+    pub const ETCL: u8 = 2;
+    pub const TYPES: u8 = 3;
+    pub const NOT: u8 = 4;
+    pub const AND: u8 = 5;
+    pub const OR: u8 = 6;
+}
 
-/// The most bytes that the encoding takes for each byte that the limit counts.
-const FRAMING: usize = 6;
+/// The most bytes that the encoding takes for each byte that the limit on a filter's size counts. The worst
+/// case is a text of one byte, with its tag and its length.
+const MAX_EXPANSION: usize = 6;
 
-impl Filter {
-    /// A form that [`from_bytes`](Self::from_bytes) reads in any later version.
-    pub fn to_bytes(&self) -> Vec<u8> {
-        let mut bytes = Vec::new();
-        self.write(&mut bytes);
-        bytes
-    }
-
-    fn write(&self, out: &mut Vec<u8>) {
-        match self.node() {
-            Node::All | Node::Refused(_) => out.u8(ALL),
-            Node::Text(parsed) => {
-                out.u8(if parsed.language == Language::Sql { SQL } else { ETCL }).blob(parsed.text.as_bytes())
+/// Appends `term` to `out`. A refused term has no encoding of its own, and is written as one that matches all.
+pub(super) fn encode(term: &Term, out: &mut Vec<u8>) {
+    match term.kind() {
+        TermKind::All | TermKind::Refused(_) => {
+            out.u8(tag::ALL);
+        }
+        TermKind::Text(parsed) => {
+            let tag = match parsed.language {
+                Language::Sql => tag::SQL,
+                Language::Etcl => tag::ETCL,
+            };
+            out.u8(tag).blob(parsed.text.as_bytes());
+        }
+        TermKind::Types(globs) => {
+            out.u8(tag::TYPES).u32(globs.len() as u32);
+            for glob in globs.iter() {
+                out.blob(glob.family().as_bytes()).blob(glob.name().as_bytes());
             }
-            Node::Types(types) => {
-                let globs = types.iter().flat_map(|wanted| &wanted.globs);
-                globs.fold(out.u8(TYPES).u32(types.len() as u32), |out, glob| out.blob(glob.as_bytes()))
-            }
-            Node::Not(_) => out.u8(NOT),
-            Node::And(operands) => out.u8(AND).u32(operands.len() as u32),
-            Node::Or(operands) => out.u8(OR).u32(operands.len() as u32),
-        };
-        self.node().operands().iter().for_each(|operand| operand.write(out));
+        }
+        TermKind::Not(_) => {
+            out.u8(tag::NOT);
+        }
+        TermKind::And(operands) => {
+            out.u8(tag::AND).u32(operands.len() as u32);
+        }
+        TermKind::Or(operands) => {
+            out.u8(tag::OR).u32(operands.len() as u32);
+        }
     }
-
-    /// Parses what [`to_bytes`](Self::to_bytes) wrote, under the same limits as any filter.
-    pub fn from_bytes(bytes: &[u8]) -> Result<Self, FilterError> {
-        check_size(bytes.len() / FRAMING)?;
-        read(&mut Reader::new(bytes), 0)
+    for operand in term.kind().operands() {
+        encode(operand, out);
     }
 }
 
-fn read(input: &mut Reader<'_>, depth: usize) -> Result<Filter, FilterError> {
-    let cut = |_: Malformed| FilterError::new("the filter's encoding is malformed");
-    let operands = |input: &mut Reader<'_>| {
-        (0..input.u32().map_err(cut)?).map(|_| read(input, depth + 1)).collect::<Result<_, _>>()
+/// Reads the term at the start of `bytes`, which may come from a peer.
+pub(super) fn decode(bytes: &[u8]) -> Result<Term, FilterError> {
+    // Refuses at once what cannot be within the limit, which bounds the work below.
+    check_size(bytes.len() / MAX_EXPANSION)?;
+    read_term(&mut Reader::new(bytes), 0)
+}
+
+fn read_term(input: &mut Reader<'_>, depth: usize) -> Result<Term, FilterError> {
+    let tag = input.u8().map_err(malformed)?;
+    if depth > NESTING {
+        return Err(FilterError::composed_too_deep());
+    }
+    let kind = match tag {
+        tag::ALL => TermKind::All,
+        tag::SQL => return Term::parse(Language::Sql, input.text().map_err(malformed)?),
+        tag::ETCL => return Term::parse(Language::Etcl, input.text().map_err(malformed)?),
+        tag::TYPES => TermKind::Types(read_globs(input).map_err(malformed)?),
+        tag::NOT => TermKind::Not(read_term(input, depth + 1)?),
+        tag::AND => TermKind::And(read_operands(input, depth + 1)?),
+        tag::OR => TermKind::Or(read_operands(input, depth + 1)?),
+        _ => return Err(malformed(Malformed)),
     };
-    let node = match input.u8().map_err(cut)? {
-        _ if depth > NESTING => return Err(too_deep()),
-        ALL => Node::All,
-        SQL => return Filter::parse(Language::Sql, input.text().map_err(cut)?),
-        ETCL => return Filter::parse(Language::Etcl, input.text().map_err(cut)?),
-        TYPES => {
-            let types = (0..input.u32().map_err(cut)?).map(|_| Ok((input.text()?, input.text()?)));
-            return Filter::event_types(types.collect::<Result<Vec<_>, _>>().map_err(cut)?);
-        }
-        NOT => Node::Not(read(input, depth + 1)?),
-        AND => Node::And(operands(input)?),
-        OR => Node::Or(operands(input)?),
-        _ => return Err(cut(Malformed)),
-    };
-    Filter::new(node).into_filter()
+    Term::try_new(kind)
+}
+
+fn read_operands(input: &mut Reader<'_>, depth: usize) -> Result<Vec<Term>, FilterError> {
+    let count = input.u32().map_err(malformed)?;
+    // The count is the peer's claim, so no room is reserved for it.
+    let mut operands = Vec::new();
+    for _ in 0..count {
+        operands.push(read_term(input, depth)?);
+    }
+    Ok(operands)
+}
+
+fn read_globs(input: &mut Reader<'_>) -> Result<Arc<[TypeGlob]>, Malformed> {
+    let count = input.u32()?;
+    let mut globs = Vec::new();
+    for _ in 0..count {
+        let family = input.text()?;
+        let name = input.text()?;
+        globs.push(TypeGlob::new(family, name));
+    }
+    Ok(globs.into())
+}
+
+fn malformed(_: Malformed) -> FilterError {
+    FilterError::new("the filter's encoding is malformed")
 }

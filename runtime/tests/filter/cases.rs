@@ -4,6 +4,7 @@ use std::path::Path;
 
 use fanfare::{Fields, Filter, FilterError, StructuredEvent, Value};
 
+/// Checks each line of `file`: a JSON object with an event, the text `expr`, and the result to `expect`.
 fn run(file: &str, parse: fn(&str) -> Result<Filter, FilterError>) {
     let folder = std::env::var_os("FANFARE_TEST_CASES").expect("FANFARE_TEST_CASES names a folder");
     let text = std::fs::read_to_string(Path::new(&folder).join(file)).unwrap();
@@ -16,10 +17,14 @@ fn run(file: &str, parse: fn(&str) -> Result<Filter, FilterError>) {
             .with_name(text("name"))
             .with_fields(map("fields"));
         *event.header_mut() = map("header");
-        parse(text("expr")).map_or("invalid".into(), |filter| Value::Bool(filter.matches(&event)))
-            != case["expect"]
+        let result = match parse(text("expr")) {
+            Ok(filter) => Value::Bool(filter.matches(&event)),
+            Err(_) => "invalid".into(),
+        };
+        result != case["expect"]
     };
-    assert_eq!(text.lines().filter(is_wrong).collect::<Vec<_>>(), [""; 0]);
+    let wrong_cases: Vec<_> = text.lines().filter(is_wrong).collect();
+    assert!(wrong_cases.is_empty(), "{wrong_cases:#?}");
 }
 
 #[test]

@@ -1,4 +1,7 @@
-//! The work of a filter is linear in the event, whatever its bytes.
+//! Filters on large collections, and on collections that invalid bytes make look large.
+//!
+//! The tests that count the entries which a filter walks past are in `src/filter/tests.rs`, because the
+//! counter exists only in unit tests.
 
 use std::collections::BTreeMap;
 
@@ -13,6 +16,7 @@ trait Bulk {
     fn table(&mut self, table: BTreeMap<Option<String>, u32>);
 }
 
+/// Whether `constraint` matches `bytes` as an event of the method called `method`.
 fn matches(constraint: &str, method: &str, bytes: &[u8]) -> bool {
     let methods = <BulkSupplier as Wrapper>::Interface::methods().unwrap();
     let method = methods.iter().find(|known| known.name() == method).unwrap();
@@ -20,11 +24,13 @@ fn matches(constraint: &str, method: &str, bytes: &[u8]) -> bool {
 }
 
 #[test]
-fn a_lookup_among_pairs_walks_them_once() {
+fn a_lookup_among_many_pairs_finds_only_a_key_that_is_there() {
     let mut supplier = <BulkSupplier>::wrap(Recorder::default());
     supplier.table(BTreeMap::from_iter((0..10_000).map(|n| (Some(format!("k{n}")), n)))).unwrap();
     let bytes = supplier.into_port().0.remove(0).1;
     assert!(matches("$table(k9999) == 9999 and not exist $table(other)", "table", &bytes));
+    // An event that cannot be read matches any filter, so only a mismatch shows that this one was read.
+    assert!(!matches("$table(k9999) == 0", "table", &bytes));
 }
 
 #[test]

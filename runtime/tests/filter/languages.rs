@@ -4,6 +4,7 @@ use fanfare::{Fields, Filter, FilterError, IntoFilter, StructuredEvent, limits};
 
 type Parser = fn(&str) -> Result<Filter, FilterError>;
 
+/// The event that every text in this file is evaluated on.
 fn event() -> StructuredEvent {
     let fields = r#"{"n": 7, "x": 2.5, "s": "it's", "yes": true, "nil": null, "big": 18446744073709551615, "and": 1,
         "odd name": 3, "both": "field", "book": {"venue": "NYSE", "bids": [9, 8.5]}, "pairs": [{"name": "k", "value": 4}]}"#;
@@ -14,6 +15,7 @@ fn event() -> StructuredEvent {
         .with_header("h", 1)
 }
 
+/// Asserts that each of `texts`, which are separated by `;`, gives the `expected` result.
 #[track_caller]
 fn assert_results(parse: Parser, expected: bool, texts: &str) {
     for text in texts.split(';') {
@@ -57,7 +59,8 @@ fn constraints_that_do_not_match() {
 
 #[test]
 fn a_refusal_gives_the_column_and_what_was_expected() {
-    let (sql, etcl): (Parser, Parser) = (Filter::sql, Filter::etcl);
+    let sql: Parser = Filter::sql;
+    let etcl: Parser = Filter::etcl;
     for (parse, text, column, cause) in [
         (sql, "é >", 4, "expected a value, and found the end"),
         (sql, "a = 1 b", 7, "expected an operator or the end, and found `b`"),

@@ -148,7 +148,7 @@ impl Message {
                 stream(input)?,
                 index(input)?,
                 input.u64()?,
-                RecorderAck::Synced(input.count()?, input.count()?),
+                RecorderAck::Synced { first: input.count()?, end: input.count()? },
             ),
             tag::DECLINED => Self::Receipt(
                 stream(input)?,

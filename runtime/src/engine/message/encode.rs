@@ -109,7 +109,7 @@ impl Message {
                 out.u8(tag::REPLY).u64(stream.0).u64(sequence.0).u64(index.0).u8(answer.is_err().into());
                 out.blob(answer.as_deref().unwrap_or_else(|cause| cause.as_bytes()))
             }
-            Self::Receipt(stream, index, log, RecorderAck::Synced(first, end)) => {
+            Self::Receipt(stream, index, log, RecorderAck::Synced { first, end }) => {
                 out.u8(tag::SYNCED_RANGE).u64(stream.0).u64(index.0).u64(*log).u64(*first).u64(*end)
             }
             Self::Receipt(stream, index, log, RecorderAck::Declined(reason)) => {

@@ -6,38 +6,50 @@ use std::marker::PhantomData;
 use fanfare_multicast::buffer::Pool;
 use fanfare_multicast::wire::Malformed;
 
-use super::Cache;
+use super::layout::LayoutCache;
+use super::raw_event::RawEvent;
 use crate::base::error::Error;
 use crate::data::schema::Method;
+use crate::event::bound_layout::{BoundLayout, Compatibility};
+use crate::event::invalid::InvalidEvent;
 use crate::event::kind::{ConsumerType, HandledBy, Incoming, Kind};
-use crate::event::{BoundLayout, Compatibility, InvalidEvent, RawEvent, Received};
+use crate::event::received::Received;
 use crate::filter::Filter;
 
-/// Gives raw events the types of the consumer `C`, as in `Decoder<QuotesConsumer>`. It compares each
+/// Gives raw events the types of the consumer `C`, as in `Decoder<QuotesConsumer>`. A decoder compares each
 /// schema once, and reads an older or newer version of a method as a consumer does.
 pub struct Decoder<C> {
+    /// The methods of `C`, if it is a typed consumer.
     expected: Option<Vec<Method>>,
-    slots: Cache<BoundLayout>,
+    bound_layouts: LayoutCache<BoundLayout>,
+    /// Holds the copies of events that had to be aligned or rewritten.
     pool: Pool,
+    /// The buffer in which an event is rewritten, which is kept to save an allocation for each event.
     scratch: Vec<u8>,
     consumer: PhantomData<fn() -> C>,
 }
 
 impl<C: ConsumerType> Decoder<C> {
-    /// It fails where opening a `C` would, for its schema.
+    /// Fails if the schema of `C` is one for which opening a `C` would fail.
     pub fn new() -> Result<Self, Error> {
-        let (expected, slots) = (C::Kind::expected().map_err(Error::invalid)?, Cache(Vec::new()));
-        Ok(Self { expected, slots, pool: Pool::default(), scratch: Vec::new(), consumer: PhantomData })
+        Ok(Self {
+            expected: C::Kind::expected().map_err(Error::invalid)?,
+            bound_layouts: LayoutCache::new(),
+            pool: Pool::default(),
+            scratch: Vec::new(),
+            consumer: PhantomData,
+        })
     }
 
-    /// The events of `C`'s interface that match `filter`. It refuses a filter that a `C` would refuse.
+    /// A filter for the events of `C`'s interface that match `filter`. Refuses a filter that a `C` would refuse.
     pub fn narrow(&self, filter: Filter) -> Result<Filter, Error> {
         filter.check_for(self.expected.as_deref())?;
         let Some([method, ..]) = self.expected.as_deref() else { return Ok(filter) };
-        Ok(Filter::event_types([(method.family(), "*")]).map_err(Error::invalid)?.and(filter))
+        let own_family = Filter::event_types([(method.family(), "*")]).map_err(Error::invalid)?;
+        Ok(own_family.and(filter))
     }
 
-    /// The event, or `None` if the interface has no such method. It fails if the method differs.
+    /// Reads the event. Returns `None` if the interface has no such method, and fails if the method differs.
     pub fn read(&mut self, event: &RawEvent) -> Result<Option<Received<C>>, InvalidEvent> {
         self.visit(event, Received::of)
     }
@@ -47,32 +59,54 @@ impl<C: ConsumerType> Decoder<C> {
     where
         C::Kind: HandledBy<H>,
     {
-        Ok(self.visit(event, |incoming| C::Kind::handle(handler, incoming).then_some(()))?.is_some())
+        let handled = self.visit(event, |incoming| {
+            let is_valid = C::Kind::handle(handler, incoming);
+            if is_valid { Some(()) } else { None }
+        })?;
+        Ok(handled.is_some())
     }
 
+    /// Prepares `event` as a consumer would, and passes it to `read`, which returns `None` if the payload is
+    /// invalid. Returns `Ok(None)` if the interface has no such method.
     fn visit<T>(
         &mut self,
         event: &RawEvent,
-        visit: impl FnOnce(Incoming<'_>) -> Option<T>,
+        read: impl FnOnce(Incoming<'_>) -> Option<T>,
     ) -> Result<Option<T>, InvalidEvent> {
-        let slot = self
-            .slots
-            .get(&event.layout, || BoundLayout::new(event.layout.0.clone(), self.expected.as_deref(), None));
-        let method = match &slot.fit {
+        let bind = || BoundLayout::new(event.layout.0.clone(), self.expected.as_deref(), None);
+        let bound = self.bound_layouts.get_or_insert_with(&event.layout, bind);
+        let method = match &bound.fit {
             Compatibility::Read(method) => *method,
             Compatibility::Unknown => return Ok(None),
             Compatibility::Mismatch(detail) => return Err(InvalidEvent::new(detail)),
         };
-        let (slot, copy) = slot.prepare(&event.bytes, &mut self.pool, &mut self.scratch).ok_or(Malformed)?;
+        let (bound, copy) =
+            bound.prepare(&event.bytes, &mut self.pool, &mut self.scratch).ok_or(Malformed)?;
         let buffer = copy.as_ref().unwrap_or(&event.bytes);
-        Ok(Some(
-            visit(Incoming { slot, method, payload: buffer, buffer, meta: &event.meta }).ok_or(Malformed)?,
-        ))
+        let incoming = Incoming { slot: bound, method, payload: buffer, buffer, meta: &event.meta };
+        let result = read(incoming).ok_or(Malformed)?;
+        Ok(Some(result))
     }
 }
 
 impl<C> fmt::Debug for Decoder<C> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Decoder").finish_non_exhaustive()
+    }
+}
+
+// This method is here, and not beside `RawEvent`, because the kinds of consumer are built on `RawEvent`.
+impl RawEvent {
+    /// Calls `handler` as a consumer of type `C` would: `raw.dispatch::<QuotesConsumer, _>(&mut handler)`.
+    ///
+    /// Returns false if `C`'s interface has no such method, and an error if the method differs. For many
+    /// events, a [`Decoder`] is quicker.
+    pub fn dispatch<C, H>(&self, handler: &mut H) -> Result<bool, InvalidEvent>
+    where
+        C: ConsumerType<Kind: HandledBy<H>>,
+        H: ?Sized,
+    {
+        let mut decoder = Decoder::<C>::new().map_err(InvalidEvent::new)?;
+        decoder.dispatch(self, handler)
     }
 }

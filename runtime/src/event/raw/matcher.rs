@@ -1,36 +1,44 @@
-//! A filter for events that no consumer has received.
+//! Filters events that no consumer has received, such as those in a log.
 
 use std::time::SystemTime;
 
-use super::{Cache, Parts};
-use crate::filter::{Filter, FilterContext, Program, Verdict};
+use super::layout::LayoutCache;
+use super::parts::Parts;
+use crate::filter::{Filter, FilterContext, LogRecord, Program, Verdict};
 
 /// A filter that is compiled once for each layout that it meets.
 #[derive(Debug)]
 pub struct Matcher {
     filter: Filter,
-    /// Whether the filter may look at a time.
-    is_timed: bool,
-    programs: Cache<Program>,
+    /// Whether the filter may read a time or a record's id. If not, no clock is read and no time is converted.
+    may_read_times: bool,
+    programs: LayoutCache<Program>,
 }
 
 impl Matcher {
-    /// A matcher of what `filter` matches.
+    /// A matcher of the events that `filter` matches.
     pub fn new(filter: Filter) -> Self {
-        Self { is_timed: filter.at_source() != filter, filter, programs: Cache(Vec::new()) }
+        // `at_source` replaces every text that reads one of those, so an unchanged filter has no such text.
+        let may_read_times = filter.at_source() != filter;
+        Self { filter, may_read_times, programs: LayoutCache::new() }
     }
 
-    /// Whether the event matches. One that cannot be read does, so that reading it gives the error.
+    /// Whether the event matches. An event that cannot be read matches, so that reading it gives the error.
     #[inline]
     pub fn matches(&mut self, event: &Parts<'_>) -> bool {
-        let Parts { subject, sequence, priority, .. } = *event;
-        let mut facts =
-            FilterContext { subject, source: event.source.0, sequence, priority, ..FilterContext::default() };
-        if self.is_timed {
-            (facts.sent, facts.now) = (event.sent.into(), SystemTime::now().into());
-            facts.record = event.record.map(|(id, time)| (id, time.into()));
+        let mut context = FilterContext {
+            subject: event.subject,
+            source: event.source.0,
+            sequence: event.sequence,
+            priority: event.priority,
+            ..FilterContext::default()
+        };
+        if self.may_read_times {
+            context.sent = event.sent.into();
+            context.now = SystemTime::now().into();
+            context.record = event.record.map(|(id, time)| LogRecord { id, time: time.into() });
         }
-        let program = self.programs.get(event.layout, || self.filter.compile(&event.layout.0));
-        program.eval(event.payload, &facts) == Verdict::Match
+        let program = self.programs.get_or_insert_with(event.layout, || self.filter.compile(&event.layout.0));
+        program.eval(event.payload, &context) == Verdict::Match
     }
 }

@@ -1,130 +1,195 @@
-//! An event as it travelled: its schema, its bytes and its origin.
+//! An event as it travelled: its layout, its bytes and its metadata. It can be stored, or sent again.
 
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use fanfare_multicast::WallTime;
 use fanfare_multicast::buffer::Bytes;
 use fanfare_multicast::wire::{Malformed, Put, Reader};
 
-use super::{Decoder, Parts};
-use crate::data::Layout;
+use super::layout::Layout;
+use super::parts::Parts;
+use crate::base::limits::EVENT_FIXED_BYTES;
+use crate::base::subject::check_subject;
+use crate::data;
 use crate::data::codec::{Encode, EncodeError, Encoder};
-use crate::data::structured::{StructuredEvent, View};
-use crate::event::kind::{ConsumerType, HandledBy};
-use crate::event::{InvalidEvent, Meta};
+use crate::data::structured::{self, StructuredEvent, View};
+use crate::event::binding::StreamBinding;
+use crate::event::extensions::EventFlags;
+use crate::event::invalid::InvalidEvent;
+use crate::event::meta::{Arrival, Meta};
 
-/// The first bytes of a stored event: a mark, and the version of the format.
-const STORED: [u8; 4] = *b"FfE\x01";
+/// The first bytes of a stored event: three that identify the format, and its version.
+const STORED_MAGIC: [u8; 4] = *b"FfE\x01";
+/// The bit in a stored event's byte of flags that says that the event is a removal.
+const STORED_REMOVAL: u8 = 1;
 
 /// A valid event of any schema, which can be stored, republished unchanged, or dispatched.
 ///
-/// A [`RawConsumer`](crate::RawConsumer) yields them, and
+/// A [`RawConsumer`](crate::RawConsumer) yields raw events, and
 /// [`StructuredSupplier::send_raw`](crate::StructuredSupplier::send_raw) sends them again.
 #[derive(Debug, Clone)]
 pub struct RawEvent {
     pub(crate) meta: Meta,
-    pub(crate) layout: super::Layout,
+    pub(crate) layout: Layout,
+    /// The payload, which has been validated against `layout`.
     pub(crate) bytes: Bytes,
 }
 
 impl RawEvent {
     /// A structured event on `subject` that no supplier has sent. Its source and sequence are 0, and its
-    /// times are the present. It fails if the subject or the event could not be sent.
+    /// times are the present. The call fails if the subject or the event could not be sent.
     pub fn new(subject: &str, event: &StructuredEvent) -> Result<Self, InvalidEvent> {
-        let bytes = event.to_bytes().ok_or_else(|| InvalidEvent::new("it is too large or nests too deep"))?;
-        let (layout, now) = (super::Layout(Layout::Structured), SystemTime::now());
-        Parts { sent: now, received: now, priority: event.priority(), ..Parts::new(subject, &layout, &bytes) }
-            .to_event()
+        let payload =
+            event.to_bytes().ok_or_else(|| InvalidEvent::new("it is too large or nests too deep"))?;
+        let layout = Layout(data::Layout::Structured);
+        let now = SystemTime::now();
+        let mut parts = Parts::new(subject, &layout, &payload);
+        parts.sent = now;
+        parts.received = now;
+        parts.priority = event.priority();
+        parts.to_event()
     }
 
-    /// Where it came from, and when.
+    /// Where the event came from, and when.
     pub fn meta(&self) -> &Meta {
         &self.meta
     }
 
-    /// The name of its trait, or the family of a structured event.
+    /// The name of a typed event's trait, or the family of a structured event.
     pub fn family(&self) -> &str {
-        self.names().0
-    }
-
-    /// The name of its method, or the type of a structured event.
-    pub fn event_type(&self) -> &str {
-        self.names().1
-    }
-
-    fn names(&self) -> (&str, &str) {
         match &self.layout.0 {
-            Layout::Typed(method) => (method.family(), method.name()),
-            _ => View::parse(&self.bytes).map_or(("", ""), |view| (view.family(), view.event_type())),
+            data::Layout::Typed(method) => method.family(),
+            _ => View::parse(&self.bytes).map_or("", |view| view.family()),
         }
     }
 
-    /// Its content, exactly as the supplier encoded it.
+    /// The name of a typed event's method, or the type of a structured event.
+    pub fn event_type(&self) -> &str {
+        match &self.layout.0 {
+            data::Layout::Typed(method) => method.name(),
+            _ => View::parse(&self.bytes).map_or("", |view| view.event_type()),
+        }
+    }
+
+    /// The event's content, exactly as the supplier encoded it.
     pub fn payload(&self) -> &[u8] {
         &self.bytes
     }
 
-    /// Reads it as a structured consumer would. It fails if that would take too much memory.
+    /// Takes the event apart, without a copy.
+    #[inline]
+    pub fn parts(&self) -> Parts<'_> {
+        let meta = &self.meta;
+        Parts {
+            source: meta.source(),
+            sequence: meta.sequence(),
+            sent: meta.sent(),
+            received: meta.received(),
+            priority: meta.priority(),
+            is_removal: meta.is_removal(),
+            is_redelivered: meta.is_redelivered(),
+            ..Parts::new(meta.subject(), &self.layout, &self.bytes)
+        }
+    }
+
+    /// Reads the event as a structured consumer would. Fails if the values would take too much memory.
     pub fn to_structured(&self) -> Result<StructuredEvent, InvalidEvent> {
-        self.layout
-            .0
-            .read(&self.bytes)
-            .map(|event| event.with_priority(self.meta.priority))
-            .ok_or_else(|| InvalidEvent::new("it is too large to read as values"))
+        let Some(event) = self.layout.0.read(&self.bytes) else {
+            return Err(InvalidEvent::new("it is too large to read as values"));
+        };
+        Ok(event.with_priority(self.meta.priority))
     }
 
-    /// Calls `handler` as a consumer of type `C` would: `raw.dispatch::<QuotesConsumer, _>(&mut handler)`.
-    ///
-    /// Returns false if `C`'s interface has no such method, and an error if the method differs. For many
-    /// events, a [`Decoder`] is quicker.
-    pub fn dispatch<C, H>(&self, handler: &mut H) -> Result<bool, InvalidEvent>
-    where
-        C: ConsumerType<Kind: HandledBy<H>>,
-        H: ?Sized,
-    {
-        Decoder::<C>::new().map_err(InvalidEvent::new)?.dispatch(self, handler)
-    }
-
-    /// Everything about it, in a form that [`from_bytes`](Self::from_bytes) reads in any later version.
+    /// Encodes the event with its layout and its metadata, in a form that [`from_bytes`](Self::from_bytes)
+    /// reads in any later version.
     pub fn to_bytes(&self) -> Vec<u8> {
-        let Meta { binding, sequence, sent, received, priority, missed, flags, .. } = &self.meta;
-        let mut out = STORED.to_vec();
-        out.u64(binding.stream.0)
-            .u64(*sequence)
-            .u64(sent.0)
-            .u64(received.0)
-            .u64(*missed)
-            .u16(*priority as u16);
-        out.u8(flags.removal.into());
-        out.blob(binding.subject.as_bytes()).blob(&self.layout.to_bytes()).blob(&self.bytes);
+        let meta = &self.meta;
+        let mut out = STORED_MAGIC.to_vec();
+        out.u64(meta.binding.stream.0);
+        out.u64(meta.sequence);
+        out.u64(meta.sent.0);
+        out.u64(meta.received.0);
+        out.u64(meta.missed);
+        out.u16(meta.priority as u16);
+        out.u8(if meta.flags.removal { STORED_REMOVAL } else { 0 });
+        out.blob(meta.subject().as_bytes());
+        out.blob(&self.layout.to_bytes());
+        out.blob(&self.bytes);
         out
     }
 
     /// Reads and validates what [`to_bytes`](Self::to_bytes) wrote.
     pub fn from_bytes(stored: &[u8]) -> Result<Self, InvalidEvent> {
         let mut input = Reader::new(stored);
-        if input.array() != Ok(STORED) {
+        if input.array() != Ok(STORED_MAGIC) {
             return Err(InvalidEvent::new("it was not stored by this or an earlier version of Fanfare"));
         }
-        let (source, sequence) = (input.u64()?.into(), input.u64()?);
-        let (sent, received) = (WallTime(input.u64()?).into(), WallTime(input.u64()?).into());
-        let (missed, priority, is_removal) = (input.u64()?, input.u16()? as i16, input.u8()? & 1 != 0);
-        let (subject, layout) = (input.text()?, super::Layout::from_bytes(input.blob()?)?);
-        let blank = Parts::new(subject, &layout, input.blob()?);
-        let mut event =
-            Parts { source, sequence, sent, received, priority, is_removal, ..blank }.to_event()?;
+        let source = input.u64()?.into();
+        let sequence = input.u64()?;
+        let sent = WallTime(input.u64()?).into();
+        let received = WallTime(input.u64()?).into();
+        let missed = input.u64()?;
+        let priority = input.u16()? as i16;
+        let is_removal = input.u8()? & STORED_REMOVAL != 0;
+        let subject = input.text()?;
+        let layout = Layout::from_bytes(input.blob()?)?;
+        let payload = input.blob()?;
+
+        let parts = Parts {
+            source,
+            sequence,
+            sent,
+            received,
+            priority,
+            is_removal,
+            ..Parts::new(subject, &layout, payload)
+        };
+        let mut event = parts.to_event()?;
         event.meta.missed = missed;
-        if input.rest().is_empty() { Ok(event) } else { Err(Malformed.into()) }
+        if !input.rest().is_empty() {
+            return Err(Malformed.into());
+        }
+        Ok(event)
     }
 }
 
+impl Parts<'_> {
+    /// Validates the subject and the payload, and copies them into an event.
+    pub fn to_event(&self) -> Result<RawEvent, InvalidEvent> {
+        check_subject(self.subject).map_err(InvalidEvent::new)?;
+        if !self.layout.0.accepts(self.payload) {
+            return Err(Malformed.into());
+        }
+        let binding =
+            StreamBinding { stream: self.source.0, subject: self.subject.into(), ..StreamBinding::default() };
+        let meta = Meta {
+            binding: Arc::new(binding),
+            sequence: self.sequence,
+            sent: self.sent.into(),
+            received: self.received.into(),
+            priority: self.priority,
+            flags: EventFlags { removal: self.is_removal, request: false },
+            arrival: if self.is_redelivered { Arrival::Redelivery } else { Arrival::Live },
+            ..Meta::default()
+        };
+        Ok(RawEvent { meta, layout: self.layout.clone(), bytes: Bytes::copy_of(self.payload) })
+    }
+}
+
+/// Lets a supplier send the payload again, unchanged.
 impl Encode for RawEvent {
     fn encode(&self, out: &mut Encoder<'_>) -> Result<usize, EncodeError> {
-        // It was within the limit once, by whatever part of it was fixed.
-        out.write(&self.bytes).map(|()| crate::base::limits::EVENT_FIXED_BYTES)
+        out.write(&self.bytes)?;
+        // The limit on an event's size leaves out its fixed part, whose size is not known here. Reporting
+        // the most that can be left out means that an event which was within the limit once is not refused.
+        Ok(EVENT_FIXED_BYTES)
     }
 
     fn own_priority(&self) -> Option<i16> {
-        matches!(self.layout.0, Layout::Structured).then(|| crate::data::structured::priority(&self.bytes))
+        match self.layout.0 {
+            data::Layout::Structured => Some(structured::priority(&self.bytes)),
+            _ => None,
+        }
     }
 }

@@ -1,0 +1,142 @@
+//! The event that a filter looks at, and the values that paths lead to in that event.
+
+use fanfare_multicast::{StreamId, WallTime};
+
+use super::datum::{Datum, Map, ReadResult, Unreadable};
+use super::path::{Attribute, Path, Root};
+use crate::base::short::Short;
+use crate::data::Layout;
+use crate::data::schema::{Cursor, Method};
+use crate::data::structured::View;
+
+/// Extended TCL counts time in ticks of this many nanoseconds, from 1582-10-15.
+const NANOS_PER_TICK: u64 = 100;
+/// The ticks from 1582-10-15 to 1970-01-01.
+const TICKS_BEFORE_UNIX_EPOCH: i128 = 122_192_928_000_000_000;
+const NANOS_PER_MILLI: u64 = 1_000_000;
+
+/// What is known of an event beside its payload. Filters read this as `$subject`, `$seq` and so on.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct FilterContext<'a> {
+    pub subject: &'a str,
+    pub source: StreamId,
+    pub sequence: u64,
+    pub priority: i16,
+    pub sent: WallTime,
+    /// The present, which the caller gives so that evaluation reads no clock.
+    pub now: WallTime,
+    /// `None` unless the event is read from a log.
+    pub record: Option<LogRecord>,
+}
+
+/// The id and the time under which a log stored an event.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct LogRecord {
+    pub id: u64,
+    pub time: WallTime,
+}
+
+/// An event's payload, opened by its layout.
+#[derive(Debug)]
+pub(super) enum Content<'a> {
+    Typed { method: &'a Method, parameters: Cursor<'a> },
+    Structured(View<'a>),
+}
+
+impl<'a> Content<'a> {
+    #[inline]
+    pub fn new(layout: &'a Layout, payload: &'a [u8]) -> ReadResult<Self> {
+        match layout {
+            Layout::Typed(method) => Ok(Self::Typed { method, parameters: method.cursor(payload)? }),
+            Layout::Structured => View::parse(payload).map(Self::Structured).map_err(|_| Unreadable),
+            Layout::Extended | Layout::Unreadable(_) => Err(Unreadable),
+        }
+    }
+
+    /// The name of a typed event's trait, or the family of a structured event.
+    pub fn family(&self) -> &'a str {
+        match self {
+            Self::Typed { method, .. } => method.family(),
+            Self::Structured(view) => view.family(),
+        }
+    }
+
+    /// The name of a typed event's method, or the type of a structured event.
+    pub fn event_type(&self) -> &'a str {
+        match self {
+            Self::Typed { method, .. } => method.name(),
+            Self::Structured(view) => view.event_type(),
+        }
+    }
+
+    fn name(&self) -> &'a str {
+        match self {
+            Self::Typed { .. } => "",
+            Self::Structured(view) => view.name(),
+        }
+    }
+
+    /// A typed event's parameters, or a structured event's fields.
+    pub fn fields(&self) -> ReadResult<Datum<'a>> {
+        match self {
+            Self::Typed { parameters, .. } => Datum::read(*parameters),
+            Self::Structured(view) => Ok(Datum::Map(Map::Structured(view.fields()))),
+        }
+    }
+
+    fn header(&self) -> Datum<'a> {
+        match self {
+            Self::Typed { .. } => Datum::Null,
+            Self::Structured(view) => Datum::Map(Map::Structured(view.header())),
+        }
+    }
+
+    fn body(&self) -> Datum<'a> {
+        match self {
+            Self::Typed { .. } => Datum::Null,
+            Self::Structured(view) => view.body().map_or(Datum::Null, Datum::from),
+        }
+    }
+
+    /// The value that `path` leads to, or else null.
+    pub fn resolve(&self, path: &Path, context: &FilterContext<'a>) -> ReadResult<Datum<'a>> {
+        let [preferred, fallback] = match path.root {
+            Root::Attribute(attribute) => return self.attribute(attribute, context).follow(&path.steps),
+            Root::Fields => return self.fields()?.follow(&path.steps),
+            Root::Header => return self.header().follow(&path.steps),
+            Root::Body => return self.body().follow(&path.steps),
+            Root::FieldFirst => [self.fields()?, self.header()],
+            Root::HeaderFirst => [self.header(), self.fields()?],
+        };
+        let Some((name, rest)) = path.steps.split_first() else { return Ok(Datum::Null) };
+        if let Some(found) = preferred.step(name)? {
+            return found.follow(rest);
+        }
+        if let Some(found) = fallback.step(name)? {
+            return found.follow(rest);
+        }
+        if path.falls_back_to_priority() {
+            return Ok(self.attribute(Attribute::Priority, context));
+        }
+        Ok(Datum::Null)
+    }
+
+    fn attribute(&self, attribute: Attribute, context: &FilterContext<'a>) -> Datum<'a> {
+        let unix_millis = |time: WallTime| Datum::Int((time.0 / NANOS_PER_MILLI).into());
+        match attribute {
+            Attribute::Subject => Datum::Str(context.subject),
+            Attribute::Family => Datum::Str(self.family()),
+            Attribute::Type => Datum::Str(self.event_type()),
+            Attribute::Name => Datum::Str(self.name()),
+            Attribute::Priority => Datum::Int(context.priority.into()),
+            Attribute::Source => Datum::Formatted(Short::of(context.source)),
+            Attribute::Sequence => Datum::Int(context.sequence.into()),
+            Attribute::SentTime => unix_millis(context.sent),
+            Attribute::CurrentTime => {
+                Datum::Int(TICKS_BEFORE_UNIX_EPOCH + i128::from(context.now.0 / NANOS_PER_TICK))
+            }
+            Attribute::RecordId => context.record.map_or(Datum::Null, |record| Datum::Int(record.id.into())),
+            Attribute::RecordTime => context.record.map_or(Datum::Null, |record| unix_millis(record.time)),
+        }
+    }
+}
