@@ -1,32 +1,43 @@
 //! Reads the TOML config file.
 
+use std::fmt::Display;
 use std::path::Path;
 use std::time::Duration;
 
-use serde::de::Error as _;
+use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer};
 
-use crate::Error;
+use crate::base::error::Error;
 
-pub(crate) fn read<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T, Error> {
-    let refuse =
-        |cause: &dyn std::fmt::Display| Error::invalid(format!("config file {}: {cause}", path.display()));
+/// A run of this many hexadecimal digits, which is half a key, is hidden in errors.
+const MIN_HIDDEN_DIGITS: usize = 32;
+
+/// Parses the TOML file at `path`, which configures a node or a relay.
+pub(crate) fn read<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
+    let refuse = |cause: &dyn Display| Error::invalid(format!("config file {}: {cause}", path.display()));
     let bytes = std::fs::read(path).map_err(|error| refuse(&error))?;
     let text = String::from_utf8(bytes).map_err(|_| refuse(&"it is not UTF-8; save it in that encoding"))?;
-    toml::from_str(&text).map_err(|error| refuse(&without_keys(error.to_string().trim_end())))
+    toml::from_str(&text).map_err(|error| refuse(&hide_keys(error.to_string().trim_end())))
 }
 
-/// An error quotes its line, in which someone may have put a key.
-fn without_keys(message: &str) -> String {
-    let is_digit = |char: char| char.is_ascii_hexdigit();
-    let hide = |run: &str| match run.split_at(run.trim_end_matches(|char| !is_digit(char)).len()) {
-        (digits, rest) if digits.len() >= 32 => "*".repeat(digits.len()) + rest,
-        _ => run.to_owned(),
-    };
-    message.split_inclusive(|char| !is_digit(char)).map(hide).collect()
+/// Replaces whatever looks like a key with asterisks. A TOML error quotes its line, in which someone may have put a key.
+fn hide_keys(message: &str) -> String {
+    let is_separator = |character: char| !character.is_ascii_hexdigit();
+    let mut hidden = String::new();
+    // Each piece is a run of digits, perhaps empty, followed by the separator that ends the run.
+    for piece in message.split_inclusive(is_separator) {
+        let digits = piece.trim_end_matches(is_separator).len();
+        if digits >= MIN_HIDDEN_DIGITS {
+            hidden.push_str(&"*".repeat(digits));
+            hidden.push_str(&piece[digits..]);
+        } else {
+            hidden.push_str(piece);
+        }
+    }
+    hidden
 }
 
-/// A number of bytes, or a text such as `"64KiB"`.
+/// Deserializes a size: a number of bytes, or a text such as `"64KiB"`.
 pub(super) fn size<'de, D: Deserializer<'de>>(input: D) -> Result<Option<usize>, D::Error> {
     #[derive(Deserialize)]
     #[serde(untagged, expecting = "expected a size such as \"4MiB\"")]
@@ -44,14 +55,13 @@ pub(super) fn size<'de, D: Deserializer<'de>>(input: D) -> Result<Option<usize>,
     usize::try_from(bytes).map(Some).map_err(D::Error::custom)
 }
 
-/// A text such as `"250ms"`, or `"never"`.
+/// Deserializes a duration: a text such as `"250ms"`, or `"never"`.
 pub(super) fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Duration>, D::Error> {
     let text = String::deserialize(input)?;
+    if text == "never" {
+        return Ok(Some(Duration::MAX));
+    }
     let refuse =
         |_| D::Error::custom(format!("{text:?} is not a duration such as \"250ms\", \"2s\" or \"never\""));
-    if text == "never" {
-        Ok(Some(Duration::MAX))
-    } else {
-        humantime::parse_duration(&text).map(Some).map_err(refuse)
-    }
+    humantime::parse_duration(&text).map(Some).map_err(refuse)
 }

@@ -1,20 +1,31 @@
-//! Where keys come from, and which subjects have their own.
+//! Where encryption keys come from, and which subjects have keys of their own.
+//!
+//! A *key scope* is a set of subjects that share a list of keys. The first scope is the domain's, and each pattern
+//! that has keys adds another.
 
+use std::fmt::Display;
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use fanfare_multicast::seal::{Key, KeyScope};
 
-use crate::Error;
+use crate::base::error::Error;
 use crate::base::subject::Pattern;
 
-/// More than any list of keys takes. It keeps a wrong path from filling the memory.
-const FILE_BYTES: u64 = 64 * 1024;
+/// The most bytes that are read from a key file. No list of keys is as long, and a wrong path must not fill the memory.
+const MAX_FILE_BYTES: u64 = 64 * 1024;
 
-/// A list of keys, the first of which seals.
+/// The length of a key in hexadecimal.
+const KEY_DIGITS: usize = 64;
+
+/// Where a list of keys comes from. The first key of a list encrypts, and any of them decrypts.
 #[derive(Debug, Clone, serde::Deserialize)]
 #[serde(from = "PathBuf")]
 pub(crate) enum Source {
+    /// A key file, which is the only source that a config file can name.
     File(PathBuf),
+    /// Keys that the program passed in.
     Given(Vec<Key>),
 }
 
@@ -25,7 +36,7 @@ impl From<PathBuf> for Source {
 }
 
 impl Source {
-    /// At least one key.
+    /// Returns the keys, of which there is at least one.
     pub fn load(&self) -> Result<Vec<Key>, Error> {
         match self {
             Self::File(path) => read_keys(path),
@@ -34,9 +45,11 @@ impl Source {
         }
     }
 
-    /// Makes a path in a config file relative to that file.
-    pub(super) fn anchor(&mut self, config: &Path) {
-        if let (Self::File(path), Some(folder)) = (self, config.parent()) {
+    /// Makes the path of a key file start from the folder of `config_file`, unless the path is absolute.
+    pub(super) fn make_relative_to(&mut self, config_file: &Path) {
+        if let Self::File(path) = self
+            && let Some(folder) = config_file.parent()
+        {
             *path = folder.join(&*path);
         }
     }
@@ -44,86 +57,111 @@ impl Source {
 
 /// Reads a key file: one key a line, with blank lines and `#` comments skipped.
 pub fn read_keys(path: impl AsRef<Path>) -> Result<Vec<Key>, Error> {
-    use std::io::Read;
-
     let path = path.as_ref();
-    // A key that was given in the place of its file must not reach a log.
-    if path.to_str().is_some_and(|text| {
-        text.len() >= 64 && text.get(text.len() - 64..).is_some_and(|end| end.parse::<Key>().is_ok())
-    }) && !path.exists()
-    {
+    // The other errors quote the path. If a key was given in place of its file, they would put the key in a log.
+    if ends_with_key(path) && !path.exists() {
         return Err(Error::invalid(
             "the path of a key file is itself a key; save the key in a file, and name that",
         ));
     }
-    let refuse =
-        |cause: &dyn std::fmt::Display| Error::invalid(format!("key file {}: {cause}", path.display()));
+    let refuse = |cause: &dyn Display| Error::invalid(format!("key file {}: {cause}", path.display()));
+    let file = File::open(path).map_err(|error| refuse(&error))?;
     let mut bytes = Vec::new();
-    std::fs::File::open(path)
-        .and_then(|file| file.take(FILE_BYTES).read_to_end(&mut bytes))
-        .map_err(|error| refuse(&error))?;
+    file.take(MAX_FILE_BYTES).read_to_end(&mut bytes).map_err(|error| refuse(&error))?;
     let text = String::from_utf8(bytes).map_err(|_| refuse(&"it is not UTF-8; save it in that encoding"))?;
-    let lines = text
-        .trim_start_matches('\u{feff}')
-        .lines()
-        .map(|line| line.split('#').next().unwrap_or_default().trim());
-    let parse = |(line, number): (&str, u32)| {
-        line.parse().map_err(|error| refuse(&format_args!("line {number}: {error}")))
-    };
-    let keys: Vec<Key> =
-        lines.zip(1..).filter(|(line, _)| !line.is_empty()).map(parse).collect::<Result<_, _>>()?;
-    if keys.is_empty() { Err(refuse(&"it has no key; `fanfare keygen` prints one")) } else { Ok(keys) }
+    // Some editors start a file with a byte order mark.
+    let text = text.trim_start_matches('\u{feff}');
+
+    let mut keys = Vec::new();
+    for (index, line) in text.lines().enumerate() {
+        let content = line.split('#').next().unwrap_or_default().trim();
+        if content.is_empty() {
+            continue;
+        }
+        match content.parse() {
+            Ok(key) => keys.push(key),
+            Err(error) => return Err(refuse(&format_args!("line {}: {error}", index + 1))),
+        }
+    }
+    if keys.is_empty() {
+        return Err(refuse(&"it has no key; `fanfare keygen` prints one"));
+    }
+    Ok(keys)
 }
 
-/// A node's keys as it opens.
+/// Whether `path` ends with a key. Only the end counts, because a config file's folder may have been put in front.
+fn ends_with_key(path: &Path) -> bool {
+    let Some(text) = path.to_str() else { return false };
+    let Some(start) = text.len().checked_sub(KEY_DIGITS) else { return false };
+    text.get(start..).is_some_and(|end| end.parse::<Key>().is_ok())
+}
+
+/// A pattern whose subjects have keys of their own.
+pub(super) struct SubjectKeys<'a> {
+    pub pattern: Pattern,
+    pub source: &'a Source,
+}
+
+/// The keys that a node opens with, and the pattern of each key scope.
+///
+/// Keys that replace these later go into the node's `KeyStore` only. The scopes themselves never change.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Keyring {
-    /// By [`KeyScope`]. It is empty on a node without keys.
+    /// The keys of each scope, indexed by [`KeyScope`]. The list is empty on a node without keys.
     pub scopes: Vec<Vec<Key>>,
-    /// The patterns of all rings but the first.
+    /// The pattern of each scope after the domain's, the most specific first.
     patterns: Vec<Pattern>,
 }
 
 impl Keyring {
-    pub(super) fn new(domain: Option<&Source>, subjects: Vec<(Pattern, &Source)>) -> Result<Self, Error> {
-        if let (None, Some((pattern, _))) = (domain, subjects.first()) {
-            let pattern = pattern.as_str();
+    /// Loads the keys of the domain, and those of `subjects`, which has the most specific pattern first.
+    pub(super) fn new(domain: Option<&Source>, subjects: Vec<SubjectKeys<'_>>) -> Result<Self, Error> {
+        let Some(domain) = domain else {
+            let Some(first) = subjects.first() else { return Ok(Self::default()) };
             return Err(Error::invalid(format!(
-                "the pattern {pattern:?} has a key and the domain has none, so its schemas would travel in the clear; set key_file too"
+                "the pattern {:?} has a key and the domain has none, so its schemas would travel in the clear; \
+                 set key_file too",
+                first.pattern.as_str()
+            )));
+        };
+        let max_patterns = KeyScope::COUNT - 1;
+        if subjects.len() > max_patterns {
+            return Err(Error::invalid(format!(
+                "{} patterns have keys, and the limit is {max_patterns}",
+                subjects.len()
             )));
         }
-        if subjects.len() >= KeyScope::COUNT {
-            return Err(Error::invalid(format!(
-                "{} patterns have keys, and the limit is {}",
-                subjects.len(),
-                KeyScope::COUNT - 1
-            )));
+        let mut keyring = Self { scopes: vec![domain.load()?], patterns: Vec::new() };
+        for SubjectKeys { pattern, source } in subjects {
+            keyring.scopes.push(source.load()?);
+            keyring.patterns.push(pattern);
         }
-        let scopes = domain
-            .into_iter()
-            .chain(subjects.iter().map(|(_, source)| *source))
-            .map(Source::load)
-            .collect::<Result<_, _>>()?;
-        Ok(Self { scopes, patterns: subjects.into_iter().map(|(pattern, _)| pattern).collect() })
+        Ok(keyring)
     }
 
+    /// Whether the node has keys, and so encrypts all that it sends.
     pub fn is_keyed(&self) -> bool {
         !self.scopes.is_empty()
     }
 
-    fn find(&self, is_wanted: impl Fn(&Pattern) -> bool) -> Option<KeyScope> {
-        self.patterns.iter().position(is_wanted).map(|at| KeyScope(at as u8 + 1))
-    }
-
+    /// The scope whose keys protect `subject`.
     pub fn scope_of(&self, subject: &str) -> KeyScope {
-        self.find(|pattern| pattern.matches(subject)).unwrap_or(KeyScope::DOMAIN)
+        self.find_scope(|pattern| pattern.matches(subject)).unwrap_or(KeyScope::DOMAIN)
     }
 
+    /// Whether any subject that matches `pattern` has keys other than the domain's.
     pub fn guards_any(&self, pattern: &str) -> bool {
-        self.find(|known| known.overlaps(pattern)).is_some()
+        self.find_scope(|known| known.overlaps(pattern)).is_some()
     }
 
+    /// The scope that was configured with exactly this `pattern`.
     pub fn ring_named(&self, pattern: &str) -> Option<KeyScope> {
-        self.find(|known| known.as_str() == pattern)
+        self.find_scope(|known| known.as_str() == pattern)
+    }
+
+    fn find_scope(&self, is_wanted: impl Fn(&Pattern) -> bool) -> Option<KeyScope> {
+        let index = self.patterns.iter().position(is_wanted)?;
+        // Scope 0 is the domain's, which has no pattern.
+        Some(KeyScope(index as u8 + 1))
     }
 }

@@ -1,4 +1,4 @@
-//! Settings for the subjects that match a pattern.
+//! Settings that apply only to the subjects that match a pattern.
 
 use std::cmp::Reverse;
 use std::net::Ipv4Addr;
@@ -6,15 +6,20 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::{Source, check_group, file};
+use super::check::check_multicast_group;
+use super::file;
+use super::keys::{Source, SubjectKeys};
+use crate::base::error::Error;
 use crate::base::subject::Pattern;
-use crate::{Error, EventOptions};
+use crate::event::EventOptions;
 
-/// One `[[subject]]` table.
+/// What the user gave for one pattern, not yet checked: a `[[subject]]` table of the config file, or one call of a
+/// builder's method that takes a pattern.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Rule {
     pub pattern: String,
+    /// The multicast group to use instead of one from the pool.
     #[serde(rename = "multicast_group")]
     pub group: Option<Ipv4Addr>,
     pub priority: Option<i16>,
@@ -28,77 +33,113 @@ pub(crate) struct Rule {
     pub max_consumers: Option<usize>,
 }
 
-impl Rule {
-    /// The patterns that have keys, the most specific first.
-    pub(super) fn keys(rules: &[Self]) -> Result<Vec<(Pattern, &Source)>, Error> {
-        let keyed = rules
-            .iter()
-            .filter_map(|rule| rule.keys.as_ref().map(|keys| Ok((Pattern::parse(&rule.pattern)?, keys))));
-        let mut keyed: Vec<_> = keyed.collect::<Result<_, Error>>()?;
-        keyed.sort_by_key(|(pattern, _)| Reverse(specificity(pattern)));
-        Ok(keyed)
+/// The patterns among `rules` that have keys of their own, the most specific first.
+pub(super) fn subject_keys(rules: &[Rule]) -> Result<Vec<SubjectKeys<'_>>, Error> {
+    let mut found = Vec::new();
+    for rule in rules {
+        if let Some(source) = &rule.keys {
+            found.push(SubjectKeys { pattern: Pattern::parse(&rule.pattern)?, source });
+        }
     }
+    found.sort_by_key(|keys| Reverse(Specificity::of(&keys.pattern)));
+    Ok(found)
 }
 
-/// How many a node accepts for one subject.
+/// How many suppliers and consumers a node accepts for one subject. `None` is no limit.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Admission {
     pub max_suppliers: Option<usize>,
     pub max_consumers: Option<usize>,
 }
 
-/// Rules that are checked.
+/// All of a node's rules, checked and ready to be looked up by subject. Their keys are in the `Keyring`.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Rules {
-    /// In the order in which they were given.
-    groups: Vec<(Pattern, Ipv4Addr)>,
-    /// The most specific first.
-    options: Vec<(Pattern, EventOptions, Admission)>,
+    /// In the order in which they were given, because the first match decides.
+    multicast_groups: Vec<MulticastRule>,
+    /// The most specific first, because the most specific match decides.
+    options: Vec<OptionsRule>,
+}
+
+#[derive(Debug, Clone)]
+struct MulticastRule {
+    pattern: Pattern,
+    address: Ipv4Addr,
+}
+
+#[derive(Debug, Clone)]
+struct OptionsRule {
+    pattern: Pattern,
+    options: EventOptions,
+    admission: Admission,
 }
 
 impl Rules {
     pub fn new(given: &[Rule]) -> Result<Self, Error> {
         let mut rules = Self::default();
-        for &Rule { pattern: ref text, group, priority, ttl, delay, max_suppliers, max_consumers, .. } in
-            given
-        {
-            let pattern = Pattern::parse(text)?;
-            if let Some(group) = group {
-                rules.groups.push((pattern.clone(), check_group("multicast_group", group)?));
+        for rule in given {
+            let pattern = Pattern::parse(&rule.pattern)?;
+            if let Some(address) = rule.group {
+                check_multicast_group("multicast_group", address)?;
+                rules.multicast_groups.push(MulticastRule { pattern: pattern.clone(), address });
             }
+            let Rule { priority, ttl, delay, max_suppliers, max_consumers, .. } = *rule;
             let options = EventOptions { priority, ttl, delay, ..EventOptions::new() };
-            options.check().map_err(|why| Error::invalid(format!("for the pattern {text:?}, {why}")))?;
-            rules.options.push((pattern, options, Admission { max_suppliers, max_consumers }));
+            if let Err(why) = options.check() {
+                return Err(Error::invalid(format!("for the pattern {:?}, {why}", rule.pattern)));
+            }
+            let admission = Admission { max_suppliers, max_consumers };
+            rules.options.push(OptionsRule { pattern, options, admission });
         }
-        rules.options.sort_by_key(|(pattern, ..)| Reverse(specificity(pattern)));
+        rules.options.sort_by_key(|rule| Reverse(Specificity::of(&rule.pattern)));
         Ok(rules)
     }
 
-    pub fn group_of(&self, subject: &str) -> Option<Ipv4Addr> {
-        self.groups.iter().find(|(pattern, _)| pattern.matches(subject)).map(|(_, group)| *group)
+    /// The multicast group of the first rule that names one and matches `subject`.
+    pub fn multicast_group_of(&self, subject: &str) -> Option<Ipv4Addr> {
+        let rule = self.multicast_groups.iter().find(|rule| rule.pattern.matches(subject))?;
+        Some(rule.address)
     }
 
-    /// Each setting from the most specific matching pattern that has it.
+    /// Takes each option from the most specific rule that sets it and matches `subject`.
     pub fn options_of(&self, subject: &str) -> EventOptions {
-        self.matching(subject).fold(EventOptions::new(), |so_far, (_, options, _)| so_far.or(*options))
+        let mut options = EventOptions::new();
+        for rule in self.matching(subject) {
+            options = options.or(rule.options);
+        }
+        options
     }
 
-    /// Likewise.
+    /// Takes each limit from the most specific rule that sets it and matches `subject`.
     pub fn admission_of(&self, subject: &str) -> Admission {
         Admission {
-            max_suppliers: self.matching(subject).find_map(|(.., admission)| admission.max_suppliers),
-            max_consumers: self.matching(subject).find_map(|(.., admission)| admission.max_consumers),
+            max_suppliers: self.matching(subject).find_map(|rule| rule.admission.max_suppliers),
+            max_consumers: self.matching(subject).find_map(|rule| rule.admission.max_consumers),
         }
     }
 
-    fn matching(&self, subject: &str) -> impl Iterator<Item = &(Pattern, EventOptions, Admission)> {
-        self.options.iter().filter(move |(pattern, ..)| pattern.matches(subject))
+    fn matching(&self, subject: &str) -> impl Iterator<Item = &OptionsRule> {
+        self.options.iter().filter(move |rule| rule.pattern.matches(subject))
     }
 }
 
-/// More named levels are more specific, then a fixed number of levels, then more levels.
-fn specificity(pattern: &Pattern) -> (usize, bool, usize) {
-    let levels = || pattern.as_str().split('.');
-    let named = levels().filter(|level| !matches!(*level, "*" | "#")).count();
-    (named, levels().all(|level| level != "#"), levels().count())
+/// Ranks patterns. The fields are compared in order, and the greater pattern is the more specific.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Specificity {
+    /// How many levels are not wildcards.
+    named_levels: usize,
+    /// Whether the pattern has no `#`.
+    has_fixed_length: bool,
+    levels: usize,
+}
+
+impl Specificity {
+    fn of(pattern: &Pattern) -> Self {
+        let levels = || pattern.as_str().split('.');
+        Self {
+            named_levels: levels().filter(|level| !matches!(*level, "*" | "#")).count(),
+            has_fixed_length: levels().all(|level| level != "#"),
+            levels: levels().count(),
+        }
+    }
 }

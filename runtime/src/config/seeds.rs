@@ -1,53 +1,71 @@
-//! The hosts at which a node looks for others on a network without multicast.
+//! Seeds: the hosts at which a node looks for other nodes on a network without multicast.
+//!
+//! A node's own port is picked by the kernel, so others cannot guess it. The first few nodes of a domain on each host
+//! therefore also open a *seed listener*: a socket that only receives hellos, on a port that follows from the settings.
 
 use std::collections::BTreeSet;
-use std::net::{IpAddr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::fmt::Display;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
 
 use fanfare_multicast::Domain;
 use fanfare_multicast::socket::Interface;
 
-use super::require;
-use crate::{Error, limits};
+use crate::base::error::Error;
+use crate::base::limits;
 
-/// A name stands for at most this many addresses of each IP version: the lowest, so that all nodes agree.
-const ADDRESSES_OF_A_NAME: usize = 4;
+/// The most addresses of each IP version that one host name stands for. The lowest are taken, so that all nodes agree.
+const MAX_ADDRESSES_PER_NAME: usize = 4;
 
-/// A domain has four bells on each host, among this many ports above its `port`.
-const BELL_SPAN: u16 = 1024;
+/// Seed listeners have their ports among this many ports above the `port` setting.
+const LISTENER_PORT_SPAN: u16 = 1024;
 
-/// The ports at which a domain's nodes can be called. With four, neither a hung node nor another domain
-/// is likely to have them all.
+/// The highest `port` setting that leaves room for seed listeners above it.
+const MAX_PORT: u16 = u16::MAX - LISTENER_PORT_SPAN;
+
+/// The ports of a domain's seed listeners, on a host whose nodes have this `port` setting.
+///
+/// There are four, so that neither a hung node nor another domain is likely to hold them all.
 pub(crate) fn bell_ports(domain: Domain, port: u16) -> [u16; 4] {
-    std::array::from_fn(|at| port + 1 + (domain.0 >> (16 * at)) as u16 % BELL_SPAN)
+    std::array::from_fn(|index| {
+        // Each port comes from another 16 bits of the domain's hash.
+        let bits = (domain.0 >> (16 * index)) as u16;
+        port + 1 + bits % LISTENER_PORT_SPAN
+    })
 }
 
-/// What `peers` names: hosts, each with the `port` of its nodes. It is empty on a multicast network.
+/// The hosts that the `peers` setting names, each with the `port` setting of the nodes there.
+///
+/// There are none on a multicast network.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Seeds(Vec<SocketAddr>);
 
 impl Seeds {
-    /// Looks names up, which may block.
+    /// Parses `peers`, and looks up the host names among them, which may block. `port` is this node's own setting, and
+    /// the default for a peer that names no port.
     pub fn resolve(peers: &[String], port: u16) -> Result<Self, Error> {
+        let is_usable_port = |port| (1..=MAX_PORT).contains(&port);
         let mut seeds = Vec::new();
         for peer in peers {
-            let refuse = |why: &dyn std::fmt::Display| Error::invalid(format!("the peer {peer:?} {why}"));
-            for seed in resolve(peer.trim(), port).map_err(|why| refuse(&why))? {
-                if !is_host(seed.ip()) {
+            let refuse = |why: &dyn Display| Error::invalid(format!("the peer {peer:?} {why}"));
+            for seed in resolve_peer(peer.trim(), port).map_err(|why| refuse(&why))? {
+                if !is_single_host(seed.ip()) {
                     return Err(refuse(&"is not the address of one host"));
                 }
-                if [port, seed.port()].iter().any(|port| !(1..=u16::MAX - BELL_SPAN).contains(port)) {
-                    return Err(refuse(&format_args!("needs a port from 1 to {}", u16::MAX - BELL_SPAN)));
+                if !is_usable_port(port) || !is_usable_port(seed.port()) {
+                    return Err(refuse(&format_args!("needs a port from 1 to {MAX_PORT}")));
                 }
-                seeds.extend((!seeds.contains(&seed)).then_some(seed));
+                if !seeds.contains(&seed) {
+                    seeds.push(seed);
+                }
             }
         }
-        require(seeds.len() <= limits::SEEDS, || {
-            format!(
+        if seeds.len() > limits::SEEDS {
+            return Err(Error::invalid(format!(
                 "peers has {} addresses, and the limit is {}; a few are enough",
                 seeds.len(),
                 limits::SEEDS
-            )
-        })?;
+            )));
+        }
         Ok(Self(seeds))
     }
 
@@ -55,70 +73,104 @@ impl Seeds {
         self.0.is_empty()
     }
 
+    /// Whether there are seeds, and all of them have IPv6 addresses.
     pub fn are_ipv6(&self) -> bool {
         !self.is_empty() && self.0.iter().all(SocketAddr::is_ipv6)
     }
 
+    /// Whether `host` is a seed.
     pub fn includes(&self, host: IpAddr) -> bool {
         self.0.iter().any(|seed| seed.ip() == host)
     }
 
-    /// Those that the node at `own` can send to. A name may also have addresses of the other IP version.
+    /// The seeds that the node at `own` can send to. A host name may also have addresses of the other IP version.
     pub fn reached_from(&self, own: SocketAddr) -> impl Iterator<Item = SocketAddr> {
         self.0.iter().filter_map(move |seed| as_seen_from(own, *seed))
     }
 
-    /// The bells that the node at `own` rings in this `round`: the first, which a new node takes if it is free,
-    /// and the others in turn.
+    /// The seed listeners to which the node at `own` says hello in this `round`.
+    ///
+    /// They are two on each seed: always the first port, which a new node takes if it is free, and one of the other
+    /// ports in turn.
     pub fn bells(&self, domain: Domain, own: SocketAddr, round: u32) -> impl Iterator<Item = SocketAddr> {
-        self.reached_from(own).flat_map(move |mut seed| {
-            let ports = bell_ports(domain, seed.port());
-            [ports[0], ports[1 + round as usize % 3]].map(|port| {
-                seed.set_port(port);
-                seed
+        self.reached_from(own).flat_map(move |seed| {
+            let [first, others @ ..] = bell_ports(domain, seed.port());
+            let in_turn = others[round as usize % others.len()];
+            [first, in_turn].map(|port| {
+                // A copy keeps the scope of an IPv6 address.
+                let mut listener = seed;
+                listener.set_port(port);
+                listener
             })
         })
     }
 
-    pub fn check_reach(&self, interface: &Interface) -> Result<(), Error> {
-        require(self.is_empty() || self.reached_from(interface.on_port(0)).next().is_some(), || {
-            format!(
+    /// Refuses an interface from which none of the seeds can be reached.
+    pub(super) fn check_reachable_from(&self, interface: &Interface) -> Result<(), Error> {
+        let Some(first) = self.0.first() else { return Ok(()) };
+        if self.reached_from(interface.on_port(0)).next().is_none() {
+            return Err(Error::invalid(format!(
                 "the peer {} cannot be reached from the interface {interface}; name the interface that leads to it",
-                self.0[0].ip()
-            )
-        })
+                first.ip()
+            )));
+        }
+        Ok(())
     }
 }
 
-fn resolve(peer: &str, port: u16) -> Result<Vec<SocketAddr>, String> {
-    let bare = peer.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(peer);
-    if let Ok(address) = peer.parse().or_else(|_| bare.parse().map(|host| SocketAddr::new(host, port))) {
+/// The addresses that one entry of `peers` stands for. An error completes the sentence "the peer …".
+fn resolve_peer(peer: &str, default_port: u16) -> Result<Vec<SocketAddr>, String> {
+    const MALFORMED: &str = "is not an address or a host's name, with an optional port";
+
+    if let Ok(address) = peer.parse::<SocketAddr>() {
         return Ok(vec![address]);
     }
-    let (name, port) = peer.split_once(':').map_or((peer, Ok(port)), |(name, port)| (name, port.parse()));
-    let is_name = name.chars().all(|char| char.is_ascii_alphanumeric() || "-_.".contains(char))
-        && name.contains(|char: char| char.is_ascii_alphabetic());
-    let port =
-        port.ok().filter(|_| is_name).ok_or("is not an address or a host's name, with an optional port")?;
-    let found = (name, port).to_socket_addrs().map_err(|error| format!("cannot be looked up: {error}"))?;
-    let found: BTreeSet<_> = found.collect();
-    let lowest = |ipv6| found.iter().filter(move |found| found.is_ipv6() == ipv6).take(ADDRESSES_OF_A_NAME);
-    Ok(lowest(false).chain(lowest(true)).copied().collect())
-}
-
-fn is_host(address: IpAddr) -> bool {
-    !address.is_multicast() && !address.is_unspecified() && address != IpAddr::from([255; 4])
-}
-
-/// `address` in the form in which its datagrams reach the node at `own`, if the two can exchange any.
-pub(crate) fn as_seen_from(own: SocketAddr, mut address: SocketAddr) -> Option<SocketAddr> {
-    let (here, there) = (own.ip(), address.ip());
-    if let (SocketAddr::V6(own), SocketAddr::V6(address)) = (own, &mut address) {
-        let [here, there] = [own.ip(), address.ip()].map(Ipv6Addr::is_unicast_link_local);
-        address.set_scope_id((here == there).then_some(own.scope_id())?);
+    let unbracketed = peer.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(peer);
+    if let Ok(host) = unbracketed.parse::<IpAddr>() {
+        return Ok(vec![SocketAddr::new(host, default_port)]);
     }
-    let is_alike = here.is_ipv4() == there.is_ipv4() && here.is_loopback() == there.is_loopback();
-    (is_alike && is_host(there) && address.port() != 0).then_some(address)
+    let (name, port) = match peer.split_once(':') {
+        Some((name, port)) => (name, port.parse().map_err(|_| MALFORMED)?),
+        None => (peer, default_port),
+    };
+    if !is_host_name(name) {
+        return Err(MALFORMED.into());
+    }
+    let found = (name, port).to_socket_addrs().map_err(|error| format!("cannot be looked up: {error}"))?;
+    let sorted: BTreeSet<_> = found.collect();
+    let ipv4 = sorted.iter().filter(|address| address.is_ipv4()).take(MAX_ADDRESSES_PER_NAME);
+    let ipv6 = sorted.iter().filter(|address| address.is_ipv6()).take(MAX_ADDRESSES_PER_NAME);
+    Ok(ipv4.chain(ipv6).copied().collect())
+}
+
+/// Whether `text` is worth looking up. It needs a letter, or the resolver would take `10.0.0` for an address.
+fn is_host_name(text: &str) -> bool {
+    text.chars().all(|character| character.is_ascii_alphanumeric() || "-_.".contains(character))
+        && text.contains(|character: char| character.is_ascii_alphabetic())
+}
+
+fn is_single_host(address: IpAddr) -> bool {
+    !address.is_multicast() && !address.is_unspecified() && address != Ipv4Addr::BROADCAST
+}
+
+/// Returns `address` as the node at `own` sees it on arriving datagrams, or `None` if the two cannot exchange any.
+///
+/// Both must have the same IP version, and be alike in being loopback or link-local. The scope of an IPv6 address has
+/// a meaning only on one host, so the scope of `own` replaces it.
+pub(crate) fn as_seen_from(own: SocketAddr, mut address: SocketAddr) -> Option<SocketAddr> {
+    if own.is_ipv4() != address.is_ipv4() || own.ip().is_loopback() != address.ip().is_loopback() {
+        return None;
+    }
+    if !is_single_host(address.ip()) || address.port() == 0 {
+        return None;
+    }
+    if let (SocketAddr::V6(own), SocketAddr::V6(address)) = (own, &mut address) {
+        if own.ip().is_unicast_link_local() != address.ip().is_unicast_link_local() {
+            return None;
+        }
+        address.set_scope_id(own.scope_id());
+    }
+    Some(address)
 }
 
 #[cfg(test)]
@@ -139,7 +191,9 @@ mod tests {
             ("[fd00::1]", "[fd00::1]:700"),
             ("[fd00::1]:9", "[fd00::1]:9"),
         ];
-        forms.iter().for_each(|(peer, seed)| assert_eq!(seeds(peer).unwrap(), [*seed]));
+        for (peer, seed) in forms {
+            assert_eq!(seeds(peer).unwrap(), [seed]);
+        }
     }
 
     #[test]
@@ -155,7 +209,9 @@ mod tests {
             ("239.1.1.1", "one host"),
             ("::", "one host"),
         ];
-        refusals.iter().for_each(|(peer, why)| assert!(seeds(peer).unwrap_err().contains(why), "{peer}"));
+        for (peer, why) in refusals {
+            assert!(seeds(peer).unwrap_err().contains(why), "{peer}");
+        }
     }
 
     #[test]

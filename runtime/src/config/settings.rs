@@ -1,0 +1,274 @@
+//! A node's complete settings: their defaults, their checks, and the addresses and sizes that follow from them.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fanfare_multicast::seal::{self, KeyStore};
+use fanfare_multicast::socket::{self, Interface};
+use fanfare_multicast::{Domain, Subnet, stable_hash};
+
+use super::check::{check_buffer, check_multicast_group};
+use super::choices::Choices;
+use super::keys::Keyring;
+use super::pacing::Pacing;
+use super::rules::{self, Admission, Rules};
+use super::seeds::Seeds;
+use crate::base::error::Error;
+use crate::base::limits;
+use crate::base::subject::check_name;
+use crate::event::EventOptions;
+
+/// Every IPv4 host accepts packets of 576 bytes, and nothing is gained beyond jumbo frames.
+const MTU_RANGE: RangeInclusive<usize> = 576..=9000;
+
+/// The IP header has six bits for the DSCP.
+const MAX_DSCP: u8 = 63;
+
+const MAX_BUSY_WAIT: Duration = Duration::from_secs(1);
+
+/// The size of the IP and UDP headers together, for each version of IP.
+const IPV4_UDP_HEADER_BYTES: usize = 28;
+const IPV6_UDP_HEADER_BYTES: usize = 48;
+
+/// The size of a full frame is a multiple of this, so that records stay aligned when the frames of a burst are read
+/// into one buffer.
+const FRAME_ALIGNMENT: usize = 8;
+
+/// A node's settings, complete and checked. They never change while the node is open.
+#[derive(Debug, Clone)]
+pub(crate) struct Settings {
+    /// The interface that the user named, if any. [`wanted_interface`](Self::wanted_interface) adds the default.
+    pub interface: Option<String>,
+    pub domain: Domain,
+    /// The hosts of the `peers` setting. A node that has any uses no multicast.
+    pub seeds: Seeds,
+    /// The UDP port of every multicast group. The ports of seed listeners lie just above it.
+    pub port: u16,
+    /// The first of the consecutive multicast groups over which subjects are spread, which are called the pool.
+    first_group: Ipv4Addr,
+    /// How many multicast groups the pool has.
+    group_count: u16,
+    /// The multicast group on which nodes say hello.
+    pub discovery_group: Ipv4Addr,
+    rules: Rules,
+    pub keyring: Keyring,
+    /// The subnets whose datagrams are read, or `None` to read all datagrams.
+    accept: Option<Vec<Subnet>>,
+    /// The IP time to live of multicast datagrams. It has nothing to do with the lifetime of events.
+    pub ttl: u8,
+    pub dscp: u8,
+    /// An upper bound on the size of an IP packet. The interface's own MTU may be lower.
+    mtu: usize,
+    /// Whether the kernel is asked to split and join bursts of datagrams (GSO and GRO).
+    pub offload: bool,
+    /// The size of socket buffer to ask the kernel for, which may grant less.
+    pub socket_buffer: usize,
+    /// How long a thread that expects a quick answer polls before it sleeps.
+    pub busy_wait: Duration,
+    /// The defaults for this node's suppliers.
+    pub pacing: Pacing,
+    /// Whether suppliers withhold events that no consumer's filter matches.
+    pub filter_at_source: bool,
+}
+
+impl Choices {
+    /// Fills in the defaults, and checks every setting. It reads key files and looks up host names, so it may block.
+    pub fn settle(self) -> Result<Settings, Error> {
+        let domain_name = self.domain.as_deref().unwrap_or("default");
+        check_name("domain", domain_name)?;
+        let domain = Domain::named(domain_name);
+
+        let port = self.port.unwrap_or(27_700);
+        if port == 0 {
+            return Err(Error::invalid("port is 0, and every node of a domain must use the same fixed port"));
+        }
+
+        let keyring = Keyring::new(self.keys.as_ref(), rules::subject_keys(&self.rules)?)?;
+        let accept = self.accept.as_deref().map(parse_subnets).transpose()?;
+        let seeds = Seeds::resolve(&self.peers.unwrap_or_default(), port)?;
+
+        let first_group = self.first_group.unwrap_or(Ipv4Addr::new(239, 77, 0, 1));
+        check_multicast_group("first_group", first_group)?;
+        let discovery_group = self.discovery_group.unwrap_or(default_discovery_group(domain));
+        check_multicast_group("discovery_group", discovery_group)?;
+
+        let settings = Settings {
+            interface: self.interface,
+            domain,
+            seeds,
+            port,
+            first_group,
+            group_count: self.group_count.unwrap_or(64),
+            discovery_group,
+            rules: Rules::new(&self.rules)?,
+            keyring,
+            accept,
+            ttl: self.multicast_ttl.unwrap_or(1),
+            dscp: self.dscp.unwrap_or(0),
+            mtu: self.mtu.unwrap_or(*MTU_RANGE.end()),
+            offload: self.offload.unwrap_or(true),
+            socket_buffer: self.socket_buffer.unwrap_or(4 << 20),
+            busy_wait: self.busy_wait.unwrap_or(Duration::from_micros(50)),
+            pacing: Pacing {
+                flow: self.flow.unwrap_or_default(),
+                rate: self.rate,
+                repair_buffer: self.repair_buffer.unwrap_or(limits::REPAIR_BYTES),
+                stall_timeout: self.stall_timeout.unwrap_or(Duration::from_secs(2)),
+                close_timeout: self.close_timeout.unwrap_or(Duration::from_secs(5)),
+            },
+            filter_at_source: self.filter_at_source.unwrap_or(true),
+        };
+        settings.check_ranges()?;
+        Ok(settings)
+    }
+}
+
+/// Spreads domains over 254 multicast groups, so that a node rarely receives another domain's hellos.
+fn default_discovery_group(domain: Domain) -> Ipv4Addr {
+    Ipv4Addr::new(239, 77, 255, 1 + (domain.0 % 254) as u8)
+}
+
+/// Parses the entries of the `accept` setting.
+fn parse_subnets(entries: &[String]) -> Result<Vec<Subnet>, Error> {
+    let mut subnets = Vec::new();
+    for text in entries {
+        let Ok(subnet) = text.parse() else {
+            return Err(Error::invalid(format!(
+                "accept has {text:?}, which is not an address or a subnet such as 10.1.0.0/16"
+            )));
+        };
+        subnets.push(subnet);
+    }
+    Ok(subnets)
+}
+
+impl Settings {
+    /// Refuses numbers and durations that are out of range.
+    fn check_ranges(&self) -> Result<(), Error> {
+        let Self { group_count, dscp, mtu, busy_wait, .. } = *self;
+        if group_count == 0 {
+            return Err(Error::invalid("group_count is 0, and must be at least 1"));
+        }
+        let last_in_pool = self.pooled_multicast_group(u32::from(group_count) - 1);
+        check_multicast_group("the last group of the pool", last_in_pool)?;
+        if dscp > MAX_DSCP {
+            return Err(Error::invalid(format!("dscp is {dscp}, and must be from 0 to 63")));
+        }
+        if !MTU_RANGE.contains(&mtu) {
+            return Err(Error::invalid(format!("mtu is {mtu}, and must be from 576 to 9000")));
+        }
+        check_buffer("socket_buffer", self.socket_buffer)?;
+        if busy_wait > MAX_BUSY_WAIT {
+            return Err(Error::invalid(format!(
+                "busy_wait is {busy_wait:?}, and must be at most 1s; a manual node can spin for good"
+            )));
+        }
+        self.pacing.check()
+    }
+
+    fn pooled_multicast_group(&self, index: u32) -> Ipv4Addr {
+        debug_assert!(index < self.group_count.into());
+        Ipv4Addr::from_bits(self.first_group.to_bits() + index)
+    }
+
+    /// The multicast group that carries the events of `subject`: the one that a rule names, or else one of the pool.
+    pub fn group_of(&self, subject: &str) -> Ipv4Addr {
+        if let Some(address) = self.rules.multicast_group_of(subject) {
+            return address;
+        }
+        let hash = stable_hash(subject.as_bytes()) ^ self.domain.0;
+        let index = hash % u64::from(self.group_count);
+        self.pooled_multicast_group(index as u32)
+    }
+
+    /// The options that the rules give to the events of `subject`.
+    pub fn options_of(&self, subject: &str) -> EventOptions {
+        self.rules.options_of(subject)
+    }
+
+    /// How many suppliers and consumers the rules allow for `subject`.
+    pub fn admission_of(&self, subject: &str) -> Admission {
+        self.rules.admission_of(subject)
+    }
+
+    /// Whether datagrams from `address` are read.
+    #[inline]
+    pub fn accepts(&self, address: IpAddr) -> bool {
+        self.accept.as_ref().is_none_or(|subnets| subnets.iter().any(|subnet| subnet.contains(address)))
+    }
+
+    /// Makes a key store with the configured keys, or returns `None` for a node without keys.
+    ///
+    /// Each call makes a new store, with nonces of its own. So call it once for a node, and share the result between
+    /// the code that encrypts and the code that decrypts.
+    #[allow(dead_code)]
+    pub fn key_store(&self) -> Option<Arc<KeyStore>> {
+        if !self.keyring.is_keyed() {
+            return None;
+        }
+        Some(Arc::new(KeyStore::new(self.domain, &self.keyring.scopes)))
+    }
+
+    /// The bytes that encryption adds to each frame.
+    pub fn overhead(&self) -> usize {
+        if self.keyring.is_keyed() { seal::OVERHEAD } else { 0 }
+    }
+
+    /// Whether the network is taken to carry multicast, which is so unless the user named seeds.
+    #[inline]
+    pub fn uses_multicast(&self) -> bool {
+        self.seeds.is_empty()
+    }
+
+    /// The socket address of `multicast_group` for the node at `own`, or `None` if the node uses no multicast.
+    pub fn address_of(&self, multicast_group: Ipv4Addr, own: SocketAddr) -> Option<SocketAddr> {
+        if !self.uses_multicast() {
+            return None;
+        }
+        Some(socket::group_address(own, multicast_group, self.port))
+    }
+
+    /// The name, address or subnet of the interface to use. The default is loopback, in the seeds' version of IP.
+    pub fn wanted_interface(&self) -> &str {
+        match &self.interface {
+            Some(interface) => interface,
+            None if self.seeds.are_ipv6() => "::1",
+            None => "127.0.0.1",
+        }
+    }
+
+    /// Finds the interface, and says how to set up sockets on it.
+    pub fn socket_options(&self) -> Result<socket::Options, Error> {
+        let interface =
+            Interface::find(self.wanted_interface(), self.seeds.are_ipv6()).map_err(Error::invalid)?;
+        self.seeds.check_reachable_from(&interface)?;
+        if self.uses_multicast() && interface.address() == Ipv6Addr::LOCALHOST {
+            return Err(Error::invalid(
+                "loopback carries no IPv6 multicast; use 127.0.0.1, or give ::1 as a peer",
+            ));
+        }
+        Ok(socket::Options {
+            interface,
+            port: self.port,
+            ttl: self.ttl,
+            dscp: self.dscp,
+            buffer: self.socket_buffer,
+            offload: self.offload,
+        })
+    }
+
+    /// The bytes that the IP header, the UDP header and encryption add to each frame that is sent from `own`.
+    pub fn envelope(&self, own: IpAddr) -> usize {
+        let headers = if own.is_ipv4() { IPV4_UDP_HEADER_BYTES } else { IPV6_UDP_HEADER_BYTES };
+        headers + self.overhead()
+    }
+
+    /// The size of the largest frame that can be sent from `own`, through an interface with this MTU.
+    pub fn datagram(&self, own: IpAddr, interface_mtu: usize) -> usize {
+        let packet = interface_mtu.clamp(*MTU_RANGE.start(), self.mtu);
+        let frame = packet - self.envelope(own);
+        frame - frame % FRAME_ALIGNMENT
+    }
+}
