@@ -14,18 +14,18 @@ pub enum Error {
     #[error("cannot {action}: {source}")]
     #[non_exhaustive]
     Io {
-        /// What was tried.
+        /// What Fanfare tried to do.
         action: String,
-        /// The refusal.
+        /// The operating system's error.
         source: io::Error,
     },
     /// Fewer consumers than were waited for turned up in time.
     #[error("found {found} of {wanted} consumers in {timeout:?}; check their subject, domain and interface")]
     #[non_exhaustive]
     TooFewConsumers {
-        /// How many were waited for.
+        /// How many consumers were waited for.
         wanted: usize,
-        /// How many there were.
+        /// How many consumers there were when the wait ended.
         found: usize,
         /// How long the wait was.
         timeout: Duration,
@@ -36,10 +36,12 @@ pub enum Error {
 }
 
 impl Error {
+    /// Makes an [`Error::Invalid`] whose text is `cause`.
     pub(crate) fn invalid(cause: impl ToString) -> Self {
         Self::Invalid(cause.to_string())
     }
 
+    /// Returns a function for `map_err` that makes an [`Error::Io`]. `action` completes the sentence "cannot …".
     pub(crate) fn io(action: impl Into<String>) -> impl FnOnce(io::Error) -> Self {
         |source| Self::Io { action: action.into(), source }
     }
@@ -49,10 +51,10 @@ impl Error {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum RecvError {
-    /// None is queued now.
+    /// No event is queued now.
     #[error("no event is queued")]
     Empty,
-    /// None came within the timeout.
+    /// No event came within the timeout.
     #[error("no event came within the timeout")]
     TimedOut,
     /// The queue is empty, and the node has shut down, or the consumer has left or lost its lease.

@@ -1,22 +1,25 @@
-//! The names of nodes, suppliers and consumers.
+//! The ids of nodes, suppliers and consumers.
+//!
+//! The public ids wrap those of the transport, so that no type of that internal crate is part of the API. A supplier
+//! has exactly one stream, and so its id is the stream's.
 
 use std::fmt;
 
 use fanfare_multicast as transport;
 
-/// One run of one node. It is random, and prints as 16 hexadecimal digits.
+/// Identifies a node from its opening to its shutdown. The id is random, and prints as 16 hexadecimal digits.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct NodeId(pub(crate) transport::NodeId);
 
-/// One supplier, from its opening to its close. It is random, and prints as 16 hexadecimal digits.
+/// Identifies a supplier from its opening to its close. The id is random, and prints as 16 hexadecimal digits.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SupplierId(pub(crate) transport::StreamId);
 
-/// A consumer's number within its node.
+/// A consumer's number within its node. Together with the node's id it makes a [`ConsumerId`].
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct ConsumerIndex(pub u64);
 
-/// One consumer. It prints as its node, a slash and its number there.
+/// Identifies a consumer. The id prints as that of its node, a slash, and the consumer's number within the node.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ConsumerId {
     pub(crate) node: transport::NodeId,
@@ -24,12 +27,12 @@ pub struct ConsumerId {
 }
 
 impl ConsumerId {
-    /// The node that it belongs to.
+    /// The node that the consumer belongs to.
     pub fn node(&self) -> NodeId {
         NodeId(self.node)
     }
 
-    /// Its number within its node, which is printed after the slash.
+    /// The consumer's number within its node, which is printed after the slash.
     pub fn index(&self) -> u64 {
         self.index.0
     }

@@ -51,16 +51,16 @@ pub const WAITING_BYTES: usize = 256 * MIB;
 /// The most events that one consumer holds back until their start time. Further ones are discarded.
 pub const HELD_EVENTS: usize = 65_536;
 
-/// The most bytes that those events keep alive. Further ones are discarded.
+/// The most bytes that the events counted by [`HELD_EVENTS`] keep alive. Further events are discarded.
 pub const HELD_BYTES: usize = 64 * MIB;
 
 /// The most dead letters that wait for one consumer's thread. Further ones count as `dead_letters_lost`.
 pub const DEAD_LETTERS: usize = 65_536;
 
-/// The most bytes that those dead letters keep alive.
+/// The most bytes that the dead letters counted by [`DEAD_LETTERS`] keep alive.
 pub const DEAD_LETTER_BYTES: usize = 64 * MIB;
 
-/// The most memory that one consumer's unfinished atomic sequences take. Beyond it a sequence is lost.
+/// The most memory that one consumer's unfinished atomic sequences take. Beyond it an atomic sequence is lost.
 pub const GATHERING_BYTES: usize = 768 * MIB;
 
 /// The most memory that one supplier's history takes. Beyond it the oldest events count as `history_evicted`.
@@ -73,13 +73,14 @@ pub const UNSYNCED_BYTES: usize = 64 * MIB;
 /// wait for history or for its group. Further history counts as `history_lost`, and further events as lost.
 pub const PARKED_BYTES: usize = 512 * MIB;
 
-/// The most memory that one consumer spends on the keys that it paces. Further keys count as `unpaced`.
+/// The most memory that one consumer spends on remembering keys for `min_interval` and `max_interval`. Events with
+/// further keys ignore both intervals, and count as `unpaced`.
 pub const PACED_BYTES: usize = 256 * MIB;
 
-/// The most groups that share one supplier. The members of further ones are not admitted.
+/// The most consumer groups that share one supplier. The members of further groups are not admitted.
 pub const GROUPS: usize = 64;
 
-/// The most bytes in one reply. The caller is told of a larger one instead.
+/// The most bytes in one reply. A larger reply is not sent, and the caller gets an error in its place.
 pub const REPLY_BYTES: usize = MIB;
 
 /// The most event types that one consumer or supplier names.
@@ -103,15 +104,15 @@ pub const STREAM_BYTES: usize = 8 * MIB;
 /// packets that make progress are kept, and the others count as `overruns` and are asked for again.
 pub const REORDER_BYTES: usize = 256 * MIB;
 
-/// The default for the most bytes that a supplier keeps for repair. At the limit it waits for the
-/// consumers that it waits for, and drops what only the others lack.
+/// The default for the most bytes that a supplier keeps for repair. At the limit it waits for the consumers that set
+/// its pace, and drops the events that only other consumers lack, such as passive or stalled ones.
 pub const REPAIR_BYTES: usize = 32 * MIB;
 
 /// The most other nodes that a node knows. Further ones are ignored and count as `refused`.
 pub const NODES: usize = 4096;
 
-/// The addresses that a node's peers may have in all. Calls to a dead host wait in the send buffer, and those
-/// to more hosts could fill it.
+/// The most addresses that a node's `peers` setting stands for. More are refused on opening, because hellos to a dead
+/// host wait in the socket's send buffer, and hellos to many dead hosts could fill it.
 pub const SEEDS: usize = 16;
 
 /// The most streams that a node receives, and the most that it supplies. Further ones are refused.
@@ -141,11 +142,12 @@ pub const REMEMBERED: usize = 1024;
 /// The most networks that a relayed event leaves. The relay that would take it further reports it as lost.
 pub const HOPS: usize = 8;
 
-/// The most origins of relayed events that one consumer remembers, to know repeats. Those that have been
-/// quiet longest count as `repeats_forgotten`.
+/// The most origins of relayed events that one consumer remembers, in order to recognise repeats. The origins that
+/// have been quiet longest are forgotten, and count as `repeats_forgotten`.
 pub const ORIGINS: usize = 16_384;
 
-/// The most runs of consecutive sequences that it remembers of them all. The oldest count likewise.
+/// The most runs of consecutive sequences that one consumer remembers, over all [`ORIGINS`]. The oldest runs are
+/// forgotten, and count as `repeats_forgotten`.
 pub const ORIGIN_RUNS: usize = 262_144;
 
 /// The default for the most suppliers of one route of a relay. The one that has been idle longest is closed, and

@@ -1,4 +1,12 @@
-//! The lowest layer: ids, limits, errors, subjects and text. It depends on nothing else in this crate.
+//! The lowest layer, which depends on nothing else in this crate.
+//!
+//! - `error` says why something could not be opened or received.
+//! - `ids` identifies nodes, suppliers and consumers.
+//! - `limits` lists every bound on what a node accepts or stores.
+//! - `short` formats a value on the stack.
+//! - `subject` checks subjects, and matches them against patterns.
+//! - `sync` has helpers for locks and wakers.
+//! - `text` makes text from other processes safe to show.
 
 pub(crate) mod error;
 pub(crate) mod ids;

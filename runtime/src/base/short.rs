@@ -1,34 +1,25 @@
-//! A short string on the stack, for paths that must not allocate.
+//! Formats a value on the stack, for paths that must not allocate.
 
-use std::fmt::{self, Display, Write};
+use std::fmt::{Display, Write};
 
-/// Enough for any integer, and for any `f32` in exponent form.
+use arrayvec::ArrayString;
+
+/// Enough bytes for any integer, and for any `f32` in exponent form.
 const CAPACITY: usize = 40;
 
+/// The text of a number, a character or an id.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Short {
-    bytes: [u8; CAPACITY],
-    len: u8,
-}
+pub(crate) struct Short(ArrayString<CAPACITY>);
 
 impl Short {
-    /// As much of `value` as fits.
+    /// Formats `value`. If its text is longer than [`CAPACITY`], the end is left off.
     pub fn of(value: impl Display) -> Self {
-        let mut short = Self { bytes: [0; CAPACITY], len: 0 };
-        _ = write!(short, "{value}");
-        short
+        let mut text = ArrayString::new();
+        _ = write!(text, "{value}");
+        Self(text)
     }
 
     pub fn as_str(&self) -> &str {
-        str::from_utf8(&self.bytes[..self.len.into()]).unwrap_or_default()
-    }
-}
-
-impl Write for Short {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        let room = self.bytes[self.len.into()..].get_mut(..text.len()).ok_or(fmt::Error)?;
-        room.copy_from_slice(text.as_bytes());
-        self.len += text.len() as u8;
-        Ok(())
+        &self.0
     }
 }

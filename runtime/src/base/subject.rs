@@ -1,9 +1,14 @@
 //! Subjects, and the patterns that match them.
 
-use crate::Error;
-use crate::limits::SUBJECT_CHARS;
+use std::fmt;
+use std::str::FromStr;
 
-/// Refuses a name that is empty, too long, or could not be typed and shown as it is.
+use super::error::Error;
+use super::limits::SUBJECT_CHARS;
+
+/// Refuses a name that is empty or too long, or that has spaces or control characters.
+///
+/// `what` says in the error what kind of name it is, such as "subject" or "domain".
 pub(crate) fn check_name(what: &str, name: &str) -> Result<(), Error> {
     let chars = name.chars().count();
     if chars > SUBJECT_CHARS {
@@ -11,15 +16,18 @@ pub(crate) fn check_name(what: &str, name: &str) -> Result<(), Error> {
             "the {what} has {chars} characters, and the limit is {SUBJECT_CHARS}"
         )));
     }
-    match name.chars().find(|c| c.is_control() || c.is_whitespace()) {
-        Some(bad) => {
-            Err(Error::invalid(format!("the {what} {name:?} contains {bad:?}; use visible characters only")))
-        }
-        None if name.is_empty() => Err(Error::invalid(format!("the {what} is empty"))),
-        None => Ok(()),
+    if let Some(bad) = name.chars().find(|character| character.is_control() || character.is_whitespace()) {
+        return Err(Error::invalid(format!(
+            "the {what} {name:?} contains {bad:?}; use visible characters only"
+        )));
     }
+    if name.is_empty() {
+        return Err(Error::invalid(format!("the {what} is empty")));
+    }
+    Ok(())
 }
 
+/// Checks what subjects and patterns have in common: they are names made of levels, joined by single dots.
 fn check_levels(what: &str, text: &str) -> Result<(), Error> {
     check_name(what, text)?;
     if text.split('.').any(str::is_empty) {
@@ -30,7 +38,7 @@ fn check_levels(what: &str, text: &str) -> Result<(), Error> {
     Ok(())
 }
 
-/// Refuses what cannot be supplied on.
+/// Refuses a subject that a supplier cannot be opened on.
 pub(crate) fn check_subject(subject: &str) -> Result<(), Error> {
     check_levels("subject", subject)?;
     if subject.contains(['*', '#']) {
@@ -52,7 +60,7 @@ fn is_reserved(text: &str) -> bool {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Pattern(Box<str>);
 
-impl std::str::FromStr for Pattern {
+impl FromStr for Pattern {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
@@ -60,80 +68,95 @@ impl std::str::FromStr for Pattern {
     }
 }
 
-impl std::fmt::Display for Pattern {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
     }
 }
 
 impl Pattern {
-    /// Refuses what a consumer would.
+    /// Parses `text`. It refuses the same patterns as opening a consumer does.
     pub fn parse(text: &str) -> Result<Self, Error> {
         check_levels("pattern", text)?;
-        let levels: Vec<_> = text.split('.').collect();
-        let rule = if levels.iter().any(|level| level.len() > 1 && level.contains(['*', '#'])) {
-            "a wildcard must be a whole level"
-        } else if text.matches('#').count() > 1 {
-            "`#` may appear only once"
-        } else if text.contains(".#.") {
-            "`#` must be the first or the last level"
-        } else {
-            return Ok(Self(text.into()));
-        };
-        Err(Error::invalid(format!("the pattern {text:?} is not valid: {rule}")))
+        let refuse = |rule| Err(Error::invalid(format!("the pattern {text:?} is not valid: {rule}")));
+        if text.split('.').any(|level| level.len() > 1 && level.contains(['*', '#'])) {
+            return refuse("a wildcard must be a whole level");
+        }
+        if text.matches('#').count() > 1 {
+            return refuse("`#` may appear only once");
+        }
+        if text.contains(".#.") {
+            return refuse("`#` must be the first or the last level");
+        }
+        Ok(Self(text.into()))
     }
 
-    /// Its text.
+    /// The text of the pattern.
     pub fn as_str(&self) -> &str {
         &self.0
     }
 
-    /// Whether some subject matches both this and `other`, which is a pattern or a subject.
+    /// Whether some subject matches both this pattern and `other`, which is a pattern or a subject.
     pub fn overlaps(&self, other: &str) -> bool {
-        let agree = |(ours, theirs): (&str, &str)| ours == theirs || ours == "*" || theirs == "*";
-        let is_fixed = |(ours, theirs): &(&str, &str)| *ours != "#" && *theirs != "#";
-        let fewest = |text: &str| text.split('.').filter(|level| *level != "#").count();
-        let long_enough = |open: &str, fixed: &str| {
-            fixed.contains('#')
-                || (if open.contains('#') {
-                    fewest(open) <= fewest(fixed)
-                } else {
-                    fewest(open) == fewest(fixed)
-                })
-        };
-        // Each end is matched up to the first `#` from that end. One at each end leaves room for both.
-        let from_front = self.0.split('.').zip(other.split('.')).take_while(is_fixed).all(agree);
-        let from_back = self.0.rsplit('.').zip(other.rsplit('.')).take_while(is_fixed).all(agree);
-        is_reserved(&self.0) == is_reserved(other)
-            && from_front
-            && from_back
-            && long_enough(&self.0, other)
-            && long_enough(other, &self.0)
+        let own = self.as_str();
+        is_reserved(own) == is_reserved(other)
+            && levels_agree(own.split('.'), other.split('.'))
+            && levels_agree(own.rsplit('.'), other.rsplit('.'))
+            && lengths_agree(own, other)
     }
 
     /// Whether `subject` is in the set.
     pub fn matches(&self, subject: &str) -> bool {
-        fn walk<'a>(
-            pattern: impl Iterator<Item = &'a str>,
-            mut subject: impl Iterator<Item = &'a str>,
-        ) -> bool {
-            for wanted in pattern {
-                if wanted == "#" {
-                    return true;
-                }
-                if subject.next().is_none_or(|level| wanted != "*" && wanted != level) {
-                    return false;
-                }
-            }
-            subject.next().is_none()
-        }
         if is_reserved(subject) != is_reserved(&self.0) {
-            false
-        } else if self.0.starts_with('#') {
-            walk(self.0.rsplit('.'), subject.rsplit('.'))
-        } else {
-            walk(self.0.split('.'), subject.split('.'))
+            return false;
         }
+        // Comparing from the end that has no `#` leaves the `#` for last.
+        if self.0.starts_with('#') {
+            levels_match(self.0.rsplit('.'), subject.rsplit('.'))
+        } else {
+            levels_match(self.0.split('.'), subject.split('.'))
+        }
+    }
+}
+
+/// Whether the levels of a subject match those of a pattern, in which a `#` can only come last.
+fn levels_match<'a>(
+    pattern: impl Iterator<Item = &'a str>,
+    mut subject: impl Iterator<Item = &'a str>,
+) -> bool {
+    for wanted in pattern {
+        if wanted == "#" {
+            return true;
+        }
+        let Some(level) = subject.next() else { return false };
+        if wanted != "*" && wanted != level {
+            return false;
+        }
+    }
+    subject.next().is_none()
+}
+
+/// Whether two patterns, read from the same end, can match the same levels until either has a `#` or runs out.
+fn levels_agree<'a>(one: impl Iterator<Item = &'a str>, other: impl Iterator<Item = &'a str>) -> bool {
+    for (one, other) in one.zip(other) {
+        if one == "#" || other == "#" {
+            break;
+        }
+        if one != other && one != "*" && other != "*" {
+            return false;
+        }
+    }
+    true
+}
+
+/// Whether some number of levels suits both patterns. A pattern with a `#` sets only a minimum.
+fn lengths_agree(one: &str, other: &str) -> bool {
+    let min_levels = |pattern: &str| pattern.split('.').filter(|level| *level != "#").count();
+    match (one.contains('#'), other.contains('#')) {
+        (true, true) => true,
+        (true, false) => min_levels(one) <= min_levels(other),
+        (false, true) => min_levels(other) <= min_levels(one),
+        (false, false) => min_levels(one) == min_levels(other),
     }
 }
 
@@ -161,24 +184,27 @@ mod tests {
         }
     }
 
+    /// Every text of one to `max_levels` levels, each of which is one of `levels`.
+    fn all_texts(levels: &[&str], max_levels: usize) -> Vec<String> {
+        let mut texts: Vec<_> = levels.iter().map(|level| level.to_string()).collect();
+        if max_levels > 1 {
+            for shorter in all_texts(levels, max_levels - 1) {
+                texts.extend(levels.iter().map(|level| format!("{shorter}.{level}")));
+            }
+        }
+        texts
+    }
+
     #[test]
     fn two_patterns_overlap_exactly_if_some_subject_matches_both() {
-        let grow = |texts: &[String], levels: &[&str]| -> Vec<String> {
-            texts.iter().flat_map(|text| levels.iter().map(move |level| format!("{text}.{level}"))).collect()
-        };
-        let all = |levels: &[&str], most| {
-            let first = levels.iter().map(|level| level.to_string()).collect::<Vec<_>>();
-            std::iter::successors(Some(first), |texts| Some(grow(texts, levels)))
-                .take(most)
-                .flatten()
-                .collect::<Vec<_>>()
-        };
-        let patterns: Vec<_> =
-            all(&["a", "b", "*", "#"], 3).iter().flat_map(|text| Pattern::parse(text)).collect();
-        let subjects = all(&["a", "b"], 4);
-        for (one, other) in patterns.iter().flat_map(|one| patterns.iter().map(move |other| (one, other))) {
-            let shared = subjects.iter().any(|subject| one.matches(subject) && other.matches(subject));
-            assert_eq!(one.overlaps(other.as_str()), shared, "{one:?} {other:?}");
+        let texts = all_texts(&["a", "b", "*", "#"], 3);
+        let patterns: Vec<_> = texts.iter().filter_map(|text| Pattern::parse(text).ok()).collect();
+        let subjects = all_texts(&["a", "b"], 4);
+        for one in &patterns {
+            for other in &patterns {
+                let shared = subjects.iter().any(|subject| one.matches(subject) && other.matches(subject));
+                assert_eq!(one.overlaps(other.as_str()), shared, "{one:?} {other:?}");
+            }
         }
     }
 

@@ -1,4 +1,4 @@
-//! What a node has to say when there is no call to return it through.
+//! Notices: what a node has to tell its user when no call could return it, and the queue that keeps the latest.
 
 use std::collections::VecDeque;
 use std::fmt;
@@ -8,10 +8,14 @@ use std::time::Duration;
 
 use fanfare_multicast::Time;
 
-use crate::{ConsumerId, Loss, NodeId, SupplierId, SyncError, limits};
+use super::outcome::SyncError;
+use crate::base::ids::{ConsumerId, NodeId, SupplierId};
+use crate::base::limits;
+use crate::base::sync::enlist;
+use crate::event::Loss;
 
-/// At most this many notices a second go to `tracing`, of warnings and of others.
-const TRACED_PER_SECOND: u32 = 20;
+/// The most warnings that go to `tracing` in one second, and also the most other notices.
+const MAX_TRACED_PER_SECOND: u32 = 20;
 
 /// Something that happened to a node. Read them with [`Node::notices`](crate::Node::notices).
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -46,10 +50,10 @@ pub enum Notice {
     #[non_exhaustive]
     PeerUnresponsive { node: NodeId, address: SocketAddr },
     /// No node runs on any of the `hosts` that were given as [peers](crate::NodeBuilder::peer), or none is
-    /// heard. Until one is, this node and new ones cannot find each other. It keeps calling.
+    /// heard. Until one answers, this node and new ones cannot find each other. The node keeps trying.
     #[non_exhaustive]
     NoPeerAnswers { hosts: Vec<IpAddr> },
-    /// The kernel granted a smaller socket buffer than was asked for. Windows follow what it granted.
+    /// The kernel granted a smaller socket buffer than was asked for. Receive windows are sized by what it granted.
     #[non_exhaustive]
     BufferClamped { requested: usize, granted: usize },
     /// The host refused a network operation, for example because the interface is down.
@@ -58,10 +62,10 @@ pub enum Notice {
     /// Heartbeats of a supplier arrive and its repairs do not, so the path probably has a smaller MTU.
     #[non_exhaustive]
     LargeDatagramsBlocked { supplier: SupplierId, subject: String, address: SocketAddr },
-    /// A peer answers by unicast, and its multicast does not arrive. The node keeps joining its groups again.
+    /// A peer answers by unicast, and its multicast does not arrive. This node keeps rejoining its multicast groups.
     #[non_exhaustive]
     MulticastBlocked { node: NodeId, address: SocketAddr },
-    /// That peer's multicast arrives again.
+    /// Multicast from a peer arrives again, after a [`MulticastBlocked`](Self::MulticastBlocked).
     #[non_exhaustive]
     MulticastRestored { node: NodeId, address: SocketAddr },
     /// The node's interface is down or gone. The node keeps looking for it.
@@ -101,7 +105,7 @@ pub enum Notice {
 }
 
 impl Notice {
-    /// Whether it tells of trouble, and not of an ordinary arrival or departure.
+    /// Whether the notice tells of trouble, and not of an ordinary arrival, departure or recovery.
     pub fn is_warning(&self) -> bool {
         !matches!(
             self,
@@ -191,31 +195,23 @@ impl fmt::Display for Notice {
 }
 
 /// A node's latest notices.
+///
+/// Reading removes nothing. Each reader keeps its own position, so every reader sees every notice that is still here.
 #[derive(Debug, Default)]
 pub(crate) struct NoticeQueue {
+    /// At most [`limits::NOTICES`], the oldest first.
     notices: VecDeque<Notice>,
-    /// How many were posted in all.
+    /// How many notices were ever posted, including those that have been dropped.
     posted: u64,
+    /// The readers that wait for the next notice.
     readers: Vec<Waker>,
-    /// When the current second of tracing began, and how many notices of each level it has seen.
-    traced: (Time, [u32; 2]),
+    tracer: Tracer,
 }
 
 impl NoticeQueue {
+    /// Adds `notice`, and drops the oldest if the queue is full. The wakers of waiting readers are moved to `wakers`.
     pub fn post(&mut self, notice: Notice, now: Time, wakers: &mut Vec<Waker>) {
-        if now.since(self.traced.0) >= Duration::from_secs(1) {
-            self.traced = (now, [0; 2]);
-        }
-        let seen = &mut self.traced.1[usize::from(notice.is_warning())];
-        *seen = seen.saturating_add(1);
-        match (*seen <= TRACED_PER_SECOND, notice.is_warning()) {
-            (true, true) => tracing::warn!("{notice}"),
-            (true, false) => tracing::debug!("{notice}"),
-            (false, true) if *seen == TRACED_PER_SECOND + 1 => {
-                tracing::warn!("more notices this second are not logged")
-            }
-            (false, _) => {}
-        }
+        self.tracer.trace(&notice, now);
         if self.notices.len() == limits::NOTICES {
             self.notices.pop_front();
         }
@@ -224,21 +220,60 @@ impl NoticeQueue {
         self.wake(wakers);
     }
 
+    /// Moves the wakers of waiting readers to `wakers`. The caller wakes them once it holds no lock, because a waker
+    /// can run foreign code.
     pub fn wake(&mut self, wakers: &mut Vec<Waker>) {
         wakers.append(&mut self.readers);
     }
 
-    /// The notice after the first `read`, or else `waker` is woken when there is one.
-    pub fn read(&mut self, read: &mut u64, waker: &Waker) -> Option<Notice> {
-        let first = self.posted - self.notices.len() as u64;
-        if *read < first {
-            return Some(Notice::Missed { count: first - std::mem::replace(read, first) });
+    /// Returns the notice at a reader's `position`, which counts from the first notice ever posted, and advances it.
+    ///
+    /// If that notice has been dropped, the reader gets [`Notice::Missed`] and goes on with the oldest that is left. If
+    /// it has not been posted yet, `waker` is kept until it is.
+    pub fn read(&mut self, position: &mut u64, waker: &Waker) -> Option<Notice> {
+        let oldest = self.posted - self.notices.len() as u64;
+        if *position < oldest {
+            let count = oldest - *position;
+            *position = oldest;
+            return Some(Notice::Missed { count });
         }
-        let notice = self.notices.get((*read - first) as usize).cloned();
-        match notice {
-            Some(_) => *read += 1,
-            None => crate::base::sync::enlist(&mut self.readers, waker),
+        let Some(notice) = self.notices.get((*position - oldest) as usize) else {
+            enlist(&mut self.readers, waker);
+            return None;
+        };
+        *position += 1;
+        Some(notice.clone())
+    }
+}
+
+/// Copies notices to `tracing` at a limited rate, so that a peer cannot flood the application's log.
+#[derive(Debug, Default)]
+struct Tracer {
+    /// When the current second began.
+    second_start: Time,
+    /// How many warnings were posted in the current second.
+    warnings: u32,
+    /// How many other notices were posted in it. They are counted apart, so that they cannot crowd out warnings.
+    others: u32,
+}
+
+impl Tracer {
+    fn trace(&mut self, notice: &Notice, now: Time) {
+        if now.since(self.second_start) >= Duration::from_secs(1) {
+            *self = Self { second_start: now, warnings: 0, others: 0 };
         }
-        notice
+        if notice.is_warning() {
+            self.warnings = self.warnings.saturating_add(1);
+            if self.warnings <= MAX_TRACED_PER_SECOND {
+                tracing::warn!("{notice}");
+            } else if self.warnings == MAX_TRACED_PER_SECOND + 1 {
+                tracing::warn!("more notices this second are not logged");
+            }
+        } else {
+            self.others = self.others.saturating_add(1);
+            if self.others <= MAX_TRACED_PER_SECOND {
+                tracing::debug!("{notice}");
+            }
+        }
     }
 }

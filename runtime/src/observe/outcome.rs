@@ -2,10 +2,15 @@
 
 use std::fmt;
 
-use crate::{ConsumerId, SupplierStats};
+use super::stats::SupplierStats;
+use crate::base::ids::ConsumerId;
 
-/// Why a persistent supplier's events are not all synced. It still keeps those that are `unsynced`, for a
-/// recorder that comes or recovers, so the wait can be repeated.
+/// The most consumers that the message of a [`CloseError`] names. It only counts the rest.
+const MAX_NAMED_CONSUMERS: usize = 8;
+
+/// Why a persistent supplier's events are not all synced.
+///
+/// The supplier still keeps the `unsynced` events for a recorder that comes or recovers, so the wait can be repeated.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's message explains its fields")]
@@ -20,12 +25,12 @@ pub enum SyncError {
     #[error("{unsynced} events were not synced within the timeout")]
     #[non_exhaustive]
     TimedOut { unsynced: u64 },
-    /// A recorder stores nothing for now, and too few others do.
+    /// A recorder declines to store events for now, and too few other recorders store them.
     #[error("{unsynced} events are not synced, because a recorder declined them: {reason}")]
     #[non_exhaustive]
     Declined { unsynced: u64, reason: String },
-    /// The recorders have gone on without this event, and perhaps earlier ones since the last wait. Those are
-    /// not kept any more, and all later ones are synced.
+    /// The recorders have gone on without the event numbered `sequence`, and perhaps without earlier ones since the
+    /// last wait. The supplier has dropped the events that were left out, and all later events are synced.
     #[error("a recorder has left out event {sequence}, by its filter or because it could not store it")]
     #[non_exhaustive]
     LeftOut { sequence: u64 },
@@ -38,7 +43,7 @@ pub enum SyncError {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct CloseReport {
-    /// How many consumers had everything that they were owed. It may be none.
+    /// How many consumers had everything that they were owed. The number may be zero.
     pub consumers: usize,
     /// The supplier's final counters.
     pub stats: SupplierStats,
@@ -48,11 +53,11 @@ pub struct CloseReport {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Unfinished {
-    /// It did not keep up, and lost events.
+    /// The consumer did not keep up, and lost events.
     LeftBehind,
-    /// Its node vanished.
+    /// The consumer's node vanished.
     Died,
-    /// Its node had not acknowledged everything by the deadline.
+    /// The consumer's node had not acknowledged everything by the deadline.
     Unacknowledged,
 }
 
@@ -65,7 +70,7 @@ pub struct CloseError {
 }
 
 impl CloseError {
-    /// How it went for the others.
+    /// How the close went for the consumers that have every event, and the supplier's final counters.
     pub fn report(&self) -> CloseReport {
         *self.report
     }
@@ -75,7 +80,7 @@ impl CloseError {
         &self.unfinished
     }
 
-    /// Why the events of a persistent supplier were not all synced. They are not kept any more.
+    /// Why the events of a persistent supplier were not all synced. The supplier has dropped those events.
     pub fn unsynced(&self) -> Option<&SyncError> {
         self.unsynced.as_ref()
     }
@@ -83,25 +88,26 @@ impl CloseError {
 
 impl fmt::Display for CloseError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const NAMED: usize = 8;
         match &self.unsynced {
             Some(unsynced) if self.unfinished.is_empty() => return unsynced.fmt(f),
             Some(unsynced) => write!(f, "{unsynced}; ")?,
             None => {}
         }
         write!(f, "{} consumers have every event, but", self.report.consumers)?;
-        for (index, (consumer, why)) in self.unfinished.iter().take(NAMED).enumerate() {
+        for (index, (consumer, why)) in self.unfinished.iter().take(MAX_NAMED_CONSUMERS).enumerate() {
             let why = match why {
                 Unfinished::LeftBehind => "was left behind",
                 Unfinished::Died => "died",
                 Unfinished::Unacknowledged => "had not acknowledged by the deadline",
             };
-            write!(f, "{} consumer {consumer} {why}", if index > 0 { "," } else { "" })?;
+            let separator = if index > 0 { "," } else { "" };
+            write!(f, "{separator} consumer {consumer} {why}")?;
         }
-        match self.unfinished.len().saturating_sub(NAMED) {
-            0 => Ok(()),
-            more => write!(f, ", and {more} more are unfinished"),
+        let unnamed = self.unfinished.len().saturating_sub(MAX_NAMED_CONSUMERS);
+        if unnamed > 0 {
+            write!(f, ", and {unnamed} more are unfinished")?;
         }
+        Ok(())
     }
 }
 

@@ -1,4 +1,6 @@
-//! What a directory says of a domain. The engine makes these, and `directory` exports them.
+//! What a directory says of a domain: its nodes, suppliers, consumers and topics, and in `survey` their counters.
+//!
+//! The engine makes these values, and the public module `directory` exports their types.
 
 mod survey;
 
@@ -6,27 +8,38 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 pub use self::survey::{ConsumerReport, Holder, NodeReport, SupplierReport, Survey};
-use crate::data::schema::Method;
+use crate::base::ids::{ConsumerId, NodeId, SupplierId};
+use crate::data::schema::{self, Method};
 use crate::event::EventType;
-use crate::{ConsumerId, Filter, NodeId, SupplierId};
+use crate::filter::Filter;
 
 /// A type of event on a subject, or for a consumer on a pattern.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Topic {
     pub(crate) subject: Arc<str>,
-    event_type: Option<(Arc<str>, Arc<str>)>,
+    /// `None` stands for any type.
+    event_type: Option<TypeName>,
+}
+
+/// The family of an event type, and its name within the family.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct TypeName {
+    family: Arc<str>,
+    name: Arc<str>,
 }
 
 impl Topic {
-    /// One for each of `types`, or one for any type if there are none.
+    /// A topic on `subject` for each of `types`, or a single topic for any type if `types` is empty.
     pub(crate) fn of(subject: &Arc<str>, types: &[EventType]) -> impl Iterator<Item = Self> + use<> {
-        let named: Vec<_> =
-            types.iter().map(|known| Some((Arc::clone(&known.family), Arc::clone(&known.name)))).collect();
-        let subject = Arc::clone(subject);
-        named
-            .into_iter()
-            .chain(types.is_empty().then_some(None))
-            .map(move |event_type| Self { subject: Arc::clone(&subject), event_type })
+        let mut topics = Vec::new();
+        for known in types {
+            let name = TypeName { family: Arc::clone(&known.family), name: Arc::clone(&known.name) };
+            topics.push(Self { subject: Arc::clone(subject), event_type: Some(name) });
+        }
+        if types.is_empty() {
+            topics.push(Self { subject: Arc::clone(subject), event_type: None });
+        }
+        topics.into_iter()
     }
 
     /// The supplier's subject, or the consumer's pattern.
@@ -36,12 +49,12 @@ impl Topic {
 
     /// The family, or `None` for a structured supplier or consumer that names no types.
     pub fn family(&self) -> Option<&str> {
-        self.event_type.as_ref().map(|(family, _)| &**family)
+        self.event_type.as_ref().map(|event_type| &*event_type.family)
     }
 
-    /// The type within the family, likewise.
+    /// The type within the family. It is `None` whenever [`family`](Self::family) is.
     pub fn event_type(&self) -> Option<&str> {
-        self.event_type.as_ref().map(|(_, name)| &**name)
+        self.event_type.as_ref().map(|event_type| &*event_type.name)
     }
 }
 
@@ -49,13 +62,13 @@ impl Topic {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Change {
-    /// It has a supplier.
+    /// The topic has a supplier.
     Offered(Topic),
-    /// It has no supplier any more.
+    /// The topic has no supplier any more.
     Withdrawn(Topic),
-    /// It has a consumer.
+    /// The topic has a consumer.
     Demanded(Topic),
-    /// It has no consumer any more.
+    /// The topic has no consumer any more.
     Abandoned(Topic),
 }
 
@@ -74,14 +87,14 @@ impl Schema {
         self.0.name()
     }
 
-    /// It is equal for two versions of a method if one reads the other's events in place.
+    /// A hash of the schema. Two versions of a method have the same one if each reads the other's events in place.
     pub fn fingerprint(&self) -> u64 {
         self.0.fingerprint()
     }
 
-    /// Rust source that declares `schemas`. Of several versions of a method, it has the first.
+    /// Rust source that declares `schemas`. If they include several versions of a method, only the first is declared.
     pub fn to_rust<'a>(schemas: impl IntoIterator<Item = &'a Self>) -> String {
-        crate::data::schema::to_rust(schemas.into_iter().map(|schema| &*schema.0))
+        schema::to_rust(schemas.into_iter().map(|schema| &*schema.0))
     }
 }
 
@@ -89,9 +102,9 @@ impl Schema {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct NodeInfo {
-    /// Its identity.
+    /// The node's id.
     pub id: NodeId,
-    /// Where it listens for unicast.
+    /// Where the node listens for unicast.
     pub address: SocketAddr,
 }
 
@@ -99,15 +112,15 @@ pub struct NodeInfo {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct SupplierInfo {
-    /// Its identity.
+    /// The supplier's id.
     pub id: SupplierId,
-    /// Its node.
+    /// The supplier's node.
     pub node: NodeId,
-    /// Its subject.
+    /// The supplier's subject.
     pub subject: String,
-    /// What it offers.
+    /// The topics that the supplier offers.
     pub topics: Vec<Topic>,
-    /// Those of its typed events.
+    /// The schemas of its typed events.
     pub schemas: Vec<Schema>,
 }
 
@@ -115,13 +128,13 @@ pub struct SupplierInfo {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct ConsumerInfo {
-    /// Its identity, which includes its node.
+    /// The consumer's id, which includes its node.
     pub id: ConsumerId,
-    /// Its patterns.
+    /// The consumer's patterns.
     pub patterns: Vec<String>,
-    /// What it asks for.
+    /// The topics that the consumer asks for.
     pub topics: Vec<Topic>,
-    /// Its filter, without any closure.
+    /// The consumer's filter, without any closure.
     pub filter: Filter,
     /// The group that it is a member of.
     pub group: Option<String>,

@@ -1,9 +1,12 @@
 //! The counters of a whole domain, as its nodes gave them.
 
+use std::fmt;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use super::NodeInfo;
-use crate::{ConsumerId, ConsumerStats, NodeId, NodeStats, SupplierId, SupplierStats};
+use crate::base::ids::{ConsumerId, NodeId, SupplierId};
+use crate::observe::stats::{ConsumerStats, NodeStats, SupplierStats};
 
 /// What the nodes of a domain said of themselves, from [`Directory::survey`](crate::Directory::survey).
 #[derive(Debug, Clone)]
@@ -11,7 +14,7 @@ use crate::{ConsumerId, ConsumerStats, NodeId, NodeStats, SupplierId, SupplierSt
 pub struct Survey {
     /// The nodes that answered, this one included.
     pub nodes: Vec<NodeReport>,
-    /// Those whose whole answer did not come in time.
+    /// The nodes whose whole answer did not come in time.
     pub silent: Vec<NodeInfo>,
 }
 
@@ -19,21 +22,22 @@ pub struct Survey {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct NodeReport {
-    /// Its identity.
+    /// The node's id.
     pub id: NodeId,
-    /// Where it listens for unicast.
-    pub address: std::net::SocketAddr,
+    /// Where the node listens for unicast.
+    pub address: SocketAddr,
     /// The name that its process was started with, without the folder.
     pub program: String,
     /// The id of that process on its host.
     pub pid: u32,
-    /// How long it had been open when it answered. Divide by the change in this to get a rate.
+    /// How long the node had been open when it answered. To get a rate from two surveys, divide the change in a
+    /// counter by the change in uptime.
     pub uptime: Duration,
-    /// Its counters.
+    /// The node's counters.
     pub stats: NodeStats,
-    /// Its suppliers.
+    /// The node's suppliers.
     pub suppliers: Vec<SupplierReport>,
-    /// Its consumers.
+    /// The node's consumers.
     pub consumers: Vec<ConsumerReport>,
 }
 
@@ -41,13 +45,13 @@ pub struct NodeReport {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct SupplierReport {
-    /// Its identity.
+    /// The supplier's id.
     pub id: SupplierId,
-    /// Its subject.
+    /// The supplier's subject.
     pub subject: String,
-    /// Its counters.
+    /// The supplier's counters.
     pub stats: SupplierStats,
-    /// Who held it back at that moment, on at most 16 nodes.
+    /// The consumers and nodes that held the supplier back when its node answered. They are on at most 16 nodes.
     pub holders: Vec<Holder>,
 }
 
@@ -61,8 +65,8 @@ pub enum Holder {
     Node(NodeId),
 }
 
-impl std::fmt::Display for Holder {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for Holder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Consumer(consumer) => consumer.fmt(f),
             Self::Node(node) => node.fmt(f),
@@ -74,11 +78,11 @@ impl std::fmt::Display for Holder {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct ConsumerReport {
-    /// Its identity.
+    /// The consumer's id.
     pub id: ConsumerId,
-    /// Its patterns.
+    /// The consumer's patterns.
     pub patterns: Vec<String>,
-    /// Its counters. The batch that its thread is working on still counts as queued.
+    /// The consumer's counters. The batch that its thread is working on still counts as queued.
     pub stats: ConsumerStats,
     /// The most events in its queue.
     pub capacity: u64,

@@ -1,82 +1,133 @@
 //! Writes a survey in Prometheus's text format.
+//!
+//! The format wants all samples of one metric together, under one heading. So the survey, which is ordered by node, is
+//! first flattened into lists of nodes, suppliers and consumers, and each list is then written once for each metric.
 
 use std::io::{self, Write};
 
 use super::names::{self, Metric, label};
-use crate::observe::listing::{NodeReport, Survey};
+use crate::observe::listing::{NodeReport, SupplierReport, Survey};
 
 impl Survey {
-    /// Writes it in Prometheus's text format, version 0.0.4, in many small writes.
+    /// Writes the survey in Prometheus's text format, version 0.0.4. It makes many small writes, so buffer `out`.
     pub fn write_prometheus(&self, mut out: impl Write) -> io::Result<()> {
-        write(self, &mut out)
+        write_survey(&mut out, self)
     }
 }
 
-/// `text` between the quotes of a label.
-fn quoted(text: &[impl AsRef<str>]) -> String {
-    label(text).replace('\\', r"\\").replace('"', r#"\""#)
+/// The report of a node, a supplier or a consumer, with the labels that all its samples have.
+struct Labelled<'a, R> {
+    labels: String,
+    report: &'a R,
 }
 
-fn labels_of(node: &NodeReport) -> String {
-    format!(r#"node="{}",program="{}""#, node.id, quoted(&[&node.program]))
-}
-
-/// Writes one metric, with its heading if it has any samples.
-fn write_family(
-    out: &mut dyn Write,
-    (name, help, is_gauge): (&str, &str, bool),
-    samples: impl Iterator<Item = (impl AsRef<str>, u64)>,
-) -> io::Result<()> {
-    for (at, (labels, value)) in samples.enumerate() {
-        if at == 0 {
-            let (help, kind) = (help.replace('\\', r"\\"), if is_gauge { "gauge" } else { "counter" });
-            writeln!(out, "# HELP {name} {help}\n# TYPE {name} {kind}")?;
+fn write_survey(out: &mut dyn Write, survey: &Survey) -> io::Result<()> {
+    let mut nodes = Vec::new();
+    let mut suppliers = Vec::new();
+    let mut consumers = Vec::new();
+    for node in &survey.nodes {
+        let node_labels = node_labels(node);
+        for supplier in &node.suppliers {
+            let subject = quoted(&[&supplier.subject]);
+            let labels = format!(r#"{node_labels},subject="{subject}",supplier="{}""#, supplier.id);
+            suppliers.push(Labelled { labels, report: supplier });
         }
-        writeln!(out, "{name}{{{}}} {value}", labels.as_ref())?;
+        for consumer in &node.consumers {
+            let patterns = quoted(&consumer.patterns);
+            let labels = format!(r#"{node_labels},patterns="{patterns}",consumer="{}""#, consumer.id);
+            consumers.push(Labelled { labels, report: consumer });
+        }
+        nodes.push(Labelled { labels: node_labels, report: &node.stats });
+    }
+    write_node_up(out, survey)?;
+    write_node_info(out, survey)?;
+    write_metrics(out, &names::of_nodes(), &nodes)?;
+    write_metrics(out, &names::of_suppliers(), &suppliers)?;
+    write_holders(out, &suppliers)?;
+    write_metrics(out, &names::of_consumers(), &consumers)
+}
+
+/// Writes a sample of each of `metrics` for each of `reports`.
+fn write_metrics<R>(
+    out: &mut dyn Write,
+    metrics: &[Metric<R>],
+    reports: &[Labelled<'_, R>],
+) -> io::Result<()> {
+    for metric in metrics {
+        let mut writer = MetricWriter::new(out, metric);
+        for Labelled { labels, report } in reports {
+            writer.sample(labels, (metric.value)(report))?;
+        }
     }
     Ok(())
 }
 
-fn write_all<R>(out: &mut dyn Write, metrics: &[Metric<R>], reports: &[(String, &R)]) -> io::Result<()> {
-    metrics.iter().try_for_each(|Metric { name, help, is_gauge, value }| {
-        write_family(
-            out,
-            (name, help, *is_gauge),
-            reports.iter().map(|(labels, report)| (labels, value(report))),
-        )
-    })
+fn write_node_up(out: &mut dyn Write, survey: &Survey) -> io::Result<()> {
+    let labels = |id, address| format!(r#"node="{id}",address="{address}""#);
+    let mut writer = MetricWriter::gauge(out, "fanfare_node_up", "Whether it answered in time.");
+    for node in &survey.nodes {
+        writer.sample(&labels(node.id, node.address), 1)?;
+    }
+    for node in &survey.silent {
+        writer.sample(&labels(node.id, node.address), 0)?;
+    }
+    Ok(())
 }
 
-pub(crate) fn write(survey: &Survey, out: &mut dyn Write) -> io::Result<()> {
-    let (mut nodes, mut suppliers, mut consumers) = (Vec::new(), Vec::new(), Vec::new());
+fn write_node_info(out: &mut dyn Write, survey: &Survey) -> io::Result<()> {
+    let mut writer = MetricWriter::gauge(out, "fanfare_node_info", "The process that it is in.");
     for node in &survey.nodes {
-        let labels = labels_of(node);
-        suppliers.extend(node.suppliers.iter().map(|supplier| {
-            let subject = quoted(&[&supplier.subject]);
-            (format!(r#"{labels},subject="{subject}",supplier="{}""#, supplier.id), supplier)
-        }));
-        consumers.extend(node.consumers.iter().map(|consumer| {
-            let patterns = quoted(&consumer.patterns);
-            (format!(r#"{labels},patterns="{patterns}",consumer="{}""#, consumer.id), consumer)
-        }));
-        nodes.push((labels, &node.stats));
+        writer.sample(&format!(r#"{},pid="{}""#, node_labels(node), node.pid), 1)?;
     }
-    let answered = survey.nodes.iter().map(|node| (node.id, node.address, 1));
-    let up = answered
-        .chain(survey.silent.iter().map(|node| (node.id, node.address, 0)))
-        .map(|(id, address, up)| (format!(r#"node="{id}",address="{address}""#), up));
-    write_family(out, ("fanfare_node_up", "Whether it answered in time.", true), up)?;
-    let processes = survey.nodes.iter().map(|node| (format!(r#"{},pid="{}""#, labels_of(node), node.pid), 1));
-    write_family(out, ("fanfare_node_info", "The process that it is in.", true), processes)?;
-    write_all(out, &names::of_nodes(), &nodes)?;
-    write_all(out, &names::of_suppliers(), &suppliers)?;
-    let holders = suppliers.iter().flat_map(|(labels, supplier)| {
-        supplier.holders.iter().map(move |holder| (format!(r#"{labels},holder="{holder}""#), 1))
-    });
-    write_family(
-        out,
-        ("fanfare_supplier_holder", "A consumer or a node that holds it back now.", true),
-        holders,
-    )?;
-    write_all(out, &names::of_consumers(), &consumers)
+    Ok(())
+}
+
+fn write_holders(out: &mut dyn Write, suppliers: &[Labelled<'_, SupplierReport>]) -> io::Result<()> {
+    let mut writer =
+        MetricWriter::gauge(out, "fanfare_supplier_holder", "A consumer or a node that holds it back now.");
+    for Labelled { labels, report } in suppliers {
+        for holder in &report.holders {
+            writer.sample(&format!(r#"{labels},holder="{holder}""#), 1)?;
+        }
+    }
+    Ok(())
+}
+
+fn node_labels(node: &NodeReport) -> String {
+    format!(r#"node="{}",program="{}""#, node.id, quoted(&[&node.program]))
+}
+
+/// Makes `names` into the value of a label, escaped to stand between double quotes.
+fn quoted(names: &[impl AsRef<str>]) -> String {
+    label(names).replace('\\', r"\\").replace('"', r#"\""#)
+}
+
+/// Writes the samples of one metric. The heading goes before the first sample, so a metric without any leaves no trace.
+struct MetricWriter<'a> {
+    out: &'a mut dyn Write,
+    name: &'a str,
+    help: &'a str,
+    kind: &'static str,
+    has_heading: bool,
+}
+
+impl<'a> MetricWriter<'a> {
+    fn new<R>(out: &'a mut dyn Write, metric: &'a Metric<R>) -> Self {
+        let kind = if metric.is_gauge { "gauge" } else { "counter" };
+        Self { out, name: &metric.name, help: metric.help, kind, has_heading: false }
+    }
+
+    fn gauge(out: &'a mut dyn Write, name: &'a str, help: &'a str) -> Self {
+        Self { out, name, help, kind: "gauge", has_heading: false }
+    }
+
+    fn sample(&mut self, labels: &str, value: u64) -> io::Result<()> {
+        let Self { name, kind, .. } = *self;
+        if !self.has_heading {
+            let help = self.help.replace('\\', r"\\");
+            writeln!(self.out, "# HELP {name} {help}\n# TYPE {name} {kind}")?;
+            self.has_heading = true;
+        }
+        writeln!(self.out, "{name}{{{labels}}} {value}")
+    }
 }

@@ -1,28 +1,31 @@
-//! Lists the fields of a struct of counters, so that a new one reaches surveys and metrics by itself.
+//! Lists the fields of a struct of counters, so that a new field reaches surveys and metrics without further code.
 
-/// One field of `S`.
+/// Describes one field of the struct `S`, and gives access to it.
 #[derive(Debug)]
 pub(crate) struct Counter<S> {
+    /// The name of the field.
     pub name: &'static str,
-    /// Its documentation.
+    /// The field's doc comment, which becomes the help of its metric.
     pub help: &'static str,
     pub get: fn(&S) -> u64,
     pub set: fn(&mut S, u64),
 }
 
+/// A struct that was declared with [`counters!`].
 pub(crate) trait Counters: Default + 'static {
+    /// Every field, in the order of declaration.
     const ALL: &'static [Counter<Self>];
-    /// The names of those that say how things are now. All others only grow.
+    /// The names of the fields that give a current level, which can fall. All other fields only grow.
     const GAUGES: &'static [&'static str];
 }
 
-/// The type of a field.
-pub(crate) trait Number {
+/// A type that a counter's field can have. Surveys and metrics carry every value as a `u64`.
+pub(crate) trait CounterValue {
     fn get(&self) -> u64;
     fn set(&mut self, value: u64);
 }
 
-impl Number for u64 {
+impl CounterValue for u64 {
     fn get(&self) -> u64 {
         *self
     }
@@ -32,7 +35,7 @@ impl Number for u64 {
     }
 }
 
-impl Number for bool {
+impl CounterValue for bool {
     fn get(&self) -> u64 {
         (*self).into()
     }
@@ -56,11 +59,11 @@ macro_rules! counters {
             const ALL: &'static [$crate::observe::stats::Counter<Self>] = &[$($crate::observe::stats::Counter {
                 name: stringify!($field),
                 help: concat!($($help),+),
-                get: |stats| $crate::observe::stats::Number::get(&stats.$field),
-                set: |stats, value| $crate::observe::stats::Number::set(&mut stats.$field, value),
+                get: |stats| $crate::observe::stats::CounterValue::get(&stats.$field),
+                set: |stats, value| $crate::observe::stats::CounterValue::set(&mut stats.$field, value),
             }),*];
             const GAUGES: &'static [&'static str] = &[$({
-                // A gauge that is no field does not compile.
+                // This fails to compile if the gauge is not a field of the struct.
                 let _ = std::mem::offset_of!($name, $gauge);
                 stringify!($gauge)
             }),*];

@@ -1,10 +1,29 @@
 //! The counters of nodes, suppliers and consumers.
+//!
+//! The structs here are snapshots. The live number belongs to the part that sees the thing happen, and is copied into
+//! a snapshot when somebody asks.
+//!
+//! # Adding a counter
+//!
+//! 1. Add a documented `u64` field to one of the structs below. If its value can fall as well as rise, also name it in
+//!    the struct's list of `gauges`.
+//! 2. Count in the part that owns the state, and copy the number where the snapshot is made: in `queue` for
+//!    [`ConsumerStats`], and in `engine` for [`SupplierStats`] and [`NodeStats`].
+//! 3. Describe the counter in `docs/`, and renew the listing of the public API in `tests/surface/`.
+//!
+//! Nothing else needs to change. Surveys, the `metrics` facade and the Prometheus export all go through
+//! [`Counters::ALL`], and a survey sends the names of its counters, so nodes of different versions still agree.
+//!
+//! Users see a field's name in the name of its metric, and its doc comment as the metric's help. So a released field
+//! keeps its name. Counting must add no lock, allocation or clock read to the path of an event. And each event that a
+//! consumer is owed must end up in exactly one of the eight counters that add up to [`ConsumerStats::sequenced`]: a new
+//! reason to drop an event counts in one of those eight, whether or not it also has a counter of its own.
 
 mod counters;
 
 use serde::Serialize;
 
-pub(crate) use self::counters::{Counter, Counters, Number, counters};
+pub(crate) use self::counters::{Counter, CounterValue, Counters, counters};
 
 counters! {
     gauges: queued, queued_bytes, suppliers, catching_up;
