@@ -7,8 +7,8 @@
 mod support;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
@@ -17,31 +17,37 @@ use metrics::{Counter, Gauge, Histogram, Key, KeyName, Metadata, Recorder, Share
 
 use crate::support::*;
 
-const OFTEN: Duration = Duration::from_millis(10);
+/// The shortest interval that `record_metrics` accepts.
+const SHORT_INTERVAL: Duration = Duration::from_millis(10);
 
+/// A recorder for the `metrics` facade that keeps everything in memory.
 #[derive(Default)]
-struct Memory {
+struct MemoryRecorder {
     series: Mutex<BTreeMap<Key, Arc<AtomicU64>>>,
     /// Each metric's kind and help.
     described: Mutex<BTreeMap<String, (&'static str, String)>>,
+    /// The names of the threads that have registered a series.
     threads: Mutex<BTreeSet<String>>,
-    /// A test holds it to make the recorder hang on the subject `stuck`, and is told when it does.
-    trap: (Mutex<()>, AtomicU64),
+    /// While a test holds this lock, registering a series for the subject `stuck` hangs.
+    stuck_lock: Mutex<()>,
+    /// Set once a registration has come to `stuck_lock`.
+    is_stuck: AtomicBool,
 }
 
-impl Memory {
+impl MemoryRecorder {
     fn register(&self, key: &Key) -> Arc<AtomicU64> {
         self.threads.lock().unwrap().insert(std::thread::current().name().unwrap().to_owned());
         if key.labels().any(|label| label.value() == "stuck") {
-            self.trap.1.store(1, SeqCst);
-            drop(self.trap.0.lock());
+            self.is_stuck.store(true, SeqCst);
+            drop(self.stuck_lock.lock());
         }
         Arc::clone(self.series.lock().unwrap().entry(key.clone()).or_default())
     }
 
     /// The series of `node` with this name, by the value of the label that follows the node's.
     fn read(&self, node: &Node, name: &str) -> Vec<(String, u64)> {
-        let (node, series) = (node.id().to_string(), self.series.lock().unwrap());
+        let node = node.id().to_string();
+        let series = self.series.lock().unwrap();
         let own = series
             .iter()
             .filter(|(key, _)| key.name() == name && key.labels().any(|label| label.value() == node));
@@ -50,13 +56,14 @@ impl Memory {
         own.map(|(key, bits)| (label(key), value(bits.load(SeqCst)))).collect()
     }
 
+    /// Waits until `node` has exactly one series with this `name`, which has this `label` and this `value`.
     #[track_caller]
-    fn comes_to(&self, node: &Node, name: &str, label: &str, value: u64) {
+    fn wait_for(&self, node: &Node, name: &str, label: &str, value: u64) {
         eventually(|| self.read(node, name) == [(label.to_owned(), value)]);
     }
 }
 
-impl Recorder for Memory {
+impl Recorder for MemoryRecorder {
     fn describe_counter(&self, name: KeyName, _: Option<Unit>, help: SharedString) {
         self.described.lock().unwrap().insert(name.as_str().to_owned(), ("counter", help.to_string()));
     }
@@ -82,14 +89,15 @@ impl Recorder for Memory {
     }
 }
 
-static MEMORY: LazyLock<Arc<Memory>> = LazyLock::new(|| {
-    let memory = Arc::<Memory>::default();
+static RECORDER: LazyLock<Arc<MemoryRecorder>> = LazyLock::new(|| {
+    let memory = Arc::<MemoryRecorder>::default();
     assert!(metrics::set_global_recorder(Arc::clone(&memory)).is_ok());
     memory
 });
 
+/// Opens a node that reports its metrics to [`RECORDER`].
 fn recording(interval: Duration) -> Node {
-    LazyLock::force(&MEMORY);
+    LazyLock::force(&RECORDER);
     let node = domain().open().unwrap();
     node.record_metrics(interval).unwrap();
     node
@@ -97,23 +105,23 @@ fn recording(interval: Duration) -> Node {
 
 #[test]
 fn counters_and_gauges_reach_the_recorder_on_a_thread_of_their_own() {
-    let node = recording(OFTEN);
+    let node = recording(SHORT_INTERVAL);
     let (mut consumer, mut ticks) = (consumer(&node, "a.*"), supplier(&node, "a.\u{202e}"));
     send(&mut ticks, 0..30);
-    MEMORY.comes_to(&node, "fanfare_supplier_sequenced_total", "a.\\u{202e}", 30);
-    MEMORY.comes_to(&node, "fanfare_consumer_lag", "a.*", 30);
-    MEMORY.comes_to(&node, "fanfare_node_streams_out", "", 1);
+    RECORDER.wait_for(&node, "fanfare_supplier_sequenced_total", "a.\\u{202e}", 30);
+    RECORDER.wait_for(&node, "fanfare_consumer_lag", "a.*", 30);
+    RECORDER.wait_for(&node, "fanfare_node_streams_out", "", 1);
     expect(&mut consumer, 0..30);
-    MEMORY.comes_to(&node, "fanfare_consumer_delivered_total", "a.*", 30);
-    MEMORY.comes_to(&node, "fanfare_consumer_lag", "a.*", 0);
+    RECORDER.wait_for(&node, "fanfare_consumer_delivered_total", "a.*", 30);
+    RECORDER.wait_for(&node, "fanfare_consumer_lag", "a.*", 0);
     drop(consumer);
-    MEMORY.comes_to(&node, "fanfare_consumer_capacity", "a.*", 0);
-    assert!(MEMORY.threads.lock().unwrap().iter().eq(["fanfare-metrics"]));
+    RECORDER.wait_for(&node, "fanfare_consumer_capacity", "a.*", 0);
+    assert!(RECORDER.threads.lock().unwrap().iter().eq(["fanfare-metrics"]));
 }
 
 #[test]
 fn suppliers_that_come_and_go_add_up_in_one_series_also_between_two_readings_and_at_shutdown() {
-    for interval in [OFTEN, Duration::MAX] {
+    for interval in [SHORT_INTERVAL, Duration::MAX] {
         let node = recording(interval);
         let mut consumer = consumer(&node, "a");
         for _ in 0..20 {
@@ -123,32 +131,33 @@ fn suppliers_that_come_and_go_add_up_in_one_series_also_between_two_readings_and
             ticks.close().unwrap();
         }
         node.shutdown();
-        MEMORY.comes_to(&node, "fanfare_supplier_sequenced_total", "a", 100);
-        MEMORY.comes_to(&node, "fanfare_consumer_delivered_total", "a", 100);
+        RECORDER.wait_for(&node, "fanfare_supplier_sequenced_total", "a", 100);
+        RECORDER.wait_for(&node, "fanfare_consumer_delivered_total", "a", 100);
     }
 }
 
 #[test]
 fn a_recorder_that_hangs_holds_up_neither_events_nor_shutdown() {
-    let trap = MEMORY.trap.0.lock().unwrap();
-    let node = recording(OFTEN);
+    let stuck_guard = RECORDER.stuck_lock.lock().unwrap();
+    let node = recording(SHORT_INTERVAL);
     let (mut consumer, mut ticks) = (consumer(&node, "stuck"), supplier(&node, "stuck"));
-    eventually(|| MEMORY.trap.1.load(SeqCst) == 1);
+    eventually(|| RECORDER.is_stuck.load(SeqCst));
     send(&mut ticks, 0..1000);
     expect(&mut consumer, 0..1000);
     node.shutdown();
-    drop(trap);
-    MEMORY.comes_to(&node, "fanfare_supplier_sequenced_total", "stuck", 1000);
+    drop(stuck_guard);
+    RECORDER.wait_for(&node, "fanfare_supplier_sequenced_total", "stuck", 1000);
 }
 
 #[test]
 fn the_export_has_every_metric_of_the_facade_with_the_same_kind_and_help() {
-    let node = recording(OFTEN);
+    let node = recording(SHORT_INTERVAL);
     let _open = (consumer(&node, "a"), supplier(&node, "a"));
-    MEMORY.comes_to(&node, "fanfare_consumer_suppliers", "a", 1);
+    RECORDER.wait_for(&node, "fanfare_consumer_suppliers", "a", 1);
     let mut text = Vec::new();
     node.directory("#").unwrap().survey(LONG).write_prometheus(&mut text).unwrap();
-    let (text, described) = (String::from_utf8(text).unwrap(), MEMORY.described.lock().unwrap().clone());
+    let text = String::from_utf8(text).unwrap();
+    let described = RECORDER.described.lock().unwrap().clone();
     for (name, (kind, help)) in &described {
         assert!(text.contains(&format!("# HELP {name} {help}\n# TYPE {name} {kind}\n")), "{name}");
     }
@@ -160,9 +169,9 @@ fn the_export_has_every_metric_of_the_facade_with_the_same_kind_and_help() {
 
 #[test]
 fn a_short_interval_a_second_call_and_a_closed_node_are_refused() {
-    let node = recording(OFTEN);
+    let node = recording(SHORT_INTERVAL);
     assert!(node.record_metrics(Duration::ZERO).unwrap_err().to_string().contains("at least 10ms"));
-    assert!(node.record_metrics(OFTEN).unwrap_err().to_string().contains("already"));
+    assert!(node.record_metrics(SHORT_INTERVAL).unwrap_err().to_string().contains("already"));
     node.shutdown();
-    assert!(matches!(node.record_metrics(OFTEN), Err(Error::Closed)));
+    assert!(matches!(node.record_metrics(SHORT_INTERVAL), Err(Error::Closed)));
 }

@@ -1,40 +1,48 @@
-//! What the bytes of an event mean.
+//! Says how the payload of a record is to be read: as a structured event, or by the schema of a method.
 
 use std::sync::Arc;
 
-use crate::StructuredEvent;
-use crate::data::schema::Method;
-use crate::data::structured::View;
+use super::schema::Method;
+use super::structured::{self, StructuredEvent, View};
 
+// The first byte of an encoded layout.
 const STRUCTURED: u8 = 0;
 const TYPED: u8 = 1;
-const MARKED: u8 = 2;
+const EXTENDED: u8 = 2;
 
-/// One entry of a stream's table, which each record names by its tag.
+/// How the payload of a record is to be read.
+///
+/// A supplier announces a table of layouts for its stream, and each record names an entry of that table by its tag. So a
+/// schema travels once, and not with every event.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Layout {
+    /// The payload is a structured event, which describes itself.
     Structured,
+    /// The payload is the archive of this method's parameters.
     Typed(Arc<Method>),
-    /// No record has this tag. It says that the stream's records may have extensions and flags.
+    /// No record has this entry's tag. Its presence in the table says that records may have extensions and flags.
     Extended,
-    /// The supplier's description was refused, for this reason.
+    /// The supplier's entry could not be decoded, for this reason. Events that name the entry are invalid.
     Unreadable(Arc<str>),
 }
 
 impl Layout {
+    /// The bytes that announce this layout. Logs store them too, so the encoding cannot change.
     pub fn encode(&self) -> Vec<u8> {
         match self {
             Self::Structured => vec![STRUCTURED],
             Self::Typed(method) => [&[TYPED], method.encode().as_slice()].concat(),
-            Self::Extended => vec![MARKED],
+            Self::Extended => vec![EXTENDED],
             Self::Unreadable(_) => Vec::new(),
         }
     }
 
+    /// Parses what a peer announced. A bad entry becomes [`Unreadable`](Self::Unreadable) and not an error, so that the
+    /// stream's other events can still be read.
     pub fn decode(bytes: &[u8]) -> Self {
         match bytes {
             [STRUCTURED, ..] => Self::Structured,
-            [MARKED, ..] => Self::Extended,
+            [EXTENDED, ..] => Self::Extended,
             [TYPED, schema @ ..] => match Method::decode(schema) {
                 Ok(method) => Self::Typed(Arc::new(method)),
                 Err(error) => Self::Unreadable(error.to_string().into()),
@@ -43,13 +51,12 @@ impl Layout {
         }
     }
 
-    /// The priority of an event that no option has given another.
+    /// The priority of the event in `bytes`, unless an option of the event overrides it.
     #[inline]
     pub fn priority(&self, bytes: &[u8]) -> i16 {
-        if let Self::Typed(method) = self {
-            method.priority()
-        } else {
-            crate::data::structured::priority(bytes)
+        match self {
+            Self::Typed(method) => method.priority(),
+            _ => structured::priority(bytes),
         }
     }
 
@@ -62,14 +69,14 @@ impl Layout {
         }
     }
 
-    /// Reads `bytes` without their Rust types.
+    /// Copies the event in `bytes` out as dynamic values, or returns `None` if it is invalid.
     pub fn read(&self, bytes: &[u8]) -> Option<StructuredEvent> {
         match self {
             Self::Structured => View::parse(bytes).ok().map(View::to_event),
             Self::Typed(method) => {
-                let event =
-                    StructuredEvent::new(method.family(), method.name()).with_priority(method.priority());
-                Some(event.with_fields(method.read_fields(bytes).ok()?))
+                let fields = method.read_fields(bytes).ok()?;
+                let event = StructuredEvent::new(method.family(), method.name());
+                Some(event.with_priority(method.priority()).with_fields(fields))
             }
             Self::Extended | Self::Unreadable(_) => None,
         }

@@ -5,7 +5,7 @@ use std::fmt::{self, Debug};
 
 use fanfare::{Data, archive, unarchive};
 
-fn survives<T: Data + Debug + PartialEq>(value: T) {
+fn assert_round_trip<T: Data + Debug + PartialEq>(value: T) {
     assert_eq!(unarchive::<T>(&archive(&value)), value);
 }
 
@@ -33,8 +33,8 @@ fn generic_types_survive_archiving() {
         Absent(NoSuchType),
     }
     let row = [Either::Left(1u8), Either::Right { value: Box::new('x') }].map(|cell| format!("{cell:?}"));
-    survives(Table { rows: BTreeMap::from([(1u32, row)]), title: "t".into() });
-    survives(vec![Either::Left(1u8), Either::Right { value: Box::new('x') }]);
+    assert_round_trip(Table { rows: BTreeMap::from([(1u32, row)]), title: "t".into() });
+    assert_round_trip(vec![Either::Left(1u8), Either::Right { value: Box::new('x') }]);
 }
 
 #[test]
@@ -96,7 +96,7 @@ fn types_nest_deeply_without_raising_the_recursion_limit() {
         };
     }
     chain!(String A B C D E F G H I J K L M N O P Q R S T U V W X Y Z);
-    survives(Z(vec![Y::default()]));
+    assert_round_trip(Z(vec![Y::default()]));
 }
 
 #[test]

@@ -29,7 +29,7 @@ fn int(value: &Value) -> i128 {
 #[test]
 fn methods_that_cfg_removes_take_no_position() {
     #[fanfare::interface]
-    trait Gated {
+    trait Conditional {
         #[cfg(any())]
         fn absent(&mut self, text: &str, value: NoSuchType);
         #[cfg(any())]
@@ -38,13 +38,13 @@ fn methods_that_cfg_removes_take_no_position() {
         fn either(&mut self, new: u16) {}
         fn plain(&mut self) {}
     }
-    impl Gated for () {}
+    impl Conditional for () {}
 
-    let mut gated = <GatedSupplier>::wrap(Recorder::default());
-    gated.plain().unwrap();
-    assert_eq!(names::<GatedSupplier>(), ["either", "plain"]);
-    assert_eq!(gated.port().0[0].0, 1);
-    assert!(<GatedSupplier as Wrapper>::Interface::dispatch(&mut (), 1, &[], &Meta::default()));
+    let mut conditional = <ConditionalSupplier>::wrap(Recorder::default());
+    conditional.plain().unwrap();
+    assert_eq!(names::<ConditionalSupplier>(), ["either", "plain"]);
+    assert_eq!(conditional.port().0[0].0, 1);
+    assert!(<ConditionalSupplier as Wrapper>::Interface::dispatch(&mut (), 1, &[], &Meta::default()));
 }
 
 #[test]
@@ -80,16 +80,16 @@ fn raw_identifiers_lose_their_prefix_in_the_schema() {
 #[test]
 fn an_event_may_have_the_name_of_a_control() {
     #[fanfare::interface]
-    trait Door {
+    trait Valve {
         fn close(&mut self);
         fn flush(&mut self);
         fn asynchronous(&mut self);
     }
-    let mut door = <DoorSupplier>::wrap(Recorder::default());
-    door.asynchronous().unwrap();
-    door.flush().unwrap();
-    door.close().unwrap();
-    assert_eq!(door.port().0.iter().map(|event| event.0).collect::<Vec<_>>(), [2, 1, 0]);
+    let mut valve = <ValveSupplier>::wrap(Recorder::default());
+    valve.asynchronous().unwrap();
+    valve.flush().unwrap();
+    valve.close().unwrap();
+    assert_eq!(valve.port().0.iter().map(|event| event.0).collect::<Vec<_>>(), [2, 1, 0]);
 }
 
 #[test]

@@ -20,20 +20,20 @@ macro_rules! book {
 }
 
 #[track_caller]
-fn compatible(ours: Method, theirs: Method) {
+fn assert_compatible(ours: Method, theirs: Method) {
     assert_eq!(ours.difference(&theirs), None);
     assert_eq!(ours.fingerprint(), theirs.fingerprint());
 }
 
 #[track_caller]
-fn differs(ours: Method, theirs: Method, expected: &str) {
+fn assert_differs(ours: Method, theirs: Method, expected: &str) {
     assert_eq!(ours.difference(&theirs).unwrap().to_string(), format!("`Quotes.book` differs {expected}"));
     assert_ne!(ours.fingerprint(), theirs.fingerprint());
 }
 
 #[test]
 fn borrowed_and_owned_forms_are_compatible() {
-    compatible(
+    assert_compatible(
         book!((meta: &Meta, a: &str, b: &[u8], c: &[Archived<f64>], d: &Archived<(u8, u8)>)),
         book!((a: String, b: Vec<u8>, c: Box<[f64]>, d: (u8, u8))),
     );
@@ -57,18 +57,22 @@ fn type_names_keys_and_priority_are_kept_but_are_not_in_the_fingerprint() {
     let plain = book!((book: Book) struct Book { venue: String });
     assert_eq!((renamed.keys(), plain.keys()), (vec!["book.venue".to_owned()], vec![]));
     assert_ne!(renamed, plain);
-    compatible(renamed, plain);
+    assert_compatible(renamed, plain);
 }
 
 #[test]
 fn a_changed_type_is_named_by_its_path() {
-    differs(
+    assert_differs(
         book!((book: Book) struct Book { bids: Vec<Level> } struct Level { size: u8, price: f64 }),
         book!((book: Book) struct Book { bids: Vec<Level> } struct Level { size: u8, price: f32 }),
         "at `book.bids[].price`: it is `f64` here and `f32` there",
     );
-    differs(book!((a: [u8; 2])), book!((a: [u8; 3])), "at `a`: it is `[u8; 2]` here and `[u8; 3]` there");
-    differs(
+    assert_differs(
+        book!((a: [u8; 2])),
+        book!((a: [u8; 3])),
+        "at `a`: it is `[u8; 2]` here and `[u8; 3]` there",
+    );
+    assert_differs(
         book!((a: BTreeMap<(u8, u8), u8>)),
         book!((a: BTreeMap<(u8, i8), u8>)),
         "at `a[key].1`: it is `u8` here and `i8` there",
@@ -78,25 +82,25 @@ fn a_changed_type_is_named_by_its_path() {
 #[test]
 fn added_removed_and_moved_fields_are_named() {
     let ours = || book!((a: u8, b: u8));
-    differs(ours(), book!((a: u8, new: u8, b: u8)), "at `new`: it exists there but not here");
-    differs(ours(), book!((b: u8)), "at `a`: it exists here but not there");
-    differs(ours(), book!((b: u8, a: u8)), "at `a`: `b` is in its place there");
+    assert_differs(ours(), book!((a: u8, new: u8, b: u8)), "at `new`: it exists there but not here");
+    assert_differs(ours(), book!((b: u8)), "at `a`: it exists here but not there");
+    assert_differs(ours(), book!((b: u8, a: u8)), "at `a`: `b` is in its place there");
 }
 
 #[test]
 fn changed_variants_are_named() {
     let ours = || book!((side: Side) enum Side { Buy, Sell });
-    differs(
+    assert_differs(
         ours(),
         book!((side: Side) enum Side { Buy, Sell, Hold }),
         "at `side.Hold`: it exists there but not here",
     );
-    differs(
+    assert_differs(
         ours(),
         book!((side: Side) enum Side { Sell, Buy }),
         "at `side.Buy`: it is variant 0 here and variant 1 there",
     );
-    differs(
+    assert_differs(
         ours(),
         book!((side: Side) enum Side { Buy, Sell(u8) }),
         "at `side.Sell`: it is a unit here and a newtype there",

@@ -3,6 +3,7 @@
 use fanfare::__support::{Interface, Method, ReadError, SchemaError, Wrapper};
 use fanfare::limits::{NESTING, SCHEMA_BYTES};
 
+// The codes of types in a schema's encoding.
 const BOOL: u8 = 0;
 const U8: u8 = 2;
 const OPTION: u8 = 18;
@@ -17,13 +18,14 @@ fn method(parts: &[&[u8]]) -> Result<Method, SchemaError> {
     Method::decode(&[b"\x01\x04\x01Q\x01m\0\0\0\x03\x01\x01v\0", &*parts.concat()].concat())
 }
 
-fn words(words: &[i32]) -> Vec<u8> {
-    words.iter().flat_map(|word| word.to_le_bytes()).collect()
+/// The bytes of some 32-bit offsets and lengths.
+fn numbers(values: &[i32]) -> Vec<u8> {
+    values.iter().flat_map(|value| value.to_le_bytes()).collect()
 }
 
 /// An event that is a list of `len` zero bytes.
 fn zeros(len: i32) -> Vec<u8> {
-    [vec![0; len as usize], words(&[-len, len])].concat()
+    [vec![0; len as usize], numbers(&[-len, len])].concat()
 }
 
 #[test]
@@ -70,15 +72,20 @@ fn a_type_larger_than_any_event_is_refused() {
 fn a_claim_of_billions_of_fields_or_elements_is_refused() {
     let fields = method(&[&[STRUCT, 0, 2, 0xff, 0xff, 0xff, 0xff, 0x0f]]);
     assert!(matches!(fields, Err(SchemaError::Malformed { .. })), "{fields:?}");
-    assert_eq!(method(&[&[LIST, BOOL]]).unwrap().read_fields(&words(&[0, -1])), Err(ReadError::Misplaced(0)));
+    assert_eq!(
+        method(&[&[LIST, BOOL]]).unwrap().read_fields(&numbers(&[0, -1])),
+        Err(ReadError::Misplaced(0))
+    );
 }
 
 #[test]
 fn lists_that_share_their_elements_are_refused() {
     // Each level has two lists that both point at the level before: 2^40 elements in 650 bytes.
-    let mut event = words(&[0, 0, 0, 0]);
-    (0..40).for_each(|_| event.extend(words(&[-16, 2, -24, 2])));
-    event.extend(words(&[-16, 2]));
+    let mut event = numbers(&[0, 0, 0, 0]);
+    for _ in 0..40 {
+        event.extend(numbers(&[-16, 2, -24, 2]));
+    }
+    event.extend(numbers(&[-16, 2]));
     let lists = method(&[&[LIST; 42], &[BOOL]]).unwrap();
     assert!(matches!(lists.read_fields(&event), Err(ReadError::Misplaced(_))));
 }
@@ -86,8 +93,8 @@ fn lists_that_share_their_elements_are_refused() {
 #[test]
 fn a_map_that_is_one_long_chain_is_refused() {
     // Inner nodes of 36 bytes, each with the one before as its first child.
-    let node = |child| words(&[1, 0, 0, child, 1, 1, 1, 1, 1]);
-    let event = [node(1), node(-48).repeat(99_999), words(&[-36, 500_000])].concat();
+    let node = |child| numbers(&[1, 0, 0, child, 1, 1, 1, 1, 1]);
+    let event = [node(1), node(-48).repeat(99_999), numbers(&[-36, 500_000])].concat();
     assert_eq!(method(&[&[MAP, U8, U8]]).unwrap().check(&event), Err(ReadError::TooDeep));
 }
 

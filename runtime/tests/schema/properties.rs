@@ -40,7 +40,8 @@ fn the_reader_gives_what_serde_gives_for_the_value_that_was_sent() {
 
 #[test]
 fn the_reader_needs_no_alignment() {
-    let (method, bytes) = (schema::<SamplesSupplier>(), encode(&everything(&mut Rng::with_seed(1))));
+    let method = schema::<SamplesSupplier>();
+    let bytes = encode(&everything(&mut Rng::with_seed(1)));
     let mut shifted = AlignedVec::<16>::new();
     shifted.push(0);
     shifted.extend_from_slice(&bytes);
@@ -61,7 +62,11 @@ fn the_reader_and_rkyv_accept_the_same_mutated_events() {
             let valid = Marker::check(0, &bytes[..len]).is_some();
             assert_eq!(method.check(&bytes[..len]).is_ok(), valid, "seed {seed}, round {round}");
             assert_eq!(method.read_fields(&bytes[..len]).is_ok(), valid, "seed {seed}, round {round}");
-            *(if valid { &mut accepted } else { &mut refused }) += 1;
+            if valid {
+                accepted += 1;
+            } else {
+                refused += 1;
+            }
         }
     }
     assert!(accepted > 2_000 && refused > 2_000, "{accepted} accepted, {refused} refused");
@@ -102,8 +107,10 @@ fn a_mutated_schema_is_refused_or_safe_and_its_fingerprint_tells_whether_it_diff
         assert_eq!(compatible, mutant.fingerprint() == original.fingerprint(), "seed {seed}");
         if compatible {
             assert_eq!(read, original.read_fields(&bytes), "seed {seed}");
+            same += 1;
+        } else {
+            different += 1;
         }
-        *(if compatible { &mut same } else { &mut different }) += 1;
     }
     assert!(
         same > 50 && different > 50 && refused > 50,

@@ -54,8 +54,9 @@ pub fn text(rng: &mut Rng) -> String {
     (0..len).map(|_| if rng.u8(..8) == 0 { rng.char(..) } else { rng.alphanumeric() }).collect()
 }
 
-fn some<T, C: FromIterator<T>>(rng: &mut Rng, most: usize, mut make: impl FnMut(&mut Rng) -> T) -> C {
-    (0..rng.usize(..=most)).map(|_| make(rng)).collect()
+/// A collection of a random number of elements, up to `max_len`.
+fn some<T, C: FromIterator<T>>(rng: &mut Rng, max_len: usize, mut make: impl FnMut(&mut Rng) -> T) -> C {
+    (0..rng.usize(..=max_len)).map(|_| make(rng)).collect()
 }
 
 pub fn everything(rng: &mut Rng) -> Everything {

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use fanfare::__support::{Dispatch, Wrapper};
+use fanfare::__support::rkyv::util::AlignedVec;
+use fanfare::__support::{Dispatch, Interface, Wrapper};
 use fanfare::Meta;
 use fastrand::Rng;
 
@@ -71,6 +72,7 @@ impl new::Books for Option<(Everything, Levels<new::Level>)> {
     }
 }
 
+/// The arguments of one call. With the same seed, both versions of `Level` get the same makers and sizes.
 fn sample<T>(seed: u64, level: impl Fn(String, u8) -> T) -> (Everything, Levels<T>) {
     let rng = &mut Rng::with_seed(seed);
     let entry = |_| {
@@ -86,35 +88,35 @@ fn sample<T>(seed: u64, level: impl Fn(String, u8) -> T) -> (Everything, Levels<
 /// What a consumer of `To` gets of `bytes`, which `From` sent.
 fn read<From, To, T>(bytes: &[u8]) -> Option<T>
 where
-    From: Wrapper<Interface: fanfare::__support::Interface>,
+    From: Wrapper<Interface: Interface>,
     To: Wrapper<Interface: Dispatch<Option<T>>>,
 {
-    let (mut adapted, mut aligned, mut got) =
-        (Vec::new(), fanfare::__support::rkyv::util::AlignedVec::<16>::new(), None);
+    let mut adapted = Vec::new();
     schema::<To>().adapt(&schema::<From>(), bytes, &mut adapted).ok()?;
+    let mut aligned = AlignedVec::<16>::new();
     aligned.extend_from_slice(&adapted);
+    let mut got = None;
     assert!(To::Interface::dispatch(&mut got, 0, &aligned, &Meta::default()), "what is rewritten is valid");
     got
 }
 
 #[test]
 fn added_reordered_and_optional_fields_are_read_in_both_directions() {
-    let (ours, theirs) = (schema::<old::BooksSupplier>(), schema::<new::BooksSupplier>());
-    assert!(
-        ours.difference(&theirs).is_some()
-            && ours.conflict(&theirs).is_none()
-            && theirs.conflict(&ours).is_none()
-    );
+    let ours = schema::<old::BooksSupplier>();
+    let theirs = schema::<new::BooksSupplier>();
+    assert!(ours.difference(&theirs).is_some());
+    assert_eq!(ours.conflict(&theirs), None);
+    assert_eq!(theirs.conflict(&ours), None);
     for seed in 0..150 {
         let older = sample(seed, |maker, size| old::Level { maker, size });
         let newer =
             sample(seed, |maker, size| new::Level { venue: new::Venue::default(), size, wide: None, maker });
-        let (mut old, mut new) = (
-            <old::BooksSupplier>::wrap(Recorder::default()),
-            <new::BooksSupplier>::wrap(Recorder::default()),
-        );
-        old.book(&older.0, &older.1).and_then(|()| new.book(&newer.1, "ignored", &newer.0)).unwrap();
-        let [mut old, new] = [old.into_port(), new.into_port()].map(|mut port| port.0.remove(0).1);
+        let mut old_supplier = <old::BooksSupplier>::wrap(Recorder::default());
+        old_supplier.book(&older.0, &older.1).unwrap();
+        let (_, mut old) = old_supplier.into_port().0.remove(0);
+        let mut new_supplier = <new::BooksSupplier>::wrap(Recorder::default());
+        new_supplier.book(&newer.1, "ignored", &newer.0).unwrap();
+        let (_, new) = new_supplier.into_port().0.remove(0);
         assert_eq!(read::<old::BooksSupplier, new::BooksSupplier, _>(&old), Some(newer), "seed {seed}");
         assert_eq!(read::<new::BooksSupplier, old::BooksSupplier, _>(&new), Some(older), "seed {seed}");
         mutate(&mut Rng::with_seed(seed), &mut old);

@@ -1,4 +1,4 @@
-//! Validates received bytes and views them in place. The only `unsafe` of typed events is here.
+//! Validates received bytes and views them in place. The only `unsafe` in reading typed events is here.
 
 use std::any::TypeId;
 use std::num::NonZeroUsize;
@@ -8,12 +8,12 @@ use rkyv::bytecheck::CheckBytes;
 use rkyv::rancor::{Failure, Strategy};
 use rkyv::validation::archive::ArchiveValidator;
 
-use crate::data::schema::POINTER_DEPTH;
+use crate::data::schema::MAX_POINTER_DEPTH;
 
 /// The rkyv validator of typed events. No type with a schema has shared pointers.
 pub type Validator<'a> = Strategy<ArchiveValidator<'a>, Failure>;
 
-/// The root of an archive.
+/// A type that can be the root of an archive, which is the object at its end from which all others are reached.
 pub trait Root: Portable + for<'a> CheckBytes<Validator<'a>> + Sized + 'static {}
 
 impl<T: Portable + for<'a> CheckBytes<Validator<'a>> + 'static> Root for T {}
@@ -21,17 +21,18 @@ impl<T: Portable + for<'a> CheckBytes<Validator<'a>> + 'static> Root for T {}
 /// Views `bytes` as a `T`, if they are a valid and aligned archive of one.
 #[inline]
 pub fn access<T: Root>(bytes: &[u8]) -> Option<&T> {
-    // rkyv refuses the level at which its count would reach zero.
-    let mut validator = ArchiveValidator::with_max_depth(bytes, NonZeroUsize::new(POINTER_DEPTH + 1));
+    // rkyv counts the depth down, and refuses the level at which it would reach zero. So it needs one more.
+    let mut validator = ArchiveValidator::with_max_depth(bytes, NonZeroUsize::new(MAX_POINTER_DEPTH + 1));
     rkyv::api::access_with_context::<T, _, Failure>(bytes, &mut validator).ok()
 }
 
-/// A record that some bytes were validated, so that they can be viewed later without doing it again.
+/// Evidence that some bytes were validated, so that they can be viewed later without validating them again.
 ///
-/// It borrows nothing, because it is stored beside the buffer that it speaks of. Whoever keeps one must
-/// keep that buffer alive and unchanged until its last use, which is why it is not public API.
+/// A proof borrows nothing, because it is stored beside the buffer that holds those bytes. Whoever keeps a proof must
+/// keep that buffer alive and unchanged until the proof's last use, which is why the type is not public API.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Proof {
+    /// The type that the bytes were validated as.
     root: TypeId,
     address: usize,
     len: usize,
@@ -41,7 +42,8 @@ impl Proof {
     /// Validates `bytes` as an archive of `T`.
     #[inline]
     pub fn check<T: Root>(bytes: &[u8]) -> Option<Self> {
-        access::<T>(bytes).map(|_| Self::of::<T>(bytes))
+        access::<T>(bytes)?;
+        Some(Self::of::<T>(bytes))
     }
 
     /// Views `bytes` as a `T`. They are validated first if the proof is of another type or place.

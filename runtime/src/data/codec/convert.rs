@@ -5,18 +5,12 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 
 use rkyv::Deserialize;
-use rkyv::rancor::{Panic, ResultExt, Strategy};
-use rkyv::ser::allocator::{Arena, ArenaHandle};
+use rkyv::rancor::{Panic, ResultExt};
+use rkyv::ser::allocator::Arena;
 use rkyv::util::AlignedVec;
 
-use super::Proof;
-use crate::data::schema::{Archived, Data};
-
-/// The rkyv serializer of [`archive`].
-pub type HeapSerializer<'a> = Strategy<rkyv::ser::Serializer<AlignedVec, ArenaHandle<'a>, ()>, Panic>;
-
-/// The rkyv deserializer of owned parameters. Copying a valid archive cannot fail.
-pub type Deserializer = Strategy<(), Panic>;
+use super::access::Proof;
+use super::data::{Archived, Data, Deserializer};
 
 /// Archives `value`, to call a method that takes `&Archived<T>` directly, as a unit test does.
 ///
@@ -47,6 +41,12 @@ pub fn unarchive<T: Data>(archived: &Archived<T>) -> T {
     archived.deserialize(Deserializer::wrap(&mut ())).always_ok()
 }
 
+/// The archive of a type's default, which goes into the schema of a field that is marked `#[fanfare(default)]`.
+pub fn archived_default<T: Data + Default>() -> Vec<u8> {
+    archive_bytes(&T::default()).to_vec()
+}
+
+/// Archives `value` into a new buffer.
 pub(crate) fn archive_bytes<T: Data>(value: &T) -> AlignedVec {
     let mut arena = Arena::new();
     let mut serializer = rkyv::ser::Serializer::new(AlignedVec::new(), arena.acquire(), ());

@@ -5,18 +5,18 @@ use rkyv::ser::allocator::{Arena, ArenaHandle};
 use rkyv::ser::{Positional, Writer, WriterExt};
 use rkyv::{Archive, Place};
 
-use crate::limits;
+use crate::base::limits;
 
-/// An oversized event is measured up to here, so that its error can give its size. rkyv's relative
-/// pointers panic not far beyond.
-const MEASURED_BYTES: usize = 1 << 29;
+/// An oversized event is still measured up to this size, so that its error can say how large it is. Encoding stops
+/// here, because rkyv panics when its relative pointers overflow, which is not far beyond.
+const MAX_MEASURED_BYTES: usize = 1 << 29;
 
 /// An event that can be written to a send buffer.
 pub trait Encode {
     /// Writes the event, and returns the size of its fixed part (see [`limits::EVENT_BYTES`]).
     fn encode(&self, out: &mut Encoder<'_>) -> Result<usize, EncodeError>;
 
-    /// The priority that its payload holds, if it is a structured event.
+    /// The priority that the payload itself holds. Only a structured event has one there.
     fn own_priority(&self) -> Option<i16> {
         None
     }
@@ -25,9 +25,9 @@ pub trait Encode {
 /// Why an event could not be written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum EncodeError {
-    /// It is far beyond [`limits::EVENT_BYTES`].
+    /// The event is too far beyond [`limits::EVENT_BYTES`] even to be measured. The caller refuses smaller excesses.
     TooLarge,
-    /// A value in it nests deeper than [`limits::NESTING`].
+    /// A value in the event nests deeper than [`limits::NESTING`].
     TooDeep,
 }
 
@@ -36,6 +36,7 @@ pub type Serializer<'a> = Strategy<rkyv::ser::Serializer<Output<'a>, ArenaHandle
 
 /// Memory that encoding reuses from one event to the next.
 pub struct Scratch {
+    /// rkyv's working memory.
     arena: Arena,
     /// The whole of the last event, if it outgrew the room that it was given.
     pub(crate) spill: Vec<u8>,
@@ -43,7 +44,7 @@ pub struct Scratch {
 
 impl Default for Scratch {
     fn default() -> Self {
-        // It grows if an event has collections.
+        // The arena grows when an event has collections. Most suppliers never need it.
         Self { arena: Arena::with_capacity(0), spill: Vec::new() }
     }
 }
@@ -54,7 +55,8 @@ impl std::fmt::Debug for Scratch {
     }
 }
 
-/// Where one event is written: `room` while it fits, the scratch's spill once it does not.
+/// Writes one event into the free space of a send buffer. If the event outgrows that room, all of it moves to the
+/// [`Scratch`], and the caller finds it there.
 pub struct Encoder<'a>(rkyv::ser::Serializer<Output<'a>, ArenaHandle<'a>, ()>);
 
 impl std::fmt::Debug for Encoder<'_> {
@@ -105,14 +107,16 @@ impl<'a> Encoder<'a> {
 /// The byte sink under an [`Encoder`].
 #[derive(Debug)]
 pub struct Output<'a> {
+    /// The free space of the send buffer, which holds the event as long as `len` fits in it.
     room: &'a mut [u8],
+    /// How many bytes were written, including those that were only counted.
     len: usize,
     spill: &'a mut Vec<u8>,
 }
 
 impl Output<'_> {
-    /// Builds the root where it belongs. rkyv would build it on the stack and copy it, and reading
-    /// back fields that were just written stalls the processor for longer than all the rest takes.
+    /// Builds the root directly in `room`. rkyv would build it on the stack and copy it, and reading back
+    /// fields that were just written stalls the processor for longer than the rest of the encoding takes.
     #[inline]
     #[allow(unsafe_code)]
     fn write_root<T: Archive>(&mut self, value: &T, resolver: T::Resolver) -> Result<(), Failure> {
@@ -131,8 +135,10 @@ impl Output<'_> {
         }
     }
 
+    /// Appends `bytes` that do not fit in `room`. Beyond the largest event that can be sent, it only counts them.
     #[cold]
     fn spill(&mut self, bytes: &[u8]) -> Result<(), Failure> {
+        // The first write that does not fit moves what was written before it.
         if let Some(so_far) = self.room.get(..self.len) {
             self.spill.clear();
             self.spill.extend_from_slice(so_far);
@@ -141,7 +147,7 @@ impl Output<'_> {
         if self.len <= limits::EVENT_BYTES + limits::EVENT_FIXED_BYTES {
             self.spill.extend_from_slice(bytes);
         }
-        if self.len <= MEASURED_BYTES { Ok(()) } else { Err(Failure) }
+        if self.len <= MAX_MEASURED_BYTES { Ok(()) } else { Err(Failure) }
     }
 }
 

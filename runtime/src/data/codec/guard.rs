@@ -7,18 +7,18 @@
 use rkyv::rancor::Fallible;
 use rkyv::{Archive, Deserialize};
 
-use crate::data::schema::Data;
+use super::data::Data;
 
 /// Compiles only if `T` has a schema.
 pub const fn has_schema<T: Data>() -> bool {
     true
 }
 
-/// Stands between a user's type and generated code.
+/// Makes a type depend on the constant that [`has_schema`] gives.
 #[derive(Debug)]
 pub struct Guard<const HAS_SCHEMA: bool>;
 
-/// Leads through a [`Guard`].
+/// Names `T` by way of a [`Guard`], as in `<Guard<{ has_schema::<T>() }> as Pass<T>>::Type`.
 pub trait Pass<T: ?Sized> {
     /// `T` itself.
     type Type: ?Sized;

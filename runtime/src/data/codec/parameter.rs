@@ -1,4 +1,7 @@
-//! The forms that a parameter can take: what the supplier lends, what travels, what the consumer gets.
+//! The forms that a parameter can take.
+//!
+//! The macros pick a form from how a parameter is written. The form says what the supplier lends, what travels, and
+//! what the consumer gets. Borrowed and owned forms of one type have the same archive, and so are compatible.
 
 use std::marker::PhantomData;
 
@@ -7,8 +10,9 @@ use rkyv::string::{ArchivedString, StringResolver};
 use rkyv::vec::{ArchivedVec, VecResolver};
 use rkyv::{Archive, Place, Serialize};
 
-use super::{Serializer, unarchive};
-use crate::data::schema::{Archived, Data};
+use super::convert::unarchive;
+use super::data::{Archived, Data};
+use super::encoder::Serializer;
 
 /// One form of parameter.
 pub trait Parameter: 'static {
@@ -19,10 +23,10 @@ pub trait Parameter: 'static {
     /// What the consumer gets.
     type Received<'a>;
 
-    /// Writes what the argument points to.
+    /// Writes what the argument points to, such as the bytes of a long string. This is rkyv's first step.
     fn serialize(sent: &Self::Sent, out: &mut Serializer<'_>) -> Result<Resolver<Self>, Failure>;
 
-    /// Writes the fixed part of the argument.
+    /// Writes the fixed part of the argument. This is rkyv's second step, and `resolver` is the result of the first.
     fn resolve(sent: &Self::Sent, resolver: Resolver<Self>, out: Place<Archived<Self::Wire>>);
 
     /// Makes the consumer's argument.
@@ -31,7 +35,7 @@ pub trait Parameter: 'static {
 
 type Resolver<P> = <<P as Parameter>::Wire as Archive>::Resolver;
 
-/// `&str`.
+/// The form of a parameter that is written `&str`.
 #[derive(Debug)]
 pub struct Text;
 
@@ -56,7 +60,7 @@ impl Parameter for Text {
     }
 }
 
-/// `&[Archived<T>]`, and so `&[u8]`.
+/// The form of a parameter that is written `&[Archived<T>]`, which includes `&[u8]`.
 #[derive(Debug)]
 pub struct Slice<T>(PhantomData<T>);
 
@@ -81,7 +85,7 @@ impl<T: Data> Parameter for Slice<T> {
     }
 }
 
-/// `&Archived<T>`.
+/// The form of a parameter that is written `&Archived<T>`. The consumer reads it in the receive buffer.
 #[derive(Debug)]
 pub struct InPlace<T>(PhantomData<T>);
 
@@ -106,7 +110,7 @@ impl<T: Data> Parameter for InPlace<T> {
     }
 }
 
-/// `T`.
+/// The form of a parameter that is written as a plain `T`. The consumer gets a copy.
 #[derive(Debug)]
 pub struct Owned<T>(PhantomData<T>);
 

@@ -9,48 +9,54 @@ use super::ReadError;
 use super::cursor::{Cursor, Items, View};
 use super::shape::Record;
 use super::tree::Node;
-use crate::limits;
+use crate::base::limits;
 
-/// The longest chain of pointers in an event. It is more than a schema's nesting, since each level of a
+/// The longest chain of pointers in an event. It exceeds the nesting of a schema, because each level of a
 /// map's tree is a pointer too.
-pub(crate) const POINTER_DEPTH: usize = 4 * limits::NESTING;
+pub(crate) const MAX_POINTER_DEPTH: usize = 4 * limits::NESTING;
 
-/// The values visited for each byte of an event. Wrappers and zero-sized fields take no bytes, so a
+/// The most values that are visited for each byte of an event. Wrappers and zero-sized fields take no bytes, so a
 /// hostile schema could otherwise multiply the work by its own size.
-const STEPS_PER_BYTE: usize = 16;
+const MAX_STEPS_PER_BYTE: usize = 16;
 
-/// What is left of an allowance of work or memory.
+/// An allowance of steps or bytes for reading one event.
 pub(super) struct Budget {
-    whole: usize,
+    /// The whole allowance, which an error reports.
+    total: usize,
     left: usize,
 }
 
 impl Budget {
-    pub(super) fn new(whole: usize) -> Self {
-        Self { whole, left: whole }
+    pub(super) fn new(total: usize) -> Self {
+        Self { total, left: total }
     }
 
+    /// Takes `cost` from the allowance, or fails if less than that is left.
     pub(super) fn spend(&mut self, cost: usize) -> Result<(), ReadError> {
-        self.left = self.left.checked_sub(cost).ok_or(ReadError::TooCostly(self.whole))?;
+        self.left = self.left.checked_sub(cost).ok_or(ReadError::TooCostly(self.total))?;
         Ok(())
     }
 }
 
+/// Validates the event whose parameters are at `root`.
 pub(super) fn check(root: Cursor<'_>) -> Result<(), ReadError> {
     let len = root.archive.bytes.len();
-    let steps = Budget::new(len.saturating_mul(STEPS_PER_BYTE).saturating_add(limits::SCHEMA_BYTES));
+    let steps = Budget::new(len.saturating_mul(MAX_STEPS_PER_BYTE).saturating_add(limits::SCHEMA_BYTES));
     Checker { free: 0..len, depth: 0, steps }.target(root)
 }
 
 struct Checker {
-    /// Where the next pointer may lead.
+    /// The bytes that the next pointer may lead to.
     free: Range<usize>,
+    /// How many pointers were followed to get to the current value.
     depth: usize,
     steps: Budget,
 }
 
 impl Checker {
-    /// Claims `size` bytes `at` the target of a pointer, and checks what is `inside` them.
+    /// Claims the `size` bytes at `at` for the target of a pointer, and calls `inside` to check their contents.
+    ///
+    /// Pointers within the target may lead only to the free bytes before it. Afterwards only the bytes after it are free.
     fn claim<T>(
         &mut self,
         at: usize,
@@ -62,7 +68,7 @@ impl Checker {
         if at < self.free.start || after.start > after.end || !at.is_multiple_of(align) {
             return Err(ReadError::Misplaced(at));
         }
-        if self.depth == POINTER_DEPTH {
+        if self.depth == MAX_POINTER_DEPTH {
             return Err(ReadError::TooDeep);
         }
         self.free.end = at;
@@ -73,13 +79,15 @@ impl Checker {
         Ok(found)
     }
 
+    /// Checks a value that has bytes of its own: the root, or the content of a box.
     fn target(&mut self, value: Cursor<'_>) -> Result<(), ReadError> {
         self.claim(value.at, value.shape.size, value.shape.align, |this| this.value(value))
     }
 
+    /// Checks a value that lies within bytes that are claimed already.
     fn value(&mut self, value: Cursor<'_>) -> Result<(), ReadError> {
         self.steps.spend(1)?;
-        if value.shape.plain {
+        if value.shape.is_always_valid {
             return Ok(());
         }
         match value.view()? {
@@ -93,25 +101,40 @@ impl Checker {
             }
             View::Array(items) => self.items(items),
             View::Map(tree) => {
-                let entries = tree.root()?.map_or(Ok(0), |root| self.node(root, tree.map.node.align))?;
-                (entries == tree.len).then_some(()).ok_or(ReadError::Invalid { what: "map", at: value.at })
+                let entries = match tree.root()? {
+                    Some(root) => self.node(root, tree.map.node.align)?,
+                    None => 0,
+                };
+                if entries != tree.len {
+                    return Err(ReadError::Invalid { what: "map", at: value.at });
+                }
+                Ok(())
             }
             View::Struct(record) => self.record(value, record),
             View::Variant(variant) => self.record(value, &variant.record),
-            // Loading these has checked them.
+            // The rest hold nothing further, and `view` has validated them.
             _ => Ok(()),
         }
     }
 
     fn items(&mut self, items: Items<'_>) -> Result<(), ReadError> {
-        if items.first.shape.plain { Ok(()) } else { items.iter().try_for_each(|item| self.value(item)) }
+        if items.first.shape.is_always_valid {
+            return Ok(());
+        }
+        for item in items.iter() {
+            self.value(item)?;
+        }
+        Ok(())
     }
 
     fn record<'a>(&mut self, value: Cursor<'a>, record: &'a Record) -> Result<(), ReadError> {
-        record.fields.iter().try_for_each(|field| self.value(value.field(field)))
+        for field in &record.fields {
+            self.value(value.field(field))?;
+        }
+        Ok(())
     }
 
-    /// Returns the number of entries in and under `node`.
+    /// Checks a node of a map's tree, and returns the number of entries in and under it.
     fn node(&mut self, node: Node<'_>, align: usize) -> Result<usize, ReadError> {
         self.claim(node.at, node.size, align, |this| {
             let mut entries = node.len;
@@ -121,9 +144,8 @@ impl Checker {
                 }
             }
             for index in 0..node.len {
-                let (key, value) = node.entry(index);
-                this.value(key)?;
-                this.value(value)?;
+                this.value(node.key(index))?;
+                this.value(node.value(index))?;
             }
             Ok(entries)
         })

@@ -20,6 +20,7 @@ pub(super) struct Archive<'a> {
 }
 
 impl<'a> Archive<'a> {
+    /// The `len` bytes that start at `at`, if all of them are within the event.
     #[inline]
     pub(super) fn slice(self, at: usize, len: usize) -> Result<&'a [u8], ReadError> {
         self.bytes.get(at..).and_then(|rest| rest.get(..len)).ok_or(ReadError::Misplaced(at))
@@ -35,39 +36,48 @@ impl<'a> Archive<'a> {
         Ok(bytes)
     }
 
+    /// Loads an unsigned number that is as wide as a pointer.
     #[inline]
-    fn word(self, at: usize) -> Result<u64, ReadError> {
-        Ok(match self.format.word {
+    fn load_pointer_sized(self, at: usize) -> Result<u64, ReadError> {
+        Ok(match self.format.pointer_size {
             2 => u16::from_le_bytes(self.load(at)?).into(),
             4 => u32::from_le_bytes(self.load(at)?).into(),
             _ => u64::from_le_bytes(self.load(at)?),
         })
     }
 
+    /// Loads the length of a collection.
     #[inline]
     pub(super) fn length(self, at: usize) -> Result<usize, ReadError> {
-        usize::try_from(self.word(at)?).map_err(|_| ReadError::Misplaced(at))
+        usize::try_from(self.load_pointer_sized(at)?).map_err(|_| ReadError::Misplaced(at))
     }
 
+    /// Loads the signed offset that a relative pointer holds.
     #[inline]
     pub(super) fn offset(self, at: usize) -> Result<i64, ReadError> {
-        let unused = 64 - 8 * self.format.word;
-        Ok((self.word(at)? << unused) as i64 >> unused)
+        // Shifting up and back down extends the sign of a narrow pointer.
+        let unused_bits = 64 - 8 * self.format.pointer_size;
+        let shifted = (self.load_pointer_sized(at)? << unused_bits) as i64;
+        Ok(shifted >> unused_bits)
     }
 
-    /// Where the offset stored `at` leads, counted from `base`. It is within the bytes or at their end.
+    /// Where the pointer that is stored at `at` leads, counted from `base`. The result is within the bytes or at their end.
     #[inline]
     pub(super) fn follow(self, base: usize, at: usize) -> Result<usize, ReadError> {
-        let target = isize::try_from(self.offset(at)?).ok().and_then(|by| base.checked_add_signed(by));
-        target.filter(|&target| target <= self.bytes.len()).ok_or(ReadError::Misplaced(at))
+        let offset = isize::try_from(self.offset(at)?).map_err(|_| ReadError::Misplaced(at))?;
+        match base.checked_add_signed(offset) {
+            Some(target) if target <= self.bytes.len() => Ok(target),
+            _ => Err(ReadError::Misplaced(at)),
+        }
     }
 }
 
-/// One value in an event.
+/// Points to one value in an event, which need not be valid.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Cursor<'a> {
     pub(super) archive: Archive<'a>,
     pub(super) shape: &'a Shape,
+    /// Where the value starts, in bytes from the start of the event.
     pub(super) at: usize,
 }
 
@@ -108,19 +118,22 @@ impl<'a> Cursor<'a> {
         self.inner(field.offset, &field.shape)
     }
 
-    /// Loads the value.
+    /// Loads the value and validates it, but not the values that it holds.
     #[inline]
     pub(crate) fn view(self) -> Result<View<'a>, ReadError> {
         let Self { archive, at, .. } = self;
         Ok(match &self.shape.kind {
             Kind::Scalar(scalar) => self.scalar(*scalar)?,
             Kind::String => self.string()?,
-            Kind::Duration => match u32::from_le_bytes(archive.load(at + 8)?) {
-                nanos @ ..1_000_000_000 => {
-                    View::Duration(Duration::new(u64::from_le_bytes(archive.load(at)?), nanos))
+            Kind::Duration => {
+                let nanos = u32::from_le_bytes(archive.load(at + 8)?);
+                if nanos >= 1_000_000_000 {
+                    return Err(self.invalid("duration"));
                 }
-                _ => return Err(self.invalid("duration")),
-            },
+                let secs = u64::from_le_bytes(archive.load(at)?);
+                View::Duration(Duration::new(secs, nanos))
+            }
+            // The payload follows the tag byte at its own alignment.
             Kind::Option(some) => match archive.load(at)? {
                 [0] => View::Option(None),
                 [1] => View::Option(Some(self.inner(some.align, some))),
@@ -129,7 +142,7 @@ impl<'a> Cursor<'a> {
             Kind::Box(shape) => View::Box(Self { archive, shape, at: archive.follow(at, at)? }),
             Kind::List(shape) => {
                 let first = Self { archive, shape, at: archive.follow(at, at)? };
-                View::List(Items::new(first, archive.length(at + archive.format.word)?)?)
+                View::List(Items::new(first, archive.length(at + archive.format.pointer_size)?)?)
             }
             Kind::Array(item, len) => View::Array(Items::new(self.inner(0, item), *len)?),
             Kind::Map(map) => View::Map(Tree::new(archive, map, at)?),
@@ -155,7 +168,7 @@ impl<'a> Cursor<'a> {
         }
         Ok(match scalar {
             Scalar::Bool => match load!(u8) {
-                byte @ (0 | 1) => View::Bool(byte == 1),
+                byte @ (0 | 1) => View::Bool(byte != 0),
                 _ => return Err(self.invalid("bool")),
             },
             Scalar::Char => View::Char(char::from_u32(load!(u32)).ok_or(self.invalid("char"))?),
@@ -174,34 +187,45 @@ impl<'a> Cursor<'a> {
         })
     }
 
-    /// A short string is inline, padded with 0xff. A long one is a length and an offset, and its first
-    /// byte starts with the bits 10, which no UTF-8 text does.
+    /// Loads a string, which takes the room of two pointers.
+    ///
+    /// A short string is inline, padded with 0xff. A long one is a length and an offset, and its first byte starts with
+    /// the bits 10, which no UTF-8 text does.
     #[inline]
     fn string(self) -> Result<View<'a>, ReadError> {
         let Self { archive, at, .. } = self;
-        let word = archive.format.word;
-        let inline = archive.slice(at, 2 * word)?;
-        let (bytes, start) = if inline[0] >> 6 == 0b10 {
-            let marked = archive.word(at)?;
+        let pointer_size = archive.format.pointer_size;
+        let inline = archive.slice(at, 2 * pointer_size)?;
+        let is_long = inline[0] >> 6 == 0b10;
+        let (bytes, start) = if is_long {
+            // The two marker bits are the top of the first byte, so the byte order decides where they are in the number.
+            let marked_len = archive.load_pointer_sized(at)?;
             let len = if archive.format.big_endian {
-                marked ^ (1 << (8 * word - 1))
+                marked_len ^ (1 << (8 * pointer_size - 1))
             } else {
-                (marked >> 8 << 6) | (marked & 0x3f)
+                (marked_len >> 8 << 6) | (marked_len & 0x3f)
             };
-            let len = usize::try_from(len).ok().filter(|&len| len > inline.len());
-            let start = archive.follow(at, at + word)?;
-            (archive.slice(start, len.ok_or(self.invalid("string"))?)?, Some(start))
+            let start = archive.follow(at, at + pointer_size)?;
+            match usize::try_from(len) {
+                // Like rkyv, refuse a string that should have been inline.
+                Ok(len) if len > inline.len() => (archive.slice(start, len)?, Some(start)),
+                _ => return Err(self.invalid("string")),
+            }
         } else {
-            (&inline[..inline.iter().position(|&byte| byte == 0xff).unwrap_or(inline.len())], None)
+            let len = inline.iter().position(|&byte| byte == 0xff).unwrap_or(inline.len());
+            (&inline[..len], None)
         };
-        Ok(View::Str(str::from_utf8(bytes).map_err(|_| self.invalid("string"))?, start))
+        let text = str::from_utf8(bytes).map_err(|_| self.invalid("string"))?;
+        Ok(View::Str(text, start))
     }
 }
 
 /// The elements of a list or an array, all within the event.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Items<'a> {
+    /// Where the first element is, or would be.
     pub(super) first: Cursor<'a>,
+    /// The bytes of all elements, without what they point to.
     pub(super) bytes: &'a [u8],
     len: usize,
 }
@@ -209,13 +233,18 @@ pub(crate) struct Items<'a> {
 impl<'a> Items<'a> {
     #[inline]
     fn new(first: Cursor<'a>, len: usize) -> Result<Self, ReadError> {
-        Ok(Self { first, bytes: first.archive.slice(first.at, len.saturating_mul(first.shape.size))?, len })
+        let bytes = first.archive.slice(first.at, len.saturating_mul(first.shape.size))?;
+        Ok(Self { first, bytes, len })
     }
 
     /// The element at `index`.
     #[inline]
     pub(crate) fn get(self, index: usize) -> Option<Cursor<'a>> {
-        (index < self.len).then(|| self.first.inner(index * self.first.shape.size, self.first.shape))
+        if index >= self.len {
+            return None;
+        }
+        let shape = self.first.shape;
+        Some(self.first.inner(index * shape.size, shape))
     }
 
     pub(crate) fn len(self) -> usize {
@@ -228,6 +257,6 @@ impl<'a> Items<'a> {
 
     /// All the elements at once, if they are `u8`.
     pub(crate) fn as_bytes(self) -> Option<&'a [u8]> {
-        self.first.shape.is_byte().then_some(self.bytes)
+        if self.first.shape.is_byte() { Some(self.bytes) } else { None }
     }
 }

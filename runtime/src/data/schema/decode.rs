@@ -10,9 +10,9 @@ use super::format::Format;
 use super::shape::{Field, Kind, Map, Record, Shape, Variant};
 use super::tree::NodeLayout;
 use super::{SchemaError, wire};
-use crate::limits;
+use crate::base::limits;
 
-/// What an encoding holds.
+/// All that this version of Fanfare understands of a method's encoding.
 #[derive(Debug, Clone)]
 pub(super) struct Decoded {
     pub(super) format: Format,
@@ -21,7 +21,7 @@ pub(super) struct Decoded {
     pub(super) priority: i16,
     /// The parameters, as a struct with named fields.
     pub(super) root: Shape,
-    /// What a request returns.
+    /// What the method returns, if it is a request.
     pub(super) reply: Option<Shape>,
 }
 
@@ -35,7 +35,8 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Decoded, SchemaError> {
         _ => return Err(SchemaError::Malformed { at: 0, why: "it ends early" }),
     };
     let mut parser = Parser { bytes, at: 2, format };
-    let (family, name) = (parser.name()?, parser.name()?);
+    let family = parser.name()?;
+    let name = parser.name()?;
     let priority = i16::from_le_bytes([parser.byte()?, parser.byte()?]);
     let [reply] = parser.extensions([wire::REPLY])?;
     let reply = reply.map(|bytes| Parser { bytes, at: 0, format }.shape(1)).transpose()?;
@@ -51,9 +52,14 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Decoded, SchemaError> {
 }
 
 /// Refuses a name that occurs twice.
-pub(super) fn distinct<'a>(mut names: impl Iterator<Item = &'a str>) -> Result<(), SchemaError> {
+pub(super) fn check_distinct<'a>(names: impl Iterator<Item = &'a str>) -> Result<(), SchemaError> {
     let mut seen = HashSet::new();
-    names.find(|name| !seen.insert(*name)).map_or(Ok(()), |name| Err(SchemaError::DuplicateName(name.into())))
+    for name in names {
+        if !seen.insert(name) {
+            return Err(SchemaError::DuplicateName(name.into()));
+        }
+    }
+    Ok(())
 }
 
 fn unsupported(what: &'static str, number: impl Into<u32>) -> SchemaError {
@@ -62,7 +68,9 @@ fn unsupported(what: &'static str, number: impl Into<u32>) -> SchemaError {
 
 struct Parser<'a> {
     bytes: &'a [u8],
+    /// How many bytes have been parsed.
     at: usize,
+    /// The format that the encoding declares, by which its shapes are laid out.
     format: Format,
 }
 
@@ -81,32 +89,35 @@ impl<'a> Parser<'a> {
         Ok(self.take(1)?[0])
     }
 
+    /// Parses a varint: seven bits a byte, the lowest first, with the top bit set in every byte but the last.
     fn number(&mut self) -> Result<u32, SchemaError> {
         let mut number = 0u64;
         for shift in (0..35).step_by(7) {
             let byte = self.byte()?;
             number |= u64::from(byte & 0x7f) << shift;
-            if let (0..0x80, Ok(number)) = (byte, u32::try_from(number)) {
+            let is_last = byte < 0x80;
+            if is_last && let Ok(number) = u32::try_from(number) {
                 return Ok(number);
             }
         }
         Err(self.malformed("a number is over 32 bits"))
     }
 
-    fn counted(&mut self) -> Result<&'a [u8], SchemaError> {
+    /// Parses a length, and returns that many bytes.
+    fn length_prefixed(&mut self) -> Result<&'a [u8], SchemaError> {
         let len = self.number()?;
         self.take(len as usize)
     }
 
     fn name(&mut self) -> Result<Box<str>, SchemaError> {
-        match str::from_utf8(self.counted()?) {
+        match str::from_utf8(self.length_prefixed()?) {
             // Names end up in notices, and so on terminals.
             Ok(name) if !name.contains(char::is_control) => Ok(name.into()),
             _ => Err(self.malformed("a name is not printable UTF-8")),
         }
     }
 
-    /// The contents of the `known` extensions that are there.
+    /// Parses a list of extensions, and returns the content of each of the `known` ones that is in it.
     fn extensions<const N: usize>(&mut self, known: [u32; N]) -> Result<[Option<&'a [u8]>; N], SchemaError> {
         let mut found = [None; N];
         for _ in 0..self.number()? {
@@ -114,19 +125,18 @@ impl<'a> Parser<'a> {
             if wire::is_critical(extension) {
                 return Err(unsupported("extension", extension));
             }
-            let content = self.counted()?;
-            found
-                .iter_mut()
-                .zip(known)
-                .filter(|(_, id)| *id == extension)
-                .for_each(|(slot, _)| *slot = Some(content));
+            let content = self.length_prefixed()?;
+            if let Some(index) = known.iter().position(|&id| id == extension) {
+                found[index] = Some(content);
+            }
         }
         Ok(found)
     }
 
     /// Parses a record whose fields are inside `depth` levels.
     fn record(&mut self, depth: usize) -> Result<Record, SchemaError> {
-        let (code, count) = (self.byte()?, self.number()?);
+        let code = self.byte()?;
+        let count = self.number()?;
         let styles = [Style::Unit, Style::Newtype, Style::Tuple, Style::Named];
         let style = *styles.get(usize::from(code)).ok_or(unsupported("record style", code))?;
         if matches!((style, count), (Style::Unit, 1..) | (Style::Newtype, 0 | 2..)) {
@@ -148,14 +158,16 @@ impl<'a> Parser<'a> {
             });
         }
         if style == Style::Named {
-            distinct(fields.iter().map(|field| &*field.name))?;
+            check_distinct(fields.iter().map(|field| &*field.name))?;
         }
         fields.shrink_to_fit();
         Ok(Record { style, fields })
     }
 
-    /// Parses a type that is inside `depth` levels. Levels are counted so that what is read by a schema
-    /// is never a `Value` that nests too deep: a map or an enum can be two.
+    /// Parses a type that is inside `depth` levels.
+    ///
+    /// An event that is read by the schema must not become a `Value` that nests too deep. So a duration counts as a
+    /// level, because it is read as a map, and a map or an enum counts as two, because it can be read as two.
     fn shape(&mut self, depth: usize) -> Result<Shape, SchemaError> {
         if depth > limits::NESTING {
             return Err(SchemaError::TooDeep);
@@ -169,8 +181,10 @@ impl<'a> Parser<'a> {
             wire::LIST => Kind::List(self.shape(depth + 1)?.into()),
             wire::ARRAY => Kind::Array(self.shape(depth + 1)?.into(), self.number()? as usize),
             wire::MAP => {
-                let (key, value) = (self.shape(depth + 2)?, self.shape(depth + 2)?);
-                Kind::Map(Map { node: NodeLayout::new(&key, &value, self.format), key, value }.into())
+                let key = self.shape(depth + 2)?;
+                let value = self.shape(depth + 2)?;
+                let node = NodeLayout::new(&key, &value, self.format);
+                Kind::Map(Box::new(Map { key, value, node }))
             }
             wire::STRUCT => Kind::Struct { name: self.name()?, record: self.record(depth + 1)? },
             wire::ENUM => Kind::Enum { name: self.name()?, variants: self.variants(depth + 2)? },
@@ -179,10 +193,12 @@ impl<'a> Parser<'a> {
         Shape::new(kind, self.format)
     }
 
+    /// Parses the variants of an enum, and sorts them by tag so that a cursor can search them.
     fn variants(&mut self, depth: usize) -> Result<Vec<Variant>, SchemaError> {
         let mut variants = Vec::new();
         for _ in 0..self.number()? {
-            let (name, tag) = (self.name()?, self.byte()?);
+            let name = self.name()?;
+            let tag = self.byte()?;
             self.extensions([])?;
             variants.push(Variant { name, tag, record: self.record(depth)? });
         }
@@ -190,7 +206,7 @@ impl<'a> Parser<'a> {
         if variants.is_empty() || variants.windows(2).any(|pair| pair[0].tag == pair[1].tag) {
             return Err(self.malformed("an enum has no variants, or two with one tag"));
         }
-        distinct(variants.iter().map(|variant| &*variant.name))?;
+        check_distinct(variants.iter().map(|variant| &*variant.name))?;
         variants.shrink_to_fit();
         Ok(variants)
     }

@@ -1,4 +1,6 @@
 //! The constant descriptions of types and methods that the macros emit.
+//!
+//! They are built at compile time, so the functions here are `const`, and loop with `while`.
 
 /// A type that holds no other, and no pointer. The discriminant is its code in the encoding.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -84,12 +86,20 @@ impl Record {
         Self { style: if fields.len() == 1 { Style::Newtype } else { Style::Tuple }, fields }
     }
 
-    const fn is_hollow(&self) -> bool {
-        let mut at = 0;
-        while at < self.fields.len() && !self.fields[at].ty.hollow {
-            at += 1;
+    /// The elements of one of Rust's own tuples. Unlike a struct, a tuple of one element is not a newtype.
+    pub(in crate::data) const fn tuple(fields: &'static [Field]) -> Self {
+        Self { style: Style::Tuple, fields }
+    }
+
+    const fn has_zero_sized_elements(&self) -> bool {
+        let mut index = 0;
+        while index < self.fields.len() {
+            if self.fields[index].ty.has_zero_sized_elements {
+                return true;
+            }
+            index += 1;
         }
-        at < self.fields.len()
+        false
     }
 }
 
@@ -98,56 +108,67 @@ impl Record {
 pub struct Variant {
     /// Its name in the schema.
     pub name: &'static str,
-    /// Its explicit discriminant. Without one it follows the variant before.
+    /// Its explicit discriminant. Without one, the tag is that of the variant before, plus one.
     pub tag: Option<u8>,
     /// Its payload.
     pub record: Record,
 }
 
+/// The kind of a type, with the descriptions of its parts.
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Form {
+pub(in crate::data) enum Form {
     Scalar(Scalar),
     String,
     Duration,
     Option(&'static Description),
     Box(&'static Description),
     List(&'static Description),
-    Array(&'static Description, usize),
-    Map(&'static Description, &'static Description),
-    Struct(&'static str, Record),
-    Enum(&'static str, &'static [Variant]),
+    Array { item: &'static Description, len: usize },
+    Map { key: &'static Description, value: &'static Description },
+    Struct { name: &'static str, record: Record },
+    Enum { name: &'static str, variants: &'static [Variant] },
 }
 
 /// The structure of one type. Being a constant, it cannot be recursive.
 #[derive(Debug, Clone, Copy)]
 pub struct Description {
-    pub(super) form: Form,
-    pub(super) hollow: bool,
+    pub(in crate::data) form: Form,
+    /// Whether the type holds a collection of zero-sized elements. A schema with one is refused, and this flag lets the
+    /// macros say so at compile time.
+    pub(in crate::data) has_zero_sized_elements: bool,
 }
 
 impl Description {
     /// Describes a struct.
     pub const fn structure(name: &'static str, record: Record) -> Self {
-        Self { form: Form::Struct(name, record), hollow: record.is_hollow() }
+        Self {
+            form: Form::Struct { name, record },
+            has_zero_sized_elements: record.has_zero_sized_elements(),
+        }
     }
 
     /// Describes an enum.
     pub const fn enumeration(name: &'static str, variants: &'static [Variant]) -> Self {
-        let mut at = 0;
-        while at < variants.len() && !variants[at].record.is_hollow() {
-            at += 1;
+        let mut has_zero_sized_elements = false;
+        let mut index = 0;
+        while index < variants.len() {
+            if variants[index].record.has_zero_sized_elements() {
+                has_zero_sized_elements = true;
+            }
+            index += 1;
         }
-        Self { form: Form::Enum(name, variants), hollow: at < variants.len() }
+        Self { form: Form::Enum { name, variants }, has_zero_sized_elements }
     }
 
-    /// Says that any collection of zero-sized elements in the type was reported where it is declared.
+    /// Marks a type whose own declaration reports any collection of zero-sized elements, so that the types and methods
+    /// that use it do not report the same mistake again.
     pub const fn checked(self) -> Self {
-        Self { hollow: false, ..self }
+        Self { has_zero_sized_elements: false, ..self }
     }
 
     /// Whether the type holds a collection of zero-sized elements, however deep.
     pub const fn is_hollow(&self) -> bool {
-        self.hollow
+        self.has_zero_sized_elements
     }
 }
 
@@ -158,15 +179,10 @@ pub struct Signature {
     pub name: &'static str,
     /// The priority of its events.
     pub priority: i16,
-    /// Its parameters, less any `&Meta`.
+    /// Its parameters, without any `&Meta`.
     pub parameters: &'static [Field],
     /// What it returns, if it is a request.
     pub reply: Option<&'static Description>,
     /// The layout that the compiler gave to the archive of its parameters.
     pub layout: std::alloc::Layout,
-}
-
-/// The archive of a type's default.
-pub fn archived_default<T: super::Data + Default>() -> Vec<u8> {
-    crate::data::codec::archive_bytes(&T::default()).to_vec()
 }

@@ -11,6 +11,7 @@ use super::shape::{Kind, Record, Shape, Variant};
 pub struct Mismatch {
     method: String,
     path: String,
+    /// The difference in words, as in "it exists here but not there".
     how: String,
 }
 
@@ -40,35 +41,37 @@ impl std::error::Error for Mismatch {}
 
 /// What counts as a difference.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Rule {
+pub(super) enum Strictness {
+    /// Any difference in layout or in the names of fields and variants. Without one, events are read in place.
     Exact,
     /// Named fields may be added and reordered, and may be missing if they have a value to fall back on.
     Adaptable,
 }
 
-pub(super) fn difference(ours: &Decoded, theirs: &Decoded, rule: Rule) -> Option<Mismatch> {
-    let Found { path, how } = if (&ours.family, &ours.name) != (&theirs.family, &theirs.name) {
-        Found::new(format!("it is `{}.{}` there", theirs.family, theirs.name))
+/// The first difference between the consumer's schema, `ours`, and the supplier's, `theirs`.
+pub(super) fn difference(ours: &Decoded, theirs: &Decoded, strictness: Strictness) -> Option<Mismatch> {
+    let Difference { path, how } = if (&ours.family, &ours.name) != (&theirs.family, &theirs.name) {
+        Difference::new(format!("it is `{}.{}` there", theirs.family, theirs.name))
     } else if ours.format != theirs.format {
-        Found::new(format!(
+        Difference::new(format!(
             "rkyv's format is {} here and {} there; build both with the same rkyv features",
             ours.format, theirs.format
         ))
     } else {
-        shapes(&ours.root, &theirs.root, rule)
-            .or_else(|| replies(ours.reply.as_ref(), theirs.reply.as_ref()))?
+        compare_shapes(&ours.root, &theirs.root, strictness)
+            .or_else(|| compare_replies(ours.reply.as_ref(), theirs.reply.as_ref()))?
     };
     let path = path.strip_prefix('.').unwrap_or(&path).to_owned();
     Some(Mismatch { method: format!("{}.{}", ours.family, ours.name), path, how })
 }
 
-/// A difference, whose path grows at the front on the way out of the recursion.
-struct Found {
+/// A difference. Its path starts empty, and grows at the front on the way out of the recursion.
+struct Difference {
     path: String,
     how: String,
 }
 
-impl Found {
+impl Difference {
     fn new(how: impl Into<String>) -> Self {
         Self { path: String::new(), how: how.into() }
     }
@@ -77,12 +80,14 @@ impl Found {
         Self::new(format!("it is {ours} here and {theirs} there"))
     }
 
+    /// Puts `step`, such as `[]`, at the front of the path.
     fn inside(mut self, step: &str) -> Self {
         self.path.insert_str(0, step);
         self
     }
 
-    fn at(self, member: impl fmt::Display) -> Self {
+    /// Puts the name or the position of a field or a variant at the front of the path.
+    fn in_member(self, member: impl fmt::Display) -> Self {
         self.inside(&format!(".{member}"))
     }
 }
@@ -90,81 +95,109 @@ impl Found {
 const ONLY_HERE: &str = "it exists here but not there";
 const ONLY_THERE: &str = "it exists there but not here";
 
-fn replies(ours: Option<&Shape>, theirs: Option<&Shape>) -> Option<Found> {
+/// Replies are never adapted, so they must be the same at either strictness.
+fn compare_replies(ours: Option<&Shape>, theirs: Option<&Shape>) -> Option<Difference> {
     match (ours, theirs) {
         (None, None) => None,
-        (Some(ours), Some(theirs)) => Some(shapes(ours, theirs, Rule::Exact)?.inside("reply")),
-        (Some(_), None) => Some(Found::between("a request", "a plain event")),
-        (None, Some(_)) => Some(Found::between("a plain event", "a request")),
+        (Some(ours), Some(theirs)) => Some(compare_shapes(ours, theirs, Strictness::Exact)?.inside("reply")),
+        (Some(_), None) => Some(Difference::between("a request", "a plain event")),
+        (None, Some(_)) => Some(Difference::between("a plain event", "a request")),
     }
 }
 
-fn shapes(ours: &Shape, theirs: &Shape, rule: Rule) -> Option<Found> {
+fn compare_shapes(ours: &Shape, theirs: &Shape, strictness: Strictness) -> Option<Difference> {
     match (&ours.kind, &theirs.kind) {
         (Kind::Scalar(a), Kind::Scalar(b)) if a == b => None,
         (Kind::String, Kind::String) | (Kind::Duration, Kind::Duration) => None,
-        (Kind::Option(a), Kind::Option(b)) | (Kind::Box(a), Kind::Box(b)) => shapes(a, b, rule),
-        (Kind::List(a), Kind::List(b)) => Some(shapes(a, b, rule)?.inside("[]")),
-        (Kind::Array(a, m), Kind::Array(b, n)) if m == n => Some(shapes(a, b, rule)?.inside("[]")),
-        (Kind::Map(a), Kind::Map(b)) => match shapes(&a.key, &b.key, Rule::Exact) {
+        (Kind::Option(a), Kind::Option(b)) | (Kind::Box(a), Kind::Box(b)) => compare_shapes(a, b, strictness),
+        (Kind::List(a), Kind::List(b)) => Some(compare_shapes(a, b, strictness)?.inside("[]")),
+        (Kind::Array(a, m), Kind::Array(b, n)) if m == n => {
+            Some(compare_shapes(a, b, strictness)?.inside("[]"))
+        }
+        // An adapted key could sort otherwise than the original, which would break the map's tree.
+        (Kind::Map(a), Kind::Map(b)) => match compare_shapes(&a.key, &b.key, Strictness::Exact) {
             Some(found) => Some(found.inside("[key]")),
-            None => Some(shapes(&a.value, &b.value, rule)?.inside("[]")),
+            None => Some(compare_shapes(&a.value, &b.value, strictness)?.inside("[]")),
         },
-        (Kind::Struct { record: a, .. }, Kind::Struct { record: b, .. }) => records(a, b, rule),
-        (Kind::Enum { variants: a, .. }, Kind::Enum { variants: b, .. }) => variants(a, b, rule),
-        _ => Some(Found::between(format_args!("`{ours}`"), format_args!("`{theirs}`"))),
+        (Kind::Struct { record: a, .. }, Kind::Struct { record: b, .. }) => compare_records(a, b, strictness),
+        (Kind::Enum { variants: a, .. }, Kind::Enum { variants: b, .. }) => {
+            compare_variants(a, b, strictness)
+        }
+        _ => Some(Difference::between(format_args!("`{ours}`"), format_args!("`{theirs}`"))),
     }
 }
 
-fn records(ours: &Record, theirs: &Record, rule: Rule) -> Option<Found> {
+fn compare_records(ours: &Record, theirs: &Record, strictness: Strictness) -> Option<Difference> {
     if ours.style != theirs.style {
-        return Some(Found::between(ours, theirs));
+        return Some(Difference::between(ours, theirs));
     }
-    let named = ours.style == Style::Named;
-    if named && rule == Rule::Adaptable {
-        return ours.fields.iter().enumerate().find_map(|(index, field)| {
-            let found = match theirs.counterpart(field, index) {
-                Some(sent) => shapes(&field.shape, &sent.shape, rule)?,
-                None if field.default.is_some() || matches!(field.shape.kind, Kind::Option(_)) => {
-                    return None;
-                }
-                None => {
-                    Found::new(format!("{ONLY_HERE}; make it an `Option`, or mark it `#[fanfare(default)]`"))
-                }
-            };
-            Some(found.at(&field.name))
-        });
+    if ours.style == Style::Named && strictness == Strictness::Adaptable {
+        compare_fields_by_name(ours, theirs)
+    } else {
+        compare_fields_by_position(ours, theirs, strictness)
     }
-    let has = |record: &Record, name: &str| named && record.fields.iter().any(|field| *field.name == *name);
-    (0..ours.fields.len().max(theirs.fields.len())).find_map(|index| {
-        let (field, found) = match (ours.fields.get(index), theirs.fields.get(index)) {
-            (Some(a), Some(b)) if a.name == b.name => (a, shapes(&a.shape, &b.shape, rule)?),
-            (Some(a), Some(b)) => match (has(theirs, &a.name), has(ours, &b.name)) {
-                (false, true) => (a, Found::new(ONLY_HERE)),
-                (true, false) => (b, Found::new(ONLY_THERE)),
-                _ => (a, Found::new(format!("`{}` is in its place there", b.name))),
-            },
-            (Some(a), None) => (a, Found::new(ONLY_HERE)),
-            (None, b) => (b?, Found::new(ONLY_THERE)),
-        };
-        Some(if named { found.at(&field.name) } else { found.at(index) })
-    })
 }
 
-fn variants(ours: &[Variant], theirs: &[Variant], rule: Rule) -> Option<Found> {
+/// Finds the first of our fields that can be filled neither from a field of theirs nor by a fallback.
+fn compare_fields_by_name(ours: &Record, theirs: &Record) -> Option<Difference> {
+    for (index, field) in ours.fields.iter().enumerate() {
+        let has_fallback = field.default.is_some() || matches!(field.shape.kind, Kind::Option(_));
+        let found = match theirs.counterpart(field, index) {
+            Some(sent) => compare_shapes(&field.shape, &sent.shape, Strictness::Adaptable),
+            None if has_fallback => None,
+            None => Some(Difference::new(format!(
+                "{ONLY_HERE}; make it an `Option`, or mark it `#[fanfare(default)]`"
+            ))),
+        };
+        if let Some(found) = found {
+            return Some(found.in_member(&field.name));
+        }
+    }
+    None
+}
+
+/// Finds the first position at which two records of the same style have different fields.
+fn compare_fields_by_position(ours: &Record, theirs: &Record, strictness: Strictness) -> Option<Difference> {
+    for index in 0..ours.fields.len().max(theirs.fields.len()) {
+        let (field, found) = match (ours.fields.get(index), theirs.fields.get(index)) {
+            (Some(a), Some(b)) if a.name == b.name => match compare_shapes(&a.shape, &b.shape, strictness) {
+                Some(found) => (a, found),
+                None => continue,
+            },
+            // The names differ. If only one of them is missing from the other record, that field is the cause.
+            (Some(a), Some(b)) => match (theirs.field(&a.name), ours.field(&b.name)) {
+                (None, Some(_)) => (a, Difference::new(ONLY_HERE)),
+                (Some(_), None) => (b, Difference::new(ONLY_THERE)),
+                _ => (a, Difference::new(format!("`{}` is in its place there", b.name))),
+            },
+            (Some(a), None) => (a, Difference::new(ONLY_HERE)),
+            (None, Some(b)) => (b, Difference::new(ONLY_THERE)),
+            (None, None) => break,
+        };
+        let is_named = ours.style == Style::Named;
+        return Some(if is_named { found.in_member(&field.name) } else { found.in_member(index) });
+    }
+    None
+}
+
+/// At either strictness, two enums must have the same variants with the same tags.
+fn compare_variants(ours: &[Variant], theirs: &[Variant], strictness: Strictness) -> Option<Difference> {
     if let Some(added) = theirs.iter().find(|b| ours.iter().all(|a| a.name != b.name)) {
-        return Some(Found::new(ONLY_THERE).at(&added.name));
+        return Some(Difference::new(ONLY_THERE).in_member(&added.name));
     }
     ours.iter().find_map(|a| {
         let found = match theirs.iter().find(|b| a.name == b.name) {
-            Some(b) if a.tag == b.tag => records(&a.record, &b.record, rule)?,
-            Some(b) => Found::between(format_args!("variant {}", a.tag), format_args!("variant {}", b.tag)),
-            None => Found::new(ONLY_HERE),
+            Some(b) if a.tag == b.tag => compare_records(&a.record, &b.record, strictness)?,
+            Some(b) => {
+                Difference::between(format_args!("variant {}", a.tag), format_args!("variant {}", b.tag))
+            }
+            None => Difference::new(ONLY_HERE),
         };
-        Some(found.at(&a.name))
+        Some(found.in_member(&a.name))
     })
 }
 
+/// The style of the record, in words.
 impl fmt::Display for Record {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.style {
@@ -190,7 +223,8 @@ impl fmt::Display for Shape {
             Kind::Map(map) => write!(f, "BTreeMap<{}, {}>", map.key, map.value),
             Kind::Struct { name, record } if name.is_empty() => {
                 let fields: Vec<_> = record.fields.iter().map(|field| field.shape.to_string()).collect();
-                write!(f, "({}{})", fields.join(", "), if fields.len() == 1 { "," } else { "" })
+                let trailing_comma = if fields.len() == 1 { "," } else { "" };
+                write!(f, "({}{trailing_comma})", fields.join(", "))
             }
             Kind::Struct { name, .. } => write!(f, "struct {name}"),
             Kind::Enum { name, .. } => write!(f, "enum {name}"),

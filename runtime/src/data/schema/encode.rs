@@ -3,23 +3,35 @@
 use super::description::{Description, Form, Record, Signature, Style};
 use super::format::Format;
 use super::{SchemaError, wire};
-use crate::limits;
+use crate::base::limits;
 
+/// Encodes the method `signature` of the interface `family`. Most limits are checked only when the result is decoded.
 pub(super) fn encode(family: &str, signature: &Signature) -> Result<Vec<u8>, SchemaError> {
     let mut out = Writer(vec![wire::VERSION, Format::local().to_byte()]);
     out.name(family);
     out.name(signature.name);
     out.0.extend(signature.priority.to_le_bytes());
-    let mut reply = Writer(Vec::new());
-    signature.reply.iter().try_for_each(|ty| reply.ty(ty))?;
-    out.extensions([(wire::REPLY, signature.reply.map(|_| reply.0))]);
+    let mut extensions = Vec::new();
+    if let Some(ty) = signature.reply {
+        let mut reply = Writer(Vec::new());
+        reply.ty(ty)?;
+        extensions.push(Extension { id: wire::REPLY, content: reply.0 });
+    }
+    out.extensions(&extensions);
     out.record(&Record::named(signature.parameters))?;
     Ok(out.0)
+}
+
+/// An optional part of a method, a field or a variant.
+struct Extension {
+    id: u32,
+    content: Vec<u8>,
 }
 
 struct Writer(Vec<u8>);
 
 impl Writer {
+    /// Writes a varint: seven bits a byte, the lowest first, with the top bit set in every byte but the last.
     fn number(&mut self, mut number: usize) {
         while number >= 0x80 {
             self.0.push(number as u8 | 0x80);
@@ -33,11 +45,10 @@ impl Writer {
         self.0.extend(name.as_bytes());
     }
 
-    /// Writes those that have a content.
-    fn extensions<const N: usize>(&mut self, extensions: [(u32, Option<Vec<u8>>); N]) {
-        self.number(extensions.iter().filter(|(_, content)| content.is_some()).count());
-        for (id, content) in extensions.into_iter().filter_map(|(id, content)| Some((id, content?))) {
-            self.number(id as usize);
+    fn extensions(&mut self, extensions: &[Extension]) {
+        self.number(extensions.len());
+        for Extension { id, content } in extensions {
+            self.number(*id as usize);
             self.number(content.len());
             self.0.extend(content);
         }
@@ -50,10 +61,14 @@ impl Writer {
             if record.style == Style::Named {
                 self.name(field.name);
             }
-            self.extensions([
-                (wire::KEY, field.key.then(Vec::new)),
-                (wire::DEFAULT, field.default.map(|make| make())),
-            ]);
+            let mut extensions = Vec::new();
+            if field.key {
+                extensions.push(Extension { id: wire::KEY, content: Vec::new() });
+            }
+            if let Some(archive_default) = field.default {
+                extensions.push(Extension { id: wire::DEFAULT, content: archive_default() });
+            }
+            self.extensions(&extensions);
             self.ty(field.ty)?;
         }
         Ok(())
@@ -68,33 +83,33 @@ impl Writer {
             Form::Scalar(scalar) => self.0.push(scalar as u8),
             Form::String => self.0.push(wire::STRING),
             Form::Duration => self.0.push(wire::DURATION),
-            Form::Option(some) => self.around(wire::OPTION, some)?,
-            Form::Box(inner) => self.around(wire::BOX, inner)?,
-            Form::List(item) => self.around(wire::LIST, item)?,
-            Form::Array(item, len) => {
-                self.around(wire::ARRAY, item)?;
+            Form::Option(some) => self.wrapper(wire::OPTION, some)?,
+            Form::Box(inner) => self.wrapper(wire::BOX, inner)?,
+            Form::List(item) => self.wrapper(wire::LIST, item)?,
+            Form::Array { item, len } => {
+                self.wrapper(wire::ARRAY, item)?;
                 self.number(len);
             }
-            Form::Map(key, value) => {
-                self.around(wire::MAP, key)?;
+            Form::Map { key, value } => {
+                self.wrapper(wire::MAP, key)?;
                 self.ty(value)?;
             }
-            Form::Struct(name, record) => {
+            Form::Struct { name, record } => {
                 self.0.push(wire::STRUCT);
                 self.name(name);
                 self.record(&record)?;
             }
-            Form::Enum(name, variants) => {
+            Form::Enum { name, variants } => {
                 self.0.push(wire::ENUM);
                 self.name(name);
                 self.number(variants.len());
-                let mut next = 0;
+                let mut next_tag = 0;
                 for variant in variants {
-                    let tag = variant.tag.unwrap_or(next);
-                    next = tag.wrapping_add(1);
+                    let tag = variant.tag.unwrap_or(next_tag);
+                    next_tag = tag.wrapping_add(1);
                     self.name(variant.name);
                     self.0.push(tag);
-                    self.extensions([]);
+                    self.extensions(&[]);
                     self.record(&variant.record)?;
                 }
             }
@@ -102,7 +117,8 @@ impl Writer {
         Ok(())
     }
 
-    fn around(&mut self, code: u8, inner: &Description) -> Result<(), SchemaError> {
+    /// Writes the `code` of a type that holds another, and then that `inner` type.
+    fn wrapper(&mut self, code: u8, inner: &Description) -> Result<(), SchemaError> {
         self.0.push(code);
         self.ty(inner)
     }

@@ -1,6 +1,6 @@
 //! Why a schema, or an event read by one, is refused.
 
-use crate::limits::{NESTING, SCHEMA_BYTES};
+use crate::base::limits::{NESTING, SCHEMA_BYTES};
 
 /// Why a schema is refused.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -12,7 +12,7 @@ pub enum SchemaError {
     /// Its types nest deeper than [`NESTING`].
     #[error("the schema nests deeper than the limit of {NESTING} levels; flatten its types")]
     TooDeep,
-    /// It has a collection whose elements take no bytes, so that a few bytes could claim billions.
+    /// It has a collection whose elements take no bytes, with which a tiny event could claim billions of elements.
     #[error("the schema has a collection of zero-sized elements; send a count instead")]
     ZeroSizedElements,
     /// One of its types could never fit in an event.
@@ -71,7 +71,7 @@ pub enum ReadError {
         at: usize,
     },
     /// Pointers nest deeper than any real event's.
-    #[error("the event's pointers nest deeper than {}", super::POINTER_DEPTH)]
+    #[error("the event's pointers nest deeper than {}", super::MAX_POINTER_DEPTH)]
     TooDeep,
     /// The work or the memory to read it is out of proportion to its size.
     #[error("reading the event would take more than its budget of {0} steps or bytes")]

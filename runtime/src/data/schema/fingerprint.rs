@@ -4,13 +4,19 @@ use super::decode::Decoded;
 use super::shape::{Kind, Record, Shape};
 use super::wire;
 
+const FNV_OFFSET_BASIS: u64 = 0xcbf2_9ce4_8422_2325;
+const FNV_PRIME: u64 = 0x100_0000_01b3;
+
+/// Hashes `method`, leaving out its priority, its keys, its defaults and the names of its types.
 pub(super) fn fingerprint(method: &Decoded) -> u64 {
-    let mut hash = Fnv(0xcbf2_9ce4_8422_2325);
+    let mut hash = Fnv(FNV_OFFSET_BASIS);
     hash.byte(method.format.to_byte());
     hash.name(&method.family);
     hash.name(&method.name);
     hash.shape(&method.root);
-    method.reply.iter().for_each(|reply| hash.shape(reply));
+    if let Some(reply) = &method.reply {
+        hash.shape(reply);
+    }
     hash.0
 }
 
@@ -20,16 +26,22 @@ struct Fnv(u64);
 
 impl Fnv {
     fn byte(&mut self, byte: u8) {
-        self.0 = (self.0 ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+        self.0 = (self.0 ^ u64::from(byte)).wrapping_mul(FNV_PRIME);
+    }
+
+    fn bytes(&mut self, bytes: &[u8]) {
+        for &byte in bytes {
+            self.byte(byte);
+        }
     }
 
     fn count(&mut self, count: usize) {
-        (count as u32).to_le_bytes().into_iter().for_each(|byte| self.byte(byte));
+        self.bytes(&(count as u32).to_le_bytes());
     }
 
     fn name(&mut self, name: &str) {
         self.count(name.len());
-        name.bytes().for_each(|byte| self.byte(byte));
+        self.bytes(name.as_bytes());
     }
 
     fn record(&mut self, record: &Record) {
@@ -41,7 +53,7 @@ impl Fnv {
         }
     }
 
-    fn around(&mut self, code: u8, inner: &Shape) {
+    fn wrapper(&mut self, code: u8, inner: &Shape) {
         self.byte(code);
         self.shape(inner);
     }
@@ -51,15 +63,15 @@ impl Fnv {
             Kind::Scalar(scalar) => self.byte(*scalar as u8),
             Kind::String => self.byte(wire::STRING),
             Kind::Duration => self.byte(wire::DURATION),
-            Kind::Option(some) => self.around(wire::OPTION, some),
-            Kind::Box(inner) => self.around(wire::BOX, inner),
-            Kind::List(item) => self.around(wire::LIST, item),
+            Kind::Option(some) => self.wrapper(wire::OPTION, some),
+            Kind::Box(inner) => self.wrapper(wire::BOX, inner),
+            Kind::List(item) => self.wrapper(wire::LIST, item),
             Kind::Array(item, len) => {
-                self.around(wire::ARRAY, item);
+                self.wrapper(wire::ARRAY, item);
                 self.count(*len);
             }
             Kind::Map(map) => {
-                self.around(wire::MAP, &map.key);
+                self.wrapper(wire::MAP, &map.key);
                 self.shape(&map.value);
             }
             Kind::Struct { record, .. } => {

@@ -1,16 +1,16 @@
 //! The schema of one method.
 
 use super::cursor::{Archive, Cursor};
-use super::decode::{Decoded, decode, distinct};
+use super::decode::{Decoded, check_distinct, decode};
 use super::description::{Signature, Style};
-use super::difference::Rule;
+use super::difference::Strictness;
 use super::shape::{Kind, Record, Shape};
-use super::{Mismatch, ReadError, SchemaError, check, difference, encode, fingerprint, read};
-use crate::Fields;
+use super::{Mismatch, ReadError, SchemaError, adapt, check, difference, encode, fingerprint, read};
+use crate::data::value::Fields;
 
 /// Everything needed to recognise and read the events of one method, without its Rust types.
 ///
-/// Two are equal if they were declared alike in every respect, priority and type names included.
+/// Two methods are equal if they were declared alike in every respect, priority and type names included.
 #[derive(Debug, Clone)]
 pub struct Method {
     decoded: Decoded,
@@ -30,17 +30,21 @@ impl Eq for Method {}
 impl Method {
     /// Builds the schemas of an interface's methods, in order.
     pub fn declare(family: &str, signatures: &[Signature]) -> Result<Vec<Self>, SchemaError> {
-        distinct(signatures.iter().map(|signature| signature.name))?;
-        let declare = |signature: &Signature| {
-            let name = || format!("{family}.{}", signature.name);
-            let method = encode::encode(family, signature)
-                .and_then(|encoded| Self::decode(&encoded))
-                .map_err(|cause| SchemaError::InMethod { method: name(), cause: cause.into() })?;
-            let (root, real) = (method.root(), signature.layout);
-            let agrees = (root.size, root.align) == (real.size(), real.align());
-            agrees.then_some(method).ok_or_else(|| SchemaError::UnknownLayout(name()))
-        };
-        signatures.iter().map(declare).collect()
+        check_distinct(signatures.iter().map(|signature| signature.name))?;
+        signatures.iter().map(|signature| Self::declare_one(family, signature)).collect()
+    }
+
+    fn declare_one(family: &str, signature: &Signature) -> Result<Self, SchemaError> {
+        let full_name = || format!("{family}.{}", signature.name);
+        let method = encode::encode(family, signature)
+            .and_then(|encoded| Self::decode(&encoded))
+            .map_err(|cause| SchemaError::InMethod { method: full_name(), cause: cause.into() })?;
+        // If the compiler disagrees with the computed layout, then rkyv does not archive as `shape` assumes.
+        let root = method.root();
+        if root.size != signature.layout.size() || root.align != signature.layout.align() {
+            return Err(SchemaError::UnknownLayout(full_name()));
+        }
+        Ok(method)
     }
 
     /// Parses what [`encode`](Self::encode) wrote. The bytes need not be trusted.
@@ -84,36 +88,32 @@ impl Method {
     /// A mark counts only where every event has that field once: not inside an enum, an option or a
     /// collection.
     pub fn keys(&self) -> Vec<String> {
-        let name = |path: &Vec<(usize, &str)>| {
-            let steps =
-                path.iter().map(|&(at, name)| if name.is_empty() { at.to_string() } else { name.to_owned() });
-            steps.collect::<Vec<_>>().join(".")
-        };
-        key_paths(self.root()).iter().map(name).collect()
+        let dotted = |path: &Vec<Step<'_>>| path.iter().map(Step::text).collect::<Vec<_>>().join(".");
+        key_paths(self.root()).iter().map(dotted).collect()
     }
 
-    /// The same paths, with each step as a position.
+    /// The paths of [`keys`](Self::keys), with each step as the position of a field in its record.
     pub(crate) fn key_positions(&self) -> Vec<Vec<usize>> {
-        key_paths(self.root()).iter().map(|path| path.iter().map(|(at, _)| *at).collect()).collect()
+        key_paths(self.root()).iter().map(|path| path.iter().map(|step| step.position).collect()).collect()
     }
 
     /// Why events of `theirs` cannot be read in place as this method, or `None` if they can.
     pub fn difference(&self, theirs: &Self) -> Option<Mismatch> {
-        difference::difference(&self.decoded, &theirs.decoded, Rule::Exact)
+        difference::difference(&self.decoded, &theirs.decoded, Strictness::Exact)
     }
 
-    /// Why they cannot even be [adapted](Self::adapt) to it.
+    /// Why events of `theirs` cannot even be [adapted](Self::adapt) to this method, or `None` if they can.
     pub fn conflict(&self, theirs: &Self) -> Option<Mismatch> {
-        difference::difference(&self.decoded, &theirs.decoded, Rule::Adaptable)
+        difference::difference(&self.decoded, &theirs.decoded, Strictness::Adaptable)
     }
 
     /// Checks an event of `theirs`, which has no conflict with this method, and rewrites it into `out`.
     pub fn adapt(&self, theirs: &Self, bytes: &[u8], out: &mut Vec<u8>) -> Result<(), ReadError> {
         theirs.check(bytes)?;
-        super::adapt::adapt(theirs.cursor(bytes)?, self.root(), out)
+        adapt::adapt(theirs.cursor(bytes)?, self.root(), out)
     }
 
-    /// What it returns, if it is a request.
+    /// What the method returns, if it is a request.
     pub(crate) fn reply(&self) -> Option<&Shape> {
         self.decoded.reply.as_ref()
     }
@@ -125,7 +125,7 @@ impl Method {
         }
     }
 
-    /// Checks an event by the rules of rkyv's validator, without allocating. It need not be aligned.
+    /// Checks an event by the rules of rkyv's validator, without allocating. `bytes` need not be aligned.
     pub fn check(&self, bytes: &[u8]) -> Result<(), ReadError> {
         check::check(self.cursor(bytes)?)
     }
@@ -137,9 +137,9 @@ impl Method {
         read::read_fields(root)
     }
 
-    /// Whether its numbers are little-endian and its pointers have 32 bits.
+    /// Whether the method's events have little-endian numbers and 32-bit pointers, as with rkyv's default features.
     pub(crate) fn has_default_format(&self) -> bool {
-        !self.decoded.format.big_endian && self.decoded.format.word == 4
+        !self.decoded.format.big_endian && self.decoded.format.pointer_size == 4
     }
 
     /// The parameters, as a struct with named fields.
@@ -150,23 +150,42 @@ impl Method {
     /// A cursor on the parameters of an event, which need not have been checked.
     #[inline]
     pub(crate) fn cursor<'a>(&'a self, bytes: &'a [u8]) -> Result<Cursor<'a>, ReadError> {
+        // rkyv writes the root last.
         let at = bytes.len().checked_sub(self.root().size).ok_or(ReadError::Misplaced(0))?;
         Ok(Cursor { archive: Archive { bytes, format: self.decoded.format }, shape: self.root(), at })
     }
 }
 
-/// The position and the name of each step to each key in `shape`.
-fn key_paths(shape: &Shape) -> Vec<Vec<(usize, &str)>> {
+/// One field on the path to a key.
+struct Step<'a> {
+    position: usize,
+    /// Empty for the field of a tuple.
+    name: &'a str,
+}
+
+impl Step<'_> {
+    fn text(&self) -> String {
+        if self.name.is_empty() { self.position.to_string() } else { self.name.to_owned() }
+    }
+}
+
+/// The path to each key in `shape`. Boxes and newtypes stand for their content, and add no step.
+fn key_paths(shape: &Shape) -> Vec<Vec<Step<'_>>> {
     let record = match &shape.kind {
         Kind::Box(inner) => return key_paths(inner),
         Kind::Struct { record, .. } => record,
         _ => return Vec::new(),
     };
     let mut paths = Vec::new();
-    for (at, field) in record.fields.iter().enumerate() {
-        let step = (record.style != Style::Newtype).then_some((at, &*field.name));
-        let inner = if field.key { vec![Vec::new()] } else { key_paths(&field.shape) };
-        paths.extend(inner.into_iter().map(|rest| step.into_iter().chain(rest).collect::<Vec<_>>()));
+    for (position, field) in record.fields.iter().enumerate() {
+        // A marked field is a key as a whole, whatever is marked inside it.
+        let paths_within = if field.key { vec![Vec::new()] } else { key_paths(&field.shape) };
+        for mut path in paths_within {
+            if record.style != Style::Newtype {
+                path.insert(0, Step { position, name: &field.name });
+            }
+            paths.push(path);
+        }
     }
     paths
 }

@@ -1,13 +1,31 @@
 //! Describes the archived layout of each method, and reads events by that description alone.
 //!
-//! The macros emit a constant description of each type. It is encoded, and a [`Method`] is always
-//! decoded from that encoding, so local schemas and a peer's pass the same checks. Offsets are computed
-//! from the structure and rkyv's format and never travel, so they cannot be inconsistent.
+//! The macros emit a constant description of each type. That description is encoded, and a [`Method`] is always
+//! decoded from the encoding, so this program's schemas and a peer's pass the same checks. Offsets never travel: they
+//! are computed from the structure and from rkyv's format, so they cannot be inconsistent.
+//!
+//! From a declaration to a `Method`:
+//!
+//! - `description` has the constants that the macros emit.
+//! - `encode` writes a description as bytes, `decode` parses such bytes, and `wire` has the codes that both use.
+//! - `shape` is the result of decoding: a type with its size and offsets, which depend on rkyv's `format`.
+//! - `method` has [`Method`], through which other modules use the rest, and `error` has its errors.
+//!
+//! Using a schema:
+//!
+//! - `difference` compares two versions of a method, and `fingerprint` hashes what is compared.
+//! - `source` prints schemas as Rust.
+//!
+//! Reading an event by its schema:
+//!
+//! - `cursor` loads one value in place, and `tree` walks a map.
+//! - `check` validates a whole event.
+//! - `read` copies an event out as dynamic values.
+//! - `adapt` rewrites an event for another version of its method.
 
 mod adapt;
 mod check;
 mod cursor;
-mod data;
 mod decode;
 pub mod description;
 mod difference;
@@ -22,9 +40,8 @@ mod source;
 mod tree;
 mod wire;
 
-pub(crate) use check::POINTER_DEPTH;
+pub(super) use check::MAX_POINTER_DEPTH;
 pub(crate) use cursor::{Cursor, Items, View};
-pub use data::{Archived, Data};
 pub use difference::Mismatch;
 pub use error::{ReadError, SchemaError};
 pub use method::Method;
@@ -32,3 +49,5 @@ pub(crate) use read::widen;
 pub(crate) use shape::{Kind, Record, Shape, Variant};
 pub(crate) use source::to_rust;
 pub(crate) use tree::Tree;
+
+pub use super::codec::{Archived, Data};

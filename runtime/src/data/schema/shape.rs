@@ -6,10 +6,10 @@ use super::SchemaError;
 use super::description::{Scalar, Style};
 use super::format::Format;
 use super::tree::NodeLayout;
-use crate::limits;
+use crate::base::limits;
 
 /// No type is larger than an event. This also keeps all arithmetic on sizes far from overflow.
-const LARGEST: usize = limits::EVENT_BYTES + limits::EVENT_FIXED_BYTES;
+const MAX_SIZE: usize = limits::EVENT_BYTES + limits::EVENT_FIXED_BYTES;
 
 /// One archived type.
 #[derive(Debug, Clone)]
@@ -17,12 +17,13 @@ pub(crate) struct Shape {
     pub(crate) kind: Kind,
     pub(crate) size: usize,
     pub(super) align: usize,
-    /// The largest alignment in it or behind its pointers.
+    /// The largest alignment of the type itself and of anything behind its pointers.
     pub(super) deep_align: usize,
-    /// Whether any bytes at all are a valid value, so that checking can skip it.
-    pub(super) plain: bool,
+    /// Whether any bytes at all are a valid value, so that checking can skip the value.
+    pub(super) is_always_valid: bool,
 }
 
+/// The kind of a type, with the shapes of its parts.
 #[derive(Debug, Clone)]
 pub(crate) enum Kind {
     Scalar(Scalar),
@@ -45,6 +46,7 @@ pub(crate) enum Kind {
     },
 }
 
+/// The parts of a `BTreeMap`.
 #[derive(Debug, Clone)]
 pub(crate) struct Map {
     pub(crate) key: Shape,
@@ -52,59 +54,82 @@ pub(crate) struct Map {
     pub(super) node: NodeLayout,
 }
 
+/// The fields of a struct, a tuple, a variant or a method. It has nothing to do with the records of a stream.
 #[derive(Debug, Clone)]
 pub(crate) struct Record {
     pub(crate) style: Style,
     pub(crate) fields: Vec<Field>,
 }
 
+/// A field or a parameter.
 #[derive(Debug, Clone)]
 pub(crate) struct Field {
+    /// Empty, unless the record is [`Style::Named`].
     pub(crate) name: Box<str>,
+    /// Whether the field is marked `#[key]`.
     pub(crate) key: bool,
-    /// The archive of the value to use when a supplier's version of the method lacks it.
+    /// The archive of the value to use when a supplier's version of the method lacks the field.
     pub(super) default: Option<Box<[u8]>>,
-    /// From the start of the struct or enum. [`Shape::new`] sets it.
+    /// The bytes from the start of the struct or the enum to the field. [`Shape::new`] sets it.
     pub(crate) offset: usize,
     pub(crate) shape: Shape,
 }
 
+/// A variant of an enum.
 #[derive(Debug, Clone)]
 pub(crate) struct Variant {
     pub(crate) name: Box<str>,
+    /// The first byte of the archived enum, when it holds this variant.
     pub(crate) tag: u8,
     pub(crate) record: Record,
+}
+
+/// The room that the contents of a type need, before padding at the end.
+#[derive(Clone, Copy)]
+struct Extent {
+    /// Where the contents end. A peer's schema can make this overflow a 32-bit `usize`.
+    end: u64,
+    align: usize,
+}
+
+impl Extent {
+    fn new(end: usize, align: usize) -> Self {
+        Self { end: end as u64, align }
+    }
 }
 
 impl Shape {
     /// Lays out a type whose parts are laid out already.
     pub(super) fn new(mut kind: Kind, format: Format) -> Result<Self, SchemaError> {
-        let (word, word_align) = (format.word as u64, format.align(format.word));
-        let (end, align) = match &mut kind {
-            Kind::Scalar(scalar) => (scalar.size() as u64, format.align(scalar.size())),
-            Kind::Duration => (12, format.align(8)),
-            Kind::Option(some) => ((some.align + some.size) as u64, some.align),
-            Kind::Box(_) => (word, word_align),
+        let pointer_align = format.align(format.pointer_size);
+        let Extent { end, align } = match &mut kind {
+            Kind::Scalar(scalar) => Extent::new(scalar.size(), format.align(scalar.size())),
+            // Seconds in a `u64`, then nanoseconds in a `u32`.
+            Kind::Duration => Extent::new(12, format.align(8)),
+            // A tag byte, padded to the alignment of the payload.
+            Kind::Option(some) => Extent::new(some.align + some.size, some.align),
+            Kind::Box(_) => Extent::new(format.pointer_size, pointer_align),
             Kind::List(item) | Kind::Array(item, _) if item.size == 0 => {
                 return Err(SchemaError::ZeroSizedElements);
             }
             Kind::Map(map) if map.key.size + map.value.size == 0 => {
                 return Err(SchemaError::ZeroSizedElements);
             }
-            Kind::String | Kind::List(_) | Kind::Map(_) => (2 * word, word_align),
-            Kind::Array(item, len) => (item.size as u64 * *len as u64, item.align),
+            // A pointer and a length.
+            Kind::String | Kind::List(_) | Kind::Map(_) => {
+                Extent::new(2 * format.pointer_size, pointer_align)
+            }
+            Kind::Array(item, len) => Extent { end: item.size as u64 * *len as u64, align: item.align },
             Kind::Struct { record, .. } => record.place(0),
-            Kind::Enum { variants, .. } => variants
-                .iter_mut()
-                .map(|variant| variant.record.place(1))
-                .fold((1, 1), |all, one| (all.0.max(one.0), all.1.max(one.1))),
+            Kind::Enum { variants, .. } => place_variants(variants),
         };
         let size = end.next_multiple_of(align as u64);
-        if size > LARGEST as u64 {
-            return Err(SchemaError::OversizedType { size, limit: LARGEST });
+        if size > MAX_SIZE as u64 {
+            return Err(SchemaError::OversizedType { size, limit: MAX_SIZE });
         }
         let deep_align = align.max(kind.inner_align());
-        Ok(Self { size: size as usize, align, deep_align, plain: kind.is_plain(), kind })
+        let is_always_valid = kind.is_always_valid();
+        Ok(Self { kind, size: size as usize, align, deep_align, is_always_valid })
     }
 
     /// Whether every value reads as a string, an integer or a bool, and so can name an entry of a map.
@@ -124,7 +149,20 @@ impl Shape {
     }
 }
 
+/// Places the fields of each variant after the tag byte, and returns the room that suits all variants.
+fn place_variants(variants: &mut [Variant]) -> Extent {
+    let tag = Extent::new(1, 1);
+    let mut all = tag;
+    for variant in variants {
+        let one = variant.record.place(tag.end);
+        all.end = all.end.max(one.end);
+        all.align = all.align.max(one.align);
+    }
+    all
+}
+
 impl Kind {
+    /// The largest alignment among the parts of the type, however deep.
     fn inner_align(&self) -> usize {
         match self {
             Self::Scalar(_) | Self::String | Self::Duration => 1,
@@ -137,37 +175,42 @@ impl Kind {
         }
     }
 
-    fn is_plain(&self) -> bool {
+    fn is_always_valid(&self) -> bool {
         match self {
             Self::Scalar(scalar) => !matches!(scalar, Scalar::Bool | Scalar::Char),
-            Self::Array(item, _) => item.plain,
-            Self::Struct { record, .. } => record.fields.iter().all(|field| field.shape.plain),
+            Self::Array(item, _) => item.is_always_valid,
+            Self::Struct { record, .. } => record.fields.iter().all(|field| field.shape.is_always_valid),
             _ => false,
         }
     }
 }
 
 impl Record {
-    /// The field here that is `other`, which is at `index` in another version of this record.
+    /// The field of this record that corresponds to `other`, which is at `index` in another version of the record.
     pub(super) fn counterpart(&self, other: &Field, index: usize) -> Option<&Field> {
-        let in_place = self.fields.get(index).filter(|field| field.name == other.name);
-        in_place.or_else(|| self.field(&other.name).filter(|_| self.style == Style::Named))
+        // Unnamed fields correspond only by position. Named ones have usually kept theirs, which saves the search.
+        if let Some(field) = self.fields.get(index)
+            && field.name == other.name
+        {
+            return Some(field);
+        }
+        if self.style == Style::Named { self.field(&other.name) } else { None }
     }
 
     pub(crate) fn field(&self, name: &str) -> Option<&Field> {
         self.fields.iter().find(|field| *field.name == *name)
     }
 
-    /// Places the fields in order from `start`, and returns their end and their largest alignment.
-    fn place(&mut self, start: u64) -> (u64, usize) {
-        let (mut end, mut align) = (start, 1);
+    /// Gives the fields their offsets, in order from `start`, and returns the room that they need.
+    fn place(&mut self, start: u64) -> Extent {
+        let mut extent = Extent { end: start, align: 1 };
         for field in &mut self.fields {
-            let offset = end.next_multiple_of(field.shape.align as u64);
+            let offset = extent.end.next_multiple_of(field.shape.align as u64);
             field.offset = offset as usize;
-            end = offset + field.shape.size as u64;
-            align = align.max(field.shape.align);
+            extent.end = offset + field.shape.size as u64;
+            extent.align = extent.align.max(field.shape.align);
         }
-        (end, align)
+        extent
     }
 
     fn deep_align(&self) -> usize {

@@ -1,11 +1,11 @@
 //! Reads encoded values in place, without allocating.
 //!
-//! A cursor leaves this module's parent only inside a validated `View`, so its look-ups have no error
-//! to report. They are bounds-checked all the same.
+//! Code outside `structured` gets these references only from a `View`, which has validated them. So their look-ups
+//! have no error to report. They are bounds-checked all the same.
 
 use super::wire::{Input, Malformed, tag, unzigzag};
-use crate::limits::NESTING;
-use crate::{Fields, Value};
+use crate::base::limits::NESTING;
+use crate::data::value::{Fields, Value};
 
 /// A value that borrows from an encoded event.
 #[derive(Debug, Clone, Copy)]
@@ -39,8 +39,8 @@ impl<'a> ValueRef<'a> {
 
     /// Steps over one value in constant time.
     fn skip(input: &mut Input<'a>) -> Result<(), Malformed> {
-        if let [tag::STRING, rest @ ..] = input.0 {
-            input.0 = rest;
+        // Reading a string would check its UTF-8, which takes time in proportion to its length.
+        if input.take_if(tag::STRING) {
             return input.bytes().map(drop);
         }
         Self::read(input).map(drop)
@@ -81,16 +81,19 @@ impl<'a> ValueRef<'a> {
     }
 }
 
-/// The inside of a list or a map.
+/// The contents of a list or a map.
 #[derive(Debug, Clone, Copy)]
 struct Items<'a> {
+    /// How many elements or entries the encoding claims.
     len: usize,
+    /// The bytes of all of them.
     input: Input<'a>,
 }
 
 impl<'a> Items<'a> {
     fn read(input: &mut Input<'a>) -> Result<Self, Malformed> {
         let len = input.size()?;
+        // An empty list or map has no length in bytes after its count.
         let bytes = if len == 0 { 0 } else { u32::from_le_bytes(input.array()?) };
         Ok(Self { len, input: Input(input.take(bytes as usize)?) })
     }
@@ -134,7 +137,11 @@ impl<'a> MapRef<'a> {
 
     pub(crate) fn iter(self) -> impl Iterator<Item = (&'a str, ValueRef<'a>)> {
         let Items { len, mut input } = self.0;
-        (0..len).map_while(move |_| Some((input.text().ok()?, ValueRef::read(&mut input).ok()?)))
+        (0..len).map_while(move |_| {
+            let name = input.text().ok()?;
+            let value = ValueRef::read(&mut input).ok()?;
+            Some((name, value))
+        })
     }
 
     /// An owned copy.

@@ -1,18 +1,16 @@
 //! Writes a structured event into a send buffer, without allocating.
 
 use super::StructuredEvent;
-use super::wire::{VARINT_BYTES, tag, zigzag};
+use super::wire::{MAX_VARINT_BYTES, tag, zigzag};
+use crate::base::limits::{EVENT_FIXED_BYTES, NESTING};
 use crate::data::codec::{Encode, EncodeError, Encoder, Scratch};
-use crate::limits::{EVENT_FIXED_BYTES, NESTING};
-use crate::{Fields, Value};
-
-type Written = Result<(), EncodeError>;
+use crate::data::value::{Fields, Value};
 
 impl Encode for StructuredEvent {
     /// The fixed part is everything but the contents of string and byte values.
     fn encode(&self, out: &mut Encoder<'_>) -> Result<usize, EncodeError> {
         let start = out.written();
-        let mut writer = Writer { out, contents: 0, depth: 0 };
+        let mut writer = Writer { out, content_bytes: 0, depth: 0 };
         writer.out.write(&self.priority().to_le_bytes())?;
         for text in [self.family(), self.event_type(), self.name()] {
             writer.bytes(text.as_bytes())?;
@@ -23,7 +21,8 @@ impl Encode for StructuredEvent {
             Some(body) => writer.value(body)?,
             None => writer.out.write(&[tag::NO_BODY])?,
         }
-        Ok((writer.out.written() - start - writer.contents).min(EVENT_FIXED_BYTES))
+        let fixed_bytes = writer.out.written() - start - writer.content_bytes;
+        Ok(fixed_bytes.min(EVENT_FIXED_BYTES))
     }
 
     fn own_priority(&self) -> Option<i16> {
@@ -35,6 +34,7 @@ impl StructuredEvent {
     /// The encoding, unless the event is too large or too deep to send.
     pub(crate) fn to_bytes(&self) -> Option<Vec<u8>> {
         let mut scratch = Scratch::default();
+        // Without any room, the whole event goes to the scratch.
         let mut encoder = Encoder::new(&mut [], &mut scratch);
         self.encode(&mut encoder).ok()?;
         let len = encoder.written();
@@ -45,13 +45,14 @@ impl StructuredEvent {
 
 struct Writer<'w, 'a> {
     out: &'w mut Encoder<'a>,
-    /// The bytes so far inside string and byte values.
-    contents: usize,
+    /// How many of the bytes so far are the contents of string and byte values.
+    content_bytes: usize,
+    /// How many lists and maps are open.
     depth: usize,
 }
 
 impl Writer<'_, '_> {
-    fn value(&mut self, value: &Value) -> Written {
+    fn value(&mut self, value: &Value) -> Result<(), EncodeError> {
         match value {
             Value::Null => self.out.write(&[tag::NULL]),
             Value::Bool(false) => self.out.write(&[tag::FALSE]),
@@ -77,18 +78,19 @@ impl Writer<'_, '_> {
         }
     }
 
-    fn map(&mut self, fields: &Fields) -> Written {
+    fn map(&mut self, fields: &Fields) -> Result<(), EncodeError> {
         self.container(fields.iter(), |writer, (name, value)| {
             writer.bytes(name.as_bytes())?;
             writer.value(value)
         })
     }
 
+    /// Writes a list or a map: its count, its length in bytes, by which a reader can skip it, and each of its `items`.
     fn container<T>(
         &mut self,
-        mut items: impl ExactSizeIterator<Item = T>,
-        write: impl Fn(&mut Self, T) -> Written,
-    ) -> Written {
+        items: impl ExactSizeIterator<Item = T>,
+        write: impl Fn(&mut Self, T) -> Result<(), EncodeError>,
+    ) -> Result<(), EncodeError> {
         if self.depth == NESTING {
             return Err(EncodeError::TooDeep);
         }
@@ -101,29 +103,33 @@ impl Writer<'_, '_> {
         self.out.write(&0u32.to_le_bytes())?;
         let start = self.out.written();
         self.depth += 1;
-        items.try_for_each(|item| write(self, item))?;
+        for item in items {
+            write(self, item)?;
+        }
         self.depth -= 1;
         let length = u32::try_from(self.out.written() - start).map_err(|_| EncodeError::TooLarge)?;
         self.out.patch(length_at, &length.to_le_bytes());
         Ok(())
     }
 
-    fn content(&mut self, tag: u8, bytes: &[u8]) -> Written {
-        self.contents += bytes.len();
+    /// Writes a string or byte value.
+    fn content(&mut self, tag: u8, bytes: &[u8]) -> Result<(), EncodeError> {
+        self.content_bytes += bytes.len();
         self.out.write(&[tag])?;
         self.bytes(bytes)
     }
 
-    fn bytes(&mut self, bytes: &[u8]) -> Written {
+    /// Writes the length of `bytes`, and then `bytes`.
+    fn bytes(&mut self, bytes: &[u8]) -> Result<(), EncodeError> {
         self.varint(bytes.len() as u128)?;
         self.out.write(bytes)
     }
 
-    fn varint(&mut self, mut value: u128) -> Written {
+    fn varint(&mut self, mut value: u128) -> Result<(), EncodeError> {
         if value < 0x80 {
             return self.out.write(&[value as u8]);
         }
-        let mut bytes = [0; VARINT_BYTES];
+        let mut bytes = [0; MAX_VARINT_BYTES];
         let mut last = 0;
         while value >= 0x80 {
             bytes[last] = value as u8 | 0x80;

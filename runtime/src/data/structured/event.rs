@@ -1,6 +1,6 @@
 //! The event whose shape is known only at run time.
 
-use crate::{Fields, Value};
+use crate::data::value::{Fields, Value};
 
 /// An event made of dynamic [`Value`]s: a family and a type, a name, header properties, filterable
 /// fields and an optional body. The default has none of them.

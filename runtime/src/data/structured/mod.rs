@@ -1,4 +1,9 @@
 //! Structured events, and their self-describing encoding.
+//!
+//! - `event` has the owned [`StructuredEvent`] that users build and read.
+//! - `encode` writes one into a send buffer.
+//! - `view` validates an encoded event, and `cursor` reads its values in place, as filters do.
+//! - `wire` has the tags and the varints of the encoding.
 
 mod cursor;
 mod encode;

@@ -5,9 +5,9 @@ use fastrand::Rng;
 use super::cursor::ValueRef;
 use super::wire::{Malformed, tag};
 use super::{StructuredEvent, View, priority};
+use crate::base::limits::{EVENT_BYTES, NESTING};
 use crate::data::codec::{Encode, EncodeError, Encoder, Scratch};
-use crate::limits::{EVENT_BYTES, NESTING};
-use crate::{Fields, Value};
+use crate::data::value::{Fields, Value};
 
 /// The bytes of `event` and the size of its fixed part. There is so little room that many events spill.
 fn try_encode(event: &StructuredEvent) -> Result<(Vec<u8>, usize), EncodeError> {

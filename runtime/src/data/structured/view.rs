@@ -32,18 +32,14 @@ impl<'a> View<'a> {
             name: input.text()?,
             header: MapRef::read(&mut input)?,
             fields: MapRef::read(&mut input)?,
-            body: match input.0.strip_prefix(&[tag::NO_BODY]) {
-                Some(rest) => {
-                    input.0 = rest;
-                    None
-                }
-                None => Some(ValueRef::read(&mut input)?),
-            },
+            body: if input.take_if(tag::NO_BODY) { None } else { Some(ValueRef::read(&mut input)?) },
         };
         input.end()?;
         ValueRef::Map(view.header).validate(0)?;
         ValueRef::Map(view.fields).validate(0)?;
-        view.body.map_or(Ok(()), |body| body.validate(0))?;
+        if let Some(body) = view.body {
+            body.validate(0)?;
+        }
         Ok(view)
     }
 

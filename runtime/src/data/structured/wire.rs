@@ -2,7 +2,7 @@
 //!
 //! `docs/structured.md` gives the layout.
 
-use crate::limits::NESTING;
+use crate::base::limits::NESTING;
 
 /// The byte that starts a value.
 pub(super) mod tag {
@@ -20,13 +20,14 @@ pub(super) mod tag {
 }
 
 /// The most bytes in a varint: 128 bits, at 7 a byte.
-pub(super) const VARINT_BYTES: usize = 19;
+pub(super) const MAX_VARINT_BYTES: usize = 19;
 
 /// Maps integers near zero, of either sign, to small unsigned ones.
 pub(super) fn zigzag(value: i128) -> u128 {
     ((value << 1) ^ (value >> 127)) as u128
 }
 
+/// Reverses [`zigzag`].
 pub(super) fn unzigzag(value: u128) -> i128 {
     (value >> 1) as i128 ^ -((value & 1) as i128)
 }
@@ -67,12 +68,25 @@ impl<'a> Input<'a> {
         self.0.split_off(..len).ok_or(Malformed::Truncated)
     }
 
+    /// Takes the next byte if it is `expected`, and says whether it was.
+    pub(super) fn take_if(&mut self, expected: u8) -> bool {
+        match self.0 {
+            [first, rest @ ..] if *first == expected => {
+                self.0 = rest;
+                true
+            }
+            _ => false,
+        }
+    }
+
+    /// Reads seven bits a byte, the lowest first, until a byte whose top bit is clear.
     pub(super) fn varint(&mut self) -> Result<u128, Malformed> {
         let mut value = 0;
         for shift in (0..u128::BITS).step_by(7) {
             let byte = self.byte()?;
             let bits = u128::from(byte & 0x7f);
-            if bits.leading_zeros() < shift {
+            let overflows = bits.leading_zeros() < shift;
+            if overflows {
                 break;
             }
             value |= bits << shift;
@@ -88,6 +102,7 @@ impl<'a> Input<'a> {
         self.varint()?.try_into().map_err(|_| Malformed::Truncated)
     }
 
+    /// Reads a length, and then that many bytes.
     pub(super) fn bytes(&mut self) -> Result<&'a [u8], Malformed> {
         let len = self.size()?;
         self.take(len)
@@ -97,6 +112,7 @@ impl<'a> Input<'a> {
         str::from_utf8(self.bytes()?).map_err(|_| Malformed::NotUtf8)
     }
 
+    /// Refuses any bytes that are left.
     pub(super) fn end(self) -> Result<(), Malformed> {
         if self.0.is_empty() { Ok(()) } else { Err(Malformed::Trailing(self.0.len())) }
     }

@@ -1,13 +1,15 @@
 //! Bounds the recursion of a conversion.
 
 use super::ValueError;
-use crate::limits::NESTING;
+use crate::base::limits::NESTING;
 
 /// How deep inside a value a conversion is.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Depth {
+    /// How many lists and maps enclose the current value.
     containers: usize,
-    /// Options and newtypes add no level to the value, but a type can recurse through them alone.
+    /// How many options and newtypes enclose it within the innermost container. They add no level to the value, but a
+    /// type can recurse through them alone, so they need a bound of their own.
     wrappers: usize,
 }
 
@@ -18,7 +20,7 @@ impl Depth {
     }
 
     /// Steps into an option or a newtype.
-    pub(super) fn unwrap_one(self) -> Result<Self, ValueError> {
+    pub(super) fn enter_wrapper(self) -> Result<Self, ValueError> {
         Ok(Self { wrappers: deeper(self.wrappers)?, ..self })
     }
 }

@@ -8,6 +8,7 @@ use std::fmt::{self, Display};
 /// ``at `book.bids[1]`: invalid type: string "x", expected f64``.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ValueError {
+    /// Where the failure lies. The path grows at the front as the error leaves each map and list.
     path: String,
     cause: String,
 }
@@ -29,6 +30,14 @@ impl ValueError {
     pub(super) fn in_field(mut self, name: &str) -> Self {
         self.path.insert_str(0, &format!(".{}", name.escape_debug()));
         self
+    }
+
+    /// Records that the failure lies inside the payload of `variant`, if the value is an enum's.
+    pub(super) fn in_variant(self, variant: Option<&str>) -> Self {
+        match variant {
+            Some(variant) => self.in_field(variant),
+            None => self,
+        }
     }
 
     /// Records that the failure lies inside the element at `index`.

@@ -7,7 +7,7 @@ use std::ops::Index;
 use super::Value;
 
 /// Up to this many entries, comparing every pair of names is faster than hashing them.
-const SCANNED_ENTRIES: usize = 32;
+const MAX_SCANNED_ENTRIES: usize = 32;
 
 /// Named values, in the order in which they were inserted.
 ///
@@ -51,7 +51,8 @@ impl Fields {
 
     /// Sets `name` and returns its earlier value. A new name goes last, and a known one keeps its place.
     pub fn insert(&mut self, name: impl Into<String>, value: impl Into<Value>) -> Option<Value> {
-        let (name, value) = (name.into(), value.into());
+        let name = name.into();
+        let value = value.into();
         match self.get_mut(&name) {
             Some(known) => Some(std::mem::replace(known, value)),
             None => {
@@ -71,14 +72,15 @@ impl Fields {
         FieldsIter(self.0.iter())
     }
 
-    /// Appends an entry whose name the caller knows to be new.
+    /// Appends an entry without looking for its name. If names may repeat, the caller must deal with that afterwards.
     pub(crate) fn push(&mut self, name: impl Into<String>, value: Value) {
         self.0.push((name.into(), value));
     }
 
     /// The first name that was pushed twice.
     pub(super) fn repeated_name(&self) -> Option<&str> {
-        self.repeats().first().map(|&(first, _)| self.0[first].0.as_str())
+        let position = self.repeats().first()?.position;
+        Some(&self.0[position].0)
     }
 
     /// Keeps only the first entry of each name that was pushed twice.
@@ -86,25 +88,45 @@ impl Fields {
         self.remove_repeats(&self.repeats());
     }
 
-    fn remove_repeats(&mut self, repeats: &[(usize, usize)]) {
-        let mut stale = repeats.iter().map(|&(_, repeat)| repeat).peekable();
-        let mut positions = 0..;
-        self.0.retain(|_| positions.next().and_then(|at| stale.next_if_eq(&at)).is_none());
+    /// Removes the entry at the position of each of `repeats`, which are in order.
+    fn remove_repeats(&mut self, repeats: &[Repeat]) {
+        let mut repeats = repeats.iter().peekable();
+        let mut position = 0;
+        self.0.retain(|_| {
+            let is_repeat = repeats.next_if(|repeat| repeat.position == position).is_some();
+            position += 1;
+            !is_repeat
+        });
     }
 
     fn position(&self, name: &str) -> Option<usize> {
         self.0.iter().position(|(known, _)| known == name)
     }
 
-    /// For each entry that repeats a name, in order: where the name first stands, and where the entry does.
-    fn repeats(&self) -> Vec<(usize, usize)> {
-        let mut seen = HashMap::new();
-        let firsts = self.0.iter().enumerate().map(|(at, (name, _))| match self.len() {
-            ..=SCANNED_ENTRIES => (self.position(name).unwrap_or(at), at),
-            _ => (*seen.entry(name).or_insert(at), at),
-        });
-        firsts.filter(|(first, at)| first != at).collect()
+    /// Finds each entry whose name an earlier entry has, in order.
+    fn repeats(&self) -> Vec<Repeat> {
+        let mut repeats = Vec::new();
+        let mut first_positions = HashMap::new();
+        for (position, (name, _)) in self.0.iter().enumerate() {
+            let first = if self.len() <= MAX_SCANNED_ENTRIES {
+                self.position(name).unwrap_or(position)
+            } else {
+                *first_positions.entry(name).or_insert(position)
+            };
+            if first != position {
+                repeats.push(Repeat { first, position });
+            }
+        }
+        repeats
     }
+}
+
+/// An entry whose name an earlier entry has.
+struct Repeat {
+    /// Where the name first occurs.
+    first: usize,
+    /// Where this entry is.
+    position: usize,
 }
 
 impl fmt::Debug for Fields {
@@ -118,7 +140,7 @@ impl Index<&str> for Fields {
 
     /// # Panics
     ///
-    /// If nothing is called `name`. [`Fields::get`] does not.
+    /// If nothing is called `name`. [`Fields::get`] returns `None` instead.
     #[track_caller]
     fn index(&self, name: &str) -> &Value {
         match self.get(name) {
@@ -133,8 +155,9 @@ impl<K: Into<String>, V: Into<Value>> Extend<(K, V)> for Fields {
     fn extend<I: IntoIterator<Item = (K, V)>>(&mut self, entries: I) {
         self.0.extend(entries.into_iter().map(|(name, value)| (name.into(), value.into())));
         let repeats = self.repeats();
-        for &(first, repeat) in &repeats {
-            self.0.swap(first, repeat);
+        // The swaps leave the last value of each name in its first place.
+        for repeat in &repeats {
+            self.0.swap(repeat.first, repeat.position);
         }
         self.remove_repeats(&repeats);
     }

@@ -13,14 +13,14 @@ impl Value {
     /// Converts any serde type, to the shape that it has in JSON.
     ///
     /// A sequence of one or more `u8` becomes [`Bytes`](Self::Bytes), and NaN and the infinities stay
-    /// floats. Map keys that are integers or booleans become their text.
+    /// floats. MapBuilder keys that are integers or booleans become their text.
     ///
     /// # Errors
     ///
     /// If `value` nests deeper than [`NESTING`](crate::limits::NESTING), holds a `u128` beyond
     /// `i128::MAX`, or has a map key that repeats or is of another kind.
     pub fn from_serde<T: Serialize + ?Sized>(value: &T) -> Result<Self> {
-        make(value, Depth::default())
+        to_value(value, Depth::default())
     }
 }
 
@@ -41,6 +41,7 @@ impl Fields {
     }
 }
 
+/// Names the kind of `value`, for an error.
 fn kind(value: &Value) -> &'static str {
     match value {
         Value::Null => "null",
@@ -54,8 +55,8 @@ fn kind(value: &Value) -> &'static str {
     }
 }
 
-fn make<T: Serialize + ?Sized>(value: &T, depth: Depth) -> Result {
-    value.serialize(Maker { depth, byte: &Cell::new(None) })
+fn to_value<T: Serialize + ?Sized>(value: &T, depth: Depth) -> Result {
+    value.serialize(ValueSerializer { depth, byte: &Cell::new(None) })
 }
 
 /// Puts an enum's payload under the name of its variant.
@@ -66,23 +67,25 @@ fn tagged(variant: Option<&str>, payload: Value) -> Value {
     }
 }
 
-struct Maker<'a> {
+/// A serde serializer whose output is a [`Value`].
+struct ValueSerializer<'a> {
     depth: Depth,
     /// Set if the value was a plain `u8`. serde gives no other sign of a `Vec<u8>`.
     byte: &'a Cell<Option<u8>>,
 }
 
-impl Maker<'_> {
+impl ValueSerializer<'_> {
+    /// The depth within a new list or map. The payload of a `variant` is one level deeper, inside the map that names it.
     fn inside(&self, variant: Option<&str>) -> Result<Depth> {
         if variant.is_some() { self.depth.enter()?.enter() } else { self.depth.enter() }
     }
 
-    fn list(self, variant: Option<&'static str>) -> Result<List> {
-        Ok(List { depth: self.inside(variant)?, variant, bytes: Vec::new(), items: Vec::new() })
+    fn list(self, variant: Option<&'static str>) -> Result<ListBuilder> {
+        Ok(ListBuilder { depth: self.inside(variant)?, variant, bytes: Vec::new(), items: Vec::new() })
     }
 
-    fn map(self, variant: Option<&'static str>) -> Result<Map> {
-        Ok(Map { depth: self.inside(variant)?, variant, name: String::new(), fields: Fields::new() })
+    fn map(self, variant: Option<&'static str>) -> Result<MapBuilder> {
+        Ok(MapBuilder { depth: self.inside(variant)?, variant, name: String::new(), fields: Fields::new() })
     }
 }
 
@@ -94,16 +97,16 @@ macro_rules! scalars {
     )+};
 }
 
-impl Serializer for Maker<'_> {
+impl Serializer for ValueSerializer<'_> {
     type Ok = Value;
     type Error = ValueError;
-    type SerializeSeq = List;
-    type SerializeTuple = List;
-    type SerializeTupleStruct = List;
-    type SerializeTupleVariant = List;
-    type SerializeMap = Map;
-    type SerializeStruct = Map;
-    type SerializeStructVariant = Map;
+    type SerializeSeq = ListBuilder;
+    type SerializeTuple = ListBuilder;
+    type SerializeTupleStruct = ListBuilder;
+    type SerializeTupleVariant = ListBuilder;
+    type SerializeMap = MapBuilder;
+    type SerializeStruct = MapBuilder;
+    type SerializeStructVariant = MapBuilder;
 
     scalars!(serialize_i8(i8), serialize_i16(i16), serialize_i32(i32), serialize_i64(i64));
     scalars!(serialize_i128(i128), serialize_u16(u16), serialize_u32(u32), serialize_u64(u64));
@@ -124,7 +127,7 @@ impl Serializer for Maker<'_> {
     }
 
     fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Result {
-        make(value, self.depth.unwrap_one()?)
+        to_value(value, self.depth.enter_wrapper()?)
     }
 
     fn serialize_unit(self) -> Result {
@@ -147,57 +150,76 @@ impl Serializer for Maker<'_> {
     where
         T: Serialize + ?Sized,
     {
-        let payload = make(value, self.depth.enter()?).map_err(|error| error.in_field(variant))?;
+        let payload = to_value(value, self.depth.enter()?).map_err(|error| error.in_field(variant))?;
         Ok(tagged(Some(variant), payload))
     }
 
-    fn serialize_seq(self, _: Option<usize>) -> Result<List> {
+    fn serialize_seq(self, _: Option<usize>) -> Result<ListBuilder> {
         self.list(None)
     }
 
-    fn serialize_tuple(self, _: usize) -> Result<List> {
+    fn serialize_tuple(self, _: usize) -> Result<ListBuilder> {
         self.list(None)
     }
 
-    fn serialize_tuple_struct(self, _: &str, _: usize) -> Result<List> {
+    fn serialize_tuple_struct(self, _: &str, _: usize) -> Result<ListBuilder> {
         self.list(None)
     }
 
-    fn serialize_tuple_variant(self, _: &str, _: u32, variant: &'static str, _: usize) -> Result<List> {
+    fn serialize_tuple_variant(
+        self,
+        _: &str,
+        _: u32,
+        variant: &'static str,
+        _: usize,
+    ) -> Result<ListBuilder> {
         self.list(Some(variant))
     }
 
-    fn serialize_map(self, _: Option<usize>) -> Result<Map> {
+    fn serialize_map(self, _: Option<usize>) -> Result<MapBuilder> {
         self.map(None)
     }
 
-    fn serialize_struct(self, _: &str, _: usize) -> Result<Map> {
+    fn serialize_struct(self, _: &str, _: usize) -> Result<MapBuilder> {
         self.map(None)
     }
 
-    fn serialize_struct_variant(self, _: &str, _: u32, variant: &'static str, _: usize) -> Result<Map> {
+    fn serialize_struct_variant(
+        self,
+        _: &str,
+        _: u32,
+        variant: &'static str,
+        _: usize,
+    ) -> Result<MapBuilder> {
         self.map(Some(variant))
     }
 }
 
-/// A list in the making: in `bytes` while it is a sequence of nothing else, then in `items`.
-struct List {
+/// Builds a list, or [`Value::Bytes`] if the list turns out to have nothing but `u8`.
+struct ListBuilder {
     depth: Depth,
+    /// The enum's variant, if the list is its payload.
     variant: Option<&'static str>,
+    /// The elements so far, while all of them are `u8`.
     bytes: Vec<u8>,
+    /// The elements so far, once one of them is not. Only one of `bytes` and `items` has any.
     items: Vec<Value>,
 }
 
-impl List {
+impl ListBuilder {
+    /// Adds an element. `may_be_bytes` is false for a tuple, which stays a list whatever it holds.
     fn add<T: Serialize + ?Sized>(&mut self, item: &T, may_be_bytes: bool) -> Result<()> {
+        let index = self.bytes.len() + self.items.len();
         let byte = Cell::new(None);
-        let item = item.serialize(Maker { depth: self.depth, byte: &byte }).map_err(|error| {
-            let error = error.in_element(self.bytes.len() + self.items.len());
-            self.variant.into_iter().fold(error, ValueError::in_field)
-        })?;
+        let item = item
+            .serialize(ValueSerializer { depth: self.depth, byte: &byte })
+            .map_err(|error| error.in_element(index).in_variant(self.variant))?;
         match byte.get() {
             Some(byte) if may_be_bytes && self.items.is_empty() => self.bytes.push(byte),
-            _ => self.items.extend(self.bytes.drain(..).map(Value::from).chain([item])),
+            _ => {
+                self.items.extend(self.bytes.drain(..).map(Value::from));
+                self.items.push(item);
+            }
         }
         Ok(())
     }
@@ -205,7 +227,7 @@ impl List {
 
 macro_rules! lists {
     ($($trait:ident::$method:ident, may_be_bytes: $bytes:literal;)+) => {$(
-        impl ser::$trait for List {
+        impl ser::$trait for ListBuilder {
             type Ok = Value;
             type Error = ValueError;
 
@@ -228,18 +250,20 @@ lists! {
     SerializeTupleVariant::serialize_field, may_be_bytes: false;
 }
 
-/// A map in the making. `name` waits for its value.
-struct Map {
+/// Builds a map from the entries of a map or the fields of a struct.
+struct MapBuilder {
     depth: Depth,
+    /// The enum's variant, if the map is its payload.
     variant: Option<&'static str>,
+    /// The latest key, which serde gives in a call before that for its value.
     name: String,
     fields: Fields,
 }
 
-impl Map {
+impl MapBuilder {
     fn add<T: Serialize + ?Sized>(&mut self, name: String, value: &T) -> Result<()> {
-        let value = make(value, self.depth)
-            .map_err(|error| self.variant.into_iter().fold(error.in_field(&name), ValueError::in_field))?;
+        let value =
+            to_value(value, self.depth).map_err(|error| error.in_field(&name).in_variant(self.variant))?;
         self.fields.push(name, value);
         Ok(())
     }
@@ -252,12 +276,12 @@ impl Map {
     }
 }
 
-impl ser::SerializeMap for Map {
+impl ser::SerializeMap for MapBuilder {
     type Ok = Value;
     type Error = ValueError;
 
     fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result<()> {
-        self.name = match make(key, self.depth)? {
+        self.name = match to_value(key, self.depth)? {
             Value::String(name) => name,
             Value::Int(number) => number.to_string(),
             Value::Bool(flag) => flag.to_string(),
@@ -283,7 +307,7 @@ impl ser::SerializeMap for Map {
 
 macro_rules! structs {
     ($($trait:ident),+) => {$(
-        impl ser::$trait for Map {
+        impl ser::$trait for MapBuilder {
             type Ok = Value;
             type Error = ValueError;
 

@@ -1,4 +1,10 @@
-//! Dynamic values: what a structured event is made of.
+//! Dynamic values, of which structured events are made, and as which typed events can be read.
+//!
+//! - `fields` has [`Fields`], the map from names to values.
+//! - `convert` makes a [`Value`] from Rust's own types.
+//! - `from_serde` and `to_serde` convert between a value and any serde type.
+//! - `serde_impls` lets a format such as JSON write and read a value.
+//! - `depth` bounds the recursion of those conversions, and `error` says where one failed.
 
 mod convert;
 mod depth;

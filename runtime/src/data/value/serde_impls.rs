@@ -48,6 +48,7 @@ impl<'de> Deserialize<'de> for Fields {
     }
 }
 
+/// Deserializes a [`Value`] of any kind, at this depth.
 #[derive(Clone, Copy)]
 struct AnyValue(Depth);
 
@@ -90,7 +91,7 @@ impl<'de> Visitor<'de> for AnyValue {
     }
 
     fn visit_some<D: Deserializer<'de>>(self, input: D) -> Result<Value, D::Error> {
-        Self(self.0.unwrap_one().map_err(Error::custom)?).deserialize(input)
+        Self(self.0.enter_wrapper().map_err(Error::custom)?).deserialize(input)
     }
 
     fn visit_newtype_struct<D: Deserializer<'de>>(self, input: D) -> Result<Value, D::Error> {
@@ -111,6 +112,7 @@ impl<'de> Visitor<'de> for AnyValue {
     }
 }
 
+/// Deserializes [`Fields`], at this depth.
 struct AnyMap(Depth);
 
 impl<'de> Visitor<'de> for AnyMap {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Fields, Value};
-use crate::limits::NESTING;
+use crate::base::limits::NESTING;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 enum Reason {

@@ -16,7 +16,7 @@ impl Value {
     ///
     /// If the value does not fit `T`, or nests deeper than [`NESTING`](crate::limits::NESTING).
     pub fn to_serde<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
-        T::deserialize(Reader { item: self.into(), depth: Depth::default() })
+        T::deserialize(ValueDeserializer { item: self.into(), depth: Depth::default() })
     }
 }
 
@@ -27,7 +27,7 @@ impl Fields {
     ///
     /// As [`Value::to_serde`].
     pub fn to_serde<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
-        T::deserialize(Reader { item: Item::Map(self), depth: Depth::default() })
+        T::deserialize(ValueDeserializer { item: Item::Map(self), depth: Depth::default() })
     }
 }
 
@@ -61,14 +61,15 @@ impl<'a> From<&'a Value> for Item<'a> {
     }
 }
 
+/// A serde deserializer whose input is a [`Value`], or a part of one.
 #[derive(Clone, Copy)]
-struct Reader<'a> {
+struct ValueDeserializer<'a> {
     item: Item<'a>,
     depth: Depth,
 }
 
-impl<'a> Reader<'a> {
-    /// Reads a key as what `parse` makes of it, and anything else as it is.
+impl<'a> ValueDeserializer<'a> {
+    /// Gives `visitor` the item, except that a map's key is first converted with `parse`, if that succeeds.
     fn parsing_key<V: Visitor<'a>>(
         self,
         visitor: V,
@@ -78,11 +79,13 @@ impl<'a> Reader<'a> {
         Self { item: parsed.unwrap_or(self.item), ..self }.deserialize_any(visitor)
     }
 
-    fn unwrapped(self) -> Result<Self> {
-        Ok(Self { depth: self.depth.unwrap_one()?, ..self })
+    /// The same item, as the content of an option or a newtype.
+    fn inside_wrapper(self) -> Result<Self> {
+        Ok(Self { depth: self.depth.enter_wrapper()?, ..self })
     }
 }
 
+/// Gives `items` to `visitor` as a list, and fails unless the visitor takes them all.
 fn visit_list<'a, V: Visitor<'a>>(
     items: impl ExactSizeIterator<Item = Item<'a>>,
     depth: Depth,
@@ -97,6 +100,7 @@ fn visit_list<'a, V: Visitor<'a>>(
     }
 }
 
+/// Implements each of the methods after the colon by calling the method before it.
 macro_rules! forward {
     ($target:ident: $($method:ident($($type:ty),*)),+) => {$(
         fn $method<V: Visitor<'a>>(self, $(_: $type,)* visitor: V) -> Result<V::Value> {
@@ -105,7 +109,7 @@ macro_rules! forward {
     )+};
 }
 
-impl<'a> Deserializer<'a> for Reader<'a> {
+impl<'a> Deserializer<'a> for ValueDeserializer<'a> {
     type Error = ValueError;
 
     fn deserialize_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value> {
@@ -162,25 +166,25 @@ impl<'a> Deserializer<'a> for Reader<'a> {
     fn deserialize_option<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value> {
         match self.item {
             Item::Null => visitor.visit_none(),
-            _ => visitor.visit_some(self.unwrapped()?),
+            _ => visitor.visit_some(self.inside_wrapper()?),
         }
     }
 
     fn deserialize_newtype_struct<V: Visitor<'a>>(self, _: &str, visitor: V) -> Result<V::Value> {
-        visitor.visit_newtype_struct(self.unwrapped()?)
+        visitor.visit_newtype_struct(self.inside_wrapper()?)
     }
 
     fn deserialize_enum<V: Visitor<'a>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value> {
         let (name, item, depth) = match self.item {
-            Item::String(name) | Item::Key(name) => (name, Item::Null, self.depth.unwrap_one()?),
+            Item::String(name) | Item::Key(name) => (name, Item::Null, self.depth.enter_wrapper()?),
             Item::Map(fields) => match (fields.iter().next(), fields.len()) {
                 (Some((name, payload)), 1) => (name, payload.into(), self.depth.enter()?),
                 (_, len) => return Err(Error::invalid_length(len, &"a map of one variant to its payload")),
             },
-            // The visitor refuses it, and names both what it found and the enum.
+            // The visitor refuses any other item, with an error that names both the item and the enum.
             _ => return self.deserialize_any(visitor),
         };
-        visitor.visit_enum(Variant { name, payload: Reader { item, depth } })
+        visitor.visit_enum(Variant { name, payload: ValueDeserializer { item, depth } })
     }
 
     fn deserialize_ignored_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value> {
@@ -198,6 +202,7 @@ impl<'a> Deserializer<'a> for Reader<'a> {
     forward!(deserialize_any: deserialize_map(), deserialize_struct(&str, &[&str]));
 }
 
+/// Hands the elements of a list to a visitor.
 struct Elements<I> {
     items: std::iter::Enumerate<I>,
     depth: Depth,
@@ -208,7 +213,7 @@ impl<'a, I: ExactSizeIterator<Item = Item<'a>>> de::SeqAccess<'a> for Elements<I
 
     fn next_element_seed<S: DeserializeSeed<'a>>(&mut self, seed: S) -> Result<Option<S::Value>> {
         let Some((index, item)) = self.items.next() else { return Ok(None) };
-        seed.deserialize(Reader { item, depth: self.depth })
+        seed.deserialize(ValueDeserializer { item, depth: self.depth })
             .map(Some)
             .map_err(|error| error.in_element(index))
     }
@@ -218,8 +223,10 @@ impl<'a, I: ExactSizeIterator<Item = Item<'a>>> de::SeqAccess<'a> for Elements<I
     }
 }
 
+/// Hands the entries of a map to a visitor.
 struct Entries<'a> {
     rest: FieldsIter<'a>,
+    /// The entry whose key the visitor has taken, and whose value it has not.
     current: Option<(&'a str, &'a Value)>,
     depth: Depth,
 }
@@ -229,14 +236,14 @@ impl<'a> de::MapAccess<'a> for Entries<'a> {
 
     fn next_key_seed<S: DeserializeSeed<'a>>(&mut self, seed: S) -> Result<Option<S::Value>> {
         self.current = self.rest.next();
-        let key = self.current.map(|(name, _)| Reader { item: Item::Key(name), depth: self.depth });
-        key.map(|key| seed.deserialize(key)).transpose()
+        let Some((name, _)) = self.current else { return Ok(None) };
+        seed.deserialize(ValueDeserializer { item: Item::Key(name), depth: self.depth }).map(Some)
     }
 
     fn next_value_seed<S: DeserializeSeed<'a>>(&mut self, seed: S) -> Result<S::Value> {
         let (name, value) =
             self.current.take().ok_or_else(|| ValueError::new("a value was read before its key"))?;
-        seed.deserialize(Reader { item: value.into(), depth: self.depth })
+        seed.deserialize(ValueDeserializer { item: value.into(), depth: self.depth })
             .map_err(|error| error.in_field(name))
     }
 
@@ -245,9 +252,10 @@ impl<'a> de::MapAccess<'a> for Entries<'a> {
     }
 }
 
+/// Hands the name and the payload of an enum's variant to a visitor.
 struct Variant<'a> {
     name: &'a str,
-    payload: Reader<'a>,
+    payload: ValueDeserializer<'a>,
 }
 
 impl<'a> de::EnumAccess<'a> for Variant<'a> {
@@ -255,7 +263,8 @@ impl<'a> de::EnumAccess<'a> for Variant<'a> {
     type Variant = Self;
 
     fn variant_seed<S: DeserializeSeed<'a>>(self, seed: S) -> Result<(S::Value, Self)> {
-        Ok((seed.deserialize(Reader { item: Item::String(self.name), ..self.payload })?, self))
+        let name = seed.deserialize(ValueDeserializer { item: Item::String(self.name), ..self.payload })?;
+        Ok((name, self))
     }
 }
 

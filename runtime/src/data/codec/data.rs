@@ -4,10 +4,20 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use rkyv::bytecheck::CheckBytes;
+use rkyv::rancor::{Panic, Strategy};
+use rkyv::ser::allocator::ArenaHandle;
+use rkyv::util::AlignedVec;
 use rkyv::{Archive, Deserialize, Portable, Serialize};
 
-use super::description::{Description, Field, Form, Record, Scalar, Style, Variant};
-use crate::data::codec::{Deserializer, HeapSerializer, Serializer, Validator};
+use super::access::Validator;
+use super::encoder::Serializer;
+use crate::data::schema::description::{Description, Field, Form, Record, Scalar, Variant};
+
+/// The rkyv serializer of [`archive`](crate::archive), which writes to the heap and not to a send buffer.
+pub type HeapSerializer<'a> = Strategy<rkyv::ser::Serializer<AlignedVec, ArenaHandle<'a>, ()>, Panic>;
+
+/// The rkyv deserializer of owned parameters. Copying a valid archive cannot fail.
+pub type Deserializer = Strategy<(), Panic>;
 
 /// The form in which a `T` travels, and in which a consumer can read it in place.
 ///
@@ -15,7 +25,8 @@ use crate::data::codec::{Deserializer, HeapSerializer, Serializer, Validator};
 /// back to a `T`.
 pub type Archived<T> = <T as Archivable>::Archived;
 
-/// [`Data`] without its supertraits, each of which would add an error to `Archived<T>` of a wrong `T`.
+/// [`Data`] without its supertraits. If [`Archived`] named `Data` itself, then for a type without a schema the compiler
+/// would report each supertrait as another error.
 pub trait Archivable {
     type Archived;
 }
@@ -57,10 +68,12 @@ pub trait Data:
     #[doc(hidden)]
     type InPlace: Portable + for<'a> CheckBytes<Validator<'a>> + Deserialize<Self, Deserializer> + 'static;
 
+    /// The structure of the type, from which schemas are made.
     #[doc(hidden)]
     const DESCRIPTION: Description;
 }
 
+/// Implements [`Data`] for each line of the form `[generics] Type => description;`.
 macro_rules! data {
     ($(
         $(#[$attribute:meta])?
@@ -78,6 +91,7 @@ macro_rules! scalars {
     ($($ty:ty => $scalar:ident),*) => { data! { $([] $ty => leaf(Form::Scalar(Scalar::$scalar));)* } };
 }
 
+/// Implements [`Data`] for the tuple with all these type parameters, and for each shorter tuple.
 macro_rules! tuples {
     () => {};
     ($first:ident $($rest:ident)*) => {
@@ -85,7 +99,7 @@ macro_rules! tuples {
             #[diagnostic::do_not_recommend]
             [$first: Data, $($rest: Data),*] ($first, $($rest,)*) => Description::structure(
                 "",
-                Record { style: Style::Tuple, fields: &[unnamed::<$first>(), $(unnamed::<$rest>()),*] },
+                Record::tuple(&[unnamed::<$first>(), $(unnamed::<$rest>()),*]),
             );
         }
         tuples!($($rest)*);
@@ -108,27 +122,32 @@ data! {
     [T: Data] Box<T> => wrapper::<T>(Form::Box(&T::DESCRIPTION));
     [T: Data] Vec<T> => collection::<T>(Form::List(&T::DESCRIPTION));
     [T: Data] Box<[T]> => collection::<T>(Form::List(&T::DESCRIPTION));
-    [T: Data, const N: usize] [T; N] => collection::<T>(Form::Array(&T::DESCRIPTION, N));
+    [T: Data, const N: usize] [T; N] => collection::<T>(Form::Array { item: &T::DESCRIPTION, len: N });
     [K: Data + Ord, V: Data] BTreeMap<K, V> where [Archived<K>: Ord] =>
-        collection::<(K, V)>(Form::Map(&K::DESCRIPTION, &V::DESCRIPTION));
+        collection::<(K, V)>(Form::Map { key: &K::DESCRIPTION, value: &V::DESCRIPTION });
     [T: Data, E: Data] Result<T, E> => Description::enumeration("Result", &[
         Variant { name: "Ok", tag: None, record: Record::unnamed(&[unnamed::<T>()]) },
         Variant { name: "Err", tag: None, record: Record::unnamed(&[unnamed::<E>()]) },
     ]);
 }
 
+/// Describes a type that holds no other.
 const fn leaf(form: Form) -> Description {
-    Description { form, hollow: false }
+    Description { form, has_zero_sized_elements: false }
 }
 
+/// Describes a type that holds at most one `T`.
 const fn wrapper<T: Data>(form: Form) -> Description {
-    Description { form, hollow: T::DESCRIPTION.hollow }
+    Description { form, has_zero_sized_elements: T::DESCRIPTION.has_zero_sized_elements }
 }
 
+/// Describes a type that holds any number of `T`.
 const fn collection<T: Data>(form: Form) -> Description {
-    Description { form, hollow: T::DESCRIPTION.hollow || size_of::<Archived<T>>() == 0 }
+    let is_zero_sized = size_of::<Archived<T>>() == 0;
+    Description { form, has_zero_sized_elements: is_zero_sized || T::DESCRIPTION.has_zero_sized_elements }
 }
 
+/// Describes a field of a tuple or of a `Result`.
 const fn unnamed<T: Data>() -> Field {
     Field { name: "", key: false, default: None, ty: const { &T::DESCRIPTION } }
 }
