@@ -40,7 +40,8 @@ fn main() -> Result<(), Box<dyn Error>> {
             std::thread::yield_now();
         }
         report("a new consumer of `#`, until it knows all", started.elapsed())?;
-        // This consumer stays until its input ends, so that its leaving does not count as the suppliers' idle work.
+        // This consumer stays until its input ends, so that its leaving does not count as the suppliers' idle
+        // work.
         return Ok(std::io::stdin().read_line(&mut String::new()).map(drop)?);
     }
     let domain = format!("subjects-{}", std::process::id());

@@ -110,8 +110,8 @@ impl Visit<'_> for Validator<'_> {
 
 /// Names the type `inner` through a *guard* on `ty`.
 ///
-/// If `ty` has a schema, the result is simply `inner`. If not, the compiler reports one error at `ty`, instead of
-/// one for each use in the generated code. The runtime's `Guard` explains how that works.
+/// If `ty` has a schema, the result is simply `inner`. If not, the compiler reports one error at `ty`,
+/// instead of one for each use in the generated code. The runtime's `Guard` explains how that works.
 pub fn behind_guard(ty: &Type, inner: impl ToTokens) -> TokenStream {
     let support = support();
     quote!(<#support::Guard<{ #support::has_schema::<#ty>() }> as #support::Pass<#inner>>::Type)
@@ -125,7 +125,8 @@ pub fn guarded(ty: &Type) -> TokenStream {
 /// An item that fails to compile, at `written`, if the type `data` holds a collection of zero-sized elements.
 pub fn refuse_zero_sized_elements(data: &TokenStream, written: &Type) -> TokenStream {
     let is_refused = quote!(<#data as ::fanfare::Data>::DESCRIPTION.is_hollow());
-    // The `panic!` starts at the type's first token and ends at its last, so the error underlines the whole type.
+    // The `panic!` starts at the type's first token and ends at its last, so the error underlines the whole
+    // type.
     let tokens = written.to_token_stream();
     let last = tokens.into_iter().last().map_or_else(Span::call_site, |token| token.span());
     let message = quote_spanned!(last=> ("a collection of zero-sized elements cannot be sent; send a count"));
@@ -133,12 +134,13 @@ pub fn refuse_zero_sized_elements(data: &TokenStream, written: &Type) -> TokenSt
     quote!(const _: () = if #is_refused { #panic };)
 }
 
-/// The `default` of a field's description. `attribute` is the word `default` in the source, if the field has it.
+/// The `default` of a field's description. `attribute` is the word `default` in the source, if the field has
+/// it.
 pub fn default(attribute: Option<&syn::Path>, ty: &impl ToTokens) -> TokenStream {
     let support = support();
     let Some(attribute) = attribute else { return quote!(::core::option::Option::None) };
-    // The compiler reports a lack of `Default` at the type, which is generated code. Moving the type's tokens to
-    // the attribute makes the error point at something that the user wrote.
+    // The compiler reports a lack of `Default` at the type, which is generated code. Moving the type's tokens
+    // to the attribute makes the error point at something that the user wrote.
     let at_attribute = |mut token: TokenTree| {
         token.set_span(token.span().located_at(attribute.span()));
         token

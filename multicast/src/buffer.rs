@@ -1,7 +1,8 @@
 //! Pooled, aligned receive buffers, and shared views of them.
 //!
-//! A [`Pool`] hands out a [`Buffer`], which one owner fills. Lending the buffer turns it into [`Bytes`], which
-//! any number of consumers can read on any thread. The pool reuses the memory once all `Bytes` are dropped.
+//! A [`Pool`] hands out a [`Buffer`], which one owner fills. Lending the buffer turns it into [`Bytes`],
+//! which any number of consumers can read on any thread. The pool reuses the memory once all `Bytes` are
+//! dropped.
 
 use std::collections::VecDeque;
 use std::fmt;
@@ -122,7 +123,8 @@ impl fmt::Debug for Bytes {
 /// The buffers of one size.
 #[derive(Default)]
 struct SizeClass {
-    /// The buffers that nobody uses. The newest is last, so that one that is still in the cache is taken first.
+    /// The buffers that nobody uses. The newest is last, so that one that is still in the cache is taken
+    /// first.
     free: Vec<Arc<Slab>>,
     /// The buffers that were lent, oldest first. A buffer is free again when the reference here is its only
     /// one, so a consumer gives a buffer back just by dropping its `Bytes`, and takes no lock.
@@ -134,8 +136,8 @@ struct SizeClass {
 impl SizeClass {
     /// Moves the oldest lent buffers to `free`, as far as their users have dropped them.
     ///
-    /// One buffer that is kept for long must not block the reuse of all later ones. So while nothing is free, a
-    /// few buffers that are in use are moved to the back of the line.
+    /// One buffer that is kept for long must not block the reuse of all later ones. So while nothing is free,
+    /// a few buffers that are in use are moved to the back of the line.
     fn reclaim(&mut self) {
         let mut skips_left = if self.free.is_empty() { MAX_SKIPS.min(self.lent.len()) } else { 0 };
         while let Some(oldest) = self.lent.front() {

@@ -15,7 +15,8 @@ use crate::network::Network;
 use crate::time::Time;
 use crate::wire::Segment;
 
-/// The most bytes on their way. It is small, because many peers may each send this much to one socket at once.
+/// The most bytes on their way. It is small, because many peers may each send this much to one socket at
+/// once.
 const MAX_IN_FLIGHT: usize = 32 * Segment::BYTES;
 /// The wait for an acknowledgement grows from the first of these to the second, by half with each retry.
 const MIN_RETRY_TIMEOUT: Duration = Duration::from_millis(5);

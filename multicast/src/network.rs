@@ -1,7 +1,7 @@
 //! The two traits through which datagrams leave, so that protocol logic needs no socket.
 //!
-//! The state machines hand *frames* to a [`Network`], each with a [`Destination`] that also names the keys for
-//! it. A `Network` encrypts the frames if the node has keys, and passes the resulting *bytes* to a
+//! The state machines hand *frames* to a [`Network`], each with a [`Destination`] that also names the keys
+//! for it. A `Network` encrypts the frames if the node has keys, and passes the resulting *bytes* to a
 //! [`DatagramSocket`]. A test implements whichever of the two it wants to observe.
 
 use std::net::SocketAddr;

@@ -1,10 +1,11 @@
 //! Emits the archived form of a data type, and has rkyv derive the conversions between the two.
 //!
 //! rkyv's derives would put an undocumented resolver type beside the user's, and they need the standard
-//! prelude. So the derives run in an anonymous block, on a copy of the type that is erased once they have read it.
+//! prelude. So the derives run in an anonymous block, on a copy of the type that is erased once they have
+//! read it.
 //!
-//! Guarded fields get no bounds of their own. Such bounds would chain through every nested type, and overflow the
-//! compiler's recursion limit on a deep one.
+//! Guarded fields get no bounds of their own. Such bounds would chain through every nested type, and overflow
+//! the compiler's recursion limit on a deep one.
 
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
@@ -19,7 +20,8 @@ pub fn name(input: &DeriveInput) -> Ident {
     format_ident!("Archived{}", input.ident)
 }
 
-/// Defines the archived type. `generics` are the data type's own, with the bounds under which it has a schema.
+/// Defines the archived type. `generics` are the data type's own, with the bounds under which it has a
+/// schema.
 pub fn definition(input: &DeriveInput, generics: &Generics, model: &Model) -> TokenStream {
     let support = support();
     let rkyv = quote!(#support::rkyv);

@@ -18,8 +18,9 @@ fn is_generic(ty: &Type, generics: &Generics) -> bool {
 
 /// Whether a field of type `ty` is named through a guard (see [`types::behind_guard`]).
 ///
-/// A guard is a constant, so it cannot depend on generic parameters, and generic fields get bounds instead. A guard
-/// also stops rkyv from writing a `Vec` of the data type as one copy, so fields of plain numbers go without.
+/// A guard is a constant, so it cannot depend on generic parameters, and generic fields get bounds instead. A
+/// guard also stops rkyv from writing a `Vec` of the data type as one copy, so fields of plain numbers go
+/// without.
 pub fn needs_guard(ty: &Type, generics: &Generics) -> bool {
     !types::is_scalar_or_array(ty) && !is_generic(ty, generics)
 }

@@ -1,8 +1,8 @@
 //! `#[fanfare::data]`: rkyv's derives and a schema for a struct or an enum.
 //!
 //! - `model` reads the item, and reports what cannot work.
-//! - `emit` writes the expansion. It takes the archived type from `archived`, that type's `Debug` and comparisons
-//!   from `traits`, and the bounds and guards of fields from `generics`.
+//! - `emit` writes the expansion. It takes the archived type from `archived`, that type's `Debug` and
+//!   comparisons from `traits`, and the bounds and guards of fields from `generics`.
 
 mod archived;
 mod emit;

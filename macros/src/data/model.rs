@@ -154,7 +154,8 @@ fn variant(variant: &mut syn::Variant, owner: Option<&Ident>, errors: &mut Error
 const NOT_NAMED: &str = "`default` goes on a named field or a parameter, which a supplier may lack";
 const KEY_IN_ENUM: &str = "a key must be in every event, so mark the whole enum where it is used";
 
-/// Reads the fields of the struct `owner`, or of one of its variants, whose `cfg` attributes are `variant_cfg`.
+/// Reads the fields of the struct `owner`, or of one of its variants, whose `cfg` attributes are
+/// `variant_cfg`.
 fn record(
     fields: &mut Fields,
     owner: Option<&Ident>,

@@ -1,8 +1,9 @@
 //! Gives an archived type the `Debug` and the comparisons of its owned type.
 //!
-//! Each implementation deserializes the archived value and calls the owned type's implementation. So the two agree,
-//! whether the owned type's is derived above the macro (where the macro cannot see it), derived below it, or written
-//! by hand. Look-ups in an archived map depend on that agreement, because the map is sorted by its owned keys.
+//! Each implementation deserializes the archived value and calls the owned type's implementation. So the two
+//! agree, whether the owned type's is derived above the macro (where the macro cannot see it), derived below
+//! it, or written by hand. Look-ups in an archived map depend on that agreement, because the map is sorted by
+//! its owned keys.
 
 use proc_macro2::TokenStream;
 use quote::quote;

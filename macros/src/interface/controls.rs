@@ -1,5 +1,5 @@
-//! Emits a supplier's *controls*, the methods such as `flush` that send no event, and the trait through which the
-//! runtime wraps and unwraps a supplier.
+//! Emits a supplier's *controls*, the methods such as `flush` that send no event, and the trait through which
+//! the runtime wraps and unwraps a supplier.
 
 use std::collections::BTreeSet;
 
@@ -9,8 +9,8 @@ use quote::{format_ident, quote};
 use super::model::Names;
 use crate::types::support;
 
-/// The controls that a supplier's views, such as the one that `nonblocking()` returns, have too. Each name is an
-/// arm of the runtime's `control!` macro.
+/// The controls that a supplier's views, such as the one that `nonblocking()` returns, have too. Each name is
+/// an arm of the runtime's `control!` macro.
 const ON_VIEWS: &[&str] = &["nonblocking", "timeout", "with", "flush"];
 /// The controls that only the supplier itself has.
 const ON_SUPPLIER: &[&str] = &[
@@ -28,8 +28,8 @@ const ON_SUPPLIER: &[&str] = &[
     "id",
 ];
 
-/// Emits the controls. `events` holds the Rust names of the interface's methods, and a control is left out if an
-/// event has its name.
+/// Emits the controls. `events` holds the Rust names of the interface's methods, and a control is left out if
+/// an event has its name.
 pub fn emit(names: &Names, events: &BTreeSet<String>) -> TokenStream {
     let support = support();
     let Names { marker, supplier, async_supplier, .. } = names;

@@ -52,8 +52,8 @@ fn variant(method: &Method) -> TokenStream {
         };
         let archived = quote!(::fanfare::Archived<#guarded>);
         let target = if matches!(form, Form::Slice(_)) { quote!([#archived]) } else { archived };
-        // Both fields have the same type. The documentation shows it as it was written, and the compiler sees it
-        // through the guard.
+        // Both fields have the same type. The documentation shows it as it was written, and the compiler sees
+        // it through the guard.
         quote!(#[cfg(doc)] #[doc = #doc] #ident: #ty, #[cfg(not(doc))] #[doc = #doc] #ident: &'a #target)
     });
     let reply = method.reply.iter().map(|ty| {

@@ -47,8 +47,8 @@ impl Names {
 
 /// One method of the trait, which is one type of event.
 pub struct Method {
-    /// The method's index in the trait, which makes the names of its private items unique. Its position on the
-    /// wire can be lower, because `cfg` may remove earlier methods.
+    /// The method's index in the trait, which makes the names of its private items unique. Its position on
+    /// the wire can be lower, because `cfg` may remove earlier methods.
     pub ordinal: usize,
     pub ident: Ident,
     /// The name of the method's variant in the event enum.

@@ -43,7 +43,8 @@ pub fn take(arguments: TokenStream, definition: &mut ItemTrait, errors: &mut Err
     for (ordinal, item) in definition.items.iter_mut().enumerate() {
         match item {
             TraitItem::Fn(function) => {
-                // The methods of a generic trait are read too, for their errors and to remove their helper attributes.
+                // The methods of a generic trait are read too, for their errors and to remove their helper
+                // attributes.
                 let method = method(ordinal, function, errors);
                 if nameable {
                     methods.extend(method);

@@ -11,8 +11,8 @@ use crate::record::Header;
 use crate::time::{Time, WallTime};
 use crate::wire::Data;
 
-/// A record that spans packets gets at most this much memory at first, and more only as its bytes arrive. So a
-/// forged header cannot make the node allocate a large buffer.
+/// A record that spans packets gets at most this much memory at first, and more only as its bytes arrive. So
+/// a forged header cannot make the node allocate a large buffer.
 const MAX_FIRST_ALLOCATION: usize = 64 * 1024;
 /// The buffer of such a record grows to this multiple of what has arrived.
 const GROWTH_FACTOR: usize = 4;
@@ -89,7 +89,8 @@ impl Assembler {
         }
     }
 
-    /// Takes in the next packet, and adds to `out` the record that it completes and the whole ones that it has.
+    /// Takes in the next packet, and adds to `out` the record that it completes and the whole ones that it
+    /// has.
     #[inline]
     pub fn push(&mut self, packet: Packet, arrived: Time, pool: &mut Pool, out: &mut Vec<Chunk>) {
         let Packet { data, mut bytes, footprint } = packet;
@@ -116,7 +117,8 @@ impl Assembler {
         }
     }
 
-    /// Starts a partial record with `trail`, the end of a packet, unless its header is implausible or too large.
+    /// Starts a partial record with `trail`, the end of a packet, unless its header is implausible or too
+    /// large.
     fn begin_partial(&mut self, data: &Data, trail: &[u8], pool: &mut Pool) {
         let len = Header::read(trail).map_or(0, Header::record_len);
         if len <= trail.len() || len > self.max_record {
@@ -135,7 +137,8 @@ impl Assembler {
         self.partial = Some(partial);
     }
 
-    /// Adds `lead`, the start of a packet, to the partial record, and hands the record on if that completes it.
+    /// Adds `lead`, the start of a packet, to the partial record, and hands the record on if that completes
+    /// it.
     fn continue_partial(
         &mut self,
         data: &Data,
@@ -167,7 +170,8 @@ impl Assembler {
         self.emit(chunk, out);
     }
 
-    /// Hands on the records of `chunk` that are new. A receiver's first packet may have some from before its start.
+    /// Hands on the records of `chunk` that are new. A receiver's first packet may have some from before its
+    /// start.
     #[inline]
     fn emit(&mut self, mut chunk: Chunk, out: &mut Vec<Chunk>) {
         if chunk.skip_to(self.sequence) {

@@ -26,7 +26,8 @@ pub struct Chunk {
     pub age: Duration,
     /// When that datagram arrived. It may then have waited for earlier packets.
     pub arrived: Time,
-    /// The chunk's share, in bytes, of the buffer that it keeps alive. Queues count this towards their limits.
+    /// The chunk's share, in bytes, of the buffer that it keeps alive. Queues count this towards their
+    /// limits.
     pub footprint: usize,
 }
 

@@ -13,8 +13,8 @@ const INITIAL_ROUND_TRIP: Duration = Duration::from_micros(300);
 /// The bounds on how long a request waits for its repair before it is repeated.
 const MIN_RETRY_TIMEOUT: Duration = Duration::from_micros(200);
 const MAX_RETRY_TIMEOUT: Duration = Duration::from_millis(200);
-/// How many requests for a hole go unanswered before its timeout starts to double. Random loss alone takes a few
-/// tries, and is no reason to slow down.
+/// How many requests for a hole go unanswered before its timeout starts to double. Random loss alone takes a
+/// few tries, and is no reason to slow down.
 const TRIES_BEFORE_BACKOFF: u32 = 3;
 /// More doublings could overflow, and would be far beyond [`MAX_RETRY_TIMEOUT`] anyway.
 const MAX_DOUBLINGS: u32 = 16;
@@ -126,8 +126,8 @@ impl Holes {
         {
             let len = hole.packets.end.since(hole.packets.start);
             let is_new = hole.tries == 0;
-            // A long hole waits until half of the budget is free. Otherwise each repair that arrives would draw
-            // a status that asks for one more packet.
+            // A long hole waits until half of the budget is free. Otherwise each repair that arrives would
+            // draw a status that asks for one more packet.
             if is_new && len > budget_left && budget_left < budget / 2 {
                 break;
             }

@@ -95,8 +95,8 @@ pub struct Receiver {
     config: Config,
     /// The first packet that has not been handed on. Statuses acknowledge the packets before it.
     next: PacketNumber,
-    /// Each packet from `next` up to this one is either in `early` or in `holes`. It stops short of `heard` while
-    /// the node has no room for more.
+    /// Each packet from `next` up to this one is either in `early` or in `holes`. It stops short of `heard`
+    /// while the node has no room for more.
     tracked: PacketNumber,
     /// The packet after the last one that is known to have been sent.
     heard: PacketNumber,
@@ -105,7 +105,8 @@ pub struct Receiver {
     heard_sequence: Sequence,
     /// [`Room::backed_up`] as of the last poll.
     backed_up: Option<PacketNumber>,
-    /// One slot for each packet from `next` to the last that has arrived. The slots of missing packets are empty.
+    /// One slot for each packet from `next` to the last that has arrived. The slots of missing packets are
+    /// empty.
     early: VecDeque<Option<EarlyPacket>>,
     /// The sum of the footprints in `early`.
     early_bytes: usize,
@@ -288,7 +289,8 @@ impl Receiver {
             self.assembler.abandon_partial();
         }
         if self.next >= self.heard {
-            // Once all packets are acknowledged, no heartbeat follows that could tell which records were lost.
+            // Once all packets are acknowledged, no heartbeat follows that could tell which records were
+            // lost.
             self.assembler.skip_keeping_partial(self.heard_sequence);
         }
         self.tracked = self.tracked.max(self.next);

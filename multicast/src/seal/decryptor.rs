@@ -171,7 +171,8 @@ struct Run {
     ciphers: Vec<CachedCipher>,
     /// Set once the run has answered a challenge.
     trust: Option<Trust>,
-    /// The challenge that the run has yet to answer. A trusted run has one if it was heard at another address.
+    /// The challenge that the run has yet to answer. A trusted run has one if it was heard at another
+    /// address.
     challenge: Option<PendingChallenge>,
     /// When the run was first seen, or last sent an answer or a datagram that was accepted.
     heard_at: Time,
@@ -186,8 +187,8 @@ struct CachedCipher {
 /// The state of a run that has proved to be live.
 #[derive(Debug)]
 struct Trust {
-    /// Where its answer came from. Datagrams from other addresses are refused before they reach `window`, so a
-    /// copy that an attacker sends first does not use up the original's counter.
+    /// Where its answer came from. Datagrams from other addresses are refused before they reach `window`, so
+    /// a copy that an attacker sends first does not use up the original's counter.
     address: SocketAddr,
     window: ReplayWindow,
 }

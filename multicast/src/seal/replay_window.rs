@@ -3,8 +3,8 @@
 /// The size of the window, in words of 64 counters.
 ///
 /// A sender has one counter for all its destinations, and a receiver reads its sockets in turn, so datagrams
-/// arrive far out of the counter's order. A datagram that misses even this window is dropped, and repaired like
-/// any other loss.
+/// arrive far out of the counter's order. A datagram that misses even this window is dropped, and repaired
+/// like any other loss.
 const WORDS: u64 = 1024;
 const WORD_BITS: u64 = u64::BITS as u64;
 

@@ -1,8 +1,9 @@
 //! Decides when appended records leave: at once, or together with those that follow.
 //!
-//! On a quiet stream the appender reports each record, and the record leaves at once. Records that follow closely
-//! on a send start a *burst*, in which the appender reports only when it has filled a whole system call. The
-//! appender cannot know that a record is the last of its burst, so a timer checks whether the burst has ended.
+//! On a quiet stream the appender reports each record, and the record leaves at once. Records that follow
+//! closely on a send start a *burst*, in which the appender reports only when it has filled a whole system
+//! call. The appender cannot know that a record is the last of its burst, so a timer checks whether the burst
+//! has ended.
 //!
 //! A user can choose explicit batches instead, with a size and a delay.
 
@@ -13,8 +14,8 @@ use crate::time::Time;
 
 /// This many records in a row, each close behind a send, start a burst.
 const BURST_STREAK: u8 = 2;
-/// A record is close behind a send if it follows within half of the time that the send took, kept within these
-/// bounds. The appender then spends most of its time on sending, which batching saves.
+/// A record is close behind a send if it follows within half of the time that the send took, kept within
+/// these bounds. The appender then spends most of its time on sending, which batching saves.
 const MIN_BURST_GAP: Duration = Duration::from_micros(1);
 const MAX_BURST_GAP: Duration = Duration::from_micros(10);
 /// The interval of the timer that checks for the end of a burst. Each check is a wake-up, so the interval
@@ -127,7 +128,8 @@ impl Batching {
                 self.state = State::burst(now, (check_interval * 2).min(MAX_CHECK_INTERVAL), next);
                 false
             }
-            // Records are waiting. They leave now, and the burst goes on if they came closely enough on average.
+            // Records are waiting. They leave now, and the burst goes on if they came closely enough on
+            // average.
             State::Burst { checked_at, next_at_check, .. } => {
                 let records = u32::try_from(next.since(next_at_check)).unwrap_or(u32::MAX);
                 let goes_on = self.burst_gap * records > now.since(checked_at);

@@ -1,8 +1,9 @@
 //! Memory that one thread appends to while others read what it has committed, without a lock.
 //!
-//! One atomic length divides a block. Readers see only the bytes before it, and the block's single writer touches
-//! only the bytes from it on, so the two never alias. The writer raises the length with a release store after it
-//! has written the bytes, and a reader loads it with acquire, so a reader sees all that it covers.
+//! One atomic length divides a block. Readers see only the bytes before it, and the block's single writer
+//! touches only the bytes from it on, so the two never alias. The writer raises the length with a release
+//! store after it has written the bytes, and a reader loads it with acquire, so a reader sees all that it
+//! covers.
 
 #![allow(unsafe_code)]
 
@@ -61,8 +62,8 @@ pub(super) struct BlockWriter {
 impl BlockWriter {
     /// Empties `block` and becomes its writer.
     ///
-    /// Panics if anybody else refers to the block. That check is what rules out a second writer, and a reader of
-    /// the old bytes.
+    /// Panics if anybody else refers to the block. That check is what rules out a second writer, and a reader
+    /// of the old bytes.
     pub fn new(mut block: Arc<Block>) -> Self {
         let unshared = Arc::get_mut(&mut block).expect("a block is reused only when nobody reads it");
         *unshared.committed.get_mut() = 0;

@@ -10,8 +10,8 @@ use crate::wire::DATA_HEADER;
 
 /// A packet counts as full if it leaves at most one part in this many of its room empty.
 ///
-/// All datagrams of a burst but the last are padded to one size. So a burst ends with the first packet that is
-/// not full, and the log splits a record rather than leave more room than this.
+/// All datagrams of a burst but the last are padded to one size. So a burst ends with the first packet that
+/// is not full, and the log splits a record rather than leave more room than this.
 pub(super) const MAX_PADDING_DIVISOR: usize = 8;
 
 /// The settings of a sent stream, which never change.

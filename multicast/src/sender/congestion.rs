@@ -1,7 +1,8 @@
 //! The congestion window of one receiver, which follows the loss that the receiver reports.
 //!
-//! A LAN may lose a few datagrams whatever the load, and slowing down would not mend that. So the window shrinks
-//! only when a *round*, one window of packets, loses more than that background, as a full switch port does.
+//! A LAN may lose a few datagrams whatever the load, and slowing down would not mend that. So the window
+//! shrinks only when a *round*, one window of packets, loses more than that background, as a full switch port
+//! does.
 
 use crate::ids::PacketNumber;
 
@@ -42,7 +43,8 @@ pub(super) struct Congestion {
     loss_rate: f32,
     /// How many of the repairs that the receiver drew are taken to be on their way.
     repairs_in_flight: u64,
-    /// The first new packet after those repairs. Once the receiver has heard of it, they have arrived or are lost.
+    /// The first new packet after those repairs. Once the receiver has heard of it, they have arrived or are
+    /// lost.
     packet_after_repairs: PacketNumber,
 }
 
@@ -80,7 +82,8 @@ impl Congestion {
 
     /// Takes in a status: the receiver has heard of the packets before `heard`, and missed `missed` in all.
     ///
-    /// The window stays within `ceiling`, the receiver's own window, because a larger one would never be tested.
+    /// The window stays within `ceiling`, the receiver's own window, because a larger one would never be
+    /// tested.
     pub fn observe(&mut self, heard: PacketNumber, missed: u32, sent: PacketNumber, ceiling: u64) {
         let packets = heard.since(self.last_heard);
         let lost = u64::from(missed.wrapping_sub(self.last_missed)).min(packets);
@@ -89,7 +92,8 @@ impl Congestion {
         if heard > self.packet_after_repairs {
             self.repairs_in_flight = 0;
         }
-        // A status that also covers packets from before the round cannot tell which of its losses are the round's.
+        // A status that also covers packets from before the round cannot tell which of its losses are the
+        // round's.
         if self.last_heard >= self.round.start {
             self.round.lost += lost;
         }

@@ -17,7 +17,8 @@ const MAX_UNSETTLED_RECORDS: u64 = 65_536;
 const MAX_UNSETTLED_BYTES: u64 = 4 * 1024 * 1024;
 /// A stream's first packets wait at most this long for its first receivers to join the multicast group.
 const JOIN_TIMEOUT: Duration = Duration::from_millis(10);
-/// A timer that fires later than this shows that this node was not running, which is not its receivers' fault.
+/// A timer that fires later than this shows that this node was not running, which is not its receivers'
+/// fault.
 const MAX_TIMER_DELAY: Duration = Duration::from_millis(250);
 
 /// A node that is to receive a stream.
@@ -172,8 +173,8 @@ impl Sender {
         self.receivers.values().any(|receiver| receiver.acked() < self.sent)
     }
 
-    /// Forgets the packets that every receiver has. If the repair buffer is full, also forgets those that only
-    /// receivers which are not waited for lack.
+    /// Forgets the packets that every receiver has. If the repair buffer is full, also forgets those that
+    /// only receivers which are not waited for lack.
     pub(super) fn release_packets(&mut self) {
         let first_needed = self.first_needed_packet();
         let first_wanted =
@@ -205,8 +206,9 @@ impl Sender {
             self.limits.due.set(Limit::ZERO);
             return;
         };
-        // The appender reports when it has filled a burst. If a full one is waiting already, the window is closed
-        // and a status will send that one, so the appender need not report before it has filled another.
+        // The appender reports when it has filled a burst. If a full one is waiting already, the window is
+        // closed and a status will send that one, so the appender need not report before it has filled
+        // another.
         let burst_start = if self.has_full_burst() { self.log.end() } else { self.log.uncut() };
         self.limits.due.set(Limit { sequence, position: burst_start + self.config.burst_bytes() });
     }

@@ -11,16 +11,16 @@ use crate::time::Time;
 const MIN_INTERVAL: Duration = Duration::from_micros(250);
 /// Heartbeats back off to this interval.
 const MAX_INTERVAL: Duration = Duration::from_millis(100);
-/// They back off only to this interval while the sender presses a receiver for an answer after loss. With fewer
-/// tries, heavy loss would look like a stall.
+/// They back off only to this interval while the sender presses a receiver for an answer after loss. With
+/// fewer tries, heavy loss would look like a stall.
 const MAX_PRESSING_INTERVAL: Duration = Duration::from_millis(4);
 /// While packets keep coming and none is lost, each packet does the first heartbeat's job for the one before.
 /// The timer would only disturb the sender, so the first heartbeat's delay stretches up to this.
 const MAX_TAIL_DELAY: Duration = Duration::from_millis(4);
 /// How long a request for repair counts as recent loss.
 const RECENT_LOSS_TIMEOUT: Duration = Duration::from_secs(1);
-/// Heartbeats ask for a status once they have backed off to this interval. If the earlier ones did too, a trickle
-/// of events would draw a status from every receiver for each event.
+/// Heartbeats ask for a status once they have backed off to this interval. If the earlier ones did too, a
+/// trickle of events would draw a status from every receiver for each event.
 const MIN_SOLICITING_INTERVAL: Duration = Duration::from_millis(2);
 
 /// How far heartbeats may back off.
@@ -83,7 +83,8 @@ impl HeartbeatTimer {
         self.due_at = now + MIN_INTERVAL;
     }
 
-    /// Starts over after new packets. If `may_stretch`, a steady flow without loss delays the first heartbeat.
+    /// Starts over after new packets. If `may_stretch`, a steady flow without loss delays the first
+    /// heartbeat.
     pub fn restart_after_packets(&mut self, may_stretch: bool, now: Time) {
         let came_before_first_heartbeat = self.is_running() && self.interval == MIN_INTERVAL;
         self.tail_delay = if may_stretch && came_before_first_heartbeat && !self.is_loss_recent(now) {

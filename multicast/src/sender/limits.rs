@@ -65,7 +65,8 @@ impl AtomicLimit {
     }
 }
 
-/// What the two halves of a stream tell each other. It fills one cache line, which it shares with nothing else.
+/// What the two halves of a stream tell each other. It fills one cache line, which it shares with nothing
+/// else.
 #[derive(Debug, Default)]
 #[repr(align(64))]
 pub(super) struct AppendLimits {

@@ -17,8 +17,8 @@ use crate::record::{HEADER, Header};
 use crate::time::{Now, Time};
 use crate::wire::Layout;
 
-/// Blocks double from the first size to the full size, so that a quiet stream stays small. Only a record that is
-/// larger than a full block gets a larger one.
+/// Blocks double from the first size to the full size, so that a quiet stream stays small. Only a record that
+/// is larger than a full block gets a larger one.
 const FIRST_BLOCK_SIZE: usize = 1024;
 const FULL_BLOCK_SIZE: usize = 512 * 1024;
 /// How many packets an idle log keeps memory for.
@@ -32,7 +32,8 @@ pub(super) struct Packet {
     /// The first record that starts in this packet or later.
     pub sequence: Sequence,
     pub layout: Layout,
-    /// Whether the packet is all in the middle of one record, which began earlier and goes on in the next packet.
+    /// Whether the packet is all in the middle of one record, which began earlier and goes on in the next
+    /// packet.
     is_mid_record: bool,
     /// The revision of the stream's description when the packet was cut.
     pub revision: u32,
@@ -182,7 +183,8 @@ impl Log {
         &mut self.packets[number.since(self.oldest) as usize]
     }
 
-    /// Where the packet `number` starts. A released packet counts as the oldest, and an uncut one as the next.
+    /// Where the packet `number` starts. A released packet counts as the oldest, and an uncut one as the
+    /// next.
     pub fn position_of(&self, number: PacketNumber) -> Position {
         self.packets.get(number.since(self.oldest) as usize).map_or(self.uncut, |packet| packet.position)
     }
@@ -222,8 +224,8 @@ impl Log {
                 }
                 break;
             }
-            // Records mostly repeat their header. Stepping by `len` while they do is faster than decoding each,
-            // because the processor need not wait for one header to know where the next one is.
+            // Records mostly repeat their header. Stepping by `len` while they do is faster than decoding
+            // each, because the processor need not wait for one header to know where the next one is.
             let first_header = bytes[whole_end..].first_chunk::<HEADER>();
             loop {
                 whole_end += len;
@@ -258,7 +260,8 @@ impl Log {
 
     /// The oldest packet that can be kept if the log may hold only `bytes`.
     ///
-    /// The same limit applies to the packets' descriptions, which can be larger than a packet of one small record.
+    /// The same limit applies to the packets' descriptions, which can be larger than a packet of one small
+    /// record.
     pub fn oldest_within(&self, bytes: u64) -> PacketNumber {
         let floor = Position(self.end().0.saturating_sub(bytes));
         let excess_by_size = self.packets.partition_point(|packet| packet.position < floor);

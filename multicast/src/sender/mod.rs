@@ -1,8 +1,8 @@
 //! The sending end of a reliable stream.
 //!
-//! An [`Appender`] writes records into the log without a lock. The [`Sender`] cuts them into packets, sends as
-//! many as its *receivers* have room for, repairs what they miss, and tells the appender when to stop. A receiver
-//! is a node, however many consumers it has.
+//! An [`Appender`] writes records into the log without a lock. The [`Sender`] cuts them into packets, sends
+//! as many as its *receivers* have room for, repairs what they miss, and tells the appender when to stop. A
+//! receiver is a node, however many consumers it has.
 //!
 //! This file has the sender's entry points. Four files hold the steps that those are made of:
 //!
@@ -68,7 +68,8 @@ use crate::network::Network;
 use crate::time::{Now, Time};
 use crate::wire::{Naks, Status};
 
-/// After recent loss, heartbeats stay frequent for a receiver that owes progress, until it has owed it this long.
+/// After recent loss, heartbeats stay frequent for a receiver that owes progress, until it has owed it this
+/// long.
 const PRESSING_TIMEOUT: Duration = Duration::from_secs(1);
 /// A stream that has been idle for this long gives back its spare memory.
 const TRIM_DELAY: Duration = Duration::from_secs(1);
@@ -95,7 +96,8 @@ pub struct Sender {
     limits: Arc<AppendLimits>,
     log: Log,
     batching: Batching,
-    /// The values are boxed because a `BTreeMap` allocates room for eleven at once, which most streams never use.
+    /// The values are boxed because a `BTreeMap` allocates room for eleven at once, which most streams never
+    /// use.
     receivers: BTreeMap<NodeId, Box<RemoteReceiver>>,
     /// Until the node has settled, receivers may turn up that are owed the stream from its start.
     is_settled: bool,
@@ -200,9 +202,9 @@ impl Sender {
         self.update_append_limits();
         self.restart_heartbeats(now.time);
         self.flush(now, network);
-        // Another thread may be in the middle of an append. The new limits make it report every commit, and it
-        // then finds out on which side of the end its record fell. The fence keeps the stores of those limits
-        // from being ordered after the load with which `close` reads the end.
+        // Another thread may be in the middle of an append. The new limits make it report every commit, and
+        // it then finds out on which side of the end its record fell. The fence keeps the stores of those
+        // limits from being ordered after the load with which `close` reads the end.
         fence(SeqCst);
         self.end = Some(self.log.close());
         self.flush(now, network);
@@ -219,7 +221,8 @@ impl Sender {
             if self.receivers.values().all(|receiver| receiver.has_reported()) {
                 self.paused_until = Time::ZERO;
             }
-            // The receiver has just joined the multicast group, and may have missed both packets and heartbeats.
+            // The receiver has just joined the multicast group, and may have missed both packets and
+            // heartbeats.
             self.restart_heartbeats(now.time);
         }
         let reports_loss = !naks.is_empty();
@@ -232,8 +235,9 @@ impl Sender {
             self.counters.naks += 1;
             self.repair(status, naks.ranges(status.acked), now.time, network);
         } else if is_stuck {
-            // A receiver repeats its requests ever less often, which under heavy loss would look like a stall. So
-            // any status of a stuck receiver counts as a request for the first packet that it lacks.
+            // A receiver repeats its requests ever less often, which under heavy loss would look like a
+            // stall. So any status of a stuck receiver counts as a request for the first packet that it
+            // lacks.
             self.repair(status, std::iter::once(status.acked..status.acked + 1), now.time, network);
         }
         self.transmit(now, network);
@@ -247,8 +251,9 @@ impl Sender {
             self.mark_flushed();
             self.restart_heartbeats(now.time);
         } else if self.batching.is_idle() && self.log.end() > self.flush_to {
-            // A record that was committed just as a burst or a batch ended goes unreported, because the appender
-            // uses no fence. The heartbeat timer that was started at that end makes this poll find the record.
+            // A record that was committed just as a burst or a batch ended goes unreported, because the
+            // appender uses no fence. The heartbeat timer that was started at that end makes this poll find
+            // the record.
             if self.batching.on_append(now.time, next) {
                 self.mark_flushed();
             }
@@ -290,8 +295,8 @@ impl Sender {
         self.batching.is_bursting()
     }
 
-    /// Marks the packets that are cut from now on as only for receivers that know this revision of the stream's
-    /// description.
+    /// Marks the packets that are cut from now on as only for receivers that know this revision of the
+    /// stream's description.
     pub fn set_revision(&mut self, revision: u32) {
         self.revision = revision;
     }

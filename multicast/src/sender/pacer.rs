@@ -12,8 +12,8 @@ use crate::wire::DATA_HEADER;
 
 /// Unused time is saved up to this much, so that a late timer costs no throughput.
 const MAX_SAVED_TIME: Duration = Duration::from_millis(5);
-/// A stream that is held back sleeps longer than it must, so that it wakes for a burst and not for each datagram.
-/// It adds the time that a full burst takes, but at most this.
+/// A stream that is held back sleeps longer than it must, so that it wakes for a burst and not for each
+/// datagram. It adds the time that a full burst takes, but at most this.
 const MAX_WAKE_DELAY: Duration = Duration::from_millis(1);
 /// The appender may run this far ahead of the wire, which bounds what the rate adds to latency.
 const MAX_BACKLOG_TIME: Duration = Duration::from_millis(50);

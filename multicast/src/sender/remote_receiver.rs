@@ -52,8 +52,8 @@ pub(super) struct RemoteReceiver {
     round_trip: Duration,
     /// The receiver's consumers have room for the records that start before this limit.
     credit: Limit,
-    /// Since when the receiver has owed an answer without making progress, or [`Time::NEVER`] if it owes none.
-    /// The stall timeout counts from here.
+    /// Since when the receiver has owed an answer without making progress, or [`Time::NEVER`] if it owes
+    /// none. The stall timeout counts from here.
     owing_since: Time,
     congestion: Congestion,
     budget: RepairBudget,
@@ -62,7 +62,8 @@ pub(super) struct RemoteReceiver {
 }
 
 impl RemoteReceiver {
-    /// A receiver that is waited for, and needs the packets from `start` on. Those before `sent` have been sent.
+    /// A receiver that is waited for, and needs the packets from `start` on. Those before `sent` have been
+    /// sent.
     pub fn new(
         address: SocketAddr,
         start: PacketNumber,
@@ -110,7 +111,8 @@ impl RemoteReceiver {
         self.credit
     }
 
-    /// Lowers the credit to `limit` until the next status, for consumers that the receiver has not reported yet.
+    /// Lowers the credit to `limit` until the next status, for consumers that the receiver has not reported
+    /// yet.
     pub fn restrict_credit(&mut self, limit: Limit) {
         self.credit = self.credit.min(limit);
     }
@@ -227,7 +229,8 @@ impl RemoteReceiver {
         has_gap && self.is_waited() && now >= self.owing_since + STUCK_TIMEOUT.max(self.round_trip * 2)
     }
 
-    /// Whether the receiver, having acknowledged `acked`, is not waited for and is over a window behind `sent`.
+    /// Whether the receiver, having acknowledged `acked`, is not waited for and is over a window behind
+    /// `sent`.
     pub fn is_catching_up(&self, acked: PacketNumber, sent: PacketNumber) -> bool {
         !self.is_waited() && sent.since(acked) > self.socket_window
     }
@@ -258,7 +261,8 @@ impl RemoteReceiver {
     // Copies, on a stream without a multicast group.
 
     /// Whether the receiver is not waited for and has stopped answering. It is then sent only requests for a
-    /// status. Copies for a dead host would wait for its link address, and fill the socket's shared send buffer.
+    /// status. Copies for a dead host would wait for its link address, and fill the socket's shared send
+    /// buffer.
     pub fn is_silent(&self, now: Time) -> bool {
         !self.is_waited() && self.copies.is_silent(now)
     }

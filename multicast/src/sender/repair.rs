@@ -32,7 +32,8 @@ impl RepairBurst {
 }
 
 impl Sender {
-    /// Repairs the packets in `ranges` for the sender of `status`, except those that are on their way already.
+    /// Repairs the packets in `ranges` for the sender of `status`, except those that are on their way
+    /// already.
     ///
     /// A paced stream only queues the repairs.
     pub(super) fn repair(
@@ -95,8 +96,8 @@ impl Sender {
 
     /// Tells a receiver that the packets before the log's oldest are gone, so that it stops asking for them.
     fn report_released_packets(&self, receiver: &RemoteReceiver, network: &impl Network) {
-        // This heartbeat goes by unicast, and may overtake multicast packets. So it claims no packet as sent that
-        // the receiver could then ask for.
+        // This heartbeat goes by unicast, and may overtake multicast packets. So it claims no packet as sent
+        // that the receiver could then ask for.
         let heartbeat =
             Heartbeat { next: self.log.oldest(), sequence: self.log.oldest_sequence(), ..self.heartbeat() };
         network.send(self.config.destination(receiver.address()), &heartbeat.encode(self.config.domain));
@@ -104,8 +105,9 @@ impl Sender {
 
     /// Whom to send the repairs that `receiver` asks for in `status`.
     ///
-    /// What one receiver has just missed, others have probably missed too, so repairs usually go to all. That does
-    /// not hold for a receiver that is rationed or catching up, nor for copies, which are lost independently.
+    /// What one receiver has just missed, others have probably missed too, so repairs usually go to all. That
+    /// does not hold for a receiver that is rationed or catching up, nor for copies, which are lost
+    /// independently.
     fn recipients_of_repairs(&self, receiver: &RemoteReceiver, status: &Status) -> Recipients {
         let sends_copies = self.config.group.is_none() && self.receivers.len() > 1;
         if sends_copies || receiver.budget().is_rationed() || receiver.is_catching_up(status.acked, self.sent)
@@ -136,7 +138,8 @@ impl Sender {
 
     /// Whether `receiver` loses much more than others, so that the fault is its own and not the network's.
     ///
-    /// For a receiver that is waited for, most of those that are waited for must do better. Otherwise any will do.
+    /// For a receiver that is waited for, most of those that are waited for must do better. Otherwise any
+    /// will do.
     fn is_outlier(&self, receiver: &RemoteReceiver) -> bool {
         if !receiver.is_waited() {
             return self.receivers.values().any(|other| other.loses_much_less_than(receiver));

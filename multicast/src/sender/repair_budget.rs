@@ -1,8 +1,8 @@
 //! How many repairs one receiver may draw over time.
 //!
 //! The budget is a token bucket, which new packets and time fill. Overdrawing it is harmless for a while, and
-//! necessary if the whole network is lossy. So the budget only measures, until the sender decides to *ration* the
-//! receiver. A rationed receiver gets no more repairs than it earns.
+//! necessary if the whole network is lossy. So the budget only measures, until the sender decides to *ration*
+//! the receiver. A rationed receiver gets no more repairs than it earns.
 
 use std::time::Duration;
 

@@ -69,7 +69,8 @@ impl RepairQueue {
         true
     }
 
-    /// Takes the first urgent repair. Those of packets before `oldest`, which the log has released, are dropped.
+    /// Takes the first urgent repair. Those of packets before `oldest`, which the log has released, are
+    /// dropped.
     pub fn pop_urgent(&mut self, oldest: PacketNumber) -> Option<UrgentRepair> {
         let (packet, queued_at) = pop_from(&mut self.urgent, oldest)?;
         Some(UrgentRepair { packet, queued_at })

@@ -1,5 +1,5 @@
-//! Turns packets and heartbeats into frames, and gets them to the receivers: through the stream's multicast group,
-//! or without one by a copy for each receiver.
+//! Turns packets and heartbeats into frames, and gets them to the receivers: through the stream's multicast
+//! group, or without one by a copy for each receiver.
 
 use std::net::SocketAddr;
 use std::ops::Bound::{Excluded, Unbounded};
@@ -31,10 +31,11 @@ impl Sender {
         taken
     }
 
-    /// Sends each receiver its own copy of the new packets before `end`. Returns how many all of them were sent.
+    /// Sends each receiver its own copy of the new packets before `end`. Returns how many all of them were
+    /// sent.
     ///
-    /// The host's buffer may not hold a copy for everyone. So each receiver's progress is kept, and the next try
-    /// goes on where this one stopped.
+    /// The host's buffer may not hold a copy for everyone. So each receiver's progress is kept, and the next
+    /// try goes on where this one stopped.
     fn copy_to_each(&mut self, end: PacketNumber, solicit: bool, now: Time, network: &impl Network) -> u64 {
         let mut sent_to_all = end;
         let mut previous = None;
@@ -103,8 +104,8 @@ impl Sender {
         }
     }
 
-    /// Sends a heartbeat to every receiver. Without a multicast group, each is also asked for a status when its
-    /// own time for that has come, and a silent one is sent nothing else.
+    /// Sends a heartbeat to every receiver. Without a multicast group, each is also asked for a status when
+    /// its own time for that has come, and a silent one is sent nothing else.
     pub(super) fn send_heartbeat(&mut self, solicit: bool, now: Time, network: &impl Network) {
         self.counters.heartbeats += 1;
         let frame = Heartbeat { solicit, ..self.heartbeat() }.encode(self.config.domain);
@@ -183,8 +184,8 @@ impl Sender {
         Some((*node, receiver))
     }
 
-    /// Counts packets that have left towards the rate. The rate is what one receiver may be sent, so the copies
-    /// of a packet count once.
+    /// Counts packets that have left towards the rate. The rate is what one receiver may be sent, so the
+    /// copies of a packet count once.
     #[inline]
     fn charge_pacer(&mut self, numbers: impl Iterator<Item = PacketNumber>, now: Time) {
         if let Some(pacer) = &mut self.pacer {

@@ -1,7 +1,7 @@
 //! Tracks the packets that ask for a status, and how long the receivers take to answer them.
 //!
-//! Under load an answer takes longer than the heartbeat timers. Knowing the usual time lets the sender hold its
-//! heartbeats back, which would only add to the load.
+//! Under load an answer takes longer than the heartbeat timers. Knowing the usual time lets the sender hold
+//! its heartbeats back, which would only add to the load.
 
 use std::time::Duration;
 
@@ -49,7 +49,8 @@ impl Solicitations {
         self.timed.is_some()
     }
 
-    /// Notes that every receiver has heard of the packets before `heard`, which may answer the timed solicitation.
+    /// Notes that every receiver has heard of the packets before `heard`, which may answer the timed
+    /// solicitation.
     ///
     /// An answer that reports loss may have needed a heartbeat, so it says nothing about the usual time.
     pub fn note_heard(&mut self, heard: PacketNumber, reports_loss: bool, now: Time) {
@@ -58,7 +59,8 @@ impl Solicitations {
             return;
         }
         let sample = now.since(answered.sent_at).min(MAX_ANSWER_TIMEOUT);
-        // The estimate falls quickly and rises slowly, so that one late answer does not delay repairs for long.
+        // The estimate falls quickly and rises slowly, so that one late answer does not delay repairs for
+        // long.
         self.answer_time = if sample < self.answer_time {
             (self.answer_time + sample) / 2
         } else {

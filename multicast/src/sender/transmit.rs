@@ -1,4 +1,5 @@
-//! Sends new packets: decides how many may leave, cuts them from the log, and marks those that ask for a status.
+//! Sends new packets: decides how many may leave, cuts them from the log, and marks those that ask for a
+//! status.
 
 use std::time::Duration;
 
@@ -17,8 +18,8 @@ const MAX_SOLICIT_WINDOW: u64 = 4096;
 /// A status is also asked for once a receiver has owed one for one part in this many of the stall timeout. A
 /// trickle of packets can take longer than the whole timeout to fill its share of a large window.
 const SOLICITS_PER_STALL_TIMEOUT: u32 = 4;
-/// A burst of at least this many packets that leaves nothing to send asks for a status too. The answer makes the
-/// heartbeats that would follow unnecessary.
+/// A burst of at least this many packets that leaves nothing to send asks for a status too. The answer makes
+/// the heartbeats that would follow unnecessary.
 const MIN_SOLICITING_TAIL: u64 = 8;
 
 /// The tightest bounds among the receivers that are waited for.
@@ -32,8 +33,8 @@ struct SendBounds {
 }
 
 impl Sender {
-    /// Sends full bursts and whatever was flushed, as far as the receivers have room. Then releases the packets
-    /// that are no longer needed, and tells the appender its new limits.
+    /// Sends full bursts and whatever was flushed, as far as the receivers have room. Then releases the
+    /// packets that are no longer needed, and tells the appender its new limits.
     pub(super) fn transmit(&mut self, now: Now, network: &impl Network) {
         if let Some(pacer) = &mut self.pacer {
             pacer.cancel_resume();
@@ -57,8 +58,8 @@ impl Sender {
 
     /// Shares the rate between queued repairs and new packets.
     ///
-    /// Urgent repairs go first. Each background repair that then goes before new packets earns the new packets one
-    /// turn, and no more go first until those turns are used.
+    /// Urgent repairs go first. Each background repair that then goes before new packets earns the new
+    /// packets one turn, and no more go first until those turns are used.
     fn send_paced(&mut self, now: Now, network: &impl Network) {
         self.send_urgent_repairs(now.time, network);
 
@@ -98,7 +99,8 @@ impl Sender {
         let is_status_overdue = now.time.since(owing_since) > self.config.stall / SOLICITS_PER_STALL_TIMEOUT;
         // If nobody is owed the packets, they are cut and counted as sent, but never leave.
         let is_discarding = self.is_settled && self.receivers.is_empty();
-        // The end is read once, so that this call is bounded. What is appended meanwhile is the appender's to send.
+        // The end is read once, so that this call is bounded. What is appended meanwhile is the appender's to
+        // send.
         let end = self.log.end();
 
         while self.sent < limit {
@@ -150,7 +152,8 @@ impl Sender {
         uncut < self.flush_to || end.since(uncut) >= self.config.burst_bytes()
     }
 
-    /// Cuts one burst of at most `max_packets`. It ends early at `end`, or with a packet that is not nearly full.
+    /// Cuts one burst of at most `max_packets`. It ends early at `end`, or with a packet that is not nearly
+    /// full.
     #[inline]
     fn cut_burst(&mut self, max_packets: u64, end: Position, now: Now) {
         for _ in 0..max_packets.min(self.config.burst_packets() as u64) {

@@ -15,8 +15,8 @@ use crate::network::Datagram;
 const BUFFER_SIZE: usize = 64 * 1024;
 /// The most buffers that one system call fills.
 const LARGE_BATCH: usize = 16;
-/// The buffers that a system call fills unless small datagrams are piling up. Light traffic needs no more, and
-/// more whole bursts than this would not stay in the cache until they are handled.
+/// The buffers that a system call fills unless small datagrams are piling up. Light traffic needs no more,
+/// and more whole bursts than this would not stay in the cache until they are handled.
 const SMALL_BATCH: usize = 2;
 /// A buffer that is less than half full is lent as it is only while fewer than this many are lent.
 /// Beyond that its bytes are copied to a small one, so a backlog of lone datagrams stays small.
@@ -51,8 +51,8 @@ impl Default for ReadBuffers {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Accept {
     Any,
-    /// A multicast socket is bound to every address, so unicast from any network can reach it. That is dropped
-    /// where the read tells a datagram's destination, which only a read with offload does.
+    /// A multicast socket is bound to every address, so unicast from any network can reach it. That is
+    /// dropped where the read tells a datagram's destination, which only a read with offload does.
     MulticastOnly,
 }
 
@@ -117,7 +117,8 @@ impl Inbound {
 
     /// Adds one batch of arrivals to `out`, and returns whether more may be waiting.
     ///
-    /// With `only_one`, it does not even look for a second arrival, which gets the first to its handler sooner.
+    /// With `only_one`, it does not even look for a second arrival, which gets the first to its handler
+    /// sooner.
     pub fn read(
         &self,
         buffers: &mut ReadBuffers,
@@ -132,7 +133,8 @@ impl Inbound {
         };
         let ends_with_burst = out.last().is_some_and(|last| last.bytes.len() >= BUFFER_SIZE / 2);
         buffers.wants_large_batch = count >= SMALL_BATCH && !ends_with_burst;
-        // Only Linux fills as many buffers as it can, so only there does a short batch prove the socket empty.
+        // Only Linux fills as many buffers as it can, so only there does a short batch prove the socket
+        // empty.
         Ok(if cfg!(target_os = "linux") { count == batch_size } else { count > 0 })
     }
 

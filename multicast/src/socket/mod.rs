@@ -1,9 +1,9 @@
 //! The sockets of one node.
 //!
-//! One unicast socket sends everything, and receives what is meant for this node alone. Multicast sockets share
-//! the domain's port with other nodes on the host, and receive what is sent to multicast groups. On a network
-//! without multicast, a *seed listener* takes their place: a socket on a known port, at which nodes that know
-//! only this host's address can say hello.
+//! One unicast socket sends everything, and receives what is meant for this node alone. Multicast sockets
+//! share the domain's port with other nodes on the host, and receive what is sent to multicast groups. On a
+//! network without multicast, a *seed listener* takes their place: a socket on a known port, at which nodes
+//! that know only this host's address can say hello.
 //!
 //! - `interface` finds the network interface that a user named.
 //! - `address` maps a multicast group to its address over IPv4 and IPv6.

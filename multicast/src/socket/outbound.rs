@@ -64,8 +64,8 @@ impl Outbound {
         true
     }
 
-    /// Sends a burst in one system call. The kernel cuts it at equal distances, so every datagram but the last
-    /// is padded to the size of the longest.
+    /// Sends a burst in one system call. The kernel cuts it at equal distances, so every datagram but the
+    /// last is padded to the size of the longest.
     #[cfg(target_os = "linux")]
     fn send_segmented(&self, to: &SockAddr, burst: &[Datagram<'_>]) -> io::Result<usize> {
         static PADDING: [u8; 16 * 1024] = [0; 16 * 1024];
@@ -114,7 +114,8 @@ fn segment_control_message(segment_size: u16) -> impl AsRef<[u8]> {
 
 impl DatagramSocket for Outbound {
     fn send(&self, to: SocketAddr, datagram: &[u8]) {
-        // A busy host needs no retry here, because every control frame is repeated until it has had its effect.
+        // A busy host needs no retry here, because every control frame is repeated until it has had its
+        // effect.
         self.is_final(self.socket.send_to(datagram, &to.into()));
     }
 

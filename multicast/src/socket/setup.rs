@@ -73,7 +73,8 @@ pub(super) fn open_multicast_socket(options: &Options) -> io::Result<Inbound> {
         socket.set_multicast_all_v4(false)?;
     } else {
         socket.set_multicast_all_v6(false)?;
-        // Over IPv6 the socket would also get its own multicast groups from every interface that has joined them.
+        // Over IPv6 the socket would also get its own multicast groups from every interface that has joined
+        // them.
         socket.bind_device_by_index_v6(options.interface.index().try_into().ok())?;
     }
     #[cfg(not(target_os = "linux"))]

@@ -1,7 +1,7 @@
 //! Checks that bursts really use the kernel's offload, on sockets that are opened as a node opens them.
 //!
-//! Loopback never merges datagrams that were sent one by one. So a burst arrives in one read only if it left in
-//! one segmented send, and if the receiving socket asked for coalesced reads.
+//! Loopback never merges datagrams that were sent one by one. So a burst arrives in one read only if it left
+//! in one segmented send, and if the receiving socket asked for coalesced reads.
 
 use std::net::{Ipv4Addr, UdpSocket};
 use std::time::Duration;

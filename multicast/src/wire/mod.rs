@@ -1,6 +1,7 @@
 //! The datagrams of wire version 1. `docs/wire-format.md` gives their layout.
 //!
-//! - This file has the header that all frames share, [`Frame::parse`], and the buffer that frames are encoded in.
+//! - This file has the header that all frames share, [`Frame::parse`], and the buffer that frames are encoded
+//!   in.
 //! - `cursor` reads and writes single fields. The runtime uses it for its own messages too.
 //! - `frames` has the frames of streams and links.
 //! - `probe` has the frames that test a network path.

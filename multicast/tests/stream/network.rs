@@ -83,7 +83,8 @@ pub struct State {
     pub refused: u64,
     /// The size of each data datagram of each burst, without padding.
     pub bursts: Vec<Vec<usize>>,
-    /// The datagrams on their way and their destinations, by the time of arrival and then in the order of sending.
+    /// The datagrams on their way and their destinations, by the time of arrival and then in the order of
+    /// sending.
     in_flight: BTreeMap<(Time, u64), (SocketAddr, Vec<u8>)>,
     serial: u64,
 }
