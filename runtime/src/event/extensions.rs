@@ -275,6 +275,36 @@ mod tests {
     }
 
     #[test]
+    fn each_extension_has_the_bytes_of_the_wire_format() {
+        let extensions = Extensions {
+            priority: Some(-2),
+            lifetime: Some(Duration::from_nanos(0x0201)),
+            delay: Some(Duration::MAX),
+            written: Some(Time::from_nanos(9)),
+            flags: EventFlags { request: false, removal: true },
+            id: Some(*b"0123456789abcdef"),
+        };
+        let expected = [
+            [1, 0, 0xfe, 0xff, 0, 0, 0, 0],
+            [5, 0, 2, 0, 0, 0, 0, 0],
+            [7, 2, 0, 0, 0, 0, 0, 0],
+            *b"01234567",
+            *b"89abcdef",
+            [2, 1, 0, 0, 0, 0, 0, 0],
+            [1, 2, 0, 0, 0, 0, 0, 0],
+            [3, 1, 0, 0, 0, 0, 0, 0],
+            [0xff; 8],
+            [4, 1, 0, 0, 0, 0, 0, 0],
+            [9, 0, 0, 0, 0, 0, 0, 0],
+        ];
+        assert_eq!(encoded(extensions), expected.concat());
+
+        let owner = Owner { group: 0x0403_0201, epoch: 0x0605, member: 7 };
+        assert_eq!(owner.to_bytes(), [6, 1, 5, 6, 1, 2, 3, 4, 7, 0, 0, 0, 0, 0, 0, 0]);
+        assert_eq!(Owner::find(&owner.to_bytes(), owner.group), Some(owner));
+    }
+
+    #[test]
     fn unknown_extensions_are_skipped_and_short_ones_are_ignored() {
         let extensions = Extensions { priority: Some(7), ..Extensions::default() };
         // The body of the unknown extension looks like the start of a delay.

@@ -5,7 +5,7 @@
 //! | Sending | `options` | The priority, times, id and origin that a supplier gives an event. |
 //! | | `extensions`, `origin` | How those travel in a record, beside the payload. |
 //! | | `types` | The name of a type of event, as suppliers offer it and consumers ask for it. |
-//! | Receiving | `binding`, `bound_layout` | What one consumer knows of one supplier's stream, and of each layout in it. |
+//! | Receiving | `binding`, `bound_layout` | What one consumer knows of a stream, and of each of its layouts. |
 //! | | `rules` | The priorities and lifetimes that a consumer gives events itself. |
 //! | | `meta`, `loss` | What the application is told of an event, and of events that are lost. |
 //! | | `responder`, `receipt` | The ways back to the supplier: replies, and a recorder's acknowledgements. |
