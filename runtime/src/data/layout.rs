@@ -12,8 +12,8 @@ const EXTENDED: u8 = 2;
 
 /// How the payload of a record is to be read.
 ///
-/// A supplier announces a table of layouts for its stream, and each record names an entry of that table by its tag. So a
-/// schema travels once, and not with every event.
+/// A supplier announces a table of layouts for its stream, and each record names an entry of that table by its tag. So
+/// a schema travels once, and not with every event.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Layout {
     /// The payload is a structured event, which describes itself.

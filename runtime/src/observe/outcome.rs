@@ -61,7 +61,8 @@ pub enum Unfinished {
     Unacknowledged,
 }
 
-/// A close after which some consumers, or the logs, may lack events. Passive consumers, and those that left, never count.
+/// A close after which some consumers, or the logs, may lack events. Passive consumers, and those that left, never
+/// count.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct CloseError {
     pub(crate) report: Box<CloseReport>,

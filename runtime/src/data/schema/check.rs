@@ -56,7 +56,8 @@ struct Checker {
 impl Checker {
     /// Claims the `size` bytes at `at` for the target of a pointer, and calls `inside` to check their contents.
     ///
-    /// Pointers within the target may lead only to the free bytes before it. Afterwards only the bytes after it are free.
+    /// Pointers within the target may lead only to the free bytes before it. Afterwards only the bytes after it are
+    /// free.
     fn claim<T>(
         &mut self,
         at: usize,
