@@ -37,7 +37,7 @@ impl<T: Data> Archivable for T {
 
 /// A type that has a schema, and so can be part of an event.
 ///
-/// Put [`#[fanfare::data]`](crate::data) on your own structs and enums to implement it. It is also
+/// Put [`#[fanfare::data]`](macro@crate::data) on your own structs and enums to implement it. It is also
 /// implemented for fixed-width integers, floats, `bool`, `char`, `()`, `String` and `Duration`, and for
 /// `Vec`, `Option`, `Result`, `Box`, `BTreeMap`, arrays and tuples of such types.
 ///
