@@ -7,16 +7,18 @@ use std::time::Duration;
 
 use fanfare_multicast::Time;
 
-use super::Cause;
-use super::dead::DeadLetter;
-use super::reader::Unit;
-use super::remote::controls;
-use super::wait::GRACE;
+use super::controls::controls;
+use super::dead_letter::DeadLetter;
+use super::reader::{ExpiryUnit, Refill};
+use super::timeout::{OVERRUN_TIMEOUT, timed_out_as_empty};
 use super::{Consumer, Received, RecvError, Running};
+use crate::base::error::Error;
+use crate::event::RawEvent;
 use crate::event::kind::{ConsumerType, Kind};
 use crate::node::{Shared, WaitMode};
-use crate::queue::{ConsumerQueue, ConsumerTimer, Effects};
-use crate::{ConsumerStats, Error, RawEvent};
+use crate::observe::stats::ConsumerStats;
+use crate::queue::{Cause, ConsumerQueue, ConsumerTimer, Effects};
+use crate::supplier::end_burst;
 
 /// A consumer that hands over its events in batches, from [`Consumer::batches`].
 ///
@@ -25,15 +27,26 @@ pub struct Batches<C: ConsumerType> {
     consumer: Consumer<C::Kind>,
     max: usize,
     pacing: Duration,
-    /// The next batch, so far, and when it is due however small it is.
+    /// The next batch, so far.
     pending: Vec<Received<C>>,
+    /// When `pending` is handed over, however small it is.
     due: Time,
-    /// Those of its events that can expire, by their place in it.
-    mortal: Vec<(usize, Unit, RawEvent)>,
-    /// The numbers of the last unit that was taken, and of the last in an earlier batch. The rest of
-    /// that one follows whatever its deadline.
-    last: u64,
-    begun: u64,
+    /// The events of `pending` that can expire, in order.
+    expiring: Vec<Expiring>,
+    /// The number of the last unit that was read.
+    last_unit: u64,
+    /// The number of the last unit in an earlier batch. If that unit is an atomic sequence, the rest of it is
+    /// delivered whatever its deadline.
+    begun_unit: u64,
+}
+
+/// An event that may expire while its batch fills.
+struct Expiring {
+    /// Its index in the pending batch.
+    index: usize,
+    unit: ExpiryUnit,
+    /// The form that a dead letter needs.
+    event: RawEvent,
 }
 
 impl<K: Kind> Consumer<K> {
@@ -46,9 +59,9 @@ impl<K: Kind> Consumer<K> {
             pacing,
             pending: Vec::new(),
             due: Time::NEVER,
-            mortal: Vec::new(),
-            last: 0,
-            begun: 0,
+            expiring: Vec::new(),
+            last_unit: 0,
+            begun_unit: 0,
         }
     }
 }
@@ -63,20 +76,20 @@ impl<K: Kind> Batches<Consumer<K>> {
 
     /// Waits up to `timeout` for the next batch. One that is not due yet is kept for the next call.
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Batch<K>, RecvError> {
-        if let Some(batch) = self.gather(None) {
+        if let Some(batch) = self.try_complete(None) {
             return batch;
         }
-        crate::supplier::end_burst();
-        let node = self.consumer.reader.node.clone();
-        let gathered = node
-            .shared()
-            .block_on(node.shared().deadline(timeout), WaitMode::Urgent, |waker| self.gather(Some(waker)));
-        gathered.unwrap_or(Err(RecvError::TimedOut))
+        end_burst();
+        let node = self.consumer.reader.node().clone();
+        let deadline = node.shared().deadline(timeout);
+        let batch =
+            node.shared().block_on(deadline, WaitMode::Urgent, |waker| self.try_complete(Some(waker)));
+        batch.unwrap_or(Err(RecvError::TimedOut))
     }
 
     /// The next batch, if one is full or due.
     pub fn try_recv(&mut self) -> Result<Batch<K>, RecvError> {
-        self.recv_timeout(Duration::ZERO).map_err(RecvError::at_once)
+        self.recv_timeout(Duration::ZERO).map_err(timed_out_as_empty)
     }
 
     /// Awaits the next batch, on any executor. Cancelling it loses nothing.
@@ -86,9 +99,13 @@ impl<K: Kind> Batches<Consumer<K>> {
 
     /// Calls `handler` for every batch on a thread of its own, until the result is stopped or dropped.
     pub fn spawn<H: FnMut(Batch<K>) + Send + 'static>(mut self, mut handler: H) -> Result<Running<H>, Error> {
-        Running::start(self.consumer.reader.node.clone(), self.consumer.reader.queue.clone(), move |is_on| {
-            while let Some(batch) = self.recv().ok().filter(|_| is_on()) {
-                let _handling = self.consumer.reader.handling();
+        let node = self.consumer.reader.node().clone();
+        let queue = self.consumer.reader.queue().clone();
+        Running::start(node, queue, move |is_running| {
+            while let Ok(batch) = self.recv()
+                && is_running()
+            {
+                let _handling = self.consumer.reader.begin_handling();
                 handler(batch);
             }
             handler
@@ -97,93 +114,124 @@ impl<K: Kind> Batches<Consumer<K>> {
 
     /// The consumer's counters. The events of a batch that is still filling count as queued.
     pub fn stats(&self) -> ConsumerStats {
-        let (stats, pending) = (self.consumer.stats(), self.pending.len() as u64);
+        let stats = self.consumer.stats();
+        let pending = self.pending.len() as u64;
         ConsumerStats { delivered: stats.delivered - pending, queued: stats.queued + pending, ..stats }
     }
 
-    fn parts(&self) -> Option<(&Shared, &ConsumerQueue)> {
-        self.consumer.parts()
+    fn control_target(&self) -> Option<(&Shared, &ConsumerQueue)> {
+        self.consumer.control_target()
     }
 
     controls!();
 
     fn poll_recv(&mut self, waker: &Waker) -> Poll<Result<Batch<K>, RecvError>> {
-        self.gather(Some(waker)).map_or_else(|| self.consumer.reader.pending(), Poll::Ready)
+        match self.try_complete(Some(waker)) {
+            Some(result) => Poll::Ready(result),
+            None => self.consumer.reader.pending(),
+        }
     }
 
-    /// Adds what is queued to the pending batch, and says whether the inbox is closed and empty.
+    /// Adds what is queued to the pending batch. Returns whether the queue is closed and empty.
     ///
     /// Events that a closure rejects may never stop coming. So after a while it returns, and has
     /// `waker` bring the caller back.
     fn fill(&mut self, waker: Option<&Waker>) -> bool {
-        let Self { consumer: Consumer { reader, .. }, pending, mortal, max, pacing, due, begun, last } = self;
+        let Self {
+            consumer: Consumer { reader, .. },
+            pending,
+            expiring,
+            max,
+            pacing,
+            due,
+            begun_unit,
+            last_unit,
+        } = self;
         let mut started = None;
         while pending.len() < *max {
             match reader.refill(waker) {
-                Some(Ok(())) => {}
-                other => return other.is_some(),
+                Refill::Ready => {}
+                Refill::Pending => return false,
+                Refill::Closed => return true,
             }
             reader.read_units(|incoming, unit| {
+                let index = pending.len();
                 pending.push(Received::of(incoming)?);
-                *last = unit.number;
-                if unit.deadline != Time::NEVER && unit.number != *begun {
-                    mortal.push((pending.len() - 1, *unit, incoming.raw()));
+                *last_unit = unit.number;
+                if unit.deadline != Time::NEVER && unit.number != *begun_unit {
+                    expiring.push(Expiring { index, unit: *unit, event: incoming.raw() });
                 }
                 Some(if pending.len() < *max { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
             });
-            let now = reader.node.shared().time();
+            let now = reader.node().shared().time();
             if !pending.is_empty() {
                 *due = (*due).min(now + *pacing);
             }
-            if now > *started.get_or_insert(now) + GRACE {
-                waker.inspect(|waker| waker.wake_by_ref());
+            let started = *started.get_or_insert(now);
+            if now > started + OVERRUN_TIMEOUT {
+                if let Some(waker) = waker {
+                    waker.wake_by_ref();
+                }
                 break;
             }
         }
         false
     }
 
-    /// Takes what is queued, and returns a batch if one is ready.
-    fn gather(&mut self, waker: Option<&Waker>) -> Option<Result<Batch<K>, RecvError>> {
-        let closed = self.fill(waker);
+    /// Takes what is queued, and returns a batch if one is ready. Otherwise `waker` is woken when one may be.
+    fn try_complete(&mut self, waker: Option<&Waker>) -> Option<Result<Batch<K>, RecvError>> {
+        let is_closed = self.fill(waker);
         let reader = &self.consumer.reader;
         if self.pending.is_empty() {
-            return closed.then_some(Err(RecvError::Closed));
+            return if is_closed { Some(Err(RecvError::Closed)) } else { None };
         }
         if reader.stays_suspended(waker) {
             return None;
         }
-        let (shared, now) = (reader.node.shared(), reader.node.shared().time());
-        if !closed && self.pending.len() < self.max && now < self.due {
-            let alarms = waker
-                .map(|_| ConsumerTimer { consumer: reader.queue.id.index, at: self.due })
-                .into_iter()
-                .collect();
-            shared.apply(&mut Effects { alarms, ..Effects::default() });
+        let shared = reader.node().shared();
+        let now = shared.time();
+        let is_ready = is_closed || self.pending.len() >= self.max || now >= self.due;
+        if !is_ready {
+            if waker.is_some() {
+                let timer = ConsumerTimer { consumer: reader.queue().id.index, at: self.due };
+                shared.apply(&mut Effects { alarms: vec![timer], ..Effects::default() });
+            }
             return None;
         }
-        (self.due, self.begun) = (Time::NEVER, self.last);
+        self.due = Time::NEVER;
+        self.begun_unit = self.last_unit;
         self.drop_expired(now);
         if self.pending.is_empty() {
-            waker.inspect(|waker| waker.wake_by_ref());
+            // The whole batch has expired. More may be queued, so the caller should try again.
+            if let Some(waker) = waker {
+                waker.wake_by_ref();
+            }
             return None;
         }
         Some(Ok(std::mem::take(&mut self.pending)))
     }
 
-    /// Events may have expired while they waited for the batch to fill.
+    /// Makes dead letters of the events that have expired while they waited for the batch to fill.
     fn drop_expired(&mut self, now: Time) {
-        let mut expired = self.mortal.drain(..).filter(|(_, unit, _)| unit.deadline <= now).peekable();
-        let (reader, mut places, mut last) = (&mut self.consumer.reader, 0.., None);
+        let reader = &mut self.consumer.reader;
+        let mut expired = self.expiring.drain(..).filter(|event| event.unit.deadline <= now).peekable();
+        let mut next_index = 0;
+        let mut last_expired_unit = None;
         self.pending.retain(|_| {
-            let place = places.next();
-            let Some((_, unit, event)) = expired.next_if(|(at, ..)| Some(*at) == place) else { return true };
-            last = Some(unit);
+            let index = next_index;
+            next_index += 1;
+            let Some(Expiring { unit, event, .. }) = expired.next_if(|event| event.index == index) else {
+                return true;
+            };
+            last_expired_unit = Some(unit);
             reader.recount_as_expired();
-            reader.bury(&DeadLetter { event, cause: Cause::Expired });
+            reader.dead_letter(&DeadLetter { event, cause: Cause::Expired });
             false
         });
-        last.inspect(|unit| reader.expire_rest(*unit));
+        // An atomic sequence may go on beyond this batch, and must expire as a whole.
+        if let Some(unit) = last_expired_unit {
+            reader.expire_rest(unit);
+        }
     }
 }
 
@@ -196,7 +244,7 @@ impl<C: ConsumerType> std::fmt::Debug for Batches<C> {
     }
 }
 
-/// Nothing in it is ever pinned.
+/// No field is ever pinned, whatever the type of the events.
 impl<C: ConsumerType> Unpin for Batches<C> {}
 
 impl<K: Kind> Iterator for Batches<Consumer<K>> {

@@ -4,11 +4,15 @@ use std::any::TypeId;
 use std::fmt;
 use std::marker::PhantomData;
 
-use super::dead::{self, DeadLetter};
-use super::reader::{Callbacks, Reader};
+use super::callbacks::Callbacks;
+use super::dead_letter::{self, DeadLetter};
+use super::reader::Reader;
 use super::{Consumer, ConsumerOptions, Received};
+use crate::base::error::Error;
+use crate::base::ids::SupplierId;
+use crate::event::Loss;
 use crate::event::kind::{ConsumerType, Incoming, Kind};
-use crate::{Error, Loss, Node};
+use crate::node::Node;
 
 impl Node {
     /// Settings for a consumer of the subjects that match `pattern`, now or later.
@@ -20,10 +24,27 @@ impl Node {
 }
 
 /// Settings for a consumer, from [`Node::consumer`].
+///
+/// ```no_run
+/// use fanfare::{Discard, Node, StructuredConsumer};
+///
+/// # fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let node = Node::from_env()?;
+/// let consumer = node
+///     .consumer("market.*")
+///     .filter("price > 100")
+///     .capacity(1_000)
+///     .discard(Discard::Oldest)
+///     .on_loss(|loss| eprintln!("lost {} events", loss.count()))
+///     .open::<StructuredConsumer>()?;
+/// # Ok(())
+/// # }
+/// ```
 #[must_use]
 pub struct ConsumerBuilder {
     node: Node,
     patterns: Vec<String>,
+    /// `options.rs` gives the builder a method for each setting in here.
     pub(super) options: ConsumerOptions,
     callbacks: Callbacks,
     /// The kinds of consumer that the closure filters were written for.
@@ -33,12 +54,11 @@ pub struct ConsumerBuilder {
 
 impl ConsumerBuilder {
     pub(crate) fn new(node: Node, pattern: String) -> Self {
-        let (options, callbacks) = Default::default();
         Self {
             node,
             patterns: vec![pattern],
-            options,
-            callbacks,
+            options: ConsumerOptions::default(),
+            callbacks: Callbacks::default(),
             closure_kinds: Vec::new(),
             dead_letter_subject: None,
         }
@@ -65,28 +85,28 @@ impl ConsumerBuilder {
         mut keep: impl FnMut(&Received<C>) -> bool + Send + 'static,
     ) -> Self {
         self.closure_kinds.push(TypeId::of::<C::Kind>());
-        // An invalid event goes on, to be counted as that.
+        // An invalid event passes the filter, so that it is counted as invalid and not as filtered.
         let keep = move |incoming: Incoming<'_>| Received::of(incoming).is_none_or(|event| keep(&event));
-        self.callbacks.filters.push(Box::new(keep));
+        self.callbacks.add_filter(Box::new(keep));
         self
     }
 
     /// Calls `report` on the receiving thread for each loss, between the events around it.
     pub fn on_loss(mut self, report: impl FnMut(&Loss) + Send + 'static) -> Self {
-        self.callbacks.on_loss = Some(Box::new(report));
+        self.callbacks.set_on_loss(Box::new(report));
         self
     }
 
     /// Calls `report` on the receiving thread, with the supplier and its subject, between the last event of
     /// that supplier's [history](ConsumerOptions::history) and its first live one.
-    pub fn on_caught_up(mut self, report: impl FnMut(crate::SupplierId, &str) + Send + 'static) -> Self {
-        self.callbacks.on_caught_up = Some(Box::new(report));
+    pub fn on_caught_up(mut self, report: impl FnMut(SupplierId, &str) + Send + 'static) -> Self {
+        self.callbacks.set_on_caught_up(Box::new(report));
         self
     }
 
     /// Calls `report` on the receiving thread for each event that is discarded, expires or is given up on.
     pub fn on_dead_letter(mut self, mut report: impl FnMut(&DeadLetter) + Send + 'static) -> Self {
-        self.callbacks.dead_letters.push(Box::new(move |letter| {
+        self.callbacks.add_dead_letter_sink(Box::new(move |letter| {
             report(letter);
             true
         }));
@@ -111,30 +131,32 @@ impl ConsumerBuilder {
                 "the closure of filter_with takes the events of another type of consumer",
             ));
         }
-        let dead_letters = dead_letter_subject.is_some() || !callbacks.dead_letters.is_empty();
+        let wants_dead_letters = dead_letter_subject.is_some() || callbacks.wants_dead_letters();
         let pacer = options.pacer();
-        let mut subscription =
-            options.subscribe(&patterns, C::Kind::expected().map_err(Error::invalid)?, dead_letters)?;
-        subscription.policy.reply_path =
-            (subscription.spec.replies || subscription.spec.recorder.is_some()).then(|| node.reply_path());
+        let expected = C::Kind::expected().map_err(Error::invalid)?;
+        let mut subscription = options.subscribe(&patterns, expected, wants_dead_letters)?;
+        if subscription.spec.replies || subscription.spec.recorder.is_some() {
+            subscription.policy.reply_path = Some(node.reply_path());
+        }
         if let Some(subject) = dead_letter_subject {
             if subscription.spec.matches(&subject) && !subscription.spec.no_local {
                 return Err(Error::invalid(format!(
                     "the consumer would receive its own dead letters on {subject:?}; choose another subject, or no_local()"
                 )));
             }
-            callbacks.dead_letters.push(dead::republisher(node.supplier(subject).open()?));
+            callbacks.add_dead_letter_sink(dead_letter::republisher(node.supplier(subject).open()?));
         }
+
         let shared = node.shared();
         let (queue, deadline) = shared.run(|engine, cx| engine.add_consumer(subscription, cx.now.time))?;
         let index = queue.id.index;
+        // The reader is made before anything else can fail, because dropping it removes the consumer again.
         let reader = Reader::new(node.clone(), queue, callbacks, pacer);
         shared.wait_for_engine(deadline, |engine| engine.is_known_everywhere(index));
         shared.run(|engine, cx| {
-            engine
-                .mark_open(index)
-                .and_then(|()| engine.check_member(index))
-                .and_then(|()| engine.renew_lease(index, cx.now.time))
+            engine.mark_open(index)?;
+            engine.check_member(index)?;
+            engine.renew_lease(index, cx.now.time)
         })?;
         Ok(Consumer { reader, kind: PhantomData }.into())
     }

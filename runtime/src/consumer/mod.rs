@@ -1,41 +1,61 @@
 //! Receiving events: by a handler, one at a time, as an iterator or as an async stream.
 
+// The handles that users hold:
+//
+// - `builder`, `options`: the settings of a consumer, and its opening.
+// - this file: `Consumer`, with its ways of receiving single events.
+// - `batches`, `watch`, `retry`, `running`: the other ways of receiving.
+// - `controls`: the methods that all of those handles share, such as `suspend` and `set_filter`.
+//
+// What they are built on:
+//
+// - `reader`: takes batches from the consumer's queue, and walks their records.
+// - `pacer`: applies `min_interval` and `max_interval` to those batches.
+// - `callbacks`, `dead_letter`: the application's closures, and the events that were not handled.
+// - `timeout`: the time limit of a call.
+
 mod batches;
 mod builder;
-mod dead;
+mod callbacks;
+mod controls;
+mod dead_letter;
 mod options;
 mod pacer;
 mod reader;
-mod remote;
 mod retry;
 mod running;
-mod wait;
+mod timeout;
 mod watch;
 
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::ControlFlow;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 pub use batches::Batches;
 pub use builder::ConsumerBuilder;
-pub use dead::DeadLetter;
+pub(crate) use controls::set_filter;
+pub use dead_letter::DeadLetter;
 pub use options::ConsumerOptions;
-pub(crate) use remote::set_filter;
 pub use retry::Retry;
 pub use running::{Panicked, Running};
 pub use watch::Watch;
 
-use self::reader::Reader;
+use self::controls::controls;
+use self::reader::{Reader, Refill};
+use self::timeout::{Timeout, timed_out_as_empty};
+use crate::base::error::Error;
 pub use crate::base::error::RecvError;
+use crate::base::ids::ConsumerId;
 pub use crate::event::Received;
 use crate::event::kind::{ConsumerType, HandledBy, Kind, Raw, Structured};
 use crate::node::Shared;
+use crate::observe::stats::ConsumerStats;
 use crate::queue::ConsumerQueue;
 pub use crate::queue::{Cause, Suspend};
-use crate::{ConsumerId, ConsumerStats, Error};
 
 /// Sees every event, typed ones too, as a [`StructuredEvent`](crate::StructuredEvent).
 ///
@@ -46,13 +66,32 @@ pub type StructuredConsumer = Consumer<Structured>;
 pub type RawConsumer = Consumer<Raw>;
 
 /// One `dispatch` goes on with what is queued for at most about this many events.
-const DISPATCH_EVENTS: usize = 4096;
+const MAX_EVENTS_PER_DISPATCH: usize = 4096;
 
-/// A task lets others run after this many batches with nothing to deliver, because they may never end.
-const BATCHES_PER_POLL: usize = 64;
+/// A task lets others run after this many batches with nothing to deliver, because such batches may never end.
+const MAX_BATCHES_PER_POLL: usize = 64;
 
 /// A subscription with its own queue. Name it by an alias, such as `QuotesConsumer` or
 /// [`StructuredConsumer`]. Dropping it leaves cleanly.
+///
+/// Receive with a handler, by [`dispatch`](Self::dispatch) or [`spawn`](Self::spawn), or take one event at a time:
+///
+/// ```no_run
+/// use std::time::Duration;
+///
+/// #[fanfare::interface]
+/// pub trait Quotes {
+///     fn quote(&mut self, symbol: &str, price: f64);
+/// }
+///
+/// # fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let node = fanfare::Node::from_env()?;
+/// let mut consumer = node.consumer("market.*").open::<QuotesConsumer>()?;
+/// let received = consumer.recv_timeout(Duration::from_secs(1))?;
+/// println!("{}: {:?}", received.meta().subject(), received.event());
+/// # Ok(())
+/// # }
+/// ```
 pub struct Consumer<K> {
     reader: Reader,
     kind: PhantomData<fn() -> K>,
@@ -60,13 +99,6 @@ pub struct Consumer<K> {
 
 impl<K: Kind> ConsumerType for Consumer<K> {
     type Kind = K;
-}
-
-impl RecvError {
-    /// The error of a call that had no time to wait.
-    fn at_once(self) -> Self {
-        if self == Self::TimedOut { Self::Empty } else { self }
-    }
 }
 
 impl<K: Kind> Consumer<K> {
@@ -89,36 +121,41 @@ impl<K: Kind> Consumer<K> {
         timeout: Duration,
         mut handle_batch: impl FnMut(&mut Self) -> usize,
     ) -> Result<usize, RecvError> {
-        let (mut deadline, mut handled) = (None, 0);
+        let mut timeout = Timeout::new(timeout);
+        let mut handled = 0;
+        // A whole batch may be filtered out or invalid.
         while handled == 0 {
-            match self.reader.wait(timeout, &mut deadline) {
+            match self.reader.wait(&mut timeout) {
+                Ok(()) => handled = handle_batch(self),
                 Err(RecvError::TimedOut) => return Ok(0),
-                other => other?,
+                Err(error) => return Err(error),
             }
-            handled = handle_batch(self);
         }
-        let is_late =
-            |shared: &Shared| deadline.is_some_and(|deadline| shared.time() > deadline + wait::GRACE);
-        while handled < DISPATCH_EVENTS
+        while handled < MAX_EVENTS_PER_DISPATCH
             && self.reader.has_more()
-            && !is_late(self.reader.node.shared())
-            && self.reader.refill(None) == Some(Ok(()))
+            && !timeout.is_overrun(self.reader.node().shared())
+            && self.reader.refill(None) == Refill::Ready
         {
             handled += handle_batch(self);
         }
         Ok(handled)
     }
 
+    /// Calls `handler` for the events of the batch while `should_continue` holds. Returns how many were valid.
     #[inline]
-    fn handle_batch<H: ?Sized>(&mut self, handler: &mut H, go_on: impl Fn() -> bool) -> usize
+    fn handle_batch<H: ?Sized>(&mut self, handler: &mut H, should_continue: impl Fn() -> bool) -> usize
     where
         K: HandledBy<H>,
     {
-        let (_handling, mut handled) = (self.reader.handling(), 0);
+        let _handling = self.reader.begin_handling();
+        let mut handled = 0;
         self.reader.read(|incoming| {
-            let valid = K::handle(handler, incoming);
-            handled += usize::from(valid);
-            valid.then(|| if go_on() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+            let is_valid = K::handle(handler, incoming);
+            if !is_valid {
+                return None;
+            }
+            handled += 1;
+            Some(if should_continue() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
         });
         handled
     }
@@ -129,9 +166,10 @@ impl<K: Kind> Consumer<K> {
     where
         K: HandledBy<H>,
     {
-        let (mut deadline, mut handled) = (None, 0);
+        let mut timeout = Timeout::new(timeout);
+        let mut handled = 0;
         while self.stats().catching_up > 0 {
-            self.reader.wait(timeout, &mut deadline)?;
+            self.reader.wait(&mut timeout)?;
             handled += self.handle_batch(handler, || true);
         }
         Ok(handled)
@@ -142,13 +180,14 @@ impl<K: Kind> Consumer<K> {
     where
         K: HandledBy<H>,
     {
-        Running::each_batch(self, handler, |consumer, handler, go_on| {
-            _ = consumer.handle_batch(handler, go_on)
+        Running::each_batch(self, handler, |consumer, handler, should_continue| {
+            consumer.handle_batch(handler, should_continue);
         })
     }
 
+    /// The next valid event of the batch that has been taken, unless the consumer is suspended.
     fn next_in_batch(&mut self) -> Option<Received<Self>> {
-        if self.reader.queue.is_suspended() && self.reader.refill(None) != Some(Ok(())) {
+        if self.reader.queue().is_suspended() && self.reader.refill(None) != Refill::Ready {
             return None;
         }
         self.reader.read(|incoming| Received::of(incoming).map(ControlFlow::Break))
@@ -161,18 +200,18 @@ impl<K: Kind> Consumer<K> {
 
     /// Waits up to `timeout` for the next event.
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Received<Self>, RecvError> {
-        let mut deadline = None;
+        let mut timeout = Timeout::new(timeout);
         loop {
             match self.next_in_batch() {
                 Some(received) => return Ok(received),
-                None => self.reader.wait(timeout, &mut deadline)?,
+                None => self.reader.wait(&mut timeout)?,
             }
         }
     }
 
     /// The next event, if one has arrived.
     pub fn try_recv(&mut self) -> Result<Received<Self>, RecvError> {
-        self.recv_timeout(Duration::ZERO).map_err(RecvError::at_once)
+        self.recv_timeout(Duration::ZERO).map_err(timed_out_as_empty)
     }
 
     /// An iterator that waits for each event, and ends when the node has shut down.
@@ -186,12 +225,15 @@ impl<K: Kind> Consumer<K> {
     }
 
     fn poll_recv(&mut self, waker: &Waker) -> Poll<Result<Received<Self>, RecvError>> {
-        for _ in 0..BATCHES_PER_POLL {
+        for _ in 0..MAX_BATCHES_PER_POLL {
             if let Some(received) = self.next_in_batch() {
                 return Poll::Ready(Ok(received));
             }
-            let Some(refilled) = self.reader.refill(Some(waker)) else { return self.reader.pending() };
-            refilled?;
+            match self.reader.refill(Some(waker)) {
+                Refill::Ready => {}
+                Refill::Pending => return self.reader.pending(),
+                Refill::Closed => return Poll::Ready(Err(RecvError::Closed)),
+            }
         }
         waker.wake_by_ref();
         Poll::Pending
@@ -204,23 +246,23 @@ impl<K: Kind> Consumer<K> {
 
     /// Its identity, as notices and a supplier's close give it.
     pub fn id(&self) -> ConsumerId {
-        self.reader.queue.id
+        self.reader.queue().id
     }
 
-    pub(crate) fn queue(&self) -> &std::sync::Arc<ConsumerQueue> {
-        &self.reader.queue
+    pub(crate) fn queue(&self) -> &Arc<ConsumerQueue> {
+        self.reader.queue()
     }
 
-    fn parts(&self) -> Option<(&Shared, &ConsumerQueue)> {
-        Some((self.reader.node.shared(), &self.reader.queue))
+    fn control_target(&self) -> Option<(&Shared, &ConsumerQueue)> {
+        Some((self.reader.node().shared(), self.reader.queue()))
     }
 
-    remote::controls!();
+    controls!();
 }
 
 impl<K> fmt::Debug for Consumer<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let queue = &self.reader.queue;
+        let queue = self.reader.queue();
         f.debug_struct("Consumer").field("id", &queue.id).field("demand", &queue.spec).finish_non_exhaustive()
     }
 }

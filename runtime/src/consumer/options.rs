@@ -1,21 +1,38 @@
-//! A consumer's settings as a plain value.
+//! A consumer's settings as a plain value, and the checks that they must pass when the consumer opens.
 
 use std::time::Duration;
 
 use super::pacer::{Intervals, Pacer};
-use crate::base::subject::Pattern;
+use crate::base::error::Error;
+use crate::base::limits;
+use crate::base::subject::{Pattern, check_name};
 use crate::data::schema::Method;
 use crate::engine::Subscription;
 use crate::event::EventType;
 use crate::filter::{FieldPath, Filter, FilterError, IntoFilter};
 use crate::queue::sorter::{Discard, Load, Order};
 use crate::queue::{ConsumerSpec, Policy, Purpose};
-use crate::{Error, limits};
+
+/// The shortest `max_interval` that is accepted. A shorter one would keep the consumer busy with refreshes.
+const MIN_REFRESH_INTERVAL: Duration = Duration::from_millis(1);
 
 /// Settings that many consumers can share and refine. Give them to
 /// [`ConsumerBuilder::options`](super::ConsumerBuilder::options), which has the same methods.
 ///
 /// A setting that is wrong is reported when a consumer opens.
+///
+/// ```no_run
+/// use fanfare::{ConsumerOptions, Discard, Node, StructuredConsumer};
+///
+/// # fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let lossy = ConsumerOptions::default().capacity(100).discard(Discard::Oldest);
+///
+/// let node = Node::from_env()?;
+/// let quotes = node.consumer("market.*").options(&lossy).open::<StructuredConsumer>()?;
+/// let news = node.consumer("news.#").options(&lossy).capacity(10).open::<StructuredConsumer>()?;
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct ConsumerOptions {
@@ -29,7 +46,7 @@ pub struct ConsumerOptions {
     group: Option<String>,
     recorder: Option<u64>,
     intervals: Intervals,
-    /// The first text that did not parse.
+    /// The error of the first filter or field path that did not parse. It is reported when a consumer opens.
     error: Option<FilterError>,
 }
 
@@ -78,14 +95,14 @@ settings! {
     /// Keeps only events that match: an SQL selector such as `price > 100`, or any [`Filter`].
     /// Each further filter narrows the earlier ones. By default every event is kept.
     fn filter(options, filter: impl IntoFilter) {
-        if let Some(filter) = options.accept(filter.into_filter()) {
+        if let Some(filter) = options.ok_or_remember(filter.into_filter()) {
             options.filter = std::mem::take(&mut options.filter).and(filter);
         }
     }
 
     /// Like [`filter`](Self::filter), in Extended TCL, such as `$price > 100`.
     fn etcl(options, constraint: &str) {
-        if let Some(filter) = options.accept(Filter::etcl(constraint)) {
+        if let Some(filter) = options.ok_or_remember(Filter::etcl(constraint)) {
             *options = std::mem::take(options).filter(filter);
         }
     }
@@ -126,19 +143,19 @@ settings! {
     /// Takes the field at this path as the key of events, for conflation, intervals and watching. By
     /// default it is each method's `#[key]`, and structured events have none.
     fn key(options, field: &str) {
-        options.policy.key = options.accept(FieldPath::parse(field));
+        options.policy.key = options.ok_or_remember(FieldPath::parse(field));
     }
 
     /// Hands each key over at most once in this long. Changes in between collapse to the newest, and count
     /// as conflated. By default every change is handed over.
     fn min_interval(options, interval: Duration) {
-        options.intervals.least = Some(interval);
+        options.intervals.min = Some(interval);
     }
 
     /// Hands a key's last value over again when it has not changed for this long, while its supplier lives.
     /// Such an event [is a refresh](crate::Meta::is_refresh). By default none is.
     fn max_interval(options, interval: Duration) {
-        options.intervals.greatest = Some(interval);
+        options.intervals.max = Some(interval);
     }
 
     /// Ends the consumer unless it is renewed within this long, again and again. By default it has no lease.
@@ -172,8 +189,9 @@ settings! {
 
     /// Gives events that match `filter` this priority. Of several that match, the largest wins.
     fn priority_for(options, filter: impl IntoFilter, priority: i16) {
-        let rule = options.accept(filter.into_filter()).map(|filter| (filter, priority));
-        options.policy.priorities.rules.extend(rule);
+        if let Some(filter) = options.ok_or_remember(filter.into_filter()) {
+            options.policy.priorities.rules.push((filter, priority));
+        }
     }
 
     /// The priority of events that have none of their own and match no such rule. The default is 0.
@@ -183,8 +201,9 @@ settings! {
 
     /// Gives events that match `filter` this lifetime from their sending. Of several, the longest wins.
     fn ttl_for(options, filter: impl IntoFilter, ttl: Duration) {
-        let rule = options.accept(filter.into_filter()).map(|filter| (filter, ttl));
-        options.policy.lifetimes.rules.extend(rule);
+        if let Some(filter) = options.ok_or_remember(filter.into_filter()) {
+            options.policy.lifetimes.rules.push((filter, ttl));
+        }
     }
 
     /// The lifetime of events that have none of their own and match no such rule. By default they have none.
@@ -210,128 +229,153 @@ impl ConsumerOptions {
         Self { policy: Policy { bound_for: Some(network), ..Policy::default() }, ..Self::default() }
     }
 
-    fn accept<T>(&mut self, parsed: Result<T, FilterError>) -> Option<T> {
-        parsed.map_err(|error| _ = self.error.get_or_insert(error)).ok()
+    /// The value in `parsed`. An error is kept for later, because the methods for settings cannot fail.
+    fn ok_or_remember<T>(&mut self, parsed: Result<T, FilterError>) -> Option<T> {
+        match parsed {
+            Ok(value) => Some(value),
+            Err(error) => {
+                self.error.get_or_insert(error);
+                None
+            }
+        }
     }
 
     pub(super) fn pacer(&self) -> Option<Box<Pacer>> {
         Pacer::new(self.intervals, self.policy.key.clone())
     }
 
-    /// Refuses settings of state and sharing that contradict each other.
-    fn check_state(&self, expected: Option<&[Method]>) -> Result<(), Error> {
-        let Intervals { least, greatest } = self.intervals;
-        let is_paced = least.or(greatest).is_some();
-        let is_keyless = self.policy.key.is_none()
-            && expected.is_some_and(|methods| methods.iter().all(|method| method.keys().is_empty()));
-        let rules = [
-            (
-                is_keyless && (self.policy.conflate || is_paced),
-                "conflation and intervals need a key; mark a parameter with #[key], or name one with key(field)",
-            ),
-            (
-                greatest.is_some_and(|greatest| greatest < Duration::from_millis(1)),
-                "max_interval must be at least 1ms",
-            ),
-            (
-                least.zip(greatest).is_some_and(|(least, greatest)| least > greatest),
-                "min_interval is longer than max_interval",
-            ),
-            (
-                self.policy.lease == Some(Duration::ZERO),
-                "the lease is zero, so the consumer would end at once",
-            ),
-            (
-                self.recorder.is_some_and(|log| {
-                    log == 0
-                        || self.group.is_some()
-                        || self.history
-                        || self.passive
-                        || is_paced
-                        || self.policy.ranks()
-                        || self.policy.discard != Discard::Never
-                }),
-                "a recorder needs an id that is not 0, and takes every event in order, with no group, history or policy",
-            ),
-            (
-                self.group.is_some() && self.history,
-                "a member of a group cannot ask for history, because history is not shared out",
-            ),
-            (
-                self.group.is_some() && is_paced,
-                "a member of a group cannot have min_interval or max_interval, because its keys may move",
-            ),
-        ];
-        rules.iter().find(|(broken, _)| *broken).map_or(Ok(()), |(_, cause)| Err(Error::invalid(cause)))?;
-        self.group.iter().try_for_each(|name| crate::base::subject::check_name("group", name))?;
-        self.policy
-            .key
-            .iter()
-            .zip(expected)
-            .try_for_each(|(field, methods)| field.check(methods))
-            .map_err(Error::invalid)
-    }
-
-    /// Checks the settings against each other, and against the methods of a typed consumer.
+    /// Checks the settings, and turns them into what the engine needs to add a consumer. `expected` holds the
+    /// methods of a typed consumer.
     pub(crate) fn subscribe(
         self,
         patterns: &[String],
         expected: Option<Vec<Method>>,
-        dead_letters: bool,
+        wants_dead_letters: bool,
     ) -> Result<Subscription, Error> {
-        self.error.clone().map_or(Ok(()), |error| Err(Error::invalid(error)))?;
-        self.check_state(expected.as_deref())?;
-        let Self {
-            filter, mut policy, capacity, passive, no_local, history, replies, group, recorder, ..
-        } = self;
-        let refuse = |cause: &str| Err(Error::invalid(cause));
-        if patterns.len() > limits::PATTERNS {
-            return refuse(&format!(
-                "the consumer has {} patterns, and the limit is {}",
-                patterns.len(),
-                limits::PATTERNS
+        if let Some(error) = self.error {
+            return Err(Error::invalid(error));
+        }
+        self.check_timing(expected.as_deref())?;
+        self.check_recorder()?;
+        self.check_group()?;
+        self.check_key(expected.as_deref())?;
+        self.check_sizes(patterns.len())?;
+        self.check_rules(expected.as_deref())?;
+
+        let replies = match &expected {
+            Some(methods) => methods.iter().any(|method| method.reply().is_some()),
+            None => self.replies,
+        };
+        let spec = ConsumerSpec {
+            patterns: patterns.iter().map(|text| Pattern::parse(text)).collect::<Result<_, _>>()?,
+            passive: self.passive,
+            discards: self.policy.discard.drops_events(),
+            no_local: self.no_local,
+            capacity: self.capacity,
+            history: self.history,
+            group: self.group.map(Into::into),
+            types: expected.iter().flatten().take(limits::EVENT_TYPES).map(EventType::of).collect(),
+            replies,
+            recorder: self.recorder,
+            purpose: if self.policy.bound_for.is_some() { Purpose::Carry } else { Purpose::Receive },
+        };
+        let policy = Policy { dead_letters: wants_dead_letters, ..self.policy };
+        Ok(Subscription { spec, filter: self.filter, policy, expected })
+    }
+
+    /// Checks conflation, the intervals and the lease.
+    fn check_timing(&self, expected: Option<&[Method]>) -> Result<(), Error> {
+        let needs_key = self.policy.conflate || self.intervals.is_paced();
+        let methods_lack_keys =
+            expected.is_some_and(|methods| methods.iter().all(|method| method.keys().is_empty()));
+        if needs_key && methods_lack_keys && self.policy.key.is_none() {
+            return Err(Error::invalid(
+                "conflation and intervals need a key; mark a parameter with #[key], or name one with key(field)",
             ));
         }
-        if capacity.events == 0 || capacity.bytes == 0 {
-            return refuse("a consumer's capacity is 0, and must be at least 1");
+        if let Some(max) = self.intervals.max {
+            if max < MIN_REFRESH_INTERVAL {
+                return Err(Error::invalid("max_interval must be at least 1ms"));
+            }
+            if self.intervals.min.is_some_and(|min| min > max) {
+                return Err(Error::invalid("min_interval is longer than max_interval"));
+            }
         }
-        if policy
-            .lifetimes
-            .rules
-            .iter()
-            .map(|(_, ttl)| ttl)
-            .chain(&policy.lifetimes.default)
-            .any(Duration::is_zero)
+        if self.policy.lease == Some(Duration::ZERO) {
+            return Err(Error::invalid("the lease is zero, so the consumer would end at once"));
+        }
+        Ok(())
+    }
+
+    fn check_recorder(&self) -> Result<(), Error> {
+        let Some(log) = self.recorder else { return Ok(()) };
+        let may_skip_or_reorder = self.group.is_some()
+            || self.history
+            || self.passive
+            || self.intervals.is_paced()
+            || self.policy.ranks()
+            || self.policy.discard.drops_events();
+        if log == 0 || may_skip_or_reorder {
+            return Err(Error::invalid(
+                "a recorder needs an id that is not 0, and takes every event in order, with no group, history or policy",
+            ));
+        }
+        Ok(())
+    }
+
+    fn check_group(&self) -> Result<(), Error> {
+        let Some(name) = &self.group else { return Ok(()) };
+        if self.history {
+            return Err(Error::invalid(
+                "a member of a group cannot ask for history, because history is not shared out",
+            ));
+        }
+        if self.intervals.is_paced() {
+            return Err(Error::invalid(
+                "a member of a group cannot have min_interval or max_interval, because its keys may move",
+            ));
+        }
+        check_name("group", name)
+    }
+
+    fn check_key(&self, expected: Option<&[Method]>) -> Result<(), Error> {
+        if let Some(field) = &self.policy.key
+            && let Some(methods) = expected
         {
-            return refuse("a ttl is zero, so those events would never be delivered; use a filter instead");
+            field.check(methods).map_err(Error::invalid)?;
         }
-        let rules = policy
-            .priorities
-            .rules
-            .iter()
-            .map(|rule| &rule.0)
-            .chain(policy.lifetimes.rules.iter().map(|rule| &rule.0));
-        rules.chain([&filter]).try_for_each(|filter| filter.check_for(expected.as_deref()))?;
-        policy.dead_letters = dead_letters;
-        let patterns = patterns.iter().map(|text| Pattern::parse(text)).collect::<Result<_, _>>()?;
-        let types = expected.iter().flatten().take(limits::EVENT_TYPES).map(EventType::of).collect();
-        let replies = expected
-            .as_ref()
-            .map_or(replies, |methods| methods.iter().any(|method| method.reply().is_some()));
-        let (discards, group) = (policy.discard != Discard::Never, group.map(Into::into));
-        let spec = ConsumerSpec {
-            patterns,
-            passive,
-            discards,
-            no_local,
-            capacity,
-            history,
-            group,
-            types,
-            replies,
-            recorder,
-            purpose: if policy.bound_for.is_some() { Purpose::Carry } else { Purpose::Receive },
-        };
-        Ok(Subscription { spec, filter, policy, expected })
+        Ok(())
+    }
+
+    fn check_sizes(&self, patterns: usize) -> Result<(), Error> {
+        if patterns > limits::PATTERNS {
+            return Err(Error::invalid(format!(
+                "the consumer has {patterns} patterns, and the limit is {}",
+                limits::PATTERNS
+            )));
+        }
+        if self.capacity.events == 0 || self.capacity.bytes == 0 {
+            return Err(Error::invalid("a consumer's capacity is 0, and must be at least 1"));
+        }
+        Ok(())
+    }
+
+    /// Checks the consumer's filter, and its rules for priorities and lifetimes.
+    fn check_rules(&self, expected: Option<&[Method]>) -> Result<(), Error> {
+        let Policy { priorities, lifetimes, .. } = &self.policy;
+        let has_zero_ttl =
+            lifetimes.default == Some(Duration::ZERO) || lifetimes.rules.iter().any(|(_, ttl)| ttl.is_zero());
+        if has_zero_ttl {
+            return Err(Error::invalid(
+                "a ttl is zero, so those events would never be delivered; use a filter instead",
+            ));
+        }
+        for (filter, _) in &priorities.rules {
+            filter.check_for(expected)?;
+        }
+        for (filter, _) in &lifetimes.rules {
+            filter.check_for(expected)?;
+        }
+        self.filter.check_for(expected)
     }
 }

@@ -1,6 +1,6 @@
-//! Keeps the deliveries of each key between a least and a greatest interval.
+//! Keeps the deliveries of each key between `min_interval` and `max_interval`.
 //!
-//! It works on what the consumer has taken from its queue, on the consumer's thread.
+//! The pacer works on the batches that the consumer has taken from its queue, on the consumer's thread.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
@@ -10,180 +10,260 @@ use std::time::Duration;
 use fanfare_multicast::Time;
 use fanfare_multicast::buffer::Bytes;
 
+use crate::base::limits;
 use crate::event::Arrival;
 use crate::filter::FieldPath;
-use crate::limits;
 use crate::queue::{BatchCounts, Item, Run};
 
-/// What a key costs beside its bytes and its events'.
-const BOOKKEEPING: usize = 512;
+/// The memory that a key is charged beside its own bytes and those of its events.
+const KEY_OVERHEAD: usize = 512;
 
-/// How often each key is handed over.
+/// How often each key is handed to the application.
 #[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Intervals {
-    pub least: Option<Duration>,
-    pub greatest: Option<Duration>,
+pub(super) struct Intervals {
+    /// Changes that come sooner than this after a delivery wait, and only the newest of them is delivered.
+    pub min: Option<Duration>,
+    /// A value that has not changed for this long is delivered again, as a refresh.
+    pub max: Option<Duration>,
 }
 
+impl Intervals {
+    pub fn is_paced(self) -> bool {
+        self.min.is_some() || self.max.is_some()
+    }
+}
+
+/// The subject, the type and the key of an event, as [`Run::write_key`] writes them.
+type KeyBytes = Arc<[u8]>;
+
 #[derive(Debug)]
-struct Key {
-    /// Nothing is handed over before this.
+struct KeyState {
+    key: KeyBytes,
+    /// No change is delivered before this time.
     quiet_until: Time,
-    /// Its entry among the timers.
+    /// When the pacer must next look at the key.
     due: Time,
-    /// The newest change that waits, and the value to hand over again.
+    /// The newest change that waits for `quiet_until`.
     waiting: Option<Run>,
+    /// The value to deliver again as a refresh.
     last: Option<Run>,
-    cost: usize,
+}
+
+impl KeyState {
+    fn new(key: KeyBytes) -> Self {
+        Self { key, quiet_until: Time::ZERO, due: Time::NEVER, waiting: None, last: None }
+    }
+
+    fn cost(&self) -> usize {
+        let events: usize = self.waiting.iter().chain(&self.last).map(|run| run.chunk.bytes.len()).sum();
+        KEY_OVERHEAD + self.key.len() + events
+    }
+
+    /// Starts both intervals afresh, because `run` is being delivered.
+    fn note_delivery(&mut self, run: &Run, intervals: Intervals, now: Time) {
+        self.quiet_until = now + intervals.min.unwrap_or_default();
+        if let Some(max) = intervals.max
+            && !run.flags.removal
+        {
+            self.last = Some(detached_copy(run));
+            self.due = now + max;
+        } else {
+            self.last = None;
+            self.due = self.quiet_until;
+        }
+    }
+}
+
+/// A copy of `run` that keeps no receive buffer alive.
+fn detached_copy(run: &Run) -> Run {
+    let mut copy = run.clone();
+    copy.chunk.bytes = Bytes::copy_of(&run.chunk.bytes);
+    copy
+}
+
+/// The states of all keys, by key and by due time. A state is removed to be changed and then inserted again, so
+/// the timers and the count of memory cannot go stale.
+#[derive(Debug, Default)]
+struct KeyTable {
+    states: HashMap<KeyBytes, KeyState>,
+    timers: BTreeSet<(Time, KeyBytes)>,
+    bytes: usize,
+}
+
+impl KeyTable {
+    fn is_full(&self) -> bool {
+        self.bytes >= limits::PACED_BYTES
+    }
+
+    fn next_due(&self) -> Time {
+        self.timers.first().map_or(Time::NEVER, |(due, _)| *due)
+    }
+
+    fn insert(&mut self, state: KeyState) {
+        self.bytes += state.cost();
+        self.timers.insert((state.due, Arc::clone(&state.key)));
+        self.states.insert(Arc::clone(&state.key), state);
+    }
+
+    fn remove(&mut self, key: &[u8]) -> Option<KeyState> {
+        let state = self.states.remove(key)?;
+        self.timers.remove(&(state.due, Arc::clone(&state.key)));
+        self.bytes -= state.cost();
+        Some(state)
+    }
+
+    /// Removes the key that is due first.
+    fn pop_first(&mut self) -> Option<KeyState> {
+        let (_, key) = self.timers.pop_first()?;
+        let state = self.states.remove(&key)?;
+        self.bytes -= state.cost();
+        Some(state)
+    }
 }
 
 #[derive(Debug)]
 pub(super) struct Pacer {
     intervals: Intervals,
-    field: Option<FieldPath>,
-    keys: HashMap<Arc<[u8]>, Key>,
-    timers: BTreeSet<(Time, Arc<[u8]>)>,
-    bytes: usize,
+    key_field: Option<FieldPath>,
+    keys: KeyTable,
+    /// The key of the event at hand. It is a field so that its memory is reused.
     scratch: Vec<u8>,
     /// Events that were not paced, because their key found no room.
-    pub unpaced: u64,
-}
-
-/// A copy that keeps no receive buffer alive.
-fn kept(run: &Run) -> Run {
-    let mut run = run.clone();
-    run.chunk.bytes = Bytes::copy_of(&run.chunk.bytes);
-    run
+    unpaced: u64,
 }
 
 impl Pacer {
-    pub fn new(intervals: Intervals, field: Option<FieldPath>) -> Option<Box<Self>> {
-        let (keys, timers) = Default::default();
-        intervals.least.or(intervals.greatest).map(|_| {
-            Self { intervals, field, keys, timers, bytes: 0, scratch: Vec::new(), unpaced: 0 }.into()
-        })
+    /// `None` if neither interval is set.
+    pub fn new(intervals: Intervals, key_field: Option<FieldPath>) -> Option<Box<Self>> {
+        if !intervals.is_paced() {
+            return None;
+        }
+        Some(Box::new(Self {
+            intervals,
+            key_field,
+            keys: KeyTable::default(),
+            scratch: Vec::new(),
+            unpaced: 0,
+        }))
     }
 
+    /// When [`pace`](Self::pace) may next have something to add to a batch.
     pub fn next_due(&self) -> Time {
-        self.timers.first().map_or(Time::NEVER, |(due, _)| *due)
+        self.keys.next_due()
     }
 
-    /// Takes out of `batch` what must wait, and adds what is due. With `finally`, all that waits is due.
-    pub fn pace(&mut self, batch: &mut VecDeque<Item>, tally: &mut BatchCounts, now: Time, finally: bool) {
+    /// How many events went unpaced since the last call.
+    pub fn take_unpaced(&mut self) -> u64 {
+        std::mem::take(&mut self.unpaced)
+    }
+
+    /// Takes out of `batch` what must wait, and adds what is due.
+    pub fn pace(&mut self, batch: &mut VecDeque<Item>, counts: &mut BatchCounts, now: Time) {
         for item in std::mem::take(batch) {
             match item {
                 Item::Run(mut run) => {
                     while run.chunk.count > 1 {
-                        self.offer(run.split_front(1), batch, tally, now);
+                        self.offer(run.split_front(1), batch, counts, now);
                     }
-                    self.offer(run, batch, tally, now);
+                    self.offer(run, batch, counts, now);
                 }
-                // These are never held back, so whatever they supersede goes first.
                 Item::Sequence(ref runs) => {
-                    runs.iter().for_each(|run| self.overtake(run, batch, tally, now));
+                    for run in runs {
+                        self.let_pass(run, batch, counts, now);
+                    }
                     batch.push_back(item);
                 }
                 Item::Apart(ref run) => {
-                    self.overtake(run, batch, tally, now);
+                    self.let_pass(run, batch, counts, now);
                     batch.push_back(item);
                 }
-                other => batch.push_back(other),
+                Item::Loss(..) | Item::Dead(..) | Item::CaughtUp(..) => batch.push_back(item),
             }
         }
-        while (self.next_due() <= now || finally)
-            && let Some((_, name)) = self.timers.pop_first()
-            && let Some(mut key) = self.keys.remove(&name)
+        self.add_due(batch, counts, now);
+    }
+
+    /// Adds every change that waits to `batch`, and forgets all keys, because the queue is closed and empty.
+    pub fn flush(&mut self, batch: &mut VecDeque<Item>, counts: &mut BatchCounts) {
+        while let Some(state) = self.keys.pop_first() {
+            if let Some(waiting) = state.waiting {
+                batch.push_back(counts.bring_back(waiting));
+            }
+        }
+    }
+
+    /// Adds the changes and the refreshes that are due. A key that has neither is forgotten.
+    fn add_due(&mut self, batch: &mut VecDeque<Item>, counts: &mut BatchCounts, now: Time) {
+        while self.next_due() <= now
+            && let Some(mut state) = self.keys.pop_first()
         {
-            self.bytes -= key.cost;
-            let is_fresh = |run: &Run| run.binding.alive.load(Relaxed) && run.deadline > now && !finally;
-            if let Some(run) = key.waiting.take() {
-                self.hand_over(&mut key, &run, now);
-                batch.push_back(tally.bring_back(run));
-            } else if let Some(last) = key.last.as_ref().filter(|run| is_fresh(run)) {
+            if let Some(waiting) = state.waiting.take() {
+                state.note_delivery(&waiting, self.intervals, now);
+                batch.push_back(counts.bring_back(waiting));
+            } else if let Some(last) = &state.last
+                && last.binding.alive.load(Relaxed)
+                && last.deadline > now
+            {
                 batch.push_back(Item::Apart(Run { arrival: Arrival::Refresh, ..last.clone() }));
-                key.due = now + self.intervals.greatest.unwrap_or(Duration::MAX);
+                state.due = now + self.intervals.max.unwrap_or(Duration::MAX);
             } else {
                 continue;
             }
-            if !finally {
-                self.insert(name, key);
-            }
+            self.keys.insert(state);
         }
     }
 
-    /// Takes the state of the event's key out of the tables, or makes it. `None` if the event is not paced.
-    ///
-    /// Values can grow, so without room even a known key is forgotten, and what it had waiting goes to `batch`.
-    fn take(
+    /// Adds the one event of `run` to `batch`, or keeps it until its key's quiet time has passed.
+    fn offer(&mut self, run: Run, batch: &mut VecDeque<Item>, counts: &mut BatchCounts, now: Time) {
+        let Some(mut state) = self.take_state(&run, batch, counts) else {
+            batch.push_back(Item::Run(run));
+            return;
+        };
+        if now >= state.quiet_until && state.waiting.is_none() {
+            state.note_delivery(&run, self.intervals, now);
+            batch.push_back(Item::Run(run));
+        } else {
+            match state.waiting.replace(detached_copy(&run)) {
+                Some(_) => counts.replace_aside(),
+                None => counts.set_aside(),
+            }
+            state.due = state.quiet_until;
+        }
+        self.keys.insert(state);
+    }
+
+    /// Notes an event that is never made to wait: one of an atomic sequence, or of history. An older change of its
+    /// key that waits goes into `batch` first, so that the two stay in order.
+    fn let_pass(&mut self, run: &Run, batch: &mut VecDeque<Item>, counts: &mut BatchCounts, now: Time) {
+        let Some(mut state) = self.take_state(run, batch, counts) else { return };
+        if let Some(waiting) = state.waiting.take() {
+            batch.push_back(counts.bring_back(waiting));
+        }
+        state.note_delivery(run, self.intervals, now);
+        self.keys.insert(state);
+    }
+
+    /// Takes the state of the event's key out of the table, or makes one. Returns `None` if the event is not paced.
+    fn take_state(
         &mut self,
         run: &Run,
         batch: &mut VecDeque<Item>,
-        tally: &mut BatchCounts,
-    ) -> Option<(Arc<[u8]>, Key)> {
+        counts: &mut BatchCounts,
+    ) -> Option<KeyState> {
         self.scratch.clear();
         // A request is no state, and its caller waits for it.
-        if run.flags.request || !run.write_key(self.field.as_ref(), &mut self.scratch) {
+        if run.flags.request || !run.write_key(self.key_field.as_ref(), &mut self.scratch) {
             return None;
         }
-        let known = self.keys.remove_entry(&self.scratch[..]);
-        if let Some((name, key)) = &known {
-            self.timers.remove(&(key.due, Arc::clone(name)));
-            self.bytes -= key.cost;
-        }
-        if self.bytes >= limits::PACED_BYTES {
-            batch.extend(known.and_then(|(_, key)| key.waiting).map(|waiting| tally.bring_back(waiting)));
+        let known = self.keys.remove(&self.scratch);
+        if self.keys.is_full() {
+            // Values can grow, so even a known key is forgotten. The change that it had waiting is delivered.
+            if let Some(waiting) = known.and_then(|state| state.waiting) {
+                batch.push_back(counts.bring_back(waiting));
+            }
             self.unpaced += 1;
             return None;
         }
-        known.or_else(|| {
-            Some((
-                self.scratch[..].into(),
-                Key { quiet_until: Time::ZERO, due: Time::NEVER, waiting: None, last: None, cost: 0 },
-            ))
-        })
-    }
-
-    fn insert(&mut self, name: Arc<[u8]>, mut key: Key) {
-        key.cost = BOOKKEEPING
-            + name.len()
-            + key.waiting.iter().chain(&key.last).map(|run| run.chunk.bytes.len()).sum::<usize>();
-        self.bytes += key.cost;
-        self.timers.insert((key.due, Arc::clone(&name)));
-        self.keys.insert(name, key);
-    }
-
-    fn hand_over(&self, key: &mut Key, run: &Run, now: Time) {
-        key.quiet_until = now + self.intervals.least.unwrap_or_default();
-        key.last = self.intervals.greatest.filter(|_| !run.flags.removal).map(|_| kept(run));
-        key.due = self
-            .intervals
-            .greatest
-            .filter(|_| key.last.is_some())
-            .map_or(key.quiet_until, |greatest| now + greatest);
-    }
-
-    fn offer(&mut self, run: Run, batch: &mut VecDeque<Item>, tally: &mut BatchCounts, now: Time) {
-        let Some((name, mut key)) = self.take(&run, batch, tally) else {
-            return batch.push_back(Item::Run(run));
-        };
-        if now >= key.quiet_until && key.waiting.is_none() {
-            self.hand_over(&mut key, &run, now);
-            batch.push_back(Item::Run(run));
-        } else {
-            match key.waiting.replace(kept(&run)) {
-                Some(_) => tally.replace_aside(),
-                None => tally.set_aside(),
-            }
-            key.due = key.quiet_until;
-        }
-        self.insert(name, key);
-    }
-
-    fn overtake(&mut self, run: &Run, batch: &mut VecDeque<Item>, tally: &mut BatchCounts, now: Time) {
-        if let Some((name, mut key)) = self.take(run, batch, tally) {
-            batch.extend(key.waiting.take().map(|waiting| tally.bring_back(waiting)));
-            self.hand_over(&mut key, run, now);
-            self.insert(name, key);
-        }
+        Some(known.unwrap_or_else(|| KeyState::new(self.scratch[..].into())))
     }
 }

@@ -1,78 +1,127 @@
-//! Walks the records of the batch that a consumer has taken from its inbox.
+//! Takes batches from a consumer's queue, waits for them, and walks their records.
+//!
+//! Every way of receiving is built on two steps: [`Reader::refill`] or [`Reader::wait`] gets a batch, and
+//! [`Reader::read`] offers its events one by one. The reader tells the queue by itself when a batch is finished.
 
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::Waker;
+use std::task::{Poll, Waker};
 
 use fanfare_multicast::Time;
 use fanfare_multicast::buffer::{Bytes, Pool};
 use fanfare_multicast::record::{self, Record};
 
-use super::Cause;
-use super::RecvError;
-use super::dead::{DeadLetter, Outbox};
+use super::callbacks::Callbacks;
+use super::dead_letter::DeadLetter;
 use super::pacer::Pacer;
+use super::timeout::Timeout;
+use crate::base::error::RecvError;
+use crate::base::ids::SupplierId;
 use crate::event::kind::Incoming;
-use crate::event::{Arrival, BoundLayout, Compatibility};
-use crate::queue::{BatchCounts, ConsumerQueue, ConsumerTimer, Effects, Item, Run};
-use crate::{ConsumerStats, Loss, Meta, Node, SupplierId};
+use crate::event::{Arrival, Compatibility, Meta};
+use crate::node::{Node, Shared, WaitMode};
+use crate::observe::stats::ConsumerStats;
+use crate::queue::{BatchCounts, Cause, ConsumerQueue, ConsumerTimer, Effects, Handling, Item, Run};
+use crate::supplier::end_burst;
 
-type OnLoss = Box<dyn FnMut(&Loss) + Send>;
-type OnCaughtUp = Box<dyn FnMut(SupplierId, &str) + Send>;
-type Keep = Box<dyn FnMut(Incoming<'_>) -> bool + Send>;
-
-/// The application's code that runs beside its handler.
-#[derive(Default)]
-pub(super) struct Callbacks {
-    pub on_loss: Option<OnLoss>,
-    pub on_caught_up: Option<OnCaughtUp>,
-    pub filters: Vec<Keep>,
-    pub dead_letters: Vec<Outbox>,
+/// What [`Reader::refill`] found.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Refill {
+    /// There is a batch to read.
+    Ready,
+    /// There is nothing to deliver for now: the queue is empty, or the consumer is suspended.
+    Pending,
+    /// The queue is closed and empty.
+    Closed,
 }
 
-/// A chunk that is being read.
-struct Current {
-    bytes: Bytes,
-    offset: usize,
-    left: u64,
-    /// A priority that replaces the events' own.
-    priority: Option<i16>,
-    /// Of the last event that was read.
-    meta: Meta,
+impl Refill {
+    /// The result of a wait, or `None` if the wait must go on.
+    pub fn into_result(self) -> Option<Result<(), RecvError>> {
+        match self {
+            Self::Ready => Some(Ok(())),
+            Self::Pending => None,
+            Self::Closed => Some(Err(RecvError::Closed)),
+        }
+    }
 }
 
-/// What expires as a whole: an atomic sequence, or any other event.
+/// Events that expire together: an atomic sequence, or any other event.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Unit {
-    /// From 1, and distinct among those that have a deadline.
+pub(super) struct ExpiryUnit {
+    /// It counts from 1, and is distinct among the units that have a deadline.
     pub number: u64,
     pub deadline: Time,
 }
 
-/// The part of a consumer that does not depend on its kind.
+/// A run whose records are being read.
+struct OpenRun {
+    bytes: Bytes,
+    /// Where the next record starts in `bytes`.
+    offset: usize,
+    /// How many events have not been read.
+    remaining: u64,
+    /// A priority that replaces the events' own.
+    priority: Option<i16>,
+    /// The metadata of the event that was read last. It is updated in place for each event.
+    meta: Meta,
+}
+
+impl OpenRun {
+    #[inline]
+    fn new(run: Run, shared: &Shared) -> Self {
+        let Run { binding, chunk, received, priority, deadline, flags, arrival, extra } = run;
+        let meta = Meta {
+            binding,
+            sequence: chunk.sequence.0.wrapping_sub(1),
+            sent: chunk.sent,
+            received,
+            priority: 0,
+            missed: 0,
+            expires: if deadline == Time::NEVER { None } else { shared.instant(deadline) },
+            flags,
+            arrival,
+            extra,
+        };
+        Self { bytes: chunk.bytes, offset: 0, remaining: chunk.count, priority, meta }
+    }
+}
+
+/// What the queue believes about the batch that was last taken.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum BatchState {
+    /// The queue still counts the batch as queued.
+    Unfinished,
+    Finished {
+        more_was_queued: bool,
+    },
+}
+
+/// The part of a consumer that does not depend on its kind. Dropping it removes the consumer from its node.
 pub(super) struct Reader {
-    pub queue: Arc<ConsumerQueue>,
+    queue: Arc<ConsumerQueue>,
+    /// The items that were taken and have not been opened.
     batch: VecDeque<Item>,
-    current: Option<Current>,
-    tally: BatchCounts,
-    /// Whether the inbox still counts the last batch as queued.
-    unsettled: bool,
-    /// Whether more was queued when it was settled.
-    more: bool,
-    /// How many runs at the front of the batch are of a sequence whose delivery has begun.
-    committed: usize,
-    /// Of the last event that was read.
-    unit: Unit,
-    progress: u64,
+    open_run: Option<OpenRun>,
+    batch_state: BatchState,
+    counts: BatchCounts,
+    /// How many runs at the front of `batch` belong to an atomic sequence whose delivery has begun. They are
+    /// delivered whatever their deadlines.
+    committed_runs: usize,
+    /// The unit of the event that was read last.
+    unit: ExpiryUnit,
+    /// How many events were ever read. The queue sees this number as the consumer's progress.
+    events_read: u64,
+    /// It is empty between calls, and is a field so that its memory is reused.
     effects: Effects,
-    /// For the event that must be copied, to be aligned or rewritten.
+    /// `pool` and `scratch` serve an event that must be copied, to be aligned or rewritten.
     pool: Pool,
     scratch: Vec<u8>,
     pacer: Option<Box<Pacer>>,
     callbacks: Callbacks,
-    pub node: Node,
+    node: Node,
 }
 
 impl Reader {
@@ -85,13 +134,12 @@ impl Reader {
         Self {
             queue,
             batch: VecDeque::new(),
-            current: None,
-            tally: BatchCounts::default(),
-            unsettled: false,
-            more: false,
-            committed: 0,
-            unit: Unit { number: 0, deadline: Time::NEVER },
-            progress: 0,
+            open_run: None,
+            batch_state: BatchState::Finished { more_was_queued: false },
+            counts: BatchCounts::default(),
+            committed_runs: 0,
+            unit: ExpiryUnit { number: 0, deadline: Time::NEVER },
+            events_read: 0,
             effects: Effects::default(),
             pool: Pool::default(),
             scratch: Vec::new(),
@@ -101,77 +149,149 @@ impl Reader {
         }
     }
 
-    pub fn stats(&self) -> ConsumerStats {
-        self.queue.stats(self.tally)
+    #[inline]
+    pub fn queue(&self) -> &Arc<ConsumerQueue> {
+        &self.queue
     }
 
     #[inline]
-    fn has_batch(&self) -> bool {
-        self.current.is_some() || !self.batch.is_empty()
+    pub fn node(&self) -> &Node {
+        &self.node
     }
 
-    /// Whether it is worth going on without a wait.
+    pub fn stats(&self) -> ConsumerStats {
+        self.queue.stats(self.counts)
+    }
+
+    /// Marks the thread as running this consumer's handler, until the result is dropped.
+    pub fn begin_handling(&self) -> Handling {
+        Handling::begin(&self.queue)
+    }
+}
+
+/// Getting batches.
+impl Reader {
+    #[inline]
+    fn has_batch(&self) -> bool {
+        self.open_run.is_some() || !self.batch.is_empty()
+    }
+
+    /// Whether more was queued when the last batch was finished, so that it is worth going on without a wait.
     pub fn has_more(&self) -> bool {
-        self.more
+        self.batch_state == BatchState::Finished { more_was_queued: true }
     }
 
     /// Whether the consumer is suspended. If so, `waker` is woken when that ends.
     #[inline]
     pub fn stays_suspended(&self, waker: Option<&Waker>) -> bool {
-        self.queue.is_suspended() && {
-            waker.inspect(|waker| _ = self.queue.listen(waker));
-            self.queue.is_suspended()
+        if !self.queue.is_suspended() {
+            return false;
         }
+        if let Some(waker) = waker {
+            self.queue.listen(waker);
+        }
+        // Another thread may have resumed the consumer before the waker was in place.
+        self.queue.is_suspended()
     }
 
-    /// Takes a batch, unless there is one. `None` means that there is nothing to deliver for now.
-    pub fn refill(&mut self, waker: Option<&Waker>) -> Option<Result<(), RecvError>> {
+    /// Takes a batch, unless there is one. After [`Refill::Pending`], `waker` is woken when it is worth trying again.
+    pub fn refill(&mut self, waker: Option<&Waker>) -> Refill {
         if self.stays_suspended(waker) {
-            return None;
+            return Refill::Pending;
         }
-        if !self.has_batch() {
-            self.settle();
-            let open = self.queue.take(&mut self.batch, waker, &mut self.effects);
-            self.unsettled = self.has_batch();
-            if self.pacer.is_some() {
-                self.pace(waker, open);
-            }
-            self.node.shared().apply(&mut self.effects);
-            if !open && !self.has_batch() {
-                return Some(Err(RecvError::Closed));
-            }
+        if self.has_batch() {
+            return Refill::Ready;
         }
-        self.has_batch().then_some(Ok(()))
+        self.finish_batch();
+        let is_open = self.queue.take(&mut self.batch, waker, &mut self.effects);
+        if self.has_batch() {
+            self.batch_state = BatchState::Unfinished;
+        }
+        if self.pacer.is_some() {
+            self.pace(waker, is_open);
+        }
+        self.node.shared().apply(&mut self.effects);
+        if self.has_batch() {
+            Refill::Ready
+        } else if is_open {
+            Refill::Pending
+        } else {
+            Refill::Closed
+        }
     }
 
+    /// Blocks until there is a batch.
+    pub fn wait(&mut self, timeout: &mut Timeout) -> Result<(), RecvError> {
+        // Once the time is up, events that are all filtered out must not keep the caller.
+        if timeout.is_overrun(self.node.shared()) {
+            return Err(RecvError::TimedOut);
+        }
+        let deadline = timeout.deadline(self.node.shared());
+        if let Some(result) = self.refill(None).into_result() {
+            return result;
+        }
+        // A thread that has just sent probably waits for an answer, so its own events must leave first.
+        let wait_mode = if end_burst() { WaitMode::Expectant } else { WaitMode::Urgent };
+        let deadline = if timeout.is_zero() { Time::ZERO } else { deadline };
+        let node = self.node.clone();
+        let result =
+            node.shared().block_on(deadline, wait_mode, |waker| self.refill(Some(waker)).into_result());
+        result.unwrap_or(Err(RecvError::TimedOut))
+    }
+
+    /// What an async task returns when it has found nothing and has left its waker. It makes sure that the
+    /// task's own events leave, and that some other thread reads the sockets.
+    pub fn pending<T>(&self) -> Poll<T> {
+        end_burst();
+        self.node.shared().task_is_waiting();
+        Poll::Pending
+    }
+
+    /// Lets the pacer take out of the new batch what must wait, and add what is due.
     #[inline(never)]
-    fn pace(&mut self, waker: Option<&Waker>, open: bool) {
+    fn pace(&mut self, waker: Option<&Waker>, is_open: bool) {
         let Some(pacer) = &mut self.pacer else { return };
-        pacer.pace(&mut self.batch, &mut self.tally, self.node.shared().time(), !open);
-        let (due, unpaced) = (pacer.next_due(), std::mem::take(&mut pacer.unpaced));
+        let now = self.node.shared().time();
+        if is_open {
+            pacer.pace(&mut self.batch, &mut self.counts, now);
+        } else {
+            pacer.flush(&mut self.batch, &mut self.counts);
+        }
+        let next_due = pacer.next_due();
+        let unpaced = pacer.take_unpaced();
         if unpaced > 0 {
             self.queue.count(|stats| stats.unpaced += unpaced);
         }
         if self.has_batch() {
-            self.unsettled = true;
-        } else if self.unsettled {
-            // All that was taken waits. The queue may have more, and it has not kept the waker.
-            self.settle();
-            waker.inspect(|waker| waker.wake_by_ref());
-        } else if waker.is_some() && due != Time::NEVER {
-            self.effects.alarms.push(ConsumerTimer { consumer: self.queue.id.index, at: due });
+            self.batch_state = BatchState::Unfinished;
+        } else if self.batch_state == BatchState::Unfinished {
+            // All that was taken waits in the pacer. The queue may have more, and it has not kept the waker.
+            self.finish_batch();
+            if let Some(waker) = waker {
+                waker.wake_by_ref();
+            }
+        } else if waker.is_some() && next_due != Time::NEVER {
+            self.effects.alarms.push(ConsumerTimer { consumer: self.queue.id.index, at: next_due });
         }
     }
 
-    fn settle(&mut self) {
-        if std::mem::take(&mut self.unsettled) {
-            let now = || self.node.shared().time();
-            self.more = self.queue.settle(std::mem::take(&mut self.tally), now, &mut self.effects);
-            self.node.shared().apply(&mut self.effects);
+    /// Hands the counts of the last batch to the queue, which frees its room and credit. It does so only once.
+    fn finish_batch(&mut self) {
+        if self.batch_state != BatchState::Unfinished {
+            return;
         }
+        let shared = self.node.shared();
+        let counts = std::mem::take(&mut self.counts);
+        let more_was_queued = self.queue.settle(counts, || shared.time(), &mut self.effects);
+        self.batch_state = BatchState::Finished { more_was_queued };
+        shared.apply(&mut self.effects);
     }
+}
 
-    /// Offers the events of the batch to `visit`, until it breaks. It returns `None` for an invalid one.
+/// Reading a batch.
+impl Reader {
+    /// Offers the events of the batch to `visit`, and returns the value that it breaks with, if it does. `visit`
+    /// returns `None` for an event that is invalid.
     ///
     /// An event is counted and passed before `visit` sees it, so a panic there repeats nothing.
     #[inline]
@@ -183,132 +303,154 @@ impl Reader {
     #[inline]
     pub fn read_units<T>(
         &mut self,
-        mut visit: impl FnMut(Incoming<'_>, &Unit) -> Option<ControlFlow<T>>,
+        mut visit: impl FnMut(Incoming<'_>, &ExpiryUnit) -> Option<ControlFlow<T>>,
     ) -> Option<T> {
         let mut result = None;
-        while result.is_none() && (self.current.is_some() || self.next_chunk()) {
-            let Self {
-                current: Some(current), tally, progress, queue, pool, scratch, callbacks, unit, ..
-            } = self
-            else {
-                break;
-            };
-            let Current { bytes, offset, left, priority, meta } = current;
-            let (priority, picky) = (*priority, !callbacks.filters.is_empty());
-            let mut apart = BatchCounts::default();
-            let tally = if meta.arrival == Arrival::Live { tally } else { &mut apart };
-            let records: &[u8] = bytes;
-            let mut missed = meta.binding.missed.load(Relaxed);
-            while *left > 0 {
-                let split = records.get(*offset..).and_then(record::split);
-                *offset = records.len() - split.map_or(0, |(_, rest)| rest.len());
-                *left -= 1;
-                *progress += 1;
-                queue.progress.set(*progress);
-                tally.seen = tally.seen.wrapping_add(1);
-                meta.sequence = meta.sequence.wrapping_add(1);
-                let slot = split.and_then(|(record, _)| {
-                    Some((meta.binding.slots.get(usize::from(record.header.tag))?, record.payload))
-                });
-                let verdict = match slot {
-                    Some((mut slot @ &BoundLayout { fit: Compatibility::Read(method), .. }, mut payload)) => {
-                        (meta.priority, meta.missed) =
-                            (priority.unwrap_or_else(|| slot.priority(payload)), missed);
-                        let (copy, mut buffer);
-                        buffer = &*bytes;
-                        if slot.copies {
-                            let Some(prepared) = slot.prepare(payload, pool, scratch) else {
-                                tally.invalid += 1;
-                                continue;
-                            };
-                            (slot, copy) = prepared;
-                            if let Some(copy) = &copy {
-                                (buffer, payload) = (copy, copy);
-                            }
-                        }
-                        let incoming = Incoming { slot, method, payload, buffer, meta };
-                        if picky && !callbacks.keeps(incoming) {
-                            tally.filtered += 1;
-                            continue;
-                        }
-                        visit(incoming, unit)
-                    }
-                    Some((slot, _)) if slot.fit == Compatibility::Unknown => {
-                        tally.filtered += 1;
-                        continue;
-                    }
-                    _ => None,
-                };
-                let Some(flow) = verdict else {
-                    tally.invalid += 1;
-                    continue;
-                };
-                if missed != 0 {
-                    missed = 0;
-                    meta.binding.missed.store(0, Relaxed);
-                }
-                if let ControlFlow::Break(value) = flow {
-                    result = Some(value);
-                    break;
-                }
-            }
-            if apart.seen > 0 {
-                let is_history = meta.arrival == Arrival::History;
-                queue.count(|stats| {
-                    *if is_history { &mut stats.history } else { &mut stats.refreshes } += apart.delivered()
-                });
-            }
-            if *left == 0 {
-                self.current = None;
-            }
+        while result.is_none() && (self.open_run.is_some() || self.open_next_run()) {
+            result = self.read_open_run(&mut visit);
         }
-        // A member has not finished with an event that its caller is only about to get.
+        // A group's member has not finished with an event that its caller is only about to get.
         if !self.has_batch() && (result.is_none() || self.queue.spec.group.is_none()) {
-            self.settle();
+            self.finish_batch();
         }
         result
     }
 
-    /// Moves on to the next run of the batch. On the way it reports losses and dead letters, and
-    /// passes over what has expired.
-    fn next_chunk(&mut self) -> bool {
+    /// Reads the open run until it ends or `visit` breaks. This loop is the cost of receiving one event.
+    #[inline]
+    fn read_open_run<T>(
+        &mut self,
+        visit: &mut impl FnMut(Incoming<'_>, &ExpiryUnit) -> Option<ControlFlow<T>>,
+    ) -> Option<T> {
+        let Self { open_run, counts, events_read, queue, pool, scratch, callbacks, unit, .. } = self;
+        let OpenRun { bytes, offset, remaining, priority, meta } = open_run.as_mut()?;
+        let priority = *priority;
+        let has_filters = callbacks.has_filters();
+        // History and refreshes were never counted as queued, so they stay out of the batch's counts.
+        let mut counts_apart = BatchCounts::default();
+        let counts = if meta.arrival == Arrival::Live { counts } else { &mut counts_apart };
+        let records: &[u8] = bytes;
+        let mut missed = meta.binding.missed.load(Relaxed);
+        let mut result = None;
+
+        while *remaining > 0 {
+            *remaining -= 1;
+            *events_read += 1;
+            queue.progress.set(*events_read);
+            counts.seen = counts.seen.wrapping_add(1);
+            meta.sequence = meta.sequence.wrapping_add(1);
+
+            let Some((record, rest)) = records.get(*offset..).and_then(record::split) else {
+                *offset = records.len();
+                counts.invalid += 1;
+                continue;
+            };
+            *offset = records.len() - rest.len();
+            let Some(mut layout) = meta.binding.slots.get(usize::from(record.header.tag)) else {
+                counts.invalid += 1;
+                continue;
+            };
+            let Compatibility::Read(method) = layout.fit else {
+                // A method that the consumer's interface lacks is no error. One that it has in another shape is.
+                if layout.fit == Compatibility::Unknown {
+                    counts.filtered += 1;
+                } else {
+                    counts.invalid += 1;
+                }
+                continue;
+            };
+
+            let mut payload = record.payload;
+            let mut buffer = &*bytes;
+            meta.priority = priority.unwrap_or_else(|| layout.priority(payload));
+            meta.missed = missed;
+            let copy;
+            if layout.copies {
+                let Some(prepared) = layout.prepare(payload, pool, scratch) else {
+                    counts.invalid += 1;
+                    continue;
+                };
+                (layout, copy) = prepared;
+                if let Some(copy) = &copy {
+                    buffer = copy;
+                    payload = copy;
+                }
+            }
+
+            let incoming = Incoming { slot: layout, method, payload, buffer, meta };
+            if has_filters && !callbacks.keeps(incoming) {
+                counts.filtered += 1;
+                continue;
+            }
+            let Some(flow) = visit(incoming, unit) else {
+                counts.invalid += 1;
+                continue;
+            };
+            if missed != 0 {
+                // The application has been told of the gap, with the event that it has just seen.
+                missed = 0;
+                meta.binding.missed.store(0, Relaxed);
+            }
+            if let ControlFlow::Break(value) = flow {
+                result = Some(value);
+                break;
+            }
+        }
+
+        if counts_apart.seen > 0 {
+            let is_history = meta.arrival == Arrival::History;
+            queue.count(|stats| {
+                let counter = if is_history { &mut stats.history } else { &mut stats.refreshes };
+                *counter += counts_apart.delivered();
+            });
+        }
+        if *remaining == 0 {
+            *open_run = None;
+        }
+        result
+    }
+
+    /// Opens the next run of the batch, and returns false if there is none. On the way it reports losses and dead
+    /// letters, and passes over what has expired.
+    fn open_next_run(&mut self) -> bool {
         while let Some(item) = self.batch.pop_front() {
             let deadline = item.deadline();
-            if self.committed > 0 {
-                self.committed -= 1;
-            } else if deadline != Time::NEVER && deadline <= self.node.shared().time() {
+            if self.committed_runs > 0 {
+                self.committed_runs -= 1;
+            } else if self.is_past(deadline) {
                 self.expire(item);
                 continue;
             } else {
-                self.unit = Unit { number: self.unit.number + 1, deadline };
+                self.unit = ExpiryUnit { number: self.unit.number + 1, deadline };
             }
             match item {
                 Item::Loss(binding, loss) => {
                     binding.missed.fetch_add(loss.count(), Relaxed);
-                    self.callbacks.on_loss.iter_mut().for_each(|report| report(&loss));
+                    self.callbacks.report_loss(&loss);
                 }
-                Item::Dead(run, cause) => self.bury_all(run, &cause),
-                Item::CaughtUp(binding, whole) => {
+                Item::Dead(run, cause) => self.dead_letter_run(run, &cause),
+                Item::CaughtUp(binding, is_whole) => {
                     self.queue.count(|stats| stats.catching_up -= 1);
-                    let report = self.callbacks.on_caught_up.as_mut().filter(|_| whole);
-                    report
-                        .into_iter()
-                        .for_each(|report| report(SupplierId(binding.stream), &binding.subject));
+                    if is_whole {
+                        self.callbacks.report_caught_up(SupplierId(binding.stream), &binding.subject);
+                    }
                 }
-                Item::Apart(run)
-                    if run.deadline != Time::NEVER && run.deadline <= self.node.shared().time() => {}
+                // History and refreshes expire uncounted, since they are not among the events that are owed.
+                Item::Apart(run) if self.is_past(run.deadline) => {}
                 Item::Sequence(runs) => {
-                    self.committed = runs.len();
-                    runs.into_iter().rev().for_each(|run| self.batch.push_front(Item::Run(run)));
+                    self.committed_runs = runs.len();
+                    for run in runs.into_iter().rev() {
+                        self.batch.push_front(Item::Run(run));
+                    }
                 }
-                // A run can expire between two of its events.
+                // A run can expire between two of its events, so its events are opened one at a time.
                 Item::Run(mut rest) if deadline != Time::NEVER && rest.chunk.count > 1 => {
-                    self.current = Some(self.open(rest.split_front(1)));
+                    self.open_run = Some(OpenRun::new(rest.split_front(1), self.node.shared()));
                     self.batch.push_front(Item::Run(rest));
                     return true;
                 }
                 Item::Run(run) | Item::Apart(run) => {
-                    self.current = Some(self.open(run));
+                    self.open_run = Some(OpenRun::new(run, self.node.shared()));
                     return true;
                 }
             }
@@ -316,93 +458,75 @@ impl Reader {
         false
     }
 
+    /// Whether `deadline` has come. The clock is read only if there is a deadline.
+    #[inline]
+    fn is_past(&self, deadline: Time) -> bool {
+        deadline != Time::NEVER && deadline <= self.node.shared().time()
+    }
+}
+
+/// Expiry and dead letters.
+impl Reader {
     fn expire(&mut self, item: Item) {
-        self.tally.seen = self.tally.seen.wrapping_add(item.load().events);
-        self.tally.expired += item.load().events;
-        item.into_runs().for_each(|run| self.bury_all(run, &Cause::Expired));
+        let events = item.load().events;
+        self.counts.seen = self.counts.seen.wrapping_add(events);
+        self.counts.expired += events;
+        for run in item.into_runs() {
+            self.dead_letter_run(run, &Cause::Expired);
+        }
     }
 
     /// Expires the events of `unit` that have not been read.
-    pub fn expire_rest(&mut self, unit: Unit) {
+    pub fn expire_rest(&mut self, unit: ExpiryUnit) {
         while unit.number == self.unit.number
-            && self.committed > 0
+            && self.committed_runs > 0
             && let Some(item) = self.batch.pop_front()
         {
-            self.committed -= 1;
+            self.committed_runs -= 1;
             self.expire(item);
         }
     }
 
-    #[inline]
-    fn open(
-        &self,
-        Run { binding, chunk, received, priority, deadline, flags, arrival, extra }: Run,
-    ) -> Current {
-        let expires = if deadline == Time::NEVER { None } else { self.node.shared().instant(deadline) };
-        let sequence = chunk.sequence.0.wrapping_sub(1);
-        let meta = Meta {
-            binding,
-            sequence,
-            sent: chunk.sent,
-            received,
-            priority: 0,
-            missed: 0,
-            expires,
-            flags,
-            arrival,
-            extra,
-        };
-        Current { bytes: chunk.bytes, offset: 0, left: chunk.count, priority, meta }
-    }
-
-    /// Passes on the valid events of `run` as dead letters, if they are wanted.
-    fn bury_all(&mut self, run: Run, cause: &Cause) {
-        if self.callbacks.dead_letters.is_empty() {
-            return;
-        }
-        let Current { bytes, left, priority, mut meta, .. } = self.open(run);
-        let mut rest = &bytes[..];
-        for _ in 0..left {
-            let Some((Record { header, payload, .. }, after)) = record::split(rest) else { break };
-            (rest, meta.sequence) = (after, meta.sequence.wrapping_add(1));
-            let Some(slot) = meta.binding.slots.get(usize::from(header.tag)) else { continue };
-            meta.priority = priority.unwrap_or_else(|| slot.priority(payload));
-            if slot.layout.accepts(payload) {
-                let event = Incoming { slot, method: 0, payload, buffer: &bytes, meta: &meta }.raw();
-                self.bury(&DeadLetter { event, cause: cause.clone() });
-            }
-        }
-    }
-
-    pub fn bury(&mut self, letter: &DeadLetter) {
-        for outbox in &mut self.callbacks.dead_letters {
-            if !outbox(letter) {
-                self.queue.count(|stats| stats.dead_letters_lost += 1);
-            }
-        }
-    }
-
-    /// An event that was counted as delivered has expired before the application saw it.
+    /// Corrects the counters for an event that was read, and has expired before the application saw it.
     pub fn recount_as_expired(&mut self) {
         self.queue.count(|stats| {
-            (stats.delivered, stats.expired) = (stats.delivered.wrapping_sub(1), stats.expired + 1)
+            stats.delivered = stats.delivered.wrapping_sub(1);
+            stats.expired += 1;
         });
     }
-}
 
-impl Callbacks {
-    #[inline(never)]
-    fn keeps(&mut self, incoming: Incoming<'_>) -> bool {
-        self.filters.iter_mut().all(|keep| keep(incoming))
+    /// Passes on the valid events of `run` as dead letters, if the application wants them.
+    fn dead_letter_run(&mut self, run: Run, cause: &Cause) {
+        if !self.callbacks.wants_dead_letters() {
+            return;
+        }
+        let OpenRun { bytes, remaining, priority, mut meta, .. } = OpenRun::new(run, self.node.shared());
+        let mut rest = &bytes[..];
+        for _ in 0..remaining {
+            let Some((Record { header, payload, .. }, after)) = record::split(rest) else { break };
+            rest = after;
+            meta.sequence = meta.sequence.wrapping_add(1);
+            let Some(bound) = meta.binding.slots.get(usize::from(header.tag)) else { continue };
+            meta.priority = priority.unwrap_or_else(|| bound.priority(payload));
+            if bound.layout.accepts(payload) {
+                let event = Incoming { slot: bound, method: 0, payload, buffer: &bytes, meta: &meta }.raw();
+                self.dead_letter(&DeadLetter { event, cause: cause.clone() });
+            }
+        }
+    }
+
+    pub fn dead_letter(&mut self, letter: &DeadLetter) {
+        self.callbacks.report_dead_letter(letter, || self.queue.count(|stats| stats.dead_letters_lost += 1));
     }
 }
 
 impl Drop for Reader {
     fn drop(&mut self) {
+        // After a panic the last event was not handled, and a group must not be told that it was.
         if !self.has_batch() && !std::thread::panicking() {
-            self.settle();
+            self.finish_batch();
         }
-        self.queue.abandon_batch(self.tally);
+        self.queue.abandon_batch(self.counts);
         self.node.shared().run(|engine, cx| engine.remove_consumer(self.queue.id.index, cx.now));
     }
 }

@@ -2,18 +2,18 @@
 
 use std::fmt::Display;
 use std::ops::ControlFlow;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use super::Cause;
-use super::dead::DeadLetter;
+use super::dead_letter::DeadLetter;
 use super::{Consumer, Received, RecvError, Running};
+use crate::base::error::Error;
+use crate::event::RawEvent;
 use crate::event::kind::Kind;
 use crate::node::WaitMode;
-use crate::{Error, RawEvent};
+use crate::queue::Cause;
 
 /// A consumer that is stopping does not pause, so it tries an event again at most this often.
-const HURRIED_RETRIES: u32 = 10;
+const MAX_RETRIES_WHILE_STOPPING: u32 = 10;
 
 /// How often, and how soon, a fallible handler is called again for the same event.
 ///
@@ -43,6 +43,7 @@ impl Retry {
         Self { first, longest, ..self }
     }
 
+    /// The pause after the call with this number, counting from 1, has failed.
     fn pause_after(self, attempt: u32) -> Duration {
         self.first.saturating_mul(2_u32.saturating_pow(attempt - 1)).min(self.longest)
     }
@@ -65,50 +66,67 @@ impl<K: Kind> Consumer<K> {
     where
         H: FnMut(&Received<Self>) -> Result<(), E> + Send + 'static,
     {
-        Running::each_batch(self, handler, move |consumer, handler, go_on| {
-            _ = consumer.retry_batch(handler, retry, go_on)
+        Running::each_batch(self, handler, move |consumer, handler, should_continue| {
+            consumer.retry_batch(handler, retry, should_continue);
         })
     }
 
+    /// Calls `handler` for the events of the batch while `should_continue` holds. Returns how many were valid.
     fn retry_batch<E: Display>(
         &mut self,
         handler: &mut impl FnMut(&Received<Self>) -> Result<(), E>,
         retry: Retry,
-        go_on: &dyn Fn() -> bool,
+        should_continue: &dyn Fn() -> bool,
     ) -> usize {
-        let (_handling, mut handled) = (self.reader.handling(), 0);
-        while go_on()
-            && let Some((event, raw)) = self
+        let _handling = self.reader.begin_handling();
+        let mut handled = 0;
+        while should_continue() {
+            // The raw form is needed if the event becomes a dead letter.
+            let next = self
                 .reader
-                .read(|incoming| Some(ControlFlow::Break((Received::of(incoming)?, incoming.raw()))))
-        {
+                .read(|incoming| Some(ControlFlow::Break((Received::of(incoming)?, incoming.raw()))));
+            let Some((event, raw)) = next else { break };
             handled += 1;
-            self.insist(|| handler(&event), raw, retry);
+            if let Err(cause) = self.call_with_retries(|| handler(&event), &raw, retry) {
+                self.reader.queue().count(|stats| stats.given_up += 1);
+                self.reader.dead_letter(&DeadLetter { event: raw, cause });
+            }
         }
         handled
     }
 
-    fn insist<E: Display>(&mut self, mut call: impl FnMut() -> Result<(), E>, event: RawEvent, retry: Retry) {
-        let (shared, queue) = (self.reader.node.shared(), &self.reader.queue);
-        let (mut attempt, mut hurried) = (1, 0);
-        let cause = loop {
-            let Err(error) = call() else { return };
-            if attempt >= retry.attempts || hurried == HURRIED_RETRIES {
-                break Cause::GivenUp(error.to_string().into());
+    /// Calls `call` until it succeeds. Fails with the reason for giving `event` up.
+    fn call_with_retries<E: Display>(
+        &self,
+        mut call: impl FnMut() -> Result<(), E>,
+        event: &RawEvent,
+        retry: Retry,
+    ) -> Result<(), Cause> {
+        let shared = self.reader.node().shared();
+        let queue = self.reader.queue();
+        let mut attempt = 1;
+        let mut retries_while_stopping = 0;
+        loop {
+            let Err(error) = call() else { return Ok(()) };
+            if attempt >= retry.attempts || retries_while_stopping == MAX_RETRIES_WHILE_STOPPING {
+                return Err(Cause::GivenUp(error.to_string().into()));
             }
-            let closed = |waker: &_| (!queue.listen(waker)).then_some(());
-            let until = shared.deadline(retry.pause_after(attempt));
-            hurried += u32::from(shared.block_on(until, WaitMode::Background, closed).is_some());
+            // The pause ends early if the queue is closed.
+            let pause_end = shared.deadline(retry.pause_after(attempt));
+            let closed = shared.block_on(pause_end, WaitMode::Background, |waker| {
+                let is_open = queue.listen(waker);
+                if is_open { None } else { Some(()) }
+            });
+            if closed.is_some() {
+                retries_while_stopping += 1;
+            }
             if event.meta().expires().is_some_and(|expires| expires <= Instant::now()) {
-                break Cause::Expired;
+                return Err(Cause::Expired);
             }
             attempt += 1;
             queue.count(|stats| stats.retries += 1);
-            // Each attempt shows that the consumer has not stalled.
-            queue.progress.0.fetch_add(1 << 32, Relaxed);
-        };
-        queue.count(|stats| stats.given_up += 1);
-        self.reader.bury(&DeadLetter { event, cause });
+            queue.show_progress();
+        }
     }
 }
 

@@ -8,10 +8,14 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use super::Consumer;
+use super::controls::controls;
+use super::timeout::Timeout;
+use crate::base::error::Error;
+use crate::base::ids::ConsumerId;
 use crate::event::kind::Kind;
-use crate::node::Shared;
+use crate::node::{Node, Shared};
+use crate::observe::stats::ConsumerStats;
 use crate::queue::{BatchCounts, ConsumerQueue};
-use crate::{ConsumerId, ConsumerStats, Error, Node};
 
 /// The handle on a consumer's thread, from [`Consumer::spawn`].
 ///
@@ -20,19 +24,23 @@ use crate::{ConsumerId, ConsumerStats, Error, Node};
 #[must_use = "the consumer stops when this is dropped"]
 pub struct Running<H> {
     thread: JoinHandle<H>,
-    switch: Switch,
+    guard: StopGuard,
 }
 
+/// Stops the consumer when it is dropped. It is a type of its own so that [`Running::join`] can move the thread's
+/// handle out of a `Running`.
 #[derive(Debug)]
-struct Switch {
+struct StopGuard {
     queue: Arc<ConsumerQueue>,
-    off: Arc<AtomicBool>,
+    /// Tells the thread to stop after the event that it is handling.
+    is_stopped: Arc<AtomicBool>,
+    /// It is weak so that the handle does not keep the node running after the thread has ended.
     node: Weak<Shared>,
 }
 
-impl Drop for Switch {
+impl Drop for StopGuard {
     fn drop(&mut self) {
-        self.off.store(true, Relaxed);
+        self.is_stopped.store(true, Relaxed);
         if let Some(node) = self.node.upgrade() {
             node.run(|engine, cx| engine.remove_consumer(self.queue.id.index, cx.now));
         }
@@ -53,40 +61,40 @@ impl Panicked {
 }
 
 impl<H: Send + 'static> Running<H> {
-    /// Runs `work` on a new thread. Its argument says whether the handle has not been dropped.
+    /// Runs `work` on a new thread. The argument of `work` returns false once the handle has been dropped.
     pub(super) fn start(
         node: Node,
         queue: Arc<ConsumerQueue>,
         work: impl FnOnce(&dyn Fn() -> bool) -> H + Send + 'static,
     ) -> Result<Self, Error> {
-        let off = Arc::<AtomicBool>::default();
-        let switch = Switch { queue, off: Arc::clone(&off), node: node.downgrade() };
-        Ok(Self {
-            thread: node.shared().spawn("fanfare-handler", move || work(&|| !off.load(Relaxed)))?,
-            switch,
-        })
+        let is_stopped = Arc::new(AtomicBool::new(false));
+        let guard = StopGuard { queue, is_stopped: Arc::clone(&is_stopped), node: node.downgrade() };
+        let is_running = move || !is_stopped.load(Relaxed);
+        let thread = node.shared().spawn("fanfare-handler", move || work(&is_running))?;
+        Ok(Self { thread, guard })
     }
 
-    /// Calls `step` whenever the consumer has a batch. Its last argument says whether to go on with it.
+    /// Calls `step` whenever the consumer has a batch. The last argument of `step` says whether to go on to the
+    /// next event of the batch.
     pub(super) fn each_batch<K: Kind>(
         mut consumer: Consumer<K>,
         mut handler: H,
         mut step: impl FnMut(&mut Consumer<K>, &mut H, &dyn Fn() -> bool) + Send + 'static,
     ) -> Result<Self, Error> {
-        let queue = Arc::clone(&consumer.reader.queue);
-        Self::start(consumer.reader.node.clone(), Arc::clone(&queue), move |is_on| {
-            while consumer.reader.wait(Duration::MAX, &mut None).is_ok() && is_on() {
-                step(&mut consumer, &mut handler, &|| is_on() && !queue.is_suspended());
+        let queue = Arc::clone(consumer.reader.queue());
+        Self::start(consumer.reader.node().clone(), Arc::clone(&queue), move |is_running| {
+            while consumer.reader.wait(&mut Timeout::new(Duration::MAX)).is_ok() && is_running() {
+                step(&mut consumer, &mut handler, &|| is_running() && !queue.is_suspended());
             }
             handler
         })
     }
 
-    fn parts(&self) -> Option<(Arc<Shared>, &ConsumerQueue)> {
-        Some((self.switch.node.upgrade()?, &self.switch.queue))
+    fn control_target(&self) -> Option<(Arc<Shared>, &ConsumerQueue)> {
+        Some((self.guard.node.upgrade()?, &self.guard.queue))
     }
 
-    super::remote::controls!();
+    controls!();
 
     /// Takes no more events, waits until those that are queued are handled, and returns the handler.
     pub fn stop(mut self) -> Result<H, Panicked> {
@@ -107,11 +115,11 @@ impl<H: Send + 'static> Running<H> {
 
     /// The consumer's counters. Events count as queued until their batch has been handled.
     pub fn stats(&self) -> ConsumerStats {
-        self.switch.queue.stats(BatchCounts::default())
+        self.guard.queue.stats(BatchCounts::default())
     }
 
     /// The consumer's identity.
     pub fn id(&self) -> ConsumerId {
-        self.switch.queue.id
+        self.guard.queue.id
     }
 }

@@ -1,20 +1,28 @@
-//! The current values of a set of keys.
+//! A consumer that keeps the current value of each of a set of keys.
 
 use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
+use super::controls::controls;
+use super::reader::Refill;
+use super::timeout::{Timeout, timed_out_as_empty};
 use super::{Consumer, Received, RecvError};
+use crate::data::value::Value;
 use crate::event::kind::{ConsumerType, Kind};
-use crate::{ConsumerStats, Value};
+use crate::filter::key_of;
+use crate::node::Shared;
+use crate::observe::stats::ConsumerStats;
+use crate::queue::ConsumerQueue;
 
 /// Gives the latest event of each of some keys whenever one of them changes, from [`Consumer::watch`].
 pub struct Watch<C: ConsumerType> {
     consumer: Consumer<C::Kind>,
-    /// The places of each key among the values.
-    places: HashMap<Vec<u8>, Vec<usize>>,
+    /// The indices in `values` of each encoded key. A key that was given twice has two.
+    indices: HashMap<Vec<u8>, Vec<usize>>,
     values: Vec<Option<Received<C>>>,
+    /// The key of the event at hand. It is a field so that its memory is reused.
     scratch: Vec<u8>,
 }
 
@@ -28,12 +36,13 @@ impl<K: Kind> Consumer<K> {
     /// structured events need. Events of other keys, or of none, are passed over and count as delivered.
     /// A filter keeps them at their supplier.
     pub fn watch(self, keys: impl IntoIterator<Item = impl Into<Value>>) -> Watch<Self> {
-        let (mut places, mut values) = (HashMap::<_, Vec<_>>::new(), Vec::new());
+        let mut indices = HashMap::<_, Vec<_>>::new();
+        let mut values = Vec::new();
         for key in keys {
-            places.entry(crate::filter::key_of(key.into())).or_default().push(values.len());
+            indices.entry(key_of(key.into())).or_default().push(values.len());
             values.push(None);
         }
-        Watch { consumer: self, places, values, scratch: Vec::new() }
+        Watch { consumer: self, indices, values, scratch: Vec::new() }
     }
 }
 
@@ -50,10 +59,10 @@ impl<K: Kind> Watch<Consumer<K>> {
 
     /// Waits up to `timeout` for a change.
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Values<'_, K>, RecvError> {
-        let mut deadline = None;
+        let mut timeout = Timeout::new(timeout);
         loop {
-            self.consumer.reader.wait(timeout, &mut deadline)?;
-            if self.apply_one() {
+            self.consumer.reader.wait(&mut timeout)?;
+            if self.apply_next_change() {
                 return Ok(&self.values);
             }
         }
@@ -61,7 +70,7 @@ impl<K: Kind> Watch<Consumer<K>> {
 
     /// The values, if a change has arrived.
     pub fn try_recv(&mut self) -> Result<Values<'_, K>, RecvError> {
-        self.recv_timeout(Duration::ZERO).map_err(RecvError::at_once)
+        self.recv_timeout(Duration::ZERO).map_err(timed_out_as_empty)
     }
 
     /// Awaits a change, on any executor. Cancelling it loses nothing.
@@ -75,18 +84,20 @@ impl<K: Kind> Watch<Consumer<K>> {
         self.consumer.stats()
     }
 
-    fn parts(&self) -> Option<(&crate::node::Shared, &crate::queue::ConsumerQueue)> {
-        self.consumer.parts()
+    fn control_target(&self) -> Option<(&Shared, &ConsumerQueue)> {
+        self.consumer.control_target()
     }
 
-    super::remote::controls!();
+    controls!();
 
     fn poll_change(&mut self, waker: &Waker) -> Poll<Result<(), RecvError>> {
-        let Some(refilled) = self.consumer.reader.refill(Some(waker)) else {
-            return self.consumer.reader.pending();
-        };
-        if refilled.is_err() || self.apply_one() {
-            return Poll::Ready(refilled);
+        match self.consumer.reader.refill(Some(waker)) {
+            Refill::Ready => {}
+            Refill::Pending => return self.consumer.reader.pending(),
+            Refill::Closed => return Poll::Ready(Err(RecvError::Closed)),
+        }
+        if self.apply_next_change() {
+            return Poll::Ready(Ok(()));
         }
         // Other tasks get their turn between batches.
         waker.wake_by_ref();
@@ -94,17 +105,20 @@ impl<K: Kind> Watch<Consumer<K>> {
     }
 
     /// Reads the batch up to the first event of a watched key, and says whether there was one.
-    fn apply_one(&mut self) -> bool {
-        let Self { consumer: Consumer { reader, .. }, places, values, scratch } = self;
-        let field = reader.queue.key_field().cloned();
+    fn apply_next_change(&mut self) -> bool {
+        let Self { consumer: Consumer { reader, .. }, indices, values, scratch } = self;
+        let field = reader.queue().key_field().cloned();
         let changed = reader.read(|incoming| {
             scratch.clear();
-            let value = incoming.slot.key_reader(field.as_ref()).write_parts(incoming.payload, scratch);
-            let Some(places) = value.and_then(|value| places.get(&scratch[value..])) else {
+            let key_start = incoming.slot.key_reader(field.as_ref()).write_parts(incoming.payload, scratch);
+            let Some(indices) = key_start.and_then(|start| indices.get(&scratch[start..])) else {
                 return Some(ControlFlow::Continue(()));
             };
-            let event = Some(Received::of(incoming)?).filter(|event| !event.meta().is_removal());
-            places.iter().for_each(|place| values[*place].clone_from(&event));
+            let event = Received::of(incoming)?;
+            let value = if event.meta().is_removal() { None } else { Some(event) };
+            for index in indices {
+                values[*index].clone_from(&value);
+            }
             Some(ControlFlow::Break(()))
         });
         changed.is_some()

@@ -1,22 +1,27 @@
-//! What can be done to a consumer from outside the thread that reads it.
+//! The methods that every handle on a consumer has. They need only its node and its queue, so they also work
+//! from outside the thread that reads the queue.
 
-use crate::Error;
+use crate::base::error::Error;
 use crate::filter::IntoFilter;
 use crate::node::Shared;
 use crate::queue::{ConsumerQueue, Effects, Suspend};
 
+/// Suspends the consumer, or with `None` resumes it.
 pub(super) fn suspend(shared: &Shared, queue: &ConsumerQueue, mode: Option<Suspend>) {
     let mut effects = Effects::default();
     queue.suspend(mode, &mut effects);
     shared.apply(&mut effects);
 }
 
+/// Changes the consumer's filter in two steps, so that no event is missed: suppliers first send what either filter
+/// wants, and drop the old filter only once they all know the new one.
 pub(crate) fn set_filter(
     shared: &Shared,
     queue: &ConsumerQueue,
     filter: impl IntoFilter,
 ) -> Result<(), Error> {
-    let (index, filter) = (queue.id.index, filter.into_filter().map_err(Error::invalid)?);
+    let index = queue.id.index;
+    let filter = filter.into_filter().map_err(Error::invalid)?;
     if queue.spec.group.is_some() {
         return Err(Error::invalid(
             "a member of a group cannot change its filter, which all members must share",
@@ -31,7 +36,8 @@ pub(crate) fn set_filter(
     shared.run(|engine, _| engine.narrow_filter(index))
 }
 
-/// Declares the controls as methods of a type that has `fn parts(&self) -> Option<(impl Deref<Shared>, &ConsumerQueue)>`.
+/// Declares the controls as methods of a handle. The handle must have a method `control_target`, which returns its
+/// node's [`Shared`] and its [`ConsumerQueue`], or `None` if the node is gone.
 macro_rules! controls {
     () => {
         /// Replaces the filter, with an SQL selector or any [`Filter`](crate::Filter).
@@ -39,36 +45,39 @@ macro_rules! controls {
         /// Each supplier's events are judged by the old filter up to one point, and by the new one from
         /// there. That is no later than this call's return, for which it waits as `open` does. Events
         /// that are already queued stay.
-        pub fn set_filter(&mut self, filter: impl $crate::filter::IntoFilter) -> Result<(), $crate::Error> {
-            let (shared, queue) = self.parts().ok_or($crate::Error::Closed)?;
-            $crate::consumer::remote::set_filter(&shared, queue, filter)
+        pub fn set_filter(
+            &mut self,
+            filter: impl $crate::filter::IntoFilter,
+        ) -> Result<(), $crate::base::error::Error> {
+            let (shared, queue) = self.control_target().ok_or($crate::base::error::Error::Closed)?;
+            $crate::consumer::controls::set_filter(&shared, queue, filter)
         }
 
         /// Delivers nothing, after any event that is being handled, until [`resume`](Self::resume).
-        pub fn suspend(&mut self, mode: $crate::Suspend) {
-            if let Some((shared, queue)) = self.parts() {
-                $crate::consumer::remote::suspend(&shared, queue, Some(mode));
+        pub fn suspend(&mut self, mode: $crate::queue::Suspend) {
+            if let Some((shared, queue)) = self.control_target() {
+                $crate::consumer::controls::suspend(&shared, queue, Some(mode));
             }
         }
 
         /// Starts the consumer's lease afresh. It fails if the consumer has ended.
-        pub fn renew(&mut self) -> Result<(), $crate::Error> {
-            let (shared, queue) = self.parts().ok_or($crate::Error::Closed)?;
+        pub fn renew(&mut self) -> Result<(), $crate::base::error::Error> {
+            let (shared, queue) = self.control_target().ok_or($crate::base::error::Error::Closed)?;
             shared.run(|engine, cx| engine.renew_lease(queue.id.index, cx.now.time))
         }
 
         /// Takes no more events. Those that the consumer has been given can still be received, and then it
         /// ends. This is how a member leaves its group with nothing lost.
         pub fn leave(&mut self) {
-            if let Some((shared, queue)) = self.parts() {
+            if let Some((shared, queue)) = self.control_target() {
                 shared.run(|engine, cx| engine.leave(queue.id.index, cx.now));
             }
         }
 
         /// Ends a [`suspend`](Self::suspend).
         pub fn resume(&mut self) {
-            if let Some((shared, queue)) = self.parts() {
-                $crate::consumer::remote::suspend(&shared, queue, None);
+            if let Some((shared, queue)) = self.control_target() {
+                $crate::consumer::controls::suspend(&shared, queue, None);
             }
         }
     };

@@ -1,7 +1,8 @@
-//! Events that a consumer took and did not handle, and where they go.
+//! Events that a consumer was sent and did not handle, and where they go.
 
+use crate::event::RawEvent;
 use crate::queue::Cause;
-use crate::{RawEvent, StructuredSupplier};
+use crate::supplier::StructuredSupplier;
 
 /// An event that was not handled, and why.
 #[derive(Debug, Clone)]
@@ -13,10 +14,11 @@ pub struct DeadLetter {
     pub cause: Cause,
 }
 
-/// Takes a dead letter, and says whether it could.
-pub(super) type Outbox = Box<dyn FnMut(&DeadLetter) -> bool + Send>;
+/// A destination for dead letters. It returns false if it could not take one.
+pub(super) type DeadLetterSink = Box<dyn FnMut(&DeadLetter) -> bool + Send>;
 
-pub(super) fn republisher(mut supplier: StructuredSupplier) -> Outbox {
+/// A sink that sends each dead letter through `supplier`, as a structured event. It never waits for room.
+pub(super) fn republisher(mut supplier: StructuredSupplier) -> DeadLetterSink {
     Box::new(move |DeadLetter { event, cause }| {
         let Ok(structured) = event.to_structured() else { return false };
         let letter = structured
