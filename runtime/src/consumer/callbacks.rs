@@ -41,7 +41,8 @@ impl Callbacks {
         !self.filters.is_empty()
     }
 
-    /// Whether every closure filter keeps the event. It is not inlined, so that the reader's loop stays small.
+    /// Whether every closure filter keeps the event. It is not inlined, so that the reader's loop stays
+    /// small.
     #[inline(never)]
     pub fn keeps(&mut self, incoming: Incoming<'_>) -> bool {
         self.filters.iter_mut().all(|keep| keep(incoming))

@@ -13,8 +13,8 @@ pub(super) fn suspend(shared: &Shared, queue: &ConsumerQueue, mode: Option<Suspe
     shared.apply(&mut effects);
 }
 
-/// Changes the consumer's filter in two steps, so that no event is missed: suppliers first send what either filter
-/// wants, and drop the old filter only once they all know the new one.
+/// Changes the consumer's filter in two steps, so that no event is missed: suppliers first send what either
+/// filter wants, and drop the old filter only once they all know the new one.
 pub(crate) fn set_filter(
     shared: &Shared,
     queue: &ConsumerQueue,
@@ -36,8 +36,8 @@ pub(crate) fn set_filter(
     shared.run(|engine, _| engine.narrow_filter(index))
 }
 
-/// Declares the controls as methods of a handle. The handle must have a method `control_target`, which returns its
-/// node's [`Shared`] and its [`ConsumerQueue`], or `None` if the node is gone.
+/// Declares the controls as methods of a handle. The handle must have a method `control_target`, which
+/// returns its node's [`Shared`] and its [`ConsumerQueue`], or `None` if the node is gone.
 macro_rules! controls {
     () => {
         /// Replaces the filter, with an SQL selector or any [`Filter`](crate::Filter).

@@ -68,13 +68,15 @@ pub type RawConsumer = Consumer<Raw>;
 /// One `dispatch` goes on with what is queued for at most about this many events.
 const MAX_EVENTS_PER_DISPATCH: usize = 4096;
 
-/// A task lets others run after this many batches with nothing to deliver, because such batches may never end.
+/// A task lets others run after this many batches with nothing to deliver, because such batches may never
+/// end.
 const MAX_BATCHES_PER_POLL: usize = 64;
 
 /// A subscription with its own queue. Name it by an alias, such as `QuotesConsumer` or
 /// [`StructuredConsumer`]. Dropping it leaves cleanly.
 ///
-/// Receive with a handler, by [`dispatch`](Self::dispatch) or [`spawn`](Self::spawn), or take one event at a time:
+/// Receive with a handler, by [`dispatch`](Self::dispatch) or [`spawn`](Self::spawn), or take one event at a
+/// time:
 ///
 /// ```no_run
 /// use std::time::Duration;
@@ -141,7 +143,8 @@ impl<K: Kind> Consumer<K> {
         Ok(handled)
     }
 
-    /// Calls `handler` for the events of the batch while `should_continue` holds. Returns how many were valid.
+    /// Calls `handler` for the events of the batch while `should_continue` holds. Returns how many were
+    /// valid.
     #[inline]
     fn handle_batch<H: ?Sized>(&mut self, handler: &mut H, should_continue: impl Fn() -> bool) -> usize
     where

@@ -81,8 +81,8 @@ fn detached_copy(run: &Run) -> Run {
     copy
 }
 
-/// The states of all keys, by key and by due time. A state is removed to be changed and then inserted again, so
-/// the timers and the count of memory cannot go stale.
+/// The states of all keys, by key and by due time. A state is removed to be changed and then inserted again,
+/// so the timers and the count of memory cannot go stale.
 #[derive(Debug, Default)]
 struct KeyTable {
     states: HashMap<KeyBytes, KeyState>,
@@ -232,8 +232,8 @@ impl Pacer {
         self.keys.insert(state);
     }
 
-    /// Notes an event that is never made to wait: one of an atomic sequence, or of history. An older change of its
-    /// key that waits goes into `batch` first, so that the two stay in order.
+    /// Notes an event that is never made to wait: one of an atomic sequence, or of history. An older change
+    /// of its key that waits goes into `batch` first, so that the two stay in order.
     fn let_pass(&mut self, run: &Run, batch: &mut VecDeque<Item>, counts: &mut BatchCounts, now: Time) {
         let Some(mut state) = self.take_state(run, batch, counts) else { return };
         if let Some(waiting) = state.waiting.take() {
@@ -243,7 +243,8 @@ impl Pacer {
         self.keys.insert(state);
     }
 
-    /// Takes the state of the event's key out of the table, or makes one. Returns `None` if the event is not paced.
+    /// Takes the state of the event's key out of the table, or makes one. Returns `None` if the event is not
+    /// paced.
     fn take_state(
         &mut self,
         run: &Run,

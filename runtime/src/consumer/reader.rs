@@ -1,7 +1,8 @@
 //! Takes batches from a consumer's queue, waits for them, and walks their records.
 //!
 //! Every way of receiving is built on two steps: [`Reader::refill`] or [`Reader::wait`] gets a batch, and
-//! [`Reader::read`] offers its events one by one. The reader tells the queue by itself when a batch is finished.
+//! [`Reader::read`] offers its events one by one. The reader tells the queue by itself when a batch is
+//! finished.
 
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
@@ -194,7 +195,8 @@ impl Reader {
         self.queue.is_suspended()
     }
 
-    /// Takes a batch, unless there is one. After [`Refill::Pending`], `waker` is woken when it is worth trying again.
+    /// Takes a batch, unless there is one. After [`Refill::Pending`], `waker` is woken when it is worth
+    /// trying again.
     pub fn refill(&mut self, waker: Option<&Waker>) -> Refill {
         if self.stays_suspended(waker) {
             return Refill::Pending;
@@ -275,7 +277,8 @@ impl Reader {
         }
     }
 
-    /// Hands the counts of the last batch to the queue, which frees its room and credit. It does so only once.
+    /// Hands the counts of the last batch to the queue, which frees its room and credit. It does so only
+    /// once.
     fn finish_batch(&mut self) {
         if self.batch_state != BatchState::Unfinished {
             return;
@@ -290,8 +293,8 @@ impl Reader {
 
 /// Reading a batch.
 impl Reader {
-    /// Offers the events of the batch to `visit`, and returns the value that it breaks with, if it does. `visit`
-    /// returns `None` for an event that is invalid.
+    /// Offers the events of the batch to `visit`, and returns the value that it breaks with, if it does.
+    /// `visit` returns `None` for an event that is invalid.
     ///
     /// An event is counted and passed before `visit` sees it, so a panic there repeats nothing.
     #[inline]
@@ -351,7 +354,8 @@ impl Reader {
                 continue;
             };
             let Compatibility::Read(method) = layout.fit else {
-                // A method that the consumer's interface lacks is no error. One that it has in another shape is.
+                // A method that the consumer's interface lacks is no error. One that it has in another shape
+                // is.
                 if layout.fit == Compatibility::Unknown {
                     counts.filtered += 1;
                 } else {
@@ -410,8 +414,8 @@ impl Reader {
         result
     }
 
-    /// Opens the next run of the batch, and returns false if there is none. On the way it reports losses and dead
-    /// letters, and passes over what has expired.
+    /// Opens the next run of the batch, and returns false if there is none. On the way it reports losses and
+    /// dead letters, and passes over what has expired.
     fn open_next_run(&mut self) -> bool {
         while let Some(item) = self.batch.pop_front() {
             let deadline = item.deadline();

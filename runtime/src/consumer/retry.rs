@@ -61,7 +61,8 @@ impl<K: Kind> Consumer<K> {
         self.dispatch_by(timeout, |consumer| consumer.retry_batch(handler, retry, &|| true))
     }
 
-    /// Like [`spawn`](Self::spawn), for a handler that can fail. See [`dispatch_retrying`](Self::dispatch_retrying).
+    /// Like [`spawn`](Self::spawn), for a handler that can fail. See
+    /// [`dispatch_retrying`](Self::dispatch_retrying).
     pub fn spawn_retrying<E: Display, H>(self, handler: H, retry: Retry) -> Result<Running<H>, Error>
     where
         H: FnMut(&Received<Self>) -> Result<(), E> + Send + 'static,
@@ -71,7 +72,8 @@ impl<K: Kind> Consumer<K> {
         })
     }
 
-    /// Calls `handler` for the events of the batch while `should_continue` holds. Returns how many were valid.
+    /// Calls `handler` for the events of the batch while `should_continue` holds. Returns how many were
+    /// valid.
     fn retry_batch<E: Display>(
         &mut self,
         handler: &mut impl FnMut(&Received<Self>) -> Result<(), E>,

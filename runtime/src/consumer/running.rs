@@ -27,8 +27,8 @@ pub struct Running<H> {
     guard: StopGuard,
 }
 
-/// Stops the consumer when it is dropped. It is a type of its own so that [`Running::join`] can move the thread's
-/// handle out of a `Running`.
+/// Stops the consumer when it is dropped. It is a type of its own so that [`Running::join`] can move the
+/// thread's handle out of a `Running`.
 #[derive(Debug)]
 struct StopGuard {
     queue: Arc<ConsumerQueue>,
@@ -74,8 +74,8 @@ impl<H: Send + 'static> Running<H> {
         Ok(Self { thread, guard })
     }
 
-    /// Calls `step` whenever the consumer has a batch. The last argument of `step` says whether to go on to the
-    /// next event of the batch.
+    /// Calls `step` whenever the consumer has a batch. The last argument of `step` says whether to go on to
+    /// the next event of the batch.
     pub(super) fn each_batch<K: Kind>(
         mut consumer: Consumer<K>,
         mut handler: H,

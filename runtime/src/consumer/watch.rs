@@ -26,7 +26,8 @@ pub struct Watch<C: ConsumerType> {
     scratch: Vec<u8>,
 }
 
-/// By key, in the order in which the keys were given. A key that has had no event, or was removed, has `None`.
+/// By key, in the order in which the keys were given. A key that has had no event, or was removed, has
+/// `None`.
 type Values<'a, K> = &'a [Option<Received<Consumer<K>>>];
 
 impl<K: Kind> Consumer<K> {

@@ -1,6 +1,7 @@
 //! Records what becomes of a consumer's events: counters, dead letters, and changes of credit.
 //!
-//! Every event that the consumer is owed is counted once as `sequenced`, and ends in exactly one other counter.
+//! Every event that the consumer is owed is counted once as `sequenced`, and ends in exactly one other
+//! counter.
 
 use std::collections::{BTreeSet, VecDeque};
 
@@ -79,8 +80,8 @@ pub(super) struct Accounting {
     changes: Vec<StreamChange>,
     /// `None` unless the consumer wants dead letters.
     dead_letters: Option<DeadLetters>,
-    /// A member's events that were delayed until their start time, and that it has not finished with. They are
-    /// handled out of turn, so the member's report of what it has handled must stop short of them.
+    /// A member's events that were delayed until their start time, and that it has not finished with. They
+    /// are handled out of turn, so the member's report of what it has handled must stop short of them.
     postponed: BTreeSet<EventPosition>,
 }
 

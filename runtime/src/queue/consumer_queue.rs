@@ -8,8 +8,8 @@
 //! # The lock
 //!
 //! The engine takes the queue's lock while it holds its own. So code under the queue's lock never enters the
-//! engine, posts a notice or wakes anybody, but leaves that in [`Effects`]. The closures that these methods are
-//! given run under the lock, and must keep to the same rule.
+//! engine, posts a notice or wakes anybody, but leaves that in [`Effects`]. The closures that these methods
+//! are given run under the lock, and must keep to the same rule.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::Ordering::Relaxed;
@@ -163,7 +163,8 @@ impl ConsumerQueue {
         self.policy.lease
     }
 
-    /// The consumer's counters, including `current`: what it has done so far with the batch that it has taken.
+    /// The consumer's counters, including `current`: what it has done so far with the batch that it has
+    /// taken.
     pub fn stats(&self, current: BatchCounts) -> ConsumerStats {
         let state = lock(&self.state);
         let mut stats = state.backlog.stats();
@@ -209,7 +210,8 @@ impl ConsumerQueue {
         });
     }
 
-    /// Binds those of a stream's `layouts` that are new. Returns the reason for each that the consumer cannot read.
+    /// Binds those of a stream's `layouts` that are new. Returns the reason for each that the consumer cannot
+    /// read.
     pub fn bind_layouts(&self, stream: StreamId, layouts: &[Layout]) -> Vec<Arc<str>> {
         match lock(&self.state).streams.get_mut(&stream) {
             Some(input) => input.bind_layouts(layouts, self.expected.as_deref(), &self.policy),
@@ -217,7 +219,8 @@ impl ConsumerQueue {
         }
     }
 
-    /// Adds live events. Returns whether the stream is backed up, which means that events of it wait for room.
+    /// Adds live events. Returns whether the stream is backed up, which means that events of it wait for
+    /// room.
     pub fn push(
         &self,
         stream: StreamId,
@@ -266,8 +269,8 @@ impl ConsumerQueue {
         });
     }
 
-    /// How much more of `stream` there is room for, when `active` streams are busy on the node. It is `None` if
-    /// the supplier does not wait for this consumer.
+    /// How much more of `stream` there is room for, when `active` streams are busy on the node. It is `None`
+    /// if the supplier does not wait for this consumer.
     pub fn grant(&self, stream: StreamId, active: usize, now: Time, effects: &mut Effects) -> Option<Grant> {
         if !self.spec.pushes_back() {
             return None;
@@ -287,8 +290,8 @@ impl ConsumerQueue {
     pub fn handle_timer(&self, now: Time, effects: &mut Effects) {
         let waker = self.update(effects, |state| {
             state.backlog.advance(|| now);
-            // The engine's timer is spent, so a start in the future needs a new one. An event that has started
-            // and found no room needs none, because it is let in when the consumer makes room.
+            // The engine's timer is spent, so a start in the future needs a new one. An event that has
+            // started and found no room needs none, because it is let in when the consumer makes room.
             let next_start = state.backlog.next_start();
             state.timer = if next_start > now { Time::NEVER } else { next_start };
             state.waker.take()
@@ -344,7 +347,8 @@ impl ConsumerQueue {
     pub fn close(&self, effects: &mut Effects) {
         let state = &mut *lock(&self.state);
         state.is_closed = true;
-        // A member that has left has all of its own events, so an unfinished atomic sequence is no loss to it.
+        // A member that has left has all of its own events, so an unfinished atomic sequence is no loss to
+        // it.
         for input in state.streams.values_mut() {
             input.forget_partial(&mut state.backlog);
         }
@@ -356,12 +360,13 @@ impl ConsumerQueue {
 
 /// The consumer's side.
 impl ConsumerQueue {
-    /// Moves the next few items to `batch`, which is empty. If there are none, `waker` is woken when there are.
-    /// Returns false if there are none and the queue is closed.
+    /// Moves the next few items to `batch`, which is empty. If there are none, `waker` is woken when there
+    /// are. Returns false if there are none and the queue is closed.
     pub fn take(&self, batch: &mut VecDeque<Item>, waker: Option<&Waker>, effects: &mut Effects) -> bool {
         let state = &mut *lock(&self.state);
         if state.backlog.is_empty() && state.backlog.has_unreported_loss() {
-            // The consumer has nothing else to do, so the reports do not wait for the events that follow them.
+            // The consumer has nothing else to do, so the reports do not wait for the events that follow
+            // them.
             state.backlog.clear_unreported_loss();
             for input in state.streams.values_mut() {
                 input.report_loss(&mut state.backlog);
@@ -382,7 +387,8 @@ impl ConsumerQueue {
     }
 
     /// Finishes the batch that was last taken: adds `counts` to the counters, and frees the batch's room and
-    /// credit. Returns whether more is queued. `now` is called only if an event has a deadline or a start time.
+    /// credit. Returns whether more is queued. `now` is called only if an event has a deadline or a start
+    /// time.
     pub fn settle(&self, counts: BatchCounts, now: impl Fn() -> Time, effects: &mut Effects) -> bool {
         let state = &mut *lock(&self.state);
         counts.add_to(state.backlog.accounting_mut().stats_mut());
@@ -391,7 +397,8 @@ impl ConsumerQueue {
         !state.backlog.is_empty()
     }
 
-    /// Counts the part of its last batch that a departing consumer dealt with. The rest stays counted as queued.
+    /// Counts the part of its last batch that a departing consumer dealt with. The rest stays counted as
+    /// queued.
     pub fn abandon_batch(&self, counts: BatchCounts) {
         self.count(|stats| {
             counts.add_to(stats);
@@ -399,8 +406,8 @@ impl ConsumerQueue {
         });
     }
 
-    /// Has `waker` woken when there is work, or when the queue is suspended, resumed or closed. Returns whether
-    /// the queue is still open.
+    /// Has `waker` woken when there is work, or when the queue is suspended, resumed or closed. Returns
+    /// whether the queue is still open.
     pub fn listen(&self, waker: &Waker) -> bool {
         let state = &mut *lock(&self.state);
         state.waker = Some(waker.clone());

@@ -42,7 +42,8 @@ impl BatchCounts {
         self.seen = self.seen.wrapping_add(1);
     }
 
-    /// Undoes [`set_aside`](Self::set_aside) for `run`, and returns it as an item that is read and counted as usual.
+    /// Undoes [`set_aside`](Self::set_aside) for `run`, and returns it as an item that is read and counted as
+    /// usual.
     pub fn bring_back(&mut self, run: Run) -> Item {
         self.aside = self.aside.wrapping_sub(1);
         self.seen = self.seen.wrapping_sub(1);

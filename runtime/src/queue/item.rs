@@ -11,7 +11,8 @@ use crate::event::extensions::EventFlags;
 use crate::event::{Arrival, Extra, Loss, Origin, StreamBinding};
 use crate::filter::FieldPath;
 
-/// Consecutive events of one stream that the queue treats alike. They stay in the buffer that they arrived in.
+/// Consecutive events of one stream that the queue treats alike. They stay in the buffer that they arrived
+/// in.
 #[derive(Debug, Clone)]
 pub(crate) struct Run {
     pub binding: Arc<StreamBinding>,
@@ -62,8 +63,8 @@ impl Run {
         self.extra.as_ref()?.origin.as_ref()
     }
 
-    /// Appends the subject, the type and the key of the first event to `key`. Returns false if the event has no
-    /// key, and `key` is then of no use.
+    /// Appends the subject, the type and the key of the first event to `key`. Returns false if the event has
+    /// no key, and `key` is then of no use.
     pub fn write_key(&self, field: Option<&FieldPath>, key: &mut Vec<u8>) -> bool {
         let Some((record, _)) = record::split(&self.chunk.bytes) else { return false };
         let Some(layout) = self.binding.slots.get(usize::from(record.header.tag)) else { return false };
@@ -82,7 +83,8 @@ impl Run {
     }
 }
 
-/// An entry of a queue or of a batch. Only `Run` and `Sequence` take room in the queue. The others are markers.
+/// An entry of a queue or of a batch. Only `Run` and `Sequence` take room in the queue. The others are
+/// markers.
 #[derive(Debug)]
 pub(crate) enum Item {
     /// Live events, which may be split anywhere.

@@ -74,8 +74,8 @@ impl PartialSequence {
 
     /// Takes in `start`, the start time of the event in `chunk`.
     ///
-    /// Each event's times are late by the travel time of its own datagram, so all start times are corrected to
-    /// the quickest datagram. Otherwise one event's start could pass another event's deadline.
+    /// Each event's times are late by the travel time of its own datagram, so all start times are corrected
+    /// to the quickest datagram. Otherwise one event's start could pass another event's deadline.
     fn delay_until(&mut self, start: Time, chunk: &Chunk) {
         let sent = chunk.cut + chunk.age;
         let lead = i128::from(chunk.arrived.as_nanos()) - i128::from(sent.as_nanos());

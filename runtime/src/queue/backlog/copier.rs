@@ -22,7 +22,8 @@ pub(super) struct Copier {
 }
 
 impl Copier {
-    /// Copies `chunk` if it fills under half of its buffer. Either way, the chunk is charged for a whole buffer.
+    /// Copies `chunk` if it fills under half of its buffer. Either way, the chunk is charged for a whole
+    /// buffer.
     pub fn isolate(&mut self, chunk: &mut Chunk) {
         if chunk.bytes.len() * 2 < chunk.bytes.capacity() {
             chunk.bytes = self.pool.copy(&chunk.bytes);

@@ -49,7 +49,8 @@ impl DelayedEvents {
         self.put_back(StartOrder { start, arrival: self.arrivals }, item);
     }
 
-    /// Removes the first item if its start time has come. Its place is returned for [`put_back`](Self::put_back).
+    /// Removes the first item if its start time has come. Its place is returned for
+    /// [`put_back`](Self::put_back).
     pub fn pop_started(&mut self, now: Time) -> Option<(StartOrder, Item)> {
         let entry = self.items.first_entry()?;
         if entry.key().start > now {

@@ -1,8 +1,8 @@
 //! Events that wait in front of the store for room.
 //!
-//! Credit keeps suppliers within the capacity, but not exactly: a stream's share shrinks when another supplier
-//! becomes busy, and a new supplier sends before it has heard of any consumer. The events that are in flight
-//! then wait here, in order. They count as sequenced only when they enter the store.
+//! Credit keeps suppliers within the capacity, but not exactly: a stream's share shrinks when another
+//! supplier becomes busy, and a new supplier sends before it has heard of any consumer. The events that are
+//! in flight then wait here, in order. They count as sequenced only when they enter the store.
 
 use std::collections::VecDeque;
 

@@ -1,7 +1,7 @@
 //! Recognises relayed events and loss reports that a consumer has had before.
 //!
-//! Redundant relays deliver the same event in several streams. Each copy names its origin: the supplier that made
-//! the event, and its sequence there.
+//! Redundant relays deliver the same event in several streams. Each copy names its origin: the supplier that
+//! made the event, and its sequence there.
 
 use std::sync::Arc;
 
@@ -105,7 +105,8 @@ impl RepeatFilter {
         Series { source: origin.source(), path: stable_hash(subject.as_bytes()) ^ hops }
     }
 
-    /// Whether the consumer is a relay's, and the event has already crossed the network that the relay leads to.
+    /// Whether the consumer is a relay's, and the event has already crossed the network that the relay leads
+    /// to.
     fn would_return(&self, origin: &Origin) -> bool {
         self.bound_for.is_some_and(|network| origin.has_crossed(network))
     }

@@ -16,7 +16,8 @@ pub(crate) enum Purpose {
     Receive,
     /// The consumer takes events for a relay to forward. It is no sign that anybody wants them.
     Carry,
-    /// The consumer takes no events. It tells other relays of an interest that has come through these networks.
+    /// The consumer takes no events. It tells other relays of an interest that has come through these
+    /// networks.
     Ask(Vec<u64>),
 }
 

@@ -118,8 +118,8 @@ impl Repeats {
         }
     }
 
-    /// Notes a loss, and returns the parts of it that have neither come nor been reported. An empty range says
-    /// that the origin has vanished.
+    /// Notes a loss, and returns the parts of it that have neither come nor been reported. An empty range
+    /// says that the origin has vanished.
     pub fn lose(&mut self, series: Series, range: Range<u64>) -> Vec<Range<u64>> {
         self.change(series, |memory| memory.lose(range))
     }

@@ -10,8 +10,8 @@ use super::rankings::Rankings;
 
 /// A queue with memory for no more entries than this keeps that memory, so that small bursts do not allocate.
 pub(super) const MAX_IDLE_ENTRIES: usize = 256;
-/// A queue is nearly empty when at most one in this many of its allocated entries is used. The removals that made
-/// it so pay for moving the rest.
+/// A queue is nearly empty when at most one in this many of its allocated entries is used. The removals that
+/// made it so pay for moving the rest.
 const SPARSE: usize = 8;
 
 #[derive(Debug)]

@@ -57,7 +57,8 @@ impl Line {
         let load = item.load();
         let room = self.capacity.saturating_sub(used);
         if !load.is_within(room) {
-            // An empty queue takes one event or one atomic sequence of any size, which could never pass otherwise.
+            // An empty queue takes one event or one atomic sequence of any size, which could never pass
+            // otherwise.
             let is_empty = used.events == 0;
             if let Item::Run(run) = &mut item {
                 let at_least = if is_empty { 1 } else { 0 };

@@ -17,7 +17,8 @@ struct Marker {
     item: Item,
 }
 
-/// An index of atomic sequences, and of runs of events with one rank. An event with a key is a run of its own.
+/// An index of atomic sequences, and of runs of events with one rank. An event with a key is a run of its
+/// own.
 #[derive(Debug)]
 pub(in crate::queue) struct Sorted {
     sorter: Sorter<Item>,

@@ -42,8 +42,8 @@ pub(super) enum Outcome {
     Lost,
 }
 
-/// The parts of a stream that its latest events may change on their way into the backlog. The cursor has moved
-/// past those events already.
+/// The parts of a stream that its latest events may change on their way into the backlog. The cursor has
+/// moved past those events already.
 pub(super) struct Admission<'a, 'b> {
     pub binding: &'a Arc<StreamBinding>,
     pub cursor: &'a mut Cursor,
@@ -130,8 +130,8 @@ impl Admission<'_, '_> {
     }
 }
 
-/// Events and reports that have come through a relay. An event that is lost here is not remembered, because it
-/// may still come by another path.
+/// Events and reports that have come through a relay. An event that is lost here is not remembered, because
+/// it may still come by another path.
 impl Admission<'_, '_> {
     /// A persistent supplier's recorder must confirm every event, and drops repeats by itself.
     fn drops_repeats(&self) -> bool {

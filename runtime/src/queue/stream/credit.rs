@@ -9,8 +9,8 @@ use crate::queue::sorter::Load;
 
 /// The capacity in events is divided among at most this many suppliers.
 ///
-/// Many suppliers rarely burst at once, and tiny shares would make each of them wait for a round trip in every
-/// burst. Whatever they overshoot by waits for room, and the shares in bytes still bound that.
+/// Many suppliers rarely burst at once, and tiny shares would make each of them wait for a round trip in
+/// every burst. Whatever they overshoot by waits for room, and the shares in bytes still bound that.
 const MAX_SHARERS: u64 = 16;
 
 /// What a consumer allows a supplier that waits for it.
@@ -111,8 +111,8 @@ impl StreamCredit {
         self.has_used(self.share)
     }
 
-    /// Whether the supplier waits for the consumer, and has used half of its share. Credit returns by quarters,
-    /// so this holds all the time for a consumer that sets the supplier's pace.
+    /// Whether the supplier waits for the consumer, and has used half of its share. Credit returns by
+    /// quarters, so this holds all the time for a consumer that sets the supplier's pace.
     pub fn is_crowded(&self) -> bool {
         self.has_used(Load { events: self.share.events.div_ceil(2), bytes: self.share.bytes.div_ceil(2) })
     }

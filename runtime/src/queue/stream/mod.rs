@@ -1,4 +1,5 @@
-//! One stream's way into one consumer's queue. [`StreamInput`] holds the parts, and leads each chunk through them.
+//! One stream's way into one consumer's queue. [`StreamInput`] holds the parts, and leads each chunk through
+//! them.
 //!
 //! - `cursor`: which event comes next, what was lost, and the atomic sequence that is under way.
 //! - `split`: cuts a chunk into pieces whose events can be treated alike.
@@ -131,7 +132,8 @@ impl StreamInput {
             stall_timeout
         };
         let next = match left_off {
-            // A persistent supplier sends its recorder all that is not synced again, so a recorder has no gap.
+            // A persistent supplier sends its recorder all that is not synced again, so a recorder has no
+            // gap.
             Some(left_off) if recorder.is_none() => left_off,
             _ => start,
         };
@@ -194,8 +196,8 @@ impl StreamInput {
         mismatches
     }
 
-    /// Ends a stream that its supplier closed, or that the consumer left. Returns whether the consumer got all
-    /// that it was owed.
+    /// Ends a stream that its supplier closed, or that the consumer left. Returns whether the consumer got
+    /// all that it was owed.
     pub fn close(mut self, backlog: &mut Backlog) -> bool {
         self.end(backlog)
     }

@@ -1,6 +1,7 @@
 //! Finds where to split a chunk whose events cannot all be treated alike.
 //!
-//! That is needed for a consumer that filters or ranks, and for a stream that has options or atomic sequences.
+//! That is needed for a consumer that filters or ranks, and for a stream that has options or atomic
+//! sequences.
 
 use fanfare_multicast::Sequence;
 use fanfare_multicast::receiver::Chunk;
@@ -9,7 +10,8 @@ use fanfare_multicast::record::{self, Record};
 use crate::event::{Compatibility, StreamBinding};
 use crate::filter::Verdict;
 
-/// The results of a consumer's filter, which the engine has evaluated: the verdict on the event with a sequence.
+/// The results of a consumer's filter, which the engine has evaluated: the verdict on the event with a
+/// sequence.
 pub(crate) type Verdicts<'a> = &'a dyn Fn(Sequence) -> Verdict;
 
 /// Consecutive events that share their flags, their verdict and their rank.
