@@ -39,9 +39,9 @@ pub enum Check {
 pub enum Verdict {
     /// Nothing is wrong.
     Ok,
-    /// It costs speed, or could not be tested.
+    /// What was found costs speed, or the check could not be made.
     Warning,
-    /// It keeps events from arriving.
+    /// What was found keeps events from arriving.
     Broken,
 }
 
@@ -51,13 +51,13 @@ pub enum Verdict {
 pub struct Finding {
     /// What was checked.
     pub check: Check,
-    /// How that ended.
+    /// How the check ended.
     pub verdict: Verdict,
-    /// The other node, unless it concerns this host alone.
+    /// The other node, unless the finding concerns this host alone.
     pub peer: Option<SocketAddr>,
     /// What was seen, and its likely cause.
     pub detail: String,
-    /// What mends it, unless nothing is wrong.
+    /// What mends the fault, unless nothing is wrong.
     pub remedy: Option<String>,
 }
 

@@ -1,13 +1,13 @@
 //! Checks of this host alone.
 
-use std::io;
+use std::{fs, io};
 
-use fanfare_multicast::socket::Interface;
+use fanfare_multicast::socket::{Interface, group_address};
 
-use super::paths::allow;
-use super::sounder::Soundings;
+use super::paths::allow_command;
+use super::results::ProbeResults;
 use super::{Check, Finding};
-use crate::Error;
+use crate::base::error::Error;
 use crate::config::Settings;
 
 pub(super) fn no_interface(error: &Error) -> Finding {
@@ -19,13 +19,14 @@ pub(super) fn interface_is_down(own: &Interface) -> Finding {
     Check::Interface.broken(format!("{own} is down"), remedy)
 }
 
-pub(super) fn round_trip(settings: &Settings, own: &Interface, found: &Soundings) -> Finding {
-    let group = fanfare_multicast::socket::group_address(found.own, settings.discovery_group, settings.port);
-    if found.looped {
+/// Checks that this host's own multicast comes back to it.
+pub(super) fn check_multicast(settings: &Settings, own: &Interface, results: &ProbeResults) -> Finding {
+    let group = group_address(results.own, settings.discovery_group, settings.port);
+    if results.multicast_looped_back {
         Check::Multicast.ok(format!("a datagram to {group} came back"))
-    } else if found.sends.errors > 0 {
+    } else if results.sends.errors > 0 {
         Check::Multicast.broken(
-            format!("sending to {group} fails: {}", io::Error::from_raw_os_error(found.sends.last_error)),
+            format!("sending to {group} fails: {}", io::Error::from_raw_os_error(results.sends.last_error)),
             format!(
                 "`ip link set {} multicast on`, and look for an output rule in `nft list ruleset`",
                 own.name()
@@ -34,13 +35,14 @@ pub(super) fn round_trip(settings: &Settings, own: &Interface, found: &Soundings
     } else {
         Check::Multicast.broken(
             format!("a datagram to {group} did not come back, so this host's own firewall drops multicast"),
-            format!("{}; or give every node `--peer {}`", allow(own.address()), own.address()),
+            format!("{}; or give every node `--peer {}`", allow_command(own.address()), own.address()),
         )
     }
 }
 
-pub(super) fn buffers(settings: &Settings, found: &Soundings) -> Finding {
-    let (asked, granted) = (settings.socket_buffer, found.granted_buffer);
+pub(super) fn check_buffers(settings: &Settings, results: &ProbeResults) -> Finding {
+    let asked = settings.socket_buffer;
+    let granted = results.granted_buffer;
     if granted >= asked {
         return Check::Buffers.ok(format!("the kernel grants socket buffers of {asked} bytes"));
     }
@@ -50,9 +52,9 @@ pub(super) fn buffers(settings: &Settings, found: &Soundings) -> Finding {
     )
 }
 
-pub(super) fn offload(settings: &Settings, own: &Interface, found: &Soundings) -> Finding {
+pub(super) fn check_offload(settings: &Settings, own: &Interface, results: &ProbeResults) -> Finding {
     let cost = "so each datagram takes a system call";
-    match (settings.offload, found.sends.segmenting) {
+    match (settings.offload, results.sends.segmenting) {
         (_, true) => Check::Offload.ok("the kernel segments bursts"),
         (false, _) => Check::Offload.warning(
             format!("offload is turned off, {cost}"),
@@ -65,8 +67,9 @@ pub(super) fn offload(settings: &Settings, own: &Interface, found: &Soundings) -
     }
 }
 
-pub(super) fn mtu(settings: &Settings, own: &Interface, found: &Soundings) -> Finding {
-    let packet = usize::from(found.datagram) + settings.envelope(own.address());
+/// Checks that a node's largest packets fit the interface.
+pub(super) fn check_mtu(settings: &Settings, own: &Interface, results: &ProbeResults) -> Finding {
+    let packet = usize::from(results.max_frame) + settings.envelope(own.address());
     match own.mtu() {
         mtu if mtu >= packet => Check::Mtu
             .ok(format!("{} has an MTU of {mtu}, and packets take up to {packet} bytes", own.name())),
@@ -77,50 +80,67 @@ pub(super) fn mtu(settings: &Settings, own: &Interface, found: &Soundings) -> Fi
     }
 }
 
-/// Linux drops an IPv4 datagram if it has no route back to the source, or in strict mode another route.
+/// The state of Linux's reverse-path filter before probing. The filter drops an IPv4 datagram if there is no
+/// route back to its source, or in strict mode if that route leaves by another interface.
 pub(super) struct ReversePathFilter {
-    name: String,
-    mode: u64,
-    drops: u64,
-}
-
-/// The host's count of such drops, on all interfaces.
-fn reverse_path_drops() -> Option<u64> {
-    let table = std::fs::read_to_string("/proc/net/netstat").ok()?;
-    let mut rows = table.lines().filter(|line| line.starts_with("TcpExt:")).map(str::split_whitespace);
-    rows.next()?.zip(rows.next()?).find(|(name, _)| *name == "IPReversePathFilter")?.1.parse().ok()
+    interface_name: String,
+    is_on: bool,
+    drops_before: u64,
 }
 
 impl ReversePathFilter {
     /// `None` where there is no such filter, or the host does not tell.
     pub fn watch(own: &Interface) -> Option<Self> {
-        let read = |name: &str| {
-            std::fs::read_to_string(format!("/proc/sys/net/ipv4/conf/{name}/rp_filter"))
-                .ok()?
-                .trim()
-                .parse()
-                .ok()
-        };
-        let mode = read("all").max(read(own.name())).filter(|_| own.address().is_ipv4())?;
-        Some(Self { name: own.name().to_owned(), mode, drops: reverse_path_drops()? })
+        if !own.address().is_ipv4() {
+            return None;
+        }
+        // The kernel applies the higher of the two settings.
+        let mode = reverse_path_mode("all").max(reverse_path_mode(own.name()))?;
+        Some(Self {
+            interface_name: own.name().to_owned(),
+            is_on: mode != 0,
+            drops_before: reverse_path_drops()?,
+        })
     }
 
-    /// Drops may be of other traffic, so they are a fault only if nobody was heard.
-    pub fn judge(self, is_alone: bool) -> Finding {
-        let Self { name, mode, drops } = self;
-        match (mode, reverse_path_drops().unwrap_or(drops).saturating_sub(drops)) {
-            (0, _) => Check::ReversePath.ok("reverse-path filtering is off"),
-            (_, 0) => Check::ReversePath.ok("reverse-path filtering is on, and dropped nothing"),
-            (_, drops) => (if is_alone { Check::broken } else { Check::warning })(
-                Check::ReversePath,
-                format!(
-                    "reverse-path filtering dropped {drops} packets from addresses that are not routed through {name}"
-                ),
-                format!(
-                    "`ip route add SUBNET dev {name}` for the other nodes' subnet, or \
-                     `sysctl -w net/ipv4/conf/all/rp_filter=0 net/ipv4/conf/{name}/rp_filter=0`"
-                ),
-            ),
+    /// Checks what the filter has dropped since [`watch`](Self::watch).
+    pub fn check(self, results: &ProbeResults) -> Finding {
+        if !self.is_on {
+            return Check::ReversePath.ok("reverse-path filtering is off");
+        }
+        let drops = reverse_path_drops().map_or(0, |total| total.saturating_sub(self.drops_before));
+        if drops == 0 {
+            return Check::ReversePath.ok("reverse-path filtering is on, and dropped nothing");
+        }
+        let name = self.interface_name;
+        let detail = format!(
+            "reverse-path filtering dropped {drops} packets from addresses that are not routed through {name}"
+        );
+        let remedy = format!(
+            "`ip route add SUBNET dev {name}` for the other nodes' subnet, or \
+             `sysctl -w net/ipv4/conf/all/rp_filter=0 net/ipv4/conf/{name}/rp_filter=0`"
+        );
+        // The drops may be of other traffic, so they are a fault only if no node was heard.
+        if results.paths.is_empty() {
+            Check::ReversePath.broken(detail, remedy)
+        } else {
+            Check::ReversePath.warning(detail, remedy)
         }
     }
+}
+
+/// The setting `rp_filter` of an interface, or of `all`. It is 0 for off.
+fn reverse_path_mode(interface_name: &str) -> Option<u64> {
+    let text = fs::read_to_string(format!("/proc/sys/net/ipv4/conf/{interface_name}/rp_filter")).ok()?;
+    text.trim().parse().ok()
+}
+
+/// The host's count of the filter's drops, on all interfaces.
+fn reverse_path_drops() -> Option<u64> {
+    let table = fs::read_to_string("/proc/net/netstat").ok()?;
+    let mut rows = table.lines().filter(|line| line.starts_with("TcpExt:"));
+    let names = rows.next()?.split_whitespace();
+    let values = rows.next()?.split_whitespace();
+    let (_, drops) = names.zip(values).find(|(name, _)| *name == "IPReversePathFilter")?;
+    drops.parse().ok()
 }

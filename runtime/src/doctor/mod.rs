@@ -1,19 +1,27 @@
 //! What [`NodeBuilder::diagnose`] finds of a host and its network.
 
-// `sounder` tests the paths to other nodes, and `paths` says what the results mean.
-// `host` looks at this host, and `elsewhere` listens on its other interfaces.
-mod elsewhere;
+// - `prober` sends probes and reads their echoes, `path_test` chooses the probes for one node, and `results`
+//   is what they find.
+// - `host`, `interfaces` and `paths` turn those results into findings: about this host, about the choice of
+//   interface, and about each other node.
+// - `finding` is the public form of a finding.
 mod finding;
 mod host;
+mod interfaces;
+mod path_test;
 mod paths;
-mod sounder;
+mod prober;
+mod results;
 
 use std::net::SocketAddr;
 
 pub use self::finding::{Check, Finding, Verdict};
-use self::sounder::Sounder;
+use self::host::ReversePathFilter;
+use self::interfaces::Listeners;
+use self::prober::Prober;
+use crate::base::error::Error;
 use crate::config::Settings;
-use crate::{Error, Node, NodeBuilder};
+use crate::node::{Node, NodeBuilder};
 
 impl NodeBuilder {
     /// Tests the host and the network as a node with these settings would use them, and the paths to
@@ -24,37 +32,53 @@ impl NodeBuilder {
     pub fn diagnose(self) -> Result<Vec<Finding>, Error> {
         let settings = self.settings()?;
         // Without multicast, only a node learns where the others are.
-        let needs_node = !settings.uses_multicast() && settings.socket_options().is_ok();
-        let node = needs_node.then(|| self.with_reactor().open()).transpose()?;
-        node.iter().for_each(Node::settle);
-        let known = || node.as_ref().map(|node| node.shared().inspect(|engine| engine.addresses_of_peers()));
-        examine(&settings, known)
+        if !settings.uses_multicast() && settings.socket_options().is_ok() {
+            let node = self.with_reactor().open()?;
+            node.settle();
+            return run_checks(&settings, Some(&node));
+        }
+        run_checks(&settings, None)
     }
 }
 
-/// Without multicast, `known` says which nodes there are at the moment.
-fn examine(settings: &Settings, known: impl Fn() -> Option<Vec<SocketAddr>>) -> Result<Vec<Finding>, Error> {
+/// Runs every check. Without multicast, `node` tells which other nodes there are.
+fn run_checks(settings: &Settings, node: Option<&Node>) -> Result<Vec<Finding>, Error> {
     let options = match settings.socket_options() {
         Ok(options) if options.interface.is_up() => options,
         Ok(options) => return Ok(vec![host::interface_is_down(&options.interface)]),
         Err(error) => return Ok(vec![host::no_interface(&error)]),
     };
-    let (own, filter) = (&options.interface, host::ReversePathFilter::watch(&options.interface));
-    let loopback = elsewhere::Ears::on_loopback(settings, &options);
-    let sounder = Sounder::open(settings, &options).map_err(Error::io(format!("open sockets on {own}")))?;
-    let mut soundings = sounder.sound(&known().unwrap_or_default());
-    if let Some(present) = known() {
-        soundings.paths.retain(|address, path| present.contains(address) || path.barrier.is_some());
+    let own = &options.interface;
+
+    // These two observe the host while the prober runs.
+    let reverse_path_filter = ReversePathFilter::watch(own);
+    let loopback = Listeners::on_loopback(settings, &options);
+
+    let prober = Prober::open(settings, &options).map_err(Error::io(format!("open sockets on {own}")))?;
+    let mut results = prober.run(&node.map(peer_addresses).unwrap_or_default());
+    if let Some(node) = node {
+        // A peer that the node has lost meanwhile has gone. One that cannot be read was never the node's peer.
+        let present = peer_addresses(node);
+        results.paths.retain(|address, path| present.contains(address) || path.unreadable.is_some());
     }
-    let is_alone = soundings.paths.is_empty();
-    let mut findings = vec![elsewhere::judge(settings, &options, loopback, is_alone)];
-    findings.extend(settings.uses_multicast().then(|| host::round_trip(settings, own, &soundings)));
-    findings.extend([host::buffers(settings, &soundings), host::offload(settings, own, &soundings)]);
-    findings.push(host::mtu(settings, own, &soundings));
-    findings.extend(filter.map(|filter| filter.judge(is_alone)));
-    findings.push(paths::census(settings, own, &soundings));
-    for (address, path) in &soundings.paths {
-        findings.extend(paths::judge(settings, &soundings, *address, path));
+
+    let mut findings = vec![interfaces::check(settings, &options, loopback, &results)];
+    if settings.uses_multicast() {
+        findings.push(host::check_multicast(settings, own, &results));
+    }
+    findings.push(host::check_buffers(settings, &results));
+    findings.push(host::check_offload(settings, own, &results));
+    findings.push(host::check_mtu(settings, own, &results));
+    if let Some(filter) = reverse_path_filter {
+        findings.push(filter.check(&results));
+    }
+    findings.push(paths::check_discovery(settings, own, &results));
+    for (address, path) in &results.paths {
+        findings.extend(paths::check_peer(settings, &results, *address, path));
     }
     Ok(findings)
+}
+
+fn peer_addresses(node: &Node) -> Vec<SocketAddr> {
+    node.shared().inspect(|engine| engine.addresses_of_peers())
 }

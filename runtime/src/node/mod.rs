@@ -32,7 +32,7 @@ pub use self::builder::NodeBuilder;
 use self::driver::Threading;
 pub(crate) use self::driver::WaitMode;
 pub use self::notices::Notices;
-pub(crate) use self::shared::Shared;
+pub(crate) use self::shared::{Shared, new_key_store};
 use crate::base::error::Error;
 use crate::base::ids::NodeId;
 use crate::base::sync::lock;

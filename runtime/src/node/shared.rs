@@ -277,7 +277,7 @@ impl Shared {
 }
 
 /// The store of the keys in `settings`, or `None` if datagrams are not encrypted.
-fn new_key_store(settings: &Settings) -> Option<Arc<KeyStore>> {
+pub(crate) fn new_key_store(settings: &Settings) -> Option<Arc<KeyStore>> {
     if !settings.keyring.is_keyed() {
         return None;
     }
