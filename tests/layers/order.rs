@@ -1,0 +1,61 @@
+//! The order of the layers, which is the only file to edit when a module is added, moved or renamed.
+
+/// The layers of one folder.
+pub struct Layers {
+    /// The folder, from the root of the workspace. It is a library's `src`, or lies below one.
+    pub folder: &'static str,
+    /// The folder's modules, lowest level first, by the names of their files or folders.
+    ///
+    /// A module may import from the levels before its own. Modules on one level may not import each other. Every
+    /// module must be listed, except that those for tests may be left out.
+    pub levels: &'static [&'static [&'static str]],
+}
+
+/// Every folder that has layers. Within any other folder, modules may import each other freely.
+pub const ORDER: &[Layers] = &[
+    Layers {
+        folder: "runtime/src",
+        levels: &[
+            &["base"],
+            &["data"],
+            &["filter"],
+            &["event"],
+            &["config"],
+            &["observe"],
+            &["queue"],
+            &["engine"],
+            &["node"],
+            &["supplier"],
+            &["consumer"],
+            &["directory", "relay", "doctor"],
+            &["support", "simulator", "fuzzing"],
+        ],
+    },
+    Layers {
+        folder: "log/src",
+        levels: &[
+            &["error"],
+            &["ids"],
+            &["threads"],
+            &["time"],
+            &["schedule"],
+            &["settings"],
+            &["status"],
+            &["subscription"],
+            &["record"],
+            &["block"],
+            &["selection"],
+            &["store"],
+            &["lock_file"],
+            &["events"],
+            &["maintenance"],
+            &["open_log"],
+            &["query"],
+            &["replay"],
+            &["durable"],
+            &["recorder"],
+            &["log"],
+        ],
+    },
+    Layers { folder: "log/src/durable", levels: &[&["protocol"], &["client", "server"]] },
+];
