@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::SystemTime;
 
+use fanfare::__support::escape;
 use fanfare::{RawEvent, Value};
 
 /// The subject of a note of loss that may concern any subject. Every durable consumer gets such a note.
@@ -59,7 +60,7 @@ impl Record {
         let note = self.event.to_structured().unwrap_or_default();
         let count = note.field("count").and_then(Value::as_u64).unwrap_or(0);
         let text = note.field("text").and_then(Value::as_str).unwrap_or("events were lost");
-        Some(Gap::new(count, text.replace(char::is_control, " ")))
+        Some(Gap::new(count, escape(text.chars())))
     }
 }
 
@@ -89,5 +90,22 @@ impl Gap {
 impl fmt::Display for Gap {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fanfare::StructuredEvent;
+
+    use super::*;
+
+    #[test]
+    fn the_text_of_a_gap_is_spelled_out_and_is_not_cut() {
+        let padding = "x".repeat(2000);
+        let note =
+            StructuredEvent::new("FanfareLog", "loss").with_field("text", format!("{padding}\u{202e}\n"));
+        let event = RawEvent::new("a", &note).unwrap();
+        let record = Record::new(1, SystemTime::UNIX_EPOCH, event, RecordKind::Gap);
+        assert_eq!(record.gap().unwrap().to_string(), padding + r"\u{202e}\n");
     }
 }

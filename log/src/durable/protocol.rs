@@ -12,6 +12,8 @@
 
 use std::time::Duration;
 
+use fanfare::__support::printable;
+
 use crate::error::{Error, ErrorKind};
 
 /// The subject on which every recorder answers `find`.
@@ -28,8 +30,8 @@ pub(super) const MAX_HELD_RECORDS: usize = 4096;
 pub(super) const MAX_PART_BYTES: usize = 512 * 1024;
 
 const MAX_NAME_CHARS: usize = 256;
-/// The most characters that are kept of a reason or a message from a peer.
-const MAX_TEXT_CHARS: usize = 1024;
+/// The most characters of a failure's reason that a consumer sends. A recorder keeps no more than this.
+pub(super) const MAX_REASON_CHARS: usize = 1024;
 
 /// The subject on which the recorder of the log `log_id` answers every request but `find`.
 pub(super) fn log_subject(log_id: u64) -> String {
@@ -222,9 +224,4 @@ impl From<Refusal> for Error {
         };
         Self::new(kind, printable(&message))
     }
-}
-
-/// A peer's text, cut short and with nothing that a terminal would obey.
-pub(super) fn printable(text: &str) -> String {
-    text.chars().take(MAX_TEXT_CHARS).map(|char| if char.is_control() { ' ' } else { char }).collect()
 }

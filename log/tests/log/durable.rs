@@ -116,6 +116,20 @@ fn a_failing_event_is_tried_again_in_order_and_then_is_a_dead_letter_that_can_be
 }
 
 #[test]
+fn a_dead_letters_reason_is_spelled_out_and_is_cut_only_once() {
+    let fixture = Fixture::new();
+    let _recorder = fixture.recorder();
+    fixture.publish(0..1);
+    let mut consumer = open(durable(&fixture));
+    // With the padding, 1,024 characters come before the part that is cut. Spelled out, they are more than that.
+    let padding = "x".repeat(1021);
+    next(&mut consumer).reject(format!("\u{202e}\n{padding}\u{202e}this part is cut"));
+    consumer.flush(LONG).unwrap();
+    let letter = fixture.log.dead_letters("reader").unwrap().next().unwrap().unwrap();
+    assert_eq!(letter.reason, format!(r"\u{{202e}}\n{padding}\u{{202e}}"));
+}
+
+#[test]
 fn an_event_that_keeps_ending_its_consumer_is_the_only_dead_letter() {
     let fixture = Fixture::new();
     let _recorder = fixture.recorder();

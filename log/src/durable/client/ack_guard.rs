@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::state::ClientState;
-use crate::durable::protocol::{Failure, Verdict, printable};
+use crate::durable::protocol::{Failure, MAX_REASON_CHARS, Verdict};
 
 /// The duty to report the outcome of one attempt at one record. Dropping it unused reports a failure.
 #[derive(Debug)]
@@ -39,7 +39,10 @@ impl AckGuard {
 
     fn fail_unless_reported(&mut self, verdict: Verdict, reason: &str) {
         if let Some(state) = self.state.take() {
-            state.fail(Failure { id: self.id, attempt: self.attempt, verdict, reason: printable(reason) });
+            // The recorder makes the reason printable. Escaping lengthens a text, so if the consumer escaped the
+            // reason too, the recorder would cut it a second time.
+            let reason = reason.chars().take(MAX_REASON_CHARS).collect();
+            state.fail(Failure { id: self.id, attempt: self.attempt, verdict, reason });
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
+use fanfare::__support::printable;
 use fanfare::raw::{ConsumerType, Decoder};
 use fanfare::{Filter, IntoFilter, Node, Pattern, SendError};
 
@@ -10,7 +11,7 @@ use super::consumer::{DurableConsumer, OnLoss};
 use super::request::{REQUEST_RETRY_DELAY, REQUEST_TIMEOUT, wait_for_reply};
 use super::worker::Client;
 use crate::durable::protocol::{
-    FIND_SUBJECT, Found, MAX_HELD_RECORDS, ServiceSupplier, SubscribeRequest, log_subject, printable,
+    FIND_SUBJECT, Found, MAX_HELD_RECORDS, ServiceSupplier, SubscribeRequest, log_subject,
 };
 use crate::error::{Error, ErrorKind};
 use crate::record::Gap;
@@ -197,7 +198,7 @@ impl Durable {
 
 /// The quoted names of `logs`, for a message.
 fn list_names<'a>(logs: impl IntoIterator<Item = &'a Found>) -> String {
-    let names: Vec<_> = logs.into_iter().map(|log| format!("{:?}", printable(&log.log_name))).collect();
+    let names: Vec<_> = logs.into_iter().map(|log| printable(&format!("{:?}", log.log_name))).collect();
     names.join(", ")
 }
 

@@ -2,11 +2,12 @@
 
 use std::time::SystemTime;
 
+use fanfare::__support::printable;
 use fanfare::RawEvent;
 use fanfare::raw::Layout;
 
 use crate::block::{BlockReader, Entry};
-use crate::durable::protocol::{Batch, Item, printable};
+use crate::durable::protocol::{Batch, Item};
 use crate::record::Gap;
 use crate::time::from_unix_nanos;
 

@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
+use fanfare::__support::printable;
+
 use super::members::OtherMembers;
-use crate::durable::protocol::{Failure, Report, Verdict, printable};
+use crate::durable::protocol::{Failure, Report, Verdict};
 use crate::store::subscriptions::{NO_HOLDER, StoredSubscription};
 use crate::store::{StoreError, WriteTxn, dead_letters};
 
