@@ -1,7 +1,8 @@
-//! Events arrive once, whole and in order, on the tuned path and on the plain one.
+//! Events arrive once, whole and in order, with segmentation offload and without it.
 
 use std::collections::HashMap;
 use std::thread;
+use std::time::{Duration, Instant};
 
 use fanfare::{NodeBuilder, SendError, limits};
 
@@ -119,7 +120,7 @@ fn the_largest_event_arrives_and_one_byte_more_is_refused(settings: NodeBuilder)
 fn a_batch_is_held_until_it_is_full_or_flushed() {
     let [a, b] = nodes(domain());
     let mut consumer = consumer(&b, "t");
-    let mut ticks = a.supplier("t").batch(5, std::time::Duration::MAX).open::<TicksSupplier>().unwrap();
+    let mut ticks = a.supplier("t").batch(5, Duration::MAX).open::<TicksSupplier>().unwrap();
     ticks.wait_for_consumers(1, LONG).unwrap();
     send(&mut ticks, 0..4);
     assert!(consumer.recv_timeout(SHORT).is_err());
@@ -136,18 +137,28 @@ fn a_batch_is_held_until_it_is_full_or_flushed() {
 
 #[test]
 fn a_batch_leaves_after_its_delay() {
+    const DELAY: Duration = Duration::from_millis(200);
     let [a, b] = nodes(domain());
     let mut consumer = consumer(&b, "t");
-    let mut ticks = a.supplier("t").batch(usize::MAX, SHORT).open::<TicksSupplier>().unwrap();
-    send(&mut ticks, 0..3);
-    expect(&mut consumer, 0..3);
+    let mut ticks = a.supplier("t").batch(usize::MAX, DELAY).open::<TicksSupplier>().unwrap();
+    // The time that the consumer takes to join must not count as the batch's delay.
+    ticks.wait_for_consumers(1, LONG).unwrap();
+    // The second batch shows that each batch has a delay of its own.
+    for batch in [0..3, 3..6] {
+        let started = Instant::now();
+        send(&mut ticks, batch.clone());
+        expect(&mut consumer, batch.start..batch.start + 1);
+        let held = started.elapsed();
+        assert!(held >= DELAY, "the batch {batch:?} left after only {held:?}");
+        expect(&mut consumer, batch.start + 1..batch.end);
+    }
 }
 
 #[test]
 fn a_batch_larger_than_the_queue_does_not_jam() {
     let [a, b] = nodes(domain());
     let mut consumer = b.consumer("t").capacity(3).open::<TicksConsumer>().unwrap();
-    let mut ticks = a.supplier("t").batch(100, std::time::Duration::MAX).open::<TicksSupplier>().unwrap();
+    let mut ticks = a.supplier("t").batch(100, Duration::MAX).open::<TicksSupplier>().unwrap();
     ticks.wait_for_consumers(1, LONG).unwrap();
     let sender = thread::spawn(move || send(&mut ticks, 0..50));
     expect(&mut consumer, 0..50);
