@@ -82,11 +82,11 @@ fn events_in_steady_state_allocate_nothing() {
     });
 
     let filter = "symbol LIKE '%LONG_R%' AND price * 2 IN (3, 4) AND $source <> ''";
-    let mut picky = b.consumer("filtered").filter(filter).open::<QuotesConsumer>().unwrap();
+    let mut filtered = b.consumer("filtered").filter(filter).open::<QuotesConsumer>().unwrap();
     let mut quotes = a.supplier("filtered").open::<QuotesSupplier>().unwrap();
     assert_steady("a filter", |burst| {
         (0..2 * burst).for_each(|n| quotes.quote("A LONGER SYMBOL", 1.5 * (n % 2) as f64).unwrap());
-        (0..burst).for_each(|_| drop(picky.recv_timeout(LONG).unwrap()));
+        (0..burst).for_each(|_| drop(filtered.recv_timeout(LONG).unwrap()));
     });
 
     let mut raw = b.consumer("structured").open::<RawConsumer>().unwrap();

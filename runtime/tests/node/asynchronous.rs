@@ -11,22 +11,24 @@ use futures_core::Stream;
 
 use crate::support::*;
 
-struct Bell(mpsc::Sender<()>);
+/// A waker that sends a message for each wake-up.
+struct ChannelWaker(mpsc::Sender<()>);
 
-impl Wake for Bell {
+impl Wake for ChannelWaker {
     fn wake(self: Arc<Self>) {
         let _ = self.0.send(());
     }
 }
 
-/// Polls again only when woken, so a lost wake-up fails the test.
+/// Runs `future` to its end. The future is polled again only when it is woken, so a lost wake-up fails the test.
 fn block_on<F: Future + Send>(future: F) -> F::Output {
-    let (bell, rung) = mpsc::channel();
-    let (waker, mut future) = (Waker::from(Arc::new(Bell(bell))), pin!(future));
+    let (sender, wake_ups) = mpsc::channel();
+    let waker = Waker::from(Arc::new(ChannelWaker(sender)));
+    let mut future = pin!(future);
     loop {
         match future.as_mut().poll(&mut Context::from_waker(&waker)) {
             Poll::Ready(output) => return output,
-            Poll::Pending => rung.recv_timeout(LONG).expect("the task is woken"),
+            Poll::Pending => wake_ups.recv_timeout(LONG).expect("the task is woken"),
         }
     }
 }

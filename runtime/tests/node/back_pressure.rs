@@ -113,9 +113,10 @@ fn a_panicking_handler_ends_only_its_own_consumer() {
 #[test]
 fn a_stopped_consumer_holds_nobody_back_while_its_handler_is_stuck() {
     let [a, b] = nodes(domain());
-    let ((entered, inside), (_release, gate)) = (mpsc::channel(), mpsc::channel::<()>());
+    let (entered, inside) = mpsc::channel();
+    let (_release, released) = mpsc::channel::<()>();
     let stuck = b.consumer("t").capacity(10).open::<TicksConsumer>().unwrap();
-    let stuck = stuck.spawn(OnTick(move |_| _ = (entered.send(()), gate.recv()))).unwrap();
+    let stuck = stuck.spawn(OnTick(move |_| _ = (entered.send(()), released.recv()))).unwrap();
     let (mut healthy, mut ticks) = (consumer(&b, "t"), supplier(&a, "t"));
     send(&mut ticks, 0..1);
     inside.recv_timeout(LONG).unwrap();

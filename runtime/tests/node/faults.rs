@@ -41,8 +41,8 @@ fn a_rate_holds_a_supplier_back_under_either_flow() {
 fn a_handler_that_never_returns_does_not_keep_events_from_its_neighbour() {
     let [a, b] = nodes(domain());
     let stuck = b.consumer("t").capacity(10).open::<TicksConsumer>().unwrap();
-    let (release, gate) = mpsc::channel::<()>();
-    let stuck = stuck.spawn(OnTick(move |_| _ = gate.recv())).unwrap();
+    let (release, released) = mpsc::channel::<()>();
+    let stuck = stuck.spawn(OnTick(move |_| _ = released.recv())).unwrap();
     let mut healthy = consumer(&b, "t");
     let mut ticks = a.supplier("t").stall_timeout(SHORT * 10).open::<TicksSupplier>().unwrap();
     ticks.wait_for_consumers(2, LONG).unwrap();
@@ -58,7 +58,7 @@ fn ends_in_silence(shut_down: impl FnOnce(&Node) + Send) {
     let settings = domain().close_timeout(DEADLINE);
     let ([a], [silent]) = (nodes(settings.clone()), nodes(settings.manual()));
     eventually(|| silent.poll(SHORT).is_ok() && silent.stats().peers == 1);
-    // Nothing drives its node from here on.
+    // The manual node `silent` is never polled again, so it answers nothing.
     let _consumer = silent.consumer("t").capacity(4).open::<TicksConsumer>().unwrap();
     let mut ticks = supplier(&a, "t");
     ticks.wait_for_consumers(1, LONG).unwrap();
@@ -96,7 +96,7 @@ fn a_shutdown_from_a_handler_keeps_its_deadline_when_nothing_is_answered() {
 fn a_hundred_idle_subjects_send_nothing_and_wake_their_nodes_a_few_times_a_second() {
     let (started, threads) = mpsc::channel();
     let hook = move |_: &str| _ = started.send(std::fs::canonicalize("/proc/thread-self").unwrap());
-    // Other tests' groups on this port would wake the nodes too.
+    // The test has a port of its own, because other tests' multicast groups on a shared port would wake the nodes.
     let [a, b] = nodes(domain().port(27_621).on_thread_start(hook));
     let threads = [(); 2].map(|()| threads.recv_timeout(LONG).unwrap());
     let wakes = || {
@@ -114,14 +114,14 @@ fn a_hundred_idle_subjects_send_nothing_and_wake_their_nodes_a_few_times_a_secon
     }
     eventually(|| suppliers.iter().all(|ticks| ticks.stats().retained_bytes == 0));
     let sent = || suppliers.iter().map(|ticks| ticks.stats().heartbeats + ticks.stats().bytes).sum::<u64>();
-    // Without multicast they also call their seed, and answer each other's calls.
-    let most = if peer().is_some() { 40 } else { 15 };
-    // The timers of the last traffic run out first.
+    // Without multicast the nodes wake more often: they also send hellos to their seed, and answer each other's.
+    let max_wakes = if peer().is_some() { 40 } else { 15 };
+    // Timers from the events above may still fire, so the test waits for one second in which the nodes are quiet.
     eventually(|| {
         let (before, sent_before) = (wakes(), sent());
         assert!(consumer.recv_timeout(Duration::from_secs(1)).is_err());
         sent() == sent_before
-            && wakes().iter().zip(before).all(|(after, before)| (1..=most).contains(&(after - before)))
+            && wakes().iter().zip(before).all(|(after, before)| (1..=max_wakes).contains(&(after - before)))
     });
 }
 

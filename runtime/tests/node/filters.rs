@@ -72,12 +72,13 @@ fn a_replaced_filter_takes_over_at_one_point_of_a_running_stream() {
     let [here, there] = nodes(domain());
     let remainder = |turn: u64| format!("n - n / 2 * 2 = {}", turn % 2);
     let (mut consumer, mut ticks) = (filtered(&there, &remainder(0)), supplier(&here, "a"));
-    // A full queue holds the supplier back, so it still runs when the filter changes.
+    // A full queue holds the supplier back, so the supplier is still sending when the filter changes.
     let sender = std::thread::spawn(move || (0..).try_for_each(|n| ticks.tick(n)));
     let mut next = 0;
     for turn in 1..=10 {
         consumer.set_filter(remainder(turn)).unwrap();
-        // Up to the switch every other event comes, and from there the others, with none left out.
+        // The filters take turns to pass the even and the odd ticks. The old filter's ticks arrive up to one point,
+        // and the new filter's from that point on, with none left out.
         loop {
             let n = number(&consumer.recv_timeout(LONG).unwrap());
             assert!(n == next || (n % 2 == turn % 2 && n.abs_diff(next) == 1), "{n} came instead of {next}");

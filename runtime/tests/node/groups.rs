@@ -15,7 +15,7 @@ trait Jobs {
     fn job(&mut self, #[key] key: u64, n: u64);
 }
 
-/// Checks each key's order against what every member has handled.
+/// A member's handler. All members share `next`, which counts the jobs of each key, to check each key's order.
 struct Worker {
     next: Arc<Vec<AtomicU64>>,
     handled: Arc<AtomicUsize>,
@@ -32,7 +32,7 @@ fn member(node: &Node, group: &str) -> TicksConsumer {
     node.consumer("a").group(group).open().unwrap()
 }
 
-/// `FANFARE_TEST_JOBS` sets how many events, 100,000 by default.
+/// `FANFARE_TEST_JOBS` sets the number of events, which is 100,000 by default.
 #[test]
 fn four_members_that_come_and_go_handle_each_event_once_and_each_key_in_order_and_share_evenly() {
     let total: u64 = std::env::var("FANFARE_TEST_JOBS").map_or(100_000, |count| count.parse().unwrap());
@@ -145,7 +145,7 @@ fn a_member_whose_filter_differs_from_the_oldest_is_left_out_and_told_why() {
     let mut oldest: TicksConsumer = here.consumer("a").group("g").filter("n > 0").open().unwrap();
     let refusal = there.consumer("a").group("g").open::<TicksConsumer>().unwrap_err().to_string();
     assert!(refusal.contains("oldest member") && refusal.contains("n > 0"), "{refusal}");
-    // With another pattern, only the supplier finds that the two share a subject.
+    // A member with a different pattern can open, since only a supplier can tell that both patterns match its subject.
     let (mut other, mut ticks) =
         (there.consumer("*").group("g").open::<TicksConsumer>().unwrap(), supplier(&here, "a"));
     notice(&there, |notice| notice.to_string().contains("is left out").then_some(()));

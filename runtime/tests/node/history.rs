@@ -27,17 +27,23 @@ fn late(node: &Node) -> TicksConsumer {
 }
 
 #[test]
-fn a_late_consumer_gets_the_last_events_then_a_mark_and_then_the_live_ones() {
+fn a_late_consumer_gets_the_last_events_then_is_told_that_it_has_caught_up_and_then_gets_the_live_ones() {
     for settings in [domain(), domain().keys([Key::generate()]).subject_keys("a", [Key::generate()])] {
-        let ([here, there], (marks, marked)) = (nodes(settings), mpsc::channel());
+        let [here, there] = nodes(settings);
+        let (report, caught_up) = mpsc::channel();
         here.settle();
         let mut ticks: TicksSupplier = here.supplier("a").history(5000).open().unwrap();
         send(&mut ticks, 0..20_000);
-        let mark = move |supplier, subject: &str| marks.send((supplier, subject.to_owned())).unwrap();
-        let (mut consumer, mut handled) =
-            (there.consumer("a").history().on_caught_up(mark).open::<TicksConsumer>().unwrap(), Vec::new());
+        let on_caught_up =
+            move |supplier, subject: &str| report.send((supplier, subject.to_owned())).unwrap();
+        let (mut consumer, mut handled) = (
+            there.consumer("a").history().on_caught_up(on_caught_up).open::<TicksConsumer>().unwrap(),
+            Vec::new(),
+        );
         assert_eq!(consumer.catch_up(&mut handled, LONG), Ok(5000));
-        assert!(handled.into_iter().eq(15_000..20_000) && marked.try_recv() == Ok((ticks.id(), "a".into())));
+        assert!(
+            handled.into_iter().eq(15_000..20_000) && caught_up.try_recv() == Ok((ticks.id(), "a".into()))
+        );
         ticks.tick(20_000).unwrap();
         assert!(!consumer.recv_timeout(LONG).unwrap().meta().is_history());
         assert_eq!((consumer.stats().history, consumer.stats().sequenced), (5000, 1));
@@ -62,13 +68,13 @@ fn joining_a_stream_at_full_speed_leaves_no_gap_and_no_repeat() {
 #[test]
 fn last_values_are_not_thinned_by_earlier_filters_and_leave_out_what_is_removed_or_expired() {
     let [here, there] = nodes(domain());
-    let mut picky: PricesConsumer = there.consumer("a").filter("symbol = 'B'").open().unwrap();
+    let mut filtered: PricesConsumer = there.consumer("a").filter("symbol = 'B'").open().unwrap();
     here.settle();
     let mut prices: PricesSupplier = here.supplier("a").last_values().open().unwrap();
     ["A", "B", "C", "D", "A"].into_iter().zip(0..).for_each(|(symbol, n)| prices.price(symbol, n).unwrap());
     prices.with(REMOVAL).price("B", 5).unwrap();
     prices.with(EventOptions::new().with_ttl(Duration::from_nanos(1))).price("E", 6).unwrap();
-    assert_eq!([(); 2].map(|()| picky.recv_timeout(LONG).unwrap().meta().is_removal()), [false, true]);
+    assert_eq!([(); 2].map(|()| filtered.recv_timeout(LONG).unwrap().meta().is_removal()), [false, true]);
     let mut consumer: PricesConsumer = there.consumer("a").history().filter("symbol <> 'D'").open().unwrap();
     let closed = prices.close().unwrap().stats;
     let kept = std::iter::from_fn(|| consumer.try_recv().ok())
@@ -92,21 +98,21 @@ fn a_supplier_that_keeps_nothing_is_caught_up_with_at_once() {
 }
 
 #[test]
-fn changes_within_the_least_interval_collapse_to_the_newest() {
+fn changes_within_the_minimum_interval_collapse_to_the_newest() {
     let [node] = nodes(domain());
-    let [mut patient, mut brisk] = [Duration::MAX, SHORT]
-        .map(|least| node.consumer("a").min_interval(least).open::<PricesConsumer>().unwrap());
+    let [mut slow, mut fast] = [Duration::MAX, SHORT]
+        .map(|interval| node.consumer("a").min_interval(interval).open::<PricesConsumer>().unwrap());
     let mut prices: PricesSupplier = node.supplier("a").open().unwrap();
     ["A", "A", "B", "A"].into_iter().zip(0..).for_each(|(symbol, n)| prices.price(symbol, n).unwrap());
     prices.close().unwrap();
     let started = Instant::now();
-    assert_eq!([(); 3].map(|()| price(&brisk.recv_timeout(LONG).unwrap())), [0, 2, 3]);
+    assert_eq!([(); 3].map(|()| price(&fast.recv_timeout(LONG).unwrap())), [0, 2, 3]);
     assert!(started.elapsed() >= SHORT);
-    assert_eq!([(); 3].map(|()| patient.try_recv().as_ref().map(price).ok()), [Some(0), Some(2), None]);
-    assert_eq!((patient.stats().delivered, patient.stats().conflated, patient.stats().queued), (2, 1, 1));
-    patient.leave();
-    assert_eq!(patient.iter().map(|event| price(&event)).collect::<Vec<_>>(), [3]);
-    [patient, brisk]
+    assert_eq!([(); 3].map(|()| slow.try_recv().as_ref().map(price).ok()), [Some(0), Some(2), None]);
+    assert_eq!((slow.stats().delivered, slow.stats().conflated, slow.stats().queued), (2, 1, 1));
+    slow.leave();
+    assert_eq!(slow.iter().map(|event| price(&event)).collect::<Vec<_>>(), [3]);
+    [slow, fast]
         .iter()
         .for_each(|consumer| assert_eq!((consumer.stats().delivered, consumer.stats().queued), (3, 0)));
 }

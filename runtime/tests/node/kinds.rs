@@ -16,7 +16,7 @@ mod newer {
 }
 
 #[fanfare::interface]
-trait Door {
+trait Valve {
     fn close(&mut self, code: u128);
     fn flush(&mut self, litres: u8);
 }
@@ -45,18 +45,18 @@ fn a_changed_method_is_named_on_both_sides_and_an_unknown_one_is_filtered() {
 #[test]
 fn events_named_like_controls_and_with_wide_parameters_arrive() {
     let [node] = nodes(domain());
-    let mut consumer = node.consumer("d").open::<DoorConsumer>().unwrap();
-    let mut door = node.supplier("d").open::<DoorSupplier>().unwrap();
+    let mut consumer = node.consumer("d").open::<ValveConsumer>().unwrap();
+    let mut valve = node.supplier("d").open::<ValveSupplier>().unwrap();
     for n in 0..20 {
-        door.close(u128::MAX - u128::from(n)).unwrap();
-        door.flush(n).unwrap();
+        valve.close(u128::MAX - u128::from(n)).unwrap();
+        valve.flush(n).unwrap();
     }
-    fanfare::supplier::flush(&mut door).unwrap();
-    assert_eq!(fanfare::supplier::close(door).unwrap().consumers, 1);
+    fanfare::supplier::flush(&mut valve).unwrap();
+    assert_eq!(fanfare::supplier::close(valve).unwrap().consumers, 1);
     for n in 0..20 {
         let [first, second] = [(); 2].map(|()| consumer.try_recv().unwrap());
-        assert!(matches!(first.event(), DoorEvent::Close { code } if code == u128::MAX - u128::from(n)));
-        assert!(matches!(second.event(), DoorEvent::Flush { litres } if litres == n));
+        assert!(matches!(first.event(), ValveEvent::Close { code } if code == u128::MAX - u128::from(n)));
+        assert!(matches!(second.event(), ValveEvent::Flush { litres } if litres == n));
     }
 }
 
@@ -64,11 +64,11 @@ fn events_named_like_controls_and_with_wide_parameters_arrive() {
 fn a_structured_consumer_reads_typed_and_structured_events() {
     let [a, b] = nodes(domain());
     let mut consumer = b.consumer("t").open::<StructuredConsumer>().unwrap();
-    let mut door = a.supplier("t").open::<DoorSupplier>().unwrap();
-    door.flush(7).unwrap();
-    door.close(9).unwrap();
+    let mut valve = a.supplier("t").open::<ValveSupplier>().unwrap();
+    valve.flush(7).unwrap();
+    valve.close(9).unwrap();
     let typed = consumer.recv_timeout(LONG).unwrap();
-    assert_eq!((typed.event().family(), typed.event().event_type()), ("Door", "flush"));
+    assert_eq!((typed.event().family(), typed.event().event_type()), ("Valve", "flush"));
     assert_eq!(typed.event().field("litres"), Some(&Value::from(7_u8)));
     assert!(consumer.recv_timeout(LONG).unwrap().event().field("code").is_some());
 

@@ -131,7 +131,8 @@ fn a_close_names_a_consumer_whose_node_does_not_answer() {
 fn a_supplier_that_vanishes_and_returns_leaves_an_unknown_end_and_then_an_exact_gap() {
     let settings = domain();
     let ([a], [b]) = (nodes(settings.clone().manual()), nodes(settings));
-    // A node that has not settled would keep every event for the consumer's return.
+    // Opening a consumer waits for the node to settle. An unsettled node would keep every event until the consumer's
+    // node returned, and there would be no gap.
     drop(consumer(&a, "settled"));
     let (report, losses) = mpsc::channel();
     let builder = b.consumer("t").on_loss(move |loss| _ = report.send((loss.unknown_after(), loss.range())));
@@ -141,7 +142,7 @@ fn a_supplier_that_vanishes_and_returns_leaves_an_unknown_end_and_then_an_exact_
     send(&mut ticks, 1..4);
     eventually(|| a.poll(SHORT).is_ok() && consumer.stats().queued == 3);
 
-    // Nothing drives the supplier's node now, which to its peer is a crash.
+    // The supplier's node is manual and is not polled here, so its peer takes it to have crashed.
     notice(&b, |notice| matches!(notice, Notice::PeerVanished { .. }).then_some(()));
     expect(&mut consumer, 1..4);
     assert!(consumer.try_recv().is_err());

@@ -1,4 +1,4 @@
-//! What a consumer's least interval does not hold back.
+//! The events that a consumer's `min_interval` must not hold back.
 
 use std::time::Duration;
 

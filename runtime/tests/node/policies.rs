@@ -20,13 +20,13 @@ const DISCARDS: [Discard; 5] =
 struct Tick {
     n: u64,
     priority: i16,
-    /// Its lifetime. They differ by more than a test takes.
+    /// The tick's time to live. Whole hours keep the order of the deadlines independent of how long the test takes.
     hours: Option<u64>,
 }
 
 impl Tick {
     fn random(n: u64, rng: &mut Rng) -> Self {
-        // Runs of plain events travel and are queued together.
+        // Half of the ticks come in runs without options, because such a run is sent and queued as one chunk.
         if n % 32 < 16 {
             return Self { n, priority: 0, hours: None };
         }
@@ -232,21 +232,21 @@ fn a_sequence_is_filtered_by_event_and_discarded_as_a_whole() {
 #[test]
 fn a_batch_is_handed_over_when_it_is_full_or_its_interval_has_passed() {
     let [node] = nodes(domain());
-    let [mut patient, mut paced] =
+    let [mut unpaced, mut paced] =
         [Duration::MAX, SHORT].map(|pacing| consumer(&node, "a").batches(3, pacing));
     let mut ticks = supplier(&node, "a");
     send(&mut ticks, 0..4);
     ticks.close().unwrap();
     let numbers = batch_numbers;
-    assert_eq!(patient.try_recv().map(numbers), Ok(vec![0, 1, 2]));
-    assert_eq!(patient.recv_timeout(SHORT).map(numbers), Err(RecvError::TimedOut));
-    assert_eq!((patient.stats().delivered, patient.stats().queued), (3, 1));
+    assert_eq!(unpaced.try_recv().map(numbers), Ok(vec![0, 1, 2]));
+    assert_eq!(unpaced.recv_timeout(SHORT).map(numbers), Err(RecvError::TimedOut));
+    assert_eq!((unpaced.stats().delivered, unpaced.stats().queued), (3, 1));
     assert_eq!([(); 2].map(|()| numbers(paced.recv_timeout(LONG).unwrap())), [vec![0, 1, 2], vec![3]]);
     node.shutdown();
-    assert_eq!(patient.map(numbers).collect::<Vec<_>>(), [[3]]);
+    assert_eq!(unpaced.map(numbers).collect::<Vec<_>>(), [[3]]);
 }
 
-/// Long enough that nothing expires before a test means it to.
+/// A time to live that is long enough for no event to expire before a test waits for it to.
 const LIFE: Duration = Duration::from_millis(500);
 
 fn outlive(since: Instant) {

@@ -125,7 +125,7 @@ fn handles_and_errors_can_cross_threads() {
     fn shared<T: Clone + Send + Sync + 'static>() {}
     fn moved<T: Send + 'static>() {}
     fn error<T: std::error::Error + Send + Sync + 'static>() {}
-    // These fail by not compiling.
+    // The calls below do nothing. If a type lacks a trait, the test fails to compile.
     shared::<(Node, Received<QuotesConsumer>, fanfare::RawEvent, fanfare::Notice)>();
     moved::<(QuotesSupplier, QuotesConsumer, fanfare::StructuredSupplier, fanfare::Running<Printer>)>();
     error::<fanfare::Error>();

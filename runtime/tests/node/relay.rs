@@ -226,13 +226,16 @@ fn a_consumer_gets_what_is_sent_two_relays_away_as_soon_as_it_is_open() {
         let mut consumer = consumer(&c.node, &subject);
         send(&mut supplier(&a.node, &subject), n..n + 1);
         expect(&mut consumer, n..n + 1);
-        // At first each is the only one, and then each widens what is wanted.
-        kept.extend((n >= 20).then_some(consumer));
+        // The first 20 consumers are dropped, so each is the relays' only interest. The later ones are kept, so each
+        // adds to the interests that the relays already have.
+        if n >= 20 {
+            kept.push(consumer);
+        }
     }
 }
 
 #[test]
-fn a_ring_keeps_no_want_alive_once_its_consumer_has_gone() {
+fn a_ring_keeps_no_interest_alive_once_its_consumer_has_gone() {
     let sites = sites::<3>();
     let relays = [0, 1, 2].map(|at| both_ways(&sites[at], &sites[(at + 1) % 3]));
     let (consumer, suppliers) =
@@ -244,7 +247,7 @@ fn a_ring_keeps_no_want_alive_once_its_consumer_has_gone() {
 }
 
 #[test]
-fn a_route_with_too_many_wants_takes_all_its_subjects_until_there_are_fewer() {
+fn a_route_with_too_many_interests_takes_all_its_subjects_until_there_are_fewer() {
     let [a, b] = sites();
     let (relay, mut one) = (one_way(&a, &b), consumer(&b.node, "x"));
     let many =
@@ -283,8 +286,8 @@ fn a_hung_consumer_is_left_behind_by_the_relay_and_not_the_relay_by_its_supplier
     let relay = one_way(&a, &b);
     let hung: TicksConsumer = b.node.consumer("x").capacity(10).open().unwrap();
     let mut sound = consumer(&b.node, "x");
-    let impatient = a.node.supplier("x").stall_timeout(Duration::from_secs(2));
-    let (mut supplier, count) = (impatient.open().unwrap(), limits::QUEUE_EVENTS as u64 + 5000);
+    let builder = a.node.supplier("x").stall_timeout(Duration::from_secs(2));
+    let (mut supplier, count) = (builder.open().unwrap(), limits::QUEUE_EVENTS as u64 + 5000);
     thread::scope(|scope| {
         scope.spawn(|| send(&mut supplier, 0..count));
         expect(&mut sound, 0..count);
@@ -314,7 +317,7 @@ fn loss_is_passed_on_around_a_ring_and_not_back() {
 #[test]
 fn what_a_relay_misses_is_reported_with_the_exact_sequences_of_its_origin() {
     let [a, b] = sites();
-    // With its one supplier held back, the route's queue fills.
+    // The route may open only one supplier. While the far consumer holds that supplier back, the route's queue fills.
     let relay = joining(&[&a, &b]).route(route(&a, &b, "x").max_suppliers(1)).open().unwrap();
     let (report, losses) = mpsc::channel();
     let far = b.node.consumer("x").capacity(2000).on_loss(move |loss| report.send(loss.range()).unwrap());

@@ -1,4 +1,4 @@
-//! Settings from the builder and a file, and what is said of bad ones.
+//! Settings from the builder and a file, and the errors for bad ones.
 
 use std::path::PathBuf;
 use std::sync::mpsc;
@@ -91,7 +91,7 @@ fn the_hook_runs_on_each_thread_that_the_node_starts() {
     }
 }
 
-/// Changing the environment is unsafe beside other threads, so this runs itself again in a new process.
+/// Changing the environment is unsafe beside other threads, so this test runs itself again in a new process.
 #[test]
 fn the_environment_wins_over_the_file_and_loses_to_the_builder() {
     const NAME: &str = "settings::the_environment_wins_over_the_file_and_loses_to_the_builder";

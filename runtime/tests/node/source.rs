@@ -24,7 +24,7 @@ trait Odd {
     ) -> Result<(), String>;
 }
 
-/// Set `FANFARE_TEST_BLESS` to write it anew.
+/// The expected source, which is included to show that it compiles. Set `FANFARE_TEST_BLESS` to write the file anew.
 #[allow(clippy::all)]
 mod printed {
     include!("source.printed");

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use fanfare::{ConsumerStats, Node, NodeBuilder, Notice, Received, SendError};
 
-/// Only a failing test waits this long.
+/// The timeout for what must happen. Only a failing test waits this long.
 pub const LONG: Duration = Duration::from_secs(20);
-/// For waits that are meant to run out.
+/// The timeout for a wait that is meant to run out.
 pub const SHORT: Duration = Duration::from_millis(50);
 
 #[fanfare::interface]
@@ -66,7 +66,7 @@ pub fn send(supplier: &mut TicksSupplier, ticks: Range<u64>) {
     }
 }
 
-/// Sends ticks from 0 until the consumers have had no room for a while, and returns how many.
+/// Sends ticks from 0 until the consumers have had no room for a while, and returns how many it sent.
 pub fn fill(supplier: &mut TicksSupplier, at_least: u64) -> u64 {
     send(supplier, 0..at_least);
     let refused = |n: &u64| match supplier.timeout(SHORT).tick(*n) {
@@ -96,7 +96,7 @@ pub fn expect(consumer: &mut TicksConsumer, ticks: Range<u64>) {
     }
 }
 
-/// The ticks that are queued now.
+/// Takes the ticks that are already queued, and checks that the consumer's counters add up.
 #[track_caller]
 pub fn drain(consumer: &mut TicksConsumer) -> Vec<u64> {
     let ticks = std::iter::from_fn(|| consumer.try_recv().ok().as_ref().map(number)).collect();
@@ -104,16 +104,16 @@ pub fn drain(consumer: &mut TicksConsumer) -> Vec<u64> {
     ticks
 }
 
-/// The first notice of `node` that `pick` accepts.
+/// The first notice of `node` that `select` accepts.
 #[track_caller]
-pub fn notice<T>(node: &Node, pick: impl FnMut(Notice) -> Option<T>) -> T {
+pub fn notice<T>(node: &Node, select: impl FnMut(Notice) -> Option<T>) -> T {
     let (mut notices, deadline) = (node.notices(), Instant::now() + LONG);
     std::iter::from_fn(|| notices.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok())
-        .find_map(pick)
+        .find_map(select)
         .expect("the notice comes")
 }
 
-/// For conditions that nothing signals, such as a counter's value.
+/// Polls until `holds` returns true. This is for conditions that nothing signals, such as a counter's value.
 #[track_caller]
 pub fn eventually(mut holds: impl FnMut() -> bool) {
     let deadline = Instant::now() + LONG;

@@ -12,7 +12,7 @@ fn report<'a>(survey: &'a Survey, node: &Node) -> &'a NodeReport {
     survey.nodes.iter().find(|report| report.id == node.id()).expect("the node has answered")
 }
 
-/// Who holds back the suppliers of the nodes that answer within `timeout`.
+/// The consumers and nodes that hold back the suppliers of the nodes that answer within `timeout`.
 fn holders(directory: &Directory, timeout: Duration) -> Vec<Holder> {
     let suppliers = directory.survey(timeout).nodes.into_iter().flat_map(|node| node.suppliers);
     suppliers.flat_map(|supplier| supplier.holders).collect()
@@ -75,7 +75,8 @@ fn a_node_that_stops_is_silent_and_is_named_as_holding_its_supplier_back_until_i
     let (mut ticks, directory) = (supplier(&here, "a"), here.directory("#").unwrap());
     let _consumer = consumer(&there, "a");
     eventually(|| there.poll(Duration::ZERO).is_ok() && ticks.stats().consumers == 1);
-    // That is more than a window, and far less than the consumer has room for.
+    // The blob exceeds the transport's window, but fits the consumer's queue. So the node is what holds the supplier
+    // back, and not the consumer.
     ticks.timeout(LONG).blob(&vec![0; 8 << 20]).unwrap();
     eventually(|| holders(&directory, SHORT) == [Holder::Node(there.id())]);
     assert!(directory.survey(SHORT).silent.iter().any(|node| node.id == there.id()));
