@@ -13,7 +13,6 @@ use crate::exit::Failure;
 /// The longest that a wait may last before [`Stop::requested`] is checked again. A signal only sets a flag and wakes
 /// nobody, so every long wait is cut into pieces of this length.
 pub const STOP_CHECK_INTERVAL: Duration = Duration::from_millis(100);
-pub use STOP_CHECK_INTERVAL as GLANCE;
 
 /// Whether the user has asked the command to stop.
 #[derive(Debug, Clone, Default)]

@@ -114,7 +114,7 @@ impl Visit<'_> for Validator<'_> {
 /// instead of one for each use in the generated code. The runtime's `Guard` explains how that works.
 pub fn behind_guard(ty: &Type, inner: impl ToTokens) -> TokenStream {
     let support = support();
-    quote!(<#support::Guard<{ #support::has_schema::<#ty>() }> as #support::Pass<#inner>>::Type)
+    quote!(<#support::Guard<{ #support::has_schema::<#ty>() }> as #support::Unguard<#inner>>::Type)
 }
 
 /// `ty`, named so that its lack of a schema causes no further errors.
@@ -124,7 +124,7 @@ pub fn guarded(ty: &Type) -> TokenStream {
 
 /// An item that fails to compile, at `written`, if the type `data` holds a collection of zero-sized elements.
 pub fn refuse_zero_sized_elements(data: &TokenStream, written: &Type) -> TokenStream {
-    let is_refused = quote!(<#data as ::fanfare::Data>::DESCRIPTION.is_hollow());
+    let is_refused = quote!(<#data as ::fanfare::Data>::DESCRIPTION.has_zero_sized_elements());
     // The `panic!` starts at the type's first token and ends at its last, so the error underlines the whole
     // type.
     let tokens = written.to_token_stream();

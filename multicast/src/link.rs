@@ -17,7 +17,7 @@ use crate::wire::Segment;
 
 /// The most bytes on their way. It is small, because many peers may each send this much to one socket at
 /// once.
-const MAX_IN_FLIGHT: usize = 32 * Segment::BYTES;
+const MAX_IN_FLIGHT: usize = 32 * Segment::MAX_BYTES;
 /// The wait for an acknowledgement grows from the first of these to the second, by half with each retry.
 const MIN_RETRY_TIMEOUT: Duration = Duration::from_millis(5);
 const MAX_RETRY_TIMEOUT: Duration = Duration::from_millis(200);
@@ -162,7 +162,7 @@ impl Link {
         self.retry_at = Time::NEVER;
         self.retry_timeout = MIN_RETRY_TIMEOUT;
         if self.outgoing.is_empty() {
-            self.outgoing.shrink_to(Segment::BYTES);
+            self.outgoing.shrink_to(Segment::MAX_BYTES);
         }
     }
 
@@ -181,7 +181,7 @@ impl Link {
     /// its length is known.
     pub fn receive(&mut self, limit: usize) -> Result<Option<Vec<u8>>, Oversized> {
         let Some(available) = self.incoming.len().checked_sub(LENGTH_PREFIX) else {
-            self.incoming.shrink_to(Segment::BYTES);
+            self.incoming.shrink_to(Segment::MAX_BYTES);
             return Ok(None);
         };
         let len = u32::from_le_bytes(std::array::from_fn(|at| self.incoming[at])) as usize;
@@ -211,7 +211,7 @@ impl Link {
             self.send_segment(0, is_ping_due, network);
         }
         while self.in_flight < sendable {
-            let len = (sendable - self.in_flight).min(Segment::BYTES);
+            let len = (sendable - self.in_flight).min(Segment::MAX_BYTES);
             self.send_segment(len, is_ping_due, network);
         }
 
@@ -228,7 +228,7 @@ impl Link {
     /// Sends the next `len` bytes that are not in flight, with an acknowledgement of all that has arrived.
     fn send_segment(&mut self, len: usize, is_ping: bool, network: &impl Network) {
         // `outgoing` is a circular buffer, and a segment needs its bytes in one piece.
-        let mut bytes = [0; Segment::BYTES];
+        let mut bytes = [0; Segment::MAX_BYTES];
         for (to, from) in bytes.iter_mut().zip(self.outgoing.range(self.in_flight..self.in_flight + len)) {
             *to = *from;
         }

@@ -55,7 +55,7 @@ impl KeyScope {
     /// The keys of every frame whose subject has no keys of its own.
     pub const DOMAIN: Self = Self(0);
     /// The most scopes that a node can have, because a set of scopes is one bit each in a `u64`.
-    pub const COUNT: usize = u64::BITS as usize;
+    pub const MAX_COUNT: usize = u64::BITS as usize;
 }
 
 /// One datagram of a burst. It has two parts, so that its records need not be copied out of the send buffer.
@@ -75,5 +75,5 @@ impl Datagram<'_> {
     pub const MAX_BURST: usize = 64;
 
     /// The most bytes in one burst: the largest UDP payload over IPv4 and IPv6 alike.
-    pub const BURST_BYTES: usize = 65_487;
+    pub const MAX_BURST_BYTES: usize = 65_487;
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use crate::base::error::{Error, RecvError};
 use crate::base::subject::Pattern;
-use crate::engine::{Engine, PATIENCE, Side};
+use crate::engine::{Engine, ListingId, PEER_ANSWER_TIMEOUT, Side};
 use crate::node::{Node, WaitMode};
 pub use crate::observe::listing::{
     Change, ConsumerInfo, ConsumerReport, Holder, NodeInfo, NodeReport, Schema, SupplierInfo, SupplierReport,
@@ -16,7 +16,7 @@ pub use crate::observe::listing::{
 };
 
 /// How long a new directory waits for the known nodes to list their suppliers.
-const OPEN_TIMEOUT: Duration = PATIENCE.saturating_mul(2);
+const OPEN_TIMEOUT: Duration = PEER_ANSWER_TIMEOUT.saturating_mul(2);
 
 impl Node {
     /// Lists and watches the suppliers and consumers of the subjects that match `pattern`.
@@ -36,7 +36,7 @@ pub struct Directory {
     node: Node,
     pattern: Pattern,
     /// The key of this directory's listing in the engine, which holds its topics and its unread changes.
-    listing: u64,
+    listing: ListingId,
 }
 
 impl Directory {
@@ -55,7 +55,7 @@ impl Directory {
 
     /// The topics that have a consumer now, on a pattern that shares a subject with this directory's.
     pub fn demands(&self) -> Vec<Topic> {
-        self.node.shared().inspect(|engine| engine.listing(self.listing).topics(Side::ConsumerSpec))
+        self.node.shared().inspect(|engine| engine.listing(self.listing).topics(Side::Demand))
     }
 
     /// Every node of the domain, this one included.
@@ -81,7 +81,7 @@ impl Directory {
         let shared = self.node.shared();
         let survey = shared.run(|engine, _| engine.begin_survey());
         shared.wait_for_engine(shared.deadline(timeout), |engine| engine.has_answers(survey));
-        shared.inspect(|engine| engine.end_survey(survey, &self.pattern))
+        shared.inspect(|engine| engine.survey_result(survey, &self.pattern))
     }
 
     /// The next change. If there is none and the node is open, the next one wakes `waker`.
@@ -124,6 +124,6 @@ impl Iterator for Directory {
 
 impl Drop for Directory {
     fn drop(&mut self) {
-        self.node.shared().run(|engine, _| engine.close_listing(self.listing));
+        self.node.shared().run(|engine, now| engine.close_listing(self.listing, now));
     }
 }

@@ -1,17 +1,21 @@
 //! What the fuzz targets run. Each takes any bytes, and must neither panic nor break the accounts.
 
 use std::collections::VecDeque;
+use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use fanfare_multicast::buffer::Bytes;
-use fanfare_multicast::seal::KeyStore;
+use fanfare_multicast::seal::Key;
+use fanfare_multicast::socket::Arrival;
 use fanfare_multicast::wire::{Frame, Put, Reader, Segment};
-use fanfare_multicast::{Datagram, Domain, Network, NodeId, Now, StreamId, record};
+use fanfare_multicast::{Datagram, DatagramSocket, Domain, NodeId, Now, StreamId, record};
 
-use crate::config::Choices;
+use crate::config::{Choices, KeySource};
 use crate::data::Layout;
-use crate::engine::{Context, Engine, Host, Supply};
+use crate::engine::{Egress, Engine, Host, StreamSpec};
 use crate::filter::{FieldPath, FilterContext, KeyReader};
 use crate::queue::{BatchCounts, ConsumerQueue, Item};
 use crate::{Archived, ConsumerOptions, Discard, Filter, Order, RawEvent, StructuredEvent};
@@ -34,21 +38,28 @@ fn sample_layout() -> Layout {
 
 /// Remembers only the session that the engine's link to the peer has.
 #[derive(Default)]
-struct Void(std::cell::Cell<u64>);
+struct Void(AtomicU64);
 
-impl Network for Void {
-    fn send(&self, _: fanfare_multicast::Destination, frame: &[u8]) {
+impl DatagramSocket for Void {
+    fn send(&self, _: SocketAddr, frame: &[u8]) {
         if let Ok(Frame::Link(Segment { to: PEER, session, .. })) = Frame::parse(frame, domain()) {
-            self.0.set(session);
+            self.0.store(session, Relaxed);
         }
     }
 
-    fn send_burst(&self, _: fanfare_multicast::Destination, burst: &[Datagram<'_>]) -> usize {
+    fn send_burst(&self, _: SocketAddr, burst: &[Datagram<'_>]) -> usize {
         burst.len()
     }
 }
 
 const PEER: NodeId = NodeId(1);
+
+// The actions of a step. Messages and frames each have several values, so that they are drawn more often.
+const SEND_DATAGRAM: u8 = 0;
+const CONSUME: u8 = 1;
+const LET_TIME_PASS: u8 = 2;
+const SEND_MESSAGE: u8 = 3;
+const SEND_FRAME: u8 = 6;
 
 fn domain() -> Domain {
     Domain::named("default")
@@ -57,7 +68,7 @@ fn domain() -> Domain {
 /// A node with consumers and a supplier, and a peer that has offered it stream 1.
 struct Victim {
     engine: Engine,
-    network: Void,
+    network: Arc<Void>,
     now: Now,
     inboxes: Vec<Arc<ConsumerQueue>>,
     supplied: StreamId,
@@ -65,12 +76,15 @@ struct Victim {
 }
 
 impl Victim {
-    fn new() -> Self {
-        let settings = Arc::new(Choices::default().settle().expect("the defaults are valid"));
+    fn new(key: Option<Key>) -> Self {
+        let keys = key.map(|key| KeySource::Given(vec![key]));
+        let settings =
+            Arc::new(Choices { keys, ..Choices::default() }.into_settings().expect("the defaults are valid"));
         let host =
             Host { address: ([10, 0, 0, 2], 1).into(), datagram: 1472, socket_buffer: 1 << 20, seed: 1 };
-        let (now, network) = (Now::default(), Void::default());
-        let mut engine = Engine::new(Arc::clone(&settings), host, Arc::default(), now);
+        let (now, network) = (Now::default(), Arc::new(Void::default()));
+        let egress = Arc::new(Egress::new(network.clone(), settings.key_store()));
+        let mut engine = Engine::new(Arc::clone(&settings), host, egress, Arc::default(), now);
         let small = ConsumerOptions::default().capacity(4);
         let options = [
             small.clone(),
@@ -78,10 +92,10 @@ impl Victim {
             small.order(Order::Deadline).conflate_by("a"),
         ];
         let open = |options: ConsumerOptions| {
-            engine.add_consumer(options.subscribe(&["a".into()], None, true).ok()?, now.time).ok()
+            engine.add_consumer(options.subscribe(&["a".into()], None, true).ok()?, now).ok()
         };
-        let inboxes = options.into_iter().filter_map(open).map(|(queue, _)| queue).collect();
-        let supply = Supply {
+        let inboxes = options.into_iter().filter_map(open).map(|opening| opening.queue).collect();
+        let supply = StreamSpec {
             subject: "b".into(),
             layouts: vec![Layout::Structured],
             pacing: settings.pacing,
@@ -91,11 +105,10 @@ impl Victim {
             types: Vec::new(),
             recorders: Some(1),
         };
-        let (send_stream, mut appender) =
-            engine.add_outlet(supply, &Context { now, network: &network }).expect("it is open");
+        let (send_stream, mut appender) = engine.open_stream(supply, now).expect("it is open");
         appender.room()[..record::HEADER].fill(0);
         _ = appender.commit(record::HEADER);
-        let mut victim = Self { engine, network, now, inboxes, supplied: send_stream.stream, link_offset: 0 };
+        let mut victim = Self { engine, network, now, inboxes, supplied: send_stream.id(), link_offset: 0 };
         victim.segment(&[]);
         // Synced, an interest in `b`, and an offer of `a` to the three consumers.
         victim.message(&[2]);
@@ -125,13 +138,14 @@ impl Victim {
     }
 
     fn datagram(&mut self, bytes: &[u8]) {
-        let cx = Context { now: self.now, network: &self.network };
-        self.engine.handle(([10, 0, 0, 1], 1).into(), &Bytes::copy_of(bytes), bytes.len().max(1), &cx);
-        self.engine.poll(&cx, true);
+        let from = ([10, 0, 0, 1], 1).into();
+        let arrival = Arrival { from, bytes: Bytes::copy_of(bytes), stride: bytes.len().max(1) };
+        self.engine.receive([arrival].into_iter(), self.now);
+        self.engine.maintain(self.now);
     }
 
     fn segment(&mut self, bytes: &[u8]) {
-        let (to, peer_session, offset) = (self.engine.id, self.network.0.get(), self.link_offset);
+        let (to, peer_session, offset) = (self.engine.id(), self.network.0.load(Relaxed), self.link_offset);
         self.link_offset += bytes.len() as u64;
         let segment =
             Segment { from: PEER, to, session: 1, peer_session, offset, acked: 0, bytes, solicit: true };
@@ -139,7 +153,7 @@ impl Victim {
     }
 
     fn message(&mut self, message: &[u8]) {
-        Vec::new().blob(message).chunks(Segment::BYTES).for_each(|bytes| self.segment(bytes));
+        Vec::new().blob(message).chunks(Segment::MAX_BYTES).for_each(|bytes| self.segment(bytes));
     }
 
     /// A frame with a sound header, of the type and flags that `bytes` start with.
@@ -152,10 +166,10 @@ impl Victim {
 
     fn consume(&mut self) {
         for queue in &self.inboxes {
-            let (mut batch, effects) = (VecDeque::new(), &mut self.engine.output.effects);
+            let (mut batch, effects) = (VecDeque::new(), &mut self.engine.outputs().effects);
             queue.take(&mut batch, None, effects);
             let seen = batch.iter().flat_map(Item::runs).map(|run| run.chunk.count).sum();
-            queue.settle(BatchCounts { seen, ..BatchCounts::default() }, || self.now.time, effects);
+            queue.finish_batch(BatchCounts { seen, ..BatchCounts::default() }, || self.now.time, effects);
             let stats = queue.stats(BatchCounts::default());
             let terms = [
                 stats.delivered,
@@ -173,24 +187,31 @@ impl Victim {
 
     /// Runs steps, each of which is an action, a length and that many bytes.
     fn run(input: &[u8], with_messages: bool) {
-        let (mut victim, mut input) = (Self::new(), Reader::new(input));
+        let (mut victim, mut input) = (Self::new(None), Reader::new(input));
         while let Ok([action, len]) = input.array()
             && let Ok(bytes) = input.take(len.into())
         {
-            // No fuzzer would guess the id of the node's own stream, so it stands in for the number 2.
-            let mut bytes = bytes.to_vec();
-            if let Some(at) = bytes.windows(8).take(3).position(|word| word == 2_u64.to_le_bytes()) {
-                bytes[at..at + 8].copy_from_slice(&victim.supplied.0.to_le_bytes());
-            }
-            match action % 8 {
-                0 => victim.datagram(&bytes),
-                1 => victim.consume(),
-                2 => victim.now.time = victim.now.time + Duration::from_micros(1 << (action >> 3).min(24)),
-                3..6 if with_messages => victim.message(&bytes),
-                _ => victim.frame(&bytes),
-            }
+            victim.step(action, bytes, with_messages);
         }
         victim.consume();
+    }
+
+    /// Does what the lowest three bits of `action` say. The other bits say how much time passes.
+    fn step(&mut self, action: u8, bytes: &[u8], with_messages: bool) {
+        // No fuzzer would guess the id of the node's own stream, so the number 2 stands for it.
+        let mut bytes = bytes.to_vec();
+        if let Some(at) = bytes.windows(8).take(3).position(|word| word == 2_u64.to_le_bytes()) {
+            bytes[at..at + 8].copy_from_slice(&self.supplied.0.to_le_bytes());
+        }
+        match action % 8 {
+            SEND_DATAGRAM => self.datagram(&bytes),
+            CONSUME => self.consume(),
+            LET_TIME_PASS => {
+                self.now.time = self.now.time + Duration::from_micros(1 << (action >> 3).min(24))
+            }
+            SEND_MESSAGE..SEND_FRAME if with_messages => self.message(&bytes),
+            _ => self.frame(&bytes),
+        }
     }
 }
 
@@ -198,8 +219,7 @@ impl Victim {
 pub fn frames(input: &[u8]) {
     Victim::run(input, false);
     if input.first() == Some(&7) {
-        let mut victim = Victim::new();
-        victim.engine.lock_with(Arc::new(KeyStore::new(domain(), &[vec![[1; 32].into()]])));
+        let mut victim = Victim::new(Some([1; 32].into()));
         victim.frame(input);
     }
 }
@@ -259,26 +279,61 @@ pub fn filter(input: &[u8]) {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     use super::*;
+    use crate::engine::message_samples;
 
     #[test]
     fn the_victim_receives_the_offered_stream_and_supplies_its_own() {
-        let mut victim = Victim::new();
+        let mut victim = Victim::new(None);
         victim.frame(vec![2, 0].u64(1).u64(5).u64(5).u64(8));
         victim.consume();
         assert!(victim.inboxes.iter().map(|queue| queue.stats(BatchCounts::default()).lost).eq([7; 3]));
         assert_eq!((victim.engine.stats().malformed, victim.engine.stats().streams_out), (0, 1));
     }
 
+    /// Each sample goes to a new node as it is, and then with one to three bytes changed, in the midst of the others.
+    #[test]
+    fn a_node_survives_every_type_of_link_message_whole_and_damaged() {
+        let samples = message_samples::encoded();
+        let mut damaged_but_valid = BTreeSet::new();
+        for (seed, sample) in (0..).zip(&samples) {
+            let mut victim = Victim::new(None);
+            victim.step(SEND_MESSAGE, sample, true);
+            let stats = victim.engine.stats();
+            assert_eq!(stats.unknown, 0, "the node does not know the type {}", sample[0]);
+
+            let mut rng = fastrand::Rng::with_seed(seed);
+            for _ in 0..100 {
+                let other = &samples[rng.usize(..samples.len())];
+                let mut damaged = if rng.bool() { sample.clone() } else { other.clone() };
+                // The byte at the end is skipped by a reader, and gives a message with no fields something to change.
+                damaged.push(0);
+                for _ in 0..rng.usize(1..=3) {
+                    let position = rng.usize(1..damaged.len());
+                    damaged[position] = rng.choice([0, 1, 2, 3, u8::MAX]).unwrap();
+                }
+                damaged_but_valid.extend(message_samples::type_if_valid(&damaged));
+                victim.step(SEND_MESSAGE, &damaged, true);
+                victim.step(rng.choice([CONSUME, LET_TIME_PASS]).unwrap() | rng.u8(..20) << 3, &[], true);
+            }
+            victim.consume();
+        }
+        // Only a message that can be read gets as far as its handler.
+        assert_eq!(Vec::from_iter(damaged_but_valid), message_samples::all_types());
+    }
+
     /// Sparse bytes get further than uniform ones.
     #[test]
     fn every_target_survives_seeded_input() {
+        let types = message_samples::all_types();
         for seed in 0..400 {
             let mut rng = fastrand::Rng::with_seed(seed);
             let mut input = Vec::new();
             for _ in 0..6 {
                 let len = rng.u8(..120);
-                input.extend([rng.u8(..), len, rng.u8(1..18)]);
+                input.extend([rng.u8(..), len, rng.choice(&types).copied().unwrap()]);
                 input.extend((1..len).map(|_| [0, 0, 0, 0, 0, 0, 1, rng.u8(..)][rng.usize(..8)]));
             }
             [frames, discovery, schema, filter].iter().for_each(|target| target(&input));

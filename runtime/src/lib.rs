@@ -79,7 +79,7 @@ pub use consumer::{
     StructuredConsumer, Suspend,
 };
 pub use data::codec::{ArchiveBuf, archive, unarchive};
-pub use data::schema::{Archived, Data};
+pub use data::codec::{Archived, Data};
 pub use data::structured::StructuredEvent;
 pub use data::value::{Fields, FieldsIter, Value, ValueError};
 pub use directory::Directory;

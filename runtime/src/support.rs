@@ -6,7 +6,7 @@ use crate::data::Layout;
 use crate::filter::{Filter, FilterContext, Program, Verdict};
 
 // For all generated code.
-pub use crate::data::codec::guard::{Guard, Pass, Refused, has_schema};
+pub use crate::data::codec::guard::{Guard, Refused, Unguard, has_schema};
 pub use crate::data::codec::parameter;
 pub use crate::data::schema::{Method, Mismatch, ReadError, SchemaError};
 pub use fanfare_macros::erase;

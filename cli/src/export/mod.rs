@@ -23,7 +23,7 @@ use crate::args::Network;
 use crate::exit::Failure;
 use crate::notices::say;
 use crate::session::Session;
-use crate::signals::GLANCE;
+use crate::signals::STOP_CHECK_INTERVAL;
 
 /// How long a scrape waits for nodes to answer. Prometheus gives up after 10 s by default.
 const SURVEY_TIMEOUT: Duration = Duration::from_secs(2);
@@ -62,7 +62,7 @@ pub fn run(args: &Export, network: &Network) -> Result<ExitCode, Failure> {
     runtime.spawn(server::serve(listener, responder));
     runtime.block_on(async {
         while !session.stop.requested() {
-            tokio::time::sleep(GLANCE).await;
+            tokio::time::sleep(STOP_CHECK_INTERVAL).await;
         }
     });
     // A scrape that is under way must not hold the exit back.

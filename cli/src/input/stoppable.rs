@@ -5,7 +5,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 
 use super::MAX_READ_BYTES;
-use crate::signals::{GLANCE, Stop};
+use crate::signals::{STOP_CHECK_INTERVAL, Stop};
 
 /// A reader whose reads fail once a stop is requested.
 pub struct Stoppable {
@@ -45,7 +45,7 @@ impl Read for Stoppable {
             if len > 0 || out.is_empty() {
                 return Ok(len);
             }
-            match self.chunks.recv_timeout(GLANCE) {
+            match self.chunks.recv_timeout(STOP_CHECK_INTERVAL) {
                 Ok(chunk) => self.chunk = Cursor::new(chunk?),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return Ok(0),

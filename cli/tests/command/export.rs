@@ -5,7 +5,7 @@ use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::thread;
 
 use fanfare::StructuredSupplier;
-use fanfare_test_process::{PATIENCE, Process, Signal};
+use fanfare_test_process::{HANG_TIMEOUT, Process, Signal};
 
 use crate::Domain;
 
@@ -24,7 +24,7 @@ fn export(domain: &Domain, pattern: &str) -> (Process, SocketAddr) {
 /// Opens a connection, and writes `sent` to it.
 fn connect(address: SocketAddr, sent: &str) -> TcpStream {
     let mut stream = TcpStream::connect(address).unwrap();
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.set_read_timeout(Some(HANG_TIMEOUT)).unwrap();
     stream.write_all(sent.as_bytes()).unwrap();
     stream
 }

@@ -110,7 +110,7 @@ impl Parameter {
         let Some(archived) = self.archived() else { return types::guarded(owned) };
         // The trait has this very error already, and rustc prints equal errors once.
         let support = types::support();
-        quote!(<#support::Guard<{ let _: #archived; true }> as #support::Pass<#owned>>::Type)
+        quote!(<#support::Guard<{ let _: #archived; true }> as #support::Unguard<#owned>>::Type)
     }
 }
 

@@ -81,5 +81,5 @@ fn arguments(method: &Method) -> TokenStream {
         Form::Owned(ty) => quote!(::core::borrow::Borrow::<#ty>::borrow(&#ident)),
         _ => quote!(#ident),
     });
-    quote!(#arguments(#(#support::parameter::Lent::<#forms>(#borrows)),*))
+    quote!(#arguments(#(#support::parameter::BorrowedArgument::<#forms>(#borrows)),*))
 }

@@ -74,7 +74,7 @@ fn arguments(count: usize) -> TokenStream {
         struct #name<#(#fields),*>(#(#fields),*);
 
         impl<#(#fields: #support::parameter::Parameter),*> #support::Encode
-            for #name<#(#support::parameter::Lent<'_, #fields>),*>
+            for #name<#(#support::parameter::BorrowedArgument<'_, #fields>),*>
         {
             #[inline]
             fn encode(
@@ -118,6 +118,6 @@ fn aliases(method: &Method) -> TokenStream {
         #reply
         #(#definitions)*
         #cfg type #root =
-            #support::rkyv::Archived<#arguments<#(#support::parameter::Lent<'static, #forms>),*>>;
+            #support::rkyv::Archived<#arguments<#(#support::parameter::BorrowedArgument<'static, #forms>),*>>;
     }
 }

@@ -93,7 +93,7 @@ pub struct KeyStore {
 impl KeyStore {
     /// A store with one list of keys for each scope, the domain's first.
     ///
-    /// There must be at most [`KeyScope::COUNT`] lists, and none may be empty.
+    /// There must be at most [`KeyScope::MAX_COUNT`] lists, and none may be empty.
     pub fn new(domain: Domain, scopes: &[Vec<Key>]) -> Self {
         let run = u64::from_le_bytes(random());
         // A receiver refuses counters from 2^62 on, so the first is below 2^61.

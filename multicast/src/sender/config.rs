@@ -58,7 +58,7 @@ impl Config {
     /// How many packets make a full burst.
     #[inline]
     pub(super) fn burst_packets(&self) -> usize {
-        (Datagram::BURST_BYTES / (self.datagram + self.overhead)).min(Datagram::MAX_BURST)
+        (Datagram::MAX_BURST_BYTES / (self.datagram + self.overhead)).min(Datagram::MAX_BURST)
     }
 
     /// How many bytes of records make a full burst.

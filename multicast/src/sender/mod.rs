@@ -174,7 +174,7 @@ impl Sender {
     }
 
     /// Notes how long [`appended`](Self::appended) took, from which batching tells a burst from lone records.
-    pub fn took(&mut self, started: Time, ended: Time) {
+    pub fn note_send_time(&mut self, started: Time, ended: Time) {
         self.batching.on_send(started, ended);
     }
 

@@ -63,7 +63,7 @@ impl Pacer {
 
     /// Sets the timer, because something is waiting to be sent.
     pub fn schedule_resume(&mut self, now: Time) {
-        let wake_delay = self.time_of(Datagram::BURST_BYTES as u64).min(MAX_WAKE_DELAY);
+        let wake_delay = self.time_of(Datagram::MAX_BURST_BYTES as u64).min(MAX_WAKE_DELAY);
         self.resume_at = self.paid_until.max(now) + wake_delay;
     }
 

@@ -23,6 +23,6 @@ mod tests;
 pub use address::{group_address, ipv6_group};
 pub use inbound::{Arrival, Inbound, ReadBuffers};
 pub use interface::{Interface, InterfaceError};
-pub use multicast_groups::Groups;
+pub use multicast_groups::MulticastGroups;
 pub use outbound::{Outbound, SendCounters};
-pub use setup::{Options, open, open_bell};
+pub use setup::{Options, open, open_seed_listener};

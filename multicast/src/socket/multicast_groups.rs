@@ -14,7 +14,7 @@ const MAX_GROUPS_PER_SOCKET: usize = 20;
 
 /// The multicast groups that a node has joined, and the sockets on which it receives them.
 #[derive(Debug)]
-pub struct Groups {
+pub struct MulticastGroups {
     options: Options,
     /// A socket is never removed, so its index stays valid until [`renew`](Self::renew).
     sockets: Vec<MulticastSocket>,
@@ -24,7 +24,7 @@ pub struct Groups {
     wanted: BTreeSet<Ipv4Addr>,
 }
 
-impl Groups {
+impl MulticastGroups {
     /// No multicast groups, and no sockets yet.
     pub fn new(options: Options) -> Self {
         Self { options, sockets: Vec::new(), joined: BTreeMap::new(), wanted: BTreeSet::new() }

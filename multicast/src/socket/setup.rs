@@ -50,7 +50,7 @@ pub fn open(options: &Options) -> io::Result<(Outbound, Inbound)> {
 }
 
 /// Opens a seed listener on the first of `ports` that is free. It hears only hellos, so it uses no offload.
-pub fn open_bell(options: &Options, ports: impl IntoIterator<Item = u16>) -> io::Result<Inbound> {
+pub fn open_seed_listener(options: &Options, ports: impl IntoIterator<Item = u16>) -> io::Result<Inbound> {
     let socket = new_udp_socket(options)?;
     let mut last_error = io::ErrorKind::AddrInUse.into();
     for port in ports {

@@ -256,7 +256,7 @@ pub struct Segment<'a> {
 
 impl<'a> Segment<'a> {
     /// The most bytes in one segment: a control frame, less its header and the six fields before `bytes`.
-    pub const BYTES: usize = MAX_CONTROL_BYTES - HEADER - 6 * 8;
+    pub const MAX_BYTES: usize = MAX_CONTROL_BYTES - HEADER - 6 * 8;
 
     /// Encodes the frame.
     pub fn encode(&self, domain: Domain) -> Encoded {

@@ -198,7 +198,7 @@ impl Network for Lan {
         let state = &mut *self.state();
         let size = |datagram: &Datagram<'_>| DATA_HEADER + datagram.body.len();
         let longest = burst.iter().map(size).max().expect("a burst is not empty");
-        assert!(burst.len() <= Datagram::MAX_BURST && burst.len() * longest <= Datagram::BURST_BYTES);
+        assert!(burst.len() <= Datagram::MAX_BURST && burst.len() * longest <= Datagram::MAX_BURST_BYTES);
         let refuses = state.happens(state.faults.refusal);
         let taken = if refuses { state.rng.usize(..burst.len()) } else { burst.len() };
         state.refused += (burst.len() - taken) as u64;

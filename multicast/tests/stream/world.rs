@@ -163,7 +163,7 @@ impl World {
         if self.appender.commit(header.record_len()) {
             let started = self.now();
             self.sender.appended(started, &self.lan);
-            self.sender.took(started.time, started.time + SEND_TIME);
+            self.sender.note_send_time(started.time, started.time + SEND_TIME);
             self.run_for(SEND_TIME);
         }
         self.run_for(APPEND_TIME);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::file;
-use super::keys::Source;
+use super::keys::KeySource;
 use super::pacing::Flow;
 use super::rules::Rule;
 use crate::base::error::Error;
@@ -45,7 +45,7 @@ pub(crate) struct Choices {
     pub rate: Option<usize>,
     pub filter_at_source: Option<bool>,
     #[serde(rename = "key_file")]
-    pub keys: Option<Source>,
+    pub keys: Option<KeySource>,
     pub accept: Option<Vec<String>>,
     #[serde(rename = "subject")]
     pub rules: Vec<Rule>,
@@ -55,11 +55,11 @@ impl Choices {
     /// Reads the config file at `path`.
     pub fn read(path: &Path) -> Result<Self, Error> {
         let choices: Self = file::read(path)?;
-        Ok(choices.anchored(path))
+        Ok(choices.with_paths_relative_to(path))
     }
 
     /// Makes the paths of key files relative to the folder of `config_file`, which these choices were read from.
-    pub fn anchored(mut self, config_file: &Path) -> Self {
+    pub fn with_paths_relative_to(mut self, config_file: &Path) -> Self {
         let subject_keys = self.rules.iter_mut().filter_map(|rule| rule.keys.as_mut());
         for source in subject_keys.chain(&mut self.keys) {
             source.make_relative_to(config_file);

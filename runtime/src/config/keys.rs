@@ -22,20 +22,20 @@ const KEY_DIGITS: usize = 64;
 /// Where a list of keys comes from. The first key of a list encrypts, and any of them decrypts.
 #[derive(Debug, Clone, serde::Deserialize)]
 #[serde(from = "PathBuf")]
-pub(crate) enum Source {
+pub(crate) enum KeySource {
     /// A key file, which is the only source that a config file can name.
     File(PathBuf),
     /// Keys that the program passed in.
     Given(Vec<Key>),
 }
 
-impl From<PathBuf> for Source {
+impl From<PathBuf> for KeySource {
     fn from(path: PathBuf) -> Self {
         Self::File(path)
     }
 }
 
-impl Source {
+impl KeySource {
     /// Returns the keys, of which there is at least one.
     pub fn load(&self) -> Result<Vec<Key>, Error> {
         match self {
@@ -99,7 +99,7 @@ fn ends_with_key(path: &Path) -> bool {
 /// A pattern whose subjects have keys of their own.
 pub(super) struct SubjectKeys<'a> {
     pub pattern: Pattern,
-    pub source: &'a Source,
+    pub source: &'a KeySource,
 }
 
 /// The keys that a node opens with, and the pattern of each key scope.
@@ -115,7 +115,7 @@ pub(crate) struct Keyring {
 
 impl Keyring {
     /// Loads the keys of the domain, and those of `subjects`, which has the most specific pattern first.
-    pub(super) fn new(domain: Option<&Source>, subjects: Vec<SubjectKeys<'_>>) -> Result<Self, Error> {
+    pub(super) fn new(domain: Option<&KeySource>, subjects: Vec<SubjectKeys<'_>>) -> Result<Self, Error> {
         let Some(domain) = domain else {
             let Some(first) = subjects.first() else { return Ok(Self::default()) };
             return Err(Error::invalid(format!(
@@ -124,7 +124,7 @@ impl Keyring {
                 first.pattern.as_str()
             )));
         };
-        let max_patterns = KeyScope::COUNT - 1;
+        let max_patterns = KeyScope::MAX_COUNT - 1;
         if subjects.len() > max_patterns {
             return Err(Error::invalid(format!(
                 "{} patterns have keys, and the limit is {max_patterns}",
@@ -150,12 +150,12 @@ impl Keyring {
     }
 
     /// Whether any subject that matches `pattern` has keys other than the domain's.
-    pub fn guards_any(&self, pattern: &str) -> bool {
+    pub fn has_subject_keys(&self, pattern: &str) -> bool {
         self.find_scope(|known| known.overlaps(pattern)).is_some()
     }
 
     /// The scope that was configured with exactly this `pattern`.
-    pub fn ring_named(&self, pattern: &str) -> Option<KeyScope> {
+    pub fn scope_of_pattern(&self, pattern: &str) -> Option<KeyScope> {
         self.find_scope(|known| known.as_str() == pattern)
     }
 

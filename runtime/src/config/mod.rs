@@ -1,7 +1,7 @@
 //! A node's settings, and how the builder, the environment and a config file combine into them.
 //!
 //! Each of those three sources yields a [`Choices`], in which any setting may be missing. [`Choices::or`] merges
-//! them in that order of precedence, and [`Choices::settle`] fills in the defaults and checks the values. The result
+//! them in that order of precedence, and [`Choices::into_settings`] fills in the defaults and checks the values. The result
 //! is a [`Settings`], which never changes while the node is open.
 //!
 //! - `choices` holds what the user gave, and is also the format of the config file.
@@ -17,7 +17,7 @@
 //!
 //! 1. Add an `Option` field to [`Choices`], and name it in [`Choices::or`]. The field's name is the setting's key in
 //!    the config file.
-//! 2. Add a field to [`Settings`], and give it its default and its check in [`Choices::settle`]. If a supplier may
+//! 2. Add a field to [`Settings`], and give it its default and its check in [`Choices::into_settings`]. If a supplier may
 //!    override the setting, the field belongs in [`Pacing`] instead.
 //! 3. Add a method to `NodeBuilder` that sets the choice. Its comment states the default.
 //! 4. Read the field where it takes effect, and describe the setting in `docs/configuration.md`.
@@ -38,10 +38,10 @@ mod settings;
 
 pub(crate) use self::choices::Choices;
 pub(crate) use self::file::read as read_file;
-pub(crate) use self::keys::Source;
+pub(crate) use self::keys::KeySource;
 pub use self::keys::read_keys;
 pub use self::pacing::Flow;
 pub(crate) use self::pacing::Pacing;
 pub(crate) use self::rules::Rule;
-pub(crate) use self::seeds::{as_seen_from, bell_ports};
+pub(crate) use self::seeds::{as_seen_from, seed_listener_ports};
 pub(crate) use self::settings::Settings;

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::check::check_multicast_group;
 use super::file;
-use super::keys::{Source, SubjectKeys};
+use super::keys::{KeySource, SubjectKeys};
 use crate::base::error::Error;
 use crate::base::subject::Pattern;
 use crate::event::EventOptions;
@@ -20,15 +20,14 @@ use crate::event::EventOptions;
 pub(crate) struct Rule {
     pub pattern: String,
     /// The multicast group to use instead of one from the pool.
-    #[serde(rename = "multicast_group")]
-    pub group: Option<Ipv4Addr>,
+    pub multicast_group: Option<Ipv4Addr>,
     pub priority: Option<i16>,
     #[serde(default, deserialize_with = "file::duration")]
     pub ttl: Option<Duration>,
     #[serde(default, deserialize_with = "file::duration")]
     pub delay: Option<Duration>,
     #[serde(rename = "key_file")]
-    pub keys: Option<Source>,
+    pub keys: Option<KeySource>,
     pub max_suppliers: Option<usize>,
     pub max_consumers: Option<usize>,
 }
@@ -79,7 +78,7 @@ impl Rules {
         let mut rules = Self::default();
         for rule in given {
             let pattern = Pattern::parse(&rule.pattern)?;
-            if let Some(address) = rule.group {
+            if let Some(address) = rule.multicast_group {
                 check_multicast_group("multicast_group", address)?;
                 rules.multicast_groups.push(MulticastRule { pattern: pattern.clone(), address });
             }

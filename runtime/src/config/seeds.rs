@@ -25,7 +25,7 @@ const MAX_PORT: u16 = u16::MAX - LISTENER_PORT_SPAN;
 /// The ports of a domain's seed listeners, on a host whose nodes have this `port` setting.
 ///
 /// There are four, so that neither a hung node nor another domain is likely to hold them all.
-pub(crate) fn bell_ports(domain: Domain, port: u16) -> [u16; 4] {
+pub(crate) fn seed_listener_ports(domain: Domain, port: u16) -> [u16; 4] {
     std::array::from_fn(|index| {
         // Each port comes from another 16 bits of the domain's hash.
         let bits = (domain.0 >> (16 * index)) as u16;
@@ -92,9 +92,14 @@ impl Seeds {
     ///
     /// They are two on each seed: always the first port, which a new node takes if it is free, and one of the other
     /// ports in turn.
-    pub fn bells(&self, domain: Domain, own: SocketAddr, round: u32) -> impl Iterator<Item = SocketAddr> {
+    pub fn listeners_for_round(
+        &self,
+        domain: Domain,
+        own: SocketAddr,
+        round: u32,
+    ) -> impl Iterator<Item = SocketAddr> {
         self.reached_from(own).flat_map(move |seed| {
-            let [first, others @ ..] = bell_ports(domain, seed.port());
+            let [first, others @ ..] = seed_listener_ports(domain, seed.port());
             let in_turn = others[round as usize % others.len()];
             [first, in_turn].map(|port| {
                 // A copy keeps the scope of an IPv6 address.

@@ -75,7 +75,7 @@ pub(crate) struct Settings {
 
 impl Choices {
     /// Fills in the defaults, and checks every setting. It reads key files and looks up host names, so it may block.
-    pub fn settle(self) -> Result<Settings, Error> {
+    pub fn into_settings(self) -> Result<Settings, Error> {
         let domain_name = self.domain.as_deref().unwrap_or("default");
         check_name("domain", domain_name)?;
         let domain = Domain::named(domain_name);
@@ -174,7 +174,7 @@ impl Settings {
     }
 
     /// The multicast group that carries the events of `subject`: the one that a rule names, or else one of the pool.
-    pub fn group_of(&self, subject: &str) -> Ipv4Addr {
+    pub fn multicast_group_of(&self, subject: &str) -> Ipv4Addr {
         if let Some(address) = self.rules.multicast_group_of(subject) {
             return address;
         }
@@ -203,7 +203,6 @@ impl Settings {
     ///
     /// Each call makes a new store, with nonces of its own. So call it once for a node, and share the result between
     /// the code that encrypts and the code that decrypts.
-    #[allow(dead_code)]
     pub fn key_store(&self) -> Option<Arc<KeyStore>> {
         if !self.keyring.is_keyed() {
             return None;

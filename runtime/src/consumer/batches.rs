@@ -194,7 +194,7 @@ impl<K: Kind> Batches<Consumer<K>> {
         if !is_ready {
             if waker.is_some() {
                 let timer = ConsumerTimer { consumer: reader.queue().id.index, at: self.due };
-                shared.apply(&mut Effects { alarms: vec![timer], ..Effects::default() });
+                shared.apply(&mut Effects { timers: vec![timer], ..Effects::default() });
             }
             return None;
         }

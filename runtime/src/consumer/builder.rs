@@ -10,6 +10,7 @@ use super::reader::Reader;
 use super::{Consumer, ConsumerOptions, Received};
 use crate::base::error::Error;
 use crate::base::ids::SupplierId;
+use crate::engine::OpeningConsumer;
 use crate::event::Loss;
 use crate::event::kind::{ConsumerType, Incoming, Kind};
 use crate::node::Node;
@@ -148,15 +149,16 @@ impl ConsumerBuilder {
         }
 
         let shared = node.shared();
-        let (queue, deadline) = shared.run(|engine, cx| engine.add_consumer(subscription, cx.now.time))?;
+        let OpeningConsumer { queue, deadline } =
+            shared.run(|engine, now| engine.add_consumer(subscription, now))?;
         let index = queue.id.index;
         // The reader is made before anything else can fail, because dropping it removes the consumer again.
         let reader = Reader::new(node.clone(), queue, callbacks, pacer);
         shared.wait_for_engine(deadline, |engine| engine.is_known_everywhere(index));
-        shared.run(|engine, cx| {
-            engine.mark_open(index)?;
+        shared.run(|engine, now| {
+            engine.mark_open(index, now)?;
             engine.check_member(index)?;
-            engine.renew_lease(index, cx.now.time)
+            engine.renew_lease(index, now)
         })?;
         Ok(Consumer { reader, kind: PhantomData }.into())
     }

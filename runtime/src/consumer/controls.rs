@@ -31,9 +31,9 @@ pub(crate) fn set_filter(
         return Err(Error::invalid("a recorder cannot change its filter"));
     }
     filter.check_for(queue.expected.as_deref())?;
-    let deadline = shared.run(|engine, cx| engine.widen_filter(index, filter, cx.now.time))?;
+    let deadline = shared.run(|engine, now| engine.widen_filter(index, filter, now))?;
     shared.wait_for_engine(deadline, |engine| engine.is_known_everywhere(index));
-    shared.run(|engine, _| engine.narrow_filter(index))
+    shared.run(|engine, now| engine.narrow_filter(index, now))
 }
 
 /// Declares the controls as methods of a handle. The handle must have a method `control_target`, which
@@ -63,14 +63,14 @@ macro_rules! controls {
         /// Starts the consumer's lease afresh. It fails if the consumer has ended.
         pub fn renew(&mut self) -> Result<(), $crate::base::error::Error> {
             let (shared, queue) = self.control_target().ok_or($crate::base::error::Error::Closed)?;
-            shared.run(|engine, cx| engine.renew_lease(queue.id.index, cx.now.time))
+            shared.run(|engine, now| engine.renew_lease(queue.id.index, now))
         }
 
         /// Takes no more events. Those that the consumer has been given can still be received, and then it
         /// ends. This is how a member leaves its group with nothing lost.
         pub fn leave(&mut self) {
             if let Some((shared, queue)) = self.control_target() {
-                shared.run(|engine, cx| engine.leave(queue.id.index, cx.now));
+                shared.run(|engine, now| engine.leave(queue.id.index, now));
             }
         }
 

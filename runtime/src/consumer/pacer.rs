@@ -167,7 +167,7 @@ impl Pacer {
                     }
                     self.offer(run, batch, counts, now);
                 }
-                Item::Sequence(ref runs) => {
+                Item::AtomicSequence(ref runs) => {
                     for run in runs {
                         self.let_pass(run, batch, counts, now);
                     }
@@ -177,7 +177,7 @@ impl Pacer {
                     self.let_pass(run, batch, counts, now);
                     batch.push_back(item);
                 }
-                Item::Loss(..) | Item::Dead(..) | Item::CaughtUp(..) => batch.push_back(item),
+                Item::Loss { .. } | Item::DeadLetters { .. } | Item::CaughtUp { .. } => batch.push_back(item),
             }
         }
         self.add_due(batch, counts, now);

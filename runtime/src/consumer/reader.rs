@@ -273,7 +273,7 @@ impl Reader {
                 waker.wake_by_ref();
             }
         } else if waker.is_some() && next_due != Time::NEVER {
-            self.effects.alarms.push(ConsumerTimer { consumer: self.queue.id.index, at: next_due });
+            self.effects.timers.push(ConsumerTimer { consumer: self.queue.id.index, at: next_due });
         }
     }
 
@@ -285,7 +285,7 @@ impl Reader {
         }
         let shared = self.node.shared();
         let counts = std::mem::take(&mut self.counts);
-        let more_was_queued = self.queue.settle(counts, || shared.time(), &mut self.effects);
+        let more_was_queued = self.queue.finish_batch(counts, || shared.time(), &mut self.effects);
         self.batch_state = BatchState::Finished { more_was_queued };
         shared.apply(&mut self.effects);
     }
@@ -349,14 +349,14 @@ impl Reader {
                 continue;
             };
             *offset = records.len() - rest.len();
-            let Some(mut layout) = meta.binding.slots.get(usize::from(record.header.tag)) else {
+            let Some(mut layout) = meta.binding.layouts.get(usize::from(record.header.tag)) else {
                 counts.invalid += 1;
                 continue;
             };
-            let Compatibility::Read(method) = layout.fit else {
+            let Compatibility::Read(method) = layout.compatibility else {
                 // A method that the consumer's interface lacks is no error. One that it has in another shape
                 // is.
-                if layout.fit == Compatibility::Unknown {
+                if layout.compatibility == Compatibility::Unknown {
                     counts.filtered += 1;
                 } else {
                     counts.invalid += 1;
@@ -369,7 +369,7 @@ impl Reader {
             meta.priority = priority.unwrap_or_else(|| layout.priority(payload));
             meta.missed = missed;
             let copy;
-            if layout.copies {
+            if layout.may_need_copy {
                 let Some(prepared) = layout.prepare(payload, pool, scratch) else {
                     counts.invalid += 1;
                     continue;
@@ -381,7 +381,7 @@ impl Reader {
                 }
             }
 
-            let incoming = Incoming { slot: layout, method, payload, buffer, meta };
+            let incoming = Incoming { bound: layout, method, payload, buffer, meta };
             if has_filters && !callbacks.keeps(incoming) {
                 counts.filtered += 1;
                 continue;
@@ -428,12 +428,12 @@ impl Reader {
                 self.unit = ExpiryUnit { number: self.unit.number + 1, deadline };
             }
             match item {
-                Item::Loss(binding, loss) => {
+                Item::Loss { binding, loss } => {
                     binding.missed.fetch_add(loss.count(), Relaxed);
                     self.callbacks.report_loss(&loss);
                 }
-                Item::Dead(run, cause) => self.dead_letter_run(run, &cause),
-                Item::CaughtUp(binding, is_whole) => {
+                Item::DeadLetters { run, cause } => self.dead_letter_run(run, &cause),
+                Item::CaughtUp { binding, is_whole } => {
                     self.queue.count(|stats| stats.catching_up -= 1);
                     if is_whole {
                         self.callbacks.report_caught_up(SupplierId(binding.stream), &binding.subject);
@@ -441,7 +441,7 @@ impl Reader {
                 }
                 // History and refreshes expire uncounted, since they are not among the events that are owed.
                 Item::Apart(run) if self.is_past(run.deadline) => {}
-                Item::Sequence(runs) => {
+                Item::AtomicSequence(runs) => {
                     self.committed_runs = runs.len();
                     for run in runs.into_iter().rev() {
                         self.batch.push_front(Item::Run(run));
@@ -510,10 +510,10 @@ impl Reader {
             let Some((Record { header, payload, .. }, after)) = record::split(rest) else { break };
             rest = after;
             meta.sequence = meta.sequence.wrapping_add(1);
-            let Some(bound) = meta.binding.slots.get(usize::from(header.tag)) else { continue };
+            let Some(bound) = meta.binding.layouts.get(usize::from(header.tag)) else { continue };
             meta.priority = priority.unwrap_or_else(|| bound.priority(payload));
             if bound.layout.accepts(payload) {
-                let event = Incoming { slot: bound, method: 0, payload, buffer: &bytes, meta: &meta }.raw();
+                let event = Incoming { bound, method: 0, payload, buffer: &bytes, meta: &meta }.raw();
                 self.dead_letter(&DeadLetter { event, cause: cause.clone() });
             }
         }
@@ -531,6 +531,6 @@ impl Drop for Reader {
             self.finish_batch();
         }
         self.queue.abandon_batch(self.counts);
-        self.node.shared().run(|engine, cx| engine.remove_consumer(self.queue.id.index, cx.now));
+        self.node.shared().run(|engine, now| engine.remove_consumer(self.queue.id.index, now));
     }
 }

@@ -42,7 +42,7 @@ impl Drop for StopGuard {
     fn drop(&mut self) {
         self.is_stopped.store(true, Relaxed);
         if let Some(node) = self.node.upgrade() {
-            node.run(|engine, cx| engine.remove_consumer(self.queue.id.index, cx.now));
+            node.run(|engine, now| engine.remove_consumer(self.queue.id.index, now));
         }
     }
 }

@@ -111,7 +111,7 @@ impl<K: Kind> Watch<Consumer<K>> {
         let field = reader.queue().key_field().cloned();
         let changed = reader.read(|incoming| {
             scratch.clear();
-            let key_start = incoming.slot.key_reader(field.as_ref()).write_parts(incoming.payload, scratch);
+            let key_start = incoming.bound.key_reader(field.as_ref()).write_parts(incoming.payload, scratch);
             let Some(indices) = key_start.and_then(|start| indices.get(&scratch[start..])) else {
                 return Some(ControlFlow::Continue(()));
             };

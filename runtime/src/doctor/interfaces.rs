@@ -3,7 +3,7 @@
 use std::net::{Ipv6Addr, SocketAddr};
 use std::thread;
 
-use fanfare_multicast::socket::{Groups, Interface, Options};
+use fanfare_multicast::socket::{Interface, MulticastGroups, Options};
 use fanfare_multicast::wire::{Frame, Rejected};
 
 use super::prober::{LISTEN_TIMEOUT, drain};
@@ -28,7 +28,7 @@ pub(super) struct Listeners(Vec<Listener>);
 
 struct Listener {
     interface: Interface,
-    sockets: Groups,
+    sockets: MulticastGroups,
 }
 
 /// A node of the domain that a listener has heard.
@@ -42,7 +42,8 @@ impl Listeners {
     fn open(settings: &Settings, options: &Options, interfaces: Vec<Interface>) -> Self {
         let mut listeners = Vec::new();
         for interface in interfaces {
-            let mut sockets = Groups::new(Options { interface: interface.clone(), ..options.clone() });
+            let mut sockets =
+                MulticastGroups::new(Options { interface: interface.clone(), ..options.clone() });
             if sockets.join(settings.discovery_group).is_ok() {
                 listeners.push(Listener { interface, sockets });
             }

@@ -8,7 +8,7 @@ use fanfare_multicast::wire::VERSION;
 
 use super::results::{Path, ProbeKind, ProbeResults, Unreadable};
 use super::{Check, Finding};
-use crate::config::{Settings, bell_ports};
+use crate::config::{Settings, seed_listener_ports};
 
 /// The least that the setting `mtu` takes.
 const MIN_MTU: usize = 576;
@@ -76,7 +76,7 @@ pub(super) fn check_discovery(settings: &Settings, interface: &Interface, result
             return finding;
         }
         let hosts = silent.iter().map(|seed| seed.ip().to_string()).collect::<Vec<_>>().join(", ");
-        let [a, b, c, d] = bell_ports(settings.domain, seed.port());
+        let [a, b, c, d] = seed_listener_ports(settings.domain, seed.port());
         let detail = format!("no node of this domain answers at {hosts}, on UDP ports {a}, {b}, {c} and {d}");
         let remedy = format!(
             "run one there with `--peer {}`, and on that host let UDP in: {}",

@@ -8,7 +8,7 @@ use std::{io, thread};
 
 use fanfare_multicast::buffer::Pool;
 use fanfare_multicast::seal::{Decryptor, Refusal};
-use fanfare_multicast::socket::{self, Arrival, Groups, Inbound, Options, ReadBuffers};
+use fanfare_multicast::socket::{self, Arrival, Inbound, MulticastGroups, Options, ReadBuffers};
 use fanfare_multicast::wire::{self, Echo, Frame, Probe, Rejected};
 use fanfare_multicast::{Network, Time};
 
@@ -17,7 +17,6 @@ use super::results::{ProbeKind, ProbeResults, Unreadable};
 use crate::base::limits;
 use crate::config::Settings;
 use crate::engine::Egress;
-use crate::node::new_key_store;
 
 const ROUND_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -60,7 +59,7 @@ pub(super) struct Prober<'a> {
     outbound: Arc<socket::Outbound>,
     decryptor: Option<Decryptor>,
     unicast: Inbound,
-    multicast: Groups,
+    multicast: MulticastGroups,
     /// The address of `unicast`.
     own: SocketAddr,
     /// The largest frame that a node on this host would send.
@@ -94,13 +93,13 @@ pub(super) fn drain(socket: &Inbound) -> Vec<Arrival> {
 impl<'a> Prober<'a> {
     pub fn open(settings: &'a Settings, options: &Options) -> io::Result<Self> {
         let (outbound, unicast) = socket::open(options)?;
-        let mut multicast = Groups::new(options.clone());
+        let mut multicast = MulticastGroups::new(options.clone());
         if settings.uses_multicast() {
             multicast.join(settings.discovery_group)?;
         }
         let own = unicast.address()?;
         let outbound = Arc::new(outbound);
-        let key_store = new_key_store(settings);
+        let key_store = settings.key_store();
         Ok(Self {
             settings,
             decryptor: key_store.clone().map(|key_store| Decryptor::new(key_store, own, 2 * limits::NODES)),
@@ -148,7 +147,7 @@ impl<'a> Prober<'a> {
     /// Sends one round of probes. Returns whether any path that has tries left has yet to pass.
     fn send_round(&mut self, round: u32) -> bool {
         let settings = self.settings;
-        for seed_listener in settings.seeds.bells(settings.domain, self.own, round) {
+        for seed_listener in settings.seeds.listeners_for_round(settings.domain, self.own, round) {
             self.send_probe(seed_listener, ProbeSpec::unpadded(ProbeKind::Unicast));
         }
         let discovery_group = settings.address_of(settings.discovery_group, self.own);

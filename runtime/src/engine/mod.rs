@@ -1,366 +1,453 @@
-//! All of a node's protocol logic. It is given the time and datagrams, and touches no socket or clock.
+//! All of a node's protocol logic. It reads no clock and no socket: it is given the time and the datagrams that
+//! arrived, and it sends through [`Egress`]. So the simulator runs it unchanged, on a virtual clock.
 //!
-//! - `door` takes datagrams in, `admission` applies keys and limits, and `health` watches the path.
-//! - `discovery` finds the `peers` and keeps a reliable link to each, for `message`s.
-//!   Without multicast, `seeds` introduces them.
-//! - `supply` and `outlet` open and close this node's streams, and `audience` offers them to consumers.
-//! - `spec` describes this node's consumers, `intake` takes up what they are offered, and `inlet`
-//!   receives it, through `taps` and their `gate`s. `refilter` carries filters to suppliers.
-//! - `history` is what a supplier keeps, and `transfer` takes it to a late joiner.
-//! - `persistence` keeps a supplier's events until recorders have synced them.
-//! - `groups` and `sharing` split a stream among the members of a group. `append` writes for both.
-//! - `calls` awaits replies, and `catalog` lists the domain for directories.
-//! - `survey` gathers the counters of all nodes for them.
-//! - `relaying` tells a relay of the consumers that it serves.
+//! [`Engine`] only holds the parts. This file has the calls that the node and its handles make, and `router` has what
+//! comes from the network and the timers. Each part owns its state, and is lent whatever else it may touch.
+//!
+//! | Module | Job | May use |
+//! |---|---|---|
+//! | `directory` | What the domain offers and wants, and surveys of counters. | reads `send` and `recv` |
+//! | `relay_hook` | Confirms consumers, or leaves that to a relay. | a view of `peers` |
+//! | `send` | The streams of this node's suppliers. | a view of `peers` |
+//! | `recv` | This node's consumers, and the streams that they receive. | a view of `peers` |
+//! | `ingress` | Turns datagrams into frames. | reads `peers` |
+//! | `peers` | The other nodes, the links to them, and their consumers. | |
+//! | `message` | What nodes say on their links. | |
+//! | `context` | What every part is lent: the time, the settings, and a place for results. | |
+//! | `egress`, `timers`, `budget` | The way out for every frame, the timers, and a count of memory. | |
+//!
+//! A module imports only from those below it in this table, and `send` and `recv` do not import each other.
 
-mod admission;
-mod append;
-mod audience;
-mod calls;
-mod catalog;
-mod demand;
-mod discovery;
-mod door;
+mod budget;
+mod context;
+mod directory;
 mod egress;
-mod gate;
-mod groups;
-mod health;
-mod history;
-mod inlet;
-mod intake;
+mod ingress;
 mod message;
-mod outlet;
 mod peers;
-mod persistence;
-mod refilter;
-mod relaying;
-mod seeds;
-mod sharing;
-mod supply;
-mod survey;
-mod taps;
+mod recv;
+mod relay_hook;
+mod router;
+mod send;
 mod timers;
-mod transfer;
-mod wanted;
 
-use std::collections::BTreeMap;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::task::Waker;
 
 use fanfare_multicast::buffer::Pool;
-use fanfare_multicast::receiver::{self, Chunk};
-use fanfare_multicast::seal::{Decryptor, KeyStore};
-use fanfare_multicast::{Network, NodeId, Now, StreamId};
+use fanfare_multicast::receiver;
+use fanfare_multicast::sender::Appender;
+use fanfare_multicast::{NodeId, Now, Sequence, StreamId, Time};
 
-pub(crate) use self::append::Outgoing;
-pub(crate) use self::calls::{CallId, Calls};
-pub(crate) use self::catalog::Side;
-use self::demand::Subscriber;
-pub(crate) use self::demand::Subscription;
-use self::discovery::Discovery;
-pub(crate) use self::discovery::PATIENCE;
-use self::door::Door;
-pub(crate) use self::egress::Egress;
-pub(crate) use self::history::Keep;
-use self::inlet::Inlets;
-use self::message::Message;
-pub(crate) use self::outlet::{SendStream, Signals, State, Wanted};
-use self::peers::Peers;
-pub(crate) use self::supply::Supply;
+use self::context::Common;
+pub(crate) use self::context::{Host, Outputs, SocketChange};
+use self::directory::DirectoryService;
 #[cfg(feature = "metrics")]
-pub(crate) use self::survey::{Place, Reports};
-use self::timers::Task;
+pub(crate) use self::directory::Reports;
+pub(crate) use self::directory::{Listing, ListingId, Side, SurveyId};
+pub(crate) use self::egress::Egress;
+use self::ingress::{IncomingPacket, Ingress};
+#[cfg(feature = "metrics")]
+pub(crate) use self::message::PageStart;
+#[cfg(test)]
+pub(crate) use self::message::samples as message_samples;
+pub(crate) use self::message::{Answer, CallId};
+pub(crate) use self::peers::PEER_ANSWER_TIMEOUT;
+use self::peers::Peers;
+pub(crate) use self::recv::Subscription;
+use self::recv::{LocalConsumers, Receiving};
+pub(crate) use self::relay_hook::ConsumerNews;
+use self::relay_hook::RelayHook;
+use self::send::Sending;
+pub(crate) use self::send::{
+    Calls, Keep, Outgoing, SendState, SendStream, Signals, StreamSpec, TableTooLarge, Wanted,
+};
 pub(crate) use self::timers::TimerQueue;
-use crate::base::ids::ConsumerIndex;
+use crate::base::error::Error;
+use crate::base::ids::{ConsumerId, ConsumerIndex};
+use crate::base::subject::Pattern;
 use crate::config::Settings;
-use crate::queue::Effects;
-use crate::{ConsumerId, NodeStats, Notice};
+use crate::data::Layout;
+use crate::event::{RecorderAck, StreamBinding};
+use crate::filter::Filter;
+use crate::observe::listing::{ConsumerInfo, NodeInfo, SupplierInfo, Survey};
+use crate::observe::stats::NodeStats;
+use crate::queue::ConsumerQueue;
 
-/// What the engine is told of the host.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Host {
-    /// Where this node's unicast socket listens.
-    pub address: SocketAddr,
-    /// The largest datagram that it may send.
-    pub datagram: usize,
-    /// The receive buffer that the kernel granted.
-    pub socket_buffer: usize,
-    /// The source of every random choice.
-    pub seed: u64,
-}
-
-/// The world, for one call.
-#[derive(Debug)]
-pub(crate) struct Context<'a, N> {
-    pub now: Now,
-    pub network: &'a N,
-}
-
-/// A change to the groups that the node must be a member of.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Membership {
-    Join(Ipv4Addr),
-    Leave(Ipv4Addr),
-    /// Without multicast: a node on this host has gone, and its bell may be free.
-    TakeBell,
-}
-
-/// What the engine leaves for its caller to do.
-#[derive(Debug, Default)]
-pub(crate) struct Output {
-    pub effects: Effects,
-    pub notices: Vec<Notice>,
-    /// To be made before the next [`Engine::poll`].
-    pub memberships: Vec<Membership>,
-    /// Multicast is not arriving, so the sockets should be set up again.
-    pub renew: bool,
-    /// The housekeeping that comes about once a second has run.
-    pub ticked: bool,
-}
-
+/// The parts of one node's protocol logic.
+///
+/// A call on the engine leaves two things behind: link messages and statuses, which [`flush`](Self::flush) sends, and
+/// [`Outputs`] for the node to carry out. The node's `Shared::run` does both after every call.
 #[derive(Debug)]
 pub(crate) struct Engine {
-    pub id: NodeId,
-    settings: Arc<Settings>,
-    host: Host,
-    random: fastrand::Rng,
-    timers: Arc<TimerQueue>,
-    door: Door,
-    waiting: admission::Waiting,
-    discovery: Discovery,
-    seeding: seeds::Seeding,
-    echoes: health::Echoes,
+    /// What every part is lent, as a `Context`.
+    common: Common,
+    ingress: Ingress,
+    /// The packets on their way from `ingress` to `receiving`. It is empty between calls, and kept for its memory.
+    packets: Vec<IncomingPacket>,
     peers: Peers,
-    outlets: BTreeMap<StreamId, Arc<SendStream>>,
-    inlets: Inlets,
-    subscribers: BTreeMap<ConsumerIndex, Subscriber>,
-    next_seat: ConsumerIndex,
-    /// The streams that have groups, and this node's members that are leaving theirs.
-    shared: std::collections::BTreeSet<StreamId>,
-    leavers: Vec<ConsumerIndex>,
-    transfers: transfer::Transfers,
-    catalog: catalog::Catalog,
-    surveys: survey::Surveys,
-    relaying: Option<Box<relaying::Relaying>>,
-    pub calls: Arc<Calls>,
-    /// Threads that wait for an opening or for shutdown to make progress.
-    watchers: Vec<Waker>,
-    shutting_down: bool,
-    /// Scratch space for what one arrival completes.
-    chunks: Vec<Chunk>,
-    pub pool: Pool,
-    pub output: Output,
-    stats: NodeStats,
-    counters: receiver::Counters,
+    sending: Sending,
+    receiving: Receiving,
+    directory: DirectoryService,
+    relay_hook: RelayHook,
+    /// Whether new suppliers and consumers are refused.
+    is_shutting_down: bool,
 }
 
+/// A consumer that has begun to open.
+#[derive(Debug)]
+pub(crate) struct OpeningConsumer {
+    pub queue: Arc<ConsumerQueue>,
+    /// When to stop waiting until it [is known everywhere](Engine::is_known_everywhere).
+    pub deadline: Time,
+}
+
+/// The node itself.
 impl Engine {
-    pub fn new(settings: Arc<Settings>, host: Host, timers: Arc<TimerQueue>, now: Now) -> Self {
-        let mut random = fastrand::Rng::with_seed(host.seed);
-        let id = NodeId(random.u64(1..));
+    /// The engine of a new node. If `egress` has keys, the node also reads only what they have encrypted.
+    pub fn new(
+        settings: Arc<Settings>,
+        host: Host,
+        egress: Arc<Egress>,
+        timers: Arc<TimerQueue>,
+        now: Now,
+    ) -> Self {
+        let mut common = Common::new(settings, host, egress, timers);
         let mut engine = Self {
-            id,
-            door: Door::default(),
-            waiting: Vec::new(),
-            discovery: Discovery::new(now.time, &timers),
-            seeding: Default::default(),
-            echoes: Default::default(),
-            peers: Peers::new(random.u64(1..1 << 62)),
-            outlets: BTreeMap::new(),
-            inlets: Inlets::default(),
-            subscribers: BTreeMap::new(),
-            next_seat: ConsumerIndex(1),
-            shared: Default::default(),
-            leavers: Vec::new(),
-            transfers: Default::default(),
-            catalog: Default::default(),
-            surveys: Default::default(),
-            relaying: None,
-            calls: Arc::default(),
-            watchers: Vec::new(),
-            shutting_down: false,
-            chunks: Vec::new(),
-            pool: Pool::default(),
-            output: Output::default(),
-            stats: NodeStats::default(),
-            counters: receiver::Counters::default(),
-            settings,
-            host,
-            random,
-            timers,
+            ingress: Ingress::new(&common.local),
+            packets: Vec::new(),
+            peers: Peers::new(&mut common.context(now)),
+            sending: Sending::default(),
+            receiving: Receiving::default(),
+            directory: DirectoryService::default(),
+            relay_hook: RelayHook::default(),
+            is_shutting_down: false,
+            common,
         };
-        // A node is its own peer, so that its consumers and suppliers meet as any others do.
-        engine.meet(id, host.address, now.time);
+        engine.route_events(now);
         engine
     }
 
-    /// Makes the node read only what is sealed with the keys of `key_store`.
-    pub fn lock_with(&mut self, key_store: Arc<KeyStore>) {
-        // Beside the peers, there is room for as many that have not answered yet.
-        self.door = Door::new(Some(Decryptor::new(key_store, self.host.address, 2 * crate::limits::NODES)));
+    pub fn id(&self) -> NodeId {
+        self.common.local.id
     }
 
-    fn handle_message(&mut self, from: NodeId, message: Message, cx: &Context<'_, impl Network>) {
-        match message {
-            Message::Interest(interest) => self.handle_interest(from, interest, cx),
-            Message::Refilter(index, filter, widens) => self.handle_refilter(from, index, &filter, widens),
-            Message::Switch(stream, index, at) => self.handle_switch(from, stream, index, at),
-            Message::Synced => self.handle_synced(from, cx),
-            Message::Withdraw(index) => self.handle_withdraw(from, index, cx),
-            Message::Finished(stream, incomplete) => {
-                self.handle_finished(from, stream, Some(&incomplete), cx)
-            }
-            Message::Attached(stream, indices) => self.handle_attached(from, stream, &indices, cx),
-            Message::Refuse(stream) => self.handle_finished(from, stream, None, cx),
-            Message::Stalled(stream, index) => self.handle_complaint(from, stream, index, None),
-            Message::Mismatch(stream, index, detail) => {
-                self.handle_complaint(from, stream, index, Some(detail))
-            }
-            Message::Denied(stream, denial) => self.handle_denied(from, stream, denial, cx),
-            Message::Invite(stream) => self.handle_invite(from, stream, cx),
-            Message::WantHistory(stream, index, start) => {
-                self.handle_want_history(from, (stream, index, start), cx)
-            }
-            Message::History(stream, index, id, count) => {
-                self.handle_history(from, (stream, index), id, count, cx)
-            }
-            Message::HistoryDone(id) => self.handle_history_done(from, id, cx),
-            Message::Release(stream, index, epoch, heir) => {
-                self.update_share(from, stream, index, cx.now, |share| share.release = Some((epoch, heir)))
-            }
-            Message::Dismissed(stream, index, until) => {
-                self.update_share(from, stream, index, cx.now, |share| share.until = Some(until))
-            }
-            Message::Handled(stream, index, handled) => {
-                self.handle_handled(ConsumerId { node: from, index }, stream, handled, cx)
-            }
-            Message::Leave(index) => self.handle_leave(from, index, cx),
-            Message::Unhandled(report) => self.handle_unhandled(report),
-            Message::Reply(call, index, answer) => self.calls.answer(
-                call,
-                ConsumerId { node: from, index },
-                answer,
-                &mut self.output.effects.wakers,
-            ),
-            Message::Receipt(stream, index, log, word) => {
-                self.handle_receipt(ConsumerId { node: from, index }, stream, log, word, cx)
-            }
-            Message::Watch(watch) => self.handle_watch(from, watch),
-            Message::Listing(watch, done) => self.handle_listing(from, watch, done),
-            Message::Listed(listed) => self.handle_listed(from, listed),
-            Message::Unlisted(stream) => self.handle_unlisted(from, stream),
-            Message::Survey(place) => self.handle_survey(from, place, cx.now.time),
-            Message::Report(page) => self.handle_report(from, *page),
-            Message::Ask(sum) => self.handle_ask(from, sum, cx.now.time),
-            Message::Roster(settled, nodes) => self.handle_roster(from, settled, &nodes, cx),
-            Message::Known(index) => self.handle_known(from, index),
-            Message::Offer(offer) => self.handle_offer(from, offer, cx.now),
-            Message::Describe(stream, layout) => self.handle_describe(from, stream, &[layout]),
-            Message::End(stream, end) => self.handle_end(from, stream, end, cx.now),
-            Message::Abandon(stream) => self.handle_abandon(from, stream, cx.now),
-        }
+    #[inline]
+    pub fn outputs(&mut self) -> &mut Outputs {
+        &mut self.common.outputs
     }
 
-    /// Delivers what arrived and sends what is owed. With `timers` it also runs what the agenda has due.
-    pub fn poll(&mut self, cx: &Context<'_, impl Network>, timers: bool) {
-        self.deliver(cx.now);
-        while timers && let Some((at, task)) = self.timers.pop_due(cx.now.time) {
-            match task {
-                Task::Discovery => self.run_discovery(at, cx),
-                Task::Consumer(index) => self.run_alarm(index, at, cx.now.time),
-                Task::Lease(index) => self.run_lease(index, at, cx.now),
-                Task::Transfer(id) => self.run_transfer(id, at, cx),
-                Task::Calls => {
-                    self.calls.run_alarms(at, cx.now.time, &self.timers, &mut self.output.effects.wakers)
-                }
-                Task::Survey => self.run_survey(at, cx.now.time),
-                Task::Peer(node) => self.peers.fire(node, at),
-                Task::Inlet(stream) => self.inlets.fire(stream, at),
-                Task::SendStream(stream) => self.run_outlet(stream, at, cx),
-            }
-        }
-        self.poll_inlets(cx);
-        if !self.leavers.is_empty() {
-            self.see_off_leavers();
-        }
-        self.set_alarms();
-        self.poll_peers(cx);
+    /// The buffers that the sockets are read into.
+    #[inline]
+    pub fn pool(&mut self) -> &mut Pool {
+        &mut self.common.resources.pool
     }
 
-    /// Wakes `waker` when a peer answers or goes, a stream has closed, or the node settles.
+    /// Wakes `waker` when a peer answers or goes, a close is decided or done, or the node settles.
     pub fn watch(&mut self, waker: &Waker) {
-        crate::base::sync::enlist(&mut self.watchers, waker);
+        self.common.outputs.add_watcher(waker);
     }
 
-    /// Sends a consumer's reply to the node of its caller.
-    pub fn reply(&mut self, node: NodeId, call: CallId, index: ConsumerIndex, answer: calls::Answer) {
-        self.peers.send(node, &Message::Reply(call, index, answer));
+    /// Whether the node knows the consumers that were in the domain when it started.
+    pub fn is_settled(&self) -> bool {
+        self.peers.table().is_settled()
     }
 
-    /// The node has closed, so whoever waits for a reply or a change must look again.
-    pub fn wake_everyone(&mut self, wakers: &mut Vec<Waker>) {
-        self.calls.forget(|_| true, wakers);
-        self.catalog.wake(wakers);
-        self.surveys.close();
+    /// Where the other nodes listen.
+    pub fn addresses_of_peers(&self) -> Vec<SocketAddr> {
+        self.peers.table().other_addresses(self.id())
     }
 
-    fn wake_watchers(&mut self) {
-        self.output.effects.wakers.append(&mut self.watchers);
-    }
-
-    /// Counts something that a limit kept out. The first few are notices, and ever fewer after them.
-    fn refuse(&mut self, limit: &'static str, value: usize) {
-        self.stats.refused += 1;
-        if self.stats.refused.is_power_of_two() {
-            self.output.notices.push(Notice::LimitReached { limit, value });
-        }
-    }
-
-    /// Refuses new suppliers and consumers, closes the former, and withdraws the latter once that is done.
-    pub fn begin_shutdown(&mut self, cx: &Context<'_, impl Network>) {
-        self.shutting_down = true;
-        for stream in self.outlets.keys().copied().collect::<Vec<_>>() {
-            self.close_outlet(stream, cx);
-        }
-    }
-
-    /// The memory held by what cannot be handed on yet.
-    #[cfg(test)]
-    pub fn reordered_bytes(&self) -> usize {
-        self.inlets.buffered
-    }
-
-    /// Whether no history is under way, no group is changing, and no gate holds anything back.
-    #[cfg(test)]
-    pub fn is_at_rest(&self) -> bool {
-        let is_steady =
-            |outlet: &Arc<SendStream>| outlet.lock().groups.iter().all(|group| !group.is_waiting());
-        self.transfers.is_empty()
-            && self.leavers.is_empty()
-            && self.outlets.values().all(is_steady)
-            && self.inlets.streams.values().all(|inlet| !inlet.taps.is_holding())
-            && self.subscribers.values().all(|subscriber| subscriber.queue.holdback_bytes() == 0)
+    /// The node's unicast socket has a new address.
+    pub fn move_to(&mut self, address: SocketAddr, now: Now) {
+        self.common.local.host.address = address;
+        self.peers.handle_own_move(&mut self.common.context(now));
+        self.route_events(now);
     }
 
     /// Takes note of the counters that only the sending socket has.
     #[inline]
     pub fn note_sends(&mut self, errors: u64, offload: bool) {
-        (self.stats.send_errors, self.stats.offload) = (errors, offload);
+        self.common.outputs.stats.send_errors = errors;
+        self.common.outputs.stats.offload = offload;
     }
 
     pub fn stats(&self) -> NodeStats {
-        let receiver::Counters { repaired, duplicates, overruns, naks } = self.counters;
-        let (streams_out, streams_in) = (self.outlets.len() as u64, self.inlets.len() as u64);
+        let receiver::Counters { repaired, duplicates, overruns, naks } = self.receiving.counters();
         NodeStats {
-            peers: self.peers.others() as u64,
-            streams_out,
-            streams_in,
+            peers: self.peers.table().other_count() as u64,
+            streams_out: self.sending.streams().len() as u64,
+            streams_in: self.receiving.stream_count() as u64,
             repaired,
             duplicates,
             overruns,
             naks,
-            ..self.stats
+            ..self.common.outputs.stats
         }
+    }
+
+    /// The memory of the packets that cannot be handed on yet.
+    #[cfg(test)]
+    pub fn reordered_bytes(&self) -> usize {
+        self.receiving.reordered_bytes()
+    }
+
+    /// Whether no history is under way, no group is changing, and no event is held back.
+    #[cfg(test)]
+    pub fn is_at_rest(&self) -> bool {
+        self.sending.is_at_rest() && self.receiving.is_at_rest()
+    }
+}
+
+/// The steps of a shutdown, in order. The node waits for each condition before the next step.
+impl Engine {
+    /// Refuses new suppliers and consumers, and begins to close every stream.
+    pub fn begin_shutdown(&mut self, now: Now) {
+        self.is_shutting_down = true;
+        self.sending.close_all(&mut self.peers.view(), &mut self.common.context(now));
+        self.route_events(now);
+    }
+
+    fn check_running(&self) -> Result<(), Error> {
+        if self.is_shutting_down { Err(Error::Closed) } else { Ok(()) }
+    }
+
+    pub fn closes_are_decided(&self) -> bool {
+        self.sending.closes_are_decided()
+    }
+
+    /// Whether no stream lingers for a consumer that its close did not wait for.
+    pub fn has_no_send_streams(&self) -> bool {
+        self.sending.streams().is_empty()
+    }
+
+    pub fn remove_consumers(&mut self, now: Now) {
+        self.receiving.remove_all_consumers(&mut self.peers.view(), &mut self.common.context(now));
+        self.route_events(now);
+    }
+
+    /// Whether every peer has acknowledged all that it was told.
+    pub fn links_are_quiet(&self) -> bool {
+        self.peers.links_are_quiet()
+    }
+
+    pub fn say_goodbye(&mut self, now: Now) {
+        self.peers.say_goodbye(&mut self.common.context(now));
+    }
+
+    /// The node has closed. Adds to `wakers` whoever waits for a reply or for a change in a directory.
+    pub fn wake_everyone(&mut self, wakers: &mut Vec<Waker>) {
+        self.sending.calls().give_up_on(|_| true, wakers);
+        self.directory.close(wakers);
+    }
+}
+
+/// Suppliers. Their events do not pass through the engine: see [`SendStream`].
+impl Engine {
+    pub fn open_stream(&mut self, spec: StreamSpec, now: Now) -> Result<(Arc<SendStream>, Appender), Error> {
+        self.check_running()?;
+        let opened = self.sending.open(spec, &mut self.peers.view(), &mut self.common.context(now));
+        self.route_events(now);
+        opened
+    }
+
+    /// Adds to a stream's table of layouts.
+    pub fn add_layout(
+        &mut self,
+        stream: &Arc<SendStream>,
+        layout: &Layout,
+        now: Now,
+    ) -> Result<(), TableTooLarge> {
+        let added = self.sending.add_layout(stream, layout, &mut self.peers.view());
+        self.route_events(now);
+        added
+    }
+
+    /// Begins to close a stream. [`SendState::close_result`] tells how that has ended.
+    pub fn close_stream(&mut self, id: StreamId, now: Now) {
+        self.sending.close(id, &mut self.peers.view(), &mut self.common.context(now));
+        self.route_events(now);
+    }
+
+    /// The requests that wait for replies.
+    pub fn calls(&self) -> &Arc<Calls> {
+        self.sending.calls()
+    }
+}
+
+/// Consumers.
+impl Engine {
+    /// Begins to open a consumer. [`mark_open`](Self::mark_open) ends that.
+    pub fn add_consumer(&mut self, subscription: Subscription, now: Now) -> Result<OpeningConsumer, Error> {
+        self.check_running()?;
+        let queue =
+            self.receiving.add_consumer(subscription, &mut self.peers.view(), &self.common.context(now));
+        Ok(OpeningConsumer { queue, deadline: now.time + PEER_ANSWER_TIMEOUT })
+    }
+
+    /// Whether there is nothing more to wait for, because every supplier acts on the latest news of the consumer, or
+    /// because the node is shutting down.
+    pub fn is_known_everywhere(&self, index: ConsumerIndex) -> bool {
+        self.is_shutting_down || self.receiving.consumers().is_known_everywhere(index, self.peers.table())
+    }
+
+    /// Ends the opening of a consumer, with a notice for each peer that has not answered.
+    pub fn mark_open(&mut self, index: ConsumerIndex, now: Now) -> Result<(), Error> {
+        self.receiving.consumers_mut().mark_open(index, self.peers.table(), &mut self.common.context(now))
+    }
+
+    /// Refuses a new member of a group that every supplier would leave out.
+    pub fn check_member(&self, index: ConsumerIndex) -> Result<(), Error> {
+        LocalConsumers::check_member(ConsumerId { node: self.id(), index }, self.peers.table())
+    }
+
+    pub fn renew_lease(&mut self, index: ConsumerIndex, now: Now) -> Result<(), Error> {
+        self.receiving.consumers_mut().renew_lease(index, &self.common.context(now))
+    }
+
+    /// Begins to change a consumer's filter. Returns when to stop waiting until the change
+    /// [is known everywhere](Self::is_known_everywhere).
+    pub fn widen_filter(&mut self, index: ConsumerIndex, filter: Filter, now: Now) -> Result<Time, Error> {
+        self.receiving.consumers_mut().widen_filter(index, filter, &mut self.peers.view())?;
+        Ok(now.time + PEER_ANSWER_TIMEOUT)
+    }
+
+    /// Ends the change of a consumer's filter.
+    pub fn narrow_filter(&mut self, index: ConsumerIndex, now: Now) -> Result<(), Error> {
+        self.receiving.consumers_mut().narrow_filter(
+            index,
+            &mut self.peers.view(),
+            &mut self.common.context(now),
+        )
+    }
+
+    /// Asks the suppliers to give a consumer no more. Its queue closes once it has all that they gave it.
+    pub fn leave(&mut self, index: ConsumerIndex, now: Now) {
+        self.receiving.leave(index, &mut self.peers.view(), &mut self.common.context(now));
+        self.route_events(now);
+    }
+
+    pub fn remove_consumer(&mut self, index: ConsumerIndex, now: Now) {
+        self.receiving.remove_consumer(index, &mut self.peers.view(), &mut self.common.context(now));
+        self.route_events(now);
+    }
+
+    /// Sends a consumer's answer to the request with this `sequence`, which came to it through `binding`.
+    pub fn reply(&mut self, binding: &StreamBinding, sequence: Sequence, answer: Answer) {
+        let call = CallId { stream: binding.stream, sequence };
+        self.peers.view().send(binding.node, &message::Reply { call, consumer: binding.index, answer });
+    }
+
+    /// Sends what a recorder says of a persistent stream, which comes to it through `binding`.
+    pub fn send_recorder_ack(&mut self, binding: &StreamBinding, log: u64, ack: RecorderAck) {
+        let (stream, consumer) = (binding.stream, binding.index);
+        let mut peers = self.peers.view();
+        match ack {
+            RecorderAck::Synced { first, end } => {
+                let (first, end) = (Sequence(first), Sequence(end));
+                peers.send(binding.node, &message::Stored { stream, consumer, log, first, end });
+            }
+            RecorderAck::Declined(reason) => {
+                peers.send(binding.node, &message::Declined { stream, consumer, log, reason });
+            }
+        }
+    }
+
+    /// Has a recorder's live events wait, until the events that their supplier has kept have come again.
+    pub fn ask_for_resend(&mut self, binding: &StreamBinding) {
+        self.receiving.ask_for_resend(binding.stream, binding.index, &mut self.peers.view());
+    }
+}
+
+/// Directories.
+impl Engine {
+    pub fn open_listing(&mut self, pattern: Pattern) -> ListingId {
+        self.directory.open_listing(pattern, &mut self.peers.view())
+    }
+
+    pub fn close_listing(&mut self, id: ListingId, now: Now) {
+        self.directory.close_listing(id, &mut self.peers.view(), &mut self.common.context(now));
+    }
+
+    pub fn listing(&mut self, id: ListingId) -> &mut Listing {
+        self.directory.catalog_mut().listing(id)
+    }
+
+    /// Whether every peer has said what it supplies.
+    pub fn has_full_catalog(&self) -> bool {
+        self.directory.catalog().is_complete(self.peers.table())
+    }
+
+    pub fn list_nodes(&self) -> Vec<NodeInfo> {
+        directory::list_nodes(self.peers.table())
+    }
+
+    pub fn list_suppliers(&self, pattern: &Pattern) -> Vec<SupplierInfo> {
+        self.directory.catalog().list_suppliers(pattern)
+    }
+
+    pub fn list_consumers(&self, pattern: &Pattern) -> Vec<ConsumerInfo> {
+        directory::list_consumers(self.peers.table(), pattern)
+    }
+
+    /// Asks every peer for its counters.
+    pub fn begin_survey(&mut self) -> SurveyId {
+        self.directory.inquiries_mut().begin_survey(&mut self.peers.view())
+    }
+
+    /// Whether no more answers to `survey` are to come.
+    pub fn has_answers(&self, survey: SurveyId) -> bool {
+        self.directory.inquiries().has_answers(survey)
+    }
+
+    /// The answers to `survey`, with only the suppliers and consumers that a directory of `pattern` lists.
+    pub fn survey_result(&self, survey: SurveyId, pattern: &Pattern) -> Survey {
+        self.directory.inquiries().result(survey, pattern, self.directory.catalog(), self.peers.table())
+    }
+}
+
+/// A relay, on the node of the network that it leads to.
+impl Engine {
+    /// From now on the relay confirms new consumers, and `waker` is woken for each change among them.
+    pub fn attach_relay(&mut self, waker: Waker) {
+        self.relay_hook.attach(waker, self.peers.table());
+    }
+
+    pub fn take_news_for_relay(&mut self) -> Vec<ConsumerNews> {
+        self.relay_hook.take_news(self.peers.table())
+    }
+
+    pub fn confirm_consumer(&mut self, id: ConsumerId) {
+        relay_hook::confirm(id, &mut self.peers.view());
+    }
+}
+
+/// The thread that gives this node's counters to the `metrics` facade.
+#[cfg(feature = "metrics")]
+impl Engine {
+    /// Begins to keep the last counters of what closes. `keep_running` is dropped when the node has closed.
+    pub fn begin_metrics(&mut self, keep_running: std::sync::mpsc::Sender<()>) -> Result<(), Error> {
+        self.check_running()?;
+        self.directory.metrics_mut().begin(keep_running)
+    }
+
+    pub fn cancel_metrics(&mut self) {
+        self.directory.metrics_mut().cancel();
+    }
+
+    /// Adds to `reports` one page of the suppliers and consumers that are open. Returns where the next page starts.
+    pub fn report_open(&self, start: PageStart, reports: &mut Reports) -> Option<PageStart> {
+        let sources = directory::CounterSources {
+            node: self.stats(),
+            sending: &self.sending,
+            receiving: &self.receiving,
+        };
+        reports.add_page(start, self.id(), &sources)
+    }
+
+    /// The last counters of what has closed since the last call.
+    pub fn report_closed(&mut self) -> Reports {
+        self.directory.metrics_mut().take_closed()
     }
 }

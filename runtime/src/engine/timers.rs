@@ -1,4 +1,8 @@
 //! The timers of a node.
+//!
+//! Each part that needs waking owns a [`Timer`], and sets it with a [`TimerKey`] that names the part. All timers
+//! share one [`TimerQueue`]. The node sleeps until the queue's earliest entry, and the router then hands each due
+//! entry back to the part that its key names.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -12,88 +16,119 @@ use fanfare_multicast::{NodeId, StreamId, Time};
 use crate::base::ids::ConsumerIndex;
 use crate::base::sync::lock;
 
-/// Whose timer it is.
+/// Says whose timer an entry is. Timers that are due at the same instant run in the order of these variants.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Task {
+pub(super) enum TimerKey {
+    /// The next hello, the next call to the seeds, or the next look at whether the node has settled.
     Discovery,
-    Peer(NodeId),
+    /// The link to this peer has something to send again.
+    Link(NodeId),
+    /// This consumer's queue asked to be woken, for example at an event's start time.
     Consumer(ConsumerIndex),
+    /// This consumer's lease may have run out.
     Lease(ConsumerIndex),
-    Transfer(StreamId),
+    /// The sending end of the history transfer with this id.
+    Upload(StreamId),
+    /// The receiving end of the history transfer with this id.
+    Download(StreamId),
+    /// An awaited request has timed out.
     Calls,
+    /// The next page of counters may be sent to a peer that asked for it.
     Survey,
-    Inlet(StreamId),
+    /// This received stream owes a status.
+    RecvStream(StreamId),
+    /// This sent stream has a burst to end, a heartbeat to send, a close to end or a supplier to wake.
     SendStream(StreamId),
 }
 
-/// What is due when. Supplying threads add to it without the engine's lock.
+/// One entry of the [`TimerQueue`]. Entries are ordered by their deadlines.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct TimerEntry {
+    pub deadline: Time,
+    pub key: TimerKey,
+}
+
+/// The deadlines of all of a node's timers.
+///
+/// It has a lock of its own, because a supplier's thread sets its stream's timer without entering the engine. No
+/// other lock is taken under it.
 #[derive(Debug)]
 pub(crate) struct TimerQueue {
-    entries: Mutex<BinaryHeap<Reverse<(Time, Task)>>>,
-    /// The earliest entry in nanoseconds, so that a turn with nothing due takes no lock.
+    entries: Mutex<BinaryHeap<Reverse<TimerEntry>>>,
+    /// A copy of the earliest deadline in nanoseconds, so that a turn with nothing due takes no lock.
     earliest: AtomicU64,
 }
 
 impl Default for TimerQueue {
     fn default() -> Self {
-        Self { entries: Mutex::default(), earliest: u64::MAX.into() }
+        Self { entries: Mutex::default(), earliest: AtomicU64::new(u64::MAX) }
     }
 }
 
 impl TimerQueue {
+    /// The earliest deadline, or [`Time::NEVER`] if no timer is set.
     pub fn earliest(&self) -> Time {
         Time::ZERO + Duration::from_nanos(self.earliest.load(SeqCst))
     }
 
-    fn publish(&self, entries: &BinaryHeap<Reverse<(Time, Task)>>) {
-        let earliest = entries.peek().map_or(Time::NEVER, |entry| entry.0.0);
-        self.earliest.store(earliest.since(Time::ZERO).as_nanos() as u64, SeqCst);
+    fn push(&self, entry: TimerEntry) {
+        let mut entries = lock(&self.entries);
+        entries.push(Reverse(entry));
+        self.publish_earliest(&entries);
     }
 
-    pub(super) fn pop_due(&self, now: Time) -> Option<(Time, Task)> {
+    /// Removes the earliest entry, if it is due at `now`.
+    pub(super) fn pop_due(&self, now: Time) -> Option<TimerEntry> {
         if self.earliest() > now {
             return None;
         }
         let mut entries = lock(&self.entries);
-        let due = entries.pop().map(|entry| entry.0);
-        self.publish(&entries);
-        due
+        let Reverse(due) = entries.pop()?;
+        self.publish_earliest(&entries);
+        Some(due)
+    }
+
+    fn publish_earliest(&self, entries: &BinaryHeap<Reverse<TimerEntry>>) {
+        let earliest = entries.peek().map_or(Time::NEVER, |Reverse(entry)| entry.deadline);
+        self.earliest.store(earliest.since(Time::ZERO).as_nanos() as u64, SeqCst);
     }
 }
 
-/// One task's earliest entry in the agenda.
+/// One part's timer. It remembers the part's earliest entry in the [`TimerQueue`].
 ///
-/// A deadline that moves later keeps its old entry, which fires in vain and is then set again. So
-/// the many sends that each push a heartbeat back cost nothing here.
+/// Entries are never removed early. A deadline that moves later keeps its old entry, which fires in vain, and its
+/// owner then sets the timer again. So the many sends that each push a heartbeat back cost nothing here.
 #[derive(Debug)]
-pub(super) struct Timer(Time);
+pub(super) struct Timer {
+    deadline: Time,
+}
 
 impl Default for Timer {
     fn default() -> Self {
-        Self(Time::NEVER)
+        Self { deadline: Time::NEVER }
     }
 }
 
 impl Timer {
-    /// Makes sure that `task` runs by `deadline`, and says whether that took a new entry.
+    /// Makes sure that the timer fires by `deadline`. Returns whether that took a new entry in `timers`.
     #[inline]
-    pub fn set(&mut self, deadline: Time, task: Task, timers: &TimerQueue) -> bool {
-        if deadline >= self.0 {
+    pub fn set(&mut self, deadline: Time, key: TimerKey, timers: &TimerQueue) -> bool {
+        if deadline >= self.deadline {
             return false;
         }
-        self.0 = deadline;
-        let mut entries = lock(&timers.entries);
-        entries.push(Reverse((deadline, task)));
-        timers.publish(&entries);
+        self.deadline = deadline;
+        timers.push(TimerEntry { deadline, key });
         true
     }
 
-    /// The entry for `at` was taken from the agenda. Returns false if it had been superseded.
-    pub fn fire(&mut self, at: Time) -> bool {
-        let current = self.0 == at;
-        if current {
-            self.0 = Time::NEVER;
+    /// Takes note that the entry for `deadline` has left the queue.
+    ///
+    /// Returns false if that entry is stale, because an earlier one has replaced it. The owner then does nothing.
+    pub fn fire(&mut self, deadline: Time) -> bool {
+        let is_current = self.deadline == deadline;
+        if is_current {
+            self.deadline = Time::NEVER;
         }
-        current
+        is_current
     }
 }

@@ -19,7 +19,7 @@ pub(crate) struct StreamBinding {
     pub stream: StreamId,
     pub subject: Arc<str>,
     /// The stream's layouts. The tag of a record is an index into this list.
-    pub slots: Vec<BoundLayout>,
+    pub layouts: Vec<BoundLayout>,
     /// How many events were lost since the last one that was delivered. Only the consumer touches the count.
     pub missed: Arc<AtomicU64>,
     /// Whether the supplier has neither closed nor vanished.
@@ -38,7 +38,7 @@ impl StreamBinding {
     /// Whether all events with this tag have the same priority, unless an extension gives them another.
     #[inline]
     pub fn has_fixed_priority(&self, tag: u16) -> bool {
-        self.slots.get(usize::from(tag)).is_some_and(BoundLayout::has_fixed_priority)
+        self.layouts.get(usize::from(tag)).is_some_and(BoundLayout::has_fixed_priority)
     }
 }
 

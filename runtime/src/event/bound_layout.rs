@@ -54,9 +54,9 @@ impl Compatibility {
 #[derive(Debug, Clone)]
 pub struct BoundLayout {
     pub(crate) layout: Layout,
-    pub(crate) fit: Compatibility,
+    pub(crate) compatibility: Compatibility,
     /// Whether an event may have to be copied, so that [`prepare`](Self::prepare) must be called for each.
-    pub(crate) copies: bool,
+    pub(crate) may_need_copy: bool,
     /// How the consumer's queue ranks these events. `None` if the queue ranks no events.
     pub(crate) rules: Option<Arc<Rules>>,
     /// The priority of the method. `None` for structured events, each of which carries its own.
@@ -89,8 +89,8 @@ impl BoundLayout {
         }
         Self {
             layout,
-            fit: compatibility,
-            copies: may_be_misaligned || own_version.is_some(),
+            compatibility,
+            may_need_copy: may_be_misaligned || own_version.is_some(),
             rules: rules.map(Arc::new),
             fixed_priority,
             own_version,
@@ -114,7 +114,7 @@ impl BoundLayout {
             return Some((own_version, Some(pool.copy(scratch))));
         }
         let is_aligned = payload.as_ptr().addr().is_multiple_of(MAX_ALIGNMENT);
-        if self.copies && !is_aligned {
+        if self.may_need_copy && !is_aligned {
             return Some((self, Some(pool.copy(payload))));
         }
         Some((self, None))

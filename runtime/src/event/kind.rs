@@ -23,7 +23,7 @@ use crate::data::structured::StructuredEvent;
 /// not been validated yet.
 #[derive(Debug, Clone, Copy)]
 pub struct Incoming<'a> {
-    pub(crate) slot: &'a BoundLayout,
+    pub(crate) bound: &'a BoundLayout,
     /// The position of the event's method in a typed consumer's interface.
     pub(crate) method: u16,
     pub(crate) payload: &'a [u8],
@@ -37,7 +37,7 @@ impl Incoming<'_> {
     pub(crate) fn raw(&self) -> RawEvent {
         RawEvent {
             meta: self.meta.clone(),
-            layout: Layout(self.slot.layout.clone()),
+            layout: Layout(self.bound.layout.clone()),
             bytes: self.share_payload(),
         }
     }
@@ -158,7 +158,7 @@ impl Kind for Structured {
     }
 
     fn keep(incoming: Incoming<'_>) -> Option<StructuredEvent> {
-        let event = incoming.slot.layout.read(incoming.payload)?;
+        let event = incoming.bound.layout.read(incoming.payload)?;
         Some(event.with_priority(incoming.meta.priority))
     }
 
@@ -192,7 +192,7 @@ impl Kind for Raw {
     }
 
     fn keep(incoming: Incoming<'_>) -> Option<RawEvent> {
-        if incoming.slot.layout.accepts(incoming.payload) { Some(incoming.raw()) } else { None }
+        if incoming.bound.layout.accepts(incoming.payload) { Some(incoming.raw()) } else { None }
     }
 
     fn view<'a>(kept: &'a RawEvent, _: &Meta) -> &'a RawEvent {

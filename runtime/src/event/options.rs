@@ -193,7 +193,7 @@ impl EventOptions {
     /// `implied_priority` is what the event's layout or payload says already, and so needs no extension.
     /// `clock` is read only if the event is timed. Times of day become durations from the send, so that the
     /// clocks of the consumers' hosts need not agree with the supplier's.
-    pub(crate) fn marks(
+    pub(crate) fn extensions(
         &self,
         implied_priority: i16,
         clock: impl FnOnce() -> Now,
@@ -273,14 +273,14 @@ mod tests {
                 written,
                 ..Extensions::default()
             };
-            assert_eq!(options.marks(0, now), Ok(expected), "{options:?}");
+            assert_eq!(options.extensions(0, now), Ok(expected), "{options:?}");
         }
     }
 
     #[test]
     fn options_that_change_nothing_take_no_extensions_and_read_no_clock() {
         let options = NONE.with_priority(3).with_ttl(Duration::MAX).with_delay(Duration::ZERO);
-        assert_eq!(options.marks(3, || unreachable!()), Ok(Extensions::default()));
+        assert_eq!(options.extensions(3, || unreachable!()), Ok(Extensions::default()));
     }
 
     #[test]
@@ -294,7 +294,7 @@ mod tests {
             (NONE.with_delay(secs(5)).with_stop_time(at(105)), "delay lasts until stop_time"),
         ];
         for (options, name) in cases {
-            assert!(options.marks(0, now).unwrap_err().starts_with(name), "{name}");
+            assert!(options.extensions(0, now).unwrap_err().starts_with(name), "{name}");
         }
     }
 }

@@ -5,8 +5,8 @@ use std::fmt;
 use super::meta::Meta;
 use crate::base::limits::REPLY_BYTES;
 use crate::data::Layout;
+use crate::data::codec::Data;
 use crate::data::codec::archive_bytes;
-use crate::data::schema::Data;
 use crate::data::structured::StructuredEvent;
 
 /// Replies to one request with an `R`. A responder may be cloned, kept and sent to another thread.
@@ -31,7 +31,7 @@ impl Meta {
         if !self.flags.request {
             return None;
         }
-        let is_structured = self.binding.slots.iter().any(|bound| bound.layout == Layout::Structured);
+        let is_structured = self.binding.layouts.iter().any(|bound| bound.layout == Layout::Structured);
         if !is_structured {
             return None;
         }

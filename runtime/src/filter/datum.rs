@@ -102,7 +102,7 @@ impl<'a> Datum<'a> {
             },
             View::F32(float) => Self::Float(widen(float)),
             View::F64(float) => Self::Float(float),
-            View::Str(text, _) => Self::Str(text),
+            View::Str { text, .. } => Self::Str(text),
             View::Duration(duration) => Self::Map(Map::Duration(duration)),
             View::Option(None) => Self::Null,
             View::Option(Some(inner)) | View::Box(inner) => Self::read(inner)?,

@@ -161,7 +161,7 @@ impl<'a, 's> Walker<'a, 's> {
                     self.visit_shape(item, taken + 1);
                 }
             }
-            Kind::Array(item, len) => {
+            Kind::Array { item, len } => {
                 if self.visit_list(taken).is_some_and(|index| index < *len) {
                     self.visit_shape(item, taken + 1);
                 }

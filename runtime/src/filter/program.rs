@@ -189,7 +189,7 @@ impl<'a> Place<'a> {
     /// The part that `step` names, if that part lies at a fixed offset too.
     fn step(self, step: &Step) -> Option<Self> {
         let field = match (&self.shape.kind, step) {
-            (Kind::Array(item, len), Step::Index(index)) if index < len => {
+            (Kind::Array { item, len }, Step::Index(index)) if index < len => {
                 return Some(self.inner(index * item.size, item));
             }
             (Kind::Struct { record, .. }, Step::Name(name) | Step::Lookup(name))

@@ -13,7 +13,7 @@ use super::Node;
 use super::driver::Threading;
 use super::shared::{Shared, ThreadHook};
 use crate::base::error::Error;
-use crate::config::{Choices, Flow, Rule, Settings, Source};
+use crate::config::{Choices, Flow, KeySource, Rule, Settings};
 
 /// Settings for a [`Node`].
 ///
@@ -111,11 +111,11 @@ impl NodeBuilder {
     /// Supplies the subjects that match `pattern` on `group`, not on one from the pool. The first
     /// rule that matches counts. Consumers need no such rule.
     pub fn multicast_group(self, pattern: impl Into<String>, group: Ipv4Addr) -> Self {
-        self.rule(Rule { pattern: pattern.into(), group: Some(group), ..Rule::default() })
+        self.rule(Rule { pattern: pattern.into(), multicast_group: Some(group), ..Rule::default() })
     }
 
     /// A builder with the settings of one network in a relay's file.
-    pub(crate) fn of(choices: Choices) -> Self {
+    pub(crate) fn from_choices(choices: Choices) -> Self {
         Self { choices, ..Self::default() }
     }
 
@@ -131,13 +131,13 @@ impl NodeBuilder {
     /// Encrypts and authenticates every datagram. The node sends with the first key, and accepts all of
     /// them. By default there is none, and anyone on the network can read and send.
     pub fn keys(mut self, keys: impl IntoIterator<Item = Key>) -> Self {
-        self.choices.keys = Some(Source::Given(keys.into_iter().collect()));
+        self.choices.keys = Some(KeySource::Given(keys.into_iter().collect()));
         self
     }
 
     /// Like [`keys`](Self::keys), with those that [`read_keys`](crate::read_keys) finds in a file.
     pub fn key_file(mut self, path: impl Into<PathBuf>) -> Self {
-        self.choices.keys = Some(Source::File(path.into()));
+        self.choices.keys = Some(KeySource::File(path.into()));
         self
     }
 
@@ -146,7 +146,7 @@ impl NodeBuilder {
     pub fn subject_keys(self, pattern: impl Into<String>, keys: impl IntoIterator<Item = Key>) -> Self {
         self.rule(Rule {
             pattern: pattern.into(),
-            keys: Some(Source::Given(keys.into_iter().collect())),
+            keys: Some(KeySource::Given(keys.into_iter().collect())),
             ..Rule::default()
         })
     }
@@ -209,7 +209,7 @@ impl NodeBuilder {
             interface: text("FANFARE_INTERFACE"),
             domain: text("FANFARE_DOMAIN"),
             peers: text("FANFARE_PEERS").map(|list| list.split(',').map(str::to_owned).collect()),
-            keys: self.variable("FANFARE_KEY_FILE").map(|path| Source::File(path.into())),
+            keys: self.variable("FANFARE_KEY_FILE").map(|path| KeySource::File(path.into())),
             ..Choices::default()
         };
         let config_file =
@@ -218,7 +218,7 @@ impl NodeBuilder {
             Some(path) => Choices::read(&path)?,
             None => Choices::default(),
         };
-        self.choices.clone().or(from_env).or(from_file).settle()
+        self.choices.clone().or(from_env).or(from_file).into_settings()
     }
 
     /// An environment variable, if the builder reads the environment. An empty variable counts as unset.

@@ -12,7 +12,7 @@ use ::metrics::{Label, counter, describe_counter, describe_gauge, gauge};
 
 use super::{Node, Shared};
 use crate::base::error::Error;
-use crate::engine::{Place, Reports};
+use crate::engine::{PageStart, Reports};
 use crate::observe::metrics::names::{self, Metric, label};
 
 /// Readings cannot be more frequent than this, because each takes every supplier's and consumer's lock.
@@ -32,10 +32,10 @@ impl Node {
         let shared = Arc::clone(&self.0.shared);
         // Nothing is sent on this channel. The engine drops its end at shutdown, which wakes the thread.
         let (running, shutdown) = mpsc::channel();
-        shared.inspect(|engine| engine.begin_recording(running))?;
+        shared.inspect(|engine| engine.begin_metrics(running))?;
         let spawned = self.shared().spawn("fanfare-metrics", move || record(&shared, interval, &shutdown));
         if let Err(error) = spawned {
-            self.shared().inspect(|engine| engine.end_recording());
+            self.shared().inspect(|engine| engine.cancel_metrics());
             return Err(error);
         }
         Ok(())
@@ -52,7 +52,7 @@ enum Status {
 
 /// The body of the recording thread.
 fn record(shared: &Shared, interval: Duration, shutdown: &Receiver<()>) {
-    let id = shared.inspect(|engine| engine.id);
+    let id = shared.inspect(|engine| engine.id());
     let node_label = Label::new("node", id.to_string());
     let mut nodes = Series::new(names::of_nodes());
     let mut suppliers = Series::new(names::of_suppliers());
@@ -89,9 +89,9 @@ fn record(shared: &Shared, interval: Duration, shutdown: &Receiver<()>) {
 /// node with many of them keeps taking turns.
 fn report_open(shared: &Shared) -> Reports {
     let mut reports = Reports::default();
-    let mut next_page = Some(Place::FIRST);
-    while let Some(place) = next_page {
-        next_page = shared.inspect(|engine| engine.report_open(place, &mut reports));
+    let mut next_page = Some(PageStart::FIRST);
+    while let Some(start) = next_page {
+        next_page = shared.inspect(|engine| engine.report_open(start, &mut reports));
     }
     reports
 }

@@ -32,11 +32,11 @@ pub use self::builder::NodeBuilder;
 use self::driver::Threading;
 pub(crate) use self::driver::WaitMode;
 pub use self::notices::Notices;
-pub(crate) use self::shared::{Shared, new_key_store};
+pub(crate) use self::shared::Shared;
 use crate::base::error::Error;
 use crate::base::ids::NodeId;
 use crate::base::sync::lock;
-use crate::config::Source;
+use crate::config::KeySource;
 use crate::engine::Engine;
 use crate::event::ReplyPath;
 use crate::observe::stats::NodeStats;
@@ -118,7 +118,7 @@ impl Node {
     /// Replaces the keys of a pattern that was given [keys of its own](NodeBuilder::subject_keys), while the
     /// node runs.
     pub fn set_subject_keys(&self, pattern: &str, keys: impl IntoIterator<Item = Key>) -> Result<(), Error> {
-        let Some(scope) = self.shared().settings.keyring.ring_named(pattern) else {
+        let Some(scope) = self.shared().settings.keyring.scope_of_pattern(pattern) else {
             return Err(Error::invalid(format!(
                 "the node was opened with no keys for the pattern {pattern:?}"
             )));
@@ -128,21 +128,21 @@ impl Node {
 
     /// Whether some subject that matches `pattern` has [keys of its own](NodeBuilder::subject_keys) on this node.
     pub fn has_subject_keys(&self, pattern: &str) -> bool {
-        self.shared().settings.keyring.guards_any(pattern)
+        self.shared().settings.keyring.has_subject_keys(pattern)
     }
 
     fn replace_keys(&self, scope: KeyScope, keys: Vec<Key>) -> Result<(), Error> {
-        let Some(key_store) = self.shared().network().key_store() else {
+        let Some(key_store) = self.shared().egress().key_store() else {
             return Err(Error::invalid("the node was opened with no keys"));
         };
-        let checked_keys = Source::Given(keys).load()?;
+        let checked_keys = KeySource::Given(keys).load()?;
         key_store.replace(scope, &checked_keys);
         Ok(())
     }
 
     /// The node's identity, as other nodes' notices give it.
     pub fn id(&self) -> NodeId {
-        NodeId(self.shared().inspect(|engine| engine.id))
+        NodeId(self.shared().inspect(|engine| engine.id()))
     }
 
     /// The node's counters.
@@ -210,11 +210,11 @@ impl Owner {
             return;
         }
         // Suppliers close first. Each has a close timeout, so the first wait needs no deadline.
-        shared.run(|engine, cx| engine.begin_shutdown(cx));
+        shared.run(|engine, now| engine.begin_shutdown(now));
         shared.wait_for_engine(Time::NEVER, Engine::closes_are_decided);
-        shared.wait_for_engine(shared.deadline(LINGER_TIMEOUT), Engine::has_no_outlets);
+        shared.wait_for_engine(shared.deadline(LINGER_TIMEOUT), Engine::has_no_send_streams);
 
-        shared.run(|engine, cx| engine.remove_consumers(cx.now));
+        shared.run(|engine, now| engine.remove_consumers(now));
         shared.wait_for_engine(shared.deadline(LINGER_TIMEOUT), Engine::links_are_quiet);
         shared.close();
 

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::Waker;
 
+use fanfare_multicast::Now;
 use fanfare_multicast::socket::SendCounters;
 
 use super::clock::Clock;
@@ -13,24 +14,24 @@ use super::core::Core;
 use super::io::{OutboundSocket, Poller};
 use crate::base::sync::lock;
 use crate::config::Settings;
-use crate::engine::{Context, Egress, TimerQueue};
+use crate::engine::{Egress, TimerQueue};
 use crate::observe::notice::{Notice, NoticeQueue};
-use crate::queue::Effects;
+use crate::queue::{ConsumerLoss, Effects};
 
 thread_local! {
     /// Holds wakers on their way from under the core's lock to being woken, so that waking allocates nothing.
     static SPARE_WAKERS: Cell<Vec<Waker>> = const { Cell::new(Vec::new()) };
 }
 
-/// The core behind its lock, with the clock and the network that each call to the engine is lent.
+/// The core behind its lock, with the clock, and with what suppliers use without that lock.
 ///
 /// A thread that changes the engine takes [`lock_core`](Self::lock_core), and gives the lock up through
 /// [`finish`](Self::finish).
 pub(super) struct EngineRunner {
     settings: Arc<Settings>,
     core: Mutex<Core>,
-    network: Egress,
-    /// The socket under `network`.
+    egress: Arc<Egress>,
+    /// The socket under `egress`.
     outbound: Arc<OutboundSocket>,
     /// The engine's timers, which have a lock of their own because suppliers set them too.
     timers: Arc<TimerQueue>,
@@ -44,14 +45,14 @@ impl EngineRunner {
     pub fn new(
         settings: Arc<Settings>,
         core: Core,
-        network: Egress,
+        egress: Arc<Egress>,
         outbound: Arc<OutboundSocket>,
         timers: Arc<TimerQueue>,
     ) -> Self {
         Self {
             settings,
             core: Mutex::new(core),
-            network,
+            egress,
             outbound,
             timers,
             notices: Mutex::default(),
@@ -66,8 +67,8 @@ impl EngineRunner {
     }
 
     #[inline]
-    pub fn network(&self) -> &Egress {
-        &self.network
+    pub fn egress(&self) -> &Egress {
+        &self.egress
     }
 
     #[inline]
@@ -97,29 +98,29 @@ impl EngineRunner {
         lock(&self.notices)
     }
 
-    /// The time and the network for calls to the engine. Call this with the core locked, so that the times
-    /// that the engine is told never go back.
+    /// The time for calls to the engine. It is read with the `_locked` core, so that the times that the engine is
+    /// told never go back.
     #[inline]
-    pub fn context(&self) -> Context<'_, Egress> {
-        Context { now: self.clock.now(), network: &self.network }
+    pub fn engine_time(&self, _locked: &Core) -> Now {
+        self.clock.now()
     }
 
     /// Runs the engine's timers if any is due, and then looks after the sockets as those timers have asked.
     #[inline]
-    pub fn run_due_timers(&self, core: &mut Core, poller: &mut Poller, cx: &Context<'_, Egress>) {
-        if self.timers.earliest() <= cx.now.time && !self.is_closed() {
-            core.run_timers(cx);
-            core.maintain_sockets(poller, self.settings.wanted_interface(), &self.outbound, cx);
+    pub fn run_due_timers(&self, core: &mut Core, poller: &mut Poller, now: Now) {
+        if self.timers.earliest() <= now.time && !self.is_closed() {
+            core.run_timers(now);
+            core.maintain_sockets(poller, self.settings.wanted_interface(), &self.outbound, now);
         }
     }
 
     /// Ends a visit to the engine: lets the engine send, posts its notices, unlocks the core, and wakes the
     /// threads and tasks that the engine has named. A waker can run foreign code, so none is woken under the lock.
-    pub fn finish(&self, mut core: MutexGuard<'_, Core>, cx: &Context<'_, Egress>) {
+    pub fn finish(&self, mut core: MutexGuard<'_, Core>, now: Now) {
         if !self.is_closed() {
-            core.send_pending(&self.outbound, cx);
+            core.send_pending(&self.outbound, now);
         }
-        let output = &mut core.engine().output;
+        let output = core.engine().outputs();
         self.post_notices(output.notices.drain(..), &mut output.effects);
         if output.effects.wakers.is_empty() {
             return;
@@ -135,7 +136,8 @@ impl EngineRunner {
 
     /// Posts the losses in `effects` and then `notices`, and adds the wakers of their readers to `effects`.
     pub fn post_notices(&self, notices: impl Iterator<Item = Notice>, effects: &mut Effects) {
-        let losses = effects.losses.drain(..).map(|(consumer, loss)| Notice::Loss { consumer, loss });
+        let losses =
+            effects.losses.drain(..).map(|ConsumerLoss { consumer, loss }| Notice::Loss { consumer, loss });
         for notice in losses.chain(notices) {
             self.lock_notices().post(notice, self.clock.time(), &mut effects.wakers);
         }

@@ -8,7 +8,6 @@ use std::task::Waker;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant, SystemTime};
 
-use fanfare_multicast::seal::KeyStore;
 use fanfare_multicast::socket::{self, SendCounters};
 use fanfare_multicast::{Now, Sequence, Time};
 
@@ -17,8 +16,8 @@ use super::driver::{Driver, Threading, WaitMode};
 use super::io::{OutboundSocket, Poller, Sockets};
 use super::runner::EngineRunner;
 use crate::base::error::{Error, RecvError};
-use crate::config::{Settings, bell_ports};
-use crate::engine::{CallId, Calls, Context, Egress, Engine, Host, TimerQueue};
+use crate::config::{Settings, seed_listener_ports};
+use crate::engine::{Answer, CallId, Calls, Egress, Engine, Host, TimerQueue};
 use crate::event::{RecorderAck, ReplyPath, StreamBinding};
 use crate::observe::notice::Notice;
 use crate::queue::Effects;
@@ -63,27 +62,29 @@ impl Shared {
             Some(group) => {
                 sockets.join(settings.discovery_group).map_err(failed_to(&format!("join {group}")))?;
             }
-            None => sockets.enable_seed_listener(bell_ports(settings.domain, settings.port)),
+            None => sockets.enable_seed_listener(seed_listener_ports(settings.domain, settings.port)),
         }
 
         let settings = Arc::new(settings);
         let timers = Arc::<TimerQueue>::default();
-        let mut engine = Engine::new(Arc::clone(&settings), host, Arc::clone(&timers), Now::default());
-        let key_store = new_key_store(&settings);
-        if let Some(key_store) = &key_store {
-            engine.lock_with(Arc::clone(key_store));
-        }
+        let outbound = Arc::new(OutboundSocket::new(outbound));
+        let egress = Arc::new(Egress::new(outbound.clone(), settings.key_store()));
+        let mut engine = Engine::new(
+            Arc::clone(&settings),
+            host,
+            Arc::clone(&egress),
+            Arc::clone(&timers),
+            Now::default(),
+        );
         if host.socket_buffer < settings.socket_buffer {
             let notice =
                 Notice::BufferClamped { requested: settings.socket_buffer, granted: host.socket_buffer };
-            engine.output.notices.push(notice);
+            engine.outputs().notices.push(notice);
         }
 
-        let calls = Arc::clone(&engine.calls);
-        let outbound = Arc::new(OutboundSocket::new(outbound));
-        let network = Egress::new(outbound.clone(), key_store);
+        let calls = Arc::clone(engine.calls());
         let core = Core::new(engine, sockets);
-        let runner = EngineRunner::new(Arc::clone(&settings), core, network, outbound, timers);
+        let runner = EngineRunner::new(Arc::clone(&settings), core, egress, outbound, timers);
         let shared = Self { settings, calls, runner, driver, thread_hook };
         // A new engine has output already, such as the notice above.
         shared.run(|_, _| ());
@@ -94,7 +95,7 @@ impl Shared {
     pub(super) fn close(&self) {
         // The port is freed first, because a node on this host that hears the goodbye takes the port over.
         self.runner.lock_core().disable_seed_listener();
-        self.run(|engine, cx| engine.say_goodbye(cx));
+        self.run(|engine, now| engine.say_goodbye(now));
         self.runner.mark_closed();
         self.driver.wake_all();
         let mut wakers = Vec::new();
@@ -135,8 +136,8 @@ impl Shared {
 
     /// What frames are sent through. Any thread may use it without the core's lock.
     #[inline]
-    pub fn network(&self) -> &Egress {
-        self.runner.network()
+    pub fn egress(&self) -> &Egress {
+        self.runner.egress()
     }
 
     pub(super) fn send_counters(&self) -> SendCounters {
@@ -149,7 +150,7 @@ impl Shared {
 
     /// Has the waker of `call` woken at `deadline`, because a task has no timeout of its own.
     pub fn set_call_deadline(&self, call: CallId, deadline: Time) {
-        self.calls.set_alarm(call, deadline, self.runner.timers());
+        self.calls.set_deadline(call, deadline, self.runner.timers());
         self.timers_changed(self.time());
     }
 
@@ -171,14 +172,14 @@ impl Shared {
     }
 
     /// Runs `change` on the engine, under the core's lock, and then sends and wakes as the change requires.
-    pub fn run<T>(&self, change: impl FnOnce(&mut Engine, &Context<'_, Egress>) -> T) -> T {
+    pub fn run<T>(&self, change: impl FnOnce(&mut Engine, Now) -> T) -> T {
         let mut core = self.runner.lock_core();
-        let cx = self.runner.context();
-        let result = change(core.engine(), &cx);
+        let now = self.runner.engine_time(&core);
+        let result = change(core.engine(), now);
         // Timers are left to the next turn, which reads the sockets first: after a pause, what looks overdue
         // has usually been answered.
-        self.runner.finish(core, &cx);
-        self.timers_changed(cx.now.time);
+        self.runner.finish(core, now);
+        self.timers_changed(now.time);
         result
     }
 
@@ -186,10 +187,10 @@ impl Shared {
     /// core's lock comes before a queue's.
     #[inline]
     pub fn apply(&self, effects: &mut Effects) {
-        if !effects.freed.is_empty() || !effects.alarms.is_empty() {
+        if !effects.freed.is_empty() || !effects.timers.is_empty() {
             self.run(|engine, _| {
-                engine.output.effects.freed.append(&mut effects.freed);
-                engine.output.effects.alarms.append(&mut effects.alarms);
+                engine.outputs().effects.freed.append(&mut effects.freed);
+                engine.outputs().effects.timers.append(&mut effects.timers);
             });
         }
         if !effects.losses.is_empty() || !effects.wakers.is_empty() {
@@ -276,31 +277,22 @@ impl Shared {
     }
 }
 
-/// The store of the keys in `settings`, or `None` if datagrams are not encrypted.
-pub(crate) fn new_key_store(settings: &Settings) -> Option<Arc<KeyStore>> {
-    if !settings.keyring.is_keyed() {
-        return None;
-    }
-    Some(Arc::new(KeyStore::new(settings.domain, &settings.keyring.scopes)))
-}
-
 /// Responders and receipts may outlive their node, so they hold it weakly, and do nothing once it is gone.
 impl ReplyPath for Weak<Shared> {
-    fn send(&self, binding: &StreamBinding, sequence: u64, answer: Result<Vec<u8>, String>) {
+    fn send(&self, binding: &StreamBinding, sequence: u64, answer: Answer) {
         let Some(shared) = self.upgrade() else { return };
-        let call = (binding.stream, Sequence(sequence));
-        shared.run(|engine, _| engine.reply(binding.node, call, binding.index, answer));
+        shared.run(|engine, _| engine.reply(binding, Sequence(sequence), answer));
     }
 
     fn give_receipt(&self, binding: &StreamBinding, ack: RecorderAck) {
         let Some(shared) = self.upgrade() else { return };
         let Some(log) = binding.recorder else { return };
-        shared.run(|engine, _| engine.give_receipt(binding.node, (binding.stream, binding.index), log, ack));
+        shared.run(|engine, _| engine.send_recorder_ack(binding, log, ack));
     }
 
     fn ask_for_resend(&self, binding: &StreamBinding) {
         let Some(shared) = self.upgrade() else { return };
-        shared.run(|engine, cx| engine.ask_for_resend(binding.stream, binding.index, cx.now));
+        shared.run(|engine, _| engine.ask_for_resend(binding));
     }
 }
 

@@ -205,7 +205,9 @@ impl Accounting {
             return;
         }
         dead_letters.load += load;
-        dead_letters.items.extend(item.into_runs().map(|run| Item::Dead(run, cause.clone())));
+        dead_letters
+            .items
+            .extend(item.into_runs().map(|run| Item::DeadLetters { run, cause: cause.clone() }));
     }
 
     #[inline]

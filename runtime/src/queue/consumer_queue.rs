@@ -116,7 +116,7 @@ impl State {
         let next_start = self.backlog.next_start();
         if self.timer != next_start {
             self.timer = next_start;
-            effects.alarms.push(ConsumerTimer { consumer, at: next_start });
+            effects.timers.push(ConsumerTimer { consumer, at: next_start });
         }
     }
 
@@ -389,7 +389,7 @@ impl ConsumerQueue {
     /// Finishes the batch that was last taken: adds `counts` to the counters, and frees the batch's room and
     /// credit. Returns whether more is queued. `now` is called only if an event has a deadline or a start
     /// time.
-    pub fn settle(&self, counts: BatchCounts, now: impl Fn() -> Time, effects: &mut Effects) -> bool {
+    pub fn finish_batch(&self, counts: BatchCounts, now: impl Fn() -> Time, effects: &mut Effects) -> bool {
         let state = &mut *lock(&self.state);
         counts.add_to(state.backlog.accounting_mut().stats_mut());
         state.backlog.finish_batch(now);

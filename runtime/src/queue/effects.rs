@@ -15,11 +15,11 @@ pub(crate) struct Effects {
     /// Threads and tasks to wake, once no lock at all is held.
     pub wakers: Vec<Waker>,
     /// Losses to post as notices, each with the consumer that suffered it.
-    pub losses: Vec<(ConsumerId, Loss)>,
+    pub losses: Vec<ConsumerLoss>,
     /// Streams whose suppliers should be granted fresh credit, because the queue has room again.
     pub freed: Vec<StreamId>,
     /// Timers for the engine to set.
-    pub alarms: Vec<ConsumerTimer>,
+    pub timers: Vec<ConsumerTimer>,
 }
 
 /// A request that the engine call [`handle_timer`](super::ConsumerQueue::handle_timer) on a consumer's queue.
@@ -28,4 +28,10 @@ pub(crate) struct ConsumerTimer {
     pub consumer: ConsumerIndex,
     /// When to call. It is [`Time::NEVER`] when the last delayed event has left the queue.
     pub at: Time,
+}
+
+#[derive(Debug)]
+pub(crate) struct ConsumerLoss {
+    pub consumer: ConsumerId,
+    pub loss: Loss,
 }

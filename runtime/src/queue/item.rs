@@ -67,7 +67,7 @@ impl Run {
     /// no key, and `key` is then of no use.
     pub fn write_key(&self, field: Option<&FieldPath>, key: &mut Vec<u8>) -> bool {
         let Some((record, _)) = record::split(&self.chunk.bytes) else { return false };
-        let Some(layout) = self.binding.slots.get(usize::from(record.header.tag)) else { return false };
+        let Some(layout) = self.binding.layouts.get(usize::from(record.header.tag)) else { return false };
         key.blob(self.binding.subject.as_bytes());
         layout.key_reader(field).write(record.payload, key)
     }
@@ -83,22 +83,22 @@ impl Run {
     }
 }
 
-/// An entry of a queue or of a batch. Only `Run` and `Sequence` take room in the queue. The others are
+/// An entry of a queue or of a batch. Only `Run` and `AtomicSequence` take room in the queue. The others are
 /// markers.
 #[derive(Debug)]
 pub(crate) enum Item {
     /// Live events, which may be split anywhere.
     Run(Run),
     /// An atomic sequence, or what passed the filter of it. It is not empty, and is never split.
-    Sequence(Vec<Run>),
+    AtomicSequence(Vec<Run>),
     /// A report of events of this stream that will not come, in the place where they are missing.
-    Loss(Arc<StreamBinding>, Loss),
+    Loss { binding: Arc<StreamBinding>, loss: Loss },
     /// Events that were dropped and are already counted, for the dead-letter callback.
-    Dead(Run, Cause),
+    DeadLetters { run: Run, cause: Cause },
     /// One event of history, or a refresh. It is counted apart from the live events.
     Apart(Run),
     /// The end of a supplier's history, and whether the consumer got all of that history.
-    CaughtUp(Arc<StreamBinding>, bool),
+    CaughtUp { binding: Arc<StreamBinding>, is_whole: bool },
 }
 
 impl Item {
@@ -107,8 +107,8 @@ impl Item {
     pub fn runs(&self) -> &[Run] {
         match self {
             Self::Run(run) => std::slice::from_ref(run),
-            Self::Sequence(runs) => runs,
-            Self::Loss(..) | Self::Dead(..) | Self::Apart(_) | Self::CaughtUp(..) => &[],
+            Self::AtomicSequence(runs) => runs,
+            Self::Loss { .. } | Self::DeadLetters { .. } | Self::Apart(_) | Self::CaughtUp { .. } => &[],
         }
     }
 
@@ -116,8 +116,10 @@ impl Item {
     pub fn into_runs(self) -> impl Iterator<Item = Run> {
         let (one, many) = match self {
             Self::Run(run) => (Some(run), Vec::new()),
-            Self::Sequence(runs) => (None, runs),
-            Self::Loss(..) | Self::Dead(..) | Self::Apart(_) | Self::CaughtUp(..) => (None, Vec::new()),
+            Self::AtomicSequence(runs) => (None, runs),
+            Self::Loss { .. } | Self::DeadLetters { .. } | Self::Apart(_) | Self::CaughtUp { .. } => {
+                (None, Vec::new())
+            }
         };
         one.into_iter().chain(many)
     }

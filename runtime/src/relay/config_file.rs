@@ -68,7 +68,7 @@ pub(super) fn read(path: &Path) -> Result<FileSettings, Error> {
     let file: File = config::read_file(path)?;
     let network_settings = |table: NetworkTable| NetworkSettings {
         name: table.name,
-        node: NodeBuilder::of(table.node.anchored(path)),
+        node: NodeBuilder::from_choices(table.node.with_paths_relative_to(path)),
     };
     Ok(FileSettings {
         networks: file.network.into_iter().map(network_settings).collect(),

@@ -19,7 +19,7 @@ use super::stats::RelayStats;
 use crate::base::error::Error;
 use crate::base::ids::ConsumerId;
 use crate::base::sync::lock;
-use crate::engine::PATIENCE;
+use crate::engine::{ConsumerNews, PEER_ANSWER_TIMEOUT};
 
 /// What the relay's handle shares with the controller thread.
 #[derive(Debug)]
@@ -87,13 +87,13 @@ impl Controller {
         let mut far_networks = Vec::new();
         for network in networks {
             if routes.iter().any(|route| route.leads_to(network)) {
-                network.node.shared().inspect(|engine| engine.begin_relaying(waker.clone()));
+                network.node.shared().inspect(|engine| engine.attach_relay(waker.clone()));
                 far_networks.push(FarNetwork { network: network.clone(), unconfirmed: BTreeSet::new() });
             }
         }
         let mut controller = Self { control, parker, waker, routes, far_networks };
 
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + PEER_ANSWER_TIMEOUT;
         loop {
             controller.step()?;
             if controller.has_confirmed_all() || Instant::now() > deadline {
@@ -136,7 +136,7 @@ impl Controller {
     fn collect_consumer_changes(&mut self) {
         for FarNetwork { network, unconfirmed } in &mut self.far_networks {
             let changes = network.node.shared().inspect(|engine| engine.take_news_for_relay());
-            for (consumer, spec) in changes {
+            for ConsumerNews { id: consumer, spec } in changes {
                 if spec.is_some() {
                     unconfirmed.insert(consumer);
                 } else {
@@ -166,7 +166,7 @@ impl Controller {
             }
             network.node.shared().run(|engine, _| {
                 for consumer in served {
-                    engine.confirm_now(consumer);
+                    engine.confirm_consumer(consumer);
                 }
             });
         }

@@ -177,7 +177,7 @@ impl Interests {
         let near_node = self.route.near.node.shared();
         if interests.is_empty() {
             if let Some(input) = self.input.take() {
-                near_node.run(|engine, cx| engine.remove_consumer(input.queue.id.index, cx.now));
+                near_node.run(|engine, now| engine.remove_consumer(input.queue.id.index, now));
             }
             return Ok(());
         }
@@ -222,18 +222,18 @@ impl Interests {
 
     /// Opens and closes advertising consumers, so that there is exactly one for each of `interests`.
     fn update_advertisements(&mut self, interests: &BTreeSet<Interest>) -> Result<(), Error> {
-        self.route.near.node.shared().run(|engine, cx| {
+        self.route.near.node.shared().run(|engine, now| {
             // The new consumers open before the old ones close. Otherwise another relay could see no interest for a
             // moment, and close its input.
             for interest in interests {
                 if !self.advertised.contains_key(interest) {
-                    let (queue, _) = engine.add_consumer(interest.advertisement()?, cx.now.time)?;
+                    let queue = engine.add_consumer(interest.advertisement()?, now)?.queue;
                     self.advertised.insert(interest.clone(), queue.id.index);
                 }
             }
             for (interest, index) in &self.advertised {
                 if !interests.contains(interest) {
-                    engine.remove_consumer(*index, cx.now);
+                    engine.remove_consumer(*index, now);
                 }
             }
             self.advertised.retain(|interest, _| interests.contains(interest));
@@ -277,9 +277,9 @@ impl Drop for Interests {
         let Some(input) = self.input.take() else { return };
         let near_node = self.route.near.node.shared();
         let mut effects = Effects::default();
-        near_node.run(|engine, cx| {
+        near_node.run(|engine, now| {
             input.queue.cut_off(&mut effects);
-            engine.remove_consumer(input.queue.id.index, cx.now);
+            engine.remove_consumer(input.queue.id.index, now);
         });
         // The losses reach the far network through the queue. The near node has lost nothing, and posts no notice.
         effects.losses.clear();

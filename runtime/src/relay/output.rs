@@ -145,7 +145,7 @@ impl RouteOutput {
         for Pending { origin, .. } in &self.backlog {
             if reported_sources.insert(origin.source()) {
                 // This fails only if the far node has shut down, and then there is nobody to tell.
-                let _ = self.supplier.port_mut().append_report(origin, 0);
+                let _ = self.supplier.port_mut().append_loss_report(origin, 0);
             }
         }
     }

@@ -20,7 +20,7 @@ use super::stats::RelayStats;
 use crate::base::limits;
 use crate::event::{Loss, Origin, RawEvent};
 use crate::queue::sorter::Load;
-use crate::queue::{ConsumerQueue, Effects};
+use crate::queue::{ConsumerLoss, ConsumerQueue, Effects};
 
 /// Each check closes the outputs that were not used since the check before it. So an idle output is closed after
 /// one to two intervals.
@@ -124,7 +124,10 @@ impl<'a> RouteOutputs<'a> {
             range: origin.sequence()..origin.sequence().saturating_add(1),
             origin: Some(Arc::new(*origin)),
         };
-        self.apply_in_near_node(Effects { losses: vec![(self.input_queue.id, loss)], ..Effects::default() });
+        self.apply_in_near_node(Effects {
+            losses: vec![ConsumerLoss { consumer: self.input_queue.id, loss }],
+            ..Effects::default()
+        });
     }
 
     fn apply_in_near_node(&self, mut effects: Effects) {

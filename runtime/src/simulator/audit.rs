@@ -191,7 +191,7 @@ impl Audit {
         track.recap.note_mark(whole, track.unknown_after.len(), truth.now);
     }
 
-    pub fn note_reply(&mut self, (stream, sequence): CallId, truth: Truth<'_>) {
+    pub fn note_reply(&mut self, CallId { stream, sequence }: CallId, truth: Truth<'_>) {
         self.track(stream, truth).replies.insert(sequence.0, truth.now);
     }
 

@@ -15,19 +15,19 @@ pub fn check_node(node: &Node) {
     let (buffered, streams) = (node.engine.reordered_bytes(), node.engine.stats().streams_in as usize);
     // A packet may keep twice its size alive, and each stream may have one event half assembled.
     let allowed = (streams * (2 * limits::STREAM_BYTES + limits::EVENT_BYTES)).min(limits::REORDER_BYTES);
-    assert!(buffered <= allowed, "node {} keeps {buffered} bytes of {streams} streams", node.engine.id);
+    assert!(buffered <= allowed, "node {} keeps {buffered} bytes of {streams} streams", node.engine.id());
 }
 
 pub fn check_supplier(supplier: &Supplier) {
     let (retained, limit) =
-        (supplier.send_stream.lock().sender.retained_bytes(), supplier.send_stream.pacing.repair_buffer);
+        (supplier.send_stream.lock().sender().retained_bytes(), supplier.send_stream.pacing().repair_buffer);
     // The send that starts within the buffer may be of any size. What only consumers that are not
     // waited for lack is released when the next burst leaves.
-    let allowed = limit as u64 + supplier.journal.largest.1 + Datagram::BURST_BYTES as u64;
+    let allowed = limit as u64 + supplier.journal.largest.1 + Datagram::MAX_BURST_BYTES as u64;
     assert!(
         retained <= allowed,
         "supplier {} retains {retained} of {limit} bytes",
-        supplier.send_stream.stream
+        supplier.send_stream.id()
     );
 }
 

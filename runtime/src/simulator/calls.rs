@@ -27,8 +27,8 @@ pub struct Call {
 
 impl Call {
     pub fn begin(node: &Node, id: CallId, awaited: Vec<ConsumerId>, timeout: Duration) -> Self {
-        node.engine.calls.begin(id, awaited.clone());
-        node.engine.calls.set_alarm(id, node.clocks().time + timeout, &node.timers);
+        node.engine.calls().begin(id, awaited.clone());
+        node.engine.calls().set_deadline(id, node.clocks().time + timeout, &node.timers);
         let deadline = node.now + timeout;
         Self {
             id,
@@ -45,20 +45,20 @@ impl Call {
         if !self.sleeper.rises(node.now) {
             return false;
         }
-        node.engine.calls.check(self.id, &self.sleeper.waker, |call| {
-            for answer in call.answers.drain(..) {
+        node.engine.calls().check(self.id, &self.sleeper.waker, |call| {
+            for answer in call.take_answers() {
                 let from = self.awaited.iter().find(|id| answer == Ok(reply(self.id, **id)));
                 let from = *from.unwrap_or_else(|| panic!("call {:?} gets another's reply", self.id));
                 assert!(!self.answered.contains(&from), "call {:?} gets a reply twice", self.id);
                 self.answered.push(from);
             }
-            assert_eq!(call.awaited.len() + call.gone + self.answered.len(), self.awaited.len());
-            self.silent.clone_from(&call.awaited);
+            assert_eq!(call.awaited().len() + call.gone_count() + self.answered.len(), self.awaited.len());
+            self.silent = call.awaited().to_vec();
             None::<()>
         });
         let has_ended = self.silent.is_empty() || node.now >= self.deadline;
         if has_ended {
-            node.engine.calls.end(self.id);
+            node.engine.calls().end(self.id);
         }
         has_ended
     }
@@ -100,8 +100,8 @@ impl Pair<'_> {
             return;
         }
         let calls = desk.ended.values().chain(&desk.pending);
-        for call in calls.filter(|call| call.id.0 == supplier.send_stream.stream) {
-            let (sequence, entry) = (call.id.1.0, supplier.journal.get(call.id.1.0));
+        for call in calls.filter(|call| call.id.stream == supplier.send_stream.id()) {
+            let (sequence, entry) = (call.id.sequence.0, supplier.journal.get(call.id.sequence.0));
             if !call.awaited.contains(&id) {
                 assert!(
                     !must_answer(entry.event.class, entry.accepted),

@@ -12,7 +12,7 @@ use super::sleeper::Sleeper;
 use super::{Moment, NEVER, calls, millis};
 use crate::base::subject::Pattern;
 use crate::consumer::Cause;
-use crate::engine::Subscription;
+use crate::engine::{CallId, OpeningConsumer, Subscription};
 use crate::filter::FieldPath;
 use crate::queue::sorter::Load;
 use crate::queue::{BatchCounts, ConsumerQueue, ConsumerSpec, Effects, Item, Policy, Run};
@@ -118,8 +118,8 @@ impl Consumer {
         let key = FieldPath::parse("key").ok();
         let policy = Policy { order, discard, key, conflate, dead_letters: true, ..Policy::default() };
         let subscription = Subscription { spec, filter: classes.filter(), policy, expected: None };
-        let (queue, deadline) =
-            node.run(|engine, cx| engine.add_consumer(subscription, cx.now.time)).expect("the node runs");
+        let OpeningConsumer { queue, deadline } =
+            node.run(|engine, now| engine.add_consumer(subscription, now)).expect("the node runs");
         Self {
             node: index,
             plan,
@@ -204,7 +204,7 @@ impl Consumer {
         self.audit.let_go(node.now);
         self.audit.has_closed = true;
         self.left = self.left.min(node.now);
-        node.run(|engine, cx| engine.remove_consumer(self.queue.id.index, cx.now));
+        node.run(|engine, now| engine.remove_consumer(self.queue.id.index, now));
     }
 
     /// Says whether no opening or change of filter is under way any more.
@@ -218,7 +218,11 @@ impl Consumer {
         }
         let opening = self.filters.len() == 1;
         let finished =
-            node.run(|engine, _| if opening { engine.mark_open(index) } else { engine.narrow_filter(index) });
+            node.run(
+                |engine, now| {
+                    if opening { engine.mark_open(index, now) } else { engine.narrow_filter(index, now) }
+                },
+            );
         finished.expect("the consumer is there");
         trace!(node.now, "consumer {}: the call has returned", self.queue.id);
         let setting = self.filters.last_mut().expect("it has a filter");
@@ -234,8 +238,7 @@ impl Consumer {
         match command {
             Command::SetFilter(classes) => {
                 let index = self.queue.id.index;
-                let deadline =
-                    node.run(|engine, cx| engine.widen_filter(index, classes.filter(), cx.now.time));
+                let deadline = node.run(|engine, now| engine.widen_filter(index, classes.filter(), now));
                 self.call_deadline = Some(node.moment(deadline.expect("the consumer is there")));
                 self.filters.push(Setting { classes, began: node.now, returned: NEVER });
             }
@@ -249,7 +252,7 @@ impl Consumer {
             Command::Hang(pause) => (self.busy_until, self.has_stopped) = (node.now + pause, true),
             Command::Leave => {
                 self.resigned = self.resigned.min(node.now);
-                node.run(|engine, cx| engine.leave(self.queue.id.index, cx.now));
+                node.run(|engine, now| engine.leave(self.queue.id.index, now));
             }
             Command::Close => self.abandon(node),
         }
@@ -260,7 +263,7 @@ impl Consumer {
         let (mut effects, now) = (Effects::default(), node.clocks().time);
         self.audit.let_go(node.now);
         if let Some(tally) = self.tally.take() {
-            self.queue.settle(tally, || now, &mut effects);
+            self.queue.finish_batch(tally, || now, &mut effects);
         }
         let is_open = self.queue.take(&mut self.batch, Some(&self.sleeper.waker), &mut effects);
         node.apply(effects);
@@ -281,13 +284,13 @@ impl Consumer {
         let (tally, count) = (self.tally.get_or_insert_default(), item.load().events);
         tally.seen += count;
         match &item {
-            Item::Loss(_, loss) => self.audit.note_loss(loss, truth),
-            Item::Dead(run, cause) => {
+            Item::Loss { loss, .. } => self.audit.note_loss(loss, truth),
+            Item::DeadLetters { run, cause } => {
                 let fate = if matches!(cause, Cause::Expired) { Fate::Expired } else { Fate::Discarded };
                 self.audit.note(std::slice::from_ref(run), fate, truth);
             }
             Item::Apart(run) => self.audit.note_history(run, truth),
-            Item::CaughtUp(binding, whole) => {
+            Item::CaughtUp { binding, is_whole: whole } => {
                 self.queue.count(|stats| stats.catching_up -= 1);
                 self.audit.note_mark(binding.stream, *whole, truth);
             }
@@ -301,9 +304,9 @@ impl Consumer {
                 self.busy_until = node.now + self.plan.pace * count as u32;
                 let is_asked = |run: &&Run| run.flags.request && self.plan.replies && self.left == NEVER;
                 for Run { binding, chunk, .. } in item.runs().iter().filter(is_asked) {
-                    let call = (binding.stream, chunk.sequence);
+                    let call = CallId { stream: binding.stream, sequence: chunk.sequence };
                     let answer = Ok(calls::reply(call, self.queue.id));
-                    node.run(|engine, _| engine.reply(binding.node, call, binding.index, answer));
+                    node.run(|engine, _| engine.reply(binding, chunk.sequence, answer));
                     self.audit.note_reply(call, truth);
                 }
             }

@@ -8,11 +8,11 @@ use super::sleeper::Sleeper;
 use super::world::World;
 use crate::base::subject::Pattern;
 use crate::directory::{Change, Topic};
-use crate::engine::Side;
+use crate::engine::{ListingId, Side};
 
 pub struct Directory {
     pattern: Pattern,
-    listing: u64,
+    listing: ListingId,
     /// The sum of the changes that it has read.
     seen: BTreeSet<(Side, Topic)>,
     sleeper: Sleeper,
@@ -32,7 +32,7 @@ impl Node {
 
     pub fn close_directories(&mut self) {
         while let Some(Directory { listing, .. }) = self.directories.pop() {
-            self.run(|engine, _| engine.close_listing(listing));
+            self.run(|engine, now| engine.close_listing(listing, now));
         }
     }
 
@@ -43,8 +43,8 @@ impl Node {
                 let is_news = match change.clone() {
                     Change::Offered(topic) => seen.insert((Side::Offer, topic)),
                     Change::Withdrawn(topic) => seen.remove(&(Side::Offer, topic)),
-                    Change::Demanded(topic) => seen.insert((Side::ConsumerSpec, topic)),
-                    Change::Abandoned(topic) => seen.remove(&(Side::ConsumerSpec, topic)),
+                    Change::Demanded(topic) => seen.insert((Side::Demand, topic)),
+                    Change::Abandoned(topic) => seen.remove(&(Side::Demand, topic)),
                 };
                 assert!(is_news, "{change:?} changes nothing");
             }
@@ -62,18 +62,17 @@ pub fn check_directories(world: &World) {
         let suppliers =
             world.suppliers.iter().filter(|supplier| runs(supplier.node)).map(|open| &open.send_stream);
         let suppliers = suppliers
-            .filter(|send_stream| send_stream.lock().is_open() && pattern.matches(&send_stream.subject));
+            .filter(|send_stream| send_stream.lock().is_open() && pattern.matches(send_stream.subject()));
         let consumers =
             world.consumers.iter().filter(|open| open.left == NEVER && pattern.overlaps(open.plan.pattern));
-        let offers = suppliers.clone().map(|send_stream| (Side::Offer, &*send_stream.subject));
-        let topics =
-            offers.chain(consumers.clone().map(|consumer| (Side::ConsumerSpec, consumer.plan.pattern)));
-        let id = engine.id;
+        let offers = suppliers.clone().map(|send_stream| (Side::Offer, &**send_stream.subject()));
+        let topics = offers.chain(consumers.clone().map(|consumer| (Side::Demand, consumer.plan.pattern)));
+        let id = engine.id();
         assert!(engine.has_full_catalog(), "the catalog of {id} is not complete");
         same(seen.iter().map(|(side, topic)| (*side, topic.subject())), topics, "topics");
         same(
             engine.list_suppliers(pattern).iter().map(|info| info.id.0),
-            suppliers.map(|send_stream| send_stream.stream),
+            suppliers.map(|send_stream| send_stream.id()),
             "suppliers",
         );
         same(
@@ -81,7 +80,7 @@ pub fn check_directories(world: &World) {
             consumers.map(|open| open.queue.id),
             "consumers",
         );
-        same(engine.list_nodes().iter().map(|info| info.id.0), nodes().map(|node| node.engine.id), "nodes");
+        same(engine.list_nodes().iter().map(|info| info.id.0), nodes().map(|node| node.engine.id()), "nodes");
     }
 }
 

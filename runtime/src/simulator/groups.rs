@@ -17,7 +17,7 @@ pub fn check_group(members: &[Pair<'_>]) {
     let reports = members.iter().map(|member| member.here).chain([*there]).flat_map(|node| &node.notices);
     let reports = reports.filter_map(|notice| match notice {
         Notice::PossiblyUnhandled { member, supplier: of, range, .. }
-            if of.0 == supplier.send_stream.stream && is_member(*member) =>
+            if of.0 == supplier.send_stream.id() && is_member(*member) =>
         {
             Some((*member, range.clone()))
         }
@@ -86,7 +86,7 @@ fn check_reports(members: &[Pair<'_>], reports: &[(ConsumerId, Range<u64>)]) {
 
 fn check_keys(members: &[Pair<'_>]) {
     let supplier = members[0].supplier;
-    let (journal, pacing) = (&supplier.journal, supplier.send_stream.pacing);
+    let (journal, pacing) = (&supplier.journal, supplier.send_stream.pacing());
     if !supplier.keyed {
         return;
     }

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-use fanfare_multicast::seal::{Key, KeyStore};
+use fanfare_multicast::seal::Key;
+use fanfare_multicast::socket::Arrival;
 use fanfare_multicast::{Now, Time, WallTime};
 
 use super::calls::Desk;
@@ -15,10 +16,10 @@ use super::directory::Directory;
 use super::network::Outbox;
 use super::{Moment, NEVER, millis, seconds};
 use crate::Notice;
-use crate::config::{Choices, Source, bell_ports};
+use crate::config::{Choices, KeySource, seed_listener_ports};
 use crate::engine::Egress;
-use crate::engine::{Context, Engine, Host, Membership, TimerQueue};
-use crate::queue::Effects;
+use crate::engine::{Engine, Host, SocketChange, TimerQueue};
+use crate::queue::{ConsumerLoss, Effects};
 
 /// A wall clock that is right starts here.
 const EPOCH: Duration = seconds(1_800_000_000);
@@ -62,7 +63,7 @@ pub struct Node {
     pub engine: Engine,
     pub machine: Machine,
     pub host: Host,
-    pub egress: Egress,
+    pub egress: Arc<Egress>,
     pub outbox: Arc<Outbox>,
     pub life: Life,
     pub notices: Vec<Notice>,
@@ -94,19 +95,25 @@ impl Node {
         seed: u64,
         now: Moment,
     ) -> Self {
-        let keys = key.map(|key| Source::Given(vec![key.clone()]));
+        let keys = key.map(|key| KeySource::Given(vec![key.clone()]));
         let peers = peer.map(|peer| vec![peer.to_string()]);
         let choices = Choices { group_count: Some(machine.groups), keys, peers, ..Choices::default() };
-        let settings = Arc::new(choices.settle().expect("the settings are valid"));
+        let settings = Arc::new(choices.into_settings().expect("the settings are valid"));
         let (datagram, timers) = (settings.datagram(address.ip(), machine.mtu), Arc::<TimerQueue>::default());
         let host = Host { address, datagram, socket_buffer: machine.socket_buffer, seed };
         let outbox = Arc::new(Outbox { offload: machine.offload, ..Outbox::default() });
-        let key_store = key.map(|_| Arc::new(KeyStore::new(settings.domain, &settings.keyring.scopes)));
+        let egress = Arc::new(Egress::new(outbox.clone(), settings.key_store()));
         let mut node = Self {
-            engine: Engine::new(Arc::clone(&settings), host, Arc::clone(&timers), Now::default()),
+            engine: Engine::new(
+                Arc::clone(&settings),
+                host,
+                Arc::clone(&egress),
+                Arc::clone(&timers),
+                Now::default(),
+            ),
             groups: [settings.discovery_group].into(),
-            bell: SocketAddr::new(address.ip(), bell_ports(settings.domain, settings.port)[0]),
-            egress: Egress::new(outbox.clone(), key_store.clone()),
+            bell: SocketAddr::new(address.ip(), seed_listener_ports(settings.domain, settings.port)[0]),
+            egress,
             outbox,
             life: Life::Running,
             notices: Vec::new(),
@@ -123,7 +130,7 @@ impl Node {
             now,
             timers,
         };
-        node.run(|engine, _| key_store.into_iter().for_each(|key_store| engine.lock_with(key_store)));
+        node.run(|_, _| ());
         node
     }
 
@@ -162,7 +169,7 @@ impl Node {
 
     /// Reads both sockets, starting with `first`, and runs the timers.
     pub fn turn(&mut self, first: usize) {
-        let cx = Context { now: self.clocks(), network: &self.egress };
+        let mut arrivals = Vec::new();
         for socket in [first, 1 - first] {
             let Socket { queue, charged } = &mut self.sockets[socket];
             *charged = 0;
@@ -171,32 +178,33 @@ impl Node {
                 let most = if self.machine.offload { READ_BYTES / stride } else { 1 };
                 let alike =
                     queue.iter().take(most).take_while(|next| next.0 == from && next.1.len() == head.len());
-                let (count, pool) = (alike.count(), &mut self.engine.pool);
+                let (count, pool) = (alike.count(), self.engine.pool());
                 let mut buffer = pool.take(count * head.len());
                 for (room, (_, bytes)) in buffer.bytes_mut().chunks_mut(stride).zip(queue.drain(..count)) {
                     room[..bytes.len()].copy_from_slice(&bytes);
                 }
                 let bytes = pool.lend(buffer, count * head.len());
-                self.engine.handle(from, &bytes, stride, &cx);
+                arrivals.push(Arrival { from, bytes, stride });
             }
         }
+        self.engine.receive(arrivals.into_iter(), self.clocks());
         self.conclude(true);
     }
 
     /// Runs `change` on the engine, and then does all that follows from it.
-    pub fn run<T>(&mut self, change: impl FnOnce(&mut Engine, &Context<'_, Egress>) -> T) -> T {
-        let cx = Context { now: self.clocks(), network: &self.egress };
-        let result = change(&mut self.engine, &cx);
+    pub fn run<T>(&mut self, change: impl FnOnce(&mut Engine, Now) -> T) -> T {
+        let now = self.clocks();
+        let result = change(&mut self.engine, now);
         self.conclude(false);
         result
     }
 
     /// Does what a consumer's call on its inbox has left to do.
     pub fn apply(&mut self, mut effects: Effects) {
-        let own = &mut self.engine.output.effects;
-        let enters = !effects.freed.is_empty() || !effects.alarms.is_empty();
+        let own = &mut self.engine.outputs().effects;
+        let enters = !effects.freed.is_empty() || !effects.timers.is_empty();
         own.freed.append(&mut effects.freed);
-        own.alarms.append(&mut effects.alarms);
+        own.timers.append(&mut effects.timers);
         own.losses.append(&mut effects.losses);
         own.wakers.append(&mut effects.wakers);
         if enters { self.conclude(false) } else { self.collect() }
@@ -204,23 +212,27 @@ impl Node {
 
     fn conclude(&mut self, timers: bool) {
         if self.life != Life::Gone {
-            let cx = Context { now: self.clocks(), network: &self.egress };
-            self.engine.poll(&cx, timers);
+            let now = self.clocks();
+            if timers { self.engine.maintain(now) } else { self.engine.flush(now) }
         }
         self.collect();
     }
 
     fn collect(&mut self) {
-        let output = &mut self.engine.output;
-        for change in output.memberships.drain(..) {
+        let output = self.engine.outputs();
+        for change in output.socket_changes.drain(..) {
             let changed = match change {
-                Membership::Join(group) => self.groups.insert(group),
-                Membership::Leave(group) => self.groups.remove(&group),
-                Membership::TakeBell => true,
+                SocketChange::Join(group) => self.groups.insert(group),
+                SocketChange::Leave(group) => self.groups.remove(&group),
+                SocketChange::OpenSeedListener => true,
             };
             assert!(changed, "{change:?} changes nothing");
         }
-        let losses = output.effects.losses.drain(..).map(|(consumer, loss)| Notice::Loss { consumer, loss });
+        let losses = output
+            .effects
+            .losses
+            .drain(..)
+            .map(|ConsumerLoss { consumer, loss }| Notice::Loss { consumer, loss });
         for notice in losses.chain(output.notices.drain(..)) {
             trace!(self.now, "{}: {notice}", self.host.address);
             self.notices.push(notice);
@@ -233,13 +245,14 @@ impl Node {
         if self.life == Life::Closing && self.engine.closes_are_decided() {
             self.life = Life::Lingering(self.now + FAREWELL);
         }
-        if matches!(self.life, Life::Lingering(until) if self.now >= until || self.engine.has_no_outlets()) {
-            self.run(|engine, cx| engine.remove_consumers(cx.now));
+        if matches!(self.life, Life::Lingering(until) if self.now >= until || self.engine.has_no_send_streams())
+        {
+            self.run(|engine, now| engine.remove_consumers(now));
             self.life = Life::Withdrawing(self.now + FAREWELL);
         }
         if matches!(self.life, Life::Withdrawing(until) if self.now >= until || self.engine.links_are_quiet())
         {
-            self.run(|engine, cx| engine.say_goodbye(cx));
+            self.run(|engine, now| engine.say_goodbye(now));
             self.life = Life::Gone;
         }
     }

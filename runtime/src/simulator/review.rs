@@ -36,14 +36,14 @@ pub fn review(world: &World) {
         for (index, supplier) in world.suppliers.iter().enumerate() {
             let track = consumer.audit.tracks.get(&index);
             let is_local = supplier.node == consumer.node;
-            if !consumer.queue.spec.matches(&supplier.send_stream.subject)
+            if !consumer.queue.spec.matches(supplier.send_stream.subject())
                 || (is_local && consumer.plan.no_local)
             {
                 assert!(track.is_none(), "consumer {id} got a subject that it did not ask for");
                 continue;
             }
             let (here, there) = (&world.nodes[consumer.node], &world.nodes[supplier.node]);
-            let name = format!("consumer {id} of supplier {}", supplier.send_stream.stream);
+            let name = format!("consumer {id} of supplier {}", supplier.send_stream.id());
             let pair = Pair { consumer, supplier, here, there, track: track.unwrap_or(&unseen), name };
             let silent = pair.check_events();
             (least, most) = (least + silent.start(), most + silent.end());
@@ -109,13 +109,13 @@ impl Pair<'_> {
     pub fn have_parted(&self) -> bool {
         self.here.notices.iter().chain(&self.there.notices).any(|notice| {
             matches!(notice, Notice::PeerVanished { node, .. } | Notice::PeerUnresponsive { node, .. }
-                if [self.here.engine.id, self.there.engine.id].contains(&node.0))
+                if [self.here.engine.id(), self.there.engine.id()].contains(&node.0))
         })
     }
 
     /// Whether the consumer's node has had the stream to its end.
     pub fn saw_the_close(&self) -> bool {
-        let stream = self.supplier.send_stream.stream;
+        let stream = self.supplier.send_stream.id();
         let is_close = |notice: &Notice| matches!(notice, Notice::SupplierClosed { supplier, .. } if supplier.0 == stream);
         self.here.notices.iter().any(is_close)
     }
@@ -200,11 +200,11 @@ impl Pair<'_> {
 
     fn check_causes(&self) {
         let Self { consumer, supplier, here, there, name, .. } = self;
-        let (id, pacing) = (consumer.queue.id, supplier.send_stream.pacing);
+        let (id, pacing) = (consumer.queue.id, supplier.send_stream.pacing());
         let notices = || here.notices.iter().chain(&there.notices);
         let left_behind = notices().any(|notice| {
             matches!(notice, Notice::SlowConsumer { consumer, supplier: by, .. }
-                if *consumer == id && by.0 == supplier.send_stream.stream)
+                if *consumer == id && by.0 == supplier.send_stream.id())
         });
         if self.sound_from() == Moment::ZERO && pacing.stall_timeout >= seconds(2) && !consumer.has_stopped {
             assert!(!left_behind || consumer.left != NEVER, "{name} kept up, and was left behind");

@@ -127,8 +127,8 @@ impl Scenario {
         self.finish("the work that began under faults");
         let (now, count) = (self.world.now, running(&self.world).count() as u64);
         for node in self.world.nodes.iter_mut().filter(|node| node.life != Life::Gone) {
-            assert_eq!(node.life, Life::Running, "the shutdown of {} hangs", node.engine.id);
-            assert_eq!(node.engine.stats().peers, count - 1, "the peers of {}", node.engine.id);
+            assert_eq!(node.life, Life::Running, "the shutdown of {} hangs", node.engine.id());
+            assert_eq!(node.engine.stats().peers, count - 1, "the peers of {}", node.engine.id());
             node.sound_from = node.sound_from.min(now);
         }
     }
@@ -175,8 +175,8 @@ impl Scenario {
         for node in running(&world) {
             let stats = node.engine.stats();
             let left = (stats.streams_out, stats.streams_in, node.stream_groups());
-            assert_eq!(left, (0, 0, 0), "streams and groups are left on {}", node.engine.id);
-            assert_eq!((stats.malformed, stats.unknown, stats.refused), (0, 0, 0), "on {}", node.engine.id);
+            assert_eq!(left, (0, 0, 0), "streams and groups are left on {}", node.engine.id());
+            assert_eq!((stats.malformed, stats.unknown, stats.refused), (0, 0, 0), "on {}", node.engine.id());
         }
         (0..world.consumers.len()).for_each(|consumer| world.command(consumer, Command::Close));
         (0..world.nodes.len()).for_each(|node| world.with_node(node, Node::close_directories));
@@ -199,8 +199,8 @@ impl Scenario {
         let for_each_peer = IDLE_BYTES.1 + world.key.as_ref().map_or(0, |_| KEYED_PEER_BYTES);
         let allowed = IDLE_BYTES.0 + for_each_peer * world.nodes.len();
         for node in world.nodes.drain(..).filter(|node| node.life != Life::Gone) {
-            assert!(node.desk.pending.is_empty(), "a call of {} never ends", node.engine.id);
-            let (id, bytes) = (node.engine.id, node.weigh());
+            assert!(node.desk.pending.is_empty(), "a call of {} never ends", node.engine.id());
+            let (id, bytes) = (node.engine.id(), node.weigh());
             assert!(bytes <= allowed, "the idle node {id} holds {bytes} bytes");
         }
         summary

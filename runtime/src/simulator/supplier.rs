@@ -16,7 +16,7 @@ use super::{Moment, NEVER, seconds};
 use crate::config::Pacing;
 use crate::data::Layout;
 use crate::engine::Egress;
-use crate::engine::{Keep, Outgoing, SendStream, Supply, Wanted};
+use crate::engine::{CallId, Keep, Outgoing, SendStream, StreamSpec, Wanted};
 use crate::event::Extensions;
 use crate::event::extensions::{CONTINUES, EventFlags, MORE, Owner};
 use crate::filter::FilterContext;
@@ -82,7 +82,7 @@ impl Supplier {
     pub fn open(index: usize, node: &mut Node, plan: &SupplierPlan) -> Self {
         let SupplierPlan { subject, pacing, batch, marked, keep, keyed } = *plan;
         let layouts = [Layout::Structured].into_iter().chain(marked.then_some(Layout::Extended)).collect();
-        let supply = Supply {
+        let supply = StreamSpec {
             subject: subject.into(),
             layouts,
             pacing,
@@ -93,7 +93,7 @@ impl Supplier {
             recorders: None,
         };
         let (send_stream, appender) =
-            node.run(|engine, cx| engine.add_outlet(supply, cx)).expect("the node runs");
+            node.run(|engine, now| engine.open_stream(supply, now)).expect("the node runs");
         Self {
             node: index,
             send_stream,
@@ -141,7 +141,7 @@ impl Supplier {
                 None => return true,
                 Some(Step::Rest(pause)) => self.resting_until = node.now + pause,
                 Some(Step::Flush) => self.with_sender(node, Sender::flush),
-                Some(Step::Close) => node.run(|engine, cx| engine.close_outlet(self.send_stream.stream, cx)),
+                Some(Step::Close) => node.run(|engine, now| engine.close_stream(self.send_stream.id(), now)),
                 Some(Step::Send(events)) if self.send(node, &events) => {}
                 Some(blocked) => {
                     self.steps.push_front(blocked);
@@ -152,24 +152,24 @@ impl Supplier {
         self.steps.clear();
         self.closed = self.closed.min(node.now);
         let mut state = self.send_stream.lock();
-        state.waker = Some(self.sleeper.waker.clone());
-        self.outcome = state.outcome();
+        state.set_waker(&self.sleeper.waker);
+        self.outcome = state.close_result();
         self.outcome
             .iter()
-            .for_each(|outcome| trace!(node.now, "{} closed: {outcome:?}", self.send_stream.stream));
+            .for_each(|outcome| trace!(node.now, "{} closed: {outcome:?}", self.send_stream.id()));
         self.outcome.is_none() && node.life != Life::Gone
     }
 
     fn with_sender(&self, node: &Node, work: impl FnOnce(&mut Sender, Now, &Egress)) {
         let state = &mut *self.send_stream.lock();
-        work(&mut state.sender, node.clocks(), &node.egress);
+        work(state.sender(), node.clocks(), &node.egress);
         self.send_stream.schedule(state);
     }
 
     /// Returns false if it has to wait for room.
     fn send(&mut self, node: &mut Node, events: &[Event]) -> bool {
         let (called, clocks) = *self.called.get_or_insert((node.now, node.clocks()));
-        self.wanted = match self.send_stream.lock().wanted.take() {
+        self.wanted = match self.send_stream.lock().take_wanted() {
             None => self.wanted,
             Some(Wanted::Everything) => Classes::ALL,
             Some(Wanted::Nothing) => Classes(0),
@@ -183,7 +183,7 @@ impl Supplier {
             self.with_sender(node, Sender::blocked);
         }
         if (needs_room && !self.appender.is_open()) || (request.is_some() && !node.engine.is_settled()) {
-            self.send_stream.lock().waker = Some(self.sleeper.waker.clone());
+            self.send_stream.lock().set_waker(&self.sleeper.waker);
             return false;
         }
         self.called = None;
@@ -203,7 +203,7 @@ impl Supplier {
             }
             let serial =
                 sequence.map_or(WITHHELD + self.journal.kept.len() as u32, |sequence| sequence as u32);
-            let payload = event.payload((self.send_stream.stream.0 as u32 >> 8) + serial);
+            let payload = event.payload((self.send_stream.id().0 as u32 >> 8) + serial);
             let (mut header, record) = frame(&event, &payload, clocks);
             let kept = (self.keep.is_some() && request.is_none()).then(|| {
                 self.journal.kept.push(Kept { event, payload: payload.clone(), sequence, at: node.now });
@@ -212,7 +212,7 @@ impl Supplier {
             if let Some(sequence) = sequence {
                 header.flags = if sequence > unit.start { CONTINUES } else { 0 }
                     | if sequence + 1 < unit.end { MORE } else { 0 };
-                bytes += (record.len() + self.send_stream.lock().groups.len() * Owner::BYTES) as u64;
+                bytes += (record.len() + self.send_stream.lock().group_count() * Owner::BYTES) as u64;
                 let (accepted, settled) = (node.now, node.engine.is_settled());
                 entries.push(Entry { event, payload, called, accepted, settled, unit: unit.clone(), kept });
             }
@@ -221,7 +221,7 @@ impl Supplier {
         self.journal.add(entries, bytes);
         let has_marks = records.iter().any(|(_, header, ..)| header.flags != 0 || header.extension_words > 0);
         if (has_marks || self.send_stream.lock().needs_lock()) && !std::mem::replace(&mut self.marked, true) {
-            node.run(|engine, _| engine.describe(&self.send_stream, &Layout::Extended))
+            node.run(|engine, now| engine.add_layout(&self.send_stream, &Layout::Extended, now))
                 .expect("the table is small");
         }
         let outgoing = records.iter().map(|(event, header, record, is_sent)| Outgoing {
@@ -236,7 +236,7 @@ impl Supplier {
         if is_due {
             self.with_sender(node, |sender, now, network| {
                 sender.appended(now, network);
-                sender.took(now.time, now.time);
+                sender.note_send_time(now.time, now.time);
             });
         }
         true
@@ -244,9 +244,9 @@ impl Supplier {
 
     /// Returns false if nobody would answer the next event, which is this request.
     fn begin_call(&self, node: &mut Node, event: &Event, timeout: Duration) -> bool {
-        let (sequence, now, source) = (self.journal.end(), WallTime::default(), self.send_stream.stream);
+        let (sequence, now, source) = (self.journal.end(), WallTime::default(), self.send_stream.id());
         let facts = FilterContext {
-            subject: &self.send_stream.subject,
+            subject: self.send_stream.subject(),
             source,
             sequence,
             priority: 0,
@@ -259,7 +259,8 @@ impl Supplier {
             self.send_stream.lock().responders_of(&Layout::Structured, &event.payload(0), &facts, key);
         let is_heard = !awaited.is_empty();
         if is_heard {
-            let call = Call::begin(node, (source, Sequence(sequence)), awaited, timeout);
+            let call =
+                Call::begin(node, CallId { stream: source, sequence: Sequence(sequence) }, awaited, timeout);
             node.desk.pending.push(call);
         }
         is_heard

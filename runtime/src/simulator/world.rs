@@ -65,7 +65,7 @@ pub struct World {
 impl World {
     pub fn new(seed: u64) -> Self {
         let mut random = Rng::with_seed(seed);
-        let domain = Choices::default().settle().expect("the defaults are valid").domain;
+        let domain = Choices::default().into_settings().expect("the defaults are valid").domain;
         Self {
             now: Moment::ZERO,
             network: Network::new(domain, random.fork()),
@@ -98,7 +98,7 @@ impl World {
             self.nodes.len(),
             Node::start(machine, address, self.key.as_ref(), self.peer, self.random.u64(..), self.now),
         );
-        trace!(self.now, "node {index} is {} at {address}: {machine:?}", node.engine.id);
+        trace!(self.now, "node {index} is {} at {address}: {machine:?}", node.engine.id());
         self.nodes.push(node);
         self.processes.push(Process::default());
         self.network.ports.push(Port::default());
@@ -120,8 +120,8 @@ impl World {
 
     pub fn open_supplier(&mut self, node: usize, plan: &SupplierPlan) -> usize {
         let (index, supplier) = (self.suppliers.len(), Supplier::open(node, self.node(node), plan));
-        trace!(self.now, "node {node} opens supplier {}: {plan:?}", supplier.send_stream.stream);
-        self.streams.insert(supplier.send_stream.stream, index);
+        trace!(self.now, "node {node} opens supplier {}: {plan:?}", supplier.send_stream.id());
+        self.streams.insert(supplier.send_stream.id(), index);
         self.suppliers.push(supplier);
         self.processes[node].suppliers.push(index);
         self.visit(node);
@@ -167,7 +167,7 @@ impl World {
     }
 
     pub fn shut_down(&mut self, node: usize) {
-        self.node(node).run(|engine, cx| engine.begin_shutdown(cx));
+        self.node(node).run(|engine, now| engine.begin_shutdown(now));
         self.end(node, Life::Closing);
     }
 
@@ -316,7 +316,7 @@ impl World {
             {
                 // An opening that gives up on a dead peer also names one that has only just started.
                 let has_had_time = |peer: &&Node| peer.started + millis(500) < self.now;
-                let peer = self.nodes.iter().find(|peer| peer.engine.id == id.0).filter(has_had_time);
+                let peer = self.nodes.iter().find(|peer| peer.engine.id() == id.0).filter(has_had_time);
                 assert!(
                     !is_sound(node) || !peer.is_some_and(is_sound),
                     "node {index}, for no reason: {notice}"

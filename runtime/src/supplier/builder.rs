@@ -11,7 +11,7 @@ use super::wrapper::Wrapper;
 use crate::base::error::Error;
 use crate::base::subject::check_subject;
 use crate::config::{Flow, Pacing};
-use crate::engine::{Keep, Supply};
+use crate::engine::{Keep, StreamSpec};
 use crate::event::kind::Kind;
 use crate::event::{EventOptions, EventType};
 use crate::filter::{FieldPath, Filter, IntoFilter};
@@ -269,7 +269,7 @@ impl SupplierBuilder {
         let options = self.options.or(shared.settings.options_of(&self.subject));
         let layouts = LayoutTable::new::<S::Interface>(options, filter, self.filter_at_source, key)?;
 
-        let supply = Supply {
+        let spec = StreamSpec {
             subject: self.subject.into(),
             layouts: layouts.iter().cloned().collect(),
             pacing: self.pacing,
@@ -279,7 +279,7 @@ impl SupplierBuilder {
             types: self.types,
             recorders: self.recorders,
         };
-        let (send_stream, appender) = shared.run(|engine, cx| engine.add_outlet(supply, cx))?;
+        let (send_stream, appender) = shared.run(|engine, now| engine.open_stream(spec, now))?;
         let stream = StreamHandle::new(self.node, send_stream);
         Ok(S::wrap(Supplier::new(stream, appender, layouts)))
     }

@@ -106,7 +106,7 @@ pub fn wait_for_consumers<S: Wrapper<Port = Supplier>>(
 /// Whether an event could reach anyone. It takes no lock, and is true until the node has settled.
 #[inline]
 pub fn has_consumers<S: Wrapper<Port = Supplier>>(supplier: &S) -> bool {
-    !supplier.port().signals.deserted.load(Relaxed)
+    !supplier.port().signals.no_consumers.load(Relaxed)
 }
 
 /// The options that the events of `method` get from it, the supplier and the subject.

@@ -75,7 +75,7 @@ impl Stopper {
         if was_stopped {
             return;
         }
-        let waker = self.send_stream.lock().waker.take();
+        let waker = self.send_stream.lock().take_waker();
         if let Some(waker) = waker {
             waker.wake();
         }
@@ -176,8 +176,8 @@ fn wait_until_wanted(supplier: &Supplier, stopped: &AtomicBool) -> Result<Next, 
     }
     stream.shared().block_until_ready(WaitMode::Background, |waker| {
         let mut state = stream.lock();
-        let room = if state.is_open() && state.consumers() == 0 {
-            state.waker = Some(waker.clone());
+        let room = if state.is_open() && state.consumer_count() == 0 {
+            state.set_waker(waker);
             None
         } else {
             drop(state);

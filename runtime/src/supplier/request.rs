@@ -11,8 +11,8 @@ use fanfare_multicast::buffer::Bytes;
 use super::port::{Port, Viewable};
 use super::{SendError, Supplier, View, end_burst};
 use crate::data::Layout;
+use crate::data::codec::{Archived, Data};
 use crate::data::codec::{Encode, access, unarchive};
-use crate::data::schema::{Archived, Data};
 use crate::data::structured::StructuredEvent;
 use crate::engine::CallId;
 use crate::node::{Node, WaitMode};
@@ -89,9 +89,9 @@ impl<R> Replies<R> {
         let mut awaits_none = false;
         let mut any_is_gone = false;
         shared.calls().check(self.call, waker, |call| {
-            answers = std::mem::take(&mut call.answers);
-            awaits_none = call.awaited.is_empty();
-            any_is_gone = call.gone > 0;
+            answers = call.take_answers();
+            awaits_none = call.awaited().is_empty();
+            any_is_gone = call.gone_count() > 0;
             // Giving no result makes `check` keep the waker.
             None::<()>
         });
@@ -238,7 +238,7 @@ impl View<'_> {
     /// The handle on the replies to the request that was just sent.
     fn replies<R>(&self, decode: fn(&[u8]) -> Option<R>) -> Replies<R> {
         let stream = &self.supplier.stream;
-        let call = (stream.id(), self.supplier.last_sequence());
+        let call = CallId { stream: stream.id(), sequence: self.supplier.last_sequence() };
         Replies { node: stream.node().clone(), call, decode, received: Vec::new(), failure: None }
     }
 }

@@ -62,7 +62,7 @@ pub struct Supplier {
 
 impl Supplier {
     pub(super) fn new(stream: StreamHandle, appender: Appender, layouts: LayoutTable) -> Self {
-        let signals = Arc::clone(&stream.lock().signals);
+        let signals = Arc::clone(stream.lock().signals());
         // The engine may have set the signal already.
         signals.slow_path.fetch_or(!layouts.allows_fast_path(), Relaxed);
         Self {

@@ -19,7 +19,7 @@ use super::{SendError, Supplier};
 use crate::base::limits;
 use crate::data::Layout;
 use crate::data::codec::{Encode, Encoder};
-use crate::engine::State;
+use crate::engine::{CallId, SendState};
 use crate::event::extensions::REPORT;
 use crate::event::{EventOptions, Extensions, Origin};
 
@@ -121,7 +121,7 @@ impl Supplier {
         if self.room_for_loss_report()? == Room::Lacking {
             self.wait_for_room(wait)?;
         }
-        self.append_report(first, count)
+        self.append_loss_report(first, count)
     }
 
     /// Like [`report_loss`](Self::report_loss), but awaits room.
@@ -134,7 +134,7 @@ impl Supplier {
         if self.room_for_loss_report()? == Room::Lacking {
             self.await_room(wait).await?;
         }
-        self.append_report(first, count)
+        self.append_loss_report(first, count)
     }
 
     fn room_for_loss_report(&mut self) -> Result<Room, SendError> {
@@ -149,7 +149,7 @@ impl Supplier {
 
     /// Appends a loss report, without waiting for room. No filter, history or group bears on a report, so
     /// it is not staged.
-    pub(crate) fn append_report(&mut self, first: &Origin, count: u64) -> Result<(), SendError> {
+    pub(crate) fn append_loss_report(&mut self, first: &Origin, count: u64) -> Result<(), SendError> {
         self.announce_extensions()?;
         let options =
             ResolvedOptions { tag: 0, extensions: Extensions::default(), priority: 0, origin: Some(first) };
@@ -183,7 +183,7 @@ impl Supplier {
         }
         let implied_priority = own_priority.unwrap_or(self.layouts.implied_priority(tag));
         let now = || self.stream.shared().now();
-        let extensions = options.marks(implied_priority, now).map_err(SendError::Contradictory)?;
+        let extensions = options.extensions(implied_priority, now).map_err(SendError::Contradictory)?;
         Ok(ResolvedOptions {
             tag,
             extensions,
@@ -306,7 +306,7 @@ impl Supplier {
                 self.announce_extensions()?;
             }
             let state = self.stream.lock();
-            if !self.signals.changed.load(Relaxed) {
+            if !self.signals.wanted_changed.load(Relaxed) {
                 break state;
             }
         };
@@ -315,7 +315,7 @@ impl Supplier {
         }
         self.begin_call(&state)?;
         // Only history and persistence keep the time of an event, so other streams spare the clock read.
-        let keeps_events = state.history.is_some() || state.persistence.is_some();
+        let keeps_events = state.keeps_events();
         let time = if keeps_events { SystemTime::now().into() } else { WallTime::default() };
         let must_notify = state.append(&mut self.appender, self.stage.outgoing(), time);
         self.signals.filtered.add(self.stage.count(SendDecision::Filter));
@@ -329,7 +329,7 @@ impl Supplier {
     }
 
     /// If a request is staged, notes which consumers will answer it, before any reply can come.
-    fn begin_call(&self, state: &State) -> Result<(), SendError> {
+    fn begin_call(&self, state: &SendState) -> Result<(), SendError> {
         let Some(request) = self.stage.request() else { return Ok(()) };
         let sequence = self.next_sequence();
         let context = self.stream.filter_context(sequence, request.priority, WallTime::default());
@@ -338,7 +338,7 @@ impl Supplier {
         if responders.is_empty() || request.decision != SendDecision::Send {
             return Err(SendError::NoResponder);
         }
-        self.stream.shared().calls().begin((self.stream.id(), sequence), responders);
+        self.stream.shared().calls().begin(CallId { stream: self.stream.id(), sequence }, responders);
         Ok(())
     }
 
@@ -351,7 +351,7 @@ impl Supplier {
     /// Catches up with what the consumers want, if the engine has signalled a change.
     #[inline]
     fn refresh_wanted(&mut self) {
-        if self.signals.changed.load(Relaxed) {
+        if self.signals.wanted_changed.load(Relaxed) {
             self.take_wanted();
         }
     }
@@ -359,12 +359,12 @@ impl Supplier {
     #[cold]
     fn take_wanted(&mut self) {
         let mut state = self.stream.lock();
-        if let Some(wanted) = state.wanted.take() {
+        if let Some(wanted) = state.take_wanted() {
             self.layouts.set_wanted(wanted);
         }
         self.layouts.set_appends_under_lock(state.needs_lock());
         // The signals change only under the stream's lock, so these stores cannot undo a newer change.
-        self.signals.changed.store(false, Relaxed);
+        self.signals.wanted_changed.store(false, Relaxed);
         self.signals.slow_path.store(!self.layouts.allows_fast_path(), Relaxed);
     }
 

@@ -14,7 +14,7 @@ use super::SendError;
 use crate::base::error::Error;
 use crate::base::limits;
 use crate::data::Layout;
-use crate::engine::{Egress, SendStream, State};
+use crate::engine::{Egress, SendState, SendStream, TableTooLarge};
 use crate::filter::FilterContext;
 use crate::node::{Node, Shared};
 use crate::observe::outcome::{CloseError, CloseReport, SyncError};
@@ -43,9 +43,9 @@ pub(crate) fn end_burst() -> bool {
         && let Some(shared) = burst.shared.upgrade()
         && let Some(send_stream) = burst.send_stream.upgrade()
     {
-        with_sender(&shared, &send_stream, |sender, now, network| {
+        with_sender(&shared, &send_stream, |sender, now, egress| {
             if sender.is_bursting() {
-                sender.flush(now, network);
+                sender.flush(now, egress);
             }
         });
     }
@@ -64,7 +64,7 @@ fn with_sender(
         return false;
     }
     let now = shared.now();
-    work(&mut state.sender, now, shared.network());
+    work(state.sender(), now, shared.egress());
     if send_stream.schedule(&mut state) {
         drop(state);
         shared.timers_changed(shared.time());
@@ -101,11 +101,11 @@ impl StreamHandle {
     }
 
     pub fn id(&self) -> StreamId {
-        self.send_stream.stream
+        self.send_stream.id()
     }
 
     #[inline]
-    pub fn lock(&self) -> MutexGuard<'_, State> {
+    pub fn lock(&self) -> MutexGuard<'_, SendState> {
         self.send_stream.lock()
     }
 
@@ -114,19 +114,19 @@ impl StreamHandle {
     }
 
     pub fn is_persistent(&self) -> bool {
-        self.lock().persistence.is_some()
+        self.lock().is_persistent()
     }
 
     /// How many consumers will get the next event.
     pub fn consumers(&self) -> usize {
-        self.lock().consumers()
+        self.lock().consumer_count()
     }
 
     /// What a filter sees of an event beside its payload, if the event is sent `now` with this `sequence`.
     #[inline]
     pub fn filter_context(&self, sequence: Sequence, priority: i16, now: WallTime) -> FilterContext<'_> {
         FilterContext {
-            subject: &self.send_stream.subject,
+            subject: self.send_stream.subject(),
             source: self.id(),
             sequence: sequence.0,
             priority,
@@ -138,7 +138,7 @@ impl StreamHandle {
 
     /// Gives `appender` room for a record of `size` bytes, in a new block if the current one is too small.
     pub fn reserve(&self, appender: &mut Appender, size: usize) {
-        self.lock().sender.reserve(appender, size);
+        self.lock().sender().reserve(appender, size);
     }
 
     /// Lets the sender act on the records that were appended, of which `last` is the latest. The sender
@@ -147,10 +147,10 @@ impl StreamHandle {
     pub fn notify_appended(&self, last: Sequence) -> Result<(), SendError> {
         let shared = self.shared();
         HAS_SENT.set(true);
-        let is_open = with_sender(shared, &self.send_stream, |sender, now, network| {
+        let is_open = with_sender(shared, &self.send_stream, |sender, now, egress| {
             let was_bursting = sender.is_bursting();
-            sender.appended(now, network);
-            sender.took(now.time, shared.time());
+            sender.appended(now, egress);
+            sender.note_send_time(now.time, shared.time());
             if sender.is_bursting() && !was_bursting {
                 self.begin_burst();
             }
@@ -180,13 +180,14 @@ impl StreamHandle {
 
     /// Adds `layout` to those that the stream's consumers are told of.
     pub fn describe(&self, layout: &Layout) -> Result<(), SendError> {
-        let described = self.shared().run(|engine, _| engine.describe(&self.send_stream, layout));
-        described.map_err(|size| SendError::TooLarge { size, limit: limits::INTERFACE_BYTES })
+        let described = self.shared().run(|engine, now| engine.add_layout(&self.send_stream, layout, now));
+        described
+            .map_err(|TableTooLarge { size }| SendError::TooLarge { size, limit: limits::INTERFACE_BYTES })
     }
 
     /// Hands the stream's closing to the engine, and does not wait.
     pub fn begin_close(&self) {
-        self.shared().run(|engine, cx| engine.close_outlet(self.id(), cx));
+        self.shared().run(|engine, now| engine.close_stream(self.id(), now));
     }
 
     /// Whether the supplier can send. `has_room` is asked under the stream's lock, so that no change is
@@ -217,8 +218,7 @@ impl StreamHandle {
     ) -> Option<Result<(), SyncError>> {
         let mut state = self.lock();
         let is_overdue = self.shared().time() >= deadline || !state.is_open();
-        let Some(persistence) = &mut state.persistence else { return Some(Err(SyncError::NotPersistent)) };
-        let outcome = persistence.outcome(end, is_overdue);
+        let outcome = state.sync_result(end, is_overdue);
         if outcome.is_none() {
             self.wake_on_change(state, waker, deadline);
         }
@@ -231,26 +231,26 @@ impl StreamHandle {
         if !state.is_open() {
             return Some(Err(Error::Closed));
         }
-        let consumers = state.consumers();
+        let consumers = state.consumer_count();
         if consumers >= wanted { Some(Ok(consumers)) } else { None }
     }
 
     /// The result of closing, once it is known.
     pub fn check_closed(&self, waker: &Waker) -> Option<Result<CloseReport, CloseError>> {
-        self.lock_and_watch(waker).outcome()
+        self.lock_and_watch(waker).close_result()
     }
 
     /// Locks the stream, and has `waker` woken when the stream next changes.
-    pub fn lock_and_watch(&self, waker: &Waker) -> MutexGuard<'_, State> {
+    pub fn lock_and_watch(&self, waker: &Waker) -> MutexGuard<'_, SendState> {
         let mut state = self.lock();
-        state.waker = Some(waker.clone());
+        state.set_waker(waker);
         state
     }
 
     /// Unlocks the stream, and has `waker` woken when the stream changes or at `wake_at`.
-    fn wake_on_change(&self, mut state: MutexGuard<'_, State>, waker: &Waker, wake_at: Time) {
-        let replaced = state.waker.replace(waker.clone());
-        state.wake_at = wake_at;
+    fn wake_on_change(&self, mut state: MutexGuard<'_, SendState>, waker: &Waker, wake_at: Time) {
+        let replaced = state.set_waker(waker);
+        state.wake_at(wake_at);
         let rescheduled = self.send_stream.schedule(&mut state);
         drop(state);
         // Dropping a waker can run foreign code, so that waits until the stream is unlocked.

@@ -37,7 +37,7 @@ fn builder() -> SupplierBuilder {
 }
 
 fn want(supplier: &impl Wrapper<Port = Supplier>, wanted: Wanted) {
-    supplier.port().stream.lock().want(wanted);
+    supplier.port().stream.lock().set_wanted(wanted);
 }
 
 fn matching(texts: &[&str]) -> Wanted {

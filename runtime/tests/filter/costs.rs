@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use fanfare::__support::{BoundFilter, Interface, Wrapper};
 use fanfare::Filter;
 
-use crate::port::Recorder;
+use crate::port::RecordingPort;
 
 #[fanfare::interface]
 trait Bulk {
@@ -25,7 +25,7 @@ fn matches(constraint: &str, method: &str, bytes: &[u8]) -> bool {
 
 #[test]
 fn a_lookup_among_many_pairs_finds_only_a_key_that_is_there() {
-    let mut supplier = <BulkSupplier>::wrap(Recorder::default());
+    let mut supplier = <BulkSupplier>::wrap(RecordingPort::default());
     supplier.table(BTreeMap::from_iter((0..10_000).map(|n| (Some(format!("k{n}")), n)))).unwrap();
     let bytes = supplier.into_port().0.remove(0).1;
     assert!(matches("$table(k9999) == 9999 and not exist $table(other)", "table", &bytes));
@@ -35,7 +35,7 @@ fn a_lookup_among_many_pairs_finds_only_a_key_that_is_there() {
 
 #[test]
 fn a_list_whose_strings_overlap_is_not_searched_and_goes_on_as_invalid() {
-    let mut supplier = <BulkSupplier>::wrap(Recorder::default());
+    let mut supplier = <BulkSupplier>::wrap(RecordingPort::default());
     supplier.words(vec!["a".repeat(16), "b".repeat(16)]).unwrap();
     let mut bytes = supplier.into_port().0.remove(0).1.to_vec();
     assert!(!matches("'c' in $words", "words", &bytes));

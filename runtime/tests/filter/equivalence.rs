@@ -4,7 +4,7 @@ use fanfare::__support::{BoundFilter, Interface, Method, Wrapper};
 use fanfare::{Archived, Filter, StructuredEvent, Value};
 use fastrand::Rng;
 
-use crate::port::Recorder;
+use crate::port::RecordingPort;
 use crate::random::{Everything, everything, mutate, text};
 
 #[fanfare::interface]
@@ -28,7 +28,7 @@ fn method() -> Method {
 
 /// The payload of a typed event with random values.
 fn random_payload(rng: &mut Rng) -> Vec<u8> {
-    let mut supplier = <SampleSupplier>::wrap(Recorder::default());
+    let mut supplier = <SampleSupplier>::wrap(RecordingPort::default());
     let x = rng.choice([f64::NAN, 0.1, -0.0, 3.0, 1e300]).unwrap();
     let narrow = rng.choice([0.1, 3.0, 16_777_216.0, f32::INFINITY]).unwrap();
     let maybe = if rng.bool() { Some(rng.u64(..)) } else { None };

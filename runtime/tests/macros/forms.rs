@@ -6,7 +6,7 @@ use std::task::{Context, Poll, Waker};
 use fanfare::__support::{Dispatch, Interface, Wrapper};
 use fanfare::{Archived, Meta};
 
-use crate::port::Recorder;
+use crate::port::RecordingPort;
 
 #[fanfare::data]
 #[derive(Debug, Clone, PartialEq)]
@@ -61,8 +61,8 @@ impl Quotes for Log {
     }
 }
 
-fn supplier() -> QuotesSupplier<Recorder> {
-    <QuotesSupplier>::wrap(Recorder::default())
+fn supplier() -> QuotesSupplier<RecordingPort> {
+    <QuotesSupplier>::wrap(RecordingPort::default())
 }
 
 fn book() -> Book {
@@ -73,7 +73,7 @@ fn event(method: u16, bytes: &[u8]) -> QuotesEvent<'_> {
     Marker::event(method, bytes, Marker::check(method, bytes).unwrap(), Box::leak(Box::default()))
 }
 
-fn printed(quotes: QuotesSupplier<Recorder>) -> Vec<String> {
+fn printed(quotes: QuotesSupplier<RecordingPort>) -> Vec<String> {
     quotes.into_port().0.iter().map(|(method, bytes)| format!("{:?}", event(*method, bytes))).collect()
 }
 

@@ -6,9 +6,9 @@ use fanfare::SendError;
 
 /// Each event's method and bytes.
 #[derive(Debug, Default)]
-pub struct Recorder(pub Vec<(u16, AlignedVec)>);
+pub struct RecordingPort(pub Vec<(u16, AlignedVec)>);
 
-impl Port for Recorder {
+impl Port for RecordingPort {
     fn send(&mut self, method: u16, event: &impl Encode) -> Result<(), SendError> {
         let (mut room, mut scratch) = (vec![0; 1 << 18], Scratch::default());
         let mut encoder = Encoder::new(&mut room, &mut scratch);

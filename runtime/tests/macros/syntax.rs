@@ -3,7 +3,7 @@
 use fanfare::__support::{Dispatch, Interface, Method, SchemaError, Wrapper};
 use fanfare::{Meta, Value};
 
-use crate::port::Recorder;
+use crate::port::RecordingPort;
 
 fn methods<S: Wrapper<Interface: Interface>>() -> Vec<Method> {
     S::Interface::methods().unwrap()
@@ -14,7 +14,7 @@ fn names<S: Wrapper<Interface: Interface>>() -> Vec<String> {
 }
 
 /// The fields of the last event that `supplier` sent.
-fn last<S: Wrapper<Port = Recorder, Interface: Interface>>(supplier: &S) -> String {
+fn last<S: Wrapper<Port = RecordingPort, Interface: Interface>>(supplier: &S) -> String {
     let (method, bytes) = supplier.port().0.last().unwrap();
     let fields = methods::<S>()[usize::from(*method)].read_fields(bytes).unwrap();
     let show = |(name, value): (&str, &Value)| format!("{name}={}", int(value));
@@ -40,7 +40,7 @@ fn methods_that_cfg_removes_take_no_position() {
     }
     impl Conditional for () {}
 
-    let mut conditional = <ConditionalSupplier>::wrap(Recorder::default());
+    let mut conditional = <ConditionalSupplier>::wrap(RecordingPort::default());
     conditional.plain().unwrap();
     assert_eq!(names::<ConditionalSupplier>(), ["either", "plain"]);
     assert_eq!(conditional.port().0[0].0, 1);
@@ -67,7 +67,7 @@ fn raw_identifiers_lose_their_prefix_in_the_schema() {
         fn r#type(&mut self, r#fn: u8);
         fn self_(&mut self);
     }
-    let mut raw = <RawSupplier>::wrap(Recorder::default());
+    let mut raw = <RawSupplier>::wrap(RecordingPort::default());
     raw.r#type(3).unwrap();
     assert_eq!(names::<RawSupplier>(), ["type", "self_"]);
     assert_eq!(last(&raw), "fn=3");
@@ -85,7 +85,7 @@ fn an_event_may_have_the_name_of_a_control() {
         fn flush(&mut self);
         fn asynchronous(&mut self);
     }
-    let mut valve = <ValveSupplier>::wrap(Recorder::default());
+    let mut valve = <ValveSupplier>::wrap(RecordingPort::default());
     valve.asynchronous().unwrap();
     valve.flush().unwrap();
     valve.close().unwrap();
@@ -104,7 +104,7 @@ fn the_users_names_do_not_clash_with_generated_ones() {
     trait Q {
         fn method(&mut self, bytes: P, handler: H, out: Result, meta: u8, port: u8, f: u8);
     }
-    let mut q = <QSupplier>::wrap(Recorder::default());
+    let mut q = <QSupplier>::wrap(RecordingPort::default());
     q.method(P(1), H(2), Result(3), 4, 5, 6).unwrap();
     assert_eq!(last(&q), "bytes=1 handler=2 out=3 meta=4 port=5 f=6");
 }
@@ -120,7 +120,7 @@ fn an_event_may_have_more_parameters_than_a_tuple() {
             m: u8, n: u32,
         );
     }
-    let mut wide = <WideSupplier>::wrap(Recorder::default());
+    let mut wide = <WideSupplier>::wrap(RecordingPort::default());
     wide.wide(1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14).unwrap();
     assert_eq!(last(&wide), "a=1 b=2 c=3 d=4 e=5 f=6 g=7 h=8 i=9 j=10 k=11 l=12 m=13 n=14");
 }
@@ -156,7 +156,7 @@ fn an_interface_can_come_from_a_declarative_macro_in_another_module() {
             declare!(pub(crate) Made, go, count: u32);
         }
     }
-    let mut made = <outer::inner::MadeSupplier>::wrap(Recorder::default());
+    let mut made = <outer::inner::MadeSupplier>::wrap(RecordingPort::default());
     made.go(1, 2).unwrap();
     let method = &methods::<outer::inner::MadeSupplier>()[0];
     assert_eq!((method.family(), method.name(), method.priority()), ("pinned", "on-wire", -9));

@@ -45,7 +45,7 @@ macro_rules! sent {
         trait One {
             fn one(&mut self, value: $ty);
         }
-        let mut supplier = <OneSupplier>::wrap($crate::port::Recorder::default());
+        let mut supplier = <OneSupplier>::wrap($crate::port::RecordingPort::default());
         supplier.one($value).unwrap();
         ($crate::schema::<OneSupplier>(), supplier.into_port().0.remove(0).1)
     }};

@@ -7,7 +7,7 @@ use fanfare::__support::{Interface, Method, Wrapper};
 use fastrand::Rng;
 use serde_json::json;
 
-use crate::port::Recorder;
+use crate::port::RecordingPort;
 use crate::random::{Everything, everything, mutate, text};
 use crate::{schema, sent, to_json};
 
@@ -19,7 +19,7 @@ trait Samples {
 type Marker = <SamplesSupplier as Wrapper>::Interface;
 
 fn encode(value: &Everything) -> AlignedVec {
-    let mut samples = <SamplesSupplier>::wrap(Recorder::default());
+    let mut samples = <SamplesSupplier>::wrap(RecordingPort::default());
     samples.sample("a label that is not inline", value).unwrap();
     samples.into_port().0.remove(0).1
 }

@@ -7,7 +7,7 @@ use fanfare::__support::{Dispatch, Interface, Wrapper};
 use fanfare::Meta;
 use fastrand::Rng;
 
-use crate::port::Recorder;
+use crate::port::RecordingPort;
 use crate::random::{Everything, everything, mutate, text};
 use crate::schema;
 
@@ -111,10 +111,10 @@ fn added_reordered_and_optional_fields_are_read_in_both_directions() {
         let older = sample(seed, |maker, size| old::Level { maker, size });
         let newer =
             sample(seed, |maker, size| new::Level { venue: new::Venue::default(), size, wide: None, maker });
-        let mut old_supplier = <old::BooksSupplier>::wrap(Recorder::default());
+        let mut old_supplier = <old::BooksSupplier>::wrap(RecordingPort::default());
         old_supplier.book(&older.0, &older.1).unwrap();
         let (_, mut old) = old_supplier.into_port().0.remove(0);
-        let mut new_supplier = <new::BooksSupplier>::wrap(Recorder::default());
+        let mut new_supplier = <new::BooksSupplier>::wrap(RecordingPort::default());
         new_supplier.book(&newer.1, "ignored", &newer.0).unwrap();
         let (_, new) = new_supplier.into_port().0.remove(0);
         assert_eq!(read::<old::BooksSupplier, new::BooksSupplier, _>(&old), Some(newer), "seed {seed}");

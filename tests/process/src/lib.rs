@@ -13,7 +13,6 @@ use serde_json::Value;
 
 /// How long a child may live. Only a hang reaches this limit, even on a busy machine.
 pub const HANG_TIMEOUT: Duration = Duration::from_secs(180);
-pub use HANG_TIMEOUT as PATIENCE;
 
 /// The peer that `FANFARE_TEST_PEER` gives every node, so that the same tests run without multicast.
 pub fn peer() -> Option<String> {

@@ -14,7 +14,7 @@ use super::subjects::Subjects;
 use crate::bridge::args::Nats;
 use crate::exit::Failure;
 use crate::session::Session;
-use crate::signals::{GLANCE, Stop};
+use crate::signals::{STOP_CHECK_INTERVAL, Stop};
 
 /// How long a bridge that is stopping waits for work that makes no progress.
 pub const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -86,7 +86,7 @@ impl<'a> Context<'a> {
     /// Waits until the bridge is stopping.
     pub async fn stopping(&self) {
         while !self.is_stopping() {
-            tokio::time::sleep(GLANCE).await;
+            tokio::time::sleep(STOP_CHECK_INTERVAL).await;
         }
     }
 

@@ -18,13 +18,13 @@ pub const fn has_schema<T: Data>() -> bool {
 #[derive(Debug)]
 pub struct Guard<const HAS_SCHEMA: bool>;
 
-/// Names `T` by way of a [`Guard`], as in `<Guard<{ has_schema::<T>() }> as Pass<T>>::Type`.
-pub trait Pass<T: ?Sized> {
+/// Names `T` by way of a [`Guard`], as in `<Guard<{ has_schema::<T>() }> as Unguard<T>>::Type`.
+pub trait Unguard<T: ?Sized> {
     /// `T` itself.
     type Type: ?Sized;
 }
 
-impl<T: ?Sized> Pass<T> for Guard<true> {
+impl<T: ?Sized> Unguard<T> for Guard<true> {
     type Type = T;
 }
 

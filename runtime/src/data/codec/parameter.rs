@@ -137,9 +137,9 @@ impl<T: Data> Parameter for Owned<T> {
 
 /// A borrowed argument, which archives like its owned form.
 #[derive(Debug)]
-pub struct Lent<'a, P: Parameter>(pub &'a P::Sent);
+pub struct BorrowedArgument<'a, P: Parameter>(pub &'a P::Sent);
 
-impl<P: Parameter> Archive for Lent<'_, P> {
+impl<P: Parameter> Archive for BorrowedArgument<'_, P> {
     type Archived = Archived<P::Wire>;
     type Resolver = Resolver<P>;
 
@@ -149,7 +149,7 @@ impl<P: Parameter> Archive for Lent<'_, P> {
     }
 }
 
-impl<'s, P: Parameter> Serialize<Serializer<'s>> for Lent<'_, P> {
+impl<'s, P: Parameter> Serialize<Serializer<'s>> for BorrowedArgument<'_, P> {
     #[inline]
     fn serialize(&self, out: &mut Serializer<'s>) -> Result<Self::Resolver, Failure> {
         P::serialize(self.0, out)

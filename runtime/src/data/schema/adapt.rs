@@ -101,7 +101,7 @@ impl Writer<'_> {
         let pointer_size = self.format.pointer_size;
         match (from.view()?, &ours.kind) {
             // A long string is its length, which stays the same, and then a pointer.
-            (View::Str(text, Some(_)), _) => {
+            (View::Str { text, start: Some(_) }, _) => {
                 let target = self.out.len();
                 self.pointers.push(PendingPointer { stored_at: at + pointer_size, base: at, target });
                 self.out.extend(text.as_bytes());
@@ -125,7 +125,7 @@ impl Writer<'_> {
                 self.store_pointer_sized(at + pointer_size, items.len() as u64);
                 Ok(())
             }
-            (View::Array(items), Kind::Array(item, _)) => self.items(items, item, at),
+            (View::Array(items), Kind::Array { item, .. }) => self.items(items, item, at),
             (View::Map(tree), Kind::Map(map)) => {
                 self.store_pointer_sized(at + pointer_size, tree.len() as u64);
                 self.node_pointer(tree.root()?, map, at)

@@ -92,7 +92,7 @@ impl Checker {
             return Ok(());
         }
         match value.view()? {
-            View::Str(text, Some(at)) => self.claim(at, text.len(), 1, |_| Ok(())),
+            View::Str { text, start: Some(at) } => self.claim(at, text.len(), 1, |_| Ok(())),
             View::Option(Some(some)) => self.value(some),
             View::Box(inner) => self.target(inner),
             View::List(items) => {

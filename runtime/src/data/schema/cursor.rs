@@ -93,7 +93,10 @@ pub(crate) enum View<'a> {
     F32(f32),
     F64(f64),
     /// The text, and where it starts unless it is inline.
-    Str(&'a str, Option<usize>),
+    Str {
+        text: &'a str,
+        start: Option<usize>,
+    },
     Duration(Duration),
     Option(Option<Cursor<'a>>),
     Box(Cursor<'a>),
@@ -145,7 +148,7 @@ impl<'a> Cursor<'a> {
                 let first = Self { archive, shape, at: archive.follow(at, at)? };
                 View::List(Items::new(first, archive.length(at + archive.format.pointer_size)?)?)
             }
-            Kind::Array(item, len) => View::Array(Items::new(self.inner(0, item), *len)?),
+            Kind::Array { item, len } => View::Array(Items::new(self.inner(0, item), *len)?),
             Kind::Map(map) => View::Map(Tree::new(archive, map, at)?),
             Kind::Struct { record, .. } => View::Struct(record),
             Kind::Enum { variants, .. } => {
@@ -218,7 +221,7 @@ impl<'a> Cursor<'a> {
             (&inline[..len], None)
         };
         let text = str::from_utf8(bytes).map_err(|_| self.invalid("string"))?;
-        Ok(View::Str(text, start))
+        Ok(View::Str { text, start })
     }
 }
 

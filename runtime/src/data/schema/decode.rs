@@ -179,7 +179,7 @@ impl<'a> Parser<'a> {
             wire::OPTION => Kind::Option(self.shape(depth + 1)?.into()),
             wire::BOX => Kind::Box(self.shape(depth + 1)?.into()),
             wire::LIST => Kind::List(self.shape(depth + 1)?.into()),
-            wire::ARRAY => Kind::Array(self.shape(depth + 1)?.into(), self.number()? as usize),
+            wire::ARRAY => Kind::Array { item: self.shape(depth + 1)?.into(), len: self.number()? as usize },
             wire::MAP => {
                 let key = self.shape(depth + 2)?;
                 let value = self.shape(depth + 2)?;

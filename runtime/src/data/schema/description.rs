@@ -167,7 +167,7 @@ impl Description {
     }
 
     /// Whether the type holds a collection of zero-sized elements, however deep.
-    pub const fn is_hollow(&self) -> bool {
+    pub const fn has_zero_sized_elements(&self) -> bool {
         self.has_zero_sized_elements
     }
 }

@@ -111,7 +111,7 @@ fn compare_shapes(ours: &Shape, theirs: &Shape, strictness: Strictness) -> Optio
         (Kind::String, Kind::String) | (Kind::Duration, Kind::Duration) => None,
         (Kind::Option(a), Kind::Option(b)) | (Kind::Box(a), Kind::Box(b)) => compare_shapes(a, b, strictness),
         (Kind::List(a), Kind::List(b)) => Some(compare_shapes(a, b, strictness)?.inside("[]")),
-        (Kind::Array(a, m), Kind::Array(b, n)) if m == n => {
+        (Kind::Array { item: a, len: m }, Kind::Array { item: b, len: n }) if m == n => {
             Some(compare_shapes(a, b, strictness)?.inside("[]"))
         }
         // An adapted key could sort otherwise than the original, which would break the map's tree.
@@ -219,7 +219,7 @@ impl fmt::Display for Shape {
             Kind::Option(some) => write!(f, "Option<{some}>"),
             Kind::Box(inner) => write!(f, "Box<{inner}>"),
             Kind::List(item) => write!(f, "Vec<{item}>"),
-            Kind::Array(item, len) => write!(f, "[{item}; {len}]"),
+            Kind::Array { item, len } => write!(f, "[{item}; {len}]"),
             Kind::Map(map) => write!(f, "BTreeMap<{}, {}>", map.key, map.value),
             Kind::Struct { name, record } if name.is_empty() => {
                 let fields: Vec<_> = record.fields.iter().map(|field| field.shape.to_string()).collect();

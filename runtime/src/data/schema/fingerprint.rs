@@ -66,7 +66,7 @@ impl Fnv {
             Kind::Option(some) => self.wrapper(wire::OPTION, some),
             Kind::Box(inner) => self.wrapper(wire::BOX, inner),
             Kind::List(item) => self.wrapper(wire::LIST, item),
-            Kind::Array(item, len) => {
+            Kind::Array { item, len } => {
                 self.wrapper(wire::ARRAY, item);
                 self.count(*len);
             }

@@ -49,5 +49,3 @@ pub(crate) use read::widen;
 pub(crate) use shape::{Kind, Record, Shape, Variant};
 pub(crate) use source::to_rust;
 pub(crate) use tree::Tree;
-
-pub use super::codec::{Archived, Data};

@@ -47,7 +47,7 @@ impl Reader {
             },
             View::F32(float) => Value::Float(widen(float)),
             View::F64(float) => Value::Float(float),
-            View::Str(text, _) => Value::String(self.text(text)?),
+            View::Str { text, .. } => Value::String(self.text(text)?),
             View::Duration(time) => {
                 self.memory.spend(2 * size_of::<Value>())?;
                 let secs = (self.text("secs")?, Value::Int(time.as_secs().into()));

@@ -32,7 +32,10 @@ pub(crate) enum Kind {
     Option(Box<Shape>),
     Box(Box<Shape>),
     List(Box<Shape>),
-    Array(Box<Shape>, usize),
+    Array {
+        item: Box<Shape>,
+        len: usize,
+    },
     Map(Box<Map>),
     /// A struct, or under an empty name a tuple, `()` or a method's parameters.
     Struct {
@@ -109,7 +112,7 @@ impl Shape {
             // A tag byte, padded to the alignment of the payload.
             Kind::Option(some) => Extent::new(some.align + some.size, some.align),
             Kind::Box(_) => Extent::new(format.pointer_size, pointer_align),
-            Kind::List(item) | Kind::Array(item, _) if item.size == 0 => {
+            Kind::List(item) | Kind::Array { item, .. } if item.size == 0 => {
                 return Err(SchemaError::ZeroSizedElements);
             }
             Kind::Map(map) if map.key.size + map.value.size == 0 => {
@@ -119,7 +122,7 @@ impl Shape {
             Kind::String | Kind::List(_) | Kind::Map(_) => {
                 Extent::new(2 * format.pointer_size, pointer_align)
             }
-            Kind::Array(item, len) => Extent { end: item.size as u64 * *len as u64, align: item.align },
+            Kind::Array { item, len } => Extent { end: item.size as u64 * *len as u64, align: item.align },
             Kind::Struct { record, .. } => record.place(0),
             Kind::Enum { variants, .. } => place_variants(variants),
         };
@@ -166,7 +169,7 @@ impl Kind {
     fn inner_align(&self) -> usize {
         match self {
             Self::Scalar(_) | Self::String | Self::Duration => 1,
-            Self::Option(inner) | Self::Box(inner) | Self::List(inner) | Self::Array(inner, _) => {
+            Self::Option(inner) | Self::Box(inner) | Self::List(inner) | Self::Array { item: inner, .. } => {
                 inner.deep_align
             }
             Self::Map(map) => map.key.deep_align.max(map.value.deep_align),
@@ -178,7 +181,7 @@ impl Kind {
     fn is_always_valid(&self) -> bool {
         match self {
             Self::Scalar(scalar) => !matches!(scalar, Scalar::Bool | Scalar::Char),
-            Self::Array(item, _) => item.is_always_valid,
+            Self::Array { item, .. } => item.is_always_valid,
             Self::Struct { record, .. } => record.fields.iter().all(|field| field.shape.is_always_valid),
             _ => false,
         }

@@ -203,7 +203,7 @@ impl Printer {
             Kind::Option(some) => format!("Option<{}>", self.ty(some)),
             Kind::Box(inner) => format!("Box<{}>", self.ty(inner)),
             Kind::List(item) => format!("Vec<{}>", self.ty(item)),
-            Kind::Array(item, len) => format!("[{}; {len}]", self.ty(item)),
+            Kind::Array { item, len } => format!("[{}; {len}]", self.ty(item)),
             Kind::Map(map) => {
                 format!("std::collections::BTreeMap<{}, {}>", self.ty(&map.key), self.ty(&map.value))
             }
@@ -282,7 +282,7 @@ fn is_ordered(shape: &Shape) -> bool {
     match &shape.kind {
         Kind::Scalar(scalar) => !matches!(scalar, Scalar::F32 | Scalar::F64),
         Kind::String | Kind::Duration => true,
-        Kind::Option(inner) | Kind::Box(inner) | Kind::List(inner) | Kind::Array(inner, _) => {
+        Kind::Option(inner) | Kind::Box(inner) | Kind::List(inner) | Kind::Array { item: inner, .. } => {
             is_ordered(inner)
         }
         Kind::Map(map) => is_ordered(&map.key) && is_ordered(&map.value),

@@ -1,9 +1,32 @@
-//! What nodes tell each other over their links. `docs/wire-format.md` gives the layouts.
+//! What nodes tell each other over their links.
+//!
+//! The table in this file is the only definition of a link message. For each entry it makes a struct, a variant of
+//! [`Message`], and the code that writes and reads the message: a byte for its type, and then its fields in order.
+//!
+//! To add a message:
+//!
+//! 1. Add an entry to the table, with the next free type. Each field's type must be a [`Field`].
+//! 2. Route it in `engine/router.rs`, to the part that owns the state that it changes. The compiler asks for this.
+//! 3. Add a sample to `samples.rs`, which the round-trip test and the fuzzing test use. A test asks for this.
+//! 4. Describe it in `docs/wire-format.md`.
+//!
+//! A part sends it with `peers.send(node, &message)`. An older node skips a type that it does not know, and any
+//! bytes after the fields that it knows.
+//!
+//! - `define` is the macro behind the table, and `field` says how each type of field is written.
+//! - `description` and `page` are the two fields with layouts of their own.
+//! - `history` and `owner` are formats that both ends of a stream share, beside the messages.
 
-mod decode;
-mod encode;
+mod define;
+mod description;
+mod field;
+pub(super) mod history;
+pub(super) mod owner;
+mod page;
 #[cfg(test)]
 mod recorded;
+#[cfg(test)]
+pub(crate) mod samples;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::ops::Range;
@@ -11,175 +34,314 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fanfare_multicast::seal::KeyId;
+use fanfare_multicast::wire::{Malformed, Put, Reader};
 use fanfare_multicast::{NodeId, PacketNumber, Sequence, StreamId};
 
-pub(super) use self::decode::list;
-pub(super) use self::encode::{micros, put_list};
-use super::calls::{Answer, CallId};
-use super::survey::{Page, Place};
-use crate::ConsumerId;
-use crate::base::ids::ConsumerIndex;
-use crate::event::{EventType, RecorderAck};
-use crate::queue::ConsumerSpec;
+use self::define::link_messages;
+pub(super) use self::description::ConsumerDescription;
+use self::field::{Count, DatagramSize, Field, Subject};
+pub(crate) use self::page::PageStart;
+pub(super) use self::page::{ConsumerRow, MAX_CROWDING_STREAMS, MAX_HOLDERS, Page, SupplierRow};
+use crate::base::ids::{ConsumerId, ConsumerIndex};
+use crate::event::EventType;
 
-/// A consumer, as its node describes it to all others.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct Interest {
-    pub index: ConsumerIndex,
-    pub spec: ConsumerSpec,
-    /// Its encoded filter.
-    pub filter: Vec<u8>,
-    /// How long ago it began to open.
-    pub age: Duration,
-    /// Whether its `open` has returned, and it is owed whatever is sent.
-    pub open: bool,
+/// Stands for the stream in a message that is about no particular one. No real stream has this id.
+pub(super) const NO_STREAM: StreamId = StreamId(0);
+
+/// The number in a [`Watch`] that ends the watching.
+pub(super) const NO_WATCH: u64 = 0;
+
+link_messages! {
+    // Consumers. Every node tells every peer of all its consumers.
+
+    /// The sender has this consumer. It is answered by an [`Offer`] for each matching stream, and then [`Known`].
+    1 => Interest {
+        consumer: ConsumerDescription,
+    }
+
+    /// The sender has described every consumer that it had when the two nodes met.
+    2 => Introduced {}
+
+    /// The sender has acted on the latest [`Interest`], [`Refilter`] or [`Leave`] for `consumer`. After an
+    /// `Interest`, it has offered every stream that matches, and will offer later ones as they open.
+    3 => Known {
+        consumer: ConsumerIndex,
+    }
+
+    /// `consumer` has closed.
+    4 => Withdraw {
+        consumer: ConsumerIndex,
+    }
+
+    /// Suppliers should apply the encoded `filter` for `consumer` from now on.
+    14 => Refilter {
+        consumer: ConsumerIndex,
+        /// This is the first step of a change, in which `filter` covers both the old filter and the new one. It is
+        /// answered by a [`Switch`] for each stream, and then [`Known`].
+        widens: bool,
+        filter: Vec<u8>,
+    }
+
+    /// From the sequence `from` on, `stream` has all that the latest [`Refilter`] for `consumer` asked for.
+    15 => Switch {
+        stream: StreamId,
+        consumer: ConsumerIndex,
+        from: Sequence,
+    }
+
+    // The life of a stream, between its supplier's node and one node that has consumers for it.
+
+    /// The sender adds some of the receiver's consumers to one of its streams.
+    5 => Offer {
+        stream: StreamId,
+        subject: Arc<str> as Subject,
+        multicast_group: Ipv4Addr,
+        /// The size of the stream's largest datagram.
+        datagram: u16 as DatagramSize,
+        /// How long the supplier waits for a consumer that makes no progress, or `None` if it never waits.
+        stall_timeout: Option<Duration>,
+        /// Where the receiver starts, unless it is receiving the stream already.
+        first_packet: PacketNumber,
+        consumers: Vec<ConsumerStart>,
+        /// The stream's whole table of encoded layouts so far.
+        layouts: Vec<Vec<u8>>,
+        /// The subject's own encryption key, if it has one.
+        key: Option<KeyId>,
+        /// Whether the supplier keeps its events until recorders have synced them.
+        is_persistent: bool,
+    }
+
+    /// Answers an [`Offer`]: `consumers` get every event of `stream` that arrives from now on.
+    13 => Attached {
+        stream: StreamId,
+        consumers: Vec<ConsumerIndex>,
+    }
+
+    /// The encoded `layout` is the next entry in the table of `stream`.
+    6 => Describe {
+        stream: StreamId,
+        layout: Vec<u8>,
+    }
+
+    /// `stream` ends before the sequence `end`. This message can overtake the stream's last packets.
+    7 => End {
+        stream: StreamId,
+        end: Sequence,
+    }
+
+    /// The sender has stopped repairing `stream`, so whatever is still missing is lost.
+    8 => Abandon {
+        stream: StreamId,
+    }
+
+    /// Answers an [`End`]: the sender has all of `stream` that it will get.
+    9 => Finished {
+        stream: StreamId,
+        /// The consumers that lost some of it.
+        incomplete: Vec<ConsumerIndex>,
+    }
+
+    /// The sender cannot take `stream`, because it is at one of the fixed limits.
+    10 => Refuse {
+        stream: StreamId,
+    }
+
+    /// `consumer` has made no progress for the stall timeout, and no longer counts in its node's credit.
+    11 => Stalled {
+        stream: StreamId,
+        consumer: ConsumerIndex,
+    }
+
+    /// `consumer` cannot read one of the layouts of `stream`, for the reason in `detail`.
+    12 => Mismatch {
+        stream: StreamId,
+        consumer: ConsumerIndex,
+        detail: String,
+    }
+
+    /// A rule for `subject` keeps a supplier and a consumer of the two nodes apart.
+    16 => Denied {
+        /// The stream that the sender will not take, or [`NO_STREAM`] if the sender will not offer one.
+        stream: StreamId,
+        /// Whether the cause is the subject's encryption key. Otherwise it is a limit on suppliers or consumers.
+        by_key: bool,
+        subject: Arc<str>,
+        detail: String,
+    }
+
+    /// The sender has room now for `stream`, which it [denied](Denied). It may be offered again.
+    17 => Invite {
+        stream: StreamId,
+    }
+
+    // History, for a consumer that joins late.
+
+    /// The live events of `consumer` begin at `start`, and it wants what the supplier has kept from before.
+    18 => WantHistory {
+        stream: StreamId,
+        consumer: ConsumerIndex,
+        start: Sequence,
+    }
+
+    /// Answers a [`WantHistory`]: the history follows on the unicast stream `transfer`, as `records` records.
+    19 => History {
+        stream: StreamId,
+        consumer: ConsumerIndex,
+        transfer: StreamId,
+        records: u64 as Count,
+    }
+
+    /// The sender has all of the stream `transfer`, or wants no more of it.
+    20 => HistoryDone {
+        transfer: StreamId,
+    }
+
+    // Consumer groups.
+
+    /// The member `consumer` may be handed its events of all epochs up to `epoch`.
+    21 => Release {
+        stream: StreamId,
+        consumer: ConsumerIndex,
+        epoch: u16,
+        /// Whether the events that name no owner are this member's.
+        is_default_owner: bool,
+    }
+
+    /// The member `consumer` has handled all its events of `stream` before the sequence `end`.
+    22 => Handled {
+        stream: StreamId,
+        consumer: ConsumerIndex,
+        end: Sequence,
+    }
+
+    /// The member `consumer` wants no more events. It is answered by a [`Dismissed`] for each stream, and then
+    /// [`Known`].
+    23 => Leave {
+        consumer: ConsumerIndex,
+    }
+
+    /// The member `consumer`, which is leaving, was given no event of `stream` from the sequence `end` on.
+    24 => Dismissed {
+        stream: StreamId,
+        consumer: ConsumerIndex,
+        end: Sequence,
+    }
+
+    /// `member` has gone, and never said that it had handled the events in `range` that it was given.
+    25 => Unhandled {
+        stream: StreamId,
+        subject: Arc<str> as Subject,
+        group: Arc<str>,
+        member: ConsumerId,
+        range: Range<Sequence>,
+    }
+
+    // Requests and recorders.
+
+    /// `consumer` answers the request `call`.
+    26 => Reply {
+        call: CallId,
+        consumer: ConsumerIndex,
+        answer: Answer,
+    }
+
+    /// The recorder `consumer` has synced the events from `first` to before `end` into the log with the id `log`.
+    /// The log lacks the event before `first`.
+    31 => Stored {
+        stream: StreamId,
+        consumer: ConsumerIndex,
+        log: u64,
+        first: Sequence,
+        end: Sequence,
+    }
+
+    /// The recorder `consumer` stores nothing into the log with the id `log` for now.
+    32 => Declined {
+        stream: StreamId,
+        consumer: ConsumerIndex,
+        log: u64,
+        reason: Arc<str>,
+    }
+
+    // Directories and surveys.
+
+    /// The sender has a directory, and wants to know of all the receiver's streams.
+    27 => Watch {
+        /// Tells this watch from the sender's earlier ones. [`NO_WATCH`] ends the watching.
+        number: u64,
+    }
+
+    /// Answers a [`Watch`] twice: before the streams that are open are [listed](Listed), and after.
+    28 => Listing {
+        number: u64,
+        is_complete: bool,
+    }
+
+    /// For a node that watches: `stream` is open, or has changed.
+    29 => Listed {
+        stream: StreamId,
+        subject: Arc<str> as Subject,
+        layouts: Vec<Vec<u8>>,
+        types: Vec<EventType>,
+    }
+
+    /// For a node that watches: `stream` has begun to close.
+    30 => Unlisted {
+        stream: StreamId,
+    }
+
+    /// The sender wants one page of the receiver's counters.
+    33 => Survey {
+        start: PageStart,
+    }
+
+    /// Answers a [`Survey`].
+    34 => Report {
+        page: Box<Page>,
+    }
+
+    // Discovery without multicast.
+
+    /// The sender wants a [`Roster`].
+    35 => AskForRoster {
+        /// The wrapping sum of the ids of all nodes that the sender knows.
+        checksum: u64,
+    }
+
+    /// Answers an [`AskForRoster`].
+    36 => Roster {
+        is_settled: bool,
+        /// The other nodes that the sender has heard lately, or none if the checksums are equal.
+        nodes: Vec<NodeAddress>,
+    }
 }
 
-/// A stream, as its node describes it to one that has consumers for it.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct Offer {
+/// One entry of the table above.
+pub(super) trait LinkMessage {
+    /// The message's type, and then its fields.
+    fn encode(&self) -> Vec<u8>;
+}
+
+/// A consumer in an [`Offer`], and the first event that it is owed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct ConsumerStart {
+    pub consumer: ConsumerIndex,
+    pub start: Sequence,
+}
+
+/// A node in a [`Roster`], and where its unicast socket listens.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct NodeAddress {
+    pub node: NodeId,
+    pub address: SocketAddr,
+}
+
+/// Names a request, by its place in its supplier's stream.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct CallId {
     pub stream: StreamId,
-    pub subject: Arc<str>,
-    pub group: Ipv4Addr,
-    pub datagram: u16,
-    /// How long it waits for a consumer that makes no progress, or `None` if it never waits.
-    pub stall: Option<Duration>,
-    pub first_packet: PacketNumber,
-    /// The consumers that are added, and where each starts.
-    pub indices: Vec<(ConsumerIndex, Sequence)>,
-    pub layouts: Vec<Vec<u8>>,
-    /// The key that its frames are sealed with, unless that is the domain's or there is none.
-    pub key: Option<KeyId>,
-    /// Whether it keeps its events until recorders have synced them.
-    pub is_persistent: bool,
+    pub sequence: Sequence,
 }
 
-/// A stream, as its node describes it to one that watches the domain.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct Listed {
-    pub stream: StreamId,
-    pub subject: Arc<str>,
-    pub layouts: Vec<Vec<u8>>,
-    pub types: Vec<EventType>,
-}
-
-/// What a member that has gone was given, and did not acknowledge.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct Unhandled {
-    pub stream: StreamId,
-    pub subject: Arc<str>,
-    pub group: Arc<str>,
-    pub member: ConsumerId,
-    pub range: Range<Sequence>,
-}
-
-/// Why a stream does not flow between two nodes.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct Denial {
-    /// Otherwise it is by a limit.
-    pub by_key: bool,
-    pub subject: Arc<str>,
-    pub detail: String,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) enum Message {
-    Interest(Interest),
-    /// Every consumer that the node had when it met the receiver has been described.
-    Synced,
-    /// Every stream that matches this consumer has been offered, and later ones will be.
-    Known(ConsumerIndex),
-    Withdraw(ConsumerIndex),
-    /// A consumer's encoded filter. With `true` it covers the old one and the new, and wants an answer.
-    Refilter(ConsumerIndex, Vec<u8>, bool),
-    /// From this sequence on, the stream has all that the consumer's latest `Refilter` asked for.
-    Switch(StreamId, ConsumerIndex, Sequence),
-    Offer(Offer),
-    /// The consumers in an offer of the stream get all that arrives from now on.
-    Attached(StreamId, Vec<ConsumerIndex>),
-    /// One more entry for a stream's table of layouts.
-    Describe(StreamId, Vec<u8>),
-    /// The stream ends before this sequence.
-    End(StreamId, Sequence),
-    /// The stream's node has stopped repairing it.
-    Abandon(StreamId),
-    /// The node has all of an ended stream that it will get, and these consumers lost some of it.
-    Finished(StreamId, Vec<ConsumerIndex>),
-    /// The node cannot take the stream.
-    Refuse(StreamId),
-    /// The node will not take the stream, or with stream 0 will not offer one.
-    Denied(StreamId, Denial),
-    /// The node may now take a stream that it denied.
-    Invite(StreamId),
-    /// The consumer's live events start at this sequence, and it wants what was kept from before.
-    WantHistory(StreamId, ConsumerIndex, Sequence),
-    /// That comes on the second stream, as so many records.
-    History(StreamId, ConsumerIndex, StreamId, u64),
-    HistoryDone(StreamId),
-    /// A member may have its events up to this epoch. With `true` those that name no owner are its own.
-    Release(StreamId, ConsumerIndex, u16, bool),
-    /// A member has handled its events before this sequence.
-    Handled(StreamId, ConsumerIndex, Sequence),
-    /// A member wants no more events. It is answered by `Dismissed` for each stream, and by `Known`.
-    Leave(ConsumerIndex),
-    /// It was given nothing from this sequence on.
-    Dismissed(StreamId, ConsumerIndex, Sequence),
-    Unhandled(Unhandled),
-    Reply(CallId, ConsumerIndex, Answer),
-    /// What the recorder of the log with this id says of a persistent stream.
-    Receipt(StreamId, ConsumerIndex, u64, RecorderAck),
-    /// The node wants to know all of the receiver's streams under this number, or with 0 no longer.
-    Watch(u64),
-    /// The answer to that watch begins, or with `true` has listed all the streams that there were.
-    Listing(u64, bool),
-    Listed(Listed),
-    Unlisted(StreamId),
-    /// The node wants one page of the receiver's counters, from this place on.
-    Survey(Place),
-    Report(Box<Page>),
-    /// The node wants a roster, and knows nodes whose ids have this sum.
-    Ask(u64),
-    /// Whether the node has settled, and the nodes that it knows unless the asker knows the same.
-    Roster(bool, Vec<(NodeId, SocketAddr)>),
-    Stalled(StreamId, ConsumerIndex),
-    Mismatch(StreamId, ConsumerIndex, String),
-}
-
-mod tag {
-    pub const INTEREST: u8 = 1;
-    pub const SYNCED: u8 = 2;
-    pub const KNOWN: u8 = 3;
-    pub const WITHDRAW: u8 = 4;
-    pub const OFFER: u8 = 5;
-    pub const DESCRIBE: u8 = 6;
-    pub const END: u8 = 7;
-    pub const ABANDON: u8 = 8;
-    pub const FINISHED: u8 = 9;
-    pub const REFUSE: u8 = 10;
-    pub const STALLED: u8 = 11;
-    pub const MISMATCH: u8 = 12;
-    pub const ATTACHED: u8 = 13;
-    pub const REFILTER: u8 = 14;
-    pub const SWITCH: u8 = 15;
-    pub const DENIED: u8 = 16;
-    pub const INVITE: u8 = 17;
-    pub const WANT_HISTORY: u8 = 18;
-    pub const HISTORY: u8 = 19;
-    pub const HISTORY_DONE: u8 = 20;
-    pub const RELEASE: u8 = 21;
-    pub const HANDLED: u8 = 22;
-    pub const LEAVE: u8 = 23;
-    pub const DISMISSED: u8 = 24;
-    pub const UNHANDLED: u8 = 25;
-    pub const REPLY: u8 = 26;
-    pub const WATCH: u8 = 27;
-    pub const LISTING: u8 = 28;
-    pub const LISTED: u8 = 29;
-    pub const UNLISTED: u8 = 30;
-    pub const SYNCED_RANGE: u8 = 31;
-    pub const DECLINED: u8 = 32;
-    pub const SURVEY: u8 = 33;
-    pub const REPORT: u8 = 34;
-    pub const ASK: u8 = 35;
-    pub const ROSTER: u8 = 36;
-}
+/// The bytes of a reply, or the reason why the responder could not send them.
+pub(crate) type Answer = Result<Vec<u8>, String>;

@@ -12,9 +12,14 @@ use fanfare_multicast::seal::{Decryptor, KeyStore, Refusal};
 use fanfare_multicast::wire::{Frame, Segment};
 use fanfare_multicast::{Datagram, Domain, Network, NodeId, StreamId, Time, record};
 
-use super::{Message, tag};
+use super::Message;
 use crate::data::Layout;
 use crate::event::Extensions;
+
+/// The highest type of link message that existed when the recording was made.
+const LAST_RECORDED_TYPE: u8 = 36;
+/// The one type that the recording lacks, because it takes a node at one of its fixed limits.
+const REFUSE_TYPE: u8 = 10;
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
 
@@ -22,8 +27,7 @@ const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
 fn datagrams() -> Vec<(Domain, Vec<u8>)> {
     let read = |line: &str| {
         let (domain, hex) = line.split_once(' ').unwrap();
-        let bytes = (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap());
-        (Domain::named(domain), bytes.collect())
+        (Domain::named(domain), data_encoding::HEXLOWER.decode(hex.as_bytes()).unwrap())
     };
     std::fs::read_to_string(format!("{FOLDER}/wire-1.hex")).unwrap().lines().map(read).collect()
 }
@@ -48,11 +52,14 @@ impl Bystander {
             *read += 4 + encoded.len();
             let message = Message::decode(encoded).unwrap().unwrap();
             // A later build may add fields at the end, and counters to a report.
-            assert!(message.encode().starts_with(encoded) || encoded[0] == tag::REPORT, "{message:?}");
+            assert!(
+                message.encode().starts_with(encoded) || matches!(message, Message::Report(_)),
+                "{message:?}"
+            );
             match &message {
                 Message::Offer(offer) => _ = self.layouts.insert(offer.stream, offer.layouts.clone()),
-                Message::Describe(stream, layout) => {
-                    self.layouts.entry(*stream).or_default().push(layout.clone())
+                Message::Describe(describe) => {
+                    self.layouts.entry(describe.stream).or_default().push(describe.layout.clone())
                 }
                 _ => {}
             }
@@ -107,8 +114,8 @@ fn every_recorded_frame_message_and_event_means_what_it_did() {
     assert_eq!(bystander.printed.len(), expected.len());
     // Challenges and answers are among the sealed frames.
     assert_eq!(kinds, [1, 2, 3, 4, 5, 6, 7, 10, 11].into());
-    let absent: Vec<_> = (1..=tag::ROSTER).filter(|tag| !bystander.tags.contains(tag)).collect();
-    assert_eq!(absent, [tag::REFUSE]);
+    let absent: Vec<_> = (1..=LAST_RECORDED_TYPE).filter(|tag| !bystander.tags.contains(tag)).collect();
+    assert_eq!(absent, [REFUSE_TYPE]);
 }
 
 struct Nowhere;

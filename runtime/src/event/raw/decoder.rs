@@ -75,7 +75,7 @@ impl<C: ConsumerType> Decoder<C> {
     ) -> Result<Option<T>, InvalidEvent> {
         let bind = || BoundLayout::new(event.layout.0.clone(), self.expected.as_deref(), None);
         let bound = self.bound_layouts.get_or_insert_with(&event.layout, bind);
-        let method = match &bound.fit {
+        let method = match &bound.compatibility {
             Compatibility::Read(method) => *method,
             Compatibility::Unknown => return Ok(None),
             Compatibility::Mismatch(detail) => return Err(InvalidEvent::new(detail)),
@@ -83,7 +83,7 @@ impl<C: ConsumerType> Decoder<C> {
         let (bound, copy) =
             bound.prepare(&event.bytes, &mut self.pool, &mut self.scratch).ok_or(Malformed)?;
         let buffer = copy.as_ref().unwrap_or(&event.bytes);
-        let incoming = Incoming { slot: bound, method, payload: buffer, buffer, meta: &event.meta };
+        let incoming = Incoming { bound, method, payload: buffer, buffer, meta: &event.meta };
         let result = read(incoming).ok_or(Malformed)?;
         Ok(Some(result))
     }

@@ -3,10 +3,9 @@
 use std::sync::MutexGuard;
 use std::time::Duration;
 
-use fanfare_multicast::Time;
+use fanfare_multicast::{Now, Time};
 
 use super::wake_timer::WakeTimer;
-use crate::engine::{Context, Egress};
 use crate::node::core::Core;
 use crate::node::io::{Poller, ReadMode};
 use crate::node::runner::EngineRunner;
@@ -42,28 +41,23 @@ pub(super) fn work(runner: &EngineRunner, poller: &mut Poller, mode: ReadMode) {
         return;
     }
     let mut core = runner.lock_core();
-    if let Some(cx) = receive(runner, &mut core, poller, mode) {
-        maintain(runner, core, poller, mode, &cx);
+    if let Some(now) = receive(runner, &mut core, poller, mode) {
+        maintain(runner, core, poller, mode, now);
     }
 }
 
 /// The first half of a turn, from the sockets to chunks in the consumers' queues.
 ///
-/// Returns the context for the second half, or `None` if nothing has arrived and no timer is due.
+/// Returns the time for the second half, or `None` if nothing has arrived and no timer is due.
 #[inline]
-fn receive<'a>(
-    runner: &'a EngineRunner,
-    core: &mut Core,
-    poller: &mut Poller,
-    mode: ReadMode,
-) -> Option<Context<'a, Egress>> {
+fn receive(runner: &EngineRunner, core: &mut Core, poller: &mut Poller, mode: ReadMode) -> Option<Now> {
     core.read_sockets(poller, mode);
     if !poller.has_arrivals() && !has_timer_to_run(runner, mode) {
         return None;
     }
-    let cx = runner.context();
-    core.handle_arrivals(poller, &cx);
-    Some(cx)
+    let now = runner.engine_time(core);
+    core.handle_arrivals(poller, now);
+    Some(now)
 }
 
 /// The second half of a turn: runs the timers that are due, sends link messages and statuses, unlocks the
@@ -74,12 +68,12 @@ fn maintain(
     mut core: MutexGuard<'_, Core>,
     poller: &mut Poller,
     mode: ReadMode,
-    cx: &Context<'_, Egress>,
+    now: Now,
 ) {
     if mode == ReadMode::Polled {
-        runner.run_due_timers(&mut core, poller, cx);
+        runner.run_due_timers(&mut core, poller, now);
     }
-    runner.finish(core, cx);
+    runner.finish(core, now);
 }
 
 #[inline]

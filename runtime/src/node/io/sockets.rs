@@ -4,7 +4,7 @@ use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::os::fd::{AsFd, AsRawFd};
 
-use fanfare_multicast::socket::{self, Groups, Inbound, Interface, Options};
+use fanfare_multicast::socket::{self, Inbound, Interface, MulticastGroups, Options};
 use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
 
@@ -20,7 +20,7 @@ pub(in crate::node) struct Sockets {
     registry: Registry,
     options: Options,
     unicast: Inbound,
-    multicast: Groups,
+    multicast: MulticastGroups,
     /// Only a node that uses no multicast has a seed listener.
     seed_listener: Option<SeedListener>,
     /// How many sockets are in the poll set, counted from the first.
@@ -52,7 +52,7 @@ impl Sockets {
     pub fn new(registry: &Registry, unicast: Inbound, options: Options) -> io::Result<Self> {
         let mut sockets = Self {
             registry: registry.try_clone()?,
-            multicast: Groups::new(options.clone()),
+            multicast: MulticastGroups::new(options.clone()),
             options,
             unicast,
             seed_listener: None,
@@ -85,7 +85,7 @@ impl Sockets {
     /// Takes a port for the seed listener, if the node needs one and one is free.
     pub fn try_open_seed_listener(&mut self) {
         let Some(SeedListener { ports, socket: unopened @ None }) = &mut self.seed_listener else { return };
-        *unopened = socket::open_bell(&self.options, *ports).ok();
+        *unopened = socket::open_seed_listener(&self.options, *ports).ok();
         if self.register_new().is_err() {
             self.release_seed_port();
         }

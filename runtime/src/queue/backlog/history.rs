@@ -37,7 +37,7 @@ impl HistoryLine {
 
     /// Counts `item` against the limits. Returns false, and counts nothing, if there is no room for it.
     pub fn reserve(&mut self, item: &Item) -> bool {
-        if let Item::CaughtUp(..) = item {
+        if let Item::CaughtUp { .. } = item {
             if self.ends >= limits::STREAMS {
                 return false;
             }
@@ -52,7 +52,7 @@ impl HistoryLine {
     /// Undoes [`reserve`](Self::reserve) for an item that the consumer takes.
     pub fn release(&mut self, item: &Item) {
         self.bytes -= cost(item);
-        if let Item::CaughtUp(..) = item {
+        if let Item::CaughtUp { .. } = item {
             self.ends -= 1;
         }
     }

@@ -3,7 +3,7 @@
 use crate::base::ids::ConsumerId;
 use crate::base::limits;
 use crate::event::Loss;
-use crate::queue::effects::Effects;
+use crate::queue::effects::{ConsumerLoss, Effects};
 
 #[derive(Debug)]
 pub(super) struct LossReports {
@@ -41,7 +41,7 @@ impl LossReports {
 
     #[inline]
     pub fn take_notices(&mut self, effects: &mut Effects) {
-        effects.losses.extend(self.notices.drain(..).map(|loss| (self.owner, loss)));
+        effects.losses.extend(self.notices.drain(..).map(|loss| ConsumerLoss { consumer: self.owner, loss }));
     }
 
     #[inline]

@@ -227,7 +227,7 @@ impl Backlog {
     pub fn report_loss(&mut self, binding: &Arc<StreamBinding>, loss: Loss) {
         self.losses.add_notice(loss.clone());
         if self.losses.reserve() {
-            self.push_marker(Item::Loss(Arc::clone(binding), loss));
+            self.push_marker(Item::Loss { binding: Arc::clone(binding), loss });
         }
     }
 
@@ -375,9 +375,9 @@ impl Backlog {
     /// Gives back what a marker that leaves the store had reserved.
     fn release_marker(&mut self, item: &Item) {
         match item {
-            Item::Loss(..) => self.losses.release(),
-            Item::Apart(_) | Item::CaughtUp(..) => self.history.release(item),
-            Item::Run(_) | Item::Sequence(_) | Item::Dead(..) => {
+            Item::Loss { .. } => self.losses.release(),
+            Item::Apart(_) | Item::CaughtUp { .. } => self.history.release(item),
+            Item::Run(_) | Item::AtomicSequence(_) | Item::DeadLetters { .. } => {
                 debug_assert!(false, "not a marker: {item:?}")
             }
         }

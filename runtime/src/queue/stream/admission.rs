@@ -105,7 +105,7 @@ impl Admission<'_, '_> {
         } else if whole.runs.iter().any(|run| run.origin().is_some()) && self.drops_repeats() {
             self.admit_relayed_atomic_sequence(whole, now)
         } else {
-            self.schedule(Item::Sequence(whole.runs), whole.first, whole.start, now)
+            self.schedule(Item::AtomicSequence(whole.runs), whole.first, whole.start, now)
         };
         if outcome == Outcome::Accepted {
             self.backlog.accounting_mut().count_skipped(skipped);
@@ -169,7 +169,7 @@ impl Admission<'_, '_> {
             !is_repeat
         });
         let ids: Vec<_> = runs.iter().filter_map(|run| filter.identify(subject, run)).collect();
-        if !runs.is_empty() && self.schedule(Item::Sequence(runs), first, start, now) == Outcome::Lost {
+        if !runs.is_empty() && self.schedule(Item::AtomicSequence(runs), first, start, now) == Outcome::Lost {
             return Outcome::Lost;
         }
         self.backlog.repeats().remember(ids);

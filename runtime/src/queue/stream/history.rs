@@ -46,7 +46,7 @@ impl StreamHistory {
         if !is_whole {
             self.has_ended_incomplete = true;
         }
-        if backlog.add_history(Item::CaughtUp(Arc::clone(binding), is_whole), self.placement) {
+        if backlog.add_history(Item::CaughtUp { binding: Arc::clone(binding), is_whole }, self.placement) {
             backlog.accounting_mut().count_history_lost(missing);
         } else {
             // The consumer will never see this end, so it must not wait for it, and must learn of a loss.

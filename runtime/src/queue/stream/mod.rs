@@ -179,7 +179,7 @@ impl StreamInput {
         policy: &Policy,
     ) -> Vec<Arc<str>> {
         // Events that are queued keep the old binding, which has all the layouts that they need.
-        let bound_layouts = &mut Arc::make_mut(&mut self.binding).slots;
+        let bound_layouts = &mut Arc::make_mut(&mut self.binding).layouts;
         let new_layouts = layouts.get(bound_layouts.len()..).unwrap_or_default();
         bound_layouts.reserve(new_layouts.len());
         let mut mismatches = Vec::new();
@@ -188,7 +188,7 @@ impl StreamInput {
                 self.inspection = Inspection::Extensions;
             }
             let bound = BoundLayout::new(layout.clone(), expected, policy.compile(layout));
-            if let Compatibility::Mismatch(reason) = &bound.fit {
+            if let Compatibility::Mismatch(reason) = &bound.compatibility {
                 mismatches.push(Arc::clone(reason));
             }
             bound_layouts.push(bound);

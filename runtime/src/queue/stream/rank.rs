@@ -37,7 +37,7 @@ pub(super) fn rank(
     let Some((record, _)) = record::split(&run.chunk.bytes) else {
         return RankedRun { run, start: Time::ZERO };
     };
-    let Some(layout) = binding.slots.get(usize::from(record.header.tag)) else {
+    let Some(layout) = binding.layouts.get(usize::from(record.header.tag)) else {
         return RankedRun { run, start: Time::ZERO };
     };
     let Extensions { mut priority, mut lifetime, delay, written, flags, id } =

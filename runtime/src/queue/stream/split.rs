@@ -80,8 +80,8 @@ impl Splitter<'_> {
 
     #[inline]
     fn verdict(&self, record: Record<'_>, sequence: Sequence) -> Verdict {
-        let layout = self.binding.slots.get(usize::from(record.header.tag));
-        match layout.map(|layout| &layout.fit) {
+        let layout = self.binding.layouts.get(usize::from(record.header.tag));
+        match layout.map(|layout| &layout.compatibility) {
             Some(Compatibility::Unknown) => Verdict::NoMatch,
             Some(Compatibility::Read(_)) => {
                 self.verdicts.map_or(Verdict::Match, |verdicts| verdicts(sequence))
@@ -94,7 +94,7 @@ impl Splitter<'_> {
     /// The priority of a plain record, if its rank depends on nothing else.
     #[inline]
     fn uniform_priority(&self, record: Record<'_>) -> Option<i16> {
-        let layout = self.binding.slots.get(usize::from(record.header.tag))?;
+        let layout = self.binding.layouts.get(usize::from(record.header.tag))?;
         if layout.rules.as_ref()?.is_uniform() { Some(layout.priority(record.payload)) } else { None }
     }
 }

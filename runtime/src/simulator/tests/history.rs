@@ -80,7 +80,7 @@ fn history_that_a_close_cuts_short_is_counted_and_has_no_mark() {
     let mut world = World::fanning_out(1, &keeping(Keep::Last(100)));
     world.send(0, 20, Event::default());
     world.await_delivery(0, 20, millis(10));
-    let live = world.suppliers[0].send_stream.stream;
+    let live = world.suppliers[0].send_stream.id();
     world.network.script(move |passage| match passage.frame {
         Frame::Data(data, _) if data.stream != live => DROP,
         _ => None,

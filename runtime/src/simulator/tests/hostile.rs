@@ -33,7 +33,7 @@ fn extreme_offsets_lengths_and_counts_in_a_stream_are_dropped_with_no_allocation
     world.crash(0);
     // The audit would refuse a report of events that no supplier sent.
     world.command(0, Command::Hang(seconds(1)));
-    let (domain, stream) = (world.network.domain, world.suppliers[0].send_stream.stream);
+    let (domain, stream) = (world.network.domain, world.suppliers[0].send_stream.id());
     let data = |packet, sequence, revision, layout, claimed: u32| {
         let (packet, sequence, sent, age) =
             (PacketNumber(packet), Sequence(sequence), WallTime(u64::MAX), NEVER);

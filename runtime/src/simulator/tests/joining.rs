@@ -96,7 +96,7 @@ fn a_supplier_that_restarts_while_its_packets_are_in_flight_is_a_new_stream() {
     let all: Vec<_> = (1..=50).collect();
     assert_eq!([world.delivered(0, 0), world.delivered(0, restarted)], [all.clone(), all]);
     let [loss] = &world.consumers[0].audit.losses[..] else { panic!("not one report") };
-    assert_eq!((loss.source().0, loss.unknown_after()), (world.suppliers[0].send_stream.stream, Some(50)));
+    assert_eq!((loss.source().0, loss.unknown_after()), (world.suppliers[0].send_stream.id(), Some(50)));
     review(&world);
 }
 

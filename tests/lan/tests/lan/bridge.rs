@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use fanfare_test_process::{Ended, PATIENCE, Process, Signal};
+use fanfare_test_process::{Ended, HANG_TIMEOUT, Process, Signal};
 use serde_json::{Value, json};
 
 use crate::bridge_sites::{EAST, PlainClient, WEST, on_sites};
@@ -21,7 +21,7 @@ fn reach(peer: &mut Process, total: u64) {
 fn wait_until(what: &str, condition: impl Fn() -> bool) {
     let start = Instant::now();
     while !condition() {
-        assert!(start.elapsed() < PATIENCE, "it never happens that {what}");
+        assert!(start.elapsed() < HANG_TIMEOUT, "it never happens that {what}");
     }
 }
 

@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use fanfare_test_process::{PATIENCE, Process, command};
+use fanfare_test_process::{HANG_TIMEOUT, Process, command};
 use serde_json::Value;
 
 use crate::network::{Lan, on_host, on_lan};
@@ -113,7 +113,7 @@ pub struct PlainClient(BufReader<TcpStream>);
 impl PlainClient {
     pub fn connect() -> Self {
         let socket = TcpStream::connect("127.0.0.1:4222").unwrap();
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        socket.set_read_timeout(Some(HANG_TIMEOUT)).unwrap();
         let mut client = Self(BufReader::new(socket));
         client.send(r#"CONNECT {"verbose":false,"headers":true,"echo":false}"#);
         client

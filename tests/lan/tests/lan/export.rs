@@ -1,6 +1,6 @@
 //! `fanfare export`, as Prometheus's own checker reads it.
 
-use fanfare_test_process::{PATIENCE, Process, Signal, command};
+use fanfare_test_process::{HANG_TIMEOUT, Process, Signal, command};
 
 use crate::network::{on_host, on_lan};
 
@@ -30,7 +30,7 @@ fn promtool_accepts_the_export_of_hostile_names_a_supplier_that_is_held_back_and
             Process::start(lan.fanfare(1, "pub b --wait-for 1 --config").arg(config)).feed("{}\n");
         stopping.line();
         let _held = (stopping.signal(Signal::STOP), publisher.feed(&"{}\n".repeat(100)));
-        let deadline = std::time::Instant::now() + PATIENCE;
+        let deadline = std::time::Instant::now() + HANG_TIMEOUT;
         let scrapes = std::iter::repeat_with(|| curl(3, "http://127.0.0.1:9473/metrics").exits(0).out);
         let lines = scrapes
             .take_while(|_| std::time::Instant::now() < deadline)

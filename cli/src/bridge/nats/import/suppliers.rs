@@ -7,7 +7,7 @@ use fanfare::{CloseError, EventOptions, Origin, RawEvent, SendError, StructuredS
 
 use crate::bridge::nats::context::{CLOSE_TIMEOUT, Context};
 use crate::exit::Failure;
-use crate::signals::GLANCE;
+use crate::signals::STOP_CHECK_INTERVAL;
 
 /// The most suppliers that are open. At the limit the one that has been idle longest closes.
 const MAX_SUPPLIERS: usize = 16_384;
@@ -63,7 +63,9 @@ impl<'a> Suppliers<'a> {
         if let Some(stop_time) = ttl.and_then(|ttl| SystemTime::now().checked_add(ttl)) {
             options = options.with_stop_time(stop_time);
         }
-        let send = |supplier: &mut StructuredSupplier| supplier.timeout(GLANCE).with(options).send_raw(event);
+        let send = |supplier: &mut StructuredSupplier| {
+            supplier.timeout(STOP_CHECK_INTERVAL).with(options).send_raw(event)
+        };
         match self.send_when_room(subject, send)? {
             // The supplier may have as many schemas as it can hold, and a new supplier starts with none.
             Err(SendError::TooLarge { .. }) => {
@@ -77,12 +79,13 @@ impl<'a> Suppliers<'a> {
     /// Tells the subject's consumers that `events` events are missing, from `first` on.
     pub fn report_loss(&mut self, subject: &str, first: Origin, events: u64) -> Result<(), Interrupted> {
         // If the domain refuses the report, the bridge's own warning and counter still show the loss.
-        let _ =
-            self.send_when_room(subject, |supplier| supplier.timeout(GLANCE).report_loss(first, events))?;
+        let _ = self.send_when_room(subject, |supplier| {
+            supplier.timeout(STOP_CHECK_INTERVAL).report_loss(first, events)
+        })?;
         Ok(())
     }
 
-    /// Repeats `send`, which must time out after [`GLANCE`], until the consumers have room. That may take any
+    /// Repeats `send`, which must time out after [`STOP_CHECK_INTERVAL`], until the consumers have room. That may take any
     /// time while the bridge runs, and [`CLOSE_TIMEOUT`] once it is stopping.
     fn send_when_room(
         &mut self,
@@ -94,7 +97,7 @@ impl<'a> Suppliers<'a> {
         let mut waited_since_stop = Duration::ZERO;
         while waited_since_stop < CLOSE_TIMEOUT {
             match send(supplier) {
-                Err(SendError::TimedOut) if bridge.is_stopping() => waited_since_stop += GLANCE,
+                Err(SendError::TimedOut) if bridge.is_stopping() => waited_since_stop += STOP_CHECK_INTERVAL,
                 Err(SendError::TimedOut) => {}
                 Err(error @ SendError::Closed) => return Err(Interrupted::Failed(Failure::failed(error))),
                 sent => return Ok(sent),

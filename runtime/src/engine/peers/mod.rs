@@ -1,0 +1,450 @@
+//! The other nodes of the domain: finding them, keeping a link to each, and knowing their consumers.
+//!
+//! A node says only "hello" on the discovery group. Whoever hears of a new node opens a *link* to it, which is a
+//! reliable unicast channel for messages. So one hello never draws more multicast. A node is its own peer too, with a
+//! link to itself, so that its consumers and suppliers meet as any others do.
+//!
+//! [`Peers`] knows nothing of streams. It reports what happens as [`PeerEvent`]s, which the router hands to the other
+//! parts. They get a [`PeerView`], through which they can read what is known and send messages, but change nothing.
+//!
+//! - `table` is what is known of each peer, and `consumer` is one of a peer's consumers.
+//! - `links` has the links, and `view` lends them with the table.
+//! - `discovery` says when to say hello, and when the node has settled.
+//! - `seeds` takes the place of the discovery group on a network without multicast.
+//! - `health` notices multicast that does not arrive, and answers the probes of `fanfare doctor`.
+
+mod consumer;
+mod discovery;
+mod health;
+mod links;
+mod seeds;
+mod table;
+mod view;
+
+use std::collections::VecDeque;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use fanfare_multicast::link::{Arrival, Link};
+use fanfare_multicast::wire::{Encoded, Probe, Segment};
+use fanfare_multicast::{Network, NodeId, Time};
+
+pub(super) use self::consumer::{RemoteConsumer, differing_filter_reason};
+pub(crate) use self::discovery::PEER_ANSWER_TIMEOUT;
+use self::discovery::{Discovery, DiscoveryPhase};
+use self::health::EchoResponder;
+use self::links::Links;
+use self::seeds::Seeds;
+pub(super) use self::table::{Peer, PeerTable};
+pub(super) use self::view::PeerView;
+use super::context::{Context, SocketChange};
+use super::message::{self, Message, NodeAddress};
+use crate::base::ids::{self, ConsumerId};
+use crate::base::limits;
+use crate::observe::notice::Notice;
+
+/// A peer from which nothing has been heard for this long is taken for dead.
+const PEER_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Something that has happened among the peers, which the other parts must follow.
+#[derive(Debug)]
+pub(super) enum PeerEvent {
+    /// There is a link to a new peer. Nothing is known of its consumers yet.
+    Met(NodeId),
+    /// A peer has described all the consumers that it had when the two nodes met. Streams may be offered to it.
+    Introduced(NodeId),
+    /// A peer has been removed from the table, with all its consumers.
+    Gone(Box<DepartedPeer>),
+    /// A consumer has been added to the table.
+    ConsumerAdded { id: ConsumerId, is_node_introduced: bool },
+    /// A consumer has been removed from the table, and its node is still there.
+    ConsumerGone { id: ConsumerId, consumer: Box<RemoteConsumer> },
+    /// A consumer has another filter. If the change `widens` the filter, the consumer waits for an answer.
+    FilterChanged { id: ConsumerId, widens: bool },
+    /// A member of a consumer group wants no more events.
+    MemberLeaving(ConsumerId),
+    /// This node has settled: it knows the consumers that were in the domain when it started.
+    Settled,
+    /// About a second has passed, so it is time for housekeeping.
+    Tick,
+}
+
+/// Why a peer is gone.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Departure {
+    /// It said goodbye.
+    Closed,
+    /// It fell silent, started its link anew, or broke a limit.
+    Vanished,
+}
+
+/// A peer that has been removed, while the other parts clean up after it.
+#[derive(Debug)]
+pub(super) struct DepartedPeer {
+    pub node: NodeId,
+    pub departure: Departure,
+    pub peer: Peer,
+    /// The link on which the same node is met again, once nothing is left of its earlier self.
+    next_link: Option<Link>,
+}
+
+#[derive(Debug)]
+pub(super) struct Peers {
+    /// `table` and `links` always hold the same nodes.
+    table: PeerTable,
+    links: Links,
+    discovery: Discovery,
+    seeds: Seeds,
+    echoes: EchoResponder,
+    /// The latest nodes that said goodbye, whose late datagrams must not bring them back.
+    closed: VecDeque<NodeId>,
+    events: VecDeque<PeerEvent>,
+}
+
+/// What the router and the other parts ask.
+impl Peers {
+    /// Starts with this node as its own only peer.
+    pub fn new(cx: &mut Context<'_>) -> Self {
+        let mut peers = Self {
+            table: PeerTable::default(),
+            links: Links::new(&mut cx.resources.random),
+            discovery: Discovery::new(cx),
+            seeds: Seeds::default(),
+            echoes: EchoResponder::default(),
+            closed: VecDeque::new(),
+            events: VecDeque::new(),
+        };
+        peers.meet(cx.local.id, cx.local.host.address, cx);
+        peers
+    }
+
+    #[inline]
+    pub fn table(&self) -> &PeerTable {
+        &self.table
+    }
+
+    #[inline]
+    pub fn view(&mut self) -> PeerView<'_> {
+        PeerView::new(&self.table, &mut self.links)
+    }
+
+    #[inline]
+    pub fn next_event(&mut self) -> Option<PeerEvent> {
+        self.events.pop_front()
+    }
+
+    /// Whether every peer that has introduced itself has acknowledged all that it was told.
+    pub fn links_are_quiet(&self) -> bool {
+        self.table.introduced().all(|(node, _)| self.links.is_quiet(node))
+    }
+}
+
+/// Peers come and go.
+impl Peers {
+    /// Opens a link to `node`, unless it is known, has said goodbye, or would be one too many.
+    pub fn meet(&mut self, node: NodeId, address: SocketAddr, cx: &mut Context<'_>) {
+        if self.table.get(node).is_some() || self.closed.contains(&node) {
+            return;
+        }
+        if self.table.other_count() >= limits::NODES {
+            cx.out.count_refusal("NODES", limits::NODES);
+            return;
+        }
+        let link = self.links.new_link(node, address, cx.local);
+        self.add(node, link, cx.now.time);
+    }
+
+    fn add(&mut self, node: NodeId, link: Link, now: Time) {
+        self.table.insert(node, link.address(), now);
+        self.links.insert(node, link);
+        self.events.push_back(PeerEvent::Met(node));
+    }
+
+    /// Removes `node`, and reports that. `next_link` turns its link into the one on which it is met again, if any.
+    fn remove(
+        &mut self,
+        node: NodeId,
+        departure: Departure,
+        cx: &mut Context<'_>,
+        next_link: impl FnOnce(Link) -> Option<Link>,
+    ) {
+        let Some(peer) = self.table.remove(node, &mut cx.resources.descriptions) else { return };
+        let link = self.links.remove(node).expect("every peer has a link");
+        let departed = DepartedPeer { node, departure, peer, next_link: next_link(link) };
+        self.events.push_back(PeerEvent::Gone(Box::new(departed)));
+    }
+
+    fn remove_for_good(&mut self, node: NodeId, departure: Departure, cx: &mut Context<'_>) {
+        self.remove(node, departure, cx, |_| None);
+    }
+
+    /// Ends a [`PeerEvent::Gone`], after the other parts have cleaned up.
+    ///
+    /// Only now is a peer that has restarted met again. Otherwise their last messages to its earlier self would go
+    /// out on the new link.
+    pub fn finish_departure(&mut self, departed: DepartedPeer, cx: &mut Context<'_>) {
+        let DepartedPeer { node, departure, peer, next_link } = departed;
+        if peer.is_introduced() && node != cx.local.id {
+            let address = peer.address();
+            cx.out.post(match departure {
+                Departure::Closed => Notice::PeerClosed { node: ids::NodeId(node), address },
+                Departure::Vanished => Notice::PeerVanished { node: ids::NodeId(node), address },
+            });
+        }
+        cx.out.wake_watchers();
+        // The node may have been waiting for this peer alone.
+        self.try_to_settle(cx);
+        if let Some(link) = next_link {
+            self.add(node, link, cx.now.time);
+        }
+    }
+
+    /// This node's unicast socket has a new address, so its link to itself starts anew.
+    ///
+    /// The other nodes ignore the new address until the old one has timed out, and then meet this node again.
+    pub fn handle_own_move(&mut self, cx: &mut Context<'_>) {
+        let link = self.links.new_link(cx.local.id, cx.local.host.address, cx.local);
+        self.remove(cx.local.id, Departure::Vanished, cx, |_| Some(link));
+    }
+
+    /// Tells all peers that this node has closed. One that misses both copies lets the node time out.
+    pub fn say_goodbye(&self, cx: &mut Context<'_>) {
+        let peers = self.table.other_addresses(cx.local.id);
+        let destinations = match cx.local.discovery_address() {
+            Some(discovery_group) => [vec![discovery_group; 2], peers].concat(),
+            None => peers.repeat(2),
+        };
+        let bye = Encoded::bye(cx.local.settings.domain, cx.local.id);
+        for address in destinations {
+            cx.egress().send(address.into(), &bye);
+        }
+        cx.out.wake_watchers();
+    }
+}
+
+/// Frames that arrive.
+impl Peers {
+    pub fn handle_hello(&mut self, node: NodeId, from: SocketAddr, cx: &mut Context<'_>) {
+        match self.table.get_mut(node) {
+            Some(peer) if peer.address() == from => health::note_hello(node, peer, cx),
+            // The peer has moved. It times out at its old address, and is then met at the new one.
+            Some(_) => {}
+            None => self.meet(node, from, cx),
+        }
+    }
+
+    pub fn handle_bye(&mut self, node: NodeId, from: SocketAddr, cx: &mut Context<'_>) {
+        let is_genuine = self.table.get(node).is_some_and(|peer| peer.address() == from);
+        if node == cx.local.id || !is_genuine {
+            return;
+        }
+        self.remove_for_good(node, Departure::Closed, cx);
+        if self.closed.len() == limits::REMEMBERED {
+            self.closed.pop_front();
+        }
+        self.closed.push_back(node);
+        if !cx.local.settings.uses_multicast() && from.ip() == cx.local.host.address.ip() {
+            cx.out.socket_changes.push(SocketChange::OpenSeedListener);
+        }
+    }
+
+    pub fn handle_probe(&mut self, probe: Probe, from: SocketAddr, cx: &mut Context<'_>) {
+        self.echoes.answer(probe, from, cx);
+    }
+
+    /// Gives a segment to its link. Returns whether it was for one, which may then have [messages](Self::next_message).
+    pub fn handle_segment(&mut self, segment: &Segment<'_>, from: SocketAddr, cx: &mut Context<'_>) -> bool {
+        let node = segment.from;
+        if segment.to != cx.local.id {
+            return false;
+        }
+        self.meet(node, from, cx);
+        let Some(peer) = self.table.get_mut(node).filter(|peer| peer.address() == from) else {
+            return false;
+        };
+        peer.last_heard = cx.now.time;
+        if self.links.handle_segment(node, segment) == Arrival::Restarted {
+            // The peer has given this node up and met it again, so it has forgotten all that it was told.
+            self.remove(node, Departure::Vanished, cx, Some);
+        }
+        // What the segment acknowledges or carries may be what an opening or a shutdown waits for.
+        cx.out.wake_watchers();
+        true
+    }
+
+    /// Takes the next whole message from the link to `node`. It counts and skips those that cannot be read.
+    pub fn next_message(&mut self, node: NodeId, cx: &mut Context<'_>) -> Option<Message> {
+        loop {
+            // A few bytes can ask for a long answer, so this check cannot wait for the end of the turn.
+            if self.remove_if_overrun(node, cx) {
+                return None;
+            }
+            let Ok(bytes) = self.links.receive(node) else {
+                cx.out.count_refusal("MESSAGE_BYTES", limits::MESSAGE_BYTES);
+                self.remove_for_good(node, Departure::Vanished, cx);
+                return None;
+            };
+            match Message::decode(&bytes?) {
+                Ok(Some(message)) => return Some(message),
+                Ok(None) => cx.out.stats.unknown += 1,
+                Err(_) => cx.out.stats.malformed += 1,
+            }
+        }
+    }
+
+    /// Gives up on a peer that has left too much unacknowledged. Returns whether it did.
+    fn remove_if_overrun(&mut self, node: NodeId, cx: &mut Context<'_>) -> bool {
+        let is_overrun = node != cx.local.id && self.links.is_overrun(node);
+        if is_overrun {
+            cx.out.count_refusal("LINK_BYTES", limits::LINK_BYTES);
+            self.remove_for_good(node, Departure::Vanished, cx);
+        }
+        is_overrun
+    }
+}
+
+/// Messages that arrive.
+impl Peers {
+    pub fn handle_interest(&mut self, from: NodeId, interest: message::Interest, cx: &mut Context<'_>) {
+        let id = ConsumerId { node: from, index: interest.consumer.index };
+        let Some(consumer) = RemoteConsumer::within_budget(interest.consumer, cx) else {
+            cx.out.count_refusal("DESCRIPTION_BYTES", limits::DESCRIPTION_BYTES);
+            return;
+        };
+        if self.table.add_consumer(id, consumer, &mut cx.resources.descriptions) {
+            let is_node_introduced = self.table.get(from).is_some_and(Peer::is_introduced);
+            self.events.push_back(PeerEvent::ConsumerAdded { id, is_node_introduced });
+        }
+    }
+
+    pub fn handle_introduced(&mut self, from: NodeId, cx: &mut Context<'_>) {
+        let Some(peer) = self.table.get_mut(from).filter(|peer| !peer.is_introduced) else { return };
+        peer.is_introduced = true;
+        if from != cx.local.id {
+            cx.out.post(Notice::PeerArrived { node: ids::NodeId(from), address: peer.address() });
+        }
+        self.events.push_back(PeerEvent::Introduced(from));
+    }
+
+    pub fn handle_withdraw(&mut self, from: NodeId, withdraw: message::Withdraw, cx: &mut Context<'_>) {
+        let id = ConsumerId { node: from, index: withdraw.consumer };
+        if let Some(consumer) = self.table.remove_consumer(id, &mut cx.resources.descriptions) {
+            self.events.push_back(PeerEvent::ConsumerGone { id, consumer: Box::new(consumer) });
+        }
+    }
+
+    pub fn handle_refilter(&mut self, from: NodeId, refilter: message::Refilter, cx: &mut Context<'_>) {
+        let id = ConsumerId { node: from, index: refilter.consumer };
+        let filter = consumer::RemoteFilter::decode(&refilter.filter, cx);
+        if let Some(consumer) = self.table.consumer_mut(id) {
+            consumer.replace_filter(filter, &mut cx.resources.descriptions);
+            self.events.push_back(PeerEvent::FilterChanged { id, widens: refilter.widens });
+        }
+    }
+
+    pub fn handle_leave(&mut self, from: NodeId, leave: message::Leave) {
+        let id = ConsumerId { node: from, index: leave.consumer };
+        if let Some(consumer) = self.table.consumer_mut(id) {
+            consumer.begin_leaving();
+            self.events.push_back(PeerEvent::MemberLeaving(id));
+        }
+    }
+
+    pub fn handle_ask_for_roster(&mut self, from: NodeId, ask: message::AskForRoster, cx: &Context<'_>) {
+        self.links.send(from, &seeds::roster_for(from, ask, &self.table, cx));
+    }
+
+    /// Returns the nodes of the roster that this node should [meet](Self::meet), or `None` if it asked for no roster.
+    pub fn handle_roster(
+        &mut self,
+        from: NodeId,
+        roster: message::Roster,
+        cx: &Context<'_>,
+    ) -> Option<Vec<NodeAddress>> {
+        self.seeds.accept_roster(self.table.get_mut(from)?, roster, cx.local)
+    }
+
+    /// Asks a new peer for its roster, if it is on a seed or this node still looks for one that is.
+    ///
+    /// The question must follow this node's [`Introduced`](message::Introduced) on the link, because a roster names
+    /// only nodes that have introduced themselves. Otherwise two nodes that ask at once would not hear of each other.
+    pub fn consult_new_peer(&mut self, node: NodeId, cx: &Context<'_>) {
+        if self.seeds.should_consult(node, &self.table, cx.local) {
+            self.ask_for_roster(node);
+        }
+    }
+
+    fn ask_for_roster(&mut self, node: NodeId) {
+        self.links.send(node, &message::AskForRoster { checksum: seeds::checksum(&self.table) });
+        if let Some(peer) = self.table.get_mut(node) {
+            peer.owes_roster = true;
+        }
+    }
+}
+
+/// Timers, and sending on the links.
+impl Peers {
+    pub fn handle_link_timer(&mut self, node: NodeId, deadline: Time) {
+        self.links.handle_timer(node, deadline);
+    }
+
+    /// Lets one link that may have something to send do so, or gives its peer up. Returns false if there is none.
+    #[inline]
+    pub fn poll_next_link(&mut self, cx: &mut Context<'_>) -> bool {
+        let Some(node) = self.links.next_to_poll() else { return false };
+        let Some(last_heard) = self.table.get(node).map(|peer| peer.last_heard) else { return true };
+        if self.remove_if_overrun(node, cx) {
+            return true;
+        }
+        // A silent peer is being pinged, so its link's timer keeps bringing it here until it has timed out.
+        if node != cx.local.id && cx.now.time >= last_heard + PEER_TIMEOUT {
+            self.remove_for_good(node, Departure::Vanished, cx);
+        } else {
+            self.links.poll(node, cx);
+        }
+        true
+    }
+
+    pub fn handle_discovery_timer(&mut self, deadline: Time, cx: &mut Context<'_>) {
+        let now = cx.now.time;
+        let Some(phase) = self.discovery.fire(deadline, self.table.is_settled(), now) else { return };
+        let next_seed_call = self.seeds.call_if_due(phase, cx);
+        if let Some(previous_hello) = self.discovery.say_hello_if_due(phase, &self.table, cx)
+            && phase == DiscoveryPhase::Steady
+        {
+            self.tick(now.since(deadline), previous_hello, cx);
+        }
+        self.try_to_settle(cx);
+        self.discovery.set_timer(next_seed_call, self.seeds.listening_time(cx.local), &self.table, cx);
+    }
+
+    /// Checks on the peers, after each regular hello. The timer fired `lateness` after its deadline.
+    fn tick(&mut self, lateness: Duration, previous_hello: Time, cx: &mut Context<'_>) {
+        health::ping_silent_peers(lateness, &mut self.table, &mut self.links, cx);
+        health::check_multicast(previous_hello, &mut self.table, cx);
+        if let Some(node) = self.seeds.tick(&self.table, cx) {
+            self.ask_for_roster(node);
+        }
+        cx.out.has_ticked = true;
+        self.events.push_back(PeerEvent::Tick);
+    }
+
+    /// Settles, if the node has probed for long enough and knows the consumers of every peer that answered.
+    pub fn try_to_settle(&mut self, cx: &mut Context<'_>) {
+        let now = cx.now.time;
+        if self.table.is_settled() || !self.discovery.has_probed(self.seeds.listening_time(cx.local), now) {
+            return;
+        }
+        let is_awaited = |peer: &Peer| !peer.is_introduced || peer.owes_roster;
+        if !self.discovery.is_overdue(now) && self.table.iter().any(|(_, peer)| is_awaited(peer)) {
+            return;
+        }
+        for (node, peer) in self.table.iter().filter(|(_, peer)| is_awaited(peer)) {
+            cx.out.post(Notice::PeerUnresponsive { node: ids::NodeId(node), address: peer.address() });
+        }
+        self.table.settle();
+        self.seeds.report_if_silent_for(Duration::ZERO, &self.table, cx);
+        cx.out.wake_watchers();
+        self.events.push_back(PeerEvent::Settled);
+    }
+}

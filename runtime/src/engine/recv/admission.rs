@@ -1,0 +1,89 @@
+//! Keeps an offered stream out, if its subject's key or `max_suppliers` says so, and tells both sides.
+
+use std::sync::Arc;
+
+use fanfare_multicast::seal::KeyScope;
+use fanfare_multicast::{NodeId, StreamId};
+
+use super::streams::RecvStreams;
+use crate::base::limits;
+use crate::engine::context::Context;
+use crate::engine::message;
+use crate::engine::peers::PeerView;
+
+/// A stream that `max_suppliers` has kept out.
+#[derive(Debug)]
+struct WaitingStream {
+    node: NodeId,
+    stream: StreamId,
+    subject: Arc<str>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Admission {
+    /// These are invited when another stream of their subject ends.
+    waiting: Vec<WaitingStream>,
+}
+
+impl Admission {
+    /// Whether to take up the new stream that `node` offers. If not, that node and the application are told.
+    pub fn admit(
+        &mut self,
+        node: NodeId,
+        offer: &message::Offer,
+        streams: &RecvStreams,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) -> bool {
+        let denial = |by_key: bool, detail: String| message::Denied {
+            stream: offer.stream,
+            by_key,
+            subject: Arc::clone(&offer.subject),
+            detail,
+        };
+        if let Some(conflict) = key_conflict(offer, cx) {
+            peers.deny(node, denial(true, conflict.into()), cx);
+            return false;
+        }
+        if let Some(max_suppliers) = cx.local.settings.admission_of(&offer.subject).max_suppliers
+            && streams.iter().filter(|stream| *stream.subject() == offer.subject).count() >= max_suppliers
+        {
+            self.remember(node, offer);
+            let detail = format!("the consumer's node has its max_suppliers of {max_suppliers}");
+            peers.deny(node, denial(false, detail), cx);
+            return false;
+        }
+        true
+    }
+
+    fn remember(&mut self, node: NodeId, offer: &message::Offer) {
+        let is_known = self.waiting.iter().any(|waiting| waiting.stream == offer.stream);
+        if !is_known && self.waiting.len() < limits::REMEMBERED {
+            self.waiting.push(WaitingStream {
+                node,
+                stream: offer.stream,
+                subject: Arc::clone(&offer.subject),
+            });
+        }
+    }
+
+    /// A stream of `subject` has ended on this node, so those that were kept out may be offered again.
+    pub fn invite_waiting(&mut self, subject: &str, peers: &mut PeerView<'_>) {
+        for waiting in self.waiting.extract_if(.., |waiting| *waiting.subject == *subject) {
+            peers.send(waiting.node, &message::Invite { stream: waiting.stream });
+        }
+    }
+}
+
+/// Why the key that encrypts an offered stream is not one that this node would use for its subject, if it is not.
+fn key_conflict(offer: &message::Offer, cx: &Context<'_>) -> Option<&'static str> {
+    let scope = cx.local.settings.keyring.scope_of(&offer.subject);
+    let subject_keys = if scope == KeyScope::DOMAIN { None } else { cx.egress().key_store() };
+    match (subject_keys, offer.key) {
+        (None, None) => None,
+        (None, Some(_)) => Some("the supplier has a key for the subject, and the consumer has none"),
+        (Some(_), None) => Some("the consumer has a key for the subject, and the supplier has none"),
+        (Some(key_store), Some(key)) if key_store.holds(scope, key) => None,
+        (Some(_), Some(_)) => Some("the supplier and the consumer have different keys for the subject"),
+    }
+}

@@ -1,0 +1,365 @@
+//! This node's consumers, and how far the peers have learnt of them.
+//!
+//! Opening a consumer, changing its filter and leaving a group all go the same way. The node tells every peer, and each
+//! *confirms* with a [`Known`](message::Known) once its streams act on the news. The consumer's thread waits for that.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use fanfare_multicast::{NodeId, Sequence, Time};
+
+use crate::base::error::Error;
+use crate::base::ids::{self, ConsumerId, ConsumerIndex};
+use crate::data::schema::Method;
+use crate::engine::context::Context;
+use crate::engine::message::{self, ConsumerDescription, ConsumerStart};
+use crate::engine::peers::{PeerTable, PeerView, differing_filter_reason};
+use crate::engine::timers::{Timer, TimerKey};
+use crate::filter::Filter;
+use crate::observe::notice::Notice;
+use crate::queue::{ConsumerQueue, ConsumerSpec, ConsumerTimer, Policy};
+
+/// What a new consumer asks for.
+#[derive(Debug)]
+pub(crate) struct Subscription {
+    /// What it asks of suppliers.
+    pub spec: ConsumerSpec,
+    pub filter: Filter,
+    /// What it asks of its own queue.
+    pub policy: Policy,
+    /// The methods of a typed consumer.
+    pub expected: Option<Vec<Method>>,
+}
+
+/// A consumer that an offer adds to a stream.
+#[derive(Debug)]
+pub(super) struct Joiner {
+    pub queue: Arc<ConsumerQueue>,
+    /// The filter that the stream's supplier knows the consumer to have.
+    pub filter: Filter,
+    /// The first event that the supplier owes it.
+    pub start: Sequence,
+}
+
+#[derive(Debug)]
+struct LocalConsumer {
+    queue: Arc<ConsumerQueue>,
+    filter: Filter,
+    /// The filter before the latest change. It holds for a peer's streams until that peer has confirmed the change.
+    previous_filter: Option<Filter>,
+    /// What suppliers were last told to apply. During a change it covers both filters.
+    announced_filter: Filter,
+    /// When the consumer began to open.
+    began: Time,
+    /// Whether its `open` has returned.
+    is_open: bool,
+    /// Whether it is a member of a group that has asked for no more events. Its `open` need not have returned.
+    is_leaving: bool,
+    lease_end: Time,
+    lease_timer: Timer,
+    /// Fires when the consumer's queue has asked to be woken.
+    queue_timer: Timer,
+}
+
+impl LocalConsumer {
+    fn interest(&self, now: Time) -> message::Interest {
+        let consumer = ConsumerDescription {
+            index: self.queue.id.index,
+            spec: self.queue.spec.clone(),
+            filter: self.announced_filter.to_bytes(),
+            age: now.since(self.began),
+            is_open: self.is_open,
+        };
+        message::Interest { consumer }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(in crate::engine) struct LocalConsumers {
+    consumers: BTreeMap<ConsumerIndex, LocalConsumer>,
+    /// Indices count from 1, and are never used again.
+    last_index: ConsumerIndex,
+    /// For every peer, the consumers whose latest news it has not confirmed.
+    unconfirmed: BTreeMap<NodeId, BTreeSet<ConsumerIndex>>,
+    /// The members that are leaving their groups, and whose queues are still open.
+    leaving: Vec<ConsumerIndex>,
+}
+
+/// Reading.
+impl LocalConsumers {
+    pub fn queue(&self, index: ConsumerIndex) -> Option<&Arc<ConsumerQueue>> {
+        self.consumers.get(&index).map(|consumer| &consumer.queue)
+    }
+
+    /// The queues of the consumers from `first` on, in the order of their indices.
+    pub fn queues_from(&self, first: ConsumerIndex) -> impl Iterator<Item = &Arc<ConsumerQueue>> {
+        self.consumers.range(first..).map(|(_, consumer)| &consumer.queue)
+    }
+
+    pub(super) fn first_index(&self) -> Option<ConsumerIndex> {
+        self.consumers.keys().next().copied()
+    }
+
+    pub(super) fn filter(&self, index: ConsumerIndex) -> Option<&Filter> {
+        self.consumers.get(&index).map(|consumer| &consumer.filter)
+    }
+
+    /// The consumer's filter, unless it is still the one that the consumer opened with.
+    pub(super) fn changed_filter(&self, index: ConsumerIndex) -> Option<&Filter> {
+        let consumer = self.consumers.get(&index)?;
+        consumer.previous_filter.is_some().then_some(&consumer.filter)
+    }
+
+    /// Whether every supplier in the domain acts on the latest news of the consumer.
+    pub fn is_known_everywhere(&self, index: ConsumerIndex, table: &PeerTable) -> bool {
+        table.is_settled() && self.unconfirmed.values().all(|indices| !indices.contains(&index))
+    }
+
+    /// The queues of the consumers whose latest news `node` has not confirmed. An offer for them may be on its way.
+    pub(super) fn unconfirmed_by(&self, node: NodeId) -> impl Iterator<Item = &Arc<ConsumerQueue>> {
+        self.unconfirmed.get(&node).into_iter().flatten().filter_map(|index| self.queue(*index))
+    }
+
+    /// The consumers in an offer from `node` that still exist, and that really want its subject.
+    pub(super) fn joiners_for(&self, node: NodeId, offer: &message::Offer) -> Vec<Joiner> {
+        let mut joiners = Vec::new();
+        for &ConsumerStart { consumer: index, start } in &offer.consumers {
+            let Some(consumer) = self.consumers.get(&index) else { continue };
+            if !consumer.queue.spec.matches(&offer.subject) {
+                continue;
+            }
+            let is_unconfirmed = self.unconfirmed.get(&node).is_some_and(|indices| indices.contains(&index));
+            let filter = match &consumer.previous_filter {
+                Some(previous) if is_unconfirmed => previous,
+                _ => &consumer.filter,
+            };
+            joiners.push(Joiner { queue: Arc::clone(&consumer.queue), filter: filter.clone(), start });
+        }
+        joiners
+    }
+
+    /// Refuses a new member that every supplier would leave out, because its group has another filter.
+    pub fn check_member(id: ConsumerId, table: &PeerTable) -> Result<(), Error> {
+        let Some(own) = table.consumer(id) else { return Ok(()) };
+        let Some(group) = &own.spec().group else { return Ok(()) };
+        let members = table.consumers().map(|(_, other)| other).filter(|other| {
+            other.spec().group == own.spec().group
+                && other.spec().patterns == own.spec().patterns
+                && !other.is_leaving()
+        });
+        match members.min_by_key(|member| member.began_micros()) {
+            Some(oldest) if oldest.filter() != own.filter() => {
+                let reason = differing_filter_reason(group, oldest.filter());
+                Err(Error::invalid(format!("the consumer cannot join, because {reason}")))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Consumers come and go, and so do peers.
+impl LocalConsumers {
+    pub(super) fn add(
+        &mut self,
+        subscription: Subscription,
+        peers: &mut PeerView<'_>,
+        cx: &Context<'_>,
+    ) -> Arc<ConsumerQueue> {
+        let Subscription { spec, filter, policy, expected } = subscription;
+        self.last_index.0 += 1;
+        let index = self.last_index;
+        let queue =
+            Arc::new(ConsumerQueue::new(ConsumerId { node: cx.local.id, index }, spec, policy, expected));
+        let consumer = LocalConsumer {
+            queue: Arc::clone(&queue),
+            announced_filter: filter.clone(),
+            filter,
+            previous_filter: None,
+            began: cx.now.time,
+            is_open: false,
+            is_leaving: false,
+            lease_end: Time::NEVER,
+            lease_timer: Timer::default(),
+            queue_timer: Timer::default(),
+        };
+        self.announce(index, &consumer.interest(cx.now.time), peers);
+        self.consumers.insert(index, consumer);
+        queue
+    }
+
+    /// Sends `news` of a consumer to every peer, and expects each to confirm it.
+    fn announce(&mut self, index: ConsumerIndex, news: &impl message::LinkMessage, peers: &mut PeerView<'_>) {
+        debug_assert_eq!(self.unconfirmed.len(), peers.table().iter().len(), "a peer's event was missed");
+        peers.send_to_all(news);
+        for indices in self.unconfirmed.values_mut() {
+            indices.insert(index);
+        }
+    }
+
+    pub(super) fn confirm(&mut self, index: ConsumerIndex, node: NodeId) {
+        if let Some(indices) = self.unconfirmed.get_mut(&node) {
+            indices.remove(&index);
+        }
+    }
+
+    /// Ends the wait for confirmations, with a notice for each peer that has not answered.
+    pub fn mark_open(
+        &mut self,
+        index: ConsumerIndex,
+        table: &PeerTable,
+        cx: &mut Context<'_>,
+    ) -> Result<(), Error> {
+        self.consumers.get_mut(&index).ok_or(Error::Closed)?.is_open = true;
+        for (&node, indices) in &self.unconfirmed {
+            if indices.contains(&index)
+                && let Some(peer) = table.get(node)
+            {
+                cx.out.post(Notice::PeerUnresponsive { node: ids::NodeId(node), address: peer.address() });
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn remove(&mut self, index: ConsumerIndex) -> Option<Arc<ConsumerQueue>> {
+        let consumer = self.consumers.remove(&index)?;
+        for indices in self.unconfirmed.values_mut() {
+            indices.remove(&index);
+        }
+        self.leaving.retain(|leaving| *leaving != index);
+        Some(consumer.queue)
+    }
+
+    /// Describes all consumers to a new peer.
+    pub(super) fn introduce_to(&mut self, node: NodeId, peers: &mut PeerView<'_>, now: Time) {
+        for (&index, consumer) in &self.consumers {
+            peers.send(node, &consumer.interest(now));
+            if consumer.is_leaving {
+                peers.send(node, &message::Leave { consumer: index });
+            }
+        }
+        peers.send(node, &message::Introduced {});
+        self.unconfirmed.insert(node, self.consumers.keys().copied().collect());
+    }
+
+    pub(super) fn forget_peer(&mut self, node: NodeId) {
+        self.unconfirmed.remove(&node);
+    }
+}
+
+/// A filter changes in two steps, so that each event is judged by exactly one of the two filters.
+impl LocalConsumers {
+    /// The first step: suppliers are asked for what either filter wants. Each names the sequence from which it sends
+    /// that, and the consumer switches to the new filter there.
+    pub fn widen_filter(
+        &mut self,
+        index: ConsumerIndex,
+        filter: Filter,
+        peers: &mut PeerView<'_>,
+    ) -> Result<(), Error> {
+        let consumer = self.consumers.get_mut(&index).ok_or(Error::Closed)?;
+        let either = consumer.announced_filter.clone().or(filter.clone());
+        consumer.announced_filter = if either.check_limits().is_ok() { either } else { Filter::all() };
+        consumer.previous_filter = Some(std::mem::replace(&mut consumer.filter, filter));
+        let refilter =
+            message::Refilter { consumer: index, widens: true, filter: consumer.announced_filter.to_bytes() };
+        self.announce(index, &refilter, peers);
+        Ok(())
+    }
+
+    /// The second step: suppliers may drop what only the old filter wanted.
+    pub fn narrow_filter(
+        &mut self,
+        index: ConsumerIndex,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) -> Result<(), Error> {
+        let consumer = self.consumers.get_mut(&index).ok_or(Error::Closed)?;
+        consumer.announced_filter = consumer.filter.clone();
+        peers.send_to_all(&message::Refilter {
+            consumer: index,
+            widens: false,
+            filter: consumer.filter.to_bytes(),
+        });
+        self.mark_open(index, peers.table(), cx)
+    }
+}
+
+/// Members leave their groups.
+impl LocalConsumers {
+    pub(super) fn begin_leaving(&mut self, index: ConsumerIndex, peers: &mut PeerView<'_>) {
+        let Some(consumer) = self.consumers.get_mut(&index).filter(|consumer| !consumer.is_leaving) else {
+            return;
+        };
+        consumer.is_leaving = true;
+        self.leaving.push(index);
+        self.announce(index, &message::Leave { consumer: index }, peers);
+    }
+
+    #[inline]
+    pub(super) fn has_leaving(&self) -> bool {
+        !self.leaving.is_empty()
+    }
+
+    /// Closes the queue of each leaving member that all peers have confirmed, and that `has_everything` it was given.
+    #[cold]
+    pub(super) fn close_departed_members(
+        &mut self,
+        has_everything: impl Fn(ConsumerIndex) -> bool,
+        table: &PeerTable,
+        cx: &mut Context<'_>,
+    ) {
+        for index in std::mem::take(&mut self.leaving) {
+            if self.is_known_everywhere(index, table) && has_everything(index) {
+                self.consumers[&index].queue.close(&mut cx.out.effects);
+            } else {
+                self.leaving.push(index);
+            }
+        }
+    }
+}
+
+/// Timers.
+impl LocalConsumers {
+    /// Sets the timers that consumers' queues have asked for.
+    #[inline]
+    pub(super) fn set_requested_timers(&mut self, cx: &mut Context<'_>) {
+        while let Some(ConsumerTimer { consumer: index, at }) = cx.out.effects.timers.pop() {
+            if let Some(consumer) = self.consumers.get_mut(&index) {
+                cx.set_timer(&mut consumer.queue_timer, at, TimerKey::Consumer(index));
+            }
+        }
+    }
+
+    pub fn handle_queue_timer(&mut self, index: ConsumerIndex, deadline: Time, cx: &mut Context<'_>) {
+        if let Some(consumer) = self.consumers.get_mut(&index)
+            && consumer.queue_timer.fire(deadline)
+        {
+            consumer.queue.handle_timer(cx.now.time, &mut cx.out.effects);
+        }
+    }
+
+    /// Starts the consumer's lease anew, if it has one.
+    pub fn renew_lease(&mut self, index: ConsumerIndex, cx: &Context<'_>) -> Result<(), Error> {
+        let consumer =
+            self.consumers.get_mut(&index).filter(|consumer| !consumer.is_leaving).ok_or(Error::Closed)?;
+        consumer.lease_end = consumer.queue.lease().map_or(Time::NEVER, |lease| cx.now.time + lease);
+        cx.set_timer(&mut consumer.lease_timer, consumer.lease_end, TimerKey::Lease(index));
+        Ok(())
+    }
+
+    /// Handles the lease timer's entry for `deadline`. If the lease was renewed since, the timer is set again.
+    pub(super) fn has_lease_expired(
+        &mut self,
+        index: ConsumerIndex,
+        deadline: Time,
+        cx: &Context<'_>,
+    ) -> bool {
+        let Some(consumer) = self.consumers.get_mut(&index) else { return false };
+        let is_current = consumer.lease_timer.fire(deadline);
+        if consumer.lease_end > cx.now.time {
+            cx.set_timer(&mut consumer.lease_timer, consumer.lease_end, TimerKey::Lease(index));
+            return false;
+        }
+        is_current
+    }
+}

@@ -1,0 +1,377 @@
+//! Hands the chunks of one received stream to each of its consumers.
+//!
+//! A chunk is a counted reference into the buffer that its packet was read into. So every consumer's queue gets the
+//! same bytes, and nothing is copied. Most consumers get each chunk at once. One with a [`Holdback`] gets it later.
+
+use std::sync::Arc;
+
+use fanfare_multicast::receiver::Chunk;
+use fanfare_multicast::{Now, Sequence, StreamId, Time};
+
+use super::filters::{ConsumerFilters, SharedFilters, VerdictReader};
+use super::holdback::{HeldChunks, Holdback, Wait};
+use super::member::MemberState;
+use crate::base::ids::ConsumerIndex;
+use crate::data::Layout;
+use crate::filter::{Filter, Verdict};
+use crate::queue::{ConsumerQueue, Delivery, Effects, Verdicts};
+
+/// One consumer of the stream.
+#[derive(Debug)]
+struct Target {
+    queue: Arc<ConsumerQueue>,
+    filters: ConsumerFilters,
+    holdback: Option<Box<Holdback>>,
+}
+
+impl Target {
+    fn index(&self) -> ConsumerIndex {
+        self.queue.id.index
+    }
+
+    fn awaits_history(&self) -> bool {
+        self.holdback.as_ref().is_some_and(|holdback| holdback.awaits_history())
+    }
+
+    /// Puts `chunks` into the queue, with the verdicts that `shared` has on them. Returns whether the queue is backed up.
+    #[inline]
+    fn push(
+        &self,
+        chunks: impl Iterator<Item = Chunk>,
+        reached: Sequence,
+        shared: &SharedFilters,
+        stream: StreamId,
+        now: Now,
+        effects: &mut Effects,
+    ) -> bool {
+        let own_events = self.holdback.as_ref().and_then(|holdback| holdback.own_events());
+        let reader = VerdictReader::new(shared, &self.filters, own_events);
+        let verdict = |sequence| reader.verdict(sequence);
+        // Without verdicts the queue takes whole chunks, and looks at no record.
+        let needs_verdicts = own_events.is_some() || self.filters.can_reject();
+        let verdicts: Option<Verdicts<'_>> = if needs_verdicts { Some(&verdict) } else { None };
+        self.queue.push(stream, Delivery { chunks, reached, verdicts }, now, effects)
+    }
+}
+
+/// A consumer for which an offer of the stream may be on its way, and the events that have come since.
+///
+/// A supplier counts on a group's member or a responder from the moment at which it sends the offer. Its next events
+/// can overtake that offer, and nobody else would deal with them. So they are kept.
+#[derive(Debug)]
+struct Expected {
+    held: HeldChunks,
+    since: Sequence,
+}
+
+#[derive(Debug)]
+pub(super) struct Fanout {
+    stream: StreamId,
+    subject: Arc<str>,
+    targets: Vec<Target>,
+    /// How many of `targets` have a holdback, so that a delivery can tell at once that none has.
+    holdback_count: usize,
+    expected: Vec<Expected>,
+    filters: SharedFilters,
+}
+
+/// Who the consumers are.
+impl Fanout {
+    pub fn new(stream: StreamId, subject: Arc<str>) -> Self {
+        Self {
+            stream,
+            filters: SharedFilters::new(stream, Arc::clone(&subject)),
+            subject,
+            targets: Vec::new(),
+            holdback_count: 0,
+            expected: Vec::new(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.targets.is_empty()
+    }
+
+    pub fn contains(&self, consumer: ConsumerIndex) -> bool {
+        self.target(consumer).is_some()
+    }
+
+    pub fn queues(&self) -> impl Iterator<Item = &Arc<ConsumerQueue>> {
+        self.targets.iter().map(|target| &target.queue)
+    }
+
+    /// The queues whose room limits the supplier. A consumer that waits for history holds nobody back meanwhile.
+    #[inline]
+    pub fn queues_that_grant(&self) -> impl Iterator<Item = &Arc<ConsumerQueue>> {
+        self.targets.iter().filter(|target| !target.awaits_history()).map(|target| &target.queue)
+    }
+
+    fn target(&self, consumer: ConsumerIndex) -> Option<&Target> {
+        self.targets.iter().find(|target| target.index() == consumer)
+    }
+
+    fn target_mut(&mut self, consumer: ConsumerIndex) -> Option<&mut Target> {
+        self.targets.iter_mut().find(|target| target.index() == consumer)
+    }
+
+    /// Adds a consumer whose events begin at `start`.
+    pub fn add(&mut self, queue: Arc<ConsumerQueue>, filter: Filter, start: Sequence) {
+        debug_assert!(!self.contains(queue.id.index), "{} was added to one stream twice", queue.id);
+        let overtaken = self.stop_expecting(queue.id.index);
+        let wait = match &queue.spec.group {
+            Some(name) => Some(Wait::Release(MemberState::new(name, queue.id, start))),
+            None if queue.spec.history => Some(Wait::History),
+            None if overtaken.is_some() => Some(Wait::Over),
+            None => None,
+        };
+        let holdback = wait.map(|wait| {
+            let held = overtaken.unwrap_or_else(|| HeldChunks::new(&queue));
+            Box::new(Holdback::new(held, wait, start))
+        });
+        self.targets.push(Target { queue, filters: ConsumerFilters::new(filter), holdback });
+        self.targets_changed();
+    }
+
+    pub fn remove(&mut self, consumer: ConsumerIndex) -> Option<Arc<ConsumerQueue>> {
+        let position = self.targets.iter().position(|target| target.index() == consumer)?;
+        let target = self.targets.remove(position);
+        self.targets_changed();
+        Some(target.queue)
+    }
+
+    /// Gives a consumer `filter` from the event `from` on, unless that is its latest filter already.
+    pub fn switch_filter(&mut self, consumer: ConsumerIndex, from: Sequence, filter: &Filter) {
+        if self.target_mut(consumer).is_some_and(|target| target.filters.switch(from, filter)) {
+            self.targets_changed();
+        }
+    }
+
+    /// Brings up to date all that is derived from `targets`.
+    fn targets_changed(&mut self) {
+        self.holdback_count = self.targets.iter().filter(|target| target.holdback.is_some()).count();
+        self.filters.rebuild(self.targets.iter_mut().map(|target| &mut target.filters));
+    }
+
+    /// Keeps the events from `since` on for a consumer that is opening, if it is of a kind that suppliers count on.
+    pub fn expect(&mut self, queue: &Arc<ConsumerQueue>, since: Sequence) {
+        if queue.spec.is_counted_on() && queue.spec.matches(&self.subject) {
+            self.expected.push(Expected { held: HeldChunks::new(queue), since });
+        }
+    }
+
+    /// From where events have been kept for a consumer, if it is expected.
+    pub fn expected_since(&self, consumer: ConsumerIndex) -> Option<Sequence> {
+        self.expected_position(consumer).map(|position| self.expected[position].since)
+    }
+
+    /// Returns the events that were kept for a consumer, if it was expected.
+    pub fn stop_expecting(&mut self, consumer: ConsumerIndex) -> Option<HeldChunks> {
+        let position = self.expected_position(consumer)?;
+        Some(self.expected.swap_remove(position).held)
+    }
+
+    fn expected_position(&self, consumer: ConsumerIndex) -> Option<usize> {
+        self.expected.iter().position(|expected| expected.held.queue().id.index == consumer)
+    }
+}
+
+/// Delivery.
+impl Fanout {
+    /// Hands `chunks` to every consumer or to its holdback, and leaves it empty. Whatever else precedes `reached` is lost.
+    ///
+    /// Returns whether any consumer's queue is backed up.
+    #[inline]
+    pub fn push(
+        &mut self,
+        chunks: &mut Vec<Chunk>,
+        reached: Sequence,
+        layouts: &[Layout],
+        now: Now,
+        effects: &mut Effects,
+    ) -> bool {
+        if !self.has_holdbacks() {
+            return self.push_directly(chunks, reached, layouts, now, effects);
+        }
+        for holdback in self.targets.iter_mut().filter_map(|target| target.holdback.as_mut()) {
+            holdback.hold(chunks);
+        }
+        for expected in &mut self.expected {
+            expected.held.add(chunks);
+        }
+        let mut is_backed_up = false;
+        if self.holdback_count < self.targets.len() {
+            is_backed_up = self.push_directly(chunks, reached, layouts, now, effects);
+        }
+        chunks.clear();
+        is_backed_up | self.push_from_holdbacks(chunks, reached, layouts, now, effects)
+    }
+
+    /// Hands `chunks` to the consumers that have no holdback.
+    #[inline]
+    fn push_directly(
+        &mut self,
+        chunks: &mut Vec<Chunk>,
+        reached: Sequence,
+        layouts: &[Layout],
+        now: Now,
+        effects: &mut Effects,
+    ) -> bool {
+        if !self.filters.is_empty() {
+            self.filters.evaluate(chunks, layouts, now);
+        }
+        let mut is_backed_up = false;
+        let mut has_switched = false;
+        let target_count = self.targets.len();
+        for (position, target) in self.targets.iter_mut().enumerate() {
+            if target.holdback.is_some() {
+                continue;
+            }
+            // The last consumer takes the chunks themselves, so a lone consumer never touches their reference counts.
+            is_backed_up |= if position + 1 == target_count {
+                target.push(chunks.drain(..), reached, &self.filters, self.stream, now, effects)
+            } else {
+                target.push(chunks.iter().cloned(), reached, &self.filters, self.stream, now, effects)
+            };
+            has_switched |= target.filters.advance(reached);
+        }
+        chunks.clear();
+        if has_switched {
+            self.targets_changed();
+        }
+        is_backed_up
+    }
+
+    /// Hands each consumer that has a holdback what that lets go on. `scratch` is empty, and lent for its memory.
+    fn push_from_holdbacks(
+        &mut self,
+        scratch: &mut Vec<Chunk>,
+        reached: Sequence,
+        layouts: &[Layout],
+        now: Now,
+        effects: &mut Effects,
+    ) -> bool {
+        let mut is_backed_up = false;
+        let mut has_changed = false;
+        for target in &mut self.targets {
+            let Some(holdback) = &mut target.holdback else { continue };
+            let passed = holdback.pass(reached, scratch);
+            let is_over = holdback.is_over();
+            self.filters.evaluate(scratch, layouts, now);
+            is_backed_up |= target.push(scratch.drain(..), passed, &self.filters, self.stream, now, effects);
+            has_changed |= target.filters.advance(passed);
+            if is_over {
+                target.holdback = None;
+                has_changed = true;
+            }
+        }
+        if has_changed {
+            self.targets_changed();
+        }
+        is_backed_up
+    }
+}
+
+/// Holdbacks.
+impl Fanout {
+    /// Whether events are kept for any consumer, or would be.
+    #[inline]
+    pub fn has_holdbacks(&self) -> bool {
+        self.holdback_count > 0 || !self.expected.is_empty()
+    }
+
+    /// Whether some consumer still waits for its history, or for events to be released.
+    pub fn is_holding_back(&self) -> bool {
+        self.targets
+            .iter()
+            .filter_map(|target| target.holdback.as_ref())
+            .any(|holdback| holdback.is_holding())
+    }
+
+    /// The stream has ended, so nothing that a holdback waits for will come. The next push empties them all.
+    pub fn end_holdbacks(&mut self, effects: &mut Effects) {
+        for target in &mut self.targets {
+            if target.awaits_history() {
+                // The size of a history that never began is not known, so it counts as one missing event.
+                target.queue.end_history(self.stream, 1, effects);
+            }
+            if let Some(holdback) = &mut target.holdback {
+                holdback.stop_waiting();
+            }
+        }
+    }
+
+    pub fn awaits_history(&self, consumer: ConsumerIndex) -> bool {
+        self.target(consumer).is_some_and(Target::awaits_history)
+    }
+
+    /// Holds back a recorder's events from `start` on, until it has had history. Returns false if it has a holdback already.
+    pub fn await_history(&mut self, recorder: ConsumerIndex, start: Sequence) -> bool {
+        let Some(target) = self.target_mut(recorder).filter(|target| target.holdback.is_none()) else {
+            return false;
+        };
+        target.holdback = Some(Box::new(Holdback::new(HeldChunks::new(&target.queue), Wait::History, start)));
+        target.queue.count(|stats| stats.catching_up += 1);
+        self.holdback_count += 1;
+        true
+    }
+
+    /// Gives a consumer those `events` of its history that pass its latest filter. Each event is a chunk of its own.
+    pub fn add_history(
+        &mut self,
+        consumer: ConsumerIndex,
+        events: &[Chunk],
+        layouts: &[Layout],
+        now: Now,
+        effects: &mut Effects,
+    ) {
+        self.filters.evaluate(events, layouts, now);
+        let Some(target) = self.target(consumer) else { return };
+        let is_wanted =
+            |position: usize| self.filters.latest_verdict(&target.filters, position) == Verdict::Match;
+        let wanted = (0..events.len())
+            .filter(|position| is_wanted(*position))
+            .map(|position| events[position].clone());
+        target.queue.add_history(self.stream, wanted, now, effects);
+    }
+
+    /// Ends a consumer's history, of which `missing` events never came. Its live events follow with the next push.
+    pub fn end_history(&mut self, consumer: ConsumerIndex, missing: u64, effects: &mut Effects) {
+        let stream = self.stream;
+        if let Some(Target { queue, holdback: Some(holdback), .. }) = self.target_mut(consumer)
+            && holdback.awaits_history()
+        {
+            queue.end_history(stream, missing, effects);
+            holdback.stop_waiting();
+        }
+    }
+}
+
+/// Members of consumer groups.
+impl Fanout {
+    pub fn member(&mut self, consumer: ConsumerIndex) -> Option<&mut MemberState> {
+        self.target_mut(consumer)?.holdback.as_mut()?.member_mut()
+    }
+
+    /// Whether a member that is leaving has been handed all of its events of this stream.
+    pub fn has_all_for(&self, member: ConsumerIndex) -> bool {
+        let Some(target) = self.target(member) else { return true };
+        let end = target.holdback.as_ref().and_then(|holdback| holdback.member()?.end());
+        end.is_some_and(|end| target.queue.has_all_before(self.stream, end))
+    }
+
+    /// Calls `report` for each member whose progress the supplier should be told of. Returns when to call again.
+    #[inline]
+    pub fn report_handled(&mut self, now: Time, mut report: impl FnMut(ConsumerIndex, Sequence)) -> Time {
+        let mut next_call = Time::NEVER;
+        if self.holdback_count == 0 {
+            return next_call;
+        }
+        for Target { queue, holdback, .. } in &mut self.targets {
+            let Some(member) = holdback.as_mut().and_then(|holdback| holdback.member_mut()) else { continue };
+            let Some(handled) = queue.handled(self.stream) else { continue };
+            let next_look = member.report_progress(handled, now, |end| report(queue.id.index, end));
+            next_call = next_call.min(next_look);
+        }
+        next_call
+    }
+}

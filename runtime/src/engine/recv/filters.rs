@@ -1,0 +1,221 @@
+//! The filters of one stream's consumers. Each distinct filter is evaluated once, however many consumers have it.
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+use fanfare_multicast::receiver::Chunk;
+use fanfare_multicast::{Now, Sequence, StreamId, record};
+
+use crate::data::Layout;
+use crate::event::Extensions;
+use crate::filter::{Filter, FilterContext, Program, Verdict};
+
+/// One distinct filter.
+#[derive(Debug)]
+struct SharedFilter {
+    filter: Filter,
+    /// The filter compiled for each of the stream's layouts, by tag.
+    programs: Vec<Program>,
+    /// Its verdict on each event of the chunks that were evaluated last.
+    verdicts: Vec<Verdict>,
+}
+
+/// Where one chunk's events are among the verdicts.
+#[derive(Debug, Clone, Copy)]
+struct ChunkStart {
+    sequence: Sequence,
+    position: usize,
+}
+
+/// A filter that holds for one consumer from a sequence on.
+#[derive(Debug)]
+struct FilterSpan {
+    from: Sequence,
+    filter: Filter,
+    /// Its place in [`SharedFilters`], or `None` if it matches everything.
+    shared: Option<usize>,
+}
+
+/// The filter of one consumer, and those that it will change to.
+#[derive(Debug)]
+pub(super) struct ConsumerFilters {
+    /// In order, and never empty. The first holds now.
+    spans: Vec<FilterSpan>,
+}
+
+impl ConsumerFilters {
+    pub fn new(filter: Filter) -> Self {
+        Self { spans: vec![FilterSpan { from: Sequence::FIRST, filter, shared: None }] }
+    }
+
+    /// Whether some event may not match.
+    #[inline]
+    pub fn can_reject(&self) -> bool {
+        self.spans.iter().any(|span| span.shared.is_some())
+    }
+
+    /// Makes `filter` hold from the event `from` on. Returns false if it is the latest filter already.
+    pub fn switch(&mut self, from: Sequence, filter: &Filter) -> bool {
+        if self.spans.last().is_some_and(|latest| latest.filter == *filter) {
+            return false;
+        }
+        // A change that would now never apply is dropped, which also bounds the list.
+        let changes_before = self.spans[1..].partition_point(|span| span.from < from);
+        self.spans.truncate(1 + changes_before);
+        self.spans.push(FilterSpan { from, filter: filter.clone(), shared: None });
+        true
+    }
+
+    /// Drops the filters that hold only before `reached`. Returns whether there were any.
+    #[inline]
+    pub fn advance(&mut self, reached: Sequence) -> bool {
+        let mut has_switched = false;
+        while self.spans.get(1).is_some_and(|next| next.from <= reached) {
+            self.spans.remove(0);
+            self.spans[0].from = Sequence::FIRST;
+            has_switched = true;
+        }
+        has_switched
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct SharedFilters {
+    stream: StreamId,
+    subject: Arc<str>,
+    filters: Vec<SharedFilter>,
+    /// Of the chunks that were evaluated last.
+    chunk_starts: Vec<ChunkStart>,
+}
+
+impl SharedFilters {
+    pub fn new(stream: StreamId, subject: Arc<str>) -> Self {
+        Self { stream, subject, filters: Vec::new(), chunk_starts: Vec::new() }
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.filters.is_empty()
+    }
+
+    /// Keeps exactly the filters that `consumers` have, and tells each consumer where its own are.
+    pub fn rebuild<'a>(&mut self, consumers: impl Iterator<Item = &'a mut ConsumerFilters>) {
+        let mut earlier = std::mem::take(&mut self.filters);
+        for span in consumers.flat_map(|consumer| &mut consumer.spans) {
+            span.shared =
+                if span.filter.is_all() { None } else { Some(self.find_or_add(&span.filter, &mut earlier)) };
+        }
+    }
+
+    /// The place of `filter`. If it is among the `earlier` ones, it keeps its compiled programs.
+    fn find_or_add(&mut self, filter: &Filter, earlier: &mut Vec<SharedFilter>) -> usize {
+        if let Some(position) = self.filters.iter().position(|shared| shared.filter == *filter) {
+            return position;
+        }
+        let shared = match earlier.iter().position(|shared| shared.filter == *filter) {
+            Some(position) => earlier.swap_remove(position),
+            None => SharedFilter { filter: filter.clone(), programs: Vec::new(), verdicts: Vec::new() },
+        };
+        self.filters.push(shared);
+        self.filters.len() - 1
+    }
+
+    /// Evaluates every filter on every event of `chunks`.
+    pub fn evaluate(&mut self, chunks: &[Chunk], layouts: &[Layout], now: Now) {
+        self.chunk_starts.clear();
+        for shared in &mut self.filters {
+            shared.verdicts.clear();
+            for layout in &layouts[shared.programs.len()..] {
+                shared.programs.push(shared.filter.compile(layout));
+            }
+        }
+        let mut position = 0;
+        for chunk in chunks {
+            self.chunk_starts.push(ChunkStart { sequence: chunk.sequence, position });
+            position += chunk.count as usize;
+            if self.filters.is_empty() {
+                continue;
+            }
+            self.evaluate_chunk(chunk, layouts, now);
+            // Events that cannot be read match, so that they go on to be counted as invalid.
+            for shared in &mut self.filters {
+                shared.verdicts.resize(position, Verdict::Match);
+            }
+        }
+    }
+
+    /// Stops at the first record that is damaged, or whose layout is unknown.
+    #[inline]
+    fn evaluate_chunk(&mut self, chunk: &Chunk, layouts: &[Layout], now: Now) {
+        let mut rest = &chunk.bytes[..];
+        for sequence in chunk.sequence.0..chunk.end().0 {
+            let Some((record, after)) = record::split(rest) else { return };
+            let tag = usize::from(record.header.tag);
+            let Some(layout) = layouts.get(tag) else { return };
+            rest = after;
+            let priority = Extensions::read(record.extensions).priority;
+            let context = FilterContext {
+                subject: &self.subject,
+                source: self.stream,
+                sequence,
+                priority: priority.unwrap_or_else(|| layout.priority(record.payload)),
+                sent: chunk.sent,
+                now: now.wall,
+                record: None,
+            };
+            for shared in &mut self.filters {
+                shared.verdicts.push(shared.programs[tag].eval(record.payload, &context));
+            }
+        }
+    }
+
+    /// The verdict of a consumer's latest filter on the event at `position` among those that were evaluated last.
+    pub fn latest_verdict(&self, consumer: &ConsumerFilters, position: usize) -> Verdict {
+        self.verdict_of(consumer.spans.last(), position)
+    }
+
+    #[inline]
+    fn verdict_of(&self, span: Option<&FilterSpan>, position: usize) -> Verdict {
+        match span.and_then(|span| span.shared) {
+            Some(shared) => self.filters[shared].verdicts[position],
+            None => Verdict::Match,
+        }
+    }
+}
+
+/// Looks up one consumer's verdicts on the events that were evaluated last.
+#[derive(Debug)]
+pub(super) struct VerdictReader<'a> {
+    shared: &'a SharedFilters,
+    consumer: &'a ConsumerFilters,
+    /// For a member of a group, whether each of those events is its own.
+    own_events: Option<&'a [bool]>,
+    /// The chunk of the last event that was asked for. Events are asked for in order, so the search goes on from here.
+    chunk: Cell<usize>,
+}
+
+impl<'a> VerdictReader<'a> {
+    #[inline]
+    pub fn new(
+        shared: &'a SharedFilters,
+        consumer: &'a ConsumerFilters,
+        own_events: Option<&'a [bool]>,
+    ) -> Self {
+        Self { shared, consumer, own_events, chunk: Cell::new(0) }
+    }
+
+    #[inline]
+    pub fn verdict(&self, sequence: Sequence) -> Verdict {
+        let starts = &self.shared.chunk_starts;
+        while starts.get(self.chunk.get() + 1).is_some_and(|next| next.sequence <= sequence) {
+            self.chunk.set(self.chunk.get() + 1);
+        }
+        let start = starts[self.chunk.get()];
+        let position = start.position + sequence.since(start.sequence) as usize;
+        let span = self.consumer.spans.iter().rfind(|span| span.from <= sequence);
+        match self.shared.verdict_of(span, position) {
+            Verdict::Match if self.own_events.is_some_and(|is_own| !is_own[position]) => Verdict::OtherMember,
+            verdict => verdict,
+        }
+    }
+}

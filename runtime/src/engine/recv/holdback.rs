@@ -1,0 +1,188 @@
+//! Keeps a stream's events from one consumer for a while, without holding up the stream's other consumers.
+//!
+//! There are three reasons: the consumer's history has not arrived yet, its group's supplier has not released the
+//! events, or the events have overtaken the offer that names the consumer.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use fanfare_multicast::receiver::Chunk;
+use fanfare_multicast::{Sequence, record};
+
+use super::member::{MemberState, Ownership};
+use crate::queue::ConsumerQueue;
+
+/// Chunks that wait for one consumer. Their memory counts against a limit that the consumer's queue keeps.
+#[derive(Debug)]
+pub(super) struct HeldChunks {
+    queue: Arc<ConsumerQueue>,
+    chunks: VecDeque<Chunk>,
+}
+
+impl HeldChunks {
+    pub fn new(queue: &Arc<ConsumerQueue>) -> Self {
+        Self { queue: Arc::clone(queue), chunks: VecDeque::new() }
+    }
+
+    pub fn queue(&self) -> &ConsumerQueue {
+        &self.queue
+    }
+
+    /// Keeps `chunks`. One that there is no room for leaves a gap, which is reported as loss when its turn comes.
+    pub fn add(&mut self, chunks: &[Chunk]) {
+        for chunk in chunks {
+            if self.queue.reserve_holdback(cost(chunk)) {
+                self.chunks.push_back(chunk.clone());
+            }
+        }
+    }
+
+    /// Takes the first `count` events of the first chunk, which has at least as many.
+    fn take_front(&mut self, count: u64) -> Option<Chunk> {
+        let front = self.chunks.front_mut()?;
+        let cost_before = cost(front);
+        if count == front.count {
+            self.queue.release_holdback(cost_before);
+            return self.chunks.pop_front();
+        }
+        let taken = front.split_front(count);
+        self.queue.release_holdback(cost_before - cost(front));
+        Some(taken)
+    }
+
+    fn clear(&mut self) {
+        self.queue.release_holdback(self.chunks.iter().map(cost).sum());
+        self.chunks.clear();
+    }
+}
+
+impl Drop for HeldChunks {
+    fn drop(&mut self) {
+        self.clear();
+    }
+}
+
+fn cost(chunk: &Chunk) -> usize {
+    chunk.footprint + size_of::<Chunk>()
+}
+
+/// What a holdback waits for.
+#[derive(Debug)]
+pub(super) enum Wait {
+    /// All events wait until the consumer's history has ended.
+    History,
+    /// Each event waits until its epoch is released. A member has a holdback for as long as it has the stream.
+    Release(MemberState),
+    /// Nothing: what is held goes on with the next delivery, and the holdback is then dropped.
+    Over,
+}
+
+#[derive(Debug)]
+pub(super) struct Holdback {
+    held: HeldChunks,
+    wait: Wait,
+    /// Every event before this sequence has gone on, or is lost.
+    passed: Sequence,
+    /// For each event that went on in the last [`pass`](Self::pass) to a member, whether it is the member's own.
+    is_own: Vec<bool>,
+}
+
+impl Holdback {
+    /// A holdback for a consumer whose events begin at `start`. It may have been `held` some already.
+    pub fn new(held: HeldChunks, wait: Wait, start: Sequence) -> Self {
+        Self { held, wait, passed: start, is_own: Vec::new() }
+    }
+
+    pub fn awaits_history(&self) -> bool {
+        matches!(self.wait, Wait::History)
+    }
+
+    pub fn is_over(&self) -> bool {
+        matches!(self.wait, Wait::Over)
+    }
+
+    /// Whether the consumer has not had everything that the stream has had.
+    pub fn is_holding(&self) -> bool {
+        !self.held.chunks.is_empty() || self.awaits_history()
+    }
+
+    pub fn member(&self) -> Option<&MemberState> {
+        match &self.wait {
+            Wait::Release(member) => Some(member),
+            Wait::History | Wait::Over => None,
+        }
+    }
+
+    pub fn member_mut(&mut self) -> Option<&mut MemberState> {
+        match &mut self.wait {
+            Wait::Release(member) => Some(member),
+            Wait::History | Wait::Over => None,
+        }
+    }
+
+    /// For a member, whether each event of the last [`pass`](Self::pass) is its own.
+    pub fn own_events(&self) -> Option<&[bool]> {
+        self.member().map(|_| &self.is_own[..])
+    }
+
+    /// Lets everything go on with the next pass, because the history or the stream has ended.
+    pub fn stop_waiting(&mut self) {
+        match &mut self.wait {
+            Wait::Release(member) => member.note_stream_ended(),
+            Wait::History | Wait::Over => self.wait = Wait::Over,
+        }
+    }
+
+    pub fn hold(&mut self, chunks: &[Chunk]) {
+        self.held.add(chunks);
+    }
+
+    /// Moves the events that may go on to `out`. The stream has `reached` this sequence.
+    ///
+    /// Returns the sequence that the consumer has reached then. What is missing before that is lost to it.
+    pub fn pass(&mut self, reached: Sequence, out: &mut Vec<Chunk>) -> Sequence {
+        self.is_own.clear();
+        if self.member().is_some_and(MemberState::will_never_know) {
+            self.held.clear();
+        }
+        while let Some(front) = self.held.chunks.front() {
+            let count = match &self.wait {
+                Wait::History => 0,
+                Wait::Release(member) => released_count(front, member, &mut self.is_own),
+                Wait::Over => front.count,
+            };
+            let is_whole = count == front.count;
+            let first_held = front.sequence + count;
+            if is_whole || count > 0 {
+                out.extend(self.held.take_front(count));
+            }
+            if !is_whole {
+                self.passed = self.passed.max(first_held);
+                return self.passed;
+            }
+        }
+        if !self.awaits_history() {
+            self.passed = self.passed.max(reached);
+        }
+        self.passed
+    }
+}
+
+/// How many events at the start of `chunk` are released. For each of them, it notes in `is_own` whose it is.
+fn released_count(chunk: &Chunk, member: &MemberState, is_own: &mut Vec<bool>) -> u64 {
+    let mut rest = &chunk.bytes[..];
+    for count in 0..chunk.count {
+        // A damaged record names no owner. It goes on to the default owner, which counts it as invalid.
+        let mut extensions: &[u8] = &[];
+        if let Some((record, after)) = record::split(rest) {
+            extensions = record.extensions;
+            rest = after;
+        }
+        match member.ownership(extensions) {
+            Ownership::Own => is_own.push(true),
+            Ownership::OtherMember => is_own.push(false),
+            Ownership::Unreleased => return count,
+        }
+    }
+    chunk.count
+}

@@ -1,0 +1,120 @@
+//! What one member of a consumer group knows of its part in one stream.
+//!
+//! The supplier names each event's owner and epoch in the record, and says in messages which epochs are released.
+//! `send/stream/group.rs` explains why.
+
+use std::time::Duration;
+
+use fanfare_multicast::{Sequence, Time};
+
+use crate::base::ids::ConsumerId;
+use crate::engine::message::owner::{group_number, member_number};
+use crate::event::extensions::Owner;
+use crate::queue::Handled;
+
+/// A member says how far it has got no more often than this.
+const MIN_REPORT_INTERVAL: Duration = Duration::from_millis(1);
+/// While a member has events to handle, its progress is looked at this often.
+const BUSY_REPORT_INTERVAL: Duration = Duration::from_millis(20);
+
+/// What the supplier has said last in a [`Release`](crate::engine::message::Release).
+#[derive(Debug, Clone, Copy)]
+struct Released {
+    epoch: u16,
+    is_default_owner: bool,
+}
+
+/// Whose an event is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Ownership {
+    Own,
+    OtherMember,
+    /// It may be this member's, but must wait for a release.
+    Unreleased,
+}
+
+#[derive(Debug)]
+pub(super) struct MemberState {
+    /// The numbers by which records name the group and this member.
+    group: u32,
+    member: u64,
+    /// `None` until the supplier's first release.
+    released: Option<Released>,
+    /// The stream has ended, so no further release will come and none is waited for.
+    has_stream_ended: bool,
+    /// Once the member has left, it was given no event from this sequence on.
+    end: Option<Sequence>,
+    /// What the supplier was last told that the member has handled.
+    reported: Sequence,
+    next_report: Time,
+}
+
+impl MemberState {
+    /// The state of the consumer `id` in the group `name`, on a stream that it receives from `start` on.
+    pub fn new(name: &str, id: ConsumerId, start: Sequence) -> Self {
+        Self {
+            group: group_number(name),
+            member: member_number(id),
+            released: None,
+            has_stream_ended: false,
+            end: None,
+            reported: start,
+            next_report: Time::ZERO,
+        }
+    }
+
+    pub fn release(&mut self, epoch: u16, is_default_owner: bool) {
+        self.released = Some(Released { epoch, is_default_owner });
+    }
+
+    pub fn dismiss(&mut self, end: Sequence) {
+        self.end = Some(end);
+    }
+
+    /// Where the events of a member that has left end, once the supplier has said so.
+    pub fn end(&self) -> Option<Sequence> {
+        self.end
+    }
+
+    pub fn note_stream_ended(&mut self) {
+        self.has_stream_ended = true;
+    }
+
+    /// Whether the stream has ended before any release. The member can then never tell which events are its own.
+    pub fn will_never_know(&self) -> bool {
+        self.has_stream_ended && self.released.is_none()
+    }
+
+    /// Whose the event with these `extensions` is.
+    #[inline]
+    pub fn ownership(&self, extensions: &[u8]) -> Ownership {
+        let Some(released) = self.released else { return Ownership::Unreleased };
+        let Some(owner) = Owner::find(extensions, self.group) else {
+            return if released.is_default_owner { Ownership::Own } else { Ownership::OtherMember };
+        };
+        // Epochs wrap around, so they are compared by their difference.
+        let is_later_epoch = owner.epoch.wrapping_sub(released.epoch) as i16 > 0;
+        if owner.member != self.member {
+            Ownership::OtherMember
+        } else if is_later_epoch && !self.has_stream_ended {
+            Ownership::Unreleased
+        } else {
+            Ownership::Own
+        }
+    }
+
+    /// Calls `report` if the supplier should be told of the member's progress. Returns when to look again.
+    pub fn report_progress(&mut self, handled: Handled, now: Time, report: impl FnOnce(Sequence)) -> Time {
+        let next_look = if handled.is_busy { now + BUSY_REPORT_INTERVAL } else { Time::NEVER };
+        if handled.until <= self.reported {
+            return next_look;
+        }
+        if now < self.next_report {
+            return next_look.min(self.next_report);
+        }
+        self.reported = handled.until;
+        self.next_report = now + MIN_REPORT_INTERVAL;
+        report(handled.until);
+        next_look
+    }
+}

@@ -1,0 +1,587 @@
+//! This node's consumers, and the streams that it receives for them.
+//!
+//! [`Receiving`] tells the peers of its consumers, takes up the streams that they offer, turns packets into chunks of
+//! events, hands those to the consumers' queues, and sends the queues' credit back. It follows the peers' events, and
+//! knows nothing of sent streams.
+//!
+//! Every method here finishes what it begins. No chunk is left half-way between two calls, so callers need no order.
+//!
+//! - `consumers` has this node's consumers, and knows which peers have confirmed each.
+//! - `streams` has the received streams, and `stream` is one of them. `admission` keeps streams out.
+//! - `udp` is a stream's source: packets in, chunks out. `starvation` notices when its repairs never arrive.
+//! - `fanout` hands a stream's chunks to each of its consumers, through their `filters`.
+//! - `holdback` keeps chunks from a consumer that must wait, and `member` is a group member's state.
+//! - `downloads` receives the history that a late joiner has asked for.
+
+mod admission;
+mod consumers;
+mod downloads;
+mod fanout;
+mod filters;
+mod holdback;
+mod member;
+mod starvation;
+mod stream;
+mod streams;
+mod udp;
+
+use std::sync::Arc;
+
+use fanfare_multicast::receiver::{self, Chunk};
+use fanfare_multicast::seal::KeyScopes;
+use fanfare_multicast::wire::Heartbeat;
+use fanfare_multicast::{NodeId, StreamId, Time};
+
+use self::admission::Admission;
+pub(super) use self::consumers::LocalConsumers;
+pub(crate) use self::consumers::Subscription;
+use self::downloads::{Downloads, HistoryTarget};
+use self::member::MemberState;
+use self::stream::{AfterDelivery, RecvStream};
+use self::streams::RecvStreams;
+use self::udp::UdpTotals;
+use super::context::Context;
+use super::ingress::IncomingPacket;
+use super::message::{self, ConsumerRow, MAX_CROWDING_STREAMS};
+use super::peers::PeerView;
+use crate::base::ids::{ConsumerId, ConsumerIndex, SupplierId};
+use crate::base::limits;
+use crate::observe::notice::Notice;
+use crate::queue::{BatchCounts, ConsumerQueue};
+
+/// Something that has happened on the receiving side, which the directory must follow.
+#[cfg(feature = "metrics")]
+#[derive(Debug)]
+pub(super) enum RecvEvent {
+    /// A consumer has been removed, so its counters are final.
+    ConsumerRemoved(Arc<ConsumerQueue>),
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Receiving {
+    consumers: LocalConsumers,
+    streams: RecvStreams,
+    admission: Admission,
+    downloads: Downloads,
+    totals: UdpTotals,
+    /// The chunks of one stream on their way to its consumers. It is empty between calls, and kept for its memory.
+    chunks: Vec<Chunk>,
+    #[cfg(feature = "metrics")]
+    events: std::collections::VecDeque<RecvEvent>,
+}
+
+/// What others may read.
+impl Receiving {
+    pub fn consumers(&self) -> &LocalConsumers {
+        &self.consumers
+    }
+
+    pub fn stream_count(&self) -> usize {
+        self.streams.len()
+    }
+
+    /// Whether no stream has had a packet lately.
+    pub fn is_idle(&self) -> bool {
+        self.streams.active_count() == 0
+    }
+
+    pub fn counters(&self) -> receiver::Counters {
+        self.totals.counters()
+    }
+
+    #[cfg(feature = "metrics")]
+    #[inline]
+    pub fn next_event(&mut self) -> Option<RecvEvent> {
+        self.events.pop_front()
+    }
+
+    /// The counters of the consumer with this `queue`, for a survey.
+    pub fn survey_row(&self, queue: &ConsumerQueue) -> ConsumerRow {
+        let stats = queue.stats(BatchCounts::default());
+        let mut row = ConsumerRow { index: queue.id.index, stats, lag: stats.queued, crowding: Vec::new() };
+        queue.for_each_stream(|status| {
+            // The lag includes the events that the node has heard of, and has not queued yet.
+            if let Some(stream) = self.streams.get(status.stream) {
+                row.lag = row.lag.saturating_add(stream.heard_of().since(status.queued_to));
+            }
+            if status.is_crowded && row.crowding.len() < MAX_CROWDING_STREAMS {
+                row.crowding.push(status.stream);
+            }
+        });
+        row
+    }
+
+    /// The memory of the packets that cannot be handed on yet.
+    #[cfg(test)]
+    pub fn reordered_bytes(&self) -> usize {
+        self.totals.buffered()
+    }
+
+    /// Whether no history is arriving, no member is leaving, and no event is held back.
+    #[cfg(test)]
+    pub fn is_at_rest(&self) -> bool {
+        self.downloads.is_empty()
+            && !self.consumers.has_leaving()
+            && self.streams.iter().all(|stream| !stream.fanout().is_holding_back())
+            && self.consumers.queues_from(ConsumerIndex(0)).all(|queue| queue.holdback_bytes() == 0)
+    }
+}
+
+/// The path of events: packets in, chunks to the queues, and credit out.
+impl Receiving {
+    /// Takes in packets, and delivers their events.
+    ///
+    /// A run of packets of one stream is delivered at once, so that each consumer's queue is locked once for the run.
+    #[inline]
+    pub fn handle_packets(
+        &mut self,
+        packets: impl Iterator<Item = IncomingPacket>,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) {
+        // The stream that `self.chunks` belong to.
+        let mut undelivered: Option<StreamId> = None;
+        for incoming in packets {
+            let id = incoming.packet.data.stream;
+            if let Some(other) = undelivered.take_if(|undelivered| *undelivered != id) {
+                self.deliver(other, peers, cx);
+            }
+            match self.streams.handle_packet(incoming, &mut self.totals, &mut self.chunks, cx) {
+                Ok(true) => undelivered = Some(id),
+                Ok(false) => {}
+                Err(of_no_stream) => self.handle_history_packet(of_no_stream, peers, cx),
+            }
+        }
+        if let Some(id) = undelivered {
+            self.deliver(id, peers, cx);
+        }
+    }
+
+    /// Takes in a heartbeat, which says how far a stream has got and what its sender can still repair.
+    pub fn handle_heartbeat(
+        &mut self,
+        heartbeat: &Heartbeat,
+        scopes: KeyScopes,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) {
+        let id = heartbeat.stream;
+        let Some(stream) = self.streams.get_mut(id) else {
+            self.handle_history_heartbeat(heartbeat, scopes, peers, cx);
+            return;
+        };
+        if stream.handle_heartbeat(heartbeat, scopes, &mut self.totals, &mut self.chunks, cx) {
+            self.deliver(id, peers, cx);
+            if let Some(stream) = self.streams.get_mut(id) {
+                stream.check_for_starvation(peers.table(), cx);
+            }
+        }
+    }
+
+    /// Hands `self.chunks`, and whatever a holdback lets go, to the consumers of the stream `id`.
+    #[inline]
+    fn deliver(&mut self, id: StreamId, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
+        let Some(stream) = self.streams.get_mut(id) else {
+            debug_assert!(self.chunks.is_empty(), "chunks have outlived their stream");
+            return;
+        };
+        match stream.deliver(&mut self.chunks, cx) {
+            AfterDelivery::Nothing => {}
+            AfterDelivery::Poll => self.streams.mark_for_polling(id),
+            AfterDelivery::End => self.end_stream(id, peers, cx),
+        }
+        debug_assert!(self.chunks.is_empty(), "chunks were left undelivered");
+    }
+
+    /// Follows up on a change in the consumers of a stream or in their holdbacks: events may go on, and credit differs.
+    fn review_stream(&mut self, id: StreamId, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
+        self.deliver(id, peers, cx);
+        self.streams.request_status(id);
+    }
+
+    /// Sends the statuses that are owed, and does what calls on the consumers' queues have left to do.
+    #[inline]
+    pub fn flush(&mut self, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
+        self.streams.poll(&mut self.totals, peers, cx);
+        if self.consumers.has_leaving() {
+            let streams = &self.streams;
+            let has_everything = |index| streams.iter().all(|stream| stream.fanout().has_all_for(index));
+            self.consumers.close_departed_members(has_everything, peers.table(), cx);
+        }
+        self.consumers.set_requested_timers(cx);
+    }
+}
+
+/// What this node's consumers ask for.
+impl Receiving {
+    /// For what concerns only the consumer itself, and none of its streams.
+    pub fn consumers_mut(&mut self) -> &mut LocalConsumers {
+        &mut self.consumers
+    }
+
+    /// Begins to open a consumer, by describing it to every peer.
+    pub fn add_consumer(
+        &mut self,
+        subscription: Subscription,
+        peers: &mut PeerView<'_>,
+        cx: &Context<'_>,
+    ) -> Arc<ConsumerQueue> {
+        let queue = self.consumers.add(subscription, peers, cx);
+        for stream in self.streams.iter_mut() {
+            stream.expect_consumer(&queue);
+        }
+        queue
+    }
+
+    /// Asks the suppliers to give a consumer no more. The queue of a group's member closes only once it has all that
+    /// the member was given, because nobody else will handle those events. Any other consumer is removed at once.
+    pub fn leave(&mut self, index: ConsumerIndex, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
+        let Some(queue) = self.consumers.queue(index) else { return };
+        if queue.spec.group.is_some() {
+            self.consumers.begin_leaving(index, peers);
+        } else {
+            self.remove_consumer(index, peers, cx);
+        }
+    }
+
+    /// Detaches a consumer from its streams, closes its queue, and withdraws it from the peers.
+    pub fn remove_consumer(&mut self, index: ConsumerIndex, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
+        let Some(queue) = self.consumers.remove(index) else { return };
+        self.end_downloads(|target| target.consumer == index, peers, cx);
+        for id in self.streams.detach_consumer(index, peers, cx) {
+            self.review_stream(id, peers, cx);
+        }
+        self.drop_unattended_streams(peers, cx);
+        queue.close(&mut cx.out.effects);
+        peers.send_to_all(&message::Withdraw { consumer: index });
+        #[cfg(feature = "metrics")]
+        self.events.push_back(RecvEvent::ConsumerRemoved(queue));
+    }
+
+    pub fn remove_all_consumers(&mut self, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
+        while let Some(index) = self.consumers.first_index() {
+            self.remove_consumer(index, peers, cx);
+        }
+    }
+
+    /// Has a recorder's live events wait, until the events that their supplier has kept have come again.
+    pub fn ask_for_resend(&mut self, id: StreamId, recorder: ConsumerIndex, peers: &mut PeerView<'_>) {
+        if let Some(stream) = self.streams.get_mut(id) {
+            stream.ask_for_resend(recorder, peers);
+        }
+    }
+}
+
+/// The peers' events, and timers.
+impl Receiving {
+    pub fn on_peer_met(&mut self, node: NodeId, peers: &mut PeerView<'_>, cx: &Context<'_>) {
+        self.consumers.introduce_to(node, peers, cx.now.time);
+    }
+
+    pub fn on_peer_gone(&mut self, node: NodeId, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
+        self.consumers.forget_peer(node);
+        for id in self.streams.ids_from(node) {
+            self.end_stream(id, peers, cx);
+        }
+    }
+
+    pub fn tick(&mut self, now: Time) {
+        self.streams.recount_active(now);
+        if self.is_idle() {
+            self.chunks.shrink_to(0);
+        }
+    }
+
+    pub fn handle_stream_timer(&mut self, id: StreamId, deadline: Time) {
+        self.streams.handle_timer(id, deadline);
+    }
+
+    pub fn handle_download_timer(&mut self, transfer: StreamId, deadline: Time, cx: &Context<'_>) {
+        self.downloads.handle_timer(transfer, deadline, &mut self.totals, cx);
+    }
+
+    pub fn handle_lease_timer(
+        &mut self,
+        index: ConsumerIndex,
+        deadline: Time,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) {
+        if self.consumers.has_lease_expired(index, deadline, cx) {
+            cx.out.post(Notice::LeaseExpired { consumer: ConsumerId { node: cx.local.id, index } });
+            self.leave(index, peers, cx);
+        }
+    }
+}
+
+/// Streams begin and end. Only the node that offered a stream can say anything about it.
+impl Receiving {
+    pub fn handle_offer(
+        &mut self,
+        from: NodeId,
+        offer: message::Offer,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) {
+        // A consumer that is gone has been withdrawn, so the supplier needs no answer for it.
+        let joiners = self.consumers.joiners_for(from, &offer);
+        let Some(start) = joiners.iter().map(|joiner| joiner.start).min() else { return };
+
+        if self.streams.get(offer.stream).is_none() {
+            let Some(peer) = peers.table().get(from) else { return };
+            if !self.admission.admit(from, &offer, &self.streams, peers, cx) {
+                return;
+            }
+            if self.streams.len() >= limits::STREAMS {
+                cx.out.count_refusal("STREAMS", limits::STREAMS);
+                peers.send(from, &message::Refuse { stream: offer.stream });
+                return;
+            }
+            let mut stream = RecvStream::new(from, peer.address(), &offer, start, cx.local);
+            for queue in self.consumers.unconfirmed_by(from) {
+                stream.expect_consumer(queue);
+            }
+            self.streams.insert(stream, cx);
+        }
+
+        let Some(stream) = self.streams.offered_by(from, offer.stream) else { return };
+        for joiner in joiners {
+            stream.attach(joiner, &offer, peers, cx);
+        }
+        let new_layouts = offer.layouts.get(stream.layout_count()..).unwrap_or_default();
+        let consumers = offer.consumers.iter().map(|offered| offered.consumer).collect();
+        peers.send(from, &message::Attached { stream: offer.stream, consumers });
+        self.add_layouts(from, offer.stream, new_layouts, peers, cx);
+        self.review_stream(offer.stream, peers, cx);
+    }
+
+    pub fn handle_describe(
+        &mut self,
+        from: NodeId,
+        describe: message::Describe,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) {
+        self.add_layouts(from, describe.stream, &[describe.layout], peers, cx);
+    }
+
+    /// Adds to a stream's table of layouts. A stream whose table would pass a limit is refused, and ends.
+    fn add_layouts(
+        &mut self,
+        from: NodeId,
+        id: StreamId,
+        layouts: &[Vec<u8>],
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) {
+        if let Err(limit) = self.streams.add_layouts(from, id, layouts, peers, cx) {
+            cx.out.count_refusal(limit.name, limit.value);
+            peers.send(from, &message::Refuse { stream: id });
+            self.end_stream(id, peers, cx);
+        }
+    }
+
+    pub fn handle_known(
+        &mut self,
+        from: NodeId,
+        known: message::Known,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) {
+        let index = known.consumer;
+        self.consumers.confirm(index, from);
+        if let Some(queue) = self.consumers.queue(index) {
+            let changed_filter = self.consumers.changed_filter(index);
+            if queue.spec.is_counted_on() || changed_filter.is_some() {
+                for stream in self.streams.iter_mut().filter(|stream| stream.node() == from) {
+                    stream.note_confirmed(index, changed_filter);
+                }
+            }
+        }
+        self.drop_unattended_streams(peers, cx);
+    }
+
+    pub fn handle_switch(&mut self, from: NodeId, switch: message::Switch) {
+        if let Some(stream) = self.streams.offered_by(from, switch.stream)
+            && let Some(filter) = self.consumers.filter(switch.consumer)
+        {
+            stream.fanout_mut().switch_filter(switch.consumer, switch.from, filter);
+        }
+    }
+
+    pub fn handle_end(
+        &mut self,
+        from: NodeId,
+        end: message::End,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) {
+        if let Some(stream) = self.streams.offered_by(from, end.stream) {
+            // The message may have overtaken the stream's last packets, so it is no reason to ask for them again.
+            stream.set_end(end.end);
+            self.deliver(end.stream, peers, cx);
+        }
+    }
+
+    pub fn handle_abandon(
+        &mut self,
+        from: NodeId,
+        abandon: message::Abandon,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) {
+        if self.streams.offered_by(from, abandon.stream).is_some() {
+            self.end_stream(abandon.stream, peers, cx);
+        }
+    }
+
+    /// Hands on what is left of a stream, reports the rest as lost or as unknown, and removes the stream.
+    fn end_stream(&mut self, id: StreamId, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
+        self.end_downloads(|target| target.stream == id, peers, cx);
+        let Some(stream) = self.streams.remove(id, &mut self.totals, cx) else { return };
+        self.admission.invite_waiting(stream.subject(), peers);
+        stream.finish(&mut self.chunks, peers, cx);
+    }
+
+    /// Removes the streams whose last consumer has left, unless an offer for another may be on its way.
+    ///
+    /// A new stream would start from that offer, and ask in vain for packets that this one has acknowledged since.
+    fn drop_unattended_streams(&mut self, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
+        let consumers = &self.consumers;
+        let may_be_offered = |stream: &RecvStream| {
+            consumers.unconfirmed_by(stream.node()).any(|queue| queue.spec.matches(stream.subject()))
+        };
+        for id in self.streams.take_unattended(may_be_offered) {
+            if let Some(stream) = self.streams.remove(id, &mut self.totals, cx) {
+                self.admission.invite_waiting(stream.subject(), peers);
+            }
+        }
+    }
+}
+
+/// What a supplier says to the members of a consumer group.
+impl Receiving {
+    pub fn handle_release(
+        &mut self,
+        from: NodeId,
+        release: message::Release,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) {
+        if let Some(member) = self.member(from, release.stream, release.consumer) {
+            member.release(release.epoch, release.is_default_owner);
+            self.review_stream(release.stream, peers, cx);
+        }
+    }
+
+    pub fn handle_dismissed(
+        &mut self,
+        from: NodeId,
+        dismissed: message::Dismissed,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) {
+        if let Some(member) = self.member(from, dismissed.stream, dismissed.consumer) {
+            member.dismiss(dismissed.end);
+            self.review_stream(dismissed.stream, peers, cx);
+        }
+    }
+
+    fn member(&mut self, from: NodeId, id: StreamId, index: ConsumerIndex) -> Option<&mut MemberState> {
+        self.streams.offered_by(from, id)?.fanout_mut().member(index)
+    }
+
+    pub fn handle_unhandled(&self, unhandled: message::Unhandled, cx: &mut Context<'_>) {
+        let message::Unhandled { stream, subject, group, member, range } = unhandled;
+        cx.out.post(Notice::PossiblyUnhandled {
+            group: group.to_string(),
+            member,
+            supplier: SupplierId(stream),
+            subject: subject.to_string(),
+            range: range.start.0..range.end.0,
+        });
+    }
+}
+
+/// History.
+impl Receiving {
+    pub fn handle_history(
+        &mut self,
+        from: NodeId,
+        history: message::History,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) {
+        let message::History { stream: id, consumer, transfer, records } = history;
+        let stream =
+            self.streams.offered_by(from, id).filter(|stream| stream.fanout().awaits_history(consumer));
+        let Some(stream) = stream else {
+            peers.send(from, &message::HistoryDone { transfer });
+            return;
+        };
+        if records > 0 {
+            if self.downloads.start(&history, stream, &mut self.totals, cx) {
+                return;
+            }
+            peers.send(from, &message::HistoryDone { transfer });
+        }
+        // The history is empty, or cannot be received. In that case all its events count as missing.
+        stream.fanout_mut().end_history(consumer, records, &mut cx.out.effects);
+        self.review_stream(id, peers, cx);
+    }
+
+    /// A packet of no received stream may belong to a history transfer.
+    #[cold]
+    fn handle_history_packet(
+        &mut self,
+        incoming: IncomingPacket,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) {
+        let transfer = incoming.packet.data.stream;
+        let Some(source) = self.downloads.source(transfer, incoming.scopes) else {
+            cx.out.stats.unwanted += 1;
+            return;
+        };
+        if source.handle_packet(incoming.packet, &mut self.totals, &mut self.chunks, cx) {
+            self.deliver_history(transfer, peers, cx);
+        }
+    }
+
+    fn handle_history_heartbeat(
+        &mut self,
+        heartbeat: &Heartbeat,
+        scopes: KeyScopes,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) {
+        let Some(source) = self.downloads.source(heartbeat.stream, scopes) else {
+            cx.out.stats.unwanted += 1;
+            return;
+        };
+        source.handle_heartbeat(heartbeat, &mut self.totals, &mut self.chunks, cx);
+        self.deliver_history(heartbeat.stream, peers, cx);
+    }
+
+    /// Hands `self.chunks`, which came on `transfer`, to the consumer that the history is for.
+    fn deliver_history(&mut self, transfer: StreamId, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
+        let is_over = self.downloads.deliver(transfer, &mut self.chunks, &mut self.streams, cx);
+        if is_over
+            && let Some(target) = self.downloads.end(transfer, &mut self.streams, &mut self.totals, peers, cx)
+        {
+            self.review_stream(target.stream, peers, cx);
+        }
+    }
+
+    /// Ends the downloads whose stream or consumer is ending.
+    fn end_downloads(
+        &mut self,
+        is_ending: impl Fn(HistoryTarget) -> bool,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) {
+        for transfer in self.downloads.find(is_ending) {
+            self.downloads.end(transfer, &mut self.streams, &mut self.totals, peers, cx);
+        }
+    }
+}

@@ -1,0 +1,406 @@
+//! One stream that this node receives: its source, its table of layouts, and the consumers that it goes to.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+
+use fanfare_multicast::receiver::{self, Chunk, Room};
+use fanfare_multicast::seal::KeyScopes;
+use fanfare_multicast::sender::Start;
+use fanfare_multicast::wire::{Credit, Heartbeat};
+use fanfare_multicast::{NodeId, Sequence, StreamId, Time};
+
+use super::consumers::Joiner;
+use super::fanout::Fanout;
+use super::starvation::Starvation;
+use super::udp::{UdpSource, UdpTotals};
+use crate::base::ids::{ConsumerIndex, SupplierId};
+use crate::base::limits;
+use crate::data::Layout;
+use crate::engine::context::{Context, Local};
+use crate::engine::ingress::IncomingPacket;
+use crate::engine::message;
+use crate::engine::peers::{PeerTable, PeerView};
+use crate::engine::timers::{Timer, TimerKey};
+use crate::filter::Filter;
+use crate::observe::notice::Notice;
+use crate::queue::{Attachment, ConsumerQueue, Ending, Grant};
+
+/// Room for a record's header, and for the most extensions that it can have.
+const MAX_RECORD_OVERHEAD: usize = 2048;
+/// A stream may always have this many packets in flight, however many streams share the socket's buffer.
+const MIN_WINDOW: usize = 2;
+
+/// What a stream needs after a delivery.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum AfterDelivery {
+    Nothing,
+    /// It may owe its sender a status, or a member's progress.
+    Poll,
+    /// Its consumers have had all of it.
+    End,
+}
+
+#[derive(Debug)]
+pub(super) struct RecvStream {
+    id: StreamId,
+    /// The node of its supplier.
+    node: NodeId,
+    subject: Arc<str>,
+    multicast_group: Ipv4Addr,
+    source: UdpSource,
+    starvation: Starvation,
+    /// What the kernel charges to a socket's buffer for one full datagram of the stream.
+    datagram_cost: usize,
+    /// Each record names its layout by a position in this table.
+    layouts: Vec<Layout>,
+    fanout: Fanout,
+    /// The sequence after its last event, once its supplier has closed it.
+    end: Option<Sequence>,
+    timer: Timer,
+}
+
+/// Making one, and reading it.
+impl RecvStream {
+    /// Takes up an `offer` from the `node` at `address`, from the event `start` on. It has no consumers or layouts yet.
+    pub fn new(
+        node: NodeId,
+        address: SocketAddr,
+        offer: &message::Offer,
+        start: Sequence,
+        local: &Local,
+    ) -> Self {
+        let datagram = usize::from(offer.datagram);
+        let source = UdpSource::new(receiver::Config {
+            domain: local.settings.domain,
+            scope: local.settings.keyring.scope_of(&offer.subject),
+            stream: offer.stream,
+            node: local.id,
+            source: address,
+            start: Start { packet: offer.first_packet, sequence: start },
+            span: (limits::STREAM_BYTES / datagram.next_power_of_two()) as u64,
+            max_record: limits::EVENT_BYTES + limits::EVENT_FIXED_BYTES + MAX_RECORD_OVERHEAD,
+        });
+        Self {
+            id: offer.stream,
+            node,
+            subject: Arc::clone(&offer.subject),
+            multicast_group: offer.multicast_group,
+            source,
+            starvation: Starvation::default(),
+            datagram_cost: socket_buffer_cost(datagram + local.settings.overhead()),
+            layouts: Vec::new(),
+            fanout: Fanout::new(offer.stream, Arc::clone(&offer.subject)),
+            end: None,
+            timer: Timer::default(),
+        }
+    }
+
+    pub fn id(&self) -> StreamId {
+        self.id
+    }
+
+    pub fn node(&self) -> NodeId {
+        self.node
+    }
+
+    pub fn subject(&self) -> &Arc<str> {
+        &self.subject
+    }
+
+    pub fn multicast_group(&self) -> Ipv4Addr {
+        self.multicast_group
+    }
+
+    pub fn layout_count(&self) -> usize {
+        self.layouts.len()
+    }
+
+    /// The sequence after the last event that the node knows the supplier to have sent.
+    pub fn heard_of(&self) -> Sequence {
+        self.source.receiver().heard_of()
+    }
+
+    pub fn receiver_config(&self) -> &receiver::Config {
+        self.source.receiver().config()
+    }
+
+    pub fn fanout(&self) -> &Fanout {
+        &self.fanout
+    }
+
+    pub fn fanout_mut(&mut self) -> &mut Fanout {
+        &mut self.fanout
+    }
+}
+
+/// The path of events.
+impl RecvStream {
+    /// Takes in a packet, and adds to `chunks` what that completes. Returns false if the packet was dropped.
+    #[inline]
+    pub fn handle_packet(
+        &mut self,
+        incoming: IncomingPacket,
+        totals: &mut UdpTotals,
+        chunks: &mut Vec<Chunk>,
+        cx: &mut Context<'_>,
+    ) -> bool {
+        if !self.source.is_authentic(incoming.scopes) {
+            cx.out.stats.unauthentic += 1;
+            return false;
+        }
+        // The packet has overtaken the message that describes one of its layouts.
+        if incoming.packet.data.revision as usize > self.layouts.len() {
+            totals.count_overrun();
+            return false;
+        }
+        self.source.handle_packet(incoming.packet, totals, chunks, cx)
+    }
+
+    /// Takes in a heartbeat, and adds to `chunks` what that lets go on. Returns false if the heartbeat was dropped.
+    pub fn handle_heartbeat(
+        &mut self,
+        heartbeat: &Heartbeat,
+        scopes: KeyScopes,
+        totals: &mut UdpTotals,
+        chunks: &mut Vec<Chunk>,
+        cx: &mut Context<'_>,
+    ) -> bool {
+        if !self.source.is_authentic(scopes) {
+            cx.out.stats.unauthentic += 1;
+            return false;
+        }
+        self.source.handle_heartbeat(heartbeat, totals, chunks, cx);
+        true
+    }
+
+    /// Looks at the stream after a heartbeat, and posts a notice if its packets never arrive.
+    pub fn check_for_starvation(&mut self, table: &PeerTable, cx: &mut Context<'_>) {
+        if self.starvation.check(self.source.receiver(), cx.now.time)
+            && let Some(peer) = table.get(self.node)
+        {
+            let (supplier, subject) = (SupplierId(self.id), self.subject.to_string());
+            cx.out.post(Notice::LargeDatagramsBlocked { supplier, subject, address: peer.address() });
+        }
+    }
+
+    /// Hands `chunks` to the consumers, and leaves it empty.
+    #[inline]
+    pub fn deliver(&mut self, chunks: &mut Vec<Chunk>, cx: &mut Context<'_>) -> AfterDelivery {
+        let reached = self.source.reached();
+        let is_backed_up = self.fanout.push(chunks, reached, &self.layouts, cx.now, &mut cx.out.effects);
+        if self.end.is_some_and(|end| reached >= end) && !self.fanout.is_holding_back() {
+            AfterDelivery::End
+        } else if is_backed_up || self.source.receiver().wants_poll() || self.fanout.has_holdbacks() {
+            AfterDelivery::Poll
+        } else {
+            AfterDelivery::Nothing
+        }
+    }
+
+    /// Gives a consumer `events` of the stream's history, each in a chunk of its own.
+    pub fn add_history(&mut self, consumer: ConsumerIndex, events: &[Chunk], cx: &mut Context<'_>) {
+        self.fanout.add_history(consumer, events, &self.layouts, cx.now, &mut cx.out.effects);
+    }
+
+    pub fn request_status(&mut self) {
+        self.source.request_status();
+    }
+
+    /// Returns whether the timer's entry for `deadline` is current, so that the stream should be polled.
+    pub fn fire_timer(&mut self, deadline: Time) -> bool {
+        self.timer.fire(deadline)
+    }
+
+    /// Tells the supplier's node what it is owed: a status with the consumers' credit, and members' progress.
+    ///
+    /// `sharers` is the number of busy streams, this one included, that share the socket's buffer and each queue.
+    #[inline]
+    pub fn poll(
+        &mut self,
+        sharers: usize,
+        totals: &mut UdpTotals,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) {
+        let room = self.room(sharers, peers, cx);
+        let next_status = self.source.poll(room, totals, cx);
+        let (node, stream) = (self.node, self.id);
+        let next_report = self.fanout.report_handled(cx.now.time, |consumer, end| {
+            peers.send(node, &message::Handled { stream, consumer, end });
+        });
+        cx.set_timer(&mut self.timer, next_status.min(next_report), TimerKey::RecvStream(stream));
+    }
+
+    /// How much more the node can take: the stream's share of the socket's buffer, and the least credit of its consumers.
+    #[inline]
+    fn room(&mut self, sharers: usize, peers: &mut PeerView<'_>, cx: &mut Context<'_>) -> Room {
+        // Linux lets a socket hold twice the size that it grants. A quarter of that is left for repairs and control.
+        let usable_buffer = cx.local.host.socket_buffer * 3 / 2;
+        let window = (usable_buffer / self.datagram_cost / sharers.max(1)).max(MIN_WINDOW) as u32;
+        let mut room = Room { backed_up: None, window, credit: Credit::UNLIMITED };
+        for queue in self.fanout.queues_that_grant() {
+            match queue.grant(self.id, sharers, cx.now.time, &mut cx.out.effects) {
+                None => {}
+                Some(Grant::Room { credit, backed_up }) => {
+                    room.credit = room.credit.min(credit);
+                    room.backed_up = [room.backed_up, backed_up].into_iter().flatten().min();
+                }
+                Some(Grant::Stalled) => {
+                    // Without this consumer there is more credit, which the supplier should hear of at once.
+                    self.source.request_status();
+                    peers.send(self.node, &message::Stalled { stream: self.id, consumer: queue.id.index });
+                    let (supplier, subject) = (SupplierId(self.id), self.subject.to_string());
+                    cx.out.post(Notice::SlowConsumer { consumer: queue.id, supplier, subject });
+                }
+            }
+        }
+        room
+    }
+}
+
+/// Consumers.
+impl RecvStream {
+    /// Keeps events from here on for a consumer that the supplier may be offering the stream to at this moment.
+    pub fn expect_consumer(&mut self, queue: &Arc<ConsumerQueue>) {
+        self.fanout.expect(queue, self.source.reached());
+    }
+
+    /// Adds a consumer that `offer` names, unless it is there already.
+    pub fn attach(
+        &mut self,
+        joiner: Joiner,
+        offer: &message::Offer,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) {
+        let Joiner { queue, filter, start } = joiner;
+        let consumer = queue.id.index;
+        if self.fanout.contains(consumer) {
+            return;
+        }
+        // Events that overtook the offer have gone to the other consumers here, unless they were kept for this one.
+        // They were sent before its `open` returned, so it is not owed them.
+        let start = start.max(self.fanout.expected_since(consumer).unwrap_or(self.source.reached()));
+        let attachment = Attachment {
+            stream: self.id,
+            node: self.node,
+            subject: Arc::clone(&self.subject),
+            start,
+            stall_timeout: offer.stall_timeout,
+            is_persistent: offer.is_persistent,
+        };
+        queue.attach(attachment, &mut cx.out.effects);
+
+        // A recorder must account for every event of a persistent stream, so it applies its filter itself.
+        let is_recorder = offer.is_persistent && queue.spec.recorder.is_some();
+        let wants_history = queue.spec.history;
+        self.fanout.add(queue, if is_recorder { Filter::all() } else { filter }, start);
+        if wants_history || (is_recorder && self.fanout.await_history(consumer, start)) {
+            peers.send(self.node, &message::WantHistory { stream: self.id, consumer, start });
+        }
+    }
+
+    /// The supplier's node has confirmed `consumer`, so no offer for it is on its way any more.
+    ///
+    /// A node that was met during a change of filter, or after one, names no sequence to switch at. So if the consumer
+    /// has a `changed_filter`, that holds from here on at the latest.
+    pub fn note_confirmed(&mut self, consumer: ConsumerIndex, changed_filter: Option<&Filter>) {
+        self.fanout.stop_expecting(consumer);
+        if let Some(filter) = changed_filter {
+            self.fanout.switch_filter(consumer, self.source.reached(), filter);
+        }
+    }
+
+    pub fn ask_for_resend(&mut self, recorder: ConsumerIndex, peers: &mut PeerView<'_>) {
+        let start = self.source.reached();
+        if self.fanout.await_history(recorder, start) {
+            peers.send(self.node, &message::WantHistory { stream: self.id, consumer: recorder, start });
+        }
+    }
+
+    /// Takes a consumer out of the stream. Returns whether it was in it.
+    pub fn detach(
+        &mut self,
+        consumer: ConsumerIndex,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) -> bool {
+        self.fanout.stop_expecting(consumer);
+        let Some(queue) = self.fanout.remove(consumer) else { return false };
+        // The supplier reports as possibly unhandled whatever a member was given after this.
+        if let Some(handled) = queue.handled(self.id) {
+            peers.send(self.node, &message::Handled { stream: self.id, consumer, end: handled.until });
+        }
+        queue.detach(self.id, Ending::Closed, &mut cx.out.effects);
+        true
+    }
+
+    /// Adds `encoded` layouts to the table, and tells both sides of each that a consumer cannot read.
+    ///
+    /// Consumers that have been attached since the last call get the whole table.
+    pub fn add_layouts(&mut self, encoded: &[Vec<u8>], peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
+        self.layouts.extend(encoded.iter().map(|layout| Layout::decode(layout)));
+        for queue in self.fanout.queues() {
+            for detail in queue.bind_layouts(self.id, &self.layouts) {
+                let mismatch = message::Mismatch {
+                    stream: self.id,
+                    consumer: queue.id.index,
+                    detail: detail.to_string(),
+                };
+                peers.send(self.node, &mismatch);
+                cx.out.post(Notice::SchemaMismatch {
+                    consumer: queue.id,
+                    supplier: SupplierId(self.id),
+                    subject: self.subject.to_string(),
+                    detail: mismatch.detail,
+                });
+            }
+        }
+    }
+}
+
+/// The end.
+impl RecvStream {
+    pub fn set_end(&mut self, end: Sequence) {
+        self.end = Some(end);
+    }
+
+    /// Takes the stream out of `totals`, because it gets no more packets.
+    pub fn close_source(&mut self, totals: &mut UdpTotals) {
+        self.source.close(totals);
+    }
+
+    /// Hands on what is left, and detaches the consumers. `chunks` is empty, and only lent for its memory.
+    ///
+    /// If the stream's end is known, what is missing before it is lost. Otherwise the supplier has vanished, and nobody
+    /// knows what it sent last.
+    pub fn finish(mut self, chunks: &mut Vec<Chunk>, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
+        self.source.give_up(chunks, cx);
+        let reached = self.end.unwrap_or(self.source.reached());
+        let effects = &mut cx.out.effects;
+        self.fanout.end_holdbacks(effects);
+        self.fanout.push(chunks, reached, &self.layouts, cx.now, effects);
+
+        let ending = if self.end.is_some() { Ending::Closed } else { Ending::Vanished };
+        let mut incomplete = Vec::new();
+        for queue in self.fanout.queues() {
+            let got_everything = queue.detach(self.id, ending, effects);
+            if !got_everything {
+                incomplete.push(queue.id.index);
+            }
+        }
+        if let Some(end) = self.end {
+            peers.send(self.node, &message::Finished { stream: self.id, incomplete });
+            let (supplier, subject) = (SupplierId(self.id), self.subject.to_string());
+            cx.out.post(Notice::SupplierClosed { supplier, subject, last: end.since(Sequence::FIRST) });
+        }
+    }
+}
+
+/// About what Linux charges to a socket's buffer for a datagram of this size. It allocates a power of two for the data
+/// with its headers, and a descriptor beside that.
+fn socket_buffer_cost(datagram: usize) -> usize {
+    const HEADERS: usize = 384;
+    const DESCRIPTOR: usize = 256;
+    (datagram + HEADERS).next_power_of_two() + DESCRIPTOR
+}

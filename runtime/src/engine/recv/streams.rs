@@ -1,0 +1,290 @@
+//! All streams that this node receives, and what they share: multicast groups, memory, and the socket's buffer.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
+use fanfare_multicast::receiver::Chunk;
+use fanfare_multicast::{NodeId, StreamId, Time};
+
+use super::stream::RecvStream;
+use super::udp::UdpTotals;
+use crate::base::ids::ConsumerIndex;
+use crate::base::limits;
+use crate::engine::budget::MemoryBudget;
+use crate::engine::context::{Context, SocketChange};
+use crate::engine::ingress::IncomingPacket;
+use crate::engine::peers::PeerView;
+
+/// A stream is *active* for this long after its last packet. Active streams share the socket's buffer and each queue.
+const ACTIVE_TIMEOUT: Duration = Duration::from_secs(1);
+/// About the memory that a decoded layout takes for each byte of its encoding.
+const DECODED_BYTES_PER_BYTE: usize = 32;
+/// What each layout counts beside its encoding, as it does on the supplier's side.
+const LAYOUT_OVERHEAD: usize = 8;
+
+/// A limit that a stream's table of layouts would pass.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct PassedLimit {
+    pub name: &'static str,
+    pub value: usize,
+}
+
+/// A stream, and its part in what the streams share.
+#[derive(Debug)]
+struct Tracked {
+    stream: RecvStream,
+    /// Whether it is in [`RecvStreams::to_poll`].
+    is_marked: bool,
+    /// When its last packet came, as long as it counts as active.
+    last_packet: Option<Time>,
+    /// The memory that its layouts take.
+    layouts_size: usize,
+}
+
+#[derive(Debug)]
+pub(super) struct RecvStreams {
+    streams: BTreeMap<StreamId, Tracked>,
+    /// The streams that may owe their supplier's node something.
+    to_poll: Vec<StreamId>,
+    /// How many streams are active.
+    active: usize,
+    /// The streams whose last consumer has left.
+    unattended: Vec<StreamId>,
+    /// How many streams use each multicast group that the node has joined for them.
+    multicast_groups: BTreeMap<Ipv4Addr, usize>,
+    /// The memory of all streams' layouts.
+    layouts: MemoryBudget,
+}
+
+impl Default for RecvStreams {
+    fn default() -> Self {
+        Self {
+            streams: BTreeMap::new(),
+            to_poll: Vec::new(),
+            active: 0,
+            unattended: Vec::new(),
+            multicast_groups: BTreeMap::new(),
+            layouts: MemoryBudget::new(limits::DESCRIPTION_BYTES),
+        }
+    }
+}
+
+/// Finding streams.
+impl RecvStreams {
+    pub fn len(&self) -> usize {
+        self.streams.len()
+    }
+
+    pub fn get(&self, id: StreamId) -> Option<&RecvStream> {
+        self.streams.get(&id).map(|tracked| &tracked.stream)
+    }
+
+    #[inline]
+    pub fn get_mut(&mut self, id: StreamId) -> Option<&mut RecvStream> {
+        self.streams.get_mut(&id).map(|tracked| &mut tracked.stream)
+    }
+
+    /// The stream `id`, if `node` supplies it. A message about another node's stream must change nothing.
+    pub fn offered_by(&mut self, node: NodeId, id: StreamId) -> Option<&mut RecvStream> {
+        self.get_mut(id).filter(|stream| stream.node() == node)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &RecvStream> {
+        self.streams.values().map(|tracked| &tracked.stream)
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut RecvStream> {
+        self.streams.values_mut().map(|tracked| &mut tracked.stream)
+    }
+
+    pub fn ids_from(&self, node: NodeId) -> Vec<StreamId> {
+        self.iter().filter(|stream| stream.node() == node).map(RecvStream::id).collect()
+    }
+}
+
+/// Streams come and go.
+impl RecvStreams {
+    /// Adds a stream, and has its multicast group joined if it is the first to use it.
+    pub fn insert(&mut self, stream: RecvStream, cx: &mut Context<'_>) {
+        let multicast_group = stream.multicast_group();
+        let settings = &cx.local.settings;
+        if settings.uses_multicast() && multicast_group != settings.discovery_group {
+            let users = self.multicast_groups.entry(multicast_group).or_default();
+            *users += 1;
+            if *users == 1 {
+                cx.out.socket_changes.push(SocketChange::Join(multicast_group));
+            }
+        }
+        let tracked = Tracked { stream, is_marked: false, last_packet: None, layouts_size: 0 };
+        let earlier = self.streams.insert(tracked.stream.id(), tracked);
+        debug_assert!(earlier.is_none(), "a stream was taken up twice");
+    }
+
+    /// Removes a stream, and gives back its part of all that the streams share.
+    pub fn remove(
+        &mut self,
+        id: StreamId,
+        totals: &mut UdpTotals,
+        cx: &mut Context<'_>,
+    ) -> Option<RecvStream> {
+        let Tracked { mut stream, last_packet, layouts_size, .. } = self.streams.remove(&id)?;
+        stream.close_source(totals);
+        self.layouts.release(layouts_size);
+        if last_packet.is_some() {
+            self.active -= 1;
+        }
+        if let Entry::Occupied(mut users) = self.multicast_groups.entry(stream.multicast_group()) {
+            *users.get_mut() -= 1;
+            if *users.get() == 0 {
+                users.remove();
+                cx.out.socket_changes.push(SocketChange::Leave(stream.multicast_group()));
+            }
+        }
+        Some(stream)
+    }
+
+    /// Adds `encoded` layouts to the stream `id`, if `node` supplies it and there is room for them.
+    pub fn add_layouts(
+        &mut self,
+        node: NodeId,
+        id: StreamId,
+        encoded: &[Vec<u8>],
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) -> Result<(), PassedLimit> {
+        let Some(tracked) = self.streams.get_mut(&id).filter(|tracked| tracked.stream.node() == node) else {
+            return Ok(());
+        };
+        let size =
+            encoded.iter().map(|layout| (layout.len() + LAYOUT_OVERHEAD) * DECODED_BYTES_PER_BYTE).sum();
+        if tracked.layouts_size + size > limits::INTERFACE_BYTES * DECODED_BYTES_PER_BYTE {
+            return Err(PassedLimit { name: "INTERFACE_BYTES", value: limits::INTERFACE_BYTES });
+        }
+        if !self.layouts.has_room_for(size) {
+            return Err(PassedLimit { name: "DESCRIPTION_BYTES", value: limits::DESCRIPTION_BYTES });
+        }
+        self.layouts.charge(size);
+        tracked.layouts_size += size;
+        tracked.stream.add_layouts(encoded, peers, cx);
+        Ok(())
+    }
+
+    /// Takes a consumer out of every stream, and returns the streams that it was in.
+    pub fn detach_consumer(
+        &mut self,
+        consumer: ConsumerIndex,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) -> Vec<StreamId> {
+        let mut affected = Vec::new();
+        for (&id, Tracked { stream, .. }) in &mut self.streams {
+            if stream.detach(consumer, peers, cx) {
+                affected.push(id);
+                if stream.fanout().is_empty() {
+                    self.unattended.push(id);
+                }
+            }
+        }
+        affected
+    }
+
+    /// Returns the streams that still have no consumer, but for those to `keep`. They are looked at again next time.
+    pub fn take_unattended(&mut self, keep: impl Fn(&RecvStream) -> bool) -> Vec<StreamId> {
+        let mut unwanted = Vec::new();
+        for id in std::mem::take(&mut self.unattended) {
+            let Some(stream) = self.get(id).filter(|stream| stream.fanout().is_empty()) else { continue };
+            if keep(stream) {
+                self.unattended.push(id);
+            } else {
+                unwanted.push(id);
+            }
+        }
+        unwanted
+    }
+}
+
+/// Packets in, and statuses out.
+impl RecvStreams {
+    /// Gives a packet to its stream, and returns whether the stream took it. A packet of no stream is given back.
+    #[inline]
+    #[expect(clippy::result_large_err, reason = "boxing would allocate for every packet of a history")]
+    pub fn handle_packet(
+        &mut self,
+        incoming: IncomingPacket,
+        totals: &mut UdpTotals,
+        chunks: &mut Vec<Chunk>,
+        cx: &mut Context<'_>,
+    ) -> Result<bool, IncomingPacket> {
+        let Some(tracked) = self.streams.get_mut(&incoming.packet.data.stream) else { return Err(incoming) };
+        if !tracked.stream.handle_packet(incoming, totals, chunks, cx) {
+            return Ok(false);
+        }
+        if tracked.last_packet.is_none() {
+            self.active += 1;
+        }
+        tracked.last_packet = Some(cx.now.time);
+        Ok(true)
+    }
+
+    /// Stops counting the streams that have fallen silent as active.
+    pub fn recount_active(&mut self, now: Time) {
+        for tracked in self.streams.values_mut() {
+            let has_fallen_silent = tracked.last_packet.is_some_and(|last| now.since(last) > ACTIVE_TIMEOUT);
+            if has_fallen_silent {
+                tracked.last_packet = None;
+                self.active -= 1;
+            }
+        }
+        debug_assert_eq!(
+            self.active,
+            self.streams.values().filter(|tracked| tracked.last_packet.is_some()).count()
+        );
+    }
+
+    pub fn active_count(&self) -> usize {
+        self.active
+    }
+
+    #[inline]
+    pub fn mark_for_polling(&mut self, id: StreamId) {
+        if let Some(tracked) = self.streams.get_mut(&id)
+            && !tracked.is_marked
+        {
+            tracked.is_marked = true;
+            self.to_poll.push(id);
+        }
+    }
+
+    /// Has the stream `id` send a status, because its consumers' credit has changed.
+    pub fn request_status(&mut self, id: StreamId) {
+        if let Some(stream) = self.get_mut(id) {
+            stream.request_status();
+            self.mark_for_polling(id);
+        }
+    }
+
+    pub fn handle_timer(&mut self, id: StreamId, deadline: Time) {
+        if self.get_mut(id).is_some_and(|stream| stream.fire_timer(deadline)) {
+            self.mark_for_polling(id);
+        }
+    }
+
+    /// Polls the streams that are marked, and those for which a consumer has made room.
+    #[inline]
+    pub fn poll(&mut self, totals: &mut UdpTotals, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
+        loop {
+            // Polling a stream can free room for others, when it finds that queued events have expired.
+            while let Some(id) = cx.out.effects.freed.pop() {
+                self.request_status(id);
+            }
+            let Some(id) = self.to_poll.pop() else { return };
+            let Some(tracked) = self.streams.get_mut(&id) else { continue };
+            tracked.is_marked = false;
+            // A stream that is not active is granted the share that it would have if it became so.
+            let sharers = if tracked.last_packet.is_some() { self.active } else { self.active + 1 };
+            tracked.stream.poll(sharers, totals, peers, cx);
+        }
+    }
+}

@@ -1,0 +1,284 @@
+//! Routes all that happens to the part whose business it is: frames, link messages, timers, and the parts' events.
+//!
+//! The parts never call each other. So this file is where to see what follows from what, and in which order. It decides
+//! nothing itself: a rule about peers, streams or consumers belongs in the part that owns their state.
+
+use std::net::SocketAddr;
+
+use fanfare_multicast::seal::{KeyScope, KeyScopes};
+use fanfare_multicast::socket::Arrival;
+use fanfare_multicast::wire::{Frame, Segment};
+use fanfare_multicast::{NodeId, Now};
+
+use super::Engine;
+use super::directory::CounterSources;
+use super::ingress::Incoming;
+use super::message::{self, Message, NodeAddress};
+use super::peers::PeerEvent;
+#[cfg(feature = "metrics")]
+use super::recv::RecvEvent;
+use super::send::SendEvent;
+use super::timers::{TimerEntry, TimerKey};
+
+/// A turn: first [`receive`](Self::receive), and then [`maintain`](Self::maintain) or just [`flush`](Self::flush).
+impl Engine {
+    /// Takes in what was read from the sockets. When it returns, the events in it are in their consumers' queues.
+    pub fn receive(&mut self, arrivals: impl Iterator<Item = Arrival>, now: Now) {
+        for arrival in arrivals {
+            let from = arrival.from;
+            let cx = &mut self.common.context(now);
+            let Some(buffer) = self.ingress.open(arrival, self.peers.table(), cx) else { continue };
+            while let Some(incoming) = self.ingress.next_frame(&buffer, &mut self.common.context(now)) {
+                match incoming {
+                    // Packets that follow each other are routed together, so that they share one delivery.
+                    Incoming::Data(packet) => self.packets.push(packet),
+                    Incoming::Control { frame, scopes } => {
+                        self.route_packets(now);
+                        self.route_frame(from, frame, scopes, now);
+                    }
+                }
+            }
+        }
+        self.route_packets(now);
+    }
+
+    /// Runs the timers that are due, and then [flushes](Self::flush).
+    pub fn maintain(&mut self, now: Now) {
+        while let Some(entry) = self.common.local.timers.pop_due(now.time) {
+            self.route_timer(entry, now);
+            self.route_events(now);
+        }
+        self.flush(now);
+    }
+
+    /// Sends the statuses and the link messages that earlier calls have left owing.
+    pub fn flush(&mut self, now: Now) {
+        self.receiving.flush(&mut self.peers.view(), &mut self.common.context(now));
+        while self.peers.poll_next_link(&mut self.common.context(now)) {
+            self.route_events(now);
+        }
+    }
+}
+
+/// What arrives.
+impl Engine {
+    #[inline]
+    fn route_packets(&mut self, now: Now) {
+        if !self.packets.is_empty() {
+            let cx = &mut self.common.context(now);
+            self.receiving.handle_packets(self.packets.drain(..), &mut self.peers.view(), cx);
+        }
+    }
+
+    /// Routes any frame but data. `scopes` are the key scopes whose key protected it.
+    fn route_frame(&mut self, from: SocketAddr, frame: Frame<'_>, scopes: KeyScopes, now: Now) {
+        let cx = &mut self.common.context(now);
+        match frame {
+            // A stream's frames come under its subject's key, which the stream checks.
+            Frame::Heartbeat(heartbeat) => {
+                self.receiving.handle_heartbeat(&heartbeat, scopes, &mut self.peers.view(), cx);
+            }
+            Frame::Status(status, naks) => {
+                self.sending.handle_status(&status, naks, scopes, &mut self.peers.view(), cx);
+            }
+            // A challenge means something only inside an encrypted frame, where ingress has answered it.
+            Frame::Data(..) | Frame::Challenge(_) => cx.out.stats.unknown += 1,
+
+            // All other frames must come under the domain's key.
+            _ if !scopes.contains(KeyScope::DOMAIN) => cx.out.stats.unauthentic += 1,
+            Frame::Hello(node) => self.peers.handle_hello(node, from, cx),
+            Frame::Bye(node) => self.peers.handle_bye(node, from, cx),
+            Frame::Link(segment) => self.route_segment(&segment, from, now),
+            Frame::Probe(probe) => self.peers.handle_probe(probe, from, cx),
+            // An echo is for the `fanfare doctor` that sent the probe.
+            Frame::Echo(_) => {}
+            Frame::Sealed(..) => self.ingress.handle_sealed_frame(from, cx),
+        }
+        self.route_events(now);
+    }
+
+    fn route_segment(&mut self, segment: &Segment<'_>, from: SocketAddr, now: Now) {
+        if !self.peers.handle_segment(segment, from, &mut self.common.context(now)) {
+            return;
+        }
+        self.route_events(now);
+        while let Some(message) = self.peers.next_message(segment.from, &mut self.common.context(now)) {
+            self.route_message(segment.from, message, now);
+            self.route_events(now);
+        }
+    }
+
+    fn route_message(&mut self, from: NodeId, message: Message, now: Now) {
+        let Self { peers, sending, receiving, directory, .. } = self;
+        let cx = &mut self.common.context(now);
+        match message {
+            // About the sender and its consumers.
+            Message::Interest(interest) => peers.handle_interest(from, interest, cx),
+            Message::Introduced(_) => peers.handle_introduced(from, cx),
+            Message::Withdraw(withdraw) => peers.handle_withdraw(from, withdraw, cx),
+            Message::Refilter(refilter) => peers.handle_refilter(from, refilter, cx),
+            Message::Leave(leave) => peers.handle_leave(from, leave),
+            Message::AskForRoster(ask) => peers.handle_ask_for_roster(from, ask, cx),
+            Message::Roster(roster) => self.route_roster(from, roster, now),
+
+            // About a stream that this node sends.
+            Message::Attached(attached) => sending.handle_attached(from, attached, &mut peers.view(), cx),
+            Message::Finished(finished) => sending.handle_finished(from, finished, &mut peers.view(), cx),
+            Message::Refuse(refuse) => sending.handle_refuse(from, refuse, &mut peers.view(), cx),
+            Message::Denied(denied) => sending.handle_denied(from, denied, &mut peers.view(), cx),
+            Message::Invite(invite) => sending.handle_invite(from, invite, &mut peers.view(), cx),
+            Message::Stalled(stalled) => sending.handle_stalled(from, stalled, cx),
+            Message::Mismatch(mismatch) => sending.handle_mismatch(from, mismatch, cx),
+            Message::WantHistory(want) => sending.handle_want_history(from, want, &mut peers.view(), cx),
+            Message::HistoryDone(done) => sending.handle_history_done(from, done, &mut peers.view(), cx),
+            Message::Handled(handled) => sending.handle_handled(from, handled, &mut peers.view(), cx),
+            Message::Reply(reply) => sending.handle_reply(from, reply, cx),
+            Message::Stored(stored) => sending.handle_stored(stored, &mut peers.view(), cx),
+            Message::Declined(declined) => sending.handle_declined(from, declined, &mut peers.view(), cx),
+
+            // About this node's consumers, and the streams that it receives.
+            Message::Known(known) => receiving.handle_known(from, known, &mut peers.view(), cx),
+            Message::Offer(offer) => receiving.handle_offer(from, offer, &mut peers.view(), cx),
+            Message::Describe(describe) => receiving.handle_describe(from, describe, &mut peers.view(), cx),
+            Message::Switch(switch) => receiving.handle_switch(from, switch),
+            Message::End(end) => receiving.handle_end(from, end, &mut peers.view(), cx),
+            Message::Abandon(abandon) => receiving.handle_abandon(from, abandon, &mut peers.view(), cx),
+            Message::History(history) => receiving.handle_history(from, history, &mut peers.view(), cx),
+            Message::Release(release) => receiving.handle_release(from, release, &mut peers.view(), cx),
+            Message::Dismissed(dismissed) => {
+                receiving.handle_dismissed(from, dismissed, &mut peers.view(), cx)
+            }
+            Message::Unhandled(unhandled) => receiving.handle_unhandled(unhandled, cx),
+
+            // About directories and surveys.
+            Message::Watch(watch) => {
+                directory.watchers_mut().handle_watch(from, watch, sending, &mut peers.view())
+            }
+            Message::Listing(listing) => directory.catalog_mut().handle_listing(from, listing),
+            Message::Listed(listed) => directory.catalog_mut().handle_listed(from, listed, cx),
+            Message::Unlisted(unlisted) => directory.catalog_mut().handle_unlisted(from, unlisted, cx),
+            Message::Survey(survey) => directory.answers_mut().handle_survey(from, survey, cx),
+            Message::Report(report) => {
+                directory.inquiries_mut().handle_report(from, report, &mut peers.view(), cx)
+            }
+        }
+    }
+
+    /// Meets the nodes of a roster one by one, so that each is dealt with as if its own hello had come.
+    fn route_roster(&mut self, from: NodeId, roster: message::Roster, now: Now) {
+        let Some(nodes) = self.peers.handle_roster(from, roster, &self.common.context(now)) else { return };
+        for NodeAddress { node, address } in nodes {
+            self.peers.meet(node, address, &mut self.common.context(now));
+            self.route_events(now);
+        }
+        self.peers.try_to_settle(&mut self.common.context(now));
+    }
+}
+
+/// Timers.
+impl Engine {
+    fn route_timer(&mut self, entry: TimerEntry, now: Now) {
+        let TimerEntry { deadline, key } = entry;
+        let Self { peers, sending, receiving, .. } = self;
+        let cx = &mut self.common.context(now);
+        match key {
+            TimerKey::Discovery => peers.handle_discovery_timer(deadline, cx),
+            TimerKey::Link(node) => peers.handle_link_timer(node, deadline),
+            TimerKey::SendStream(id) => sending.handle_stream_timer(id, deadline, &mut peers.view(), cx),
+            TimerKey::Upload(transfer) => sending.handle_upload_timer(transfer, deadline, cx),
+            TimerKey::Calls => sending.handle_calls_timer(deadline, cx),
+            TimerKey::RecvStream(id) => receiving.handle_stream_timer(id, deadline),
+            TimerKey::Download(transfer) => receiving.handle_download_timer(transfer, deadline, cx),
+            TimerKey::Consumer(index) => receiving.consumers_mut().handle_queue_timer(index, deadline, cx),
+            TimerKey::Lease(index) => receiving.handle_lease_timer(index, deadline, &mut peers.view(), cx),
+            TimerKey::Survey => {
+                let sources =
+                    CounterSources { node: self.stats(), sending: &self.sending, receiving: &self.receiving };
+                let cx = &self.common.context(now);
+                self.directory.answers_mut().handle_timer(deadline, &sources, &mut self.peers.view(), cx);
+            }
+        }
+    }
+}
+
+/// The parts' events.
+impl Engine {
+    /// Hands each event that a part has reported to the parts that follow it, until there are no more.
+    #[inline]
+    pub(super) fn route_events(&mut self, now: Now) {
+        while let Some(event) = self.peers.next_event() {
+            self.route_peer_event(event, now);
+        }
+        // Only the directory follows these, and it reports no events of its own.
+        while let Some(event) = self.sending.next_event() {
+            self.route_send_event(event);
+        }
+        #[cfg(feature = "metrics")]
+        while let Some(RecvEvent::ConsumerRemoved(queue)) = self.receiving.next_event() {
+            self.directory.metrics_mut().on_consumer_removed(&queue, &self.receiving);
+        }
+    }
+
+    fn route_peer_event(&mut self, event: PeerEvent, now: Now) {
+        let Self { ingress, sending, receiving, directory, relay_hook, .. } = self;
+        let cx = &mut self.common.context(now);
+        let peers = &mut self.peers.view();
+        match event {
+            PeerEvent::Met(node) => {
+                receiving.on_peer_met(node, peers, cx);
+                directory.on_peer_met(node, peers);
+                self.peers.consult_new_peer(node, cx);
+            }
+            PeerEvent::Introduced(node) => {
+                sending.offer_all(node, None, peers, cx);
+                relay_hook.on_peer_served(node, peers, cx);
+                // The offers come first, because only those made before settling start at a stream's first event.
+                self.peers.try_to_settle(cx);
+            }
+            PeerEvent::Gone(departed) => {
+                directory.on_peer_gone(&departed, cx);
+                relay_hook.on_peer_gone(departed.node, cx);
+                sending.on_peer_gone(departed.node, departed.departure, peers, cx);
+                receiving.on_peer_gone(departed.node, peers, cx);
+                self.peers.finish_departure(*departed, cx);
+            }
+            PeerEvent::ConsumerAdded { id, is_node_introduced } => {
+                if let Some(consumer) = peers.table().consumer(id) {
+                    directory.catalog_mut().on_consumer_added(consumer, cx);
+                }
+                // The consumers that a new peer describes are served together, once it has introduced itself.
+                if is_node_introduced {
+                    sending.offer_all(id.node, Some(id.index), peers, cx);
+                    relay_hook.on_consumer_served(id, peers, cx);
+                }
+            }
+            PeerEvent::ConsumerGone { id, consumer } => {
+                directory.catalog_mut().on_consumer_gone(&consumer, cx);
+                relay_hook.on_consumer_gone(id, cx);
+                sending.on_consumer_gone(id, peers, cx);
+            }
+            PeerEvent::FilterChanged { id, widens } => sending.on_filter_changed(id, widens, peers),
+            PeerEvent::MemberLeaving(id) => sending.on_member_leaving(id, peers, cx),
+            PeerEvent::Settled => sending.on_settled(peers, cx),
+            PeerEvent::Tick => {
+                ingress.tick(now.time);
+                sending.tick(peers, cx);
+                receiving.tick(now.time);
+                cx.resources.pool.trim();
+                if receiving.is_idle() {
+                    self.packets.shrink_to(0);
+                }
+            }
+        }
+    }
+
+    fn route_send_event(&mut self, event: SendEvent) {
+        match event {
+            SendEvent::ListingChanged(stream) => {
+                self.directory.watchers_mut().on_listing_changed(&stream, &mut self.peers.view());
+            }
+            #[cfg(feature = "metrics")]
+            SendEvent::Removed(stream) => self.directory.metrics_mut().on_stream_removed(&stream),
+        }
+    }
+}

@@ -1,0 +1,496 @@
+//! The streams that this node sends: one for each of its suppliers.
+//!
+//! [`Sending`] opens and closes them, offers them to the consumers that match, and hands each arriving status and
+//! message to the stream that it is about. It follows the peers' events, and knows nothing of received streams.
+//!
+//! Events themselves do not pass through here. A supplier's own thread appends them to its [`SendStream`], and sends
+//! them, without entering the engine.
+//!
+//! - `stream` is one stream, with its subscribers, groups, history and close.
+//! - `uploads` carries a stream's history to a consumer that has joined late.
+//! - `calls` matches replies with the requests that wait for them.
+
+mod calls;
+mod stream;
+mod uploads;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use fanfare_multicast::seal::KeyScopes;
+use fanfare_multicast::sender::Appender;
+use fanfare_multicast::wire::{Naks, Status};
+use fanfare_multicast::{NodeId, StreamId, Time};
+
+pub(crate) use self::calls::Calls;
+pub(crate) use self::stream::{Keep, Outgoing, SendState, SendStream, Signals, StreamSpec, Wanted};
+use self::stream::{NodeExit, StreamUpdate, candidates};
+use self::uploads::Uploads;
+use super::context::Context;
+use super::message::{self, NO_STREAM};
+use super::peers::{Departure, PeerTable, PeerView};
+use crate::base::error::Error;
+use crate::base::ids::{ConsumerId, ConsumerIndex, SupplierId};
+use crate::base::limits;
+use crate::data::Layout;
+use crate::observe::notice::Notice;
+
+/// Something that has happened to a sent stream, which the directory must follow.
+#[derive(Debug)]
+pub(super) enum SendEvent {
+    /// The stream has opened, has a new type of event, or has begun to close.
+    ListingChanged(Arc<SendStream>),
+    /// The stream has been removed, so its counters are final.
+    #[cfg(feature = "metrics")]
+    Removed(Arc<SendStream>),
+}
+
+/// A stream's table of layouts would have this many bytes, which is over the limit.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct TableTooLarge {
+    pub size: usize,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Sending {
+    /// A stream stays here after its supplier has closed it, for as long as a consumer may still need repairs.
+    streams: BTreeMap<StreamId, Arc<SendStream>>,
+    /// The streams that have consumer groups. They alone need a look every second.
+    with_groups: BTreeSet<StreamId>,
+    uploads: Uploads,
+    calls: Arc<Calls>,
+    events: VecDeque<SendEvent>,
+}
+
+/// What others may read.
+impl Sending {
+    pub fn streams(&self) -> &BTreeMap<StreamId, Arc<SendStream>> {
+        &self.streams
+    }
+
+    pub fn calls(&self) -> &Arc<Calls> {
+        &self.calls
+    }
+
+    #[inline]
+    pub fn next_event(&mut self) -> Option<SendEvent> {
+        self.events.pop_front()
+    }
+
+    /// Whether the result of every stream's close is known.
+    pub fn closes_are_decided(&self) -> bool {
+        self.streams.values().all(|stream| stream.lock().is_close_decided())
+    }
+
+    /// Whether no history is being sent, and no group is changing its members.
+    #[cfg(test)]
+    pub fn is_at_rest(&self) -> bool {
+        self.uploads.is_empty() && self.streams.values().all(|stream| !stream.lock().has_unreleased_epoch())
+    }
+}
+
+/// Changing a stream.
+impl Sending {
+    /// Locks a stream, runs `change` on it, and then does whatever follows from its new state.
+    ///
+    /// This is the only way in which the engine changes a stream. It does nothing if the stream is gone.
+    fn update(
+        &mut self,
+        id: StreamId,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+        change: impl FnOnce(&mut StreamUpdate<'_>),
+    ) {
+        let Some(stream) = self.streams.get(&id) else { return };
+        let result = StreamUpdate::run(stream, peers, cx, change);
+        if result.is_listing_changed {
+            self.events.push_back(SendEvent::ListingChanged(Arc::clone(stream)));
+        }
+        if result.has_groups {
+            self.with_groups.insert(id);
+        }
+        if result.is_done {
+            #[cfg(feature = "metrics")]
+            self.events.push_back(SendEvent::Removed(Arc::clone(stream)));
+            self.streams.remove(&id);
+        }
+    }
+
+    fn update_all(
+        &mut self,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+        mut change: impl FnMut(&mut StreamUpdate<'_>),
+    ) {
+        for id in self.stream_ids() {
+            self.update(id, peers, cx, &mut change);
+        }
+    }
+
+    /// A copy of the ids, for a loop in which streams can be removed.
+    fn stream_ids(&self) -> Vec<StreamId> {
+        self.streams.keys().copied().collect()
+    }
+
+    /// Offers a stream to the consumers on `node` that match it: to all of them, or to `only` one.
+    fn offer(
+        &mut self,
+        id: StreamId,
+        node: NodeId,
+        only: Option<ConsumerIndex>,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) {
+        let Some(stream) = self.streams.get(&id) else { return };
+        // Most consumers match few streams, so they are matched before the stream is locked.
+        let candidates = candidates(stream, node, only, peers.table(), cx.local);
+        if !candidates.is_empty() {
+            self.update(id, peers, cx, |update| update.offer(node, candidates));
+        }
+    }
+
+    /// Follows up on consumers that have gone: others may have room now, and less may be wanted.
+    fn review_after_departure(&mut self, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
+        for id in self.stream_ids() {
+            let Some(stream) = self.streams.get(&id) else { continue };
+            for consumer in stream.consumers_waiting_for_room(peers.table()) {
+                self.offer(id, consumer.node, Some(consumer.index), peers, cx);
+            }
+        }
+        self.review_all_filters(peers.table());
+    }
+
+    fn review_all_filters(&self, table: &PeerTable) {
+        for stream in self.streams.values() {
+            stream.review_filters(table);
+        }
+    }
+
+    /// Lets the streams that have groups act on the passing of time, and on members that are leaving.
+    fn review_groups(&mut self, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
+        // An update puts a stream back into the set if it still has groups.
+        for id in std::mem::take(&mut self.with_groups) {
+            self.update(id, peers, cx, |_| ());
+        }
+    }
+}
+
+/// What this node's suppliers ask for.
+impl Sending {
+    /// Opens a stream, and offers it to the consumers that are known.
+    pub fn open(
+        &mut self,
+        spec: StreamSpec,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) -> Result<(Arc<SendStream>, Appender), Error> {
+        if self.streams.len() >= limits::STREAMS {
+            let message = format!("the node has {} suppliers, which is the limit", limits::STREAMS);
+            return Err(Error::invalid(message));
+        }
+        let (stream, appender) = SendStream::new(spec, peers.table().is_settled(), cx)?;
+        let stream = Arc::new(stream);
+        self.streams.insert(stream.id(), Arc::clone(&stream));
+        for (node, _) in peers.table().introduced() {
+            self.offer(stream.id(), node, None, peers, cx);
+        }
+        stream.review_filters(peers.table());
+        self.events.push_back(SendEvent::ListingChanged(Arc::clone(&stream)));
+        Ok((stream, appender))
+    }
+
+    /// Adds `layout` to the table of `stream`, and tells its subscribers.
+    pub fn add_layout(
+        &mut self,
+        stream: &Arc<SendStream>,
+        layout: &Layout,
+        peers: &mut PeerView<'_>,
+    ) -> Result<(), TableTooLarge> {
+        let has_new_type = stream.add_layout(layout, peers)?;
+        if has_new_type {
+            self.events.push_back(SendEvent::ListingChanged(Arc::clone(stream)));
+        }
+        Ok(())
+    }
+
+    /// Begins to close a stream. [`SendState::close_result`] tells how that has ended.
+    pub fn close(&mut self, id: StreamId, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
+        self.update(id, peers, cx, |update| update.begin_close());
+    }
+
+    pub fn close_all(&mut self, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
+        self.update_all(peers, cx, |update| update.begin_close());
+    }
+}
+
+/// The peers' events.
+impl Sending {
+    /// Offers every stream to the consumers on `node` that match it: to all of them, or to `only` one.
+    pub fn offer_all(
+        &mut self,
+        node: NodeId,
+        only: Option<ConsumerIndex>,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) {
+        if peers.table().get(node).is_none_or(|peer| peer.consumers().is_empty()) {
+            return;
+        }
+        for id in self.stream_ids() {
+            self.offer(id, node, only, peers, cx);
+        }
+    }
+
+    pub fn on_consumer_gone(&mut self, consumer: ConsumerId, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
+        self.uploads.drop_requests_of(consumer);
+        self.calls.give_up_on(|responder| responder == consumer, &mut cx.out.effects.wakers);
+        self.update_all(peers, cx, |update| update.remove_consumer(consumer));
+        self.review_after_departure(peers, cx);
+    }
+
+    pub fn on_peer_gone(
+        &mut self,
+        node: NodeId,
+        departure: Departure,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) {
+        self.uploads.drop_all_for(node);
+        self.calls.give_up_on(|responder| responder.node == node, &mut cx.out.effects.wakers);
+        let exit = match departure {
+            Departure::Closed => NodeExit::NotOwed,
+            Departure::Vanished => NodeExit::Died,
+        };
+        self.update_all(peers, cx, |update| update.remove_node(node, exit));
+        self.review_after_departure(peers, cx);
+    }
+
+    /// Makes each stream of `consumer` apply its new filter.
+    ///
+    /// A filter changes in two steps, so that each event is judged by exactly one of the two filters. In the first, which
+    /// `widens`, suppliers send what either filter wants, and name the sequence from which they do. The consumer's node
+    /// switches at that sequence. Only then does the second step tell suppliers to drop the old filter.
+    pub fn on_filter_changed(&mut self, consumer: ConsumerId, widens: bool, peers: &mut PeerView<'_>) {
+        for stream in self.streams.values() {
+            if let Some(from) = stream.apply_new_filter(consumer, peers.table())
+                && widens
+            {
+                peers.send(
+                    consumer.node,
+                    &message::Switch { stream: stream.id(), consumer: consumer.index, from },
+                );
+            }
+        }
+        if widens {
+            peers.send(consumer.node, &message::Known { consumer: consumer.index });
+        }
+    }
+
+    pub fn on_member_leaving(&mut self, member: ConsumerId, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
+        self.review_groups(peers, cx);
+        peers.send(member.node, &message::Known { consumer: member.index });
+    }
+
+    /// The node knows who is listening, so streams need not keep everything from their start any more.
+    pub fn on_settled(&mut self, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
+        self.update_all(peers, cx, |update| update.settle());
+        self.review_all_filters(peers.table());
+    }
+
+    pub fn tick(&mut self, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
+        self.review_groups(peers, cx);
+        self.uploads.drop_requests_for_gone_streams(&self.streams);
+    }
+}
+
+/// Frames and timers.
+impl Sending {
+    /// Takes in a receiver's status, which acknowledges packets, asks for repairs and grants credit.
+    pub fn handle_status(
+        &mut self,
+        status: &Status,
+        naks: Naks<'_>,
+        scopes: KeyScopes,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) {
+        match self.streams.get(&status.stream) {
+            None => self.uploads.handle_status(status, naks, scopes, cx),
+            Some(stream) if !scopes.contains(stream.key_scope()) => cx.out.stats.unauthentic += 1,
+            Some(_) => self.update(status.stream, peers, cx, |update| update.handle_status(status, naks)),
+        }
+    }
+
+    pub fn handle_stream_timer(
+        &mut self,
+        id: StreamId,
+        deadline: Time,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) {
+        self.update(id, peers, cx, |update| update.handle_timer(deadline));
+    }
+
+    pub fn handle_upload_timer(&mut self, transfer: StreamId, deadline: Time, cx: &Context<'_>) {
+        self.uploads.handle_timer(transfer, deadline, cx);
+    }
+
+    pub fn handle_calls_timer(&self, deadline: Time, cx: &mut Context<'_>) {
+        self.calls.handle_timer(deadline, cx);
+    }
+}
+
+/// Messages from the nodes of consumers.
+impl Sending {
+    pub fn handle_attached(
+        &mut self,
+        from: NodeId,
+        attached: message::Attached,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) {
+        self.update(attached.stream, peers, cx, |update| update.mark_attached(from, &attached.consumers));
+    }
+
+    pub fn handle_finished(
+        &mut self,
+        from: NodeId,
+        finished: message::Finished,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) {
+        let exit = NodeExit::Finished { incomplete: &finished.incomplete };
+        self.remove_node_from(finished.stream, from, exit, peers, cx);
+    }
+
+    pub fn handle_refuse(
+        &mut self,
+        from: NodeId,
+        refuse: message::Refuse,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) {
+        self.remove_node_from(refuse.stream, from, NodeExit::Refused, peers, cx);
+    }
+
+    /// A denial that names no stream comes from a supplier's node, and is only passed on to the application.
+    pub fn handle_denied(
+        &mut self,
+        from: NodeId,
+        denied: message::Denied,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) {
+        let stream = denied.stream;
+        peers.post_denial(from, denied, cx);
+        self.remove_node_from(stream, from, NodeExit::NotOwed, peers, cx);
+    }
+
+    fn remove_node_from(
+        &mut self,
+        id: StreamId,
+        node: NodeId,
+        exit: NodeExit<'_>,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) {
+        self.update(id, peers, cx, |update| {
+            update.remove_node(node, exit);
+            update.review_filters();
+        });
+    }
+
+    pub fn handle_invite(
+        &mut self,
+        from: NodeId,
+        invite: message::Invite,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) {
+        self.offer(invite.stream, from, None, peers, cx);
+    }
+
+    pub fn handle_stalled(&self, from: NodeId, stalled: message::Stalled, cx: &mut Context<'_>) {
+        let Some(stream) = self.streams.get(&stalled.stream) else { return };
+        stream.count_stalled_consumer();
+        // If the consumer is on this node, the receiving side has posted the notice.
+        if from != cx.local.id {
+            cx.out.post(stream.slow_consumer_notice(ConsumerId { node: from, index: stalled.consumer }));
+        }
+    }
+
+    pub fn handle_mismatch(&self, from: NodeId, mismatch: message::Mismatch, cx: &mut Context<'_>) {
+        let Some(stream) = self.streams.get(&mismatch.stream) else { return };
+        // If the consumer is on this node, the receiving side has posted the notice.
+        if from != cx.local.id {
+            cx.out.post(Notice::SchemaMismatch {
+                consumer: ConsumerId { node: from, index: mismatch.consumer },
+                supplier: SupplierId(stream.id()),
+                subject: stream.subject().to_string(),
+                detail: mismatch.detail,
+            });
+        }
+    }
+
+    pub fn handle_want_history(
+        &mut self,
+        from: NodeId,
+        want: message::WantHistory,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) {
+        let message::WantHistory { stream, consumer: index, start } = want;
+        let consumer = ConsumerId { node: from, index };
+        if self.streams.get(&stream).is_some_and(|stream| stream.claim_history(consumer)) {
+            self.uploads.add_request(consumer, stream, start);
+            self.uploads.start_waiting(from, &self.streams, peers, cx);
+        } else {
+            peers.send(from, &message::History { stream, consumer: index, transfer: NO_STREAM, records: 0 });
+        }
+    }
+
+    pub fn handle_history_done(
+        &mut self,
+        from: NodeId,
+        done: message::HistoryDone,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) {
+        self.uploads.end(done.transfer, from);
+        self.uploads.start_waiting(from, &self.streams, peers, cx);
+    }
+
+    pub fn handle_handled(
+        &mut self,
+        from: NodeId,
+        handled: message::Handled,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) {
+        let member = ConsumerId { node: from, index: handled.consumer };
+        self.update(handled.stream, peers, cx, |update| update.note_handled(member, handled.end));
+    }
+
+    pub fn handle_reply(&self, from: NodeId, reply: message::Reply, cx: &mut Context<'_>) {
+        let responder = ConsumerId { node: from, index: reply.consumer };
+        cx.out.wake(self.calls.add_answer(reply.call, responder, reply.answer));
+    }
+
+    pub fn handle_stored(&mut self, stored: message::Stored, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
+        self.update(stored.stream, peers, cx, |update| {
+            update.note_synced(stored.log, stored.first..stored.end)
+        });
+    }
+
+    pub fn handle_declined(
+        &mut self,
+        from: NodeId,
+        declined: message::Declined,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) {
+        let message::Declined { stream, consumer, log, reason } = declined;
+        let recorder = ConsumerId { node: from, index: consumer };
+        self.update(stream, peers, cx, |update| update.note_declined(log, recorder, reason));
+    }
+}

@@ -1,0 +1,280 @@
+//! One consumer group on one stream, as the stream's supplier sees it.
+//!
+//! The supplier names the owner of each event in the event's record, so the members never have to agree on anything.
+//! The members that are given events are the group's *serving* members.
+//!
+//! When the serving members of a busy group change, some keys move from one member to another. To keep each key's
+//! order, the change starts a new *epoch*. Members hold back the events of an epoch until it is *released*, which is
+//! when every member has handled what it was given before. So a key is never in two hands at once.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fanfare_multicast::{Sequence, Time};
+
+use crate::base::ids::ConsumerId;
+use crate::engine::message::owner::{NO_MEMBER, group_number, member_number, mix};
+use crate::event::extensions::Owner;
+
+/// A record has 16 bits for its epoch, which members compare by their difference. So only this many may be unreleased.
+const MAX_UNRELEASED_EPOCHS: usize = 1 << 14;
+
+#[derive(Debug)]
+pub(super) struct Member {
+    id: ConsumerId,
+    is_serving: bool,
+    /// The member has handled its events before this sequence.
+    handled: Sequence,
+    /// The member was given no event from this sequence on.
+    given: Sequence,
+    /// The unreleased epochs already wait for the member to handle its events before this sequence.
+    awaited: Sequence,
+    /// When `handled` last rose.
+    last_progress: Time,
+    told: Told,
+}
+
+/// What a member has been told, so that nothing is said twice.
+#[derive(Debug, Default)]
+struct Told {
+    /// The latest epoch that it knows to be released.
+    released: Option<u64>,
+    /// That it gets no events, because its filter differs from the group's.
+    is_left_out: bool,
+    /// Where its events end, after it asked to leave.
+    is_dismissed: bool,
+}
+
+impl Member {
+    pub fn id(&self) -> ConsumerId {
+        self.id
+    }
+
+    /// Notes that the member is told that `epoch` is released. Returns whether that is news to it.
+    pub fn tell_released(&mut self, epoch: u64) -> bool {
+        self.told.released.replace(epoch) != Some(epoch)
+    }
+
+    /// Notes that the member is told that it is left out. Returns whether that is news to it.
+    pub fn tell_left_out(&mut self) -> bool {
+        !std::mem::replace(&mut self.told.is_left_out, true)
+    }
+
+    /// Notes that the member is told where its events end. Returns that sequence if it is news to the member.
+    pub fn tell_dismissed(&mut self) -> Option<Sequence> {
+        let was_told = std::mem::replace(&mut self.told.is_dismissed, true);
+        if was_told { None } else { Some(self.given) }
+    }
+}
+
+/// Before an epoch is released, `member` must have handled its events before `end`.
+#[derive(Debug)]
+struct Backlog {
+    member: ConsumerId,
+    end: Sequence,
+}
+
+/// An epoch that is not released yet.
+#[derive(Debug)]
+struct PendingEpoch {
+    backlogs: Vec<Backlog>,
+    /// From when the members could work on those backlogs.
+    since: Time,
+}
+
+impl PendingEpoch {
+    /// Whether the epoch must wait for `member`. It does not wait for one that has made no progress for `stall_timeout`.
+    fn waits_for(&self, member: &Member, stall_timeout: Duration, now: Time) -> bool {
+        let has_backlog =
+            self.backlogs.iter().any(|backlog| backlog.member == member.id && member.handled < backlog.end);
+        has_backlog && now < member.last_progress.max(self.since) + stall_timeout
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Group {
+    name: Arc<str>,
+    /// How records name the group.
+    number: u32,
+    members: Vec<Member>,
+    /// The member that gets the events that name no owner, because they were sent before the group had any serving
+    /// members. Until it is chosen, records name no owner for this group.
+    default_owner: Option<ConsumerId>,
+    /// The latest epoch that is released.
+    released: u64,
+    /// The epochs after `released`, in order.
+    pending: VecDeque<PendingEpoch>,
+    /// Counts the events that have no key, which go to the serving members in turn.
+    round_robin: usize,
+}
+
+impl Group {
+    pub fn new(name: Arc<str>) -> Self {
+        Self {
+            number: group_number(&name),
+            name,
+            members: Vec::new(),
+            default_owner: None,
+            released: 0,
+            pending: VecDeque::new(),
+            round_robin: 0,
+        }
+    }
+
+    pub fn name(&self) -> &Arc<str> {
+        &self.name
+    }
+
+    pub fn members(&self) -> &[Member] {
+        &self.members
+    }
+
+    pub fn members_mut(&mut self) -> &mut [Member] {
+        &mut self.members
+    }
+
+    pub fn default_owner(&self) -> Option<ConsumerId> {
+        self.default_owner
+    }
+
+    pub fn released(&self) -> u64 {
+        self.released
+    }
+
+    /// Whether records name their owner in this group yet.
+    pub fn is_assigning(&self) -> bool {
+        self.default_owner.is_some()
+    }
+
+    pub fn has_unreleased_epoch(&self) -> bool {
+        !self.pending.is_empty()
+    }
+
+    /// Adds a member whose events start at `start`. It is given none until it is among the [serving](Self::set_serving).
+    pub fn add(&mut self, id: ConsumerId, start: Sequence, now: Time) {
+        self.members.push(Member {
+            id,
+            is_serving: false,
+            handled: start,
+            given: start,
+            awaited: start,
+            last_progress: now,
+            told: Told::default(),
+        });
+    }
+
+    /// Removes the members that are gone, and returns them.
+    pub fn remove(&mut self, is_gone: impl Fn(ConsumerId) -> bool) -> Vec<Member> {
+        self.members.extract_if(.., |member| is_gone(member.id)).collect()
+    }
+
+    /// Notes that `id` has handled its events before `end`, if it is a member.
+    pub fn note_handled(&mut self, id: ConsumerId, end: Sequence, now: Time) {
+        for member in &mut self.members {
+            if member.id == id && end > member.handled {
+                member.handled = end;
+                member.last_progress = now;
+            }
+        }
+    }
+
+    /// The member that gets the next event, whose key has the hash `key`.
+    ///
+    /// This is rendezvous hashing: each member scores each key, and the highest score wins. So a change of members
+    /// moves only the keys of the member that came or went.
+    pub fn choose(&self, key: Option<u64>) -> Option<ConsumerId> {
+        let mut serving = self.members.iter().filter(|member| member.is_serving).map(|member| member.id);
+        match key {
+            Some(key) => serving.max_by_key(|member| mix(member_number(*member) ^ key)),
+            None => {
+                let count = serving.clone().count().max(1);
+                serving.nth(self.round_robin % count)
+            }
+        }
+    }
+
+    /// Gives the event with this `sequence` to the member that [`choose`](Self::choose) names.
+    pub fn assign(&mut self, key: Option<u64>, sequence: Sequence) -> Owner {
+        let chosen = self.choose(key);
+        if key.is_none() {
+            self.round_robin = self.round_robin.wrapping_add(1);
+        }
+        if let Some(member) = self.members.iter_mut().find(|member| Some(member.id) == chosen) {
+            member.given = sequence + 1;
+        }
+        let epoch = self.released + self.pending.len() as u64;
+        Owner { group: self.number, epoch: epoch as u16, member: chosen.map_or(NO_MEMBER, member_number) }
+    }
+
+    /// Makes `serving` the members that are given events, from the sequence `next` on.
+    pub fn set_serving(&mut self, serving: &[ConsumerId], next: Sequence, now: Time) {
+        if self.default_owner.is_none() {
+            self.choose_default_owner(serving, next);
+        }
+        if !self.is_assigning() {
+            return;
+        }
+        let mut has_changed = false;
+        for member in &mut self.members {
+            let is_serving = serving.contains(&member.id);
+            has_changed |= is_serving != member.is_serving;
+            member.is_serving = is_serving;
+        }
+        if has_changed {
+            self.begin_epoch(now);
+        }
+    }
+
+    /// Gives all events before `next` to the member that starts earliest. That may be one that is leaving, if it is the
+    /// only one to have the first events. Among equals, a serving member is preferred.
+    fn choose_default_owner(&mut self, serving: &[ConsumerId], next: Sequence) {
+        let eligible = self.members.iter_mut().filter(|member| !member.told.is_left_out);
+        if let Some(owner) = eligible.min_by_key(|member| (member.handled, !serving.contains(&member.id))) {
+            owner.given = next;
+            self.default_owner = Some(owner.id);
+        }
+    }
+
+    /// Starts an epoch that waits for the members that are busy. If none is, no key can be in two hands.
+    fn begin_epoch(&mut self, now: Time) {
+        let mut backlogs = Vec::new();
+        for member in &mut self.members {
+            // Epochs are released in order, so one need not repeat what an earlier one waits for.
+            if member.handled.max(member.awaited) < member.given {
+                member.awaited = member.given;
+                backlogs.push(Backlog { member: member.id, end: member.given });
+            }
+        }
+        if !backlogs.is_empty() {
+            self.pending.push_back(PendingEpoch { backlogs, since: now });
+        }
+    }
+
+    /// Releases the epochs that wait for nobody, or only for members that have made no progress for `stall_timeout`.
+    pub fn release_epochs(&mut self, stall_timeout: Duration, now: Time) {
+        while let Some(epoch) = self.pending.front() {
+            let is_waiting = self.members.iter().any(|member| epoch.waits_for(member, stall_timeout, now));
+            if is_waiting && self.pending.len() < MAX_UNRELEASED_EPOCHS {
+                break;
+            }
+            self.pending.pop_front();
+            self.released += 1;
+            // The backlogs of the next epoch were themselves held back until now.
+            if let Some(next) = self.pending.front_mut() {
+                next.since = now;
+            }
+        }
+    }
+
+    /// The events that `member` may have been given and has not handled, when the stream has reached `next`.
+    pub fn unhandled_by(&self, member: &Member, next: Sequence) -> Range<Sequence> {
+        if self.is_assigning() {
+            return member.handled..member.given;
+        }
+        // No event has an owner yet. Those that no other member has received would have become this one's.
+        let earliest_other = self.members.iter().map(|other| other.handled).fold(next, Ord::min);
+        member.handled..earliest_other
+    }
+}

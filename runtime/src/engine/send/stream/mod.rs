@@ -1,0 +1,289 @@
+//! One stream that this node sends.
+//!
+//! Two threads work on a [`SendStream`]. Its supplier's thread appends events and sends them. Whoever runs the engine
+//! adds and removes subscribers, repairs packets, and sees the close through. They meet at the stream's lock, which
+//! guards a [`SendState`]. A plain send takes no lock at all: it appends through the supplier's own `Appender`, and
+//! reads only the [`Signals`].
+//!
+//! - `state` is what the lock guards, and all that a supplier may do with it.
+//! - `update` and `offer` are what the engine does with it.
+//!
+//! The state is made of these parts, each of which has one job:
+//!
+//! - `subscribers`: the consumers that were offered the stream.
+//! - `lifecycle`: whether it is open, and how its close is going.
+//! - `layouts`: its table of layouts.
+//! - `source_filters` and `signals`: what the subscribers want, and how the supplier learns of that.
+//! - `groups` and `group`: which member of a consumer group gets each event.
+//! - `history`: the events that it keeps for late joiners.
+//! - `persistence`: the events that it keeps until recorders have synced them.
+
+mod group;
+mod groups;
+mod history;
+mod layouts;
+mod lifecycle;
+mod offer;
+mod persistence;
+mod signals;
+mod source_filters;
+mod state;
+mod subscribers;
+mod update;
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use fanfare_multicast::seal::KeyScope;
+use fanfare_multicast::sender::{self, Appender, Batch, Sender};
+use fanfare_multicast::{Sequence, StreamId, Time};
+
+pub(crate) use self::history::Keep;
+use self::layouts::LayoutTable;
+pub(super) use self::offer::candidates;
+pub(crate) use self::signals::Signals;
+pub(crate) use self::source_filters::Wanted;
+pub(crate) use self::state::{Outgoing, SendState};
+pub(super) use self::update::{NodeExit, StreamUpdate};
+use super::TableTooLarge;
+use crate::base::error::Error;
+use crate::base::ids::{ConsumerId, SupplierId};
+use crate::base::sync::lock;
+use crate::config::Pacing;
+use crate::data::Layout;
+use crate::engine::context::{Context, Local};
+use crate::engine::message::{self, MAX_HOLDERS, SupplierRow};
+use crate::engine::peers::{PeerTable, PeerView};
+use crate::engine::timers::{TimerKey, TimerQueue};
+use crate::event::EventType;
+use crate::observe::notice::Notice;
+
+/// The least stall timeout of a persistent stream. It is longer than a silent peer takes to time out, because a
+/// recorder that was only left behind would have a gap in its log.
+const PERSISTENT_STALL_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// What a new supplier asks for.
+#[derive(Debug)]
+pub(crate) struct StreamSpec {
+    pub subject: Arc<str>,
+    /// The layouts that its records may have at first. A record names its layout by its position here.
+    pub layouts: Vec<Layout>,
+    pub pacing: Pacing,
+    /// Explicit batching, if the supplier does not leave that to the stream.
+    pub batch: Option<Batch>,
+    /// How much of the repair buffer is allocated at once, and kept.
+    pub reserved_bytes: usize,
+    /// Which events are kept for late joiners.
+    pub keep: Option<Keep>,
+    /// The types of structured event that a directory lists it as offering.
+    pub types: Vec<EventType>,
+    /// How many recorders must sync its events, if it is persistent.
+    pub recorders: Option<usize>,
+}
+
+/// A stream's fixed facts, and the lock on the rest.
+#[derive(Debug)]
+pub(crate) struct SendStream {
+    id: StreamId,
+    subject: Arc<str>,
+    pacing: Pacing,
+    multicast_group: Ipv4Addr,
+    /// The keys that protect its frames, and that a status for it must come under.
+    key_scope: KeyScope,
+    max_consumers: Option<usize>,
+    opened: Time,
+    timers: Arc<TimerQueue>,
+    state: Mutex<SendState>,
+}
+
+impl SendStream {
+    /// Makes a stream with no subscribers. Until the node `is_settled`, it keeps every event from its first on.
+    pub(super) fn new(
+        spec: StreamSpec,
+        is_settled: bool,
+        cx: &mut Context<'_>,
+    ) -> Result<(Self, Appender), Error> {
+        let StreamSpec { subject, layouts, pacing, batch, reserved_bytes, keep, types, recorders } = spec;
+        let layouts = LayoutTable::new(&layouts, types)?;
+        let settings = &cx.local.settings;
+        let id = StreamId(cx.resources.random.u64(1..));
+        let multicast_group = settings.multicast_group_of(&subject);
+        let key_scope = settings.keyring.scope_of(&subject);
+        let destination = settings.address_of(multicast_group, cx.local.host.address);
+        let mut config = sender::Config {
+            reserved_bytes,
+            batch,
+            ..sender_config(id, destination, key_scope, pacing, cx.local)
+        };
+        if recorders.is_some() {
+            config.stall = config.stall.max(PERSISTENT_STALL_TIMEOUT);
+        }
+        let (sender, appender) = Sender::new(config, is_settled);
+        let stream = Self {
+            id,
+            max_consumers: settings.admission_of(&subject).max_consumers,
+            subject,
+            pacing,
+            multicast_group,
+            key_scope,
+            opened: cx.now.time,
+            timers: Arc::clone(&cx.local.timers),
+            state: Mutex::new(SendState::new(sender, layouts, keep, recorders)),
+        };
+        Ok((stream, appender))
+    }
+
+    #[inline]
+    pub fn id(&self) -> StreamId {
+        self.id
+    }
+
+    #[inline]
+    pub fn subject(&self) -> &Arc<str> {
+        &self.subject
+    }
+
+    pub fn pacing(&self) -> Pacing {
+        self.pacing
+    }
+
+    pub(super) fn key_scope(&self) -> KeyScope {
+        self.key_scope
+    }
+
+    /// A thread that holds this lock must not enter the engine, because the engine takes it too.
+    #[inline]
+    pub fn lock(&self) -> MutexGuard<'_, SendState> {
+        lock(&self.state)
+    }
+
+    /// Makes sure that the engine looks at the stream in time. Returns whether that took a new entry in the timer
+    /// queue, in which case the node may have to wake earlier than it had planned.
+    #[inline]
+    pub fn schedule(&self, state: &mut SendState) -> bool {
+        let deadline = state.deadline();
+        state.timer.set(deadline, TimerKey::SendStream(self.id), &self.timers)
+    }
+}
+
+/// What the engine reads, and the few changes from which nothing else follows. All others are a [`StreamUpdate`].
+impl SendStream {
+    /// How a directory lists the stream, unless it has begun to close.
+    pub(in crate::engine) fn listing(&self) -> Option<message::Listed> {
+        let state = self.lock();
+        if !state.is_open() {
+            return None;
+        }
+        Some(message::Listed {
+            stream: self.id,
+            subject: Arc::clone(&self.subject),
+            layouts: state.layouts.encoded().to_vec(),
+            types: state.layouts.types().to_vec(),
+        })
+    }
+
+    /// The stream's counters for a survey, and the number of nodes that had to be looked at for them.
+    pub(in crate::engine) fn survey_row(&self) -> (SupplierRow, usize) {
+        let state = self.lock();
+        let holders = state.sender.holders().take(MAX_HOLDERS).collect();
+        (SupplierRow { stream: self.id, stats: state.stats(), holders }, state.subscribers.node_count())
+    }
+
+    pub(super) fn slow_consumer_notice(&self, consumer: ConsumerId) -> Notice {
+        Notice::SlowConsumer { consumer, supplier: SupplierId(self.id), subject: self.subject.to_string() }
+    }
+
+    /// Counts a consumer that its own node has stopped waiting for.
+    pub(super) fn count_stalled_consumer(&self) {
+        self.lock().subscribers.count_left_behind();
+    }
+
+    /// Adds to the table of layouts, and tells the subscribers. Returns whether the stream has a new type of event.
+    pub(super) fn add_layout(
+        &self,
+        layout: &Layout,
+        peers: &mut PeerView<'_>,
+    ) -> Result<bool, TableTooLarge> {
+        let state = &mut *self.lock();
+        let type_count = state.layouts.types().len();
+        let encoded = state.layouts.add(layout)?;
+        // Packets now name the table's length, so that one which overtakes the message below is asked for again.
+        state.sender.set_revision(state.layouts.encoded().len() as u32);
+        let describe = message::Describe { stream: self.id, layout: encoded };
+        for node in state.subscribers.nodes() {
+            peers.send(node, &describe);
+        }
+        Ok(state.layouts.types().len() > type_count)
+    }
+
+    /// Tells the supplier what its subscribers want at present.
+    pub(super) fn review_filters(&self, table: &PeerTable) {
+        self.lock().review_filters(table);
+    }
+
+    /// If `consumer` is a subscriber, applies its present filter and returns the first sequence that it holds for.
+    pub(super) fn apply_new_filter(&self, consumer: ConsumerId, table: &PeerTable) -> Option<Sequence> {
+        let mut state = self.lock();
+        if !state.subscribers.contains(consumer) {
+            return None;
+        }
+        state.review_filters(table);
+        Some(state.sender.next_sequence())
+    }
+
+    /// The consumers that `max_consumers` has kept out and that still exist, in the order in which they came.
+    pub(super) fn consumers_waiting_for_room(&self, table: &PeerTable) -> Vec<ConsumerId> {
+        if self.max_consumers.is_none() {
+            return Vec::new();
+        }
+        self.lock().subscribers.review_turned_away(table).to_vec()
+    }
+
+    /// Whether `consumer` may have the history. It may ask once, so that a peer cannot draw it without end.
+    pub(super) fn claim_history(&self, consumer: ConsumerId) -> bool {
+        self.lock().subscribers.claim_history(consumer)
+    }
+
+    /// The records of a transfer for `consumer`, whose live events begin at `live_start`.
+    ///
+    /// A recorder gets the events that are not synced yet, and any other consumer those kept for late joiners.
+    pub(super) fn history_for(
+        &self,
+        consumer: ConsumerId,
+        live_start: Sequence,
+        table: &PeerTable,
+    ) -> Vec<Arc<[u8]>> {
+        let is_recorder = table.consumer(consumer).is_some_and(|remote| remote.spec().recorder.is_some());
+        let state = self.lock();
+        let history = if is_recorder {
+            state.persistence.as_deref().map(|persistence| persistence.unsynced())
+        } else {
+            state.history.as_ref()
+        };
+        history.map(|history| history.records_before(live_start)).unwrap_or_default()
+    }
+}
+
+/// The settings of a sender for a stream or a history transfer. Without a `destination`, each receiver gets a copy.
+pub(super) fn sender_config(
+    id: StreamId,
+    destination: Option<SocketAddr>,
+    key_scope: KeyScope,
+    pacing: Pacing,
+    local: &Local,
+) -> sender::Config {
+    sender::Config {
+        domain: local.settings.domain,
+        scope: key_scope,
+        overhead: local.settings.overhead(),
+        stream: id,
+        group: destination,
+        datagram: local.host.datagram,
+        repair_bytes: pacing.repair_buffer,
+        reserved_bytes: 0,
+        stall: pacing.stall_timeout,
+        rate: pacing.rate.map(|rate| rate as u64),
+        batch: None,
+    }
+}

@@ -1,0 +1,188 @@
+//! Adds consumers to a sent stream: who matches, who is admitted, where each starts, and the offer that tells them.
+
+use std::sync::Arc;
+
+use fanfare_multicast::seal::{KeyId, KeyScope};
+use fanfare_multicast::sender::Joiner;
+use fanfare_multicast::{NodeId, PacketNumber};
+
+use super::subscribers::Subscriber;
+use super::{SendStream, StreamUpdate};
+use crate::base::ids::{ConsumerId, ConsumerIndex};
+use crate::base::limits;
+use crate::config::Flow;
+use crate::engine::context::Local;
+use crate::engine::message::{self, ConsumerStart, NO_STREAM};
+use crate::engine::peers::PeerTable;
+use crate::queue::ConsumerSpec;
+
+/// A consumer whose patterns match a stream's subject.
+#[derive(Debug)]
+pub(in crate::engine::send) struct Candidate<'a> {
+    id: ConsumerId,
+    spec: &'a ConsumerSpec,
+    /// What the sender must know to start the consumer.
+    joiner: Joiner,
+}
+
+/// The consumers on `node` that match `stream`: among all of them, or `only` one.
+pub(in crate::engine::send) fn candidates<'a>(
+    stream: &SendStream,
+    node: NodeId,
+    only: Option<ConsumerIndex>,
+    table: &'a PeerTable,
+    local: &Local,
+) -> Vec<Candidate<'a>> {
+    let Some(peer) = table.get(node) else { return Vec::new() };
+    let consumers = match only {
+        Some(index) => peer.consumers().range(index..=index),
+        None => peer.consumers().range(..),
+    };
+    let mut candidates = Vec::new();
+    for (&index, consumer) in consumers {
+        let spec = consumer.spec();
+        let is_excluded_as_local = spec.no_local && node == local.id;
+        if !spec.matches(&stream.subject) || is_excluded_as_local || consumer.is_leaving() {
+            continue;
+        }
+        // A consumer that was there when the stream opened is owed all of it, even though this node learns of it only
+        // now. The stream has kept everything for that case, until the node settles.
+        let from_start = !table.is_settled() && consumer.existed_at(stream.opened);
+        let mut joiner =
+            Joiner { node, address: peer.address(), from_start, records: u64::MAX, bytes: u64::MAX };
+        if spec.pushes_back() {
+            joiner.records = spec.capacity.events;
+            joiner.bytes = spec.capacity.bytes;
+        }
+        candidates.push(Candidate { id: ConsumerId { node, index }, spec, joiner });
+    }
+    // The first to join sets the packet from which the whole node starts, so the earliest starts come first.
+    candidates.sort_by_key(|candidate| !candidate.joiner.from_start);
+    candidates
+}
+
+impl StreamUpdate<'_> {
+    /// Makes subscribers of those `candidates` on `node` that are admitted, and sends the offer for them.
+    pub fn offer(&mut self, node: NodeId, mut candidates: Vec<Candidate<'_>>) {
+        // A stream that has ended has nothing for a consumer that would start at its end.
+        candidates.retain(|candidate| candidate.joiner.from_start || self.state.is_open());
+        candidates.retain(|candidate| !self.state.subscribers.contains(candidate.id));
+        self.apply_group_limit(node, &mut candidates);
+        self.apply_max_consumers(&mut candidates);
+
+        let is_new_node = !self.state.subscribers.has_node(node);
+        let mut first_packet = None;
+        let mut starts = Vec::new();
+        for candidate in &candidates {
+            let start = self.state.sender.join(candidate.joiner, self.cx.now.time);
+            first_packet.get_or_insert(start.packet);
+            starts.push(ConsumerStart { consumer: candidate.id.index, start: start.sequence });
+            let subscriber = Subscriber {
+                is_passive: candidate.spec.passive,
+                is_attached: is_new_node,
+                may_ask_for_history: self.state.history.is_some(),
+            };
+            self.state.subscribers.add(candidate.id, subscriber);
+        }
+        let Some(first_packet) = first_packet else { return };
+
+        for (candidate, start) in candidates.iter().zip(&starts) {
+            if let Some(group) = &candidate.spec.group {
+                self.state.groups.add_member(group, candidate.id, start.start, self.cx.now.time);
+            }
+            if let Some(log) = candidate.spec.recorder {
+                self.add_recorder(log, candidate.id);
+            }
+            if self.state.sender.is_behind(node) {
+                self.report_left_behind(candidate.id);
+            }
+        }
+        self.update_waiting_for(node);
+        self.review_filters();
+        self.send_offer(node, first_packet, starts);
+        self.wake_supplier();
+    }
+
+    /// Drops the candidates whose consumer group would be one too many, and says so.
+    fn apply_group_limit(&mut self, node: NodeId, candidates: &mut Vec<Candidate<'_>>) {
+        let count_before = candidates.len();
+        let groups = &self.state.groups;
+        candidates
+            .retain(|candidate| candidate.spec.group.as_ref().is_none_or(|name| groups.has_room_for(name)));
+        if candidates.len() < count_before {
+            self.deny(node, format!("the supplier has the limit of {} groups", limits::GROUPS));
+        }
+    }
+
+    /// Turns away the candidates beyond `max_consumers`. Each is told once, and is offered the stream when there is room.
+    fn apply_max_consumers(&mut self, candidates: &mut Vec<Candidate<'_>>) {
+        let Some(max_consumers) = self.stream.max_consumers else { return };
+        let room = max_consumers.saturating_sub(self.state.subscribers.len());
+        for candidate in candidates.split_off(room.min(candidates.len())) {
+            if self.state.subscribers.turn_away(candidate.id) {
+                self.deny(
+                    candidate.id.node,
+                    format!("the supplier has its max_consumers of {max_consumers}"),
+                );
+            }
+        }
+    }
+
+    fn deny(&mut self, node: NodeId, detail: String) {
+        let subject = Arc::clone(&self.stream.subject);
+        self.peers.deny(
+            node,
+            message::Denied { stream: NO_STREAM, by_key: false, subject, detail },
+            &mut self.cx,
+        );
+    }
+
+    /// Makes the new subscriber `recorder` the one that speaks for `log`, if the stream is persistent.
+    fn add_recorder(&mut self, log: u64, recorder: ConsumerId) {
+        let Some(persistence) = &mut self.state.persistence else { return };
+        let earlier = persistence.add_recorder(log, recorder);
+        if let Some(subscriber) = self.state.subscribers.get_mut(recorder) {
+            subscriber.may_ask_for_history = true;
+        }
+        // A log has one recorder at a time, so an earlier one has crashed. The stream need not wait for its node to
+        // time out.
+        if let Some(earlier) = earlier.filter(|earlier| *earlier != recorder) {
+            if let Some(subscriber) = self.state.subscribers.get_mut(earlier) {
+                subscriber.is_passive = true;
+            }
+            self.update_waiting_for(earlier.node);
+        }
+    }
+
+    fn send_offer(&mut self, node: NodeId, first_packet: PacketNumber, consumers: Vec<ConsumerStart>) {
+        let stream = self.stream;
+        let waits_for_consumers = stream.pacing.flow == Flow::Slowest;
+        let offer = message::Offer {
+            stream: stream.id,
+            subject: Arc::clone(&stream.subject),
+            multicast_group: stream.multicast_group,
+            datagram: self.cx.local.host.datagram as u16,
+            stall_timeout: waits_for_consumers.then_some(stream.pacing.stall_timeout),
+            first_packet,
+            consumers,
+            layouts: self.state.layouts.encoded().to_vec(),
+            key: self.subject_key(),
+            is_persistent: self.state.is_persistent(),
+        };
+        self.peers.send(node, &offer);
+        // The other subscribers may have been told of the stream's end already.
+        if let Some(end) = self.state.lifecycle.end()
+            && (end.is_announced || !self.state.groups.has_member_on(node))
+        {
+            self.peers.send(node, &message::End { stream: stream.id, end: end.sequence });
+        }
+    }
+
+    /// The key that encrypts the stream, if its subject has one of its own.
+    fn subject_key(&self) -> Option<KeyId> {
+        if self.stream.key_scope == KeyScope::DOMAIN {
+            return None;
+        }
+        Some(self.cx.egress().key_store()?.first(self.stream.key_scope))
+    }
+}

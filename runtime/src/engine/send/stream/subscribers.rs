@@ -1,0 +1,138 @@
+//! A stream's *subscribers*: the consumers that were offered it, and have neither finished with it nor gone.
+
+use std::collections::BTreeMap;
+
+use fanfare_multicast::NodeId;
+
+use crate::base::ids::{ConsumerId, ConsumerIndex};
+use crate::base::limits;
+use crate::engine::peers::PeerTable;
+
+/// What a stream knows of one subscriber.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Subscriber {
+    /// Neither sends nor the close wait for a passive subscriber.
+    pub is_passive: bool,
+    /// Whether it is sure to get the next event.
+    ///
+    /// The first subscribers on a node are at once. A later one is only when its node has answered the offer, because
+    /// that node is receiving the stream already, and hands on without it whatever overtakes the offer.
+    pub is_attached: bool,
+    /// Whether it may still ask for the stream's history.
+    pub may_ask_for_history: bool,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Subscribers {
+    /// Packets are acknowledged by node, so subscribers are kept by node. No node is here without a subscriber.
+    by_node: BTreeMap<NodeId, BTreeMap<ConsumerIndex, Subscriber>>,
+    /// The consumers that `max_consumers` keeps out, in the order in which they came.
+    turned_away: Vec<ConsumerId>,
+    /// How often the stream has gone on without a subscriber that had stalled.
+    left_behind: u64,
+}
+
+impl Subscribers {
+    pub fn is_empty(&self) -> bool {
+        self.by_node.is_empty()
+    }
+
+    pub fn len(&self) -> usize {
+        self.by_node.values().map(BTreeMap::len).sum()
+    }
+
+    pub fn attached_count(&self) -> usize {
+        self.iter().filter(|(_, subscriber)| subscriber.is_attached).count()
+    }
+
+    pub fn node_count(&self) -> usize {
+        self.by_node.len()
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = NodeId> {
+        self.by_node.keys().copied()
+    }
+
+    pub fn has_node(&self, node: NodeId) -> bool {
+        self.by_node.contains_key(&node)
+    }
+
+    /// Whether any subscriber on `node` is not passive.
+    pub fn has_active_on(&self, node: NodeId) -> bool {
+        self.by_node
+            .get(&node)
+            .is_some_and(|on_node| on_node.values().any(|subscriber| !subscriber.is_passive))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (ConsumerId, &Subscriber)> {
+        self.by_node.iter().flat_map(|(&node, on_node)| {
+            on_node.iter().map(move |(&index, subscriber)| (ConsumerId { node, index }, subscriber))
+        })
+    }
+
+    pub fn ids_on(&self, node: NodeId) -> Vec<ConsumerId> {
+        let indices = self.by_node.get(&node).into_iter().flat_map(BTreeMap::keys);
+        indices.map(|&index| ConsumerId { node, index }).collect()
+    }
+
+    pub fn get(&self, id: ConsumerId) -> Option<&Subscriber> {
+        self.by_node.get(&id.node)?.get(&id.index)
+    }
+
+    pub fn get_mut(&mut self, id: ConsumerId) -> Option<&mut Subscriber> {
+        self.by_node.get_mut(&id.node)?.get_mut(&id.index)
+    }
+
+    pub fn contains(&self, id: ConsumerId) -> bool {
+        self.get(id).is_some()
+    }
+
+    pub fn add(&mut self, id: ConsumerId, subscriber: Subscriber) {
+        let earlier = self.by_node.entry(id.node).or_default().insert(id.index, subscriber);
+        debug_assert!(earlier.is_none(), "{id} was offered one stream twice");
+        self.turned_away.retain(|waiting| *waiting != id);
+    }
+
+    /// Returns whether `id` was a subscriber.
+    pub fn remove(&mut self, id: ConsumerId) -> bool {
+        let Some(on_node) = self.by_node.get_mut(&id.node) else { return false };
+        let was_subscriber = on_node.remove(&id.index).is_some();
+        if on_node.is_empty() {
+            self.by_node.remove(&id.node);
+        }
+        was_subscriber
+    }
+
+    /// Removes the subscribers on `node`, and returns them.
+    pub fn remove_node(&mut self, node: NodeId) -> BTreeMap<ConsumerIndex, Subscriber> {
+        self.by_node.remove(&node).unwrap_or_default()
+    }
+
+    /// Returns whether `id` may have the history, and does not let it ask again.
+    pub fn claim_history(&mut self, id: ConsumerId) -> bool {
+        self.get_mut(id).is_some_and(|subscriber| std::mem::take(&mut subscriber.may_ask_for_history))
+    }
+
+    /// Remembers a consumer for which there is no room, to be offered the stream later. Returns whether that is news.
+    pub fn turn_away(&mut self, id: ConsumerId) -> bool {
+        let is_new = !self.turned_away.contains(&id) && self.turned_away.len() < limits::REMEMBERED;
+        if is_new {
+            self.turned_away.push(id);
+        }
+        is_new
+    }
+
+    /// Forgets the consumers that were turned away and have gone since, and returns the others.
+    pub fn review_turned_away(&mut self, table: &PeerTable) -> &[ConsumerId] {
+        self.turned_away.retain(|id| table.consumer(*id).is_some());
+        &self.turned_away
+    }
+
+    pub fn left_behind(&self) -> u64 {
+        self.left_behind
+    }
+
+    pub fn count_left_behind(&mut self) {
+        self.left_behind += 1;
+    }
+}

@@ -1,0 +1,356 @@
+//! How the engine changes a sent stream.
+//!
+//! Almost any change can have consequences elsewhere in the stream: a status frees room for the supplier, a subscriber
+//! that leaves may decide the close, a recorder's answer may end the stream. So each change only does its own step, and
+//! [`StreamUpdate::run`] then works out all that follows, in one place.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use fanfare_multicast::wire::{Naks, Status};
+use fanfare_multicast::{NodeId, Sequence, Time};
+
+use super::groups::GroupsReview;
+use super::lifecycle::StreamEnd;
+use super::{SendState, SendStream};
+use crate::base::ids::{ConsumerId, ConsumerIndex, SupplierId};
+use crate::config::Flow;
+use crate::engine::context::Context;
+use crate::engine::message;
+use crate::engine::peers::PeerView;
+use crate::observe::notice::Notice;
+use crate::observe::outcome::Unfinished;
+
+/// Why a node leaves a stream, which decides how the close counts its subscribers.
+#[derive(Debug, Clone, Copy)]
+pub(in crate::engine::send) enum NodeExit<'a> {
+    /// The node has all of the stream that it will get. Only the `incomplete` subscribers lost some.
+    Finished { incomplete: &'a [ConsumerIndex] },
+    /// The node cannot take the stream, so its subscribers get nothing.
+    Refused,
+    /// The node has vanished.
+    Died,
+    /// The node has closed, or a rule keeps the stream from it. Its subscribers are owed nothing, and are not counted.
+    NotOwed,
+}
+
+/// What [`Sending`](crate::engine::send::Sending) must know after an update.
+#[derive(Debug, Clone, Copy)]
+pub(in crate::engine::send) struct UpdateResult {
+    /// The stream has begun to close, so directories should drop it.
+    pub is_listing_changed: bool,
+    pub has_groups: bool,
+    /// Nobody needs the stream any more.
+    pub is_done: bool,
+}
+
+/// One locked stream, with all that a change of it may touch. It cannot reach any other stream.
+#[derive(Debug)]
+pub(in crate::engine::send) struct StreamUpdate<'a> {
+    pub(super) stream: &'a SendStream,
+    pub(super) state: &'a mut SendState,
+    pub(super) peers: PeerView<'a>,
+    pub(super) cx: Context<'a>,
+}
+
+/// Running an update.
+impl StreamUpdate<'_> {
+    /// Locks `stream`, runs `change`, and does whatever follows from the stream's new state.
+    pub fn run(
+        stream: &SendStream,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+        change: impl FnOnce(&mut StreamUpdate<'_>),
+    ) -> UpdateResult {
+        let state = &mut *stream.lock();
+        let was_open = state.is_open();
+        let nodes_before = state.subscribers.node_count();
+        let mut update = StreamUpdate { stream, state, peers: peers.reborrow(), cx: cx.reborrow() };
+        change(&mut update);
+        update.follow_up(nodes_before);
+        UpdateResult {
+            is_listing_changed: was_open && !state.is_open(),
+            has_groups: !state.groups.is_empty(),
+            is_done: state.lifecycle.is_done(),
+        }
+    }
+
+    /// Each step here can give the later ones something to do. The stream had subscribers on `nodes_before` nodes.
+    fn follow_up(&mut self, nodes_before: usize) {
+        let nodes = self.state.subscribers.node_count();
+        if nodes < nodes_before {
+            // The node that has gone may have been the one that held the sender back.
+            self.poll_sender();
+        }
+        self.report_nodes_left_behind();
+        self.review_recorders();
+        self.review_groups();
+        self.advance_close();
+        self.wake_supplier_if_due(nodes != nodes_before);
+        self.stream.schedule(self.state);
+    }
+
+    fn poll_sender(&mut self) {
+        self.state.sender.poll(self.cx.now, self.cx.egress());
+    }
+
+    pub(super) fn wake_supplier(&mut self) {
+        self.cx.out.wake(self.state.take_waker());
+    }
+
+    fn wake_supplier_if_due(&mut self, have_nodes_changed: bool) {
+        let is_timed_out = self.cx.now.time >= self.state.waiter.deadline;
+        if is_timed_out {
+            self.state.waiter.deadline = Time::NEVER;
+        }
+        if self.state.waiter.waker.is_none() {
+            return;
+        }
+        let has_room = self.state.sender.is_open();
+        if is_timed_out || has_room || have_nodes_changed || !self.state.is_open() {
+            self.wake_supplier();
+        }
+    }
+}
+
+/// The reliable stream.
+impl StreamUpdate<'_> {
+    pub fn handle_status(&mut self, status: &Status, naks: Naks<'_>) {
+        self.state.sender.handle_status(status, naks, self.cx.now, self.cx.egress());
+    }
+
+    pub fn handle_timer(&mut self, deadline: Time) {
+        if self.state.timer.fire(deadline) {
+            self.poll_sender();
+        }
+    }
+
+    /// The node has settled, so the sender may drop the events that it kept for consumers that it did not know of yet.
+    pub fn settle(&mut self) {
+        self.state.sender.settle();
+        self.poll_sender();
+    }
+
+    /// Reports the subscribers on each node that the sender has stopped waiting for.
+    fn report_nodes_left_behind(&mut self) {
+        while let Some(node) = self.state.sender.take_left_behind() {
+            for consumer in self.state.subscribers.ids_on(node) {
+                self.report_left_behind(consumer);
+            }
+        }
+    }
+
+    pub(super) fn report_left_behind(&mut self, consumer: ConsumerId) {
+        self.state.subscribers.count_left_behind();
+        self.cx.out.post(self.stream.slow_consumer_notice(consumer));
+    }
+
+    /// Tells the sender whether to wait for `node`, after the subscribers there have changed.
+    pub(super) fn update_waiting_for(&mut self, node: NodeId) {
+        let is_waited_for =
+            self.stream.pacing.flow == Flow::Slowest && self.state.subscribers.has_active_on(node);
+        self.state.sender.set_waited(node, is_waited_for);
+    }
+}
+
+/// Subscribers. `offer.rs` adds them.
+impl StreamUpdate<'_> {
+    pub fn review_filters(&mut self) {
+        self.state.review_filters(self.peers.table());
+    }
+
+    pub fn mark_attached(&mut self, node: NodeId, consumers: &[ConsumerIndex]) {
+        for &index in consumers {
+            if let Some(subscriber) = self.state.subscribers.get_mut(ConsumerId { node, index }) {
+                subscriber.is_attached = true;
+            }
+        }
+        // The supplier may be waiting for a number of consumers.
+        self.wake_supplier();
+    }
+
+    /// Removes a consumer that has closed. It is owed nothing more, so the close does not count it.
+    pub fn remove_consumer(&mut self, consumer: ConsumerId) {
+        if !self.state.subscribers.remove(consumer) {
+            return;
+        }
+        if self.state.subscribers.has_node(consumer.node) {
+            self.update_waiting_for(consumer.node);
+            self.poll_sender();
+        } else {
+            self.state.sender.leave(consumer.node);
+        }
+    }
+
+    /// Removes all subscribers on `node`, and notes for the close how each has fared.
+    pub fn remove_node(&mut self, node: NodeId, exit: NodeExit<'_>) {
+        self.state.sender.leave(node);
+        if let NodeExit::Finished { .. } = exit {
+            // Its group members have the whole stream and go on handling it, so nothing of theirs is unhandled.
+            self.state.groups.forget_members_on(node);
+        }
+        for (index, subscriber) in self.state.subscribers.remove_node(node) {
+            let reason = match exit {
+                NodeExit::NotOwed => continue,
+                NodeExit::Finished { incomplete } if !incomplete.contains(&index) => {
+                    self.state.lifecycle.note_complete();
+                    continue;
+                }
+                NodeExit::Finished { .. } | NodeExit::Refused => Unfinished::LeftBehind,
+                NodeExit::Died => Unfinished::Died,
+            };
+            if !subscriber.is_passive {
+                self.state.lifecycle.note_unfinished(ConsumerId { node, index }, reason);
+            }
+        }
+    }
+}
+
+/// Consumer groups.
+impl StreamUpdate<'_> {
+    /// `member` has handled its events before `end`.
+    pub fn note_handled(&mut self, member: ConsumerId, end: Sequence) {
+        self.state.groups.note_handled(member, end, self.cx.now.time);
+    }
+
+    fn review_groups(&mut self) {
+        if self.state.groups.is_empty() {
+            return;
+        }
+        let is_close_overdue = self.state.lifecycle.end().is_some_and(|end| self.cx.now.time >= end.deadline);
+        let review = GroupsReview {
+            stream: self.stream,
+            subscribers: &self.state.subscribers,
+            next_sequence: self.state.sender.next_sequence(),
+            is_close_overdue,
+        };
+        self.state.groups.review(&review, &mut self.peers, &mut self.cx);
+    }
+}
+
+/// The recorders of a persistent stream.
+impl StreamUpdate<'_> {
+    /// The log with the id `log` has synced the events in `synced`, and lacks the one before them.
+    pub fn note_synced(&mut self, log: u64, synced: Range<Sequence>) {
+        let Some(persistence) = &mut self.state.persistence else { return };
+        persistence.note_synced(log, synced, self.state.sender.next_sequence());
+        self.wake_supplier();
+    }
+
+    /// `recorder` stores nothing for now. When it can again, it asks once more for the events that are not synced.
+    pub fn note_declined(&mut self, log: u64, recorder: ConsumerId, reason: Arc<str>) {
+        let Some(persistence) = &mut self.state.persistence else { return };
+        if persistence.note_declined(log, recorder, reason)
+            && let Some(subscriber) = self.state.subscribers.get_mut(recorder)
+        {
+            subscriber.may_ask_for_history = true;
+        }
+        self.wake_supplier();
+    }
+
+    /// Drops the events that enough recorders have synced, and ends a stream whose close was waiting for that.
+    fn review_recorders(&mut self) {
+        let state = &mut *self.state;
+        let Some(persistence) = &mut state.persistence else { return };
+        persistence.review(|recorder| state.subscribers.contains(recorder));
+        state.signals.awaits_recorders.store(persistence.is_full(), Relaxed);
+
+        let Some(deadline) = state.lifecycle.recorders_deadline() else { return };
+        let is_overdue = self.cx.now.time >= deadline;
+        let Some(result) = persistence.sync_result(state.sender.next_sequence(), is_overdue) else { return };
+        if let Err(error) = result {
+            state.lifecycle.note_unsynced(error.clone());
+            let (supplier, subject) = (SupplierId(self.stream.id), self.stream.subject.to_string());
+            self.cx.out.post(Notice::Unsynced { supplier, subject, error });
+        }
+        self.end_stream();
+    }
+}
+
+/// The close. `lifecycle.rs` shows its phases.
+impl StreamUpdate<'_> {
+    pub fn begin_close(&mut self) {
+        if !self.state.is_open() {
+            return;
+        }
+        if self.state.is_persistent() {
+            self.state.lifecycle.await_recorders(self.cx.now.time + self.stream.pacing.close_timeout);
+            self.state.sender.flush(self.cx.now, self.cx.egress());
+        } else {
+            self.end_stream();
+        }
+    }
+
+    /// Sends what is left, and takes no more events.
+    fn end_stream(&mut self) {
+        self.state.sender.finish(self.cx.now, self.cx.egress());
+        let end = self.state.sender.next_sequence();
+        self.state.lifecycle.begin_closing(end, self.cx.now.time + self.stream.pacing.close_timeout);
+        // `advance_close` announces the end to all, but with groups that can take a while. The nodes that have no
+        // member need not wait for it.
+        if !self.state.groups.is_empty() {
+            for node in self.state.subscribers.nodes() {
+                if !self.state.groups.has_member_on(node) {
+                    self.peers.send(node, &message::End { stream: self.stream.id, end });
+                }
+            }
+        }
+    }
+
+    fn advance_close(&mut self) {
+        let Some(end) = self.state.lifecycle.end() else { return };
+        let is_overdue = self.cx.now.time >= end.deadline;
+        if !end.is_announced && (is_overdue || self.state.groups.are_all_released()) {
+            self.announce_end(end);
+        }
+        // Until the node has settled, a consumer may yet turn up that is owed the stream from its start.
+        if !is_overdue && !self.peers.table().is_settled() {
+            return;
+        }
+        if !self.state.lifecycle.is_decided() && (is_overdue || !self.has_subscriber_to_wait_for()) {
+            self.decide_close();
+        }
+        if is_overdue || self.state.subscribers.is_empty() {
+            self.abandon();
+        }
+    }
+
+    fn announce_end(&mut self, end: StreamEnd) {
+        self.state.lifecycle.mark_announced();
+        for node in self.state.subscribers.nodes() {
+            self.peers.send(node, &message::End { stream: self.stream.id, end: end.sequence });
+        }
+    }
+
+    fn has_subscriber_to_wait_for(&self) -> bool {
+        let SendState { sender, subscribers, .. } = &*self.state;
+        subscribers.nodes().any(|node| !sender.is_behind(node) && subscribers.has_active_on(node))
+    }
+
+    /// Lets the supplier's `close` return. Every active subscriber that is still here has not finished.
+    fn decide_close(&mut self) {
+        let state = &mut *self.state;
+        for (consumer, subscriber) in state.subscribers.iter() {
+            if subscriber.is_passive {
+                continue;
+            }
+            let is_behind = state.sender.is_behind(consumer.node);
+            let reason = if is_behind { Unfinished::LeftBehind } else { Unfinished::Unacknowledged };
+            state.lifecycle.note_unfinished(consumer, reason);
+        }
+        state.lifecycle.decide();
+        self.cx.out.wake_watchers();
+    }
+
+    /// Stops repairing the stream, and tells whoever has not finished.
+    fn abandon(&mut self) {
+        for node in self.state.subscribers.nodes() {
+            self.peers.send(node, &message::Abandon { stream: self.stream.id });
+        }
+        let next_sequence = self.state.sender.next_sequence();
+        self.state.groups.give_up_on_members(self.stream, next_sequence, &mut self.peers, self.cx.local);
+        self.state.lifecycle.finish();
+        self.cx.out.wake_watchers();
+    }
+}
