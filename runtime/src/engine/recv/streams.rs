@@ -209,7 +209,6 @@ impl RecvStreams {
 impl RecvStreams {
     /// Gives a packet to its stream, and returns whether the stream took it. A packet of no stream is given back.
     #[inline]
-    #[expect(clippy::result_large_err, reason = "boxing would allocate for every packet of a history")]
     pub fn handle_packet(
         &mut self,
         incoming: IncomingPacket,
