@@ -1,4 +1,6 @@
-//! What the fuzz targets run. Each takes any bytes, and must neither panic nor break the accounts.
+//! What the fuzz targets in `fuzz/` run. Each public function takes any bytes, and must neither panic nor
+//! leave a consumer's counters inconsistent. The functions are in this crate because they need its private
+//! parts.
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;
@@ -15,9 +17,11 @@ use fanfare_multicast::{Datagram, DatagramSocket, Domain, NodeId, Now, StreamId,
 
 use crate::config::{Choices, KeySource};
 use crate::data::Layout;
-use crate::engine::{Egress, Engine, Host, StreamSpec};
+use crate::engine::{Egress, Engine, Host, Keep, StreamSpec};
+use crate::event::Interface;
 use crate::filter::{FieldPath, FilterContext, KeyReader};
 use crate::queue::{BatchCounts, ConsumerQueue, Item};
+use crate::supplier::wrapper::Wrapper;
 use crate::{Archived, ConsumerOptions, Discard, Filter, Order, RawEvent, StructuredEvent};
 
 #[crate::data]
@@ -31,19 +35,22 @@ trait Sample {
     fn sample(&mut self, #[key] a: &str, b: i32, c: &Archived<Part>);
 }
 
+/// The layout of a typed event with a key, a number and nested data.
 fn sample_layout() -> Layout {
-    use crate::__support::{Interface, Wrapper};
     Layout::Typed(<SampleSupplier as Wrapper>::Interface::methods().expect("it is small").remove(0).into())
 }
 
-/// Remembers only the session that the engine's link to the peer has.
+/// A socket that discards what the engine sends. It notes the session of the engine's link to the peer, which
+/// the peer's segments must quote to be accepted.
 #[derive(Default)]
-struct Void(AtomicU64);
+struct NullSocket {
+    link_session: AtomicU64,
+}
 
-impl DatagramSocket for Void {
+impl DatagramSocket for NullSocket {
     fn send(&self, _: SocketAddr, frame: &[u8]) {
         if let Ok(Frame::Link(Segment { to: PEER, session, .. })) = Frame::parse(frame, domain()) {
-            self.0.store(session, Relaxed);
+            self.link_session.store(session, Relaxed);
         }
     }
 
@@ -52,7 +59,11 @@ impl DatagramSocket for Void {
     }
 }
 
+/// The node that all input claims to come from.
 const PEER: NodeId = NodeId(1);
+
+/// The link message by which the peer says that it has described all its consumers.
+const INTRODUCED: [u8; 1] = [2];
 
 // The actions of a step. Messages and frames each have several values, so that they are drawn more often.
 const SEND_DATAGRAM: u8 = 0;
@@ -61,29 +72,69 @@ const LET_TIME_PASS: u8 = 2;
 const SEND_MESSAGE: u8 = 3;
 const SEND_FRAME: u8 = 6;
 
+/// What a run does with the action [`SEND_MESSAGE`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Traffic {
+    /// It sends a frame in the place of the message.
+    FramesOnly,
+    WithMessages,
+}
+
+/// The peer's first `Interest`: its consumer 1 is a member of the group `g` for `b`, and a recorder for log
+/// 7.
+fn peer_interest() -> Vec<u8> {
+    let mut message = vec![1];
+    message.u64(1).u8(2).u64(0); // The index, the flags and the age.
+    message.u64(99).u64(9999); // The capacity, in events and in bytes.
+    message.u32(1).blob(b"b").blob(&[0]); // One pattern, and a filter that matches all.
+    message.blob(b"g").u32(0).u64(7).u8(0); // The group, no event types, the log, and no special purpose.
+    message
+}
+
+/// The peer's `Offer` of its stream 1 to the node's three consumers.
+fn peer_offer() -> Vec<u8> {
+    let mut message = vec![5];
+    message.u64(1).blob(b"a").blob(&[239, 0, 0, 1]); // The stream, its subject and its multicast group.
+    message.u16(1472).u64(1000).u64(0); // The datagram size, the stall timeout and the first packet.
+    message.u32(3);
+    for consumer in 1..=3 {
+        message.u64(consumer).u64(1);
+    }
+    message.u32(3);
+    for layout in [Layout::Structured, sample_layout(), Layout::Extended] {
+        message.blob(&layout.encode());
+    }
+    message.u64(0).u8(0); // No key, and not persistent.
+    message
+}
+
 fn domain() -> Domain {
     Domain::named("default")
 }
 
-/// A node with consumers and a supplier, and a peer that has offered it stream 1.
-struct Victim {
+/// An engine with three consumers of the subject `a` and a supplier of `b`. Its peer has a recorder of `b`,
+/// and has offered stream 1 of `a`. With that state, input gets past the first checks of the handlers.
+struct TestNode {
     engine: Engine,
-    network: Arc<Void>,
+    socket: Arc<NullSocket>,
     now: Now,
-    inboxes: Vec<Arc<ConsumerQueue>>,
+    queues: Vec<Arc<ConsumerQueue>>,
+    /// The stream that this node supplies.
     supplied: StreamId,
+    /// How many bytes the peer has sent on its link.
     link_offset: u64,
 }
 
-impl Victim {
+impl TestNode {
     fn new(key: Option<Key>) -> Self {
         let keys = key.map(|key| KeySource::Given(vec![key]));
         let settings =
             Arc::new(Choices { keys, ..Choices::default() }.into_settings().expect("the defaults are valid"));
         let host =
             Host { address: ([10, 0, 0, 2], 1).into(), datagram: 1472, socket_buffer: 1 << 20, seed: 1 };
-        let (now, network) = (Now::default(), Arc::new(Void::default()));
-        let egress = Arc::new(Egress::new(network.clone(), settings.key_store()));
+        let now = Now::default();
+        let socket = Arc::new(NullSocket::default());
+        let egress = Arc::new(Egress::new(socket.clone(), settings.key_store()));
         let mut engine = Engine::new(Arc::clone(&settings), host, egress, Arc::default(), now);
         let small = ConsumerOptions::default().capacity(4);
         let options = [
@@ -94,49 +145,29 @@ impl Victim {
         let open = |options: ConsumerOptions| {
             engine.add_consumer(options.subscribe(&["a".into()], None, true).ok()?, now).ok()
         };
-        let inboxes = options.into_iter().filter_map(open).map(|opening| opening.queue).collect();
-        let supply = StreamSpec {
+        let queues = options.into_iter().filter_map(open).map(|opening| opening.queue).collect();
+        let spec = StreamSpec {
             subject: "b".into(),
             layouts: vec![Layout::Structured],
             pacing: settings.pacing,
             batch: None,
             reserved_bytes: 0,
-            keep: Some(crate::engine::Keep::Last(2)),
+            keep: Some(Keep::Last(2)),
             types: Vec::new(),
             recorders: Some(1),
         };
-        let (send_stream, mut appender) = engine.open_stream(supply, now).expect("it is open");
+        let (send_stream, mut appender) = engine.open_stream(spec, now).expect("it is open");
         appender.room()[..record::HEADER].fill(0);
         _ = appender.commit(record::HEADER);
-        let mut victim = Self { engine, network, now, inboxes, supplied: send_stream.id(), link_offset: 0 };
-        victim.segment(&[]);
-        // Synced, an interest in `b`, and an offer of `a` to the three consumers.
-        victim.message(&[2]);
-        victim.message(
-            vec![1]
-                .u64(1)
-                .u8(2)
-                .u64(0)
-                .u64(99)
-                .u64(9999)
-                .u32(1)
-                .blob(b"b")
-                .blob(&[0])
-                .blob(b"g")
-                .u32(0)
-                .u64(7)
-                .u8(0),
-        );
-        let mut offer = vec![5];
-        offer.u64(1).blob(b"a").blob(&[239, 0, 0, 1]).u16(1472).u64(1000).u64(0).u32(3);
-        (1..=3).fold(&mut offer, |offer, index| offer.u64(index).u64(1)).u32(3);
-        [Layout::Structured, sample_layout(), Layout::Extended]
-            .iter()
-            .for_each(|layout| _ = offer.blob(&layout.encode()));
-        victim.message(offer.u64(0).u8(0));
-        victim
+        let mut node = Self { engine, socket, now, queues, supplied: send_stream.id(), link_offset: 0 };
+        node.segment(&[]);
+        node.message(&INTRODUCED);
+        node.message(&peer_interest());
+        node.message(&peer_offer());
+        node
     }
 
+    /// Hands the engine one datagram from the peer, and runs the timers.
     fn datagram(&mut self, bytes: &[u8]) {
         let from = ([10, 0, 0, 1], 1).into();
         let arrival = Arrival { from, bytes: Bytes::copy_of(bytes), stride: bytes.len().max(1) };
@@ -144,19 +175,26 @@ impl Victim {
         self.engine.maintain(self.now);
     }
 
+    /// Sends `bytes` as the next segment of the peer's link.
     fn segment(&mut self, bytes: &[u8]) {
-        let (to, peer_session, offset) = (self.engine.id(), self.network.0.load(Relaxed), self.link_offset);
+        let to = self.engine.id();
+        let peer_session = self.socket.link_session.load(Relaxed);
+        let offset = self.link_offset;
         self.link_offset += bytes.len() as u64;
         let segment =
             Segment { from: PEER, to, session: 1, peer_session, offset, acked: 0, bytes, solicit: true };
         self.datagram(&segment.encode(domain()));
     }
 
+    /// Sends one link message, in as many segments as it needs.
     fn message(&mut self, message: &[u8]) {
-        Vec::new().blob(message).chunks(Segment::MAX_BYTES).for_each(|bytes| self.segment(bytes));
+        for bytes in Vec::new().blob(message).chunks(Segment::MAX_BYTES) {
+            self.segment(bytes);
+        }
     }
 
-    /// A frame with a sound header, of the type and flags that `bytes` start with.
+    /// Sends a frame with a valid header. The first two of `bytes` are its type and flags, and the rest is
+    /// its body.
     fn frame(&mut self, bytes: &[u8]) {
         let [kind, flags, body @ ..] = bytes else { return };
         self.datagram(
@@ -164,9 +202,11 @@ impl Victim {
         );
     }
 
+    /// Takes a batch from each queue, and checks that the queue's counters add up.
     fn consume(&mut self) {
-        for queue in &self.inboxes {
-            let (mut batch, effects) = (VecDeque::new(), &mut self.engine.outputs().effects);
+        for queue in &self.queues {
+            let mut batch = VecDeque::new();
+            let effects = &mut self.engine.outputs().effects;
             queue.take(&mut batch, None, effects);
             let seen = batch.iter().flat_map(Item::runs).map(|run| run.chunk.count).sum();
             queue.finish_batch(BatchCounts { seen, ..BatchCounts::default() }, || self.now.time, effects);
@@ -186,18 +226,19 @@ impl Victim {
     }
 
     /// Runs steps, each of which is an action, a length and that many bytes.
-    fn run(input: &[u8], with_messages: bool) {
-        let (mut victim, mut input) = (Self::new(None), Reader::new(input));
+    fn run(input: &[u8], traffic: Traffic) {
+        let mut node = Self::new(None);
+        let mut input = Reader::new(input);
         while let Ok([action, len]) = input.array()
             && let Ok(bytes) = input.take(len.into())
         {
-            victim.step(action, bytes, with_messages);
+            node.step(action, bytes, traffic);
         }
-        victim.consume();
+        node.consume();
     }
 
     /// Does what the lowest three bits of `action` say. The other bits say how much time passes.
-    fn step(&mut self, action: u8, bytes: &[u8], with_messages: bool) {
+    fn step(&mut self, action: u8, bytes: &[u8], traffic: Traffic) {
         // No fuzzer would guess the id of the node's own stream, so the number 2 stands for it.
         let mut bytes = bytes.to_vec();
         if let Some(at) = bytes.windows(8).take(3).position(|word| word == 2_u64.to_le_bytes()) {
@@ -209,26 +250,28 @@ impl Victim {
             LET_TIME_PASS => {
                 self.now.time = self.now.time + Duration::from_micros(1 << (action >> 3).min(24))
             }
-            SEND_MESSAGE..SEND_FRAME if with_messages => self.message(&bytes),
+            SEND_MESSAGE..SEND_FRAME if traffic == Traffic::WithMessages => self.message(&bytes),
             _ => self.frame(&bytes),
         }
     }
 }
 
-/// Datagrams, at a node without a key and at one with.
+/// Feeds datagrams to a node without a key. Input that starts with the type of an encrypted frame also goes
+/// to a node with a key.
 pub fn frames(input: &[u8]) {
-    Victim::run(input, false);
+    TestNode::run(input, Traffic::FramesOnly);
     if input.first() == Some(&7) {
-        let mut victim = Victim::new(Some([1; 32].into()));
-        victim.frame(input);
+        let mut node = TestNode::new(Some([1; 32].into()));
+        node.frame(input);
     }
 }
 
-/// Messages between nodes, mixed with datagrams.
+/// Feeds link messages to a node, mixed with datagrams.
 pub fn discovery(input: &[u8]) {
-    Victim::run(input, true);
+    TestNode::run(input, Traffic::WithMessages);
 }
 
+/// Reads `payload` in each way that a consumer can: by a filter, for its key, and as a whole event.
 fn read_event(layout: &Layout, payload: &[u8], filter: &Filter) {
     let verdict = filter.compile(layout).eval(payload, &FilterContext::default());
     KeyReader::new(layout, None).write(payload, &mut Vec::new());
@@ -236,7 +279,7 @@ fn read_event(layout: &Layout, payload: &[u8], filter: &Filter) {
     assert!(event.is_none() || layout.accepts(payload), "{verdict:?}");
 }
 
-/// A layout after its length, and then an event of it. Also a stored event.
+/// Reads the input as a stored event, and as a length, a layout of that length, and an event of that layout.
 pub fn schema(input: &[u8]) {
     _ = RawEvent::from_bytes(input).map(|event| event.to_structured());
     let Some((layout, payload)) =
@@ -256,7 +299,7 @@ pub fn schema(input: &[u8]) {
     );
 }
 
-/// Text in both languages, and a filter as it travels.
+/// Reads the input as a filter in both languages and in its wire encoding, and as a path to a field.
 pub fn filter(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
     let layout = sample_layout();
@@ -267,11 +310,9 @@ pub fn filter(input: &[u8]) {
         .with_field("c", [0.5, f64::NAN]);
     for filter in [Filter::sql(&text), Filter::etcl(&text), Filter::from_bytes(input)].into_iter().flatten() {
         assert_eq!(Filter::from_bytes(&filter.to_bytes()).as_ref(), Ok(&filter));
-        _ = (
-            filter.matches(&event),
-            filter.at_source(),
-            filter.check(std::slice::from_ref(method)).map_err(|error| error.to_string()),
-        );
+        _ = filter.matches(&event);
+        _ = filter.at_source();
+        _ = filter.check(std::slice::from_ref(method)).map_err(|error| error.to_string());
         read_event(&layout, &[0; 32], &filter);
     }
     _ = FieldPath::parse(&text).map(|path| path.check(std::slice::from_ref(method)));
@@ -284,47 +325,56 @@ mod tests {
     use super::*;
     use crate::engine::message_samples;
 
-    #[test]
-    fn the_victim_receives_the_offered_stream_and_supplies_its_own() {
-        let mut victim = Victim::new(None);
-        victim.frame(vec![2, 0].u64(1).u64(5).u64(5).u64(8));
-        victim.consume();
-        assert!(victim.inboxes.iter().map(|queue| queue.stats(BatchCounts::default()).lost).eq([7; 3]));
-        assert_eq!((victim.engine.stats().malformed, victim.engine.stats().streams_out), (0, 1));
+    /// A copy of `message` in which one to three bytes are overwritten, but never its type.
+    fn damage(message: &[u8], rng: &mut fastrand::Rng) -> Vec<u8> {
+        let mut damaged = message.to_vec();
+        // A reader skips the extra byte, which gives a message with no fields something to change.
+        damaged.push(0);
+        for _ in 0..rng.usize(1..=3) {
+            let position = rng.usize(1..damaged.len());
+            damaged[position] = rng.choice([0, 1, 2, 3, u8::MAX]).unwrap();
+        }
+        damaged
     }
 
-    /// Each sample goes to a new node as it is, and then with one to three bytes changed, in the midst of the others.
+    #[test]
+    fn the_node_under_test_receives_the_offered_stream_and_supplies_its_own() {
+        let mut node = TestNode::new(None);
+        node.frame(vec![2, 0].u64(1).u64(5).u64(5).u64(8));
+        node.consume();
+        assert!(node.queues.iter().map(|queue| queue.stats(BatchCounts::default()).lost).eq([7; 3]));
+        assert_eq!((node.engine.stats().malformed, node.engine.stats().streams_out), (0, 1));
+    }
+
+    /// Each sample goes to a new node unchanged. Damaged copies of it and of the other samples follow.
     #[test]
     fn a_node_survives_every_type_of_link_message_whole_and_damaged() {
         let samples = message_samples::encoded();
         let mut damaged_but_valid = BTreeSet::new();
         for (seed, sample) in (0..).zip(&samples) {
-            let mut victim = Victim::new(None);
-            victim.step(SEND_MESSAGE, sample, true);
-            let stats = victim.engine.stats();
+            let mut node = TestNode::new(None);
+            node.step(SEND_MESSAGE, sample, Traffic::WithMessages);
+            let stats = node.engine.stats();
             assert_eq!(stats.unknown, 0, "the node does not know the type {}", sample[0]);
 
             let mut rng = fastrand::Rng::with_seed(seed);
             for _ in 0..100 {
                 let other = &samples[rng.usize(..samples.len())];
-                let mut damaged = if rng.bool() { sample.clone() } else { other.clone() };
-                // The byte at the end is skipped by a reader, and gives a message with no fields something to change.
-                damaged.push(0);
-                for _ in 0..rng.usize(1..=3) {
-                    let position = rng.usize(1..damaged.len());
-                    damaged[position] = rng.choice([0, 1, 2, 3, u8::MAX]).unwrap();
-                }
+                let damaged = damage(if rng.bool() { sample } else { other }, &mut rng);
                 damaged_but_valid.extend(message_samples::type_if_valid(&damaged));
-                victim.step(SEND_MESSAGE, &damaged, true);
-                victim.step(rng.choice([CONSUME, LET_TIME_PASS]).unwrap() | rng.u8(..20) << 3, &[], true);
+                node.step(SEND_MESSAGE, &damaged, Traffic::WithMessages);
+
+                let action = rng.choice([CONSUME, LET_TIME_PASS]).unwrap();
+                let time_exponent = rng.u8(..20);
+                node.step(action | time_exponent << 3, &[], Traffic::WithMessages);
             }
-            victim.consume();
+            node.consume();
         }
         // Only a message that can be read gets as far as its handler.
         assert_eq!(Vec::from_iter(damaged_but_valid), message_samples::all_types());
     }
 
-    /// Sparse bytes get further than uniform ones.
+    /// The input is mostly zeros, because small ids and lengths get further than uniform bytes do.
     #[test]
     fn every_target_survives_seeded_input() {
         let types = message_samples::all_types();
@@ -336,7 +386,9 @@ mod tests {
                 input.extend([rng.u8(..), len, rng.choice(&types).copied().unwrap()]);
                 input.extend((1..len).map(|_| [0, 0, 0, 0, 0, 0, 1, rng.u8(..)][rng.usize(..8)]));
             }
-            [frames, discovery, schema, filter].iter().for_each(|target| target(&input));
+            for target in [frames, discovery, schema, filter] {
+                target(&input);
+            }
         }
     }
 }
