@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 /// It has a cache line of its own, because the consumer writes it for every event.
 #[derive(Debug, Default)]
 #[repr(align(64))]
-pub(crate) struct Progress(pub AtomicU64);
+pub(crate) struct Progress(AtomicU64);
 
 impl Progress {
     /// Publishes how many events the consumer has read. A plain store is cheaper than an atomic addition.

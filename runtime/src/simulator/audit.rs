@@ -7,22 +7,23 @@ use std::time::Duration;
 use fanfare_multicast::{StreamId, record};
 
 use super::consumer::ConsumerPlan;
-use super::history::Recap;
+use super::history::HistoryAudit;
 use super::journal::Entry;
 use super::supplier::Supplier;
-use super::{Moment, NEVER, millis};
+use super::{NEVER, SimTime, millis};
 use crate::engine::CallId;
 use crate::queue::Run;
 use crate::{Discard, Loss, Order};
 
-/// The longest that a datagram travels between sound nodes. A lifetime does not count that time.
-const TRAVEL: Duration = millis(25);
+/// The longest that a datagram travels between healthy nodes. A lifetime does not count that time.
+const MAX_TRAVEL_DELAY: Duration = millis(25);
 
-/// What the checks may know, and the nodes may not.
+/// What the checks know about the whole run, and the nodes do not.
 #[derive(Clone, Copy)]
-pub struct Truth<'a> {
-    pub now: Moment,
+pub struct AuditContext<'a> {
+    pub now: SimTime,
     pub suppliers: &'a [Supplier],
+    /// The index in `suppliers` of each stream's supplier.
     pub streams: &'a BTreeMap<StreamId, usize>,
     /// Whether any node has had a severe fault.
     pub disturbed: bool,
@@ -30,68 +31,79 @@ pub struct Truth<'a> {
 
 /// What a consumer was told of an event. It is told nothing of one that is filtered or conflated.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Fate {
+pub enum Outcome {
     Delivered,
     Discarded,
     Expired,
     Lost,
 }
 
-/// One supplier, as one consumer saw it.
+/// What one consumer has observed of one supplier.
 #[derive(Debug, Default)]
-pub struct Track {
-    /// By sequence.
-    fates: Vec<Option<Fate>>,
-    /// The sequence that each report of a vanished supplier called the last.
+pub struct Observations {
+    /// The outcome of each event, indexed by sequence.
+    outcomes: Vec<Option<Outcome>>,
+    /// For each report that the supplier has vanished, the last sequence that the consumer knew of.
     pub unknown_after: Vec<u64>,
-    /// The last sequence in each lane. Events of one lane keep their order.
-    lanes: BTreeMap<i16, u64>,
-    pub recap: Recap,
-    /// By sequence, from when a member got an event until it came back for more.
-    pub hands: BTreeMap<u64, Range<Moment>>,
-    /// When it replied to each request.
-    pub replies: BTreeMap<u64, Moment>,
+    /// The last sequence in each [`order_class`]. The events of one class must keep their order.
+    last_by_order_class: BTreeMap<i16, u64>,
+    pub history: HistoryAudit,
+    /// For a member of a group, by sequence: from when the member got the event until it came back for more.
+    pub handling_times: BTreeMap<u64, Range<SimTime>>,
+    /// When the consumer replied to each request, by sequence.
+    pub replies: BTreeMap<u64, SimTime>,
 }
 
-impl Track {
-    pub fn fate(&self, sequence: u64) -> Option<Fate> {
-        self.fates.get(sequence as usize).copied().flatten()
+impl Observations {
+    pub fn outcome(&self, sequence: u64) -> Option<Outcome> {
+        self.outcomes.get(sequence as usize).copied().flatten()
     }
 
-    /// The sequences with this fate.
-    pub fn with(&self, fate: Fate) -> impl Iterator<Item = u64> {
-        (0..self.fates.len() as u64).filter(move |sequence| self.fate(*sequence) == Some(fate))
+    /// The sequences with this outcome.
+    pub fn with(&self, outcome: Outcome) -> impl Iterator<Item = u64> {
+        (0..self.outcomes.len() as u64).filter(move |sequence| self.outcome(*sequence) == Some(outcome))
     }
 
-    /// The first and the last sequence with a fate.
+    /// The first and the last sequence with an outcome.
     pub fn span(&self) -> Option<(u64, u64)> {
-        self.fates.iter().position(Option::is_some).map(|first| (first as u64, self.fates.len() as u64 - 1))
+        let first = self.outcomes.iter().position(Option::is_some)?;
+        Some((first as u64, self.outcomes.len() as u64 - 1))
     }
 
-    fn set(&mut self, sequence: u64, fate: Fate) {
-        self.fates.resize(self.fates.len().max(sequence as usize + 1), None);
-        let earlier = self.fates[sequence as usize].replace(fate);
-        assert_eq!(earlier, None, "event {sequence} is {fate:?}, and already had a fate");
+    /// Records the outcome of an event, and checks that it had none before.
+    fn set(&mut self, sequence: u64, outcome: Outcome) {
+        self.outcomes.resize(self.outcomes.len().max(sequence as usize + 1), None);
+        let earlier = self.outcomes[sequence as usize].replace(outcome);
+        assert_eq!(earlier, None, "event {sequence} is {outcome:?}, and already had an outcome");
     }
 
-    fn advance(&mut self, lane: i16, sequence: u64) {
-        let last = self.lanes.insert(lane, sequence).unwrap_or(0);
+    /// Checks that `sequence` is later than every event of its order class so far.
+    fn advance(&mut self, order_class: i16, sequence: u64) {
+        let last = self.last_by_order_class.insert(order_class, sequence).unwrap_or(0);
         assert!(last < sequence, "event {sequence} comes after {last}");
     }
 }
 
+/// Names an event of the run.
+struct EventRef {
+    supplier: usize,
+    sequence: u64,
+}
+
+/// Checks and records everything that one consumer takes from its queue.
 pub struct Audit {
     node: usize,
     plan: ConsumerPlan,
+    /// Whether the consumer's policy, or a suspension, has ever allowed its queue to discard events.
     pub may_discard: bool,
-    /// By supplier.
-    pub tracks: BTreeMap<usize, Track>,
+    /// By the index of the supplier.
+    pub by_supplier: BTreeMap<usize, Observations>,
     /// The reports that came through the queue.
     pub losses: Vec<Loss>,
     /// What is read from now on is only accounted for, and does not count as handled.
     pub has_closed: bool,
-    /// The supplier and the sequence of the events that a member is handling.
-    in_hand: Vec<(usize, u64)>,
+    /// The events that a member is handling.
+    being_handled: Vec<EventRef>,
 }
 
 impl Audit {
@@ -101,128 +113,152 @@ impl Audit {
             node,
             plan,
             may_discard,
-            tracks: BTreeMap::new(),
+            by_supplier: BTreeMap::new(),
             losses: Vec::new(),
             has_closed: false,
-            in_hand: Vec::new(),
+            being_handled: Vec::new(),
         }
     }
 
-    fn supplier(&self, stream: StreamId, truth: Truth<'_>) -> usize {
-        let index = truth.streams[&stream];
+    /// The index of the supplier of `stream`, which must be one that this consumer may hear.
+    fn supplier(&self, stream: StreamId, context: AuditContext<'_>) -> usize {
+        let index = context.streams[&stream];
         assert!(
-            !self.plan.no_local || truth.suppliers[index].node != self.node,
+            !self.plan.no_local || context.suppliers[index].node != self.node,
             "a local stream got through"
         );
         index
     }
 
-    /// Notes the events of one item of the queue.
-    pub fn note(&mut self, runs: &[Run], fate: Fate, truth: Truth<'_>) {
-        let (index, now) = (self.supplier(runs[0].binding.stream, truth), truth.now);
-        let (journal, track) = (&truth.suppliers[index].journal, self.tracks.entry(index).or_default());
+    /// Checks and records the events of one item of the queue, which all have the same outcome.
+    pub fn note(&mut self, runs: &[Run], outcome: Outcome, context: AuditContext<'_>) {
+        let supplier = self.supplier(runs[0].binding.stream, context);
+        let now = context.now;
+        let journal = &context.suppliers[supplier].journal;
+        let observed = self.by_supplier.entry(supplier).or_default();
         let first = runs[0].chunk.sequence.0;
-        if fate == Fate::Delivered {
-            let split = journal.get(first).unit.clone().any(|other| track.fate(other).is_some());
+        if outcome == Outcome::Delivered {
+            let split = journal.get(first).unit.clone().any(|other| observed.outcome(other).is_some());
             assert!(!split, "the atomic sequence of event {first} comes in parts");
         }
         for Run { chunk, binding, .. } in runs {
             trace!(
                 now,
-                "node {}: {fate:?} {:?} of {}",
+                "node {}: {outcome:?} {:?} of {}",
                 self.node,
                 chunk.sequence.0..chunk.end().0,
                 binding.stream
             );
             let mut rest = &chunk.bytes[..];
             for sequence in chunk.sequence.0..chunk.end().0 {
-                let (entry, (record, after)) =
-                    (journal.get(sequence), record::split(rest).expect("a whole record"));
+                let entry = journal.get(sequence);
+                let (record, after) = record::split(rest).expect("a whole record");
                 rest = after;
                 assert!(record.payload == entry.payload, "event {sequence} is not what was sent");
-                track.set(sequence, fate);
-                let (age, lifetime) = (now - entry.called, entry.event.lifetime.unwrap_or(Duration::MAX));
-                match fate {
-                    Fate::Delivered => {
-                        assert!(
-                            Some(age) >= entry.event.delay,
-                            "event {sequence} comes before its start time"
-                        );
-                        let late = age.saturating_sub(lifetime);
-                        assert!(
-                            truth.disturbed || late <= TRAVEL,
-                            "event {sequence} comes {late:?} past its lifetime"
-                        );
-                        lane(&self.plan, entry).inspect(|lane| track.advance(*lane, sequence));
+                observed.set(sequence, outcome);
+                check_timing(entry, sequence, outcome, context);
+                match outcome {
+                    Outcome::Delivered => {
+                        if let Some(class) = order_class(&self.plan, entry) {
+                            observed.advance(class, sequence);
+                        }
                         if self.plan.history {
-                            let in_order = self.plan.order == Order::Fifo && !self.plan.conflate;
-                            track.recap.note_live(journal, sequence, in_order);
+                            observed.history.note_live(journal, sequence, self.plan.keeps_send_order());
                         }
                         if self.plan.group.is_some() && !self.has_closed {
-                            track.hands.insert(sequence, now..NEVER);
-                            self.in_hand.push((index, sequence));
+                            observed.handling_times.insert(sequence, now..NEVER);
+                            self.being_handled.push(EventRef { supplier, sequence });
                         }
                     }
-                    Fate::Expired => {
-                        assert!(age >= lifetime, "event {sequence} expires after {age:?} of {lifetime:?}")
+                    Outcome::Expired => {}
+                    Outcome::Discarded | Outcome::Lost => {
+                        assert!(self.may_discard, "event {sequence} is discarded against the policy")
                     }
-                    _ => assert!(self.may_discard, "event {sequence} is discarded against the policy"),
                 }
             }
         }
     }
 
-    fn track(&mut self, stream: StreamId, truth: Truth<'_>) -> &mut Track {
-        self.tracks.entry(self.supplier(stream, truth)).or_default()
+    fn observed(&mut self, stream: StreamId, context: AuditContext<'_>) -> &mut Observations {
+        self.by_supplier.entry(self.supplier(stream, context)).or_default()
     }
 
-    pub fn note_history(&mut self, Run { binding, chunk, .. }: &Run, truth: Truth<'_>) {
-        trace!(truth.now, "node {}: history {} of {}", self.node, chunk.sequence.0, binding.stream);
+    /// Checks and records one event of history.
+    pub fn note_history(&mut self, Run { binding, chunk, .. }: &Run, context: AuditContext<'_>) {
+        trace!(context.now, "node {}: history {} of {}", self.node, chunk.sequence.0, binding.stream);
         assert!(self.plan.history, "history comes unasked");
-        let journal = &truth.suppliers[truth.streams[&binding.stream]].journal;
+        let journal = &context.suppliers[context.streams[&binding.stream]].journal;
         let (record, _) = record::split(&chunk.bytes).expect("a whole record");
-        let track = self.track(binding.stream, truth);
-        track.recap.note_event(journal, chunk.sequence.0, record.payload, track.unknown_after.len());
+        let observed = self.observed(binding.stream, context);
+        observed.history.note_event(journal, chunk.sequence.0, record.payload, observed.unknown_after.len());
     }
 
-    pub fn note_mark(&mut self, stream: StreamId, whole: bool, truth: Truth<'_>) {
-        trace!(truth.now, "node {}: the history of {stream} ends, whole: {whole}", self.node);
-        let track = self.track(stream, truth);
-        track.recap.note_mark(whole, track.unknown_after.len(), truth.now);
+    /// Records the mark that ends a history. `whole` is false if the history was cut short.
+    pub fn note_history_end(&mut self, stream: StreamId, whole: bool, context: AuditContext<'_>) {
+        trace!(context.now, "node {}: the history of {stream} ends, whole: {whole}", self.node);
+        let observed = self.observed(stream, context);
+        observed.history.note_history_end(whole, observed.unknown_after.len(), context.now);
     }
 
-    pub fn note_reply(&mut self, CallId { stream, sequence }: CallId, truth: Truth<'_>) {
-        self.track(stream, truth).replies.insert(sequence.0, truth.now);
+    pub fn note_reply(&mut self, CallId { stream, sequence }: CallId, context: AuditContext<'_>) {
+        self.observed(stream, context).replies.insert(sequence.0, context.now);
     }
 
-    /// A member has finished with what it took.
-    pub fn let_go(&mut self, now: Moment) {
-        for (index, sequence) in self.in_hand.drain(..) {
-            self.tracks.entry(index).or_default().hands.entry(sequence).and_modify(|time| time.end = now);
+    /// Records that a member has finished with the events that it took.
+    pub fn finish_handling(&mut self, now: SimTime) {
+        for EventRef { supplier, sequence } in self.being_handled.drain(..) {
+            let observed = self.by_supplier.entry(supplier).or_default();
+            observed.handling_times.entry(sequence).and_modify(|time| time.end = now);
         }
     }
 
-    pub fn note_loss(&mut self, loss: &Loss, truth: Truth<'_>) {
-        let index = self.supplier(loss.source.0, truth);
-        let track = self.tracks.entry(index).or_default();
-        assert!(loss.range.end <= truth.suppliers[index].journal.end(), "more than was sent: {loss}");
-        track.unknown_after.extend(loss.unknown_after());
+    /// Checks and records a report of lost events.
+    pub fn note_loss(&mut self, loss: &Loss, context: AuditContext<'_>) {
+        let index = self.supplier(loss.source.0, context);
+        let observed = self.by_supplier.entry(index).or_default();
+        assert!(loss.range.end <= context.suppliers[index].journal.end(), "more than was sent: {loss}");
+        observed.unknown_after.extend(loss.unknown_after());
         for sequence in loss.range() {
-            track.set(sequence, Fate::Lost);
-            if self.plan.order == Order::Fifo && !self.plan.conflate {
-                track.advance(0, sequence);
+            observed.set(sequence, Outcome::Lost);
+            if self.plan.keeps_send_order() {
+                observed.advance(0, sequence);
             }
         }
         self.losses.push(loss.clone());
     }
 }
 
-/// The events that a consumer's order ranks equally, or `None` for one that may come at any point.
-fn lane(plan: &ConsumerPlan, Entry { event, unit, .. }: &Entry) -> Option<i16> {
+/// Checks that an event is delivered only between its start time and its expiry, and does not expire early.
+fn check_timing(entry: &Entry, sequence: u64, outcome: Outcome, context: AuditContext<'_>) {
+    let age = context.now - entry.called;
+    let lifetime = entry.event.lifetime.unwrap_or(Duration::MAX);
+    match outcome {
+        Outcome::Delivered => {
+            assert!(Some(age) >= entry.event.delay, "event {sequence} comes before its start time");
+            let late = age.saturating_sub(lifetime);
+            assert!(
+                context.disturbed || late <= MAX_TRAVEL_DELAY,
+                "event {sequence} comes {late:?} past its lifetime"
+            );
+        }
+        Outcome::Expired => {
+            assert!(age >= lifetime, "event {sequence} expires after {age:?} of {lifetime:?}")
+        }
+        Outcome::Discarded | Outcome::Lost => {}
+    }
+}
+
+/// The class of events that a consumer's order ranks equally with this one, and that so keep their order of
+/// sending. It is `None` for an event that may come at any point.
+fn order_class(plan: &ConsumerPlan, Entry { event, unit, .. }: &Entry) -> Option<i16> {
+    if plan.conflate || event.delay.is_some() {
+        return None;
+    }
+    let is_alone = unit.end - unit.start == 1;
     match plan.order {
-        _ if plan.conflate || event.delay.is_some() => None,
         Order::Fifo => Some(0),
-        Order::Priority => (unit.end - unit.start == 1).then(|| event.priority.unwrap_or(0)),
-        Order::Deadline => event.lifetime.is_none().then_some(0),
+        Order::Priority if is_alone => Some(event.priority.unwrap_or(0)),
+        Order::Deadline if event.lifetime.is_none() => Some(0),
+        Order::Priority | Order::Deadline => None,
     }
 }

@@ -3,26 +3,29 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::node::{Life, Node};
+use super::journal::Unsent;
+use super::node::{Node, NodeState};
 use super::review::Pair;
-use super::sleeper::Sleeper;
-use super::{Moment, NEVER, millis, seconds};
+use super::thread::SimThread;
+use super::{NEVER, SimTime, millis, seconds};
 use crate::ConsumerId;
 use crate::engine::CallId;
 
-/// What `responder` replies to `call`, and to no other.
+/// The bytes that `responder` replies to `call`. They name both, so that a misdirected reply is noticed.
 pub fn reply(call: CallId, responder: ConsumerId) -> Vec<u8> {
     format!("{call:?} {responder}").into_bytes()
 }
 
+/// A task that waits for the replies to one request.
 pub struct Call {
     id: CallId,
+    /// The responders that the request was sent to.
     awaited: Vec<ConsumerId>,
     answered: Vec<ConsumerId>,
-    deadline: Moment,
-    /// Those that it was still waiting for when it last looked.
+    deadline: SimTime,
+    /// The responders that the call was still waiting for when it was last polled.
     silent: Vec<ConsumerId>,
-    sleeper: Sleeper,
+    thread: SimThread,
 }
 
 impl Call {
@@ -36,16 +39,17 @@ impl Call {
             awaited,
             answered: Vec::new(),
             deadline,
-            sleeper: Sleeper::awake(),
+            thread: SimThread::awake(),
         }
     }
 
-    /// Says whether it has ended. Only the engine wakes it, also for its timeout.
-    fn attend(&mut self, node: &Node) -> bool {
-        if !self.sleeper.rises(node.now) {
+    /// Takes new replies, and says whether the call has ended. Only the engine wakes the task, also for its
+    /// timeout.
+    fn poll(&mut self, node: &Node) -> bool {
+        if !self.thread.should_run(node.now) {
             return false;
         }
-        node.engine.calls().check(self.id, &self.sleeper.waker, |call| {
+        node.engine.calls().check(self.id, &self.thread.waker, |call| {
             for answer in call.take_answers() {
                 let from = self.awaited.iter().find(|id| answer == Ok(reply(self.id, **id)));
                 let from = *from.unwrap_or_else(|| panic!("call {:?} gets another's reply", self.id));
@@ -66,42 +70,48 @@ impl Call {
 
 /// The calls of one node.
 #[derive(Default)]
-pub struct Desk {
+pub struct CallTasks {
     pub pending: Vec<Call>,
     ended: BTreeMap<CallId, Call>,
 }
 
 impl Node {
-    pub fn attend_calls(&mut self) {
-        let mut pending = std::mem::take(&mut self.desk.pending);
-        let ended: Vec<_> = pending.extract_if(.., |call| call.attend(self)).collect();
-        self.desk.ended.extend(ended.into_iter().map(|call| (call.id, call)));
-        self.desk.pending = pending;
+    /// Polls each pending call of the node.
+    pub fn poll_calls(&mut self) {
+        let mut pending = std::mem::take(&mut self.calls.pending);
+        let ended: Vec<_> = pending.extract_if(.., |call| call.poll(self)).collect();
+        self.calls.ended.extend(ended.into_iter().map(|call| (call.id, call)));
+        self.calls.pending = pending;
     }
 
-    pub fn check_calls_end(&self, now: Moment) {
-        let overdue = self.desk.pending.iter().find(|call| call.deadline + millis(1) < now);
+    /// Checks that no call is still pending after its timeout.
+    pub fn check_calls_end(&self, now: SimTime) {
+        let overdue = self.calls.pending.iter().find(|call| call.deadline + millis(1) < now);
         assert!(overdue.is_none(), "call {:?} outlasts its timeout", overdue.map(|call| call.id));
     }
 }
 
 impl Pair<'_> {
+    /// Checks that the consumer was awaited for exactly the requests that it could answer, and that no call
+    /// lost its reply or kept waiting after it had gone.
     pub fn check_calls(&self) {
-        let Self { consumer, supplier, here, there, track, name } = self;
-        let (id, plan, desk) = (consumer.queue.id, consumer.plan, &there.desk);
-        let is_steady = plan.replies && consumer.filters.len() == 1;
+        let Self { consumer, supplier, here, there, observed, name } = self;
+        let id = consumer.queue.id;
+        let plan = consumer.plan;
+        let is_fixed_responder = plan.replies && consumer.filters.len() == 1;
         let must_answer = |class, time| {
-            is_steady && plan.group.is_none() && plan.classes.contains(class) && self.is_owed(time)
+            is_fixed_responder && plan.group.is_none() && plan.classes.contains(class) && self.is_owed(time)
         };
-        for &(class, time) in &supplier.journal.unanswerable {
+        for &Unsent { class, time } in &supplier.journal.unanswerable {
             assert!(!must_answer(class, time), "{name} was there for a request that found no responder");
         }
-        if there.life != Life::Running {
+        if there.state != NodeState::Running {
             return;
         }
-        let calls = desk.ended.values().chain(&desk.pending);
-        for call in calls.filter(|call| call.id.stream == supplier.send_stream.id()) {
-            let (sequence, entry) = (call.id.sequence.0, supplier.journal.get(call.id.sequence.0));
+        let all_calls = there.calls.ended.values().chain(&there.calls.pending);
+        for call in all_calls.filter(|call| call.id.stream == supplier.send_stream.id()) {
+            let sequence = call.id.sequence.0;
+            let entry = supplier.journal.get(sequence);
             if !call.awaited.contains(&id) {
                 assert!(
                     !must_answer(entry.event.class, entry.accepted),
@@ -110,24 +120,24 @@ impl Pair<'_> {
                 continue;
             }
             assert!(plan.replies, "{name} is awaited, and is no responder");
-            if call.answered.contains(&id) || self.sound_from() != Moment::ZERO {
+            if call.answered.contains(&id) || self.healthy_from() != SimTime::ZERO {
                 continue;
             }
             let is_given_up = !call.silent.contains(&id);
-            let in_time = |time: Moment| time.saturating_add(seconds(1)) < call.deadline;
+            let in_time = |time: SimTime| time.saturating_add(seconds(1)) < call.deadline;
             assert!(
                 is_given_up || !in_time(consumer.left),
                 "call {sequence} waits for {name}, which has gone"
             );
             assert!(!is_given_up || consumer.left != NEVER, "call {sequence} gives {name} up for no reason");
-            let replied = track.replies.get(&sequence).copied().unwrap_or(NEVER);
+            let replied = observed.replies.get(&sequence).copied().unwrap_or(NEVER);
             assert!(
-                !in_time(replied) || here.life != Life::Running,
+                !in_time(replied) || here.state != NodeState::Running,
                 "the reply of {name} to {sequence} is lost"
             );
-            if is_steady && consumer.left == NEVER && !plan.conflate {
+            if is_fixed_responder && consumer.left == NEVER && !plan.conflate {
                 assert!(
-                    track.fate(sequence).is_some(),
+                    observed.outcome(sequence).is_some(),
                     "{name} is awaited for request {sequence}, and never hears of it"
                 );
             }

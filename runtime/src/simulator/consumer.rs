@@ -1,15 +1,14 @@
-//! A consumer's thread: it makes the calls on its inbox that `crate::consumer` makes.
+//! A consumer's thread. It makes the same calls on its queue and on the engine that `crate::consumer` makes.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use super::audit::{Audit, Fate, Truth};
+use super::audit::{Audit, AuditContext, Outcome};
 use super::journal::Classes;
-use super::node::{Life, Node};
-use super::sleeper::Sleeper;
-use super::{Moment, NEVER, calls, millis};
+use super::node::{Node, NodeState};
+use super::thread::SimThread;
+use super::{NEVER, SimTime, calls, millis};
 use crate::base::subject::Pattern;
 use crate::consumer::Cause;
 use crate::engine::{CallId, OpeningConsumer, Subscription};
@@ -18,6 +17,7 @@ use crate::queue::sorter::Load;
 use crate::queue::{BatchCounts, ConsumerQueue, ConsumerSpec, Effects, Item, Policy, Run};
 use crate::{ConsumerStats, Discard, Order, Suspend, limits};
 
+/// The options of a consumer, and how its handler behaves.
 #[derive(Debug, Clone, Copy)]
 pub struct ConsumerPlan {
     pub pattern: &'static str,
@@ -30,9 +30,17 @@ pub struct ConsumerPlan {
     pub no_local: bool,
     pub history: bool,
     pub group: Option<&'static str>,
+    /// Whether the consumer answers requests.
     pub replies: bool,
     /// How long its handler takes for each event.
     pub pace: Duration,
+}
+
+impl ConsumerPlan {
+    /// Whether the consumer gets each supplier's events in the order of sending.
+    pub fn keeps_send_order(&self) -> bool {
+        self.order == Order::Fifo && !self.conflate
+    }
 }
 
 impl Default for ConsumerPlan {
@@ -54,51 +62,61 @@ impl Default for ConsumerPlan {
     }
 }
 
+/// Something that the application does with an open consumer.
 #[derive(Debug, Clone, Copy)]
 pub enum Command {
     SetFilter(Classes),
+    /// Suspends the consumer, or with `None` resumes it.
     Suspend(Option<Suspend>),
     /// The handler does not return for this long.
     Hang(Duration),
     /// A member handles what it was given, and then closes.
     Leave,
+    /// Closes at once, whatever is still queued.
     Close,
 }
 
 /// A filter, with when the call that set it began and returned.
 #[derive(Debug, Clone, Copy)]
-pub struct Setting {
+pub struct FilterSetting {
     pub classes: Classes,
-    pub began: Moment,
-    pub returned: Moment,
+    pub began: SimTime,
+    pub returned: SimTime,
 }
 
+/// One consumer, its thread, and the times that the checks need. A time is `NEVER` until its event happens.
 pub struct Consumer {
     pub node: usize,
     pub plan: ConsumerPlan,
     pub queue: Arc<ConsumerQueue>,
     pub audit: Audit,
-    pub sleeper: Sleeper,
-    /// The first is that of its opening.
-    pub filters: Vec<Setting>,
-    /// When it or its node began to close.
-    pub left: Moment,
-    /// When it asked its group's suppliers for no more.
-    pub resigned: Moment,
-    /// When it closed without having finished that.
-    pub dropped: Moment,
-    /// Whether it has ever stopped taking events.
+    pub thread: SimThread,
+    /// Every filter that the consumer has had. The first is the one that it opened with.
+    pub filters: Vec<FilterSetting>,
+    /// When the consumer or its node began to close.
+    pub left: SimTime,
+    /// When the consumer began to leave its group, by asking the suppliers for no more events.
+    pub leave_began: SimTime,
+    /// When the consumer closed without a clean leave.
+    pub dropped: SimTime,
+    /// Whether the consumer has ever stopped taking events, which entitles a supplier to leave it behind.
     pub has_stopped: bool,
+    /// The commands that the thread has not got to yet.
     commands: VecDeque<Command>,
     /// When the opening or the change of filter that is under way stops waiting for peers.
-    call_deadline: Option<Moment>,
-    busy_until: Moment,
+    call_deadline: Option<SimTime>,
+    /// When the handler returns.
+    busy_until: SimTime,
+    /// How many events the handler has been given, which the queue takes as a sign of life.
+    events_read: u64,
+    /// The items that were taken from the queue and are not handled yet.
     batch: VecDeque<Item>,
-    /// `None` once the last batch is settled.
-    tally: Option<BatchCounts>,
+    /// What has been handled of the current batch, or `None` once the queue has been told.
+    counts: Option<BatchCounts>,
 }
 
 impl Consumer {
+    /// Begins to open a consumer on `node`, whose index is `index`.
     pub fn open(index: usize, node: &mut Node, plan: ConsumerPlan) -> Self {
         let ConsumerPlan { pattern, classes, capacity, discard, order, conflate, passive, no_local, .. } =
             plan;
@@ -125,104 +143,108 @@ impl Consumer {
             plan,
             queue,
             audit: Audit::new(index, plan),
-            sleeper: Sleeper::awake(),
-            filters: vec![Setting { classes, began: node.now, returned: NEVER }],
+            thread: SimThread::awake(),
+            filters: vec![FilterSetting { classes, began: node.now, returned: NEVER }],
             left: NEVER,
-            resigned: NEVER,
+            leave_began: NEVER,
             dropped: NEVER,
             has_stopped: false,
             commands: VecDeque::new(),
-            call_deadline: Some(node.moment(deadline)),
-            busy_until: Moment::ZERO,
+            call_deadline: Some(node.sim_time(deadline)),
+            busy_until: SimTime::ZERO,
+            events_read: 0,
             batch: VecDeque::new(),
-            tally: None,
+            counts: None,
         }
     }
 
     pub fn command(&mut self, command: Command) {
         self.commands.push_back(command);
-        self.sleeper.waker.wake_by_ref();
+        self.thread.waker.wake_by_ref();
     }
 
     /// Ends any hang or suspension, and makes its handler quick.
     pub fn recover(&mut self) {
-        (self.plan.pace, self.busy_until) = Default::default();
+        self.plan.pace = Duration::ZERO;
+        self.busy_until = SimTime::ZERO;
         self.commands.retain(|command| !matches!(command, Command::Hang(_)));
         self.command(Command::Suspend(None));
     }
 
     /// When its `open` returned.
-    pub fn opened(&self) -> Moment {
+    pub fn opened(&self) -> SimTime {
         self.filters[0].returned
     }
 
+    /// Whether the consumer has no call under way and nothing left to read.
     pub fn is_idle(&self) -> bool {
         let ConsumerStats { queued, catching_up, .. } = self.stats();
         self.call_deadline.is_none()
             && self.commands.is_empty()
-            && self.resigned == NEVER
+            && self.leave_began == NEVER
             && queued + catching_up == 0
     }
 
     pub fn stats(&self) -> ConsumerStats {
-        self.queue.stats(self.tally.unwrap_or_default())
+        self.queue.stats(self.counts.unwrap_or_default())
     }
 
     /// Works until it has to wait. Returns false once the thread has ended.
-    pub fn work(&mut self, node: &mut Node, truth: Truth<'_>) -> bool {
-        if node.life != Life::Running {
+    pub fn work(&mut self, node: &mut Node, context: AuditContext<'_>) -> bool {
+        if node.state != NodeState::Running {
             // What it has queued is still read, so that its accounts can be checked.
             self.abandon(node);
         }
         while self.left == NEVER && self.finish_call(node) && node.now >= self.busy_until {
             let Some(command) = self.commands.pop_front() else { break };
-            self.obey(command, node);
+            self.execute(command, node);
         }
         while self.left != NEVER || self.call_deadline.is_none() {
             if self.left == NEVER && node.now < self.busy_until {
-                self.sleeper.wake_by(self.busy_until);
+                self.thread.wake_by(self.busy_until);
                 break;
             }
             if self.queue.is_suspended() {
-                self.queue.listen(&self.sleeper.waker);
+                self.queue.listen(&self.thread.waker);
                 break;
             }
             if self.batch.is_empty() && !self.refill(node) {
                 break;
             }
-            self.handle_next(node, truth);
+            self.handle_next(node, context);
         }
         self.left == NEVER
     }
 
+    /// Closes without a clean leave.
     fn abandon(&mut self, node: &mut Node) {
         self.dropped = self.dropped.min(node.now);
         self.close(node);
     }
 
     fn close(&mut self, node: &mut Node) {
-        self.audit.let_go(node.now);
+        self.audit.finish_handling(node.now);
         self.audit.has_closed = true;
         self.left = self.left.min(node.now);
         node.run(|engine, now| engine.remove_consumer(self.queue.id.index, now));
     }
 
-    /// Says whether no opening or change of filter is under way any more.
+    /// Completes an opening or a change of filter, once all peers know of it or its time is up. Returns false
+    /// while the call still waits.
     fn finish_call(&mut self, node: &mut Node) -> bool {
         let Some(deadline) = self.call_deadline else { return true };
         let index = self.queue.id.index;
         if node.now < deadline && !node.engine.is_known_everywhere(index) {
-            node.engine.watch(&self.sleeper.waker);
-            self.sleeper.wake_by(deadline);
+            node.engine.watch(&self.thread.waker);
+            self.thread.wake_by(deadline);
             return false;
         }
-        let opening = self.filters.len() == 1;
-        let finished =
-            node.run(
-                |engine, now| {
-                    if opening { engine.mark_open(index, now) } else { engine.narrow_filter(index, now) }
-                },
-            );
+        let is_opening = self.filters.len() == 1;
+        let finished = if is_opening {
+            node.run(|engine, now| engine.mark_open(index, now))
+        } else {
+            node.run(|engine, now| engine.narrow_filter(index, now))
+        };
         finished.expect("the consumer is there");
         trace!(node.now, "consumer {}: the call has returned", self.queue.id);
         let setting = self.filters.last_mut().expect("it has a filter");
@@ -233,14 +255,14 @@ impl Consumer {
         true
     }
 
-    fn obey(&mut self, command: Command, node: &mut Node) {
+    fn execute(&mut self, command: Command, node: &mut Node) {
         trace!(node.now, "consumer {}: {command:?}", self.queue.id);
         match command {
             Command::SetFilter(classes) => {
                 let index = self.queue.id.index;
                 let deadline = node.run(|engine, now| engine.widen_filter(index, classes.filter(), now));
-                self.call_deadline = Some(node.moment(deadline.expect("the consumer is there")));
-                self.filters.push(Setting { classes, began: node.now, returned: NEVER });
+                self.call_deadline = Some(node.sim_time(deadline.expect("the consumer is there")));
+                self.filters.push(FilterSetting { classes, began: node.now, returned: NEVER });
             }
             Command::Suspend(mode) => {
                 let mut effects = Effects::default();
@@ -249,23 +271,27 @@ impl Consumer {
                 self.has_stopped |= mode.is_some();
                 self.audit.may_discard |= mode == Some(Suspend::Drop);
             }
-            Command::Hang(pause) => (self.busy_until, self.has_stopped) = (node.now + pause, true),
+            Command::Hang(pause) => {
+                self.busy_until = node.now + pause;
+                self.has_stopped = true;
+            }
             Command::Leave => {
-                self.resigned = self.resigned.min(node.now);
+                self.leave_began = self.leave_began.min(node.now);
                 node.run(|engine, now| engine.leave(self.queue.id.index, now));
             }
             Command::Close => self.abandon(node),
         }
     }
 
-    /// Settles the last batch, and says whether there is another.
+    /// Finishes the last batch and takes the next. Returns false if the queue is empty.
     fn refill(&mut self, node: &mut Node) -> bool {
-        let (mut effects, now) = (Effects::default(), node.clocks().time);
-        self.audit.let_go(node.now);
-        if let Some(tally) = self.tally.take() {
-            self.queue.finish_batch(tally, || now, &mut effects);
+        let mut effects = Effects::default();
+        let now = node.clocks().time;
+        self.audit.finish_handling(node.now);
+        if let Some(counts) = self.counts.take() {
+            self.queue.finish_batch(counts, || now, &mut effects);
         }
-        let is_open = self.queue.take(&mut self.batch, Some(&self.sleeper.waker), &mut effects);
+        let is_open = self.queue.take(&mut self.batch, Some(&self.thread.waker), &mut effects);
         node.apply(effects);
         if !is_open && self.left == NEVER {
             self.close(node);
@@ -274,42 +300,51 @@ impl Consumer {
         !self.batch.is_empty()
     }
 
-    fn handle_next(&mut self, node: &mut Node, truth: Truth<'_>) {
+    /// Handles the first item of the batch. A slow handler takes a run one event at a time.
+    fn handle_next(&mut self, node: &mut Node, context: AuditContext<'_>) {
         let item = match self.batch.front_mut() {
             Some(Item::Run(run)) if run.chunk.count > 1 && !self.plan.pace.is_zero() => {
                 Item::Run(run.split_front(1))
             }
             _ => self.batch.pop_front().expect("there is a batch"),
         };
-        let (tally, count) = (self.tally.get_or_insert_default(), item.load().events);
-        tally.seen += count;
+        let counts = self.counts.get_or_insert_default();
+        let count = item.load().events;
+        counts.seen += count;
         match &item {
-            Item::Loss { loss, .. } => self.audit.note_loss(loss, truth),
+            Item::Loss { loss, .. } => self.audit.note_loss(loss, context),
             Item::DeadLetters { run, cause } => {
-                let fate = if matches!(cause, Cause::Expired) { Fate::Expired } else { Fate::Discarded };
-                self.audit.note(std::slice::from_ref(run), fate, truth);
+                let outcome =
+                    if matches!(cause, Cause::Expired) { Outcome::Expired } else { Outcome::Discarded };
+                self.audit.note(std::slice::from_ref(run), outcome, context);
             }
-            Item::Apart(run) => self.audit.note_history(run, truth),
+            Item::Apart(run) => self.audit.note_history(run, context),
             Item::CaughtUp { binding, is_whole: whole } => {
                 self.queue.count(|stats| stats.catching_up -= 1);
-                self.audit.note_mark(binding.stream, *whole, truth);
+                self.audit.note_history_end(binding.stream, *whole, context);
             }
             _ if item.deadline() <= node.clocks().time => {
-                tally.expired += count;
-                self.audit.note(item.runs(), Fate::Expired, truth);
+                counts.expired += count;
+                self.audit.note(item.runs(), Outcome::Expired, context);
             }
             _ => {
-                self.queue.progress.0.fetch_add(count, Relaxed);
-                self.audit.note(item.runs(), Fate::Delivered, truth);
+                self.events_read += count;
+                self.queue.progress.set(self.events_read);
+                self.audit.note(item.runs(), Outcome::Delivered, context);
                 self.busy_until = node.now + self.plan.pace * count as u32;
-                let is_asked = |run: &&Run| run.flags.request && self.plan.replies && self.left == NEVER;
-                for Run { binding, chunk, .. } in item.runs().iter().filter(is_asked) {
-                    let call = CallId { stream: binding.stream, sequence: chunk.sequence };
-                    let answer = Ok(calls::reply(call, self.queue.id));
-                    node.run(|engine, _| engine.reply(binding, chunk.sequence, answer));
-                    self.audit.note_reply(call, truth);
+                if self.plan.replies && self.left == NEVER {
+                    self.reply_to_requests(item.runs(), node, context);
                 }
             }
+        }
+    }
+
+    fn reply_to_requests(&mut self, runs: &[Run], node: &mut Node, context: AuditContext<'_>) {
+        for Run { binding, chunk, .. } in runs.iter().filter(|run| run.flags.request) {
+            let call = CallId { stream: binding.stream, sequence: chunk.sequence };
+            let answer = Ok(calls::reply(call, self.queue.id));
+            node.run(|engine, _| engine.reply(binding, chunk.sequence, answer));
+            self.audit.note_reply(call, context);
         }
     }
 }

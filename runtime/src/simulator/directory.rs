@@ -1,21 +1,22 @@
-//! A thread that follows a directory's changes, and the check that it ends up with the truth.
+//! A thread that follows a directory's changes, and the check that it ends up with what really exists.
 
 use std::collections::BTreeSet;
 
 use super::NEVER;
-use super::node::{Life, Node};
-use super::sleeper::Sleeper;
+use super::node::{Node, NodeState};
+use super::thread::SimThread;
 use super::world::World;
 use crate::base::subject::Pattern;
 use crate::directory::{Change, Topic};
-use crate::engine::{ListingId, Side};
+use crate::engine::{Engine, ListingId, Side};
 
+/// An open directory, and the thread that reads its changes.
 pub struct Directory {
     pattern: Pattern,
     listing: ListingId,
-    /// The sum of the changes that it has read.
+    /// The topics that exist according to the changes read so far.
     seen: BTreeSet<(Side, Topic)>,
-    sleeper: Sleeper,
+    thread: SimThread,
 }
 
 impl Node {
@@ -26,7 +27,7 @@ impl Node {
             pattern,
             listing,
             seen: BTreeSet::new(),
-            sleeper: Sleeper::awake(),
+            thread: SimThread::awake(),
         });
     }
 
@@ -36,10 +37,13 @@ impl Node {
         }
     }
 
+    /// Reads the new changes of each directory, and checks that none is redundant.
     pub fn read_directories(&mut self) {
-        for Directory { listing, seen, sleeper, .. } in &mut self.directories {
-            let is_awake = sleeper.rises(self.now);
-            while is_awake && let Some(change) = self.engine.listing(*listing).next_change(&sleeper.waker) {
+        for Directory { listing, seen, thread, .. } in &mut self.directories {
+            if !thread.should_run(self.now) {
+                continue;
+            }
+            while let Some(change) = self.engine.listing(*listing).next_change(&thread.waker) {
                 let is_news = match change.clone() {
                     Change::Offered(topic) => seen.insert((Side::Offer, topic)),
                     Change::Withdrawn(topic) => seen.remove(&(Side::Offer, topic)),
@@ -52,42 +56,46 @@ impl Node {
     }
 }
 
-/// Call it once the run has healed, and nothing is on its way.
+/// Checks every directory of every running node. Call it once the run has healed, and no datagram is in
+/// flight.
 pub fn check_directories(world: &World) {
-    let runs = |node: usize| world.nodes[node].life == Life::Running;
-    let nodes = || world.nodes.iter().filter(|node| node.life == Life::Running);
-    for (Node { engine, .. }, Directory { pattern, seen, .. }) in
-        nodes().flat_map(|node| node.directories.iter().map(move |directory| (node, directory)))
-    {
-        let suppliers =
-            world.suppliers.iter().filter(|supplier| runs(supplier.node)).map(|open| &open.send_stream);
-        let suppliers = suppliers
-            .filter(|send_stream| send_stream.lock().is_open() && pattern.matches(send_stream.subject()));
-        let consumers =
-            world.consumers.iter().filter(|open| open.left == NEVER && pattern.overlaps(open.plan.pattern));
-        let offers = suppliers.clone().map(|send_stream| (Side::Offer, &**send_stream.subject()));
-        let topics = offers.chain(consumers.clone().map(|consumer| (Side::Demand, consumer.plan.pattern)));
-        let id = engine.id();
-        assert!(engine.has_full_catalog(), "the catalog of {id} is not complete");
-        same(seen.iter().map(|(side, topic)| (*side, topic.subject())), topics, "topics");
-        same(
-            engine.list_suppliers(pattern).iter().map(|info| info.id.0),
-            suppliers.map(|send_stream| send_stream.id()),
-            "suppliers",
-        );
-        same(
-            engine.list_consumers(pattern).iter().map(|info| info.id),
-            consumers.map(|open| open.queue.id),
-            "consumers",
-        );
-        same(engine.list_nodes().iter().map(|info| info.id.0), nodes().map(|node| node.engine.id()), "nodes");
+    for node in world.running_nodes() {
+        for directory in &node.directories {
+            check_directory(world, &node.engine, directory);
+        }
     }
 }
 
-fn same<T: Ord + std::fmt::Debug>(
+fn check_directory(world: &World, engine: &Engine, Directory { pattern, seen, .. }: &Directory) {
+    let streams = world
+        .suppliers
+        .iter()
+        .filter(|supplier| world.nodes[supplier.node].state == NodeState::Running)
+        .map(|supplier| &supplier.send_stream)
+        .filter(|stream| stream.lock().is_open() && pattern.matches(stream.subject()));
+    let consumers =
+        world.consumers.iter().filter(|open| open.left == NEVER && pattern.overlaps(open.plan.pattern));
+    assert!(engine.has_full_catalog(), "the catalog of {} is not complete", engine.id());
+
+    let offers = streams.clone().map(|stream| (Side::Offer, &**stream.subject()));
+    let demands = consumers.clone().map(|consumer| (Side::Demand, consumer.plan.pattern));
+    assert_same(seen.iter().map(|(side, topic)| (*side, topic.subject())), offers.chain(demands), "topics");
+
+    let stream_ids = streams.map(|stream| stream.id());
+    assert_same(engine.list_suppliers(pattern).iter().map(|info| info.id.0), stream_ids, "suppliers");
+
+    let consumer_ids = consumers.map(|consumer| consumer.queue.id);
+    assert_same(engine.list_consumers(pattern).iter().map(|info| info.id), consumer_ids, "consumers");
+
+    let node_ids = world.running_nodes().map(|node| node.engine.id());
+    assert_same(engine.list_nodes().iter().map(|info| info.id.0), node_ids, "nodes");
+}
+
+/// Checks that a directory lists exactly the expected items, in any order.
+fn assert_same<T: Ord + std::fmt::Debug>(
     listed: impl Iterator<Item = T>,
-    truth: impl Iterator<Item = T>,
+    expected: impl Iterator<Item = T>,
     what: &str,
 ) {
-    assert_eq!(listed.collect::<BTreeSet<_>>(), truth.collect(), "the {what} of a directory");
+    assert_eq!(listed.collect::<BTreeSet<_>>(), expected.collect(), "the {what} of a directory");
 }

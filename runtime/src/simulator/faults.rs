@@ -1,79 +1,101 @@
-//! Draws what goes wrong.
+//! Draws the faults of a random run, and injects them.
 //!
-//! A mild fault is one under which every promise holds. A severe one may make nodes give each other up,
-//! so that promise 3 does not cover its node until the run has healed. Promise 2 holds under all.
+//! Under a mild fault every promise holds. A severe fault may make nodes give each other up, so a consumer of
+//! the affected node is not owed a supplier's events until the run has healed. Even then, no loss may be
+//! silent.
+
+use std::sync::atomic::Ordering::Relaxed;
 
 use fastrand::Rng;
 
-use super::network::{Bottleneck, Port, Weather};
+use super::network::{Bottleneck, Impairments, Port};
 use super::node::Machine;
 use super::world::World;
-use super::{Dice, micros, millis, seconds};
+use super::{RngExt, micros, millis, seconds};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Fault {
-    /// New mild weather for the whole network.
-    Weather,
+    /// New mild impairments for the whole network.
+    Impairments,
+    /// A node's wall clock jumps forwards or back.
     WallClockJump,
     /// The host refuses a few bursts.
     FullSendBuffer,
+    /// A node shuts down cleanly.
     Shutdown,
     /// Ends the faults of one node's port.
     Repair,
-    /// Severe weather for one node.
-    Storm,
+    /// Severe impairments for one node.
+    SevereImpairments,
     /// One node stops hearing another, or all others, or they stop hearing it.
     Partition,
+    /// A node's port becomes a bottleneck with a small buffer.
     SlowLink,
+    /// A node's process stops for a while.
     Pause,
+    /// A node's process ends without telling its peers.
     Crash,
     /// A crash, and a new process on the same address.
     Restart,
 }
 
 impl Fault {
-    const MILD: [Self; 4] = [Self::Weather, Self::WallClockJump, Self::FullSendBuffer, Self::Shutdown];
+    const MILD: [Self; 4] = [Self::Impairments, Self::WallClockJump, Self::FullSendBuffer, Self::Shutdown];
     const SEVERE: [Self; 6] =
-        [Self::Storm, Self::Partition, Self::SlowLink, Self::Pause, Self::Crash, Self::Restart];
+        [Self::SevereImpairments, Self::Partition, Self::SlowLink, Self::Pause, Self::Crash, Self::Restart];
 
-    /// The kinds that one run has.
+    /// Draws the kinds of fault that one run has.
     pub fn draw(random: &mut Rng) -> Vec<Self> {
         let severity = random.pick(&[0.0, 0.3, 0.5, 0.8]);
         let mut faults = vec![Self::Repair];
-        faults.extend(Self::MILD.into_iter().filter(|_| random.bool()));
-        faults.extend(Self::SEVERE.into_iter().filter(|_| random.chance(severity)));
+        for fault in Self::MILD {
+            if random.bool() {
+                faults.push(fault);
+            }
+        }
+        for fault in Self::SEVERE {
+            if random.chance(severity) {
+                faults.push(fault);
+            }
+        }
         faults
     }
 
-    pub fn strike(self, world: &mut World, node: usize, machine: Machine, random: &mut Rng) {
+    /// Injects this fault at `node`. If the node restarts, it does so on `machine`.
+    pub fn inject(self, world: &mut World, node: usize, machine: Machine, random: &mut Rng) {
         trace!(world.now, "node {node}: {self:?}");
         if Self::SEVERE.contains(&self) {
             world.disturb(node);
         }
-        let (nodes, ports) = (world.nodes.len(), &mut world.network.ports);
+        let nodes = world.nodes.len();
+        let ports = &mut world.network.ports;
         match self {
-            Self::Weather => world.network.weather = mild_weather(random),
+            Self::Impairments => world.network.impairments = mild_impairments(random),
             Self::WallClockJump => {
-                let (epoch, jump) =
-                    (&mut world.nodes[node].wall_epoch, random.pick(&[seconds(1), seconds(86_400)]));
+                let jump = random.pick(&[seconds(1), seconds(86_400)]);
+                let epoch = &mut world.nodes[node].wall_epoch;
                 *epoch = if random.bool() { *epoch + jump } else { *epoch - jump };
             }
-            Self::FullSendBuffer => world.nodes[node]
-                .outbox
-                .refusals
-                .store(random.u32(1..20), std::sync::atomic::Ordering::Relaxed),
+            Self::FullSendBuffer => world.nodes[node].outbox.refusals.store(random.u32(1..20), Relaxed),
             Self::Shutdown => world.shut_down(node),
             Self::Repair => {
                 ports[node] = Port::default();
-                ports.iter_mut().for_each(|port| _ = port.deaf_to.remove(&node));
+                for port in ports {
+                    port.blocked_senders.remove(&node);
+                }
             }
-            Self::Storm => ports[node].weather = Some(severe_weather(random)),
+            Self::SevereImpairments => ports[node].impairments = Some(severe_impairments(random)),
             Self::Partition => {
                 let others = if random.bool() { 0..nodes } else { random.usize(..nodes)..nodes };
-                let (deaf, mute) = random.pick(&[(true, false), (false, true), (true, true)]);
+                let (blocks_incoming, blocks_outgoing) =
+                    random.pick(&[(true, false), (false, true), (true, true)]);
                 for other in others.filter(|other| *other != node) {
-                    ports[node].deaf_to.extend(deaf.then_some(other));
-                    ports[other].deaf_to.extend(mute.then_some(node));
+                    if blocks_incoming {
+                        ports[node].blocked_senders.insert(other);
+                    }
+                    if blocks_outgoing {
+                        ports[other].blocked_senders.insert(node);
+                    }
                 }
             }
             Self::SlowLink => {
@@ -94,22 +116,27 @@ impl Fault {
     }
 }
 
-pub fn mild_weather(random: &mut Rng) -> Weather {
-    Weather {
+/// Impairments that never make nodes give each other up.
+pub fn mild_impairments(random: &mut Rng) -> Impairments {
+    Impairments {
         loss: random.pick(&[0.0, 0.01, 0.05, 0.1]),
-        bursts: (random.pick(&[0.0, 0.0, 0.005]), millis(2)),
+        outage: random.pick(&[0.0, 0.0, 0.005]),
+        max_outage: millis(2),
         duplication: random.pick(&[0.0, 0.0, 0.1]),
-        reordering: (random.pick(&[0.0, 0.05, 0.5]), random.pick(&[micros(100), millis(5)])),
+        reordering: random.pick(&[0.0, 0.05, 0.5]),
+        max_reorder_delay: random.pick(&[micros(100), millis(5)]),
         delay: random.pick(&[micros(0), micros(0), micros(200), millis(3)]),
     }
 }
 
-fn severe_weather(random: &mut Rng) -> Weather {
-    Weather {
+fn severe_impairments(random: &mut Rng) -> Impairments {
+    Impairments {
         loss: random.pick(&[0.0, 0.2, 0.5, 0.9]),
-        bursts: (random.pick(&[0.0, 0.02]), millis(500)),
+        outage: random.pick(&[0.0, 0.02]),
+        max_outage: millis(500),
         duplication: random.pick(&[0.0, 0.5]),
-        reordering: (random.pick(&[0.0, 0.1, 0.5]), random.pick(&[millis(5), millis(100), seconds(1)])),
+        reordering: random.pick(&[0.0, 0.1, 0.5]),
+        max_reorder_delay: random.pick(&[millis(5), millis(100), seconds(1)]),
         delay: random.pick(&[micros(0), millis(20), millis(300)]),
     }
 }

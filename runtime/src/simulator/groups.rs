@@ -1,16 +1,23 @@
-//! Checks each group's share of each stream: an event has one handler or a report, and a key has one
-//! handler at a time.
+//! Checks each group's share of each stream: an event has one handler or a report, and a key has one handler
+//! at a time.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::audit::Fate;
-use super::node::Life;
+use super::audit::Outcome;
+use super::node::NodeState;
 use super::review::Pair;
-use super::{Moment, NEVER, millis};
+use super::{NEVER, SimTime, millis};
 use crate::{ConsumerId, Notice};
 
-/// `members` are those of one group, with one supplier.
+/// A notice that `member` may not have handled the events in `range`.
+#[derive(Debug)]
+struct UnhandledReport {
+    member: ConsumerId,
+    range: Range<u64>,
+}
+
+/// Checks one group's share of one stream. `members` pairs each member of the group with that supplier.
 pub fn check_group(members: &[Pair<'_>]) {
     let Pair { supplier, there, .. } = &members[0];
     let is_member = |id| members.iter().any(|member| member.consumer.queue.id == id);
@@ -19,7 +26,7 @@ pub fn check_group(members: &[Pair<'_>]) {
         Notice::PossiblyUnhandled { member, supplier: of, range, .. }
             if of.0 == supplier.send_stream.id() && is_member(*member) =>
         {
-            Some((*member, range.clone()))
+            Some(UnhandledReport { member: *member, range: range.clone() })
         }
         _ => None,
     });
@@ -29,40 +36,42 @@ pub fn check_group(members: &[Pair<'_>]) {
     check_keys(members);
 }
 
-fn check_events(members: &[Pair<'_>], reports: &[(ConsumerId, Range<u64>)]) {
+/// Checks that no event goes to two members, and that each event which a member was owed is handled or
+/// reported.
+fn check_events(members: &[Pair<'_>], reports: &[UnhandledReport]) {
     let Pair { supplier, there, .. } = &members[0];
     // A supplier that has gone cannot report on its members.
-    let is_shaky = |member: &Pair<'_>| {
-        member.sound_from() != Moment::ZERO
+    let is_unreliable = |member: &Pair<'_>| {
+        member.healthy_from() != SimTime::ZERO
             || member.consumer.plan.passive
             || member.consumer.dropped != NEVER
     };
-    let is_unwatched = there.life != Life::Running && members.iter().any(is_shaky);
-    // Nor does it watch a member whose node has told it that it has the whole stream.
+    let is_unwatched = there.state != NodeState::Running && members.iter().any(is_unreliable);
+    // A supplier also stops watching a member once the member's node has the whole stream.
     let finished: Vec<_> = members.iter().map(|member| member.saw_the_close()).collect();
     for sequence in 1..supplier.journal.end() {
         let entry = supplier.journal.get(sequence);
-        let fates = || members.iter().map(|member| member.track.fate(sequence));
-        let owners = fates().flatten().filter(|fate| *fate != Fate::Lost).count();
+        let outcomes = || members.iter().map(|member| member.observed.outcome(sequence));
+        let owners = outcomes().flatten().filter(|outcome| *outcome != Outcome::Lost).count();
         assert!(owners <= 1, "{}: event {sequence} goes to {owners} members of its group", members[0].name);
-        let is_covered = |(member, &finished): (&Pair<'_>, &bool)| match member.track.fate(sequence) {
-            Some(Fate::Delivered) => finished || member.track.hands.contains_key(&sequence),
+        let is_covered = |(member, &finished): (&Pair<'_>, &bool)| match member.observed.outcome(sequence) {
+            Some(Outcome::Delivered) => finished || member.observed.handling_times.contains_key(&sequence),
             Some(_) => true,
             None => {
                 let was_held = finished && entry.event.delay.is_some() && member.consumer.left != NEVER;
-                was_held || member.track.unknown_after.iter().any(|last| *last < sequence)
+                was_held || member.observed.unknown_after.iter().any(|last| *last < sequence)
             }
         };
         let is_owed = |member: &&Pair<'_>| {
             // A new node may never hear of a member that goes while it is still probing.
-            let gone = member.consumer.resigned.min(member.consumer.left);
+            let gone = member.consumer.leave_began.min(member.consumer.left);
             let is_found = entry.settled || gone > there.started + millis(100);
             is_found
                 && member.is_owed(entry.accepted)
                 && member.consumer.plan.classes.contains(entry.event.class)
         };
         if let Some(member) = members.iter().find(is_owed) {
-            let is_reported = reports.iter().any(|(_, range)| range.contains(&sequence));
+            let is_reported = reports.iter().any(|report| report.range.contains(&sequence));
             assert!(
                 is_reported || is_unwatched || members.iter().zip(&finished).any(is_covered),
                 "{}: nobody in its group handles event {sequence}, and nobody is told",
@@ -72,32 +81,40 @@ fn check_events(members: &[Pair<'_>], reports: &[(ConsumerId, Range<u64>)]) {
     }
 }
 
-/// A member that stays, or leaves cleanly, leaves nothing in doubt.
-fn check_reports(members: &[Pair<'_>], reports: &[(ConsumerId, Range<u64>)]) {
-    for member in members.iter().filter(|member| member.consumer.dropped == NEVER && !member.have_parted()) {
+/// Checks that a member that stays, or leaves cleanly, is not reported as having left events unhandled.
+fn check_reports(members: &[Pair<'_>], reports: &[UnhandledReport]) {
+    for member in
+        members.iter().filter(|member| member.consumer.dropped == NEVER && !member.have_disconnected())
+    {
         let Pair { consumer, supplier, there, name, .. } = member;
-        let was_held = supplier.journal.delayed.0 > 0 && consumer.left != NEVER;
-        let ran_out =
-            matches!(supplier.outcome, Some(Err(_))) || consumer.plan.passive || there.life != Life::Running;
-        let report = reports.iter().find(|(of, _)| *of == consumer.queue.id);
+        let was_held = supplier.journal.delayed.events > 0 && consumer.left != NEVER;
+        let ran_out = matches!(supplier.close_result, Some(Err(_)))
+            || consumer.plan.passive
+            || there.state != NodeState::Running;
+        let report = reports.iter().find(|report| report.member == consumer.queue.id);
         assert!(report.is_none() || was_held || ran_out, "{name} is reported for no reason: {report:?}");
     }
 }
 
+/// Checks that a member starts an event only when the other members have finished the earlier ones with its
+/// key, or when the supplier has stopped waiting for them.
 fn check_keys(members: &[Pair<'_>]) {
     let supplier = members[0].supplier;
-    let (journal, pacing) = (&supplier.journal, supplier.send_stream.pacing());
+    let journal = &supplier.journal;
+    let pacing = supplier.send_stream.pacing();
     if !supplier.keyed {
         return;
     }
-    let mut hands: Vec<_> = (0..members.len())
-        .filter(|at| !members[*at].have_parted())
-        .flat_map(|at| members[at].track.hands.iter().map(move |(sequence, time)| (*sequence, at, time)))
+    let mut handling_times: Vec<_> = (0..members.len())
+        .filter(|at| !members[*at].have_disconnected())
+        .flat_map(|at| {
+            members[at].observed.handling_times.iter().map(move |(sequence, time)| (*sequence, at, time))
+        })
         .collect();
-    hands.sort_by_key(|(sequence, ..)| *sequence);
+    handling_times.sort_by_key(|(sequence, ..)| *sequence);
     // For each key and member, the earlier event that it was the last to finish.
-    let mut latest = BTreeMap::<(u8, usize), (Moment, u64)>::new();
-    for (sequence, at, time) in hands {
+    let mut latest = BTreeMap::<(u8, usize), (SimTime, u64)>::new();
+    for (sequence, at, time) in handling_times {
         let key = journal.get(sequence).event.key;
         for (&(_, other), &(finished, earlier)) in latest.range((key, 0)..=(key, usize::MAX)) {
             let stalled = journal.get(earlier).accepted.saturating_add(pacing.stall_timeout);

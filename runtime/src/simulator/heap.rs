@@ -1,23 +1,33 @@
-//! Counts the heap of each thread, so that a run can weigh what a node holds.
+//! Counts the heap of each thread, so that a test can measure how much memory a node holds or allocates.
 
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-thread_local! {
-    /// The bytes that this thread has allocated and not freed, and the most that this has been.
-    static HELD: Cell<(isize, isize)> = const { Cell::new((0, 0)) };
+/// One thread's use of the heap. The counts are signed, because a thread can free what another allocated.
+#[derive(Clone, Copy)]
+struct Usage {
+    /// The bytes that the thread has allocated and not freed.
+    held: isize,
+    /// The most that `held` has been.
+    peak: isize,
 }
 
+thread_local! {
+    static USAGE: Cell<Usage> = const { Cell::new(Usage { held: 0, peak: 0 }) };
+}
+
+/// The system's allocator, with counting. It serves all unit tests of this crate.
 struct Counting;
 
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
 fn count(bytes: isize) {
-    let (held, peak) = HELD.get();
-    HELD.set((held + bytes, peak.max(held + bytes)));
+    let usage = USAGE.get();
+    let held = usage.held + bytes;
+    USAGE.set(Usage { held, peak: usage.peak.max(held) });
 }
 
 // SAFETY: every call goes to the system's allocator unchanged, and counting does not allocate.
@@ -41,17 +51,17 @@ unsafe impl GlobalAlloc for Counting {
     }
 }
 
-/// The bytes that only `value` keeps alive.
-pub fn weigh<T>(value: T) -> usize {
-    let (before, _) = HELD.get();
+/// Drops `value`, and returns the bytes that only it kept alive.
+pub fn retained_heap<T>(value: T) -> usize {
+    let before = USAGE.get().held;
     drop(value);
-    (before - HELD.get().0) as usize
+    (before - USAGE.get().held) as usize
 }
 
 /// The most that the heap grows by during `work`.
 pub fn peak_during(work: impl FnOnce()) -> usize {
-    let (before, _) = HELD.get();
-    HELD.set((before, before));
+    let before = USAGE.get().held;
+    USAGE.set(Usage { held: before, peak: before });
     work();
-    (HELD.get().1 - before) as usize
+    (USAGE.get().peak - before) as usize
 }

@@ -1,27 +1,35 @@
-//! Checks what a consumer that asks for history gets: that, a mark, and then the live events, with no
-//! gap or repeat, so that it ends with its supplier's state.
+//! Checks what a consumer that asks for history gets: the history, a mark that ends it, and then the live
+//! events. There must be no gap or repeat, so that the consumer ends with its supplier's state.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::audit::Fate;
+use super::audit::Outcome;
 use super::journal::{Classes, Journal, Kept};
-use super::node::Life;
+use super::node::NodeState;
 use super::review::Pair;
-use super::{Moment, NEVER};
+use super::{NEVER, SimTime, micros};
 use crate::Order;
 use crate::engine::Keep;
 
-/// One history. Events go by their place in [`Journal::kept`].
+#[derive(Debug, Clone, Copy)]
+struct EndMark {
+    read_at: SimTime,
+    /// False if the history was cut short.
+    is_whole: bool,
+}
+
+/// One delivery of a supplier's history. Events are named by their index in [`Journal::kept`].
 #[derive(Debug, Default)]
 struct Transfer {
     events: Vec<usize>,
-    /// When its mark was read, and whether that called it whole.
-    end: Option<(Moment, bool)>,
+    /// The mark that ended the history, once the consumer has read it.
+    end: Option<EndMark>,
 }
 
-/// What one consumer has had of one supplier's history. It gets one more each time that the supplier returns.
+/// What one consumer has had of one supplier's history. A supplier that vanishes and returns sends its
+/// history again, so there can be several transfers.
 #[derive(Debug, Default)]
-pub struct Recap {
+pub struct HistoryAudit {
     transfers: Vec<Transfer>,
     /// The newest event of any history.
     newest: Option<usize>,
@@ -29,7 +37,9 @@ pub struct Recap {
     state: BTreeMap<u8, usize>,
 }
 
-impl Recap {
+impl HistoryAudit {
+    /// The transfer that is under way, which begins if there is none. `returns` is how often the supplier has
+    /// vanished, and so how many transfers may follow the first.
     fn current(&mut self, returns: usize) -> &mut Transfer {
         if self.transfers.last().is_none_or(|last| last.end.is_some()) {
             assert!(self.transfers.len() <= returns, "history comes after its mark");
@@ -38,6 +48,7 @@ impl Recap {
         self.transfers.last_mut().expect("there is one")
     }
 
+    /// Checks that an event of history is one that the supplier kept, and later than the one before it.
     pub fn note_event(&mut self, journal: &Journal, sequence: u64, payload: &[u8], returns: usize) {
         let events = &mut self.current(returns).events;
         let from = events.last().map_or(0, |last| last + 1);
@@ -53,11 +64,12 @@ impl Recap {
         self.apply(journal, at);
     }
 
-    pub fn note_mark(&mut self, whole: bool, returns: usize, now: Moment) {
-        self.current(returns).end = Some((now, whole));
+    pub fn note_history_end(&mut self, whole: bool, returns: usize, now: SimTime) {
+        self.current(returns).end = Some(EndMark { read_at: now, is_whole: whole });
     }
 
-    /// `in_order` says whether the consumer keeps the order of sending.
+    /// Checks that a live event comes after the history. `in_order` says whether the consumer keeps the order
+    /// of sending.
     pub fn note_live(&mut self, journal: &Journal, sequence: u64, in_order: bool) {
         let mut transfers = self.transfers.iter().take(if in_order { usize::MAX } else { 1 });
         let is_marked = !self.transfers.is_empty() && transfers.all(|transfer| transfer.end.is_some());
@@ -71,26 +83,31 @@ impl Recap {
         }
     }
 
+    /// Updates the consumer's state with the kept event at the index `at`.
     fn apply(&mut self, journal: &Journal, at: usize) {
         let event = journal.kept[at].event;
         if event.removal {
-            self.state.remove(&event.key)
+            self.state.remove(&event.key);
         } else {
-            self.state.insert(event.key, at)
-        };
+            self.state.insert(event.key, at);
+        }
     }
 
+    /// How many events of history the consumer has had.
     pub fn events(&self) -> u64 {
         self.transfers.iter().map(|transfer| transfer.events.len() as u64).sum()
     }
 
     /// How many histories were cut short.
     pub fn cut(&self) -> u64 {
-        self.transfers.iter().filter(|transfer| matches!(transfer.end, Some((_, false)))).count() as u64
+        self.transfers
+            .iter()
+            .filter(|transfer| matches!(transfer.end, Some(EndMark { is_whole: false, .. })))
+            .count() as u64
     }
 }
 
-/// The places of the events that a supplier keeps once it has been given `given`.
+/// The indices of the events that a supplier still keeps once it has been given `given`.
 fn retained(keep: Keep, given: &[Kept]) -> BTreeSet<usize> {
     match keep {
         Keep::Last(most) => (given.len().saturating_sub(most)..given.len()).collect(),
@@ -103,27 +120,30 @@ fn retained(keep: Keep, given: &[Kept]) -> BTreeSet<usize> {
 }
 
 impl Pair<'_> {
+    /// Checks that the history has nothing outdated, and that history and live events together leave no gap.
     pub fn check_history(&self) {
-        let Self { consumer, supplier, track, name, .. } = self;
-        let (Recap { transfers, state, .. }, kept) = (&track.recap, &supplier.journal.kept[..]);
+        let Self { consumer, supplier, observed, name, .. } = self;
+        let HistoryAudit { transfers, state, .. } = &observed.history;
+        let kept = &supplier.journal.kept[..];
         if !consumer.plan.history || consumer.left != NEVER {
             return;
         }
-        if supplier.send_stream.lock().is_open() && self.there.life == Life::Running {
+        if supplier.send_stream.lock().is_open() && self.there.state == NodeState::Running {
             let mark = transfers.last().and_then(|last| last.end);
-            assert!(matches!(mark, Some((_, true))), "{name} has not caught up");
+            assert!(matches!(mark, Some(EndMark { is_whole: true, .. })), "{name} has not caught up");
         }
-        let (Some(keep), Some(Transfer { events, end: Some((marked, true)) })) =
-            (supplier.keep, transfers.first())
+        let Some(keep) = supplier.keep else { return };
+        let Some(Transfer { events, end: Some(EndMark { read_at: marked, is_whole: true }) }) =
+            transfers.first()
         else {
             return;
         };
         let filters = || consumer.filters.iter().map(|setting| setting.classes);
         let passes = |at: &usize| filters().all(|classes| classes.contains(kept[*at].event.class));
-        let given_by = |time: Moment| &kept[..kept.partition_point(|kept| kept.at <= time)];
-        let fate = |at: usize| kept[at].sequence.and_then(|sequence| track.fate(sequence));
+        let given_by = |time: SimTime| &kept[..kept.partition_point(|kept| kept.at <= time)];
+        let outcome = |at: usize| kept[at].sequence.and_then(|sequence| observed.outcome(sequence));
 
-        let before = given_by(consumer.filters[0].began.saturating_sub(super::micros(1)));
+        let before = given_by(consumer.filters[0].began.saturating_sub(micros(1)));
         let still_kept = retained(keep, before);
         for &at in events {
             assert!(at >= before.len() || still_kept.contains(&at), "{name}: history has the outdated {at}");
@@ -131,9 +151,12 @@ impl Pair<'_> {
                 filters().any(|classes| classes.contains(kept[at].event.class)),
                 "{name}: {at} fails the filter"
             );
-            assert!(fate(at).is_none_or(|fate| fate == Fate::Lost), "{name}: {at} is both history and live");
+            assert!(
+                outcome(at).is_none_or(|outcome| outcome == Outcome::Lost),
+                "{name}: {at} is both history and live"
+            );
         }
-        if !track.unknown_after.is_empty() || consumer.plan.conflate {
+        if !observed.unknown_after.is_empty() || consumer.plan.conflate {
             return;
         }
         // What was still kept at the mark came one way or the other, and so did all that followed it.
@@ -142,10 +165,10 @@ impl Pair<'_> {
             owed.extend(*first..kept.len());
         }
         for at in owed.into_iter().chain(given_by(*marked).len()..kept.len()).filter(passes) {
-            let came = events.binary_search(&at).is_ok() || fate(at).is_some();
+            let came = events.binary_search(&at).is_ok() || outcome(at).is_some();
             assert!(came, "{name}: {at} falls between history and the live events");
         }
-        let has_all = (0..kept.len()).filter_map(fate).all(|fate| fate == Fate::Delivered);
+        let has_all = (0..kept.len()).filter_map(outcome).all(|outcome| outcome == Outcome::Delivered);
         let sees_all = consumer.plan.order == Order::Fifo && filters().all(|classes| classes == Classes::ALL);
         if keep == Keep::LastOfEachKey && has_all && sees_all {
             let held: BTreeSet<_> = state.values().copied().collect();

@@ -1,10 +1,10 @@
-//! The truth that consumers are held to: every event that a supplier was given, and when.
+//! The record that consumers are checked against: every event that a supplier was given, and when.
 
 use std::ops::Range;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use super::Moment;
+use super::SimTime;
 use crate::{Filter, StructuredEvent, Value};
 
 /// Filters choose among this many classes of event.
@@ -28,6 +28,7 @@ impl Classes {
         self.0 >> class & 1 == 1
     }
 
+    /// The real filter that passes exactly these classes.
     pub fn filter(self) -> Filter {
         let terms =
             (0..CLASSES).filter(|class| self.contains(*class)).map(|class| format!("class = {class}"));
@@ -39,24 +40,32 @@ impl Classes {
 
     /// The classes that match any of `filters`.
     pub fn matching(filters: &[Filter]) -> Self {
-        let passes = |class: &u8| {
-            let event = Event { class: *class, ..Event::default() }.structured(0);
-            filters.iter().any(|filter| filter.matches(&event))
-        };
-        Self((0..CLASSES).filter(passes).map(|class| 1 << class).sum())
+        let mut bits = 0;
+        for class in 0..CLASSES {
+            let event = Event { class, ..Event::default() }.structured(0);
+            if filters.iter().any(|filter| filter.matches(&event)) {
+                bits |= 1 << class;
+            }
+        }
+        Self(bits)
     }
 }
 
+/// The description of an event to send, from which its payload and its options are made.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Event {
     /// The bytes of its payload, if that is more than its fields need.
     pub size: usize,
+    /// The field that filters test.
     pub class: u8,
+    /// The field by which events are conflated, kept as history and shared among a group's members.
     pub key: u8,
     /// Set by an option, and so carried in an extension.
     pub priority: Option<i16>,
     pub lifetime: Option<Duration>,
+    /// How long after its send the event's start time is.
     pub delay: Option<Duration>,
+    /// Whether the event removes its key from the supplier's history.
     pub removal: bool,
     /// If it is a request, how long its caller waits.
     pub request: Option<Duration>,
@@ -72,7 +81,7 @@ impl Event {
         event.with_field("key", self.key).with_field("n", serial)
     }
 
-    /// A structured event that no other `serial` gives.
+    /// The encoded structured event, padded to `size`. Each `serial` gives different bytes.
     pub fn payload(&self, serial: u32) -> Vec<u8> {
         let encode = |event: &StructuredEvent| event.to_bytes().expect("it does not nest");
         let mut event = self.structured(serial);
@@ -91,18 +100,19 @@ impl Event {
     }
 }
 
-/// An event that took a sequence.
+/// An event that was sent, and so took a sequence.
 pub struct Entry {
     pub event: Event,
     pub payload: Vec<u8>,
-    /// When its send was called, and when there was room for it.
-    pub called: Moment,
-    pub accepted: Moment,
+    /// When its send was called.
+    pub called: SimTime,
+    /// When the stream had room for it.
+    pub accepted: SimTime,
     /// Whether its node had settled by then.
     pub settled: bool,
     /// The sequences of its atomic sequence, or only its own.
     pub unit: Range<u64>,
-    /// Its place in [`Journal::kept`].
+    /// Its index in [`Journal::kept`], if the supplier keeps history.
     pub kept: Option<usize>,
 }
 
@@ -112,21 +122,38 @@ pub struct Kept {
     pub payload: Vec<u8>,
     /// `None` if it was withheld.
     pub sequence: Option<u64>,
-    pub at: Moment,
+    pub at: SimTime,
 }
 
+/// An event or request that a supplier was given and did not send.
+#[derive(Clone, Copy)]
+pub struct Unsent {
+    pub class: u8,
+    pub time: SimTime,
+}
+
+/// A number of events, and the bytes of their records.
+#[derive(Clone, Copy, Default)]
+pub struct SendSize {
+    pub events: u64,
+    pub bytes: u64,
+}
+
+/// Everything that one supplier was given.
 #[derive(Default)]
 pub struct Journal {
+    /// The events that were sent. The first has sequence 1.
     entries: Vec<Entry>,
-    /// The class of each event that no consumer seemed to want, and when.
-    pub withheld: Vec<(u8, Moment)>,
-    /// The same of each request that found no responder.
-    pub unanswerable: Vec<(u8, Moment)>,
+    /// The events that were not sent, because no consumer seemed to want them.
+    pub withheld: Vec<Unsent>,
+    /// The requests that were not sent, because they found no responder.
+    pub unanswerable: Vec<Unsent>,
+    /// Every event that was given to the supplier's history, also those that have since been replaced.
     pub kept: Vec<Kept>,
     /// The most events, and the most bytes of records, in one send.
-    pub largest: (u64, u64),
-    /// The same for all events with a start time together.
-    pub delayed: (u64, u64),
+    pub largest: SendSize,
+    /// The total size of all sends that have a start time.
+    pub delayed: SendSize,
 }
 
 impl Journal {
@@ -143,9 +170,11 @@ impl Journal {
     /// Adds the events of one send, whose records take `bytes`.
     pub fn add(&mut self, unit: Vec<Entry>, bytes: u64) {
         let count = unit.len() as u64;
-        self.largest = (self.largest.0.max(count), self.largest.1.max(bytes));
+        self.largest.events = self.largest.events.max(count);
+        self.largest.bytes = self.largest.bytes.max(bytes);
         if unit.iter().any(|entry| entry.event.delay.is_some()) {
-            self.delayed = (self.delayed.0 + count, self.delayed.1 + bytes);
+            self.delayed.events += count;
+            self.delayed.bytes += bytes;
         }
         self.entries.extend(unit);
     }

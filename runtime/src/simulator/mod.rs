@@ -1,16 +1,29 @@
 //! Runs the real engines, streams, links and queues of many nodes on one thread, under a virtual clock.
 //!
+//! The simulated system:
+//!
 //! - `world` owns the clock, and moves datagrams over the `network` from one `node` to another.
-//! - `supplier` and `consumer` play the application's threads. They wait on the same wakers, through `sleeper`.
-//! - `journal` holds what each supplier was given, and `audit` what each consumer made of it. `review`
-//!   compares the two at the end, and `bounds` and `heap` watch memory.
-//! - `history`, `groups`, `calls` and `directory` check those features, and the last two play their threads.
-//! - `workload`, `patterns` and `faults` draw a run from a seed, and `scenario` plays it, heals it and closes it.
+//! - `supplier` and `consumer` play the application's threads. A `thread` waits on the same wakers as a real
+//!   one.
+//!
+//! The checks, each of which panics if a promise is broken:
+//!
+//! - `journal` records what each supplier was given, and `audit` checks each event that a consumer gets
+//!   against it.
+//! - `review` compares the two at the end of a run, to find events that are missing.
+//! - `bounds` and `heap` watch memory.
+//! - `history`, `groups`, `calls` and `directory` check those features. The last two also play their threads.
+//!
+//! The runs:
+//!
+//! - `workload`, `features` and `faults` draw a run from a seed, and `scenario` plays it, heals it and closes
+//!   it.
 //! - `tests` holds the runner of seeds, and the scripted runs.
 //!
-//! A broken promise is a panic. `docs/testing.md` gives the commands.
+//! A run depends on the order of its random draws, so adding or moving a draw changes the run of every seed.
+//! `docs/testing.md` gives the commands.
 
-/// Prints a line of the run's story, if `FANFARE_TRACE` is set.
+/// Prints a line with the simulated time, if `FANFARE_TRACE` is set.
 macro_rules! trace {
     ($now:expr, $($text:tt)*) => {
         if *$crate::simulator::TRACING {
@@ -25,18 +38,18 @@ mod calls;
 mod consumer;
 mod directory;
 mod faults;
+mod features;
 mod groups;
 mod heap;
 mod history;
 mod journal;
 mod network;
 mod node;
-mod patterns;
 mod review;
 mod scenario;
-mod sleeper;
 mod supplier;
 mod tests;
+mod thread;
 mod workload;
 mod world;
 
@@ -45,10 +58,11 @@ use std::time::Duration;
 
 static TRACING: LazyLock<bool> = LazyLock::new(|| std::env::var_os("FANFARE_TRACE").is_some());
 
-/// The true time since the run began. Each node has clocks of its own.
-type Moment = Duration;
+/// The simulated time since the run began. Nodes never see it: each has clocks of its own.
+type SimTime = Duration;
 
-const NEVER: Moment = Duration::MAX;
+/// The time of something that has not happened, or is not planned. It is later than every other time.
+const NEVER: SimTime = Duration::MAX;
 
 const fn micros(count: u64) -> Duration {
     Duration::from_micros(count)
@@ -62,16 +76,25 @@ const fn seconds(count: u64) -> Duration {
     Duration::from_secs(count)
 }
 
-/// Ways to draw from a seed.
-trait Dice {
+/// The kinds of random draw that the simulator needs.
+trait RngExt {
+    /// Returns true with this probability. A probability of zero uses no random number.
     fn chance(&mut self, probability: f64) -> bool;
+    /// Draws a value with this probability, and otherwise returns `None`.
+    fn maybe<T>(&mut self, probability: f64, draw: impl FnOnce(&mut Self) -> T) -> Option<T>;
+    /// One of `choices`. List a choice several times to make it more likely.
     fn pick<T: Clone>(&mut self, choices: &[T]) -> T;
+    /// A duration from zero to `most`.
     fn up_to(&mut self, most: Duration) -> Duration;
 }
 
-impl Dice for fastrand::Rng {
+impl RngExt for fastrand::Rng {
     fn chance(&mut self, probability: f64) -> bool {
         probability > 0.0 && self.f64() < probability
+    }
+
+    fn maybe<T>(&mut self, probability: f64, draw: impl FnOnce(&mut Self) -> T) -> Option<T> {
+        if self.chance(probability) { Some(draw(self)) } else { None }
     }
 
     fn pick<T: Clone>(&mut self, choices: &[T]) -> T {

@@ -11,15 +11,20 @@ use fanfare_multicast::wire::{DATA_HEADER, Frame};
 use fanfare_multicast::{Datagram, Domain};
 use fastrand::Rng;
 
-use super::{Dice, Moment, micros};
+use super::{RngExt, SimTime, micros};
 
 /// The time on the wire of a network with no faults.
 pub const LATENCY: Duration = micros(50);
 
-/// What a node has sent since the world last looked.
+pub struct SentDatagram {
+    pub to: SocketAddr,
+    pub bytes: Vec<u8>,
+}
+
+/// A node's sending socket. It holds what the node has sent until the world collects it.
 #[derive(Default)]
 pub struct Outbox {
-    pub sent: Mutex<Vec<(SocketAddr, Vec<u8>)>>,
+    pub sent: Mutex<Vec<SentDatagram>>,
     /// Whether bursts are padded, as segmentation offload needs.
     pub offload: bool,
     /// How many of the next bursts find the host's send buffer half full.
@@ -28,7 +33,7 @@ pub struct Outbox {
 
 impl fanfare_multicast::DatagramSocket for Outbox {
     fn send(&self, to: SocketAddr, frame: &[u8]) {
-        self.sent.lock().unwrap().push((to, frame.into()));
+        self.sent.lock().unwrap().push(SentDatagram { to, bytes: frame.into() });
     }
 
     fn send_burst(&self, to: SocketAddr, burst: &[Datagram<'_>]) -> usize {
@@ -48,13 +53,17 @@ impl fanfare_multicast::DatagramSocket for Outbox {
 
 /// The random faults of a path. Each chance is for one datagram at one receiver.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Weather {
+pub struct Impairments {
     pub loss: f64,
-    /// The chance that everything is lost for a while, and the longest while.
-    pub bursts: (f64, Duration),
+    /// The chance that an outage begins, during which every datagram is lost.
+    pub outage: f64,
+    pub max_outage: Duration,
     pub duplication: f64,
-    /// The chance of being overtaken, and the longest that a datagram or its duplicate is held.
-    pub reordering: (f64, Duration),
+    /// The chance that a datagram is held back, so that later ones overtake it.
+    pub reordering: f64,
+    /// The longest that a reordered datagram or a duplicate is held back.
+    pub max_reorder_delay: Duration,
+    /// Added to the travel time of every datagram.
     pub delay: Duration,
 }
 
@@ -65,20 +74,22 @@ pub struct Bottleneck {
     pub buffer: u64,
 }
 
-/// The way in to one node.
+/// The switch port of one node.
 #[derive(Debug, Default)]
 pub struct Port {
-    /// Replaces the network's weather, for what the node sends too.
-    pub weather: Option<Weather>,
+    /// Replaces the network's impairments, both for what the node receives and for what it sends.
+    pub impairments: Option<Impairments>,
     pub bottleneck: Option<Bottleneck>,
-    /// The nodes that it does not hear.
-    pub deaf_to: BTreeSet<usize>,
-    busy_until: Moment,
-    dark_until: Moment,
+    /// The nodes whose datagrams do not get through to this one.
+    pub blocked_senders: BTreeSet<usize>,
+    /// When the port has passed on all that it has buffered.
+    busy_until: SimTime,
+    /// When the current outage ends.
+    outage_until: SimTime,
 }
 
 /// One datagram on its way to one node, as a script sees it.
-pub struct Passage<'a> {
+pub struct InFlight<'a> {
     pub from: usize,
     pub to: usize,
     pub frame: Frame<'a>,
@@ -87,69 +98,100 @@ pub struct Passage<'a> {
 /// A script's verdict: a copy arrives after each of these extra delays.
 pub type Copies = Vec<Duration>;
 
-type Script = Box<dyn FnMut(&Passage<'_>) -> Option<Copies>>;
+/// A test's own rule for datagrams, which takes precedence over the random impairments.
+type Script = Box<dyn FnMut(&InFlight<'_>) -> Option<Copies>>;
 
+/// A switch with one port for each node.
 pub struct Network {
-    pub weather: Weather,
+    pub impairments: Impairments,
+    /// By the index of the node.
     pub ports: Vec<Port>,
     script: Option<Script>,
     pub domain: Domain,
+    /// How many datagrams were dropped, on the way or at a full socket.
     pub dropped: u64,
     random: Rng,
 }
 
 impl Network {
     pub fn new(domain: Domain, random: Rng) -> Self {
-        Self { weather: Weather::default(), ports: Vec::new(), script: None, domain, dropped: 0, random }
+        Self {
+            impairments: Impairments::default(),
+            ports: Vec::new(),
+            script: None,
+            domain,
+            dropped: 0,
+            random,
+        }
     }
 
-    /// Lets `script` decide the fate of each datagram. With `None` it leaves one to the weather.
-    pub fn script(&mut self, script: impl FnMut(&Passage<'_>) -> Option<Copies> + 'static) {
+    /// Lets `script` decide what happens to each datagram. Where it returns `None`, the impairments apply.
+    pub fn script(&mut self, script: impl FnMut(&InFlight<'_>) -> Option<Copies> + 'static) {
         self.script = Some(Box::new(script));
     }
 
+    /// Ends every fault of the network, and removes the script.
     pub fn heal(&mut self) {
-        (self.weather, self.script) = Default::default();
+        self.impairments = Impairments::default();
+        self.script = None;
         self.ports.fill_with(Port::default);
     }
 
-    /// Calls `arrive` with the time of each copy that reaches `to`.
+    /// Carries a datagram between two nodes, and calls `arrive` with the time of each copy that reaches `to`.
     pub fn carry(
         &mut self,
-        (from, to): (usize, usize),
+        from: usize,
+        to: usize,
         bytes: &[u8],
-        now: Moment,
-        mut arrive: impl FnMut(Moment),
+        now: SimTime,
+        mut arrive: impl FnMut(SimTime),
     ) {
         if let Some(script) = &mut self.script
             && let Ok(frame) = Frame::parse(bytes, self.domain)
-            && let Some(copies) = script(&Passage { from, to, frame })
+            && let Some(copies) = script(&InFlight { from, to, frame })
         {
-            self.dropped += u64::from(copies.is_empty());
-            return copies.into_iter().for_each(|delay| arrive(now + LATENCY + delay));
+            if copies.is_empty() {
+                self.dropped += 1;
+            }
+            for delay in copies {
+                arrive(now + LATENCY + delay);
+            }
+            return;
         }
-        let worst = if self.ports[from].weather.is_some() { from } else { to };
-        let (weather, random) = (self.ports[worst].weather.unwrap_or(self.weather), &mut self.random);
-        let dark_until = &mut self.ports[worst].dark_until;
-        if now >= *dark_until && random.chance(weather.bursts.0) {
-            *dark_until = now + random.up_to(weather.bursts.1);
+
+        // The sender's own impairments take precedence over the receiver's.
+        let impaired = if self.ports[from].impairments.is_some() { from } else { to };
+        let impairments = self.ports[impaired].impairments.unwrap_or(self.impairments);
+        let random = &mut self.random;
+        let outage_until = &mut self.ports[impaired].outage_until;
+        if now >= *outage_until && random.chance(impairments.outage) {
+            *outage_until = now + random.up_to(impairments.max_outage);
         }
-        let (is_dark, port) = (now < *dark_until, &mut self.ports[to]);
-        let lost = port.deaf_to.contains(&from) || is_dark || random.chance(weather.loss);
-        let Some(through) = (!lost).then(|| port.serialise(bytes.len(), now)).flatten() else {
-            return self.dropped += 1;
+        let is_outage = now < *outage_until;
+
+        let port = &mut self.ports[to];
+        let is_lost = port.blocked_senders.contains(&from) || is_outage || random.chance(impairments.loss);
+        let passed = if is_lost { None } else { port.serialise(bytes.len(), now) };
+        let Some(passed) = passed else {
+            self.dropped += 1;
+            return;
         };
-        let (at, (overtaken, held)) = (through + LATENCY + weather.delay, weather.reordering);
-        arrive(if random.chance(overtaken) { at + random.up_to(held) } else { at });
-        if random.chance(weather.duplication) {
-            arrive(at + random.up_to(held));
+
+        let at = passed + LATENCY + impairments.delay;
+        if random.chance(impairments.reordering) {
+            arrive(at + random.up_to(impairments.max_reorder_delay));
+        } else {
+            arrive(at);
+        }
+        if random.chance(impairments.duplication) {
+            arrive(at + random.up_to(impairments.max_reorder_delay));
         }
     }
 }
 
 impl Port {
     /// When the last of `len` more bytes has passed, or `None` if the buffer is full.
-    fn serialise(&mut self, len: usize, now: Moment) -> Option<Moment> {
+    fn serialise(&mut self, len: usize, now: SimTime) -> Option<SimTime> {
         const TEN_GIGABIT: Bottleneck = Bottleneck { bytes_per_second: 1_250_000_000, buffer: 1 << 30 };
         let Bottleneck { bytes_per_second, buffer } = self.bottleneck.unwrap_or(TEN_GIGABIT);
         let time_for = |bytes: u64| Duration::from_nanos(bytes * 1_000_000_000 / bytes_per_second);

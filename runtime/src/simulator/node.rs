@@ -4,36 +4,36 @@ use std::collections::{BTreeSet, VecDeque};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::task::Waker;
 use std::time::Duration;
 
 use fanfare_multicast::seal::Key;
 use fanfare_multicast::socket::Arrival;
 use fanfare_multicast::{Now, Time, WallTime};
 
-use super::calls::Desk;
+use super::calls::CallTasks;
 use super::directory::Directory;
 use super::network::Outbox;
-use super::{Moment, NEVER, millis, seconds};
+use super::{NEVER, SimTime, millis, seconds};
 use crate::Notice;
 use crate::config::{Choices, KeySource, seed_listener_ports};
-use crate::engine::Egress;
-use crate::engine::{Engine, Host, SocketChange, TimerQueue};
+use crate::engine::{Egress, Engine, Host, SocketChange, TimerQueue};
 use crate::queue::{ConsumerLoss, Effects};
 
 /// A wall clock that is right starts here.
 const EPOCH: Duration = seconds(1_800_000_000);
 /// How long a shutdown waits for each of its last two steps.
-const FAREWELL: Duration = millis(400);
+const SHUTDOWN_STEP_TIMEOUT: Duration = millis(400);
 /// The most bytes that one read coalesces.
-const READ_BYTES: usize = 65_535;
+const MAX_READ_BYTES: usize = 65_535;
 
+/// The properties of the host that a node runs on.
 #[derive(Debug, Clone, Copy)]
 pub struct Machine {
     pub mtu: usize,
     pub socket_buffer: usize,
+    /// Whether the host has segmentation offload for sending, and coalesces datagrams when reading.
     pub offload: bool,
-    /// How many groups the subjects share.
+    /// How many multicast groups the subjects share.
     pub groups: u16,
 }
 
@@ -43,46 +43,62 @@ impl Default for Machine {
     }
 }
 
+/// Whether a node runs, and how far its shutdown has got.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Life {
+pub enum NodeState {
     Running,
-    /// The steps of a shutdown, of which the last two have a deadline.
+    /// The shutdown waits until each supplier's close has succeeded or failed.
     Closing,
-    Lingering(Moment),
-    Withdrawing(Moment),
+    /// The shutdown waits for the last streams to end, until this deadline.
+    Lingering(SimTime),
+    /// The consumers are removed, and the shutdown waits for the peers to acknowledge that, until this
+    /// deadline.
+    Withdrawing(SimTime),
+    /// The node has shut down or crashed.
     Gone,
 }
 
+#[derive(Clone)]
+struct QueuedDatagram {
+    from: SocketAddr,
+    bytes: Rc<[u8]>,
+}
+
+/// The receive buffer of a socket.
 #[derive(Default)]
 struct Socket {
-    queue: VecDeque<(SocketAddr, Rc<[u8]>)>,
+    queue: VecDeque<QueuedDatagram>,
+    /// How much of the buffer is in use, counted with the kernel's overhead for each datagram.
     charged: usize,
 }
 
+/// One process.
 pub struct Node {
     pub engine: Engine,
     pub machine: Machine,
     pub host: Host,
     pub egress: Arc<Egress>,
     pub outbox: Arc<Outbox>,
-    pub life: Life,
+    pub state: NodeState,
+    /// Every notice that the node has raised.
     pub notices: Vec<Notice>,
-    /// The true time, which the world sets before anything runs here.
-    pub now: Moment,
-    /// The wall clock's reading when the true time was zero.
+    /// The simulated time, which the world sets before anything runs on this node.
+    pub now: SimTime,
+    /// The wall clock's reading when the simulated time was zero.
     pub wall_epoch: Duration,
-    pub paused_until: Moment,
-    /// From when no fault has been worse than discovery is built to ride out.
-    pub sound_from: Moment,
+    pub paused_until: SimTime,
+    /// From when the node has had no severe fault. It is `NEVER` between such a fault and the healing.
+    pub healthy_from: SimTime,
     /// How many datagrams it has sent.
     pub sent: u64,
-    pub started: Moment,
+    pub started: SimTime,
     pub timers: Arc<TimerQueue>,
-    pub desk: Desk,
+    pub calls: CallTasks,
     pub directories: Vec<Directory>,
+    /// The multicast groups that the node has joined.
     groups: BTreeSet<Ipv4Addr>,
-    bell: SocketAddr,
-    /// The unicast socket, and that of the groups or the bell.
+    seed_listener: SocketAddr,
+    /// The unicast socket, and then one that stands for the multicast socket and the seed listener.
     sockets: [Socket; 2],
 }
 
@@ -93,13 +109,14 @@ impl Node {
         key: Option<&Key>,
         peer: Option<IpAddr>,
         seed: u64,
-        now: Moment,
+        now: SimTime,
     ) -> Self {
         let keys = key.map(|key| KeySource::Given(vec![key.clone()]));
         let peers = peer.map(|peer| vec![peer.to_string()]);
         let choices = Choices { group_count: Some(machine.groups), keys, peers, ..Choices::default() };
         let settings = Arc::new(choices.into_settings().expect("the settings are valid"));
-        let (datagram, timers) = (settings.datagram(address.ip(), machine.mtu), Arc::<TimerQueue>::default());
+        let datagram = settings.datagram(address.ip(), machine.mtu);
+        let timers = Arc::<TimerQueue>::default();
         let host = Host { address, datagram, socket_buffer: machine.socket_buffer, seed };
         let outbox = Arc::new(Outbox { offload: machine.offload, ..Outbox::default() });
         let egress = Arc::new(Egress::new(outbox.clone(), settings.key_store()));
@@ -112,16 +129,19 @@ impl Node {
                 Now::default(),
             ),
             groups: [settings.discovery_group].into(),
-            bell: SocketAddr::new(address.ip(), seed_listener_ports(settings.domain, settings.port)[0]),
+            seed_listener: SocketAddr::new(
+                address.ip(),
+                seed_listener_ports(settings.domain, settings.port)[0],
+            ),
             egress,
             outbox,
-            life: Life::Running,
+            state: NodeState::Running,
             notices: Vec::new(),
             wall_epoch: EPOCH,
-            paused_until: Moment::ZERO,
-            sound_from: Moment::ZERO,
+            paused_until: SimTime::ZERO,
+            healthy_from: SimTime::ZERO,
             sent: 0,
-            desk: Desk::default(),
+            calls: CallTasks::default(),
             directories: Vec::new(),
             started: now,
             sockets: Default::default(),
@@ -130,39 +150,42 @@ impl Node {
             now,
             timers,
         };
-        node.run(|_, _| ());
+        node.flush();
         node
     }
 
+    /// What the node's own monotonic and wall clocks read.
     pub fn clocks(&self) -> Now {
         let wall = WallTime((self.wall_epoch + self.now).as_nanos() as u64);
         Now { time: Time::ZERO + (self.now - self.started), wall }
     }
 
-    /// A time on the node's monotonic clock, as a true one.
-    pub fn moment(&self, time: Time) -> Moment {
+    /// Converts a time on the node's monotonic clock to simulated time.
+    pub fn sim_time(&self, time: Time) -> SimTime {
         if time == Time::NEVER { NEVER } else { self.started + time.since(Time::ZERO) }
     }
 
     /// Whether its application can make calls.
-    pub fn is_awake(&self, now: Moment) -> bool {
-        self.life == Life::Running && now >= self.paused_until
+    pub fn is_awake(&self, now: SimTime) -> bool {
+        self.state == NodeState::Running && now >= self.paused_until
     }
 
+    /// Whether a datagram for the address `to` reaches one of the node's sockets.
     pub fn listens_to(&self, to: SocketAddr) -> bool {
-        self.life != Life::Gone
+        self.state != NodeState::Gone
             && (to == self.host.address
-                || to == self.bell
+                || to == self.seed_listener
                 || matches!(to, SocketAddr::V4(to) if self.groups.contains(to.ip())))
     }
 
     /// Queues a datagram as Linux would, and says whether there was room.
     pub fn receive(&mut self, from: SocketAddr, to: SocketAddr, bytes: Rc<[u8]>) -> bool {
-        let socket = &mut self.sockets[usize::from(to != self.host.address)];
+        let index = if to == self.host.address { 0 } else { 1 };
+        let socket = &mut self.sockets[index];
         let has_room = socket.charged < 2 * self.host.socket_buffer;
         if has_room {
             socket.charged += (bytes.len() + 384).next_power_of_two() + 256;
-            socket.queue.push_back((from, bytes));
+            socket.queue.push_back(QueuedDatagram { from, bytes });
         }
         has_room
     }
@@ -173,14 +196,20 @@ impl Node {
         for socket in [first, 1 - first] {
             let Socket { queue, charged } = &mut self.sockets[socket];
             *charged = 0;
-            while let Some((from, head)) = queue.front().cloned() {
+            while let Some(QueuedDatagram { from, bytes: head }) = queue.front().cloned() {
+                // With offload, one read returns consecutive datagrams that have the same sender and length.
                 let stride = head.len().max(1);
-                let most = if self.machine.offload { READ_BYTES / stride } else { 1 };
-                let alike =
-                    queue.iter().take(most).take_while(|next| next.0 == from && next.1.len() == head.len());
-                let (count, pool) = (alike.count(), self.engine.pool());
+                let most = if self.machine.offload { MAX_READ_BYTES / stride } else { 1 };
+                let alike = queue
+                    .iter()
+                    .take(most)
+                    .take_while(|next| next.from == from && next.bytes.len() == head.len());
+                let count = alike.count();
+                let pool = self.engine.pool();
                 let mut buffer = pool.take(count * head.len());
-                for (room, (_, bytes)) in buffer.bytes_mut().chunks_mut(stride).zip(queue.drain(..count)) {
+                for (room, QueuedDatagram { bytes, .. }) in
+                    buffer.bytes_mut().chunks_mut(stride).zip(queue.drain(..count))
+                {
                     room[..bytes.len()].copy_from_slice(&bytes);
                 }
                 let bytes = pool.lend(buffer, count * head.len());
@@ -188,36 +217,45 @@ impl Node {
             }
         }
         self.engine.receive(arrivals.into_iter(), self.clocks());
-        self.conclude(true);
+        if self.state != NodeState::Gone {
+            self.engine.maintain(self.clocks());
+        }
+        self.collect();
     }
 
     /// Runs `change` on the engine, and then does all that follows from it.
     pub fn run<T>(&mut self, change: impl FnOnce(&mut Engine, Now) -> T) -> T {
         let now = self.clocks();
         let result = change(&mut self.engine, now);
-        self.conclude(false);
+        self.flush();
         result
     }
 
-    /// Does what a consumer's call on its inbox has left to do.
+    /// Carries out the effects that a consumer's call on its queue has left for the engine.
     pub fn apply(&mut self, mut effects: Effects) {
         let own = &mut self.engine.outputs().effects;
-        let enters = !effects.freed.is_empty() || !effects.timers.is_empty();
+        let needs_engine = !effects.freed.is_empty() || !effects.timers.is_empty();
         own.freed.append(&mut effects.freed);
         own.timers.append(&mut effects.timers);
         own.losses.append(&mut effects.losses);
         own.wakers.append(&mut effects.wakers);
-        if enters { self.conclude(false) } else { self.collect() }
+        if needs_engine {
+            self.flush();
+        } else {
+            self.collect();
+        }
     }
 
-    fn conclude(&mut self, timers: bool) {
-        if self.life != Life::Gone {
-            let now = self.clocks();
-            if timers { self.engine.maintain(now) } else { self.engine.flush(now) }
+    /// Has the engine act on its pending effects, without running its timers.
+    fn flush(&mut self) {
+        if self.state != NodeState::Gone {
+            self.engine.flush(self.clocks());
         }
         self.collect();
     }
 
+    /// Carries out the engine's outputs: joins and leaves multicast groups, records notices, and wakes
+    /// threads.
     fn collect(&mut self) {
         let output = self.engine.outputs();
         for change in output.socket_changes.drain(..) {
@@ -237,42 +275,47 @@ impl Node {
             trace!(self.now, "{}: {notice}", self.host.address);
             self.notices.push(notice);
         }
-        output.effects.wakers.drain(..).for_each(Waker::wake);
+        for waker in output.effects.wakers.drain(..) {
+            waker.wake();
+        }
     }
 
     /// Takes a shutdown as far as it can go now, in the steps of `Node::shutdown`.
     pub fn advance_shutdown(&mut self) {
-        if self.life == Life::Closing && self.engine.closes_are_decided() {
-            self.life = Life::Lingering(self.now + FAREWELL);
+        if self.state == NodeState::Closing && self.engine.closes_are_decided() {
+            self.state = NodeState::Lingering(self.now + SHUTDOWN_STEP_TIMEOUT);
         }
-        if matches!(self.life, Life::Lingering(until) if self.now >= until || self.engine.has_no_send_streams())
+        if let NodeState::Lingering(until) = self.state
+            && (self.now >= until || self.engine.has_no_send_streams())
         {
             self.run(|engine, now| engine.remove_consumers(now));
-            self.life = Life::Withdrawing(self.now + FAREWELL);
+            self.state = NodeState::Withdrawing(self.now + SHUTDOWN_STEP_TIMEOUT);
         }
-        if matches!(self.life, Life::Withdrawing(until) if self.now >= until || self.engine.links_are_quiet())
+        if let NodeState::Withdrawing(until) = self.state
+            && (self.now >= until || self.engine.links_are_quiet())
         {
             self.run(|engine, now| engine.say_goodbye(now));
-            self.life = Life::Gone;
+            self.state = NodeState::Gone;
         }
     }
 
-    pub fn deadline(&self) -> Moment {
-        let timers = self.moment(self.timers.earliest());
-        match self.life {
-            Life::Running | Life::Closing => timers,
-            Life::Lingering(until) | Life::Withdrawing(until) => timers.min(until),
-            Life::Gone => NEVER,
+    /// When the node next needs a turn, if no datagram arrives.
+    pub fn deadline(&self) -> SimTime {
+        let timers = self.sim_time(self.timers.earliest());
+        match self.state {
+            NodeState::Running | NodeState::Closing => timers,
+            NodeState::Lingering(until) | NodeState::Withdrawing(until) => timers.min(until),
+            NodeState::Gone => NEVER,
         }
     }
 
-    /// How many groups it has joined for streams.
-    pub fn stream_groups(&self) -> usize {
+    /// How many multicast groups the node has joined for streams, and so not for discovery.
+    pub fn stream_multicast_groups(&self) -> usize {
         self.groups.len() - 1
     }
 
-    /// The bytes of the engine and its timers.
-    pub fn weigh(self) -> usize {
-        super::heap::weigh((self.engine, self.timers))
+    /// Drops the node, and returns the bytes that its engine and timers held.
+    pub fn retained_heap(self) -> usize {
+        super::heap::retained_heap((self.engine, self.timers))
     }
 }

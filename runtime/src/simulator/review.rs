@@ -4,49 +4,62 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use super::audit::{Fate, Track};
+use super::audit::{Observations, Outcome};
 use super::consumer::Consumer;
 use super::directory::check_directories;
 use super::groups::check_group;
-use super::journal::Classes;
-use super::node::{Life, Node};
+use super::journal::{Classes, Unsent};
+use super::node::{Node, NodeState};
 use super::supplier::Supplier;
 use super::world::World;
-use super::{Moment, NEVER, seconds};
+use super::{NEVER, SimTime, seconds};
 use crate::{Flow, Notice};
 
 /// One consumer and one supplier whose subject it asked for.
 pub struct Pair<'a> {
     pub consumer: &'a Consumer,
     pub supplier: &'a Supplier,
-    /// The node of each.
+    /// The consumer's node.
     pub here: &'a Node,
+    /// The supplier's node.
     pub there: &'a Node,
-    pub track: &'a Track,
+    /// What the consumer has observed of the supplier.
+    pub observed: &'a Observations,
+    /// Names the pair in the message of a failed check.
     pub name: String,
 }
 
-/// Call it once the queues are empty, and nothing is on its way.
+/// The classes that pass a set of filters.
+struct Passing {
+    by_all: Classes,
+    by_any: Classes,
+}
+
+/// Checks every consumer against every supplier. Call it once the queues are empty, and no datagram is in
+/// flight.
 pub fn review(world: &World) {
-    let unseen = Track::default();
+    let unseen = Observations::default();
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for consumer in &world.consumers {
-        let (id, stats) = (consumer.queue.id, consumer.stats());
-        let (mut least, mut most) = (0, 0);
+        let id = consumer.queue.id;
+        let mut least = 0;
+        let mut most = 0;
         for (index, supplier) in world.suppliers.iter().enumerate() {
-            let track = consumer.audit.tracks.get(&index);
+            let observed = consumer.audit.by_supplier.get(&index);
             let is_local = supplier.node == consumer.node;
             if !consumer.queue.spec.matches(supplier.send_stream.subject())
                 || (is_local && consumer.plan.no_local)
             {
-                assert!(track.is_none(), "consumer {id} got a subject that it did not ask for");
+                assert!(observed.is_none(), "consumer {id} got a subject that it did not ask for");
                 continue;
             }
-            let (here, there) = (&world.nodes[consumer.node], &world.nodes[supplier.node]);
+            let here = &world.nodes[consumer.node];
+            let there = &world.nodes[supplier.node];
             let name = format!("consumer {id} of supplier {}", supplier.send_stream.id());
-            let pair = Pair { consumer, supplier, here, there, track: track.unwrap_or(&unseen), name };
+            let pair = Pair { consumer, supplier, here, there, observed: observed.unwrap_or(&unseen), name };
             let silent = pair.check_events();
-            (least, most) = (least + silent.start(), most + silent.end());
+            least += silent.start();
+            most += silent.end();
             pair.check_withheld();
             pair.check_causes();
             pair.check_history();
@@ -55,58 +68,67 @@ pub fn review(world: &World) {
                 groups.entry((index, group)).or_default().push(pair);
             }
         }
-        let tracks = || consumer.audit.tracks.values();
-        let seen = [Fate::Delivered, Fate::Discarded, Fate::Expired, Fate::Lost]
-            .map(|fate| tracks().map(|track| track.with(fate).count() as u64).sum::<u64>());
-        assert_eq!([stats.delivered, stats.discarded, stats.expired, stats.lost], seen, "consumer {id}");
-        assert_eq!(
-            stats.vanished,
-            tracks().map(|track| track.unknown_after.len() as u64).sum::<u64>(),
-            "consumer {id}"
-        );
-        assert!(consumer.plan.group.is_some() || stats.other_member == 0, "consumer {id} is no member");
-        let cut: u64 = tracks().map(|track| track.recap.cut()).sum();
-        assert!(
-            stats.history_lost >= cut && (cut > 0 || stats.history_lost == 0),
-            "consumer {id}: {stats:?}"
-        );
-        let silent = stats.filtered + stats.conflated + stats.other_member + stats.queued;
-        assert!(
-            (least..=most).contains(&silent),
-            "consumer {id} has {stats:?}, for {least} to {most} unseen"
-        );
-        let noticed = world.nodes[consumer.node].notices.iter().filter_map(|notice| match notice {
-            Notice::Loss { consumer, loss } if *consumer == id => Some(loss),
-            _ => None,
-        });
-        assert!(noticed.eq(&consumer.audit.losses), "the notices of consumer {id} differ from its reports");
+        check_counters(consumer, least..=most);
+        check_loss_notices(consumer, &world.nodes[consumer.node]);
     }
-    groups.values().for_each(|members| check_group(members));
-    world
-        .nodes
-        .iter()
-        .filter(|node| node.life == Life::Running)
-        .for_each(|node| node.check_calls_end(world.now));
+    for members in groups.values() {
+        check_group(members);
+    }
+    for node in world.running_nodes() {
+        node.check_calls_end(world.now);
+    }
     check_directories(world);
+}
+
+/// Checks a consumer's counters against what it observed. `unseen` is how many events it may have counted
+/// without being shown them.
+fn check_counters(consumer: &Consumer, unseen: RangeInclusive<u64>) {
+    let id = consumer.queue.id;
+    let stats = consumer.stats();
+    let by_supplier = || consumer.audit.by_supplier.values();
+    let seen = [Outcome::Delivered, Outcome::Discarded, Outcome::Expired, Outcome::Lost]
+        .map(|outcome| by_supplier().map(|observed| observed.with(outcome).count() as u64).sum::<u64>());
+    assert_eq!([stats.delivered, stats.discarded, stats.expired, stats.lost], seen, "consumer {id}");
+    assert_eq!(
+        stats.vanished,
+        by_supplier().map(|observed| observed.unknown_after.len() as u64).sum::<u64>(),
+        "consumer {id}"
+    );
+    assert!(consumer.plan.group.is_some() || stats.other_member == 0, "consumer {id} is no member");
+    let cut: u64 = by_supplier().map(|observed| observed.history.cut()).sum();
+    assert!(stats.history_lost >= cut && (cut > 0 || stats.history_lost == 0), "consumer {id}: {stats:?}");
+    let silent = stats.filtered + stats.conflated + stats.other_member + stats.queued;
+    assert!(unseen.contains(&silent), "consumer {id} has {stats:?}, for {unseen:?} unseen");
+}
+
+/// Checks that the consumer's node raised one notice for each loss that came through the consumer's queue.
+fn check_loss_notices(consumer: &Consumer, node: &Node) {
+    let id = consumer.queue.id;
+    let noticed = node.notices.iter().filter_map(|notice| match notice {
+        Notice::Loss { consumer, loss } if *consumer == id => Some(loss),
+        _ => None,
+    });
+    assert!(noticed.eq(&consumer.audit.losses), "the notices of consumer {id} differ from its reports");
 }
 
 impl Pair<'_> {
     /// From when the two nodes can be relied on to know each other.
-    pub fn sound_from(&self) -> Moment {
-        self.here.sound_from.max(self.there.sound_from)
+    pub fn healthy_from(&self) -> SimTime {
+        self.here.healthy_from.max(self.there.healthy_from)
     }
 
-    /// Whether promise 3 covers what the supplier sends at `time`.
-    pub fn is_owed(&self, time: Moment) -> bool {
+    /// Whether the consumer must hear of what the supplier sends at `time`: the consumer is open, and the two
+    /// nodes are healthy.
+    pub fn is_owed(&self, time: SimTime) -> bool {
         // A node that shuts down lingers only briefly for a consumer that its close does not wait for.
-        let forsaken = self.consumer.plan.passive && self.there.life == Life::Gone;
-        time >= self.consumer.opened().max(self.sound_from())
-            && time < self.consumer.left.min(self.consumer.resigned)
-            && !forsaken
+        let is_abandoned = self.consumer.plan.passive && self.there.state == NodeState::Gone;
+        time >= self.consumer.opened().max(self.healthy_from())
+            && time < self.consumer.left.min(self.consumer.leave_began)
+            && !is_abandoned
     }
 
     /// Whether either node has given the other up.
-    pub fn have_parted(&self) -> bool {
+    pub fn have_disconnected(&self) -> bool {
         self.here.notices.iter().chain(&self.there.notices).any(|notice| {
             matches!(notice, Notice::PeerVanished { node, .. } | Notice::PeerUnresponsive { node, .. }
                 if [self.here.engine.id(), self.there.engine.id()].contains(&node.0))
@@ -116,58 +138,71 @@ impl Pair<'_> {
     /// Whether the consumer's node has had the stream to its end.
     pub fn saw_the_close(&self) -> bool {
         let stream = self.supplier.send_stream.id();
-        let is_close = |notice: &Notice| matches!(notice, Notice::SupplierClosed { supplier, .. } if supplier.0 == stream);
+        let is_close = |notice: &Notice| match notice {
+            Notice::SupplierClosed { supplier, .. } => supplier.0 == stream,
+            _ => false,
+        };
         self.here.notices.iter().any(is_close)
     }
 
-    /// The classes that pass all the filters that may judge an event of this time, and those that pass any.
-    fn filters_at(&self, time: Moment, settled: bool) -> (Classes, Classes) {
-        let (filters, sound) = (&self.consumer.filters, time >= self.sound_from());
+    /// What the consumer's filters make of an event that is sent at `time`. During a change of filter, either
+    /// the old or the new one may judge the event. `settled` says whether the supplier's node had settled.
+    fn filters_at(&self, time: SimTime, settled: bool) -> Passing {
+        let filters = &self.consumer.filters;
+        let is_healthy = time >= self.healthy_from();
         let applies = |at: &usize| {
             let replaced = filters.get(at + 1).map_or(NEVER, |next| next.returned);
-            !sound || (time <= replaced && (*at == 0 || !settled || time >= filters[*at].began))
+            !is_healthy || (time <= replaced && (*at == 0 || !settled || time >= filters[*at].began))
         };
-        let classes = (0..filters.len()).filter(applies).map(|at| filters[at].classes.0);
-        let (all, any) = classes.fold((Classes::ALL.0, 0), |(all, any), one| (all & one, any | one));
-        (Classes(all), Classes(any))
+        let mut passing = Passing { by_all: Classes::ALL, by_any: Classes(0) };
+        for at in (0..filters.len()).filter(applies) {
+            passing.by_all.0 &= filters[at].classes.0;
+            passing.by_any.0 |= filters[at].classes.0;
+        }
+        passing
     }
 
-    /// Returns how many events the consumer may have counted without being shown them.
+    /// Checks that no event is lost silently, or delivered against the filter. Returns how many events the
+    /// consumer may have counted without being shown them.
     fn check_events(&self) -> RangeInclusive<u64> {
-        let Self { consumer, track, name, .. } = self;
-        let (journal, end) = (&self.supplier.journal, self.supplier.journal.end());
+        let Self { consumer, observed, name, .. } = self;
+        let journal = &self.supplier.journal;
+        let end = journal.end();
         let first_owed = (1..end).find(|sequence| self.is_owed(journal.get(*sequence).accepted));
-        let last_known = track.unknown_after.last().copied();
-        let (first_seen, last_seen) = track.span().unwrap_or((end, 0));
+        let last_known = observed.unknown_after.last().copied();
+        let (first_seen, last_seen) = observed.span().unwrap_or((end, 0));
         let first = first_seen
             .min(first_owed.unwrap_or(end))
-            .min(track.unknown_after.first().map_or(end, |last| last + 1));
-        // A consumer that stays hears of every event, unless the last that it hears is that the rest is unknown.
+            .min(observed.unknown_after.first().map_or(end, |last| last + 1));
+        // A consumer that stays hears of every event, unless the last that it hears is that the rest is
+        // unknown.
         let stays = consumer.left == NEVER;
         let hears_all = stays && (first_owed.is_some() || last_known.is_none_or(|known| known < last_seen));
-        let last = if hears_all && self.there.sound_from != NEVER {
+        let last = if hears_all && self.there.healthy_from != NEVER {
             end - 1
         } else {
             last_seen.max(last_known.unwrap_or(0))
         };
         if stays
             && last_seen > 0
-            && self.there.life == Life::Gone
+            && self.there.state == NodeState::Gone
             && self.supplier.send_stream.lock().is_open()
         {
             assert!(last_known >= Some(last_seen), "{name} was not told of the crash");
         }
-        let (mut least, mut most) = (0, 0);
+        let mut least = 0;
+        let mut most = 0;
         for sequence in 1..end {
             let entry = journal.get(sequence);
-            let (class, is_alone) = (entry.event.class, entry.unit.end - entry.unit.start == 1);
-            let (all, any) = self.filters_at(entry.accepted, entry.settled);
-            let sibling = entry.unit.clone().find_map(|other| track.fate(other));
-            match track.fate(sequence) {
-                Some(fate) => {
-                    assert_eq!(Some(fate), sibling, "{name}: event {sequence} and its atomic sequence");
+            let class = entry.event.class;
+            let is_alone = entry.unit.end - entry.unit.start == 1;
+            let Passing { by_all, by_any } = self.filters_at(entry.accepted, entry.settled);
+            let sibling = entry.unit.clone().find_map(|other| observed.outcome(other));
+            match observed.outcome(sequence) {
+                Some(outcome) => {
+                    assert_eq!(Some(outcome), sibling, "{name}: event {sequence} and its atomic sequence");
                     assert!(
-                        fate == Fate::Lost || any.contains(class),
+                        outcome == Outcome::Lost || by_any.contains(class),
                         "{name}: event {sequence} fails the filter"
                     );
                 }
@@ -175,53 +210,66 @@ impl Pair<'_> {
                     // `check_group` finds out whether another member had it.
                     let is_shared = consumer.plan.group.is_some();
                     let is_held = !stays && entry.event.delay.is_some();
-                    let excused =
-                        !all.contains(class) || (consumer.plan.conflate && is_alone) || is_held || is_shared;
+                    let excused = !by_all.contains(class)
+                        || (consumer.plan.conflate && is_alone)
+                        || is_held
+                        || is_shared;
                     let within = (first..=last).contains(&sequence);
-                    let is_torn = !excused && sibling.is_some_and(|fate| fate != Fate::Lost);
+                    let is_torn = !excused && sibling.is_some_and(|outcome| outcome != Outcome::Lost);
                     assert!(!is_torn, "{name}: event {sequence} is missing from its atomic sequence");
                     // The rest of an atomic sequence that was under way when it joined counts as filtered.
                     let is_orphan = entry.unit.start < sequence && entry.unit.start < first;
                     assert!(excused || is_orphan || !within, "{name}: event {sequence} is lost silently");
-                    least += u64::from(within);
-                    most += u64::from(excused || is_orphan);
+                    if within {
+                        least += 1;
+                    }
+                    if excused || is_orphan {
+                        most += 1;
+                    }
                 }
             }
         }
         least..=most
     }
 
+    /// Checks that the supplier withheld no event that the consumer wanted.
     fn check_withheld(&self) {
-        for &(class, time) in &self.supplier.journal.withheld {
-            let wanted = self.is_owed(time) && self.filters_at(time, true).0.contains(class);
+        for &Unsent { class, time } in &self.supplier.journal.withheld {
+            let wanted = self.is_owed(time) && self.filters_at(time, true).by_all.contains(class);
             assert!(!wanted, "{}: an event that it wanted was withheld at {time:?}", self.name);
         }
     }
 
+    /// Checks that the consumer was left behind, or lost events, only for a cause that was reported.
     fn check_causes(&self) {
         let Self { consumer, supplier, here, there, name, .. } = self;
-        let (id, pacing) = (consumer.queue.id, supplier.send_stream.pacing());
+        let id = consumer.queue.id;
+        let pacing = supplier.send_stream.pacing();
         let notices = || here.notices.iter().chain(&there.notices);
         let left_behind = notices().any(|notice| {
             matches!(notice, Notice::SlowConsumer { consumer, supplier: by, .. }
                 if *consumer == id && by.0 == supplier.send_stream.id())
         });
-        if self.sound_from() == Moment::ZERO && pacing.stall_timeout >= seconds(2) && !consumer.has_stopped {
+        if self.healthy_from() == SimTime::ZERO && pacing.stall_timeout >= seconds(2) && !consumer.has_stopped
+        {
             assert!(!left_behind || consumer.left != NEVER, "{name} kept up, and was left behind");
         }
         if pacing.flow == Flow::Unpaced || consumer.plan.passive || consumer.dropped != NEVER {
             return;
         }
-        let parted = self.have_parted();
-        let named = match &supplier.outcome {
+        let disconnected = self.have_disconnected();
+        let named = match &supplier.close_result {
             Some(Ok(_)) => false,
             Some(Err(error)) => error.unfinished().iter().any(|(unfinished, _)| *unfinished == id),
-            None => there.life == Life::Gone,
+            None => there.state == NodeState::Gone,
         };
-        if let Some(lost) = self.track.with(Fate::Lost).next() {
-            assert!(left_behind || parted || named, "{name} lost event {lost}, though it was waited for");
+        if let Some(lost) = self.observed.with(Outcome::Lost).next() {
             assert!(
-                named || parted || supplier.outcome.is_none() || consumer.left != NEVER,
+                left_behind || disconnected || named,
+                "{name} lost event {lost}, though it was waited for"
+            );
+            assert!(
+                named || disconnected || supplier.close_result.is_none() || consumer.left != NEVER,
                 "{name} lost event {lost}, and close does not say so"
             );
         }

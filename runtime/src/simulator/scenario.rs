@@ -6,25 +6,28 @@ use fanfare_multicast::seal::Key;
 use fastrand::Rng;
 
 use super::consumer::Command;
-use super::faults::{Fault, mild_weather};
-use super::node::{Life, Machine, Node};
-use super::patterns::Patterns;
+use super::faults::{Fault, mild_impairments};
+use super::features::Features;
+use super::node::{Machine, Node, NodeState};
 use super::review::review;
 use super::supplier::Step;
 use super::workload::Workload;
 use super::world::World;
-use super::{Dice, NEVER, micros, millis, seconds};
+use super::{NEVER, RngExt, micros, millis, seconds};
 
 /// From the end of the faults, this covers the slowest datagram and then the expiry of a dead peer.
-const HEALING: Duration = seconds(8);
-/// Without multicast, a dead node can still be introduced by one that has not given it up, and must expire again.
-const RUMOURS: Duration = seconds(5);
+const HEALING_DELAY: Duration = seconds(8);
+/// The extra time to heal without multicast. A dead node can still be introduced by a node that has not given
+/// it up, and must then expire again.
+const REINTRODUCTION_DELAY: Duration = seconds(5);
 /// On a healed network, whatever was asked for is done within this.
-const FINISHING: Duration = seconds(5);
+const FINISH_TIMEOUT: Duration = seconds(5);
 /// An idle node has given back its spare buffers after this long.
-const TRIMMING: Duration = seconds(4);
-/// The most that a node with no suppliers and no consumers holds, and the most for each peer on top.
-const IDLE_BYTES: (usize, usize) = (256 * 1024, 2048);
+const TRIM_DELAY: Duration = seconds(4);
+/// The most that a node with no suppliers and no consumers holds, before its peers are counted.
+const MAX_IDLE_BYTES: usize = 256 * 1024;
+/// The most that an idle node holds for each peer.
+const MAX_PEER_BYTES: usize = 2048;
 /// A key adds a cipher and a window of counters for each peer.
 const KEYED_PEER_BYTES: usize = 16 * 1024;
 
@@ -36,12 +39,14 @@ pub struct Summary {
     pub dropped: u64,
     pub delivered: u64,
     pub lost: u64,
-    /// Events of history, events that were another member's, and replies.
-    pub recalled: u64,
+    /// Events that were delivered as history.
+    pub history_events: u64,
+    /// Events that a member of a group skipped, because they were another member's.
     pub shared: u64,
     pub replies: u64,
 }
 
+/// A random run that is under way.
 struct Scenario {
     world: World,
     workload: Workload,
@@ -49,6 +54,7 @@ struct Scenario {
     nodes: usize,
 }
 
+/// Plays the run of `seed`, and panics if it breaks a promise.
 pub fn run(seed: u64) -> Summary {
     let mut random = Rng::with_seed(seed);
     // The cost of a run grows with the square of its nodes.
@@ -58,56 +64,61 @@ pub fn run(seed: u64) -> Summary {
         rest if rest % 50 == 49 => random.usize(9..40),
         _ => random.pick(&[2, 2, 2, 3, 3, 3, 4, 5, 6, 8]),
     };
-    let mut workload = Workload::draw(&mut random, Patterns::draw(seed));
+    let mut workload = Workload::draw(&mut random, Features::draw(seed));
     workload.share_among(nodes);
     let mut scenario = Scenario { world: World::new(random.u64(..)), workload, random, nodes };
     // Which key it is makes no difference to the run.
-    scenario.world.key = scenario.random.chance(0.2).then(Key::generate);
+    if scenario.random.chance(0.2) {
+        scenario.world.key = Some(Key::generate());
+    }
     if seed % 4 == 3 {
         scenario.world.peer = Some(World::host(0));
         scenario.world.start_node(Machine::default());
         scenario.world.run_for(seconds(1));
     }
-    scenario.suffer();
+    scenario.run_with_faults();
     scenario.heal();
     scenario.work();
     scenario.end()
 }
 
-fn running(world: &World) -> impl Iterator<Item = &Node> {
-    world.nodes.iter().filter(|node| node.life != Life::Gone)
+/// The nodes that run or are shutting down.
+fn live_nodes(world: &World) -> impl Iterator<Item = &Node> {
+    world.nodes.iter().filter(|node| node.state != NodeState::Gone)
 }
 
 impl Scenario {
-    /// A node whose application can make calls. If there is none, one starts. It is never the seed, without
-    /// which nodes cannot meet.
+    /// Draws a node whose application can make calls, or starts one if there is none. It is never the seed
+    /// node of a run without multicast, because the others cannot meet without that node.
     fn any_node(&mut self) -> usize {
         let Self { world, random, nodes, .. } = self;
-        let awake: Vec<_> = (usize::from(world.peer.is_some())..world.nodes.len())
-            .filter(|at| world.nodes[*at].is_awake(world.now))
-            .collect();
+        let first = if world.peer.is_some() { 1 } else { 0 };
+        let awake: Vec<_> =
+            (first..world.nodes.len()).filter(|at| world.nodes[*at].is_awake(world.now)).collect();
         random.choice(awake).unwrap_or_else(|| world.start_node(Workload::machine(random, *nodes)))
     }
 
-    fn suffer(&mut self) {
+    /// Starts the nodes, and mixes the applications' actions with faults.
+    fn run_with_faults(&mut self) {
         let faults = Fault::draw(&mut self.random);
         let longest = self.random.pick(&[millis(20), millis(300), seconds(3)]);
         trace!(self.world.now, "{} nodes, {faults:?}, {:?}", self.nodes, self.workload);
-        self.world.network.weather = mild_weather(&mut self.random);
+        self.world.network.impairments = mild_impairments(&mut self.random);
         let mut late = self.random.usize(..self.nodes.min(4));
         for _ in late..self.nodes {
             self.world.start_node(Workload::machine(&mut self.random, self.nodes));
         }
         let longest = if self.nodes > 40 { longest.min(millis(300)) } else { longest };
         for _ in 0..self.random.usize(10..120) + self.nodes / 4 {
-            let (node, machine) = (self.any_node(), Workload::machine(&mut self.random, self.nodes));
+            let node = self.any_node();
+            let machine = Workload::machine(&mut self.random, self.nodes);
             let Self { world, workload, random, .. } = self;
             if late > 0 && random.chance(0.15) {
                 late -= 1;
                 let node = world.start_node(machine);
                 workload.act(world, node, random);
             } else if random.chance(0.25) {
-                random.pick(&faults).strike(world, node, machine, random);
+                random.pick(&faults).inject(world, node, machine, random);
             } else {
                 workload.act(world, node, random);
             }
@@ -116,91 +127,125 @@ impl Scenario {
         }
     }
 
+    /// Ends all faults, and checks that the nodes find each other again and finish their work.
     fn heal(&mut self) {
         let world = &mut self.world;
         trace!(world.now, "the faults end");
         world.network.heal();
-        world.suppliers.iter_mut().for_each(|supplier| supplier.hurry());
-        world.consumers.iter_mut().for_each(|consumer| consumer.recover());
-        (0..world.nodes.len()).for_each(|node| world.pause(node, Duration::ZERO));
-        world.run_for(if world.peer.is_some() { HEALING + RUMOURS } else { HEALING });
+        for supplier in &mut world.suppliers {
+            supplier.skip_rests();
+        }
+        for consumer in &mut world.consumers {
+            consumer.recover();
+        }
+        for node in 0..world.nodes.len() {
+            world.pause(node, Duration::ZERO);
+        }
+        world.run_for(if world.peer.is_some() {
+            HEALING_DELAY + REINTRODUCTION_DELAY
+        } else {
+            HEALING_DELAY
+        });
         self.finish("the work that began under faults");
-        let (now, count) = (self.world.now, running(&self.world).count() as u64);
-        for node in self.world.nodes.iter_mut().filter(|node| node.life != Life::Gone) {
-            assert_eq!(node.life, Life::Running, "the shutdown of {} hangs", node.engine.id());
+        let now = self.world.now;
+        let count = live_nodes(&self.world).count() as u64;
+        for node in self.world.nodes.iter_mut().filter(|node| node.state != NodeState::Gone) {
+            assert_eq!(node.state, NodeState::Running, "the shutdown of {} hangs", node.engine.id());
             assert_eq!(node.engine.stats().peers, count - 1, "the peers of {}", node.engine.id());
-            node.sound_from = node.sound_from.min(now);
+            node.healthy_from = node.healthy_from.min(now);
         }
     }
 
-    /// Every supplier that is left sends more, and so does a new one. Promise 3 covers all of that.
+    /// Has every supplier that is left send more, and a new one too. Every open consumer is owed all of that.
     fn work(&mut self) {
         trace!(self.world.now, "the run has healed");
         let node = self.any_node();
         let Self { world, workload, random, .. } = self;
         world.open_supplier(node, &workload.supplier(random));
-        (0..world.suppliers.len()).for_each(|supplier| workload.send(world, supplier, random));
-        self.world.suppliers.iter_mut().for_each(|supplier| supplier.hurry());
+        for supplier in 0..world.suppliers.len() {
+            workload.send(world, supplier, random);
+        }
+        for supplier in &mut self.world.suppliers {
+            supplier.skip_rests();
+        }
         self.finish("the work that began after healing");
-        // No close has pressed for the last events.
+        // The last events must have arrived without a close to hurry them.
         review(&self.world);
     }
 
     /// Waits until every thread is idle, and every event has arrived.
     fn finish(&mut self, what: &str) {
         let is_done = |world: &World| {
-            let runs = |node: usize| world.nodes[node].life != Life::Gone;
+            let runs = |node: usize| world.nodes[node].state != NodeState::Gone;
             let mut suppliers = world.suppliers.iter().filter(|supplier| runs(supplier.node));
             let mut consumers = world.consumers.iter().filter(|consumer| consumer.left == NEVER);
             suppliers.all(|supplier| {
                 let is_open = supplier.send_stream.lock().is_open();
                 supplier.is_idle()
-                    && if is_open { supplier.stats().retained_bytes == 0 } else { supplier.outcome.is_some() }
+                    && if is_open {
+                        supplier.stats().retained_bytes == 0
+                    } else {
+                        supplier.close_result.is_some()
+                    }
             }) && consumers.all(|consumer| consumer.is_idle())
-                && running(world).all(|node| node.engine.is_at_rest())
+                && live_nodes(world).all(|node| node.engine.is_at_rest())
         };
-        let (began, mut quiet_looks) = (self.world.now, 0);
-        while quiet_looks < 2 {
-            assert!(self.world.now < began + FINISHING, "not within {FINISHING:?}: {what}");
+        // The run must be idle twice in a row, because a datagram in flight can bring more work.
+        let began = self.world.now;
+        let mut idle_checks = 0;
+        while idle_checks < 2 {
+            assert!(self.world.now < began + FINISH_TIMEOUT, "not within {FINISH_TIMEOUT:?}: {what}");
             self.world.run_for(millis(150));
-            quiet_looks = if is_done(&self.world) { quiet_looks + 1 } else { 0 };
+            idle_checks = if is_done(&self.world) { idle_checks + 1 } else { 0 };
         }
     }
 
+    /// Closes everything, and checks that the nodes have let go of their streams and their memory.
     fn end(mut self) -> Summary {
-        (0..self.world.suppliers.len()).for_each(|supplier| self.world.supply(supplier, [Step::Close]));
+        for supplier in 0..self.world.suppliers.len() {
+            self.world.supply(supplier, [Step::Close]);
+        }
         self.finish("the closing of suppliers");
         let mut world = self.world;
         review(&world);
-        for node in running(&world) {
+        for node in live_nodes(&world) {
             let stats = node.engine.stats();
-            let left = (stats.streams_out, stats.streams_in, node.stream_groups());
+            let left = (stats.streams_out, stats.streams_in, node.stream_multicast_groups());
             assert_eq!(left, (0, 0, 0), "streams and groups are left on {}", node.engine.id());
             assert_eq!((stats.malformed, stats.unknown, stats.refused), (0, 0, 0), "on {}", node.engine.id());
         }
-        (0..world.consumers.len()).for_each(|consumer| world.command(consumer, Command::Close));
-        (0..world.nodes.len()).for_each(|node| world.with_node(node, Node::close_directories));
+        for consumer in 0..world.consumers.len() {
+            world.command(consumer, Command::Close);
+        }
+        for node in 0..world.nodes.len() {
+            world.with_node(node, Node::close_directories);
+        }
         world.run_for(millis(1));
-        let recaps = world.consumers.iter().flat_map(|consumer| consumer.audit.tracks.values());
-        let (recalled, replies) = recaps
-            .fold((0, 0), |sum, track| (sum.0 + track.recap.events(), sum.1 + track.replies.len() as u64));
+        let mut history_events = 0;
+        let mut replies = 0;
+        for observed in world.consumers.iter().flat_map(|consumer| consumer.audit.by_supplier.values()) {
+            history_events += observed.history.events();
+            replies += observed.replies.len() as u64;
+        }
         let stats: Vec<_> = world.consumers.drain(..).map(|consumer| consumer.stats()).collect();
-        world.run_for(TRIMMING);
+        world.run_for(TRIM_DELAY);
         let summary = Summary {
             nodes: self.nodes,
             datagrams: world.nodes.iter().map(|node| node.sent).sum(),
             dropped: world.network.dropped,
             delivered: stats.iter().map(|stats| stats.delivered).sum(),
             lost: stats.iter().map(|stats| stats.lost).sum(),
-            recalled,
+            history_events,
             shared: stats.iter().map(|stats| stats.other_member).sum(),
             replies,
         };
-        let for_each_peer = IDLE_BYTES.1 + world.key.as_ref().map_or(0, |_| KEYED_PEER_BYTES);
-        let allowed = IDLE_BYTES.0 + for_each_peer * world.nodes.len();
-        for node in world.nodes.drain(..).filter(|node| node.life != Life::Gone) {
-            assert!(node.desk.pending.is_empty(), "a call of {} never ends", node.engine.id());
-            let (id, bytes) = (node.engine.id(), node.weigh());
+        let key_bytes = if world.key.is_some() { KEYED_PEER_BYTES } else { 0 };
+        let for_each_peer = MAX_PEER_BYTES + key_bytes;
+        let allowed = MAX_IDLE_BYTES + for_each_peer * world.nodes.len();
+        for node in world.nodes.drain(..).filter(|node| node.state != NodeState::Gone) {
+            assert!(node.calls.pending.is_empty(), "a call of {} never ends", node.engine.id());
+            let id = node.engine.id();
+            let bytes = node.retained_heap();
             assert!(bytes <= allowed, "the idle node {id} holds {bytes} bytes");
         }
         summary

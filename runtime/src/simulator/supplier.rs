@@ -1,4 +1,4 @@
-//! A supplier's thread: it makes the calls on its stream that `crate::supplier` makes.
+//! A supplier's thread. It makes the same calls on its stream that `crate::supplier` makes.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -9,29 +9,30 @@ use fanfare_multicast::sender::{Appender, Batch, Sender};
 use fanfare_multicast::{Now, Sequence, WallTime, stable_hash};
 
 use super::calls::Call;
-use super::journal::{Classes, Entry, Event, Journal, Kept};
-use super::node::{Life, Node};
-use super::sleeper::Sleeper;
-use super::{Moment, NEVER, seconds};
+use super::journal::{Classes, Entry, Event, Journal, Kept, Unsent};
+use super::node::{Node, NodeState};
+use super::thread::SimThread;
+use super::{NEVER, SimTime, seconds};
 use crate::config::Pacing;
 use crate::data::Layout;
-use crate::engine::Egress;
-use crate::engine::{CallId, Keep, Outgoing, SendStream, StreamSpec, Wanted};
+use crate::engine::{CallId, Egress, Keep, Outgoing, SendStream, StreamSpec, Wanted};
 use crate::event::Extensions;
 use crate::event::extensions::{CONTINUES, EventFlags, MORE, Owner};
 use crate::filter::FilterContext;
 use crate::{CloseError, CloseReport, Flow, SupplierStats, limits};
 
 /// The serials of events that are only kept start here, beyond every sequence.
-const WITHHELD: u32 = 1 << 24;
+const FIRST_WITHHELD_SERIAL: u32 = 1 << 24;
 
+/// The options of a supplier.
 #[derive(Debug, Clone)]
 pub struct SupplierPlan {
     pub subject: &'static str,
     pub pacing: Pacing,
     pub batch: Option<Batch>,
-    /// Whether its first offer says that it marks events. Otherwise it says so when it first does.
-    pub marked: bool,
+    /// Whether the first offer has the extended layout. Otherwise the layout is added when an event first
+    /// needs it.
+    pub extended: bool,
     pub keep: Option<Keep>,
     /// Whether it names a key for its events.
     pub keyed: bool,
@@ -46,10 +47,11 @@ impl Default for SupplierPlan {
             stall_timeout: seconds(2),
             close_timeout: seconds(5),
         };
-        Self { subject: "a.x", pacing, batch: None, marked: false, keep: None, keyed: false }
+        Self { subject: "a.x", pacing, batch: None, extended: false, keep: None, keyed: false }
     }
 }
 
+/// One call that the application makes on a supplier, or a pause between calls.
 #[derive(Debug, Clone)]
 pub enum Step {
     /// One event, or an atomic sequence.
@@ -59,30 +61,55 @@ pub enum Step {
     Close,
 }
 
+/// When a send was called, in simulated time and by its node's clocks.
+#[derive(Clone, Copy)]
+struct CallTime {
+    time: SimTime,
+    clocks: Now,
+}
+
+/// An event that is ready for the stream.
+struct Encoded {
+    event: Event,
+    header: Header,
+    record: Vec<u8>,
+    /// False for an event that is withheld, and only kept as history.
+    is_sent: bool,
+}
+
+/// One supplier, its thread, and the journal of what it was given.
 pub struct Supplier {
     pub node: usize,
     pub send_stream: Arc<SendStream>,
     pub journal: Journal,
-    pub sleeper: Sleeper,
-    pub outcome: Option<Result<CloseReport, CloseError>>,
+    pub thread: SimThread,
+    /// What the close returned, once it has.
+    pub close_result: Option<Result<CloseReport, CloseError>>,
     pub keep: Option<Keep>,
     pub keyed: bool,
     /// When its close began.
-    pub closed: Moment,
+    pub closed: SimTime,
+    /// The steps that the thread has not taken yet.
     steps: VecDeque<Step>,
     appender: Appender,
+    /// The classes that some consumer wants. Events of other classes are withheld.
     wanted: Classes,
-    marked: bool,
-    resting_until: Moment,
-    /// When the send that is waiting for room was called, truly and by the node's clocks.
-    called: Option<(Moment, Now)>,
+    /// Whether the stream has the extended layout yet.
+    extended: bool,
+    resting_until: SimTime,
+    /// When the send that is waiting for room was called.
+    called: Option<CallTime>,
 }
 
 impl Supplier {
+    /// Opens a supplier on `node`, whose index is `index`.
     pub fn open(index: usize, node: &mut Node, plan: &SupplierPlan) -> Self {
-        let SupplierPlan { subject, pacing, batch, marked, keep, keyed } = *plan;
-        let layouts = [Layout::Structured].into_iter().chain(marked.then_some(Layout::Extended)).collect();
-        let supply = StreamSpec {
+        let SupplierPlan { subject, pacing, batch, extended, keep, keyed } = *plan;
+        let mut layouts = vec![Layout::Structured];
+        if extended {
+            layouts.push(Layout::Extended);
+        }
+        let spec = StreamSpec {
             subject: subject.into(),
             layouts,
             pacing,
@@ -93,32 +120,32 @@ impl Supplier {
             recorders: None,
         };
         let (send_stream, appender) =
-            node.run(|engine, now| engine.open_stream(supply, now)).expect("the node runs");
+            node.run(|engine, now| engine.open_stream(spec, now)).expect("the node runs");
         Self {
             node: index,
             send_stream,
             journal: Journal::default(),
-            sleeper: Sleeper::awake(),
-            outcome: None,
+            thread: SimThread::awake(),
+            close_result: None,
             keep,
             keyed,
             closed: NEVER,
             steps: VecDeque::new(),
             appender,
             wanted: Classes::ALL,
-            marked,
-            resting_until: Moment::ZERO,
+            extended,
+            resting_until: SimTime::ZERO,
             called: None,
         }
     }
 
     pub fn add_steps(&mut self, steps: impl IntoIterator<Item = Step>) {
         self.steps.extend(steps);
-        self.sleeper.waker.wake_by_ref();
+        self.thread.waker.wake_by_ref();
     }
 
     /// Drops the rests that are still to come.
-    pub fn hurry(&mut self) {
+    pub fn skip_rests(&mut self) {
         self.steps.retain(|step| !matches!(step, Step::Rest(_)));
     }
 
@@ -132,9 +159,9 @@ impl Supplier {
 
     /// Takes steps until one has to wait. Returns false once the thread has ended.
     pub fn work(&mut self, node: &mut Node) -> bool {
-        while node.life != Life::Gone && self.send_stream.lock().is_open() {
+        while node.state != NodeState::Gone && self.send_stream.lock().is_open() {
             if node.now < self.resting_until {
-                self.sleeper.wake_by(self.resting_until);
+                self.thread.wake_by(self.resting_until);
                 return true;
             }
             match self.steps.pop_front() {
@@ -152,23 +179,24 @@ impl Supplier {
         self.steps.clear();
         self.closed = self.closed.min(node.now);
         let mut state = self.send_stream.lock();
-        state.set_waker(&self.sleeper.waker);
-        self.outcome = state.close_result();
-        self.outcome
-            .iter()
-            .for_each(|outcome| trace!(node.now, "{} closed: {outcome:?}", self.send_stream.id()));
-        self.outcome.is_none() && node.life != Life::Gone
+        state.set_waker(&self.thread.waker);
+        self.close_result = state.close_result();
+        if let Some(result) = &self.close_result {
+            trace!(node.now, "{} closed: {result:?}", self.send_stream.id());
+        }
+        self.close_result.is_none() && node.state != NodeState::Gone
     }
 
+    /// Runs `work` on the stream's sender under its lock, and then schedules the stream's timer.
     fn with_sender(&self, node: &Node, work: impl FnOnce(&mut Sender, Now, &Egress)) {
         let state = &mut *self.send_stream.lock();
         work(state.sender(), node.clocks(), &node.egress);
         self.send_stream.schedule(state);
     }
 
-    /// Returns false if it has to wait for room.
+    /// Sends one event or atomic sequence. Returns false if the send has to wait, and must be tried again.
     fn send(&mut self, node: &mut Node, events: &[Event]) -> bool {
-        let (called, clocks) = *self.called.get_or_insert((node.now, node.clocks()));
+        let called = *self.called.get_or_insert(CallTime { time: node.now, clocks: node.clocks() });
         self.wanted = match self.send_stream.lock().take_wanted() {
             None => self.wanted,
             Some(Wanted::Everything) => Classes::ALL,
@@ -183,48 +211,92 @@ impl Supplier {
             self.with_sender(node, Sender::blocked);
         }
         if (needs_room && !self.appender.is_open()) || (request.is_some() && !node.engine.is_settled()) {
-            self.send_stream.lock().set_waker(&self.sleeper.waker);
+            self.send_stream.lock().set_waker(&self.thread.waker);
             return false;
         }
         self.called = None;
         if let Some((event, timeout)) = request
             && (sent.is_empty() || !self.begin_call(node, event, timeout))
         {
-            self.journal.unanswerable.push((event.class, node.now));
+            self.journal.unanswerable.push(Unsent { class: event.class, time: node.now });
             return true;
         }
-        self.journal.withheld.extend(withheld.iter().map(|event| (event.class, node.now)));
-        let unit = self.journal.end()..self.journal.end() + sent.len() as u64;
-        let (mut entries, mut records, mut bytes) = (Vec::new(), Vec::new(), 0);
+        self.journal
+            .withheld
+            .extend(withheld.iter().map(|event| Unsent { class: event.class, time: node.now }));
+        let is_request = request.is_some();
+        let keeps = self.keep.is_some() && !is_request;
+        let records = self.encode_and_journal(node, events, called, keeps);
+        self.append(node, &records, called.clocks.wall);
+        true
+    }
+
+    /// Encodes the events of one send, and enters them in the journal. `keeps` says whether they become
+    /// history.
+    fn encode_and_journal(
+        &mut self,
+        node: &Node,
+        events: &[Event],
+        called: CallTime,
+        keeps: bool,
+    ) -> Vec<Encoded> {
+        let sent_count = events.iter().filter(|event| self.wanted.contains(event.class)).count();
+        let unit = self.journal.end()..self.journal.end() + sent_count as u64;
+        let mut entries = Vec::new();
+        let mut records = Vec::new();
+        let mut bytes = 0;
         for &event in events {
-            let sequence = self.wanted.contains(event.class).then_some(unit.start + entries.len() as u64);
-            if sequence.is_none() && self.keep.is_none() {
+            let is_sent = self.wanted.contains(event.class);
+            if !is_sent && self.keep.is_none() {
                 continue;
             }
-            let serial =
-                sequence.map_or(WITHHELD + self.journal.kept.len() as u32, |sequence| sequence as u32);
+            let sequence = if is_sent { Some(unit.start + entries.len() as u64) } else { None };
+            let serial = match sequence {
+                Some(sequence) => sequence as u32,
+                None => FIRST_WITHHELD_SERIAL + self.journal.kept.len() as u32,
+            };
             let payload = event.payload((self.send_stream.id().0 as u32 >> 8) + serial);
-            let (mut header, record) = frame(&event, &payload, clocks);
-            let kept = (self.keep.is_some() && request.is_none()).then(|| {
+            let (mut header, record) = frame(&event, &payload, called.clocks);
+            let mut kept = None;
+            if keeps {
+                kept = Some(self.journal.kept.len());
                 self.journal.kept.push(Kept { event, payload: payload.clone(), sequence, at: node.now });
-                self.journal.kept.len() - 1
-            });
-            if let Some(sequence) = sequence {
-                header.flags = if sequence > unit.start { CONTINUES } else { 0 }
-                    | if sequence + 1 < unit.end { MORE } else { 0 };
-                bytes += (record.len() + self.send_stream.lock().group_count() * Owner::BYTES) as u64;
-                let (accepted, settled) = (node.now, node.engine.is_settled());
-                entries.push(Entry { event, payload, called, accepted, settled, unit: unit.clone(), kept });
             }
-            records.push((event, header, record, sequence.is_some()));
+            if let Some(sequence) = sequence {
+                if sequence > unit.start {
+                    header.flags |= CONTINUES;
+                }
+                if sequence + 1 < unit.end {
+                    header.flags |= MORE;
+                }
+                bytes += (record.len() + self.send_stream.lock().group_count() * Owner::BYTES) as u64;
+                entries.push(Entry {
+                    event,
+                    payload,
+                    called: called.time,
+                    accepted: node.now,
+                    settled: node.engine.is_settled(),
+                    unit: unit.clone(),
+                    kept,
+                });
+            }
+            records.push(Encoded { event, header, record, is_sent });
         }
         self.journal.add(entries, bytes);
-        let has_marks = records.iter().any(|(_, header, ..)| header.flags != 0 || header.extension_words > 0);
-        if (has_marks || self.send_stream.lock().needs_lock()) && !std::mem::replace(&mut self.marked, true) {
+        records
+    }
+
+    /// Appends the records of one send to the stream, and transmits them if they are due.
+    fn append(&mut self, node: &mut Node, records: &[Encoded], sent: WallTime) {
+        let has_extensions =
+            records.iter().any(|Encoded { header, .. }| header.flags != 0 || header.extension_words > 0);
+        let needs_extended = has_extensions || self.send_stream.lock().needs_lock();
+        if needs_extended && !self.extended {
+            self.extended = true;
             node.run(|engine, now| engine.add_layout(&self.send_stream, &Layout::Extended, now))
                 .expect("the table is small");
         }
-        let outgoing = records.iter().map(|(event, header, record, is_sent)| Outgoing {
+        let outgoing = records.iter().map(|Encoded { event, header, record, is_sent }| Outgoing {
             record,
             header: *header,
             flags: flags(event),
@@ -232,20 +304,21 @@ impl Supplier {
             hash: self.keyed.then(|| stable_hash(&[event.key])),
             is_sent: *is_sent,
         });
-        let is_due = self.send_stream.lock().append(&mut self.appender, outgoing, clocks.wall);
+        let is_due = self.send_stream.lock().append(&mut self.appender, outgoing, sent);
         if is_due {
-            self.with_sender(node, |sender, now, network| {
-                sender.appended(now, network);
+            self.with_sender(node, |sender, now, egress| {
+                sender.appended(now, egress);
                 sender.note_send_time(now.time, now.time);
             });
         }
-        true
     }
 
-    /// Returns false if nobody would answer the next event, which is this request.
+    /// Begins the call for a request that is about to be sent. Returns false if no consumer would answer it.
     fn begin_call(&self, node: &mut Node, event: &Event, timeout: Duration) -> bool {
-        let (sequence, now, source) = (self.journal.end(), WallTime::default(), self.send_stream.id());
-        let facts = FilterContext {
+        let sequence = self.journal.end();
+        let now = WallTime::default();
+        let source = self.send_stream.id();
+        let context = FilterContext {
             subject: self.send_stream.subject(),
             source,
             sequence,
@@ -256,14 +329,14 @@ impl Supplier {
         };
         let key = self.keyed.then(|| stable_hash(&[event.key]));
         let awaited =
-            self.send_stream.lock().responders_of(&Layout::Structured, &event.payload(0), &facts, key);
-        let is_heard = !awaited.is_empty();
-        if is_heard {
-            let call =
-                Call::begin(node, CallId { stream: source, sequence: Sequence(sequence) }, awaited, timeout);
-            node.desk.pending.push(call);
+            self.send_stream.lock().responders_of(&Layout::Structured, &event.payload(0), &context, key);
+        if awaited.is_empty() {
+            return false;
         }
-        is_heard
+        let id = CallId { stream: source, sequence: Sequence(sequence) };
+        let call = Call::begin(node, id, awaited, timeout);
+        node.calls.pending.push(call);
+        true
     }
 }
 
@@ -271,15 +344,16 @@ fn flags(event: &Event) -> EventFlags {
     EventFlags { request: event.request.is_some(), removal: event.removal }
 }
 
-/// The record of an event whose send was `called` then, with no flags.
+/// Encodes the record of an event whose send was called at `called`. Its header has no flags yet.
 fn frame(event: &Event, payload: &[u8], called: Now) -> (Header, Vec<u8>) {
     let Event { priority, lifetime, delay, .. } = *event;
-    let written = lifetime.or(delay).map(|_| called.time);
-    let marks = Extensions { priority, lifetime, delay, written, flags: flags(event), id: None };
-    let header = Header { len: payload.len() as u32, tag: 0, flags: 0, extension_words: marks.words() };
+    let is_timed = lifetime.is_some() || delay.is_some();
+    let written = if is_timed { Some(called.time) } else { None };
+    let extensions = Extensions { priority, lifetime, delay, written, flags: flags(event), id: None };
+    let header = Header { len: payload.len() as u32, tag: 0, flags: 0, extension_words: extensions.words() };
     let mut record = vec![0; header.record_len()];
     record[..record::HEADER].copy_from_slice(&header.to_bytes());
-    marks.write(&mut record[record::HEADER..]);
+    extensions.write(&mut record[record::HEADER..]);
     record[header.payload_offset()..][..payload.len()].copy_from_slice(payload);
     (header, record)
 }

@@ -1,4 +1,4 @@
-//! Draws what the applications do.
+//! Draws what the applications do: which suppliers and consumers they open, and what they send.
 
 use std::time::Duration;
 
@@ -8,12 +8,12 @@ use fanfare_multicast::wire::DATA_HEADER;
 use fastrand::Rng;
 
 use super::consumer::{Command, ConsumerPlan};
+use super::features::Features;
 use super::journal::{CLASSES, Classes, Event};
 use super::node::Machine;
-use super::patterns::Patterns;
 use super::supplier::{Step, SupplierPlan};
 use super::world::World;
-use super::{Dice, micros, millis, seconds};
+use super::{RngExt, micros, millis, seconds};
 use crate::config::Pacing;
 use crate::queue::sorter::Load;
 use crate::{Discard, Flow, Order, Suspend, limits};
@@ -23,7 +23,8 @@ const PATTERNS: [&str; 6] = ["#", "#", "#", "a.*", "*.x", "a.x"];
 const DISCARDS: [Discard; 4] =
     [Discard::Oldest, Discard::Newest, Discard::LowestPriority, Discard::EarliestDeadline];
 
-/// How often a run uses each feature. Each is off in many runs, so that none always hides another's bugs.
+/// The chance that a run uses each feature, wherever it could. Each is off in many runs, so that no feature
+/// always hides the bugs of another.
 #[derive(Debug)]
 pub struct Workload {
     filters: f64,
@@ -31,17 +32,21 @@ pub struct Workload {
     small_queues: f64,
     slow_consumers: f64,
     priorities: f64,
+    /// Events with a lifetime or a start time.
     timed: f64,
+    /// Atomic sequences.
     sequences: f64,
+    /// Events of many datagrams.
     large: f64,
+    /// Suppliers that wait for no consumer, and consumers that no supplier waits for.
     unpaced: f64,
     /// The bytes that may still be sent, which keeps a run cheap.
     budget: usize,
-    patterns: Patterns,
+    features: Features,
 }
 
 impl Workload {
-    pub fn draw(random: &mut Rng, patterns: Patterns) -> Self {
+    pub fn draw(random: &mut Rng, features: Features) -> Self {
         let budget = random.pick(&[200_000, 200_000, 1_000_000, 4_000_000]);
         let mut share = |most: f64| random.pick(&[0.0, 0.0, most / 4.0, most]);
         Self {
@@ -55,7 +60,7 @@ impl Workload {
             large: share(0.05),
             unpaced: share(0.7),
             budget,
-            patterns,
+            features,
         }
     }
 
@@ -64,16 +69,18 @@ impl Workload {
         self.budget /= nodes.div_ceil(6);
     }
 
+    /// Draws the host of one node, in a run of `nodes` nodes.
     pub fn machine(random: &mut Rng, nodes: usize) -> Machine {
         // Many peers at once overflow a small buffer, which is a severe fault.
         let buffers: &[usize] = if nodes > 12 { &[4 << 20] } else { &[64 << 10, 208 << 10, 4 << 20] };
-        let (mtu, groups) = (random.pick(&[576, 1500, 1500, 9000]), random.pick(&[1, 64]));
+        let mtu = random.pick(&[576, 1500, 1500, 9000]);
+        let groups = random.pick(&[1, 64]);
         Machine { mtu, socket_buffer: random.pick(buffers), offload: random.bool(), groups }
     }
 
-    /// Has the application on `node`, or one of those that are there, do something.
+    /// Does one random thing: opens a supplier or consumer on `node`, or uses one that is open on any node.
     pub fn act(&mut self, world: &mut World, node: usize, random: &mut Rng) {
-        self.patterns.act(world, node);
+        self.features.act(world, node);
         let supplier = random.choice(0..world.suppliers.len());
         let consumer = random.choice(0..world.consumers.len());
         match (random.u8(..20), supplier, consumer) {
@@ -81,11 +88,12 @@ impl Workload {
             (3..6, ..) | (_, None, _) => {
                 let supplier = world.open_supplier(node, &self.supplier(random));
                 self.send(world, supplier, random);
-                world.supply(supplier, random.chance(0.3).then_some(Step::Close));
+                let last_step = random.maybe(0.3, |_| Step::Close);
+                world.supply(supplier, last_step);
             }
             (6, Some(supplier), _) => world.supply(supplier, [Step::Close]),
             (7, _, Some(consumer)) => {
-                world.command(consumer, self.patterns.ending(world.consumers[consumer].plan))
+                world.command(consumer, self.features.ending(world.consumers[consumer].plan))
             }
             (8..11, _, Some(consumer))
                 if self.filters > 0.0 && world.consumers[consumer].plan.group.is_none() =>
@@ -107,16 +115,16 @@ impl Workload {
     pub fn supplier(&mut self, random: &mut Rng) -> SupplierPlan {
         let pacing = Pacing {
             flow: if random.chance(self.unpaced) { Flow::Unpaced } else { Flow::Slowest },
-            rate: random.chance(0.1).then(|| random.usize(2_000_000..50_000_000)),
+            rate: random.maybe(0.1, |random| random.usize(2_000_000..50_000_000)),
             repair_buffer: random.pick(&[64 << 10, 64 << 10, 256 << 10, limits::REPAIR_BYTES]),
             stall_timeout: random.pick(&[millis(50), seconds(2), seconds(2), Duration::MAX]),
             close_timeout: random.pick(&[seconds(2), seconds(5)]),
         };
         let batch = random
-            .chance(0.15)
-            .then(|| Batch { records: random.u64(1..50), delay: random.up_to(millis(50)) });
-        let (subject, marked) = (random.pick(&SUBJECTS), random.chance(0.1));
-        self.patterns.supplier(SupplierPlan { subject, pacing, batch, marked, ..SupplierPlan::default() })
+            .maybe(0.15, |random| Batch { records: random.u64(1..50), delay: random.up_to(millis(50)) });
+        let subject = random.pick(&SUBJECTS);
+        let extended = random.chance(0.1);
+        self.features.supplier(SupplierPlan { subject, pacing, batch, extended, ..SupplierPlan::default() })
     }
 
     pub fn consumer(&mut self, random: &mut Rng) -> ConsumerPlan {
@@ -141,7 +149,7 @@ impl Workload {
         if random.chance(self.slow_consumers) {
             plan.pace = random.pick(&[micros(10), micros(500), millis(10)]);
         }
-        self.patterns.consumer(plan)
+        self.features.consumer(plan)
     }
 
     fn classes(&self, random: &mut Rng) -> Classes {
@@ -151,44 +159,51 @@ impl Workload {
     /// Gives a supplier a burst or a trickle to send.
     pub fn send(&mut self, world: &mut World, supplier: usize, random: &mut Rng) {
         let room = world.nodes[world.suppliers[supplier].node].host.datagram - DATA_HEADER - record::HEADER;
-        let (count, bulky) = (random.pick(&[1, 1, 3, 20, 20, 100, 400]), random.pick(&[0.0, 0.2, 1.0]));
+        let count = random.pick(&[1, 1, 3, 20, 20, 100, 400]);
+        let bulky = random.pick(&[0.0, 0.2, 1.0]);
         let rest = random.pick(&[None, None, Some(micros(100)), Some(millis(20))]);
         let mut steps = Vec::new();
         for _ in 0..count {
             let events = if random.chance(self.sequences) { random.usize(2..12) } else { 1 };
             let lifetime =
-                random.chance(self.timed).then(|| random.pick(&[micros(200), millis(30), seconds(60)]));
-            let delay = random.chance(self.timed / 4.0).then(|| random.up_to(millis(200)));
+                random.maybe(self.timed, |random| random.pick(&[micros(200), millis(30), seconds(60)]));
+            let delay = random.maybe(self.timed / 4.0, |random| random.up_to(millis(200)));
             let timed = Event {
                 lifetime,
                 delay: delay.filter(|delay| lifetime.is_none_or(|end| *delay < end)),
                 ..Event::default()
             };
             let mut events: Vec<_> = (0..events).map(|_| self.event(timed, room, bulky, random)).collect();
-            self.patterns.events(&world.suppliers[supplier], &mut events);
+            self.features.events(&world.suppliers[supplier], &mut events);
             steps.push(Step::Send(events));
-            steps.extend(rest.map(|rest| Step::Rest(random.up_to(rest))));
+            if let Some(rest) = rest {
+                steps.push(Step::Rest(random.up_to(rest)));
+            }
             if self.budget == 0 {
                 break;
             }
         }
-        steps.extend(random.chance(0.2).then_some(Step::Flush));
+        if random.chance(0.2) {
+            steps.push(Step::Flush);
+        }
         world.supply(supplier, steps);
     }
 
-    /// `room` is the largest payload that fits one datagram.
+    /// Draws one event, with the times of `timed`. `room` is the largest payload that fits one datagram, and
+    /// `bulky` is the chance of a size near a multiple or a fraction of `room`.
     fn event(&mut self, timed: Event, room: usize, bulky: f64, random: &mut Rng) -> Event {
         let size = if random.chance(self.large) {
             random.usize(10_000..300_000)
         } else if random.chance(bulky) {
-            random.pick(&[room / 8, room / 2, room, room, 2 * room + record::HEADER]) + random.usize(..=18)
-                - 9
+            let boundary = random.pick(&[room / 8, room / 2, room, room, 2 * room + record::HEADER]);
+            // Up to nine bytes to either side.
+            boundary + random.usize(..=18) - 9
         } else {
             random.usize(..100)
         };
         let size = size.min(self.budget);
         self.budget = self.budget.saturating_sub(size + 200);
-        let priority = random.chance(self.priorities).then(|| random.i16(-2..3));
+        let priority = random.maybe(self.priorities, |random| random.i16(-2..3));
         Event { size, class: random.u8(..CLASSES), key: random.u8(..5), priority, ..timed }
     }
 }

@@ -1,4 +1,5 @@
-//! The virtual clock, and everything that runs under it. Nodes, suppliers and consumers go by their index.
+//! The virtual clock, and everything that runs under it. Nodes, suppliers and consumers are named by their
+//! index.
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
@@ -10,43 +11,90 @@ use fanfare_multicast::seal::Key;
 use fanfare_multicast::wire::Frame;
 use fastrand::Rng;
 
-use super::audit::Truth;
+use super::audit::AuditContext;
 use super::consumer::{Command, Consumer, ConsumerPlan};
-use super::network::{Network, Port};
-use super::node::{Life, Machine, Node};
+use super::network::{Network, Port, SentDatagram};
+use super::node::{Machine, Node, NodeState};
 use super::supplier::{Step, Supplier, SupplierPlan};
-use super::{Dice, Moment, NEVER, bounds, micros, millis};
+use super::{NEVER, RngExt, SimTime, bounds, micros, millis};
 use crate::Notice;
 use crate::config::Choices;
 
 /// The longest that a node takes to wake for a datagram. What arrives meanwhile is read together.
-const WAKING: Duration = micros(30);
+const MAX_WAKE_DELAY: Duration = micros(30);
 /// No run needs this many turns of one node in a row, with no datagram and no thread to run.
-const MOST_IDLE_TURNS: u32 = 20_000;
+const MAX_IDLE_TURNS: u32 = 20_000;
 
+/// The bytes of the IPv4 and UDP headers, which count against the MTU.
 const IP_HEADERS: usize = 28;
 
-enum Happening {
-    Arrival { from: SocketAddr, to: SocketAddr, bytes: Rc<[u8]> },
+/// Something that is scheduled to happen at one node.
+enum Action {
+    Arrival {
+        from: SocketAddr,
+        to: SocketAddr,
+        bytes: Rc<[u8]>,
+    },
+    /// The node reads its sockets and runs its timers. A turn is skipped if an earlier one has replaced it.
     Turn,
+}
+
+/// Orders the schedule: by time, and then in the order of scheduling, so that a run is repeatable.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct ScheduleKey {
+    nanos: u64,
+    serial: u64,
+}
+
+struct Scheduled {
+    at: SimTime,
+    node: usize,
+    action: Action,
+}
+
+/// The actions that are still to come.
+#[derive(Default)]
+struct Schedule {
+    entries: BTreeMap<ScheduleKey, Scheduled>,
+    next_serial: u64,
+}
+
+impl Schedule {
+    fn add(&mut self, at: SimTime, node: usize, action: Action) {
+        let key = ScheduleKey { nanos: at.as_nanos() as u64, serial: self.next_serial };
+        self.next_serial += 1;
+        self.entries.insert(key, Scheduled { at, node, action });
+    }
+
+    /// Removes the earliest action, unless it comes after `end`.
+    fn pop_due(&mut self, end: SimTime) -> Option<Scheduled> {
+        let first = self.entries.first_entry()?;
+        if first.get().at <= end { Some(first.remove()) } else { None }
+    }
 }
 
 /// What the world keeps for each node.
 #[derive(Default)]
 struct Process {
+    /// The node's suppliers whose threads have not ended.
     suppliers: Vec<usize>,
+    /// The node's consumers whose threads have not ended.
     consumers: Vec<usize>,
-    turn_at: Option<Moment>,
+    /// When the node's next turn is scheduled.
+    turn_at: Option<SimTime>,
+    /// The turns since a datagram arrived or a thread ran, by which a node that spins is noticed.
     idle_turns: u32,
+    /// How many of the node's notices have been checked.
     notices_checked: usize,
 }
 
+/// A whole simulated system: its clock, its network, its nodes and their applications.
 pub struct World {
-    pub now: Moment,
+    pub now: SimTime,
     pub network: Network,
     /// The key of the nodes that start from now on.
     pub key: Option<Key>,
-    /// Their peer, if they use no multicast.
+    /// The host of the seed node, for the nodes that start from now on, if they use no multicast.
     pub peer: Option<IpAddr>,
     pub nodes: Vec<Node>,
     pub suppliers: Vec<Supplier>,
@@ -54,10 +102,10 @@ pub struct World {
     processes: Vec<Process>,
     /// The latest node at each address.
     addresses: BTreeMap<SocketAddr, usize>,
+    /// The index of each stream's supplier.
     streams: BTreeMap<StreamId, usize>,
-    /// By nanosecond, and then in the order of their making.
-    timers: BTreeMap<(u64, u64), (usize, Happening)>,
-    made: u64,
+    schedule: Schedule,
+    /// Whether any node has had a severe fault.
     disturbed: bool,
     random: Rng,
 }
@@ -67,7 +115,7 @@ impl World {
         let mut random = Rng::with_seed(seed);
         let domain = Choices::default().into_settings().expect("the defaults are valid").domain;
         Self {
-            now: Moment::ZERO,
+            now: SimTime::ZERO,
             network: Network::new(domain, random.fork()),
             key: None,
             peer: None,
@@ -77,8 +125,7 @@ impl World {
             processes: Vec::new(),
             addresses: BTreeMap::new(),
             streams: BTreeMap::new(),
-            timers: BTreeMap::new(),
-            made: 0,
+            schedule: Schedule::default(),
             disturbed: false,
             random,
         }
@@ -94,10 +141,9 @@ impl World {
     }
 
     pub fn start_node_at(&mut self, machine: Machine, address: SocketAddr) -> usize {
-        let (index, node) = (
-            self.nodes.len(),
-            Node::start(machine, address, self.key.as_ref(), self.peer, self.random.u64(..), self.now),
-        );
+        let index = self.nodes.len();
+        let seed = self.random.u64(..);
+        let node = Node::start(machine, address, self.key.as_ref(), self.peer, seed, self.now);
         trace!(self.now, "node {index} is {} at {address}: {machine:?}", node.engine.id());
         self.nodes.push(node);
         self.processes.push(Process::default());
@@ -107,6 +153,12 @@ impl World {
         index
     }
 
+    /// The nodes that have neither crashed nor begun to shut down.
+    pub fn running_nodes(&self) -> impl Iterator<Item = &Node> {
+        self.nodes.iter().filter(|node| node.state == NodeState::Running)
+    }
+
+    /// The node with this index, with its clocks brought up to date.
     fn node(&mut self, index: usize) -> &mut Node {
         self.nodes[index].now = self.now;
         &mut self.nodes[index]
@@ -119,7 +171,8 @@ impl World {
     }
 
     pub fn open_supplier(&mut self, node: usize, plan: &SupplierPlan) -> usize {
-        let (index, supplier) = (self.suppliers.len(), Supplier::open(node, self.node(node), plan));
+        let index = self.suppliers.len();
+        let supplier = Supplier::open(node, self.node(node), plan);
         trace!(self.now, "node {node} opens supplier {}: {plan:?}", supplier.send_stream.id());
         self.streams.insert(supplier.send_stream.id(), index);
         self.suppliers.push(supplier);
@@ -130,7 +183,8 @@ impl World {
 
     /// Begins to open a consumer.
     pub fn open_consumer(&mut self, node: usize, plan: ConsumerPlan) -> usize {
-        let (index, consumer) = (self.consumers.len(), Consumer::open(node, self.node(node), plan));
+        let index = self.consumers.len();
+        let consumer = Consumer::open(node, self.node(node), plan);
         trace!(self.now, "node {node} opens consumer {}: {plan:?}", consumer.queue.id);
         self.consumers.push(consumer);
         self.processes[node].consumers.push(index);
@@ -138,6 +192,7 @@ impl World {
         index
     }
 
+    /// Gives a supplier more steps to take, unless its thread has ended.
     pub fn supply(&mut self, supplier: usize, steps: impl IntoIterator<Item = Step>) {
         if self.processes[self.suppliers[supplier].node].suppliers.contains(&supplier) {
             self.suppliers[supplier].add_steps(steps);
@@ -145,6 +200,7 @@ impl World {
         }
     }
 
+    /// Gives a consumer's thread a command.
     pub fn command(&mut self, consumer: usize, command: Command) {
         self.consumers[consumer].command(command);
         self.visit(self.consumers[consumer].node);
@@ -152,7 +208,8 @@ impl World {
 
     /// Notes that `node` meets a fault under which its peers may give it up, or never find it.
     pub fn disturb(&mut self, node: usize) {
-        (self.nodes[node].sound_from, self.disturbed) = (NEVER, true);
+        self.nodes[node].healthy_from = NEVER;
+        self.disturbed = true;
     }
 
     /// Stops a process for `pause`, or with zero lets it go on.
@@ -163,26 +220,32 @@ impl World {
 
     pub fn crash(&mut self, node: usize) {
         self.disturb(node);
-        self.end(node, Life::Gone);
+        self.end(node, NodeState::Gone);
     }
 
     pub fn shut_down(&mut self, node: usize) {
         self.node(node).run(|engine, now| engine.begin_shutdown(now));
-        self.end(node, Life::Closing);
+        self.end(node, NodeState::Closing);
     }
 
-    fn end(&mut self, node: usize, life: Life) {
-        (self.nodes[node].life, self.nodes[node].paused_until) = (life, Moment::ZERO);
+    /// Begins a shutdown or makes a crash, and wakes the node's threads so that they notice.
+    fn end(&mut self, node: usize, state: NodeState) {
+        self.nodes[node].state = state;
+        self.nodes[node].paused_until = SimTime::ZERO;
         let Process { suppliers, consumers, .. } = &self.processes[node];
-        suppliers.iter().for_each(|index| self.suppliers[*index].sleeper.waker.wake_by_ref());
-        consumers.iter().for_each(|index| self.consumers[*index].sleeper.waker.wake_by_ref());
+        for index in suppliers {
+            self.suppliers[*index].thread.waker.wake_by_ref();
+        }
+        for index in consumers {
+            self.consumers[*index].thread.waker.wake_by_ref();
+        }
         self.visit(node);
     }
 
     /// Hands `node` a datagram that no node sent.
     pub fn inject(&mut self, node: usize, from: SocketAddr, bytes: &[u8]) {
         let to = self.nodes[node].host.address;
-        self.schedule(self.now, node, Happening::Arrival { from, to, bytes: bytes.into() });
+        self.schedule.add(self.now, node, Action::Arrival { from, to, bytes: bytes.into() });
     }
 
     pub fn run_for(&mut self, span: Duration) {
@@ -201,36 +264,40 @@ impl World {
         self.now - began
     }
 
-    /// Does the next thing, unless that comes after `end`.
-    fn advance(&mut self, end: Moment) -> bool {
-        let due = |entry: &(u64, u64)| Duration::from_nanos(entry.0) <= end;
-        let Some(next) = self.timers.first_entry().filter(|entry| due(entry.key())) else { return false };
-        let ((at, _), (index, happening)) = next.remove_entry();
-        self.now = Duration::from_nanos(at);
-        match happening {
-            Happening::Arrival { from, to, bytes } if self.nodes[index].listens_to(to) => {
+    /// Moves the clock to the next scheduled action and performs it. Returns false if there is none by `end`.
+    fn advance(&mut self, end: SimTime) -> bool {
+        let Some(Scheduled { at, node: index, action }) = self.schedule.pop_due(end) else { return false };
+        self.now = at;
+        match action {
+            Action::Arrival { from, to, bytes } if self.nodes[index].listens_to(to) => {
                 trace!(self.now, "{from} -> node {index}: {:?}", Frame::parse(&bytes, self.network.domain));
-                self.network.dropped += u64::from(!self.nodes[index].receive(from, to, bytes));
+                let had_room = self.nodes[index].receive(from, to, bytes);
+                if !had_room {
+                    self.network.dropped += 1;
+                }
                 self.processes[index].idle_turns = 0;
-                if self.processes[index].turn_at.is_none_or(|at| at > self.now + WAKING) {
-                    let at = self.now + self.random.up_to(WAKING);
+                if self.processes[index].turn_at.is_none_or(|at| at > self.now + MAX_WAKE_DELAY) {
+                    let at = self.now + self.random.up_to(MAX_WAKE_DELAY);
                     self.turn_by(index, at);
                 }
             }
-            Happening::Turn if self.processes[index].turn_at == Some(self.now) => self.turn(index),
+            Action::Turn if self.processes[index].turn_at == Some(self.now) => self.turn(index),
             _ => {}
         }
         true
     }
 
+    /// Gives a node its turn, or puts the turn off if the node is paused.
     fn turn(&mut self, index: usize) {
         let process = &mut self.processes[index];
-        (process.turn_at, process.idle_turns) = (None, process.idle_turns + 1);
-        assert!(process.idle_turns < MOST_IDLE_TURNS, "node {index} spins");
+        process.turn_at = None;
+        process.idle_turns += 1;
+        assert!(process.idle_turns < MAX_IDLE_TURNS, "node {index} spins");
         if self.now < self.nodes[index].paused_until {
-            return self.turn_by(index, self.now);
+            self.turn_by(index, self.now);
+            return;
         }
-        if self.nodes[index].life != Life::Gone {
+        if self.nodes[index].state != NodeState::Gone {
             let first = self.random.usize(..2);
             self.node(index).turn(first);
             self.check(index);
@@ -238,87 +305,99 @@ impl World {
         }
     }
 
-    fn schedule(&mut self, at: Moment, node: usize, happening: Happening) {
-        self.made += 1;
-        self.timers.insert((at.as_nanos() as u64, self.made), (node, happening));
-    }
-
-    fn turn_by(&mut self, node: usize, deadline: Moment) {
+    /// Makes sure that the node has a turn by `deadline`, or as soon after as it can.
+    fn turn_by(&mut self, node: usize, deadline: SimTime) {
         let at = deadline.max(self.now + micros(1)).max(self.nodes[node].paused_until);
         if at < self.processes[node].turn_at.unwrap_or(NEVER) {
             self.processes[node].turn_at = Some(at);
-            self.schedule(at, node, Happening::Turn);
+            self.schedule.add(at, node, Action::Turn);
         }
     }
 
     /// Runs the node's threads that are awake, sends what it has sent, and plans its next turn.
     pub fn visit(&mut self, index: usize) {
         let Self { now, nodes, processes, suppliers, consumers, streams, disturbed, .. } = self;
-        let (now, node, process) = (*now, &mut nodes[index], &mut processes[index]);
+        let now = *now;
+        let node = &mut nodes[index];
+        let process = &mut processes[index];
         if now < node.paused_until {
-            return self.turn_by(index, now);
+            self.turn_by(index, now);
+            return;
         }
         node.now = now;
+        // One thread can wake another, so this goes on until none has run.
         let mut busy = true;
-        while std::mem::take(&mut busy) {
+        while busy {
+            busy = false;
             node.advance_shutdown();
             process.suppliers.retain(|&at| {
-                let rises = suppliers[at].sleeper.rises(now);
-                busy |= rises;
-                !rises || suppliers[at].work(node)
+                let should_run = suppliers[at].thread.should_run(now);
+                busy |= should_run;
+                !should_run || suppliers[at].work(node)
             });
-            let truth = Truth { now, suppliers, streams, disturbed: *disturbed };
+            let context = AuditContext { now, suppliers, streams, disturbed: *disturbed };
             process.consumers.retain(|&at| {
-                let rises = consumers[at].sleeper.rises(now);
-                busy |= rises;
-                !rises || consumers[at].work(node, truth)
+                let should_run = consumers[at].thread.should_run(now);
+                busy |= should_run;
+                !should_run || consumers[at].work(node, context)
             });
-            node.attend_calls();
+            node.poll_calls();
             node.read_directories();
-            process.idle_turns *= u32::from(!busy);
+            if busy {
+                process.idle_turns = 0;
+            }
         }
-        let sleepers = process.suppliers.iter().map(|at| &suppliers[*at].sleeper);
-        let sleepers = sleepers.chain(process.consumers.iter().map(|at| &consumers[*at].sleeper));
-        let deadline = sleepers.map(|sleeper| sleeper.until).fold(node.deadline(), Ord::min);
+        let threads = process.suppliers.iter().map(|at| &suppliers[*at].thread);
+        let threads = threads.chain(process.consumers.iter().map(|at| &consumers[*at].thread));
+        let deadline = threads.map(|thread| thread.until).fold(node.deadline(), Ord::min);
         let sent = std::mem::take(&mut *node.outbox.sent.lock().unwrap());
-        for (to, bytes) in sent {
+        for SentDatagram { to, bytes } in sent {
             let bytes: Rc<[u8]> = bytes.into();
             self.transmit(index, to, &bytes);
         }
         self.turn_by(index, deadline);
     }
 
+    /// Puts a datagram on the network, for each node that listens to the address `to`.
     fn transmit(&mut self, sender: usize, to: SocketAddr, bytes: &Rc<[u8]>) {
-        let Self { now, nodes, network, timers, made, addresses, .. } = self;
+        let Self { now, nodes, network, schedule, addresses, .. } = self;
         nodes[sender].sent += 1;
-        let (from, datagram) = (nodes[sender].host.address, nodes[sender].machine.mtu - IP_HEADERS);
+        let from = nodes[sender].host.address;
+        let datagram = nodes[sender].machine.mtu - IP_HEADERS;
         assert!(bytes.len() <= datagram, "node {sender} sends {} bytes, over its MTU", bytes.len());
         assert!(self.peer.is_none() || !to.ip().is_multicast(), "node {sender} sends multicast");
         let candidates = addresses.get(&to).map_or(0..nodes.len(), |index| *index..index + 1);
         for receiver in candidates.filter(|index| nodes[*index].listens_to(to)) {
-            network.carry((sender, receiver), bytes, *now, |at| {
-                *made += 1;
-                let arrival = Happening::Arrival { from, to, bytes: Rc::clone(bytes) };
-                timers.insert((at.as_nanos() as u64, *made), (receiver, arrival));
+            network.carry(sender, receiver, bytes, *now, |at| {
+                let arrival = Action::Arrival { from, to, bytes: Rc::clone(bytes) };
+                schedule.add(at, receiver, arrival);
             });
         }
     }
 
-    /// Checks a node when it has read its sockets, and so holds the most.
+    /// Checks a node's limits, and that it gives no healthy peer up. The node has just read its sockets, and
+    /// so holds the most memory.
     fn check(&mut self, index: usize) {
-        let (node, process) = (&self.nodes[index], &mut self.processes[index]);
+        let node = &self.nodes[index];
+        let process = &mut self.processes[index];
         bounds::check_node(node);
-        process.suppliers.iter().for_each(|at| bounds::check_supplier(&self.suppliers[*at]));
-        process.consumers.iter().for_each(|at| bounds::check_consumer(&self.consumers[*at], &self.suppliers));
-        let is_sound = |node: &Node| node.sound_from <= self.now && node.life == Life::Running;
-        for notice in &node.notices[std::mem::replace(&mut process.notices_checked, node.notices.len())..] {
+        for at in &process.suppliers {
+            bounds::check_supplier(&self.suppliers[*at]);
+        }
+        for at in &process.consumers {
+            bounds::check_consumer(&self.consumers[*at], &self.suppliers);
+        }
+        let is_healthy = |node: &Node| node.healthy_from <= self.now && node.state == NodeState::Running;
+        let new_notices = &node.notices[process.notices_checked..];
+        process.notices_checked = node.notices.len();
+        for notice in new_notices {
             if let Notice::PeerVanished { node: id, .. } | Notice::PeerUnresponsive { node: id, .. } = notice
             {
                 // An opening that gives up on a dead peer also names one that has only just started.
                 let has_had_time = |peer: &&Node| peer.started + millis(500) < self.now;
                 let peer = self.nodes.iter().find(|peer| peer.engine.id() == id.0).filter(has_had_time);
                 assert!(
-                    !is_sound(node) || !peer.is_some_and(is_sound),
+                    !is_healthy(node) || !peer.is_some_and(is_healthy),
                     "node {index}, for no reason: {notice}"
                 );
             }

@@ -37,31 +37,27 @@ impl World {
 #[test]
 fn a_member_and_a_responder_get_the_events_that_overtake_their_offer() {
     for plan in [member(), ConsumerPlan { replies: true, ..ConsumerPlan::default() }] {
-        let mut world = World::fanning_out(1, &SupplierPlan { marked: true, ..SupplierPlan::default() });
-        world.network.script(|passage| {
-            (passage.from == 0 && matches!(passage.frame, Frame::Link(_))).then(|| vec![millis(5)])
+        let mut world = World::fanning_out(1, &SupplierPlan { extended: true, ..SupplierPlan::default() });
+        world.network.script(|datagram| {
+            (datagram.from == 0 && matches!(datagram.frame, Frame::Link(_))).then(|| vec![millis(5)])
         });
         let consumer = world.open_consumer(1, plan);
         world.run_for(millis(1));
         world.send(0, 3, Event { request: plan.replies.then_some(seconds(3)), ..Event::default() });
         world.await_delivery(consumer, 3, millis(50));
         world.run_for(millis(10));
-        assert!(world.nodes[0].desk.pending.is_empty());
+        assert!(world.nodes[0].calls.pending.is_empty());
         review(&world);
     }
 }
 
 #[test]
 fn a_member_that_leaves_waits_for_the_end_of_an_atomic_sequence_that_it_has_a_part_in() {
-    let mut world = World::fanning_out(0, &SupplierPlan { marked: true, ..SupplierPlan::default() });
+    let mut world = World::fanning_out(0, &SupplierPlan { extended: true, ..SupplierPlan::default() });
     let node = world.start_node(Machine::default());
     let members = [(); 2].map(|()| world.listen(node, member()));
     world.run_for(millis(10));
-    let mut packets = 0;
-    world.network.script(move |passage| {
-        let is_later = matches!(passage.frame, Frame::Data(..)) && std::mem::replace(&mut packets, 1) > 0;
-        is_later.then(|| vec![millis(20)])
-    });
+    delay_later_packets(&mut world, millis(20));
     world.supply(0, [Step::Send(vec![Event::default(), Event::sized(5000)])]);
     world.command(members[0], Command::Leave);
     world.run_for(millis(100));
@@ -113,7 +109,7 @@ fn a_close_that_a_hung_member_holds_up_does_not_name_the_consumers_of_other_node
     world.run_for(millis(10));
     world.supply(0, [Step::Close]);
     world.run_for(seconds(11));
-    let Some(Err(error)) = &world.suppliers[0].outcome else { panic!("the close does not fail") };
+    let Some(Err(error)) = &world.suppliers[0].close_result else { panic!("the close does not fail") };
     assert!(error.unfinished().iter().all(|(named, _)| *named != world.consumers[0].queue.id));
     assert_eq!(world.unhandled(), [(1, 2)]);
     review(&world);

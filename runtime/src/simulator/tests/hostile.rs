@@ -1,4 +1,8 @@
 //! Datagrams that claim absurd sizes.
+//!
+//! Each malformed case differs from a valid one only by the flaw that it names, and the valid one is checked
+//! too. Otherwise a case could be dropped for an unrelated reason, and pass although the check that it is for
+//! is broken.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -13,18 +17,33 @@ use crate::simulator::consumer::Command;
 use crate::simulator::heap::peak_during;
 
 /// The most that one datagram may make a node allocate, whatever it claims.
-const MODEST: usize = 128 * 1024;
+const MAX_ALLOCATED_BYTES: usize = 128 * 1024;
 
-/// Feeds `datagram` to node 1 as if from node 0, and checks which of its counters of drops rises.
+/// Feeds `datagram` to node 1 as if from node 0. Returns the counters of node 1 from before and from after.
 #[track_caller]
-fn feed(world: &mut World, datagram: &[u8], counter: Option<fn(NodeStats) -> u64>) {
+fn feed(world: &mut World, datagram: &[u8]) -> (NodeStats, NodeStats) {
     let before = world.nodes[1].engine.stats();
     world.inject(1, world.nodes[0].host.address, datagram);
     let peak = peak_during(|| world.run_for(millis(1)));
-    assert!(peak <= MODEST, "{peak} bytes were allocated");
+    assert!(peak <= MAX_ALLOCATED_BYTES, "{peak} bytes were allocated");
     let after = world.nodes[1].engine.stats();
     assert!(after.datagrams > before.datagrams);
-    counter.inspect(|counter| assert_eq!(counter(after), counter(before) + 1, "{after:?}"));
+    (before, after)
+}
+
+/// Feeds a datagram with the named `flaw`, and checks that `counter` rises by one.
+#[track_caller]
+fn expect_dropped(world: &mut World, flaw: &str, datagram: &[u8], counter: fn(NodeStats) -> u64) {
+    let (before, after) = feed(world, datagram);
+    assert_eq!(counter(after), counter(before) + 1, "{flaw} is not counted: {after:?}");
+}
+
+/// Feeds a datagram, and checks that the node finds nothing wrong with it.
+#[track_caller]
+fn expect_accepted(world: &mut World, datagram: &[u8]) {
+    let (before, after) = feed(world, datagram);
+    let drops = |stats: NodeStats| [stats.malformed, stats.unknown, stats.refused];
+    assert_eq!(drops(after), drops(before), "a valid datagram is dropped: {after:?}");
 }
 
 #[test]
@@ -33,48 +52,119 @@ fn extreme_offsets_lengths_and_counts_in_a_stream_are_dropped_with_no_allocation
     world.crash(0);
     // The audit would refuse a report of events that no supplier sent.
     world.command(0, Command::Hang(seconds(1)));
-    let (domain, stream) = (world.network.domain, world.suppliers[0].send_stream.id());
+    let domain = world.network.domain;
+    let stream = world.suppliers[0].send_stream.id();
     let data = |packet, sequence, revision, layout, claimed: u32| {
-        let (packet, sequence, sent, age) =
-            (PacketNumber(packet), Sequence(sequence), WallTime(u64::MAX), NEVER);
-        let head =
-            Data { stream, packet, sequence, sent, cut: Time::NEVER, age, revision, layout, solicit: true }
-                .encode(domain);
+        let head = Data {
+            stream,
+            packet: PacketNumber(packet),
+            sequence: Sequence(sequence),
+            sent: WallTime(u64::MAX),
+            cut: Time::NEVER,
+            age: NEVER,
+            revision,
+            layout,
+            solicit: true,
+        }
+        .encode(domain);
         [&head[..], &Header { len: claimed, ..Header::default() }.to_bytes()].concat()
     };
     let start = Layout { trail: 8, ..Layout::default() };
     let heartbeat = |oldest, next| {
-        let (oldest, next) = (PacketNumber(oldest), PacketNumber(next));
+        let oldest = PacketNumber(oldest);
+        let next = PacketNumber(next);
         Heartbeat { stream, oldest, next, sequence: Sequence::FIRST, solicit: true }.encode(domain).to_vec()
     };
-    for malformed in [
-        data(u64::MAX, 1, 0, start, 0),
-        data(0, u64::MAX, 0, start, 0),
-        data(0, 1, 0, Layout { whole: 8, count: u16::MAX, ..Layout::default() }, 0),
-        data(0, 1, 0, Layout { lead: 60_000, ..start }, 0),
-        heartbeat(0, u64::MAX),
-        heartbeat(1 << 61, 0),
+    let whole = |count| Layout { whole: 8, count, ..Layout::default() };
+    let valid_start = data(0, 1, 0, start, 0);
+    let overlong = Layout { lead: 60_000, ..start };
+    for (flaw, valid, malformed) in [
+        ("a huge packet number", &valid_start, data(u64::MAX, 1, 0, start, 0)),
+        ("a huge sequence", &valid_start, data(0, u64::MAX, 0, start, 0)),
+        ("more bytes than are there", &valid_start, data(0, 1, 0, overlong, 0)),
+        ("more records than fit", &data(0, 1, 0, whole(1), 0), data(0, 1, 0, whole(u16::MAX), 0)),
+        ("a huge next packet", &heartbeat(0, 0), heartbeat(0, u64::MAX)),
+        ("an oldest packet after the next", &heartbeat(1 << 61, 1 << 61), heartbeat(1 << 61, 0)),
     ] {
-        feed(&mut world, &malformed, Some(|stats| stats.malformed));
+        // The valid frame is only parsed, because feeding it would move the stream on.
+        assert!(Frame::parse(valid, domain).is_ok(), "the frame without {flaw} is malformed too");
+        expect_dropped(&mut world, flaw, &malformed, |stats| stats.malformed);
     }
-    feed(&mut world, &data(0, 1, u32::MAX, start, 0), Some(|stats| stats.overruns));
+    expect_dropped(&mut world, "a huge revision", &data(0, 1, u32::MAX, start, 0), |stats| stats.overruns);
     // The start of an event of the largest size, and of one far beyond it.
-    feed(&mut world, &data(0, 1, 0, start, 16 << 20), None);
-    feed(&mut world, &data(1, 2, 0, start, u32::MAX), None);
-    feed(&mut world, &data(2, 3, 0, Layout { lead: 8, ..Layout::default() }, 0), None);
-    feed(&mut world, &data(1 << 61, 3, 0, start, 0), Some(|stats| stats.overruns));
-    feed(&mut world, &heartbeat(0, (1 << 62) - 1), None);
+    feed(&mut world, &data(0, 1, 0, start, 16 << 20));
+    feed(&mut world, &data(1, 2, 0, start, u32::MAX));
+    feed(&mut world, &data(2, 3, 0, Layout { lead: 8, ..Layout::default() }, 0));
+    expect_dropped(&mut world, "a distant packet", &data(1 << 61, 3, 0, start, 0), |stats| stats.overruns);
+    feed(&mut world, &heartbeat(0, (1 << 62) - 1));
     let stats = world.consumers[0].stats();
     assert_eq!((stats.queued, stats.lost), (0, 2));
+}
+
+/// The numbers in an `Interest` message that the test makes extreme. The message has one pattern, of one
+/// byte.
+#[derive(Clone, Copy)]
+struct Interest {
+    claimed_patterns: u32,
+    claimed_pattern_len: u32,
+    /// How deeply the filter nests.
+    negations: usize,
+}
+
+impl Interest {
+    const VALID: Self = Self { claimed_patterns: 1, claimed_pattern_len: 1, negations: 3 };
+
+    fn encode(self, consumer: u64) -> Vec<u8> {
+        const NOT: u8 = 4;
+        const ALL: u8 = 0;
+        let mut filter = vec![NOT; self.negations];
+        filter.push(ALL);
+
+        let mut message = vec![1];
+        message.u64(consumer).u8(0); // No flags.
+        message.u64(u64::MAX).u64(u64::MAX).u64(u64::MAX); // The age and the capacity.
+        message.u32(self.claimed_patterns).u32(self.claimed_pattern_len).put(b"a");
+        message.blob(&filter);
+        message.blob(b"").u32(0).u64(0).u8(0); // No group, event types, recorder or special purpose.
+        message
+    }
+}
+
+/// The numbers in an `Offer` message that the test makes extreme. The message has one consumer and one
+/// layout.
+#[derive(Clone, Copy)]
+struct Offer {
+    claimed_consumers: u32,
+    claimed_layouts: u32,
+    /// `None` stands for the true length.
+    claimed_layout_len: Option<u32>,
+}
+
+impl Offer {
+    const VALID: Self = Self { claimed_consumers: 1, claimed_layouts: 1, claimed_layout_len: None };
+
+    fn encode(self) -> Vec<u8> {
+        let layout = crate::data::Layout::Structured.encode();
+        let layout_len = self.claimed_layout_len.unwrap_or(layout.len() as u32);
+
+        let mut message = vec![5];
+        message.u64(9).blob(b"a").blob(&[239, 1, 1, 1]); // The stream, its subject and its multicast group.
+        message.u16(1472).u64(0).u64(0); // The datagram size, no stall timeout, and the first packet.
+        message.u32(self.claimed_consumers).u64(1).u64(1);
+        message.u32(self.claimed_layouts).u32(layout_len).put(&layout);
+        message.u64(0).u8(0); // No key, and not persistent.
+        message
+    }
 }
 
 #[test]
 fn extreme_lengths_counts_and_nesting_in_a_message_are_dropped_with_no_allocation_to_match() {
     let mut world = World::with_nodes(2);
+    // The script notes where the link from node 0 to node 1 has got to, so that the test can continue it.
     let latest = Rc::new(Cell::new(None));
     let seen = Rc::clone(&latest);
-    world.network.script(move |passage| {
-        if let (0, 1, Frame::Link(segment)) = (passage.from, passage.to, &passage.frame) {
+    world.network.script(move |datagram| {
+        if let (0, 1, Frame::Link(segment)) = (datagram.from, datagram.to, &datagram.frame) {
             seen.set(Some(Segment {
                 offset: segment.offset + segment.bytes.len() as u64,
                 bytes: &[],
@@ -85,24 +175,33 @@ fn extreme_lengths_counts_and_nesting_in_a_message_are_dropped_with_no_allocatio
     });
     world.listen(0, ConsumerPlan::default());
     world.crash(0);
-    let (domain, mut next) = (world.network.domain, latest.get().expect("the link was used"));
+    let domain = world.network.domain;
+    let mut next = latest.get().expect("the link was used");
     let mut segment = |len: Option<u32>, message: &[u8]| {
         let bytes = [&len.unwrap_or(message.len() as u32).to_le_bytes(), message].concat();
         let datagram = Segment { bytes: &bytes, ..next }.encode(domain).to_vec();
         next.offset += bytes.len() as u64;
         datagram
     };
-    let interest = || Vec::new().u8(1).u64(9).u8(0).u64(u64::MAX).u64(u64::MAX).u64(u64::MAX).clone();
-    let offer = || Vec::new().u8(5).u64(9).blob(b"a").blob(&[239, 1, 1, 1]).u16(1472).u64(0).u64(0).clone();
-    for malformed in [
-        interest().u32(u32::MAX).clone(),
-        interest().u32(1).u32(u32::MAX).clone(),
-        // A filter of 300 negations.
-        interest().u32(1).blob(b"a").blob(&[[4; 300].as_slice(), &[0]].concat()).clone(),
-        offer().u32(u32::MAX).clone(),
-        offer().u32(0).u32(65_535).u32(u32::MAX).clone(),
-    ] {
-        feed(&mut world, &segment(None, &malformed), Some(|stats| stats.malformed));
+    expect_accepted(&mut world, &segment(None, &Interest::VALID.encode(9)));
+    let interests = [
+        ("a huge count of patterns", Interest { claimed_patterns: u32::MAX, ..Interest::VALID }),
+        ("a huge length of a pattern", Interest { claimed_pattern_len: u32::MAX, ..Interest::VALID }),
+        ("a filter of 300 negations", Interest { negations: 300, ..Interest::VALID }),
+    ];
+    for (consumer, (flaw, interest)) in (10..).zip(interests) {
+        expect_dropped(&mut world, flaw, &segment(None, &interest.encode(consumer)), |stats| stats.malformed);
     }
-    feed(&mut world, &segment(Some(u32::MAX), b"more"), Some(|stats| stats.refused));
+
+    expect_accepted(&mut world, &segment(None, &Offer::VALID.encode()));
+    for (flaw, offer) in [
+        ("a huge count of consumers", Offer { claimed_consumers: u32::MAX, ..Offer::VALID }),
+        ("the largest count of layouts", Offer { claimed_layouts: 65_535, ..Offer::VALID }),
+        ("a huge length of a layout", Offer { claimed_layout_len: Some(u32::MAX), ..Offer::VALID }),
+    ] {
+        expect_dropped(&mut world, flaw, &segment(None, &offer.encode()), |stats| stats.malformed);
+    }
+
+    let overlong = segment(Some(u32::MAX), &Offer::VALID.encode());
+    expect_dropped(&mut world, "a huge length of a message", &overlong, |stats| stats.refused);
 }

@@ -14,13 +14,15 @@ fn an_event_sent_straight_after_a_consumer_opens_arrives_though_its_first_copy_i
     for round in 0..10 {
         let mut world = World::with_nodes(2);
         let mut seen = BTreeSet::new();
-        world.network.script(move |passage| match passage.frame {
+        world.network.script(move |datagram| match datagram.frame {
             Frame::Data(data, _) if seen.insert((data.stream, data.packet)) => DROP,
             _ => None,
         });
-        // With a neighbour, the node has joined the group already and data can overtake the offer.
+        // With a neighbour, the node has joined the multicast group already and data can overtake the offer.
         let neighbours = round % 2;
-        (0..neighbours).for_each(|_| _ = world.listen(1, ConsumerPlan::default()));
+        for _ in 0..neighbours {
+            world.listen(1, ConsumerPlan::default());
+        }
         let lasting = world.open_supplier(0, &SupplierPlan::default());
         for turn in 0..100 {
             let (consumer, supplier) = match turn % 3 {
@@ -74,11 +76,12 @@ fn a_consumer_that_pauses_until_the_repair_buffer_wraps_gets_one_exact_report_an
 #[test]
 fn a_supplier_that_restarts_while_its_packets_are_in_flight_is_a_new_stream() {
     let mut world = World::fanning_out(1, &SupplierPlan::default());
-    // The old packets arrive among the new ones, which have the same numbers, group and source address.
+    // The old packets arrive among the new ones, which have the same numbers, multicast group and source
+    // address.
     let mut delay = Duration::ZERO;
-    world.network.script(move |passage| {
+    world.network.script(move |datagram| {
         delay += Duration::from_micros(100);
-        (passage.from == 0).then(|| vec![millis(2) + delay])
+        (datagram.from == 0).then(|| vec![millis(2) + delay])
     });
     world.send(0, 50, Event::sized(2000));
     world.run_for(millis(1));
@@ -106,8 +109,8 @@ fn a_consumer_that_joins_in_the_middle_of_an_event_starts_with_the_next() {
     let node = world.start_node(Machine::default());
     world.run_for(millis(150));
     world.send(0, 1, Event::sized(4 << 20));
-    let (neighbour, stranger) =
-        (world.listen(1, ConsumerPlan::default()), world.listen(node, ConsumerPlan::default()));
+    let neighbour = world.listen(1, ConsumerPlan::default());
+    let stranger = world.listen(node, ConsumerPlan::default());
     assert!(world.suppliers[0].stats().datagrams > 0 && world.consumers[0].stats().delivered == 0);
     world.send(0, 1, Event::sized(5000));
     world.run_for(millis(100));
@@ -123,7 +126,7 @@ fn a_consumer_that_joins_on_a_node_that_is_left_behind_is_named_too() {
     let pacing =
         Pacing { stall_timeout: millis(50), repair_buffer: 64 * 1024, ..SupplierPlan::default().pacing };
     let mut world = World::fanning_out(1, &SupplierPlan { pacing, ..SupplierPlan::default() });
-    world.network.script(|passage| if matches!(passage.frame, Frame::Data(..)) { DROP } else { None });
+    world.network.script(|datagram| if matches!(datagram.frame, Frame::Data(..)) { DROP } else { None });
     world.send(0, 200, Event::sized(1000));
     world.run_until("the stall", seconds(1), |world| world.suppliers[0].stats().left_behind == 1);
     let newcomer = world.listen(1, ConsumerPlan::default());

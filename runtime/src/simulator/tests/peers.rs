@@ -8,7 +8,10 @@ use crate::Notice;
 /// Consumers on nodes 0 and 1, whose peer is the host of node 2. Nothing runs there yet.
 fn awaiting_the_seed(seed: u64) -> World {
     let mut world = World::new(seed);
-    (world.peer, world.key) = (Some(World::host(2)), seed.is_multiple_of(2).then(Key::generate));
+    world.peer = Some(World::host(2));
+    if seed.is_multiple_of(2) {
+        world.key = Some(Key::generate());
+    }
     for _ in 0..2 {
         let node = world.start_node(Machine::default());
         world.listen(node, ConsumerPlan::default());
@@ -26,11 +29,13 @@ fn send_at_once_and_close(world: &mut World, node: usize) {
 fn the_first_event_of_a_seed_reaches_consumers_that_opened_before_it_under_loss() {
     for seed in 0..100 {
         let mut world = awaiting_the_seed(seed);
-        world.network.weather.loss = 0.02;
+        world.network.impairments.loss = 0.02;
         world.run_for(millis(seed * 13));
         let node = world.start_node(Machine::default());
         send_at_once_and_close(&mut world, node);
-        (0..2).for_each(|consumer| world.await_delivery(consumer, 1, seconds(2)));
+        for consumer in 0..2 {
+            world.await_delivery(consumer, 1, seconds(2));
+        }
     }
 }
 
@@ -43,7 +48,9 @@ fn a_seed_that_restarts_after_a_crash_reaches_everyone_with_its_first_event() {
         world.crash(node);
         let node = world.start_node_at(Machine::default(), (World::host(2), 40_001).into());
         send_at_once_and_close(&mut world, node);
-        (0..2).for_each(|consumer| world.await_delivery(consumer, 1, seconds(2)));
+        for consumer in 0..2 {
+            world.await_delivery(consumer, 1, seconds(2));
+        }
     }
 }
 
@@ -81,7 +88,7 @@ fn two_nodes_that_gave_each_other_up_are_introduced_again() {
     world.run_for(seconds(2));
     for (node, other) in [(0, 1), (1, 0)] {
         world.disturb(node);
-        world.network.ports[node].deaf_to.insert(other);
+        world.network.ports[node].blocked_senders.insert(other);
     }
     world.run_for(seconds(30));
     assert!(world.nodes[0].notices.iter().any(|notice| matches!(notice, Notice::PeerVanished { .. })));

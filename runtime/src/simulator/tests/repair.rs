@@ -11,13 +11,13 @@ use super::*;
 use crate::Flow;
 use crate::config::Pacing;
 use crate::simulator::review::review;
-use crate::simulator::{Dice, micros};
+use crate::simulator::{RngExt, micros};
 use crate::supplier::Unfinished;
 
 /// Drops the first `copies` of the packet that ends with event `last`, and the heartbeat after the first.
 fn drop_tail(world: &mut World, last: u64, mut copies: u32) {
     let mut heartbeat = None;
-    world.network.script(move |passage| match passage.frame {
+    world.network.script(move |datagram| match datagram.frame {
         Frame::Data(data, _) if data.sequence.0 + u64::from(data.layout.count) > last && copies > 0 => {
             copies -= 1;
             heartbeat.get_or_insert(true);
@@ -59,8 +59,8 @@ fn a_close_repairs_a_lost_last_datagram_until_it_is_acknowledged() {
         } else {
             world.supply(0, [Step::Close])
         }
-        world.run_until("the close", millis(500), |world| world.suppliers[0].outcome.is_some());
-        let report = world.suppliers[0].outcome.clone().unwrap().unwrap();
+        world.run_until("the close", millis(500), |world| world.suppliers[0].close_result.is_some());
+        let report = world.suppliers[0].close_result.clone().unwrap().unwrap();
         assert_eq!((report.consumers, world.delivered(0, 0)), (1, vec![1, 2, 3]));
         assert!(report.stats.repairs >= 8);
         review(&world);
@@ -74,9 +74,9 @@ fn a_close_whose_last_datagram_never_arrives_names_the_consumer_at_its_deadline(
     drop_tail(&mut world, 2, u32::MAX);
     world.send(0, 2, Event::sized(1000));
     world.supply(0, [Step::Close]);
-    let took = world.run_until("the close", millis(1001), |world| world.suppliers[0].outcome.is_some());
+    let took = world.run_until("the close", millis(1001), |world| world.suppliers[0].close_result.is_some());
     assert!(took >= seconds(1), "{took:?}");
-    let error = world.suppliers[0].outcome.clone().unwrap().unwrap_err();
+    let error = world.suppliers[0].close_result.clone().unwrap().unwrap_err();
     assert_eq!(error.unfinished(), [(world.consumers[0].queue.id, Unfinished::Unacknowledged)]);
     world.run_for(millis(1));
     assert_eq!((world.delivered(0, 0), world.losses(0)), (vec![1], vec![(2, 3)]));
@@ -87,13 +87,15 @@ fn a_close_whose_last_datagram_never_arrives_names_the_consumer_at_its_deadline(
 fn twenty_consumers_that_miss_the_same_datagram_draw_about_one_repair() {
     let mut world = World::fanning_out(20, &SupplierPlan::default());
     let mut seen = BTreeSet::new();
-    world.network.script(move |passage| match passage.frame {
-        Frame::Data(data, _) if data.packet.0 % 10 == 5 && seen.insert((passage.to, data.packet)) => DROP,
+    world.network.script(move |datagram| match datagram.frame {
+        Frame::Data(data, _) if data.packet.0 % 10 == 5 && seen.insert((datagram.to, data.packet)) => DROP,
         _ => None,
     });
     for round in 1..=10 {
         world.send(0, 10, Event::sized(1300));
-        (0..20).for_each(|consumer| world.await_delivery(consumer, round * 10, millis(10)));
+        for consumer in 0..20 {
+            world.await_delivery(consumer, round * 10, millis(10));
+        }
     }
     let stats = world.suppliers[0].stats();
     assert_eq!(world.network.dropped, 200);
@@ -106,9 +108,9 @@ fn events_around_the_size_of_a_datagram_arrive_whole_from_reordered_and_repeated
     let mut world = World::fanning_out(1, &SupplierPlan::default());
     let room = world.nodes[0].host.datagram - DATA_HEADER - record::HEADER;
     let mut random = fastrand::Rng::with_seed(1);
-    world.network.script(move |passage| {
+    world.network.script(move |datagram| {
         let copies = (0..random.usize(1..4)).map(|_| random.up_to(micros(500)));
-        matches!(passage.frame, Frame::Data(..)).then(|| copies.collect())
+        matches!(datagram.frame, Frame::Data(..)).then(|| copies.collect())
     });
     for (sent, (size, datagrams)) in (1..).zip([(room - 1, 1), (room, 1), (room + 1, 2)]) {
         let before = world.suppliers[0].stats().datagrams;
@@ -126,12 +128,13 @@ fn events_around_the_size_of_a_datagram_arrive_whole_from_reordered_and_repeated
     review(&world);
 }
 
-/// A stream that soon forgets, and whose packet `doomed` never arrives.
-fn losing_for_good(doomed: u64) -> World {
+/// A stream with a small repair buffer, and whose packet `lost_packet` never arrives.
+fn losing_for_good(lost_packet: u64) -> World {
     let pacing = Pacing { flow: Flow::Unpaced, repair_buffer: 64 * 1024, ..SupplierPlan::default().pacing };
-    let mut world = World::fanning_out(1, &SupplierPlan { pacing, marked: true, ..SupplierPlan::default() });
-    world.network.script(move |passage| match passage.frame {
-        Frame::Data(data, _) if data.packet.0 == doomed => DROP,
+    let mut world =
+        World::fanning_out(1, &SupplierPlan { pacing, extended: true, ..SupplierPlan::default() });
+    world.network.script(move |datagram| match datagram.frame {
+        Frame::Data(data, _) if data.packet.0 == lost_packet => DROP,
         _ => None,
     });
     world
@@ -144,8 +147,8 @@ fn wrap_the_repair_buffer(world: &mut World) {
 
 #[test]
 fn an_event_with_any_fragment_lost_for_good_is_reported_and_never_delivered() {
-    for doomed in 0..3 {
-        let mut world = losing_for_good(doomed);
+    for lost_packet in 0..3 {
+        let mut world = losing_for_good(lost_packet);
         world.send(0, 1, Event::sized(3500));
         wrap_the_repair_buffer(&mut world);
         assert_eq!((world.losses(0), world.delivered(0, 0)), (vec![(1, 2)], (2..=101).collect()));
@@ -159,7 +162,7 @@ fn the_rest_of_an_atomic_sequence_is_lost_too_when_it_comes_after_the_report_of_
     // The second half of the sequence is late, so the first half is reported by itself.
     let late = Rc::new(Cell::new(true));
     let is_late = Rc::clone(&late);
-    world.network.script(move |passage| match passage.frame {
+    world.network.script(move |datagram| match datagram.frame {
         Frame::Data(data, _) if data.packet.0 == 0 || (data.packet.0 >= 30 && is_late.get()) => DROP,
         _ => None,
     });

@@ -3,7 +3,7 @@
 use super::*;
 
 /// The bytes that the two nodes hold after `count` suppliers have each sent one event and gone.
-fn weight_after(count: u64) -> Vec<usize> {
+fn heap_after(count: u64) -> Vec<usize> {
     let mut world = World::with_nodes(2);
     let consumer = world.listen(1, ConsumerPlan::default());
     // A second copy of everything arrives long after its stream has ended.
@@ -13,27 +13,32 @@ fn weight_after(count: u64) -> Vec<usize> {
         world.supply(supplier, [Step::Send(vec![Event::default()]), Step::Close]);
         world.await_delivery(consumer, sent, millis(20));
     }
-    // A supplier that stays keeps the node in the group, so that the late packets reach it.
+    // A supplier that stays keeps the node in the multicast group, so that the late packets reach it.
     world.open_supplier(0, &SupplierPlan::default());
     world.run_for(seconds(10));
-    let (stats, supplying) = (world.nodes[1].engine.stats(), world.nodes[0].engine.stats());
+    let stats = world.nodes[1].engine.stats();
+    let supplying = world.nodes[0].engine.stats();
     assert!(stats.unwanted >= count && stats.streams_in == 1 && supplying.streams_out == 1, "{stats:?}");
-    assert!(world.suppliers[..count as usize].iter().all(|supplier| matches!(supplier.outcome, Some(Ok(_)))));
+    assert!(
+        world.suppliers[..count as usize].iter().all(|supplier| matches!(supplier.close_result, Some(Ok(_))))
+    );
     world.consumers.clear();
     world.suppliers.clear();
-    world.nodes.drain(..).map(|node| node.weigh()).collect()
+    world.nodes.drain(..).map(|node| node.retained_heap()).collect()
 }
 
 #[test]
 fn ten_thousand_short_lived_suppliers_and_their_late_packets_leave_memory_flat() {
-    for (few, many) in weight_after(1000).into_iter().zip(weight_after(10_000)) {
+    for (few, many) in heap_after(1000).into_iter().zip(heap_after(10_000)) {
         assert!(many <= few + 8 * 1024, "a node grew from {few} to {many} bytes");
     }
 }
 
 /// The most datagrams that one of the first `nodes` sends during `work`.
 fn busiest(world: &mut World, nodes: usize, work: impl FnOnce(&mut World)) -> u64 {
-    world.nodes.iter_mut().for_each(|node| node.sent = 0);
+    for node in &mut world.nodes {
+        node.sent = 0;
+    }
     work(world);
     world.nodes[..nodes].iter().map(|node| node.sent).max().unwrap()
 }

@@ -5,9 +5,9 @@ use std::panic::catch_unwind;
 
 use crate::simulator::scenario::{self, Summary};
 
-const FIXED: Range<u64> = 0..150;
+const DEFAULT_SEEDS: Range<u64> = 0..150;
 
-fn chosen() -> Option<Range<u64>> {
+fn chosen_seeds() -> Option<Range<u64>> {
     let text = std::env::var("FANFARE_SEEDS").ok()?;
     let number =
         |text: &str| text.parse::<u64>().expect("FANFARE_SEEDS is a seed or a range, such as 0..10000");
@@ -19,10 +19,11 @@ fn chosen() -> Option<Range<u64>> {
 
 #[test]
 fn every_seed_keeps_the_promises() {
-    let (mut total, mut failed) = (Summary::default(), Vec::new());
-    let seeds = chosen().unwrap_or(FIXED);
+    let mut total = Summary::default();
+    let mut failed = Vec::new();
+    let seeds = chosen_seeds().unwrap_or(DEFAULT_SEEDS);
     for seed in seeds.clone() {
-        let Ok(Summary { nodes, datagrams, dropped, delivered, lost, recalled, shared, replies }) =
+        let Ok(Summary { nodes, datagrams, dropped, delivered, lost, history_events, shared, replies }) =
             catch_unwind(|| scenario::run(seed))
         else {
             eprintln!(
@@ -38,16 +39,16 @@ fn every_seed_keeps_the_promises() {
             dropped: total.dropped + dropped,
             delivered: total.delivered + delivered,
             lost: total.lost + lost,
-            recalled: total.recalled + recalled,
+            history_events: total.history_events + history_events,
             shared: total.shared + shared,
             replies: total.replies + replies,
         };
     }
     println!("seeds {seeds:?}: {total:?}");
     assert!(failed.is_empty(), "{} seeds failed: {failed:?}", failed.len());
-    if seeds == FIXED {
+    if seeds == DEFAULT_SEEDS {
         assert!(total.dropped > 0 && total.lost > 0 && total.delivered > total.lost, "too tame: {total:?}");
-        assert!(total.recalled > 0 && total.shared > 0 && total.replies > 0, "too plain: {total:?}");
+        assert!(total.history_events > 0 && total.shared > 0 && total.replies > 0, "too plain: {total:?}");
     }
 }
 
