@@ -43,6 +43,8 @@ pub(super) struct Local {
     pub host: Host,
     pub egress: Arc<Egress>,
     pub timers: Arc<TimerQueue>,
+    /// Once a shutdown has begun, new suppliers and consumers are refused, and no consumer waits for peers.
+    pub is_shutting_down: bool,
 }
 
 impl Local {
@@ -142,7 +144,7 @@ impl Common {
         let id = NodeId(random.u64(1..));
         let descriptions = MemoryBudget::new(limits::DESCRIPTION_BYTES);
         Self {
-            local: Local { id, settings, host, egress, timers },
+            local: Local { id, settings, host, egress, timers, is_shutting_down: false },
             resources: Resources { random, pool: Pool::default(), descriptions },
             outputs: Outputs::default(),
         }

@@ -91,8 +91,6 @@ pub(crate) struct Engine {
     receiving: Receiving,
     directory: DirectoryService,
     relay_hook: RelayHook,
-    /// Whether new suppliers and consumers are refused.
-    is_shutting_down: bool,
 }
 
 /// A consumer that has begun to open.
@@ -122,7 +120,6 @@ impl Engine {
             receiving: Receiving::default(),
             directory: DirectoryService::default(),
             relay_hook: RelayHook::default(),
-            is_shutting_down: false,
             common,
         };
         engine.route_events(now);
@@ -204,13 +201,13 @@ impl Engine {
 impl Engine {
     /// Refuses new suppliers and consumers, and begins to close every stream.
     pub fn begin_shutdown(&mut self, now: Now) {
-        self.is_shutting_down = true;
+        self.common.local.is_shutting_down = true;
         self.sending.close_all(&mut self.peers.view(), &mut self.common.context(now));
         self.route_events(now);
     }
 
     fn check_running(&self) -> Result<(), Error> {
-        if self.is_shutting_down { Err(Error::Closed) } else { Ok(()) }
+        if self.common.local.is_shutting_down { Err(Error::Closed) } else { Ok(()) }
     }
 
     pub fn closes_are_decided(&self) -> bool {
@@ -289,7 +286,7 @@ impl Engine {
     /// Whether there is nothing more to wait for, because every supplier acts on the latest news of the consumer, or
     /// because the node is shutting down.
     pub fn is_known_everywhere(&self, index: ConsumerIndex) -> bool {
-        self.is_shutting_down || self.receiving.consumers().is_known_everywhere(index, self.peers.table())
+        self.receiving.consumers().is_known_everywhere(index, self.peers.table(), &self.common.local)
     }
 
     /// Ends the opening of a consumer, with a notice for each peer that has not answered.
@@ -349,7 +346,10 @@ impl Engine {
                 peers.send(binding.node, &message::Stored { stream, consumer, log, first, end });
             }
             RecorderAck::Declined(reason) => {
-                peers.send(binding.node, &message::Declined { stream, consumer, log, reason });
+                peers.send(
+                    binding.node,
+                    &message::Declined { stream, consumer, log, reason: reason.to_string() },
+                );
             }
         }
     }

@@ -209,9 +209,9 @@ impl Engine {
         while let Some(event) = self.peers.next_event() {
             self.route_peer_event(event, now);
         }
-        // Only the directory follows these, and it reports no events of its own.
+        // Nothing that follows from these gives the peers a new event.
         while let Some(event) = self.sending.next_event() {
-            self.route_send_event(event);
+            self.route_send_event(event, now);
         }
         #[cfg(feature = "metrics")]
         while let Some(RecvEvent::ConsumerRemoved(queue)) = self.receiving.next_event() {
@@ -272,10 +272,16 @@ impl Engine {
         }
     }
 
-    fn route_send_event(&mut self, event: SendEvent) {
+    fn route_send_event(&mut self, event: SendEvent, now: Now) {
         match event {
             SendEvent::ListingChanged(stream) => {
                 self.directory.watchers_mut().on_listing_changed(&stream, &mut self.peers.view());
+            }
+            SendEvent::Ended(stream) => {
+                // A node that learns of the stream's end must not find the stream in its directory any more.
+                let peers = &mut self.peers.view();
+                self.directory.watchers_mut().on_listing_changed(&stream, peers);
+                self.sending.continue_close(stream.id(), peers, &mut self.common.context(now));
             }
             #[cfg(feature = "metrics")]
             SendEvent::Removed(stream) => self.directory.metrics_mut().on_stream_removed(&stream),

@@ -85,6 +85,18 @@ fn each_event_goes_to_one_member_of_every_group_and_to_all_other_consumers() {
     }
 }
 
+/// Persian and many emoji are spelled with characters of no width, which are escaped when text is shown.
+#[test]
+fn a_group_whose_name_has_an_invisible_character_shares_its_events() {
+    let [here, there] = nodes(domain());
+    let mut members = [&here, &there].map(|node| member(node, "کار\u{200c}ها"));
+    let mut ticks = supplier(&here, "a");
+    ticks.wait_for_consumers(2, LONG).unwrap();
+    send(&mut ticks, 0..100);
+    ticks.close().unwrap();
+    assert_eq!(members.each_mut().map(|member| drain(member).len()), [50, 50]);
+}
+
 #[test]
 fn what_a_new_node_sends_before_it_knows_the_group_is_handled_once() {
     let settings = domain();

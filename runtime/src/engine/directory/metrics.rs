@@ -31,12 +31,12 @@ struct Reader {
 }
 
 #[derive(Debug, Default)]
-pub(in crate::engine) struct MetricsFeed {
+pub(in crate::engine) struct MetricsSource {
     /// `None` unless the application has asked for metrics.
     reader: Option<Reader>,
 }
 
-impl MetricsFeed {
+impl MetricsSource {
     pub fn begin(&mut self, keep_running: Sender<()>) -> Result<(), Error> {
         if self.reader.is_some() {
             return Err(Error::invalid("the node records its metrics already"));

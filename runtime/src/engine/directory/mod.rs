@@ -32,7 +32,7 @@ use self::inquiries::Inquiries;
 pub(crate) use self::inquiries::SurveyId;
 pub(crate) use self::listing::{Listing, Side};
 #[cfg(feature = "metrics")]
-use self::metrics::MetricsFeed;
+use self::metrics::MetricsSource;
 #[cfg(feature = "metrics")]
 pub(crate) use self::metrics::Reports;
 use self::watchers::Watchers;
@@ -49,7 +49,7 @@ pub(super) struct DirectoryService {
     inquiries: Inquiries,
     answers: Answers,
     #[cfg(feature = "metrics")]
-    metrics: MetricsFeed,
+    metrics: MetricsSource,
 }
 
 impl DirectoryService {
@@ -78,7 +78,7 @@ impl DirectoryService {
     }
 
     #[cfg(feature = "metrics")]
-    pub fn metrics_mut(&mut self) -> &mut MetricsFeed {
+    pub fn metrics_mut(&mut self) -> &mut MetricsSource {
         &mut self.metrics
     }
 

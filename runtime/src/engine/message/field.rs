@@ -20,6 +20,8 @@ use crate::event::EventType;
 
 /// No node sends a stream in smaller datagrams. The bound limits how many packets a receiver keeps in its budget.
 const MIN_DATAGRAM: u16 = 448;
+/// A longer name is cut.
+const MAX_NAME_CHARS: usize = 1024;
 
 /// A value that can be a field of a link message. `Encoding` tells apart several ways to write one type.
 pub(super) trait Field<Encoding = Usual>: Sized {
@@ -269,14 +271,17 @@ impl Field for String {
     }
 }
 
-/// The same as a `String`.
+/// A name, such as that of a group or of a type of event. Nodes compare and hash names, so a name must arrive as it was
+/// sent, even if it has invisible characters. Only one that no sound node sends is made safe to print instead.
 impl Field for Arc<str> {
     fn write(&self, out: &mut Vec<u8>) {
         out.blob(self.as_bytes());
     }
 
     fn read(input: &mut Reader<'_>) -> Result<Self, Malformed> {
-        read::<String>(input).map(Arc::from)
+        let name = input.text()?;
+        let is_sound = !name.contains(char::is_control) && name.chars().count() <= MAX_NAME_CHARS;
+        Ok(if is_sound { name.into() } else { printable(name).into() })
     }
 }
 

@@ -260,7 +260,7 @@ link_messages! {
         stream: StreamId,
         consumer: ConsumerIndex,
         log: u64,
-        reason: Arc<str>,
+        reason: String,
     }
 
     // Directories and surveys.

@@ -138,6 +138,17 @@ fn a_message_reads_back_whole_also_with_later_fields_and_no_part_of_one_reads_at
 }
 
 #[test]
+fn a_name_keeps_its_invisible_characters_but_no_control_and_a_reason_keeps_neither() {
+    let reread = |text: &str| {
+        let sent = Denied { stream: OUR_STREAM, by_key: false, subject: text.into(), detail: text.into() };
+        let Ok(Some(Message::Denied(read))) = Message::decode(&sent.encode()) else { panic!("{sent:?}") };
+        (read.subject.to_string(), read.detail)
+    };
+    assert_eq!(reread("a\u{200c}b"), ("a\u{200c}b".to_owned(), r"a\u{200c}b".to_owned()));
+    assert_eq!(reread("a\nb"), (r"a\nb".to_owned(), r"a\nb".to_owned()));
+}
+
+#[test]
 fn a_message_of_an_unknown_type_is_skipped() {
     assert_eq!(Message::decode(&[u8::MAX, 1, 2]), Ok(None));
 }

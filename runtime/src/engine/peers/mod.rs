@@ -204,10 +204,14 @@ impl Peers {
     /// The other nodes ignore the new address until the old one has timed out, and then meet this node again.
     pub fn handle_own_move(&mut self, cx: &mut Context<'_>) {
         let link = self.links.new_link(cx.local.id, cx.local.host.address, cx.local);
-        self.remove(cx.local.id, Departure::Vanished, cx, |_| Some(link));
+        if self.table.get(cx.local.id).is_some() {
+            self.remove(cx.local.id, Departure::Vanished, cx, |_| Some(link));
+        } else {
+            self.add(cx.local.id, link, cx.now.time);
+        }
     }
 
-    /// Tells all peers that this node has closed. One that misses both copies lets the node time out.
+    /// Tells all peers that this node has closed. Each is told at least twice, and one that misses it lets the node time out.
     pub fn say_goodbye(&self, cx: &mut Context<'_>) {
         let peers = self.table.other_addresses(cx.local.id);
         let destinations = match cx.local.discovery_address() {

@@ -11,7 +11,7 @@ use fanfare_multicast::{NodeId, Sequence, Time};
 use crate::base::error::Error;
 use crate::base::ids::{self, ConsumerId, ConsumerIndex};
 use crate::data::schema::Method;
-use crate::engine::context::Context;
+use crate::engine::context::{Context, Local};
 use crate::engine::message::{self, ConsumerDescription, ConsumerStart};
 use crate::engine::peers::{PeerTable, PeerView, differing_filter_reason};
 use crate::engine::timers::{Timer, TimerKey};
@@ -110,8 +110,12 @@ impl LocalConsumers {
         consumer.previous_filter.is_some().then_some(&consumer.filter)
     }
 
-    /// Whether every supplier in the domain acts on the latest news of the consumer.
-    pub fn is_known_everywhere(&self, index: ConsumerIndex, table: &PeerTable) -> bool {
+    /// Whether every supplier in the domain acts on the latest news of the consumer. A node that is shutting down waits
+    /// for no confirmation.
+    pub fn is_known_everywhere(&self, index: ConsumerIndex, table: &PeerTable, local: &Local) -> bool {
+        if local.is_shutting_down {
+            return true;
+        }
         table.is_settled() && self.unconfirmed.values().all(|indices| !indices.contains(&index))
     }
 
@@ -309,7 +313,7 @@ impl LocalConsumers {
         cx: &mut Context<'_>,
     ) {
         for index in std::mem::take(&mut self.leaving) {
-            if self.is_known_everywhere(index, table) && has_everything(index) {
+            if self.is_known_everywhere(index, table, cx.local) && has_everything(index) {
                 self.consumers[&index].queue.close(&mut cx.out.effects);
             } else {
                 self.leaving.push(index);

@@ -38,8 +38,10 @@ use crate::observe::notice::Notice;
 /// Something that has happened to a sent stream, which the directory must follow.
 #[derive(Debug)]
 pub(super) enum SendEvent {
-    /// The stream has opened, has a new type of event, or has begun to close.
+    /// The stream has opened, or has a new type of event.
     ListingChanged(Arc<SendStream>),
+    /// The stream takes no more events. [`Sending::continue_close`] then tells its subscribers.
+    Ended(Arc<SendStream>),
     /// The stream has been removed, so its counters are final.
     #[cfg(feature = "metrics")]
     Removed(Arc<SendStream>),
@@ -93,7 +95,7 @@ impl Sending {
 impl Sending {
     /// Locks a stream, runs `change` on it, and then does whatever follows from its new state.
     ///
-    /// This is the only way in which the engine changes a stream. It does nothing if the stream is gone.
+    /// Every change that can have consequences goes through here. It does nothing if the stream is gone.
     fn update(
         &mut self,
         id: StreamId,
@@ -103,8 +105,8 @@ impl Sending {
     ) {
         let Some(stream) = self.streams.get(&id) else { return };
         let result = StreamUpdate::run(stream, peers, cx, change);
-        if result.is_listing_changed {
-            self.events.push_back(SendEvent::ListingChanged(Arc::clone(stream)));
+        if result.has_just_ended {
+            self.events.push_back(SendEvent::Ended(Arc::clone(stream)));
         }
         if result.has_groups {
             self.with_groups.insert(id);
@@ -216,6 +218,11 @@ impl Sending {
     /// Begins to close a stream. [`SendState::close_result`] tells how that has ended.
     pub fn close(&mut self, id: StreamId, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
         self.update(id, peers, cx, |update| update.begin_close());
+    }
+
+    /// Goes on with the close of a stream that has [ended](SendEvent::Ended).
+    pub fn continue_close(&mut self, id: StreamId, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
+        self.update(id, peers, cx, |_| ());
     }
 
     pub fn close_all(&mut self, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
@@ -491,6 +498,6 @@ impl Sending {
     ) {
         let message::Declined { stream, consumer, log, reason } = declined;
         let recorder = ConsumerId { node: from, index: consumer };
-        self.update(stream, peers, cx, |update| update.note_declined(log, recorder, reason));
+        self.update(stream, peers, cx, |update| update.note_declined(log, recorder, reason.into()));
     }
 }

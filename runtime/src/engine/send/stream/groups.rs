@@ -170,7 +170,8 @@ fn choose_serving(
     }
 
     // A member is given events only once its node has answered the offer, unless there is no other member.
-    let is_attached = |id: &ConsumerId| review.subscribers.get(*id).is_some_and(|member| member.is_attached);
+    let is_attached =
+        |id: &ConsumerId| review.subscribers.get(*id).is_some_and(|member| member.is_attached());
     if serving.iter().any(is_attached) {
         serving.retain(is_attached);
     }

@@ -6,7 +6,6 @@ use fanfare_multicast::seal::{KeyId, KeyScope};
 use fanfare_multicast::sender::Joiner;
 use fanfare_multicast::{NodeId, PacketNumber};
 
-use super::subscribers::Subscriber;
 use super::{SendStream, StreamUpdate};
 use crate::base::ids::{ConsumerId, ConsumerIndex};
 use crate::base::limits;
@@ -77,12 +76,10 @@ impl StreamUpdate<'_> {
             let start = self.state.sender.join(candidate.joiner, self.cx.now.time);
             first_packet.get_or_insert(start.packet);
             starts.push(ConsumerStart { consumer: candidate.id.index, start: start.sequence });
-            let subscriber = Subscriber {
-                is_passive: candidate.spec.passive,
-                is_attached: is_new_node,
-                may_ask_for_history: self.state.history.is_some(),
-            };
-            self.state.subscribers.add(candidate.id, subscriber);
+            self.state.subscribers.add(candidate.id, candidate.spec.passive, self.state.history.is_some());
+            if is_new_node {
+                self.state.subscribers.mark_attached(candidate.id);
+            }
         }
         let Some(first_packet) = first_packet else { return };
 

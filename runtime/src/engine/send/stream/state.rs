@@ -257,7 +257,7 @@ impl SendState {
 
 /// Waiting.
 impl SendState {
-    /// Has `waker` woken when the stream has room, closes, or gains or loses subscribers. Returns the earlier waker.
+    /// Has `waker` woken when the stream has room, closes, gains a subscriber or loses a node. Returns the earlier waker.
     pub fn set_waker(&mut self, waker: &Waker) -> Option<Waker> {
         self.waiter.waker.replace(waker.clone())
     }

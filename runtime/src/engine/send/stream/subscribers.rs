@@ -17,15 +17,23 @@ pub(super) struct Subscriber {
     ///
     /// The first subscribers on a node are at once. A later one is only when its node has answered the offer, because
     /// that node is receiving the stream already, and hands on without it whatever overtakes the offer.
-    pub is_attached: bool,
+    is_attached: bool,
     /// Whether it may still ask for the stream's history.
     pub may_ask_for_history: bool,
+}
+
+impl Subscriber {
+    pub fn is_attached(&self) -> bool {
+        self.is_attached
+    }
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Subscribers {
     /// Packets are acknowledged by node, so subscribers are kept by node. No node is here without a subscriber.
     by_node: BTreeMap<NodeId, BTreeMap<ConsumerIndex, Subscriber>>,
+    /// How many subscribers are attached. A pull supplier asks before every event, so they are not counted each time.
+    attached_count: usize,
     /// The consumers that `max_consumers` keeps out, in the order in which they came.
     turned_away: Vec<ConsumerId>,
     /// How often the stream has gone on without a subscriber that had stalled.
@@ -42,7 +50,7 @@ impl Subscribers {
     }
 
     pub fn attached_count(&self) -> usize {
-        self.iter().filter(|(_, subscriber)| subscriber.is_attached).count()
+        self.attached_count
     }
 
     pub fn node_count(&self) -> usize {
@@ -87,25 +95,42 @@ impl Subscribers {
         self.get(id).is_some()
     }
 
-    pub fn add(&mut self, id: ConsumerId, subscriber: Subscriber) {
+    /// Adds a subscriber that is not [attached](Self::mark_attached) yet.
+    pub fn add(&mut self, id: ConsumerId, is_passive: bool, may_ask_for_history: bool) {
+        let subscriber = Subscriber { is_passive, is_attached: false, may_ask_for_history };
         let earlier = self.by_node.entry(id.node).or_default().insert(id.index, subscriber);
         debug_assert!(earlier.is_none(), "{id} was offered one stream twice");
         self.turned_away.retain(|waiting| *waiting != id);
     }
 
+    pub fn mark_attached(&mut self, id: ConsumerId) {
+        if let Some(subscriber) = self.get_mut(id)
+            && !subscriber.is_attached
+        {
+            subscriber.is_attached = true;
+            self.attached_count += 1;
+        }
+    }
+
     /// Returns whether `id` was a subscriber.
     pub fn remove(&mut self, id: ConsumerId) -> bool {
         let Some(on_node) = self.by_node.get_mut(&id.node) else { return false };
-        let was_subscriber = on_node.remove(&id.index).is_some();
+        let removed = on_node.remove(&id.index);
         if on_node.is_empty() {
             self.by_node.remove(&id.node);
         }
-        was_subscriber
+        if removed.is_some_and(|subscriber| subscriber.is_attached) {
+            self.attached_count -= 1;
+        }
+        removed.is_some()
     }
 
     /// Removes the subscribers on `node`, and returns them.
     pub fn remove_node(&mut self, node: NodeId) -> BTreeMap<ConsumerIndex, Subscriber> {
-        self.by_node.remove(&node).unwrap_or_default()
+        let removed = self.by_node.remove(&node).unwrap_or_default();
+        self.attached_count -= removed.values().filter(|subscriber| subscriber.is_attached).count();
+        debug_assert!(self.attached_count <= self.len(), "a subscriber that has gone counts as attached");
+        removed
     }
 
     /// Returns whether `id` may have the history, and does not let it ask again.

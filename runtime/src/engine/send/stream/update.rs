@@ -38,8 +38,8 @@ pub(in crate::engine::send) enum NodeExit<'a> {
 /// What [`Sending`](crate::engine::send::Sending) must know after an update.
 #[derive(Debug, Clone, Copy)]
 pub(in crate::engine::send) struct UpdateResult {
-    /// The stream has begun to close, so directories should drop it.
-    pub is_listing_changed: bool,
+    /// The stream was open before this update, and is not after it.
+    pub has_just_ended: bool,
     pub has_groups: bool,
     /// Nobody needs the stream any more.
     pub is_done: bool,
@@ -68,16 +68,16 @@ impl StreamUpdate<'_> {
         let nodes_before = state.subscribers.node_count();
         let mut update = StreamUpdate { stream, state, peers: peers.reborrow(), cx: cx.reborrow() };
         change(&mut update);
-        update.follow_up(nodes_before);
+        update.follow_up(was_open, nodes_before);
         UpdateResult {
-            is_listing_changed: was_open && !state.is_open(),
+            has_just_ended: was_open && !state.is_open(),
             has_groups: !state.groups.is_empty(),
             is_done: state.lifecycle.is_done(),
         }
     }
 
     /// Each step here can give the later ones something to do. The stream had subscribers on `nodes_before` nodes.
-    fn follow_up(&mut self, nodes_before: usize) {
+    fn follow_up(&mut self, was_open: bool, nodes_before: usize) {
         let nodes = self.state.subscribers.node_count();
         if nodes < nodes_before {
             // The node that has gone may have been the one that held the sender back.
@@ -86,7 +86,10 @@ impl StreamUpdate<'_> {
         self.report_nodes_left_behind();
         self.review_recorders();
         self.review_groups();
-        self.advance_close();
+        // If the stream has ended in this very update, directories hear of that before the close goes on.
+        if !was_open {
+            self.advance_close();
+        }
         self.wake_supplier_if_due(nodes != nodes_before);
         self.stream.schedule(self.state);
     }
@@ -162,9 +165,7 @@ impl StreamUpdate<'_> {
 
     pub fn mark_attached(&mut self, node: NodeId, consumers: &[ConsumerIndex]) {
         for &index in consumers {
-            if let Some(subscriber) = self.state.subscribers.get_mut(ConsumerId { node, index }) {
-                subscriber.is_attached = true;
-            }
+            self.state.subscribers.mark_attached(ConsumerId { node, index });
         }
         // The supplier may be waiting for a number of consumers.
         self.wake_supplier();
