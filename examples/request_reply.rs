@@ -10,11 +10,11 @@ trait Pricing {
     fn price(&mut self, symbol: &str) -> Result<f64, String>;
 }
 
-struct Dealer {
+struct MarketMaker {
     margin: f64,
 }
 
-impl Pricing for Dealer {
+impl Pricing for MarketMaker {
     fn price(&mut self, symbol: &str) -> Result<f64, String> {
         if symbol == "ACME" { Ok(103.0 + self.margin) } else { Err(format!("{symbol} is not traded")) }
     }
@@ -24,7 +24,7 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let node = Node::builder().domain(format!("request-reply-{}", std::process::id())).open()?;
-    let serve = |margin| node.consumer("pricing").open::<PricingConsumer>()?.spawn(Dealer { margin });
+    let serve = |margin| node.consumer("pricing").open::<PricingConsumer>()?.spawn(MarketMaker { margin });
     let _dealers = [serve(0.25)?, serve(0.5)?];
 
     let mut pricing: PricingSupplier = node.supplier("pricing").open()?;

@@ -5,10 +5,8 @@
 //! exchange that is repeated, or whose reply is lost, does no harm, and a recorder that has restarted needs no
 //! introduction. The consumers that share a durable name are the *members* of its subscription.
 //!
-//! The names in this file are on the wire. Those of methods, parameters, fields and variants make up each request's
-//! fingerprint, so changing one without `#[fanfare(rename)]` cuts off older peers. Those of the types travel in each
-//! request's schema, and no attribute pins them. Hence two types are declared under their wire names, and used
-//! through aliases.
+//! The names of the methods, parameters, fields and variants in this file make up each request's fingerprint. So changing
+//! one without `#[fanfare(rename)]` cuts off older peers. The names of the types do not count.
 
 use std::time::Duration;
 
@@ -77,12 +75,9 @@ pub(super) struct Found {
 }
 
 /// What a consumer subscribes to.
-pub(super) type SubscribeRequest = Terms;
-
-/// [`SubscribeRequest`] under its wire name.
 #[fanfare::data]
 #[derive(Debug, Clone)]
-pub(super) struct Terms {
+pub(super) struct SubscribeRequest {
     pub name: String,
     pub pattern: String,
     /// The filter, as `Filter::to_bytes` encodes it.
@@ -159,12 +154,9 @@ pub(super) enum Verdict {
 }
 
 /// The recorder's half of an exchange: the records and gaps that the consumer is given.
-pub(super) type Batch = Parcel;
-
-/// [`Batch`] under its wire name.
 #[fanfare::data]
 #[derive(Debug, Default)]
-pub(super) struct Parcel {
+pub(super) struct Batch {
     pub items: Vec<Item>,
     /// The layouts of the block's records, each of which names its layout by an index into this list.
     pub schemas: Vec<Vec<u8>>,

@@ -72,7 +72,7 @@ fn decode_event(
     entry: Option<Entry<'_>>,
     layouts: &[Result<Layout, String>],
 ) -> Result<RawEvent, String> {
-    let entry = entry.ok_or("it is missing from its parcel")?;
+    let entry = entry.ok_or("it is missing from its batch")?;
     let layout = layouts.get(entry.schema_id as usize).ok_or("its schema is missing")?;
     let mut parts = entry.parts(layout.as_ref()?, from_unix_nanos(item.time));
     parts.is_redelivered = item.attempt > 1;
