@@ -21,25 +21,12 @@ use std::path::Path;
 
 use check::Problem;
 
-/// TEMPORARY: imports against the layers that are still to be mended, as the start of the importing file's path and
-/// the imported module. Add nothing. Delete the list, and `is_excepted`, once the list is empty.
-const EXCEPTIONS: &[(&str, &str)] =
-    &[("runtime/src/fuzzing", "support"), ("runtime/src/supplier/", "support")];
-
-fn is_excepted(problem: &Problem) -> bool {
-    let Problem::Import { file, imported, .. } = problem else {
-        return false;
-    };
-    EXCEPTIONS.iter().any(|(start, module)| file.starts_with(start) && imported == module)
-}
-
 #[test]
 fn every_module_imports_only_from_lower_layers() {
     let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     let read_file = |file: &str| std::fs::read_to_string(workspace.join(file)).ok();
 
-    let mut problems = check::check(order::ORDER, &read_file);
-    problems.retain(|problem| !is_excepted(problem));
+    let problems = check::check(order::ORDER, &read_file);
 
     let report: Vec<String> = problems.iter().map(Problem::to_string).collect();
     assert!(report.is_empty(), "the code does not keep to its layers:\n\n{}\n", report.join("\n\n"));

@@ -160,8 +160,8 @@ macro_rules! __fanfare_control {
     (sequence $supplier:ident $lifetime:lifetime) => {
         /// A view that stages events with this one's options, and commits them in its mode.
         pub fn sequence(self) -> $supplier<$crate::supplier::Sequence<$lifetime>> {
-            let view = $crate::__support::Wrapper::into_port(self);
-            <Self as $crate::__support::Wrapper>::wrap($crate::supplier::Sequence::begin(view))
+            let view = $crate::supplier::Wrapper::into_port(self);
+            <Self as $crate::supplier::Wrapper>::wrap($crate::supplier::Sequence::begin(view))
         }
     };
     (commit $supplier:ident) => {

@@ -47,5 +47,8 @@ pub use sequence::Sequence;
 pub(crate) use stream::end_burst;
 pub use structured::{StructuredAsyncSupplier, StructuredSupplier};
 pub use sync::{sync, sync_async};
+// The methods that `controls` generates for a user's supplier must be able to name it.
+#[doc(hidden)]
+pub use wrapper::Wrapper;
 
 pub use crate::observe::outcome::{CloseError, CloseReport, SyncError, Unfinished};
