@@ -13,7 +13,7 @@ use crate::engine::CallId;
 
 /// The bytes that `responder` replies to `call`. They name both, so that a misdirected reply is noticed.
 pub fn reply(call: CallId, responder: ConsumerId) -> Vec<u8> {
-    format!("{call:?} {responder}").into_bytes()
+    format!("({:?}, {:?}) {responder}", call.stream, call.sequence).into_bytes()
 }
 
 /// A task that waits for the replies to one request.

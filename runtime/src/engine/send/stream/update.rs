@@ -86,10 +86,12 @@ impl StreamUpdate<'_> {
         self.report_nodes_left_behind();
         self.review_recorders();
         self.review_groups();
-        // If the stream has ended in this very update, directories hear of that before the close goes on.
-        if !was_open {
-            self.advance_close();
+        if was_open && !self.state.is_open() {
+            // The stream has ended in this very update. Directories hear of that first, and the remaining steps then
+            // run in a second update, within the same call on the engine.
+            return;
         }
+        self.advance_close();
         self.wake_supplier_if_due(nodes != nodes_before);
         self.stream.schedule(self.state);
     }
