@@ -12,7 +12,7 @@ use crate::event::Loss;
 /// The caller lends one of these to each call on a queue, and applies it once the queue is unlocked.
 #[derive(Debug, Default)]
 pub(crate) struct Effects {
-    /// Threads and tasks to wake, once no lock at all is held.
+    /// Threads and tasks to wake, once the queue and the engine are unlocked.
     pub wakers: Vec<Waker>,
     /// Losses to post as notices, each with the consumer that suffered it.
     pub losses: Vec<ConsumerLoss>,

@@ -23,25 +23,7 @@
 //!
 //! `handling` stands apart. It tells a supplier which consumer's handler is running on its thread.
 //!
-//! # Adding a discard policy
-//!
-//! 1. Add a variant to [`Discard`](sorter::Discard), in `sorter/policy.rs`, and list it in `Discard::ALL`.
-//!    A test fails until the list is complete.
-//! 2. Compile the tests. The compiler points at every other place:
-//!    - `Discard::name` gives the policy's name in text.
-//!    - `Discard::overflow` says which kind of [`Overflow`](sorter::Overflow) the policy is. Code outside
-//!      `sorter/` asks only for that kind. A policy that chooses among the queued events is `DropChosen`,
-//!      which by itself gets the consumer a sorted store and suppliers that do not wait.
-//!    - `Rankings::new` sets up the heap that the policy needs, and `Sorter::victim` chooses the entry to
-//!      drop.
-//!    - The model in `sorter/tests/model.rs` states the same rule naively. The property tests then compare
-//!      the two under every order.
-//! 3. Add the policy to the list in the simulator's `workload.rs`, and to the manual.
-//!
-//! A policy may look only at an entry's [`Rank`](sorter::Rank) and at its order of arrival. If it needs to
-//! know more, add a field to `Rank` and fill it in `store/sorted.rs`. A policy never touches counters, credit
-//! or dead letters, because `accounting` sees every entry that the sorter drops. The wire does not change
-//! either: suppliers learn only whether a consumer discards.
+//! `docs/architecture.md` has the steps for a new discard policy, which begin in `sorter/policy.rs`.
 
 mod accounting;
 mod backlog;

@@ -16,6 +16,7 @@
 //! - `define` is the macro behind the table, and `field` says how each type of field is written.
 //! - `description` and `page` are the two fields with layouts of their own.
 //! - `history` and `owner` are formats that both ends of a stream share, beside the messages.
+//! - `samples` and `recorded` are tests: one sample of each message, and datagrams that real programs sent.
 
 mod define;
 mod description;

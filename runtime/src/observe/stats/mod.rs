@@ -3,16 +3,8 @@
 //! The structs here are snapshots. The live number belongs to the part that sees the thing happen, and is copied into
 //! a snapshot when somebody asks.
 //!
-//! # Adding a counter
-//!
-//! 1. Add a documented `u64` field to one of the structs below. If its value can fall as well as rise, also name it in
-//!    the struct's list of `gauges`.
-//! 2. Count in the part that owns the state, and copy the number where the snapshot is made: in `queue` for
-//!    [`ConsumerStats`], and in `engine` for [`SupplierStats`] and [`NodeStats`].
-//! 3. Describe the counter in `docs/`, and renew the listing of the public API in `tests/surface/`.
-//!
-//! Nothing else needs to change. Surveys, the `metrics` facade and the Prometheus export all go through
-//! [`Counters::ALL`], and a survey sends the names of its counters, so nodes of different versions still agree.
+//! `docs/architecture.md` has the steps for a new counter. Surveys, the `metrics` facade and the Prometheus export all go
+//! through [`Counters::ALL`], and a survey sends the names of its counters, so nodes of different versions still agree.
 //!
 //! Users see a field's name in the name of its metric, and its doc comment as the metric's help. So a released field
 //! keeps its name. Counting must add no lock, allocation or clock read to the path of an event. And each event that a

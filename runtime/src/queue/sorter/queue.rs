@@ -254,6 +254,7 @@ impl<T> Sorter<T> {
     fn replace(&mut self, id: EntryId, item: T, rank: Rank) -> T {
         let entry = self.entries.get_mut(id);
         let old = std::mem::replace(&mut entry.rank, rank);
+        // The heaps rank by these two fields alone, so they need no change if only the load differs.
         if (old.priority, old.deadline) != (rank.priority, rank.deadline) {
             self.rankings.remove(id, &old);
             self.rankings.insert(id, &rank, entry.arrival);
