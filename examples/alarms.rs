@@ -82,7 +82,8 @@ fn main() -> Result<(), Error> {
     raise(&mut alarms, CRITICAL, 5, "the boiler is over pressure")?;
     alarms.close()?;
 
-    // The pager returns, and its first page fails. A durable consumer gets log order, whatever the priorities.
+    // The pager returns, and its first page fails. A durable consumer gets log order, whatever the
+    // priorities.
     gateway.busy = true;
     run_pager(&node, &mut gateway, 3)?;
     assert_eq!(gateway.paged, [2, 3, 5]);

@@ -13,8 +13,8 @@ use crate::input::Objects;
 /// The longest duration that a flag accepts. It keeps every deadline well inside what an `Instant` can hold.
 const MAX_DURATION: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
 
-/// The lowest rate that a flag accepts, which is one event in about 12 days. It keeps the time between two events
-/// well inside a `Duration`.
+/// The lowest rate that a flag accepts, which is one event in about 12 days. It keeps the time between two
+/// events well inside a `Duration`.
 const MIN_RATE: f64 = 1e-6;
 
 /// The flags that every subcommand takes.
@@ -39,8 +39,8 @@ pub struct Network {
 }
 
 impl Network {
-    /// Adds the environment and these flags to a node's settings. Flags win over the environment, which wins over
-    /// the config file.
+    /// Adds the environment and these flags to a node's settings. Flags win over the environment, which wins
+    /// over the config file.
     pub fn apply(&self, builder: NodeBuilder) -> NodeBuilder {
         let mut builder = builder.env();
         if let Some(interface) = &self.interface {

@@ -1,7 +1,7 @@
 //! The list of subcommands. Each subcommand declares its flags in the module that runs it.
 //!
-//! clap turns the doc comments on these types, and on every type that derives `Args`, into help texts. A remark for
-//! programmers on such a type is therefore a plain comment.
+//! clap turns the doc comments on these types, and on every type that derives `Args`, into help texts. A
+//! remark for programmers on such a type is therefore a plain comment.
 
 use clap::{Parser, Subcommand};
 

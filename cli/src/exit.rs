@@ -15,7 +15,8 @@ pub enum Failure {
     Invalid(String),
     /// Events were lost, or `--count` was not reached. Exit code 3.
     Incomplete(String),
-    /// The reader of standard output has closed the pipe, as `head` does. The command ends quietly, with exit code 0.
+    /// The reader of standard output has closed the pipe, as `head` does. The command ends quietly, with exit
+    /// code 0.
     PipeClosed,
 }
 

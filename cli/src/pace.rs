@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-/// Lateness up to this limit is made up for, so that oversleeping does not lower the rate. Greater lateness restarts
-/// the schedule, so that a pause in the input is not followed by a burst.
+/// Lateness up to this limit is made up for, so that oversleeping does not lower the rate. Greater lateness
+/// restarts the schedule, so that a pause in the input is not followed by a burst.
 const MAX_CATCH_UP: Duration = Duration::from_millis(50);
 
 /// A schedule of evenly spaced due times.

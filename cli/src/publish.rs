@@ -137,8 +137,8 @@ fn publish(
     Ok(())
 }
 
-/// Repeats `wait`, which is a supplier's `wait_for_consumers` with the given timeout, until the supplier has enough
-/// consumers or a stop is requested.
+/// Repeats `wait`, which is a supplier's `wait_for_consumers` with the given timeout, until the supplier has
+/// enough consumers or a stop is requested.
 pub fn wait_for_consumers(
     stop: &Stop,
     mut wait: impl FnMut(Duration) -> Result<usize, Error>,
@@ -162,7 +162,8 @@ fn send_all(
     let reader = Stoppable::new(reader, stop.clone()).map_err(Failure::thread)?;
     let mut pace = args.rate.map(|rate| Pace::new(rate, Instant::now()));
     for (index, next) in args.input.events(reader).enumerate() {
-        // A stop can cut the input off in the middle of an object. The error that results is no fault of the input.
+        // A stop can cut the input off in the middle of an object. The error that results is no fault of the
+        // input.
         if stop.requested() {
             break;
         }
@@ -200,8 +201,8 @@ fn send_event(
     let expiry = event.envelope.ttl.and_then(|ttl| SystemTime::now().checked_add(ttl));
     while let Err(error) = send_when_there_is_room(supplier, &event.envelope, expiry, timeout, stop) {
         match error {
-            // The supplier may be full of events that no recorder has synced, and then `sync` fails and says so.
-            // Otherwise a slow consumer holds the supplier back, and the wait goes on.
+            // The supplier may be full of events that no recorder has synced, and then `sync` fails and says
+            // so. Otherwise a slow consumer holds the supplier back, and the wait goes on.
             SendError::TimedOut => supplier.sync(STOP_CHECK_INTERVAL).map_err(Failure::incomplete)?,
             SendError::TooLarge { .. } | SendError::TooDeep | SendError::Contradictory(_) => {
                 return Err(args.input.refuse(event.position, error));
@@ -212,7 +213,8 @@ fn send_event(
     Ok(())
 }
 
-/// Waits for room for up to `timeout`, and sends the event. If a stop is requested first, the event is dropped.
+/// Waits for room for up to `timeout`, and sends the event. If a stop is requested first, the event is
+/// dropped.
 ///
 /// `expiry` is the end of the event's lifetime.
 fn send_when_there_is_room(

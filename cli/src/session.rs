@@ -1,4 +1,5 @@
-//! The start and the end of a subcommand that uses the network: opening the node, and printing the last lines.
+//! The start and the end of a subcommand that uses the network: opening the node, and printing the last
+//! lines.
 
 use std::process::ExitCode;
 use std::thread::JoinHandle;
@@ -30,14 +31,14 @@ impl Session {
         Ok(session)
     }
 
-    /// Opens a node whose warnings are not printed while it runs, because they would be beside the point or would
-    /// disturb the output.
+    /// Opens a node whose warnings are not printed while it runs, because they would be beside the point or
+    /// would disturb the output.
     pub fn open_quiet(network: &Network) -> Result<Self, Failure> {
         Self::open_with(Node::builder(), network)
     }
 
-    /// Opens a manual node. Its warnings are printed at the end, because a thread that waited for notices would
-    /// compete with the caller in polling the node.
+    /// Opens a manual node. Its warnings are printed at the end, because a thread that waited for notices
+    /// would compete with the caller in polling the node.
     pub fn open_manual(network: &Network) -> Result<Self, Failure> {
         Self::open_with(Node::builder().manual(), network)
     }

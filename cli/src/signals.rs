@@ -10,8 +10,8 @@ use signal_hook::flag;
 
 use crate::exit::Failure;
 
-/// The longest that a wait may last before [`Stop::requested`] is checked again. A signal only sets a flag and wakes
-/// nobody, so every long wait is cut into pieces of this length.
+/// The longest that a wait may last before [`Stop::requested`] is checked again. A signal only sets a flag
+/// and wakes nobody, so every long wait is cut into pieces of this length.
 pub const STOP_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Whether the user has asked the command to stop.
@@ -22,9 +22,9 @@ impl Stop {
     /// Installs the signal handlers.
     pub fn on_signals() -> Result<Self, Failure> {
         let stop = Self::default();
-        // The first handler ends the process if the flag is set. Handlers run in the order of their registration, so
-        // it sees only the flag of an earlier signal. A second SIGTERM forces nothing, because the program `timeout`
-        // sends one to the process and another to its process group.
+        // The first handler ends the process if the flag is set. Handlers run in the order of their
+        // registration, so it sees only the flag of an earlier signal. A second SIGTERM forces nothing,
+        // because the program `timeout` sends one to the process and another to its process group.
         flag::register_conditional_default(SIGINT, Arc::clone(&stop.0))
             .and_then(|_| flag::register(SIGINT, Arc::clone(&stop.0)))
             .and_then(|_| flag::register(SIGTERM, Arc::clone(&stop.0)))

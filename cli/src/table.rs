@@ -7,7 +7,8 @@ use fanfare::{Fields, Filter, Value};
 use crate::envelope::print_fields;
 use crate::exit::Failure;
 
-/// Makes text from the network safe to print, by spelling out the characters that a terminal would obey or hide.
+/// Makes text from the network safe to print, by spelling out the characters that a terminal would obey or
+/// hide.
 pub fn escaped(text: &str) -> String {
     fanfare::__support::escape(text.chars())
 }
@@ -31,8 +32,8 @@ pub fn cell(value: &Value) -> String {
     }
 }
 
-/// Prints `title` with the number of rows, and then the rows. All rows have the same fields, whose names head the
-/// columns.
+/// Prints `title` with the number of rows, and then the rows. All rows have the same fields, whose names head
+/// the columns.
 pub fn print_table(out: &mut impl Write, title: &str, rows: &[Fields]) -> io::Result<()> {
     writeln!(out, "{title}: {}", rows.len())?;
     let Some(first_row) = rows.first() else { return Ok(()) };

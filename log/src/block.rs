@@ -1,4 +1,5 @@
-//! The encoding of a block: a series of records, as the file stores them and as durable consumers are sent them.
+//! The encoding of a block: a series of records, as the file stores them and as durable consumers are sent
+//! them.
 //!
 //! Each record starts with a byte of flags, and then has only the fields in which it differs from the record
 //! before. `docs/log-format.md` gives the layout.
@@ -11,8 +12,8 @@ use fanfare::raw::{Layout, Parts};
 use crate::record::RecordKind;
 use crate::time::{from_unix_nanos, unix_nanos};
 
-// These flags say which fields follow, in this order. Without its flag, an id or a sequence is one more than in
-// the record before, and any other field is the same.
+// These flags say which fields follow, in this order. Without its flag, an id or a sequence is one more than
+// in the record before, and any other field is the same.
 const HAS_ID: u8 = 0x01;
 const HAS_SOURCE_AND_SUBJECT: u8 = 0x02;
 const HAS_SEQUENCE: u8 = 0x04;
@@ -31,7 +32,8 @@ pub(crate) struct Malformed;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Entry<'a> {
     pub id: u64,
-    /// In the file this is a row of the table `schemas`. On the network it is an index into the batch's schemas.
+    /// In the file this is a row of the table `schemas`. On the network it is an index into the batch's
+    /// schemas.
     pub schema_id: u64,
     pub kind: RecordKind,
     subject: &'a str,
@@ -68,8 +70,8 @@ impl<'a> Entry<'a> {
         Self { id, schema_id, kind, subject, source, sequence, sent, received, priority, is_removal, payload }
     }
 
-    /// The record as an event that filters can read. `layout` is the schema that `schema_id` names, and `logged`
-    /// is the time at which the record was logged.
+    /// The record as an event that filters can read. `layout` is the schema that `schema_id` names, and
+    /// `logged` is the time at which the record was logged.
     #[inline]
     pub fn parts(&self, layout: &'a Layout, logged: SystemTime) -> Parts<'a> {
         let mut parts = Parts::new(self.subject, layout, self.payload);

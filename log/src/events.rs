@@ -28,8 +28,8 @@ pub trait LogEvents {
 
 /// Publishes the [`LogEvents`] of one log.
 ///
-/// Its supplier waits for no consumer, so that none can hold up the log. Errors of sending are ignored, because a
-/// node that has shut down has nobody to tell.
+/// Its supplier waits for no consumer, so that none can hold up the log. Errors of sending are ignored,
+/// because a node that has shut down has nobody to tell.
 #[derive(Debug)]
 pub(crate) struct Publisher {
     supplier: LogEventsSupplier,
@@ -60,7 +60,8 @@ impl Publisher {
 
     /// Publishes a new `failure`, or the log's `state` if a failure has just ended.
     ///
-    /// A log that cannot write cannot put its failure in the journal, so this works from what the store remembers.
+    /// A log that cannot write cannot put its failure in the journal, so this works from what the store
+    /// remembers.
     pub fn publish_failure_change(&mut self, failure: Option<&Error>, state: State) {
         if self.published_failure.as_ref() == failure {
             return;

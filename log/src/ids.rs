@@ -6,7 +6,8 @@ use std::ops::{Bound, Range, RangeBounds};
 /// The largest number that SQLite stores as an integer.
 pub(crate) const MAX_SQL_INTEGER: u64 = i64::MAX as u64;
 
-/// A random id for a log, a run of a recorder or a durable consumer. It is never 0, which stands for "nobody".
+/// A random id for a log, a run of a recorder or a durable consumer. It is never 0, which stands for
+/// "nobody".
 pub(crate) fn random_id() -> u64 {
     let random = RandomState::new().hash_one(std::process::id());
     (random >> 1) | 1

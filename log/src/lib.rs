@@ -1,7 +1,7 @@
 //! A durable, searchable log of [Fanfare](fanfare) events, in one SQLite file.
 //!
-//! A [`Log`] records subjects, takes direct writes and answers queries. Its [`Recorder`] confirms the events of
-//! persistent suppliers, and serves [`Durable`] consumers, which miss nothing while they are down.
+//! A [`Log`] records subjects, takes direct writes and answers queries. Its [`Recorder`] confirms the events
+//! of persistent suppliers, and serves [`Durable`] consumers, which miss nothing while they are down.
 //!
 //! ```no_run
 //! use fanfare_log::Log;

@@ -1,7 +1,7 @@
 //! The file beside a log that the log's one recorder keeps locked.
 //!
-//! The lock keeps a second recorder out, and shows other processes that a recorder is running. The file's text is
-//! the recorder's last failure, which the recorder cannot put in a log that it cannot write.
+//! The lock keeps a second recorder out, and shows other processes that a recorder is running. The file's
+//! text is the recorder's last failure, which the recorder cannot put in a log that it cannot write.
 
 use std::fs::{File, TryLockError};
 use std::io::{self, Read, Seek, Write};
@@ -15,7 +15,8 @@ use crate::store::with_suffix;
 pub(crate) const SUFFIX: &str = "-recorder";
 /// The file always has this size, so that a full disk can be reported in it.
 const FILE_BYTES: usize = 1024;
-/// How long to try for the lock. [`LockFile::probe`] holds it for a moment too, so one refusal proves nothing.
+/// How long to try for the lock. [`LockFile::probe`] holds it for a moment too, so one refusal proves
+/// nothing.
 const LOCK_TIMEOUT: Duration = Duration::from_millis(500);
 const LOCK_RETRY_INTERVAL: Duration = Duration::from_millis(5);
 

@@ -54,7 +54,8 @@ impl Log {
         let mut logs = Vec::new();
         for entry in folder.read_dir().map_err(io_error)? {
             let path = entry.map_err(io_error)?.path();
-            // SQLite's own files are not even opened, because closing one would drop this process's locks on it.
+            // SQLite's own files are not even opened, because closing one would drop this process's locks on
+            // it.
             let name = path.to_string_lossy();
             let belongs_to_sqlite = name.ends_with(store::WAL_SUFFIX) || name.ends_with(store::SHM_SUFFIX);
             if !belongs_to_sqlite && store::is_log(&path) {
@@ -70,7 +71,8 @@ impl Log {
         self.0.path()
     }
 
-    /// The file's name without its extension. The log's events and its durable consumers know it by this name.
+    /// The file's name without its extension. The log's events and its durable consumers know it by this
+    /// name.
     pub fn name(&self) -> String {
         self.0.name()
     }
@@ -88,7 +90,8 @@ impl Log {
         Ok(status)
     }
 
-    /// Changes the log's settings, for a recorder in another process too. A log that wraps shrinks to its new size.
+    /// Changes the log's settings, for a recorder in another process too. A log that wraps shrinks to its new
+    /// size.
     pub fn configure(&self, change: impl FnOnce(&mut Settings)) -> Result<(), Error> {
         self.0.administer(|txn| txn.configure(change))
     }
@@ -150,8 +153,8 @@ impl Log {
         RecorderBuilder::new(Arc::clone(&self.0), node.clone(), pattern.into())
     }
 
-    /// Publishes the log's [`LogEvents`](crate::LogEvents) through `node` while the log is open, starting with up
-    /// to 32 that nobody has published yet. Starting a recorder does this too.
+    /// Publishes the log's [`LogEvents`](crate::LogEvents) through `node` while the log is open, starting
+    /// with up to 32 that nobody has published yet. Starting a recorder does this too.
     pub fn publish_events(&self, node: &Node) -> Result<(), Error> {
         self.0.publish_events(node)
     }
@@ -230,7 +233,8 @@ impl Log {
         })
     }
 
-    /// Gives the dead letters with these ids to their subscription again, with all their attempts. Returns how many.
+    /// Gives the dead letters with these ids to their subscription again, with all their attempts. Returns
+    /// how many.
     pub fn resend_dead_letters(&self, name: &str, ids: impl RangeBounds<u64>) -> Result<u64, Error> {
         self.0.administer(|txn| {
             let mut subscription = subscriptions::get(txn.db(), name)?;
@@ -253,8 +257,8 @@ impl Log {
     }
 }
 
-/// How a direct write ended. A refusal is no error of the transaction, which must still commit to record that the
-/// log has become full.
+/// How a direct write ended. A refusal is no error of the transaction, which must still commit to record that
+/// the log has become full.
 enum DirectWrite {
     Added(Range<u64>),
     Refused(State),

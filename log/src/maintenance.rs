@@ -1,5 +1,5 @@
-//! What a log does as time passes: it removes expired records, follows its schedule, publishes its own events and
-//! syncs to disk.
+//! What a log does as time passes: it removes expired records, follows its schedule, publishes its own events
+//! and syncs to disk.
 
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -13,8 +13,8 @@ use crate::status::State;
 use crate::store::{Commit, Head, Store, blocks, journal};
 use crate::threads::{lock, spawn};
 
-/// The longest time between two rounds of maintenance. A change that comes from the clock or from another process
-/// is noticed this soon.
+/// The longest time between two rounds of maintenance. A change that comes from the clock or from another
+/// process is noticed this soon.
 const MAX_INTERVAL: Duration = Duration::from_millis(100);
 /// The shortest time between two rounds, so that a tiny sync interval does not make the thread spin.
 const MIN_INTERVAL: Duration = Duration::from_millis(1);

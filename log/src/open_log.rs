@@ -18,7 +18,8 @@ use crate::threads::lock;
 pub(crate) struct OpenLog {
     /// A copy of the store's path, which can be read without the store's lock.
     path: PathBuf,
-    /// The thread starts when records are first added or events published, so a log that is only read has none.
+    /// The thread starts when records are first added or events published, so a log that is only read has
+    /// none.
     maintenance: Mutex<Option<MaintenanceThread>>,
     store: Arc<SharedStore>,
 }
@@ -48,8 +49,8 @@ impl OpenLog {
         self.store.lock()
     }
 
-    /// Makes an administrative change. The change is synced, and the events that it causes are published, before
-    /// this returns.
+    /// Makes an administrative change. The change is synced, and the events that it causes are published,
+    /// before this returns.
     pub fn administer<T>(
         &self,
         change: impl FnOnce(&mut WriteTxn<'_>) -> Result<T, StoreError>,

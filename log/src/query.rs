@@ -16,10 +16,12 @@ use crate::store::blocks::{self, Direction};
 use crate::store::{Db, Head, LayoutCache, OpenMode, Store, StoreError};
 use crate::time::unix_nanos;
 
-/// The most blocks that one read transaction searches. SQLite's write-ahead log grows while a snapshot is held.
+/// The most blocks that one read transaction searches. SQLite's write-ahead log grows while a snapshot is
+/// held.
 const MAX_BLOCKS_PER_READ: usize = 64;
 
-/// Some of a log's records, from [`Log::query`](crate::Log::query). It covers what is in the log when it is run.
+/// Some of a log's records, from [`Log::query`](crate::Log::query). It covers what is in the log when it is
+/// run.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Query {
@@ -112,8 +114,8 @@ impl Query {
         let mut selection = self.selection()?;
         let mut unsearched = self.log.store().read(|db| self.resolve_ids(db))?;
 
-        // No query covers expired records, but they are still in the file if no process has been maintaining it.
-        // Each write transaction removes some of them, even one that does nothing else.
+        // No query covers expired records, but they are still in the file if no process has been maintaining
+        // it. Each write transaction removes some of them, even one that does nothing else.
         let now = SystemTime::now();
         while self.has_expired_records(now)? && go_on(0.0) {
             self.log.administer(|_| Ok(()))?;
@@ -138,8 +140,8 @@ impl Query {
         Ok(Selection::new(pattern, self.filter.clone()?))
     }
 
-    /// The ids that the query's ids and times leave, without those of expired records. Times never go back from
-    /// one record to the next, so a range of times is a range of ids.
+    /// The ids that the query's ids and times leave, without those of expired records. Times never go back
+    /// from one record to the next, so a range of times is a range of ids.
     fn resolve_ids(&self, db: &Db) -> Result<Range<u64>, StoreError> {
         let head = Head::load(db)?;
         let since = self.since_nanos.max(head.expiry_time(SystemTime::now()));
@@ -191,8 +193,8 @@ impl Records {
         share_done(remaining, self.total_ids)
     }
 
-    /// Like `next`, but it calls `go_on` with the [`progress`](Self::progress) between the steps of a long search,
-    /// and returns `None` if `go_on` returns false.
+    /// Like `next`, but it calls `go_on` with the [`progress`](Self::progress) between the steps of a long
+    /// search, and returns `None` if `go_on` returns false.
     pub fn next_with(&mut self, mut go_on: impl FnMut(f64) -> bool) -> Option<Result<Record, Error>> {
         if self.remaining_limit == 0 {
             return None;
@@ -222,8 +224,8 @@ impl Records {
     /// Searches blocks, in one read transaction, until one of them has a selected record.
     fn search(&mut self) -> Result<(), Error> {
         let Self { store, unsearched, selection, layouts, found, direction, remaining_limit, .. } = self;
-        // A block can be decoded only from its start. Going backwards, its last records are wanted first, so the
-        // limit cannot cut the block short.
+        // A block can be decoded only from its start. Going backwards, its last records are wanted first, so
+        // the limit cannot cut the block short.
         let max_found = match direction {
             Direction::Forwards => *remaining_limit,
             Direction::Backwards => u64::MAX,

@@ -46,7 +46,8 @@ impl Pacer {
         Ok(Self { factor, first_event: None })
     }
 
-    /// How long to wait before sending the event that the recorder received at `received`, or `None` if it is due.
+    /// How long to wait before sending the event that the recorder received at `received`, or `None` if it is
+    /// due.
     fn remaining_delay(&mut self, received: SystemTime) -> Option<Duration> {
         let first = self.first_event.get_or_insert_with(|| FirstEvent { replayed: Instant::now(), received });
         // A replay that runs backwards has events that were received before its first.
@@ -63,13 +64,14 @@ impl Pacer {
 }
 
 impl Records {
-    /// Sends the events through `supplier`, typed ones as typed, and returns how many. Notes of loss are not sent.
+    /// Sends the events through `supplier`, typed ones as typed, and returns how many. Notes of loss are not
+    /// sent.
     pub fn replay(self, supplier: &mut StructuredSupplier, speed: Speed) -> Result<u64, Error> {
         self.replay_with(supplier, speed, |_| (), |_| true)
     }
 
-    /// Like [`replay`](Self::replay). It gives notes of loss to `on_gap`. For each event and during waits it gives
-    /// the [`progress`](Self::progress) to `go_on`, and stops if `go_on` returns false.
+    /// Like [`replay`](Self::replay). It gives notes of loss to `on_gap`. For each event and during waits it
+    /// gives the [`progress`](Self::progress) to `go_on`, and stops if `go_on` returns false.
     pub fn replay_with(
         mut self,
         supplier: &mut StructuredSupplier,

@@ -7,7 +7,8 @@ use crate::error::Error;
 
 /// Combines a builder's filter so far with a further one, so that an event must match both.
 ///
-/// A builder's methods cannot fail, so the builder keeps the first error in place of its filter until it is used.
+/// A builder's methods cannot fail, so the builder keeps the first error in place of its filter until it is
+/// used.
 pub(crate) fn narrow_filter(
     so_far: Result<Filter, Error>,
     further: impl IntoFilter,

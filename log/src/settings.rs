@@ -45,7 +45,8 @@ pub struct Settings {
     pub max_size: Option<u64>,
     /// What happens at `max_size`. The default is [`WhenFull::Halt`].
     pub when_full: WhenFull,
-    /// Percentages of `max_size`, from 1 to 100, at which the log publishes an alarm. By default there are none.
+    /// Percentages of `max_size`, from 1 to 100, at which the log publishes an alarm. By default there are
+    /// none.
     pub alarms: Vec<u8>,
     /// How long after it was logged a record is removed. By default it is kept.
     pub lifetime: Option<Duration>,
@@ -57,7 +58,8 @@ pub struct Settings {
     pub schedule: Option<Schedule>,
     /// When records are synced. The default is every second.
     pub durability: Durability,
-    /// For how long an event with the id and the subject of an earlier one is dropped. The default is 10 minutes.
+    /// For how long an event with the id and the subject of an earlier one is dropped. The default is 10
+    /// minutes.
     pub id_window: Duration,
 }
 

@@ -7,8 +7,8 @@ use crate::error::{Error, ErrorKind};
 
 /// Locks `mutex`, even if a thread panicked while holding it.
 ///
-/// That is safe in this crate, because the guarded data is either consistent between any two statements, or is
-/// changed in a transaction that a panic rolls back.
+/// That is safe in this crate, because the guarded data is either consistent between any two statements, or
+/// is changed in a transaction that a panic rolls back.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

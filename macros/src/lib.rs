@@ -4,7 +4,8 @@
 //!
 //! - `data` and `interface` are the two macros.
 //! - `attributes` reads the helper attributes, such as `#[key]`, that both accept.
-//! - `types` inspects the types of fields and parameters, and emits the checks that only the compiler can make.
+//! - `types` inspects the types of fields and parameters, and emits the checks that only the compiler can
+//!   make.
 //! - `errors` collects the errors.
 
 mod attributes;

@@ -1,4 +1,5 @@
-//! What generated code refers to, and what this workspace's other crates and tests need beyond the public API.
+//! What generated code refers to, and what this workspace's other crates and tests need beyond the public
+//! API.
 //!
 //! Users see this module as the hidden `fanfare::__support`. Nothing here is public API.
 

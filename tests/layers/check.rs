@@ -22,7 +22,8 @@ pub enum Problem {
     RepeatedModule { folder: &'static str, module: String },
     /// `folder` has a module that the table does not list.
     UnlistedModule { folder: &'static str, module: String },
-    /// Code in the module `importer` of `folder` names something in `imported`, which is not on a lower level.
+    /// Code in the module `importer` of `folder` names something in `imported`, which is not on a lower
+    /// level.
     Import {
         file: String,
         line: usize,
@@ -152,7 +153,8 @@ impl Folder<'_> {
 
     /// The layer of this folder that `path`, which is written in `scope`, imports from.
     fn imported_layer(&self, scope: &ModulePath, path: &NamedPath) -> Option<&str> {
-        // A `use` that reaches another module is judged on its own line, and not again wherever its name appears.
+        // A `use` that reaches another module is judged on its own line, and not again wherever its name
+        // appears.
         if path.kind == PathKind::Inline
             && let Some(import) = imported_path(&self.library.modules[scope], &path.segments[0])
             && first_outside(scope, &resolve(self.library, scope, import).entered).is_some()
@@ -160,7 +162,8 @@ impl Folder<'_> {
             return None;
         }
         let resolution = resolve(self.library, scope, &path.segments);
-        // Only a `use` can name a module. Elsewhere this is a variable or a macro with the same name as a module.
+        // Only a `use` can name a module. Elsewhere this is a variable or a macro with the same name as a
+        // module.
         if path.kind == PathKind::Inline && matches!(resolution.target, Target::Module(_)) {
             return None;
         }
@@ -176,7 +179,8 @@ impl Folder<'_> {
         Some(&self.library.modules[layer].table_name)
     }
 
-    /// Whether the table forbids the import. A module that is on no level is reported by `check_table` instead.
+    /// Whether the table forbids the import. A module that is on no level is reported by `check_table`
+    /// instead.
     fn forbids(&self, importer: &str, imported: &str) -> bool {
         let level_of = |name| self.layers.levels.iter().position(|level| level.contains(&name));
         let (Some(importer_level), Some(imported_level)) = (level_of(importer), level_of(imported)) else {
@@ -186,10 +190,11 @@ impl Folder<'_> {
     }
 }
 
-/// The first of the `entered` modules that does not contain `scope`, which is the one that `scope` depends on.
+/// The first of the `entered` modules that does not contain `scope`, which is the one that `scope` depends
+/// on.
 ///
-/// A path passes through the modules that contain `scope`, so what those re-export counts as its real module's. What
-/// any other module re-exports is that module's own import, and is judged there.
+/// A path passes through the modules that contain `scope`, so what those re-export counts as its real
+/// module's. What any other module re-exports is that module's own import, and is judged there.
 fn first_outside<'a>(scope: &[String], entered: &'a [ModulePath]) -> Option<&'a ModulePath> {
     entered.iter().find(|module| !scope.starts_with(module))
 }

@@ -7,8 +7,8 @@
 //! - `check` compares those modules with the table.
 //! - `tests` tries the checker on small libraries in memory.
 //!
-//! Comments, doc links, visibilities and test code are exempt. The check reads source and expands no macro, so it
-//! does not see a path that a procedural macro generates, or one that is written in a string.
+//! Comments, doc links, visibilities and test code are exempt. The check reads source and expands no macro,
+//! so it does not see a path that a procedural macro generates, or one that is written in a string.
 
 mod check;
 mod modules;

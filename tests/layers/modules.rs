@@ -8,7 +8,8 @@ use syn::{Attribute, Expr, ExprLit, Item, ItemMod, Lit};
 
 use crate::paths::{NamedPath, PathFinder, is_test_code};
 
-/// Returns the text of a file, given its path from the root of the workspace, or `None` if there is no such file.
+/// Returns the text of a file, given its path from the root of the workspace, or `None` if there is no such
+/// file.
 pub type ReadFile<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// The names that lead from the crate root to a module. The root's own path is empty.

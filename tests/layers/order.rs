@@ -6,8 +6,8 @@ pub struct Layers {
     pub folder: &'static str,
     /// The folder's modules, lowest level first, by the names of their files or folders.
     ///
-    /// A module may import from the levels before its own. Modules on one level may not import each other. Every
-    /// module must be listed, except that those for tests may be left out.
+    /// A module may import from the levels before its own. Modules on one level may not import each other.
+    /// Every module must be listed, except that those for tests may be left out.
     pub levels: &'static [&'static [&'static str]],
 }
 

@@ -1,4 +1,5 @@
-//! Finds the paths that a piece of code names: in `use` trees, inline, and among the tokens of macros and attributes.
+//! Finds the paths that a piece of code names: in `use` trees, inline, and among the tokens of macros and
+//! attributes.
 
 use proc_macro2::{Delimiter, Ident, Spacing, TokenStream, TokenTree};
 use syn::ext::IdentExt;
@@ -92,7 +93,8 @@ impl PathFinder {
         }
     }
 
-    /// Adds whatever looks like a path among the tokens of a macro or an attribute, which need not parse as Rust.
+    /// Adds whatever looks like a path among the tokens of a macro or an attribute, which need not parse as
+    /// Rust.
     fn scan_tokens(&mut self, stream: TokenStream) {
         let tokens: Vec<TokenTree> = stream.into_iter().collect();
         let mut rest = tokens.as_slice();
@@ -130,7 +132,8 @@ impl PathFinder {
         rest
     }
 
-    /// Adds the `use` tree at the start of `tokens`. Returns the tokens after the tree, or all if they are no tree.
+    /// Adds the `use` tree at the start of `tokens`. Returns the tokens after the tree, or all if they are no
+    /// tree.
     fn scan_use<'a>(&mut self, tokens: &'a [TokenTree]) -> &'a [TokenTree] {
         let length = tokens.iter().take_while(|token| !is_punct(token, ';')).count();
         let (tree, rest) = tokens.split_at(length);
@@ -170,7 +173,8 @@ macro_rules! skip_test_code {
     )*};
 }
 
-/// The attributes of `$node`, which is an `$enum`, if it is one of the listed variants. `syn` has no accessor for them.
+/// The attributes of `$node`, which is an `$enum`, if it is one of the listed variants. `syn` has no accessor
+/// for them.
 macro_rules! attributes {
     ($node:expr, $enum:ident: $($variant:ident)|*) => {
         match $node {

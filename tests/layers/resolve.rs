@@ -1,14 +1,15 @@
 //! Follows a path through a library's modules and re-exports, much as the compiler does.
 //!
-//! Unlike the compiler, this code keeps types, values and macros in one namespace, in which a module comes first. It
-//! also takes a `use` inside a function to hold for the whole module.
+//! Unlike the compiler, this code keeps types, values and macros in one namespace, in which a module comes
+//! first. It also takes a `use` inside a function to hold for the whole module.
 
 use crate::modules::{Library, Module, ModulePath};
 use crate::paths::PathKind;
 
 /// Where a path leads.
 pub struct Resolution {
-    /// The modules that the path enters, in order. After a re-export come those that the re-export's path enters.
+    /// The modules that the path enters, in order. After a re-export come those that the re-export's path
+    /// enters.
     pub entered: Vec<ModulePath>,
     pub target: Target,
 }
@@ -19,8 +20,8 @@ pub enum Target {
     Module(ModulePath),
     /// An item of the library, or something within one, such as a variant or a method.
     Item,
-    /// Something that the library's source does not define: a local variable, another crate's item, or a name that a
-    /// macro generates.
+    /// Something that the library's source does not define: a local variable, another crate's item, or a name
+    /// that a macro generates.
     Unknown,
 }
 
@@ -41,7 +42,8 @@ pub fn imported_path<'a>(module: &'a Module, name: &str) -> Option<&'a [String]>
 struct Resolver<'a> {
     library: &'a Library,
     entered: Vec<ModulePath>,
-    /// The names that are being looked up, each as a full path. Imports can form a cycle, which this list breaks.
+    /// The names that are being looked up, each as a full path. Imports can form a cycle, which this list
+    /// breaks.
     open_lookups: Vec<ModulePath>,
 }
 

@@ -59,7 +59,8 @@ fn problems(order: &[Layers], changes: &[(&str, &str)]) -> Vec<Problem> {
     check(order, &|file| files.get(file.strip_prefix("demo/src/")?).map(|text| text.to_string()))
 }
 
-/// Asserts that each of `sources`, as the text of `file`, has one problem: an import from the module `expected`.
+/// Asserts that each of `sources`, as the text of `file`, has one problem: an import from the module
+/// `expected`.
 #[track_caller]
 fn assert_caught(file: &str, expected: &str, sources: &[&str]) {
     for source in sources {

@@ -20,8 +20,8 @@ struct LeadingKeys<'a, Source> {
     sent: SystemTime,
 }
 
-/// Writes the envelope of an event as one line. It ends with the `extra` keys, the flags that are set, and the origin
-/// of a relayed event.
+/// Writes the envelope of an event as one line. It ends with the `extra` keys, the flags that are set, and
+/// the origin of a relayed event.
 pub fn print_event(
     out: &mut impl Write,
     meta: &Meta,
@@ -95,8 +95,8 @@ pub fn print_fields(out: &mut impl Write, fields: &Fields) -> io::Result<()> {
     out.write_all(b"\n")
 }
 
-/// Serializes a value with NaN and the infinities as strings. JSON has no such numbers, and serde_json would print
-/// them as null.
+/// Serializes a value with NaN and the infinities as strings. JSON has no such numbers, and serde_json would
+/// print them as null.
 struct Json<'a, T>(&'a T);
 
 impl Serialize for Json<'_, Value> {
@@ -118,8 +118,8 @@ impl Serialize for Json<'_, Fields> {
     }
 }
 
-/// A compact JSON formatter that also escapes the characters which JSON allows raw, but which a terminal would obey
-/// or hide. Examples are DEL, the C1 controls and changes of writing direction.
+/// A compact JSON formatter that also escapes the characters which JSON allows raw, but which a terminal
+/// would obey or hide. Examples are DEL, the C1 controls and changes of writing direction.
 struct EscapeControls;
 
 impl serde_json::ser::Formatter for EscapeControls {

@@ -135,8 +135,8 @@ pub fn delete(args: &Delete) -> Result<(), Failure> {
     Ok(())
 }
 
-/// Runs `work` on a log while the log's own events, such as a change of its state, are published. A running recorder
-/// publishes them. Without one, this command opens a node for the purpose.
+/// Runs `work` on a log while the log's own events, such as a change of its state, are published. A running
+/// recorder publishes them. Without one, this command opens a node for the purpose.
 fn with_events_published(
     log: Log,
     network: &Network,

@@ -59,7 +59,8 @@ fn speed(text: &str) -> Result<Speed, &'static str> {
     }
 }
 
-/// The keys that the envelope of a record has beyond those of its event: the record's id, and when it was logged.
+/// The keys that the envelope of a record has beyond those of its event: the record's id, and when it was
+/// logged.
 pub fn record_keys(id: u64, time: SystemTime) -> Fields {
     Fields::from([("record_id", Value::from(id)), ("record_time", times::format(time).into())])
 }
@@ -72,7 +73,8 @@ pub fn print_envelope(out: &mut impl Write, record: &Record, extra_keys: Fields)
     envelope::print_event(out, record.event().meta(), &event, keys).map_err(Failure::output)
 }
 
-/// Prints only the fields of a record's event. A note of loss would pass for an event there, so it becomes a warning.
+/// Prints only the fields of a record's event. A note of loss would pass for an event there, so it becomes a
+/// warning.
 fn print_only_fields(out: &mut impl Write, record: &Record) -> Result<(), Failure> {
     if let Some(gap) = record.gap() {
         warn(gap);

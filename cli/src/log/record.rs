@@ -71,7 +71,8 @@ pub fn record(args: &Record, network: &Network) -> Result<ExitCode, Failure> {
     Ok(session.end(outcome, counters))
 }
 
-/// Tells the user whenever the log stops or resumes taking records, until the recorder ends or a stop is requested.
+/// Tells the user whenever the log stops or resumes taking records, until the recorder ends or a stop is
+/// requested.
 fn watch_state(log: &Log, recorder: &Recorder, stop: &Stop) {
     let mut state = State::Ready;
     while !stop.requested() && !recorder.is_finished() {

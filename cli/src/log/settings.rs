@@ -107,8 +107,8 @@ impl Settings {
         Ok(())
     }
 
-    /// Opens or creates a log with `open`, and applies these settings. If the settings are refused, a log that has
-    /// just been created is deleted again.
+    /// Opens or creates a log with `open`, and applies these settings. If the settings are refused, a log
+    /// that has just been created is deleted again.
     pub fn open(
         &self,
         path: &Path,

@@ -31,8 +31,8 @@ fn parse(text: &str, relative: impl FnOnce(Duration) -> Option<SystemTime>) -> O
 
 /// Reads a plain date as the start of that day in UTC.
 fn midnight_utc(text: &str) -> Option<Timestamp> {
-    // `Date` would also accept a time of day with no offset. The length rules that out, because either guess at its
-    // zone could be wrong.
+    // `Date` would also accept a time of day with no offset. The length rules that out, because either guess
+    // at its zone could be wrong.
     if text.len() != "2026-01-02".len() || text.parse::<Date>().is_err() {
         return None;
     }

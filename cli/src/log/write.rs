@@ -1,7 +1,7 @@
 //! `fanfare log write`: adds the objects of a file or a pipe as records.
 //!
-//! The main thread reads the input. A second thread stores the events in batches, so that a batch is stored on time
-//! even while the input is silent.
+//! The main thread reads the input. A second thread stores the events in batches, so that a batch is stored
+//! on time even while the input is silent.
 
 use std::io::{self, Read};
 use std::sync::mpsc::{self, Receiver, SyncSender};
@@ -22,7 +22,8 @@ use crate::signals::Stop;
 
 /// The most bytes that one transaction stores, unless a single event is larger.
 const MAX_BATCH_BYTES: u64 = 1 << 20;
-/// In a log with a size limit, a batch is small enough that this many fit. A batch that does not fit is refused whole.
+/// In a log with a size limit, a batch is small enough that this many fit. A batch that does not fit is
+/// refused whole.
 const MIN_BATCHES_PER_LOG: u64 = 16;
 /// An estimate of what a record takes beyond its subject and its payload.
 const RECORD_OVERHEAD_BYTES: u64 = 64;
@@ -93,7 +94,8 @@ fn read_all(
     stop: &Stop,
 ) -> Result<(), Failure> {
     for next in args.input.events(reader) {
-        // A stop can cut the input off in the middle of an object. The error that results is no fault of the input.
+        // A stop can cut the input off in the middle of an object. The error that results is no fault of the
+        // input.
         if stop.requested() {
             break;
         }

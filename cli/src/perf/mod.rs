@@ -28,7 +28,8 @@ const UNPACED: u64 = 0;
 
 #[fanfare::interface]
 trait Perf {
-    /// An event of any size. `due` is when the event should have been sent, in Unix nanoseconds, or `UNPACED`.
+    /// An event of any size. `due` is when the event should have been sent, in Unix nanoseconds, or
+    /// `UNPACED`.
     fn sample(&mut self, number: u64, due: u64, padding: &[u8]);
 
     /// An event of exactly 32 bytes. It is a struct of fixed size, as a quote or an order would be.

@@ -17,7 +17,8 @@ const PONG_SUBJECT: &str = "fanfare.perf.pong";
 const WARM_UP_DIVISOR: u32 = 10;
 /// The measurement fails if a ping has no answer after this long.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
-/// With `--spin`, the clock is read only once in this many polls, because a read would delay seeing the answer.
+/// With `--spin`, the clock is read only once in this many polls, because a read would delay seeing the
+/// answer.
 const POLLS_PER_CLOCK_READ: u32 = 4096;
 
 /// How long one poll of a consumer may wait. With `--spin` it returns at once.

@@ -13,7 +13,8 @@ use crate::publish::wait_for_consumers;
 use crate::signals::{STOP_CHECK_INTERVAL, Stop};
 
 const SUBJECT: &str = "fanfare.perf.data";
-/// An unpaced source reads the clock only once for this many bytes, because a read costs more than a small send.
+/// An unpaced source reads the clock only once for this many bytes, because a read costs more than a small
+/// send.
 const BYTES_PER_CLOCK_READ: usize = 64 * 1024;
 /// A sleep may overrun by about this much, so a paced source stays awake for this last part of a wait.
 const MAX_OVERSLEEP: Duration = Duration::from_micros(200);
@@ -69,8 +70,8 @@ fn send_unpaced(
 
 /// Sends `rate` events a second, and returns how many were sent.
 ///
-/// Each event carries the time at which it was due, and not the time at which it was sent. So when the source is held
-/// back, that delay shows in the latency of every event which it has made late.
+/// Each event carries the time at which it was due, and not the time at which it was sent. So when the source
+/// is held back, that delay shows in the latency of every event which it has made late.
 fn send_paced(
     supplier: &mut PerfSupplier,
     padding: &[u8],
@@ -108,7 +109,8 @@ fn wait_precisely(due: Instant, stop: &Stop) {
 /// The handler of `sink`, which checks that the events' numbers are consecutive, and times the paced ones.
 #[derive(Debug, Default)]
 struct Checker {
-    /// The number that the next event should have. A sink may join late, so the first event can have any number.
+    /// The number that the next event should have. A sink may join late, so the first event can have any
+    /// number.
     next: Option<u64>,
     events: u64,
     /// How many numbers were left out.
@@ -143,8 +145,8 @@ struct Reading {
     events: u64,
 }
 
-/// Measures the rate from the end of the first batch to the end of the last. The first batch is left out, because the
-/// sink cannot know how long those events took.
+/// Measures the rate from the end of the first batch to the end of the last. The first batch is left out,
+/// because the sink cannot know how long those events took.
 #[derive(Default)]
 struct RateMeter {
     first: Option<Reading>,

@@ -21,8 +21,8 @@ use crate::notices::{say, warn};
 use crate::session::Session;
 use crate::signals::{STOP_CHECK_INTERVAL, Stop};
 
-/// The most events that are fetched ahead of the output. A lower `--count` takes its place, so that the command
-/// does not hold events which another consumer of the same name could have.
+/// The most events that are fetched ahead of the output. A lower `--count` takes its place, so that the
+/// command does not hold events which another consumer of the same name could have.
 const MAX_PREFETCH: u64 = 256;
 /// How long the command looks for a recorder, unless `--timeout` is shorter.
 const OPEN_TIMEOUT: Duration = Duration::from_secs(5);
@@ -91,8 +91,8 @@ fn open_consumer(
     })
 }
 
-/// Prints deliveries, and acknowledges each only after it has left the output buffer. So an event is delivered again
-/// if the command dies while the event is still in that buffer.
+/// Prints deliveries, and acknowledges each only after it has left the output buffer. So an event is
+/// delivered again if the command dies while the event is still in that buffer.
 #[derive(Default)]
 struct Printer {
     counters: Counters,
@@ -161,8 +161,8 @@ impl Printer {
         Ok(())
     }
 
-    /// Gives the unflushed deliveries back to the log, and returns the counters. An output that fails is no fault of
-    /// those events, so they are released rather than counted as failed attempts.
+    /// Gives the unflushed deliveries back to the log, and returns the counters. An output that fails is no
+    /// fault of those events, so they are released rather than counted as failed attempts.
     fn finish(self) -> Counters {
         for delivery in self.unflushed {
             delivery.release();

@@ -83,13 +83,14 @@ fn print_all(
     while args.count.is_none_or(|count| printed < count.get()) {
         let time_left = deadline.time_left();
         let is_overdue = time_left.is_zero();
-        // A member of a group goes on past the deadline, because no other member gets the events in its queue.
+        // A member of a group goes on past the deadline, because no other member gets the events in its
+        // queue.
         if is_overdue && args.delivery.group.is_none() {
             break;
         }
         if is_overdue || stop.requested() {
-            // Suppliers were told that the queued events arrived, so the loop still prints those. It ends when the
-            // consumer reports that it is closed.
+            // Suppliers were told that the queued events arrived, so the loop still prints those. It ends
+            // when the consumer reports that it is closed.
             consumer.leave();
         }
 
@@ -113,8 +114,8 @@ fn print_all(
 
 /// What is missing from the output.
 ///
-/// The loss handler fills this in as it reaches each gap. The consumer's own counter would also include loss beyond
-/// the last event that `--count` asked for, which is no fault.
+/// The loss handler fills this in as it reaches each gap. The consumer's own counter would also include loss
+/// beyond the last event that `--count` asked for, which is no fault.
 #[derive(Default)]
 struct Gaps {
     lost: u64,

@@ -10,8 +10,8 @@ use crate::envelope;
 /// The size of the buffer for standard output, which is what a pipe holds by default.
 pub const OUTPUT_BUFFER_BYTES: usize = 64 * 1024;
 
-/// Prints an event, and with `--reply` answers it if it is a request. If the whole envelope is printed, it ends with
-/// `extra_keys`.
+/// Prints an event, and with `--reply` answers it if it is a request. If the whole envelope is printed, it
+/// ends with `extra_keys`.
 pub fn print_and_reply(
     out: &mut impl Write,
     received: &Received<StructuredConsumer>,

@@ -115,8 +115,8 @@ impl<Row> Column<Row> {
     }
 }
 
-/// Keeps the columns that a terminal of this width shows, and shares the spare room among them. One empty cell lies
-/// between two columns.
+/// Keeps the columns that a terminal of this width shows, and shares the spare room among them. One empty
+/// cell lies between two columns.
 pub fn fit<Row>(mut columns: Vec<Column<Row>>, terminal_width: usize) -> Vec<Column<Row>> {
     columns.retain(|column| column.min_terminal_width <= terminal_width);
     let gaps = columns.len().saturating_sub(1);
@@ -181,7 +181,8 @@ pub fn of_suppliers() -> Vec<Column<SupplierRow>> {
     columns
 }
 
-/// What differs between the two tables of consumers. Each `…_from` is the narrowest terminal that shows the column.
+/// What differs between the two tables of consumers. Each `…_from` is the narrowest terminal that shows the
+/// column.
 pub struct ConsumerLayout {
     patterns_from: usize,
     events_from: usize,

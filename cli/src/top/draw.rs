@@ -1,6 +1,7 @@
 //! Lays the screen out: a heading, panes that share the height, and a line of keys.
 //!
-//! A *line* is a line of the screen, numbered by `y`. A *row* is an entry of a table, which may be scrolled out of view.
+//! A *line* is a line of the screen, numbered by `y`. A *row* is an entry of a table, which may be scrolled
+//! out of view.
 
 use ratatui::Frame;
 use ratatui::buffer::Buffer;
@@ -30,7 +31,8 @@ const MIN_HEIGHT_FOR_WARNING: usize = 9;
 /// The heading keeps this much of an opened subject's name, even if that pushes the rest out of view.
 const MIN_SUBJECT_WIDTH: usize = 16;
 
-/// Writes text into a frame. Whatever falls outside `area` is left out, so callers need not check the terminal's size.
+/// Writes text into a frame. Whatever falls outside `area` is left out, so callers need not check the
+/// terminal's size.
 struct Canvas<'a> {
     buffer: &'a mut Buffer,
     area: Rect,
@@ -117,7 +119,8 @@ fn lay_out<const N: usize>(panes: &mut Panes<N>, row_counts: [usize; N], height:
     })
 }
 
-/// Deals out `lines` one at a time to each pane that wants more, so that a long table cannot crowd out a short one.
+/// Deals out `lines` one at a time to each pane that wants more, so that a long table cannot crowd out a
+/// short one.
 fn share_lines<const N: usize>(mut lines: usize, row_counts: [usize; N]) -> [usize; N] {
     // A pane wants a line for its titles, and an empty pane wants another to say that it is empty.
     let wanted = row_counts.map(|rows| 1 + rows.max(1));
@@ -164,8 +167,8 @@ impl PaneArea<'_> {
         self.draw_rows(canvas, rows, placeholder, |canvas, row, y| canvas.write_line(y, row, Style::new()));
     }
 
-    /// Styles the line of titles, and calls `draw_row` with each visible row and its line. If the rows do not all fit,
-    /// the last line says which are visible.
+    /// Styles the line of titles, and calls `draw_row` with each visible row and its line. If the rows do not
+    /// all fit, the last line says which are visible.
     fn draw_rows<Row>(
         self,
         canvas: &mut Canvas<'_>,

@@ -1,7 +1,7 @@
 //! `fanfare top`: a live view of the domain in the terminal.
 //!
-//! Everything that may have to wait has a thread: surveys, notices, samples and the keyboard. They all send messages
-//! to the loop in this file, which only updates the view and draws it.
+//! Everything that may have to wait has a thread: surveys, notices, samples and the keyboard. They all send
+//! messages to the loop in this file, which only updates the view and draws it.
 //!
 //! Getting the data:
 //!

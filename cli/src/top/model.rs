@@ -1,7 +1,7 @@
 //! Turns one survey after another into rows with names, rates and a short history.
 //!
-//! A survey gives only counters. A rate is the difference between two answers of one node, divided by the difference
-//! in that node's uptime, so a delay on the network does not distort it.
+//! A survey gives only counters. A rate is the difference between two answers of one node, divided by the
+//! difference in that node's uptime, so a delay on the network does not distort it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,7 +14,8 @@ use super::rows::{
 };
 use crate::table::filter_text;
 
-/// What is remembered from one survey to the next. Nothing is kept of a node, a subject or a consumer that has gone.
+/// What is remembered from one survey to the next. Nothing is kept of a node, a subject or a consumer that
+/// has gone.
 #[derive(Debug, Default)]
 pub struct Model {
     /// The last answer of each node, which stands in for the node while it is silent.
@@ -32,7 +33,8 @@ enum RowKey {
 }
 
 impl Model {
-    /// Makes the rows for `survey`. `consumers` adds the options of the consumers, which a survey does not have.
+    /// Makes the rows for `survey`. `consumers` adds the options of the consumers, which a survey does not
+    /// have.
     pub fn update(&mut self, survey: Survey, consumers: Vec<ConsumerInfo>) -> Overview {
         let mut previous_reports = std::mem::take(&mut self.reports);
         for node in &survey.silent {
@@ -206,7 +208,8 @@ impl RowBuilder<'_> {
         }
     }
 
-    /// Appends `rate` to the history of a row, and returns a copy of that history. An unknown rate counts as zero.
+    /// Appends `rate` to the history of a row, and returns a copy of that history. An unknown rate counts as
+    /// zero.
     fn extend_history(&mut self, key: RowKey, rate: Rate) -> RateHistory {
         let mut history = self.previous_histories.remove(&key).unwrap_or_default();
         if history.len() == MAX_HISTORY_LEN {

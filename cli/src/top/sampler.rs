@@ -1,7 +1,7 @@
 //! Fetches the schema and a few events of the subject that the user has opened.
 //!
-//! A node that consumes a subject receives all of it. So the consumer is passive, and closes as soon as it has
-//! its samples.
+//! A node that consumes a subject receives all of it. So the consumer is passive, and closes as soon as it
+//! has its samples.
 
 use std::io::Cursor;
 use std::sync::mpsc::{self, Receiver, Sender, SyncSender, TryRecvError};

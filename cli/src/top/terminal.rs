@@ -70,7 +70,8 @@ impl TerminalGuard {
         Ok(guard)
     }
 
-    /// Whether SIGHUP or SIGQUIT has come. Left alone, either would end the process with the terminal in raw mode.
+    /// Whether SIGHUP or SIGQUIT has come. Left alone, either would end the process with the terminal in raw
+    /// mode.
     pub fn is_hung_up(&self) -> bool {
         self.hung_up.load(Ordering::Relaxed)
     }

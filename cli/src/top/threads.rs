@@ -38,14 +38,15 @@ pub enum Message {
     Warning(String),
 }
 
-/// Starts a thread that is never joined. Once the drawing loop has ended, the thread ends when it next fails to send
-/// a message, or else with the process.
+/// Starts a thread that is never joined. Once the drawing loop has ended, the thread ends when it next fails
+/// to send a message, or else with the process.
 pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), Failure> {
     thread::Builder::new().name(name.to_owned()).spawn(work).map_err(Failure::thread)?;
     Ok(())
 }
 
-/// Starts the thread that surveys the subjects matching `pattern`. The command's own node is left out of the rows.
+/// Starts the thread that surveys the subjects matching `pattern`. The command's own node is left out of the
+/// rows.
 pub fn spawn_surveys(node: &Node, pattern: &str, messages: SyncSender<Message>) -> Result<(), Failure> {
     let directory = node.directory(pattern)?;
     let own_node = node.id();

@@ -1,6 +1,7 @@
 //! The state of the user interface, and what each key does to it.
 //!
-//! The overview has three panes: subjects, consumers and nodes. Enter opens the detail of one subject, which has four.
+//! The overview has three panes: subjects, consumers and nodes. Enter opens the detail of one subject, which
+//! has four.
 
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -23,8 +24,8 @@ pub enum Action {
     StopSampling,
 }
 
-/// The cursor and the scroll position of one table or list. A key may move the cursor past the last row, and the next
-/// drawing brings it back.
+/// The cursor and the scroll position of one table or list. A key may move the cursor past the last row, and
+/// the next drawing brings it back.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Pane {
     cursor: usize,

@@ -19,7 +19,8 @@ trait Quotes {
     fn quote(&mut self, symbol: &str, price: u32);
 }
 
-/// The user's end of a pseudo-terminal. It interprets only the escape sequences that move the cursor or clear the screen.
+/// The user's end of a pseudo-terminal. It interprets only the escape sequences that move the cursor or clear
+/// the screen.
 struct Terminal {
     keys: File,
     output: Receiver<Vec<u8>>,

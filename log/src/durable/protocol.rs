@@ -1,12 +1,13 @@
 //! What a durable consumer asks of a recorder.
 //!
-//! A consumer finds its log's recorder, subscribes, and then makes one *exchange* after another. In an exchange it
-//! sends a [`Report`], and gets a [`Batch`] of records. The report lists everything that the consumer holds. So an
-//! exchange that is repeated, or whose reply is lost, does no harm, and a recorder that has restarted needs no
-//! introduction. The consumers that share a durable name are the *members* of its subscription.
+//! A consumer finds its log's recorder, subscribes, and then makes one *exchange* after another. In an
+//! exchange it sends a [`Report`], and gets a [`Batch`] of records. The report lists everything that the
+//! consumer holds. So an exchange that is repeated, or whose reply is lost, does no harm, and a recorder that
+//! has restarted needs no introduction. The consumers that share a durable name are the *members* of its
+//! subscription.
 //!
-//! The names of the methods, parameters, fields and variants in this file make up each request's fingerprint. So changing
-//! one without `#[fanfare(rename)]` cuts off older peers. The names of the types do not count.
+//! The names of the methods, parameters, fields and variants in this file make up each request's fingerprint.
+//! So changing one without `#[fanfare(rename)]` cuts off older peers. The names of the types do not count.
 
 use std::time::Duration;
 
@@ -48,7 +49,8 @@ pub(super) trait Service {
     /// Reports on the records that the consumer was given, and asks for more.
     #[request]
     fn exchange(&mut self, report: Report) -> Result<Batch, Refusal>;
-    /// Fetches the part at `offset` of the block of the member's last batch. The reply is empty if there is none.
+    /// Fetches the part at `offset` of the block of the member's last batch. The reply is empty if there is
+    /// none.
     #[request]
     fn more(&mut self, member: u64, offset: u64) -> Vec<u8>;
     /// Is answered only once the log's next id is beyond `seen`, so that an idle consumer need not poll.
@@ -91,8 +93,8 @@ pub(super) struct SubscribeRequest {
 }
 
 impl SubscribeRequest {
-    /// Checks the name and the attempts. Both sides do this: the consumer to fail early, and the recorder because
-    /// it trusts no peer.
+    /// Checks the name and the attempts. Both sides do this: the consumer to fail early, and the recorder
+    /// because it trusts no peer.
     pub fn check(&self) -> Result<(), Error> {
         let is_valid_name = (1..=MAX_NAME_CHARS).contains(&self.name.chars().count())
             && !self.name.contains(|char: char| char.is_control() || char.is_whitespace());
@@ -168,7 +170,8 @@ pub(super) struct Batch {
     /// The consumer should make its next exchange after this long at the latest.
     #[fanfare(rename = "again_in")]
     pub next_exchange_delay: Duration,
-    /// The log's next id, if the consumer now has all that there is for it. It can then `wait` for the log to grow.
+    /// The log's next id, if the consumer now has all that there is for it. It can then `wait` for the log to
+    /// grow.
     #[fanfare(rename = "seen")]
     pub caught_up_to: Option<u64>,
 }

@@ -65,7 +65,8 @@ pub(super) struct Appender<'a, 'db> {
     streams: Vec<Stream>,
     /// The index in `streams` of each supplier.
     stream_indexes: HashMap<SupplierId, usize>,
-    /// The index of the stream that was used last. Events come in runs, so this saves hashing for most of them.
+    /// The index of the stream that was used last. Events come in runs, so this saves hashing for most of
+    /// them.
     current: usize,
     /// How many bytes are left for notes of loss. It is `None` until the first note.
     room_for_notes: Option<u64>,
@@ -88,7 +89,8 @@ impl<'a, 'db> Appender<'a, 'db> {
         }
     }
 
-    /// Stores `batch` a block at a time until the log is full, and returns how many arrivals it has dealt with.
+    /// Stores `batch` a block at a time until the log is full, and returns how many arrivals it has dealt
+    /// with.
     pub fn append_batch(&mut self, batch: &[Arrival]) -> Result<usize, StoreError> {
         let mut done = 0;
         while done < batch.len() {
@@ -175,7 +177,8 @@ impl<'a, 'db> Appender<'a, 'db> {
     }
 
     /// Makes `source` the current stream, and moves its position up to `sequence`. Events that this skips are
-    /// noted as lost if `jump` says so, or if an earlier run of the recorder was the last to see the supplier.
+    /// noted as lost if `jump` says so, or if an earlier run of the recorder was the last to see the
+    /// supplier.
     #[inline]
     fn advance_to(
         &mut self,
@@ -235,7 +238,8 @@ impl<'a, 'db> Appender<'a, 'db> {
         self.note(missing)
     }
 
-    /// Moves the supplier past events that have been counted already, and adds their note if there is room for it.
+    /// Moves the supplier past events that have been counted already, and adds their note if there is room
+    /// for it.
     pub fn note(&mut self, missing: &MissingEvents) -> Result<(), StoreError> {
         if !missing.sequences.is_empty() && !missing.is_relayed {
             self.advance_to(missing.source, &missing.subject, missing.sequences.start, Jump::MayBeFiltered)?;
@@ -264,7 +268,8 @@ impl<'a, 'db> Appender<'a, 'db> {
         Ok(())
     }
 
-    /// Adds one note for all loss that has none, whether it is from this run of the recorder or an earlier one.
+    /// Adds one note for all loss that has none, whether it is from this run of the recorder or an earlier
+    /// one.
     pub fn sum_up_unnoted_loss(&mut self) -> Result<(), StoreError> {
         let count = std::mem::take(&mut self.txn.counters_mut().unnoted);
         let has_dropped_note = std::mem::take(&mut self.has_dropped_note);
@@ -276,7 +281,8 @@ impl<'a, 'db> Appender<'a, 'db> {
         Ok(())
     }
 
-    /// Stores the last block and the suppliers' positions. Returns what to confirm once the transaction is synced.
+    /// Stores the last block and the suppliers' positions. Returns what to confirm once the transaction is
+    /// synced.
     pub fn finish(mut self) -> Result<Vec<Confirmation>, StoreError> {
         self.txn.seal(&mut self.block)?;
         // Notes are added without making room for them first.

@@ -8,8 +8,8 @@ use fanfare::{Filter, Loss, Node, RawConsumer, RawEvent, SupplierId};
 use crate::error::Error;
 use crate::threads::lock;
 
-/// How long to wait for a batch's first event. Even with no events, the recorder must notice that it should stop,
-/// or that the log takes records again.
+/// How long to wait for a batch's first event. Even with no events, the recorder must notice that it should
+/// stop, or that the log takes records again.
 const IDLE_TIMEOUT: Duration = Duration::from_millis(100);
 /// Nothing more is gathered for a batch whose payloads have this many bytes.
 const MAX_BATCH_BYTES: usize = 4 << 20;
@@ -44,7 +44,8 @@ pub(super) enum InputState {
 /// The recorder's consumer, and the batch that has been gathered from it.
 pub(super) struct Input {
     consumer: RawConsumer,
-    /// Only the recording thread touches the batch. The lock is there because the consumer's callbacks own a share.
+    /// Only the recording thread touches the batch. The lock is there because the consumer's callbacks own a
+    /// share.
     batch: Arc<Mutex<Vec<Arrival>>>,
 }
 
@@ -68,13 +69,14 @@ impl Input {
         Ok(Self { consumer, batch })
     }
 
-    /// Takes no new events. The queued ones are still gathered, because their suppliers were told that they arrived.
+    /// Takes no new events. The queued ones are still gathered, because their suppliers were told that they
+    /// arrived.
     pub fn leave(&mut self) {
         self.consumer.leave();
     }
 
-    /// Waits for events, and then adds to the batch until `deadline`. It stops early if the batch is full, or if a
-    /// persistent supplier waits for one of the events.
+    /// Waits for events, and then adds to the batch until `deadline`. It stops early if the batch is full, or
+    /// if a persistent supplier waits for one of the events.
     pub fn gather(&mut self, deadline: Instant) -> InputState {
         let mut timeout = IDLE_TIMEOUT;
         let mut bytes = 0;

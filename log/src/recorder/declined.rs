@@ -1,8 +1,8 @@
 //! The persistent suppliers whose events a log has refused.
 //!
-//! Such a supplier keeps its events, and is asked to send them again when the log takes records. They then come as
-//! history. Until that history has all come, the supplier's live events are dropped, so that none overtakes an
-//! earlier one. The supplier keeps those too.
+//! Such a supplier keeps its events, and is asked to send them again when the log takes records. They then
+//! come as history. Until that history has all come, the supplier's live events are dropped, so that none
+//! overtakes an earlier one. The supplier keeps those too.
 
 use std::collections::{HashMap, HashSet};
 
@@ -29,7 +29,8 @@ struct DeclinedSupplier {
 #[derive(Debug, Default)]
 pub(super) struct DeclinedSuppliers {
     declined: HashMap<SupplierId, DeclinedSupplier>,
-    /// The suppliers, declined or not, whose history is arriving. One of these would ignore a request to resend.
+    /// The suppliers, declined or not, whose history is arriving. One of these would ignore a request to
+    /// resend.
     catching_up: HashSet<SupplierId>,
 }
 

@@ -26,12 +26,13 @@ impl Cause {
 pub(super) struct MissingEvents {
     pub subject: String,
     pub source: SupplierId,
-    /// The events' sequences lie in this range. It is empty if the supplier vanished, and then starts after the
-    /// last sequence that is known.
+    /// The events' sequences lie in this range. It is empty if the supplier vanished, and then starts after
+    /// the last sequence that is known.
     pub sequences: Range<u64>,
     pub count: u64,
     pub cause: Cause,
-    /// Whether a relay reported the loss. The supplier is then beyond the relay, and has no position in this log.
+    /// Whether a relay reported the loss. The supplier is then beyond the relay, and has no position in this
+    /// log.
     pub is_relayed: bool,
 }
 

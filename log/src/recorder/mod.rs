@@ -1,12 +1,13 @@
 //! Records subjects into a log.
 //!
-//! A recorder has two threads. One gathers what its consumer receives, and stores each batch in one transaction.
-//! The other runs the `Server` of the module `durable`. From the lowest module to the highest:
+//! A recorder has two threads. One gathers what its consumer receives, and stores each batch in one
+//! transaction. The other runs the `Server` of the module `durable`. From the lowest module to the highest:
 //!
 //! - `arrival` is what the consumer hands over, and gathers a batch of it.
 //! - `missing` describes events that were not stored, and makes the notes of loss that stand for them.
 //! - `refused` remembers the events that the log refused, until the log can take a note of them.
-//! - `declined` remembers the persistent suppliers that the log refused, until they have sent their events again.
+//! - `declined` remembers the persistent suppliers that the log refused, until they have sent their events
+//!   again.
 //! - `appender` stores one batch inside a transaction. It drops repeats, and notes what is missing.
 //! - `writer` runs the transaction for each batch, and then confirms or refuses the batch's events.
 //! - [`RecorderBuilder`] and [`Recorder`], here, start and stop the threads.
@@ -36,8 +37,8 @@ use crate::selection::narrow_filter;
 use crate::store::Head;
 use crate::threads::spawn;
 
-/// Transactions are at least this far apart unless a persistent supplier waits or a batch is full, so that a steady
-/// flow of events makes large blocks.
+/// Transactions are at least this far apart unless a persistent supplier waits or a batch is full, so that a
+/// steady flow of events makes large blocks.
 const WRITE_INTERVAL: Duration = Duration::from_millis(5);
 
 /// Settings for a [`Recorder`], from [`Log::record`](crate::Log::record).
@@ -62,8 +63,8 @@ impl RecorderBuilder {
         self
     }
 
-    /// Records only events that match an SQL selector or any [`Filter`]. By default it records all. A persistent
-    /// supplier is told of an event that is left out.
+    /// Records only events that match an SQL selector or any [`Filter`]. By default it records all. A
+    /// persistent supplier is told of an event that is left out.
     pub fn filter(self, filter: impl IntoFilter) -> Self {
         Self { filter: narrow_filter(self.filter, filter), ..self }
     }

@@ -1,7 +1,7 @@
 //! The events that a log has refused, and that their suppliers will not send again.
 //!
-//! The next transaction counts them, whatever the log's state. Their notes are records, so those have to wait until
-//! the log takes records again or the recorder stops.
+//! The next transaction counts them, whatever the log's state. Their notes are records, so those have to wait
+//! until the log takes records again or the recorder stops.
 
 use std::collections::HashMap;
 
@@ -55,8 +55,8 @@ impl RefusedEvents {
         }
     }
 
-    /// Adds the uncounted events to a transaction's `counters`. The transaction may yet fail, so the events stay
-    /// uncounted until [`mark_counted`](Self::mark_counted).
+    /// Adds the uncounted events to a transaction's `counters`. The transaction may yet fail, so the events
+    /// stay uncounted until [`mark_counted`](Self::mark_counted).
     pub fn count_in(&self, counters: &mut Counters) {
         counters.add_lost(self.uncounted_lost);
         counters.skipped += self.uncounted_skipped;

@@ -27,7 +27,8 @@ const RESEND_DELAY: Duration = Duration::from_secs(1);
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Occasion {
     Batch,
-    /// The recorder is stopping. The transaction is synced, and notes refused events whatever the log's state.
+    /// The recorder is stopping. The transaction is synced, and notes refused events whatever the log's
+    /// state.
     Stop,
 }
 
@@ -47,8 +48,8 @@ struct Committed {
 #[derive(Debug)]
 pub(super) struct Writer {
     log: Arc<OpenLog>,
-    /// The recorder's filter. The consumer does not apply it to persistent suppliers, since those must be told of
-    /// each event that is left out.
+    /// The recorder's filter. The consumer does not apply it to persistent suppliers, since those must be
+    /// told of each event that is left out.
     filter: Option<Matcher>,
     /// A random id for this run of the recorder, which is stored with each supplier's position.
     run_id: u64,
@@ -77,8 +78,8 @@ impl Writer {
         }
     }
 
-    /// Stores or refuses all of `batch`, and leaves it empty. With an empty batch, this finds out whether the log
-    /// can take what it refused earlier.
+    /// Stores or refuses all of `batch`, and leaves it empty. With an empty batch, this finds out whether the
+    /// log can take what it refused earlier.
     pub fn write(&mut self, batch: &mut Vec<Arrival>) {
         batch.retain(|arrival| self.declined.admit(arrival));
         let has_backlog =
@@ -91,7 +92,8 @@ impl Writer {
         self.lock_file.report(self.log.store().failure());
     }
 
-    /// Notes what was refused, even if the log takes no records, and syncs. This fails if the log's last write did.
+    /// Notes what was refused, even if the log takes no records, and syncs. This fails if the log's last
+    /// write did.
     pub fn finish(mut self) -> Result<(), Error> {
         let earlier_failure = self.log.store().failure().cloned();
         self.commit(&[], Occasion::Stop)?;
@@ -167,7 +169,8 @@ impl Writer {
         })
     }
 
-    /// Accounts for `arrivals`, which a log in `state` did not take. Persistent suppliers are told the `reason`.
+    /// Accounts for `arrivals`, which a log in `state` did not take. Persistent suppliers are told the
+    /// `reason`.
     fn refuse(&mut self, arrivals: &[Arrival], state: State, reason: &str) {
         let cause = if state == State::OffDuty { Cause::OffDuty } else { Cause::lost(reason) };
         for arrival in arrivals {

@@ -46,8 +46,8 @@ impl StoredBlock {
         self.record_count
     }
 
-    /// Calls `visit` for each record, oldest first. Fails with [`ErrorKind::Damaged`] at the first record that
-    /// cannot be read.
+    /// Calls `visit` for each record, oldest first. Fails with [`ErrorKind::Damaged`] at the first record
+    /// that cannot be read.
     #[inline]
     pub fn visit(
         &self,
@@ -113,8 +113,8 @@ pub(crate) fn first_id_since(db: &Db, time: u64) -> Result<Option<u64>, StoreErr
 
 /// Reads the next block in `direction` that may hold some of the ids in `unsearched`.
 ///
-/// The range shrinks to the ids beyond that block, even if the block is damaged. If there is no such block, or
-/// on an error, the range becomes empty.
+/// The range shrinks to the ids beyond that block, even if the block is damaged. If there is no such block,
+/// or on an error, the range becomes empty.
 pub(crate) fn next_block(
     db: &Db,
     unsearched: &mut Range<u64>,
@@ -158,7 +158,8 @@ fn last_ending_before(db: &Db, id: u64) -> Result<Option<StoredBlock>, StoreErro
     find_without_data(db, sql, id)
 }
 
-/// A block's data is read by a statement of its own, so that the ids of a block with damaged pages are still known.
+/// A block's data is read by a statement of its own, so that the ids of a block with damaged pages are still
+/// known.
 fn find_without_data(db: &Db, sql: &str, id: u64) -> Result<Option<StoredBlock>, StoreError> {
     db.query_first(sql, [id], |row| {
         let (first_id, last_id, time, record_count) = <(u64, u64, u64, u64)>::try_from(row)?;
@@ -186,8 +187,8 @@ pub(super) fn insert(db: &Db, ids: Range<u64>, time: u64, block: &BlockWriter) -
     Ok(())
 }
 
-/// Stores `block` again without the records whose ids are in the sorted `removed_ids`. The caller has visited the
-/// whole block, and so knows that it is not damaged.
+/// Stores `block` again without the records whose ids are in the sorted `removed_ids`. The caller has visited
+/// the whole block, and so knows that it is not damaged.
 pub(super) fn rewrite_without(db: &Db, block: &StoredBlock, removed_ids: &[u64]) -> Result<(), StoreError> {
     debug_assert!(block.data.is_some());
     let mut kept = BlockWriter::default();

@@ -53,7 +53,8 @@ impl Db {
         Ok(self.query_first(sql, params, |row| row.get(0))?.flatten())
     }
 
-    /// How many pages of the file hold data. Deleting frees pages inside the file, and does not shrink the file.
+    /// How many pages of the file hold data. Deleting frees pages inside the file, and does not shrink the
+    /// file.
     pub(super) fn used_pages(&self) -> Result<u64, StoreError> {
         let all_pages = self.query_number("PRAGMA page_count", [])?.unwrap_or_default();
         let free_pages = self.query_number("PRAGMA freelist_count", [])?.unwrap_or_default();
@@ -72,7 +73,8 @@ impl Db {
         self.transaction("BEGIN", work)
     }
 
-    /// Waits for the file's write lock, and runs `work`. The changes are rolled back unless all of them succeed.
+    /// Waits for the file's write lock, and runs `work`. The changes are rolled back unless all of them
+    /// succeed.
     pub(super) fn write_transaction<T>(
         &self,
         work: impl FnOnce() -> Result<T, StoreError>,

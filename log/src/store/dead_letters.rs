@@ -40,8 +40,8 @@ pub(super) fn remove_all(db: &Db, name: &str) -> Result<(), StoreError> {
     Ok(())
 }
 
-/// Removes every subscription's dead letters among `ids` whose record `is_removed` from the log. Each one counts
-/// as lost for its subscription, because it can never be sent again.
+/// Removes every subscription's dead letters among `ids` whose record `is_removed` from the log. Each one
+/// counts as lost for its subscription, because it can never be sent again.
 pub(super) fn remove_with_records(
     db: &Db,
     ids: RangeInclusive<u64>,

@@ -98,8 +98,8 @@ impl Head {
         head.flatten().ok_or_else(|| StoreError::new(ErrorKind::Damaged, "the log's settings are damaged"))
     }
 
-    /// Stores the row. The column `writes` is counted up so that the row always changes, because SQLite syncs only
-    /// a transaction that changes something.
+    /// Stores the row. The column `writes` is counted up so that the row always changes, because SQLite syncs
+    /// only a transaction that changes something.
     pub(super) fn save(&self, db: &Db) -> Result<(), StoreError> {
         let sql = "UPDATE log SET settings = ?, next_id = ?, last_time = ?, records = ?, is_locked = ?, wanted = ?, \
                    level = ?, state = ?, lost = ?, skipped = ?, repeats = ?, unnoted = ?, writes = writes + 1";
@@ -126,7 +126,8 @@ impl Head {
         self.refused_bytes > 0
     }
 
-    /// The log's state at `now`. It is never `Failed`, since a failure is known only to the process that has it.
+    /// The log's state at `now`. It is never `Failed`, since a failure is known only to the process that has
+    /// it.
     pub fn state(&self, now: SystemTime) -> State {
         if self.is_locked {
             State::Locked
@@ -139,7 +140,8 @@ impl Head {
         }
     }
 
-    /// Records that were logged before the returned time have expired at `now`. It is 0 if records never expire.
+    /// Records that were logged before the returned time have expired at `now`. It is 0 if records never
+    /// expire.
     pub fn expiry_time(&self, now: SystemTime) -> u64 {
         match self.settings.lifetime {
             Some(lifetime) => unix_nanos(now).saturating_sub(duration_nanos(lifetime)),

@@ -1,4 +1,5 @@
-//! The table `journal`: the log's own events, which wait in the file until a process with a node publishes them.
+//! The table `journal`: the log's own events, which wait in the file until a process with a node publishes
+//! them.
 
 use super::db::Db;
 use super::error::StoreError;

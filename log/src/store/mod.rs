@@ -1,16 +1,18 @@
 //! The log's SQLite file, and the transactions on it.
 //!
-//! Every fact about a log lives in the file, and is read again by each transaction. So any process may change the
-//! log while another records into it. `format.sql` declares the tables, and `docs/log-format.md` explains them.
+//! Every fact about a log lives in the file, and is read again by each transaction. So any process may change
+//! the log while another records into it. `format.sql` declares the tables, and `docs/log-format.md` explains
+//! them.
 //!
 //! From the lowest module to the highest:
 //!
 //! - `error` turns SQLite's errors into the log's, and `db` runs statements.
-//! - `journal`, `schemas`, `blocks`, `streams`, `event_ids`, `dead_letters`, `subscriptions` and `head` each have
-//!   the statements of one table.
+//! - `journal`, `schemas`, `blocks`, `streams`, `event_ids`, `dead_letters`, `subscriptions` and `head` each
+//!   have the statements of one table.
 //! - `open` checks a file, or creates one.
 //! - `write_txn` makes the changes that span several tables, such as adding and removing records.
-//! - [`Store`], here, is one connection. It begins and commits transactions, and decides when they are synced.
+//! - [`Store`], here, is one connection. It begins and commits transactions, and decides when they are
+//!   synced.
 
 pub(crate) mod blocks;
 mod db;
@@ -47,8 +49,8 @@ pub(crate) struct Store {
     identity: Option<FileIdentity>,
     /// Why the file could be opened only for reading, if that is so.
     read_only_cause: Option<Error>,
-    /// The log's setting as the last transaction saw it. SQLite must be told whether to sync before a transaction
-    /// begins, which is before the setting can be read.
+    /// The log's setting as the last transaction saw it. SQLite must be told whether to sync before a
+    /// transaction begins, which is before the setting can be read.
     durability: Durability,
     /// Whether SQLite has been told to sync each commit, or `None` before the first write.
     syncs_commits: Option<bool>,
@@ -93,8 +95,8 @@ impl Store {
         self.db.read_transaction(|| work(&self.db)).map_err(|error| error.at(&self.path))
     }
 
-    /// Runs `work` in a write transaction, which is rolled back if `work` fails. Before the transaction commits, it
-    /// [brings the log up to date](WriteTxn::bring_up_to_date).
+    /// Runs `work` in a write transaction, which is rolled back if `work` fails. Before the transaction
+    /// commits, it [brings the log up to date](WriteTxn::bring_up_to_date).
     pub fn write<T>(
         &mut self,
         commit: Commit,
@@ -118,7 +120,8 @@ impl Store {
         self.write(Commit::Synced, |_| Ok(()))
     }
 
-    /// Fails if the file can only be read. Such a file is first opened again, since the cause may have passed.
+    /// Fails if the file can only be read. Such a file is first opened again, since the cause may have
+    /// passed.
     pub fn check_writable(&mut self) -> Result<(), Error> {
         if self.read_only_cause.is_some() {
             *self = Self::open(&self.path, OpenMode::Open)?;
@@ -173,8 +176,8 @@ impl Store {
     }
 }
 
-/// The work of a transaction that only syncs. A closure in its place would have a new type in each instance of
-/// `try_write`, and the compiler would make instances without end.
+/// The work of a transaction that only syncs. A closure in its place would have a new type in each instance
+/// of `try_write`, and the compiler would make instances without end.
 fn change_nothing(_: &mut WriteTxn<'_>) -> Result<(), StoreError> {
     Ok(())
 }

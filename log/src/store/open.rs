@@ -16,7 +16,8 @@ use crate::error::{Error, ErrorKind};
 pub(crate) const WAL_SUFFIX: &str = "-wal";
 /// What SQLite adds to a file's name for the index of its write-ahead log.
 pub(crate) const SHM_SUFFIX: &str = "-shm";
-/// What SQLite adds to a file's name for its rollback journal, which a log has only while it is being created.
+/// What SQLite adds to a file's name for its rollback journal, which a log has only while it is being
+/// created.
 const ROLLBACK_JOURNAL_SUFFIX: &str = "-journal";
 
 /// SQLite's `application_id` of a log, which reads `FfLg`.
@@ -97,8 +98,9 @@ pub(super) fn open(path: &Path, mode: OpenMode) -> Result<Opened, Error> {
 }
 
 fn open_file_with_data(path: &Path, mode: OpenMode) -> Result<Opened, StoreError> {
-    // An ordinary connection could change a foreign file, so an immutable one looks first. That connection takes
-    // no lock, and another process may be writing. So only the errors that a write cannot cause are believed.
+    // An ordinary connection could change a foreign file, so an immutable one looks first. That connection
+    // takes no lock, and another process may be writing. So only the errors that a write cannot cause are
+    // believed.
     let is_being_created = with_suffix(path, ROLLBACK_JOURNAL_SUFFIX).exists();
     if !is_being_created
         && let Err(error) = open_immutable(path)
@@ -111,8 +113,8 @@ fn open_file_with_data(path: &Path, mode: OpenMode) -> Result<Opened, StoreError
         Ok(opened) => return Ok(opened),
         Err(error) => error,
     };
-    // Even to read a write-ahead log, SQLite must create an index file beside it. If that is impossible but the
-    // write-ahead log is empty, the main file has everything, and an immutable connection can read it.
+    // Even to read a write-ahead log, SQLite must create an index file beside it. If that is impossible but
+    // the write-ahead log is empty, the main file has everything, and an immutable connection can read it.
     let cannot_write = matches!(error.kind(), ErrorKind::ReadOnly | ErrorKind::DiskFull | ErrorKind::Io);
     let has_wal = with_suffix(path, WAL_SUFFIX).metadata().is_ok_and(|wal| wal.len() > 0);
     if !cannot_write || has_wal {

@@ -16,12 +16,13 @@ pub(crate) const NO_HOLDER: u64 = 0;
 /// A record, or a run of missing records, that a subscription has reached and that is not acknowledged.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Pending {
-    /// 0 if the entry is a record. Otherwise this many records, from the entry's id on, were missing from the log,
-    /// and the consumer was sent a gap in their place.
+    /// 0 if the entry is a record. Otherwise this many records, from the entry's id on, were missing from the
+    /// log, and the consumer was sent a gap in their place.
     pub missing_count: u64,
     /// How often the entry has been handed over.
     pub attempts: u32,
-    /// The member id of the consumer that holds the entry. It is stored for the sake of a recorder that restarts.
+    /// The member id of the consumer that holds the entry. It is stored for the sake of a recorder that
+    /// restarts.
     pub holder: u64,
 }
 
@@ -43,8 +44,8 @@ pub(crate) struct StoredSubscription {
     pub filter: Filter,
     /// How often a record is handed over before it becomes a dead letter.
     pub max_attempts: u32,
-    /// The first record that the subscription has not reached. Every earlier record is pending, acknowledged, a
-    /// dead letter or not wanted.
+    /// The first record that the subscription has not reached. Every earlier record is pending, acknowledged,
+    /// a dead letter or not wanted.
     pub next_id: u64,
     /// How many records were removed before the subscription had dealt with them.
     pub lost: u64,

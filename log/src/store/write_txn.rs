@@ -26,14 +26,15 @@ use crate::time::{duration_nanos, from_unix_nanos, unix_nanos};
 const MAX_RECORD_HEADER_BYTES: u64 = 64;
 /// Notes of loss may take a log this far beyond `max_size`, so that a full log has room for a few.
 const MAX_NOTE_EXCESS_BYTES: u64 = 4096;
-/// The most blocks that one transaction expires, or searches to delete, so that a recorder never waits for long.
+/// The most blocks that one transaction expires, or searches to delete, so that a recorder never waits for
+/// long.
 const MAX_BLOCKS_PER_REMOVAL: usize = 256;
 /// A log that wraps forgets a supplier that was last heard of this long before the oldest record.
 const STREAM_POSITION_TIMEOUT: Duration = Duration::from_secs(60);
 /// An alarm can be raised again once the size has fallen by more than this percentage of `max_size`.
 const ALARM_HYSTERESIS_PERCENT: u64 = 10;
-/// The size of a log that wraps also moves by whole pages. This much is added to its hysteresis, so that wrapping
-/// alone never raises an alarm again.
+/// The size of a log that wraps also moves by whole pages. This much is added to its hysteresis, so that
+/// wrapping alone never raises an alarm again.
 const WRAP_HYSTERESIS_BYTES: u64 = 8192;
 
 /// Whether a transaction is synced to disk when it commits.
@@ -141,7 +142,8 @@ impl<'a> WriteTxn<'a> {
         self.head.state(self.now)
     }
 
-    /// The time at which this transaction logs its records. If the clock has been set back, this time stands still.
+    /// The time at which this transaction logs its records. If the clock has been set back, this time stands
+    /// still.
     pub fn time(&self) -> u64 {
         self.head.last_time.max(unix_nanos(self.now))
     }
@@ -176,8 +178,8 @@ impl<'a> WriteTxn<'a> {
 
     // Adding records.
 
-    /// Returns whether `bytes` more may be added. A log that wraps removes its oldest blocks until they fit. A log
-    /// that halts becomes full if they do not. An empty log always has room.
+    /// Returns whether `bytes` more may be added. A log that wraps removes its oldest blocks until they fit.
+    /// A log that halts becomes full if they do not. An empty log always has room.
     pub fn make_room(&mut self, bytes: u64) -> Result<bool, StoreError> {
         let Some(max_size) = self.head.settings.max_size else { return Ok(true) };
         while self.head.record_count > 0 && self.head.log_size(self.db)? + bytes > max_size {
@@ -213,7 +215,8 @@ impl<'a> WriteTxn<'a> {
         }
     }
 
-    /// Adds a record with the next id to `block`, which the caller must [`seal`](Self::seal) before the commit.
+    /// Adds a record with the next id to `block`, which the caller must [`seal`](Self::seal) before the
+    /// commit.
     #[inline]
     pub fn append(
         &mut self,
@@ -252,7 +255,8 @@ impl<'a> WriteTxn<'a> {
         Ok(())
     }
 
-    /// Remembers an event's id, and returns whether it is the first such id on `subject` within the `id_window`.
+    /// Remembers an event's id, and returns whether it is the first such id on `subject` within the
+    /// `id_window`.
     pub fn claim_event_id(&self, subject: &str, id: u128) -> Result<bool, StoreError> {
         event_ids::claim(self.db, subject, id, self.time(), self.id_window_start())
     }
@@ -261,7 +265,8 @@ impl<'a> WriteTxn<'a> {
         self.time().saturating_sub(duration_nanos(self.head.settings.id_window))
     }
 
-    /// Moves the pending record `id` of `subscription` to the dead letters. The caller saves the subscription.
+    /// Moves the pending record `id` of `subscription` to the dead letters. The caller saves the
+    /// subscription.
     pub fn dead_letter(
         &self,
         subscription: &mut StoredSubscription,
@@ -275,8 +280,8 @@ impl<'a> WriteTxn<'a> {
 
     // Removing records.
 
-    /// Does one step of a deletion. It deletes up to `limit` selected records from one end of `unsearched`, takes
-    /// the ids that it has searched out of that range, and returns how many records it deleted.
+    /// Does one step of a deletion. It deletes up to `limit` selected records from one end of `unsearched`,
+    /// takes the ids that it has searched out of that range, and returns how many records it deleted.
     pub fn delete(
         &mut self,
         unsearched: &mut Range<u64>,
@@ -342,14 +347,15 @@ impl<'a> WriteTxn<'a> {
         Ok(removed.record_count)
     }
 
-    /// Removes the oldest block, and the bookkeeping that only that block needed. Returns false if there is none.
+    /// Removes the oldest block, and the bookkeeping that only that block needed. Returns false if there is
+    /// none.
     fn remove_oldest_block(&mut self) -> Result<bool, StoreError> {
         let Some(last_id) = blocks::oldest_last_id(self.db)? else { return Ok(false) };
         self.remove_block(last_id)?;
         let oldest_time = self.oldest_time()?;
         schemas::remove_unused_since(self.db, oldest_time)?;
-        // Event ids and stream positions count towards the size. Kept for their full time, they could crowd all
-        // records out of a log that wraps.
+        // Event ids and stream positions count towards the size. Kept for their full time, they could crowd
+        // all records out of a log that wraps.
         if self.has_wrapped {
             event_ids::remove_before(self.db, oldest_time)?;
             let silent_since = oldest_time.saturating_sub(duration_nanos(STREAM_POSITION_TIMEOUT));
@@ -365,8 +371,8 @@ impl<'a> WriteTxn<'a> {
 
     // What follows from the time and the size.
 
-    /// Removes what has expired, ends the state `Full` if there is room, and journals alarms and a change of state.
-    /// Every write transaction ends with this.
+    /// Removes what has expired, ends the state `Full` if there is room, and journals alarms and a change of
+    /// state. Every write transaction ends with this.
     pub fn bring_up_to_date(&mut self) -> Result<(), StoreError> {
         self.remove_expired_blocks()?;
         event_ids::remove_until(self.db, self.id_window_start())?;
@@ -413,7 +419,8 @@ impl<'a> WriteTxn<'a> {
         }
     }
 
-    /// Journals each alarm that the size has passed, and lowers the alarm level once the size has fallen enough.
+    /// Journals each alarm that the size has passed, and lowers the alarm level once the size has fallen
+    /// enough.
     fn update_alarms(&mut self, size: u64, max_size: u64) -> Result<(), StoreError> {
         let head = &mut self.head;
         let level = if head.is_full() || self.has_wrapped { 100 } else { (size * 100 / max_size).min(100) };

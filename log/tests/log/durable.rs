@@ -121,7 +121,8 @@ fn a_dead_letters_reason_is_spelled_out_and_is_cut_only_once() {
     let _recorder = fixture.recorder();
     fixture.publish(0..1);
     let mut consumer = open(durable(&fixture));
-    // With the padding, 1,024 characters come before the part that is cut. Spelled out, they are more than that.
+    // With the padding, 1,024 characters come before the part that is cut. Spelled out, they are more than
+    // that.
     let padding = "x".repeat(1021);
     next(&mut consumer).reject(format!("\u{202e}\n{padding}\u{202e}this part is cut"));
     consumer.flush(LONG).unwrap();

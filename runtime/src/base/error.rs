@@ -41,7 +41,8 @@ impl Error {
         Self::Invalid(cause.to_string())
     }
 
-    /// Returns a function for `map_err` that makes an [`Error::Io`]. `action` completes the sentence "cannot …".
+    /// Returns a function for `map_err` that makes an [`Error::Io`]. `action` completes the sentence "cannot
+    /// …".
     pub(crate) fn io(action: impl Into<String>) -> impl FnOnce(io::Error) -> Self {
         |source| Self::Io { action: action.into(), source }
     }

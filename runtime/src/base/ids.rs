@@ -1,7 +1,7 @@
 //! The ids of nodes, suppliers and consumers.
 //!
-//! The public ids wrap those of the transport, so that no type of that internal crate is part of the API. A supplier
-//! has exactly one stream, and so its id is the stream's.
+//! The public ids wrap those of the transport, so that no type of that internal crate is part of the API. A
+//! supplier has exactly one stream, and so its id is the stream's.
 
 use std::fmt;
 
@@ -11,7 +11,8 @@ use fanfare_multicast as transport;
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct NodeId(pub(crate) transport::NodeId);
 
-/// Identifies a supplier from its opening to its close. The id is random, and prints as 16 hexadecimal digits.
+/// Identifies a supplier from its opening to its close. The id is random, and prints as 16 hexadecimal
+/// digits.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SupplierId(pub(crate) transport::StreamId);
 
@@ -19,7 +20,8 @@ pub struct SupplierId(pub(crate) transport::StreamId);
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct ConsumerIndex(pub u64);
 
-/// Identifies a consumer. The id prints as that of its node, a slash, and the consumer's number within the node.
+/// Identifies a consumer. The id prints as that of its node, a slash, and the consumer's number within the
+/// node.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ConsumerId {
     pub(crate) node: transport::NodeId,

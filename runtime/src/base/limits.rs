@@ -60,7 +60,8 @@ pub const DEAD_LETTERS: usize = 65_536;
 /// The most bytes that the dead letters counted by [`DEAD_LETTERS`] keep alive.
 pub const DEAD_LETTER_BYTES: usize = 64 * MIB;
 
-/// The most memory that one consumer's unfinished atomic sequences take. Beyond it an atomic sequence is lost.
+/// The most memory that one consumer's unfinished atomic sequences take. Beyond it an atomic sequence is
+/// lost.
 pub const GATHERING_BYTES: usize = 768 * MIB;
 
 /// The most memory that one supplier's history takes. Beyond it the oldest events count as `history_evicted`.
@@ -73,8 +74,8 @@ pub const UNSYNCED_BYTES: usize = 64 * MIB;
 /// wait for history or for its group. Further history counts as `history_lost`, and further events as lost.
 pub const PARKED_BYTES: usize = 512 * MIB;
 
-/// The most memory that one consumer spends on remembering keys for `min_interval` and `max_interval`. Events with
-/// further keys ignore both intervals, and count as `unpaced`.
+/// The most memory that one consumer spends on remembering keys for `min_interval` and `max_interval`. Events
+/// with further keys ignore both intervals, and count as `unpaced`.
 pub const PACED_BYTES: usize = 256 * MIB;
 
 /// The most consumer groups that share one supplier. The members of further groups are not admitted.
@@ -104,15 +105,15 @@ pub const STREAM_BYTES: usize = 8 * MIB;
 /// packets that make progress are kept, and the others count as `overruns` and are asked for again.
 pub const REORDER_BYTES: usize = 256 * MIB;
 
-/// The default for the most bytes that a supplier keeps for repair. At the limit it waits for the consumers that set
-/// its pace, and drops the events that only other consumers lack, such as passive or stalled ones.
+/// The default for the most bytes that a supplier keeps for repair. At the limit it waits for the consumers
+/// that set its pace, and drops the events that only other consumers lack, such as passive or stalled ones.
 pub const REPAIR_BYTES: usize = 32 * MIB;
 
 /// The most other nodes that a node knows. Further ones are ignored and count as `refused`.
 pub const NODES: usize = 4096;
 
-/// The most addresses that a node's `peers` setting stands for. More are refused on opening, because hellos to a dead
-/// host wait in the socket's send buffer, and hellos to many dead hosts could fill it.
+/// The most addresses that a node's `peers` setting stands for. More are refused on opening, because hellos
+/// to a dead host wait in the socket's send buffer, and hellos to many dead hosts could fill it.
 pub const SEEDS: usize = 16;
 
 /// The most streams that a node receives, and the most that it supplies. Further ones are refused.
@@ -142,21 +143,22 @@ pub const REMEMBERED: usize = 1024;
 /// The most networks that a relayed event leaves. The relay that would take it further reports it as lost.
 pub const HOPS: usize = 8;
 
-/// The most origins of relayed events that one consumer remembers, in order to recognise repeats. The origins that
-/// have been quiet longest are forgotten, and count as `repeats_forgotten`.
+/// The most origins of relayed events that one consumer remembers, in order to recognise repeats. The origins
+/// that have been quiet longest are forgotten, and count as `repeats_forgotten`.
 pub const ORIGINS: usize = 16_384;
 
-/// The most runs of consecutive sequences that one consumer remembers, over all [`ORIGINS`]. The oldest runs are
-/// forgotten, and count as `repeats_forgotten`.
+/// The most runs of consecutive sequences that one consumer remembers, over all [`ORIGINS`]. The oldest runs
+/// are forgotten, and count as `repeats_forgotten`.
 pub const ORIGIN_RUNS: usize = 262_144;
 
-/// The default for the most suppliers of one route of a relay. The one that has been idle longest is closed, and
-/// counts as `evicted`.
+/// The default for the most suppliers of one route of a relay. The one that has been idle longest is closed,
+/// and counts as `evicted`.
 pub const RELAY_SUPPLIERS: usize = 16_384;
 
-/// The most patterns that one route asks for. With more it takes all its subjects, and counts as `unselective`.
+/// The most patterns that one route asks for. With more it takes all its subjects, and counts as
+/// `unselective`.
 pub const RELAY_WANTS: usize = 1024;
 
-/// The most memory that one route spends on events that are `waiting` for room on the far side. At the limit it
-/// takes no more from its queue.
+/// The most memory that one route spends on events that are `waiting` for room on the far side. At the limit
+/// it takes no more from its queue.
 pub const RELAY_WAITING_BYTES: usize = 256 * MIB;

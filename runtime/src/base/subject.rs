@@ -136,7 +136,8 @@ fn levels_match<'a>(
     subject.next().is_none()
 }
 
-/// Whether two patterns, read from the same end, can match the same levels until either has a `#` or runs out.
+/// Whether two patterns, read from the same end, can match the same levels until either has a `#` or runs
+/// out.
 fn levels_agree<'a>(one: impl Iterator<Item = &'a str>, other: impl Iterator<Item = &'a str>) -> bool {
     for (one, other) in one.zip(other) {
         if one == "#" || other == "#" {

@@ -1,14 +1,14 @@
 //! Makes text that somebody else chose safe to show.
 //!
-//! Subjects, names and reasons come from other processes, and end up in terminals, logs and the labels of metrics. A
-//! terminal obeys control characters, and a change of writing direction can make a line seem to say something else.
-//! Every crate of Fanfare uses the one rule here.
+//! Subjects, names and reasons come from other processes, and end up in terminals, logs and the labels of
+//! metrics. A terminal obeys control characters, and a change of writing direction can make a line seem to
+//! say something else. Every crate of Fanfare uses the one rule here.
 
 /// The most characters of a message from elsewhere that [`printable`] keeps.
 const MAX_MESSAGE_CHARS: usize = 1024;
 
-/// Whether whatever shows `character` may obey it or hide it: a control, a change of writing direction, a character of
-/// no width, or a tag.
+/// Whether whatever shows `character` may obey it or hide it: a control, a change of writing direction, a
+/// character of no width, or a tag.
 #[inline]
 pub fn needs_escape(character: char) -> bool {
     character.is_control()
@@ -26,8 +26,8 @@ pub fn needs_escape(character: char) -> bool {
         )
 }
 
-/// Returns `characters` as a string, with each that [needs it](needs_escape) spelled out as in Rust, such as `\n` or
-/// `\u{202e}`.
+/// Returns `characters` as a string, with each that [needs it](needs_escape) spelled out as in Rust, such as
+/// `\n` or `\u{202e}`.
 pub fn escape(characters: impl IntoIterator<Item = char>) -> String {
     let mut escaped = String::new();
     for character in characters {

@@ -14,8 +14,8 @@ use crate::base::error::Error;
 
 /// The settings from one source: the builder, the environment or a config file.
 ///
-/// A field is `None` if that source leaves the setting open. The names of the fields are the keys of the config file,
-/// and the methods of [`NodeBuilder`](crate::NodeBuilder) say what each one means.
+/// A field is `None` if that source leaves the setting open. The names of the fields are the keys of the
+/// config file, and the methods of [`NodeBuilder`](crate::NodeBuilder) say what each one means.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub(crate) struct Choices {
@@ -58,7 +58,8 @@ impl Choices {
         Ok(choices.with_paths_relative_to(path))
     }
 
-    /// Makes the paths of key files relative to the folder of `config_file`, which these choices were read from.
+    /// Makes the paths of key files relative to the folder of `config_file`, which these choices were read
+    /// from.
     pub fn with_paths_relative_to(mut self, config_file: &Path) -> Self {
         let subject_keys = self.rules.iter_mut().filter_map(|rule| rule.keys.as_mut());
         for source in subject_keys.chain(&mut self.keys) {
@@ -67,7 +68,8 @@ impl Choices {
         self
     }
 
-    /// Takes from `fallback` each setting that these choices leave open. The rules of both apply, and these come first.
+    /// Takes from `fallback` each setting that these choices leave open. The rules of both apply, and these
+    /// come first.
     pub fn or(mut self, fallback: Self) -> Self {
         self.rules.extend(fallback.rules);
         Self {

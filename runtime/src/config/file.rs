@@ -20,8 +20,8 @@ pub(crate) fn read<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
     toml::from_str(&text).map_err(|error| refuse(&hide_keys(error.to_string().trim_end())))
 }
 
-/// Replaces whatever looks like a key with asterisks. A TOML error quotes its line, in which someone may have put a
-/// key.
+/// Replaces whatever looks like a key with asterisks. A TOML error quotes its line, in which someone may have
+/// put a key.
 fn hide_keys(message: &str) -> String {
     let is_separator = |character: char| !character.is_ascii_hexdigit();
     let mut hidden = String::new();

@@ -1,7 +1,7 @@
 //! Where encryption keys come from, and which subjects have keys of their own.
 //!
-//! A *key scope* is a set of subjects that share a list of keys. The first scope is the domain's, and each pattern
-//! that has keys adds another.
+//! A *key scope* is a set of subjects that share a list of keys. The first scope is the domain's, and each
+//! pattern that has keys adds another.
 
 use std::fmt::Display;
 use std::fs::File;
@@ -13,7 +13,8 @@ use fanfare_multicast::seal::{Key, KeyScope};
 use crate::base::error::Error;
 use crate::base::subject::Pattern;
 
-/// The most bytes that are read from a key file. No list of keys is as long, and a wrong path must not fill the memory.
+/// The most bytes that are read from a key file. No list of keys is as long, and a wrong path must not fill
+/// the memory.
 const MAX_FILE_BYTES: u64 = 64 * 1024;
 
 /// The length of a key in hexadecimal.
@@ -58,7 +59,8 @@ impl KeySource {
 /// Reads a key file: one key a line, with blank lines and `#` comments skipped.
 pub fn read_keys(path: impl AsRef<Path>) -> Result<Vec<Key>, Error> {
     let path = path.as_ref();
-    // The other errors quote the path. If a key was given in place of its file, they would put the key in a log.
+    // The other errors quote the path. If a key was given in place of its file, they would put the key in a
+    // log.
     if ends_with_key(path) && !path.exists() {
         return Err(Error::invalid(
             "the path of a key file is itself a key; save the key in a file, and name that",
@@ -89,7 +91,8 @@ pub fn read_keys(path: impl AsRef<Path>) -> Result<Vec<Key>, Error> {
     Ok(keys)
 }
 
-/// Whether `path` ends with a key. Only the end counts, because a config file's folder may have been put in front.
+/// Whether `path` ends with a key. Only the end counts, because a config file's folder may have been put in
+/// front.
 fn ends_with_key(path: &Path) -> bool {
     let Some(text) = path.to_str() else { return false };
     let Some(start) = text.len().checked_sub(KEY_DIGITS) else { return false };

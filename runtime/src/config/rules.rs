@@ -13,8 +13,8 @@ use crate::base::error::Error;
 use crate::base::subject::Pattern;
 use crate::event::EventOptions;
 
-/// What the user gave for one pattern, not yet checked: a `[[subject]]` table of the config file, or one call of a
-/// builder's method that takes a pattern.
+/// What the user gave for one pattern, not yet checked: a `[[subject]]` table of the config file, or one call
+/// of a builder's method that takes a pattern.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Rule {

@@ -1,7 +1,8 @@
 //! Seeds: the hosts at which a node looks for other nodes on a network without multicast.
 //!
-//! A node's own port is picked by the kernel, so others cannot guess it. The first few nodes of a domain on each host
-//! therefore also open a *seed listener*: a socket that only receives hellos, on a port that follows from the settings.
+//! A node's own port is picked by the kernel, so others cannot guess it. The first few nodes of a domain on
+//! each host therefore also open a *seed listener*: a socket that only receives hellos, on a port that
+//! follows from the settings.
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
@@ -13,7 +14,8 @@ use fanfare_multicast::socket::Interface;
 use crate::base::error::Error;
 use crate::base::limits;
 
-/// The most addresses of each IP version that one host name stands for. The lowest are taken, so that all nodes agree.
+/// The most addresses of each IP version that one host name stands for. The lowest are taken, so that all
+/// nodes agree.
 const MAX_ADDRESSES_PER_NAME: usize = 4;
 
 /// Seed listeners have their ports among this many ports above the `port` setting.
@@ -40,8 +42,8 @@ pub(crate) fn seed_listener_ports(domain: Domain, port: u16) -> [u16; 4] {
 pub(crate) struct Seeds(Vec<SocketAddr>);
 
 impl Seeds {
-    /// Parses `peers`, and looks up the host names among them, which may block. `port` is this node's own setting, and
-    /// the default for a peer that names no port.
+    /// Parses `peers`, and looks up the host names among them, which may block. `port` is this node's own
+    /// setting, and the default for a peer that names no port.
     pub fn resolve(peers: &[String], port: u16) -> Result<Self, Error> {
         let is_usable_port = |port| (1..=MAX_PORT).contains(&port);
         let mut seeds = Vec::new();
@@ -83,15 +85,16 @@ impl Seeds {
         self.0.iter().any(|seed| seed.ip() == host)
     }
 
-    /// The seeds that the node at `own` can send to. A host name may also have addresses of the other IP version.
+    /// The seeds that the node at `own` can send to. A host name may also have addresses of the other IP
+    /// version.
     pub fn reached_from(&self, own: SocketAddr) -> impl Iterator<Item = SocketAddr> {
         self.0.iter().filter_map(move |seed| as_seen_from(own, *seed))
     }
 
     /// The seed listeners to which the node at `own` says hello in this `round`.
     ///
-    /// They are two on each seed: always the first port, which a new node takes if it is free, and one of the other
-    /// ports in turn.
+    /// They are two on each seed: always the first port, which a new node takes if it is free, and one of the
+    /// other ports in turn.
     pub fn listeners_for_round(
         &self,
         domain: Domain,
@@ -158,10 +161,11 @@ fn is_single_host(address: IpAddr) -> bool {
     !address.is_multicast() && !address.is_unspecified() && address != Ipv4Addr::BROADCAST
 }
 
-/// Returns `address` as the node at `own` sees it on arriving datagrams, or `None` if the two cannot exchange any.
+/// Returns `address` as the node at `own` sees it on arriving datagrams, or `None` if the two cannot exchange
+/// any.
 ///
-/// Both must have the same IP version, and be alike in being loopback or link-local. The scope of an IPv6 address has
-/// a meaning only on one host, so the scope of `own` replaces it.
+/// Both must have the same IP version, and be alike in being loopback or link-local. The scope of an IPv6
+/// address has a meaning only on one host, so the scope of `own` replaces it.
 pub(crate) fn as_seen_from(own: SocketAddr, mut address: SocketAddr) -> Option<SocketAddr> {
     if own.is_ipv4() != address.is_ipv4() || own.ip().is_loopback() != address.ip().is_loopback() {
         return None;

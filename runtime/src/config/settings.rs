@@ -1,4 +1,5 @@
-//! A node's complete settings: their defaults, their checks, and the addresses and sizes that follow from them.
+//! A node's complete settings: their defaults, their checks, and the addresses and sizes that follow from
+//! them.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::ops::RangeInclusive;
@@ -32,21 +33,23 @@ const MAX_BUSY_WAIT: Duration = Duration::from_secs(1);
 const IPV4_UDP_HEADER_BYTES: usize = 28;
 const IPV6_UDP_HEADER_BYTES: usize = 48;
 
-/// The size of a full frame is a multiple of this, so that records stay aligned when the frames of a burst are read
-/// into one buffer.
+/// The size of a full frame is a multiple of this, so that records stay aligned when the frames of a burst
+/// are read into one buffer.
 const FRAME_ALIGNMENT: usize = 8;
 
 /// A node's settings, complete and checked. They never change while the node is open.
 #[derive(Debug, Clone)]
 pub(crate) struct Settings {
-    /// The interface that the user named, if any. [`wanted_interface`](Self::wanted_interface) adds the default.
+    /// The interface that the user named, if any. [`wanted_interface`](Self::wanted_interface) adds the
+    /// default.
     pub interface: Option<String>,
     pub domain: Domain,
     /// The hosts of the `peers` setting. A node that has any uses no multicast.
     pub seeds: Seeds,
     /// The UDP port of every multicast group. The ports of seed listeners lie just above it.
     pub port: u16,
-    /// The first of the consecutive multicast groups over which subjects are spread, which are called the pool.
+    /// The first of the consecutive multicast groups over which subjects are spread, which are called the
+    /// pool.
     first_group: Ipv4Addr,
     /// How many multicast groups the pool has.
     group_count: u16,
@@ -74,7 +77,8 @@ pub(crate) struct Settings {
 }
 
 impl Choices {
-    /// Fills in the defaults, and checks every setting. It reads key files and looks up host names, so it may block.
+    /// Fills in the defaults, and checks every setting. It reads key files and looks up host names, so it may
+    /// block.
     pub fn into_settings(self) -> Result<Settings, Error> {
         let domain_name = self.domain.as_deref().unwrap_or("default");
         check_name("domain", domain_name)?;
@@ -173,7 +177,8 @@ impl Settings {
         Ipv4Addr::from_bits(self.first_group.to_bits() + index)
     }
 
-    /// The multicast group that carries the events of `subject`: the one that a rule names, or else one of the pool.
+    /// The multicast group that carries the events of `subject`: the one that a rule names, or else one of
+    /// the pool.
     pub fn multicast_group_of(&self, subject: &str) -> Ipv4Addr {
         if let Some(address) = self.rules.multicast_group_of(subject) {
             return address;
@@ -201,8 +206,8 @@ impl Settings {
 
     /// Makes a key store with the configured keys, or returns `None` for a node without keys.
     ///
-    /// Each call makes a new store, with nonces of its own. So call it once for a node, and share the result between
-    /// the code that encrypts and the code that decrypts.
+    /// Each call makes a new store, with nonces of its own. So call it once for a node, and share the result
+    /// between the code that encrypts and the code that decrypts.
     pub fn key_store(&self) -> Option<Arc<KeyStore>> {
         if !self.keyring.is_keyed() {
             return None;
@@ -221,7 +226,8 @@ impl Settings {
         self.seeds.is_empty()
     }
 
-    /// The socket address of `multicast_group` for the node at `own`, or `None` if the node uses no multicast.
+    /// The socket address of `multicast_group` for the node at `own`, or `None` if the node uses no
+    /// multicast.
     pub fn address_of(&self, multicast_group: Ipv4Addr, own: SocketAddr) -> Option<SocketAddr> {
         if !self.uses_multicast() {
             return None;
@@ -229,7 +235,8 @@ impl Settings {
         Some(socket::group_address(own, multicast_group, self.port))
     }
 
-    /// The name, address or subnet of the interface to use. The default is loopback, in the seeds' version of IP.
+    /// The name, address or subnet of the interface to use. The default is loopback, in the seeds' version of
+    /// IP.
     pub fn wanted_interface(&self) -> &str {
         match &self.interface {
             Some(interface) => interface,

@@ -12,15 +12,16 @@ const EXTENDED: u8 = 2;
 
 /// How the payload of a record is to be read.
 ///
-/// A supplier announces a table of layouts for its stream, and each record names an entry of that table by its tag. So
-/// a schema travels once, and not with every event.
+/// A supplier announces a table of layouts for its stream, and each record names an entry of that table by
+/// its tag. So a schema travels once, and not with every event.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Layout {
     /// The payload is a structured event, which describes itself.
     Structured,
     /// The payload is the archive of this method's parameters.
     Typed(Arc<Method>),
-    /// No record has this entry's tag. Its presence in the table says that records may have extensions and flags.
+    /// No record has this entry's tag. Its presence in the table says that records may have extensions and
+    /// flags.
     Extended,
     /// The supplier's entry could not be decoded, for this reason. Events that name the entry are invalid.
     Unreadable(Arc<str>),
@@ -37,8 +38,8 @@ impl Layout {
         }
     }
 
-    /// Parses what a peer announced. A bad entry becomes [`Unreadable`](Self::Unreadable) and not an error, so that the
-    /// stream's other events can still be read.
+    /// Parses what a peer announced. A bad entry becomes [`Unreadable`](Self::Unreadable) and not an error,
+    /// so that the stream's other events can still be read.
     pub fn decode(bytes: &[u8]) -> Self {
         match bytes {
             [STRUCTURED, ..] => Self::Structured,

@@ -71,7 +71,8 @@ impl Listeners {
     }
 }
 
-/// Checks that the chosen interface is the one that the domain uses. `loopback` has listened while the prober ran.
+/// Checks that the chosen interface is the one that the domain uses. `loopback` has listened while the prober
+/// ran.
 pub(super) fn check(
     settings: &Settings,
     options: &Options,
@@ -95,7 +96,8 @@ pub(super) fn check(
     Check::Interface.ok(format!("{own} is up{reach}"))
 }
 
-/// After no node was found on the chosen interface, says whether another that leaves the host would do better.
+/// After no node was found on the chosen interface, says whether another that leaves the host would do
+/// better.
 fn check_external_interfaces(settings: &Settings, options: &Options) -> Option<Finding> {
     let own = &options.interface;
     let mut external = other_interfaces(own);

@@ -57,7 +57,8 @@ fn run_checks(settings: &Settings, node: Option<&Node>) -> Result<Vec<Finding>, 
     let prober = Prober::open(settings, &options).map_err(Error::io(format!("open sockets on {own}")))?;
     let mut results = prober.run(&node.map(peer_addresses).unwrap_or_default());
     if let Some(node) = node {
-        // A peer that the node has lost meanwhile has gone. One that cannot be read was never the node's peer.
+        // A peer that the node has lost meanwhile has gone. One that cannot be read was never the node's
+        // peer.
         let present = peer_addresses(node);
         results.paths.retain(|address, path| present.contains(address) || path.unreadable.is_some());
     }

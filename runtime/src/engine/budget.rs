@@ -17,7 +17,8 @@ impl MemoryBudget {
         self.used + bytes <= self.limit
     }
 
-    /// Counts `bytes` as used. The caller has asked [`has_room_for`](Self::has_room_for), and refused the rest.
+    /// Counts `bytes` as used. The caller has asked [`has_room_for`](Self::has_room_for), and refused the
+    /// rest.
     pub fn charge(&mut self, bytes: usize) {
         self.used += bytes;
     }

@@ -1,8 +1,8 @@
 //! What every part of the engine is lent for the length of one call.
 //!
 //! A part owns its own state, and nothing else. All that the parts have in common reaches them through a
-//! [`Context`]: the time, the facts about this node ([`Local`]), what they draw on ([`Resources`]), and the place
-//! where they leave their results ([`Outputs`]).
+//! [`Context`]: the time, the facts about this node ([`Local`]), what they draw on ([`Resources`]), and the
+//! place where they leave their results ([`Outputs`]).
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
@@ -76,7 +76,8 @@ pub(crate) enum SocketChange {
     Join(Ipv4Addr),
     /// Leave this multicast group, because the last received stream that used it has ended.
     Leave(Ipv4Addr),
-    /// Try to open the seed listener, because a node on this host has closed and may have freed a port for one.
+    /// Try to open the seed listener, because a node on this host has closed and may have freed a port for
+    /// one.
     OpenSeedListener,
 }
 
@@ -87,8 +88,8 @@ pub(crate) struct Outputs {
     pub effects: Effects,
     /// Notices for the application.
     pub notices: Vec<Notice>,
-    /// The node makes these before it next lets the engine send, so that a stream's multicast group is joined by
-    /// the time that its supplier hears from this node.
+    /// The node makes these before it next lets the engine send, so that a stream's multicast group is joined
+    /// by the time that its supplier hears from this node.
     pub socket_changes: Vec<SocketChange>,
     /// Multicast is not arriving, so the sockets should be set up again.
     pub needs_new_sockets: bool,

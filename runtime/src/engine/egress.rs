@@ -8,9 +8,9 @@ use fanfare_multicast::{Datagram, DatagramSocket, Destination, Network};
 
 /// Turns frames into datagrams, and hands them to the socket.
 ///
-/// Each frame becomes one datagram, which is encrypted if the node has keys. The engine and the suppliers' threads share
-/// one `Egress`, so whatever must happen to all outgoing frames belongs here. It has no lock of its own, and can be
-/// called under the engine's or a stream's.
+/// Each frame becomes one datagram, which is encrypted if the node has keys. The engine and the suppliers'
+/// threads share one `Egress`, so whatever must happen to all outgoing frames belongs here. It has no lock of
+/// its own, and can be called under the engine's or a stream's.
 pub(crate) struct Egress {
     /// A real socket in a node, and a list of datagrams in the simulator.
     socket: Arc<dyn DatagramSocket + Send + Sync>,

@@ -1,8 +1,8 @@
 //! Turns the datagrams that arrive into frames.
 //!
-//! [`Ingress`] drops datagrams from addresses that the settings do not accept, decrypts the others if the node has
-//! keys, and parses them. It counts whatever it drops, and tells the application when a host has the wrong key.
-//! It knows nothing of streams.
+//! [`Ingress`] drops datagrams from addresses that the settings do not accept, decrypts the others if the
+//! node has keys, and parses them. It counts whatever it drops, and tells the application when a host has the
+//! wrong key. It knows nothing of streams.
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;
@@ -27,7 +27,8 @@ use crate::observe::notice::Notice;
 const MISMATCH_NOTICE_INTERVAL: Duration = Duration::from_secs(60);
 /// The most addresses that are named in that time.
 const MAX_MISMATCH_NOTICES: usize = 32;
-/// Without multicast, a node with the wrong key hears no other hello from this one. So it gets one this often.
+/// Without multicast, a node with the wrong key hears no other hello from this one. So it gets one this
+/// often.
 const MISMATCH_HELLO_INTERVAL: Duration = Duration::from_millis(50);
 
 /// A packet of a stream, and the key scopes whose key protected it.
@@ -94,7 +95,8 @@ impl Ingress {
         }
     }
 
-    /// Checks and decrypts the datagrams of one read. [`next_frame`](Self::next_frame) then parses them one by one.
+    /// Checks and decrypts the datagrams of one read. [`next_frame`](Self::next_frame) then parses them one
+    /// by one.
     ///
     /// Returns `None` if their sender is blocked.
     #[inline]
@@ -117,7 +119,8 @@ impl Ingress {
         Some(FrameBuffer { footprint: bytes.capacity() / datagrams, bytes })
     }
 
-    /// Decrypts datagrams that lie `stride` bytes apart. It works on a copy, because `encrypted` may be shared.
+    /// Decrypts datagrams that lie `stride` bytes apart. It works on a copy, because `encrypted` may be
+    /// shared.
     fn decrypt(
         &mut self,
         from: SocketAddr,
@@ -153,8 +156,8 @@ impl Ingress {
                 Ok(Frame::Data(data, records_offset)) => {
                     let start = range.start + records_offset;
                     let records = start..start + data.layout.size();
-                    // Events are read in place, so they must be aligned. Only a stride that no Fanfare node would
-                    // choose leaves them unaligned.
+                    // Events are read in place, so they must be aligned. Only a stride that no Fanfare node
+                    // would choose leaves them unaligned.
                     let bytes = if start.is_multiple_of(ALIGN) {
                         buffer.bytes.slice(records)
                     } else {
@@ -188,13 +191,14 @@ impl Ingress {
             Refusal::Forged => cx.out.stats.unauthentic += 1,
             Refusal::Replayed | Refusal::Unproven => cx.out.stats.replayed += 1,
             Refusal::Handshake if cx.local.settings.uses_multicast() => {}
-            // The hello that drew the challenge was dropped, and without multicast the next is long in coming.
+            // The hello that drew the challenge was dropped, and without multicast the next is long in
+            // coming.
             Refusal::Handshake => cx.local.send_hello(from),
             Refusal::Plain => {
                 self.report_key_mismatch(from, "this node has a key, and it has none".into(), cx)
             }
-            // A peer whose other frames are readable has the domain's key. So this frame belongs to a subject with
-            // a key of its own, which shares a multicast group with a subject that this node receives.
+            // A peer whose other frames are readable has the domain's key. So this frame belongs to a subject
+            // with a key of its own, which shares a multicast group with a subject that this node receives.
             Refusal::UnknownKey(_) if peers.has_heard_from(from, cx.now.time) => cx.out.stats.unwanted += 1,
             Refusal::UnknownKey(key) => {
                 let detail = format!("it has the key with the id {key}, which this node lacks");
@@ -217,7 +221,8 @@ impl Ingress {
             reported.push_back(ReportedMismatch { address, at: now });
             cx.out.post(Notice::KeyMismatch { address, subject: None, detail });
         }
-        // A hello lets the other node find the mismatch too, even if it ends before this node's next regular one.
+        // A hello lets the other node find the mismatch too, even if it ends before this node's next regular
+        // one.
         let is_hello_due = !cx.local.settings.uses_multicast() && now >= self.next_mismatch_hello;
         if is_new || is_hello_due {
             self.next_mismatch_hello = now + MISMATCH_HELLO_INTERVAL;

@@ -1,8 +1,9 @@
-//! All of a node's protocol logic. It reads no clock and no socket: it is given the time and the datagrams that
-//! arrived, and it sends through [`Egress`]. So the simulator runs it unchanged, on a virtual clock.
+//! All of a node's protocol logic. It reads no clock and no socket: it is given the time and the datagrams
+//! that arrived, and it sends through [`Egress`]. So the simulator runs it unchanged, on a virtual clock.
 //!
-//! [`Engine`] only holds the parts. This file has the calls that the node and its handles make, and `router` has what
-//! comes from the network and the timers. Each part owns its state, and is lent whatever else it may touch.
+//! [`Engine`] only holds the parts. This file has the calls that the node and its handles make, and `router`
+//! has what comes from the network and the timers. Each part owns its state, and is lent whatever else it may
+//! touch.
 //!
 //! | Module | Job | May use |
 //! |---|---|---|
@@ -77,14 +78,15 @@ use crate::queue::ConsumerQueue;
 
 /// The parts of one node's protocol logic.
 ///
-/// A call on the engine leaves two things behind: link messages and statuses, which [`flush`](Self::flush) sends, and
-/// [`Outputs`] for the node to carry out. The node's `Shared::run` does both after every call.
+/// A call on the engine leaves two things behind: link messages and statuses, which [`flush`](Self::flush)
+/// sends, and [`Outputs`] for the node to carry out. The node's `Shared::run` does both after every call.
 #[derive(Debug)]
 pub(crate) struct Engine {
     /// What every part is lent, as a `Context`.
     common: Common,
     ingress: Ingress,
-    /// The packets on their way from `ingress` to `receiving`. It is empty between calls, and kept for its memory.
+    /// The packets on their way from `ingress` to `receiving`. It is empty between calls, and kept for its
+    /// memory.
     packets: Vec<IncomingPacket>,
     peers: Peers,
     sending: Sending,
@@ -283,8 +285,8 @@ impl Engine {
         Ok(OpeningConsumer { queue, deadline: now.time + PEER_ANSWER_TIMEOUT })
     }
 
-    /// Whether there is nothing more to wait for, because every supplier acts on the latest news of the consumer, or
-    /// because the node is shutting down.
+    /// Whether there is nothing more to wait for, because every supplier acts on the latest news of the
+    /// consumer, or because the node is shutting down.
     pub fn is_known_everywhere(&self, index: ConsumerIndex) -> bool {
         self.receiving.consumers().is_known_everywhere(index, self.peers.table(), &self.common.local)
     }
@@ -436,7 +438,8 @@ impl Engine {
         self.directory.metrics_mut().cancel();
     }
 
-    /// Adds to `reports` one page of the suppliers and consumers that are open. Returns where the next page starts.
+    /// Adds to `reports` one page of the suppliers and consumers that are open. Returns where the next page
+    /// starts.
     pub fn report_open(&self, start: PageStart, reports: &mut Reports) -> Option<PageStart> {
         let sources = directory::CounterSources {
             node: self.stats(),

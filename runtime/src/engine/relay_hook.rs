@@ -1,8 +1,8 @@
 //! Confirms the peers' consumers, or lets a relay do so when it is ready for them.
 //!
-//! A consumer's `open` returns when every node has confirmed the consumer. An ordinary node does so at once. The node of
-//! a relay must first tell the relay, and confirms only when the suppliers behind the relay will send what the consumer
-//! wants. So the promise of `open` holds across relays too.
+//! A consumer's `open` returns when every node has confirmed the consumer. An ordinary node does so at once.
+//! The node of a relay must first tell the relay, and confirms only when the suppliers behind the relay will
+//! send what the consumer wants. So the promise of `open` holds across relays too.
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
@@ -20,7 +20,8 @@ use crate::queue::{ConsumerSpec, Purpose};
 #[derive(Debug)]
 pub(crate) struct ConsumerNews {
     pub id: ConsumerId,
-    /// What the consumer wants, or `None` if it has gone. One that is there waits for the relay to confirm it.
+    /// What the consumer wants, or `None` if it has gone. One that is there waits for the relay to confirm
+    /// it.
     pub spec: Option<ConsumerSpec>,
 }
 
@@ -41,7 +42,8 @@ pub(super) struct RelayHook {
 }
 
 impl RelayHook {
-    /// From now on `waker` is woken for each change among the consumers. Those that are known already are news too.
+    /// From now on `waker` is woken for each change among the consumers. Those that are known already are
+    /// news too.
     pub fn attach(&mut self, waker: Waker, table: &PeerTable) {
         let mut changed = BTreeSet::new();
         for (node, peer) in table.introduced() {

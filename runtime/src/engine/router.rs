@@ -1,7 +1,9 @@
-//! Routes all that happens to the part whose business it is: frames, link messages, timers, and the parts' events.
+//! Routes all that happens to the part whose business it is: frames, link messages, timers, and the parts'
+//! events.
 //!
-//! The parts never call each other. So this file is where to see what follows from what, and in which order. It decides
-//! nothing itself: a rule about peers, streams or consumers belongs in the part that owns their state.
+//! The parts never call each other. So this file is where to see what follows from what, and in which order.
+//! It decides nothing itself: a rule about peers, streams or consumers belongs in the part that owns their
+//! state.
 
 use std::net::SocketAddr;
 
@@ -20,9 +22,11 @@ use super::recv::RecvEvent;
 use super::send::SendEvent;
 use super::timers::{TimerEntry, TimerKey};
 
-/// A turn: first [`receive`](Self::receive), and then [`maintain`](Self::maintain) or just [`flush`](Self::flush).
+/// A turn: first [`receive`](Self::receive), and then [`maintain`](Self::maintain) or just
+/// [`flush`](Self::flush).
 impl Engine {
-    /// Takes in what was read from the sockets. When it returns, the events in it are in their consumers' queues.
+    /// Takes in what was read from the sockets. When it returns, the events in it are in their consumers'
+    /// queues.
     pub fn receive(&mut self, arrivals: impl Iterator<Item = Arrival>, now: Now) {
         for arrival in arrivals {
             let from = arrival.from;
@@ -232,7 +236,8 @@ impl Engine {
             PeerEvent::Introduced(node) => {
                 sending.offer_all(node, None, peers, cx);
                 relay_hook.on_peer_served(node, peers, cx);
-                // The offers come first, because only those made before settling start at a stream's first event.
+                // The offers come first, because only those made before settling start at a stream's first
+                // event.
                 self.peers.try_to_settle(cx);
             }
             PeerEvent::Gone(departed) => {

@@ -1,8 +1,8 @@
 //! The timers of a node.
 //!
-//! Each part that needs waking owns a [`Timer`], and sets it with a [`TimerKey`] that names the part. All timers
-//! share one [`TimerQueue`]. The node sleeps until the queue's earliest entry, and the router then hands each due
-//! entry back to the part that its key names.
+//! Each part that needs waking owns a [`Timer`], and sets it with a [`TimerKey`] that names the part. All
+//! timers share one [`TimerQueue`]. The node sleeps until the queue's earliest entry, and the router then
+//! hands each due entry back to the part that its key names.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -50,8 +50,8 @@ pub(super) struct TimerEntry {
 
 /// The deadlines of all of a node's timers.
 ///
-/// It has a lock of its own, because a supplier's thread sets its stream's timer without entering the engine. No
-/// other lock is taken under it.
+/// It has a lock of its own, because a supplier's thread sets its stream's timer without entering the engine.
+/// No other lock is taken under it.
 #[derive(Debug)]
 pub(crate) struct TimerQueue {
     entries: Mutex<BinaryHeap<Reverse<TimerEntry>>>,
@@ -96,8 +96,8 @@ impl TimerQueue {
 
 /// One part's timer. It remembers the part's earliest entry in the [`TimerQueue`].
 ///
-/// Entries are never removed early. A deadline that moves later keeps its old entry, which fires in vain, and its
-/// owner then sets the timer again. So the many sends that each push a heartbeat back cost nothing here.
+/// Entries are never removed early. A deadline that moves later keeps its old entry, which fires in vain, and
+/// its owner then sets the timer again. So the many sends that each push a heartbeat back cost nothing here.
 #[derive(Debug)]
 pub(super) struct Timer {
     deadline: Time,
@@ -123,7 +123,8 @@ impl Timer {
 
     /// Takes note that the entry for `deadline` has left the queue.
     ///
-    /// Returns false if that entry is stale, because an earlier one has replaced it. The owner then does nothing.
+    /// Returns false if that entry is stale, because an earlier one has replaced it. The owner then does
+    /// nothing.
     pub fn fire(&mut self, deadline: Time) -> bool {
         let is_current = self.deadline == deadline;
         if is_current {

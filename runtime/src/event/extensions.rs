@@ -1,8 +1,8 @@
 //! The flags and extensions of a record, which say what its event is beside the payload.
 //!
-//! Extensions lie between a record's header and its payload, and are measured in words of 8 bytes. Each starts
-//! with one word that holds its type, the number of words in its body, and six bytes for a small value. So a
-//! reader can skip a type that it does not know. `docs/wire-format.md` lists the types.
+//! Extensions lie between a record's header and its payload, and are measured in words of 8 bytes. Each
+//! starts with one word that holds its type, the number of words in its body, and six bytes for a small
+//! value. So a reader can skip a type that it does not know. `docs/wire-format.md` lists the types.
 
 use std::time::Duration;
 
@@ -89,7 +89,8 @@ impl<'a> ExtensionWriter<'a> {
     }
 }
 
-/// What an event means beside its content. These flags travel in an extension, and not in the record's header.
+/// What an event means beside its content. These flags travel in an extension, and not in the record's
+/// header.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct EventFlags {
     /// The supplier waits for replies to the event.
@@ -120,7 +121,8 @@ impl EventFlags {
 
 /// The extension that names the member of a consumer group that an event is for.
 ///
-/// Every member receives the event, and the others pass it over. A record has one such extension for each group.
+/// Every member receives the event, and the others pass it over. A record has one such extension for each
+/// group.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Owner {
     /// A hash of the group's name.
@@ -167,7 +169,8 @@ pub(crate) struct Extensions {
     pub lifetime: Option<Duration>,
     /// How long after `written` the event may be delivered.
     pub delay: Option<Duration>,
-    /// The supplier's monotonic clock at the send call. Only an event with a lifetime or a delay has this time.
+    /// The supplier's monotonic clock at the send call. Only an event with a lifetime or a delay has this
+    /// time.
     pub written: Option<Time>,
     pub flags: EventFlags,
     /// The digest of the event's id, by which a recorder knows a resend.

@@ -12,8 +12,8 @@ use crate::base::ids::SupplierId;
 pub struct Loss {
     pub(crate) subject: Arc<str>,
     pub(crate) source: SupplierId,
-    /// The sequences of the lost events. If the supplier vanished, the range is empty, and starts at the first
-    /// sequence that is not accounted for.
+    /// The sequences of the lost events. If the supplier vanished, the range is empty, and starts at the
+    /// first sequence that is not accounted for.
     pub(crate) range: Range<u64>,
     pub(crate) origin: Option<Arc<Origin>>,
 }

@@ -25,7 +25,8 @@ pub(crate) enum Arrival {
     Redelivery,
 }
 
-/// The metadata that few events have. It lies behind a pointer, which keeps [`Meta`] small and cheap to clone.
+/// The metadata that few events have. It lies behind a pointer, which keeps [`Meta`] small and cheap to
+/// clone.
 #[derive(Debug, Default)]
 pub(crate) struct Extra {
     /// The digest of the id that the supplier gave the event.
@@ -62,7 +63,8 @@ impl Meta {
         SupplierId(self.binding.stream)
     }
 
-    /// The event's number among its supplier's events, from 1. An event of history that was never sent live has 0.
+    /// The event's number among its supplier's events, from 1. An event of history that was never sent live
+    /// has 0.
     #[inline]
     pub fn sequence(&self) -> u64 {
         self.sequence

@@ -13,7 +13,8 @@ use crate::base::limits::HOPS;
 
 /// The first byte that [`Origin::to_bytes`] writes, which is the version of its format.
 const VERSION: u8 = 1;
-/// How many words of 8 bytes come before the networks in an encoded origin: the source, the sequence and the time.
+/// How many words of 8 bytes come before the networks in an encoded origin: the source, the sequence and the
+/// time.
 const FIXED_WORDS: usize = 3;
 
 /// Where a relayed event was first sent, and the [networks](crate::relay::network_id) that it has left since.

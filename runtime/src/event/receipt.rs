@@ -25,9 +25,9 @@ impl Meta {
 }
 
 impl Receipt {
-    /// Says that the supplier's events from the sequence `first` up to and including this event are all synced
-    /// to disk. If this event was left out, `first` is the next sequence. The supplier learns from `first`
-    /// whether earlier events are missing.
+    /// Says that the supplier's events from the sequence `first` up to and including this event are all
+    /// synced to disk. If this event was left out, `first` is the next sequence. The supplier learns from
+    /// `first` whether earlier events are missing.
     pub fn confirm(&self, first: u64) {
         self.send(RecorderAck::Synced { first, end: self.sequence.saturating_add(1) });
     }
@@ -37,9 +37,9 @@ impl Receipt {
         self.send(RecorderAck::Declined(printable(reason).into()));
     }
 
-    /// After a [`decline`](Self::decline), has the supplier send again the events that it has kept. They come as
-    /// history, after what is queued and before any later event. The call does nothing while earlier history is
-    /// on its way.
+    /// After a [`decline`](Self::decline), has the supplier send again the events that it has kept. They come
+    /// as history, after what is queued and before any later event. The call does nothing while earlier
+    /// history is on its way.
     pub fn resend(&self) {
         if let Some(reply_path) = &self.binding.reply_path {
             reply_path.ask_for_resend(&self.binding);

@@ -37,7 +37,8 @@ impl<T: Copy> Mapping<T> {
 }
 
 impl<T: Copy + Ord> Mapping<T, Program> {
-    /// The largest value among the rules that match the event, or else the event's `own` value, or else the default.
+    /// The largest value among the rules that match the event, or else the event's `own` value, or else the
+    /// default.
     pub fn apply(&self, payload: &[u8], context: &FilterContext<'_>, own: Option<T>) -> Option<T> {
         let matching =
             self.rules.iter().filter(|(program, _)| program.eval(payload, context) == Verdict::Match);
@@ -56,7 +57,8 @@ pub(crate) struct Rules {
 }
 
 impl Rules {
-    /// Whether no field of an event bears on its place in the queue, so that a run of events can be ranked as one.
+    /// Whether no field of an event bears on its place in the queue, so that a run of events can be ranked as
+    /// one.
     #[inline]
     pub fn is_uniform(&self) -> bool {
         !self.conflates && self.priorities.rules.is_empty() && self.lifetimes.rules.is_empty()

@@ -124,7 +124,8 @@ fn string(scanner: &mut Scanner<'_>, start: usize) -> ParseResult<String> {
     }
 }
 
-/// Parses `$name` or a bare `$` with the steps that follow, and returns the path's index among the text's paths.
+/// Parses `$name` or a bare `$` with the steps that follow, and returns the path's index among the text's
+/// paths.
 fn path(scanner: &mut Scanner<'_>) -> ParseResult<usize> {
     let offset = scanner.offset();
     if !scanner.eat("$") {
@@ -194,7 +195,8 @@ impl Prefix {
     }
 }
 
-/// The names in the first four steps, which is the longest prefix. A step that is no name gives an empty string.
+/// The names in the first four steps, which is the longest prefix. A step that is no name gives an empty
+/// string.
 fn leading_names(steps: &[Step]) -> [&str; 4] {
     std::array::from_fn(|index| match steps.get(index) {
         Some(Step::Name(name)) => &**name,

@@ -1,4 +1,5 @@
-//! Reads the key of an event as bytes that are equal for equal values, whether the event is typed or structured.
+//! Reads the key of an event as bytes that are equal for equal values, whether the event is typed or
+//! structured.
 //!
 //! Conflation, last-value history and consumer groups compare or hash those bytes.
 
@@ -62,7 +63,8 @@ impl KeyReader {
         self.write_parts(payload, out).is_some()
     }
 
-    /// Like [`write`](Self::write), but returns where in `out` the key itself starts, after the family and the type.
+    /// Like [`write`](Self::write), but returns where in `out` the key itself starts, after the family and
+    /// the type.
     pub fn write_parts(&self, payload: &[u8], out: &mut Vec<u8>) -> Option<usize> {
         if self.parts.is_empty() {
             return None;

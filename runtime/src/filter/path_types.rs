@@ -103,7 +103,8 @@ struct Walker<'a, 's> {
 }
 
 impl<'a, 's> Walker<'a, 's> {
-    /// Notes a value of `types` whose parts have these `names`. Returns the next step, unless the path ends here.
+    /// Notes a value of `types` whose parts have these `names`. Returns the next step, unless the path ends
+    /// here.
     fn arrive(
         &mut self,
         types: TypeSet,
@@ -132,7 +133,8 @@ impl<'a, 's> Walker<'a, 's> {
         self.arrive(types, taken, []);
     }
 
-    /// Notes a list. If the next step asks for an element by its index, returns the index for the caller to follow.
+    /// Notes a list. If the next step asks for an element by its index, returns the index for the caller to
+    /// follow.
     fn visit_list(&mut self, taken: usize) -> Option<usize> {
         match self.arrive(TypeSet::LIST, taken, [])? {
             Step::Index(index) | Step::Position(index) => return Some(*index),

@@ -70,7 +70,8 @@ impl Filter {
         Self(self.0.join(Junction::Or, other.0))
     }
 
-    /// Matches the events that this filter does not. Unlike SQL's `NOT`, it matches events that lack the fields.
+    /// Matches the events that this filter does not. Unlike SQL's `NOT`, it matches events that lack the
+    /// fields.
     #[must_use]
     #[allow(clippy::should_implement_trait, reason = "`Not` is implemented too, but this needs no import")]
     pub fn not(self) -> Self {

@@ -1,7 +1,8 @@
 //! Reads the characters and tokens of a filter's text, for the parsers of both languages.
 //!
 //! There is no separate pass that makes tokens, because white space matters inside a path or a number. The
-//! methods for a *token* or a *keyword* skip the white space that follows, and the other `eat` methods do not.
+//! methods for a *token* or a *keyword* skip the white space that follows, and the other `eat` methods do
+//! not.
 
 use std::fmt::Display;
 

@@ -271,7 +271,8 @@ enum Suffix {
     Double,
 }
 
-/// Parses a number as Java writes it, which is what JMS selectors take: `0x1f`, `0b11`, `017`, `1_000L`, `1.5f`.
+/// Parses a number as Java writes it, which is what JMS selectors take: `0x1f`, `0b11`, `017`, `1_000L`,
+/// `1.5f`.
 fn number(scanner: &mut Scanner<'_>) -> ParseResult<Literal> {
     let start = scanner.offset();
     let prefix_radix = if eat_any_case(scanner, "0x") {

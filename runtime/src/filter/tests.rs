@@ -1,4 +1,5 @@
-//! Tests of filters that need the crate's private types. The languages themselves are tested in `tests/filter`.
+//! Tests of filters that need the crate's private types. The languages themselves are tested in
+//! `tests/filter`.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -198,7 +199,8 @@ fn table_layout() -> Layout {
     Layout::Typed(method.into())
 }
 
-/// An event whose table maps `k0` to 0, `k1` to 1, and so on. A lone parameter is archived as the value itself is.
+/// An event whose table maps `k0` to 0, `k1` to 1, and so on. A lone parameter is archived as the value
+/// itself is.
 fn table_payload() -> Vec<u8> {
     let table: BTreeMap<_, _> = (0..TABLE_ENTRIES as u32).map(|n| (Some(format!("k{n}")), n)).collect();
     let payload = archive_bytes(&table).to_vec();

@@ -123,7 +123,8 @@ impl Needle {
     }
 }
 
-/// A segment with a `_`, for the shift-and search. Bit `n` of each mask stands for position `n` of the segment.
+/// A segment with a `_`, for the shift-and search. Bit `n` of each mask stands for position `n` of the
+/// segment.
 #[derive(Debug)]
 struct MaskedNeedle {
     /// Sorted by character.

@@ -1,7 +1,8 @@
 //! The encoding in which a filter travels to suppliers and is stored.
 //!
 //! A term is a tag, its own data, and then its operands. A text travels as text, which the receiver parses
-//! again. So the syntax tree is no part of the format, and a peer's filter passes the same checks as a local one.
+//! again. So the syntax tree is no part of the format, and a peer's filter passes the same checks as a local
+//! one.
 
 use std::sync::Arc;
 
@@ -27,7 +28,8 @@ mod tag {
 /// case is a text of one byte, with its tag and its length.
 const MAX_EXPANSION: usize = 6;
 
-/// Appends `term` to `out`. A refused term has no encoding of its own, and is written as one that matches all.
+/// Appends `term` to `out`. A refused term has no encoding of its own, and is written as one that matches
+/// all.
 pub(super) fn encode(term: &Term, out: &mut Vec<u8>) {
     match term.kind() {
         TermKind::All | TermKind::Refused(_) => {

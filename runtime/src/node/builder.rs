@@ -68,7 +68,8 @@ impl NodeBuilder {
         /// The multicast group on which nodes find each other, the same throughout a domain. The default is
         /// one in 239.77.255.0/24 that follows from the domain's name.
         discovery_group: Ipv4Addr;
-        /// The time to live, or hop limit, of multicast datagrams. The default is 1, which no router forwards.
+        /// The time to live, or hop limit, of multicast datagrams. The default is 1, which no router
+        /// forwards.
         multicast_ttl: u8;
         /// The differentiated services code point of all datagrams, from 0 to 63. The default is 0.
         dscp: u8;
@@ -83,15 +84,19 @@ impl NodeBuilder {
         /// How long a thread that has sent and now waits for an event may poll before it sleeps, up
         /// to 1 s. It does so only while answers keep coming that soon. The default is 50 µs.
         busy_wait: Duration;
-        /// The default of [`SupplierBuilder::repair_buffer`](crate::supplier::SupplierBuilder::repair_buffer).
+        /// The default of
+        /// [`SupplierBuilder::repair_buffer`](crate::supplier::SupplierBuilder::repair_buffer).
         repair_buffer: usize;
-        /// The default of [`SupplierBuilder::stall_timeout`](crate::supplier::SupplierBuilder::stall_timeout).
+        /// The default of
+        /// [`SupplierBuilder::stall_timeout`](crate::supplier::SupplierBuilder::stall_timeout).
         stall_timeout: Duration;
-        /// The default of [`SupplierBuilder::close_timeout`](crate::supplier::SupplierBuilder::close_timeout).
+        /// The default of
+        /// [`SupplierBuilder::close_timeout`](crate::supplier::SupplierBuilder::close_timeout).
         close_timeout: Duration;
         /// The default of [`SupplierBuilder::flow`](crate::supplier::SupplierBuilder::flow).
         flow: Flow;
-        /// The default of [`SupplierBuilder::rate`](crate::supplier::SupplierBuilder::rate), for each supplier.
+        /// The default of [`SupplierBuilder::rate`](crate::supplier::SupplierBuilder::rate), for each
+        /// supplier.
         rate: usize;
         /// The default of
         /// [`SupplierBuilder::filter_at_source`](crate::supplier::SupplierBuilder::filter_at_source).
@@ -202,7 +207,8 @@ impl NodeBuilder {
         Self { threading: Threading::Reactor, ..self }
     }
 
-    /// Merges the builder, the environment and the config file, in that order of precedence, and checks the result.
+    /// Merges the builder, the environment and the config file, in that order of precedence, and checks the
+    /// result.
     pub(crate) fn settings(&self) -> Result<Settings, Error> {
         let text = |name| self.variable(name).map(|value| value.to_string_lossy().into_owned());
         let from_env = Choices {

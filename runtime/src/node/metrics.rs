@@ -103,7 +103,8 @@ struct Reading {
     values: Vec<u64>,
 }
 
-/// The metrics of nodes, of suppliers or of consumers. Each of those has an `Id`, and is read from a report `R`.
+/// The metrics of nodes, of suppliers or of consumers. Each of those has an `Id`, and is read from a report
+/// `R`.
 struct Series<Id, R> {
     metrics: Vec<Metric<R>>,
     /// The readings since the last flush, of whatever is still open.

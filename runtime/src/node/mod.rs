@@ -126,7 +126,8 @@ impl Node {
         self.replace_keys(scope, keys.into_iter().collect())
     }
 
-    /// Whether some subject that matches `pattern` has [keys of its own](NodeBuilder::subject_keys) on this node.
+    /// Whether some subject that matches `pattern` has [keys of its own](NodeBuilder::subject_keys) on this
+    /// node.
     pub fn has_subject_keys(&self, pattern: &str) -> bool {
         self.shared().settings.keyring.has_subject_keys(pattern)
     }

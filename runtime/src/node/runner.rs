@@ -98,8 +98,8 @@ impl EngineRunner {
         lock(&self.notices)
     }
 
-    /// The time for calls to the engine. It is read with the `_locked` core, so that the times that the engine is
-    /// told never go back.
+    /// The time for calls to the engine. It is read with the `_locked` core, so that the times that the
+    /// engine is told never go back.
     #[inline]
     pub fn engine_time(&self, _locked: &Core) -> Now {
         self.clock.now()
@@ -115,7 +115,8 @@ impl EngineRunner {
     }
 
     /// Ends a visit to the engine: lets the engine send, posts its notices, unlocks the core, and wakes the
-    /// threads and tasks that the engine has named. A waker can run foreign code, so none is woken under the lock.
+    /// threads and tasks that the engine has named. A waker can run foreign code, so none is woken under the
+    /// lock.
     pub fn finish(&self, mut core: MutexGuard<'_, Core>, now: Now) {
         if !self.is_closed() {
             core.send_pending(&self.outbound, now);

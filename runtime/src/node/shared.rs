@@ -239,7 +239,8 @@ impl Shared {
         self.driver.task_is_waiting(&self.runner);
     }
 
-    /// Notes that a supplier depends on a timer to send the tail of its burst, so turns must not pause for long.
+    /// Notes that a supplier depends on a timer to send the tail of its burst, so turns must not pause for
+    /// long.
     pub fn supplier_is_bursting(&self) {
         self.driver.supplier_is_bursting();
     }

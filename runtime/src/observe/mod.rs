@@ -1,4 +1,5 @@
-//! What a node reports about itself and its domain. The layers above fill these types in, and users read them.
+//! What a node reports about itself and its domain. The layers above fill these types in, and users read
+//! them.
 //!
 //! - `stats` declares the counters of nodes, suppliers and consumers. A new counter starts there.
 //! - `notice` declares what a node says when no call could return it, and keeps the latest notices.

@@ -1,4 +1,5 @@
-//! Notices: what a node has to tell its user when no call could return it, and the queue that keeps the latest.
+//! Notices: what a node has to tell its user when no call could return it, and the queue that keeps the
+//! latest.
 
 use std::collections::VecDeque;
 use std::fmt;
@@ -53,7 +54,8 @@ pub enum Notice {
     /// heard. Until one answers, this node and new ones cannot find each other. The node keeps trying.
     #[non_exhaustive]
     NoPeerAnswers { hosts: Vec<IpAddr> },
-    /// The kernel granted a smaller socket buffer than was asked for. Receive windows are sized by what it granted.
+    /// The kernel granted a smaller socket buffer than was asked for. Receive windows are sized by what it
+    /// granted.
     #[non_exhaustive]
     BufferClamped { requested: usize, granted: usize },
     /// The host refused a network operation, for example because the interface is down.
@@ -62,7 +64,8 @@ pub enum Notice {
     /// Heartbeats of a supplier arrive and its repairs do not, so the path probably has a smaller MTU.
     #[non_exhaustive]
     LargeDatagramsBlocked { supplier: SupplierId, subject: String, address: SocketAddr },
-    /// A peer answers by unicast, and its multicast does not arrive. This node keeps rejoining its multicast groups.
+    /// A peer answers by unicast, and its multicast does not arrive. This node keeps rejoining its multicast
+    /// groups.
     #[non_exhaustive]
     MulticastBlocked { node: NodeId, address: SocketAddr },
     /// Multicast from a peer arrives again, after a [`MulticastBlocked`](Self::MulticastBlocked).
@@ -196,7 +199,8 @@ impl fmt::Display for Notice {
 
 /// A node's latest notices.
 ///
-/// Reading removes nothing. Each reader keeps its own position, so every reader sees every notice that is still here.
+/// Reading removes nothing. Each reader keeps its own position, so every reader sees every notice that is
+/// still here.
 #[derive(Debug, Default)]
 pub(crate) struct NoticeQueue {
     /// At most [`limits::NOTICES`], the oldest first.
@@ -209,7 +213,8 @@ pub(crate) struct NoticeQueue {
 }
 
 impl NoticeQueue {
-    /// Adds `notice`, and drops the oldest if the queue is full. The wakers of waiting readers are moved to `wakers`.
+    /// Adds `notice`, and drops the oldest if the queue is full. The wakers of waiting readers are moved to
+    /// `wakers`.
     pub fn post(&mut self, notice: Notice, now: Time, wakers: &mut Vec<Waker>) {
         self.tracer.trace(&notice, now);
         if self.notices.len() == limits::NOTICES {
@@ -220,16 +225,17 @@ impl NoticeQueue {
         self.wake(wakers);
     }
 
-    /// Moves the wakers of waiting readers to `wakers`. The caller wakes them once it holds no lock, because a waker
-    /// can run foreign code.
+    /// Moves the wakers of waiting readers to `wakers`. The caller wakes them once it holds no lock, because
+    /// a waker can run foreign code.
     pub fn wake(&mut self, wakers: &mut Vec<Waker>) {
         wakers.append(&mut self.readers);
     }
 
-    /// Returns the notice at a reader's `position`, which counts from the first notice ever posted, and advances it.
+    /// Returns the notice at a reader's `position`, which counts from the first notice ever posted, and
+    /// advances it.
     ///
-    /// If that notice has been dropped, the reader gets [`Notice::Missed`] and goes on with the oldest that is left. If
-    /// it has not been posted yet, `waker` is kept until it is.
+    /// If that notice has been dropped, the reader gets [`Notice::Missed`] and goes on with the oldest that
+    /// is left. If it has not been posted yet, `waker` is kept until it is.
     pub fn read(&mut self, position: &mut u64, waker: &Waker) -> Option<Notice> {
         let oldest = self.posted - self.notices.len() as u64;
         if *position < oldest {
@@ -253,7 +259,8 @@ struct Tracer {
     second_start: Time,
     /// How many warnings were posted in the current second.
     warnings: u32,
-    /// How many other notices were posted in it. They are counted apart, so that they cannot crowd out warnings.
+    /// How many other notices were posted in it. They are counted apart, so that they cannot crowd out
+    /// warnings.
     others: u32,
 }
 

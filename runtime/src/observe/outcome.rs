@@ -10,7 +10,8 @@ const MAX_NAMED_CONSUMERS: usize = 8;
 
 /// Why a persistent supplier's events are not all synced.
 ///
-/// The supplier still keeps the `unsynced` events for a recorder that comes or recovers, so the wait can be repeated.
+/// The supplier still keeps the `unsynced` events for a recorder that comes or recovers, so the wait can be
+/// repeated.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's message explains its fields")]
@@ -29,8 +30,9 @@ pub enum SyncError {
     #[error("{unsynced} events are not synced, because a recorder declined them: {reason}")]
     #[non_exhaustive]
     Declined { unsynced: u64, reason: String },
-    /// The recorders have gone on without the event numbered `sequence`, and perhaps without earlier ones since the
-    /// last wait. The supplier has dropped the events that were left out, and all later events are synced.
+    /// The recorders have gone on without the event numbered `sequence`, and perhaps without earlier ones
+    /// since the last wait. The supplier has dropped the events that were left out, and all later events are
+    /// synced.
     #[error("a recorder has left out event {sequence}, by its filter or because it could not store it")]
     #[non_exhaustive]
     LeftOut { sequence: u64 },
@@ -61,8 +63,8 @@ pub enum Unfinished {
     Unacknowledged,
 }
 
-/// A close after which some consumers, or the logs, may lack events. Passive consumers, and those that left, never
-/// count.
+/// A close after which some consumers, or the logs, may lack events. Passive consumers, and those that left,
+/// never count.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct CloseError {
     pub(crate) report: Box<CloseReport>,

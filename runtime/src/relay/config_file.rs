@@ -96,8 +96,8 @@ fn read_etcl<'de, D: Deserializer<'de>>(input: D) -> Result<Filter, D::Error> {
 
 /// One `[[network]]`, which has the keys of a node's config file and the extra key `name`.
 ///
-/// `Deserialize` is written by hand, because with serde's `flatten` unknown keys would pass and errors would lose
-/// their line.
+/// `Deserialize` is written by hand, because with serde's `flatten` unknown keys would pass and errors would
+/// lose their line.
 struct NetworkTable {
     name: Option<String>,
     node: Choices,

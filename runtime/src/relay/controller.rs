@@ -1,8 +1,9 @@
 //! The controller thread, which follows the consumers in the far network of every route.
 //!
-//! A consumer's `open` returns when every node has confirmed the consumer. A relay's node leaves that confirmation
-//! to the controller. The controller first passes the consumer's patterns to the routes, and confirms the consumer
-//! only once it is *served*: every supplier behind the relay will send what the consumer wants.
+//! A consumer's `open` returns when every node has confirmed the consumer. A relay's node leaves that
+//! confirmation to the controller. The controller first passes the consumer's patterns to the routes, and
+//! confirms the consumer only once it is *served*: every supplier behind the relay will send what the
+//! consumer wants.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::AtomicBool;
@@ -74,8 +75,9 @@ pub(super) struct Controller {
 }
 
 impl Controller {
-    /// Takes over the confirmation of consumers in the far networks, and waits until the consumers that are already
-    /// open are served. Like a consumer's `open`, it goes ahead after a timeout if some node does not answer.
+    /// Takes over the confirmation of consumers in the far networks, and waits until the consumers that are
+    /// already open are served. Like a consumer's `open`, it goes ahead after a timeout if some node does not
+    /// answer.
     pub fn start(
         control: Arc<Control>,
         parker: Parker,
@@ -119,8 +121,8 @@ impl Controller {
 
     /// Does all the work that can be done at once.
     ///
-    /// A step never waits for a consumer to be served. Being served can depend on the controller of the next relay,
-    /// so a ring of relays would wait for itself.
+    /// A step never waits for a consumer to be served. Being served can depend on the controller of the next
+    /// relay, so a ring of relays would wait for itself.
     fn step(&mut self) -> Result<(), Error> {
         self.collect_consumer_changes();
         for route in &mut self.routes {
@@ -152,7 +154,8 @@ impl Controller {
         }
     }
 
-    /// Confirms each waiting consumer that all routes serve. For the others, a near node wakes the controller later.
+    /// Confirms each waiting consumer that all routes serve. For the others, a near node wakes the controller
+    /// later.
     fn confirm_served_consumers(&mut self) {
         for FarNetwork { network, unconfirmed } in &mut self.far_networks {
             let is_served =

@@ -18,11 +18,12 @@ use crate::event::Loss;
 use crate::queue::{BatchCounts, ConsumerQueue};
 use crate::supplier;
 
-/// The most events that one round takes from the input, and from the backlog of each output. Short rounds return
-/// credit to the near suppliers steadily.
+/// The most events that one round takes from the input, and from the backlog of each output. Short rounds
+/// return credit to the near suppliers steadily.
 const MAX_EVENTS_PER_ROUND: usize = 1024;
 
-/// While an output is blocked, the forwarder wakes this often to show the near suppliers that it has not stalled.
+/// While an output is blocked, the forwarder wakes this often to show the near suppliers that it has not
+/// stalled.
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(20);
 
 /// The consumer that receives a route's events in the near network.
@@ -50,10 +51,12 @@ impl RouteInput {
         Self { consumer, losses }
     }
 
-    /// Moves one round's events to `outputs`, with the losses between them. `waker` is woken when more arrive.
+    /// Moves one round's events to `outputs`, with the losses between them. `waker` is woken when more
+    /// arrive.
     fn forward_round(&mut self, outputs: &mut RouteOutputs<'_>, waker: &Waker) -> InputState {
-        // Full outputs normally pause the input, and then only `listen` tells the forwarder of the queue's closing.
-        // A closed queue is emptied regardless: its contents are bounded, and each event must be sent or counted.
+        // Full outputs normally pause the input, and then only `listen` tells the forwarder of the queue's
+        // closing. A closed queue is emptied regardless: its contents are bounded, and each event must be
+        // sent or counted.
         let must_drain = outputs.are_full() && !self.consumer.queue().listen(waker);
         for _ in 0..MAX_EVENTS_PER_ROUND {
             if outputs.are_full() && !must_drain {
@@ -85,7 +88,8 @@ struct CounterSources {
     finished: RelayStats,
     /// The counters of the present outputs, as of the forwarder's last round.
     outputs: RelayStats,
-    /// The queue of the present input. It is read on demand, because it also counts while the forwarder sleeps.
+    /// The queue of the present input. It is read on demand, because it also counts while the forwarder
+    /// sleeps.
     queue: Option<Arc<ConsumerQueue>>,
 }
 
@@ -118,7 +122,8 @@ impl RouteCounters {
         lock(&self.0).outputs = stats;
     }
 
-    /// Adds the counters of the present input and outputs to the finished ones, and lets go of the input's queue.
+    /// Adds the counters of the present input and outputs to the finished ones, and lets go of the input's
+    /// queue.
     fn end_input(&self) {
         let mut sources = lock(&self.0);
         *sources = CounterSources { finished: sources.total(), ..CounterSources::default() };
@@ -149,8 +154,9 @@ fn serve(route: &CheckedRoute, mut input: RouteInput, counters: &RouteCounters) 
 
     loop {
         let has_sent_backlog = outputs.send_backlogs(MAX_EVENTS_PER_ROUND);
-        // When a far consumer blocks an output, the far network should leave that consumer behind, rather than the
-        // near network the whole relay. So the relay claims progress, unless the far network would wait for ever.
+        // When a far consumer blocks an output, the far network should leave that consumer behind, rather
+        // than the near network the whole relay. So the relay claims progress, unless the far network would
+        // wait for ever.
         if has_sent_backlog || (outputs.are_blocked() && has_far_stall_timeout) {
             queue.show_progress();
         }

@@ -35,8 +35,8 @@ impl Relay {
     pub(super) fn start(networks: Vec<Network>, routes: Vec<CheckedRoute>) -> Result<Self, Error> {
         let parker = Parker::new();
         let control = Arc::new(Control::new(parker.unparker()));
-        // If a later step fails, dropping `relay` joins the forwarders that have started. A forwarder ends only
-        // when its `Interests` are gone, so `interests` is declared after `relay`, and is dropped first.
+        // If a later step fails, dropping `relay` joins the forwarders that have started. A forwarder ends
+        // only when its `Interests` are gone, so `interests` is declared after `relay`, and is dropped first.
         let mut relay = Self { networks, control, route_counters: Vec::new(), threads: Vec::new() };
         let mut interests = Vec::new();
         for route in routes {
@@ -72,8 +72,8 @@ impl Relay {
         total
     }
 
-    /// Takes no more events, sends on the events that the relay has, closes its suppliers and shuts its nodes down.
-    /// Returns the final counters.
+    /// Takes no more events, sends on the events that the relay has, closes its suppliers and shuts its nodes
+    /// down. Returns the final counters.
     ///
     /// Sending and closing may each take the far side's close timeout.
     pub fn stop(mut self) -> RelayStats {

@@ -1,12 +1,14 @@
-//! What the far network of one route wants, and the consumers with which the route asks its near network for that.
+//! What the far network of one route wants, and the consumers with which the route asks its near network for
+//! that.
 //!
-//! An *interest* is a near pattern that some far consumer needs. The public counters and limits call it a "want". A
-//! route opens two kinds of consumer in its near network:
+//! An *interest* is a near pattern that some far consumer needs. The public counters and limits call it a
+//! "want". A route opens two kinds of consumer in its near network:
 //!
-//! - One *input* consumer receives all of the route's events. Its filter passes the subjects of the interests.
-//! - For each interest, an *advertising* consumer receives nothing, and exists so that other relays in the near
-//!   network see the interest and pass it on. It names the networks that the interest has come through. An interest
-//!   is never passed back into one of those networks, so a ring of relays cannot keep it alive.
+//! - One *input* consumer receives all of the route's events. Its filter passes the subjects of the
+//!   interests.
+//! - For each interest, an *advertising* consumer receives nothing, and exists so that other relays in the
+//!   near network see the interest and pass it on. It names the networks that the interest has come through.
+//!   An interest is never passed back into one of those networks, so a ring of relays cannot keep it alive.
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
@@ -32,7 +34,8 @@ use crate::queue::{ConsumerQueue, ConsumerSpec, Effects, Policy, Purpose};
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Interest {
     pattern: String,
-    /// The ids of the networks that the interest has come through, from the consumer's own to the route's far one.
+    /// The ids of the networks that the interest has come through, from the consumer's own to the route's far
+    /// one.
     via: Vec<u64>,
 }
 
@@ -50,8 +53,8 @@ impl Interest {
     }
 }
 
-/// What the controller keeps of the input consumer, in order to change its filter and to close it. The consumer
-/// itself belongs to the forwarder.
+/// What the controller keeps of the input consumer, in order to change its filter and to close it. The
+/// consumer itself belongs to the forwarder.
 #[derive(Debug)]
 struct OpenInput {
     queue: Arc<ConsumerQueue>,
@@ -75,7 +78,8 @@ pub(super) struct Interests {
     advertised: BTreeMap<Interest, ConsumerIndex>,
     /// The input consumer, which is open while the route has any interest.
     input: Option<OpenInput>,
-    /// Hands each new input consumer to the route's forwarder. The forwarder ends when this sender is dropped.
+    /// Hands each new input consumer to the route's forwarder. The forwarder ends when this sender is
+    /// dropped.
     forwarder: Sender<RouteInput>,
 }
 
@@ -151,7 +155,8 @@ impl Interests {
         }
     }
 
-    /// Whether there are too many interests to advertise each, so that the route asks for all of its subjects.
+    /// Whether there are too many interests to advertise each, so that the route asks for all of its
+    /// subjects.
     fn is_unselective(&self) -> bool {
         self.consumer_counts.len() > limits::RELAY_WANTS
     }
@@ -172,7 +177,8 @@ impl Interests {
         self.update_advertisements(&interests)
     }
 
-    /// Opens the input consumer, changes its filter or closes it, so that it receives the events of `interests`.
+    /// Opens the input consumer, changes its filter or closes it, so that it receives the events of
+    /// `interests`.
     fn update_input(&mut self, interests: &BTreeSet<Interest>) -> Result<(), Error> {
         let near_node = self.route.near.node.shared();
         if interests.is_empty() {
@@ -191,7 +197,8 @@ impl Interests {
         consumer::set_filter(near_node, &input.queue, filter)
     }
 
-    /// The route's own filter, narrowed to the subjects of `interests` if the limits on a filter's size allow that.
+    /// The route's own filter, narrowed to the subjects of `interests` if the limits on a filter's size allow
+    /// that.
     fn input_filter(&self, interests: &BTreeSet<Interest>) -> Filter {
         let patterns = interests.iter().map(|interest| interest.pattern.as_str()).collect();
         let narrowed = self.route.subjects.filter_for(&patterns).and(self.route.filter.clone());
@@ -223,8 +230,8 @@ impl Interests {
     /// Opens and closes advertising consumers, so that there is exactly one for each of `interests`.
     fn update_advertisements(&mut self, interests: &BTreeSet<Interest>) -> Result<(), Error> {
         self.route.near.node.shared().run(|engine, now| {
-            // The new consumers open before the old ones close. Otherwise another relay could see no interest for a
-            // moment, and close its input.
+            // The new consumers open before the old ones close. Otherwise another relay could see no interest
+            // for a moment, and close its input.
             for interest in interests {
                 if !self.advertised.contains_key(interest) {
                     let queue = engine.add_consumer(interest.advertisement()?, now)?.queue;
@@ -241,8 +248,9 @@ impl Interests {
         })
     }
 
-    /// Whether every supplier behind the route will send what `consumer` wants. That is so once every node in the
-    /// near network has confirmed the advertising consumers. If some node has not, `waker` is woken at the next change.
+    /// Whether every supplier behind the route will send what `consumer` wants. That is so once every node in
+    /// the near network has confirmed the advertising consumers. If some node has not, `waker` is woken at
+    /// the next change.
     pub fn serves(&self, consumer: ConsumerId, waker: &Waker) -> bool {
         let Some(interests) = self.by_consumer.get(&consumer) else { return true };
         self.route.near.node.shared().inspect(|engine| {
@@ -271,8 +279,8 @@ impl Interests {
 }
 
 impl Drop for Interests {
-    /// Closes the input consumer because the relay stops. The far consumers may still want events, so they are told
-    /// that an unknown number follow which they will not get.
+    /// Closes the input consumer because the relay stops. The far consumers may still want events, so they
+    /// are told that an unknown number follow which they will not get.
     fn drop(&mut self) {
         let Some(input) = self.input.take() else { return };
         let near_node = self.route.near.node.shared();
@@ -281,7 +289,8 @@ impl Drop for Interests {
             input.queue.cut_off(&mut effects);
             engine.remove_consumer(input.queue.id.index, now);
         });
-        // The losses reach the far network through the queue. The near node has lost nothing, and posts no notice.
+        // The losses reach the far network through the queue. The near node has lost nothing, and posts no
+        // notice.
         effects.losses.clear();
         near_node.apply(&mut effects);
     }

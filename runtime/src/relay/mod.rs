@@ -18,8 +18,8 @@
 //! # }
 //! ```
 
-// A route takes events from its *near* network to its *far* network. A relay runs one controller thread, and one
-// forwarder thread for each route:
+// A route takes events from its *near* network to its *far* network. A relay runs one controller thread, and
+// one forwarder thread for each route:
 //
 //     consumers in the far network -> Controller -> Interests of the route
 //                                                       | opens and filters

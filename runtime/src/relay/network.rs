@@ -60,7 +60,8 @@ impl Network {
         })
     }
 
-    /// Whether the relay's node in `other` is a peer of its node here, which means that the two are one network.
+    /// Whether the relay's node in `other` is a peer of its node here, which means that the two are one
+    /// network.
     pub fn hears(&self, other: &Self) -> bool {
         let nodes = self.node.shared().inspect(|engine| engine.list_nodes());
         nodes.iter().any(|node| node.id == other.node.id())

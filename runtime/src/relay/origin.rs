@@ -1,13 +1,14 @@
 //! Works out the [`Origin`] that an event or a loss takes along when it leaves a network.
 //!
-//! An origin names the first supplier and every network that has been left since. Relays use that list to keep an
-//! event from going round a ring, and consumers use the supplier and the sequence to drop repeats.
+//! An origin names the first supplier and every network that has been left since. Relays use that list to
+//! keep an event from going round a ring, and consumers use the supplier and the sequence to drop repeats.
 
 use std::time::SystemTime;
 
 use crate::event::{Loss, Origin, RawEvent};
 
-/// The origin that `event` has once it leaves `network`, to [send it on](crate::EventOptions::with_origin) with.
+/// The origin that `event` has once it leaves `network`, to [send it on](crate::EventOptions::with_origin)
+/// with.
 ///
 /// The result is `None` if the event has left [`HOPS`](crate::limits::HOPS) networks already.
 pub fn leave(event: &RawEvent, network: u64) -> Option<Origin> {

@@ -34,14 +34,15 @@ impl Pending {
         matches!(self.content, Content::Event(_))
     }
 
-    /// The near stream whose credit an event takes while it is in a backlog, and how much. A report takes none.
+    /// The near stream whose credit an event takes while it is in a backlog, and how much. A report takes
+    /// none.
     pub fn credit(&self) -> Option<(StreamId, Load)> {
         let Content::Event(event) = &self.content else { return None };
         Some((event.meta.binding.stream, Load { events: 1, bytes: event.bytes.len() as u64 }))
     }
 
-    /// The bytes of memory that this takes in a backlog. Its own size counts twice, because a backlog grows by
-    /// doubling.
+    /// The bytes of memory that this takes in a backlog. Its own size counts twice, because a backlog grows
+    /// by doubling.
     pub fn memory(&self) -> usize {
         let payload = match &self.content {
             Content::Event(event) => event.bytes.len(),
@@ -50,7 +51,8 @@ impl Pending {
         2 * size_of::<Self>() + payload
     }
 
-    /// Copies an event's bytes out of the receive buffer, so that a small event does not keep a large buffer alive.
+    /// Copies an event's bytes out of the receive buffer, so that a small event does not keep a large buffer
+    /// alive.
     pub fn detach_from_receive_buffer(&mut self) {
         if let Content::Event(event) = &mut self.content {
             event.bytes = Bytes::copy_of(&event.bytes);
@@ -73,8 +75,8 @@ pub(super) struct RouteOutput {
     supplier: StructuredSupplier,
     /// What waits for room in `supplier`, oldest first.
     backlog: VecDeque<Pending>,
-    /// The number of the route's last attempt to send on this output. The lowest marks the output that has been
-    /// idle longest.
+    /// The number of the route's last attempt to send on this output. The lowest marks the output that has
+    /// been idle longest.
     last_attempt: u64,
 }
 
@@ -138,8 +140,9 @@ impl RouteOutput {
         Poll::Ready(Ok(SendOutcome::Sent))
     }
 
-    /// Tells the far consumers that the backlog will never be sent. For each first supplier with an entry in the
-    /// backlog, they get one report of an unknown number of lost events, which starts at the oldest such entry.
+    /// Tells the far consumers that the backlog will never be sent. For each first supplier with an entry in
+    /// the backlog, they get one report of an unknown number of lost events, which starts at the oldest such
+    /// entry.
     pub fn report_backlog_as_lost(&mut self) {
         let mut reported_sources = BTreeSet::new();
         for Pending { origin, .. } in &self.backlog {
@@ -150,7 +153,8 @@ impl RouteOutput {
         }
     }
 
-    /// Starts to close the supplier without waiting, so that several outputs can wait for their consumers at once.
+    /// Starts to close the supplier without waiting, so that several outputs can wait for their consumers at
+    /// once.
     pub fn begin_close(&self) {
         self.supplier.port().begin_close();
     }

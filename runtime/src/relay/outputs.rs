@@ -1,10 +1,11 @@
-//! All outputs of one route: opening and closing them, and passing their back-pressure on to the near network.
+//! All outputs of one route: opening and closing them, and passing their back-pressure on to the near
+//! network.
 //!
-//! An output is *blocked* while it has a backlog. An event in a backlog keeps taking the credit of its near supplier,
-//! so a blocked output holds back only the suppliers whose events wait in it.
+//! An output is *blocked* while it has a backlog. An event in a backlog keeps taking the credit of its near
+//! supplier, so a blocked output holds back only the suppliers whose events wait in it.
 //!
-//! A subject has one output for each number of networks that its events have left. An output therefore waits only
-//! for outputs with a higher number, in later relays, and a ring of full queues cannot deadlock.
+//! A subject has one output for each number of networks that its events have left. An output therefore waits
+//! only for outputs with a higher number, in later relays, and a ring of full queues cannot deadlock.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -22,8 +23,8 @@ use crate::event::{Loss, Origin, RawEvent};
 use crate::queue::sorter::Load;
 use crate::queue::{ConsumerLoss, ConsumerQueue, Effects};
 
-/// Each check closes the outputs that were not used since the check before it. So an idle output is closed after
-/// one to two intervals.
+/// Each check closes the outputs that were not used since the check before it. So an idle output is closed
+/// after one to two intervals.
 const IDLE_CHECK_INTERVAL: Duration = Duration::from_secs(60);
 
 /// Selects the output for an event or a loss report.
@@ -48,7 +49,8 @@ pub(super) struct RouteOutputs<'a> {
     blocked: BTreeSet<OutputKey>,
     /// The sum of [`Pending::memory`] over all backlogs.
     backlog_bytes: usize,
-    /// Counts the attempts to send. It orders the outputs by their last use, without a clock read for each event.
+    /// Counts the attempts to send. It orders the outputs by their last use, without a clock read for each
+    /// event.
     attempts: u64,
     last_idle_check: Instant,
     attempts_at_last_idle_check: u64,
@@ -80,8 +82,8 @@ impl<'a> RouteOutputs<'a> {
         !self.blocked.is_empty()
     }
 
-    /// Whether the forwarder should stop taking events: either the backlogs are at their limit, or the route may
-    /// open no more outputs and has no unblocked one to evict.
+    /// Whether the forwarder should stop taking events: either the backlogs are at their limit, or the route
+    /// may open no more outputs and has no unblocked one to evict.
     pub fn are_full(&self) -> bool {
         self.backlog_bytes >= limits::RELAY_WAITING_BYTES || self.blocked.len() >= self.route.max_suppliers
     }
@@ -155,10 +157,11 @@ impl<'a> RouteOutputs<'a> {
         self.open.get_mut(key).expect("an output is neither evicted nor closed as idle while it is blocked")
     }
 
-    /// Tries to send `pending`, opens its output if necessary, and counts the outcome. The result is ready unless
-    /// `pending` has to wait for room.
+    /// Tries to send `pending`, opens its output if necessary, and counts the outcome. The result is ready
+    /// unless `pending` has to wait for room.
     ///
-    /// If the supplier refuses an event, `pending` turns into the report of that event's loss, which may have to wait.
+    /// If the supplier refuses an event, `pending` turns into the report of that event's loss, which may have
+    /// to wait.
     fn poll_send(&mut self, key: &OutputKey, pending: &mut Pending) -> Poll<()> {
         self.attempts += 1;
         let Some(output) = self.open.get_mut(key) else { return self.open_and_poll_send(key, pending) };
@@ -217,8 +220,8 @@ impl<'a> RouteOutputs<'a> {
         }
     }
 
-    /// Sends from each backlog until its output has no room, or `max_per_output` entries have gone. Returns whether
-    /// any entry has gone.
+    /// Sends from each backlog until its output has no room, or `max_per_output` entries have gone. Returns
+    /// whether any entry has gone.
     pub fn send_backlogs(&mut self, max_per_output: usize) -> bool {
         let mut has_sent = false;
         let mut freed_credit = Vec::new();
@@ -244,8 +247,8 @@ impl<'a> RouteOutputs<'a> {
         has_sent
     }
 
-    /// Tries to send the oldest entry in the backlog of a blocked output, and returns whether an entry has gone. The
-    /// credit of an event that no longer waits is added to `freed_credit`.
+    /// Tries to send the oldest entry in the backlog of a blocked output, and returns whether an entry has
+    /// gone. The credit of an event that no longer waits is added to `freed_credit`.
     fn send_oldest(&mut self, key: &OutputKey, freed_credit: &mut Vec<(StreamId, Load)>) -> bool {
         let Some(mut pending) = self.blocked_output(key).pop_backlog() else { return false };
         let credit = pending.credit();

@@ -46,14 +46,14 @@ impl Route {
         Self { filter: combined, ..self }
     }
 
-    /// Replaces the levels `old`, with which every pattern must start, by `new`. An empty `old` adds a prefix,
-    /// and an empty `new` removes one. By default subjects stay as they are.
+    /// Replaces the levels `old`, with which every pattern must start, by `new`. An empty `old` adds a
+    /// prefix, and an empty `new` removes one. By default subjects stay as they are.
     pub fn rename(self, old: impl Into<String>, new: impl Into<String>) -> Self {
         Self { rename: Rename { from: old.into(), to: new.into() }, ..self }
     }
 
-    /// The most suppliers that the route keeps open, of which a subject usually needs one. The default is 16,384.
-    /// At the limit the route closes the supplier that has been idle longest.
+    /// The most suppliers that the route keeps open, of which a subject usually needs one. The default is
+    /// 16,384. At the limit the route closes the supplier that has been idle longest.
     pub fn max_suppliers(self, max_suppliers: usize) -> Self {
         Self { max_suppliers, ..self }
     }

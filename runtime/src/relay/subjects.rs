@@ -1,7 +1,7 @@
 //! The subjects of a route: their names in the far network, and which of them a far pattern asks for.
 //!
-//! Subjects and patterns are handled here as lists of their levels, which are the parts between the dots. In a
-//! pattern, `*` stands for one level and `#` for any number of levels.
+//! Subjects and patterns are handled here as lists of their levels, which are the parts between the dots. In
+//! a pattern, `*` stands for one level and `#` for any number of levels.
 
 use std::collections::BTreeSet;
 
@@ -79,8 +79,8 @@ impl RouteSubjects {
 
     /// Translates the pattern of a far consumer into near patterns.
     ///
-    /// The result covers every subject of the route whose far name matches `far`. It may cover more, but never a
-    /// subject outside the route.
+    /// The result covers every subject of the route whose far name matches `far`. It may cover more, but
+    /// never a subject outside the route.
     pub fn near_patterns_for<'a>(&'a self, far: &'a Pattern) -> impl Iterator<Item = Pattern> + 'a {
         let wanted = levels(far.as_str());
         self.patterns.iter().filter_map(move |own| {
@@ -100,8 +100,8 @@ impl RouteSubjects {
 
     /// A filter that passes at least the subjects that match one of the near patterns in `wanted`.
     ///
-    /// The route's consumer is open for all of the route's patterns. Suppliers apply its filter, and so withhold
-    /// the subjects that nobody in the far network wants.
+    /// The route's consumer is open for all of the route's patterns. Suppliers apply its filter, and so
+    /// withhold the subjects that nobody in the far network wants.
     pub fn filter_for(&self, wanted: &BTreeSet<&str>) -> Filter {
         if self.patterns.iter().all(|own| wanted.contains(own.as_str())) {
             return Filter::all();
@@ -149,8 +149,8 @@ fn parse_pattern(text: &str, rename: &Rename) -> Result<Pattern, Error> {
 
 /// The texts that SQL's `LIKE` must test for in order to cover `pattern`.
 ///
-/// A `#` can stand for no level at all: `a.#` matches the subject `a`, which `LIKE 'a.%'` does not. So a pattern with
-/// a `#` is also tested without that level.
+/// A `#` can stand for no level at all: `a.#` matches the subject `a`, which `LIKE 'a.%'` does not. So a
+/// pattern with a `#` is also tested without that level.
 fn like_variants(pattern: &str) -> Vec<String> {
     let mut variants = Vec::new();
     if pattern.contains('#') {
@@ -196,8 +196,8 @@ enum Align {
     End,
 }
 
-/// Lines up two lists of levels without `#`, and takes the stricter level at each place. The shorter list is padded
-/// with `*`. The result is `None` if the lists have different literal levels at one place.
+/// Lines up two lists of levels without `#`, and takes the stricter level at each place. The shorter list is
+/// padded with `*`. The result is `None` if the lists have different literal levels at one place.
 fn merge<'a>(one: &[&'a str], other: &[&'a str], align: Align) -> Option<Vec<&'a str>> {
     let len = one.len().max(other.len());
     let pad = |levels: &[&'a str]| {
@@ -215,8 +215,8 @@ fn merge<'a>(one: &[&'a str], other: &[&'a str], align: Align) -> Option<Vec<&'a
     pad(one).into_iter().zip(pad(other)).map(stricter).collect()
 }
 
-/// A pattern that covers every subject which both patterns match, and that is no wider than `offered`. The result
-/// is `None` if no subject matches both.
+/// A pattern that covers every subject which both patterns match, and that is no wider than `offered`. The
+/// result is `None` if no subject matches both.
 fn intersect<'a>(offered: &[&'a str], wanted: &[&'a str]) -> Option<Vec<&'a str>> {
     match (Shape::of(offered), Shape::of(wanted)) {
         (Shape::Fixed(one), Shape::Fixed(other)) => {

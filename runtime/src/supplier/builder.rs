@@ -196,9 +196,10 @@ impl SupplierBuilder {
         self
     }
 
-    /// Keeps each event until so many recorders have synced it, and gives a recorder that restarts what it lacks.
-    /// [`sync`](super::sync) and `close` wait for that. Sends wait while
-    /// [`UNSYNCED_BYTES`](crate::limits::UNSYNCED_BYTES) are kept. By default recorders are like other consumers.
+    /// Keeps each event until so many recorders have synced it, and gives a recorder that restarts what it
+    /// lacks. [`sync`](super::sync) and `close` wait for that. Sends wait while
+    /// [`UNSYNCED_BYTES`](crate::limits::UNSYNCED_BYTES) are kept. By default recorders are like other
+    /// consumers.
     pub fn persistent(mut self, recorders: usize) -> Self {
         self.recorders = Some(recorders);
         self

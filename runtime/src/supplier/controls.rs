@@ -196,9 +196,11 @@ macro_rules! __fanfare_control {
         }
     };
     (pull $supplier:ident) => {
-        /// Moves the supplier to a thread that calls `source` while there is a consumer and room for an event.
+        /// Moves the supplier to a thread that calls `source` while there is a consumer and room for an
+        /// event.
         ///
-        /// `source` sends one event or sequence, or says that it has none and is asked again after `interval`.
+        /// `source` sends one event or sequence, or says that it has none and is asked again after
+        /// `interval`.
         pub fn pull(
             self,
             interval: ::core::time::Duration,
@@ -245,7 +247,8 @@ macro_rules! __fanfare_control {
         }
     };
     (sync $supplier:ident) => {
-        /// Waits up to `timeout` until enough recorders have synced every event that a persistent supplier has sent.
+        /// Waits up to `timeout` until enough recorders have synced every event that a persistent supplier
+        /// has sent.
         pub fn sync(&mut self, timeout: ::core::time::Duration) -> ::core::result::Result<(), $crate::SyncError> {
             $crate::supplier::sync(self, timeout)
         }

@@ -13,7 +13,8 @@ pub enum SendError {
     /// There was no room within the timeout.
     #[error("the consumers had no room for the event within the timeout")]
     TimedOut,
-    /// The event, its atomic sequence, or the schemas that republishing it would add up to, are over their limit.
+    /// The event, its atomic sequence, or the schemas that republishing it would add up to, are over their
+    /// limit.
     #[error("the event takes {size} bytes, and the limit is {limit}; send it in parts")]
     #[non_exhaustive]
     TooLarge {

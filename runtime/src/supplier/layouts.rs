@@ -167,7 +167,8 @@ impl LayoutTable {
         self.own_filter.is_none() && matches!(self.wanted, Wanted::Everything)
     }
 
-    /// Whether an event with no options of its own can be appended as it is: with no filter, extension or lock.
+    /// Whether an event with no options of its own can be appended as it is: with no filter, extension or
+    /// lock.
     pub fn allows_fast_path(&self) -> bool {
         self.sends_all() && !self.options_need_extensions && !self.appends_under_lock
     }

@@ -23,7 +23,8 @@ use crate::engine::{CallId, SendState};
 use crate::event::extensions::REPORT;
 use crate::event::{EventOptions, Extensions, Origin};
 
-/// Whether an attempt may append. A send tries before it waits, because an event that is not sent needs no room.
+/// Whether an attempt may append. A send tries before it waits, because an event that is not sent needs no
+/// room.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Room {
     Available,

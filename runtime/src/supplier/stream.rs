@@ -1,7 +1,7 @@
 //! A supplier's side of its [`SendStream`], which the supplier's thread and the engine both work on.
 //!
-//! The supplier works under the stream's own lock, and takes the core's only to describe a layout or to close.
-//! It never does so with the stream locked, because the core's lock comes first.
+//! The supplier works under the stream's own lock, and takes the core's only to describe a layout or to
+//! close. It never does so with the stream locked, because the core's lock comes first.
 
 use std::cell::Cell;
 use std::sync::{Arc, MutexGuard, Weak};

@@ -47,8 +47,9 @@ impl<P: Viewable> StructuredSupplier<P> {
         self.port_mut().refined(|view| keep_options(view, event)).send(tag, event)
     }
 
-    /// Tells the consumers, after the events so far, that `count` events from `first` on were lost before they
-    /// reached this supplier. With a count of 0 their supplier has vanished, and nothing is known from `first` on.
+    /// Tells the consumers, after the events so far, that `count` events from `first` on were lost before
+    /// they reached this supplier. With a count of 0 their supplier has vanished, and nothing is known from
+    /// `first` on.
     ///
     /// It waits for room as a send does, and passes every filter. A persistent supplier refuses it.
     pub fn report_loss(&mut self, first: Origin, count: u64) -> Result<(), SendError> {

@@ -20,7 +20,8 @@ impl Wake for ChannelWaker {
     }
 }
 
-/// Runs `future` to its end. The future is polled again only when it is woken, so a lost wake-up fails the test.
+/// Runs `future` to its end. The future is polled again only when it is woken, so a lost wake-up fails the
+/// test.
 fn block_on<F: Future + Send>(future: F) -> F::Output {
     let (sender, wake_ups) = mpsc::channel();
     let waker = Waker::from(Arc::new(ChannelWaker(sender)));

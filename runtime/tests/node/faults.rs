@@ -96,7 +96,8 @@ fn a_shutdown_from_a_handler_keeps_its_deadline_when_nothing_is_answered() {
 fn a_hundred_idle_subjects_send_nothing_and_wake_their_nodes_a_few_times_a_second() {
     let (started, threads) = mpsc::channel();
     let hook = move |_: &str| _ = started.send(std::fs::canonicalize("/proc/thread-self").unwrap());
-    // The test has a port of its own, because other tests' multicast groups on a shared port would wake the nodes.
+    // The test has a port of its own, because other tests' multicast groups on a shared port would wake the
+    // nodes.
     let [a, b] = nodes(domain().port(27_621).on_thread_start(hook));
     let threads = [(); 2].map(|()| threads.recv_timeout(LONG).unwrap());
     let wakes = || {
@@ -114,9 +115,11 @@ fn a_hundred_idle_subjects_send_nothing_and_wake_their_nodes_a_few_times_a_secon
     }
     eventually(|| suppliers.iter().all(|ticks| ticks.stats().retained_bytes == 0));
     let sent = || suppliers.iter().map(|ticks| ticks.stats().heartbeats + ticks.stats().bytes).sum::<u64>();
-    // Without multicast the nodes wake more often: they also send hellos to their seed, and answer each other's.
+    // Without multicast the nodes wake more often: they also send hellos to their seed, and answer each
+    // other's.
     let max_wakes = if peer().is_some() { 40 } else { 15 };
-    // Timers from the events above may still fire, so the test waits for one second in which the nodes are quiet.
+    // Timers from the events above may still fire, so the test waits for one second in which the nodes are
+    // quiet.
     eventually(|| {
         let (before, sent_before) = (wakes(), sent());
         assert!(consumer.recv_timeout(Duration::from_secs(1)).is_err());

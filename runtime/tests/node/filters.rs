@@ -77,8 +77,8 @@ fn a_replaced_filter_takes_over_at_one_point_of_a_running_stream() {
     let mut next = 0;
     for turn in 1..=10 {
         consumer.set_filter(remainder(turn)).unwrap();
-        // The filters take turns to pass the even and the odd ticks. The old filter's ticks arrive up to one point,
-        // and the new filter's from that point on, with none left out.
+        // The filters take turns to pass the even and the odd ticks. The old filter's ticks arrive up to one
+        // point, and the new filter's from that point on, with none left out.
         loop {
             let n = number(&consumer.recv_timeout(LONG).unwrap());
             assert!(n == next || (n % 2 == turn % 2 && n.abs_diff(next) == 1), "{n} came instead of {next}");

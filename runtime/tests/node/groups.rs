@@ -15,7 +15,8 @@ trait Jobs {
     fn job(&mut self, #[key] key: u64, n: u64);
 }
 
-/// A member's handler. All members share `next`, which counts the jobs of each key, to check each key's order.
+/// A member's handler. All members share `next`, which counts the jobs of each key, to check each key's
+/// order.
 struct Worker {
     next: Arc<Vec<AtomicU64>>,
     handled: Arc<AtomicUsize>,
@@ -157,7 +158,8 @@ fn a_member_whose_filter_differs_from_the_oldest_is_left_out_and_told_why() {
     let mut oldest: TicksConsumer = here.consumer("a").group("g").filter("n > 0").open().unwrap();
     let refusal = there.consumer("a").group("g").open::<TicksConsumer>().unwrap_err().to_string();
     assert!(refusal.contains("oldest member") && refusal.contains("n > 0"), "{refusal}");
-    // A member with a different pattern can open, since only a supplier can tell that both patterns match its subject.
+    // A member with a different pattern can open, since only a supplier can tell that both patterns match its
+    // subject.
     let (mut other, mut ticks) =
         (there.consumer("*").group("g").open::<TicksConsumer>().unwrap(), supplier(&here, "a"));
     notice(&there, |notice| notice.to_string().contains("is left out").then_some(()));

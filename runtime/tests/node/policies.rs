@@ -20,7 +20,8 @@ const DISCARDS: [Discard; 5] =
 struct Tick {
     n: u64,
     priority: i16,
-    /// The tick's time to live. Whole hours keep the order of the deadlines independent of how long the test takes.
+    /// The tick's time to live. Whole hours keep the order of the deadlines independent of how long the test
+    /// takes.
     hours: Option<u64>,
 }
 

@@ -226,8 +226,8 @@ fn a_consumer_gets_what_is_sent_two_relays_away_as_soon_as_it_is_open() {
         let mut consumer = consumer(&c.node, &subject);
         send(&mut supplier(&a.node, &subject), n..n + 1);
         expect(&mut consumer, n..n + 1);
-        // The first 20 consumers are dropped, so each is the relays' only interest. The later ones are kept, so each
-        // adds to the interests that the relays already have.
+        // The first 20 consumers are dropped, so each is the relays' only interest. The later ones are kept,
+        // so each adds to the interests that the relays already have.
         if n >= 20 {
             kept.push(consumer);
         }
@@ -317,7 +317,8 @@ fn loss_is_passed_on_around_a_ring_and_not_back() {
 #[test]
 fn what_a_relay_misses_is_reported_with_the_exact_sequences_of_its_origin() {
     let [a, b] = sites();
-    // The route may open only one supplier. While the far consumer holds that supplier back, the route's queue fills.
+    // The route may open only one supplier. While the far consumer holds that supplier back, the route's
+    // queue fills.
     let relay = joining(&[&a, &b]).route(route(&a, &b, "x").max_suppliers(1)).open().unwrap();
     let (report, losses) = mpsc::channel();
     let far = b.node.consumer("x").capacity(2000).on_loss(move |loss| report.send(loss.range()).unwrap());

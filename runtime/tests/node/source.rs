@@ -24,7 +24,8 @@ trait Odd {
     ) -> Result<(), String>;
 }
 
-/// The expected source, which is included to show that it compiles. Set `FANFARE_TEST_BLESS` to write the file anew.
+/// The expected source, which is included to show that it compiles. Set `FANFARE_TEST_BLESS` to write the
+/// file anew.
 #[allow(clippy::all)]
 mod printed {
     include!("source.printed");

@@ -75,8 +75,8 @@ fn a_node_that_stops_is_silent_and_is_named_as_holding_its_supplier_back_until_i
     let (mut ticks, directory) = (supplier(&here, "a"), here.directory("#").unwrap());
     let _consumer = consumer(&there, "a");
     eventually(|| there.poll(Duration::ZERO).is_ok() && ticks.stats().consumers == 1);
-    // The blob exceeds the transport's window, but fits the consumer's queue. So the node is what holds the supplier
-    // back, and not the consumer.
+    // The blob exceeds the transport's window, but fits the consumer's queue. So the node is what holds the
+    // supplier back, and not the consumer.
     ticks.timeout(LONG).blob(&vec![0; 8 << 20]).unwrap();
     eventually(|| holders(&directory, SHORT) == [Holder::Node(there.id())]);
     assert!(directory.survey(SHORT).silent.iter().any(|node| node.id == there.id()));

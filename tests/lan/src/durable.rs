@@ -28,8 +28,8 @@ pub fn persist(node: &Node) -> Result<(), Box<dyn Error>> {
     Ok(())
 }
 
-/// Prints each event's number before acknowledging the event, with `r` if the event is marked as redelivered. Prints
-/// `confirmed` whenever the recorder has confirmed all acknowledgements so far.
+/// Prints each event's number before acknowledging the event, with `r` if the event is marked as redelivered.
+/// Prints `confirmed` whenever the recorder has confirmed all acknowledgements so far.
 pub fn consume(node: &Node) -> Result<(), Box<dyn Error>> {
     let mut consumer = Durable::new(node, "peer", SUBJECT)
         .attempts(100)

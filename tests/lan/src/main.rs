@@ -1,6 +1,7 @@
 //! A typed peer for the LAN tests and the soak. [`USAGE`] lists its roles.
 //!
-//! The peer checks the order and the content of the events that it receives, and ends standard error with a JSON line of counters.
+//! The peer checks the order and the content of the events that it receives, and ends standard error with a
+//! JSON line of counters.
 
 mod durable;
 mod memory;

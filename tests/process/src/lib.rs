@@ -19,7 +19,8 @@ pub fn peer() -> Option<String> {
     std::env::var("FANFARE_TEST_PEER").ok()
 }
 
-/// A command with all three streams piped. The Fanfare settings in the user's own environment do not reach it.
+/// A command with all three streams piped. The Fanfare settings in the user's own environment do not reach
+/// it.
 pub fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());

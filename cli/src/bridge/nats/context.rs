@@ -27,7 +27,8 @@ pub struct Context<'a> {
     pub site_id: u64,
     /// The subjects under the prefix, which count as one more such network.
     pub nats_id: u64,
-    /// This run of the bridge, which is the random id of its node. A restarted bridge numbers its events afresh.
+    /// This run of the bridge, which is the random id of its node. A restarted bridge numbers its events
+    /// afresh.
     pub run_id: u64,
     pub subjects: Subjects,
     pub connection: Connection,

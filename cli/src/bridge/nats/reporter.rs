@@ -88,7 +88,8 @@ impl Reporter {
         self.lock().counters
     }
 
-    /// Notes that events may be missing, and nobody knows how many. The first such cause is in the last message.
+    /// Notes that events may be missing, and nobody knows how many. The first such cause is in the last
+    /// message.
     pub fn note_possible_loss(&self, cause: impl Display) {
         self.lock().possible_loss.get_or_insert_with(|| printable(cause));
     }

@@ -21,8 +21,8 @@ impl Subjects {
 
     /// The NATS subject for a Fanfare subject.
     ///
-    /// NATS takes `>` for a wildcard, so it is escaped, and with it the `%` that starts an escape. Every other
-    /// character of a Fanfare subject is allowed in NATS.
+    /// NATS takes `>` for a wildcard, so it is escaped, and with it the `%` that starts an escape. Every
+    /// other character of a Fanfare subject is allowed in NATS.
     pub fn to_nats(&self, subject: &str) -> String {
         let escaped = subject.replace('%', "%25").replace('>', "%3E");
         format!("{}{escaped}", self.prefix)
@@ -50,7 +50,8 @@ impl Subjects {
         filters
     }
 
-    /// The filters for one pattern. Unlike Fanfare's `#`, NATS's `>` needs at least one level, and must be last.
+    /// The filters for one pattern. Unlike Fanfare's `#`, NATS's `>` needs at least one level, and must be
+    /// last.
     fn translate(&self, pattern: &str) -> Vec<String> {
         match pattern.strip_suffix(".#") {
             Some(start) => vec![self.to_nats(start), self.to_nats(start) + ".>"],

@@ -1,4 +1,5 @@
-//! Makes sure that each event that the application takes is acknowledged or fails, even if its handler panics.
+//! Makes sure that each event that the application takes is acknowledged or fails, even if its handler
+//! panics.
 
 use std::sync::Arc;
 
@@ -39,8 +40,8 @@ impl AckGuard {
 
     fn fail_unless_reported(&mut self, verdict: Verdict, reason: &str) {
         if let Some(state) = self.state.take() {
-            // The recorder makes the reason printable. Escaping lengthens a text, so if the consumer escaped the
-            // reason too, the recorder would cut it a second time.
+            // The recorder makes the reason printable. Escaping lengthens a text, so if the consumer escaped
+            // the reason too, the recorder would cut it a second time.
             let reason = reason.chars().take(MAX_REASON_CHARS).collect();
             state.fail(Failure { id: self.id, attempt: self.attempt, verdict, reason });
         }

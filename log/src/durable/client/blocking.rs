@@ -1,4 +1,5 @@
-//! Blocks a thread on a function that is polled with a `Waker`, so that blocking and async calls share their code.
+//! Blocks a thread on a function that is polled with a `Waker`, so that blocking and async calls share their
+//! code.
 
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
@@ -22,7 +23,8 @@ thread_local! {
     static THREAD_PARKER: ThreadParker = ThreadParker::new();
 }
 
-/// Calls `poll` at once, and again whenever its waker is woken. Returns its result, or `None` after `timeout`.
+/// Calls `poll` at once, and again whenever its waker is woken. Returns its result, or `None` after
+/// `timeout`.
 pub(super) fn block_on<T>(timeout: Duration, mut poll: impl FnMut(&Waker) -> Poll<T>) -> Option<T> {
     THREAD_PARKER.with(|ThreadParker { parker, waker }| {
         // The clock is read only if the first call has no result.

@@ -20,7 +20,8 @@ use crate::selection::narrow_filter;
 const DEFAULT_ATTEMPTS: u32 = 5;
 const DEFAULT_PREFETCH: usize = 256;
 const DEFAULT_OPEN_TIMEOUT: Duration = Duration::from_secs(5);
-/// How long to wait for every recorder to answer `find`. After that, the choice is among those that have answered.
+/// How long to wait for every recorder to answer `find`. After that, the choice is among those that have
+/// answered.
 const FIND_TIMEOUT: Duration = Duration::from_millis(500);
 /// How long closing a supplier of requests waits. It is short, because nobody waits for the replies any more.
 const SUPPLIER_CLOSE_TIMEOUT: Duration = Duration::from_millis(50);
@@ -65,8 +66,8 @@ impl Durable {
         Self { filter: narrow_filter(self.filter, filter), ..self }
     }
 
-    /// Reads the log with this [name](crate::Log::name). By default the consumer reads the log that has the durable
-    /// name, or else the one that records the pattern.
+    /// Reads the log with this [name](crate::Log::name). By default the consumer reads the log that has the
+    /// durable name, or else the one that records the pattern.
     pub fn log(self, name: impl Into<String>) -> Self {
         Self { log_name: Some(name.into()), ..self }
     }
@@ -80,14 +81,15 @@ impl Durable {
     /// How often an event is handed over before it is a dead letter. The default is 5, which takes under a
     /// second, and from the ninth each attempt adds 5 s.
     ///
-    /// From its third attempt on, and for its last, an event comes alone: it waits until the consumer holds no other.
+    /// From its third attempt on, and for its last, an event comes alone: it waits until the consumer holds
+    /// no other.
     pub fn attempts(mut self, attempts: u32) -> Self {
         self.request.max_attempts = attempts;
         self
     }
 
-    /// The most events that the consumer holds unacknowledged, from 1 to 4,096. The default is 256. At the limit no
-    /// more come.
+    /// The most events that the consumer holds unacknowledged, from 1 to 4,096. The default is 256. At the
+    /// limit no more come.
     pub fn prefetch(self, prefetch: usize) -> Self {
         Self { prefetch, ..self }
     }
@@ -107,8 +109,8 @@ impl Durable {
     /// Opens the consumer with the types of `C`, such as `QuotesConsumer` or `StructuredConsumer`.
     pub fn open<C: ConsumerType>(mut self) -> Result<DurableConsumer<C>, Error> {
         let decoder = Decoder::new()?;
-        // The interface becomes part of the subscription's filter. So the name cannot later be opened with another
-        // interface, which would skip and acknowledge all of its events.
+        // The interface becomes part of the subscription's filter. So the name cannot later be opened with
+        // another interface, which would skip and acknowledge all of its events.
         let filter = decoder.narrow(self.filter.clone()?)?;
         self.request.filter = filter.to_bytes();
         self.check()?;
@@ -146,7 +148,8 @@ impl Durable {
         Ok(self.node.supplier(subject).close_timeout(SUPPLIER_CLOSE_TIMEOUT).open()?)
     }
 
-    /// Makes one try at finding the log and subscribing there. Returns the supplier of requests to its recorder.
+    /// Makes one try at finding the log and subscribing there. Returns the supplier of requests to its
+    /// recorder.
     fn find_and_subscribe(&self, finder: &mut ServiceSupplier) -> Result<ServiceSupplier, Error> {
         let logs = match finder.timeout(REQUEST_TIMEOUT).find(&self.request.name, &self.request.pattern) {
             Ok(mut replies) => replies.all(FIND_TIMEOUT).unwrap_or_else(|_| replies.received()),
@@ -160,7 +163,8 @@ impl Durable {
         Ok(requests)
     }
 
-    /// The id of the one log among `logs` that suits the consumer. A log that has the subscription goes first.
+    /// The id of the one log among `logs` that suits the consumer. A log that has the subscription goes
+    /// first.
     fn choose_log(&self, logs: &[Found]) -> Result<u64, Error> {
         let is_candidate = |log: &&Found| match &self.log_name {
             Some(name) => log.log_name == *name,

@@ -1,4 +1,5 @@
-//! The application's handle on a durable consumer, which receives by a handler, one at a time, or on any executor.
+//! The application's handle on a durable consumer, which receives by a handler, one at a time, or on any
+//! executor.
 
 use std::fmt::{self, Display};
 use std::future::poll_fn;
@@ -85,7 +86,8 @@ impl<C: ConsumerType> DurableConsumer<C> {
     }
 
     /// Waits up to `timeout` for an event, and calls `handler` for it and for others that are ready, while
-    /// `timeout` lasts. Each is acknowledged when the handler returns. Returns how many, which is 0 if none came.
+    /// `timeout` lasts. Each is acknowledged when the handler returns. Returns how many, which is 0 if none
+    /// came.
     pub fn dispatch<H: ?Sized>(&mut self, handler: &mut H, timeout: Duration) -> Result<usize, Error>
     where
         C::Kind: HandledBy<H>,
@@ -114,8 +116,8 @@ impl<C: ConsumerType> DurableConsumer<C> {
         })
     }
 
-    /// Waits up to `timeout` until the recorder has confirmed every acknowledgement and failure so far. An event
-    /// whose acknowledgement is confirmed never comes again.
+    /// Waits up to `timeout` until the recorder has confirmed every acknowledgement and failure so far. An
+    /// event whose acknowledgement is confirmed never comes again.
     pub fn flush(&mut self, timeout: Duration) -> Result<(), Error> {
         if let Some(result) = block_on(timeout, |waker| self.state.poll_confirmed(waker)) {
             return result;
@@ -147,7 +149,8 @@ impl<C: ConsumerType> DurableConsumer<C> {
         self.flush(CLOSE_TIMEOUT)
     }
 
-    /// Leaves, and deletes the name's position and dead letters. The name's other consumers end with an error.
+    /// Leaves, and deletes the name's position and dead letters. The name's other consumers end with an
+    /// error.
     pub fn unsubscribe(mut self) -> Result<(), Error> {
         let client = self.leave().ok_or_else(Error::closed)?;
         client.unsubscribe()
@@ -172,8 +175,8 @@ impl<C: ConsumerType> DurableConsumer<C> {
         }
     }
 
-    /// Takes the next event that `C` can read. On the way it acknowledges the events of methods that `C` lacks, and
-    /// rejects those that it cannot decode.
+    /// Takes the next event that `C` can read. On the way it acknowledges the events of methods that `C`
+    /// lacks, and rejects those that it cannot decode.
     fn poll_delivery(&mut self, waker: &Waker) -> Poll<Result<Delivery<C>, Error>> {
         loop {
             let TakenEvent { event, time, guard } = ready!(self.poll_event(waker))?;
@@ -185,7 +188,8 @@ impl<C: ConsumerType> DurableConsumer<C> {
         }
     }
 
-    /// Gives events to `handle`, and reports each outcome. Returns how often the application's handler was called.
+    /// Gives events to `handle`, and reports each outcome. Returns how often the application's handler was
+    /// called.
     fn dispatch_with(
         &mut self,
         timeout: Duration,

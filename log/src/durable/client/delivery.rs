@@ -10,7 +10,8 @@ use fanfare::raw::ConsumerType;
 use super::ack_guard::AckGuard;
 use crate::durable::protocol::Verdict;
 
-/// An event from a [`DurableConsumer`](crate::DurableConsumer). Like a [`Received`], it has `event()` and `meta()`.
+/// An event from a [`DurableConsumer`](crate::DurableConsumer). Like a [`Received`], it has `event()` and
+/// `meta()`.
 ///
 /// It may be kept, and acknowledged on another thread. Dropping it counts as a [failure](Self::fail).
 #[must_use = "acknowledge it, or it comes again"]
@@ -35,7 +36,8 @@ impl<C: ConsumerType> Delivery<C> {
         self.time
     }
 
-    /// Which attempt at the event this is, from 1. Each crash of a consumer that had fetched the event counts.
+    /// Which attempt at the event this is, from 1. Each crash of a consumer that had fetched the event
+    /// counts.
     pub fn attempt(&self) -> u32 {
         self.guard.attempt()
     }
@@ -46,7 +48,8 @@ impl<C: ConsumerType> Delivery<C> {
         self.guard.ack();
     }
 
-    /// Has the event handed over again after a pause. After its last attempt it becomes a dead letter with `reason`.
+    /// Has the event handed over again after a pause. After its last attempt it becomes a dead letter with
+    /// `reason`.
     pub fn fail(self, reason: impl Display) {
         self.guard.fail(Verdict::Retry, &reason.to_string());
     }
@@ -56,8 +59,8 @@ impl<C: ConsumerType> Delivery<C> {
         self.guard.fail(Verdict::Reject, &reason.to_string());
     }
 
-    /// Has the event handed over again at once, for a fault that is not its own, such as a broken output. However
-    /// often that happens, the event does not become a dead letter.
+    /// Has the event handed over again at once, for a fault that is not its own, such as a broken output.
+    /// However often that happens, the event does not become a dead letter.
     pub fn release(self) {
         self.guard.fail(Verdict::Release, "");
     }

@@ -1,12 +1,13 @@
 //! The consumer's side of durable delivery.
 //!
-//! Each durable consumer has a thread of its own that talks to the recorder, so that a long handler does not look
-//! like a crash. From the lowest module to the highest:
+//! Each durable consumer has a thread of its own that talks to the recorder, so that a long handler does not
+//! look like a crash. From the lowest module to the highest:
 //!
 //! - `blocking` lets a thread wait in the same way as an async task.
 //! - `request` waits for the recorder's reply to one request.
 //! - `decode` turns a batch into events and gaps.
-//! - `state` is what the application and the thread share: fetched events one way, acknowledgements the other.
+//! - `state` is what the application and the thread share: fetched events one way, acknowledgements the
+//!   other.
 //! - `ack_guard` makes sure that each event that the application takes is acknowledged or fails.
 //! - `worker` is the thread, which runs a `Client`.
 //! - `delivery`, `consumer` and `builder` are the public types.

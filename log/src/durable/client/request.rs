@@ -7,10 +7,11 @@ use fanfare::{Replies, ReplyError, SendError};
 use crate::durable::protocol::MEMBER_TIMEOUT;
 use crate::error::{Error, ErrorKind};
 
-/// How long to wait to send a request, and then for its reply. It is half of [`MEMBER_TIMEOUT`], so that one lost
-/// request does not get the consumer taken for dead.
+/// How long to wait to send a request, and then for its reply. It is half of [`MEMBER_TIMEOUT`], so that one
+/// lost request does not get the consumer taken for dead.
 pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_millis(MEMBER_TIMEOUT.as_millis() as u64 / 2);
-/// The delay before a failed request is made again, so that one that fails at once does not make a thread spin.
+/// The delay before a failed request is made again, so that one that fails at once does not make a thread
+/// spin.
 pub(super) const REQUEST_RETRY_DELAY: Duration = Duration::from_millis(50);
 
 /// The reply to a request, given the result of sending the request.

@@ -1,7 +1,7 @@
 //! What the application shares with a durable consumer's thread, which runs the `Client`.
 //!
-//! An event is *prefetched* when the client has it, and *taken* once the application has it. Its acknowledgement or
-//! failure is then *unconfirmed* until the recorder has answered a report that carried it.
+//! An event is *prefetched* when the client has it, and *taken* once the application has it. Its
+//! acknowledgement or failure is then *unconfirmed* until the recorder has answered a report that carried it.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Mutex;
@@ -144,7 +144,8 @@ impl ClientState {
             inner.unconfirmed_acks.drain(..report.acks.len());
             inner.unconfirmed_failures.drain(..report.failures.len());
             inner.temporary_error = None;
-            // The new items must not overtake an event that has failed meanwhile. The next report gives them back.
+            // The new items must not overtake an event that has failed meanwhile. The next report gives them
+            // back.
             if inner.unconfirmed_failures.is_empty() {
                 inner.prefetched.extend(fetched);
             }

@@ -21,7 +21,8 @@ const MAX_BLOCK_BYTES: u64 = 2 * EVENT_BYTES as u64;
 /// What the recorder has said about when to make the next exchange.
 struct NextExchange {
     max_delay: Duration,
-    /// If this is set, the consumer has caught up, and should also ask as soon as the log's next id is beyond this.
+    /// If this is set, the consumer has caught up, and should also ask as soon as the log's next id is beyond
+    /// this.
     caught_up_to: Option<u64>,
 }
 
@@ -46,8 +47,8 @@ impl Client {
         &self.state
     }
 
-    /// Makes exchanges until the consumer leaves or has a fatal error. Returns the client, which can then still
-    /// [`unsubscribe`](Self::unsubscribe).
+    /// Makes exchanges until the consumer leaves or has a fatal error. Returns the client, which can then
+    /// still [`unsubscribe`](Self::unsubscribe).
     pub fn run(mut self) -> Self {
         loop {
             let report = self.state.report(&self.subscription_name, self.member, self.prefetch);
@@ -104,8 +105,8 @@ impl Client {
 
     /// Waits until the next exchange is due, there is something to report, or the log has grown.
     fn wait_for(&mut self, next: NextExchange) {
-        // The `wait` request is sent at most once, and only if there is nothing to report. If it cannot be sent,
-        // the next heartbeat finds the new records.
+        // The `wait` request is sent at most once, and only if there is nothing to report. If it cannot be
+        // sent, the next heartbeat finds the new records.
         let mut unsent_wait = next.caught_up_to;
         let mut wait_replies = None;
         block_on(next.max_delay, |waker| {
@@ -122,7 +123,8 @@ impl Client {
     }
 }
 
-/// Whether another exchange would fail in the same way: the subscription is refused or gone, or the node is closed.
+/// Whether another exchange would fail in the same way: the subscription is refused or gone, or the node is
+/// closed.
 fn is_fatal(error: &Error) -> bool {
     matches!(error.kind(), ErrorKind::Invalid | ErrorKind::NotFound | ErrorKind::Closed)
 }

@@ -37,8 +37,8 @@ impl BatchEncoder {
         self.items.len()
     }
 
-    /// Whether the batch must end here. Until then, one more item of any size still fits a reply, since a reply has
-    /// at most one part of the block.
+    /// Whether the batch must end here. Until then, one more item of any size still fits a reply, since a
+    /// reply has at most one part of the block.
     pub fn is_full(&self) -> bool {
         self.bytes_outside_block + self.block.bytes().len() >= MAX_PART_BYTES / 2
     }

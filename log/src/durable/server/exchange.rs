@@ -38,7 +38,8 @@ enum FailureOutcome {
 }
 
 impl Exchange {
-    /// Applies the acknowledgements and failures of `report`, and takes back what the consumer no longer holds.
+    /// Applies the acknowledgements and failures of `report`, and takes back what the consumer no longer
+    /// holds.
     pub fn apply_report(&mut self, txn: &WriteTxn<'_>, report: &Report) -> Result<(), StoreError> {
         for &id in &report.acks {
             if self.subscription.pending.remove(&id).is_none() {
@@ -54,7 +55,8 @@ impl Exchange {
             }
         }
 
-        // A consumer that was taken for dead may claim records that are acknowledged, or another member's by now.
+        // A consumer that was taken for dead may claim records that are acknowledged, or another member's by
+        // now.
         let may_hold = |id: &u64| self.subscription.pending.contains_key(id) && !self.others.holds(*id);
         self.held = report.holding.iter().copied().filter(may_hold).collect();
 

@@ -1,8 +1,9 @@
 //! The second half of an exchange: chooses the records that the consumer gets next.
 //!
-//! Pending records that nobody holds go first, and new records after them. A record that has used up some of its
-//! attempts is *isolated*: it is handed over only to a consumer that holds nothing else, and nothing follows until
-//! it is dealt with. If that record crashes its consumer, the crash then counts against no other record.
+//! Pending records that nobody holds go first, and new records after them. A record that has used up some of
+//! its attempts is *isolated*: it is handed over only to a consumer that holds nothing else, and nothing
+//! follows until it is dealt with. If that record crashes its consumer, the crash then counts against no
+//! other record.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -95,7 +96,8 @@ impl<'a, 'db> Fetch<'a, 'db> {
     /// Hands over again the pending entries that nobody holds, oldest first.
     fn add_pending(&mut self) -> Result<Progress, StoreError> {
         let unheld_ids = self.unheld_pending_ids();
-        // The records among `unheld_ids` in the block that was scanned last, and the first id beyond that block.
+        // The records among `unheld_ids` in the block that was scanned last, and the first id beyond that
+        // block.
         let mut records = BTreeMap::new();
         let mut scanned_until = 0;
         for &id in &unheld_ids {
@@ -150,20 +152,21 @@ impl<'a, 'db> Fetch<'a, 'db> {
                 return Ok(Progress::Partial);
             }
         }
-        // An id that became a dead letter took a place in `unheld_ids`, so further pending ids may have been cut off.
+        // An id that became a dead letter took a place in `unheld_ids`, so further pending ids may have been
+        // cut off.
         if self.next_exchange_delay.is_zero() { Ok(Progress::Partial) } else { Ok(Progress::Complete) }
     }
 
-    /// The first pending ids that no member holds, sorted. There are enough of them to fill the batch, even if
-    /// those that wait for a retry are passed over.
+    /// The first pending ids that no member holds, sorted. There are enough of them to fill the batch, even
+    /// if those that wait for a retry are passed over.
     fn unheld_pending_ids(&self) -> Vec<u64> {
         let Exchange { subscription, held, others, retry_times, .. } = &*self.exchange;
         let is_unheld = |id: &u64| !held.contains(id) && !others.holds(*id);
         subscription.pending.keys().copied().filter(is_unheld).take(self.room + retry_times.len()).collect()
     }
 
-    /// Replaces `records` with those among the sorted `wanted_ids` that are in the first block from `first_id` on.
-    /// Returns the first id beyond that block.
+    /// Replaces `records` with those among the sorted `wanted_ids` that are in the first block from
+    /// `first_id` on. Returns the first id beyond that block.
     fn load_records(
         &mut self,
         first_id: u64,

@@ -51,14 +51,14 @@ impl OtherMembers {
         self.alive_count
     }
 
-    /// Whether a member holds records, and has not been heard since this consumer joined. This consumer may be that
-    /// member after a restart, and must not get newer records ahead of those.
+    /// Whether a member holds records, and has not been heard since this consumer joined. This consumer may
+    /// be that member after a restart, and must not get newer records ahead of those.
     pub fn has_silent_holder(&self) -> bool {
         self.has_silent_holder
     }
 
-    /// Adds the holders that `subscription` names, and that are not `is_known`. They held records when an earlier
-    /// run of the recorder ended, and may still be handling them.
+    /// Adds the holders that `subscription` names, and that are not `is_known`. They held records when an
+    /// earlier run of the recorder ended, and may still be handling them.
     pub fn add_unknown_holders(&mut self, subscription: &StoredSubscription, is_known: impl Fn(u64) -> bool) {
         for (&id, pending) in &subscription.pending {
             if pending.holder != NO_HOLDER && !is_known(pending.holder) {
@@ -78,8 +78,8 @@ impl Members {
         self.0.contains_key(&member)
     }
 
-    /// Notes that the sender of `report` is alive, and returns what is known of it. A new consumer becomes a member
-    /// only with [`end_exchange`](Self::end_exchange). This fails if the consumer is beyond a limit.
+    /// Notes that the sender of `report` is alive, and returns what is known of it. A new consumer becomes a
+    /// member only with [`end_exchange`](Self::end_exchange). This fails if the consumer is beyond a limit.
     pub fn begin_exchange(&mut self, report: &Report) -> Result<Membership, Error> {
         let mut known = None;
         if let Some(member) = self.0.get_mut(&report.member)

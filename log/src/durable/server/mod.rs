@@ -1,7 +1,7 @@
 //! The recorder's side of durable delivery: a thread that answers the requests of durable consumers.
 //!
-//! Positions and attempts are in the log's file. In memory the server keeps only which consumers are alive, what
-//! each holds, and when failed records may be tried again. From the lowest module to the highest:
+//! Positions and attempts are in the log's file. In memory the server keeps only which consumers are alive,
+//! what each holds, and when failed records may be tried again. From the lowest module to the highest:
 //!
 //! - `waiters` has the consumers that wait for the log to grow.
 //! - `members` knows which consumers are alive, and what each holds.
@@ -223,8 +223,8 @@ impl Server {
         Ok(encoded.batch)
     }
 
-    /// Refuses a pattern that covers subjects with keys of their own, unless the log's requests have such keys too.
-    /// Otherwise any node of the domain could read those subjects through the log.
+    /// Refuses a pattern that covers subjects with keys of their own, unless the log's requests have such
+    /// keys too. Otherwise any node of the domain could read those subjects through the log.
     fn check_keys(&self, pattern: &Pattern) -> Result<(), StoreError> {
         if self.node.has_subject_keys(pattern.as_str())
             && !self.node.has_subject_keys(&log_subject(self.log_id))
@@ -238,7 +238,8 @@ impl Server {
     }
 }
 
-/// The subscription that `request` asks for, at its starting position. `pattern` and `filter` are the request's.
+/// The subscription that `request` asks for, at its starting position. `pattern` and `filter` are the
+/// request's.
 fn new_subscription(
     txn: &WriteTxn<'_>,
     request: &SubscribeRequest,

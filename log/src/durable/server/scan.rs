@@ -14,7 +14,8 @@ use crate::store::{Db, LayoutCache, StoreError};
 #[derive(Debug)]
 pub(super) enum Scanned {
     Record(Record),
-    /// The records `ids` cannot be read. `cause` says what became of them, for the text of the consumer's gap.
+    /// The records `ids` cannot be read. `cause` says what became of them, for the text of the consumer's
+    /// gap.
     Missing {
         ids: Range<u64>,
         cause: &'static str,
@@ -36,8 +37,8 @@ impl Scanned {
 
 /// Scans the first block of `unsearched`, and takes the ids that it has been through out of that range.
 ///
-/// Returns the records that are `is_wanted` and the runs of missing ids, in order. It stops within the block once it
-/// has `max_results` of them, or one more.
+/// Returns the records that are `is_wanted` and the runs of missing ids, in order. It stops within the block
+/// once it has `max_results` of them, or one more.
 pub(super) fn scan_block(
     db: &Db,
     layouts: &mut LayoutCache,

@@ -15,7 +15,8 @@ struct Waiter {
     reply: Responder<bool>,
 }
 
-/// The waiters, by member id. The server's thread adds them, and the recording thread wakes them after each commit.
+/// The waiters, by member id. The server's thread adds them, and the recording thread wakes them after each
+/// commit.
 #[derive(Debug, Default)]
 pub(crate) struct Waiters(Mutex<HashMap<u64, Waiter>>);
 

@@ -13,7 +13,8 @@ use crate::data::schema::MAX_POINTER_DEPTH;
 /// The rkyv validator of typed events. No type with a schema has shared pointers.
 pub type Validator<'a> = Strategy<ArchiveValidator<'a>, Failure>;
 
-/// A type that can be the root of an archive, which is the object at its end from which all others are reached.
+/// A type that can be the root of an archive, which is the object at its end from which all others are
+/// reached.
 pub trait Root: Portable + for<'a> CheckBytes<Validator<'a>> + Sized + 'static {}
 
 impl<T: Portable + for<'a> CheckBytes<Validator<'a>> + 'static> Root for T {}
@@ -28,8 +29,9 @@ pub fn access<T: Root>(bytes: &[u8]) -> Option<&T> {
 
 /// Evidence that some bytes were validated, so that they can be viewed later without validating them again.
 ///
-/// A proof borrows nothing, because it is stored beside the buffer that holds those bytes. Whoever keeps a proof must
-/// keep that buffer alive and unchanged until the proof's last use, which is why the type is not public API.
+/// A proof borrows nothing, because it is stored beside the buffer that holds those bytes. Whoever keeps a
+/// proof must keep that buffer alive and unchanged until the proof's last use, which is why the type is not
+/// public API.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Proof {
     /// The type that the bytes were validated as.

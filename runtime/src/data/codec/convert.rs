@@ -41,7 +41,8 @@ pub fn unarchive<T: Data>(archived: &Archived<T>) -> T {
     archived.deserialize(Deserializer::wrap(&mut ())).always_ok()
 }
 
-/// The archive of a type's default, which goes into the schema of a field that is marked `#[fanfare(default)]`.
+/// The archive of a type's default, which goes into the schema of a field that is marked
+/// `#[fanfare(default)]`.
 pub fn archived_default<T: Data + Default>() -> Vec<u8> {
     archive_bytes(&T::default()).to_vec()
 }

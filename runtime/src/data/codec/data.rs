@@ -25,8 +25,8 @@ pub type Deserializer = Strategy<(), Panic>;
 /// back to a `T`.
 pub type Archived<T> = <T as Archivable>::Archived;
 
-/// [`Data`] without its supertraits. If [`Archived`] named `Data` itself, then for a type without a schema the compiler
-/// would report each supertrait as another error.
+/// [`Data`] without its supertraits. If [`Archived`] named `Data` itself, then for a type without a schema
+/// the compiler would report each supertrait as another error.
 pub trait Archivable {
     type Archived;
 }

@@ -7,8 +7,8 @@ use rkyv::{Archive, Place};
 
 use crate::base::limits;
 
-/// An oversized event is still measured up to this size, so that its error can say how large it is. Encoding stops
-/// here, because rkyv panics when its relative pointers overflow, which is not far beyond.
+/// An oversized event is still measured up to this size, so that its error can say how large it is. Encoding
+/// stops here, because rkyv panics when its relative pointers overflow, which is not far beyond.
 const MAX_MEASURED_BYTES: usize = 1 << 29;
 
 /// An event that can be written to a send buffer.
@@ -25,7 +25,8 @@ pub trait Encode {
 /// Why an event could not be written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum EncodeError {
-    /// The event is too far beyond [`limits::EVENT_BYTES`] even to be measured. The caller refuses smaller excesses.
+    /// The event is too far beyond [`limits::EVENT_BYTES`] even to be measured. The caller refuses smaller
+    /// excesses.
     TooLarge,
     /// A value in the event nests deeper than [`limits::NESTING`].
     TooDeep,
@@ -55,8 +56,8 @@ impl std::fmt::Debug for Scratch {
     }
 }
 
-/// Writes one event into the free space of a send buffer. If the event outgrows that room, all of it moves to the
-/// [`Scratch`], and the caller finds it there.
+/// Writes one event into the free space of a send buffer. If the event outgrows that room, all of it moves to
+/// the [`Scratch`], and the caller finds it there.
 pub struct Encoder<'a>(rkyv::ser::Serializer<Output<'a>, ArenaHandle<'a>, ()>);
 
 impl std::fmt::Debug for Encoder<'_> {
@@ -135,7 +136,8 @@ impl Output<'_> {
         }
     }
 
-    /// Appends `bytes` that do not fit in `room`. Beyond the largest event that can be sent, it only counts them.
+    /// Appends `bytes` that do not fit in `room`. Beyond the largest event that can be sent, it only counts
+    /// them.
     #[cold]
     fn spill(&mut self, bytes: &[u8]) -> Result<(), Failure> {
         // The first write that does not fit moves what was written before it.

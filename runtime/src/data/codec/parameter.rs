@@ -1,7 +1,8 @@
 //! The forms that a parameter can take.
 //!
-//! The macros pick a form from how a parameter is written. The form says what the supplier lends, what travels, and
-//! what the consumer gets. Borrowed and owned forms of one type have the same archive, and so are compatible.
+//! The macros pick a form from how a parameter is written. The form says what the supplier lends, what
+//! travels, and what the consumer gets. Borrowed and owned forms of one type have the same archive, and so
+//! are compatible.
 
 use std::marker::PhantomData;
 
@@ -26,7 +27,8 @@ pub trait Parameter: 'static {
     /// Writes what the argument points to, such as the bytes of a long string. This is rkyv's first step.
     fn serialize(sent: &Self::Sent, out: &mut Serializer<'_>) -> Result<Resolver<Self>, Failure>;
 
-    /// Writes the fixed part of the argument. This is rkyv's second step, and `resolver` is the result of the first.
+    /// Writes the fixed part of the argument. This is rkyv's second step, and `resolver` is the result of the
+    /// first.
     fn resolve(sent: &Self::Sent, resolver: Resolver<Self>, out: Place<Archived<Self::Wire>>);
 
     /// Makes the consumer's argument.

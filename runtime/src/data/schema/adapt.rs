@@ -1,11 +1,11 @@
 //! Rewrites an event of another version of a method as an event of this version.
 //!
-//! The output has the order that rkyv writes: first whatever an object points to, field by field, and then the object
-//! itself. So an object is built in a staging area while its targets go to the output, and is moved there last. Its
-//! pointers are relative, and can be filled in only then.
+//! The output has the order that rkyv writes: first whatever an object points to, field by field, and then
+//! the object itself. So an object is built in a staging area while its targets go to the output, and is
+//! moved there last. Its pointers are relative, and can be filled in only then.
 //!
-//! `difference` has made sure that the two shapes correspond. "Ours" is the version that is written, and "theirs" the
-//! version that is read.
+//! `difference` has made sure that the two shapes correspond. "Ours" is the version that is written, and
+//! "theirs" the version that is read.
 
 use super::ReadError;
 use super::cursor::{Archive, Cursor, Items, View};
@@ -14,7 +14,8 @@ use super::shape::{Kind, Map, Record, Shape};
 use super::tree::{NO_CHILD, Node};
 use crate::base::limits;
 
-/// The most bytes in a rewritten event. Defaults can make an event larger than it was sent, but not without bound.
+/// The most bytes in a rewritten event. Defaults can make an event larger than it was sent, but not without
+/// bound.
 const MAX_ADAPTED_BYTES: usize = 4 * limits::EVENT_BYTES;
 
 /// Writes the checked event at `root` into `out`, in the shape `ours`.
@@ -150,7 +151,8 @@ impl Writer<'_> {
         Ok(())
     }
 
-    /// Stages each field of `ours`: from the field of `theirs` that corresponds to it, or else from its default.
+    /// Stages each field of `ours`: from the field of `theirs` that corresponds to it, or else from its
+    /// default.
     fn record<'a>(
         &mut self,
         from: Cursor<'a>,

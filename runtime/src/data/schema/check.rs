@@ -15,8 +15,8 @@ use crate::base::limits;
 /// map's tree is a pointer too.
 pub(crate) const MAX_POINTER_DEPTH: usize = 4 * limits::NESTING;
 
-/// The most values that are visited for each byte of an event. Wrappers and zero-sized fields take no bytes, so a
-/// hostile schema could otherwise multiply the work by its own size.
+/// The most values that are visited for each byte of an event. Wrappers and zero-sized fields take no bytes,
+/// so a hostile schema could otherwise multiply the work by its own size.
 const MAX_STEPS_PER_BYTE: usize = 16;
 
 /// An allowance of steps or bytes for reading one event.
@@ -54,10 +54,11 @@ struct Checker {
 }
 
 impl Checker {
-    /// Claims the `size` bytes at `at` for the target of a pointer, and calls `inside` to check their contents.
+    /// Claims the `size` bytes at `at` for the target of a pointer, and calls `inside` to check their
+    /// contents.
     ///
-    /// Pointers within the target may lead only to the free bytes before it. Afterwards only the bytes after it are
-    /// free.
+    /// Pointers within the target may lead only to the free bytes before it. Afterwards only the bytes after
+    /// it are free.
     fn claim<T>(
         &mut self,
         at: usize,

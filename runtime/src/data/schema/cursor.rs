@@ -61,8 +61,8 @@ impl<'a> Archive<'a> {
         Ok(shifted >> unused_bits)
     }
 
-    /// Where the pointer that is stored at `at` leads, counted from `base`. The result is within the bytes or at their
-    /// end.
+    /// Where the pointer that is stored at `at` leads, counted from `base`. The result is within the bytes or
+    /// at their end.
     #[inline]
     pub(super) fn follow(self, base: usize, at: usize) -> Result<usize, ReadError> {
         let offset = isize::try_from(self.offset(at)?).map_err(|_| ReadError::Misplaced(at))?;
@@ -193,8 +193,8 @@ impl<'a> Cursor<'a> {
 
     /// Loads a string, which takes the room of two pointers.
     ///
-    /// A short string is inline, padded with 0xff. A long one is a length and an offset, and its first byte starts with
-    /// the bits 10, which no UTF-8 text does.
+    /// A short string is inline, padded with 0xff. A long one is a length and an offset, and its first byte
+    /// starts with the bits 10, which no UTF-8 text does.
     #[inline]
     fn string(self) -> Result<View<'a>, ReadError> {
         let Self { archive, at, .. } = self;
@@ -202,8 +202,8 @@ impl<'a> Cursor<'a> {
         let inline = archive.slice(at, 2 * pointer_size)?;
         let is_long = inline[0] >> 6 == 0b10;
         let (bytes, start) = if is_long {
-            // The two marker bits are the top of the first byte, so the byte order decides where they are in the
-            // number.
+            // The two marker bits are the top of the first byte, so the byte order decides where they are in
+            // the number.
             let marked_len = archive.load_pointer_sized(at)?;
             let len = if archive.format.big_endian {
                 marked_len ^ (1 << (8 * pointer_size - 1))

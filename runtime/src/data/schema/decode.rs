@@ -166,8 +166,9 @@ impl<'a> Parser<'a> {
 
     /// Parses a type that is inside `depth` levels.
     ///
-    /// An event that is read by the schema must not become a `Value` that nests too deep. So a duration counts as a
-    /// level, because it is read as a map, and a map or an enum counts as two, because it can be read as two.
+    /// An event that is read by the schema must not become a `Value` that nests too deep. So a duration
+    /// counts as a level, because it is read as a map, and a map or an enum counts as two, because it can be
+    /// read as two.
     fn shape(&mut self, depth: usize) -> Result<Shape, SchemaError> {
         if depth > limits::NESTING {
             return Err(SchemaError::TooDeep);

@@ -133,8 +133,8 @@ pub(in crate::data) enum Form {
 #[derive(Debug, Clone, Copy)]
 pub struct Description {
     pub(in crate::data) form: Form,
-    /// Whether the type holds a collection of zero-sized elements. A schema with one is refused, and this flag lets the
-    /// macros say so at compile time.
+    /// Whether the type holds a collection of zero-sized elements. A schema with one is refused, and this
+    /// flag lets the macros say so at compile time.
     pub(in crate::data) has_zero_sized_elements: bool,
 }
 
@@ -160,8 +160,8 @@ impl Description {
         Self { form: Form::Enum { name, variants }, has_zero_sized_elements }
     }
 
-    /// Marks a type whose own declaration reports any collection of zero-sized elements, so that the types and methods
-    /// that use it do not report the same mistake again.
+    /// Marks a type whose own declaration reports any collection of zero-sized elements, so that the types
+    /// and methods that use it do not report the same mistake again.
     pub const fn checked(self) -> Self {
         Self { has_zero_sized_elements: false, ..self }
     }

@@ -42,7 +42,8 @@ impl std::error::Error for Mismatch {}
 /// What counts as a difference.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Strictness {
-    /// Any difference in layout or in the names of fields and variants. Without one, events are read in place.
+    /// Any difference in layout or in the names of fields and variants. Without one, events are read in
+    /// place.
     Exact,
     /// Named fields may be added and reordered, and may be missing if they have a value to fall back on.
     Adaptable,
@@ -164,7 +165,8 @@ fn compare_fields_by_position(ours: &Record, theirs: &Record, strictness: Strict
                 Some(found) => (a, found),
                 None => continue,
             },
-            // The names differ. If only one of them is missing from the other record, that field is the cause.
+            // The names differ. If only one of them is missing from the other record, that field is the
+            // cause.
             (Some(a), Some(b)) => match (theirs.field(&a.name), ours.field(&b.name)) {
                 (None, Some(_)) => (a, Difference::new(ONLY_HERE)),
                 (Some(_), None) => (b, Difference::new(ONLY_THERE)),

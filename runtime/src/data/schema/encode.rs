@@ -5,7 +5,8 @@ use super::format::Format;
 use super::{SchemaError, wire};
 use crate::base::limits;
 
-/// Encodes the method `signature` of the interface `family`. Most limits are checked only when the result is decoded.
+/// Encodes the method `signature` of the interface `family`. Most limits are checked only when the result is
+/// decoded.
 pub(super) fn encode(family: &str, signature: &Signature) -> Result<Vec<u8>, SchemaError> {
     let mut out = Writer(vec![wire::VERSION, Format::local().to_byte()]);
     out.name(family);

@@ -12,7 +12,8 @@ pub enum SchemaError {
     /// Its types nest deeper than [`NESTING`].
     #[error("the schema nests deeper than the limit of {NESTING} levels; flatten its types")]
     TooDeep,
-    /// It has a collection whose elements take no bytes, with which a tiny event could claim billions of elements.
+    /// It has a collection whose elements take no bytes, with which a tiny event could claim billions of
+    /// elements.
     #[error("the schema has a collection of zero-sized elements; send a count instead")]
     ZeroSizedElements,
     /// One of its types could never fit in an event.

@@ -137,7 +137,8 @@ impl Method {
         read::read_fields(root)
     }
 
-    /// Whether the method's events have little-endian numbers and 32-bit pointers, as with rkyv's default features.
+    /// Whether the method's events have little-endian numbers and 32-bit pointers, as with rkyv's default
+    /// features.
     pub(crate) fn has_default_format(&self) -> bool {
         !self.decoded.format.big_endian && self.decoded.format.pointer_size == 4
     }

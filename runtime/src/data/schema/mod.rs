@@ -1,13 +1,14 @@
 //! Describes the archived layout of each method, and reads events by that description alone.
 //!
-//! The macros emit a constant description of each type. That description is encoded, and a [`Method`] is always
-//! decoded from the encoding, so this program's schemas and a peer's pass the same checks. Offsets never travel: they
-//! are computed from the structure and from rkyv's format, so they cannot be inconsistent.
+//! The macros emit a constant description of each type. That description is encoded, and a [`Method`] is
+//! always decoded from the encoding, so this program's schemas and a peer's pass the same checks. Offsets
+//! never travel: they are computed from the structure and from rkyv's format, so they cannot be inconsistent.
 //!
 //! From a declaration to a `Method`:
 //!
 //! - `description` has the constants that the macros emit.
-//! - `encode` writes a description as bytes, `decode` parses such bytes, and `wire` has the codes that both use.
+//! - `encode` writes a description as bytes, `decode` parses such bytes, and `wire` has the codes that both
+//!   use.
 //! - `shape` is the result of decoding: a type with its size and offsets, which depend on rkyv's `format`.
 //! - `method` has [`Method`], through which other modules use the rest, and `error` has its errors.
 //!

@@ -81,7 +81,8 @@ impl Reader {
             self.memory.spend(bytes.len())?;
             return Ok(Value::Bytes(bytes.to_vec()));
         }
-        // `Items` has checked that this many elements are in the event, so a peer cannot inflate the allocation.
+        // `Items` has checked that this many elements are in the event, so a peer cannot inflate the
+        // allocation.
         let mut list = Vec::with_capacity(items.len());
         for item in items.iter() {
             list.push(self.value(item)?);

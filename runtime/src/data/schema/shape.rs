@@ -189,9 +189,11 @@ impl Kind {
 }
 
 impl Record {
-    /// The field of this record that corresponds to `other`, which is at `index` in another version of the record.
+    /// The field of this record that corresponds to `other`, which is at `index` in another version of the
+    /// record.
     pub(super) fn counterpart(&self, other: &Field, index: usize) -> Option<&Field> {
-        // Unnamed fields correspond only by position. Named ones have usually kept theirs, which saves the search.
+        // Unnamed fields correspond only by position. Named ones have usually kept theirs, which saves the
+        // search.
         if let Some(field) = self.fields.get(index)
             && field.name == other.name
         {

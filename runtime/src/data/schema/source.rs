@@ -1,7 +1,7 @@
 //! Prints schemas as Rust source that declares the same methods again.
 //!
-//! Every name comes from a peer, and can be any text. A name that is not a free identifier is replaced by one that is,
-//! and a `rename` attribute keeps the original name in the schema.
+//! Every name comes from a peer, and can be any text. A name that is not a free identifier is replaced by one
+//! that is, and a `rename` attribute keeps the original name in the schema.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
@@ -14,12 +14,13 @@ const KEYWORDS: &str = "abstract as async await become box break const continue 
     final fn for gen if impl in let loop macro match mod move mut override priv pub ref return self Self static struct \
     super trait true try type typeof unsafe unsized use virtual where while yield";
 
-/// The names that the printed source, or the code that the macros generate from it, uses without declaring them.
+/// The names that the printed source, or the code that the macros generate from it, uses without declaring
+/// them.
 const USED_NAMES: &str = "Archived Box Meta None Option Result Some Ok Err String Vec Sized Default Debug fanfare std core usize isize \
     bool char str u8 u16 u32 u64 u128 i8 i16 i32 i64 i128 f32 f64";
 
-// The identifiers that one declaration brings into its scope, where `@` stands for the declared one. The macros derive
-// the others from it.
+// The identifiers that one declaration brings into its scope, where `@` stands for the declared one. The
+// macros derive the others from it.
 const PLAIN_NAME: &[&str] = &["@"];
 const INTERFACE_NAMES: &[&str] = &["@", "@Supplier", "@AsyncSupplier", "@Consumer", "@Event"];
 const DATA_TYPE_NAMES: &[&str] = &["@", "Archived@", "@Resolver"];
@@ -47,7 +48,8 @@ pub(crate) fn to_rust<'a>(methods: impl IntoIterator<Item = &'a Method>) -> Stri
 struct Scope(BTreeSet<String>);
 
 impl Scope {
-    /// Takes and returns an identifier that is as close to `name` as possible, and with which all of `forms` are free.
+    /// Takes and returns an identifier that is as close to `name` as possible, and with which all of `forms`
+    /// are free.
     fn claim(&mut self, name: &str, forms: &[&str]) -> String {
         let mut base = name.replace(|character: char| !character.is_ascii_alphanumeric(), "_");
         if !starts_with_letter(&base) {
@@ -70,7 +72,8 @@ impl Scope {
     }
 }
 
-/// Drops case and underscores. The macros turn `a_b` into `AB`, so two identifiers must differ by more than those.
+/// Drops case and underscores. The macros turn `a_b` into `AB`, so two identifiers must differ by more than
+/// those.
 fn normalize(ident: &str) -> String {
     ident.replace('_', "").to_lowercase()
 }
@@ -93,7 +96,8 @@ fn to_camel_case(name: &str) -> String {
     camel
 }
 
-/// The attribute, with a space after it, that gives a field or a variant its `name`. It is empty if none is needed.
+/// The attribute, with a space after it, that gives a field or a variant its `name`. It is empty if none is
+/// needed.
 fn rename_attribute(ident: &str, name: &str) -> String {
     if ident == name { String::new() } else { format!("#[fanfare(rename = {name:?})] ") }
 }
@@ -118,7 +122,8 @@ struct Declaration {
     body: String,
 }
 
-/// The methods that return a `String` give the text to use in place, and add the types that it needs to `out`.
+/// The methods that return a `String` give the text to use in place, and add the types that it needs to
+/// `out`.
 #[derive(Default)]
 struct Printer {
     /// The scope of traits and types.

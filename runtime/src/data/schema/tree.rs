@@ -1,8 +1,8 @@
 //! Reads the B-tree that rkyv writes for a `BTreeMap`.
 //!
-//! A node of the tree starts with a byte that says its kind, and room for five keys and five values. A leaf ends with
-//! the number of entries that are in use. An inner node always has five, and ends with six pointers to the nodes
-//! before, between and after its keys.
+//! A node of the tree starts with a byte that says its kind, and room for five keys and five values. A leaf
+//! ends with the number of entries that are in use. An inner node always has five, and ends with six pointers
+//! to the nodes before, between and after its keys.
 
 use super::cursor::{Archive, Cursor};
 use super::format::Format;
@@ -80,8 +80,8 @@ impl<'a> Tree<'a> {
         mut visit: impl FnMut(Cursor<'a>, Cursor<'a>) -> Result<(), ReadError>,
     ) -> Result<(), ReadError> {
         let Some(root) = self.root()? else { return Ok(()) };
-        // The event may be unchecked. Nodes that do not overlap cannot add up to more than its size, which bounds the
-        // walk.
+        // The event may be unchecked. Nodes that do not overlap cannot add up to more than its size, which
+        // bounds the walk.
         let mut bytes_left = self.archive.bytes.len();
         root.walk(0, &mut bytes_left, &mut visit)
     }

@@ -1,7 +1,7 @@
 //! Reads encoded values in place, without allocating.
 //!
-//! Code outside `structured` gets these references only from a `View`, which has validated them. So their look-ups
-//! have no error to report. They are bounds-checked all the same.
+//! Code outside `structured` gets these references only from a `View`, which has validated them. So their
+//! look-ups have no error to report. They are bounds-checked all the same.
 
 use super::wire::{Input, Malformed, tag, unzigzag};
 use crate::base::limits::NESTING;

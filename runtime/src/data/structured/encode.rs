@@ -85,7 +85,8 @@ impl Writer<'_, '_> {
         })
     }
 
-    /// Writes a list or a map: its count, its length in bytes, by which a reader can skip it, and each of its `items`.
+    /// Writes a list or a map: its count, its length in bytes, by which a reader can skip it, and each of its
+    /// `items`.
     fn container<T>(
         &mut self,
         items: impl ExactSizeIterator<Item = T>,

@@ -8,8 +8,8 @@ use crate::base::limits::NESTING;
 pub(super) struct Depth {
     /// How many lists and maps enclose the current value.
     containers: usize,
-    /// How many options and newtypes enclose it within the innermost container. They add no level to the value, but a
-    /// type can recurse through them alone, so they need a bound of their own.
+    /// How many options and newtypes enclose it within the innermost container. They add no level to the
+    /// value, but a type can recurse through them alone, so they need a bound of their own.
     wrappers: usize,
 }
 

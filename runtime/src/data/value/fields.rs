@@ -72,7 +72,8 @@ impl Fields {
         FieldsIter(self.0.iter())
     }
 
-    /// Appends an entry without looking for its name. If names may repeat, the caller must deal with that afterwards.
+    /// Appends an entry without looking for its name. If names may repeat, the caller must deal with that
+    /// afterwards.
     pub(crate) fn push(&mut self, name: impl Into<String>, value: Value) {
         self.0.push((name.into(), value));
     }

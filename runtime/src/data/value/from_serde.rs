@@ -75,8 +75,8 @@ struct ValueSerializer<'a> {
 }
 
 impl ValueSerializer<'_> {
-    /// The depth within a new list or map. The payload of a `variant` is one level deeper, inside the map that names
-    /// it.
+    /// The depth within a new list or map. The payload of a `variant` is one level deeper, inside the map
+    /// that names it.
     fn inside(&self, variant: Option<&str>) -> Result<Depth> {
         if variant.is_some() { self.depth.enter()?.enter() } else { self.depth.enter() }
     }

@@ -1,7 +1,8 @@
 //! Reads this node's counters for the peers that survey it.
 //!
-//! Reading takes every supplier's and consumer's lock. So an answer comes in pages, with a pause after each, and no
-//! number of questions can keep the node from its events. The node remembers nothing from one page to the next.
+//! Reading takes every supplier's and consumer's lock. So an answer comes in pages, with a pause after each,
+//! and no number of questions can keep the node from its events. The node remembers nothing from one page to
+//! the next.
 
 use std::collections::VecDeque;
 use std::path::Path;
@@ -19,8 +20,8 @@ use crate::engine::send::Sending;
 use crate::engine::timers::{Timer, TimerKey, TimerQueue};
 use crate::observe::stats::NodeStats;
 
-/// A page ends once it has taken this much work. One unit is a look at one stream of a consumer, or at one node of
-/// a supplier.
+/// A page ends once it has taken this much work. One unit is a look at one stream of a consumer, or at one
+/// node of a supplier.
 const MAX_PAGE_WORK: usize = 1024;
 /// The work of a supplier or a consumer itself. So a page has at most 128 of them, in about 25 KiB.
 const ROW_WORK: usize = 8;
@@ -130,7 +131,8 @@ impl Answers {
         self.questions.pop_front()
     }
 
-    /// Pauses after a page. One row can be far more `work` than a page should be, and the pause is then longer.
+    /// Pauses after a page. One row can be far more `work` than a page should be, and the pause is then
+    /// longer.
     fn pause(&mut self, work: usize, now: Time, timers: &TimerQueue) {
         self.next_page = now + PAGE_INTERVAL * (work / MAX_PAGE_WORK).max(1) as u32;
         if !self.questions.is_empty() {

@@ -199,7 +199,8 @@ impl Catalog {
         cx.resources.descriptions.charge(size);
         let topics = topics_of(&listed);
         let earlier = peer.streams.insert(listed.stream, listed);
-        // The new topics are added first, so that one which the stream had before does not seem to go and come.
+        // The new topics are added first, so that one which the stream had before does not seem to go and
+        // come.
         self.note(Side::Offer, || topics, Presence::Added, cx);
         if let Some(earlier) = earlier {
             self.note_stream_gone(&earlier, cx);

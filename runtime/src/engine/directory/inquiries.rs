@@ -1,7 +1,8 @@
 //! Asks the peers for their counters, and joins their answers with what the directory knows.
 //!
-//! An answer comes in pages, and each page is asked for when the one before it has arrived. So a link carries one page
-//! at a time, and a peer that is silent is not asked again. Surveys that overlap share their answers.
+//! An answer comes in pages, and each page is asked for when the one before it has arrived. So a link carries
+//! one page at a time, and a peer that is silent is not asked again. Surveys that overlap share their
+//! answers.
 
 use std::collections::BTreeMap;
 
@@ -35,7 +36,8 @@ struct JoinedPages {
 #[derive(Debug)]
 struct WholeAnswer {
     pages: JoinedPages,
-    /// The latest survey that had begun when the last page came. The answer serves that survey and all earlier ones.
+    /// The latest survey that had begun when the last page came. The answer serves that survey and all
+    /// earlier ones.
     latest_survey: SurveyId,
 }
 
@@ -46,8 +48,8 @@ enum Progress {
     Idle,
     /// The peer owes the page at `awaited`. The pages before it are in `so_far`.
     Reading { awaited: PageStart, so_far: Box<JoinedPages> },
-    /// The peer owes a page, but the pages before it were dropped, so it is useless. When it has come, the peer is
-    /// asked from the start if a survey `is_wanted` again by then.
+    /// The peer owes a page, but the pages before it were dropped, so it is useless. When it has come, the
+    /// peer is asked from the start if a survey `is_wanted` again by then.
     Discarding { is_wanted: bool },
 }
 
@@ -242,7 +244,8 @@ impl Inquiries {
         result
     }
 
-    /// Joins what suppliers say of the nodes that hold them back with what consumers say of the streams that crowd them.
+    /// Joins what suppliers say of the nodes that hold them back with what consumers say of the streams that
+    /// crowd them.
     fn crowded_consumers(&self, survey: SurveyId) -> CrowdedConsumers {
         let pages =
             || self.peers.iter().filter_map(|(&node, inquiry)| Some((node, inquiry.answer_to(survey)?)));

@@ -71,7 +71,8 @@ impl Listing {
         self.waker.take()
     }
 
-    /// Notes that a supplier or a consumer of `topics` has come or gone. Returns whether that changed any topic.
+    /// Notes that a supplier or a consumer of `topics` has come or gone. Returns whether that changed any
+    /// topic.
     pub(super) fn note(&mut self, side: Side, topics: &[Topic], presence: Presence) -> bool {
         let mut has_changed = false;
         for topic in topics {

@@ -25,8 +25,8 @@ pub(crate) struct Reports {
 struct Reader {
     /// Nothing is sent on it. Dropping it tells the metrics thread to read once more, and to end.
     keep_running: Option<Sender<()>>,
-    /// The last counters of what has closed since the thread last read. There are at most [`limits::STREAMS`] of each
-    /// kind. Beyond that, what one counted since it was last read is missed.
+    /// The last counters of what has closed since the thread last read. There are at most [`limits::STREAMS`]
+    /// of each kind. Beyond that, what one counted since it was last read is missed.
     closed: Reports,
 }
 

@@ -1,10 +1,11 @@
 //! What a node finds out about its whole domain, and what it tells others who ask.
 //!
-//! This part serves the public `Directory` handle. It changes no stream and no consumer: it follows the events of the
-//! other parts, and reads them. While nobody in the domain has a directory, it sends nothing.
+//! This part serves the public `Directory` handle. It changes no stream and no consumer: it follows the
+//! events of the other parts, and reads them. While nobody in the domain has a directory, it sends nothing.
 //!
-//! - `catalog` learns the peers' streams. Every node knows all consumers anyway, but telling everyone of every supplier
-//!   would make idle subjects costly. So a node *watches* its peers only while it has a directory.
+//! - `catalog` learns the peers' streams. Every node knows all consumers anyway, but telling everyone of
+//!   every supplier would make idle subjects costly. So a node *watches* its peers only while it has a
+//!   directory.
 //! - `listing` is one directory's view of the topics, with the changes that it has not read yet.
 //! - `watchers` is the other end of the catalog: it tells the peers that watch of this node's streams.
 //! - `inquiries` asks the peers for their counters, in a *survey*. `answers` is the other end.

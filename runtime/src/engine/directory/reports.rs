@@ -8,8 +8,8 @@ use crate::engine::message::{ConsumerRow, SupplierRow};
 use crate::observe::listing::{ConsumerReport, Holder, SupplierReport};
 use crate::queue::ConsumerSpec;
 
-/// `crowded_on` gives the consumers on a node whose queues the supplier has filled. If it names none, the node itself
-/// counts as holding the supplier back.
+/// `crowded_on` gives the consumers on a node whose queues the supplier has filled. If it names none, the
+/// node itself counts as holding the supplier back.
 pub(super) fn supplier_report(
     row: &SupplierRow,
     subject: &str,

@@ -43,7 +43,8 @@ macro_rules! link_messages {
 
             /// Reads bytes from a peer, which may be anything.
             ///
-            /// Returns `None` for a type that this version does not know. Bytes after the known fields are skipped.
+            /// Returns `None` for a type that this version does not know. Bytes after the known fields are
+            /// skipped.
             // Two entries with one type would leave the second unreachable.
             #[deny(unreachable_patterns)]
             pub fn decode(bytes: &[u8]) -> Result<Option<Self>, Malformed> {

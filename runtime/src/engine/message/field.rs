@@ -1,6 +1,8 @@
-//! How each type of field in a link message is written and read. `docs/wire-format.md` gives the same in words.
+//! How each type of field in a link message is written and read. `docs/wire-format.md` gives the same in
+//! words.
 //!
-//! Reading is where a peer's input is checked: lists are bounded, subjects are valid, and text is made safe to print.
+//! Reading is where a peer's input is checked: lists are bounded, subjects are valid, and text is made safe
+//! to print.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::ops::Range;
@@ -18,7 +20,8 @@ use crate::base::subject::{Pattern, check_subject};
 use crate::base::text::printable;
 use crate::event::EventType;
 
-/// No node sends a stream in smaller datagrams. The bound limits how many packets a receiver keeps in its budget.
+/// No node sends a stream in smaller datagrams. The bound limits how many packets a receiver keeps in its
+/// budget.
 const MIN_DATAGRAM: u16 = 448;
 /// A longer name is cut.
 const MAX_NAME_CHARS: usize = 1024;
@@ -63,7 +66,8 @@ pub(super) fn write_list<T>(items: &[T], out: &mut Vec<u8>, write_item: impl Fn(
     }
 }
 
-/// Reads what [`write_list`] wrote. Memory is taken only for items that are really there, whatever the count says.
+/// Reads what [`write_list`] wrote. Memory is taken only for items that are really there, whatever the count
+/// says.
 pub(super) fn read_list<'a, T>(
     input: &mut Reader<'a>,
     max_items: usize,
@@ -271,8 +275,9 @@ impl Field for String {
     }
 }
 
-/// A name, such as that of a group or of a type of event. Nodes compare and hash names, so a name must arrive as it was
-/// sent, even if it has invisible characters. Only one that no sound node sends is made safe to print instead.
+/// A name, such as that of a group or of a type of event. Nodes compare and hash names, so a name must arrive
+/// as it was sent, even if it has invisible characters. Only one that no sound node sends is made safe to
+/// print instead.
 impl Field for Arc<str> {
     fn write(&self, out: &mut Vec<u8>) {
         out.blob(self.as_bytes());

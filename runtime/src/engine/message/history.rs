@@ -1,14 +1,15 @@
 //! The format of a history transfer: a unicast stream that carries a supplier's kept events to one consumer.
 //!
-//! The transfer numbers its own records from the start. So each of them wraps one event: its payload is the event's
-//! original sequence, the time at which it was sent, and then the event's own record.
+//! The transfer numbers its own records from the start. So each of them wraps one event: its payload is the
+//! event's original sequence, the time at which it was sent, and then the event's own record.
 
 use fanfare_multicast::receiver::Chunk;
 use fanfare_multicast::record::{self, Header};
 use fanfare_multicast::wire::{Put, Reader};
 use fanfare_multicast::{Sequence, WallTime};
 
-/// The most transfers from one node to another at a time. They share the receiver's unicast socket with its links.
+/// The most transfers from one node to another at a time. They share the receiver's unicast socket with its
+/// links.
 pub const MAX_TRANSFERS_PER_PEER: usize = 4;
 
 /// Stands for the sequence of an event that was kept, but never sent live because no consumer wanted it.

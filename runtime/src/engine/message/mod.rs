@@ -1,17 +1,19 @@
 //! What nodes tell each other over their links.
 //!
-//! The table in this file is the only definition of a link message. For each entry it makes a struct, a variant of
-//! [`Message`], and the code that writes and reads the message: a byte for its type, and then its fields in order.
+//! The table in this file is the only definition of a link message. For each entry it makes a struct, a
+//! variant of [`Message`], and the code that writes and reads the message: a byte for its type, and then its
+//! fields in order.
 //!
 //! To add a message:
 //!
 //! 1. Add an entry to the table, with the next free type. Each field's type must be a [`Field`].
-//! 2. Route it in `engine/router.rs`, to the part that owns the state that it changes. The compiler asks for this.
+//! 2. Route it in `engine/router.rs`, to the part that owns the state that it changes. The compiler asks for
+//!    this.
 //! 3. Add a sample to `samples.rs`, which the round-trip test and the fuzzing test use. A test asks for this.
 //! 4. Describe it in `docs/wire-format.md`.
 //!
-//! A part sends it with `peers.send(node, &message)`. An older node skips a type that it does not know, and any
-//! bytes after the fields that it knows.
+//! A part sends it with `peers.send(node, &message)`. An older node skips a type that it does not know, and
+//! any bytes after the fields that it knows.
 //!
 //! - `define` is the macro behind the table, and `field` says how each type of field is written.
 //! - `description` and `page` are the two fields with layouts of their own.
@@ -55,7 +57,8 @@ pub(super) const NO_WATCH: u64 = 0;
 link_messages! {
     // Consumers. Every node tells every peer of all its consumers.
 
-    /// The sender has this consumer. It is answered by an [`Offer`] for each matching stream, and then [`Known`].
+    /// The sender has this consumer. It is answered by an [`Offer`] for each matching stream, and then
+    /// [`Known`].
     1 => Interest {
         consumer: ConsumerDescription,
     }
@@ -77,8 +80,8 @@ link_messages! {
     /// Suppliers should apply the encoded `filter` for `consumer` from now on.
     14 => Refilter {
         consumer: ConsumerIndex,
-        /// This is the first step of a change, in which `filter` covers both the old filter and the new one. It is
-        /// answered by a [`Switch`] for each stream, and then [`Known`].
+        /// This is the first step of a change, in which `filter` covers both the old filter and the new one.
+        /// It is answered by a [`Switch`] for each stream, and then [`Known`].
         widens: bool,
         filter: Vec<u8>,
     }
@@ -164,7 +167,8 @@ link_messages! {
     16 => Denied {
         /// The stream that the sender will not take, or [`NO_STREAM`] if the sender will not offer one.
         stream: StreamId,
-        /// Whether the cause is the subject's encryption key. Otherwise it is a limit on suppliers or consumers.
+        /// Whether the cause is the subject's encryption key. Otherwise it is a limit on suppliers or
+        /// consumers.
         by_key: bool,
         subject: Arc<str>,
         detail: String,
@@ -215,8 +219,8 @@ link_messages! {
         end: Sequence,
     }
 
-    /// The member `consumer` wants no more events. It is answered by a [`Dismissed`] for each stream, and then
-    /// [`Known`].
+    /// The member `consumer` wants no more events. It is answered by a [`Dismissed`] for each stream, and
+    /// then [`Known`].
     23 => Leave {
         consumer: ConsumerIndex,
     }
@@ -246,8 +250,8 @@ link_messages! {
         answer: Answer,
     }
 
-    /// The recorder `consumer` has synced the events from `first` to before `end` into the log with the id `log`.
-    /// The log lacks the event before `first`.
+    /// The recorder `consumer` has synced the events from `first` to before `end` into the log with the id
+    /// `log`. The log lacks the event before `first`.
     31 => Stored {
         stream: StreamId,
         consumer: ConsumerIndex,

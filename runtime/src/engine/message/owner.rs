@@ -1,7 +1,7 @@
 //! The numbers by which a record names a consumer group, and the member of it that owns the event.
 //!
-//! The supplier writes them into each record, and each member's node looks for its own. Both ends must compute them
-//! alike, so they are part of the wire format.
+//! The supplier writes them into each record, and each member's node looks for its own. Both ends must
+//! compute them alike, so they are part of the wire format.
 
 use fanfare_multicast::stable_hash;
 

@@ -23,7 +23,8 @@ const MAX_COLUMNS: usize = 256;
 /// A longer name of a program is cut.
 const MAX_PROGRAM_CHARS: usize = 64;
 
-/// The first row of a page. All suppliers come before all consumers, and each kind is in the order of its ids.
+/// The first row of a page. All suppliers come before all consumers, and each kind is in the order of its
+/// ids.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum PageStart {
     Supplier(StreamId),
@@ -68,7 +69,8 @@ pub(in crate::engine) struct Page {
 pub(in crate::engine) struct SupplierRow {
     pub stream: StreamId,
     pub stats: SupplierStats,
-    /// The nodes that hold the supplier back. It knows only the least credit on each, and not which consumer's it is.
+    /// The nodes that hold the supplier back. It knows only the least credit on each, and not which
+    /// consumer's it is.
     pub holders: Vec<NodeId>,
 }
 

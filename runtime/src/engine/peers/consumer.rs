@@ -16,8 +16,8 @@ use crate::queue::ConsumerSpec;
 /// One consumer stands for at most this many topics in a directory.
 const MAX_TOPICS: usize = 4096;
 
-// Estimates of the memory that a description takes. They need only be generous, since they bound what peers can make
-// this node hold.
+// Estimates of the memory that a description takes. They need only be generous, since they bound what peers
+// can make this node hold.
 const CONSUMER_BYTES: usize = 1280;
 const PATTERN_BYTES: usize = 32;
 const TOPIC_BYTES: usize = 128;
@@ -32,8 +32,8 @@ pub(super) struct RemoteFilter {
 }
 
 impl RemoteFilter {
-    /// The filter that stands in for one that is unreadable or too large. It withholds nothing, so no event is lost:
-    /// the consumer's own node applies the real filter anyway.
+    /// The filter that stands in for one that is unreadable or too large. It withholds nothing, so no event
+    /// is lost: the consumer's own node applies the real filter anyway.
     fn everything() -> Self {
         Self { filter: Filter::all(), encoded_len: 0 }
     }
@@ -53,8 +53,8 @@ impl RemoteFilter {
 pub(in crate::engine) struct RemoteConsumer {
     spec: ConsumerSpec,
     filter: RemoteFilter,
-    /// When the consumer began to open, in microseconds on this node's clock. It is negative for a consumer that is
-    /// older than this node.
+    /// When the consumer began to open, in microseconds on this node's clock. It is negative for a consumer
+    /// that is older than this node.
     began_micros: i128,
     /// Whether the consumer's `open` had returned when it was described.
     was_open: bool,
@@ -63,8 +63,8 @@ pub(in crate::engine) struct RemoteConsumer {
 }
 
 impl RemoteConsumer {
-    /// Reads a description. If the budget for descriptions has no room for it, the consumer does without its filter,
-    /// and if there is still none the result is `None`. The budget is not charged yet.
+    /// Reads a description. If the budget for descriptions has no room for it, the consumer does without its
+    /// filter, and if there is still none the result is `None`. The budget is not charged yet.
     pub(super) fn within_budget(description: ConsumerDescription, cx: &mut Context<'_>) -> Option<Self> {
         let mut consumer = Self {
             spec: description.spec,

@@ -44,7 +44,8 @@ impl Discovery {
         Self { started: now, last_hello: now, next_hello: now, timer }
     }
 
-    /// Takes note that the timer's entry for `deadline` is due. Returns the phase, or `None` if the entry is stale.
+    /// Takes note that the timer's entry for `deadline` is due. Returns the phase, or `None` if the entry is
+    /// stale.
     pub fn fire(&mut self, deadline: Time, is_settled: bool, now: Time) -> Option<DiscoveryPhase> {
         if !self.timer.fire(deadline) {
             return None;
@@ -74,7 +75,8 @@ impl Discovery {
         }
         match (cx.local.discovery_address(), phase) {
             (Some(discovery_group), _) => cx.local.send_hello(discovery_group),
-            // Without multicast, the new links tell the peers enough. The node only checks that it hears itself.
+            // Without multicast, the new links tell the peers enough. The node only checks that it hears
+            // itself.
             (None, DiscoveryPhase::Probing) => cx.local.send_hello(cx.local.host.address),
             (None, DiscoveryPhase::Steady) => {
                 for (_, peer) in table.iter() {
@@ -92,8 +94,8 @@ impl Discovery {
 
     /// Whether the probing is over, and the node has also listened for `listening_time`.
     pub fn has_probed(&self, listening_time: Duration, now: Time) -> bool {
-        // Only a steady hello sets the next one this far ahead. So the timer has run since the last probe, and the
-        // answers that came in between have been read.
+        // Only a steady hello sets the next one this far ahead. So the timer has run since the last probe,
+        // and the answers that came in between have been read.
         let has_said_steady_hello = self.next_hello > self.started + PROBE_TIMEOUT + PROBE_INTERVAL;
         has_said_steady_hello && now >= self.started + listening_time
     }
@@ -103,7 +105,8 @@ impl Discovery {
         now >= self.started + PEER_ANSWER_TIMEOUT
     }
 
-    /// Sets the timer for the next hello, the next call to the seeds, or the next moment at which the node may settle.
+    /// Sets the timer for the next hello, the next call to the seeds, or the next moment at which the node
+    /// may settle.
     pub fn set_timer(
         &mut self,
         next_seed_call: Time,

@@ -1,4 +1,5 @@
-//! Watches the paths to the peers: who has fallen silent, and whose multicast does not arrive although unicast does.
+//! Watches the paths to the peers: who has fallen silent, and whose multicast does not arrive although
+//! unicast does.
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -12,9 +13,11 @@ use crate::base::ids;
 use crate::engine::context::Context;
 use crate::observe::notice::Notice;
 
-/// A peer that has been silent for this long is asked by unicast, so that a few lost hellos do not time it out.
+/// A peer that has been silent for this long is asked by unicast, so that a few lost hellos do not time it
+/// out.
 const PING_DELAY: Duration = Duration::from_secs(2);
-/// A timer that fires this late shows that this node was not running. Its peers' silence then says nothing of them.
+/// A timer that fires this late shows that this node was not running. Its peers' silence then says nothing of
+/// them.
 const MAX_TIMER_LATENESS: Duration = Duration::from_secs(1);
 /// If a peer answers by unicast, and none of its hellos has come in this long, its multicast is blocked.
 const HELLO_TIMEOUT: Duration = Duration::from_secs(6);
@@ -51,7 +54,8 @@ pub(super) fn ping_silent_peers(
     }
 }
 
-/// Looks at whose hellos arrive, and asks for new sockets if some do not. This node last said hello at `own_hello`.
+/// Looks at whose hellos arrive, and asks for new sockets if some do not. This node last said hello at
+/// `own_hello`.
 pub(super) fn check_multicast(own_hello: Time, table: &mut PeerTable, cx: &mut Context<'_>) {
     let now = cx.now.time;
     for (node, peer) in table.iter_mut() {
@@ -64,8 +68,8 @@ pub(super) fn check_multicast(own_hello: Time, table: &mut PeerTable, cx: &mut C
         let lacks_hellos = cx.local.settings.uses_multicast() && now.since(peer.last_hello) > HELLO_TIMEOUT;
         let answers_by_unicast = peer.last_heard > peer.last_hello + HELLO_TIMEOUT / 2;
         if lacks_hellos && answers_by_unicast {
-            // New sockets join the multicast groups again, which reminds a switch that has forgotten them. If that
-            // does not help, the next try comes after another timeout.
+            // New sockets join the multicast groups again, which reminds a switch that has forgotten them. If
+            // that does not help, the next try comes after another timeout.
             cx.out.needs_new_sockets = true;
             peer.last_hello = now;
             if !peer.is_multicast_blocked {

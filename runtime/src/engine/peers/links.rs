@@ -1,7 +1,7 @@
 //! The link to each peer.
 //!
-//! Sending a message only adds it to its link's buffer. The links that have something to send are polled at the end of
-//! each call on the engine, so that the messages of one call share datagrams.
+//! Sending a message only adds it to its link's buffer. The links that have something to send are polled at
+//! the end of each call on the engine, so that the messages of one call share datagrams.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -27,7 +27,8 @@ pub(super) struct Links {
     links: BTreeMap<NodeId, TimedLink>,
     /// The peers whose links may have something to send. A peer can stand here more than once, or be gone.
     to_poll: Vec<NodeId>,
-    /// Each link has a higher session number than the last, by which the other end tells that it has started anew.
+    /// Each link has a higher session number than the last, by which the other end tells that it has started
+    /// anew.
     last_session: u64,
 }
 

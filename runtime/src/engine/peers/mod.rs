@@ -1,11 +1,12 @@
 //! The other nodes of the domain: finding them, keeping a link to each, and knowing their consumers.
 //!
-//! A node says only "hello" on the discovery group. Whoever hears of a new node opens a *link* to it, which is a
-//! reliable unicast channel for messages. So one hello never draws more multicast. A node is its own peer too, with a
-//! link to itself, so that its consumers and suppliers meet as any others do.
+//! A node says only "hello" on the discovery group. Whoever hears of a new node opens a *link* to it, which
+//! is a reliable unicast channel for messages. So one hello never draws more multicast. A node is its own
+//! peer too, with a link to itself, so that its consumers and suppliers meet as any others do.
 //!
-//! [`Peers`] knows nothing of streams. It reports what happens as [`PeerEvent`]s, which the router hands to the other
-//! parts. They get a [`PeerView`], through which they can read what is known and send messages, but change nothing.
+//! [`Peers`] knows nothing of streams. It reports what happens as [`PeerEvent`]s, which the router hands to
+//! the other parts. They get a [`PeerView`], through which they can read what is known and send messages, but
+//! change nothing.
 //!
 //! - `table` is what is known of each peer, and `consumer` is one of a peer's consumers.
 //! - `links` has the links, and `view` lends them with the table.
@@ -51,7 +52,8 @@ const PEER_TIMEOUT: Duration = Duration::from_secs(5);
 pub(super) enum PeerEvent {
     /// There is a link to a new peer. Nothing is known of its consumers yet.
     Met(NodeId),
-    /// A peer has described all the consumers that it had when the two nodes met. Streams may be offered to it.
+    /// A peer has described all the consumers that it had when the two nodes met. Streams may be offered to
+    /// it.
     Introduced(NodeId),
     /// A peer has been removed from the table, with all its consumers.
     Gone(Box<DepartedPeer>),
@@ -160,7 +162,8 @@ impl Peers {
         self.events.push_back(PeerEvent::Met(node));
     }
 
-    /// Removes `node`, and reports that. `next_link` turns its link into the one on which it is met again, if any.
+    /// Removes `node`, and reports that. `next_link` turns its link into the one on which it is met again, if
+    /// any.
     fn remove(
         &mut self,
         node: NodeId,
@@ -180,8 +183,8 @@ impl Peers {
 
     /// Ends a [`PeerEvent::Gone`], after the other parts have cleaned up.
     ///
-    /// Only now is a peer that has restarted met again. Otherwise their last messages to its earlier self would go
-    /// out on the new link.
+    /// Only now is a peer that has restarted met again. Otherwise their last messages to its earlier self
+    /// would go out on the new link.
     pub fn finish_departure(&mut self, departed: DepartedPeer, cx: &mut Context<'_>) {
         let DepartedPeer { node, departure, peer, next_link } = departed;
         if peer.is_introduced() && node != cx.local.id {
@@ -211,7 +214,8 @@ impl Peers {
         }
     }
 
-    /// Tells all peers that this node has closed. Each is told at least twice, and one that misses it lets the node time out.
+    /// Tells all peers that this node has closed. Each is told at least twice, and one that misses it lets
+    /// the node time out.
     pub fn say_goodbye(&self, cx: &mut Context<'_>) {
         let peers = self.table.other_addresses(cx.local.id);
         let destinations = match cx.local.discovery_address() {
@@ -256,7 +260,8 @@ impl Peers {
         self.echoes.answer(probe, from, cx);
     }
 
-    /// Gives a segment to its link. Returns whether it was for one, which may then have [messages](Self::next_message).
+    /// Gives a segment to its link. Returns whether it was for one, which may then have
+    /// [messages](Self::next_message).
     pub fn handle_segment(&mut self, segment: &Segment<'_>, from: SocketAddr, cx: &mut Context<'_>) -> bool {
         let node = segment.from;
         if segment.to != cx.local.id {
@@ -358,7 +363,8 @@ impl Peers {
         self.links.send(from, &seeds::roster_for(from, ask, &self.table, cx));
     }
 
-    /// Returns the nodes of the roster that this node should [meet](Self::meet), or `None` if it asked for no roster.
+    /// Returns the nodes of the roster that this node should [meet](Self::meet), or `None` if it asked for no
+    /// roster.
     pub fn handle_roster(
         &mut self,
         from: NodeId,
@@ -370,8 +376,9 @@ impl Peers {
 
     /// Asks a new peer for its roster, if it is on a seed or this node still looks for one that is.
     ///
-    /// The question must follow this node's [`Introduced`](message::Introduced) on the link, because a roster names
-    /// only nodes that have introduced themselves. Otherwise two nodes that ask at once would not hear of each other.
+    /// The question must follow this node's [`Introduced`](message::Introduced) on the link, because a roster
+    /// names only nodes that have introduced themselves. Otherwise two nodes that ask at once would not hear
+    /// of each other.
     pub fn consult_new_peer(&mut self, node: NodeId, cx: &Context<'_>) {
         if self.seeds.should_consult(node, &self.table, cx.local) {
             self.ask_for_roster(node);
@@ -392,7 +399,8 @@ impl Peers {
         self.links.handle_timer(node, deadline);
     }
 
-    /// Lets one link that may have something to send do so, or gives its peer up. Returns false if there is none.
+    /// Lets one link that may have something to send do so, or gives its peer up. Returns false if there is
+    /// none.
     #[inline]
     pub fn poll_next_link(&mut self, cx: &mut Context<'_>) -> bool {
         let Some(node) = self.links.next_to_poll() else { return false };

@@ -1,9 +1,9 @@
 //! Discovery without multicast.
 //!
-//! A *seed* is a host that the settings name. A node says hello to the *seed listeners* there, which are well-known
-//! ports that the first few nodes of a host hold. It then asks the nodes that answer for their *roster*, the list of
-//! all nodes that they know. Whoever asks later is told of whoever asked earlier, so any two nodes with a seed in
-//! common meet.
+//! A *seed* is a host that the settings name. A node says hello to the *seed listeners* there, which are
+//! well-known ports that the first few nodes of a host hold. It then asks the nodes that answer for their
+//! *roster*, the list of all nodes that they know. Whoever asks later is told of whoever asked earlier, so
+//! any two nodes with a seed in common meet.
 
 use std::ops::Range;
 use std::time::Duration;
@@ -19,10 +19,11 @@ use crate::observe::notice::Notice;
 
 /// Every node calls its seeds this often, so that a new node on a seed soon knows them all.
 const CALL_INTERVAL_MS: Range<u64> = 200..280;
-/// A new node that has no roster from a settled node on a seed may itself be the first node there. It cannot call
-/// those that wait for it, so it listens for the time of three of their calls.
+/// A new node that has no roster from a settled node on a seed may itself be the first node there. It cannot
+/// call those that wait for it, so it listens for the time of three of their calls.
 const LISTENING_TIMEOUT: Duration = Duration::from_millis(900);
-/// Such a node also asks this many of its first peers for their rosters. The answers of hundreds would drown it.
+/// Such a node also asks this many of its first peers for their rosters. The answers of hundreds would drown
+/// it.
 const MAX_CALLERS_ASKED: usize = 4;
 /// Seeds on which no node has been known for this long are named in a notice.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(3);
@@ -74,7 +75,8 @@ impl Seeds {
         node != local.id && (is_on_seed(peer, local) || (is_searching && is_among_first))
     }
 
-    /// Returns the nodes in the roster of `peer` that this node can reach, or `None` if `peer` was not asked for one.
+    /// Returns the nodes in the roster of `peer` that this node can reach, or `None` if `peer` was not asked
+    /// for one.
     pub fn accept_roster(
         &mut self,
         peer: &mut Peer,
@@ -101,8 +103,8 @@ impl Seeds {
 
     /// Does the housekeeping of a node without multicast. Returns a peer to compare rosters with.
     ///
-    /// Two nodes that have given each other up have no multicast group on which to meet again. Comparing rosters with a
-    /// random peer once a second reunites them.
+    /// Two nodes that have given each other up have no multicast group on which to meet again. Comparing
+    /// rosters with a random peer once a second reunites them.
     pub fn tick(&mut self, table: &PeerTable, cx: &mut Context<'_>) -> Option<NodeId> {
         if cx.local.settings.uses_multicast() {
             return None;
@@ -141,7 +143,8 @@ pub(super) fn roster_for(asker: NodeId, ask: AskForRoster, table: &PeerTable, cx
     let mut nodes = Vec::new();
     if !cx.local.settings.uses_multicast() && ask.checksum != checksum(table) {
         for (node, peer) in table.introduced() {
-            // A roster names only nodes that were heard at first hand, so that rumours of a dead node die out.
+            // A roster names only nodes that were heard at first hand, so that rumours of a dead node die
+            // out.
             if node != asker && node != cx.local.id && peer.was_heard_lately(cx.now.time) {
                 nodes.push(NodeAddress { node, address: peer.address() });
             }

@@ -10,7 +10,8 @@ use super::consumer::RemoteConsumer;
 use crate::base::ids::{ConsumerId, ConsumerIndex};
 use crate::engine::budget::MemoryBudget;
 
-/// A peer that was heard within this time is known to be alive. It is twice the time after which one is pinged.
+/// A peer that was heard within this time is known to be alive. It is twice the time after which one is
+/// pinged.
 const HEARD_LATELY_TIMEOUT: Duration = Duration::from_secs(4);
 
 #[derive(Debug)]
@@ -19,8 +20,8 @@ pub(in crate::engine) struct Peer {
     consumers: BTreeMap<ConsumerIndex, RemoteConsumer>,
     /// When a hello or a link's segment last came from the peer.
     pub(super) last_heard: Time,
-    /// When a hello last came. Hellos travel by multicast and links by unicast, so a gap between the two times shows
-    /// that multicast is not arriving.
+    /// When a hello last came. Hellos travel by multicast and links by unicast, so a gap between the two
+    /// times shows that multicast is not arriving.
     pub(super) last_hello: Time,
     /// Whether the application has been told that the peer's multicast is not arriving.
     pub(super) is_multicast_blocked: bool,
@@ -59,7 +60,8 @@ pub(in crate::engine) struct PeerTable {
 impl PeerTable {
     /// Whether the table has every node that was in the domain when this one started, with its consumers.
     ///
-    /// Until then a supplier cannot know who is listening, so its stream keeps everything and its close waits.
+    /// Until then a supplier cannot know who is listening, so its stream keeps everything and its close
+    /// waits.
     pub fn is_settled(&self) -> bool {
         self.is_settled
     }
@@ -104,7 +106,8 @@ impl PeerTable {
     }
 }
 
-/// Changes. Those that add or remove consumers keep `descriptions` equal to the memory that the consumers take.
+/// Changes. Those that add or remove consumers keep `descriptions` equal to the memory that the consumers
+/// take.
 impl PeerTable {
     pub(super) fn settle(&mut self) {
         self.is_settled = true;

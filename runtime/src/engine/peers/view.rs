@@ -43,7 +43,8 @@ impl<'a> PeerView<'a> {
         self.links.send_to_all(message);
     }
 
-    /// Tells the applications on `node` and on this node that a rule keeps a supplier and a consumer of theirs apart.
+    /// Tells the applications on `node` and on this node that a rule keeps a supplier and a consumer of
+    /// theirs apart.
     pub fn deny(&mut self, node: NodeId, denied: Denied, cx: &mut Context<'_>) {
         cx.out.stats.refused += 1;
         self.send(node, &denied);

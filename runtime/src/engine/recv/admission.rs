@@ -75,7 +75,8 @@ impl Admission {
     }
 }
 
-/// Why the key that encrypts an offered stream is not one that this node would use for its subject, if it is not.
+/// Why the key that encrypts an offered stream is not one that this node would use for its subject, if it is
+/// not.
 fn key_conflict(offer: &message::Offer, cx: &Context<'_>) -> Option<&'static str> {
     let scope = cx.local.settings.keyring.scope_of(&offer.subject);
     let subject_keys = if scope == KeyScope::DOMAIN { None } else { cx.egress().key_store() };

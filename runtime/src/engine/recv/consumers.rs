@@ -1,7 +1,8 @@
 //! This node's consumers, and how far the peers have learnt of them.
 //!
-//! Opening a consumer, changing its filter and leaving a group all go the same way. The node tells every peer, and each
-//! *confirms* with a [`Known`](message::Known) once its streams act on the news. The consumer's thread waits for that.
+//! Opening a consumer, changing its filter and leaving a group all go the same way. The node tells every
+//! peer, and each *confirms* with a [`Known`](message::Known) once its streams act on the news. The
+//! consumer's thread waits for that.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -45,7 +46,8 @@ pub(super) struct Joiner {
 struct LocalConsumer {
     queue: Arc<ConsumerQueue>,
     filter: Filter,
-    /// The filter before the latest change. It holds for a peer's streams until that peer has confirmed the change.
+    /// The filter before the latest change. It holds for a peer's streams until that peer has confirmed the
+    /// change.
     previous_filter: Option<Filter>,
     /// What suppliers were last told to apply. During a change it covers both filters.
     announced_filter: Filter,
@@ -53,7 +55,8 @@ struct LocalConsumer {
     began: Time,
     /// Whether its `open` has returned.
     is_open: bool,
-    /// Whether it is a member of a group that has asked for no more events. Its `open` need not have returned.
+    /// Whether it is a member of a group that has asked for no more events. Its `open` need not have
+    /// returned.
     is_leaving: bool,
     lease_end: Time,
     lease_timer: Timer,
@@ -110,8 +113,8 @@ impl LocalConsumers {
         consumer.previous_filter.is_some().then_some(&consumer.filter)
     }
 
-    /// Whether every supplier in the domain acts on the latest news of the consumer. A node that is shutting down waits
-    /// for no confirmation.
+    /// Whether every supplier in the domain acts on the latest news of the consumer. A node that is shutting
+    /// down waits for no confirmation.
     pub fn is_known_everywhere(&self, index: ConsumerIndex, table: &PeerTable, local: &Local) -> bool {
         if local.is_shutting_down {
             return true;
@@ -119,7 +122,8 @@ impl LocalConsumers {
         table.is_settled() && self.unconfirmed.values().all(|indices| !indices.contains(&index))
     }
 
-    /// The queues of the consumers whose latest news `node` has not confirmed. An offer for them may be on its way.
+    /// The queues of the consumers whose latest news `node` has not confirmed. An offer for them may be on
+    /// its way.
     pub(super) fn unconfirmed_by(&self, node: NodeId) -> impl Iterator<Item = &Arc<ConsumerQueue>> {
         self.unconfirmed.get(&node).into_iter().flatten().filter_map(|index| self.queue(*index))
     }
@@ -252,8 +256,8 @@ impl LocalConsumers {
 
 /// A filter changes in two steps, so that each event is judged by exactly one of the two filters.
 impl LocalConsumers {
-    /// The first step: suppliers are asked for what either filter wants. Each names the sequence from which it sends
-    /// that, and the consumer switches to the new filter there.
+    /// The first step: suppliers are asked for what either filter wants. Each names the sequence from which
+    /// it sends that, and the consumer switches to the new filter there.
     pub fn widen_filter(
         &mut self,
         index: ConsumerIndex,
@@ -304,7 +308,8 @@ impl LocalConsumers {
         !self.leaving.is_empty()
     }
 
-    /// Closes the queue of each leaving member that all peers have confirmed, and that `has_everything` it was given.
+    /// Closes the queue of each leaving member that all peers have confirmed, and that `has_everything` it
+    /// was given.
     #[cold]
     pub(super) fn close_departed_members(
         &mut self,
@@ -351,7 +356,8 @@ impl LocalConsumers {
         Ok(())
     }
 
-    /// Handles the lease timer's entry for `deadline`. If the lease was renewed since, the timer is set again.
+    /// Handles the lease timer's entry for `deadline`. If the lease was renewed since, the timer is set
+    /// again.
     pub(super) fn has_lease_expired(
         &mut self,
         index: ConsumerIndex,

@@ -1,6 +1,8 @@
-//! Receives the history of a stream for one consumer, on a unicast stream of its own that is called a *transfer*.
+//! Receives the history of a stream for one consumer, on a unicast stream of its own that is called a
+//! *transfer*.
 //!
-//! The consumer's live events wait in its holdback until the transfer has ended. `send/uploads.rs` is the other end.
+//! The consumer's live events wait in its holdback until the transfer has ended. `send/uploads.rs` is the
+//! other end.
 
 use std::collections::BTreeMap;
 
@@ -20,7 +22,8 @@ use crate::engine::message::history::{MAX_TRANSFERS_PER_PEER, unwrap_all};
 use crate::engine::peers::PeerView;
 use crate::engine::timers::{Timer, TimerKey};
 
-/// How many packets of a transfer may be in flight. It is small, because transfers share a socket with the links.
+/// How many packets of a transfer may be in flight. It is small, because transfers share a socket with the
+/// links.
 const WINDOW: u32 = 48;
 /// The most packets of a transfer that are kept out of order.
 const MAX_REORDERED_PACKETS: u64 = 16 * WINDOW as u64;
@@ -66,8 +69,8 @@ impl Downloads {
         self.running.is_empty()
     }
 
-    /// Starts to receive the `history` of `stream`. Returns false if its node has too many transfers under way already,
-    /// or has one with the same id. A sound node never does.
+    /// Starts to receive the `history` of `stream`. Returns false if its node has too many transfers under
+    /// way already, or has one with the same id. A sound node never does.
     pub fn start(
         &mut self,
         history: &message::History,
@@ -109,7 +112,8 @@ impl Downloads {
 
     /// Hands the events in `chunks`, which came on `transfer`, to their consumer, and leaves `chunks` empty.
     ///
-    /// Returns whether the transfer is over, because it is complete or the consumer does not wait for it any more.
+    /// Returns whether the transfer is over, because it is complete or the consumer does not wait for it any
+    /// more.
     pub fn deliver(
         &mut self,
         transfer: StreamId,

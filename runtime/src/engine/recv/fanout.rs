@@ -1,7 +1,8 @@
 //! Hands the chunks of one received stream to each of its consumers.
 //!
-//! A chunk is a counted reference into the buffer that its packet was read into. So every consumer's queue gets the
-//! same bytes, and nothing is copied. Most consumers get each chunk at once. One with a [`Holdback`] gets it later.
+//! A chunk is a counted reference into the buffer that its packet was read into. So every consumer's queue
+//! gets the same bytes, and nothing is copied. Most consumers get each chunk at once. One with a [`Holdback`]
+//! gets it later.
 
 use std::sync::Arc;
 
@@ -33,7 +34,8 @@ impl Target {
         self.holdback.as_ref().is_some_and(|holdback| holdback.awaits_history())
     }
 
-    /// Puts `chunks` into the queue, with the verdicts that `shared` has on them. Returns whether the queue is backed up.
+    /// Puts `chunks` into the queue, with the verdicts that `shared` has on them. Returns whether the queue
+    /// is backed up.
     #[inline]
     fn push(
         &self,
@@ -56,8 +58,8 @@ impl Target {
 
 /// A consumer for which an offer of the stream may be on its way, and the events that have come since.
 ///
-/// A supplier counts on a group's member or a responder from the moment at which it sends the offer. Its next events
-/// can overtake that offer, and nobody else would deal with them. So they are kept.
+/// A supplier counts on a group's member or a responder from the moment at which it sends the offer. Its next
+/// events can overtake that offer, and nobody else would deal with them. So they are kept.
 #[derive(Debug)]
 struct Expected {
     held: HeldChunks,
@@ -100,7 +102,8 @@ impl Fanout {
         self.targets.iter().map(|target| &target.queue)
     }
 
-    /// The queues whose room limits the supplier. A consumer that waits for history holds nobody back meanwhile.
+    /// The queues whose room limits the supplier. A consumer that waits for history holds nobody back
+    /// meanwhile.
     #[inline]
     pub fn queues_that_grant(&self) -> impl Iterator<Item = &Arc<ConsumerQueue>> {
         self.targets.iter().filter(|target| !target.awaits_history()).map(|target| &target.queue)
@@ -152,7 +155,8 @@ impl Fanout {
         self.filters.rebuild(self.targets.iter_mut().map(|target| &mut target.filters));
     }
 
-    /// Keeps the events from `since` on for a consumer that is opening, if it is of a kind that suppliers count on.
+    /// Keeps the events from `since` on for a consumer that is opening, if it is of a kind that suppliers
+    /// count on.
     pub fn expect(&mut self, queue: &Arc<ConsumerQueue>, since: Sequence) {
         if queue.spec.is_counted_on() && queue.spec.matches(&self.subject) {
             self.expected.push(Expected { held: HeldChunks::new(queue), since });
@@ -177,7 +181,8 @@ impl Fanout {
 
 /// Delivery.
 impl Fanout {
-    /// Hands `chunks` to every consumer or to its holdback, and leaves it empty. Whatever else precedes `reached` is lost.
+    /// Hands `chunks` to every consumer or to its holdback, and leaves it empty. Whatever else precedes
+    /// `reached` is lost.
     ///
     /// Returns whether any consumer's queue is backed up.
     #[inline]
@@ -226,7 +231,8 @@ impl Fanout {
             if target.holdback.is_some() {
                 continue;
             }
-            // The last consumer takes the chunks themselves, so a lone consumer never touches their reference counts.
+            // The last consumer takes the chunks themselves, so a lone consumer never touches their reference
+            // counts.
             is_backed_up |= if position + 1 == target_count {
                 target.push(chunks.drain(..), reached, &self.filters, self.stream, now, effects)
             } else {
@@ -241,7 +247,8 @@ impl Fanout {
         is_backed_up
     }
 
-    /// Hands each consumer that has a holdback what that lets go on. `scratch` is empty, and lent for its memory.
+    /// Hands each consumer that has a holdback what that lets go on. `scratch` is empty, and lent for its
+    /// memory.
     fn push_from_holdbacks(
         &mut self,
         scratch: &mut Vec<Chunk>,
@@ -304,7 +311,8 @@ impl Fanout {
         self.target(consumer).is_some_and(Target::awaits_history)
     }
 
-    /// Holds back a recorder's events from `start` on, until it has had history. Returns false if it has a holdback already.
+    /// Holds back a recorder's events from `start` on, until it has had history. Returns false if it has a
+    /// holdback already.
     pub fn await_history(&mut self, recorder: ConsumerIndex, start: Sequence) -> bool {
         let Some(target) = self.target_mut(recorder).filter(|target| target.holdback.is_none()) else {
             return false;
@@ -315,7 +323,8 @@ impl Fanout {
         true
     }
 
-    /// Gives a consumer those `events` of its history that pass its latest filter. Each event is a chunk of its own.
+    /// Gives a consumer those `events` of its history that pass its latest filter. Each event is a chunk of
+    /// its own.
     pub fn add_history(
         &mut self,
         consumer: ConsumerIndex,
@@ -334,7 +343,8 @@ impl Fanout {
         target.queue.add_history(self.stream, wanted, now, effects);
     }
 
-    /// Ends a consumer's history, of which `missing` events never came. Its live events follow with the next push.
+    /// Ends a consumer's history, of which `missing` events never came. Its live events follow with the next
+    /// push.
     pub fn end_history(&mut self, consumer: ConsumerIndex, missing: u64, effects: &mut Effects) {
         let stream = self.stream;
         if let Some(Target { queue, holdback: Some(holdback), .. }) = self.target_mut(consumer)
@@ -359,7 +369,8 @@ impl Fanout {
         end.is_some_and(|end| target.queue.has_all_before(self.stream, end))
     }
 
-    /// Calls `report` for each member whose progress the supplier should be told of. Returns when to call again.
+    /// Calls `report` for each member whose progress the supplier should be told of. Returns when to call
+    /// again.
     #[inline]
     pub fn report_handled(&mut self, now: Time, mut report: impl FnMut(ConsumerIndex, Sequence)) -> Time {
         let mut next_call = Time::NEVER;

@@ -1,4 +1,5 @@
-//! The filters of one stream's consumers. Each distinct filter is evaluated once, however many consumers have it.
+//! The filters of one stream's consumers. Each distinct filter is evaluated once, however many consumers have
+//! it.
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -169,7 +170,8 @@ impl SharedFilters {
         }
     }
 
-    /// The verdict of a consumer's latest filter on the event at `position` among those that were evaluated last.
+    /// The verdict of a consumer's latest filter on the event at `position` among those that were evaluated
+    /// last.
     pub fn latest_verdict(&self, consumer: &ConsumerFilters, position: usize) -> Verdict {
         self.verdict_of(consumer.spans.last(), position)
     }
@@ -190,7 +192,8 @@ pub(super) struct VerdictReader<'a> {
     consumer: &'a ConsumerFilters,
     /// For a member of a group, whether each of those events is its own.
     own_events: Option<&'a [bool]>,
-    /// The chunk of the last event that was asked for. Events are asked for in order, so the search goes on from here.
+    /// The chunk of the last event that was asked for. Events are asked for in order, so the search goes on
+    /// from here.
     chunk: Cell<usize>,
 }
 

@@ -1,7 +1,7 @@
 //! Keeps a stream's events from one consumer for a while, without holding up the stream's other consumers.
 //!
-//! There are three reasons: the consumer's history has not arrived yet, its group's supplier has not released the
-//! events, or the events have overtaken the offer that names the consumer.
+//! There are three reasons: the consumer's history has not arrived yet, its group's supplier has not released
+//! the events, or the events have overtaken the offer that names the consumer.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -28,7 +28,8 @@ impl HeldChunks {
         &self.queue
     }
 
-    /// Keeps `chunks`. One that there is no room for leaves a gap, which is reported as loss when its turn comes.
+    /// Keeps `chunks`. One that there is no room for leaves a gap, which is reported as loss when its turn
+    /// comes.
     pub fn add(&mut self, chunks: &[Chunk]) {
         for chunk in chunks {
             if self.queue.reserve_holdback(cost(chunk)) {
@@ -71,7 +72,8 @@ fn cost(chunk: &Chunk) -> usize {
 pub(super) enum Wait {
     /// All events wait until the consumer's history has ended.
     History,
-    /// Each event waits until its epoch is released. A member has a holdback for as long as it has the stream.
+    /// Each event waits until its epoch is released. A member has a holdback for as long as it has the
+    /// stream.
     Release(MemberState),
     /// Nothing: what is held goes on with the next delivery, and the holdback is then dropped.
     Over,
@@ -83,7 +85,8 @@ pub(super) struct Holdback {
     wait: Wait,
     /// Every event before this sequence has gone on, or is lost.
     passed: Sequence,
-    /// For each event that went on in the last [`pass`](Self::pass) to a member, whether it is the member's own.
+    /// For each event that went on in the last [`pass`](Self::pass) to a member, whether it is the member's
+    /// own.
     is_own: Vec<bool>,
 }
 

@@ -1,7 +1,7 @@
 //! What one member of a consumer group knows of its part in one stream.
 //!
-//! The supplier names each event's owner and epoch in the record, and says in messages which epochs are released.
-//! `send/stream/group.rs` explains why.
+//! The supplier names each event's owner and epoch in the record, and says in messages which epochs are
+//! released. `send/stream/group.rs` explains why.
 
 use std::time::Duration;
 
@@ -80,7 +80,8 @@ impl MemberState {
         self.has_stream_ended = true;
     }
 
-    /// Whether the stream has ended before any release. The member can then never tell which events are its own.
+    /// Whether the stream has ended before any release. The member can then never tell which events are its
+    /// own.
     pub fn will_never_know(&self) -> bool {
         self.has_stream_ended && self.released.is_none()
     }

@@ -1,10 +1,11 @@
 //! This node's consumers, and the streams that it receives for them.
 //!
-//! [`Receiving`] tells the peers of its consumers, takes up the streams that they offer, turns packets into chunks of
-//! events, hands those to the consumers' queues, and sends the queues' credit back. It follows the peers' events, and
-//! knows nothing of sent streams.
+//! [`Receiving`] tells the peers of its consumers, takes up the streams that they offer, turns packets into
+//! chunks of events, hands those to the consumers' queues, and sends the queues' credit back. It follows the
+//! peers' events, and knows nothing of sent streams.
 //!
-//! Every method here finishes what it begins. No chunk is left half-way between two calls, so callers need no order.
+//! Every method here finishes what it begins. No chunk is left half-way between two calls, so callers need no
+//! order.
 //!
 //! - `consumers` has this node's consumers, and knows which peers have confirmed each.
 //! - `streams` has the received streams, and `stream` is one of them. `admission` keeps streams out.
@@ -64,7 +65,8 @@ pub(super) struct Receiving {
     admission: Admission,
     downloads: Downloads,
     totals: UdpTotals,
-    /// The chunks of one stream on their way to its consumers. It is empty between calls, and kept for its memory.
+    /// The chunks of one stream on their way to its consumers. It is empty between calls, and kept for its
+    /// memory.
     chunks: Vec<Chunk>,
     #[cfg(feature = "metrics")]
     events: std::collections::VecDeque<RecvEvent>,
@@ -131,7 +133,8 @@ impl Receiving {
 impl Receiving {
     /// Takes in packets, and delivers their events.
     ///
-    /// A run of packets of one stream is delivered at once, so that each consumer's queue is locked once for the run.
+    /// A run of packets of one stream is delivered at once, so that each consumer's queue is locked once for
+    /// the run.
     #[inline]
     pub fn handle_packets(
         &mut self,
@@ -193,7 +196,8 @@ impl Receiving {
         debug_assert!(self.chunks.is_empty(), "chunks were left undelivered");
     }
 
-    /// Follows up on a change in the consumers of a stream or in their holdbacks: events may go on, and credit differs.
+    /// Follows up on a change in the consumers of a stream or in their holdbacks: events may go on, and
+    /// credit differs.
     fn review_stream(&mut self, id: StreamId, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
         self.deliver(id, peers, cx);
         self.streams.request_status(id);
@@ -233,8 +237,9 @@ impl Receiving {
         queue
     }
 
-    /// Asks the suppliers to give a consumer no more. The queue of a group's member closes only once it has all that
-    /// the member was given, because nobody else will handle those events. Any other consumer is removed at once.
+    /// Asks the suppliers to give a consumer no more. The queue of a group's member closes only once it has
+    /// all that the member was given, because nobody else will handle those events. Any other consumer is
+    /// removed at once.
     pub fn leave(&mut self, index: ConsumerIndex, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
         let Some(queue) = self.consumers.queue(index) else { return };
         if queue.spec.group.is_some() {
@@ -417,7 +422,8 @@ impl Receiving {
         cx: &mut Context<'_>,
     ) {
         if let Some(stream) = self.streams.offered_by(from, end.stream) {
-            // The message may have overtaken the stream's last packets, so it is no reason to ask for them again.
+            // The message may have overtaken the stream's last packets, so it is no reason to ask for them
+            // again.
             stream.set_end(end.end);
             self.deliver(end.stream, peers, cx);
         }
@@ -445,7 +451,8 @@ impl Receiving {
 
     /// Removes the streams whose last consumer has left, unless an offer for another may be on its way.
     ///
-    /// A new stream would start from that offer, and ask in vain for packets that this one has acknowledged since.
+    /// A new stream would start from that offer, and ask in vain for packets that this one has acknowledged
+    /// since.
     fn drop_unattended_streams(&mut self, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
         let consumers = &self.consumers;
         let may_be_offered = |stream: &RecvStream| {

@@ -61,7 +61,8 @@ pub(super) struct RecvStream {
 
 /// Making one, and reading it.
 impl RecvStream {
-    /// Takes up an `offer` from the `node` at `address`, from the event `start` on. It has no consumers or layouts yet.
+    /// Takes up an `offer` from the `node` at `address`, from the event `start` on. It has no consumers or
+    /// layouts yet.
     pub fn new(
         node: NodeId,
         address: SocketAddr,
@@ -156,7 +157,8 @@ impl RecvStream {
         self.source.handle_packet(incoming.packet, totals, chunks, cx)
     }
 
-    /// Takes in a heartbeat, and adds to `chunks` what that lets go on. Returns false if the heartbeat was dropped.
+    /// Takes in a heartbeat, and adds to `chunks` what that lets go on. Returns false if the heartbeat was
+    /// dropped.
     pub fn handle_heartbeat(
         &mut self,
         heartbeat: &Heartbeat,
@@ -213,7 +215,8 @@ impl RecvStream {
 
     /// Tells the supplier's node what it is owed: a status with the consumers' credit, and members' progress.
     ///
-    /// `sharers` is the number of busy streams, this one included, that share the socket's buffer and each queue.
+    /// `sharers` is the number of busy streams, this one included, that share the socket's buffer and each
+    /// queue.
     #[inline]
     pub fn poll(
         &mut self,
@@ -231,10 +234,12 @@ impl RecvStream {
         cx.set_timer(&mut self.timer, next_status.min(next_report), TimerKey::RecvStream(stream));
     }
 
-    /// How much more the node can take: the stream's share of the socket's buffer, and the least credit of its consumers.
+    /// How much more the node can take: the stream's share of the socket's buffer, and the least credit of
+    /// its consumers.
     #[inline]
     fn room(&mut self, sharers: usize, peers: &mut PeerView<'_>, cx: &mut Context<'_>) -> Room {
-        // Linux lets a socket hold twice the size that it grants. A quarter of that is left for repairs and control.
+        // Linux lets a socket hold twice the size that it grants. A quarter of that is left for repairs and
+        // control.
         let usable_buffer = cx.local.host.socket_buffer * 3 / 2;
         let window = (usable_buffer / self.datagram_cost / sharers.max(1)).max(MIN_WINDOW) as u32;
         let mut room = Room { backed_up: None, window, credit: Credit::UNLIMITED };
@@ -260,7 +265,8 @@ impl RecvStream {
 
 /// Consumers.
 impl RecvStream {
-    /// Keeps events from here on for a consumer that the supplier may be offering the stream to at this moment.
+    /// Keeps events from here on for a consumer that the supplier may be offering the stream to at this
+    /// moment.
     pub fn expect_consumer(&mut self, queue: &Arc<ConsumerQueue>) {
         self.fanout.expect(queue, self.source.reached());
     }
@@ -278,8 +284,8 @@ impl RecvStream {
         if self.fanout.contains(consumer) {
             return;
         }
-        // Events that overtook the offer have gone to the other consumers here, unless they were kept for this one.
-        // They were sent before its `open` returned, so it is not owed them.
+        // Events that overtook the offer have gone to the other consumers here, unless they were kept for
+        // this one. They were sent before its `open` returned, so it is not owed them.
         let start = start.max(self.fanout.expected_since(consumer).unwrap_or(self.source.reached()));
         let attachment = Attachment {
             stream: self.id,
@@ -302,8 +308,8 @@ impl RecvStream {
 
     /// The supplier's node has confirmed `consumer`, so no offer for it is on its way any more.
     ///
-    /// A node that was met during a change of filter, or after one, names no sequence to switch at. So if the consumer
-    /// has a `changed_filter`, that holds from here on at the latest.
+    /// A node that was met during a change of filter, or after one, names no sequence to switch at. So if the
+    /// consumer has a `changed_filter`, that holds from here on at the latest.
     pub fn note_confirmed(&mut self, consumer: ConsumerIndex, changed_filter: Option<&Filter>) {
         self.fanout.stop_expecting(consumer);
         if let Some(filter) = changed_filter {
@@ -372,8 +378,8 @@ impl RecvStream {
 
     /// Hands on what is left, and detaches the consumers. `chunks` is empty, and only lent for its memory.
     ///
-    /// If the stream's end is known, what is missing before it is lost. Otherwise the supplier has vanished, and nobody
-    /// knows what it sent last.
+    /// If the stream's end is known, what is missing before it is lost. Otherwise the supplier has vanished,
+    /// and nobody knows what it sent last.
     pub fn finish(mut self, chunks: &mut Vec<Chunk>, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
         self.source.give_up(chunks, cx);
         let reached = self.end.unwrap_or(self.source.reached());
@@ -397,8 +403,8 @@ impl RecvStream {
     }
 }
 
-/// About what Linux charges to a socket's buffer for a datagram of this size. It allocates a power of two for the data
-/// with its headers, and a descriptor beside that.
+/// About what Linux charges to a socket's buffer for a datagram of this size. It allocates a power of two for
+/// the data with its headers, and a descriptor beside that.
 fn socket_buffer_cost(datagram: usize) -> usize {
     const HEADERS: usize = 384;
     const DESCRIPTOR: usize = 256;

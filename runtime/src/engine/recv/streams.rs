@@ -1,4 +1,5 @@
-//! All streams that this node receives, and what they share: multicast groups, memory, and the socket's buffer.
+//! All streams that this node receives, and what they share: multicast groups, memory, and the socket's
+//! buffer.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -17,7 +18,8 @@ use crate::engine::context::{Context, SocketChange};
 use crate::engine::ingress::IncomingPacket;
 use crate::engine::peers::PeerView;
 
-/// A stream is *active* for this long after its last packet. Active streams share the socket's buffer and each queue.
+/// A stream is *active* for this long after its last packet. Active streams share the socket's buffer and
+/// each queue.
 const ACTIVE_TIMEOUT: Duration = Duration::from_secs(1);
 /// About the memory that a decoded layout takes for each byte of its encoding.
 const DECODED_BYTES_PER_BYTE: usize = 32;
@@ -190,7 +192,8 @@ impl RecvStreams {
         affected
     }
 
-    /// Returns the streams that still have no consumer, but for those to `keep`. They are looked at again next time.
+    /// Returns the streams that still have no consumer, but for those to `keep`. They are looked at again
+    /// next time.
     pub fn take_unattended(&mut self, keep: impl Fn(&RecvStream) -> bool) -> Vec<StreamId> {
         let mut unwanted = Vec::new();
         for id in std::mem::take(&mut self.unattended) {
@@ -207,7 +210,8 @@ impl RecvStreams {
 
 /// Packets in, and statuses out.
 impl RecvStreams {
-    /// Gives a packet to its stream, and returns whether the stream took it. A packet of no stream is given back.
+    /// Gives a packet to its stream, and returns whether the stream took it. A packet of no stream is given
+    /// back.
     #[inline]
     pub fn handle_packet(
         &mut self,

@@ -1,7 +1,7 @@
 //! The source of a received stream: UDP packets go in, and chunks of events come out in order.
 //!
-//! A source's whole output is chunks, and its whole input from the consumers is credit. So the rest of `recv` need not
-//! know how events travel.
+//! A source's whole output is chunks, and its whole input from the consumers is credit. So the rest of `recv`
+//! need not know how events travel.
 
 use fanfare_multicast::receiver::{self, Chunk, Packet, Receiver, Room};
 use fanfare_multicast::seal::KeyScopes;
@@ -67,7 +67,8 @@ impl UdpSource {
         scopes.contains(self.receiver.config().scope)
     }
 
-    /// Takes in a packet, and adds to `chunks` what that completes. Returns false if there was no room for it.
+    /// Takes in a packet, and adds to `chunks` what that completes. Returns false if there was no room for
+    /// it.
     #[inline]
     pub fn handle_packet(
         &mut self,
@@ -85,14 +86,15 @@ impl UdpSource {
         true
     }
 
-    /// Whether `packet` is worth taking although the node buffers too much already. It must be the next in order, and
-    /// either move on what this source buffers or leave nothing behind itself.
+    /// Whether `packet` is worth taking although the node buffers too much already. It must be the next in
+    /// order, and either move on what this source buffers or leave nothing behind itself.
     fn would_free_memory(&self, packet: &Packet) -> bool {
         let ends_with_whole_event = packet.data.layout.trail == 0;
         self.receiver.is_next(packet.data.packet) && (self.buffered > 0 || ends_with_whole_event)
     }
 
-    /// Takes in a heartbeat. If it says that missing packets are gone for good, what waited behind them joins `chunks`.
+    /// Takes in a heartbeat. If it says that missing packets are gone for good, what waited behind them joins
+    /// `chunks`.
     pub fn handle_heartbeat(
         &mut self,
         heartbeat: &Heartbeat,
@@ -117,7 +119,8 @@ impl UdpSource {
         self.receiver.report();
     }
 
-    /// Sends a status if one is owed, which asks for missing packets and grants `room`. Returns when to call again.
+    /// Sends a status if one is owed, which asks for missing packets and grants `room`. Returns when to call
+    /// again.
     #[inline]
     pub fn poll(&mut self, room: Room, totals: &mut UdpTotals, cx: &Context<'_>) -> Time {
         self.receiver.poll(cx.now.time, room, &mut totals.status_serial, cx.egress(), &mut totals.counters)

@@ -51,16 +51,16 @@ struct CallDeadline {
 #[derive(Debug, Default)]
 struct CallTable {
     calls: BTreeMap<CallId, Call>,
-    /// The calls' deadlines, earliest first. One timer serves them all, so that a call that is answered in time leaves
-    /// no entry behind in the timer queue.
+    /// The calls' deadlines, earliest first. One timer serves them all, so that a call that is answered in
+    /// time leaves no entry behind in the timer queue.
     deadlines: BTreeSet<CallDeadline>,
     timer: Timer,
 }
 
 /// All calls of a node.
 ///
-/// It has a lock of its own, because callers' threads use it without entering the engine. It can be taken under a
-/// stream's lock, and only the timer queue's lock is taken under it.
+/// It has a lock of its own, because callers' threads use it without entering the engine. It can be taken
+/// under a stream's lock, and only the timer queue's lock is taken under it.
 #[derive(Debug, Default)]
 pub(crate) struct Calls {
     table: Mutex<CallTable>,

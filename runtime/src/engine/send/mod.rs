@@ -1,10 +1,11 @@
 //! The streams that this node sends: one for each of its suppliers.
 //!
-//! [`Sending`] opens and closes them, offers them to the consumers that match, and hands each arriving status and
-//! message to the stream that it is about. It follows the peers' events, and knows nothing of received streams.
+//! [`Sending`] opens and closes them, offers them to the consumers that match, and hands each arriving status
+//! and message to the stream that it is about. It follows the peers' events, and knows nothing of received
+//! streams.
 //!
-//! Events themselves do not pass through here. A supplier's own thread appends them to its [`SendStream`], and sends
-//! them, without entering the engine.
+//! Events themselves do not pass through here. A supplier's own thread appends them to its [`SendStream`],
+//! and sends them, without entering the engine.
 //!
 //! - `stream` is one stream, with its subscribers, groups, history and close.
 //! - `uploads` carries a stream's history to a consumer that has joined late.
@@ -55,7 +56,8 @@ pub(crate) struct TableTooLarge {
 
 #[derive(Debug, Default)]
 pub(super) struct Sending {
-    /// A stream stays here after its supplier has closed it, for as long as a consumer may still need repairs.
+    /// A stream stays here after its supplier has closed it, for as long as a consumer may still need
+    /// repairs.
     streams: BTreeMap<StreamId, Arc<SendStream>>,
     /// The streams that have consumer groups. They alone need a look every second.
     with_groups: BTreeSet<StreamId>,
@@ -274,9 +276,10 @@ impl Sending {
 
     /// Makes each stream of `consumer` apply its new filter.
     ///
-    /// A filter changes in two steps, so that each event is judged by exactly one of the two filters. In the first, which
-    /// `widens`, suppliers send what either filter wants, and name the sequence from which they do. The consumer's node
-    /// switches at that sequence. Only then does the second step tell suppliers to drop the old filter.
+    /// A filter changes in two steps, so that each event is judged by exactly one of the two filters. In the
+    /// first, which `widens`, suppliers send what either filter wants, and name the sequence from which they
+    /// do. The consumer's node switches at that sequence. Only then does the second step tell suppliers to
+    /// drop the old filter.
     pub fn on_filter_changed(&mut self, consumer: ConsumerId, widens: bool, peers: &mut PeerView<'_>) {
         for stream in self.streams.values() {
             if let Some(from) = stream.apply_new_filter(consumer, peers.table())

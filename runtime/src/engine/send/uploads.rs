@@ -1,8 +1,8 @@
 //! Sends a supplier's history to one consumer, on a unicast stream of its own that is called a *transfer*.
 //!
-//! The consumer's live events start where it joined, and its node holds them back meanwhile. It asks for what was
-//! kept from before that point, so there is neither a gap nor a repeat. No other consumer sees a transfer or waits for
-//! it. `recv/downloads.rs` is the other end.
+//! The consumer's live events start where it joined, and its node holds them back meanwhile. It asks for what
+//! was kept from before that point, so there is neither a gap nor a repeat. No other consumer sees a transfer
+//! or waits for it. `recv/downloads.rs` is the other end.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -92,7 +92,8 @@ struct Request {
 pub(super) struct Uploads {
     /// By the id of the transfer.
     running: BTreeMap<StreamId, Upload>,
-    /// The requests that wait for their turn, each with the sequence at which the consumer's live events start.
+    /// The requests that wait for their turn, each with the sequence at which the consumer's live events
+    /// start.
     waiting: BTreeMap<Request, Sequence>,
 }
 

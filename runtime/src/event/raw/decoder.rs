@@ -41,7 +41,8 @@ impl<C: ConsumerType> Decoder<C> {
         })
     }
 
-    /// A filter for the events of `C`'s interface that match `filter`. Refuses a filter that a `C` would refuse.
+    /// A filter for the events of `C`'s interface that match `filter`. Refuses a filter that a `C` would
+    /// refuse.
     pub fn narrow(&self, filter: Filter) -> Result<Filter, Error> {
         filter.check_for(self.expected.as_deref())?;
         let Some([method, ..]) = self.expected.as_deref() else { return Ok(filter) };

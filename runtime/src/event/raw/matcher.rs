@@ -10,7 +10,8 @@ use crate::filter::{Filter, FilterContext, LogRecord, Program, Verdict};
 #[derive(Debug)]
 pub struct Matcher {
     filter: Filter,
-    /// Whether the filter may read a time or a record's id. If not, no clock is read and no time is converted.
+    /// Whether the filter may read a time or a record's id. If not, no clock is read and no time is
+    /// converted.
     may_read_times: bool,
     programs: LayoutCache<Program>,
 }

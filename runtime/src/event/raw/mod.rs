@@ -1,11 +1,12 @@
 //! For code that stores events or carries them elsewhere, as a log or a bridge does.
 //!
-//! A [`RawEvent`](crate::RawEvent) comes apart into [`Parts`], among them a [`Layout`] that many events share.
-//! A [`Matcher`] filters parts where they lie, and a [`Decoder`] gives an event its Rust types again.
+//! A [`RawEvent`](crate::RawEvent) comes apart into [`Parts`], among them a [`Layout`] that many events
+//! share. A [`Matcher`] filters parts where they lie, and a [`Decoder`] gives an event its Rust types again.
 
 // - `raw_event` is an event as it travelled, and `parts` is the same taken apart into borrowed fields.
 // - `layout` is the public form of a layout.
-// - `matcher` filters events that no consumer has received, and `decoder` reads them as a typed consumer would.
+// - `matcher` filters events that no consumer has received, and `decoder` reads them as a typed consumer
+//   would.
 mod decoder;
 mod layout;
 mod matcher;

@@ -39,7 +39,8 @@ const SHORT_WAITS_BEFORE_SPINNING: u8 = 4;
 const SPINS_PER_YIELD: u32 = 8;
 
 thread_local! {
-    /// How many of this thread's latest waits for an answer were short, up to [`SHORT_WAITS_BEFORE_SPINNING`].
+    /// How many of this thread's latest waits for an answer were short, up to
+    /// [`SHORT_WAITS_BEFORE_SPINNING`].
     static SHORT_WAITS: Cell<u8> = const { Cell::new(0) };
 }
 
@@ -268,7 +269,8 @@ impl Driver {
         }
     }
 
-    /// Notes that a supplier depends on a timer to send the tail of its burst, so turns must not pause for long.
+    /// Notes that a supplier depends on a timer to send the tail of its burst, so turns must not pause for
+    /// long.
     pub fn supplier_is_bursting(&self) {
         lock(&self.state).note_burst();
     }

@@ -1,4 +1,5 @@
-//! What a directory says of a domain: its nodes, suppliers, consumers and topics, and in `survey` their counters.
+//! What a directory says of a domain: its nodes, suppliers, consumers and topics, and in `survey` their
+//! counters.
 //!
 //! The engine makes these values, and the public module `directory` exports their types.
 
@@ -87,12 +88,14 @@ impl Schema {
         self.0.name()
     }
 
-    /// A hash of the schema. Two versions of a method have the same one if each reads the other's events in place.
+    /// A hash of the schema. Two versions of a method have the same one if each reads the other's events in
+    /// place.
     pub fn fingerprint(&self) -> u64 {
         self.0.fingerprint()
     }
 
-    /// Rust source that declares `schemas`. If they include several versions of a method, only the first is declared.
+    /// Rust source that declares `schemas`. If they include several versions of a method, only the first is
+    /// declared.
     pub fn to_rust<'a>(schemas: impl IntoIterator<Item = &'a Self>) -> String {
         schema::to_rust(schemas.into_iter().map(|schema| &*schema.0))
     }

@@ -30,8 +30,8 @@ pub struct NodeReport {
     pub program: String,
     /// The id of that process on its host.
     pub pid: u32,
-    /// How long the node had been open when it answered. To get a rate from two surveys, divide the change in a
-    /// counter by the change in uptime.
+    /// How long the node had been open when it answered. To get a rate from two surveys, divide the change in
+    /// a counter by the change in uptime.
     pub uptime: Duration,
     /// The node's counters.
     pub stats: NodeStats,
@@ -51,7 +51,8 @@ pub struct SupplierReport {
     pub subject: String,
     /// The supplier's counters.
     pub stats: SupplierStats,
-    /// The consumers and nodes that held the supplier back when its node answered. They are on at most 16 nodes.
+    /// The consumers and nodes that held the supplier back when its node answered. They are on at most 16
+    /// nodes.
     pub holders: Vec<Holder>,
 }
 

@@ -68,9 +68,11 @@ pub(crate) fn of_consumers() -> Vec<Metric<ConsumerReport>> {
     Metric::of("consumer", |report: &ConsumerReport| &report.stats).chain([capacity, lag]).collect()
 }
 
-/// Makes the value of a label from `names`, which may come from a peer: joined by spaces, cut short and escaped.
+/// Makes the value of a label from `names`, which may come from a peer: joined by spaces, cut short and
+/// escaped.
 pub(crate) fn label(names: &[impl AsRef<str>]) -> String {
-    // Joining lazily copies no more than is kept. Each name gets a space in front, and the first space is skipped.
+    // Joining lazily copies no more than is kept. Each name gets a space in front, and the first space is
+    // skipped.
     let joined = names.iter().flat_map(|name| " ".chars().chain(name.as_ref().chars())).skip(1);
     escape(joined.take(MAX_LABEL_CHARS))
 }

@@ -1,7 +1,8 @@
 //! Writes a survey in Prometheus's text format.
 //!
-//! The format wants all samples of one metric together, under one heading. So the survey, which is ordered by node, is
-//! first flattened into lists of nodes, suppliers and consumers, and each list is then written once for each metric.
+//! The format wants all samples of one metric together, under one heading. So the survey, which is ordered by
+//! node, is first flattened into lists of nodes, suppliers and consumers, and each list is then written once
+//! for each metric.
 
 use std::io::{self, Write};
 
@@ -9,7 +10,8 @@ use super::names::{self, Metric, label};
 use crate::observe::listing::{NodeReport, SupplierReport, Survey};
 
 impl Survey {
-    /// Writes the survey in Prometheus's text format, version 0.0.4. It makes many small writes, so buffer `out`.
+    /// Writes the survey in Prometheus's text format, version 0.0.4. It makes many small writes, so buffer
+    /// `out`.
     pub fn write_prometheus(&self, mut out: impl Write) -> io::Result<()> {
         write_survey(&mut out, self)
     }
@@ -102,7 +104,8 @@ fn quoted(names: &[impl AsRef<str>]) -> String {
     label(names).replace('\\', r"\\").replace('"', r#"\""#)
 }
 
-/// Writes the samples of one metric. The heading goes before the first sample, so a metric without any leaves no trace.
+/// Writes the samples of one metric. The heading goes before the first sample, so a metric without any leaves
+/// no trace.
 struct MetricWriter<'a> {
     out: &'a mut dyn Write,
     name: &'a str,

@@ -1,6 +1,7 @@
 //! A typed peer at one end of a bridge.
 //!
-//! - `far-peer supply` reads lines of `EVENTS BYTES`, sends so many events of that size, and prints its total.
+//! - `far-peer supply` reads lines of `EVENTS BYTES`, sends so many events of that size, and prints its
+//!   total.
 //! - `far-peer consume` checks every event, and prints its total at each thousand and after each large one.
 
 use std::error::Error;

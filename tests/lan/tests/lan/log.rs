@@ -29,8 +29,8 @@ fn numbered(count: u64, padding: usize) -> String {
     (0..count).map(|n| format!("{{\"n\":{n},\"pad\":\"{}\"}}\n", "x".repeat(padding))).collect()
 }
 
-/// Checks that the events from record `from` on are numbered from `next`. Returns the record id and the number
-/// at which the next check starts.
+/// Checks that the events from record `from` on are numbered from `next`. Returns the record id and the
+/// number at which the next check starts.
 fn check(db: &Path, (from, mut next): (u64, u64)) -> (u64, u64) {
     let (log, mut end) = (Log::open(db).unwrap(), from);
     for record in log.query().ids(from..).records().unwrap().map(Result::unwrap) {

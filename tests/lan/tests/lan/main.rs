@@ -1,4 +1,5 @@
-//! Real processes on the hosts of a private LAN. They need Linux, iproute2, ethtool, nftables, curl and promtool:
+//! Real processes on the hosts of a private LAN. They need Linux, iproute2, ethtool, nftables, curl and
+//! promtool:
 //!
 //! ```text
 //! scripts/isolated cargo test --workspace --test lan -- --ignored --test-threads 2

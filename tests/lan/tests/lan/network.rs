@@ -11,14 +11,16 @@ use serde_json::Value;
 /// The variable with the path of the `fanfare` command. It is set only for the run of a test inside the LAN.
 const INSIDE: &str = "FANFARE_TEST_COMMAND";
 
-/// Starts programs on the hosts of a private LAN. Only [`on_lan`] makes one, so a test that has one is inside the LAN.
+/// Starts programs on the hosts of a private LAN. Only [`on_lan`] makes one, so a test that has one is inside
+/// the LAN.
 pub struct Lan {
     fanfare: OsString,
 }
 
 /// Runs `test` on a LAN that `scripts/lan` builds from `options`.
 ///
-/// This call must be the whole of a test, because it starts the same test again in a new process inside the LAN.
+/// This call must be the whole of a test, because it starts the same test again in a new process inside the
+/// LAN.
 pub fn on_lan(options: &str, test: impl FnOnce(&Lan)) {
     if let (Some(fanfare), Some(_)) = (env::var_os(INSIDE), env::var_os("LAN_HOSTS")) {
         return test(&Lan { fanfare });
@@ -34,14 +36,15 @@ pub fn on_lan(options: &str, test: impl FnOnce(&Lan)) {
     assert!(output.status.success() && report.contains(" 1 passed"), "{report}");
 }
 
-/// Builds the `fanfare` command, and returns its path. Cargo builds no other package's program for a test by itself.
+/// Builds the `fanfare` command, and returns its path. Cargo builds no other package's program for a test by
+/// itself.
 fn build_command() -> String {
     let mut cargo = Command::new(env!("CARGO"));
-    // As a dependency of its own tests, the command has the same features as in the workspace's tests, and so is
-    // usually built already.
+    // As a dependency of its own tests, the command has the same features as in the workspace's tests, and so
+    // is usually built already.
     cargo.args(["build", "--offline", "--workspace", "--test", "command", "--message-format", "json"]);
-    // The build script of the crate ring watches the variables that Cargo has set for this test. Left in place, they
-    // would cause a rebuild of ring and of everything that uses it.
+    // The build script of the crate ring watches the variables that Cargo has set for this test. Left in
+    // place, they would cause a rebuild of ring and of everything that uses it.
     let is_ours = |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
     for (name, _) in env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_ours)) {
         cargo.env_remove(name);

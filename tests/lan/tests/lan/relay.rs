@@ -12,7 +12,8 @@ const EVENTS: u64 = 2000;
 /// Only a failing test waits this long for an event.
 const QUIET: Duration = Duration::from_secs(20);
 
-/// A relay's file, with routes both ways between two networks that are each a name, a domain and an interface.
+/// A relay's file, with routes both ways between two networks that are each a name, a domain and an
+/// interface.
 fn joining(networks: [[&str; 3]; 2]) -> String {
     let half = |at: usize| {
         let ([name, domain, interface], [other, ..]) = (networks[at], networks[1 - at]);
@@ -45,7 +46,8 @@ fn three_domains_in_a_ring_of_relays_deliver_each_event_once_although_datagrams_
         for publisher in publishers {
             assert_eq!(publisher.wait().exits(0).counter("sequenced"), EVENTS);
         }
-        // A missing event does not fail here, but in the assertions below, whose messages include the counters.
+        // A missing event does not fail here, but in the assertions below, whose messages include the
+        // counters.
         for sub in &mut subs {
             _ = (0..3 * EVENTS).all(|_| sub.line_within(QUIET).is_some());
         }

@@ -1,4 +1,5 @@
-//! Lets a test act as a stranger at the LAN's switch, who records the datagrams that pass and sends any of its own.
+//! Lets a test act as a stranger at the LAN's switch, who records the datagrams that pass and sends any of
+//! its own.
 
 use std::io::Read;
 use std::net::{Ipv4Addr, SocketAddrV4, UdpSocket};

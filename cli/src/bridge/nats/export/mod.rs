@@ -125,8 +125,8 @@ impl<'a> Export<'a> {
         }
     }
 
-    /// Passes on a loss in the domain. The lost events take numbers too, so that an importer sees the gap even
-    /// if it misses the marker.
+    /// Passes on a loss in the domain. The lost events take numbers too, so that an importer sees the gap
+    /// even if it misses the marker.
     fn pack_loss(&mut self, loss: &Loss, round: &mut Round<'_>) {
         let Context { site_id, nats_id, reporter, .. } = self.bridge;
         if loss.origin().is_some_and(|origin| origin.has_crossed(*nats_id)) {

@@ -83,8 +83,8 @@ impl Numbering {
 
     /// The markers that are due, which then count as sent.
     ///
-    /// After a break of the connection every series is due one, and its delay starts afresh, because importers
-    /// may have been cut off too.
+    /// After a break of the connection every series is due one, and its delay starts afresh, because
+    /// importers may have been cut off too.
     pub fn due_markers(&mut self, now: Instant, disconnections: u64) -> Vec<Marker<'_>> {
         let has_disconnected = disconnections != self.disconnections;
         self.disconnections = disconnections;

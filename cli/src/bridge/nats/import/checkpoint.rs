@@ -57,8 +57,9 @@ impl<'a> Checkpoint<'a> {
 
 /// The last stream sequence that a consumer has acknowledged: its start, plus its acknowledged messages.
 ///
-/// The server's own figure, `ack_floor.stream_sequence`, also moves past messages that are removed, which would
-/// hide their loss. This one is exact as long as nothing after a gap is acknowledged, and otherwise too low.
+/// The server's own figure, `ack_floor.stream_sequence`, also moves past messages that are removed, which
+/// would hide their loss. This one is exact as long as nothing after a gap is acknowledged, and otherwise too
+/// low.
 fn position_of(consumer: &consumer::Info) -> u64 {
     let start = match consumer.config.deliver_policy {
         DeliverPolicy::ByStartSequence { start_sequence } => start_sequence.saturating_sub(1),

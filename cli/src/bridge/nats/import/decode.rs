@@ -59,7 +59,8 @@ pub fn json(
     let event = RawEvent::new(subject, &envelope.event).map_err(|error| error.to_string())?;
     let origin = match &headers.origin {
         Some(bytes) => origin(bytes)?,
-        // Another program's message is known by where it is stored, so consumers can drop it if it comes again.
+        // Another program's message is known by where it is stored, so consumers can drop it if it comes
+        // again.
         None => {
             let source = fanfare::relay::network_id(stored_at.stream_identity);
             Origin::new(source.into(), stored_at.stream_sequence, SystemTime::now())

@@ -285,7 +285,8 @@ impl<'a> Reader<'a> {
         Ok(PullSize::Batch)
     }
 
-    /// Passes on a stored message, unless an earlier consumer has delivered it, and plans its acknowledgement.
+    /// Passes on a stored message, unless an earlier consumer has delivered it, and plans its
+    /// acknowledgement.
     fn handle_delivery(&mut self, message: Message, subscription: &mut Subscription) -> Result<(), Ended> {
         let message = self.stream.delivered(message);
         let info =

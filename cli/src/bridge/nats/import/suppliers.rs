@@ -25,8 +25,8 @@ pub enum Interrupted {
 
 /// The suppliers of the imported subjects, each opened at its subject's first event.
 ///
-/// An event is *held* once the node of every consumer has acknowledged it. From then on it survives a crash of
-/// the bridge, so its message can be acknowledged to JetStream.
+/// An event is *held* once the node of every consumer has acknowledged it. From then on it survives a crash
+/// of the bridge, so its message can be acknowledged to JetStream.
 pub struct Suppliers<'a> {
     bridge: &'a Context<'a>,
     open: HashMap<String, OpenSupplier>,
@@ -85,8 +85,8 @@ impl<'a> Suppliers<'a> {
         Ok(())
     }
 
-    /// Repeats `send`, which must time out after [`STOP_CHECK_INTERVAL`], until the consumers have room. That may take any
-    /// time while the bridge runs, and [`CLOSE_TIMEOUT`] once it is stopping.
+    /// Repeats `send`, which must time out after [`STOP_CHECK_INTERVAL`], until the consumers have room. That
+    /// may take any time while the bridge runs, and [`CLOSE_TIMEOUT`] once it is stopping.
     fn send_when_room(
         &mut self,
         subject: &str,
@@ -106,7 +106,8 @@ impl<'a> Suppliers<'a> {
         Err(Interrupted::Stopped)
     }
 
-    /// The supplier of `subject`, opened if need be. It counts as used, and as having events that are not held.
+    /// The supplier of `subject`, opened if need be. It counts as used, and as having events that are not
+    /// held.
     fn supplier_to_send(&mut self, subject: &str) -> Result<&mut StructuredSupplier, Interrupted> {
         if !self.open.contains_key(subject) {
             self.open_one(subject).map_err(Interrupted::Failed)?;
@@ -164,8 +165,8 @@ impl<'a> Suppliers<'a> {
 
     /// Closes every supplier, and fails if a consumer may lack events.
     pub fn close(&mut self) -> Result<(), Failure> {
-        // Each close can take its whole timeout. So after one has failed the other suppliers are only dropped,
-        // which lets them close side by side.
+        // Each close can take its whole timeout. So after one has failed the other suppliers are only
+        // dropped, which lets them close side by side.
         for (_, open) in self.open.drain() {
             if self.close_error.is_none() {
                 self.close_error = open.supplier.close().err();

@@ -114,7 +114,8 @@ impl<'a> Unpacker<'a> {
         Ok(())
     }
 
-    /// Handles a message from a bridge. Every event up to the end of `place` is passed on or reported as lost.
+    /// Handles a message from a bridge. Every event up to the end of `place` is passed on or reported as
+    /// lost.
     fn handle_numbered(
         &mut self,
         subject: &str,

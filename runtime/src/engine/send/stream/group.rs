@@ -1,11 +1,12 @@
 //! One consumer group on one stream, as the stream's supplier sees it.
 //!
-//! The supplier names the owner of each event in the event's record, so the members never have to agree on anything.
-//! The members that are given events are the group's *serving* members.
+//! The supplier names the owner of each event in the event's record, so the members never have to agree on
+//! anything. The members that are given events are the group's *serving* members.
 //!
-//! When the serving members of a busy group change, some keys move from one member to another. To keep each key's
-//! order, the change starts a new *epoch*. Members hold back the events of an epoch until it is *released*, which is
-//! when every member has handled what it was given before. So a key is never in two hands at once.
+//! When the serving members of a busy group change, some keys move from one member to another. To keep each
+//! key's order, the change starts a new *epoch*. Members hold back the events of an epoch until it is
+//! *released*, which is when every member has handled what it was given before. So a key is never in two
+//! hands at once.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -18,7 +19,8 @@ use crate::base::ids::ConsumerId;
 use crate::engine::message::owner::{NO_MEMBER, group_number, member_number, mix};
 use crate::event::extensions::Owner;
 
-/// A record has 16 bits for its epoch, which members compare by their difference. So only this many may be unreleased.
+/// A record has 16 bits for its epoch, which members compare by their difference. So only this many may be
+/// unreleased.
 const MAX_UNRELEASED_EPOCHS: usize = 1 << 14;
 
 #[derive(Debug)]
@@ -85,7 +87,8 @@ struct PendingEpoch {
 }
 
 impl PendingEpoch {
-    /// Whether the epoch must wait for `member`. It does not wait for one that has made no progress for `stall_timeout`.
+    /// Whether the epoch must wait for `member`. It does not wait for one that has made no progress for
+    /// `stall_timeout`.
     fn waits_for(&self, member: &Member, stall_timeout: Duration, now: Time) -> bool {
         let has_backlog =
             self.backlogs.iter().any(|backlog| backlog.member == member.id && member.handled < backlog.end);
@@ -99,8 +102,8 @@ pub(super) struct Group {
     /// How records name the group.
     number: u32,
     members: Vec<Member>,
-    /// The member that gets the events that name no owner, because they were sent before the group had any serving
-    /// members. Until it is chosen, records name no owner for this group.
+    /// The member that gets the events that name no owner, because they were sent before the group had any
+    /// serving members. Until it is chosen, records name no owner for this group.
     default_owner: Option<ConsumerId>,
     /// The latest epoch that is released.
     released: u64,
@@ -152,7 +155,8 @@ impl Group {
         !self.pending.is_empty()
     }
 
-    /// Adds a member whose events start at `start`. It is given none until it is among the [serving](Self::set_serving).
+    /// Adds a member whose events start at `start`. It is given none until it is among the
+    /// [serving](Self::set_serving).
     pub fn add(&mut self, id: ConsumerId, start: Sequence, now: Time) {
         self.members.push(Member {
             id,
@@ -182,8 +186,8 @@ impl Group {
 
     /// The member that gets the next event, whose key has the hash `key`.
     ///
-    /// This is rendezvous hashing: each member scores each key, and the highest score wins. So a change of members
-    /// moves only the keys of the member that came or went.
+    /// This is rendezvous hashing: each member scores each key, and the highest score wins. So a change of
+    /// members moves only the keys of the member that came or went.
     pub fn choose(&self, key: Option<u64>) -> Option<ConsumerId> {
         let mut serving = self.members.iter().filter(|member| member.is_serving).map(|member| member.id);
         match key {
@@ -227,8 +231,8 @@ impl Group {
         }
     }
 
-    /// Gives all events before `next` to the member that starts earliest. That may be one that is leaving, if it is the
-    /// only one to have the first events. Among equals, a serving member is preferred.
+    /// Gives all events before `next` to the member that starts earliest. That may be one that is leaving, if
+    /// it is the only one to have the first events. Among equals, a serving member is preferred.
     fn choose_default_owner(&mut self, serving: &[ConsumerId], next: Sequence) {
         let eligible = self.members.iter_mut().filter(|member| !member.told.is_left_out);
         if let Some(owner) = eligible.min_by_key(|member| (member.handled, !serving.contains(&member.id))) {
@@ -252,7 +256,8 @@ impl Group {
         }
     }
 
-    /// Releases the epochs that wait for nobody, or only for members that have made no progress for `stall_timeout`.
+    /// Releases the epochs that wait for nobody, or only for members that have made no progress for
+    /// `stall_timeout`.
     pub fn release_epochs(&mut self, stall_timeout: Duration, now: Time) {
         while let Some(epoch) = self.pending.front() {
             let is_waiting = self.members.iter().any(|member| epoch.waits_for(member, stall_timeout, now));

@@ -1,4 +1,5 @@
-//! The consumer groups of one sent stream. It keeps each [`Group`] in step with the subscribers, and tells the members.
+//! The consumer groups of one sent stream. It keeps each [`Group`] in step with the subscribers, and tells
+//! the members.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -47,7 +48,8 @@ impl Groups {
         self.groups.iter().filter(|group| group.is_assigning()).count()
     }
 
-    /// Gives the event with this `sequence` to one member of each group. `key` is the hash of the event's key.
+    /// Gives the event with this `sequence` to one member of each group. `key` is the hash of the event's
+    /// key.
     pub fn assign(&mut self, key: Option<u64>, sequence: Sequence) -> impl Iterator<Item = Owner> {
         self.groups
             .iter_mut()
@@ -63,7 +65,8 @@ impl Groups {
 
 /// What the engine needs.
 impl Groups {
-    /// Whether a member of the group `name` can be added. Each group lengthens every record, so there is a limit.
+    /// Whether a member of the group `name` can be added. Each group lengthens every record, so there is a
+    /// limit.
     pub fn has_room_for(&self, name: &Arc<str>) -> bool {
         self.groups.len() < limits::GROUPS || self.groups.iter().any(|group| group.name() == name)
     }
@@ -123,7 +126,8 @@ impl Groups {
         self.groups.retain(|group| !group.members().is_empty());
     }
 
-    /// The close has run out of time, so nobody will learn what becomes of the members that have not finished.
+    /// The close has run out of time, so nobody will learn what becomes of the members that have not
+    /// finished.
     pub fn give_up_on_members(
         &self,
         stream: &SendStream,
@@ -139,8 +143,8 @@ impl Groups {
     }
 }
 
-/// The members that should be given events: those that are staying, and have the same filter as the oldest of them.
-/// A member with another filter is told that it is left out.
+/// The members that should be given events: those that are staying, and have the same filter as the oldest of
+/// them. A member with another filter is told that it is left out.
 fn choose_serving(
     group: &mut Group,
     review: &GroupsReview<'_>,
@@ -178,7 +182,8 @@ fn choose_serving(
     serving
 }
 
-/// Tells each member what it does not know yet: which epoch is released, and where its events end if it is leaving.
+/// Tells each member what it does not know yet: which epoch is released, and where its events end if it is
+/// leaving.
 fn tell_members(stream: &SendStream, group: &mut Group, peers: &mut PeerView<'_>) {
     let released = group.released();
     let default_owner = group.default_owner();
@@ -199,7 +204,8 @@ fn tell_members(stream: &SendStream, group: &mut Group, peers: &mut PeerView<'_>
     }
 }
 
-/// Tells this node and the nodes of the group's members which events `member` may have left unhandled, if any.
+/// Tells this node and the nodes of the group's members which events `member` may have left unhandled, if
+/// any.
 fn report_unhandled(
     stream: &SendStream,
     group: &Group,

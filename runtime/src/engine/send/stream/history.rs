@@ -36,7 +36,8 @@ pub(super) struct KeptEvent<'a> {
     pub time: WallTime,
 }
 
-/// Numbers the entries in the order in which they were added. Sequences cannot, because unsent events have none.
+/// Numbers the entries in the order in which they were added. Sequences cannot, because unsent events have
+/// none.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct EntryNumber(u64);
 
@@ -45,7 +46,8 @@ struct Entry {
     history_from: Sequence,
     sequence: Sequence,
     key: Option<Arc<[u8]>>,
-    /// The event as a record of a history transfer, so that a transfer shares it and need not copy the history.
+    /// The event as a record of a history transfer, so that a transfer shares it and need not copy the
+    /// history.
     record: Arc<[u8]>,
 }
 

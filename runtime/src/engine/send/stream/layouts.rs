@@ -1,4 +1,5 @@
-//! A sent stream's table of layouts. Each record names its layout by a tag, which is a position in this table.
+//! A sent stream's table of layouts. Each record names its layout by a tag, which is a position in this
+//! table.
 
 use crate::base::error::Error;
 use crate::base::limits;

@@ -21,14 +21,15 @@ use crate::observe::stats::SupplierStats;
 enum Phase {
     #[default]
     Open,
-    /// A persistent stream has been asked to close, and waits for its recorders until `deadline`. To everybody else it
-    /// is still open, so that a recorder can join.
+    /// A persistent stream has been asked to close, and waits for its recorders until `deadline`. To
+    /// everybody else it is still open, so that a recorder can join.
     AwaitingRecorders {
         deadline: Time,
     },
     /// The stream has ended, and waits for its active subscribers to finish.
     Closing(StreamEnd),
-    /// The close is decided. The stream still repairs packets for subscribers that are passive or left behind.
+    /// The close is decided. The stream still repairs packets for subscribers that are passive or left
+    /// behind.
     Lingering(StreamEnd),
     Done,
 }
@@ -40,8 +41,8 @@ pub(super) struct StreamEnd {
     pub sequence: Sequence,
     /// When the stream stops waiting for anybody.
     pub deadline: Time,
-    /// Whether every subscriber's node has been told. The nodes of group members are told only when all their events
-    /// are released, because the end would release them too early.
+    /// Whether every subscriber's node has been told. The nodes of group members are told only when all their
+    /// events are released, because the end would release them too early.
     pub is_announced: bool,
 }
 
@@ -129,8 +130,8 @@ impl Lifecycle {
         self.phase = Phase::Done;
     }
 
-    /// Counts a subscriber that got every event, unless the close is decided. The result must not change while the
-    /// supplier is waking up to read it.
+    /// Counts a subscriber that got every event, unless the close is decided. The result must not change
+    /// while the supplier is waking up to read it.
     pub fn note_complete(&mut self) {
         if !self.is_decided() {
             self.complete += 1;

@@ -1,9 +1,9 @@
 //! One stream that this node sends.
 //!
-//! Two threads work on a [`SendStream`]. Its supplier's thread appends events and sends them. Whoever runs the engine
-//! adds and removes subscribers, repairs packets, and sees the close through. They meet at the stream's lock, which
-//! guards a [`SendState`]. A plain send takes no lock at all: it appends through the supplier's own `Appender`, and
-//! reads only the [`Signals`].
+//! Two threads work on a [`SendStream`]. Its supplier's thread appends events and sends them. Whoever runs
+//! the engine adds and removes subscribers, repairs packets, and sees the close through. They meet at the
+//! stream's lock, which guards a [`SendState`]. A plain send takes no lock at all: it appends through the
+//! supplier's own `Appender`, and reads only the [`Signals`].
 //!
 //! - `state` is what the lock guards, and all that a supplier may do with it.
 //! - `update` and `offer` are what the engine does with it.
@@ -59,8 +59,8 @@ use crate::engine::timers::{TimerKey, TimerQueue};
 use crate::event::EventType;
 use crate::observe::notice::Notice;
 
-/// The least stall timeout of a persistent stream. It is longer than a silent peer takes to time out, because a
-/// recorder that was only left behind would have a gap in its log.
+/// The least stall timeout of a persistent stream. It is longer than a silent peer takes to time out, because
+/// a recorder that was only left behind would have a gap in its log.
 const PERSISTENT_STALL_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What a new supplier asks for.
@@ -98,7 +98,8 @@ pub(crate) struct SendStream {
 }
 
 impl SendStream {
-    /// Makes a stream with no subscribers. Until the node `is_settled`, it keeps every event from its first on.
+    /// Makes a stream with no subscribers. Until the node `is_settled`, it keeps every event from its first
+    /// on.
     pub(super) fn new(
         spec: StreamSpec,
         is_settled: bool,
@@ -158,8 +159,8 @@ impl SendStream {
         lock(&self.state)
     }
 
-    /// Makes sure that the engine looks at the stream in time. Returns whether that took a new entry in the timer
-    /// queue, in which case the node may have to wake earlier than it had planned.
+    /// Makes sure that the engine looks at the stream in time. Returns whether that took a new entry in the
+    /// timer queue, in which case the node may have to wake earlier than it had planned.
     #[inline]
     pub fn schedule(&self, state: &mut SendState) -> bool {
         let deadline = state.deadline();
@@ -167,7 +168,8 @@ impl SendStream {
     }
 }
 
-/// What the engine reads, and the few changes from which nothing else follows. All others are a [`StreamUpdate`].
+/// What the engine reads, and the few changes from which nothing else follows. All others are a
+/// [`StreamUpdate`].
 impl SendStream {
     /// How a directory lists the stream, unless it has begun to close.
     pub(in crate::engine) fn listing(&self) -> Option<message::Listed> {
@@ -199,7 +201,8 @@ impl SendStream {
         self.lock().subscribers.count_left_behind();
     }
 
-    /// Adds to the table of layouts, and tells the subscribers. Returns whether the stream has a new type of event.
+    /// Adds to the table of layouts, and tells the subscribers. Returns whether the stream has a new type of
+    /// event.
     pub(super) fn add_layout(
         &self,
         layout: &Layout,
@@ -208,7 +211,8 @@ impl SendStream {
         let state = &mut *self.lock();
         let type_count = state.layouts.types().len();
         let encoded = state.layouts.add(layout)?;
-        // Packets now name the table's length, so that one which overtakes the message below is asked for again.
+        // Packets now name the table's length, so that one which overtakes the message below is asked for
+        // again.
         state.sender.set_revision(state.layouts.encoded().len() as u32);
         let describe = message::Describe { stream: self.id, layout: encoded };
         for node in state.subscribers.nodes() {
@@ -222,7 +226,8 @@ impl SendStream {
         self.lock().review_filters(table);
     }
 
-    /// If `consumer` is a subscriber, applies its present filter and returns the first sequence that it holds for.
+    /// If `consumer` is a subscriber, applies its present filter and returns the first sequence that it holds
+    /// for.
     pub(super) fn apply_new_filter(&self, consumer: ConsumerId, table: &PeerTable) -> Option<Sequence> {
         let mut state = self.lock();
         if !state.subscribers.contains(consumer) {
@@ -247,7 +252,8 @@ impl SendStream {
 
     /// The records of a transfer for `consumer`, whose live events begin at `live_start`.
     ///
-    /// A recorder gets the events that are not synced yet, and any other consumer those kept for late joiners.
+    /// A recorder gets the events that are not synced yet, and any other consumer those kept for late
+    /// joiners.
     pub(super) fn history_for(
         &self,
         consumer: ConsumerId,
@@ -265,7 +271,8 @@ impl SendStream {
     }
 }
 
-/// The settings of a sender for a stream or a history transfer. Without a `destination`, each receiver gets a copy.
+/// The settings of a sender for a stream or a history transfer. Without a `destination`, each receiver gets a
+/// copy.
 pub(super) fn sender_config(
     id: StreamId,
     destination: Option<SocketAddr>,

@@ -1,4 +1,5 @@
-//! Adds consumers to a sent stream: who matches, who is admitted, where each starts, and the offer that tells them.
+//! Adds consumers to a sent stream: who matches, who is admitted, where each starts, and the offer that tells
+//! them.
 
 use std::sync::Arc;
 
@@ -44,8 +45,8 @@ pub(in crate::engine::send) fn candidates<'a>(
         if !spec.matches(&stream.subject) || is_excluded_as_local || consumer.is_leaving() {
             continue;
         }
-        // A consumer that was there when the stream opened is owed all of it, even though this node learns of it only
-        // now. The stream has kept everything for that case, until the node settles.
+        // A consumer that was there when the stream opened is owed all of it, even though this node learns of
+        // it only now. The stream has kept everything for that case, until the node settles.
         let from_start = !table.is_settled() && consumer.existed_at(stream.opened);
         let mut joiner =
             Joiner { node, address: peer.address(), from_start, records: u64::MAX, bytes: u64::MAX };
@@ -111,7 +112,8 @@ impl StreamUpdate<'_> {
         }
     }
 
-    /// Turns away the candidates beyond `max_consumers`. Each is told once, and is offered the stream when there is room.
+    /// Turns away the candidates beyond `max_consumers`. Each is told once, and is offered the stream when
+    /// there is room.
     fn apply_max_consumers(&mut self, candidates: &mut Vec<Candidate<'_>>) {
         let Some(max_consumers) = self.stream.max_consumers else { return };
         let room = max_consumers.saturating_sub(self.state.subscribers.len());
@@ -141,8 +143,8 @@ impl StreamUpdate<'_> {
         if let Some(subscriber) = self.state.subscribers.get_mut(recorder) {
             subscriber.may_ask_for_history = true;
         }
-        // A log has one recorder at a time, so an earlier one has crashed. The stream need not wait for its node to
-        // time out.
+        // A log has one recorder at a time, so an earlier one has crashed. The stream need not wait for its
+        // node to time out.
         if let Some(earlier) = earlier.filter(|earlier| *earlier != recorder) {
             if let Some(subscriber) = self.state.subscribers.get_mut(earlier) {
                 subscriber.is_passive = true;

@@ -1,4 +1,5 @@
-//! The events that a persistent supplier keeps until enough recorders have synced them, and what each has answered.
+//! The events that a persistent supplier keeps until enough recorders have synced them, and what each has
+//! answered.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -78,7 +79,8 @@ impl Persistence {
         log.recorder.replace(recorder)
     }
 
-    /// Notes what a log has synced, unless that goes backwards or beyond the stream, which has reached `next`.
+    /// Notes what a log has synced, unless that goes backwards or beyond the stream, which has reached
+    /// `next`.
     pub fn note_synced(&mut self, log: u64, synced: Range<Sequence>, next: Sequence) {
         if let Some(log) = self.logs.get_mut(&log)
             && (log.synced.end..=next).contains(&synced.end)
@@ -88,7 +90,8 @@ impl Persistence {
         }
     }
 
-    /// Notes that a log stores nothing for now. Returns false, and notes nothing, unless `recorder` speaks for it.
+    /// Notes that a log stores nothing for now. Returns false, and notes nothing, unless `recorder` speaks
+    /// for it.
     pub fn note_declined(&mut self, log: u64, recorder: ConsumerId, reason: Arc<str>) -> bool {
         let Some(log) = self.logs.get_mut(&log).filter(|log| log.recorder == Some(recorder)) else {
             return false;
@@ -120,8 +123,8 @@ impl Persistence {
         }
     }
 
-    /// Moves `first_unsynced` past events that too few logs have, although every recorder has gone beyond them. No wait
-    /// would mend that, so the supplier is told instead. Returns whether it moved.
+    /// Moves `first_unsynced` past events that too few logs have, although every recorder has gone beyond
+    /// them. No wait would mend that, so the supplier is told instead. Returns whether it moved.
     fn pass_missed_events(&mut self) -> bool {
         if self.attached().count() < self.needed {
             return false;

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 /// Flags that a send reads, and counters that it writes.
 ///
-/// The flags change only under the stream's lock, and a supplier that sees one set takes that lock before it acts on
-/// anything else. So they order no other memory, and relaxed loads are enough.
+/// The flags change only under the stream's lock, and a supplier that sees one set takes that lock before it
+/// acts on anything else. So they order no other memory, and relaxed loads are enough.
 #[derive(Debug, Default)]
 pub(crate) struct Signals {
     /// Sends must take the slow path. This is the one flag that a plain send reads.
@@ -25,7 +25,8 @@ pub(crate) struct Signals {
     pub filtered: SupplierCounter,
 }
 
-/// A counter that any thread may read, and only the supplier's thread adds to. So adding needs no atomic operation.
+/// A counter that any thread may read, and only the supplier's thread adds to. So adding needs no atomic
+/// operation.
 #[derive(Debug, Default)]
 pub(crate) struct SupplierCounter(AtomicU64);
 

@@ -22,7 +22,8 @@ pub(crate) enum Wanted {
 }
 
 impl Wanted {
-    /// Adds the events that match `filter`. With too many different filters, sending is cheaper than evaluating them.
+    /// Adds the events that match `filter`. With too many different filters, sending is cheaper than
+    /// evaluating them.
     fn widen(&mut self, filter: Filter) {
         match self {
             Self::Everything => {}
@@ -67,7 +68,8 @@ pub(super) struct SourceFilters {
 }
 
 impl SourceFilters {
-    /// Looks up every subscriber, remembers those that answer requests, and returns what they all want together.
+    /// Looks up every subscriber, remembers those that answer requests, and returns what they all want
+    /// together.
     pub fn review(&mut self, subscribers: &Subscribers, table: &PeerTable, needs_everything: bool) -> Wanted {
         let mut wanted = if needs_everything { Wanted::Everything } else { Wanted::Nothing };
         self.responders.clear();
@@ -96,7 +98,8 @@ impl SourceFilters {
         self.untaken.take()
     }
 
-    /// The subscribers that will answer the request in `payload`. `owner_in` gives the member of a group that gets it.
+    /// The subscribers that will answer the request in `payload`. `owner_in` gives the member of a group that
+    /// gets it.
     pub fn responders_of(
         &self,
         layout: &Layout,

@@ -28,7 +28,8 @@ use crate::observe::stats::SupplierStats;
 /// An event that has passed its supplier's own filter, and is to be appended under the stream's lock.
 #[derive(Debug)]
 pub(crate) struct Outgoing<'a> {
-    /// The event's record, with neither the flags of an atomic sequence nor any owners. History keeps it in this form.
+    /// The event's record, with neither the flags of an atomic sequence nor any owners. History keeps it in
+    /// this form.
     pub record: &'a [u8],
     /// The record's header, with those flags.
     pub header: Header,
@@ -52,7 +53,8 @@ pub(super) struct Waiter {
 /// The parts of a sent stream. Only the files of this folder can reach them.
 #[derive(Debug)]
 pub(crate) struct SendState {
-    /// The reliable stream itself: its repair buffer, its packets, and what each receiving node has acknowledged.
+    /// The reliable stream itself: its repair buffer, its packets, and what each receiving node has
+    /// acknowledged.
     pub(super) sender: Sender,
     pub(super) timer: Timer,
     pub(super) waiter: Waiter,
@@ -99,8 +101,8 @@ impl SendState {
 
     /// Works out what the subscribers want, and tells the supplier.
     pub(super) fn review_filters(&mut self, table: &PeerTable) {
-        // A node that has not settled may have consumers that it does not know of. And a recorder must account for
-        // every event of a persistent stream, also for those that it does not store.
+        // A node that has not settled may have consumers that it does not know of. And a recorder must
+        // account for every event of a persistent stream, also for those that it does not store.
         let needs_everything = !table.is_settled() || self.persistence.is_some();
         self.signals.settled.store(table.is_settled(), Relaxed);
         let wanted = self.source_filters.review(&self.subscribers, table, needs_everything);
@@ -138,8 +140,8 @@ impl SendState {
         self.lifecycle.is_open()
     }
 
-    /// The reliable stream, to send or flush on. [`SendStream::schedule`](super::SendStream::schedule) then sets the
-    /// timer for what the sender must do next.
+    /// The reliable stream, to send or flush on. [`SendStream::schedule`](super::SendStream::schedule) then
+    /// sets the timer for what the sender must do next.
     #[inline]
     pub fn sender(&mut self) -> &mut Sender {
         &mut self.sender
@@ -154,8 +156,8 @@ impl SendState {
         self.source_filters.take_untaken()
     }
 
-    /// Whether the supplier must use [`append`](Self::append), because what becomes of an event depends on who is
-    /// subscribed at that moment.
+    /// Whether the supplier must use [`append`](Self::append), because what becomes of an event depends on
+    /// who is subscribed at that moment.
     pub fn needs_lock(&self) -> bool {
         self.keeps_events() || !self.groups.is_empty()
     }
@@ -169,7 +171,8 @@ impl SendState {
         self.persistence.is_some()
     }
 
-    /// Whether the record with this sequence is part of the stream. One that was appended after its end is not.
+    /// Whether the record with this sequence is part of the stream. One that was appended after its end is
+    /// not.
     pub fn includes(&self, sequence: Sequence) -> bool {
         sequence < self.sender.next_sequence()
     }
@@ -185,8 +188,8 @@ impl SendState {
         self.source_filters.responders_of(layout, payload, context, |group| self.groups.choose(group, key))
     }
 
-    /// Appends one event, or the events of one atomic sequence, that were sent at `time`. Each also goes into the
-    /// history, and is given an owner in each group.
+    /// Appends one event, or the events of one atomic sequence, that were sent at `time`. Each also goes into
+    /// the history, and is given an owner in each group.
     ///
     /// Returns whether the sender must be told, as [`Appender::commit`] does.
     pub fn append<'a>(
@@ -206,10 +209,11 @@ impl SendState {
         must_tell_sender
     }
 
-    /// Keeps an event for late joiners and recorders. Its atomic sequence began at `first`, and has got to `next`.
+    /// Keeps an event for late joiners and recorders. Its atomic sequence began at `first`, and has got to
+    /// `next`.
     fn keep(&mut self, event: &Outgoing<'_>, first: Sequence, next: Sequence, time: WallTime) {
-        // A consumer that starts within an atomic sequence gets none of it live. So once any of the atomic sequence is
-        // in the stream, all of it is history to a consumer that starts after `first`.
+        // A consumer that starts within an atomic sequence gets none of it live. So once any of the atomic
+        // sequence is in the stream, all of it is history to a consumer that starts after `first`.
         let has_begun = event.is_sent || next > first;
         let kept = KeptEvent {
             record: event.record,
@@ -219,7 +223,8 @@ impl SendState {
             history_from: if has_begun { first + 1 } else { first },
             time,
         };
-        // A request is no history: its caller has stopped waiting by the time that a late joiner would see it.
+        // A request is no history: its caller has stopped waiting by the time that a late joiner would see
+        // it.
         if let Some(history) = &mut self.history
             && !event.flags.request
         {
@@ -233,7 +238,8 @@ impl SendState {
         }
     }
 
-    /// Writes the event's record into the stream, with an extension after its header for its owner in each group.
+    /// Writes the event's record into the stream, with an extension after its header for its owner in each
+    /// group.
     fn write_record(&mut self, appender: &mut Appender, event: &Outgoing<'_>) -> bool {
         let sequence = appender.sequence();
         let owners_len = self.groups.assigning_count() * Owner::BYTES;
@@ -257,7 +263,8 @@ impl SendState {
 
 /// Waiting.
 impl SendState {
-    /// Has `waker` woken when the stream has room, closes, gains a subscriber or loses a node. Returns the earlier waker.
+    /// Has `waker` woken when the stream has room, closes, gains a subscriber or loses a node. Returns the
+    /// earlier waker.
     pub fn set_waker(&mut self, waker: &Waker) -> Option<Waker> {
         self.waiter.waker.replace(waker.clone())
     }
@@ -266,7 +273,8 @@ impl SendState {
         self.waiter.waker.take()
     }
 
-    /// Has the waker woken at `deadline` in any case, once the stream is [scheduled](super::SendStream::schedule).
+    /// Has the waker woken at `deadline` in any case, once the stream is
+    /// [scheduled](super::SendStream::schedule).
     pub fn wake_at(&mut self, deadline: Time) {
         self.waiter.deadline = deadline;
     }

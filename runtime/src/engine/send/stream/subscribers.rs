@@ -15,8 +15,9 @@ pub(super) struct Subscriber {
     pub is_passive: bool,
     /// Whether it is sure to get the next event.
     ///
-    /// The first subscribers on a node are at once. A later one is only when its node has answered the offer, because
-    /// that node is receiving the stream already, and hands on without it whatever overtakes the offer.
+    /// The first subscribers on a node are at once. A later one is only when its node has answered the offer,
+    /// because that node is receiving the stream already, and hands on without it whatever overtakes the
+    /// offer.
     is_attached: bool,
     /// Whether it may still ask for the stream's history.
     pub may_ask_for_history: bool,
@@ -30,9 +31,11 @@ impl Subscriber {
 
 #[derive(Debug, Default)]
 pub(super) struct Subscribers {
-    /// Packets are acknowledged by node, so subscribers are kept by node. No node is here without a subscriber.
+    /// Packets are acknowledged by node, so subscribers are kept by node. No node is here without a
+    /// subscriber.
     by_node: BTreeMap<NodeId, BTreeMap<ConsumerIndex, Subscriber>>,
-    /// How many subscribers are attached. A pull supplier asks before every event, so they are not counted each time.
+    /// How many subscribers are attached. A pull supplier asks before every event, so they are not counted
+    /// each time.
     attached_count: usize,
     /// The consumers that `max_consumers` keeps out, in the order in which they came.
     turned_away: Vec<ConsumerId>,
@@ -138,7 +141,8 @@ impl Subscribers {
         self.get_mut(id).is_some_and(|subscriber| std::mem::take(&mut subscriber.may_ask_for_history))
     }
 
-    /// Remembers a consumer for which there is no room, to be offered the stream later. Returns whether that is news.
+    /// Remembers a consumer for which there is no room, to be offered the stream later. Returns whether that
+    /// is news.
     pub fn turn_away(&mut self, id: ConsumerId) -> bool {
         let is_new = !self.turned_away.contains(&id) && self.turned_away.len() < limits::REMEMBERED;
         if is_new {

@@ -1,8 +1,8 @@
 //! How the engine changes a sent stream.
 //!
-//! Almost any change can have consequences elsewhere in the stream: a status frees room for the supplier, a subscriber
-//! that leaves may decide the close, a recorder's answer may end the stream. So each change only does its own step, and
-//! [`StreamUpdate::run`] then works out all that follows, in one place.
+//! Almost any change can have consequences elsewhere in the stream: a status frees room for the supplier, a
+//! subscriber that leaves may decide the close, a recorder's answer may end the stream. So each change only
+//! does its own step, and [`StreamUpdate::run`] then works out all that follows, in one place.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -31,7 +31,8 @@ pub(in crate::engine::send) enum NodeExit<'a> {
     Refused,
     /// The node has vanished.
     Died,
-    /// The node has closed, or a rule keeps the stream from it. Its subscribers are owed nothing, and are not counted.
+    /// The node has closed, or a rule keeps the stream from it. Its subscribers are owed nothing, and are not
+    /// counted.
     NotOwed,
 }
 
@@ -76,7 +77,8 @@ impl StreamUpdate<'_> {
         }
     }
 
-    /// Each step here can give the later ones something to do. The stream had subscribers on `nodes_before` nodes.
+    /// Each step here can give the later ones something to do. The stream had subscribers on `nodes_before`
+    /// nodes.
     fn follow_up(&mut self, was_open: bool, nodes_before: usize) {
         let nodes = self.state.subscribers.node_count();
         if nodes < nodes_before {
@@ -87,8 +89,8 @@ impl StreamUpdate<'_> {
         self.review_recorders();
         self.review_groups();
         if was_open && !self.state.is_open() {
-            // The stream has ended in this very update. Directories hear of that first, and the remaining steps then
-            // run in a second update, within the same call on the engine.
+            // The stream has ended in this very update. Directories hear of that first, and the remaining
+            // steps then run in a second update, within the same call on the engine.
             return;
         }
         self.advance_close();
@@ -131,7 +133,8 @@ impl StreamUpdate<'_> {
         }
     }
 
-    /// The node has settled, so the sender may drop the events that it kept for consumers that it did not know of yet.
+    /// The node has settled, so the sender may drop the events that it kept for consumers that it did not
+    /// know of yet.
     pub fn settle(&mut self) {
         self.state.sender.settle();
         self.poll_sender();
@@ -190,7 +193,8 @@ impl StreamUpdate<'_> {
     pub fn remove_node(&mut self, node: NodeId, exit: NodeExit<'_>) {
         self.state.sender.leave(node);
         if let NodeExit::Finished { .. } = exit {
-            // Its group members have the whole stream and go on handling it, so nothing of theirs is unhandled.
+            // Its group members have the whole stream and go on handling it, so nothing of theirs is
+            // unhandled.
             self.state.groups.forget_members_on(node);
         }
         for (index, subscriber) in self.state.subscribers.remove_node(node) {
@@ -241,7 +245,8 @@ impl StreamUpdate<'_> {
         self.wake_supplier();
     }
 
-    /// `recorder` stores nothing for now. When it can again, it asks once more for the events that are not synced.
+    /// `recorder` stores nothing for now. When it can again, it asks once more for the events that are not
+    /// synced.
     pub fn note_declined(&mut self, log: u64, recorder: ConsumerId, reason: Arc<str>) {
         let Some(persistence) = &mut self.state.persistence else { return };
         if persistence.note_declined(log, recorder, reason)
@@ -252,7 +257,8 @@ impl StreamUpdate<'_> {
         self.wake_supplier();
     }
 
-    /// Drops the events that enough recorders have synced, and ends a stream whose close was waiting for that.
+    /// Drops the events that enough recorders have synced, and ends a stream whose close was waiting for
+    /// that.
     fn review_recorders(&mut self) {
         let state = &mut *self.state;
         let Some(persistence) = &mut state.persistence else { return };
@@ -290,8 +296,8 @@ impl StreamUpdate<'_> {
         self.state.sender.finish(self.cx.now, self.cx.egress());
         let end = self.state.sender.next_sequence();
         self.state.lifecycle.begin_closing(end, self.cx.now.time + self.stream.pacing.close_timeout);
-        // `advance_close` announces the end to all, but with groups that can take a while. The nodes that have no
-        // member need not wait for it.
+        // `advance_close` announces the end to all, but with groups that can take a while. The nodes that
+        // have no member need not wait for it.
         if !self.state.groups.is_empty() {
             for node in self.state.subscribers.nodes() {
                 if !self.state.groups.has_member_on(node) {
