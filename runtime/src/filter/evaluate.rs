@@ -191,11 +191,13 @@ impl<'a> Evaluation<'a> {
                 self.apply(&Datum::Int(factor), Operator::Multiply, operand)
             }
             ExprKind::Arithmetic { first, rest } => {
+                // The last step's result is returned as it is, which saves a copy in the usual case of one step.
+                let Some((last, earlier)) = rest.split_last() else { return self.value(first) };
                 let mut result = self.value(first)?;
-                for operation in rest {
+                for operation in earlier {
                     result = self.apply(&result, operation.operator, &operation.operand)?;
                 }
-                Ok(result)
+                self.apply(&result, last.operator, &last.operand)
             }
             _ => Ok(self.truth(expr)?.map_or(Datum::Null, Datum::Bool)),
         }
@@ -203,25 +205,44 @@ impl<'a> Evaluation<'a> {
 
     /// Does one step of arithmetic: in integers if both operands are integers, and otherwise in floats.
     fn apply(&self, left: &Datum<'a>, operator: Operator, right: &'a Expr) -> Result<Datum<'a>, EvalError> {
-        // Extended TCL counts a condition as 0 or 1.
-        let as_number = |datum: &Datum<'a>| match *datum {
-            Datum::Bool(bool) if self.parsed.language == Language::Etcl => Datum::Int(bool.into()),
-            other => other,
+        let right = self.value(right)?;
+        let (Some(left), Some(right)) = (self.as_number(left), self.as_number(&right)) else {
+            return self.undefined_or(Datum::Null);
         };
-        let result = match (as_number(left), as_number(&self.value(right)?)) {
-            (Datum::Int(left), Datum::Int(right)) => {
-                Datum::Int(apply_to_ints(left, operator, right).ok_or(EvalError::Arithmetic)?)
+        match (left, right) {
+            (Number::Int(left), Number::Int(right)) => {
+                apply_to_ints(left, operator, right).map(Datum::Int).ok_or(EvalError::Arithmetic)
             }
-            (Datum::Int(left), Datum::Float(right)) => {
-                Datum::Float(apply_to_floats(left as f64, operator, right))
-            }
-            (Datum::Float(left), Datum::Int(right)) => {
-                Datum::Float(apply_to_floats(left, operator, right as f64))
-            }
-            (Datum::Float(left), Datum::Float(right)) => Datum::Float(apply_to_floats(left, operator, right)),
-            _ => return self.undefined_or(Datum::Null),
-        };
-        Ok(result)
+            _ => Ok(Datum::Float(apply_to_floats(left.to_float(), operator, right.to_float()))),
+        }
+    }
+
+    /// `datum` as an operand of arithmetic, if it can be one. Extended TCL counts a condition as 0 or 1.
+    #[inline]
+    fn as_number(&self, datum: &Datum<'a>) -> Option<Number> {
+        match datum {
+            Datum::Int(int) => Some(Number::Int(*int)),
+            Datum::Float(float) => Some(Number::Float(*float)),
+            Datum::Bool(bool) if self.parsed.language == Language::Etcl => Some(Number::Int((*bool).into())),
+            _ => None,
+        }
+    }
+}
+
+/// An operand of arithmetic. It is much smaller than a [`Datum`], and so cheaper to move.
+#[derive(Debug, Clone, Copy)]
+enum Number {
+    Int(i128),
+    Float(f64),
+}
+
+impl Number {
+    #[inline]
+    fn to_float(self) -> f64 {
+        match self {
+            Self::Int(int) => int as f64,
+            Self::Float(float) => float,
+        }
     }
 }
 
