@@ -27,7 +27,7 @@ thread_local! {
 ///
 /// A thread that changes the engine takes [`lock_core`](Self::lock_core), and gives the lock up through
 /// [`finish`](Self::finish).
-pub(super) struct EngineRunner {
+pub(super) struct Runner {
     settings: Arc<Settings>,
     core: Mutex<Core>,
     egress: Arc<Egress>,
@@ -41,7 +41,7 @@ pub(super) struct EngineRunner {
     closed: AtomicBool,
 }
 
-impl EngineRunner {
+impl Runner {
     pub fn new(
         settings: Arc<Settings>,
         core: Core,

@@ -14,7 +14,7 @@ use fanfare_multicast::{Now, Sequence, Time};
 use super::core::Core;
 use super::driver::{Driver, Threading, WaitMode};
 use super::io::{OutboundSocket, Poller, Sockets};
-use super::runner::EngineRunner;
+use super::runner::Runner;
 use crate::base::error::{Error, RecvError};
 use crate::config::{Settings, seed_listener_ports};
 use crate::engine::{Answer, CallId, Calls, Egress, Engine, Host, TimerQueue};
@@ -31,7 +31,7 @@ pub(crate) struct Shared {
     pub settings: Arc<Settings>,
     /// The requests that await replies. Callers use the table without the core's lock.
     calls: Arc<Calls>,
-    runner: EngineRunner,
+    runner: Runner,
     driver: Driver,
     thread_hook: Option<ThreadHook>,
 }
@@ -84,7 +84,7 @@ impl Shared {
 
         let calls = Arc::clone(engine.calls());
         let core = Core::new(engine, sockets);
-        let runner = EngineRunner::new(Arc::clone(&settings), core, egress, outbound, timers);
+        let runner = Runner::new(Arc::clone(&settings), core, egress, outbound, timers);
         let shared = Self { settings, calls, runner, driver, thread_hook };
         // A new engine has output already, such as the notice above.
         shared.run(|_, _| ());

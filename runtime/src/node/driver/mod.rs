@@ -29,7 +29,7 @@ use self::state::{DriverState, MIN_STANDBY_INTERVAL, ReactorStep};
 use self::thread_waker::ThreadWaker;
 use self::wake_timer::WakeTimer;
 use super::io::Poller;
-use super::runner::EngineRunner;
+use super::runner::Runner;
 use crate::base::sync::lock;
 
 /// A thread spins for an answer only after this many of its waits in a row were short.
@@ -99,7 +99,7 @@ impl Driver {
     #[inline]
     pub fn block_on<T>(
         &self,
-        runner: &EngineRunner,
+        runner: &Runner,
         deadline: Time,
         mode: WaitMode,
         mut check: impl FnMut(&Waker) -> Option<T>,
@@ -119,7 +119,7 @@ impl Driver {
     }
 
     /// Takes one turn if the poller is free, and otherwise waits for the thread that has it.
-    pub fn poll(&self, runner: &EngineRunner, deadline: Time) {
+    pub fn poll(&self, runner: &Runner, deadline: Time) {
         ThreadWaker::with_current(|waker| {
             waker.reset();
             self.wait_once(runner, waker, deadline, WaitMode::Urgent);
@@ -128,7 +128,7 @@ impl Driver {
 
     /// Takes a turn if this thread may, and otherwise parks until `waker` is woken, the poller is free for
     /// this thread or `deadline` has come. It may return earlier.
-    fn wait_once(&self, runner: &EngineRunner, waker: &ThreadWaker, deadline: Time, mode: WaitMode) {
+    fn wait_once(&self, runner: &Runner, waker: &ThreadWaker, deadline: Time, mode: WaitMode) {
         let mut state = lock(&self.state);
         let wants_turns = (self.is_manual() || mode != WaitMode::Background) && !runner.is_closed();
         let is_alone = state.check_alone(runner.clock());
@@ -191,7 +191,7 @@ impl Driver {
     ///
     /// Going to sleep and waking take longer than a round trip on a LAN. So a thread whose answers have been
     /// coming within `spin_timeout` spins for that long before it sleeps.
-    fn await_answer(&self, runner: &EngineRunner, poller: &mut Poller, waker: &ThreadWaker, deadline: Time) {
+    fn await_answer(&self, runner: &Runner, poller: &mut Poller, waker: &ThreadWaker, deadline: Time) {
         let clock = runner.clock();
         let started = clock.time();
         let short_waits = SHORT_WAITS.get();
@@ -217,7 +217,7 @@ impl Driver {
     }
 
     /// Takes one turn on an application thread, whose sleep `waker` can end.
-    fn take_turn(&self, runner: &EngineRunner, poller: &mut Poller, waker: &ThreadWaker, deadline: Time) {
+    fn take_turn(&self, runner: &Runner, poller: &mut Poller, waker: &ThreadWaker, deadline: Time) {
         let read_mode = if deadline == Time::ZERO || poller.has_backlog() {
             turn::wait(runner, &self.wake_timer, poller, Time::ZERO)
         } else {
@@ -233,7 +233,7 @@ impl Driver {
     }
 
     /// The body of the reactor thread, which ends when the node has closed.
-    pub fn run_reactor(&self, runner: &EngineRunner) {
+    pub fn run_reactor(&self, runner: &Runner) {
         lock(&self.state).set_reactor_thread(thread::current());
         while !runner.is_closed() {
             let step = lock(&self.state).next_reactor_step(runner.clock());
@@ -249,7 +249,7 @@ impl Driver {
     }
 
     /// Takes turns on the reactor thread, until a lone waiting thread can take them instead.
-    fn drive(&self, runner: &EngineRunner, mut poller: Box<Poller>) {
+    fn drive(&self, runner: &Runner, mut poller: Box<Poller>) {
         loop {
             let mut state = lock(&self.state);
             if state.has_lone_follower(runner.clock()) || runner.is_closed() {
@@ -263,7 +263,7 @@ impl Driver {
     }
 
     /// Notes that an async task waits. A task takes no turns, so it needs the reactor to wake it.
-    pub fn task_is_waiting(&self, runner: &EngineRunner) {
+    pub fn task_is_waiting(&self, runner: &Runner) {
         if !self.is_manual() {
             lock(&self.state).mark_contended(runner.clock().time());
         }
@@ -276,19 +276,19 @@ impl Driver {
     }
 
     /// Makes sure that a turn is taken in time for the earliest timer, which may be a new one.
-    pub fn timers_changed(&self, runner: &EngineRunner, now: Time) {
+    pub fn timers_changed(&self, runner: &Runner, now: Time) {
         self.wake_timer.timers_changed(runner.timers(), now);
     }
 
     /// The descriptor for another event loop to sleep on. From this call on, timers make it readable too.
-    pub fn export_descriptor(&self, runner: &EngineRunner) -> BorrowedFd<'_> {
+    pub fn export_descriptor(&self, runner: &Runner) -> BorrowedFd<'_> {
         self.wake_timer.mark_exported();
         self.timers_changed(runner, runner.clock().time());
         self.descriptor.as_fd()
     }
 
     /// How long another event loop may sleep before the node needs a turn.
-    pub fn time_to_next_turn(&self, runner: &EngineRunner) -> Duration {
+    pub fn time_to_next_turn(&self, runner: &Runner) -> Duration {
         let has_backlog = lock(&self.state).idle_poller().is_some_and(Poller::has_backlog);
         if has_backlog { Duration::ZERO } else { runner.timers().earliest().since(runner.clock().time()) }
     }

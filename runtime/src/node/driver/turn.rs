@@ -8,16 +8,11 @@ use fanfare_multicast::{Now, Time};
 use super::wake_timer::WakeTimer;
 use crate::node::core::Core;
 use crate::node::io::{Poller, ReadMode};
-use crate::node::runner::EngineRunner;
+use crate::node::runner::Runner;
 
 /// Sleeps until a socket is readable, a timer is due, `deadline` has come or `wake_timer` is interrupted.
 /// Returns how the turn is to read.
-pub(super) fn wait(
-    runner: &EngineRunner,
-    wake_timer: &WakeTimer,
-    poller: &mut Poller,
-    deadline: Time,
-) -> ReadMode {
+pub(super) fn wait(runner: &Runner, wake_timer: &WakeTimer, poller: &mut Poller, deadline: Time) -> ReadMode {
     if poller.has_backlog() {
         poller.poll(Some(Duration::ZERO));
         return ReadMode::Polled;
@@ -36,7 +31,7 @@ pub(super) fn wait(
 
 /// Does the work that [`wait`] has found, under one hold of the core's lock. A turn with no socket to read
 /// and no timer to run takes no lock.
-pub(super) fn work(runner: &EngineRunner, poller: &mut Poller, mode: ReadMode) {
+pub(super) fn work(runner: &Runner, poller: &mut Poller, mode: ReadMode) {
     if !poller.has_backlog() && !has_timer_to_run(runner, mode) {
         return;
     }
@@ -50,7 +45,7 @@ pub(super) fn work(runner: &EngineRunner, poller: &mut Poller, mode: ReadMode) {
 ///
 /// Returns the time for the second half, or `None` if nothing has arrived and no timer is due.
 #[inline]
-fn receive(runner: &EngineRunner, core: &mut Core, poller: &mut Poller, mode: ReadMode) -> Option<Now> {
+fn receive(runner: &Runner, core: &mut Core, poller: &mut Poller, mode: ReadMode) -> Option<Now> {
     core.read_sockets(poller, mode);
     if !poller.has_arrivals() && !has_timer_to_run(runner, mode) {
         return None;
@@ -63,13 +58,7 @@ fn receive(runner: &EngineRunner, core: &mut Core, poller: &mut Poller, mode: Re
 /// The second half of a turn: runs the timers that are due, sends link messages and statuses, unlocks the
 /// core, and wakes whoever waits for what either half has done.
 #[inline]
-fn maintain(
-    runner: &EngineRunner,
-    mut core: MutexGuard<'_, Core>,
-    poller: &mut Poller,
-    mode: ReadMode,
-    now: Now,
-) {
+fn maintain(runner: &Runner, mut core: MutexGuard<'_, Core>, poller: &mut Poller, mode: ReadMode, now: Now) {
     if mode == ReadMode::Polled {
         runner.run_due_timers(&mut core, poller, now);
     }
@@ -77,6 +66,6 @@ fn maintain(
 }
 
 #[inline]
-fn has_timer_to_run(runner: &EngineRunner, mode: ReadMode) -> bool {
+fn has_timer_to_run(runner: &Runner, mode: ReadMode) -> bool {
     mode == ReadMode::Polled && runner.timers().earliest() <= runner.clock().time()
 }
