@@ -11,6 +11,8 @@ fn denial(node: &Node) -> String {
 #[test]
 fn a_supplier_beyond_the_limit_is_told_and_is_let_in_when_another_ends() {
     let [here, there] = nodes(domain().max_suppliers("a", 1));
+    // Until it has settled, a node keeps its events for any consumer that it lets in, also for a denied one.
+    here.settle();
     let mut consumer = consumer(&there, "*");
     let [mut first, mut second, mut other] = ["a", "a", "b"].map(|subject| supplier(&here, subject));
     assert!([&here, &there].iter().all(|node| denial(node).contains("max_suppliers of 1")));
