@@ -321,6 +321,14 @@ link_messages! {
     }
 }
 
+/// What an encoded layout counts against the limit on a stream's table of layouts.
+///
+/// Both ends must count alike, or a consumer's node would refuse a table that the supplier's node has accepted.
+pub(super) fn counted_layout_size(encoded: &[u8]) -> usize {
+    const OVERHEAD: usize = 8;
+    encoded.len() + OVERHEAD
+}
+
 /// One entry of the table above.
 pub(super) trait LinkMessage {
     /// The message's type, and then its fields.

@@ -16,6 +16,7 @@ use crate::base::limits;
 use crate::engine::budget::MemoryBudget;
 use crate::engine::context::{Context, SocketChange};
 use crate::engine::ingress::IncomingPacket;
+use crate::engine::message::counted_layout_size;
 use crate::engine::peers::PeerView;
 
 /// A stream is *active* for this long after its last packet. Active streams share the socket's buffer and
@@ -23,8 +24,6 @@ use crate::engine::peers::PeerView;
 const ACTIVE_TIMEOUT: Duration = Duration::from_secs(1);
 /// About the memory that a decoded layout takes for each byte of its encoding.
 const DECODED_BYTES_PER_BYTE: usize = 32;
-/// What each layout counts beside its encoding, as it does on the supplier's side.
-const LAYOUT_OVERHEAD: usize = 8;
 
 /// A limit that a stream's table of layouts would pass.
 #[derive(Debug, Clone, Copy)]
@@ -159,8 +158,7 @@ impl RecvStreams {
         let Some(tracked) = self.streams.get_mut(&id).filter(|tracked| tracked.stream.node() == node) else {
             return Ok(());
         };
-        let size =
-            encoded.iter().map(|layout| (layout.len() + LAYOUT_OVERHEAD) * DECODED_BYTES_PER_BYTE).sum();
+        let size = encoded.iter().map(|layout| counted_layout_size(layout) * DECODED_BYTES_PER_BYTE).sum();
         if tracked.layouts_size + size > limits::INTERFACE_BYTES * DECODED_BYTES_PER_BYTE {
             return Err(PassedLimit { name: "INTERFACE_BYTES", value: limits::INTERFACE_BYTES });
         }

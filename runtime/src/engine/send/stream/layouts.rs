@@ -4,11 +4,9 @@
 use crate::base::error::Error;
 use crate::base::limits;
 use crate::data::Layout;
+use crate::engine::message::counted_layout_size;
 use crate::engine::send::TableTooLarge;
 use crate::event::EventType;
-
-/// What each layout counts against the limit, beside its encoding.
-const ENTRY_OVERHEAD: usize = 8;
 
 /// The table only grows, so that a tag keeps its meaning.
 #[derive(Debug)]
@@ -45,7 +43,7 @@ impl LayoutTable {
     }
 
     fn size(&self) -> usize {
-        self.encoded.iter().map(|layout| layout.len() + ENTRY_OVERHEAD).sum()
+        self.encoded.iter().map(|layout| counted_layout_size(layout)).sum()
     }
 
     pub fn encoded(&self) -> &[Vec<u8>] {
@@ -59,7 +57,7 @@ impl LayoutTable {
     /// Adds `layout`, and returns its encoding. Beyond the limit on types it is still sent, but not listed.
     pub fn add(&mut self, layout: &Layout) -> Result<Vec<u8>, TableTooLarge> {
         let encoded = layout.encode();
-        let size = self.size() + encoded.len() + ENTRY_OVERHEAD;
+        let size = self.size() + counted_layout_size(&encoded);
         if size > limits::INTERFACE_BYTES {
             return Err(TableTooLarge { size });
         }
