@@ -6,17 +6,30 @@ pub const ALIGN: usize = 8;
 /// The size of a record's header.
 pub const HEADER: usize = 8;
 
+/// The header is one 64-bit word. These are the widths of its two lowest fields, and the places of the others.
+const LEN_BITS: u32 = 26;
+const EXTENSION_WORDS_BITS: u32 = 14;
+const TAG_SHIFT: u32 = LEN_BITS + EXTENSION_WORDS_BITS;
+const FLAGS_SHIFT: u32 = TAG_SHIFT + u16::BITS;
+
+/// The largest payload that a header can describe.
+pub const MAX_PAYLOAD: u32 = (1 << LEN_BITS) - 1;
+
+/// The most words of extensions that a header can describe.
+pub const MAX_EXTENSION_WORDS: u16 = (1 << EXTENSION_WORDS_BITS) - 1;
+
 /// What precedes a record's payload.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Header {
-    /// The exact size of the payload.
+    /// The exact size of the payload, at most [`MAX_PAYLOAD`].
     pub len: u32,
     /// Says what the payload is. The transport does not interpret it.
     pub tag: u16,
     /// Flags of the runtime. The transport does not interpret them.
     pub flags: u8,
-    /// How many 8-byte words of extensions lie between the header and the payload.
-    pub extension_words: u8,
+    /// How many 8-byte words of extensions lie between the header and the payload, at most
+    /// [`MAX_EXTENSION_WORDS`].
+    pub extension_words: u16,
 }
 
 impl Header {
@@ -25,20 +38,21 @@ impl Header {
     pub fn read(bytes: &[u8]) -> Option<Self> {
         let word = u64::from_le_bytes(*bytes.first_chunk()?);
         Some(Self {
-            len: word as u32,
-            tag: (word >> 32) as u16,
-            flags: (word >> 48) as u8,
-            extension_words: (word >> 56) as u8,
+            len: word as u32 & MAX_PAYLOAD,
+            tag: (word >> TAG_SHIFT) as u16,
+            flags: (word >> FLAGS_SHIFT) as u8,
+            extension_words: (word >> LEN_BITS) as u16 & MAX_EXTENSION_WORDS,
         })
     }
 
     /// The encoded header.
     #[inline]
     pub fn to_bytes(self) -> [u8; HEADER] {
+        debug_assert!(self.len <= MAX_PAYLOAD && self.extension_words <= MAX_EXTENSION_WORDS);
         let word = u64::from(self.len)
-            | (u64::from(self.tag) << 32)
-            | (u64::from(self.flags) << 48)
-            | (u64::from(self.extension_words) << 56);
+            | (u64::from(self.extension_words) << LEN_BITS)
+            | (u64::from(self.tag) << TAG_SHIFT)
+            | (u64::from(self.flags) << FLAGS_SHIFT);
         word.to_le_bytes()
     }
 
@@ -51,8 +65,8 @@ impl Header {
     /// The size of the whole record, padding included.
     #[inline]
     pub fn record_len(self) -> usize {
-        // Rounds up to a multiple of `ALIGN`. `len` comes from the network, and could overflow a 32-bit sum.
-        (self.len as usize).saturating_add(self.payload_offset() + ALIGN - 1) & !(ALIGN - 1)
+        // Rounds up to a multiple of `ALIGN`.
+        (self.len as usize + self.payload_offset() + ALIGN - 1) & !(ALIGN - 1)
     }
 }
 

@@ -19,6 +19,9 @@ pub const SEQUENCE_BYTES: usize = 16 * MIB;
 /// The most characters in a subject, a pattern or a domain. A longer one is refused on opening.
 pub const SUBJECT_CHARS: usize = 256;
 
+/// The most subjects of one event. A send to more is refused.
+pub const EVENT_SUBJECTS: usize = 64;
+
 /// The deepest nesting of a value, a schema or a filter. Deeper ones are refused, from peers too.
 pub const NESTING: usize = 64;
 

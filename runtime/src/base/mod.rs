@@ -3,6 +3,7 @@
 //! - `error` says why something could not be opened or received.
 //! - `ids` identifies nodes, suppliers and consumers.
 //! - `limits` lists every bound on what a node accepts or stores.
+//! - `pattern_set` matches a subject against many patterns at once.
 //! - `short` formats a value on the stack.
 //! - `subject` checks subjects, and matches them against patterns.
 //! - `sync` has helpers for locks and wakers.
@@ -11,6 +12,7 @@
 pub(crate) mod error;
 pub(crate) mod ids;
 pub mod limits;
+pub(crate) mod pattern_set;
 pub(crate) mod short;
 pub(crate) mod subject;
 pub(crate) mod sync;

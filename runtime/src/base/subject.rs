@@ -41,12 +41,17 @@ fn check_levels(what: &str, text: &str) -> Result<(), Error> {
 /// Refuses a subject that a supplier cannot be opened on.
 pub(crate) fn check_subject(subject: &str) -> Result<(), Error> {
     check_levels("subject", subject)?;
-    if subject.contains(['*', '#']) {
+    if has_wildcard(subject) {
         return Err(Error::invalid(format!(
             "the subject {subject:?} has a wildcard; only consumers use `*` and `#`"
         )));
     }
     Ok(())
+}
+
+/// Whether `text`, which is a subject or a pattern, is a pattern that stands for more than one subject.
+pub(crate) fn has_wildcard(text: &str) -> bool {
+    text.contains(['*', '#'])
 }
 
 /// Whether a subject or a pattern is among Fanfare's own.
@@ -105,6 +110,27 @@ impl Pattern {
             && lengths_agree(own, other)
     }
 
+    /// Whether the pattern has no wildcard, and so stands for one subject.
+    pub(crate) fn is_literal(&self) -> bool {
+        !has_wildcard(&self.0)
+    }
+
+    /// Whether every subject that matches `other`, which is a pattern or a subject, matches this pattern too.
+    ///
+    /// It is never true wrongly. It may be false for two patterns that say the same in different ways, such as
+    /// `*.#` and `#.*`.
+    pub(crate) fn covers(&self, other: &str) -> bool {
+        let own = self.as_str();
+        if is_reserved(own) != is_reserved(other) {
+            return false;
+        }
+        if own.starts_with('#') {
+            levels_cover(own.rsplit('.'), other.rsplit('.'))
+        } else {
+            levels_cover(own.split('.'), other.split('.'))
+        }
+    }
+
     /// Whether `subject` is in the set.
     pub fn matches(&self, subject: &str) -> bool {
         if is_reserved(subject) != is_reserved(&self.0) {
@@ -134,6 +160,23 @@ fn levels_match<'a>(
         }
     }
     subject.next().is_none()
+}
+
+/// Whether `pattern`, in which a `#` can only come last, matches all that the levels of `other` stand for.
+fn levels_cover<'a>(
+    pattern: impl Iterator<Item = &'a str>,
+    mut other: impl Iterator<Item = &'a str>,
+) -> bool {
+    for wanted in pattern {
+        if wanted == "#" {
+            return true;
+        }
+        let Some(level) = other.next() else { return false };
+        if level == "#" || (wanted != "*" && wanted != level) {
+            return false;
+        }
+    }
+    other.next().is_none()
 }
 
 /// Whether two patterns, read from the same end, can match the same levels until either has a `#` or runs
@@ -206,6 +249,23 @@ mod tests {
                 let shared = subjects.iter().any(|subject| one.matches(subject) && other.matches(subject));
                 assert_eq!(one.overlaps(other.as_str()), shared, "{one:?} {other:?}");
             }
+        }
+    }
+
+    #[test]
+    fn a_pattern_covers_another_only_if_it_matches_all_of_its_subjects() {
+        let texts = all_texts(&["a", "b", "*", "#"], 3);
+        let patterns: Vec<_> = texts.iter().filter_map(|text| Pattern::parse(text).ok()).collect();
+        let subjects = all_texts(&["a", "b"], 4);
+        for one in &patterns {
+            assert!(one.covers(one.as_str()), "{one:?}");
+            for other in patterns.iter().filter(|other| one.covers(other.as_str())) {
+                let missed = subjects.iter().find(|subject| other.matches(subject) && !one.matches(subject));
+                assert_eq!(missed, None, "{one:?} {other:?}");
+            }
+        }
+        for (one, other) in [("#", "a.#"), ("a.#", "a.*.b"), ("#.b", "*.b"), ("a.*", "a.b")] {
+            assert!(Pattern::parse(one).unwrap().covers(other), "{one} {other}");
         }
     }
 

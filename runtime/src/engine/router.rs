@@ -121,6 +121,7 @@ impl Engine {
             Message::Introduced(_) => peers.handle_introduced(from, cx),
             Message::Withdraw(withdraw) => peers.handle_withdraw(from, withdraw, cx),
             Message::Refilter(refilter) => peers.handle_refilter(from, refilter, cx),
+            Message::Repattern(repattern) => peers.handle_repattern(from, repattern, cx),
             Message::Leave(leave) => peers.handle_leave(from, leave),
             Message::AskForRoster(ask) => peers.handle_ask_for_roster(from, ask, cx),
             Message::Roster(roster) => self.route_roster(from, roster, now),
@@ -145,6 +146,8 @@ impl Engine {
             Message::Offer(offer) => receiving.handle_offer(from, offer, &mut peers.view(), cx),
             Message::Describe(describe) => receiving.handle_describe(from, describe, &mut peers.view(), cx),
             Message::Switch(switch) => receiving.handle_switch(from, switch),
+            Message::PatternsHold(hold) => receiving.handle_patterns_hold(from, hold, &mut peers.view(), cx),
+            Message::Move(_) | Message::Joined(_) | Message::Moved(_) => {}
             Message::End(end) => receiving.handle_end(from, end, &mut peers.view(), cx),
             Message::Abandon(abandon) => receiving.handle_abandon(from, abandon, &mut peers.view(), cx),
             Message::History(history) => receiving.handle_history(from, history, &mut peers.view(), cx),
@@ -263,6 +266,13 @@ impl Engine {
                 sending.on_consumer_gone(id, peers, cx);
             }
             PeerEvent::FilterChanged { id, widens } => sending.on_filter_changed(id, widens, peers),
+            PeerEvent::PatternsChanged { id, earlier } => {
+                if let Some(consumer) = peers.table().consumer(id) {
+                    directory.catalog_mut().on_patterns_changed(consumer, &earlier, cx);
+                }
+                sending.on_patterns_changed(id, &earlier, peers, cx);
+                relay_hook.on_consumer_served(id, peers, cx);
+            }
             PeerEvent::MemberLeaving(id) => sending.on_member_leaving(id, peers, cx),
             PeerEvent::Settled => sending.on_settled(peers, cx),
             PeerEvent::Tick => {

@@ -26,6 +26,7 @@ pub(super) mod tag {
     pub const OWNER: u8 = 6;
     pub const ID: u8 = 7;
     pub const ORIGIN: u8 = 8;
+    pub const SUBJECT: u8 = 9;
 }
 
 /// One extension of a record, not yet interpreted.

@@ -4,6 +4,7 @@
 //! |---|---|---|
 //! | Sending | `options` | The priority, times, id and origin that a supplier gives an event. |
 //! | | `extensions`, `origin` | How those travel in a record, beside the payload. |
+//! | | `subjects` | How the records of a supplier on a pattern name their subjects. |
 //! | | `types` | The name of a type of event, as suppliers offer it and consumers ask for it. |
 //! | Receiving | `binding`, `bound_layout` | What one consumer knows of a stream, and of each of its layouts. |
 //! | | `rules` | The priorities and lifetimes that a consumer gives events itself. |
@@ -28,6 +29,7 @@ mod receipt;
 mod received;
 mod responder;
 mod rules;
+pub(crate) mod subjects;
 mod types;
 
 pub(crate) use binding::{RecorderAck, ReplyPath, StreamBinding};

@@ -350,7 +350,8 @@ fn frame(event: &Event, payload: &[u8], called: Now) -> (Header, Vec<u8>) {
     let is_timed = lifetime.is_some() || delay.is_some();
     let written = if is_timed { Some(called.time) } else { None };
     let extensions = Extensions { priority, lifetime, delay, written, flags: flags(event), id: None };
-    let header = Header { len: payload.len() as u32, tag: 0, flags: 0, extension_words: extensions.words() };
+    let header =
+        Header { len: payload.len() as u32, tag: 0, flags: 0, extension_words: extensions.words().into() };
     let mut record = vec![0; header.record_len()];
     record[..record::HEADER].copy_from_slice(&header.to_bytes());
     extensions.write(&mut record[record::HEADER..]);

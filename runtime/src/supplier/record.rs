@@ -24,7 +24,7 @@ impl ResolvedOptions<'_> {
     /// The header of the event's record, but for the length.
     #[inline]
     pub fn header(&self) -> Header {
-        let extension_words = self.extensions.words() + self.origin.map_or(0, Origin::words);
+        let extension_words = u16::from(self.extensions.words() + self.origin.map_or(0, Origin::words));
         Header { tag: self.tag, extension_words, ..Header::default() }
     }
 

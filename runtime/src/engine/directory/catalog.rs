@@ -144,6 +144,14 @@ impl Catalog {
         }
     }
 
+    pub fn on_patterns_changed(
+        &mut self,
+        _consumer: &RemoteConsumer,
+        _earlier: &[Pattern],
+        _cx: &mut Context<'_>,
+    ) {
+    }
+
     pub fn on_consumer_added(&mut self, consumer: &RemoteConsumer, cx: &mut Context<'_>) {
         self.note(Side::Demand, || consumer.topics(), Presence::Added, cx);
     }

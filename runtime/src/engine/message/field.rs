@@ -16,7 +16,7 @@ use fanfare_multicast::{NodeId, PacketNumber, Sequence, StreamId};
 use super::{Answer, CallId, ConsumerStart, NodeAddress};
 use crate::base::ids::{ConsumerId, ConsumerIndex};
 use crate::base::limits;
-use crate::base::subject::{Pattern, check_subject};
+use crate::base::subject::Pattern;
 use crate::base::text::printable;
 use crate::event::EventType;
 
@@ -41,7 +41,7 @@ pub(super) trait ListItem: Field {
 
 /// The encoding of a field that names no other.
 pub(super) enum Usual {}
-/// A text that must be a valid subject.
+/// A text that must be a valid subject or pattern.
 pub(super) enum Subject {}
 /// A `u64` that must be below 2^62, so that sums with it cannot overflow.
 pub(super) enum Count {}
@@ -297,7 +297,7 @@ impl Field<Subject> for Arc<str> {
 
     fn read(input: &mut Reader<'_>) -> Result<Self, Malformed> {
         let subject = input.text()?;
-        check_subject(subject).map_err(|_| Malformed)?;
+        Pattern::parse(subject).map_err(|_| Malformed)?;
         Ok(subject.into())
     }
 }

@@ -27,8 +27,6 @@ pub(super) mod history;
 pub(super) mod owner;
 mod page;
 #[cfg(test)]
-mod recorded;
-#[cfg(test)]
 pub(crate) mod samples;
 
 use std::net::{Ipv4Addr, SocketAddr};
@@ -46,6 +44,7 @@ use self::field::{Count, DatagramSize, Field, Subject};
 pub(crate) use self::page::PageStart;
 pub(super) use self::page::{ConsumerRow, MAX_CROWDING_STREAMS, MAX_HOLDERS, Page, SupplierRow};
 use crate::base::ids::{ConsumerId, ConsumerIndex};
+use crate::base::subject::Pattern;
 use crate::event::EventType;
 
 /// Stands for the stream in a message that is about no particular one. No real stream has this id.
@@ -93,11 +92,30 @@ link_messages! {
         from: Sequence,
     }
 
+    /// `consumer` has these `patterns` from now on. It is answered by an [`Offer`] for each stream that the
+    /// consumer did not match before, a [`PatternsHold`] for each stream that it was a subscriber of and that
+    /// the change bears on, and then [`Known`].
+    37 => Repattern {
+        consumer: ConsumerIndex,
+        patterns: Vec<Pattern>,
+    }
+
+    /// From the sequence `from` on, the supplier of `stream` goes by the latest [`Repattern`] for `consumer`.
+    38 => PatternsHold {
+        stream: StreamId,
+        consumer: ConsumerIndex,
+        from: Sequence,
+        /// Whether none of the new patterns overlaps the stream's, so that the consumer's part of the stream
+        /// ends before `from`.
+        is_last: bool,
+    }
+
     // The life of a stream, between its supplier's node and one node that has consumers for it.
 
     /// The sender adds some of the receiver's consumers to one of its streams.
     5 => Offer {
         stream: StreamId,
+        /// The supplier's subject or pattern.
         subject: Arc<str> as Subject,
         multicast_group: Ipv4Addr,
         /// The size of the stream's largest datagram.
@@ -177,6 +195,24 @@ link_messages! {
     /// The sender has room now for `stream`, which it [denied](Denied). It may be offered again.
     17 => Invite {
         stream: StreamId,
+    }
+
+    /// The sender is about to send `stream` to `multicast_group`, which the receiver should join as well.
+    39 => Move {
+        stream: StreamId,
+        multicast_group: Ipv4Addr,
+    }
+
+    /// Answers a [`Move`]: the sender has joined `multicast_group`.
+    40 => Joined {
+        stream: StreamId,
+        multicast_group: Ipv4Addr,
+    }
+
+    /// The packets of `stream` from `first_packet` on go to the multicast group of the latest [`Move`].
+    41 => Moved {
+        stream: StreamId,
+        first_packet: PacketNumber,
     }
 
     // History, for a consumer that joins late.

@@ -53,6 +53,11 @@ fn samples() -> Vec<Message> {
         Message::Withdraw(Withdraw { consumer }),
         Message::Refilter(Refilter { consumer, widens: true, filter: vec![0] }),
         Message::Switch(Switch { stream: THEIR_STREAM, consumer, from: sequence }),
+        Message::Repattern(Repattern { consumer, patterns: vec![Pattern::parse("a.*").unwrap()] }),
+        Message::PatternsHold(PatternsHold { stream: THEIR_STREAM, consumer, from: sequence, is_last: true }),
+        Message::Move(Move { stream: THEIR_STREAM, multicast_group: Ipv4Addr::new(239, 0, 0, 2) }),
+        Message::Joined(Joined { stream: OUR_STREAM, multicast_group: Ipv4Addr::new(239, 0, 0, 2) }),
+        Message::Moved(Moved { stream: THEIR_STREAM, first_packet: PacketNumber(5) }),
         Message::Offer(Offer {
             stream: StreamId(3),
             subject: "a".into(),

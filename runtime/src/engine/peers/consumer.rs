@@ -4,6 +4,7 @@
 
 use fanfare_multicast::Time;
 
+use crate::base::subject::Pattern;
 use crate::base::text::printable;
 use crate::engine::budget::MemoryBudget;
 use crate::engine::context::Context;
@@ -88,6 +89,22 @@ impl RemoteConsumer {
             self.filter = RemoteFilter::everything();
         }
         descriptions.charge(self.size());
+    }
+
+    /// Gives the consumer other patterns, and returns the earlier ones. If `descriptions` has no room for the
+    /// new ones, `#` stands in for them: the consumer's own node applies the real ones anyway.
+    pub(super) fn replace_patterns(
+        &mut self,
+        patterns: Vec<Pattern>,
+        descriptions: &mut MemoryBudget,
+    ) -> Vec<Pattern> {
+        descriptions.release(self.size());
+        let earlier = std::mem::replace(&mut self.spec.patterns, patterns);
+        if !descriptions.has_room_for(self.size()) {
+            self.spec.patterns = Pattern::parse("#").into_iter().collect();
+        }
+        descriptions.charge(self.size());
+        earlier
     }
 
     pub(super) fn begin_leaving(&mut self) {

@@ -42,6 +42,7 @@ use super::context::{Context, SocketChange};
 use super::message::{self, Message, NodeAddress};
 use crate::base::ids::{self, ConsumerId};
 use crate::base::limits;
+use crate::base::subject::Pattern;
 use crate::observe::notice::Notice;
 
 /// A peer from which nothing has been heard for this long is taken for dead.
@@ -63,6 +64,8 @@ pub(super) enum PeerEvent {
     ConsumerGone { id: ConsumerId, consumer: Box<RemoteConsumer> },
     /// A consumer has another filter. If the change `widens` the filter, the consumer waits for an answer.
     FilterChanged { id: ConsumerId, widens: bool },
+    /// A consumer has other patterns than the `earlier` ones, and waits for an answer.
+    PatternsChanged { id: ConsumerId, earlier: Vec<Pattern> },
     /// A member of a consumer group wants no more events.
     MemberLeaving(ConsumerId),
     /// This node has settled: it knows the consumers that were in the domain when it started.
@@ -348,6 +351,14 @@ impl Peers {
         if let Some(consumer) = self.table.consumer_mut(id) {
             consumer.replace_filter(filter, &mut cx.resources.descriptions);
             self.events.push_back(PeerEvent::FilterChanged { id, widens: refilter.widens });
+        }
+    }
+
+    pub fn handle_repattern(&mut self, from: NodeId, repattern: message::Repattern, cx: &mut Context<'_>) {
+        let id = ConsumerId { node: from, index: repattern.consumer };
+        if let Some(consumer) = self.table.consumer_mut(id) {
+            let earlier = consumer.replace_patterns(repattern.patterns, &mut cx.resources.descriptions);
+            self.events.push_back(PeerEvent::PatternsChanged { id, earlier });
         }
     }
 

@@ -414,6 +414,15 @@ impl Receiving {
         }
     }
 
+    pub fn handle_patterns_hold(
+        &mut self,
+        _from: NodeId,
+        _hold: message::PatternsHold,
+        _peers: &mut PeerView<'_>,
+        _cx: &mut Context<'_>,
+    ) {
+    }
+
     pub fn handle_end(
         &mut self,
         from: NodeId,

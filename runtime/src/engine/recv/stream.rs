@@ -7,7 +7,7 @@ use fanfare_multicast::receiver::{self, Chunk, Room};
 use fanfare_multicast::seal::KeyScopes;
 use fanfare_multicast::sender::Start;
 use fanfare_multicast::wire::{Credit, Heartbeat};
-use fanfare_multicast::{NodeId, Sequence, StreamId, Time};
+use fanfare_multicast::{NodeId, Sequence, StreamId, Time, record};
 
 use super::consumers::Joiner;
 use super::fanout::Fanout;
@@ -26,7 +26,7 @@ use crate::observe::notice::Notice;
 use crate::queue::{Attachment, ConsumerQueue, Ending, Grant};
 
 /// Room for a record's header, and for the most extensions that it can have.
-const MAX_RECORD_OVERHEAD: usize = 2048;
+const MAX_RECORD_OVERHEAD: usize = record::HEADER + record::MAX_EXTENSION_WORDS as usize * record::ALIGN;
 /// A stream may always have this many packets in flight, however many streams share the socket's buffer.
 const MIN_WINDOW: usize = 2;
 

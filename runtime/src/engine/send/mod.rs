@@ -296,6 +296,16 @@ impl Sending {
         }
     }
 
+    pub fn on_patterns_changed(
+        &mut self,
+        consumer: ConsumerId,
+        _earlier: &[crate::base::subject::Pattern],
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) {
+        self.offer_all(consumer.node, Some(consumer.index), peers, cx);
+    }
+
     pub fn on_member_leaving(&mut self, member: ConsumerId, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
         self.review_groups(peers, cx);
         peers.send(member.node, &message::Known { consumer: member.index });

@@ -244,7 +244,7 @@ impl SendState {
         let sequence = appender.sequence();
         let owners_len = self.groups.assigning_count() * Owner::BYTES;
         let mut header = event.header;
-        header.extension_words += (owners_len / record::ALIGN) as u8;
+        header.extension_words += (owners_len / record::ALIGN) as u16;
         self.sender.reserve(appender, header.record_len());
 
         let (header_room, rest) = appender.room().split_at_mut(record::HEADER);
