@@ -80,6 +80,10 @@ pub enum Notice {
     /// This node and the one at `address` do not have the same key, for the domain or for `subject`.
     #[non_exhaustive]
     KeyMismatch { address: SocketAddr, subject: Option<String>, detail: String },
+    /// The node at `address` speaks another `version` of the wire format than this node's `own_version`, so the
+    /// two exchange nothing.
+    #[non_exhaustive]
+    OtherVersion { address: SocketAddr, version: u8, own_version: u8 },
     /// A limit, or a group's filter, keeps `subject` from flowing between this node and the one at `address`.
     #[non_exhaustive]
     NotAdmitted { address: SocketAddr, subject: String, detail: String },
@@ -177,6 +181,11 @@ impl fmt::Display for Notice {
             Self::KeyMismatch { address, subject: Some(subject), detail } => {
                 write!(f, "wrong or missing key for {subject}, with the node at {address}: {detail}")
             }
+            Self::OtherVersion { address, version, own_version } => write!(
+                f,
+                "the node at {address} speaks wire version {version} and is ignored, because this node speaks wire \
+                 version {own_version}; rebuild all nodes of the domain with one release of Fanfare"
+            ),
             Self::NotAdmitted { address, subject, detail } => {
                 write!(f, "{subject} is not exchanged with the node at {address}: {detail}")
             }
