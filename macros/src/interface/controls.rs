@@ -11,7 +11,7 @@ use crate::types::support;
 
 /// The controls that a supplier's views, such as the one that `nonblocking()` returns, have too. Each name is
 /// an arm of the runtime's `control!` macro.
-const ON_VIEWS: &[&str] = &["nonblocking", "timeout", "with", "flush"];
+const ON_VIEWS: &[&str] = &["nonblocking", "timeout", "with", "to", "to_each", "flush"];
 /// The controls that only the supplier itself has.
 const ON_SUPPLIER: &[&str] = &[
     "sequence",

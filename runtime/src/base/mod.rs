@@ -6,6 +6,7 @@
 //! - `pattern_set` matches a subject against many patterns at once.
 //! - `short` formats a value on the stack.
 //! - `subject` checks subjects, and matches them against patterns.
+//! - `subject_list` holds the subjects of one event.
 //! - `sync` has helpers for locks and wakers.
 //! - `text` makes text from other processes safe to show.
 
@@ -15,5 +16,6 @@ pub mod limits;
 pub(crate) mod pattern_set;
 pub(crate) mod short;
 pub(crate) mod subject;
+pub(crate) mod subject_list;
 pub(crate) mod sync;
 pub(crate) mod text;

@@ -16,7 +16,7 @@ pub(crate) fn check_name(what: &str, name: &str) -> Result<(), Error> {
             "the {what} has {chars} characters, and the limit is {SUBJECT_CHARS}"
         )));
     }
-    if let Some(bad) = name.chars().find(|character| character.is_control() || character.is_whitespace()) {
+    if let Some(bad) = name.chars().find(|character| is_invisible(*character)) {
         return Err(Error::invalid(format!(
             "the {what} {name:?} contains {bad:?}; use visible characters only"
         )));
@@ -38,15 +38,56 @@ fn check_levels(what: &str, text: &str) -> Result<(), Error> {
     Ok(())
 }
 
-/// Refuses a subject that a supplier cannot be opened on.
+/// Refuses a text that is not the name of one subject.
 pub(crate) fn check_subject(subject: &str) -> Result<(), Error> {
     check_levels("subject", subject)?;
     if has_wildcard(subject) {
         return Err(Error::invalid(format!(
-            "the subject {subject:?} has a wildcard; only consumers use `*` and `#`"
+            "the subject {subject:?} has a wildcard; only patterns have `*` and `#`"
         )));
     }
     Ok(())
+}
+
+/// The rule of [`check_subject`] that a text breaks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum SubjectFault {
+    TooLong,
+    Invisible,
+    EmptyLevel,
+    Wildcard,
+}
+
+impl fmt::Display for SubjectFault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::TooLong => write!(f, "it has more than the limit of {SUBJECT_CHARS} characters"),
+            Self::Invisible => {
+                f.write_str("it has a space or a control character; use visible characters only")
+            }
+            Self::EmptyLevel => f.write_str("it has an empty level; join levels with single dots"),
+            Self::Wildcard => f.write_str("it has a wildcard; only patterns have `*` and `#`"),
+        }
+    }
+}
+
+/// Why [`check_subject`] would refuse `subject`, in a form that needs no allocation.
+pub(crate) fn subject_fault(subject: &str) -> Option<SubjectFault> {
+    if subject.chars().count() > SUBJECT_CHARS {
+        Some(SubjectFault::TooLong)
+    } else if subject.chars().any(is_invisible) {
+        Some(SubjectFault::Invisible)
+    } else if subject.split('.').any(str::is_empty) {
+        Some(SubjectFault::EmptyLevel)
+    } else if has_wildcard(subject) {
+        Some(SubjectFault::Wildcard)
+    } else {
+        None
+    }
+}
+
+fn is_invisible(character: char) -> bool {
+    character.is_control() || character.is_whitespace()
 }
 
 /// Whether `text`, which is a subject or a pattern, is a pattern that stands for more than one subject.
@@ -55,7 +96,8 @@ pub(crate) fn has_wildcard(text: &str) -> bool {
 }
 
 /// Whether a subject or a pattern is among Fanfare's own.
-fn is_reserved(text: &str) -> bool {
+#[inline]
+pub(crate) fn is_reserved(text: &str) -> bool {
     text.starts_with("_fanfare.")
 }
 
@@ -131,6 +173,11 @@ impl Pattern {
         }
     }
 
+    /// Whether the pattern matches some subjects of the pattern `other`, and perhaps not all.
+    pub(crate) fn covers_part_of(&self, other: &str) -> bool {
+        self.overlaps(other) && !self.covers(other)
+    }
+
     /// Whether `subject` is in the set.
     pub fn matches(&self, subject: &str) -> bool {
         if is_reserved(subject) != is_reserved(&self.0) {
@@ -138,28 +185,33 @@ impl Pattern {
         }
         // Comparing from the end that has no `#` leaves the `#` for last.
         if self.0.starts_with('#') {
-            levels_match(self.0.rsplit('.'), subject.rsplit('.'))
+            bytes_match(self.0.bytes().rev(), subject.bytes().rev())
         } else {
-            levels_match(self.0.split('.'), subject.split('.'))
+            bytes_match(self.0.bytes(), subject.bytes())
         }
     }
 }
 
-/// Whether the levels of a subject match those of a pattern, in which a `#` can only come last.
-fn levels_match<'a>(
-    pattern: impl Iterator<Item = &'a str>,
-    mut subject: impl Iterator<Item = &'a str>,
-) -> bool {
-    for wanted in pattern {
-        if wanted == "#" {
-            return true;
-        }
-        let Some(level) = subject.next() else { return false };
-        if wanted != "*" && wanted != level {
-            return false;
+/// Whether the bytes of a subject match those of a pattern, in which a `#` can only come last.
+///
+/// It runs for each event, so it does not first split the two into levels.
+fn bytes_match(mut pattern: impl Iterator<Item = u8>, mut subject: impl Iterator<Item = u8>) -> bool {
+    let mut found = subject.next();
+    while let Some(wanted) = pattern.next() {
+        match wanted {
+            b'#' => return true,
+            b'*' => {
+                while found.is_some_and(|byte| byte != b'.') {
+                    found = subject.next();
+                }
+            }
+            // The subject has no more levels, which suits only a `#`.
+            b'.' if found.is_none() => return pattern.next() == Some(b'#'),
+            _ if found == Some(wanted) => found = subject.next(),
+            _ => return false,
         }
     }
-    subject.next().is_none()
+    found.is_none()
 }
 
 /// Whether `pattern`, in which a `#` can only come last, matches all that the levels of `other` stand for.

@@ -147,9 +147,15 @@ impl Keyring {
         !self.scopes.is_empty()
     }
 
-    /// The scope whose keys protect `subject`.
+    /// The scope whose keys protect `subject`. For a supplier's pattern, that is the scope of the most specific
+    /// pattern that covers all of it.
     pub fn scope_of(&self, subject: &str) -> KeyScope {
-        self.find_scope(|pattern| pattern.matches(subject)).unwrap_or(KeyScope::DOMAIN)
+        self.find_scope(|pattern| pattern.covers(subject)).unwrap_or(KeyScope::DOMAIN)
+    }
+
+    /// The pattern of each scope but the domain's.
+    pub(super) fn patterns(&self) -> &[Pattern] {
+        &self.patterns
     }
 
     /// Whether any subject that matches `pattern` has keys other than the domain's.

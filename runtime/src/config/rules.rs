@@ -52,6 +52,8 @@ pub(crate) struct Admission {
 }
 
 /// All of a node's rules, checked and ready to be looked up by subject. Their keys are in the `Keyring`.
+///
+/// A supplier's pattern may be looked up in place of a subject. A rule matches it only if it covers all of it.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Rules {
     /// In the order in which they were given, because the first match decides.
@@ -96,7 +98,7 @@ impl Rules {
 
     /// The multicast group of the first rule that names one and matches `subject`.
     pub fn multicast_group_of(&self, subject: &str) -> Option<Ipv4Addr> {
-        let rule = self.multicast_groups.iter().find(|rule| rule.pattern.matches(subject))?;
+        let rule = self.multicast_groups.iter().find(|rule| rule.pattern.covers(subject))?;
         Some(rule.address)
     }
 
@@ -117,8 +119,13 @@ impl Rules {
         }
     }
 
+    /// The patterns of the rules that set options.
+    pub fn patterns_with_options(&self) -> impl Iterator<Item = &Pattern> {
+        self.options.iter().filter(|rule| rule.options != EventOptions::new()).map(|rule| &rule.pattern)
+    }
+
     fn matching(&self, subject: &str) -> impl Iterator<Item = &OptionsRule> {
-        self.options.iter().filter(move |rule| rule.pattern.matches(subject))
+        self.options.iter().filter(move |rule| rule.pattern.covers(subject))
     }
 }
 

@@ -18,6 +18,7 @@ use super::rules::{self, Admission, Rules};
 use super::seeds::Seeds;
 use crate::base::error::Error;
 use crate::base::limits;
+use crate::base::subject::Pattern;
 use crate::base::subject::check_name;
 use crate::event::EventOptions;
 
@@ -191,6 +192,12 @@ impl Settings {
     /// The options that the rules give to the events of `subject`.
     pub fn options_of(&self, subject: &str) -> EventOptions {
         self.rules.options_of(subject)
+    }
+
+    /// The patterns that give keys or options to only a part of the subjects of a supplier's `pattern`.
+    pub fn exceptions_within(&self, pattern: &str) -> impl Iterator<Item = &Pattern> {
+        let with_settings = self.keyring.patterns().iter().chain(self.rules.patterns_with_options());
+        with_settings.filter(move |own| own.covers_part_of(pattern))
     }
 
     /// How many suppliers and consumers the rules allow for `subject`.

@@ -62,7 +62,8 @@ pub(crate) use self::relay_hook::ConsumerNews;
 use self::relay_hook::RelayHook;
 use self::send::Sending;
 pub(crate) use self::send::{
-    Calls, Keep, Outgoing, SendState, SendStream, Signals, StreamSpec, TableTooLarge, Wanted,
+    Calls, Coverage, Interest, Keep, Outgoing, SendState, SendStream, Signals, StreamSpec, SubjectReader,
+    TableTooLarge, Wanted,
 };
 pub(crate) use self::timers::TimerQueue;
 use crate::base::error::Error;

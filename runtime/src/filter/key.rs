@@ -63,6 +63,13 @@ impl KeyReader {
         self.write_parts(payload, out).is_some()
     }
 
+    /// Appends only the event's family and type to `out`. Returns false if the event cannot be read.
+    pub fn write_type(&self, payload: &[u8], out: &mut Vec<u8>) -> bool {
+        let Ok(content) = Content::new(&self.layout, payload) else { return false };
+        out.blob(content.family().as_bytes()).blob(content.event_type().as_bytes());
+        true
+    }
+
     /// Like [`write`](Self::write), but returns where in `out` the key itself starts, after the family and
     /// the type.
     pub fn write_parts(&self, payload: &[u8], out: &mut Vec<u8>) -> Option<usize> {

@@ -13,6 +13,7 @@ use super::journal::{Classes, Entry, Event, Journal, Kept, Unsent};
 use super::node::{Node, NodeState};
 use super::thread::SimThread;
 use super::{NEVER, SimTime, seconds};
+use crate::base::subject_list::SubjectList;
 use crate::config::Pacing;
 use crate::data::Layout;
 use crate::engine::{CallId, Egress, Keep, Outgoing, SendStream, StreamSpec, Wanted};
@@ -199,7 +200,7 @@ impl Supplier {
         let called = *self.called.get_or_insert(CallTime { time: node.now, clocks: node.clocks() });
         self.wanted = match self.send_stream.lock().take_wanted() {
             None => self.wanted,
-            Some(Wanted::Everything) => Classes::ALL,
+            Some(Wanted::Everything | Wanted::BySubject(_)) => Classes::ALL,
             Some(Wanted::Nothing) => Classes(0),
             Some(Wanted::Matching(filters)) => Classes::matching(&filters),
         };
@@ -328,8 +329,13 @@ impl Supplier {
             record: None,
         };
         let key = self.keyed.then(|| stable_hash(&[event.key]));
-        let awaited =
-            self.send_stream.lock().responders_of(&Layout::Structured, &event.payload(0), &context, key);
+        let awaited = self.send_stream.lock().responders_of(
+            &Layout::Structured,
+            &event.payload(0),
+            &SubjectList::of(context.subject),
+            &context,
+            key,
+        );
         if awaited.is_empty() {
             return false;
         }

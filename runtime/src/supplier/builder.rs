@@ -5,11 +5,12 @@ use std::time::Duration;
 use fanfare_multicast::sender::Batch;
 
 use super::Supplier;
-use super::layouts::LayoutTable;
+use super::layouts::{Defaults, LayoutTable};
 use super::stream::StreamHandle;
+use super::subjects::Subjects;
 use super::wrapper::Wrapper;
 use crate::base::error::Error;
-use crate::base::subject::check_subject;
+use crate::base::subject::has_wildcard;
 use crate::config::{Flow, Pacing};
 use crate::engine::{Keep, StreamSpec};
 use crate::event::kind::Kind;
@@ -19,6 +20,9 @@ use crate::node::Node;
 
 impl Node {
     /// Settings for a supplier on `subject`: levels joined by `.`, in which case matters.
+    ///
+    /// It may be a [pattern](crate::Pattern), such as `market.#`. Each send then names its own subject with
+    /// [`to`](super::to), and all of them have one order.
     pub fn supplier(&self, subject: impl Into<String>) -> SupplierBuilder {
         SupplierBuilder::new(self.clone(), subject.into())
     }
@@ -177,7 +181,7 @@ impl SupplierBuilder {
     }
 
     /// Whether to withhold the events that match no consumer's filter. The default is true. Either way,
-    /// consumers get the same events, and nothing is sent while there are no consumers.
+    /// consumers get the same events, and nothing is sent on a subject that no consumer's patterns match.
     pub fn filter_at_source(mut self, filter_at_source: bool) -> Self {
         self.filter_at_source = filter_at_source;
         self
@@ -191,6 +195,8 @@ impl SupplierBuilder {
 
     /// Keeps the last event of each method and [key](Self::key) as history, until one is sent
     /// [as a removal](EventOptions::with_removal). Events with no key are not kept.
+    ///
+    /// A supplier on a pattern does so for each subject, and keeps events with no key too.
     pub fn last_values(mut self) -> Self {
         self.keep = Some(Keep::LastOfEachKey);
         self
@@ -222,7 +228,7 @@ impl SupplierBuilder {
     /// The key's path, once it is known to suit the interface and what is kept.
     fn checked_key<K: Kind>(&self) -> Result<Option<FieldPath>, Error> {
         let key = self.key.as_deref().map(FieldPath::parse).transpose().map_err(Error::invalid)?;
-        let needs_key = self.keep == Some(Keep::LastOfEachKey);
+        let needs_key = self.keep == Some(Keep::LastOfEachKey) && !has_wildcard(&self.subject);
         if key.is_none() && !needs_key {
             return Ok(None);
         }
@@ -242,9 +248,8 @@ impl SupplierBuilder {
         Ok(None)
     }
 
-    /// Refuses a bad subject, and settings of the stream that are out of range or contradict each other.
+    /// Refuses settings of the stream that are out of range or contradict each other.
     fn check_stream_settings(&self) -> Result<(), Error> {
-        check_subject(&self.subject)?;
         self.pacing.check()?;
         if self.recorders.is_some_and(|needed| needed == 0 || self.pacing.flow != Flow::Slowest) {
             return Err(Error::invalid("a persistent supplier needs at least 1 recorder, and Flow::Slowest"));
@@ -260,6 +265,7 @@ impl SupplierBuilder {
     /// It does not wait. Every consumer that is open by now gets the first event.
     pub fn open<S: Wrapper<Port = Supplier, With<Supplier> = S>>(self) -> Result<S, Error> {
         let key = self.checked_key::<S::Interface>()?;
+        let subjects = Subjects::new(&self.subject, &self.node.shared().settings)?;
         self.check_stream_settings()?;
         // A filter that passes everything is dropped, so that it does not cost the fast path.
         let filter = self.filter.map_err(Error::Invalid)?.filter(|filter| !filter.is_all());
@@ -267,7 +273,7 @@ impl SupplierBuilder {
             filter.check_limits().map_err(Error::invalid)?;
         }
         let shared = self.node.shared();
-        let options = self.options.or(shared.settings.options_of(&self.subject));
+        let options = Defaults { supplier: self.options, subject: shared.settings.options_of(&self.subject) };
         let layouts = LayoutTable::new::<S::Interface>(options, filter, self.filter_at_source, key)?;
 
         let spec = StreamSpec {
@@ -282,6 +288,6 @@ impl SupplierBuilder {
         };
         let (send_stream, appender) = shared.run(|engine, now| engine.open_stream(spec, now))?;
         let stream = StreamHandle::new(self.node, send_stream);
-        Ok(S::wrap(Supplier::new(stream, appender, layouts)))
+        Ok(S::wrap(Supplier::new(stream, appender, layouts, subjects)))
     }
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::port::Viewable;
 use super::send::Wait;
+use super::subjects::Named;
 use super::wrapper::Wrapper;
 use super::{CloseError, CloseReport, SendError, Sequence, Supplier};
 use crate::base::error::Error;
@@ -37,6 +38,38 @@ pub fn with<S: Wrapper<Port: Viewable>>(supplier: &mut S, options: EventOptions)
         let earlier = view.options.unwrap_or_default();
         view.options = Some(options.or(earlier));
     }))
+}
+
+/// A view whose events are on `subject`, which must match the pattern that the supplier was opened on.
+///
+/// A send through the view fails with [`SendError::Subject`] if it does not.
+///
+/// ```no_run
+/// #[fanfare::interface]
+/// pub trait Quotes {
+///     fn quote(&mut self, price: f64);
+/// }
+///
+/// # fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let mut quotes = fanfare::Node::from_env()?.supplier("market.#").open::<QuotesSupplier>()?;
+/// quotes.to("market.nyse.ACME").quote(103.5)?;
+/// quotes.to_each(["market.nyse.BOLT", "market.movers"]).quote(12.0)?;
+/// # Ok(())
+/// # }
+/// ```
+#[inline]
+pub fn to<'a, S: Wrapper<Port: Viewable>>(supplier: &'a mut S, subject: &'a str) -> Viewed<'a, S> {
+    S::wrap(supplier.port_mut().refined(|view| view.named = Named::One(subject)))
+}
+
+/// Like [`to`], but each event is on all of `subjects`, and a consumer that matches any of them gets it once.
+///
+/// Repeats count once. There must be from 1 to [`EVENT_SUBJECTS`](crate::limits::EVENT_SUBJECTS) subjects.
+pub fn to_each<S: Wrapper<Port: Viewable>>(
+    supplier: &mut S,
+    subjects: impl IntoIterator<Item: AsRef<str>>,
+) -> Viewed<'_, S> {
+    S::wrap(supplier.port_mut().refined(|view| view.name_each(subjects)))
 }
 
 /// A view that stages events, up to [`SEQUENCE_BYTES`](crate::limits::SEQUENCE_BYTES), until [`commit`].
@@ -151,6 +184,22 @@ macro_rules! __fanfare_control {
             $crate::supplier::with(self, options)
         }
     };
+    (to $supplier:ident $port:ident) => {
+        /// A view whose events are on `subject`, which must match the pattern that the supplier was opened on.
+        #[inline]
+        pub fn to<'__v>(&'__v mut self, subject: &'__v ::core::primitive::str) -> $supplier<$port::View<'__v>> {
+            $crate::supplier::to(self, subject)
+        }
+    };
+    (to_each $supplier:ident $port:ident) => {
+        /// A view whose events are on all of `subjects`. A consumer that matches any of them gets an event once.
+        pub fn to_each(
+            &mut self,
+            subjects: impl ::core::iter::IntoIterator<Item: ::core::convert::AsRef<::core::primitive::str>>,
+        ) -> $supplier<$port::View<'_>> {
+            $crate::supplier::to_each(self, subjects)
+        }
+    };
     (sequence $supplier:ident) => {
         /// A view that stages events, up to 16 MiB, until its `commit`. What is not committed is never sent.
         pub fn sequence(&mut self) -> $supplier<$crate::supplier::Sequence<'_>> {
@@ -158,7 +207,7 @@ macro_rules! __fanfare_control {
         }
     };
     (sequence $supplier:ident $lifetime:lifetime) => {
-        /// A view that stages events with this one's options, and commits them in its mode.
+        /// A view that stages events with this one's subjects and options, and commits them in its mode.
         pub fn sequence(self) -> $supplier<$crate::supplier::Sequence<$lifetime>> {
             let view = $crate::supplier::Wrapper::into_port(self);
             <Self as $crate::supplier::Wrapper>::wrap($crate::supplier::Sequence::begin(view))

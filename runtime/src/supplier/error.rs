@@ -1,6 +1,11 @@
 //! Why a send fails.
 
+use std::fmt;
+
+use arrayvec::ArrayString;
+
 use crate::base::limits;
+use crate::base::subject::SubjectFault;
 
 /// Why a send failed. Nothing was sent, and unless it is `Closed` the supplier can go on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -35,4 +40,120 @@ pub enum SendError {
     /// The node has shut down.
     #[error("the node has shut down")]
     Closed,
+    /// The send names no subject, or one that the supplier cannot send on.
+    #[error(transparent)]
+    Subject(#[from] SubjectError),
+}
+
+/// The most bytes of a subject that an error holds. A [`SendError`] is `Copy`, and every send returns one, so it
+/// must stay small.
+const QUOTED_BYTES: usize = 80;
+
+/// Why the subjects of a send were refused.
+///
+/// ```no_run
+/// use fanfare::supplier::SubjectErrorKind;
+/// use fanfare::{Node, SendError, StructuredEvent, StructuredSupplier};
+///
+/// # fn main() -> Result<(), fanfare::Error> {
+/// let mut plant = Node::from_env()?.supplier("plant.*").open::<StructuredSupplier>()?;
+/// if let Err(SendError::Subject(error)) = plant.to("office.door").send(&StructuredEvent::default()) {
+///     assert_eq!((error.subject(), error.kind()), ("office.door", SubjectErrorKind::Outside));
+/// }
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct SubjectError {
+    kind: SubjectErrorKind,
+    /// The rule that an invalid subject breaks.
+    fault: Option<SubjectFault>,
+    subject: ArrayString<QUOTED_BYTES>,
+}
+
+/// The cause of a [`SubjectError`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SubjectErrorKind {
+    /// A supplier on a pattern has sent without `to`, or `to_each` was given no subject.
+    Missing,
+    /// `to_each` was given more than [`limits::EVENT_SUBJECTS`] different subjects.
+    TooMany,
+    /// The text is not a subject: it is too long, or has an empty level, a wildcard or an invisible character.
+    Invalid,
+    /// The supplier's pattern does not match the subject, or the supplier has another subject.
+    Outside,
+    /// The subject has other encryption keys than the supplier's pattern as a whole.
+    OtherKey,
+}
+
+impl SubjectError {
+    #[cold]
+    pub(super) fn new(kind: SubjectErrorKind, subject: &str) -> Self {
+        Self { kind, fault: None, subject: abridged(subject) }
+    }
+
+    pub(super) fn invalid(subject: &str, fault: SubjectFault) -> Self {
+        Self { fault: Some(fault), ..Self::new(SubjectErrorKind::Invalid, subject) }
+    }
+
+    /// The cause.
+    pub fn kind(&self) -> SubjectErrorKind {
+        self.kind
+    }
+
+    /// The subject that was refused. If there were none or too many, it is the supplier's own subject or pattern.
+    ///
+    /// One of more than 80 bytes has `…` in place of its middle.
+    pub fn subject(&self) -> &str {
+        &self.subject
+    }
+}
+
+impl fmt::Display for SubjectError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let subject = self.subject();
+        match self.kind {
+            SubjectErrorKind::Missing => {
+                write!(f, "the event has no subject; name one that matches {subject:?} with `to(subject)`")
+            }
+            SubjectErrorKind::TooMany => write!(
+                f,
+                "the event has more than the limit of {} subjects of {subject:?}; send it in several calls",
+                limits::EVENT_SUBJECTS
+            ),
+            SubjectErrorKind::Invalid => {
+                write!(f, "the subject {subject:?} is not valid")?;
+                self.fault.map_or(Ok(()), |fault| write!(f, ": {fault}"))
+            }
+            SubjectErrorKind::Outside => {
+                write!(
+                    f,
+                    "the subject {subject:?} is outside the pattern or subject that the supplier was opened on"
+                )
+            }
+            SubjectErrorKind::OtherKey => write!(
+                f,
+                "the subject {subject:?} has another encryption key than the supplier's pattern; \
+                 open a supplier of its own for it"
+            ),
+        }
+    }
+}
+
+impl std::error::Error for SubjectError {}
+
+/// `subject`, or its start and its end if it is too long.
+fn abridged(subject: &str) -> ArrayString<QUOTED_BYTES> {
+    const GAP: &str = "…";
+    const PART_BYTES: usize = (QUOTED_BYTES - GAP.len()) / 2;
+    ArrayString::from(subject).unwrap_or_else(|_| {
+        let head = (0..=PART_BYTES).rev().find_map(|end| subject.get(..end));
+        let tail = (subject.len() - PART_BYTES..=subject.len()).find_map(|start| subject.get(start..));
+        let mut text = ArrayString::new();
+        for part in [head.unwrap_or_default(), GAP, tail.unwrap_or_default()] {
+            text.push_str(part);
+        }
+        text
+    })
 }

@@ -1,9 +1,13 @@
 //! A supplier's layouts by tag, each with its options and the filters that are compiled for it.
 
+use std::sync::Arc;
+
+use super::demand::Demand;
 use crate::base::error::Error;
+use crate::base::subject_list::SubjectList;
 use crate::data::Layout;
 use crate::data::schema::Method;
-use crate::engine::Wanted;
+use crate::engine::{Coverage, Interest, Wanted};
 use crate::event::EventOptions;
 use crate::event::kind::Kind;
 use crate::filter::{FieldPath, Filter, FilterContext, KeyReader, Program, Verdict};
@@ -18,20 +22,34 @@ pub(super) enum SendDecision {
     Withhold,
 }
 
+/// The levels of options that are less specific than a method's.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Defaults {
+    pub supplier: EventOptions,
+    /// What the config file gives to the supplier's subject, or to the whole of its pattern.
+    pub subject: EventOptions,
+}
+
 /// One layout. Its filters and its key reader are compiled when an event first needs them.
 #[derive(Debug)]
 struct Entry {
     layout: Layout,
     /// The options that apply unless the send call or the event gives others.
     options: EventOptions,
+    /// The same without those of the subject: only the method's and the supplier's.
+    own_options: EventOptions,
     own_filter: Option<Program>,
+    /// The filter of each of the demand's interests.
     consumer_filters: Option<Vec<Program>>,
     key_reader: Option<KeyReader>,
 }
 
 impl Entry {
-    fn new(layout: Layout, options: EventOptions) -> Self {
-        Self { layout, options, own_filter: None, consumer_filters: None, key_reader: None }
+    /// `declared` are the options of the layout's method.
+    fn new(layout: Layout, declared: EventOptions, defaults: &Defaults) -> Self {
+        let own_options = declared.or(defaults.supplier);
+        let options = own_options.or(defaults.subject);
+        Self { layout, options, own_options, own_filter: None, consumer_filters: None, key_reader: None }
     }
 
     fn implied_priority(&self) -> i16 {
@@ -56,12 +74,14 @@ impl Entry {
 pub(super) struct LayoutTable {
     entries: Vec<Entry>,
     /// The options of the supplier and its subject, for the layouts that are added later.
-    defaults: EventOptions,
+    defaults: Defaults,
     own_filter: Option<Filter>,
     /// Whether the consumers' filters are applied here, before sending.
     filter_at_source: bool,
     /// The events that some consumer wants, as the engine last told.
-    wanted: Wanted,
+    demand: Demand,
+    /// Whether the demand is for everything. Each send on the slow path asks.
+    is_all_wanted: bool,
     /// The field that is an event's key, unless each method's own key counts.
     key_field: Option<FieldPath>,
     /// Whether the options of one of the interface's layouts take extensions.
@@ -75,12 +95,12 @@ pub(super) struct LayoutTable {
 impl LayoutTable {
     /// The table of a new supplier. It refuses options and a filter that do not fit the interface `K`.
     pub fn new<K: Kind>(
-        defaults: EventOptions,
+        defaults: Defaults,
         own_filter: Option<Filter>,
         filter_at_source: bool,
         key_field: Option<FieldPath>,
     ) -> Result<Self, Error> {
-        check_defaults(&defaults)?;
+        check_defaults(&defaults.supplier.or(defaults.subject))?;
         let entries = interface_entries::<K>(defaults, own_filter.as_ref())?;
         let mut table = Self {
             options_need_extensions: entries.iter().any(Entry::needs_extensions),
@@ -88,7 +108,8 @@ impl LayoutTable {
             defaults,
             own_filter,
             filter_at_source,
-            wanted: Wanted::Everything,
+            demand: Demand::everything(),
+            is_all_wanted: true,
             key_field,
             is_extended: false,
             appends_under_lock: false,
@@ -117,7 +138,7 @@ impl LayoutTable {
         if layout == Layout::Extended {
             self.is_extended = true;
         }
-        self.entries.push(Entry::new(layout, self.defaults));
+        self.entries.push(Entry::new(layout, EventOptions::new(), &self.defaults));
         self.entries.len() as u16 - 1
     }
 
@@ -129,6 +150,11 @@ impl LayoutTable {
     /// The options of the events with this tag.
     pub fn options(&self, tag: u16) -> EventOptions {
         self.entries[usize::from(tag)].options
+    }
+
+    /// The options of the events with this tag, on a subject to which the config file gives `of_subject`.
+    pub fn options_with(&self, tag: u16, of_subject: EventOptions) -> EventOptions {
+        self.entries[usize::from(tag)].own_options.or(of_subject)
     }
 
     /// The priority that consumers assume for a record with this tag, unless an extension gives another.
@@ -147,12 +173,8 @@ impl LayoutTable {
 
     /// Applies what the consumers want from the next event on.
     pub fn set_wanted(&mut self, wanted: Wanted) {
-        self.wanted = match wanted {
-            Wanted::Matching(filters) if !self.filter_at_source || filters.iter().any(Filter::is_all) => {
-                Wanted::Everything
-            }
-            wanted => wanted,
-        };
+        self.demand = Demand::new(wanted, self.filter_at_source);
+        self.is_all_wanted = self.demand.is_everything();
         for entry in &mut self.entries {
             entry.consumer_filters = None;
         }
@@ -164,13 +186,22 @@ impl LayoutTable {
 
     /// Whether every event is sent, so that no filter needs to run.
     pub fn sends_all(&self) -> bool {
-        self.own_filter.is_none() && matches!(self.wanted, Wanted::Everything)
+        self.own_filter.is_none() && self.is_all_wanted
     }
 
     /// Whether an event with no options of its own can be appended as it is: with no filter, extension or
     /// lock.
     pub fn allows_fast_path(&self) -> bool {
         self.sends_all() && !self.options_need_extensions && !self.appends_under_lock
+    }
+
+    /// The subjects that are wanted, if an event with no options of its own needs no other look: no filter,
+    /// extension or lock.
+    pub fn fast_path_coverage(&self) -> Option<&Coverage> {
+        if self.own_filter.is_some() || self.options_need_extensions || self.appends_under_lock {
+            return None;
+        }
+        self.demand.coverage_alone()
     }
 
     pub fn appends_under_lock(&self) -> bool {
@@ -190,25 +221,37 @@ impl LayoutTable {
         Some(key_reader.get_or_insert_with(|| KeyReader::new(layout, self.key_field.as_ref())))
     }
 
-    /// Runs the supplier's own filter on an event, and then the consumers' filters.
-    pub fn decide(&mut self, tag: u16, payload: &[u8], context: &FilterContext<'_>) -> SendDecision {
+    /// Runs the supplier's own filter on an event, and then the consumers' patterns and filters.
+    ///
+    /// A filter passes an event if it does so with any of the event's `subjects`, which stand in turn for the
+    /// subject of `context`. That may send more than is wanted, which the consumers' nodes then drop.
+    pub fn decide(
+        &mut self,
+        tag: u16,
+        payload: &[u8],
+        subjects: &SubjectList,
+        context: &FilterContext<'_>,
+    ) -> SendDecision {
         let Entry { layout, own_filter, consumer_filters, .. } = &mut self.entries[usize::from(tag)];
-        let passes = |program: &Program| program.eval(payload, context) == Verdict::Match;
+        let passes = |program: &Program, subject: &str| {
+            program.eval(payload, &FilterContext { subject, ..*context }) == Verdict::Match
+        };
         if let Some(filter) = &self.own_filter {
             let program = own_filter.get_or_insert_with(|| filter.compile(layout));
-            if !passes(program) {
+            if !subjects.iter().any(|subject| passes(program, subject)) {
                 return SendDecision::Filter;
             }
         }
-        let is_wanted = match &self.wanted {
-            Wanted::Everything => true,
-            Wanted::Nothing => false,
-            Wanted::Matching(filters) => {
-                let compile = || filters.iter().map(|filter| filter.compile(layout)).collect();
-                consumer_filters.get_or_insert_with(compile).iter().any(passes)
-            }
+        if self.is_all_wanted {
+            return SendDecision::Send;
+        }
+        let interests = self.demand.interests();
+        let compile = || interests.iter().map(|interest| interest.filter.compile(layout)).collect();
+        let programs = consumer_filters.get_or_insert_with(compile);
+        let wants = |(interest, program): (&Interest, &Program)| {
+            subjects.iter().any(|subject| interest.coverage.matches(subject) && passes(program, subject))
         };
-        if is_wanted { SendDecision::Send } else { SendDecision::Withhold }
+        if interests.iter().zip(&*programs).any(wants) { SendDecision::Send } else { SendDecision::Withhold }
     }
 }
 
@@ -225,12 +268,9 @@ fn check_defaults(defaults: &EventOptions) -> Result<(), Error> {
 }
 
 /// An entry for each method of the interface `K`, or the one entry for structured events.
-fn interface_entries<K: Kind>(
-    defaults: EventOptions,
-    own_filter: Option<&Filter>,
-) -> Result<Vec<Entry>, Error> {
+fn interface_entries<K: Kind>(defaults: Defaults, own_filter: Option<&Filter>) -> Result<Vec<Entry>, Error> {
     let Some(methods) = K::shared_methods().map_err(Error::invalid)? else {
-        return Ok(vec![Entry::new(Layout::Structured, defaults)]);
+        return Ok(vec![Entry::new(Layout::Structured, EventOptions::new(), &defaults)]);
     };
     if let Some(filter) = own_filter {
         let methods: Vec<_> = methods.iter().map(|method| Method::clone(method)).collect();
@@ -239,11 +279,13 @@ fn interface_entries<K: Kind>(
     let mut entries = Vec::with_capacity(methods.len());
     for (method, declared) in methods.into_iter().zip(K::DECLARED) {
         let priority = if declared.has_priority { Some(method.priority()) } else { None };
-        let options = EventOptions { priority, ttl: declared.ttl, ..EventOptions::new() }.or(defaults);
-        options
+        let options = EventOptions { priority, ttl: declared.ttl, ..EventOptions::new() };
+        let entry = Entry::new(Layout::Typed(Arc::clone(&method)), options, &defaults);
+        entry
+            .options
             .check()
             .map_err(|why| Error::invalid(format!("for the method `{}`, {why}", method.name())))?;
-        entries.push(Entry::new(Layout::Typed(method), options));
+        entries.push(entry);
     }
     Ok(entries)
 }

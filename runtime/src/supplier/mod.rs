@@ -13,11 +13,14 @@
 // - `send` has the `Supplier` and its fast path, and `slow_path` has every other way to send.
 // - `layouts` holds the options and filters of each layout, `record` writes what surrounds a payload, and
 //   `stage` holds the events that are appended under the stream's lock.
+// - `subjects` and `matcher` check the subjects that a send names, and `demand` is what consumers want.
 // - `stream` is the supplier's side of the stream that it shares with the engine.
 mod builder;
 mod controls;
+mod demand;
 mod error;
 mod layouts;
+mod matcher;
 pub(crate) mod port;
 mod pull;
 mod record;
@@ -28,6 +31,7 @@ mod slow_path;
 mod stage;
 mod stream;
 mod structured;
+mod subjects;
 mod sync;
 #[cfg(test)]
 mod tests;
@@ -36,9 +40,9 @@ pub(crate) mod wrapper;
 pub use builder::SupplierBuilder;
 pub use controls::{
     asynchronous, close, close_async, commit, commit_async, effective_options, flush, has_consumers, id,
-    nonblocking, sequence, stats, timeout, wait_for_consumers, with,
+    nonblocking, sequence, stats, timeout, to, to_each, wait_for_consumers, with,
 };
-pub use error::SendError;
+pub use error::{SendError, SubjectError, SubjectErrorKind};
 pub use port::View;
 pub use pull::{PullError, Pulled, Pulling, pull, pull_from};
 pub use request::{Replies, ReplyError};

@@ -1,6 +1,7 @@
 //! What a generated supplier sends through: the supplier itself, or a view of it in another mode.
 
 use super::send::Wait;
+use super::subjects::Named;
 use super::{SendError, Supplier};
 use crate::data::codec::Encode;
 use crate::event::EventOptions;
@@ -26,7 +27,7 @@ pub trait Viewable: Port {
     fn view(&mut self) -> View<'_>;
 
     /// A view whose mode differs by `change`.
-    fn refined(&mut self, change: impl FnOnce(&mut View<'_>)) -> Self::View<'_>;
+    fn refined<'a>(&'a mut self, change: impl FnOnce(&mut View<'a>)) -> Self::View<'a>;
 }
 
 /// A borrowed supplier that sends in another mode, as in `QuotesSupplier<View<'_>>`.
@@ -36,11 +37,22 @@ pub struct View<'a> {
     pub(super) wait: Wait,
     /// The options that `with` has given. Without any, a send can take the fast path.
     pub(super) options: Option<EventOptions>,
+    /// The subjects that the latest `to` or `to_each` has given.
+    pub(super) named: Named<'a>,
+    /// How much of the supplier's list of subjects belongs to this view, or to those that it was made from.
+    pub(super) listed: usize,
 }
 
 impl View<'_> {
+    /// Makes `subjects` those of the view's events.
+    pub(super) fn name_each(&mut self, subjects: impl IntoIterator<Item: AsRef<str>>) {
+        let start = self.listed;
+        self.listed = self.supplier.subjects.list(start, subjects);
+        self.named = Named::Listed { start, end: self.listed };
+    }
+
     #[inline]
-    fn changed(mut self, change: impl FnOnce(&mut View<'_>)) -> Self {
+    fn changed(mut self, change: impl FnOnce(&mut Self)) -> Self {
         change(&mut self);
         self
     }
@@ -49,16 +61,22 @@ impl View<'_> {
 impl Port for View<'_> {
     #[inline]
     fn send(&mut self, method: u16, event: &impl Encode) -> Result<(), SendError> {
-        match &self.options {
-            None => self.supplier.send_within(self.wait, method, event),
-            options => self.supplier.send_slow(self.wait, options.as_ref(), method, event),
+        match (&self.options, self.named) {
+            (None, Named::Nothing) => self.supplier.send_within(self.wait, method, event),
+            (None, Named::One(subject)) => self.supplier.send_to(self.wait, subject, method, event),
+            (options, named) => self.supplier.send_slow(self.wait, options.as_ref(), named, method, event),
         }
     }
 
     async fn send_async(&mut self, method: u16, event: &impl Encode) -> Result<(), SendError> {
-        match &self.options {
-            None => self.supplier.send_async_within(self.wait, method, event).await,
-            options => self.supplier.send_slow_async(self.wait, options.as_ref(), method, event).await,
+        match (&self.options, self.named) {
+            (None, Named::Nothing) => self.supplier.send_async_within(self.wait, method, event).await,
+            (None, Named::One(subject)) => {
+                self.supplier.send_async_to(self.wait, subject, method, event).await
+            }
+            (options, named) => {
+                self.supplier.send_slow_async(self.wait, options.as_ref(), named, method, event).await
+            }
         }
     }
 }
@@ -71,11 +89,17 @@ impl Viewable for View<'_> {
 
     #[inline]
     fn view(&mut self) -> View<'_> {
-        View { supplier: self.supplier, wait: self.wait, options: self.options }
+        View {
+            supplier: self.supplier,
+            wait: self.wait,
+            options: self.options,
+            named: self.named,
+            listed: self.listed,
+        }
     }
 
     #[inline]
-    fn refined(&mut self, change: impl FnOnce(&mut View<'_>)) -> View<'_> {
+    fn refined<'a>(&'a mut self, change: impl FnOnce(&mut View<'a>)) -> View<'a> {
         self.view().changed(change)
     }
 }
@@ -100,11 +124,11 @@ impl Viewable for Supplier {
 
     #[inline]
     fn view(&mut self) -> View<'_> {
-        View { supplier: self, wait: Wait::FOREVER, options: None }
+        View { supplier: self, wait: Wait::FOREVER, options: None, named: Named::Nothing, listed: 0 }
     }
 
     #[inline]
-    fn refined(&mut self, change: impl FnOnce(&mut View<'_>)) -> View<'_> {
+    fn refined<'a>(&'a mut self, change: impl FnOnce(&mut View<'a>)) -> View<'a> {
         self.view().changed(change)
     }
 }

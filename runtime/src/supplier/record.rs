@@ -13,6 +13,8 @@ use crate::event::{Extensions, Origin};
 pub(super) struct ResolvedOptions<'a> {
     /// Names the event's layout.
     pub tag: u16,
+    /// How many words the extensions take that name the event's subjects.
+    pub subject_words: u16,
     /// The options that the layout does not imply, which the record must therefore carry.
     pub extensions: Extensions,
     /// The event's priority, whether or not it takes an extension.
@@ -24,15 +26,27 @@ impl ResolvedOptions<'_> {
     /// The header of the event's record, but for the length.
     #[inline]
     pub fn header(&self) -> Header {
-        let extension_words = u16::from(self.extensions.words() + self.origin.map_or(0, Origin::words));
+        let option_words = self.extensions.words() + self.origin.map_or(0, Origin::words);
+        let extension_words = self.subject_words + u16::from(option_words);
         Header { tag: self.tag, extension_words, ..Header::default() }
     }
 
-    /// Writes all of `record` but its payload: the header, the extensions, the origin and the padding.
-    pub fn write_around_payload(&self, record: &mut [u8], header: Header) {
+    /// Whether the event's record, which has this `header`, has extensions beside those for its subjects.
+    #[inline]
+    pub fn are_in_record(&self, header: Header) -> bool {
+        header.extension_words > self.subject_words
+    }
+
+    /// Writes all of `record` but its payload: the header, the extensions for its `subjects` and its options, the
+    /// origin and the padding.
+    pub fn write_around_payload(&self, record: &mut [u8], header: Header, subjects: &[u8]) {
+        debug_assert_eq!(subjects.len(), usize::from(self.subject_words) * record::ALIGN);
         debug_assert_eq!(record.len(), header.record_len());
         record[..record::HEADER].copy_from_slice(&header.to_bytes());
-        self.extensions.write(&mut record[record::HEADER..]);
+        if !subjects.is_empty() {
+            record[record::HEADER..][..subjects.len()].copy_from_slice(subjects);
+        }
+        self.extensions.write(&mut record[record::HEADER + subjects.len()..]);
         if let Some(origin) = self.origin {
             let origin_offset = header.payload_offset() - usize::from(origin.words()) * record::ALIGN;
             origin.write(&mut record[origin_offset..]);

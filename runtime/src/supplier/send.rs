@@ -18,10 +18,12 @@ use super::layouts::LayoutTable;
 use super::record::check_size;
 use super::stage::Stage;
 use super::stream::StreamHandle;
+use super::subjects::{Named, Subjects};
 use crate::base::limits;
 use crate::data::Layout;
 use crate::data::codec::{Encode, Encoder, Scratch};
-use crate::engine::Signals;
+use crate::engine::{Coverage, Signals};
+use crate::event::subjects::{extension_words, write_extension};
 use crate::node::WaitMode;
 use crate::queue;
 
@@ -54,6 +56,9 @@ pub struct Supplier {
     /// What the engine tells the supplier without a lock.
     pub(super) signals: Arc<Signals>,
     pub(super) layouts: LayoutTable,
+    pub(super) subjects: Subjects,
+    /// The subjects that consumers want, while a send that names one subject may take the fast path.
+    pub(super) fast_path_coverage: Option<Coverage>,
     pub(super) stage: Stage,
     /// Whether the latest send on the slow path is a request.
     pub(super) is_request: bool,
@@ -61,16 +66,26 @@ pub struct Supplier {
 }
 
 impl Supplier {
-    pub(super) fn new(stream: StreamHandle, appender: Appender, layouts: LayoutTable) -> Self {
-        let signals = Arc::clone(stream.lock().signals());
-        // The engine may have set the signal already.
-        signals.slow_path.fetch_or(!layouts.allows_fast_path(), Relaxed);
+    pub(super) fn new(
+        stream: StreamHandle,
+        appender: Appender,
+        layouts: LayoutTable,
+        subjects: Subjects,
+    ) -> Self {
+        let state = stream.lock();
+        let signals = Arc::clone(state.signals());
+        // The first send takes the slow path, which works out what path the later ones may take.
+        signals.wanted_changed.store(true, Relaxed);
+        signals.slow_path.store(true, Relaxed);
+        drop(state);
         Self {
             appender,
             scratch: Scratch::default(),
             signals,
             layouts,
-            stage: Stage::default(),
+            subjects,
+            fast_path_coverage: None,
+            stage: Stage::new(stream.send_stream().subject()),
             is_request: false,
             stream,
         }
@@ -80,7 +95,7 @@ impl Supplier {
     #[inline]
     pub(super) fn send_within(&mut self, wait: Wait, tag: u16, event: &impl Encode) -> Result<(), SendError> {
         if self.signals.slow_path.load(Relaxed) || !self.appender.is_open() {
-            return self.send_slow(wait, None, tag, event);
+            return self.send_slow(wait, None, Named::Nothing, tag, event);
         }
         self.append(tag, event)
     }
@@ -94,34 +109,114 @@ impl Supplier {
         event: &impl Encode,
     ) -> Result<(), SendError> {
         if self.signals.slow_path.load(Relaxed) || !self.appender.is_open() {
-            return self.send_slow_async(wait, None, tag, event).await;
+            return self.send_slow_async(wait, None, Named::Nothing, tag, event).await;
         }
         self.append(tag, event)
+    }
+
+    /// Sends an event on `subject` that has no options of its own.
+    ///
+    /// It is not inlined, so that it does not lengthen the sends of views that name no subject.
+    #[inline(never)]
+    pub(super) fn send_to(
+        &mut self,
+        wait: Wait,
+        subject: &str,
+        tag: u16,
+        event: &impl Encode,
+    ) -> Result<(), SendError> {
+        match self.fast_path_suffix(subject) {
+            Some(suffix) => self.append_on(subject, suffix, tag, event),
+            None => self.send_slow(wait, None, Named::One(subject), tag, event),
+        }
+    }
+
+    /// Like [`send_to`](Self::send_to). It awaits only before it appends.
+    pub(super) async fn send_async_to(
+        &mut self,
+        wait: Wait,
+        subject: &str,
+        tag: u16,
+        event: &impl Encode,
+    ) -> Result<(), SendError> {
+        match self.fast_path_suffix(subject) {
+            Some(suffix) => self.append_on(subject, suffix, tag, event),
+            None => self.send_slow_async(wait, None, Named::One(subject), tag, event).await,
+        }
+    }
+
+    /// What a record carries of `subject`, if an event on that subject may take the fast path now.
+    #[inline(always)]
+    fn fast_path_suffix<'a>(&self, subject: &'a str) -> Option<&'a [u8]> {
+        let is_known_plain = self.fast_path_coverage.is_some() && !self.signals.wanted_changed.load(Relaxed);
+        if is_known_plain && self.appender.is_open() { self.subjects.plain_suffix_of(subject) } else { None }
     }
 
     /// The fast path: encodes `event` in the log, behind a header with no extensions.
     #[inline]
     fn append(&mut self, tag: u16, event: &impl Encode) -> Result<(), SendError> {
-        let room = self.appender.room();
-        let mut encoder = Encoder::new(room.get_mut(record::HEADER..).unwrap_or_default(), &mut self.scratch);
+        let header = self.encode(Header { tag, ..Header::default() }, event)?;
+        self.frame_payload(header);
+        self.commit_record(header)
+    }
+
+    /// The fast path of a supplier on a pattern: the record's one extension has the `suffix` of `subject`.
+    #[inline]
+    fn append_on(
+        &mut self,
+        subject: &str,
+        suffix: &[u8],
+        tag: u16,
+        event: &impl Encode,
+    ) -> Result<(), SendError> {
+        let extension_words = extension_words(suffix.len()) as u16;
+        // An event is encoded even if nobody wants it, so that whether it is refused does not depend on them.
+        let header = self.encode(Header { tag, extension_words, ..Header::default() }, event)?;
+        if self.fast_path_coverage.as_ref().is_some_and(|wanted| !wanted.matches(subject)) {
+            return self.withhold();
+        }
+        let record = self.frame_payload(header);
+        write_extension(suffix, &mut record[record::HEADER..header.payload_offset()]);
+        self.commit_record(header)
+    }
+
+    /// Writes the payload where [`encoded_payload`](super::record::encoded_payload) finds it, and returns
+    /// `header` with the payload's length.
+    #[inline(always)]
+    pub(super) fn encode(&mut self, header: Header, event: &impl Encode) -> Result<Header, SendError> {
+        let room = self.appender.room().get_mut(header.payload_offset()..).unwrap_or_default();
+        let mut encoder = Encoder::new(room, &mut self.scratch);
         let fixed_len = event.encode(&mut encoder);
         let len = encoder.written();
         if len > limits::EVENT_BYTES || fixed_len.is_err() {
             check_size(len, fixed_len)?;
         }
-        let header = Header { len: len as u32, tag, ..Header::default() };
+        Ok(Header { len: len as u32, ..header })
+    }
+
+    /// Puts `header` and the padding around the payload that was just encoded, and returns the log's room, which
+    /// begins with that record.
+    #[inline(always)]
+    fn frame_payload(&mut self, header: Header) -> &mut [u8] {
+        let len = header.len as usize;
         let size = header.record_len();
-        if size > room.len() {
+        if size > self.appender.room().len() {
             self.move_spill(header);
         }
         let room = self.appender.room();
         room[..record::HEADER].copy_from_slice(&header.to_bytes());
         // The padding is sent too, and must not show what the block held before.
         if !len.is_multiple_of(record::ALIGN) {
-            room[record::HEADER + len..size].fill(0);
+            room[header.payload_offset() + len..size].fill(0);
         }
+        room
+    }
+
+    /// Appends the record with this `header`, which is complete in the log's room.
+    #[inline(always)]
+    pub(super) fn commit_record(&mut self, header: Header) -> Result<(), SendError> {
         // Within a burst, the sender needs to hear only of the record that fills a batch.
-        if self.appender.commit(size) { self.notify_sender() } else { Ok(()) }
+        if self.appender.commit(header.record_len()) { self.notify_sender() } else { Ok(()) }
     }
 
     /// Copies a payload that outgrew the log's current block from the spill buffer to a new block.

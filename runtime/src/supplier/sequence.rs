@@ -29,8 +29,8 @@ impl<'a> Sequence<'a> {
 
 impl Port for Sequence<'_> {
     fn send(&mut self, method: u16, event: &impl Encode) -> Result<(), SendError> {
-        let View { supplier, options, .. } = &mut self.0;
-        supplier.add_to_atomic_sequence(options.as_ref(), method, event)
+        let View { supplier, options, named, .. } = &mut self.0;
+        supplier.add_to_atomic_sequence(options.as_ref(), *named, method, event)
     }
 
     async fn send_async(&mut self, method: u16, event: &impl Encode) -> Result<(), SendError> {
@@ -48,7 +48,7 @@ impl Viewable for Sequence<'_> {
         self.0.view()
     }
 
-    fn refined(&mut self, change: impl FnOnce(&mut View<'_>)) -> Sequence<'_> {
+    fn refined<'a>(&'a mut self, change: impl FnOnce(&mut View<'a>)) -> Sequence<'a> {
         Sequence(self.0.refined(change))
     }
 }

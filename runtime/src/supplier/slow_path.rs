@@ -10,15 +10,16 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
 
 use fanfare_multicast::WallTime;
-use fanfare_multicast::record::Header;
+use fanfare_multicast::record::{ALIGN, Header};
 
 use super::layouts::SendDecision;
-use super::record::{ResolvedOptions, check_size, encoded_payload};
+use super::record::{ResolvedOptions, encoded_payload};
 use super::send::Wait;
+use super::subjects::Named;
 use super::{SendError, Supplier};
 use crate::base::limits;
 use crate::data::Layout;
-use crate::data::codec::{Encode, Encoder};
+use crate::data::codec::Encode;
 use crate::engine::{CallId, SendState};
 use crate::event::extensions::REPORT;
 use crate::event::{EventOptions, Extensions, Origin};
@@ -47,10 +48,11 @@ impl Supplier {
         &mut self,
         wait: Wait,
         options: Option<&EventOptions>,
+        named: Named<'_>,
         tag: u16,
         event: &impl Encode,
     ) -> Result<(), SendError> {
-        let options = self.resolve_options(options, tag, event)?;
+        let options = self.resolve_options(options, named, tag, event)?;
         self.is_request = options.extensions.flags.request;
         if self.try_send(&options, event, self.room())? == Attempt::NeedsRoom {
             self.wait_for_room(wait)?;
@@ -64,10 +66,11 @@ impl Supplier {
         &mut self,
         wait: Wait,
         options: Option<&EventOptions>,
+        named: Named<'_>,
         tag: u16,
         event: &impl Encode,
     ) -> Result<(), SendError> {
-        let options = self.resolve_options(options, tag, event)?;
+        let options = self.resolve_options(options, named, tag, event)?;
         self.is_request = options.extensions.flags.request;
         if self.try_send(&options, event, self.room())? == Attempt::NeedsRoom {
             self.await_room(wait).await?;
@@ -86,11 +89,12 @@ impl Supplier {
     pub(super) fn add_to_atomic_sequence(
         &mut self,
         options: Option<&EventOptions>,
+        named: Named<'_>,
         tag: u16,
         event: &impl Encode,
     ) -> Result<(), SendError> {
-        let options = self.resolve_options(options, tag, event)?;
-        let header = self.encode(&options, event)?;
+        let options = self.resolve_options(options, named, tag, event)?;
+        let header = self.encode(options.header(), event)?;
         let size = self.stage.bytes() + header.record_len();
         if size > limits::SEQUENCE_BYTES {
             return Err(SendError::TooLarge { size, limit: limits::SEQUENCE_BYTES });
@@ -118,27 +122,35 @@ impl Supplier {
     }
 
     /// Tells the consumers that `count` events from `first` on were lost before they reached this supplier.
-    pub(super) fn report_loss(&mut self, wait: Wait, first: &Origin, count: u64) -> Result<(), SendError> {
-        if self.room_for_loss_report()? == Room::Lacking {
+    pub(super) fn report_loss(
+        &mut self,
+        wait: Wait,
+        named: Named<'_>,
+        first: &Origin,
+        count: u64,
+    ) -> Result<(), SendError> {
+        if self.room_for_loss_report(named)? == Room::Lacking {
             self.wait_for_room(wait)?;
         }
-        self.append_loss_report(first, count)
+        self.append_selected_loss_report(first, count)
     }
 
     /// Like [`report_loss`](Self::report_loss), but awaits room.
     pub(super) async fn report_loss_async(
         &mut self,
         wait: Wait,
+        named: Named<'_>,
         first: &Origin,
         count: u64,
     ) -> Result<(), SendError> {
-        if self.room_for_loss_report()? == Room::Lacking {
+        if self.room_for_loss_report(named)? == Room::Lacking {
             self.await_room(wait).await?;
         }
-        self.append_loss_report(first, count)
+        self.append_selected_loss_report(first, count)
     }
 
-    fn room_for_loss_report(&mut self) -> Result<Room, SendError> {
+    fn room_for_loss_report(&mut self, named: Named<'_>) -> Result<Room, SendError> {
+        self.select_subjects(named)?;
         if self.stream.is_persistent() {
             return Err(SendError::Contradictory(
                 "a persistent supplier cannot report loss, because no recorder would confirm the report",
@@ -148,12 +160,23 @@ impl Supplier {
         Ok(self.room())
     }
 
-    /// Appends a loss report, without waiting for room. No filter, history or group bears on a report, so
-    /// it is not staged.
+    /// Appends a loss report on the supplier's one subject, without waiting for room.
     pub(crate) fn append_loss_report(&mut self, first: &Origin, count: u64) -> Result<(), SendError> {
+        self.select_subjects(Named::Nothing)?;
+        self.append_selected_loss_report(first, count)
+    }
+
+    /// Appends a loss report on the selected subjects. No filter, history or group bears on a report, so it is
+    /// not staged.
+    fn append_selected_loss_report(&mut self, first: &Origin, count: u64) -> Result<(), SendError> {
         self.announce_extensions()?;
-        let options =
-            ResolvedOptions { tag: 0, extensions: Extensions::default(), priority: 0, origin: Some(first) };
+        let options = ResolvedOptions {
+            tag: 0,
+            subject_words: self.subject_words(),
+            extensions: Extensions::default(),
+            priority: 0,
+            origin: Some(first),
+        };
         let payload = count.to_le_bytes();
         let header = Header { len: payload.len() as u32, flags: REPORT, ..options.header() };
         let size = header.record_len();
@@ -166,14 +189,33 @@ impl Supplier {
         if self.has_room() { Room::Available } else { Room::Lacking }
     }
 
-    /// Merges the options that a send call has `given` with the event's own and its layout's.
+    #[inline]
+    fn select_subjects(&mut self, named: Named<'_>) -> Result<(), SendError> {
+        Ok(self.subjects.select(named, &self.stream.shared().settings)?)
+    }
+
+    /// How many words of a record the selected subjects take.
+    #[inline]
+    fn subject_words(&self) -> u16 {
+        (self.subjects.extensions().len() / ALIGN) as u16
+    }
+
+    /// Selects the subjects that a send call has `named`, and merges the options that it has `given` with the
+    /// event's own, its layout's and its subject's.
     fn resolve_options<'a>(
-        &self,
+        &mut self,
         given: Option<&'a EventOptions>,
+        named: Named<'_>,
         tag: u16,
         event: &impl Encode,
     ) -> Result<ResolvedOptions<'a>, SendError> {
-        let mut options = self.layouts.options(tag);
+        self.select_subjects(named)?;
+        let mut options = match self.subjects.selected_exception() {
+            Some(subject) => {
+                self.layouts.options_with(tag, self.stream.shared().settings.options_of(subject))
+            }
+            None => self.layouts.options(tag),
+        };
         // Only a structured event has a priority of its own. It cannot say that it has none, except by 0.
         let own_priority = event.own_priority();
         if own_priority.is_some_and(|priority| priority != 0) {
@@ -187,6 +229,7 @@ impl Supplier {
         let extensions = options.extensions(implied_priority, now).map_err(SendError::Contradictory)?;
         Ok(ResolvedOptions {
             tag,
+            subject_words: self.subject_words(),
             extensions,
             priority: extensions.priority.unwrap_or(implied_priority),
             origin: given.and_then(|given| given.origin.as_ref()),
@@ -204,26 +247,13 @@ impl Supplier {
         if room == Room::Lacking && (self.layouts.sends_all() || self.is_request) {
             return Ok(Attempt::NeedsRoom);
         }
-        let header = self.encode(options, event)?;
+        let header = self.encode(options.header(), event)?;
         if self.layouts.appends_under_lock() || self.is_request {
             self.stage.clear();
             self.stage_encoded(options, header);
             return self.try_commit(room);
         }
         self.try_append_encoded(options, header, room)
-    }
-
-    /// Writes the payload where [`encoded_payload`] finds it, and returns the header of its record.
-    fn encode(&mut self, options: &ResolvedOptions<'_>, event: &impl Encode) -> Result<Header, SendError> {
-        let header = options.header();
-        let room = self.appender.room().get_mut(header.payload_offset()..).unwrap_or_default();
-        let mut encoder = Encoder::new(room, &mut self.scratch);
-        let fixed_len = event.encode(&mut encoder);
-        let len = encoder.written();
-        if len > limits::EVENT_BYTES || fixed_len.is_err() {
-            check_size(len, fixed_len)?;
-        }
-        Ok(Header { len: len as u32, ..header })
     }
 
     /// Appends the event that was just encoded, without the stream's lock, unless a filter keeps it back.
@@ -238,7 +268,7 @@ impl Supplier {
             let context =
                 self.stream.filter_context(self.next_sequence(), options.priority, self.filter_time());
             let payload = encoded_payload(header, self.appender.room(), &self.scratch.spill);
-            match self.layouts.decide(options.tag, payload, &context) {
+            match self.layouts.decide(options.tag, payload, self.subjects.selected(), &context) {
                 SendDecision::Send if room == Room::Lacking => return Ok(Attempt::NeedsRoom),
                 SendDecision::Send => {}
                 SendDecision::Filter => {
@@ -247,13 +277,12 @@ impl Supplier {
                     return Ok(Attempt::Done);
                 }
                 SendDecision::Withhold => {
-                    self.ensure_open()?;
-                    self.signals.withheld.add(1);
+                    self.withhold()?;
                     return Ok(Attempt::Done);
                 }
             }
         }
-        if header.extension_words > 0 {
+        if options.are_in_record(header) {
             self.announce_extensions()?;
         }
         if header.record_len() > self.appender.room().len() {
@@ -267,8 +296,15 @@ impl Supplier {
     #[inline]
     fn finish_record(&mut self, options: &ResolvedOptions<'_>, header: Header) -> Result<(), SendError> {
         let size = header.record_len();
-        options.write_around_payload(&mut self.appender.room()[..size], header);
-        if self.appender.commit(size) { self.notify_sender() } else { Ok(()) }
+        options.write_around_payload(&mut self.appender.room()[..size], header, self.subjects.extensions());
+        self.commit_record(header)
+    }
+
+    /// Counts an event that no consumer wants.
+    pub(super) fn withhold(&self) -> Result<(), SendError> {
+        self.ensure_open()?;
+        self.signals.withheld.add(1);
+        Ok(())
     }
 
     /// Fails the send of an event that is kept back, if the node is shutting down. The consumers leave then,
@@ -284,7 +320,7 @@ impl Supplier {
     /// Copies the event that was just encoded to the stage.
     fn stage_encoded(&mut self, options: &ResolvedOptions<'_>, header: Header) {
         let payload = encoded_payload(header, self.appender.room(), &self.scratch.spill);
-        self.stage.push(options, header, payload);
+        self.stage.push(options, header, self.subjects.extensions(), payload);
     }
 
     /// Decides by the filters of this moment which staged events are sent, and says whether any is.
@@ -335,7 +371,9 @@ impl Supplier {
         let sequence = self.next_sequence();
         let context = self.stream.filter_context(sequence, request.priority, WallTime::default());
         let layout = self.layouts.layout(request.tag);
-        let responders = state.responders_of(layout, request.payload, &context, request.member_hash);
+        let subjects = self.subjects.selected();
+        let responders =
+            state.responders_of(layout, request.payload, subjects, &context, request.member_hash);
         if responders.is_empty() || request.decision != SendDecision::Send {
             return Err(SendError::NoResponder);
         }
@@ -360,13 +398,23 @@ impl Supplier {
     #[cold]
     fn take_wanted(&mut self) {
         let mut state = self.stream.lock();
-        if let Some(wanted) = state.take_wanted() {
+        let wanted = state.take_wanted();
+        self.layouts.set_appends_under_lock(state.needs_lock());
+        self.signals.wanted_changed.store(false, Relaxed);
+        drop(state);
+
+        // Merging the patterns of many consumers takes a while, and the engine must not wait for that.
+        if let Some(wanted) = wanted {
             self.layouts.set_wanted(wanted);
         }
-        self.layouts.set_appends_under_lock(state.needs_lock());
-        // The signals change only under the stream's lock, so these stores cannot undo a newer change.
-        self.signals.wanted_changed.store(false, Relaxed);
-        self.signals.slow_path.store(!self.layouts.allows_fast_path(), Relaxed);
+        if self.subjects.is_pattern() {
+            // Sends that name no subject stay on the slow path, which refuses them.
+            self.fast_path_coverage = self.layouts.fast_path_coverage().cloned();
+        } else if self.layouts.allows_fast_path() {
+            // The signals change only under the stream's lock, so this store cannot undo a newer change.
+            let _state = self.stream.lock();
+            self.signals.slow_path.store(self.signals.wanted_changed.load(Relaxed), Relaxed);
+        }
     }
 
     /// Tells the consumers, once, that records may have extensions and flags. Until then they queue whole

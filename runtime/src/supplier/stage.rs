@@ -10,16 +10,16 @@ use fanfare_multicast::{Sequence, stable_hash};
 
 use super::layouts::{LayoutTable, SendDecision};
 use super::record::ResolvedOptions;
-use crate::engine::Outgoing;
+use crate::engine::{Outgoing, SubjectReader};
 use crate::event::Origin;
 use crate::event::extensions::{CONTINUES, EventFlags, MORE};
-use crate::filter::FilterContext;
+use crate::filter::{FilterContext, KeyReader};
 
 /// The memory that a stage keeps for its next use, or more while the atomic sequences are large.
 const KEPT_BYTES: usize = 64 * 1024;
 
 /// One event, or the events of one atomic sequence.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Stage {
     /// The records, back to back. They lack the flags of an atomic sequence and their owners in groups, which
     /// are known only at the commit.
@@ -28,12 +28,15 @@ pub(super) struct Stage {
     events: Vec<StagedEvent>,
     /// The keys of the events, back to back.
     keys: Vec<u8>,
+    subject_reader: SubjectReader,
 }
 
 #[derive(Debug)]
 struct StagedEvent {
     priority: i16,
     flags: EventFlags,
+    /// Whether its record has extensions beside those for its subjects.
+    has_options: bool,
     origin_digest: Option<u64>,
     /// Set by [`Stage::decide`], as `key` is.
     decision: SendDecision,
@@ -46,7 +49,24 @@ struct KeyPosition {
     /// The event's type and the key's value, which together name a last value.
     with_type: Range<usize>,
     /// The value alone, so that events of all types with one key go to one member of a group.
-    value: Range<usize>,
+    /// It is `None` for an event that has no key, and whose type alone names a last value of its subject.
+    value: Option<Range<usize>>,
+}
+
+impl KeyPosition {
+    /// Appends the key of the event in `payload` to `keys`. An event with none has its type appended, if
+    /// the supplier `is_on_pattern`.
+    fn write(reader: &KeyReader, payload: &[u8], is_on_pattern: bool, keys: &mut Vec<u8>) -> Option<Self> {
+        let start = keys.len();
+        if let Some(value_start) = reader.write_parts(payload, keys) {
+            return Some(Self { with_type: start..keys.len(), value: Some(value_start..keys.len()) });
+        }
+        keys.truncate(start);
+        if is_on_pattern && reader.write_type(payload, keys) {
+            return Some(Self { with_type: start..keys.len(), value: None });
+        }
+        None
+    }
 }
 
 /// A staged event with its record.
@@ -77,14 +97,24 @@ impl StagedEvent {
     /// The hash that picks the event's member in a group. For an event with no key it comes from the origin,
     /// because relays in parallel must pick the same member.
     fn member_hash(&self, keys: &[u8]) -> Option<u64> {
-        match &self.key {
-            Some(key) => Some(stable_hash(&keys[key.value.clone()])),
+        match self.key.as_ref().and_then(|key| key.value.clone()) {
+            Some(value) => Some(stable_hash(&keys[value])),
             None => self.origin_digest,
         }
     }
 }
 
 impl Stage {
+    /// An empty stage for the supplier of `subject`, which may be a pattern.
+    pub fn new(subject: &str) -> Self {
+        Self {
+            records: Vec::new(),
+            events: Vec::new(),
+            keys: Vec::new(),
+            subject_reader: SubjectReader::new(subject),
+        }
+    }
+
     /// The size of the staged records.
     pub fn bytes(&self) -> usize {
         self.records.len()
@@ -103,16 +133,18 @@ impl Stage {
         self.events.shrink_to(kept_bytes / size_of::<StagedEvent>());
     }
 
-    pub fn push(&mut self, options: &ResolvedOptions<'_>, header: Header, payload: &[u8]) {
+    /// Adds an event. `subjects` are the extensions that name its subjects.
+    pub fn push(&mut self, options: &ResolvedOptions<'_>, header: Header, subjects: &[u8], payload: &[u8]) {
         debug_assert_eq!(payload.len(), header.len as usize);
         let start = self.records.len();
         self.records.resize(start + header.payload_offset(), 0);
         self.records.extend_from_slice(payload);
         self.records.resize(start + header.record_len(), 0);
-        options.write_around_payload(&mut self.records[start..], header);
+        options.write_around_payload(&mut self.records[start..], header, subjects);
         self.events.push(StagedEvent {
             priority: options.priority,
             flags: options.extensions.flags,
+            has_options: options.are_in_record(header),
             origin_digest: options.origin.map(Origin::digest),
             decision: SendDecision::Send,
             key: None,
@@ -129,22 +161,20 @@ impl Stage {
         first: Sequence,
         context: impl Fn(Sequence, i16) -> FilterContext<'a>,
     ) -> bool {
-        let Self { records, events, keys } = self;
+        let Self { records, events, keys, subject_reader } = self;
+        let is_on_pattern = subject_reader.is_on_pattern();
         let mut next = first;
         keys.clear();
         for ((header, record), event) in split_records(records).zip(events) {
             let payload = payload_of(header, record);
-            event.decision = layouts.decide(header.tag, payload, &context(next, event.priority));
+            let subjects = subject_reader.read(record);
+            event.decision = layouts.decide(header.tag, payload, subjects, &context(next, event.priority));
             if event.is_sent() {
                 next.0 += 1;
             }
-            let key_start = keys.len();
-            let value_start =
-                layouts.key_reader(header.tag).and_then(|reader| reader.write_parts(payload, keys));
-            event.key = value_start.map(|value_start| KeyPosition {
-                with_type: key_start..keys.len(),
-                value: value_start..keys.len(),
-            });
+            let key_reader = layouts.key_reader(header.tag);
+            event.key =
+                key_reader.and_then(|reader| KeyPosition::write(reader, payload, is_on_pattern, keys));
         }
         next > first
     }
@@ -178,9 +208,9 @@ impl Stage {
         self.records().filter(|record| record.event.is_sent())
     }
 
-    /// Whether a record that is to be sent has flags or extensions.
+    /// Whether a record that is to be sent has flags, or extensions beside those for its subjects.
     pub fn needs_extensions(&self) -> bool {
-        self.sent_records().any(|record| record.header.flags != 0 || record.header.extension_words > 0)
+        self.sent_records().any(|record| record.header.flags != 0 || record.event.has_options)
     }
 
     /// The events for the stream to append. Those that are withheld are among them, because the history keeps

@@ -41,7 +41,8 @@ impl<P: Viewable> StructuredSupplier<P> {
     }
 
     /// Sends `event` with its schema and bytes unchanged, so a typed event stays typed. Its subject,
-    /// source and sequence become this supplier's. It keeps its priority, and what remains of its lifetime.
+    /// source and sequence become this supplier's, so on a pattern it needs [`to`](Self::to) like any other
+    /// send. It keeps its priority, and what remains of its lifetime.
     pub fn send_raw(&mut self, event: &RawEvent) -> Result<(), SendError> {
         let tag = self.port_mut().view().supplier.tag_of(&event.layout.0)?;
         self.port_mut().refined(|view| keep_options(view, event)).send(tag, event)
@@ -51,10 +52,11 @@ impl<P: Viewable> StructuredSupplier<P> {
     /// they reached this supplier. With a count of 0 their supplier has vanished, and nothing is known from
     /// `first` on.
     ///
-    /// It waits for room as a send does, and passes every filter. A persistent supplier refuses it.
+    /// It waits for room as a send does, and passes every filter. A persistent supplier refuses it. On a
+    /// pattern, [`to`](Self::to) says whose consumers are told.
     pub fn report_loss(&mut self, first: Origin, count: u64) -> Result<(), SendError> {
         let view = self.port_mut().view();
-        view.supplier.report_loss(view.wait, &first, count)
+        view.supplier.report_loss(view.wait, view.named, &first, count)
     }
 
     /// The same sends as `async fn`, which await room rather than blocking the thread.
@@ -65,6 +67,8 @@ impl<P: Viewable> StructuredSupplier<P> {
     control!(nonblocking StructuredSupplier P);
     control!(timeout StructuredSupplier P);
     control!(with StructuredSupplier P);
+    control!(to StructuredSupplier P);
+    control!(to_each StructuredSupplier P);
     control!(flush StructuredSupplier P);
 }
 
@@ -139,7 +143,7 @@ impl<P: Viewable> StructuredAsyncSupplier<P> {
     /// Like [`StructuredSupplier::report_loss`].
     pub async fn report_loss(&mut self, first: Origin, count: u64) -> Result<(), SendError> {
         let view = self.0.view();
-        view.supplier.report_loss_async(view.wait, &first, count).await
+        view.supplier.report_loss_async(view.wait, view.named, &first, count).await
     }
 }
 

@@ -24,7 +24,9 @@ use fanfare_multicast::wire::{Naks, Status};
 use fanfare_multicast::{NodeId, StreamId, Time};
 
 pub(crate) use self::calls::Calls;
-pub(crate) use self::stream::{Keep, Outgoing, SendState, SendStream, Signals, StreamSpec, Wanted};
+pub(crate) use self::stream::{
+    Coverage, Interest, Keep, Outgoing, SendState, SendStream, Signals, StreamSpec, SubjectReader, Wanted,
+};
 use self::stream::{NodeExit, StreamUpdate, candidates};
 use self::uploads::Uploads;
 use super::context::Context;

@@ -1,7 +1,8 @@
 //! One consumer group on one stream, as the stream's supplier sees it.
 //!
 //! The supplier names the owner of each event in the event's record, so the members never have to agree on
-//! anything. The members that are given events are the group's *serving* members.
+//! anything. The members that are given events are the group's *serving* members. On a pattern's stream, an event
+//! goes to one of those whose patterns match its subject.
 //!
 //! When the serving members of a busy group change, some keys move from one member to another. To keep each
 //! key's order, the change starts a new *epoch*. Members hold back the events of an epoch until it is
@@ -15,7 +16,9 @@ use std::time::Duration;
 
 use fanfare_multicast::{Sequence, Time};
 
+use super::subjects::Coverage;
 use crate::base::ids::ConsumerId;
+use crate::base::subject_list::SubjectList;
 use crate::engine::message::owner::{NO_MEMBER, group_number, member_number, mix};
 use crate::event::extensions::Owner;
 
@@ -23,10 +26,45 @@ use crate::event::extensions::Owner;
 /// unreleased.
 const MAX_UNRELEASED_EPOCHS: usize = 1 << 14;
 
+/// Which events a member is given.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Role {
+    /// Its share of the events that it takes.
+    Serving,
+    /// Only events that no serving member takes.
+    Standby,
+    Idle,
+}
+
+/// The members of a group that are to be given events.
+#[derive(Debug, Default)]
+pub(super) struct Lineup {
+    pub serving: Vec<ConsumerId>,
+    pub standby: Vec<ConsumerId>,
+}
+
+impl Lineup {
+    fn role_of(&self, member: ConsumerId) -> Role {
+        if self.serving.contains(&member) {
+            Role::Serving
+        } else if self.standby.contains(&member) {
+            Role::Standby
+        } else {
+            Role::Idle
+        }
+    }
+}
+
 #[derive(Debug)]
 pub(super) struct Member {
     id: ConsumerId,
-    is_serving: bool,
+    coverage: Coverage,
+    role: Role,
+    /// Whether it gets the events that name no owner, because they were sent before the group had any serving
+    /// members.
+    is_default_owner: bool,
+    /// The sequence of the latest event without a key that it was given.
+    last_turn: Option<Sequence>,
     /// The member has handled its events before this sequence.
     handled: Sequence,
     /// The member was given no event from this sequence on.
@@ -52,6 +90,10 @@ struct Told {
 impl Member {
     pub fn id(&self) -> ConsumerId {
         self.id
+    }
+
+    pub fn is_default_owner(&self) -> bool {
+        self.is_default_owner
     }
 
     /// Notes that the member is told that `epoch` is released. Returns whether that is news to it.
@@ -102,15 +144,12 @@ pub(super) struct Group {
     /// How records name the group.
     number: u32,
     members: Vec<Member>,
-    /// The member that gets the events that name no owner, because they were sent before the group had any
-    /// serving members. Until it is chosen, records name no owner for this group.
-    default_owner: Option<ConsumerId>,
+    /// Whether the default owners are chosen. Until then, records name no owner for this group.
+    is_assigning: bool,
     /// The latest epoch that is released.
     released: u64,
     /// The epochs after `released`, in order.
     pending: VecDeque<PendingEpoch>,
-    /// Counts the events that have no key, which go to the serving members in turn.
-    round_robin: usize,
 }
 
 impl Group {
@@ -119,10 +158,9 @@ impl Group {
             number: group_number(&name),
             name,
             members: Vec::new(),
-            default_owner: None,
+            is_assigning: false,
             released: 0,
             pending: VecDeque::new(),
-            round_robin: 0,
         }
     }
 
@@ -138,17 +176,13 @@ impl Group {
         &mut self.members
     }
 
-    pub fn default_owner(&self) -> Option<ConsumerId> {
-        self.default_owner
-    }
-
     pub fn released(&self) -> u64 {
         self.released
     }
 
     /// Whether records name their owner in this group yet.
     pub fn is_assigning(&self) -> bool {
-        self.default_owner.is_some()
+        self.is_assigning
     }
 
     pub fn has_unreleased_epoch(&self) -> bool {
@@ -156,11 +190,14 @@ impl Group {
     }
 
     /// Adds a member whose events start at `start`. It is given none until it is among the
-    /// [serving](Self::set_serving).
-    pub fn add(&mut self, id: ConsumerId, start: Sequence, now: Time) {
+    /// [serving](Self::set_lineup).
+    pub fn add(&mut self, id: ConsumerId, coverage: Coverage, start: Sequence, now: Time) {
         self.members.push(Member {
             id,
-            is_serving: false,
+            coverage,
+            role: Role::Idle,
+            is_default_owner: false,
+            last_turn: None,
             handled: start,
             given: start,
             awaited: start,
@@ -184,47 +221,52 @@ impl Group {
         }
     }
 
-    /// The member that gets the next event, whose key has the hash `key`.
-    ///
-    /// This is rendezvous hashing: each member scores each key, and the highest score wins. So a change of
-    /// members moves only the keys of the member that came or went.
-    pub fn choose(&self, key: Option<u64>) -> Option<ConsumerId> {
-        let mut serving = self.members.iter().filter(|member| member.is_serving).map(|member| member.id);
-        match key {
-            Some(key) => serving.max_by_key(|member| mix(member_number(*member) ^ key)),
-            None => {
-                let count = serving.clone().count().max(1);
-                serving.nth(self.round_robin % count)
-            }
-        }
+    /// The member that gets the next event, which has these `subjects`, and whose key has the hash `key`.
+    pub fn choose(&self, key: Option<u64>, subjects: &SubjectList) -> Option<ConsumerId> {
+        self.choose_among(Role::Serving, key, subjects)
+            .or_else(|| self.choose_among(Role::Standby, key, subjects))
+    }
+
+    fn choose_among(&self, role: Role, key: Option<u64>, subjects: &SubjectList) -> Option<ConsumerId> {
+        let takers =
+            self.members.iter().filter(|member| member.role == role && member.coverage.takes(subjects));
+        let chosen = match key {
+            // This is rendezvous hashing: each member scores each key, and the highest score wins. So a change
+            // of members moves only the keys of the member that came or went.
+            Some(key) => takers.max_by_key(|member| mix(member_number(member.id) ^ key)),
+            // One counter for the whole group could skip a member for ever, since each subject may have other
+            // takers.
+            None => takers.min_by_key(|member| member.last_turn),
+        };
+        chosen.map(Member::id)
     }
 
     /// Gives the event with this `sequence` to the member that [`choose`](Self::choose) names.
-    pub fn assign(&mut self, key: Option<u64>, sequence: Sequence) -> Owner {
-        let chosen = self.choose(key);
-        if key.is_none() {
-            self.round_robin = self.round_robin.wrapping_add(1);
-        }
+    pub fn assign(&mut self, key: Option<u64>, subjects: &SubjectList, sequence: Sequence) -> Owner {
+        let chosen = self.choose(key, subjects);
         if let Some(member) = self.members.iter_mut().find(|member| Some(member.id) == chosen) {
             member.given = sequence + 1;
+            if key.is_none() {
+                member.last_turn = Some(sequence);
+            }
         }
         let epoch = self.released + self.pending.len() as u64;
         Owner { group: self.number, epoch: epoch as u16, member: chosen.map_or(NO_MEMBER, member_number) }
     }
 
-    /// Makes `serving` the members that are given events, from the sequence `next` on.
-    pub fn set_serving(&mut self, serving: &[ConsumerId], next: Sequence, now: Time) {
-        if self.default_owner.is_none() {
-            self.choose_default_owner(serving, next);
+    /// Makes `lineup` the members that are given events, from the sequence `next` on.
+    pub fn set_lineup(&mut self, lineup: &Lineup, next: Sequence, now: Time) {
+        if !self.is_assigning {
+            self.choose_default_owners(&lineup.serving, next);
         }
-        if !self.is_assigning() {
+        if !self.is_assigning {
             return;
         }
         let mut has_changed = false;
         for member in &mut self.members {
-            let is_serving = serving.contains(&member.id);
-            has_changed |= is_serving != member.is_serving;
-            member.is_serving = is_serving;
+            let role = lineup.role_of(member.id);
+            has_changed |= role != member.role;
+            member.role = role;
         }
         if has_changed {
             self.begin_epoch(now);
@@ -233,11 +275,25 @@ impl Group {
 
     /// Gives all events before `next` to the member that starts earliest. That may be one that is leaving, if
     /// it is the only one to have the first events. Among equals, a serving member is preferred.
-    fn choose_default_owner(&mut self, serving: &[ConsumerId], next: Sequence) {
-        let eligible = self.members.iter_mut().filter(|member| !member.told.is_left_out);
-        if let Some(owner) = eligible.min_by_key(|member| (member.handled, !serving.contains(&member.id))) {
+    ///
+    /// Where members have different patterns, it takes several to leave no subject without an owner. So every
+    /// member begins as an owner, and one by one they give way where the others take all that they would.
+    fn choose_default_owners(&mut self, serving: &[ConsumerId], next: Sequence) {
+        let mut owners: Vec<&mut Member> =
+            self.members.iter_mut().filter(|member| !member.told.is_left_out).collect();
+        owners.sort_by_key(|member| (member.handled, !serving.contains(&member.id)));
+        for position in (0..owners.len()).rev() {
+            let member = &owners[position];
+            let others =
+                owners.iter().filter(|other| other.id != member.id && other.handled <= member.handled);
+            if owners.len() > 1 && member.coverage.is_within(others.map(|other| &other.coverage)) {
+                owners.remove(position);
+            }
+        }
+        for owner in owners {
             owner.given = next;
-            self.default_owner = Some(owner.id);
+            owner.is_default_owner = true;
+            self.is_assigning = true;
         }
     }
 

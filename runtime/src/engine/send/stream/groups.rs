@@ -8,10 +8,12 @@ use std::time::Duration;
 use fanfare_multicast::{NodeId, Sequence, Time};
 
 use super::SendStream;
-use super::group::{Group, Member};
+use super::group::{Group, Lineup, Member};
+use super::subjects::Coverage;
 use super::subscribers::Subscribers;
 use crate::base::ids::ConsumerId;
 use crate::base::limits;
+use crate::base::subject_list::SubjectList;
 use crate::engine::context::{Context, Local};
 use crate::engine::message::{self, NO_STREAM};
 use crate::engine::peers::{PeerView, differing_filter_reason};
@@ -50,16 +52,21 @@ impl Groups {
 
     /// Gives the event with this `sequence` to one member of each group. `key` is the hash of the event's
     /// key.
-    pub fn assign(&mut self, key: Option<u64>, sequence: Sequence) -> impl Iterator<Item = Owner> {
+    pub fn assign(
+        &mut self,
+        key: Option<u64>,
+        subjects: &SubjectList,
+        sequence: Sequence,
+    ) -> impl Iterator<Item = Owner> {
         self.groups
             .iter_mut()
             .filter(|group| group.is_assigning())
-            .map(move |group| group.assign(key, sequence))
+            .map(move |group| group.assign(key, subjects, sequence))
     }
 
     /// The member of the group `name` that would get the next event.
-    pub fn choose(&self, name: &str, key: Option<u64>) -> Option<ConsumerId> {
-        self.groups.iter().find(|group| **group.name() == *name)?.choose(key)
+    pub fn choose(&self, name: &str, key: Option<u64>, subjects: &SubjectList) -> Option<ConsumerId> {
+        self.groups.iter().find(|group| **group.name() == *name)?.choose(key, subjects)
     }
 }
 
@@ -84,12 +91,19 @@ impl Groups {
         self.groups.iter().all(Group::is_assigning) && !self.has_unreleased_epoch()
     }
 
-    pub fn add_member(&mut self, name: &Arc<str>, id: ConsumerId, start: Sequence, now: Time) {
+    pub fn add_member(
+        &mut self,
+        name: &Arc<str>,
+        id: ConsumerId,
+        coverage: Coverage,
+        start: Sequence,
+        now: Time,
+    ) {
         let position = self.groups.iter().position(|group| group.name() == name).unwrap_or_else(|| {
             self.groups.push(Group::new(Arc::clone(name)));
             self.groups.len() - 1
         });
-        self.groups[position].add(id, start, now);
+        self.groups[position].add(id, coverage, start, now);
     }
 
     /// Removes the members on `node`, without reporting any of their events as unhandled.
@@ -118,8 +132,8 @@ impl Groups {
             if !peers.table().is_settled() {
                 continue;
             }
-            let serving = choose_serving(group, review, peers, cx);
-            group.set_serving(&serving, review.next_sequence, cx.now.time);
+            let lineup = choose_lineup(group, review, peers, cx);
+            group.set_lineup(&lineup, review.next_sequence, cx.now.time);
             group.release_epochs(stall_timeout, cx.now.time);
             tell_members(stream, group, peers);
         }
@@ -145,17 +159,17 @@ impl Groups {
 
 /// The members that should be given events: those that are staying, and have the same filter as the oldest of
 /// them. A member with another filter is told that it is left out.
-fn choose_serving(
+fn choose_lineup(
     group: &mut Group,
     review: &GroupsReview<'_>,
     peers: &mut PeerView<'_>,
     cx: &mut Context<'_>,
-) -> Vec<ConsumerId> {
+) -> Lineup {
     let table = peers.table();
     let staying = |id: ConsumerId| table.consumer(id).filter(|consumer| !consumer.is_leaving());
     let members = group.members().iter().filter_map(|member| Some((member.id(), staying(member.id())?)));
     let Some((_, oldest)) = members.min_by_key(|(id, consumer)| (consumer.began_micros(), *id)) else {
-        return Vec::new();
+        return Lineup::default();
     };
 
     let name = Arc::clone(group.name());
@@ -173,24 +187,24 @@ fn choose_serving(
         }
     }
 
-    // A member is given events only once its node has answered the offer, unless there is no other member.
+    // A member is given events only once its node has answered the offer, unless no other member takes them.
     let is_attached =
         |id: &ConsumerId| review.subscribers.get(*id).is_some_and(|member| member.is_attached());
+    let mut standby = Vec::new();
     if serving.iter().any(is_attached) {
-        serving.retain(is_attached);
+        standby.extend(serving.extract_if(.., |id| !is_attached(id)));
     }
-    serving
+    Lineup { serving, standby }
 }
 
 /// Tells each member what it does not know yet: which epoch is released, and where its events end if it is
 /// leaving.
 fn tell_members(stream: &SendStream, group: &mut Group, peers: &mut PeerView<'_>) {
     let released = group.released();
-    let default_owner = group.default_owner();
     for member in group.members_mut() {
         let id = member.id();
         if member.tell_released(released) {
-            let is_default_owner = default_owner == Some(id);
+            let is_default_owner = member.is_default_owner();
             let epoch = released as u16;
             peers.send(
                 id.node,

@@ -11,6 +11,7 @@
 //! The state is made of these parts, each of which has one job:
 //!
 //! - `subscribers`: the consumers that were offered the stream.
+//! - `subjects`: the subjects of its events, and which of them a subscriber takes.
 //! - `lifecycle`: whether it is open, and how its close is going.
 //! - `layouts`: its table of layouts.
 //! - `source_filters` and `signals`: what the subscribers want, and how the supplier learns of that.
@@ -28,6 +29,7 @@ mod persistence;
 mod signals;
 mod source_filters;
 mod state;
+mod subjects;
 mod subscribers;
 mod update;
 
@@ -43,8 +45,9 @@ pub(crate) use self::history::Keep;
 use self::layouts::LayoutTable;
 pub(super) use self::offer::candidates;
 pub(crate) use self::signals::Signals;
-pub(crate) use self::source_filters::Wanted;
+pub(crate) use self::source_filters::{Interest, Wanted};
 pub(crate) use self::state::{Outgoing, SendState};
+pub(crate) use self::subjects::{Coverage, SubjectReader};
 pub(super) use self::update::{NodeExit, StreamUpdate};
 use super::TableTooLarge;
 use crate::base::error::Error;
@@ -121,6 +124,7 @@ impl SendStream {
             config.stall = config.stall.max(PERSISTENT_STALL_TIMEOUT);
         }
         let (sender, appender) = Sender::new(config, is_settled);
+        let state = SendState::new(&subject, sender, layouts, keep, recorders);
         let stream = Self {
             id,
             max_consumers: settings.admission_of(&subject).max_consumers,
@@ -130,7 +134,7 @@ impl SendStream {
             key_scope,
             opened: cx.now.time,
             timers: Arc::clone(&cx.local.timers),
-            state: Mutex::new(SendState::new(sender, layouts, keep, recorders)),
+            state: Mutex::new(state),
         };
         Ok((stream, appender))
     }

@@ -7,7 +7,7 @@ use fanfare_multicast::seal::{KeyId, KeyScope};
 use fanfare_multicast::sender::Joiner;
 use fanfare_multicast::{NodeId, PacketNumber};
 
-use super::{SendStream, StreamUpdate};
+use super::{Coverage, SendStream, StreamUpdate};
 use crate::base::ids::{ConsumerId, ConsumerIndex};
 use crate::base::limits;
 use crate::config::Flow;
@@ -16,11 +16,12 @@ use crate::engine::message::{self, ConsumerStart, NO_STREAM};
 use crate::engine::peers::PeerTable;
 use crate::queue::ConsumerSpec;
 
-/// A consumer whose patterns match a stream's subject.
+/// A consumer whose patterns match a stream's subject, or overlap its pattern.
 #[derive(Debug)]
 pub(in crate::engine::send) struct Candidate<'a> {
     id: ConsumerId,
     spec: &'a ConsumerSpec,
+    coverage: Coverage,
     /// What the sender must know to start the consumer.
     joiner: Joiner,
 }
@@ -54,7 +55,8 @@ pub(in crate::engine::send) fn candidates<'a>(
             joiner.records = spec.capacity.events;
             joiner.bytes = spec.capacity.bytes;
         }
-        candidates.push(Candidate { id: ConsumerId { node, index }, spec, joiner });
+        let coverage = Coverage::of(&spec.patterns, &stream.subject);
+        candidates.push(Candidate { id: ConsumerId { node, index }, spec, coverage, joiner });
     }
     // The first to join sets the packet from which the whole node starts, so the earliest starts come first.
     candidates.sort_by_key(|candidate| !candidate.joiner.from_start);
@@ -77,7 +79,12 @@ impl StreamUpdate<'_> {
             let start = self.state.sender.join(candidate.joiner, self.cx.now.time);
             first_packet.get_or_insert(start.packet);
             starts.push(ConsumerStart { consumer: candidate.id.index, start: start.sequence });
-            self.state.subscribers.add(candidate.id, candidate.spec.passive, self.state.history.is_some());
+            self.state.subscribers.add(
+                candidate.id,
+                candidate.coverage.clone(),
+                candidate.spec.passive,
+                self.state.history.is_some(),
+            );
             if is_new_node {
                 self.state.subscribers.mark_attached(candidate.id);
             }
@@ -86,7 +93,13 @@ impl StreamUpdate<'_> {
 
         for (candidate, start) in candidates.iter().zip(&starts) {
             if let Some(group) = &candidate.spec.group {
-                self.state.groups.add_member(group, candidate.id, start.start, self.cx.now.time);
+                self.state.groups.add_member(
+                    group,
+                    candidate.id,
+                    candidate.coverage.clone(),
+                    start.start,
+                    self.cx.now.time,
+                );
             }
             if let Some(log) = candidate.spec.recorder {
                 self.add_recorder(log, candidate.id);

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use super::subjects::Coverage;
 use super::subscribers::Subscribers;
 use crate::base::ids::ConsumerId;
 use crate::base::limits;
+use crate::base::subject_list::SubjectList;
 use crate::data::Layout;
 use crate::engine::peers::PeerTable;
 use crate::event::EventType;
@@ -19,6 +21,21 @@ pub(crate) enum Wanted {
     /// The events that match any of these filters. None of them uses the clock or the sequence, on which the
     /// supplier and the consumer could disagree.
     Matching(Vec<Filter>),
+    /// The events that are of interest to any subscriber, of which some take only a part of the subjects.
+    BySubject(Vec<Interest>),
+}
+
+/// The events on some subjects that match a filter.
+#[derive(Debug, Clone)]
+pub(crate) struct Interest {
+    pub coverage: Coverage,
+    pub filter: Filter,
+}
+
+impl Interest {
+    pub fn is_everything(&self) -> bool {
+        self.coverage.is_whole() && self.filter.is_all()
+    }
 }
 
 impl Wanted {
@@ -32,7 +49,25 @@ impl Wanted {
             Self::Matching(filters) if filters.contains(&filter) => {}
             Self::Matching(filters) if filters.len() == limits::SOURCE_FILTERS => *self = Self::Everything,
             Self::Matching(filters) => filters.push(filter),
+            Self::BySubject(interests) => interests.push(Interest { coverage: Coverage::Whole, filter }),
         }
+    }
+
+    /// These events, and also those of `interests`.
+    fn with_interests(self, mut interests: Vec<Interest>) -> Self {
+        if interests.is_empty() {
+            return self;
+        }
+        match self {
+            Self::Everything => return self,
+            Self::Nothing => {}
+            Self::Matching(filters) => {
+                interests
+                    .extend(filters.into_iter().map(|filter| Interest { coverage: Coverage::Whole, filter }));
+            }
+            Self::BySubject(earlier) => interests.extend(earlier),
+        }
+        Self::BySubject(interests)
     }
 }
 
@@ -42,6 +77,7 @@ struct RemoteResponder {
     id: ConsumerId,
     /// Its methods, or none if it answers structured requests.
     types: Vec<EventType>,
+    coverage: Coverage,
     filter: Filter,
     group: Option<Arc<str>>,
 }
@@ -54,8 +90,16 @@ impl RemoteResponder {
         }
     }
 
-    fn wants(&self, layout: &Layout, payload: &[u8], context: &FilterContext<'_>) -> bool {
-        self.filter.is_all() || self.filter.compile(layout).eval(payload, context) == Verdict::Match
+    fn wants(
+        &self,
+        layout: &Layout,
+        payload: &[u8],
+        subjects: &SubjectList,
+        context: &FilterContext<'_>,
+    ) -> bool {
+        let Some(subject) = self.coverage.first_match(subjects) else { return false };
+        let context = FilterContext { subject, ..*context };
+        self.filter.is_all() || self.filter.compile(layout).eval(payload, &context) == Verdict::Match
     }
 }
 
@@ -72,8 +116,9 @@ impl SourceFilters {
     /// together.
     pub fn review(&mut self, subscribers: &Subscribers, table: &PeerTable, needs_everything: bool) -> Wanted {
         let mut wanted = if needs_everything { Wanted::Everything } else { Wanted::Nothing };
+        let mut partial = Vec::new();
         self.responders.clear();
-        for (id, _) in subscribers.iter() {
+        for (id, subscriber) in subscribers.iter() {
             // A subscriber that has just left the table is removed from the stream later in the same call.
             let Some(consumer) = table.consumer(id) else {
                 wanted = Wanted::Everything;
@@ -83,11 +128,16 @@ impl SourceFilters {
             let spec = consumer.spec();
             if spec.replies {
                 let (types, group) = (spec.types.clone(), spec.group.clone());
-                self.responders.push(RemoteResponder { id, types, filter: filter.clone(), group });
+                let coverage = subscriber.coverage.clone();
+                self.responders.push(RemoteResponder { id, types, coverage, filter: filter.clone(), group });
             }
-            wanted.widen(filter);
+            if subscriber.coverage.is_whole() {
+                wanted.widen(filter);
+            } else {
+                partial.push(Interest { coverage: subscriber.coverage.clone(), filter });
+            }
         }
-        wanted
+        wanted.with_interests(partial)
     }
 
     pub fn set_untaken(&mut self, wanted: Wanted) {
@@ -104,6 +154,7 @@ impl SourceFilters {
         &self,
         layout: &Layout,
         payload: &[u8],
+        subjects: &SubjectList,
         context: &FilterContext<'_>,
         owner_in: impl Fn(&str) -> Option<ConsumerId>,
     ) -> Vec<ConsumerId> {
@@ -114,7 +165,7 @@ impl SourceFilters {
         self.responders
             .iter()
             .filter(|responder| responder.knows(layout) && gets_it(responder))
-            .filter(|responder| responder.wants(layout, payload, context))
+            .filter(|responder| responder.wants(layout, payload, subjects, context))
             .map(|responder| responder.id)
             .collect()
     }

@@ -15,8 +15,10 @@ use super::lifecycle::Lifecycle;
 use super::persistence::Persistence;
 use super::signals::Signals;
 use super::source_filters::{SourceFilters, Wanted};
+use super::subjects::{SubjectReader, subjects_len};
 use super::subscribers::Subscribers;
 use crate::base::ids::ConsumerId;
+use crate::base::subject_list::SubjectList;
 use crate::data::Layout;
 use crate::engine::peers::PeerTable;
 use crate::engine::timers::Timer;
@@ -34,7 +36,8 @@ pub(crate) struct Outgoing<'a> {
     /// The record's header, with those flags.
     pub header: Header,
     pub flags: EventFlags,
-    /// The event's type and key, by which `last_values` keeps it.
+    /// The event's type and key, by which `last_values` keeps it. On a pattern, an event with no key has only
+    /// its type here.
     pub key: Option<&'a [u8]>,
     /// The hash of its key, which picks its member in each group.
     pub hash: Option<u64>,
@@ -62,6 +65,7 @@ pub(crate) struct SendState {
     pub(super) lifecycle: Lifecycle,
     pub(super) layouts: LayoutTable,
     pub(super) subscribers: Subscribers,
+    subject_reader: SubjectReader,
     source_filters: SourceFilters,
     pub(super) groups: Groups,
     pub(super) history: Option<History>,
@@ -69,7 +73,9 @@ pub(crate) struct SendState {
 }
 
 impl SendState {
+    /// `subject` is the stream's subject or pattern.
     pub(super) fn new(
+        subject: &str,
         sender: Sender,
         layouts: LayoutTable,
         keep: Option<Keep>,
@@ -83,6 +89,7 @@ impl SendState {
             lifecycle: Lifecycle::default(),
             layouts,
             subscribers: Subscribers::default(),
+            subject_reader: SubjectReader::new(subject),
             source_filters: SourceFilters::default(),
             groups: Groups::default(),
             history: keep.map(History::new),
@@ -182,10 +189,12 @@ impl SendState {
         &self,
         layout: &Layout,
         payload: &[u8],
+        subjects: &SubjectList,
         context: &FilterContext<'_>,
         key: Option<u64>,
     ) -> Vec<ConsumerId> {
-        self.source_filters.responders_of(layout, payload, context, |group| self.groups.choose(group, key))
+        let owner_in = |group: &str| self.groups.choose(group, key, subjects);
+        self.source_filters.responders_of(layout, payload, subjects, context, owner_in)
     }
 
     /// Appends one event, or the events of one atomic sequence, that were sent at `time`. Each also goes into
@@ -238,7 +247,7 @@ impl SendState {
         }
     }
 
-    /// Writes the event's record into the stream, with an extension after its header for its owner in each
+    /// Writes the event's record into the stream, with an extension after its subjects for its owner in each
     /// group.
     fn write_record(&mut self, appender: &mut Appender, event: &Outgoing<'_>) -> bool {
         let sequence = appender.sequence();
@@ -247,15 +256,18 @@ impl SendState {
         header.extension_words += (owners_len / record::ALIGN) as u16;
         self.sender.reserve(appender, header.record_len());
 
+        let (subjects, body) = event.record[record::HEADER..].split_at(subjects_len(event.record));
         let (header_room, rest) = appender.room().split_at_mut(record::HEADER);
+        let (subjects_room, rest) = rest.split_at_mut(subjects.len());
         let (owners_room, body_room) = rest.split_at_mut(owners_len);
         header_room.copy_from_slice(&header.to_bytes());
-        for (owner, room) in
-            self.groups.assign(event.hash, sequence).zip(owners_room.chunks_mut(Owner::BYTES))
-        {
-            room.copy_from_slice(&owner.to_bytes());
+        subjects_room.copy_from_slice(subjects);
+        if owners_len > 0 {
+            let owners = self.groups.assign(event.hash, self.subject_reader.read(event.record), sequence);
+            for (owner, room) in owners.zip(owners_room.chunks_mut(Owner::BYTES)) {
+                room.copy_from_slice(&owner.to_bytes());
+            }
         }
-        let body = &event.record[record::HEADER..];
         body_room[..body.len()].copy_from_slice(body);
         appender.commit(header.record_len())
     }

@@ -4,13 +4,16 @@ use std::collections::BTreeMap;
 
 use fanfare_multicast::NodeId;
 
+use super::subjects::Coverage;
 use crate::base::ids::{ConsumerId, ConsumerIndex};
 use crate::base::limits;
 use crate::engine::peers::PeerTable;
 
 /// What a stream knows of one subscriber.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug)]
 pub(super) struct Subscriber {
+    /// The subjects that it takes.
+    pub coverage: Coverage,
     /// Neither sends nor the close wait for a passive subscriber.
     pub is_passive: bool,
     /// Whether it is sure to get the next event.
@@ -99,8 +102,8 @@ impl Subscribers {
     }
 
     /// Adds a subscriber that is not [attached](Self::mark_attached) yet.
-    pub fn add(&mut self, id: ConsumerId, is_passive: bool, may_ask_for_history: bool) {
-        let subscriber = Subscriber { is_passive, is_attached: false, may_ask_for_history };
+    pub fn add(&mut self, id: ConsumerId, coverage: Coverage, is_passive: bool, may_ask_for_history: bool) {
+        let subscriber = Subscriber { coverage, is_passive, is_attached: false, may_ask_for_history };
         let earlier = self.by_node.entry(id.node).or_default().insert(id.index, subscriber);
         debug_assert!(earlier.is_none(), "{id} was offered one stream twice");
         self.turned_away.retain(|waiting| *waiting != id);
@@ -122,7 +125,7 @@ impl Subscribers {
         if on_node.is_empty() {
             self.by_node.remove(&id.node);
         }
-        if removed.is_some_and(|subscriber| subscriber.is_attached) {
+        if removed.as_ref().is_some_and(|subscriber| subscriber.is_attached) {
             self.attached_count -= 1;
         }
         removed.is_some()

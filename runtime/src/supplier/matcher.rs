@@ -1,0 +1,140 @@
+//! Checks in one pass that a subject is valid and within its supplier's pattern.
+
+use crate::base::limits::SUBJECT_CHARS;
+use crate::base::subject::{Pattern, is_reserved, subject_fault};
+use crate::event::subjects::prefix_of;
+
+/// The class of the dot between two levels. A byte that may be part of a level has the class 0.
+const DOT: u8 = 1;
+/// The class of a byte that no subject has, or that is part of a character beyond ASCII.
+const UNUSUAL: u8 = 2;
+
+/// The class of each byte.
+static CLASSES: [u8; 256] = {
+    let mut classes = [UNUSUAL; 256];
+    let mut byte = b'!';
+    while byte <= b'~' {
+        classes[byte as usize] = match byte {
+            b'.' => DOT,
+            b'*' | b'#' => UNUSUAL,
+            _ => 0,
+        };
+        byte += 1;
+    }
+    classes
+};
+
+/// A supplier's pattern, taken apart for checking a subject at each send.
+#[derive(Debug)]
+pub(super) struct SubjectMatcher {
+    pattern: Pattern,
+    /// The levels before the first wildcard, each with its dot.
+    prefix: Box<str>,
+    /// The fewest and the most levels that may follow the prefix.
+    min_levels: usize,
+    max_levels: usize,
+    /// Whether only wildcards follow the prefix, so that the number of levels alone decides.
+    has_only_wildcards_left: bool,
+}
+
+impl SubjectMatcher {
+    pub fn new(pattern: Pattern) -> Self {
+        let prefix = prefix_of(pattern.as_str());
+        let rest = &pattern.as_str()[prefix.len()..];
+        let min_levels = rest.split('.').filter(|level| *level != "#").count();
+        Self {
+            prefix: prefix.into(),
+            min_levels,
+            max_levels: if rest.contains('#') { usize::MAX } else { min_levels },
+            has_only_wildcards_left: rest.split('.').all(|level| matches!(level, "*" | "#")),
+            pattern,
+        }
+    }
+
+    pub fn pattern(&self) -> &Pattern {
+        &self.pattern
+    }
+
+    /// What a record carries of `subject`, or `None` if the subject is not valid or is outside the pattern.
+    #[inline]
+    pub fn suffix_of<'a>(&self, subject: &'a str) -> Option<&'a [u8]> {
+        if subject.len() <= SUBJECT_CHARS
+            && let Some(suffix) = subject.as_bytes().strip_prefix(self.prefix.as_bytes())
+            && let Some(levels) = count_ascii_levels(suffix)
+        {
+            return if self.matches_valid(subject, levels) { Some(suffix) } else { None };
+        }
+        self.suffix_of_unusual(subject)
+    }
+
+    /// Whether the pattern matches a valid `subject` that has the prefix, and then so many `levels`.
+    #[inline]
+    fn matches_valid(&self, subject: &str, levels: usize) -> bool {
+        if !self.has_only_wildcards_left {
+            return self.pattern.matches(subject);
+        }
+        let is_reserved_level_wild = self.prefix.is_empty() && is_reserved(subject);
+        (self.min_levels..=self.max_levels).contains(&levels) && !is_reserved_level_wild
+    }
+
+    /// Decides on a subject that is not plain ASCII, has no suffix, or is about to be refused.
+    #[inline(never)]
+    fn suffix_of_unusual<'a>(&self, subject: &'a str) -> Option<&'a [u8]> {
+        if subject_fault(subject).is_some() || !self.pattern.matches(subject) {
+            return None;
+        }
+        Some(subject.as_bytes().get(self.prefix.len()..).unwrap_or_default())
+    }
+}
+
+/// The number of levels in `text`, if each is made of one or more visible ASCII characters and no wildcard.
+///
+/// The loop has no branch on the bytes, because the processor could not predict one for random subjects.
+#[inline]
+fn count_ascii_levels(text: &[u8]) -> Option<usize> {
+    let mut dots = 0;
+    let mut faults = 0;
+    // A dot at the start ends an empty level, just as a dot after a dot does.
+    let mut previous = DOT;
+    for &byte in text {
+        let class = CLASSES[usize::from(byte)];
+        faults |= class & (previous | UNUSUAL);
+        dots += usize::from(class & DOT);
+        previous = class;
+    }
+    if faults == 0 && previous != DOT { Some(dots + 1) } else { None }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::subject::check_subject;
+
+    #[test]
+    fn a_subject_has_a_suffix_exactly_if_it_is_valid_and_the_pattern_matches_it() {
+        let (longest, too_long) = ("x".repeat(SUBJECT_CHARS - 2), "x".repeat(SUBJECT_CHARS - 1));
+        let wide = "é".repeat(SUBJECT_CHARS - 2);
+        let levels = [
+            "a", "b", "ab", "", "é", "*", "#", "a b", "\u{7f}", "\u{a0}", "_fanfare", &longest, &too_long,
+            &wide,
+        ];
+        let mut subjects: Vec<String> = levels.map(String::from).into();
+        for first in levels {
+            for second in levels {
+                subjects.push(format!("{first}.{second}"));
+                subjects.extend(levels.map(|third| format!("{first}.{second}.{third}")));
+            }
+        }
+        for text in
+            ["#", "*", "*.*", "#.*", "a.#", "a.*", "a.*.#", "a.*.b", "#.b", "*.b.#", "é.*", "_fanfare.#"]
+        {
+            let pattern = Pattern::parse(text).unwrap();
+            let matcher = SubjectMatcher::new(pattern.clone());
+            for subject in &subjects {
+                let is_allowed = check_subject(subject).is_ok() && pattern.matches(subject);
+                let suffix = subject.strip_prefix(prefix_of(text)).unwrap_or_default().as_bytes();
+                assert_eq!(matcher.suffix_of(subject), is_allowed.then_some(suffix), "{text} {subject:?}");
+            }
+        }
+    }
+}
