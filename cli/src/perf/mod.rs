@@ -1,19 +1,25 @@
 //! `fanfare perf`: measures a network with typed events, through the public API and with validation.
 //!
-//! - `throughput` has the roles `source` and `sink`.
+//! - `source` and `sink` are the roles that measure events a second, and one-way latency at a fixed rate.
+//! - `suppliers` spreads a source's events over subjects, and `number` lets the sink check them.
 //! - `round_trip` has the roles `ping` and `pong`.
 //! - `report` prints the results.
 
+mod number;
 mod report;
 mod round_trip;
-mod throughput;
+mod sink;
+mod source;
+mod suppliers;
 
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use clap::{Args, Subcommand};
-use fanfare::{Archived, SendError};
+use fanfare::__support::Port;
+use fanfare::{Archived, Meta, SendError};
 
+use self::number::MAX_SUBJECTS;
 use crate::args::{Network, duration, rate};
 use crate::exit::Failure;
 use crate::session::{NO_COUNTERS, Session};
@@ -30,22 +36,31 @@ const UNPACED: u64 = 0;
 trait Perf {
     /// An event of any size. `due` is when the event should have been sent, in Unix nanoseconds, or
     /// `UNPACED`.
-    fn sample(&mut self, number: u64, due: u64, padding: &[u8]);
+    fn sample(&mut self, meta: &Meta, number: u64, due: u64, padding: &[u8]);
 
     /// An event of exactly 32 bytes. It is a struct of fixed size, as a quote or an order would be.
     #[inline]
-    fn small(&mut self, number: u64, due: u64, padding: &Archived<[u8; SMALL_PADDING_BYTES]>) {
-        self.sample(number, due, padding);
+    fn small(&mut self, meta: &Meta, number: u64, due: u64, padding: &Archived<[u8; SMALL_PADDING_BYTES]>) {
+        self.sample(meta, number, due, padding);
     }
 }
 
 /// Sends a `small` event if `padding` has that size, and otherwise a `sample`.
 #[inline]
-fn send(supplier: &mut PerfSupplier, number: u64, due: u64, padding: &[u8]) -> Result<(), SendError> {
+fn send(
+    supplier: &mut PerfSupplier<impl Port>,
+    number: u64,
+    due: u64,
+    padding: &[u8],
+) -> Result<(), SendError> {
     match padding.try_into() {
         Ok(padding) => supplier.small(number, due, padding),
         Err(_) => supplier.sample(number, due, padding),
     }
+}
+
+fn unix_nanos() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as u64)
 }
 
 #[derive(Debug, Subcommand)]
@@ -74,6 +89,12 @@ pub struct Source {
     /// Send this many events a second, and have sinks time them [default: as fast as the sinks take them]
     #[arg(long, value_name = "N", value_parser = rate, allow_negative_numbers = true)]
     rate: Option<f64>,
+    /// Send each event on one of N subjects, picked at random
+    #[arg(long, value_name = "N", value_parser = subject_count, allow_negative_numbers = true, requires = "separate")]
+    subjects: Option<usize>,
+    /// Give each of those subjects a supplier of its own
+    #[arg(long, requires = "subjects")]
+    separate: bool,
 }
 
 #[derive(Debug, Args)]
@@ -112,13 +133,20 @@ fn size(text: &str) -> Result<usize, String> {
         .ok_or_else(|| format!("give from {NUMBER_BYTES} to {limit} bytes, such as 32 or 1KiB"))
 }
 
+fn subject_count(text: &str) -> Result<usize, String> {
+    match text.parse() {
+        Ok(count @ 1..=MAX_SUBJECTS) => Ok(count),
+        _ => Err(format!("give a whole number from 1 to {MAX_SUBJECTS}")),
+    }
+}
+
 pub fn run(role: &Role, network: &Network) -> Result<ExitCode, Failure> {
     let spins = matches!(role, Role::Ping(Ping { spin: true, .. }) | Role::Pong(Pong { spin: true }));
     let session = if spins { Session::open_manual(network)? } else { Session::open(network)? };
     let Session { node, stop, .. } = &session;
     let outcome = match role {
-        Role::Source(source) => throughput::source(source, node, stop),
-        Role::Sink(sink) => throughput::sink(sink, node, stop),
+        Role::Source(source) => source::source(source, node, stop),
+        Role::Sink(sink) => sink::sink(sink, node, stop),
         Role::Ping(ping) => round_trip::ping(ping, node, stop),
         Role::Pong(pong) => round_trip::pong(pong, node, stop),
     };

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use fanfare::{Fields, Node, SendError};
+use fanfare::{Fields, Meta, Node, SendError};
 
 use super::report::{self, Latencies};
 use super::{Perf, PerfConsumer, PerfSupplier, Ping, Pong, SMALL_PADDING_BYTES, UNPACED, send};
@@ -32,7 +32,7 @@ struct LatestAnswer {
 }
 
 impl Perf for LatestAnswer {
-    fn sample(&mut self, number: u64, _due: u64, _padding: &[u8]) {
+    fn sample(&mut self, _meta: &Meta, number: u64, _due: u64, _padding: &[u8]) {
         self.number = number;
     }
 }
@@ -90,7 +90,7 @@ struct Echo {
 }
 
 impl Perf for Echo {
-    fn sample(&mut self, number: u64, due: u64, padding: &[u8]) {
+    fn sample(&mut self, _meta: &Meta, number: u64, due: u64, padding: &[u8]) {
         if self.result.is_ok() {
             self.result = send(&mut self.pongs, number, due, padding);
         }

@@ -6,6 +6,7 @@ mod export;
 mod filters;
 mod log;
 mod patterns;
+mod perf;
 mod refusals;
 mod relay;
 mod round_trips;

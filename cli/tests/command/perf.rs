@@ -1,0 +1,44 @@
+//! `perf source` and `perf sink`, on one subject and on many.
+
+use serde_json::Value;
+
+use crate::Domain;
+
+/// Runs a source with these flags, checks that a sink got all that was sent, and returns the sink's report.
+#[track_caller]
+fn measure(flags: &str) -> Value {
+    let domain = Domain::new();
+    let sink = domain.start("perf sink --json").listening();
+    let source = domain.run(&format!("perf source --duration 100ms {flags}"), "").exits(0);
+    let report = sink.wait().exits(0).values().remove(0);
+    assert_eq!(report["lost"], 0);
+    assert_ne!(report["events"], 0);
+    source.says(&format!("sent {} events to 1 sinks", report["events"]));
+    report
+}
+
+#[test]
+fn a_sink_gets_all_that_a_source_sends_on_one_subject() {
+    measure("--size 32");
+    measure("--size 1KiB");
+}
+
+#[test]
+fn a_sink_ends_when_more_suppliers_have_closed_than_a_node_keeps_notices() {
+    measure(&format!("--subjects {} --separate", fanfare::limits::NOTICES + 100));
+}
+
+#[test]
+fn a_paced_source_on_separate_suppliers_has_its_events_timed() {
+    let report = measure("--subjects 20 --separate --rate 1000");
+    assert_eq!(report["events"], 100);
+    assert!(report["p50_us"].is_f64());
+}
+
+#[test]
+fn a_number_of_subjects_that_cannot_be_measured_is_refused() {
+    let domain = Domain::new();
+    domain.run("perf source --separate", "").exits(2).says("--subjects");
+    domain.run("perf source --subjects 0 --separate", "").exits(2).says("from 1 to");
+    domain.run("perf source --subjects 100000 --separate", "").exits(2).says("a sink takes at most");
+}
