@@ -24,13 +24,16 @@ def main() -> None:
     parser.add_argument("--work", default="", help="only rows that match this expression; the docs are left alone")
     parser.add_argument("--systems", default="", help="only systems that match this expression; likewise")
     arguments = parser.parse_args()
+    chosen = {work for work in WORK if re.search(arguments.work, work.label)}
+    # A row with many subjects is compared with the same work on one subject.
+    chosen |= {work.on_one_subject for work in chosen}
     trials = []
     for turn in range(arguments.rounds):
         for w, work in enumerate(WORK):
             # Each round starts with another entrant, so that none always follows the same one.
             for e in [(n + turn) % len(ENTRANTS) for n in range(len(ENTRANTS))]:
                 entrant = ENTRANTS[e]
-                if entrant.enters(work) and re.search(arguments.work, work.label) and re.search(arguments.systems, entrant.system):
+                if work in chosen and entrant.enters(work) and re.search(arguments.systems, entrant.system):
                     figures = trial(e, w, arguments.milliseconds)
                     print(f"{work.label}: {entrant.system} ({entrant.variant}): {figures}", file=sys.stderr)
                     trials.append({"work": work.label, "system": entrant.system, "variant": entrant.variant, **figures})

@@ -1,7 +1,7 @@
 """Who is compared, with which settings, and on what work."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -18,6 +18,13 @@ class Work:
     sinks: int = 1
     rate: int = 0
     waiting: str = "blocking"  # or spinning, or sleeping
+    subjects: int = 0  # how many subjects Fanfare picks among for each event, if it uses several
+    separate: bool = False  # whether each of those has a supplier of its own
+
+    @property
+    def on_one_subject(self) -> "Work":
+        """The same work on one subject, which is how the other systems do it."""
+        return replace(self, subjects=0, separate=False)
 
     @property
     def label(self) -> str:
@@ -27,6 +34,8 @@ class Work:
             "round-trip": self.waiting,
             "latency": f"{self.rate:,}/s",
         }[self.kind]
+        if self.subjects:
+            what += f", {self.subjects:,} {'suppliers' if self.separate else 'subjects'}"
         return f"lan {self.network}".strip() + f", {what}"
 
 
@@ -42,6 +51,10 @@ WORK = [
     Work("latency", "--wire", rate=10_000),
     Work("latency", "--wire", rate=1_000_000),
     Work("latency", "--loss 1", rate=100_000),
+    *(Work("throughput", "--wire", subjects=count) for count in (10, 1000, 8000)),
+    *(Work("throughput", "--wire", subjects=count, separate=True) for count in (10, 100, 1000, 8000)),
+    Work("latency", "--wire", rate=100_000),
+    Work("latency", "--wire", rate=100_000, subjects=1000, separate=True),
 ]
 
 
@@ -56,6 +69,8 @@ class Entrant:
     pinned: bool = False
 
     def enters(self, work: Work) -> bool:
+        if work.subjects:
+            return self.system == "Fanfare"
         if work.kind != "round-trip":
             return True
         # Aeron has no blocking receive. The others' receiving threads cannot spin.

@@ -14,11 +14,17 @@ COLOURS = ["#c2410c", "#1d4ed8", "#0f766e", "#7e22ce", "#9ca3af"]
 PERCENTILES = {"p50_us": "p50", "p99_us": "p99", "p999_us": "p99.9"}
 
 
+def trials_of(trials: list[dict], work: Work, system: str) -> list[dict]:
+    """The system's trials for a row. Only Fanfare has trials on many subjects, and the others use one stream."""
+    done = work if system == "Fanfare" else work.on_one_subject
+    return [trial for trial in trials if (trial["work"], trial["system"]) == (done.label, system)]
+
+
 def best(trials: list[dict], work: Work, system: str, figure: str) -> list[dict]:
     """The finished trials of the system's variant with the best median."""
     variants: dict[str, list[dict]] = {}
-    for trial in trials:
-        if (trial["work"], trial["system"]) == (work.label, system) and figure in trial:
+    for trial in trials_of(trials, work, system):
+        if figure in trial:
             variants.setdefault(trial["variant"], []).append(trial)
     pick = max if figure == "rate" else min
     return pick(variants.values(), key=lambda runs: median(run[figure] for run in runs), default=[])
@@ -30,17 +36,20 @@ def number(value: float) -> str:
 
 def row(trials: list[dict], work: Work, label: str, figure: str, unit: float) -> str:
     cells, medians = [], {}
+    ranked_by = "rate" if figure == "cpu_ns" else figure
     for system in SYSTEMS:
-        runs = best(trials, work, system, "rate" if figure == "cpu_ns" else figure)
+        runs = best(trials, work, system, ranked_by)
         if not runs:
-            entered = any((trial["work"], trial["system"]) == (work.label, system) for trial in trials)
-            cells.append("did not finish" if entered else "")
+            cells.append("did not finish" if trials_of(trials, work, system) else "")
             continue
         values = [run[figure] / unit for run in runs]
         medians[system] = median(values)
         lost = sum(run.get("lost", 0) for run in runs)
         share = f", loses {lost / (lost + sum(run['events'] for run in runs)):.1%}" if lost else ""
-        cells.append(f"{number(median(values))} ({number(min(values))}–{number(max(values))}){share}")
+        cell = f"{number(median(values))} ({number(min(values))}–{number(max(values))}){share}"
+        if system == "Fanfare" and work.subjects and (plain := best(trials, work.on_one_subject, system, ranked_by)):
+            cell += f", {medians[system] / median(run[figure] / unit for run in plain):.2f} × one subject"
+        cells.append(cell)
     ratio = f"{medians['Fanfare'] / medians['Aeron']:.2f}" if {"Fanfare", "Aeron"} <= medians.keys() else ""
     return f"| {label} | {' | '.join(cells)} | {ratio} |"
 
@@ -67,7 +76,10 @@ def method(rounds: int, milliseconds: int) -> str:
     return (
         f"Measured on {len(os.sched_getaffinity(0))} cores of {processor[1] if processor else platform.machine()}, "
         f"Linux {platform.release().split('-')[0]}, MTU 1500. Each cell is the median, and in brackets the range, "
-        f"of {rounds} interleaved rounds of {milliseconds / 1000:g} s."
+        f"of {rounds} interleaved rounds of {milliseconds / 1000:g} s. "
+        "In a row with subjects, one Fanfare supplier picks one of them at random for each event. In a row with "
+        "suppliers, one thread picks among that many, each on a subject of its own. The other systems use one stream "
+        "there, so their cells repeat the trials of the same row without subjects, from the same rounds."
     )
 
 

@@ -45,7 +45,9 @@ def measure(entrant: Entrant, work: Work, milliseconds: int) -> dict:
     else:
         receivers = [start(entrant, work, 2 + n, ["sink", "--json"]) for n in range(work.sinks)]
         rate = ["--rate", str(work.rate)] if work.rate else []
-        sender = ["source", "--size", str(work.size), "--wait-for", str(work.sinks), *rate, *duration]
+        subjects = ["--subjects", str(work.subjects)] if work.subjects else []
+        separate = ["--separate"] if work.separate else []
+        sender = ["source", "--size", str(work.size), "--wait-for", str(work.sinks), *rate, *subjects, *separate, *duration]
     for receiver in receivers:
         await_listening(receiver)
     processes = [start(entrant, work, 1, sender), *receivers]
@@ -61,6 +63,10 @@ def measure(entrant: Entrant, work: Work, milliseconds: int) -> dict:
             process.wait()
     # The slowest sink counts.
     figures = min(reports, key=lambda report: report.get("rate", 0))
+    # The tables show loss. Fanfare's sink also fails for events that are out of order or on the wrong subject.
+    has_failed = entrant.system == "Fanfare" and any(reporter.returncode for reporter in reporters)
+    if has_failed and not any(report.get("lost") for report in reports):
+        return {"failed": True}
     if figures.get("events"):
         times = os.times()
         figures["cpu_ns"] = (times.children_user + times.children_system) * 1e9 / figures["events"]

@@ -24,6 +24,7 @@ const CASES: &[(&str, usize, usize, u64)] = &[
     ("64 consumers", 1, 64, 4_000_000),
     ("10 suppliers", 10, 1, 4_000_000),
     ("100 suppliers", 100, 1, 40_000_000),
+    ("1,000 suppliers", 1000, 1, 4_000_000),
     ("ten times as long", 1, 1, 40_000_000),
 ];
 
@@ -51,9 +52,11 @@ fn run(suppliers: usize, consumers: usize, events: u64) -> Outcome<()> {
     if events == 0 {
         std::thread::sleep(IDLE_TIME);
     }
-    // Each supplier in turn sends a burst.
-    for (burst, index) in (0..events / 1000).zip((0..suppliers.len()).cycle()) {
-        (0..1000).try_for_each(|n| suppliers[index].tick(burst * 1000 + n, 1.0, 2.0, 3))?;
+    // A supplier is picked for each event, as in a real feed. Runs on one supplier would be far easier to batch.
+    let mut random = fastrand::Rng::with_seed(1);
+    for number in 0..events {
+        let index = random.usize(..suppliers.len());
+        suppliers[index].tick(number, 1.0, 2.0, 3)?;
     }
     suppliers.into_iter().try_for_each(|supplier| supplier.close().map(drop))?;
     for consumer in running {
