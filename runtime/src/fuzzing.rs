@@ -17,6 +17,7 @@ use fanfare_multicast::{Datagram, DatagramSocket, Domain, NodeId, Now, StreamId,
 
 use crate::config::{Choices, KeySource};
 use crate::data::Layout;
+use crate::engine::raw_message::{field, item, message, varint};
 use crate::engine::{Egress, Engine, Host, Keep, StreamSpec};
 use crate::event::Interface;
 use crate::filter::{FieldPath, FilterContext, KeyReader};
@@ -62,8 +63,12 @@ impl DatagramSocket for NullSocket {
 /// The node that all input claims to come from.
 const PEER: NodeId = NodeId(1);
 
-/// The link message by which the peer says that it has described all its consumers.
-const INTRODUCED: [u8; 1] = [2];
+// The types of the link messages with which the peer begins.
+const INTEREST: u64 = 1;
+const INTRODUCED: u64 = 2;
+const OFFER: u64 = 5;
+const GREETING: u64 = 42;
+const DEFINE_LAYOUT: u64 = 44;
 
 // The actions of a step. Messages and frames each have several values, so that they are drawn more often.
 const SEND_DATAGRAM: u8 = 0;
@@ -83,29 +88,40 @@ enum Traffic {
 /// The peer's first `Interest`: its consumer 1 is a member of the group `g` for `b`, and a recorder for log
 /// 7.
 fn peer_interest() -> Vec<u8> {
-    let mut message = vec![1];
-    message.u64(1).u8(2).u64(0); // The index, the flags and the age.
-    message.u64(99).u64(9999); // The capacity, in events and in bytes.
-    message.u32(1).blob(b"b").blob(&[0]); // One pattern, and a filter that matches all.
-    message.blob(b"g").u32(0).u64(7).u8(0); // The group, no event types, the log, and no special purpose.
-    message
+    let description = [
+        varint(1),                       // The index.
+        field(1, &item(b"b")),           // The patterns.
+        field(2, &[0]),                  // A filter that matches all.
+        field(3, &varint(99)),           // The capacity in events.
+        field(4, &varint(9999)),         // The capacity in bytes.
+        field(6, &[1]),                  // It is open.
+        field(12, b"g"),                 // The group.
+        field(14, &7_u64.to_le_bytes()), // The log.
+    ];
+    message(INTEREST, &[field(2, &description.concat())])
+}
+
+/// The peer's definition of its layout 1.
+fn peer_layout() -> Vec<u8> {
+    message(DEFINE_LAYOUT, &[field(3, &varint(1)), field(4, &sample_layout().encode())])
 }
 
 /// The peer's `Offer` of its stream 1 to the node's three consumers.
 fn peer_offer() -> Vec<u8> {
-    let mut message = vec![5];
-    message.u64(1).blob(b"a").blob(&[239, 0, 0, 1]); // The stream, its subject and its multicast group.
-    message.u16(1472).u64(1000).u64(0); // The datagram size, the stall timeout and the first packet.
-    message.u32(3);
-    for consumer in 1..=3 {
-        message.u64(consumer).u64(1);
-    }
-    message.u32(3);
-    for layout in [Layout::Structured, sample_layout(), Layout::Extended] {
-        message.blob(&layout.encode());
-    }
-    message.u64(0).u8(0); // No key, and not persistent.
-    message
+    let starts = [1, 2, 3].map(|consumer| item(&[field(1, &[consumer]), field(2, &[1])].concat()));
+    let in_full = |layout: Layout| item(&[varint(0), layout.encode()].concat());
+    let layouts = [in_full(Layout::Structured), item(&varint(1)), in_full(Layout::Extended)];
+    let fields = [
+        field(1, &1_u64.to_le_bytes()), // The stream.
+        field(3, b"a"),                 // Its subject.
+        field(4, &[239, 0, 0, 1]),      // Its multicast group.
+        field(5, &varint(1472)),        // The datagram size.
+        field(6, &varint(1000)),        // The stall timeout.
+        field(7, &varint(0)),           // The first packet.
+        field(8, &starts.concat()),
+        field(9, &layouts.concat()),
+    ];
+    message(OFFER, &fields)
 }
 
 fn domain() -> Domain {
@@ -161,8 +177,10 @@ impl TestNode {
         _ = appender.commit(record::HEADER);
         let mut node = Self { engine, socket, now, queues, supplied: send_stream.id(), link_offset: 0 };
         node.segment(&[]);
-        node.message(&INTRODUCED);
+        node.message(&message(GREETING, &[]));
+        node.message(&message(INTRODUCED, &[]));
         node.message(&peer_interest());
+        node.message(&peer_layout());
         node.message(&peer_offer());
         node
     }
@@ -241,7 +259,7 @@ impl TestNode {
     fn step(&mut self, action: u8, bytes: &[u8], traffic: Traffic) {
         // No fuzzer would guess the id of the node's own stream, so the number 2 stands for it.
         let mut bytes = bytes.to_vec();
-        if let Some(at) = bytes.windows(8).take(3).position(|word| word == 2_u64.to_le_bytes()) {
+        if let Some(at) = bytes.windows(8).take(4).position(|word| word == 2_u64.to_le_bytes()) {
             bytes[at..at + 8].copy_from_slice(&self.supplied.0.to_le_bytes());
         }
         match action % 8 {
@@ -324,12 +342,13 @@ mod tests {
 
     use super::*;
     use crate::engine::message_samples;
+    use crate::engine::raw_message::tag;
 
     /// A copy of `message` in which one to three bytes are overwritten, but never its type.
     fn damage(message: &[u8], rng: &mut fastrand::Rng) -> Vec<u8> {
         let mut damaged = message.to_vec();
-        // A reader skips the extra byte, which gives a message with no fields something to change.
-        damaged.push(0);
+        // A reader skips the extra field, which gives a message with no fields something to change.
+        damaged.extend([tag(60, false), item(&[0])].concat());
         for _ in 0..rng.usize(1..=3) {
             let position = rng.usize(1..damaged.len());
             damaged[position] = rng.choice([0, 1, 2, 3, u8::MAX]).unwrap();
@@ -355,7 +374,7 @@ mod tests {
             let mut node = TestNode::new(None);
             node.step(SEND_MESSAGE, sample, Traffic::WithMessages);
             let stats = node.engine.stats();
-            assert_eq!(stats.unknown, 0, "the node does not know the type {}", sample[0]);
+            assert_eq!(stats.unknown, 0, "the node does not know the sample {sample:?}");
 
             let mut rng = fastrand::Rng::with_seed(seed);
             for _ in 0..100 {
@@ -383,7 +402,8 @@ mod tests {
             let mut input = Vec::new();
             for _ in 0..6 {
                 let len = rng.u8(..120);
-                input.extend([rng.u8(..), len, rng.choice(&types).copied().unwrap()]);
+                let message_type = rng.choice(&types).copied().unwrap();
+                input.extend([rng.u8(..), len, tag(message_type, rng.bool())[0]]);
                 input.extend((1..len).map(|_| [0, 0, 0, 0, 0, 0, 1, rng.u8(..)][rng.usize(..8)]));
             }
             for target in [frames, discovery, schema, filter] {

@@ -24,6 +24,8 @@ mod context;
 mod directory;
 mod egress;
 mod ingress;
+#[cfg(test)]
+mod later_build;
 mod message;
 mod peers;
 mod recv;
@@ -51,6 +53,8 @@ pub(crate) use self::egress::Egress;
 use self::ingress::{IncomingPacket, Ingress};
 #[cfg(feature = "metrics")]
 pub(crate) use self::message::PageStart;
+#[cfg(any(test, fuzzing))]
+pub(crate) use self::message::raw as raw_message;
 #[cfg(test)]
 pub(crate) use self::message::samples as message_samples;
 pub(crate) use self::message::{Answer, CallId};

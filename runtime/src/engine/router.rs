@@ -10,12 +10,12 @@ use std::net::SocketAddr;
 use fanfare_multicast::seal::{KeyScope, KeyScopes};
 use fanfare_multicast::socket::Arrival;
 use fanfare_multicast::wire::{Frame, Segment};
-use fanfare_multicast::{NodeId, Now};
+use fanfare_multicast::{NodeId, Now, StreamId};
 
 use super::Engine;
 use super::directory::CounterSources;
 use super::ingress::Incoming;
-use super::message::{self, Message, NodeAddress};
+use super::message::{self, Message, NodeAddress, NotUnderstood};
 use super::peers::PeerEvent;
 #[cfg(feature = "metrics")]
 use super::recv::RecvEvent;
@@ -107,7 +107,10 @@ impl Engine {
         }
         self.route_events(now);
         while let Some(message) = self.peers.next_message(segment.from, &mut self.common.context(now)) {
-            self.route_message(segment.from, message, now);
+            match message {
+                Ok(message) => self.route_message(segment.from, message, now),
+                Err(answer) => self.route_broken_stream(segment.from, answer.stream, now),
+            }
             self.route_events(now);
         }
     }
@@ -116,6 +119,11 @@ impl Engine {
         let Self { peers, sending, receiving, directory, .. } = self;
         let cx = &mut self.common.context(now);
         match message {
+            // About the link itself.
+            Message::Greeting(greeting) => peers.handle_greeting(from, greeting, cx),
+            Message::NotUnderstood(answer) => self.route_not_understood(from, answer, now),
+            Message::DefineLayout(definition) => peers.handle_define_layout(from, definition, cx),
+
             // About the sender and its consumers.
             Message::Interest(interest) => peers.handle_interest(from, interest, cx),
             Message::Introduced(_) => peers.handle_introduced(from, cx),
@@ -169,6 +177,26 @@ impl Engine {
                 directory.inquiries_mut().handle_report(from, report, &mut peers.view(), cx)
             }
         }
+    }
+
+    /// The peer `from` has not acted on a message of this node, so nothing may go on waiting for that.
+    fn route_not_understood(&mut self, from: NodeId, answer: NotUnderstood, now: Now) {
+        let cx = &mut self.common.context(now);
+        self.peers.handle_not_understood(from, &answer, cx);
+        if let Some(consumer) = answer.consumer {
+            self.receiving.handle_known(from, message::Known { consumer }, &mut self.peers.view(), cx);
+        }
+        self.route_broken_stream(from, answer.stream, now);
+    }
+
+    /// Ends a `stream` between this node and `peer`, one of which has not understood a message about it. Either
+    /// of the two may be its supplier, and the part that does not have the stream does nothing.
+    fn route_broken_stream(&mut self, peer: NodeId, stream: Option<StreamId>, now: Now) {
+        let Some(stream) = stream else { return };
+        let cx = &mut self.common.context(now);
+        let peers = &mut self.peers.view();
+        self.sending.handle_refuse(peer, message::Refuse { stream }, peers, cx);
+        self.receiving.handle_abandon(peer, message::Abandon { stream }, peers, cx);
     }
 
     /// Meets the nodes of a roster one by one, so that each is dealt with as if its own hello had come.

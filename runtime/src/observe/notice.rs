@@ -84,6 +84,11 @@ pub enum Notice {
     /// two exchange nothing.
     #[non_exhaustive]
     OtherVersion { address: SocketAddr, version: u8, own_version: u8 },
+    /// This node and the peer `node` are of different builds, and the later one uses something that the earlier
+    /// one lacks. `is_this_node` says whether this node is the one to upgrade, and `detail` says what does not
+    /// work until then. Both nodes are told, at most once in 10 seconds for each peer.
+    #[non_exhaustive]
+    NeedsLaterBuild { node: NodeId, address: SocketAddr, is_this_node: bool, detail: String },
     /// A limit, or a group's filter, keeps `subject` from flowing between this node and the one at `address`.
     #[non_exhaustive]
     NotAdmitted { address: SocketAddr, subject: String, detail: String },
@@ -186,6 +191,12 @@ impl fmt::Display for Notice {
                 "the node at {address} speaks wire version {version} and is ignored, because this node speaks wire \
                  version {own_version}; rebuild all nodes of the domain with one release of Fanfare"
             ),
+            Self::NeedsLaterBuild { node, address, is_this_node: true, detail } => {
+                write!(f, "this node needs a later build of Fanfare for node {node} at {address}: {detail}")
+            }
+            Self::NeedsLaterBuild { node, address, is_this_node: false, detail } => {
+                write!(f, "node {node} at {address} needs a later build of Fanfare: {detail}")
+            }
             Self::NotAdmitted { address, subject, detail } => {
                 write!(f, "{subject} is not exchanged with the node at {address}: {detail}")
             }

@@ -3,20 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use fanfare_multicast::wire::{Malformed, Put, Reader};
-
-use super::field::{Field, read, write};
+use super::define::tagged_structs;
+use super::field::{Field, List, Random};
+use super::tagged::{Input, Unreadable, Writer, read_varint, write_varint};
 use crate::base::ids::ConsumerIndex;
+use crate::base::limits;
+use crate::base::subject::Pattern;
+use crate::event::EventType;
 use crate::queue::sorter::Load;
 use crate::queue::{ConsumerSpec, Purpose};
-
-// The bits of the description's flags.
-const PASSIVE: u8 = 0x01;
-const OPEN: u8 = 0x02;
-const DISCARDS: u8 = 0x04;
-const NO_LOCAL: u8 = 0x08;
-const HISTORY: u8 = 0x10;
-const REPLIES: u8 = 0x20;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(in crate::engine) struct ConsumerDescription {
@@ -30,58 +25,79 @@ pub(in crate::engine) struct ConsumerDescription {
     pub is_open: bool,
 }
 
-impl ConsumerDescription {
-    fn flags(&self) -> u8 {
-        let bit = |is_set: bool, bit: u8| if is_set { bit } else { 0 };
-        bit(self.spec.passive, PASSIVE)
-            | bit(self.is_open, OPEN)
-            | bit(self.spec.discards, DISCARDS)
-            | bit(self.spec.no_local, NO_LOCAL)
-            | bit(self.spec.history, HISTORY)
-            | bit(self.spec.replies, REPLIES)
+tagged_structs! {
+    /// What follows the consumer's index. [`ConsumerDescription`] and [`ConsumerSpec`] explain the fields.
+    struct DescriptionFields {
+        1 must_understand patterns: Vec<Pattern> as List<{ limits::PATTERNS }>,
+        2 required filter: Vec<u8>,
+        3 required capacity_events: u64,
+        4 required capacity_bytes: u64,
+        5 must_understand age: Duration,
+        6 must_understand is_open: bool,
+        7 must_understand passive: bool,
+        8 must_understand discards: bool,
+        9 must_understand no_local: bool,
+        10 must_understand history: bool,
+        11 must_understand replies: bool,
+        12 must_understand group: Option<Arc<str>>,
+        13 must_understand types: Vec<EventType> as List<{ limits::EVENT_TYPES }>,
+        14 must_understand recorder: Option<u64> as Random,
+        15 must_understand purpose: Purpose,
     }
 }
 
+/// The index comes first and has no tag, so that a node which cannot read the rest can still name the consumer
+/// in its answer.
 impl Field for ConsumerDescription {
-    fn write(&self, out: &mut Vec<u8>) {
-        let spec = &self.spec;
-        write(&self.index, out);
-        out.u8(self.flags());
-        write(&self.age, out);
-        out.u64(spec.capacity.events).u64(spec.capacity.bytes);
-        write(&spec.patterns, out);
-        write(&self.filter, out);
-        // An empty name stands for no group, and a log's id of zero for no recorder.
-        out.blob(spec.group.as_deref().unwrap_or_default().as_bytes());
-        write(&spec.types, out);
-        out.u64(spec.recorder.unwrap_or(0));
-        spec.purpose.write(out);
+    fn write(&self, out: &mut Writer<'_>) {
+        let Self { index, spec, filter, age, is_open } = self.clone();
+        let fields = DescriptionFields {
+            patterns: spec.patterns,
+            filter,
+            capacity_events: spec.capacity.events,
+            capacity_bytes: spec.capacity.bytes,
+            age,
+            is_open,
+            passive: spec.passive,
+            discards: spec.discards,
+            no_local: spec.no_local,
+            history: spec.history,
+            replies: spec.replies,
+            group: spec.group,
+            types: spec.types,
+            recorder: spec.recorder,
+            purpose: spec.purpose,
+        };
+        write_varint(index.0, &mut out.bytes);
+        fields.write(out);
     }
 
-    fn read(input: &mut Reader<'_>) -> Result<Self, Malformed> {
-        let index = read(input)?;
-        let flags = input.u8()?;
-        let age = read(input)?;
-        let capacity = Load { events: input.u64()?, bytes: input.u64()? };
-        let patterns = read(input)?;
-        let filter = read(input)?;
-        let group: Arc<str> = read(input)?;
-        let types = read(input)?;
-        let log = input.u64()?;
-        let purpose = Purpose::read(input)?;
+    fn read(mut input: Input<'_>) -> Result<Self, Unreadable> {
+        let index = ConsumerIndex(input.take(read_varint)?);
+        let fields = DescriptionFields::read(input)?;
         let spec = ConsumerSpec {
-            patterns,
-            passive: flags & PASSIVE != 0,
-            discards: flags & DISCARDS != 0,
-            no_local: flags & NO_LOCAL != 0,
-            capacity,
-            history: flags & HISTORY != 0,
-            group: if group.is_empty() { None } else { Some(group) },
-            types,
-            replies: flags & REPLIES != 0,
-            recorder: if log == 0 { None } else { Some(log) },
-            purpose,
+            patterns: fields.patterns,
+            passive: fields.passive,
+            discards: fields.discards,
+            no_local: fields.no_local,
+            capacity: Load { events: fields.capacity_events, bytes: fields.capacity_bytes },
+            history: fields.history,
+            group: fields.group.filter(|name| !name.is_empty()),
+            types: fields.types,
+            replies: fields.replies,
+            recorder: fields.recorder.filter(|log| *log != 0),
+            purpose: fields.purpose,
         };
-        Ok(Self { index, spec, filter, age, is_open: flags & OPEN != 0 })
+        Ok(Self { index, spec, filter: fields.filter, age: fields.age, is_open: fields.is_open })
+    }
+}
+
+impl Field for Purpose {
+    fn write(&self, out: &mut Writer<'_>) {
+        Purpose::write(self, &mut out.bytes);
+    }
+
+    fn read(mut input: Input<'_>) -> Result<Self, Unreadable> {
+        Ok(input.take(Purpose::read)?)
     }
 }

@@ -1,5 +1,5 @@
-//! How each type of field in a link message is written and read. `docs/wire-format.md` gives the same in
-//! words.
+//! How the value of each type of field in a link message is written and read. `docs/wire-format.md` gives the
+//! same in words.
 //!
 //! Reading is where a peer's input is checked: lists are bounded, subjects are valid, and text is made safe
 //! to print.
@@ -13,9 +13,10 @@ use fanfare_multicast::seal::KeyId;
 use fanfare_multicast::wire::{Malformed, Put, Reader};
 use fanfare_multicast::{NodeId, PacketNumber, Sequence, StreamId};
 
-use super::{Answer, CallId, ConsumerStart, NodeAddress};
+use super::Answer;
+use super::define::{tagged_fields, tagged_structs};
+use super::tagged::{Input, Unreadable, Writer, read_varint, write_varint};
 use crate::base::ids::{ConsumerId, ConsumerIndex};
-use crate::base::limits;
 use crate::base::subject::Pattern;
 use crate::base::text::printable;
 use crate::event::EventType;
@@ -25,253 +26,230 @@ use crate::event::EventType;
 const MIN_DATAGRAM: u16 = 448;
 /// A longer name is cut.
 const MAX_NAME_CHARS: usize = 1024;
+/// No stream gets this far, and sums of smaller counts cannot overflow.
+const COUNT_LIMIT: u64 = 1 << 62;
 
 /// A value that can be a field of a link message. `Encoding` tells apart several ways to write one type.
+///
+/// The value's length travels before it, so it need not mark its own end.
 pub(super) trait Field<Encoding = Usual>: Sized {
-    fn write(&self, out: &mut Vec<u8>);
+    fn write(&self, out: &mut Writer<'_>);
 
-    fn read(input: &mut Reader<'_>) -> Result<Self, Malformed>;
-}
-
-/// A field of which a message can hold a list.
-pub(super) trait ListItem: Field {
-    /// A longer list is malformed.
-    const MAX_ITEMS: usize;
+    fn read(input: Input<'_>) -> Result<Self, Unreadable>;
 }
 
 /// The encoding of a field that names no other.
 pub(super) enum Usual {}
 /// A text that must be a valid subject or pattern.
 pub(super) enum Subject {}
-/// A `u64` that must be below 2^62, so that sums with it cannot overflow.
+/// A `u64` that must be below [`COUNT_LIMIT`].
 pub(super) enum Count {}
 /// A `u16` that must be at least [`MIN_DATAGRAM`].
 pub(super) enum DatagramSize {}
+/// A `Duration` that is read as at least one microsecond.
+pub(super) enum Timeout {}
+/// A list in which each item follows its length. One of more than `MAX` items is malformed.
+pub(super) enum List<const MAX: usize> {}
+/// A list that only the limit on a message's size bounds.
+pub(super) type LongList = List<{ usize::MAX }>;
 
 /// Writes `value` in its usual encoding.
-pub(super) fn write<T: Field>(value: &T, out: &mut Vec<u8>) {
+fn write<T: Field>(value: &T, out: &mut Writer<'_>) {
     value.write(out);
 }
 
 /// Reads a value in its usual encoding.
-pub(super) fn read<T: Field>(input: &mut Reader<'_>) -> Result<T, Malformed> {
+fn read<T: Field>(input: Input<'_>) -> Result<T, Unreadable> {
     T::read(input)
 }
 
-/// Writes the number of `items`, and then each of them.
-pub(super) fn write_list<T>(items: &[T], out: &mut Vec<u8>, write_item: impl Fn(&T, &mut Vec<u8>)) {
-    out.u32(items.len() as u32);
-    for item in items {
-        write_item(item, out);
-    }
-}
-
-/// Reads what [`write_list`] wrote. Memory is taken only for items that are really there, whatever the count
-/// says.
+/// Reads items that each follow their length, until `input` ends.
 pub(super) fn read_list<'a, T>(
-    input: &mut Reader<'a>,
+    mut input: Input<'a>,
     max_items: usize,
-    read_item: impl Fn(&mut Reader<'a>) -> Result<T, Malformed>,
-) -> Result<Vec<T>, Malformed> {
-    let count = input.u32()? as usize;
-    if count > max_items {
-        return Err(Malformed);
+    read_item: impl Fn(Input<'a>) -> Result<T, Unreadable>,
+) -> Result<Vec<T>, Unreadable> {
+    let mut items = Vec::new();
+    while !input.bytes.is_empty() {
+        if items.len() == max_items {
+            return Err(Unreadable::Malformed);
+        }
+        items.push(read_item(input.take_with_length()?)?);
     }
-    (0..count).map(|_| read_item(input)).collect()
+    Ok(items)
 }
 
-/// Implements [`Field`] for types that wrap a `u64`, which the named method of [`Reader`] reads.
-macro_rules! number_fields {
-    ($($type:ident by $read:ident,)*) => {$(
+impl<T: Field, const MAX: usize> Field<List<MAX>> for Vec<T> {
+    fn write(&self, out: &mut Writer<'_>) {
+        for item in self {
+            out.with_length(item, write);
+        }
+    }
+
+    fn read(input: Input<'_>) -> Result<Self, Unreadable> {
+        read_list(input, MAX, read)
+    }
+}
+
+/// `None` is the default, so it travels as the absence of its field, which must not be `required`.
+impl<T: Field<Encoding>, Encoding> Field<Encoding> for Option<T> {
+    fn write(&self, out: &mut Writer<'_>) {
+        self.as_ref().expect("a field that has its default is left out").write(out);
+    }
+
+    fn read(input: Input<'_>) -> Result<Self, Unreadable> {
+        T::read(input).map(Some)
+    }
+}
+
+/// Implements [`Field`] for unsigned integers, as varints.
+macro_rules! integer_fields {
+    ($($type:ty),*) => {$(
         impl Field for $type {
-            fn write(&self, out: &mut Vec<u8>) {
-                out.u64(self.0);
+            fn write(&self, out: &mut Writer<'_>) {
+                write_varint(u64::from(*self), &mut out.bytes);
             }
 
-            fn read(input: &mut Reader<'_>) -> Result<Self, Malformed> {
-                input.$read().map(Self)
+            fn read(input: Input<'_>) -> Result<Self, Unreadable> {
+                Self::try_from(input.read_all(read_varint)?).map_err(|_| Unreadable::Malformed)
+            }
+        }
+    )*};
+}
+
+integer_fields!(u16, u32, u64);
+
+/// A `u64` of random bits, in 8 bytes. A varint would be longer.
+pub(super) enum Random {}
+
+impl Field<Random> for u64 {
+    fn write(&self, out: &mut Writer<'_>) {
+        out.bytes.u64(*self);
+    }
+
+    fn read(input: Input<'_>) -> Result<Self, Unreadable> {
+        input.read_all(Reader::u64)
+    }
+}
+
+impl Field<Count> for u64 {
+    fn write(&self, out: &mut Writer<'_>) {
+        write(self, out);
+    }
+
+    fn read(input: Input<'_>) -> Result<Self, Unreadable> {
+        let count = read(input)?;
+        if count < COUNT_LIMIT { Ok(count) } else { Err(Unreadable::Malformed) }
+    }
+}
+
+impl Field<DatagramSize> for u16 {
+    fn write(&self, out: &mut Writer<'_>) {
+        write(self, out);
+    }
+
+    fn read(input: Input<'_>) -> Result<Self, Unreadable> {
+        let size = read(input)?;
+        if size < MIN_DATAGRAM { Err(Unreadable::Malformed) } else { Ok(size) }
+    }
+}
+
+/// Implements [`Field`] for types that wrap a `u64`, by the named encoding of that.
+macro_rules! number_fields {
+    ($($type:ident as $encoding:ty,)*) => {$(
+        impl Field for $type {
+            fn write(&self, out: &mut Writer<'_>) {
+                <u64 as Field<$encoding>>::write(&self.0, out);
+            }
+
+            fn read(input: Input<'_>) -> Result<Self, Unreadable> {
+                <u64 as Field<$encoding>>::read(input).map(Self)
             }
         }
     )*};
 }
 
 number_fields! {
-    NodeId by u64,
-    StreamId by u64,
-    ConsumerIndex by u64,
-    Sequence by count,
-    PacketNumber by count,
+    NodeId as Random,
+    StreamId as Random,
+    KeyId as Random,
+    ConsumerIndex as Usual,
+    Sequence as Count,
+    PacketNumber as Count,
 }
 
-/// Implements [`Field`] for structs, as the named fields in this order.
-macro_rules! struct_fields {
-    ($($type:ty { $($field:ident),* },)*) => {$(
-        impl Field for $type {
-            fn write(&self, out: &mut Vec<u8>) {
-                $(write(&self.$field, out);)*
-            }
-
-            fn read(input: &mut Reader<'_>) -> Result<Self, Malformed> {
-                Ok(Self { $($field: read(input)?),* })
-            }
-        }
-    )*};
-}
-
-struct_fields! {
-    CallId { stream, sequence },
-    ConsumerId { node, index },
-    ConsumerStart { consumer, start },
-    EventType { family, name },
-    NodeAddress { node, address },
-    Range<Sequence> { start, end },
-}
-
-impl ListItem for ConsumerIndex {
-    // A node may have any number of consumers. The limit on a message's size bounds the list.
-    const MAX_ITEMS: usize = usize::MAX;
-}
-
-impl ListItem for ConsumerStart {
-    const MAX_ITEMS: usize = ConsumerIndex::MAX_ITEMS;
-}
-
-impl ListItem for EventType {
-    const MAX_ITEMS: usize = limits::EVENT_TYPES;
-}
-
-impl ListItem for NodeAddress {
-    const MAX_ITEMS: usize = limits::NODES;
-}
-
-impl ListItem for Pattern {
-    const MAX_ITEMS: usize = limits::PATTERNS;
-}
-
-impl ListItem for Vec<u8> {
-    // These are a stream's layouts, which records name by a 16-bit tag.
-    const MAX_ITEMS: usize = u16::MAX as usize;
-}
-
-impl<T: ListItem> Field for Vec<T> {
-    fn write(&self, out: &mut Vec<u8>) {
-        write_list(self, out, write);
+tagged_fields! {
+    ConsumerId {
+        1 required node: NodeId,
+        2 required index: ConsumerIndex,
     }
 
-    fn read(input: &mut Reader<'_>) -> Result<Self, Malformed> {
-        read_list(input, T::MAX_ITEMS, read)
+    EventType {
+        1 required family: Arc<str>,
+        2 required name: Arc<str>,
+    }
+
+    Range<Sequence> {
+        1 required start: Sequence,
+        2 required end: Sequence,
     }
 }
 
-/// The lowest bit of a byte of flags. The other bits are ignored, so that a later version can use them.
+/// The number 0 or 1.
 impl Field for bool {
-    fn write(&self, out: &mut Vec<u8>) {
-        out.u8(u8::from(*self));
+    fn write(&self, out: &mut Writer<'_>) {
+        out.bytes.push(u8::from(*self));
     }
 
-    fn read(input: &mut Reader<'_>) -> Result<Self, Malformed> {
-        Ok(input.u8()? & 1 != 0)
-    }
-}
-
-impl Field for u16 {
-    fn write(&self, out: &mut Vec<u8>) {
-        out.u16(*self);
-    }
-
-    fn read(input: &mut Reader<'_>) -> Result<Self, Malformed> {
-        input.u16()
-    }
-}
-
-impl Field<DatagramSize> for u16 {
-    fn write(&self, out: &mut Vec<u8>) {
-        out.u16(*self);
-    }
-
-    fn read(input: &mut Reader<'_>) -> Result<Self, Malformed> {
-        let size = input.u16()?;
-        if size < MIN_DATAGRAM { Err(Malformed) } else { Ok(size) }
-    }
-}
-
-impl Field for u64 {
-    fn write(&self, out: &mut Vec<u8>) {
-        out.u64(*self);
-    }
-
-    fn read(input: &mut Reader<'_>) -> Result<Self, Malformed> {
-        input.u64()
-    }
-}
-
-impl Field<Count> for u64 {
-    fn write(&self, out: &mut Vec<u8>) {
-        out.u64(*self);
-    }
-
-    fn read(input: &mut Reader<'_>) -> Result<Self, Malformed> {
-        input.count()
+    fn read(input: Input<'_>) -> Result<Self, Unreadable> {
+        match input.bytes {
+            [0] => Ok(false),
+            [1] => Ok(true),
+            _ => Err(Unreadable::Malformed),
+        }
     }
 }
 
 /// Microseconds, which saturate.
 impl Field for Duration {
-    fn write(&self, out: &mut Vec<u8>) {
-        out.u64(u64::try_from(self.as_micros()).unwrap_or(u64::MAX));
+    fn write(&self, out: &mut Writer<'_>) {
+        write(&u64::try_from(self.as_micros()).unwrap_or(u64::MAX), out);
     }
 
-    fn read(input: &mut Reader<'_>) -> Result<Self, Malformed> {
-        input.u64().map(Duration::from_micros)
-    }
-}
-
-/// Zero stands for `None`, so a duration is written as at least one microsecond.
-impl Field for Option<Duration> {
-    fn write(&self, out: &mut Vec<u8>) {
-        let duration = self.map_or(Duration::ZERO, |duration| duration.max(Duration::from_micros(1)));
-        write(&duration, out);
-    }
-
-    fn read(input: &mut Reader<'_>) -> Result<Self, Malformed> {
-        let duration: Duration = read(input)?;
-        Ok(if duration.is_zero() { None } else { Some(duration) })
+    fn read(input: Input<'_>) -> Result<Self, Unreadable> {
+        read(input).map(Duration::from_micros)
     }
 }
 
-/// Zero stands for `None`.
-impl Field for Option<KeyId> {
-    fn write(&self, out: &mut Vec<u8>) {
-        out.u64(self.map_or(0, |key| key.0));
+impl Field<Timeout> for Duration {
+    fn write(&self, out: &mut Writer<'_>) {
+        write(self, out);
     }
 
-    fn read(input: &mut Reader<'_>) -> Result<Self, Malformed> {
-        Ok(match input.u64()? {
-            0 => None,
-            id => Some(KeyId(id)),
-        })
+    fn read(input: Input<'_>) -> Result<Self, Unreadable> {
+        Ok(read::<Duration>(input)?.max(Duration::from_micros(1)))
     }
 }
 
-/// Bytes after their length.
+/// Bytes as they are.
 impl Field for Vec<u8> {
-    fn write(&self, out: &mut Vec<u8>) {
-        out.blob(self);
+    fn write(&self, out: &mut Writer<'_>) {
+        out.bytes.put(self);
     }
 
-    fn read(input: &mut Reader<'_>) -> Result<Self, Malformed> {
-        input.blob().map(<[u8]>::to_vec)
+    fn read(input: Input<'_>) -> Result<Self, Unreadable> {
+        Ok(input.bytes.to_vec())
     }
 }
 
 /// A text that people will see, which is made safe to print as it is read.
 impl Field for String {
-    fn write(&self, out: &mut Vec<u8>) {
-        out.blob(self.as_bytes());
+    fn write(&self, out: &mut Writer<'_>) {
+        out.bytes.put(self.as_bytes());
     }
 
-    fn read(input: &mut Reader<'_>) -> Result<Self, Malformed> {
-        input.text().map(printable)
+    fn read(input: Input<'_>) -> Result<Self, Unreadable> {
+        Ok(printable(input.text()?))
     }
 }
 
@@ -279,11 +257,11 @@ impl Field for String {
 /// as it was sent, even if it has invisible characters. Only one that no sound node sends is made safe to
 /// print instead.
 impl Field for Arc<str> {
-    fn write(&self, out: &mut Vec<u8>) {
-        out.blob(self.as_bytes());
+    fn write(&self, out: &mut Writer<'_>) {
+        out.bytes.put(self.as_bytes());
     }
 
-    fn read(input: &mut Reader<'_>) -> Result<Self, Malformed> {
+    fn read(input: Input<'_>) -> Result<Self, Unreadable> {
         let name = input.text()?;
         let is_sound = !name.contains(char::is_control) && name.chars().count() <= MAX_NAME_CHARS;
         Ok(if is_sound { name.into() } else { printable(name).into() })
@@ -291,72 +269,80 @@ impl Field for Arc<str> {
 }
 
 impl Field<Subject> for Arc<str> {
-    fn write(&self, out: &mut Vec<u8>) {
-        out.blob(self.as_bytes());
+    fn write(&self, out: &mut Writer<'_>) {
+        write(self, out);
     }
 
-    fn read(input: &mut Reader<'_>) -> Result<Self, Malformed> {
-        let subject = input.text()?;
-        Pattern::parse(subject).map_err(|_| Malformed)?;
-        Ok(subject.into())
+    fn read(input: Input<'_>) -> Result<Self, Unreadable> {
+        read::<Pattern>(input)?;
+        Ok(input.text()?.into())
     }
 }
 
 impl Field for Pattern {
-    fn write(&self, out: &mut Vec<u8>) {
-        out.blob(self.as_str().as_bytes());
+    fn write(&self, out: &mut Writer<'_>) {
+        out.bytes.put(self.as_str().as_bytes());
     }
 
-    fn read(input: &mut Reader<'_>) -> Result<Self, Malformed> {
-        Pattern::parse(input.text()?).map_err(|_| Malformed)
+    fn read(input: Input<'_>) -> Result<Self, Unreadable> {
+        Pattern::parse(input.text()?).map_err(|_| Unreadable::Malformed)
     }
 }
 
 /// The address of a multicast group. Any other address is malformed.
 impl Field for Ipv4Addr {
-    fn write(&self, out: &mut Vec<u8>) {
-        out.blob(&self.octets());
+    fn write(&self, out: &mut Writer<'_>) {
+        out.bytes.put(&self.octets());
     }
 
-    fn read(input: &mut Reader<'_>) -> Result<Self, Malformed> {
-        let octets = <[u8; 4]>::try_from(input.blob()?).map_err(|_| Malformed)?;
-        let address = Ipv4Addr::from(octets);
-        if address.is_multicast() { Ok(address) } else { Err(Malformed) }
+    fn read(input: Input<'_>) -> Result<Self, Unreadable> {
+        let address = Ipv4Addr::from(input.read_all(Reader::array::<4>)?);
+        if address.is_multicast() { Ok(address) } else { Err(Unreadable::Malformed) }
     }
 }
 
-/// The 4 or 16 bytes of the host's address after their length, and then the port.
+/// The port, and then the 4 or 16 bytes of the host's address.
 impl Field for SocketAddr {
-    fn write(&self, out: &mut Vec<u8>) {
+    fn write(&self, out: &mut Writer<'_>) {
+        out.bytes.u16(self.port());
         match self.ip() {
-            IpAddr::V4(host) => out.blob(&host.octets()),
-            IpAddr::V6(host) => out.blob(&host.octets()),
+            IpAddr::V4(host) => out.bytes.put(&host.octets()),
+            IpAddr::V6(host) => out.bytes.put(&host.octets()),
         };
-        out.u16(self.port());
     }
 
-    fn read(input: &mut Reader<'_>) -> Result<Self, Malformed> {
-        let octets = input.blob()?;
-        let host = match <[u8; 4]>::try_from(octets) {
+    fn read(mut input: Input<'_>) -> Result<Self, Unreadable> {
+        let port = input.take(Reader::u16)?;
+        let host = match <[u8; 4]>::try_from(input.bytes) {
             Ok(ipv4) => IpAddr::from(ipv4),
-            Err(_) => IpAddr::from(<[u8; 16]>::try_from(octets).map_err(|_| Malformed)?),
+            Err(_) => IpAddr::from(<[u8; 16]>::try_from(input.bytes).map_err(|_| Malformed)?),
         };
-        Ok(SocketAddr::new(host, input.u16()?))
+        Ok(SocketAddr::new(host, port))
     }
 }
 
-/// A flag that is set for a failure, and then the reply's bytes or the failure's text.
+tagged_structs! {
+    /// An [`Answer`] as it travels. It has exactly one of its fields.
+    struct AnswerFields {
+        1 must_understand reply: Option<Vec<u8>>,
+        2 must_understand failure: Option<String>,
+    }
+}
+
 impl Field for Answer {
-    fn write(&self, out: &mut Vec<u8>) {
-        write(&self.is_err(), out);
+    fn write(&self, out: &mut Writer<'_>) {
+        // A reply can be large, so it is not copied into an `AnswerFields`.
         match self {
-            Ok(reply) => write(reply, out),
-            Err(reason) => write(reason, out),
+            Ok(reply) => out.required(1, reply, write),
+            Err(failure) => out.required(2, failure, write),
         }
     }
 
-    fn read(input: &mut Reader<'_>) -> Result<Self, Malformed> {
-        let is_failure: bool = read(input)?;
-        Ok(if is_failure { Err(read(input)?) } else { Ok(read(input)?) })
+    fn read(input: Input<'_>) -> Result<Self, Unreadable> {
+        match read(input)? {
+            AnswerFields { reply: Some(reply), failure: None } => Ok(Ok(reply)),
+            AnswerFields { reply: None, failure: Some(failure) } => Ok(Err(failure)),
+            _ => Err(Unreadable::Malformed),
+        }
     }
 }

@@ -1,33 +1,49 @@
 //! What nodes tell each other over their links.
 //!
 //! The table in this file is the only definition of a link message. For each entry it makes a struct, a
-//! variant of [`Message`], and the code that writes and reads the message: a byte for its type, and then its
-//! fields in order.
+//! variant of [`Message`], and the code that writes and reads the message: its type, and then its fields, each
+//! with its number and its length. A part sends one with `peers.send(node, &message)`.
+//!
+//! Nodes of different builds share a domain, so each type is marked `must_understand` or `may_skip`, and each
+//! field has one of three rules:
+//!
+//! | Rule | The field is sent | A node that does not know the field |
+//! |---|---|---|
+//! | `required` | always, and a message without it is malformed | does not exist: only a new type can have a new one |
+//! | `must_understand` | unless it has its type's default | ignores the message, and answers [`NotUnderstood`] |
+//! | `may_skip` | unless it has its type's default | acts on the rest of the message |
+//!
+//! Two numbers mean the same in every message, so that a node knows what depends on one that it cannot read.
+//! Field 1 is a stream that cannot go on without the message. Field 2 is the sender's consumer that waits for
+//! a [`Known`]. All other fields count from 3, and no number is ever given another meaning.
 //!
 //! To add a message:
 //!
 //! 1. Add an entry to the table, with the next free type. Each field's type must be a [`Field`].
 //! 2. Route it in `engine/router.rs`, to the part that owns the state that it changes. The compiler asks for
 //!    this.
-//! 3. Add a sample to `samples.rs`, which the round-trip test and the fuzzing test use. A test asks for this.
+//! 3. Add a sample to `samples.rs`, and its bytes to `samples.hex`. Tests ask for both.
 //! 4. Describe it in `docs/wire-format.md`.
 //!
-//! A part sends it with `peers.send(node, &message)`. An older node skips a type that it does not know, and
-//! any bytes after the fields that it knows.
-//!
-//! - `define` is the macro behind the table, and `field` says how each type of field is written.
-//! - `description` and `page` are the two fields with layouts of their own.
+//! - `define` has the macros behind the table, `tagged` frames the fields, and `field` writes their values.
+//! - `decode` reads a whole message, and `layouts` sends each layout once on a link.
+//! - `description` and `page` are the two fields with tables of their own.
 //! - `history` and `owner` are formats that both ends of a stream share, beside the messages.
-//! - `samples` and `recorded` are tests: one sample of each message, and datagrams that real programs sent.
+//! - `samples` and `raw` are for tests: one sample of each message, and a way to build any other bytes.
 
+mod decode;
 mod define;
 mod description;
 mod field;
 pub(super) mod history;
+mod layouts;
 pub(super) mod owner;
 mod page;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod raw;
 #[cfg(test)]
 pub(crate) mod samples;
+mod tagged;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::ops::Range;
@@ -35,15 +51,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fanfare_multicast::seal::KeyId;
-use fanfare_multicast::wire::{Malformed, Put, Reader};
 use fanfare_multicast::{NodeId, PacketNumber, Sequence, StreamId};
 
-use self::define::link_messages;
+pub(super) use self::decode::{Decoded, decode};
+use self::define::{link_messages, tagged_structs};
 pub(super) use self::description::ConsumerDescription;
-use self::field::{Count, DatagramSize, Field, Subject};
+use self::field::{Count, DatagramSize, Field, List, LongList, Random, Subject, Timeout};
+use self::layouts::Numbered;
+pub(super) use self::layouts::{ReceivedLayouts, SentLayouts};
 pub(crate) use self::page::PageStart;
 pub(super) use self::page::{ConsumerRow, MAX_CROWDING_STREAMS, MAX_HOLDERS, Page, SupplierRow};
+use self::tagged::{Input, Tag, Unreadable, Writer};
 use crate::base::ids::{ConsumerId, ConsumerIndex};
+use crate::base::limits;
 use crate::base::subject::Pattern;
 use crate::event::EventType;
 
@@ -54,306 +74,333 @@ pub(super) const NO_STREAM: StreamId = StreamId(0);
 pub(super) const NO_WATCH: u64 = 0;
 
 link_messages! {
+    // The link itself.
+
+    /// The first message in each direction of a link, with two masks of features. Two nodes exchange nothing
+    /// more if one requires a feature that the other does not support.
+    42 must_understand => Greeting {
+        3 may_skip supported: u64,
+        4 must_understand required: u64,
+    }
+
+    /// The sender has not acted on a message, which has a type or a field that must be understood and that it
+    /// does not know. This message is never answered in the same way.
+    43 may_skip => NotUnderstood {
+        3 required message_type: u64,
+        /// The unknown field, at any depth of the message, or `None` if the type is unknown.
+        4 may_skip field: Option<u64>,
+        /// The stream in the message's field 1, which ends between the two nodes.
+        5 may_skip stream: Option<StreamId>,
+        /// The consumer in the message's field 2, which gets this answer in the place of a [`Known`].
+        6 may_skip consumer: Option<ConsumerIndex>,
+    }
+
+    /// The sender's later messages on this link name the encoded `layout` by `number`.
+    44 must_understand => DefineLayout {
+        3 required number: u64,
+        4 required layout: Vec<u8>,
+    }
+
     // Consumers. Every node tells every peer of all its consumers.
 
     /// The sender has this consumer. It is answered by an [`Offer`] for each matching stream, and then
     /// [`Known`].
-    1 => Interest {
-        consumer: ConsumerDescription,
+    1 must_understand => Interest {
+        2 required consumer: ConsumerDescription,
     }
 
     /// The sender has described every consumer that it had when the two nodes met.
-    2 => Introduced {}
+    2 must_understand => Introduced {}
 
     /// The sender has acted on the latest [`Interest`], [`Refilter`] or [`Leave`] for `consumer`. After an
     /// `Interest`, it has offered every stream that matches, and will offer later ones as they open.
-    3 => Known {
-        consumer: ConsumerIndex,
+    3 must_understand => Known {
+        3 required consumer: ConsumerIndex,
     }
 
     /// `consumer` has closed.
-    4 => Withdraw {
-        consumer: ConsumerIndex,
+    4 must_understand => Withdraw {
+        3 required consumer: ConsumerIndex,
     }
 
     /// Suppliers should apply the encoded `filter` for `consumer` from now on.
-    14 => Refilter {
-        consumer: ConsumerIndex,
+    14 must_understand => Refilter {
+        2 required consumer: ConsumerIndex,
         /// This is the first step of a change, in which `filter` covers both the old filter and the new one.
         /// It is answered by a [`Switch`] for each stream, and then [`Known`].
-        widens: bool,
-        filter: Vec<u8>,
+        3 must_understand widens: bool,
+        4 required filter: Vec<u8>,
     }
 
     /// From the sequence `from` on, `stream` has all that the latest [`Refilter`] for `consumer` asked for.
-    15 => Switch {
-        stream: StreamId,
-        consumer: ConsumerIndex,
-        from: Sequence,
+    15 must_understand => Switch {
+        1 required stream: StreamId,
+        3 required consumer: ConsumerIndex,
+        4 required from: Sequence,
     }
 
     /// `consumer` has these `patterns` from now on. It is answered by an [`Offer`] for each stream that the
     /// consumer did not match before, a [`PatternsHold`] for each stream that it was a subscriber of and that
     /// the change bears on, and then [`Known`].
-    37 => Repattern {
-        consumer: ConsumerIndex,
-        patterns: Vec<Pattern>,
+    37 must_understand => Repattern {
+        2 required consumer: ConsumerIndex,
+        3 must_understand patterns: Vec<Pattern> as List<{ limits::PATTERNS }>,
     }
 
     /// From the sequence `from` on, the supplier of `stream` goes by the latest [`Repattern`] for `consumer`.
-    38 => PatternsHold {
-        stream: StreamId,
-        consumer: ConsumerIndex,
-        from: Sequence,
+    38 must_understand => PatternsHold {
+        1 required stream: StreamId,
+        3 required consumer: ConsumerIndex,
+        4 required from: Sequence,
         /// Whether none of the new patterns overlaps the stream's, so that the consumer's part of the stream
         /// ends before `from`.
-        is_last: bool,
+        5 must_understand is_last: bool,
     }
 
     // The life of a stream, between its supplier's node and one node that has consumers for it.
 
     /// The sender adds some of the receiver's consumers to one of its streams.
-    5 => Offer {
-        stream: StreamId,
+    5 must_understand => Offer {
+        1 required stream: StreamId,
         /// The supplier's subject or pattern.
-        subject: Arc<str> as Subject,
-        multicast_group: Ipv4Addr,
+        3 required subject: Arc<str> as Subject,
+        4 required multicast_group: Ipv4Addr,
         /// The size of the stream's largest datagram.
-        datagram: u16 as DatagramSize,
+        5 required datagram: u16 as DatagramSize,
         /// How long the supplier waits for a consumer that makes no progress, or `None` if it never waits.
-        stall_timeout: Option<Duration>,
+        6 must_understand stall_timeout: Option<Duration> as Timeout,
         /// Where the receiver starts, unless it is receiving the stream already.
-        first_packet: PacketNumber,
-        consumers: Vec<ConsumerStart>,
+        7 required first_packet: PacketNumber,
+        8 must_understand consumers: Vec<ConsumerStart> as LongList,
         /// The stream's whole table of encoded layouts so far.
-        layouts: Vec<Vec<u8>>,
+        9 must_understand layouts: Vec<Vec<u8>> as Numbered,
         /// The subject's own encryption key, if it has one.
-        key: Option<KeyId>,
+        10 must_understand key: Option<KeyId>,
         /// Whether the supplier keeps its events until recorders have synced them.
-        is_persistent: bool,
+        11 must_understand is_persistent: bool,
     }
 
     /// Answers an [`Offer`]: `consumers` get every event of `stream` that arrives from now on.
-    13 => Attached {
-        stream: StreamId,
-        consumers: Vec<ConsumerIndex>,
+    13 must_understand => Attached {
+        1 required stream: StreamId,
+        3 must_understand consumers: Vec<ConsumerIndex> as LongList,
     }
 
     /// The encoded `layout` is the next entry in the table of `stream`.
-    6 => Describe {
-        stream: StreamId,
-        layout: Vec<u8>,
+    6 must_understand => Describe {
+        1 required stream: StreamId,
+        3 required layout: Vec<u8> as Numbered,
     }
 
     /// `stream` ends before the sequence `end`. This message can overtake the stream's last packets.
-    7 => End {
-        stream: StreamId,
-        end: Sequence,
+    7 must_understand => End {
+        1 required stream: StreamId,
+        3 required end: Sequence,
     }
 
     /// The sender has stopped repairing `stream`, so whatever is still missing is lost.
-    8 => Abandon {
-        stream: StreamId,
+    8 must_understand => Abandon {
+        1 required stream: StreamId,
     }
 
     /// Answers an [`End`]: the sender has all of `stream` that it will get.
-    9 => Finished {
-        stream: StreamId,
+    9 must_understand => Finished {
+        1 required stream: StreamId,
         /// The consumers that lost some of it.
-        incomplete: Vec<ConsumerIndex>,
+        3 must_understand incomplete: Vec<ConsumerIndex> as LongList,
     }
 
     /// The sender cannot take `stream`, because it is at one of the fixed limits.
-    10 => Refuse {
-        stream: StreamId,
+    10 must_understand => Refuse {
+        1 required stream: StreamId,
     }
 
     /// `consumer` has made no progress for the stall timeout, and no longer counts in its node's credit.
-    11 => Stalled {
-        stream: StreamId,
-        consumer: ConsumerIndex,
+    11 must_understand => Stalled {
+        1 required stream: StreamId,
+        3 required consumer: ConsumerIndex,
     }
 
     /// `consumer` cannot read one of the layouts of `stream`, for the reason in `detail`.
-    12 => Mismatch {
-        stream: StreamId,
-        consumer: ConsumerIndex,
-        detail: String,
+    12 must_understand => Mismatch {
+        1 required stream: StreamId,
+        3 required consumer: ConsumerIndex,
+        4 required detail: String,
     }
 
     /// A rule for `subject` keeps a supplier and a consumer of the two nodes apart.
-    16 => Denied {
+    16 must_understand => Denied {
         /// The stream that the sender will not take, or [`NO_STREAM`] if the sender will not offer one.
-        stream: StreamId,
+        1 required stream: StreamId,
         /// Whether the cause is the subject's encryption key. Otherwise it is a limit on suppliers or
         /// consumers.
-        by_key: bool,
-        subject: Arc<str>,
-        detail: String,
+        3 must_understand by_key: bool,
+        4 required subject: Arc<str>,
+        5 required detail: String,
     }
 
     /// The sender has room now for `stream`, which it [denied](Denied). It may be offered again.
-    17 => Invite {
-        stream: StreamId,
+    17 must_understand => Invite {
+        1 required stream: StreamId,
     }
 
     /// The sender is about to send `stream` to `multicast_group`, which the receiver should join as well.
-    39 => Move {
-        stream: StreamId,
-        multicast_group: Ipv4Addr,
+    39 must_understand => Move {
+        1 required stream: StreamId,
+        3 required multicast_group: Ipv4Addr,
     }
 
     /// Answers a [`Move`]: the sender has joined `multicast_group`.
-    40 => Joined {
-        stream: StreamId,
-        multicast_group: Ipv4Addr,
+    40 must_understand => Joined {
+        1 required stream: StreamId,
+        3 required multicast_group: Ipv4Addr,
     }
 
     /// The packets of `stream` from `first_packet` on go to the multicast group of the latest [`Move`].
-    41 => Moved {
-        stream: StreamId,
-        first_packet: PacketNumber,
+    41 must_understand => Moved {
+        1 required stream: StreamId,
+        3 required first_packet: PacketNumber,
     }
 
     // History, for a consumer that joins late.
 
     /// The live events of `consumer` begin at `start`, and it wants what the supplier has kept from before.
-    18 => WantHistory {
-        stream: StreamId,
-        consumer: ConsumerIndex,
-        start: Sequence,
+    18 must_understand => WantHistory {
+        1 required stream: StreamId,
+        3 required consumer: ConsumerIndex,
+        4 required start: Sequence,
     }
 
     /// Answers a [`WantHistory`]: the history follows on the unicast stream `transfer`, as `records` records.
-    19 => History {
-        stream: StreamId,
-        consumer: ConsumerIndex,
-        transfer: StreamId,
-        records: u64 as Count,
+    19 must_understand => History {
+        1 required stream: StreamId,
+        3 required consumer: ConsumerIndex,
+        4 required transfer: StreamId,
+        5 required records: u64 as Count,
     }
 
     /// The sender has all of the stream `transfer`, or wants no more of it.
-    20 => HistoryDone {
-        transfer: StreamId,
+    20 must_understand => HistoryDone {
+        3 required transfer: StreamId,
     }
 
     // Consumer groups.
 
     /// The member `consumer` may be handed its events of all epochs up to `epoch`.
-    21 => Release {
-        stream: StreamId,
-        consumer: ConsumerIndex,
-        epoch: u16,
+    21 must_understand => Release {
+        1 required stream: StreamId,
+        3 required consumer: ConsumerIndex,
+        4 required epoch: u16,
         /// Whether the events that name no owner are this member's.
-        is_default_owner: bool,
+        5 must_understand is_default_owner: bool,
     }
 
     /// The member `consumer` has handled all its events of `stream` before the sequence `end`.
-    22 => Handled {
-        stream: StreamId,
-        consumer: ConsumerIndex,
-        end: Sequence,
+    22 must_understand => Handled {
+        1 required stream: StreamId,
+        3 required consumer: ConsumerIndex,
+        4 required end: Sequence,
     }
 
     /// The member `consumer` wants no more events. It is answered by a [`Dismissed`] for each stream, and
     /// then [`Known`].
-    23 => Leave {
-        consumer: ConsumerIndex,
+    23 must_understand => Leave {
+        2 required consumer: ConsumerIndex,
     }
 
     /// The member `consumer`, which is leaving, was given no event of `stream` from the sequence `end` on.
-    24 => Dismissed {
-        stream: StreamId,
-        consumer: ConsumerIndex,
-        end: Sequence,
+    24 must_understand => Dismissed {
+        1 required stream: StreamId,
+        3 required consumer: ConsumerIndex,
+        4 required end: Sequence,
     }
 
     /// `member` has gone, and never said that it had handled the events in `range` that it was given.
-    25 => Unhandled {
-        stream: StreamId,
-        subject: Arc<str> as Subject,
-        group: Arc<str>,
-        member: ConsumerId,
-        range: Range<Sequence>,
+    25 must_understand => Unhandled {
+        3 required stream: StreamId,
+        4 required subject: Arc<str> as Subject,
+        5 required group: Arc<str>,
+        6 required member: ConsumerId,
+        7 required range: Range<Sequence>,
     }
 
     // Requests and recorders.
 
     /// `consumer` answers the request `call`.
-    26 => Reply {
-        call: CallId,
-        consumer: ConsumerIndex,
-        answer: Answer,
+    26 must_understand => Reply {
+        3 required call: CallId,
+        4 required consumer: ConsumerIndex,
+        5 required answer: Answer,
     }
 
     /// The recorder `consumer` has synced the events from `first` to before `end` into the log with the id
     /// `log`. The log lacks the event before `first`.
-    31 => Stored {
-        stream: StreamId,
-        consumer: ConsumerIndex,
-        log: u64,
-        first: Sequence,
-        end: Sequence,
+    31 must_understand => Stored {
+        1 required stream: StreamId,
+        3 required consumer: ConsumerIndex,
+        4 required log: u64 as Random,
+        5 required first: Sequence,
+        6 required end: Sequence,
     }
 
     /// The recorder `consumer` stores nothing into the log with the id `log` for now.
-    32 => Declined {
-        stream: StreamId,
-        consumer: ConsumerIndex,
-        log: u64,
-        reason: String,
+    32 must_understand => Declined {
+        1 required stream: StreamId,
+        3 required consumer: ConsumerIndex,
+        4 required log: u64 as Random,
+        5 required reason: String,
     }
 
     // Directories and surveys.
 
     /// The sender has a directory, and wants to know of all the receiver's streams.
-    27 => Watch {
+    27 must_understand => Watch {
         /// Tells this watch from the sender's earlier ones. [`NO_WATCH`] ends the watching.
-        number: u64,
+        3 required number: u64,
     }
 
     /// Answers a [`Watch`] twice: before the streams that are open are [listed](Listed), and after.
-    28 => Listing {
-        number: u64,
-        is_complete: bool,
+    28 must_understand => Listing {
+        3 required number: u64,
+        4 must_understand is_complete: bool,
     }
 
     /// For a node that watches: `stream` is open, or has changed.
-    29 => Listed {
-        stream: StreamId,
-        subject: Arc<str> as Subject,
-        layouts: Vec<Vec<u8>>,
-        types: Vec<EventType>,
+    29 must_understand => Listed {
+        3 required stream: StreamId,
+        4 required subject: Arc<str> as Subject,
+        5 must_understand layouts: Vec<Vec<u8>> as Numbered,
+        6 must_understand types: Vec<EventType> as List<{ limits::EVENT_TYPES }>,
     }
 
     /// For a node that watches: `stream` has begun to close.
-    30 => Unlisted {
-        stream: StreamId,
+    30 must_understand => Unlisted {
+        3 required stream: StreamId,
     }
 
     /// The sender wants one page of the receiver's counters.
-    33 => Survey {
-        start: PageStart,
+    33 must_understand => Survey {
+        3 required start: PageStart,
     }
 
     /// Answers a [`Survey`].
-    34 => Report {
-        page: Box<Page>,
+    34 must_understand => Report {
+        3 required page: Box<Page>,
     }
 
     // Discovery without multicast.
 
     /// The sender wants a [`Roster`].
-    35 => AskForRoster {
+    35 must_understand => AskForRoster {
         /// The wrapping sum of the ids of all nodes that the sender knows.
-        checksum: u64,
+        3 required checksum: u64 as Random,
     }
 
     /// Answers an [`AskForRoster`].
-    36 => Roster {
-        is_settled: bool,
+    36 must_understand => Roster {
+        3 must_understand is_settled: bool,
         /// The other nodes that the sender has heard lately, or none if the checksums are equal.
-        nodes: Vec<NodeAddress>,
+        4 must_understand nodes: Vec<NodeAddress> as List<{ limits::NODES }>,
     }
 }
 
@@ -367,29 +414,34 @@ pub(super) fn counted_layout_size(encoded: &[u8]) -> usize {
 
 /// One entry of the table above.
 pub(super) trait LinkMessage {
-    /// The message's type, and then its fields.
-    fn encode(&self) -> Vec<u8>;
+    const TYPE: u64;
+
+    /// The message's type, and then its fields. The definitions that this leaves in `layouts` must be sent
+    /// first.
+    fn encode(&self, layouts: &mut SentLayouts) -> Vec<u8>;
 }
 
-/// A consumer in an [`Offer`], and the first event that it is owed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct ConsumerStart {
-    pub consumer: ConsumerIndex,
-    pub start: Sequence,
-}
+tagged_structs! {
+    /// A consumer in an [`Offer`], and the first event that it is owed.
+    #[derive(Copy)]
+    pub(super) struct ConsumerStart {
+        1 required consumer: ConsumerIndex,
+        2 required start: Sequence,
+    }
 
-/// A node in a [`Roster`], and where its unicast socket listens.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct NodeAddress {
-    pub node: NodeId,
-    pub address: SocketAddr,
-}
+    /// A node in a [`Roster`], and where its unicast socket listens.
+    #[derive(Copy)]
+    pub(super) struct NodeAddress {
+        1 required node: NodeId,
+        2 required address: SocketAddr,
+    }
 
-/// Names a request, by its place in its supplier's stream.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct CallId {
-    pub stream: StreamId,
-    pub sequence: Sequence,
+    /// Names a request, by its place in its supplier's stream.
+    #[derive(Copy, PartialOrd, Ord)]
+    pub(crate) struct CallId {
+        1 required stream: StreamId,
+        2 required sequence: Sequence,
+    }
 }
 
 /// The bytes of a reply, or the reason why the responder could not send them.

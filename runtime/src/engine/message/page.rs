@@ -2,12 +2,15 @@
 //!
 //! A page names its counters, so two versions of Fanfare need not have the same ones.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use fanfare_multicast::wire::{Malformed, Put, Reader};
+use fanfare_multicast::wire::Malformed;
 use fanfare_multicast::{NodeId, StreamId};
 
-use super::field::{Field, read, read_list, write, write_list};
+use super::define::tagged_structs;
+use super::field::{Field, List};
+use super::tagged::{Input, Unreadable, Writer, read_varint, write_varint};
 use crate::base::ids::ConsumerIndex;
 use crate::base::text::escape;
 use crate::observe::stats::{ConsumerStats, Counter, Counters, NodeStats, SupplierStats};
@@ -36,19 +39,28 @@ impl PageStart {
     pub const FIRST: Self = Self::Supplier(StreamId(0));
 }
 
+tagged_structs! {
+    /// A [`PageStart`] as it travels. It has exactly one of its fields.
+    struct PageStartFields {
+        1 must_understand supplier: Option<StreamId>,
+        2 must_understand consumer: Option<ConsumerIndex>,
+    }
+}
+
 impl Field for PageStart {
-    fn write(&self, out: &mut Vec<u8>) {
-        match self {
-            Self::Supplier(stream) => out.u8(0).u64(stream.0),
-            Self::Consumer(index) => out.u8(1).u64(index.0),
+    fn write(&self, out: &mut Writer<'_>) {
+        let fields = match *self {
+            Self::Supplier(stream) => PageStartFields { supplier: Some(stream), consumer: None },
+            Self::Consumer(index) => PageStartFields { supplier: None, consumer: Some(index) },
         };
+        fields.write(out);
     }
 
-    fn read(input: &mut Reader<'_>) -> Result<Self, Malformed> {
-        match input.u8()? {
-            0 => read(input).map(Self::Supplier),
-            1 => read(input).map(Self::Consumer),
-            _ => Err(Malformed),
+    fn read(input: Input<'_>) -> Result<Self, Unreadable> {
+        match PageStartFields::read(input)? {
+            PageStartFields { supplier: Some(stream), consumer: None } => Ok(Self::Supplier(stream)),
+            PageStartFields { supplier: None, consumer: Some(index) } => Ok(Self::Consumer(index)),
+            _ => Err(Unreadable::Malformed),
         }
     }
 }
@@ -94,62 +106,120 @@ impl Page {
     }
 }
 
-impl Field for Box<Page> {
-    fn write(&self, out: &mut Vec<u8>) {
-        write(&self.next.is_some(), out);
-        write(&self.next.unwrap_or(PageStart::FIRST), out);
-        write(&self.program, out);
-        out.u32(self.pid);
-        write(&self.uptime, out);
-
-        Columns::<NodeStats>::write_names(out);
-        Columns::write_values(&self.stats, out);
-
-        Columns::<SupplierStats>::write_names(out);
-        write_list(&self.suppliers, out, |row, out| {
-            write(&row.stream, out);
-            Columns::write_values(&row.stats, out);
-            write_list(&row.holders, out, write);
-        });
-
-        Columns::<ConsumerStats>::write_names(out);
-        write_list(&self.consumers, out, |row, out| {
-            write(&row.index, out);
-            Columns::write_values(&row.stats, out);
-            write(&row.lag, out);
-            write_list(&row.crowding, out, write);
-        });
+tagged_structs! {
+    /// A [`Page`] as it travels. Each kind of counters is named once, and each row has a value for each name.
+    struct PageFields {
+        1 must_understand next: Option<PageStart>,
+        2 may_skip program: String as ProgramName,
+        3 may_skip pid: u32,
+        4 may_skip uptime: Duration,
+        5 may_skip node_names: Vec<Arc<str>> as List<MAX_COLUMNS>,
+        6 may_skip node_values: Vec<u64> as Values,
+        7 may_skip supplier_names: Vec<Arc<str>> as List<MAX_COLUMNS>,
+        8 may_skip suppliers: Vec<SupplierFields> as List<MAX_ROWS>,
+        9 may_skip consumer_names: Vec<Arc<str>> as List<MAX_COLUMNS>,
+        10 may_skip consumers: Vec<ConsumerFields> as List<MAX_ROWS>,
     }
 
-    fn read(input: &mut Reader<'_>) -> Result<Self, Malformed> {
-        let has_next: bool = read(input)?;
-        let next_start = read(input)?;
-        let next = if has_next { Some(next_start) } else { None };
-        let program = escape(input.text()?.chars().take(MAX_PROGRAM_CHARS));
-        let pid = input.u32()?;
-        let uptime = read(input)?;
+    /// A [`SupplierRow`] as it travels.
+    struct SupplierFields {
+        1 required stream: StreamId,
+        2 may_skip values: Vec<u64> as Values,
+        3 may_skip holders: Vec<NodeId> as List<MAX_HOLDERS>,
+    }
 
-        let stats = Columns::read_names(input)?.read_values(input)?;
+    /// A [`ConsumerRow`] as it travels.
+    struct ConsumerFields {
+        1 required index: ConsumerIndex,
+        2 may_skip values: Vec<u64> as Values,
+        3 may_skip lag: u64,
+        4 may_skip crowding: Vec<StreamId> as List<MAX_CROWDING_STREAMS>,
+    }
+}
 
-        let columns = Columns::read_names(input)?;
-        let suppliers = read_list(input, MAX_ROWS, |input| {
-            Ok(SupplierRow {
-                stream: read(input)?,
-                stats: columns.read_values(input)?,
-                holders: read_list(input, MAX_HOLDERS, read)?,
-            })
-        })?;
+impl Field for Box<Page> {
+    fn write(&self, out: &mut Writer<'_>) {
+        let node_columns = Columns::in_use([&self.stats].into_iter());
+        let supplier_columns = Columns::in_use(self.suppliers.iter().map(|row| &row.stats));
+        let consumer_columns = Columns::in_use(self.consumers.iter().map(|row| &row.stats));
+        let suppliers = self.suppliers.iter().map(|row| SupplierFields {
+            stream: row.stream,
+            values: supplier_columns.values_of(&row.stats),
+            holders: row.holders.clone(),
+        });
+        let consumers = self.consumers.iter().map(|row| ConsumerFields {
+            index: row.index,
+            values: consumer_columns.values_of(&row.stats),
+            lag: row.lag,
+            crowding: row.crowding.clone(),
+        });
+        let fields = PageFields {
+            next: self.next,
+            program: self.program.clone(),
+            pid: self.pid,
+            uptime: self.uptime,
+            node_names: node_columns.names(),
+            node_values: node_columns.values_of(&self.stats),
+            supplier_names: supplier_columns.names(),
+            suppliers: suppliers.collect(),
+            consumer_names: consumer_columns.names(),
+            consumers: consumers.collect(),
+        };
+        fields.write(out);
+    }
 
-        let columns = Columns::read_names(input)?;
-        let consumers = read_list(input, MAX_ROWS, |input| {
-            Ok(ConsumerRow {
-                index: read(input)?,
-                stats: columns.read_values(input)?,
-                lag: read(input)?,
-                crowding: read_list(input, MAX_CROWDING_STREAMS, read)?,
-            })
-        })?;
+    fn read(input: Input<'_>) -> Result<Self, Unreadable> {
+        let fields = PageFields::read(input)?;
+        let stats = Columns::named(&fields.node_names).stats_from(&fields.node_values)?;
+
+        let columns = Columns::named(&fields.supplier_names);
+        let mut suppliers = Vec::new();
+        for SupplierFields { stream, values, holders } in fields.suppliers {
+            suppliers.push(SupplierRow { stream, stats: columns.stats_from(&values)?, holders });
+        }
+
+        let columns = Columns::named(&fields.consumer_names);
+        let mut consumers = Vec::new();
+        for ConsumerFields { index, values, lag, crowding } in fields.consumers {
+            consumers.push(ConsumerRow { index, stats: columns.stats_from(&values)?, lag, crowding });
+        }
+
+        let PageFields { next, program, pid, uptime, .. } = fields;
         Ok(Box::new(Page { next, program, pid, uptime, stats, suppliers, consumers }))
+    }
+}
+
+/// A text that is cut to [`MAX_PROGRAM_CHARS`], and made safe to print.
+enum ProgramName {}
+
+impl Field<ProgramName> for String {
+    fn write(&self, out: &mut Writer<'_>) {
+        out.bytes.extend_from_slice(self.as_bytes());
+    }
+
+    fn read(input: Input<'_>) -> Result<Self, Unreadable> {
+        Ok(escape(input.text()?.chars().take(MAX_PROGRAM_CHARS)))
+    }
+}
+
+/// The values of at most [`MAX_COLUMNS`] counters, as one varint after the other.
+enum Values {}
+
+impl Field<Values> for Vec<u64> {
+    fn write(&self, out: &mut Writer<'_>) {
+        for value in self {
+            write_varint(*value, &mut out.bytes);
+        }
+    }
+
+    fn read(input: Input<'_>) -> Result<Self, Unreadable> {
+        input.read_all(|reader| {
+            let mut values = Vec::new();
+            while !reader.rest().is_empty() && values.len() < MAX_COLUMNS {
+                values.push(read_varint(reader)?);
+            }
+            Ok(values)
+        })
     }
 }
 
@@ -160,30 +230,33 @@ struct Columns<S: Counters> {
 }
 
 impl<S: Counters> Columns<S> {
-    fn write_names(out: &mut Vec<u8>) {
-        write_list(S::ALL, out, |counter, out| {
-            out.blob(counter.name.as_bytes());
-        });
+    /// The counters that are not zero in all `rows`. A reader takes the others as zero.
+    fn in_use<'a>(rows: impl Iterator<Item = &'a S> + Clone) -> Self {
+        let is_used = |counter: &&Counter<S>| rows.clone().any(|stats| (counter.get)(stats) != 0);
+        Self { counters: S::ALL.iter().filter(is_used).map(Some).collect() }
     }
 
-    fn write_values(stats: &S, out: &mut Vec<u8>) {
-        for counter in S::ALL {
-            out.u64((counter.get)(stats));
+    fn names(&self) -> Vec<Arc<str>> {
+        self.counters.iter().flatten().map(|counter| counter.name.into()).collect()
+    }
+
+    fn values_of(&self, stats: &S) -> Vec<u64> {
+        self.counters.iter().flatten().map(|counter| (counter.get)(stats)).collect()
+    }
+
+    fn named(names: &[Arc<str>]) -> Self {
+        let find = |name: &Arc<str>| S::ALL.iter().find(|counter| *counter.name == **name);
+        Self { counters: names.iter().map(find).collect() }
+    }
+
+    fn stats_from(&self, values: &[u64]) -> Result<S, Malformed> {
+        if values.len() != self.counters.len() {
+            return Err(Malformed);
         }
-    }
-
-    fn read_names(input: &mut Reader<'_>) -> Result<Self, Malformed> {
-        let find = |name: &str| S::ALL.iter().find(|counter| counter.name == name);
-        let counters = read_list(input, MAX_COLUMNS, |input| input.text().map(find))?;
-        Ok(Self { counters })
-    }
-
-    fn read_values(&self, input: &mut Reader<'_>) -> Result<S, Malformed> {
         let mut stats = S::default();
-        for counter in &self.counters {
-            let value = input.u64()?;
+        for (counter, value) in self.counters.iter().zip(values) {
             if let Some(counter) = counter {
-                (counter.set)(&mut stats, value);
+                (counter.set)(&mut stats, *value);
             }
         }
         Ok(stats)
@@ -192,6 +265,7 @@ impl<S: Counters> Columns<S> {
 
 #[cfg(test)]
 mod tests {
+    use super::super::raw::{field, item};
     use super::*;
 
     /// Counters that all have different values.
@@ -221,28 +295,26 @@ mod tests {
     }
 
     fn encode(page: Page) -> Vec<u8> {
-        let mut bytes = Vec::new();
-        write(&Box::new(page), &mut bytes);
-        bytes
+        let mut out = Writer { bytes: Vec::new(), layouts: &mut Default::default() };
+        Box::new(page).write(&mut out);
+        out.bytes
     }
 
-    fn decode(bytes: &[u8]) -> Result<Page, Malformed> {
-        read::<Box<Page>>(&mut Reader::new(bytes)).map(|page| *page)
+    fn decode(bytes: &[u8]) -> Result<Page, Unreadable> {
+        Box::<Page>::read(Input { bytes, layouts: &Default::default() }).map(|page| *page)
     }
 
     #[test]
-    fn a_page_reads_back_whole_and_no_part_of_one_reads_at_all() {
-        let bytes = encode(page());
-        assert_eq!(decode(&bytes), Ok(page()));
-        assert!((0..bytes.len()).all(|len| decode(&bytes[..len]) == Err(Malformed)));
+    fn a_page_reads_back_whole() {
+        assert_eq!(decode(&encode(page())), Ok(page()));
     }
 
     #[test]
     fn a_counter_that_the_reader_lacks_is_skipped_and_one_that_the_writer_lacks_is_zero() {
-        let mut bytes = Vec::new();
-        bytes.u8(0).u8(0).u64(0).blob(b"x").u32(1).u64(0);
-        bytes.u32(2).blob(b"novelties").blob(b"naks").u64(5).u64(6).put(&[0; 16]);
-        assert_eq!(decode(&bytes).unwrap().stats, NodeStats { naks: 6, ..NodeStats::default() });
+        let names = field(5, &[item(b"novelties"), item(b"naks")].concat());
+        let with_values = |values: &[u8]| decode(&[names.clone(), field(6, values)].concat());
+        assert_eq!(with_values(&[5, 6]).unwrap().stats, NodeStats { naks: 6, ..NodeStats::default() });
+        assert_eq!(with_values(&[5]), Err(Unreadable::Malformed));
     }
 
     #[test]
@@ -255,6 +327,6 @@ mod tests {
     #[test]
     fn a_page_with_too_many_rows_is_refused() {
         let sent = Page { suppliers: vec![page().suppliers.remove(0); MAX_ROWS + 1], ..page() };
-        assert_eq!(decode(&encode(sent)), Err(Malformed));
+        assert_eq!(decode(&encode(sent)), Err(Unreadable::Malformed));
     }
 }

@@ -2,33 +2,55 @@
 //!
 //! The ids are those that the node in `fuzzing.rs` knows, so that the samples get past its first checks.
 
+use fanfare_multicast::wire::Malformed;
+
+use super::raw::{field, item, message, tag, varint};
 use super::*;
 use crate::base::subject::Pattern;
 use crate::data::Layout;
-use crate::queue::ConsumerSpec;
+use crate::observe::stats::{ConsumerStats, NodeStats, SupplierStats};
+use crate::queue::sorter::Load;
+use crate::queue::{ConsumerSpec, Purpose};
 
 /// A stream that the sender of the samples supplies.
 const THEIR_STREAM: StreamId = StreamId(1);
 /// A stream that the receiver of the samples supplies.
 const OUR_STREAM: StreamId = StreamId(2);
 
+/// A number that no message and no field has.
+const UNKNOWN: u64 = 1000;
+
 /// The encoded samples.
 pub(crate) fn encoded() -> Vec<Vec<u8>> {
-    samples().iter().map(Message::encode).collect()
+    samples().iter().map(encode).collect()
 }
 
 /// The type of a message that is read without an error.
-pub(crate) fn type_if_valid(message: &[u8]) -> Option<u8> {
-    matches!(Message::decode(message), Ok(Some(_))).then(|| message[0])
+pub(crate) fn type_if_valid(message: &[u8]) -> Option<u64> {
+    matches!(read(message), Ok(Decoded::Message(_))).then(|| type_of(message))
+}
+
+pub(crate) fn type_of(message: &[u8]) -> u64 {
+    Tag::read(&mut fanfare_multicast::wire::Reader::new(message)).unwrap().number
 }
 
 /// The type of every link message, in rising order.
-pub(crate) fn all_types() -> Vec<u8> {
+pub(crate) fn all_types() -> Vec<u64> {
     let mut types = Message::TYPES.to_vec();
     types.sort_unstable();
     types
 }
 
+fn encode(message: &Message) -> Vec<u8> {
+    message.encode(&mut SentLayouts::default())
+}
+
+fn read(bytes: &[u8]) -> Result<Decoded, Malformed> {
+    decode(bytes, &ReceivedLayouts::default())
+}
+
+/// Every field that may be left out has another value than its default in some sample, so that its bytes are
+/// pinned too.
 fn samples() -> Vec<Message> {
     let consumer = ConsumerIndex(1);
     let sequence = Sequence(3);
@@ -42,12 +64,56 @@ fn samples() -> Vec<Message> {
         recorder: Some(7),
         ..ConsumerSpec::default()
     };
+    let other_spec = ConsumerSpec {
+        passive: true,
+        discards: true,
+        no_local: true,
+        capacity: Load { events: 100, bytes: 100_000 },
+        group: Some("g".into()),
+        replies: true,
+        purpose: Purpose::Ask(vec![8]),
+        ..ConsumerSpec::default()
+    };
+    let page = Page {
+        next: Some(PageStart::Consumer(consumer)),
+        program: "quotes".into(),
+        pid: 7,
+        uptime: Duration::from_secs(3),
+        stats: NodeStats { naks: 6, ..NodeStats::default() },
+        suppliers: vec![SupplierRow {
+            stream: THEIR_STREAM,
+            stats: SupplierStats { sequenced: 300, ..SupplierStats::default() },
+            holders: vec![NodeId(5)],
+        }],
+        consumers: vec![ConsumerRow {
+            index: consumer,
+            stats: ConsumerStats { delivered: 2, ..ConsumerStats::default() },
+            lag: 4,
+            crowding: vec![OUR_STREAM],
+        }],
+    };
     let age = Duration::from_millis(5);
     let description =
         ConsumerDescription { index: ConsumerIndex(4), spec, filter: vec![0], age, is_open: true };
+    let other_description = ConsumerDescription {
+        index: ConsumerIndex(5),
+        spec: other_spec,
+        is_open: false,
+        ..description.clone()
+    };
     let other_node = NodeAddress { node: NodeId(5), address: ([10, 0, 0, 5], 1).into() };
     vec![
+        Message::Greeting(Greeting { supported: 3, required: 0 }),
+        Message::Greeting(Greeting { supported: 3, required: 1 }),
+        Message::NotUnderstood(NotUnderstood {
+            message_type: Offer::TYPE,
+            field: Some(20),
+            stream: Some(OUR_STREAM),
+            consumer: Some(consumer),
+        }),
+        Message::DefineLayout(DefineLayout { number: 2, layout: Layout::Extended.encode() }),
         Message::Interest(Interest { consumer: description }),
+        Message::Interest(Interest { consumer: other_description }),
         Message::Introduced(Introduced {}),
         Message::Known(Known { consumer }),
         Message::Withdraw(Withdraw { consumer }),
@@ -58,18 +124,8 @@ fn samples() -> Vec<Message> {
         Message::Move(Move { stream: THEIR_STREAM, multicast_group: Ipv4Addr::new(239, 0, 0, 2) }),
         Message::Joined(Joined { stream: OUR_STREAM, multicast_group: Ipv4Addr::new(239, 0, 0, 2) }),
         Message::Moved(Moved { stream: THEIR_STREAM, first_packet: PacketNumber(5) }),
-        Message::Offer(Offer {
-            stream: StreamId(3),
-            subject: "a".into(),
-            multicast_group: Ipv4Addr::new(239, 0, 0, 1),
-            datagram: 1472,
-            stall_timeout: Some(Duration::from_secs(2)),
-            first_packet: PacketNumber(4),
-            consumers: vec![ConsumerStart { consumer, start: sequence }],
-            layouts: layouts.clone(),
-            key: None,
-            is_persistent: true,
-        }),
+        Message::Offer(Offer { key: Some(KeyId(6)), ..offer() }),
+        Message::Offer(offer()),
         Message::Attached(Attached { stream: OUR_STREAM, consumers: vec![consumer] }),
         Message::Describe(Describe { stream: THEIR_STREAM, layout: Layout::Structured.encode() }),
         Message::End(End { stream: THEIR_STREAM, end: sequence }),
@@ -104,6 +160,11 @@ fn samples() -> Vec<Message> {
             consumer,
             answer: Ok(vec![1]),
         }),
+        Message::Reply(Reply {
+            call: CallId { stream: OUR_STREAM, sequence },
+            consumer,
+            answer: Err("no".into()),
+        }),
         Message::Stored(Stored {
             stream: OUR_STREAM,
             consumer,
@@ -117,36 +178,165 @@ fn samples() -> Vec<Message> {
         Message::Listed(Listed { stream: THEIR_STREAM, subject: "a".into(), layouts, types }),
         Message::Unlisted(Unlisted { stream: THEIR_STREAM }),
         Message::Survey(Survey { start: PageStart::FIRST }),
-        Message::Report(Report { page: Box::default() }),
+        Message::Report(Report { page: Box::new(page) }),
         Message::AskForRoster(AskForRoster { checksum: 6 }),
         Message::Roster(Roster { is_settled: true, nodes: vec![other_node] }),
     ]
 }
 
-#[test]
-fn every_type_of_message_has_a_sample() {
-    let mut sampled: Vec<u8> = encoded().iter().map(|message| message[0]).collect();
-    sampled.sort_unstable();
-    assert_eq!(sampled, all_types(), "add a sample of the new message to this file");
+fn offer() -> Offer {
+    Offer {
+        stream: StreamId(3),
+        subject: "a".into(),
+        multicast_group: Ipv4Addr::new(239, 0, 0, 1),
+        datagram: 1472,
+        stall_timeout: Some(Duration::from_secs(2)),
+        first_packet: PacketNumber(4),
+        consumers: vec![ConsumerStart { consumer: ConsumerIndex(1), start: Sequence(3) }],
+        layouts: vec![Layout::Structured.encode()],
+        key: None,
+        is_persistent: true,
+    }
+}
+
+/// Splits a message into its tag, and each of its fields.
+fn split(message: &[u8]) -> (Vec<u8>, Vec<Vec<u8>>) {
+    let mut input = Input { bytes: message, layouts: &ReceivedLayouts::default() };
+    input.take(Tag::read).unwrap();
+    let head = message[..message.len() - input.bytes.len()].to_vec();
+    let mut fields = Vec::new();
+    while !input.bytes.is_empty() {
+        let start = input.bytes;
+        input.take(Tag::read).unwrap();
+        input.take_with_length().unwrap();
+        fields.push(start[..start.len() - input.bytes.len()].to_vec());
+    }
+    (head, fields)
+}
+
+fn unknown_field(must_understand: bool) -> Vec<u8> {
+    [tag(UNKNOWN, must_understand), item(b"later")].concat()
 }
 
 #[test]
-fn a_message_reads_back_whole_also_with_later_fields_and_no_part_of_one_reads_at_all() {
+fn every_type_of_message_has_a_sample() {
+    let mut sampled: Vec<u64> = encoded().iter().map(|message| type_of(message)).collect();
+    sampled.sort_unstable();
+    sampled.dedup();
+    assert_eq!(sampled, all_types(), "add a sample of the new message to this file");
+}
+
+/// Released builds send these bytes. A line may be added, and none may change.
+#[test]
+fn every_sample_has_the_bytes_that_are_pinned() {
+    let mut lines = String::new();
+    for bytes in encoded() {
+        let name = Message::name_of(type_of(&bytes)).unwrap();
+        let hex: Vec<String> = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+        lines += &format!("{name} {}\n", hex.concat());
+    }
+    assert!(lines == include_str!("samples.hex"), "the samples differ from samples.hex:\n{lines}");
+}
+
+#[test]
+fn a_message_reads_back_whole_with_its_fields_in_any_order_and_among_unknown_ones_that_may_be_skipped() {
     for sample in samples() {
-        let bytes = sample.encode();
-        assert_eq!(Message::decode(&bytes), Ok(Some(sample.clone())));
-        assert_eq!(Message::decode(&[&bytes[..], b"later"].concat()), Ok(Some(sample.clone())));
-        for len in 0..bytes.len() {
-            assert_eq!(Message::decode(&bytes[..len]), Err(Malformed), "{len} bytes of {sample:?}");
+        let bytes = encode(&sample);
+        let expected = Ok(Decoded::Message(sample));
+        assert_eq!(read(&bytes), expected);
+        let (head, mut fields) = split(&bytes);
+        fields.reverse();
+        fields.insert(0, unknown_field(false));
+        assert_eq!(read(&[head, fields.concat(), unknown_field(false)].concat()), expected);
+    }
+}
+
+#[test]
+fn a_field_that_is_cut_short_or_comes_twice_is_malformed() {
+    for bytes in encoded() {
+        let (head, fields) = split(&bytes);
+        for (position, whole) in fields.iter().enumerate() {
+            assert_eq!(read(&[&bytes[..], whole].concat()), Err(Malformed));
+            for len in 1..whole.len() {
+                assert_eq!(
+                    read(&[&head, &fields[..position].concat(), &whole[..len]].concat()),
+                    Err(Malformed)
+                );
+            }
         }
     }
+}
+
+#[test]
+fn an_absent_field_takes_its_default_unless_it_is_required() {
+    let number = field(3, &varint(7));
+    let expected = Message::Listing(Listing { number: 7, is_complete: false });
+    assert_eq!(read(&message(Listing::TYPE, &[number])), Ok(Decoded::Message(expected)));
+    assert_eq!(read(&message(Listing::TYPE, &[field(4, &[1])])), Err(Malformed));
+}
+
+#[test]
+fn an_unknown_field_that_must_be_understood_is_answered_with_what_depends_on_the_message() {
+    for sample in samples() {
+        let bytes = [encode(&sample), unknown_field(true)].concat();
+        let Ok(Decoded::NotUnderstood(answer)) = read(&bytes) else { panic!("{sample:?} is acted on") };
+        assert_eq!((answer.message_type, answer.field), (type_of(&bytes), Some(UNKNOWN)));
+        let depends = (answer.stream, answer.consumer);
+        match sample {
+            Message::Offer(Offer { stream, .. }) | Message::Attached(Attached { stream, .. }) => {
+                assert_eq!(depends, (Some(stream), None));
+            }
+            Message::Interest(Interest { consumer: ConsumerDescription { index: consumer, .. } })
+            | Message::Refilter(Refilter { consumer, .. })
+            | Message::Repattern(Repattern { consumer, .. })
+            | Message::Leave(Leave { consumer }) => assert_eq!(depends, (None, Some(consumer))),
+            Message::Listed(_) | Message::Unlisted(_) => assert_eq!(depends, (None, None)),
+            _ => assert_eq!(answer.consumer, None),
+        }
+    }
+}
+
+#[test]
+fn unknown_fields_within_a_description_a_row_or_an_item_follow_the_same_rules() {
+    let id = 5_u64.to_le_bytes();
+    let with_extra = |extra: Vec<u8>| {
+        let description = [varint(1), field(2, &[0]), field(3, &[1]), field(4, &[1]), extra.clone()].concat();
+        let node = [field(1, &id), field(2, &[1, 0, 10, 0, 0, 5]), extra.clone()].concat();
+        let row = [field(1, &id), extra.clone()].concat();
+        let start = [field(1, &[1]), field(2, &[1]), extra.clone()].concat();
+        let lone_offer = encode(&Message::Offer(Offer { consumers: Vec::new(), ..offer() }));
+        [
+            message(Interest::TYPE, &[field(2, &description)]),
+            message(Roster::TYPE, &[field(4, &item(&node))]),
+            message(Report::TYPE, &[field(3, &extra)]),
+            message(Report::TYPE, &[field(3, &field(8, &item(&row)))]),
+            [lone_offer, field(8, &item(&start))].concat(),
+        ]
+        .map(|bytes| read(&bytes).unwrap())
+    };
+    let plain = with_extra(Vec::new());
+    assert!(plain.iter().all(|decoded| matches!(decoded, Decoded::Message(_))));
+    assert_eq!(with_extra(unknown_field(false)), plain);
+    for decoded in with_extra(unknown_field(true)) {
+        assert!(matches!(decoded, Decoded::NotUnderstood(NotUnderstood { field: Some(UNKNOWN), .. })));
+    }
+}
+
+#[test]
+fn a_list_may_be_as_long_as_its_limit_and_no_longer() {
+    let with_patterns = |count: usize| {
+        read(&message(Repattern::TYPE, &[field(2, &[1]), field(3, &item(b"a").repeat(count))]))
+    };
+    assert!(matches!(with_patterns(limits::PATTERNS), Ok(Decoded::Message(_))));
+    assert_eq!(with_patterns(limits::PATTERNS + 1), Err(Malformed));
 }
 
 #[test]
 fn a_name_keeps_its_invisible_characters_but_no_control_and_a_reason_keeps_neither() {
     let reread = |text: &str| {
         let sent = Denied { stream: OUR_STREAM, by_key: false, subject: text.into(), detail: text.into() };
-        let Ok(Some(Message::Denied(read))) = Message::decode(&sent.encode()) else { panic!("{sent:?}") };
+        let bytes = encode(&Message::Denied(sent));
+        let Ok(Decoded::Message(Message::Denied(read))) = read(&bytes) else { panic!("{text:?}") };
         (read.subject.to_string(), read.detail)
     };
     assert_eq!(reread("a\u{200c}b"), ("a\u{200c}b".to_owned(), r"a\u{200c}b".to_owned()));
@@ -154,6 +344,10 @@ fn a_name_keeps_its_invisible_characters_but_no_control_and_a_reason_keeps_neith
 }
 
 #[test]
-fn a_message_of_an_unknown_type_is_skipped() {
-    assert_eq!(Message::decode(&[u8::MAX, 1, 2]), Ok(None));
+fn a_message_of_an_unknown_type_is_skipped_or_answered_as_its_tag_says() {
+    let stream = field(1, &THEIR_STREAM.0.to_le_bytes());
+    assert_eq!(read(&[tag(UNKNOWN, false), stream.clone()].concat()), Ok(Decoded::Skipped));
+    let answer =
+        NotUnderstood { message_type: UNKNOWN, field: None, stream: Some(THEIR_STREAM), consumer: None };
+    assert_eq!(read(&message(UNKNOWN, &[stream])), Ok(Decoded::NotUnderstood(answer)));
 }

@@ -10,12 +10,16 @@
 //!
 //! - `table` is what is known of each peer, and `consumer` is one of a peer's consumers.
 //! - `links` has the links, and `view` lends them with the table.
+//! - `builds` compares this node's features with a peer's, and tells of a node that needs a later build.
+//! - `event` is what [`Peers`] reports.
 //! - `discovery` says when to say hello, and when the node has settled.
 //! - `seeds` takes the place of the discovery group on a network without multicast.
 //! - `health` notices multicast that does not arrive, and answers the probes of `fanfare doctor`.
 
+mod builds;
 mod consumer;
 mod discovery;
+mod event;
 mod health;
 mod links;
 mod seeds;
@@ -30,74 +34,32 @@ use fanfare_multicast::link::{Arrival, Link};
 use fanfare_multicast::wire::{Encoded, Probe, Segment};
 use fanfare_multicast::{Network, NodeId, Time};
 
+use self::builds::{Outdated, Shortfall};
 pub(super) use self::consumer::{RemoteConsumer, differing_filter_reason};
 pub(crate) use self::discovery::PEER_ANSWER_TIMEOUT;
 use self::discovery::{Discovery, DiscoveryPhase};
+pub(super) use self::event::{DepartedPeer, Departure, PeerEvent};
 use self::health::EchoResponder;
 use self::links::Links;
 use self::seeds::Seeds;
 pub(super) use self::table::{Peer, PeerTable};
 pub(super) use self::view::PeerView;
 use super::context::{Context, SocketChange};
-use super::message::{self, Message, NodeAddress};
+use super::message::{self, Decoded, Greeting, Message, NodeAddress, NotUnderstood};
 use crate::base::ids::{self, ConsumerId};
 use crate::base::limits;
-use crate::base::subject::Pattern;
 use crate::observe::notice::Notice;
 
 /// A peer from which nothing has been heard for this long is taken for dead.
 const PEER_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Something that has happened among the peers, which the other parts must follow.
-#[derive(Debug)]
-pub(super) enum PeerEvent {
-    /// There is a link to a new peer. Nothing is known of its consumers yet.
-    Met(NodeId),
-    /// A peer has described all the consumers that it had when the two nodes met. Streams may be offered to
-    /// it.
-    Introduced(NodeId),
-    /// A peer has been removed from the table, with all its consumers.
-    Gone(Box<DepartedPeer>),
-    /// A consumer has been added to the table.
-    ConsumerAdded { id: ConsumerId, is_node_introduced: bool },
-    /// A consumer has been removed from the table, and its node is still there.
-    ConsumerGone { id: ConsumerId, consumer: Box<RemoteConsumer> },
-    /// A consumer has another filter. If the change `widens` the filter, the consumer waits for an answer.
-    FilterChanged { id: ConsumerId, widens: bool },
-    /// A consumer has other patterns than the `earlier` ones, and waits for an answer.
-    PatternsChanged { id: ConsumerId, earlier: Vec<Pattern> },
-    /// A member of a consumer group wants no more events.
-    MemberLeaving(ConsumerId),
-    /// This node has settled: it knows the consumers that were in the domain when it started.
-    Settled,
-    /// About a second has passed, so it is time for housekeeping.
-    Tick,
-}
-
-/// Why a peer is gone.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Departure {
-    /// It said goodbye.
-    Closed,
-    /// It fell silent, started its link anew, or broke a limit.
-    Vanished,
-}
-
-/// A peer that has been removed, while the other parts clean up after it.
-#[derive(Debug)]
-pub(super) struct DepartedPeer {
-    pub node: NodeId,
-    pub departure: Departure,
-    pub peer: Peer,
-    /// The link on which the same node is met again, once nothing is left of its earlier self.
-    next_link: Option<Link>,
-}
-
 #[derive(Debug)]
 pub(super) struct Peers {
-    /// `table` and `links` always hold the same nodes.
+    /// `table` holds exactly the nodes whose link in `links` is not muted.
     table: PeerTable,
     links: Links,
+    /// What this node tells each new peer of its features.
+    greeting: Greeting,
     discovery: Discovery,
     seeds: Seeds,
     echoes: EchoResponder,
@@ -113,6 +75,7 @@ impl Peers {
         let mut peers = Self {
             table: PeerTable::default(),
             links: Links::new(&mut cx.resources.random),
+            greeting: builds::OWN_FEATURES,
             discovery: Discovery::new(cx),
             seeds: Seeds::default(),
             echoes: EchoResponder::default(),
@@ -148,10 +111,10 @@ impl Peers {
 impl Peers {
     /// Opens a link to `node`, unless it is known, has said goodbye, or would be one too many.
     pub fn meet(&mut self, node: NodeId, address: SocketAddr, cx: &mut Context<'_>) {
-        if self.table.get(node).is_some() || self.closed.contains(&node) {
+        if self.links.contains(node) || self.closed.contains(&node) {
             return;
         }
-        if self.table.other_count() >= limits::NODES {
+        if self.links.other_count() >= limits::NODES {
             cx.out.count_refusal("NODES", limits::NODES);
             return;
         }
@@ -162,6 +125,7 @@ impl Peers {
     fn add(&mut self, node: NodeId, link: Link, now: Time) {
         self.table.insert(node, link.address(), now);
         self.links.insert(node, link);
+        self.links.send(node, &self.greeting);
         self.events.push_back(PeerEvent::Met(node));
     }
 
@@ -270,6 +234,12 @@ impl Peers {
         if segment.to != cx.local.id {
             return false;
         }
+        if self.links.is_muted(node) {
+            if let Some(restarted) = self.links.handle_muted_segment(segment, from, cx.now.time) {
+                self.add(node, restarted, cx.now.time);
+            }
+            return false;
+        }
         self.meet(node, from, cx);
         let Some(peer) = self.table.get_mut(node).filter(|peer| peer.address() == from) else {
             return false;
@@ -285,20 +255,31 @@ impl Peers {
     }
 
     /// Takes the next whole message from the link to `node`. It counts and skips those that cannot be read.
-    pub fn next_message(&mut self, node: NodeId, cx: &mut Context<'_>) -> Option<Message> {
+    ///
+    /// A message that needs a later build is answered here. The error is that answer, and says what depends on
+    /// the message.
+    pub fn next_message(
+        &mut self,
+        node: NodeId,
+        cx: &mut Context<'_>,
+    ) -> Option<Result<Message, NotUnderstood>> {
         loop {
             // A few bytes can ask for a long answer, so this check cannot wait for the end of the turn.
             if self.remove_if_overrun(node, cx) {
                 return None;
             }
-            let Ok(bytes) = self.links.receive(node) else {
+            let Ok(decoded) = self.links.receive(node) else {
                 cx.out.count_refusal("MESSAGE_BYTES", limits::MESSAGE_BYTES);
                 self.remove_for_good(node, Departure::Vanished, cx);
                 return None;
             };
-            match Message::decode(&bytes?) {
-                Ok(Some(message)) => return Some(message),
-                Ok(None) => cx.out.stats.unknown += 1,
+            match decoded? {
+                Ok(Decoded::Message(message)) => return Some(Ok(message)),
+                Ok(Decoded::Skipped) => cx.out.stats.unknown += 1,
+                Ok(Decoded::NotUnderstood(answer)) => {
+                    self.answer_not_understood(node, &answer, cx);
+                    return Some(Err(answer));
+                }
                 Err(_) => cx.out.stats.malformed += 1,
             }
         }
@@ -315,7 +296,75 @@ impl Peers {
     }
 }
 
-/// Messages that arrive.
+/// Messages about the link itself.
+impl Peers {
+    /// Parts from a peer, and mutes its link, if one of the two nodes lacks a feature that the other requires.
+    pub fn handle_greeting(&mut self, from: NodeId, greeting: Greeting, cx: &mut Context<'_>) {
+        if from != cx.local.id
+            && let Some(shortfall) = Shortfall::in_features(&self.greeting, &greeting)
+            && let Some(peer) = self.table.remove(from, &mut cx.resources.descriptions)
+        {
+            shortfall.post(from, peer.address(), cx);
+            self.links.mute(from, cx.now.time);
+            let departed = DepartedPeer { node: from, departure: Departure::Vanished, peer, next_link: None };
+            self.events.push_back(PeerEvent::Gone(Box::new(departed)));
+        }
+    }
+
+    fn answer_not_understood(&mut self, node: NodeId, answer: &NotUnderstood, cx: &mut Context<'_>) {
+        cx.out.stats.unknown += 1;
+        // Otherwise two nodes could answer each other for ever.
+        if !answer.is_about_an_answer() {
+            self.links.send(node, answer);
+        }
+        self.post_not_understood(node, Outdated::ThisNode, answer, cx);
+    }
+
+    pub fn handle_not_understood(&mut self, from: NodeId, answer: &NotUnderstood, cx: &mut Context<'_>) {
+        // A further offer of the stream may have crossed the answer, and the peer may have taken that up.
+        if let Some(stream) = answer.stream {
+            self.links.send(from, &message::Abandon { stream });
+        }
+        self.post_not_understood(from, Outdated::Peer, answer, cx);
+    }
+
+    fn post_not_understood(
+        &mut self,
+        node: NodeId,
+        outdated: Outdated,
+        answer: &NotUnderstood,
+        cx: &mut Context<'_>,
+    ) {
+        if let Some(peer) = self.table.get_mut(node)
+            && let Some(shortfall) = peer.build_notices.admit(outdated, answer, cx.now.time)
+        {
+            shortfall.post(node, peer.address(), cx);
+        }
+    }
+
+    pub fn handle_define_layout(
+        &mut self,
+        from: NodeId,
+        definition: message::DefineLayout,
+        cx: &mut Context<'_>,
+    ) {
+        if self.links.define_layout(from, definition).is_err() {
+            cx.out.stats.malformed += 1;
+        }
+    }
+
+    #[cfg(test)]
+    pub fn claim_features(&mut self, greeting: Greeting) {
+        self.greeting = greeting;
+    }
+
+    #[cfg(test)]
+    pub fn rewrite_messages_to(&mut self, node: NodeId, rewrite: links::Rewrite) {
+        self.links.rewrite_messages_to(node, rewrite);
+    }
+}
+
+/// Messages about the sender, its consumers and its roster.
 impl Peers {
     pub fn handle_interest(&mut self, from: NodeId, interest: message::Interest, cx: &mut Context<'_>) {
         let id = ConsumerId { node: from, index: interest.consumer.index };
@@ -351,6 +400,8 @@ impl Peers {
         if let Some(consumer) = self.table.consumer_mut(id) {
             consumer.replace_filter(filter, &mut cx.resources.descriptions);
             self.events.push_back(PeerEvent::FilterChanged { id, widens: refilter.widens });
+        } else if refilter.widens {
+            self.confirm_unserved(id);
         }
     }
 
@@ -359,6 +410,8 @@ impl Peers {
         if let Some(consumer) = self.table.consumer_mut(id) {
             let earlier = consumer.replace_patterns(repattern.patterns, &mut cx.resources.descriptions);
             self.events.push_back(PeerEvent::PatternsChanged { id, earlier });
+        } else {
+            self.confirm_unserved(id);
         }
     }
 
@@ -367,7 +420,15 @@ impl Peers {
         if let Some(consumer) = self.table.consumer_mut(id) {
             consumer.begin_leaving();
             self.events.push_back(PeerEvent::MemberLeaving(id));
+        } else {
+            self.confirm_unserved(id);
         }
+    }
+
+    /// Answers news of a consumer that this node does not serve, because its description was not understood or
+    /// had no room. No stream has anything to change, and the consumer must not wait.
+    fn confirm_unserved(&mut self, id: ConsumerId) {
+        self.links.send(id.node, &message::Known { consumer: id.index });
     }
 
     pub fn handle_ask_for_roster(&mut self, from: NodeId, ask: message::AskForRoster, cx: &Context<'_>) {
@@ -415,7 +476,11 @@ impl Peers {
     #[inline]
     pub fn poll_next_link(&mut self, cx: &mut Context<'_>) -> bool {
         let Some(node) = self.links.next_to_poll() else { return false };
-        let Some(last_heard) = self.table.get(node).map(|peer| peer.last_heard) else { return true };
+        let Some(last_heard) = self.table.get(node).map(|peer| peer.last_heard) else {
+            // The link is muted, or gone.
+            self.links.poll(node, cx);
+            return true;
+        };
         if self.remove_if_overrun(node, cx) {
             return true;
         }
@@ -444,6 +509,7 @@ impl Peers {
     /// Checks on the peers, after each regular hello. The timer fired `lateness` after its deadline.
     fn tick(&mut self, lateness: Duration, previous_hello: Time, cx: &mut Context<'_>) {
         health::ping_silent_peers(lateness, &mut self.table, &mut self.links, cx);
+        self.links.check_muted(cx.now.time);
         health::check_multicast(previous_hello, &mut self.table, cx);
         if let Some(node) = self.seeds.tick(&self.table, cx) {
             self.ask_for_roster(node);

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use fanfare_multicast::{NodeId, Time};
 
+use super::builds::NoticeLimiter;
 use super::consumer::RemoteConsumer;
 use crate::base::ids::{ConsumerId, ConsumerIndex};
 use crate::engine::budget::MemoryBudget;
@@ -29,6 +30,7 @@ pub(in crate::engine) struct Peer {
     pub(super) is_introduced: bool,
     /// Whether the peer has been asked for its roster, and has not answered.
     pub(super) owes_roster: bool,
+    pub(super) build_notices: NoticeLimiter,
 }
 
 impl Peer {
@@ -134,6 +136,7 @@ impl PeerTable {
             is_multicast_blocked: false,
             is_introduced: false,
             owes_roster: false,
+            build_notices: NoticeLimiter::default(),
         };
         let earlier = self.peers.insert(node, peer);
         debug_assert!(earlier.is_none(), "the peer {node} was added twice");

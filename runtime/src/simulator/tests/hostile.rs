@@ -8,11 +8,12 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use fanfare_multicast::record::Header;
-use fanfare_multicast::wire::{Data, Frame, Heartbeat, Layout, Put, Segment};
+use fanfare_multicast::wire::{Data, Frame, Heartbeat, Layout, Segment};
 use fanfare_multicast::{PacketNumber, Sequence, Time, WallTime};
 
 use super::*;
 use crate::NodeStats;
+use crate::engine::raw_message::{field, item, message, tag, varint};
 use crate::simulator::consumer::Command;
 use crate::simulator::heap::peak_during;
 
@@ -101,18 +102,22 @@ fn extreme_offsets_lengths_and_counts_in_a_stream_are_dropped_with_no_allocation
     assert_eq!((stats.queued, stats.lost), (0, 2));
 }
 
-/// The numbers in an `Interest` message that the test makes extreme. The message has one pattern, of one
-/// byte.
+/// `value` after a length that is the `claimed` one, or else the true one.
+fn with_length(claimed: Option<u64>, value: &[u8]) -> Vec<u8> {
+    [&varint(claimed.unwrap_or(value.len() as u64)), value].concat()
+}
+
+/// The numbers in an `Interest` message that the test makes extreme. The message has one pattern.
 #[derive(Clone, Copy)]
 struct Interest {
-    claimed_patterns: u32,
-    claimed_pattern_len: u32,
+    claimed_patterns_len: Option<u64>,
+    claimed_pattern_len: Option<u64>,
     /// How deeply the filter nests.
     negations: usize,
 }
 
 impl Interest {
-    const VALID: Self = Self { claimed_patterns: 1, claimed_pattern_len: 1, negations: 3 };
+    const VALID: Self = Self { claimed_patterns_len: None, claimed_pattern_len: None, negations: 3 };
 
     fn encode(self, consumer: u64) -> Vec<u8> {
         const NOT: u8 = 4;
@@ -120,13 +125,16 @@ impl Interest {
         let mut filter = vec![NOT; self.negations];
         filter.push(ALL);
 
-        let mut message = vec![1];
-        message.u64(consumer).u8(0); // No flags.
-        message.u64(u64::MAX).u64(u64::MAX).u64(u64::MAX); // The age and the capacity.
-        message.u32(self.claimed_patterns).u32(self.claimed_pattern_len).put(b"a");
-        message.blob(&filter);
-        message.blob(b"").u32(0).u64(0).u8(0); // No group, event types, recorder or special purpose.
-        message
+        let patterns = with_length(self.claimed_pattern_len, b"a");
+        let description = [
+            varint(consumer),
+            [tag(1, true), with_length(self.claimed_patterns_len, &patterns)].concat(),
+            field(2, &filter),
+            field(3, &varint(u64::MAX)), // The capacity in events.
+            field(4, &varint(u64::MAX)), // The capacity in bytes.
+            field(5, &varint(u64::MAX)), // The age.
+        ];
+        message(1, &[field(2, &description.concat())])
     }
 }
 
@@ -134,26 +142,33 @@ impl Interest {
 /// layout.
 #[derive(Clone, Copy)]
 struct Offer {
-    claimed_consumers: u32,
-    claimed_layouts: u32,
-    /// `None` stands for the true length.
-    claimed_layout_len: Option<u32>,
+    start: u64,
+    claimed_consumers_len: Option<u64>,
+    /// `None` stands for a layout in full.
+    layout_number: Option<u64>,
+    claimed_layout_len: Option<u64>,
 }
 
 impl Offer {
-    const VALID: Self = Self { claimed_consumers: 1, claimed_layouts: 1, claimed_layout_len: None };
+    const VALID: Self =
+        Self { start: 1, claimed_consumers_len: None, layout_number: None, claimed_layout_len: None };
 
     fn encode(self) -> Vec<u8> {
-        let layout = crate::data::Layout::Structured.encode();
-        let layout_len = self.claimed_layout_len.unwrap_or(layout.len() as u32);
-
-        let mut message = vec![5];
-        message.u64(9).blob(b"a").blob(&[239, 1, 1, 1]); // The stream, its subject and its multicast group.
-        message.u16(1472).u64(0).u64(0); // The datagram size, no stall timeout, and the first packet.
-        message.u32(self.claimed_consumers).u64(1).u64(1);
-        message.u32(self.claimed_layouts).u32(layout_len).put(&layout);
-        message.u64(0).u8(0); // No key, and not persistent.
-        message
+        let consumers = item(&[field(1, &varint(1)), field(2, &varint(self.start))].concat());
+        let layout = match self.layout_number {
+            Some(number) => varint(number),
+            None => [varint(0), crate::data::Layout::Structured.encode()].concat(),
+        };
+        let fields = [
+            field(1, &9_u64.to_le_bytes()), // The stream.
+            field(3, b"a"),                 // Its subject.
+            field(4, &[239, 1, 1, 1]),      // Its multicast group.
+            field(5, &varint(1472)),        // The datagram size.
+            field(7, &varint(0)),           // The first packet.
+            [tag(8, true), with_length(self.claimed_consumers_len, &consumers)].concat(),
+            field(9, &with_length(self.claimed_layout_len, &layout)),
+        ];
+        message(5, &fields)
     }
 }
 
@@ -185,8 +200,11 @@ fn extreme_lengths_counts_and_nesting_in_a_message_are_dropped_with_no_allocatio
     };
     expect_accepted(&mut world, &segment(None, &Interest::VALID.encode(9)));
     let interests = [
-        ("a huge count of patterns", Interest { claimed_patterns: u32::MAX, ..Interest::VALID }),
-        ("a huge length of a pattern", Interest { claimed_pattern_len: u32::MAX, ..Interest::VALID }),
+        (
+            "a huge length of the patterns",
+            Interest { claimed_patterns_len: Some(u64::MAX), ..Interest::VALID },
+        ),
+        ("a huge length of a pattern", Interest { claimed_pattern_len: Some(u64::MAX), ..Interest::VALID }),
         ("a filter of 300 negations", Interest { negations: 300, ..Interest::VALID }),
     ];
     for (consumer, (flaw, interest)) in (10..).zip(interests) {
@@ -195,9 +213,10 @@ fn extreme_lengths_counts_and_nesting_in_a_message_are_dropped_with_no_allocatio
 
     expect_accepted(&mut world, &segment(None, &Offer::VALID.encode()));
     for (flaw, offer) in [
-        ("a huge count of consumers", Offer { claimed_consumers: u32::MAX, ..Offer::VALID }),
-        ("the largest count of layouts", Offer { claimed_layouts: 65_535, ..Offer::VALID }),
-        ("a huge length of a layout", Offer { claimed_layout_len: Some(u32::MAX), ..Offer::VALID }),
+        ("a huge start", Offer { start: 1 << 62, ..Offer::VALID }),
+        ("a huge length of the consumers", Offer { claimed_consumers_len: Some(u64::MAX), ..Offer::VALID }),
+        ("a huge number of a layout", Offer { layout_number: Some(u64::MAX), ..Offer::VALID }),
+        ("a huge length of a layout", Offer { claimed_layout_len: Some(u64::MAX), ..Offer::VALID }),
     ] {
         expect_dropped(&mut world, flaw, &segment(None, &offer.encode()), |stats| stats.malformed);
     }

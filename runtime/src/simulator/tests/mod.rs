@@ -6,6 +6,7 @@ mod groups;
 mod history;
 mod hostile;
 mod joining;
+mod later_build;
 mod peers;
 mod repair;
 mod scale;
