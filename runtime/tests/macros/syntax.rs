@@ -93,6 +93,25 @@ fn an_event_may_have_the_name_of_a_control() {
 }
 
 #[test]
+fn an_event_may_be_called_to_or_to_each() {
+    #[fanfare::interface]
+    trait Lift {
+        fn to(&mut self, floor: u8);
+        fn to_each(&mut self, floors: &[u8]);
+    }
+    let mut lift = <LiftSupplier>::wrap(RecordingPort::default());
+    lift.to(3).unwrap();
+    lift.to_each(&[1, 2]).unwrap();
+    assert_eq!(lift.port().0.len(), 2);
+
+    // The free functions still give the views. Only the supplier of a node has them, so this is only compiled.
+    let _ = |lift: &mut LiftSupplier| {
+        fanfare::supplier::to(lift, "lift.north").to(3)?;
+        fanfare::supplier::to_each(lift, ["lift.north", "lift.south"]).to_each(&[1, 2])
+    };
+}
+
+#[test]
 fn the_users_names_do_not_clash_with_generated_ones() {
     #[fanfare::data]
     struct P(u8);

@@ -66,7 +66,7 @@ fn two_domains_on_the_same_groups_do_not_mix() {
 #[test]
 fn malformed_subjects_and_patterns_are_refused() {
     let ([node], long) = (nodes(domain()), "x".repeat(257));
-    for subject in ["", "a..b", "a.*", "#", &long] {
+    for subject in ["", "a..b", "a.b*", "a.#.b", &long] {
         assert!(
             matches!(node.supplier(subject).open::<TicksSupplier>(), Err(Error::Invalid(_))),
             "{subject}"

@@ -24,17 +24,18 @@ use fanfare_multicast::wire::{Naks, Status};
 use fanfare_multicast::{NodeId, StreamId, Time};
 
 pub(crate) use self::calls::Calls;
+use self::stream::{Audience, NodeExit, StreamUpdate, candidates};
 pub(crate) use self::stream::{
     Coverage, Interest, Keep, Outgoing, SendState, SendStream, Signals, StreamSpec, SubjectReader, Wanted,
 };
-use self::stream::{NodeExit, StreamUpdate, candidates};
-use self::uploads::Uploads;
+use self::uploads::{Uploads, Wish};
 use super::context::Context;
 use super::message::{self, NO_STREAM};
 use super::peers::{Departure, PeerTable, PeerView};
 use crate::base::error::Error;
 use crate::base::ids::{ConsumerId, ConsumerIndex, SupplierId};
 use crate::base::limits;
+use crate::base::subject::{Pattern, has_wildcard};
 use crate::data::Layout;
 use crate::observe::notice::Notice;
 
@@ -138,18 +139,18 @@ impl Sending {
         self.streams.keys().copied().collect()
     }
 
-    /// Offers a stream to the consumers on `node` that match it: to all of them, or to `only` one.
+    /// Offers a stream to the consumers of `audience` on `node` that match it.
     fn offer(
         &mut self,
         id: StreamId,
         node: NodeId,
-        only: Option<ConsumerIndex>,
+        audience: Audience,
         peers: &mut PeerView<'_>,
         cx: &mut Context<'_>,
     ) {
         let Some(stream) = self.streams.get(&id) else { return };
         // Most consumers match few streams, so they are matched before the stream is locked.
-        let candidates = candidates(stream, node, only, peers.table(), cx.local);
+        let candidates = candidates(stream, node, audience, peers.table(), cx.local);
         if !candidates.is_empty() {
             self.update(id, peers, cx, |update| update.offer(node, candidates));
         }
@@ -160,7 +161,7 @@ impl Sending {
         for id in self.stream_ids() {
             let Some(stream) = self.streams.get(&id) else { continue };
             for consumer in stream.consumers_waiting_for_room(peers.table()) {
-                self.offer(id, consumer.node, Some(consumer.index), peers, cx);
+                self.offer(id, consumer.node, Audience::Only(consumer.index), peers, cx);
             }
         }
         self.review_all_filters(peers.table());
@@ -198,7 +199,7 @@ impl Sending {
         let stream = Arc::new(stream);
         self.streams.insert(stream.id(), Arc::clone(&stream));
         for (node, _) in peers.table().introduced() {
-            self.offer(stream.id(), node, None, peers, cx);
+            self.offer(stream.id(), node, Audience::All, peers, cx);
         }
         stream.review_filters(peers.table());
         self.events.push_back(SendEvent::ListingChanged(Arc::clone(&stream)));
@@ -248,7 +249,7 @@ impl Sending {
             return;
         }
         for id in self.stream_ids() {
-            self.offer(id, node, only, peers, cx);
+            self.offer(id, node, only.map_or(Audience::All, Audience::Only), peers, cx);
         }
     }
 
@@ -298,14 +299,36 @@ impl Sending {
         }
     }
 
+    /// Offers `consumer` the streams that its `earlier` patterns did not match and its present ones do, and makes
+    /// the streams that it has go by the present ones.
     pub fn on_patterns_changed(
         &mut self,
         consumer: ConsumerId,
-        _earlier: &[crate::base::subject::Pattern],
+        earlier: &[Pattern],
         peers: &mut PeerView<'_>,
         cx: &mut Context<'_>,
     ) {
-        self.offer_all(consumer.node, Some(consumer.index), peers, cx);
+        let Some(spec) = peers.table().consumer(consumer).map(|remote| remote.spec()) else { return };
+        let mut has_left_any = false;
+        for id in self.stream_ids() {
+            let Some(stream) = self.streams.get(&id) else { continue };
+            let subject = stream.subject();
+            let matches = spec.matches(subject);
+            if !earlier.iter().any(|pattern| pattern.overlaps(subject)) {
+                if matches {
+                    self.offer(id, consumer.node, Audience::WithNewPattern(consumer.index), peers, cx);
+                }
+            } else if !matches || has_wildcard(subject) {
+                self.update(id, peers, cx, |update| update.change_patterns(consumer, spec));
+                if !matches {
+                    self.uploads.drop_request(consumer, id);
+                    has_left_any = true;
+                }
+            }
+        }
+        if has_left_any {
+            self.review_after_departure(peers, cx);
+        }
     }
 
     pub fn on_member_leaving(&mut self, member: ConsumerId, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
@@ -429,7 +452,7 @@ impl Sending {
         peers: &mut PeerView<'_>,
         cx: &mut Context<'_>,
     ) {
-        self.offer(invite.stream, from, None, peers, cx);
+        self.offer(invite.stream, from, Audience::All, peers, cx);
     }
 
     pub fn handle_stalled(&self, from: NodeId, stalled: message::Stalled, cx: &mut Context<'_>) {
@@ -463,8 +486,9 @@ impl Sending {
     ) {
         let message::WantHistory { stream, consumer: index, start } = want;
         let consumer = ConsumerId { node: from, index };
-        if self.streams.get(&stream).is_some_and(|stream| stream.claim_history(consumer)) {
-            self.uploads.add_request(consumer, stream, start);
+        if let Some(scope) = self.streams.get(&stream).and_then(|stream| stream.claim_history(consumer))
+            && self.uploads.add_request(consumer, stream, Wish { live_start: start, scope })
+        {
             self.uploads.start_waiting(from, &self.streams, peers, cx);
         } else {
             peers.send(from, &message::History { stream, consumer: index, transfer: NO_STREAM, records: 0 });

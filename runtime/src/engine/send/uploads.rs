@@ -4,7 +4,7 @@
 //! was kept from before that point, so there is neither a gap nor a repeat. No other consumer sees a transfer
 //! or waits for it. `recv/downloads.rs` is the other end.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,7 +14,7 @@ use fanfare_multicast::sender::{self, Appender, Joiner, Sender};
 use fanfare_multicast::wire::{Naks, Status};
 use fanfare_multicast::{NodeId, Sequence, StreamId, Time};
 
-use super::stream::{SendStream, sender_config};
+use super::stream::{HistoryScope, SendStream, sender_config};
 use crate::base::ids::{ConsumerId, ConsumerIndex};
 use crate::engine::context::Context;
 use crate::engine::message::history::MAX_TRANSFERS_PER_PEER;
@@ -24,6 +24,9 @@ use crate::engine::timers::{Timer, TimerKey};
 
 /// The size of a transfer's repair buffer. Records are copied into it only as it has room.
 const REPAIR_BYTES: usize = 1 << 20;
+
+/// The most wishes of one consumer that wait for the history of one stream. It has one for each added pattern.
+const MAX_WAITING_WISHES: usize = 16;
 
 /// One transfer that is under way.
 #[derive(Debug)]
@@ -81,20 +84,27 @@ impl Upload {
     }
 }
 
-/// A consumer's wish for the history of one stream. Requests are ordered by node first.
+/// Names a consumer that waits for the history of one stream. Requests are ordered by node first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Request {
     consumer: ConsumerId,
     stream: StreamId,
 }
 
+/// What one transfer is to hold.
+#[derive(Debug)]
+pub(super) struct Wish {
+    /// The sequence at which the consumer's live events start.
+    pub live_start: Sequence,
+    pub scope: HistoryScope,
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Uploads {
     /// By the id of the transfer.
     running: BTreeMap<StreamId, Upload>,
-    /// The requests that wait for their turn, each with the sequence at which the consumer's live events
-    /// start.
-    waiting: BTreeMap<Request, Sequence>,
+    /// The requests that wait for their turn, each with one or more wishes in the order in which they came.
+    waiting: BTreeMap<Request, VecDeque<Wish>>,
 }
 
 impl Uploads {
@@ -103,8 +113,17 @@ impl Uploads {
         self.running.is_empty() && self.waiting.is_empty()
     }
 
-    pub fn add_request(&mut self, consumer: ConsumerId, stream: StreamId, live_start: Sequence) {
-        self.waiting.insert(Request { consumer, stream }, live_start);
+    /// Returns whether `wish` gets a transfer of its own. At the limit, the last one that waits holds its events
+    /// too, and may then repeat some that the consumer has had live.
+    pub fn add_request(&mut self, consumer: ConsumerId, stream: StreamId, wish: Wish) -> bool {
+        let wishes = self.waiting.entry(Request { consumer, stream }).or_default();
+        if let Some(last) = wishes.get_mut(MAX_WAITING_WISHES - 1) {
+            last.live_start = wish.live_start;
+            last.scope.wanted = wish.scope.wanted;
+            return false;
+        }
+        wishes.push_back(wish);
+        true
     }
 
     /// Starts as many of the requests from `node` as may run at once.
@@ -116,11 +135,11 @@ impl Uploads {
         cx: &mut Context<'_>,
     ) {
         while self.running.values().filter(|upload| upload.node == node).count() < MAX_TRANSFERS_PER_PEER
-            && let Some((Request { consumer, stream }, live_start)) = self.take_request_from(node)
+            && let Some((Request { consumer, stream }, wish)) = self.take_request_from(node)
         {
             let Some(stream) = streams.get(&stream) else { continue };
             let Some(peer) = peers.table().get(node) else { continue };
-            let records = stream.history_for(consumer, live_start, peers.table());
+            let records = stream.history_for(consumer, wish.live_start, &wish.scope, peers.table());
             let transfer = StreamId(cx.resources.random.u64(1..));
             let count = records.len() as u64;
             peers.send(
@@ -135,13 +154,17 @@ impl Uploads {
         }
     }
 
-    fn take_request_from(&mut self, node: NodeId) -> Option<(Request, Sequence)> {
+    fn take_request_from(&mut self, node: NodeId) -> Option<(Request, Wish)> {
         let lowest = Request { consumer: ConsumerId { node, index: ConsumerIndex(0) }, stream: NO_STREAM };
-        let (&request, _) = self.waiting.range(lowest..).next()?;
+        let (&request, wishes) = self.waiting.range_mut(lowest..).next()?;
         if request.consumer.node != node {
             return None;
         }
-        self.waiting.remove_entry(&request)
+        let wish = wishes.pop_front()?;
+        if wishes.is_empty() {
+            self.waiting.remove(&request);
+        }
+        Some((request, wish))
     }
 
     pub fn handle_status(&mut self, status: &Status, naks: Naks<'_>, scopes: KeyScopes, cx: &Context<'_>) {
@@ -176,6 +199,10 @@ impl Uploads {
     /// A transfer to `consumer` that is running already is ended by the consumer's node.
     pub fn drop_requests_of(&mut self, consumer: ConsumerId) {
         self.waiting.retain(|request, _| request.consumer != consumer);
+    }
+
+    pub fn drop_request(&mut self, consumer: ConsumerId, stream: StreamId) {
+        self.waiting.remove(&Request { consumer, stream });
     }
 
     pub fn drop_requests_for_gone_streams(&mut self, streams: &BTreeMap<StreamId, Arc<SendStream>>) {

@@ -65,6 +65,8 @@ pub(super) struct Member {
     is_default_owner: bool,
     /// The sequence of the latest event without a key that it was given.
     last_turn: Option<Sequence>,
+    /// Where its events end, if its patterns have ceased to match the stream.
+    retires_at: Option<Sequence>,
     /// The member has handled its events before this sequence.
     handled: Sequence,
     /// The member was given no event from this sequence on.
@@ -192,18 +194,48 @@ impl Group {
     /// Adds a member whose events start at `start`. It is given none until it is among the
     /// [serving](Self::set_lineup).
     pub fn add(&mut self, id: ConsumerId, coverage: Coverage, start: Sequence, now: Time) {
+        // A retiring member that matches the stream again must still handle what it was given before.
+        if let Some(member) = self.members.iter_mut().find(|member| member.id == id) {
+            member.coverage = coverage;
+            member.retires_at = None;
+            member.told = Told::default();
+            return;
+        }
         self.members.push(Member {
             id,
             coverage,
             role: Role::Idle,
             is_default_owner: false,
             last_turn: None,
+            retires_at: None,
             handled: start,
             given: start,
             awaited: start,
             last_progress: now,
             told: Told::default(),
         });
+    }
+
+    /// Makes `coverage` what `id` takes, if it is a member. That moves keys, as a change of members does.
+    pub fn set_coverage(&mut self, id: ConsumerId, coverage: &Coverage, now: Time) {
+        let Some(member) = self.members.iter_mut().find(|member| member.id == id) else { return };
+        member.coverage = coverage.clone();
+        self.begin_epoch(now);
+    }
+
+    /// Notes that the events of `id` end before `end`, if it is a member.
+    pub fn retire(&mut self, id: ConsumerId, end: Sequence, now: Time) {
+        let Some(member) = self.members.iter_mut().find(|member| member.id == id) else { return };
+        member.retires_at = Some(end);
+        member.last_progress = now;
+    }
+
+    /// Removes and returns the retiring members that have handled all that they were given, or have made no
+    /// progress for `stall_timeout`.
+    pub fn remove_retired(&mut self, stall_timeout: Duration, now: Time) -> Vec<Member> {
+        let is_done =
+            |member: &Member| member.handled >= member.given || now >= member.last_progress + stall_timeout;
+        self.members.extract_if(.., |member| member.retires_at.is_some() && is_done(member)).collect()
     }
 
     /// Removes the members that are gone, and returns them.
@@ -284,14 +316,15 @@ impl Group {
         owners.sort_by_key(|member| (member.handled, !serving.contains(&member.id)));
         for position in (0..owners.len()).rev() {
             let member = &owners[position];
-            let others =
-                owners.iter().filter(|other| other.id != member.id && other.handled <= member.handled);
+            let others = owners.iter().filter(|other| {
+                other.id != member.id && other.handled <= member.handled && other.retires_at.is_none()
+            });
             if owners.len() > 1 && member.coverage.is_within(others.map(|other| &other.coverage)) {
                 owners.remove(position);
             }
         }
         for owner in owners {
-            owner.given = next;
+            owner.given = owner.retires_at.unwrap_or(next);
             owner.is_default_owner = true;
             self.is_assigning = true;
         }

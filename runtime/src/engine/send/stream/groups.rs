@@ -119,8 +119,29 @@ impl Groups {
         }
     }
 
-    /// Does whatever follows for the groups from the present state of their members.
-    pub fn review(&mut self, review: &GroupsReview<'_>, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
+    /// Makes `coverage` what `member` takes from the next event on.
+    pub fn set_coverage(&mut self, member: ConsumerId, coverage: &Coverage, now: Time) {
+        for group in &mut self.groups {
+            group.set_coverage(member, coverage, now);
+        }
+    }
+
+    /// Gives `member` no event from the sequence `end` on.
+    pub fn retire(&mut self, member: ConsumerId, end: Sequence, now: Time) {
+        for group in &mut self.groups {
+            group.retire(member, end, now);
+        }
+    }
+
+    /// Does whatever follows for the groups from the present state of their members. Returns the retiring
+    /// members that have left their groups, and need the stream no more.
+    pub fn review(
+        &mut self,
+        review: &GroupsReview<'_>,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) -> Vec<ConsumerId> {
+        let mut retired = Vec::new();
         let stream = review.stream;
         let stall_timeout =
             if review.is_close_overdue { Duration::ZERO } else { stream.pacing.stall_timeout };
@@ -134,10 +155,15 @@ impl Groups {
             }
             let lineup = choose_lineup(group, review, peers, cx);
             group.set_lineup(&lineup, review.next_sequence, cx.now.time);
+            for member in group.remove_retired(stall_timeout, cx.now.time) {
+                report_unhandled(stream, group, &member, review.next_sequence, peers, cx.local);
+                retired.push(member.id());
+            }
             group.release_epochs(stall_timeout, cx.now.time);
             tell_members(stream, group, peers);
         }
         self.groups.retain(|group| !group.members().is_empty());
+        retired
     }
 
     /// The close has run out of time, so nobody will learn what becomes of the members that have not
@@ -166,7 +192,9 @@ fn choose_lineup(
     cx: &mut Context<'_>,
 ) -> Lineup {
     let table = peers.table();
-    let staying = |id: ConsumerId| table.consumer(id).filter(|consumer| !consumer.is_leaving());
+    let staying = |id: ConsumerId| {
+        table.consumer(id).filter(|consumer| !consumer.is_leaving() && review.subscribers.is_staying(id))
+    };
     let members = group.members().iter().filter_map(|member| Some((member.id(), staying(member.id())?)));
     let Some((_, oldest)) = members.min_by_key(|(id, consumer)| (consumer.began_micros(), *id)) else {
         return Lineup::default();

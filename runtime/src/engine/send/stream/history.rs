@@ -1,15 +1,23 @@
 //! The events that a supplier keeps for consumers that join later.
+//!
+//! A *slot* is what has one last value: a type of event and a key, and on a pattern also a subject. An event with
+//! several subjects fills a slot for each. When a later event or a removal takes over some of those slots, the
+//! kept record loses their subjects. So a late joiner never gets it on a subject for which it is stale.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use fanfare_multicast::{Sequence, WallTime};
 
+use super::subjects::{Coverage, SubjectReader, subject_extensions, with_subjects};
 use crate::base::limits;
+use crate::base::subject_list::SubjectList;
 use crate::engine::message::history::{NO_SEQUENCE, wrap};
 
-/// About the memory that an entry takes beside its record and its key.
+/// About the memory that an entry takes beside its record and its slots.
 const ENTRY_OVERHEAD: usize = 128;
+/// About the memory that a slot takes beside its name.
+const SLOT_OVERHEAD: usize = 64;
 /// The scratch buffer shrinks to this after a large event.
 const MAX_SCRATCH_BYTES: usize = 4096;
 
@@ -18,7 +26,7 @@ const MAX_SCRATCH_BYTES: usize = 4096;
 pub(crate) enum Keep {
     /// This many of the latest events.
     Last(usize),
-    /// The latest event of each key.
+    /// The latest event of each slot.
     LastOfEachKey,
 }
 
@@ -36,6 +44,30 @@ pub(super) struct KeptEvent<'a> {
     pub time: WallTime,
 }
 
+/// The part of a history that one transfer holds.
+#[derive(Debug, Clone)]
+pub(in crate::engine::send) struct HistoryScope {
+    pub wanted: Coverage,
+    /// What the consumer took before it added a pattern. It has had those events.
+    pub received: Option<Coverage>,
+}
+
+impl HistoryScope {
+    /// The scope for a new subscriber.
+    pub fn of(wanted: Coverage) -> Self {
+        Self { wanted, received: None }
+    }
+
+    fn is_everything(&self) -> bool {
+        self.wanted.is_whole() && self.received.is_none()
+    }
+
+    fn includes(&self, subjects: &SubjectList) -> bool {
+        self.wanted.takes(subjects)
+            && !self.received.as_ref().is_some_and(|received| received.takes(subjects))
+    }
+}
+
 /// Numbers the entries in the order in which they were added. Sequences cannot, because unsent events have
 /// none.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,7 +77,11 @@ struct EntryNumber(u64);
 struct Entry {
     history_from: Sequence,
     sequence: Sequence,
-    key: Option<Arc<[u8]>>,
+    time: WallTime,
+    /// The names of the slots that it is the last value of, in the order of its subjects.
+    slots: Vec<Arc<[u8]>>,
+    /// The size of the event's own record, which is the end of `record`.
+    event_len: usize,
     /// The event as a record of a history transfer, so that a transfer shares it and need not copy the
     /// history.
     record: Arc<[u8]>,
@@ -53,7 +89,12 @@ struct Entry {
 
 impl Entry {
     fn size(&self) -> usize {
-        ENTRY_OVERHEAD + self.record.len() + self.key.as_ref().map_or(0, |key| key.len())
+        let slots_size: usize = self.slots.iter().map(|slot| SLOT_OVERHEAD + slot.len()).sum();
+        ENTRY_OVERHEAD + self.record.len() + slots_size
+    }
+
+    fn event_record(&self) -> &[u8] {
+        &self.record[self.record.len() - self.event_len..]
     }
 }
 
@@ -61,25 +102,34 @@ impl Entry {
 pub(super) struct History {
     keep: Keep,
     entries: BTreeMap<EntryNumber, Entry>,
-    /// The entry of each key. It is empty unless the last event of each key is kept.
-    by_key: HashMap<Arc<[u8]>, EntryNumber>,
+    subject_reader: SubjectReader,
+    /// The entry of each slot. It is empty unless last values are kept.
+    by_slot: HashMap<Arc<[u8]>, EntryNumber>,
     last_number: EntryNumber,
     /// The memory of all entries.
     size: usize,
     scratch: Vec<u8>,
+    /// The entries that lose a slot to the event that is being added. It is a field to save an allocation.
+    superseded: Vec<EntryNumber>,
+    /// The emptied list of the entry that was superseded last, which the next entry uses for the same reason.
+    spare_slots: Vec<Arc<[u8]>>,
     /// How many entries the limit on memory has pushed out.
     evicted: u64,
 }
 
 impl History {
-    pub fn new(keep: Keep) -> Self {
+    /// `subject` is the stream's subject or pattern.
+    pub fn new(subject: &str, keep: Keep) -> Self {
         Self {
             keep,
             entries: BTreeMap::new(),
-            by_key: HashMap::new(),
+            subject_reader: SubjectReader::new(subject),
+            by_slot: HashMap::new(),
             last_number: EntryNumber::default(),
             size: 0,
             scratch: Vec::new(),
+            superseded: Vec::new(),
+            spare_slots: Vec::new(),
             evicted: 0,
         }
     }
@@ -98,34 +148,99 @@ impl History {
 
     pub fn add(&mut self, event: &KeptEvent<'_>) {
         match (self.keep, event.key) {
-            (Keep::Last(_), _) => self.insert(event, None),
+            (Keep::Last(_), _) => self.insert(event, Vec::new()),
             (Keep::LastOfEachKey, None) => {}
             (Keep::LastOfEachKey, Some(key)) => {
-                let earlier = self.by_key.get(key).copied().and_then(|number| self.remove(number));
+                let slots = self.vacate_slots(event.record, key);
                 if !event.is_removal {
-                    // The earlier entry's copy of the key is used again, which saves an allocation.
-                    let key = earlier.and_then(|entry| entry.key).unwrap_or_else(|| key.into());
-                    self.insert(event, Some(key));
+                    self.insert(event, slots);
                 }
             }
         }
     }
 
-    fn insert(&mut self, event: &KeptEvent<'_>, key: Option<Arc<[u8]>>) {
-        let sequence = event.sequence.unwrap_or(NO_SEQUENCE);
-        wrap(event.record, sequence, event.time, &mut self.scratch);
-        let entry =
-            Entry { history_from: event.history_from, sequence, key, record: self.scratch[..].into() };
-        self.scratch.clear();
-        self.scratch.shrink_to(MAX_SCRATCH_BYTES);
+    /// Takes the slots of the event in `record` from the entries that have them, and returns their names.
+    fn vacate_slots(&mut self, record: &[u8], key: &[u8]) -> Vec<Arc<[u8]>> {
+        let mut slots = std::mem::take(&mut self.spare_slots);
+        if self.subject_reader.is_on_pattern() {
+            slots.reserve_exact(subject_extensions(record).count());
+            for subject in subject_extensions(record) {
+                slots.push(self.vacate_slot(subject.bytes, key));
+            }
+        } else {
+            slots.reserve_exact(1);
+            slots.push(self.vacate_slot(&[], key));
+        }
+        self.superseded.sort_unstable();
+        self.superseded.dedup();
+        while let Some(number) = self.superseded.pop() {
+            self.drop_vacated_slots(number);
+        }
+        slots
+    }
 
+    /// `subject` is a subject extension. It tells its own length, so no two slots have one name.
+    fn vacate_slot(&mut self, subject: &[u8], key: &[u8]) -> Arc<[u8]> {
+        self.scratch.extend_from_slice(subject);
+        self.scratch.extend_from_slice(key);
+        let name = match self.by_slot.remove_entry(&self.scratch[..]) {
+            Some((name, number)) => {
+                self.superseded.push(number);
+                name
+            }
+            None => self.scratch[..].into(),
+        };
+        self.scratch.clear();
+        name
+    }
+
+    /// Takes from an entry the subjects whose slots it has lost, and removes the entry if that leaves none.
+    fn drop_vacated_slots(&mut self, number: EntryNumber) {
+        let Some(mut entry) = self.entries.remove(&number) else { return };
+        self.size -= entry.size();
+        let is_held = |slot: &Arc<[u8]>| self.by_slot.contains_key(slot);
+        if entry.slots.len() == 1 || !entry.slots.iter().any(is_held) {
+            if entry.slots.capacity() == 1 {
+                entry.slots.clear();
+                self.spare_slots = entry.slots;
+            }
+            return;
+        }
+        let event = with_subjects(entry.event_record(), |position| is_held(&entry.slots[position]));
+        entry.slots.retain(is_held);
+        entry.slots.shrink_to_fit();
+        entry.event_len = event.len();
+        entry.record = self.wrapped(&event, entry.sequence, entry.time);
+        self.size += entry.size();
+        self.entries.insert(number, entry);
+    }
+
+    fn insert(&mut self, event: &KeptEvent<'_>, slots: Vec<Arc<[u8]>>) {
+        let sequence = event.sequence.unwrap_or(NO_SEQUENCE);
+        let entry = Entry {
+            history_from: event.history_from,
+            sequence,
+            time: event.time,
+            slots,
+            event_len: event.record.len(),
+            record: self.wrapped(event.record, sequence, event.time),
+        };
         self.last_number.0 += 1;
         self.size += entry.size();
-        if let Some(key) = &entry.key {
-            self.by_key.insert(Arc::clone(key), self.last_number);
+        for slot in &entry.slots {
+            self.by_slot.insert(Arc::clone(slot), self.last_number);
         }
         self.entries.insert(self.last_number, entry);
         self.trim();
+    }
+
+    /// The record of a transfer for the event whose own record is `event`.
+    fn wrapped(&mut self, event: &[u8], sequence: Sequence, time: WallTime) -> Arc<[u8]> {
+        wrap(event, sequence, time, &mut self.scratch);
+        let record = self.scratch[..].into();
+        self.scratch.clear();
+        self.scratch.shrink_to(MAX_SCRATCH_BYTES);
+        record
     }
 
     /// Removes the oldest entries until the rest are within the limits.
@@ -140,16 +255,15 @@ impl History {
             }
             self.remove(oldest);
         }
-        debug_assert!(self.by_key.len() <= self.entries.len(), "a key has outlived its entry");
+        debug_assert!(self.by_slot.is_empty() || !self.entries.is_empty(), "a slot has outlived its entry");
     }
 
-    fn remove(&mut self, number: EntryNumber) -> Option<Entry> {
-        let entry = self.entries.remove(&number)?;
+    fn remove(&mut self, number: EntryNumber) {
+        let Some(entry) = self.entries.remove(&number) else { return };
         self.size -= entry.size();
-        if let Some(key) = &entry.key {
-            self.by_key.remove(key);
+        for slot in &entry.slots {
+            self.by_slot.remove(slot);
         }
-        Some(entry)
     }
 
     /// Removes the events before `sequence`.
@@ -161,9 +275,22 @@ impl History {
         }
     }
 
-    /// The records that a consumer lacks if its live events begin at `live_start`, oldest first.
-    pub fn records_before(&self, live_start: Sequence) -> Vec<Arc<[u8]>> {
-        let missed = self.entries.values().take_while(|entry| entry.history_from <= live_start);
-        missed.map(|entry| Arc::clone(&entry.record)).collect()
+    /// The subjects of the oldest event.
+    pub fn oldest_subjects(&mut self) -> Option<&SubjectList> {
+        let (_, oldest) = self.entries.first_key_value()?;
+        Some(self.subject_reader.read(oldest.event_record()))
+    }
+
+    /// The records within `scope` that a consumer lacks if its live events begin at `live_start`, oldest first.
+    pub fn records_before(&self, live_start: Sequence, scope: &HistoryScope) -> Vec<Arc<[u8]>> {
+        let mut subject_reader = self.subject_reader.clone();
+        self.entries
+            .values()
+            .take_while(|entry| entry.history_from <= live_start)
+            .filter(|entry| {
+                scope.is_everything() || scope.includes(subject_reader.read(entry.event_record()))
+            })
+            .map(|entry| Arc::clone(&entry.record))
+            .collect()
     }
 }

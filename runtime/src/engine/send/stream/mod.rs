@@ -6,7 +6,7 @@
 //! supplier's own `Appender`, and reads only the [`Signals`].
 //!
 //! - `state` is what the lock guards, and all that a supplier may do with it.
-//! - `update` and `offer` are what the engine does with it.
+//! - `update`, `offer` and `patterns` are what the engine does with it.
 //!
 //! The state is made of these parts, each of which has one job:
 //!
@@ -25,6 +25,7 @@ mod history;
 mod layouts;
 mod lifecycle;
 mod offer;
+mod patterns;
 mod persistence;
 mod signals;
 mod source_filters;
@@ -41,9 +42,10 @@ use fanfare_multicast::seal::KeyScope;
 use fanfare_multicast::sender::{self, Appender, Batch, Sender};
 use fanfare_multicast::{Sequence, StreamId, Time};
 
+pub(super) use self::history::HistoryScope;
 pub(crate) use self::history::Keep;
 use self::layouts::LayoutTable;
-pub(super) use self::offer::candidates;
+pub(super) use self::offer::{Audience, candidates};
 pub(crate) use self::signals::Signals;
 pub(crate) use self::source_filters::{Interest, Wanted};
 pub(crate) use self::state::{Outgoing, SendState};
@@ -249,29 +251,32 @@ impl SendStream {
         self.lock().subscribers.review_turned_away(table).to_vec()
     }
 
-    /// Whether `consumer` may have the history. It may ask once, so that a peer cannot draw it without end.
-    pub(super) fn claim_history(&self, consumer: ConsumerId) -> bool {
+    /// The part of the history that `consumer` may have, if any. It may ask once on joining, and once for each
+    /// pattern that it adds, so that a peer cannot draw the history without end.
+    pub(super) fn claim_history(&self, consumer: ConsumerId) -> Option<HistoryScope> {
         self.lock().subscribers.claim_history(consumer)
     }
 
     /// The records of a transfer for `consumer`, whose live events begin at `live_start`.
     ///
-    /// A recorder gets the events that are not synced yet, and any other consumer those kept for late
-    /// joiners.
+    /// A recorder gets the events that are not synced yet, on whatever subject, because it must account for
+    /// each. Any other consumer gets those within `scope` that are kept for late joiners.
     pub(super) fn history_for(
         &self,
         consumer: ConsumerId,
         live_start: Sequence,
+        scope: &HistoryScope,
         table: &PeerTable,
     ) -> Vec<Arc<[u8]>> {
         let is_recorder = table.consumer(consumer).is_some_and(|remote| remote.spec().recorder.is_some());
         let state = self.lock();
-        let history = if is_recorder {
-            state.persistence.as_deref().map(|persistence| persistence.unsynced())
+        let records = if is_recorder {
+            let unsynced = state.persistence.as_deref().map(|persistence| persistence.unsynced());
+            unsynced.map(|unsynced| unsynced.records_before(live_start, &HistoryScope::of(Coverage::Whole)))
         } else {
-            state.history.as_ref()
+            state.history.as_ref().map(|history| history.records_before(live_start, scope))
         };
-        history.map(|history| history.records_before(live_start)).unwrap_or_default()
+        records.unwrap_or_default()
     }
 }
 

@@ -26,18 +26,27 @@ pub(in crate::engine::send) struct Candidate<'a> {
     joiner: Joiner,
 }
 
-/// The consumers on `node` that match `stream`: among all of them, or `only` one.
+/// To which of a node's consumers a stream is offered, if they match it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(in crate::engine::send) enum Audience {
+    All,
+    Only(ConsumerIndex),
+    /// A consumer that has just added a pattern. However old the consumer is, it is owed no earlier event.
+    WithNewPattern(ConsumerIndex),
+}
+
+/// The consumers of `audience` on `node` that match `stream`.
 pub(in crate::engine::send) fn candidates<'a>(
     stream: &SendStream,
     node: NodeId,
-    only: Option<ConsumerIndex>,
+    audience: Audience,
     table: &'a PeerTable,
     local: &Local,
 ) -> Vec<Candidate<'a>> {
     let Some(peer) = table.get(node) else { return Vec::new() };
-    let consumers = match only {
-        Some(index) => peer.consumers().range(index..=index),
-        None => peer.consumers().range(..),
+    let consumers = match audience {
+        Audience::Only(index) | Audience::WithNewPattern(index) => peer.consumers().range(index..=index),
+        Audience::All => peer.consumers().range(..),
     };
     let mut candidates = Vec::new();
     for (&index, consumer) in consumers {
@@ -48,7 +57,9 @@ pub(in crate::engine::send) fn candidates<'a>(
         }
         // A consumer that was there when the stream opened is owed all of it, even though this node learns of
         // it only now. The stream has kept everything for that case, until the node settles.
-        let from_start = !table.is_settled() && consumer.existed_at(stream.opened);
+        let was_there =
+            consumer.existed_at(stream.opened) && !matches!(audience, Audience::WithNewPattern(_));
+        let from_start = !table.is_settled() && was_there;
         let mut joiner =
             Joiner { node, address: peer.address(), from_start, records: u64::MAX, bytes: u64::MAX };
         if spec.pushes_back() {
@@ -68,7 +79,7 @@ impl StreamUpdate<'_> {
     pub fn offer(&mut self, node: NodeId, mut candidates: Vec<Candidate<'_>>) {
         // A stream that has ended has nothing for a consumer that would start at its end.
         candidates.retain(|candidate| candidate.joiner.from_start || self.state.is_open());
-        candidates.retain(|candidate| !self.state.subscribers.contains(candidate.id));
+        candidates.retain(|candidate| !self.state.subscribers.is_staying(candidate.id));
         self.apply_group_limit(node, &mut candidates);
         self.apply_max_consumers(&mut candidates);
 
@@ -102,7 +113,7 @@ impl StreamUpdate<'_> {
                 );
             }
             if let Some(log) = candidate.spec.recorder {
-                self.add_recorder(log, candidate.id);
+                self.add_recorder(log, candidate.id, candidate.coverage.clone());
             }
             if self.state.sender.is_behind(node) {
                 self.report_left_behind(candidate.id);
@@ -129,7 +140,7 @@ impl StreamUpdate<'_> {
     /// there is room.
     fn apply_max_consumers(&mut self, candidates: &mut Vec<Candidate<'_>>) {
         let Some(max_consumers) = self.stream.max_consumers else { return };
-        let room = max_consumers.saturating_sub(self.state.subscribers.len());
+        let room = max_consumers.saturating_sub(self.state.subscribers.staying_count());
         for candidate in candidates.split_off(room.min(candidates.len())) {
             if self.state.subscribers.turn_away(candidate.id) {
                 self.deny(
@@ -150,11 +161,11 @@ impl StreamUpdate<'_> {
     }
 
     /// Makes the new subscriber `recorder` the one that speaks for `log`, if the stream is persistent.
-    fn add_recorder(&mut self, log: u64, recorder: ConsumerId) {
+    fn add_recorder(&mut self, log: u64, recorder: ConsumerId, coverage: Coverage) {
         let Some(persistence) = &mut self.state.persistence else { return };
-        let earlier = persistence.add_recorder(log, recorder);
+        let earlier = persistence.add_recorder(log, recorder, coverage);
         if let Some(subscriber) = self.state.subscribers.get_mut(recorder) {
-            subscriber.may_ask_for_history = true;
+            subscriber.allow_history();
         }
         // A log has one recorder at a time, so an earlier one has crashed. The stream need not wait for its
         // node to time out.

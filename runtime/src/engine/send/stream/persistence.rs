@@ -1,5 +1,8 @@
 //! The events that a persistent supplier keeps until enough recorders have synced them, and what each has
 //! answered.
+//!
+//! A recorder acknowledges every event of a stream, also those on subjects that its patterns do not match. So a
+//! log counts for an event only if it takes the event's subject.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -8,6 +11,7 @@ use std::sync::Arc;
 use fanfare_multicast::Sequence;
 
 use super::history::{History, Keep, KeptEvent};
+use super::subjects::Coverage;
 use crate::base::ids::ConsumerId;
 use crate::base::limits;
 use crate::observe::outcome::SyncError;
@@ -21,6 +25,37 @@ struct LogProgress {
     declined: Option<Arc<str>>,
     /// The log's recorder, while it is a subscriber.
     recorder: Option<ConsumerId>,
+    /// The subjects that the log stores.
+    coverage: Coverage,
+    /// Whether the log stores the subject of the first event that is not synced.
+    takes_next: bool,
+    /// What the log stored before its patterns changed, while events from then are not synced.
+    earlier: Option<EarlierCoverage>,
+}
+
+/// Of the events before `end`, a log has stored only those within `coverage`.
+#[derive(Debug)]
+struct EarlierCoverage {
+    coverage: Coverage,
+    end: Sequence,
+}
+
+impl LogProgress {
+    /// Makes `coverage` what the log stores from the sequence `from` on.
+    fn set_coverage(&mut self, coverage: Coverage, from: Sequence) {
+        if coverage == self.coverage {
+            return;
+        }
+        let replaced = std::mem::replace(&mut self.coverage, coverage);
+        // Only one earlier coverage is remembered. After a second change, the log counts for no earlier event.
+        let coverage = if self.earlier.is_none() { replaced } else { Coverage::Part(Arc::default()) };
+        self.earlier = Some(EarlierCoverage { coverage, end: from });
+    }
+
+    /// What the log stores at the first event that is not synced.
+    fn coverage_of_next(&self) -> &Coverage {
+        self.earlier.as_ref().map_or(&self.coverage, |earlier| &earlier.coverage)
+    }
 }
 
 #[derive(Debug)]
@@ -38,11 +73,12 @@ pub(super) struct Persistence {
 }
 
 impl Persistence {
-    pub fn new(needed: usize) -> Self {
+    /// `subject` is the stream's subject or pattern.
+    pub fn new(subject: &str, needed: usize) -> Self {
         debug_assert!(needed > 0, "a persistent supplier needs a recorder");
         Self {
             needed,
-            unsynced: History::new(Keep::Last(usize::MAX)),
+            unsynced: History::new(subject, Keep::Last(usize::MAX)),
             first_unsynced: Sequence::FIRST,
             logs: BTreeMap::new(),
             left_out: None,
@@ -62,20 +98,44 @@ impl Persistence {
         self.unsynced.size() >= limits::UNSYNCED_BYTES
     }
 
-    /// The logs whose recorders are subscribers.
+    /// The logs whose recorders are subscribers, and that store the first event that is not synced.
     fn attached(&self) -> impl Iterator<Item = &LogProgress> {
-        self.logs.values().filter(|log| log.recorder.is_some())
+        self.logs.values().filter(|log| log.recorder.is_some() && log.takes_next)
+    }
+
+    /// Drops the events before `first_unsynced`, and works out which logs store the next one.
+    fn look_at_next(&mut self) {
+        self.unsynced.remove_before(self.first_unsynced);
+        let subjects = self.unsynced.oldest_subjects();
+        for log in self.logs.values_mut() {
+            log.earlier.take_if(|earlier| earlier.end <= self.first_unsynced);
+            log.takes_next = subjects.is_none_or(|subjects| log.coverage_of_next().takes(subjects));
+        }
+    }
+
+    /// Notes that the patterns of `recorder` have changed, from the sequence `from` on.
+    pub fn set_coverage(&mut self, recorder: ConsumerId, coverage: &Coverage, from: Sequence) {
+        for log in self.logs.values_mut().filter(|log| log.recorder == Some(recorder)) {
+            log.set_coverage(coverage.clone(), from);
+        }
     }
 
     /// Makes `recorder` the one that speaks for the log with the id `log`. Returns the one that did before.
-    pub fn add_recorder(&mut self, log: u64, recorder: ConsumerId) -> Option<ConsumerId> {
+    pub fn add_recorder(&mut self, log: u64, recorder: ConsumerId, coverage: Coverage) -> Option<ConsumerId> {
         if self.logs.len() >= limits::REMEMBERED {
             self.logs.retain(|_, log| log.recorder.is_some());
         }
-        let nothing_yet =
-            LogProgress { synced: Sequence::FIRST..Sequence::FIRST, declined: None, recorder: None };
+        let nothing_yet = LogProgress {
+            synced: Sequence::FIRST..Sequence::FIRST,
+            declined: None,
+            recorder: None,
+            coverage: Coverage::Whole,
+            takes_next: true,
+            earlier: None,
+        };
         let log = self.logs.entry(log).or_insert(nothing_yet);
         log.declined = None;
+        log.set_coverage(coverage, log.synced.end);
         log.recorder.replace(recorder)
     }
 
@@ -105,14 +165,25 @@ impl Persistence {
         for log in self.logs.values_mut() {
             log.recorder.take_if(|recorder| !is_subscriber(*recorder));
         }
-        while self.pass_synced_events() || self.pass_missed_events() {}
-        self.unsynced.remove_before(self.first_unsynced);
+        self.look_at_next();
+        while self.pass_synced_events() || self.pass_missed_events() {
+            self.look_at_next();
+        }
     }
 
     /// Moves `first_unsynced` past the events that enough logs have synced. Returns whether it moved.
     fn pass_synced_events(&mut self) -> bool {
-        let without_gap = self.logs.values().filter(|log| log.synced.start <= self.first_unsynced);
-        let mut ends: Vec<Sequence> = without_gap.map(|log| log.synced.end).collect();
+        let without_gap =
+            self.logs.values().filter(|log| log.takes_next && log.synced.start <= self.first_unsynced);
+        // A log that stores only some subjects can vouch only for the event that was looked at.
+        let vouches_until = |log: &LogProgress| {
+            if log.earlier.is_none() && log.coverage.is_whole() {
+                log.synced.end
+            } else {
+                log.synced.end.min(self.first_unsynced + 1)
+            }
+        };
+        let mut ends: Vec<Sequence> = without_gap.map(vouches_until).collect();
         ends.sort_unstable();
         match ends.iter().rev().nth(self.needed - 1) {
             Some(&end) if end > self.first_unsynced => {
@@ -150,6 +221,7 @@ impl Persistence {
                 Some(sequence) => Err(SyncError::LeftOut { sequence }),
             });
         }
+        self.look_at_next();
         let willing = self.attached().filter(|log| log.declined.is_none()).count();
         let has_too_few = willing < self.needed;
         if has_too_few && let Some(reason) = self.attached().find_map(|log| log.declined.as_deref()) {
@@ -176,9 +248,13 @@ mod tests {
     /// The result of a wait for 10 events, after one log has synced each of these ranges.
     fn result(needed: usize, synced: &[(u64, u64)]) -> Option<Result<(), SyncError>> {
         let next = Sequence(11);
-        let mut persistence = Persistence::new(needed);
+        let mut persistence = Persistence::new("a", needed);
         for (log, &(first, end)) in (1..).zip(synced) {
-            persistence.add_recorder(log, ConsumerId { node: NodeId(1), index: ConsumerIndex(log) });
+            persistence.add_recorder(
+                log,
+                ConsumerId { node: NodeId(1), index: ConsumerIndex(log) },
+                Coverage::Whole,
+            );
             persistence.note_synced(log, Sequence(first)..Sequence(end), next);
         }
         persistence.review(|_| true);

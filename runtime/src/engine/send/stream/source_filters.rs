@@ -118,7 +118,7 @@ impl SourceFilters {
         let mut wanted = if needs_everything { Wanted::Everything } else { Wanted::Nothing };
         let mut partial = Vec::new();
         self.responders.clear();
-        for (id, subscriber) in subscribers.iter() {
+        for (id, subscriber) in subscribers.iter().filter(|(_, subscriber)| !subscriber.is_retiring()) {
             // A subscriber that has just left the table is removed from the stream later in the same call.
             let Some(consumer) = table.consumer(id) else {
                 wanted = Wanted::Everything;

@@ -92,8 +92,8 @@ impl SendState {
             subject_reader: SubjectReader::new(subject),
             source_filters: SourceFilters::default(),
             groups: Groups::default(),
-            history: keep.map(History::new),
-            persistence: recorders.map(|needed| Box::new(Persistence::new(needed))),
+            history: keep.map(|keep| History::new(subject, keep)),
+            persistence: recorders.map(|needed| Box::new(Persistence::new(subject, needed))),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fanfare_multicast::record;
+use fanfare_multicast::record::{self, Header};
 
 use crate::base::pattern_set::PatternSet;
 use crate::base::subject::{Pattern, has_wildcard};
@@ -118,6 +118,22 @@ pub(super) fn subject_extensions(record: &[u8]) -> impl Iterator<Item = SubjectE
         extensions = rest;
         Some(SubjectExtension { bytes, suffix })
     })
+}
+
+/// A copy of `record` with only those subjects whose position `is_kept`.
+pub(super) fn with_subjects(record: &[u8], is_kept: impl Fn(usize) -> bool) -> Vec<u8> {
+    let mut header = Header::read(record).expect("the supplier wrote a whole record");
+    let mut copy = vec![0; record::HEADER];
+    for (position, subject) in subject_extensions(record).enumerate() {
+        if is_kept(position) {
+            copy.extend_from_slice(subject.bytes);
+        } else {
+            header.extension_words -= (subject.bytes.len() / record::ALIGN) as u16;
+        }
+    }
+    copy[..record::HEADER].copy_from_slice(&header.to_bytes());
+    copy.extend_from_slice(&record[record::HEADER + subjects_len(record)..]);
+    copy
 }
 
 /// The size of all subject extensions of `record`.

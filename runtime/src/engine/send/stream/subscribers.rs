@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use fanfare_multicast::NodeId;
 
+use super::history::HistoryScope;
 use super::subjects::Coverage;
 use crate::base::ids::{ConsumerId, ConsumerIndex};
 use crate::base::limits;
@@ -22,13 +23,25 @@ pub(super) struct Subscriber {
     /// because that node is receiving the stream already, and hands on without it whatever overtakes the
     /// offer.
     is_attached: bool,
-    /// Whether it may still ask for the stream's history.
-    pub may_ask_for_history: bool,
+    /// Whether it is a member of a group whose patterns have ceased to match the stream. It is given no more
+    /// events, and stays until it has handled the earlier ones.
+    is_retiring: bool,
+    /// The part of the stream's history that it may still ask for.
+    pub history: Option<HistoryScope>,
 }
 
 impl Subscriber {
     pub fn is_attached(&self) -> bool {
         self.is_attached
+    }
+
+    pub fn is_retiring(&self) -> bool {
+        self.is_retiring
+    }
+
+    /// Lets it ask for all of the history that it takes.
+    pub fn allow_history(&mut self) {
+        self.history = Some(HistoryScope::of(self.coverage.clone()));
     }
 }
 
@@ -51,8 +64,9 @@ impl Subscribers {
         self.by_node.is_empty()
     }
 
-    pub fn len(&self) -> usize {
-        self.by_node.values().map(BTreeMap::len).sum()
+    /// How many subscribers are not retiring.
+    pub fn staying_count(&self) -> usize {
+        self.iter().filter(|(_, subscriber)| !subscriber.is_retiring).count()
     }
 
     pub fn attached_count(&self) -> usize {
@@ -101,17 +115,35 @@ impl Subscribers {
         self.get(id).is_some()
     }
 
-    /// Adds a subscriber that is not [attached](Self::mark_attached) yet.
+    /// Whether `id` is a subscriber that is not retiring.
+    pub fn is_staying(&self, id: ConsumerId) -> bool {
+        self.get(id).is_some_and(|subscriber| !subscriber.is_retiring)
+    }
+
+    /// Adds a subscriber that is not [attached](Self::mark_attached) yet. One that is retiring starts afresh.
     pub fn add(&mut self, id: ConsumerId, coverage: Coverage, is_passive: bool, may_ask_for_history: bool) {
-        let subscriber = Subscriber { coverage, is_passive, is_attached: false, may_ask_for_history };
-        let earlier = self.by_node.entry(id.node).or_default().insert(id.index, subscriber);
-        debug_assert!(earlier.is_none(), "{id} was offered one stream twice");
+        debug_assert!(!self.is_staying(id), "{id} was offered one stream twice");
+        let mut subscriber =
+            Subscriber { coverage, is_passive, is_attached: false, is_retiring: false, history: None };
+        if may_ask_for_history {
+            subscriber.allow_history();
+        }
+        self.by_node.entry(id.node).or_default().insert(id.index, subscriber);
         self.turned_away.retain(|waiting| *waiting != id);
+    }
+
+    pub fn retire(&mut self, id: ConsumerId) {
+        let Some(subscriber) = self.get_mut(id) else { return };
+        subscriber.is_retiring = true;
+        if std::mem::take(&mut subscriber.is_attached) {
+            self.attached_count -= 1;
+        }
     }
 
     pub fn mark_attached(&mut self, id: ConsumerId) {
         if let Some(subscriber) = self.get_mut(id)
             && !subscriber.is_attached
+            && !subscriber.is_retiring
         {
             subscriber.is_attached = true;
             self.attached_count += 1;
@@ -135,13 +167,16 @@ impl Subscribers {
     pub fn remove_node(&mut self, node: NodeId) -> BTreeMap<ConsumerIndex, Subscriber> {
         let removed = self.by_node.remove(&node).unwrap_or_default();
         self.attached_count -= removed.values().filter(|subscriber| subscriber.is_attached).count();
-        debug_assert!(self.attached_count <= self.len(), "a subscriber that has gone counts as attached");
+        debug_assert!(
+            self.attached_count <= self.staying_count(),
+            "a subscriber that has gone counts as attached"
+        );
         removed
     }
 
-    /// Returns whether `id` may have the history, and does not let it ask again.
-    pub fn claim_history(&mut self, id: ConsumerId) -> bool {
-        self.get_mut(id).is_some_and(|subscriber| std::mem::take(&mut subscriber.may_ask_for_history))
+    /// Returns the part of the history that `id` may have, if any, and does not let it ask for that again.
+    pub fn claim_history(&mut self, id: ConsumerId) -> Option<HistoryScope> {
+        self.get_mut(id)?.history.take()
     }
 
     /// Remembers a consumer for which there is no room, to be offered the stream later. Returns whether that

@@ -162,7 +162,7 @@ impl StreamUpdate<'_> {
     }
 }
 
-/// Subscribers. `offer.rs` adds them.
+/// Subscribers. `offer.rs` adds them, and `patterns.rs` follows their patterns.
 impl StreamUpdate<'_> {
     pub fn review_filters(&mut self) {
         self.state.review_filters(self.peers.table());
@@ -200,6 +200,7 @@ impl StreamUpdate<'_> {
         for (index, subscriber) in self.state.subscribers.remove_node(node) {
             let reason = match exit {
                 NodeExit::NotOwed => continue,
+                _ if subscriber.is_retiring() => continue,
                 NodeExit::Finished { incomplete } if !incomplete.contains(&index) => {
                     self.state.lifecycle.note_complete();
                     continue;
@@ -232,7 +233,12 @@ impl StreamUpdate<'_> {
             next_sequence: self.state.sender.next_sequence(),
             is_close_overdue,
         };
-        self.state.groups.review(&review, &mut self.peers, &mut self.cx);
+        let retired = self.state.groups.review(&review, &mut self.peers, &mut self.cx);
+        for member in retired {
+            self.remove_consumer(member);
+            self.review_filters();
+            self.poll_sender();
+        }
     }
 }
 
@@ -252,7 +258,7 @@ impl StreamUpdate<'_> {
         if persistence.note_declined(log, recorder, reason)
             && let Some(subscriber) = self.state.subscribers.get_mut(recorder)
         {
-            subscriber.may_ask_for_history = true;
+            subscriber.allow_history();
         }
         self.wake_supplier();
     }
