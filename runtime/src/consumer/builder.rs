@@ -10,6 +10,7 @@ use super::reader::Reader;
 use super::{Consumer, ConsumerOptions, Received};
 use crate::base::error::Error;
 use crate::base::ids::SupplierId;
+use crate::base::subject::check_subject;
 use crate::engine::OpeningConsumer;
 use crate::event::Loss;
 use crate::event::kind::{ConsumerType, Incoming, Kind};
@@ -98,7 +99,7 @@ impl ConsumerBuilder {
         self
     }
 
-    /// Calls `report` on the receiving thread, with the supplier and its subject, between the last event of
+    /// Calls `report` on the receiving thread, with the supplier and its subject or pattern, between the last event of
     /// that supplier's [history](ConsumerOptions::history) and its first live one.
     pub fn on_caught_up(mut self, report: impl FnMut(SupplierId, &str) + Send + 'static) -> Self {
         self.callbacks.set_on_caught_up(Box::new(report));
@@ -140,6 +141,7 @@ impl ConsumerBuilder {
             subscription.policy.reply_path = Some(node.reply_path());
         }
         if let Some(subject) = dead_letter_subject {
+            check_subject(&subject)?;
             if subscription.spec.matches(&subject) && !subscription.spec.no_local {
                 return Err(Error::invalid(format!(
                     "the consumer would receive its own dead letters on {subject:?}; choose another subject, or no_local()"

@@ -182,8 +182,8 @@ settings! {
 
     /// Makes it the recorder of the log with this id, which is not 0 and stays the same across restarts. It
     /// gets events at once whatever their times. From a persistent supplier it gets all that is not synced,
-    /// whatever its filter, and answers through [`Meta::receipt`](crate::Meta::receipt). The `fanfare-log`
-    /// crate does this.
+    /// whatever its filter and on all of that supplier's subjects, and answers through
+    /// [`Meta::receipt`](crate::Meta::receipt). The `fanfare-log` crate does this.
     fn recorder(options, log: u64) {
         options.recorder = Some(log);
     }

@@ -12,7 +12,7 @@ use std::task::{Poll, Waker};
 
 use fanfare_multicast::Time;
 use fanfare_multicast::buffer::{Bytes, Pool};
-use fanfare_multicast::record::{self, Record};
+use fanfare_multicast::record;
 
 use super::callbacks::Callbacks;
 use super::dead_letter::DeadLetter;
@@ -21,7 +21,7 @@ use super::timeout::Timeout;
 use crate::base::error::RecvError;
 use crate::base::ids::SupplierId;
 use crate::event::kind::Incoming;
-use crate::event::{Arrival, Compatibility, Meta};
+use crate::event::{Arrival, Compatibility, EventSubjects, Meta};
 use crate::node::{Node, Shared, WaitMode};
 use crate::observe::stats::ConsumerStats;
 use crate::queue::{BatchCounts, Cause, ConsumerQueue, ConsumerTimer, Effects, Handling, Item, Run};
@@ -66,6 +66,8 @@ struct OpenRun {
     remaining: u64,
     /// A priority that replaces the events' own.
     priority: Option<i16>,
+    /// Which of each event's subjects the consumer gets it by.
+    own_subject: u8,
     /// The metadata of the event that was read last. It is updated in place for each event.
     meta: Meta,
 }
@@ -73,9 +75,10 @@ struct OpenRun {
 impl OpenRun {
     #[inline]
     fn new(run: Run, shared: &Shared) -> Self {
-        let Run { binding, chunk, received, priority, deadline, flags, arrival, extra } = run;
+        let Run { binding, chunk, received, priority, deadline, flags, arrival, own_subject, extra } = run;
         let meta = Meta {
             binding,
+            subjects: EventSubjects::OfSupplier,
             sequence: chunk.sequence.0.wrapping_sub(1),
             sent: chunk.sent,
             received,
@@ -86,7 +89,7 @@ impl OpenRun {
             arrival,
             extra,
         };
-        Self { bytes: chunk.bytes, offset: 0, remaining: chunk.count, priority, meta }
+        Self { bytes: chunk.bytes, offset: 0, remaining: chunk.count, priority, own_subject, meta }
     }
 }
 
@@ -326,7 +329,7 @@ impl Reader {
         visit: &mut impl FnMut(Incoming<'_>, &ExpiryUnit) -> Option<ControlFlow<T>>,
     ) -> Option<T> {
         let Self { open_run, counts, events_read, queue, pool, scratch, callbacks, unit, .. } = self;
-        let OpenRun { bytes, offset, remaining, priority, meta } = open_run.as_mut()?;
+        let OpenRun { bytes, offset, remaining, priority, own_subject, meta } = open_run.as_mut()?;
         let priority = *priority;
         let has_filters = callbacks.has_filters();
         // History and refreshes were never counted as queued, so they stay out of the batch's counts.
@@ -363,6 +366,11 @@ impl Reader {
                 }
                 continue;
             };
+
+            if !meta.binding.read_envelope(record, *own_subject, &mut meta.subjects) {
+                counts.invalid += 1;
+                continue;
+            }
 
             let mut payload = record.payload;
             let mut buffer = &*bytes;
@@ -504,13 +512,18 @@ impl Reader {
         if !self.callbacks.wants_dead_letters() {
             return;
         }
-        let OpenRun { bytes, remaining, priority, mut meta, .. } = OpenRun::new(run, self.node.shared());
+        let OpenRun { bytes, remaining, priority, own_subject, mut meta, .. } =
+            OpenRun::new(run, self.node.shared());
         let mut rest = &bytes[..];
         for _ in 0..remaining {
-            let Some((Record { header, payload, .. }, after)) = record::split(rest) else { break };
+            let Some((record, after)) = record::split(rest) else { break };
             rest = after;
             meta.sequence = meta.sequence.wrapping_add(1);
-            let Some(bound) = meta.binding.layouts.get(usize::from(header.tag)) else { continue };
+            if !meta.binding.read_envelope(record, own_subject, &mut meta.subjects) {
+                continue;
+            }
+            let Some(bound) = meta.binding.layouts.get(usize::from(record.header.tag)) else { continue };
+            let payload = record.payload;
             meta.priority = priority.unwrap_or_else(|| bound.priority(payload));
             if bound.layout.accepts(payload) {
                 let event = Incoming { bound, method: 0, payload, buffer: &bytes, meta: &meta }.raw();

@@ -4,9 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
+use fanfare_multicast::record::Record;
 use fanfare_multicast::{NodeId, StreamId};
 
 use super::bound_layout::BoundLayout;
+use super::extensions::is_understood;
+use super::subject_reader::{EventSubjects, SubjectReader};
 use crate::base::ids::ConsumerIndex;
 
 /// One supplier's stream, as one consumer sees it.
@@ -17,7 +20,10 @@ use crate::base::ids::ConsumerIndex;
 #[derive(Debug, Clone, Default)]
 pub(crate) struct StreamBinding {
     pub stream: StreamId,
+    /// The supplier's subject or pattern.
     pub subject: Arc<str>,
+    /// `None` unless the supplier is on a pattern, so that its records name their subjects.
+    pub subject_reader: Option<Arc<SubjectReader>>,
     /// The stream's layouts. The tag of a record is an index into this list.
     pub layouts: Vec<BoundLayout>,
     /// How many events were lost since the last one that was delivered. Only the consumer touches the count.
@@ -35,6 +41,18 @@ pub(crate) struct StreamBinding {
 }
 
 impl StreamBinding {
+    /// Reads the subjects of `record` into `out`, as [`SubjectReader::read`] does. Returns false if the event
+    /// is invalid, for its subjects or for a flag or an extension that must be understood.
+    #[inline]
+    pub fn read_envelope(&self, record: Record<'_>, own_subject: u8, out: &mut EventSubjects) -> bool {
+        let mut extensions = record.extensions;
+        if let Some(reader) = &self.subject_reader {
+            let Ok(rest) = reader.read(extensions, own_subject, out) else { return false };
+            extensions = rest;
+        }
+        is_understood(record.header.flags, extensions)
+    }
+
     /// Whether all events with this tag have the same priority, unless an extension gives them another.
     #[inline]
     pub fn has_fixed_priority(&self, tag: u16) -> bool {

@@ -16,6 +16,23 @@ pub(crate) const CONTINUES: u8 = 2;
 /// The record flag that says that the record is no event, but a relay's report of events lost upstream.
 pub(crate) const REPORT: u8 = 4;
 
+/// Record flags that change what an event means. This version knows none of them.
+const MUST_UNDERSTAND_FLAGS: u8 = 0xf0;
+/// Extensions of this type and higher ones change what an event means. This version knows none of them.
+const FIRST_MUST_UNDERSTAND_TAG: u8 = 0x80;
+
+/// Whether a record has no unknown flag or extension that a reader *must understand*. An event that has one
+/// is invalid, because it would be misread.
+#[inline]
+pub(crate) fn is_understood(flags: u8, extensions: &[u8]) -> bool {
+    // Most records have no extensions, so the search is not inlined.
+    #[inline(never)]
+    fn all_may_be_skipped(extensions: &[u8]) -> bool {
+        RawExtension::split(extensions).all(|extension| extension.tag < FIRST_MUST_UNDERSTAND_TAG)
+    }
+    flags & MUST_UNDERSTAND_FLAGS == 0 && (extensions.is_empty() || all_may_be_skipped(extensions))
+}
+
 /// The first byte of each type of extension.
 pub(super) mod tag {
     pub const PRIORITY: u8 = 1;
@@ -306,6 +323,14 @@ mod tests {
         let owner = Owner { group: 0x0403_0201, epoch: 0x0605, member: 7 };
         assert_eq!(owner.to_bytes(), [6, 1, 5, 6, 1, 2, 3, 4, 7, 0, 0, 0, 0, 0, 0, 0]);
         assert_eq!(Owner::find(&owner.to_bytes(), owner.group), Some(owner));
+    }
+
+    #[test]
+    fn only_an_unknown_flag_or_extension_that_must_be_understood_makes_a_record_unreadable() {
+        let with_tag = |tag| [[tag::PRIORITY, 0, 1, 0, 0, 0, 0, 0], [tag, 0, 0, 0, 0, 0, 0, 0]].concat();
+        assert!(is_understood(0x0f, &with_tag(0x7f)));
+        assert!(!is_understood(0, &with_tag(0x80)));
+        assert!(!is_understood(0x10, &[]));
     }
 
     #[test]

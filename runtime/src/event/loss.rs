@@ -19,7 +19,8 @@ pub struct Loss {
 }
 
 impl Loss {
-    /// The subject that the lost events were sent on.
+    /// The subject that the lost events were sent on. For a supplier on a pattern it is that pattern, since
+    /// nobody knows the subjects of events that never came.
     pub fn subject(&self) -> &str {
         &self.subject
     }

@@ -9,6 +9,7 @@ use fanfare_multicast::WallTime;
 use super::binding::StreamBinding;
 use super::extensions::EventFlags;
 use super::origin::Origin;
+use super::subject_reader::EventSubjects;
 use crate::base::ids::SupplierId;
 
 /// Why an event is handed to the application.
@@ -39,8 +40,9 @@ pub(crate) struct Extra {
 /// `Meta::default()` is blank, for calling a handler in a unit test.
 #[derive(Clone, Default)]
 pub struct Meta {
-    /// What all events of the stream have in common, such as the subject and the source.
+    /// What all events of the stream have in common, such as the source.
     pub(crate) binding: Arc<StreamBinding>,
+    pub(crate) subjects: EventSubjects,
     pub(crate) sequence: u64,
     pub(crate) sent: WallTime,
     pub(crate) received: WallTime,
@@ -53,8 +55,22 @@ pub struct Meta {
 }
 
 impl Meta {
-    /// The subject that the event was sent on.
+    /// The subject that the event was sent on. If it was sent on several, this is the first of them that the
+    /// consumer's patterns match.
+    #[inline]
     pub fn subject(&self) -> &str {
+        self.subjects.own(&self.binding.subject)
+    }
+
+    /// All subjects that the event was sent on, in the supplier's order. There is at least one.
+    pub fn subjects(&self) -> impl Iterator<Item = &str> + Clone {
+        self.subjects.all(&self.binding.subject)
+    }
+
+    /// The subject or the pattern that the event's supplier was opened on.
+    ///
+    /// An event that was read back from bytes or from a log has its own [`subject`](Self::subject) here.
+    pub fn supplier_subject(&self) -> &str {
         &self.binding.subject
     }
 

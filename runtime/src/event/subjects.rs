@@ -50,6 +50,15 @@ pub(crate) fn split_extension(extensions: &[u8]) -> Option<(&[u8], &[u8])> {
     Some((&extension[SUFFIX_OFFSET..end], rest))
 }
 
+/// The extensions that follow a record's subject extensions.
+#[inline]
+pub(crate) fn skip_extensions(mut extensions: &[u8]) -> &[u8] {
+    while let Some((_, rest)) = split_extension(extensions) {
+        extensions = rest;
+    }
+    extensions
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

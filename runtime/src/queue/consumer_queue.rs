@@ -31,7 +31,8 @@ use super::progress::Progress;
 use super::sorter::Load;
 use super::spec::ConsumerSpec;
 use super::stream::{
-    Attachment, Grant, Handled, ProgressSample, StreamInput, StreamStatus, VanishedStreams, Verdicts,
+    Attachment, Grant, Handled, ProgressSample, Selection, StreamInput, StreamStatus, VanishedStreams,
+    Verdicts,
 };
 use crate::base::ids::{ConsumerId, ConsumerIndex};
 use crate::base::limits;
@@ -248,14 +249,14 @@ impl ConsumerQueue {
     pub fn add_history(
         &self,
         stream: StreamId,
-        events: impl Iterator<Item = Chunk>,
+        events: impl Iterator<Item = (Chunk, Selection)>,
         now: Now,
         effects: &mut Effects,
     ) {
         self.update(effects, |State { backlog, streams, .. }| {
             let Some(input) = streams.get_mut(&stream) else { return };
-            for event in events {
-                input.add_history(event, now, backlog);
+            for (event, selection) in events {
+                input.add_history(event, selection, now, backlog);
             }
         });
     }

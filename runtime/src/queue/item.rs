@@ -8,7 +8,7 @@ use fanfare_multicast::{StreamId, Time, WallTime, record};
 
 use super::sorter::Load;
 use crate::event::extensions::EventFlags;
-use crate::event::{Arrival, Extra, Loss, Origin, StreamBinding};
+use crate::event::{Arrival, EventSubjects, Extra, Loss, Origin, StreamBinding};
 use crate::filter::FieldPath;
 
 /// Consecutive events of one stream that the queue treats alike. They stay in the buffer that they arrived
@@ -25,6 +25,8 @@ pub(crate) struct Run {
     pub deadline: Time,
     pub flags: EventFlags,
     pub arrival: Arrival,
+    /// Which of each event's subjects the consumer gets it by.
+    pub own_subject: u8,
     /// The id and the origin of an event that has either. Such an event is a run of its own.
     pub extra: Option<Arc<Extra>>,
 }
@@ -41,6 +43,7 @@ impl Run {
             deadline: Time::NEVER,
             flags: EventFlags::default(),
             arrival: Arrival::Live,
+            own_subject: 0,
             extra: None,
         }
     }
@@ -63,12 +66,21 @@ impl Run {
         self.extra.as_ref()?.origin.as_ref()
     }
 
+    /// The subjects of the first event, or `None` if that event is invalid.
+    #[inline]
+    pub fn first_subjects(&self) -> Option<EventSubjects> {
+        let (record, _) = record::split(&self.chunk.bytes)?;
+        let mut subjects = EventSubjects::default();
+        self.binding.read_envelope(record, self.own_subject, &mut subjects).then_some(subjects)
+    }
+
     /// Appends the subject, the type and the key of the first event to `key`. Returns false if the event has
     /// no key, and `key` is then of no use.
     pub fn write_key(&self, field: Option<&FieldPath>, key: &mut Vec<u8>) -> bool {
         let Some((record, _)) = record::split(&self.chunk.bytes) else { return false };
         let Some(layout) = self.binding.layouts.get(usize::from(record.header.tag)) else { return false };
-        key.blob(self.binding.subject.as_bytes());
+        let Some(subjects) = self.first_subjects() else { return false };
+        key.blob(subjects.own(&self.binding.subject).as_bytes());
         layout.key_reader(field).write(record.payload, key)
     }
 

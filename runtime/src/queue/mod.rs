@@ -53,4 +53,4 @@ pub(crate) use self::item::{Item, Run};
 pub(crate) use self::policy::Policy;
 pub(crate) use self::relay::Purpose;
 pub(crate) use self::spec::ConsumerSpec;
-pub(crate) use self::stream::{Attachment, Grant, Handled, Verdicts};
+pub(crate) use self::stream::{Attachment, Grant, Handled, Selection, Verdicts};

@@ -33,10 +33,13 @@ pub(crate) struct ConsumerSpec {
 }
 
 impl ConsumerSpec {
-    /// Whether the consumer takes events on `subject`.
+    /// Whether the consumer takes events on `subject`. Given a pattern, it says whether the consumer takes
+    /// events on any of its subjects.
     pub fn matches(&self, subject: &str) -> bool {
         match self.purpose {
-            Purpose::Receive | Purpose::Carry => self.patterns.iter().any(|pattern| pattern.matches(subject)),
+            Purpose::Receive | Purpose::Carry => {
+                self.patterns.iter().any(|pattern| pattern.overlaps(subject))
+            }
             Purpose::Ask(_) => false,
         }
     }

@@ -17,6 +17,7 @@ mod loss;
 mod manual;
 mod options;
 mod pacing;
+mod pattern_consumers;
 mod peers;
 mod policies;
 mod pull;

@@ -107,7 +107,7 @@ impl Catalog {
     pub fn list_suppliers(&self, pattern: &Pattern) -> Vec<SupplierInfo> {
         let mut suppliers = Vec::new();
         for (&node, peer) in &self.peers {
-            for stream in peer.streams.values().filter(|stream| pattern.matches(&stream.subject)) {
+            for stream in peer.streams.values().filter(|stream| pattern.overlaps(&stream.subject)) {
                 suppliers.push(SupplierInfo {
                     id: SupplierId(stream.stream),
                     node: ids::NodeId(node),

@@ -281,7 +281,7 @@ fn supplier_reports(
     let rows: BTreeMap<_, _> = page.suppliers.iter().map(|row| (row.stream, row)).collect();
     let mut reports = Vec::new();
     for (stream, row) in rows {
-        let Some(subject) = catalog.subject_of(node, stream).filter(|subject| pattern.matches(subject))
+        let Some(subject) = catalog.subject_of(node, stream).filter(|subject| pattern.overlaps(subject))
         else {
             continue;
         };

@@ -1,5 +1,6 @@
 //! Keeps an offered stream out, if its subject's key or `max_suppliers` says so, and tells both sides.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fanfare_multicast::seal::KeyScope;
@@ -7,6 +8,7 @@ use fanfare_multicast::{NodeId, StreamId};
 
 use super::streams::RecvStreams;
 use crate::base::limits;
+use crate::base::subject::{Pattern, has_wildcard};
 use crate::engine::context::Context;
 use crate::engine::message;
 use crate::engine::peers::PeerView;
@@ -21,7 +23,7 @@ struct WaitingStream {
 
 #[derive(Debug, Default)]
 pub(super) struct Admission {
-    /// These are invited when another stream of their subject ends.
+    /// These are invited when another stream that shares a subject with them ends.
     waiting: Vec<WaitingStream>,
 }
 
@@ -46,7 +48,7 @@ impl Admission {
             return false;
         }
         if let Some(max_suppliers) = cx.local.settings.admission_of(&offer.subject).max_suppliers
-            && streams.iter().filter(|stream| *stream.subject() == offer.subject).count() >= max_suppliers
+            && count_rivals(&offer.subject, streams) >= max_suppliers
         {
             self.remember(node, offer);
             let detail = format!("the consumer's node has its max_suppliers of {max_suppliers}");
@@ -69,10 +71,29 @@ impl Admission {
 
     /// A stream of `subject` has ended on this node, so those that were kept out may be offered again.
     pub fn invite_waiting(&mut self, subject: &str, peers: &mut PeerView<'_>) {
-        for waiting in self.waiting.extract_if(.., |waiting| *waiting.subject == *subject) {
+        let Ok(ended) = Pattern::parse(subject) else { return };
+        for waiting in self.waiting.extract_if(.., |waiting| ended.overlaps(&waiting.subject)) {
             peers.send(waiting.node, &message::Invite { stream: waiting.stream });
         }
     }
+}
+
+/// How many of `streams` count against `max_suppliers` for a new one on the subject or pattern `offered`.
+///
+/// A supplier on a pattern is a supplier of each of its subjects. So every overlapping pattern counts, and
+/// the single subject that has the most suppliers.
+fn count_rivals(offered: &str, streams: &RecvStreams) -> usize {
+    let Ok(offered) = Pattern::parse(offered) else { return 0 };
+    let mut on_patterns = 0;
+    let mut by_subject = BTreeMap::<&str, usize>::new();
+    for subject in streams.iter().map(|stream| stream.subject()).filter(|subject| offered.overlaps(subject)) {
+        if has_wildcard(subject) {
+            on_patterns += 1;
+        } else {
+            *by_subject.entry(subject).or_default() += 1;
+        }
+    }
+    on_patterns + by_subject.into_values().max().unwrap_or(0)
 }
 
 /// Why the key that encrypts an offered stream is not one that this node would use for its subject, if it is

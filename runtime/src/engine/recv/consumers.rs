@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use fanfare_multicast::{NodeId, Sequence, Time};
 
+use super::subjects::Coverage;
 use crate::base::error::Error;
 use crate::base::ids::{self, ConsumerId, ConsumerIndex};
 use crate::data::schema::Method;
@@ -38,6 +39,7 @@ pub(super) struct Joiner {
     pub queue: Arc<ConsumerQueue>,
     /// The filter that the stream's supplier knows the consumer to have.
     pub filter: Filter,
+    pub coverage: Coverage,
     /// The first event that the supplier owes it.
     pub start: Sequence,
 }
@@ -141,7 +143,13 @@ impl LocalConsumers {
                 Some(previous) if is_unconfirmed => previous,
                 _ => &consumer.filter,
             };
-            joiners.push(Joiner { queue: Arc::clone(&consumer.queue), filter: filter.clone(), start });
+            let coverage = Coverage::of(&consumer.queue.spec.patterns, &offer.subject);
+            joiners.push(Joiner {
+                queue: Arc::clone(&consumer.queue),
+                filter: filter.clone(),
+                coverage,
+                start,
+            });
         }
         joiners
     }

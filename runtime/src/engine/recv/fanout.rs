@@ -9,9 +9,10 @@ use std::sync::Arc;
 use fanfare_multicast::receiver::Chunk;
 use fanfare_multicast::{Now, Sequence, StreamId, Time};
 
-use super::filters::{ConsumerFilters, SharedFilters, VerdictReader};
+use super::filters::{ConsumerFilters, Criteria, SharedFilters, VerdictReader};
 use super::holdback::{HeldChunks, Holdback, Wait};
 use super::member::MemberState;
+use super::subjects::StreamSubjects;
 use crate::base::ids::ConsumerIndex;
 use crate::data::Layout;
 use crate::filter::{Filter, Verdict};
@@ -79,11 +80,11 @@ pub(super) struct Fanout {
 
 /// Who the consumers are.
 impl Fanout {
-    pub fn new(stream: StreamId, subject: Arc<str>) -> Self {
+    pub fn new(stream: StreamId, subjects: &StreamSubjects) -> Self {
         Self {
             stream,
-            filters: SharedFilters::new(stream, Arc::clone(&subject)),
-            subject,
+            filters: SharedFilters::new(stream, subjects.clone()),
+            subject: Arc::clone(subjects.offered()),
             targets: Vec::new(),
             holdback_count: 0,
             expected: Vec::new(),
@@ -118,7 +119,7 @@ impl Fanout {
     }
 
     /// Adds a consumer whose events begin at `start`.
-    pub fn add(&mut self, queue: Arc<ConsumerQueue>, filter: Filter, start: Sequence) {
+    pub fn add(&mut self, queue: Arc<ConsumerQueue>, criteria: Criteria, start: Sequence) {
         debug_assert!(!self.contains(queue.id.index), "{} was added to one stream twice", queue.id);
         let overtaken = self.stop_expecting(queue.id.index);
         let wait = match &queue.spec.group {
@@ -131,7 +132,7 @@ impl Fanout {
             let held = overtaken.unwrap_or_else(|| HeldChunks::new(&queue));
             Box::new(Holdback::new(held, wait, start))
         });
-        self.targets.push(Target { queue, filters: ConsumerFilters::new(filter), holdback });
+        self.targets.push(Target { queue, filters: ConsumerFilters::new(criteria), holdback });
         self.targets_changed();
     }
 
@@ -323,7 +324,7 @@ impl Fanout {
         true
     }
 
-    /// Gives a consumer those `events` of its history that pass its latest filter. Each event is a chunk of
+    /// Gives a consumer those `events` of its history that pass its latest patterns and filter. Each event is a chunk of
     /// its own.
     pub fn add_history(
         &mut self,
@@ -335,11 +336,10 @@ impl Fanout {
     ) {
         self.filters.evaluate(events, layouts, now);
         let Some(target) = self.target(consumer) else { return };
-        let is_wanted =
-            |position: usize| self.filters.latest_verdict(&target.filters, position) == Verdict::Match;
-        let wanted = (0..events.len())
-            .filter(|position| is_wanted(*position))
-            .map(|position| events[position].clone());
+        let wanted = events.iter().enumerate().filter_map(|(position, event)| {
+            let selection = self.filters.latest_verdict(&target.filters, position);
+            (selection.verdict == Verdict::Match).then(|| (event.clone(), selection))
+        });
         target.queue.add_history(self.stream, wanted, now, effects);
     }
 

@@ -1,24 +1,38 @@
-//! The filters of one stream's consumers. Each distinct filter is evaluated once, however many consumers have
-//! it.
+//! The filters and patterns of one stream's consumers. Each distinct pair of them is evaluated once, however
+//! many consumers have it.
 
 use std::cell::Cell;
-use std::sync::Arc;
 
 use fanfare_multicast::receiver::Chunk;
 use fanfare_multicast::{Now, Sequence, StreamId, record};
 
+use super::subjects::{Coverage, StreamSubjects};
 use crate::data::Layout;
-use crate::event::Extensions;
+use crate::event::{EventSubjects, Extensions};
 use crate::filter::{Filter, FilterContext, Program, Verdict};
+use crate::queue::Selection;
 
-/// One distinct filter.
+/// What a consumer wants of a stream.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct Criteria {
+    pub coverage: Coverage,
+    pub filter: Filter,
+}
+
+impl Criteria {
+    fn is_everything(&self) -> bool {
+        self.coverage == Coverage::All && self.filter.is_all()
+    }
+}
+
+/// One distinct filter, for one set of subjects.
 #[derive(Debug)]
 struct SharedFilter {
-    filter: Filter,
-    /// The filter compiled for each of the stream's layouts, by tag.
+    criteria: Criteria,
+    /// The filter compiled for each of the stream's layouts, by tag. Empty if it matches everything.
     programs: Vec<Program>,
     /// Its verdict on each event of the chunks that were evaluated last.
-    verdicts: Vec<Verdict>,
+    verdicts: Vec<Selection>,
 }
 
 /// Where one chunk's events are among the verdicts.
@@ -28,16 +42,16 @@ struct ChunkStart {
     position: usize,
 }
 
-/// A filter that holds for one consumer from a sequence on.
+/// Criteria that hold for one consumer from a sequence on.
 #[derive(Debug)]
 struct FilterSpan {
     from: Sequence,
-    filter: Filter,
+    criteria: Criteria,
     /// Its place in [`SharedFilters`], or `None` if it matches everything.
     shared: Option<usize>,
 }
 
-/// The filter of one consumer, and those that it will change to.
+/// The criteria of one consumer, and those that it will change to.
 #[derive(Debug)]
 pub(super) struct ConsumerFilters {
     /// In order, and never empty. The first holds now.
@@ -45,8 +59,8 @@ pub(super) struct ConsumerFilters {
 }
 
 impl ConsumerFilters {
-    pub fn new(filter: Filter) -> Self {
-        Self { spans: vec![FilterSpan { from: Sequence::FIRST, filter, shared: None }] }
+    pub fn new(criteria: Criteria) -> Self {
+        Self { spans: vec![FilterSpan { from: Sequence::FIRST, criteria, shared: None }] }
     }
 
     /// Whether some event may not match.
@@ -55,19 +69,28 @@ impl ConsumerFilters {
         self.spans.iter().any(|span| span.shared.is_some())
     }
 
+    fn latest(&self) -> &FilterSpan {
+        &self.spans[self.spans.len() - 1]
+    }
+
     /// Makes `filter` hold from the event `from` on. Returns false if it is the latest filter already.
     pub fn switch(&mut self, from: Sequence, filter: &Filter) -> bool {
-        if self.spans.last().is_some_and(|latest| latest.filter == *filter) {
+        let latest = &self.latest().criteria;
+        if latest.filter == *filter {
             return false;
         }
-        // A change that would now never apply is dropped, which also bounds the list.
-        let changes_before = self.spans[1..].partition_point(|span| span.from < from);
-        self.spans.truncate(1 + changes_before);
-        self.spans.push(FilterSpan { from, filter: filter.clone(), shared: None });
+        self.push(from, Criteria { coverage: latest.coverage.clone(), filter: filter.clone() });
         true
     }
 
-    /// Drops the filters that hold only before `reached`. Returns whether there were any.
+    fn push(&mut self, from: Sequence, criteria: Criteria) {
+        // A change that would never apply is dropped, which also bounds the list.
+        let changes_before = self.spans[1..].partition_point(|span| span.from < from);
+        self.spans.truncate(1 + changes_before);
+        self.spans.push(FilterSpan { from, criteria, shared: None });
+    }
+
+    /// Drops the criteria that hold only before `reached`. Returns whether there were any.
     #[inline]
     pub fn advance(&mut self, reached: Sequence) -> bool {
         let mut has_switched = false;
@@ -83,15 +106,15 @@ impl ConsumerFilters {
 #[derive(Debug)]
 pub(super) struct SharedFilters {
     stream: StreamId,
-    subject: Arc<str>,
+    subjects: StreamSubjects,
     filters: Vec<SharedFilter>,
     /// Of the chunks that were evaluated last.
     chunk_starts: Vec<ChunkStart>,
 }
 
 impl SharedFilters {
-    pub fn new(stream: StreamId, subject: Arc<str>) -> Self {
-        Self { stream, subject, filters: Vec::new(), chunk_starts: Vec::new() }
+    pub fn new(stream: StreamId, subjects: StreamSubjects) -> Self {
+        Self { stream, subjects, filters: Vec::new(), chunk_starts: Vec::new() }
     }
 
     #[inline]
@@ -103,19 +126,22 @@ impl SharedFilters {
     pub fn rebuild<'a>(&mut self, consumers: impl Iterator<Item = &'a mut ConsumerFilters>) {
         let mut earlier = std::mem::take(&mut self.filters);
         for span in consumers.flat_map(|consumer| &mut consumer.spans) {
-            span.shared =
-                if span.filter.is_all() { None } else { Some(self.find_or_add(&span.filter, &mut earlier)) };
+            span.shared = if span.criteria.is_everything() {
+                None
+            } else {
+                Some(self.find_or_add(&span.criteria, &mut earlier))
+            };
         }
     }
 
-    /// The place of `filter`. If it is among the `earlier` ones, it keeps its compiled programs.
-    fn find_or_add(&mut self, filter: &Filter, earlier: &mut Vec<SharedFilter>) -> usize {
-        if let Some(position) = self.filters.iter().position(|shared| shared.filter == *filter) {
+    /// The place of `criteria`. If they are among the `earlier` ones, they keep their compiled programs.
+    fn find_or_add(&mut self, criteria: &Criteria, earlier: &mut Vec<SharedFilter>) -> usize {
+        if let Some(position) = self.filters.iter().position(|shared| shared.criteria == *criteria) {
             return position;
         }
-        let shared = match earlier.iter().position(|shared| shared.filter == *filter) {
+        let shared = match earlier.iter().position(|shared| shared.criteria == *criteria) {
             Some(position) => earlier.swap_remove(position),
-            None => SharedFilter { filter: filter.clone(), programs: Vec::new(), verdicts: Vec::new() },
+            None => SharedFilter { criteria: criteria.clone(), programs: Vec::new(), verdicts: Vec::new() },
         };
         self.filters.push(shared);
         self.filters.len() - 1
@@ -126,8 +152,11 @@ impl SharedFilters {
         self.chunk_starts.clear();
         for shared in &mut self.filters {
             shared.verdicts.clear();
+            if shared.criteria.filter.is_all() {
+                continue;
+            }
             for layout in &layouts[shared.programs.len()..] {
-                shared.programs.push(shared.filter.compile(layout));
+                shared.programs.push(shared.criteria.filter.compile(layout));
             }
         }
         let mut position = 0;
@@ -140,7 +169,7 @@ impl SharedFilters {
             self.evaluate_chunk(chunk, layouts, now);
             // Events that cannot be read match, so that they go on to be counted as invalid.
             for shared in &mut self.filters {
-                shared.verdicts.resize(position, Verdict::Match);
+                shared.verdicts.resize(position, Selection::WANTED);
             }
         }
     }
@@ -149,38 +178,56 @@ impl SharedFilters {
     #[inline]
     fn evaluate_chunk(&mut self, chunk: &Chunk, layouts: &[Layout], now: Now) {
         let mut rest = &chunk.bytes[..];
+        let mut subjects = EventSubjects::default();
         for sequence in chunk.sequence.0..chunk.end().0 {
             let Some((record, after)) = record::split(rest) else { return };
             let tag = usize::from(record.header.tag);
             let Some(layout) = layouts.get(tag) else { return };
             rest = after;
-            let priority = Extensions::read(record.extensions).priority;
-            let context = FilterContext {
-                subject: &self.subject,
-                source: self.stream,
-                sequence,
-                priority: priority.unwrap_or_else(|| layout.priority(record.payload)),
-                sent: chunk.sent,
-                now: now.wall,
-                record: None,
+            let Ok(extensions) = self.subjects.read(record.extensions, &mut subjects) else {
+                // The event goes on to be counted as invalid.
+                for shared in &mut self.filters {
+                    shared.verdicts.push(Selection::WANTED);
+                }
+                continue;
             };
-            for shared in &mut self.filters {
-                shared.verdicts.push(shared.programs[tag].eval(record.payload, &context));
+            let mut priority = None;
+            let read_priority =
+                || Extensions::read(extensions).priority.unwrap_or_else(|| layout.priority(record.payload));
+            for SharedFilter { criteria, programs, verdicts } in &mut self.filters {
+                let is_covered = |subject: &str| criteria.coverage.includes(subject);
+                let Some((position, subject)) = subjects.find(self.subjects.offered(), is_covered) else {
+                    verdicts.push(Selection::UNWANTED);
+                    continue;
+                };
+                let verdict = programs.get(tag).map_or(Verdict::Match, |program| {
+                    let context = FilterContext {
+                        subject,
+                        source: self.stream,
+                        sequence,
+                        priority: *priority.get_or_insert_with(read_priority),
+                        sent: chunk.sent,
+                        now: now.wall,
+                        record: None,
+                    };
+                    program.eval(record.payload, &context)
+                });
+                verdicts.push(Selection { verdict, subject: Some(position) });
             }
         }
     }
 
     /// The verdict of a consumer's latest filter on the event at `position` among those that were evaluated
     /// last.
-    pub fn latest_verdict(&self, consumer: &ConsumerFilters, position: usize) -> Verdict {
+    pub fn latest_verdict(&self, consumer: &ConsumerFilters, position: usize) -> Selection {
         self.verdict_of(consumer.spans.last(), position)
     }
 
     #[inline]
-    fn verdict_of(&self, span: Option<&FilterSpan>, position: usize) -> Verdict {
+    fn verdict_of(&self, span: Option<&FilterSpan>, position: usize) -> Selection {
         match span.and_then(|span| span.shared) {
             Some(shared) => self.filters[shared].verdicts[position],
-            None => Verdict::Match,
+            None => Selection::WANTED,
         }
     }
 }
@@ -208,7 +255,7 @@ impl<'a> VerdictReader<'a> {
     }
 
     #[inline]
-    pub fn verdict(&self, sequence: Sequence) -> Verdict {
+    pub fn verdict(&self, sequence: Sequence) -> Selection {
         let starts = &self.shared.chunk_starts;
         while starts.get(self.chunk.get() + 1).is_some_and(|next| next.sequence <= sequence) {
             self.chunk.set(self.chunk.get() + 1);
@@ -216,9 +263,10 @@ impl<'a> VerdictReader<'a> {
         let start = starts[self.chunk.get()];
         let position = start.position + sequence.since(start.sequence) as usize;
         let span = self.consumer.spans.iter().rfind(|span| span.from <= sequence);
-        match self.shared.verdict_of(span, position) {
-            Verdict::Match if self.own_events.is_some_and(|is_own| !is_own[position]) => Verdict::OtherMember,
-            verdict => verdict,
+        let mut selection = self.shared.verdict_of(span, position);
+        if selection.verdict == Verdict::Match && self.own_events.is_some_and(|is_own| !is_own[position]) {
+            selection.verdict = Verdict::OtherMember;
         }
+        selection
     }
 }

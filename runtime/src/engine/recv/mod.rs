@@ -11,6 +11,7 @@
 //! - `streams` has the received streams, and `stream` is one of them. `admission` keeps streams out.
 //! - `udp` is a stream's source: packets in, chunks out. `starvation` notices when its repairs never arrive.
 //! - `fanout` hands a stream's chunks to each of its consumers, through their `filters`.
+//! - `subjects` reads the subjects of a stream on a pattern, and says which of them a consumer wants.
 //! - `holdback` keeps chunks from a consumer that must wait, and `member` is a group member's state.
 //! - `downloads` receives the history that a late joiner has asked for.
 
@@ -24,6 +25,7 @@ mod member;
 mod starvation;
 mod stream;
 mod streams;
+mod subjects;
 mod udp;
 
 use std::sync::Arc;

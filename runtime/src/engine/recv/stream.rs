@@ -11,7 +11,9 @@ use fanfare_multicast::{NodeId, Sequence, StreamId, Time, record};
 
 use super::consumers::Joiner;
 use super::fanout::Fanout;
+use super::filters::Criteria;
 use super::starvation::Starvation;
+use super::subjects::{Coverage, StreamSubjects};
 use super::udp::{UdpSource, UdpTotals};
 use crate::base::ids::{ConsumerIndex, SupplierId};
 use crate::base::limits;
@@ -45,7 +47,9 @@ pub(super) struct RecvStream {
     id: StreamId,
     /// The node of its supplier.
     node: NodeId,
-    subject: Arc<str>,
+    subjects: StreamSubjects,
+    /// Whether events are searched for a subject that has another key here. The first one ends the search.
+    watches_keys: bool,
     multicast_group: Ipv4Addr,
     source: UdpSource,
     starvation: Starvation,
@@ -81,16 +85,18 @@ impl RecvStream {
             span: (limits::STREAM_BYTES / datagram.next_power_of_two()) as u64,
             max_record: limits::EVENT_BYTES + limits::EVENT_FIXED_BYTES + MAX_RECORD_OVERHEAD,
         });
+        let subjects = StreamSubjects::new(&offer.subject, &local.settings);
         Self {
             id: offer.stream,
             node,
-            subject: Arc::clone(&offer.subject),
+            watches_keys: subjects.may_have_other_keys(),
             multicast_group: offer.multicast_group,
             source,
             starvation: Starvation::default(),
             datagram_cost: socket_buffer_cost(datagram + local.settings.overhead()),
             layouts: Vec::new(),
-            fanout: Fanout::new(offer.stream, Arc::clone(&offer.subject)),
+            fanout: Fanout::new(offer.stream, &subjects),
+            subjects,
             end: None,
             timer: Timer::default(),
         }
@@ -104,8 +110,9 @@ impl RecvStream {
         self.node
     }
 
+    /// The supplier's subject or pattern.
     pub fn subject(&self) -> &Arc<str> {
-        &self.subject
+        self.subjects.offered()
     }
 
     pub fn multicast_group(&self) -> Ipv4Addr {
@@ -180,7 +187,7 @@ impl RecvStream {
         if self.starvation.check(self.source.receiver(), cx.now.time)
             && let Some(peer) = table.get(self.node)
         {
-            let (supplier, subject) = (SupplierId(self.id), self.subject.to_string());
+            let (supplier, subject) = (SupplierId(self.id), self.subjects.offered().to_string());
             cx.out.post(Notice::LargeDatagramsBlocked { supplier, subject, address: peer.address() });
         }
     }
@@ -188,6 +195,9 @@ impl RecvStream {
     /// Hands `chunks` to the consumers, and leaves it empty.
     #[inline]
     pub fn deliver(&mut self, chunks: &mut Vec<Chunk>, cx: &mut Context<'_>) -> AfterDelivery {
+        if self.watches_keys {
+            self.report_other_key(chunks, cx);
+        }
         let reached = self.source.reached();
         let is_backed_up = self.fanout.push(chunks, reached, &self.layouts, cx.now, &mut cx.out.effects);
         if self.end.is_some_and(|end| reached >= end) && !self.fanout.is_holding_back() {
@@ -201,7 +211,26 @@ impl RecvStream {
 
     /// Gives a consumer `events` of the stream's history, each in a chunk of its own.
     pub fn add_history(&mut self, consumer: ConsumerIndex, events: &[Chunk], cx: &mut Context<'_>) {
+        if self.watches_keys {
+            self.report_other_key(events, cx);
+        }
         self.fanout.add_history(consumer, events, &self.layouts, cx.now, &mut cx.out.effects);
+    }
+
+    /// Posts a notice if `chunks` have an event that consumers count as invalid for its subject's key.
+    fn report_other_key(&mut self, chunks: &[Chunk], cx: &mut Context<'_>) {
+        if !self.subjects.any_has_other_key(chunks) {
+            return;
+        }
+        self.watches_keys = false;
+        cx.out.post(Notice::KeyMismatch {
+            address: self.receiver_config().source,
+            subject: Some(self.subject().to_string()),
+            detail:
+                "the consumer has another key for some subjects of the pattern, and counts their events as \
+                     invalid"
+                    .into(),
+        });
     }
 
     pub fn request_status(&mut self) {
@@ -254,7 +283,7 @@ impl RecvStream {
                     // Without this consumer there is more credit, which the supplier should hear of at once.
                     self.source.request_status();
                     peers.send(self.node, &message::Stalled { stream: self.id, consumer: queue.id.index });
-                    let (supplier, subject) = (SupplierId(self.id), self.subject.to_string());
+                    let (supplier, subject) = (SupplierId(self.id), self.subjects.offered().to_string());
                     cx.out.post(Notice::SlowConsumer { consumer: queue.id, supplier, subject });
                 }
             }
@@ -279,7 +308,7 @@ impl RecvStream {
         peers: &mut PeerView<'_>,
         cx: &mut Context<'_>,
     ) {
-        let Joiner { queue, filter, start } = joiner;
+        let Joiner { queue, filter, coverage, start } = joiner;
         let consumer = queue.id.index;
         if self.fanout.contains(consumer) {
             return;
@@ -290,17 +319,24 @@ impl RecvStream {
         let attachment = Attachment {
             stream: self.id,
             node: self.node,
-            subject: Arc::clone(&self.subject),
+            subject: Arc::clone(self.subject()),
+            subject_reader: self.subjects.reader().cloned(),
             start,
             stall_timeout: offer.stall_timeout,
             is_persistent: offer.is_persistent,
         };
         queue.attach(attachment, &mut cx.out.effects);
 
-        // A recorder must account for every event of a persistent stream, so it applies its filter itself.
+        // A recorder must account for every event of a persistent stream, so it applies its patterns and its
+        // filter itself.
         let is_recorder = offer.is_persistent && queue.spec.recorder.is_some();
         let wants_history = queue.spec.history;
-        self.fanout.add(queue, if is_recorder { Filter::all() } else { filter }, start);
+        let criteria = if is_recorder {
+            Criteria { coverage: Coverage::All, filter: Filter::all() }
+        } else {
+            Criteria { coverage, filter }
+        };
+        self.fanout.add(queue, criteria, start);
         if wants_history || (is_recorder && self.fanout.await_history(consumer, start)) {
             peers.send(self.node, &message::WantHistory { stream: self.id, consumer, start });
         }
@@ -357,7 +393,7 @@ impl RecvStream {
                 cx.out.post(Notice::SchemaMismatch {
                     consumer: queue.id,
                     supplier: SupplierId(self.id),
-                    subject: self.subject.to_string(),
+                    subject: self.subjects.offered().to_string(),
                     detail: mismatch.detail,
                 });
             }
@@ -397,7 +433,7 @@ impl RecvStream {
         }
         if let Some(end) = self.end {
             peers.send(self.node, &message::Finished { stream: self.id, incomplete });
-            let (supplier, subject) = (SupplierId(self.id), self.subject.to_string());
+            let (supplier, subject) = (SupplierId(self.id), self.subjects.offered().to_string());
             cx.out.post(Notice::SupplierClosed { supplier, subject, last: end.since(Sequence::FIRST) });
         }
     }

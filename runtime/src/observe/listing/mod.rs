@@ -43,7 +43,7 @@ impl Topic {
         topics.into_iter()
     }
 
-    /// The supplier's subject, or the consumer's pattern.
+    /// The supplier's subject or pattern, or the consumer's pattern.
     pub fn subject(&self) -> &str {
         &self.subject
     }

@@ -9,6 +9,8 @@ use fanfare_multicast::receiver::Chunk;
 use fanfare_multicast::{record, stable_hash};
 
 use super::repeats::{Repeats, Series};
+use crate::base::subject::Pattern;
+use crate::event::extensions::is_understood;
 use crate::event::{Loss, Origin};
 use crate::queue::item::Run;
 
@@ -32,6 +34,9 @@ impl LossReport {
     /// Reads the record in `chunk`. Returns `None` if it is malformed.
     pub fn read(chunk: &Chunk) -> Option<Self> {
         let (record, _) = record::split(&chunk.bytes)?;
+        if !is_understood(record.header.flags, record.extensions) {
+            return None;
+        }
         let origin = Origin::find(record.extensions)?;
         let events = u64::from_le_bytes(*record.payload.first_chunk()?);
         Some(Self { origin, events })
@@ -55,22 +60,33 @@ impl RepeatFilter {
         self.repeats.forgotten()
     }
 
-    /// The id of the event in `run`, or `None` if it was not relayed.
+    /// The id of the event in `run`, or `None` if it was not relayed or is invalid. `subject`, here and below, is
+    /// the subject or pattern of the stream.
     pub fn identify(&self, subject: &str, run: &Run) -> Option<RelayedId> {
         let origin = run.origin()?;
+        // A valid copy may still come by another path.
+        run.first_subjects()?;
         Some(RelayedId { series: self.series(subject, origin), sequence: origin.sequence() })
     }
 
     /// Whether the consumer, or the network that it leads to, has had the event in `run`.
     pub fn is_repeat(&self, subject: &str, run: &Run) -> bool {
         let Some(origin) = run.origin() else { return false };
-        self.would_return(origin) || self.repeats.has(self.series(subject, origin), origin.sequence())
+        let series = self.series(subject, origin);
+        if self.would_return(origin) || self.repeats.has(series, origin.sequence()) {
+            return true;
+        }
+        // A copy that a relay has renamed is another event, so the earlier one must have had this subject.
+        let matches_event = |pattern: &Pattern| {
+            run.first_subjects().is_some_and(|subjects| subjects.all(subject).any(|own| pattern.matches(own)))
+        };
+        self.repeats.other_patterns_with(series, origin.sequence()).any(matches_event)
     }
 
     /// Notes that the consumer has had these events.
-    pub fn remember(&mut self, ids: impl IntoIterator<Item = RelayedId>) {
+    pub fn remember(&mut self, subject: &str, ids: impl IntoIterator<Item = RelayedId>) {
         for RelayedId { series, sequence } in ids {
-            self.repeats.add(series, sequence);
+            self.repeats.add(series, subject, sequence);
         }
     }
 
@@ -85,7 +101,7 @@ impl RepeatFilter {
             Vec::new()
         } else {
             let first = origin.sequence();
-            self.repeats.lose(self.series(subject, &origin), first..first.saturating_add(events))
+            self.repeats.lose(self.series(subject, &origin), subject, first..first.saturating_add(events))
         };
         let subject = Arc::clone(subject);
         ranges.into_iter().map(move |range| {
@@ -101,8 +117,8 @@ impl RepeatFilter {
 
     fn series(&self, subject: &str, origin: &Origin) -> Series {
         // A relay keeps paths of different lengths apart, so that each carries all events, and in order.
-        let hops = if self.bound_for.is_some() { origin.crossed().len() as u64 } else { 0 };
-        Series { source: origin.source(), path: stable_hash(subject.as_bytes()) ^ hops }
+        let hops = if self.bound_for.is_some() { origin.crossed().len() } else { 0 };
+        Series { source: origin.source(), hops, path: stable_hash(subject.as_bytes()) }
     }
 
     /// Whether the consumer is a relay's, and the event has already crossed the network that the relay leads

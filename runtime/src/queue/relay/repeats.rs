@@ -5,12 +5,19 @@ use std::ops::Range;
 
 use crate::base::ids::SupplierId;
 use crate::base::limits;
+use crate::base::subject::Pattern;
 
-/// Events that are numbered together: those of one original supplier, as they come on one subject.
+/// The most other series of an origin that are searched for an event. A peer chooses how many there are.
+const MAX_SIBLINGS: usize = 64;
+
+/// Events that are numbered together: those of one original supplier, as they come on one subject or
+/// pattern. A pattern's events share a series whatever their subjects, so that consecutive ones take one range.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Series {
     pub source: SupplierId,
-    /// A hash of the subject. For a relay's consumer, it includes the number of networks crossed.
+    /// For a relay's consumer, the number of networks crossed.
+    pub hops: usize,
+    /// A hash of the subject or pattern of the last relay's supplier.
     pub path: u64,
 }
 
@@ -65,6 +72,8 @@ impl RangeSet {
 /// What is known of one series.
 #[derive(Debug, Default)]
 struct Memory {
+    /// The subject or pattern that the series comes on.
+    pattern: Option<Pattern>,
     had: RangeSet,
     lost: RangeSet,
     /// The first sequence that was unknown when the origin was last said to have vanished.
@@ -78,15 +87,22 @@ impl Memory {
         self.had.0.len() + self.lost.0.len()
     }
 
-    fn lose(&mut self, range: Range<u64>) -> Vec<Range<u64>> {
+    /// The parts of a lost `range` that have neither come nor been reported.
+    fn unknown_parts(&self, range: Range<u64>) -> Vec<Range<u64>> {
         if range.is_empty() {
-            let is_known = self.vanished_at == Some(range.start);
-            self.vanished_at = Some(range.start);
-            return if is_known { Vec::new() } else { vec![range] };
+            return if self.vanished_at == Some(range.start) { Vec::new() } else { vec![range] };
         }
-        let unreported = self.lost.gaps(range.clone());
-        self.lost.insert(range);
-        unreported.into_iter().flat_map(|gap| self.had.gaps(gap)).collect()
+        self.lost.gaps(range).into_iter().flat_map(|gap| self.had.gaps(gap)).collect()
+    }
+
+    fn lose(&mut self, range: Range<u64>) -> Vec<Range<u64>> {
+        let news = self.unknown_parts(range.clone());
+        if range.is_empty() {
+            self.vanished_at = Some(range.start);
+        } else {
+            self.lost.insert(range);
+        }
+        news
     }
 }
 
@@ -111,23 +127,47 @@ impl Repeats {
         self.series.get(&series).is_some_and(|memory| memory.had.contains(sequence))
     }
 
-    pub fn add(&mut self, series: Series, sequence: u64) {
+    /// The patterns under which the event came in other series than `series`. Relays that forward different
+    /// parts of one supplier's pattern can each bring a copy.
+    pub fn other_patterns_with(&self, series: Series, sequence: u64) -> impl Iterator<Item = &Pattern> {
+        let siblings = self.siblings(series).filter(move |memory| memory.had.contains(sequence));
+        siblings.filter_map(|memory| memory.pattern.as_ref())
+    }
+
+    /// The other series that have the same origin as `series`.
+    fn siblings(&self, series: Series) -> impl Iterator<Item = &Memory> {
+        let same_origin =
+            self.series.range(Series { path: 0, ..series }..=Series { path: u64::MAX, ..series });
+        same_origin.filter(move |(other, _)| **other != series).map(|(_, memory)| memory).take(MAX_SIBLINGS)
+    }
+
+    /// Notes that an event has come in `series`, which is on the subject or pattern `offered`.
+    pub fn add(&mut self, series: Series, offered: &str, sequence: u64) {
         // No supplier gives an event the sequence 0, and a range cannot hold the largest number.
         if sequence != 0 && sequence != u64::MAX {
-            self.change(series, |memory| memory.had.insert(sequence..sequence + 1));
+            self.change(series, offered, |memory| memory.had.insert(sequence..sequence + 1));
         }
     }
 
     /// Notes a loss, and returns the parts of it that have neither come nor been reported. An empty range
     /// says that the origin has vanished.
-    pub fn lose(&mut self, series: Series, range: Range<u64>) -> Vec<Range<u64>> {
-        self.change(series, |memory| memory.lose(range))
+    pub fn lose(&mut self, series: Series, offered: &str, range: Range<u64>) -> Vec<Range<u64>> {
+        let mut news = self.change(series, offered, |memory| memory.lose(range));
+        for sibling in self.siblings(series) {
+            if sibling.pattern.as_ref().is_some_and(|pattern| pattern.overlaps(offered)) {
+                news = news.into_iter().flat_map(|range| sibling.unknown_parts(range)).collect();
+            }
+        }
+        news
     }
 
     /// Changes the memory of `series`, and keeps the whole within its limits.
-    fn change<T>(&mut self, series: Series, change: impl FnOnce(&mut Memory) -> T) -> T {
+    fn change<T>(&mut self, series: Series, offered: &str, change: impl FnOnce(&mut Memory) -> T) -> T {
         self.changes += 1;
-        let memory = self.series.entry(series).or_default();
+        let memory = self
+            .series
+            .entry(series)
+            .or_insert_with(|| Memory { pattern: Pattern::parse(offered).ok(), ..Memory::default() });
         memory.last_change = self.changes;
         self.ranges -= memory.ranges();
         let result = change(memory);
@@ -166,7 +206,7 @@ mod tests {
     use super::*;
 
     fn series(source: u64) -> Series {
-        Series { source: source.into(), path: 0 }
+        Series { source: source.into(), hops: 0, path: 0 }
     }
 
     #[test]
@@ -180,29 +220,42 @@ mod tests {
                     let range = start..start + random.u64(1..15);
                     let news: Vec<_> =
                         range.clone().filter(|at| lost.insert(*at) && !had.contains(at)).collect();
-                    assert_eq!(Vec::from_iter(repeats.lose(series(1), range).into_iter().flatten()), news);
+                    assert_eq!(
+                        Vec::from_iter(repeats.lose(series(1), "a", range).into_iter().flatten()),
+                        news
+                    );
                 } else {
                     assert_eq!(repeats.has(series(1), start), !had.insert(start), "seed {seed}");
-                    repeats.add(series(1), start);
+                    repeats.add(series(1), "a", start);
                 }
             }
         }
     }
 
     #[test]
+    fn what_came_under_an_overlapping_pattern_is_found_and_is_not_lost() {
+        let mut repeats = Repeats::default();
+        let other_path = |path| Series { path, ..series(1) };
+        repeats.add(series(1), "a.b.*", 5);
+        assert!(repeats.other_patterns_with(other_path(1), 5).map(Pattern::as_str).eq(["a.b.*"]));
+        assert_eq!(repeats.lose(other_path(1), "a.#", 4..7), [4..5, 6..7]);
+        assert_eq!(repeats.lose(other_path(2), "renamed.#", 4..7).pop(), Some(4..7));
+    }
+
+    #[test]
     fn a_vanished_origin_is_reported_once() {
         let mut repeats = Repeats::default();
-        assert_eq!([0, 1].map(|_| repeats.lose(series(1), 5..5).len()), [1, 0]);
+        assert_eq!([0, 1].map(|_| repeats.lose(series(1), "a", 5..5).len()), [1, 0]);
     }
 
     #[test]
     fn scattered_sequences_push_out_the_oldest_of_their_own_origin() {
         let (mut repeats, count) = (Repeats::default(), limits::ORIGIN_RUNS as u64 + 10);
         for sequence in 1..=1000 {
-            repeats.add(series(1), sequence);
+            repeats.add(series(1), "a", sequence);
         }
         for sequence in 1..=count {
-            repeats.add(series(2), 2 * sequence);
+            repeats.add(series(2), "a", 2 * sequence);
         }
         assert!(repeats.ranges <= limits::ORIGIN_RUNS);
         assert_eq!(repeats.forgotten + repeats.ranges as u64, count + 1);
@@ -213,8 +266,8 @@ mod tests {
     fn a_flood_of_origins_pushes_out_those_that_have_been_quiet_longest() {
         let mut repeats = Repeats::default();
         for source in 1..2 * limits::ORIGINS as u64 {
-            repeats.add(series(source), 1);
-            repeats.add(series(0), source);
+            repeats.add(series(source), "a", 1);
+            repeats.add(series(0), "a", source);
             assert!(repeats.series.len() <= limits::ORIGINS);
         }
         assert!(repeats.has(series(0), 1) && !repeats.has(series(1), 1) && repeats.forgotten > 0);

@@ -150,7 +150,7 @@ impl Admission<'_, '_> {
         let id = self.backlog.repeats().identify(subject, &run);
         let first = run.chunk.sequence;
         if self.schedule(Item::Run(run), first, start, now) == Outcome::Accepted {
-            self.backlog.repeats().remember(id);
+            self.backlog.repeats().remember(subject, id);
         }
     }
 
@@ -172,7 +172,7 @@ impl Admission<'_, '_> {
         if !runs.is_empty() && self.schedule(Item::AtomicSequence(runs), first, start, now) == Outcome::Lost {
             return Outcome::Lost;
         }
-        self.backlog.repeats().remember(ids);
+        self.backlog.repeats().remember(subject, ids);
         self.backlog.accounting_mut().count_repeats(repeats);
         Outcome::Accepted
     }

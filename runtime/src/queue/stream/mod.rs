@@ -34,8 +34,8 @@ use self::credit::StreamCredit;
 use self::cursor::{Cursor, Orphans, report_range};
 use self::history::StreamHistory;
 use self::rank::{Timing, rank};
-pub(crate) use self::split::Verdicts;
 use self::split::{Piece, Splitter};
+pub(crate) use self::split::{Selection, Verdicts};
 pub(super) use self::vanished::VanishedStreams;
 use super::accounting::{Change, Skipped};
 use super::backlog::{Backlog, HistoryPlacement, Receiving};
@@ -47,7 +47,7 @@ use crate::base::ids::ConsumerIndex;
 use crate::data::Layout;
 use crate::data::schema::Method;
 use crate::event::extensions::{CONTINUES, MORE, REPORT};
-use crate::event::{BoundLayout, Compatibility, StreamBinding};
+use crate::event::{BoundLayout, Compatibility, StreamBinding, SubjectReader};
 use crate::filter::Verdict;
 
 /// A stream that a consumer is to receive.
@@ -56,7 +56,10 @@ pub(crate) struct Attachment {
     pub stream: StreamId,
     /// The supplier's node.
     pub node: NodeId,
+    /// The supplier's subject or pattern.
     pub subject: Arc<str>,
+    /// `None` for a stream on one subject.
+    pub subject_reader: Option<Arc<SubjectReader>>,
     /// The first event that the consumer can get.
     pub start: Sequence,
     /// How long the supplier waits for a consumer that makes no progress, or `None` if it never waits.
@@ -121,7 +124,8 @@ impl StreamInput {
         policy: &Policy,
         backlog: &mut Backlog,
     ) -> Self {
-        let Attachment { stream, node, subject, start, stall_timeout, is_persistent } = attachment;
+        let Attachment { stream, node, subject, subject_reader, start, stall_timeout, is_persistent } =
+            attachment;
         let recorder = if is_persistent { spec.recorder } else { None };
         let stall_timeout = if !spec.pushes_back() {
             None
@@ -152,6 +156,7 @@ impl StreamInput {
             stream,
             node,
             subject,
+            subject_reader,
             index,
             reply_path: policy.reply_path.clone(),
             alive: Arc::new(AtomicBool::new(true)),
@@ -326,14 +331,15 @@ impl StreamInput {
         if more_follows && !continues {
             self.cursor.begin_partial(chunk.sequence);
         }
-        if piece.verdict == Verdict::Fault {
+        let verdict = piece.selection.verdict;
+        if verdict == Verdict::Fault {
             backlog.accounting_mut().stats_mut().filter_faults += piece.events;
         }
 
         let load = sent_load(&chunk);
-        if piece.verdict == Verdict::Match && !is_orphan {
+        if verdict == Verdict::Match && !is_orphan {
             backlog.isolate(&mut chunk);
-            let ranked = rank(&self.binding, chunk, now.wall, self.timing);
+            let ranked = rank(&self.binding, chunk, piece.selection, now.wall, self.timing);
             let Some(partial) = self.cursor.partial() else {
                 self.admission(backlog).admit_run(ranked, now.time);
                 return;
@@ -343,7 +349,7 @@ impl StreamInput {
             self.admission(backlog).return_credit(load);
         } else {
             self.admission(backlog).return_credit(load);
-            let skipped = if piece.verdict == Verdict::OtherMember {
+            let skipped = if verdict == Verdict::OtherMember {
                 Skipped { filtered: 0, other_member: piece.events }
             } else {
                 Skipped::filtered(piece.events)
@@ -373,10 +379,10 @@ impl StreamInput {
 /// History.
 impl StreamInput {
     /// Adds the one event of history that is in `chunk`.
-    pub fn add_history(&mut self, mut chunk: Chunk, now: Now, backlog: &mut Backlog) {
+    pub fn add_history(&mut self, mut chunk: Chunk, selection: Selection, now: Now, backlog: &mut Backlog) {
         backlog.isolate(&mut chunk);
         self.report_loss(backlog);
-        let ranked = rank(&self.binding, chunk, now.wall, self.timing);
+        let ranked = rank(&self.binding, chunk, selection, now.wall, self.timing);
         self.history.add(ranked, now.time, backlog);
     }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use fanfare_multicast::receiver::Chunk;
 use fanfare_multicast::{Time, WallTime, record};
 
+use super::split::Selection;
 use crate::event::{Extensions, Extra, Origin, StreamBinding};
 use crate::filter::FilterContext;
 use crate::queue::item::Run;
@@ -30,10 +31,12 @@ pub(super) struct RankedRun {
 pub(super) fn rank(
     binding: &Arc<StreamBinding>,
     chunk: Chunk,
+    selection: Selection,
     received: WallTime,
     timing: Timing,
 ) -> RankedRun {
     let mut run = Run::plain(binding, chunk, received);
+    run.own_subject = selection.subject.unwrap_or(0);
     let Some((record, _)) = record::split(&run.chunk.bytes) else {
         return RankedRun { run, start: Time::ZERO };
     };
@@ -46,8 +49,10 @@ pub(super) fn rank(
 
     if let Some(rules) = &layout.rules {
         let own_priority = priority.unwrap_or_else(|| layout.priority(record.payload));
+        // A uniform policy has no rule that could ask for the subject.
+        let subjects = if rules.is_uniform() { None } else { run.first_subjects() }.unwrap_or_default();
         let context = FilterContext {
-            subject: &binding.subject,
+            subject: subjects.own(&binding.subject),
             source: binding.stream,
             sequence: sequence.0,
             priority: own_priority,
