@@ -11,7 +11,7 @@
 //! - `table` is what is known of each peer, and `consumer` is one of a peer's consumers.
 //! - `links` has the links, and `view` lends them with the table.
 //! - `builds` compares this node's features with a peer's, and tells of a node that needs a later build.
-//! - `event` is what [`Peers`] reports.
+//! - `messages` handles the link messages about peers, and `event` is what [`Peers`] reports.
 //! - `discovery` says when to say hello, and when the node has settled.
 //! - `seeds` takes the place of the discovery group on a network without multicast.
 //! - `health` notices multicast that does not arrive, and answers the probes of `fanfare doctor`.
@@ -22,6 +22,7 @@ mod discovery;
 mod event;
 mod health;
 mod links;
+mod messages;
 mod seeds;
 mod table;
 mod view;
@@ -34,7 +35,6 @@ use fanfare_multicast::link::{Arrival, Link};
 use fanfare_multicast::wire::{Encoded, Probe, Segment};
 use fanfare_multicast::{Network, NodeId, Time};
 
-use self::builds::{Outdated, Shortfall};
 pub(super) use self::consumer::{RemoteConsumer, differing_filter_reason};
 pub(crate) use self::discovery::PEER_ANSWER_TIMEOUT;
 use self::discovery::{Discovery, DiscoveryPhase};
@@ -45,8 +45,8 @@ use self::seeds::Seeds;
 pub(super) use self::table::{Peer, PeerTable};
 pub(super) use self::view::PeerView;
 use super::context::{Context, SocketChange};
-use super::message::{self, Decoded, Greeting, Message, NodeAddress, NotUnderstood};
-use crate::base::ids::{self, ConsumerId};
+use super::message::{Decoded, Greeting, Message, NotUnderstood};
+use crate::base::ids;
 use crate::base::limits;
 use crate::observe::notice::Notice;
 
@@ -293,175 +293,6 @@ impl Peers {
             self.remove_for_good(node, Departure::Vanished, cx);
         }
         is_overrun
-    }
-}
-
-/// Messages about the link itself.
-impl Peers {
-    /// Parts from a peer, and mutes its link, if one of the two nodes lacks a feature that the other requires.
-    pub fn handle_greeting(&mut self, from: NodeId, greeting: Greeting, cx: &mut Context<'_>) {
-        if from != cx.local.id
-            && let Some(shortfall) = Shortfall::in_features(&self.greeting, &greeting)
-            && let Some(peer) = self.table.remove(from, &mut cx.resources.descriptions)
-        {
-            shortfall.post(from, peer.address(), cx);
-            self.links.mute(from, cx.now.time);
-            let departed = DepartedPeer { node: from, departure: Departure::Vanished, peer, next_link: None };
-            self.events.push_back(PeerEvent::Gone(Box::new(departed)));
-        }
-    }
-
-    fn answer_not_understood(&mut self, node: NodeId, answer: &NotUnderstood, cx: &mut Context<'_>) {
-        cx.out.stats.unknown += 1;
-        // Otherwise two nodes could answer each other for ever.
-        if !answer.is_about_an_answer() {
-            self.links.send(node, answer);
-        }
-        self.post_not_understood(node, Outdated::ThisNode, answer, cx);
-    }
-
-    pub fn handle_not_understood(&mut self, from: NodeId, answer: &NotUnderstood, cx: &mut Context<'_>) {
-        // A further offer of the stream may have crossed the answer, and the peer may have taken that up.
-        if let Some(stream) = answer.stream {
-            self.links.send(from, &message::Abandon { stream });
-        }
-        self.post_not_understood(from, Outdated::Peer, answer, cx);
-    }
-
-    fn post_not_understood(
-        &mut self,
-        node: NodeId,
-        outdated: Outdated,
-        answer: &NotUnderstood,
-        cx: &mut Context<'_>,
-    ) {
-        if let Some(peer) = self.table.get_mut(node)
-            && let Some(shortfall) = peer.build_notices.admit(outdated, answer, cx.now.time)
-        {
-            shortfall.post(node, peer.address(), cx);
-        }
-    }
-
-    pub fn handle_define_layout(
-        &mut self,
-        from: NodeId,
-        definition: message::DefineLayout,
-        cx: &mut Context<'_>,
-    ) {
-        if self.links.define_layout(from, definition).is_err() {
-            cx.out.stats.malformed += 1;
-        }
-    }
-
-    #[cfg(test)]
-    pub fn claim_features(&mut self, greeting: Greeting) {
-        self.greeting = greeting;
-    }
-
-    #[cfg(test)]
-    pub fn rewrite_messages_to(&mut self, node: NodeId, rewrite: links::Rewrite) {
-        self.links.rewrite_messages_to(node, rewrite);
-    }
-}
-
-/// Messages about the sender, its consumers and its roster.
-impl Peers {
-    pub fn handle_interest(&mut self, from: NodeId, interest: message::Interest, cx: &mut Context<'_>) {
-        let id = ConsumerId { node: from, index: interest.consumer.index };
-        let Some(consumer) = RemoteConsumer::within_budget(interest.consumer, cx) else {
-            cx.out.count_refusal("DESCRIPTION_BYTES", limits::DESCRIPTION_BYTES);
-            return;
-        };
-        if self.table.add_consumer(id, consumer, &mut cx.resources.descriptions) {
-            let is_node_introduced = self.table.get(from).is_some_and(Peer::is_introduced);
-            self.events.push_back(PeerEvent::ConsumerAdded { id, is_node_introduced });
-        }
-    }
-
-    pub fn handle_introduced(&mut self, from: NodeId, cx: &mut Context<'_>) {
-        let Some(peer) = self.table.get_mut(from).filter(|peer| !peer.is_introduced) else { return };
-        peer.is_introduced = true;
-        if from != cx.local.id {
-            cx.out.post(Notice::PeerArrived { node: ids::NodeId(from), address: peer.address() });
-        }
-        self.events.push_back(PeerEvent::Introduced(from));
-    }
-
-    pub fn handle_withdraw(&mut self, from: NodeId, withdraw: message::Withdraw, cx: &mut Context<'_>) {
-        let id = ConsumerId { node: from, index: withdraw.consumer };
-        if let Some(consumer) = self.table.remove_consumer(id, &mut cx.resources.descriptions) {
-            self.events.push_back(PeerEvent::ConsumerGone { id, consumer: Box::new(consumer) });
-        }
-    }
-
-    pub fn handle_refilter(&mut self, from: NodeId, refilter: message::Refilter, cx: &mut Context<'_>) {
-        let id = ConsumerId { node: from, index: refilter.consumer };
-        let filter = consumer::RemoteFilter::decode(&refilter.filter, cx);
-        if let Some(consumer) = self.table.consumer_mut(id) {
-            consumer.replace_filter(filter, &mut cx.resources.descriptions);
-            self.events.push_back(PeerEvent::FilterChanged { id, widens: refilter.widens });
-        } else if refilter.widens {
-            self.confirm_unserved(id);
-        }
-    }
-
-    pub fn handle_repattern(&mut self, from: NodeId, repattern: message::Repattern, cx: &mut Context<'_>) {
-        let id = ConsumerId { node: from, index: repattern.consumer };
-        if let Some(consumer) = self.table.consumer_mut(id) {
-            let earlier = consumer.replace_patterns(repattern.patterns, &mut cx.resources.descriptions);
-            self.events.push_back(PeerEvent::PatternsChanged { id, earlier });
-        } else {
-            self.confirm_unserved(id);
-        }
-    }
-
-    pub fn handle_leave(&mut self, from: NodeId, leave: message::Leave) {
-        let id = ConsumerId { node: from, index: leave.consumer };
-        if let Some(consumer) = self.table.consumer_mut(id) {
-            consumer.begin_leaving();
-            self.events.push_back(PeerEvent::MemberLeaving(id));
-        } else {
-            self.confirm_unserved(id);
-        }
-    }
-
-    /// Answers news of a consumer that this node does not serve, because its description was not understood or
-    /// had no room. No stream has anything to change, and the consumer must not wait.
-    fn confirm_unserved(&mut self, id: ConsumerId) {
-        self.links.send(id.node, &message::Known { consumer: id.index });
-    }
-
-    pub fn handle_ask_for_roster(&mut self, from: NodeId, ask: message::AskForRoster, cx: &Context<'_>) {
-        self.links.send(from, &seeds::roster_for(from, ask, &self.table, cx));
-    }
-
-    /// Returns the nodes of the roster that this node should [meet](Self::meet), or `None` if it asked for no
-    /// roster.
-    pub fn handle_roster(
-        &mut self,
-        from: NodeId,
-        roster: message::Roster,
-        cx: &Context<'_>,
-    ) -> Option<Vec<NodeAddress>> {
-        self.seeds.accept_roster(self.table.get_mut(from)?, roster, cx.local)
-    }
-
-    /// Asks a new peer for its roster, if it is on a seed or this node still looks for one that is.
-    ///
-    /// The question must follow this node's [`Introduced`](message::Introduced) on the link, because a roster
-    /// names only nodes that have introduced themselves. Otherwise two nodes that ask at once would not hear
-    /// of each other.
-    pub fn consult_new_peer(&mut self, node: NodeId, cx: &Context<'_>) {
-        if self.seeds.should_consult(node, &self.table, cx.local) {
-            self.ask_for_roster(node);
-        }
-    }
-
-    fn ask_for_roster(&mut self, node: NodeId) {
-        self.links.send(node, &message::AskForRoster { checksum: seeds::checksum(&self.table) });
-        if let Some(peer) = self.table.get_mut(node) {
-            peer.owes_roster = true;
-        }
     }
 }
 
