@@ -89,8 +89,8 @@ pub struct Source {
     /// Send this many events a second, and have sinks time them [default: as fast as the sinks take them]
     #[arg(long, value_name = "N", value_parser = rate, allow_negative_numbers = true)]
     rate: Option<f64>,
-    /// Send each event on one of N subjects, picked at random
-    #[arg(long, value_name = "N", value_parser = subject_count, allow_negative_numbers = true, requires = "separate")]
+    /// Send each event on one of N subjects, picked at random, through one supplier on a pattern
+    #[arg(long, value_name = "N", value_parser = subject_count, allow_negative_numbers = true)]
     subjects: Option<usize>,
     /// Give each of those subjects a supplier of its own
     #[arg(long, requires = "subjects")]

@@ -15,6 +15,8 @@
 pub const SINGLE_SUBJECT: &str = "fanfare.perf.data";
 /// Matches [`SINGLE_SUBJECT`] and every [`subject`].
 pub const ALL_SUBJECTS: &str = "fanfare.perf.data.#";
+/// Matches every [`subject`].
+pub const SPREAD_SUBJECTS: &str = "fanfare.perf.data.*";
 const SUBJECT_PREFIX: &str = "fanfare.perf.data.";
 
 const SPREAD_FLAG: u64 = 1 << 63;

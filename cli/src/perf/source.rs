@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use fanfare::{CloseError, CloseReport, Node, SendError};
 use tokio::task::JoinSet;
 
-use super::suppliers::{Separate, Single, Suppliers};
+use super::suppliers::{OnPattern, Separate, Single, Suppliers};
 use super::{NUMBER_BYTES, PerfSupplier, Source, UNPACED, unix_nanos};
 use crate::exit::Failure;
 use crate::notices::say;
@@ -22,7 +22,8 @@ const MAX_OVERSLEEP: Duration = Duration::from_micros(200);
 pub fn source(args: &Source, node: &Node, stop: &Stop) -> Result<(), Failure> {
     match args.subjects {
         None => run(Single::open(node)?, args, node, stop),
-        Some(subjects) => run(Separate::open(node, subjects)?, args, node, stop),
+        Some(subjects) if args.separate => run(Separate::open(node, subjects)?, args, node, stop),
+        Some(subjects) => run(OnPattern::open(node, subjects)?, args, node, stop),
     }
 }
 

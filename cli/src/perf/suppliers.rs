@@ -3,7 +3,7 @@
 use fanfare::{Node, SendError, limits};
 use fastrand::Rng;
 
-use super::number::{self, SINGLE_SUBJECT, SpreadNumber};
+use super::number::{self, SINGLE_SUBJECT, SPREAD_SUBJECTS, SpreadNumber};
 use super::{PerfSupplier, send};
 use crate::exit::Failure;
 
@@ -41,6 +41,40 @@ impl Suppliers for Single {
 
     fn into_each(self) -> Vec<PerfSupplier> {
         vec![self.0]
+    }
+}
+
+/// One supplier on a pattern, which picks a subject at random for each event.
+pub struct OnPattern {
+    supplier: PerfSupplier,
+    subjects: Vec<String>,
+    random: Rng,
+}
+
+impl OnPattern {
+    pub fn open(node: &Node, subjects: usize) -> Result<Self, Failure> {
+        Ok(Self {
+            supplier: node.supplier(SPREAD_SUBJECTS).open()?,
+            subjects: (0..subjects).map(number::subject).collect(),
+            random: Rng::with_seed(SEED),
+        })
+    }
+}
+
+impl Suppliers for OnPattern {
+    #[inline]
+    fn send(&mut self, count: u64, due: u64, padding: &[u8]) -> Result<(), SendError> {
+        let index = self.random.usize(..self.subjects.len());
+        let number = SpreadNumber { is_separate: false, subject_index: index, count };
+        send(&mut self.supplier.to(&self.subjects[index]), number.encode(), due, padding)
+    }
+
+    fn each(&mut self) -> impl Iterator<Item = &mut PerfSupplier> {
+        [&mut self.supplier].into_iter()
+    }
+
+    fn into_each(self) -> Vec<PerfSupplier> {
+        vec![self.supplier]
     }
 }
 

@@ -24,6 +24,12 @@ fn a_sink_gets_all_that_a_source_sends_on_one_subject() {
 }
 
 #[test]
+fn a_sink_gets_all_that_one_supplier_spreads_over_many_subjects() {
+    measure("--subjects 8000");
+    assert_eq!(measure("--subjects 10 --size 100 --rate 1000")["events"], 100);
+}
+
+#[test]
 fn a_sink_ends_when_more_suppliers_have_closed_than_a_node_keeps_notices() {
     measure(&format!("--subjects {} --separate", fanfare::limits::NOTICES + 100));
 }
