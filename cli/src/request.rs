@@ -31,6 +31,12 @@ pub struct Request {
 }
 
 pub fn run(args: &Request, network: &Network) -> Result<ExitCode, Failure> {
+    if args::has_wildcard(&args.subject) {
+        return Err(Failure::invalid(format_args!(
+            "{} is a pattern, and a request goes to one subject; put a level in place of each wildcard",
+            args.subject
+        )));
+    }
     let request = if args.envelope {
         envelope::parse(args.json.clone()).map_err(Failure::invalid)?
     } else {

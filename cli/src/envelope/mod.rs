@@ -6,5 +6,5 @@
 mod parse;
 mod print;
 
-pub use parse::{Envelope, parse};
+pub use parse::{Envelope, describe, parse};
 pub use print::{print_event, print_fields};

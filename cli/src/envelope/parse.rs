@@ -16,12 +16,17 @@ pub struct Envelope {
     pub removal: bool,
     /// The id by which a log recognizes a repeat of the event.
     pub id: Option<String>,
+    /// The value of `subject`. It is unchecked, because it counts only when the event is sent on a pattern.
+    pub subject: Option<Value>,
+    /// The value of `subjects`, likewise.
+    pub subjects: Option<Value>,
 }
 
 impl Envelope {
     /// An event that has only these fields.
     pub fn of(fields: Fields) -> Self {
-        Self { event: StructuredEvent::default().with_fields(fields), ttl: None, removal: false, id: None }
+        let event = StructuredEvent::default().with_fields(fields);
+        Self { event, ttl: None, removal: false, id: None, subject: None, subjects: None }
     }
 
     /// The options to send the event with.
@@ -44,8 +49,8 @@ impl Envelope {
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum EnvelopeError {
     #[error(
-        "{0:?} is not a key of an envelope, which has family, type, name, priority, header, fields, body, \
-         ttl, removal and id; put it inside \"fields\", or leave out --envelope"
+        "{0:?} is not a key of an envelope, which has subject, subjects, family, type, name, priority, \
+         header, fields, body, ttl, removal and id; put it inside \"fields\", or leave out --envelope"
     )]
     UnknownKey(String),
     #[error("{key:?} must be {expected}, but it is {found}")]
@@ -66,6 +71,8 @@ pub fn parse(object: Fields) -> Result<Envelope, EnvelopeError> {
     let mut ttl = None;
     let mut removal = false;
     let mut id = None;
+    let mut subject = None;
+    let mut subjects = None;
     for (key, value) in object {
         let wrong_type = |expected, found: &Value| EnvelopeError::WrongType {
             key: key.clone(),
@@ -74,9 +81,12 @@ pub fn parse(object: Fields) -> Result<Envelope, EnvelopeError> {
         };
         match (key.as_str(), value) {
             // `sub` prints these keys, but a new event gets its own values from its supplier.
-            ("subject" | "source" | "seq" | "time" | "history" | "origin", _) => {}
+            ("source" | "seq" | "time" | "history" | "origin", _) => {}
             // These keys describe a record in a log, and are no part of the event.
             ("record_id" | "record_time" | "redelivered" | "attempts" | "reason", _) => {}
+            ("subject" | "subjects", Value::Null) => {}
+            ("subject", value) => subject = Some(value),
+            ("subjects", value) => subjects = Some(value),
             ("id", Value::String(text)) => id = Some(text),
             ("id", Value::Int(number)) => id = Some(number.to_string()),
             ("id", other) => return Err(wrong_type("a string or an integer", &other)),
@@ -107,11 +117,11 @@ pub fn parse(object: Fields) -> Result<Envelope, EnvelopeError> {
         StructuredEvent::new(family, event_type).with_name(name).with_priority(priority).with_fields(fields);
     *event.header_mut() = header;
     *event.body_mut() = body;
-    Ok(Envelope { event, ttl, removal, id })
+    Ok(Envelope { event, ttl, removal, id, subject, subjects })
 }
 
 /// Names a value in an error message. Strings, objects and arrays can be long, so only their kind is named.
-fn describe(value: &Value) -> String {
+pub fn describe(value: &Value) -> String {
     match value {
         Value::Null => "null".to_owned(),
         Value::Bool(flag) => flag.to_string(),
@@ -133,11 +143,8 @@ mod tests {
 
     #[test]
     fn every_key_is_optional_and_the_suppliers_own_are_ignored() {
-        for text in ["{}", r#"{"subject":"a","source":"b","seq":7,"time":"c","origin":{},"body":null}"#] {
-            assert_eq!(
-                read(text),
-                Ok(Envelope { event: StructuredEvent::default(), ttl: None, removal: false, id: None })
-            );
+        for text in ["{}", r#"{"source":"b","seq":7,"time":"c","origin":{},"body":null}"#] {
+            assert_eq!(read(text), Ok(Envelope::of(Fields::new())));
         }
     }
 
@@ -149,7 +156,7 @@ mod tests {
         let event = event.with_header("h", 2).with_field("f", 1).with_body([1]);
         assert_eq!(
             read(text),
-            Ok(Envelope { event, ttl: Some(Duration::from_secs(2)), removal: false, id: None })
+            Ok(Envelope { event, ttl: Some(Duration::from_secs(2)), ..Envelope::of(Fields::new()) })
         );
     }
 

@@ -20,14 +20,17 @@ struct LeadingKeys<'a, Source> {
     sent: SystemTime,
 }
 
-/// Writes the envelope of an event as one line. It ends with the `extra` keys, the flags that are set, and
-/// the origin of a relayed event.
+/// Writes the envelope of an event as one line. It ends with the `extra` keys, the subjects of an event that
+/// has several, the flags that are set, and the origin of a relayed event.
 pub fn print_event(
     out: &mut impl Write,
     meta: &Meta,
     event: &StructuredEvent,
     mut extra: Fields,
 ) -> io::Result<()> {
+    if meta.subjects().count() > 1 {
+        extra.insert("subjects", meta.subjects().collect::<Value>());
+    }
     let flags = [
         ("history", meta.is_history()),
         ("removal", meta.is_removal()),

@@ -106,9 +106,10 @@ impl Overview {
         self.subjects.iter().find(|row| row.subject == subject)
     }
 
-    /// The consumers with a pattern that matches `subject`.
+    /// The consumers with a pattern that matches `subject`. If that is a supplier's pattern, one of its
+    /// subjects is enough.
     pub fn consumers_of(&self, subject: &str) -> Vec<&ConsumerRow> {
-        let matches = |row: &&ConsumerRow| row.patterns.iter().any(|pattern| pattern.matches(subject));
+        let matches = |row: &&ConsumerRow| row.patterns.iter().any(|pattern| pattern.overlaps(subject));
         self.consumers.iter().filter(matches).collect()
     }
 

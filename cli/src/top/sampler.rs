@@ -11,6 +11,7 @@ use fanfare::directory::Schema;
 use fanfare::{Discard, Error, Fields, Node, Received, RecvError, StructuredConsumer};
 
 use super::threads::{self, Message};
+use crate::args::has_wildcard;
 use crate::envelope::print_fields;
 use crate::exit::Failure;
 use crate::signals::STOP_CHECK_INTERVAL;
@@ -126,7 +127,7 @@ impl SamplerThread {
                 Err(TryRecvError::Empty) => {}
             }
             match consumer.recv_timeout(STOP_CHECK_INTERVAL) {
-                Ok(received) => self.send(Message::Sample { request, line: sample_line(&received) }),
+                Ok(received) => self.send(Message::Sample { request, line: sample_line(&received, subject) }),
                 Err(RecvError::TimedOut) => continue,
                 Err(_) => break,
             }
@@ -136,11 +137,14 @@ impl SamplerThread {
     }
 }
 
-/// Describes an event by its time, its type, its fields and whether it has a body.
-fn sample_line(received: &Received<StructuredConsumer>) -> String {
+/// Describes an event by its time, its type, its fields and whether it has a body. If `opened` is a pattern,
+/// the event's own subject follows the time.
+fn sample_line(received: &Received<StructuredConsumer>, opened: &str) -> String {
     let event = received.event();
+    let own_subject = if has_wildcard(opened) { received.meta().subject() } else { "" };
     let mut parts = vec![
         time_of_day(received.meta().sent()),
+        own_subject.to_owned(),
         event.event_type().chars().take(MAX_TYPE_CHARS).collect(),
         cut_json(event.fields()),
     ];

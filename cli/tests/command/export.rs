@@ -35,6 +35,23 @@ fn ask(address: SocketAddr, line: &str) -> String {
 }
 
 #[test]
+fn a_supplier_on_a_pattern_is_one_series_whatever_its_subjects() {
+    let domain = Domain::new();
+    let mut sub = domain.start("sub a.*").listening();
+    let _publisher = domain.start("pub a.* --subject-field n").feed("{\"n\":1}\n{\"n\":2}\n");
+    sub.line();
+    sub.line();
+    let (_process, address) = export(&domain, "a.1");
+    let text = ask(address, "GET /metrics HTTP/1.0");
+    let sent: Vec<_> =
+        text.lines().filter(|line| line.starts_with("fanfare_supplier_sequenced_total{")).collect();
+    assert!(
+        matches!(sent[..], [line] if line.contains(r#"subject="a.*""#) && line.ends_with("} 2")),
+        "{text}"
+    );
+}
+
+#[test]
 fn a_scrape_has_the_counters_of_other_processes_with_their_names_as_text() {
     let domain = Domain::new();
     let mut sub = domain.start("sub a.* --capacity 77").listening();

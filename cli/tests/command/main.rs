@@ -10,6 +10,7 @@ mod perf;
 mod refusals;
 mod relay;
 mod round_trips;
+mod subjects;
 mod top;
 
 use std::path::{Path, PathBuf};

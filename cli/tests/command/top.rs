@@ -144,6 +144,21 @@ fn top_consumes_only_a_subject_that_is_opened_and_only_passively_until_it_has_it
 }
 
 #[test]
+fn top_shows_a_pattern_with_the_consumers_of_its_subjects_and_samples_with_their_own_subjects() {
+    let domain = Domain::new();
+    let node = domain.node();
+    let mut quotes: QuotesSupplier = node.supplier("market.#").open().unwrap();
+    let _one: QuotesConsumer = node.consumer("market.nyse.BOLT").filter("price > 100").open().unwrap();
+    let (mut terminal, _top) = Terminal::run_top(&domain);
+    terminal.shows(&["market.#"]);
+    terminal.press("\r");
+    terminal.shows(&["price > 100"]);
+    quotes.wait_for_consumers(2, HANG_TIMEOUT).unwrap();
+    quotes.to("market.lse.ACME").quote("ACME", 7).unwrap();
+    terminal.shows(&[r#"market.lse.ACME quote {"symbol":"ACME","price":7}"#]);
+}
+
+#[test]
 fn top_gives_the_terminal_back_after_a_key_or_a_signal() {
     let signals = [Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT].map(Err);
     for ending in [Ok("q"), Ok("\u{3}")].into_iter().chain(signals) {

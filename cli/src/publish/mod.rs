@@ -1,14 +1,23 @@
 //! `fanfare pub`: sends the objects of a file or a pipe as events.
+//!
+//! On a pattern, `addressing` gives each event its subjects. It uses `template` to make one from the event's
+//! fields, and `levels` to check it.
+
+mod addressing;
+mod levels;
+mod template;
 
 use std::io::Read;
 use std::num::NonZeroU64;
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::{Duration, Instant, SystemTime};
 
 use clap::Args;
 use fanfare::{Error, Fields, Node, SendError, StructuredEvent, StructuredSupplier, Value};
 
-use crate::args::{Network, count, duration, rate, saturating_usize};
+use self::addressing::Addressing;
+use crate::args::{Network, count, duration, has_wildcard, rate, saturating_usize};
 use crate::envelope::Envelope;
 use crate::events::{Input, InputEvent};
 use crate::exit::Failure;
@@ -20,10 +29,13 @@ use crate::signals::{STOP_CHECK_INTERVAL, Stop};
 
 #[derive(Debug, Args)]
 pub struct Pub {
-    /// The subject to publish on, such as market.nyse
+    /// The subject to publish on, such as market.nyse, or a pattern, such as 'market.*'
     subject: String,
     #[command(flatten)]
     pub input: Input,
+    /// Fill each wildcard of the pattern from one of these fields, such as bus,id
+    #[arg(long, value_name = "FIELD,…", value_delimiter = ',', value_parser = field_path)]
+    subject_field: Vec<String>,
     /// Wait for this many consumers before the first event
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     wait_for: Option<usize>,
@@ -33,9 +45,10 @@ pub struct Pub {
     /// Keep the last N events for consumers that ask for history
     #[arg(long, value_name = "N", value_parser = history_len, allow_negative_numbers = true)]
     history: Option<NonZeroU64>,
-    /// Keep the last event for each value of this field as history; it is also the key
+    /// Keep the last event for each value of this field as history; it is also the key. On a pattern, keep it
+    /// for each subject too, and the field is optional
     #[arg(long, value_name = "FIELD", value_parser = field_path, conflicts_with_all = ["history", "key"])]
-    last_values: Option<String>,
+    last_values: Option<Option<String>>,
     /// Give the events with one value of this field to the same member of a group
     #[arg(long, value_name = "FIELD", value_parser = field_path)]
     key: Option<String>,
@@ -59,7 +72,11 @@ pub struct Pub {
 impl Pub {
     /// The field that is the events' key, which either of two flags can name.
     fn key_field(&self) -> Option<&String> {
-        self.key.as_ref().or(self.last_values.as_ref())
+        self.key.as_ref().or(self.last_values_field())
+    }
+
+    fn last_values_field(&self) -> Option<&String> {
+        self.last_values.as_ref()?.as_ref()
     }
 }
 
@@ -76,12 +93,14 @@ fn field_path(text: &str) -> Result<String, String> {
 }
 
 pub fn run(args: &Pub, network: &Network) -> Result<ExitCode, Failure> {
+    let addressing = Addressing::new(&args.subject, &args.subject_field, args.input.envelope)?;
+    check_last_values(args)?;
     let reader = args.input.open()?;
     let session = Session::open(network)?;
     let mut supplier = open_supplier(&session.node, args)?;
     // Until the node has found its peers, the supplier would send even the events that no consumer wants.
     session.node.settle();
-    let published = publish(&mut supplier, reader, args, &session.stop);
+    let published = publish(&mut supplier, reader, addressing.as_ref(), args, &session.stop);
 
     // Whatever ended the input, the close delivers the events before that point.
     let closed = supplier.close();
@@ -98,6 +117,26 @@ pub fn run(args: &Pub, network: &Network) -> Result<ExitCode, Failure> {
         }
     };
     Ok(session.end(outcome, args.stats.then_some(stats)))
+}
+
+/// Only a pattern can do without the field of `--last-values`.
+fn check_last_values(args: &Pub) -> Result<(), Failure> {
+    if !has_wildcard(&args.subject) {
+        if args.last_values == Some(None) {
+            return Err(Failure::invalid("--last-values needs a field, unless the subject is a pattern"));
+        }
+        return Ok(());
+    }
+    // In `--last-values frames.json` the flag takes the file's name, and the command waits for standard input.
+    if let Some(field) = args.last_values_field()
+        && args.input.file().is_none()
+        && Path::new(field).is_file()
+    {
+        warn(format_args!(
+            "{field:?} is taken as the field of --last-values; to read that file, name it before the flag"
+        ));
+    }
+    Ok(())
 }
 
 fn open_supplier(node: &Node, args: &Pub) -> Result<StructuredSupplier, Error> {
@@ -121,12 +160,13 @@ fn open_supplier(node: &Node, args: &Pub) -> Result<StructuredSupplier, Error> {
 fn publish(
     supplier: &mut StructuredSupplier,
     reader: Box<dyn Read + Send>,
+    addressing: Option<&Addressing>,
     args: &Pub,
     stop: &Stop,
 ) -> Result<(), Failure> {
     let consumers = args.wait_for.unwrap_or(0);
     wait_for_consumers(stop, |timeout| supplier.wait_for_consumers(consumers, timeout))?;
-    send_all(supplier, reader, args, stop)?;
+    send_all(supplier, reader, addressing, args, stop)?;
     if args.persistent && stop.requested() {
         // Success would say that the whole input is on disk.
         return Err(Failure::incomplete("stopped before the end of the input"));
@@ -156,6 +196,7 @@ pub fn wait_for_consumers(
 fn send_all(
     supplier: &mut StructuredSupplier,
     reader: Box<dyn Read + Send>,
+    addressing: Option<&Addressing>,
     args: &Pub,
     stop: &Stop,
 ) -> Result<(), Failure> {
@@ -168,6 +209,8 @@ fn send_all(
             break;
         }
         let event = next?;
+        let subjects = addressing.map(|addressing| addressing.subjects_of(&event.envelope)).transpose();
+        let subjects = subjects.map_err(|error| args.input.refuse(event.position, error))?;
         // Checking only the first event costs nothing, and is enough to find a misspelt field.
         if index == 0 {
             warn_if_key_is_missing(&event.envelope.event, args);
@@ -175,7 +218,7 @@ fn send_all(
         if let Some(pace) = &mut pace {
             stop.sleep_until(pace.next(Instant::now()));
         }
-        send_event(supplier, &event, args, stop)?;
+        send_event(supplier, &event, subjects.as_deref(), args, stop)?;
     }
     Ok(())
 }
@@ -183,31 +226,39 @@ fn send_all(
 fn warn_if_key_is_missing(event: &StructuredEvent, args: &Pub) {
     let Some(field) = args.key_field() else { return };
     if matches!(event.fields().select(field), Ok(None | Some(Value::Null))) {
-        let consequence = if args.key.is_some() { "go to a group's members in turn" } else { "are not kept" };
+        let consequence = if args.key.is_some() {
+            "go to a group's members in turn"
+        } else if has_wildcard(&args.subject) {
+            "replace each other on their subject"
+        } else {
+            "are not kept"
+        };
         warn(format_args!(
             "the first event has no value at {field:?}, and events without a key {consequence}"
         ));
     }
 }
 
-/// Sends one event, and turns an error into the failure that names its cause.
+/// Sends one event, and turns an error into the failure that names its cause. `subjects` is `None` unless the
+/// supplier is on a pattern.
 fn send_event(
     supplier: &mut StructuredSupplier,
     event: &InputEvent,
+    subjects: Option<&[String]>,
     args: &Pub,
     stop: &Stop,
 ) -> Result<(), Failure> {
     let timeout = if args.persistent { Some(args.sync_timeout) } else { None };
     let expiry = event.envelope.ttl.and_then(|ttl| SystemTime::now().checked_add(ttl));
-    while let Err(error) = send_when_there_is_room(supplier, &event.envelope, expiry, timeout, stop) {
+    while let Err(error) = send_when_there_is_room(supplier, &event.envelope, subjects, expiry, timeout, stop)
+    {
         match error {
             // The supplier may be full of events that no recorder has synced, and then `sync` fails and says
             // so. Otherwise a slow consumer holds the supplier back, and the wait goes on.
             SendError::TimedOut => supplier.sync(STOP_CHECK_INTERVAL).map_err(Failure::incomplete)?,
-            SendError::TooLarge { .. } | SendError::TooDeep | SendError::Contradictory(_) => {
-                return Err(args.input.refuse(event.position, error));
-            }
-            _ => return Err(Failure::failed(error)),
+            SendError::Closed => return Err(Failure::failed(error)),
+            // The event itself is at fault, by its size, its options or its subject.
+            _ => return Err(args.input.refuse(event.position, error)),
         }
     }
     Ok(())
@@ -220,6 +271,7 @@ fn send_event(
 fn send_when_there_is_room(
     supplier: &mut StructuredSupplier,
     envelope: &Envelope,
+    subjects: Option<&[String]>,
     expiry: Option<SystemTime>,
     timeout: Option<Duration>,
     stop: &Stop,
@@ -227,7 +279,13 @@ fn send_when_there_is_room(
     let mut options = envelope.options();
     let mut waited = Duration::ZERO;
     while !stop.requested() {
-        match supplier.timeout(STOP_CHECK_INTERVAL).with(options).send(&envelope.event) {
+        let mut patient = supplier.timeout(STOP_CHECK_INTERVAL);
+        let mut view = patient.with(options);
+        let sent = match subjects {
+            None => view.send(&envelope.event),
+            Some(subjects) => view.to_each(subjects).send(&envelope.event),
+        };
+        match sent {
             Err(SendError::TimedOut) if timeout.is_none_or(|timeout| waited < timeout) => {}
             sent => return sent,
         }
