@@ -147,6 +147,7 @@ impl ConsumerBuilder {
                     "the consumer would receive its own dead letters on {subject:?}; choose another subject, or no_local()"
                 )));
             }
+            subscription.policy.dead_letter_subject = Some(subject.as_str().into());
             callbacks.add_dead_letter_sink(dead_letter::republisher(node.supplier(subject).open()?));
         }
 

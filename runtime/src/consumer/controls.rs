@@ -2,6 +2,8 @@
 //! from outside the thread that reads the queue.
 
 use crate::base::error::Error;
+use crate::base::subject::Pattern;
+use crate::engine::PatternChange;
 use crate::filter::IntoFilter;
 use crate::node::Shared;
 use crate::queue::{ConsumerQueue, Effects, Suspend};
@@ -36,6 +38,34 @@ pub(crate) fn set_filter(
     shared.run(|engine, now| engine.narrow_filter(index, now))
 }
 
+pub(super) fn add_pattern(shared: &Shared, queue: &ConsumerQueue, pattern: &str) -> Result<(), Error> {
+    let pattern = Pattern::parse(pattern)?;
+    if let Some(subject) = queue.dead_letter_subject()
+        && pattern.matches(subject)
+        && !queue.spec.no_local
+    {
+        return Err(Error::invalid(format!(
+            "with the pattern {:?}, the consumer would receive its own dead letters on {subject:?}",
+            pattern.as_str()
+        )));
+    }
+    change_patterns(shared, queue, PatternChange::Add(pattern))
+}
+
+pub(super) fn remove_pattern(shared: &Shared, queue: &ConsumerQueue, pattern: &str) -> Result<(), Error> {
+    change_patterns(shared, queue, PatternChange::Remove(Pattern::parse(pattern)?))
+}
+
+/// Makes `change`, and waits until every supplier goes by it.
+fn change_patterns(shared: &Shared, queue: &ConsumerQueue, change: PatternChange) -> Result<(), Error> {
+    let index = queue.id.index;
+    let Some(deadline) = shared.run(|engine, now| engine.begin_pattern_change(index, change, now))? else {
+        return Ok(());
+    };
+    shared.wait_for_engine(deadline, |engine| engine.is_known_everywhere(index));
+    shared.run(|engine, now| engine.end_pattern_change(index, now))
+}
+
 /// Declares the controls as methods of a handle. The handle must have a method `control_target`, which
 /// returns its node's [`Shared`] and its [`ConsumerQueue`], or `None` if the node is gone.
 macro_rules! controls {
@@ -51,6 +81,27 @@ macro_rules! controls {
         ) -> Result<(), $crate::base::error::Error> {
             let (shared, queue) = self.control_target().ok_or($crate::base::error::Error::Closed)?;
             $crate::consumer::controls::set_filter(&shared, queue, filter)
+        }
+
+        /// Also receives the subjects that match `pattern`. Adding a pattern that the consumer has does nothing.
+        ///
+        /// It waits as `open` does, and every event that is sent after it returns arrives. One that several
+        /// patterns match comes once. With [`history`](crate::ConsumerOptions::history), the history of the
+        /// new subjects comes before their live events. It fails beyond
+        /// [`limits::PATTERNS`](crate::limits::PATTERNS).
+        pub fn add_pattern(&mut self, pattern: impl AsRef<str>) -> Result<(), $crate::base::error::Error> {
+            let (shared, queue) = self.control_target().ok_or($crate::base::error::Error::Closed)?;
+            $crate::consumer::controls::add_pattern(&shared, queue, pattern.as_ref())
+        }
+
+        /// Gives up a pattern that the consumer was opened with or has added. It fails for any other.
+        ///
+        /// It waits as `open` does. No event that is sent after it returns arrives, unless another pattern
+        /// matches. Events that are already queued stay. Without any pattern, the consumer stays open and gets
+        /// nothing.
+        pub fn remove_pattern(&mut self, pattern: impl AsRef<str>) -> Result<(), $crate::base::error::Error> {
+            let (shared, queue) = self.control_target().ok_or($crate::base::error::Error::Closed)?;
+            $crate::consumer::controls::remove_pattern(&shared, queue, pattern.as_ref())
         }
 
         /// Delivers nothing, after any event that is being handled, until [`resume`](Self::resume).

@@ -60,8 +60,8 @@ pub(crate) use self::message::samples as message_samples;
 pub(crate) use self::message::{Answer, CallId};
 pub(crate) use self::peers::PEER_ANSWER_TIMEOUT;
 use self::peers::Peers;
-pub(crate) use self::recv::Subscription;
 use self::recv::{LocalConsumers, Receiving};
+pub(crate) use self::recv::{PatternChange, Subscription};
 pub(crate) use self::relay_hook::ConsumerNews;
 use self::relay_hook::RelayHook;
 use self::send::Sending;
@@ -324,6 +324,23 @@ impl Engine {
             &mut self.peers.view(),
             &mut self.common.context(now),
         )
+    }
+
+    /// Begins to change a consumer's patterns. Returns when to stop waiting until the change
+    /// [is known everywhere](Self::is_known_everywhere), or `None` if nothing changes.
+    pub fn begin_pattern_change(
+        &mut self,
+        index: ConsumerIndex,
+        change: PatternChange,
+        now: Now,
+    ) -> Result<Option<Time>, Error> {
+        let has_begun = self.receiving.begin_pattern_change(index, change, &mut self.peers.view())?;
+        Ok(has_begun.then_some(now.time + PEER_ANSWER_TIMEOUT))
+    }
+
+    /// Ends the change of a consumer's patterns, with a notice for each peer that has not answered.
+    pub fn end_pattern_change(&mut self, index: ConsumerIndex, now: Now) -> Result<(), Error> {
+        self.receiving.end_pattern_change(index, &mut self.peers.view(), &mut self.common.context(now))
     }
 
     /// Asks the suppliers to give a consumer no more. Its queue closes once it has all that they gave it.

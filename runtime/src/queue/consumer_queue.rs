@@ -76,6 +76,7 @@ pub(crate) enum Ending {
 #[derive(Debug)]
 pub(crate) struct ConsumerQueue {
     pub id: ConsumerId,
+    /// It has the patterns that the consumer opened with. The engine knows the present ones.
     pub spec: ConsumerSpec,
     /// The methods of a typed consumer.
     pub expected: Option<Vec<Method>>,
@@ -94,6 +95,8 @@ struct State {
     backlog: Backlog,
     streams: BTreeMap<StreamId, StreamInput>,
     vanished: VanishedStreams,
+    /// Whether the consumer has ever left a stream by removing a pattern.
+    has_left_stream: bool,
     /// Wakes the consumer when there is something to take.
     waker: Option<Waker>,
     /// Whether the engine will add no more events.
@@ -139,6 +142,7 @@ impl ConsumerQueue {
             backlog: Backlog::new(id, &spec, &policy),
             streams: BTreeMap::new(),
             vanished: VanishedStreams::default(),
+            has_left_stream: false,
             waker: None,
             is_closed: false,
             timer: Time::NEVER,
@@ -158,6 +162,11 @@ impl ConsumerQueue {
     /// The field that is an event's key, if the consumer named one.
     pub fn key_field(&self) -> Option<&FieldPath> {
         self.policy.key.as_ref()
+    }
+
+    /// The subject of the consumer's dead letters, if it has one.
+    pub fn dead_letter_subject(&self) -> Option<&str> {
+        self.policy.dead_letter_subject.as_deref()
     }
 
     pub fn lease(&self) -> Option<Duration> {
@@ -202,11 +211,18 @@ impl ConsumerQueue {
 impl ConsumerQueue {
     /// Starts to receive a stream. If the stream vanished earlier, the gap since then is counted as lost.
     pub fn attach(&self, attachment: Attachment, effects: &mut Effects) {
-        self.update(effects, |State { backlog, streams, vanished, .. }| {
+        self.update(effects, |State { backlog, streams, vanished, has_left_stream, .. }| {
             let stream = attachment.stream;
             let left_off = vanished.take(stream);
-            let input =
-                StreamInput::attach(attachment, left_off, self.id.index, &self.spec, &self.policy, backlog);
+            let input = StreamInput::attach(
+                attachment,
+                left_off,
+                *has_left_stream,
+                self.id.index,
+                &self.spec,
+                &self.policy,
+                backlog,
+            );
             streams.insert(stream, input);
         });
     }
@@ -331,6 +347,15 @@ impl ConsumerQueue {
     #[cfg(test)]
     pub fn holdback_bytes(&self) -> usize {
         self.holdback_bytes.load(Relaxed)
+    }
+
+    /// The consumer is about to be detached from `stream` by its own wish, so it loses nothing by that.
+    pub fn prepare_to_leave(&self, stream: StreamId) {
+        let state = &mut *lock(&self.state);
+        state.has_left_stream = true;
+        if let Some(input) = state.streams.get_mut(&stream) {
+            input.forget_partial(&mut state.backlog);
+        }
     }
 
     /// Stops receiving `stream`. Returns whether the consumer got all that it was owed.

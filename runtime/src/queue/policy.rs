@@ -26,6 +26,8 @@ pub(crate) struct Policy {
     pub lifetimes: Mapping<Duration>,
     /// Whether discarded and expired events are kept for the consumer's dead-letter callbacks.
     pub dead_letters: bool,
+    /// The subject on which the consumer republishes those events.
+    pub dead_letter_subject: Option<Arc<str>>,
     /// For a relay's consumer, the network that the relay takes the events to.
     pub bound_for: Option<u64>,
 }

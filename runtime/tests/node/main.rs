@@ -3,6 +3,7 @@
 mod admission;
 mod asynchronous;
 mod back_pressure;
+mod changing_patterns;
 mod delivery;
 mod directory;
 mod failures;

@@ -146,10 +146,13 @@ impl Catalog {
 
     pub fn on_patterns_changed(
         &mut self,
-        _consumer: &RemoteConsumer,
-        _earlier: &[Pattern],
-        _cx: &mut Context<'_>,
+        consumer: &RemoteConsumer,
+        earlier: &[Pattern],
+        cx: &mut Context<'_>,
     ) {
+        // The new topics are added first, so that one which the consumer keeps does not seem to go and come.
+        self.on_consumer_added(consumer, cx);
+        self.note(Side::Demand, || consumer.topics_with(earlier), Presence::Removed, cx);
     }
 
     pub fn on_consumer_added(&mut self, consumer: &RemoteConsumer, cx: &mut Context<'_>) {

@@ -147,8 +147,13 @@ impl RemoteConsumer {
 
     /// What a directory lists the consumer as asking for.
     pub fn topics(&self) -> Vec<Topic> {
-        let patterns = self.spec.patterns.iter();
-        let topics = patterns.flat_map(|pattern| Topic::of(&pattern.as_str().into(), &self.spec.types));
+        self.topics_with(&self.spec.patterns)
+    }
+
+    /// What a directory would list the consumer as asking for, if it had these `patterns`.
+    pub fn topics_with(&self, patterns: &[Pattern]) -> Vec<Topic> {
+        let topics =
+            patterns.iter().flat_map(|pattern| Topic::of(&pattern.as_str().into(), &self.spec.types));
         topics.take(MAX_TOPICS).collect()
     }
 }

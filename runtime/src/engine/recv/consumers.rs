@@ -1,7 +1,7 @@
 //! This node's consumers, and how far the peers have learnt of them.
 //!
-//! Opening a consumer, changing its filter and leaving a group all go the same way. The node tells every
-//! peer, and each *confirms* with a [`Known`](message::Known) once its streams act on the news. The
+//! Opening a consumer, changing its filter or its patterns, and leaving a group all go the same way. The node
+//! tells every peer, and each *confirms* with a [`Known`](message::Known) once its streams act on the news. The
 //! consumer's thread waits for that.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,9 +9,11 @@ use std::sync::Arc;
 
 use fanfare_multicast::{NodeId, Sequence, Time};
 
+use super::patterns::PatternChange;
 use super::subjects::Coverage;
 use crate::base::error::Error;
 use crate::base::ids::{self, ConsumerId, ConsumerIndex};
+use crate::base::subject::Pattern;
 use crate::data::schema::Method;
 use crate::engine::context::{Context, Local};
 use crate::engine::message::{self, ConsumerDescription, ConsumerStart};
@@ -40,6 +42,8 @@ pub(super) struct Joiner {
     /// The filter that the stream's supplier knows the consumer to have.
     pub filter: Filter,
     pub coverage: Coverage,
+    /// The removal of a pattern that the supplier may not know of yet, and that `coverage` still includes.
+    pub removal: Option<PatternChange>,
     /// The first event that the supplier owes it.
     pub start: Sequence,
 }
@@ -47,6 +51,10 @@ pub(super) struct Joiner {
 #[derive(Debug)]
 struct LocalConsumer {
     queue: Arc<ConsumerQueue>,
+    /// The queue's description of the consumer, but with the patterns that it has at present.
+    spec: ConsumerSpec,
+    /// The change of patterns that is under way.
+    pattern_change: Option<PatternChange>,
     filter: Filter,
     /// The filter before the latest change. It holds for a peer's streams until that peer has confirmed the
     /// change.
@@ -70,7 +78,7 @@ impl LocalConsumer {
     fn interest(&self, now: Time) -> message::Interest {
         let consumer = ConsumerDescription {
             index: self.queue.id.index,
-            spec: self.queue.spec.clone(),
+            spec: self.spec.clone(),
             filter: self.announced_filter.to_bytes(),
             age: now.since(self.began),
             is_open: self.is_open,
@@ -109,6 +117,15 @@ impl LocalConsumers {
         self.consumers.get(&index).map(|consumer| &consumer.filter)
     }
 
+    /// The patterns that the consumer has at present. One that is gone has none.
+    pub(super) fn patterns(&self, index: ConsumerIndex) -> &[Pattern] {
+        self.consumers.get(&index).map_or(&[], |consumer| &consumer.spec.patterns)
+    }
+
+    pub(super) fn is_changing_patterns(&self, index: ConsumerIndex) -> bool {
+        self.consumers.get(&index).is_some_and(|consumer| consumer.pattern_change.is_some())
+    }
+
     /// The consumer's filter, unless it is still the one that the consumer opened with.
     pub(super) fn changed_filter(&self, index: ConsumerIndex) -> Option<&Filter> {
         let consumer = self.consumers.get(&index)?;
@@ -124,10 +141,16 @@ impl LocalConsumers {
         table.is_settled() && self.unconfirmed.values().all(|indices| !indices.contains(&index))
     }
 
-    /// The queues of the consumers whose latest news `node` has not confirmed. An offer for them may be on
-    /// its way.
-    pub(super) fn unconfirmed_by(&self, node: NodeId) -> impl Iterator<Item = &Arc<ConsumerQueue>> {
-        self.unconfirmed.get(&node).into_iter().flatten().filter_map(|index| self.queue(*index))
+    /// The queues of the consumers that match `subject`, and whose latest news `node` has not confirmed. An
+    /// offer for them may be on its way.
+    pub(super) fn awaiting_offer(
+        &self,
+        node: NodeId,
+        subject: &str,
+    ) -> impl Iterator<Item = &Arc<ConsumerQueue>> {
+        let unconfirmed =
+            self.unconfirmed.get(&node).into_iter().flatten().filter_map(|index| self.consumers.get(index));
+        unconfirmed.filter(move |consumer| consumer.spec.matches(subject)).map(|consumer| &consumer.queue)
     }
 
     /// The consumers in an offer from `node` that still exist, and that really want its subject.
@@ -135,19 +158,24 @@ impl LocalConsumers {
         let mut joiners = Vec::new();
         for &ConsumerStart { consumer: index, start } in &offer.consumers {
             let Some(consumer) = self.consumers.get(&index) else { continue };
-            if !consumer.queue.spec.matches(&offer.subject) {
+            let is_unconfirmed = self.unconfirmed.get(&node).is_some_and(|indices| indices.contains(&index));
+            // The offer may precede a removal, and its supplier may have given the consumer events since.
+            let removal = consumer.pattern_change.as_ref().filter(|change| {
+                is_unconfirmed && !change.is_addition() && change.pattern().overlaps(&offer.subject)
+            });
+            if removal.is_none() && !consumer.spec.matches(&offer.subject) {
                 continue;
             }
-            let is_unconfirmed = self.unconfirmed.get(&node).is_some_and(|indices| indices.contains(&index));
             let filter = match &consumer.previous_filter {
                 Some(previous) if is_unconfirmed => previous,
                 _ => &consumer.filter,
             };
-            let coverage = Coverage::of(&consumer.queue.spec.patterns, &offer.subject);
+            let patterns = consumer.spec.patterns.iter().chain(removal.map(PatternChange::pattern));
             joiners.push(Joiner {
                 queue: Arc::clone(&consumer.queue),
                 filter: filter.clone(),
-                coverage,
+                coverage: Coverage::of(patterns, &offer.subject),
+                removal: removal.cloned(),
                 start,
             });
         }
@@ -188,6 +216,8 @@ impl LocalConsumers {
             Arc::new(ConsumerQueue::new(ConsumerId { node: cx.local.id, index }, spec, policy, expected));
         let consumer = LocalConsumer {
             queue: Arc::clone(&queue),
+            spec: queue.spec.clone(),
+            pattern_change: None,
             announced_filter: filter.clone(),
             filter,
             previous_filter: None,
@@ -297,6 +327,39 @@ impl LocalConsumers {
             filter: consumer.filter.to_bytes(),
         });
         self.mark_open(index, peers.table(), cx)
+    }
+}
+
+/// Patterns change one at a time.
+impl LocalConsumers {
+    /// Tells every peer of the patterns after `change`. Returns false if they stay as they are.
+    pub(super) fn begin_pattern_change(
+        &mut self,
+        index: ConsumerIndex,
+        change: &PatternChange,
+        peers: &mut PeerView<'_>,
+    ) -> Result<bool, Error> {
+        let consumer =
+            self.consumers.get_mut(&index).filter(|consumer| !consumer.is_leaving).ok_or(Error::Closed)?;
+        let Some(patterns) = change.apply_to(&consumer.spec.patterns)? else { return Ok(false) };
+        consumer.spec.patterns.clone_from(&patterns);
+        consumer.pattern_change = Some(change.clone());
+        // The consumer is about to be unconfirmed again, which must not bring an earlier filter back.
+        if let Some(previous) = &mut consumer.previous_filter {
+            previous.clone_from(&consumer.filter);
+        }
+        self.announce(index, &message::Repattern { consumer: index, patterns }, peers);
+        Ok(true)
+    }
+
+    pub(super) fn end_pattern_change(
+        &mut self,
+        index: ConsumerIndex,
+        table: &PeerTable,
+        cx: &mut Context<'_>,
+    ) -> Result<(), Error> {
+        self.consumers.get_mut(&index).ok_or(Error::Closed)?.pattern_change = None;
+        self.mark_open(index, table, cx)
     }
 }
 

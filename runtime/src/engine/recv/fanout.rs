@@ -9,53 +9,15 @@ use std::sync::Arc;
 use fanfare_multicast::receiver::Chunk;
 use fanfare_multicast::{Now, Sequence, StreamId, Time};
 
-use super::filters::{ConsumerFilters, Criteria, SharedFilters, VerdictReader};
+use super::filters::{Criteria, SharedFilters};
 use super::holdback::{HeldChunks, Holdback, Wait};
 use super::member::MemberState;
 use super::subjects::StreamSubjects;
+use super::target::Target;
 use crate::base::ids::ConsumerIndex;
 use crate::data::Layout;
 use crate::filter::{Filter, Verdict};
-use crate::queue::{ConsumerQueue, Delivery, Effects, Verdicts};
-
-/// One consumer of the stream.
-#[derive(Debug)]
-struct Target {
-    queue: Arc<ConsumerQueue>,
-    filters: ConsumerFilters,
-    holdback: Option<Box<Holdback>>,
-}
-
-impl Target {
-    fn index(&self) -> ConsumerIndex {
-        self.queue.id.index
-    }
-
-    fn awaits_history(&self) -> bool {
-        self.holdback.as_ref().is_some_and(|holdback| holdback.awaits_history())
-    }
-
-    /// Puts `chunks` into the queue, with the verdicts that `shared` has on them. Returns whether the queue
-    /// is backed up.
-    #[inline]
-    fn push(
-        &self,
-        chunks: impl Iterator<Item = Chunk>,
-        reached: Sequence,
-        shared: &SharedFilters,
-        stream: StreamId,
-        now: Now,
-        effects: &mut Effects,
-    ) -> bool {
-        let own_events = self.holdback.as_ref().and_then(|holdback| holdback.own_events());
-        let reader = VerdictReader::new(shared, &self.filters, own_events);
-        let verdict = |sequence| reader.verdict(sequence);
-        // Without verdicts the queue takes whole chunks, and looks at no record.
-        let needs_verdicts = own_events.is_some() || self.filters.can_reject();
-        let verdicts: Option<Verdicts<'_>> = if needs_verdicts { Some(&verdict) } else { None };
-        self.queue.push(stream, Delivery { chunks, reached, verdicts }, now, effects)
-    }
-}
+use crate::queue::{ConsumerQueue, Effects};
 
 /// A consumer for which an offer of the stream may be on its way, and the events that have come since.
 ///
@@ -70,7 +32,6 @@ struct Expected {
 #[derive(Debug)]
 pub(super) struct Fanout {
     stream: StreamId,
-    subject: Arc<str>,
     targets: Vec<Target>,
     /// How many of `targets` have a holdback, so that a delivery can tell at once that none has.
     holdback_count: usize,
@@ -84,7 +45,6 @@ impl Fanout {
         Self {
             stream,
             filters: SharedFilters::new(stream, subjects.clone()),
-            subject: Arc::clone(subjects.offered()),
             targets: Vec::new(),
             holdback_count: 0,
             expected: Vec::new(),
@@ -122,17 +82,7 @@ impl Fanout {
     pub fn add(&mut self, queue: Arc<ConsumerQueue>, criteria: Criteria, start: Sequence) {
         debug_assert!(!self.contains(queue.id.index), "{} was added to one stream twice", queue.id);
         let overtaken = self.stop_expecting(queue.id.index);
-        let wait = match &queue.spec.group {
-            Some(name) => Some(Wait::Release(MemberState::new(name, queue.id, start))),
-            None if queue.spec.history => Some(Wait::History),
-            None if overtaken.is_some() => Some(Wait::Over),
-            None => None,
-        };
-        let holdback = wait.map(|wait| {
-            let held = overtaken.unwrap_or_else(|| HeldChunks::new(&queue));
-            Box::new(Holdback::new(held, wait, start))
-        });
-        self.targets.push(Target { queue, filters: ConsumerFilters::new(criteria), holdback });
+        self.targets.push(Target::new(queue, criteria, start, overtaken));
         self.targets_changed();
     }
 
@@ -156,10 +106,10 @@ impl Fanout {
         self.filters.rebuild(self.targets.iter_mut().map(|target| &mut target.filters));
     }
 
-    /// Keeps the events from `since` on for a consumer that is opening, if it is of a kind that suppliers
-    /// count on.
+    /// Keeps the events from `since` on for a consumer that is opening or adding a pattern, if it is of a kind
+    /// that suppliers count on.
     pub fn expect(&mut self, queue: &Arc<ConsumerQueue>, since: Sequence) {
-        if queue.spec.is_counted_on() && queue.spec.matches(&self.subject) {
+        if queue.spec.is_counted_on() && self.expected_position(queue.id.index).is_none() {
             self.expected.push(Expected { held: HeldChunks::new(queue), since });
         }
     }
@@ -298,12 +248,20 @@ impl Fanout {
     /// The stream has ended, so nothing that a holdback waits for will come. The next push empties them all.
     pub fn end_holdbacks(&mut self, effects: &mut Effects) {
         for target in &mut self.targets {
-            if target.awaits_history() {
-                // The size of a history that never began is not known, so it counts as one missing event.
-                target.queue.end_history(self.stream, 1, effects);
-            }
-            if let Some(holdback) = &mut target.holdback {
-                holdback.stop_waiting();
+            // The size of a history that never began is not known, so it counts as one missing event.
+            target.stop_waiting(self.stream, 1, effects);
+        }
+    }
+
+    /// Calls `ask` for each consumer that should ask for the history of added patterns, with that history's end.
+    #[inline]
+    pub fn ask_for_added_history(&mut self, mut ask: impl FnMut(ConsumerIndex, Sequence)) {
+        if self.holdback_count == 0 {
+            return;
+        }
+        for target in &mut self.targets {
+            if let Some(live_start) = target.begin_added_history() {
+                ask(target.index(), live_start);
             }
         }
     }
@@ -338,7 +296,9 @@ impl Fanout {
         let Some(target) = self.target(consumer) else { return };
         let wanted = events.iter().enumerate().filter_map(|(position, event)| {
             let selection = self.filters.latest_verdict(&target.filters, position);
-            (selection.verdict == Verdict::Match).then(|| (event.clone(), selection))
+            let is_wanted =
+                selection.verdict == Verdict::Match && target.is_new_history(event, self.filters.subjects());
+            is_wanted.then(|| (event.clone(), selection))
         });
         target.queue.add_history(self.stream, wanted, now, effects);
     }
@@ -347,12 +307,35 @@ impl Fanout {
     /// push.
     pub fn end_history(&mut self, consumer: ConsumerIndex, missing: u64, effects: &mut Effects) {
         let stream = self.stream;
-        if let Some(Target { queue, holdback: Some(holdback), .. }) = self.target_mut(consumer)
-            && holdback.awaits_history()
-        {
-            queue.end_history(stream, missing, effects);
-            holdback.stop_waiting();
+        if let Some(target) = self.target_mut(consumer) {
+            target.end_history(stream, missing, effects);
         }
+    }
+}
+
+/// Changing patterns.
+impl Fanout {
+    /// Applies `change` to a consumer, if it is one of the stream's.
+    pub fn change_target(&mut self, consumer: ConsumerIndex, change: impl FnOnce(&mut Target)) {
+        if let Some(target) = self.target_mut(consumer) {
+            change(target);
+            self.targets_changed();
+        }
+    }
+
+    /// Whether the supplier has yet to say from where a consumer's new patterns hold.
+    pub fn is_changing_patterns(&self, consumer: ConsumerIndex) -> bool {
+        self.target(consumer).is_some_and(Target::is_changing)
+    }
+
+    /// Whether the patterns of some consumer have stopped matching the stream.
+    pub fn has_ending(&self) -> bool {
+        self.targets.iter().any(Target::is_ending)
+    }
+
+    /// One of those consumers that is done with the stream.
+    pub fn first_finished(&self) -> Option<ConsumerIndex> {
+        self.targets.iter().find(|target| target.has_finished(self.stream)).map(Target::index)
     }
 }
 

@@ -83,6 +83,24 @@ impl ConsumerFilters {
         true
     }
 
+    pub fn latest_coverage(&self) -> &Coverage {
+        &self.latest().criteria.coverage
+    }
+
+    /// The subjects that the consumer has for the event `sequence`, which has not been passed on yet.
+    pub fn coverage_at(&self, sequence: Sequence) -> &Coverage {
+        let span = self.spans.iter().rfind(|span| span.from <= sequence);
+        &span.unwrap_or(&self.spans[0]).criteria.coverage
+    }
+
+    /// Makes `coverage` hold from the event `from` on, but not before the latest change. Returns from where.
+    pub fn switch_coverage(&mut self, from: Sequence, coverage: Coverage) -> Sequence {
+        let latest = self.latest();
+        let from = from.max(latest.from);
+        self.push(from, Criteria { coverage, filter: latest.criteria.filter.clone() });
+        from
+    }
+
     fn push(&mut self, from: Sequence, criteria: Criteria) {
         // A change that would never apply is dropped, which also bounds the list.
         let changes_before = self.spans[1..].partition_point(|span| span.from < from);
@@ -120,6 +138,10 @@ impl SharedFilters {
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.filters.is_empty()
+    }
+
+    pub fn subjects(&self) -> &StreamSubjects {
+        &self.subjects
     }
 
     /// Keeps exactly the filters that `consumers` have, and tells each consumer where its own are.

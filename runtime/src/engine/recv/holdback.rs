@@ -1,7 +1,8 @@
 //! Keeps a stream's events from one consumer for a while, without holding up the stream's other consumers.
 //!
-//! There are three reasons: the consumer's history has not arrived yet, its group's supplier has not released
-//! the events, or the events have overtaken the offer that names the consumer.
+//! There are three reasons: the consumer's history, or that of a pattern that it has added, has not arrived
+//! yet; its group's supplier has not released the events; or the events have overtaken the offer that names the
+//! consumer.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -72,6 +73,8 @@ fn cost(chunk: &Chunk) -> usize {
 pub(super) enum Wait {
     /// All events wait until the consumer's history has ended.
     History,
+    /// The events from this sequence on wait for the history of an added pattern, which is yet to be asked for.
+    From(Sequence),
     /// Each event waits until its epoch is released. A member has a holdback for as long as it has the
     /// stream.
     Release(MemberState),
@@ -104,22 +107,32 @@ impl Holdback {
         matches!(self.wait, Wait::Over)
     }
 
+    /// Whether all events before those that wait for an added pattern's history have gone on.
+    pub fn has_reached_start(&self) -> bool {
+        matches!(self.wait, Wait::From(start) if self.passed >= start)
+    }
+
+    pub fn wait_for(&mut self, wait: Wait) {
+        debug_assert!(self.member().is_none(), "a member has no history");
+        self.wait = wait;
+    }
+
     /// Whether the consumer has not had everything that the stream has had.
     pub fn is_holding(&self) -> bool {
-        !self.held.chunks.is_empty() || self.awaits_history()
+        !self.held.chunks.is_empty() || matches!(self.wait, Wait::History | Wait::From(_))
     }
 
     pub fn member(&self) -> Option<&MemberState> {
         match &self.wait {
             Wait::Release(member) => Some(member),
-            Wait::History | Wait::Over => None,
+            Wait::History | Wait::From(_) | Wait::Over => None,
         }
     }
 
     pub fn member_mut(&mut self) -> Option<&mut MemberState> {
         match &mut self.wait {
             Wait::Release(member) => Some(member),
-            Wait::History | Wait::Over => None,
+            Wait::History | Wait::From(_) | Wait::Over => None,
         }
     }
 
@@ -132,7 +145,7 @@ impl Holdback {
     pub fn stop_waiting(&mut self) {
         match &mut self.wait {
             Wait::Release(member) => member.note_stream_ended(),
-            Wait::History | Wait::Over => self.wait = Wait::Over,
+            Wait::History | Wait::From(_) | Wait::Over => self.wait = Wait::Over,
         }
     }
 
@@ -151,6 +164,7 @@ impl Holdback {
         while let Some(front) = self.held.chunks.front() {
             let count = match &self.wait {
                 Wait::History => 0,
+                Wait::From(start) => start.0.saturating_sub(front.sequence.0).min(front.count),
                 Wait::Release(member) => released_count(front, member, &mut self.is_own),
                 Wait::Over => front.count,
             };
@@ -164,8 +178,10 @@ impl Holdback {
                 return self.passed;
             }
         }
-        if !self.awaits_history() {
-            self.passed = self.passed.max(reached);
+        match self.wait {
+            Wait::History => {}
+            Wait::From(start) => self.passed = self.passed.max(reached.min(start)),
+            Wait::Release(_) | Wait::Over => self.passed = self.passed.max(reached),
         }
         self.passed
     }

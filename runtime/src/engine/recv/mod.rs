@@ -10,7 +10,8 @@
 //! - `consumers` has this node's consumers, and knows which peers have confirmed each.
 //! - `streams` has the received streams, and `stream` is one of them. `admission` keeps streams out.
 //! - `udp` is a stream's source: packets in, chunks out. `starvation` notices when its repairs never arrive.
-//! - `fanout` hands a stream's chunks to each of its consumers, through their `filters`.
+//! - `fanout` hands a stream's chunks to each of its consumers, which is a `target`, through their `filters`.
+//! - `patterns` says how a consumer's patterns change, and `repattern` leads a change through the streams.
 //! - `subjects` reads the subjects of a stream on a pattern, and says which of them a consumer wants.
 //! - `holdback` keeps chunks from a consumer that must wait, and `member` is a group member's state.
 //! - `downloads` receives the history that a late joiner has asked for.
@@ -22,10 +23,13 @@ mod fanout;
 mod filters;
 mod holdback;
 mod member;
+mod patterns;
+mod repattern;
 mod starvation;
 mod stream;
 mod streams;
 mod subjects;
+mod target;
 mod udp;
 
 use std::sync::Arc;
@@ -40,6 +44,7 @@ pub(super) use self::consumers::LocalConsumers;
 pub(crate) use self::consumers::Subscription;
 use self::downloads::{Downloads, HistoryTarget};
 use self::member::MemberState;
+pub(crate) use self::patterns::PatternChange;
 use self::stream::{AfterDelivery, RecvStream};
 use self::streams::RecvStreams;
 use self::udp::UdpTotals;
@@ -64,6 +69,8 @@ pub(super) enum RecvEvent {
 pub(super) struct Receiving {
     consumers: LocalConsumers,
     streams: RecvStreams,
+    /// The streams with a consumer whose patterns have stopped matching, and that is still attached.
+    ending: Vec<StreamId>,
     admission: Admission,
     downloads: Downloads,
     totals: UdpTotals,
@@ -126,6 +133,7 @@ impl Receiving {
     pub fn is_at_rest(&self) -> bool {
         self.downloads.is_empty()
             && !self.consumers.has_leaving()
+            && self.ending.is_empty()
             && self.streams.iter().all(|stream| !stream.fanout().is_holding_back())
             && self.consumers.queues_from(ConsumerIndex(0)).all(|queue| queue.holdback_bytes() == 0)
     }
@@ -208,6 +216,9 @@ impl Receiving {
     /// Sends the statuses that are owed, and does what calls on the consumers' queues have left to do.
     #[inline]
     pub fn flush(&mut self, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
+        if !self.ending.is_empty() {
+            self.detach_finished(peers, cx);
+        }
         self.streams.poll(&mut self.totals, peers, cx);
         if self.consumers.has_leaving() {
             let streams = &self.streams;
@@ -233,7 +244,7 @@ impl Receiving {
         cx: &Context<'_>,
     ) -> Arc<ConsumerQueue> {
         let queue = self.consumers.add(subscription, peers, cx);
-        for stream in self.streams.iter_mut() {
+        for stream in self.streams.iter_mut().filter(|stream| queue.spec.matches(stream.subject())) {
             stream.expect_consumer(&queue);
         }
         queue
@@ -345,7 +356,7 @@ impl Receiving {
                 return;
             }
             let mut stream = RecvStream::new(from, peer.address(), &offer, start, cx.local);
-            for queue in self.consumers.unconfirmed_by(from) {
+            for queue in self.consumers.awaiting_offer(from, &offer.subject) {
                 stream.expect_consumer(queue);
             }
             self.streams.insert(stream, cx);
@@ -397,6 +408,9 @@ impl Receiving {
     ) {
         let index = known.consumer;
         self.consumers.confirm(index, from);
+        if self.consumers.is_changing_patterns(index) {
+            self.settle_patterns(index, |node| node == from, peers, cx);
+        }
         if let Some(queue) = self.consumers.queue(index) {
             let changed_filter = self.consumers.changed_filter(index);
             if queue.spec.is_counted_on() || changed_filter.is_some() {
@@ -414,15 +428,6 @@ impl Receiving {
         {
             stream.fanout_mut().switch_filter(switch.consumer, switch.from, filter);
         }
-    }
-
-    pub fn handle_patterns_hold(
-        &mut self,
-        _from: NodeId,
-        _hold: message::PatternsHold,
-        _peers: &mut PeerView<'_>,
-        _cx: &mut Context<'_>,
-    ) {
     }
 
     pub fn handle_end(
@@ -466,9 +471,8 @@ impl Receiving {
     /// since.
     fn drop_unattended_streams(&mut self, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
         let consumers = &self.consumers;
-        let may_be_offered = |stream: &RecvStream| {
-            consumers.unconfirmed_by(stream.node()).any(|queue| queue.spec.matches(stream.subject()))
-        };
+        let may_be_offered =
+            |stream: &RecvStream| consumers.awaiting_offer(stream.node(), stream.subject()).next().is_some();
         for id in self.streams.take_unattended(may_be_offered) {
             if let Some(stream) = self.streams.remove(id, &mut self.totals, cx) {
                 self.admission.invite_waiting(stream.subject(), peers);

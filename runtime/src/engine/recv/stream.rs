@@ -12,11 +12,13 @@ use fanfare_multicast::{NodeId, Sequence, StreamId, Time, record};
 use super::consumers::Joiner;
 use super::fanout::Fanout;
 use super::filters::Criteria;
+use super::patterns::PatternChange;
 use super::starvation::Starvation;
 use super::subjects::{Coverage, StreamSubjects};
 use super::udp::{UdpSource, UdpTotals};
 use crate::base::ids::{ConsumerIndex, SupplierId};
 use crate::base::limits;
+use crate::base::subject::Pattern;
 use crate::data::Layout;
 use crate::engine::context::{Context, Local};
 use crate::engine::ingress::IncomingPacket;
@@ -58,6 +60,8 @@ pub(super) struct RecvStream {
     /// Each record names its layout by a position in this table.
     layouts: Vec<Layout>,
     fanout: Fanout,
+    /// Whether its supplier keeps events until recorders have synced them.
+    is_persistent: bool,
     /// The sequence after its last event, once its supplier has closed it.
     end: Option<Sequence>,
     timer: Timer,
@@ -97,6 +101,7 @@ impl RecvStream {
             layouts: Vec::new(),
             fanout: Fanout::new(offer.stream, &subjects),
             subjects,
+            is_persistent: offer.is_persistent,
             end: None,
             timer: Timer::default(),
         }
@@ -126,6 +131,11 @@ impl RecvStream {
     /// The sequence after the last event that the node knows the supplier to have sent.
     pub fn heard_of(&self) -> Sequence {
         self.source.receiver().heard_of()
+    }
+
+    /// Every event before this sequence has been handed on, or is lost.
+    pub fn reached(&self) -> Sequence {
+        self.source.reached()
     }
 
     pub fn receiver_config(&self) -> &receiver::Config {
@@ -257,6 +267,9 @@ impl RecvStream {
         let room = self.room(sharers, peers, cx);
         let next_status = self.source.poll(room, totals, cx);
         let (node, stream) = (self.node, self.id);
+        self.fanout.ask_for_added_history(|consumer, start| {
+            peers.send(node, &message::WantHistory { stream, consumer, start });
+        });
         let next_report = self.fanout.report_handled(cx.now.time, |consumer, end| {
             peers.send(node, &message::Handled { stream, consumer, end });
         });
@@ -308,9 +321,11 @@ impl RecvStream {
         peers: &mut PeerView<'_>,
         cx: &mut Context<'_>,
     ) {
-        let Joiner { queue, filter, coverage, start } = joiner;
+        let Joiner { queue, filter, coverage, removal, start } = joiner;
         let consumer = queue.id.index;
         if self.fanout.contains(consumer) {
+            // The consumer's patterns may match the stream again before it has finished with its earlier part.
+            self.fanout.change_target(consumer, |target| target.set_end(None));
             return;
         }
         // Events that overtook the offer have gone to the other consumers here, unless they were kept for
@@ -337,9 +352,48 @@ impl RecvStream {
             Criteria { coverage, filter }
         };
         self.fanout.add(queue, criteria, start);
+        if let Some(removal) = &removal {
+            self.fanout.change_target(consumer, |target| target.begin_change(removal));
+        }
         if wants_history || (is_recorder && self.fanout.await_history(consumer, start)) {
             peers.send(self.node, &message::WantHistory { stream: self.id, consumer, start });
         }
+    }
+
+    /// Notes that the consumer with this `queue` has `patterns` after a `change` that bears on the stream.
+    pub fn begin_pattern_change(
+        &mut self,
+        queue: &Arc<ConsumerQueue>,
+        change: &PatternChange,
+        patterns: &[Pattern],
+    ) {
+        let consumer = queue.id.index;
+        if !self.fanout.contains(consumer) {
+            if change.is_addition() {
+                self.expect_consumer(queue);
+            }
+            return;
+        }
+        self.fanout.change_target(consumer, |target| target.begin_change(change));
+        // The supplier counts on such a consumer as soon as it knows the pattern, and its events can overtake its
+        // answer. So the pattern holds at once.
+        if change.is_addition() && queue.spec.is_counted_on() {
+            self.fanout.change_target(consumer, |target| target.set_end(None));
+            if !queue.spec.history {
+                self.switch_patterns(consumer, patterns, self.reached());
+            }
+        }
+    }
+
+    /// Judges a consumer's events by `patterns` from the event `from` on.
+    pub fn switch_patterns(&mut self, consumer: ConsumerIndex, patterns: &[Pattern], from: Sequence) {
+        let coverage = Coverage::of(patterns, self.subject());
+        let reached = self.reached();
+        let is_persistent = self.is_persistent;
+        self.fanout.change_target(consumer, |target| {
+            let is_recorder = is_persistent && target.queue.spec.recorder.is_some();
+            target.switch_patterns(if is_recorder { Coverage::All } else { coverage }, from, reached);
+        });
     }
 
     /// The supplier's node has confirmed `consumer`, so no offer for it is on its way any more.

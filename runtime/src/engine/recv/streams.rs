@@ -190,6 +190,22 @@ impl RecvStreams {
         affected
     }
 
+    /// Takes a consumer out of the stream `id` only.
+    pub fn detach_from(
+        &mut self,
+        id: StreamId,
+        consumer: ConsumerIndex,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) {
+        if let Some(stream) = self.get_mut(id)
+            && stream.detach(consumer, peers, cx)
+            && stream.fanout().is_empty()
+        {
+            self.unattended.push(id);
+        }
+    }
+
     /// Returns the streams that still have no consumer, but for those to `keep`. They are looked at again
     /// next time.
     pub fn take_unattended(&mut self, keep: impl Fn(&RecvStream) -> bool) -> Vec<StreamId> {

@@ -20,11 +20,15 @@ pub(super) enum Coverage {
 
 impl Coverage {
     /// What `patterns` match of a stream on the subject or pattern `offered`.
-    pub fn of(patterns: &[Pattern], offered: &str) -> Self {
-        if patterns.iter().any(|pattern| pattern.covers(offered)) {
-            return Self::All;
+    pub fn of<'a>(patterns: impl IntoIterator<Item = &'a Pattern>, offered: &str) -> Self {
+        let mut part = PatternSet::default();
+        for pattern in patterns.into_iter().filter(|pattern| pattern.overlaps(offered)) {
+            if pattern.covers(offered) {
+                return Self::All;
+            }
+            part.insert(pattern);
         }
-        Self::Part(Arc::new(patterns.iter().filter(|pattern| pattern.overlaps(offered)).collect()))
+        Self::Part(Arc::new(part))
     }
 
     #[inline]

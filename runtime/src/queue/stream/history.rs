@@ -54,5 +54,7 @@ impl StreamHistory {
             accounting.count_history_lost(missing.max(1));
             accounting.stats_mut().catching_up -= 1;
         }
+        // A later history, which an added pattern brings, may be newer than live events that are queued.
+        self.placement = HistoryPlacement::AfterQueued;
     }
 }

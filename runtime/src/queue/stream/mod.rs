@@ -116,9 +116,11 @@ pub(super) struct StreamInput {
 /// The stream's life.
 impl StreamInput {
     /// `left_off` is the sequence that was expected next when the stream vanished, if it has returned.
+    /// `may_be_queued` says that the consumer may have left the stream earlier, with events still in the queue.
     pub fn attach(
         attachment: Attachment,
         left_off: Option<Sequence>,
+        may_be_queued: bool,
         index: ConsumerIndex,
         spec: &ConsumerSpec,
         policy: &Policy,
@@ -147,7 +149,7 @@ impl StreamInput {
         if spec.history {
             backlog.accounting_mut().stats_mut().catching_up += 1;
         }
-        let history_placement = if has_returned || recorder.is_some() {
+        let history_placement = if has_returned || may_be_queued || recorder.is_some() {
             HistoryPlacement::AfterQueued
         } else {
             HistoryPlacement::First
