@@ -5,8 +5,9 @@
 #![allow(unsafe_code, reason = "a global allocator cannot be written without it")]
 
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::sync::atomic::AtomicU64;
+use std::fmt::Write;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::Duration;
 
 use fanfare::{Node, RawConsumer, StructuredEvent, StructuredSupplier};
@@ -14,6 +15,8 @@ use fanfare::{Node, RawConsumer, StructuredEvent, StructuredSupplier};
 const LONG: Duration = Duration::from_secs(20);
 
 static ALLOCATIONS: AtomicU64 = AtomicU64::new(0);
+/// The bytes that are allocated and not freed.
+static IN_USE: AtomicUsize = AtomicUsize::new(0);
 
 struct Counting;
 
@@ -21,11 +24,13 @@ struct Counting;
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         ALLOCATIONS.fetch_add(1, Relaxed);
+        IN_USE.fetch_add(layout.size(), Relaxed);
         // SAFETY: the caller's promises are those that `System` needs.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        IN_USE.fetch_sub(layout.size(), Relaxed);
         // SAFETY: `pointer` came from `System`, with this layout.
         unsafe { System.dealloc(pointer, layout) }
     }
@@ -59,6 +64,48 @@ fn assert_steady(what: &str, mut round: impl FnMut(u64)) {
             counts.push(ALLOCATIONS.load(Relaxed) - before);
         }
     }
+}
+
+/// Sends once on each of a million subjects, to a consumer that wants them all and then to one that wants few.
+fn assert_subjects_take_no_memory(sending: &Node, receiving: &Node) {
+    const BURST: u64 = 2000;
+    let mut quotes = sending.supplier("market.#").open::<QuotesSupplier>().unwrap();
+    let mut subject = String::with_capacity(64);
+    let mut next = 0;
+    let mut send_on_new_subjects = |count: u64| {
+        for _ in 0..count {
+            next += 1;
+            subject.clear();
+            write!(subject, "market.venue{}.S{next}", next % 7).unwrap();
+            quotes.to(&subject).quote("A LONGER SYMBOL", 1.5).unwrap();
+        }
+        quotes.to_each(["market.halts"]).quote("A LONGER SYMBOL", 1.5).unwrap();
+    };
+    let receive = |consumer: &mut QuotesConsumer, expected: u64| {
+        let mut count = Count(0);
+        while count.0 < expected {
+            assert_ne!(consumer.dispatch(&mut count, LONG), Ok(0));
+        }
+    };
+
+    let mut all = receiving.consumer("market.#").open::<QuotesConsumer>().unwrap();
+    let mut round = |burst| {
+        send_on_new_subjects(burst);
+        receive(&mut all, burst + 1);
+    };
+    assert_steady("a send on a new subject", &mut round);
+    let before = IN_USE.load(Relaxed);
+    (0..1_000_000 / BURST).for_each(|_| round(BURST));
+    // Pools may reach a new peak. A table of the subjects would take more than 16 bytes for each.
+    let growth = IN_USE.load(Relaxed).saturating_sub(before);
+    assert!(growth < 4_000_000, "a million subjects took {growth} bytes");
+    drop(all);
+
+    let mut halts = receiving.consumer("market.halts").open::<QuotesConsumer>().unwrap();
+    assert_steady("a withheld subject", |burst| {
+        send_on_new_subjects(burst);
+        receive(&mut halts, 1);
+    });
 }
 
 #[test]
@@ -96,4 +143,6 @@ fn events_in_steady_state_allocate_nothing() {
         (0..burst).for_each(|_| supplier.send(&event).unwrap());
         (0..burst).for_each(|_| drop(raw.recv_timeout(LONG).unwrap()));
     });
+
+    assert_subjects_take_no_memory(&a, &b);
 }

@@ -19,6 +19,8 @@ mod manual;
 mod options;
 mod pacing;
 mod pattern_consumers;
+mod pattern_state;
+mod pattern_suppliers;
 mod peers;
 mod policies;
 mod pull;

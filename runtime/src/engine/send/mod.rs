@@ -486,9 +486,8 @@ impl Sending {
     ) {
         let message::WantHistory { stream, consumer: index, start } = want;
         let consumer = ConsumerId { node: from, index };
-        if let Some(scope) = self.streams.get(&stream).and_then(|stream| stream.claim_history(consumer))
-            && self.uploads.add_request(consumer, stream, Wish { live_start: start, scope })
-        {
+        if let Some(scope) = self.streams.get(&stream).and_then(|stream| stream.claim_history(consumer)) {
+            self.uploads.add_request(consumer, stream, Wish { live_start: start, scope });
             self.uploads.start_waiting(from, &self.streams, peers, cx);
         } else {
             peers.send(from, &message::History { stream, consumer: index, transfer: NO_STREAM, records: 0 });

@@ -4,7 +4,7 @@
 //! was kept from before that point, so there is neither a gap nor a repeat. No other consumer sees a transfer
 //! or waits for it. `recv/downloads.rs` is the other end.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,9 +24,6 @@ use crate::engine::timers::{Timer, TimerKey};
 
 /// The size of a transfer's repair buffer. Records are copied into it only as it has room.
 const REPAIR_BYTES: usize = 1 << 20;
-
-/// The most wishes of one consumer that wait for the history of one stream. It has one for each added pattern.
-const MAX_WAITING_WISHES: usize = 16;
 
 /// One transfer that is under way.
 #[derive(Debug)]
@@ -103,8 +100,9 @@ pub(super) struct Wish {
 pub(super) struct Uploads {
     /// By the id of the transfer.
     running: BTreeMap<StreamId, Upload>,
-    /// The requests that wait for their turn, each with one or more wishes in the order in which they came.
-    waiting: BTreeMap<Request, VecDeque<Wish>>,
+    /// The requests that wait for their turn. A consumer asks for more history of a stream only once it has had
+    /// the earlier.
+    waiting: BTreeMap<Request, Wish>,
 }
 
 impl Uploads {
@@ -113,17 +111,8 @@ impl Uploads {
         self.running.is_empty() && self.waiting.is_empty()
     }
 
-    /// Returns whether `wish` gets a transfer of its own. At the limit, the last one that waits holds its events
-    /// too, and may then repeat some that the consumer has had live.
-    pub fn add_request(&mut self, consumer: ConsumerId, stream: StreamId, wish: Wish) -> bool {
-        let wishes = self.waiting.entry(Request { consumer, stream }).or_default();
-        if let Some(last) = wishes.get_mut(MAX_WAITING_WISHES - 1) {
-            last.live_start = wish.live_start;
-            last.scope.wanted = wish.scope.wanted;
-            return false;
-        }
-        wishes.push_back(wish);
-        true
+    pub fn add_request(&mut self, consumer: ConsumerId, stream: StreamId, wish: Wish) {
+        self.waiting.insert(Request { consumer, stream }, wish);
     }
 
     /// Starts as many of the requests from `node` as may run at once.
@@ -156,15 +145,11 @@ impl Uploads {
 
     fn take_request_from(&mut self, node: NodeId) -> Option<(Request, Wish)> {
         let lowest = Request { consumer: ConsumerId { node, index: ConsumerIndex(0) }, stream: NO_STREAM };
-        let (&request, wishes) = self.waiting.range_mut(lowest..).next()?;
+        let (&request, _) = self.waiting.range(lowest..).next()?;
         if request.consumer.node != node {
             return None;
         }
-        let wish = wishes.pop_front()?;
-        if wishes.is_empty() {
-            self.waiting.remove(&request);
-        }
-        Some((request, wish))
+        self.waiting.remove_entry(&request)
     }
 
     pub fn handle_status(&mut self, status: &Status, naks: Naks<'_>, scopes: KeyScopes, cx: &Context<'_>) {

@@ -230,12 +230,15 @@ impl Group {
         member.last_progress = now;
     }
 
-    /// Removes and returns the retiring members that have handled all that they were given, or have made no
-    /// progress for `stall_timeout`.
+    /// Removes and returns the retiring members that have reached their end, or have made no progress for
+    /// `stall_timeout`. Until then their nodes may need repairs.
     pub fn remove_retired(&mut self, stall_timeout: Duration, now: Time) -> Vec<Member> {
-        let is_done =
-            |member: &Member| member.handled >= member.given || now >= member.last_progress + stall_timeout;
-        self.members.extract_if(.., |member| member.retires_at.is_some() && is_done(member)).collect()
+        let is_done = |member: &mut Member| {
+            member
+                .retires_at
+                .is_some_and(|end| member.handled >= end || now >= member.last_progress + stall_timeout)
+        };
+        self.members.extract_if(.., is_done).collect()
     }
 
     /// Removes the members that are gone, and returns them.

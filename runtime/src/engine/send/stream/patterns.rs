@@ -32,6 +32,7 @@ impl StreamUpdate<'_> {
         if coverage == earlier {
             return;
         }
+        // The consumer's node asks once for all the patterns that it has added since it last asked.
         if let Some(unclaimed) = &mut subscriber.history {
             unclaimed.wanted = coverage.clone();
         } else if spec.history && state.history.is_some() && !coverage.is_within([&earlier].into_iter()) {
