@@ -153,8 +153,13 @@ fn what_a_new_node_sends_at_once_reaches_a_member_for_every_subject() {
     for (n, subject) in (0..).zip(["m.a.x", "m.a.y", "m.b.x"]) {
         ticks.to(subject).tick(n).unwrap();
     }
+    let mut all = Vec::new();
+    eventually(|| {
+        all.extend(members.each_mut().map(drain).concat());
+        all.len() >= 3
+    });
     ticks.close().unwrap();
-    let mut all = members.each_mut().map(drain).concat();
+    all.extend(members.each_mut().map(drain).concat());
     all.sort_unstable();
     assert_eq!(all, [0, 1, 2]);
 }
