@@ -21,5 +21,6 @@ mod paths;
 mod peers;
 mod relay;
 mod state;
+mod subjects;
 mod switch;
 mod typed;
