@@ -5,6 +5,10 @@ use std::borrow::Cow;
 use fanfare::{Fields, Pattern, Value};
 
 use super::levels::{LevelError, check_level, check_levels, quote};
+use crate::envelope::describe;
+
+/// From this size on, a float may be the rounded form of another integer.
+const EXACT_FLOAT_LIMIT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
 
 /// A pattern with a field for each of its wildcards.
 #[derive(Debug)]
@@ -90,12 +94,12 @@ fn field_text<'a>(
         Some(Value::String(text)) => Cow::from(text),
         Some(Value::Int(number)) => Cow::from(number.to_string()),
         Some(Value::Bool(flag)) => Cow::from(flag.to_string()),
-        // A float has many spellings, and most have a dot, so a consumer could not know which to ask for.
+        // Tools for tables write 608.0 for 608 once its column has a gap.
+        Some(Value::Float(number)) if number.fract() == 0.0 && number.abs() < EXACT_FLOAT_LIMIT => {
+            Cow::from((*number as i64).to_string())
+        }
         Some(other) => {
-            return Err(FieldError::WrongType {
-                path: path.to_owned(),
-                found: crate::envelope::describe(other),
-            });
+            return Err(FieldError::WrongType { path: path.to_owned(), found: describe(other) });
         }
     };
     match check(&text) {
@@ -121,6 +125,12 @@ mod tests {
     }
 
     #[test]
+    fn a_whole_number_gives_the_same_level_however_it_is_written() {
+        let json = r#"{"a":608,"b":608.0,"c":"608","d":-0.0}"#;
+        assert_eq!(fill("*.*.*.*", "a,b,c,d", json).unwrap(), "608.608.608.0");
+    }
+
+    #[test]
     fn only_the_field_of_a_hash_may_give_several_levels() {
         let json = r#"{"topic":"a.b","n":1}"#;
         assert_eq!(fill("x.*.#", "n,topic", json).unwrap(), "x.1.a.b");
@@ -138,7 +148,8 @@ mod tests {
             ("x.#", r#""a.#""#, "the wildcard '#'"),
             ("x.#", r#""a..b""#, "a level is empty"),
             ("x.#", r#""""#, "a level is empty"),
-            ("x.*", "608.0", "is 608.0, and"),
+            ("x.*", "608.5", "is 608.5, and"),
+            ("x.*", "1e16", "is 1e16, and"),
             ("x.*", "null", "is null, and"),
             ("x.*", "[1]", "is an array, and"),
         ] {
