@@ -30,8 +30,13 @@ fn a_sink_gets_all_that_one_supplier_spreads_over_many_subjects() {
 }
 
 #[test]
+fn a_sink_gets_all_that_one_thread_spreads_over_separate_suppliers() {
+    measure("--subjects 10 --separate");
+}
+
+#[test]
 fn a_sink_ends_when_more_suppliers_have_closed_than_a_node_keeps_notices() {
-    measure(&format!("--subjects {} --separate", fanfare::limits::NOTICES + 100));
+    measure(&format!("--subjects {} --separate --rate 100", fanfare::limits::NOTICES + 100));
 }
 
 #[test]
