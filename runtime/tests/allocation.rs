@@ -66,7 +66,8 @@ fn assert_steady(what: &str, mut round: impl FnMut(u64)) {
     }
 }
 
-/// Sends once on each of a million subjects, to a consumer that wants them all and then to one that wants few.
+/// Sends once on each of a million subjects, to a consumer that wants them all and then to one that wants
+/// few.
 fn assert_subjects_take_no_memory(sending: &Node, receiving: &Node) {
     const BURST: u64 = 2000;
     let mut quotes = sending.supplier("market.#").open::<QuotesSupplier>().unwrap();

@@ -65,8 +65,8 @@ impl<'a> FromIterator<&'a Pattern> for PatternSet {
     }
 }
 
-/// The keys of one set's hash. They are random, because peers choose the subjects and must not be able to make
-/// them collide.
+/// The keys of one set's hash. They are random, because peers choose the subjects and must not be able to
+/// make them collide.
 #[derive(Debug, Clone, Copy)]
 struct HashKeys {
     initial: u64,

@@ -159,8 +159,8 @@ impl Pattern {
 
     /// Whether every subject that matches `other`, which is a pattern or a subject, matches this pattern too.
     ///
-    /// It is never true wrongly. It may be false for two patterns that say the same in different ways, such as
-    /// `*.#` and `#.*`.
+    /// It is never true wrongly. It may be false for two patterns that say the same in different ways, such
+    /// as `*.#` and `#.*`.
     pub(crate) fn covers(&self, other: &str) -> bool {
         let own = self.as_str();
         if is_reserved(own) != is_reserved(other) {

@@ -147,8 +147,8 @@ impl Keyring {
         !self.scopes.is_empty()
     }
 
-    /// The scope whose keys protect `subject`. For a supplier's pattern, that is the scope of the most specific
-    /// pattern that covers all of it.
+    /// The scope whose keys protect `subject`. For a supplier's pattern, that is the scope of the most
+    /// specific pattern that covers all of it.
     pub fn scope_of(&self, subject: &str) -> KeyScope {
         self.find_scope(|pattern| pattern.covers(subject)).unwrap_or(KeyScope::DOMAIN)
     }

@@ -53,7 +53,8 @@ pub(crate) struct Admission {
 
 /// All of a node's rules, checked and ready to be looked up by subject. Their keys are in the `Keyring`.
 ///
-/// A supplier's pattern may be looked up in place of a subject. A rule matches it only if it covers all of it.
+/// A supplier's pattern may be looked up in place of a subject. A rule matches it only if it covers all of
+/// it.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Rules {
     /// In the order in which they were given, because the first match decides.

@@ -185,14 +185,20 @@ macro_rules! __fanfare_control {
         }
     };
     (to $supplier:ident $port:ident) => {
-        /// A view whose events are on `subject`, which must match the pattern that the supplier was opened on.
+        /// A view whose events are on `subject`, which must match the pattern that the supplier was opened
+        /// on.
         #[inline]
-        pub fn to<'__v>(&'__v mut self, subject: &'__v ::core::primitive::str) -> $supplier<$port::View<'__v>> {
+        pub fn to<'__v>(
+            &'__v mut self,
+            subject: &'__v ::core::primitive::str,
+        ) -> $supplier<$port::View<'__v>> {
             $crate::supplier::to(self, subject)
         }
     };
     (to_each $supplier:ident $port:ident) => {
-        /// A view whose events are on all of `subjects`. A consumer that matches any of them gets an event once.
+        /// A view whose events are on all of `subjects`. A consumer that matches any of them gets an event
+        /// once.
+        #[allow(clippy::wrong_self_convention, reason = "it names subjects, and converts nothing")]
         pub fn to_each(
             &mut self,
             subjects: impl ::core::iter::IntoIterator<Item: ::core::convert::AsRef<::core::primitive::str>>,

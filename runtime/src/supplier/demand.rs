@@ -7,8 +7,8 @@ use crate::base::pattern_set::PatternSet;
 use crate::engine::{Coverage, Interest, Wanted};
 use crate::filter::Filter;
 
-/// An event is sent if it is wanted by one of the interests. Consumers with equal filters share an interest, so
-/// their number does not bear on the cost of a send.
+/// An event is sent if it is wanted by one of the interests. Consumers with equal filters share an interest,
+/// so their number does not bear on the cost of a send.
 #[derive(Debug)]
 pub(super) struct Demand {
     interests: Vec<Interest>,
@@ -51,8 +51,8 @@ impl Demand {
     }
 }
 
-/// One interest for each distinct filter, or `None` if there are so many that sending is cheaper than evaluating
-/// them.
+/// One interest for each distinct filter, or `None` if there are so many that sending is cheaper than
+/// evaluating them.
 fn merge_by_filter(each: &[Interest]) -> Option<Vec<Interest>> {
     let mut merged: Vec<Interest> = Vec::new();
     for interest in each {

@@ -45,8 +45,8 @@ pub enum SendError {
     Subject(#[from] SubjectError),
 }
 
-/// The most bytes of a subject that an error holds. A [`SendError`] is `Copy`, and every send returns one, so it
-/// must stay small.
+/// The most bytes of a subject that an error holds. A [`SendError`] is `Copy`, and every send returns one, so
+/// it must stay small.
 const QUOTED_BYTES: usize = 80;
 
 /// Why the subjects of a send were refused.
@@ -79,7 +79,8 @@ pub enum SubjectErrorKind {
     Missing,
     /// `to_each` was given more than [`limits::EVENT_SUBJECTS`] different subjects.
     TooMany,
-    /// The text is not a subject: it is too long, or has an empty level, a wildcard or an invisible character.
+    /// The text is not a subject: it is too long, or has an empty level, a wildcard or an invisible
+    /// character.
     Invalid,
     /// The supplier's pattern does not match the subject, or the supplier has another subject.
     Outside,
@@ -102,7 +103,8 @@ impl SubjectError {
         self.kind
     }
 
-    /// The subject that was refused. If there were none or too many, it is the supplier's own subject or pattern.
+    /// The subject that was refused. If there were none or too many, it is the supplier's own subject or
+    /// pattern.
     ///
     /// One of more than 80 bytes has `…` in place of its middle.
     pub fn subject(&self) -> &str {

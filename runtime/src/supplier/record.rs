@@ -37,8 +37,8 @@ impl ResolvedOptions<'_> {
         header.extension_words > self.subject_words
     }
 
-    /// Writes all of `record` but its payload: the header, the extensions for its `subjects` and its options, the
-    /// origin and the padding.
+    /// Writes all of `record` but its payload: the header, the extensions for its `subjects` and its options,
+    /// the origin and the padding.
     pub fn write_around_payload(&self, record: &mut [u8], header: Header, subjects: &[u8]) {
         debug_assert_eq!(subjects.len(), usize::from(self.subject_words) * record::ALIGN);
         debug_assert_eq!(record.len(), header.record_len());

@@ -194,8 +194,8 @@ impl Supplier {
         Ok(Header { len: len as u32, ..header })
     }
 
-    /// Puts `header` and the padding around the payload that was just encoded, and returns the log's room, which
-    /// begins with that record.
+    /// Puts `header` and the padding around the payload that was just encoded, and returns the log's room,
+    /// which begins with that record.
     #[inline(always)]
     fn frame_payload(&mut self, header: Header) -> &mut [u8] {
         let len = header.len as usize;

@@ -166,8 +166,8 @@ impl Supplier {
         self.append_selected_loss_report(first, count)
     }
 
-    /// Appends a loss report on the selected subjects. No filter, history or group bears on a report, so it is
-    /// not staged.
+    /// Appends a loss report on the selected subjects. No filter, history or group bears on a report, so it
+    /// is not staged.
     fn append_selected_loss_report(&mut self, first: &Origin, count: u64) -> Result<(), SendError> {
         self.announce_extensions()?;
         let options = ResolvedOptions {

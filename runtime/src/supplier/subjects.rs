@@ -32,8 +32,8 @@ struct PatternRules {
     matcher: SubjectMatcher,
     /// The keys that protect the stream.
     key_scope: KeyScope,
-    /// The patterns of the settings that give keys or options to only a part of the supplier's subjects. It is
-    /// `None` if all subjects are alike.
+    /// The patterns of the settings that give keys or options to only a part of the supplier's subjects. It
+    /// is `None` if all subjects are alike.
     exceptions: Option<PatternSet>,
 }
 

@@ -104,7 +104,8 @@ fn an_event_may_be_called_to_or_to_each() {
     lift.to_each(&[1, 2]).unwrap();
     assert_eq!(lift.port().0.len(), 2);
 
-    // The free functions still give the views. Only the supplier of a node has them, so this is only compiled.
+    // The free functions still give the views. Only the supplier of a node has them, so this is only
+    // compiled.
     let _ = |lift: &mut LiftSupplier| {
         fanfare::supplier::to(lift, "lift.north").to(3)?;
         fanfare::supplier::to_each(lift, ["lift.north", "lift.south"]).to_each(&[1, 2])

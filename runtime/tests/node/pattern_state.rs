@@ -1,4 +1,5 @@
-//! What a supplier on a pattern keeps and shares out by subject: history, last values, groups and persistence.
+//! What a supplier on a pattern keeps and shares out by subject: history, last values, groups and
+//! persistence.
 
 use fanfare::{
     EventOptions, Node, Notice, StructuredConsumer, StructuredEvent, StructuredSupplier, SyncError,

@@ -142,7 +142,7 @@ fn structured_and_raw_events_and_loss_reports_go_on_the_subject_that_is_named() 
     let origin = Origin::new(7.into(), 5, UNIX_EPOCH);
     assert_refused(structured.report_loss(origin, 3), SubjectErrorKind::Missing, "m.*", "no subject");
     structured.to("m.b").report_loss(origin, 3).unwrap();
-    structured.to("m.b").send_raw(&first.event()).unwrap();
+    structured.to("m.b").send_raw(first.event()).unwrap();
     assert_eq!(raw.recv_timeout(LONG).unwrap().meta().subject(), "m.b");
     assert_eq!(losses.try_recv(), Ok(5..8));
 }

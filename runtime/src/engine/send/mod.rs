@@ -299,8 +299,8 @@ impl Sending {
         }
     }
 
-    /// Offers `consumer` the streams that its `earlier` patterns did not match and its present ones do, and makes
-    /// the streams that it has go by the present ones.
+    /// Offers `consumer` the streams that its `earlier` patterns did not match and its present ones do, and
+    /// makes the streams that it has go by the present ones.
     pub fn on_patterns_changed(
         &mut self,
         consumer: ConsumerId,

@@ -100,8 +100,8 @@ pub(super) struct Wish {
 pub(super) struct Uploads {
     /// By the id of the transfer.
     running: BTreeMap<StreamId, Upload>,
-    /// The requests that wait for their turn. A consumer asks for more history of a stream only once it has had
-    /// the earlier.
+    /// The requests that wait for their turn. A consumer asks for more history of a stream only once it has
+    /// had the earlier.
     waiting: BTreeMap<Request, Wish>,
 }
 

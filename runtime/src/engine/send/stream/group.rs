@@ -1,8 +1,8 @@
 //! One consumer group on one stream, as the stream's supplier sees it.
 //!
 //! The supplier names the owner of each event in the event's record, so the members never have to agree on
-//! anything. The members that are given events are the group's *serving* members. On a pattern's stream, an event
-//! goes to one of those whose patterns match its subject.
+//! anything. The members that are given events are the group's *serving* members. On a pattern's stream, an
+//! event goes to one of those whose patterns match its subject.
 //!
 //! When the serving members of a busy group change, some keys move from one member to another. To keep each
 //! key's order, the change starts a new *epoch*. Members hold back the events of an epoch until it is
@@ -266,8 +266,8 @@ impl Group {
         let takers =
             self.members.iter().filter(|member| member.role == role && member.coverage.takes(subjects));
         let chosen = match key {
-            // This is rendezvous hashing: each member scores each key, and the highest score wins. So a change
-            // of members moves only the keys of the member that came or went.
+            // This is rendezvous hashing: each member scores each key, and the highest score wins. So a
+            // change of members moves only the keys of the member that came or went.
             Some(key) => takers.max_by_key(|member| mix(member_number(member.id) ^ key)),
             // One counter for the whole group could skip a member for ever, since each subject may have other
             // takers.

@@ -1,8 +1,9 @@
 //! The events that a supplier keeps for consumers that join later.
 //!
-//! A *slot* is what has one last value: a type of event and a key, and on a pattern also a subject. An event with
-//! several subjects fills a slot for each. When a later event or a removal takes over some of those slots, the
-//! kept record loses their subjects. So a late joiner never gets it on a subject for which it is stale.
+//! A *slot* is what has one last value: a type of event and a key, and on a pattern also a subject. An event
+//! with several subjects fills a slot for each. When a later event or a removal takes over some of those
+//! slots, the kept record loses their subjects. So a late joiner never gets it on a subject for which it is
+//! stale.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -281,7 +282,8 @@ impl History {
         Some(self.subject_reader.read(oldest.event_record()))
     }
 
-    /// The records within `scope` that a consumer lacks if its live events begin at `live_start`, oldest first.
+    /// The records within `scope` that a consumer lacks if its live events begin at `live_start`, oldest
+    /// first.
     pub fn records_before(&self, live_start: Sequence, scope: &HistoryScope) -> Vec<Arc<[u8]>> {
         let mut subject_reader = self.subject_reader.clone();
         self.entries

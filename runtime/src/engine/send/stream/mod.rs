@@ -251,8 +251,8 @@ impl SendStream {
         self.lock().subscribers.review_turned_away(table).to_vec()
     }
 
-    /// The part of the history that `consumer` may have, if any. It may ask once on joining, and once for each
-    /// pattern that it adds, so that a peer cannot draw the history without end.
+    /// The part of the history that `consumer` may have, if any. It may ask once on joining, and once for
+    /// each pattern that it adds, so that a peer cannot draw the history without end.
     pub(super) fn claim_history(&self, consumer: ConsumerId) -> Option<HistoryScope> {
         self.lock().subscribers.claim_history(consumer)
     }

@@ -44,8 +44,8 @@ impl StreamUpdate<'_> {
         state.groups.set_coverage(consumer, &coverage, self.cx.now.time);
     }
 
-    /// Gives `consumer` no further events. A member of a group stays a subscriber until it has handled those that
-    /// it was given, because no other member will.
+    /// Gives `consumer` no further events. A member of a group stays a subscriber until it has handled those
+    /// that it was given, because no other member will.
     fn end_subscription(&mut self, consumer: ConsumerId, spec: &ConsumerSpec) {
         // The events that wait for a batch to fill were sent while the consumer wanted them.
         self.state.sender.flush(self.cx.now, self.cx.egress());

@@ -1,8 +1,8 @@
 //! The events that a persistent supplier keeps until enough recorders have synced them, and what each has
 //! answered.
 //!
-//! A recorder acknowledges every event of a stream, also those on subjects that its patterns do not match. So a
-//! log counts for an event only if it takes the event's subject.
+//! A recorder acknowledges every event of a stream, also those on subjects that its patterns do not match. So
+//! a log counts for an event only if it takes the event's subject.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -47,7 +47,8 @@ impl LogProgress {
             return;
         }
         let replaced = std::mem::replace(&mut self.coverage, coverage);
-        // Only one earlier coverage is remembered. After a second change, the log counts for no earlier event.
+        // Only one earlier coverage is remembered. After a second change, the log counts for no earlier
+        // event.
         let coverage = if self.earlier.is_none() { replaced } else { Coverage::Part(Arc::default()) };
         self.earlier = Some(EarlierCoverage { coverage, end: from });
     }

@@ -9,8 +9,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 /// acts on anything else. So they order no other memory, and relaxed loads are enough.
 #[derive(Debug, Default)]
 pub(crate) struct Signals {
-    /// Sends must take the slow path. This is the one flag that a plain send reads. It stays set for a supplier
-    /// on a pattern, whose sends on a subject read `wanted_changed` instead.
+    /// Sends must take the slow path. This is the one flag that a plain send reads. It stays set for a
+    /// supplier on a pattern, whose sends on a subject read `wanted_changed` instead.
     pub slow_path: AtomicBool,
     /// The stream holds a [`Wanted`](super::Wanted) that the supplier has not taken.
     pub wanted_changed: AtomicBool,
