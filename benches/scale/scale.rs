@@ -52,7 +52,8 @@ fn run(suppliers: usize, consumers: usize, events: u64) -> Outcome<()> {
     if events == 0 {
         std::thread::sleep(IDLE_TIME);
     }
-    // A supplier is picked for each event, as in a real feed. Runs on one supplier would be far easier to batch.
+    // A supplier is picked for each event, as in a real feed. Runs on one supplier would be far easier to
+    // batch.
     let mut random = fastrand::Rng::with_seed(1);
     for number in 0..events {
         let index = random.usize(..suppliers.len());

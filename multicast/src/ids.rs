@@ -85,7 +85,7 @@ macro_rules! counter {
 }
 
 counter! {
-    /// Counts a stream's data datagrams. A repair has the number of the packet that it repeats.
+    /// Counts a stream's packets. A repair has the number of the packet that it repeats.
     PacketNumber from 0
     /// Counts a stream's records.
     Sequence from 1

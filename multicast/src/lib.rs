@@ -14,9 +14,10 @@
 //! | `ids`, `time`, `subnet` | Identifiers, counters, points in time and ranges of addresses. |
 //! | [`buffer`] | Pooled receive buffers, and shared views of them. |
 //! | [`record`] | The framing of one record. |
-//! | [`wire`] | Encodes and parses frames. |
+//! | [`wire`] | Encodes and parses datagrams and their frames. |
 //! | `network` | The traits through which frames and datagrams leave. |
-//! | [`seal`] | Encrypts frames, decrypts them and refuses replays. |
+//! | [`seal`] | Encrypts datagrams, decrypts them and refuses replays. |
+//! | [`egress`] | Packs frames into datagrams, and sends them. |
 //! | [`link`] | Reliable messages between two nodes. |
 //! | [`receiver`], [`sender`] | The two ends of a reliable stream. |
 //! | [`socket`] | UDP sockets and network interfaces. |
@@ -26,9 +27,10 @@
 //! | Term | Meaning |
 //! |---|---|
 //! | record | One item of a stream, numbered by a [`Sequence`]. The runtime puts one event in each. |
-//! | packet | The part of a stream's bytes that travels in one datagram, numbered by a [`PacketNumber`]. |
-//! | frame | The content of one datagram: a packet with its header, or a control message. |
-//! | burst | Datagrams that leave in one system call. Also a run of records that are appended so quickly that they are sent that way. |
+//! | packet | The part of a stream's bytes that travels in one frame, numbered by a [`PacketNumber`]. |
+//! | frame | A packet with its header, or a control message. A datagram holds one or more. |
+//! | burst | Datagrams that leave in one system call. Also a run of records that one thread appends, to any streams, so quickly that they are sent that way. |
+//! | path | The way from this node to one receiver, whose window all streams between the two share. |
 //! | receiver | A node that receives a stream, however many consumers it has. |
 //! | status | A receiver's report to the sender: what it has, what it lacks, and how much more it can take. |
 //! | solicit | To ask for a status, by a flag on a packet or a heartbeat. |
@@ -38,6 +40,7 @@
 compile_error!("Fanfare needs a Unix system, and is tested on Linux");
 
 pub mod buffer;
+pub mod egress;
 mod ids;
 pub mod link;
 mod network;
@@ -51,6 +54,6 @@ mod time;
 pub mod wire;
 
 pub use ids::{Domain, NodeId, PacketNumber, Position, Sequence, StreamId, stable_hash};
-pub use network::{Datagram, DatagramSocket, Destination, Network};
+pub use network::{DataFrame, Datagram, DatagramSocket, Destination, Network};
 pub use subnet::Subnet;
 pub use time::{Now, Time, WallTime};

@@ -10,7 +10,7 @@ use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use crate::ids::{Domain, NodeId};
+use crate::ids::NodeId;
 use crate::network::Network;
 use crate::time::Time;
 use crate::wire::Segment;
@@ -29,8 +29,6 @@ const UNKNOWN_SESSION: u64 = 0;
 /// The two nodes that a link connects.
 #[derive(Debug, Clone, Copy)]
 pub struct Ends {
-    /// The domain of both nodes.
-    pub domain: Domain,
     /// This node.
     pub local: NodeId,
     /// This node's session. It is not zero, and is higher than any earlier one with this peer.
@@ -242,7 +240,7 @@ impl Link {
             bytes: &bytes[..len],
             solicit: len > 0 || is_ping,
         };
-        network.send(self.ends.address.into(), &segment.encode(self.ends.domain));
+        network.send(self.ends.address.into(), &segment.encode());
         self.in_flight += len;
         self.owes_ack = false;
     }
@@ -253,7 +251,7 @@ mod tests {
     use std::cell::Cell;
 
     use super::*;
-    use crate::network::{Datagram, Destination};
+    use crate::network::{DataFrame, Destination};
 
     /// A network that only counts the bytes that are sent.
     struct ByteCounter(Cell<usize>);
@@ -263,7 +261,7 @@ mod tests {
             self.0.set(self.0.get() + frame.len());
         }
 
-        fn send_burst(&self, _: Destination, _: &[Datagram<'_>]) -> usize {
+        fn send_burst(&self, _: Destination, _: &[DataFrame<'_>]) -> usize {
             unreachable!("a link sends no bursts")
         }
     }
@@ -273,7 +271,7 @@ mod tests {
         let local = NodeId(1);
         let remote = NodeId(2);
         let address = ([10, 0, 0, 2], 1).into();
-        let mut link = Link::new(Ends { domain: Domain(0), local, session: 7, remote, address });
+        let mut link = Link::new(Ends { local, session: 7, remote, address });
         let sent = ByteCounter(Cell::new(0));
         link.send(&[0; 100_000]);
         link.handle(&Segment {
@@ -290,6 +288,6 @@ mod tests {
         while now < Time::ZERO + Duration::from_secs(5) {
             now = link.poll(now, &sent);
         }
-        assert!((64..2500).contains(&sent.0.get()), "{}", sent.0.get());
+        assert!((44..2000).contains(&sent.0.get()), "{}", sent.0.get());
     }
 }

@@ -1,8 +1,8 @@
 //! The two traits through which datagrams leave, so that protocol logic needs no socket.
 //!
 //! The state machines hand *frames* to a [`Network`], each with a [`Destination`] that also names the keys
-//! for it. A `Network` encrypts the frames if the node has keys, and passes the resulting *bytes* to a
-//! [`DatagramSocket`]. A test implements whichever of the two it wants to observe.
+//! for it. A `Network` puts the frames into datagrams, encrypts those if the node has keys, and passes the
+//! resulting *bytes* to a [`DatagramSocket`]. A test implements whichever of the two it wants to observe.
 
 use std::net::SocketAddr;
 
@@ -14,15 +14,20 @@ pub trait Network {
     fn send(&self, to: Destination, frame: &[u8]);
 
     /// Sends a burst of data frames. Returns how many were taken, as [`DatagramSocket::send_burst`] does.
-    fn send_burst(&self, to: Destination, burst: &[Datagram<'_>]) -> usize;
+    fn send_burst(&self, to: Destination, burst: &[DataFrame<'_>]) -> usize;
+
+    /// If data frames for `to` are waiting to leave together, how many bytes of records a further one can
+    /// have and still share their last datagram. `None` means that the next frame begins a datagram of its
+    /// own.
+    fn open_room(&self, _to: Destination) -> Option<usize> {
+        None
+    }
 }
 
 /// Sends bytes as they are. Any datagram may be lost.
 pub trait DatagramSocket {
-    /// Sends one datagram.
-    fn send(&self, to: SocketAddr, datagram: &[u8]);
-
-    /// Sends a burst, in which all datagrams but the last may be padded to the size of the longest.
+    /// Sends one datagram, or a burst, in which all datagrams but the last may be padded to the size of the
+    /// longest.
     ///
     /// Returns how many datagrams were taken, counted from the first. The others found the host's send buffer
     /// full, and the caller may offer them again later.
@@ -58,18 +63,42 @@ impl KeyScope {
     pub const MAX_COUNT: usize = u64::BITS as usize;
 }
 
-/// One datagram of a burst. It has two parts, so that its records need not be copied out of the send buffer.
+/// A packet as a frame. It has two parts, so that its records need not be copied out of the send buffer.
+#[derive(Debug, Clone, Copy)]
+pub struct DataFrame<'a> {
+    /// The encoded header.
+    pub head: [u8; DATA_HEADER],
+    /// The records.
+    pub records: &'a [u8],
+}
+
+/// One datagram of a burst, in two parts that may lie apart in memory.
 #[derive(Debug, Clone, Copy)]
 pub struct Datagram<'a> {
-    /// The first bytes: the encoded header, unless the frame is sealed.
-    pub head: [u8; DATA_HEADER],
-    /// The other bytes: the records, unless the frame is sealed.
+    /// The first bytes.
+    pub head: &'a [u8],
+    /// The other bytes.
     pub body: &'a [u8],
 }
 
-impl Datagram<'_> {
+impl<'a> Datagram<'a> {
     /// A placeholder for filling arrays.
-    pub const EMPTY: Self = Self { head: [0; DATA_HEADER], body: &[] };
+    pub const EMPTY: Self = Self::whole(&[]);
+
+    /// A datagram that lies in one piece.
+    pub const fn whole(bytes: &'a [u8]) -> Self {
+        Self { head: bytes, body: &[] }
+    }
+
+    /// The number of bytes in both parts.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.head.len() + self.body.len()
+    }
+
+    /// All datagrams of a burst but the last are padded to one size. So a burst goes on only after a datagram
+    /// that leaves at most one part in this many empty.
+    pub const MAX_PADDING_DIVISOR: usize = 8;
 
     /// The most datagrams in one burst, which is the most that the kernel will segment.
     pub const MAX_BURST: usize = 64;

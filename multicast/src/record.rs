@@ -6,7 +6,8 @@ pub const ALIGN: usize = 8;
 /// The size of a record's header.
 pub const HEADER: usize = 8;
 
-/// The header is one 64-bit word. These are the widths of its two lowest fields, and the places of the others.
+/// The header is one 64-bit word. These are the widths of its two lowest fields, and the places of the
+/// others.
 const LEN_BITS: u32 = 26;
 const EXTENSION_WORDS_BITS: u32 = 14;
 const TAG_SHIFT: u32 = LEN_BITS + EXTENSION_WORDS_BITS;

@@ -6,8 +6,8 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use fanfare_multicast::link::{Arrival, Ends, Link, Oversized};
-use fanfare_multicast::wire::{Frame, MAX_CONTROL_BYTES};
-use fanfare_multicast::{Datagram, Destination, Domain, Network, NodeId, Time};
+use fanfare_multicast::wire::{Frame, Frames, MAX_CONTROL_BYTES, Source};
+use fanfare_multicast::{DataFrame, Destination, Domain, Network, NodeId, Time};
 
 const DOMAIN: Domain = Domain(7);
 const MAX_MESSAGE: usize = 100_000;
@@ -15,13 +15,7 @@ const MAX_MESSAGE: usize = 100_000;
 /// The link of node `local`. A node's port is its index.
 fn link(local: usize, remote: usize, session: u64) -> Link {
     let address = SocketAddr::from(([127, 0, 0, 1], remote as u16));
-    Link::new(Ends {
-        domain: DOMAIN,
-        local: NodeId(local as u64),
-        session,
-        remote: NodeId(remote as u64),
-        address,
-    })
+    Link::new(Ends { local: NodeId(local as u64), session, remote: NodeId(remote as u64), address })
 }
 
 /// Keeps each frame that is sent, with the index of the node that it is for.
@@ -30,11 +24,13 @@ struct Outbox(RefCell<Vec<(usize, Vec<u8>)>>);
 
 impl Network for Outbox {
     fn send(&self, to: Destination, frame: &[u8]) {
-        assert!(frame.len() <= MAX_CONTROL_BYTES);
-        self.0.borrow_mut().push((to.address.port().into(), frame.to_vec()));
+        // A link reads nothing from the sender's id.
+        let datagram = Source { domain: DOMAIN, node: NodeId(0) }.datagram(&[frame]);
+        assert!(datagram.len() <= MAX_CONTROL_BYTES);
+        self.0.borrow_mut().push((to.address.port().into(), datagram));
     }
 
-    fn send_burst(&self, _: Destination, _: &[Datagram<'_>]) -> usize {
+    fn send_burst(&self, _: Destination, _: &[DataFrame<'_>]) -> usize {
         unreachable!("a link sends no data frames")
     }
 }
@@ -60,7 +56,9 @@ impl End {
     }
 
     fn handle(&mut self, datagram: &[u8]) {
-        let Ok(Frame::Link(segment)) = Frame::parse(datagram, DOMAIN) else { panic!("not a segment") };
+        let Some(Ok(Frame::Link(segment))) = Frames::new(datagram, DOMAIN).next() else {
+            panic!("not a segment")
+        };
         if self.link.handle(&segment) == Arrival::Restarted {
             self.restarts += 1;
             self.received.clear();

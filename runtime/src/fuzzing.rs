@@ -12,13 +12,13 @@ use std::time::Duration;
 use fanfare_multicast::buffer::Bytes;
 use fanfare_multicast::seal::Key;
 use fanfare_multicast::socket::Arrival;
-use fanfare_multicast::wire::{Frame, Put, Reader, Segment};
+use fanfare_multicast::wire::{Frame, Frames, Put, Reader, Segment, Source};
 use fanfare_multicast::{Datagram, DatagramSocket, Domain, NodeId, Now, StreamId, record};
 
 use crate::config::{Choices, KeySource};
 use crate::data::Layout;
 use crate::engine::raw_message::{field, item, message, varint};
-use crate::engine::{Egress, Engine, Host, Keep, StreamSpec};
+use crate::engine::{Engine, Host, Keep, StreamSpec};
 use crate::event::Interface;
 use crate::filter::{FieldPath, FilterContext, KeyReader};
 use crate::queue::{BatchCounts, ConsumerQueue, Item};
@@ -49,13 +49,14 @@ struct NullSocket {
 }
 
 impl DatagramSocket for NullSocket {
-    fn send(&self, _: SocketAddr, frame: &[u8]) {
-        if let Ok(Frame::Link(Segment { to: PEER, session, .. })) = Frame::parse(frame, domain()) {
-            self.link_session.store(session, Relaxed);
-        }
-    }
-
     fn send_burst(&self, _: SocketAddr, burst: &[Datagram<'_>]) -> usize {
+        for datagram in burst {
+            for frame in Frames::new(&[datagram.head, datagram.body].concat(), domain()) {
+                if let Ok(Frame::Link(Segment { to: PEER, session, .. })) = frame {
+                    self.link_session.store(session, Relaxed);
+                }
+            }
+        }
         burst.len()
     }
 }
@@ -128,6 +129,10 @@ fn domain() -> Domain {
     Domain::named("default")
 }
 
+fn source() -> Source {
+    Source { domain: domain(), node: PEER }
+}
+
 /// An engine with three consumers of the subject `a` and a supplier of `b`. Its peer has a recorder of `b`,
 /// and has offered stream 1 of `a`. With that state, input gets past the first checks of the handlers.
 struct TestNode {
@@ -150,8 +155,7 @@ impl TestNode {
             Host { address: ([10, 0, 0, 2], 1).into(), datagram: 1472, socket_buffer: 1 << 20, seed: 1 };
         let now = Now::default();
         let socket = Arc::new(NullSocket::default());
-        let egress = Arc::new(Egress::new(socket.clone(), settings.key_store()));
-        let mut engine = Engine::new(Arc::clone(&settings), host, egress, Arc::default(), now);
+        let mut engine = Engine::new(Arc::clone(&settings), host, socket.clone(), Arc::default(), now);
         let small = ConsumerOptions::default().capacity(4);
         let options = [
             small.clone(),
@@ -201,7 +205,7 @@ impl TestNode {
         self.link_offset += bytes.len() as u64;
         let segment =
             Segment { from: PEER, to, session: 1, peer_session, offset, acked: 0, bytes, solicit: true };
-        self.datagram(&segment.encode(domain()));
+        self.datagram(&source().datagram(&[&segment.encode()]));
     }
 
     /// Sends one link message, in as many segments as it needs.
@@ -215,9 +219,9 @@ impl TestNode {
     /// its body.
     fn frame(&mut self, bytes: &[u8]) {
         let [kind, flags, body @ ..] = bytes else { return };
-        self.datagram(
-            vec![0xfa, 0xfe, 1, *kind, *flags, 0].u16(16 + body.len() as u16).u64(domain().0).put(body),
-        );
+        let mut frame = vec![*kind, *flags];
+        frame.u16(4 + body.len() as u16).put(body);
+        self.datagram(&source().datagram(&[&frame]));
     }
 
     /// Takes a batch from each queue, and checks that the queue's counters add up.
@@ -274,13 +278,16 @@ impl TestNode {
     }
 }
 
-/// Feeds datagrams to a node without a key. Input that starts with the type of an encrypted frame also goes
-/// to a node with a key.
+/// Feeds datagrams to a node without a key. Input that starts with the flag of a sealed datagram also goes to
+/// a node with a key, as the rest of such a datagram.
 pub fn frames(input: &[u8]) {
     TestNode::run(input, Traffic::FramesOnly);
-    if input.first() == Some(&7) {
-        let mut node = TestNode::new(Some([1; 32].into()));
-        node.frame(input);
+    const FLAG_SEALED: u8 = 0x10;
+    const FLAGS_OFFSET: usize = 3;
+    if let [FLAG_SEALED, rest @ ..] = input {
+        let mut datagram = source().datagram(&[rest]);
+        datagram[FLAGS_OFFSET] = FLAG_SEALED;
+        TestNode::new(Some([1; 32].into())).datagram(&datagram);
     }
 }
 

@@ -54,7 +54,7 @@ pub const ORDER: &[Layers] = &[
     Layers {
         folder: "runtime/src/engine",
         levels: &[
-            &["budget", "egress", "timers"],
+            &["budget", "timers"],
             &["context"],
             &["message"],
             &["peers"],
@@ -72,7 +72,7 @@ pub const ORDER: &[Layers] = &[
             &["runner"],
             &["driver"],
             &["shared"],
-            &["builder", "notices", "metrics"],
+            &["builder", "burst", "notices", "metrics"],
         ],
     },
     Layers {
@@ -86,6 +86,7 @@ pub const ORDER: &[Layers] = &[
             &["wire"],
             &["network"],
             &["seal"],
+            &["egress"],
             &["link", "receiver", "sender"],
             &["socket"],
         ],

@@ -127,7 +127,8 @@ fn check_last_values(args: &Pub) -> Result<(), Failure> {
         }
         return Ok(());
     }
-    // In `--last-values frames.json` the flag takes the file's name, and the command waits for standard input.
+    // In `--last-values frames.json` the flag takes the file's name, and the command waits for standard
+    // input.
     if let Some(field) = args.last_values_field()
         && args.input.file().is_none()
         && Path::new(field).is_file()

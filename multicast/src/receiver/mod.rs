@@ -22,7 +22,7 @@ pub use packet::Packet;
 use self::assembler::Assembler;
 use self::holes::Holes;
 use crate::buffer::Pool;
-use crate::ids::{Domain, NodeId, PacketNumber, Sequence, Start, StreamId};
+use crate::ids::{NodeId, PacketNumber, Sequence, Start, StreamId};
 use crate::network::{Destination, KeyScope, Network};
 use crate::time::Time;
 use crate::wire::{Credit, Heartbeat, Status};
@@ -33,8 +33,6 @@ const MAX_REPAIRS_IN_FLIGHT: u64 = 256;
 /// The settings of a received stream, which never change.
 #[derive(Debug, Clone)]
 pub struct Config {
-    /// The stream's domain.
-    pub domain: Domain,
     /// The keys that protect the stream's frames.
     pub scope: KeyScope,
     /// The stream's id.
@@ -56,7 +54,7 @@ pub struct Config {
 pub struct Room {
     /// The first packet that was handed on but still waits for room in a consumer's queue, if there is one.
     pub backed_up: Option<PacketNumber>,
-    /// The stream's share of the socket buffer, in packets.
+    /// The share of the socket buffer that all streams of the sender's node have together, in full packets.
     pub window: u32,
     /// The room in the consumers' queues.
     pub credit: Credit,
@@ -118,6 +116,8 @@ pub struct Receiver {
     missed: u32,
     /// Whether the sender has dropped packets that this node lacked, and the node has not caught up since.
     is_overtaken: bool,
+    /// `heard` as of the last status.
+    reported: PacketNumber,
     /// Whether the next poll sends a status even if it has nothing to ask for.
     status_due: bool,
 }
@@ -139,6 +139,7 @@ impl Receiver {
             assembler: Assembler::new(sequence, config.max_record),
             missed: 0,
             is_overtaken: false,
+            reported: packet,
             status_due: true,
             config,
         }
@@ -167,6 +168,16 @@ impl Receiver {
     /// Whether `packet` is the one that the receiver is waiting for.
     pub fn is_next(&self, packet: PacketNumber) -> bool {
         packet == self.next
+    }
+
+    /// Whether the node has heard of every packet before `packet`.
+    pub fn has_heard_before(&self, packet: PacketNumber) -> bool {
+        self.heard >= packet
+    }
+
+    /// Whether the node has heard of packets since its last status.
+    pub fn has_news(&self) -> bool {
+        self.heard > self.reported
     }
 
     /// Whether any packets are missing.
@@ -321,6 +332,7 @@ impl Receiver {
         }
         if self.status_due || asks_for_repair {
             self.status_due = false;
+            self.reported = self.heard;
             *serial += 1;
             let status = Status {
                 stream: self.config.stream,
@@ -335,7 +347,7 @@ impl Receiver {
                 credit: room.credit,
             };
             let to = Destination { address: self.config.source, scope: self.config.scope };
-            network.send(to, &status.encode(self.config.domain, &self.ranges));
+            network.send(to, &status.encode(&self.ranges));
         }
         deadline
     }

@@ -14,10 +14,9 @@ use ring::aead::{Aad, LessSafeKey};
 use super::key::{nonce, random};
 use super::key_store::{KeyScopes, KeyStore};
 use super::replay_window::ReplayWindow;
-use crate::ids::Domain;
 use crate::network::{KeyScope, Network};
 use crate::time::Time;
-use crate::wire::{Challenge, Frame, KeyId, Rejected, SEALED_HEADER, Sealed};
+use crate::wire::{Challenge, Frame, Frames, KeyId, Rejected, SEALED_HEADER, Sealed};
 
 /// The pause between repeats of a challenge grows from the first of these to the second.
 const MIN_CHALLENGE_INTERVAL: Duration = Duration::from_millis(2);
@@ -30,9 +29,9 @@ const MAX_CIPHERS: usize = 16;
 /// Why a datagram yields no frame.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Refusal {
-    /// It is not a frame of this domain that can be understood.
+    /// It is not a datagram of this domain that can be understood.
     Rejected(Rejected),
-    /// It is a frame of this domain, and is not sealed.
+    /// It is a datagram of this domain, and is not sealed.
     Plain,
     /// It is sealed with a key that this node lacks.
     UnknownKey(KeyId),
@@ -80,9 +79,10 @@ impl Decryptor {
         self.runs.retain(|_, run| now.since(run.heard_at) < RUN_IDLE_TIMEOUT);
     }
 
-    /// Decrypts `datagram` in place. Returns where in it the frame is, and the scopes that hold its key.
+    /// Decrypts `datagram` in place. Returns where in it the plain datagram is, and the scopes that hold its
+    /// key.
     ///
-    /// Challenges and answers are sent through `network`, which must seal them.
+    /// Challenges and answers are sent through `network`, which must seal them and send each alone.
     pub fn open(
         &mut self,
         datagram: &mut [u8],
@@ -91,7 +91,8 @@ impl Decryptor {
         network: &impl Network,
     ) -> Result<(Range<usize>, KeyScopes), Refusal> {
         let domain = self.key_store.domain();
-        let Frame::Sealed(sealed, end) = Frame::parse(datagram, domain).map_err(Refusal::Rejected)? else {
+        let first = Frames::new(datagram, domain).next().transpose().map_err(Refusal::Rejected)?;
+        let Some(Frame::Sealed(sealed, end)) = first else {
             return Err(Refusal::Plain);
         };
         let (header, body) = datagram[..end].split_at_mut(SEALED_HEADER);
@@ -104,16 +105,16 @@ impl Decryptor {
             if is_answer {
                 run.handle_answer(nonce, from, sealed.counter, now);
             } else {
-                network.send(from.into(), &Challenge { nonce, is_answer: true }.encode(domain));
+                network.send(from.into(), &Challenge { nonce, is_answer: true }.encode());
             }
             if run.window_for(from).is_none() {
-                run.challenge_if_due(from, domain, now, network);
+                run.challenge_if_due(from, now, network);
             }
             return Err(Refusal::Handshake);
         }
 
         let Some(window) = run.window_for(from) else {
-            run.challenge_if_due(from, domain, now, network);
+            run.challenge_if_due(from, now, network);
             return Err(Refusal::Unproven);
         };
         if !window.admit(sealed.counter) {
@@ -136,9 +137,9 @@ impl Decryptor {
         let table = self.key_store.table();
         let key = table.find(sealed.key).ok_or(Refusal::UnknownKey(sealed.key))?;
         let mut derived = None;
-        let cipher = match self.runs.get(&sealed.run).and_then(|run| run.cached_cipher(sealed.key)) {
+        let cipher = match self.runs.get(&sealed.run).and_then(|run| run.cached_cipher(sealed)) {
             Some(cached) => cached,
-            None => derived.insert(key.secret.cipher(self.key_store.domain(), sealed.run)),
+            None => derived.insert(key.secret.cipher(self.key_store.domain(), sealed.run, sealed.epoch())),
         };
         let frame = cipher
             .open_in_place(nonce(sealed.counter), Aad::from(header), body)
@@ -149,7 +150,7 @@ impl Decryptor {
         }
         let run = self.runs.entry(sealed.run).or_insert_with(|| Run::new(now));
         if let Some(cipher) = derived {
-            run.cache_cipher(sealed.key, cipher);
+            run.cache_cipher(sealed, cipher);
         }
         Ok(Decrypted { frame, scopes: key.scopes, run })
     }
@@ -181,6 +182,7 @@ struct Run {
 #[derive(Debug)]
 struct CachedCipher {
     key: KeyId,
+    epoch: u64,
     cipher: LessSafeKey,
 }
 
@@ -208,13 +210,14 @@ impl Run {
     }
 
     #[inline]
-    fn cached_cipher(&self, key: KeyId) -> Option<&LessSafeKey> {
-        self.ciphers.iter().find(|cached| cached.key == key).map(|cached| &cached.cipher)
+    fn cached_cipher(&self, sealed: Sealed) -> Option<&LessSafeKey> {
+        let is_right = |cached: &&CachedCipher| cached.key == sealed.key && cached.epoch == sealed.epoch();
+        self.ciphers.iter().find(is_right).map(|cached| &cached.cipher)
     }
 
-    fn cache_cipher(&mut self, key: KeyId, cipher: LessSafeKey) {
+    fn cache_cipher(&mut self, sealed: Sealed, cipher: LessSafeKey) {
         self.ciphers.truncate(MAX_CIPHERS - 1);
-        self.ciphers.insert(0, CachedCipher { key, cipher });
+        self.ciphers.insert(0, CachedCipher { key: sealed.key, epoch: sealed.epoch(), cipher });
     }
 
     /// The run's replay window, if the run is trusted at the address `from`.
@@ -240,7 +243,7 @@ impl Run {
     }
 
     /// Sends the run its challenge, unless that was sent too recently.
-    fn challenge_if_due(&mut self, to: SocketAddr, domain: Domain, now: Time, network: &impl Network) {
+    fn challenge_if_due(&mut self, to: SocketAddr, now: Time, network: &impl Network) {
         let pending = self.challenge.get_or_insert_with(|| PendingChallenge {
             nonce: random(),
             repeat_at: now,
@@ -251,6 +254,6 @@ impl Run {
         }
         pending.repeat_at = now + pending.interval;
         pending.interval = (pending.interval * 5 / 4).min(MAX_CHALLENGE_INTERVAL);
-        network.send(to.into(), &Challenge { nonce: pending.nonce, is_answer: false }.encode(domain));
+        network.send(to.into(), &Challenge { nonce: pending.nonce, is_answer: false }.encode());
     }
 }

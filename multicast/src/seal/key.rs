@@ -95,9 +95,10 @@ impl Secret {
         self.id
     }
 
-    /// The cipher of one run of one sender. Each run has its own, so that senders need not agree on nonces.
-    pub fn cipher(&self, domain: Domain, run: u64) -> LessSafeKey {
-        let info: [&[u8]; 3] = [b"run", &domain.0.to_le_bytes(), &run.to_le_bytes()];
+    /// The cipher of one [epoch](crate::wire::Sealed::epoch) of one run of one sender. Each run has its own,
+    /// so that senders need not agree on nonces.
+    pub fn cipher(&self, domain: Domain, run: u64, epoch: u64) -> LessSafeKey {
+        let info: [&[u8]; 4] = [b"run", &domain.0.to_le_bytes(), &run.to_le_bytes(), &epoch.to_le_bytes()];
         let expanded = self.extracted.expand(&info, &AES_256_GCM).expect("the length is valid");
         LessSafeKey::new(UnboundKey::from(expanded))
     }

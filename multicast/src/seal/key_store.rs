@@ -1,4 +1,4 @@
-//! Holds a node's keys, and encrypts frames with them.
+//! Holds a node's keys, and encrypts datagrams with them.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,7 +9,7 @@ use ring::aead::{Aad, LessSafeKey};
 use super::TAG;
 use super::key::{Key, Secret, nonce, random};
 use crate::ids::Domain;
-use crate::network::KeyScope;
+use crate::network::{Datagram, KeyScope};
 use crate::wire::{KeyId, Put, SEALED_HEADER, Sealed};
 
 /// The set of scopes that hold the key that a frame was sealed with. One key may be in several.
@@ -27,20 +27,24 @@ impl KeyScopes {
     }
 }
 
+#[derive(Debug)]
+struct EpochCipher {
+    epoch: u64,
+    cipher: LessSafeKey,
+}
+
 /// The keys of one scope.
 #[derive(Debug)]
 struct ScopeKeys {
     /// The first key encrypts, and all of them decrypt, which lets keys be rotated. There is at least one.
     secrets: Vec<Secret>,
-    /// The cipher of the first key for this node's run.
-    cipher: LessSafeKey,
+    /// The cipher of the first key for this node's run, once a datagram has needed one.
+    cipher: Option<EpochCipher>,
 }
 
 impl ScopeKeys {
-    fn new(keys: &[Key], domain: Domain, run: u64) -> Self {
-        let secrets: Vec<_> = keys.iter().map(Secret::new).collect();
-        let cipher = secrets[0].cipher(domain, run);
-        Self { secrets, cipher }
+    fn new(keys: &[Key]) -> Self {
+        Self { secrets: keys.iter().map(Secret::new).collect(), cipher: None }
     }
 
     fn sealing_key(&self) -> KeyId {
@@ -98,13 +102,13 @@ impl KeyStore {
         let run = u64::from_le_bytes(random());
         // A receiver refuses counters from 2^62 on, so the first is below 2^61.
         let first_counter = u64::from_le_bytes(random()) >> 3;
-        let table = KeyTable(scopes.iter().map(|keys| ScopeKeys::new(keys, domain, run)).collect());
+        let table = KeyTable(scopes.iter().map(|keys| ScopeKeys::new(keys)).collect());
         Self { domain, run, counter: AtomicU64::new(first_counter), table: RwLock::new(table) }
     }
 
     /// Replaces the keys of `scope`. There must be at least one.
     pub fn replace(&self, scope: KeyScope, keys: &[Key]) {
-        let keys = ScopeKeys::new(keys, self.domain, self.run);
+        let keys = ScopeKeys::new(keys);
         let mut table = self.table.write().unwrap_or_else(PoisonError::into_inner);
         table.0[usize::from(scope.0)] = keys;
     }
@@ -132,34 +136,58 @@ impl KeyStore {
         self.counter.load(Relaxed)
     }
 
+    /// Goes on as if `count` datagrams had been sealed.
+    #[cfg(test)]
+    pub(super) fn skip(&self, count: u64) {
+        self.counter.fetch_add(count, Relaxed);
+    }
+
     /// Locks the keys for reading.
     pub(super) fn table(&self) -> RwLockReadGuard<'_, KeyTable> {
         self.table.read().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Seals each of `frames` with the first key of `scope`, and appends the datagrams to `out`, end to end.
-    ///
-    /// A frame comes as two slices, because the header and the records of a packet lie apart.
-    pub(super) fn seal<'a>(
-        &self,
-        scope: KeyScope,
-        frames: impl ExactSizeIterator<Item = [&'a [u8]; 2]>,
-        out: &mut Vec<u8>,
-    ) {
+    /// Seals each of `datagrams` with the first key of `scope`, and appends the results to `out`, end to end.
+    pub(crate) fn seal(&self, scope: KeyScope, datagrams: &[Datagram<'_>], out: &mut Vec<u8>) {
         let table = self.table();
         let keys = table.scope(scope);
-        let first_counter = self.counter.fetch_add(frames.len() as u64, Relaxed);
-        for ([head, body], counter) in frames.zip(first_counter..) {
-            let sealed = Sealed { run: self.run, counter, key: keys.sealing_key() };
-            let header = sealed.encode(self.domain, head.len() + body.len() + TAG);
-            let frame_start = out.len() + SEALED_HEADER;
-            out.put(&header).put(head).put(body);
+        let key = keys.sealing_key();
+        let first_counter = self.counter.fetch_add(datagrams.len() as u64, Relaxed);
+        // The cipher of a new epoch is derived by whoever first needs it, and kept once the table is
+        // unlocked.
+        let mut derived: Option<EpochCipher> = None;
+        for (datagram, counter) in datagrams.iter().zip(first_counter..) {
+            let sealed = Sealed { run: self.run, counter, key };
+            let epoch = sealed.epoch();
+            let cipher = match (&keys.cipher, &derived) {
+                (Some(known), _) | (_, Some(known)) if known.epoch == epoch => &known.cipher,
+                _ => {
+                    let cipher = keys.secrets[0].cipher(self.domain, self.run, epoch);
+                    &derived.insert(EpochCipher { epoch, cipher }).cipher
+                }
+            };
+            let header = sealed.encode(self.domain, datagram.size() + TAG);
+            let plain_start = out.len() + SEALED_HEADER;
+            out.put(&header).put(datagram.head).put(datagram.body);
             // The header stays in the clear, but the tag covers it.
-            let tag = keys
-                .cipher
-                .seal_in_place_separate_tag(nonce(counter), Aad::from(header), &mut out[frame_start..])
+            let tag = cipher
+                .seal_in_place_separate_tag(nonce(counter), Aad::from(header), &mut out[plain_start..])
                 .expect("a datagram is within the cipher's limit");
             out.put(tag.as_ref());
+        }
+        drop(table);
+        if let Some(derived) = derived {
+            self.keep_cipher(scope, key, derived);
+        }
+    }
+
+    /// Keeps a cipher of `key` for later datagrams, unless the key was replaced or its epoch is over.
+    #[cold]
+    fn keep_cipher(&self, scope: KeyScope, key: KeyId, derived: EpochCipher) {
+        let mut table = self.table.write().unwrap_or_else(PoisonError::into_inner);
+        let keys = &mut table.0[usize::from(scope.0)];
+        if keys.sealing_key() == key && keys.cipher.as_ref().is_none_or(|known| known.epoch < derived.epoch) {
+            keys.cipher = Some(derived);
         }
     }
 }

@@ -1,8 +1,7 @@
-//! Encrypts and authenticates whole frames. `docs/wire-format.md` gives the layout.
+//! Encrypts and authenticates whole datagrams. `docs/wire-format.md` gives the layout.
 //!
 //! - `key` is a shared secret, and the ids and ciphers that are derived from it.
 //! - `key_store` holds a node's keys, and encrypts with them.
-//! - `sealing` is the [`Network`](crate::Network) that encrypts every frame on its way to a socket.
 //! - `decryptor` decrypts what arrives, and trusts a sender once it has answered a challenge.
 //! - `replay_window` refuses a counter that was seen before.
 
@@ -10,14 +9,12 @@ mod decryptor;
 mod key;
 mod key_store;
 mod replay_window;
-mod sealing;
 #[cfg(test)]
 mod tests;
 
 pub use decryptor::{Decryptor, Refusal};
 pub use key::{Key, ParseKeyError};
 pub use key_store::{KeyScopes, KeyStore};
-pub use sealing::Sealing;
 
 pub use crate::network::KeyScope;
 pub use crate::wire::KeyId;
@@ -25,7 +22,7 @@ use crate::wire::SEALED_HEADER;
 
 /// The size of the authentication tag that follows the ciphertext.
 const TAG: usize = 16;
-/// How much larger a frame is once it is sealed.
+/// How much larger a datagram is once it is sealed.
 pub const OVERHEAD: usize = SEALED_HEADER + TAG;
 
 /// The first half of the SHA-256 of `bytes`.

@@ -1,6 +1,5 @@
 //! Nodes that seal for each other, with no socket between them.
 
-use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -8,36 +7,23 @@ use std::time::Duration;
 
 use super::replay_window::ReplayWindow;
 use super::*;
+use crate::egress::Egress;
+use crate::egress::tests::Capture;
 use crate::ids::{Domain, NodeId};
-use crate::network::{Datagram, DatagramSocket, Destination, Network};
+use crate::network::{Destination, Network};
 use crate::time::Time;
-use crate::wire::Encoded;
+use crate::wire::{Encoded, Source};
 
 const DOMAIN: Domain = Domain(0x700);
-
-/// A socket that keeps what is sent on it.
-#[derive(Default)]
-struct Capture(RefCell<Vec<Vec<u8>>>);
-
-impl DatagramSocket for Capture {
-    fn send(&self, _: SocketAddr, frame: &[u8]) {
-        self.0.borrow_mut().push(frame.to_vec());
-    }
-
-    fn send_burst(&self, to: SocketAddr, burst: &[Datagram<'_>]) -> usize {
-        for datagram in burst {
-            self.send(to, &[&datagram.head, datagram.body].concat());
-        }
-        burst.len()
-    }
-}
+const SOURCE: Source = Source { domain: DOMAIN, node: NodeId(9) };
 
 /// One node's keys and decryptor.
 struct End {
     key_store: Arc<KeyStore>,
     decryptor: Decryptor,
     address: SocketAddr,
-    sent: Capture,
+    egress: Egress,
+    sent: Arc<Capture>,
     now: Time,
 }
 
@@ -47,28 +33,28 @@ impl End {
         let keys = |scope: &&[u8]| scope.iter().map(|byte| Key::from([*byte; 32])).collect();
         let key_store = Arc::new(KeyStore::new(DOMAIN, &scopes.iter().map(keys).collect::<Vec<_>>()));
         let address = ([10, 0, 0, 1], port).into();
+        let sent = Arc::new(Capture::default());
         Self {
+            egress: Egress::new(sent.clone(), SOURCE, 1472, Some(Arc::clone(&key_store))),
             decryptor: Decryptor::new(Arc::clone(&key_store), address, 4),
             key_store,
             address,
-            sent: Capture::default(),
+            sent,
             now: Time::ZERO,
         }
     }
 
     /// A hello, sealed with the first key of `scope`.
     fn hello(&self, scope: KeyScope) -> Vec<u8> {
-        Sealing::new(&self.key_store, &self.sent)
-            .send(Destination { address: self.address, scope }, &Encoded::hello(DOMAIN, NodeId(9)));
-        self.sent.0.borrow_mut().pop().unwrap()
+        self.egress.send(Destination { address: self.address, scope }, &Encoded::hello());
+        self.sent.take_last()
     }
 
     fn open(&mut self, from: SocketAddr, datagram: &[u8]) -> Result<KeyScopes, Refusal> {
         let mut datagram = datagram.to_vec();
         self.now = self.now + Duration::from_millis(1);
-        let (frame, scopes) =
-            self.decryptor.open(&mut datagram, from, self.now, &Sealing::new(&self.key_store, &self.sent))?;
-        assert_eq!(datagram[frame], *Encoded::hello(DOMAIN, NodeId(9)));
+        let (frame, scopes) = self.decryptor.open(&mut datagram, from, self.now, &self.egress)?;
+        assert_eq!(datagram[frame], SOURCE.datagram(&[&Encoded::hello()]));
         Ok(scopes)
     }
 
@@ -76,7 +62,7 @@ impl End {
     fn meet(&mut self, other: &mut Self) {
         assert_eq!(self.open(other.address, &other.hello(KeyScope::DOMAIN)), Err(Refusal::Unproven));
         let mut ends = [self, other];
-        while let sent @ [_, ..] = &ends[0].sent.0.take()[..] {
+        while let sent @ [_, ..] = &ends[0].sent.take()[..] {
             let from = ends[0].address;
             for datagram in sent {
                 assert_eq!(ends[1].open(from, datagram), Err(Refusal::Handshake));
@@ -103,6 +89,26 @@ fn one_challenge_makes_both_ends_trust_each_other_and_each_datagram_opens_once()
 }
 
 #[test]
+fn a_run_changes_its_cipher_and_goes_on_being_read() {
+    let [a, mut b] = pair();
+    for _ in 0..3 {
+        let last_of_epoch = (1 << 23) - 1;
+        a.key_store.skip(last_of_epoch - (a.key_store.next_counter() & last_of_epoch));
+        let before = a.hello(KeyScope::DOMAIN);
+        let after = a.hello(KeyScope::DOMAIN);
+        assert!(b.open(a.address, &after).is_ok() && b.open(a.address, &before).is_ok());
+    }
+
+    let secret = key::Secret::new(&Key::from([1; 32]));
+    let tag_in = |epoch| {
+        let cipher = secret.cipher(DOMAIN, 1, epoch);
+        let tag = cipher.seal_in_place_separate_tag(key::nonce(0), ring::aead::Aad::empty(), &mut []);
+        tag.unwrap().as_ref().to_vec()
+    };
+    assert_ne!(tag_in(0), tag_in(1));
+}
+
+#[test]
 fn a_change_to_any_bit_is_refused() {
     let [a, mut b] = pair();
     let datagram = a.hello(KeyScope::DOMAIN);
@@ -111,21 +117,21 @@ fn a_change_to_any_bit_is_refused() {
         changed[bit / 8] ^= 1 << (bit % 8);
         assert!(b.open(a.address, &changed).is_err(), "bit {bit}");
     }
-    assert!(b.open(a.address, &datagram).is_ok() && b.sent.0.borrow().is_empty());
+    assert!(b.open(a.address, &datagram).is_ok() && b.sent.take().is_empty());
 }
 
 #[test]
 fn a_recording_is_refused_by_a_later_receiver_whether_or_not_its_sender_lives() {
     let [mut a, mut earlier, mut later] = [1, 2, 3].map(|port| End::new(port, &[&[1]]));
     _ = earlier.open(a.address, &a.hello(KeyScope::DOMAIN));
-    _ = a.open(earlier.address, &earlier.sent.0.take()[0]);
-    let mut recording = a.sent.0.take();
+    _ = a.open(earlier.address, &earlier.sent.take()[0]);
+    let mut recording = a.sent.take();
     recording.push(a.hello(KeyScope::DOMAIN));
     for datagram in recording.iter().cycle().take(20) {
         assert!(later.open(a.address, datagram).is_err());
     }
     later.now = later.now + Duration::from_secs(1);
-    later.sent.0.borrow_mut().clear();
+    later.sent.take();
     later.meet(&mut a);
     assert_eq!(later.open(a.address, recording.last().unwrap()), Err(Refusal::Replayed));
     assert!(later.open(a.address, &a.hello(KeyScope::DOMAIN)).is_ok());
@@ -160,7 +166,7 @@ fn a_frame_opens_under_the_scopes_that_hold_its_key() {
         b.open(a.address, &a.hello(KeyScope(2))),
         Err(Refusal::UnknownKey(a.key_store.first(KeyScope(2))))
     );
-    assert_eq!(b.open(a.address, &Encoded::hello(DOMAIN, NodeId(9))), Err(Refusal::Plain));
+    assert_eq!(b.open(a.address, &SOURCE.datagram(&[&Encoded::hello()])), Err(Refusal::Plain));
 }
 
 #[test]

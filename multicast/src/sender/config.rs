@@ -4,21 +4,13 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use super::batching::Batch;
-use crate::ids::{Domain, StreamId};
+use crate::ids::StreamId;
 use crate::network::{Datagram, Destination, KeyScope};
-use crate::wire::DATA_HEADER;
+use crate::wire::PACKET_OVERHEAD;
 
-/// A packet counts as full if it leaves at most one part in this many of its room empty.
-///
-/// All datagrams of a burst but the last are padded to one size. So a burst ends with the first packet that
-/// is not full, and the log splits a record rather than leave more room than this.
-pub(super) const MAX_PADDING_DIVISOR: usize = 8;
-
-/// The settings of a sent stream, which never change.
+/// The settings of a sent stream. Only its multicast group can change.
 #[derive(Debug, Clone)]
 pub struct Config {
-    /// The stream's domain.
-    pub domain: Domain,
     /// The keys that protect the stream's frames.
     pub scope: KeyScope,
     /// The stream's id.
@@ -26,9 +18,9 @@ pub struct Config {
     /// The address at which one datagram reaches every receiver: usually that of a multicast group. Without
     /// one, each receiver is sent a copy.
     pub group: Option<SocketAddr>,
-    /// The size of the largest data frame, a multiple of 8.
+    /// The size of the largest datagram, a multiple of 8.
     pub datagram: usize,
-    /// How many bytes the network adds to each frame to seal it.
+    /// How many bytes the network adds to each datagram to seal it.
     pub overhead: usize,
     /// The most bytes that are kept for repair. One record may go beyond this.
     pub repair_bytes: usize,
@@ -52,7 +44,7 @@ impl Config {
     /// How many bytes of records fit in one packet.
     #[inline]
     pub(super) fn packet_room(&self) -> usize {
-        self.datagram - DATA_HEADER
+        self.datagram - PACKET_OVERHEAD
     }
 
     /// How many packets make a full burst.
@@ -67,10 +59,15 @@ impl Config {
         (self.burst_packets() * self.packet_room()) as u64
     }
 
+    /// The most room that a packet leaves empty. The log splits a record rather than leave more.
+    #[inline]
+    pub(super) fn max_padding(&self) -> usize {
+        self.packet_room() / Datagram::MAX_PADDING_DIVISOR
+    }
+
     /// Whether a packet with `size` bytes of records is worth padding, so that a burst can go on after it.
     #[inline]
     pub(super) fn is_nearly_full(&self, size: usize) -> bool {
-        let room = self.packet_room();
-        size >= room - room / MAX_PADDING_DIVISOR
+        size >= self.packet_room() - self.max_padding()
     }
 }

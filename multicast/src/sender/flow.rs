@@ -1,16 +1,21 @@
 //! The sender's flow control: who receives the stream, and how far they let it run.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Sender;
 use super::limits::Limit;
+use super::path::Path;
 use super::remote_receiver::RemoteReceiver;
 use crate::ids::{NodeId, PacketNumber, Position, Sequence, Start};
 use crate::time::Time;
 
 /// How far the appender may run ahead of the wire: a few bursts.
 const MAX_BACKLOG_BYTES: u64 = 256 * 1024;
+/// The streams of a crowded path divide this much between them instead, but each may have the second figure.
+const PATH_BACKLOG_BYTES: u64 = 32 * 1024 * 1024;
+const MIN_BACKLOG_BYTES: u64 = 4096;
 /// How much is accepted before the node has settled. A consumer with the default queue that is found a moment
 /// later can take all of it at once.
 const MAX_UNSETTLED_RECORDS: u64 = 65_536;
@@ -39,8 +44,9 @@ pub struct Joiner {
 impl Sender {
     /// Adds a receiver, or more consumers on one, and returns where their part of the stream begins.
     ///
-    /// Follow it with [`set_waited`](Self::set_waited).
-    pub fn join(&mut self, joiner: Joiner, now: Time) -> Start {
+    /// `path` is the way to that node, which other streams may share. Follow the call with
+    /// [`set_waited`](Self::set_waited).
+    pub fn join(&mut self, joiner: Joiner, path: &Arc<Path>, now: Time) -> Start {
         let (start, position) = if joiner.from_start && !self.is_settled {
             (Start { packet: PacketNumber::FIRST, sequence: Sequence::FIRST }, Position::FIRST)
         } else {
@@ -53,7 +59,14 @@ impl Sender {
             self.paused_until = now + JOIN_TIMEOUT;
         }
         let receiver = self.receivers.entry(joiner.node).or_insert_with(|| {
-            Box::new(RemoteReceiver::new(joiner.address, start.packet, self.sent, &self.config, now))
+            Box::new(RemoteReceiver::new(
+                joiner.address,
+                Arc::clone(path),
+                start.packet,
+                self.sent,
+                &self.config,
+                now,
+            ))
         });
         let room = Limit { sequence: start.sequence + joiner.records, position: position + joiner.bytes };
         receiver.restrict_credit(room);
@@ -64,17 +77,24 @@ impl Sender {
 
     /// Sets whether the receiver `node` may hold the stream back.
     pub fn set_waited(&mut self, node: NodeId, waited: bool) {
-        match self.receivers.get_mut(&node) {
-            Some(receiver) if waited => receiver.make_waited(),
-            Some(receiver) => receiver.make_passive(),
-            None => {}
+        let Some(receiver) = self.receivers.get_mut(&node) else { return };
+        if waited {
+            receiver.make_waited();
+        } else {
+            receiver.make_passive();
         }
+        receiver.update_load(self.sent, &self.log);
         self.update_append_limits();
     }
 
     /// Removes a receiver. Follow it with [`poll`](Self::poll).
     pub fn leave(&mut self, node: NodeId) {
         self.receivers.remove(&node);
+    }
+
+    /// Removes all receivers, because the stream is no longer repaired.
+    pub fn abandon(&mut self) {
+        self.receivers.clear();
     }
 
     /// Notes that the node has found its peers, so no more receivers will be owed the stream from its start.
@@ -96,7 +116,7 @@ impl Sender {
         let has_due_bytes = self.has_due_bytes();
         let holds_back = move |receiver: &RemoteReceiver| {
             let limit = receiver.credit().at_most(self.repair_buffer_end(receiver.acked()));
-            limit.is_reached(next, end) || (has_due_bytes && receiver.send_limit() <= self.sent)
+            limit.is_reached(next, end) || (has_due_bytes && receiver.holds_back(self.sent))
         };
         self.receivers
             .iter()
@@ -112,6 +132,12 @@ impl Sender {
     /// The receivers that may hold the stream back.
     pub(super) fn waited_receivers(&self) -> impl Iterator<Item = &RemoteReceiver> {
         self.receivers.values().map(Box::as_ref).filter(|receiver| receiver.is_waited())
+    }
+
+    /// How many streams are busy on the most crowded path of this one, or wait for it.
+    #[inline]
+    pub(super) fn crowd(&self) -> u64 {
+        self.receivers.values().map(|receiver| receiver.crowd()).max().unwrap_or(0)
     }
 
     /// The first packet that must be kept, even if the appender has to wait for room.
@@ -160,7 +186,7 @@ impl Sender {
         if self.has_due_bytes() {
             // Bytes that only the rate holds back need no status.
             let is_only_paced = self.pacer.is_some()
-                && self.waited_receivers().all(|receiver| receiver.send_limit() > self.sent);
+                && self.waited_receivers().all(|receiver| !receiver.holds_back(self.sent));
             if !is_only_paced {
                 return true;
             }
@@ -196,21 +222,24 @@ impl Sender {
             return;
         }
 
-        let max_backlog = match &self.pacer {
-            Some(pacer) => pacer.max_backlog().min(MAX_BACKLOG_BYTES),
-            None => MAX_BACKLOG_BYTES,
-        };
+        let mut max_backlog =
+            (PATH_BACKLOG_BYTES / self.crowd().max(1)).clamp(MIN_BACKLOG_BYTES, MAX_BACKLOG_BYTES);
+        if let Some(pacer) = &self.pacer {
+            max_backlog = max_backlog.min(pacer.max_backlog());
+        }
         self.limits.full.set(self.credit().at_most(self.log.position_of(self.sent) + max_backlog));
 
-        let Some(sequence) = self.batching.report_at() else {
+        let Some(report_at) = self.batching.report_at() else {
             self.limits.due.set(Limit::ZERO);
             return;
         };
-        // The appender reports when it has filled a burst. If a full one is waiting already, the window is
-        // closed and a status will send that one, so the appender need not report before it has filled
-        // another.
-        let burst_start = if self.has_full_burst() { self.log.end() } else { self.log.uncut() };
-        self.limits.due.set(Limit { sequence, position: burst_start + self.config.burst_bytes() });
+        // The appender reports when so many bytes are waiting. If they are already, the window is closed and
+        // a status will send them, so the appender need not report before it has added as many again.
+        let bytes = report_at.bytes.min(self.config.burst_bytes());
+        let waiting_from = self.log.uncut().max(self.flush_to);
+        let end = self.log.end();
+        let start = if end.since(waiting_from) >= bytes { end } else { waiting_from };
+        self.limits.due.set(Limit { sequence: report_at.sequence, position: start + bytes });
     }
 
     /// Notes that every receiver owes an answer from `now` on, unless it owed one already.
@@ -243,8 +272,10 @@ impl Sender {
             let clock = queued_at.unwrap_or(now);
             if receiver.is_waited() && clock >= receiver.owing_since() + self.config.stall {
                 receiver.leave_behind();
+                receiver.update_load(self.sent, &self.log);
                 self.left_behind.push(*node);
             }
+            receiver.check_heard(self.sent, &self.log);
         }
     }
 }

@@ -2,6 +2,10 @@
 //!
 //! A receiver notices a lost packet when a later one arrives. Nothing follows the last packet of a burst, the
 //! *tail*, so heartbeats do: the first soon, and then ever more rarely until everything is acknowledged.
+//!
+//! A node may have thousands of streams with a tail at once. So the more streams share a path, the more
+//! rarely each sends heartbeats. They then fall due at the same instants, and leave in a *sweep* that shares
+//! datagrams.
 
 use std::time::Duration;
 
@@ -22,6 +26,47 @@ const RECENT_LOSS_TIMEOUT: Duration = Duration::from_secs(1);
 /// Heartbeats ask for a status once they have backed off to this interval. If the earlier ones did too, a
 /// trickle of events would draw a status from every receiver for each event.
 const MIN_SOLICITING_INTERVAL: Duration = Duration::from_millis(2);
+
+/// A stream leaves this much time between heartbeats for each stream that is busy on its path. So a path
+/// carries at most about 100,000 heartbeats a second.
+const SPACING_PER_STREAM: Duration = Duration::from_micros(10);
+/// With this much spacing the first heartbeat asks for a status, since one answer ends the heartbeats of all
+/// the streams.
+const MIN_SOLICITING_SPACING: Duration = Duration::from_micros(500);
+
+/// The least time before a stream's next heartbeat, for the sake of the other streams on its paths.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Spacing(Duration);
+
+impl Spacing {
+    pub const NONE: Self = Self(Duration::ZERO);
+
+    /// The spacing among so many busy `streams`, this one included. It is at most `limit`.
+    #[inline]
+    pub fn among(streams: u64, limit: impl FnOnce() -> Duration) -> Self {
+        if streams <= 1 {
+            return Self::NONE;
+        }
+        let streams = u32::try_from(streams).unwrap_or(u32::MAX);
+        Self((SPACING_PER_STREAM * streams).min(MAX_INTERVAL).min(limit()))
+    }
+
+    pub fn is_worth_soliciting(self) -> bool {
+        self.0 >= MIN_SOLICITING_SPACING
+    }
+
+    /// When a heartbeat is due that a stream on its own would send after `delay`.
+    #[inline]
+    fn due_after(self, delay: Duration, now: Time) -> Time {
+        if self.0.is_zero() {
+            return now + delay;
+        }
+        // The time is rounded up to a power of two that is at most half of the delay.
+        let delay = delay.max(self.0);
+        let step = 1 << (delay.as_nanos() as u64 / 2).ilog2();
+        Time::from_nanos((now + delay).as_nanos().next_multiple_of(step))
+    }
+}
 
 /// How far heartbeats may back off.
 #[derive(Debug, Clone, Copy)]
@@ -78,14 +123,21 @@ impl HeartbeatTimer {
     }
 
     /// Starts over with the shortest interval.
-    pub fn restart(&mut self, now: Time) {
+    pub fn restart(&mut self, spacing: Spacing, now: Time) {
         self.interval = MIN_INTERVAL;
-        self.due_at = now + MIN_INTERVAL;
+        self.due_at = spacing.due_after(MIN_INTERVAL, now);
+    }
+
+    /// Undoes the spacing of the next heartbeat, because a thread waits for the answer.
+    pub fn hurry(&mut self, now: Time) {
+        if self.is_running() {
+            self.due_at = self.due_at.min(now + self.interval.max(self.tail_delay));
+        }
     }
 
     /// Starts over after new packets. If `may_stretch`, a steady flow without loss delays the first
     /// heartbeat.
-    pub fn restart_after_packets(&mut self, may_stretch: bool, now: Time) {
+    pub fn restart_after_packets(&mut self, may_stretch: bool, spacing: Spacing, now: Time) {
         let came_before_first_heartbeat = self.is_running() && self.interval == MIN_INTERVAL;
         self.tail_delay = if may_stretch && came_before_first_heartbeat && !self.is_loss_recent(now) {
             (self.tail_delay + self.tail_delay / 8).min(MAX_TAIL_DELAY)
@@ -93,17 +145,17 @@ impl HeartbeatTimer {
             MIN_INTERVAL
         };
         self.interval = MIN_INTERVAL;
-        self.due_at = now + self.tail_delay;
+        self.due_at = spacing.due_after(self.tail_delay, now);
     }
 
     /// Sets the timer after a heartbeat, to twice the last interval but at least to `min_interval`.
-    pub fn back_off(&mut self, backoff: Backoff, min_interval: Duration, now: Time) {
+    pub fn back_off(&mut self, backoff: Backoff, min_interval: Duration, spacing: Spacing, now: Time) {
         let max_interval = match backoff {
             Backoff::Full => MAX_INTERVAL,
             Backoff::Pressing => MAX_PRESSING_INTERVAL,
         };
         self.interval = (self.interval * 2).min(max_interval).max(min_interval);
-        self.due_at = now + self.interval;
+        self.due_at = spacing.due_after(self.interval, now);
     }
 
     pub fn postpone(&mut self, until: Time) {

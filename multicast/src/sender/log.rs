@@ -11,20 +11,20 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::block::{Block, BlockWriter};
-use super::config::MAX_PADDING_DIVISOR;
 use crate::ids::{PacketNumber, Position, Sequence};
 use crate::record::{HEADER, Header};
 use crate::time::{Now, Time};
-use crate::wire::Layout;
+use crate::wire::{DATA_HEADER, Layout};
 
-/// Blocks double from the first size to the full size, so that a quiet stream stays small. Only a record that
-/// is larger than a full block gets a larger one.
+/// Blocks double from the first size to the full size, but only while the stream keeps much of a block. So a
+/// stream stays small unless it is fast, however long it runs. Only a record that is larger than a full block
+/// gets a larger one.
 const FIRST_BLOCK_SIZE: usize = 1024;
 const FULL_BLOCK_SIZE: usize = 512 * 1024;
 /// How many packets an idle log keeps memory for.
 const IDLE_PACKET_CAPACITY: usize = 64;
 
-/// A part of the log that travels in one datagram. It lies within one block.
+/// A part of the log that travels in one frame. It lies within one block.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Packet {
     /// The position of the packet's first byte.
@@ -36,10 +36,27 @@ pub(super) struct Packet {
     /// packet.
     is_mid_record: bool,
     /// The revision of the stream's description when the packet was cut.
-    pub revision: u32,
+    pub revision: u16,
+    /// The weight of all earlier packets. A packet's *weight* is what it counts against a window: about the
+    /// bytes that it takes on its way, and in the receiver's socket buffer.
+    pub weight_before: u64,
     pub cut_at: Now,
     /// The last time that the packet was sent again to all receivers.
     pub last_repair: Option<LastRepair>,
+}
+
+/// How to cut one packet.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Cut {
+    /// The most bytes in the packet. It is more than `max_padding`.
+    pub room: usize,
+    /// A record is split rather than leave more of the room empty.
+    pub max_padding: usize,
+    /// The weight of a packet that has a datagram to itself, since a small datagram takes nearly as much of a
+    /// socket buffer as a full one. `None` for a packet that shares one, and weighs its own size.
+    pub datagram_weight: Option<u64>,
+    pub revision: u16,
+    pub now: Now,
 }
 
 /// When a packet was repaired. It tells whether a request for the packet has crossed the repair on the wire.
@@ -88,6 +105,8 @@ pub(super) struct Log {
     uncut_sequence: Sequence,
     /// The bytes between `uncut` and that record: the rest of a record that was split.
     split_remainder: usize,
+    /// The weight of all packets that were cut.
+    weight: u64,
     /// Where the stream ends once it is closed. Whatever is committed from here on is ignored.
     closed_at: Position,
 }
@@ -108,6 +127,7 @@ impl Log {
             uncut: Position::FIRST,
             uncut_sequence: Sequence::FIRST,
             split_remainder: 0,
+            weight: 0,
             closed_at: Position::MAX,
         };
         (log, writer)
@@ -115,12 +135,16 @@ impl Log {
 
     /// Moves `writer` to a new block with room for `len` bytes.
     pub fn add_block(&mut self, writer: &mut BlockWriter, len: usize) {
-        let size = (writer.block().capacity() * 2).min(FULL_BLOCK_SIZE).max(len.next_power_of_two());
+        let capacity = writer.block().capacity();
+        let retained = self.end().since(self.position_of(self.oldest));
+        let wanted = if retained >= capacity as u64 / 2 { capacity * 2 } else { capacity };
+        let size = wanted.min(FULL_BLOCK_SIZE).max(len.next_power_of_two());
         let suitable = size..=size.max(FULL_BLOCK_SIZE);
         let block = match self.spare_blocks.iter().rposition(|block| suitable.contains(&block.capacity())) {
             Some(index) => self.spare_blocks.remove(index),
             None => Block::new(size),
         };
+        self.spare_blocks.retain(|spare| spare.capacity() >= size.min(FULL_BLOCK_SIZE));
         let start = self.end();
         *writer = BlockWriter::new(block);
         self.blocks.push_back(PlacedBlock { start, block: Arc::clone(writer.block()) });
@@ -189,6 +213,14 @@ impl Log {
         self.packets.get(number.since(self.oldest) as usize).map_or(self.uncut, |packet| packet.position)
     }
 
+    /// The weight of the packets before `number`, which is taken as [`position_of`](Self::position_of) takes
+    /// it.
+    pub fn weight_before(&self, number: PacketNumber) -> u64 {
+        self.packets
+            .get(number.since(self.oldest) as usize)
+            .map_or(self.weight, |packet| packet.weight_before)
+    }
+
     /// The committed bytes from `position` to the end of its block.
     pub fn bytes_from(&self, position: Position) -> &[u8] {
         let index = self.blocks.partition_point(|placed| placed.start <= position) - 1;
@@ -198,8 +230,9 @@ impl Log {
         &bytes[..len as usize]
     }
 
-    /// Cuts the next packet, of at most `room` bytes, and returns its size. There must be uncut bytes.
-    pub fn cut(&mut self, room: usize, revision: u32, now: Now) -> usize {
+    /// Cuts the next packet, and returns its size. There must be uncut bytes.
+    pub fn cut(&mut self, cut: Cut) -> usize {
+        let Cut { room, max_padding, datagram_weight, revision, now } = cut;
         let bytes = self.bytes_from(self.uncut);
 
         // The packet begins with as much of a split record as fits.
@@ -218,7 +251,7 @@ impl Log {
             let room_left = room - whole_end;
             if len > room_left {
                 // Splitting costs the receiver a copy, so it is done only to avoid much padding.
-                if room_left > room / MAX_PADDING_DIVISOR {
+                if room_left > max_padding {
                     trail = room_left;
                     split_remainder = len - room_left;
                 }
@@ -246,9 +279,11 @@ impl Log {
             layout,
             is_mid_record,
             revision,
+            weight_before: self.weight,
             cut_at: now,
             last_repair: None,
         });
+        self.weight += datagram_weight.unwrap_or((DATA_HEADER + layout.size()) as u64);
         self.uncut += layout.size() as u64;
         self.uncut_sequence += u64::from(count);
         if trail > 0 {
@@ -280,7 +315,9 @@ impl Log {
         while self.blocks.get(1).is_some_and(|second| second.start <= first_needed)
             && let Some(PlacedBlock { block, .. }) = self.blocks.pop_front()
         {
-            if block.capacity() >= FULL_BLOCK_SIZE {
+            // Blocks never shrink, so one that is smaller than the newest will not be needed again.
+            let newest = self.blocks.back().map_or(0, |newest| newest.block.capacity());
+            if block.capacity() >= newest.min(FULL_BLOCK_SIZE) {
                 self.spare_blocks.push(block);
             }
         }

@@ -20,14 +20,22 @@
 //! | `config` | The stream's settings. |
 //! | `block`, `log` | The memory that records are written to, and the packets that are cut from it. |
 //! | `appender`, `limits` | The supplying thread's half, and the atomics that the two halves share. |
-//! | `batching` | Whether a record leaves at once, or with those that follow. |
-//! | `remote_receiver` | One receiver, with its `congestion` window, its `repair_budget` and its `copy_state`. |
+//! | `batching` | When the appender must report its records. |
+//! | `remote_receiver` | One receiver, with its `repair_budget` and its `copy_state`. |
 //! | `pacer`, `repair_queue` | The rate limit, and the repairs that wait for it. |
 //! | `heartbeat_timer`, `solicitations` | When to send a heartbeat, and how long statuses take to come. |
+//!
+//! Two things are shared among streams.
+//!
+//! | File | Shared by |
+//! |---|---|
+//! | `path`, `congestion` | All streams to one receiver: the window, and the line of streams that wait for it. |
+//! | `burst` | All streams of one thread: whether a record leaves at once, or with those that follow. |
 
 mod appender;
 mod batching;
 mod block;
+mod burst;
 mod config;
 mod congestion;
 mod copy_state;
@@ -36,6 +44,7 @@ mod heartbeat_timer;
 mod limits;
 mod log;
 mod pacer;
+mod path;
 mod remote_receiver;
 mod repair;
 mod repair_budget;
@@ -45,23 +54,27 @@ mod solicitations;
 mod transmit;
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::fence;
 use std::time::Duration;
 
 pub use appender::Appender;
-pub use batching::Batch;
+pub use batching::{Batch, BurstId};
+pub use burst::{Appended, Burst, Senders};
 pub use config::Config;
 pub use flow::Joiner;
+pub use path::{Path, WaitingCount};
 
 use self::batching::Batching;
-use self::heartbeat_timer::{Backoff, HeartbeatTimer};
+use self::heartbeat_timer::{Backoff, HeartbeatTimer, Spacing};
 use self::limits::AppendLimits;
 use self::log::Log;
 use self::pacer::Pacer;
 use self::remote_receiver::RemoteReceiver;
 use self::solicitations::Solicitations;
+use self::transmit::SOLICITS_PER_STALL_TIMEOUT;
 pub use crate::ids::Start;
 use crate::ids::{NodeId, PacketNumber, Position, Sequence};
 use crate::network::Network;
@@ -79,7 +92,7 @@ const TRIM_DELAY: Duration = Duration::from_secs(1);
 pub struct Counters {
     /// Packets sent for the first time.
     pub packets: u64,
-    /// The bytes of all data datagrams, repairs included.
+    /// The bytes of all packets with their headers, repairs included.
     pub bytes: u64,
     /// Packets sent again.
     pub repairs: u64,
@@ -87,6 +100,13 @@ pub struct Counters {
     pub naks: u64,
     /// Heartbeats sent.
     pub heartbeats: u64,
+}
+
+/// The records that were appended since the last flush.
+#[derive(Debug, Clone, Copy)]
+struct Unflushed {
+    records: u64,
+    bytes: u64,
 }
 
 /// The state of one stream at its source.
@@ -106,13 +126,17 @@ pub struct Sender {
     /// The sequence after the last record. `finish` fixes it only after it has stopped the appender.
     end: Option<Sequence>,
     /// The revision that new packets carry.
-    revision: u32,
+    revision: u16,
     /// The bytes before this position leave even if they do not fill a burst.
     flush_to: Position,
     /// The first packet that has not been sent.
     sent: PacketNumber,
     /// The first record that is not complete in the packets before `sent`.
     sent_sequence: Sequence,
+    /// During [`resume`](Self::resume), the packets before this one may leave ahead of the streams that wait.
+    turn_ends: PacketNumber,
+    /// Whether the appender has found the stream full, and it has had no room since.
+    is_appender_blocked: bool,
     solicitations: Solicitations,
     /// Present if the stream has a rate.
     pacer: Option<Pacer>,
@@ -144,6 +168,8 @@ impl Sender {
             flush_to: Position::FIRST,
             sent: PacketNumber::FIRST,
             sent_sequence: Sequence::FIRST,
+            turn_ends: PacketNumber::FIRST,
+            is_appender_blocked: false,
             solicitations: Solicitations::new(),
             pacer: config.rate.map(|rate| Pacer::new(rate, config.datagram)),
             paused_until: Time::ZERO,
@@ -165,7 +191,8 @@ impl Sender {
         }
     }
 
-    /// Sends what is due, after [`Appender::commit`] has asked for this call.
+    /// Sends what is due, after [`Appender::commit`] has asked for this call. A thread that has a [`Burst`]
+    /// calls that instead.
     pub fn appended(&mut self, now: Now, network: &impl Network) {
         if self.batching.on_append(now.time, self.next_sequence()) {
             self.mark_flushed();
@@ -173,14 +200,9 @@ impl Sender {
         self.transmit(now, network);
     }
 
-    /// Notes how long [`appended`](Self::appended) took, from which batching tells a burst from lone records.
-    pub fn note_send_time(&mut self, started: Time, ended: Time) {
-        self.batching.on_send(started, ended);
-    }
-
     /// Sends everything that was appended, as far as the receivers have room.
     pub fn flush(&mut self, now: Now, network: &impl Network) {
-        self.batching.end_burst();
+        self.batching.stop();
         self.mark_flushed();
         self.transmit(now, network);
         self.ensure_heartbeats(now.time);
@@ -189,11 +211,34 @@ impl Sender {
     /// Sends what it can and asks the receivers for room, after the appender has found the stream full.
     pub fn blocked(&mut self, now: Now, network: &impl Network) {
         // In these cases the stream may be full before a burst or a batch is, so waiting for one is in vain.
-        if self.pacer.is_some() || self.is_out_of_credit() {
+        if self.pacer.is_some() || self.is_out_of_credit() || self.crowd() > 1 {
             self.mark_flushed();
         }
+        self.is_appender_blocked = true;
         self.transmit(now, network);
         self.ensure_heartbeats(now.time);
+        self.heartbeat_timer.hurry(now.time);
+    }
+
+    /// Gives the stream its turn on the path to `node`, after [`Path::next_turn`] has named it. If other
+    /// streams are waiting, the turn lasts for one burst.
+    pub fn resume(&mut self, node: NodeId, now: Now, network: &impl Network) {
+        let Some(receiver) = self.receivers.get_mut(&node) else { return };
+        receiver.note_turn();
+        // What was appended during the wait goes too, since fuller packets cost less.
+        if !self.has_explicit_batches() {
+            self.flush_to = self.log.end();
+        }
+        self.turn_ends = self.sent + self.config.burst_packets() as u64;
+        self.transmit(now, network);
+        self.turn_ends = PacketNumber::FIRST;
+        self.ensure_heartbeats(now.time);
+    }
+
+    /// Sends to another multicast group from now on. Returns the first packet that goes there.
+    pub fn move_to(&mut self, multicast_group: SocketAddr) -> PacketNumber {
+        self.config.group = Some(multicast_group);
+        self.sent
     }
 
     /// Accepts no more records, and asks the receivers to acknowledge the others.
@@ -246,17 +291,13 @@ impl Sender {
 
     /// Does what is due. Call it at the [`deadline`](Self::deadline).
     pub fn poll(&mut self, now: Now, network: &impl Network) {
-        let next = self.next_sequence();
-        if self.batching.on_timer(now.time, next) {
+        if now.time >= self.batching.deadline() {
             self.mark_flushed();
-            self.restart_heartbeats(now.time);
-        } else if self.batching.is_idle() && self.log.end() > self.flush_to {
-            // A record that was committed just as a burst or a batch ended goes unreported, because the
-            // appender uses no fence. The heartbeat timer that was started at that end makes this poll find
-            // the record.
-            if self.batching.on_append(now.time, next) {
-                self.mark_flushed();
-            }
+            // A record that is committed just as the batch ends goes unreported, because the appender uses no
+            // fence. This timer makes a later poll find the record.
+            self.heartbeat_timer.restart(Spacing::NONE, now.time);
+        } else if self.has_unreported() && self.batching.on_append(now.time, self.next_sequence()) {
+            self.mark_flushed();
         }
         if now.time >= self.heartbeat_timer.due_at() {
             self.leave_stalled_behind(now.time);
@@ -290,14 +331,9 @@ impl Sender {
         !self.limits.full.is_reached(self.next_sequence(), self.log.end())
     }
 
-    /// Whether records are waiting for the appender's burst to end.
-    pub fn is_bursting(&self) -> bool {
-        self.batching.is_bursting()
-    }
-
     /// Marks the packets that are cut from now on as only for receivers that know this revision of the
     /// stream's description.
-    pub fn set_revision(&mut self, revision: u32) {
+    pub fn set_revision(&mut self, revision: u16) {
         self.revision = revision;
     }
 
@@ -317,14 +353,27 @@ impl Sender {
         self.flush_to = self.log.end();
     }
 
+    /// Whether there are records that nothing would flush, since the appender has not reported them.
+    fn has_unreported(&self) -> bool {
+        self.batching.is_idle() && self.log.end() > self.flush_to
+    }
+
+    #[inline]
+    fn heartbeat_spacing(&self) -> Spacing {
+        if self.is_appender_blocked {
+            return Spacing::NONE;
+        }
+        Spacing::among(self.crowd(), || self.config.stall / SOLICITS_PER_STALL_TIMEOUT)
+    }
+
     fn restart_heartbeats(&mut self, now: Time) {
-        self.heartbeat_timer.restart(now);
+        self.heartbeat_timer.restart(self.heartbeat_spacing(), now);
         self.trim_at = Time::NEVER;
     }
 
     fn restart_heartbeats_after_packets(&mut self, now: Time) {
         let may_stretch = !self.is_finishing;
-        self.heartbeat_timer.restart_after_packets(may_stretch, now);
+        self.heartbeat_timer.restart_after_packets(may_stretch, self.heartbeat_spacing(), now);
         self.trim_at = Time::NEVER;
     }
 
@@ -352,7 +401,11 @@ impl Sender {
             return;
         }
 
-        let solicit = needs_status || self.is_finishing || self.heartbeat_timer.has_backed_off();
+        let spacing = self.heartbeat_spacing();
+        let solicit = needs_status
+            || self.is_finishing
+            || self.heartbeat_timer.has_backed_off()
+            || spacing.is_worth_soliciting();
         if solicit {
             self.start_stall_clocks(now);
         }
@@ -365,6 +418,49 @@ impl Sender {
             self.heartbeat_timer.is_loss_recent(now) && self.waited_receivers().any(owes_progress);
         let backoff = if is_pressing { Backoff::Pressing } else { Backoff::Full };
         let min_interval = if solicit { self.solicitations.answer_timeout() } else { Duration::ZERO };
-        self.heartbeat_timer.back_off(backoff, min_interval, now);
+        self.heartbeat_timer.back_off(backoff, min_interval, spacing, now);
+    }
+}
+
+/// What a [`Burst`] does with its members.
+impl Sender {
+    fn has_explicit_batches(&self) -> bool {
+        self.config.batch.is_some()
+    }
+
+    fn is_gathering_in(&self, burst: BurstId) -> bool {
+        self.batching.is_gathering_in(burst)
+    }
+
+    fn unflushed(&self) -> Unflushed {
+        let records = self.next_sequence().since(self.batching.unflushed());
+        Unflushed { records, bytes: self.log.end().since(self.flush_to.max(self.log.uncut())) }
+    }
+
+    /// Lets the appender go on without reporting, until `quota` bytes are waiting.
+    fn gather(&mut self, burst: BurstId, quota: u64) {
+        self.batching.gather(burst, quota);
+        self.update_append_limits();
+    }
+
+    /// Sends the records that fill whole bursts, and has the appender report when it has filled another.
+    fn send_full_bursts(&mut self, burst: BurstId, now: Now, network: &impl Network) {
+        self.batching.gather(burst, u64::MAX);
+        self.batching.on_flush(self.next_sequence());
+        self.transmit(now, network);
+    }
+
+    /// Sends all records, and goes on gathering.
+    fn send_gathered(&mut self, burst: BurstId, quota: u64, now: Now, network: &impl Network) {
+        self.batching.gather(burst, quota);
+        self.mark_flushed();
+        self.transmit(now, network);
+        self.ensure_heartbeats(now.time);
+    }
+
+    fn send_unreported(&mut self, now: Now, network: &impl Network) {
+        if self.has_unreported() {
+            self.flush(now, network);
+        }
     }
 }

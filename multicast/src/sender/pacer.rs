@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::repair_queue::RepairQueue;
 use crate::network::Datagram;
 use crate::time::Time;
-use crate::wire::DATA_HEADER;
+use crate::wire::PACKET_OVERHEAD;
 
 /// Unused time is saved up to this much, so that a late timer costs no throughput.
 const MAX_SAVED_TIME: Duration = Duration::from_millis(5);
@@ -95,7 +95,7 @@ impl Pacer {
             return;
         }
         // Every packet but the last is padded to the size of the longest.
-        let bytes = DATA_HEADER * count + longest * (count - 1) + last;
+        let bytes = PACKET_OVERHEAD * count + longest * (count - 1) + last;
         let forfeited = now.since(self.paid_until).saturating_sub(MAX_SAVED_TIME);
         self.paid_until = self.paid_until + forfeited + self.time_of(bytes as u64);
     }

@@ -1,20 +1,25 @@
 //! What a sender knows of one receiving node.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::config::Config;
-use super::congestion::Congestion;
+use super::congestion::Outcome;
 use super::copy_state::CopyState;
 use super::limits::Limit;
 use super::log::Log;
+use super::path::{Allowance, INITIAL_SOCKET_WINDOW, Load, Path, PathShare, Turn};
 use super::repair_budget::RepairBudget;
 use crate::ids::PacketNumber;
 use crate::time::Time;
 use crate::wire::Status;
 
-/// The packets that may be sent to a receiver before its first status says how many it can take.
-const INITIAL_SOCKET_WINDOW: u64 = 64;
+/// The loss rate is a moving average over about this many packets.
+const LOSS_RATE_PACKETS: f32 = 512.0;
+/// A receiver that goes on reporting on other streams for this long, and not on this one, does not get this
+/// one.
+const UNHEARD_TIMEOUT: Duration = Duration::from_millis(50);
 /// A gap that lasts this long, and two round trips, has outlived the receiver's first, quick requests.
 const STUCK_TIMEOUT: Duration = Duration::from_millis(2);
 /// The bounds on how long a repair is taken to be on its way.
@@ -46,7 +51,7 @@ pub(super) struct RemoteReceiver {
     heard: PacketNumber,
     /// The first packet that the receiver has no room for.
     limit: PacketNumber,
-    /// The stream's share of the receiver's socket buffer, in packets.
+    /// This node's share of the receiver's socket buffer, in full packets.
     socket_window: u64,
     /// How long the receiver has found repairs to take.
     round_trip: Duration,
@@ -55,7 +60,20 @@ pub(super) struct RemoteReceiver {
     /// Since when the receiver has owed an answer without making progress, or [`Time::NEVER`] if it owes
     /// none. The stall timeout counts from here.
     owing_since: Time,
-    congestion: Congestion,
+    /// When its latest status on this stream came.
+    last_status: Time,
+    /// Whether the stream does not seem to reach it, though others do, as when a switch drops one multicast
+    /// group. The stream then sends it no new packets, and leaves the path's window to the others.
+    is_unheard: bool,
+    path: PathShare,
+    /// How many packets it had found missing by its latest status, modulo 2^32.
+    missed: u32,
+    /// The share of recent packets that it missed.
+    loss_rate: f32,
+    /// How many of the repairs that it drew are taken to be on their way.
+    repairs_in_flight: u64,
+    /// The first new packet after those repairs. Once it has heard of that, they have arrived or are lost.
+    packet_after_repairs: PacketNumber,
     budget: RepairBudget,
     /// Used only on a stream without a multicast group.
     copies: CopyState,
@@ -66,6 +84,7 @@ impl RemoteReceiver {
     /// sent.
     pub fn new(
         address: SocketAddr,
+        path: Arc<Path>,
         start: PacketNumber,
         sent: PacketNumber,
         config: &Config,
@@ -82,7 +101,13 @@ impl RemoteReceiver {
             round_trip: Duration::ZERO,
             credit: Limit::NONE,
             owing_since: now,
-            congestion: Congestion::new(start),
+            last_status: now,
+            is_unheard: false,
+            path: PathShare::new(path, config.stream),
+            missed: 0,
+            loss_rate: 0.0,
+            repairs_in_flight: 0,
+            packet_after_repairs: start,
             budget: RepairBudget::new(config, sent, now),
             copies: CopyState::new(sent, now),
         }
@@ -117,16 +142,6 @@ impl RemoteReceiver {
         self.credit = self.credit.min(limit);
     }
 
-    /// How many packets may be on their way to the receiver.
-    pub fn window(&self) -> u64 {
-        self.socket_window.min(self.congestion.window())
-    }
-
-    /// The first packet that may not be sent yet.
-    pub fn send_limit(&self) -> PacketNumber {
-        self.limit.min(self.heard + self.window())
-    }
-
     /// Takes in a status, unless a later one has overtaken it. The packets before `sent` have been sent.
     ///
     /// The status comes from the network, so what it claims is capped at `sent`.
@@ -143,6 +158,7 @@ impl RemoteReceiver {
         }
         let has_progressed = acked > self.acked || acked == sent;
 
+        let heard_before = self.heard;
         self.serial = Some(status.serial);
         self.acked = self.acked.max(acked);
         self.heard = self.heard.max(status.heard.min(sent)).max(self.acked);
@@ -154,16 +170,94 @@ impl RemoteReceiver {
         debug_assert!(self.acked <= self.heard && self.heard <= sent);
 
         self.copies.note_status(now);
-        self.congestion.observe(self.heard, status.missed, sent, self.socket_window);
+        self.last_status = now;
+        self.is_unheard = false;
+        let outcome = self.count_loss(heard_before, status.missed, log);
+        self.path.note_status(self.load(sent, log), outcome, self.socket_window, now);
         let lag = sent.since(self.acked);
         if lag <= self.socket_window {
             self.budget.end_rationing_if_due(now);
         } else {
             self.budget.prolong_rationing(now);
         }
-        if self.is_behind() && has_progressed && lag <= self.window() && !self.budget.is_rationed() {
+        if self.is_behind() && has_progressed && lag <= self.path.window() && !self.budget.is_rationed() {
             self.budget.clear_overdraft();
             self.flow = FlowState::Waited;
+            self.update_load(sent, log);
+        }
+    }
+
+    /// Works out what became of the packets from `heard_before` on that the receiver has heard of, given that
+    /// it has `missed` so many in all.
+    fn count_loss(&mut self, heard_before: PacketNumber, missed: u32, log: &Log) -> Outcome {
+        let packets = self.heard.since(heard_before);
+        let lost = u64::from(missed.wrapping_sub(self.missed)).min(packets);
+        self.missed = missed;
+        self.loss_rate +=
+            (lost as f32 - self.loss_rate * packets as f32) / LOSS_RATE_PACKETS.max(packets as f32);
+        if self.heard > self.packet_after_repairs {
+            self.repairs_in_flight = 0;
+        }
+        // A stream that does not keep to the window says nothing about its right size.
+        if !self.is_waited() || packets == 0 {
+            return Outcome::default();
+        }
+        let heard = log.weight_before(self.heard) - log.weight_before(heard_before);
+        Outcome { heard, lost: heard / packets * lost }
+    }
+
+    // The path.
+
+    /// Whether the receiver's limit or the path's window keeps the packet `sent` from leaving.
+    pub fn holds_back(&self, sent: PacketNumber) -> bool {
+        self.limit <= sent || self.is_unheard || self.path.is_waiting()
+    }
+
+    /// How many packets may leave from `sent` on. If none may for want of room on the path, the stream joins
+    /// the line there.
+    #[inline]
+    pub fn admit(&mut self, sent: PacketNumber, turn: Turn) -> Option<Allowance> {
+        if self.limit <= sent || self.is_unheard {
+            return None;
+        }
+        let allowance = self.path.admit(turn, self.repairs_in_flight)?;
+        Some(Allowance { packets: allowance.packets.min(self.limit.since(sent)), ..allowance })
+    }
+
+    pub fn note_turn(&mut self) {
+        self.path.note_turn();
+    }
+
+    /// How many streams are busy on the path, or wait for it.
+    pub fn crowd(&self) -> u64 {
+        self.path.crowd()
+    }
+
+    /// Notes that the packets before `sent` have been sent, of which the last may have `solicited`.
+    #[inline]
+    pub fn note_sent(&mut self, sent: PacketNumber, solicited: bool, log: &Log) {
+        self.path.note_sent(self.load(sent, log), solicited);
+    }
+
+    /// Tells the path what the stream has on its way. It must follow each change of the flow state.
+    pub fn update_load(&mut self, sent: PacketNumber, log: &Log) {
+        self.path.set_load(self.load(sent, log));
+    }
+
+    #[inline]
+    fn load(&self, sent: PacketNumber, log: &Log) -> Load {
+        let counts = self.is_waited() && !self.is_unheard;
+        let weight = if counts { log.weight_before(sent) - log.weight_before(self.heard) } else { 0 };
+        Load { has_packets: self.heard < sent, weight }
+    }
+
+    /// Gives the stream's part of the window back, if the receiver answers for other streams and not for
+    /// this.
+    pub fn check_heard(&mut self, sent: PacketNumber, log: &Log) {
+        let overdue_at = self.last_status.max(self.owing_since) + UNHEARD_TIMEOUT;
+        if self.heard < sent && self.path.last_status() > overdue_at {
+            self.is_unheard = true;
+            self.update_load(sent, log);
         }
     }
 
@@ -242,12 +336,15 @@ impl RemoteReceiver {
 
     /// Notes that the receiver drew `count` repairs, when the packets before `sent` had been sent.
     pub fn note_repairs(&mut self, count: u64, sent: PacketNumber) {
-        self.congestion.note_repairs(count, sent);
+        if count > 0 {
+            self.repairs_in_flight += count;
+            self.packet_after_repairs = sent;
+        }
     }
 
     /// Whether the receiver has lately lost less than half as much as `other`.
     pub fn loses_much_less_than(&self, other: &Self) -> bool {
-        self.congestion.loss_rate() * 2.0 < other.congestion.loss_rate()
+        self.loss_rate * 2.0 < other.loss_rate
     }
 
     pub fn budget(&self) -> &RepairBudget {

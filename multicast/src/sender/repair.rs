@@ -100,7 +100,7 @@ impl Sender {
         // that the receiver could then ask for.
         let heartbeat =
             Heartbeat { next: self.log.oldest(), sequence: self.log.oldest_sequence(), ..self.heartbeat() };
-        network.send(self.config.destination(receiver.address()), &heartbeat.encode(self.config.domain));
+        network.send(self.config.destination(receiver.address()), &heartbeat.encode());
     }
 
     /// Whom to send the repairs that `receiver` asks for in `status`.
@@ -132,6 +132,7 @@ impl Sender {
         receiver.budget_mut().ration(now);
         if receiver.is_waited() {
             receiver.leave_behind();
+            receiver.update_load(self.sent, &self.log);
             self.left_behind.push(node);
         }
     }

@@ -8,11 +8,18 @@ use super::Sender;
 use super::remote_receiver::RemoteReceiver;
 use super::repair_queue::Recipients;
 use crate::ids::{NodeId, PacketNumber};
-use crate::network::{Datagram, Network};
+use crate::network::{DataFrame, Datagram, Network};
 use crate::time::Time;
-use crate::wire::{DATA_HEADER, Data, Heartbeat};
+use crate::wire::{Data, Heartbeat, PACKET_OVERHEAD};
 
 impl Sender {
+    /// The room that is left in a datagram which the next packet could share. See [`Network::open_room`].
+    #[inline]
+    pub(super) fn open_room(&self, network: &impl Network) -> Option<usize> {
+        let first_receiver = || self.receivers.values().next().map(|receiver| receiver.address());
+        network.open_room(self.config.destination(self.config.group.or_else(first_receiver)?))
+    }
+
     /// Sends the new packets before `end`, and returns how many of them are on their way to every receiver.
     #[inline]
     pub(super) fn send_to_all(
@@ -48,7 +55,7 @@ impl Sender {
                 next = end;
                 if copies.take_solicit(now) {
                     let heartbeat = Heartbeat { solicit: true, ..self.heartbeat() };
-                    network.send(self.config.destination(address), &heartbeat.encode(self.config.domain));
+                    network.send(self.config.destination(address), &heartbeat.encode());
                 }
             } else if !is_host_full && next < end {
                 let is_solicit_due = copies.take_solicit(now);
@@ -108,12 +115,12 @@ impl Sender {
     /// its own time for that has come, and a silent one is sent nothing else.
     pub(super) fn send_heartbeat(&mut self, solicit: bool, now: Time, network: &impl Network) {
         self.counters.heartbeats += 1;
-        let frame = Heartbeat { solicit, ..self.heartbeat() }.encode(self.config.domain);
+        let frame = Heartbeat { solicit, ..self.heartbeat() }.encode();
         if let Some(multicast_group) = self.config.group {
             network.send(self.config.destination(multicast_group), &frame);
             return;
         }
-        let soliciting_frame = Heartbeat { solicit: true, ..self.heartbeat() }.encode(self.config.domain);
+        let soliciting_frame = Heartbeat { solicit: true, ..self.heartbeat() }.encode();
         for receiver in self.receivers.values_mut() {
             let destination = self.config.destination(receiver.address());
             if receiver.copies_mut().take_solicit(now) {
@@ -135,7 +142,7 @@ impl Sender {
         now: Time,
         network: &impl Network,
     ) -> u64 {
-        let datagram = |number, solicit| {
+        let frame = |number, solicit| {
             let packet = self.log.packet(number);
             let data = Data {
                 stream: self.config.stream,
@@ -148,28 +155,28 @@ impl Sender {
                 layout: packet.layout,
                 solicit,
             };
-            let body = &self.log.bytes_from(packet.position)[..packet.layout.size()];
-            Datagram { head: data.encode(self.config.domain), body }
+            let records = &self.log.bytes_from(packet.position)[..packet.layout.size()];
+            DataFrame { head: data.encode(), records }
         };
-        let mut send = |burst: &[Datagram<'_>]| {
+        let mut send = |burst: &[DataFrame<'_>]| {
             let taken = network.send_burst(self.config.destination(to), burst);
-            let bytes: usize = burst[..taken].iter().map(|datagram| DATA_HEADER + datagram.body.len()).sum();
+            let bytes: usize = burst[..taken].iter().map(|frame| PACKET_OVERHEAD + frame.records.len()).sum();
             self.counters.bytes += bytes as u64;
             taken as u64
         };
 
         let Some(last_number) = numbers.next_back() else { return 0 };
-        let last = datagram(last_number, solicit);
+        let last = frame(last_number, solicit);
         let mut earlier = numbers.peekable();
         if earlier.peek().is_none() {
             // A lone packet should not pay for filling the array below, which has several kilobytes.
             return send(&[last]);
         }
-        // Every slot starts as the last datagram, so the one after the earlier packets is right already.
+        // Every slot starts as the last frame, so the one after the earlier packets is right already.
         let mut burst = [last; Datagram::MAX_BURST];
         let mut last_index = 0;
         for (slot, number) in burst.iter_mut().zip(earlier) {
-            *slot = datagram(number, false);
+            *slot = frame(number, false);
             last_index += 1;
         }
         send(&burst[..=last_index])

@@ -4,20 +4,21 @@
 use std::time::Duration;
 
 use super::Sender;
+use super::log::Cut;
+use super::path::{SOLICITS_PER_WINDOW, Turn};
+use crate::egress::MIN_UNPACKED_BURST;
 use crate::ids::{PacketNumber, Position};
 use crate::network::{Datagram, Network};
 use crate::time::{Now, Time};
 
 /// How long to wait when the host's send buffer is full.
 const HOST_BUSY_DELAY: Duration = Duration::from_micros(100);
-/// A status is asked for this many times in each window, so that one lost status costs nothing.
-const SOLICITS_PER_WINDOW: u64 = 4;
-/// For that purpose a window counts as at most this many packets. Even with nobody to wait for, statuses are
-/// needed to free the repair buffer.
+/// A status is asked for several times in each window, which for that purpose counts as at most this many
+/// packets. Even with nobody to wait for, statuses are needed to free the repair buffer.
 const MAX_SOLICIT_WINDOW: u64 = 4096;
 /// A status is also asked for once a receiver has owed one for one part in this many of the stall timeout. A
 /// trickle of packets can take longer than the whole timeout to fill its share of a large window.
-const SOLICITS_PER_STALL_TIMEOUT: u32 = 4;
+pub(super) const SOLICITS_PER_STALL_TIMEOUT: u32 = 4;
 /// A burst of at least this many packets that leaves nothing to send asks for a status too. The answer makes
 /// the heartbeats that would follow unnecessary.
 const MIN_SOLICITING_TAIL: u64 = 8;
@@ -28,6 +29,8 @@ struct SendBounds {
     limit: PacketNumber,
     /// The smallest window.
     window: u64,
+    /// The weight after which some path needs a status.
+    until_solicit: u64,
     /// Since when any of the receivers has owed an answer.
     owing_since: Time,
 }
@@ -54,6 +57,9 @@ impl Sender {
         }
         self.release_packets();
         self.update_append_limits();
+        if self.is_appender_blocked && self.is_open() {
+            self.is_appender_blocked = false;
+        }
     }
 
     /// Shares the rate between queued repairs and new packets.
@@ -81,34 +87,41 @@ impl Sender {
         }
     }
 
+    /// `None` if some receiver has no room for a packet.
     #[inline]
-    fn send_bounds(&self) -> SendBounds {
-        let mut bounds = SendBounds { limit: PacketNumber::MAX, window: u64::MAX, owing_since: Time::NEVER };
-        for receiver in self.waited_receivers() {
-            bounds.limit = bounds.limit.min(receiver.send_limit());
-            bounds.window = bounds.window.min(receiver.window());
+    fn send_bounds(&mut self) -> Option<SendBounds> {
+        let turn = if self.sent < self.turn_ends { Turn::Own } else { Turn::Others };
+        let mut bounds = SendBounds {
+            limit: PacketNumber::MAX,
+            window: u64::MAX,
+            until_solicit: u64::MAX,
+            owing_since: Time::NEVER,
+        };
+        for receiver in self.receivers.values_mut().filter(|receiver| receiver.is_waited()) {
+            let allowance = receiver.admit(self.sent, turn)?;
+            bounds.limit = bounds.limit.min(self.sent + allowance.packets);
+            bounds.window = bounds.window.min(allowance.window);
+            bounds.until_solicit = bounds.until_solicit.min(allowance.until_solicit);
             bounds.owing_since = bounds.owing_since.min(receiver.owing_since());
         }
-        bounds
+        Some(bounds)
     }
 
     /// Sends burst after burst, until nothing is due or the receivers, the rate or the host allow no more.
     fn send_new_packets(&mut self, now: Now, network: &impl Network) {
-        let SendBounds { limit, window, owing_since } = self.send_bounds();
-        let solicit_every = (window.min(MAX_SOLICIT_WINDOW) / SOLICITS_PER_WINDOW).max(1);
-        let is_status_overdue = now.time.since(owing_since) > self.config.stall / SOLICITS_PER_STALL_TIMEOUT;
         // If nobody is owed the packets, they are cut and counted as sent, but never leave.
         let is_discarding = self.is_settled && self.receivers.is_empty();
         // The end is read once, so that this call is bounded. What is appended meanwhile is the appender's to
         // send.
         let end = self.log.end();
 
-        while self.sent < limit {
+        loop {
             // Packets are left over from an earlier round only if the host or the rate did not take them all.
             let must_cut = self.sent == self.log.next_packet();
             if must_cut && !self.is_cut_due(end) {
                 break;
             }
+            let Some(bounds) = self.send_bounds() else { break };
             let admitted = match &mut self.pacer {
                 Some(pacer) if !is_discarding => pacer.admit(now.time),
                 _ => u64::MAX,
@@ -116,26 +129,25 @@ impl Sender {
             if admitted == 0 {
                 break;
             }
+            let max_packets = bounds.limit.since(self.sent).min(admitted).min(Datagram::MAX_BURST as u64);
             if must_cut {
-                self.cut_burst(limit.since(self.sent).min(admitted), end, now);
+                self.cut_burst(max_packets, end, self.open_room(network), now);
             }
-
-            let burst_end = self.log.next_packet().min(self.sent + admitted.min(Datagram::MAX_BURST as u64));
-            let burst_len = burst_end.since(self.sent);
-            let is_long_tail = burst_len >= MIN_SOLICITING_TAIL && self.log.uncut() >= end;
-            let solicit = is_status_overdue
-                || is_long_tail
-                || self.solicitations.packets_since_latest(burst_end) >= solicit_every
-                || burst_end >= limit;
-
+            let burst_end = self.log.next_packet().min(self.sent + max_packets);
             if is_discarding {
-                self.advance_sent(burst_len);
-            } else {
-                let taken = self.send_to_all(burst_end, solicit, now.time, network);
-                self.counters.packets += taken;
-                self.advance_sent(taken);
+                self.advance_sent(burst_end.since(self.sent));
+                continue;
             }
-            if self.sent < burst_end {
+
+            let solicit = self.should_solicit(burst_end, end, &bounds, now.time);
+            let taken = self.send_to_all(burst_end, solicit, now.time, network);
+            self.counters.packets += taken;
+            self.advance_sent(taken);
+            let is_whole = self.sent == burst_end;
+            for receiver in self.receivers.values_mut() {
+                receiver.note_sent(self.sent, solicit && is_whole, &self.log);
+            }
+            if !is_whole {
                 self.paused_until = now.time + HOST_BUSY_DELAY;
                 break;
             }
@@ -143,6 +155,20 @@ impl Sender {
                 self.solicitations.note_sent(burst_end, now.time);
             }
         }
+    }
+
+    /// Whether the last of the packets before `burst_end` should ask for a status. The records end at `end`.
+    #[inline]
+    fn should_solicit(&self, burst_end: PacketNumber, end: Position, bounds: &SendBounds, now: Time) -> bool {
+        let solicit_every = (bounds.window.min(MAX_SOLICIT_WINDOW) / SOLICITS_PER_WINDOW).max(1);
+        let is_long_tail = burst_end.since(self.sent) >= MIN_SOLICITING_TAIL && self.log.uncut() >= end;
+        let weight = self.log.weight_before(burst_end) - self.log.weight_before(self.sent);
+        let owed_for = now.since(bounds.owing_since);
+        is_long_tail
+            || burst_end >= bounds.limit
+            || weight >= bounds.until_solicit
+            || self.solicitations.packets_since_latest(burst_end) >= solicit_every
+            || owed_for.saturating_mul(SOLICITS_PER_STALL_TIMEOUT) > self.config.stall
     }
 
     /// Whether the uncut bytes before `end` should leave: some were flushed, or they fill a burst.
@@ -153,14 +179,30 @@ impl Sender {
     }
 
     /// Cuts one burst of at most `max_packets`. It ends early at `end`, or with a packet that is not nearly
-    /// full.
+    /// full. `open_room` is what is left of a datagram that the first packet can share.
     #[inline]
-    fn cut_burst(&mut self, max_packets: u64, end: Position, now: Now) {
+    fn cut_burst(&mut self, max_packets: u64, end: Position, open_room: Option<usize>, now: Now) {
+        let full_room = self.config.packet_room();
+        let mut cut = Cut {
+            room: full_room,
+            max_padding: self.config.max_padding(),
+            datagram_weight: if open_room.is_none() { Some(self.config.datagram as u64) } else { None },
+            revision: self.revision,
+            now,
+        };
+        let will_be_packed = end.since(self.log.uncut()) < (MIN_UNPACKED_BURST * full_room) as u64;
+        if let Some(room) = open_room
+            && room > cut.max_padding
+            && will_be_packed
+        {
+            cut.room = room.min(full_room);
+        }
         for _ in 0..max_packets.min(self.config.burst_packets() as u64) {
-            let size = self.log.cut(self.config.packet_room(), self.revision, now);
+            let size = self.log.cut(cut);
             if !self.config.is_nearly_full(size) || self.log.uncut() >= end {
                 break;
             }
+            cut.room = full_room;
         }
     }
 

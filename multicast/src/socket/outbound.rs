@@ -11,8 +11,6 @@ use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64};
 use socket2::{SockAddr, Socket};
 
 use crate::network::{Datagram, DatagramSocket};
-#[cfg(target_os = "linux")]
-use crate::wire::DATA_HEADER;
 
 /// What went wrong in sending.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -70,19 +68,19 @@ impl Outbound {
     fn send_segmented(&self, to: &SockAddr, burst: &[Datagram<'_>]) -> io::Result<usize> {
         static PADDING: [u8; 16 * 1024] = [0; 16 * 1024];
 
-        let longest = burst.iter().map(|datagram| datagram.body.len()).max().unwrap_or(0);
+        let longest = burst.iter().map(Datagram::size).max().unwrap_or(0);
         let mut parts = [IoSlice::new(&[]); 3 * Datagram::MAX_BURST];
         let mut count = 0;
         for (index, datagram) in burst.iter().enumerate() {
-            let padding = if index + 1 < burst.len() { longest - datagram.body.len() } else { 0 };
-            for part in [&datagram.head[..], datagram.body, &PADDING[..padding]] {
+            let padding = if index + 1 < burst.len() { longest - datagram.size() } else { 0 };
+            for part in [datagram.head, datagram.body, &PADDING[..padding]] {
                 if !part.is_empty() {
                     parts[count] = IoSlice::new(part);
                     count += 1;
                 }
             }
         }
-        let control = segment_control_message((DATA_HEADER + longest) as u16);
+        let control = segment_control_message(longest as u16);
         let message =
             socket2::MsgHdr::new().with_addr(to).with_buffers(&parts[..count]).with_control(control.as_ref());
         self.socket.sendmsg(&message, 0)
@@ -113,12 +111,6 @@ fn segment_control_message(segment_size: u16) -> impl AsRef<[u8]> {
 }
 
 impl DatagramSocket for Outbound {
-    fn send(&self, to: SocketAddr, datagram: &[u8]) {
-        // A busy host needs no retry here, because every control frame is repeated until it has had its
-        // effect.
-        self.is_final(self.socket.send_to(datagram, &to.into()));
-    }
-
     fn send_burst(&self, to: SocketAddr, burst: &[Datagram<'_>]) -> usize {
         let to = SockAddr::from(to);
         if burst.len() > 1 && self.segmenting.load(Relaxed) {
@@ -131,7 +123,7 @@ impl DatagramSocket for Outbound {
             }
         }
         for (taken, datagram) in burst.iter().enumerate() {
-            let parts = [IoSlice::new(&datagram.head), IoSlice::new(datagram.body)];
+            let parts = [IoSlice::new(datagram.head), IoSlice::new(datagram.body)];
             if !self.is_final(self.socket.send_to_vectored(&parts, &to)) {
                 return taken;
             }
@@ -167,12 +159,13 @@ mod tests {
         let outbound = Outbound::new(from.into(), true);
         let bodies = [[1; 800], [2; 800], [3; 800]];
         for (round, segmenting) in [(0, true), (1, false), (2, false)] {
-            let burst = bodies.each_ref().map(|body| Datagram { head: [round; DATA_HEADER], body });
+            let head = &[round; 80];
+            let burst = bodies.each_ref().map(|body| Datagram { head, body });
             assert_eq!(outbound.send_burst(to.local_addr().unwrap(), &burst), burst.len());
             for datagram in burst {
                 let mut buffer = [0; 4096];
                 let len = to.recv(&mut buffer).unwrap();
-                assert_eq!(buffer[..len], [&datagram.head, datagram.body].concat());
+                assert_eq!(buffer[..len], [datagram.head, datagram.body].concat());
             }
             assert_eq!(outbound.counters(), SendCounters { errors: 0, last_error: 0, segmenting });
             break_segmentation(&outbound.socket);

@@ -9,19 +9,19 @@ use std::time::Duration;
 use super::{Arrival, Inbound, Interface, Options, ReadBuffers, open};
 use crate::buffer::Pool;
 use crate::network::{Datagram, DatagramSocket};
-use crate::wire::DATA_HEADER;
 
 const ARRIVAL_TIMEOUT: Duration = Duration::from_secs(20);
 /// The second body is short, so it must be padded. The last is short too, and must not be.
 const BODIES: [&[u8]; 4] = [&[1; 800], &[2; 760], &[3; 800], &[4; 80]];
-const STRIDE: usize = DATA_HEADER + 800;
+const HEAD: [u8; 80] = [0xff; 80];
+const STRIDE: usize = HEAD.len() + 800;
 
 fn burst() -> [Datagram<'static>; 4] {
-    BODIES.map(|body| Datagram { head: [0xff; DATA_HEADER], body })
+    BODIES.map(|body| Datagram { head: &HEAD, body })
 }
 
 fn bytes_of(datagram: Datagram<'_>) -> Vec<u8> {
-    [&datagram.head, datagram.body].concat()
+    [datagram.head, datagram.body].concat()
 }
 
 fn loopback() -> Options {
@@ -69,7 +69,7 @@ fn with_offload_a_burst_leaves_in_one_send_and_arrives_in_one_read() {
     }
     let arrivals = send_and_read(&loopback());
     let sizes: Vec<_> = arrivals.iter().map(|arrival| arrival.bytes.len()).collect();
-    assert_eq!(sizes, [3 * STRIDE + DATA_HEADER + 80], "the burst did not come in one read");
+    assert_eq!(sizes, [3 * STRIDE + HEAD.len() + 80], "the burst did not come in one read");
     assert_eq!(arrivals[0].stride, STRIDE);
 
     let mut expected = burst().map(bytes_of);

@@ -3,10 +3,9 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use super::{
-    DATA_HEADER, Encoded, HEADER, MAX_CONTROL_BYTES, Malformed, NO_FLAGS, Put, Reader, kind, solicit_flags,
-};
-use crate::ids::{Domain, NodeId, PacketNumber, Sequence, StreamId};
+use super::frame::{FRAME_HEADER, NO_FLAGS, kind, solicit_flags};
+use super::{DATA_HEADER, Encoded, MAX_CONTROL_FRAME, Malformed, Put, Reader};
+use crate::ids::{NodeId, PacketNumber, Sequence, StreamId};
 use crate::record;
 use crate::time::{Time, WallTime};
 
@@ -47,7 +46,7 @@ pub struct Data {
     /// How long after `cut` this copy of the packet was sent. It is large for a repair.
     pub age: Duration,
     /// The revision of the stream's description that a reader needs.
-    pub revision: u32,
+    pub revision: u16,
     /// How the bytes divide.
     pub layout: Layout,
     /// Whether the sender wants a status.
@@ -57,34 +56,36 @@ pub struct Data {
 impl Data {
     /// The bytes that precede the records.
     #[inline]
-    pub fn encode(&self, domain: Domain) -> [u8; DATA_HEADER] {
-        let Layout { lead, whole, count, trail } = self.layout;
+    pub fn encode(&self) -> [u8; DATA_HEADER] {
+        // The size of the whole records is not sent, since it follows from the frame's length.
+        let Layout { lead, whole: _, count, trail } = self.layout;
         let body = |out: &mut Encoded<DATA_HEADER>| {
-            out.u64(self.stream.0).u64(self.packet.0).u64(self.sequence.0).u64(self.sent.0);
-            out.u64(self.cut.as_nanos());
-            out.micros(self.age).u32(self.revision).u16(lead).u16(whole).u16(count).u16(trail);
+            out.micros(self.age).u64(self.stream.0).u64(self.packet.0).u64(self.sequence.0);
+            out.u64(self.sent.0).u64(self.cut.as_nanos());
+            out.u16(self.revision).u16(lead).u16(count).u16(trail);
         };
-        Encoded::new(domain, kind::DATA, solicit_flags(self.solicit), self.layout.size(), body).bytes
+        Encoded::new(kind::DATA, solicit_flags(self.solicit), self.layout.size(), body).into_array()
     }
 
     #[inline]
     pub(super) fn read(body: &mut Reader<'_>, solicit: bool) -> Result<Self, Malformed> {
-        let data = Self {
+        let mut data = Self {
+            age: body.micros()?,
             stream: StreamId(body.u64()?),
             packet: PacketNumber(body.count()?),
             sequence: Sequence(body.count()?),
             sent: WallTime(body.u64()?),
             cut: Time::from_nanos(body.u64()?),
-            age: body.micros()?,
-            revision: body.u32()?,
-            layout: Layout { lead: body.u16()?, whole: body.u16()?, count: body.u16()?, trail: body.u16()? },
+            revision: body.u16()?,
+            layout: Layout { lead: body.u16()?, whole: 0, count: body.u16()?, trail: body.u16()? },
             solicit,
         };
+        let whole = body.rest().len().checked_sub(data.layout.size()).ok_or(Malformed)?;
+        data.layout.whole = whole as u16;
         let Layout { lead, whole, count, trail } = data.layout;
-        let fills_body = data.layout.size() == body.rest().len();
         let is_aligned = usize::from(lead | whole | trail) % record::ALIGN == 0;
         let has_room_for_count = usize::from(count) * record::HEADER <= usize::from(whole);
-        if fills_body && is_aligned && has_room_for_count { Ok(data) } else { Err(Malformed) }
+        if is_aligned && has_room_for_count { Ok(data) } else { Err(Malformed) }
     }
 }
 
@@ -105,8 +106,8 @@ pub struct Heartbeat {
 
 impl Heartbeat {
     /// Encodes the frame.
-    pub fn encode(&self, domain: Domain) -> Encoded {
-        Encoded::new(domain, kind::HEARTBEAT, solicit_flags(self.solicit), 0, |out| {
+    pub fn encode(&self) -> Encoded {
+        Encoded::new(kind::HEARTBEAT, solicit_flags(self.solicit), 0, |out| {
             out.u64(self.stream.0).u64(self.oldest.0).u64(self.next.0).u64(self.sequence.0);
         })
     }
@@ -147,7 +148,7 @@ impl Credit {
 pub struct Status {
     /// The stream.
     pub stream: StreamId,
-    /// The node that reports.
+    /// The node that reports. It travels in the datagram's header.
     pub node: NodeId,
     /// Rises with each report, so that one that was overtaken is ignored.
     pub serial: u64,
@@ -157,7 +158,8 @@ pub struct Status {
     pub heard: PacketNumber,
     /// The first packet that the node has no room for.
     pub limit: PacketNumber,
-    /// How many packets may be on their way: this stream's share of the socket buffer.
+    /// How many full packets may be on their way, over all streams of the sender's node: that node's share of
+    /// the socket buffer.
     pub window: u32,
     /// How many packets the node has found missing so far, modulo 2^32. The congestion window follows it.
     pub missed: u32,
@@ -167,34 +169,51 @@ pub struct Status {
     pub credit: Credit,
 }
 
+/// Stands for unlimited credit in bytes. Any other credit is sent as at most one less.
+const UNLIMITED_BYTES: u32 = u32::MAX;
+
 impl Status {
     /// Encodes the frame, with a request for up to [`Naks::MAX`] ranges of packets.
-    pub fn encode(&self, domain: Domain, naks: &[Range<PacketNumber>]) -> Encoded {
-        Encoded::new(domain, kind::STATUS, NO_FLAGS, 0, |out| {
-            out.u64(self.stream.0).u64(self.node.0).u64(self.serial);
-            out.u64(self.acked.0).u64(self.heard.0).u64(self.limit.0);
+    ///
+    /// A node may report on thousands of streams at once, so what can be is sent in 32 bits.
+    pub fn encode(&self, naks: &[Range<PacketNumber>]) -> Encoded {
+        let offset_of = |packet: PacketNumber| u32::try_from(packet.since(self.acked)).unwrap_or(u32::MAX);
+        let credit_bytes = match self.credit.bytes {
+            u64::MAX => UNLIMITED_BYTES,
+            bytes => bytes.min(u64::from(UNLIMITED_BYTES - 1)) as u32,
+        };
+        Encoded::new(kind::STATUS, NO_FLAGS, 0, |out| {
+            out.u64(self.stream.0).u64(self.serial).u64(self.acked.0);
+            out.u32(offset_of(self.heard)).u32(offset_of(self.limit));
             out.u32(self.window).u32(self.missed).micros(self.round_trip);
-            out.u64(self.credit.sequence.0).u64(self.credit.bytes).u16(naks.len() as u16);
+            out.u64(self.credit.sequence.0).u32(credit_bytes).u16(naks.len() as u16);
             for range in naks {
-                let offset = range.start.since(self.acked);
-                let len = range.end.since(range.start);
-                out.u32(offset as u32).u16(len as u16);
+                out.u32(offset_of(range.start)).u16(range.end.since(range.start) as u16);
             }
         })
     }
 
-    pub(super) fn read(body: &mut Reader<'_>) -> Result<Self, Malformed> {
+    pub(super) fn read(body: &mut Reader<'_>, node: NodeId) -> Result<Self, Malformed> {
+        let stream = StreamId(body.u64()?);
+        let serial = body.u64()?;
+        let acked = PacketNumber(body.count()?);
         Ok(Self {
-            stream: StreamId(body.u64()?),
-            node: NodeId(body.u64()?),
-            serial: body.u64()?,
-            acked: PacketNumber(body.count()?),
-            heard: PacketNumber(body.count()?),
-            limit: PacketNumber(body.count()?),
+            stream,
+            node,
+            serial,
+            acked,
+            heard: acked + u64::from(body.u32()?),
+            limit: acked + u64::from(body.u32()?),
             window: body.u32()?,
             missed: body.u32()?,
             round_trip: body.micros()?,
-            credit: Credit { sequence: Sequence(body.u64()?), bytes: body.u64()? },
+            credit: Credit {
+                sequence: Sequence(body.u64()?),
+                bytes: match body.u32()? {
+                    UNLIMITED_BYTES => u64::MAX,
+                    bytes => bytes.into(),
+                },
+            },
         })
     }
 }
@@ -236,7 +255,7 @@ impl<'a> Naks<'a> {
 /// A part of the byte stream from one node to another, and an acknowledgement of the reverse one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Segment<'a> {
-    /// The sending node.
+    /// The sending node. It travels in the datagram's header.
     pub from: NodeId,
     /// The receiving node.
     pub to: NodeId,
@@ -255,20 +274,20 @@ pub struct Segment<'a> {
 }
 
 impl<'a> Segment<'a> {
-    /// The most bytes in one segment: a control frame, less its header and the six fields before `bytes`.
-    pub const MAX_BYTES: usize = MAX_CONTROL_BYTES - HEADER - 6 * 8;
+    /// The most bytes in one segment: a control frame, less its header and the five fields before `bytes`.
+    pub const MAX_BYTES: usize = MAX_CONTROL_FRAME - FRAME_HEADER - 5 * 8;
 
     /// Encodes the frame.
-    pub fn encode(&self, domain: Domain) -> Encoded {
-        Encoded::new(domain, kind::LINK, solicit_flags(self.solicit), 0, |out| {
-            out.u64(self.from.0).u64(self.to.0).u64(self.session).u64(self.peer_session);
+    pub fn encode(&self) -> Encoded {
+        Encoded::new(kind::LINK, solicit_flags(self.solicit), 0, |out| {
+            out.u64(self.to.0).u64(self.session).u64(self.peer_session);
             out.u64(self.offset).u64(self.acked).put(self.bytes);
         })
     }
 
-    pub(super) fn read(body: &mut Reader<'a>, solicit: bool) -> Result<Self, Malformed> {
+    pub(super) fn read(body: &mut Reader<'a>, from: NodeId, solicit: bool) -> Result<Self, Malformed> {
         Ok(Self {
-            from: NodeId(body.u64()?),
+            from,
             to: NodeId(body.u64()?),
             session: body.u64()?,
             peer_session: body.u64()?,

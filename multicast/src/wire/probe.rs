@@ -1,7 +1,7 @@
 //! The two frames with which a path is tested.
 
-use super::{Encoded, Malformed, NO_FLAGS, Put, Reader, kind};
-use crate::ids::{Domain, NodeId};
+use super::frame::{NO_FLAGS, kind};
+use super::{DATAGRAM_HEADER, Encoded, Malformed, Put, Reader};
 
 /// Asks whoever gets it for an [`Echo`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -19,25 +19,23 @@ pub struct Probe {
 pub struct Echo {
     /// The token of the probe that is answered.
     pub token: u64,
-    /// The node that answers.
-    pub node: NodeId,
-    /// The largest frame that the answering node sends.
+    /// The largest datagram that the answering node sends.
     pub datagram: u16,
 }
 
-/// A frame that is padded with zeros to `size` bytes, if it is shorter.
-fn padded(domain: Domain, kind: u8, size: u16, write_body: impl Fn(&mut Encoded)) -> Vec<u8> {
-    let unpadded_len = Encoded::new(domain, kind, NO_FLAGS, 0, &write_body).len();
-    let padding = usize::from(size).saturating_sub(unpadded_len);
-    let mut frame = Encoded::new(domain, kind, NO_FLAGS, padding, write_body).to_vec();
+/// A frame that is padded with zeros, so that a datagram with only this frame has at least `size` bytes.
+fn padded(kind: u8, size: u16, write_body: impl Fn(&mut Encoded)) -> Vec<u8> {
+    let unpadded_len = Encoded::new(kind, NO_FLAGS, 0, &write_body).len();
+    let padding = usize::from(size).saturating_sub(DATAGRAM_HEADER + unpadded_len);
+    let mut frame = Encoded::new(kind, NO_FLAGS, padding, write_body).to_vec();
     frame.resize(unpadded_len + padding, 0);
     frame
 }
 
 impl Probe {
-    /// The frame, of at least `size` bytes.
-    pub fn encode(&self, domain: Domain, size: u16) -> Vec<u8> {
-        padded(domain, kind::PROBE, size, |out| {
+    /// The frame, for a datagram of at least `size` bytes.
+    pub fn encode(&self, size: u16) -> Vec<u8> {
+        padded(kind::PROBE, size, |out| {
             out.u64(self.token).u16(self.echo_size).u8(self.to_group.into());
         })
     }
@@ -48,14 +46,14 @@ impl Probe {
 }
 
 impl Echo {
-    /// The frame, of at least `size` bytes.
-    pub fn encode(&self, domain: Domain, size: u16) -> Vec<u8> {
-        padded(domain, kind::ECHO, size, |out| {
-            out.u64(self.token).u64(self.node.0).u16(self.datagram);
+    /// The frame, for a datagram of at least `size` bytes.
+    pub fn encode(&self, size: u16) -> Vec<u8> {
+        padded(kind::ECHO, size, |out| {
+            out.u64(self.token).u16(self.datagram);
         })
     }
 
     pub(super) fn read(body: &mut Reader<'_>) -> Result<Self, Malformed> {
-        Ok(Self { token: body.u64()?, node: NodeId(body.u64()?), datagram: body.u16()? })
+        Ok(Self { token: body.u64()?, datagram: body.u16()? })
     }
 }

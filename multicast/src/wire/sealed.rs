@@ -1,11 +1,13 @@
-//! The header of a sealed frame, and the two frames that travel only inside one.
+//! The header of a sealed datagram, and the two frames that travel only inside one.
 
 use std::fmt;
 
-use super::{Encoded, Frame, KIND_OFFSET, Malformed, NO_FLAGS, Put, Reader, kind};
+use super::frame::{NO_FLAGS, kind};
+use super::header::{FLAG_SEALED, PREFIX, prefix};
+use super::{DATAGRAM_HEADER, Encoded, Frame, Frames, Malformed, Put, Reader};
 use crate::ids::Domain;
 
-/// The size of what precedes the ciphertext: the common header and the fields of [`Sealed`].
+/// The size of what precedes the ciphertext: the first bytes of any datagram, and the fields of [`Sealed`].
 pub const SEALED_HEADER: usize = 40;
 
 /// Names a key in the clear, so that a receiver knows which key to decrypt with. It is not zero.
@@ -18,14 +20,14 @@ impl fmt::Display for KeyId {
     }
 }
 
-/// What a sealed frame shows in the clear.
+/// What a sealed datagram shows in the clear.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Sealed {
     /// The sender's *run*: a random number that a node draws when it starts. Its ciphers are derived from it.
     pub run: u64,
     /// Rises with every datagram of that run. It is the nonce, and it shows replays.
     pub counter: u64,
-    /// The key that the frame is sealed with.
+    /// The key that the datagram is sealed with.
     pub key: KeyId,
 }
 
@@ -33,10 +35,18 @@ impl Sealed {
     /// The bytes that precede `len` bytes of ciphertext and tag.
     #[inline]
     pub fn encode(&self, domain: Domain, len: usize) -> [u8; SEALED_HEADER] {
-        let header = Encoded::new(domain, kind::SEALED, NO_FLAGS, len, |out| {
-            out.u64(self.run).u64(self.counter).u64(self.key.0);
-        });
-        header.bytes
+        let mut header = [0; SEALED_HEADER];
+        header[..PREFIX].copy_from_slice(&prefix(domain, FLAG_SEALED, SEALED_HEADER + len));
+        let fields = [self.run, self.counter, self.key.0].map(u64::to_le_bytes);
+        header[PREFIX..].copy_from_slice(fields.as_flattened());
+        header
+    }
+
+    /// The number of the cipher that seals the datagram. A run takes a new one after 2^23 datagrams, which is
+    /// the limit that QUIC sets for one key of AES-GCM.
+    #[inline]
+    pub fn epoch(&self) -> u64 {
+        self.counter >> 23
     }
 
     #[inline]
@@ -56,22 +66,22 @@ pub struct Challenge {
 
 impl Challenge {
     /// Encodes the frame.
-    pub fn encode(&self, domain: Domain) -> Encoded {
+    pub fn encode(&self) -> Encoded {
         let kind = if self.is_answer { kind::ANSWER } else { kind::CHALLENGE };
-        Encoded::new(domain, kind, NO_FLAGS, 0, |out| {
+        Encoded::new(kind, NO_FLAGS, 0, |out| {
             out.put(&self.nonce);
         })
     }
 
-    /// Reads `frame` if it is a challenge or an answer.
+    /// Reads `datagram` if it begins with a challenge or an answer, which always travel alone.
     ///
-    /// Every decrypted frame passes through here, so other frames are turned away by their type byte alone.
+    /// Every decrypted datagram passes through here, so others are turned away by one type byte.
     #[inline]
-    pub fn parse(frame: &[u8], domain: Domain) -> Option<Self> {
-        if !matches!(frame.get(KIND_OFFSET), Some(&(kind::CHALLENGE | kind::ANSWER))) {
+    pub fn parse(datagram: &[u8], domain: Domain) -> Option<Self> {
+        if !matches!(datagram.get(DATAGRAM_HEADER), Some(&(kind::CHALLENGE | kind::ANSWER))) {
             return None;
         }
-        match Frame::parse(frame, domain) {
+        match Frames::new(datagram, domain).next()? {
             Ok(Frame::Challenge(challenge)) => Some(challenge),
             _ => None,
         }

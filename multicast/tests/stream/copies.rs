@@ -3,10 +3,11 @@
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
-use fanfare_multicast::sender::{Appender, Config, Joiner, Sender};
-use fanfare_multicast::wire::Frame;
-use fanfare_multicast::{Datagram, Destination, Network, NodeId, Now, Time, record};
+use fanfare_multicast::sender::{Appender, Config, Joiner, Path, Sender, WaitingCount};
+use fanfare_multicast::wire::{Frame, Source};
+use fanfare_multicast::{DataFrame, Destination, Network, NodeId, Now, Time, record};
 
+use crate::network::{DATAGRAM, DOMAIN, parse};
 use crate::world::config;
 
 /// A host whose send buffer takes only so many datagrams.
@@ -26,14 +27,13 @@ impl Host {
 impl Network for Host {
     fn send(&self, _: Destination, _: &[u8]) {}
 
-    fn send_burst(&self, to: Destination, burst: &[Datagram<'_>]) -> usize {
+    fn send_burst(&self, to: Destination, burst: &[DataFrame<'_>]) -> usize {
         let taken = &burst[..burst.len().min(self.room.get())];
         self.room.set(self.room.get() - taken.len());
-        for datagram in taken {
-            let bytes = [&datagram.head, datagram.body].concat();
-            let Ok(Frame::Data(data, _)) = Frame::parse(&bytes, config().domain) else {
-                panic!("it is no data")
-            };
+        for frame in taken {
+            let bytes = Source { domain: DOMAIN, node: NodeId(0) }
+                .datagram(&[&[&frame.head, frame.records].concat()]);
+            let Ok(Frame::Data(data, _)) = parse(&bytes) else { panic!("it is no data") };
             self.taken.borrow_mut().push((to.address.port(), data.packet.0));
         }
         taken.len()
@@ -46,7 +46,12 @@ fn stream() -> (Sender, Appender) {
     for port in 1..=3 {
         let node = NodeId(port.into());
         let address = ([10, 0, 0, 1], port).into();
-        sender.join(Joiner { node, address, from_start: false, records: 1000, bytes: 1 << 20 }, Time::ZERO);
+        let path = Path::new(DATAGRAM, WaitingCount::default());
+        sender.join(
+            Joiner { node, address, from_start: false, records: 1000, bytes: 1 << 20 },
+            &path,
+            Time::ZERO,
+        );
     }
     (sender, appender)
 }

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
-use fanfare_multicast::wire::{DATA_HEADER, Frame};
-use fanfare_multicast::{Datagram, Destination, Domain, Network, Time};
+use fanfare_multicast::wire::{Frame, Frames, PACKET_OVERHEAD, Rejected, Source};
+use fanfare_multicast::{DataFrame, Datagram, Destination, Domain, Network, NodeId, Time};
 
 pub const DOMAIN: Domain = Domain(7);
 pub const DATAGRAM: usize = 1472;
@@ -14,6 +14,13 @@ pub const DELAY: Duration = Duration::from_micros(50);
 /// Addresses are only labels here. A receiver's port is its index.
 pub const GROUP: SocketAddr = address(1000);
 pub const SOURCE: SocketAddr = address(1001);
+
+const SENDING_NODE: Source = Source { domain: DOMAIN, node: NodeId(1001) };
+
+/// The first frame of `datagram`. On this network each frame has a datagram of its own.
+pub fn parse(datagram: &[u8]) -> Result<Frame<'_>, Rejected> {
+    Frames::new(datagram, DOMAIN).next().unwrap_or(Err(Rejected::Malformed))
+}
 
 pub const fn address(port: u16) -> SocketAddr {
     SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), port)
@@ -102,7 +109,7 @@ impl State {
             }
             return;
         }
-        let frame = Frame::parse(bytes, DOMAIN);
+        let frame = parse(bytes);
         assert!(frame.is_ok() || self.faults.mutation > 0.0, "sent {frame:?}");
         let Ok(frame) = frame else { return };
         let is_data = matches!(frame, Frame::Data(..));
@@ -142,7 +149,7 @@ impl State {
     fn mutate(&mut self, bytes: &[u8]) -> Vec<u8> {
         let mut bytes = bytes.to_vec();
         for _ in 0..self.rng.u8(1..4) {
-            let at = self.rng.usize(..bytes.len().min(112));
+            let at = self.rng.usize(..bytes.len().min(120));
             let end = bytes.len().min(at + (1 << self.rng.u8(..4)));
             let values = [0, 1, 8, 0x3f, 0xff, self.rng.u8(..)];
             bytes[at..end].fill(values[self.rng.usize(..values.len())]);
@@ -189,22 +196,40 @@ impl Lan {
     }
 }
 
-impl Network for Lan {
+/// The network as a receiving node sends on it.
+pub struct ReceiverSide<'a> {
+    pub lan: &'a Lan,
+    pub node: NodeId,
+}
+
+impl Network for ReceiverSide<'_> {
     fn send(&self, to: Destination, frame: &[u8]) {
-        self.state().route(to.address, frame);
+        let source = Source { domain: DOMAIN, node: self.node };
+        self.lan.state().route(to.address, &source.datagram(&[frame]));
     }
 
-    fn send_burst(&self, to: Destination, burst: &[Datagram<'_>]) -> usize {
+    fn send_burst(&self, _: Destination, _: &[DataFrame<'_>]) -> usize {
+        unreachable!("a receiver sends no packets")
+    }
+}
+
+/// The network as the sending node sends on it.
+impl Network for Lan {
+    fn send(&self, to: Destination, frame: &[u8]) {
+        self.state().route(to.address, &SENDING_NODE.datagram(&[frame]));
+    }
+
+    fn send_burst(&self, to: Destination, burst: &[DataFrame<'_>]) -> usize {
         let state = &mut *self.state();
-        let size = |datagram: &Datagram<'_>| DATA_HEADER + datagram.body.len();
+        let size = |frame: &DataFrame<'_>| PACKET_OVERHEAD + frame.records.len();
         let longest = burst.iter().map(size).max().expect("a burst is not empty");
         assert!(burst.len() <= Datagram::MAX_BURST && burst.len() * longest <= Datagram::MAX_BURST_BYTES);
         let refuses = state.happens(state.faults.refusal);
         let taken = if refuses { state.rng.usize(..burst.len()) } else { burst.len() };
         state.refused += (burst.len() - taken) as u64;
         let mut total = 0;
-        for (index, datagram) in burst[..taken].iter().enumerate() {
-            let mut bytes = [&datagram.head, datagram.body].concat();
+        for (index, frame) in burst[..taken].iter().enumerate() {
+            let mut bytes = SENDING_NODE.datagram(&[&[&frame.head, frame.records].concat()]);
             if index + 1 < burst.len() {
                 bytes.resize(longest, 0);
             }

@@ -8,7 +8,7 @@ use fanfare_multicast::sender::Start;
 use fanfare_multicast::wire::{Credit, Frame};
 use fanfare_multicast::{Time, record};
 
-use crate::network::{DOMAIN, Lan};
+use crate::network::{Lan, ReceiverSide, parse};
 use crate::world::payload;
 
 pub struct ReceivingNode {
@@ -37,7 +37,7 @@ impl ReceivingNode {
     }
 
     pub fn handle(&mut self, datagram: &[u8], now: Time, lan: &Lan) {
-        match Frame::parse(datagram, DOMAIN) {
+        match parse(datagram) {
             Ok(Frame::Data(data, at)) => {
                 let bytes = self.pool.copy(&datagram[at..at + data.layout.size()]);
                 let packet = Packet { data, footprint: bytes.capacity(), bytes };
@@ -54,7 +54,8 @@ impl ReceivingNode {
     }
 
     pub fn poll(&mut self, now: Time, lan: &Lan) {
-        self.deadline = self.receiver.poll(now, self.room, &mut self.serial, lan, &mut self.counters);
+        let network = ReceiverSide { lan, node: self.receiver.config().node };
+        self.deadline = self.receiver.poll(now, self.room, &mut self.serial, &network, &mut self.counters);
         assert!(self.deadline > now, "a receiver would spin");
     }
 

@@ -4,15 +4,17 @@ use std::time::Duration;
 
 use fanfare_multicast::record::{HEADER, Header};
 use fanfare_multicast::seal::KeyScope;
-use fanfare_multicast::sender::{Appender, Config, Joiner, Sender};
-use fanfare_multicast::wire::{Credit, DATA_HEADER, Frame};
+use fanfare_multicast::sender::{
+    Appended, Appender, Burst, BurstId, Config, Joiner, Path, Sender, Senders, WaitingCount,
+};
+use fanfare_multicast::wire::{Credit, Frame, PACKET_OVERHEAD};
 use fanfare_multicast::{NodeId, Now, Sequence, StreamId, Time, WallTime, receiver};
 
-use crate::network::{DATAGRAM, DOMAIN, GROUP, Lan, SOURCE, address};
+use crate::network::{DATAGRAM, GROUP, Lan, SOURCE, address, parse};
 use crate::receiving_node::ReceivingNode;
 
 /// The payload of a record that fills one datagram exactly.
-pub const FULL: usize = DATAGRAM - DATA_HEADER - HEADER;
+pub const FULL: usize = DATAGRAM - PACKET_OVERHEAD - HEADER;
 pub const STALL_TIMEOUT: Duration = Duration::from_secs(2);
 const STREAM: StreamId = StreamId(1);
 /// What one append and one call of `appended` cost on the virtual clock.
@@ -35,7 +37,6 @@ pub fn payload(sequence: u64, len: usize) -> Vec<u8> {
 
 pub fn config() -> Config {
     Config {
-        domain: DOMAIN,
         scope: KeyScope::DOMAIN,
         stream: STREAM,
         group: Some(GROUP),
@@ -72,6 +73,15 @@ pub const WAITED: JoinOptions = JoinOptions {
 };
 pub const PASSIVE: JoinOptions = JoinOptions { waited: false, ..WAITED };
 
+/// Leads a burst to the only stream that there is.
+struct OnlyStream<'a>(&'a mut Sender);
+
+impl Senders<StreamId> for OnlyStream<'_> {
+    fn with_sender<T>(&mut self, _: &StreamId, work: impl FnOnce(&mut Sender) -> T) -> Option<T> {
+        Some(work(self.0))
+    }
+}
+
 /// A sender, its receivers and the network between them.
 pub struct World {
     pub lan: Lan,
@@ -80,12 +90,20 @@ pub struct World {
     /// The payload size of every record so far.
     pub lengths: Vec<usize>,
     appender: Appender,
+    burst: Burst<StreamId>,
 }
 
 impl World {
     pub fn new(seed: u64, config: Config, settled: bool) -> Self {
         let (sender, appender) = Sender::new(config, settled);
-        Self { lan: Lan::new(seed), sender, receivers: Vec::new(), lengths: Vec::new(), appender }
+        Self {
+            lan: Lan::new(seed),
+            sender,
+            receivers: Vec::new(),
+            lengths: Vec::new(),
+            appender,
+            burst: Burst::new(BurstId(1)),
+        }
     }
 
     /// A settled stream that has heard from each of its receivers.
@@ -112,10 +130,9 @@ impl World {
         let index = self.receivers.len() as u16;
         let node = NodeId(index.into());
         let joiner = Joiner { node, address: address(index), from_start, records, bytes };
-        let start = self.sender.join(joiner, self.time());
+        let start = self.sender.join(joiner, &Path::new(DATAGRAM, WaitingCount::default()), self.time());
         self.sender.set_waited(node, waited);
         let config = receiver::Config {
-            domain: DOMAIN,
             scope: KeyScope::DOMAIN,
             stream: STREAM,
             node,
@@ -161,9 +178,12 @@ impl World {
         room[HEADER..][..len].copy_from_slice(&payload(sequence, len));
         self.lengths.push(len);
         if self.appender.commit(header.record_len()) {
-            let started = self.now();
-            self.sender.appended(started, &self.lan);
-            self.sender.note_send_time(started.time, started.time + SEND_TIME);
+            let now = self.now();
+            let senders = &mut OnlyStream(&mut self.sender);
+            let appended = self.burst.appended(&STREAM, senders, || now, &self.lan, &self.lan);
+            if let Appended::SentAlone(started) = appended {
+                self.burst.note_lone_send(started, started + SEND_TIME);
+            }
             self.run_for(SEND_TIME);
         }
         self.run_for(APPEND_TIME);
@@ -213,7 +233,7 @@ impl World {
     }
 
     pub fn next_event(&self) -> Time {
-        let first = self.sender.deadline().min(self.lan.state().next_arrival());
+        let first = self.sender.deadline().min(self.burst.deadline()).min(self.lan.state().next_arrival());
         self.receivers.iter().map(|node| node.deadline).fold(first, Ord::min)
     }
 
@@ -242,11 +262,15 @@ impl World {
         let arrival = self.lan.state().arrive();
         match arrival {
             Some((SOURCE, bytes)) => {
-                if let Ok(Frame::Status(status, naks)) = Frame::parse(&bytes, DOMAIN) {
+                if let Ok(Frame::Status(status, naks)) = parse(&bytes) {
                     self.sender.handle_status(&status, naks, self.now(), &self.lan);
                 }
             }
             Some((to, bytes)) => self.receivers[usize::from(to.port())].handle(&bytes, time, &self.lan),
+            None if self.burst.deadline() <= time => {
+                let now = self.now();
+                self.burst.poll(&mut OnlyStream(&mut self.sender), now, &self.lan);
+            }
             None if self.sender.deadline() <= time => {
                 self.sender.poll(self.now(), &self.lan);
                 assert!(self.sender.deadline() > time, "the sender would spin");

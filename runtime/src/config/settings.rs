@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use fanfare_multicast::seal::{self, KeyStore};
 use fanfare_multicast::socket::{self, Interface};
-use fanfare_multicast::{Domain, Subnet, stable_hash};
+use fanfare_multicast::{Domain, NodeId, Subnet};
 
 use super::check::{check_buffer, check_multicast_group};
 use super::choices::Choices;
@@ -24,6 +24,9 @@ use crate::event::EventOptions;
 
 /// Every IPv4 host accepts packets of 576 bytes, and nothing is gained beyond jumbo frames.
 const MTU_RANGE: RangeInclusive<usize> = 576..=9000;
+
+/// One in this many of the pool's groups carries light streams, and the others carry heavy ones.
+const POOL_PER_LIGHT_GROUP: u32 = 8;
 
 /// The IP header has six bits for the DSCP.
 const MAX_DSCP: u8 = 63;
@@ -178,15 +181,29 @@ impl Settings {
         Ipv4Addr::from_bits(self.first_group.to_bits() + index)
     }
 
-    /// The multicast group that carries the events of `subject`: the one that a rule names, or else one of
-    /// the pool.
-    pub fn multicast_group_of(&self, subject: &str) -> Ipv4Addr {
-        if let Some(address) = self.rules.multicast_group_of(subject) {
-            return address;
-        }
-        let hash = stable_hash(subject.as_bytes()) ^ self.domain.0;
-        let index = hash % u64::from(self.group_count);
+    /// The multicast group that a rule names for the events of `subject`, if one does.
+    pub fn named_multicast_group(&self, subject: &str) -> Option<Ipv4Addr> {
+        self.rules.multicast_group_of(subject)
+    }
+
+    /// How many groups at the start of the pool carry light streams.
+    fn light_group_count(&self) -> u32 {
+        (u32::from(self.group_count) / POOL_PER_LIGHT_GROUP).max(1)
+    }
+
+    /// The multicast group of the light streams of `node`.
+    pub fn light_multicast_group(&self, node: NodeId) -> Ipv4Addr {
+        let index = node.0 % u64::from(self.light_group_count());
         self.pooled_multicast_group(index as u32)
+    }
+
+    /// The multicast group of the heavy streams whose receivers have the hash `audience`.
+    pub fn heavy_multicast_group(&self, audience: u64) -> Ipv4Addr {
+        let first = self.light_group_count();
+        match audience.checked_rem(u64::from(u32::from(self.group_count) - first)) {
+            Some(index) => self.pooled_multicast_group(first + index as u32),
+            None => self.first_group,
+        }
     }
 
     /// The options that the rules give to the events of `subject`.

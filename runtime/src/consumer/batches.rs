@@ -15,10 +15,10 @@ use super::{Consumer, Received, RecvError, Running};
 use crate::base::error::Error;
 use crate::event::RawEvent;
 use crate::event::kind::{ConsumerType, Kind};
+use crate::node::end_bursts;
 use crate::node::{Shared, WaitMode};
 use crate::observe::stats::ConsumerStats;
 use crate::queue::{Cause, ConsumerQueue, ConsumerTimer, Effects};
-use crate::supplier::end_burst;
 
 /// A consumer that hands over its events in batches, from [`Consumer::batches`].
 ///
@@ -79,7 +79,7 @@ impl<K: Kind> Batches<Consumer<K>> {
         if let Some(batch) = self.try_complete(None) {
             return batch;
         }
-        end_burst();
+        end_bursts();
         let node = self.consumer.reader.node().clone();
         let deadline = node.shared().deadline(timeout);
         let batch =

@@ -99,8 +99,8 @@ impl ConsumerBuilder {
         self
     }
 
-    /// Calls `report` on the receiving thread, with the supplier and its subject or pattern, between the last event of
-    /// that supplier's [history](ConsumerOptions::history) and its first live one.
+    /// Calls `report` on the receiving thread, with the supplier and its subject or pattern, between the last
+    /// event of that supplier's [history](ConsumerOptions::history) and its first live one.
     pub fn on_caught_up(mut self, report: impl FnMut(SupplierId, &str) + Send + 'static) -> Self {
         self.callbacks.set_on_caught_up(Box::new(report));
         self

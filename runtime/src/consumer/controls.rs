@@ -83,7 +83,8 @@ macro_rules! controls {
             $crate::consumer::controls::set_filter(&shared, queue, filter)
         }
 
-        /// Also receives the subjects that match `pattern`. Adding a pattern that the consumer has does nothing.
+        /// Also receives the subjects that match `pattern`. Adding a pattern that the consumer has does
+        /// nothing.
         ///
         /// It waits as `open` does, and every event that is sent after it returns arrives. One that several
         /// patterns match comes once. With [`history`](crate::ConsumerOptions::history), the history of the
@@ -97,8 +98,8 @@ macro_rules! controls {
         /// Gives up a pattern that the consumer was opened with or has added. It fails for any other.
         ///
         /// It waits as `open` does. No event that is sent after it returns arrives, unless another pattern
-        /// matches. Events that are already queued stay. Without any pattern, the consumer stays open and gets
-        /// nothing.
+        /// matches. Events that are already queued stay. Without any pattern, the consumer stays open and
+        /// gets nothing.
         pub fn remove_pattern(&mut self, pattern: impl AsRef<str>) -> Result<(), $crate::base::error::Error> {
             let (shared, queue) = self.control_target().ok_or($crate::base::error::Error::Closed)?;
             $crate::consumer::controls::remove_pattern(&shared, queue, pattern.as_ref())

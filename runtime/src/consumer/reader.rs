@@ -23,9 +23,9 @@ use crate::base::ids::SupplierId;
 use crate::event::kind::Incoming;
 use crate::event::{Arrival, Compatibility, EventSubjects, Meta};
 use crate::node::{Node, Shared, WaitMode};
+use crate::node::{end_bursts, end_bursts_to_receive};
 use crate::observe::stats::ConsumerStats;
 use crate::queue::{BatchCounts, Cause, ConsumerQueue, ConsumerTimer, Effects, Handling, Item, Run};
-use crate::supplier::end_burst;
 
 /// What [`Reader::refill`] found.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -236,7 +236,7 @@ impl Reader {
             return result;
         }
         // A thread that has just sent probably waits for an answer, so its own events must leave first.
-        let wait_mode = if end_burst() { WaitMode::Expectant } else { WaitMode::Urgent };
+        let wait_mode = if end_bursts_to_receive() { WaitMode::Expectant } else { WaitMode::Urgent };
         let deadline = if timeout.is_zero() { Time::ZERO } else { deadline };
         let node = self.node.clone();
         let result =
@@ -247,7 +247,7 @@ impl Reader {
     /// What an async task returns when it has found nothing and has left its waker. It makes sure that the
     /// task's own events leave, and that some other thread reads the sockets.
     pub fn pending<T>(&self) -> Poll<T> {
-        end_burst();
+        end_bursts();
         self.node.shared().task_is_waiting();
         Poll::Pending
     }

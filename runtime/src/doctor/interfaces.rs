@@ -4,7 +4,7 @@ use std::net::{Ipv6Addr, SocketAddr};
 use std::thread;
 
 use fanfare_multicast::socket::{Interface, MulticastGroups, Options};
-use fanfare_multicast::wire::{Frame, Rejected};
+use fanfare_multicast::wire::{Frames, Rejected};
 
 use super::prober::{LISTEN_TIMEOUT, drain};
 use super::results::ProbeResults;
@@ -63,7 +63,7 @@ impl Listeners {
 
     fn first_heard(self, settings: &Settings) -> Option<HeardNode> {
         let is_of_domain =
-            |bytes: &[u8]| !matches!(Frame::parse(bytes, settings.domain), Err(Rejected::Foreign));
+            |bytes: &[u8]| Frames::new(bytes, settings.domain).next() != Some(Err(Rejected::Foreign));
         self.0.into_iter().find_map(|Listener { interface, sockets }| {
             let arrival = sockets.sockets().flat_map(drain).find(|arrival| is_of_domain(&arrival.bytes))?;
             Some(HeardNode { interface, address: arrival.from })

@@ -7,16 +7,16 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use fanfare_multicast::buffer::Pool;
+use fanfare_multicast::egress::Egress;
 use fanfare_multicast::seal::{Decryptor, Refusal};
 use fanfare_multicast::socket::{self, Arrival, Inbound, MulticastGroups, Options, ReadBuffers};
-use fanfare_multicast::wire::{self, Echo, Frame, Probe, Rejected};
-use fanfare_multicast::{Network, Time};
+use fanfare_multicast::wire::{Echo, Frame, Frames, Probe, Rejected, Source};
+use fanfare_multicast::{Network, NodeId, Time};
 
 use super::path_test::{PathTest, ProbeSpec};
 use super::results::{ProbeKind, ProbeResults, Unreadable};
 use crate::base::limits;
 use crate::config::Settings;
-use crate::engine::Egress;
 
 const ROUND_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -100,13 +100,16 @@ impl<'a> Prober<'a> {
         let own = unicast.address()?;
         let outbound = Arc::new(outbound);
         let key_store = settings.key_store();
+        let max_frame = settings.datagram(own.ip(), options.interface.mtu());
+        // The prober is no node, so it has no id. A node reads none from a probe.
+        let source = Source { domain: settings.domain, node: NodeId(0) };
         Ok(Self {
             settings,
             decryptor: key_store.clone().map(|key_store| Decryptor::new(key_store, own, 2 * limits::NODES)),
-            network: Egress::new(outbound.clone(), key_store),
+            network: Egress::new(outbound.clone(), source, max_frame, key_store),
             outbound,
             own,
-            max_frame: settings.datagram(own.ip(), options.interface.mtu()) as u16,
+            max_frame: max_frame as u16,
             granted_buffer: unicast.granted_buffer()?,
             unicast,
             multicast,
@@ -186,7 +189,7 @@ impl<'a> Prober<'a> {
             to_group: matches!(spec.kind, ProbeKind::MulticastIn | ProbeKind::Multicast),
         };
         let padded_size = if spec.kind == ProbeKind::LargeOut { spec.size } else { 0 };
-        self.network.send(to.into(), &probe.encode(self.settings.domain, padded_size));
+        self.network.send(to.into(), &probe.encode(padded_size));
     }
 
     fn read(&mut self) {
@@ -239,23 +242,29 @@ impl<'a> Prober<'a> {
     /// Decrypts and parses a datagram. Returns `None` if it says nothing about a path.
     fn interpret(&mut self, from: SocketAddr, mut datagram: Vec<u8>) -> Option<Heard> {
         let now = Time::ZERO + self.started.elapsed();
-        let other_version = wire::other_version(&datagram);
         let plaintext = match &mut self.decryptor {
             Some(decryptor) => {
                 decryptor.open(&mut datagram, from, now, &self.network).map(|(range, _)| range)
             }
             None => Ok(0..datagram.len()),
         };
-        let parse = |range| Frame::parse(&datagram[range], self.settings.domain).map_err(Refusal::Rejected);
-        let heard = match plaintext.and_then(parse) {
+        match plaintext {
+            Ok(range) => Frames::new(&datagram[range], self.settings.domain)
+                .find_map(|frame| self.meaning_of(frame.map_err(Refusal::Rejected))),
+            Err(refusal) => self.meaning_of(Err(refusal)),
+        }
+    }
+
+    fn meaning_of(&self, frame: Result<Frame<'_>, Refusal>) -> Option<Heard> {
+        let heard = match frame {
             Ok(Frame::Bye(_)) => Heard::Bye,
             Ok(Frame::Hello(_)) | Err(Refusal::Unproven) => Heard::Presence,
             Ok(Frame::Echo(echo)) if echo.token >> 32 == u64::from(self.nonce) => Heard::Echo(echo),
             Ok(Frame::Sealed(..)) => Heard::Unreadable(Unreadable::HasKey),
             Err(Refusal::Plain) => Heard::Unreadable(Unreadable::HasNoKey),
             Err(Refusal::UnknownKey(key)) => Heard::Unreadable(Unreadable::HasOtherKey(key)),
-            Err(Refusal::Rejected(Rejected::Unknown)) => {
-                Heard::Unreadable(Unreadable::Version(other_version?))
+            Err(Refusal::Rejected(Rejected::OtherVersion(version))) => {
+                Heard::Unreadable(Unreadable::Version(version))
             }
             _ => return None,
         };

@@ -9,11 +9,11 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use fanfare_multicast::buffer::Pool;
-use fanfare_multicast::wire::Encoded;
-use fanfare_multicast::{Network, NodeId, Now, Time};
+use fanfare_multicast::egress::{Egress, Packing};
+use fanfare_multicast::wire::{Encoded, Source};
+use fanfare_multicast::{DatagramSocket, Network, NodeId, Now, Time};
 
 use super::budget::MemoryBudget;
-use super::egress::Egress;
 use super::timers::{Timer, TimerKey, TimerQueue};
 use crate::base::limits;
 use crate::base::sync::enlist;
@@ -55,7 +55,7 @@ impl Local {
 
     /// Tells whoever listens at `address` that this node exists.
     pub fn send_hello(&self, address: SocketAddr) {
-        self.egress.send(address.into(), &Encoded::hello(self.settings.domain, self.id));
+        self.egress.packing().send(address.into(), &Encoded::hello());
     }
 }
 
@@ -140,9 +140,16 @@ pub(super) struct Common {
 }
 
 impl Common {
-    pub fn new(settings: Arc<Settings>, host: Host, egress: Arc<Egress>, timers: Arc<TimerQueue>) -> Self {
+    pub fn new(
+        settings: Arc<Settings>,
+        host: Host,
+        socket: Arc<dyn DatagramSocket + Send + Sync>,
+        timers: Arc<TimerQueue>,
+    ) -> Self {
         let mut random = fastrand::Rng::with_seed(host.seed);
         let id = NodeId(random.u64(1..));
+        let source = Source { domain: settings.domain, node: id };
+        let egress = Arc::new(Egress::new(socket, source, host.datagram, settings.key_store()));
         let descriptions = MemoryBudget::new(limits::DESCRIPTION_BYTES);
         Self {
             local: Local { id, settings, host, egress, timers, is_shutting_down: false },
@@ -168,10 +175,11 @@ pub(super) struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    /// What every frame is sent through.
+    /// What every frame is sent through. The frames share datagrams, and leave at the end of the call on the
+    /// engine.
     #[inline]
-    pub fn egress(&self) -> &'a Egress {
-        &self.local.egress
+    pub fn egress(&self) -> &'a Packing {
+        self.local.egress.packing()
     }
 
     /// Makes sure that `timer` fires by `deadline`.

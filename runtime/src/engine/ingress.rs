@@ -2,7 +2,7 @@
 //!
 //! [`Ingress`] drops datagrams from addresses that the settings do not accept, decrypts the others if the
 //! node has keys, and parses them. It counts whatever it drops, and tells the application when a host has the
-//! wrong key. It knows nothing of streams.
+//! wrong key or another version of the wire. It knows nothing of streams.
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;
@@ -16,19 +16,19 @@ use fanfare_multicast::receiver::Packet;
 use fanfare_multicast::record::ALIGN;
 use fanfare_multicast::seal::{Decryptor, KeyScopes, Refusal};
 use fanfare_multicast::socket::Arrival;
-use fanfare_multicast::wire::{Frame, Rejected};
+use fanfare_multicast::wire::{DATA_HEADER, Frame, Frames, Rejected, VERSION};
 
 use super::context::{Context, Local};
 use super::peers::PeerTable;
 use crate::base::limits;
 use crate::observe::notice::Notice;
 
-/// An address with the wrong key is named in at most one notice in this long.
+/// An address with the wrong key or version is named in at most one notice in this long.
 const MISMATCH_NOTICE_INTERVAL: Duration = Duration::from_secs(60);
 /// The most addresses that are named in that time.
 const MAX_MISMATCH_NOTICES: usize = 32;
-/// Without multicast, a node with the wrong key hears no other hello from this one. So it gets one this
-/// often.
+/// Without multicast, a node with the wrong key or version hears no other hello from this one. So it gets one
+/// this often.
 const MISMATCH_HELLO_INTERVAL: Duration = Duration::from_millis(50);
 
 /// A packet of a stream, and the key scopes whose key protected it.
@@ -49,22 +49,36 @@ pub(super) enum Incoming<'a> {
     },
 }
 
-/// The plain bytes of one read from a socket, which hold any number of frames.
+/// The plain bytes of one read from a socket, which hold any number of datagrams.
 #[derive(Debug)]
 pub(super) struct FrameBuffer {
     bytes: Bytes,
-    /// Each frame's share of the buffer's memory, which a queue is charged for keeping the frame alive.
-    footprint: usize,
+    from: SocketAddr,
 }
 
-/// Where one frame lies in a [`FrameBuffer`].
+impl FrameBuffer {
+    /// The frames of one of the buffer's datagrams.
+    #[inline]
+    pub fn frames(&self, datagram: &DatagramSpan, local: &Local) -> Frames<'_> {
+        Frames::new(&self.bytes[datagram.range.clone()], local.settings.domain)
+    }
+
+    /// The share of the buffer's memory that `len` of its bytes have. A queue is charged that for keeping
+    /// them alive.
+    #[inline]
+    fn footprint_of(&self, len: usize) -> usize {
+        self.bytes.capacity() * len / self.bytes.len()
+    }
+}
+
+/// Where one plain datagram lies in a [`FrameBuffer`].
 #[derive(Debug)]
-struct FrameSpan {
+pub(super) struct DatagramSpan {
     range: Range<usize>,
     scopes: KeyScopes,
 }
 
-/// A host that was named in a notice for having the wrong key.
+/// A host that was named in a notice for having the wrong key or version.
 #[derive(Debug)]
 struct ReportedMismatch {
     address: SocketAddr,
@@ -75,8 +89,8 @@ struct ReportedMismatch {
 pub(super) struct Ingress {
     /// `None` if the node has no keys. With keys, it reads only what one of them has encrypted.
     decryptor: Option<Decryptor>,
-    /// The frames of the latest [`FrameBuffer`] that have not been parsed yet.
-    unread: VecDeque<FrameSpan>,
+    /// The datagrams of the latest [`FrameBuffer`] that have not been parsed yet.
+    unread: VecDeque<DatagramSpan>,
     /// Oldest first.
     reported_mismatches: VecDeque<ReportedMismatch>,
     next_mismatch_hello: Time,
@@ -95,13 +109,13 @@ impl Ingress {
         }
     }
 
-    /// Checks and decrypts the datagrams of one read. [`next_frame`](Self::next_frame) then parses them one
-    /// by one.
+    /// Checks and decrypts the datagrams of one read. [`next_datagram`](Self::next_datagram) then gives them
+    /// one by one.
     ///
     /// Returns `None` if their sender is blocked.
     #[inline]
     pub fn open(&mut self, arrival: Arrival, peers: &PeerTable, cx: &mut Context<'_>) -> Option<FrameBuffer> {
-        debug_assert!(self.unread.is_empty(), "the frames of the previous read were not all taken");
+        debug_assert!(self.unread.is_empty(), "the datagrams of the previous read were not all taken");
         let Arrival { from, bytes, stride } = arrival;
         let datagrams = bytes.len().div_ceil(stride).max(1);
         cx.out.stats.datagrams += datagrams as u64;
@@ -114,9 +128,9 @@ impl Ingress {
         }
         for start in (0..bytes.len()).step_by(stride) {
             let end = bytes.len().min(start + stride);
-            self.unread.push_back(FrameSpan { range: start..end, scopes: KeyScopes::ALL });
+            self.unread.push_back(DatagramSpan { range: start..end, scopes: KeyScopes::ALL });
         }
-        Some(FrameBuffer { footprint: bytes.capacity() / datagrams, bytes })
+        Some(FrameBuffer { bytes, from })
     }
 
     /// Decrypts datagrams that lie `stride` bytes apart. It works on a copy, because `encrypted` may be
@@ -134,40 +148,52 @@ impl Ingress {
         copy.copy_from_slice(encrypted);
         for (number, datagram) in copy.chunks_mut(stride).enumerate() {
             let Some(decryptor) = &mut self.decryptor else { break };
-            match decryptor.open(datagram, from, cx.now.time, cx.egress()) {
+            match decryptor.open(datagram, from, cx.now.time, &*cx.local.egress) {
                 Ok((frame, scopes)) => {
                     let start = number * stride;
                     self.unread
-                        .push_back(FrameSpan { range: start + frame.start..start + frame.end, scopes });
+                        .push_back(DatagramSpan { range: start + frame.start..start + frame.end, scopes });
                 }
                 Err(refusal) => self.count_refusal(from, refusal, peers, cx),
             }
         }
         let bytes = cx.resources.pool.lend(buffer, encrypted.len());
-        FrameBuffer { footprint: bytes.capacity() / self.unread.len().max(1), bytes }
+        FrameBuffer { bytes, from }
     }
 
-    /// Parses the next frame of `buffer`. It counts and skips those that cannot be parsed.
     #[inline]
-    pub fn next_frame<'a>(&mut self, buffer: &'a FrameBuffer, cx: &mut Context<'_>) -> Option<Incoming<'a>> {
-        loop {
-            let FrameSpan { range, scopes } = self.unread.pop_front()?;
-            match Frame::parse(&buffer.bytes[range.clone()], cx.local.settings.domain) {
-                Ok(Frame::Data(data, records_offset)) => {
-                    let start = range.start + records_offset;
-                    let records = start..start + data.layout.size();
-                    // Events are read in place, so they must be aligned. Only a stride that no Fanfare node
-                    // would choose leaves them unaligned.
-                    let bytes = if start.is_multiple_of(ALIGN) {
-                        buffer.bytes.slice(records)
-                    } else {
-                        cx.resources.pool.copy(&buffer.bytes[records])
-                    };
-                    let packet = Packet { data, bytes, footprint: buffer.footprint };
-                    return Some(Incoming::Data(IncomingPacket { packet, scopes }));
-                }
-                Ok(frame) => return Some(Incoming::Control { frame, scopes }),
-                Err(rejected) => count_rejection(rejected, cx),
+    pub fn next_datagram(&mut self) -> Option<DatagramSpan> {
+        self.unread.pop_front()
+    }
+
+    /// Takes one of the [frames](FrameBuffer::frames) of `datagram`. It counts one that could not be parsed.
+    #[inline]
+    pub fn take_frame<'a>(
+        &mut self,
+        frame: Result<Frame<'a>, Rejected>,
+        datagram: &DatagramSpan,
+        buffer: &FrameBuffer,
+        cx: &mut Context<'_>,
+    ) -> Option<Incoming<'a>> {
+        let scopes = datagram.scopes;
+        match frame {
+            Ok(Frame::Data(data, records_offset)) => {
+                let start = datagram.range.start + records_offset;
+                let records = start..start + data.layout.size();
+                let footprint = buffer.footprint_of(DATA_HEADER + records.len());
+                // Events are read in place, so they must be aligned. Only a stride that no Fanfare node would
+                // choose leaves them unaligned.
+                let bytes = if start.is_multiple_of(ALIGN) {
+                    buffer.bytes.slice(records)
+                } else {
+                    cx.resources.pool.copy(&buffer.bytes[records])
+                };
+                Some(Incoming::Data(IncomingPacket { packet: Packet { data, bytes, footprint }, scopes }))
+            }
+            Ok(frame) => Some(Incoming::Control { frame, scopes }),
+            Err(rejected) => {
+                self.count_rejection(buffer.from, rejected, cx);
+                None
             }
         }
     }
@@ -187,7 +213,7 @@ impl Ingress {
     #[cold]
     fn count_refusal(&mut self, from: SocketAddr, refusal: Refusal, peers: &PeerTable, cx: &mut Context<'_>) {
         match refusal {
-            Refusal::Rejected(rejected) => count_rejection(rejected, cx),
+            Refusal::Rejected(rejected) => self.count_rejection(from, rejected, cx),
             Refusal::Forged => cx.out.stats.unauthentic += 1,
             Refusal::Replayed | Refusal::Unproven => cx.out.stats.replayed += 1,
             Refusal::Handshake if cx.local.settings.uses_multicast() => {}
@@ -207,10 +233,31 @@ impl Ingress {
         }
     }
 
-    /// Tells the application that the node at `address` has other keys, unless it was told so lately.
+    #[cold]
+    fn count_rejection(&mut self, address: SocketAddr, rejected: Rejected, cx: &mut Context<'_>) {
+        match rejected {
+            Rejected::Foreign => cx.out.stats.foreign += 1,
+            Rejected::Unknown => cx.out.stats.unknown += 1,
+            Rejected::Malformed => cx.out.stats.malformed += 1,
+            Rejected::OtherVersion(version) => {
+                cx.out.stats.unknown += 1;
+                self.report_mismatch(
+                    address,
+                    Notice::OtherVersion { address, version, own_version: VERSION },
+                    cx,
+                );
+            }
+        }
+    }
+
     fn report_key_mismatch(&mut self, address: SocketAddr, detail: String, cx: &mut Context<'_>) {
-        let now = cx.now.time;
         cx.out.stats.unauthentic += 1;
+        self.report_mismatch(address, Notice::KeyMismatch { address, subject: None, detail }, cx);
+    }
+
+    /// Tells the application that the node at `address` cannot be understood, unless it was told so lately.
+    fn report_mismatch(&mut self, address: SocketAddr, notice: Notice, cx: &mut Context<'_>) {
+        let now = cx.now.time;
         let reported = &mut self.reported_mismatches;
         while reported.front().is_some_and(|oldest| now.since(oldest.at) >= MISMATCH_NOTICE_INTERVAL) {
             reported.pop_front();
@@ -219,7 +266,7 @@ impl Ingress {
             reported.len() < MAX_MISMATCH_NOTICES && reported.iter().all(|known| known.address != address);
         if is_new {
             reported.push_back(ReportedMismatch { address, at: now });
-            cx.out.post(Notice::KeyMismatch { address, subject: None, detail });
+            cx.out.post(notice);
         }
         // A hello lets the other node find the mismatch too, even if it ends before this node's next regular
         // one.
@@ -228,14 +275,5 @@ impl Ingress {
             self.next_mismatch_hello = now + MISMATCH_HELLO_INTERVAL;
             cx.local.send_hello(address);
         }
-    }
-}
-
-#[cold]
-fn count_rejection(rejected: Rejected, cx: &mut Context<'_>) {
-    match rejected {
-        Rejected::Foreign => cx.out.stats.foreign += 1,
-        Rejected::Unknown => cx.out.stats.unknown += 1,
-        Rejected::Malformed => cx.out.stats.malformed += 1,
     }
 }

@@ -1,5 +1,5 @@
 //! All of a node's protocol logic. It reads no clock and no socket: it is given the time and the datagrams
-//! that arrived, and it sends through [`Egress`]. So the simulator runs it unchanged, on a virtual clock.
+//! that arrived, and it sends through an [`Egress`]. So the simulator runs it unchanged, on a virtual clock.
 //!
 //! [`Engine`] only holds the parts. This file has the calls that the node and its handles make, and `router`
 //! has what comes from the network and the timers. Each part owns its state, and is lent whatever else it may
@@ -15,14 +15,13 @@
 //! | `peers` | The other nodes, the links to them, and their consumers. | |
 //! | `message` | What nodes say on their links. | |
 //! | `context` | What every part is lent: the time, the settings, and a place for results. | |
-//! | `egress`, `timers`, `budget` | The way out for every frame, the timers, and a count of memory. | |
+//! | `timers`, `budget` | The timers, and a count of memory. | |
 //!
 //! A module imports only from those below it in this table, and `send` and `recv` do not import each other.
 
 mod budget;
 mod context;
 mod directory;
-mod egress;
 mod ingress;
 #[cfg(test)]
 mod later_build;
@@ -39,9 +38,10 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use fanfare_multicast::buffer::Pool;
+use fanfare_multicast::egress::Egress;
 use fanfare_multicast::receiver;
 use fanfare_multicast::sender::Appender;
-use fanfare_multicast::{NodeId, Now, Sequence, StreamId, Time};
+use fanfare_multicast::{DatagramSocket, NodeId, Now, Sequence, StreamId, Time};
 
 use self::context::Common;
 pub(crate) use self::context::{Host, Outputs, SocketChange};
@@ -49,7 +49,6 @@ use self::directory::DirectoryService;
 #[cfg(feature = "metrics")]
 pub(crate) use self::directory::Reports;
 pub(crate) use self::directory::{Listing, ListingId, Side, SurveyId};
-pub(crate) use self::egress::Egress;
 use self::ingress::{IncomingPacket, Ingress};
 #[cfg(feature = "metrics")]
 pub(crate) use self::message::PageStart;
@@ -66,8 +65,8 @@ pub(crate) use self::relay_hook::ConsumerNews;
 use self::relay_hook::RelayHook;
 use self::send::Sending;
 pub(crate) use self::send::{
-    Calls, Coverage, Interest, Keep, Outgoing, SendState, SendStream, Signals, StreamSpec, SubjectReader,
-    TableTooLarge, Wanted,
+    Bursts, Calls, Coverage, Interest, Keep, Outgoing, SendState, SendStream, Signals, StreamSpec,
+    SubjectReader, TableTooLarge, ThreadBurst, Wanted,
 };
 pub(crate) use self::timers::TimerQueue;
 use crate::base::error::Error;
@@ -95,6 +94,8 @@ pub(crate) struct Engine {
     packets: Vec<IncomingPacket>,
     peers: Peers,
     sending: Sending,
+    /// The threads that send use these without entering the engine.
+    bursts: Arc<Bursts>,
     receiving: Receiving,
     directory: DirectoryService,
     relay_hook: RelayHook,
@@ -110,20 +111,21 @@ pub(crate) struct OpeningConsumer {
 
 /// The node itself.
 impl Engine {
-    /// The engine of a new node. If `egress` has keys, the node also reads only what they have encrypted.
+    /// The engine of a new node, which sends through `socket`.
     pub fn new(
         settings: Arc<Settings>,
         host: Host,
-        egress: Arc<Egress>,
+        socket: Arc<dyn DatagramSocket + Send + Sync>,
         timers: Arc<TimerQueue>,
         now: Now,
     ) -> Self {
-        let mut common = Common::new(settings, host, egress, timers);
+        let mut common = Common::new(settings, host, socket, Arc::clone(&timers));
         let mut engine = Self {
             ingress: Ingress::new(&common.local),
             packets: Vec::new(),
             peers: Peers::new(&mut common.context(now)),
             sending: Sending::default(),
+            bursts: Arc::new(Bursts::new(Arc::clone(&common.local.egress), timers)),
             receiving: Receiving::default(),
             directory: DirectoryService::default(),
             relay_hook: RelayHook::default(),
@@ -135,6 +137,15 @@ impl Engine {
 
     pub fn id(&self) -> NodeId {
         self.common.local.id
+    }
+
+    /// What every frame is sent through, also by the suppliers' threads.
+    pub fn egress(&self) -> &Arc<Egress> {
+        &self.common.local.egress
+    }
+
+    pub fn bursts(&self) -> &Arc<Bursts> {
+        &self.bursts
     }
 
     #[inline]

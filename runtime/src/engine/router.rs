@@ -32,13 +32,17 @@ impl Engine {
             let from = arrival.from;
             let cx = &mut self.common.context(now);
             let Some(buffer) = self.ingress.open(arrival, self.peers.table(), cx) else { continue };
-            while let Some(incoming) = self.ingress.next_frame(&buffer, &mut self.common.context(now)) {
-                match incoming {
-                    // Packets that follow each other are routed together, so that they share one delivery.
-                    Incoming::Data(packet) => self.packets.push(packet),
-                    Incoming::Control { frame, scopes } => {
-                        self.route_packets(now);
-                        self.route_frame(from, frame, scopes, now);
+            while let Some(datagram) = self.ingress.next_datagram() {
+                for frame in buffer.frames(&datagram, &self.common.local) {
+                    match self.ingress.take_frame(frame, &datagram, &buffer, &mut self.common.context(now)) {
+                        // Packets that follow each other are routed together, so that they share one
+                        // delivery.
+                        Some(Incoming::Data(packet)) => self.packets.push(packet),
+                        Some(Incoming::Control { frame, scopes }) => {
+                            self.route_packets(now);
+                            self.route_frame(from, frame, scopes, now);
+                        }
+                        None => {}
                     }
                 }
             }
@@ -55,12 +59,18 @@ impl Engine {
         self.flush(now);
     }
 
-    /// Sends the statuses and the link messages that earlier calls have left owing.
+    /// Sends what earlier calls have left owing: the packets that statuses have made room for, statuses and
+    /// link messages. All frames of those calls then leave, in shared datagrams.
     pub fn flush(&mut self, now: Now) {
+        if self.sending.has_waiting_streams() {
+            self.sending.resume_waiting_streams(&mut self.peers.view(), &mut self.common.context(now));
+            self.route_events(now);
+        }
         self.receiving.flush(&mut self.peers.view(), &mut self.common.context(now));
         while self.peers.poll_next_link(&mut self.common.context(now)) {
             self.route_events(now);
         }
+        self.common.local.egress.flush();
     }
 }
 
@@ -136,6 +146,7 @@ impl Engine {
 
             // About a stream that this node sends.
             Message::Attached(attached) => sending.handle_attached(from, attached, &mut peers.view(), cx),
+            Message::Joined(joined) => sending.handle_joined(from, joined, &mut peers.view(), cx),
             Message::Finished(finished) => sending.handle_finished(from, finished, &mut peers.view(), cx),
             Message::Refuse(refuse) => sending.handle_refuse(from, refuse, &mut peers.view(), cx),
             Message::Denied(denied) => sending.handle_denied(from, denied, &mut peers.view(), cx),
@@ -155,7 +166,8 @@ impl Engine {
             Message::Describe(describe) => receiving.handle_describe(from, describe, &mut peers.view(), cx),
             Message::Switch(switch) => receiving.handle_switch(from, switch),
             Message::PatternsHold(hold) => receiving.handle_patterns_hold(from, hold, &mut peers.view(), cx),
-            Message::Move(_) | Message::Joined(_) | Message::Moved(_) => {}
+            Message::Move(next) => receiving.handle_move(from, next, &mut peers.view(), cx),
+            Message::Moved(moved) => receiving.handle_moved(from, moved, cx),
             Message::End(end) => receiving.handle_end(from, end, &mut peers.view(), cx),
             Message::Abandon(abandon) => receiving.handle_abandon(from, abandon, &mut peers.view(), cx),
             Message::History(history) => receiving.handle_history(from, history, &mut peers.view(), cx),
@@ -189,8 +201,8 @@ impl Engine {
         self.route_broken_stream(from, answer.stream, now);
     }
 
-    /// Ends a `stream` between this node and `peer`, one of which has not understood a message about it. Either
-    /// of the two may be its supplier, and the part that does not have the stream does nothing.
+    /// Ends a `stream` between this node and `peer`, one of which has not understood a message about it.
+    /// Either of the two may be its supplier, and the part that does not have the stream does nothing.
     fn route_broken_stream(&mut self, peer: NodeId, stream: Option<StreamId>, now: Now) {
         let Some(stream) = stream else { return };
         let cx = &mut self.common.context(now);
@@ -219,6 +231,7 @@ impl Engine {
         match key {
             TimerKey::Discovery => peers.handle_discovery_timer(deadline, cx),
             TimerKey::Link(node) => peers.handle_link_timer(node, deadline),
+            TimerKey::Bursts => self.bursts.handle_timer(deadline, now),
             TimerKey::SendStream(id) => sending.handle_stream_timer(id, deadline, &mut peers.view(), cx),
             TimerKey::Upload(transfer) => sending.handle_upload_timer(transfer, deadline, cx),
             TimerKey::Calls => sending.handle_calls_timer(deadline, cx),
@@ -306,7 +319,8 @@ impl Engine {
             PeerEvent::Tick => {
                 ingress.tick(now.time);
                 sending.tick(peers, cx);
-                receiving.tick(now.time);
+                receiving.tick(cx);
+                cx.local.egress.trim();
                 cx.resources.pool.trim();
                 if receiving.is_idle() {
                     self.packets.shrink_to(0);

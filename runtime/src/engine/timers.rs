@@ -37,7 +37,10 @@ pub(super) enum TimerKey {
     Survey,
     /// This received stream owes a status.
     RecvStream(StreamId),
-    /// This sent stream has a burst to end, a heartbeat to send, a close to end or a supplier to wake.
+    /// Some thread's burst may have ended, so that its tail must be sent.
+    Bursts,
+    /// This sent stream has a batch or a heartbeat to send, a move to make, a close to end or a supplier to
+    /// wake.
     SendStream(StreamId),
 }
 

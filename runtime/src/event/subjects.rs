@@ -1,11 +1,11 @@
 //! How the records of a supplier on a pattern name their subjects.
 //!
 //! Each such record begins its extensions with one *subject extension* for each of the event's subjects. The
-//! extension holds only the subject's *suffix*: what follows the levels that the pattern spells out before its
-//! first wildcard. So on `market.nyse.*`, the subject `market.nyse.ACME` costs one word.
+//! extension holds only the subject's *suffix*: what follows the levels that the pattern spells out before
+//! its first wildcard. So on `market.nyse.*`, the subject `market.nyse.ACME` costs one word.
 //!
-//! No table of subjects exists on either side. A subject that is not in use costs nothing, its first use needs
-//! no round trip, and a consumer can start at any record.
+//! No table of subjects exists on either side. A subject that is not in use costs nothing, its first use
+//! needs no round trip, and a consumer can start at any record.
 
 use fanfare_multicast::record::ALIGN;
 

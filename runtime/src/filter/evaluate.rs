@@ -191,7 +191,8 @@ impl<'a> Evaluation<'a> {
                 self.apply(&Datum::Int(factor), Operator::Multiply, operand)
             }
             ExprKind::Arithmetic { first, rest } => {
-                // The last step's result is returned as it is, which saves a copy in the usual case of one step.
+                // The last step's result is returned as it is, which saves a copy in the usual case of one
+                // step.
                 let Some((last, earlier)) = rest.split_last() else { return self.value(first) };
                 let mut result = self.value(first)?;
                 for operation in earlier {

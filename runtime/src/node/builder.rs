@@ -61,7 +61,7 @@ impl NodeBuilder {
         domain: impl Into<String>;
         /// The UDP port of every multicast group, the same throughout a domain. The default is 27700.
         port: u16;
-        /// The first of the pool of multicast groups that subjects are hashed to. The default is 239.77.0.1.
+        /// The first of the pool of multicast groups that streams travel on. The default is 239.77.0.1.
         first_group: Ipv4Addr;
         /// How many consecutive multicast groups the pool has. The default is 64.
         group_count: u16;

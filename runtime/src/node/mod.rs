@@ -4,12 +4,14 @@
 //! adds [`Node`]'s recording of counters. Under them, each module uses only those that follow it:
 //!
 //! - `shared` is the node as suppliers and consumers use it, and the one way in to the engine.
+//! - `burst` keeps each sending thread's burst.
 //! - `driver` decides which thread takes turns, and takes them.
 //! - `runner` lends the engine the time and the network, and posts and wakes on its behalf.
 //! - `core` is what the main lock guards: the engine, and the sockets that feed it.
 //! - `io` has the sockets, and `clock` the time.
 
 mod builder;
+mod burst;
 mod clock;
 mod core;
 mod driver;
@@ -29,6 +31,7 @@ use fanfare_multicast::Time;
 use fanfare_multicast::seal::{Key, KeyScope};
 
 pub use self::builder::NodeBuilder;
+pub(crate) use self::burst::{end_bursts, end_bursts_to_receive, notify_appended};
 use self::driver::Threading;
 pub(crate) use self::driver::WaitMode;
 pub use self::notices::Notices;
@@ -166,6 +169,7 @@ impl Node {
     /// A [manual](NodeBuilder::manual) node works only in this call and in those that block. With a
     /// zero timeout it can be called in a tight loop.
     pub fn poll(&self, timeout: Duration) -> Result<(), Error> {
+        end_bursts();
         self.shared().poll(timeout);
         if self.shared().is_closed() { Err(Error::Closed) } else { Ok(()) }
     }
@@ -198,7 +202,7 @@ impl Node {
     }
 
     #[inline]
-    pub(crate) fn shared(&self) -> &Shared {
+    pub(crate) fn shared(&self) -> &Arc<Shared> {
         &self.0.shared
     }
 }

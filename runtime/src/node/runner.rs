@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::Waker;
 
 use fanfare_multicast::Now;
+use fanfare_multicast::egress::Egress;
 use fanfare_multicast::socket::SendCounters;
 
 use super::clock::Clock;
@@ -14,7 +15,7 @@ use super::core::Core;
 use super::io::{OutboundSocket, Poller};
 use crate::base::sync::lock;
 use crate::config::Settings;
-use crate::engine::{Egress, TimerQueue};
+use crate::engine::TimerQueue;
 use crate::observe::notice::{Notice, NoticeQueue};
 use crate::queue::{ConsumerLoss, Effects};
 

@@ -8,6 +8,7 @@ use std::task::Waker;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant, SystemTime};
 
+use fanfare_multicast::egress::Egress;
 use fanfare_multicast::socket::{self, SendCounters};
 use fanfare_multicast::{Now, Sequence, Time};
 
@@ -17,7 +18,7 @@ use super::io::{OutboundSocket, Poller, Sockets};
 use super::runner::Runner;
 use crate::base::error::{Error, RecvError};
 use crate::config::{Settings, seed_listener_ports};
-use crate::engine::{Answer, CallId, Calls, Egress, Engine, Host, TimerQueue};
+use crate::engine::{Answer, Bursts, CallId, Calls, Engine, Host, TimerQueue};
 use crate::event::{RecorderAck, ReplyPath, StreamBinding};
 use crate::observe::notice::Notice;
 use crate::queue::Effects;
@@ -31,6 +32,8 @@ pub(crate) struct Shared {
     pub settings: Arc<Settings>,
     /// The requests that await replies. Callers use the table without the core's lock.
     calls: Arc<Calls>,
+    /// The bursts of the threads that send, which use them without the core's lock too.
+    bursts: Arc<Bursts>,
     runner: Runner,
     driver: Driver,
     thread_hook: Option<ThreadHook>,
@@ -68,14 +71,8 @@ impl Shared {
         let settings = Arc::new(settings);
         let timers = Arc::<TimerQueue>::default();
         let outbound = Arc::new(OutboundSocket::new(outbound));
-        let egress = Arc::new(Egress::new(outbound.clone(), settings.key_store()));
-        let mut engine = Engine::new(
-            Arc::clone(&settings),
-            host,
-            Arc::clone(&egress),
-            Arc::clone(&timers),
-            Now::default(),
-        );
+        let mut engine =
+            Engine::new(Arc::clone(&settings), host, outbound.clone(), Arc::clone(&timers), Now::default());
         if host.socket_buffer < settings.socket_buffer {
             let notice =
                 Notice::BufferClamped { requested: settings.socket_buffer, granted: host.socket_buffer };
@@ -83,9 +80,11 @@ impl Shared {
         }
 
         let calls = Arc::clone(engine.calls());
+        let bursts = Arc::clone(engine.bursts());
+        let egress = Arc::clone(engine.egress());
         let core = Core::new(engine, sockets);
         let runner = Runner::new(Arc::clone(&settings), core, egress, outbound, timers);
-        let shared = Self { settings, calls, runner, driver, thread_hook };
+        let shared = Self { settings, calls, bursts, runner, driver, thread_hook };
         // A new engine has output already, such as the notice above.
         shared.run(|_, _| ());
         Ok(shared)
@@ -142,6 +141,11 @@ impl Shared {
 
     pub(super) fn send_counters(&self) -> SendCounters {
         self.runner.send_counters()
+    }
+
+    #[inline]
+    pub(super) fn bursts(&self) -> &Bursts {
+        &self.bursts
     }
 
     pub fn calls(&self) -> &Calls {

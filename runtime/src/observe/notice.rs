@@ -80,13 +80,13 @@ pub enum Notice {
     /// This node and the one at `address` do not have the same key, for the domain or for `subject`.
     #[non_exhaustive]
     KeyMismatch { address: SocketAddr, subject: Option<String>, detail: String },
-    /// The node at `address` speaks another `version` of the wire format than this node's `own_version`, so the
-    /// two exchange nothing.
+    /// The node at `address` speaks another `version` of the wire format than this node's `own_version`, so
+    /// the two exchange nothing.
     #[non_exhaustive]
     OtherVersion { address: SocketAddr, version: u8, own_version: u8 },
-    /// This node and the peer `node` are of different builds, and the later one uses something that the earlier
-    /// one lacks. `is_this_node` says whether this node is the one to upgrade, and `detail` says what does not
-    /// work until then. Both nodes are told, at most once in 10 seconds for each peer.
+    /// This node and the peer `node` are of different builds, and the later one uses something that the
+    /// earlier one lacks. `is_this_node` says whether this node is the one to upgrade, and `detail` says what
+    /// does not work until then. Both nodes are told, at most once in 10 seconds for each peer.
     #[non_exhaustive]
     NeedsLaterBuild { node: NodeId, address: SocketAddr, is_this_node: bool, detail: String },
     /// A limit, or a group's filter, keeps `subject` from flowing between this node and the one at `address`.

@@ -16,7 +16,6 @@ use crate::base::sync::lock;
 use crate::consumer::RawConsumer;
 use crate::event::Loss;
 use crate::queue::{BatchCounts, ConsumerQueue};
-use crate::supplier;
 
 /// The most events that one round takes from the input, and from the backlog of each output. Short rounds
 /// return credit to the near suppliers steadily.
@@ -178,7 +177,7 @@ fn serve(route: &CheckedRoute, mut input: RouteInput, counters: &RouteCounters) 
             }
         }
         if !has_sent_backlog {
-            supplier::end_burst();
+            crate::node::end_bursts();
             let timeout =
                 if outputs.are_blocked() { PROGRESS_INTERVAL } else { outputs.time_to_idle_check() };
             parker.park_timeout(timeout);

@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use fanfare_multicast::wire::{DATA_HEADER, Frame};
+use fanfare_multicast::wire::{Frame, Frames};
 use fanfare_multicast::{Datagram, Domain};
 use fastrand::Rng;
 
@@ -32,20 +32,17 @@ pub struct Outbox {
 }
 
 impl fanfare_multicast::DatagramSocket for Outbox {
-    fn send(&self, to: SocketAddr, frame: &[u8]) {
-        self.sent.lock().unwrap().push(SentDatagram { to, bytes: frame.into() });
-    }
-
     fn send_burst(&self, to: SocketAddr, burst: &[Datagram<'_>]) -> usize {
         let refusals = self.refusals.swap(self.refusals.load(Relaxed).saturating_sub(1), Relaxed);
         let taken = if refusals > 0 { &burst[..burst.len() / 2] } else { burst };
-        let longest = taken.iter().map(|datagram| DATA_HEADER + datagram.body.len()).max().unwrap_or(0);
+        let longest =
+            taken.iter().map(|datagram| datagram.head.len() + datagram.body.len()).max().unwrap_or(0);
         for (index, datagram) in taken.iter().enumerate() {
-            let mut bytes = [&datagram.head, datagram.body].concat();
+            let mut bytes = [datagram.head, datagram.body].concat();
             if self.offload && index + 1 < taken.len() {
                 bytes.resize(longest, 0);
             }
-            self.send(to, &bytes);
+            self.sent.lock().unwrap().push(SentDatagram { to, bytes });
         }
         taken.len()
     }
@@ -88,7 +85,7 @@ pub struct Port {
     outage_until: SimTime,
 }
 
-/// One datagram on its way to one node, as a script sees it.
+/// One frame on its way to one node, as a script sees it.
 pub struct InFlight<'a> {
     pub from: usize,
     pub to: usize,
@@ -125,7 +122,8 @@ impl Network {
         }
     }
 
-    /// Lets `script` decide what happens to each datagram. Where it returns `None`, the impairments apply.
+    /// Lets `script` decide what happens to each datagram. It is shown every frame, and its first verdict
+    /// holds for them all. Where it returns only `None`, the impairments apply.
     pub fn script(&mut self, script: impl FnMut(&InFlight<'_>) -> Option<Copies> + 'static) {
         self.script = Some(Box::new(script));
     }
@@ -137,6 +135,13 @@ impl Network {
         self.ports.fill_with(Port::default);
     }
 
+    fn run_script(&mut self, from: usize, to: usize, bytes: &[u8]) -> Option<Copies> {
+        let script = self.script.as_mut()?;
+        let verdicts =
+            Frames::new(bytes, self.domain).flatten().map(|frame| script(&InFlight { from, to, frame }));
+        verdicts.fold(None, Option::or)
+    }
+
     /// Carries a datagram between two nodes, and calls `arrive` with the time of each copy that reaches `to`.
     pub fn carry(
         &mut self,
@@ -146,10 +151,7 @@ impl Network {
         now: SimTime,
         mut arrive: impl FnMut(SimTime),
     ) {
-        if let Some(script) = &mut self.script
-            && let Ok(frame) = Frame::parse(bytes, self.domain)
-            && let Some(copies) = script(&InFlight { from, to, frame })
-        {
+        if let Some(copies) = self.run_script(from, to, bytes) {
             if copies.is_empty() {
                 self.dropped += 1;
             }

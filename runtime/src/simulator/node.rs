@@ -16,7 +16,7 @@ use super::network::Outbox;
 use super::{NEVER, SimTime, millis, seconds};
 use crate::Notice;
 use crate::config::{Choices, KeySource, seed_listener_ports};
-use crate::engine::{Egress, Engine, Host, SocketChange, TimerQueue};
+use crate::engine::{Engine, Host, SocketChange, ThreadBurst, TimerQueue};
 use crate::queue::{ConsumerLoss, Effects};
 
 /// A wall clock that is right starts here.
@@ -77,7 +77,8 @@ pub struct Node {
     pub engine: Engine,
     pub machine: Machine,
     pub host: Host,
-    pub egress: Arc<Egress>,
+    /// The node's suppliers all send as one thread does, so their events share bursts.
+    pub burst: Arc<ThreadBurst>,
     pub outbox: Arc<Outbox>,
     pub state: NodeState,
     /// Every notice that the node has raised.
@@ -119,21 +120,16 @@ impl Node {
         let timers = Arc::<TimerQueue>::default();
         let host = Host { address, datagram, socket_buffer: machine.socket_buffer, seed };
         let outbox = Arc::new(Outbox { offload: machine.offload, ..Outbox::default() });
-        let egress = Arc::new(Egress::new(outbox.clone(), settings.key_store()));
+        let engine =
+            Engine::new(Arc::clone(&settings), host, outbox.clone(), Arc::clone(&timers), Now::default());
         let mut node = Self {
-            engine: Engine::new(
-                Arc::clone(&settings),
-                host,
-                Arc::clone(&egress),
-                Arc::clone(&timers),
-                Now::default(),
-            ),
+            burst: engine.bursts().add_thread(),
+            engine,
             groups: [settings.discovery_group].into(),
             seed_listener: SocketAddr::new(
                 address.ip(),
                 seed_listener_ports(settings.domain, settings.port)[0],
             ),
-            egress,
             outbox,
             state: NodeState::Running,
             notices: Vec::new(),
@@ -316,6 +312,6 @@ impl Node {
 
     /// Drops the node, and returns the bytes that its engine and timers held.
     pub fn retained_heap(self) -> usize {
-        super::heap::retained_heap((self.engine, self.timers))
+        super::heap::retained_heap((self.engine, self.timers, self.burst))
     }
 }

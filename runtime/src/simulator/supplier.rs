@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fanfare_multicast::egress::Egress;
 use fanfare_multicast::record::{self, Header};
 use fanfare_multicast::sender::{Appender, Batch, Sender};
 use fanfare_multicast::{Now, Sequence, WallTime, stable_hash};
@@ -16,7 +17,7 @@ use super::{NEVER, SimTime, seconds};
 use crate::base::subject_list::SubjectList;
 use crate::config::Pacing;
 use crate::data::Layout;
-use crate::engine::{CallId, Egress, Keep, Outgoing, SendStream, StreamSpec, Wanted};
+use crate::engine::{CallId, Keep, Outgoing, SendStream, StreamSpec, Wanted};
 use crate::event::Extensions;
 use crate::event::extensions::{CONTINUES, EventFlags, MORE, Owner};
 use crate::filter::FilterContext;
@@ -168,7 +169,10 @@ impl Supplier {
             match self.steps.pop_front() {
                 None => return true,
                 Some(Step::Rest(pause)) => self.resting_until = node.now + pause,
-                Some(Step::Flush) => self.with_sender(node, Sender::flush),
+                Some(Step::Flush) => {
+                    node.engine.bursts().end(&node.burst, || node.clocks());
+                    self.with_sender(node, Sender::flush);
+                }
                 Some(Step::Close) => node.run(|engine, now| engine.close_stream(self.send_stream.id(), now)),
                 Some(Step::Send(events)) if self.send(node, &events) => {}
                 Some(blocked) => {
@@ -191,7 +195,7 @@ impl Supplier {
     /// Runs `work` on the stream's sender under its lock, and then schedules the stream's timer.
     fn with_sender(&self, node: &Node, work: impl FnOnce(&mut Sender, Now, &Egress)) {
         let state = &mut *self.send_stream.lock();
-        work(state.sender(), node.clocks(), &node.egress);
+        work(state.sender(), node.clocks(), node.engine.egress());
         self.send_stream.schedule(state);
     }
 
@@ -307,10 +311,8 @@ impl Supplier {
         });
         let is_due = self.send_stream.lock().append(&mut self.appender, outgoing, sent);
         if is_due {
-            self.with_sender(node, |sender, now, egress| {
-                sender.appended(now, egress);
-                sender.note_send_time(now.time, now.time);
-            });
+            let now = node.clocks();
+            node.engine.bursts().appended(&node.burst, &self.send_stream, || now, || now.time);
         }
     }
 

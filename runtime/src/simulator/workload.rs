@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fanfare_multicast::record;
 use fanfare_multicast::sender::Batch;
-use fanfare_multicast::wire::DATA_HEADER;
+use fanfare_multicast::wire::PACKET_OVERHEAD;
 use fastrand::Rng;
 
 use super::consumer::{Command, ConsumerPlan};
@@ -158,7 +158,8 @@ impl Workload {
 
     /// Gives a supplier a burst or a trickle to send.
     pub fn send(&mut self, world: &mut World, supplier: usize, random: &mut Rng) {
-        let room = world.nodes[world.suppliers[supplier].node].host.datagram - DATA_HEADER - record::HEADER;
+        let room =
+            world.nodes[world.suppliers[supplier].node].host.datagram - PACKET_OVERHEAD - record::HEADER;
         let count = random.pick(&[1, 1, 3, 20, 20, 100, 400]);
         let bulky = random.pick(&[0.0, 0.2, 1.0]);
         let rest = random.pick(&[None, None, Some(micros(100)), Some(millis(20))]);

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use fanfare_multicast::StreamId;
 use fanfare_multicast::seal::Key;
-use fanfare_multicast::wire::Frame;
+use fanfare_multicast::wire::Frames;
 use fastrand::Rng;
 
 use super::audit::AuditContext;
@@ -270,7 +270,11 @@ impl World {
         self.now = at;
         match action {
             Action::Arrival { from, to, bytes } if self.nodes[index].listens_to(to) => {
-                trace!(self.now, "{from} -> node {index}: {:?}", Frame::parse(&bytes, self.network.domain));
+                trace!(
+                    self.now,
+                    "{from} -> node {index}: {:?}",
+                    Vec::from_iter(Frames::new(&bytes, self.network.domain))
+                );
                 let had_room = self.nodes[index].receive(from, to, bytes);
                 if !had_room {
                     self.network.dropped += 1;

@@ -48,7 +48,6 @@ pub use pull::{PullError, Pulled, Pulling, pull, pull_from};
 pub use request::{Replies, ReplyError};
 pub use send::Supplier;
 pub use sequence::Sequence;
-pub(crate) use stream::end_burst;
 pub use structured::{StructuredAsyncSupplier, StructuredSupplier};
 pub use sync::{sync, sync_async};
 // The methods that `controls` generates for a user's supplier must be able to name it.

@@ -11,10 +11,11 @@ use std::time::Duration;
 use fanfare_multicast::Time;
 
 use super::wrapper::Wrapper;
-use super::{SendError, Supplier, end_burst};
+use super::{SendError, Supplier};
 use crate::base::error::Error;
 use crate::engine::SendStream;
 use crate::node::WaitMode;
+use crate::node::end_bursts;
 use crate::observe::stats::SupplierStats;
 
 /// What a pull supplier's callback did when it was asked for an event.
@@ -137,7 +138,7 @@ where
                 Pulled::End => break,
             }
         }
-        end_burst();
+        end_bursts();
         Ok(supplier)
     };
     Ok(Pulling { thread: node.shared().spawn("fanfare-pull", work)?, stopper })
@@ -193,7 +194,7 @@ fn wait_until_wanted(supplier: &Supplier, stopped: &AtomicBool) -> Result<Next, 
 
 /// Waits for `interval`, unless `stopped` is set or the node shuts down.
 fn pause(supplier: &Supplier, interval: Duration, stopped: &AtomicBool) {
-    end_burst();
+    end_bursts();
     let check = |waker: &Waker| {
         let state = supplier.stream.lock_and_watch(waker);
         if stopped.load(SeqCst) || !state.is_open() { Some(()) } else { None }

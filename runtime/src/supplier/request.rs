@@ -9,13 +9,14 @@ use fanfare_multicast::Time;
 use fanfare_multicast::buffer::Bytes;
 
 use super::port::{Port, Viewable};
-use super::{SendError, Supplier, View, end_burst};
+use super::{SendError, Supplier, View};
 use crate::data::Layout;
 use crate::data::codec::{Archived, Data};
 use crate::data::codec::{Encode, access, unarchive};
 use crate::data::structured::StructuredEvent;
 use crate::engine::CallId;
 use crate::node::{Node, WaitMode};
+use crate::node::{end_bursts, end_bursts_to_receive};
 
 /// Why there is no reply, or not every one. The request may have been handled all the same.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -142,7 +143,7 @@ impl<R> Replies<R> {
         check: impl Fn(&mut Self, &Waker) -> Option<Result<T, ReplyError>>,
     ) -> Result<T, ReplyError> {
         let node = self.node.clone();
-        let has_sent = end_burst();
+        let has_sent = end_bursts_to_receive();
         let mode = if has_sent { WaitMode::Expectant } else { WaitMode::Urgent };
         let deadline = node.shared().deadline(timeout);
         node.shared()
@@ -165,7 +166,7 @@ impl<R> Replies<R> {
             if shared.time() >= deadline {
                 return Poll::Ready(Err(ReplyError::TimedOut));
             }
-            end_burst();
+            end_bursts();
             if deadline != Time::NEVER {
                 shared.set_call_deadline(self.call, deadline);
             }

@@ -3,10 +3,10 @@
 //! The supplier works under the stream's own lock, and takes the core's only to describe a layout or to
 //! close. It never does so with the stream locked, because the core's lock comes first.
 
-use std::cell::Cell;
-use std::sync::{Arc, MutexGuard, Weak};
+use std::sync::{Arc, MutexGuard};
 use std::task::Waker;
 
+use fanfare_multicast::egress::Egress;
 use fanfare_multicast::sender::{Appender, Sender};
 use fanfare_multicast::{Now, Sequence, StreamId, Time, WallTime};
 
@@ -14,43 +14,10 @@ use super::SendError;
 use crate::base::error::Error;
 use crate::base::limits;
 use crate::data::Layout;
-use crate::engine::{Egress, SendState, SendStream, TableTooLarge};
+use crate::engine::{SendState, SendStream, TableTooLarge};
 use crate::filter::FilterContext;
-use crate::node::{Node, Shared};
+use crate::node::{self, Node, Shared};
 use crate::observe::outcome::{CloseError, CloseReport, SyncError};
-
-/// A stream on which a thread has begun a burst. The supplier may be dropped or moved to another thread
-/// meanwhile, so neither the node nor the stream is kept alive.
-struct Burst {
-    shared: Weak<Shared>,
-    send_stream: Weak<SendStream>,
-}
-
-thread_local! {
-    /// The burst that this thread began last.
-    static BURST: Cell<Option<Burst>> = const { Cell::new(None) };
-    /// Whether this thread has sent since it last waited for an event.
-    static HAS_SENT: Cell<bool> = const { Cell::new(false) };
-}
-
-/// Sends the tail of this thread's burst. A thread calls this when it is about to wait, since its burst is
-/// then over and the tail need not wait for a timer.
-///
-/// Returns whether the thread has sent anything since the last call.
-#[inline]
-pub(crate) fn end_burst() -> bool {
-    if let Ok(Some(burst)) = BURST.try_with(Cell::take)
-        && let Some(shared) = burst.shared.upgrade()
-        && let Some(send_stream) = burst.send_stream.upgrade()
-    {
-        with_sender(&shared, &send_stream, |sender, now, egress| {
-            if sender.is_bursting() {
-                sender.flush(now, egress);
-            }
-        });
-    }
-    HAS_SENT.replace(false)
-}
 
 /// Runs `work` on a stream's sender, and sets the timer that the sender then needs. Returns false, having
 /// done nothing, if the stream is no longer open.
@@ -145,26 +112,10 @@ impl StreamHandle {
     /// either sends them now or begins a burst.
     #[inline]
     pub fn notify_appended(&self, last: Sequence) -> Result<(), SendError> {
-        let shared = self.shared();
-        HAS_SENT.set(true);
-        let is_open = with_sender(shared, &self.send_stream, |sender, now, egress| {
-            let was_bursting = sender.is_bursting();
-            sender.appended(now, egress);
-            sender.note_send_time(now.time, shared.time());
-            if sender.is_bursting() && !was_bursting {
-                self.begin_burst();
-            }
-        });
+        let is_open = node::notify_appended(self.node.shared(), &self.send_stream);
         // Another thread may have shut the node down since there was room. The record counts as sent if the
         // stream ended after it.
         if is_open || self.lock().includes(last) { Ok(()) } else { Err(SendError::Closed) }
-    }
-
-    /// Sees to it that the tail of a new burst is sent, by a timer or by [`end_burst`].
-    fn begin_burst(&self) {
-        self.shared().supplier_is_bursting();
-        let burst = Burst { shared: self.node.downgrade(), send_stream: Arc::downgrade(&self.send_stream) };
-        let _ = BURST.try_with(|current| current.set(Some(burst)));
     }
 
     /// Tells the sender that the supplier has found no room to append.
@@ -174,6 +125,7 @@ impl StreamHandle {
 
     /// Sends the records that are waiting for a batch to fill.
     pub fn flush(&self) -> Result<(), SendError> {
+        node::end_bursts();
         let is_open = with_sender(self.shared(), &self.send_stream, Sender::flush);
         if is_open { Ok(()) } else { Err(SendError::Closed) }
     }
@@ -187,6 +139,7 @@ impl StreamHandle {
 
     /// Hands the stream's closing to the engine, and does not wait.
     pub fn begin_close(&self) {
+        node::end_bursts();
         self.shared().run(|engine, now| engine.close_stream(self.id(), now));
     }
 

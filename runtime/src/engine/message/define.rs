@@ -1,8 +1,8 @@
 //! The macros behind the table of link messages, and behind the tables of the structs within them.
 //!
 //! In all of them a field is `number rule name: Type,` or `number rule name: Type as Encoding,`. The module
-//! above explains the rules. A field is written and read by its type's `Field` implementation, or with `as` by
-//! its `Field<Encoding>`.
+//! above explains the rules. A field is written and read by its type's `Field` implementation, or with `as`
+//! by its `Field<Encoding>`.
 
 /// Takes entries of the form `Type { fields }`, and implements `Field` for these existing structs.
 macro_rules! tagged_fields {
@@ -28,7 +28,8 @@ macro_rules! tagged_fields {
     )*};
 }
 
-/// Takes entries of the form `struct Name { fields }`, defines these structs, and implements `Field` for them.
+/// Takes entries of the form `struct Name { fields }`, defines these structs, and implements `Field` for
+/// them.
 macro_rules! tagged_structs {
     ($(
         $(#[$struct_attribute:meta])*

@@ -46,8 +46,8 @@ tagged_structs! {
     }
 }
 
-/// The index comes first and has no tag, so that a node which cannot read the rest can still name the consumer
-/// in its answer.
+/// The index comes first and has no tag, so that a node which cannot read the rest can still name the
+/// consumer in its answer.
 impl Field for ConsumerDescription {
     fn write(&self, out: &mut Writer<'_>) {
         let Self { index, spec, filter, age, is_open } = self.clone();

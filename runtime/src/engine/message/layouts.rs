@@ -1,8 +1,8 @@
 //! Sends each layout once on a link, however many streams have it.
 //!
-//! A [`DefineLayout`] gives a layout a number, and later messages name the layout by that number. The definition
-//! is a message of its own, so that both ends agree on the numbers even if a message that uses one is not
-//! understood. Each direction of a link has its own table, which ends with the link.
+//! A [`DefineLayout`] gives a layout a number, and later messages name the layout by that number. The
+//! definition is a message of its own, so that both ends agree on the numbers even if a message that uses one
+//! is not understood. Each direction of a link has its own table, which ends with the link.
 
 use std::collections::BTreeMap;
 

@@ -1,8 +1,8 @@
 //! What nodes tell each other over their links.
 //!
 //! The table in this file is the only definition of a link message. For each entry it makes a struct, a
-//! variant of [`Message`], and the code that writes and reads the message: its type, and then its fields, each
-//! with its number and its length. A part sends one with `peers.send(node, &message)`.
+//! variant of [`Message`], and the code that writes and reads the message: its type, and then its fields,
+//! each with its number and its length. A part sends one with `peers.send(node, &message)`.
 //!
 //! Nodes of different builds share a domain, so each type is marked `must_understand` or `may_skip`, and each
 //! field has one of three rules:
@@ -406,7 +406,8 @@ link_messages! {
 
 /// What an encoded layout counts against the limit on a stream's table of layouts.
 ///
-/// Both ends must count alike, or a consumer's node would refuse a table that the supplier's node has accepted.
+/// Both ends must count alike, or a consumer's node would refuse a table that the supplier's node has
+/// accepted.
 pub(super) fn counted_layout_size(encoded: &[u8]) -> usize {
     const OVERHEAD: usize = 8;
     encoded.len() + OVERHEAD

@@ -98,8 +98,8 @@ impl EchoResponder {
             return;
         }
         self.echoes_this_second += 1;
-        let echo = Echo { token: probe.token, node: cx.local.id, datagram: cx.local.host.datagram as u16 };
+        let echo = Echo { token: probe.token, datagram: cx.local.host.datagram as u16 };
         let size = probe.echo_size.min(echo.datagram);
-        cx.egress().send(destination.into(), &echo.encode(cx.local.settings.domain, size));
+        cx.egress().send(destination.into(), &echo.encode(size));
     }
 }

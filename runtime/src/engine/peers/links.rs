@@ -3,8 +3,9 @@
 //! Sending a message only adds it to its link's buffer. The links that have something to send are polled at
 //! the end of each call on the engine, so that the messages of one call share datagrams.
 //!
-//! The link to a node that this one cannot work with is *muted*: it carries no further message, but stays for as
-//! long as that node answers. So this node's greeting still arrives, and the two do not meet again and again.
+//! The link to a node that this one cannot work with is *muted*: it carries no further message, but stays for
+//! as long as that node answers. So this node's greeting still arrives, and the two do not meet again and
+//! again.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -79,8 +80,7 @@ impl Links {
     /// Makes a link to `node`, to be [inserted](Self::insert).
     pub fn new_link(&mut self, node: NodeId, address: SocketAddr, local: &Local) -> Link {
         self.last_session += 1;
-        let domain = local.settings.domain;
-        Link::new(Ends { domain, local: local.id, session: self.last_session, remote: node, address })
+        Link::new(Ends { local: local.id, session: self.last_session, remote: node, address })
     }
 
     /// Adds a link that is new or has restarted, so no layout is defined on it.
@@ -251,7 +251,7 @@ impl Links {
 
 #[cfg(test)]
 mod tests {
-    use fanfare_multicast::{Domain, StreamId};
+    use fanfare_multicast::StreamId;
 
     use super::*;
     use crate::engine::message::{Describe, Message};
@@ -267,10 +267,7 @@ mod tests {
     fn a_link_that_restarts_has_forgotten_the_layouts_of_both_directions() {
         let mut links = Links::new(&mut fastrand::Rng::with_seed(1));
         let address = ([10, 0, 0, 1], 1).into();
-        links.insert(
-            NODE,
-            Link::new(Ends { domain: Domain(0), local: NODE, session: 1, remote: NODE, address }),
-        );
+        links.insert(NODE, Link::new(Ends { local: NODE, session: 1, remote: NODE, address }));
         let describe = Describe { stream: StreamId(1), layout: vec![1; 1000] };
         let by_number = describe.encode(&mut SentLayouts::default());
         let by_number = [&(by_number.len() as u32).to_le_bytes(), &by_number[..]].concat();

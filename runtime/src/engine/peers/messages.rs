@@ -12,7 +12,8 @@ use crate::observe::notice::Notice;
 
 /// Messages about the link itself.
 impl Peers {
-    /// Parts from a peer, and mutes its link, if one of the two nodes lacks a feature that the other requires.
+    /// Parts from a peer, and mutes its link, if one of the two nodes lacks a feature that the other
+    /// requires.
     pub fn handle_greeting(&mut self, from: NodeId, greeting: Greeting, cx: &mut Context<'_>) {
         if from != cx.local.id
             && let Some(shortfall) = Shortfall::in_features(&self.greeting, &greeting)
@@ -144,8 +145,8 @@ impl Peers {
         }
     }
 
-    /// Answers news of a consumer that this node does not serve, because its description was not understood or
-    /// had no room. No stream has anything to change, and the consumer must not wait.
+    /// Answers news of a consumer that this node does not serve, because its description was not understood
+    /// or had no room. No stream has anything to change, and the consumer must not wait.
     fn confirm_unserved(&mut self, id: ConsumerId) {
         self.links.send(id.node, &message::Known { consumer: id.index });
     }

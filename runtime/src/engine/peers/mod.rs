@@ -189,7 +189,7 @@ impl Peers {
             Some(discovery_group) => [vec![discovery_group; 2], peers].concat(),
             None => peers.repeat(2),
         };
-        let bye = Encoded::bye(cx.local.settings.domain, cx.local.id);
+        let bye = Encoded::bye();
         for address in destinations {
             cx.egress().send(address.into(), &bye);
         }
@@ -256,8 +256,8 @@ impl Peers {
 
     /// Takes the next whole message from the link to `node`. It counts and skips those that cannot be read.
     ///
-    /// A message that needs a later build is answered here. The error is that answer, and says what depends on
-    /// the message.
+    /// A message that needs a later build is answered here. The error is that answer, and says what depends
+    /// on the message.
     pub fn next_message(
         &mut self,
         node: NodeId,

@@ -100,7 +100,7 @@ fn count_rivals(offered: &str, streams: &RecvStreams) -> usize {
 /// not.
 fn key_conflict(offer: &message::Offer, cx: &Context<'_>) -> Option<&'static str> {
     let scope = cx.local.settings.keyring.scope_of(&offer.subject);
-    let subject_keys = if scope == KeyScope::DOMAIN { None } else { cx.egress().key_store() };
+    let subject_keys = if scope == KeyScope::DOMAIN { None } else { cx.local.egress.key_store() };
     match (subject_keys, offer.key) {
         (None, None) => None,
         (None, Some(_)) => Some("the supplier has a key for the subject, and the consumer has none"),

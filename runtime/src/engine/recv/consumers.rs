@@ -1,8 +1,8 @@
 //! This node's consumers, and how far the peers have learnt of them.
 //!
 //! Opening a consumer, changing its filter or its patterns, and leaving a group all go the same way. The node
-//! tells every peer, and each *confirms* with a [`Known`](message::Known) once its streams act on the news. The
-//! consumer's thread waits for that.
+//! tells every peer, and each *confirms* with a [`Known`](message::Known) once its streams act on the news.
+//! The consumer's thread waits for that.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

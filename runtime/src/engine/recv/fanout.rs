@@ -106,8 +106,8 @@ impl Fanout {
         self.filters.rebuild(self.targets.iter_mut().map(|target| &mut target.filters));
     }
 
-    /// Keeps the events from `since` on for a consumer that is opening or adding a pattern, if it is of a kind
-    /// that suppliers count on.
+    /// Keeps the events from `since` on for a consumer that is opening or adding a pattern, if it is of a
+    /// kind that suppliers count on.
     pub fn expect(&mut self, queue: &Arc<ConsumerQueue>, since: Sequence) {
         if queue.spec.is_counted_on() && self.expected_position(queue.id.index).is_none() {
             self.expected.push(Expected { held: HeldChunks::new(queue), since });
@@ -253,7 +253,8 @@ impl Fanout {
         }
     }
 
-    /// Calls `ask` for each consumer that should ask for the history of added patterns, with that history's end.
+    /// Calls `ask` for each consumer that should ask for the history of added patterns, with that history's
+    /// end.
     #[inline]
     pub fn ask_for_added_history(&mut self, mut ask: impl FnMut(ConsumerIndex, Sequence)) {
         if self.holdback_count == 0 {
@@ -282,8 +283,8 @@ impl Fanout {
         true
     }
 
-    /// Gives a consumer those `events` of its history that pass its latest patterns and filter. Each event is a chunk of
-    /// its own.
+    /// Gives a consumer those `events` of its history that pass its latest patterns and filter. Each event is
+    /// a chunk of its own.
     pub fn add_history(
         &mut self,
         consumer: ConsumerIndex,

@@ -1,8 +1,8 @@
 //! Keeps a stream's events from one consumer for a while, without holding up the stream's other consumers.
 //!
 //! There are three reasons: the consumer's history, or that of a pattern that it has added, has not arrived
-//! yet; its group's supplier has not released the events; or the events have overtaken the offer that names the
-//! consumer.
+//! yet; its group's supplier has not released the events; or the events have overtaken the offer that names
+//! the consumer.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -73,7 +73,8 @@ fn cost(chunk: &Chunk) -> usize {
 pub(super) enum Wait {
     /// All events wait until the consumer's history has ended.
     History,
-    /// The events from this sequence on wait for the history of an added pattern, which is yet to be asked for.
+    /// The events from this sequence on wait for the history of an added pattern, which is yet to be asked
+    /// for.
     From(Sequence),
     /// Each event waits until its epoch is released. A member has a holdback for as long as it has the
     /// stream.

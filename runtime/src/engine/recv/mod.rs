@@ -9,6 +9,7 @@
 //!
 //! - `consumers` has this node's consumers, and knows which peers have confirmed each.
 //! - `streams` has the received streams, and `stream` is one of them. `admission` keeps streams out.
+//! - `memberships` has the multicast groups that they arrive on, and `sources` the nodes that they come from.
 //! - `udp` is a stream's source: packets in, chunks out. `starvation` notices when its repairs never arrive.
 //! - `fanout` hands a stream's chunks to each of its consumers, which is a `target`, through their `filters`.
 //! - `patterns` says how a consumer's patterns change, and `repattern` leads a change through the streams.
@@ -23,8 +24,10 @@ mod fanout;
 mod filters;
 mod holdback;
 mod member;
+mod memberships;
 mod patterns;
 mod repattern;
+mod sources;
 mod starvation;
 mod stream;
 mod streams;
@@ -184,6 +187,10 @@ impl Receiving {
             return;
         };
         if stream.handle_heartbeat(heartbeat, scopes, &mut self.totals, &mut self.chunks, cx) {
+            if heartbeat.solicit {
+                let node = stream.node();
+                self.streams.request_sweep(node);
+            }
             self.deliver(id, peers, cx);
             if let Some(stream) = self.streams.get_mut(id) {
                 stream.check_for_starvation(peers.table(), cx);
@@ -303,8 +310,8 @@ impl Receiving {
         }
     }
 
-    pub fn tick(&mut self, now: Time) {
-        self.streams.recount_active(now);
+    pub fn tick(&mut self, cx: &mut Context<'_>) {
+        self.streams.tick(cx);
         if self.is_idle() {
             self.chunks.shrink_to(0);
         }
@@ -359,8 +366,9 @@ impl Receiving {
             for queue in self.consumers.awaiting_offer(from, &offer.subject) {
                 stream.expect_consumer(queue);
             }
-            self.streams.insert(stream, cx);
+            self.streams.insert(stream, offer.multicast_group, cx);
         }
+        self.streams.follow_offer(from, &offer, cx);
 
         let Some(stream) = self.streams.offered_by(from, offer.stream) else { return };
         for joiner in joiners {
@@ -371,6 +379,22 @@ impl Receiving {
         peers.send(from, &message::Attached { stream: offer.stream, consumers });
         self.add_layouts(from, offer.stream, new_layouts, peers, cx);
         self.review_stream(offer.stream, peers, cx);
+    }
+
+    pub fn handle_move(
+        &mut self,
+        from: NodeId,
+        next: message::Move,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) {
+        self.streams.prepare_move(from, &next, cx);
+        // The node joins before it sends this. If it does not have the stream, the move need not wait for it.
+        peers.send(from, &message::Joined { stream: next.stream, multicast_group: next.multicast_group });
+    }
+
+    pub fn handle_moved(&mut self, from: NodeId, moved: message::Moved, cx: &mut Context<'_>) {
+        self.streams.complete_move(from, &moved, cx);
     }
 
     pub fn handle_describe(

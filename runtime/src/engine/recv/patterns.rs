@@ -1,4 +1,5 @@
-//! What a change of a consumer's patterns needs: the change itself, and the history that an added pattern brings.
+//! What a change of a consumer's patterns needs: the change itself, and the history that an added pattern
+//! brings.
 //!
 //! The node sends every peer the new patterns. For each stream, the supplier's node names the sequence from
 //! which it goes by them, and the consumer's node switches there. Events can overtake that message. Those are
@@ -65,7 +66,8 @@ pub(super) struct AddedHistory {
 /// Which events of a history that is under way are new to the consumer.
 #[derive(Debug)]
 pub(super) struct HistoryScope {
-    /// The subjects that the consumer had when it asked. A pattern that is added later brings its own history.
+    /// The subjects that the consumer had when it asked. A pattern that is added later brings its own
+    /// history.
     pub wanted: Coverage,
     /// `None` for the history that precedes all of the consumer's live events.
     pub added: Option<AddedHistory>,

@@ -1,9 +1,9 @@
 //! One stream that this node receives: its source, its table of layouts, and the consumers that it goes to.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::Arc;
 
-use fanfare_multicast::receiver::{self, Chunk, Room};
+use fanfare_multicast::receiver::{self, Chunk, Receiver, Room};
 use fanfare_multicast::seal::KeyScopes;
 use fanfare_multicast::sender::Start;
 use fanfare_multicast::wire::{Credit, Heartbeat};
@@ -31,8 +31,17 @@ use crate::queue::{Attachment, ConsumerQueue, Ending, Grant};
 
 /// Room for a record's header, and for the most extensions that it can have.
 const MAX_RECORD_OVERHEAD: usize = record::HEADER + record::MAX_EXTENSION_WORDS as usize * record::ALIGN;
-/// A stream may always have this many packets in flight, however many streams share the socket's buffer.
+/// A node may always have this many packets in flight, however many nodes share the socket's buffer.
 const MIN_WINDOW: usize = 2;
+
+/// Among how many a stream must share, itself or its node included.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Sharers {
+    /// The busy streams, which divide each queue.
+    pub streams: usize,
+    /// The busy nodes, which divide the socket's buffer.
+    pub nodes: usize,
+}
 
 /// What a stream needs after a delivery.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -52,7 +61,6 @@ pub(super) struct RecvStream {
     subjects: StreamSubjects,
     /// Whether events are searched for a subject that has another key here. The first one ends the search.
     watches_keys: bool,
-    multicast_group: Ipv4Addr,
     source: UdpSource,
     starvation: Starvation,
     /// What the kernel charges to a socket's buffer for one full datagram of the stream.
@@ -80,7 +88,6 @@ impl RecvStream {
     ) -> Self {
         let datagram = usize::from(offer.datagram);
         let source = UdpSource::new(receiver::Config {
-            domain: local.settings.domain,
             scope: local.settings.keyring.scope_of(&offer.subject),
             stream: offer.stream,
             node: local.id,
@@ -94,7 +101,6 @@ impl RecvStream {
             id: offer.stream,
             node,
             watches_keys: subjects.may_have_other_keys(),
-            multicast_group: offer.multicast_group,
             source,
             starvation: Starvation::default(),
             datagram_cost: socket_buffer_cost(datagram + local.settings.overhead()),
@@ -120,8 +126,10 @@ impl RecvStream {
         self.subjects.offered()
     }
 
-    pub fn multicast_group(&self) -> Ipv4Addr {
-        self.multicast_group
+    /// The reliable stream, to ask how far it has got.
+    #[inline]
+    pub fn receiver(&self) -> &Receiver {
+        self.source.receiver()
     }
 
     pub fn layout_count(&self) -> usize {
@@ -253,13 +261,10 @@ impl RecvStream {
     }
 
     /// Tells the supplier's node what it is owed: a status with the consumers' credit, and members' progress.
-    ///
-    /// `sharers` is the number of busy streams, this one included, that share the socket's buffer and each
-    /// queue.
     #[inline]
     pub fn poll(
         &mut self,
-        sharers: usize,
+        sharers: Sharers,
         totals: &mut UdpTotals,
         peers: &mut PeerView<'_>,
         cx: &mut Context<'_>,
@@ -276,17 +281,17 @@ impl RecvStream {
         cx.set_timer(&mut self.timer, next_status.min(next_report), TimerKey::RecvStream(stream));
     }
 
-    /// How much more the node can take: the stream's share of the socket's buffer, and the least credit of
-    /// its consumers.
+    /// How much more the node can take: the share of the socket's buffer that the supplier's node has, and
+    /// the least credit of its consumers.
     #[inline]
-    fn room(&mut self, sharers: usize, peers: &mut PeerView<'_>, cx: &mut Context<'_>) -> Room {
+    fn room(&mut self, sharers: Sharers, peers: &mut PeerView<'_>, cx: &mut Context<'_>) -> Room {
         // Linux lets a socket hold twice the size that it grants. A quarter of that is left for repairs and
         // control.
         let usable_buffer = cx.local.host.socket_buffer * 3 / 2;
-        let window = (usable_buffer / self.datagram_cost / sharers.max(1)).max(MIN_WINDOW) as u32;
+        let window = (usable_buffer / self.datagram_cost / sharers.nodes).max(MIN_WINDOW) as u32;
         let mut room = Room { backed_up: None, window, credit: Credit::UNLIMITED };
         for queue in self.fanout.queues_that_grant() {
-            match queue.grant(self.id, sharers, cx.now.time, &mut cx.out.effects) {
+            match queue.grant(self.id, sharers.streams, cx.now.time, &mut cx.out.effects) {
                 None => {}
                 Some(Grant::Room { credit, backed_up }) => {
                     room.credit = room.credit.min(credit);
@@ -324,7 +329,8 @@ impl RecvStream {
         let Joiner { queue, filter, coverage, removal, start } = joiner;
         let consumer = queue.id.index;
         if self.fanout.contains(consumer) {
-            // The consumer's patterns may match the stream again before it has finished with its earlier part.
+            // The consumer's patterns may match the stream again before it has finished with its earlier
+            // part.
             self.fanout.change_target(consumer, |target| target.set_end(None));
             return;
         }
@@ -375,8 +381,8 @@ impl RecvStream {
             return;
         }
         self.fanout.change_target(consumer, |target| target.begin_change(change));
-        // The supplier counts on such a consumer as soon as it knows the pattern, and its events can overtake its
-        // answer. So the pattern holds at once.
+        // The supplier counts on such a consumer as soon as it knows the pattern, and its events can overtake
+        // its answer. So the pattern holds at once.
         if change.is_addition() && queue.spec.is_counted_on() {
             self.fanout.change_target(consumer, |target| target.set_end(None));
             if !queue.spec.history {

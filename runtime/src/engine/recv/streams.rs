@@ -2,25 +2,27 @@
 //! buffer.
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use fanfare_multicast::receiver::Chunk;
+use fanfare_multicast::wire::Data;
 use fanfare_multicast::{NodeId, StreamId, Time};
 
-use super::stream::RecvStream;
+use super::memberships::{Memberships, StreamGroups};
+use super::sources::Sources;
+use super::stream::{RecvStream, Sharers};
 use super::udp::UdpTotals;
 use crate::base::ids::ConsumerIndex;
 use crate::base::limits;
 use crate::engine::budget::MemoryBudget;
-use crate::engine::context::{Context, SocketChange};
+use crate::engine::context::Context;
 use crate::engine::ingress::IncomingPacket;
-use crate::engine::message::counted_layout_size;
+use crate::engine::message::{self, counted_layout_size};
 use crate::engine::peers::PeerView;
 
-/// A stream is *active* for this long after its last packet. Active streams share the socket's buffer and
-/// each queue.
+/// A stream is *active* for this long after its last packet. Active streams share each queue, and
+/// their nodes share the socket's buffer.
 const ACTIVE_TIMEOUT: Duration = Duration::from_secs(1);
 /// About the memory that a decoded layout takes for each byte of its encoding.
 const DECODED_BYTES_PER_BYTE: usize = 32;
@@ -36,6 +38,9 @@ pub(super) struct PassedLimit {
 #[derive(Debug)]
 struct Tracked {
     stream: RecvStream,
+    multicast_groups: StreamGroups,
+    /// Whether it is in the next sweep of its node.
+    is_changed: bool,
     /// Whether it is in [`RecvStreams::to_poll`].
     is_marked: bool,
     /// When its last packet came, as long as it counts as active.
@@ -53,8 +58,8 @@ pub(super) struct RecvStreams {
     active: usize,
     /// The streams whose last consumer has left.
     unattended: Vec<StreamId>,
-    /// How many streams use each multicast group that the node has joined for them.
-    multicast_groups: BTreeMap<Ipv4Addr, usize>,
+    sources: Sources,
+    memberships: Memberships,
     /// The memory of all streams' layouts.
     layouts: MemoryBudget,
 }
@@ -66,10 +71,19 @@ impl Default for RecvStreams {
             to_poll: Vec::new(),
             active: 0,
             unattended: Vec::new(),
-            multicast_groups: BTreeMap::new(),
+            sources: Sources::default(),
+            memberships: Memberships::default(),
             layouts: MemoryBudget::new(limits::DESCRIPTION_BYTES),
         }
     }
+}
+
+fn supplied_by(
+    streams: &mut BTreeMap<StreamId, Tracked>,
+    node: NodeId,
+    id: StreamId,
+) -> Option<&mut Tracked> {
+    streams.get_mut(&id).filter(|tracked| tracked.stream.node() == node)
 }
 
 /// Finding streams.
@@ -89,7 +103,7 @@ impl RecvStreams {
 
     /// The stream `id`, if `node` supplies it. A message about another node's stream must change nothing.
     pub fn offered_by(&mut self, node: NodeId, id: StreamId) -> Option<&mut RecvStream> {
-        self.get_mut(id).filter(|stream| stream.node() == node)
+        supplied_by(&mut self.streams, node, id).map(|tracked| &mut tracked.stream)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &RecvStream> {
@@ -107,18 +121,16 @@ impl RecvStreams {
 
 /// Streams come and go.
 impl RecvStreams {
-    /// Adds a stream, and has its multicast group joined if it is the first to use it.
-    pub fn insert(&mut self, stream: RecvStream, cx: &mut Context<'_>) {
-        let multicast_group = stream.multicast_group();
-        let settings = &cx.local.settings;
-        if settings.uses_multicast() && multicast_group != settings.discovery_group {
-            let users = self.multicast_groups.entry(multicast_group).or_default();
-            *users += 1;
-            if *users == 1 {
-                cx.out.socket_changes.push(SocketChange::Join(multicast_group));
-            }
-        }
-        let tracked = Tracked { stream, is_marked: false, last_packet: None, layouts_size: 0 };
+    /// Adds a stream, and has its `multicast_group` joined if it is the first to use it.
+    pub fn insert(&mut self, stream: RecvStream, multicast_group: Ipv4Addr, cx: &mut Context<'_>) {
+        let tracked = Tracked {
+            stream,
+            multicast_groups: StreamGroups::join(multicast_group, &mut self.memberships, cx),
+            is_changed: false,
+            is_marked: false,
+            last_packet: None,
+            layouts_size: 0,
+        };
         let earlier = self.streams.insert(tracked.stream.id(), tracked);
         debug_assert!(earlier.is_none(), "a stream was taken up twice");
     }
@@ -130,20 +142,15 @@ impl RecvStreams {
         totals: &mut UdpTotals,
         cx: &mut Context<'_>,
     ) -> Option<RecvStream> {
-        let Tracked { mut stream, last_packet, layouts_size, .. } = self.streams.remove(&id)?;
-        stream.close_source(totals);
-        self.layouts.release(layouts_size);
-        if last_packet.is_some() {
+        let mut tracked = self.streams.remove(&id)?;
+        tracked.stream.close_source(totals);
+        self.layouts.release(tracked.layouts_size);
+        if tracked.last_packet.is_some() {
             self.active -= 1;
+            self.sources.remove_active_stream(tracked.stream.node(), id, tracked.is_changed);
         }
-        if let Entry::Occupied(mut users) = self.multicast_groups.entry(stream.multicast_group()) {
-            *users.get_mut() -= 1;
-            if *users.get() == 0 {
-                users.remove();
-                cx.out.socket_changes.push(SocketChange::Leave(stream.multicast_group()));
-            }
-        }
-        Some(stream)
+        tracked.multicast_groups.leave_all(&mut self.memberships, cx);
+        Some(tracked.stream)
     }
 
     /// Adds `encoded` layouts to the stream `id`, if `node` supplies it and there is room for them.
@@ -155,9 +162,7 @@ impl RecvStreams {
         peers: &mut PeerView<'_>,
         cx: &mut Context<'_>,
     ) -> Result<(), PassedLimit> {
-        let Some(tracked) = self.streams.get_mut(&id).filter(|tracked| tracked.stream.node() == node) else {
-            return Ok(());
-        };
+        let Some(tracked) = supplied_by(&mut self.streams, node, id) else { return Ok(()) };
         let size = encoded.iter().map(|layout| counted_layout_size(layout) * DECODED_BYTES_PER_BYTE).sum();
         if tracked.layouts_size + size > limits::INTERFACE_BYTES * DECODED_BYTES_PER_BYTE {
             return Err(PassedLimit { name: "INTERFACE_BYTES", value: limits::INTERFACE_BYTES });
@@ -222,6 +227,31 @@ impl RecvStreams {
     }
 }
 
+/// Streams move between multicast groups. Only a stream's own `node` can move it.
+impl RecvStreams {
+    pub fn follow_offer(&mut self, node: NodeId, offer: &message::Offer, cx: &mut Context<'_>) {
+        if let Some(tracked) = supplied_by(&mut self.streams, node, offer.stream) {
+            tracked.multicast_groups.follow_offer(offer.multicast_group, &mut self.memberships, cx);
+        }
+    }
+
+    pub fn prepare_move(&mut self, node: NodeId, next: &message::Move, cx: &mut Context<'_>) {
+        if let Some(tracked) = supplied_by(&mut self.streams, node, next.stream) {
+            tracked.multicast_groups.prepare_move(next.multicast_group, &mut self.memberships, cx);
+        }
+    }
+
+    pub fn complete_move(&mut self, node: NodeId, moved: &message::Moved, cx: &mut Context<'_>) {
+        let Some(tracked) = supplied_by(&mut self.streams, node, moved.stream) else { return };
+        tracked.multicast_groups.complete_move(&mut self.memberships, cx);
+        // The message may have overtaken the last packets in the old group, which is then left at the next
+        // tick.
+        if tracked.stream.receiver().has_heard_before(moved.first_packet) {
+            tracked.multicast_groups.leave_previous(&mut self.memberships, cx);
+        }
+    }
+}
+
 /// Packets in, and statuses out.
 impl RecvStreams {
     /// Gives a packet to its stream, and returns whether the stream took it. A packet of no stream is given
@@ -234,24 +264,41 @@ impl RecvStreams {
         chunks: &mut Vec<Chunk>,
         cx: &mut Context<'_>,
     ) -> Result<bool, IncomingPacket> {
-        let Some(tracked) = self.streams.get_mut(&incoming.packet.data.stream) else { return Err(incoming) };
+        let Data { stream: id, solicit, .. } = incoming.packet.data;
+        let Some(tracked) = self.streams.get_mut(&id) else { return Err(incoming) };
         if !tracked.stream.handle_packet(incoming, totals, chunks, cx) {
             return Ok(false);
         }
+        let node = tracked.stream.node();
         if tracked.last_packet.is_none() {
             self.active += 1;
+            self.sources.add_active_stream(node);
         }
         tracked.last_packet = Some(cx.now.time);
+        if !tracked.is_changed {
+            tracked.is_changed = true;
+            self.sources.note_changed(node, id);
+        }
+        if solicit {
+            self.sources.note_solicit(node);
+        }
         Ok(true)
     }
 
-    /// Stops counting the streams that have fallen silent as active.
-    pub fn recount_active(&mut self, now: Time) {
-        for tracked in self.streams.values_mut() {
-            let has_fallen_silent = tracked.last_packet.is_some_and(|last| now.since(last) > ACTIVE_TIMEOUT);
-            if has_fallen_silent {
-                tracked.last_packet = None;
+    /// Has a status sent for every stream of `node` that has had packets since its last.
+    pub fn request_sweep(&mut self, node: NodeId) {
+        self.sources.note_solicit(node);
+    }
+
+    /// Stops counting the streams that have fallen silent as active, and leaves the groups that streams have
+    /// left.
+    pub fn tick(&mut self, cx: &mut Context<'_>) {
+        for (&id, tracked) in &mut self.streams {
+            tracked.multicast_groups.leave_previous(&mut self.memberships, cx);
+            if tracked.last_packet.take_if(|last| cx.now.time.since(*last) > ACTIVE_TIMEOUT).is_some() {
                 self.active -= 1;
+                self.sources.remove_active_stream(tracked.stream.node(), id, tracked.is_changed);
+                tracked.is_changed = false;
             }
         }
         debug_assert_eq!(
@@ -288,9 +335,20 @@ impl RecvStreams {
         }
     }
 
-    /// Polls the streams that are marked, and those for which a consumer has made room.
+    /// Polls the streams that are marked, those of the sweeps that are due, and those for which a consumer
+    /// has made room.
     #[inline]
     pub fn poll(&mut self, totals: &mut UdpTotals, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
+        self.sources.sweep(|id| {
+            let Some(tracked) = self.streams.get_mut(&id) else { return };
+            tracked.is_changed = false;
+            if tracked.stream.receiver().has_news() {
+                tracked.stream.request_status();
+                if !std::mem::replace(&mut tracked.is_marked, true) {
+                    self.to_poll.push(id);
+                }
+            }
+        });
         loop {
             // Polling a stream can free room for others, when it finds that queued events have expired.
             while let Some(id) = cx.out.effects.freed.pop() {
@@ -300,7 +358,8 @@ impl RecvStreams {
             let Some(tracked) = self.streams.get_mut(&id) else { continue };
             tracked.is_marked = false;
             // A stream that is not active is granted the share that it would have if it became so.
-            let sharers = if tracked.last_packet.is_some() { self.active } else { self.active + 1 };
+            let streams = if tracked.last_packet.is_some() { self.active } else { self.active + 1 };
+            let sharers = Sharers { streams, nodes: self.sources.sharers_with(tracked.stream.node()) };
             tracked.stream.poll(sharers, totals, peers, cx);
         }
     }

@@ -132,8 +132,8 @@ impl Target {
 
     /// Whether the consumer's part of `stream` has ended, and it is done with that part.
     ///
-    /// A member stays until it has handled what it was given, because no other member will. Any other consumer
-    /// is done at once, as if it had closed: its supplier repairs nothing more for it.
+    /// A member stays until it has handled what it was given, because no other member will. Any other
+    /// consumer is done at once, as if it had closed: its supplier repairs nothing more for it.
     pub fn has_finished(&self, stream: StreamId) -> bool {
         self.end.is_some_and(|end| self.queue.handled(stream).is_none_or(|handled| handled.until >= end))
     }
@@ -147,8 +147,8 @@ impl Target {
 
     /// If it is time to ask for the history of added patterns, begins to await it and returns its end.
     ///
-    /// The earlier live events go first, because they may be older than that history. And the supplier answers
-    /// by the latest patterns that it knows, so a change that is under way must settle first.
+    /// The earlier live events go first, because they may be older than that history. And the supplier
+    /// answers by the latest patterns that it knows, so a change that is under way must settle first.
     pub fn begin_added_history(&mut self) -> Option<Sequence> {
         let holdback = self.holdback.as_mut()?;
         if !holdback.has_reached_start() || self.change.is_some() {

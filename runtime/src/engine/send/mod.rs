@@ -8,10 +8,14 @@
 //! and sends them, without entering the engine.
 //!
 //! - `stream` is one stream, with its subscribers, groups, history and close.
+//! - `bursts` decides when a thread's events leave, across all the streams that it sends on.
+//! - `paths` has the window that all streams to one node share.
 //! - `uploads` carries a stream's history to a consumer that has joined late.
 //! - `calls` matches replies with the requests that wait for them.
 
+mod bursts;
 mod calls;
+mod paths;
 mod stream;
 mod uploads;
 
@@ -23,7 +27,9 @@ use fanfare_multicast::sender::Appender;
 use fanfare_multicast::wire::{Naks, Status};
 use fanfare_multicast::{NodeId, StreamId, Time};
 
+pub(crate) use self::bursts::{Bursts, ThreadBurst};
 pub(crate) use self::calls::Calls;
+use self::paths::Paths;
 use self::stream::{Audience, NodeExit, StreamUpdate, candidates};
 pub(crate) use self::stream::{
     Coverage, Interest, Keep, Outgoing, SendState, SendStream, Signals, StreamSpec, SubjectReader, Wanted,
@@ -64,6 +70,7 @@ pub(super) struct Sending {
     streams: BTreeMap<StreamId, Arc<SendStream>>,
     /// The streams that have consumer groups. They alone need a look every second.
     with_groups: BTreeSet<StreamId>,
+    paths: Paths,
     uploads: Uploads,
     calls: Arc<Calls>,
     events: VecDeque<SendEvent>,
@@ -152,7 +159,8 @@ impl Sending {
         // Most consumers match few streams, so they are matched before the stream is locked.
         let candidates = candidates(stream, node, audience, peers.table(), cx.local);
         if !candidates.is_empty() {
-            self.update(id, peers, cx, |update| update.offer(node, candidates));
+            let path = self.paths.to(node, cx.local);
+            self.update(id, peers, cx, |update| update.offer(node, &path, candidates));
         }
     }
 
@@ -274,6 +282,7 @@ impl Sending {
             Departure::Vanished => NodeExit::Died,
         };
         self.update_all(peers, cx, |update| update.remove_node(node, exit));
+        self.paths.remove(node);
         self.review_after_departure(peers, cx);
     }
 
@@ -366,6 +375,23 @@ impl Sending {
         }
     }
 
+    /// Whether any stream waits for room in the window of a path.
+    #[inline]
+    pub fn has_waiting_streams(&self) -> bool {
+        self.paths.has_waiting_streams()
+    }
+
+    /// Gives the waiting streams their turns, for as long as their paths have room.
+    pub fn resume_waiting_streams(&mut self, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
+        let mut previous = None;
+        while let Some((node, path)) = self.paths.next_with_line(previous) {
+            while let Some(id) = path.next_turn() {
+                self.update(id, peers, cx, |update| update.resume(node));
+            }
+            previous = Some(node);
+        }
+    }
+
     pub fn handle_stream_timer(
         &mut self,
         id: StreamId,
@@ -395,6 +421,16 @@ impl Sending {
         cx: &mut Context<'_>,
     ) {
         self.update(attached.stream, peers, cx, |update| update.mark_attached(from, &attached.consumers));
+    }
+
+    pub fn handle_joined(
+        &mut self,
+        from: NodeId,
+        joined: message::Joined,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) {
+        self.update(joined.stream, peers, cx, |update| update.note_joined(from, joined.multicast_group));
     }
 
     pub fn handle_finished(

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fanfare_multicast::seal::{KeyScope, KeyScopes};
-use fanfare_multicast::sender::{self, Appender, Joiner, Sender};
+use fanfare_multicast::sender::{self, Appender, Joiner, Path, Sender, WaitingCount};
 use fanfare_multicast::wire::{Naks, Status};
 use fanfare_multicast::{NodeId, Sequence, StreamId, Time};
 
@@ -56,10 +56,10 @@ impl Upload {
             ..sender_config(id, Some(address), key_scope, stream.pacing(), cx.local)
         };
         let (mut sender, appender) = Sender::new(config, true);
-        sender.join(
-            Joiner { node, address, from_start: false, records: u64::MAX, bytes: u64::MAX },
-            cx.now.time,
-        );
+        // A transfer has a small window of its own, so it neither waits for live streams nor holds them up.
+        let path = Path::new(cx.local.host.datagram, WaitingCount::default());
+        let joiner = Joiner { node, address, from_start: false, records: u64::MAX, bytes: u64::MAX };
+        sender.join(joiner, &path, cx.now.time);
         Self { id, node, key_scope, sender, appender, records: records.into_iter(), timer: Timer::default() }
     }
 

@@ -52,10 +52,6 @@ impl OutboundSocket {
 }
 
 impl DatagramSocket for OutboundSocket {
-    fn send(&self, to: SocketAddr, datagram: &[u8]) {
-        self.current().socket.send(to, datagram);
-    }
-
     fn send_burst(&self, to: SocketAddr, burst: &[Datagram<'_>]) -> usize {
         self.current().socket.send_burst(to, burst)
     }

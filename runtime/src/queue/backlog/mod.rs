@@ -173,12 +173,14 @@ impl Backlog {
     }
 
     /// Copies `chunk` out of a mostly empty buffer, if that buffer would take the queue past a quarter of its
-    /// bytes. A queue without a backlog thus copies nothing.
+    /// bytes, or is larger than its stream can `afford`. A queue with few streams and no backlog thus copies
+    /// nothing.
     #[inline]
-    pub fn compact(&mut self, chunk: &mut Chunk) {
-        if copier::is_wasteful(chunk)
-            && self.store.load().bytes + chunk.footprint as u64 > self.capacity.bytes / 4
-        {
+    pub fn compact(&mut self, chunk: &mut Chunk, afford: u64) {
+        let footprint = chunk.footprint as u64;
+        let is_too_large =
+            footprint > afford || self.store.load().bytes + footprint > self.capacity.bytes / 4;
+        if is_too_large && copier::is_wasteful(chunk) {
             self.isolate(chunk);
         }
     }

@@ -60,8 +60,8 @@ impl RepeatFilter {
         self.repeats.forgotten()
     }
 
-    /// The id of the event in `run`, or `None` if it was not relayed or is invalid. `subject`, here and below, is
-    /// the subject or pattern of the stream.
+    /// The id of the event in `run`, or `None` if it was not relayed or is invalid. `subject`, here and
+    /// below, is the subject or pattern of the stream.
     pub fn identify(&self, subject: &str, run: &Run) -> Option<RelayedId> {
         let origin = run.origin()?;
         // A valid copy may still come by another path.

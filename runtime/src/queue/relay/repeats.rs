@@ -10,8 +10,8 @@ use crate::base::subject::Pattern;
 /// The most other series of an origin that are searched for an event. A peer chooses how many there are.
 const MAX_SIBLINGS: usize = 64;
 
-/// Events that are numbered together: those of one original supplier, as they come on one subject or
-/// pattern. A pattern's events share a series whatever their subjects, so that consecutive ones take one range.
+/// Events that are numbered together: those of one original supplier, as they come on one subject or pattern.
+/// A pattern's events share a series whatever their subjects, so that consecutive ones take one range.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Series {
     pub source: SupplierId,

@@ -13,6 +13,9 @@ use crate::queue::sorter::Load;
 /// every burst. Whatever they overshoot by waits for room, and the shares in bytes still bound that.
 const MAX_SHARERS: u64 = 16;
 
+/// A stream's share in bytes should hold at least this many chunks.
+const MIN_CHUNKS_PER_SHARE: u64 = 64;
+
 /// What a consumer allows a supplier that waits for it.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Grant {
@@ -120,6 +123,13 @@ impl StreamCredit {
     fn has_used(&self, limit: Load) -> bool {
         let is_reached = self.used.events >= limit.events || self.used.bytes >= limit.bytes;
         self.is_waited_for() && (self.waiting_events > 0 || is_reached)
+    }
+
+    /// The most memory that one chunk should hold. If a few chunks used up the share, each would cost a
+    /// grant.
+    #[inline]
+    pub fn affordable_bytes(&self) -> u64 {
+        if self.is_waited_for() { self.share.bytes / MIN_CHUNKS_PER_SHARE } else { u64::MAX }
     }
 
     #[inline]

@@ -116,7 +116,8 @@ pub(super) struct StreamInput {
 /// The stream's life.
 impl StreamInput {
     /// `left_off` is the sequence that was expected next when the stream vanished, if it has returned.
-    /// `may_be_queued` says that the consumer may have left the stream earlier, with events still in the queue.
+    /// `may_be_queued` says that the consumer may have left the stream earlier, with events still in the
+    /// queue.
     pub fn attach(
         attachment: Attachment,
         left_off: Option<Sequence>,
@@ -277,7 +278,7 @@ impl StreamInput {
         }
         let first = chunk.sequence;
         self.cursor.accept_until(chunk.end(), &self.binding, backlog);
-        backlog.compact(&mut chunk);
+        backlog.compact(&mut chunk, self.credit.affordable_bytes());
         let run = Run::plain(&self.binding, chunk, now.wall);
         self.admission(backlog).queue(Item::Run(run), first);
     }

@@ -65,7 +65,8 @@ impl Splitter<'_> {
         Piece { events, flags: first.header.flags, selection }
     }
 
-    /// How many plain events at the front of `chunk` have the selection and the rank of `first`, its first one.
+    /// How many plain events at the front of `chunk` have the selection and the rank of `first`, its first
+    /// one.
     #[inline]
     fn count_alike(&self, chunk: &Chunk, first: Record<'_>, selection: Selection) -> u64 {
         let is_ranked = self.ranks && selection.verdict == Verdict::Match;

@@ -7,8 +7,8 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use fanfare_multicast::record::Header;
-use fanfare_multicast::wire::{Data, Frame, Heartbeat, Layout, Segment};
+use fanfare_multicast::record::{Header, MAX_PAYLOAD};
+use fanfare_multicast::wire::{Data, Frame, Frames, Heartbeat, Layout, Segment, Source};
 use fanfare_multicast::{PacketNumber, Sequence, Time, WallTime};
 
 use super::*;
@@ -54,6 +54,7 @@ fn extreme_offsets_lengths_and_counts_in_a_stream_are_dropped_with_no_allocation
     // The audit would refuse a report of events that no supplier sent.
     world.command(0, Command::Hang(seconds(1)));
     let domain = world.network.domain;
+    let source = Source { domain, node: world.nodes[0].engine.id() };
     let stream = world.suppliers[0].send_stream.id();
     let data = |packet, sequence, revision, layout, claimed: u32| {
         let head = Data {
@@ -67,14 +68,16 @@ fn extreme_offsets_lengths_and_counts_in_a_stream_are_dropped_with_no_allocation
             layout,
             solicit: true,
         }
-        .encode(domain);
-        [&head[..], &Header { len: claimed, ..Header::default() }.to_bytes()].concat()
+        .encode();
+        source.datagram(&[&[&head[..], &Header { len: claimed, ..Header::default() }.to_bytes()].concat()])
     };
     let start = Layout { trail: 8, ..Layout::default() };
     let heartbeat = |oldest, next| {
         let oldest = PacketNumber(oldest);
         let next = PacketNumber(next);
-        Heartbeat { stream, oldest, next, sequence: Sequence::FIRST, solicit: true }.encode(domain).to_vec()
+        source.datagram(&[
+            &Heartbeat { stream, oldest, next, sequence: Sequence::FIRST, solicit: true }.encode()
+        ])
     };
     let whole = |count| Layout { whole: 8, count, ..Layout::default() };
     let valid_start = data(0, 1, 0, start, 0);
@@ -88,13 +91,16 @@ fn extreme_offsets_lengths_and_counts_in_a_stream_are_dropped_with_no_allocation
         ("an oldest packet after the next", &heartbeat(1 << 61, 1 << 61), heartbeat(1 << 61, 0)),
     ] {
         // The valid frame is only parsed, because feeding it would move the stream on.
-        assert!(Frame::parse(valid, domain).is_ok(), "the frame without {flaw} is malformed too");
+        assert!(
+            Frames::new(valid, domain).all(|frame| frame.is_ok()),
+            "the frame without {flaw} is malformed too"
+        );
         expect_dropped(&mut world, flaw, &malformed, |stats| stats.malformed);
     }
-    expect_dropped(&mut world, "a huge revision", &data(0, 1, u32::MAX, start, 0), |stats| stats.overruns);
+    expect_dropped(&mut world, "a huge revision", &data(0, 1, u16::MAX, start, 0), |stats| stats.overruns);
     // The start of an event of the largest size, and of one far beyond it.
     feed(&mut world, &data(0, 1, 0, start, 16 << 20));
-    feed(&mut world, &data(1, 2, 0, start, u32::MAX));
+    feed(&mut world, &data(1, 2, 0, start, MAX_PAYLOAD as u32));
     feed(&mut world, &data(2, 3, 0, Layout { lead: 8, ..Layout::default() }, 0));
     expect_dropped(&mut world, "a distant packet", &data(1 << 61, 3, 0, start, 0), |stats| stats.overruns);
     feed(&mut world, &heartbeat(0, (1 << 62) - 1));
@@ -190,11 +196,11 @@ fn extreme_lengths_counts_and_nesting_in_a_message_are_dropped_with_no_allocatio
     });
     world.listen(0, ConsumerPlan::default());
     world.crash(0);
-    let domain = world.network.domain;
+    let source = Source { domain: world.network.domain, node: world.nodes[0].engine.id() };
     let mut next = latest.get().expect("the link was used");
     let mut segment = |len: Option<u32>, message: &[u8]| {
         let bytes = [&len.unwrap_or(message.len() as u32).to_le_bytes(), message].concat();
-        let datagram = Segment { bytes: &bytes, ..next }.encode(domain).to_vec();
+        let datagram = source.datagram(&[&Segment { bytes: &bytes, ..next }.encode()]);
         next.offset += bytes.len() as u64;
         datagram
     };

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use fanfare_multicast::record;
-use fanfare_multicast::wire::{DATA_HEADER, Frame};
+use fanfare_multicast::wire::{Frame, PACKET_OVERHEAD};
 
 use super::*;
 use crate::Flow;
@@ -106,7 +106,7 @@ fn twenty_consumers_that_miss_the_same_datagram_draw_about_one_repair() {
 #[test]
 fn events_around_the_size_of_a_datagram_arrive_whole_from_reordered_and_repeated_fragments() {
     let mut world = World::fanning_out(1, &SupplierPlan::default());
-    let room = world.nodes[0].host.datagram - DATA_HEADER - record::HEADER;
+    let room = world.nodes[0].host.datagram - PACKET_OVERHEAD - record::HEADER;
     let mut random = fastrand::Rng::with_seed(1);
     world.network.script(move |datagram| {
         let copies = (0..random.usize(1..4)).map(|_| random.up_to(micros(500)));

@@ -167,15 +167,19 @@ fn a_node_of_another_wire_version_is_named() {
     on_lan("1", |lan| {
         lan.ip("address add 10.77.0.254/24 dev switch");
         let socket = UdpSocket::bind("10.77.0.254:0").unwrap();
+        // A hello of wire version 1: its header, the domain, and a node's id.
         let domain = fanfare_multicast::Domain::named("default");
-        let mut hello =
-            fanfare_multicast::wire::Encoded::hello(domain, fanfare_multicast::NodeId(1)).to_vec();
-        hello[2] = 2;
+        let hello = [[0xfa, 0xfe, 1, 4, 0, 0, 24, 0], domain.0.to_le_bytes(), [1; 8]].concat();
         let config = lan.file("group.toml", "discovery_group = '239.77.254.1'");
-        let mut doctor = Process::start(lan.fanfare(1, "doctor --json --config").arg(config));
+        let mut doctor = Process::start(lan.fanfare(1, "doctor --json --config").arg(&config));
         while doctor.line_within(std::time::Duration::from_millis(50)).is_none() {
             socket.send_to(&hello, "239.77.254.1:27700").unwrap();
         }
-        assert_names(doctor.finish(), "version", "wire version 2", "upgrade");
+        assert_names(doctor.finish(), "version", "wire version 1", "upgrade");
+
+        let mut consumer = lan.fanfare(1, "sub a --config");
+        let consumer = Process::start(consumer.arg(config)).listening();
+        socket.send_to(&hello, "239.77.254.1:27700").unwrap();
+        consumer.saying("speaks wire version 1 and is ignored, because this node speaks wire version 2");
     });
 }

@@ -43,7 +43,8 @@ fn frames_keep_their_order_across_subjects_and_each_consumer_gets_exactly_its_ow
         let picked: Vec<_> = input.iter().filter(|frame| frame["id"] == PICKED_ID).cloned().collect();
         assert!(!picked.is_empty());
         for (sub, expected) in [(all, &input), (some, &picked)] {
-            // With no `--count`, an event too many would show. A signal has `sub` print all that its node holds.
+            // With no `--count`, an event too many would show. A signal has `sub` print all that its node
+            // holds.
             let sub = sub.signal(Signal::INT).wait().exits(0);
             let printed = sub.values();
             assert_eq!(printed.len(), expected.len());

@@ -13,6 +13,7 @@
 //! - `subscribers`: the consumers that were offered the stream.
 //! - `subjects`: the subjects of its events, and which of them a subscriber takes.
 //! - `lifecycle`: whether it is open, and how its close is going.
+//! - `route`: the multicast group that it travels on.
 //! - `layouts`: its table of layouts.
 //! - `source_filters` and `signals`: what the subscribers want, and how the supplier learns of that.
 //! - `groups` and `group`: which member of a consumer group gets each event.
@@ -27,6 +28,7 @@ mod lifecycle;
 mod offer;
 mod patterns;
 mod persistence;
+mod route;
 mod signals;
 mod source_filters;
 mod state;
@@ -34,7 +36,7 @@ mod subjects;
 mod subscribers;
 mod update;
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -46,6 +48,7 @@ pub(super) use self::history::HistoryScope;
 pub(crate) use self::history::Keep;
 use self::layouts::LayoutTable;
 pub(super) use self::offer::{Audience, candidates};
+use self::route::Route;
 pub(crate) use self::signals::Signals;
 pub(crate) use self::source_filters::{Interest, Wanted};
 pub(crate) use self::state::{Outgoing, SendState};
@@ -93,7 +96,6 @@ pub(crate) struct SendStream {
     id: StreamId,
     subject: Arc<str>,
     pacing: Pacing,
-    multicast_group: Ipv4Addr,
     /// The keys that protect its frames, and that a status for it must come under.
     key_scope: KeyScope,
     max_consumers: Option<usize>,
@@ -114,9 +116,9 @@ impl SendStream {
         let layouts = LayoutTable::new(&layouts, types)?;
         let settings = &cx.local.settings;
         let id = StreamId(cx.resources.random.u64(1..));
-        let multicast_group = settings.multicast_group_of(&subject);
+        let route = Route::new(&subject, cx.local, cx.now.time);
         let key_scope = settings.keyring.scope_of(&subject);
-        let destination = settings.address_of(multicast_group, cx.local.host.address);
+        let destination = settings.address_of(route.multicast_group(), cx.local.host.address);
         let mut config = sender::Config {
             reserved_bytes,
             batch,
@@ -126,13 +128,12 @@ impl SendStream {
             config.stall = config.stall.max(PERSISTENT_STALL_TIMEOUT);
         }
         let (sender, appender) = Sender::new(config, is_settled);
-        let state = SendState::new(&subject, sender, layouts, keep, recorders);
+        let state = SendState::new(&subject, sender, route, layouts, keep, recorders);
         let stream = Self {
             id,
             max_consumers: settings.admission_of(&subject).max_consumers,
             subject,
             pacing,
-            multicast_group,
             key_scope,
             opened: cx.now.time,
             timers: Arc::clone(&cx.local.timers),
@@ -219,7 +220,7 @@ impl SendStream {
         let encoded = state.layouts.add(layout)?;
         // Packets now name the table's length, so that one which overtakes the message below is asked for
         // again.
-        state.sender.set_revision(state.layouts.encoded().len() as u32);
+        state.sender.set_revision(state.layouts.encoded().len() as u16);
         let describe = message::Describe { stream: self.id, layout: encoded };
         for node in state.subscribers.nodes() {
             peers.send(node, &describe);
@@ -290,7 +291,6 @@ pub(super) fn sender_config(
     local: &Local,
 ) -> sender::Config {
     sender::Config {
-        domain: local.settings.domain,
         scope: key_scope,
         overhead: local.settings.overhead(),
         stream: id,

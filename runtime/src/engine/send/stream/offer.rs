@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use fanfare_multicast::seal::{KeyId, KeyScope};
-use fanfare_multicast::sender::Joiner;
+use fanfare_multicast::sender::{Joiner, Path};
 use fanfare_multicast::{NodeId, PacketNumber};
 
 use super::{Coverage, SendStream, StreamUpdate};
@@ -76,7 +76,7 @@ pub(in crate::engine::send) fn candidates<'a>(
 
 impl StreamUpdate<'_> {
     /// Makes subscribers of those `candidates` on `node` that are admitted, and sends the offer for them.
-    pub fn offer(&mut self, node: NodeId, mut candidates: Vec<Candidate<'_>>) {
+    pub fn offer(&mut self, node: NodeId, path: &Arc<Path>, mut candidates: Vec<Candidate<'_>>) {
         // A stream that has ended has nothing for a consumer that would start at its end.
         candidates.retain(|candidate| candidate.joiner.from_start || self.state.is_open());
         candidates.retain(|candidate| !self.state.subscribers.is_staying(candidate.id));
@@ -87,7 +87,7 @@ impl StreamUpdate<'_> {
         let mut first_packet = None;
         let mut starts = Vec::new();
         for candidate in &candidates {
-            let start = self.state.sender.join(candidate.joiner, self.cx.now.time);
+            let start = self.state.sender.join(candidate.joiner, path, self.cx.now.time);
             first_packet.get_or_insert(start.packet);
             starts.push(ConsumerStart { consumer: candidate.id.index, start: start.sequence });
             self.state.subscribers.add(
@@ -122,6 +122,7 @@ impl StreamUpdate<'_> {
         self.update_waiting_for(node);
         self.review_filters();
         self.send_offer(node, first_packet, starts);
+        self.state.route.add_receiver(self.stream.id, node, &mut self.peers);
         self.wake_supplier();
     }
 
@@ -183,7 +184,7 @@ impl StreamUpdate<'_> {
         let offer = message::Offer {
             stream: stream.id,
             subject: Arc::clone(&stream.subject),
-            multicast_group: stream.multicast_group,
+            multicast_group: self.state.route.multicast_group(),
             datagram: self.cx.local.host.datagram as u16,
             stall_timeout: waits_for_consumers.then_some(stream.pacing.stall_timeout),
             first_packet,
@@ -206,6 +207,6 @@ impl StreamUpdate<'_> {
         if self.stream.key_scope == KeyScope::DOMAIN {
             return None;
         }
-        Some(self.cx.egress().key_store()?.first(self.stream.key_scope))
+        Some(self.cx.local.egress.key_store()?.first(self.stream.key_scope))
     }
 }

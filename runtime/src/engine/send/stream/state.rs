@@ -13,6 +13,7 @@ use super::history::{History, Keep, KeptEvent};
 use super::layouts::LayoutTable;
 use super::lifecycle::Lifecycle;
 use super::persistence::Persistence;
+use super::route::Route;
 use super::signals::Signals;
 use super::source_filters::{SourceFilters, Wanted};
 use super::subjects::{SubjectReader, subjects_len};
@@ -59,6 +60,7 @@ pub(crate) struct SendState {
     /// The reliable stream itself: its repair buffer, its packets, and what each receiving node has
     /// acknowledged.
     pub(super) sender: Sender,
+    pub(super) route: Route,
     pub(super) timer: Timer,
     pub(super) waiter: Waiter,
     pub(super) signals: Arc<Signals>,
@@ -77,12 +79,14 @@ impl SendState {
     pub(super) fn new(
         subject: &str,
         sender: Sender,
+        route: Route,
         layouts: LayoutTable,
         keep: Option<Keep>,
         recorders: Option<usize>,
     ) -> Self {
         Self {
             sender,
+            route,
             timer: Timer::default(),
             waiter: Waiter { waker: None, deadline: Time::NEVER },
             signals: Arc::default(),
@@ -101,7 +105,9 @@ impl SendState {
     #[inline]
     pub(super) fn deadline(&self) -> Time {
         match self.lifecycle.deadline() {
-            Some(deadline) => deadline.min(self.sender.deadline()).min(self.waiter.deadline),
+            Some(deadline) => {
+                deadline.min(self.sender.deadline()).min(self.waiter.deadline).min(self.route.deadline())
+            }
             None => Time::NEVER,
         }
     }

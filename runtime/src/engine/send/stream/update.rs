@@ -4,6 +4,7 @@
 //! subscriber that leaves may decide the close, a recorder's answer may end the stream. So each change only
 //! does its own step, and [`StreamUpdate::run`] then works out all that follows, in one place.
 
+use std::net::Ipv4Addr;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,6 +14,7 @@ use fanfare_multicast::{NodeId, Sequence, Time};
 
 use super::groups::GroupsReview;
 use super::lifecycle::StreamEnd;
+use super::route::RouteReview;
 use super::{SendState, SendStream};
 use crate::base::ids::{ConsumerId, ConsumerIndex, SupplierId};
 use crate::config::Flow;
@@ -88,6 +90,7 @@ impl StreamUpdate<'_> {
         self.report_nodes_left_behind();
         self.review_recorders();
         self.review_groups();
+        self.review_route(nodes != nodes_before);
         if was_open && !self.state.is_open() {
             // The stream has ended in this very update. Directories hear of that first, and the remaining
             // steps then run in a second update, within the same call on the engine.
@@ -131,6 +134,25 @@ impl StreamUpdate<'_> {
         if self.state.timer.fire(deadline) {
             self.poll_sender();
         }
+    }
+
+    /// Gives the stream its turn on the path to `node`.
+    pub fn resume(&mut self, node: NodeId) {
+        self.state.sender.resume(node, self.cx.now, self.cx.egress());
+    }
+
+    /// `node` has joined the multicast group that the stream is about to move to.
+    pub fn note_joined(&mut self, node: NodeId, multicast_group: Ipv4Addr) {
+        self.state.route.note_joined(node, multicast_group, self.cx.now.time);
+    }
+
+    #[inline]
+    fn review_route(&mut self, has_audience_changed: bool) {
+        let is_open = self.state.is_open();
+        let SendState { route, sender, subscribers, .. } = &mut *self.state;
+        let review =
+            RouteReview { stream: self.stream.id, sender, subscribers, is_open, has_audience_changed };
+        route.review(review, &mut self.peers, &self.cx);
     }
 
     /// The node has settled, so the sender may drop the events that it kept for consumers that it did not
@@ -365,6 +387,7 @@ impl StreamUpdate<'_> {
         }
         let next_sequence = self.state.sender.next_sequence();
         self.state.groups.give_up_on_members(self.stream, next_sequence, &mut self.peers, self.cx.local);
+        self.state.sender.abandon();
         self.state.lifecycle.finish();
         self.cx.out.wake_watchers();
     }

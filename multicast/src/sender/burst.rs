@@ -1,0 +1,291 @@
+//! Decides when one thread's records leave: at once, or together with those that follow on any stream.
+//!
+//! A lone record leaves at once. Records that follow closely on a send start a *burst*. Each stream that the
+//! thread then appends to becomes a *member*, whose appender takes no lock and reads no clock until it has
+//! filled its *quota*. When one member has, the thread flushes them all, and their packets share datagrams.
+//!
+//! The thread cannot know that a record is the last of its burst, so a timer checks whether the burst has
+//! ended.
+
+use std::time::Duration;
+
+use super::Sender;
+use super::batching::BurstId;
+use crate::network::{Datagram, Network};
+use crate::time::{Now, Time};
+
+/// This many records in a row, each close behind a send, start a burst.
+const BURST_STREAK: u8 = 2;
+/// A record is close behind a send if it follows within half of the time that the send took, kept within
+/// these bounds. The thread then spends most of its time on sending, which batching saves.
+const MIN_BURST_GAP: Duration = Duration::from_micros(1);
+const MAX_BURST_GAP: Duration = Duration::from_micros(10);
+/// The interval of the timer that checks for the end of a burst. Each check is a wake-up, so the interval
+/// doubles from the first of these to the second while the thread keeps sending by itself.
+const MIN_CHECK_INTERVAL: Duration = Duration::from_micros(25);
+const MAX_CHECK_INTERVAL: Duration = Duration::from_micros(400);
+/// A flush has a cost for each member, however few records that has. So the timer waits at least this long
+/// for each, up to the second figure, and a flood over many streams is not spent on packets of one record.
+const CHECK_INTERVAL_PER_MEMBER: Duration = Duration::from_micros(2);
+const MAX_CROWDED_CHECK_INTERVAL: Duration = Duration::from_millis(16);
+/// How long after a stream has left the burst it is looked at once more.
+const RECHECK_DELAY: Duration = Duration::from_micros(250);
+/// A flush should carry about this many bytes in all, which is what one system call can send.
+const FLUSH_BYTES: u64 = Datagram::MAX_BURST_BYTES as u64;
+/// No quota is smaller, so that among many members the first to fill its quota has a whole packet.
+const MIN_QUOTA: u64 = 1400;
+
+/// The way from a burst's members to their senders, each of which may be behind a lock.
+pub trait Senders<Stream> {
+    /// Runs `work` on the sender of `stream`, unless the stream has ended.
+    fn with_sender<T>(&mut self, stream: &Stream, work: impl FnOnce(&mut Sender) -> T) -> Option<T>;
+}
+
+/// What [`Burst::appended`] has done with a record.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Appended {
+    /// It has sent the record by itself, from this time on. Follow it with [`Burst::note_lone_send`].
+    SentAlone(Time),
+    /// The record has started a burst, so the [deadline](Burst::deadline) is new.
+    BeganBurst,
+    /// The record is part of the burst or of an explicit batch.
+    Gathered,
+    /// The record has filled its stream's quota, and the packets of all members were packed.
+    Packed,
+    /// The stream has ended, before or after the record.
+    StreamEnded,
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Phase {
+    Idle {
+        /// How many records in a row came close behind a send.
+        streak: u8,
+    },
+    Running {
+        /// When the burst began, or was last checked.
+        checked_at: Time,
+        check_interval: Duration,
+        /// Whether a member has filled its quota since `checked_at`, so that the thread sent by itself.
+        has_sent: bool,
+    },
+}
+
+impl Phase {
+    const IDLE: Self = Self::Idle { streak: 0 };
+
+    fn running(now: Time, check_interval: Duration) -> Self {
+        Self::Running { checked_at: now, check_interval, has_sent: false }
+    }
+}
+
+/// The bursts of one thread, one after another. `Stream` is the caller's handle on a stream.
+#[derive(Debug)]
+pub struct Burst<Stream> {
+    id: BurstId,
+    phase: Phase,
+    members: Vec<Stream>,
+    /// The streams that have just left. An appender uses no fence, so it may have committed a record without
+    /// seeing that it must report it. These streams are looked at once more, at `recheck_at` or earlier.
+    departed: Vec<Stream>,
+    recheck_at: Time,
+    /// The bytes after which a member reports.
+    quota: u64,
+    last_lone_send_ended: Option<Time>,
+    /// Records that come at shorter distances than this belong to a burst.
+    burst_gap: Duration,
+}
+
+impl<Stream: Clone> Burst<Stream> {
+    /// `id` must differ from that of every other burst that the same streams can be in.
+    pub fn new(id: BurstId) -> Self {
+        Self {
+            id,
+            phase: Phase::IDLE,
+            members: Vec::new(),
+            departed: Vec::new(),
+            recheck_at: Time::NEVER,
+            quota: FLUSH_BYTES,
+            last_lone_send_ended: None,
+            burst_gap: MIN_BURST_GAP,
+        }
+    }
+
+    /// Whether records may be waiting for the burst to end.
+    pub fn is_running(&self) -> bool {
+        matches!(self.phase, Phase::Running { .. })
+    }
+
+    /// When [`poll`](Self::poll) is due.
+    pub fn deadline(&self) -> Time {
+        match self.phase {
+            Phase::Running { checked_at, check_interval, .. } => checked_at + check_interval,
+            Phase::Idle { .. } => self.recheck_at,
+        }
+    }
+
+    /// Sends what is due, after [`Appender::commit`](super::Appender::commit) on `stream` has asked for this
+    /// call.
+    ///
+    /// One stream's packets go through `direct`, and those of several through `packing`, which the caller
+    /// must flush after [`Appended::Packed`]. `clock` is read only if anything may leave.
+    pub fn appended(
+        &mut self,
+        stream: &Stream,
+        senders: &mut impl Senders<Stream>,
+        clock: impl Fn() -> Now,
+        direct: &impl Network,
+        packing: &impl Network,
+    ) -> Appended {
+        let mut must_flush = false;
+        let appended = senders.with_sender(stream, |sender| {
+            if sender.has_explicit_batches() {
+                sender.appended(clock(), direct);
+                return Appended::Gathered;
+            }
+            let Phase::Running { has_sent, .. } = &mut self.phase else {
+                return self.send_alone_or_begin(stream, sender, clock(), direct);
+            };
+            if !sender.is_gathering_in(self.id) {
+                self.add_member(stream, sender);
+                return Appended::Gathered;
+            }
+            *has_sent = true;
+            if self.members.len() == 1 {
+                // The stream fills datagrams by itself, so its last, partial packet waits for more.
+                self.quota = FLUSH_BYTES;
+                sender.send_full_bursts(self.id, clock(), direct);
+            } else {
+                must_flush = true;
+            }
+            Appended::Gathered
+        });
+        if must_flush {
+            self.flush_members(senders, clock(), packing);
+            return Appended::Packed;
+        }
+        appended.unwrap_or(Appended::StreamEnded)
+    }
+
+    fn send_alone_or_begin(
+        &mut self,
+        stream: &Stream,
+        sender: &mut Sender,
+        now: Now,
+        network: &impl Network,
+    ) -> Appended {
+        let is_close = self.last_lone_send_ended.is_some_and(|ended| now.time.since(ended) < self.burst_gap);
+        let streak = match self.phase {
+            Phase::Idle { streak } if is_close => streak + 1,
+            _ => 0,
+        };
+        if streak < BURST_STREAK {
+            self.phase = Phase::Idle { streak };
+            sender.flush(now, network);
+            return Appended::SentAlone(now.time);
+        }
+        self.phase = Phase::running(now.time, MIN_CHECK_INTERVAL);
+        self.add_member(stream, sender);
+        Appended::BeganBurst
+    }
+
+    fn add_member(&mut self, stream: &Stream, sender: &mut Sender) {
+        sender.gather(self.id, self.quota);
+        self.members.push(stream.clone());
+    }
+
+    /// Notes how long the send of a single record took, which shows what batching would save.
+    pub fn note_lone_send(&mut self, started: Time, ended: Time) {
+        self.last_lone_send_ended = Some(ended);
+        self.burst_gap = (ended.since(started) / 2).clamp(MIN_BURST_GAP, MAX_BURST_GAP);
+    }
+
+    /// Does what is due. Call it at the [`deadline`](Self::deadline).
+    pub fn poll(&mut self, senders: &mut impl Senders<Stream>, now: Now, network: &impl Network) {
+        if now.time < self.deadline() {
+            return;
+        }
+        self.recheck_departed(senders, now, network);
+        let Phase::Running { checked_at, check_interval, has_sent } = self.phase else { return };
+        if has_sent {
+            let longer = (check_interval * 2).min(MAX_CHECK_INTERVAL);
+            self.phase = Phase::running(now.time, longer.max(self.time_for_members()));
+            return;
+        }
+        // Records may be waiting. They leave now, and the burst goes on if they came closely enough on
+        // average.
+        let records = u32::try_from(self.flush_members(senders, now, network)).unwrap_or(u32::MAX);
+        if self.burst_gap * records > now.time.since(checked_at) {
+            self.phase = Phase::running(now.time, MIN_CHECK_INTERVAL.max(self.time_for_members()));
+        } else {
+            self.end(senders, now, network);
+        }
+    }
+
+    /// Sends every record that is waiting, because the thread has nothing more for now.
+    pub fn end(&mut self, senders: &mut impl Senders<Stream>, now: Now, network: &impl Network) {
+        self.phase = Phase::IDLE;
+        if self.members.is_empty() {
+            return;
+        }
+        for stream in &self.members {
+            senders.with_sender(stream, |sender| {
+                if sender.is_gathering_in(self.id) {
+                    sender.flush(now, network);
+                }
+            });
+        }
+        // Without a poll, which a manual node may go without for long, the list must not grow.
+        self.recheck_departed(senders, now, network);
+        self.departed.append(&mut self.members);
+        self.recheck_at = now.time + RECHECK_DELAY;
+    }
+
+    fn time_for_members(&self) -> Duration {
+        (CHECK_INTERVAL_PER_MEMBER * self.members.len() as u32).min(MAX_CROWDED_CHECK_INTERVAL)
+    }
+
+    /// Sends the records of all members, and returns their number. A member that has none leaves.
+    fn flush_members(&mut self, senders: &mut impl Senders<Stream>, now: Now, network: &impl Network) -> u64 {
+        self.recheck_departed(senders, now, network);
+        let (id, quota) = (self.id, self.quota);
+        let mut records = 0;
+        let mut total_bytes = 0;
+        let mut most_bytes = 0;
+        let leaves = |stream: &mut Stream| {
+            let stays = senders.with_sender(stream, |sender| {
+                // The stream's supplier may have flushed it, or gone on in another thread's burst.
+                if !sender.is_gathering_in(id) {
+                    return false;
+                }
+                let waiting = sender.unflushed();
+                if waiting.bytes == 0 {
+                    sender.flush(now, network);
+                    return false;
+                }
+                sender.send_gathered(id, quota, now, network);
+                records += waiting.records;
+                total_bytes += waiting.bytes;
+                most_bytes = most_bytes.max(waiting.bytes);
+                true
+            });
+            stays != Some(true)
+        };
+        self.departed.extend(self.members.extract_if(.., leaves));
+        if !self.departed.is_empty() {
+            self.recheck_at = now.time + RECHECK_DELAY;
+        }
+        // The busiest member is the one that will report, so the quota is its share of a full flush.
+        if let Some(share) = (FLUSH_BYTES * most_bytes).checked_div(total_bytes) {
+            self.quota = share.max(MIN_QUOTA);
+        }
+        records
+    }
+
+    fn recheck_departed(&mut self, senders: &mut impl Senders<Stream>, now: Now, network: &impl Network) {
+        self.recheck_at = Time::NEVER;
+        for stream in self.departed.drain(..) {
+            senders.with_sender(&stream, |sender| sender.send_unreported(now, network));
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! The multicast groups that this node has joined for the streams that it receives.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::net::Ipv4Addr;
+
+use crate::engine::context::{Context, SocketChange};
+
+/// How many streams use each multicast group.
+#[derive(Debug, Default)]
+pub(super) struct Memberships {
+    users: BTreeMap<Ipv4Addr, usize>,
+}
+
+impl Memberships {
+    /// Has `multicast_group` joined, if no other stream uses it.
+    fn add(&mut self, multicast_group: Ipv4Addr, cx: &mut Context<'_>) {
+        let settings = &cx.local.settings;
+        if !settings.uses_multicast() || multicast_group == settings.discovery_group {
+            return;
+        }
+        let users = self.users.entry(multicast_group).or_default();
+        *users += 1;
+        if *users == 1 {
+            cx.out.socket_changes.push(SocketChange::Join(multicast_group));
+        }
+    }
+
+    /// Has `multicast_group`, if there is one, left unless another stream uses it.
+    fn release(&mut self, multicast_group: Option<Ipv4Addr>, cx: &mut Context<'_>) {
+        let Some(multicast_group) = multicast_group else { return };
+        let Entry::Occupied(mut users) = self.users.entry(multicast_group) else { return };
+        *users.get_mut() -= 1;
+        if *users.get() == 0 {
+            users.remove();
+            cx.out.socket_changes.push(SocketChange::Leave(multicast_group));
+        }
+    }
+}
+
+/// The multicast groups of one stream: the one that it is sent to and, around a move, one before and one
+/// after. `send/stream/route.rs` explains moves.
+#[derive(Debug)]
+pub(super) struct StreamGroups {
+    /// The stream has left this group, and its last packets there may still be on their way.
+    previous: Option<Ipv4Addr>,
+    current: Ipv4Addr,
+    /// The stream is about to move to this group.
+    next: Option<Ipv4Addr>,
+}
+
+impl StreamGroups {
+    pub fn join(current: Ipv4Addr, memberships: &mut Memberships, cx: &mut Context<'_>) -> Self {
+        memberships.add(current, cx);
+        Self { previous: None, current, next: None }
+    }
+
+    /// Takes in the group that a further offer names. A stream that this node had no consumer for may have
+    /// moved without telling it.
+    pub fn follow_offer(&mut self, offered: Ipv4Addr, memberships: &mut Memberships, cx: &mut Context<'_>) {
+        if offered != self.current {
+            self.prepare_move(offered, memberships, cx);
+            self.complete_move(memberships, cx);
+        }
+    }
+
+    pub fn prepare_move(&mut self, to: Ipv4Addr, memberships: &mut Memberships, cx: &mut Context<'_>) {
+        memberships.add(to, cx);
+        memberships.release(self.next.replace(to), cx);
+    }
+
+    pub fn complete_move(&mut self, memberships: &mut Memberships, cx: &mut Context<'_>) {
+        let Some(next) = self.next.take() else { return };
+        self.leave_previous(memberships, cx);
+        self.previous = Some(std::mem::replace(&mut self.current, next));
+    }
+
+    pub fn leave_previous(&mut self, memberships: &mut Memberships, cx: &mut Context<'_>) {
+        memberships.release(self.previous.take(), cx);
+    }
+
+    pub fn leave_all(self, memberships: &mut Memberships, cx: &mut Context<'_>) {
+        for multicast_group in [self.previous, Some(self.current), self.next] {
+            memberships.release(multicast_group, cx);
+        }
+    }
+}
