@@ -161,7 +161,7 @@ impl Pattern {
     ///
     /// It is never true wrongly. It may be false for two patterns that say the same in different ways, such
     /// as `*.#` and `#.*`.
-    pub(crate) fn covers(&self, other: &str) -> bool {
+    pub fn covers(&self, other: &str) -> bool {
         let own = self.as_str();
         if is_reserved(own) != is_reserved(other) {
             return false;

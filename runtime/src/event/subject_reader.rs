@@ -11,6 +11,7 @@ use arrayvec::ArrayString;
 
 use super::ascii_levels::AsciiLevels;
 use super::subjects::{prefix_of, split_extension};
+use crate::base::error::Error;
 use crate::base::limits;
 use crate::base::subject::{Pattern, check_subject, has_wildcard};
 
@@ -40,6 +41,39 @@ pub(crate) struct SubjectList {
 }
 
 impl EventSubjects {
+    /// Checks and copies the subjects in `text`, as [`joined`](Self::joined) gives them. Unless `own` is one
+    /// of them, the event has only its supplier's subject.
+    pub fn from_joined(text: &str, own: &str) -> Result<Self, Error> {
+        if text.is_empty() {
+            return Ok(Self::OfSupplier);
+        }
+        let mut own_range = None;
+        let mut start = 0;
+        for (index, subject) in text.split(SEPARATOR).enumerate() {
+            if index == limits::EVENT_SUBJECTS {
+                return Err(Error::invalid(format!("it has more than the limit of {index} subjects")));
+            }
+            check_subject(subject)?;
+            if subject == own {
+                own_range = Some(start..start + subject.len());
+            }
+            start += subject.len() + SEPARATOR.len_utf8();
+        }
+        match own_range {
+            Some(own) => Ok(Self::Listed(Arc::new(SubjectList { text: text.into(), own }))),
+            None => Ok(Self::OfSupplier),
+        }
+    }
+
+    /// All subjects joined by [`SEPARATOR`] if there are several, and otherwise the empty text.
+    #[inline]
+    pub fn joined(&self) -> &str {
+        match self {
+            Self::Listed(list) if list.own.len() < list.text.len() => &list.text,
+            _ => "",
+        }
+    }
+
     /// The subject that the consumer gets the event by. `of_supplier` is its supplier's subject or pattern.
     #[inline]
     pub fn own<'a>(&'a self, of_supplier: &'a str) -> &'a str {

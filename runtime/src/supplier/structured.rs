@@ -114,6 +114,11 @@ impl StructuredAsyncSupplier<Sequence<'_>> {
 }
 
 impl StructuredSupplier {
+    /// The subject or the pattern that the supplier was opened on.
+    pub fn subject(&self) -> &str {
+        self.port().subjects.opened_on()
+    }
+
     control!(sequence StructuredSupplier);
     control!(pull StructuredSupplier);
     control!(pull_from StructuredSupplier);

@@ -65,6 +65,8 @@ fn not_matched(subject: &str) -> SubjectError {
 /// Nothing here grows with the number of subjects that have been used.
 #[derive(Debug)]
 pub(super) struct Subjects {
+    /// The supplier's subject or pattern.
+    opened_on: Box<str>,
     /// `None` for a supplier of one subject.
     rules: Option<PatternRules>,
     /// The subjects that `to_each` was given for the views that exist, the outermost view's first.
@@ -90,11 +92,16 @@ impl Subjects {
             None
         };
         Ok(Self {
+            opened_on: text.into(),
             rules,
             listed: SubjectList::default(),
             selected: SubjectList::of(text),
             extensions: Vec::new(),
         })
+    }
+
+    pub fn opened_on(&self) -> &str {
+        &self.opened_on
     }
 
     pub fn is_pattern(&self) -> bool {
@@ -136,7 +143,7 @@ impl Subjects {
     }
 
     fn select_named(&mut self, named: Named<'_>, settings: &Settings) -> Result<(), SubjectError> {
-        let Self { rules, listed, selected, extensions } = self;
+        let Self { rules, listed, selected, extensions, .. } = self;
         let (one, range) = match named {
             Named::Nothing => (None, 0..0),
             Named::One(subject) => (Some(subject), 0..0),

@@ -17,6 +17,10 @@ pub struct Parts<'a> {
     pub payload: &'a [u8],
     /// See [`Meta::subject`].
     pub subject: &'a str,
+    /// If the event has several [subjects](Meta::subjects), all of them in order, joined by single spaces.
+    /// Otherwise it is empty. It counts only while `subject` is one of them, so that an event can be moved to
+    /// another subject by setting `subject` alone.
+    pub subjects: &'a str,
     /// See [`Meta::source`].
     pub source: SupplierId,
     /// See [`Meta::sequence`].
@@ -43,6 +47,7 @@ impl<'a> Parts<'a> {
             layout,
             payload,
             subject,
+            subjects: "",
             source: SupplierId::default(),
             sequence: 0,
             sent: UNIX_EPOCH,

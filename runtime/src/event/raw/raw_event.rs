@@ -18,6 +18,7 @@ use crate::event::binding::StreamBinding;
 use crate::event::extensions::EventFlags;
 use crate::event::invalid::InvalidEvent;
 use crate::event::meta::{Arrival, Meta};
+use crate::event::subject_reader::EventSubjects;
 
 /// The first bytes of a stored event: three that identify the format, and its version.
 const STORED_MAGIC: [u8; 4] = *b"FfE\x01";
@@ -82,6 +83,7 @@ impl RawEvent {
     pub fn parts(&self) -> Parts<'_> {
         let meta = &self.meta;
         Parts {
+            subjects: meta.subjects.joined(),
             source: meta.source(),
             sequence: meta.sequence(),
             sent: meta.sent(),
@@ -155,7 +157,7 @@ impl RawEvent {
 }
 
 impl Parts<'_> {
-    /// Validates the subject and the payload, and copies them into an event.
+    /// Validates the subjects and the payload, and copies them into an event.
     pub fn to_event(&self) -> Result<RawEvent, InvalidEvent> {
         check_subject(self.subject).map_err(InvalidEvent::new)?;
         if !self.layout.0.accepts(self.payload) {
@@ -165,6 +167,7 @@ impl Parts<'_> {
             StreamBinding { stream: self.source.0, subject: self.subject.into(), ..StreamBinding::default() };
         let meta = Meta {
             binding: Arc::new(binding),
+            subjects: EventSubjects::from_joined(self.subjects, self.subject).map_err(InvalidEvent::new)?,
             sequence: self.sequence,
             sent: self.sent.into(),
             received: self.received.into(),
