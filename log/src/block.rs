@@ -10,6 +10,7 @@ use fanfare::SupplierId;
 use fanfare::raw::{Layout, Parts};
 
 use crate::record::RecordKind;
+use crate::subjects::{SEPARATOR, stored_text};
 use crate::time::{from_unix_nanos, unix_nanos};
 
 // These flags say which fields follow, in this order. Without its flag, an id or a sequence is one more than
@@ -24,6 +25,9 @@ const HAS_PRIORITY: u8 = 0x20;
 const IS_REMOVAL: u8 = 0x40;
 const IS_GAP: u8 = 0x80;
 
+/// The most bytes of one record's subjects, whose length is stored in 16 bits.
+pub(crate) const MAX_SUBJECTS_BYTES: usize = u16::MAX as usize;
+
 /// The bytes end in the middle of a record, or a subject is not UTF-8.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Malformed;
@@ -36,7 +40,10 @@ pub(crate) struct Entry<'a> {
     /// schemas.
     pub schema_id: u64,
     pub kind: RecordKind,
-    subject: &'a str,
+    /// The record's subject, or all of its subjects joined by [`SEPARATOR`].
+    subjects: &'a str,
+    /// The first of `subjects`. It is kept so that a search need not split them for each record.
+    first_subject: &'a str,
     source: SupplierId,
     sequence: u64,
     sent: SystemTime,
@@ -53,7 +60,8 @@ impl<'a> Entry<'a> {
             id: 0,
             schema_id: 0,
             kind: RecordKind::Event,
-            subject: "",
+            subjects: "",
+            first_subject: "",
             source: SupplierId::default(),
             sequence: 0,
             sent: UNIX_EPOCH,
@@ -66,15 +74,33 @@ impl<'a> Entry<'a> {
 
     #[inline]
     pub fn new(id: u64, schema_id: u64, kind: RecordKind, parts: &Parts<'a>) -> Self {
-        let Parts { subject, source, sequence, sent, received, priority, is_removal, payload, .. } = *parts;
-        Self { id, schema_id, kind, subject, source, sequence, sent, received, priority, is_removal, payload }
+        let Parts { source, sequence, sent, received, priority, is_removal, payload, .. } = *parts;
+        let subjects = stored_text(parts);
+        let first_subject = if parts.subjects.is_empty() { subjects } else { first_of(subjects) };
+        Self {
+            id,
+            schema_id,
+            kind,
+            subjects,
+            first_subject,
+            source,
+            sequence,
+            sent,
+            received,
+            priority,
+            is_removal,
+            payload,
+        }
     }
 
     /// The record as an event that filters can read. `layout` is the schema that `schema_id` names, and
-    /// `logged` is the time at which the record was logged.
+    /// `logged` is the time at which the record was logged. Of several subjects, the first is its own.
     #[inline]
     pub fn parts(&self, layout: &'a Layout, logged: SystemTime) -> Parts<'a> {
-        let mut parts = Parts::new(self.subject, layout, self.payload);
+        let mut parts = Parts::new(self.first_subject, layout, self.payload);
+        if self.first_subject.len() < self.subjects.len() {
+            parts.subjects = self.subjects;
+        }
         parts.source = self.source;
         parts.sequence = self.sequence;
         parts.sent = self.sent;
@@ -86,14 +112,23 @@ impl<'a> Entry<'a> {
     }
 }
 
+#[inline]
+fn first_of(subjects: &str) -> &str {
+    // Subjects are short, and for short texts this loop is quicker than `str::find`.
+    match subjects.bytes().position(|byte| char::from(byte) == SEPARATOR) {
+        Some(end) => &subjects[..end],
+        None => subjects,
+    }
+}
+
 /// Encodes records into a block.
 #[derive(Debug)]
 pub(crate) struct BlockWriter {
     bytes: Vec<u8>,
     record_count: u64,
-    /// The record that was pushed last, without the subject and the payload that it borrowed.
+    /// The record that was pushed last, without the subjects and the payload that it borrowed.
     previous: Entry<'static>,
-    previous_subject: String,
+    previous_subjects: String,
 }
 
 impl Default for BlockWriter {
@@ -102,7 +137,7 @@ impl Default for BlockWriter {
             bytes: Vec::new(),
             record_count: 0,
             previous: Entry::before_first(),
-            previous_subject: String::new(),
+            previous_subjects: String::new(),
         }
     }
 }
@@ -122,7 +157,7 @@ impl BlockWriter {
 
     #[inline]
     pub fn push(&mut self, entry: &Entry<'_>) {
-        let Self { bytes, previous, previous_subject, .. } = self;
+        let Self { bytes, previous, previous_subjects, .. } = self;
         // The flags come first, but are known only once every field has been compared.
         let flags_offset = bytes.len();
         bytes.push(0);
@@ -132,12 +167,13 @@ impl BlockWriter {
             flags |= HAS_ID;
             bytes.extend_from_slice(&entry.id.to_le_bytes());
         }
-        if entry.source != previous.source || entry.subject != previous_subject {
+        if entry.source != previous.source || entry.subjects != previous_subjects {
+            debug_assert!(entry.subjects.len() <= MAX_SUBJECTS_BYTES);
             flags |= HAS_SOURCE_AND_SUBJECT;
             bytes.extend_from_slice(&u64::from(entry.source).to_le_bytes());
-            bytes.extend_from_slice(&(entry.subject.len() as u16).to_le_bytes());
-            bytes.extend_from_slice(entry.subject.as_bytes());
-            entry.subject.clone_into(previous_subject);
+            bytes.extend_from_slice(&(entry.subjects.len() as u16).to_le_bytes());
+            bytes.extend_from_slice(entry.subjects.as_bytes());
+            entry.subjects.clone_into(previous_subjects);
         }
         if entry.sequence != previous.sequence.wrapping_add(1) {
             flags |= HAS_SEQUENCE;
@@ -166,7 +202,7 @@ impl BlockWriter {
         bytes.extend_from_slice(&(entry.payload.len() as u32).to_le_bytes());
         bytes.extend_from_slice(entry.payload);
 
-        *previous = Entry { subject: "", payload: &[], ..*entry };
+        *previous = Entry { subjects: "", first_subject: "", payload: &[], ..*entry };
         self.record_count += 1;
     }
 }
@@ -201,8 +237,9 @@ impl<'a> BlockReader<'a> {
         self.entry.id = if has(HAS_ID) { self.read_u64()? } else { self.entry.id.wrapping_add(1) };
         if has(HAS_SOURCE_AND_SUBJECT) {
             self.entry.source = self.read_u64()?.into();
-            let subject_len = usize::from(u16::from_le_bytes(self.read_array()?));
-            self.entry.subject = str::from_utf8(self.unread.split_off(..subject_len)?).ok()?;
+            let subjects_len = usize::from(u16::from_le_bytes(self.read_array()?));
+            self.entry.subjects = str::from_utf8(self.unread.split_off(..subjects_len)?).ok()?;
+            self.entry.first_subject = first_of(self.entry.subjects);
         }
         self.entry.sequence =
             if has(HAS_SEQUENCE) { self.read_u64()? } else { self.entry.sequence.wrapping_add(1) };
@@ -248,11 +285,13 @@ mod tests {
             let mut random = fastrand::Rng::with_seed(seed);
             let mut writer = BlockWriter::default();
             let entries: Vec<_> = (1..20)
-                .map(|at| Entry {
+                .map(|at| (at, ["a", "é.b", "a é.b"][at as usize / 2 % 3]))
+                .map(|(at, subjects)| Entry {
                     id: at * 3 / 2 + random.u64(..2),
                     schema_id: random.u64(..2),
                     kind: if random.bool() { RecordKind::Gap } else { RecordKind::Event },
-                    subject: ["a", "é.b"][random.usize(..2)],
+                    subjects,
+                    first_subject: first_of(subjects),
                     source: random.u64(..2).into(),
                     sequence: [at, u64::MAX, 0][random.usize(..3)],
                     sent: from_unix_nanos(random.u64(..2)),

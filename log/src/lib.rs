@@ -24,6 +24,7 @@
 // Errors and small helpers.
 mod error;
 mod ids;
+mod subjects;
 mod threads;
 mod time;
 

@@ -271,6 +271,9 @@ fn write_directly(txn: &mut WriteTxn<'_>, events: &[RawEvent]) -> Result<DirectW
         let detail = format_args!("the events take {bytes} bytes, which is over max_size");
         return Err(StoreError::new(ErrorKind::Invalid, detail));
     }
+    if !events.iter().all(|event| OpenBlock::holds_subjects(&event.parts())) {
+        return Err(StoreError::new(ErrorKind::Invalid, "an event's subjects take 64 KiB or more"));
+    }
     // Records may have expired while no process had the log open, and removing them may make room.
     if txn.head().settings.lifetime.is_some() {
         txn.bring_up_to_date()?;
@@ -282,7 +285,7 @@ fn write_directly(txn: &mut WriteTxn<'_>, events: &[RawEvent]) -> Result<DirectW
     let mut block = OpenBlock::default();
     let mut block_cost = 0;
     for event in events {
-        txn.append(&mut block, event, RecordKind::Event)?;
+        txn.append(&mut block, &event.parts(), RecordKind::Event)?;
         block_cost += OpenBlock::cost(event);
         if block_cost >= txn.head().target_block_bytes() {
             txn.seal(&mut block)?;

@@ -64,7 +64,9 @@ impl Query {
         Self { until_nanos: Some(unix_nanos(time)), ..self }
     }
 
-    /// Only the records whose subject matches `pattern`.
+    /// Only the records with a subject that matches `pattern`. An event with several subjects is found once,
+    /// under the first that matches. A note of what a supplier on a pattern lost is found if the two patterns
+    /// share a subject.
     pub fn subjects(self, pattern: impl Into<String>) -> Self {
         Self { pattern: Some(pattern.into()), ..self }
     }
@@ -104,6 +106,9 @@ impl Query {
 
     /// Deletes the records, and returns how many. It works in steps, so an error may leave some deleted.
     /// A damaged block is deleted only by ids or times that cover it, with no filter or pattern.
+    ///
+    /// An event with several subjects is deleted from all of them. A note of loss stays if it also concerns
+    /// subjects outside the query's pattern.
     pub fn delete(self) -> Result<u64, Error> {
         self.delete_with(|_| true)
     }
@@ -237,9 +242,9 @@ impl Records {
                 block.visit(db, layouts, |entry, parts| {
                     if wanted_ids.contains(&entry.id)
                         && (found.len() as u64) < max_found
-                        && selection.matches(parts)
+                        && let Some(selected) = selection.select(entry.kind, parts)
                     {
-                        found.push_back(block.to_record(entry, parts)?);
+                        found.push_back(block.to_record(entry, &selected)?);
                     }
                     Ok(())
                 })?;

@@ -4,10 +4,23 @@ use std::fmt;
 use std::time::SystemTime;
 
 use fanfare::__support::escape;
+use fanfare::raw::Parts;
 use fanfare::{RawEvent, Value};
 
-/// The subject of a note of loss that may concern any subject. Every durable consumer gets such a note.
+/// The subject of a note of loss that concerns no single subject. Unless the note has a [`PATTERN_FIELD`], it
+/// may concern any subject, and every durable consumer gets it.
 pub(crate) const ANY_SUBJECT: &str = "_fanfare.log";
+/// The field of a note of loss that has the pattern of the supplier whose events are missing.
+pub(crate) const PATTERN_FIELD: &str = "pattern";
+
+/// The pattern whose subjects the note of loss `note` concerns, if its supplier was opened on one.
+pub(crate) fn pattern_of_note(note: &Parts<'_>) -> Option<String> {
+    if note.subject != ANY_SUBJECT {
+        return None;
+    }
+    let note = note.to_event().ok()?.to_structured().ok()?;
+    Some(note.field(PATTERN_FIELD)?.as_str()?.to_owned())
+}
 
 /// Tells the log's own notes from recorded events, so that no supplier's event can pass for a note.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -80,8 +93,8 @@ impl Gap {
         self.text
     }
 
-    /// How many events are missing. Not all of them need have matched a filter. The count is 0 if a supplier
-    /// vanished, and nobody knows whether it sent more.
+    /// How many events are missing. Not all of them need have matched a filter or a pattern. The count is 0
+    /// if a supplier vanished, and nobody knows whether it sent more.
     pub fn count(&self) -> u64 {
         self.count
     }

@@ -2,11 +2,12 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
-use fanfare::{SendError, StructuredSupplier};
+use fanfare::{Pattern, SendError, StructuredSupplier};
 
 use crate::error::Error;
 use crate::query::Records;
-use crate::record::Gap;
+use crate::record::{Gap, Record};
+use crate::subjects::is_pattern;
 
 /// While a replay waits for an event's time or for room to send, it asks this often whether to go on.
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
@@ -66,6 +67,11 @@ impl Pacer {
 impl Records {
     /// Sends the events through `supplier`, typed ones as typed, and returns how many. Notes of loss are not
     /// sent.
+    ///
+    /// A supplier of one subject sends all events on that subject. A supplier on a pattern sends each event
+    /// once, on those of its own subjects that the pattern matches, and in the log's order across subjects.
+    /// An event that has no such subject ends the replay with an error, so give the query the same
+    /// [`subjects`](crate::Query::subjects).
     pub fn replay(self, supplier: &mut StructuredSupplier, speed: Speed) -> Result<u64, Error> {
         self.replay_with(supplier, speed, |_| (), |_| true)
     }
@@ -80,11 +86,16 @@ impl Records {
         mut go_on: impl FnMut(f64) -> bool,
     ) -> Result<u64, Error> {
         let mut pacer = Pacer::new(speed)?;
+        let pattern =
+            is_pattern(supplier.subject()).then(|| Pattern::parse(supplier.subject())).transpose()?;
         let mut sent = 0;
         while let Some(record) = self.next_with(&mut go_on).transpose()? {
             if let Some(gap) = record.gap() {
                 on_gap(&gap);
                 continue;
+            }
+            if let Some(pattern) = &pattern {
+                check_within(pattern, &record)?;
             }
             loop {
                 if !go_on(self.progress()) {
@@ -94,7 +105,7 @@ impl Records {
                     std::thread::sleep(delay.min(PROGRESS_INTERVAL));
                     continue;
                 }
-                match supplier.timeout(PROGRESS_INTERVAL).send_raw(record.event()) {
+                match send(supplier, pattern.as_ref(), &record) {
                     Ok(()) => break,
                     Err(SendError::TimedOut) => {}
                     Err(SendError::Closed) => return Err(Error::closed()),
@@ -108,4 +119,31 @@ impl Records {
         }
         Ok(sent)
     }
+}
+
+/// Refuses a record that a supplier on `pattern` cannot send on any of its subjects.
+fn check_within(pattern: &Pattern, record: &Record) -> Result<(), Error> {
+    let meta = record.event().meta();
+    if meta.subjects().any(|subject| pattern.matches(subject)) {
+        return Ok(());
+    }
+    Err(Error::invalid(format_args!(
+        "cannot send record {}: its subject {} is outside the supplier's pattern {pattern}; \
+         query only the subjects of that pattern",
+        record.id(),
+        meta.subject()
+    )))
+}
+
+/// Tries for a while to send the event of `record`. `pattern` is the supplier's, if it was opened on one.
+fn send(
+    supplier: &mut StructuredSupplier,
+    pattern: Option<&Pattern>,
+    record: &Record,
+) -> Result<(), SendError> {
+    let event = record.event();
+    let mut supplier = supplier.timeout(PROGRESS_INTERVAL);
+    let Some(pattern) = pattern else { return supplier.send_raw(event) };
+    let subjects = event.meta().subjects().filter(|subject| pattern.matches(subject));
+    supplier.to_each(subjects).send_raw(event)
 }

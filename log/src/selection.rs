@@ -4,6 +4,8 @@ use fanfare::raw::{Matcher, Parts};
 use fanfare::{Filter, IntoFilter, Pattern};
 
 use crate::error::Error;
+use crate::record::{ANY_SUBJECT, RecordKind, pattern_of_note};
+use crate::subjects::first_wanted;
 
 /// Combines a builder's filter so far with a further one, so that an event must match both.
 ///
@@ -48,20 +50,52 @@ impl Selection {
         self.pattern.is_none() && self.matcher.is_none()
     }
 
+    /// The record as its reader gets it, if it matches both the pattern and the filter. Of several subjects,
+    /// the first that the pattern matches is its own, for the filter too.
     #[inline]
-    pub fn matches_subject(&mut self, subject: &str) -> bool {
+    pub fn select<'a>(&mut self, kind: RecordKind, parts: &Parts<'a>) -> Option<Parts<'a>> {
+        let mut selected = *parts;
+        match first_wanted(parts, |subject| self.matches_subject(subject)) {
+            Some(subject) => selected.subject = subject,
+            None if kind == RecordKind::Gap && self.overlaps_pattern_of(parts) => {}
+            None => return None,
+        }
+        let passes_filter = self.matcher.as_mut().is_none_or(|matcher| matcher.matches(&selected));
+        passes_filter.then_some(selected)
+    }
+
+    /// Whether a deletion takes the record. It takes what a query finds, except for a note of loss that also
+    /// concerns subjects outside the pattern, whose readers must still learn of the loss.
+    pub fn deletes(&mut self, kind: RecordKind, parts: &Parts<'_>) -> bool {
+        if self.select(kind, parts).is_none() {
+            return false;
+        }
+        if kind == RecordKind::Event || self.matches_subject(parts.subject) {
+            return true;
+        }
+        let Some(pattern) = &self.pattern else { return true };
+        pattern_of_note(parts).is_some_and(|lost| pattern.covers(&lost))
+    }
+
+    /// Whether the events that `note` stands for may have been on the pattern's subjects. Nobody knows
+    /// whether they would have matched the filter.
+    pub fn may_have_lost(&mut self, note: &Parts<'_>) -> bool {
+        let concerns_any_subject = note.subject == ANY_SUBJECT && pattern_of_note(note).is_none();
+        concerns_any_subject || self.matches_subject(note.subject) || self.overlaps_pattern_of(note)
+    }
+
+    fn overlaps_pattern_of(&self, note: &Parts<'_>) -> bool {
+        let Some(pattern) = &self.pattern else { return true };
+        pattern_of_note(note).is_some_and(|lost| pattern.overlaps(&lost))
+    }
+
+    #[inline]
+    fn matches_subject(&mut self, subject: &str) -> bool {
         let Some(pattern) = &self.pattern else { return true };
         if self.last_subject != subject {
             subject.clone_into(&mut self.last_subject);
             self.last_subject_matches = pattern.matches(subject);
         }
         self.last_subject_matches
-    }
-
-    /// Whether the record matches both the pattern and the filter.
-    #[inline]
-    pub fn matches(&mut self, parts: &Parts<'_>) -> bool {
-        self.matches_subject(parts.subject)
-            && self.matcher.as_mut().is_none_or(|matcher| matcher.matches(parts))
     }
 }

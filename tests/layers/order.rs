@@ -96,6 +96,7 @@ pub const ORDER: &[Layers] = &[
         levels: &[
             &["error"],
             &["ids"],
+            &["subjects"],
             &["threads"],
             &["time"],
             &["schedule"],

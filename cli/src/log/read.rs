@@ -9,7 +9,7 @@ use fanfare_log::{ErrorKind, Record, Speed};
 
 use super::selection::Selection;
 use super::{Db, times};
-use crate::args::Network;
+use crate::args::{Network, has_wildcard};
 use crate::envelope;
 use crate::exit::Failure;
 use crate::notices::warn;
@@ -34,7 +34,7 @@ pub struct Query {
 
 #[derive(Debug, clap::Args)]
 pub struct Replay {
-    /// The subject to send them on
+    /// The subject to send them on, or a pattern such as '#' to keep the subjects that match it
     subject: String,
     #[command(flatten)]
     db: Db,
@@ -129,7 +129,11 @@ pub fn query(args: &Query) -> Result<(), Failure> {
 }
 
 pub fn replay(args: &Replay, network: &Network) -> Result<ExitCode, Failure> {
-    let records = args.selection.query(&args.db.open()?)?.records()?;
+    let mut query = args.selection.query(&args.db.open()?)?;
+    if has_wildcard(&args.subject) && !args.selection.has_subjects() {
+        query = query.subjects(&args.subject);
+    }
+    let records = query.records()?;
     let session = Session::open(network)?;
     let mut supplier: StructuredSupplier = session.node.supplier(&args.subject).open()?;
     session.node.settle();

@@ -25,7 +25,7 @@ pub struct Selection {
     /// Only those with these ids: 7, 7-20 or 7-
     #[arg(long, value_name = "IDS", value_parser = ids)]
     ids: Option<RangeInclusive<u64>>,
-    /// Only those whose subject matches
+    /// Only those with a subject that matches
     #[arg(long, value_name = "PATTERN")]
     subjects: Option<String>,
     /// At most this many
@@ -55,6 +55,11 @@ impl Selection {
             || self.subjects.is_some()
             || self.limit.is_some();
         Ok(!is_bounded && self.filters.parse()? == Filter::all())
+    }
+
+    /// Whether `--subjects` was given.
+    pub fn has_subjects(&self) -> bool {
+        self.subjects.is_some()
     }
 
     /// The query for the chosen records of `log`.

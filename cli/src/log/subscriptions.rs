@@ -74,6 +74,11 @@ pub fn dead_letters(args: &DeadLetters) -> Result<(), Failure> {
 /// Prints the record of each dead letter, with how often its delivery failed and why.
 fn print_dead_letters(log: &Log, name: &str, ids: &RangeInclusive<u64>) -> Result<(), Failure> {
     let mut out = BufWriter::new(io::stdout().lock());
+    // An event with several subjects is shown under the one by which the subscription got it.
+    let mut of_subscription = log.query();
+    if let Some(subscription) = log.subscriptions()?.iter().find(|subscription| subscription.name == name) {
+        of_subscription = of_subscription.subjects(subscription.pattern.as_str());
+    }
     for letter in log.dead_letters(name)? {
         let letter = letter?;
         if !ids.contains(&letter.id) {
@@ -81,7 +86,8 @@ fn print_dead_letters(log: &Log, name: &str, ids: &RangeInclusive<u64>) -> Resul
         }
         let mut keys =
             Fields::from([("attempts", Value::from(letter.attempts)), ("reason", letter.reason.into())]);
-        if let Ok(Some(record)) = log.get(letter.id) {
+        let found = of_subscription.clone().ids(letter.id..=letter.id).records();
+        if let Ok(Some(Ok(record))) = found.map(|mut records| records.next()) {
             read::print_envelope(&mut out, &record, keys)?;
         } else {
             // The record has been removed or cannot be read, so only its id is known.

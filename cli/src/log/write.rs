@@ -3,6 +3,7 @@
 //! The main thread reads the input. A second thread stores the events in batches, so that a batch is stored
 //! on time even while the input is silent.
 
+use std::collections::HashSet;
 use std::io::{self, Read};
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread;
@@ -18,6 +19,8 @@ use crate::exit::Failure;
 use crate::input::Stoppable;
 use crate::notices::warn;
 use crate::progress::Progress;
+use crate::publish::addressing::Addressing;
+use crate::publish::field_path;
 use crate::signals::Stop;
 
 /// The most bytes that one transaction stores, unless a single event is larger.
@@ -34,8 +37,11 @@ const MAX_QUEUED_EVENTS: usize = 64;
 
 #[derive(Debug, clap::Args)]
 pub struct Write {
-    /// The subject of the records
+    /// The subject of the records, or a pattern, with --subject-field or --envelope
     subject: String,
+    /// Fill each wildcard of the pattern from one of these fields, such as bus,id
+    #[arg(long, value_name = "FIELD,…", value_delimiter = ',', value_parser = field_path)]
+    subject_field: Vec<String>,
     #[command(flatten)]
     input: Input,
     #[command(flatten)]
@@ -66,8 +72,11 @@ pub fn write(args: &Write) -> Result<(), Failure> {
     let source = args.input.open()?;
     let log = args.db.open()?;
     let stop = Stop::on_signals()?;
-    // Making an empty event checks the subject before any input is read.
-    RawEvent::new(&args.subject, &StructuredEvent::default()).map_err(Failure::invalid)?;
+    let addressing = Addressing::new(&args.subject, &args.subject_field, args.input.envelope)?;
+    if addressing.is_none() {
+        // Making an empty event checks the subject before any input is read.
+        RawEvent::new(&args.subject, &StructuredEvent::default()).map_err(Failure::invalid)?;
+    }
     let reader = ProgressReader {
         reader: Stoppable::new(source, stop.clone()).map_err(Failure::thread)?,
         bytes_read: 0,
@@ -78,7 +87,7 @@ pub fn write(args: &Write) -> Result<(), Failure> {
     let (sender, events) = mpsc::sync_channel(MAX_QUEUED_EVENTS);
     let storing = thread::Builder::new().spawn(move || store_all(&log, events)).map_err(Failure::thread)?;
     // Whatever ends the input, the events before that point are stored.
-    let read = read_all(reader, args, sender, &stop);
+    let read = read_all(reader, args, addressing.as_ref(), sender, &stop);
     let written = storing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
     if read.is_err() || stop.requested() {
         warn(format_args!("{written} records were written"));
@@ -90,6 +99,7 @@ pub fn write(args: &Write) -> Result<(), Failure> {
 fn read_all(
     reader: impl Read,
     args: &Write,
+    addressing: Option<&Addressing>,
     sender: SyncSender<RawEvent>,
     stop: &Stop,
 ) -> Result<(), Failure> {
@@ -100,8 +110,13 @@ fn read_all(
             break;
         }
         let InputEvent { position, envelope } = next?;
-        let event =
-            raw_event(&args.subject, &envelope).map_err(|error| args.input.refuse(position, error))?;
+        let subjects = match addressing {
+            Some(addressing) => {
+                addressing.subjects_of(&envelope).map_err(|error| args.input.refuse(position, error))?
+            }
+            None => vec![args.subject.clone()],
+        };
+        let event = raw_event(subjects, &envelope).map_err(|error| args.input.refuse(position, error))?;
         if sender.send(event).is_err() {
             // The storing thread has failed, and joining it gives the reason.
             break;
@@ -110,13 +125,19 @@ fn read_all(
     Ok(())
 }
 
-fn raw_event(subject: &str, envelope: &Envelope) -> Result<RawEvent, InvalidEvent> {
-    let event = RawEvent::new(subject, &envelope.event)?;
-    if !envelope.removal {
+/// The event of `envelope` on `subjects`, of which there is at least one.
+fn raw_event(mut subjects: Vec<String>, envelope: &Envelope) -> Result<RawEvent, InvalidEvent> {
+    let event = RawEvent::new(&subjects[0], &envelope.event)?;
+    if !envelope.removal && subjects.len() == 1 {
         return Ok(event);
     }
+    // A supplier drops repeated subjects too.
+    let mut seen = HashSet::new();
+    subjects.retain(|subject| seen.insert(subject.clone()));
+    let joined = subjects.join(" ");
     let mut parts = event.parts();
-    parts.is_removal = true;
+    parts.subjects = &joined;
+    parts.is_removal = envelope.removal;
     parts.to_event()
 }
 
@@ -171,5 +192,6 @@ impl Iterator for Batches {
 
 /// About how many bytes `event` takes in the log.
 fn stored_bytes(event: &RawEvent) -> u64 {
-    (event.payload().len() + event.meta().subject().len()) as u64 + RECORD_OVERHEAD_BYTES
+    let subject_bytes: usize = event.meta().subjects().map(|subject| subject.len() + 1).sum();
+    (event.payload().len() + subject_bytes) as u64 + RECORD_OVERHEAD_BYTES
 }

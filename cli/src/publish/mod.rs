@@ -3,7 +3,7 @@
 //! On a pattern, `addressing` gives each event its subjects. It uses `template` to make one from the event's
 //! fields, and `levels` to check it.
 
-mod addressing;
+pub mod addressing;
 mod levels;
 mod template;
 
@@ -85,7 +85,7 @@ fn history_len(text: &str) -> Result<NonZeroU64, &'static str> {
 }
 
 /// Checks the syntax of a path to a field, by looking the path up in no fields.
-fn field_path(text: &str) -> Result<String, String> {
+pub fn field_path(text: &str) -> Result<String, String> {
     match Fields::default().select(text) {
         Ok(_) => Ok(text.to_owned()),
         Err(error) => Err(error.to_string()),

@@ -149,3 +149,39 @@ fn a_durable_subscriber_that_crashes_is_not_reported_as_a_loss_of_events() {
     let ended = recorder.saying("vanished").signal(Signal::TERM).wait().exits(0);
     assert!(!format!("{:?}", ended.err).contains("unknown after"), "{:?}", ended.err);
 }
+
+/// The `subject` of each envelope that `line` prints.
+fn subjects(domain: &Domain, line: &str) -> Vec<serde_json::Value> {
+    domain.run(line, "").exits(0).values().iter().map(|event| event["subject"].clone()).collect()
+}
+
+#[test]
+fn records_are_written_queried_and_replayed_by_their_own_subjects() {
+    let (domain, db) = scene();
+    domain.run(&format!("log create {db}"), "").exits(0);
+    domain.run(&format!("log write a.* {db}"), "{}").exits(2).says("each event needs a subject");
+    domain.run(&format!("log write a.* --subject-field n {db}"), &numbered(0..2)).exits(0);
+    let envelopes = r#"{"subject":"b.0"} {"subjects":["b.1","a.2","b.1"]}"#;
+    domain.run(&format!("log write # --envelope {db}"), envelopes).exits(0);
+    assert_eq!(subjects(&domain, &format!("log query {db} --subjects a.*")), ["a.0", "a.1", "a.2"]);
+    let last = domain.run(&format!("log query {db} --ids 4"), "").exits(0).values().remove(0);
+    assert_eq!(last["subjects"], json!(["b.1", "a.2"]));
+
+    let consumer = domain.start("sub # --count 3").listening();
+    domain.run(&format!("log replay a.* {db} --speed full"), "").exits(0);
+    let replayed = consumer.wait().exits(0).values();
+    assert!(replayed.iter().map(|event| &event["subject"]).eq(&["a.0", "a.1", "a.2"]), "{replayed:?}");
+}
+
+#[test]
+fn a_dead_letter_is_shown_under_the_subject_by_which_its_subscription_got_it() {
+    let (domain, db) = scene();
+    let recorder = domain.start(&format!("log record # {db}")).listening();
+    domain.run("pub # --persistent --envelope", r#"{"subjects":["a","b"]}"#).exits(0);
+    let durable = fanfare_log::Durable::new(&domain.node(), "me", "b");
+    let mut consumer = durable.open::<fanfare::RawConsumer>().unwrap();
+    consumer.recv_timeout(Duration::from_secs(30)).unwrap().unwrap().reject("bad");
+    consumer.close().unwrap();
+    assert_eq!(subjects(&domain, &format!("log dead-letters me {db}")), ["b"]);
+    stop(recorder);
+}

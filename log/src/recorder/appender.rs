@@ -2,14 +2,16 @@
 
 use std::collections::HashMap;
 
-use fanfare::raw::{Matcher, Receipt};
+use fanfare::raw::Receipt;
 use fanfare::{Meta, RawEvent, SupplierId};
 
 use super::arrival::Arrival;
 use super::missing::{Cause, MissingEvents, summary_note};
+use super::scope::{Decision, Scope};
 use crate::record::RecordKind;
 use crate::store::streams::{self, StreamPosition};
 use crate::store::{OpenBlock, StoreError, WriteTxn};
+use crate::subjects::{self, is_pattern};
 
 /// The bytes that are set aside for an arrival that becomes a note of loss.
 const ESTIMATED_NOTE_BYTES: u64 = 256;
@@ -19,7 +21,7 @@ const ESTIMATED_NOTE_BYTES: u64 = 256;
 pub(super) struct Confirmation {
     /// The receipt of the supplier's last event in the batch.
     receipt: Receipt,
-    /// Every event from this sequence up to that last one is stored.
+    /// Every event from this sequence up to that last one is stored, if it is on the recorder's subjects.
     stored_from: u64,
 }
 
@@ -43,7 +45,7 @@ struct Stream {
 enum Jump {
     /// The recorder should have had every event, so the skipped ones are lost.
     IsLoss,
-    /// The skipped events may have been left out on purpose, for instance by a filter.
+    /// The skipped events may have been left out on purpose, for instance by a filter or a pattern.
     MayBeFiltered,
 }
 
@@ -58,8 +60,7 @@ enum Novelty {
 #[derive(Debug)]
 pub(super) struct Appender<'a, 'db> {
     txn: &'a mut WriteTxn<'db>,
-    filter: Option<&'a mut Matcher>,
-    run_id: u64,
+    scope: &'a mut Scope,
     block: OpenBlock,
     /// The suppliers' positions are loaded once, changed here, and saved at the end.
     streams: Vec<Stream>,
@@ -75,11 +76,10 @@ pub(super) struct Appender<'a, 'db> {
 }
 
 impl<'a, 'db> Appender<'a, 'db> {
-    pub fn new(txn: &'a mut WriteTxn<'db>, filter: Option<&'a mut Matcher>, run_id: u64) -> Self {
+    pub fn new(txn: &'a mut WriteTxn<'db>, scope: &'a mut Scope) -> Self {
         Self {
             txn,
-            filter,
-            run_id,
+            scope,
             block: OpenBlock::default(),
             streams: Vec::new(),
             stream_indexes: HashMap::new(),
@@ -119,6 +119,8 @@ impl<'a, 'db> Appender<'a, 'db> {
         let mut count = 0;
         for arrival in arrivals {
             let cost = match arrival {
+                // No record may be removed to make room for an event that is not stored.
+                Arrival::Event(event) if self.scope.is_on_other_subjects(event.meta()) => 0,
                 Arrival::Event(event) => OpenBlock::cost(event),
                 Arrival::Loss(_) | Arrival::CaughtUp(_) => ESTIMATED_NOTE_BYTES,
             };
@@ -138,72 +140,107 @@ impl<'a, 'db> Appender<'a, 'db> {
         let meta = event.meta();
         let receipt = meta.receipt();
         let is_persistent = receipt.is_some();
-        // For a supplier that is not persistent, the consumer leaves out what the filter rejects, and also a
-        // relay's repeats and its reports of loss. Of a persistent supplier it hands over every event.
-        let gets_every_event = is_persistent || (self.filter.is_none() && meta.origin().is_none());
-        let jump = if gets_every_event { Jump::IsLoss } else { Jump::MayBeFiltered };
-        let novelty = self.advance_to(meta.source(), meta.subject(), meta.sequence(), jump)?;
+        let jump =
+            |scope: &Scope| if scope.gets_every_event(meta) { Jump::IsLoss } else { Jump::MayBeFiltered };
+        let novelty = self.advance_to(meta.source(), meta.supplier_subject(), meta.sequence(), jump)?;
 
         let stream = &mut self.streams[self.current];
         stream.receipt = receipt;
+        let parts = event.parts();
         if novelty == Novelty::Repeat {
-            self.txn.counters_mut().repeats += 1;
+            if !self.scope.is_on_other_subjects(meta) {
+                self.txn.counters_mut().repeats += 1;
+            }
             return Ok(());
         }
 
         let next_sequence = meta.sequence().saturating_add(1);
-        if is_persistent
-            && let Some(filter) = &mut self.filter
-            && !filter.matches(&event.parts())
-        {
-            stream.position.skip_to(next_sequence);
-            return Ok(());
+        let decision = if is_persistent { self.scope.decide(parts) } else { Decision::Store };
+        match decision {
+            Decision::Store => {}
+            Decision::OtherSubject => {
+                stream.position.next = next_sequence;
+                return Ok(());
+            }
+            Decision::Filtered => {
+                stream.position.skip_to(next_sequence);
+                return Ok(());
+            }
         }
         if !self.txn.head().could_hold(OpenBlock::cost(event)) {
             let cause = Cause::lost("it is larger than the log's max_size");
+            return self.count_and_note(&MissingEvents::single(meta, cause));
+        }
+        if !OpenBlock::holds_subjects(&parts) {
+            let cause = Cause::lost("its subjects take 64 KiB or more");
             return self.count_and_note(&MissingEvents::single(meta, cause));
         }
 
         // An event whose id is known counts as stored, so that its supplier gets a confirmation.
         stream.position.next = next_sequence;
         let id = if is_persistent { meta.id().or_else(|| id_from_origin(meta)) } else { meta.id() };
-        if let Some(id) = id
-            && !self.txn.claim_event_id(meta.subject(), id)?
-        {
+        match id {
+            Some(id) => self.append_with_id(event, id),
+            None => self.txn.append(&mut self.block, &parts, RecordKind::Event),
+        }
+    }
+
+    /// Stores `event` on those of its subjects on which `id` is new, so that no subject has it twice.
+    fn append_with_id(&mut self, event: &RawEvent, id: u128) -> Result<(), StoreError> {
+        let mut parts = event.parts();
+        let mut new_subjects = Vec::new();
+        let is_new = if parts.subjects.is_empty() {
+            self.txn.claim_event_id(parts.subject, id)?
+        } else {
+            for subject in event.meta().subjects() {
+                // The id stays free on a subject that is not recorded, so that a later run can record it.
+                if !self.scope.takes(subject) || self.txn.claim_event_id(subject, id)? {
+                    new_subjects.push(subject);
+                }
+            }
+            new_subjects.iter().any(|subject| self.scope.takes(subject))
+        };
+        if !is_new {
             self.txn.counters_mut().repeats += 1;
             return Ok(());
         }
-        self.txn.append(&mut self.block, event, RecordKind::Event)
+
+        let joined = subjects::join(&new_subjects);
+        if let Some(first) = new_subjects.first() {
+            parts.subject = first;
+            parts.subjects = &joined;
+        }
+        self.txn.append(&mut self.block, &parts, RecordKind::Event)
     }
 
     /// Makes `source` the current stream, and moves its position up to `sequence`. Events that this skips are
     /// noted as lost if `jump` says so, or if an earlier run of the recorder was the last to see the
-    /// supplier.
+    /// supplier. `subject` is what the supplier was opened on.
     #[inline]
     fn advance_to(
         &mut self,
         source: SupplierId,
         subject: &str,
         sequence: u64,
-        jump: Jump,
+        jump: impl FnOnce(&Scope) -> Jump,
     ) -> Result<Novelty, StoreError> {
         let is_current = self.streams.get(self.current).is_some_and(|stream| stream.source == source);
         if !is_current {
-            self.switch_stream(source, sequence)?;
+            self.switch_stream(source, subject, sequence)?;
         }
         let position = &mut self.streams[self.current].position;
         if sequence < position.next {
             return Ok(Novelty::Repeat);
         }
-        let has_restarted = position.run_id != self.run_id;
-        position.run_id = self.run_id;
+        let has_restarted = position.run_id != self.scope.run_id();
+        position.run_id = self.scope.run_id();
         let skipped = position.next..sequence;
         if skipped.is_empty() {
             return Ok(Novelty::New);
         }
 
         position.skip_to(sequence);
-        let reason = match jump {
+        let reason = match jump(self.scope) {
             _ if has_restarted => "the recorder was not running",
             Jump::IsLoss => "they did not reach the recorder, or could not be read",
             Jump::MayBeFiltered => return Ok(Novelty::New),
@@ -220,13 +257,18 @@ impl<'a, 'db> Appender<'a, 'db> {
     }
 
     /// Makes `source` the current stream. A supplier that the log does not know starts at `sequence`.
-    fn switch_stream(&mut self, source: SupplierId, sequence: u64) -> Result<(), StoreError> {
+    fn switch_stream(&mut self, source: SupplierId, subject: &str, sequence: u64) -> Result<(), StoreError> {
         if let Some(&index) = self.stream_indexes.get(&source) {
             self.current = index;
             return Ok(());
         }
-        let start = StreamPosition { stored_from: sequence, next: sequence, run_id: self.run_id };
-        let position = streams::load(self.txn.db(), source)?.unwrap_or(start);
+        let start = StreamPosition { stored_from: sequence, next: sequence, run_id: self.scope.run_id() };
+        let mut position = streams::load(self.txn.db(), source)?.unwrap_or(start);
+        // A run with other patterns may have passed over events on subjects that this one takes. The supplier
+        // would take a confirmation of those for a promise that they are stored.
+        if is_pattern(subject) && !self.scope.has_patterns_of(position.run_id) {
+            position.stored_from = position.next;
+        }
         self.current = self.streams.len();
         self.stream_indexes.insert(source, self.current);
         self.streams.push(Stream { source, position, receipt: None });
@@ -242,7 +284,8 @@ impl<'a, 'db> Appender<'a, 'db> {
     /// for it.
     pub fn note(&mut self, missing: &MissingEvents) -> Result<(), StoreError> {
         if !missing.sequences.is_empty() && !missing.is_relayed {
-            self.advance_to(missing.source, &missing.subject, missing.sequences.start, Jump::MayBeFiltered)?;
+            let first = missing.sequences.start;
+            self.advance_to(missing.source, &missing.subject, first, |_| Jump::MayBeFiltered)?;
             // The position may be beyond the missing events already, and must not go back.
             let position = &mut self.streams[self.current].position;
             position.stored_from = position.stored_from.max(missing.sequences.end);
@@ -260,7 +303,7 @@ impl<'a, 'db> Appender<'a, 'db> {
         if !self.has_dropped_note {
             let counters = self.txn.counters_mut();
             counters.unnoted = counters.unnoted.saturating_sub(missing.count);
-            self.txn.append(&mut self.block, &note, RecordKind::Gap)?;
+            self.txn.append(&mut self.block, &note.parts(), RecordKind::Gap)?;
         }
         if self.block.byte_count() >= self.txn.head().target_block_bytes() {
             self.txn.seal(&mut self.block)?;
@@ -276,7 +319,7 @@ impl<'a, 'db> Appender<'a, 'db> {
         if (count > 0 || has_dropped_note)
             && let Some(note) = summary_note(count)
         {
-            self.txn.append(&mut self.block, &note, RecordKind::Gap)?;
+            self.txn.append(&mut self.block, &note.parts(), RecordKind::Gap)?;
         }
         Ok(())
     }

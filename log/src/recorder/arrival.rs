@@ -11,7 +11,7 @@ use crate::threads::lock;
 /// How long to wait for a batch's first event. Even with no events, the recorder must notice that it should
 /// stop, or that the log takes records again.
 const IDLE_TIMEOUT: Duration = Duration::from_millis(100);
-/// Nothing more is gathered for a batch whose payloads have this many bytes.
+/// Nothing more is gathered for a batch whose payloads and lists of subjects have this many bytes.
 const MAX_BATCH_BYTES: usize = 4 << 20;
 /// Nothing more is gathered for a batch that has this many arrivals.
 const MAX_BATCH_ARRIVALS: usize = 32_768;
@@ -88,7 +88,7 @@ impl Input {
         {
             let mut add_to_batch = |event: &RawEvent| {
                 let arrival = Arrival::Event(event.clone());
-                bytes += event.payload().len();
+                bytes += event.payload().len() + event.parts().subjects.len();
                 awaits_sync = awaits_sync || arrival.awaits_sync();
                 lock(&self.batch).push(arrival);
             };

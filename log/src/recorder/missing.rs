@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use fanfare::{Loss, Meta, RawEvent, StructuredEvent, SupplierId};
 
-use crate::record::ANY_SUBJECT;
+use crate::record::{ANY_SUBJECT, PATTERN_FIELD};
+use crate::subjects::is_pattern;
 
 /// Why events were not stored.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -24,6 +25,7 @@ impl Cause {
 /// Events of one supplier that the recorder did not store.
 #[derive(Debug, Clone)]
 pub(super) struct MissingEvents {
+    /// The subject or the pattern that the supplier was opened on.
     pub subject: String,
     pub source: SupplierId,
     /// The events' sequences lie in this range. It is empty if the supplier vanished, and then starts after
@@ -40,7 +42,7 @@ impl MissingEvents {
     /// The one event that `meta` describes.
     pub fn single(meta: &Meta, cause: Cause) -> Self {
         Self {
-            subject: meta.subject().into(),
+            subject: meta.supplier_subject().into(),
             source: meta.source(),
             sequences: meta.sequence()..meta.sequence().saturating_add(1),
             count: 1,
@@ -65,6 +67,10 @@ impl MissingEvents {
             );
             note.with_field("first", first).with_field("last", last).with_field("text", text)
         };
+        // A record's subject cannot have a wildcard.
+        if is_pattern(subject) {
+            return RawEvent::new(ANY_SUBJECT, &note.with_field(PATTERN_FIELD, subject.as_str())).ok();
+        }
         RawEvent::new(subject, &note).ok()
     }
 }

@@ -8,6 +8,7 @@
 //! - `refused` remembers the events that the log refused, until the log can take a note of them.
 //! - `declined` remembers the persistent suppliers that the log refused, until they have sent their events
 //!   again.
+//! - `scope` has the patterns and the filter, which say what is stored.
 //! - `appender` stores one batch inside a transaction. It drops repeats, and notes what is missing.
 //! - `writer` runs the transaction for each batch, and then confirms or refuses the batch's events.
 //! - [`RecorderBuilder`] and [`Recorder`], here, start and stop the threads.
@@ -17,6 +18,7 @@ mod arrival;
 mod declined;
 mod missing;
 mod refused;
+mod scope;
 mod writer;
 
 use std::sync::Arc;
@@ -28,6 +30,7 @@ use std::time::{Duration, Instant};
 use fanfare::{Filter, IntoFilter, Node, Pattern};
 
 use self::arrival::{Input, InputState};
+use self::scope::Scope;
 use self::writer::Writer;
 use crate::durable::server::{Server, Waiters};
 use crate::error::{Error, ErrorKind};
@@ -81,9 +84,10 @@ impl RecorderBuilder {
 
         let input = Input::open(&node, &patterns, &filter, log_id)?;
         let waiters = Arc::new(Waiters::default());
+        let scope = Scope::new(parsed_patterns.clone(), filter);
         let server = Server::open(&node, Arc::clone(&log), log_id, parsed_patterns, Arc::clone(&waiters))?;
         log.publish_events(&node)?;
-        let writer = Writer::new(log, filter, lock_file, waiters);
+        let writer = Writer::new(log, scope, lock_file, waiters);
 
         // If the second thread cannot be started, dropping `recorder` stops the first.
         let mut recorder = Recorder { must_stop: Arc::default(), threads: Vec::new() };

@@ -3,20 +3,16 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use fanfare::Filter;
-use fanfare::raw::Matcher;
-
 use super::appender::{Appender, Confirmation};
 use super::arrival::Arrival;
 use super::declined::DeclinedSuppliers;
 use super::missing::{Cause, MissingEvents};
 use super::refused::RefusedEvents;
+use super::scope::Scope;
 use crate::durable::server::Waiters;
 use crate::error::Error;
-use crate::ids::random_id;
 use crate::lock_file::LockFile;
 use crate::open_log::OpenLog;
-use crate::selection::matcher_for;
 use crate::status::State;
 use crate::store::Commit;
 
@@ -48,11 +44,7 @@ struct Committed {
 #[derive(Debug)]
 pub(super) struct Writer {
     log: Arc<OpenLog>,
-    /// The recorder's filter. The consumer does not apply it to persistent suppliers, since those must be
-    /// told of each event that is left out.
-    filter: Option<Matcher>,
-    /// A random id for this run of the recorder, which is stored with each supplier's position.
-    run_id: u64,
+    scope: Scope,
     lock_file: LockFile,
     /// The durable consumers that wait for new records.
     waiters: Arc<Waiters>,
@@ -64,11 +56,10 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    pub fn new(log: Arc<OpenLog>, filter: Filter, lock_file: LockFile, waiters: Arc<Waiters>) -> Self {
+    pub fn new(log: Arc<OpenLog>, scope: Scope, lock_file: LockFile, waiters: Arc<Waiters>) -> Self {
         Self {
             log,
-            filter: matcher_for(filter),
-            run_id: random_id(),
+            scope,
             lock_file,
             waiters,
             declined: DeclinedSuppliers::default(),
@@ -143,7 +134,7 @@ impl Writer {
             let is_ready = txn.state() == State::Ready;
             let notes_refused = is_ready || occasion == Occasion::Stop;
 
-            let mut appender = Appender::new(txn, self.filter.as_mut(), self.run_id);
+            let mut appender = Appender::new(txn, &mut self.scope);
             if notes_refused {
                 for run in self.refused.runs() {
                     appender.note(run)?;

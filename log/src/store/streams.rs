@@ -15,8 +15,8 @@ const NEW_STREAMS_PER_TRIM: u64 = 256;
 /// How far one supplier's events have been recorded.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct StreamPosition {
-    /// Every event from this sequence up to `next` has been stored, which is what a persistent supplier is
-    /// told.
+    /// Every event from this sequence up to `next` has been stored if it is on the recorder's subjects, which
+    /// is what a persistent supplier is told.
     pub stored_from: u64,
     /// The sequence that is expected next. An earlier event is a repeat, whether or not it was stored.
     pub next: u64,

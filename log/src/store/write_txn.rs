@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::{Duration, SystemTime};
 
 use fanfare::RawEvent;
-use fanfare::raw::Layout;
+use fanfare::raw::{Layout, Parts};
 
 use super::blocks::{self, Direction, StoredBlock};
 use super::db::Db;
@@ -14,15 +14,16 @@ use super::journal::{self, JournalEntry};
 use super::schemas::{self, LayoutCache};
 use super::subscriptions::StoredSubscription;
 use super::{dead_letters, event_ids, streams};
-use crate::block::{BlockWriter, Entry};
+use crate::block::{BlockWriter, Entry, MAX_SUBJECTS_BYTES};
 use crate::record::RecordKind;
 use crate::selection::Selection;
 use crate::settings::{Durability, Settings, WhenFull};
 use crate::status::State;
+use crate::subjects::stored_text;
 use crate::subscription::DeadLetter;
 use crate::time::{duration_nanos, from_unix_nanos, unix_nanos};
 
-/// The most that a record's flags and fields add to its subject and its payload.
+/// The most that a record's flags and fields add to its subjects and its payload.
 const MAX_RECORD_HEADER_BYTES: u64 = 64;
 /// Notes of loss may take a log this far beyond `max_size`, so that a full log has room for a few.
 const MAX_NOTE_EXCESS_BYTES: u64 = 4096;
@@ -64,7 +65,14 @@ impl OpenBlock {
     /// The most bytes that `event` adds to a block.
     #[inline]
     pub fn cost(event: &RawEvent) -> u64 {
-        (event.payload().len() + event.meta().subject().len()) as u64 + MAX_RECORD_HEADER_BYTES
+        (event.payload().len() + stored_text(&event.parts()).len()) as u64 + MAX_RECORD_HEADER_BYTES
+    }
+
+    /// Whether a record has room for all subjects of `event`. Only the most and the longest subjects that an
+    /// event can have, in characters of four bytes, are too long.
+    #[inline]
+    pub fn holds_subjects(event: &Parts<'_>) -> bool {
+        event.subjects.len() <= MAX_SUBJECTS_BYTES
     }
 
     pub fn byte_count(&self) -> u64 {
@@ -221,15 +229,14 @@ impl<'a> WriteTxn<'a> {
     pub fn append(
         &mut self,
         block: &mut OpenBlock,
-        event: &RawEvent,
+        parts: &Parts<'_>,
         kind: RecordKind,
     ) -> Result<(), StoreError> {
-        let parts = event.parts();
         let schema_id = match block.schemas.iter().find(|schema| schema.layout == *parts.layout) {
             Some(schema) => schema.id,
             None => self.add_schema(block, parts.layout)?,
         };
-        block.writer.push(&Entry::new(self.head.next_id, schema_id, kind, &parts));
+        block.writer.push(&Entry::new(self.head.next_id, schema_id, kind, parts));
         self.head.next_id += 1;
         Ok(())
     }
@@ -303,7 +310,7 @@ impl<'a> WriteTxn<'a> {
             } else {
                 let mut selected = Vec::new();
                 block.visit(self.db, &mut layouts, |entry, parts| {
-                    if wanted_ids.contains(&entry.id) && selection.matches(parts) {
+                    if wanted_ids.contains(&entry.id) && selection.deletes(entry.kind, parts) {
                         selected.push(entry.id);
                     }
                     Ok(())

@@ -6,4 +6,5 @@ mod persistent;
 mod reading;
 mod recording;
 mod retention;
+mod subjects;
 mod support;

@@ -114,6 +114,7 @@ impl Durable {
         let filter = decoder.narrow(self.filter.clone()?)?;
         self.request.filter = filter.to_bytes();
         self.check()?;
+        let pattern = Pattern::parse(&self.request.pattern)?;
 
         let mut finder = self.open_supplier(FIND_SUBJECT)?;
         let started = Instant::now();
@@ -128,7 +129,7 @@ impl Durable {
             }
             std::thread::sleep(REQUEST_RETRY_DELAY);
         };
-        let client = Client::new(requests, self.request.name, self.prefetch);
+        let client = Client::new(requests, self.request.name, pattern, self.prefetch);
         DurableConsumer::start(client, decoder, self.on_loss)
     }
 

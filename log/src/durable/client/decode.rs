@@ -3,12 +3,13 @@
 use std::time::SystemTime;
 
 use fanfare::__support::printable;
-use fanfare::RawEvent;
 use fanfare::raw::Layout;
+use fanfare::{Pattern, RawEvent};
 
 use crate::block::{BlockReader, Entry};
 use crate::durable::protocol::{Batch, Item};
 use crate::record::Gap;
+use crate::subjects::first_wanted;
 use crate::time::from_unix_nanos;
 
 /// What one item of a batch turned out to be.
@@ -31,16 +32,18 @@ pub(super) struct Fetched {
 }
 
 impl Fetched {
+    /// The bytes of the event's payload, and of its subjects if it has several.
     pub fn payload_bytes(&self) -> usize {
         match &self.content {
-            Content::Event(event) => event.payload().len(),
+            Content::Event(event) => event.payload().len() + event.parts().subjects.len(),
             Content::Gap(_) | Content::Unreadable(_) => 0,
         }
     }
 }
 
-/// Decodes the items of `batch`, which must have all the parts of its block.
-pub(super) fn decode_batch(batch: &Batch) -> Vec<Fetched> {
+/// Decodes the items of `batch`, which must have all the parts of its block. `pattern` is the
+/// subscription's.
+pub(super) fn decode_batch(batch: &Batch, pattern: &Pattern) -> Vec<Fetched> {
     let layouts: Vec<_> = batch
         .schemas
         .iter()
@@ -51,7 +54,7 @@ pub(super) fn decode_batch(batch: &Batch) -> Vec<Fetched> {
     for item in &batch.items {
         let content = match &item.gap {
             Some((count, text)) => Content::Gap(Gap::new(*count, printable(text))),
-            None => match decode_event(item, entries.next(), &layouts) {
+            None => match decode_event(item, entries.next(), &layouts, pattern) {
                 Ok(event) => Content::Event(event),
                 Err(reason) => Content::Unreadable(reason),
             },
@@ -71,10 +74,15 @@ fn decode_event(
     item: &Item,
     entry: Option<Entry<'_>>,
     layouts: &[Result<Layout, String>],
+    pattern: &Pattern,
 ) -> Result<RawEvent, String> {
     let entry = entry.ok_or("it is missing from its batch")?;
     let layout = layouts.get(entry.schema_id as usize).ok_or("its schema is missing")?;
     let mut parts = entry.parts(layout.as_ref()?, from_unix_nanos(item.time));
+    if !parts.subjects.is_empty() {
+        let own = first_wanted(&parts, |subject| pattern.matches(subject));
+        parts.subject = own.ok_or("none of its subjects matches the pattern")?;
+    }
     parts.is_redelivered = item.attempt > 1;
     parts.to_event().map_err(|error| error.to_string())
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
+use fanfare::Pattern;
 use fanfare::limits::EVENT_BYTES;
 
 use super::blocking::block_on;
@@ -32,6 +33,8 @@ pub(super) struct Client {
     requests: ServiceSupplier,
     state: Arc<ClientState>,
     subscription_name: String,
+    /// The subscription's pattern, which chooses among an event's subjects.
+    pattern: Pattern,
     member: u64,
     /// The most events that the consumer holds.
     prefetch: usize,
@@ -39,8 +42,13 @@ pub(super) struct Client {
 
 impl Client {
     /// `requests` leads to a recorder that has accepted the subscription.
-    pub fn new(requests: ServiceSupplier, subscription_name: String, prefetch: usize) -> Self {
-        Self { requests, state: Arc::default(), subscription_name, member: random_id(), prefetch }
+    pub fn new(
+        requests: ServiceSupplier,
+        subscription_name: String,
+        pattern: Pattern,
+        prefetch: usize,
+    ) -> Self {
+        Self { requests, state: Arc::default(), subscription_name, pattern, member: random_id(), prefetch }
     }
 
     pub fn state(&self) -> &Arc<ClientState> {
@@ -83,7 +91,7 @@ impl Client {
         // A faulty recorder must neither overfill the consumer, nor make it miss its heartbeat.
         batch.items.truncate(report.room as usize);
         let max_delay = batch.next_exchange_delay.min(HEARTBEAT_INTERVAL);
-        self.state.complete_exchange(report, decode_batch(&batch));
+        self.state.complete_exchange(report, decode_batch(&batch, &self.pattern));
         Ok(NextExchange { max_delay, caught_up_to: batch.caught_up_to })
     }
 

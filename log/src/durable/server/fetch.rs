@@ -15,7 +15,7 @@ use super::exchange::Exchange;
 use super::scan::{Scanned, scan_block};
 use crate::block::Entry;
 use crate::durable::protocol::{HEARTBEAT_INTERVAL, MAX_HELD_RECORDS};
-use crate::record::{ANY_SUBJECT, Gap, Record, RecordKind};
+use crate::record::{Gap, Record, RecordKind};
 use crate::selection::Selection;
 use crate::store::subscriptions::Pending;
 use crate::store::{LayoutCache, StoreError, WriteTxn};
@@ -190,9 +190,8 @@ impl<'a, 'db> Fetch<'a, 'db> {
         let mut unsearched = subscription.next_id..self.txn.head().next_id;
         let mut selection = Selection::new(Some(subscription.pattern.clone()), subscription.filter.clone());
         let mut is_wanted = |entry: &Entry<'_>, parts: &Parts<'_>| match entry.kind {
-            RecordKind::Event => selection.matches(parts),
-            // Nobody knows whether the lost events would have matched the filter.
-            RecordKind::Gap => parts.subject == ANY_SUBJECT || selection.matches_subject(parts.subject),
+            RecordKind::Event => selection.select(entry.kind, parts).is_some(),
+            RecordKind::Gap => selection.may_have_lost(parts),
         };
 
         let backlog = usize::try_from(unsearched.end.saturating_sub(unsearched.start)).unwrap_or(usize::MAX);
