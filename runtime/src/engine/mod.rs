@@ -21,6 +21,7 @@
 
 mod budget;
 mod context;
+mod coverage;
 mod directory;
 mod ingress;
 #[cfg(test)]
@@ -45,6 +46,7 @@ use fanfare_multicast::{DatagramSocket, NodeId, Now, Sequence, StreamId, Time};
 
 use self::context::Common;
 pub(crate) use self::context::{Host, Outputs, SocketChange};
+pub(crate) use self::coverage::Coverage;
 use self::directory::DirectoryService;
 #[cfg(feature = "metrics")]
 pub(crate) use self::directory::Reports;
@@ -65,8 +67,8 @@ pub(crate) use self::relay_hook::ConsumerNews;
 use self::relay_hook::RelayHook;
 use self::send::Sending;
 pub(crate) use self::send::{
-    Bursts, Calls, Coverage, Interest, Keep, Outgoing, SendState, SendStream, Signals, StreamSpec,
-    SubjectReader, TableTooLarge, ThreadBurst, Wanted,
+    Bursts, Calls, Interest, Keep, Outgoing, SendState, SendStream, Signals, StreamSpec, SubjectReader,
+    TableTooLarge, ThreadBurst, Wanted,
 };
 pub(crate) use self::timers::TimerQueue;
 use crate::base::error::Error;

@@ -10,12 +10,12 @@ use std::sync::Arc;
 use fanfare_multicast::{NodeId, Sequence, Time};
 
 use super::patterns::PatternChange;
-use super::subjects::Coverage;
 use crate::base::error::Error;
 use crate::base::ids::{self, ConsumerId, ConsumerIndex};
 use crate::base::subject::Pattern;
 use crate::data::schema::Method;
 use crate::engine::context::{Context, Local};
+use crate::engine::coverage::Coverage;
 use crate::engine::message::{self, ConsumerDescription, ConsumerStart};
 use crate::engine::peers::{PeerTable, PeerView, differing_filter_reason};
 use crate::engine::timers::{Timer, TimerKey};

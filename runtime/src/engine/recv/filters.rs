@@ -6,8 +6,9 @@ use std::cell::Cell;
 use fanfare_multicast::receiver::Chunk;
 use fanfare_multicast::{Now, Sequence, StreamId, record};
 
-use super::subjects::{Coverage, StreamSubjects};
+use super::subjects::StreamSubjects;
 use crate::data::Layout;
+use crate::engine::coverage::Coverage;
 use crate::event::{EventSubjects, Extensions};
 use crate::filter::{Filter, FilterContext, Program, Verdict};
 use crate::queue::Selection;
@@ -21,7 +22,7 @@ pub(super) struct Criteria {
 
 impl Criteria {
     fn is_everything(&self) -> bool {
-        self.coverage == Coverage::All && self.filter.is_all()
+        self.coverage == Coverage::Whole && self.filter.is_all()
     }
 }
 
@@ -217,7 +218,7 @@ impl SharedFilters {
             let read_priority =
                 || Extensions::read(extensions).priority.unwrap_or_else(|| layout.priority(record.payload));
             for SharedFilter { criteria, programs, verdicts } in &mut self.filters {
-                let is_covered = |subject: &str| criteria.coverage.includes(subject);
+                let is_covered = |subject: &str| criteria.coverage.matches(subject);
                 let Some((position, subject)) = subjects.find(self.subjects.offered(), is_covered) else {
                     verdicts.push(Selection::UNWANTED);
                     continue;

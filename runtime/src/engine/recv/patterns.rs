@@ -7,10 +7,10 @@
 
 use fanfare_multicast::Sequence;
 
-use super::subjects::Coverage;
 use crate::base::error::Error;
 use crate::base::limits;
 use crate::base::subject::Pattern;
+use crate::engine::coverage::Coverage;
 
 /// One pattern more or one fewer.
 #[derive(Debug, Clone, PartialEq, Eq)]

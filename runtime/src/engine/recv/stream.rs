@@ -14,13 +14,14 @@ use super::fanout::Fanout;
 use super::filters::Criteria;
 use super::patterns::PatternChange;
 use super::starvation::Starvation;
-use super::subjects::{Coverage, StreamSubjects};
+use super::subjects::StreamSubjects;
 use super::udp::{UdpSource, UdpTotals};
 use crate::base::ids::{ConsumerIndex, SupplierId};
 use crate::base::limits;
 use crate::base::subject::Pattern;
 use crate::data::Layout;
 use crate::engine::context::{Context, Local};
+use crate::engine::coverage::Coverage;
 use crate::engine::ingress::IncomingPacket;
 use crate::engine::message;
 use crate::engine::peers::{PeerTable, PeerView};
@@ -353,7 +354,7 @@ impl RecvStream {
         let is_recorder = offer.is_persistent && queue.spec.recorder.is_some();
         let wants_history = queue.spec.history;
         let criteria = if is_recorder {
-            Criteria { coverage: Coverage::All, filter: Filter::all() }
+            Criteria { coverage: Coverage::Whole, filter: Filter::all() }
         } else {
             Criteria { coverage, filter }
         };
@@ -398,7 +399,7 @@ impl RecvStream {
         let is_persistent = self.is_persistent;
         self.fanout.change_target(consumer, |target| {
             let is_recorder = is_persistent && target.queue.spec.recorder.is_some();
-            target.switch_patterns(if is_recorder { Coverage::All } else { coverage }, from, reached);
+            target.switch_patterns(if is_recorder { Coverage::Whole } else { coverage }, from, reached);
         });
     }
 

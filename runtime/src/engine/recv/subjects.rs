@@ -1,44 +1,13 @@
-//! The subjects of one received stream: how they are read, and which of them a consumer wants.
+//! The subjects of one received stream, and how they are read.
 
 use std::sync::Arc;
 
 use fanfare_multicast::receiver::Chunk;
 use fanfare_multicast::record;
 
-use crate::base::pattern_set::PatternSet;
 use crate::base::subject::{Pattern, has_wildcard};
 use crate::config::Settings;
 use crate::event::{BadSubjects, EventSubjects, KeyCheck, SubjectReader};
-
-/// The part of a stream's subjects that a consumer's patterns match.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) enum Coverage {
-    /// Every subject, so that no record need be looked at.
-    All,
-    Part(Arc<PatternSet>),
-}
-
-impl Coverage {
-    /// What `patterns` match of a stream on the subject or pattern `offered`.
-    pub fn of<'a>(patterns: impl IntoIterator<Item = &'a Pattern>, offered: &str) -> Self {
-        let mut part = PatternSet::default();
-        for pattern in patterns.into_iter().filter(|pattern| pattern.overlaps(offered)) {
-            if pattern.covers(offered) {
-                return Self::All;
-            }
-            part.insert(pattern);
-        }
-        Self::Part(Arc::new(part))
-    }
-
-    #[inline]
-    pub fn includes(&self, subject: &str) -> bool {
-        match self {
-            Self::All => true,
-            Self::Part(patterns) => patterns.matches(subject),
-        }
-    }
-}
 
 /// What the offer of a stream says of its subjects.
 #[derive(Debug, Clone)]

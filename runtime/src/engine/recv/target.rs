@@ -9,8 +9,9 @@ use super::filters::{ConsumerFilters, Criteria, SharedFilters, VerdictReader};
 use super::holdback::{HeldChunks, Holdback, Wait};
 use super::member::MemberState;
 use super::patterns::{AddedHistory, HistoryScope, PatternChange};
-use super::subjects::{Coverage, StreamSubjects};
+use super::subjects::StreamSubjects;
 use crate::base::ids::ConsumerIndex;
+use crate::engine::coverage::Coverage;
 use crate::event::EventSubjects;
 use crate::queue::{ConsumerQueue, Delivery, Effects, Verdicts};
 
@@ -171,7 +172,7 @@ impl Target {
             return true;
         }
         let is_in =
-            |coverage: &Coverage| subjects.all(stream.offered()).any(|subject| coverage.includes(subject));
+            |coverage: &Coverage| subjects.all(stream.offered()).any(|subject| coverage.matches(subject));
         let comes_otherwise = match &scope.added {
             None => false,
             Some(added) if event.sequence < added.hold_from => is_in(&added.earlier),

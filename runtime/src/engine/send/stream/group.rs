@@ -16,9 +16,9 @@ use std::time::Duration;
 
 use fanfare_multicast::{Sequence, Time};
 
-use super::subjects::Coverage;
 use crate::base::ids::ConsumerId;
 use crate::base::subject_list::SubjectList;
+use crate::engine::coverage::Coverage;
 use crate::engine::message::owner::{NO_MEMBER, group_number, member_number, mix};
 use crate::event::extensions::Owner;
 

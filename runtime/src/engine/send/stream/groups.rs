@@ -9,12 +9,12 @@ use fanfare_multicast::{NodeId, Sequence, Time};
 
 use super::SendStream;
 use super::group::{Group, Lineup, Member};
-use super::subjects::Coverage;
 use super::subscribers::Subscribers;
 use crate::base::ids::ConsumerId;
 use crate::base::limits;
 use crate::base::subject_list::SubjectList;
 use crate::engine::context::{Context, Local};
+use crate::engine::coverage::Coverage;
 use crate::engine::message::{self, NO_STREAM};
 use crate::engine::peers::{PeerView, differing_filter_reason};
 use crate::event::extensions::Owner;

@@ -10,9 +10,10 @@ use std::sync::Arc;
 
 use fanfare_multicast::{Sequence, WallTime};
 
-use super::subjects::{Coverage, SubjectReader, subject_extensions, with_subjects};
+use super::subjects::{SubjectReader, subject_extensions, with_subjects};
 use crate::base::limits;
 use crate::base::subject_list::SubjectList;
+use crate::engine::coverage::Coverage;
 use crate::engine::message::history::{NO_SEQUENCE, wrap};
 
 /// About the memory that an entry takes beside its record and its slots.

@@ -7,11 +7,12 @@ use fanfare_multicast::seal::{KeyId, KeyScope};
 use fanfare_multicast::sender::{Joiner, Path};
 use fanfare_multicast::{NodeId, PacketNumber};
 
-use super::{Coverage, SendStream, StreamUpdate};
+use super::{SendStream, StreamUpdate};
 use crate::base::ids::{ConsumerId, ConsumerIndex};
 use crate::base::limits;
 use crate::config::Flow;
 use crate::engine::context::Local;
+use crate::engine::coverage::Coverage;
 use crate::engine::message::{self, ConsumerStart, NO_STREAM};
 use crate::engine::peers::PeerTable;
 use crate::queue::ConsumerSpec;

@@ -1,8 +1,9 @@
 //! Follows a subscriber of a sent stream whose patterns have changed.
 
+use super::StreamUpdate;
 use super::history::HistoryScope;
-use super::{Coverage, StreamUpdate};
 use crate::base::ids::ConsumerId;
+use crate::engine::coverage::Coverage;
 use crate::engine::message;
 use crate::queue::ConsumerSpec;
 

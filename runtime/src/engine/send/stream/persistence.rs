@@ -11,9 +11,9 @@ use std::sync::Arc;
 use fanfare_multicast::Sequence;
 
 use super::history::{History, Keep, KeptEvent};
-use super::subjects::Coverage;
 use crate::base::ids::ConsumerId;
 use crate::base::limits;
+use crate::engine::coverage::Coverage;
 use crate::observe::outcome::SyncError;
 
 /// What is known of one log. It holds across restarts of the log's recorder, since synced events stay synced.

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::subjects::Coverage;
 use super::subscribers::Subscribers;
 use crate::base::ids::ConsumerId;
 use crate::base::limits;
 use crate::base::subject_list::SubjectList;
 use crate::data::Layout;
+use crate::engine::coverage::Coverage;
 use crate::engine::peers::PeerTable;
 use crate::event::EventType;
 use crate::filter::{Filter, FilterContext, Verdict};

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use fanfare_multicast::NodeId;
 
 use super::history::HistoryScope;
-use super::subjects::Coverage;
 use crate::base::ids::{ConsumerId, ConsumerIndex};
 use crate::base::limits;
+use crate::engine::coverage::Coverage;
 use crate::engine::peers::PeerTable;
 
 /// What a stream knows of one subscriber.
