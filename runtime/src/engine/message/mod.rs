@@ -73,6 +73,9 @@ pub(super) const NO_STREAM: StreamId = StreamId(0);
 /// The number in a [`Watch`] that ends the watching.
 pub(super) const NO_WATCH: u64 = 0;
 
+/// The most shares in a [`Release`].
+pub(super) const MAX_EARLY_SHARES: usize = 1024;
+
 link_messages! {
     // The link itself.
 
@@ -291,8 +294,11 @@ link_messages! {
         1 required stream: StreamId,
         3 required consumer: ConsumerIndex,
         4 required epoch: u16,
-        /// Whether the events that name no owner are this member's.
+        /// Whether the events that name no owner are this member's, as far as `early_shares` allow.
         5 must_understand is_default_owner: bool,
+        /// If there are any, such an event is this member's only if the first share that has it is its own.
+        /// They are sent in the first release after an offer, and hold for the later ones too.
+        6 must_understand early_shares: Vec<EarlyShare> as List<MAX_EARLY_SHARES>,
     }
 
     /// The member `consumer` has handled all its events of `stream` before the sequence `end`.
@@ -428,6 +434,16 @@ tagged_structs! {
     pub(super) struct ConsumerStart {
         1 required consumer: ConsumerIndex,
         2 required start: Sequence,
+    }
+
+    /// Some of the events that name no owner, in a [`Release`]: those from `start` to before `end` that have a
+    /// subject which `patterns` match. Without an end or without patterns, that condition does not apply.
+    pub(super) struct EarlyShare {
+        1 required start: Sequence,
+        2 must_understand end: Option<Sequence>,
+        3 must_understand patterns: Vec<Pattern> as List<{ limits::PATTERNS }>,
+        /// Whether they are for the member that is released, and not for another.
+        4 must_understand is_own: bool,
     }
 
     /// A node in a [`Roster`], and where its unicast socket listens.

@@ -16,6 +16,7 @@ use super::subjects::StreamSubjects;
 use super::target::Target;
 use crate::base::ids::ConsumerIndex;
 use crate::data::Layout;
+use crate::engine::message;
 use crate::filter::{Filter, Verdict};
 use crate::queue::{ConsumerQueue, Effects};
 
@@ -344,6 +345,14 @@ impl Fanout {
 impl Fanout {
     pub fn member(&mut self, consumer: ConsumerIndex) -> Option<&mut MemberState> {
         self.target_mut(consumer)?.holdback.as_mut()?.member_mut()
+    }
+
+    /// Returns false if the release is for no member of this stream.
+    pub fn release(&mut self, release: &message::Release) -> bool {
+        let subjects = self.filters.subjects().clone();
+        let Some(member) = self.member(release.consumer) else { return false };
+        member.release(release, &subjects);
+        true
     }
 
     /// Whether a member that is leaving has been handed all of its events of this stream.

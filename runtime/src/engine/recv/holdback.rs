@@ -198,7 +198,7 @@ fn released_count(chunk: &Chunk, member: &MemberState, is_own: &mut Vec<bool>) -
             extensions = record.extensions;
             rest = after;
         }
-        match member.ownership(extensions) {
+        match member.ownership(chunk.sequence + count, extensions) {
             Ownership::Own => is_own.push(true),
             Ownership::OtherMember => is_own.push(false),
             Ownership::Unreleased => return count,

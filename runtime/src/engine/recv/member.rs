@@ -3,12 +3,17 @@
 //! The supplier names each event's owner and epoch in the record, and says in messages which epochs are
 //! released. `send/stream/group.rs` explains why.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use fanfare_multicast::{Sequence, Time};
 
+use super::subjects::StreamSubjects;
 use crate::base::ids::ConsumerId;
+use crate::engine::coverage::Coverage;
 use crate::engine::message::owner::{group_number, member_number};
+use crate::engine::message::{self, EarlyShare};
+use crate::event::EventSubjects;
 use crate::event::extensions::Owner;
 use crate::queue::Handled;
 
@@ -17,11 +22,56 @@ const MIN_REPORT_INTERVAL: Duration = Duration::from_millis(1);
 /// While a member has events to handle, its progress is looked at this often.
 const BUSY_REPORT_INTERVAL: Duration = Duration::from_millis(20);
 
-/// What the supplier has said last in a [`Release`](crate::engine::message::Release).
+/// What the supplier has said last in a [`Release`](message::Release).
 #[derive(Debug, Clone, Copy)]
 struct Released {
     epoch: u16,
     is_default_owner: bool,
+}
+
+/// An [`EarlyShare`], ready to be matched.
+#[derive(Debug)]
+struct Share {
+    sequences: Range<Sequence>,
+    coverage: Coverage,
+    is_own: bool,
+}
+
+/// How the events that name no owner are divided among several members.
+#[derive(Debug)]
+struct EarlyShares {
+    subjects: StreamSubjects,
+    shares: Vec<Share>,
+}
+
+impl EarlyShares {
+    fn new(shares: &[EarlyShare], subjects: &StreamSubjects) -> Self {
+        let prepare = |EarlyShare { start, end, patterns, is_own }: &EarlyShare| Share {
+            sequences: *start..end.unwrap_or(Sequence::MAX),
+            coverage: if patterns.is_empty() {
+                Coverage::Whole
+            } else {
+                Coverage::of(patterns, subjects.offered())
+            },
+            is_own: *is_own,
+        };
+        Self { subjects: subjects.clone(), shares: shares.iter().map(prepare).collect() }
+    }
+
+    /// Whether the first share that has the event is this member's.
+    #[cold]
+    fn is_own(&self, sequence: Sequence, extensions: &[u8]) -> bool {
+        let mut subjects = EventSubjects::default();
+        if self.subjects.read(extensions, &mut subjects).is_err() {
+            // The event goes on to be counted as invalid.
+            return true;
+        }
+        let has_event = |share: &&Share| {
+            share.sequences.contains(&sequence)
+                && subjects.all(self.subjects.offered()).any(|subject| share.coverage.matches(subject))
+        };
+        self.shares.iter().find(has_event).is_some_and(|share| share.is_own)
+    }
 }
 
 /// Whose an event is.
@@ -40,6 +90,8 @@ pub(super) struct MemberState {
     member: u64,
     /// `None` until the supplier's first release.
     released: Option<Released>,
+    /// `None` if a default owner gets all events that name no owner.
+    early_shares: Option<EarlyShares>,
     /// The stream has ended, so no further release will come and none is waited for.
     has_stream_ended: bool,
     /// Once the member has left, it was given no event from this sequence on.
@@ -56,6 +108,7 @@ impl MemberState {
             group: group_number(name),
             member: member_number(id),
             released: None,
+            early_shares: None,
             has_stream_ended: false,
             end: None,
             reported: start,
@@ -63,8 +116,11 @@ impl MemberState {
         }
     }
 
-    pub fn release(&mut self, epoch: u16, is_default_owner: bool) {
-        self.released = Some(Released { epoch, is_default_owner });
+    pub fn release(&mut self, release: &message::Release, subjects: &StreamSubjects) {
+        self.released = Some(Released { epoch: release.epoch, is_default_owner: release.is_default_owner });
+        if !release.early_shares.is_empty() {
+            self.early_shares = Some(EarlyShares::new(&release.early_shares, subjects));
+        }
     }
 
     pub fn dismiss(&mut self, end: Sequence) {
@@ -86,12 +142,14 @@ impl MemberState {
         self.has_stream_ended && self.released.is_none()
     }
 
-    /// Whose the event with these `extensions` is.
+    /// Whose the event with this `sequence` and these `extensions` is.
     #[inline]
-    pub fn ownership(&self, extensions: &[u8]) -> Ownership {
+    pub fn ownership(&self, sequence: Sequence, extensions: &[u8]) -> Ownership {
         let Some(released) = self.released else { return Ownership::Unreleased };
         let Some(owner) = Owner::find(extensions, self.group) else {
-            return if released.is_default_owner { Ownership::Own } else { Ownership::OtherMember };
+            let is_own = released.is_default_owner
+                && self.early_shares.as_ref().is_none_or(|shares| shares.is_own(sequence, extensions));
+            return if is_own { Ownership::Own } else { Ownership::OtherMember };
         };
         // Epochs wrap around, so they are compared by their difference.
         let is_later_epoch = owner.epoch.wrapping_sub(released.epoch) as i16 > 0;

@@ -514,8 +514,8 @@ impl Receiving {
         peers: &mut PeerView<'_>,
         cx: &mut Context<'_>,
     ) {
-        if let Some(member) = self.member(from, release.stream, release.consumer) {
-            member.release(release.epoch, release.is_default_owner);
+        let Some(stream) = self.streams.offered_by(from, release.stream) else { return };
+        if stream.fanout_mut().release(&release) {
             self.review_stream(release.stream, peers, cx);
         }
     }

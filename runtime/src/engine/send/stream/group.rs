@@ -16,9 +16,11 @@ use std::time::Duration;
 
 use fanfare_multicast::{Sequence, Time};
 
+use super::early_events::{self, Claim};
 use crate::base::ids::ConsumerId;
 use crate::base::subject_list::SubjectList;
 use crate::engine::coverage::Coverage;
+use crate::engine::message::EarlyShare;
 use crate::engine::message::owner::{NO_MEMBER, group_number, member_number, mix};
 use crate::event::extensions::Owner;
 
@@ -60,9 +62,11 @@ pub(super) struct Member {
     id: ConsumerId,
     coverage: Coverage,
     role: Role,
-    /// Whether it gets the events that name no owner, because they were sent before the group had any serving
+    /// Whether it gets events that name no owner, because they were sent before the group had any serving
     /// members.
     is_default_owner: bool,
+    /// What it would take of those events, oldest first.
+    claims: Vec<Claim>,
     /// The sequence of the latest event without a key that it was given.
     last_turn: Option<Sequence>,
     /// Where its events end, if its patterns have ceased to match the stream.
@@ -96,6 +100,25 @@ impl Member {
 
     pub fn is_default_owner(&self) -> bool {
         self.is_default_owner
+    }
+
+    /// Whether it has had a release since it was last offered the stream.
+    pub fn has_been_released(&self) -> bool {
+        self.told.released.is_some()
+    }
+
+    /// Claims the early events of its present coverage from `start` on.
+    fn begin_claim(&mut self, start: Sequence) {
+        self.end_claim(start);
+        self.claims.push(Claim { member: self.id, start, end: None, coverage: self.coverage.clone() });
+    }
+
+    fn end_claim(&mut self, end: Sequence) {
+        if let Some(open) = self.claims.pop_if(|claim| claim.end.is_none())
+            && open.start < end
+        {
+            self.claims.push(Claim { end: Some(end), ..open });
+        }
     }
 
     /// Notes that the member is told that `epoch` is released. Returns whether that is news to it.
@@ -148,6 +171,8 @@ pub(super) struct Group {
     members: Vec<Member>,
     /// Whether the default owners are chosen. Until then, records name no owner for this group.
     is_assigning: bool,
+    /// The claims of the default owners, in the order in which they count.
+    early_owners: Vec<Claim>,
     /// The latest epoch that is released.
     released: u64,
     /// The epochs after `released`, in order.
@@ -161,6 +186,7 @@ impl Group {
             name,
             members: Vec::new(),
             is_assigning: false,
+            early_owners: Vec::new(),
             released: 0,
             pending: VecDeque::new(),
         }
@@ -187,6 +213,11 @@ impl Group {
         self.is_assigning
     }
 
+    /// What `member` must be told of who gets the events that name no owner.
+    pub fn early_shares_for(&self, member: ConsumerId) -> Vec<EarlyShare> {
+        early_events::shares_for(member, &self.early_owners)
+    }
+
     pub fn has_unreleased_epoch(&self) -> bool {
         !self.pending.is_empty()
     }
@@ -199,13 +230,17 @@ impl Group {
             member.coverage = coverage;
             member.retires_at = None;
             member.told = Told::default();
+            if !self.is_assigning {
+                member.begin_claim(start);
+            }
             return;
         }
-        self.members.push(Member {
+        let mut member = Member {
             id,
             coverage,
             role: Role::Idle,
             is_default_owner: false,
+            claims: Vec::new(),
             last_turn: None,
             retires_at: None,
             handled: start,
@@ -213,13 +248,21 @@ impl Group {
             awaited: start,
             last_progress: now,
             told: Told::default(),
-        });
+        };
+        if !self.is_assigning {
+            member.begin_claim(start);
+        }
+        self.members.push(member);
     }
 
-    /// Makes `coverage` what `id` takes, if it is a member. That moves keys, as a change of members does.
-    pub fn set_coverage(&mut self, id: ConsumerId, coverage: &Coverage, now: Time) {
+    /// Makes `coverage` what `id` takes from `start` on, if it is a member. That moves keys, as a change of
+    /// members does.
+    pub fn set_coverage(&mut self, id: ConsumerId, coverage: &Coverage, start: Sequence, now: Time) {
         let Some(member) = self.members.iter_mut().find(|member| member.id == id) else { return };
         member.coverage = coverage.clone();
+        if !self.is_assigning {
+            member.begin_claim(start);
+        }
         self.begin_epoch(now);
     }
 
@@ -227,6 +270,7 @@ impl Group {
     pub fn retire(&mut self, id: ConsumerId, end: Sequence, now: Time) {
         let Some(member) = self.members.iter_mut().find(|member| member.id == id) else { return };
         member.retires_at = Some(end);
+        member.end_claim(end);
         member.last_progress = now;
     }
 
@@ -311,24 +355,19 @@ impl Group {
     /// Gives all events before `next` to the member that starts earliest. That may be one that is leaving, if
     /// it is the only one to have the first events. Among equals, a serving member is preferred.
     ///
-    /// Where members have different patterns, it takes several to leave no subject without an owner. So every
-    /// member begins as an owner, and one by one they give way where the others take all that they would.
+    /// Where members have different patterns, it takes several to leave no subject without an owner. Each then
+    /// gets what those before it do not take.
     fn choose_default_owners(&mut self, serving: &[ConsumerId], next: Sequence) {
-        let mut owners: Vec<&mut Member> =
+        let mut candidates: Vec<&mut Member> =
             self.members.iter_mut().filter(|member| !member.told.is_left_out).collect();
-        owners.sort_by_key(|member| (member.handled, !serving.contains(&member.id)));
-        for position in (0..owners.len()).rev() {
-            let member = &owners[position];
-            let others = owners.iter().filter(|other| {
-                other.id != member.id && other.handled <= member.handled && other.retires_at.is_none()
-            });
-            if owners.len() > 1 && member.coverage.is_within(others.map(|other| &other.coverage)) {
-                owners.remove(position);
+        candidates.sort_by_key(|member| (member.handled, !serving.contains(&member.id)));
+        self.early_owners =
+            early_events::winning(candidates.iter().flat_map(|member| member.claims.iter().cloned()));
+        for member in candidates {
+            if self.early_owners.iter().any(|claim| claim.member == member.id) {
+                member.given = member.retires_at.unwrap_or(next);
+                member.is_default_owner = true;
             }
-        }
-        for owner in owners {
-            owner.given = owner.retires_at.unwrap_or(next);
-            owner.is_default_owner = true;
             self.is_assigning = true;
         }
     }
@@ -371,7 +410,13 @@ impl Group {
             return member.handled..member.given;
         }
         // No event has an owner yet. Those that no other member has received would have become this one's.
-        let earliest_other = self.members.iter().map(|other| other.handled).fold(next, Ord::min);
+        let takes_the_same = |other: &&Member| {
+            let [only] = &other.claims[..] else { return false };
+            let coverage = [&only.coverage].into_iter();
+            only.end.is_none() && member.claims.iter().all(|claim| claim.coverage.is_within(coverage.clone()))
+        };
+        let earliest_other =
+            self.members.iter().filter(takes_the_same).map(|other| other.handled).fold(next, Ord::min);
         member.handled..earliest_other
     }
 }

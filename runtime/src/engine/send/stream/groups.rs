@@ -119,10 +119,10 @@ impl Groups {
         }
     }
 
-    /// Makes `coverage` what `member` takes from the next event on.
-    pub fn set_coverage(&mut self, member: ConsumerId, coverage: &Coverage, now: Time) {
+    /// Makes `coverage` what `member` takes from the sequence `start` on.
+    pub fn set_coverage(&mut self, member: ConsumerId, coverage: &Coverage, start: Sequence, now: Time) {
         for group in &mut self.groups {
-            group.set_coverage(member, coverage, now);
+            group.set_coverage(member, coverage, start, now);
         }
     }
 
@@ -229,14 +229,23 @@ fn choose_lineup(
 /// leaving.
 fn tell_members(stream: &SendStream, group: &mut Group, peers: &mut PeerView<'_>) {
     let released = group.released();
-    for member in group.members_mut() {
+    for position in 0..group.members().len() {
+        let member = &group.members()[position];
         let id = member.id();
+        let early_shares = if member.has_been_released() { Vec::new() } else { group.early_shares_for(id) };
+        let member = &mut group.members_mut()[position];
         if member.tell_released(released) {
             let is_default_owner = member.is_default_owner();
             let epoch = released as u16;
             peers.send(
                 id.node,
-                &message::Release { stream: stream.id, consumer: id.index, epoch, is_default_owner },
+                &message::Release {
+                    stream: stream.id,
+                    consumer: id.index,
+                    epoch,
+                    is_default_owner,
+                    early_shares,
+                },
             );
         }
         let is_leaving = peers.table().consumer(id).is_some_and(|consumer| consumer.is_leaving());

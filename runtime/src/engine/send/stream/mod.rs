@@ -20,6 +20,7 @@
 //! - `history`: the events that it keeps for late joiners.
 //! - `persistence`: the events that it keeps until recorders have synced them.
 
+mod early_events;
 mod group;
 mod groups;
 mod history;
@@ -58,10 +59,10 @@ use super::TableTooLarge;
 use crate::base::error::Error;
 use crate::base::ids::{ConsumerId, SupplierId};
 use crate::base::sync::lock;
-use crate::engine::coverage::Coverage;
 use crate::config::Pacing;
 use crate::data::Layout;
 use crate::engine::context::{Context, Local};
+use crate::engine::coverage::Coverage;
 use crate::engine::message::{self, MAX_HOLDERS, SupplierRow};
 use crate::engine::peers::{PeerTable, PeerView};
 use crate::engine::timers::{TimerKey, TimerQueue};

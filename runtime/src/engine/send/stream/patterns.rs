@@ -42,7 +42,7 @@ impl StreamUpdate<'_> {
         if let Some(persistence) = &mut state.persistence {
             persistence.set_coverage(consumer, &coverage, state.sender.next_sequence());
         }
-        state.groups.set_coverage(consumer, &coverage, self.cx.now.time);
+        state.groups.set_coverage(consumer, &coverage, state.sender.next_sequence(), self.cx.now.time);
     }
 
     /// Gives `consumer` no further events. A member of a group stays a subscriber until it has handled those
