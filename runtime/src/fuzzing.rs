@@ -12,14 +12,16 @@ use std::time::Duration;
 use fanfare_multicast::buffer::Bytes;
 use fanfare_multicast::seal::Key;
 use fanfare_multicast::socket::Arrival;
-use fanfare_multicast::wire::{Frame, Frames, Put, Reader, Segment, Source};
-use fanfare_multicast::{Datagram, DatagramSocket, Domain, NodeId, Now, StreamId, record};
+use fanfare_multicast::wire::{self, Data, Frame, Frames, Put, Reader, Segment, Source};
+use fanfare_multicast::{
+    Datagram, DatagramSocket, Domain, NodeId, Now, PacketNumber, Sequence, StreamId, record,
+};
 
 use crate::config::{Choices, KeySource};
 use crate::data::Layout;
 use crate::engine::raw_message::{field, item, message, varint};
-use crate::engine::{Engine, Host, Keep, StreamSpec};
-use crate::event::Interface;
+use crate::engine::{Engine, Host, Keep, SendStream, StreamSpec};
+use crate::event::{EventSubjects, Interface};
 use crate::filter::{FieldPath, FilterContext, KeyReader};
 use crate::queue::{BatchCounts, ConsumerQueue, Item};
 use crate::supplier::wrapper::Wrapper;
@@ -64,6 +66,9 @@ impl DatagramSocket for NullSocket {
 /// The node that all input claims to come from.
 const PEER: NodeId = NodeId(1);
 
+/// The peer's stream on the pattern `a.#`. Its stream 1 is on the subject `a`.
+const PATTERN_STREAM: u64 = 3;
+
 // The types of the link messages with which the peer begins.
 const INTEREST: u64 = 1;
 const INTRODUCED: u64 = 2;
@@ -71,12 +76,14 @@ const OFFER: u64 = 5;
 const GREETING: u64 = 42;
 const DEFINE_LAYOUT: u64 = 44;
 
-// The actions of a step. Messages and frames each have several values, so that they are drawn more often.
+// The actions of a step. Messages have two values, so that they are drawn more often.
 const SEND_DATAGRAM: u8 = 0;
 const CONSUME: u8 = 1;
 const LET_TIME_PASS: u8 = 2;
 const SEND_MESSAGE: u8 = 3;
+const SEND_RECORD: u8 = 5;
 const SEND_FRAME: u8 = 6;
+const SEND_FRAMES: u8 = 7;
 
 /// What a run does with the action [`SEND_MESSAGE`].
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -84,6 +91,8 @@ enum Traffic {
     /// It sends a frame in the place of the message.
     FramesOnly,
     WithMessages,
+    /// The peer has said nothing yet, so the first message is taken for its greeting.
+    FromTheGreeting,
 }
 
 /// The peer's first `Interest`: its consumer 1 is a member of the group `g` for `b`, and a recorder for log
@@ -107,18 +116,18 @@ fn peer_layout() -> Vec<u8> {
     message(DEFINE_LAYOUT, &[field(3, &varint(1)), field(4, &sample_layout().encode())])
 }
 
-/// The peer's `Offer` of its stream 1 to the node's three consumers.
-fn peer_offer() -> Vec<u8> {
+/// The peer's `Offer` of a stream to the node's three consumers.
+fn peer_offer(stream: u64, subject: &str) -> Vec<u8> {
     let starts = [1, 2, 3].map(|consumer| item(&[field(1, &[consumer]), field(2, &[1])].concat()));
     let in_full = |layout: Layout| item(&[varint(0), layout.encode()].concat());
     let layouts = [in_full(Layout::Structured), item(&varint(1)), in_full(Layout::Extended)];
     let fields = [
-        field(1, &1_u64.to_le_bytes()), // The stream.
-        field(3, b"a"),                 // Its subject.
-        field(4, &[239, 0, 0, 1]),      // Its multicast group.
-        field(5, &varint(1472)),        // The datagram size.
-        field(6, &varint(1000)),        // The stall timeout.
-        field(7, &varint(0)),           // The first packet.
+        field(1, &stream.to_le_bytes()),
+        field(3, subject.as_bytes()),
+        field(4, &[239, 0, 0, 1]), // Its multicast group.
+        field(5, &varint(1472)),   // The datagram size.
+        field(6, &varint(1000)),   // The stall timeout.
+        field(7, &varint(0)),      // The first packet.
         field(8, &starts.concat()),
         field(9, &layouts.concat()),
     ];
@@ -134,20 +143,36 @@ fn source() -> Source {
 }
 
 /// An engine with three consumers of the subject `a` and a supplier of `b`. Its peer has a recorder of `b`,
-/// and has offered stream 1 of `a`. With that state, input gets past the first checks of the handlers.
+/// and has offered streams of `a` and `a.#`. With that state, input gets past the first checks of the handlers.
 struct TestNode {
     engine: Engine,
     socket: Arc<NullSocket>,
     now: Now,
     queues: Vec<Arc<ConsumerQueue>>,
     /// The stream that this node supplies.
-    supplied: StreamId,
+    supplied: Arc<SendStream>,
+    /// How many packets the peer has sent on its stream of `a.#`, each with one record.
+    packets: u64,
+    /// The events that a consumer took, and refused for their subjects, flags or extensions.
+    invalid_envelopes: Vec<Sequence>,
     /// How many bytes the peer has sent on its link.
     link_offset: u64,
 }
 
 impl TestNode {
     fn new(key: Option<Key>) -> Self {
+        let mut node = Self::before_the_greeting(key);
+        node.message(&message(GREETING, &[]));
+        node.message(&message(INTRODUCED, &[]));
+        node.message(&peer_interest());
+        node.message(&peer_layout());
+        node.message(&peer_offer(1, "a"));
+        node.message(&peer_offer(PATTERN_STREAM, "a.#"));
+        node
+    }
+
+    /// A node whose link to the peer has carried no message.
+    fn before_the_greeting(key: Option<Key>) -> Self {
         let keys = key.map(|key| KeySource::Given(vec![key]));
         let settings =
             Arc::new(Choices { keys, ..Choices::default() }.into_settings().expect("the defaults are valid"));
@@ -179,13 +204,17 @@ impl TestNode {
         let (send_stream, mut appender) = engine.open_stream(spec, now).expect("it is open");
         appender.room()[..record::HEADER].fill(0);
         _ = appender.commit(record::HEADER);
-        let mut node = Self { engine, socket, now, queues, supplied: send_stream.id(), link_offset: 0 };
+        let mut node = Self {
+            engine,
+            socket,
+            now,
+            queues,
+            supplied: send_stream,
+            packets: 0,
+            invalid_envelopes: Vec::new(),
+            link_offset: 0,
+        };
         node.segment(&[]);
-        node.message(&message(GREETING, &[]));
-        node.message(&message(INTRODUCED, &[]));
-        node.message(&peer_interest());
-        node.message(&peer_layout());
-        node.message(&peer_offer());
         node
     }
 
@@ -224,12 +253,46 @@ impl TestNode {
         self.datagram(&source().datagram(&[&frame]));
     }
 
-    /// Takes a batch from each queue, and checks that the queue's counters add up.
+    /// Sends the next packet of the stream of `a.#`, with one record. The first of `bytes` says how many words
+    /// of the rest are extensions. What follows those is the payload.
+    fn record(&mut self, bytes: &[u8]) {
+        let [words, rest @ ..] = bytes else { return };
+        let words = usize::from(*words).min(rest.len() / record::ALIGN);
+        let len = (rest.len() - words * record::ALIGN) as u32;
+        let header = record::Header { len, extension_words: words as u16, ..record::Header::default() };
+        let mut record = [&header.to_bytes()[..], rest].concat();
+        record.resize(header.record_len(), 0);
+        let data = Data {
+            stream: StreamId(PATTERN_STREAM),
+            packet: PacketNumber(self.packets),
+            sequence: Sequence::FIRST + self.packets,
+            sent: self.now.wall,
+            cut: self.now.time,
+            age: Duration::ZERO,
+            revision: 0,
+            layout: wire::Layout { whole: record.len() as u16, count: 1, ..wire::Layout::default() },
+            solicit: false,
+        };
+        self.packets += 1;
+        self.datagram(&source().datagram(&[&[&data.encode()[..], &record].concat()]));
+    }
+
+    /// Takes a batch from each queue, reads the subjects of its events, and checks that the queue's counters add up.
     fn consume(&mut self) {
         for queue in &self.queues {
             let mut batch = VecDeque::new();
             let effects = &mut self.engine.outputs().effects;
             queue.take(&mut batch, None, effects);
+            for run in batch.iter().flat_map(Item::runs) {
+                let mut rest = &run.chunk.bytes[..];
+                for offset in 0..run.chunk.count {
+                    let Some((record, after)) = record::split(rest) else { break };
+                    rest = after;
+                    if !run.binding.read_envelope(record, 0, &mut EventSubjects::default()) {
+                        self.invalid_envelopes.push(run.chunk.sequence + offset);
+                    }
+                }
+            }
             let seen = batch.iter().flat_map(Item::runs).map(|run| run.chunk.count).sum();
             queue.finish_batch(BatchCounts { seen, ..BatchCounts::default() }, || self.now.time, effects);
             let stats = queue.stats(BatchCounts::default());
@@ -248,8 +311,12 @@ impl TestNode {
     }
 
     /// Runs steps, each of which is an action, a length and that many bytes.
-    fn run(input: &[u8], traffic: Traffic) {
-        let mut node = Self::new(None);
+    fn run(input: &[u8], traffic: Traffic) -> Self {
+        let mut node = if traffic == Traffic::FromTheGreeting {
+            Self::before_the_greeting(None)
+        } else {
+            Self::new(None)
+        };
         let mut input = Reader::new(input);
         while let Ok([action, len]) = input.array()
             && let Ok(bytes) = input.take(len.into())
@@ -257,6 +324,7 @@ impl TestNode {
             node.step(action, bytes, traffic);
         }
         node.consume();
+        node
     }
 
     /// Does what the lowest three bits of `action` say. The other bits say how much time passes.
@@ -264,7 +332,7 @@ impl TestNode {
         // No fuzzer would guess the id of the node's own stream, so the number 2 stands for it.
         let mut bytes = bytes.to_vec();
         if let Some(at) = bytes.windows(8).take(4).position(|word| word == 2_u64.to_le_bytes()) {
-            bytes[at..at + 8].copy_from_slice(&self.supplied.0.to_le_bytes());
+            bytes[at..at + 8].copy_from_slice(&self.supplied.id().0.to_le_bytes());
         }
         match action % 8 {
             SEND_DATAGRAM => self.datagram(&bytes),
@@ -272,8 +340,10 @@ impl TestNode {
             LET_TIME_PASS => {
                 self.now.time = self.now.time + Duration::from_micros(1 << (action >> 3).min(24))
             }
-            SEND_MESSAGE..SEND_FRAME if traffic == Traffic::WithMessages => self.message(&bytes),
-            _ => self.frame(&bytes),
+            SEND_MESSAGE..SEND_RECORD if traffic != Traffic::FramesOnly => self.message(&bytes),
+            SEND_RECORD => self.record(&bytes),
+            SEND_MESSAGE..SEND_RECORD | SEND_FRAME => self.frame(&bytes),
+            SEND_FRAMES.. => self.datagram(&source().datagram(&[&bytes])),
         }
     }
 }
@@ -291,9 +361,10 @@ pub fn frames(input: &[u8]) {
     }
 }
 
-/// Feeds link messages to a node, mixed with datagrams.
+/// Feeds link messages to a node, mixed with datagrams: once on a link that is in use, and once on a new one.
 pub fn discovery(input: &[u8]) {
     TestNode::run(input, Traffic::WithMessages);
+    TestNode::run(input, Traffic::FromTheGreeting);
 }
 
 /// Reads `payload` in each way that a consumer can: by a filter, for its key, and as a whole event.
@@ -344,78 +415,4 @@ pub fn filter(input: &[u8]) {
 }
 
 #[cfg(test)]
-mod tests {
-    use std::collections::BTreeSet;
-
-    use super::*;
-    use crate::engine::message_samples;
-    use crate::engine::raw_message::tag;
-
-    /// A copy of `message` in which one to three bytes are overwritten, but never its type.
-    fn damage(message: &[u8], rng: &mut fastrand::Rng) -> Vec<u8> {
-        let mut damaged = message.to_vec();
-        // A reader skips the extra field, which gives a message with no fields something to change.
-        damaged.extend([tag(60, false), item(&[0])].concat());
-        for _ in 0..rng.usize(1..=3) {
-            let position = rng.usize(1..damaged.len());
-            damaged[position] = rng.choice([0, 1, 2, 3, u8::MAX]).unwrap();
-        }
-        damaged
-    }
-
-    #[test]
-    fn the_node_under_test_receives_the_offered_stream_and_supplies_its_own() {
-        let mut node = TestNode::new(None);
-        node.frame(vec![2, 0].u64(1).u64(5).u64(5).u64(8));
-        node.consume();
-        assert!(node.queues.iter().map(|queue| queue.stats(BatchCounts::default()).lost).eq([7; 3]));
-        assert_eq!((node.engine.stats().malformed, node.engine.stats().streams_out), (0, 1));
-    }
-
-    /// Each sample goes to a new node unchanged. Damaged copies of it and of the other samples follow.
-    #[test]
-    fn a_node_survives_every_type_of_link_message_whole_and_damaged() {
-        let samples = message_samples::encoded();
-        let mut damaged_but_valid = BTreeSet::new();
-        for (seed, sample) in (0..).zip(&samples) {
-            let mut node = TestNode::new(None);
-            node.step(SEND_MESSAGE, sample, Traffic::WithMessages);
-            let stats = node.engine.stats();
-            assert_eq!(stats.unknown, 0, "the node does not know the sample {sample:?}");
-
-            let mut rng = fastrand::Rng::with_seed(seed);
-            for _ in 0..100 {
-                let other = &samples[rng.usize(..samples.len())];
-                let damaged = damage(if rng.bool() { sample } else { other }, &mut rng);
-                damaged_but_valid.extend(message_samples::type_if_valid(&damaged));
-                node.step(SEND_MESSAGE, &damaged, Traffic::WithMessages);
-
-                let action = rng.choice([CONSUME, LET_TIME_PASS]).unwrap();
-                let time_exponent = rng.u8(..20);
-                node.step(action | time_exponent << 3, &[], Traffic::WithMessages);
-            }
-            node.consume();
-        }
-        // Only a message that can be read gets as far as its handler.
-        assert_eq!(Vec::from_iter(damaged_but_valid), message_samples::all_types());
-    }
-
-    /// The input is mostly zeros, because small ids and lengths get further than uniform bytes do.
-    #[test]
-    fn every_target_survives_seeded_input() {
-        let types = message_samples::all_types();
-        for seed in 0..400 {
-            let mut rng = fastrand::Rng::with_seed(seed);
-            let mut input = Vec::new();
-            for _ in 0..6 {
-                let len = rng.u8(..120);
-                let message_type = rng.choice(&types).copied().unwrap();
-                input.extend([rng.u8(..), len, tag(message_type, rng.bool())[0]]);
-                input.extend((1..len).map(|_| [0, 0, 0, 0, 0, 0, 1, rng.u8(..)][rng.usize(..8)]));
-            }
-            for target in [frames, discovery, schema, filter] {
-                target(&input);
-            }
-        }
-    }
-}
+mod tests;
