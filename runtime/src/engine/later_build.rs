@@ -15,4 +15,9 @@ impl Engine {
     pub fn rewrite_messages_to(&mut self, node: NodeId, rewrite: fn(Vec<u8>) -> Vec<Vec<u8>>) {
         self.peers.rewrite_messages_to(node, rewrite);
     }
+
+    /// Does the same for each of the present peers.
+    pub fn rewrite_all_messages(&mut self, rewrite: fn(Vec<u8>) -> Vec<Vec<u8>>) {
+        self.peers.rewrite_all_messages(rewrite);
+    }
 }

@@ -9,9 +9,11 @@ use fanfare_multicast::{StreamId, record};
 use super::consumer::ConsumerPlan;
 use super::history::HistoryAudit;
 use super::journal::Entry;
+use super::subjects::Subjects;
 use super::supplier::Supplier;
 use super::{NEVER, SimTime, millis};
 use crate::engine::CallId;
+use crate::event::EventSubjects;
 use crate::queue::Run;
 use crate::{Discard, Loss, Order};
 
@@ -47,6 +49,8 @@ pub struct Observations {
     pub unknown_after: Vec<u64>,
     /// The last sequence in each [`order_class`]. The events of one class must keep their order.
     last_by_order_class: BTreeMap<i16, u64>,
+    /// The events that a handle would take from the queue, and count as invalid.
+    pub invalid: Vec<u64>,
     pub history: HistoryAudit,
     /// For a member of a group, by sequence: from when the member got the event until it came back for more.
     pub handling_times: BTreeMap<u64, Range<SimTime>>,
@@ -96,6 +100,8 @@ pub struct Audit {
     plan: ConsumerPlan,
     /// Whether the consumer's policy, or a suspension, has ever allowed its queue to discard events.
     pub may_discard: bool,
+    /// How often the consumer has added or removed a pattern. Each time may bring more history.
+    pub pattern_changes: usize,
     /// By the index of the supplier.
     pub by_supplier: BTreeMap<usize, Observations>,
     /// The reports that came through the queue.
@@ -113,6 +119,7 @@ impl Audit {
             node,
             plan,
             may_discard,
+            pattern_changes: 0,
             by_supplier: BTreeMap::new(),
             losses: Vec::new(),
             has_closed: false,
@@ -155,6 +162,13 @@ impl Audit {
                 let (record, after) = record::split(rest).expect("a whole record");
                 rest = after;
                 assert!(record.payload == entry.payload, "event {sequence} is not what was sent");
+                let subjects =
+                    Subjects::read(record.extensions, context.suppliers[supplier].send_stream.subject());
+                assert_eq!(subjects, entry.event.subjects, "the subjects of event {sequence}");
+                if !binding.read_envelope(record, 0, &mut EventSubjects::default()) {
+                    assert!(entry.event.unknown_extension.is_some(), "event {sequence} is invalid");
+                    observed.invalid.push(sequence);
+                }
                 observed.set(sequence, outcome);
                 check_timing(entry, sequence, outcome, context);
                 match outcome {
@@ -163,7 +177,9 @@ impl Audit {
                             observed.advance(class, sequence);
                         }
                         if self.plan.history {
-                            observed.history.note_live(journal, sequence, self.plan.keeps_send_order());
+                            // The history of an added pattern comes among the live events of the others.
+                            let in_order = self.plan.keeps_send_order() && self.pattern_changes == 0;
+                            observed.history.note_live(journal, sequence, in_order);
                         }
                         if self.plan.group.is_some() && !self.has_closed {
                             observed.handling_times.insert(sequence, now..NEVER);
@@ -187,17 +203,21 @@ impl Audit {
     pub fn note_history(&mut self, Run { binding, chunk, .. }: &Run, context: AuditContext<'_>) {
         trace!(context.now, "node {}: history {} of {}", self.node, chunk.sequence.0, binding.stream);
         assert!(self.plan.history, "history comes unasked");
-        let journal = &context.suppliers[context.streams[&binding.stream]].journal;
+        let Supplier { journal, send_stream, .. } = &context.suppliers[context.streams[&binding.stream]];
         let (record, _) = record::split(&chunk.bytes).expect("a whole record");
+        let subjects = Subjects::read(record.extensions, send_stream.subject());
+        let changes = self.pattern_changes;
         let observed = self.observed(binding.stream, context);
-        observed.history.note_event(journal, chunk.sequence.0, record.payload, observed.unknown_after.len());
+        let returns = observed.unknown_after.len() + changes;
+        observed.history.note_event(journal, chunk.sequence.0, record.payload, subjects, returns);
     }
 
     /// Records the mark that ends a history. `whole` is false if the history was cut short.
     pub fn note_history_end(&mut self, stream: StreamId, whole: bool, context: AuditContext<'_>) {
         trace!(context.now, "node {}: the history of {stream} ends, whole: {whole}", self.node);
+        let changes = self.pattern_changes;
         let observed = self.observed(stream, context);
-        observed.history.note_history_end(whole, observed.unknown_after.len(), context.now);
+        observed.history.note_history_end(whole, observed.unknown_after.len() + changes, context.now);
     }
 
     pub fn note_reply(&mut self, CallId { stream, sequence }: CallId, context: AuditContext<'_>) {

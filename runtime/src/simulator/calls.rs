@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::journal::Unsent;
+use super::journal::{Event, Unsent};
 use super::node::{Node, NodeState};
 use super::review::Pair;
 use super::thread::SimThread;
@@ -99,11 +99,15 @@ impl Pair<'_> {
         let id = consumer.queue.id;
         let plan = consumer.plan;
         let is_fixed_responder = plan.replies && consumer.filters.len() == 1;
-        let must_answer = |class, time| {
-            is_fixed_responder && plan.group.is_none() && plan.classes.contains(class) && self.is_owed(time)
+        let must_answer = |event: Event, time| {
+            is_fixed_responder
+                && plan.group.is_none()
+                && plan.classes.contains(event.class)
+                && consumer.latest().subjects.meets(event.subjects)
+                && self.is_owed(time)
         };
-        for &Unsent { class, time } in &supplier.journal.unanswerable {
-            assert!(!must_answer(class, time), "{name} was there for a request that found no responder");
+        for &Unsent { event, time } in &supplier.journal.unanswerable {
+            assert!(!must_answer(event, time), "{name} was there for a request that found no responder");
         }
         if there.state != NodeState::Running {
             return;
@@ -113,10 +117,7 @@ impl Pair<'_> {
             let sequence = call.id.sequence.0;
             let entry = supplier.journal.get(sequence);
             if !call.awaited.contains(&id) {
-                assert!(
-                    !must_answer(entry.event.class, entry.accepted),
-                    "{name} is not awaited for {sequence}"
-                );
+                assert!(!must_answer(entry.event, entry.accepted), "{name} is not awaited for {sequence}");
                 continue;
             }
             assert!(plan.replies, "{name} is awaited, and is no responder");
@@ -129,7 +130,10 @@ impl Pair<'_> {
                 is_given_up || !in_time(consumer.left),
                 "call {sequence} waits for {name}, which has gone"
             );
-            assert!(!is_given_up || consumer.left != NEVER, "call {sequence} gives {name} up for no reason");
+            assert!(
+                !is_given_up || consumer.left != NEVER || self.was_detached(),
+                "call {sequence} gives {name} up for no reason"
+            );
             let replied = observed.replies.get(&sequence).copied().unwrap_or(NEVER);
             assert!(
                 !in_time(replied) || here.state != NodeState::Running,

@@ -7,11 +7,12 @@ use std::time::Duration;
 use super::audit::{Audit, AuditContext, Outcome};
 use super::journal::Classes;
 use super::node::{Node, NodeState};
+use super::subjects::Subjects;
 use super::thread::SimThread;
 use super::{NEVER, SimTime, calls, millis};
 use crate::base::subject::Pattern;
 use crate::consumer::Cause;
-use crate::engine::{CallId, OpeningConsumer, Subscription};
+use crate::engine::{CallId, OpeningConsumer, PatternChange, Subscription};
 use crate::filter::FieldPath;
 use crate::queue::sorter::Load;
 use crate::queue::{BatchCounts, ConsumerQueue, ConsumerSpec, Effects, Item, Policy, Run};
@@ -66,6 +67,8 @@ impl Default for ConsumerPlan {
 #[derive(Debug, Clone, Copy)]
 pub enum Command {
     SetFilter(Classes),
+    /// Removes the pattern if the consumer has it, and otherwise adds it.
+    TogglePattern(&'static str),
     /// Suspends the consumer, or with `None` resumes it.
     Suspend(Option<Suspend>),
     /// The handler does not return for this long.
@@ -76,12 +79,27 @@ pub enum Command {
     Close,
 }
 
-/// A filter, with when the call that set it began and returned.
-#[derive(Debug, Clone, Copy)]
+/// A filter and the patterns beside it, with when the call that set either began and returned.
+#[derive(Debug, Clone)]
 pub struct FilterSetting {
     pub classes: Classes,
+    pub patterns: Vec<Pattern>,
+    /// The subjects that the patterns match.
+    pub subjects: Subjects,
     pub began: SimTime,
     pub returned: SimTime,
+}
+
+impl FilterSetting {
+    fn begin(classes: Classes, patterns: Vec<Pattern>, now: SimTime) -> Self {
+        let subjects = Subjects::such_that(|name| patterns.iter().any(|pattern| pattern.matches(name)));
+        Self { classes, patterns, subjects, began: now, returned: NEVER }
+    }
+
+    /// Whether one of the patterns has a subject in common with the subject or pattern `other`.
+    pub fn overlaps(&self, other: &str) -> bool {
+        self.patterns.iter().any(|pattern| pattern.overlaps(other))
+    }
 }
 
 /// One consumer, its thread, and the times that the checks need. A time is `NEVER` until its event happens.
@@ -91,7 +109,7 @@ pub struct Consumer {
     pub queue: Arc<ConsumerQueue>,
     pub audit: Audit,
     pub thread: SimThread,
-    /// Every filter that the consumer has had. The first is the one that it opened with.
+    /// Every filter and set of patterns that the consumer has had. The first is the one that it opened with.
     pub filters: Vec<FilterSetting>,
     /// When the consumer or its node began to close.
     pub left: SimTime,
@@ -103,7 +121,7 @@ pub struct Consumer {
     pub has_stopped: bool,
     /// The commands that the thread has not got to yet.
     commands: VecDeque<Command>,
-    /// When the opening or the change of filter that is under way stops waiting for peers.
+    /// When the opening or the change that is under way stops waiting for peers.
     call_deadline: Option<SimTime>,
     /// When the handler returns.
     busy_until: SimTime,
@@ -122,7 +140,7 @@ impl Consumer {
             plan;
         let patterns = vec![Pattern::parse(pattern).expect("the pattern is valid")];
         let spec = ConsumerSpec {
-            patterns,
+            patterns: patterns.clone(),
             passive,
             discards: discard != Discard::Never,
             no_local,
@@ -144,7 +162,7 @@ impl Consumer {
             queue,
             audit: Audit::new(index, plan),
             thread: SimThread::awake(),
-            filters: vec![FilterSetting { classes, began: node.now, returned: NEVER }],
+            filters: vec![FilterSetting::begin(classes, patterns, node.now)],
             left: NEVER,
             leave_began: NEVER,
             dropped: NEVER,
@@ -169,6 +187,10 @@ impl Consumer {
         self.busy_until = SimTime::ZERO;
         self.commands.retain(|command| !matches!(command, Command::Hang(_)));
         self.command(Command::Suspend(None));
+    }
+
+    pub fn latest(&self) -> &FilterSetting {
+        self.filters.last().expect("it has a filter")
     }
 
     /// When its `open` returned.
@@ -229,7 +251,7 @@ impl Consumer {
         node.run(|engine, now| engine.remove_consumer(self.queue.id.index, now));
     }
 
-    /// Completes an opening or a change of filter, once all peers know of it or its time is up. Returns false
+    /// Completes an opening or a change, once all peers know of it or its time is up. Returns false
     /// while the call still waits.
     fn finish_call(&mut self, node: &mut Node) -> bool {
         let Some(deadline) = self.call_deadline else { return true };
@@ -239,11 +261,12 @@ impl Consumer {
             self.thread.wake_by(deadline);
             return false;
         }
-        let is_opening = self.filters.len() == 1;
-        let finished = if is_opening {
-            node.run(|engine, now| engine.mark_open(index, now))
-        } else {
-            node.run(|engine, now| engine.narrow_filter(index, now))
+        let finished = match &self.filters[..] {
+            [.., before, after] if before.patterns != after.patterns => {
+                node.run(|engine, now| engine.end_pattern_change(index, now))
+            }
+            [_, _, ..] => node.run(|engine, now| engine.narrow_filter(index, now)),
+            _ => node.run(|engine, now| engine.mark_open(index, now)),
         };
         finished.expect("the consumer is there");
         trace!(node.now, "consumer {}: the call has returned", self.queue.id);
@@ -262,8 +285,10 @@ impl Consumer {
                 let index = self.queue.id.index;
                 let deadline = node.run(|engine, now| engine.widen_filter(index, classes.filter(), now));
                 self.call_deadline = Some(node.sim_time(deadline.expect("the consumer is there")));
-                self.filters.push(FilterSetting { classes, began: node.now, returned: NEVER });
+                self.filters.push(FilterSetting::begin(classes, self.latest().patterns.clone(), node.now));
             }
+            Command::TogglePattern(_) if self.leave_began != NEVER => {}
+            Command::TogglePattern(pattern) => self.toggle_pattern(pattern, node),
             Command::Suspend(mode) => {
                 let mut effects = Effects::default();
                 self.queue.suspend(mode, &mut effects);
@@ -281,6 +306,24 @@ impl Consumer {
             }
             Command::Close => self.abandon(node),
         }
+    }
+
+    fn toggle_pattern(&mut self, pattern: &str, node: &mut Node) {
+        let pattern = Pattern::parse(pattern).expect("the pattern is valid");
+        let mut patterns = self.latest().patterns.clone();
+        let change = if patterns.contains(&pattern) {
+            patterns.retain(|own| *own != pattern);
+            PatternChange::Remove(pattern)
+        } else {
+            patterns.push(pattern.clone());
+            PatternChange::Add(pattern)
+        };
+        let index = self.queue.id.index;
+        let deadline = node.run(|engine, now| engine.begin_pattern_change(index, change, now));
+        let deadline = deadline.expect("the consumer is there").expect("the patterns change");
+        self.call_deadline = Some(node.sim_time(deadline));
+        self.filters.push(FilterSetting::begin(self.latest().classes, patterns, node.now));
+        self.audit.pattern_changes += 1;
     }
 
     /// Finishes the last batch and takes the next. Returns false if the queue is empty.

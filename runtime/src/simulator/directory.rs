@@ -72,13 +72,17 @@ fn check_directory(world: &World, engine: &Engine, Directory { pattern, seen, ..
         .iter()
         .filter(|supplier| world.nodes[supplier.node].state == NodeState::Running)
         .map(|supplier| &supplier.send_stream)
-        .filter(|stream| stream.lock().is_open() && pattern.matches(stream.subject()));
+        .filter(|stream| stream.lock().is_open() && pattern.overlaps(stream.subject()));
     let consumers =
-        world.consumers.iter().filter(|open| open.left == NEVER && pattern.overlaps(open.plan.pattern));
+        world.consumers.iter().filter(|open| open.left == NEVER && open.latest().overlaps(pattern.as_str()));
     assert!(engine.has_full_catalog(), "the catalog of {} is not complete", engine.id());
 
     let offers = streams.clone().map(|stream| (Side::Offer, &**stream.subject()));
-    let demands = consumers.clone().map(|consumer| (Side::Demand, consumer.plan.pattern));
+    let demands = consumers
+        .clone()
+        .flat_map(|consumer| &consumer.latest().patterns)
+        .filter(|own| own.overlaps(pattern.as_str()))
+        .map(|own| (Side::Demand, own.as_str()));
     assert_same(seen.iter().map(|(side, topic)| (*side, topic.subject())), offers.chain(demands), "topics");
 
     let stream_ids = streams.map(|stream| stream.id());

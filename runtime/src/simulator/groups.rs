@@ -7,6 +7,7 @@ use std::ops::Range;
 use super::audit::Outcome;
 use super::node::NodeState;
 use super::review::Pair;
+use super::subjects::Subjects;
 use super::{NEVER, SimTime, millis};
 use crate::{ConsumerId, Notice};
 
@@ -67,8 +68,11 @@ fn check_events(members: &[Pair<'_>], reports: &[UnhandledReport]) {
             let gone = member.consumer.leave_began.min(member.consumer.left);
             let is_found = entry.settled || gone > there.started + millis(100);
             is_found
-                && member.is_owed(entry.accepted)
-                && member.consumer.plan.classes.contains(entry.event.class)
+                && member.is_open_at(entry.accepted)
+                && member
+                    .filters_at(entry.event.subjects, entry.accepted, entry.settled)
+                    .by_all
+                    .contains(entry.event.class)
         };
         if let Some(member) = members.iter().find(is_owed) {
             let is_reported = reports.iter().any(|report| report.range.contains(&sequence));
@@ -113,9 +117,11 @@ fn check_keys(members: &[Pair<'_>]) {
         .collect();
     handling_times.sort_by_key(|(sequence, ..)| *sequence);
     // For each key and member, the earlier event that it was the last to finish.
-    let mut latest = BTreeMap::<(u8, usize), (SimTime, u64)>::new();
+    let mut latest = BTreeMap::<((Subjects, u8), usize), (SimTime, u64)>::new();
     for (sequence, at, time) in handling_times {
-        let key = journal.get(sequence).event.key;
+        // On other subjects, one key may have other members to choose from.
+        let event = journal.get(sequence).event;
+        let key = (event.subjects, event.key);
         for (&(_, other), &(finished, earlier)) in latest.range((key, 0)..=(key, usize::MAX)) {
             let stalled = journal.get(earlier).accepted.saturating_add(pacing.stall_timeout);
             let given_up = stalled.min(supplier.closed.saturating_add(pacing.close_timeout));

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use super::SimTime;
+use super::subjects::Subjects;
 use crate::{Filter, StructuredEvent, Value};
 
 /// Filters choose among this many classes of event.
@@ -56,6 +57,10 @@ impl Classes {
 pub struct Event {
     /// The bytes of its payload, if that is more than its fields need.
     pub size: usize,
+    /// If it has none, it is sent on the first subject of its supplier.
+    pub subjects: Subjects,
+    /// The type of an extension that no node knows, which its record has after all others.
+    pub unknown_extension: Option<u8>,
     /// The field that filters test.
     pub class: u8,
     /// The field by which events are conflated, kept as history and shared among a group's members.
@@ -128,7 +133,7 @@ pub struct Kept {
 /// An event or request that a supplier was given and did not send.
 #[derive(Clone, Copy)]
 pub struct Unsent {
-    pub class: u8,
+    pub event: Event,
     pub time: SimTime,
 }
 

@@ -5,6 +5,7 @@
 //! - `world` owns the clock, and moves datagrams over the `network` from one `node` to another.
 //! - `supplier` and `consumer` play the application's threads. A `thread` waits on the same wakers as a real
 //!   one.
+//! - `subjects` names the subjects of a run, and `later_build` adds to a node's traffic what no node knows.
 //!
 //! The checks, each of which panics if a promise is broken:
 //!
@@ -16,8 +17,8 @@
 //!
 //! The runs:
 //!
-//! - `workload`, `features` and `faults` draw a run from a seed, and `scenario` plays it, heals it and closes
-//!   it.
+//! - `workload`, `features`, `spread` and `faults` draw a run from a seed, and `scenario` plays it, heals it
+//!   and closes it.
 //! - `tests` holds the runner of seeds, and the scripted runs.
 //!
 //! A run depends on the order of its random draws, so adding or moving a draw changes the run of every seed.
@@ -43,10 +44,13 @@ mod groups;
 mod heap;
 mod history;
 mod journal;
+mod later_build;
 mod network;
 mod node;
 mod review;
 mod scenario;
+mod spread;
+mod subjects;
 mod supplier;
 mod tests;
 mod thread;

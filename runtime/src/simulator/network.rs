@@ -3,18 +3,20 @@
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::sync::Mutex;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Duration;
 
 use fanfare_multicast::wire::{Frame, Frames};
 use fanfare_multicast::{Datagram, Domain};
 use fastrand::Rng;
 
-use super::{RngExt, SimTime, micros};
+use super::{RngExt, SimTime, micros, millis};
 
 /// The time on the wire of a network with no faults.
 pub const LATENCY: Duration = micros(50);
+/// A host empties its send buffer whether or not the node sends. One that stayed full for long would be an outage.
+const MAX_FULL_BUFFER: Duration = millis(5);
 
 pub struct SentDatagram {
     pub to: SocketAddr,
@@ -29,11 +31,29 @@ pub struct Outbox {
     pub offload: bool,
     /// How many of the next bursts find the host's send buffer half full.
     pub refusals: AtomicU32,
+    /// Whether a burst has found it so since the last [`drain`](Self::drain).
+    pub has_refused: AtomicBool,
+    /// When the send buffer has room again, however few bursts have met it.
+    pub drains_at: Mutex<Option<SimTime>>,
+}
+
+impl Outbox {
+    /// Ends the refusals once they have lasted [`MAX_FULL_BUFFER`].
+    pub fn drain(&self, now: SimTime) {
+        let drains_at = &mut *self.drains_at.lock().unwrap();
+        if self.has_refused.swap(false, Relaxed) {
+            drains_at.get_or_insert(now + MAX_FULL_BUFFER);
+        }
+        if drains_at.take_if(|at| now >= *at).is_some() {
+            self.refusals.store(0, Relaxed);
+        }
+    }
 }
 
 impl fanfare_multicast::DatagramSocket for Outbox {
     fn send_burst(&self, to: SocketAddr, burst: &[Datagram<'_>]) -> usize {
         let refusals = self.refusals.swap(self.refusals.load(Relaxed).saturating_sub(1), Relaxed);
+        self.has_refused.fetch_or(refusals > 0, Relaxed);
         let taken = if refusals > 0 { &burst[..burst.len() / 2] } else { burst };
         let longest =
             taken.iter().map(|datagram| datagram.head.len() + datagram.body.len()).max().unwrap_or(0);

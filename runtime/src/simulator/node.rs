@@ -77,8 +77,12 @@ pub struct Node {
     pub engine: Engine,
     pub machine: Machine,
     pub host: Host,
-    /// The node's suppliers all send as one thread does, so their events share bursts.
-    pub burst: Arc<ThreadBurst>,
+    /// The bursts of the node's two sending threads. The events of one thread's suppliers share bursts.
+    pub bursts: [Arc<ThreadBurst>; 2],
+    /// Whether it adds frames and fields that no node knows, and that may be skipped.
+    pub is_later_build: bool,
+    /// The multicast groups that it has sent to.
+    pub groups_sent_to: BTreeSet<IpAddr>,
     pub outbox: Arc<Outbox>,
     pub state: NodeState,
     /// Every notice that the node has raised.
@@ -123,7 +127,9 @@ impl Node {
         let engine =
             Engine::new(Arc::clone(&settings), host, outbox.clone(), Arc::clone(&timers), Now::default());
         let mut node = Self {
-            burst: engine.bursts().add_thread(),
+            bursts: [(); 2].map(|()| engine.bursts().add_thread()),
+            is_later_build: false,
+            groups_sent_to: BTreeSet::new(),
             engine,
             groups: [settings.discovery_group].into(),
             seed_listener: SocketAddr::new(
@@ -188,6 +194,9 @@ impl Node {
 
     /// Reads both sockets, starting with `first`, and runs the timers.
     pub fn turn(&mut self, first: usize) {
+        if self.is_later_build {
+            self.engine.rewrite_all_messages(super::later_build::add_unknown_field);
+        }
         let mut arrivals = Vec::new();
         for socket in [first, 1 - first] {
             let Socket { queue, charged } = &mut self.sockets[socket];
@@ -310,8 +319,13 @@ impl Node {
         self.groups.len() - 1
     }
 
+    /// Whether it has sent to a multicast group beside those for discovery and for its light streams.
+    pub fn has_moved_a_stream(&self) -> bool {
+        self.groups_sent_to.len() > 2
+    }
+
     /// Drops the node, and returns the bytes that its engine and timers held.
     pub fn retained_heap(self) -> usize {
-        super::heap::retained_heap((self.engine, self.timers, self.burst))
+        super::heap::retained_heap((self.engine, self.timers, self.bursts))
     }
 }

@@ -10,6 +10,7 @@ use super::directory::check_directories;
 use super::groups::check_group;
 use super::journal::{Classes, Unsent};
 use super::node::{Node, NodeState};
+use super::subjects::Subjects;
 use super::supplier::Supplier;
 use super::world::World;
 use super::{NEVER, SimTime, seconds};
@@ -30,8 +31,8 @@ pub struct Pair<'a> {
 }
 
 /// The classes that pass a set of filters.
-struct Passing {
-    by_all: Classes,
+pub struct Passing {
+    pub by_all: Classes,
     by_any: Classes,
 }
 
@@ -47,7 +48,7 @@ pub fn review(world: &World) {
         for (index, supplier) in world.suppliers.iter().enumerate() {
             let observed = consumer.audit.by_supplier.get(&index);
             let is_local = supplier.node == consumer.node;
-            if !consumer.queue.spec.matches(supplier.send_stream.subject())
+            if !consumer.filters.iter().any(|setting| setting.overlaps(supplier.send_stream.subject()))
                 || (is_local && consumer.plan.no_local)
             {
                 assert!(observed.is_none(), "consumer {id} got a subject that it did not ask for");
@@ -117,9 +118,22 @@ impl Pair<'_> {
         self.here.healthy_from.max(self.there.healthy_from)
     }
 
-    /// Whether the consumer must hear of what the supplier sends at `time`: the consumer is open, and the two
-    /// nodes are healthy.
+    /// Whether the consumer's patterns have at some time had no subject in common with the supplier.
+    pub fn was_detached(&self) -> bool {
+        !self.consumer.filters.iter().all(|setting| setting.overlaps(self.supplier.send_stream.subject()))
+    }
+
+    /// Whether the consumer must hear of what the supplier sends at `time`. It need not if it later gives up
+    /// the last pattern for that supplier, because the event may then be on its way.
     pub fn is_owed(&self, time: SimTime) -> bool {
+        let subject = self.supplier.send_stream.subject();
+        let attached =
+            self.consumer.filters.iter().rev().take_while(|setting| setting.overlaps(subject)).last();
+        self.is_open_at(time) && attached.is_some_and(|setting| time >= setting.returned)
+    }
+
+    /// Whether at `time` the consumer is open, and the two nodes are healthy.
+    pub fn is_open_at(&self, time: SimTime) -> bool {
         // A node that shuts down lingers only briefly for a consumer that its close does not wait for.
         let is_abandoned = self.consumer.plan.passive && self.there.state == NodeState::Gone;
         time >= self.consumer.opened().max(self.healthy_from())
@@ -145,9 +159,10 @@ impl Pair<'_> {
         self.here.notices.iter().any(is_close)
     }
 
-    /// What the consumer's filters make of an event that is sent at `time`. During a change of filter, either
-    /// the old or the new one may judge the event. `settled` says whether the supplier's node had settled.
-    fn filters_at(&self, time: SimTime, settled: bool) -> Passing {
+    /// What the consumer's filters and patterns make of an event that is sent on `subjects` at `time`. During
+    /// a change, either the old or the new ones may judge the event. `settled` says whether the supplier's node
+    /// had settled.
+    pub fn filters_at(&self, subjects: Subjects, time: SimTime, settled: bool) -> Passing {
         let filters = &self.consumer.filters;
         let is_healthy = time >= self.healthy_from();
         let applies = |at: &usize| {
@@ -155,9 +170,18 @@ impl Pair<'_> {
             !is_healthy || (time <= replaced && (*at == 0 || !settled || time >= filters[*at].began))
         };
         let mut passing = Passing { by_all: Classes::ALL, by_any: Classes(0) };
+        let mut is_matched = false;
         for at in (0..filters.len()).filter(applies) {
+            if filters[at].subjects.meets(subjects) {
+                is_matched = true;
+            } else {
+                passing.by_all = Classes(0);
+            }
             passing.by_all.0 &= filters[at].classes.0;
             passing.by_any.0 |= filters[at].classes.0;
+        }
+        if !is_matched {
+            passing.by_any = Classes(0);
         }
         passing
     }
@@ -174,6 +198,9 @@ impl Pair<'_> {
         let first = first_seen
             .min(first_owed.unwrap_or(end))
             .min(observed.unknown_after.first().map_or(end, |last| last + 1));
+        // What it heard before it was last detached may have gaps.
+        let was_detached = self.was_detached();
+        let first = if was_detached { first_owed.unwrap_or(end) } else { first };
         // A consumer that stays hears of every event, unless the last that it hears is that the rest is
         // unknown.
         let stays = consumer.left == NEVER;
@@ -185,6 +212,7 @@ impl Pair<'_> {
         };
         if stays
             && last_seen > 0
+            && (!was_detached || last_seen >= first)
             && self.there.state == NodeState::Gone
             && self.supplier.send_stream.lock().is_open()
         {
@@ -196,7 +224,8 @@ impl Pair<'_> {
             let entry = journal.get(sequence);
             let class = entry.event.class;
             let is_alone = entry.unit.end - entry.unit.start == 1;
-            let Passing { by_all, by_any } = self.filters_at(entry.accepted, entry.settled);
+            let Passing { by_all, by_any } =
+                self.filters_at(entry.event.subjects, entry.accepted, entry.settled);
             let sibling = entry.unit.clone().find_map(|other| observed.outcome(other));
             match observed.outcome(sequence) {
                 Some(outcome) => {
@@ -223,7 +252,7 @@ impl Pair<'_> {
                     if within {
                         least += 1;
                     }
-                    if excused || is_orphan {
+                    if excused || is_orphan || (was_detached && !within) {
                         most += 1;
                     }
                 }
@@ -234,8 +263,9 @@ impl Pair<'_> {
 
     /// Checks that the supplier withheld no event that the consumer wanted.
     fn check_withheld(&self) {
-        for &Unsent { class, time } in &self.supplier.journal.withheld {
-            let wanted = self.is_owed(time) && self.filters_at(time, true).by_all.contains(class);
+        for &Unsent { event, time } in &self.supplier.journal.withheld {
+            let wanted = self.is_owed(time)
+                && self.filters_at(event.subjects, time, true).by_all.contains(event.class);
             assert!(!wanted, "{}: an event that it wanted was withheld at {time:?}", self.name);
         }
     }
@@ -263,13 +293,15 @@ impl Pair<'_> {
             Some(Err(error)) => error.unfinished().iter().any(|(unfinished, _)| *unfinished == id),
             None => there.state == NodeState::Gone,
         };
+        // A close speaks only of the consumers that the supplier still has.
+        let has_gone = consumer.left != NEVER || self.was_detached();
         if let Some(lost) = self.observed.with(Outcome::Lost).next() {
             assert!(
                 left_behind || disconnected || named,
                 "{name} lost event {lost}, though it was waited for"
             );
             assert!(
-                named || disconnected || supplier.close_result.is_none() || consumer.left != NEVER,
+                named || disconnected || supplier.close_result.is_none() || has_gone,
                 "{name} lost event {lost}, and close does not say so"
             );
         }

@@ -5,15 +5,18 @@ use std::time::Duration;
 use fanfare_multicast::seal::Key;
 use fastrand::Rng;
 
+use super::audit::Outcome;
 use super::consumer::Command;
 use super::faults::{Fault, mild_impairments};
 use super::features::Features;
 use super::node::{Machine, Node, NodeState};
 use super::review::review;
+use super::spread::Spread;
 use super::supplier::Step;
 use super::workload::Workload;
 use super::world::World;
 use super::{NEVER, RngExt, micros, millis, seconds};
+use crate::base::subject::has_wildcard;
 
 /// From the end of the faults, this covers the slowest datagram and then the expiry of a dead peer.
 const HEALING_DELAY: Duration = seconds(8);
@@ -44,6 +47,12 @@ pub struct Summary {
     /// Events that a member of a group skipped, because they were another member's.
     pub shared: u64,
     pub replies: u64,
+    /// Events that were delivered from suppliers on patterns.
+    pub on_patterns: u64,
+    pub pattern_changes: u64,
+    /// Nodes that moved a stream to another multicast group.
+    pub movers: u64,
+    pub later_builds: u64,
 }
 
 /// A random run that is under way.
@@ -64,7 +73,7 @@ pub fn run(seed: u64) -> Summary {
         rest if rest % 50 == 49 => random.usize(9..40),
         _ => random.pick(&[2, 2, 2, 3, 3, 3, 4, 5, 6, 8]),
     };
-    let mut workload = Workload::draw(&mut random, Features::draw(seed));
+    let mut workload = Workload::draw(&mut random, Features::draw(seed), Spread::draw(seed));
     workload.share_among(nodes);
     let mut scenario = Scenario { world: World::new(random.u64(..)), workload, random, nodes };
     // Which key it is makes no difference to the run.
@@ -227,6 +236,14 @@ impl Scenario {
             history_events += observed.history.events();
             replies += observed.replies.len() as u64;
         }
+        let mut on_patterns = 0;
+        for (supplier, observed) in world.consumers.iter().flat_map(|consumer| &consumer.audit.by_supplier) {
+            if has_wildcard(world.suppliers[*supplier].send_stream.subject()) {
+                on_patterns += observed.with(Outcome::Delivered).count() as u64;
+            }
+        }
+        let pattern_changes =
+            world.consumers.iter().map(|consumer| consumer.audit.pattern_changes as u64).sum();
         let stats: Vec<_> = world.consumers.drain(..).map(|consumer| consumer.stats()).collect();
         world.run_for(TRIM_DELAY);
         let summary = Summary {
@@ -238,6 +255,10 @@ impl Scenario {
             history_events,
             shared: stats.iter().map(|stats| stats.other_member).sum(),
             replies,
+            on_patterns,
+            pattern_changes,
+            movers: world.nodes.iter().filter(|node| node.has_moved_a_stream()).count() as u64,
+            later_builds: world.nodes.iter().filter(|node| node.is_later_build).count() as u64,
         };
         let key_bytes = if world.key.is_some() { KEYED_PEER_BYTES } else { 0 };
         let for_each_peer = MAX_PEER_BYTES + key_bytes;

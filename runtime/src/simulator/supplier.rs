@@ -12,14 +12,15 @@ use fanfare_multicast::{Now, Sequence, WallTime, stable_hash};
 use super::calls::Call;
 use super::journal::{Classes, Entry, Event, Journal, Kept, Unsent};
 use super::node::{Node, NodeState};
+use super::subjects::Subjects;
 use super::thread::SimThread;
 use super::{NEVER, SimTime, seconds};
-use crate::base::subject_list::SubjectList;
 use crate::config::Pacing;
 use crate::data::Layout;
 use crate::engine::{CallId, Keep, Outgoing, SendStream, StreamSpec, Wanted};
 use crate::event::Extensions;
 use crate::event::extensions::{CONTINUES, EventFlags, MORE, Owner};
+use crate::event::subjects::skip_extensions;
 use crate::filter::FilterContext;
 use crate::{CloseError, CloseReport, Flow, SupplierStats, limits};
 
@@ -29,6 +30,7 @@ const FIRST_WITHHELD_SERIAL: u32 = 1 << 24;
 /// The options of a supplier.
 #[derive(Debug, Clone)]
 pub struct SupplierPlan {
+    /// A subject or a pattern.
     pub subject: &'static str,
     pub pacing: Pacing,
     pub batch: Option<Batch>,
@@ -60,6 +62,8 @@ pub enum Step {
     Send(Vec<Event>),
     Rest(Duration),
     Flush,
+    /// The supplier goes on from the other of its node's two threads.
+    ChangeThread,
     Close,
 }
 
@@ -79,10 +83,36 @@ struct Encoded {
     is_sent: bool,
 }
 
+/// Events that some consumer wants: those of these classes on these subjects.
+struct Demand {
+    subjects: Subjects,
+    classes: Classes,
+}
+
+impl Demand {
+    fn all_of(wanted: Wanted) -> Vec<Self> {
+        let on_all_subjects = |classes| vec![Self { subjects: Subjects::ALL, classes }];
+        match wanted {
+            Wanted::Everything => on_all_subjects(Classes::ALL),
+            Wanted::Nothing => Vec::new(),
+            Wanted::Matching(filters) => on_all_subjects(Classes::matching(&filters)),
+            Wanted::BySubject(interests) => interests
+                .into_iter()
+                .map(|interest| Self {
+                    subjects: Subjects::such_that(|name| interest.coverage.matches(name)),
+                    classes: Classes::matching(&[interest.filter]),
+                })
+                .collect(),
+        }
+    }
+}
+
 /// One supplier, its thread, and the journal of what it was given.
 pub struct Supplier {
     pub node: usize,
     pub send_stream: Arc<SendStream>,
+    /// The subjects that it can send on.
+    pub subjects: Subjects,
     pub journal: Journal,
     pub thread: SimThread,
     /// What the close returned, once it has.
@@ -94,8 +124,10 @@ pub struct Supplier {
     /// The steps that the thread has not taken yet.
     steps: VecDeque<Step>,
     appender: Appender,
-    /// The classes that some consumer wants. Events of other classes are withheld.
-    wanted: Classes,
+    /// Events that meet none of these are withheld.
+    demands: Vec<Demand>,
+    /// Which of its node's bursts it sends in.
+    burst: usize,
     /// Whether the stream has the extended layout yet.
     extended: bool,
     resting_until: SimTime,
@@ -134,7 +166,9 @@ impl Supplier {
             closed: NEVER,
             steps: VecDeque::new(),
             appender,
-            wanted: Classes::ALL,
+            demands: Demand::all_of(Wanted::Everything),
+            burst: 0,
+            subjects: Subjects::matching(subject),
             extended,
             resting_until: SimTime::ZERO,
             called: None,
@@ -142,7 +176,15 @@ impl Supplier {
     }
 
     pub fn add_steps(&mut self, steps: impl IntoIterator<Item = Step>) {
-        self.steps.extend(steps);
+        let first_subject = self.subjects.each().next().expect("the supplier has a subject");
+        for mut step in steps {
+            if let Step::Send(events) = &mut step {
+                for event in events.iter_mut().filter(|event| event.subjects == Subjects::NONE) {
+                    event.subjects = first_subject;
+                }
+            }
+            self.steps.push_back(step);
+        }
         self.thread.waker.wake_by_ref();
     }
 
@@ -170,9 +212,10 @@ impl Supplier {
                 None => return true,
                 Some(Step::Rest(pause)) => self.resting_until = node.now + pause,
                 Some(Step::Flush) => {
-                    node.engine.bursts().end(&node.burst, || node.clocks());
+                    node.engine.bursts().end(&node.bursts[self.burst], || node.clocks());
                     self.with_sender(node, Sender::flush);
                 }
+                Some(Step::ChangeThread) => self.burst = 1 - self.burst,
                 Some(Step::Close) => node.run(|engine, now| engine.close_stream(self.send_stream.id(), now)),
                 Some(Step::Send(events)) if self.send(node, &events) => {}
                 Some(blocked) => {
@@ -199,17 +242,19 @@ impl Supplier {
         self.send_stream.schedule(state);
     }
 
+    fn is_wanted(&self, event: &Event) -> bool {
+        self.demands
+            .iter()
+            .any(|demand| demand.subjects.meets(event.subjects) && demand.classes.contains(event.class))
+    }
+
     /// Sends one event or atomic sequence. Returns false if the send has to wait, and must be tried again.
     fn send(&mut self, node: &mut Node, events: &[Event]) -> bool {
         let called = *self.called.get_or_insert(CallTime { time: node.now, clocks: node.clocks() });
-        self.wanted = match self.send_stream.lock().take_wanted() {
-            None => self.wanted,
-            Some(Wanted::Everything | Wanted::BySubject(_)) => Classes::ALL,
-            Some(Wanted::Nothing) => Classes(0),
-            Some(Wanted::Matching(filters)) => Classes::matching(&filters),
-        };
-        let (sent, withheld): (Vec<&Event>, Vec<_>) =
-            events.iter().partition(|event| self.wanted.contains(event.class));
+        if let Some(wanted) = self.send_stream.lock().take_wanted() {
+            self.demands = Demand::all_of(wanted);
+        }
+        let (sent, withheld): (Vec<&Event>, Vec<_>) = events.iter().partition(|event| self.is_wanted(event));
         let request = events.first().and_then(|event| Some((event, event.request?)));
         let needs_room = !sent.is_empty() || request.is_some();
         if needs_room && !self.appender.is_open() {
@@ -223,12 +268,10 @@ impl Supplier {
         if let Some((event, timeout)) = request
             && (sent.is_empty() || !self.begin_call(node, event, timeout))
         {
-            self.journal.unanswerable.push(Unsent { class: event.class, time: node.now });
+            self.journal.unanswerable.push(Unsent { event: *event, time: node.now });
             return true;
         }
-        self.journal
-            .withheld
-            .extend(withheld.iter().map(|event| Unsent { class: event.class, time: node.now }));
+        self.journal.withheld.extend(withheld.iter().map(|event| Unsent { event: **event, time: node.now }));
         let is_request = request.is_some();
         let keeps = self.keep.is_some() && !is_request;
         let records = self.encode_and_journal(node, events, called, keeps);
@@ -245,13 +288,13 @@ impl Supplier {
         called: CallTime,
         keeps: bool,
     ) -> Vec<Encoded> {
-        let sent_count = events.iter().filter(|event| self.wanted.contains(event.class)).count();
+        let sent_count = events.iter().filter(|event| self.is_wanted(event)).count();
         let unit = self.journal.end()..self.journal.end() + sent_count as u64;
         let mut entries = Vec::new();
         let mut records = Vec::new();
         let mut bytes = 0;
         for &event in events {
-            let is_sent = self.wanted.contains(event.class);
+            let is_sent = self.is_wanted(&event);
             if !is_sent && self.keep.is_none() {
                 continue;
             }
@@ -261,7 +304,7 @@ impl Supplier {
                 None => FIRST_WITHHELD_SERIAL + self.journal.kept.len() as u32,
             };
             let payload = event.payload((self.send_stream.id().0 as u32 >> 8) + serial);
-            let (mut header, record) = frame(&event, &payload, called.clocks);
+            let (mut header, record) = frame(&event, self.send_stream.subject(), &payload, called.clocks);
             let mut kept = None;
             if keeps {
                 kept = Some(self.journal.kept.len());
@@ -293,8 +336,10 @@ impl Supplier {
 
     /// Appends the records of one send to the stream, and transmits them if they are due.
     fn append(&mut self, node: &mut Node, records: &[Encoded], sent: WallTime) {
-        let has_extensions =
-            records.iter().any(|Encoded { header, .. }| header.flags != 0 || header.extension_words > 0);
+        // Subjects alone do not need the extended layout.
+        let has_extensions = records.iter().any(|Encoded { header, record, .. }| {
+            header.flags != 0 || !skip_extensions(&record[record::HEADER..header.payload_offset()]).is_empty()
+        });
         let needs_extended = has_extensions || self.send_stream.lock().needs_lock();
         if needs_extended && !self.extended {
             self.extended = true;
@@ -312,7 +357,7 @@ impl Supplier {
         let is_due = self.send_stream.lock().append(&mut self.appender, outgoing, sent);
         if is_due {
             let now = node.clocks();
-            node.engine.bursts().appended(&node.burst, &self.send_stream, || now, || now.time);
+            node.engine.bursts().appended(&node.bursts[self.burst], &self.send_stream, || now, || now.time);
         }
     }
 
@@ -334,7 +379,7 @@ impl Supplier {
         let awaited = self.send_stream.lock().responders_of(
             &Layout::Structured,
             &event.payload(0),
-            &SubjectList::of(context.subject),
+            &event.subjects.list(),
             &context,
             key,
         );
@@ -353,16 +398,24 @@ fn flags(event: &Event) -> EventFlags {
 }
 
 /// Encodes the record of an event whose send was called at `called`. Its header has no flags yet.
-fn frame(event: &Event, payload: &[u8], called: Now) -> (Header, Vec<u8>) {
+/// `stream` is its supplier's subject or pattern.
+fn frame(event: &Event, stream: &str, payload: &[u8], called: Now) -> (Header, Vec<u8>) {
     let Event { priority, lifetime, delay, .. } = *event;
     let is_timed = lifetime.is_some() || delay.is_some();
     let written = if is_timed { Some(called.time) } else { None };
     let extensions = Extensions { priority, lifetime, delay, written, flags: flags(event), id: None };
-    let header =
-        Header { len: payload.len() as u32, tag: 0, flags: 0, extension_words: extensions.words().into() };
+    let subjects = event.subjects.extensions(stream);
+    let unknown_words = u16::from(event.unknown_extension.is_some());
+    let extension_words =
+        (subjects.len() / record::ALIGN) as u16 + u16::from(extensions.words()) + unknown_words;
+    let header = Header { len: payload.len() as u32, tag: 0, flags: 0, extension_words };
     let mut record = vec![0; header.record_len()];
     record[..record::HEADER].copy_from_slice(&header.to_bytes());
-    extensions.write(&mut record[record::HEADER..]);
+    record[record::HEADER..][..subjects.len()].copy_from_slice(&subjects);
+    extensions.write(&mut record[record::HEADER + subjects.len()..]);
+    if let Some(unknown) = event.unknown_extension {
+        record[header.payload_offset() - record::ALIGN] = unknown;
+    }
     record[header.payload_offset()..][..payload.len()].copy_from_slice(payload);
     (header, record)
 }

@@ -11,6 +11,7 @@ use super::consumer::{Command, ConsumerPlan};
 use super::features::Features;
 use super::journal::{CLASSES, Classes, Event};
 use super::node::Machine;
+use super::spread::Spread;
 use super::supplier::{Step, SupplierPlan};
 use super::world::World;
 use super::{RngExt, micros, millis, seconds};
@@ -43,10 +44,11 @@ pub struct Workload {
     /// The bytes that may still be sent, which keeps a run cheap.
     budget: usize,
     features: Features,
+    spread: Spread,
 }
 
 impl Workload {
-    pub fn draw(random: &mut Rng, features: Features) -> Self {
+    pub fn draw(random: &mut Rng, features: Features, spread: Spread) -> Self {
         let budget = random.pick(&[200_000, 200_000, 1_000_000, 4_000_000]);
         let mut share = |most: f64| random.pick(&[0.0, 0.0, most / 4.0, most]);
         Self {
@@ -61,6 +63,7 @@ impl Workload {
             unpaced: share(0.7),
             budget,
             features,
+            spread,
         }
     }
 
@@ -81,6 +84,7 @@ impl Workload {
     /// Does one random thing: opens a supplier or consumer on `node`, or uses one that is open on any node.
     pub fn act(&mut self, world: &mut World, node: usize, random: &mut Rng) {
         self.features.act(world, node);
+        self.spread.act(world, node);
         let supplier = random.choice(0..world.suppliers.len());
         let consumer = random.choice(0..world.consumers.len());
         match (random.u8(..20), supplier, consumer) {
@@ -124,7 +128,8 @@ impl Workload {
             .maybe(0.15, |random| Batch { records: random.u64(1..50), delay: random.up_to(millis(50)) });
         let subject = random.pick(&SUBJECTS);
         let extended = random.chance(0.1);
-        self.features.supplier(SupplierPlan { subject, pacing, batch, extended, ..SupplierPlan::default() })
+        let plan = SupplierPlan { subject, pacing, batch, extended, ..SupplierPlan::default() };
+        self.features.supplier(self.spread.supplier(plan))
     }
 
     pub fn consumer(&mut self, random: &mut Rng) -> ConsumerPlan {
@@ -149,7 +154,7 @@ impl Workload {
         if random.chance(self.slow_consumers) {
             plan.pace = random.pick(&[micros(10), micros(500), millis(10)]);
         }
-        self.features.consumer(plan)
+        self.features.consumer(self.spread.consumer(plan))
     }
 
     fn classes(&self, random: &mut Rng) -> Classes {
@@ -176,6 +181,8 @@ impl Workload {
             };
             let mut events: Vec<_> = (0..events).map(|_| self.event(timed, room, bulky, random)).collect();
             self.features.events(&world.suppliers[supplier], &mut events);
+            self.spread.events(&world.suppliers[supplier], &mut events);
+            steps.extend(self.spread.thread_change());
             steps.push(Step::Send(events));
             if let Some(rest) = rest {
                 steps.push(Step::Rest(random.up_to(rest)));

@@ -16,7 +16,7 @@ use super::consumer::{Command, Consumer, ConsumerPlan};
 use super::network::{Network, Port, SentDatagram};
 use super::node::{Machine, Node, NodeState};
 use super::supplier::{Step, Supplier, SupplierPlan};
-use super::{NEVER, RngExt, SimTime, bounds, micros, millis};
+use super::{NEVER, RngExt, SimTime, bounds, later_build, micros, millis};
 use crate::Notice;
 use crate::config::Choices;
 
@@ -354,8 +354,16 @@ impl World {
         let threads = process.suppliers.iter().map(|at| &suppliers[*at].thread);
         let threads = threads.chain(process.consumers.iter().map(|at| &consumers[*at].thread));
         let deadline = threads.map(|thread| thread.until).fold(node.deadline(), Ord::min);
+        node.outbox.drain(now);
         let sent = std::mem::take(&mut *node.outbox.sent.lock().unwrap());
-        for SentDatagram { to, bytes } in sent {
+        for SentDatagram { to, mut bytes } in sent {
+            let node = &mut self.nodes[index];
+            if node.is_later_build {
+                later_build::add_unknown_frame(&mut bytes, node.host.datagram);
+            }
+            if to.ip().is_multicast() {
+                node.groups_sent_to.insert(to.ip());
+            }
             let bytes: Rc<[u8]> = bytes.into();
             self.transmit(index, to, &bytes);
         }

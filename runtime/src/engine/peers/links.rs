@@ -159,6 +159,13 @@ impl Links {
         self.links.get_mut(&node).expect("the node is a peer").rewrite = Some(rewrite);
     }
 
+    #[cfg(test)]
+    pub fn rewrite_all_messages(&mut self, rewrite: Rewrite) {
+        for link in self.links.values_mut() {
+            link.rewrite = Some(rewrite);
+        }
+    }
+
     /// Whether `node` has acknowledged all that it was told.
     pub fn is_quiet(&self, node: NodeId) -> bool {
         self.unacknowledged_bytes(node) == 0

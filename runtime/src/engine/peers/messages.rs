@@ -82,6 +82,11 @@ impl Peers {
     pub fn rewrite_messages_to(&mut self, node: NodeId, rewrite: super::links::Rewrite) {
         self.links.rewrite_messages_to(node, rewrite);
     }
+
+    #[cfg(test)]
+    pub fn rewrite_all_messages(&mut self, rewrite: super::links::Rewrite) {
+        self.links.rewrite_all_messages(rewrite);
+    }
 }
 
 /// Messages about the sender, its consumers and its roster.

@@ -7,6 +7,7 @@ use crate::Notice;
 use crate::config::Pacing;
 use crate::simulator::consumer::Command;
 use crate::simulator::review::review;
+use crate::simulator::subjects::Subjects;
 
 fn member() -> ConsumerPlan {
     ConsumerPlan { group: Some("g"), ..ConsumerPlan::default() }
@@ -112,5 +113,47 @@ fn a_close_that_a_hung_member_holds_up_does_not_name_the_consumers_of_other_node
     let Some(Err(error)) = &world.suppliers[0].close_result else { panic!("the close does not fail") };
     assert!(error.unfinished().iter().all(|(named, _)| *named != world.consumers[0].queue.id));
     assert_eq!(world.unhandled(), [(1, 2)]);
+    review(&world);
+}
+
+/// Members with these `patterns` on node 0, and on a node that has not settled a supplier on `#` that has
+/// sent one event on each of `a.x`, `a.y` and `b.x`.
+fn with_early_events(patterns: [&'static str; 2]) -> World {
+    let mut world = World::with_nodes(1);
+    for pattern in patterns {
+        world.listen(0, ConsumerPlan { pattern, ..member() });
+    }
+    let node = world.start_node(Machine::default());
+    world.open_supplier(node, &SupplierPlan { subject: "#", ..SupplierPlan::default() });
+    for subject in ["a.x", "a.y", "b.x"] {
+        world.send(0, 1, Event { subjects: Subjects::matching(subject), ..Event::default() });
+    }
+    world.run_for(millis(30));
+    world
+}
+
+#[test]
+fn an_early_event_goes_to_one_of_two_members_whose_patterns_overlap_in_part() {
+    let mut world = with_early_events(["a.*", "*.x"]);
+    world.run_for(millis(200));
+    assert_eq!([0, 1].map(|member| world.delivered(member, 0)), [vec![1, 2], vec![3]]);
+    review(&world);
+}
+
+#[test]
+fn an_early_event_goes_to_a_member_that_matched_it_when_it_was_sent() {
+    let mut world = with_early_events(["a.x", "b.x"]);
+    world.command(0, Command::TogglePattern("#"));
+    world.run_for(millis(200));
+    assert_eq!([0, 1].map(|member| world.delivered(member, 0)), [[1], [3]]);
+    review(&world);
+}
+
+#[test]
+fn the_early_events_of_a_member_that_goes_are_reported_if_no_other_member_matches_them() {
+    let mut world = with_early_events(["a.x", "b.x"]);
+    world.command(0, Command::Close);
+    world.run_for(millis(200));
+    assert_eq!(world.unhandled(), [(1, 4)]);
     review(&world);
 }

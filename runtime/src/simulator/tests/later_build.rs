@@ -200,3 +200,18 @@ fn nodes_that_differ_in_a_required_feature_forget_each_other_in_silence_and_gree
     world.run_for(seconds(30));
     expect_notices(&world, 2);
 }
+
+#[test]
+fn an_unknown_extension_makes_only_its_own_event_invalid_and_only_if_it_must_be_understood() {
+    for subject in ["a.x", "a.#"] {
+        let mut world = World::with_nodes(2);
+        let plan = ConsumerPlan { pattern: "a.x", classes: Classes(1), ..ConsumerPlan::default() };
+        let consumer = world.listen(EARLIER, plan);
+        world.open_supplier(LATER, &SupplierPlan { subject, ..SupplierPlan::default() });
+        for unknown_extension in [Some(0x7f), Some(0x80), None, Some(0xff), Some(0x40)] {
+            world.send(0, 1, Event { unknown_extension, priority: Some(1), ..Event::default() });
+        }
+        world.await_delivery(consumer, 5, millis(100));
+        assert_eq!(world.consumers[consumer].audit.by_supplier[&0].invalid, [2, 4]);
+    }
+}

@@ -11,6 +11,7 @@ mod peers;
 mod repair;
 mod scale;
 mod seeds;
+mod streams;
 
 use std::time::Duration;
 

@@ -23,9 +23,7 @@ fn every_seed_keeps_the_promises() {
     let mut failed = Vec::new();
     let seeds = chosen_seeds().unwrap_or(DEFAULT_SEEDS);
     for seed in seeds.clone() {
-        let Ok(Summary { nodes, datagrams, dropped, delivered, lost, history_events, shared, replies }) =
-            catch_unwind(|| scenario::run(seed))
-        else {
+        let Ok(run) = catch_unwind(|| scenario::run(seed)) else {
             eprintln!(
                 "seed {seed} failed. Replay it with:\n  FANFARE_SEEDS={seed} FANFARE_TRACE=1 \
                  cargo test -p fanfare --lib every_seed -- --nocapture"
@@ -34,14 +32,18 @@ fn every_seed_keeps_the_promises() {
             continue;
         };
         total = Summary {
-            nodes: total.nodes.max(nodes),
-            datagrams: total.datagrams + datagrams,
-            dropped: total.dropped + dropped,
-            delivered: total.delivered + delivered,
-            lost: total.lost + lost,
-            history_events: total.history_events + history_events,
-            shared: total.shared + shared,
-            replies: total.replies + replies,
+            nodes: total.nodes.max(run.nodes),
+            datagrams: total.datagrams + run.datagrams,
+            dropped: total.dropped + run.dropped,
+            delivered: total.delivered + run.delivered,
+            lost: total.lost + run.lost,
+            history_events: total.history_events + run.history_events,
+            shared: total.shared + run.shared,
+            replies: total.replies + run.replies,
+            on_patterns: total.on_patterns + run.on_patterns,
+            pattern_changes: total.pattern_changes + run.pattern_changes,
+            movers: total.movers + run.movers,
+            later_builds: total.later_builds + run.later_builds,
         };
     }
     println!("seeds {seeds:?}: {total:?}");
@@ -49,6 +51,8 @@ fn every_seed_keeps_the_promises() {
     if seeds == DEFAULT_SEEDS {
         assert!(total.dropped > 0 && total.lost > 0 && total.delivered > total.lost, "too tame: {total:?}");
         assert!(total.history_events > 0 && total.shared > 0 && total.replies > 0, "too plain: {total:?}");
+        let spread = [total.on_patterns, total.pattern_changes, total.movers, total.later_builds];
+        assert!(!spread.contains(&0), "too narrow: {total:?}");
     }
 }
 

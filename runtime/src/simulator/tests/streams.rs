@@ -1,0 +1,161 @@
+//! Many streams of one node: their datagrams, their window and their multicast groups.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use fanfare_multicast::wire::{Encoded, Source};
+
+use super::*;
+use crate::engine::raw_message::{field, message};
+use crate::simulator::later_build::unknown_frame;
+use crate::simulator::network::InFlight;
+use crate::simulator::review::review;
+
+const MOVE: u64 = 39;
+const JOINED: u64 = 40;
+const MOVED: u64 = 41;
+
+impl World {
+    /// Opens `count` suppliers on node 0, and waits until they are under way.
+    fn open_suppliers(&mut self, count: usize) {
+        for _ in 0..count {
+            self.open_supplier(0, &SupplierPlan::default());
+        }
+        self.run_for(millis(100));
+    }
+
+    /// Counts from now on the frames for which `is_counted` holds, and delays their datagrams by `delay`.
+    fn count_frames(
+        &mut self,
+        delay: Option<Duration>,
+        is_counted: impl Fn(&InFlight<'_>) -> bool + 'static,
+    ) -> Rc<Cell<u64>> {
+        let count = Rc::new(Cell::new(0));
+        let counter = Rc::clone(&count);
+        self.network.script(move |in_flight| {
+            if !is_counted(in_flight) {
+                return None;
+            }
+            counter.set(counter.get() + 1);
+            delay.map(|delay| vec![delay])
+        });
+        count
+    }
+
+    /// Has supplier 0 send 800 events over two seconds, which makes its stream heavy.
+    fn send_heavily(&mut self) {
+        for _ in 0..200 {
+            self.send(0, 4, Event::sized(1300));
+            self.run_for(millis(10));
+        }
+    }
+}
+
+#[test]
+fn the_frames_of_many_streams_share_datagrams() {
+    let mut world = World::with_nodes(2);
+    let consumer = world.listen(1, ConsumerPlan::default());
+    world.open_suppliers(100);
+    let frames = world.count_frames(None, |sent| sent.to == 1 && matches!(sent.frame, Frame::Data(..)));
+    let before = [0, 1].map(|node| world.nodes[node].sent);
+    for supplier in (0..100).cycle().take(300) {
+        world.send(supplier, 1, Event::sized(32));
+    }
+    world.await_delivery(consumer, 300, millis(10));
+    assert!(frames.get() >= 100);
+    for node in [0, 1] {
+        let datagrams = world.nodes[node].sent - before[node];
+        assert!(datagrams < 40, "node {node} sends {datagrams} datagrams for 100 streams");
+    }
+    review(&world);
+}
+
+#[test]
+fn many_streams_to_one_node_keep_within_one_window_and_each_gets_its_turn() {
+    const STREAMS: usize = 30;
+    const EVENTS: usize = 150;
+    let mut world = World::with_nodes(1);
+    let node = world.start_node(Machine { socket_buffer: 208 << 10, ..Machine::default() });
+    let consumer = world.listen(node, ConsumerPlan::default());
+    world.open_suppliers(STREAMS);
+    // While the node does not read, all that is sent to it must fit its socket.
+    world.pause(node, millis(5));
+    for supplier in 0..STREAMS {
+        world.send(supplier, EVENTS, Event::sized(1300));
+    }
+    let half = (STREAMS * EVENTS / 2) as u64;
+    world.run_until("half", seconds(1), |world| world.consumers[consumer].stats().delivered >= half);
+    for supplier in 0..STREAMS {
+        let delivered = world.delivered(consumer, supplier).len();
+        assert!(delivered >= EVENTS / 10, "stream {supplier} has had only {delivered} events through");
+    }
+    world.await_delivery(consumer, 2 * half, seconds(1));
+    assert_eq!(world.network.dropped, 0);
+    review(&world);
+}
+
+#[test]
+fn a_move_loses_nothing_and_leaves_its_groups_whichever_of_its_messages_is_late() {
+    // A move waits out the shorter delay, and goes ahead during the longer one.
+    for (late, delay) in [MOVE, JOINED, MOVED].into_iter().flat_map(|late| [(late, 100), (late, 700)]) {
+        let mut world = World::fanning_out(2, &SupplierPlan::default());
+        let start = message(late, &[field(1, &world.suppliers[0].send_stream.id().0.to_le_bytes())]);
+        let delayed = world.count_frames(Some(millis(delay)), move |sent| match sent.frame {
+            Frame::Link(segment) if sent.from == 1 || sent.to == 1 => {
+                segment.bytes.windows(start.len()).any(|bytes| bytes == start)
+            }
+            _ => false,
+        });
+        world.send_heavily();
+        world.run_for(seconds(1));
+        assert!(delayed.get() > 0 && world.nodes[0].has_moved_a_stream(), "message {late}");
+        for consumer in [0, 1] {
+            assert_eq!(world.consumers[consumer].stats().delivered, 800, "message {late}");
+            assert_eq!(world.nodes[consumer + 1].stream_multicast_groups(), 1, "message {late}");
+        }
+        world.supply(0, [Step::Close]);
+        world.run_for(seconds(1));
+        assert!(world.nodes.iter().all(|node| node.stream_multicast_groups() == 0), "message {late}");
+        review(&world);
+    }
+}
+
+#[test]
+fn a_heavy_stream_does_not_reach_a_node_that_takes_only_a_light_one_of_the_same_node() {
+    let mut world = World::with_nodes(3);
+    for (node, subject) in [(1, "a.x"), (2, "a.y")] {
+        world.listen(node, ConsumerPlan { pattern: subject, ..ConsumerPlan::default() });
+        world.open_supplier(0, &SupplierPlan { subject, ..SupplierPlan::default() });
+    }
+    world.send_heavily();
+    let packets = world.count_frames(None, |sent| sent.to == 2 && matches!(sent.frame, Frame::Data(..)));
+    world.send(1, 1, Event::default());
+    world.send_heavily();
+    assert_eq!([0, 1].map(|consumer| world.consumers[consumer].stats().delivered), [1600, 1]);
+    assert_eq!(packets.get(), 1);
+}
+
+#[test]
+fn an_unknown_frame_that_must_be_understood_drops_only_the_rest_of_its_datagram() {
+    let may_skip = unknown_frame(0x7f);
+    let must_understand = unknown_frame(0x80);
+    let bye = Encoded::bye();
+    // Each case has its datagrams, and then how many peers are left and how many datagrams count as unknown.
+    let cases: [(&[&[&[u8]]], u64, u64); 4] = [
+        (&[&[&may_skip, &bye]], 0, 0),
+        (&[&[&must_understand, &bye]], 1, 1),
+        (&[&[&bye, &must_understand]], 0, 1),
+        (&[&[&must_understand, &bye], &[&may_skip, &bye]], 0, 1),
+    ];
+    for (datagrams, peers, unknown) in cases {
+        let mut world = World::with_nodes(2);
+        world.crash(0);
+        let source = Source { domain: world.network.domain, node: world.nodes[0].engine.id() };
+        for frames in datagrams {
+            world.inject(1, world.nodes[0].host.address, &source.datagram(frames));
+        }
+        world.run_for(millis(50));
+        let stats = world.nodes[1].engine.stats();
+        assert_eq!((stats.peers, stats.unknown), (peers, unknown), "{datagrams:?}");
+    }
+}
