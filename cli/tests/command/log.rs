@@ -185,3 +185,19 @@ fn a_dead_letter_is_shown_under_the_subject_by_which_its_subscription_got_it() {
     assert_eq!(subjects(&domain, &format!("log dead-letters me {db}")), ["b"]);
     stop(recorder);
 }
+
+/// A command that knew only single subjects recorded `format-1.db`, and printed it as `format-1.jsonl`. It has
+/// structured and typed events, a removal, a direct write, a note of loss and a durable name. Neither file
+/// ever changes.
+#[test]
+fn a_log_that_an_earlier_command_wrote_prints_the_same_and_its_durable_name_goes_on() {
+    let domain = Domain::new();
+    let path = domain.file("");
+    std::fs::write(&path, include_bytes!("format-1.db")).unwrap();
+    let db = format!("--db {}", path.display());
+    assert_eq!(printed(&domain, &format!("log query {db}")), include_str!("format-1.jsonl"));
+    let recorder = domain.start(&format!("log record orders.# {db}")).listening();
+    let next = domain.run("sub orders.# --durable billing --count 1", "").exits(0).values().remove(0);
+    assert_eq!(next["record_id"], 3);
+    stop(recorder);
+}
