@@ -8,7 +8,7 @@ use super::audit::Outcome;
 use super::node::NodeState;
 use super::review::Pair;
 use super::subjects::Subjects;
-use super::{NEVER, SimTime, millis};
+use super::{NEVER, SimTime, millis, seconds};
 use crate::{ConsumerId, Notice};
 
 /// A notice that `member` may not have handled the events in `range`.
@@ -95,6 +95,11 @@ fn check_reports(members: &[Pair<'_>], reports: &[UnhandledReport]) {
         let ran_out = matches!(supplier.close_result, Some(Err(_)))
             || consumer.plan.passive
             || there.state != NodeState::Running;
+        // A member that has removed its last pattern for the supplier is waited for until the stall timeout.
+        let may_stall = consumer.has_stopped
+            || member.healthy_from() != SimTime::ZERO
+            || supplier.send_stream.pacing().stall_timeout < seconds(2);
+        let ran_out = ran_out || (member.was_detached() && may_stall);
         let report = reports.iter().find(|report| report.member == consumer.queue.id);
         assert!(report.is_none() || was_held || ran_out, "{name} is reported for no reason: {report:?}");
     }

@@ -104,6 +104,11 @@ impl HistoryAudit {
         }
     }
 
+    /// The indices in [`Journal::kept`] of the values that the consumer holds.
+    pub fn held(&self) -> Vec<usize> {
+        self.state.values().copied().collect()
+    }
+
     /// How many events of history the consumer has had.
     pub fn events(&self) -> u64 {
         self.transfers.iter().map(|transfer| transfer.events.len() as u64).sum()

@@ -33,6 +33,8 @@ pub struct Sorter<T> {
     capacity: Load,
     load: Load,
     next_arrival: u64,
+    /// An entry with an earlier arrival number does not pass its place on to its replacement.
+    fence: u64,
     entries: Arrivals<Entry<T>>,
     rankings: Rankings,
     keys: Keys,
@@ -51,6 +53,7 @@ impl<T> Sorter<T> {
             capacity,
             load: Load::default(),
             next_arrival: 0,
+            fence: 0,
             entries: Arrivals::new(),
             rankings: Rankings::new(order, discard),
             keys: Keys::default(),
@@ -115,10 +118,15 @@ impl<T> Sorter<T> {
             Overflow::DropOldest | Overflow::DropChosen => {}
         }
 
-        let newcomer = if let Some(id) = replaced {
+        let newcomer = if let Some(id) = replaced
+            && self.entries.get(id).arrival >= self.fence
+        {
             dropped(self.replace(id, item, rank), Dropped::Conflated);
             id
         } else {
+            if let Some(id) = replaced {
+                dropped(self.remove(id).item, Dropped::Conflated);
+            }
             let arrival = self.next_arrival;
             self.next_arrival += 1;
             self.insert(Entry { item, rank, arrival }, key)
@@ -176,6 +184,11 @@ impl<T> Sorter<T> {
         self.next_arrival
     }
 
+    /// Keeps later items behind this point: one that replaces an entry which is queued now goes to the end.
+    pub fn set_fence(&mut self) {
+        self.fence = self.next_arrival;
+    }
+
     /// The arrival number of the oldest entry.
     pub fn first_arrival(&self) -> Option<u64> {
         self.entries.oldest().map(|id| self.entries.get(id).arrival)
@@ -188,6 +201,7 @@ impl<T> Sorter<T> {
         }
         let empty = Self {
             next_arrival: self.next_arrival,
+            fence: self.fence,
             divide: self.divide,
             ..Self::new(self.order, self.discard, self.capacity)
         };

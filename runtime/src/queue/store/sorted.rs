@@ -94,6 +94,10 @@ impl Sorted {
 
     fn push_whole(&mut self, item: Item, taken: Load, dropped: impl FnMut(Item, Dropped)) -> Option<Item> {
         let Some(priority) = item.runs().iter().map(|run| run.priority.unwrap_or(0)).max() else {
+            // A live event that overtook history by conflation would be followed by an older value of its key.
+            if matches!(item, Item::Apart(_) | Item::CaughtUp { .. }) {
+                self.sorter.set_fence();
+            }
             self.markers.push_back(Marker { before: self.sorter.next_arrival(), item });
             return None;
         };

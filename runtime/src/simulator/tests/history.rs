@@ -99,3 +99,22 @@ fn history_that_a_close_cuts_short_is_counted_and_has_no_mark() {
     assert!(world.nodes.iter().all(|node| node.engine.is_at_rest()));
     review(&world);
 }
+
+#[test]
+fn a_live_event_that_replaces_a_queued_one_does_not_overtake_the_history_between_them() {
+    let mut world = World::with_nodes(2);
+    world.open_supplier(0, &SupplierPlan { subject: "a.*", ..keeping(Keep::LastOfEachKey) });
+    let consumer = world.listen(1, ConsumerPlan { pattern: "a.x", conflate: true, ..wanting_history() });
+    world.command(consumer, Command::TogglePattern("a.y"));
+    world.run_for(millis(50));
+    world.command(consumer, Command::Suspend(Some(Suspend::Keep)));
+    // The first event is queued, the second comes as history, and the third replaces the first.
+    for command in [Command::TogglePattern("a.x"), Command::TogglePattern("a.x"), Command::Suspend(None)] {
+        world.send(0, 1, Event::default());
+        world.run_for(millis(50));
+        world.command(consumer, command);
+        world.run_for(millis(50));
+    }
+    assert_eq!((world.consumers[consumer].stats().conflated, world.history_events(consumer)), (1, 1));
+    assert_eq!(world.consumers[consumer].audit.by_supplier[&0].history.held(), [2]);
+}
