@@ -4,6 +4,7 @@ mod admission;
 mod asynchronous;
 mod back_pressure;
 mod changing_patterns;
+mod crowds;
 mod delivery;
 mod directory;
 mod failures;
