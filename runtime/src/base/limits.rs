@@ -12,8 +12,9 @@ pub const EVENT_BYTES: usize = 16 * MIB;
 /// How much of an event's fixed-size part does not count towards [`EVENT_BYTES`].
 pub const EVENT_FIXED_BYTES: usize = 64 * KIB;
 
-/// The most bytes in one atomic sequence, with 8 to 199 bytes of framing for each event. Staging the
-/// event that goes beyond it is refused with `SendError::TooLarge`.
+/// The most bytes in one atomic sequence, with 8 to 207 bytes of framing for each event. On a pattern, each
+/// subject of an event counts too: what follows the pattern's leading levels, plus 2 bytes, rounded up to 8.
+/// Staging the event that goes beyond the limit is refused with `SendError::TooLarge`.
 pub const SEQUENCE_BYTES: usize = 16 * MIB;
 
 /// The most characters in a subject, a pattern or a domain. A longer one is refused on opening.

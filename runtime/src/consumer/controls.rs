@@ -17,7 +17,7 @@ pub(super) fn suspend(shared: &Shared, queue: &ConsumerQueue, mode: Option<Suspe
 
 /// Changes the consumer's filter in two steps, so that no event is missed: suppliers first send what either
 /// filter wants, and drop the old filter only once they all know the new one.
-pub(crate) fn set_filter(
+pub(super) fn set_filter(
     shared: &Shared,
     queue: &ConsumerQueue,
     filter: impl IntoFilter,
@@ -38,7 +38,7 @@ pub(crate) fn set_filter(
     shared.run(|engine, now| engine.narrow_filter(index, now))
 }
 
-pub(super) fn add_pattern(shared: &Shared, queue: &ConsumerQueue, pattern: &str) -> Result<(), Error> {
+pub(crate) fn add_pattern(shared: &Shared, queue: &ConsumerQueue, pattern: &str) -> Result<(), Error> {
     let pattern = Pattern::parse(pattern)?;
     if let Some(subject) = queue.dead_letter_subject()
         && pattern.matches(subject)
@@ -52,7 +52,7 @@ pub(super) fn add_pattern(shared: &Shared, queue: &ConsumerQueue, pattern: &str)
     change_patterns(shared, queue, PatternChange::Add(pattern))
 }
 
-pub(super) fn remove_pattern(shared: &Shared, queue: &ConsumerQueue, pattern: &str) -> Result<(), Error> {
+pub(crate) fn remove_pattern(shared: &Shared, queue: &ConsumerQueue, pattern: &str) -> Result<(), Error> {
     change_patterns(shared, queue, PatternChange::Remove(Pattern::parse(pattern)?))
 }
 

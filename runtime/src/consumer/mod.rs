@@ -37,7 +37,7 @@ use std::time::Duration;
 
 pub use batches::Batches;
 pub use builder::ConsumerBuilder;
-pub(crate) use controls::set_filter;
+pub(crate) use controls::{add_pattern, remove_pattern};
 pub use dead_letter::DeadLetter;
 pub use options::ConsumerOptions;
 pub use retry::Retry;
@@ -254,6 +254,11 @@ impl<K: Kind> Consumer<K> {
 
     pub(crate) fn queue(&self) -> &Arc<ConsumerQueue> {
         self.reader.queue()
+    }
+
+    /// The place of the event that was received last, if it belongs to an atomic sequence.
+    pub(crate) fn atomic_place(&self) -> Option<reader::AtomicPlace> {
+        self.reader.atomic_place()
     }
 
     fn control_target(&self) -> Option<(&Shared, &ConsumerQueue)> {

@@ -57,6 +57,15 @@ pub(super) struct ExpiryUnit {
     pub deadline: Time,
 }
 
+/// Where an event lies in an atomic sequence.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct AtomicPlace {
+    /// Tells the atomic sequence from the consumer's others.
+    pub sequence: u64,
+    /// Whether records of the sequence follow. They may all turn out to be invalid.
+    pub has_more: bool,
+}
+
 /// A run whose records are being read.
 struct OpenRun {
     bytes: Bytes,
@@ -114,6 +123,8 @@ pub(super) struct Reader {
     /// How many runs at the front of `batch` belong to an atomic sequence whose delivery has begun. They are
     /// delivered whatever their deadlines.
     committed_runs: usize,
+    /// Whether the event that was read last belongs to an atomic sequence.
+    is_in_atomic_sequence: bool,
     /// The unit of the event that was read last.
     unit: ExpiryUnit,
     /// How many events were ever read. The queue sees this number as the consumer's progress.
@@ -142,6 +153,7 @@ impl Reader {
             batch_state: BatchState::Finished { more_was_queued: false },
             counts: BatchCounts::default(),
             committed_runs: 0,
+            is_in_atomic_sequence: false,
             unit: ExpiryUnit { number: 0, deadline: Time::NEVER },
             events_read: 0,
             effects: Effects::default(),
@@ -165,6 +177,12 @@ impl Reader {
 
     pub fn stats(&self) -> ConsumerStats {
         self.queue.stats(self.counts)
+    }
+
+    /// The place of the event that was read last, if it belongs to an atomic sequence.
+    pub fn atomic_place(&self) -> Option<AtomicPlace> {
+        let has_more = self.committed_runs > 0 || self.open_run.is_some();
+        self.is_in_atomic_sequence.then_some(AtomicPlace { sequence: self.unit.number, has_more })
     }
 
     /// Marks the thread as running this consumer's handler, until the result is dropped.
@@ -427,7 +445,8 @@ impl Reader {
     fn open_next_run(&mut self) -> bool {
         while let Some(item) = self.batch.pop_front() {
             let deadline = item.deadline();
-            if self.committed_runs > 0 {
+            self.is_in_atomic_sequence = self.committed_runs > 0;
+            if self.is_in_atomic_sequence {
                 self.committed_runs -= 1;
             } else if self.is_past(deadline) {
                 self.expire(item);

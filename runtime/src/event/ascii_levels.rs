@@ -24,13 +24,15 @@ static CLASSES: [u8; 256] = {
 
 /// One or more valid levels of a subject, joined by dots.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct AsciiLevels<'a> {
+pub(crate) struct AsciiLevels<'a> {
     pub text: &'a str,
     pub count: usize,
 }
 
 impl<'a> AsciiLevels<'a> {
     /// Returns `None` if `bytes` are not valid levels, and also if they are not ASCII.
+    ///
+    /// The loop has no branch on the bytes, because the processor could not predict one for random subjects.
     #[inline]
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
         let mut faults = 0;

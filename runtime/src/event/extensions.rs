@@ -44,6 +44,7 @@ pub(super) mod tag {
     pub const ID: u8 = 7;
     pub const ORIGIN: u8 = 8;
     pub const SUBJECT: u8 = 9;
+    pub const COPY: u8 = 10;
 }
 
 /// One extension of a record, not yet interpreted.
@@ -51,7 +52,7 @@ pub(super) mod tag {
 pub(super) struct RawExtension<'a> {
     pub tag: u8,
     /// The last six bytes of the first word.
-    inline: u64,
+    pub inline: u64,
     pub body: &'a [u8],
 }
 

@@ -4,6 +4,7 @@
 //! |---|---|---|
 //! | Sending | `options` | The priority, times, id and origin that a supplier gives an event. |
 //! | | `extensions`, `origin` | How those travel in a record, beside the payload. |
+//! | | `copy_mark` | What relays have done to the subjects of one copy of an event. |
 //! | | `subjects` | How the records of a supplier on a pattern name their subjects. |
 //! | | `types` | The name of a type of event, as suppliers offer it and consumers ask for it. |
 //! | Receiving | `binding`, `bound_layout` | What one consumer knows of a stream, and of each of its layouts. |
@@ -15,9 +16,10 @@
 //! | | `received` | One event as an owned value. |
 //! | | `raw`, `invalid` | Events that are stored or carried elsewhere, and the error of reading them back. |
 
-mod ascii_levels;
+pub(crate) mod ascii_levels;
 mod binding;
 mod bound_layout;
+mod copy_mark;
 pub(crate) mod extensions;
 mod interface;
 mod invalid;
@@ -37,6 +39,7 @@ mod types;
 
 pub(crate) use binding::{RecorderAck, ReplyPath, StreamBinding};
 pub(crate) use bound_layout::{BoundLayout, Compatibility};
+pub(crate) use copy_mark::Renaming;
 pub(crate) use extensions::Extensions;
 pub use interface::{Declared, Dispatch, Interface, no_such_method};
 pub use invalid::InvalidEvent;

@@ -6,6 +6,7 @@ use std::time::SystemTime;
 use fanfare_multicast::record::ALIGN;
 use fanfare_multicast::{WallTime, stable_hash};
 
+use super::copy_mark::CopyMark;
 use super::extensions::{ExtensionWriter, RawExtension, tag};
 use super::invalid::InvalidEvent;
 use crate::base::ids::SupplierId;
@@ -20,22 +21,33 @@ const FIXED_WORDS: usize = 3;
 /// Where a relayed event was first sent, and the [networks](crate::relay::network_id) that it has left since.
 ///
 /// Copies of an event that took different paths have the same source and sequence.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub struct Origin {
     source: SupplierId,
     pub(crate) sequence: u64,
     sent: WallTime,
-    /// The ids of the networks. The entries beyond `hops` are zero, so that equal origins compare as equal.
+    /// The ids of the networks. The entries beyond `hops` are unused.
     crossed: [u64; HOPS],
     /// How many networks the event has left.
     hops: u8,
+    /// It describes one copy and not the event, so it travels in an extension of its own, and is no part of
+    /// the origin's bytes or of its equality.
+    pub(crate) mark: CopyMark,
 }
+
+impl PartialEq for Origin {
+    fn eq(&self, other: &Self) -> bool {
+        self.body().eq(other.body())
+    }
+}
+
+impl Eq for Origin {}
 
 impl Origin {
     /// The origin of an event that has left no network yet. An event whose origin has the sequence 0 is
     /// never taken for a repeat.
     pub fn new(source: SupplierId, sequence: u64, sent: SystemTime) -> Self {
-        Self { source, sequence, sent: sent.into(), crossed: [0; HOPS], hops: 0 }
+        Self { source, sequence, sent: sent.into(), crossed: [0; HOPS], hops: 0, mark: CopyMark::default() }
     }
 
     /// The supplier that first sent the event.
@@ -69,6 +81,29 @@ impl Origin {
         *next = network;
         self.hops += 1;
         Some(self)
+    }
+
+    /// A number that says how relays have renamed this copy of the event, and whether they have left out some
+    /// of its subjects. It is 0 if they have done neither.
+    ///
+    /// [`to_bytes`](Self::to_bytes) leaves it out. A bridge that sends on a pattern carries it too, so that
+    /// consumers can tell a renamed copy from a repeat.
+    pub fn copy_mark(&self) -> u64 {
+        self.mark.to_bits()
+    }
+
+    /// The origin with what [`copy_mark`](Self::copy_mark) gave.
+    #[must_use]
+    pub fn with_copy_mark(self, mark: u64) -> Self {
+        Self { mark: CopyMark::from_bits(mark), ..self }
+    }
+
+    /// The origin for a copy that has only some of the event's subjects. A consumer gets one of those copies,
+    /// and a relay forwards each.
+    #[must_use]
+    pub fn for_some_subjects(mut self) -> Self {
+        self.mark.is_partial = true;
+        self
     }
 
     /// Encodes the origin in a form that [`from_bytes`](Self::from_bytes) reads in any later version.
@@ -110,7 +145,8 @@ impl Origin {
         let source = words.next()?.into();
         let sequence = words.next()?;
         let sent = WallTime(words.next()?);
-        let mut origin = Self { source, sequence, sent, crossed: [0; HOPS], hops: 0 };
+        let mut origin =
+            Self { source, sequence, sent, crossed: [0; HOPS], hops: 0, mark: CopyMark::default() };
         for network in words.take(HOPS) {
             origin = origin.leaving(network)?;
         }
@@ -120,25 +156,36 @@ impl Origin {
     /// The origin among a record's extensions, if the record has one.
     #[inline]
     pub(crate) fn find(extensions: &[u8]) -> Option<Self> {
-        let extension = RawExtension::split(extensions).find(|extension| extension.tag == tag::ORIGIN)?;
-        Self::read(extension.body)
+        let mut extensions = RawExtension::split(extensions);
+        let mut origin = Self::read(extensions.find(|extension| extension.tag == tag::ORIGIN)?.body)?;
+        if let Some(mark) = extensions.find(|extension| extension.tag == tag::COPY) {
+            origin.mark = CopyMark::from_bits(mark.inline);
+        }
+        Some(origin)
     }
 
     /// How many words of 8 bytes [`write`](Self::write) fills.
     pub(crate) fn words(&self) -> u8 {
-        1 + self.body_words()
+        1 + self.body_words() + u8::from(self.is_marked())
+    }
+
+    fn is_marked(&self) -> bool {
+        self.mark != CopyMark::default()
     }
 
     fn body_words(&self) -> u8 {
         FIXED_WORDS as u8 + self.hops
     }
 
-    /// Writes the origin as an extension at the start of `out`, which must have room for it.
+    /// Writes the origin and its mark as extensions at the start of `out`, which must have room for them.
     pub(crate) fn write(&self, out: &mut [u8]) {
         let mut writer = ExtensionWriter::new(out);
         writer.start(tag::ORIGIN, self.body_words(), 0);
         for word in self.body() {
             writer.put(word);
+        }
+        if self.is_marked() {
+            writer.start(tag::COPY, 0, self.mark.to_bits());
         }
     }
 

@@ -14,7 +14,7 @@ use super::route::CheckedRoute;
 use super::stats::RelayStats;
 use crate::base::sync::lock;
 use crate::consumer::RawConsumer;
-use crate::event::Loss;
+use crate::event::{Loss, RawEvent};
 use crate::queue::{BatchCounts, ConsumerQueue};
 
 /// The most events that one round takes from the input, and from the backlog of each output. Short rounds
@@ -57,22 +57,59 @@ impl RouteInput {
         // closing. A closed queue is emptied regardless: its contents are bounded, and each event must be
         // sent or counted.
         let must_drain = outputs.are_full() && !self.consumer.queue().listen(waker);
-        for _ in 0..MAX_EVENTS_PER_ROUND {
-            if outputs.are_full() && !must_drain {
-                return InputState::Waiting;
+        let mut atomic = AtomicEvents::default();
+        let mut taken = 0;
+        loop {
+            // The whole of an atomic sequence has arrived, so a round does not end inside one.
+            if atomic.events.is_empty() {
+                if taken >= MAX_EVENTS_PER_ROUND {
+                    return InputState::Ready;
+                }
+                if outputs.are_full() && !must_drain {
+                    return InputState::Waiting;
+                }
             }
+            taken += 1;
             let next = Pin::new(&mut self.consumer).poll_next(&mut Context::from_waker(waker));
+            let place =
+                if matches!(next, Poll::Ready(Some(_))) { self.consumer.atomic_place() } else { None };
+            if place.is_none_or(|place| place.sequence != atomic.sequence) {
+                atomic.forward(outputs);
+            }
             // A loss that this poll has found lies before the event that the poll has returned.
             for loss in self.losses.try_iter() {
                 outputs.forward_loss(&loss);
             }
-            match next {
-                Poll::Ready(Some(received)) => outputs.forward_event(received.event()),
-                Poll::Ready(None) => return InputState::Ended,
-                Poll::Pending => return InputState::Waiting,
+            match (next, place) {
+                (Poll::Ready(Some(received)), None) => outputs.forward_event(received.event()),
+                (Poll::Ready(Some(received)), Some(place)) => {
+                    atomic.sequence = place.sequence;
+                    atomic.events.push(received.event().clone());
+                    if !place.has_more {
+                        atomic.forward(outputs);
+                    }
+                }
+                (Poll::Ready(None), _) => return InputState::Ended,
+                (Poll::Pending, _) => return InputState::Waiting,
             }
         }
-        InputState::Ready
+    }
+}
+
+/// The events of one atomic sequence that have been taken from the input so far.
+#[derive(Default)]
+struct AtomicEvents {
+    /// The input's number for the sequence.
+    sequence: u64,
+    events: Vec<RawEvent>,
+}
+
+impl AtomicEvents {
+    fn forward(&mut self, outputs: &mut RouteOutputs<'_>) {
+        if !self.events.is_empty() {
+            outputs.forward_atomic_sequence(&self.events);
+            self.events.clear();
+        }
     }
 }
 

@@ -4,8 +4,7 @@
 //! An *interest* is a near pattern that some far consumer needs. The public counters and limits call it a
 //! "want". A route opens two kinds of consumer in its near network:
 //!
-//! - One *input* consumer receives all of the route's events. Its filter passes the subjects of the
-//!   interests.
+//! - One *input* consumer receives all of the route's events. Its patterns are those of the interests.
 //! - For each interest, an *advertising* consumer receives nothing, and exists so that other relays in the
 //!   near network see the interest and pass it on. It names the networks that the interest has come through.
 //!   An interest is never passed back into one of those networks, so a ring of relays cannot keep it alive.
@@ -53,12 +52,12 @@ impl Interest {
     }
 }
 
-/// What the controller keeps of the input consumer, in order to change its filter and to close it. The
+/// What the controller keeps of the input consumer, in order to change its patterns and to close it. The
 /// consumer itself belongs to the forwarder.
 #[derive(Debug)]
 struct OpenInput {
     queue: Arc<ConsumerQueue>,
-    filter: Filter,
+    patterns: BTreeSet<String>,
 }
 
 /// The interests of one route. The controller adds and removes far consumers, and then calls
@@ -177,7 +176,7 @@ impl Interests {
         self.update_advertisements(&interests)
     }
 
-    /// Opens the input consumer, changes its filter or closes it, so that it receives the events of
+    /// Opens the input consumer, changes its patterns or closes it, so that it receives the events of
     /// `interests`.
     fn update_input(&mut self, interests: &BTreeSet<Interest>) -> Result<(), Error> {
         let near_node = self.route.near.node.shared();
@@ -188,42 +187,55 @@ impl Interests {
             return Ok(());
         }
 
-        let filter = self.input_filter(interests);
-        let Some(input) = &mut self.input else { return self.open_input(filter) };
-        if input.filter == filter {
-            return Ok(());
+        let wanted = self.input_patterns(interests);
+        let Some(input) = &mut self.input else { return self.open_input(wanted) };
+        let mut stale: Vec<String> = input.patterns.difference(&wanted).cloned().collect();
+        let mut count = input.patterns.len();
+        // New patterns come first where there is room, because they may take over subjects from stale ones.
+        for pattern in wanted.difference(&input.patterns) {
+            if count == limits::PATTERNS
+                && let Some(stale) = stale.pop()
+            {
+                consumer::remove_pattern(near_node, &input.queue, &stale)?;
+                count -= 1;
+            }
+            consumer::add_pattern(near_node, &input.queue, pattern)?;
+            count += 1;
         }
-        input.filter = filter.clone();
-        consumer::set_filter(near_node, &input.queue, filter)
+        for pattern in stale {
+            consumer::remove_pattern(near_node, &input.queue, &pattern)?;
+        }
+        input.patterns = wanted;
+        Ok(())
     }
 
-    /// The route's own filter, narrowed to the subjects of `interests` if the limits on a filter's size allow
-    /// that.
-    fn input_filter(&self, interests: &BTreeSet<Interest>) -> Filter {
-        let patterns = interests.iter().map(|interest| interest.pattern.as_str()).collect();
-        let narrowed = self.route.subjects.filter_for(&patterns).and(self.route.filter.clone());
-        match narrowed.check_limits() {
-            Ok(_) => narrowed,
-            Err(_) => self.route.filter.clone(),
+    /// The patterns of `interests`, or the route's own if a consumer could not have both at once. So a change
+    /// from the one kind to the other never leaves a wanted subject without a pattern.
+    fn input_patterns(&self, interests: &BTreeSet<Interest>) -> BTreeSet<String> {
+        let own = self.route.subjects.patterns();
+        let wanted: BTreeSet<String> = interests.iter().map(|interest| interest.pattern.clone()).collect();
+        if wanted.len() + own.len() <= limits::PATTERNS {
+            return wanted;
         }
+        own.iter().map(Pattern::to_string).collect()
     }
 
-    /// Opens the input consumer for all of the route's patterns, and hands it to the forwarder.
-    fn open_input(&mut self, filter: Filter) -> Result<(), Error> {
-        let patterns = self.route.subjects.patterns();
-        let mut builder = self.route.near.node.consumer(patterns[0].as_str());
-        for pattern in &patterns[1..] {
+    /// Opens the input consumer for `patterns`, and hands it to the forwarder.
+    fn open_input(&mut self, patterns: BTreeSet<String>) -> Result<(), Error> {
+        let Some(first) = patterns.first() else { return Ok(()) };
+        let mut builder = self.route.near.node.consumer(first.as_str());
+        for pattern in patterns.iter().skip(1) {
             builder = builder.pattern(pattern.as_str());
         }
         let (loss_sender, losses) = mpsc::channel();
         let consumer: RawConsumer = builder
-            .options(&ConsumerOptions::carrying(self.route.far.id).filter(filter.clone()))
+            .options(&ConsumerOptions::carrying(self.route.far.id).filter(self.route.filter.clone()))
             .on_loss(move |loss| {
                 // The receiver lives as long as the consumer that calls this handler.
                 let _ = loss_sender.send(loss.clone());
             })
             .open()?;
-        self.input = Some(OpenInput { queue: Arc::clone(consumer.queue()), filter });
+        self.input = Some(OpenInput { queue: Arc::clone(consumer.queue()), patterns });
         self.forwarder.send(RouteInput::new(consumer, losses)).map_err(|_| Error::Closed)
     }
 

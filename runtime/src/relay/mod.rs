@@ -22,7 +22,7 @@
 // one forwarder thread for each route:
 //
 //     consumers in the far network -> Controller -> Interests of the route
-//                                                       | opens and filters
+//                                                       | opens, and sets patterns
 //                                                       v
 //     suppliers in the near network ---------------> RouteInput -> forwarder -> RouteOutputs -> far network
 //
@@ -39,8 +39,10 @@
 //
 // Forwarding:
 // - `forwarder`: the thread that moves one route's events from its input to its outputs.
+// - `naming`: the far subjects of the events of a supplier on a pattern.
 // - `outputs`: all suppliers of one route, and the back-pressure from them to the near network.
 // - `output`: one such supplier, and the events that wait for room in it.
+// - `pending`: those events, atomic sequences and loss reports.
 // - `origin`: the record of the networks that an event has left, which stops loops.
 //
 // What the user holds:
@@ -52,10 +54,12 @@ mod controller;
 mod forwarder;
 mod handle;
 mod interests;
+mod naming;
 mod network;
 mod origin;
 mod output;
 mod outputs;
+mod pending;
 mod route;
 mod stats;
 mod subjects;

@@ -4,70 +4,11 @@ use std::collections::{BTreeSet, VecDeque};
 use std::pin::pin;
 use std::task::{Context, Poll, Waker, ready};
 
-use fanfare_multicast::StreamId;
-use fanfare_multicast::buffer::Bytes;
-
-use crate::event::{EventOptions, Origin, RawEvent};
-use crate::queue::sorter::Load;
+use super::pending::{FarEvent, LossReport, Pending};
+use crate::event::EventOptions;
+use crate::supplier::port::Viewable;
 use crate::supplier::wrapper::Wrapper;
 use crate::supplier::{SendError, StructuredSupplier};
-
-/// An event or a loss report that has been taken from the route's input, and not yet sent.
-#[derive(Debug)]
-pub(super) struct Pending {
-    /// The origin to send with, which already lists the near network.
-    pub origin: Origin,
-    pub content: Content,
-}
-
-#[derive(Debug)]
-pub(super) enum Content {
-    Event(RawEvent),
-    /// A report that `count` events are lost, from the origin's sequence on. With 0, the number is unknown.
-    Loss {
-        count: u64,
-    },
-}
-
-impl Pending {
-    pub fn is_event(&self) -> bool {
-        matches!(self.content, Content::Event(_))
-    }
-
-    /// The near stream whose credit an event takes while it is in a backlog, and how much. A report takes
-    /// none.
-    pub fn credit(&self) -> Option<(StreamId, Load)> {
-        let Content::Event(event) = &self.content else { return None };
-        Some((event.meta.binding.stream, Load { events: 1, bytes: event.bytes.len() as u64 }))
-    }
-
-    /// The bytes of memory that this takes in a backlog. Its own size counts twice, because a backlog grows
-    /// by doubling.
-    pub fn memory(&self) -> usize {
-        let payload = match &self.content {
-            Content::Event(event) => event.bytes.len(),
-            Content::Loss { .. } => 0,
-        };
-        2 * size_of::<Self>() + payload
-    }
-
-    /// Copies an event's bytes out of the receive buffer, so that a small event does not keep a large buffer
-    /// alive.
-    pub fn detach_from_receive_buffer(&mut self) {
-        if let Content::Event(event) = &mut self.content {
-            event.bytes = Bytes::copy_of(&event.bytes);
-        }
-    }
-}
-
-/// What became of a [`Pending`] that did not fail.
-#[derive(Debug)]
-pub(super) enum SendOutcome {
-    /// It took a sequence in the far supplier's stream.
-    Sent,
-    /// Nobody in the far network wants it.
-    Withheld,
-}
 
 /// A supplier in the far network, with its backlog.
 #[derive(Debug)]
@@ -114,30 +55,35 @@ impl RouteOutput {
     }
 
     /// Tries to send `pending` without waiting. If the supplier has no room, `waker` is woken when it has.
+    ///
+    /// Returns how many events took a sequence in the supplier's stream. Nobody wants the others.
     pub fn poll_send(
         &mut self,
-        pending: &Pending,
+        pending: &mut Pending,
         attempt: u64,
         waker: &Waker,
-    ) -> Poll<Result<SendOutcome, SendError>> {
+    ) -> Poll<Result<u64, SendError>> {
         self.last_attempt = attempt;
         let context = &mut Context::from_waker(waker);
         let sequence_before = self.supplier.port().next_sequence();
-        let poll = match &pending.content {
-            Content::Event(event) => {
-                let mut with_origin = self.supplier.with(EventOptions::new().with_origin(pending.origin));
-                pin!(with_origin.asynchronous().send_raw(event)).poll(context)
+        match pending {
+            Pending::Event(event) => ready!(poll_event(&mut self.supplier, event, context))?,
+            Pending::AtomicSequence(events) => {
+                let mut staged = self.supplier.sequence();
+                for event in events {
+                    ready!(poll_event(&mut staged, event, context))?;
+                }
+                ready!(pin!(staged.asynchronous().commit()).poll(context))?;
             }
-            Content::Loss { count } => {
-                pin!(self.supplier.asynchronous().report_loss(pending.origin, *count)).poll(context)
+            Pending::Losses(reports) => {
+                while let Some(&LossReport { first, count }) = reports.front() {
+                    ready!(pin!(self.supplier.port_mut().report_stream_loss(&first, count)).poll(context))?;
+                    reports.pop_front();
+                }
+                return Poll::Ready(Ok(0));
             }
-        };
-        ready!(poll)?;
-        // A supplier accepts an event that no consumer wants, but gives that event no sequence.
-        if self.supplier.port().next_sequence() == sequence_before {
-            return Poll::Ready(Ok(SendOutcome::Withheld));
         }
-        Poll::Ready(Ok(SendOutcome::Sent))
+        Poll::Ready(Ok(self.supplier.port().next_sequence().0 - sequence_before.0))
     }
 
     /// Tells the far consumers that the backlog will never be sent. For each first supplier with an entry in
@@ -145,7 +91,7 @@ impl RouteOutput {
     /// entry.
     pub fn report_backlog_as_lost(&mut self) {
         let mut reported_sources = BTreeSet::new();
-        for Pending { origin, .. } in &self.backlog {
+        for origin in self.backlog.iter().flat_map(Pending::origins) {
             if reported_sources.insert(origin.source()) {
                 // This fails only if the far node has shut down, and then there is nobody to tell.
                 let _ = self.supplier.port_mut().append_loss_report(origin, 0);
@@ -166,4 +112,18 @@ impl RouteOutput {
             Err(error) => error.unfinished().len() as u64,
         }
     }
+}
+
+/// Tries to send or to stage one event through `supplier`.
+fn poll_event<P: Viewable>(
+    supplier: &mut StructuredSupplier<P>,
+    FarEvent { event, origin, subjects }: &FarEvent,
+    context: &mut Context<'_>,
+) -> Poll<Result<(), SendError>> {
+    let mut with_origin = supplier.with(EventOptions::new().with_origin(*origin));
+    if subjects.is_empty() {
+        return pin!(with_origin.asynchronous().send_raw(event)).poll(context);
+    }
+    let mut with_subjects = with_origin.to_each(subjects.iter());
+    pin!(with_subjects.asynchronous().send_raw(event)).poll(context)
 }

@@ -4,21 +4,25 @@
 //! An output is *blocked* while it has a backlog. An event in a backlog keeps taking the credit of its near
 //! supplier, so a blocked output holds back only the suppliers whose events wait in it.
 //!
-//! A subject has one output for each number of networks that its events have left. An output therefore waits
-//! only for outputs with a higher number, in later relays, and a ring of full queues cannot deadlock.
+//! The subject or pattern of a near supplier has one output for each number of networks that its events have
+//! left. An output therefore waits only for outputs with a higher number, in later relays, and a ring of full
+//! queues cannot deadlock.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::task::{Poll, Waker, ready};
 use std::time::{Duration, Instant};
 
 use fanfare_multicast::StreamId;
 
+use super::naming::{FarSubjects, KeyedSubjects, Naming};
 use super::origin::{leave, leave_loss};
-use super::output::{Content, Pending, RouteOutput, SendOutcome};
+use super::output::RouteOutput;
+use super::pending::{FarEvent, LossReport, Pending};
 use super::route::CheckedRoute;
 use super::stats::RelayStats;
 use crate::base::limits;
+use crate::base::subject::has_wildcard;
 use crate::event::{Loss, Origin, RawEvent};
 use crate::queue::sorter::Load;
 use crate::queue::{ConsumerLoss, ConsumerQueue, Effects};
@@ -30,20 +34,32 @@ const IDLE_CHECK_INTERVAL: Duration = Duration::from_secs(60);
 /// Selects the output for an event or a loss report.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct OutputKey {
-    /// The subject in the near network.
+    /// The subject or pattern of the near supplier.
     subject: Arc<str>,
+    /// For those subjects of a pattern that have a key of their own in the far network, that key's pattern.
+    keyed_pattern: Option<Arc<str>>,
     /// How many networks the event has left, including the near one.
     hops: usize,
+}
+
+impl OutputKey {
+    fn new(subject: &Arc<str>, keyed_pattern: Option<Arc<str>>, origin: &Origin) -> Self {
+        Self { subject: Arc::clone(subject), keyed_pattern, hops: origin.crossed().len() }
+    }
 }
 
 /// The outputs that serve one input of a route.
 #[derive(Debug)]
 pub(super) struct RouteOutputs<'a> {
     route: &'a CheckedRoute,
+    naming: Naming<'a>,
     /// The queue of the input, which keeps the credit of the near suppliers.
     input_queue: &'a ConsumerQueue,
     /// Wakes the forwarder when a blocked output has room.
     waker: &'a Waker,
+    /// The copies of the events that are being forwarded. It is empty between calls, and is a field so that
+    /// its memory is reused.
+    copies: Vec<(OutputKey, FarEvent)>,
     open: HashMap<OutputKey, RouteOutput>,
     /// The keys of the open outputs that have a backlog.
     blocked: BTreeSet<OutputKey>,
@@ -61,8 +77,10 @@ impl<'a> RouteOutputs<'a> {
     pub fn new(route: &'a CheckedRoute, input_queue: &'a ConsumerQueue, waker: &'a Waker) -> Self {
         Self {
             route,
+            naming: Naming::new(route),
             input_queue,
             waker,
+            copies: Vec::new(),
             open: HashMap::new(),
             blocked: BTreeSet::new(),
             backlog_bytes: 0,
@@ -90,9 +108,43 @@ impl<'a> RouteOutputs<'a> {
 
     /// Sends `event` into the far network, or adds it to the backlog of its output.
     pub fn forward_event(&mut self, event: &RawEvent) {
+        self.make_copies(event);
+        while let Some((key, copy)) = self.copies.pop() {
+            self.send_or_queue(key, Pending::Event(copy));
+        }
+    }
+
+    /// Forwards `events` as one atomic sequence on each output that they take, which is usually one. If their
+    /// origins make them too large for that, they go one by one.
+    pub fn forward_atomic_sequence(&mut self, events: &[RawEvent]) {
+        for event in events {
+            self.make_copies(event);
+        }
+        let mut by_output: BTreeMap<OutputKey, Vec<FarEvent>> = BTreeMap::new();
+        for (key, copy) in std::mem::take(&mut self.copies) {
+            by_output.entry(key).or_default().push(copy);
+        }
+        for (key, copies) in by_output {
+            if copies.iter().map(FarEvent::max_record_bytes).sum::<usize>() <= limits::SEQUENCE_BYTES {
+                self.send_or_queue(key, Pending::AtomicSequence(copies));
+                continue;
+            }
+            for copy in copies {
+                self.send_or_queue(key.clone(), Pending::Event(copy));
+            }
+        }
+    }
+
+    /// Adds to `copies` what the far network is to get of `event`.
+    fn make_copies(&mut self, event: &RawEvent) {
         let subject = &event.meta.binding.subject;
         if let Some(origin) = leave(event, self.route.near.id) {
-            self.send_or_queue(subject, Pending { origin, content: Content::Event(event.clone()) });
+            let origin = self.renamed(origin);
+            if event.meta.binding.subject_reader.is_some() {
+                self.make_copies_of_pattern(event, origin);
+            } else {
+                self.add_copy(event, origin, None, FarSubjects::default());
+            }
             return;
         }
 
@@ -101,19 +153,67 @@ impl<'a> RouteOutputs<'a> {
         self.stats.too_far += 1;
         self.record_lost_event(subject, full_origin);
         // The report starts a list of networks of its own, since the event's list has no room left.
-        let report_origin = Origin::new(full_origin.source(), full_origin.sequence(), full_origin.sent());
+        let mut report_origin = Origin::new(full_origin.source(), full_origin.sequence(), full_origin.sent());
+        report_origin.mark = full_origin.mark;
         if let Some(origin) = report_origin.leaving(self.route.near.id) {
-            self.send_or_queue(subject, Pending { origin, content: Content::Loss { count: 1 } });
+            self.report_loss(subject, origin, 1);
         }
+    }
+
+    /// Makes one copy of `event` for each key that its subjects have in the far network, which is usually one.
+    fn make_copies_of_pattern(&mut self, event: &RawEvent, mut origin: Origin) {
+        let mut subjects = self.naming.far_subjects(event);
+        if subjects.is_empty() {
+            self.stats.withheld += 1;
+            return;
+        }
+        let lacks_subjects = subjects.iter().count() < event.meta.subjects().count();
+        let keyed = self.naming.split_off_keyed(&event.meta.binding.subject, &mut subjects);
+        let copies = keyed.len() + usize::from(!subjects.is_empty());
+        if lacks_subjects || copies > 1 {
+            origin = origin.for_some_subjects();
+        }
+        if !subjects.is_empty() {
+            self.add_copy(event, origin, None, subjects);
+        }
+        for KeyedSubjects { pattern, subjects } in keyed {
+            self.add_copy(event, origin, Some(pattern), subjects);
+        }
+    }
+
+    fn add_copy(
+        &mut self,
+        event: &RawEvent,
+        origin: Origin,
+        keyed_pattern: Option<Arc<str>>,
+        subjects: FarSubjects,
+    ) {
+        let key = OutputKey::new(&event.meta.binding.subject, keyed_pattern, &origin);
+        self.copies.push((key, FarEvent { event: event.clone(), origin, subjects }));
+    }
+
+    /// Adds the route's renaming to those that `origin` has had.
+    fn renamed(&self, mut origin: Origin) -> Origin {
+        origin.mark.renaming = origin.mark.renaming.then(self.route.subjects.renaming());
+        origin
     }
 
     /// Reports to the far network a loss that the input has had.
     pub fn forward_loss(&mut self, loss: &Loss) {
         if let Some(origin) = leave_loss(loss, self.route.near.id) {
-            self.send_or_queue(
-                &loss.subject,
-                Pending { origin, content: Content::Loss { count: loss.count() } },
-            );
+            self.report_loss(&loss.subject, origin, loss.count());
+        }
+    }
+
+    /// Reports a loss on every output that the events of a near supplier on `subject` could have taken.
+    fn report_loss(&mut self, subject: &Arc<str>, origin: Origin, count: u64) {
+        let origin = self.renamed(origin);
+        let report = || Pending::Losses([LossReport { first: origin, count }].into());
+        self.send_or_queue(OutputKey::new(subject, None, &origin), report());
+        if has_wildcard(subject) {
+            for pattern in self.naming.keyed_patterns(subject) {
+                self.send_or_queue(OutputKey::new(subject, Some(pattern), &origin), report());
+            }
         }
     }
 
@@ -137,15 +237,14 @@ impl<'a> RouteOutputs<'a> {
     }
 
     /// Sends `pending` at once if its output has room and no backlog, and otherwise adds it to that backlog.
-    fn send_or_queue(&mut self, subject: &Arc<str>, mut pending: Pending) {
-        let key = OutputKey { subject: Arc::clone(subject), hops: pending.origin.crossed().len() };
+    fn send_or_queue(&mut self, key: OutputKey, mut pending: Pending) {
         if !self.blocked.contains(&key) && self.poll_send(&key, &mut pending).is_ready() {
             return;
         }
         pending.detach_from_receive_buffer();
         if let Some((stream, load)) = pending.credit() {
             self.apply_in_near_node(self.input_queue.keep_credit(stream, load));
-            self.stats.waiting += 1;
+            self.stats.waiting += load.events;
         }
         self.backlog_bytes += pending.memory();
         self.blocked_output(&key).push_backlog(pending);
@@ -160,34 +259,44 @@ impl<'a> RouteOutputs<'a> {
     /// Tries to send `pending`, opens its output if necessary, and counts the outcome. The result is ready
     /// unless `pending` has to wait for room.
     ///
-    /// If the supplier refuses an event, `pending` turns into the report of that event's loss, which may have
-    /// to wait.
+    /// If the supplier refuses events, `pending` turns into the reports of their loss, which may have to
+    /// wait.
     fn poll_send(&mut self, key: &OutputKey, pending: &mut Pending) -> Poll<()> {
         self.attempts += 1;
         let Some(output) = self.open.get_mut(key) else { return self.open_and_poll_send(key, pending) };
         let outcome = ready!(output.poll_send(pending, self.attempts, self.waker));
-        if !pending.is_event() {
-            return Poll::Ready(());
-        }
+        let events = pending.events().len() as u64;
         match outcome {
-            Ok(SendOutcome::Sent) => self.stats.forwarded += 1,
-            Ok(SendOutcome::Withheld) => self.stats.withheld += 1,
+            Ok(sent) => {
+                self.stats.forwarded += sent;
+                self.stats.withheld += events - sent;
+            }
+            Err(_) if events == 0 => {}
             Err(_) => {
-                self.record_lost_event(&key.subject, &pending.origin);
-                pending.content = Content::Loss { count: 1 };
+                self.record_lost_events(key, pending);
+                let reports = pending.origins().map(|&first| LossReport { first, count: 1 });
+                *pending = Pending::Losses(reports.collect());
                 return self.poll_send(key, pending);
             }
         }
         Poll::Ready(())
     }
 
+    fn record_lost_events(&mut self, key: &OutputKey, pending: &Pending) {
+        for event in pending.events() {
+            self.record_lost_event(&key.subject, &event.origin);
+        }
+    }
+
     /// The part of `poll_send` for a key that has no output yet.
     fn open_and_poll_send(&mut self, key: &OutputKey, pending: &mut Pending) -> Poll<()> {
-        let Some(far_subject) = self.route.subjects.far_name(&key.subject) else {
+        let far_subject = match &key.keyed_pattern {
+            Some(pattern) => Some(pattern.to_string()),
+            None => self.route.subjects.far_stream(&key.subject),
+        };
+        let Some(far_subject) = far_subject else {
             // No consumer can want a subject that has no name in the far network.
-            if pending.is_event() {
-                self.stats.withheld += 1;
-            }
+            self.stats.withheld += pending.events().len() as u64;
             return Poll::Ready(());
         };
         if self.open.len() >= self.route.max_suppliers {
@@ -200,9 +309,7 @@ impl<'a> RouteOutputs<'a> {
             }
             Err(error) => {
                 tracing::debug!("the relay cannot supply {}: {error}", key.subject);
-                if pending.is_event() {
-                    self.record_lost_event(&key.subject, &pending.origin);
-                }
+                self.record_lost_events(key, pending);
                 Poll::Ready(())
             }
         }
@@ -241,7 +348,7 @@ impl<'a> RouteOutputs<'a> {
         debug_assert_eq!(self.blocked.is_empty(), self.backlog_bytes == 0);
 
         if !freed_credit.is_empty() {
-            self.stats.waiting -= freed_credit.len() as u64;
+            self.stats.waiting -= freed_credit.iter().map(|(_, load)| load.events).sum::<u64>();
             self.apply_in_near_node(self.input_queue.free_credit(freed_credit));
         }
         has_sent
@@ -258,8 +365,8 @@ impl<'a> RouteOutputs<'a> {
             return true;
         }
 
-        // A refused event has turned into a loss report, which takes less memory and no credit.
-        if !pending.is_event() {
+        // Refused events have turned into loss reports, which take less memory and no credit.
+        if pending.events().is_empty() {
             freed_credit.extend(credit);
         }
         self.backlog_bytes += pending.memory();

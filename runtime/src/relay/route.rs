@@ -52,8 +52,9 @@ impl Route {
         Self { rename: Rename { from: old.into(), to: new.into() }, ..self }
     }
 
-    /// The most suppliers that the route keeps open, of which a subject usually needs one. The default is
-    /// 16,384. At the limit the route closes the supplier that has been idle longest.
+    /// The most suppliers that the route keeps open, of which each subject or pattern of a near supplier
+    /// usually needs one. The default is 16,384.
+    /// At the limit the route closes the supplier that has been idle longest.
     pub fn max_suppliers(self, max_suppliers: usize) -> Self {
         Self { max_suppliers, ..self }
     }

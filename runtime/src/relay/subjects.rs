@@ -3,14 +3,12 @@
 //! Subjects and patterns are handled here as lists of their levels, which are the parts between the dots. In
 //! a pattern, `*` stands for one level and `#` for any number of levels.
 
-use std::collections::BTreeSet;
-
 use serde::Deserialize;
 
 use crate::base::error::Error;
 use crate::base::limits;
-use crate::base::subject::{Pattern, check_subject};
-use crate::filter::Filter;
+use crate::base::subject::{Pattern, check_subject, has_wildcard};
+use crate::event::Renaming;
 
 /// The first level of the library's own subjects, which never leave their network.
 const RESERVED_LEVEL: &str = "_fanfare";
@@ -43,6 +41,8 @@ pub(super) struct RouteSubjects {
     /// There is at least one pattern, and each starts with `rename.from`.
     patterns: Vec<Pattern>,
     rename: Rename,
+    /// The digest of `rename`.
+    renaming: Renaming,
 }
 
 impl RouteSubjects {
@@ -60,7 +60,8 @@ impl RouteSubjects {
             }
         }
         let patterns = patterns.iter().map(|text| parse_pattern(text, &rename)).collect::<Result<_, _>>()?;
-        Ok(Self { patterns, rename })
+        let renaming = Renaming::of(&rename.from, &rename.to);
+        Ok(Self { patterns, rename, renaming })
     }
 
     /// The route's own patterns, in the near network.
@@ -68,11 +69,44 @@ impl RouteSubjects {
         &self.patterns
     }
 
+    pub fn renaming(&self) -> Renaming {
+        self.renaming
+    }
+
     /// The name that `subject` has in the far network. It is `None` if that name would be empty or reserved.
-    pub fn far_name(&self, subject: &str) -> Option<String> {
-        let far = self.rename.near_to_far(&levels(subject));
-        if *far.first()? == RESERVED_LEVEL {
-            return None;
+    fn far_name(&self, subject: &str) -> Option<String> {
+        let mut name = String::new();
+        self.write_far_name(subject, &mut name).then_some(name)
+    }
+
+    /// Replaces `name` by the far name of a `subject` of the route, and returns whether it has one.
+    pub fn write_far_name(&self, subject: &str, name: &mut String) -> bool {
+        let Some(rest) = subject.strip_prefix(&self.rename.from) else { return false };
+        let rest = rest.trim_start_matches('.');
+        name.clear();
+        name.push_str(&self.rename.to);
+        if !name.is_empty() && !rest.is_empty() {
+            name.push('.');
+        }
+        name.push_str(rest);
+        !name.is_empty() && name.split('.').next() != Some(RESERVED_LEVEL)
+    }
+
+    /// The subject or pattern of the far supplier for a near supplier on `near`. It covers the far name of
+    /// each subject that the route takes from that supplier, and is `None` if none has a name.
+    pub fn far_stream(&self, near: &str) -> Option<String> {
+        if !has_wildcard(near) {
+            return self.far_name(near);
+        }
+        let supplied = levels(near);
+        let taken = self.patterns.iter().filter_map(|own| intersect(&levels(own.as_str()), &supplied));
+        let renamed = taken.map(|near| self.rename.near_to_far(&near)).filter(|far| !far.is_empty());
+        let mut far = renamed.reduce(|one, other| unite(&one, &other))?;
+        // A new prefix can leave a `#` in the middle, where no pattern may have one.
+        if let Some(hash) = far.iter().position(|level| *level == "#")
+            && hash > 0
+        {
+            far.truncate(hash + 1);
         }
         Some(far.join("."))
     }
@@ -97,36 +131,6 @@ impl RouteSubjects {
             Some(Pattern::parse(&near).unwrap_or_else(|_| own.clone()))
         })
     }
-
-    /// A filter that passes at least the subjects that match one of the near patterns in `wanted`.
-    ///
-    /// The route's consumer is open for all of the route's patterns. Suppliers apply its filter, and so
-    /// withhold the subjects that nobody in the far network wants.
-    pub fn filter_for(&self, wanted: &BTreeSet<&str>) -> Filter {
-        if self.patterns.iter().all(|own| wanted.contains(own.as_str())) {
-            return Filter::all();
-        }
-        let mut conditions = Vec::new();
-        let mut exact_subjects = Vec::new();
-        for pattern in wanted {
-            for variant in like_variants(pattern) {
-                let quoted = variant.replace('\'', "''");
-                if quoted.contains(['*', '#']) {
-                    let escaped = quoted.replace('!', "!!").replace('%', "!%").replace('_', "!_");
-                    conditions
-                        .push(format!("$subject LIKE '{}' ESCAPE '!'", escaped.replace(['*', '#'], "%")));
-                } else {
-                    exact_subjects.push(format!("'{quoted}'"));
-                }
-            }
-        }
-        if !exact_subjects.is_empty() {
-            conditions.push(format!("$subject IN ({})", exact_subjects.join(",")));
-        }
-        // A condition that is too long to parse becomes the default filter, which passes everything.
-        let filters = conditions.iter().map(|condition| Filter::sql(condition).unwrap_or_default());
-        filters.reduce(Filter::or).unwrap_or_default()
-    }
 }
 
 /// Parses one of a route's patterns, and checks that `rename` can be applied to it.
@@ -145,19 +149,6 @@ fn parse_pattern(text: &str, rename: &Rename) -> Result<Pattern, Error> {
         return refuse(&format!("names subjects under {RESERVED_LEVEL}, which stay in their network"));
     }
     Ok(pattern)
-}
-
-/// The texts that SQL's `LIKE` must test for in order to cover `pattern`.
-///
-/// A `#` can stand for no level at all: `a.#` matches the subject `a`, which `LIKE 'a.%'` does not. So a
-/// pattern with a `#` is also tested without that level.
-fn like_variants(pattern: &str) -> Vec<String> {
-    let mut variants = Vec::new();
-    if pattern.contains('#') {
-        variants.push(levels(&pattern.replace('#', "")).join("."));
-    }
-    variants.push(pattern.to_owned());
-    variants
 }
 
 /// Splits a subject or a pattern at its dots. An empty text has no levels.
@@ -246,12 +237,22 @@ fn intersect<'a>(offered: &[&'a str], wanted: &[&'a str]) -> Option<Vec<&'a str>
     }
 }
 
+/// A pattern that covers every subject which either pattern matches.
+fn unite<'a>(one: &[&'a str], other: &[&'a str]) -> Vec<&'a str> {
+    if one == other {
+        return one.to_vec();
+    }
+    let pairs = one.iter().zip(other).take_while(|(one, other)| **one != "#" && **other != "#");
+    let mut united: Vec<_> = pairs.map(|(one, other)| if one == other { *one } else { "*" }).collect();
+    if united.len() < one.len().max(other.len()) {
+        united.push("#");
+    }
+    united
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::data::structured::StructuredEvent;
-    use crate::event::RawEvent;
-    use crate::event::raw::Matcher;
 
     /// Every text of 1 to `max_levels` levels that can be made of `levels`.
     fn all_texts(levels: &[&str], max_levels: usize) -> Vec<String> {
@@ -294,12 +295,26 @@ mod tests {
     }
 
     #[test]
-    fn the_filter_passes_the_wanted_subjects_whatever_characters_they_have() {
-        let subjects = RouteSubjects::new(&["#".into()], Rename::default()).unwrap();
-        let mut matcher = Matcher::new(subjects.filter_for(&["it's", "a_%!.*", "b.#", "#.z"].into()));
-        let mut passes =
-            |subject| matcher.matches(&RawEvent::new(subject, &StructuredEvent::default()).unwrap().parts());
-        assert_eq!(["it's", "a_%!.x", "b", "b.c.d", "z", "y.z"].map(&mut passes), [true; 6]);
-        assert_eq!(["its", "ax%!.x", "a_x!.x", "bb", "zz"].map(&mut passes), [false; 5]);
+    fn the_far_suppliers_pattern_covers_every_subject_that_the_route_takes_from_a_pattern() {
+        let patterns: Vec<_> =
+            all_texts(&["a", "b", "*", "#"], 3).iter().flat_map(|text| Pattern::parse(text)).collect();
+        let all_subjects = all_texts(&["a", "b"], 4);
+        for (old, new) in [("", ""), ("", "b"), ("a", ""), ("a", "b.a")] {
+            for (own, second) in patterns.iter().flat_map(|own| [(own, own.as_str()), (own, "a.b.*")]) {
+                let rename = Rename { from: old.into(), to: new.into() };
+                let Ok(route) = RouteSubjects::new(&[own.to_string(), second.into()], rename) else {
+                    continue;
+                };
+                let is_taken = |subject: &&String| route.patterns.iter().any(|own| own.matches(subject));
+                for near in patterns.iter().filter(|near| !near.is_literal()) {
+                    let far = route.far_stream(near.as_str()).map(|text| Pattern::parse(&text).unwrap());
+                    let taken = all_subjects.iter().filter(|subject| near.matches(subject)).filter(is_taken);
+                    for name in taken.filter_map(|subject| route.far_name(subject)) {
+                        let is_covered = far.as_ref().is_some_and(|far| far.matches(&name));
+                        assert!(is_covered, "{name}: {near} through {route:?} gives {far:?}");
+                    }
+                }
+            }
+        }
     }
 }

@@ -2,27 +2,8 @@
 
 use crate::base::limits::SUBJECT_CHARS;
 use crate::base::subject::{Pattern, is_reserved, subject_fault};
+use crate::event::ascii_levels::AsciiLevels;
 use crate::event::subjects::prefix_of;
-
-/// The class of the dot between two levels. A byte that may be part of a level has the class 0.
-const DOT: u8 = 1;
-/// The class of a byte that no subject has, or that is part of a character beyond ASCII.
-const UNUSUAL: u8 = 2;
-
-/// The class of each byte.
-static CLASSES: [u8; 256] = {
-    let mut classes = [UNUSUAL; 256];
-    let mut byte = b'!';
-    while byte <= b'~' {
-        classes[byte as usize] = match byte {
-            b'.' => DOT,
-            b'*' | b'#' => UNUSUAL,
-            _ => 0,
-        };
-        byte += 1;
-    }
-    classes
-};
 
 /// A supplier's pattern, taken apart for checking a subject at each send.
 #[derive(Debug)]
@@ -60,9 +41,9 @@ impl SubjectMatcher {
     pub fn suffix_of<'a>(&self, subject: &'a str) -> Option<&'a [u8]> {
         if subject.len() <= SUBJECT_CHARS
             && let Some(suffix) = subject.as_bytes().strip_prefix(self.prefix.as_bytes())
-            && let Some(levels) = count_ascii_levels(suffix)
+            && let Some(levels) = AsciiLevels::parse(suffix)
         {
-            return if self.matches_valid(subject, levels) { Some(suffix) } else { None };
+            return if self.matches_valid(subject, levels.count) { Some(suffix) } else { None };
         }
         self.suffix_of_unusual(subject)
     }
@@ -85,24 +66,6 @@ impl SubjectMatcher {
         }
         Some(subject.as_bytes().get(self.prefix.len()..).unwrap_or_default())
     }
-}
-
-/// The number of levels in `text`, if each is made of one or more visible ASCII characters and no wildcard.
-///
-/// The loop has no branch on the bytes, because the processor could not predict one for random subjects.
-#[inline]
-fn count_ascii_levels(text: &[u8]) -> Option<usize> {
-    let mut dots = 0;
-    let mut faults = 0;
-    // A dot at the start ends an empty level, just as a dot after a dot does.
-    let mut previous = DOT;
-    for &byte in text {
-        let class = CLASSES[usize::from(byte)];
-        faults |= class & (previous | UNUSUAL);
-        dots += usize::from(class & DOT);
-        previous = class;
-    }
-    if faults == 0 && previous != DOT { Some(dots + 1) } else { None }
 }
 
 #[cfg(test)]

@@ -13,6 +13,7 @@ use fanfare_multicast::WallTime;
 use fanfare_multicast::record::{ALIGN, Header};
 
 use super::layouts::SendDecision;
+use super::port::Viewable;
 use super::record::{ResolvedOptions, encoded_payload};
 use super::send::Wait;
 use super::subjects::Named;
@@ -160,9 +161,15 @@ impl Supplier {
         Ok(self.room())
     }
 
-    /// Appends a loss report on the supplier's one subject, without waiting for room.
+    /// Awaits room, and reports a loss that bears on all of the supplier's subjects.
+    pub(crate) async fn report_stream_loss(&mut self, first: &Origin, count: u64) -> Result<(), SendError> {
+        let wait = self.view().wait;
+        self.report_loss_async(wait, Named::Any, first, count).await
+    }
+
+    /// Appends a loss report that bears on all of the supplier's subjects, without waiting for room.
     pub(crate) fn append_loss_report(&mut self, first: &Origin, count: u64) -> Result<(), SendError> {
-        self.select_subjects(Named::Nothing)?;
+        self.select_subjects(Named::Any)?;
         self.append_selected_loss_report(first, count)
     }
 

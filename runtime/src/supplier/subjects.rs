@@ -11,7 +11,7 @@ use crate::base::pattern_set::PatternSet;
 use crate::base::subject::{Pattern, check_subject, has_wildcard, subject_fault};
 use crate::base::subject_list::SubjectList;
 use crate::config::Settings;
-use crate::event::subjects::{extension_words, write_extension};
+use crate::event::subjects::{extension_words, prefix_of, write_extension};
 
 /// The subjects that a view names for its events.
 #[derive(Debug, Clone, Copy)]
@@ -19,6 +19,8 @@ pub(super) enum Named<'a> {
     /// None, which suits only a supplier of one subject.
     Nothing,
     One(&'a str),
+    /// No subject in particular, for a report of loss that bears on the whole stream.
+    Any,
     /// Those from `start` to before `end` in the supplier's list.
     Listed {
         start: usize,
@@ -51,6 +53,13 @@ impl PatternRules {
         }
         Ok(suffix)
     }
+}
+
+#[inline]
+fn push_extension(suffix: &[u8], extensions: &mut Vec<u8>) {
+    let start = extensions.len();
+    extensions.resize(start + extension_words(suffix.len()) * ALIGN, 0);
+    write_extension(suffix, &mut extensions[start..]);
 }
 
 /// Says why a supplier's subject or pattern does not match `subject`.
@@ -136,19 +145,23 @@ impl Subjects {
     /// Checks the subjects that a send has `named`, and makes them the [selected](Self::selected) ones.
     #[inline]
     pub fn select(&mut self, named: Named<'_>, settings: &Settings) -> Result<(), SubjectError> {
-        if self.rules.is_none() && matches!(named, Named::Nothing) {
+        if self.rules.is_none() && matches!(named, Named::Nothing | Named::Any) {
             return Ok(());
         }
         self.select_named(named, settings)
     }
 
     fn select_named(&mut self, named: Named<'_>, settings: &Settings) -> Result<(), SubjectError> {
-        let Self { rules, listed, selected, extensions, .. } = self;
         let (one, range) = match named {
             Named::Nothing => (None, 0..0),
+            Named::Any => {
+                self.select_placeholder();
+                return Ok(());
+            }
             Named::One(subject) => (Some(subject), 0..0),
             Named::Listed { start, end } => (None, start..end),
         };
+        let Self { rules, listed, selected, extensions, .. } = self;
         let own = rules.as_ref().map_or_else(|| selected.get(0), |rules| rules.matcher.pattern().as_str());
         if one.is_none() && range.is_empty() {
             return Err(SubjectError::new(SubjectErrorKind::Missing, own));
@@ -165,13 +178,21 @@ impl Subjects {
         selected.clear();
         extensions.clear();
         for subject in subjects {
-            let suffix = rules.check(subject, settings)?;
-            let start = extensions.len();
-            extensions.resize(start + extension_words(suffix.len()) * ALIGN, 0);
-            write_extension(suffix, &mut extensions[start..]);
+            push_extension(rules.check(subject, settings)?, extensions);
             selected.push(subject);
         }
         Ok(())
+    }
+
+    /// Selects the pattern with `_` for each wildcard, because every record of its stream names a subject.
+    #[cold]
+    fn select_placeholder(&mut self) {
+        let Some(rules) = &self.rules else { return };
+        let pattern = rules.matcher.pattern().as_str();
+        let subject = pattern.replace(['*', '#'], "_");
+        self.selected = SubjectList::of(&subject);
+        self.extensions.clear();
+        push_extension(&subject.as_bytes()[prefix_of(pattern).len()..], &mut self.extensions);
     }
 
     /// The subjects of the event that is being sent.

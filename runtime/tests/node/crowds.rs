@@ -16,7 +16,8 @@ fn suppliers(node: &Node, count: usize) -> Vec<TicksSupplier> {
 /// The notices of `node` that blame a peer or the network.
 fn complaints(node: &Node) -> Vec<Notice> {
     let mut notices = node.notices();
-    let is_harmless = |notice: &Notice| matches!(notice, Notice::PeerArrived { .. } | Notice::BufferClamped { .. });
+    let is_harmless =
+        |notice: &Notice| matches!(notice, Notice::PeerArrived { .. } | Notice::BufferClamped { .. });
     std::iter::from_fn(|| notices.try_recv().ok()).filter(|notice| !is_harmless(notice)).collect()
 }
 
@@ -69,7 +70,7 @@ fn a_consumer_of_many_busy_suppliers_opens_with_no_complaint_and_then_misses_not
                 let index = random.usize(..SUPPLIERS);
                 match busy[index].timeout(Duration::from_millis(10)).tick(next[index]) {
                     Ok(()) => next[index] += 1,
-                    Err(error) => assert_eq!(error, SendError::Timeout),
+                    Err(error) => assert_eq!(error, SendError::TimedOut),
                 }
             }
         });

@@ -28,6 +28,7 @@ mod pull;
 mod receiving;
 mod relay;
 mod relay_origins;
+mod relay_patterns;
 mod requests;
 mod settings;
 mod source;

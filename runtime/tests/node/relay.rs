@@ -13,13 +13,13 @@ use fanfare::{
 use crate::support::*;
 
 /// A domain, with a node that has settled.
-struct Site {
-    name: String,
-    settings: NodeBuilder,
-    node: Node,
+pub struct Site {
+    pub name: String,
+    pub settings: NodeBuilder,
+    pub node: Node,
 }
 
-fn sites<const N: usize>() -> [Site; N] {
+pub fn sites<const N: usize>() -> [Site; N] {
     let sites = std::array::from_fn(|_| {
         let name = unique_name();
         let settings = domain().domain(&name);
@@ -29,15 +29,15 @@ fn sites<const N: usize>() -> [Site; N] {
     sites
 }
 
-fn route(from: &Site, to: &Site, pattern: &str) -> Route {
+pub fn route(from: &Site, to: &Site, pattern: &str) -> Route {
     Route::new(&from.name, &to.name, pattern)
 }
 
-fn joining(sites: &[&Site]) -> RelayBuilder {
+pub fn joining(sites: &[&Site]) -> RelayBuilder {
     sites.iter().fold(Relay::builder(), |builder, site| builder.network(site.settings.clone()))
 }
 
-fn one_way(from: &Site, to: &Site) -> Relay {
+pub fn one_way(from: &Site, to: &Site) -> Relay {
     joining(&[from, to]).route(route(from, to, "#")).open().unwrap()
 }
 
@@ -45,7 +45,7 @@ fn both_ways(one: &Site, other: &Site) -> Relay {
     joining(&[one, other]).route(route(one, other, "#")).route(route(other, one, "#")).open().unwrap()
 }
 
-fn watching(site: &Site, pattern: &str) -> (TicksConsumer, Receiver<Loss>) {
+pub fn watching(site: &Site, pattern: &str) -> (TicksConsumer, Receiver<Loss>) {
     let (report, losses) = mpsc::channel();
     (
         site.node.consumer(pattern).on_loss(move |loss| report.send(loss.clone()).unwrap()).open().unwrap(),

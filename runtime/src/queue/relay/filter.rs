@@ -8,8 +8,7 @@ use std::sync::Arc;
 use fanfare_multicast::receiver::Chunk;
 use fanfare_multicast::{record, stable_hash};
 
-use super::repeats::{Repeats, Series};
-use crate::base::subject::Pattern;
+use super::repeats::{Repeats, Series, Sibling};
 use crate::event::extensions::is_understood;
 use crate::event::{Loss, Origin};
 use crate::queue::item::Run;
@@ -60,10 +59,13 @@ impl RepeatFilter {
         self.repeats.forgotten()
     }
 
-    /// The id of the event in `run`, or `None` if it was not relayed or is invalid. `subject`, here and
-    /// below, is the subject or pattern of the stream.
+    /// The id of the event in `run`, or `None` if it was not relayed, is invalid or is not to be remembered.
+    /// `subject`, here and below, is the subject or pattern of the stream.
     pub fn identify(&self, subject: &str, run: &Run) -> Option<RelayedId> {
         let origin = run.origin()?;
+        if self.forwards_each_copy(origin) {
+            return None;
+        }
         // A valid copy may still come by another path.
         run.first_subjects()?;
         Some(RelayedId { series: self.series(subject, origin), sequence: origin.sequence() })
@@ -72,15 +74,31 @@ impl RepeatFilter {
     /// Whether the consumer, or the network that it leads to, has had the event in `run`.
     pub fn is_repeat(&self, subject: &str, run: &Run) -> bool {
         let Some(origin) = run.origin() else { return false };
-        let series = self.series(subject, origin);
-        if self.would_return(origin) || self.repeats.has(series, origin.sequence()) {
+        if self.would_return(origin) {
             return true;
         }
-        // A copy that a relay has renamed is another event, so the earlier one must have had this subject.
-        let matches_event = |pattern: &Pattern| {
-            run.first_subjects().is_some_and(|subjects| subjects.all(subject).any(|own| pattern.matches(own)))
+        if self.forwards_each_copy(origin) {
+            return false;
+        }
+        let series = self.series(subject, origin);
+        if self.repeats.has(series, origin.sequence()) {
+            return true;
+        }
+        let had_this_event = |sibling: Sibling<'_>| {
+            // Two copies with different parts of the event's subjects need not have a subject in common.
+            if origin.mark.is_partial && sibling.is_named_alike {
+                return true;
+            }
+            let Some(subjects) = run.first_subjects() else { return false };
+            subjects.all(subject).any(|own| sibling.may_have_brought(own))
         };
-        self.repeats.other_patterns_with(series, origin.sequence()).any(matches_event)
+        self.repeats.others_with(series, origin.sequence()).any(had_this_event)
+    }
+
+    /// Whether the consumer is a relay's, and the copy lacks some of the event's subjects. A consumer behind
+    /// the relay may then match only this copy, or only another.
+    fn forwards_each_copy(&self, origin: &Origin) -> bool {
+        self.bound_for.is_some() && origin.mark.is_partial
     }
 
     /// Notes that the consumer has had these events.
@@ -118,7 +136,12 @@ impl RepeatFilter {
     fn series(&self, subject: &str, origin: &Origin) -> Series {
         // A relay keeps paths of different lengths apart, so that each carries all events, and in order.
         let hops = if self.bound_for.is_some() { origin.crossed().len() } else { 0 };
-        Series { source: origin.source(), hops, path: stable_hash(subject.as_bytes()) }
+        Series {
+            source: origin.source(),
+            hops,
+            path: stable_hash(subject.as_bytes()),
+            renaming: origin.mark.renaming,
+        }
     }
 
     /// Whether the consumer is a relay's, and the event has already crossed the network that the relay leads

@@ -6,6 +6,7 @@ use std::ops::Range;
 use crate::base::ids::SupplierId;
 use crate::base::limits;
 use crate::base::subject::Pattern;
+use crate::event::Renaming;
 
 /// The most other series of an origin that are searched for an event. A peer chooses how many there are.
 const MAX_SIBLINGS: usize = 64;
@@ -19,6 +20,30 @@ pub(super) struct Series {
     pub hops: usize,
     /// A hash of the subject or pattern of the last relay's supplier.
     pub path: u64,
+    pub renaming: Renaming,
+}
+
+/// Another series of the same origin, as one series sees it.
+#[derive(Debug)]
+pub(super) struct Sibling<'a> {
+    /// The subject or pattern that the other series comes on.
+    pattern: &'a Pattern,
+    /// Whether relays have renamed the events of both series in the same way.
+    pub is_named_alike: bool,
+}
+
+impl Sibling<'_> {
+    /// Whether the other series' copies of events can be on `subjects`, which is a subject or a pattern.
+    ///
+    /// A renamed subject may lie inside the other series' pattern and still not be that of its copy. Only a
+    /// series on one subject leaves no doubt.
+    pub fn may_have_brought(&self, subjects: &str) -> bool {
+        if self.is_named_alike { self.pattern.overlaps(subjects) } else { self.is_only_on(subjects) }
+    }
+
+    fn is_only_on(&self, subject: &str) -> bool {
+        self.pattern.is_literal() && self.pattern.as_str() == subject
+    }
 }
 
 /// A set of sequences. It maps the start of each range to its end, and no two ranges touch.
@@ -127,18 +152,22 @@ impl Repeats {
         self.series.get(&series).is_some_and(|memory| memory.had.contains(sequence))
     }
 
-    /// The patterns under which the event came in other series than `series`. Relays that forward different
-    /// parts of one supplier's pattern can each bring a copy.
-    pub fn other_patterns_with(&self, series: Series, sequence: u64) -> impl Iterator<Item = &Pattern> {
-        let siblings = self.siblings(series).filter(move |memory| memory.had.contains(sequence));
-        siblings.filter_map(|memory| memory.pattern.as_ref())
+    /// The other series than `series` in which the event has come. Relays that forward different parts of one
+    /// supplier's pattern can each bring a copy.
+    pub fn others_with(&self, series: Series, sequence: u64) -> impl Iterator<Item = Sibling<'_>> {
+        let with_event = self.siblings(series).filter(move |(_, memory)| memory.had.contains(sequence));
+        with_event.map(|(sibling, _)| sibling)
     }
 
     /// The other series that have the same origin as `series`.
-    fn siblings(&self, series: Series) -> impl Iterator<Item = &Memory> {
-        let same_origin =
-            self.series.range(Series { path: 0, ..series }..=Series { path: u64::MAX, ..series });
-        same_origin.filter(move |(other, _)| **other != series).map(|(_, memory)| memory).take(MAX_SIBLINGS)
+    fn siblings(&self, series: Series) -> impl Iterator<Item = (Sibling<'_>, &Memory)> {
+        let first = Series { path: 0, renaming: Renaming::MIN, ..series };
+        let last = Series { path: u64::MAX, renaming: Renaming::MAX, ..series };
+        let others = self.series.range(first..=last).filter(move |(other, _)| **other != series);
+        others.take(MAX_SIBLINGS).filter_map(move |(other, memory)| {
+            let is_named_alike = other.renaming == series.renaming;
+            Some((Sibling { pattern: memory.pattern.as_ref()?, is_named_alike }, memory))
+        })
     }
 
     /// Notes that an event has come in `series`, which is on the subject or pattern `offered`.
@@ -153,9 +182,9 @@ impl Repeats {
     /// says that the origin has vanished.
     pub fn lose(&mut self, series: Series, offered: &str, range: Range<u64>) -> Vec<Range<u64>> {
         let mut news = self.change(series, offered, |memory| memory.lose(range));
-        for sibling in self.siblings(series) {
-            if sibling.pattern.as_ref().is_some_and(|pattern| pattern.overlaps(offered)) {
-                news = news.into_iter().flat_map(|range| sibling.unknown_parts(range)).collect();
+        for (sibling, memory) in self.siblings(series) {
+            if sibling.may_have_brought(offered) {
+                news = news.into_iter().flat_map(|range| memory.unknown_parts(range)).collect();
             }
         }
         news
@@ -206,7 +235,7 @@ mod tests {
     use super::*;
 
     fn series(source: u64) -> Series {
-        Series { source: source.into(), hops: 0, path: 0 }
+        Series { source: source.into(), hops: 0, path: 0, renaming: Renaming::default() }
     }
 
     #[test]
@@ -237,7 +266,7 @@ mod tests {
         let mut repeats = Repeats::default();
         let other_path = |path| Series { path, ..series(1) };
         repeats.add(series(1), "a.b.*", 5);
-        assert!(repeats.other_patterns_with(other_path(1), 5).map(Pattern::as_str).eq(["a.b.*"]));
+        assert!(repeats.others_with(other_path(1), 5).any(|sibling| sibling.may_have_brought("a.b.c")));
         assert_eq!(repeats.lose(other_path(1), "a.#", 4..7), [4..5, 6..7]);
         assert_eq!(repeats.lose(other_path(2), "renamed.#", 4..7).pop(), Some(4..7));
     }
