@@ -8,12 +8,15 @@ use fanfare::raw::Layout;
 const IS_REMOVAL: u8 = 1;
 const HAS_TTL: u8 = 2;
 const HAS_ID: u8 = 4;
+const HAS_COPY_MARK: u8 = 8;
+const HAS_SUBJECTS: u8 = 16;
+const KNOWN_FLAGS: u8 = IS_REMOVAL | HAS_TTL | HAS_ID | HAS_COPY_MARK | HAS_SUBJECTS;
 
 /// The most layouts in a batch, because a record names its layout in one byte.
 const MAX_LAYOUTS: usize = 256;
 
-/// The most bytes in a record beside its origin, its layout and its payload.
-const MAX_FIXED_BYTES: usize = 40;
+/// The most bytes in a record beside its subjects, its origin, its layout and its payload.
+const MAX_FIXED_BYTES: usize = 52;
 
 /// Why a batch cannot be read, as the end of a warning.
 const DAMAGED: &str = "it is cut short or damaged";
@@ -29,6 +32,10 @@ pub struct Record<'a> {
     /// What remained of the event's lifetime when it was packed.
     pub ttl: Option<Duration>,
     pub id: Option<u128>,
+    /// The [`copy_mark`](fanfare::Origin::copy_mark) of the origin.
+    pub copy_mark: u64,
+    /// All exported subjects of an event that has several, joined by spaces. Otherwise it is empty.
+    pub subjects: &'a str,
 }
 
 impl Record<'_> {
@@ -42,6 +49,12 @@ impl Record<'_> {
         }
         if self.id.is_some() {
             flags |= HAS_ID;
+        }
+        if self.copy_mark != 0 {
+            flags |= HAS_COPY_MARK;
+        }
+        if !self.subjects.is_empty() {
+            flags |= HAS_SUBJECTS;
         }
         flags
     }
@@ -75,7 +88,8 @@ impl Batch {
             None => Some(record.layout.to_bytes()),
         };
         let layout_len = new_layout.as_ref().map_or(0, Vec::len);
-        let len = MAX_FIXED_BYTES + record.origin.len() + layout_len + record.payload.len();
+        let len =
+            MAX_FIXED_BYTES + record.subjects.len() + record.origin.len() + layout_len + record.payload.len();
         if self.events > 0 && (index == MAX_LAYOUTS || self.bytes.len() + len > max_bytes) {
             return false;
         }
@@ -88,6 +102,12 @@ impl Batch {
         }
         if let Some(id) = record.id {
             self.bytes.extend(id.to_le_bytes());
+        }
+        if record.copy_mark != 0 {
+            self.bytes.extend(record.copy_mark.to_le_bytes());
+        }
+        if !record.subjects.is_empty() {
+            self.write_blob(record.subjects.as_bytes());
         }
         self.write_blob(record.origin);
         debug_assert!(index < MAX_LAYOUTS);
@@ -144,7 +164,7 @@ impl<'a> Records<'a> {
 
     fn read_record(&mut self) -> Result<Record<'a>, String> {
         let [flags] = self.read_array()?;
-        if flags & !(IS_REMOVAL | HAS_TTL | HAS_ID) != 0 {
+        if flags & !KNOWN_FLAGS != 0 {
             return Err(DAMAGED.into());
         }
         let priority = i16::from_le_bytes(self.read_array()?);
@@ -156,10 +176,28 @@ impl<'a> Records<'a> {
         if flags & HAS_ID != 0 {
             id = Some(u128::from_le_bytes(self.read_array()?));
         }
+        let mut copy_mark = 0;
+        if flags & HAS_COPY_MARK != 0 {
+            copy_mark = u64::from_le_bytes(self.read_array()?);
+        }
+        let mut subjects = "";
+        if flags & HAS_SUBJECTS != 0 {
+            subjects = std::str::from_utf8(self.read_blob()?).map_err(|_| DAMAGED)?;
+        }
         let origin = self.read_blob()?;
         let layout = self.read_layout()?;
         let payload = self.read_blob()?;
-        Ok(Record { layout, payload, origin, priority, is_removal: flags & IS_REMOVAL != 0, ttl, id })
+        Ok(Record {
+            layout,
+            payload,
+            origin,
+            priority,
+            is_removal: flags & IS_REMOVAL != 0,
+            ttl,
+            id,
+            copy_mark,
+            subjects,
+        })
     }
 }
 
@@ -186,12 +224,31 @@ mod tests {
 
     fn plain(payload: &[u8]) -> Record<'_> {
         let layout = RawEvent::new("x", &StructuredEvent::default()).unwrap().parts().layout.clone();
-        Record { layout, payload, origin: &[], priority: 0, is_removal: false, ttl: None, id: None }
+        Record {
+            layout,
+            payload,
+            origin: &[],
+            priority: 0,
+            is_removal: false,
+            ttl: None,
+            id: None,
+            copy_mark: 0,
+            subjects: "",
+        }
     }
 
     fn two() -> ([Record<'static>; 2], Vec<u8>) {
         let (ttl, id) = (Some(Duration::new(5, 6)), Some(u128::MAX - 1));
-        let marked = Record { origin: b"far", priority: -3, is_removal: true, ttl, id, ..plain(b"two") };
+        let marked = Record {
+            origin: b"far",
+            priority: -3,
+            is_removal: true,
+            ttl,
+            id,
+            copy_mark: 9,
+            subjects: "x y",
+            ..plain(b"two")
+        };
         let (records, mut batch) = ([plain(b"one"), marked], Batch::default());
         assert!(records.iter().all(|record| batch.add(record, 1000)));
         (records, batch.bytes)

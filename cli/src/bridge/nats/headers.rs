@@ -14,6 +14,7 @@ const FORMAT: &str = "Fanfare-Format";
 const PLACE: &str = "Fanfare-Place";
 const PART: &str = "Fanfare-Part";
 const ORIGIN: &str = "Fanfare-Origin";
+const COPY: &str = "Fanfare-Copy";
 const WAITED: &str = "Fanfare-Waited";
 
 /// Headers count towards NATS's maximum payload. All of the bridge's, with a message id, take less than this.
@@ -83,6 +84,8 @@ pub struct Headers {
     /// Whole events hold their own origins. So with [`Format::Whole`] this header says that the events at
     /// `place` were lost before they reached the exporter, and is the origin of the first of them.
     pub origin: Option<Vec<u8>>,
+    /// The [`copy_mark`](fanfare::Origin::copy_mark) that goes with `origin`.
+    pub copy_mark: u64,
     /// How much of their lifetimes the events have used since they were packed.
     pub waited: Duration,
 }
@@ -107,6 +110,9 @@ impl Headers {
         if let Some(origin) = &self.origin {
             map.insert(ORIGIN, HEXLOWER.encode(origin));
         }
+        if self.copy_mark != 0 {
+            map.insert(COPY, format_numbers([self.copy_mark]));
+        }
         if self.waited.as_millis() > 0 {
             map.insert(WAITED, format_numbers([self.waited.as_millis() as u64]));
         }
@@ -120,6 +126,7 @@ impl Headers {
             place: parse_header(map, PLACE, parse_place)?,
             part: parse_header(map, PART, parse_numbers)?.map(|[offset, total]| Part { offset, total }),
             origin: parse_header(map, ORIGIN, |text| HEXLOWER_PERMISSIVE.decode(text.as_bytes()).ok())?,
+            copy_mark: parse_header(map, COPY, parse_numbers)?.map_or(0, |[mark]| mark),
             waited: parse_header(map, WAITED, parse_numbers)?
                 .map_or(Duration::ZERO, |[milliseconds]| Duration::from_millis(milliseconds)),
         })
@@ -190,6 +197,7 @@ mod tests {
             place: Some(Place { site_id: u64::MAX, run_id: 2, series: 3, first: 4, events: 5, age }),
             part: Some(Part { offset: 0, total: 1 << 24 }),
             origin: Some(vec![0, 15, 255]),
+            copy_mark: 8,
             waited: Duration::from_secs(7),
         };
         assert_eq!(Headers::decode(Some(&headers.encode())), Ok(headers));

@@ -2,6 +2,15 @@
 
 use fanfare::Pattern;
 
+/// Under the prefix, the levels before a pattern whose supplier has lost events. Nobody knows the subjects of
+/// those events, so their markers go where every importer listens.
+const LOSSES: &str = "_fanfare.lost.";
+
+/// Whether `text`, which is a subject or a pattern, has a wildcard.
+pub fn is_pattern(text: &str) -> bool {
+    text.contains(['*', '#'])
+}
+
 /// The part of NATS's subjects that lies under one prefix.
 #[derive(Debug)]
 pub struct Subjects {
@@ -35,17 +44,42 @@ impl Subjects {
         Some(escaped.replace("%3E", ">").replace("%25", "%"))
     }
 
+    /// The NATS subject for the messages of a series, which is that of a subject or of a pattern's losses.
+    pub fn of_series(&self, series: &str) -> String {
+        if !is_pattern(series) {
+            return self.to_nats(series);
+        }
+        self.to_nats(&format!("{LOSSES}{series}")).replace('*', "%2A")
+    }
+
+    /// The pattern whose losses are told on this NATS subject, if it is such a subject.
+    pub fn lost_pattern(&self, subject: &str) -> Option<Pattern> {
+        if !subject.strip_prefix(&self.prefix)?.starts_with(LOSSES) {
+            return None;
+        }
+        let unescaped = self.to_fanfare(&subject.replace("%2A", "*"))?;
+        Pattern::parse(unescaped.strip_prefix(LOSSES)?).ok()
+    }
+
+    /// The filter that matches the losses of every pattern.
+    pub fn losses(&self) -> String {
+        format!("{}{LOSSES}>", self.prefix)
+    }
+
+    /// The filters that an importer of `patterns` subscribes to.
+    pub fn subscriptions(&self, patterns: &[Pattern]) -> Vec<String> {
+        let mut filters = self.filters(patterns);
+        add_filter(&mut filters, self.losses());
+        filters
+    }
+
     /// NATS filters that match at least what `patterns` do.
     ///
     /// A subject that matched two filters would arrive twice, so filters that overlap are merged.
     pub fn filters(&self, patterns: &[Pattern]) -> Vec<String> {
         let mut filters: Vec<String> = Vec::new();
-        for mut filter in patterns.iter().flat_map(|pattern| self.translate(pattern.as_str())) {
-            while let Some(index) = filters.iter().position(|other| overlap(&filter, other)) {
-                let other = filters.remove(index);
-                filter = widen(&filter, &other);
-            }
-            filters.push(filter);
+        for filter in patterns.iter().flat_map(|pattern| self.translate(pattern.as_str())) {
+            add_filter(&mut filters, filter);
         }
         filters
     }
@@ -59,6 +93,15 @@ impl Subjects {
             None => vec![self.to_nats(pattern)],
         }
     }
+}
+
+/// Adds `filter`, merged with those of `filters` that overlap it.
+fn add_filter(filters: &mut Vec<String>, mut filter: String) {
+    while let Some(index) = filters.iter().position(|other| overlap(&filter, other)) {
+        let other = filters.remove(index);
+        filter = widen(&filter, &other);
+    }
+    filters.push(filter);
 }
 
 /// Whether some subject matches both filters.
@@ -127,6 +170,17 @@ mod tests {
         let subjects = Subjects::new("p");
         assert_eq!(subjects.to_fanfare("p.50%.%41").as_deref(), Some("50%.%41"));
         assert_eq!([subjects.to_fanfare("pq.a"), subjects.to_fanfare("p")], [None, None]);
+    }
+
+    #[test]
+    fn the_losses_of_a_pattern_have_a_subject_without_wildcards_that_every_importer_hears() {
+        let subjects = Subjects::new("p");
+        for text in ["#", "a.*.b", "%2A.>.#"] {
+            let in_nats = subjects.of_series(text);
+            assert!(!in_nats.contains(['*', '>']) && covers(&subjects.losses(), &in_nats), "{in_nats}");
+            assert_eq!(subjects.lost_pattern(&in_nats), Pattern::parse(text).ok());
+        }
+        assert_eq!(subjects.lost_pattern("p.a"), None);
     }
 
     #[test]

@@ -185,6 +185,76 @@ fn over_core_nats_consumers_are_told_exactly_how_many_events_an_outage_cost() {
 
 #[test]
 #[ignore = "needs a private LAN"]
+fn the_events_of_a_pattern_cross_in_one_order_on_their_own_subjects_through_one_supplier() {
+    on_sites(|sites| {
+        let _server = sites.server(JETSTREAM);
+        let subject = |n: u64| format!("m.{}", n * n % 301);
+        let input: String =
+            (0..2000).map(|n| json!({"subject": subject(n), "fields": {"n": n}}).to_string()).collect();
+        for via in ["--prefix core", "--stream EVENTS", "--stream EVENTS --json"] {
+            let east = sites.bridge(EAST, &format!("{via} --export m.*"));
+            let west = sites.bridge(WEST, &format!("{} --import m.*", via.trim_end_matches(" --json")));
+            let sub = sites.sub(WEST, "m.* --count 2000");
+            sites.publish(EAST, "m.* --envelope", &input);
+            let events = sub.wait().exits(0).values();
+            for (n, event) in (0..).zip(&events) {
+                assert_eq!(
+                    [&event["subject"], &event["fields"]["n"]],
+                    [&json!(subject(n)), &json!(n)],
+                    "{via}"
+                );
+                assert_eq!(event["source"], events[0]["source"]);
+            }
+            assert_eq!(stop(east).exits(0).counter("exported"), 2000);
+            assert_eq!(stop(west).exits(0).counter("imported"), 2000);
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs a private LAN"]
+fn an_event_is_a_message_on_each_exported_subject_and_one_event_again_on_the_far_side() {
+    on_sites(|sites| {
+        let _server = sites.server("");
+        for format in ["", " --json"] {
+            let east = sites.bridge(EAST, &format!("--export m.a.* --export m.b{format}"));
+            let west = sites.bridge(WEST, "--import m.a.*");
+            let mut plain = PlainClient::connect();
+            plain.subscribe("fanfare.m.b");
+            let sub = sites.sub(WEST, "m.# --count 2");
+            let input = r#"{"subjects":["m.private","m.b","m.a.1","m.a.2"]} {"subject":"m.a.3"}"#;
+            sites.publish(EAST, "m.# --envelope", input);
+            let events = sub.wait().exits(0).values();
+            assert_eq!(
+                [&events[0]["subjects"], &events[1]["subject"]],
+                [&json!(["m.a.1", "m.a.2"]), &json!("m.a.3")]
+            );
+            let message = String::from_utf8_lossy(&plain.next().1).into_owned();
+            assert!(message.contains("m.a.2") && !message.contains("private"), "{message}");
+            assert_eq!([stop(east).counter("exported"), stop(west).counter("imported")], [4, 2]);
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs a private LAN"]
+fn a_supplier_on_a_pattern_that_vanishes_is_reported_to_an_importer_of_one_of_its_subjects() {
+    on_sites(|sites| {
+        let _server = sites.server("");
+        let (_east, west) = (sites.bridge(EAST, "--export m.#"), sites.bridge(WEST, "--import m.a"));
+        let mut far = sites.sub(WEST, "m.a --fields");
+        let publisher =
+            Process::start(&mut sites.lan.fanfare(EAST.application, "pub m.* --envelope --wait-for 1"))
+                .feed(r#"{"subject":"m.a","fields":{"n":0}}"#);
+        expect(&mut far, [0]);
+        publisher.signal(Signal::KILL).wait();
+        stop(far.saying("unknown after 1")).exits(3);
+        stop(west).exits(3).says("of m.* vanished at another site");
+    });
+}
+
+#[test]
+#[ignore = "needs a private LAN"]
 fn a_plain_nats_client_reads_envelopes_and_writes_fields_or_envelopes() {
     on_sites(|sites| {
         let _server = sites.server("");

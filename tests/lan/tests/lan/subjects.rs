@@ -64,14 +64,16 @@ fn frames_keep_their_order_across_subjects_and_each_consumer_gets_exactly_its_ow
 fn thousands_of_busy_suppliers_lose_nothing_and_blame_nobody() {
     on_lan("2 --wire", |lan| {
         let sink = Process::start(&mut lan.fanfare(2, "perf sink --json")).listening();
-        let source = Process::start(&mut lan.fanfare(1, "perf source --subjects 8000 --separate --duration 3s"));
+        let source =
+            Process::start(&mut lan.fanfare(1, "perf source --subjects 8000 --separate --duration 3s"));
         let source = source.wait().exits(0);
         let sink = sink.wait().exits(0);
         let report = &sink.values()[0];
         assert_eq!(report["lost"], 0);
         let source = source.says(&format!("sent {} events to 1 sinks", report["events"]));
         for line in source.err.iter().chain(&sink.err) {
-            let is_harmless = line.starts_with("listening") || line.contains("sent ") || line.contains("rmem_max");
+            let is_harmless =
+                line.starts_with("listening") || line.contains("sent ") || line.contains("rmem_max");
             assert!(is_harmless, "{line}");
         }
     });

@@ -10,13 +10,14 @@ mod series;
 
 use std::time::{Duration, Instant};
 
-use fanfare::{Loss, RawConsumer, RawEvent, RecvError, relay};
+use fanfare::{Loss, Origin, RawConsumer, RawEvent, RecvError, relay};
 use tokio::sync::mpsc;
 
 use self::publish::{Abandoned, Publisher};
-use self::round::Round;
+use self::round::{Outgoing, Round};
 use self::series::Numbering;
 use super::context::{Context, too_many_hops};
+use super::subjects::is_pattern;
 use crate::exit::Failure;
 
 /// The most that the bridge queues while NATS is away. Beyond it suppliers wait, for their stall timeout.
@@ -118,10 +119,28 @@ impl<'a> Export<'a> {
             reporter.count(|counters| counters.echoes += 1);
             return;
         }
-        let place = self.numbering.assign(meta.subject(), 1, Instant::now());
-        match relay::leave(event, *site_id) {
-            Some(origin) => round.add_event(event, &origin, place),
-            None => round.refuse_event(meta.subject(), place, too_many_hops()),
+        let is_exported = |subject: &&str| self.bridge.args.export.iter().any(|own| own.matches(subject));
+        let mut origin = relay::leave(event, *site_id);
+        let mut all_subjects = String::new();
+        let count = meta.subjects().count();
+        if count > 1 {
+            let exported: Vec<&str> = meta.subjects().filter(is_exported).collect();
+            if exported.len() < count {
+                origin = origin.map(Origin::for_some_subjects);
+            }
+            if exported.len() > 1 {
+                all_subjects = exported.join(" ");
+            }
+        }
+        // A NATS message has one subject, and a subscriber of any of the event's subjects must get it.
+        for subject in meta.subjects().filter(is_exported) {
+            let place = self.numbering.assign(subject, 1, Instant::now());
+            match origin {
+                Some(origin) => {
+                    round.add_event(&Outgoing { event, subject, all_subjects: &all_subjects, origin }, place);
+                }
+                None => round.refuse_event(subject, place, too_many_hops()),
+            }
         }
     }
 
@@ -136,6 +155,14 @@ impl<'a> Export<'a> {
         reporter.count_lost(loss.count());
         if loss.unknown_after().is_some() {
             reporter.note_possible_loss(loss);
+        }
+        if is_pattern(loss.subject()) && !self.publisher.carries_pattern_losses() {
+            reporter.warn(format_args!(
+                "other sites are not told of a loss on {}; have the stream store {} too",
+                loss.subject(),
+                self.bridge.subjects.losses()
+            ));
+            return;
         }
         let place = self.numbering.assign(loss.subject(), loss.count(), Instant::now());
         match relay::leave_loss(loss, *site_id) {

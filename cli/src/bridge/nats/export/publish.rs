@@ -2,7 +2,11 @@
 //!
 //! A subject has one message under way at a time. With more, JetStream could refuse one and store the next,
 //! and no resend would mend that order. Batches make up for the round trips.
+//!
+//! Different subjects are under way together. They are written in order, and ordered lanes are sent again in
+//! order too.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
@@ -11,9 +15,11 @@ use async_nats::jetstream::ErrorCode;
 use async_nats::jetstream::publish::PublishAck;
 use async_nats::jetstream::response::Response;
 use async_nats::{HeaderMap, Request, RequestErrorKind};
+use futures_util::FutureExt;
 use futures_util::future::join_all;
+use tokio::sync::watch;
 
-use super::round::{Message, Round};
+use super::round::{Lane, Message, Round};
 use crate::bridge::nats::context::Context;
 use crate::bridge::nats::headers::{Headers, MAX_HEADER_BYTES};
 use crate::bridge::nats::jetstream::{JetStream, NatsError, RETRY_DELAY};
@@ -36,10 +42,41 @@ const TOO_LARGE: [ErrorCode; 2] =
 /// The bridge is stopping and NATS takes nothing, so messages were left unsent.
 pub struct Abandoned;
 
+/// A lane's place in its wave.
+#[derive(Clone, Copy)]
+struct Turn<'a> {
+    index: usize,
+    /// The indices of the wave's ordered lanes that are not yet published.
+    unpublished: &'a watch::Sender<BTreeSet<usize>>,
+}
+
+impl Turn<'_> {
+    /// If the lane is ordered, waits until all ordered lanes before it are published.
+    async fn wait(self) {
+        let is_due =
+            |lanes: &BTreeSet<usize>| !lanes.contains(&self.index) || lanes.first() == Some(&self.index);
+        if is_due(&self.unpublished.borrow()) {
+            return;
+        }
+        // The wait fails only without a sender, and this borrows one.
+        let _ = self.unpublished.subscribe().wait_for(is_due).await;
+    }
+
+    fn end(self) {
+        self.unpublished.send_if_modified(|lanes| lanes.remove(&self.index));
+    }
+}
+
+/// What a stream takes.
+struct StreamLimits {
+    /// The limit on a message, or `usize::MAX` if there is none.
+    max_message_bytes: usize,
+    stores_pattern_losses: bool,
+}
+
 pub struct Publisher<'a> {
     bridge: &'a Context<'a>,
-    /// The stream's own limit on a message, or `usize::MAX` if there is none.
-    max_stream_message_bytes: usize,
+    stream_limits: StreamLimits,
     /// Makes each message's id, by which JetStream knows a message that is sent again.
     next_id: AtomicU64,
 }
@@ -47,11 +84,11 @@ pub struct Publisher<'a> {
 impl<'a> Publisher<'a> {
     /// Fails if the server or the stream could not take what is exported.
     pub async fn open(bridge: &'a Context<'a>) -> Result<Self, Failure> {
-        let max_stream_message_bytes = match &bridge.stream {
+        let stream_limits = match &bridge.stream {
             Some(stream) => check_stream(bridge, stream).await?,
-            None => usize::MAX,
+            None => StreamLimits { max_message_bytes: usize::MAX, stores_pattern_losses: true },
         };
-        let publisher = Self { bridge, max_stream_message_bytes, next_id: AtomicU64::new(0) };
+        let publisher = Self { bridge, stream_limits, next_id: AtomicU64::new(0) };
         let max_bytes = publisher.max_message_bytes();
         if max_bytes < MIN_MESSAGE_BYTES {
             return Err(Failure::invalid(format_args!(
@@ -64,32 +101,55 @@ impl<'a> Publisher<'a> {
 
     /// The limit on headers and payload together. It can change when the client reconnects.
     fn max_message_bytes(&self) -> usize {
-        self.bridge.connection.client().max_payload().min(self.max_stream_message_bytes)
+        self.bridge.connection.client().max_payload().min(self.stream_limits.max_message_bytes)
     }
 
     pub fn max_payload_bytes(&self) -> usize {
         self.max_message_bytes().max(MIN_MESSAGE_BYTES) - MAX_HEADER_BYTES
     }
 
-    /// Publishes the subjects of `round` side by side, and waits for all of them.
-    pub async fn publish(&self, round: Round<'_>) -> Result<(), Abandoned> {
-        let packed_at = Instant::now();
-        let subjects = round
-            .into_messages()
-            .map(|(subject, messages)| self.publish_subject(subject, messages, packed_at));
-        join_all(subjects).await.into_iter().collect()
+    /// Whether the markers for the losses of a supplier on a pattern can be published.
+    pub fn carries_pattern_losses(&self) -> bool {
+        self.stream_limits.stores_pattern_losses
     }
 
-    /// Publishes one subject's messages in order, and counts their events as exported, refused or unsent.
-    async fn publish_subject(
-        &self,
-        subject: String,
-        messages: Vec<Message>,
-        packed_at: Instant,
-    ) -> Result<(), Abandoned> {
+    /// Publishes `round` wave by wave, and waits for all of it.
+    pub async fn publish(&self, round: Round<'_>) -> Result<(), Abandoned> {
+        let packed_at = Instant::now();
+        let mut waves = round.into_waves().into_iter();
+        while let Some(wave) = waves.next() {
+            if self.publish_wave(&wave, packed_at).await.is_err() {
+                let unsent: u64 =
+                    waves.flatten().flat_map(|lane| lane.finished).map(|message| message.events()).sum();
+                self.bridge.reporter.count(|counters| counters.unsent += unsent);
+                return Err(Abandoned);
+            }
+        }
+        Ok(())
+    }
+
+    async fn publish_wave(&self, wave: &[Lane], packed_at: Instant) -> Result<(), Abandoned> {
+        let ordered = (0..wave.len()).filter(|index| wave[*index].is_ordered);
+        let unpublished = &watch::Sender::new(ordered.collect());
+        let lanes = wave.iter().enumerate().map(|(index, lane)| async move {
+            let turn = Turn { index, unpublished };
+            let published = self.publish_lane(lane, turn, packed_at).await;
+            // Once a lane is abandoned, no later one may take its turn.
+            if published.is_ok() {
+                turn.end();
+            }
+            published
+        });
+        // The lanes are first polled in order. If tokio made one yield, the next could be written before it.
+        tokio::task::coop::unconstrained(join_all(lanes)).await.into_iter().collect()
+    }
+
+    /// Publishes one lane's messages in order, and counts their events as exported, refused or unsent.
+    async fn publish_lane(&self, lane: &Lane, turn: Turn<'_>, packed_at: Instant) -> Result<(), Abandoned> {
+        let Lane { subject, finished: messages, .. } = lane;
         let bridge = self.bridge;
         let reporter = &bridge.reporter;
-        let nats_subject = bridge.subjects.to_nats(&subject);
+        let nats_subject = bridge.subjects.of_series(subject);
         let mut was_refused = false;
         for (index, message) in messages.iter().enumerate() {
             // Once a part of an event is refused, the later parts are of no use.
@@ -99,8 +159,8 @@ impl<'a> Publisher<'a> {
             }
             let sending = async {
                 match &bridge.stream {
-                    Some(stream) => self.store(stream, &nats_subject, message, packed_at).await,
-                    None => self.send_to_core(&nats_subject, message, packed_at).await,
+                    Some(stream) => self.store(stream, &nats_subject, message, turn, packed_at).await,
+                    None => self.send_to_core(&nats_subject, message, turn, packed_at).await,
                 }
             };
             let Some(sent) = bridge.with_close_timeout(sending).await else {
@@ -124,9 +184,11 @@ impl<'a> Publisher<'a> {
         &self,
         subject: &str,
         message: &Message,
+        turn: Turn<'_>,
         packed_at: Instant,
     ) -> Result<(), NatsError> {
         let connection = &self.bridge.connection;
+        turn.wait().await;
         connection.up().await;
         let headers = encode_headers(message, packed_at);
         let sending =
@@ -143,6 +205,7 @@ impl<'a> Publisher<'a> {
         stream: &JetStream,
         subject: &str,
         message: &Message,
+        turn: Turn<'_>,
         packed_at: Instant,
     ) -> Result<(), NatsError> {
         let Context { connection, reporter, run_id, .. } = self.bridge;
@@ -150,6 +213,10 @@ impl<'a> Publisher<'a> {
         let mut timeout = FIRST_STORE_TIMEOUT;
         let mut is_resend = false;
         loop {
+            // Lanes that have waited for the connection or for an answer wake in any order.
+            if is_resend || connection.up().now_or_never().is_none() {
+                turn.wait().await;
+            }
             let epoch = connection.up().await;
             let mut headers = encode_headers(message, packed_at);
             headers.insert(NATS_MESSAGE_ID, id.as_str());
@@ -198,8 +265,8 @@ fn encode_headers(message: &Message, packed_at: Instant) -> HeaderMap {
     Headers { waited: packed_at.elapsed(), ..message.headers.clone() }.encode()
 }
 
-/// Refuses a stream that would not take what is exported, and returns the stream's limit on a message.
-async fn check_stream(bridge: &Context<'_>, stream: &JetStream) -> Result<usize, Failure> {
+/// Refuses a stream that would not take what is exported, and returns what the stream takes.
+async fn check_stream(bridge: &Context<'_>, stream: &JetStream) -> Result<StreamLimits, Failure> {
     let name = stream.name();
     let config = stream.get_or_create().await.map_err(|error| stream.failure(error))?.config;
     // Each pattern is checked alone, because merged filters can match more than is exported.
@@ -219,8 +286,11 @@ async fn check_stream(bridge: &Context<'_>, stream: &JetStream) -> Result<usize,
         )));
     }
     // A size that is not positive stands for no limit.
-    Ok(match usize::try_from(config.max_message_size) {
+    let max_message_bytes = match usize::try_from(config.max_message_size) {
         Ok(0) | Err(_) => usize::MAX,
         Ok(max_bytes) => max_bytes,
-    })
+    };
+    let losses = bridge.subjects.losses();
+    let stores_pattern_losses = config.subjects.iter().any(|stored| subjects::covers(stored, &losses));
+    Ok(StreamLimits { max_message_bytes, stores_pattern_losses })
 }

@@ -1,26 +1,39 @@
 //! Packs the events that were queued together into messages, in order for each subject.
+//!
+//! The events of suppliers on patterns also keep their order across subjects, so they share a message only
+//! with their neighbours.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use fanfare::{Fields, Origin, RawEvent};
+use fanfare::{Fields, Origin, RawEvent, Value};
 
 use crate::bridge::nats::batch::{Batch, Record};
 use crate::bridge::nats::context::Context;
 use crate::bridge::nats::headers::{Format, Headers, Place};
 use crate::bridge::nats::parts::{self, Payload};
+use crate::bridge::nats::subjects::is_pattern;
 use crate::envelope;
 
-/// A round takes no more events once it has this many bytes, or this many subjects.
+/// A round takes no more events once it has this many bytes, or this many lanes.
 const MAX_ROUND_BYTES: usize = 4 << 20;
-const MAX_ROUND_SUBJECTS: usize = 256;
+const MAX_ROUND_LANES: usize = 256;
 
 /// The most bytes in a batch, whatever the server allows. Larger messages hold up its other clients.
 const MAX_BATCH_BYTES: usize = 1 << 20;
 
 /// About what an event adds to a round beside its payload.
 const EVENT_OVERHEAD_BYTES: usize = 64;
+
+/// An event, as it is exported on one of its subjects.
+pub struct Outgoing<'a> {
+    pub event: &'a RawEvent,
+    pub subject: &'a str,
+    /// All exported subjects of an event that has several, joined by spaces. Otherwise it is empty.
+    pub all_subjects: &'a str,
+    pub origin: Origin,
+}
 
 /// One message for NATS.
 #[derive(Debug)]
@@ -47,10 +60,14 @@ impl Message {
     }
 }
 
-/// One subject's messages in a round.
+/// Messages of one subject that are published one after another.
 #[derive(Debug, Default)]
-struct SubjectMessages {
-    finished: Vec<Message>,
+pub struct Lane {
+    /// The subject, or for the markers of a pattern's losses that pattern.
+    pub subject: String,
+    /// Whether the lane has events of a supplier on a pattern. Such lanes are published in their order.
+    pub is_ordered: bool,
+    pub finished: Vec<Message>,
     /// The batch that is being filled. It follows the finished messages.
     open_batch: Option<OpenBatch>,
 }
@@ -62,7 +79,7 @@ struct OpenBatch {
     batch: Batch,
 }
 
-impl SubjectMessages {
+impl Lane {
     fn add_record(&mut self, record: &Record<'_>, place: Place, max_bytes: usize) {
         if let Some(open) = &mut self.open_batch
             && open.batch.add(record, max_bytes)
@@ -91,7 +108,11 @@ impl SubjectMessages {
 pub struct Round<'a> {
     bridge: &'a Context<'a>,
     max_payload_bytes: usize,
-    subjects: HashMap<String, SubjectMessages>,
+    lanes: Vec<Lane>,
+    /// The index of each subject's latest lane.
+    latest_lanes: HashMap<String, usize>,
+    /// The index of the last lane that is ordered, or 0.
+    last_ordered_lane: usize,
     /// About how much memory the messages take.
     bytes: usize,
 }
@@ -102,27 +123,48 @@ impl<'a> Round<'a> {
         // An envelope cannot be split, so it may use all the room.
         let max_payload_bytes =
             if bridge.args.json { max_payload_bytes } else { max_payload_bytes.min(MAX_BATCH_BYTES) };
-        Self { bridge, max_payload_bytes, subjects: HashMap::new(), bytes: 0 }
+        Self {
+            bridge,
+            max_payload_bytes,
+            lanes: Vec::new(),
+            latest_lanes: HashMap::new(),
+            last_ordered_lane: 0,
+            bytes: 0,
+        }
     }
 
     pub fn is_full(&self) -> bool {
-        self.bytes >= MAX_ROUND_BYTES || self.subjects.len() >= MAX_ROUND_SUBJECTS
+        self.bytes >= MAX_ROUND_BYTES || self.lanes.len() >= MAX_ROUND_LANES
     }
 
-    fn messages_of(&mut self, subject: &str) -> &mut SubjectMessages {
-        // `entry` would copy the subject for every event.
-        if !self.subjects.contains_key(subject) {
-            self.subjects.insert(subject.to_owned(), SubjectMessages::default());
+    /// The lane for the next message of `subject`. One that `is_ordered` lies before no other ordered lane.
+    fn lane_for(&mut self, subject: &str, is_ordered: bool) -> &mut Lane {
+        let index = match self.latest_lanes.get(subject) {
+            Some(&latest) if !is_ordered || latest >= self.last_ordered_lane => latest,
+            _ => {
+                self.latest_lanes.insert(subject.to_owned(), self.lanes.len());
+                self.lanes.push(Lane { subject: subject.to_owned(), ..Lane::default() });
+                self.lanes.len() - 1
+            }
+        };
+        if is_ordered {
+            self.lanes[index].is_ordered = true;
+            self.last_ordered_lane = index;
         }
-        self.subjects.get_mut(subject).expect("the subject was just inserted")
+        &mut self.lanes[index]
     }
 
-    pub fn add_event(&mut self, event: &RawEvent, origin: &Origin, place: Place) {
+    fn lane_of_event(&mut self, outgoing: &Outgoing<'_>) -> &mut Lane {
+        self.lane_for(outgoing.subject, is_pattern(outgoing.event.meta().supplier_subject()))
+    }
+
+    pub fn add_event(&mut self, outgoing: &Outgoing<'_>, place: Place) {
+        let event = outgoing.event;
         let meta = event.meta();
-        let origin = origin.to_bytes();
+        let origin = outgoing.origin.to_bytes();
         let ttl = meta.expires().map(|expiry| expiry.saturating_duration_since(Instant::now()));
         if self.bridge.args.json {
-            self.add_envelope(event, origin, ttl, place);
+            self.add_envelope(outgoing, origin, ttl, place);
             return;
         }
         let record = Record {
@@ -133,26 +175,34 @@ impl<'a> Round<'a> {
             is_removal: meta.is_removal(),
             ttl,
             id: meta.id(),
+            copy_mark: outgoing.origin.copy_mark(),
+            subjects: outgoing.all_subjects,
         };
         let max_bytes = self.max_payload_bytes;
-        self.messages_of(meta.subject()).add_record(&record, place, max_bytes);
-        self.bytes += record.payload.len() + EVENT_OVERHEAD_BYTES;
+        self.lane_of_event(outgoing).add_record(&record, place, max_bytes);
+        self.bytes += record.payload.len() + record.subjects.len() + EVENT_OVERHEAD_BYTES;
     }
 
-    fn add_envelope(&mut self, event: &RawEvent, origin: Vec<u8>, ttl: Option<Duration>, place: Place) {
-        let subject = event.meta().subject();
-        match to_envelope(event, ttl, self.max_payload_bytes) {
+    fn add_envelope(
+        &mut self,
+        outgoing: &Outgoing<'_>,
+        origin: Vec<u8>,
+        ttl: Option<Duration>,
+        place: Place,
+    ) {
+        match to_envelope(outgoing, ttl, self.max_payload_bytes) {
             Ok(json) => {
                 let headers = Headers {
                     format: Format::Envelope,
                     place: Some(place),
                     origin: Some(origin),
+                    copy_mark: outgoing.origin.copy_mark(),
                     ..Headers::default()
                 };
                 self.bytes += json.len() + EVENT_OVERHEAD_BYTES;
-                self.messages_of(subject).finished.push(Message { headers, payload: json.into() });
+                self.lane_of_event(outgoing).finished.push(Message { headers, payload: json.into() });
             }
-            Err(cause) => self.refuse_event(subject, place, cause),
+            Err(cause) => self.refuse_event(outgoing.subject, place, cause),
         }
     }
 
@@ -172,25 +222,43 @@ impl<'a> Round<'a> {
             return;
         }
         let origin = first_lost.map(Origin::to_bytes);
-        let headers = Headers { format: Format::Whole, place: Some(place), origin, ..Headers::default() };
+        let copy_mark = first_lost.map_or(0, Origin::copy_mark);
+        let headers =
+            Headers { format: Format::Whole, place: Some(place), origin, copy_mark, ..Headers::default() };
         let max_bytes = self.max_payload_bytes;
-        let messages = self.messages_of(subject);
-        messages.close_batch(max_bytes);
-        messages.finished.push(Message { headers, payload: Bytes::new() });
+        let lane = self.lane_for(subject, is_pattern(subject));
+        lane.close_batch(max_bytes);
+        lane.finished.push(Message { headers, payload: Bytes::new() });
     }
 
-    /// Each subject with its messages, which must be published in order.
-    pub fn into_messages(self) -> impl Iterator<Item = (String, Vec<Message>)> {
-        let max_bytes = self.max_payload_bytes;
-        self.subjects.into_iter().map(move |(subject, mut messages)| {
-            messages.close_batch(max_bytes);
-            (subject, messages.finished)
-        })
+    /// The lanes, in *waves*. A wave's lanes may be under way together, once the wave before it is stored.
+    ///
+    /// A wave has no subject twice. Nor does an ordered lane follow one of several messages, whose later
+    /// messages it would overtake.
+    pub fn into_waves(mut self) -> Vec<Vec<Lane>> {
+        let mut waves = Vec::new();
+        let mut wave = Vec::new();
+        let mut subjects = HashSet::new();
+        let mut has_long_ordered_lane = false;
+        for mut lane in self.lanes.drain(..) {
+            lane.close_batch(self.max_payload_bytes);
+            if subjects.contains(&lane.subject) || (lane.is_ordered && has_long_ordered_lane) {
+                waves.push(std::mem::take(&mut wave));
+                subjects.clear();
+                has_long_ordered_lane = false;
+            }
+            has_long_ordered_lane |= lane.is_ordered && lane.finished.len() > 1;
+            subjects.insert(lane.subject.clone());
+            wave.push(lane);
+        }
+        waves.push(wave);
+        waves
     }
 }
 
-/// The JSON that `fanfare sub` prints for `event`, with its `ttl` and its id. The error is for a warning.
-fn to_envelope(event: &RawEvent, ttl: Option<Duration>, max_bytes: usize) -> Result<Vec<u8>, String> {
+/// The JSON that `fanfare sub` prints for an event, with its `ttl` and its id. The error is for a warning.
+fn to_envelope(outgoing: &Outgoing<'_>, ttl: Option<Duration>, max_bytes: usize) -> Result<Vec<u8>, String> {
+    let event = outgoing.event;
     let structured = event.to_structured().map_err(|error| error.to_string())?;
     let mut extra = Fields::new();
     if let Some(ttl) = ttl {
@@ -200,8 +268,20 @@ fn to_envelope(event: &RawEvent, ttl: Option<Duration>, max_bytes: usize) -> Res
     if let Some(id) = event.meta().id() {
         extra.insert("id", format!("{id:032x}"));
     }
+    if !outgoing.all_subjects.is_empty() {
+        extra.insert("subjects", outgoing.all_subjects.split(' ').collect::<Value>());
+    }
+    // The event's own metadata would show the subjects that are not exported.
+    let on_one_subject;
+    let mut meta = event.meta();
+    if meta.subjects().count() > 1 {
+        let mut parts = event.parts();
+        parts.subject = outgoing.subject;
+        on_one_subject = parts.to_event().map_err(|error| error.to_string())?;
+        meta = on_one_subject.meta();
+    }
     let mut json = Vec::new();
-    envelope::print_event(&mut json, event.meta(), &structured, extra).map_err(|error| error.to_string())?;
+    envelope::print_event(&mut json, meta, &structured, extra).map_err(|error| error.to_string())?;
     // A message needs no newline at its end.
     json.pop();
     if json.len() > max_bytes {

@@ -3,16 +3,19 @@
 use std::time::{Duration, SystemTime};
 
 use fanfare::raw::Parts;
-use fanfare::{EventOptions, Fields, Origin, RawEvent};
+use fanfare::{EventOptions, Fields, Origin, Pattern, RawEvent, Value, limits};
 
 use crate::bridge::nats::batch::Record;
 use crate::bridge::nats::headers::{Format, Headers};
+use crate::bridge::nats::subjects::is_pattern;
 use crate::envelope::{self, Envelope};
 use crate::input::Objects;
 
 /// A valid event, and how to send it.
 pub struct Decoded {
     pub event: RawEvent,
+    /// All exported subjects of an event that has several. Otherwise it is empty.
+    pub subjects: Vec<String>,
     pub origin: Origin,
     pub options: EventOptions,
     /// What remained of the event's lifetime when the exporter packed it.
@@ -27,8 +30,25 @@ pub struct StoredAt<'a> {
     pub stream_sequence: u64,
 }
 
-pub fn origin(bytes: &[u8]) -> Result<Origin, String> {
-    Origin::from_bytes(bytes).map_err(|error| error.to_string())
+pub fn origin(bytes: &[u8], copy_mark: u64) -> Result<Origin, String> {
+    let origin = Origin::from_bytes(bytes).map_err(|error| error.to_string())?;
+    Ok(origin.with_copy_mark(copy_mark))
+}
+
+/// Checks the subjects that a message on `own` lists for its event.
+fn subjects<'a>(own: &str, listed: impl Iterator<Item = &'a str>) -> Result<Vec<String>, String> {
+    let subjects: Vec<String> = listed.take(limits::EVENT_SUBJECTS + 1).map(str::to_owned).collect();
+    if subjects.len() > limits::EVENT_SUBJECTS {
+        return Err(format!("its event has more than {} subjects", limits::EVENT_SUBJECTS));
+    }
+    let is_subject = |text: &String| !is_pattern(text) && Pattern::parse(text).is_ok();
+    if !subjects.iter().all(is_subject) {
+        return Err("one of its event's subjects is not valid".to_owned());
+    }
+    if !subjects.is_empty() && !subjects.iter().any(|subject| subject == own) {
+        return Err("its subject is not among those of its event".to_owned());
+    }
+    Ok(subjects)
 }
 
 pub fn record(subject: &str, record: &Record<'_>) -> Result<Decoded, String> {
@@ -41,7 +61,14 @@ pub fn record(subject: &str, record: &Record<'_>) -> Result<Decoded, String> {
         // An envelope spells an id the same way, so equal ids stay equal whichever way they cross.
         options = options.with_id(format!("{id:032x}"));
     }
-    Ok(Decoded { event, origin: origin(record.origin)?, options, ttl: record.ttl })
+    let subjects = subjects(subject, record.subjects.split_terminator(' '))?;
+    Ok(Decoded {
+        event,
+        subjects,
+        origin: origin(record.origin, record.copy_mark)?,
+        options,
+        ttl: record.ttl,
+    })
 }
 
 /// Decodes an envelope or an object of fields, as `headers` say.
@@ -58,7 +85,7 @@ pub fn json(
     };
     let event = RawEvent::new(subject, &envelope.event).map_err(|error| error.to_string())?;
     let origin = match &headers.origin {
-        Some(bytes) => origin(bytes)?,
+        Some(bytes) => origin(bytes, headers.copy_mark)?,
         // Another program's message is known by where it is stored, so consumers can drop it if it comes
         // again.
         None => {
@@ -68,7 +95,14 @@ pub fn json(
     };
     // The lifetime stays out of the options, because the time on the way has yet to be taken off.
     let ttl = envelope.ttl.take();
-    Ok(Decoded { event, origin, options: envelope.options(), ttl })
+    // Only a bridge is known to publish a message on each of the subjects.
+    let subjects = match (&envelope.subjects, headers.place) {
+        (Some(Value::List(listed)), Some(_)) => {
+            subjects(subject, listed.iter().map(|listed| listed.as_str().unwrap_or_default()))?
+        }
+        _ => Vec::new(),
+    };
+    Ok(Decoded { event, subjects, origin, options: envelope.options(), ttl })
 }
 
 fn single_object(payload: &[u8], format: Format) -> Result<Fields, String> {

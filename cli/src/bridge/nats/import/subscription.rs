@@ -44,7 +44,7 @@ impl<'a> Subscription<'a> {
         let (sender, queue) = mpsc::unbounded_channel();
         let room = Arc::new(Semaphore::new(MAX_QUEUED_BYTES));
         let mut queue_fillers = JoinSet::new();
-        for filter in bridge.subjects.filters(&bridge.args.import) {
+        for filter in bridge.subjects.subscriptions(&bridge.args.import) {
             let subscriber = bridge.connection.client().subscribe(filter).await.map_err(Failure::failed)?;
             let filler =
                 fill_queue(subscriber, sender.clone(), Arc::clone(&room), Arc::clone(&bridge.reporter));

@@ -1,11 +1,14 @@
-//! The domain's side of an import: one supplier for each subject.
+//! The domain's side of an import: one supplier for each imported pattern, which keeps one order across its
+//! subjects. A stream has one encryption key, so a subject with a key of its own gets a supplier of its own.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant, SystemTime};
 
+use fanfare::supplier::SubjectErrorKind;
 use fanfare::{CloseError, EventOptions, Origin, RawEvent, SendError, StructuredSupplier};
 
 use crate::bridge::nats::context::{CLOSE_TIMEOUT, Context};
+use crate::bridge::nats::subjects::is_pattern;
 use crate::exit::Failure;
 use crate::signals::STOP_CHECK_INTERVAL;
 
@@ -23,7 +26,7 @@ pub enum Interrupted {
     Failed(Failure),
 }
 
-/// The suppliers of the imported subjects, each opened at its subject's first event.
+/// The suppliers of an import, by their patterns or subjects. Each is opened at its first event.
 ///
 /// An event is *held* once the node of every consumer has acknowledged it. From then on it survives a crash
 /// of the bridge, so its message can be acknowledged to JetStream.
@@ -46,43 +49,116 @@ struct OpenSupplier {
     is_held: bool,
 }
 
+fn has_other_key(sent: &Result<(), SendError>) -> bool {
+    matches!(sent, Err(SendError::Subject(error)) if error.kind() == SubjectErrorKind::OtherKey)
+}
+
 impl<'a> Suppliers<'a> {
     pub fn new(bridge: &'a Context<'a>) -> Self {
         Self { bridge, open: HashMap::new(), unheld_subjects: Vec::new(), uses: 0, close_error: None }
     }
 
-    /// Sends `event`, which has `ttl` left to live. The inner error is an event that the domain cannot carry.
+    /// Sends `event`, which has `ttl` left to live, on its own subject or else on all of `subjects`. The inner
+    /// error is an event that the domain cannot carry.
     pub fn send(
         &mut self,
         event: &RawEvent,
+        subjects: &[String],
+        origin: Origin,
         mut options: EventOptions,
         ttl: Option<Duration>,
     ) -> Result<Result<(), SendError>, Interrupted> {
-        let subject = event.meta().subject();
         // An event that has expired is sent all the same, so that its consumers count it.
         if let Some(stop_time) = ttl.and_then(|ttl| SystemTime::now().checked_add(ttl)) {
             options = options.with_stop_time(stop_time);
         }
-        let send = |supplier: &mut StructuredSupplier| {
-            supplier.timeout(STOP_CHECK_INTERVAL).with(options).send_raw(event)
+        if subjects.len() <= 1 {
+            return self.send_on_one(event, event.meta().subject(), options.with_origin(origin));
+        }
+
+        let pattern = self.pattern_of(&subjects[0]);
+        if subjects.iter().all(|subject| self.pattern_of(subject) == pattern) {
+            let options = options.with_origin(origin);
+            let sent = self.send_through(pattern, |supplier| {
+                supplier.timeout(STOP_CHECK_INTERVAL).with(options).to_each(subjects).send_raw(event)
+            })?;
+            if !has_other_key(&sent) {
+                return Ok(sent);
+            }
+        }
+        // No one supplier has all the subjects. Consumers know the copies for one event by their origin.
+        let options = options.with_origin(origin.for_some_subjects());
+        for subject in subjects {
+            if let Err(error) = self.send_on_one(event, subject, options)? {
+                return Ok(Err(error));
+            }
+        }
+        Ok(Ok(()))
+    }
+
+    fn send_on_one(
+        &mut self,
+        event: &RawEvent,
+        subject: &str,
+        options: EventOptions,
+    ) -> Result<Result<(), SendError>, Interrupted> {
+        self.send_for_subject(subject, |supplier| {
+            supplier.timeout(STOP_CHECK_INTERVAL).with(options).to(subject).send_raw(event)
+        })
+    }
+
+    /// Tells consumers that `events` events are missing, from `first` on. `subject` may be a pattern.
+    ///
+    /// If the domain refuses the report, the bridge's own warning and counter still show the loss.
+    pub fn report_loss(&mut self, subject: &str, first: Origin, events: u64) -> Result<(), Interrupted> {
+        let report = |supplier: &mut StructuredSupplier, subject: &str| {
+            supplier.timeout(STOP_CHECK_INTERVAL).to(subject).report_loss(first, events)
         };
-        match self.send_when_room(subject, send)? {
+        if !is_pattern(subject) {
+            let _ = self.send_for_subject(subject, |supplier| report(supplier, subject))?;
+            return Ok(());
+        }
+        for imported in self.bridge.args.import.iter().filter(|imported| imported.overlaps(subject)) {
+            // A report reaches all consumers of its supplier, whichever of the pattern's subjects it names.
+            let any_subject = imported.as_str().replace(['*', '#'], "_");
+            let _ = self.send_when_room(imported.as_str(), |supplier| report(supplier, &any_subject))?;
+        }
+        Ok(())
+    }
+
+    /// The first imported pattern that matches `subject`.
+    fn pattern_of<'s>(&self, subject: &'s str) -> &'s str
+    where
+        'a: 's,
+    {
+        let imported = self.bridge.args.import.iter().find(|pattern| pattern.matches(subject));
+        imported.map_or(subject, |pattern| pattern.as_str())
+    }
+
+    /// Has `send` use the supplier of `subject`: its pattern's, unless the subject has another key.
+    fn send_for_subject(
+        &mut self,
+        subject: &str,
+        send: impl Fn(&mut StructuredSupplier) -> Result<(), SendError>,
+    ) -> Result<Result<(), SendError>, Interrupted> {
+        let sent = self.send_through(self.pattern_of(subject), &send)?;
+        if has_other_key(&sent) { self.send_through(subject, send) } else { Ok(sent) }
+    }
+
+    /// Has `send` use the supplier on `stream`, which is a pattern or a subject.
+    fn send_through(
+        &mut self,
+        stream: &str,
+        send: impl Fn(&mut StructuredSupplier) -> Result<(), SendError>,
+    ) -> Result<Result<(), SendError>, Interrupted> {
+        match self.send_when_room(stream, &send)? {
             // The supplier may have as many schemas as it can hold, and a new supplier starts with none.
             Err(SendError::TooLarge { .. }) => {
-                self.close_one(subject);
-                self.send_when_room(subject, send)
+                self.close_one(stream);
+                self.send_when_room(stream, send)
             }
             sent => Ok(sent),
         }
-    }
-
-    /// Tells the subject's consumers that `events` events are missing, from `first` on.
-    pub fn report_loss(&mut self, subject: &str, first: Origin, events: u64) -> Result<(), Interrupted> {
-        // If the domain refuses the report, the bridge's own warning and counter still show the loss.
-        let _ = self.send_when_room(subject, |supplier| {
-            supplier.timeout(STOP_CHECK_INTERVAL).report_loss(first, events)
-        })?;
-        Ok(())
     }
 
     /// Repeats `send`, which must time out after [`STOP_CHECK_INTERVAL`], until the consumers have room. That

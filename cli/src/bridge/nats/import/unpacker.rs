@@ -83,6 +83,10 @@ impl<'a> Unpacker<'a> {
             && self.bridge.args.import.iter().any(|pattern| pattern.matches(&subject))
         {
             self.handle_imported(&subject, message, arrival)?;
+        } else if let Some(lost) = self.bridge.subjects.lost_pattern(&message.subject)
+            && self.bridge.args.import.iter().any(|pattern| pattern.overlaps(lost.as_str()))
+        {
+            self.handle_pattern_marker(lost.as_str(), message, arrival)?;
         }
         for given_up in self.reassembler.finish_message() {
             self.report_given_up(&given_up)?;
@@ -110,6 +114,25 @@ impl<'a> Unpacker<'a> {
                 }
             },
             Err(error) => self.reject(subject, error),
+        }
+        Ok(())
+    }
+
+    /// Handles a marker in the series that counts the lost events of suppliers on `pattern`.
+    fn handle_pattern_marker(
+        &mut self,
+        pattern: &str,
+        message: &Message,
+        arrival: &Arrival<'_>,
+    ) -> Result<(), Interrupted> {
+        match Headers::decode(message.headers.as_ref()) {
+            Ok(headers @ Headers { format: Format::Whole, place: Some(place), part: None, .. })
+                if message.payload.is_empty() =>
+            {
+                self.handle_numbered(pattern, &headers, place, &[], arrival)?;
+            }
+            Ok(_) => self.reject(pattern, "it is on a subject for reports of loss, and is no such report"),
+            Err(error) => self.reject(pattern, error),
         }
         Ok(())
     }
@@ -159,7 +182,7 @@ impl<'a> Unpacker<'a> {
                 }
             }
             (None, Format::Whole, Some(first_lost)) => {
-                self.report_remote_loss(subject, first_lost, place.events)?
+                self.report_remote_loss(subject, decode::origin(first_lost, headers.copy_mark), place.events)?
             }
             (None, ..) => self.send_payload(subject, headers, payload, arrival)?,
         };
@@ -199,10 +222,10 @@ impl<'a> Unpacker<'a> {
     fn report_remote_loss(
         &mut self,
         subject: &str,
-        first_lost: &[u8],
+        first_lost: Result<Origin, String>,
         events: u64,
     ) -> Result<u64, Interrupted> {
-        match decode::origin(first_lost) {
+        match first_lost {
             // The events came from this site, which therefore does not miss them.
             Ok(first) if first.has_crossed(self.bridge.site_id) => {}
             Ok(first) => self.report_loss(subject, first, events, "before they reached NATS")?,
@@ -277,15 +300,24 @@ impl<'a> Unpacker<'a> {
 
     /// Sends one event, unless it is an echo. Returns false if the event is refused, and so lost.
     fn send_event(&mut self, decoded: Decoded, waited: Duration) -> Result<bool, Interrupted> {
-        let Decoded { event, origin, options, ttl } = decoded;
-        let Context { site_id, nats_id, reporter, .. } = self.bridge;
+        let Decoded { event, mut subjects, mut origin, options, ttl } = decoded;
+        let Context { site_id, nats_id, reporter, args, .. } = self.bridge;
+        let exported = subjects.len();
+        subjects.retain(|subject| args.import.iter().any(|pattern| pattern.matches(subject)));
+        // An event comes in a message for each of its subjects. The first that is imported stands for all.
+        if subjects.first().is_some_and(|first| first != event.meta().subject()) {
+            return Ok(true);
+        }
+        if subjects.len() < exported {
+            origin = origin.for_some_subjects();
+        }
         if origin.has_crossed(*site_id) {
             reporter.count(|counters| counters.echoes += 1);
             return Ok(true);
         }
         let ttl = ttl.map(|ttl| ttl.saturating_sub(waited));
         let cause = match origin.leaving(*nats_id) {
-            Some(origin) => match self.suppliers.send(&event, options.with_origin(origin), ttl)? {
+            Some(origin) => match self.suppliers.send(&event, &subjects, origin, options, ttl)? {
                 Ok(()) => {
                     reporter.count(|counters| counters.imported += 1);
                     return Ok(true);
