@@ -44,10 +44,38 @@ impl Suppliers for Single {
     }
 }
 
+/// All subjects in one piece of memory. With a `String` for each, the source would measure its own cache
+/// misses as much as the sends.
+struct SubjectTable {
+    text: String,
+    /// Where each subject starts in `text`, and where the last one ends.
+    bounds: Vec<u32>,
+}
+
+impl SubjectTable {
+    fn new(count: usize) -> Self {
+        let mut table = Self { text: String::new(), bounds: vec![0] };
+        for index in 0..count {
+            table.text.push_str(&number::subject(index));
+            table.bounds.push(table.text.len() as u32);
+        }
+        table
+    }
+
+    fn len(&self) -> usize {
+        self.bounds.len() - 1
+    }
+
+    #[inline]
+    fn get(&self, index: usize) -> &str {
+        &self.text[self.bounds[index] as usize..self.bounds[index + 1] as usize]
+    }
+}
+
 /// One supplier on a pattern, which picks a subject at random for each event.
 pub struct OnPattern {
     supplier: PerfSupplier,
-    subjects: Vec<String>,
+    subjects: SubjectTable,
     random: Rng,
 }
 
@@ -55,7 +83,7 @@ impl OnPattern {
     pub fn open(node: &Node, subjects: usize) -> Result<Self, Failure> {
         Ok(Self {
             supplier: node.supplier(SPREAD_SUBJECTS).open()?,
-            subjects: (0..subjects).map(number::subject).collect(),
+            subjects: SubjectTable::new(subjects),
             random: Rng::with_seed(SEED),
         })
     }
@@ -66,7 +94,7 @@ impl Suppliers for OnPattern {
     fn send(&mut self, count: u64, due: u64, padding: &[u8]) -> Result<(), SendError> {
         let index = self.random.usize(..self.subjects.len());
         let number = SpreadNumber { is_separate: false, subject_index: index, count };
-        send(&mut self.supplier.to(&self.subjects[index]), number.encode(), due, padding)
+        send(&mut self.supplier.to(self.subjects.get(index)), number.encode(), due, padding)
     }
 
     fn each(&mut self) -> impl Iterator<Item = &mut PerfSupplier> {
