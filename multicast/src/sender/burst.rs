@@ -4,6 +4,9 @@
 //! thread then appends to becomes a *member*, whose appender takes no lock and reads no clock until it has
 //! filled its *quota*. When one member has, the thread flushes them all, and their packets share datagrams.
 //!
+//! A thread that is busy but not flat out, on many streams, fills no quota. Nearly each of its records adds a
+//! member, though, which gives it the chance to look at the clock and to flush what has waited long enough.
+//!
 //! The thread cannot know that a record is the last of its burst, so a timer checks whether the burst has
 //! ended.
 
@@ -28,6 +31,8 @@ const MAX_CHECK_INTERVAL: Duration = Duration::from_micros(400);
 /// for each, up to the second figure, and a flood over many streams is not spent on packets of one record.
 const CHECK_INTERVAL_PER_MEMBER: Duration = Duration::from_micros(2);
 const MAX_CROWDED_CHECK_INTERVAL: Duration = Duration::from_millis(16);
+/// A thread that takes longer than this for each new member is not flat out, and has the time to flush them.
+const UNHURRIED_TIME_PER_MEMBER: Duration = Duration::from_micros(4);
 /// How long after a stream has left the burst it is looked at once more.
 const RECHECK_DELAY: Duration = Duration::from_micros(250);
 /// A flush should carry about this many bytes in all, which is what one system call can send.
@@ -50,7 +55,7 @@ pub enum Appended {
     BeganBurst,
     /// The record is part of the burst or of an explicit batch.
     Gathered,
-    /// The record has filled its stream's quota, and the packets of all members were packed.
+    /// The packets of all members were packed, because a quota is full or records have waited long enough.
     Packed,
     /// The stream has ended, before or after the record.
     StreamEnded,
@@ -79,6 +84,15 @@ impl Phase {
     }
 }
 
+/// Why a burst's members are flushed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Flush {
+    /// A member has filled its quota, or the timer has fired.
+    Regular,
+    /// The thread has gathered at its leisure for this long.
+    Unhurried(Duration),
+}
+
 /// The bursts of one thread, one after another. `Stream` is the caller's handle on a stream.
 #[derive(Debug)]
 pub struct Burst<Stream> {
@@ -89,6 +103,8 @@ pub struct Burst<Stream> {
     /// seeing that it must report it. These streams are looked at once more, at `recheck_at` or earlier.
     departed: Vec<Stream>,
     recheck_at: Time,
+    /// When the first member since the last flush was added.
+    gathering_since: Option<Time>,
     /// The bytes after which a member reports.
     quota: u64,
     last_lone_send_ended: Option<Time>,
@@ -105,6 +121,7 @@ impl<Stream: Clone> Burst<Stream> {
             members: Vec::new(),
             departed: Vec::new(),
             recheck_at: Time::NEVER,
+            gathering_since: None,
             quota: FLUSH_BYTES,
             last_lone_send_ended: None,
             burst_gap: MIN_BURST_GAP,
@@ -137,7 +154,7 @@ impl<Stream: Clone> Burst<Stream> {
         direct: &impl Network,
         packing: &impl Network,
     ) -> Appended {
-        let mut must_flush = false;
+        let mut flush = None;
         let appended = senders.with_sender(stream, |sender| {
             if sender.has_explicit_batches() {
                 sender.appended(clock(), direct);
@@ -148,23 +165,40 @@ impl<Stream: Clone> Burst<Stream> {
             };
             if !sender.is_gathering_in(self.id) {
                 self.add_member(stream, sender);
+                flush = self.unhurried_flush(clock().time);
                 return Appended::Gathered;
             }
             *has_sent = true;
             if self.members.len() == 1 {
                 // The stream fills datagrams by itself, so its last, partial packet waits for more.
                 self.quota = FLUSH_BYTES;
+                self.gathering_since = None;
                 sender.send_full_bursts(self.id, clock(), direct);
             } else {
-                must_flush = true;
+                flush = Some(Flush::Regular);
             }
             Appended::Gathered
         });
-        if must_flush {
-            self.flush_members(senders, clock(), packing);
-            return Appended::Packed;
+        let Some(flush) = flush else { return appended.unwrap_or(Appended::StreamEnded) };
+        let now = clock();
+        let records = self.flush_members(flush, senders, now, packing);
+        if let Flush::Unhurried(gathered_for) = flush {
+            // The thread may slow to half the pace that began the burst, before the burst ends.
+            if self.burst_gap * 2 * records < gathered_for {
+                self.end(senders, now, packing);
+            } else if let Phase::Running { has_sent, .. } = &mut self.phase {
+                *has_sent = true;
+            }
         }
-        appended.unwrap_or(Appended::StreamEnded)
+        Appended::Packed
+    }
+
+    /// Notes that a member was added `now`, and says whether the thread should flush them all.
+    fn unhurried_flush(&mut self, now: Time) -> Option<Flush> {
+        let gathered_for = now.since(*self.gathering_since.get_or_insert(now));
+        let time_to_spare = UNHURRIED_TIME_PER_MEMBER * self.members.len() as u32;
+        let is_due = gathered_for >= time_to_spare.max(MIN_CHECK_INTERVAL);
+        is_due.then_some(Flush::Unhurried(gathered_for))
     }
 
     fn send_alone_or_begin(
@@ -185,6 +219,7 @@ impl<Stream: Clone> Burst<Stream> {
             return Appended::SentAlone(now.time);
         }
         self.phase = Phase::running(now.time, MIN_CHECK_INTERVAL);
+        self.gathering_since = Some(now.time);
         self.add_member(stream, sender);
         Appended::BeganBurst
     }
@@ -214,7 +249,7 @@ impl<Stream: Clone> Burst<Stream> {
         }
         // Records may be waiting. They leave now, and the burst goes on if they came closely enough on
         // average.
-        let records = u32::try_from(self.flush_members(senders, now, network)).unwrap_or(u32::MAX);
+        let records = self.flush_members(Flush::Regular, senders, now, network);
         if self.burst_gap * records > now.time.since(checked_at) {
             self.phase = Phase::running(now.time, MIN_CHECK_INTERVAL.max(self.time_for_members()));
         } else {
@@ -245,8 +280,18 @@ impl<Stream: Clone> Burst<Stream> {
         (CHECK_INTERVAL_PER_MEMBER * self.members.len() as u32).min(MAX_CROWDED_CHECK_INTERVAL)
     }
 
-    /// Sends the records of all members, and returns their number. A member that has none leaves.
-    fn flush_members(&mut self, senders: &mut impl Senders<Stream>, now: Now, network: &impl Network) -> u64 {
+    /// Sends the records of all members, and returns their number.
+    ///
+    /// A member that has none leaves. So does one with a single record in an unhurried flush, since it is
+    /// unlikely to have another by the next.
+    fn flush_members(
+        &mut self,
+        flush: Flush,
+        senders: &mut impl Senders<Stream>,
+        now: Now,
+        network: &impl Network,
+    ) -> u32 {
+        self.gathering_since = None;
         self.recheck_departed(senders, now, network);
         let (id, quota) = (self.id, self.quota);
         let mut records = 0;
@@ -259,12 +304,12 @@ impl<Stream: Clone> Burst<Stream> {
                     return false;
                 }
                 let waiting = sender.unflushed();
-                if waiting.bytes == 0 {
+                records += waiting.records;
+                if waiting.bytes == 0 || (waiting.records == 1 && flush != Flush::Regular) {
                     sender.flush(now, network);
                     return false;
                 }
                 sender.send_gathered(id, quota, now, network);
-                records += waiting.records;
                 total_bytes += waiting.bytes;
                 most_bytes = most_bytes.max(waiting.bytes);
                 true
@@ -279,7 +324,7 @@ impl<Stream: Clone> Burst<Stream> {
         if let Some(share) = (FLUSH_BYTES * most_bytes).checked_div(total_bytes) {
             self.quota = share.max(MIN_QUOTA);
         }
-        records
+        u32::try_from(records).unwrap_or(u32::MAX)
     }
 
     fn recheck_departed(&mut self, senders: &mut impl Senders<Stream>, now: Now, network: &impl Network) {
