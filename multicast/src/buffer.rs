@@ -15,6 +15,8 @@ const ALIGN: usize = 64;
 const MIN_CAPACITY: usize = 128;
 /// How many buffers that are still in use a request may skip, in search of a free one, before it allocates.
 const MAX_SKIPS: usize = 4;
+/// A read of 64 KiB holds fewer full datagrams than this, so a full packet is no sliver.
+const SLIVERS_PER_BUFFER: usize = 64;
 
 /// The memory of one buffer. It is [`ALIGN`] bytes larger than its capacity, so that it has an aligned start.
 struct Slab {
@@ -103,7 +105,24 @@ impl Bytes {
     pub fn capacity(&self) -> usize {
         self.slab.capacity()
     }
+
+    /// Tells the buffer of these bytes from all others that are in use.
+    #[inline]
+    pub fn buffer_id(&self) -> BufferId {
+        BufferId(Arc::as_ptr(&self.slab).addr())
+    }
+
+    /// Whether the bytes are a tiny part of their buffer, as a packet is that shares a read with those of many
+    /// other streams. Whoever keeps them for long should copy them.
+    #[inline]
+    pub fn is_sliver(&self) -> bool {
+        self.range.len() < self.capacity() / SLIVERS_PER_BUFFER
+    }
 }
+
+/// See [`Bytes::buffer_id`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct BufferId(usize);
 
 impl Deref for Bytes {
     type Target = [u8];

@@ -16,6 +16,7 @@ use std::fmt;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use self::packer::Packer;
 use self::sealing::SealingSocket;
@@ -25,6 +26,8 @@ use crate::wire::{DATAGRAM_HEADER, MAX_CONTROL_FRAME, PACKET_OVERHEAD, Source};
 
 /// A burst of at least this many packets is worth a system call of its own, and is not copied to be packed.
 pub const MIN_UNPACKED_BURST: usize = 8;
+/// How long to wait when the host's send buffer is full.
+pub const HOST_BUSY_DELAY: Duration = Duration::from_micros(100);
 
 /// Turns frames into datagrams, and hands them to the socket. The engine and the suppliers' threads share it.
 ///
@@ -66,13 +69,13 @@ impl Egress {
         &self.packing
     }
 
-    /// Sends every frame that was packed.
+    /// Sends every frame that was packed. Returns false if the host had no room for some packets, which then
+    /// need another flush after [`HOST_BUSY_DELAY`].
     #[inline]
-    pub fn flush(&self) {
+    pub fn flush(&self) -> bool {
         let packing = &self.packing;
-        if packing.has_control.load(Acquire) || packing.has_data.load(Acquire) {
-            packing.with_packer(|packer| packer.flush(&packing.socket));
-        }
+        let has_frames = packing.has_control.load(Acquire) || packing.has_data.load(Acquire);
+        !has_frames || packing.with_packer(|packer| packer.flush(&packing.socket))
     }
 
     /// Sends the packets that were packed. Those that the host's buffer has no room for wait for the next

@@ -213,12 +213,14 @@ impl Packer {
         !self.is_host_full
     }
 
-    pub fn flush(&mut self, socket: &SealingSocket) {
-        self.flush_data(socket);
+    /// Returns whether all packets have left.
+    pub fn flush(&mut self, socket: &SealingSocket) -> bool {
+        let has_sent_all = self.flush_data(socket);
         self.control.send(socket);
         // A control frame that the host has no room for counts as lost. Each is repeated until it has had its
         // effect, and would be out of date by the next flush.
         self.control.clear();
+        has_sent_all
     }
 
     /// Frees the memory for packets, if none was packed since the last call.

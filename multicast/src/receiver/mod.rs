@@ -204,7 +204,7 @@ impl Receiver {
     #[inline]
     pub fn handle_data(
         &mut self,
-        packet: Packet,
+        mut packet: Packet,
         now: Time,
         pool: &mut Pool,
         out: &mut Vec<Chunk>,
@@ -236,6 +236,10 @@ impl Receiver {
             let slot = number.since(self.next) as usize;
             if slot >= self.early.len() {
                 self.early.resize_with(slot + 1, || None);
+            }
+            if packet.bytes.is_sliver() {
+                packet.bytes = pool.copy(&packet.bytes);
+                packet.footprint = packet.bytes.capacity();
             }
             self.early_bytes += packet.footprint;
             self.early[slot] = Some(EarlyPacket { packet, arrived: now });

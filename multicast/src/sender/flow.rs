@@ -137,7 +137,7 @@ impl Sender {
     /// How many streams are busy on the most crowded path of this one, or wait for it.
     #[inline]
     pub(super) fn crowd(&self) -> u64 {
-        self.receivers.values().map(|receiver| receiver.crowd()).max().unwrap_or(0)
+        self.receivers.values().map(|receiver| receiver.crowd().streams).max().unwrap_or(0)
     }
 
     /// The first packet that must be kept, even if the appender has to wait for room.

@@ -33,6 +33,9 @@ const SPACING_PER_STREAM: Duration = Duration::from_micros(10);
 /// With this much spacing the first heartbeat asks for a status, since one answer ends the heartbeats of all
 /// the streams.
 const MIN_SOLICITING_SPACING: Duration = Duration::from_micros(500);
+/// Rounding puts a heartbeat off by at most this. The answer to the first heartbeats of a sweep then makes the
+/// later ones unnecessary.
+const MAX_ROUNDING: Duration = Duration::from_micros(600);
 
 /// The least time before a stream's next heartbeat, for the sake of the other streams on its paths.
 #[derive(Debug, Clone, Copy)]
@@ -41,14 +44,15 @@ pub(super) struct Spacing(Duration);
 impl Spacing {
     pub const NONE: Self = Self(Duration::ZERO);
 
-    /// The spacing among so many busy `streams`, this one included. It is at most `limit`.
+    /// The spacing among so many busy `streams`, this one included, on paths that are to stay `quiet` for so
+    /// long. It is at most `limit`.
     #[inline]
-    pub fn among(streams: u64, limit: impl FnOnce() -> Duration) -> Self {
-        if streams <= 1 {
+    pub fn among(streams: u64, quiet: Duration, limit: impl FnOnce() -> Duration) -> Self {
+        if streams <= 1 && quiet < MIN_INTERVAL {
             return Self::NONE;
         }
         let streams = u32::try_from(streams).unwrap_or(u32::MAX);
-        Self((SPACING_PER_STREAM * streams).min(MAX_INTERVAL).min(limit()))
+        Self((quiet + SPACING_PER_STREAM * streams).min(MAX_INTERVAL).min(limit()))
     }
 
     pub fn is_worth_soliciting(self) -> bool {
@@ -63,7 +67,7 @@ impl Spacing {
         }
         // The time is rounded up to a power of two that is at most half of the delay.
         let delay = delay.max(self.0);
-        let step = 1 << (delay.as_nanos() as u64 / 2).ilog2();
+        let step = 1 << ((delay / 2).min(MAX_ROUNDING).as_nanos() as u64).ilog2();
         Time::from_nanos((now + delay).as_nanos().next_multiple_of(step))
     }
 }

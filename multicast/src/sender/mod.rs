@@ -102,11 +102,29 @@ pub struct Counters {
     pub heartbeats: u64,
 }
 
+/// What a stream has made of its turn on a path.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Resumed {
+    /// It has sent, or has no need of the path for now.
+    Served,
+    /// It has sent nothing, and waits for room on another of its paths.
+    InAnotherLine,
+}
+
 /// The records that were appended since the last flush.
 #[derive(Debug, Clone, Copy)]
 struct Unflushed {
     records: u64,
     bytes: u64,
+}
+
+/// A stream's turn on one path, in which it may send ahead of the streams that wait.
+#[derive(Debug, Clone, Copy)]
+struct OwnTurn {
+    /// The receiver that the path leads to.
+    node: NodeId,
+    /// The first packet that is not part of the turn.
+    end: PacketNumber,
 }
 
 /// The state of one stream at its source.
@@ -133,8 +151,8 @@ pub struct Sender {
     sent: PacketNumber,
     /// The first record that is not complete in the packets before `sent`.
     sent_sequence: Sequence,
-    /// During [`resume`](Self::resume), the packets before this one may leave ahead of the streams that wait.
-    turn_ends: PacketNumber,
+    /// Present during [`resume`](Self::resume).
+    turn: Option<OwnTurn>,
     /// Whether the appender has found the stream full, and it has had no room since.
     is_appender_blocked: bool,
     solicitations: Solicitations,
@@ -168,7 +186,7 @@ impl Sender {
             flush_to: Position::FIRST,
             sent: PacketNumber::FIRST,
             sent_sequence: Sequence::FIRST,
-            turn_ends: PacketNumber::FIRST,
+            turn: None,
             is_appender_blocked: false,
             solicitations: Solicitations::new(),
             pacer: config.rate.map(|rate| Pacer::new(rate, config.datagram)),
@@ -222,17 +240,20 @@ impl Sender {
 
     /// Gives the stream its turn on the path to `node`, after [`Path::next_turn`] has named it. If other
     /// streams are waiting, the turn lasts for one burst.
-    pub fn resume(&mut self, node: NodeId, now: Now, network: &impl Network) {
-        let Some(receiver) = self.receivers.get_mut(&node) else { return };
+    pub fn resume(&mut self, node: NodeId, now: Now, network: &impl Network) -> Resumed {
+        let Some(receiver) = self.receivers.get_mut(&node) else { return Resumed::Served };
         receiver.note_turn();
         // What was appended during the wait goes too, since fuller packets cost less.
         if !self.has_explicit_batches() {
             self.flush_to = self.log.end();
         }
-        self.turn_ends = self.sent + self.config.burst_packets() as u64;
+        let sent_before = self.sent;
+        self.turn = Some(OwnTurn { node, end: self.sent + self.config.burst_packets() as u64 });
         self.transmit(now, network);
-        self.turn_ends = PacketNumber::FIRST;
+        self.turn = None;
         self.ensure_heartbeats(now.time);
+        let is_in_line = self.receivers.values().any(|receiver| receiver.is_in_line());
+        if self.sent == sent_before && is_in_line { Resumed::InAnotherLine } else { Resumed::Served }
     }
 
     /// Sends to another multicast group from now on. Returns the first packet that goes there.
@@ -359,21 +380,27 @@ impl Sender {
     }
 
     #[inline]
-    fn heartbeat_spacing(&self) -> Spacing {
+    fn heartbeat_spacing(&self, now: Time) -> Spacing {
         if self.is_appender_blocked {
             return Spacing::NONE;
         }
-        Spacing::among(self.crowd(), || self.config.stall / SOLICITS_PER_STALL_TIMEOUT)
+        // A close waits for the answer to a heartbeat, so it does not keep quiet.
+        let quiet_until = self.receivers.values().map(|receiver| receiver.crowd().quiet_until).max();
+        let quiet = match quiet_until {
+            Some(until) if !self.is_finishing => until.since(now),
+            _ => Duration::ZERO,
+        };
+        Spacing::among(self.crowd(), quiet, || self.config.stall / SOLICITS_PER_STALL_TIMEOUT)
     }
 
     fn restart_heartbeats(&mut self, now: Time) {
-        self.heartbeat_timer.restart(self.heartbeat_spacing(), now);
+        self.heartbeat_timer.restart(self.heartbeat_spacing(now), now);
         self.trim_at = Time::NEVER;
     }
 
     fn restart_heartbeats_after_packets(&mut self, now: Time) {
         let may_stretch = !self.is_finishing;
-        self.heartbeat_timer.restart_after_packets(may_stretch, self.heartbeat_spacing(), now);
+        self.heartbeat_timer.restart_after_packets(may_stretch, self.heartbeat_spacing(now), now);
         self.trim_at = Time::NEVER;
     }
 
@@ -401,7 +428,7 @@ impl Sender {
             return;
         }
 
-        let spacing = self.heartbeat_spacing();
+        let spacing = self.heartbeat_spacing(now);
         let solicit = needs_status
             || self.is_finishing
             || self.heartbeat_timer.has_backed_off()

@@ -8,6 +8,7 @@ use std::collections::VecDeque;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use super::congestion::{Congestion, Outcome};
 use crate::ids::StreamId;
@@ -17,6 +18,13 @@ use crate::time::Time;
 pub(super) const INITIAL_SOCKET_WINDOW: u64 = 64;
 /// A status is asked for this many times in each window, so that one lost status costs nothing.
 pub(super) const SOLICITS_PER_WINDOW: u64 = 4;
+/// A stream whose turn has come on another of its paths may overdraw this one by one part in this many of the
+/// window. Otherwise streams with one receiver each could keep all of its paths full, and it would never send.
+const OVERDRAFT_ONE_IN: u64 = 8;
+/// A status costs both nodes about as much as an event. So each one puts the path's next heartbeats off by
+/// this long, up to the second figure, and light traffic on very many streams draws at most 25,000 a second.
+const QUIET_PER_STATUS: Duration = Duration::from_micros(40);
+const MAX_QUIET: Duration = Duration::from_millis(40);
 
 /// Counts the streams that wait on any path of a node, so that the node can tell at once that none does.
 ///
@@ -47,9 +55,25 @@ struct State {
     /// The streams that have packets to send and found no room, in order.
     waiting: VecDeque<StreamId>,
     last_status: Time,
+    /// Until this time, the latest statuses put heartbeats off.
+    quiet_until: Time,
+}
+
+/// How busy a path is, which decides how often each of its streams sends heartbeats.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Crowd {
+    /// How many streams have packets on their way, or wait in line.
+    pub streams: u64,
+    pub quiet_until: Time,
 }
 
 impl State {
+    fn crowd(&self) -> Crowd {
+        // Only statuses let a line move, so they must not be put off then.
+        let quiet_until = if self.waiting.is_empty() { self.quiet_until } else { Time::ZERO };
+        Crowd { streams: self.busy_streams + self.waiting.len() as u64, quiet_until }
+    }
+
     fn window(&self, repairs: u64) -> u64 {
         self.socket_window.min(self.congestion.window(repairs))
     }
@@ -77,6 +101,7 @@ impl Path {
             unsolicited: 0,
             waiting: VecDeque::new(),
             last_status: Time::ZERO,
+            quiet_until: Time::ZERO,
         };
         Arc::new(Self { datagram, waiting_count, state: Mutex::new(state) })
     }
@@ -116,8 +141,10 @@ impl Drop for Path {
 /// Whether a stream may send ahead of those that are in line.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Turn {
-    /// It has just had its wait.
+    /// It has just had its wait on this path.
     Own,
+    /// It has just had its wait on another of its paths.
+    OwnElsewhere,
     Others,
 }
 
@@ -146,20 +173,20 @@ pub(super) struct PathShare {
     stream: StreamId,
     load: Load,
     is_waiting: bool,
-    /// How many streams were busy or waiting on the path when this one last used it.
-    crowd: u64,
+    /// How busy the path was when this stream last used it.
+    crowd: Crowd,
 }
 
 impl PathShare {
     pub fn new(path: Arc<Path>, stream: StreamId) -> Self {
-        Self { path, stream, load: Load::default(), is_waiting: false, crowd: 0 }
+        Self { path, stream, load: Load::default(), is_waiting: false, crowd: Crowd::default() }
     }
 
     pub fn is_waiting(&self) -> bool {
         self.is_waiting
     }
 
-    pub fn crowd(&self) -> u64 {
+    pub fn crowd(&self) -> Crowd {
         self.crowd
     }
 
@@ -184,27 +211,30 @@ impl PathShare {
         let path = &*self.path;
         let state = &mut *path.lock();
         let window = state.window(repairs);
-        let room = window.saturating_sub(state.in_flight);
         let waits_alone = self.is_waiting && state.waiting == [self.stream];
+        let may_overdraw = turn == Turn::OwnElsewhere && !state.waiting.is_empty() && !waits_alone;
+        let overdraft = if may_overdraw { window / OVERDRAFT_ONE_IN } else { 0 };
+        let room = (window + overdraft).saturating_sub(state.in_flight);
         if room > 0 && waits_alone {
             path.pop_waiting(state);
             self.is_waiting = false;
         }
-        if room > 0 && (turn == Turn::Own || state.waiting.is_empty()) {
+        if room > 0 && (turn != Turn::Others || state.waiting.is_empty()) {
             return Some(Allowance {
                 packets: room.div_ceil(path.datagram),
                 window: window / path.datagram,
                 until_solicit: (window / SOLICITS_PER_WINDOW).saturating_sub(state.unsolicited),
             });
         }
-        // A turn is of no use to a stream that only its own repairs hold back. Their statuses let it go on.
+        // A turn is of no use to a stream that only its own repairs hold back. The status that acknowledges
+        // them lets it go on.
         let waits_for_repairs = room == 0 && state.in_flight < state.window(0);
         if !self.is_waiting && !waits_for_repairs {
             self.is_waiting = true;
             state.waiting.push_back(self.stream);
             path.waiting_count.0.fetch_add(1, Relaxed);
         }
-        self.crowd = state.busy_streams + state.waiting.len() as u64;
+        self.crowd = state.crowd();
         None
     }
 
@@ -228,6 +258,7 @@ impl PathShare {
         let socket_window = window * self.path.datagram;
         self.update(load, |state| {
             state.last_status = now;
+            state.quiet_until = (state.quiet_until.max(now) + QUIET_PER_STATUS).min(now + MAX_QUIET);
             state.socket_window = socket_window;
             state.congestion.observe(outcome, state.in_flight, socket_window);
         });
@@ -244,8 +275,8 @@ impl PathShare {
             _ => {}
         }
         self.load = load;
-        self.crowd = state.busy_streams + state.waiting.len() as u64;
         change(state);
+        self.crowd = state.crowd();
     }
 }
 

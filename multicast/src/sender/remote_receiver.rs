@@ -9,7 +9,7 @@ use super::congestion::Outcome;
 use super::copy_state::CopyState;
 use super::limits::Limit;
 use super::log::Log;
-use super::path::{Allowance, INITIAL_SOCKET_WINDOW, Load, Path, PathShare, Turn};
+use super::path::{Allowance, Crowd, INITIAL_SOCKET_WINDOW, Load, Path, PathShare, Turn};
 use super::repair_budget::RepairBudget;
 use crate::ids::PacketNumber;
 use crate::time::Time;
@@ -72,7 +72,8 @@ pub(super) struct RemoteReceiver {
     loss_rate: f32,
     /// How many of the repairs that it drew are taken to be on their way.
     repairs_in_flight: u64,
-    /// The first new packet after those repairs. Once it has heard of that, they have arrived or are lost.
+    /// The first new packet after those repairs. Once it has heard of that, or has all packets before it, they
+    /// have arrived or are lost.
     packet_after_repairs: PacketNumber,
     budget: RepairBudget,
     /// Used only on a stream without a multicast group.
@@ -195,7 +196,7 @@ impl RemoteReceiver {
         self.missed = missed;
         self.loss_rate +=
             (lost as f32 - self.loss_rate * packets as f32) / LOSS_RATE_PACKETS.max(packets as f32);
-        if self.heard > self.packet_after_repairs {
+        if self.heard > self.packet_after_repairs || self.acked >= self.packet_after_repairs {
             self.repairs_in_flight = 0;
         }
         // A stream that does not keep to the window says nothing about its right size.
@@ -224,12 +225,15 @@ impl RemoteReceiver {
         Some(Allowance { packets: allowance.packets.min(self.limit.since(sent)), ..allowance })
     }
 
+    pub fn is_in_line(&self) -> bool {
+        self.path.is_waiting()
+    }
+
     pub fn note_turn(&mut self) {
         self.path.note_turn();
     }
 
-    /// How many streams are busy on the path, or wait for it.
-    pub fn crowd(&self) -> u64 {
+    pub fn crowd(&self) -> Crowd {
         self.path.crowd()
     }
 
@@ -336,7 +340,8 @@ impl RemoteReceiver {
 
     /// Notes that the receiver drew `count` repairs, when the packets before `sent` had been sent.
     pub fn note_repairs(&mut self, count: u64, sent: PacketNumber) {
-        if count > 0 {
+        // A request that was overtaken can draw repairs of what the receiver has by now.
+        if count > 0 && self.acked < sent {
             self.repairs_in_flight += count;
             self.packet_after_repairs = sent;
         }

@@ -1,18 +1,14 @@
 //! Sends new packets: decides how many may leave, cuts them from the log, and marks those that ask for a
 //! status.
 
-use std::time::Duration;
-
 use super::Sender;
 use super::log::Cut;
 use super::path::{SOLICITS_PER_WINDOW, Turn};
-use crate::egress::MIN_UNPACKED_BURST;
+use crate::egress::{HOST_BUSY_DELAY, MIN_UNPACKED_BURST};
 use crate::ids::{PacketNumber, Position};
 use crate::network::{Datagram, Network};
 use crate::time::{Now, Time};
 
-/// How long to wait when the host's send buffer is full.
-const HOST_BUSY_DELAY: Duration = Duration::from_micros(100);
 /// A status is asked for several times in each window, which for that purpose counts as at most this many
 /// packets. Even with nobody to wait for, statuses are needed to free the repair buffer.
 const MAX_SOLICIT_WINDOW: u64 = 4096;
@@ -90,14 +86,19 @@ impl Sender {
     /// `None` if some receiver has no room for a packet.
     #[inline]
     fn send_bounds(&mut self) -> Option<SendBounds> {
-        let turn = if self.sent < self.turn_ends { Turn::Own } else { Turn::Others };
+        let own_turn = self.turn.filter(|turn| self.sent < turn.end);
         let mut bounds = SendBounds {
             limit: PacketNumber::MAX,
             window: u64::MAX,
             until_solicit: u64::MAX,
             owing_since: Time::NEVER,
         };
-        for receiver in self.receivers.values_mut().filter(|receiver| receiver.is_waited()) {
+        for (node, receiver) in self.receivers.iter_mut().filter(|(_, receiver)| receiver.is_waited()) {
+            let turn = match own_turn {
+                Some(turn) if turn.node == *node => Turn::Own,
+                Some(_) => Turn::OwnElsewhere,
+                None => Turn::Others,
+            };
             let allowance = receiver.admit(self.sent, turn)?;
             bounds.limit = bounds.limit.min(self.sent + allowance.packets);
             bounds.window = bounds.window.min(allowance.window);
@@ -129,7 +130,12 @@ impl Sender {
             if admitted == 0 {
                 break;
             }
-            let max_packets = bounds.limit.since(self.sent).min(admitted).min(Datagram::MAX_BURST as u64);
+            let mut max_packets = bounds.limit.since(self.sent).min(admitted).min(Datagram::MAX_BURST as u64);
+            if let Some(turn) = self.turn
+                && self.sent < turn.end
+            {
+                max_packets = max_packets.min(turn.end.since(self.sent));
+            }
             if must_cut {
                 self.cut_burst(max_packets, end, self.open_room(network), now);
             }

@@ -70,6 +70,7 @@ pub(crate) use self::send::{
     Bursts, Calls, Interest, Keep, Outgoing, SendState, SendStream, Signals, StreamSpec, SubjectReader,
     TableTooLarge, ThreadBurst, Wanted,
 };
+use self::timers::Timer;
 pub(crate) use self::timers::TimerQueue;
 use crate::base::error::Error;
 use crate::base::ids::{ConsumerId, ConsumerIndex};
@@ -101,6 +102,7 @@ pub(crate) struct Engine {
     receiving: Receiving,
     directory: DirectoryService,
     relay_hook: RelayHook,
+    flush_timer: Timer,
 }
 
 /// A consumer that has begun to open.
@@ -131,6 +133,7 @@ impl Engine {
             receiving: Receiving::default(),
             directory: DirectoryService::default(),
             relay_hook: RelayHook::default(),
+            flush_timer: Timer::default(),
             common,
         };
         engine.route_events(now);

@@ -7,6 +7,7 @@
 
 use std::net::SocketAddr;
 
+use fanfare_multicast::egress::HOST_BUSY_DELAY;
 use fanfare_multicast::seal::{KeyScope, KeyScopes};
 use fanfare_multicast::socket::Arrival;
 use fanfare_multicast::wire::{Frame, Segment};
@@ -70,7 +71,10 @@ impl Engine {
         while self.peers.poll_next_link(&mut self.common.context(now)) {
             self.route_events(now);
         }
-        self.common.local.egress.flush();
+        let local = &self.common.local;
+        if !local.egress.flush() {
+            self.flush_timer.set(now.time + HOST_BUSY_DELAY, TimerKey::Flush, &local.timers);
+        }
     }
 }
 
@@ -231,6 +235,8 @@ impl Engine {
         match key {
             TimerKey::Discovery => peers.handle_discovery_timer(deadline, cx),
             TimerKey::Link(node) => peers.handle_link_timer(node, deadline),
+            // A flush follows all timers.
+            TimerKey::Flush => _ = self.flush_timer.fire(deadline),
             TimerKey::Bursts => self.bursts.handle_timer(deadline, now),
             TimerKey::SendStream(id) => sending.handle_stream_timer(id, deadline, &mut peers.view(), cx),
             TimerKey::Upload(transfer) => sending.handle_upload_timer(transfer, deadline, cx),
@@ -304,7 +310,7 @@ impl Engine {
             PeerEvent::ConsumerGone { id, consumer } => {
                 directory.catalog_mut().on_consumer_gone(&consumer, cx);
                 relay_hook.on_consumer_gone(id, cx);
-                sending.on_consumer_gone(id, peers, cx);
+                sending.on_consumer_gone(id, consumer.spec(), peers, cx);
             }
             PeerEvent::FilterChanged { id, widens } => sending.on_filter_changed(id, widens, peers),
             PeerEvent::PatternsChanged { id, earlier } => {

@@ -42,6 +42,8 @@ pub(super) enum TimerKey {
     /// This sent stream has a batch or a heartbeat to send, a move to make, a close to end or a supplier to
     /// wake.
     SendStream(StreamId),
+    /// The host may have room now for the packets that it has refused.
+    Flush,
 }
 
 /// One entry of the [`TimerQueue`]. Entries are ordered by their deadlines.

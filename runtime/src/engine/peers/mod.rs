@@ -192,6 +192,8 @@ impl Peers {
         let bye = Encoded::bye();
         for address in destinations {
             cx.egress().send(address.into(), &bye);
+            // Copies that shared a datagram would be lost together.
+            cx.local.egress.flush();
         }
         cx.out.wake_watchers();
     }

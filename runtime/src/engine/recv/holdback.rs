@@ -7,6 +7,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use fanfare_multicast::buffer::Bytes;
 use fanfare_multicast::receiver::Chunk;
 use fanfare_multicast::{Sequence, record};
 
@@ -33,8 +34,14 @@ impl HeldChunks {
     /// comes.
     pub fn add(&mut self, chunks: &[Chunk]) {
         for chunk in chunks {
-            if self.queue.reserve_holdback(cost(chunk)) {
-                self.chunks.push_back(chunk.clone());
+            let mut chunk = chunk.clone();
+            // A member's chunks all pass through here, but only those behind another may stay for long.
+            if !self.chunks.is_empty() && chunk.bytes.is_sliver() {
+                chunk.bytes = Bytes::copy_of(&chunk.bytes);
+                chunk.footprint = chunk.bytes.capacity();
+            }
+            if self.queue.reserve_holdback(cost(&chunk)) {
+                self.chunks.push_back(chunk);
             }
         }
     }

@@ -23,7 +23,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use fanfare_multicast::seal::KeyScopes;
-use fanfare_multicast::sender::Appender;
+use fanfare_multicast::sender::{Appender, Resumed};
 use fanfare_multicast::wire::{Naks, Status};
 use fanfare_multicast::{NodeId, StreamId, Time};
 
@@ -44,6 +44,11 @@ use crate::base::limits;
 use crate::base::subject::{Pattern, has_wildcard};
 use crate::data::Layout;
 use crate::observe::notice::Notice;
+use crate::queue::ConsumerSpec;
+
+/// A path's line is left until the next flush, once so many streams in a row have only moved to another line.
+/// Otherwise thousands of streams with the same receivers would go from line to line at each status.
+const MAX_FUTILE_TURNS: u32 = 16;
 
 /// Something that has happened to a sent stream, which the directory must follow.
 #[derive(Debug)]
@@ -164,15 +169,13 @@ impl Sending {
         }
     }
 
-    /// Follows up on consumers that have gone: others may have room now, and less may be wanted.
-    fn review_after_departure(&mut self, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
-        for id in self.stream_ids() {
-            let Some(stream) = self.streams.get(&id) else { continue };
-            for consumer in stream.consumers_waiting_for_room(peers.table()) {
-                self.offer(id, consumer.node, Audience::Only(consumer.index), peers, cx);
-            }
+    /// Follows up on consumers that have left a stream: others may have room now, and less may be wanted.
+    fn review_after_departure(&mut self, id: StreamId, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
+        let Some(stream) = self.streams.get(&id).map(Arc::clone) else { return };
+        for consumer in stream.consumers_waiting_for_room(peers.table()) {
+            self.offer(id, consumer.node, Audience::Only(consumer.index), peers, cx);
         }
-        self.review_all_filters(peers.table());
+        stream.review_filters(peers.table());
     }
 
     fn review_all_filters(&self, table: &PeerTable) {
@@ -261,11 +264,23 @@ impl Sending {
         }
     }
 
-    pub fn on_consumer_gone(&mut self, consumer: ConsumerId, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
+    pub fn on_consumer_gone(
+        &mut self,
+        consumer: ConsumerId,
+        spec: &ConsumerSpec,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) {
         self.uploads.drop_requests_of(consumer);
         self.calls.give_up_on(|responder| responder == consumer, &mut cx.out.effects.wakers);
-        self.update_all(peers, cx, |update| update.remove_consumer(consumer));
-        self.review_after_departure(peers, cx);
+        // Only a member stays with a stream that its patterns no longer match.
+        let may_have_had = |stream: &&Arc<SendStream>| spec.group.is_some() || spec.matches(stream.subject());
+        let ids: Vec<StreamId> =
+            self.streams.values().filter(may_have_had).map(|stream| stream.id()).collect();
+        for id in ids {
+            self.update(id, peers, cx, |update| update.remove_consumer(consumer));
+            self.review_after_departure(id, peers, cx);
+        }
     }
 
     pub fn on_peer_gone(
@@ -281,9 +296,11 @@ impl Sending {
             Departure::Closed => NodeExit::NotOwed,
             Departure::Vanished => NodeExit::Died,
         };
-        self.update_all(peers, cx, |update| update.remove_node(node, exit));
+        for id in self.stream_ids() {
+            self.update(id, peers, cx, |update| update.remove_node(node, exit));
+            self.review_after_departure(id, peers, cx);
+        }
         self.paths.remove(node);
-        self.review_after_departure(peers, cx);
     }
 
     /// Makes each stream of `consumer` apply its new filter.
@@ -318,7 +335,6 @@ impl Sending {
         cx: &mut Context<'_>,
     ) {
         let Some(spec) = peers.table().consumer(consumer).map(|remote| remote.spec()) else { return };
-        let mut has_left_any = false;
         for id in self.stream_ids() {
             let Some(stream) = self.streams.get(&id) else { continue };
             let subject = stream.subject();
@@ -331,12 +347,9 @@ impl Sending {
                 self.update(id, peers, cx, |update| update.change_patterns(consumer, spec));
                 if !matches {
                     self.uploads.drop_request(consumer, id);
-                    has_left_any = true;
+                    self.review_after_departure(id, peers, cx);
                 }
             }
-        }
-        if has_left_any {
-            self.review_after_departure(peers, cx);
         }
     }
 
@@ -385,8 +398,14 @@ impl Sending {
     pub fn resume_waiting_streams(&mut self, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
         let mut previous = None;
         while let Some((node, path)) = self.paths.next_with_line(previous) {
-            while let Some(id) = path.next_turn() {
-                self.update(id, peers, cx, |update| update.resume(node));
+            let mut futile_turns = 0;
+            while futile_turns < MAX_FUTILE_TURNS
+                && let Some(id) = path.next_turn()
+            {
+                self.update(id, peers, cx, |update| match update.resume(node) {
+                    Resumed::Served => futile_turns = 0,
+                    Resumed::InAnotherLine => futile_turns += 1,
+                });
             }
             previous = Some(node);
         }

@@ -1,6 +1,6 @@
 //! Copies chunks into small buffers, so that a few queued bytes do not keep a whole receive buffer alive.
 
-use fanfare_multicast::buffer::Pool;
+use fanfare_multicast::buffer::{BufferId, Pool};
 use fanfare_multicast::receiver::Chunk;
 
 /// Copying a chunk that keeps no more bytes alive than this would save next to nothing.
@@ -13,6 +13,33 @@ const COPIES_PER_TRIM: u32 = 1 << 18;
 #[inline]
 pub(super) fn is_wasteful(chunk: &Chunk) -> bool {
     chunk.footprint > (2 * chunk.bytes.len()).max(MAX_HARMLESS_FOOTPRINT)
+}
+
+/// Counts the memory that a queue keeps alive and is not charged for.
+///
+/// A chunk is charged for its share of a buffer. The other shares may belong to streams that the queue does
+/// not take, and yet the one chunk keeps them all alive.
+#[derive(Debug, Default)]
+pub(super) struct UnchargedBytes {
+    latest_buffer: Option<BufferId>,
+    bytes: u64,
+}
+
+impl UnchargedBytes {
+    /// Counts `chunk` as queued, unless it lies in a further buffer and more than `limit` is uncharged already.
+    #[inline]
+    pub fn admit(&mut self, chunk: &Chunk, limit: u64) -> bool {
+        let buffer = Some(chunk.bytes.buffer_id());
+        if buffer != self.latest_buffer {
+            if self.bytes > limit {
+                return false;
+            }
+            self.latest_buffer = buffer;
+            self.bytes += chunk.bytes.capacity() as u64;
+        }
+        self.bytes = self.bytes.saturating_sub(chunk.footprint as u64);
+        true
+    }
 }
 
 #[derive(Debug, Default)]

@@ -24,7 +24,7 @@ use fanfare_multicast::Time;
 use fanfare_multicast::receiver::Chunk;
 
 use self::batch::{BatchLimit, MAX_BATCH_EVENTS, TakenBatch};
-use self::copier::Copier;
+use self::copier::{Copier, UnchargedBytes};
 use self::delayed::DelayedEvents;
 use self::history::HistoryLine;
 pub(super) use self::history::HistoryPlacement;
@@ -58,6 +58,8 @@ pub(super) struct Backlog {
     taken: TakenBatch,
     batch_limit: BatchLimit,
     copier: Copier,
+    /// It counts from when the store was last empty.
+    uncharged: UnchargedBytes,
     partial_memory: PartialMemory,
     repeats: RepeatFilter,
     accounting: Accounting,
@@ -112,6 +114,7 @@ impl Backlog {
             taken: TakenBatch::default(),
             batch_limit: BatchLimit::new(spec, policy),
             copier: Copier::default(),
+            uncharged: UnchargedBytes::default(),
             partial_memory: PartialMemory::default(),
             repeats: RepeatFilter::new(policy.bound_for),
             accounting: Accounting::new(policy.dead_letters),
@@ -173,14 +176,18 @@ impl Backlog {
     }
 
     /// Copies `chunk` out of a mostly empty buffer, if that buffer would take the queue past a quarter of its
-    /// bytes, or is larger than its stream can `afford`. A queue with few streams and no backlog thus copies
-    /// nothing.
+    /// bytes, or is larger than its stream can `afford`. The same goes for a buffer that is mostly other
+    /// queues', once those take a quarter too. A queue with few streams and no backlog thus copies nothing.
     #[inline]
     pub fn compact(&mut self, chunk: &mut Chunk, afford: u64) {
+        let quarter = self.capacity.bytes / 4;
+        let queued = self.store.load().bytes;
+        if queued == 0 {
+            self.uncharged = UnchargedBytes::default();
+        }
         let footprint = chunk.footprint as u64;
-        let is_too_large =
-            footprint > afford || self.store.load().bytes + footprint > self.capacity.bytes / 4;
-        if is_too_large && copier::is_wasteful(chunk) {
+        let is_too_large = footprint > afford || queued + footprint > quarter;
+        if (is_too_large && copier::is_wasteful(chunk)) || !self.uncharged.admit(chunk, quarter) {
             self.isolate(chunk);
         }
     }

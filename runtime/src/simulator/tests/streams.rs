@@ -2,13 +2,20 @@
 
 use std::cell::Cell;
 use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use fanfare_multicast::wire::{Encoded, Source};
 
 use super::*;
+use crate::Suspend;
 use crate::engine::raw_message::{field, message};
+use crate::queue::sorter::Load;
+use crate::simulator::consumer::Command;
+use crate::simulator::heap::retained_heap;
 use crate::simulator::later_build::unknown_frame;
-use crate::simulator::network::InFlight;
+use crate::simulator::micros;
+use crate::simulator::network::{Impairments, InFlight};
 use crate::simulator::review::review;
 
 const MOVE: u64 = 39;
@@ -92,6 +99,107 @@ fn many_streams_to_one_node_keep_within_one_window_and_each_gets_its_turn() {
     world.await_delivery(consumer, 2 * half, seconds(1));
     assert_eq!(world.network.dropped, 0);
     review(&world);
+}
+
+#[test]
+fn a_stream_to_two_nodes_is_not_starved_by_streams_that_fill_the_path_to_each() {
+    let mut world = World::with_nodes(1);
+    for (subject, delay) in [("a.x", 700), ("a.y", 1100)] {
+        let node = world.start_node(Machine { socket_buffer: 208 << 10, ..Machine::default() });
+        // With equal delays both statuses would come together, and make room on both paths at once.
+        world.network.ports[node].impairments =
+            Some(Impairments { delay: micros(delay), ..Impairments::default() });
+        for pattern in [subject, "b.x"] {
+            world.listen(node, ConsumerPlan { pattern, ..ConsumerPlan::default() });
+        }
+        world.open_supplier(0, &SupplierPlan { subject, ..SupplierPlan::default() });
+    }
+    let shared = world.open_supplier(0, &SupplierPlan { subject: "b.x", ..SupplierPlan::default() });
+    world.run_for(millis(100));
+    for supplier in [0, 1] {
+        world.send(supplier, 5000, Event::sized(1300));
+    }
+    world.send(shared, 100, Event::sized(1300));
+    world.await_delivery(1, 100, seconds(1));
+    let flooded = world.consumers[0].stats().delivered;
+    assert!(flooded < 2000, "{flooded} events of another stream have gone first");
+}
+
+#[test]
+fn light_traffic_on_many_streams_draws_fewer_statuses_than_it_has_events() {
+    const STREAMS: usize = 500;
+    const EVENTS: u64 = 10_000;
+    let mut world = World::with_nodes(2);
+    let consumer = world.listen(1, ConsumerPlan::default());
+    world.open_suppliers(STREAMS);
+    let control =
+        world.count_frames(None, |sent| matches!(sent.frame, Frame::Status(..) | Frame::Heartbeat(_)));
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..EVENTS {
+        world.send(random.usize(..STREAMS), 1, Event::sized(32));
+        world.run_for(micros(10));
+    }
+    world.await_delivery(consumer, EVENTS, millis(1));
+    assert!(control.get() < EVENTS * 2 / 3, "{} statuses and heartbeats", control.get());
+}
+
+#[test]
+fn a_backlog_of_one_light_stream_does_not_keep_the_reads_of_all_others_alive() {
+    const ROUNDS: u64 = 300;
+    let mut world = World::with_nodes(2);
+    let capacity = Load { events: 1000, bytes: 256 << 10 };
+    let slow = world.listen(1, ConsumerPlan { pattern: "a.y", capacity, ..ConsumerPlan::default() });
+    world.listen(1, ConsumerPlan { pattern: "a.x", ..ConsumerPlan::default() });
+    world.open_suppliers(40);
+    let light = world.open_supplier(0, &SupplierPlan { subject: "a.y", ..SupplierPlan::default() });
+    world.command(slow, Command::Suspend(Some(Suspend::Keep)));
+    world.run_for(millis(20));
+    for _ in 0..ROUNDS {
+        for supplier in (0..20).chain([light]).chain(20..40) {
+            world.send(supplier, 1, Event::sized(32));
+        }
+        world.run_for(millis(1));
+    }
+    assert_eq!(world.consumers[slow].stats().queued, ROUNDS);
+    let queue = Arc::clone(&world.consumers[slow].queue);
+    drop(world);
+    let held = retained_heap(queue) as u64;
+    assert!(held < capacity.bytes, "the queue keeps {held} bytes alive");
+}
+
+#[test]
+fn packets_that_the_host_has_refused_leave_soon_although_heartbeats_are_rare() {
+    const STREAMS: usize = 500;
+    let mut world = World::with_nodes(2);
+    let consumer = world.listen(1, ConsumerPlan::default());
+    world.open_suppliers(STREAMS);
+    for supplier in (0..STREAMS).chain(0..STREAMS) {
+        world.send(supplier, 1, Event::sized(32));
+    }
+    world.await_delivery(consumer, 2 * STREAMS as u64, millis(10));
+    world.run_for(millis(2));
+    for supplier in 0..10 {
+        world.send(supplier, 1, Event::sized(32));
+    }
+    world.nodes[0].outbox.refusals.store(8, Relaxed);
+    world.await_delivery(consumer, 2 * STREAMS as u64 + 10, millis(2));
+}
+
+#[test]
+fn a_goodbye_survives_the_loss_of_one_datagram_without_multicast() {
+    let mut world = World::new(1);
+    world.peer = Some(World::host(0));
+    for _ in 0..2 {
+        world.start_node(Machine::default());
+    }
+    world.run_for(seconds(1));
+    let mut has_dropped = false;
+    world.network.script(move |sent| {
+        let is_first_bye = matches!(sent.frame, Frame::Bye(_)) && !std::mem::replace(&mut has_dropped, true);
+        if is_first_bye { DROP } else { None }
+    });
+    world.shut_down(1);
+    world.run_until("the goodbye", millis(100), |world| world.nodes[0].engine.stats().peers == 0);
 }
 
 #[test]

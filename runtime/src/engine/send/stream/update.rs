@@ -9,6 +9,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use fanfare_multicast::sender::Resumed;
 use fanfare_multicast::wire::{Naks, Status};
 use fanfare_multicast::{NodeId, Sequence, Time};
 
@@ -137,8 +138,8 @@ impl StreamUpdate<'_> {
     }
 
     /// Gives the stream its turn on the path to `node`.
-    pub fn resume(&mut self, node: NodeId) {
-        self.state.sender.resume(node, self.cx.now, self.cx.egress());
+    pub fn resume(&mut self, node: NodeId) -> Resumed {
+        self.state.sender.resume(node, self.cx.now, self.cx.egress())
     }
 
     /// `node` has joined the multicast group that the stream is about to move to.
