@@ -84,11 +84,6 @@ impl Filters {
     }
 }
 
-/// Whether an argument is a pattern that stands for more than one subject.
-pub fn has_wildcard(subject: &str) -> bool {
-    subject.contains(['*', '#'])
-}
-
 /// Reads a number of events a second.
 pub fn rate(text: &str) -> Result<f64, String> {
     match text.parse::<f64>() {

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use fanfare::{Fields, Replies, ReplyError, SendError, StructuredEvent, StructuredSupplier};
+use fanfare::{Fields, Replies, ReplyError, SendError, StructuredEvent, StructuredSupplier, has_wildcard};
 
 use crate::args::{self, Network};
 use crate::envelope::{self, Envelope};
@@ -31,7 +31,7 @@ pub struct Request {
 }
 
 pub fn run(args: &Request, network: &Network) -> Result<ExitCode, Failure> {
-    if args::has_wildcard(&args.subject) {
+    if has_wildcard(&args.subject) {
         return Err(Failure::invalid(format_args!(
             "{} is a pattern, and a request goes to one subject; put a level in place of each wildcard",
             args.subject

@@ -2,12 +2,11 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
-use fanfare::{Pattern, SendError, StructuredSupplier};
+use fanfare::{Pattern, SendError, StructuredSupplier, has_wildcard};
 
 use crate::error::Error;
 use crate::query::Records;
 use crate::record::{Gap, Record};
-use crate::subjects::is_pattern;
 
 /// While a replay waits for an event's time or for room to send, it asks this often whether to go on.
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
@@ -87,7 +86,7 @@ impl Records {
     ) -> Result<u64, Error> {
         let mut pacer = Pacer::new(speed)?;
         let pattern =
-            is_pattern(supplier.subject()).then(|| Pattern::parse(supplier.subject())).transpose()?;
+            has_wildcard(supplier.subject()).then(|| Pattern::parse(supplier.subject())).transpose()?;
         let mut sent = 0;
         while let Some(record) = self.next_with(&mut go_on).transpose()? {
             if let Some(gap) = record.gap() {

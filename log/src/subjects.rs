@@ -30,8 +30,3 @@ pub(crate) fn first_wanted<'a>(
     }
     parts.subjects.split(SEPARATOR).find(|subject| is_wanted(subject))
 }
-
-/// Whether `text`, which a supplier was opened on, is a pattern and not one subject.
-pub(crate) fn is_pattern(text: &str) -> bool {
-    text.contains(['*', '#'])
-}

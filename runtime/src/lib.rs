@@ -72,7 +72,7 @@ pub mod supplier;
 pub use base::error::{Error, RecvError};
 pub use base::ids::{ConsumerId, NodeId, SupplierId};
 pub use base::limits;
-pub use base::subject::Pattern;
+pub use base::subject::{Pattern, has_wildcard};
 pub use config::{Flow, read_keys};
 pub use consumer::{
     Batches, Consumer, ConsumerOptions, DeadLetter, RawConsumer, Received, Retry, Running,

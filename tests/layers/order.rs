@@ -38,7 +38,7 @@ pub const ORDER: &[Layers] = &[
     Layers {
         folder: "runtime/src/queue",
         levels: &[
-            &["sorter"],
+            &["overlaps", "sorter"],
             &["item", "effects", "progress"],
             &["relay"],
             &["spec", "policy"],

@@ -4,12 +4,12 @@ use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 use std::time::SystemTime;
 
-use fanfare::{Fields, StructuredEvent, StructuredSupplier, Value};
+use fanfare::{Fields, StructuredEvent, StructuredSupplier, Value, has_wildcard};
 use fanfare_log::{ErrorKind, Record, Speed};
 
 use super::selection::Selection;
 use super::{Db, times};
-use crate::args::{Network, has_wildcard};
+use crate::args::Network;
 use crate::envelope;
 use crate::exit::Failure;
 use crate::notices::warn;

@@ -1,10 +1,9 @@
 //! Decides on which subjects an event of the input is sent, when `pub` is given a pattern.
 
-use fanfare::{Pattern, Value, limits};
+use fanfare::{Pattern, Value, has_wildcard, limits};
 
 use super::levels::{LevelError, check_levels, quote};
 use super::template::{FieldError, Template};
-use crate::args::has_wildcard;
 use crate::envelope::{Envelope, describe};
 use crate::exit::Failure;
 

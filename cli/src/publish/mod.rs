@@ -14,10 +14,10 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant, SystemTime};
 
 use clap::Args;
-use fanfare::{Error, Fields, Node, SendError, StructuredEvent, StructuredSupplier, Value};
+use fanfare::{Error, Fields, Node, SendError, StructuredEvent, StructuredSupplier, Value, has_wildcard};
 
 use self::addressing::Addressing;
-use crate::args::{Network, count, duration, has_wildcard, rate, saturating_usize};
+use crate::args::{Network, count, duration, rate, saturating_usize};
 use crate::envelope::Envelope;
 use crate::events::{Input, InputEvent};
 use crate::exit::Failure;

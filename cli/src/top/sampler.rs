@@ -8,10 +8,9 @@ use std::sync::mpsc::{self, Receiver, Sender, SyncSender, TryRecvError};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use fanfare::directory::Schema;
-use fanfare::{Discard, Error, Fields, Node, Received, RecvError, StructuredConsumer};
+use fanfare::{Discard, Error, Fields, Node, Received, RecvError, StructuredConsumer, has_wildcard};
 
 use super::threads::{self, Message};
-use crate::args::has_wildcard;
 use crate::envelope::print_fields;
 use crate::exit::Failure;
 use crate::signals::STOP_CHECK_INTERVAL;

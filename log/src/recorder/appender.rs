@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use fanfare::raw::Receipt;
-use fanfare::{Meta, RawEvent, SupplierId};
+use fanfare::{Meta, Origin, RawEvent, SupplierId, has_wildcard};
 
 use super::arrival::Arrival;
 use super::missing::{Cause, MissingEvents, summary_note};
@@ -11,7 +11,7 @@ use super::scope::{Decision, Scope};
 use crate::record::RecordKind;
 use crate::store::streams::{self, StreamPosition};
 use crate::store::{OpenBlock, StoreError, WriteTxn};
-use crate::subjects::{self, is_pattern};
+use crate::subjects;
 
 /// The bytes that are set aside for an arrival that becomes a note of loss.
 const ESTIMATED_NOTE_BYTES: u64 = 256;
@@ -178,7 +178,8 @@ impl<'a, 'db> Appender<'a, 'db> {
 
         // An event whose id is known counts as stored, so that its supplier gets a confirmation.
         stream.position.next = next_sequence;
-        let id = if is_persistent { meta.id().or_else(|| id_from_origin(meta)) } else { meta.id() };
+        let may_be_repeat = is_persistent || meta.origin().is_some_and(Origin::is_for_some_subjects);
+        let id = if may_be_repeat { meta.id().or_else(|| id_from_origin(meta)) } else { meta.id() };
         match id {
             Some(id) => self.append_with_id(event, id),
             None => self.txn.append(&mut self.block, &parts, RecordKind::Event),
@@ -266,7 +267,7 @@ impl<'a, 'db> Appender<'a, 'db> {
         let mut position = streams::load(self.txn.db(), source)?.unwrap_or(start);
         // A run with other patterns may have passed over events on subjects that this one takes. The supplier
         // would take a confirmation of those for a promise that they are stored.
-        if is_pattern(subject) && !self.scope.has_patterns_of(position.run_id) {
+        if has_wildcard(subject) && !self.scope.has_patterns_of(position.run_id) {
             position.stored_from = position.next;
         }
         self.current = self.streams.len();
@@ -351,7 +352,8 @@ struct BlockPlan<'a> {
 
 /// An id for a relayed event, made of its supplier and its sequence at the origin.
 ///
-/// The consumer does not drop the repeats of a persistent relay, so the recorder knows them by this id.
+/// The consumer drops neither the repeats of a persistent relay nor those of a copy that has only some of its
+/// event's subjects. The recorder knows them by this id.
 #[inline]
 fn id_from_origin(meta: &Meta) -> Option<u128> {
     let origin = meta.origin()?;

@@ -2,10 +2,9 @@
 
 use std::ops::Range;
 
-use fanfare::{Loss, Meta, RawEvent, StructuredEvent, SupplierId};
+use fanfare::{Loss, Meta, RawEvent, StructuredEvent, SupplierId, has_wildcard};
 
 use crate::record::{ANY_SUBJECT, PATTERN_FIELD};
-use crate::subjects::is_pattern;
 
 /// Why events were not stored.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -68,7 +67,7 @@ impl MissingEvents {
             note.with_field("first", first).with_field("last", last).with_field("text", text)
         };
         // A record's subject cannot have a wildcard.
-        if is_pattern(subject) {
+        if has_wildcard(subject) {
             return RawEvent::new(ANY_SUBJECT, &note.with_field(PATTERN_FIELD, subject.as_str())).ok();
         }
         RawEvent::new(subject, &note).ok()

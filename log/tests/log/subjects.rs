@@ -1,7 +1,9 @@
 //! Suppliers on patterns, whose events are recorded, found and sent again by their own subjects.
 
+use std::time::UNIX_EPOCH;
+
 use fanfare::{
-    EventOptions, Flow, Meta, RawConsumer, RawEvent, StructuredEvent, StructuredSupplier, SyncError,
+    EventOptions, Flow, Meta, Origin, RawConsumer, RawEvent, StructuredEvent, StructuredSupplier, SyncError,
 };
 use fanfare_log::{Durable, DurableConsumer, ErrorKind, Log, Query, Recorder, Speed, WhenFull};
 
@@ -326,4 +328,19 @@ fn parts_with_another_subject_make_an_event_on_only_that_and_a_bad_list_is_refus
         parts.subjects = list;
         assert!(parts.to_event().is_err(), "{list}");
     }
+}
+
+#[test]
+fn an_event_that_relays_bring_in_parts_is_recorded_once_on_each_of_its_subjects() {
+    let fixture = Fixture::new();
+    let recorder = fixture.recorder();
+    let part = EventOptions::new().with_origin(Origin::new(7.into(), 1, UNIX_EPOCH).for_some_subjects());
+    for subject in ["ticks.a", "ticks.b", "ticks.a"] {
+        let mut relay = supplier(&fixture);
+        relay.wait_for_consumers(1, LONG).unwrap();
+        relay.to(subject).with(part).tick(0).unwrap();
+        relay.close().unwrap();
+    }
+    recorder.stop().unwrap();
+    assert_eq!(subjects(fixture.log.query()), ["ticks.a", "ticks.b"]);
 }

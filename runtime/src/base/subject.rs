@@ -91,7 +91,8 @@ fn is_invisible(character: char) -> bool {
 }
 
 /// Whether `text`, which is a subject or a pattern, is a pattern that stands for more than one subject.
-pub(crate) fn has_wildcard(text: &str) -> bool {
+#[inline]
+pub fn has_wildcard(text: &str) -> bool {
     text.contains(['*', '#'])
 }
 

@@ -42,6 +42,6 @@ pub(crate) use self::keys::KeySource;
 pub use self::keys::read_keys;
 pub use self::pacing::Flow;
 pub(crate) use self::pacing::Pacing;
-pub(crate) use self::rules::Rule;
+pub(crate) use self::rules::{LimitRules, Rule};
 pub(crate) use self::seeds::{as_seen_from, seed_listener_ports};
 pub(crate) use self::settings::Settings;

@@ -45,10 +45,18 @@ pub(super) fn subject_keys(rules: &[Rule]) -> Result<Vec<SubjectKeys<'_>>, Error
 }
 
 /// How many suppliers and consumers a node accepts for one subject. `None` is no limit.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Admission {
     pub max_suppliers: Option<usize>,
     pub max_consumers: Option<usize>,
+}
+
+/// The positions of the rules that give a subject its [`Admission`]. A stream is admitted as a whole, so it may
+/// carry only subjects that have the same rules as its pattern.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct LimitRules {
+    pub suppliers: Option<usize>,
+    pub consumers: Option<usize>,
 }
 
 /// All of a node's rules, checked and ready to be looked up by subject. Their keys are in the `Keyring`.
@@ -120,9 +128,23 @@ impl Rules {
         }
     }
 
-    /// The patterns of the rules that set options.
-    pub fn patterns_with_options(&self) -> impl Iterator<Item = &Pattern> {
-        self.options.iter().filter(|rule| rule.options != EventOptions::new()).map(|rule| &rule.pattern)
+    /// Which rules [`admission_of`](Self::admission_of) takes the limits of `subject` from.
+    pub fn limit_rules_of(&self, subject: &str) -> LimitRules {
+        let first = |sets_limit: fn(Admission) -> bool| {
+            self.options.iter().position(|rule| sets_limit(rule.admission) && rule.pattern.covers(subject))
+        };
+        LimitRules {
+            suppliers: first(|admission| admission.max_suppliers.is_some()),
+            consumers: first(|admission| admission.max_consumers.is_some()),
+        }
+    }
+
+    /// The patterns of the rules that set options or limits.
+    pub fn patterns_with_settings(&self) -> impl Iterator<Item = &Pattern> {
+        let has_settings = |rule: &&OptionsRule| {
+            rule.options != EventOptions::new() || rule.admission != Admission::default()
+        };
+        self.options.iter().filter(has_settings).map(|rule| &rule.pattern)
     }
 
     fn matching(&self, subject: &str) -> impl Iterator<Item = &OptionsRule> {

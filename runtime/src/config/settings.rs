@@ -14,7 +14,7 @@ use super::check::{check_buffer, check_multicast_group};
 use super::choices::Choices;
 use super::keys::Keyring;
 use super::pacing::Pacing;
-use super::rules::{self, Admission, Rules};
+use super::rules::{self, Admission, LimitRules, Rules};
 use super::seeds::Seeds;
 use crate::base::error::Error;
 use crate::base::limits;
@@ -211,15 +211,19 @@ impl Settings {
         self.rules.options_of(subject)
     }
 
-    /// The patterns that give keys or options to only a part of the subjects of a supplier's `pattern`.
+    /// The patterns that give keys, options or limits to only a part of the subjects of a supplier's `pattern`.
     pub fn exceptions_within(&self, pattern: &str) -> impl Iterator<Item = &Pattern> {
-        let with_settings = self.keyring.patterns().iter().chain(self.rules.patterns_with_options());
+        let with_settings = self.keyring.patterns().iter().chain(self.rules.patterns_with_settings());
         with_settings.filter(move |own| own.covers_part_of(pattern))
     }
 
     /// How many suppliers and consumers the rules allow for `subject`.
     pub fn admission_of(&self, subject: &str) -> Admission {
         self.rules.admission_of(subject)
+    }
+
+    pub fn limit_rules_of(&self, subject: &str) -> LimitRules {
+        self.rules.limit_rules_of(subject)
     }
 
     /// Whether datagrams from `address` are read.

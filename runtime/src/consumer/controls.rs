@@ -38,7 +38,7 @@ pub(super) fn set_filter(
     shared.run(|engine, now| engine.narrow_filter(index, now))
 }
 
-pub(crate) fn add_pattern(shared: &Shared, queue: &ConsumerQueue, pattern: &str) -> Result<(), Error> {
+pub(super) fn add_pattern(shared: &Shared, queue: &ConsumerQueue, pattern: &str) -> Result<(), Error> {
     let pattern = Pattern::parse(pattern)?;
     if let Some(subject) = queue.dead_letter_subject()
         && pattern.matches(subject)
@@ -49,15 +49,19 @@ pub(crate) fn add_pattern(shared: &Shared, queue: &ConsumerQueue, pattern: &str)
             pattern.as_str()
         )));
     }
-    change_patterns(shared, queue, PatternChange::Add(pattern))
+    change_patterns(shared, queue, PatternChange::Add(vec![pattern]))
 }
 
-pub(crate) fn remove_pattern(shared: &Shared, queue: &ConsumerQueue, pattern: &str) -> Result<(), Error> {
-    change_patterns(shared, queue, PatternChange::Remove(Pattern::parse(pattern)?))
+pub(super) fn remove_pattern(shared: &Shared, queue: &ConsumerQueue, pattern: &str) -> Result<(), Error> {
+    change_patterns(shared, queue, PatternChange::Remove(vec![Pattern::parse(pattern)?]))
 }
 
 /// Makes `change`, and waits until every supplier goes by it.
-fn change_patterns(shared: &Shared, queue: &ConsumerQueue, change: PatternChange) -> Result<(), Error> {
+pub(crate) fn change_patterns(
+    shared: &Shared,
+    queue: &ConsumerQueue,
+    change: PatternChange,
+) -> Result<(), Error> {
     let index = queue.id.index;
     let Some(deadline) = shared.run(|engine, now| engine.begin_pattern_change(index, change, now))? else {
         return Ok(());

@@ -37,7 +37,7 @@ use std::time::Duration;
 
 pub use batches::Batches;
 pub use builder::ConsumerBuilder;
-pub(crate) use controls::{add_pattern, remove_pattern};
+pub(crate) use controls::change_patterns;
 pub use dead_letter::DeadLetter;
 pub use options::ConsumerOptions;
 pub use retry::Retry;

@@ -186,6 +186,14 @@ settings! {
     /// [`Meta::receipt`](crate::Meta::receipt). The `fanfare-log` crate does this.
     fn recorder(options, log: u64) {
         options.recorder = Some(log);
+        options.policy.partial_copies = true;
+    }
+
+    /// Delivers every copy of a relayed event that has [only some](crate::Origin::for_some_subjects) of the
+    /// event's subjects, and not just the first. A bridge needs this, since a consumer behind it may match
+    /// only a later copy.
+    fn partial_copies(options) {
+        options.policy.partial_copies = true;
     }
 
     /// Gives events that match `filter` this priority. Of several that match, the largest wins.
@@ -227,7 +235,10 @@ settings! {
 impl ConsumerOptions {
     /// The settings of a relay's consumer, whose events go on to `network`.
     pub(crate) fn carrying(network: u64) -> Self {
-        Self { policy: Policy { bound_for: Some(network), ..Policy::default() }, ..Self::default() }
+        Self {
+            policy: Policy { bound_for: Some(network), partial_copies: true, ..Policy::default() },
+            ..Self::default()
+        }
     }
 
     /// The value in `parsed`. An error is kept for later, because the methods for settings cannot fail.

@@ -13,7 +13,7 @@ use fanfare_multicast::buffer::Bytes;
 use crate::base::limits;
 use crate::event::Arrival;
 use crate::filter::FieldPath;
-use crate::queue::{BatchCounts, Item, Run};
+use crate::queue::{BatchCounts, Item, Overlaps, Run};
 
 /// The memory that a key is charged beside its own bytes and those of its events.
 const KEY_OVERHEAD: usize = 512;
@@ -33,7 +33,7 @@ impl Intervals {
     }
 }
 
-/// The subject, the type and the key of an event, as [`Run::write_key`] writes them.
+/// The subjects, the type and the key of an event, as [`Run::write_key`] writes them.
 type KeyBytes = Arc<[u8]>;
 
 #[derive(Debug)]
@@ -91,10 +91,6 @@ struct KeyTable {
 }
 
 impl KeyTable {
-    fn is_full(&self) -> bool {
-        self.bytes >= limits::PACED_BYTES
-    }
-
     fn next_due(&self) -> Time {
         self.timers.first().map_or(Time::NEVER, |(due, _)| *due)
     }
@@ -126,6 +122,7 @@ pub(super) struct Pacer {
     intervals: Intervals,
     key_field: Option<FieldPath>,
     keys: KeyTable,
+    overlaps: Overlaps,
     /// The key of the event at hand. It is a field so that its memory is reused.
     scratch: Vec<u8>,
     /// Events that were not paced, because their key found no room.
@@ -142,6 +139,7 @@ impl Pacer {
             intervals,
             key_field,
             keys: KeyTable::default(),
+            overlaps: Overlaps::default(),
             scratch: Vec::new(),
             unpaced: 0,
         }))
@@ -207,6 +205,7 @@ impl Pacer {
                 batch.push_back(Item::Apart(Run { arrival: Arrival::Refresh, ..last.clone() }));
                 state.due = now + self.intervals.max.unwrap_or(Duration::MAX);
             } else {
+                self.overlaps.release(&state.key);
                 continue;
             }
             self.keys.insert(state);
@@ -256,8 +255,15 @@ impl Pacer {
         if run.flags.request || !run.write_key(self.key_field.as_ref(), &mut self.scratch) {
             return None;
         }
+        // A key that shares a subject with this one is forgotten, so that its value never follows this one.
+        for rival in self.overlaps.claim(&self.scratch) {
+            if let Some(waiting) = self.keys.remove(&rival).and_then(|state| state.waiting) {
+                batch.push_back(counts.bring_back(waiting));
+            }
+        }
         let known = self.keys.remove(&self.scratch);
-        if self.keys.is_full() {
+        if self.keys.bytes + self.overlaps.bytes() >= limits::PACED_BYTES {
+            self.overlaps.release(&self.scratch);
             // Values can grow, so even a known key is forgotten. The change that it had waiting is delivered.
             if let Some(waiting) = known.and_then(|state| state.waiting) {
                 batch.push_back(counts.bring_back(waiting));

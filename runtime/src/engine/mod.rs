@@ -67,7 +67,7 @@ pub(crate) use self::relay_hook::ConsumerNews;
 use self::relay_hook::RelayHook;
 use self::send::Sending;
 pub(crate) use self::send::{
-    Bursts, Calls, Interest, Keep, Outgoing, SendState, SendStream, Signals, StreamSpec, SubjectReader,
+    Bursts, Calls, Interest, Keep, Outgoing, SendState, SendStream, SentSubjects, Signals, StreamSpec,
     TableTooLarge, ThreadBurst, Wanted,
 };
 use self::timers::Timer;

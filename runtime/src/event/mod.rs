@@ -8,7 +8,7 @@
 //! | | `subjects` | How the records of a supplier on a pattern name their subjects. |
 //! | | `types` | The name of a type of event, as suppliers offer it and consumers ask for it. |
 //! | Receiving | `binding`, `bound_layout` | What one consumer knows of a stream, and of each of its layouts. |
-//! | | `subject_reader`, `ascii_levels` | Reading and checking the subjects that a record names. |
+//! | | `subject_reader`, `subject_matcher`, `ascii_levels` | Reading and checking the subjects that a record names. |
 //! | | `rules` | The priorities and lifetimes that a consumer gives events itself. |
 //! | | `meta`, `loss` | What the application is told of an event, and of events that are lost. |
 //! | | `responder`, `receipt` | The ways back to the supplier: replies, and a recorder's acknowledgements. |
@@ -33,6 +33,7 @@ mod receipt;
 mod received;
 mod responder;
 mod rules;
+mod subject_matcher;
 mod subject_reader;
 pub(crate) mod subjects;
 mod types;
@@ -53,5 +54,6 @@ pub use receipt::Receipt;
 pub use received::Received;
 pub use responder::{Responder, responder};
 pub(crate) use rules::{Mapping, Rules};
-pub(crate) use subject_reader::{BadSubjects, EventSubjects, KeyCheck, SubjectReader};
+pub(crate) use subject_matcher::SubjectMatcher;
+pub(crate) use subject_reader::{BadSubjects, EventSubjects, SettingsCheck, SubjectReader};
 pub(crate) use types::EventType;

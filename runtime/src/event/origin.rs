@@ -106,6 +106,11 @@ impl Origin {
         self
     }
 
+    /// Whether this copy has [only some](Self::for_some_subjects) of the event's subjects.
+    pub fn is_for_some_subjects(&self) -> bool {
+        self.mark.is_partial
+    }
+
     /// Encodes the origin in a form that [`from_bytes`](Self::from_bytes) reads in any later version.
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut bytes = vec![VERSION];

@@ -4,16 +4,17 @@
 //! events, and so memory does not grow with the number of subjects.
 
 use std::fmt;
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrayvec::ArrayString;
 
 use super::ascii_levels::AsciiLevels;
-use super::subjects::{prefix_of, split_extension};
+use super::subject_matcher::SubjectMatcher;
+use super::subjects::split_extension;
 use crate::base::error::Error;
 use crate::base::limits;
-use crate::base::subject::{Pattern, check_subject, has_wildcard};
+use crate::base::subject::{Pattern, check_subject};
 
 /// An event's only subject needs no allocation if it has at most this many bytes.
 const INLINE_BYTES: usize = 40;
@@ -29,11 +30,11 @@ pub(crate) enum EventSubjects {
     OfSupplier,
     Inline(ArrayString<INLINE_BYTES>),
     /// Several subjects, or one that is long or not ASCII.
-    Listed(Arc<SubjectList>),
+    Listed(Arc<JoinedSubjects>),
 }
 
 #[derive(Debug, Clone, Default)]
-pub(crate) struct SubjectList {
+pub(crate) struct JoinedSubjects {
     /// The subjects in order, joined by [`SEPARATOR`].
     text: String,
     /// Where in `text` the subject is that the consumer gets the event by.
@@ -60,7 +61,7 @@ impl EventSubjects {
             start += subject.len() + SEPARATOR.len_utf8();
         }
         match own_range {
-            Some(own) => Ok(Self::Listed(Arc::new(SubjectList { text: text.into(), own }))),
+            Some(own) => Ok(Self::Listed(Arc::new(JoinedSubjects { text: text.into(), own }))),
             None => Ok(Self::OfSupplier),
         }
     }
@@ -115,33 +116,27 @@ pub(crate) enum BadSubjects {
     Invalid,
     /// This node protects one of them with another key than the stream's.
     OtherKey,
+    /// This node limits the suppliers of one of them by a rule that the stream was not admitted under.
+    OtherLimit,
 }
 
-/// Says whether this node protects a subject with the same key as the stream that it came in.
-pub(crate) type KeyCheck = Box<dyn Fn(&str) -> bool + Send + Sync>;
+/// Refuses a subject for which this node has other settings than for the stream that it came in.
+pub(crate) type SettingsCheck = Box<dyn Fn(&str) -> Result<(), BadSubjects> + Send + Sync>;
 
 /// Reads the subjects of one stream's records.
 pub(crate) struct SubjectReader {
-    pattern: Pattern,
-    prefix: Box<str>,
-    /// If only wildcards follow the prefix, how many levels they stand for. Counting then replaces matching.
-    suffix_levels: Option<RangeInclusive<usize>>,
-    /// `None` if all subjects of the pattern have the stream's key.
-    key_check: Option<KeyCheck>,
+    matcher: SubjectMatcher,
+    /// `None` if all subjects of the pattern have the stream's settings.
+    settings_check: Option<SettingsCheck>,
 }
 
 impl SubjectReader {
-    pub fn new(pattern: Pattern, key_check: Option<KeyCheck>) -> Self {
-        let prefix = prefix_of(pattern.as_str());
-        let rest = &pattern.as_str()[prefix.len()..];
-        let min_levels = rest.matches('*').count();
-        let max_levels = if rest.contains('#') { usize::MAX } else { min_levels };
-        let suffix_levels = rest.split('.').all(has_wildcard).then_some(min_levels..=max_levels);
-        Self { prefix: prefix.into(), pattern, suffix_levels, key_check }
+    pub fn new(pattern: Pattern, settings_check: Option<SettingsCheck>) -> Self {
+        Self { matcher: SubjectMatcher::new(pattern), settings_check }
     }
 
-    pub fn checks_keys(&self) -> bool {
-        self.key_check.is_some()
+    pub fn checks_settings(&self) -> bool {
+        self.settings_check.is_some()
     }
 
     /// Reads the subjects with which a record's `extensions` begin into `out`, and returns the other
@@ -157,7 +152,7 @@ impl SubjectReader {
     ) -> Result<&'a [u8], BadSubjects> {
         let (suffix, rest) = split_extension(extensions).ok_or(BadSubjects::Invalid)?;
         if split_extension(rest).is_none()
-            && self.prefix.len() + suffix.len() <= INLINE_BYTES
+            && self.matcher.prefix().len() + suffix.len() <= INLINE_BYTES
             && let Some(levels) = AsciiLevels::parse(suffix)
         {
             self.read_inline(levels, out)?;
@@ -169,10 +164,12 @@ impl SubjectReader {
     #[inline]
     fn read_inline(&self, suffix: AsciiLevels<'_>, out: &mut EventSubjects) -> Result<(), BadSubjects> {
         if !matches!(out, EventSubjects::Inline(_)) {
-            *out = EventSubjects::Inline(ArrayString::from(&self.prefix).map_err(|_| BadSubjects::Invalid)?);
+            *out = EventSubjects::Inline(
+                ArrayString::from(self.matcher.prefix()).map_err(|_| BadSubjects::Invalid)?,
+            );
         }
         let EventSubjects::Inline(subject) = out else { return Err(BadSubjects::Invalid) };
-        subject.truncate(self.prefix.len());
+        subject.truncate(self.matcher.prefix().len());
         subject.push_str(suffix.text);
         self.check_place(subject, Some(suffix))
     }
@@ -215,9 +212,9 @@ impl SubjectReader {
     fn append(&self, suffix: &[u8], text: &mut String) -> Result<(), BadSubjects> {
         let start = text.len();
         if suffix.is_empty() {
-            text.push_str(self.prefix.trim_end_matches('.'));
+            text.push_str(self.matcher.prefix().trim_end_matches('.'));
         } else {
-            text.push_str(&self.prefix);
+            text.push_str(self.matcher.prefix());
             text.push_str(std::str::from_utf8(suffix).map_err(|_| BadSubjects::Invalid)?);
         }
         let subject = &text[start..];
@@ -232,25 +229,20 @@ impl SubjectReader {
     /// Checks that a valid `subject` belongs in the stream.
     #[inline]
     fn check_place(&self, subject: &str, suffix: Option<AsciiLevels<'_>>) -> Result<(), BadSubjects> {
-        // No wildcard stands for Fanfare's own first level, which a count of levels cannot tell.
-        let may_be_reserved = self.prefix.is_empty() && subject.starts_with('_');
-        let is_in_pattern = match (&self.suffix_levels, suffix) {
-            (Some(allowed), Some(suffix)) if !may_be_reserved => allowed.contains(&suffix.count),
-            _ => self.pattern.matches(subject),
+        let is_in_pattern = match suffix {
+            Some(suffix) => self.matcher.matches_valid(subject, suffix.count),
+            None => self.matcher.pattern().matches(subject),
         };
         if !is_in_pattern {
             return Err(BadSubjects::Invalid);
         }
-        match &self.key_check {
-            Some(has_key_of_stream) if !has_key_of_stream(subject) => Err(BadSubjects::OtherKey),
-            _ => Ok(()),
-        }
+        self.settings_check.as_ref().map_or(Ok(()), |check| check(subject))
     }
 }
 
 impl fmt::Debug for SubjectReader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("SubjectReader").field("pattern", &self.pattern).finish_non_exhaustive()
+        f.debug_struct("SubjectReader").field("pattern", self.matcher.pattern()).finish_non_exhaustive()
     }
 }
 

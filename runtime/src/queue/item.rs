@@ -74,13 +74,14 @@ impl Run {
         self.binding.read_envelope(record, self.own_subject, &mut subjects).then_some(subjects)
     }
 
-    /// Appends the subject, the type and the key of the first event to `key`. Returns false if the event has
+    /// Appends the subjects, the type and the key of the first event to `key`. Returns false if the event has
     /// no key, and `key` is then of no use.
     pub fn write_key(&self, field: Option<&FieldPath>, key: &mut Vec<u8>) -> bool {
         let Some((record, _)) = record::split(&self.chunk.bytes) else { return false };
         let Some(layout) = self.binding.layouts.get(usize::from(record.header.tag)) else { return false };
         let Some(subjects) = self.first_subjects() else { return false };
-        key.blob(subjects.own(&self.binding.subject).as_bytes());
+        let several = subjects.joined();
+        key.blob(if several.is_empty() { subjects.own(&self.binding.subject) } else { several }.as_bytes());
         layout.key_reader(field).write(record.payload, key)
     }
 

@@ -19,6 +19,7 @@
 //! | `spec`, `policy` | What the consumer asks of suppliers, and what it asks of its own queue. |
 //! | `relay` | What only relays and relayed events need. |
 //! | `item`, `effects`, `progress` | What is queued, what a call leaves to do, and a sign of life. |
+//! | `overlaps` | Which keys share a subject, so that their events must stay in order. |
 //! | `sorter` | The data structure that orders, conflates, discards and expires. |
 //!
 //! `handling` stands apart. It tells a supplier which consumer's handler is running on its thread.
@@ -32,6 +33,7 @@ mod counts;
 mod effects;
 mod handling;
 mod item;
+mod overlaps;
 mod partial;
 mod policy;
 mod progress;
@@ -50,6 +52,7 @@ pub(crate) use self::effects::{ConsumerLoss, ConsumerTimer, Effects};
 pub(crate) use self::handling::{Handling, handling};
 pub use self::item::Cause;
 pub(crate) use self::item::{Item, Run};
+pub(crate) use self::overlaps::Overlaps;
 pub(crate) use self::policy::Policy;
 pub(crate) use self::relay::Purpose;
 pub(crate) use self::spec::ConsumerSpec;

@@ -30,6 +30,8 @@ pub(crate) struct Policy {
     pub dead_letter_subject: Option<Arc<str>>,
     /// For a relay's consumer, the network that the relay takes the events to.
     pub bound_for: Option<u64>,
+    /// Whether every copy of a relayed event that has only some of its subjects is delivered.
+    pub partial_copies: bool,
 }
 
 impl Policy {

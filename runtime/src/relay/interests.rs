@@ -24,7 +24,7 @@ use crate::base::ids::{ConsumerId, ConsumerIndex};
 use crate::base::limits;
 use crate::base::subject::Pattern;
 use crate::consumer::{self, ConsumerOptions, RawConsumer};
-use crate::engine::Subscription;
+use crate::engine::{PatternChange, Subscription};
 use crate::filter::Filter;
 use crate::queue::sorter::Load;
 use crate::queue::{ConsumerQueue, ConsumerSpec, Effects, Policy, Purpose};
@@ -189,21 +189,18 @@ impl Interests {
 
         let wanted = self.input_patterns(interests);
         let Some(input) = &mut self.input else { return self.open_input(wanted) };
-        let mut stale: Vec<String> = input.patterns.difference(&wanted).cloned().collect();
-        let mut count = input.patterns.len();
+        let difference = |one: &BTreeSet<String>, other| {
+            one.difference(other).map(|text| Pattern::parse(text)).collect::<Result<Vec<_>, _>>()
+        };
+        let added = difference(&wanted, &input.patterns)?;
+        let mut stale = difference(&input.patterns, &wanted)?;
         // New patterns come first where there is room, because they may take over subjects from stale ones.
-        for pattern in wanted.difference(&input.patterns) {
-            if count == limits::PATTERNS
-                && let Some(stale) = stale.pop()
-            {
-                consumer::remove_pattern(near_node, &input.queue, &stale)?;
-                count -= 1;
-            }
-            consumer::add_pattern(near_node, &input.queue, pattern)?;
-            count += 1;
-        }
-        for pattern in stale {
-            consumer::remove_pattern(near_node, &input.queue, &pattern)?;
+        let excess = (input.patterns.len() + added.len()).saturating_sub(limits::PATTERNS);
+        let in_the_way = stale.drain(..excess).collect();
+        for change in
+            [PatternChange::Remove(in_the_way), PatternChange::Add(added), PatternChange::Remove(stale)]
+        {
+            consumer::change_patterns(near_node, &input.queue, change)?;
         }
         input.patterns = wanted;
         Ok(())

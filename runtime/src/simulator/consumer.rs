@@ -313,10 +313,10 @@ impl Consumer {
         let mut patterns = self.latest().patterns.clone();
         let change = if patterns.contains(&pattern) {
             patterns.retain(|own| *own != pattern);
-            PatternChange::Remove(pattern)
+            PatternChange::Remove(vec![pattern])
         } else {
             patterns.push(pattern.clone());
-            PatternChange::Add(pattern)
+            PatternChange::Add(vec![pattern])
         };
         let index = self.queue.id.index;
         let deadline = node.run(|engine, now| engine.begin_pattern_change(index, change, now));

@@ -86,6 +86,8 @@ pub enum SubjectErrorKind {
     Outside,
     /// The subject has other encryption keys than the supplier's pattern as a whole.
     OtherKey,
+    /// The subject has a `max_suppliers` or a `max_consumers` that the supplier's pattern as a whole has not.
+    OtherLimit,
 }
 
 impl SubjectError {
@@ -138,6 +140,11 @@ impl fmt::Display for SubjectError {
                 f,
                 "the subject {subject:?} has another encryption key than the supplier's pattern; \
                  open a supplier of its own for it"
+            ),
+            SubjectErrorKind::OtherLimit => write!(
+                f,
+                "the subject {subject:?} has a max_suppliers or a max_consumers that the supplier's pattern has \
+                 not; open a supplier of its own for it"
             ),
         }
     }

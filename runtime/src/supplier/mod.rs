@@ -13,14 +13,13 @@
 // - `send` has the `Supplier` and its fast path, and `slow_path` has every other way to send.
 // - `layouts` holds the options and filters of each layout, `record` writes what surrounds a payload, and
 //   `stage` holds the events that are appended under the stream's lock.
-// - `subjects` and `matcher` check the subjects that a send names, and `demand` is what consumers want.
+// - `subjects` checks the subjects that a send names, and `demand` is what consumers want.
 // - `stream` is the supplier's side of the stream that it shares with the engine.
 mod builder;
 mod controls;
 mod demand;
 mod error;
 mod layouts;
-mod matcher;
 pub(crate) mod port;
 mod pull;
 mod record;

@@ -151,7 +151,7 @@ impl Supplier {
     }
 
     fn room_for_loss_report(&mut self, named: Named<'_>) -> Result<Room, SendError> {
-        self.select_subjects(named)?;
+        self.select_subjects(if matches!(named, Named::Nothing) { Named::Any } else { named })?;
         if self.stream.is_persistent() {
             return Err(SendError::Contradictory(
                 "a persistent supplier cannot report loss, because no recorder would confirm the report",

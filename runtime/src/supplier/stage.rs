@@ -10,7 +10,7 @@ use fanfare_multicast::{Sequence, stable_hash};
 
 use super::layouts::{LayoutTable, SendDecision};
 use super::record::ResolvedOptions;
-use crate::engine::{Outgoing, SubjectReader};
+use crate::engine::{Outgoing, SentSubjects};
 use crate::event::Origin;
 use crate::event::extensions::{CONTINUES, EventFlags, MORE};
 use crate::filter::{FilterContext, KeyReader};
@@ -28,7 +28,7 @@ pub(super) struct Stage {
     events: Vec<StagedEvent>,
     /// The keys of the events, back to back.
     keys: Vec<u8>,
-    subject_reader: SubjectReader,
+    subject_reader: SentSubjects,
 }
 
 #[derive(Debug)]
@@ -111,7 +111,7 @@ impl Stage {
             records: Vec::new(),
             events: Vec::new(),
             keys: Vec::new(),
-            subject_reader: SubjectReader::new(subject),
+            subject_reader: SentSubjects::new(subject),
         }
     }
 

@@ -53,7 +53,7 @@ impl<P: Viewable> StructuredSupplier<P> {
     /// `first` on.
     ///
     /// It waits for room as a send does, and passes every filter. A persistent supplier refuses it. On a
-    /// pattern it needs [`to`](Self::to) like any send, and all of the supplier's consumers are told.
+    /// pattern it needs no [`to`](Self::to), because all of the supplier's consumers are told.
     pub fn report_loss(&mut self, first: Origin, count: u64) -> Result<(), SendError> {
         let view = self.port_mut().view();
         view.supplier.report_loss(view.wait, view.named, &first, count)

@@ -4,13 +4,13 @@ use fanfare_multicast::record::ALIGN;
 use fanfare_multicast::seal::KeyScope;
 
 use super::error::{SubjectError, SubjectErrorKind};
-use super::matcher::SubjectMatcher;
 use crate::base::error::Error;
 use crate::base::limits;
 use crate::base::pattern_set::PatternSet;
 use crate::base::subject::{Pattern, check_subject, has_wildcard, subject_fault};
 use crate::base::subject_list::SubjectList;
-use crate::config::Settings;
+use crate::config::{LimitRules, Settings};
+use crate::event::SubjectMatcher;
 use crate::event::subjects::{extension_words, prefix_of, write_extension};
 
 /// The subjects that a view names for its events.
@@ -34,8 +34,9 @@ struct PatternRules {
     matcher: SubjectMatcher,
     /// The keys that protect the stream.
     key_scope: KeyScope,
-    /// The patterns of the settings that give keys or options to only a part of the supplier's subjects. It
-    /// is `None` if all subjects are alike.
+    limit_rules: LimitRules,
+    /// The patterns of the settings that give keys, options or limits to only a part of the supplier's
+    /// subjects. It is `None` if all subjects are alike.
     exceptions: Option<PatternSet>,
 }
 
@@ -48,8 +49,13 @@ impl PatternRules {
     /// What a record carries of `subject`, if an event may be sent on it.
     fn check<'a>(&self, subject: &'a str, settings: &Settings) -> Result<&'a [u8], SubjectError> {
         let Some(suffix) = self.matcher.suffix_of(subject) else { return Err(not_matched(subject)) };
-        if self.is_exception(subject) && settings.keyring.scope_of(subject) != self.key_scope {
-            return Err(SubjectError::new(SubjectErrorKind::OtherKey, subject));
+        if self.is_exception(subject) {
+            if settings.keyring.scope_of(subject) != self.key_scope {
+                return Err(SubjectError::new(SubjectErrorKind::OtherKey, subject));
+            }
+            if settings.limit_rules_of(subject) != self.limit_rules {
+                return Err(SubjectError::new(SubjectErrorKind::OtherLimit, subject));
+            }
         }
         Ok(suffix)
     }
@@ -95,7 +101,12 @@ impl Subjects {
             for pattern in settings.exceptions_within(text) {
                 exceptions.get_or_insert_default().insert(pattern);
             }
-            Some(PatternRules { matcher, key_scope: settings.keyring.scope_of(text), exceptions })
+            Some(PatternRules {
+                matcher,
+                key_scope: settings.keyring.scope_of(text),
+                limit_rules: settings.limit_rules_of(text),
+                exceptions,
+            })
         } else {
             check_subject(text)?;
             None

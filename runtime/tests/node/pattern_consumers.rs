@@ -171,3 +171,60 @@ fn a_supplier_on_a_pattern_counts_against_max_suppliers_for_each_of_its_subjects
     send(&mut second, 0..1);
     expect(&mut all, 0..1);
 }
+
+/// The subjects and the field `n` of each queued event.
+fn queued_values(consumer: &mut StructuredConsumer) -> Vec<String> {
+    let events = std::iter::from_fn(|| consumer.try_recv().ok());
+    let describe = |event: &StructuredEvent, subjects: Vec<&str>| {
+        format!("{} {}", subjects.join("+"), event.fields()["n"].as_i64().unwrap())
+    };
+    events.map(|event| describe(event.event(), event.meta().subjects().collect())).collect()
+}
+
+/// What a conflating and a paced consumer of `m.*` get of events with one key, on the subjects of each text.
+fn conflated_and_paced(events: &[&str]) -> [Vec<String>; 2] {
+    let [a, b] = nodes(domain());
+    let conflated = b.consumer("m.*").key("id").conflate();
+    let paced = b.consumer("m.*").key("id").min_interval(Duration::from_secs(3600));
+    let mut consumers: [StructuredConsumer; 2] = [conflated, paced].map(|builder| builder.open().unwrap());
+    let mut supplier = a.supplier("m.*").open::<StructuredSupplier>().unwrap();
+    for (n, subjects) in (0..).zip(events) {
+        let event = StructuredEvent::new("f", "t").with_field("id", 1).with_field("n", n);
+        supplier.to_each(subjects.split('+')).send(&event).unwrap();
+    }
+    supplier.close().unwrap();
+    consumers.each_mut().map(queued_values)
+}
+
+#[test]
+fn an_event_of_several_subjects_is_replaced_only_by_one_of_the_same_subjects() {
+    let [conflated, paced] = conflated_and_paced(&["m.a+m.b", "m.a+m.b", "m.a+m.b", "m.a"]);
+    assert_eq!(conflated, ["m.a+m.b 2", "m.a 3"]);
+    assert_eq!(paced, ["m.a+m.b 0", "m.a+m.b 2", "m.a 3"]);
+}
+
+#[test]
+fn the_newest_value_of_each_subject_comes_last_although_events_share_subjects() {
+    let [conflated, paced] = conflated_and_paced(&["m.b", "m.b", "m.a+m.b", "m.b"]);
+    assert_eq!(conflated, ["m.a+m.b 2", "m.b 3"]);
+    assert_eq!(paced, ["m.b 0", "m.b 1", "m.a+m.b 2", "m.b 3"]);
+}
+
+#[test]
+fn a_pattern_neither_evades_nor_uses_up_the_max_suppliers_of_one_of_its_subjects() {
+    let domain = domain();
+    let [a, b] = [domain.clone(), domain.max_suppliers("m.a", 1)].map(|builder| builder.open().unwrap());
+    let mut all = consumer(&b, "m.*");
+    let mut wide = supplier(&a, "m.*");
+    wide.wait_for_consumers(1, LONG).unwrap();
+    wide.to("m.a").tick(7).unwrap();
+    wide.to("m.b").tick(0).unwrap();
+    expect(&mut all, 0..1);
+    assert_eq!(all.stats().invalid, 1);
+    notice(&b, |notice| matches!(notice, Notice::NotAdmitted { .. }).then_some(()));
+
+    let mut own = supplier(&a, "m.a");
+    own.wait_for_consumers(1, LONG).unwrap();
+    send(&mut own, 1..2);
+    expect(&mut all, 1..2);
+}

@@ -140,8 +140,7 @@ fn structured_and_raw_events_and_loss_reports_go_on_the_subject_that_is_named() 
     assert_eq!(first.meta().subject(), "m.a");
 
     let origin = Origin::new(7.into(), 5, UNIX_EPOCH);
-    assert_refused(structured.report_loss(origin, 3), SubjectErrorKind::Missing, "m.*", "no subject");
-    structured.to("m.b").report_loss(origin, 3).unwrap();
+    structured.report_loss(origin, 3).unwrap();
     structured.to("m.b").send_raw(first.event()).unwrap();
     assert_eq!(raw.recv_timeout(LONG).unwrap().meta().subject(), "m.b");
     assert_eq!(losses.try_recv(), Ok(5..8));
@@ -332,4 +331,14 @@ fn a_request_is_answered_by_the_consumers_that_match_its_subject() {
     assert_eq!(replies, Ok(vec![StructuredEvent::untyped("m.b")]));
     assert_eq!(caller.to_each(["m.a", "m.b"]).request(&question).unwrap().all(LONG).unwrap().len(), 2);
     assert_eq!(caller.to("m.c").request(&question).unwrap_err(), SendError::NoResponder);
+}
+
+#[test]
+fn a_subject_with_a_limit_of_its_own_needs_a_supplier_of_its_own() {
+    let node = domain().max_suppliers("m.a", 1).max_consumers("m.b", 1).max_consumers("#", 9).open().unwrap();
+    let mut ticks = supplier(&node, "m.*");
+    for subject in ["m.a", "m.b"] {
+        assert_refused(ticks.to(subject).tick(0), SubjectErrorKind::OtherLimit, subject, "max_suppliers");
+    }
+    ticks.to("m.c").tick(0).unwrap();
 }

@@ -1,15 +1,10 @@
 //! Fanfare's subjects and patterns as NATS spells them.
 
-use fanfare::Pattern;
+use fanfare::{Pattern, has_wildcard};
 
 /// Under the prefix, the levels before a pattern whose supplier has lost events. Nobody knows the subjects of
 /// those events, so their markers go where every importer listens.
 const LOSSES: &str = "_fanfare.lost.";
-
-/// Whether `text`, which is a subject or a pattern, has a wildcard.
-pub fn is_pattern(text: &str) -> bool {
-    text.contains(['*', '#'])
-}
 
 /// The part of NATS's subjects that lies under one prefix.
 #[derive(Debug)]
@@ -46,7 +41,7 @@ impl Subjects {
 
     /// The NATS subject for the messages of a series, which is that of a subject or of a pattern's losses.
     pub fn of_series(&self, series: &str) -> String {
-        if !is_pattern(series) {
+        if !has_wildcard(series) {
             return self.to_nats(series);
         }
         self.to_nats(&format!("{LOSSES}{series}")).replace('*', "%2A")

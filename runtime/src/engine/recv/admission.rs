@@ -9,6 +9,7 @@ use fanfare_multicast::{NodeId, StreamId};
 use super::streams::RecvStreams;
 use crate::base::limits;
 use crate::base::subject::{Pattern, has_wildcard};
+use crate::config::Settings;
 use crate::engine::context::Context;
 use crate::engine::message;
 use crate::engine::peers::PeerView;
@@ -48,7 +49,7 @@ impl Admission {
             return false;
         }
         if let Some(max_suppliers) = cx.local.settings.admission_of(&offer.subject).max_suppliers
-            && count_rivals(&offer.subject, streams) >= max_suppliers
+            && count_rivals(&offer.subject, streams, &cx.local.settings) >= max_suppliers
         {
             self.remember(node, offer);
             let detail = format!("the consumer's node has its max_suppliers of {max_suppliers}");
@@ -81,12 +82,15 @@ impl Admission {
 /// How many of `streams` count against `max_suppliers` for a new one on the subject or pattern `offered`.
 ///
 /// A supplier on a pattern is a supplier of each of its subjects. So every overlapping pattern counts, and
-/// the single subject that has the most suppliers.
-fn count_rivals(offered: &str, streams: &RecvStreams) -> usize {
+/// the single subject that has the most suppliers. A stream under another rule cannot send on the same subjects.
+fn count_rivals(offered: &str, streams: &RecvStreams, settings: &Settings) -> usize {
+    let rule = settings.limit_rules_of(offered).suppliers;
     let Ok(offered) = Pattern::parse(offered) else { return 0 };
     let mut on_patterns = 0;
     let mut by_subject = BTreeMap::<&str, usize>::new();
-    for subject in streams.iter().map(|stream| stream.subject()).filter(|subject| offered.overlaps(subject)) {
+    let is_rival =
+        |subject: &str| offered.overlaps(subject) && settings.limit_rules_of(subject).suppliers == rule;
+    for subject in streams.iter().map(|stream| stream.subject()).filter(|subject| is_rival(subject)) {
         if has_wildcard(subject) {
             on_patterns += 1;
         } else {

@@ -160,9 +160,10 @@ impl LocalConsumers {
             let Some(consumer) = self.consumers.get(&index) else { continue };
             let is_unconfirmed = self.unconfirmed.get(&node).is_some_and(|indices| indices.contains(&index));
             // The offer may precede a removal, and its supplier may have given the consumer events since.
-            let removal = consumer.pattern_change.as_ref().filter(|change| {
-                is_unconfirmed && !change.is_addition() && change.pattern().overlaps(&offer.subject)
-            });
+            let removal = consumer
+                .pattern_change
+                .as_ref()
+                .filter(|change| is_unconfirmed && !change.is_addition() && change.overlaps(&offer.subject));
             if removal.is_none() && !consumer.spec.matches(&offer.subject) {
                 continue;
             }
@@ -170,7 +171,8 @@ impl LocalConsumers {
                 Some(previous) if is_unconfirmed => previous,
                 _ => &consumer.filter,
             };
-            let patterns = consumer.spec.patterns.iter().chain(removal.map(PatternChange::pattern));
+            let patterns =
+                consumer.spec.patterns.iter().chain(removal.into_iter().flat_map(PatternChange::patterns));
             joiners.push(Joiner {
                 queue: Arc::clone(&consumer.queue),
                 filter: filter.clone(),
@@ -330,7 +332,7 @@ impl LocalConsumers {
     }
 }
 
-/// Patterns change one at a time.
+/// A consumer has one change of patterns under way at a time.
 impl LocalConsumers {
     /// Tells every peer of the patterns after `change`. Returns false if they stay as they are.
     pub(super) fn begin_pattern_change(

@@ -12,43 +12,54 @@ use crate::base::limits;
 use crate::base::subject::Pattern;
 use crate::engine::coverage::Coverage;
 
-/// One pattern more or one fewer.
+/// Some patterns more, or some fewer.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum PatternChange {
-    Add(Pattern),
-    Remove(Pattern),
+    Add(Vec<Pattern>),
+    Remove(Vec<Pattern>),
 }
 
 impl PatternChange {
-    pub(super) fn pattern(&self) -> &Pattern {
+    pub(super) fn patterns(&self) -> &[Pattern] {
         match self {
-            Self::Add(pattern) | Self::Remove(pattern) => pattern,
+            Self::Add(patterns) | Self::Remove(patterns) => patterns,
         }
+    }
+
+    /// Whether the change bears on the stream whose subject or pattern is `stream`.
+    pub(super) fn overlaps(&self, stream: &str) -> bool {
+        self.patterns().iter().any(|pattern| pattern.overlaps(stream))
     }
 
     pub(super) fn is_addition(&self) -> bool {
         matches!(self, Self::Add(_))
     }
 
-    /// What becomes of `patterns`, or `None` if they stay as they are.
-    pub(super) fn apply_to(&self, patterns: &[Pattern]) -> Result<Option<Vec<Pattern>>, Error> {
-        let is_present = patterns.contains(self.pattern());
-        match self {
-            Self::Add(_) if is_present => Ok(None),
-            Self::Add(added) if patterns.len() >= limits::PATTERNS => Err(Error::invalid(format!(
-                "the consumer has {} patterns, which is the limit; remove one before adding {:?}",
-                limits::PATTERNS,
-                added.as_str()
-            ))),
-            Self::Add(added) => Ok(Some(patterns.iter().chain([added]).cloned().collect())),
-            Self::Remove(removed) if is_present => {
-                Ok(Some(patterns.iter().filter(|own| *own != removed).cloned().collect()))
+    /// What becomes of `before`, or `None` if those patterns stay as they are.
+    pub(super) fn apply_to(&self, before: &[Pattern]) -> Result<Option<Vec<Pattern>>, Error> {
+        let mut after = before.to_vec();
+        for pattern in self.patterns() {
+            match (self, after.iter().position(|own| own == pattern)) {
+                (Self::Add(_), Some(_)) => {}
+                (Self::Add(_), None) if after.len() >= limits::PATTERNS => {
+                    return Err(Error::invalid(format!(
+                        "the consumer has {} patterns, which is the limit; remove one before adding {:?}",
+                        limits::PATTERNS,
+                        pattern.as_str()
+                    )));
+                }
+                (Self::Add(_), None) => after.push(pattern.clone()),
+                (Self::Remove(_), Some(_)) => after.retain(|own| own != pattern),
+                (Self::Remove(_), None) => {
+                    return Err(Error::invalid(format!(
+                        "the consumer does not have the pattern {:?}; only a pattern that was given to it can be \
+                         removed",
+                        pattern.as_str()
+                    )));
+                }
             }
-            Self::Remove(removed) => Err(Error::invalid(format!(
-                "the consumer does not have the pattern {:?}; only a pattern that was given to it can be removed",
-                removed.as_str()
-            ))),
         }
+        Ok((after.len() != before.len()).then_some(after))
     }
 }
 
@@ -65,7 +76,7 @@ pub(super) struct AddedHistory {
 
 /// Which events of a history that is under way are new to the consumer.
 #[derive(Debug)]
-pub(super) struct HistoryScope {
+pub(super) struct NewHistory {
     /// The subjects that the consumer had when it asked. A pattern that is added later brings its own
     /// history.
     pub wanted: Coverage,

@@ -23,7 +23,7 @@ impl Receiving {
         }
         let queue = self.consumers.queue(index).ok_or(Error::Closed)?;
         let patterns = self.consumers.patterns(index);
-        for stream in self.streams.iter_mut().filter(|stream| change.pattern().overlaps(stream.subject())) {
+        for stream in self.streams.iter_mut().filter(|stream| change.overlaps(stream.subject())) {
             stream.begin_pattern_change(queue, &change, patterns);
         }
         Ok(true)

@@ -26,6 +26,7 @@ use crate::engine::ingress::IncomingPacket;
 use crate::engine::message;
 use crate::engine::peers::{PeerTable, PeerView};
 use crate::engine::timers::{Timer, TimerKey};
+use crate::event::BadSubjects;
 use crate::filter::Filter;
 use crate::observe::notice::Notice;
 use crate::queue::{Attachment, ConsumerQueue, Ending, Grant};
@@ -60,8 +61,8 @@ pub(super) struct RecvStream {
     /// The node of its supplier.
     node: NodeId,
     subjects: StreamSubjects,
-    /// Whether events are searched for a subject that has another key here. The first one ends the search.
-    watches_keys: bool,
+    /// Whether events are searched for a subject that has other settings here. The first ends the search.
+    watches_settings: bool,
     source: UdpSource,
     starvation: Starvation,
     /// What the kernel charges to a socket's buffer for one full datagram of the stream.
@@ -101,7 +102,7 @@ impl RecvStream {
         Self {
             id: offer.stream,
             node,
-            watches_keys: subjects.may_have_other_keys(),
+            watches_settings: subjects.may_have_other_settings(),
             source,
             starvation: Starvation::default(),
             datagram_cost: socket_buffer_cost(datagram + local.settings.overhead()),
@@ -214,8 +215,8 @@ impl RecvStream {
     /// Hands `chunks` to the consumers, and leaves it empty.
     #[inline]
     pub fn deliver(&mut self, chunks: &mut Vec<Chunk>, cx: &mut Context<'_>) -> AfterDelivery {
-        if self.watches_keys {
-            self.report_other_key(chunks, cx);
+        if self.watches_settings {
+            self.report_refusal(chunks, cx);
         }
         let reached = self.source.reached();
         let is_backed_up = self.fanout.push(chunks, reached, &self.layouts, cx.now, &mut cx.out.effects);
@@ -230,25 +231,27 @@ impl RecvStream {
 
     /// Gives a consumer `events` of the stream's history, each in a chunk of its own.
     pub fn add_history(&mut self, consumer: ConsumerIndex, events: &[Chunk], cx: &mut Context<'_>) {
-        if self.watches_keys {
-            self.report_other_key(events, cx);
+        if self.watches_settings {
+            self.report_refusal(events, cx);
         }
         self.fanout.add_history(consumer, events, &self.layouts, cx.now, &mut cx.out.effects);
     }
 
-    /// Posts a notice if `chunks` have an event that consumers count as invalid for its subject's key.
-    fn report_other_key(&mut self, chunks: &[Chunk], cx: &mut Context<'_>) {
-        if !self.subjects.any_has_other_key(chunks) {
-            return;
-        }
-        self.watches_keys = false;
-        cx.out.post(Notice::KeyMismatch {
-            address: self.receiver_config().source,
-            subject: Some(self.subject().to_string()),
-            detail:
-                "the consumer has another key for some subjects of the pattern, and counts their events as \
-                     invalid"
-                    .into(),
+    /// Posts a notice if `chunks` have an event that consumers count as invalid for its subject's settings.
+    fn report_refusal(&mut self, chunks: &[Chunk], cx: &mut Context<'_>) {
+        let Some(refusal) = self.subjects.first_refusal(chunks) else { return };
+        self.watches_settings = false;
+        let address = self.receiver_config().source;
+        let subject = self.subject().to_string();
+        let detail = |setting: &str| {
+            format!(
+                "the consumer has another {setting} for some subjects of the pattern, and counts their events as invalid"
+            )
+        };
+        cx.out.post(if refusal == BadSubjects::OtherKey {
+            Notice::KeyMismatch { address, subject: Some(subject), detail: detail("key") }
+        } else {
+            Notice::NotAdmitted { address, subject, detail: detail("max_suppliers") }
         });
     }
 

@@ -8,7 +8,7 @@ use fanfare_multicast::{Now, Sequence, StreamId, record};
 use super::filters::{ConsumerFilters, Criteria, SharedFilters, VerdictReader};
 use super::holdback::{HeldChunks, Holdback, Wait};
 use super::member::MemberState;
-use super::patterns::{AddedHistory, HistoryScope, PatternChange};
+use super::patterns::{AddedHistory, NewHistory, PatternChange};
 use super::subjects::StreamSubjects;
 use crate::base::ids::ConsumerIndex;
 use crate::engine::coverage::Coverage;
@@ -23,7 +23,7 @@ pub(super) struct Target {
     /// The change of patterns for which the supplier has not yet named a sequence.
     change: Option<PatternChange>,
     /// The history that is under way.
-    history: Option<Box<HistoryScope>>,
+    history: Option<Box<NewHistory>>,
     /// The history to ask for next.
     next_history: Option<Box<AddedHistory>>,
     /// If the consumer's patterns have stopped matching the stream, the sequence at which its part ends.
@@ -41,7 +41,7 @@ impl Target {
     ) -> Self {
         let mut history = None;
         if queue.spec.history {
-            history = Some(Box::new(HistoryScope { wanted: criteria.coverage.clone(), added: None }));
+            history = Some(Box::new(NewHistory { wanted: criteria.coverage.clone(), added: None }));
         }
         let wait = match &queue.spec.group {
             Some(name) => Some(Wait::Release(MemberState::new(name, queue.id, start))),
@@ -159,7 +159,7 @@ impl Target {
         let live_start = added.live_start;
         holdback.wait_for(Wait::History);
         let wanted = self.filters.latest_coverage().clone();
-        self.history = Some(Box::new(HistoryScope { wanted, added: Some(added) }));
+        self.history = Some(Box::new(NewHistory { wanted, added: Some(added) }));
         Some(live_start)
     }
 

@@ -32,7 +32,7 @@ pub(crate) use self::calls::Calls;
 use self::paths::Paths;
 use self::stream::{Audience, NodeExit, StreamUpdate, candidates};
 pub(crate) use self::stream::{
-    Interest, Keep, Outgoing, SendState, SendStream, Signals, StreamSpec, SubjectReader, Wanted,
+    Interest, Keep, Outgoing, SendState, SendStream, SentSubjects, Signals, StreamSpec, Wanted,
 };
 use self::uploads::{Uploads, Wish};
 use super::context::Context;

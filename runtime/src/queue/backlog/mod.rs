@@ -116,7 +116,7 @@ impl Backlog {
             copier: Copier::default(),
             uncharged: UnchargedBytes::default(),
             partial_memory: PartialMemory::default(),
-            repeats: RepeatFilter::new(policy.bound_for),
+            repeats: RepeatFilter::new(policy.bound_for, policy.partial_copies),
             accounting: Accounting::new(policy.dead_letters),
         }
     }

@@ -47,11 +47,12 @@ pub(in crate::queue) struct RepeatFilter {
     repeats: Repeats,
     /// For a relay's consumer, the network that the relay takes the events to.
     bound_for: Option<u64>,
+    wants_partial_copies: bool,
 }
 
 impl RepeatFilter {
-    pub fn new(bound_for: Option<u64>) -> Self {
-        Self { repeats: Repeats::default(), bound_for }
+    pub fn new(bound_for: Option<u64>, wants_partial_copies: bool) -> Self {
+        Self { repeats: Repeats::default(), bound_for, wants_partial_copies }
     }
 
     /// How many ranges of sequences the limits have pushed out of the filter's memory.
@@ -63,7 +64,8 @@ impl RepeatFilter {
     /// `subject`, here and below, is the subject or pattern of the stream.
     pub fn identify(&self, subject: &str, run: &Run) -> Option<RelayedId> {
         let origin = run.origin()?;
-        if self.forwards_each_copy(origin) {
+        // A copy with some of the event's subjects does not stand for one with the others.
+        if self.wants_partial_copies && origin.mark.is_partial {
             return None;
         }
         // A valid copy may still come by another path.
@@ -76,9 +78,6 @@ impl RepeatFilter {
         let Some(origin) = run.origin() else { return false };
         if self.would_return(origin) {
             return true;
-        }
-        if self.forwards_each_copy(origin) {
-            return false;
         }
         let series = self.series(subject, origin);
         if self.repeats.has(series, origin.sequence()) {
@@ -93,12 +92,6 @@ impl RepeatFilter {
             subjects.all(subject).any(|own| sibling.may_have_brought(own))
         };
         self.repeats.others_with(series, origin.sequence()).any(had_this_event)
-    }
-
-    /// Whether the consumer is a relay's, and the copy lacks some of the event's subjects. A consumer behind
-    /// the relay may then match only this copy, or only another.
-    fn forwards_each_copy(&self, origin: &Origin) -> bool {
-        self.bound_for.is_some() && origin.mark.is_partial
     }
 
     /// Notes that the consumer has had these events.

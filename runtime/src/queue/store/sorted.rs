@@ -6,8 +6,13 @@ use fanfare_multicast::Time;
 
 use crate::filter::FieldPath;
 use crate::queue::item::Item;
+use crate::queue::overlaps::Overlaps;
 use crate::queue::policy::Policy;
 use crate::queue::sorter::{Dropped, Load, Order, Overflow, Rank, Sorter};
+
+/// The most memory for knowing which keys share subjects. Then all is forgotten, and no event that is queued at
+/// that time is replaced in its place.
+const MAX_OVERLAP_BYTES: usize = 16 << 20;
 
 /// An item without a rank, such as a loss report or a piece of history.
 #[derive(Debug)]
@@ -29,6 +34,7 @@ pub(in crate::queue) struct Sorted {
     key_field: Option<FieldPath>,
     /// The key of the item that is being pushed. It is a field so that its memory is reused.
     key: Vec<u8>,
+    overlaps: Overlaps,
 }
 
 /// Splits `events` off the front of a run, for the sorter. An atomic sequence cannot be divided.
@@ -49,6 +55,7 @@ impl Sorted {
             conflates: policy.conflate,
             key_field: policy.key.clone(),
             key: Vec::new(),
+            overlaps: Overlaps::default(),
         }
     }
 
@@ -107,11 +114,24 @@ impl Sorted {
             && self.conflates
             && run.write_key(self.key_field.as_ref(), &mut self.key)
         {
+            self.keep_order_of_overlapping_keys();
             Some(&self.key[..])
         } else {
             None
         };
         self.sorter.push(item, rank, key, taken, dropped).err()
+    }
+
+    /// Keeps the event with `self.key` from overtaking, by conflation, one that has a subject in common with it.
+    #[inline]
+    fn keep_order_of_overlapping_keys(&mut self) {
+        if self.overlaps.bytes() > MAX_OVERLAP_BYTES {
+            self.overlaps = Overlaps::default();
+            self.sorter.set_fence();
+        }
+        if !self.overlaps.claim(&self.key).is_empty() {
+            self.sorter.set_fence();
+        }
     }
 
     /// The next marker, event or atomic sequence.

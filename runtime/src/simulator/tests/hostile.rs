@@ -100,7 +100,7 @@ fn extreme_offsets_lengths_and_counts_in_a_stream_are_dropped_with_no_allocation
     expect_dropped(&mut world, "a huge revision", &data(0, 1, u16::MAX, start, 0), |stats| stats.overruns);
     // The start of an event of the largest size, and of one far beyond it.
     feed(&mut world, &data(0, 1, 0, start, 16 << 20));
-    feed(&mut world, &data(1, 2, 0, start, MAX_PAYLOAD as u32));
+    feed(&mut world, &data(1, 2, 0, start, MAX_PAYLOAD));
     feed(&mut world, &data(2, 3, 0, Layout { lead: 8, ..Layout::default() }, 0));
     expect_dropped(&mut world, "a distant packet", &data(1 << 61, 3, 0, start, 0), |stats| stats.overruns);
     feed(&mut world, &heartbeat(0, (1 << 62) - 1));

@@ -249,7 +249,8 @@ fn an_unknown_frame_that_must_be_understood_drops_only_the_rest_of_its_datagram(
     let must_understand = unknown_frame(0x80);
     let bye = Encoded::bye();
     // Each case has its datagrams, and then how many peers are left and how many datagrams count as unknown.
-    let cases: [(&[&[&[u8]]], u64, u64); 4] = [
+    type Frames<'a> = &'a [&'a [u8]];
+    let cases: [(&[Frames<'_>], u64, u64); 4] = [
         (&[&[&may_skip, &bye]], 0, 0),
         (&[&[&must_understand, &bye]], 1, 1),
         (&[&[&bye, &must_understand]], 0, 1),

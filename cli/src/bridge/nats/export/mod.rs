@@ -10,14 +10,13 @@ mod series;
 
 use std::time::{Duration, Instant};
 
-use fanfare::{Loss, Origin, RawConsumer, RawEvent, RecvError, relay};
+use fanfare::{Loss, Origin, RawConsumer, RawEvent, RecvError, has_wildcard, relay};
 use tokio::sync::mpsc;
 
 use self::publish::{Abandoned, Publisher};
 use self::round::{Outgoing, Round};
 use self::series::Numbering;
 use super::context::{Context, too_many_hops};
-use super::subjects::is_pattern;
 use crate::exit::Failure;
 
 /// The most that the bridge queues while NATS is away. Beyond it suppliers wait, for their stall timeout.
@@ -49,6 +48,7 @@ impl<'a> Export<'a> {
         }
         let consumer = builder
             .no_local()
+            .partial_copies()
             .capacity(MAX_QUEUED_EVENTS)
             .capacity_bytes(MAX_QUEUED_BYTES)
             .on_loss(move |loss| {
@@ -94,7 +94,8 @@ impl<'a> Export<'a> {
                 next = self.consumer.try_recv();
             }
             // Core NATS can lose a subject's last events, and then only a marker shows the gap.
-            if bridge.stream.is_none() && Instant::now() >= next_marker_check {
+            let are_markers_due = Instant::now() >= next_marker_check || self.numbering.has_ended_series();
+            if bridge.stream.is_none() && are_markers_due {
                 next_marker_check = Instant::now() + MARKER_CHECK_INTERVAL;
                 self.pack_due_markers(&mut round);
             }
@@ -156,7 +157,7 @@ impl<'a> Export<'a> {
         if loss.unknown_after().is_some() {
             reporter.note_possible_loss(loss);
         }
-        if is_pattern(loss.subject()) && !self.publisher.carries_pattern_losses() {
+        if has_wildcard(loss.subject()) && !self.publisher.carries_pattern_losses() {
             reporter.warn(format_args!(
                 "other sites are not told of a loss on {}; have the stream store {} too",
                 loss.subject(),
@@ -174,7 +175,7 @@ impl<'a> Export<'a> {
     fn pack_due_markers(&mut self, round: &mut Round<'_>) {
         let disconnections = self.bridge.reporter.counters().disconnections;
         for marker in self.numbering.due_markers(Instant::now(), disconnections) {
-            round.add_marker(marker.subject, marker.place, None);
+            round.add_marker(&marker.subject, marker.place, None);
         }
     }
 }

@@ -7,13 +7,12 @@ use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use fanfare::{Fields, Origin, RawEvent, Value};
+use fanfare::{Fields, Origin, RawEvent, has_wildcard};
 
 use crate::bridge::nats::batch::{Batch, Record};
 use crate::bridge::nats::context::Context;
 use crate::bridge::nats::headers::{Format, Headers, Place};
 use crate::bridge::nats::parts::{self, Payload};
-use crate::bridge::nats::subjects::is_pattern;
 use crate::envelope;
 
 /// A round takes no more events once it has this many bytes, or this many lanes.
@@ -155,7 +154,7 @@ impl<'a> Round<'a> {
     }
 
     fn lane_of_event(&mut self, outgoing: &Outgoing<'_>) -> &mut Lane {
-        self.lane_for(outgoing.subject, is_pattern(outgoing.event.meta().supplier_subject()))
+        self.lane_for(outgoing.subject, has_wildcard(outgoing.event.meta().supplier_subject()))
     }
 
     pub fn add_event(&mut self, outgoing: &Outgoing<'_>, place: Place) {
@@ -226,7 +225,7 @@ impl<'a> Round<'a> {
         let headers =
             Headers { format: Format::Whole, place: Some(place), origin, copy_mark, ..Headers::default() };
         let max_bytes = self.max_payload_bytes;
-        let lane = self.lane_for(subject, is_pattern(subject));
+        let lane = self.lane_for(subject, has_wildcard(subject));
         lane.close_batch(max_bytes);
         lane.finished.push(Message { headers, payload: Bytes::new() });
     }
@@ -268,17 +267,15 @@ fn to_envelope(outgoing: &Outgoing<'_>, ttl: Option<Duration>, max_bytes: usize)
     if let Some(id) = event.meta().id() {
         extra.insert("id", format!("{id:032x}"));
     }
-    if !outgoing.all_subjects.is_empty() {
-        extra.insert("subjects", outgoing.all_subjects.split(' ').collect::<Value>());
-    }
     // The event's own metadata would show the subjects that are not exported.
-    let on_one_subject;
+    let on_exported_subjects;
     let mut meta = event.meta();
     if meta.subjects().count() > 1 {
         let mut parts = event.parts();
         parts.subject = outgoing.subject;
-        on_one_subject = parts.to_event().map_err(|error| error.to_string())?;
-        meta = on_one_subject.meta();
+        parts.subjects = outgoing.all_subjects;
+        on_exported_subjects = parts.to_event().map_err(|error| error.to_string())?;
+        meta = on_exported_subjects.meta();
     }
     let mut json = Vec::new();
     envelope::print_event(&mut json, meta, &structured, extra).map_err(|error| error.to_string())?;

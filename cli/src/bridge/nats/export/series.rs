@@ -17,6 +17,8 @@ pub struct Numbering {
     /// Where the newest series began. The next series differs from it only in its number.
     newest_start: Place,
     series: HashMap<String, Series>,
+    /// The series that [`MAX_SUBJECTS`] has ended. Each is due a last marker.
+    ended: HashMap<String, Series>,
     /// How often the connection had broken when markers were last looked for.
     disconnections: u64,
 }
@@ -34,8 +36,8 @@ struct Series {
 }
 
 /// A marker that is due.
-pub struct Marker<'a> {
-    pub subject: &'a str,
+pub struct Marker {
+    pub subject: String,
     pub place: Place,
 }
 
@@ -50,6 +52,7 @@ impl Numbering {
         Self {
             newest_start: Place { site_id, run_id, first: 1, ..Place::default() },
             series: HashMap::new(),
+            ended: HashMap::new(),
             disconnections: 0,
         }
     }
@@ -69,7 +72,7 @@ impl Numbering {
 
     fn begin_series(&mut self, subject: &str, now: Instant) -> &mut Series {
         if self.series.len() == MAX_SUBJECTS {
-            self.series.clear();
+            self.ended = std::mem::take(&mut self.series);
         }
         self.newest_start.series += 1;
         let series = Series {
@@ -81,14 +84,21 @@ impl Numbering {
         self.series.entry(subject.to_owned()).or_insert(series)
     }
 
+    /// Whether markers are due that cannot wait, because their series have ended.
+    pub fn has_ended_series(&self) -> bool {
+        !self.ended.is_empty()
+    }
+
     /// The markers that are due, which then count as sent.
     ///
     /// After a break of the connection every series is due one, and its delay starts afresh, because
     /// importers may have been cut off too.
-    pub fn due_markers(&mut self, now: Instant, disconnections: u64) -> Vec<Marker<'_>> {
+    pub fn due_markers(&mut self, now: Instant, disconnections: u64) -> Vec<Marker> {
         let has_disconnected = disconnections != self.disconnections;
         self.disconnections = disconnections;
-        let mut markers = Vec::new();
+        let last_marker =
+            |(subject, series): (String, Series)| Marker { subject, place: series.next_place(0, now) };
+        let mut markers: Vec<Marker> = std::mem::take(&mut self.ended).into_iter().map(last_marker).collect();
         for (subject, series) in &mut self.series {
             if has_disconnected {
                 series.marker_delay = FIRST_MARKER_DELAY;
@@ -98,7 +108,7 @@ impl Numbering {
                 continue;
             }
             series.active_at = now;
-            markers.push(Marker { subject, place: series.next_place(0, now) });
+            markers.push(Marker { subject: subject.clone(), place: series.next_place(0, now) });
         }
         markers
     }
@@ -124,6 +134,11 @@ mod tests {
         }
         assert_eq!(take("a", 1), (MAX_SUBJECTS as u64 + 3, 1));
         assert!(numbering.series.len() <= MAX_SUBJECTS);
+
+        let markers = numbering.due_markers(now, 0);
+        let last = markers.iter().find(|marker| marker.subject == "a").map(|marker| marker.place);
+        assert_eq!(last.map(|place| (place.series, place.first)), Some((1, 7)));
+        assert!(!numbering.has_ended_series());
     }
 
     #[test]

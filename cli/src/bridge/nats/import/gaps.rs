@@ -20,6 +20,15 @@ pub struct GapDetector {
 }
 
 impl GapDetector {
+    /// Whether events before `place` may be missing uncounted, because its series may have been forgotten.
+    pub fn cannot_vouch_for(&self, place: &Place) -> bool {
+        let series = place.series_id();
+        self.has_forgotten
+            && place.first > 1
+            && !self.recent.contains_key(&series)
+            && !self.older.contains_key(&series)
+    }
+
     /// Moves to the start of a message. Returns how many events are missing before the message, or `None` if
     /// it is a repeat.
     ///
@@ -74,13 +83,16 @@ mod tests {
     }
 
     #[test]
-    fn a_busy_series_outlasts_any_number_of_others_and_a_forgotten_one_has_lost_nothing() {
+    fn a_busy_series_outlasts_any_number_of_others_and_a_forgotten_one_is_in_doubt() {
         let mut gaps = GapDetector::default();
         for n in 1..=MAX_SERIES as u64 + 2 {
             see(&mut gaps, n, 1, 1, u64::MAX);
             assert_eq!(see(&mut gaps, 0, 2 * n, 1, u64::MAX), Some(1));
         }
         assert!(gaps.recent.len() + gaps.older.len() <= MAX_SERIES);
+        let doubts = [(1, 2), (1, 1), (0, 9)]
+            .map(|(series, first)| gaps.cannot_vouch_for(&Place { series, first, ..Place::default() }));
+        assert_eq!(doubts, [true, false, false]);
         assert_eq!(see(&mut gaps, 1, 2, 1, u64::MAX), Some(0));
     }
 }

@@ -1,14 +1,15 @@
 //! The domain's side of an import: one supplier for each imported pattern, which keeps one order across its
-//! subjects. A stream has one encryption key, so a subject with a key of its own gets a supplier of its own.
+//! subjects. A subject with an encryption key or an admission limit of its own gets a supplier of its own.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant, SystemTime};
 
 use fanfare::supplier::SubjectErrorKind;
-use fanfare::{CloseError, EventOptions, Origin, RawEvent, SendError, StructuredSupplier};
+use fanfare::{
+    CloseError, EventOptions, Origin, Pattern, RawEvent, SendError, StructuredSupplier, has_wildcard,
+};
 
 use crate::bridge::nats::context::{CLOSE_TIMEOUT, Context};
-use crate::bridge::nats::subjects::is_pattern;
 use crate::exit::Failure;
 use crate::signals::STOP_CHECK_INTERVAL;
 
@@ -49,8 +50,9 @@ struct OpenSupplier {
     is_held: bool,
 }
 
-fn has_other_key(sent: &Result<(), SendError>) -> bool {
-    matches!(sent, Err(SendError::Subject(error)) if error.kind() == SubjectErrorKind::OtherKey)
+fn needs_own_supplier(sent: &Result<(), SendError>) -> bool {
+    let Err(SendError::Subject(error)) = sent else { return false };
+    matches!(error.kind(), SubjectErrorKind::OtherKey | SubjectErrorKind::OtherLimit)
 }
 
 impl<'a> Suppliers<'a> {
@@ -58,8 +60,8 @@ impl<'a> Suppliers<'a> {
         Self { bridge, open: HashMap::new(), unheld_subjects: Vec::new(), uses: 0, close_error: None }
     }
 
-    /// Sends `event`, which has `ttl` left to live, on its own subject or else on all of `subjects`. The inner
-    /// error is an event that the domain cannot carry.
+    /// Sends `event`, which has `ttl` left to live, on its own subject or else on all of `subjects`, which
+    /// must have one [pattern](Self::pattern_of). The inner error is an event that the domain cannot carry.
     pub fn send(
         &mut self,
         event: &RawEvent,
@@ -76,15 +78,12 @@ impl<'a> Suppliers<'a> {
             return self.send_on_one(event, event.meta().subject(), options.with_origin(origin));
         }
 
-        let pattern = self.pattern_of(&subjects[0]);
-        if subjects.iter().all(|subject| self.pattern_of(subject) == pattern) {
-            let options = options.with_origin(origin);
-            let sent = self.send_through(pattern, |supplier| {
-                supplier.timeout(STOP_CHECK_INTERVAL).with(options).to_each(subjects).send_raw(event)
-            })?;
-            if !has_other_key(&sent) {
-                return Ok(sent);
-            }
+        let whole = options.with_origin(origin);
+        let sent = self.send_through(self.pattern_of(&subjects[0]), |supplier| {
+            supplier.timeout(STOP_CHECK_INTERVAL).with(whole).to_each(subjects).send_raw(event)
+        })?;
+        if !needs_own_supplier(&sent) {
+            return Ok(sent);
         }
         // No one supplier has all the subjects. Consumers know the copies for one event by their origin.
         let options = options.with_origin(origin.for_some_subjects());
@@ -111,23 +110,29 @@ impl<'a> Suppliers<'a> {
     ///
     /// If the domain refuses the report, the bridge's own warning and counter still show the loss.
     pub fn report_loss(&mut self, subject: &str, first: Origin, events: u64) -> Result<(), Interrupted> {
-        let report = |supplier: &mut StructuredSupplier, subject: &str| {
-            supplier.timeout(STOP_CHECK_INTERVAL).to(subject).report_loss(first, events)
-        };
-        if !is_pattern(subject) {
-            let _ = self.send_for_subject(subject, |supplier| report(supplier, subject))?;
+        if !has_wildcard(subject) {
+            let _ = self.send_for_subject(subject, |supplier| {
+                supplier.timeout(STOP_CHECK_INTERVAL).to(subject).report_loss(first, events)
+            })?;
             return Ok(());
         }
-        for imported in self.bridge.args.import.iter().filter(|imported| imported.overlaps(subject)) {
-            // A report reaches all consumers of its supplier, whichever of the pattern's subjects it names.
-            let any_subject = imported.as_str().replace(['*', '#'], "_");
-            let _ = self.send_when_room(imported.as_str(), |supplier| report(supplier, &any_subject))?;
+        let lost = Pattern::parse(subject).ok();
+        let imported = self.bridge.args.import.iter().map(Pattern::as_str);
+        let with_own_supplier = self.open.keys().map(String::as_str);
+        let affected: BTreeSet<String> = (imported.chain(with_own_supplier))
+            .filter(|stream| lost.as_ref().is_some_and(|lost| lost.overlaps(stream)))
+            .map(String::from)
+            .collect();
+        for stream in affected {
+            let _ = self.send_when_room(&stream, |supplier| {
+                supplier.timeout(STOP_CHECK_INTERVAL).report_loss(first, events)
+            })?;
         }
         Ok(())
     }
 
-    /// The first imported pattern that matches `subject`.
-    fn pattern_of<'s>(&self, subject: &'s str) -> &'s str
+    /// The first imported pattern that matches `subject`, or else that subject.
+    pub fn pattern_of<'s>(&self, subject: &'s str) -> &'s str
     where
         'a: 's,
     {
@@ -135,14 +140,14 @@ impl<'a> Suppliers<'a> {
         imported.map_or(subject, |pattern| pattern.as_str())
     }
 
-    /// Has `send` use the supplier of `subject`: its pattern's, unless the subject has another key.
+    /// Has `send` use the supplier of `subject`: its pattern's, unless the subject has another key or limit.
     fn send_for_subject(
         &mut self,
         subject: &str,
         send: impl Fn(&mut StructuredSupplier) -> Result<(), SendError>,
     ) -> Result<Result<(), SendError>, Interrupted> {
         let sent = self.send_through(self.pattern_of(subject), &send)?;
-        if has_other_key(&sent) { self.send_through(subject, send) } else { Ok(sent) }
+        if needs_own_supplier(&sent) { self.send_through(subject, send) } else { Ok(sent) }
     }
 
     /// Has `send` use the supplier on `stream`, which is a pattern or a subject.

@@ -159,6 +159,11 @@ impl<'a> Unpacker<'a> {
 
         // A series that began while the bridge was subscribed should have been heard from its start.
         let max_missed = if place.age < arrival.subscribed_for { u64::MAX } else { arrival.removed_messages };
+        if max_missed > 0 && self.gaps.cannot_vouch_for(&place) {
+            reporter.warn_of_possible_loss(format_args!(
+                "events of {subject} may be missing: there are too many subjects to follow the numbers of each"
+            ));
+        }
         let Some(missing) = self.gaps.begin_message(&place, max_missed) else {
             reporter.count(|counters| counters.repeats = counters.repeats.saturating_add(events));
             return Ok(());
@@ -301,10 +306,12 @@ impl<'a> Unpacker<'a> {
     /// Sends one event, unless it is an echo. Returns false if the event is refused, and so lost.
     fn send_event(&mut self, decoded: Decoded, waited: Duration) -> Result<bool, Interrupted> {
         let Decoded { event, mut subjects, mut origin, options, ttl } = decoded;
-        let Context { site_id, nats_id, reporter, args, .. } = self.bridge;
+        let Context { site_id, nats_id, reporter, .. } = self.bridge;
         let exported = subjects.len();
-        subjects.retain(|subject| args.import.iter().any(|pattern| pattern.matches(subject)));
-        // An event comes in a message for each of its subjects. The first that is imported stands for all.
+        // An event comes in a message for each of its subjects. The first of each imported pattern stands for
+        // the others of that pattern. Those of another pattern may come in another order, or not at all.
+        let pattern = self.suppliers.pattern_of(event.meta().subject());
+        subjects.retain(|subject| self.suppliers.pattern_of(subject) == pattern);
         if subjects.first().is_some_and(|first| first != event.meta().subject()) {
             return Ok(true);
         }

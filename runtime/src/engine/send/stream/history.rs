@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use fanfare_multicast::{Sequence, WallTime};
 
-use super::subjects::{SubjectReader, subject_extensions, with_subjects};
+use super::subjects::{SentSubjects, subject_extensions, with_subjects};
 use crate::base::limits;
 use crate::base::subject_list::SubjectList;
 use crate::engine::coverage::Coverage;
@@ -104,7 +104,7 @@ impl Entry {
 pub(super) struct History {
     keep: Keep,
     entries: BTreeMap<EntryNumber, Entry>,
-    subject_reader: SubjectReader,
+    subject_reader: SentSubjects,
     /// The entry of each slot. It is empty unless last values are kept.
     by_slot: HashMap<Arc<[u8]>, EntryNumber>,
     last_number: EntryNumber,
@@ -125,7 +125,7 @@ impl History {
         Self {
             keep,
             entries: BTreeMap::new(),
-            subject_reader: SubjectReader::new(subject),
+            subject_reader: SentSubjects::new(subject),
             by_slot: HashMap::new(),
             last_number: EntryNumber::default(),
             size: 0,

@@ -53,7 +53,7 @@ use self::route::Route;
 pub(crate) use self::signals::Signals;
 pub(crate) use self::source_filters::{Interest, Wanted};
 pub(crate) use self::state::{Outgoing, SendState};
-pub(crate) use self::subjects::SubjectReader;
+pub(crate) use self::subjects::SentSubjects;
 pub(super) use self::update::{NodeExit, StreamUpdate};
 use super::TableTooLarge;
 use crate::base::error::Error;

@@ -16,7 +16,7 @@ use super::persistence::Persistence;
 use super::route::Route;
 use super::signals::Signals;
 use super::source_filters::{SourceFilters, Wanted};
-use super::subjects::{SubjectReader, subjects_len};
+use super::subjects::{SentSubjects, subjects_len};
 use super::subscribers::Subscribers;
 use crate::base::ids::ConsumerId;
 use crate::base::subject_list::SubjectList;
@@ -67,7 +67,7 @@ pub(crate) struct SendState {
     pub(super) lifecycle: Lifecycle,
     pub(super) layouts: LayoutTable,
     pub(super) subscribers: Subscribers,
-    subject_reader: SubjectReader,
+    subject_reader: SentSubjects,
     source_filters: SourceFilters,
     pub(super) groups: Groups,
     pub(super) history: Option<History>,
@@ -93,7 +93,7 @@ impl SendState {
             lifecycle: Lifecycle::default(),
             layouts,
             subscribers: Subscribers::default(),
-            subject_reader: SubjectReader::new(subject),
+            subject_reader: SentSubjects::new(subject),
             source_filters: SourceFilters::default(),
             groups: Groups::default(),
             history: keep.map(|keep| History::new(subject, keep)),

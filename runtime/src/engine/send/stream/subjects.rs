@@ -8,14 +8,14 @@ use crate::event::subjects::{prefix_of, split_extension};
 
 /// Reads the subjects of the records that a supplier of this node has written.
 #[derive(Debug, Clone)]
-pub(crate) struct SubjectReader {
+pub(crate) struct SentSubjects {
     /// What all subjects begin with, or `None` on a stream of one subject.
     prefix: Option<Box<str>>,
     /// The subjects of the record that was read last. On a stream of one subject it never changes.
     subjects: SubjectList,
 }
 
-impl SubjectReader {
+impl SentSubjects {
     /// `stream` is the stream's subject or pattern.
     pub fn new(stream: &str) -> Self {
         let prefix = if has_wildcard(stream) { Some(prefix_of(stream).into()) } else { None };

@@ -1,13 +1,13 @@
 //! Checks in one pass that a subject is valid and within its supplier's pattern.
 
+use super::ascii_levels::AsciiLevels;
+use super::subjects::prefix_of;
 use crate::base::limits::SUBJECT_CHARS;
 use crate::base::subject::{Pattern, is_reserved, subject_fault};
-use crate::event::ascii_levels::AsciiLevels;
-use crate::event::subjects::prefix_of;
 
-/// A supplier's pattern, taken apart for checking a subject at each send.
+/// A supplier's pattern, taken apart for checking the subject of each event.
 #[derive(Debug)]
-pub(super) struct SubjectMatcher {
+pub(crate) struct SubjectMatcher {
     pattern: Pattern,
     /// The levels before the first wildcard, each with its dot.
     prefix: Box<str>,
@@ -36,6 +36,11 @@ impl SubjectMatcher {
         &self.pattern
     }
 
+    #[inline]
+    pub(super) fn prefix(&self) -> &str {
+        &self.prefix
+    }
+
     /// What a record carries of `subject`, or `None` if the subject is not valid or is outside the pattern.
     #[inline]
     pub fn suffix_of<'a>(&self, subject: &'a str) -> Option<&'a [u8]> {
@@ -50,7 +55,7 @@ impl SubjectMatcher {
 
     /// Whether the pattern matches a valid `subject` that has the prefix, and then so many `levels`.
     #[inline]
-    fn matches_valid(&self, subject: &str, levels: usize) -> bool {
+    pub(super) fn matches_valid(&self, subject: &str, levels: usize) -> bool {
         if !self.has_only_wildcards_left {
             return self.pattern.matches(subject);
         }
