@@ -39,7 +39,7 @@ enum Via {
     Unicast,
 }
 
-/// What a datagram tells of its sender.
+/// What a frame tells of its sender.
 #[derive(Debug)]
 enum Heard {
     /// The sender is a node of the domain.
@@ -210,7 +210,12 @@ impl<'a> Prober<'a> {
             self.multicast_looped_back |= via == Via::Multicast;
             return;
         }
-        let Some(heard) = heard else { return };
+        for heard in heard {
+            self.note_heard(from, heard, via);
+        }
+    }
+
+    fn note_heard(&mut self, from: SocketAddr, heard: Heard, via: Via) {
         let is_known = self.tests.contains_key(&from);
         if matches!(heard, Heard::Bye) {
             if is_known {
@@ -239,8 +244,8 @@ impl<'a> Prober<'a> {
         }
     }
 
-    /// Decrypts and parses a datagram. Returns `None` if it says nothing about a path.
-    fn interpret(&mut self, from: SocketAddr, mut datagram: Vec<u8>) -> Option<Heard> {
+    /// Decrypts and parses a datagram. Returns what its frames say about a path.
+    fn interpret(&mut self, from: SocketAddr, mut datagram: Vec<u8>) -> Vec<Heard> {
         let now = Time::ZERO + self.started.elapsed();
         let plaintext = match &mut self.decryptor {
             Some(decryptor) => {
@@ -250,8 +255,9 @@ impl<'a> Prober<'a> {
         };
         match plaintext {
             Ok(range) => Frames::new(&datagram[range], self.settings.domain)
-                .find_map(|frame| self.meaning_of(frame.map_err(Refusal::Rejected))),
-            Err(refusal) => self.meaning_of(Err(refusal)),
+                .filter_map(|frame| self.meaning_of(frame.map_err(Refusal::Rejected)))
+                .collect(),
+            Err(refusal) => Vec::from_iter(self.meaning_of(Err(refusal))),
         }
     }
 
