@@ -266,6 +266,7 @@ impl Sender {
                 receiver.reset_stall_clock(now);
                 continue;
             }
+            receiver.discount_earlier_joinings();
             // A receiver's clock stands still while the rate holds back the repair that it needs next.
             let queued_at =
                 self.pacer.as_ref().and_then(|pacer| pacer.repairs().urgent_since(receiver.acked()));

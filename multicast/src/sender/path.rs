@@ -57,6 +57,14 @@ struct State {
     last_status: Time,
     /// Until this time, the latest statuses put heartbeats off.
     quiet_until: Time,
+    latest_joining: Joining,
+}
+
+/// When a receiver was added to a stream, and when its first status on that stream came.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Joining {
+    pub added_at: Time,
+    pub answered_at: Time,
 }
 
 /// How busy a path is, which decides how often each of its streams sends heartbeats.
@@ -102,6 +110,7 @@ impl Path {
             waiting: VecDeque::new(),
             last_status: Time::ZERO,
             quiet_until: Time::ZERO,
+            latest_joining: Joining::default(),
         };
         Arc::new(Self { datagram, waiting_count, state: Mutex::new(state) })
     }
@@ -198,6 +207,15 @@ impl PathShare {
     /// When the receiver last reported on any stream.
     pub fn last_status(&self) -> Time {
         self.path.lock().last_status
+    }
+
+    /// The joining that the receiver has answered last, on any stream.
+    pub fn latest_joining(&self) -> Joining {
+        self.path.lock().latest_joining
+    }
+
+    pub fn note_joining(&self, joining: Joining) {
+        self.path.lock().latest_joining = joining;
     }
 
     /// Notes that [`Path::next_turn`] has taken the stream out of the line.

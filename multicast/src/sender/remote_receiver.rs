@@ -9,7 +9,7 @@ use super::congestion::Outcome;
 use super::copy_state::CopyState;
 use super::limits::Limit;
 use super::log::Log;
-use super::path::{Allowance, Crowd, INITIAL_SOCKET_WINDOW, Load, Path, PathShare, Turn};
+use super::path::{Allowance, Crowd, INITIAL_SOCKET_WINDOW, Joining, Load, Path, PathShare, Turn};
 use super::repair_budget::RepairBudget;
 use crate::ids::PacketNumber;
 use crate::time::Time;
@@ -42,6 +42,7 @@ enum FlowState {
 #[derive(Debug)]
 pub(super) struct RemoteReceiver {
     address: SocketAddr,
+    added_at: Time,
     flow: FlowState,
     /// The serial of its latest status, or `None` before the first.
     serial: Option<u64>,
@@ -93,6 +94,7 @@ impl RemoteReceiver {
     ) -> Self {
         Self {
             address,
+            added_at: now,
             flow: FlowState::Waited,
             serial: None,
             acked: start,
@@ -149,6 +151,10 @@ impl RemoteReceiver {
     pub fn handle_status(&mut self, status: &Status, sent: PacketNumber, log: &Log, now: Time) {
         if self.serial.is_some_and(|serial| status.serial <= serial) {
             return;
+        }
+        if !self.has_reported() {
+            self.path.note_joining(Joining { added_at: self.added_at, answered_at: now });
+            self.reset_stall_clock(now);
         }
         let acked = status.acked.min(sent);
         let has_all_that_fits = acked >= sent.min(status.limit);
@@ -312,6 +318,18 @@ impl RemoteReceiver {
     /// Sets the stall clock back to zero, if it is running.
     pub fn reset_stall_clock(&mut self, now: Time) {
         self.owing_since = self.owing_since.max(now);
+    }
+
+    /// A node takes up streams in the order in which they were offered. So until it has answered for this one,
+    /// its answers for earlier ones count as progress.
+    pub fn discount_earlier_joinings(&mut self) {
+        if self.has_reported() {
+            return;
+        }
+        let latest = self.path.latest_joining();
+        if latest.added_at <= self.added_at {
+            self.reset_stall_clock(latest.answered_at);
+        }
     }
 
     /// Takes the time from `start` to `now` off the stall clock, because that wait was the sender's doing.

@@ -102,6 +102,26 @@ fn many_streams_to_one_node_keep_within_one_window_and_each_gets_its_turn() {
 }
 
 #[test]
+fn a_node_is_not_left_behind_while_it_works_through_the_offers_of_other_streams() {
+    const STREAMS: usize = 3000;
+    let mut world = World::with_nodes(2);
+    let consumer = world.listen(1, ConsumerPlan::default());
+    // The link carries a few hundred offers in each round trip.
+    world.network.ports[1].impairments = Some(Impairments { delay: millis(40), ..Impairments::default() });
+    let mut plan = SupplierPlan::default();
+    plan.pacing.stall_timeout = millis(400);
+    for _ in 0..STREAMS {
+        let supplier = world.open_supplier(0, &plan);
+        world.send(supplier, 1, Event::sized(32));
+    }
+    let took = world.run_until("the delivery", seconds(20), |world| {
+        world.consumers[consumer].stats().delivered == STREAMS as u64
+    });
+    assert!(took > plan.pacing.stall_timeout, "the offers took only {took:?}");
+    assert_eq!(world.suppliers.iter().map(|supplier| supplier.stats().left_behind).sum::<u64>(), 0);
+}
+
+#[test]
 fn a_stream_to_two_nodes_is_not_starved_by_streams_that_fill_the_path_to_each() {
     let mut world = World::with_nodes(1);
     for (subject, delay) in [("a.x", 700), ("a.y", 1100)] {

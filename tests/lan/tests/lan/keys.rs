@@ -85,13 +85,18 @@ fn flood(lan: &Lan, keyed: bool) {
     drop(capture);
     let (process, host) = (lan.process_on(2), std::net::Ipv4Addr::new(10, 77, 0, 2));
     let unicast = corpus.iter().rfind(|datagram| *datagram.to.ip() == host).unwrap().to;
+    // The consumer leaves a stream's group when the stream moves. It stays in that of the first hello.
+    let group = corpus.iter().find(|datagram| datagram.to.ip().is_multicast()).unwrap().to;
     let mut resident = Vec::new();
     for round in 1..=100 {
         publisher = publisher.feed(&lines(100 * round..100 * round + 100));
         for _ in 0..count / 100 / 100 {
             for Captured { to, payload } in [(); 100].map(|()| corpus[rng.usize(..corpus.len())].clone()) {
                 stranger
-                    .send_to(&mutated(&mut rng, payload), if to.ip().is_multicast() { to } else { unicast })
+                    .send_to(
+                        &mutated(&mut rng, payload),
+                        if to.ip().is_multicast() { group } else { unicast },
+                    )
                     .unwrap();
             }
             wait_until_read(&process);
@@ -105,7 +110,8 @@ fn flood(lan: &Lan, keyed: bool) {
     assert!(resident[99] < resident[49] + 4096, "{resident:?}");
     let published = publisher.finish();
     let sub = sub.signal(Signal::INT).wait();
-    assert!(sub.counter("datagrams") >= count as u64 * 99 / 100 && matches!(published.code, Some(0 | 3)));
+    assert!(sub.counter("datagrams") >= count as u64 * 99 / 100, "{} came", sub.counter("datagrams"));
+    assert!(matches!(published.code, Some(0 | 3)), "{:?}", published.err);
     if keyed {
         assert!(published.code == Some(0) && sub.counter("replayed") > 0 && sub.counter("unauthentic") > 0);
         assert!(sub.exits(0).out.into_iter().eq(lines(0..10_100).lines()), "the stream is not whole");
