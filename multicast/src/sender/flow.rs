@@ -266,12 +266,11 @@ impl Sender {
                 receiver.reset_stall_clock(now);
                 continue;
             }
-            receiver.discount_earlier_joinings();
             // A receiver's clock stands still while the rate holds back the repair that it needs next.
             let queued_at =
                 self.pacer.as_ref().and_then(|pacer| pacer.repairs().urgent_since(receiver.acked()));
             let clock = queued_at.unwrap_or(now);
-            if receiver.is_waited() && clock >= receiver.owing_since() + self.config.stall {
+            if receiver.is_waited() && receiver.has_stalled(clock) {
                 receiver.leave_behind();
                 receiver.update_load(self.sent, &self.log);
                 self.left_behind.push(*node);

@@ -57,14 +57,8 @@ struct State {
     last_status: Time,
     /// Until this time, the latest statuses put heartbeats off.
     quiet_until: Time,
-    latest_joining: Joining,
-}
-
-/// When a receiver was added to a stream, and when its first status on that stream came.
-#[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Joining {
-    pub added_at: Time,
-    pub answered_at: Time,
+    /// When the receiver last made progress on a stream that had waited long for it.
+    last_late_progress: Time,
 }
 
 /// How busy a path is, which decides how often each of its streams sends heartbeats.
@@ -110,7 +104,7 @@ impl Path {
             waiting: VecDeque::new(),
             last_status: Time::ZERO,
             quiet_until: Time::ZERO,
-            latest_joining: Joining::default(),
+            last_late_progress: Time::ZERO,
         };
         Arc::new(Self { datagram, waiting_count, state: Mutex::new(state) })
     }
@@ -209,13 +203,12 @@ impl PathShare {
         self.path.lock().last_status
     }
 
-    /// The joining that the receiver has answered last, on any stream.
-    pub fn latest_joining(&self) -> Joining {
-        self.path.lock().latest_joining
+    pub fn last_late_progress(&self) -> Time {
+        self.path.lock().last_late_progress
     }
 
-    pub fn note_joining(&self, joining: Joining) {
-        self.path.lock().latest_joining = joining;
+    pub fn note_late_progress(&self, now: Time) {
+        self.path.lock().last_late_progress = now;
     }
 
     /// Notes that [`Path::next_turn`] has taken the stream out of the line.

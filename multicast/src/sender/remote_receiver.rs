@@ -9,7 +9,7 @@ use super::congestion::Outcome;
 use super::copy_state::CopyState;
 use super::limits::Limit;
 use super::log::Log;
-use super::path::{Allowance, Crowd, INITIAL_SOCKET_WINDOW, Joining, Load, Path, PathShare, Turn};
+use super::path::{Allowance, Crowd, INITIAL_SOCKET_WINDOW, Load, Path, PathShare, Turn};
 use super::repair_budget::RepairBudget;
 use crate::ids::PacketNumber;
 use crate::time::Time;
@@ -42,7 +42,6 @@ enum FlowState {
 #[derive(Debug)]
 pub(super) struct RemoteReceiver {
     address: SocketAddr,
-    added_at: Time,
     flow: FlowState,
     /// The serial of its latest status, or `None` before the first.
     serial: Option<u64>,
@@ -61,6 +60,8 @@ pub(super) struct RemoteReceiver {
     /// Since when the receiver has owed an answer without making progress, or [`Time::NEVER`] if it owes
     /// none. The stall timeout counts from here.
     owing_since: Time,
+    /// The stream's stall timeout.
+    stall: Duration,
     /// When its latest status on this stream came.
     last_status: Time,
     /// Whether the stream does not seem to reach it, though others do, as when a switch drops one multicast
@@ -94,7 +95,6 @@ impl RemoteReceiver {
     ) -> Self {
         Self {
             address,
-            added_at: now,
             flow: FlowState::Waited,
             serial: None,
             acked: start,
@@ -104,6 +104,7 @@ impl RemoteReceiver {
             round_trip: Duration::ZERO,
             credit: Limit::NONE,
             owing_since: now,
+            stall: config.stall,
             last_status: now,
             is_unheard: false,
             path: PathShare::new(path, config.stream),
@@ -152,15 +153,15 @@ impl RemoteReceiver {
         if self.serial.is_some_and(|serial| status.serial <= serial) {
             return;
         }
-        if !self.has_reported() {
-            self.path.note_joining(Joining { added_at: self.added_at, answered_at: now });
-            self.reset_stall_clock(now);
-        }
         let acked = status.acked.min(sent);
         let has_all_that_fits = acked >= sent.min(status.limit);
+        let has_advanced = acked > self.acked || !self.has_reported();
+        if (has_advanced || has_all_that_fits) && now.since(self.owing_since) >= self.stall / 2 {
+            self.path.note_late_progress(now);
+        }
         if has_all_that_fits {
             self.owing_since = Time::NEVER;
-        } else if acked > self.acked || self.owing_since == Time::NEVER {
+        } else if has_advanced || self.owing_since == Time::NEVER {
             self.owing_since = now;
         }
         let has_progressed = acked > self.acked || acked == sent;
@@ -306,6 +307,14 @@ impl RemoteReceiver {
         self.owing_since
     }
 
+    /// Whether the receiver has made no progress for the stall timeout.
+    ///
+    /// Late progress on another stream shows that the node is working through a long queue, of offers or of
+    /// datagrams, in which this stream's turn is yet to come.
+    pub fn has_stalled(&self, now: Time) -> bool {
+        now >= self.owing_since + self.stall && now >= self.path.last_late_progress() + self.stall
+    }
+
     /// Starts the stall clock, unless it is running.
     pub fn start_stall_clock(&mut self, now: Time) {
         self.owing_since = self.owing_since.min(now);
@@ -318,18 +327,6 @@ impl RemoteReceiver {
     /// Sets the stall clock back to zero, if it is running.
     pub fn reset_stall_clock(&mut self, now: Time) {
         self.owing_since = self.owing_since.max(now);
-    }
-
-    /// A node takes up streams in the order in which they were offered. So until it has answered for this one,
-    /// its answers for earlier ones count as progress.
-    pub fn discount_earlier_joinings(&mut self) {
-        if self.has_reported() {
-            return;
-        }
-        let latest = self.path.latest_joining();
-        if latest.added_at <= self.added_at {
-            self.reset_stall_clock(latest.answered_at);
-        }
     }
 
     /// Takes the time from `start` to `now` off the stall clock, because that wait was the sender's doing.

@@ -31,6 +31,7 @@ impl Engine {
     pub fn receive(&mut self, arrivals: impl Iterator<Item = Arrival>, now: Now) {
         for arrival in arrivals {
             let from = arrival.from;
+            self.receiving.note_arrival(from, arrival.stride.min(arrival.bytes.len()));
             let cx = &mut self.common.context(now);
             let Some(buffer) = self.ingress.open(arrival, self.peers.table(), cx) else { continue };
             while let Some(datagram) = self.ingress.next_datagram() {

@@ -35,6 +35,7 @@ mod subjects;
 mod target;
 mod udp;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use fanfare_multicast::receiver::{self, Chunk};
@@ -48,6 +49,7 @@ pub(crate) use self::consumers::Subscription;
 use self::downloads::{Downloads, HistoryTarget};
 use self::member::MemberState;
 pub(crate) use self::patterns::PatternChange;
+use self::starvation::Suspects;
 use self::stream::{AfterDelivery, RecvStream};
 use self::streams::RecvStreams;
 use self::udp::UdpTotals;
@@ -75,6 +77,7 @@ pub(super) struct Receiving {
     /// The streams with a consumer whose patterns have stopped matching, and that is still attached.
     ending: Vec<StreamId>,
     admission: Admission,
+    suspects: Suspects,
     downloads: Downloads,
     totals: UdpTotals,
     /// The chunks of one stream on their way to its consumers. It is empty between calls, and kept for its
@@ -173,6 +176,12 @@ impl Receiving {
         }
     }
 
+    /// Notes that datagrams of `size` bytes have come `from` an address.
+    #[inline]
+    pub fn note_arrival(&mut self, from: SocketAddr, size: usize) {
+        self.suspects.note_arrival(from, size);
+    }
+
     /// Takes in a heartbeat, which says how far a stream has got and what its sender can still repair.
     pub fn handle_heartbeat(
         &mut self,
@@ -193,7 +202,7 @@ impl Receiving {
             }
             self.deliver(id, peers, cx);
             if let Some(stream) = self.streams.get_mut(id) {
-                stream.check_for_starvation(peers.table(), cx);
+                stream.check_for_starvation(&mut self.suspects, cx);
             }
         }
     }

@@ -13,7 +13,7 @@ use super::consumers::Joiner;
 use super::fanout::Fanout;
 use super::filters::Criteria;
 use super::patterns::PatternChange;
-use super::starvation::Starvation;
+use super::starvation::{Source, Starvation, Suspects};
 use super::subjects::StreamSubjects;
 use super::udp::{UdpSource, UdpTotals};
 use crate::base::ids::{ConsumerIndex, SupplierId};
@@ -24,7 +24,7 @@ use crate::engine::context::{Context, Local};
 use crate::engine::coverage::Coverage;
 use crate::engine::ingress::IncomingPacket;
 use crate::engine::message;
-use crate::engine::peers::{PeerTable, PeerView};
+use crate::engine::peers::PeerView;
 use crate::engine::timers::{Timer, TimerKey};
 use crate::event::BadSubjects;
 use crate::filter::Filter;
@@ -65,7 +65,9 @@ pub(super) struct RecvStream {
     watches_settings: bool,
     source: UdpSource,
     starvation: Starvation,
-    /// What the kernel charges to a socket's buffer for one full datagram of the stream.
+    /// The size of a full datagram of the stream, as it arrives.
+    datagram: usize,
+    /// What the kernel charges to a socket's buffer for one.
     datagram_cost: usize,
     /// Each record names its layout by a position in this table.
     layouts: Vec<Layout>,
@@ -105,6 +107,7 @@ impl RecvStream {
             watches_settings: subjects.may_have_other_settings(),
             source,
             starvation: Starvation::default(),
+            datagram: datagram + local.settings.overhead(),
             datagram_cost: socket_buffer_cost(datagram + local.settings.overhead()),
             layouts: Vec::new(),
             fanout: Fanout::new(offer.stream, &subjects),
@@ -203,12 +206,11 @@ impl RecvStream {
     }
 
     /// Looks at the stream after a heartbeat, and posts a notice if its packets never arrive.
-    pub fn check_for_starvation(&mut self, table: &PeerTable, cx: &mut Context<'_>) {
-        if self.starvation.check(self.source.receiver(), cx.now.time)
-            && let Some(peer) = table.get(self.node)
-        {
+    pub fn check_for_starvation(&mut self, suspects: &mut Suspects, cx: &mut Context<'_>) {
+        let source = Source { address: self.receiver_config().source, datagram: self.datagram };
+        if self.starvation.check(self.source.receiver(), source, suspects, cx.now.time) {
             let (supplier, subject) = (SupplierId(self.id), self.subjects.offered().to_string());
-            cx.out.post(Notice::LargeDatagramsBlocked { supplier, subject, address: peer.address() });
+            cx.out.post(Notice::LargeDatagramsBlocked { supplier, subject, address: source.address });
         }
     }
 

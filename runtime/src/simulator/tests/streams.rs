@@ -8,7 +8,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use fanfare_multicast::wire::{Encoded, Source};
 
 use super::*;
-use crate::Suspend;
 use crate::engine::raw_message::{field, message};
 use crate::queue::sorter::Load;
 use crate::simulator::consumer::Command;
@@ -17,6 +16,7 @@ use crate::simulator::later_build::unknown_frame;
 use crate::simulator::micros;
 use crate::simulator::network::{Impairments, InFlight};
 use crate::simulator::review::review;
+use crate::{Notice, Suspend};
 
 const MOVE: u64 = 39;
 const JOINED: u64 = 40;
@@ -119,6 +119,28 @@ fn a_node_is_not_left_behind_while_it_works_through_the_offers_of_other_streams(
     });
     assert!(took > plan.pacing.stall_timeout, "the offers took only {took:?}");
     assert_eq!(world.suppliers.iter().map(|supplier| supplier.stats().left_behind).sum::<u64>(), 0);
+}
+
+#[test]
+fn the_mtu_is_blamed_for_a_stuck_stream_only_while_no_full_datagram_comes_from_its_node() {
+    let mut world = World::with_nodes(2);
+    world.listen(1, ConsumerPlan::default());
+    world.open_suppliers(2);
+    let stuck = world.suppliers[0].send_stream.id();
+    world.network.script(move |sent| match sent.frame {
+        Frame::Data(data, ..) if data.stream == stuck => DROP,
+        _ => None,
+    });
+    let is_blamed = |world: &World| {
+        world.nodes[1].notices.iter().any(|notice| matches!(notice, Notice::LargeDatagramsBlocked { .. }))
+    };
+    world.send(0, 1, Event::sized(1300));
+    for _ in 0..10 {
+        world.run_for(millis(100));
+        world.send(1, 1, Event::sized(5000));
+    }
+    assert!(!is_blamed(&world));
+    world.run_until("the notice", seconds(1), is_blamed);
 }
 
 #[test]
