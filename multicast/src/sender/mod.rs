@@ -467,6 +467,8 @@ impl Sender {
     /// Lets the appender go on without reporting, until `quota` bytes are waiting.
     fn gather(&mut self, burst: BurstId, quota: u64) {
         self.batching.gather(burst, quota);
+        // A stream may go from one thread's burst to another's without a transmit in between.
+        self.release_packets();
         self.update_append_limits();
     }
 

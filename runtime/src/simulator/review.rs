@@ -180,6 +180,11 @@ impl Pair<'_> {
             passing.by_all.0 &= filters[at].classes.0;
             passing.by_any.0 |= filters[at].classes.0;
         }
+        // The pattern that a member or a responder adds holds at once, also for events that are on their way.
+        if self.consumer.queue.spec.is_counted_on() {
+            is_matched |=
+                filters.iter().any(|setting| setting.began >= time && setting.subjects.meets(subjects));
+        }
         if !is_matched {
             passing.by_any = Classes(0);
         }
@@ -295,9 +300,11 @@ impl Pair<'_> {
         };
         // A close speaks only of the consumers that the supplier still has.
         let has_gone = consumer.left != NEVER || self.was_detached();
+        // Suppliers count on such a consumer until they learn of the change, and then repair nothing for it.
+        let has_given_up = consumer.queue.spec.is_counted_on() && self.was_detached();
         if let Some(lost) = self.observed.with(Outcome::Lost).next() {
             assert!(
-                left_behind || disconnected || named,
+                left_behind || disconnected || named || has_given_up,
                 "{name} lost event {lost}, though it was waited for"
             );
             assert!(

@@ -96,6 +96,27 @@ fn live_nodes(world: &World) -> impl Iterator<Item = &Node> {
     world.nodes.iter().filter(|node| node.state != NodeState::Gone)
 }
 
+/// Names a supplier, a consumer or a node that has work left.
+fn first_busy(world: &World) -> Option<String> {
+    for supplier in
+        world.suppliers.iter().filter(|supplier| world.nodes[supplier.node].state != NodeState::Gone)
+    {
+        let is_open = supplier.send_stream.lock().is_open();
+        let is_done =
+            if is_open { supplier.stats().retained_bytes == 0 } else { supplier.close_result.is_some() };
+        if !is_done || !supplier.is_idle() {
+            return Some(format!("supplier {}", supplier.send_stream.id()));
+        }
+    }
+    if let Some(consumer) =
+        world.consumers.iter().find(|consumer| consumer.left == NEVER && !consumer.is_idle())
+    {
+        return Some(format!("consumer {}", consumer.queue.id));
+    }
+    let node = live_nodes(world).find(|node| !node.engine.is_at_rest())?;
+    Some(format!("node {}", node.engine.id()))
+}
+
 impl Scenario {
     /// Draws a node whose application can make calls, or starts one if there is none. It is never the seed
     /// node of a run without multicast, because the others cannot meet without that node.
@@ -184,28 +205,20 @@ impl Scenario {
 
     /// Waits until every thread is idle, and every event has arrived.
     fn finish(&mut self, what: &str) {
-        let is_done = |world: &World| {
-            let runs = |node: usize| world.nodes[node].state != NodeState::Gone;
-            let mut suppliers = world.suppliers.iter().filter(|supplier| runs(supplier.node));
-            let mut consumers = world.consumers.iter().filter(|consumer| consumer.left == NEVER);
-            suppliers.all(|supplier| {
-                let is_open = supplier.send_stream.lock().is_open();
-                supplier.is_idle()
-                    && if is_open {
-                        supplier.stats().retained_bytes == 0
-                    } else {
-                        supplier.close_result.is_some()
-                    }
-            }) && consumers.all(|consumer| consumer.is_idle())
-                && live_nodes(world).all(|node| node.engine.is_at_rest())
-        };
         // The run must be idle twice in a row, because a datagram in flight can bring more work.
         let began = self.world.now;
         let mut idle_checks = 0;
         while idle_checks < 2 {
-            assert!(self.world.now < began + FINISH_TIMEOUT, "not within {FINISH_TIMEOUT:?}: {what}");
             self.world.run_for(millis(150));
-            idle_checks = if is_done(&self.world) { idle_checks + 1 } else { 0 };
+            let Some(busy) = first_busy(&self.world) else {
+                idle_checks += 1;
+                continue;
+            };
+            assert!(
+                self.world.now < began + FINISH_TIMEOUT,
+                "not within {FINISH_TIMEOUT:?}: {what}, for {busy}"
+            );
+            idle_checks = 0;
         }
     }
 

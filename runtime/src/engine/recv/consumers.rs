@@ -12,6 +12,7 @@ use fanfare_multicast::{NodeId, Sequence, Time};
 use super::patterns::PatternChange;
 use crate::base::error::Error;
 use crate::base::ids::{self, ConsumerId, ConsumerIndex};
+use crate::base::limits;
 use crate::base::subject::Pattern;
 use crate::data::schema::Method;
 use crate::engine::context::{Context, Local};
@@ -42,8 +43,8 @@ pub(super) struct Joiner {
     /// The filter that the stream's supplier knows the consumer to have.
     pub filter: Filter,
     pub coverage: Coverage,
-    /// The removal of a pattern that the supplier may not know of yet, and that `coverage` still includes.
-    pub removal: Option<PatternChange>,
+    /// A change of patterns that the supplier may not know of yet, and that `coverage` does not show.
+    pub change: Option<PatternChange>,
     /// The first event that the supplier owes it.
     pub start: Sequence,
 }
@@ -55,6 +56,8 @@ struct LocalConsumer {
     spec: ConsumerSpec,
     /// The change of patterns that is under way.
     pattern_change: Option<PatternChange>,
+    /// The patterns that a member has given up, and that some peer may still go by because it did not answer.
+    former_patterns: Vec<Pattern>,
     filter: Filter,
     /// The filter before the latest change. It holds for a peer's streams until that peer has confirmed the
     /// change.
@@ -159,25 +162,37 @@ impl LocalConsumers {
         for &ConsumerStart { consumer: index, start } in &offer.consumers {
             let Some(consumer) = self.consumers.get(&index) else { continue };
             let is_unconfirmed = self.unconfirmed.get(&node).is_some_and(|indices| indices.contains(&index));
-            // The offer may precede a removal, and its supplier may have given the consumer events since.
-            let removal = consumer
+            // The offer may precede a change of patterns. Its supplier then goes by the earlier ones, up to a
+            // sequence that it will name.
+            let pending = consumer
                 .pattern_change
                 .as_ref()
-                .filter(|change| is_unconfirmed && !change.is_addition() && change.overlaps(&offer.subject));
-            if removal.is_none() && !consumer.spec.matches(&offer.subject) {
+                .filter(|change| is_unconfirmed && change.overlaps(&offer.subject));
+            let earlier = pending.and_then(|change| {
+                let patterns = change.undone(&consumer.spec.patterns);
+                let holds_at_once = change.is_addition() && consumer.spec.is_counted_on();
+                let matched = patterns.iter().any(|pattern| pattern.overlaps(&offer.subject));
+                (matched && !holds_at_once).then_some(patterns)
+            });
+            let earlier = earlier.or_else(|| {
+                let matched = consumer.former_patterns.iter().any(|pattern| pattern.overlaps(&offer.subject));
+                let is_outdated = is_unconfirmed && matched && !consumer.spec.matches(&offer.subject);
+                is_outdated.then(|| consumer.former_patterns.clone())
+            });
+            let may_have_been_given_events = earlier.is_some() && consumer.spec.is_counted_on();
+            if !may_have_been_given_events && !consumer.spec.matches(&offer.subject) {
                 continue;
             }
             let filter = match &consumer.previous_filter {
                 Some(previous) if is_unconfirmed => previous,
                 _ => &consumer.filter,
             };
-            let patterns =
-                consumer.spec.patterns.iter().chain(removal.into_iter().flat_map(PatternChange::patterns));
+            let patterns = earlier.as_ref().unwrap_or(&consumer.spec.patterns);
             joiners.push(Joiner {
                 queue: Arc::clone(&consumer.queue),
                 filter: filter.clone(),
                 coverage: Coverage::of(patterns, &offer.subject),
-                removal: removal.cloned(),
+                change: pending.filter(|_| earlier.is_some()).cloned(),
                 start,
             });
         }
@@ -220,6 +235,7 @@ impl LocalConsumers {
             queue: Arc::clone(&queue),
             spec: queue.spec.clone(),
             pattern_change: None,
+            former_patterns: Vec::new(),
             announced_filter: filter.clone(),
             filter,
             previous_filter: None,
@@ -360,7 +376,16 @@ impl LocalConsumers {
         table: &PeerTable,
         cx: &mut Context<'_>,
     ) -> Result<(), Error> {
-        self.consumers.get_mut(&index).ok_or(Error::Closed)?.pattern_change = None;
+        let is_confirmed = self.unconfirmed.values().all(|indices| !indices.contains(&index));
+        let consumer = self.consumers.get_mut(&index).ok_or(Error::Closed)?;
+        match consumer.pattern_change.take() {
+            _ if is_confirmed => consumer.former_patterns = Vec::new(),
+            Some(PatternChange::Remove(removed)) if consumer.spec.group.is_some() => {
+                consumer.former_patterns.splice(..0, removed);
+                consumer.former_patterns.truncate(limits::PATTERNS);
+            }
+            _ => {}
+        }
         self.mark_open(index, table, cx)
     }
 }

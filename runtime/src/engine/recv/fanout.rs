@@ -325,6 +325,13 @@ impl Fanout {
         }
     }
 
+    /// Lets a consumer whose part of the stream has ended leave, because no new offer will come.
+    pub fn stop_keeping(&mut self, consumer: ConsumerIndex) {
+        if let Some(target) = self.target_mut(consumer) {
+            target.set_may_go_on(false);
+        }
+    }
+
     /// Whether the supplier has yet to say from where a consumer's new patterns hold.
     pub fn is_changing_patterns(&self, consumer: ConsumerIndex) -> bool {
         self.target(consumer).is_some_and(Target::is_changing)
@@ -343,7 +350,7 @@ impl Fanout {
 
 /// Members of consumer groups.
 impl Fanout {
-    pub fn member(&mut self, consumer: ConsumerIndex) -> Option<&mut MemberState> {
+    fn member(&mut self, consumer: ConsumerIndex) -> Option<&mut MemberState> {
         self.target_mut(consumer)?.holdback.as_mut()?.member_mut()
     }
 
@@ -353,6 +360,15 @@ impl Fanout {
         let Some(member) = self.member(release.consumer) else { return false };
         member.release(release, &subjects);
         true
+    }
+
+    /// Notes that a member is given nothing from `end` on. Returns false if it is no member of this stream.
+    pub fn dismiss(&mut self, consumer: ConsumerIndex, end: Sequence) -> bool {
+        let Some(target) = self.target_mut(consumer) else { return false };
+        if target.is_ending() {
+            target.set_end(Some(end));
+        }
+        self.member(consumer).map(|member| member.dismiss(end)).is_some()
     }
 
     /// Whether a member that is leaving has been handed all of its events of this stream.

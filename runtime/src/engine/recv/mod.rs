@@ -47,7 +47,6 @@ use self::admission::Admission;
 pub(super) use self::consumers::LocalConsumers;
 pub(crate) use self::consumers::Subscription;
 use self::downloads::{Downloads, HistoryTarget};
-use self::member::MemberState;
 pub(crate) use self::patterns::PatternChange;
 use self::starvation::Suspects;
 use self::stream::{AfterDelivery, RecvStream};
@@ -536,14 +535,10 @@ impl Receiving {
         peers: &mut PeerView<'_>,
         cx: &mut Context<'_>,
     ) {
-        if let Some(member) = self.member(from, dismissed.stream, dismissed.consumer) {
-            member.dismiss(dismissed.end);
+        let Some(stream) = self.streams.offered_by(from, dismissed.stream) else { return };
+        if stream.fanout_mut().dismiss(dismissed.consumer, dismissed.end) {
             self.review_stream(dismissed.stream, peers, cx);
         }
-    }
-
-    fn member(&mut self, from: NodeId, id: StreamId, index: ConsumerIndex) -> Option<&mut MemberState> {
-        self.streams.offered_by(from, id)?.fanout_mut().member(index)
     }
 
     pub fn handle_unhandled(&self, unhandled: message::Unhandled, cx: &mut Context<'_>) {

@@ -35,6 +35,14 @@ impl PatternChange {
         matches!(self, Self::Add(_))
     }
 
+    /// The patterns that this change has made into `after`.
+    pub(super) fn undone(&self, after: &[Pattern]) -> Vec<Pattern> {
+        match self {
+            Self::Add(added) => after.iter().filter(|own| !added.contains(own)).cloned().collect(),
+            Self::Remove(removed) => [after, removed].concat(),
+        }
+    }
+
     /// What becomes of `before`, or `None` if those patterns stay as they are.
     pub(super) fn apply_to(&self, before: &[Pattern]) -> Result<Option<Vec<Pattern>>, Error> {
         let mut after = before.to_vec();

@@ -25,6 +25,9 @@ impl Receiving {
         let patterns = self.consumers.patterns(index);
         for stream in self.streams.iter_mut().filter(|stream| change.overlaps(stream.subject())) {
             stream.begin_pattern_change(queue, &change, patterns);
+            if stream.fanout().has_ending() && !self.ending.contains(&stream.id()) {
+                self.ending.push(stream.id());
+            }
         }
         Ok(true)
     }

@@ -332,7 +332,7 @@ impl RecvStream {
         peers: &mut PeerView<'_>,
         cx: &mut Context<'_>,
     ) {
-        let Joiner { queue, filter, coverage, removal, start } = joiner;
+        let Joiner { queue, filter, coverage, change, start } = joiner;
         let consumer = queue.id.index;
         if self.fanout.contains(consumer) {
             // The consumer's patterns may match the stream again before it has finished with its earlier
@@ -364,8 +364,8 @@ impl RecvStream {
             Criteria { coverage, filter }
         };
         self.fanout.add(queue, criteria, start);
-        if let Some(removal) = &removal {
-            self.fanout.change_target(consumer, |target| target.begin_change(removal));
+        if let Some(change) = &change {
+            self.fanout.change_target(consumer, |target| target.begin_change(change));
         }
         if wants_history || (is_recorder && self.fanout.await_history(consumer, start)) {
             peers.send(self.node, &message::WantHistory { stream: self.id, consumer, start });
@@ -387,10 +387,15 @@ impl RecvStream {
             return;
         }
         self.fanout.change_target(consumer, |target| target.begin_change(change));
+        // The supplier stops repairing as soon as it knows, which must not look like loss to the consumer.
+        if !queue.spec.is_counted_on() && !patterns.iter().any(|pattern| pattern.overlaps(self.subject())) {
+            let reached = self.reached();
+            self.fanout.change_target(consumer, |target| target.set_end(Some(reached)));
+        }
         // The supplier counts on such a consumer as soon as it knows the pattern, and its events can overtake
         // its answer. So the pattern holds at once.
         if change.is_addition() && queue.spec.is_counted_on() {
-            self.fanout.change_target(consumer, |target| target.set_end(None));
+            self.fanout.change_target(consumer, |target| target.set_may_go_on(true));
             if !queue.spec.history {
                 self.switch_patterns(consumer, patterns, self.reached());
             }
@@ -414,6 +419,7 @@ impl RecvStream {
     /// consumer has a `changed_filter`, that holds from here on at the latest.
     pub fn note_confirmed(&mut self, consumer: ConsumerIndex, changed_filter: Option<&Filter>) {
         self.fanout.stop_expecting(consumer);
+        self.fanout.stop_keeping(consumer);
         if let Some(filter) = changed_filter {
             self.fanout.switch_filter(consumer, self.source.reached(), filter);
         }

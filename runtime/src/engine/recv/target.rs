@@ -28,6 +28,8 @@ pub(super) struct Target {
     next_history: Option<Box<AddedHistory>>,
     /// If the consumer's patterns have stopped matching the stream, the sequence at which its part ends.
     end: Option<Sequence>,
+    /// Whether an added pattern matches the stream again, and the supplier has yet to answer that.
+    may_go_on: bool,
 }
 
 /// Delivery.
@@ -54,7 +56,16 @@ impl Target {
             Box::new(Holdback::new(held, wait, start))
         });
         let filters = ConsumerFilters::new(criteria);
-        Self { queue, filters, holdback, change: None, history, next_history: None, end: None }
+        Self {
+            queue,
+            filters,
+            holdback,
+            change: None,
+            history,
+            next_history: None,
+            end: None,
+            may_go_on: false,
+        }
     }
 
     pub fn index(&self) -> ConsumerIndex {
@@ -127,6 +138,12 @@ impl Target {
         self.end = end;
     }
 
+    /// Keeps the consumer past its end while it `may_go_on`. The supplier answers an added pattern with a new
+    /// offer, unless it has closed the stream meanwhile.
+    pub fn set_may_go_on(&mut self, may_go_on: bool) {
+        self.may_go_on = may_go_on;
+    }
+
     pub fn is_ending(&self) -> bool {
         self.end.is_some()
     }
@@ -136,7 +153,8 @@ impl Target {
     /// A member stays until it has handled what it was given, because no other member will. Any other
     /// consumer is done at once, as if it had closed: its supplier repairs nothing more for it.
     pub fn has_finished(&self, stream: StreamId) -> bool {
-        self.end.is_some_and(|end| self.queue.handled(stream).is_none_or(|handled| handled.until >= end))
+        let has_handled = |end| self.queue.handled(stream).is_none_or(|handled| handled.until >= end);
+        !self.may_go_on && self.end.is_some_and(has_handled)
     }
 }
 

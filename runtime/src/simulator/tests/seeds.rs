@@ -7,6 +7,9 @@ use crate::simulator::scenario::{self, Summary};
 
 const DEFAULT_SEEDS: Range<u64> = 0..150;
 
+/// A seed for each fault that only a long run of seeds has found.
+const SEEDS_THAT_HAVE_FAILED: &[u64] = &[517, 645, 3205, 3253, 3420, 3805, 6353, 6766, 9012];
+
 fn chosen_seeds() -> Option<Range<u64>> {
     let text = std::env::var("FANFARE_SEEDS").ok()?;
     let number =
@@ -60,5 +63,13 @@ fn every_seed_keeps_the_promises() {
 fn a_seed_replays_exactly() {
     for seed in 0..5 {
         assert_eq!(scenario::run(seed), scenario::run(seed));
+    }
+}
+
+#[test]
+fn the_seeds_that_have_failed_keep_the_promises() {
+    for &seed in SEEDS_THAT_HAVE_FAILED {
+        println!("seed {seed}");
+        scenario::run(seed);
     }
 }

@@ -98,6 +98,10 @@ impl Member {
         self.id
     }
 
+    pub fn handled(&self) -> Sequence {
+        self.handled
+    }
+
     pub fn is_default_owner(&self) -> bool {
         self.is_default_owner
     }
@@ -216,6 +220,18 @@ impl Group {
     /// What `member` must be told of who gets the events that name no owner.
     pub fn early_shares_for(&self, member: ConsumerId) -> Vec<EarlyShare> {
         early_events::shares_for(member, &self.early_owners)
+    }
+
+    /// Whether `member` has taken over early events from another, which has yet to handle its own. Early events
+    /// have no epochs, so the first release of `member` waits instead.
+    pub fn awaits_earlier_owner(&self, member: ConsumerId, stall_timeout: Duration, now: Time) -> bool {
+        let own = self.early_owners.iter().filter(|claim| claim.member == member);
+        let Some(start) = own.map(|claim| claim.start).min() else { return false };
+        self.early_owners.iter().any(|claim| {
+            let Some(end) = claim.end.filter(|end| *end <= start) else { return false };
+            let owner = self.members.iter().find(|other| other.id == claim.member);
+            owner.is_some_and(|owner| owner.handled < end && now < owner.last_progress + stall_timeout)
+        })
     }
 
     pub fn has_unreleased_epoch(&self) -> bool {

@@ -88,7 +88,9 @@ impl Groups {
 
     /// Whether every member may be handed every event that it was given.
     pub fn are_all_released(&self) -> bool {
-        self.groups.iter().all(Group::is_assigning) && !self.has_unreleased_epoch()
+        let has_told_all = |group: &Group| group.members().iter().all(Member::has_been_released);
+        self.groups.iter().all(|group| group.is_assigning() && has_told_all(group))
+            && !self.has_unreleased_epoch()
     }
 
     pub fn add_member(
@@ -157,10 +159,13 @@ impl Groups {
             group.set_lineup(&lineup, review.next_sequence, cx.now.time);
             for member in group.remove_retired(stall_timeout, cx.now.time) {
                 report_unhandled(stream, group, &member, review.next_sequence, peers, cx.local);
+                // A member that has stalled must not go on waiting for repairs or for a release.
+                let ConsumerId { node, index: consumer } = member.id();
+                peers.send(node, &message::Dismissed { stream: stream.id, consumer, end: member.handled() });
                 retired.push(member.id());
             }
             group.release_epochs(stall_timeout, cx.now.time);
-            tell_members(stream, group, peers);
+            tell_members(stream, group, stall_timeout, cx.now.time, peers);
         }
         self.groups.retain(|group| !group.members().is_empty());
         retired
@@ -227,14 +232,21 @@ fn choose_lineup(
 
 /// Tells each member what it does not know yet: which epoch is released, and where its events end if it is
 /// leaving.
-fn tell_members(stream: &SendStream, group: &mut Group, peers: &mut PeerView<'_>) {
+fn tell_members(
+    stream: &SendStream,
+    group: &mut Group,
+    stall_timeout: Duration,
+    now: Time,
+    peers: &mut PeerView<'_>,
+) {
     let released = group.released();
     for position in 0..group.members().len() {
         let member = &group.members()[position];
         let id = member.id();
         let early_shares = if member.has_been_released() { Vec::new() } else { group.early_shares_for(id) };
+        let must_wait = !member.has_been_released() && group.awaits_earlier_owner(id, stall_timeout, now);
         let member = &mut group.members_mut()[position];
-        if member.tell_released(released) {
+        if !must_wait && member.tell_released(released) {
             let is_default_owner = member.is_default_owner();
             let epoch = released as u16;
             peers.send(
