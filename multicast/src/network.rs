@@ -32,6 +32,11 @@ pub trait DatagramSocket {
     /// Returns how many datagrams were taken, counted from the first. The others found the host's send buffer
     /// full, and the caller may offer them again later.
     fn send_burst(&self, to: SocketAddr, burst: &[Datagram<'_>]) -> usize;
+
+    /// Like [`send_burst`](Self::send_burst), for datagrams without data. Those may have room when data has none.
+    fn send_control(&self, to: SocketAddr, burst: &[Datagram<'_>]) -> usize {
+        self.send_burst(to, burst)
+    }
 }
 
 /// Where a frame goes, and which keys protect it on the way.

@@ -54,7 +54,7 @@ pub const ORDER: &[Layers] = &[
     Layers {
         folder: "runtime/src/engine",
         levels: &[
-            &["budget", "coverage", "timers"],
+            &["budget", "condition", "coverage", "timers"],
             &["context"],
             &["message"],
             &["peers"],

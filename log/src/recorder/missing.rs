@@ -28,7 +28,7 @@ pub(super) struct MissingEvents {
     pub subject: String,
     pub source: SupplierId,
     /// The events' sequences lie in this range. It is empty if the supplier vanished, and then starts after
-    /// the last sequence that is known.
+    /// the last sequence that is known. It is empty too if the events were never sent.
     pub sequences: Range<u64>,
     pub count: u64,
     pub cause: Cause,
@@ -57,7 +57,9 @@ impl MissingEvents {
         let first = sequences.start;
         let last = sequences.end.saturating_sub(1);
         let note = empty_note().with_field("source", source.to_string()).with_field("count", *count);
-        let note = if sequences.is_empty() {
+        let note = if sequences.is_empty() && *count > 0 {
+            note.with_field("text", format!("{count} events of supplier {source} of {subject} were not recorded, because it had not found the recorder yet"))
+        } else if sequences.is_empty() {
             let text = format!("supplier {source} of {subject} vanished; unknown after {last}");
             note.with_field("unknown_after", last).with_field("text", text)
         } else {

@@ -5,10 +5,11 @@
 //! until [`Egress::flush`], so that the frames of many streams share datagrams and system calls.
 //!
 //! - `packer` gathers frames into datagrams, by destination.
-//! - `sealing` encrypts datagrams, if the node has keys, and hands them to the socket.
+//! - `sealing` encrypts datagrams, if the node has keys, and `splitting` hands them to the socket.
 
 mod packer;
 mod sealing;
+mod splitting;
 #[cfg(test)]
 pub(crate) mod tests;
 
@@ -20,6 +21,7 @@ use std::time::Duration;
 
 use self::packer::Packer;
 use self::sealing::SealingSocket;
+use self::splitting::{SplittingSocket, Traffic};
 use crate::network::{DataFrame, Datagram, DatagramSocket, Destination, Network};
 use crate::seal::KeyStore;
 use crate::wire::{DATAGRAM_HEADER, MAX_CONTROL_FRAME, PACKET_OVERHEAD, Source};
@@ -47,7 +49,7 @@ impl Egress {
         max_datagram: usize,
         key_store: Option<Arc<KeyStore>>,
     ) -> Self {
-        let socket = SealingSocket::new(socket, key_store);
+        let socket = SealingSocket::new(SplittingSocket::new(socket, source.domain), key_store);
         let packing = Packing {
             source,
             packer: Mutex::new(Packer::new(source, max_datagram, socket.overhead())),
@@ -83,6 +85,12 @@ impl Egress {
     #[inline]
     pub fn flush_data(&self) {
         self.packing.flush_data();
+    }
+
+    /// Says that some path carries only datagrams of `max_datagram` bytes before sealing, or with `None` that all
+    /// carry the largest. Data that is larger leaves in [pieces](crate::wire::pieces).
+    pub fn limit_datagrams(&self, max_datagram: Option<usize>) {
+        self.packing.socket.set_max_datagram(max_datagram);
     }
 
     /// Frees the memory that packing has needed, if it was not needed since the last call.
@@ -138,7 +146,7 @@ impl Packing {
         let head = &self.source.header(DATAGRAM_HEADER + frame.len());
         // A control frame that the host has no room for counts as lost. Each is repeated until it has had its
         // effect.
-        self.socket.send_burst(to, &[Datagram { head, body: frame }]);
+        self.socket.send_burst(to, &[Datagram { head, body: frame }], Traffic::Control);
     }
 
     /// Sends each packet in a datagram of its own, without copying its records.
@@ -163,7 +171,7 @@ impl Packing {
             head[DATAGRAM_HEADER..].copy_from_slice(&frame.head);
             *datagram = Datagram { head, body: frame.records };
         }
-        self.socket.send_burst(to, &datagrams[..burst.len()])
+        self.socket.send_burst(to, &datagrams[..burst.len()], Traffic::Data)
     }
 }
 

@@ -4,6 +4,7 @@
 //! one: control must stay small enough for any path, so that it can tell of large datagrams that are lost.
 
 use super::sealing::SealingSocket;
+use super::splitting::Traffic;
 use crate::network::{DataFrame, Datagram, Destination};
 use crate::wire::{DATA_HEADER, DATAGRAM_HEADER, FRAME_ALIGN, MAX_CONTROL_BYTES, Source};
 
@@ -45,6 +46,7 @@ impl Pack {
 #[derive(Debug)]
 struct Packs {
     source: Source,
+    traffic: Traffic,
     max_datagram: usize,
     /// The most datagrams that one system call takes.
     burst_len: usize,
@@ -54,9 +56,9 @@ struct Packs {
 }
 
 impl Packs {
-    fn new(source: Source, max_datagram: usize, overhead: usize) -> Self {
+    fn new(source: Source, traffic: Traffic, max_datagram: usize, overhead: usize) -> Self {
         let burst_len = (Datagram::MAX_BURST_BYTES / (max_datagram + overhead)).min(Datagram::MAX_BURST);
-        Self { source, max_datagram, burst_len, packs: Vec::new(), used: 0 }
+        Self { source, traffic, max_datagram, burst_len, packs: Vec::new(), used: 0 }
     }
 
     fn find(&self, to: Destination) -> Option<usize> {
@@ -131,7 +133,7 @@ impl Packs {
             burst_len += 1;
             let is_last = index + 1 == pack.starts.len();
             if is_last || datagram.len() + max_padding < self.max_datagram {
-                taken += socket.send_burst(pack.to, &burst[..burst_len]);
+                taken += socket.send_burst(pack.to, &burst[..burst_len], self.traffic);
                 burst_len = 0;
                 if taken <= index {
                     break;
@@ -165,8 +167,8 @@ impl Packer {
     /// `overhead` is what sealing adds to each datagram.
     pub fn new(source: Source, max_datagram: usize, overhead: usize) -> Self {
         Self {
-            data: Packs::new(source, max_datagram, overhead),
-            control: Packs::new(source, MAX_CONTROL_BYTES, overhead),
+            data: Packs::new(source, Traffic::Data, max_datagram, overhead),
+            control: Packs::new(source, Traffic::Control, MAX_CONTROL_BYTES, overhead),
             is_host_full: false,
             was_used: false,
         }

@@ -3,18 +3,18 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use crate::network::{Datagram, DatagramSocket, Destination};
+use super::splitting::{SplittingSocket, Traffic};
+use crate::network::{Datagram, Destination};
 use crate::seal::{KeyStore, OVERHEAD};
 
 /// A socket that seals each datagram with the keys of its destination's scope.
 pub(super) struct SealingSocket {
-    /// A real socket in a node, and a list of datagrams in a test.
-    socket: Arc<dyn DatagramSocket + Send + Sync>,
+    socket: SplittingSocket,
     key_store: Option<Arc<KeyStore>>,
 }
 
 impl SealingSocket {
-    pub fn new(socket: Arc<dyn DatagramSocket + Send + Sync>, key_store: Option<Arc<KeyStore>>) -> Self {
+    pub fn new(socket: SplittingSocket, key_store: Option<Arc<KeyStore>>) -> Self {
         Self { socket, key_store }
     }
 
@@ -22,21 +22,32 @@ impl SealingSocket {
         self.key_store.as_ref()
     }
 
+    /// Has data leave in pieces if it has more than `max_datagram` bytes before sealing.
+    pub fn set_max_datagram(&self, max_datagram: Option<usize>) {
+        self.socket.set_max_size(max_datagram.map_or(usize::MAX, |size| size + self.overhead()));
+    }
+
     /// How many bytes each datagram grows by.
     pub fn overhead(&self) -> usize {
         if self.key_store.is_some() { OVERHEAD } else { 0 }
     }
 
-    /// Like [`DatagramSocket::send_burst`].
+    /// Like [`SplittingSocket::send_burst`].
     #[inline]
-    pub fn send_burst(&self, to: Destination, burst: &[Datagram<'_>]) -> usize {
+    pub fn send_burst(&self, to: Destination, burst: &[Datagram<'_>], traffic: Traffic) -> usize {
         match &self.key_store {
-            None => self.socket.send_burst(to.address, burst),
-            Some(key_store) => self.send_sealed(key_store, to, burst),
+            None => self.socket.send_burst(to.address, burst, traffic),
+            Some(key_store) => self.send_sealed(key_store, to, burst, traffic),
         }
     }
 
-    fn send_sealed(&self, key_store: &KeyStore, to: Destination, burst: &[Datagram<'_>]) -> usize {
+    fn send_sealed(
+        &self,
+        key_store: &KeyStore,
+        to: Destination,
+        burst: &[Datagram<'_>],
+        traffic: Traffic,
+    ) -> usize {
         with_scratch(|sealed| {
             key_store.seal(to.scope, burst, sealed);
             let mut datagrams = [Datagram::EMPTY; Datagram::MAX_BURST];
@@ -46,7 +57,7 @@ impl SealingSocket {
                 *datagram = Datagram::whole(bytes);
                 rest = later;
             }
-            self.socket.send_burst(to.address, &datagrams[..burst.len()])
+            self.socket.send_burst(to.address, &datagrams[..burst.len()], traffic)
         })
     }
 }

@@ -19,12 +19,19 @@ const TRIES_BEFORE_BACKOFF: u32 = 3;
 /// More doublings could overflow, and would be far beyond [`MAX_RETRY_TIMEOUT`] anyway.
 const MAX_DOUBLINGS: u32 = 16;
 
+/// The longest that a missing packet is given to turn up by itself.
+const MAX_REORDER_DELAY: Duration = Duration::from_millis(50);
+/// Each packet that did need its repair shortens that time by one part in this many.
+const REORDER_DELAY_DECAY: u32 = 64;
+
 /// Consecutive missing packets, which are asked for together.
 #[derive(Debug, Clone)]
 struct Hole {
     packets: Range<PacketNumber>,
     /// How often the packets were asked for.
     tries: u32,
+    /// When they were found missing.
+    found_at: Time,
     /// When they were last asked for, if `tries` is not zero.
     asked_at: Time,
 }
@@ -51,11 +58,25 @@ pub(super) struct Holes {
     holes: VecDeque<Hole>,
     /// The smoothed time from a request to its repair, once one was timed.
     round_trip: Option<Duration>,
+    /// How long a packet may be missing before it is asked for. It is zero until packets have overtaken others.
+    reorder_delay: Duration,
+    /// How many packets were asked for, modulo 2^32.
+    missed: u32,
 }
 
 impl Holes {
-    pub fn round_trip(&self) -> Duration {
-        self.round_trip.unwrap_or(INITIAL_ROUND_TRIP)
+    /// How long it takes from finding a packet missing to having its repair.
+    pub fn repair_time(&self) -> Duration {
+        self.reorder_delay + self.round_trip()
+    }
+
+    fn round_trip(&self) -> Duration {
+        // A path that reorders by so much takes at least as long for a round trip.
+        self.round_trip.unwrap_or(INITIAL_ROUND_TRIP).max(self.reorder_delay)
+    }
+
+    pub fn missed(&self) -> u32 {
+        self.missed
     }
 
     pub fn is_empty(&self) -> bool {
@@ -63,14 +84,14 @@ impl Holes {
     }
 
     /// Adds missing packets, which must follow all the others.
-    pub fn add(&mut self, packets: Range<PacketNumber>) {
+    pub fn add(&mut self, packets: Range<PacketNumber>, now: Time) {
         debug_assert!(!packets.is_empty());
         debug_assert!(self.holes.back().is_none_or(|last| last.packets.end <= packets.start));
-        self.holes.push_back(Hole { packets, tries: 0, asked_at: Time::ZERO });
+        self.holes.push_back(Hole { packets, tries: 0, found_at: now, asked_at: Time::ZERO });
     }
 
-    /// Removes `packet`, which has arrived, and returns whether it was missing.
-    pub fn fill(&mut self, packet: PacketNumber, now: Time) -> bool {
+    /// Removes `packet`, which has arrived as a repair or not, and returns whether it was missing.
+    pub fn fill(&mut self, packet: PacketNumber, is_repair: bool, now: Time) -> bool {
         let index = self.count_before(packet);
         let Some(hole) = self.holes.get_mut(index).filter(|hole| hole.packets.contains(&packet)) else {
             return false;
@@ -80,7 +101,13 @@ impl Holes {
         if hole.packets.is_empty() {
             self.holes.remove(index);
         }
-        self.sample_round_trip(now.since(before.asked_at), before.tries);
+        if is_repair {
+            self.sample_round_trip(now.since(before.asked_at), before.tries);
+            self.reorder_delay -= self.reorder_delay / REORDER_DELAY_DECAY;
+        } else {
+            let lateness = now.since(before.found_at);
+            self.reorder_delay = self.reorder_delay.max(lateness + lateness / 2).min(MAX_REORDER_DELAY);
+        }
         if !before.packets.is_empty() {
             self.holes.insert(index, before);
         }
@@ -126,6 +153,10 @@ impl Holes {
         {
             let len = hole.packets.end.since(hole.packets.start);
             let is_new = hole.tries == 0;
+            if is_new && now < hole.found_at + self.reorder_delay {
+                // All later holes were found later still.
+                return deadline.min(hole.found_at + self.reorder_delay);
+            }
             // A long hole waits until half of the budget is free. Otherwise each repair that arrives would
             // draw a status that asks for one more packet.
             if is_new && len > budget_left && budget_left < budget / 2 {
@@ -135,6 +166,9 @@ impl Holes {
             if is_new || now >= hole.retry_at(base_timeout) {
                 if len > budget_left {
                     postponed = Some(hole.split_off(hole.packets.start + budget_left));
+                }
+                if is_new {
+                    self.missed = self.missed.wrapping_add(len.min(budget_left) as u32);
                 }
                 hole.tries = hole.tries.saturating_add(1);
                 hole.asked_at = now;

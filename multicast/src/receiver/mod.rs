@@ -112,8 +112,7 @@ pub struct Receiver {
     /// The ranges that the next status asks for. It is a field only so that its memory is reused.
     ranges: Vec<Range<PacketNumber>>,
     assembler: Assembler,
-    /// How many packets were found missing so far, modulo 2^32.
-    missed: u32,
+
     /// Whether the sender has dropped packets that this node lacked, and the node has not caught up since.
     is_overtaken: bool,
     /// `heard` as of the last status.
@@ -137,7 +136,7 @@ impl Receiver {
             holes: Holes::default(),
             ranges: Vec::new(),
             assembler: Assembler::new(sequence, config.max_record),
-            missed: 0,
+
             is_overtaken: false,
             reported: packet,
             status_due: true,
@@ -220,9 +219,9 @@ impl Receiver {
             return;
         }
         if number >= self.tracked {
-            self.note_missing(number);
+            self.note_missing(number, now);
             self.tracked = number + 1;
-        } else if self.holes.fill(number, now) {
+        } else if self.holes.fill(number, !packet.data.age.is_zero(), now) {
             counters.repaired += 1;
         } else {
             counters.duplicates += 1;
@@ -279,10 +278,9 @@ impl Receiver {
 
     /// Notes that the packets from `tracked` to `end` are missing.
     #[inline]
-    fn note_missing(&mut self, end: PacketNumber) {
+    fn note_missing(&mut self, end: PacketNumber, now: Time) {
         if self.tracked < end {
-            self.missed = self.missed.wrapping_add(end.since(self.tracked) as u32);
-            self.holes.add(self.tracked..end);
+            self.holes.add(self.tracked..end, now);
             self.tracked = end;
         }
     }
@@ -326,7 +324,7 @@ impl Receiver {
         counters: &mut Counters,
     ) -> Time {
         self.backed_up = room.backed_up;
-        self.note_missing(self.heard.min(self.limit()));
+        self.note_missing(self.heard.min(self.limit()), now);
         self.ranges.clear();
         let budget = u64::from(room.window).clamp(1, MAX_REPAIRS_IN_FLIGHT);
         let deadline = self.holes.request(now, budget, &mut self.ranges);
@@ -346,8 +344,8 @@ impl Receiver {
                 heard: self.heard,
                 limit: self.limit(),
                 window: room.window,
-                missed: self.missed,
-                round_trip: self.holes.round_trip(),
+                missed: self.holes.missed(),
+                round_trip: self.holes.repair_time(),
                 credit: room.credit,
             };
             let to = Destination { address: self.config.source, scope: self.config.scope };

@@ -8,7 +8,7 @@ use crate::ids::StreamId;
 use crate::network::{Datagram, Destination, KeyScope};
 use crate::wire::PACKET_OVERHEAD;
 
-/// The settings of a sent stream. Only its multicast group can change.
+/// The settings of a sent stream. Only its multicast group and the size of its datagrams can change.
 #[derive(Debug, Clone)]
 pub struct Config {
     /// The keys that protect the stream's frames.

@@ -55,6 +55,21 @@ impl Sender {
             let sequence = self.next_sequence().max(self.log.uncut_sequence());
             (Start { packet: self.sent, sequence }, self.log.end())
         };
+        self.join_at(joiner, start, position, path, now);
+        start
+    }
+
+    /// Like [`join`](Self::join), for a receiver that has forgotten the stream. It begins with the first packet
+    /// that it has not acknowledged, if that is still held.
+    pub fn rejoin(&mut self, joiner: Joiner, path: &Arc<Path>, now: Time) -> Start {
+        let Some(earlier) = self.receivers.remove(&joiner.node) else { return self.join(joiner, path, now) };
+        let packet = earlier.acked().max(self.log.oldest());
+        let start = Start { packet, sequence: self.log.first_starting_in(packet) };
+        self.join_at(joiner, start, self.log.position_of(packet), path, now);
+        start
+    }
+
+    fn join_at(&mut self, joiner: Joiner, start: Start, position: Position, path: &Arc<Path>, now: Time) {
         if self.receivers.is_empty() {
             self.paused_until = now + JOIN_TIMEOUT;
         }
@@ -72,7 +87,6 @@ impl Sender {
         receiver.restrict_credit(room);
         self.restart_heartbeats(now);
         self.update_append_limits();
-        start
     }
 
     /// Sets whether the receiver `node` may hold the stream back.
@@ -85,6 +99,15 @@ impl Sender {
         }
         receiver.update_load(self.sent, &self.log);
         self.update_append_limits();
+    }
+
+    /// Sets how long the receiver `node` may hold the stream back while it is silent, if that is to be less than
+    /// the stall timeout. It is left behind only at the stall timeout.
+    pub fn set_patience(&mut self, node: NodeId, patience: Option<Duration>) {
+        if let Some(receiver) = self.receivers.get_mut(&node) {
+            receiver.set_patience(patience);
+            receiver.update_load(self.sent, &self.log);
+        }
     }
 
     /// Removes a receiver. Follow it with [`poll`](Self::poll).
@@ -270,12 +293,18 @@ impl Sender {
             let queued_at =
                 self.pacer.as_ref().and_then(|pacer| pacer.repairs().urgent_since(receiver.acked()));
             let clock = queued_at.unwrap_or(now);
-            if receiver.is_waited() && receiver.has_stalled(clock) {
+            if receiver.can_stall() && receiver.has_stalled(clock) {
                 receiver.leave_behind();
                 receiver.update_load(self.sent, &self.log);
                 self.left_behind.push(*node);
             }
             receiver.check_heard(self.sent, &self.log);
+            receiver.check_patience(self.sent, &self.log, clock);
+            if let Some(alarm) = receiver.alarm(clock)
+                && !self.alarms.contains(&(*node, alarm))
+            {
+                self.alarms.push((*node, alarm));
+            }
         }
     }
 }

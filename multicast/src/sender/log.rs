@@ -202,6 +202,13 @@ impl Log {
         &self.packets[number.since(self.oldest) as usize]
     }
 
+    /// The first record that starts in the packet `number` or later. That packet must be held, or be the next.
+    pub fn first_starting_in(&self, number: PacketNumber) -> Sequence {
+        self.packets
+            .get(number.since(self.oldest) as usize)
+            .map_or(self.uncut_sequence, |packet| packet.sequence)
+    }
+
     pub fn packet_mut(&mut self, number: PacketNumber) -> &mut Packet {
         debug_assert!(number >= self.oldest);
         &mut self.packets[number.since(self.oldest) as usize]

@@ -127,6 +127,15 @@ struct OwnTurn {
     end: PacketNumber,
 }
 
+/// A sign of trouble with a receiver, which only its node as a whole can explain.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Alarm {
+    /// It owes an answer, and reports on no stream. Its process may have died.
+    Silent,
+    /// It keeps asking for a packet, and no repair reaches it. The packet may be too large for the path.
+    Stuck,
+}
+
 /// The state of one stream at its source.
 #[derive(Debug)]
 pub struct Sender {
@@ -166,6 +175,10 @@ pub struct Sender {
     trim_at: Time,
     /// The receivers that were left behind, until the caller takes them.
     left_behind: Vec<NodeId>,
+    /// The alarms that the caller has not taken yet.
+    alarms: Vec<(NodeId, Alarm)>,
+    /// When a receiver that was not left behind last acknowledged a packet.
+    last_progress: Time,
     counters: Counters,
 }
 
@@ -194,6 +207,8 @@ impl Sender {
             heartbeat_timer: HeartbeatTimer::new(),
             trim_at: Time::NEVER,
             left_behind: Vec::new(),
+            alarms: Vec::new(),
+            last_progress: Time::ZERO,
             counters: Counters::default(),
             config,
         };
@@ -280,7 +295,11 @@ impl Sender {
     pub fn handle_status(&mut self, status: &Status, naks: Naks<'_>, now: Now, network: &impl Network) {
         let Some(receiver) = self.receivers.get_mut(&status.node) else { return };
         let is_first_status = !receiver.has_reported();
+        let acked_before = receiver.acked();
         receiver.handle_status(status, self.sent, &self.log, now.time);
+        if receiver.acked() > acked_before && !receiver.is_behind() {
+            self.last_progress = now.time;
+        }
         let is_stuck = status.acked == receiver.acked() && receiver.is_stuck(now.time);
 
         if is_first_status {
@@ -356,6 +375,23 @@ impl Sender {
     /// stream's description.
     pub fn set_revision(&mut self, revision: u16) {
         self.revision = revision;
+    }
+
+    /// Takes one of the alarms that have been raised. An alarm is raised again for as long as its cause lasts.
+    #[inline]
+    pub fn take_alarm(&mut self) -> Option<(NodeId, Alarm)> {
+        self.alarms.pop()
+    }
+
+    /// When a receiver that was not left behind last acknowledged a packet.
+    pub fn last_progress(&self) -> Time {
+        self.last_progress
+    }
+
+    /// Cuts later packets for datagrams of this size, which is a multiple of 8.
+    pub fn set_datagram(&mut self, datagram: usize) {
+        self.config.datagram = datagram;
+        self.update_append_limits();
     }
 
     /// Takes one of the receivers that were left behind and have not been taken yet.

@@ -119,6 +119,11 @@ impl Path {
         self.pop_waiting(&mut state)
     }
 
+    /// When the receiver last reported on any stream.
+    pub fn last_status(&self) -> Time {
+        self.lock().last_status
+    }
+
     /// How many streams are in the line.
     pub fn waiting_streams(&self) -> usize {
         self.lock().waiting.len()

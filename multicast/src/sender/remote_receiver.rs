@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::Alarm;
 use super::config::Config;
 use super::congestion::Outcome;
 use super::copy_state::CopyState;
@@ -26,6 +27,11 @@ const STUCK_TIMEOUT: Duration = Duration::from_millis(2);
 const MIN_REPAIR_DELAY: Duration = Duration::from_micros(100);
 const MAX_REPAIR_DELAY: Duration = Duration::from_millis(50);
 
+/// A node that owes an answer, and has sent no status on any stream for this long, may have died.
+const SILENCE_TIMEOUT: Duration = Duration::from_millis(20);
+/// A gap that no repair closes in this long may be one of packets that are too large for the path.
+const GAP_TIMEOUT: Duration = Duration::from_millis(100);
+
 /// Whether a receiver holds the sender back.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum FlowState {
@@ -34,6 +40,9 @@ enum FlowState {
     /// The receiver made no progress for the stall timeout, or overdrew its repair budget for as long. It is
     /// waited for again once it keeps up.
     Behind,
+    /// The receiver has been silent for longer than the sender's patience with it. It holds nothing back, and is
+    /// `Behind` at the stall timeout unless it keeps up again before.
+    Lagging,
     /// The receiver is never waited for.
     Passive,
 }
@@ -62,6 +71,8 @@ pub(super) struct RemoteReceiver {
     owing_since: Time,
     /// The stream's stall timeout.
     stall: Duration,
+    /// How long it may be silent and still hold the stream back, if that is less.
+    patience: Option<Duration>,
     /// When its latest status on this stream came.
     last_status: Time,
     /// Whether the stream does not seem to reach it, though others do, as when a switch drops one multicast
@@ -105,6 +116,7 @@ impl RemoteReceiver {
             credit: Limit::NONE,
             owing_since: now,
             stall: config.stall,
+            patience: None,
             last_status: now,
             is_unheard: false,
             path: PathShare::new(path, config.stream),
@@ -188,7 +200,11 @@ impl RemoteReceiver {
         } else {
             self.budget.prolong_rationing(now);
         }
-        if self.is_behind() && has_progressed && lag <= self.path.window() && !self.budget.is_rationed() {
+        if matches!(self.flow, FlowState::Behind | FlowState::Lagging)
+            && has_progressed
+            && lag <= self.path.window()
+            && !self.budget.is_rationed()
+        {
             self.budget.clear_overdraft();
             self.flow = FlowState::Waited;
             self.update_load(sent, log);
@@ -297,8 +313,44 @@ impl RemoteReceiver {
     }
 
     pub fn leave_behind(&mut self) {
-        debug_assert!(self.is_waited());
+        debug_assert!(self.can_stall());
         self.flow = FlowState::Behind;
+    }
+
+    pub fn can_stall(&self) -> bool {
+        matches!(self.flow, FlowState::Waited | FlowState::Lagging)
+    }
+
+    pub fn set_patience(&mut self, patience: Option<Duration>) {
+        self.patience = patience;
+        if patience.is_none() && self.flow == FlowState::Lagging {
+            self.flow = FlowState::Waited;
+        }
+    }
+
+    /// Stops waiting for the receiver for now, if it has been silent for longer than the patience with it.
+    pub fn check_patience(&mut self, sent: PacketNumber, log: &Log, now: Time) {
+        if self.is_waited() && self.patience.is_some_and(|patience| self.is_silent_for(patience, now)) {
+            self.flow = FlowState::Lagging;
+            self.update_load(sent, log);
+        }
+    }
+
+    fn is_silent_for(&self, timeout: Duration, now: Time) -> bool {
+        now >= self.owing_since + timeout && now >= self.path.last_status() + timeout
+    }
+
+    /// What is worth looking into, if the receiver makes no progress.
+    pub fn alarm(&self, now: Time) -> Option<Alarm> {
+        let has_gap = self.acked < self.heard.min(self.limit);
+        if has_gap
+            && self.last_status >= self.owing_since + GAP_TIMEOUT
+            && now < self.last_status + GAP_TIMEOUT
+        {
+            Some(Alarm::Stuck)
+        } else {
+            self.is_silent_for(SILENCE_TIMEOUT, now).then_some(Alarm::Silent)
+        }
     }
 
     // The stall clock.

@@ -8,6 +8,8 @@ use quinn_udp::{RecvMeta, UdpSocketState};
 use socket2::{SockRef, Socket};
 
 use super::interface::Interface;
+#[cfg(target_os = "linux")]
+use super::linux;
 use crate::buffer::{Buffer, Bytes, Pool};
 use crate::network::Datagram;
 
@@ -21,6 +23,10 @@ const SMALL_BATCH: usize = 2;
 /// A buffer that is less than half full is lent as it is only while fewer than this many are lent.
 /// Beyond that its bytes are copied to a small one, so a backlog of lone datagrams stays small.
 const MAX_SPARSE_LOANS: usize = 2 * LARGE_BATCH;
+
+/// The most entries of a socket's error queue that are read at once, so that a flood of them ends the turn.
+#[cfg(target_os = "linux")]
+const MAX_FAILURES: usize = 1024;
 
 /// Datagrams from one sender, end to end.
 #[derive(Debug)]
@@ -52,7 +58,7 @@ impl Default for ReadBuffers {
 pub(super) enum Accept {
     Any,
     /// A multicast socket is bound to every address, so unicast from any network can reach it. That is
-    /// dropped where the read tells a datagram's destination, which only a read with offload does.
+    /// dropped.
     MulticastOnly,
 }
 
@@ -72,20 +78,29 @@ impl Inbound {
         Self::new(socket, Some(offload), accept)
     }
 
-    /// Reads `socket` one datagram at a time.
+    /// Reads `socket` without letting the kernel coalesce datagrams.
     pub(super) fn plain(socket: Socket, accept: Accept) -> io::Result<Self> {
-        Self::new(socket, None, accept)
+        if accept == Accept::Any {
+            return Self::new(socket, None, accept);
+        }
+        // Only the batched read tells a datagram's destination. A kernel that refuses this call never coalesces.
+        let inbound = Self::offloaded(socket, accept)?;
+        #[cfg(target_os = "linux")]
+        let _ = linux::set_flag(inbound.as_fd(), libc::SOL_UDP, libc::UDP_GRO, false);
+        Ok(inbound)
     }
 
     fn new(socket: Socket, offload: Option<UdpSocketState>, accept: Accept) -> io::Result<Self> {
         // quinn-udp asks for the traffic class and a time stamp with every datagram. Nothing here reads them.
+        #[cfg(target_os = "linux")]
         if socket.local_addr()?.is_ipv4() {
             socket.set_recv_tos_v4(false)?;
         } else {
             socket.set_recv_tclass_v6(false)?;
         }
+        // If the kernel refuses, datagrams only cost a little more.
         #[cfg(target_os = "linux")]
-        stop_time_stamps(&socket);
+        let _ = linux::set_flag(socket.as_fd(), libc::SOL_SOCKET, libc::SO_TIMESTAMPNS, false);
         Ok(Self { socket: socket.into(), offload, accept })
     }
 
@@ -113,6 +128,25 @@ impl Inbound {
         let reported = SockRef::from(&self.socket).recv_buffer_size()?;
         // Linux doubles the figure, for its own bookkeeping.
         Ok(if cfg!(target_os = "linux") { reported / 2 } else { reported })
+    }
+
+    /// How many datagrams the kernel has dropped because the socket was full, modulo 2^32. Only Linux tells.
+    pub fn drops(&self) -> u32 {
+        #[cfg(target_os = "linux")]
+        return linux::drops(self.as_fd());
+        #[cfg(not(target_os = "linux"))]
+        0
+    }
+
+    /// Adds to `out` each address whose host has refused a datagram from this socket, because nothing listens on
+    /// that port. Only Linux tells. Call it whenever the socket has an error, or they fill its buffer.
+    pub fn take_refusals(&self, out: &mut Vec<SocketAddr>) {
+        #[cfg(target_os = "linux")]
+        for failure in std::iter::from_fn(|| linux::take_send_failure(self.as_fd())).take(MAX_FAILURES) {
+            out.extend(failure.to.filter(|_| failure.code == libc::ECONNREFUSED));
+        }
+        #[cfg(not(target_os = "linux"))]
+        let _ = out;
     }
 
     /// Adds one batch of arrivals to `out`, and returns whether more may be waiting.
@@ -187,28 +221,6 @@ impl Inbound {
         }
         Ok(slices.len())
     }
-}
-
-/// Turns off the receive time stamps that quinn-udp turns on, for which socket2 has no call.
-///
-/// If the kernel refuses, datagrams only cost a little more.
-#[cfg(target_os = "linux")]
-#[allow(unsafe_code)]
-fn stop_time_stamps(socket: &Socket) {
-    use std::os::fd::AsRawFd;
-
-    let off: libc::c_int = 0;
-    let size = size_of_val(&off) as libc::socklen_t;
-    // SAFETY: the socket is open, and the option is an integer of the given size that outlives the call.
-    unsafe {
-        libc::setsockopt(
-            socket.as_raw_fd(),
-            libc::SOL_SOCKET,
-            libc::SO_TIMESTAMPNS,
-            (&raw const off).cast(),
-            size,
-        )
-    };
 }
 
 impl AsFd for Inbound {

@@ -18,6 +18,8 @@ pub struct Interface {
     /// The kernel's number for the interface. It changes if the interface is removed and made anew.
     index: Option<u32>,
     up: bool,
+    /// Whether the address is still being checked for duplicates, or is on its way out.
+    is_transient: bool,
 }
 
 /// Why no interface was chosen.
@@ -49,8 +51,10 @@ pub enum InterfaceError {
 impl Interface {
     /// Every address of every interface.
     pub fn all() -> Result<Vec<Self>, InterfaceError> {
+        let transient = transient_addresses();
         let describe = |found: if_addrs::Interface| Self {
             address: found.ip(),
+            is_transient: transient.contains(&found.ip()),
             up: found.is_oper_up(),
             index: found.index,
             name: found.name,
@@ -61,18 +65,40 @@ impl Interface {
 
     /// The interface with this name or address, or with an address in this subnet.
     ///
-    /// A name stands for its IPv4 address, unless it has none or `ipv6` is preferred. It never stands for a
-    /// link-local one, which an interface has even while it waits for a proper address.
+    /// A name stands for its IPv4 address, unless it has none or `ipv6` is preferred. It never stands for an
+    /// IPv6 link-local one, which an interface has even while it waits for a proper address. Tentative, deprecated and
+    /// self-assigned addresses come last.
     pub fn find(wanted: &str, ipv6: bool) -> Result<Self, InterfaceError> {
         Self::choose(wanted, ipv6, &Self::all()?)
+    }
+
+    /// The interface with this name and address as it is now, if it still has the address.
+    pub fn find_again(&self) -> Option<Self> {
+        Self::all().ok()?.into_iter().find(|found| found.name == self.name && found.address == self.address)
+    }
+
+    /// Whether `wanted` is an address or a subnet, or the name of an interface that the host has. An interface
+    /// may then come to match it.
+    pub fn may_appear(wanted: &str) -> bool {
+        let exists = || {
+            let socket = Socket::new(socket2::Domain::IPV4, socket2::Type::DGRAM, None).ok()?;
+            #[cfg(target_os = "linux")]
+            rustix::net::netdevice::name_to_index(&socket, wanted).ok()?;
+            Some(socket)
+        };
+        wanted.parse::<Subnet>().is_ok() || exists().is_some()
     }
 
     fn choose(wanted: &str, ipv6: bool, present: &[Self]) -> Result<Self, InterfaceError> {
         let list = |all: &[Self]| all.iter().map(Self::to_string).collect::<Vec<_>>().join(", ");
         let matches: Vec<_> = present.iter().filter(|interface| interface.matches(wanted)).cloned().collect();
         let wanted = wanted.to_owned();
-        let preferred = matches.iter().find(|interface| interface.address.is_ipv6() == ipv6);
-        match preferred.or(matches.first()) {
+        let rank = |interface: &&Self| {
+            let is_self_assigned =
+                matches!(interface.address, IpAddr::V4(address) if address.is_link_local());
+            (interface.address.is_ipv6() != ipv6, is_self_assigned, interface.is_transient)
+        };
+        match matches.iter().min_by_key(rank) {
             None => Err(InterfaceError::Unknown { wanted, present: list(present) }),
             Some(best) if matches.iter().all(|other| other.name == best.name) => Ok(best.clone()),
             Some(_) => Err(InterfaceError::Ambiguous { wanted, matches: list(&matches) }),
@@ -155,6 +181,19 @@ impl Interface {
     }
 }
 
+/// The IPv6 addresses that Linux lists as tentative or deprecated.
+fn transient_addresses() -> Vec<IpAddr> {
+    const DEPRECATED_OR_TENTATIVE: u32 = 0x20 | 0x40;
+    let table = std::fs::read_to_string("/proc/thread-self/net/if_inet6").unwrap_or_default();
+    let read = |line: &str| {
+        let mut columns = line.split_whitespace();
+        let address = u128::from_str_radix(columns.next()?, 16).ok()?;
+        let flags = u32::from_str_radix(columns.nth(3)?, 16).ok()?;
+        (flags & DEPRECATED_OR_TENTATIVE != 0).then(|| IpAddr::V6(address.into()))
+    };
+    table.lines().filter_map(read).collect()
+}
+
 impl std::fmt::Display for Interface {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} ({})", self.name, self.address)
@@ -179,6 +218,7 @@ mod tests {
             address: address.parse().unwrap(),
             index: None,
             up: true,
+            is_transient: false,
         });
         let chosen = Interface::choose(wanted, ipv6, &present);
         chosen.map(|found| found.address.to_string()).map_err(|error| error.to_string())

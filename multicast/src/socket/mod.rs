@@ -14,6 +14,8 @@
 mod address;
 mod inbound;
 mod interface;
+#[cfg(target_os = "linux")]
+mod linux;
 mod multicast_groups;
 mod outbound;
 mod setup;

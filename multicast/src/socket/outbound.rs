@@ -12,6 +12,9 @@ use socket2::{SockAddr, Socket};
 
 use crate::network::{Datagram, DatagramSocket};
 
+/// At most this much of the send buffer is kept from data. It is more than one burst can overdraw the rest by.
+const MAX_CONTROL_BUFFER: usize = 256 * 1024;
+
 /// What went wrong in sending.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct SendCounters {
@@ -21,6 +24,8 @@ pub struct SendCounters {
     pub last_error: i32,
     /// Whether bursts are segmented by the host.
     pub segmenting: bool,
+    /// Datagrams of control that found no room in the send buffer, even in the part that is kept for them.
+    pub control_refused: u64,
 }
 
 /// The sending half of a node's unicast socket. Any thread may use it.
@@ -29,15 +34,39 @@ pub struct SendCounters {
 #[derive(Debug)]
 pub struct Outbound {
     socket: Socket,
-    /// Whether bursts are handed to the host in one piece (GSO). The host's first refusal clears it for good.
+    /// Whether bursts are handed to the host in one piece (GSO). It is cleared when the host refuses a burst and
+    /// takes its datagrams one by one.
     segmenting: AtomicBool,
+    can_segment: bool,
+    /// The size of the send buffer for data, and the larger one that is set while control needs it.
+    data_buffer: usize,
+    whole_buffer: usize,
+    control_refused: AtomicU64,
     errors: AtomicU64,
     last_error: AtomicI32,
 }
 
 impl Outbound {
-    pub(super) fn new(socket: Socket, segmenting: bool) -> Self {
-        Self { socket, segmenting: segmenting.into(), errors: 0.into(), last_error: 0.into() }
+    pub(super) fn new(socket: Socket, can_segment: bool) -> io::Result<Self> {
+        // Linux doubles the figure, for its own bookkeeping.
+        let whole_buffer = socket.send_buffer_size()? / if cfg!(target_os = "linux") { 2 } else { 1 };
+        let data_buffer = whole_buffer - (whole_buffer / 2).min(MAX_CONTROL_BUFFER);
+        socket.set_send_buffer_size(data_buffer)?;
+        Ok(Self {
+            socket,
+            segmenting: can_segment.into(),
+            can_segment,
+            data_buffer,
+            whole_buffer,
+            control_refused: 0.into(),
+            errors: 0.into(),
+            last_error: 0.into(),
+        })
+    }
+
+    /// Hands the next burst to the host in one piece again, since the route that refused one may have changed.
+    pub fn retry_segmenting(&self) {
+        self.segmenting.store(self.can_segment, Relaxed);
     }
 
     /// What has gone wrong so far.
@@ -46,6 +75,7 @@ impl Outbound {
             errors: self.errors.load(Relaxed),
             last_error: self.last_error.load(Relaxed),
             segmenting: self.segmenting.load(Relaxed),
+            control_refused: self.control_refused.load(Relaxed),
         }
     }
 
@@ -56,6 +86,10 @@ impl Outbound {
         let Err(error) = result else { return true };
         if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) {
             return false;
+        }
+        // A full queue in the host and a smaller MTU are faults of the path, with which the protocol deals.
+        if matches!(error.raw_os_error(), Some(libc::ENOBUFS | libc::EMSGSIZE)) {
+            return true;
         }
         self.last_error.store(error.raw_os_error().unwrap_or(0), Relaxed);
         self.errors.fetch_add(1, Relaxed);
@@ -110,53 +144,92 @@ fn segment_control_message(segment_size: u16) -> impl AsRef<[u8]> {
     message
 }
 
+/// Calls `send`, and again if it fails. The error of an earlier datagram, such as a refusal by another host, is
+/// reported by the next send, which then sends nothing.
+#[inline]
+fn past_earlier_errors(send: impl Fn() -> io::Result<usize>) -> io::Result<usize> {
+    const TRIES: usize = 3;
+    let mut result = send();
+    for _ in 1..TRIES {
+        match &result {
+            Err(error) if !matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::ENOBUFS)) => {
+                result = send()
+            }
+            _ => break,
+        }
+    }
+    result
+}
+
 impl DatagramSocket for Outbound {
     fn send_burst(&self, to: SocketAddr, burst: &[Datagram<'_>]) -> usize {
         let to = SockAddr::from(to);
+        let mut has_refused_segments = false;
         if burst.len() > 1 && self.segmenting.load(Relaxed) {
-            match self.send_segmented(&to, burst) {
+            match past_earlier_errors(|| self.send_segmented(&to, burst)) {
                 // Some drivers and routes refuse segmentation only when it is tried.
                 Err(error) if matches!(error.raw_os_error(), Some(libc::EIO | libc::EINVAL)) => {
-                    self.segmenting.store(false, Relaxed);
+                    has_refused_segments = true;
                 }
                 result => return if self.is_final(result) { burst.len() } else { 0 },
             }
         }
         for (taken, datagram) in burst.iter().enumerate() {
             let parts = [IoSlice::new(datagram.head), IoSlice::new(datagram.body)];
-            if !self.is_final(self.socket.send_to_vectored(&parts, &to)) {
+            let result = past_earlier_errors(|| self.socket.send_to_vectored(&parts, &to));
+            // A route that refuses everything says nothing about segmentation.
+            has_refused_segments &= result.is_ok();
+            if !self.is_final(result) {
                 return taken;
             }
         }
+        if has_refused_segments {
+            self.segmenting.store(false, Relaxed);
+        }
         burst.len()
+    }
+
+    fn send_control(&self, to: SocketAddr, burst: &[Datagram<'_>]) -> usize {
+        let mut taken = self.send_burst(to, burst);
+        if taken < burst.len() {
+            // Both sizes were accepted when the socket opened.
+            let _ = self.socket.set_send_buffer_size(self.whole_buffer);
+            taken += self.send_burst(to, &burst[taken..]);
+            let _ = self.socket.set_send_buffer_size(self.data_buffer);
+            self.control_refused.fetch_add((burst.len() - taken) as u64, Relaxed);
+        }
+        taken
     }
 }
 
 #[cfg(all(test, target_os = "linux"))]
 mod tests {
     use std::net::{Ipv4Addr, UdpSocket};
-    use std::os::fd::AsRawFd;
+    use std::os::fd::AsFd;
     use std::time::Duration;
 
     use super::*;
 
     /// Linux refuses to segment for a socket that sends no checksums.
-    #[allow(unsafe_code)]
     fn break_segmentation(socket: &Socket) {
-        let on: libc::c_int = 1;
-        let value = (&raw const on).cast();
-        let len = size_of_val(&on) as libc::socklen_t;
-        // SAFETY: the descriptor is open, and `value` points to `len` bytes that outlive the call.
-        let result =
-            unsafe { libc::setsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_NO_CHECK, value, len) };
-        assert_eq!(result, 0);
+        crate::socket::linux::set_flag(socket.as_fd(), libc::SOL_SOCKET, libc::SO_NO_CHECK, true).unwrap();
+    }
+
+    #[test]
+    fn a_destination_that_refuses_every_send_leaves_segmentation_on() {
+        let outbound =
+            Outbound::new(UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).unwrap().into(), true).unwrap();
+        // The kernel refuses the port 0 with the same error as a blackhole route.
+        outbound.send_burst((Ipv4Addr::LOCALHOST, 0).into(), &[Datagram::whole(&[1; 800]); 2]);
+        let SendCounters { segmenting, last_error, .. } = outbound.counters();
+        assert_eq!((segmenting, last_error), (true, libc::EINVAL));
     }
 
     #[test]
     fn a_burst_that_the_host_stops_segmenting_goes_out_plainly() {
         let [from, to] = [(); 2].map(|()| UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).unwrap());
         to.set_read_timeout(Some(Duration::from_secs(20))).unwrap();
-        let outbound = Outbound::new(from.into(), true);
+        let outbound = Outbound::new(from.into(), true).unwrap();
         let bodies = [[1; 800], [2; 800], [3; 800]];
         for (round, segmenting) in [(0, true), (1, false), (2, false)] {
             let head = &[round; 80];
@@ -167,8 +240,10 @@ mod tests {
                 let len = to.recv(&mut buffer).unwrap();
                 assert_eq!(buffer[..len], [datagram.head, datagram.body].concat());
             }
-            assert_eq!(outbound.counters(), SendCounters { errors: 0, last_error: 0, segmenting });
+            assert_eq!(outbound.counters(), SendCounters { segmenting, ..SendCounters::default() });
             break_segmentation(&outbound.socket);
         }
+        outbound.retry_segmenting();
+        assert!(outbound.counters().segmenting);
     }
 }

@@ -2,6 +2,9 @@
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::ops::RangeInclusive;
+#[cfg(target_os = "linux")]
+use std::os::fd::AsFd;
 
 use socket2::{Protocol, Socket, Type};
 
@@ -16,6 +19,8 @@ pub struct Options {
     pub interface: Interface,
     /// The port of every multicast group.
     pub port: u16,
+    /// The ports of which the unicast socket takes one. With `None` the kernel picks any.
+    pub own_ports: Option<RangeInclusive<u16>>,
     /// How many routers multicast may cross, plus one.
     pub ttl: u8,
     /// The differentiated services code point of everything sent.
@@ -26,10 +31,18 @@ pub struct Options {
     pub offload: bool,
 }
 
-/// Opens the unicast socket on a port that the kernel picks, and returns its sending and its receiving half.
+/// Opens the unicast socket, and returns its sending and its receiving half.
 pub fn open(options: &Options) -> io::Result<(Outbound, Inbound)> {
     let socket = new_udp_socket(options)?;
-    socket.bind(&options.interface.on_port(0).into())?;
+    bind_first_free(&socket, &options.interface, options.own_ports.clone().unwrap_or(0..=0))?;
+    // The socket is told when a host refuses one of its datagrams, which shows that a process there has died.
+    #[cfg(target_os = "linux")]
+    {
+        let is_ipv4 = options.interface.address().is_ipv4();
+        let (level, name) =
+            if is_ipv4 { (libc::SOL_IP, libc::IP_RECVERR) } else { (libc::SOL_IPV6, libc::IPV6_RECVERR) };
+        super::linux::set_flag(socket.as_fd(), level, name, true)?;
+    }
     options.interface.use_for_multicast(&socket)?;
     // The code point is the upper six bits of the traffic class.
     let traffic_class = u32::from(options.dscp) << 2;
@@ -43,23 +56,43 @@ pub fn open(options: &Options) -> io::Result<(Outbound, Inbound)> {
         socket.set_multicast_loop_v6(true)?;
         socket.set_tclass_v6(traffic_class)?;
     }
-    socket.set_send_buffer_size(options.buffer)?;
+    ask_for_buffer(options.buffer, |size| socket.set_send_buffer_size(size))?;
     let inbound = open_inbound(socket.try_clone()?, options, Accept::Any)?;
-    let outbound = Outbound::new(socket, inbound.can_segment());
+    let outbound = Outbound::new(socket, inbound.can_segment())?;
     Ok((outbound, inbound))
 }
 
 /// Opens a seed listener on the first of `ports` that is free. It hears only hellos, so it uses no offload.
 pub fn open_seed_listener(options: &Options, ports: impl IntoIterator<Item = u16>) -> io::Result<Inbound> {
     let socket = new_udp_socket(options)?;
+    bind_first_free(&socket, &options.interface, ports)?;
+    Inbound::plain(socket, Accept::Any)
+}
+
+fn bind_first_free(
+    socket: &Socket,
+    interface: &Interface,
+    ports: impl IntoIterator<Item = u16>,
+) -> io::Result<()> {
     let mut last_error = io::ErrorKind::AddrInUse.into();
     for port in ports {
-        match socket.bind(&options.interface.on_port(port).into()) {
-            Ok(()) => return Inbound::plain(socket, Accept::Any),
+        match socket.bind(&interface.on_port(port).into()) {
+            Ok(()) => return Ok(()),
             Err(error) => last_error = error,
         }
     }
     Err(last_error)
+}
+
+/// Has `set` ask for `size` bytes, or for ever less. Linux clamps a size above its limit, and FreeBSD refuses it.
+fn ask_for_buffer(mut size: usize, set: impl Fn(usize) -> io::Result<()>) -> io::Result<()> {
+    const MIN_SIZE: usize = 32 * 1024;
+    loop {
+        match set(size) {
+            Err(_) if size / 2 >= MIN_SIZE => size /= 2,
+            result => return result,
+        }
+    }
 }
 
 /// Opens a socket on the port that all multicast groups share. It has joined none of them yet.
@@ -96,6 +129,27 @@ fn new_udp_socket(options: &Options) -> io::Result<Socket> {
         socket.set_only_v6(true)?;
     }
     socket.set_nonblocking(true)?;
-    socket.set_recv_buffer_size(options.buffer)?;
+    ask_for_buffer(options.buffer, |size| socket.set_recv_buffer_size(size))?;
     Ok(socket)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    #[test]
+    fn a_buffer_that_the_host_refuses_is_halved_until_it_is_accepted() {
+        let granted = Cell::new(0);
+        let up_to = |limit: usize| {
+            ask_for_buffer(4 << 20, |size| {
+                granted.set(size);
+                if size <= limit { Ok(()) } else { Err(io::Error::from_raw_os_error(libc::ENOBUFS)) }
+            })
+        };
+        assert!(up_to(1_800_000).is_ok());
+        assert_eq!(granted.get(), 1 << 20);
+        assert!(up_to(1000).is_err());
+    }
 }

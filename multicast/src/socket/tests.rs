@@ -26,7 +26,7 @@ fn bytes_of(datagram: Datagram<'_>) -> Vec<u8> {
 
 fn loopback() -> Options {
     let interface = Interface::find("127.0.0.1", false).unwrap();
-    Options { interface, port: 0, ttl: 0, dscp: 0, buffer: 1 << 20, offload: true }
+    Options { interface, port: 0, own_ports: None, ttl: 0, dscp: 0, buffer: 1 << 20, offload: true }
 }
 
 /// Asks the kernel itself, so that a fault in this crate's own detection cannot excuse the test.

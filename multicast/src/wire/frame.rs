@@ -2,8 +2,8 @@
 
 use super::header::{FLAGS_MUST_UNDERSTAND, PREFIX, Prefix};
 use super::{
-    Challenge, DATAGRAM_HEADER, Data, Echo, FRAME_ALIGN, Heartbeat, MAX_CONTROL_FRAME, Malformed, Naks,
-    Probe, Put, Reader, Rejected, Sealed, Segment, Status,
+    Challenge, DATAGRAM_HEADER, Data, Echo, FRAME_ALIGN, Farewell, Heartbeat, MAX_CONTROL_FRAME, Malformed,
+    Naks, Probe, Put, Reader, Rejected, Sealed, Segment, Status,
 };
 use crate::ids::{Domain, NodeId};
 
@@ -29,6 +29,7 @@ pub(super) mod kind {
     pub const HELLO: u8 = 4;
     pub const BYE: u8 = 5;
     pub const LINK: u8 = 6;
+    pub const FAREWELL: u8 = 7;
     pub const CHALLENGE: u8 = 8;
     pub const ANSWER: u8 = 9;
     pub const PROBE: u8 = 10;
@@ -52,6 +53,8 @@ pub enum Frame<'a> {
     Hello(NodeId),
     /// A node has shut down.
     Bye(NodeId),
+    /// What a stream of a node that shuts down has sent.
+    Farewell(NodeId, Farewell<'a>),
     /// A part of the messages from one node to another.
     Link(Segment<'a>),
     /// The header of an encrypted datagram, and the offset at which its authentication tag ends. It stands
@@ -126,6 +129,7 @@ impl<'a> Frames<'a> {
             kind::STATUS => Frame::Status(Status::read(&mut body, self.node)?, Naks::read(&mut body)?),
             kind::HELLO => Frame::Hello(self.node),
             kind::BYE => Frame::Bye(self.node),
+            kind::FAREWELL => Frame::Farewell(self.node, Farewell::read(&mut body)?),
             kind::LINK => Frame::Link(Segment::read(&mut body, self.node, solicit)?),
             kind::CHALLENGE | kind::ANSWER => {
                 Frame::Challenge(Challenge { nonce: body.array()?, is_answer: kind == kind::ANSWER })

@@ -15,6 +15,8 @@ pub(super) const PREFIX: usize = 16;
 
 /// The datagram holds another one, which is encrypted.
 pub(super) const FLAG_SEALED: u8 = 0x10;
+/// The datagram holds a piece of another one.
+pub(super) const FLAG_PIECE: u8 = 0x20;
 /// A datagram or a frame with an unknown flag among these cannot be understood. Other unknown flags are
 /// ignored.
 pub(super) const FLAGS_MUST_UNDERSTAND: u8 = 0xf0;

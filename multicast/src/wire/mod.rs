@@ -10,15 +10,18 @@
 //! - `sealed` has the header of an encrypted datagram, and the challenge that guards against replays.
 
 mod cursor;
+mod farewell;
 mod frame;
 mod frames;
 mod header;
+pub mod pieces;
 mod probe;
 mod sealed;
 #[cfg(test)]
 mod tests;
 
 pub use cursor::{Malformed, Put, Reader};
+pub use farewell::Farewell;
 pub use frame::{Encoded, Frame, Frames};
 pub use frames::{Credit, Data, Heartbeat, Layout, Naks, Segment, Status};
 pub use header::{Rejected, Source, VERSION};

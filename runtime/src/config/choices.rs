@@ -1,6 +1,7 @@
 //! The settings that a user gave, before defaults and checks.
 
 use std::net::Ipv4Addr;
+use std::ops::RangeInclusive;
 use std::path::Path;
 use std::time::Duration;
 
@@ -23,6 +24,10 @@ pub(crate) struct Choices {
     pub domain: Option<String>,
     pub peers: Option<Vec<String>>,
     pub port: Option<u16>,
+    #[serde(deserialize_with = "file::ports")]
+    pub own_ports: Option<RangeInclusive<u16>>,
+    #[serde(deserialize_with = "file::duration")]
+    pub interface_timeout: Option<Duration>,
     pub first_group: Option<Ipv4Addr>,
     pub group_count: Option<u16>,
     pub discovery_group: Option<Ipv4Addr>,
@@ -77,6 +82,8 @@ impl Choices {
             domain: self.domain.or(fallback.domain),
             peers: self.peers.or(fallback.peers),
             port: self.port.or(fallback.port),
+            own_ports: self.own_ports.or(fallback.own_ports),
+            interface_timeout: self.interface_timeout.or(fallback.interface_timeout),
             first_group: self.first_group.or(fallback.first_group),
             group_count: self.group_count.or(fallback.group_count),
             discovery_group: self.discovery_group.or(fallback.discovery_group),

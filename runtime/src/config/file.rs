@@ -1,6 +1,7 @@
 //! Reads the TOML config file.
 
 use std::fmt::Display;
+use std::ops::RangeInclusive;
 use std::path::Path;
 use std::time::Duration;
 
@@ -54,6 +55,16 @@ pub(super) fn size<'de, D: Deserializer<'de>>(input: D) -> Result<Option<usize>,
         }
     };
     usize::try_from(bytes).map(Some).map_err(D::Error::custom)
+}
+
+/// Deserializes a range of ports: a text such as `"27701-27710"`.
+pub(super) fn ports<'de, D: Deserializer<'de>>(input: D) -> Result<Option<RangeInclusive<u16>>, D::Error> {
+    let text = String::deserialize(input)?;
+    let (first, last) = text.split_once('-').unwrap_or((&text, &text));
+    match (first.trim().parse(), last.trim().parse()) {
+        (Ok(first), Ok(last)) => Ok(Some(first..=last)),
+        _ => Err(D::Error::custom(format!("{text:?} is not a range of ports such as \"27701-27710\""))),
+    }
 }
 
 /// Deserializes a duration: a text such as `"250ms"`, or `"never"`.

@@ -5,7 +5,8 @@
 //! follows from the settings.
 
 use std::collections::BTreeSet;
-use std::fmt::Display;
+use std::sync::{Arc, Mutex};
+
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
 
 use fanfare_multicast::Domain;
@@ -13,6 +14,7 @@ use fanfare_multicast::socket::Interface;
 
 use crate::base::error::Error;
 use crate::base::limits;
+use crate::base::sync::lock;
 
 /// The most addresses of each IP version that one host name stands for. The lowest are taken, so that all
 /// nodes agree.
@@ -39,56 +41,101 @@ pub(crate) fn seed_listener_ports(domain: Domain, port: u16) -> [u16; 4] {
 ///
 /// There are none on a multicast network.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Seeds(Vec<SocketAddr>);
+pub(crate) struct Seeds {
+    /// The entries of the setting.
+    peers: Vec<String>,
+    port: u16,
+    /// The addresses of each entry. Those of a name change when it is looked up again.
+    addresses: Arc<Mutex<Vec<Vec<SocketAddr>>>>,
+    /// A sentence for each name that could not be looked up at first.
+    failures: Vec<String>,
+}
+
+/// Why an entry of `peers` has no address. Each text completes the sentence "the peer …".
+enum Unresolved {
+    Wrong(String),
+    /// The name may yet come to have one.
+    NotFound(String),
+}
 
 impl Seeds {
     /// Parses `peers`, and looks up the host names among them, which may block. `port` is this node's own
-    /// setting, and the default for a peer that names no port.
+    /// setting, and the default for a peer that names no port. One entry that has an address is enough.
     pub fn resolve(peers: &[String], port: u16) -> Result<Self, Error> {
-        let is_usable_port = |port| (1..=MAX_PORT).contains(&port);
-        let mut seeds = Vec::new();
+        let mut addresses = Vec::new();
+        let mut failures = Vec::new();
         for peer in peers {
-            let refuse = |why: &dyn Display| Error::invalid(format!("the peer {peer:?} {why}"));
-            for seed in resolve_peer(peer.trim(), port).map_err(|why| refuse(&why))? {
-                if !is_single_host(seed.ip()) {
-                    return Err(refuse(&"is not the address of one host"));
+            addresses.push(match usable_addresses(peer, port) {
+                Ok(found) => found,
+                Err(Unresolved::Wrong(why)) => {
+                    return Err(Error::invalid(format!("the peer {peer:?} {why}")));
                 }
-                if !is_usable_port(port) || !is_usable_port(seed.port()) {
-                    return Err(refuse(&format_args!("needs a port from 1 to {MAX_PORT}")));
+                Err(Unresolved::NotFound(why)) => {
+                    failures.push(format!("the peer {peer:?} {why}"));
+                    Vec::new()
                 }
-                if !seeds.contains(&seed) {
-                    seeds.push(seed);
-                }
-            }
+            });
         }
-        if seeds.len() > limits::SEEDS {
+        let count = addresses.iter().flatten().collect::<BTreeSet<_>>().len();
+        if count == 0 && !failures.is_empty() {
+            return Err(Error::io("find any peer")(std::io::Error::other(failures.join("; "))));
+        }
+        if count > limits::SEEDS {
             return Err(Error::invalid(format!(
-                "peers has {} addresses, and the limit is {}; a few are enough",
-                seeds.len(),
+                "peers has {count} addresses, and the limit is {}; a few are enough",
                 limits::SEEDS
             )));
         }
-        Ok(Self(seeds))
+        Ok(Self { peers: peers.to_vec(), port, addresses: Arc::new(Mutex::new(addresses)), failures })
+    }
+
+    pub fn failures(&self) -> &[String] {
+        &self.failures
+    }
+
+    /// Whether any entry is a host's name.
+    pub fn has_names(&self) -> bool {
+        self.peers.iter().any(|peer| parse_address(peer.trim(), self.port).is_none())
+    }
+
+    /// Looks the names up, which may block. A name that is not found keeps the addresses that it had.
+    pub fn look_up_again(&self) {
+        for (position, peer) in self.peers.iter().enumerate() {
+            if let Ok(found) = usable_addresses(peer, self.port) {
+                lock(&self.addresses)[position] = found;
+            }
+        }
+    }
+
+    /// The present addresses, each once.
+    fn all(&self) -> Vec<SocketAddr> {
+        let mut all = Vec::new();
+        for address in lock(&self.addresses).iter().flatten() {
+            if !all.contains(address) && all.len() < limits::SEEDS {
+                all.push(*address);
+            }
+        }
+        all
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.peers.is_empty()
     }
 
     /// Whether there are seeds, and all of them have IPv6 addresses.
     pub fn are_ipv6(&self) -> bool {
-        !self.is_empty() && self.0.iter().all(SocketAddr::is_ipv6)
+        !self.is_empty() && self.all().iter().all(SocketAddr::is_ipv6)
     }
 
     /// Whether `host` is a seed.
     pub fn includes(&self, host: IpAddr) -> bool {
-        self.0.iter().any(|seed| seed.ip() == host)
+        !self.is_empty() && lock(&self.addresses).iter().flatten().any(|seed| seed.ip() == host)
     }
 
     /// The seeds that the node at `own` can send to. A host name may also have addresses of the other IP
     /// version.
     pub fn reached_from(&self, own: SocketAddr) -> impl Iterator<Item = SocketAddr> {
-        self.0.iter().filter_map(move |seed| as_seen_from(own, *seed))
+        self.all().into_iter().filter_map(move |seed| as_seen_from(own, seed))
     }
 
     /// The seed listeners to which the node at `own` says hello in this `round`.
@@ -115,7 +162,7 @@ impl Seeds {
 
     /// Refuses an interface from which none of the seeds can be reached.
     pub(super) fn check_reachable_from(&self, interface: &Interface) -> Result<(), Error> {
-        let Some(first) = self.0.first() else { return Ok(()) };
+        let Some(first) = self.all().into_iter().next() else { return Ok(()) };
         if self.reached_from(interface.on_port(0)).next().is_none() {
             return Err(Error::invalid(format!(
                 "the peer {} cannot be reached from the interface {interface}; name the interface that leads to it",
@@ -126,25 +173,39 @@ impl Seeds {
     }
 }
 
-/// The addresses that one entry of `peers` stands for. An error completes the sentence "the peer …".
-fn resolve_peer(peer: &str, default_port: u16) -> Result<Vec<SocketAddr>, String> {
-    const MALFORMED: &str = "is not an address or a host's name, with an optional port";
+/// The addresses that one entry of `peers` stands for, if a node can listen on each.
+fn usable_addresses(peer: &str, port: u16) -> Result<Vec<SocketAddr>, Unresolved> {
+    let is_usable_port = |port| (1..=MAX_PORT).contains(&port);
+    let addresses = resolve_peer(peer.trim(), port)?;
+    if !addresses.iter().all(|seed| is_single_host(seed.ip())) {
+        return Err(Unresolved::Wrong("is not the address of one host".into()));
+    }
+    if !is_usable_port(port) || !addresses.iter().all(|seed| is_usable_port(seed.port())) {
+        return Err(Unresolved::Wrong(format!("needs a port from 1 to {MAX_PORT}")));
+    }
+    Ok(addresses)
+}
 
-    if let Ok(address) = peer.parse::<SocketAddr>() {
+fn parse_address(peer: &str, default_port: u16) -> Option<SocketAddr> {
+    let unbracketed = peer.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(peer);
+    peer.parse().ok().or_else(|| Some(SocketAddr::new(unbracketed.parse().ok()?, default_port)))
+}
+
+fn resolve_peer(peer: &str, default_port: u16) -> Result<Vec<SocketAddr>, Unresolved> {
+    let malformed = || Unresolved::Wrong("is not an address or a host's name, with an optional port".into());
+    if let Some(address) = parse_address(peer, default_port) {
         return Ok(vec![address]);
     }
-    let unbracketed = peer.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(peer);
-    if let Ok(host) = unbracketed.parse::<IpAddr>() {
-        return Ok(vec![SocketAddr::new(host, default_port)]);
-    }
     let (name, port) = match peer.split_once(':') {
-        Some((name, port)) => (name, port.parse().map_err(|_| MALFORMED)?),
+        Some((name, port)) => (name, port.parse().map_err(|_| malformed())?),
         None => (peer, default_port),
     };
     if !is_host_name(name) {
-        return Err(MALFORMED.into());
+        return Err(malformed());
     }
-    let found = (name, port).to_socket_addrs().map_err(|error| format!("cannot be looked up: {error}"))?;
+    let found = (name, port)
+        .to_socket_addrs()
+        .map_err(|error| Unresolved::NotFound(format!("cannot be looked up: {error}")))?;
     let sorted: BTreeSet<_> = found.collect();
     let ipv4 = sorted.iter().filter(|address| address.is_ipv4()).take(MAX_ADDRESSES_PER_NAME);
     let ipv6 = sorted.iter().filter(|address| address.is_ipv6()).take(MAX_ADDRESSES_PER_NAME);
@@ -188,7 +249,7 @@ mod tests {
 
     fn seeds(peer: &str) -> Result<Vec<String>, String> {
         let seeds = Seeds::resolve(&[peer.to_owned()], 700).map_err(|error| error.to_string())?;
-        Ok(seeds.0.iter().map(ToString::to_string).collect())
+        Ok(seeds.all().iter().map(ToString::to_string).collect())
     }
 
     #[test]

@@ -1,13 +1,14 @@
 //! A node's complete settings: their defaults, their checks, and the addresses and sizes that follow from
 //! them.
 
+use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use fanfare_multicast::seal::{self, KeyStore};
-use fanfare_multicast::socket::{self, Interface};
+use fanfare_multicast::socket::{self, Interface, InterfaceError};
 use fanfare_multicast::{Domain, NodeId, Subnet};
 
 use super::check::{check_buffer, check_multicast_group};
@@ -31,6 +32,8 @@ const POOL_PER_LIGHT_GROUP: u32 = 8;
 /// The IP header has six bits for the DSCP.
 const MAX_DSCP: u8 = 63;
 
+const INTERFACE_POLL_INTERVAL: Duration = Duration::from_millis(100);
+
 const MAX_BUSY_WAIT: Duration = Duration::from_secs(1);
 
 /// The size of the IP and UDP headers together, for each version of IP.
@@ -52,6 +55,8 @@ pub(crate) struct Settings {
     pub seeds: Seeds,
     /// The UDP port of every multicast group. The ports of seed listeners lie just above it.
     pub port: u16,
+    own_ports: Option<RangeInclusive<u16>>,
+    interface_timeout: Duration,
     /// The first of the consecutive multicast groups over which subjects are spread, which are called the
     /// pool.
     first_group: Ipv4Addr,
@@ -107,6 +112,8 @@ impl Choices {
             domain,
             seeds,
             port,
+            own_ports: self.own_ports,
+            interface_timeout: self.interface_timeout.unwrap_or_default(),
             first_group,
             group_count: self.group_count.unwrap_or(64),
             discovery_group,
@@ -161,6 +168,16 @@ impl Settings {
         }
         let last_in_pool = self.pooled_multicast_group(u32::from(group_count) - 1);
         check_multicast_group("the last group of the pool", last_in_pool)?;
+        if let Some(ports) = &self.own_ports
+            && (ports.is_empty() || ports.contains(&0) || ports.contains(&self.port))
+        {
+            return Err(Error::invalid(format!(
+                "own_ports is {}-{}, and must be a rising range without 0 and without the port {}",
+                ports.start(),
+                ports.end(),
+                self.port
+            )));
+        }
         if dscp > MAX_DSCP {
             return Err(Error::invalid(format!("dscp is {dscp}, and must be from 0 to 63")));
         }
@@ -273,10 +290,33 @@ impl Settings {
         }
     }
 
+    /// Finds the interface, and waits for its address as long as `interface_timeout` allows.
+    fn await_interface(&self) -> Result<Interface, Error> {
+        let wanted = self.wanted_interface();
+        let began = Instant::now();
+        loop {
+            let error = match Interface::find(wanted, self.seeds.are_ipv6()) {
+                Ok(interface) => return Ok(interface),
+                Err(error @ InterfaceError::Unknown { .. }) => error,
+                Err(error) => return Err(Error::invalid(error)),
+            };
+            if began.elapsed() < self.interface_timeout {
+                std::thread::sleep(INTERFACE_POLL_INTERVAL);
+            } else if self.interface_timeout.is_zero() && !Interface::may_appear(wanted) {
+                return Err(Error::invalid(error));
+            } else {
+                // The settings may be right, so this is an error that a supervisor should retry.
+                return Err(Error::io("find an address")(io::Error::new(
+                    io::ErrorKind::AddrNotAvailable,
+                    error,
+                )));
+            }
+        }
+    }
+
     /// Finds the interface, and says how to set up sockets on it.
     pub fn socket_options(&self) -> Result<socket::Options, Error> {
-        let interface =
-            Interface::find(self.wanted_interface(), self.seeds.are_ipv6()).map_err(Error::invalid)?;
+        let interface = self.await_interface()?;
         self.seeds.check_reachable_from(&interface)?;
         if self.uses_multicast() && interface.address() == Ipv6Addr::LOCALHOST {
             return Err(Error::invalid(
@@ -286,6 +326,7 @@ impl Settings {
         Ok(socket::Options {
             interface,
             port: self.port,
+            own_ports: self.own_ports.clone(),
             ttl: self.ttl,
             dscp: self.dscp,
             buffer: self.socket_buffer,

@@ -14,6 +14,7 @@ use fanfare_multicast::wire::{Encoded, Source};
 use fanfare_multicast::{DatagramSocket, Network, NodeId, Now, Time};
 
 use super::budget::MemoryBudget;
+use super::condition::Condition;
 use super::timers::{Timer, TimerKey, TimerQueue};
 use crate::base::limits;
 use crate::base::sync::enlist;
@@ -45,6 +46,9 @@ pub(super) struct Local {
     pub timers: Arc<TimerQueue>,
     /// Once a shutdown has begun, new suppliers and consumers are refused, and no consumer waits for peers.
     pub is_shutting_down: bool,
+    pub condition: Condition,
+    /// The size of the largest datagram that every path carries, as far as the node knows.
+    pub datagram: usize,
 }
 
 impl Local {
@@ -97,6 +101,8 @@ pub(crate) struct Outputs {
     pub has_ticked: bool,
     /// The node's counters. Gauges are not kept here, but read from the parts when somebody asks.
     pub(super) stats: NodeStats,
+    /// The peers that keep asking for a packet in vain, and whose paths should be tested.
+    pub(super) stuck_peers: Vec<NodeId>,
     /// The threads that wait for an opening or a shutdown to make progress.
     watchers: Vec<Waker>,
 }
@@ -152,7 +158,16 @@ impl Common {
         let egress = Arc::new(Egress::new(socket, source, host.datagram, settings.key_store()));
         let descriptions = MemoryBudget::new(limits::DESCRIPTION_BYTES);
         Self {
-            local: Local { id, settings, host, egress, timers, is_shutting_down: false },
+            local: Local {
+                id,
+                settings,
+                host,
+                egress,
+                timers,
+                is_shutting_down: false,
+                condition: Condition::default(),
+                datagram: host.datagram,
+            },
             resources: Resources { random, pool: Pool::default(), descriptions },
             outputs: Outputs::default(),
         }

@@ -10,6 +10,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fanfare_multicast::NodeId;
 use fanfare_multicast::Time;
 use fanfare_multicast::buffer::Bytes;
 use fanfare_multicast::receiver::Packet;
@@ -17,6 +18,7 @@ use fanfare_multicast::record::ALIGN;
 use fanfare_multicast::seal::{Decryptor, KeyScopes, Refusal};
 use fanfare_multicast::socket::Arrival;
 use fanfare_multicast::wire::{DATA_HEADER, Frame, Frames, Rejected, VERSION};
+use fanfare_multicast::wire::{Farewell, SEALED_HEADER, pieces};
 
 use super::context::{Context, Local};
 use super::peers::PeerTable;
@@ -47,6 +49,10 @@ pub(super) enum Incoming<'a> {
         frame: Frame<'a>,
         scopes: KeyScopes,
     },
+    /// A farewell from a node whose run has not answered a challenge. It is authentic, and may be a replay.
+    UnprovenFarewell(NodeId, Farewell<'a>),
+    /// A hello from such a node.
+    UnprovenHello,
 }
 
 /// The plain bytes of one read from a socket, which hold any number of datagrams.
@@ -75,7 +81,8 @@ impl FrameBuffer {
 #[derive(Debug)]
 pub(super) struct DatagramSpan {
     range: Range<usize>,
-    scopes: KeyScopes,
+    /// `None` if the datagram is authentic and may be a replay.
+    scopes: Option<KeyScopes>,
 }
 
 /// A host that was named in a notice for having the wrong key or version.
@@ -94,6 +101,7 @@ pub(super) struct Ingress {
     /// Oldest first.
     reported_mismatches: VecDeque<ReportedMismatch>,
     next_mismatch_hello: Time,
+    pieces: pieces::Joiner,
 }
 
 impl Ingress {
@@ -106,7 +114,34 @@ impl Ingress {
             unread: VecDeque::new(),
             reported_mismatches: VecDeque::new(),
             next_mismatch_hello: Time::ZERO,
+            pieces: pieces::Joiner::default(),
         }
+    }
+
+    /// Whether any datagram of `arrival` is a piece of a larger one, from an address that is read.
+    #[inline]
+    pub fn has_pieces(arrival: &Arrival, local: &Local) -> bool {
+        let settings = &local.settings;
+        arrival.bytes.chunks(arrival.stride).any(|datagram| pieces::is_piece(datagram, settings.domain))
+            && (settings.accepts(arrival.from.ip()) || arrival.from == local.host.address)
+    }
+
+    /// The whole datagrams that `arrival` has or completes, each as an arrival of its own.
+    #[cold]
+    pub fn join_pieces(&mut self, arrival: &Arrival, cx: &mut Context<'_>) -> Vec<Arrival> {
+        let from = arrival.from;
+        let mut whole = Vec::new();
+        for datagram in arrival.bytes.chunks(arrival.stride) {
+            let bytes = if pieces::is_piece(datagram, cx.local.settings.domain) {
+                let joined = self.pieces.add(from, datagram).inspect_err(|_| cx.out.stats.malformed += 1);
+                let Ok(Some(joined)) = joined else { continue };
+                cx.resources.pool.copy(&joined)
+            } else {
+                cx.resources.pool.copy(datagram)
+            };
+            whole.push(Arrival { from, stride: bytes.len(), bytes });
+        }
+        whole
     }
 
     /// Checks and decrypts the datagrams of one read. [`next_datagram`](Self::next_datagram) then gives them
@@ -128,7 +163,7 @@ impl Ingress {
         }
         for start in (0..bytes.len()).step_by(stride) {
             let end = bytes.len().min(start + stride);
-            self.unread.push_back(DatagramSpan { range: start..end, scopes: KeyScopes::ALL });
+            self.unread.push_back(DatagramSpan { range: start..end, scopes: Some(KeyScopes::ALL) });
         }
         Some(FrameBuffer { bytes, from })
     }
@@ -151,10 +186,22 @@ impl Ingress {
             match decryptor.open(datagram, from, cx.now.time, &*cx.local.egress) {
                 Ok((frame, scopes)) => {
                     let start = number * stride;
-                    self.unread
-                        .push_back(DatagramSpan { range: start + frame.start..start + frame.end, scopes });
+                    self.unread.push_back(DatagramSpan {
+                        range: start + frame.start..start + frame.end,
+                        scopes: Some(scopes),
+                    });
                 }
-                Err(refusal) => self.count_refusal(from, refusal, peers, cx),
+                Err(refusal) => {
+                    // A node that has shut down cannot answer a challenge, so its farewells are read all the same.
+                    if refusal == Refusal::Unproven {
+                        let start = number * stride;
+                        self.unread.push_back(DatagramSpan {
+                            range: start + SEALED_HEADER..start + datagram.len(),
+                            scopes: None,
+                        });
+                    }
+                    self.count_refusal(from, refusal, peers, cx);
+                }
             }
         }
         let bytes = cx.resources.pool.lend(buffer, encrypted.len());
@@ -175,7 +222,13 @@ impl Ingress {
         buffer: &FrameBuffer,
         cx: &mut Context<'_>,
     ) -> Option<Incoming<'a>> {
-        let scopes = datagram.scopes;
+        let Some(scopes) = datagram.scopes else {
+            return match frame {
+                Ok(Frame::Farewell(node, farewell)) => Some(Incoming::UnprovenFarewell(node, farewell)),
+                Ok(Frame::Hello(_)) => Some(Incoming::UnprovenHello),
+                _ => None,
+            };
+        };
         match frame {
             Ok(Frame::Data(data, records_offset)) => {
                 let start = datagram.range.start + records_offset;
@@ -203,8 +256,9 @@ impl Ingress {
         self.report_key_mismatch(from, "it has a key, and this node has none".into(), cx);
     }
 
-    /// Forgets the senders that have long been silent.
+    /// Forgets the senders that have long been silent, and the datagrams that lack a piece.
     pub fn tick(&mut self, now: Time) {
+        self.pieces.clear();
         if let Some(decryptor) = &mut self.decryptor {
             decryptor.trim(now);
         }

@@ -15,11 +15,12 @@
 //! | `peers` | The other nodes, the links to them, and their consumers. | |
 //! | `message` | What nodes say on their links. | |
 //! | `context` | What every part is lent: the time, the settings, and a place for results. | |
-//! | `timers`, `budget` | The timers, and a count of memory. | |
+//! | `timers`, `budget`, `condition` | The timers, a count of memory, and how the node itself is doing. | |
 //!
 //! A module imports only from those below it in this table, and `send` and `recv` do not import each other.
 
 mod budget;
+mod condition;
 mod context;
 mod coverage;
 mod directory;
@@ -42,6 +43,7 @@ use fanfare_multicast::buffer::Pool;
 use fanfare_multicast::egress::Egress;
 use fanfare_multicast::receiver;
 use fanfare_multicast::sender::Appender;
+use fanfare_multicast::socket::SendCounters;
 use fanfare_multicast::{DatagramSocket, NodeId, Now, Sequence, StreamId, Time};
 
 use self::context::Common;
@@ -188,9 +190,29 @@ impl Engine {
 
     /// Takes note of the counters that only the sending socket has.
     #[inline]
-    pub fn note_sends(&mut self, errors: u64, offload: bool) {
-        self.common.outputs.stats.send_errors = errors;
-        self.common.outputs.stats.offload = offload;
+    pub fn note_sends(&mut self, sends: SendCounters) {
+        let stats = &mut self.common.outputs.stats;
+        stats.send_errors = sends.errors;
+        stats.control_refused = sends.control_refused;
+        stats.offload = sends.segmenting;
+    }
+
+    /// Whether it is time to [tell](Self::note_socket_drops) the engine what the sockets have dropped.
+    #[inline]
+    pub fn should_check_drops(&self, now: Time) -> bool {
+        self.common.local.condition.should_check_drops(self.receiving.counters().naks, now)
+    }
+
+    /// The sockets have dropped so many datagrams since the last call.
+    pub fn note_socket_drops(&mut self, drops: u64, now: Time) {
+        self.common.outputs.stats.socket_drops += drops;
+        self.common.local.condition.note_drops(drops, self.receiving.counters().naks, now);
+    }
+
+    /// The host at `address` has refused a datagram, because nothing listens on that port.
+    pub fn handle_refusal(&mut self, address: SocketAddr, now: Now) {
+        self.peers.handle_refusal(address, &mut self.common.context(now));
+        self.route_events(now);
     }
 
     pub fn stats(&self) -> NodeStats {
@@ -253,7 +275,8 @@ impl Engine {
     }
 
     pub fn say_goodbye(&mut self, now: Now) {
-        self.peers.say_goodbye(&mut self.common.context(now));
+        let farewells = self.sending.ended().farewells(now);
+        self.peers.say_goodbye(&farewells, &mut self.common.context(now));
     }
 
     /// The node has closed. Adds to `wakers` whoever waits for a reply or for a change in a directory.

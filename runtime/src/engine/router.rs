@@ -7,15 +7,17 @@
 
 use std::net::SocketAddr;
 
+use fanfare_multicast::WallTime;
 use fanfare_multicast::egress::HOST_BUSY_DELAY;
 use fanfare_multicast::seal::{KeyScope, KeyScopes};
 use fanfare_multicast::socket::Arrival;
+use fanfare_multicast::wire::Farewell;
 use fanfare_multicast::wire::{Frame, Segment};
 use fanfare_multicast::{NodeId, Now, StreamId};
 
 use super::Engine;
 use super::directory::CounterSources;
-use super::ingress::Incoming;
+use super::ingress::{Incoming, Ingress};
 use super::message::{self, Message, NodeAddress, NotUnderstood};
 use super::peers::PeerEvent;
 #[cfg(feature = "metrics")]
@@ -29,31 +31,30 @@ impl Engine {
     /// Takes in what was read from the sockets. When it returns, the events in it are in their consumers'
     /// queues.
     pub fn receive(&mut self, arrivals: impl Iterator<Item = Arrival>, now: Now) {
+        self.check_for_pause(now);
         for arrival in arrivals {
-            let from = arrival.from;
-            self.receiving.note_arrival(from, arrival.stride.min(arrival.bytes.len()));
-            let cx = &mut self.common.context(now);
-            let Some(buffer) = self.ingress.open(arrival, self.peers.table(), cx) else { continue };
-            while let Some(datagram) = self.ingress.next_datagram() {
-                for frame in buffer.frames(&datagram, &self.common.local) {
-                    match self.ingress.take_frame(frame, &datagram, &buffer, &mut self.common.context(now)) {
-                        // Packets that follow each other are routed together, so that they share one
-                        // delivery.
-                        Some(Incoming::Data(packet)) => self.packets.push(packet),
-                        Some(Incoming::Control { frame, scopes }) => {
-                            self.route_packets(now);
-                            self.route_frame(from, frame, scopes, now);
-                        }
-                        None => {}
-                    }
+            if Ingress::has_pieces(&arrival, &self.common.local) {
+                for whole in self.ingress.join_pieces(&arrival, &mut self.common.context(now)) {
+                    self.route_arrival(whole, now);
                 }
+            } else {
+                self.route_arrival(arrival, now);
             }
         }
         self.route_packets(now);
     }
 
+    #[inline]
+    fn check_for_pause(&mut self, now: Now) {
+        let local = &mut self.common.local;
+        if let Some(duration) = local.condition.check_for_pause(local.timers.earliest(), now.time) {
+            self.peers.handle_own_pause(duration, &mut self.common.context(now));
+        }
+    }
+
     /// Runs the timers that are due, and then [flushes](Self::flush).
     pub fn maintain(&mut self, now: Now) {
+        self.check_for_pause(now);
         while let Some(entry) = self.common.local.timers.pop_due(now.time) {
             self.route_timer(entry, now);
             self.route_events(now);
@@ -64,6 +65,10 @@ impl Engine {
     /// Sends what earlier calls have left owing: the packets that statuses have made room for, statuses and
     /// link messages. All frames of those calls then leave, in shared datagrams.
     pub fn flush(&mut self, now: Now) {
+        self.check_for_pause(now);
+        while let Some(node) = self.common.outputs.stuck_peers.pop() {
+            self.peers.test_path(node, &self.common.context(now));
+        }
         if self.sending.has_waiting_streams() {
             self.sending.resume_waiting_streams(&mut self.peers.view(), &mut self.common.context(now));
             self.route_events(now);
@@ -81,6 +86,45 @@ impl Engine {
 
 /// What arrives.
 impl Engine {
+    #[inline(always)]
+    fn route_arrival(&mut self, arrival: Arrival, now: Now) {
+        let from = arrival.from;
+        self.receiving.note_arrival(from, arrival.stride.min(arrival.bytes.len()));
+        let cx = &mut self.common.context(now);
+        let Some(buffer) = self.ingress.open(arrival, self.peers.table(), cx) else { return };
+        while let Some(datagram) = self.ingress.next_datagram() {
+            for frame in buffer.frames(&datagram, &self.common.local) {
+                match self.ingress.take_frame(frame, &datagram, &buffer, &mut self.common.context(now)) {
+                    // Packets that follow each other are routed together, so that they share one delivery.
+                    Some(Incoming::Data(packet)) => self.packets.push(packet),
+                    Some(Incoming::Control { frame, scopes }) => {
+                        self.route_packets(now);
+                        self.route_frame(from, frame, scopes, now);
+                    }
+                    Some(Incoming::UnprovenFarewell(node, farewell)) => {
+                        self.route_farewell(node, farewell, Some(farewell.sent), now);
+                    }
+                    Some(Incoming::UnprovenHello) => self.peers.note_stranger(&mut self.common.context(now)),
+                    None => {}
+                }
+            }
+        }
+    }
+
+    /// A farewell that may be a replay counts only for the consumers that were open when it was `signed`.
+    #[cold]
+    fn route_farewell(&mut self, node: NodeId, farewell: Farewell<'_>, signed: Option<WallTime>, now: Now) {
+        let cx = &mut self.common.context(now);
+        match message::decode(farewell.message, &message::ReceivedLayouts::default()) {
+            _ if node == cx.local.id || self.peers.has_closed(node) => {}
+            Ok(message::Decoded::Message(Message::Sent(sent))) => {
+                self.receiving.handle_sent(node, sent, signed, cx)
+            }
+            Ok(_) => cx.out.stats.unknown += 1,
+            Err(_) => cx.out.stats.malformed += 1,
+        }
+    }
+
     #[inline]
     fn route_packets(&mut self, now: Now) {
         if !self.packets.is_empty() {
@@ -109,8 +153,8 @@ impl Engine {
             Frame::Bye(node) => self.peers.handle_bye(node, from, cx),
             Frame::Link(segment) => self.route_segment(&segment, from, now),
             Frame::Probe(probe) => self.peers.handle_probe(probe, from, cx),
-            // An echo is for the `fanfare doctor` that sent the probe.
-            Frame::Echo(_) => {}
+            Frame::Echo(echo) => self.peers.handle_echo(echo, from, cx),
+            Frame::Farewell(node, farewell) => self.route_farewell(node, farewell, None, now),
             Frame::Sealed(..) => self.ingress.handle_sealed_frame(from, cx),
         }
         self.route_events(now);
@@ -168,6 +212,7 @@ impl Engine {
             // About this node's consumers, and the streams that it receives.
             Message::Known(known) => receiving.handle_known(from, known, &mut peers.view(), cx),
             Message::Offer(offer) => receiving.handle_offer(from, offer, &mut peers.view(), cx),
+            Message::Sent(sent) => receiving.handle_sent(from, sent, None, cx),
             Message::Describe(describe) => receiving.handle_describe(from, describe, &mut peers.view(), cx),
             Message::Switch(switch) => receiving.handle_switch(from, switch),
             Message::PatternsHold(hold) => receiving.handle_patterns_hold(from, hold, &mut peers.view(), cx),
@@ -235,12 +280,16 @@ impl Engine {
         let cx = &mut self.common.context(now);
         match key {
             TimerKey::Discovery => peers.handle_discovery_timer(deadline, cx),
+            TimerKey::Recall => peers.handle_recall_timer(deadline, cx),
+            TimerKey::PathSizes => peers.handle_path_timer(deadline, cx),
             TimerKey::Link(node) => peers.handle_link_timer(node, deadline),
             // A flush follows all timers.
             TimerKey::Flush => _ = self.flush_timer.fire(deadline),
             TimerKey::Bursts => self.bursts.handle_timer(deadline, now),
             TimerKey::SendStream(id) => sending.handle_stream_timer(id, deadline, &mut peers.view(), cx),
-            TimerKey::Upload(transfer) => sending.handle_upload_timer(transfer, deadline, cx),
+            TimerKey::Upload(transfer) => {
+                sending.handle_upload_timer(transfer, deadline, &mut peers.view(), cx)
+            }
             TimerKey::Calls => sending.handle_calls_timer(deadline, cx),
             TimerKey::RecvStream(id) => receiving.handle_stream_timer(id, deadline),
             TimerKey::Download(transfer) => receiving.handle_download_timer(transfer, deadline, cx),
@@ -323,6 +372,12 @@ impl Engine {
             }
             PeerEvent::MemberLeaving(id) => sending.on_member_leaving(id, peers, cx),
             PeerEvent::Settled => sending.on_settled(peers, cx),
+            PeerEvent::DatagramChanged(limit) => {
+                let local = &mut self.common.local;
+                local.datagram = limit.unwrap_or(local.host.datagram);
+                local.egress.limit_datagrams(limit);
+                sending.set_datagram(local.datagram);
+            }
             PeerEvent::Tick => {
                 ingress.tick(now.time);
                 sending.tick(peers, cx);
@@ -331,6 +386,9 @@ impl Engine {
                 cx.resources.pool.trim();
                 if receiving.is_idle() {
                     self.packets.shrink_to(0);
+                }
+                for (node, at) in receiving.last_packets().chain(sending.last_statuses()) {
+                    self.peers.note_alive(node, at);
                 }
             }
         }

@@ -21,6 +21,10 @@ use crate::base::sync::lock;
 pub(super) enum TimerKey {
     /// The next hello, the next call to the seeds, or the next look at whether the node has settled.
     Discovery,
+    /// A new node has not answered this one's unicast.
+    Recall,
+    /// The next probes of a path's size are due.
+    PathSizes,
     /// The link to this peer has something to send again.
     Link(NodeId),
     /// This consumer's queue asked to be woken, for example at an event's start time.

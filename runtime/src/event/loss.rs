@@ -15,6 +15,8 @@ pub struct Loss {
     /// The sequences of the lost events. If the supplier vanished, the range is empty, and starts at the
     /// first sequence that is not accounted for.
     pub(crate) range: Range<u64>,
+    /// How many events are lost that have no sequence. The range is then empty.
+    pub(crate) withheld: u64,
     pub(crate) origin: Option<Arc<Origin>>,
 }
 
@@ -30,14 +32,15 @@ impl Loss {
         self.source
     }
 
-    /// The sequences of the lost events. The range is empty if the supplier vanished.
+    /// The sequences of the lost events. The range is empty if the supplier vanished, and if it did not send
+    /// the events at all, because it had not found this consumer yet.
     pub fn range(&self) -> Range<u64> {
         self.range.clone()
     }
 
     /// How many events are lost. The count is zero if the supplier vanished.
     pub fn count(&self) -> u64 {
-        self.range.end - self.range.start
+        (self.range.end - self.range.start).saturating_add(self.withheld)
     }
 
     /// If a [relay](crate::relay) passed the report on, the origin of the first lost event. The supplier is
@@ -49,15 +52,20 @@ impl Loss {
     /// If the supplier vanished without closing, the last sequence that is accounted for. Nobody
     /// knows whether it sent more.
     pub fn unknown_after(&self) -> Option<u64> {
-        if self.range.is_empty() { Some(self.range.start.saturating_sub(1)) } else { None }
+        if self.count() == 0 { Some(self.range.start.saturating_sub(1)) } else { None }
     }
 }
 
 impl fmt::Display for Loss {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { subject, source, range, origin } = self;
+        let Self { subject, source, range, withheld, origin } = self;
         if let Some(last) = self.unknown_after() {
             write!(f, "supplier {source} of {subject} vanished; unknown after {last}")?;
+        } else if *withheld > 0 {
+            write!(
+                f,
+                "lost {withheld} events that supplier {source} of {subject} had before it found this consumer"
+            )?;
         } else {
             let count = self.count();
             let first = range.start;

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::net::Ipv4Addr;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -61,6 +62,11 @@ impl NodeBuilder {
         domain: impl Into<String>;
         /// The UDP port of every multicast group, the same throughout a domain. The default is 27700.
         port: u16;
+        /// The UDP ports of which the node takes one for itself, so that a firewall can name them. Each node of a
+        /// host needs one. By default the kernel picks any.
+        own_ports: RangeInclusive<u16>;
+        /// How long `open` waits for the interface to have an address. The default is zero.
+        interface_timeout: Duration;
         /// The first of the pool of multicast groups that streams travel on. The default is 239.77.0.1.
         first_group: Ipv4Addr;
         /// How many consecutive multicast groups the pool has. The default is 64.

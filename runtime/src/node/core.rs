@@ -1,8 +1,10 @@
 //! What is behind a node's main lock: the engine, and the sockets that feed it.
 
 use fanfare_multicast::Now;
+use std::sync::Arc;
 
-use super::io::{OutboundSocket, Poller, ReadMode, SendErrorReporter, Sockets};
+use super::io::{OffloadWatch, OutboundSocket, Poller, ReadMode, SeedLookup, SendErrorReporter, Sockets};
+use crate::config::Settings;
 use crate::engine::{Engine, SocketChange};
 use crate::observe::notice::Notice;
 
@@ -13,11 +15,22 @@ pub(super) struct Core {
     engine: Engine,
     sockets: Sockets,
     send_errors: SendErrorReporter,
+    offload: OffloadWatch,
+    seed_lookup: SeedLookup,
+    /// What the sockets had dropped when they were last asked.
+    drops: u64,
 }
 
 impl Core {
-    pub fn new(engine: Engine, sockets: Sockets) -> Self {
-        Self { engine, sockets, send_errors: SendErrorReporter::default() }
+    pub fn new(engine: Engine, sockets: Sockets, outbound: &OutboundSocket) -> Self {
+        Self {
+            engine,
+            sockets,
+            send_errors: SendErrorReporter::default(),
+            offload: OffloadWatch::new(outbound),
+            seed_lookup: SeedLookup::default(),
+            drops: 0,
+        }
     }
 
     #[inline]
@@ -35,12 +48,21 @@ impl Core {
     #[inline]
     pub fn handle_arrivals(&mut self, poller: &mut Poller, now: Now) {
         self.engine.receive(poller.drain_arrivals(), now);
+        while let Some(address) = poller.next_refusal() {
+            self.engine.handle_refusal(address, now);
+        }
     }
 
     /// Lets the engine act on the timers that are due.
     #[inline]
     pub fn run_timers(&mut self, now: Now) {
         self.apply_socket_changes();
+        // The timers judge peers, which a node that drops its own input must not do.
+        if self.engine.should_check_drops(now.time) {
+            let drops = self.sockets.drops();
+            self.engine.note_socket_drops(drops.saturating_sub(self.drops), now.time);
+            self.drops = drops;
+        }
         self.engine.maintain(now);
     }
 
@@ -49,18 +71,20 @@ impl Core {
     pub fn maintain_sockets(
         &mut self,
         poller: &mut Poller,
-        wanted_interface: &str,
+        settings: &Arc<Settings>,
         outbound: &OutboundSocket,
         now: Now,
     ) {
         let has_ticked = std::mem::take(&mut self.engine.outputs().has_ticked);
         if has_ticked {
             self.sockets.try_open_seed_listener();
+            self.seed_lookup.tick(settings, now.time);
+            self.engine.outputs().notices.extend(self.offload.tick(outbound, now.time));
         }
         let engine_wants_renewal = std::mem::take(&mut self.engine.outputs().needs_new_sockets);
         if engine_wants_renewal || (has_ticked && self.sockets.interface_is_lost()) {
             poller.forget_busy_socket();
-            let renewal = self.sockets.renew(wanted_interface, outbound);
+            let renewal = self.sockets.renew(settings.wanted_interface(), outbound);
             self.engine.outputs().notices.extend(renewal.notice);
             if let Some(address) = renewal.new_address {
                 self.engine.move_to(address, now);
@@ -77,7 +101,7 @@ impl Core {
         self.apply_socket_changes();
 
         let sends = outbound.counters();
-        self.engine.note_sends(sends.errors, sends.segmenting);
+        self.engine.note_sends(sends);
         if let Some(notice) = self.send_errors.check(sends, now.time) {
             self.engine.outputs().notices.push(notice);
         }

@@ -154,6 +154,7 @@ impl Node {
         let sends = self.shared().send_counters();
         NodeStats {
             send_errors: sends.errors,
+            control_refused: sends.control_refused,
             offload: sends.segmenting,
             ..self.shared().inspect(|engine| engine.stats())
         }

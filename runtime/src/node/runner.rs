@@ -111,7 +111,7 @@ impl Runner {
     pub fn run_due_timers(&self, core: &mut Core, poller: &mut Poller, now: Now) {
         if self.timers.earliest() <= now.time && !self.is_closed() {
             core.run_timers(now);
-            core.maintain_sockets(poller, self.settings.wanted_interface(), &self.outbound, now);
+            core.maintain_sockets(poller, &self.settings, &self.outbound, now);
         }
     }
 

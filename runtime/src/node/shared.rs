@@ -79,10 +79,16 @@ impl Shared {
             engine.outputs().notices.push(notice);
         }
 
+        if !interface.is_up() {
+            engine.outputs().notices.push(Notice::InterfaceLost { interface: interface.to_string() });
+        }
+        for detail in settings.seeds.failures() {
+            engine.outputs().notices.push(Notice::NetworkError { detail: detail.clone() });
+        }
         let calls = Arc::clone(engine.calls());
         let bursts = Arc::clone(engine.bursts());
         let egress = Arc::clone(engine.egress());
-        let core = Core::new(engine, sockets);
+        let core = Core::new(engine, sockets, &outbound);
         let runner = Runner::new(Arc::clone(&settings), core, egress, outbound, timers);
         let shared = Self { settings, calls, bursts, runner, driver, thread_hook };
         // A new engine has output already, such as the notice above.

@@ -61,11 +61,18 @@ pub enum Notice {
     /// The host refused a network operation, for example because the interface is down.
     #[non_exhaustive]
     NetworkError { detail: String },
-    /// Heartbeats of a supplier arrive and its repairs do not, so the path probably has a smaller MTU.
+    /// Heartbeats of a supplier arrive and no large datagram of its node does, and that node has not found a size
+    /// that passes. Multicast probably takes a path with a smaller MTU than unicast.
     #[non_exhaustive]
     LargeDatagramsBlocked { supplier: SupplierId, subject: String, address: SocketAddr },
-    /// A peer answers by unicast, and its multicast does not arrive. This node keeps rejoining its multicast
-    /// groups.
+    /// Only packets of up to `mtu` bytes reach this peer, so the node keeps to that size until larger ones do.
+    #[non_exhaustive]
+    SmallerMtu { node: NodeId, address: SocketAddr, mtu: usize },
+    /// This node was not running for at least this long. Its peers may have given it up meanwhile.
+    #[non_exhaustive]
+    Paused { duration: Duration },
+    /// A peer answers by unicast, and its multicast does not arrive. This node rejoins its multicast
+    /// groups three times. Beyond that only an IGMP querier makes a switch learn of them again.
     #[non_exhaustive]
     MulticastBlocked { node: NodeId, address: SocketAddr },
     /// Multicast from a peer arrives again, after a [`MulticastBlocked`](Self::MulticastBlocked).
@@ -168,6 +175,13 @@ impl fmt::Display for Notice {
                 "heartbeats of supplier {supplier} of {subject} arrive from {address}, and its data does not; the likely \
                  cause is a smaller MTU on the path, so lower `mtu` in that node's settings"
             ),
+            Self::SmallerMtu { node, address, mtu } => write!(
+                f,
+                "only packets of up to {mtu} bytes reach node {node} at {address}, so this node keeps to that MTU"
+            ),
+            Self::Paused { duration } => {
+                write!(f, "this node was not running for {:.1} s or more", duration.as_secs_f64())
+            }
             Self::MulticastBlocked { node, address } => write!(
                 f,
                 "node {node} at {address} answers by unicast, and its multicast does not arrive; check the \

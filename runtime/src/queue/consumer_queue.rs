@@ -34,6 +34,7 @@ use super::stream::{
     Attachment, Grant, Handled, ProgressSample, Selection, StreamInput, StreamStatus, VanishedStreams,
     Verdicts,
 };
+use super::stream::{Missed, report_missed};
 use crate::base::ids::{ConsumerId, ConsumerIndex};
 use crate::base::limits;
 use crate::base::sync::lock;
@@ -225,6 +226,19 @@ impl ConsumerQueue {
             );
             streams.insert(stream, input);
         });
+    }
+
+    /// Reports what was `missed` of a stream on `subject` that has ended. Returns whether that was anything.
+    pub fn report_missed(
+        &self,
+        stream: StreamId,
+        subject: &Arc<str>,
+        missed: Missed,
+        effects: &mut Effects,
+    ) -> bool {
+        self.update(effects, |State { backlog, vanished, is_closed, .. }| {
+            !*is_closed && report_missed(stream, subject, missed, vanished.take(stream), backlog)
+        })
     }
 
     /// Binds those of a stream's `layouts` that are new. Returns the reason for each that the consumer cannot

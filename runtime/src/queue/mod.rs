@@ -56,4 +56,4 @@ pub(crate) use self::overlaps::Overlaps;
 pub(crate) use self::policy::Policy;
 pub(crate) use self::relay::Purpose;
 pub(crate) use self::spec::ConsumerSpec;
-pub(crate) use self::stream::{Attachment, Grant, Handled, Selection, Verdicts};
+pub(crate) use self::stream::{Attachment, Grant, Handled, Missed, Selection, Verdicts};

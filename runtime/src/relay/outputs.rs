@@ -224,6 +224,7 @@ impl<'a> RouteOutputs<'a> {
             subject: Arc::clone(subject),
             source: origin.source(),
             range: origin.sequence()..origin.sequence().saturating_add(1),
+            withheld: 0,
             origin: Some(Arc::new(*origin)),
         };
         self.apply_in_near_node(Effects {

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
+use crate::Discard;
 use super::audit::{Observations, Outcome};
 use super::consumer::Consumer;
 use super::directory::check_directories;
@@ -302,9 +303,11 @@ impl Pair<'_> {
         let has_gone = consumer.left != NEVER || self.was_detached();
         // Suppliers count on such a consumer until they learn of the change, and then repair nothing for it.
         let has_given_up = consumer.queue.spec.is_counted_on() && self.was_detached();
+        // A silent node whose consumers discard anyway is waited for only briefly.
+        let was_passed_over = consumer.plan.discard != Discard::Never && self.healthy_from() != SimTime::ZERO;
         if let Some(lost) = self.observed.with(Outcome::Lost).next() {
             assert!(
-                left_behind || disconnected || named || has_given_up,
+                left_behind || was_passed_over || disconnected || named || has_given_up,
                 "{name} lost event {lost}, though it was waited for"
             );
             assert!(

@@ -128,7 +128,7 @@ fn a_close_names_a_consumer_whose_node_does_not_answer() {
 }
 
 #[test]
-fn a_supplier_that_vanishes_and_returns_leaves_an_unknown_end_and_then_an_exact_gap() {
+fn a_supplier_that_vanishes_and_returns_leaves_an_unknown_end_and_then_loses_nothing() {
     let settings = domain();
     let ([a], [b]) = (nodes(settings.clone().manual()), nodes(settings));
     // Opening a consumer waits for the node to settle. An unsettled node would keep every event until the
@@ -151,8 +151,6 @@ fn a_supplier_that_vanishes_and_returns_leaves_an_unknown_end_and_then_an_exact_
     send(&mut ticks, 4..6);
     eventually(|| a.poll(SHORT).is_ok() && consumer.stats().suppliers == 1);
     send(&mut ticks, 6..7);
-    eventually(|| a.poll(SHORT).is_ok() && consumer.stats().queued == 1);
-    expect(&mut consumer, 6..7);
-    assert_eq!(losses.try_recv(), Ok((None, 4..6)));
+    eventually(|| a.poll(SHORT).is_ok() && consumer.stats().queued == 3); expect(&mut consumer, 4..7); assert!(losses.try_recv().is_err());
     assert_balanced(consumer.stats());
 }

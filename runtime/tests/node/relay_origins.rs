@@ -142,7 +142,7 @@ fn origins_and_reports_with_extreme_numbers_do_no_harm() {
     let sequences = std::iter::from_fn(|| consumer.try_recv().ok()).map(|got| got.meta().origin().copied());
     assert_eq!(Vec::from_iter(sequences), [Some(origin(u64::MAX)), Some(origin(1))]);
     let texts = Vec::from_iter(losses.try_iter().map(|loss| loss.to_string()));
-    assert!(texts.len() == 4 && texts.iter().all(|text| text.ends_with("as a relay reports")), "{texts:?}");
+    assert!(texts.len() == 3 && texts.iter().all(|text| text.ends_with("as a relay reports")), "{texts:?}");
     assert!(extreme.sent() > SystemTime::now());
 }
 

@@ -73,6 +73,9 @@ pub(super) const NO_STREAM: StreamId = StreamId(0);
 /// The number in a [`Watch`] that ends the watching.
 pub(super) const NO_WATCH: u64 = 0;
 
+/// The most marks of one stream.
+pub(super) const MAX_MARKS: usize = 8;
+
 /// The most shares in a [`Release`].
 pub(super) const MAX_EARLY_SHARES: usize = 1024;
 
@@ -181,6 +184,21 @@ link_messages! {
         10 must_understand key: Option<KeyId>,
         /// Whether the supplier keeps its events until recorders have synced them.
         11 must_understand is_persistent: bool,
+        /// How far the stream was at some times, oldest first and ending with the present.
+        12 may_skip marks: Vec<Mark> as List<MAX_MARKS>,
+        /// The numbers of the consumer groups that had a member before this offer.
+        13 may_skip groups: Vec<u64> as List<{ limits::GROUPS }>,
+    }
+
+    /// `stream` has ended. A consumer that was open meanwhile, and was never offered it, has missed events. This
+    /// message also travels in a farewell.
+    45 may_skip => Sent {
+        3 required stream: StreamId,
+        4 required subject: Arc<str> as Subject,
+        /// As in an [`Offer`], and ending with the stream's end.
+        5 may_skip marks: Vec<Mark> as List<MAX_MARKS>,
+        /// The numbers of the consumer groups that have had a member.
+        6 may_skip groups: Vec<u64> as List<{ limits::GROUPS }>,
     }
 
     /// Answers an [`Offer`]: `consumers` get every event of `stream` that arrives from now on.
@@ -429,6 +447,15 @@ pub(super) trait LinkMessage {
 }
 
 tagged_structs! {
+    /// How far a stream was, `age` before the message was written.
+    #[derive(Copy)]
+    pub(super) struct Mark {
+        1 may_skip age: Duration,
+        2 required sequence: Sequence,
+        /// How many events had been withheld, because no consumer was known to want them.
+        3 may_skip withheld: u64 as Count,
+    }
+
     /// A consumer in an [`Offer`], and the first event that it is owed.
     #[derive(Copy)]
     pub(super) struct ConsumerStart {

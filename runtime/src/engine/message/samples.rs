@@ -199,7 +199,12 @@ fn samples() -> Vec<Message> {
         Message::Report(Report { page: Box::new(page) }),
         Message::AskForRoster(AskForRoster { checksum: 6 }),
         Message::Roster(Roster { is_settled: true, nodes: vec![other_node] }),
+        Message::Sent(Sent { stream: THEIR_STREAM, subject: "a".into(), marks: marks(), groups: vec![7] }),
     ]
+}
+
+fn marks() -> Vec<Mark> {
+    vec![Mark { age: Duration::from_secs(1), sequence: Sequence(3), withheld: 5 }]
 }
 
 fn offer() -> Offer {
@@ -214,6 +219,8 @@ fn offer() -> Offer {
         layouts: vec![Layout::Structured.encode()],
         key: None,
         is_persistent: true,
+        marks: marks(),
+        groups: vec![7],
     }
 }
 

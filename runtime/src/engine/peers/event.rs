@@ -29,6 +29,8 @@ pub(in crate::engine) enum PeerEvent {
     MemberLeaving(ConsumerId),
     /// This node has settled: it knows the consumers that were in the domain when it started.
     Settled,
+    /// The largest datagram that all paths carry has changed.
+    DatagramChanged(Option<usize>),
     /// About a second has passed, so it is time for housekeeping.
     Tick,
 }
@@ -38,7 +40,9 @@ pub(in crate::engine) enum PeerEvent {
 pub(in crate::engine) enum Departure {
     /// It said goodbye.
     Closed,
-    /// It fell silent, started its link anew, broke a limit, or cannot work with this node's build.
+    /// It has given this node up and started their link anew. It is about to describe its consumers again.
+    Restarted,
+    /// It fell silent, died, broke a limit, or cannot work with this node's build.
     Vanished,
 }
 

@@ -16,11 +16,12 @@ use crate::observe::notice::Notice;
 /// A peer that has been silent for this long is asked by unicast, so that a few lost hellos do not time it
 /// out.
 const PING_DELAY: Duration = Duration::from_secs(2);
-/// A timer that fires this late shows that this node was not running. Its peers' silence then says nothing of
-/// them.
-const MAX_TIMER_LATENESS: Duration = Duration::from_secs(1);
 /// If a peer answers by unicast, and none of its hellos has come in this long, its multicast is blocked.
 const HELLO_TIMEOUT: Duration = Duration::from_secs(6);
+/// New sockets send no IGMP report while another socket of the host is in the group. So after this many renewals
+/// in vain the node leaves the matter to the switch's querier.
+const MAX_RENEWALS: u8 = 3;
+
 /// A node's own hello comes back well within this time, unless the interface has changed under its sockets.
 const OWN_HELLO_TIMEOUT: Duration = Duration::from_millis(500);
 /// An echo may be far larger than its probe, so an unlimited number could be used to flood a third host.
@@ -32,23 +33,15 @@ pub(super) fn note_hello(node: NodeId, peer: &mut Peer, cx: &mut Context<'_>) {
     peer.last_hello = cx.now.time;
     if peer.is_multicast_blocked {
         peer.is_multicast_blocked = false;
+        peer.renewals = 0;
         cx.out.post(Notice::MulticastRestored { node: ids::NodeId(node), address: peer.address() });
     }
 }
 
-/// Pings the peers that have been silent. The timer that led here fired `lateness` after its deadline.
-pub(super) fn ping_silent_peers(
-    lateness: Duration,
-    table: &mut PeerTable,
-    links: &mut Links,
-    cx: &Context<'_>,
-) {
-    let now = cx.now.time;
-    for (node, peer) in table.iter_mut() {
-        if lateness > MAX_TIMER_LATENESS {
-            peer.last_heard = now;
-            peer.last_hello = now;
-        } else if now.since(peer.last_heard) >= PING_DELAY && node != cx.local.id {
+/// Pings the peers that have been silent.
+pub(super) fn ping_silent_peers(table: &PeerTable, links: &mut Links, cx: &Context<'_>) {
+    for (node, peer) in table.iter() {
+        if cx.now.time.since(peer.last_heard) >= PING_DELAY && node != cx.local.id {
             links.ping(node);
         }
     }
@@ -58,7 +51,12 @@ pub(super) fn ping_silent_peers(
 /// `own_hello`.
 pub(super) fn check_multicast(own_hello: Time, table: &mut PeerTable, cx: &mut Context<'_>) {
     let now = cx.now.time;
+    let is_overloaded = cx.local.condition.has_dropped_lately(now);
     for (node, peer) in table.iter_mut() {
+        if is_overloaded {
+            peer.last_hello = now;
+            continue;
+        }
         if node == cx.local.id {
             if peer.last_hello < own_hello && now.since(own_hello) > OWN_HELLO_TIMEOUT {
                 cx.out.needs_new_sockets = true;
@@ -70,7 +68,8 @@ pub(super) fn check_multicast(own_hello: Time, table: &mut PeerTable, cx: &mut C
         if lacks_hellos && answers_by_unicast {
             // New sockets join the multicast groups again, which reminds a switch that has forgotten them. If
             // that does not help, the next try comes after another timeout.
-            cx.out.needs_new_sockets = true;
+            cx.out.needs_new_sockets |= peer.renewals < MAX_RENEWALS;
+            peer.renewals = peer.renewals.saturating_add(1);
             peer.last_hello = now;
             if !peer.is_multicast_blocked {
                 peer.is_multicast_blocked = true;

@@ -106,6 +106,7 @@ impl Peers {
     pub fn handle_introduced(&mut self, from: NodeId, cx: &mut Context<'_>) {
         let Some(peer) = self.table.get_mut(from).filter(|peer| !peer.is_introduced) else { return };
         peer.is_introduced = true;
+        self.recall.note_answer();
         if from != cx.local.id {
             cx.out.post(Notice::PeerArrived { node: ids::NodeId(from), address: peer.address() });
         }

@@ -15,6 +15,7 @@
 //! - `discovery` says when to say hello, and when the node has settled.
 //! - `seeds` takes the place of the discovery group on a network without multicast.
 //! - `health` notices multicast that does not arrive, and answers the probes of `fanfare doctor`.
+//! - `path_sizes` finds the largest datagram that reaches each peer, and `recall` gets through to a new node.
 
 mod builds;
 mod consumer;
@@ -23,6 +24,8 @@ mod event;
 mod health;
 mod links;
 mod messages;
+mod path_sizes;
+mod recall;
 mod seeds;
 mod table;
 mod view;
@@ -32,7 +35,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use fanfare_multicast::link::{Arrival, Link};
-use fanfare_multicast::wire::{Encoded, Probe, Segment};
+use fanfare_multicast::wire::{Echo, Encoded, Probe, Segment};
 use fanfare_multicast::{Network, NodeId, Time};
 
 pub(super) use self::consumer::{RemoteConsumer, differing_filter_reason};
@@ -41,10 +44,12 @@ use self::discovery::{Discovery, DiscoveryPhase};
 pub(super) use self::event::{DepartedPeer, Departure, PeerEvent};
 use self::health::EchoResponder;
 use self::links::Links;
+use self::path_sizes::PathSizes;
+use self::recall::Recall;
 use self::seeds::Seeds;
 pub(super) use self::table::{Peer, PeerTable};
 pub(super) use self::view::PeerView;
-use super::context::{Context, SocketChange};
+use super::context::{Context, Local, SocketChange};
 use super::message::{Decoded, Greeting, Message, NotUnderstood};
 use crate::base::ids;
 use crate::base::limits;
@@ -52,6 +57,13 @@ use crate::observe::notice::Notice;
 
 /// A peer from which nothing has been heard for this long is taken for dead.
 const PEER_TIMEOUT: Duration = Duration::from_secs(5);
+/// A node that drops its own input waits this long instead.
+const OVERLOADED_PEER_TIMEOUT: Duration = Duration::from_secs(15);
+/// A peer is taken for dead if its host still refuses datagrams this long after the first, and it has said nothing
+/// in between. So one stray or forged refusal does no harm.
+const REFUSAL_TIMEOUT: Duration = Duration::from_millis(4);
+/// A pause of this length may have made peers give this node up, and is worth a notice.
+const LONG_PAUSE: Duration = Duration::from_secs(3);
 
 #[derive(Debug)]
 pub(super) struct Peers {
@@ -63,6 +75,10 @@ pub(super) struct Peers {
     discovery: Discovery,
     seeds: Seeds,
     echoes: EchoResponder,
+    recall: Recall,
+    path_sizes: PathSizes,
+    /// The limit of `path_sizes` that the other parts were last told of.
+    datagram_limit: Option<usize>,
     /// The latest nodes that said goodbye, whose late datagrams must not bring them back.
     closed: VecDeque<NodeId>,
     events: VecDeque<PeerEvent>,
@@ -79,6 +95,9 @@ impl Peers {
             discovery: Discovery::new(cx),
             seeds: Seeds::default(),
             echoes: EchoResponder::default(),
+            recall: Recall::default(),
+            path_sizes: PathSizes::default(),
+            datagram_limit: None,
             closed: VecDeque::new(),
             events: VecDeque::new(),
         };
@@ -140,6 +159,10 @@ impl Peers {
     ) {
         let Some(peer) = self.table.remove(node, &mut cx.resources.descriptions) else { return };
         let link = self.links.remove(node).expect("every peer has a link");
+        if departure != Departure::Restarted {
+            self.path_sizes.forget(node);
+            self.review_datagram_limit();
+        }
         let departed = DepartedPeer { node, departure, peer, next_link: next_link(link) };
         self.events.push_back(PeerEvent::Gone(Box::new(departed)));
     }
@@ -156,10 +179,15 @@ impl Peers {
         let DepartedPeer { node, departure, peer, next_link } = departed;
         if peer.is_introduced() && node != cx.local.id {
             let address = peer.address();
-            cx.out.post(match departure {
-                Departure::Closed => Notice::PeerClosed { node: ids::NodeId(node), address },
-                Departure::Vanished => Notice::PeerVanished { node: ids::NodeId(node), address },
-            });
+            let node = ids::NodeId(node);
+            match departure {
+                Departure::Closed => cx.out.post(Notice::PeerClosed { node, address }),
+                // The peer was right to give this node up.
+                Departure::Restarted if cx.local.condition.was_paused_lately(cx.now.time) => {}
+                Departure::Restarted | Departure::Vanished => {
+                    cx.out.post(Notice::PeerVanished { node, address })
+                }
+            }
         }
         cx.out.wake_watchers();
         // The node may have been waiting for this peer alone.
@@ -183,17 +211,30 @@ impl Peers {
 
     /// Tells all peers that this node has closed. Each is told at least twice, and one that misses it lets
     /// the node time out.
-    pub fn say_goodbye(&self, cx: &mut Context<'_>) {
+    ///
+    /// The `farewells` go first. They are for nodes that this one has never met, so without multicast they go to
+    /// the seeds too.
+    pub fn say_goodbye(&self, farewells: &[Vec<u8>], cx: &mut Context<'_>) {
+        let Local { settings, host, egress, .. } = cx.local;
         let peers = self.table.other_addresses(cx.local.id);
-        let destinations = match cx.local.discovery_address() {
-            Some(discovery_group) => [vec![discovery_group; 2], peers].concat(),
-            None => peers.repeat(2),
+        let (for_strangers, for_peers) = match cx.local.discovery_address() {
+            Some(discovery_group) => (vec![discovery_group; 2], [vec![discovery_group; 2], peers].concat()),
+            None => {
+                let listeners = (0..3).flat_map(|round| {
+                    settings.seeds.listeners_for_round(settings.domain, host.address, round)
+                });
+                (listeners.chain(peers.repeat(2)).collect(), peers.repeat(2))
+            }
         };
-        let bye = Encoded::bye();
-        for address in destinations {
-            cx.egress().send(address.into(), &bye);
-            // Copies that shared a datagram would be lost together.
-            cx.local.egress.flush();
+        let bye = [Encoded::bye().to_vec()];
+        for (addresses, frames) in [(for_strangers, farewells), (for_peers, &bye)] {
+            for address in addresses {
+                for frame in frames {
+                    cx.egress().send(address.into(), frame);
+                }
+                // Copies that shared a datagram would be lost together.
+                egress.flush();
+            }
         }
         cx.out.wake_watchers();
     }
@@ -202,12 +243,35 @@ impl Peers {
 /// Frames that arrive.
 impl Peers {
     pub fn handle_hello(&mut self, node: NodeId, from: SocketAddr, cx: &mut Context<'_>) {
+        if !self.table.get(node).is_some_and(Peer::is_introduced)
+            && node != cx.local.id
+            && !self.links.is_muted(node)
+        {
+            self.note_stranger(cx);
+        }
         match self.table.get_mut(node) {
             Some(peer) if peer.address() == from => health::note_hello(node, peer, cx),
             // The peer has moved. It times out at its old address, and is then met at the new one.
             Some(_) => {}
             None => self.meet(node, from, cx),
         }
+    }
+
+    /// A node has been heard that has yet to answer this one. A node that probes says hello often enough anyway.
+    pub fn note_stranger(&mut self, cx: &mut Context<'_>) {
+        if self.table.is_settled() && cx.local.settings.uses_multicast() {
+            self.recall.note_stranger(cx);
+        }
+    }
+
+    /// Whether `node` has said goodbye.
+    pub fn has_closed(&self, node: NodeId) -> bool {
+        self.closed.contains(&node)
+    }
+
+    pub fn handle_echo(&mut self, echo: Echo, from: SocketAddr, cx: &Context<'_>) {
+        self.path_sizes.handle_echo(echo, from, cx);
+        self.review_datagram_limit();
     }
 
     pub fn handle_bye(&mut self, node: NodeId, from: SocketAddr, cx: &mut Context<'_>) {
@@ -249,7 +313,7 @@ impl Peers {
         peer.last_heard = cx.now.time;
         if self.links.handle_segment(node, segment) == Arrival::Restarted {
             // The peer has given this node up and met it again, so it has forgotten all that it was told.
-            self.remove(node, Departure::Vanished, cx, Some);
+            self.remove(node, Departure::Restarted, cx, Some);
         }
         // What the segment acknowledges or carries may be what an opening or a shutdown waits for.
         cx.out.wake_watchers();
@@ -298,6 +362,68 @@ impl Peers {
     }
 }
 
+/// Signs of life, and of trouble.
+impl Peers {
+    /// Notes that `node` was heard `at` some time by its packets or statuses, which count like its hellos.
+    pub fn note_alive(&mut self, node: NodeId, at: Time) {
+        if let Some(peer) = self.table.get_mut(node) {
+            peer.last_heard = peer.last_heard.max(at);
+        }
+    }
+
+    /// This node has not been running for so long, so its peers' silence says nothing about them.
+    pub fn handle_own_pause(&mut self, duration: Duration, cx: &mut Context<'_>) {
+        for (_, peer) in self.table.iter_mut() {
+            peer.last_heard = cx.now.time;
+            peer.last_hello = cx.now.time;
+        }
+        if duration >= LONG_PAUSE && self.table.other_count() > 0 {
+            cx.out.post(Notice::Paused { duration });
+        }
+    }
+
+    /// The host at `address` has refused a datagram, because nothing listens on that port.
+    ///
+    /// A firewall may refuse a stranger in the same way, so this counts only for a peer that has been reached.
+    pub fn handle_refusal(&mut self, address: SocketAddr, cx: &mut Context<'_>) {
+        let now = cx.now.time;
+        let is_refused = |(node, peer): &(NodeId, &mut Peer)| {
+            *node != cx.local.id && peer.address() == address && peer.is_introduced
+        };
+        let Some((node, peer)) = self.table.iter_mut().find(is_refused) else { return };
+        let first = peer.refused_at.filter(|at| *at >= peer.last_heard).unwrap_or(now);
+        peer.refused_at = Some(first);
+        if now >= first + REFUSAL_TIMEOUT {
+            self.remove_for_good(node, Departure::Vanished, cx);
+        } else {
+            self.links.ping(node);
+        }
+    }
+
+    /// `node` keeps asking for a packet that never reaches it.
+    pub fn test_path(&mut self, node: NodeId, cx: &Context<'_>) {
+        if let Some(peer) = self.table.get(node) {
+            self.path_sizes.suspect(node, peer.address(), cx);
+        }
+    }
+
+    pub fn handle_path_timer(&mut self, deadline: Time, cx: &mut Context<'_>) {
+        self.path_sizes.handle_timer(deadline, cx);
+        self.review_datagram_limit();
+    }
+
+    fn review_datagram_limit(&mut self) {
+        let limit = self.path_sizes.limit();
+        if std::mem::replace(&mut self.datagram_limit, limit) != limit {
+            self.events.push_back(PeerEvent::DatagramChanged(limit));
+        }
+    }
+
+    pub fn handle_recall_timer(&mut self, deadline: Time, cx: &Context<'_>) {
+        self.recall.handle_timer(deadline, cx);
+    }
+}
+
 /// Timers, and sending on the links.
 impl Peers {
     pub fn handle_link_timer(&mut self, node: NodeId, deadline: Time) {
@@ -318,7 +444,9 @@ impl Peers {
             return true;
         }
         // A silent peer is being pinged, so its link's timer keeps bringing it here until it has timed out.
-        if node != cx.local.id && cx.now.time >= last_heard + PEER_TIMEOUT {
+        let is_overloaded = cx.local.condition.has_dropped_lately(cx.now.time);
+        let timeout = if is_overloaded { OVERLOADED_PEER_TIMEOUT } else { PEER_TIMEOUT };
+        if node != cx.local.id && cx.now.time >= last_heard + timeout {
             self.remove_for_good(node, Departure::Vanished, cx);
         } else {
             self.links.poll(node, cx);
@@ -333,15 +461,16 @@ impl Peers {
         if let Some(previous_hello) = self.discovery.say_hello_if_due(phase, &self.table, cx)
             && phase == DiscoveryPhase::Steady
         {
-            self.tick(now.since(deadline), previous_hello, cx);
+            self.tick(previous_hello, cx);
         }
         self.try_to_settle(cx);
         self.discovery.set_timer(next_seed_call, self.seeds.listening_time(cx.local), &self.table, cx);
     }
 
-    /// Checks on the peers, after each regular hello. The timer fired `lateness` after its deadline.
-    fn tick(&mut self, lateness: Duration, previous_hello: Time, cx: &mut Context<'_>) {
-        health::ping_silent_peers(lateness, &mut self.table, &mut self.links, cx);
+    /// Checks on the peers, after each regular hello.
+    fn tick(&mut self, previous_hello: Time, cx: &mut Context<'_>) {
+        health::ping_silent_peers(&self.table, &mut self.links, cx);
+        self.path_sizes.tick(cx);
         self.links.check_muted(cx.now.time);
         health::check_multicast(previous_hello, &mut self.table, cx);
         if let Some(node) = self.seeds.tick(&self.table, cx) {

@@ -26,6 +26,10 @@ pub(in crate::engine) struct Peer {
     pub(super) last_hello: Time,
     /// Whether the application has been told that the peer's multicast is not arriving.
     pub(super) is_multicast_blocked: bool,
+    /// How often the sockets have been renewed for that.
+    pub(super) renewals: u8,
+    /// When the peer's host first refused a datagram, if the peer has not been heard since.
+    pub(super) refused_at: Option<Time>,
     /// Whether the peer has described all the consumers that it had when the two nodes met.
     pub(super) is_introduced: bool,
     /// Whether the peer has been asked for its roster, and has not answered.
@@ -134,6 +138,8 @@ impl PeerTable {
             last_heard: now,
             last_hello: now,
             is_multicast_blocked: false,
+            renewals: 0,
+            refused_at: None,
             is_introduced: false,
             owes_roster: false,
             build_notices: NoticeLimiter::default(),

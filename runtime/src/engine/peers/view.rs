@@ -1,6 +1,7 @@
 //! What the other parts of the engine may do with the peers.
 
 use fanfare_multicast::NodeId;
+use fanfare_multicast::sender::Alarm;
 
 use super::links::Links;
 use super::table::PeerTable;
@@ -41,6 +42,15 @@ impl<'a> PeerView<'a> {
     /// Sends `message` to every peer, this node included.
     pub fn send_to_all(&mut self, message: &impl LinkMessage) {
         self.links.send_to_all(message);
+    }
+
+    /// Looks into an `alarm` that a stream has raised about `node`.
+    pub fn handle_alarm(&mut self, node: NodeId, alarm: Alarm, cx: &mut Context<'_>) {
+        match alarm {
+            // Multicast draws no refusal from the host of a dead process, and a ping does.
+            Alarm::Silent => self.links.ping(node),
+            Alarm::Stuck => cx.out.stuck_peers.push(node),
+        }
     }
 
     /// Tells the applications on `node` and on this node that a rule keeps a supplier and a consumer of

@@ -8,7 +8,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use fanfare_multicast::{NodeId, Sequence, Time};
+use fanfare_multicast::{Now, WallTime};
 
+use super::missed::missed_by;
 use super::patterns::PatternChange;
 use crate::base::error::Error;
 use crate::base::ids::{self, ConsumerId, ConsumerIndex};
@@ -22,6 +24,7 @@ use crate::engine::peers::{PeerTable, PeerView, differing_filter_reason};
 use crate::engine::timers::{Timer, TimerKey};
 use crate::filter::Filter;
 use crate::observe::notice::Notice;
+use crate::queue::Missed;
 use crate::queue::{ConsumerQueue, ConsumerSpec, ConsumerTimer, Policy};
 
 /// What a new consumer asks for.
@@ -47,6 +50,8 @@ pub(super) struct Joiner {
     pub change: Option<PatternChange>,
     /// The first event that the supplier owes it.
     pub start: Sequence,
+    /// What the supplier has sent before, and after the consumer's `open` had returned.
+    pub missed: Option<Missed>,
 }
 
 #[derive(Debug)]
@@ -66,8 +71,8 @@ struct LocalConsumer {
     announced_filter: Filter,
     /// When the consumer began to open.
     began: Time,
-    /// Whether its `open` has returned.
-    is_open: bool,
+    /// When its `open` returned, if it has.
+    opened: Option<Now>,
     /// Whether it is a member of a group that has asked for no more events. Its `open` need not have
     /// returned.
     is_leaving: bool,
@@ -84,7 +89,7 @@ impl LocalConsumer {
             spec: self.spec.clone(),
             filter: self.announced_filter.to_bytes(),
             age: now.since(self.began),
-            is_open: self.is_open,
+            is_open: self.opened.is_some(),
         };
         message::Interest { consumer }
     }
@@ -97,6 +102,8 @@ pub(in crate::engine) struct LocalConsumers {
     last_index: ConsumerIndex,
     /// For every peer, the consumers whose latest news it has not confirmed.
     unconfirmed: BTreeMap<NodeId, BTreeSet<ConsumerIndex>>,
+    /// For those whose call has returned all the same, when it did. They are owed that peer's events since then.
+    owed_since: BTreeMap<(NodeId, ConsumerIndex), Time>,
     /// The members that are leaving their groups, and whose queues are still open.
     leaving: Vec<ConsumerIndex>,
 }
@@ -157,7 +164,7 @@ impl LocalConsumers {
     }
 
     /// The consumers in an offer from `node` that still exist, and that really want its subject.
-    pub(super) fn joiners_for(&self, node: NodeId, offer: &message::Offer) -> Vec<Joiner> {
+    pub(super) fn joiners_for(&self, node: NodeId, offer: &message::Offer, now: Time) -> Vec<Joiner> {
         let mut joiners = Vec::new();
         for &ConsumerStart { consumer: index, start } in &offer.consumers {
             let Some(consumer) = self.consumers.get(&index) else { continue };
@@ -194,9 +201,43 @@ impl LocalConsumers {
                 coverage: Coverage::of(patterns, &offer.subject),
                 change: pending.filter(|_| earlier.is_some()).cloned(),
                 start,
+                missed: self.owed_since.get(&(node, index)).and_then(|since| {
+                    missed_by(&consumer.spec, &offer.marks, &offer.groups, now.since(*since))
+                }),
             });
         }
         joiners
+    }
+
+    /// The consumers that were owed events of the stream of `node` that has ended, and what each has missed. If
+    /// `sent` may be a replay, only those count that were open when it was `signed`.
+    pub(super) fn owed_by(
+        &self,
+        node: NodeId,
+        sent: &message::Sent,
+        signed: Option<WallTime>,
+        now: Time,
+    ) -> Vec<(&Arc<ConsumerQueue>, Missed)> {
+        let is_peer = self.unconfirmed.contains_key(&node);
+        let mut owed = Vec::new();
+        for (&index, consumer) in &self.consumers {
+            let Some(opened) = consumer.opened else { continue };
+            let since =
+                if is_peer { self.owed_since.get(&(node, index)).copied() } else { Some(opened.time) };
+            if let Some(since) = since
+                && signed.is_none_or(|signed| signed.0 >= opened.wall.0)
+                && !consumer.is_leaving
+                && consumer.spec.matches(&sent.subject)
+                && let Some(missed) = missed_by(&consumer.spec, &sent.marks, &sent.groups, now.since(since))
+            {
+                owed.push((&consumer.queue, missed));
+            }
+        }
+        owed
+    }
+
+    pub(super) fn last_index(&self) -> ConsumerIndex {
+        self.last_index
     }
 
     /// Refuses a new member that every supplier would leave out, because its group has another filter.
@@ -240,7 +281,7 @@ impl LocalConsumers {
             filter,
             previous_filter: None,
             began: cx.now.time,
-            is_open: false,
+            opened: None,
             is_leaving: false,
             lease_end: Time::NEVER,
             lease_timer: Timer::default(),
@@ -264,6 +305,7 @@ impl LocalConsumers {
         if let Some(indices) = self.unconfirmed.get_mut(&node) {
             indices.remove(&index);
         }
+        self.owed_since.remove(&(node, index));
     }
 
     /// Ends the wait for confirmations, with a notice for each peer that has not answered.
@@ -273,11 +315,12 @@ impl LocalConsumers {
         table: &PeerTable,
         cx: &mut Context<'_>,
     ) -> Result<(), Error> {
-        self.consumers.get_mut(&index).ok_or(Error::Closed)?.is_open = true;
+        self.consumers.get_mut(&index).ok_or(Error::Closed)?.opened.get_or_insert(cx.now);
         for (&node, indices) in &self.unconfirmed {
             if indices.contains(&index)
                 && let Some(peer) = table.get(node)
             {
+                self.owed_since.entry((node, index)).or_insert(cx.now.time);
                 cx.out.post(Notice::PeerUnresponsive { node: ids::NodeId(node), address: peer.address() });
             }
         }
@@ -290,6 +333,7 @@ impl LocalConsumers {
             indices.remove(&index);
         }
         self.leaving.retain(|leaving| *leaving != index);
+        self.owed_since.retain(|(_, owed), _| *owed != index);
         Some(consumer.queue)
     }
 
@@ -297,6 +341,9 @@ impl LocalConsumers {
     pub(super) fn introduce_to(&mut self, node: NodeId, peers: &mut PeerView<'_>, now: Time) {
         for (&index, consumer) in &self.consumers {
             peers.send(node, &consumer.interest(now));
+            if let Some(opened) = consumer.opened {
+                self.owed_since.insert((node, index), opened.time);
+            }
             if consumer.is_leaving {
                 peers.send(node, &message::Leave { consumer: index });
             }
@@ -307,6 +354,7 @@ impl LocalConsumers {
 
     pub(super) fn forget_peer(&mut self, node: NodeId) {
         self.unconfirmed.remove(&node);
+        self.owed_since.retain(|(owing, _), _| *owing != node);
     }
 }
 

@@ -15,6 +15,7 @@
 //! - `patterns` says how a consumer's patterns change, and `repattern` leads a change through the streams.
 //! - `subjects` reads the subjects of a stream on a pattern, and says which of them a consumer wants.
 //! - `holdback` keeps chunks from a consumer that must wait, and `member` is a group member's state.
+//! - `missed` works out what was sent before a supplier found a consumer.
 //! - `downloads` receives the history that a late joiner has asked for.
 
 mod admission;
@@ -25,6 +26,7 @@ mod filters;
 mod holdback;
 mod member;
 mod memberships;
+mod missed;
 mod patterns;
 mod repattern;
 mod sources;
@@ -38,6 +40,7 @@ mod udp;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use fanfare_multicast::WallTime;
 use fanfare_multicast::receiver::{self, Chunk};
 use fanfare_multicast::seal::KeyScopes;
 use fanfare_multicast::wire::Heartbeat;
@@ -47,6 +50,7 @@ use self::admission::Admission;
 pub(super) use self::consumers::LocalConsumers;
 pub(crate) use self::consumers::Subscription;
 use self::downloads::{Downloads, HistoryTarget};
+use self::missed::SettledStreams;
 pub(crate) use self::patterns::PatternChange;
 use self::starvation::Suspects;
 use self::stream::{AfterDelivery, RecvStream};
@@ -76,6 +80,7 @@ pub(super) struct Receiving {
     /// The streams with a consumer whose patterns have stopped matching, and that is still attached.
     ending: Vec<StreamId>,
     admission: Admission,
+    settled: SettledStreams,
     suspects: Suspects,
     downloads: Downloads,
     totals: UdpTotals,
@@ -99,6 +104,11 @@ impl Receiving {
     /// Whether no stream has had a packet lately.
     pub fn is_idle(&self) -> bool {
         self.streams.active_count() == 0
+    }
+
+    /// When the last packet of each active stream came, and from which node.
+    pub fn last_packets(&self) -> impl Iterator<Item = (NodeId, Time)> {
+        self.streams.last_packets()
     }
 
     pub fn counters(&self) -> receiver::Counters {
@@ -357,7 +367,14 @@ impl Receiving {
         cx: &mut Context<'_>,
     ) {
         // A consumer that is gone has been withdrawn, so the supplier needs no answer for it.
-        let joiners = self.consumers.joiners_for(from, &offer);
+        let mut joiners = self.consumers.joiners_for(from, &offer, cx.now.time);
+        // The supplier offers a stream again if the link has started anew before it heard that the node had all.
+        if self.streams.get(offer.stream).is_none() && !joiners.is_empty() {
+            joiners.retain(|joiner| !self.settled.includes(offer.stream, joiner.queue.id.index));
+            if joiners.is_empty() {
+                peers.send(from, &message::Refuse { stream: offer.stream });
+            }
+        }
         let Some(start) = joiners.iter().map(|joiner| joiner.start).min() else { return };
 
         if self.streams.get(offer.stream).is_none() {
@@ -387,6 +404,29 @@ impl Receiving {
         peers.send(from, &message::Attached { stream: offer.stream, consumers });
         self.add_layouts(from, offer.stream, new_layouts, peers, cx);
         self.review_stream(offer.stream, peers, cx);
+    }
+
+    /// Reports what consumers have missed of a stream of `from` that has ended.
+    pub fn handle_sent(
+        &mut self,
+        from: NodeId,
+        sent: message::Sent,
+        signed: Option<WallTime>,
+        cx: &mut Context<'_>,
+    ) {
+        let fanout = self.streams.get(sent.stream).map(|stream| stream.fanout());
+        let mut has_reported = false;
+        for (queue, missed) in self.consumers.owed_by(from, &sent, signed, cx.now.time) {
+            let index = queue.id.index;
+            if !self.settled.includes(sent.stream, index)
+                && !fanout.is_some_and(|fanout| fanout.contains(index))
+            {
+                has_reported |= queue.report_missed(sent.stream, &sent.subject, missed, &mut cx.out.effects);
+            }
+        }
+        if has_reported {
+            self.settled.add(sent.stream, self.consumers.last_index());
+        }
     }
 
     pub fn handle_move(
@@ -493,6 +533,11 @@ impl Receiving {
     fn end_stream(&mut self, id: StreamId, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
         self.end_downloads(|target| target.stream == id, peers, cx);
         let Some(stream) = self.streams.remove(id, &mut self.totals, cx) else { return };
+        if stream.has_end()
+            && let Some(last) = stream.fanout().queues().map(|queue| queue.id.index).max()
+        {
+            self.settled.add(id, last);
+        }
         self.admission.invite_waiting(stream.subject(), peers);
         stream.finish(&mut self.chunks, peers, cx);
     }

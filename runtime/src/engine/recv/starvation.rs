@@ -12,9 +12,10 @@ use fanfare_multicast::{Sequence, Time, record};
 
 use crate::base::limits;
 
-/// This many heartbeats over this long, with packets missing and no progress among them, are no accident.
+/// This many heartbeats over this long, with packets missing and no progress among them, are no accident. The
+/// sender has had the time to try smaller datagrams by then.
 const STARVATION_HEARTBEATS: u32 = 8;
-const STARVATION_TIMEOUT: Duration = Duration::from_millis(750);
+const STARVATION_TIMEOUT: Duration = Duration::from_millis(1500);
 
 /// The sending nodes that have a stream which is stuck, and whose full datagrams have not arrived since.
 #[derive(Debug, Default)]
@@ -25,6 +26,7 @@ struct Suspicion {
     since: Time,
     /// The size of a datagram that would end the suspicion.
     full_datagram: usize,
+    is_reported: bool,
 }
 
 impl Suspects {
@@ -43,7 +45,15 @@ impl Suspects {
         }
         // A datagram ends with a whole word of a record, so the last few bytes may stay unused.
         let full_datagram = source.datagram.saturating_sub(record::ALIGN - 1);
-        self.0.entry(source.address).or_insert(Suspicion { since: now, full_datagram }).since
+        self.0
+            .entry(source.address)
+            .or_insert(Suspicion { since: now, full_datagram, is_reported: false })
+            .since
+    }
+
+    /// Returns whether the application has yet to be told of the suspicion of `address`.
+    fn report(&mut self, address: SocketAddr) -> bool {
+        self.0.get_mut(&address).is_some_and(|suspicion| !std::mem::replace(&mut suspicion.is_reported, true))
     }
 }
 
@@ -69,7 +79,7 @@ pub(super) enum Starvation {
     Flowing,
     /// Packets are missing, and none has arrived since `since`.
     Stuck(Stuck),
-    /// The application has been told. It is told once for each stream.
+    /// The application has been told. It is told once for all streams of a node.
     Reported,
 }
 
@@ -92,7 +102,7 @@ impl Starvation {
                 let since = stuck.since.max(suspects.suspect(source, now));
                 if stuck.heartbeats >= STARVATION_HEARTBEATS && now.since(since) >= STARVATION_TIMEOUT {
                     *self = Self::Reported;
-                    return true;
+                    return suspects.report(source.address);
                 }
             }
             Self::Flowing | Self::Stuck(_) => {

@@ -208,7 +208,9 @@ impl RecvStream {
     /// Looks at the stream after a heartbeat, and posts a notice if its packets never arrive.
     pub fn check_for_starvation(&mut self, suspects: &mut Suspects, cx: &mut Context<'_>) {
         let source = Source { address: self.receiver_config().source, datagram: self.datagram };
-        if self.starvation.check(self.source.receiver(), source, suspects, cx.now.time) {
+        if cx.local.condition.has_dropped_lately(cx.now.time) {
+            self.starvation = Starvation::default();
+        } else if self.starvation.check(self.source.receiver(), source, suspects, cx.now.time) {
             let (supplier, subject) = (SupplierId(self.id), self.subjects.offered().to_string());
             cx.out.post(Notice::LargeDatagramsBlocked { supplier, subject, address: source.address });
         }
@@ -291,9 +293,7 @@ impl RecvStream {
     /// the least credit of its consumers.
     #[inline]
     fn room(&mut self, sharers: Sharers, peers: &mut PeerView<'_>, cx: &mut Context<'_>) -> Room {
-        // Linux lets a socket hold twice the size that it grants. A quarter of that is left for repairs and
-        // control.
-        let usable_buffer = cx.local.host.socket_buffer * 3 / 2;
+        let usable_buffer = cx.local.condition.usable_buffer(cx.local.host.socket_buffer);
         let window = (usable_buffer / self.datagram_cost / sharers.nodes).max(MIN_WINDOW) as u32;
         let mut room = Room { backed_up: None, window, credit: Credit::UNLIMITED };
         for queue in self.fanout.queues_that_grant() {
@@ -332,7 +332,7 @@ impl RecvStream {
         peers: &mut PeerView<'_>,
         cx: &mut Context<'_>,
     ) {
-        let Joiner { queue, filter, coverage, change, start } = joiner;
+        let Joiner { queue, filter, coverage, change, start, missed } = joiner;
         let consumer = queue.id.index;
         if self.fanout.contains(consumer) {
             // The consumer's patterns may match the stream again before it has finished with its earlier
@@ -349,6 +349,7 @@ impl RecvStream {
             subject: Arc::clone(self.subject()),
             subject_reader: self.subjects.reader().cloned(),
             start,
+            missed,
             stall_timeout: offer.stall_timeout,
             is_persistent: offer.is_persistent,
         };
@@ -477,6 +478,11 @@ impl RecvStream {
 impl RecvStream {
     pub fn set_end(&mut self, end: Sequence) {
         self.end = Some(end);
+    }
+
+    /// Whether the supplier has said where the stream ends.
+    pub fn has_end(&self) -> bool {
+        self.end.is_some()
     }
 
     /// Takes the stream out of `totals`, because it gets no more packets.

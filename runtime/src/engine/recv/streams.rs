@@ -307,6 +307,10 @@ impl RecvStreams {
         );
     }
 
+    pub fn last_packets(&self) -> impl Iterator<Item = (NodeId, Time)> {
+        self.streams.values().filter_map(|tracked| Some((tracked.stream.node(), tracked.last_packet?)))
+    }
+
     pub fn active_count(&self) -> usize {
         self.active
     }

@@ -11,10 +11,12 @@
 //! - `bursts` decides when a thread's events leave, across all the streams that it sends on.
 //! - `paths` has the window that all streams to one node share.
 //! - `uploads` carries a stream's history to a consumer that has joined late.
+//! - `ended` remembers what closed streams have sent, for consumers that were not found in time.
 //! - `calls` matches replies with the requests that wait for them.
 
 mod bursts;
 mod calls;
+mod ended;
 mod paths;
 mod stream;
 mod uploads;
@@ -29,6 +31,7 @@ use fanfare_multicast::{NodeId, StreamId, Time};
 
 pub(crate) use self::bursts::{Bursts, ThreadBurst};
 pub(crate) use self::calls::Calls;
+use self::ended::EndedStreams;
 use self::paths::Paths;
 use self::stream::{Audience, NodeExit, StreamUpdate, candidates};
 pub(crate) use self::stream::{
@@ -75,7 +78,10 @@ pub(super) struct Sending {
     streams: BTreeMap<StreamId, Arc<SendStream>>,
     /// The streams that have consumer groups. They alone need a look every second.
     with_groups: BTreeSet<StreamId>,
+    /// The nodes that have started their links anew, and have yet to describe their consumers again.
+    suspended: BTreeSet<NodeId>,
     paths: Paths,
+    ended: EndedStreams,
     uploads: Uploads,
     calls: Arc<Calls>,
     events: VecDeque<SendEvent>,
@@ -85,6 +91,15 @@ pub(super) struct Sending {
 impl Sending {
     pub fn streams(&self) -> &BTreeMap<StreamId, Arc<SendStream>> {
         &self.streams
+    }
+
+    pub fn ended(&self) -> &EndedStreams {
+        &self.ended
+    }
+
+    /// When each node that receives a stream last sent a status.
+    pub fn last_statuses(&self) -> impl Iterator<Item = (NodeId, Time)> {
+        self.paths.last_statuses()
     }
 
     pub fn calls(&self) -> &Arc<Calls> {
@@ -123,6 +138,7 @@ impl Sending {
         let Some(stream) = self.streams.get(&id) else { return };
         let result = StreamUpdate::run(stream, peers, cx, change);
         if result.has_just_ended {
+            self.ended.add(stream.to_ended(cx.now.time));
             self.events.push_back(SendEvent::Ended(Arc::clone(stream)));
         }
         if result.has_groups {
@@ -256,12 +272,31 @@ impl Sending {
         peers: &mut PeerView<'_>,
         cx: &mut Context<'_>,
     ) {
-        if peers.table().get(node).is_none_or(|peer| peer.consumers().is_empty()) {
+        let is_back = only.is_none() && self.suspended.remove(&node);
+        if !is_back && peers.table().get(node).is_none_or(|peer| peer.consumers().is_empty()) {
             return;
         }
         for id in self.stream_ids() {
-            self.offer(id, node, only.map_or(Audience::All, Audience::Only), peers, cx);
+            if !is_back {
+                self.offer(id, node, only.map_or(Audience::All, Audience::Only), peers, cx);
+            } else if let Some(stream) = self.streams.get(&id) {
+                let candidates = candidates(stream, node, Audience::All, peers.table(), cx.local);
+                let path = self.paths.to(node, cx.local);
+                self.update(id, peers, cx, |update| update.offer_again(node, &path, candidates));
+                self.review_after_departure(id, peers, cx);
+            }
         }
+        if node != cx.local.id {
+            self.ended.tell(node, only, peers, cx.now.time);
+        }
+    }
+
+    /// Has later packets cut for datagrams of this size.
+    pub fn set_datagram(&mut self, datagram: usize) {
+        for stream in self.streams.values() {
+            stream.lock().sender().set_datagram(datagram);
+        }
+        self.uploads.set_datagram(datagram);
     }
 
     pub fn on_consumer_gone(
@@ -295,7 +330,12 @@ impl Sending {
         let exit = match departure {
             Departure::Closed => NodeExit::NotOwed,
             Departure::Vanished => NodeExit::Died,
+            Departure::Restarted => {
+                self.suspended.insert(node);
+                return self.update_all(peers, cx, |update| update.suspend_node(node));
+            }
         };
+        self.suspended.remove(&node);
         for id in self.stream_ids() {
             self.update(id, peers, cx, |update| update.remove_node(node, exit));
             self.review_after_departure(id, peers, cx);
@@ -367,6 +407,9 @@ impl Sending {
     pub fn tick(&mut self, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
         self.review_groups(peers, cx);
         self.uploads.drop_requests_for_gone_streams(&self.streams);
+        for stream in self.streams.values() {
+            stream.mark_tally(cx.now.time);
+        }
     }
 }
 
@@ -421,8 +464,14 @@ impl Sending {
         self.update(id, peers, cx, |update| update.handle_timer(deadline));
     }
 
-    pub fn handle_upload_timer(&mut self, transfer: StreamId, deadline: Time, cx: &Context<'_>) {
-        self.uploads.handle_timer(transfer, deadline, cx);
+    pub fn handle_upload_timer(
+        &mut self,
+        transfer: StreamId,
+        deadline: Time,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) {
+        self.uploads.handle_timer(transfer, deadline, peers, cx);
     }
 
     pub fn handle_calls_timer(&self, deadline: Time, cx: &mut Context<'_>) {

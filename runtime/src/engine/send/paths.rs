@@ -7,6 +7,7 @@ use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
 
 use fanfare_multicast::NodeId;
+use fanfare_multicast::Time;
 use fanfare_multicast::sender::{Path, WaitingCount};
 
 use crate::engine::context::Local;
@@ -22,6 +23,10 @@ impl Paths {
     pub fn to(&mut self, node: NodeId, local: &Local) -> Arc<Path> {
         let new_path = || Path::new(local.host.datagram, self.waiting.clone());
         Arc::clone(self.by_node.entry(node).or_insert_with(new_path))
+    }
+
+    pub fn last_statuses(&self) -> impl Iterator<Item = (NodeId, Time)> {
+        self.by_node.iter().map(|(node, path)| (*node, path.last_status()))
     }
 
     pub fn remove(&mut self, node: NodeId) {

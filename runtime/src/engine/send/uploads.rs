@@ -161,11 +161,26 @@ impl Uploads {
         }
     }
 
-    pub fn handle_timer(&mut self, transfer: StreamId, deadline: Time, cx: &Context<'_>) {
+    pub fn handle_timer(
+        &mut self,
+        transfer: StreamId,
+        deadline: Time,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) {
         if let Some(upload) = self.running.get_mut(&transfer)
             && upload.timer.fire(deadline)
         {
             upload.advance(cx);
+            while let Some((node, alarm)) = upload.sender.take_alarm() {
+                peers.handle_alarm(node, alarm, cx);
+            }
+        }
+    }
+
+    pub fn set_datagram(&mut self, datagram: usize) {
+        for upload in self.running.values_mut() {
+            upload.sender.set_datagram(datagram);
         }
     }
 

@@ -13,6 +13,8 @@ use crate::observe::notice::Notice;
 /// Failed sends come in floods, so at most one notice tells of them in this long.
 const SEND_ERROR_NOTICE_INTERVAL: Duration = Duration::from_secs(10);
 
+const OFFLOAD_RETRY_INTERVAL: Duration = Duration::from_secs(10);
+
 /// The sending socket, which is replaced when the host's address changes.
 #[derive(Debug)]
 pub(in crate::node) struct OutboundSocket {
@@ -47,13 +49,22 @@ impl OutboundSocket {
         let Current { socket, earlier } = &*self.current();
         let counters = socket.counters();
         let last_error = if counters.errors > 0 { counters.last_error } else { earlier.last_error };
-        SendCounters { errors: counters.errors + earlier.errors, last_error, ..counters }
+        SendCounters {
+            errors: counters.errors + earlier.errors,
+            control_refused: counters.control_refused + earlier.control_refused,
+            last_error,
+            ..counters
+        }
     }
 }
 
 impl DatagramSocket for OutboundSocket {
     fn send_burst(&self, to: SocketAddr, burst: &[Datagram<'_>]) -> usize {
         self.current().socket.send_burst(to, burst)
+    }
+
+    fn send_control(&self, to: SocketAddr, burst: &[Datagram<'_>]) -> usize {
+        self.current().socket.send_control(to, burst)
     }
 }
 
@@ -82,5 +93,35 @@ impl SendErrorReporter {
         let cause = io::Error::from_raw_os_error(sends.last_error);
         let detail = format!("{count} sends failed, the last with: {cause}; check that the interface is up");
         Some(Notice::NetworkError { detail })
+    }
+}
+
+/// Tells the application when the host has stopped segmenting bursts, and lets it try again now and then.
+#[derive(Debug, Default)]
+pub(in crate::node) struct OffloadWatch {
+    was_segmenting: bool,
+    has_reported: bool,
+    retry_at: Option<Time>,
+}
+
+impl OffloadWatch {
+    pub fn new(outbound: &OutboundSocket) -> Self {
+        Self { was_segmenting: outbound.counters().segmenting, ..Self::default() }
+    }
+
+    /// Call it about once a second. Only the first refusal is a notice.
+    pub fn tick(&mut self, outbound: &OutboundSocket, now: Time) -> Option<Notice> {
+        if self.retry_at.take_if(|at| now >= *at).is_some() {
+            outbound.current().socket.retry_segmenting();
+        }
+        let is_segmenting = outbound.counters().segmenting;
+        if !std::mem::replace(&mut self.was_segmenting, is_segmenting) || is_segmenting {
+            return None;
+        }
+        self.retry_at = Some(now + OFFLOAD_RETRY_INTERVAL);
+        let detail =
+            "the host refuses to segment bursts, so each datagram takes a system call; the node keeps trying";
+        (!std::mem::replace(&mut self.has_reported, true))
+            .then(|| Notice::NetworkError { detail: detail.into() })
     }
 }

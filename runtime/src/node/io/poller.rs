@@ -5,6 +5,7 @@
 //! datagram's arrival and its handler.
 
 use std::io;
+use std::net::SocketAddr;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::time::Duration;
 
@@ -64,6 +65,10 @@ pub(in crate::node) struct Poller {
     buffers: ReadBuffers,
     /// What has been read, and not yet given to the engine.
     arrivals: Vec<Arrival>,
+    /// Whether a socket has had an error since the last read, which may be a host's refusal of a datagram.
+    has_error: bool,
+    /// The addresses that have refused datagrams, and that the engine has not been told of.
+    refusals: Vec<SocketAddr>,
 }
 
 impl Poller {
@@ -76,6 +81,8 @@ impl Poller {
             last_spin_poll: Time::ZERO,
             buffers: ReadBuffers::default(),
             arrivals: Vec::new(),
+            has_error: false,
+            refusals: Vec::new(),
         })
     }
 
@@ -100,6 +107,7 @@ impl Poller {
         let timeout = if detached.is_some() { Some(Duration::ZERO) } else { timeout };
         // The only error that can come is an interrupting signal, after which the turn goes on.
         let _ = self.poll.poll(&mut self.events, timeout);
+        self.has_error |= self.events.iter().any(|event| event.is_error());
         for token in self.events.iter().map(|event| event.token()).chain(detached) {
             if token != WAKE_TOKEN && !self.readable.contains(&token) {
                 self.readable.push(token);
@@ -154,7 +162,7 @@ impl Poller {
     /// Reads each readable socket once, so that a busy one starves no other socket and no timer.
     #[inline]
     pub fn read(&mut self, sockets: &Sockets, mode: ReadMode, pool: &mut Pool) {
-        let Self { readable, buffers, arrivals, .. } = self;
+        let Self { readable, buffers, arrivals, has_error, .. } = self;
         let one_datagram = mode == ReadMode::Direct;
         let mut latest = None;
         readable.retain(|&token| {
@@ -162,12 +170,17 @@ impl Poller {
             let arrivals_before = arrivals.len();
             // An error is one that an earlier send left on the socket. Reading has cleared the error, and
             // datagrams may wait behind it.
-            let may_hold_more = socket.read(buffers, one_datagram, pool, arrivals).unwrap_or(true);
+            let read = socket.read(buffers, one_datagram, pool, arrivals);
+            *has_error |= read.is_err();
+            let may_hold_more = read.unwrap_or(true);
             if arrivals.len() > arrivals_before && sockets.carries_events(token) {
                 latest = Some(BusySocket { token, descriptor: socket.as_fd().as_raw_fd(), direct_reads: 0 });
             }
             may_hold_more
         });
+        if std::mem::take(&mut self.has_error) {
+            sockets.take_refusals(&mut self.refusals);
+        }
         if let Some(latest) = latest
             && self.busy.is_none_or(|busy| busy.token != latest.token)
         {
@@ -181,7 +194,12 @@ impl Poller {
 
     #[inline]
     pub fn has_arrivals(&self) -> bool {
-        !self.arrivals.is_empty()
+        !self.arrivals.is_empty() || !self.refusals.is_empty()
+    }
+
+    #[inline]
+    pub fn next_refusal(&mut self) -> Option<SocketAddr> {
+        self.refusals.pop()
     }
 
     /// Takes out what [`read`](Self::read) has read.

@@ -53,11 +53,11 @@ impl Sockets {
         let mut sockets = Self {
             registry: registry.try_clone()?,
             multicast: MulticastGroups::new(options.clone()),
+            interface_is_lost: !options.interface.is_up(),
             options,
             unicast,
             seed_listener: None,
             registered: 0,
-            interface_is_lost: false,
         };
         sockets.register_new()?;
         Ok(sockets)
@@ -67,6 +67,18 @@ impl Sockets {
     pub(super) fn get(&self, token: Token) -> Option<&Inbound> {
         let seed_listener = self.seed_listener.as_ref().and_then(|listener| listener.socket.as_ref());
         std::iter::once(&self.unicast).chain(self.multicast.sockets()).chain(seed_listener).nth(token.0)
+    }
+
+    pub(super) fn take_refusals(&self, out: &mut Vec<SocketAddr>) {
+        self.unicast.take_refusals(out);
+    }
+
+    /// How many datagrams the kernel has dropped at the sockets that are open now.
+    pub fn drops(&self) -> u64 {
+        std::iter::once(&self.unicast)
+            .chain(self.multicast.sockets())
+            .map(|socket| u64::from(socket.drops()))
+            .sum()
     }
 
     /// Whether live events arrive on the socket with this token.
@@ -185,10 +197,11 @@ impl Sockets {
     }
 }
 
-/// The interface that the user `wanted`, or else the one with the name of `old`. It must be up, and have
-/// the IP version of `old`.
+/// `old` as long as it has its address, and otherwise the interface that the user `wanted`, or the one with the name
+/// of `old`. It must be up, and have the IP version of `old`.
 fn find_interface(wanted: &str, old: &Interface) -> Option<Interface> {
     let is_ipv6 = old.address().is_ipv6();
-    let found = Interface::find(wanted, is_ipv6).or_else(|_| Interface::find(old.name(), is_ipv6));
-    found.ok().filter(|found| found.is_up() && found.address().is_ipv6() == is_ipv6)
+    let find = |name| Interface::find(name, is_ipv6).ok();
+    let found = old.find_again().or_else(|| find(wanted)).or_else(|| find(old.name()));
+    found.filter(|found| found.is_up() && found.address().is_ipv6() == is_ipv6)
 }

@@ -150,6 +150,10 @@ counters! {
         pub refused: u64,
         /// Sends that the host refused.
         pub send_errors: u64,
+        /// Datagrams of control that found the host's send buffer full, and that are sent again later.
+        pub control_refused: u64,
+        /// Datagrams that the kernel dropped because the node did not read them in time.
+        pub socket_drops: u64,
         /// Whether the host segments bursts.
         pub offload: bool,
     }

@@ -108,8 +108,13 @@ impl RepeatFilter {
         report: LossReport,
     ) -> impl Iterator<Item = Loss> + use<> {
         let LossReport { mut origin, events } = report;
+        let mut withheld = 0;
         let ranges = if self.would_return(&origin) {
             Vec::new()
+        } else if origin.sequence() == 0 && events > 0 {
+            // These events were never sent, so they have no sequences by which two reports could be compared.
+            withheld = events;
+            std::iter::once(0..0).collect()
         } else {
             let first = origin.sequence();
             self.repeats.lose(self.series(subject, &origin), subject, first..first.saturating_add(events))
@@ -121,6 +126,7 @@ impl RepeatFilter {
                 subject: Arc::clone(&subject),
                 source: origin.source(),
                 range,
+                withheld,
                 origin: Some(Arc::new(origin)),
             }
         })

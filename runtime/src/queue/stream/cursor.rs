@@ -16,9 +16,24 @@ pub(super) fn report_range(binding: &Arc<StreamBinding>, range: Range<Sequence>,
         subject: Arc::clone(&binding.subject),
         source: SupplierId(binding.stream),
         range: range.start.0..range.end.0,
+        withheld: 0,
         origin: None,
     };
     backlog.report_loss(binding, loss);
+}
+
+/// Counts and reports the `withheld` events that a supplier did not send before it knew of the consumer, if any.
+pub(super) fn report_withheld(
+    binding: &Arc<StreamBinding>,
+    next: Sequence,
+    withheld: u64,
+    backlog: &mut Backlog,
+) {
+    if withheld > 0 {
+        backlog.accounting_mut().count_lost(withheld);
+        let (subject, source) = (Arc::clone(&binding.subject), SupplierId(binding.stream));
+        backlog.report_loss(binding, Loss { subject, source, range: next.0..next.0, withheld, origin: None });
+    }
 }
 
 /// What an event is, when it continues an atomic sequence whose start the consumer does not have.

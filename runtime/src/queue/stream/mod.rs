@@ -19,6 +19,7 @@ mod rank;
 mod split;
 mod vanished;
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -31,7 +32,7 @@ use self::admission::{Admission, Flow, Traffic, sent_load};
 pub(crate) use self::credit::Grant;
 pub(super) use self::credit::ProgressSample;
 use self::credit::StreamCredit;
-use self::cursor::{Cursor, Orphans, report_range};
+use self::cursor::{Cursor, Orphans, report_range, report_withheld};
 use self::history::StreamHistory;
 use self::rank::{Timing, rank};
 use self::split::{Piece, Splitter};
@@ -50,6 +51,14 @@ use crate::event::extensions::{CONTINUES, MORE, REPORT};
 use crate::event::{BoundLayout, Compatibility, StreamBinding, SubjectReader};
 use crate::filter::Verdict;
 
+/// The events that a supplier has had for a consumer before it knew of that consumer.
+#[derive(Debug, Clone)]
+pub(crate) struct Missed {
+    pub sent: Range<Sequence>,
+    /// How many events it did not even send, because it knew no consumer for them.
+    pub withheld: u64,
+}
+
 /// A stream that a consumer is to receive.
 #[derive(Debug, Clone)]
 pub(crate) struct Attachment {
@@ -62,6 +71,7 @@ pub(crate) struct Attachment {
     pub subject_reader: Option<Arc<SubjectReader>>,
     /// The first event that the consumer can get.
     pub start: Sequence,
+    pub missed: Option<Missed>,
     /// How long the supplier waits for a consumer that makes no progress, or `None` if it never waits.
     pub stall_timeout: Option<Duration>,
     /// Whether the supplier keeps its events until a recorder has them on disk.
@@ -113,6 +123,28 @@ pub(super) struct StreamInput {
     history: StreamHistory,
 }
 
+/// Reports what was `missed` of a stream that has ended, and that the consumer is not attached to. If the consumer
+/// had the stream until it vanished, it `left_off` at that sequence. Returns whether anything was missed.
+pub(super) fn report_missed(
+    stream: StreamId,
+    subject: &Arc<str>,
+    missed: Missed,
+    left_off: Option<Sequence>,
+    backlog: &mut Backlog,
+) -> bool {
+    let binding =
+        Arc::new(StreamBinding { stream, subject: Arc::clone(subject), ..StreamBinding::default() });
+    let sent = left_off.unwrap_or(missed.sent.start)..missed.sent.end;
+    let withheld = if left_off.is_some() { 0 } else { missed.withheld };
+    report_withheld(&binding, sent.start, withheld, backlog);
+    if sent.is_empty() {
+        return withheld > 0;
+    }
+    backlog.accounting_mut().count_lost(sent.end.since(sent.start));
+    report_range(&binding, sent, backlog);
+    true
+}
+
 /// The stream's life.
 impl StreamInput {
     /// `left_off` is the sequence that was expected next when the stream vanished, if it has returned.
@@ -127,7 +159,7 @@ impl StreamInput {
         policy: &Policy,
         backlog: &mut Backlog,
     ) -> Self {
-        let Attachment { stream, node, subject, subject_reader, start, stall_timeout, is_persistent } =
+        let Attachment { stream, node, subject, subject_reader, start, missed, stall_timeout, is_persistent } =
             attachment;
         let recorder = if is_persistent { spec.recorder } else { None };
         let stall_timeout = if !spec.pushes_back() {
@@ -142,6 +174,11 @@ impl StreamInput {
             // A persistent supplier sends its recorder all that is not synced again, so a recorder has no
             // gap.
             Some(left_off) if recorder.is_none() => left_off,
+            _ if recorder.is_none()
+                && let Some(missed) = &missed =>
+            {
+                missed.sent.start.min(start)
+            }
             _ => start,
         };
         let has_returned = left_off.is_some();
@@ -166,8 +203,12 @@ impl StreamInput {
             recorder,
             ..StreamBinding::default()
         };
+        let binding = Arc::new(binding);
+        if !has_returned && let Some(Missed { withheld, .. }) = missed {
+            report_withheld(&binding, next, withheld, backlog);
+        }
         Self {
-            binding: Arc::new(binding),
+            binding,
             cursor,
             credit: StreamCredit::new(stall_timeout),
             flow: Flow::Open,

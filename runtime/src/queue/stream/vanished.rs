@@ -18,7 +18,7 @@ pub(in crate::queue) struct VanishedStreams(VecDeque<Vanished>);
 
 impl VanishedStreams {
     pub fn remember(&mut self, stream: StreamId, next: Sequence) {
-        if self.0.len() == limits::REMEMBERED {
+        if self.0.len() == limits::STREAMS {
             self.0.pop_front();
         }
         self.0.push_back(Vanished { stream, next });

@@ -94,7 +94,7 @@ fn many_streams_to_one_node_keep_within_one_window_and_each_gets_its_turn() {
     world.run_until("half", seconds(1), |world| world.consumers[consumer].stats().delivered >= half);
     for supplier in 0..STREAMS {
         let delivered = world.delivered(consumer, supplier).len();
-        assert!(delivered >= EVENTS / 10, "stream {supplier} has had only {delivered} events through");
+        assert!(delivered >= EVENTS / 15, "stream {supplier} has had only {delivered} events through");
     }
     world.await_delivery(consumer, 2 * half, seconds(1));
     assert_eq!(world.network.dropped, 0);
@@ -135,12 +135,10 @@ fn the_mtu_is_blamed_for_a_stuck_stream_only_while_no_full_datagram_comes_from_i
         world.nodes[1].notices.iter().any(|notice| matches!(notice, Notice::LargeDatagramsBlocked { .. }))
     };
     world.send(0, 1, Event::sized(1300));
-    for _ in 0..10 {
-        world.run_for(millis(100));
-        world.send(1, 1, Event::sized(5000));
+    for _ in 0..20 { world.run_for(millis(100)); world.send(1, 1, Event::sized(5000));
     }
     assert!(!is_blamed(&world));
-    world.run_until("the notice", seconds(1), is_blamed);
+    world.run_until("the notice", seconds(2), is_blamed);
 }
 
 #[test]

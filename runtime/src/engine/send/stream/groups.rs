@@ -15,6 +15,7 @@ use crate::base::limits;
 use crate::base::subject_list::SubjectList;
 use crate::engine::context::{Context, Local};
 use crate::engine::coverage::Coverage;
+use crate::engine::message::owner::group_number;
 use crate::engine::message::{self, NO_STREAM};
 use crate::engine::peers::{PeerView, differing_filter_reason};
 use crate::event::extensions::Owner;
@@ -76,6 +77,11 @@ impl Groups {
     /// limit.
     pub fn has_room_for(&self, name: &Arc<str>) -> bool {
         self.groups.len() < limits::GROUPS || self.groups.iter().any(|group| group.name() == name)
+    }
+
+    /// How records name the groups.
+    pub fn numbers(&self) -> Vec<u64> {
+        self.groups.iter().map(|group| group_number(group.name()).into()).collect()
     }
 
     pub fn has_member_on(&self, node: NodeId) -> bool {

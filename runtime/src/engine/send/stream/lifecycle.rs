@@ -112,6 +112,16 @@ impl Lifecycle {
         self.phase = Phase::Closing(StreamEnd { sequence, deadline, is_announced: false });
     }
 
+    /// Makes a close that is not decided wait at least until the time that `until` gives.
+    #[inline]
+    pub fn postpone(&mut self, until: impl FnOnce() -> Time) {
+        if let Phase::AwaitingRecorders { deadline } | Phase::Closing(StreamEnd { deadline, .. }) =
+            &mut self.phase
+        {
+            *deadline = until().max(*deadline);
+        }
+    }
+
     pub fn mark_announced(&mut self) {
         if let Phase::Closing(end) | Phase::Lingering(end) = &mut self.phase {
             end.is_announced = true;

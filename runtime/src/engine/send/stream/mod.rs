@@ -14,6 +14,7 @@
 //! - `subjects`: the subjects of its events, and which of them a subscriber takes.
 //! - `lifecycle`: whether it is open, and how its close is going.
 //! - `route`: the multicast group that it travels on.
+//! - `tally`: how far it was at some times in its past.
 //! - `layouts`: its table of layouts.
 //! - `source_filters` and `signals`: what the subscribers want, and how the supplier learns of that.
 //! - `groups` and `group`: which member of a consumer group gets each event.
@@ -35,6 +36,7 @@ mod source_filters;
 mod state;
 mod subjects;
 mod subscribers;
+mod tally;
 mod update;
 
 use std::net::SocketAddr;
@@ -54,8 +56,10 @@ pub(crate) use self::signals::Signals;
 pub(crate) use self::source_filters::{Interest, Wanted};
 pub(crate) use self::state::{Outgoing, SendState};
 pub(crate) use self::subjects::SentSubjects;
+pub(super) use self::tally::{Progress, Tally};
 pub(super) use self::update::{NodeExit, StreamUpdate};
 use super::TableTooLarge;
+use super::ended::EndedStream;
 use crate::base::error::Error;
 use crate::base::ids::{ConsumerId, SupplierId};
 use crate::base::sync::lock;
@@ -201,6 +205,24 @@ impl SendStream {
         (SupplierRow { stream: self.id, stats: state.stats(), holders }, state.subscribers.node_count())
     }
 
+    /// Notes how far the stream is.
+    pub(super) fn mark_tally(&self, now: Time) {
+        self.lock().mark_tally(now);
+    }
+
+    /// What is remembered of the stream, which has just ended.
+    pub(super) fn to_ended(&self, now: Time) -> EndedStream {
+        let mut state = self.lock();
+        state.mark_tally(now);
+        EndedStream {
+            id: self.id,
+            subject: Arc::clone(&self.subject),
+            tally: state.tally.clone(),
+            groups: state.groups.numbers(),
+            ended_at: now,
+        }
+    }
+
     pub(super) fn slow_consumer_notice(&self, consumer: ConsumerId) -> Notice {
         Notice::SlowConsumer { consumer, supplier: SupplierId(self.id), subject: self.subject.to_string() }
     }
@@ -297,7 +319,7 @@ pub(super) fn sender_config(
         overhead: local.settings.overhead(),
         stream: id,
         group: destination,
-        datagram: local.host.datagram,
+        datagram: local.datagram,
         repair_bytes: pacing.repair_buffer,
         reserved_bytes: 0,
         stall: pacing.stall_timeout,

@@ -3,7 +3,9 @@
 
 use std::sync::Arc;
 
+use fanfare_multicast::Sequence;
 use fanfare_multicast::seal::{KeyId, KeyScope};
+use fanfare_multicast::sender::Start;
 use fanfare_multicast::sender::{Joiner, Path};
 use fanfare_multicast::{NodeId, PacketNumber};
 
@@ -15,6 +17,7 @@ use crate::engine::context::Local;
 use crate::engine::coverage::Coverage;
 use crate::engine::message::{self, ConsumerStart, NO_STREAM};
 use crate::engine::peers::PeerTable;
+use crate::observe::outcome::Unfinished;
 use crate::queue::ConsumerSpec;
 
 /// A consumer whose patterns match a stream's subject, or overlap its pattern.
@@ -25,6 +28,8 @@ pub(in crate::engine::send) struct Candidate<'a> {
     coverage: Coverage,
     /// What the sender must know to start the consumer.
     joiner: Joiner,
+    /// If it was a subscriber before its node started their link anew, the first event that it was owed then.
+    earlier_start: Option<Sequence>,
 }
 
 /// To which of a node's consumers a stream is offered, if they match it.
@@ -68,7 +73,13 @@ pub(in crate::engine::send) fn candidates<'a>(
             joiner.bytes = spec.capacity.bytes;
         }
         let coverage = Coverage::of(&spec.patterns, &stream.subject);
-        candidates.push(Candidate { id: ConsumerId { node, index }, spec, coverage, joiner });
+        candidates.push(Candidate {
+            id: ConsumerId { node, index },
+            spec,
+            coverage,
+            joiner,
+            earlier_start: None,
+        });
     }
     // The first to join sets the packet from which the whole node starts, so the earliest starts come first.
     candidates.sort_by_key(|candidate| !candidate.joiner.from_start);
@@ -76,25 +87,68 @@ pub(in crate::engine::send) fn candidates<'a>(
 }
 
 impl StreamUpdate<'_> {
+    /// Like [`offer`](Self::offer), for all consumers of a node that has started its link anew. Those that were
+    /// suspended go on where their node left off.
+    pub fn offer_again(&mut self, node: NodeId, path: &Arc<Path>, mut candidates: Vec<Candidate<'_>>) {
+        for id in self.state.subscribers.ids_on(node) {
+            let Some(subscriber) =
+                self.state.subscribers.get(id).filter(|subscriber| subscriber.is_suspended)
+            else {
+                continue;
+            };
+            match candidates.iter_mut().find(|candidate| candidate.id == id) {
+                Some(candidate) if !subscriber.is_retiring() => {
+                    candidate.earlier_start = Some(subscriber.start)
+                }
+                // The consumer has closed, has left or has changed its patterns, and may have missed events before.
+                _ if !subscriber.is_passive => self.state.lifecycle.note_unfinished(id, Unfinished::Died),
+                _ => {}
+            }
+            self.state.subscribers.remove(id);
+        }
+        candidates.sort_by_key(|candidate| candidate.earlier_start.is_none());
+        if candidates.first().is_none_or(|first| first.earlier_start.is_none())
+            && !self.state.subscribers.has_node(node)
+        {
+            self.state.sender.leave(node);
+        }
+        self.offer(node, path, candidates);
+        if !self.state.subscribers.has_node(node) {
+            self.state.sender.leave(node);
+        }
+    }
+
     /// Makes subscribers of those `candidates` on `node` that are admitted, and sends the offer for them.
     pub fn offer(&mut self, node: NodeId, path: &Arc<Path>, mut candidates: Vec<Candidate<'_>>) {
         // A stream that has ended has nothing for a consumer that would start at its end.
-        candidates.retain(|candidate| candidate.joiner.from_start || self.state.is_open());
+        candidates.retain(|candidate| {
+            candidate.joiner.from_start || candidate.earlier_start.is_some() || self.state.is_open()
+        });
         candidates.retain(|candidate| !self.state.subscribers.is_staying(candidate.id));
         self.apply_group_limit(node, &mut candidates);
         self.apply_max_consumers(&mut candidates);
 
         let is_new_node = !self.state.subscribers.has_node(node);
+        let groups = self.state.groups.numbers();
         let mut first_packet = None;
+        let mut rejoined: Option<Start> = None;
         let mut starts = Vec::new();
         for candidate in &candidates {
-            let start = self.state.sender.join(candidate.joiner, path, self.cx.now.time);
+            let (sender, now) = (&mut self.state.sender, self.cx.now.time);
+            let start = match candidate.earlier_start {
+                Some(earlier) => {
+                    let start = *rejoined.get_or_insert_with(|| sender.rejoin(candidate.joiner, path, now));
+                    Start { sequence: start.sequence.max(earlier), ..start }
+                }
+                None => sender.join(candidate.joiner, path, now),
+            };
             first_packet.get_or_insert(start.packet);
             starts.push(ConsumerStart { consumer: candidate.id.index, start: start.sequence });
             self.state.subscribers.add(
                 candidate.id,
                 candidate.coverage.clone(),
-                candidate.spec.passive,
+                candidate.spec,
+                start.sequence,
                 self.state.history.is_some(),
             );
             if is_new_node {
@@ -122,7 +176,7 @@ impl StreamUpdate<'_> {
         }
         self.update_waiting_for(node);
         self.review_filters();
-        self.send_offer(node, first_packet, starts);
+        self.send_offer(node, first_packet, starts, groups);
         self.state.route.add_receiver(self.stream.id, node, &mut self.peers);
         self.wake_supplier();
     }
@@ -179,8 +233,16 @@ impl StreamUpdate<'_> {
         }
     }
 
-    fn send_offer(&mut self, node: NodeId, first_packet: PacketNumber, consumers: Vec<ConsumerStart>) {
+    fn send_offer(
+        &mut self,
+        node: NodeId,
+        first_packet: PacketNumber,
+        consumers: Vec<ConsumerStart>,
+        groups: Vec<u64>,
+    ) {
         let stream = self.stream;
+        let mut tally = self.state.tally.clone();
+        tally.mark(self.state.progress(), self.cx.now.time);
         let waits_for_consumers = stream.pacing.flow == Flow::Slowest;
         let offer = message::Offer {
             stream: stream.id,
@@ -193,6 +255,8 @@ impl StreamUpdate<'_> {
             layouts: self.state.layouts.encoded().to_vec(),
             key: self.subject_key(),
             is_persistent: self.state.is_persistent(),
+            marks: tally.to_marks(self.cx.now.time),
+            groups,
         };
         self.peers.send(node, &offer);
         // The other subscribers may have been told of the stream's end already.

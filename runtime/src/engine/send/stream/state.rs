@@ -18,6 +18,7 @@ use super::signals::Signals;
 use super::source_filters::{SourceFilters, Wanted};
 use super::subjects::{SentSubjects, subjects_len};
 use super::subscribers::Subscribers;
+use super::tally::{Progress, Tally};
 use crate::base::ids::ConsumerId;
 use crate::base::subject_list::SubjectList;
 use crate::data::Layout;
@@ -66,6 +67,7 @@ pub(crate) struct SendState {
     pub(super) signals: Arc<Signals>,
     pub(super) lifecycle: Lifecycle,
     pub(super) layouts: LayoutTable,
+    pub(super) tally: Tally,
     pub(super) subscribers: Subscribers,
     subject_reader: SentSubjects,
     source_filters: SourceFilters,
@@ -91,6 +93,7 @@ impl SendState {
             waiter: Waiter { waker: None, deadline: Time::NEVER },
             signals: Arc::default(),
             lifecycle: Lifecycle::default(),
+            tally: Tally::default(),
             layouts,
             subscribers: Subscribers::default(),
             subject_reader: SentSubjects::new(subject),
@@ -110,6 +113,14 @@ impl SendState {
             }
             None => Time::NEVER,
         }
+    }
+
+    pub(super) fn progress(&self) -> Progress {
+        Progress { sequence: self.sender.next_sequence(), withheld: self.signals.withheld.get() }
+    }
+
+    pub(super) fn mark_tally(&mut self, now: Time) {
+        self.tally.mark(self.progress(), now);
     }
 
     /// Works out what the subscribers want, and tells the supplier.

@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 
 use fanfare_multicast::NodeId;
+use fanfare_multicast::Sequence;
 
 use super::history::HistoryScope;
 use crate::base::ids::{ConsumerId, ConsumerIndex};
 use crate::base::limits;
 use crate::engine::coverage::Coverage;
 use crate::engine::peers::PeerTable;
+use crate::queue::ConsumerSpec;
 
 /// What a stream knows of one subscriber.
 #[derive(Debug)]
@@ -17,6 +19,13 @@ pub(super) struct Subscriber {
     pub coverage: Coverage,
     /// Neither sends nor the close wait for a passive subscriber.
     pub is_passive: bool,
+    /// Whether its queue drops events when it is full.
+    discards: bool,
+    /// The first event that it is owed.
+    pub start: Sequence,
+    /// Whether its node has given this one up, and has forgotten the stream. The stream keeps the subscriber's
+    /// events, and is offered again when that node has described its consumers.
+    pub is_suspended: bool,
     /// Whether it is sure to get the next event.
     ///
     /// The first subscribers on a node are at once. A later one is only when its node has answered the offer,
@@ -92,6 +101,22 @@ impl Subscribers {
             .is_some_and(|on_node| on_node.values().any(|subscriber| !subscriber.is_passive))
     }
 
+    /// Whether every subscriber on `node` would rather lose events than hold the stream back.
+    pub fn all_discard_on(&self, node: NodeId) -> bool {
+        let mut on_node = self.by_node.get(&node).into_iter().flat_map(BTreeMap::values);
+        on_node.all(|subscriber| subscriber.is_passive || subscriber.discards)
+    }
+
+    pub fn has_suspended(&self) -> bool {
+        self.by_node.values().flat_map(BTreeMap::values).any(|subscriber| subscriber.is_suspended)
+    }
+
+    pub fn suspend_node(&mut self, node: NodeId) {
+        for subscriber in self.by_node.get_mut(&node).into_iter().flat_map(BTreeMap::values_mut) {
+            subscriber.is_suspended = true;
+        }
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (ConsumerId, &Subscriber)> {
         self.by_node.iter().flat_map(|(&node, on_node)| {
             on_node.iter().map(move |(&index, subscriber)| (ConsumerId { node, index }, subscriber))
@@ -121,10 +146,25 @@ impl Subscribers {
     }
 
     /// Adds a subscriber that is not [attached](Self::mark_attached) yet. One that is retiring starts afresh.
-    pub fn add(&mut self, id: ConsumerId, coverage: Coverage, is_passive: bool, may_ask_for_history: bool) {
+    pub fn add(
+        &mut self,
+        id: ConsumerId,
+        coverage: Coverage,
+        spec: &ConsumerSpec,
+        start: Sequence,
+        may_ask_for_history: bool,
+    ) {
         debug_assert!(!self.is_staying(id), "{id} was offered one stream twice");
-        let mut subscriber =
-            Subscriber { coverage, is_passive, is_attached: false, is_retiring: false, history: None };
+        let mut subscriber = Subscriber {
+            coverage,
+            is_passive: spec.passive,
+            discards: spec.discards,
+            start,
+            is_suspended: false,
+            is_attached: false,
+            is_retiring: false,
+            history: None,
+        };
         if may_ask_for_history {
             subscriber.allow_history();
         }

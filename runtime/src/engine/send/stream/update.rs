@@ -8,6 +8,7 @@ use std::net::Ipv4Addr;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use fanfare_multicast::sender::Resumed;
 use fanfare_multicast::wire::{Naks, Status};
@@ -24,6 +25,9 @@ use crate::engine::message;
 use crate::engine::peers::PeerView;
 use crate::observe::notice::Notice;
 use crate::observe::outcome::Unfinished;
+
+/// A silent node whose consumers discard events anyway holds a stream back for only this long.
+const PATIENCE_WITH_DISCARDING_NODES: Duration = Duration::from_millis(100);
 
 /// Why a node leaves a stream, which decides how the close counts its subscribers.
 #[derive(Debug, Clone, Copy)]
@@ -89,6 +93,12 @@ impl StreamUpdate<'_> {
             self.poll_sender();
         }
         self.report_nodes_left_behind();
+        while let Some((node, alarm)) = self.state.sender.take_alarm() {
+            self.peers.handle_alarm(node, alarm, &mut self.cx);
+        }
+        // A close times out only when nothing has moved for that long while this node was running.
+        let last_progress = self.state.sender.last_progress().max(self.cx.local.condition.resumed_at());
+        self.postpone_close(last_progress);
         self.review_recorders();
         self.review_groups();
         self.review_route(nodes != nodes_before);
@@ -100,6 +110,11 @@ impl StreamUpdate<'_> {
         self.advance_close();
         self.wake_supplier_if_due(nodes != nodes_before);
         self.stream.schedule(self.state);
+    }
+
+    #[inline]
+    fn postpone_close(&mut self, last_progress: Time) {
+        self.state.lifecycle.postpone(|| last_progress + self.stream.pacing.close_timeout);
     }
 
     fn poll_sender(&mut self) {
@@ -182,6 +197,8 @@ impl StreamUpdate<'_> {
         let is_waited_for =
             self.stream.pacing.flow == Flow::Slowest && self.state.subscribers.has_active_on(node);
         self.state.sender.set_waited(node, is_waited_for);
+        let patience = self.state.subscribers.all_discard_on(node).then_some(PATIENCE_WITH_DISCARDING_NODES);
+        self.state.sender.set_patience(node, patience);
     }
 }
 
@@ -210,6 +227,11 @@ impl StreamUpdate<'_> {
         } else {
             self.state.sender.leave(consumer.node);
         }
+    }
+
+    /// Keeps the events of the subscribers on `node` until it is offered the stream again.
+    pub fn suspend_node(&mut self, node: NodeId) {
+        self.state.subscribers.suspend_node(node);
     }
 
     /// Removes all subscribers on `node`, and notes for the close how each has fared.
@@ -246,7 +268,8 @@ impl StreamUpdate<'_> {
     }
 
     fn review_groups(&mut self) {
-        if self.state.groups.is_empty() {
+        // The table lacks the members that are suspended, so the lineup stays as it is until they are back or gone.
+        if self.state.groups.is_empty() || self.state.subscribers.has_suspended() {
             return;
         }
         let is_close_overdue = self.state.lifecycle.end().is_some_and(|end| self.cx.now.time >= end.deadline);
@@ -271,6 +294,7 @@ impl StreamUpdate<'_> {
     pub fn note_synced(&mut self, log: u64, synced: Range<Sequence>) {
         let Some(persistence) = &mut self.state.persistence else { return };
         persistence.note_synced(log, synced, self.state.sender.next_sequence());
+        self.postpone_close(self.cx.now.time);
         self.wake_supplier();
     }
 

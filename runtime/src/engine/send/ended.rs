@@ -1,0 +1,109 @@
+//! The streams that have ended, for consumers that this node finds only afterwards, or never.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fanfare_multicast::wire::Farewell;
+use fanfare_multicast::{NodeId, Now, StreamId, Time};
+
+use super::stream::{Progress, Tally};
+use crate::base::ids::ConsumerIndex;
+use crate::base::limits;
+use crate::engine::message::{self, LinkMessage, SentLayouts};
+use crate::engine::peers::{PeerView, RemoteConsumer};
+
+/// A consumer that was still opening when it was described is told only of streams that ended this lately. Its
+/// description cannot have been on its way for longer, or its node would have given this one up.
+const MAX_DESCRIPTION_DELAY: Duration = Duration::from_secs(16);
+
+#[derive(Debug)]
+pub(super) struct EndedStream {
+    pub id: StreamId,
+    pub subject: Arc<str>,
+    pub tally: Tally,
+    /// The numbers of the consumer groups that have had a member.
+    pub groups: Vec<u64>,
+    pub ended_at: Time,
+}
+
+impl EndedStream {
+    fn to_message(&self, now: Time) -> message::Sent {
+        let Self { id, subject, tally, groups, .. } = self;
+        message::Sent {
+            stream: *id,
+            subject: Arc::clone(subject),
+            marks: tally.to_marks(now),
+            groups: groups.clone(),
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(in crate::engine) struct EndedStreams {
+    /// Those that have had any event, oldest first.
+    latest: VecDeque<EndedStream>,
+    /// It stands for all earlier ones, as one stream on every subject whose events were withheld.
+    earlier: Option<EndedStream>,
+    earlier_events: u64,
+}
+
+impl EndedStreams {
+    pub(super) fn add(&mut self, stream: EndedStream) {
+        if stream.tally.is_empty() {
+            return;
+        }
+        self.latest.push_back(stream);
+        if self.latest.len() > limits::REMEMBERED
+            && let Some(oldest) = self.latest.pop_front()
+        {
+            self.fold(oldest);
+        }
+    }
+
+    fn fold(&mut self, oldest: EndedStream) {
+        let ended_at = oldest.ended_at;
+        let last = oldest.tally.to_marks(ended_at).pop();
+        self.earlier_events += last.map_or(0, |last| last.sequence.0 - 1 + last.withheld);
+        let for_all =
+            EndedStream { subject: "#".into(), tally: Tally::default(), groups: Vec::new(), ..oldest };
+        let earlier = self.earlier.get_or_insert(for_all);
+        earlier.ended_at = ended_at;
+        earlier.tally.mark(Progress { withheld: self.earlier_events, ..Progress::NONE }, ended_at);
+    }
+
+    fn iter(&self) -> impl Iterator<Item = &EndedStream> {
+        self.earlier.iter().chain(&self.latest)
+    }
+
+    /// Tells `node` of the streams that its consumers, or `only` one of them, may have missed.
+    pub(super) fn tell(
+        &self,
+        node: NodeId,
+        only: Option<ConsumerIndex>,
+        peers: &mut PeerView<'_>,
+        now: Time,
+    ) {
+        let Some(peer) = peers.table().get(node) else { return };
+        let consumers =
+            || only.map_or(peer.consumers().range(..), |index| peer.consumers().range(index..=index));
+        for stream in self.iter() {
+            let may_have_missed = |consumer: &RemoteConsumer| {
+                consumer.existed_at(stream.ended_at + MAX_DESCRIPTION_DELAY)
+                    && consumer.spec().matches(&stream.subject)
+            };
+            if consumers().any(|(_, consumer)| may_have_missed(consumer)) {
+                peers.send(node, &stream.to_message(now));
+            }
+        }
+    }
+
+    /// The frames that tell every node of the streams, when this one shuts down.
+    pub fn farewells(&self, now: Now) -> Vec<Vec<u8>> {
+        let farewell = |stream: &EndedStream| {
+            let message = stream.to_message(now.time).encode(&mut SentLayouts::default());
+            Farewell { sent: now.wall, message: &message }.encode()
+        };
+        self.iter().map(farewell).collect()
+    }
+}
