@@ -35,8 +35,8 @@ impl RefusedEvents {
     pub fn add_event(&mut self, meta: &Meta, cause: &Cause) {
         if let Some(&index) = self.latest_run.get(&meta.source()) {
             let run = &mut self.runs[index];
-            // A count of 0 says that the supplier vanished, and such a run has no sequences to extend.
-            if run.cause == *cause && run.count > 0 {
+            // A run for a supplier that vanished, or for events that were never sent, has no sequences to extend.
+if run.cause == *cause && !run.sequences.is_empty() {
                 run.sequences.end = meta.sequence().saturating_add(1);
                 run.count += 1;
                 *self.uncounted(cause) += 1;

@@ -47,6 +47,8 @@ pub struct Observations {
     outcomes: Vec<Option<Outcome>>,
     /// For each report that the supplier has vanished, the last sequence that the consumer knew of.
     pub unknown_after: Vec<u64>,
+/// How many events the consumer was told that the supplier had withheld before finding it.
+pub withheld: u64,
     /// The last sequence in each [`order_class`]. The events of one class must keep their order.
     last_by_order_class: BTreeMap<i16, u64>,
     /// The events that a handle would take from the queue, and count as invalid.
@@ -237,7 +239,7 @@ impl Audit {
         let index = self.supplier(loss.source.0, context);
         let observed = self.by_supplier.entry(index).or_default();
         assert!(loss.range.end <= context.suppliers[index].journal.end(), "more than was sent: {loss}");
-        observed.unknown_after.extend(loss.unknown_after());
+        observed.unknown_after.extend(loss.unknown_after()); observed.withheld += loss.withheld;
         for sequence in loss.range() {
             observed.set(sequence, Outcome::Lost);
             if self.plan.keeps_send_order() {

@@ -90,7 +90,8 @@ fn check_counters(consumer: &Consumer, unseen: RangeInclusive<u64>) {
     let by_supplier = || consumer.audit.by_supplier.values();
     let seen = [Outcome::Delivered, Outcome::Discarded, Outcome::Expired, Outcome::Lost]
         .map(|outcome| by_supplier().map(|observed| observed.with(outcome).count() as u64).sum::<u64>());
-    assert_eq!([stats.delivered, stats.discarded, stats.expired, stats.lost], seen, "consumer {id}");
+    let withheld: u64 = by_supplier().map(|observed| observed.withheld).sum();
+assert_eq!([stats.delivered, stats.discarded, stats.expired, stats.lost - withheld], seen, "consumer {id}");
     assert_eq!(
         stats.vanished,
         by_supplier().map(|observed| observed.unknown_after.len() as u64).sum::<u64>(),
@@ -131,6 +132,14 @@ impl Pair<'_> {
         let attached =
             self.consumer.filters.iter().rev().take_while(|setting| setting.overlaps(subject)).last();
         self.is_open_at(time) && attached.is_some_and(|setting| time >= setting.returned)
+    }
+
+    /// Whether the consumer must get what the supplier sends at `time`, or a report of it. No fault excuses that, as
+    /// long as both nodes live to find each other.
+    fn must_hear_of(&self, time: SimTime) -> bool {
+        let Self { consumer, there, .. } = self;
+        let stays = consumer.left == NEVER && consumer.plan.group.is_none() && !self.was_detached();
+        self.is_owed(time) || (stays && there.state == NodeState::Running && time >= consumer.opened())
     }
 
     /// Whether at `time` the consumer is open, and the two nodes are healthy.
@@ -198,7 +207,7 @@ impl Pair<'_> {
         let Self { consumer, observed, name, .. } = self;
         let journal = &self.supplier.journal;
         let end = journal.end();
-        let first_owed = (1..end).find(|sequence| self.is_owed(journal.get(*sequence).accepted));
+        let first_owed = (1..end).find(|sequence| self.must_hear_of(journal.get(*sequence).accepted));
         let last_known = observed.unknown_after.last().copied();
         let (first_seen, last_seen) = observed.span().unwrap_or((end, 0));
         let first = first_seen
@@ -267,13 +276,20 @@ impl Pair<'_> {
         least..=most
     }
 
-    /// Checks that the supplier withheld no event that the consumer wanted.
+    /// Checks that the supplier withheld no event that the consumer wanted, or else that the consumer was told.
     fn check_withheld(&self) {
         for &Unsent { event, time } in &self.supplier.journal.withheld {
             let wanted = self.is_owed(time)
                 && self.filters_at(event.subjects, time, true).by_all.contains(event.class);
             assert!(!wanted, "{}: an event that it wanted was withheld at {time:?}", self.name);
         }
+        let was_wanted = |unsent: &&Unsent| {
+            self.must_hear_of(unsent.time) && self.filters_at(unsent.event.subjects, unsent.time, true).by_all.contains(unsent.event.class)
+        };
+        let wanted = self.supplier.journal.withheld.iter().filter(was_wanted).count() as u64;
+        // A report that the supplier has vanished covers whatever it had meanwhile.
+        let is_reported = self.observed.withheld >= wanted || !self.observed.unknown_after.is_empty();
+        assert!(is_reported, "{}: {wanted} events were withheld, and {} reported", self.name, self.observed.withheld);
     }
 
     /// Checks that the consumer was left behind, or lost events, only for a cause that was reported.
@@ -305,7 +321,14 @@ impl Pair<'_> {
         let has_given_up = consumer.queue.spec.is_counted_on() && self.was_detached();
         // A silent node whose consumers discard anyway is waited for only briefly.
         let was_passed_over = consumer.plan.discard != Discard::Never && self.healthy_from() != SimTime::ZERO;
-        if let Some(lost) = self.observed.with(Outcome::Lost).next() {
+        // A supplier that has found the consumer late could not wait for it, and does not know what it missed.
+        let mut lost = self.observed.with(Outcome::Lost).peekable();
+        if self.healthy_from() != SimTime::ZERO && let Some((mut missed, _)) = self.observed.span() {
+            while lost.next_if_eq(&missed).is_some() {
+                missed += 1;
+            }
+        }
+        if let Some(lost) = lost.next() {
             assert!(
                 left_behind || was_passed_over || disconnected || named || has_given_up,
                 "{name} lost event {lost}, though it was waited for"

@@ -131,9 +131,8 @@ fn a_close_names_a_consumer_whose_node_does_not_answer() {
 fn a_supplier_that_vanishes_and_returns_leaves_an_unknown_end_and_then_loses_nothing() {
     let settings = domain();
     let ([a], [b]) = (nodes(settings.clone().manual()), nodes(settings));
-    // Opening a consumer waits for the node to settle. An unsettled node would keep every event until the
-    // consumer's node returned, and there would be no gap.
-    drop(consumer(&a, "settled"));
+    // Opening a consumer waits for the node to settle. An unsettled node would keep every event anyway.
+drop(consumer(&a, "settled"));
     let (report, losses) = mpsc::channel();
     let builder = b.consumer("t").on_loss(move |loss| _ = report.send((loss.unknown_after(), loss.range())));
     let mut consumer = builder.open::<TicksConsumer>().unwrap();
