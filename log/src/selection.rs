@@ -60,14 +60,16 @@ impl Selection {
             None if kind == RecordKind::Gap && self.overlaps_pattern_of(parts) => {}
             None => return None,
         }
-        let passes_filter = self.matcher.as_mut().is_none_or(|matcher| matcher.matches(&selected));
+        let passes_filter = self.matcher.as_mut().is_none_or(|matcher| matcher.passes(&selected));
         passes_filter.then_some(selected)
     }
 
     /// Whether a deletion takes the record. It takes what a query finds, except for a note of loss that also
-    /// concerns subjects outside the pattern, whose readers must still learn of the loss.
+    /// concerns subjects outside the pattern, whose readers must still learn of the loss. And it takes a
+    /// removal only if that matches the filter itself.
     pub fn deletes(&mut self, kind: RecordKind, parts: &Parts<'_>) -> bool {
-        if self.select(kind, parts).is_none() {
+        let Some(selected) = self.select(kind, parts) else { return false };
+        if selected.is_removal && self.matcher.as_mut().is_some_and(|matcher| !matcher.matches(&selected)) {
             return false;
         }
         if kind == RecordKind::Event || self.matches_subject(parts.subject) {

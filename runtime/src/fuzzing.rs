@@ -192,6 +192,7 @@ impl TestNode {
         };
         let queues = options.into_iter().filter_map(open).map(|opening| opening.queue).collect();
         let spec = StreamSpec {
+            key_field: None,
             subject: "b".into(),
             layouts: vec![Layout::Structured],
             pacing: settings.pacing,

@@ -39,8 +39,9 @@ pub const ORDER: &[Layers] = &[
         folder: "runtime/src/queue",
         levels: &[
             &["overlaps", "sorter"],
-            &["item", "effects", "progress"],
-            &["relay"],
+            &["effects", "progress"],
+            &["item"],
+            &["newest", "relay"],
             &["spec", "policy"],
             &["accounting", "counts"],
             &["partial"],

@@ -108,6 +108,13 @@ pub fn run(args: &Pub, network: &Network) -> Result<ExitCode, Failure> {
         Ok(report) => report.stats,
         Err(error) => error.report().stats,
     };
+    let was_kept = args.history.is_some() || args.last_values.is_some();
+    if !was_kept && published.is_ok() && closed.is_ok() && stats.sequenced == 0 && stats.withheld > 0 {
+        warn(format_args!(
+            "nobody received the {} events, because no consumer that wants them was found",
+            stats.withheld
+        ));
+    }
     let outcome = match (published, closed) {
         (published, Ok(_)) => published,
         (Ok(()), Err(unfinished)) => Err(Failure::incomplete(unfinished)),

@@ -83,8 +83,8 @@ fn print_all(
     while args.count.is_none_or(|count| printed < count.get()) {
         let time_left = deadline.time_left();
         let is_overdue = time_left.is_zero();
-        // A member of a group goes on past the deadline, because no other member gets the events in its
-        // queue.
+        // A member of a group goes on past the deadline, so that the events in its queue need no other
+        // member.
         if is_overdue && args.delivery.group.is_none() {
             break;
         }
@@ -107,6 +107,10 @@ fn print_all(
             Err(_) => break,
         }
         printed += 1;
+        // The next call says that the event is handled, so a member that is killed must not have it in a buffer.
+        if args.delivery.group.is_some() {
+            out.flush()?;
+        }
     }
     out.flush()?;
     Ok(printed)
@@ -125,7 +129,9 @@ struct Gaps {
 
 impl Gaps {
     fn record(&mut self, loss: &Loss) {
-        self.lost = self.lost.saturating_add(loss.count());
+        if !loss.is_history() {
+            self.lost = self.lost.saturating_add(loss.count());
+        }
         if loss.unknown_after().is_some() && self.first_vanished.is_none() {
             self.first_vanished = Some(loss.clone());
         }

@@ -70,7 +70,7 @@ fn list_shows_nodes_subjects_suppliers_and_consumers_and_schema_prints_an_interf
 fn a_request_is_sent_with_the_lifetime_and_the_removal_of_its_envelope() {
     let domain = Domain::new();
     let sub = domain.start("sub x --reply {} --count 1").listening();
-    domain.run(r#"request x {"ttl":"1ns"} --envelope --timeout 100ms"#, "").exits(3).says("no reply came");
+    domain.run(r#"request x {"ttl":"1ns"} --envelope"#, "").exits(3).says("without replying");
     domain.run(r#"request x {"removal":true} --envelope"#, "").exits(0);
     assert_eq!(sub.wait().exits(0).values()[0]["removal"], true);
 }
@@ -81,7 +81,7 @@ fn an_interrupted_request_does_not_claim_a_timeout() {
     let node = domain.node();
     let mut unanswering: fanfare::StructuredConsumer = node.consumer("y").replies().open().unwrap();
     let request = domain.start("request y {} --timeout 100s");
-    unanswering.recv_timeout(std::time::Duration::from_secs(30)).unwrap();
+    let _held = unanswering.recv_timeout(std::time::Duration::from_secs(30)).unwrap();
     request.signal(Signal::INT).wait().exits(3).says("interrupted");
 }
 

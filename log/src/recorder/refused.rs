@@ -36,7 +36,7 @@ impl RefusedEvents {
         if let Some(&index) = self.latest_run.get(&meta.source()) {
             let run = &mut self.runs[index];
             // A run for a supplier that vanished, or for events that were never sent, has no sequences to extend.
-if run.cause == *cause && !run.sequences.is_empty() {
+            if run.cause == *cause && !run.sequences.is_empty() {
                 run.sequences.end = meta.sequence().saturating_add(1);
                 run.count += 1;
                 *self.uncounted(cause) += 1;

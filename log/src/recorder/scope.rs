@@ -87,7 +87,7 @@ impl Scope {
             return Decision::OtherSubject;
         };
         event.subject = subject;
-        let passes_filter = self.filter.as_mut().is_none_or(|filter| filter.matches(&event));
+        let passes_filter = self.filter.as_mut().is_none_or(|filter| filter.passes(&event));
         if passes_filter { Decision::Store } else { Decision::Filtered }
     }
 }

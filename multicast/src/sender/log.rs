@@ -237,6 +237,22 @@ impl Log {
         &bytes[..len as usize]
     }
 
+    /// The records that start in a packet that is held, or later.
+    pub fn records(&self) -> impl Iterator<Item = (Sequence, &[u8])> {
+        let (mut sequence, mut position) =
+            match self.packets.iter().find(|packet| packet.layout.count > 0 || packet.layout.trail > 0) {
+                Some(packet) => (packet.sequence, packet.position + u64::from(packet.layout.lead)),
+                None => (self.uncut_sequence, self.uncut + self.split_remainder as u64),
+            };
+        std::iter::from_fn(move || {
+            let bytes = self.bytes_from(position);
+            let record = bytes.get(..Header::read(bytes)?.record_len())?;
+            position += record.len() as u64;
+            let next = sequence + 1;
+            Some((std::mem::replace(&mut sequence, next), record))
+        })
+    }
+
     /// Cuts the next packet, and returns its size. There must be uncut bytes.
     pub fn cut(&mut self, cut: Cut) -> usize {
         let Cut { room, max_padding, datagram_weight, revision, now } = cut;

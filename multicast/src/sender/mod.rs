@@ -361,6 +361,11 @@ impl Sender {
         timers.min(pause_ends_at).min(pacer_resumes_at)
     }
 
+    /// The whole records that the sender still holds, each with its sequence.
+    pub fn held_records(&self) -> impl Iterator<Item = (Sequence, &[u8])> {
+        self.log.records()
+    }
+
     /// The sequence that the next record will have.
     pub fn next_sequence(&self) -> Sequence {
         self.end.unwrap_or_else(|| self.limits.next_sequence())

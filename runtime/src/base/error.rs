@@ -58,6 +58,9 @@ pub enum RecvError {
     /// No event came within the timeout.
     #[error("no event came within the timeout")]
     TimedOut,
+    /// [`catch_up`](crate::Consumer::catch_up) has handled all that came, and some of the history did not.
+    #[error("some of the history is lost")]
+    Incomplete,
     /// The queue is empty, and the node has shut down, or the consumer has left or lost its lease.
     #[error("the consumer has ended")]
     Closed,

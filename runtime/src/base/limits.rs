@@ -52,10 +52,11 @@ pub const QUEUE_BYTES: usize = 64 * MIB;
 /// filled. Beyond it they are reported as lost.
 pub const WAITING_BYTES: usize = 256 * MIB;
 
-/// The most events that one consumer holds back until their start time. Further ones are discarded.
+/// The most events that one consumer holds back until their start time, beside its queue. Further ones make
+/// their supplier wait, or are discarded if the consumer discards.
 pub const HELD_EVENTS: usize = 65_536;
 
-/// The most bytes that the events counted by [`HELD_EVENTS`] keep alive. Further events are discarded.
+/// The most bytes that the events counted by [`HELD_EVENTS`] keep alive.
 pub const HELD_BYTES: usize = 64 * MIB;
 
 /// The most dead letters that wait for one consumer's thread. Further ones count as `dead_letters_lost`.
@@ -70,6 +71,10 @@ pub const GATHERING_BYTES: usize = 768 * MIB;
 
 /// The most memory that one supplier's history takes. Beyond it the oldest events count as `history_evicted`.
 pub const HISTORY_BYTES: usize = 256 * MIB;
+
+/// The most memory that a supplier spends on the events that one member of a group has not handled, and the most
+/// on those that members have left. Beyond it the oldest cannot go to another member, and are reported instead.
+pub const UNHANDLED_BYTES: usize = 256 * MIB;
 
 /// The most memory that a persistent supplier spends on events that are not synced. At the limit sends wait.
 pub const UNSYNCED_BYTES: usize = 64 * MIB;

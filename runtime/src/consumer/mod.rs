@@ -4,7 +4,7 @@
 //
 // - `builder`, `options`: the settings of a consumer, and its opening.
 // - this file: `Consumer`, with its ways of receiving single events.
-// - `batches`, `watch`, `retry`, `running`: the other ways of receiving.
+// - `batches`, `catch_up`, `watch`, `retry`, `running`: the other ways of receiving.
 // - `controls`: the methods that all of those handles share, such as `suspend` and `set_filter`.
 //
 // What they are built on:
@@ -17,6 +17,7 @@
 mod batches;
 mod builder;
 mod callbacks;
+mod catch_up;
 mod controls;
 mod dead_letter;
 mod options;
@@ -26,6 +27,7 @@ mod retry;
 mod running;
 mod timeout;
 mod watch;
+mod watched_key;
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -161,21 +163,6 @@ impl<K: Kind> Consumer<K> {
             Some(if should_continue() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
         });
         handled
-    }
-
-    /// Calls `handler` on this thread until the history of every supplier that is known has been handled,
-    /// with any live events of those that finish sooner. Returns how many events that was.
-    pub fn catch_up<H: ?Sized>(&mut self, handler: &mut H, timeout: Duration) -> Result<usize, RecvError>
-    where
-        K: HandledBy<H>,
-    {
-        let mut timeout = Timeout::new(timeout);
-        let mut handled = 0;
-        while self.stats().catching_up > 0 {
-            self.reader.wait(&mut timeout)?;
-            handled += self.handle_batch(handler, || true);
-        }
-        Ok(handled)
     }
 
     /// Calls `handler` for every event on a thread of its own, until the result is stopped or dropped.

@@ -10,6 +10,7 @@ use crate::data::schema::Method;
 use crate::engine::Subscription;
 use crate::event::EventType;
 use crate::filter::{FieldPath, Filter, FilterError, IntoFilter};
+use crate::queue::NetworkIdentity;
 use crate::queue::sorter::{Discard, Load, Order};
 use crate::queue::{ConsumerSpec, Policy, Purpose};
 
@@ -234,7 +235,7 @@ settings! {
 
 impl ConsumerOptions {
     /// The settings of a relay's consumer, whose events go on to `network`.
-    pub(crate) fn carrying(network: u64) -> Self {
+    pub(crate) fn carrying(network: NetworkIdentity) -> Self {
         Self {
             policy: Policy { bound_for: Some(network), partial_copies: true, ..Policy::default() },
             ..Self::default()
@@ -291,7 +292,11 @@ impl ConsumerOptions {
             recorder: self.recorder,
             purpose: if self.policy.bound_for.is_some() { Purpose::Carry } else { Purpose::Receive },
         };
-        let policy = Policy { dead_letters: wants_dead_letters, ..self.policy };
+        let policy = Policy {
+            dead_letters: wants_dead_letters,
+            refreshes: self.intervals.max.is_some(),
+            ..self.policy
+        };
         Ok(Subscription { spec, filter: self.filter, policy, expected })
     }
 

@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+
 use std::time::Duration;
 
 use fanfare_multicast::Time;
@@ -13,6 +13,7 @@ use fanfare_multicast::buffer::Bytes;
 use crate::base::limits;
 use crate::event::Arrival;
 use crate::filter::FieldPath;
+use crate::queue::ConsumerQueue;
 use crate::queue::{BatchCounts, Item, Overlaps, Run};
 
 /// The memory that a key is charged beside its own bytes and those of its events.
@@ -156,7 +157,13 @@ impl Pacer {
     }
 
     /// Takes out of `batch` what must wait, and adds what is due.
-    pub fn pace(&mut self, batch: &mut VecDeque<Item>, counts: &mut BatchCounts, now: Time) {
+    pub fn pace(
+        &mut self,
+        batch: &mut VecDeque<Item>,
+        counts: &mut BatchCounts,
+        queue: &ConsumerQueue,
+        now: Time,
+    ) {
         for item in std::mem::take(batch) {
             match item {
                 Item::Run(mut run) => {
@@ -178,7 +185,7 @@ impl Pacer {
                 Item::Loss { .. } | Item::DeadLetters { .. } | Item::CaughtUp { .. } => batch.push_back(item),
             }
         }
-        self.add_due(batch, counts, now);
+        self.add_due(batch, counts, queue, now);
     }
 
     /// Adds every change that waits to `batch`, and forgets all keys, because the queue is closed and empty.
@@ -191,7 +198,13 @@ impl Pacer {
     }
 
     /// Adds the changes and the refreshes that are due. A key that has neither is forgotten.
-    fn add_due(&mut self, batch: &mut VecDeque<Item>, counts: &mut BatchCounts, now: Time) {
+    fn add_due(
+        &mut self,
+        batch: &mut VecDeque<Item>,
+        counts: &mut BatchCounts,
+        queue: &ConsumerQueue,
+        now: Time,
+    ) {
         while self.next_due() <= now
             && let Some(mut state) = self.keys.pop_first()
         {
@@ -199,12 +212,15 @@ impl Pacer {
                 state.note_delivery(&waiting, self.intervals, now);
                 batch.push_back(counts.bring_back(waiting));
             } else if let Some(last) = &state.last
-                && last.binding.alive.load(Relaxed)
                 && last.deadline > now
+                && queue.may_refresh(last)
             {
                 batch.push_back(Item::Apart(Run { arrival: Arrival::Refresh, ..last.clone() }));
                 state.due = now + self.intervals.max.unwrap_or(Duration::MAX);
             } else {
+                if let Some(last) = &state.last {
+                    queue.end_refreshes(last);
+                }
                 self.overlaps.release(&state.key);
                 continue;
             }

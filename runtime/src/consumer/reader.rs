@@ -22,9 +22,12 @@ use crate::base::error::RecvError;
 use crate::base::ids::SupplierId;
 use crate::event::kind::Incoming;
 use crate::event::{Arrival, Compatibility, EventSubjects, Meta};
+use crate::event::{Extra, PendingReply};
+use crate::event::{Loss, StreamBinding};
 use crate::node::{Node, Shared, WaitMode};
 use crate::node::{end_bursts, end_bursts_to_receive};
 use crate::observe::stats::ConsumerStats;
+use crate::queue::ConsumerLoss;
 use crate::queue::{BatchCounts, Cause, ConsumerQueue, ConsumerTimer, Effects, Handling, Item, Run};
 
 /// What [`Reader::refill`] found.
@@ -83,7 +86,11 @@ struct OpenRun {
 
 impl OpenRun {
     #[inline]
-    fn new(run: Run, shared: &Shared) -> Self {
+    fn new(mut run: Run, shared: &Shared) -> Self {
+        if run.awaits_reply() {
+            add_pending_reply(&mut run);
+        }
+
         let Run { binding, chunk, received, priority, deadline, flags, arrival, own_subject, extra } = run;
         let meta = Meta {
             binding,
@@ -100,6 +107,13 @@ impl OpenRun {
         };
         Self { bytes: chunk.bytes, offset: 0, remaining: chunk.count, priority, own_subject, meta }
     }
+}
+
+#[cold]
+fn add_pending_reply(request: &mut Run) {
+    let (id, origin) = request.extra.as_ref().map_or((None, None), |extra| (extra.id, extra.origin));
+    let pending_reply = Some(PendingReply::new(Arc::clone(&request.binding), request.chunk.sequence.0));
+    request.extra = Some(Arc::new(Extra { id, origin, pending_reply }));
 }
 
 /// What the queue believes about the batch that was last taken.
@@ -198,6 +212,13 @@ impl Reader {
         self.open_run.is_some() || !self.batch.is_empty()
     }
 
+    /// Whether the events that were queued when the consumer had `sequenced` so many have left the queue. In an order
+    /// other than that of arrival, later events count in their place.
+    pub fn has_finished(&self, sequenced: u64) -> bool {
+        let stats = self.stats();
+        stats.queued <= stats.sequenced.wrapping_sub(sequenced)
+    }
+
     /// Whether more was queued when the last batch was finished, so that it is worth going on without a wait.
     pub fn has_more(&self) -> bool {
         self.batch_state == BatchState::Finished { more_was_queued: true }
@@ -276,7 +297,7 @@ impl Reader {
         let Some(pacer) = &mut self.pacer else { return };
         let now = self.node.shared().time();
         if is_open {
-            pacer.pace(&mut self.batch, &mut self.counts, now);
+            pacer.pace(&mut self.batch, &mut self.counts, &self.queue, now);
         } else {
             pacer.flush(&mut self.batch, &mut self.counts);
         }
@@ -349,7 +370,7 @@ impl Reader {
         let Self { open_run, counts, events_read, queue, pool, scratch, callbacks, unit, .. } = self;
         let OpenRun { bytes, offset, remaining, priority, own_subject, meta } = open_run.as_mut()?;
         let priority = *priority;
-        let has_filters = callbacks.has_filters();
+        let has_filters = callbacks.has_filters() && !meta.flags.removal;
         // History and refreshes were never counted as queued, so they stay out of the batch's counts.
         let mut counts_apart = BatchCounts::default();
         let counts = if meta.arrival == Arrival::Live { counts } else { &mut counts_apart };
@@ -428,9 +449,12 @@ impl Reader {
         }
 
         if counts_apart.seen > 0 {
-            let is_history = meta.arrival == Arrival::History;
             queue.count(|stats| {
-                let counter = if is_history { &mut stats.history } else { &mut stats.refreshes };
+                let counter = match meta.arrival {
+                    Arrival::Refresh => &mut stats.refreshes,
+                    Arrival::Redelivery => &mut stats.redelivered,
+                    Arrival::History | Arrival::Live => &mut stats.history,
+                };
                 *counter += counts_apart.delivered();
             });
         }
@@ -460,12 +484,7 @@ impl Reader {
                     self.callbacks.report_loss(&loss);
                 }
                 Item::DeadLetters { run, cause } => self.dead_letter_run(run, &cause),
-                Item::CaughtUp { binding, is_whole } => {
-                    self.queue.count(|stats| stats.catching_up -= 1);
-                    if is_whole {
-                        self.callbacks.report_caught_up(SupplierId(binding.stream), &binding.subject);
-                    }
-                }
+                Item::CaughtUp { binding, missing } => self.end_history(&binding, missing),
                 // History and refreshes expire uncounted, since they are not among the events that are owed.
                 Item::Apart(run) if self.is_past(run.deadline) => {}
                 Item::AtomicSequence(runs) => {
@@ -489,6 +508,26 @@ impl Reader {
         false
     }
 
+    fn end_history(&mut self, binding: &StreamBinding, missing: u64) {
+        self.queue.count(|stats| stats.catching_up -= 1);
+        let source = SupplierId(binding.stream);
+        if missing == 0 {
+            self.callbacks.report_caught_up(source, &binding.subject);
+        } else if self.queue.spec.history {
+            let loss = Loss {
+                subject: Arc::clone(&binding.subject),
+                source,
+                range: 0..0,
+                withheld: missing,
+                is_history: true,
+                origin: None,
+            };
+            self.effects.losses.push(ConsumerLoss { consumer: self.queue.id, loss: loss.clone() });
+            self.node.shared().apply(&mut self.effects);
+            self.callbacks.report_loss(&loss);
+        }
+    }
+
     /// Whether `deadline` has come. The clock is read only if there is a deadline.
     #[inline]
     fn is_past(&self, deadline: Time) -> bool {
@@ -502,6 +541,8 @@ impl Reader {
         let events = item.load().events;
         self.counts.seen = self.counts.seen.wrapping_add(events);
         self.counts.expired += events;
+        self.effects.unanswered.extend(item.unanswered());
+        self.node.shared().apply(&mut self.effects);
         for run in item.into_runs() {
             self.dead_letter_run(run, &Cause::Expired);
         }
@@ -564,5 +605,10 @@ impl Drop for Reader {
         }
         self.queue.abandon_batch(self.counts);
         self.node.shared().run(|engine, now| engine.remove_consumer(self.queue.id.index, now));
+        if self.queue.spec.replies {
+            self.effects.unanswered.extend(self.batch.iter().filter_map(Item::unanswered));
+            self.queue.drop_requests(&mut self.effects);
+            self.node.shared().apply(&mut self.effects);
+        }
     }
 }

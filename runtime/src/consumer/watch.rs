@@ -4,8 +4,14 @@ use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::task::{Poll, Waker};
 use std::time::Duration;
+use std::time::Instant;
 
 use super::controls::controls;
+use super::watched_key::{WatchedKey, has_ended};
+use crate::node::{WaitMode, end_bursts};
+use crate::queue::{ConsumerTimer, Effects};
+use fanfare_multicast::Time;
+
 use super::reader::Refill;
 use super::timeout::{Timeout, timed_out_as_empty};
 use super::{Consumer, Received, RecvError};
@@ -19,15 +25,21 @@ use crate::queue::ConsumerQueue;
 /// Gives the latest event of each of some keys whenever one of them changes, from [`Consumer::watch`].
 pub struct Watch<C: ConsumerType> {
     consumer: Consumer<C::Kind>,
-    /// The indices in `values` of each encoded key. A key that was given twice has two.
-    indices: HashMap<Vec<u8>, Vec<usize>>,
+    /// By the encoded key.
+    keys: HashMap<Vec<u8>, WatchedKey<C>>,
     values: Vec<Option<Received<C>>>,
     /// The key of the event at hand. It is a field so that its memory is reused.
     scratch: Vec<u8>,
+    /// No value expires before this.
+    next_expiry: Option<Instant>,
+    /// The queue's count of suppliers that have ended, when the watch last looked.
+    ended_keepers: usize,
+    /// If values are to go with their supplier, how many events were sequenced by then. Those come first.
+    ended_after: Option<u64>,
 }
 
-/// By key, in the order in which the keys were given. A key that has had no event, or was removed, has
-/// `None`.
+/// By key, in the order in which the keys were given. A key has `None` if it has had no event, or
+/// if its value was removed, has expired or has ended with the supplier that kept it.
 type Values<'a, K> = &'a [Option<Received<Consumer<K>>>];
 
 impl<K: Kind> Consumer<K> {
@@ -37,13 +49,21 @@ impl<K: Kind> Consumer<K> {
     /// structured events need. Events of other keys, or of none, are passed over and count as delivered.
     /// A filter keeps them at their supplier.
     pub fn watch(self, keys: impl IntoIterator<Item = impl Into<Value>>) -> Watch<Self> {
-        let mut indices = HashMap::<_, Vec<_>>::new();
+        let mut watched = HashMap::new();
         let mut values = Vec::new();
         for key in keys {
-            indices.entry(key_of(key.into())).or_default().push(values.len());
+            watched.entry(key_of(key.into())).or_insert_with(WatchedKey::new).indices.push(values.len());
             values.push(None);
         }
-        Watch { consumer: self, indices, values, scratch: Vec::new() }
+        Watch {
+            consumer: self,
+            keys: watched,
+            values,
+            scratch: Vec::new(),
+            next_expiry: None,
+            ended_keepers: 0,
+            ended_after: None,
+        }
     }
 }
 
@@ -60,10 +80,20 @@ impl<K: Kind> Watch<Consumer<K>> {
 
     /// Waits up to `timeout` for a change.
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Values<'_, K>, RecvError> {
+        let node = self.consumer.reader.node().clone();
+        let shared = node.shared();
         let mut timeout = Timeout::new(timeout);
+        end_bursts();
         loop {
-            self.consumer.reader.wait(&mut timeout)?;
-            if self.apply_next_change() {
+            if timeout.is_overrun(shared) {
+                return Err(RecvError::TimedOut);
+            }
+            let deadline = timeout.deadline(shared);
+            let deadline = if timeout.is_zero() { Time::ZERO } else { deadline };
+            let step = self
+                .step(None)
+                .or_else(|| shared.block_on(deadline, WaitMode::Urgent, |waker| self.step(Some(waker))));
+            if step.unwrap_or(Err(RecvError::TimedOut))? {
                 return Ok(&self.values);
             }
         }
@@ -92,12 +122,10 @@ impl<K: Kind> Watch<Consumer<K>> {
     controls!();
 
     fn poll_change(&mut self, waker: &Waker) -> Poll<Result<(), RecvError>> {
-        match self.consumer.reader.refill(Some(waker)) {
-            Refill::Ready => {}
-            Refill::Pending => return self.consumer.reader.pending(),
-            Refill::Closed => return Poll::Ready(Err(RecvError::Closed)),
-        }
-        if self.apply_next_change() {
+        let Some(has_changed) = self.step(Some(waker)).transpose()? else {
+            return self.consumer.reader.pending();
+        };
+        if has_changed {
             return Poll::Ready(Ok(()));
         }
         // Other tasks get their turn between batches.
@@ -105,24 +133,99 @@ impl<K: Kind> Watch<Consumer<K>> {
         Poll::Pending
     }
 
-    /// Reads the batch up to the first event of a watched key, and says whether there was one.
+    /// Does a little work, and says whether the values have changed. If there is none to do, `waker` is woken when
+    /// there is.
+    fn step(&mut self, waker: Option<&Waker>) -> Option<Result<bool, RecvError>> {
+        self.note_ended_suppliers();
+        let refill = self.consumer.reader.refill(waker);
+        if refill == Refill::Closed {
+            return Some(Err(RecvError::Closed));
+        }
+        let reader = &self.consumer.reader;
+        if reader.stays_suspended(waker) {
+            return None;
+        }
+        let is_idle = refill == Refill::Pending;
+        let drops_ended =
+            self.ended_after.take_if(|sequenced| is_idle || reader.has_finished(*sequenced)).is_some();
+        let has_expired = self.next_expiry.is_some_and(|expiry| expiry <= Instant::now());
+        if (drops_ended || has_expired) && self.drop_gone(drops_ended) {
+            return Some(Ok(true));
+        }
+        if !is_idle {
+            return Some(Ok(self.apply_next_change()));
+        }
+        if self.note_ended_suppliers() {
+            return Some(Ok(false));
+        }
+        if let Some(expiry) = self.next_expiry.filter(|_| waker.is_some()) {
+            let shared = self.consumer.reader.node().shared();
+            let at = shared.time() + expiry.saturating_duration_since(Instant::now());
+            let timer = ConsumerTimer { consumer: self.consumer.id().index, at };
+            shared.apply(&mut Effects { timers: vec![timer], ..Effects::default() });
+        }
+        None
+    }
+
+    /// Returns whether a supplier that kept values has ended since the last call.
+    fn note_ended_suppliers(&mut self) -> bool {
+        let ended = self.consumer.reader.queue().ended_keepers();
+        let is_new = std::mem::replace(&mut self.ended_keepers, ended) != ended;
+        if is_new {
+            self.ended_after = Some(self.consumer.stats().sequenced);
+        }
+        is_new
+    }
+
+    /// Drops the values that are gone, and says whether that changes any key.
+    fn drop_gone(&mut self, drops_ended: bool) -> bool {
+        let now = Instant::now();
+        let mut has_changed = false;
+        for key in self.keys.values_mut() {
+            if key.drop_gone(now, drops_ended) {
+                show(key, &mut self.values);
+                has_changed = true;
+            }
+        }
+        self.next_expiry = self.keys.values().filter_map(WatchedKey::expires).min();
+        has_changed
+    }
+
+    /// Reads the batch up to the first event that changes a watched key, and says whether there was one.
     fn apply_next_change(&mut self) -> bool {
-        let Self { consumer: Consumer { reader, .. }, indices, values, scratch } = self;
+        let Self { consumer: Consumer { reader, .. }, keys, values, scratch, next_expiry, .. } = self;
         let field = reader.queue().key_field().cloned();
+        let mut is_from_ended = false;
         let changed = reader.read(|incoming| {
             scratch.clear();
             let key_start = incoming.bound.key_reader(field.as_ref()).write_parts(incoming.payload, scratch);
-            let Some(indices) = key_start.and_then(|start| indices.get(&scratch[start..])) else {
+            let Some((event_type, key)) =
+                key_start.and_then(|start| Some((&scratch[..start], keys.get_mut(&scratch[start..])?)))
+            else {
                 return Some(ControlFlow::Continue(()));
             };
-            let event = Received::of(incoming)?;
-            let value = if event.meta().is_removal() { None } else { Some(event) };
-            for index in indices {
-                values[*index].clone_from(&value);
+            is_from_ended |= has_ended(incoming.meta);
+            if !key.apply(Received::of(incoming)?, event_type) {
+                return Some(ControlFlow::Continue(()));
             }
+            if key.expires().is_some() {
+                // An older value that comes to light may have expired long ago.
+                key.drop_gone(Instant::now(), false);
+                *next_expiry = next_expiry.iter().copied().chain(key.expires()).min();
+            }
+            show(key, values);
             Some(ControlFlow::Break(()))
         });
+        if is_from_ended && self.ended_after.is_none() {
+            self.ended_after = Some(self.consumer.stats().sequenced);
+        }
         changed.is_some()
+    }
+}
+
+fn show<C: ConsumerType>(key: &WatchedKey<C>, values: &mut [Option<Received<C>>]) {
+    for index in &key.indices {
+        values[*index] = key.current().cloned();
     }
 }
 

@@ -22,6 +22,8 @@ pub enum Check {
     Mtu,
     /// The kernel drops no datagram for the address that it comes from.
     ReversePath,
+    /// The kernel's table of neighbours has room. It is reported only if it may not.
+    Neighbours,
     /// Other nodes are found.
     Discovery,
     /// Unicast passes to a peer and back.

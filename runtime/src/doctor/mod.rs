@@ -8,11 +8,13 @@
 mod finding;
 mod host;
 mod interfaces;
+mod neighbours;
 mod path_test;
 mod paths;
 mod prober;
 mod results;
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 
 pub use self::finding::{Check, Finding, Verdict};
@@ -73,6 +75,8 @@ fn run_checks(settings: &Settings, node: Option<&Node>) -> Result<Vec<Finding>, 
     if let Some(filter) = reverse_path_filter {
         findings.push(filter.check(&results));
     }
+    let hosts: BTreeSet<_> = results.paths.keys().map(|peer| peer.ip()).chain([own.address()]).collect();
+    findings.extend(neighbours::check(own.address(), hosts.len() as u64));
     findings.push(paths::check_discovery(settings, own, &results));
     for (address, path) in &results.paths {
         findings.extend(paths::check_peer(settings, &results, *address, path));

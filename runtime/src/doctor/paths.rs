@@ -266,8 +266,8 @@ fn check_mtu(settings: &Settings, results: &ProbeResults, out: Direction, path: 
         senders.push(from.to_string());
     }
     let senders = senders.join(" and ");
-    Check::Mtu.broken(
-        format!("the path has a smaller MTU: {}", details.join("; ")),
+    // Nodes find the size by themselves, which holds their first events up for a moment.
+    Check::Mtu.warning( format!("the path has a smaller MTU: {}", details.join("; ")),
         format!("put `mtu = {mtu}` in the config file on {senders}, or raise the path's: `ip link set DEVICE mtu SIZE`"),
     )
 }

@@ -39,6 +39,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::task::Waker;
 
+pub(crate) use self::send::Call;
 use fanfare_multicast::buffer::Pool;
 use fanfare_multicast::egress::Egress;
 use fanfare_multicast::receiver;
@@ -84,6 +85,7 @@ use crate::filter::Filter;
 use crate::observe::listing::{ConsumerInfo, NodeInfo, SupplierInfo, Survey};
 use crate::observe::stats::NodeStats;
 use crate::queue::ConsumerQueue;
+use crate::queue::NetworkIdentity;
 
 /// The parts of one node's protocol logic.
 ///
@@ -281,7 +283,7 @@ impl Engine {
 
     /// The node has closed. Adds to `wakers` whoever waits for a reply or for a change in a directory.
     pub fn wake_everyone(&mut self, wakers: &mut Vec<Waker>) {
-        self.sending.calls().give_up_on(|_| true, wakers);
+        self.sending.calls().give_up_on(|_, _| true, wakers);
         self.directory.close(wakers);
     }
 }
@@ -373,7 +375,8 @@ impl Engine {
         change: PatternChange,
         now: Now,
     ) -> Result<Option<Time>, Error> {
-        let has_begun = self.receiving.begin_pattern_change(index, change, &mut self.peers.view())?;
+        let has_begun =
+            self.receiving.begin_pattern_change(index, change, &mut self.peers.view(), now.time)?;
         Ok(has_begun.then_some(now.time + PEER_ANSWER_TIMEOUT))
     }
 
@@ -472,6 +475,13 @@ impl Engine {
 
 /// A relay, on the node of the network that it leads to.
 impl Engine {
+    /// The identity of this node's network, whose name has this `id`. The node keeps it up to date.
+    pub fn identify_network(&mut self, id: u64) -> NetworkIdentity {
+        let identity = NetworkIdentity::new(id, self.id());
+        self.relay_hook.keep_identity(identity.clone(), self.peers.table());
+        identity
+    }
+
     /// From now on the relay confirms new consumers, and `waker` is woken for each change among them.
     pub fn attach_relay(&mut self, waker: Waker) {
         self.relay_hook.attach(waker, self.peers.table());

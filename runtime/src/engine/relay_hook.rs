@@ -14,6 +14,7 @@ use super::context::Context;
 use super::message;
 use super::peers::{PeerTable, PeerView};
 use crate::base::ids::{ConsumerId, ConsumerIndex};
+use crate::queue::NetworkIdentity;
 use crate::queue::{ConsumerSpec, Purpose};
 
 /// A consumer that has come or gone since the relay last asked.
@@ -39,6 +40,7 @@ struct AttachedRelay {
 pub(super) struct RelayHook {
     /// `None` on a node that belongs to no relay.
     relay: Option<AttachedRelay>,
+    identity: Option<NetworkIdentity>,
 }
 
 impl RelayHook {
@@ -50,6 +52,14 @@ impl RelayHook {
             changed.extend(peer.consumers().keys().map(|&index| ConsumerId { node, index }));
         }
         self.relay = Some(AttachedRelay { waker, changed, told: BTreeSet::new() });
+    }
+
+    /// Tells `identity` of every peer, from now on too.
+    pub fn keep_identity(&mut self, identity: NetworkIdentity, table: &PeerTable) {
+        for (node, _) in table.iter() {
+            identity.add_node(node);
+        }
+        self.identity = Some(identity);
     }
 
     /// Confirms a consumer to which this node's streams have been offered, or leaves that to the relay.
@@ -68,6 +78,9 @@ impl RelayHook {
 
     /// The same for all consumers of `node`.
     pub fn on_peer_served(&mut self, node: NodeId, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
+        if let Some(identity) = &self.identity {
+            identity.add_node(node);
+        }
         let Some(peer) = peers.table().get(node) else { return };
         for &index in peer.consumers().keys() {
             self.on_consumer_served(ConsumerId { node, index }, peers, cx);

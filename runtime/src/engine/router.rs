@@ -89,14 +89,20 @@ impl Engine {
     #[inline(always)]
     fn route_arrival(&mut self, arrival: Arrival, now: Now) {
         let from = arrival.from;
-        self.receiving.note_arrival(from, arrival.stride.min(arrival.bytes.len()));
+        // Only data shows which sizes reach a stream, since the probes of a path go by unicast.
+        let mut unnoted_size = Some(arrival.stride.min(arrival.bytes.len()));
         let cx = &mut self.common.context(now);
         let Some(buffer) = self.ingress.open(arrival, self.peers.table(), cx) else { return };
         while let Some(datagram) = self.ingress.next_datagram() {
             for frame in buffer.frames(&datagram, &self.common.local) {
                 match self.ingress.take_frame(frame, &datagram, &buffer, &mut self.common.context(now)) {
                     // Packets that follow each other are routed together, so that they share one delivery.
-                    Some(Incoming::Data(packet)) => self.packets.push(packet),
+                    Some(Incoming::Data(packet)) => {
+                        if let Some(size) = unnoted_size.take() {
+                            self.receiving.note_arrival(from, size);
+                        }
+                        self.packets.push(packet);
+                    }
                     Some(Incoming::Control { frame, scopes }) => {
                         self.route_packets(now);
                         self.route_frame(from, frame, scopes, now);
@@ -213,6 +219,12 @@ impl Engine {
             Message::Known(known) => receiving.handle_known(from, known, &mut peers.view(), cx),
             Message::Offer(offer) => receiving.handle_offer(from, offer, &mut peers.view(), cx),
             Message::Sent(sent) => receiving.handle_sent(from, sent, None, cx),
+            Message::Unanswered(unanswered) => sending.handle_unanswered(from, unanswered, cx),
+            Message::Answering(answering) => sending.handle_answering(from, answering),
+            Message::Redeliver(redeliver) => {
+                receiving.handle_redeliver(from, redeliver, &mut peers.view(), cx)
+            }
+            Message::Redelivered(report) => sending.handle_redelivered(from, report, &mut peers.view(), cx),
             Message::Describe(describe) => receiving.handle_describe(from, describe, &mut peers.view(), cx),
             Message::Switch(switch) => receiving.handle_switch(from, switch),
             Message::PatternsHold(hold) => receiving.handle_patterns_hold(from, hold, &mut peers.view(), cx),

@@ -9,6 +9,7 @@ use fanfare_multicast::{NodeId, StreamId};
 
 use super::bound_layout::BoundLayout;
 use super::extensions::is_understood;
+use super::keeping::Keeping;
 use super::subject_reader::{EventSubjects, SubjectReader};
 use crate::base::ids::ConsumerIndex;
 
@@ -38,6 +39,7 @@ pub(crate) struct StreamBinding {
     pub reply_path: Option<Arc<dyn ReplyPath>>,
     /// The id of the consumer's log, if the consumer is a recorder and the supplier is persistent.
     pub recorder: Option<u64>,
+    pub keeping: Keeping,
 }
 
 impl StreamBinding {

@@ -66,6 +66,8 @@ pub struct BoundLayout {
     own_version: Option<Arc<BoundLayout>>,
     /// Built on first use, because most consumers read no keys.
     key_reader: OnceLock<Arc<KeyReader>>,
+    /// The same for the key by which the supplier keeps last values.
+    kept_key_reader: OnceLock<Arc<KeyReader>>,
 }
 
 impl BoundLayout {
@@ -95,6 +97,7 @@ impl BoundLayout {
             fixed_priority,
             own_version,
             key_reader: OnceLock::new(),
+            kept_key_reader: OnceLock::new(),
         }
     }
 
@@ -123,6 +126,11 @@ impl BoundLayout {
     /// The reader of these events' keys. `field` is the consumer's key, and must be the same in every call.
     pub(crate) fn key_reader(&self, field: Option<&FieldPath>) -> &KeyReader {
         self.key_reader.get_or_init(|| KeyReader::new(&self.layout, field).into())
+    }
+
+    /// Like [`key_reader`](Self::key_reader), where `field` is the key by which the supplier keeps last values.
+    pub(crate) fn kept_key_reader(&self, field: Option<&FieldPath>) -> &KeyReader {
+        self.kept_key_reader.get_or_init(|| KeyReader::new(&self.layout, field).into())
     }
 
     /// The priority of an event that has no extension with another.

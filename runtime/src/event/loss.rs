@@ -17,6 +17,7 @@ pub struct Loss {
     pub(crate) range: Range<u64>,
     /// How many events are lost that have no sequence. The range is then empty.
     pub(crate) withheld: u64,
+    pub(crate) is_history: bool,
     pub(crate) origin: Option<Arc<Origin>>,
 }
 
@@ -43,6 +44,11 @@ impl Loss {
         (self.range.end - self.range.start).saturating_add(self.withheld)
     }
 
+    /// Whether the lost events are of the supplier's history. They have no range, and count in `history_lost`.
+    pub fn is_history(&self) -> bool {
+        self.is_history
+    }
+
     /// If a [relay](crate::relay) passed the report on, the origin of the first lost event. The supplier is
     /// then in another network.
     pub fn origin(&self) -> Option<&Origin> {
@@ -58,9 +64,11 @@ impl Loss {
 
 impl fmt::Display for Loss {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { subject, source, range, withheld, origin } = self;
+        let Self { subject, source, range, withheld, is_history, origin } = self;
         if let Some(last) = self.unknown_after() {
             write!(f, "supplier {source} of {subject} vanished; unknown after {last}")?;
+        } else if *is_history {
+            write!(f, "lost {withheld} events of the history of supplier {source} of {subject}")?;
         } else if *withheld > 0 {
             write!(
                 f,

@@ -9,6 +9,7 @@ use fanfare_multicast::WallTime;
 use super::binding::StreamBinding;
 use super::extensions::EventFlags;
 use super::origin::Origin;
+use super::responder::PendingReply;
 use super::subject_reader::EventSubjects;
 use crate::base::ids::SupplierId;
 
@@ -22,7 +23,8 @@ pub(crate) enum Arrival {
     History,
     /// The event is a key's last value, which is repeated because of `max_interval`.
     Refresh,
-    /// A log hands the event to a durable consumer again, because it was not acknowledged.
+    /// A log hands the event to a durable consumer again, because it was not acknowledged. Or a
+    /// supplier hands it to a group's member, because another has left it.
     Redelivery,
 }
 
@@ -33,6 +35,8 @@ pub(crate) struct Extra {
     /// The digest of the id that the supplier gave the event.
     pub id: Option<[u8; 16]>,
     pub origin: Option<Origin>,
+    /// For a request. It is shared by all that the application could still reply through.
+    pub pending_reply: Option<PendingReply>,
 }
 
 /// Where an event came from, and when.
@@ -117,7 +121,8 @@ impl Meta {
         self.arrival == Arrival::Refresh
     }
 
-    /// Whether a log has handed the event to this durable consumer's name before, with no acknowledgement.
+    /// Whether the event was handed out before and not acknowledged: to another member of this consumer's group, or
+    /// by a log to this durable consumer's name. It may have been handled all the same.
     pub fn is_redelivered(&self) -> bool {
         self.arrival == Arrival::Redelivery
     }

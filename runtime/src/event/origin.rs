@@ -1,8 +1,10 @@
 //! Where a relayed event was first sent, and the networks that it has left since.
 
 use std::fmt;
+use std::sync::LazyLock;
 use std::time::SystemTime;
 
+use fanfare_multicast::Domain;
 use fanfare_multicast::record::ALIGN;
 use fanfare_multicast::{WallTime, stable_hash};
 
@@ -17,6 +19,15 @@ const VERSION: u8 = 1;
 /// How many words of 8 bytes come before the networks in an encoded origin: the source, the sequence and the
 /// time.
 const FIXED_WORDS: usize = 3;
+
+/// In the id of a network with the default name, these bits may tell the node of the relay that left it.
+pub(crate) const NODE_BITS: u64 = u32::MAX as u64;
+
+/// The id of the name that a domain has unless it is given another.
+pub(crate) fn default_network() -> u64 {
+    static ID: LazyLock<u64> = LazyLock::new(|| Domain::named("default").0);
+    *ID
+}
 
 /// Where a relayed event was first sent, and the [networks](crate::relay::network_id) that it has left since.
 ///
@@ -66,13 +77,16 @@ impl Origin {
     }
 
     /// The networks that the event has left, in the order in which it left them. There are at most [`HOPS`].
+    ///
+    /// For a network that is named `default`, the low 32 bits are those of the id of the relay's node there.
     pub fn crossed(&self) -> impl ExactSizeIterator<Item = u64> + use<> {
         self.crossed.into_iter().take(self.hops.into())
     }
 
     /// Whether the event has left `network`, and so must not be sent there.
     pub fn has_crossed(&self, network: u64) -> bool {
-        self.crossed().any(|crossed| crossed == network)
+        let ignored = if network == default_network() { NODE_BITS } else { 0 };
+        self.crossed().any(|crossed| crossed & !ignored == network & !ignored)
     }
 
     /// The origin once the event has left `network` too, or `None` if it has left [`HOPS`] already.

@@ -1,7 +1,11 @@
 //! The handle by which a consumer replies to a request.
 
 use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
+use super::binding::StreamBinding;
 use super::meta::Meta;
 use crate::base::limits::REPLY_BYTES;
 use crate::data::Layout;
@@ -11,13 +15,40 @@ use crate::data::structured::StructuredEvent;
 
 /// Replies to one request with an `R`. A responder may be cloned, kept and sent to another thread.
 ///
-/// The caller takes one reply from each consumer, and learns if that reply cannot be sent. If the event
+/// The caller takes one reply from each consumer, and learns if that reply cannot be sent. It also learns if
+/// the request's last responder and its last [`Meta`] are dropped with no reply. If the event
 /// was not sent as a request, as when it is replayed, replying does nothing.
 pub struct Responder<R> {
     request: Meta,
     /// Returns `None` if the reply is too large or nests too deep. As a pointer, the encoder spares the
     /// methods a bound on `R`, which may be typed or structured.
     encode: fn(&R) -> Option<Vec<u8>>,
+}
+
+/// Tells the caller when the application has let go of a request without replying.
+///
+/// Dropping it enters the engine. So it is made only on the consumer's thread, and never lies in a queue.
+#[derive(Debug)]
+pub(crate) struct PendingReply {
+    binding: Arc<StreamBinding>,
+    sequence: u64,
+    is_answered: AtomicBool,
+}
+
+impl PendingReply {
+    pub fn new(binding: Arc<StreamBinding>, sequence: u64) -> Self {
+        Self { binding, sequence, is_answered: AtomicBool::new(false) }
+    }
+}
+
+impl Drop for PendingReply {
+    fn drop(&mut self) {
+        if !*self.is_answered.get_mut()
+            && let Some(reply_path) = &self.binding.reply_path
+        {
+            reply_path.send(&self.binding, self.sequence, Err(String::new()));
+        }
+    }
 }
 
 /// The responder of a typed request, which generated code passes to the handler.
@@ -52,6 +83,9 @@ impl<R> Responder<R> {
             Some(bytes) => Err(format!("it takes {} bytes, and the limit is {REPLY_BYTES}", bytes.len())),
             None => Err("it is too large or nests too deep".to_owned()),
         };
+        if let Some(pending) = self.request.extra.as_ref().and_then(|extra| extra.pending_reply.as_ref()) {
+            pending.is_answered.store(true, Relaxed);
+        }
         reply_path.send(binding, *sequence, answer);
     }
 }

@@ -27,6 +27,8 @@ pub(crate) struct FilterContext<'a> {
     pub now: WallTime,
     /// `None` unless the event is read from a log.
     pub record: Option<LogRecord>,
+    /// Whether the event is a removal that is on its way to a reader. No test of its content holds it back.
+    pub is_removal: bool,
 }
 
 /// The id and the time under which a log stored an event.

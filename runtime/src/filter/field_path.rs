@@ -27,6 +27,10 @@ impl FieldPath {
         }
     }
 
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+
     pub(super) fn steps(&self) -> &[Step] {
         &self.steps
     }

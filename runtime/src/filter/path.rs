@@ -78,6 +78,14 @@ impl Path {
         matches!(self.root, Root::Attribute(Sequence | SentTime | CurrentTime | RecordId | RecordTime))
     }
 
+    /// Whether the path reads what an event says. A removal need not say the same as the value that it removes.
+    pub fn reads_content(&self) -> bool {
+        match self.root {
+            Root::Attribute(attribute) => matches!(attribute, Attribute::Name | Attribute::Priority),
+            Root::Fields | Root::Header | Root::Body | Root::FieldFirst | Root::HeaderFirst => true,
+        }
+    }
+
     /// Whether the path starts among a typed event's parameters.
     pub fn names_a_field(&self) -> bool {
         matches!(self.root, Root::Fields | Root::FieldFirst | Root::HeaderFirst)

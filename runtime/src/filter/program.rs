@@ -11,6 +11,7 @@ use super::term::{Term, TermKind};
 use crate::data::Layout;
 use crate::data::schema::description::Style;
 use crate::data::schema::{Kind, Shape};
+use std::sync::OnceLock;
 
 /// The most paths that a filter may have for them to be located in advance. Peers choose filters, and each
 /// filter is compiled for every method, so the paths of a larger one are followed in each event instead.
@@ -45,6 +46,8 @@ pub(crate) struct Program {
     fast_path: Option<FastPath>,
     /// Whether a typed event must be validated before it is interpreted, to keep the work linear.
     must_validate: bool,
+    /// What is left of `term` for a removal. It is made when the first one comes.
+    for_removals: OnceLock<Term>,
 }
 
 impl Program {
@@ -55,6 +58,7 @@ impl Program {
             locations: Vec::new(),
             fast_path: None,
             must_validate: false,
+            for_removals: OnceLock::new(),
         };
         let Layout::Typed(method) = layout else { return program };
         if term.path_count() > MAX_LOCATED_PATHS {
@@ -77,10 +81,20 @@ impl Program {
     /// matches, so that it goes on to the consumer and is counted as invalid there.
     #[inline]
     pub fn eval(&self, payload: &[u8], context: &FilterContext<'_>) -> Verdict {
+        if context.is_removal {
+            return self.eval_removal(payload, context);
+        }
         match &self.fast_path {
             Some(fast_path) => fast_path.run(payload).unwrap_or(true).into(),
             None => self.interpret(payload, context),
         }
+    }
+
+    #[cold]
+    fn eval_removal(&self, payload: &[u8], context: &FilterContext<'_>) -> Verdict {
+        let term = self.for_removals.get_or_init(|| self.term.without_content());
+        let Ok(content) = Content::new(&self.layout, payload) else { return Verdict::Match };
+        eval_term(term, &[], &content, context).unwrap_or(Verdict::Match)
     }
 
     fn interpret(&self, payload: &[u8], context: &FilterContext<'_>) -> Verdict {

@@ -115,6 +115,11 @@ impl Filter {
         Self(self.0.at_source())
     }
 
+    /// A filter that reads no event's content, and that matches at least what this one does.
+    pub(crate) fn without_content(&self) -> Self {
+        Self(self.0.without_content())
+    }
+
     /// Refuses a composition that is too large or too deep.
     pub(crate) fn check_limits(&self) -> Result<(), FilterError> {
         self.0.check_limits()

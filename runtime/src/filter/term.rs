@@ -190,30 +190,37 @@ impl Term {
 
     /// A term that a supplier can evaluate before it sends, and that matches at least what this one does.
     pub fn at_source(&self) -> Self {
-        let wider = self.approximate(Approximation::Wider);
+        self.without(Path::is_unknown_at_source)
+    }
+
+    /// A term that reads no event's content, and that matches at least what this one does.
+    pub fn without_content(&self) -> Self {
+        self.without(Path::reads_content)
+    }
+
+    fn without(&self, is_unknown: fn(&Path) -> bool) -> Self {
+        let wider = self.approximate(Approximation::Wider, is_unknown);
         if wider.check_limits().is_err() || wider.is_all() {
             return Self::all();
         }
         wider
     }
 
-    /// Replaces each text that a supplier cannot evaluate with a constant that errs in the given direction.
-    fn approximate(&self, direction: Approximation) -> Self {
+    /// Replaces each text that has an unknown path with a constant that errs in the given direction.
+    fn approximate(&self, direction: Approximation, is_unknown: fn(&Path) -> bool) -> Self {
         let approximate_each =
-            |operands: &[Self]| operands.iter().map(|term| term.approximate(direction)).collect();
+            |operands: &[Self]| operands.iter().map(|term| term.approximate(direction, is_unknown)).collect();
         match self.kind() {
-            TermKind::Text(parsed) if parsed.paths.iter().any(Path::is_unknown_at_source) => {
-                match direction {
-                    Approximation::Wider => Self::all(),
-                    Approximation::Narrower => Self::all().negate(),
-                }
-            }
+            TermKind::Text(parsed) if parsed.paths.iter().any(is_unknown) => match direction {
+                Approximation::Wider => Self::all(),
+                Approximation::Narrower => Self::all().negate(),
+            },
             TermKind::Not(operand) => {
                 let opposite = match direction {
                     Approximation::Wider => Approximation::Narrower,
                     Approximation::Narrower => Approximation::Wider,
                 };
-                operand.approximate(opposite).negate()
+                operand.approximate(opposite, is_unknown).negate()
             }
             TermKind::And(operands) => Self::new(TermKind::And(approximate_each(operands))),
             TermKind::Or(operands) => Self::new(TermKind::Or(approximate_each(operands))),

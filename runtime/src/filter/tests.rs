@@ -19,6 +19,7 @@ use crate::supplier::wrapper::Wrapper;
 /// Evaluates `filter` as a consumer would, in a context where every attribute has a value of its own.
 fn verdict(filter: &Filter, event: &StructuredEvent) -> Verdict {
     let context = FilterContext {
+        is_removal: false,
         subject: "a.b",
         source: StreamId(0xabc),
         sequence: 9,

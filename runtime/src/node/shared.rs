@@ -197,11 +197,8 @@ impl Shared {
     /// core's lock comes before a queue's.
     #[inline]
     pub fn apply(&self, effects: &mut Effects) {
-        if !effects.freed.is_empty() || !effects.timers.is_empty() {
-            self.run(|engine, _| {
-                engine.outputs().effects.freed.append(&mut effects.freed);
-                engine.outputs().effects.timers.append(&mut effects.timers);
-            });
+        if effects.need_engine() {
+            self.run(|engine, _| effects.hand_to_engine(&mut engine.outputs().effects));
         }
         if !effects.losses.is_empty() || !effects.wakers.is_empty() {
             self.runner.post_notices(std::iter::empty(), effects);

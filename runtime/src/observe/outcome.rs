@@ -61,10 +61,12 @@ pub enum Unfinished {
     Died,
     /// The consumer's node had not acknowledged everything by the deadline.
     Unacknowledged,
+    /// The consumer is a member of a group, and neither it nor another member has handled all that it was given.
+    Unhandled,
 }
 
 /// A close after which some consumers, or the logs, may lack events. Passive consumers, and those that left,
-/// never count.
+/// count only as a group's members whose events nobody has handled.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct CloseError {
     pub(crate) report: Box<CloseReport>,
@@ -101,6 +103,7 @@ impl fmt::Display for CloseError {
             let why = match why {
                 Unfinished::LeftBehind => "was left behind",
                 Unfinished::Died => "died",
+                Unfinished::Unhandled => "left events of its group unhandled",
                 Unfinished::Unacknowledged => "had not acknowledged by the deadline",
             };
             let separator = if index > 0 { "," } else { "" };

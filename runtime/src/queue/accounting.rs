@@ -4,12 +4,16 @@
 //! counter.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::ops::Range;
+use std::sync::Arc;
 
 use fanfare_multicast::{PacketNumber, Sequence, StreamId};
 
+use super::effects::{Effects, Unanswered};
 use super::item::{Cause, Item};
 use super::sorter::{Dropped, Load};
 use crate::base::limits;
+use crate::event::StreamBinding;
 use crate::observe::stats::ConsumerStats;
 
 /// What happened to some of a stream's events, which the stream's credit must follow.
@@ -23,6 +27,8 @@ pub(super) enum Change {
     Admitted { events: u64, packet: PacketNumber },
     /// A group's member has finished with every event before this sequence.
     Handled(Sequence),
+    /// A member has finished with the redelivered event that has this sequence.
+    Redelivered(Sequence),
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -83,6 +89,8 @@ pub(super) struct Accounting {
     /// A member's events that were delayed until their start time, and that it has not finished with. They
     /// are handled out of turn, so the member's report of what it has handled must stop short of them.
     postponed: BTreeSet<EventPosition>,
+    /// The requests that were dropped, and whose callers have not been told.
+    unanswered: Vec<Unanswered>,
 }
 
 /// The counters.
@@ -93,6 +101,7 @@ impl Accounting {
             changes: Vec::new(),
             dead_letters: if wants_dead_letters { Some(DeadLetters::default()) } else { None },
             postponed: BTreeSet::new(),
+            unanswered: Vec::new(),
         }
     }
 
@@ -183,6 +192,7 @@ impl Accounting {
         if let Some(position) = self.find_postponed(&item) {
             self.finish_postponed(position);
         }
+        self.unanswered.extend(item.unanswered());
         let events = item.load().events;
         match reason {
             Dropped::Conflated => self.stats.conflated += events,
@@ -194,6 +204,20 @@ impl Accounting {
                 self.stats.expired += events;
                 self.dead_letter(item, Cause::Expired);
             }
+        }
+    }
+
+    /// Notes that the events in `range` are lost, which may have been requests.
+    pub fn note_unanswered(&mut self, binding: &Arc<StreamBinding>, range: Range<Sequence>) {
+        if binding.reply_path.is_some() && !range.is_empty() {
+            self.unanswered.push(Unanswered { binding: Arc::clone(binding), range });
+        }
+    }
+
+    #[inline]
+    pub fn take_unanswered(&mut self, effects: &mut Effects) {
+        if !self.unanswered.is_empty() {
+            effects.unanswered.append(&mut self.unanswered);
         }
     }
 

@@ -13,6 +13,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
@@ -26,6 +27,7 @@ use super::backlog::Backlog;
 use super::counts::BatchCounts;
 use super::effects::{ConsumerTimer, Effects};
 use super::item::Item;
+use super::item::Run;
 use super::policy::Policy;
 use super::progress::Progress;
 use super::sorter::Load;
@@ -41,6 +43,7 @@ use crate::base::sync::lock;
 use crate::data::Layout;
 use crate::data::schema::Method;
 use crate::filter::FieldPath;
+use crate::filter::Filter;
 use crate::observe::stats::ConsumerStats;
 
 /// What becomes of the events that arrive while a consumer is suspended.
@@ -87,6 +90,8 @@ pub(crate) struct ConsumerQueue {
     is_suspended: AtomicBool,
     /// The memory of the consumer's events that the engine holds back, over all streams.
     holdback_bytes: AtomicUsize,
+    /// How many streams that keep events for late joiners have ended. It changes only under the lock.
+    ended_keepers: AtomicUsize,
     state: Mutex<State>,
 }
 
@@ -104,6 +109,16 @@ struct State {
     is_closed: bool,
     /// The start time that the engine was last asked to set a timer for.
     timer: Time,
+    /// Where the live events end that have replaced last values before their history was sent.
+    awaited: BTreeMap<StreamId, Sequence>,
+    /// If that has happened since the consumer last caught up, how many live events it had dropped by then.
+    drops_before_replaced: Option<u64>,
+    /// What `history_lost` was when the consumer last caught up.
+    known_history_lost: u64,
+}
+
+fn drops(stats: &ConsumerStats) -> u64 {
+    stats.lost.wrapping_add(stats.discarded)
 }
 
 impl State {
@@ -111,6 +126,7 @@ impl State {
     #[inline]
     fn propagate(&mut self, consumer: ConsumerIndex, effects: &mut Effects) {
         self.backlog.take_loss_notices(effects);
+        self.backlog.accounting_mut().take_unanswered(effects);
         for StreamChange { stream, change } in self.backlog.accounting_mut().drain_changes() {
             let Some(input) = self.streams.get_mut(&stream) else { continue };
             let should_grant = input.apply(change);
@@ -118,11 +134,25 @@ impl State {
                 effects.freed.push(stream);
             }
         }
+        if !self.awaited.is_empty() {
+            self.review_awaited(effects);
+        }
         let next_start = self.backlog.next_start();
         if self.timer != next_start {
             self.timer = next_start;
             effects.timers.push(ConsumerTimer { consumer, at: next_start });
         }
+    }
+
+    #[cold]
+    fn review_awaited(&mut self, effects: &mut Effects) {
+        while let Some(first) = self.awaited.first_entry() {
+            if self.streams.get(first.key()).is_some_and(|input| input.status().queued_to < *first.get()) {
+                return;
+            }
+            first.remove();
+        }
+        self.wake(effects);
     }
 
     #[inline]
@@ -147,6 +177,9 @@ impl ConsumerQueue {
             waker: None,
             is_closed: false,
             timer: Time::NEVER,
+            awaited: BTreeMap::new(),
+            drops_before_replaced: None,
+            known_history_lost: 0,
         };
         Self {
             id,
@@ -156,6 +189,7 @@ impl ConsumerQueue {
             policy,
             is_suspended: AtomicBool::new(false),
             holdback_bytes: AtomicUsize::new(0),
+            ended_keepers: AtomicUsize::new(0),
             state: Mutex::new(state),
         }
     }
@@ -168,6 +202,12 @@ impl ConsumerQueue {
     /// The subject of the consumer's dead letters, if it has one.
     pub fn dead_letter_subject(&self) -> Option<&str> {
         self.policy.dead_letter_subject.as_deref()
+    }
+
+    /// What suppliers must send for the consumer to apply `filter`. One that repeats values must also hear of the
+    /// changes that it does not want, or it would repeat what is stale.
+    pub fn demand_for(&self, filter: &Filter) -> Filter {
+        if self.policy.refreshes { filter.without_content() } else { filter.clone() }
     }
 
     pub fn lease(&self) -> Option<Duration> {
@@ -300,6 +340,21 @@ impl ConsumerQueue {
         });
     }
 
+    /// Notes that some last values of `stream` are not in its history, but among its live events before `end`.
+    pub fn await_live_events(&self, stream: StreamId, end: Sequence, effects: &mut Effects) {
+        self.update(effects, |state| {
+            state.awaited.insert(stream, end);
+            state.drops_before_replaced.get_or_insert(drops(state.backlog.accounting().stats()));
+        });
+    }
+
+    /// Has the next history of `stream` count as events that another member of the group has left.
+    pub fn begin_redelivery(&self, stream: StreamId, round: u64) {
+        if let Some(input) = lock(&self.state).streams.get_mut(&stream) {
+            input.begin_redelivery(round);
+        }
+    }
+
     /// How much more of `stream` there is room for, when `active` streams are busy on the node. It is `None`
     /// if the supplier does not wait for this consumer.
     pub fn grant(&self, stream: StreamId, active: usize, now: Time, effects: &mut Effects) -> Option<Grant> {
@@ -311,6 +366,9 @@ impl ConsumerQueue {
         let state = &mut *lock(&self.state);
         if state.is_closed {
             return None;
+        }
+        if state.backlog.waits_for_start() {
+            self.progress.bump();
         }
         let attached = state.streams.len();
         let sample = ProgressSample { time: now, progress: self.progress.get() };
@@ -374,13 +432,24 @@ impl ConsumerQueue {
 
     /// Stops receiving `stream`. Returns whether the consumer got all that it was owed.
     pub fn detach(&self, stream: StreamId, ending: Ending, effects: &mut Effects) -> bool {
-        self.update(effects, |State { backlog, streams, vanished, .. }| {
-            let Some(input) = streams.remove(&stream) else { return true };
-            match ending {
-                Ending::Closed => input.close(backlog),
-                Ending::Vanished => input.vanish(vanished, backlog),
+        // A watch may have values to drop, although there is nothing to take.
+        let mut waker = None;
+        let is_whole = self.update(effects, |state| {
+            let Some(input) = state.streams.remove(&stream) else { return true };
+            let keeps_events = input.keeps_events();
+            let is_whole = match ending {
+                Ending::Closed => input.close(&mut state.backlog),
+                Ending::Vanished => input.vanish(&mut state.vanished, &mut state.backlog),
+            };
+            if keeps_events {
+                // Whoever sees the new count also sees that the stream's binding is no longer alive.
+                self.ended_keepers.fetch_add(1, Release);
+                waker = state.waker.take();
             }
-        })
+            is_whole
+        });
+        effects.wakers.extend(waker);
+        is_whole
     }
 
     /// Accepts no more live events. What is queued can still be taken.
@@ -412,6 +481,7 @@ impl ConsumerQueue {
                 input.report_loss(&mut state.backlog);
             }
             state.backlog.take_loss_notices(effects);
+            state.backlog.accounting_mut().take_unanswered(effects);
         }
         state.backlog.take(batch);
         if !batch.is_empty() {
@@ -435,6 +505,63 @@ impl ConsumerQueue {
         state.backlog.finish_batch(now);
         state.propagate(self.id.index, effects);
         !state.backlog.is_empty()
+    }
+
+    /// Whether every history has been read, and all live events that stand in for parts of one are queued.
+    pub fn has_all_last_values(&self) -> bool {
+        let state = lock(&self.state);
+        state.awaited.is_empty() && state.backlog.accounting().stats().catching_up == 0
+    }
+
+    /// Whether live events have stood in for a part of a history, since the consumer last caught up.
+    pub fn has_replaced_values(&self) -> bool {
+        lock(&self.state).drops_before_replaced.is_some()
+    }
+
+    /// Whether the consumer has lost events that may have been a key's only value, since the last call.
+    pub fn take_lost_values(&self) -> bool {
+        let state = &mut *lock(&self.state);
+        let stats = state.backlog.accounting().stats();
+        let has_lost_history =
+            std::mem::replace(&mut state.known_history_lost, stats.history_lost) != stats.history_lost;
+        let has_lost_live = state.drops_before_replaced.take().is_some_and(|before| before != drops(stats));
+        has_lost_history || has_lost_live
+    }
+
+    /// A number that changes when a supplier that keeps events for late joiners has ended.
+    #[inline]
+    pub fn ended_keepers(&self) -> usize {
+        self.ended_keepers.load(Acquire)
+    }
+
+    /// Whether `event` is still the newest of its key, so that it may be repeated.
+    pub fn may_refresh(&self, event: &Run) -> bool {
+        lock(&self.state).backlog.refreshable().is_some_and(|refreshable| refreshable.is_newest(event))
+    }
+
+    /// Notes that `event` will not be repeated.
+    pub fn end_refreshes(&self, event: &Run) {
+        if let Some(refreshable) = lock(&self.state).backlog.refreshable() {
+            refreshable.forget(event);
+        }
+    }
+
+    /// Empties the closed queue of a departing consumer, so that no caller waits for a request in it.
+    pub fn drop_requests(&self, effects: &mut Effects) {
+        let backlog = &mut lock(&self.state).backlog;
+        // The counters go on saying that these events are queued, as for any other consumer that is dropped.
+        let stats = backlog.stats();
+        let mut items = VecDeque::new();
+        loop {
+            backlog.finish_batch(|| Time::NEVER);
+            backlog.take(&mut items);
+            if items.is_empty() {
+                break;
+            }
+            effects.unanswered.extend(items.drain(..).filter_map(|item| item.unanswered()));
+        }
+        backlog.accounting_mut().take_unanswered(effects);
+        *backlog.accounting_mut().stats_mut() = stats;
     }
 
     /// Counts the part of its last batch that a departing consumer dealt with. The rest stays counted as

@@ -1,11 +1,15 @@
 //! What a call on a queue leaves for its caller to do.
 
+use std::ops::Range;
+use std::sync::Arc;
 use std::task::Waker;
 
+use fanfare_multicast::Sequence;
 use fanfare_multicast::{StreamId, Time};
 
 use crate::base::ids::{ConsumerId, ConsumerIndex};
 use crate::event::Loss;
+use crate::event::StreamBinding;
 
 /// Work that cannot be done under the queue's lock, because it enters the engine or runs foreign code.
 ///
@@ -20,6 +24,29 @@ pub(crate) struct Effects {
     pub freed: Vec<StreamId>,
     /// Timers for the engine to set.
     pub timers: Vec<ConsumerTimer>,
+    /// Events that the queue has dropped or lost, that may be requests, and whose callers should not wait for the consumer.
+    pub unanswered: Vec<Unanswered>,
+}
+
+impl Effects {
+    /// Whether only the engine can carry some of these out.
+    #[inline]
+    pub fn need_engine(&self) -> bool {
+        !self.freed.is_empty() || !self.timers.is_empty() || !self.unanswered.is_empty()
+    }
+
+    /// Moves those to the engine's own effects.
+    pub fn hand_to_engine(&mut self, own: &mut Self) {
+        own.freed.append(&mut self.freed);
+        own.timers.append(&mut self.timers);
+        own.unanswered.append(&mut self.unanswered);
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Unanswered {
+    pub binding: Arc<StreamBinding>,
+    pub range: Range<Sequence>,
 }
 
 /// A request that the engine call [`handle_timer`](super::ConsumerQueue::handle_timer) on a consumer's queue.

@@ -6,9 +6,11 @@ use fanfare_multicast::receiver::Chunk;
 use fanfare_multicast::wire::Put;
 use fanfare_multicast::{StreamId, Time, WallTime, record};
 
+use super::effects::Unanswered;
 use super::sorter::Load;
 use crate::event::extensions::EventFlags;
 use crate::event::{Arrival, EventSubjects, Extra, Loss, Origin, StreamBinding};
+use crate::event::{BoundLayout, Keeping};
 use crate::filter::FieldPath;
 
 /// Consecutive events of one stream that the queue treats alike. They stay in the buffer that they arrived
@@ -60,6 +62,12 @@ impl Run {
         by_bytes.min(room.events)
     }
 
+    /// Whether the run is a request whose caller may wait for this consumer.
+    #[inline]
+    pub fn awaits_reply(&self) -> bool {
+        self.flags.request && self.binding.reply_path.is_some()
+    }
+
     /// Where the event was first sent, if it came through a relay.
     #[inline]
     pub fn origin(&self) -> Option<&Origin> {
@@ -77,12 +85,30 @@ impl Run {
     /// Appends the subjects, the type and the key of the first event to `key`. Returns false if the event has
     /// no key, and `key` is then of no use.
     pub fn write_key(&self, field: Option<&FieldPath>, key: &mut Vec<u8>) -> bool {
-        let Some((record, _)) = record::split(&self.chunk.bytes) else { return false };
-        let Some(layout) = self.binding.layouts.get(usize::from(record.header.tag)) else { return false };
-        let Some(subjects) = self.first_subjects() else { return false };
+        self.write_subjects(key).is_some_and(|(layout, payload)| layout.key_reader(field).write(payload, key))
+    }
+
+    /// Like [`write_key`](Self::write_key), for the key by which the supplier keeps last values.
+    pub fn write_kept_key(&self, key: &mut Vec<u8>) -> bool {
+        let Keeping::LastValues(field) = &self.binding.keeping else { return false };
+        let Some((layout, payload)) = self.write_subjects(key) else { return false };
+        let reader = layout.kept_key_reader(field.as_ref());
+        let subjects_len = key.len();
+        reader.write(payload, key) || {
+            // On a pattern, each subject has a last value of each type even without a key.
+            key.truncate(subjects_len);
+            self.binding.subject_reader.is_some() && reader.write_type(payload, key)
+        }
+    }
+
+    /// Appends the subjects of the first event to `key`, and returns that event's layout and payload.
+    fn write_subjects(&self, key: &mut Vec<u8>) -> Option<(&BoundLayout, &[u8])> {
+        let (record, _) = record::split(&self.chunk.bytes)?;
+        let layout = self.binding.layouts.get(usize::from(record.header.tag))?;
+        let subjects = self.first_subjects()?;
         let several = subjects.joined();
         key.blob(if several.is_empty() { subjects.own(&self.binding.subject) } else { several }.as_bytes());
-        layout.key_reader(field).write(record.payload, key)
+        Some((layout, record.payload))
     }
 
     /// Splits off the first `count` events, which must not be all of them.
@@ -108,10 +134,10 @@ pub(crate) enum Item {
     Loss { binding: Arc<StreamBinding>, loss: Loss },
     /// Events that were dropped and are already counted, for the dead-letter callback.
     DeadLetters { run: Run, cause: Cause },
-    /// One event of history, or a refresh. It is counted apart from the live events.
+    /// One event of history, a refresh, or an event that another member has left. It is counted apart from the live events.
     Apart(Run),
-    /// The end of a supplier's history, and whether the consumer got all of that history.
-    CaughtUp { binding: Arc<StreamBinding>, is_whole: bool },
+    /// The end of a supplier's history, and how many events of it the consumer did not get.
+    CaughtUp { binding: Arc<StreamBinding>, missing: u64 },
 }
 
 impl Item {
@@ -135,6 +161,15 @@ impl Item {
             }
         };
         one.into_iter().chain(many)
+    }
+
+    /// The request that the item is, if it is one that the consumer would answer.
+    pub fn unanswered(&self) -> Option<Unanswered> {
+        let Self::Run(run) = self else { return None };
+        run.awaits_reply().then(|| Unanswered {
+            binding: Arc::clone(&run.binding),
+            range: run.chunk.sequence..run.chunk.end(),
+        })
     }
 
     #[inline]

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::relay::NetworkIdentity;
 use super::sorter::{Discard, Order, Overflow};
 use crate::data::Layout;
 use crate::event::{Mapping, ReplyPath, Rules};
@@ -17,6 +18,8 @@ pub(crate) struct Policy {
     pub key: Option<FieldPath>,
     /// Whether an event replaces the queued event that has the same key.
     pub conflate: bool,
+    /// Whether the consumer repeats values, because of `max_interval`.
+    pub refreshes: bool,
     /// How long the consumer lives without being renewed.
     pub lease: Option<Duration>,
     /// How the consumer's replies and acknowledgements reach its node, if it sends any.
@@ -29,7 +32,7 @@ pub(crate) struct Policy {
     /// The subject on which the consumer republishes those events.
     pub dead_letter_subject: Option<Arc<str>>,
     /// For a relay's consumer, the network that the relay takes the events to.
-    pub bound_for: Option<u64>,
+    pub bound_for: Option<NetworkIdentity>,
     /// Whether every copy of a relayed event that has only some of its subjects is delivered.
     pub partial_copies: bool,
 }

@@ -24,6 +24,7 @@ fn the_history_ends_of_suppliers_that_come_and_go_stay_bounded_and_the_excess_is
                 subject_reader: None,
                 start: Sequence::FIRST,
                 missed: None,
+                keeping: Default::default(),
                 stall_timeout: None,
                 is_persistent: false,
             },

@@ -110,11 +110,11 @@ impl Interests {
             // The input consumer of another relay. That relay's advertising consumers say what it wants.
             Purpose::Carry => return,
         };
-        if earlier_networks.contains(&self.route.near.id) {
+        if self.route.near.identity.is_among(earlier_networks.iter().copied()) {
             return;
         }
 
-        let via = [earlier_networks, &[self.route.far.id]].concat();
+        let via = [earlier_networks, &[self.route.far.identity.mark()]].concat();
         let mut interests = BTreeSet::new();
         for far_pattern in &spec.patterns {
             for near_pattern in self.route.subjects.near_patterns_for(far_pattern) {
@@ -167,7 +167,10 @@ impl Interests {
         }
         self.has_changed = false;
         let interests: BTreeSet<Interest> = if self.is_unselective() {
-            let whole = |own: &Pattern| Interest { pattern: own.to_string(), via: vec![self.route.far.id] };
+            let whole = |own: &Pattern| Interest {
+                pattern: own.to_string(),
+                via: vec![self.route.far.identity.mark()],
+            };
             self.route.subjects.patterns().iter().map(whole).collect()
         } else {
             self.consumer_counts.keys().cloned().collect()
@@ -226,7 +229,9 @@ impl Interests {
         }
         let (loss_sender, losses) = mpsc::channel();
         let consumer: RawConsumer = builder
-            .options(&ConsumerOptions::carrying(self.route.far.id).filter(self.route.filter.clone()))
+            .options(
+                &ConsumerOptions::carrying(self.route.far.identity.clone()).filter(self.route.filter.clone()),
+            )
             .on_loss(move |loss| {
                 // The receiver lives as long as the consumer that calls this handler.
                 let _ = loss_sender.send(loss.clone());

@@ -90,7 +90,7 @@ impl<'a> Naming<'a> {
         let Some(filter) = &mut self.filter else { return true };
         let mut parts: Parts<'_> = event.parts();
         parts.subject = subject;
-        filter.matches(&parts)
+        filter.passes(&parts)
     }
 
     /// Takes out of `subjects` those that have another key than the far supplier for the near pattern

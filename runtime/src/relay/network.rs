@@ -5,6 +5,7 @@ use fanfare_multicast::Domain;
 use crate::base::error::Error;
 use crate::base::subject::check_name;
 use crate::node::{Node, NodeBuilder};
+use crate::queue::NetworkIdentity;
 
 /// The id of the network with this name, as [`Origin::crossed`](crate::Origin::crossed) gives it.
 ///
@@ -36,7 +37,8 @@ impl NetworkSettings {
             Some(name) => network_id(name),
             None => node.shared().settings.domain.0,
         };
-        Ok(Network { id, node })
+        let identity = node.shared().inspect(|engine| engine.identify_network(id));
+        Ok(Network { id, identity, node })
     }
 }
 
@@ -45,6 +47,7 @@ impl NetworkSettings {
 pub(super) struct Network {
     /// The [`network_id`] of the network's name.
     pub id: u64,
+    pub identity: NetworkIdentity,
     /// The relay's own node in the network. All routes to and from the network share it.
     pub node: Node,
 }

@@ -28,8 +28,8 @@ pub fn leave_loss(loss: &Loss, network: u64) -> Option<Origin> {
     let origin = match loss.origin() {
         Some(origin) => *origin,
         // Events that were never sent have no sequence.
-None if loss.withheld > 0 => Origin::new(loss.source(), 0, SystemTime::now()),
-None => Origin::new(loss.source(), loss.range().start, SystemTime::now()),
+        None if loss.withheld > 0 => Origin::new(loss.source(), 0, SystemTime::now()),
+        None => Origin::new(loss.source(), loss.range().start, SystemTime::now()),
     };
     origin.leaving(network)
 }

@@ -138,7 +138,7 @@ impl<'a> RouteOutputs<'a> {
     /// Adds to `copies` what the far network is to get of `event`.
     fn make_copies(&mut self, event: &RawEvent) {
         let subject = &event.meta.binding.subject;
-        if let Some(origin) = leave(event, self.route.near.id) {
+        if let Some(origin) = leave(event, self.route.near.identity.mark()) {
             let origin = self.renamed(origin);
             if event.meta.binding.subject_reader.is_some() {
                 self.make_copies_of_pattern(event, origin);
@@ -155,7 +155,7 @@ impl<'a> RouteOutputs<'a> {
         // The report starts a list of networks of its own, since the event's list has no room left.
         let mut report_origin = Origin::new(full_origin.source(), full_origin.sequence(), full_origin.sent());
         report_origin.mark = full_origin.mark;
-        if let Some(origin) = report_origin.leaving(self.route.near.id) {
+        if let Some(origin) = report_origin.leaving(self.route.near.identity.mark()) {
             self.report_loss(subject, origin, 1);
         }
     }
@@ -200,7 +200,7 @@ impl<'a> RouteOutputs<'a> {
 
     /// Reports to the far network a loss that the input has had.
     pub fn forward_loss(&mut self, loss: &Loss) {
-        if let Some(origin) = leave_loss(loss, self.route.near.id) {
+        if let Some(origin) = leave_loss(loss, self.route.near.identity.mark()) {
             self.report_loss(&loss.subject, origin, loss.count());
         }
     }
@@ -225,6 +225,7 @@ impl<'a> RouteOutputs<'a> {
             source: origin.source(),
             range: origin.sequence()..origin.sequence().saturating_add(1),
             withheld: 0,
+            is_history: false,
             origin: Some(Arc::new(*origin)),
         };
         self.apply_in_near_node(Effects {

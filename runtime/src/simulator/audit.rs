@@ -1,6 +1,7 @@
 //! Checks each event as a consumer gets it: once, whole, in order and in time.
 
 use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -47,8 +48,8 @@ pub struct Observations {
     outcomes: Vec<Option<Outcome>>,
     /// For each report that the supplier has vanished, the last sequence that the consumer knew of.
     pub unknown_after: Vec<u64>,
-/// How many events the consumer was told that the supplier had withheld before finding it.
-pub withheld: u64,
+    /// How many events it was told of as lost that have no outcome here: withheld ones, and some that it has had.
+    pub withheld: u64,
     /// The last sequence in each [`order_class`]. The events of one class must keep their order.
     last_by_order_class: BTreeMap<i16, u64>,
     /// The events that a handle would take from the queue, and count as invalid.
@@ -56,6 +57,8 @@ pub withheld: u64,
     pub history: HistoryAudit,
     /// For a member of a group, by sequence: from when the member got the event until it came back for more.
     pub handling_times: BTreeMap<u64, Range<SimTime>>,
+    /// The events among those that another member had left.
+    pub redelivered: BTreeSet<u64>,
     /// When the consumer replied to each request, by sequence.
     pub replies: BTreeMap<u64, SimTime>,
 }
@@ -214,6 +217,28 @@ impl Audit {
         observed.history.note_event(journal, chunk.sequence.0, record.payload, subjects, returns);
     }
 
+    /// Checks and records an event that another member has left.
+    pub fn note_redelivery(&mut self, Run { binding, chunk, .. }: &Run, context: AuditContext<'_>) {
+        let (sequence, now) = (chunk.sequence.0, context.now);
+        trace!(now, "node {}: redelivered {sequence} of {}", self.node, binding.stream);
+        assert!(self.plan.group.is_some(), "an event is redelivered to a consumer in no group");
+        let supplier = self.supplier(binding.stream, context);
+        let entry = context.suppliers[supplier].journal.get(sequence);
+        let (record, _) = record::split(&chunk.bytes).expect("a whole record");
+        assert!(record.payload == entry.payload, "event {sequence} is not what was sent");
+        assert!(entry.event.request.is_none(), "the request {sequence} is retried");
+        assert!(
+            Some(now - entry.called) >= entry.event.delay,
+            "event {sequence} comes before its start time"
+        );
+        if !self.has_closed {
+            let observed = self.by_supplier.entry(supplier).or_default();
+            observed.redelivered.insert(sequence);
+            observed.handling_times.insert(sequence, now..NEVER);
+            self.being_handled.push(EventRef { supplier, sequence });
+        }
+    }
+
     /// Records the mark that ends a history. `whole` is false if the history was cut short.
     pub fn note_history_end(&mut self, stream: StreamId, whole: bool, context: AuditContext<'_>) {
         trace!(context.now, "node {}: the history of {stream} ends, whole: {whole}", self.node);
@@ -239,8 +264,14 @@ impl Audit {
         let index = self.supplier(loss.source.0, context);
         let observed = self.by_supplier.entry(index).or_default();
         assert!(loss.range.end <= context.suppliers[index].journal.end(), "more than was sent: {loss}");
-        observed.unknown_after.extend(loss.unknown_after()); observed.withheld += loss.withheld;
+        observed.unknown_after.extend(loss.unknown_after());
+        observed.withheld += loss.withheld;
         for sequence in loss.range() {
+            // A supplier that finds a consumer again may report what it had before it gave a pattern up.
+            if self.pattern_changes > 0 && context.disturbed && observed.outcome(sequence).is_some() {
+                observed.withheld += 1;
+                continue;
+            }
             observed.set(sequence, Outcome::Lost);
             if self.plan.keeps_send_order() {
                 observed.advance(0, sequence);

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::audit::Outcome;
 use super::journal::{Event, Unsent};
 use super::node::{Node, NodeState};
 use super::review::Pair;
@@ -95,7 +96,7 @@ impl Pair<'_> {
     /// Checks that the consumer was awaited for exactly the requests that it could answer, and that no call
     /// lost its reply or kept waiting after it had gone.
     pub fn check_calls(&self) {
-        let Self { consumer, supplier, here, there, observed, name } = self;
+        let Self { consumer, supplier, here, there, observed, name, .. } = self;
         let id = consumer.queue.id;
         let plan = consumer.plan;
         let is_fixed_responder = plan.replies && consumer.filters.len() == 1;
@@ -131,7 +132,11 @@ impl Pair<'_> {
                 "call {sequence} waits for {name}, which has gone"
             );
             assert!(
-                !is_given_up || consumer.left != NEVER || self.was_detached(),
+                !is_given_up
+                    || consumer.left != NEVER
+                    || self.was_detached()
+                    || observed.outcome(sequence).is_some_and(|outcome| outcome != Outcome::Delivered)
+                    || plan.conflate,
                 "call {sequence} gives {name} up for no reason"
             );
             let replied = observed.replies.get(&sequence).copied().unwrap_or(NEVER);

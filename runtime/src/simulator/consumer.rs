@@ -13,6 +13,8 @@ use super::{NEVER, SimTime, calls, millis};
 use crate::base::subject::Pattern;
 use crate::consumer::Cause;
 use crate::engine::{CallId, OpeningConsumer, PatternChange, Subscription};
+use crate::event::Arrival;
+use crate::event::{RecorderAck, ReplyPath, StreamBinding};
 use crate::filter::FieldPath;
 use crate::queue::sorter::Load;
 use crate::queue::{BatchCounts, ConsumerQueue, ConsumerSpec, Effects, Item, Policy, Run};
@@ -102,6 +104,24 @@ impl FilterSetting {
     }
 }
 
+/// Tells the queue that its consumer answers requests. The thread gives its answers to the engine itself.
+#[derive(Debug)]
+struct RepliesByThread;
+
+impl ReplyPath for RepliesByThread {
+    fn send(&self, _: &StreamBinding, _: u64, _: Result<Vec<u8>, String>) {
+        unreachable!("no handle replies in the simulator");
+    }
+
+    fn give_receipt(&self, _: &StreamBinding, _: RecorderAck) {
+        unreachable!("the simulator has no recorder");
+    }
+
+    fn ask_for_resend(&self, _: &StreamBinding) {
+        unreachable!("the simulator has no recorder");
+    }
+}
+
 /// One consumer, its thread, and the times that the checks need. A time is `NEVER` until its event happens.
 pub struct Consumer {
     pub node: usize,
@@ -152,7 +172,15 @@ impl Consumer {
             ..ConsumerSpec::default()
         };
         let key = FieldPath::parse("key").ok();
-        let policy = Policy { order, discard, key, conflate, dead_letters: true, ..Policy::default() };
+        let policy = Policy {
+            order,
+            discard,
+            key,
+            conflate,
+            reply_path: plan.replies.then(|| Arc::new(RepliesByThread) as _),
+            dead_letters: true,
+            ..Policy::default()
+        };
         let subscription = Subscription { spec, filter: classes.filter(), policy, expected: None };
         let OpeningConsumer { queue, deadline } =
             node.run(|engine, now| engine.add_consumer(subscription, now)).expect("the node runs");
@@ -354,6 +382,9 @@ impl Consumer {
         let counts = self.counts.get_or_insert_default();
         let count = item.load().events;
         counts.seen += count;
+        if self.left != NEVER || item.deadline() <= node.clocks().time {
+            node.apply(Effects { unanswered: item.unanswered().into_iter().collect(), ..Effects::default() });
+        }
         match &item {
             Item::Loss { loss, .. } => self.audit.note_loss(loss, context),
             Item::DeadLetters { run, cause } => {
@@ -361,10 +392,16 @@ impl Consumer {
                     if matches!(cause, Cause::Expired) { Outcome::Expired } else { Outcome::Discarded };
                 self.audit.note(std::slice::from_ref(run), outcome, context);
             }
+            Item::Apart(run) if run.arrival == Arrival::Redelivery => {
+                self.events_read += 1;
+                self.queue.progress.set(self.events_read);
+                self.audit.note_redelivery(run, context);
+                self.busy_until = node.now + self.plan.pace;
+            }
             Item::Apart(run) => self.audit.note_history(run, context),
-            Item::CaughtUp { binding, is_whole: whole } => {
+            Item::CaughtUp { binding, missing } => {
                 self.queue.count(|stats| stats.catching_up -= 1);
-                self.audit.note_history_end(binding.stream, *whole, context);
+                self.audit.note_history_end(binding.stream, *missing == 0, context);
             }
             _ if item.deadline() <= node.clocks().time => {
                 counts.expired += count;

@@ -1,6 +1,7 @@
 //! Checks each group's share of each stream: an event has one handler or a report, and a key has one handler
 //! at a time.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -48,20 +49,27 @@ fn check_events(members: &[Pair<'_>], reports: &[UnhandledReport]) {
             || member.consumer.dropped != NEVER
     };
     let is_unwatched = there.state != NodeState::Running && members.iter().any(is_unreliable);
-    // A supplier also stops watching a member once the member's node has the whole stream.
-    let finished: Vec<_> = members.iter().map(|member| member.saw_the_close()).collect();
+    // A close that succeeds says that all is handled, whatever becomes of the supplier afterwards.
+    let is_unwatched = is_unwatched && !matches!(supplier.close_result, Some(Ok(_)));
+    let has_lost_member = members
+        .iter()
+        .any(|member| member.consumer.left != NEVER || member.have_disconnected() || member.was_detached());
     for sequence in 1..supplier.journal.end() {
         let entry = supplier.journal.get(sequence);
         let outcomes = || members.iter().map(|member| member.observed.outcome(sequence));
         let owners = outcomes().flatten().filter(|outcome| *outcome != Outcome::Lost).count();
         assert!(owners <= 1, "{}: event {sequence} goes to {owners} members of its group", members[0].name);
-        let is_covered = |(member, &finished): (&Pair<'_>, &bool)| match member.observed.outcome(sequence) {
-            Some(Outcome::Delivered) => finished || member.observed.handling_times.contains_key(&sequence),
-            Some(_) => true,
-            None => {
-                let was_held = finished && entry.event.delay.is_some() && member.consumer.left != NEVER;
-                was_held || member.observed.unknown_after.iter().any(|last| *last < sequence)
-            }
+        let is_redelivered = members.iter().any(|member| member.observed.redelivered.contains(&sequence));
+        assert!(
+            !is_redelivered || has_lost_member,
+            "{}: event {sequence} is redelivered for no reason",
+            members[0].name
+        );
+
+        let is_covered = |member: &Pair<'_>| match member.observed.outcome(sequence) {
+            _ if member.observed.handling_times.contains_key(&sequence) => true,
+            Some(outcome) => outcome != Outcome::Delivered,
+            None => member.observed.unknown_after.iter().any(|last| *last < sequence),
         };
         let is_owed = |member: &&Pair<'_>| {
             // A new node may never hear of a member that goes while it is still probing.
@@ -72,12 +80,12 @@ fn check_events(members: &[Pair<'_>], reports: &[UnhandledReport]) {
                 && member
                     .filters_at(entry.event.subjects, entry.accepted, entry.settled)
                     .by_all
-                    .contains(entry.event.class)
+                    .passes(&entry.event)
         };
         if let Some(member) = members.iter().find(is_owed) {
             let is_reported = reports.iter().any(|report| report.range.contains(&sequence));
             assert!(
-                is_reported || is_unwatched || members.iter().zip(&finished).any(is_covered),
+                is_reported || is_unwatched || members.iter().any(is_covered),
                 "{}: nobody in its group handles event {sequence}, and nobody is told",
                 member.name
             );
@@ -120,7 +128,14 @@ fn check_keys(members: &[Pair<'_>]) {
             members[at].observed.handling_times.iter().map(move |(sequence, time)| (*sequence, at, time))
         })
         .collect();
-    handling_times.sort_by_key(|(sequence, ..)| *sequence);
+    // Of an event that was redelivered, only the last handling counts.
+    handling_times.sort_by_key(|(sequence, _, time)| (*sequence, Reverse(time.start)));
+    handling_times.dedup_by_key(|(sequence, ..)| *sequence);
+    // A request is not redelivered, and an event with a start time is out of turn.
+    handling_times.retain(|(sequence, ..)| {
+        let event = journal.get(*sequence).event;
+        event.request.is_none() && event.delay.is_none()
+    });
     // For each key and member, the earlier event that it was the last to finish.
     let mut latest = BTreeMap::<((Subjects, u8), usize), (SimTime, u64)>::new();
     for (sequence, at, time) in handling_times {

@@ -8,6 +8,7 @@ use super::journal::{Classes, Journal, Kept};
 use super::node::NodeState;
 use super::review::Pair;
 use super::subjects::Subjects;
+use super::supplier::Supplier;
 use super::{NEVER, SimTime, micros};
 use crate::Order;
 use crate::engine::Keep;
@@ -169,7 +170,7 @@ impl Pair<'_> {
         let filters = || consumer.filters.iter().map(|setting| setting.classes);
         let passes = |at: &usize| {
             kept[*at].event.subjects.meets(subjects)
-                && filters().all(|classes| classes.contains(kept[*at].event.class))
+                && filters().all(|classes| classes.passes(&kept[*at].event))
         };
         let given_by = |time: SimTime| &kept[..kept.partition_point(|kept| kept.at <= time)];
         let outcome = |at: usize| kept[at].sequence.and_then(|sequence| observed.outcome(sequence));
@@ -179,7 +180,7 @@ impl Pair<'_> {
         for &at in events {
             assert!(at >= before.len() || still_kept.contains(&at), "{name}: history has the outdated {at}");
             assert!(
-                filters().any(|classes| classes.contains(kept[at].event.class)),
+                filters().any(|classes| classes.passes(&kept[at].event)),
                 "{name}: {at} fails the filter"
             );
             assert!(
@@ -197,11 +198,18 @@ impl Pair<'_> {
         }
         for at in owed.into_iter().chain(given_by(*marked).len()..kept.len()).filter(passes) {
             let came = events.binary_search(&at).is_ok() || outcome(at).is_some();
-            assert!(came, "{name}: {at} falls between history and the live events");
+            assert!(
+                came || self.has_rival(keep, at),
+                "{name}: {at} falls between history and the live events"
+            );
         }
         let has_all = (0..kept.len()).filter_map(outcome).all(|outcome| outcome == Outcome::Delivered);
         let sees_all = consumer.plan.order == Order::Fifo && filters().all(|classes| classes == Classes::ALL);
-        if keep == Keep::LastOfEachKey && has_all && sees_all {
+        if keep == Keep::LastOfEachKey
+            && has_all
+            && sees_all
+            && !(0..kept.len()).any(|at| self.has_rival(keep, at))
+        {
             let held: BTreeSet<_> =
                 state.iter().filter(|((subject, _), _)| subject.meets(subjects)).map(|(_, at)| *at).collect();
             assert_eq!(
@@ -210,6 +218,16 @@ impl Pair<'_> {
                 "{name} ends with another state than its supplier"
             );
         }
+    }
+
+    /// Whether another supplier has had a last value with the key and a subject of the kept event `at`. The consumer
+    /// gets only the newer of the two from history.
+    fn has_rival(&self, keep: Keep, at: usize) -> bool {
+        let own = self.supplier.journal.kept[at].event;
+        let is_other = |other: &&Supplier| other.send_stream.id() != self.supplier.send_stream.id();
+        let mut of_others = self.suppliers.iter().filter(is_other).flat_map(|other| &other.journal.kept);
+        keep == Keep::LastOfEachKey
+            && of_others.any(|other| other.event.key == own.key && other.event.subjects.meets(own.subjects))
     }
 
     /// Checks that a consumer whose patterns have changed has had all that is kept on its latest subjects.
@@ -223,10 +241,13 @@ impl Pair<'_> {
         let transfers = &observed.history.transfers;
         for at in retained(keep, kept, consumer.latest().subjects) {
             let Kept { event, sequence, .. } = &kept[at];
-            let passes = consumer.filters.iter().all(|setting| setting.classes.contains(event.class));
+            let passes = consumer.filters.iter().all(|setting| setting.classes.passes(event));
             let came = transfers.iter().any(|transfer| transfer.events.binary_search(&at).is_ok())
                 || sequence.is_some_and(|sequence| observed.outcome(sequence).is_some());
-            assert!(came || !passes, "{name}: {at} is kept on one of its subjects, and never came");
+            assert!(
+                came || !passes || self.has_rival(keep, at),
+                "{name}: {at} is kept on one of its subjects, and never came"
+            );
         }
     }
 }

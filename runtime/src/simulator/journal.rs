@@ -29,6 +29,11 @@ impl Classes {
         self.0 >> class & 1 == 1
     }
 
+    /// Whether a consumer with this filter gets `event`. Only a consumer that gets nothing misses a removal.
+    pub fn passes(self, event: &Event) -> bool {
+        self.contains(event.class) || (event.removal && self.0 != 0)
+    }
+
     /// The real filter that passes exactly these classes.
     pub fn filter(self) -> Filter {
         let terms =

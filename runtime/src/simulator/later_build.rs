@@ -8,6 +8,7 @@ use crate::engine::raw_message::{item, tag};
 const FLAGS_OFFSET: usize = 3;
 const LENGTH_OFFSET: usize = 6;
 const FLAG_SEALED: u8 = 0x10;
+const FLAG_PIECE: u8 = 0x20;
 
 /// A type of frame, and a number of a field, that this build does not know.
 const UNKNOWN_FRAME: u8 = 0x7f;
@@ -22,7 +23,7 @@ pub fn unknown_frame(kind: u8) -> [u8; FRAME_ALIGN] {
 
 /// Puts an unknown frame before the others, unless `datagram` is sealed or would exceed `max_len`.
 pub fn add_unknown_frame(datagram: &mut Vec<u8>, max_len: usize) {
-    if datagram[FLAGS_OFFSET] & FLAG_SEALED != 0 || datagram.len() + FRAME_ALIGN > max_len {
+    if datagram[FLAGS_OFFSET] & (FLAG_SEALED | FLAG_PIECE) != 0 || datagram.len() + FRAME_ALIGN > max_len {
         return;
     }
     let len = u16::from_le_bytes([datagram[LENGTH_OFFSET], datagram[LENGTH_OFFSET + 1]]) + FRAME_ALIGN as u16;

@@ -97,6 +97,8 @@ pub struct Port {
     /// Replaces the network's impairments, both for what the node receives and for what it sends.
     pub impairments: Option<Impairments>,
     pub bottleneck: Option<Bottleneck>,
+    /// It drops larger datagrams without a word, in both directions.
+    pub max_datagram: Option<usize>,
     /// The nodes whose datagrams do not get through to this one.
     pub blocked_senders: BTreeSet<usize>,
     /// When the port has passed on all that it has buffered.
@@ -191,8 +193,15 @@ impl Network {
         }
         let is_outage = now < *outage_until;
 
+        let is_too_large = from != to
+            && [from, to]
+                .iter()
+                .any(|node| self.ports[*node].max_datagram.is_some_and(|max| bytes.len() > max));
         let port = &mut self.ports[to];
-        let is_lost = port.blocked_senders.contains(&from) || is_outage || random.chance(impairments.loss);
+        let is_lost = is_too_large
+            || port.blocked_senders.contains(&from)
+            || is_outage
+            || random.chance(impairments.loss);
         let passed = if is_lost { None } else { port.serialise(bytes.len(), now) };
         let Some(passed) = passed else {
             self.dropped += 1;

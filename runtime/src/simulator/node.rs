@@ -96,6 +96,8 @@ pub struct Node {
     pub healthy_from: SimTime,
     /// How many datagrams it has sent.
     pub sent: u64,
+    /// The addresses that have refused its datagrams since its last turn.
+    pub refusals: Vec<SocketAddr>,
     pub started: SimTime,
     pub timers: Arc<TimerQueue>,
     pub calls: CallTasks,
@@ -143,6 +145,7 @@ impl Node {
             paused_until: SimTime::ZERO,
             healthy_from: SimTime::ZERO,
             sent: 0,
+            refusals: Vec::new(),
             calls: CallTasks::default(),
             directories: Vec::new(),
             started: now,
@@ -222,6 +225,9 @@ impl Node {
             }
         }
         self.engine.receive(arrivals.into_iter(), self.clocks());
+        for address in std::mem::take(&mut self.refusals) {
+            self.engine.handle_refusal(address, self.clocks());
+        }
         if self.state != NodeState::Gone {
             self.engine.maintain(self.clocks());
         }
@@ -239,9 +245,8 @@ impl Node {
     /// Carries out the effects that a consumer's call on its queue has left for the engine.
     pub fn apply(&mut self, mut effects: Effects) {
         let own = &mut self.engine.outputs().effects;
-        let needs_engine = !effects.freed.is_empty() || !effects.timers.is_empty();
-        own.freed.append(&mut effects.freed);
-        own.timers.append(&mut effects.timers);
+        let needs_engine = effects.need_engine();
+        effects.hand_to_engine(own);
         own.losses.append(&mut effects.losses);
         own.wakers.append(&mut effects.wakers);
         if needs_engine {

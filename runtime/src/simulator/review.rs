@@ -4,7 +4,6 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use crate::Discard;
 use super::audit::{Observations, Outcome};
 use super::consumer::Consumer;
 use super::directory::check_directories;
@@ -15,12 +14,15 @@ use super::subjects::Subjects;
 use super::supplier::Supplier;
 use super::world::World;
 use super::{NEVER, SimTime, seconds};
+use crate::Discard;
 use crate::{Flow, Notice};
 
 /// One consumer and one supplier whose subject it asked for.
 pub struct Pair<'a> {
     pub consumer: &'a Consumer,
     pub supplier: &'a Supplier,
+    /// All suppliers of the run.
+    pub suppliers: &'a [Supplier],
     /// The consumer's node.
     pub here: &'a Node,
     /// The supplier's node.
@@ -58,7 +60,15 @@ pub fn review(world: &World) {
             let here = &world.nodes[consumer.node];
             let there = &world.nodes[supplier.node];
             let name = format!("consumer {id} of supplier {}", supplier.send_stream.id());
-            let pair = Pair { consumer, supplier, here, there, observed: observed.unwrap_or(&unseen), name };
+            let pair = Pair {
+                suppliers: &world.suppliers,
+                consumer,
+                supplier,
+                here,
+                there,
+                observed: observed.unwrap_or(&unseen),
+                name,
+            };
             let silent = pair.check_events();
             least += silent.start();
             most += silent.end();
@@ -91,7 +101,11 @@ fn check_counters(consumer: &Consumer, unseen: RangeInclusive<u64>) {
     let seen = [Outcome::Delivered, Outcome::Discarded, Outcome::Expired, Outcome::Lost]
         .map(|outcome| by_supplier().map(|observed| observed.with(outcome).count() as u64).sum::<u64>());
     let withheld: u64 = by_supplier().map(|observed| observed.withheld).sum();
-assert_eq!([stats.delivered, stats.discarded, stats.expired, stats.lost - withheld], seen, "consumer {id}");
+    assert_eq!(
+        [stats.delivered, stats.discarded, stats.expired, stats.lost - withheld],
+        seen,
+        "consumer {id}"
+    );
     assert_eq!(
         stats.vanished,
         by_supplier().map(|observed| observed.unknown_after.len() as u64).sum::<u64>(),
@@ -157,16 +171,6 @@ impl Pair<'_> {
             matches!(notice, Notice::PeerVanished { node, .. } | Notice::PeerUnresponsive { node, .. }
                 if [self.here.engine.id(), self.there.engine.id()].contains(&node.0))
         })
-    }
-
-    /// Whether the consumer's node has had the stream to its end.
-    pub fn saw_the_close(&self) -> bool {
-        let stream = self.supplier.send_stream.id();
-        let is_close = |notice: &Notice| match notice {
-            Notice::SupplierClosed { supplier, .. } => supplier.0 == stream,
-            _ => false,
-        };
-        self.here.notices.iter().any(is_close)
     }
 
     /// What the consumer's filters and patterns make of an event that is sent on `subjects` at `time`. During
@@ -237,7 +241,7 @@ impl Pair<'_> {
         let mut most = 0;
         for sequence in 1..end {
             let entry = journal.get(sequence);
-            let class = entry.event.class;
+
             let is_alone = entry.unit.end - entry.unit.start == 1;
             let Passing { by_all, by_any } =
                 self.filters_at(entry.event.subjects, entry.accepted, entry.settled);
@@ -246,7 +250,7 @@ impl Pair<'_> {
                 Some(outcome) => {
                     assert_eq!(Some(outcome), sibling, "{name}: event {sequence} and its atomic sequence");
                     assert!(
-                        outcome == Outcome::Lost || by_any.contains(class),
+                        outcome == Outcome::Lost || by_any.passes(&entry.event),
                         "{name}: event {sequence} fails the filter"
                     );
                 }
@@ -254,7 +258,7 @@ impl Pair<'_> {
                     // `check_group` finds out whether another member had it.
                     let is_shared = consumer.plan.group.is_some();
                     let is_held = !stays && entry.event.delay.is_some();
-                    let excused = !by_all.contains(class)
+                    let excused = !by_all.passes(&entry.event)
                         || (consumer.plan.conflate && is_alone)
                         || is_held
                         || is_shared;
@@ -279,17 +283,22 @@ impl Pair<'_> {
     /// Checks that the supplier withheld no event that the consumer wanted, or else that the consumer was told.
     fn check_withheld(&self) {
         for &Unsent { event, time } in &self.supplier.journal.withheld {
-            let wanted = self.is_owed(time)
-                && self.filters_at(event.subjects, time, true).by_all.contains(event.class);
+            let wanted =
+                self.is_owed(time) && self.filters_at(event.subjects, time, true).by_all.passes(&event);
             assert!(!wanted, "{}: an event that it wanted was withheld at {time:?}", self.name);
         }
         let was_wanted = |unsent: &&Unsent| {
-            self.must_hear_of(unsent.time) && self.filters_at(unsent.event.subjects, unsent.time, true).by_all.contains(unsent.event.class)
+            self.must_hear_of(unsent.time)
+                && self.filters_at(unsent.event.subjects, unsent.time, true).by_all.passes(&unsent.event)
         };
         let wanted = self.supplier.journal.withheld.iter().filter(was_wanted).count() as u64;
         // A report that the supplier has vanished covers whatever it had meanwhile.
         let is_reported = self.observed.withheld >= wanted || !self.observed.unknown_after.is_empty();
-        assert!(is_reported, "{}: {wanted} events were withheld, and {} reported", self.name, self.observed.withheld);
+        assert!(
+            is_reported,
+            "{}: {wanted} events were withheld, and {} reported",
+            self.name, self.observed.withheld
+        );
     }
 
     /// Checks that the consumer was left behind, or lost events, only for a cause that was reported.
@@ -323,7 +332,9 @@ impl Pair<'_> {
         let was_passed_over = consumer.plan.discard != Discard::Never && self.healthy_from() != SimTime::ZERO;
         // A supplier that has found the consumer late could not wait for it, and does not know what it missed.
         let mut lost = self.observed.with(Outcome::Lost).peekable();
-        if self.healthy_from() != SimTime::ZERO && let Some((mut missed, _)) = self.observed.span() {
+        if self.healthy_from() != SimTime::ZERO
+            && let Some((mut missed, _)) = self.observed.span()
+        {
             while lost.next_if_eq(&missed).is_some() {
                 missed += 1;
             }

@@ -85,7 +85,8 @@ pub fn run(seed: u64) -> Summary {
         scenario.world.start_node(Machine::default());
         scenario.world.run_for(seconds(1));
     }
-    scenario.run_with_faults();
+    scenario.world.hosts_refuse = [2, 4, 5, 11].contains(&(seed % 13));
+    scenario.run_with_faults(seed % 13 == 2);
     scenario.heal();
     scenario.work();
     scenario.end()
@@ -128,8 +129,9 @@ impl Scenario {
         random.choice(awake).unwrap_or_else(|| world.start_node(Workload::machine(random, *nodes)))
     }
 
-    /// Starts the nodes, and mixes the applications' actions with faults.
-    fn run_with_faults(&mut self) {
+    /// Starts the nodes, and mixes the applications' actions with faults. If the run `has_small_mtu`, one port
+    /// drops full datagrams.
+    fn run_with_faults(&mut self, has_small_mtu: bool) {
         let faults = Fault::draw(&mut self.random);
         let longest = self.random.pick(&[millis(20), millis(300), seconds(3)]);
         trace!(self.world.now, "{} nodes, {faults:?}, {:?}", self.nodes, self.workload);
@@ -137,6 +139,11 @@ impl Scenario {
         let mut late = self.random.usize(..self.nodes.min(4));
         for _ in late..self.nodes {
             self.world.start_node(Workload::machine(&mut self.random, self.nodes));
+        }
+        if has_small_mtu {
+            let node = self.any_node();
+            self.world.disturb(node);
+            self.world.network.ports[node].max_datagram = Some(self.random.pick(&[548, 1252, 1372]));
         }
         let longest = if self.nodes > 40 { longest.min(millis(300)) } else { longest };
         for _ in 0..self.random.usize(10..120) + self.nodes / 4 {

@@ -151,6 +151,7 @@ impl Supplier {
             reserved_bytes: 0,
             keep,
             types: Vec::new(),
+            key_field: crate::filter::FieldPath::parse("key").ok(),
             recorders: None,
         };
         let (send_stream, appender) =
@@ -245,7 +246,7 @@ impl Supplier {
     fn is_wanted(&self, event: &Event) -> bool {
         self.demands
             .iter()
-            .any(|demand| demand.subjects.meets(event.subjects) && demand.classes.contains(event.class))
+            .any(|demand| demand.subjects.meets(event.subjects) && demand.classes.passes(event))
     }
 
     /// Sends one event or atomic sequence. Returns false if the send has to wait, and must be tried again.
@@ -375,6 +376,7 @@ impl Supplier {
             sent: now,
             now,
             record: None,
+            is_removal: false,
         };
         let key = self.keyed.then(|| stable_hash(&[event.key]));
         let awaited = self.send_stream.lock().responders_of(

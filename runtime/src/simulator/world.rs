@@ -13,6 +13,7 @@ use fastrand::Rng;
 
 use super::audit::AuditContext;
 use super::consumer::{Command, Consumer, ConsumerPlan};
+use super::network::LATENCY;
 use super::network::{Network, Port, SentDatagram};
 use super::node::{Machine, Node, NodeState};
 use super::supplier::{Step, Supplier, SupplierPlan};
@@ -35,6 +36,8 @@ enum Action {
         to: SocketAddr,
         bytes: Rc<[u8]>,
     },
+    /// The host at this address has refused a datagram of the node.
+    Refusal(SocketAddr),
     /// The node reads its sockets and runs its timers. A turn is skipped if an earlier one has replaced it.
     Turn,
 }
@@ -96,6 +99,8 @@ pub struct World {
     pub key: Option<Key>,
     /// The host of the seed node, for the nodes that start from now on, if they use no multicast.
     pub peer: Option<IpAddr>,
+    /// Whether a host refuses the datagrams for a process that has ended. A firewall may keep it from saying so.
+    pub hosts_refuse: bool,
     pub nodes: Vec<Node>,
     pub suppliers: Vec<Supplier>,
     pub consumers: Vec<Consumer>,
@@ -119,6 +124,7 @@ impl World {
             network: Network::new(domain, random.fork()),
             key: None,
             peer: None,
+            hosts_refuse: false,
             nodes: Vec::new(),
             suppliers: Vec::new(),
             consumers: Vec::new(),
@@ -285,6 +291,10 @@ impl World {
                     self.turn_by(index, at);
                 }
             }
+            Action::Refusal(address) if self.nodes[index].state != NodeState::Gone => {
+                self.nodes[index].refusals.push(address);
+                self.turn_by(index, self.now);
+            }
             Action::Turn if self.processes[index].turn_at == Some(self.now) => self.turn(index),
             _ => {}
         }
@@ -378,6 +388,13 @@ impl World {
         let datagram = nodes[sender].machine.mtu - IP_HEADERS;
         assert!(bytes.len() <= datagram, "node {sender} sends {} bytes, over its MTU", bytes.len());
         assert!(self.peer.is_none() || !to.ip().is_multicast(), "node {sender} sends multicast");
+        if self.hosts_refuse
+            && let Some(&ended) = addresses.get(&to).filter(|index| nodes[**index].state == NodeState::Gone)
+        {
+            network.carry(sender, ended, bytes, *now, |at| {
+                schedule.add(at + LATENCY, sender, Action::Refusal(to))
+            });
+        }
         let candidates = addresses.get(&to).map_or(0..nodes.len(), |index| *index..index + 1);
         for receiver in candidates.filter(|index| nodes[*index].listens_to(to)) {
             network.carry(sender, receiver, bytes, *now, |at| {

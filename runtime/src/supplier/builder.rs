@@ -274,7 +274,7 @@ impl SupplierBuilder {
         }
         let shared = self.node.shared();
         let options = Defaults { supplier: self.options, subject: shared.settings.options_of(&self.subject) };
-        let layouts = LayoutTable::new::<S::Interface>(options, filter, self.filter_at_source, key)?;
+        let layouts = LayoutTable::new::<S::Interface>(options, filter, self.filter_at_source, key.clone())?;
 
         let spec = StreamSpec {
             subject: self.subject.into(),
@@ -283,6 +283,7 @@ impl SupplierBuilder {
             batch: self.batch,
             reserved_bytes: if self.preallocate { self.pacing.repair_buffer } else { 0 },
             keep: self.keep,
+            key_field: key,
             types: self.types,
             recorders: self.recorders,
         };

@@ -14,9 +14,11 @@ use crate::data::Layout;
 use crate::data::codec::{Archived, Data};
 use crate::data::codec::{Encode, access, unarchive};
 use crate::data::structured::StructuredEvent;
+use crate::engine::Call;
 use crate::engine::CallId;
 use crate::node::{Node, WaitMode};
 use crate::node::{end_bursts, end_bursts_to_receive};
+use crate::queue::handling;
 
 /// Why there is no reply, or not every one. The request may have been handled all the same.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -25,12 +27,15 @@ pub enum ReplyError {
     /// The time ran out, so the outcome is unknown.
     #[error("no reply came within the timeout, so the outcome is unknown")]
     TimedOut,
-    /// A responder closed or died without replying, so the outcome is unknown.
+    /// A responder dropped the request, closed or died without replying, so the outcome is unknown.
     #[error("a responder went away without replying, so the outcome is unknown")]
     Gone,
     /// A responder handled the request, and its reply could not be sent or read.
     #[error("a reply could not be delivered, because {0}")]
     Undeliverable(String),
+    /// The call waits within the handler of a responder, which cannot get to the request until the call returns.
+    #[error("the reply would have to come from the consumer whose handler is waiting for it")]
+    OwnHandler,
     /// Every reply has been returned already.
     #[error("every reply has been returned already")]
     NoMore,
@@ -146,9 +151,17 @@ impl<R> Replies<R> {
         let has_sent = end_bursts_to_receive();
         let mode = if has_sent { WaitMode::Expectant } else { WaitMode::Urgent };
         let deadline = node.shared().deadline(timeout);
-        node.shared()
-            .block_on(deadline, mode, |waker| check(self, waker))
-            .unwrap_or(Err(ReplyError::TimedOut))
+        let own = handling().map(|queue| queue.id).filter(|_| !timeout.is_zero());
+        let check = |waker: &Waker| {
+            check(self, waker).or_else(|| {
+                let own = own?;
+                let awaits_only_itself = |call: &mut Call| {
+                    (call.awaited() == [own] && !call.has_answers()).then_some(Err(ReplyError::OwnHandler))
+                };
+                node.shared().calls().check(self.call, waker, awaits_only_itself)
+            })
+        };
+        node.shared().block_on(deadline, mode, check).unwrap_or(Err(ReplyError::TimedOut))
     }
 
     /// Like [`wait`](Self::wait), without blocking the thread.

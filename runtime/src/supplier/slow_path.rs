@@ -24,6 +24,7 @@ use crate::data::codec::Encode;
 use crate::engine::{CallId, SendState};
 use crate::event::extensions::REPORT;
 use crate::event::{EventOptions, Extensions, Origin};
+use crate::filter::FilterContext;
 
 /// Whether an attempt may append. A send tries before it waits, because an event that is not sent needs no
 /// room.
@@ -274,6 +275,7 @@ impl Supplier {
         if !self.layouts.sends_all() {
             let context =
                 self.stream.filter_context(self.next_sequence(), options.priority, self.filter_time());
+            let context = FilterContext { is_removal: options.extensions.flags.removal, ..context };
             let payload = encoded_payload(header, self.appender.room(), &self.scratch.spill);
             match self.layouts.decide(options.tag, payload, self.subjects.selected(), &context) {
                 SendDecision::Send if room == Room::Lacking => return Ok(Attempt::NeedsRoom),
@@ -358,9 +360,8 @@ impl Supplier {
             return Err(SendError::Closed);
         }
         self.begin_call(&state)?;
-        // Only history and persistence keep the time of an event, so other streams spare the clock read.
-        let keeps_events = state.keeps_events();
-        let time = if keeps_events { SystemTime::now().into() } else { WallTime::default() };
+        // Only a stream that keeps events keeps their times, so other streams spare the clock read.
+        let time = if state.needs_lock() { SystemTime::now().into() } else { WallTime::default() };
         let must_notify = state.append(&mut self.appender, self.stage.outgoing(), time);
         self.signals.filtered.add(self.stage.count(SendDecision::Filter));
         self.signals.withheld.add(self.stage.count(SendDecision::Withhold));

@@ -168,7 +168,8 @@ impl Stage {
         for ((header, record), event) in split_records(records).zip(events) {
             let payload = payload_of(header, record);
             let subjects = subject_reader.read(record);
-            event.decision = layouts.decide(header.tag, payload, subjects, &context(next, event.priority));
+            let context = FilterContext { is_removal: event.flags.removal, ..context(next, event.priority) };
+            event.decision = layouts.decide(header.tag, payload, subjects, &context);
             if event.is_sent() {
                 next.0 += 1;
             }

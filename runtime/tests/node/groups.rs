@@ -73,17 +73,19 @@ fn four_members_that_come_and_go_handle_each_event_once_and_each_key_in_order_an
 #[test]
 fn each_event_goes_to_one_member_of_every_group_and_to_all_other_consumers() {
     let [here, there] = nodes(domain());
-    let mut groups = ["x", "y"].map(|group| [member(&here, group), member(&there, group)]);
+    let mut members =
+        [(&here, "x"), (&there, "x"), (&here, "y"), (&there, "y")].map(|(node, group)| member(node, group));
     let (mut plain, mut ticks) = (consumer(&there, "a"), supplier(&here, "a"));
     ticks.wait_for_consumers(5, LONG).unwrap();
     send(&mut ticks, 0..100);
-    ticks.close().unwrap();
+    let shares = close_and_drain(ticks, members.each_mut());
     expect(&mut plain, 0..100);
-    for members in &mut groups {
-        let mut all = members.iter_mut().flat_map(drain).collect::<Vec<_>>();
+    for of_group in shares.chunks(2) {
+        let mut all = of_group.concat();
         all.sort_unstable();
-        assert_eq!((all, members[0].stats().other_member), (Vec::from_iter(0..100), 50));
+        assert_eq!(all, Vec::from_iter(0..100));
     }
+    assert_eq!(members.map(|member| member.stats().other_member), [50; 4]);
 }
 
 /// Persian and many emoji are spelled with characters of no width, which are escaped when text is shown.
@@ -94,8 +96,7 @@ fn a_group_whose_name_has_an_invisible_character_shares_its_events() {
     let mut ticks = supplier(&here, "a");
     ticks.wait_for_consumers(2, LONG).unwrap();
     send(&mut ticks, 0..100);
-    ticks.close().unwrap();
-    assert_eq!(members.each_mut().map(|member| drain(member).len()), [50, 50]);
+    assert_eq!(close_and_drain(ticks, members.each_mut()).map(|share| share.len()), [50, 50]);
 }
 
 #[test]
@@ -133,14 +134,14 @@ fn a_key_that_moves_waits_until_its_old_owner_has_handled_what_it_had() {
 }
 
 #[test]
-fn what_a_member_had_not_handled_when_it_went_is_reported_to_the_group() {
+fn what_the_last_member_had_not_handled_when_it_went_is_reported() {
     let [here, there, third] = nodes(domain());
     let (mut gone, mut ticks) = (member(&there, "g"), supplier(&here, "a"));
     send(&mut ticks, 0..5);
     expect(&mut gone, 0..2);
-    let (mut stays, id) = (member(&third, "g"), gone.id());
+    let id = gone.id();
     drop(gone);
-    let report = notice(&third, |notice| {
+    let report = notice(&here, |notice| {
         if let Notice::PossiblyUnhandled { member, range, .. } = notice {
             Some((member, range))
         } else {
@@ -148,6 +149,7 @@ fn what_a_member_had_not_handled_when_it_went_is_reported_to_the_group() {
         }
     });
     assert_eq!(report, (id, 3..6));
+    let mut stays = member(&third, "g");
     send(&mut ticks, 5..7);
     expect(&mut stays, 5..7);
 }
@@ -164,8 +166,7 @@ fn a_member_whose_filter_differs_from_the_oldest_is_left_out_and_told_why() {
         (there.consumer("*").group("g").open::<TicksConsumer>().unwrap(), supplier(&here, "a"));
     notice(&there, |notice| notice.to_string().contains("is left out").then_some(()));
     send(&mut ticks, 0..5);
-    ticks.close().unwrap();
-    assert_eq!([drain(&mut oldest), drain(&mut other)], [vec![1, 2, 3, 4], vec![]]);
+    assert_eq!(close_and_drain(ticks, [&mut oldest, &mut other]), [vec![1, 2, 3, 4], vec![]]);
     assert!(
         oldest.set_filter("").is_err()
             && here.consumer("a").group("g").history().open::<TicksConsumer>().is_err()

@@ -132,7 +132,7 @@ fn a_supplier_that_vanishes_and_returns_leaves_an_unknown_end_and_then_loses_not
     let settings = domain();
     let ([a], [b]) = (nodes(settings.clone().manual()), nodes(settings));
     // Opening a consumer waits for the node to settle. An unsettled node would keep every event anyway.
-drop(consumer(&a, "settled"));
+    drop(consumer(&a, "settled"));
     let (report, losses) = mpsc::channel();
     let builder = b.consumer("t").on_loss(move |loss| _ = report.send((loss.unknown_after(), loss.range())));
     let mut consumer = builder.open::<TicksConsumer>().unwrap();
@@ -150,6 +150,8 @@ drop(consumer(&a, "settled"));
     send(&mut ticks, 4..6);
     eventually(|| a.poll(SHORT).is_ok() && consumer.stats().suppliers == 1);
     send(&mut ticks, 6..7);
-    eventually(|| a.poll(SHORT).is_ok() && consumer.stats().queued == 3); expect(&mut consumer, 4..7); assert!(losses.try_recv().is_err());
+    eventually(|| a.poll(SHORT).is_ok() && consumer.stats().queued == 3);
+    expect(&mut consumer, 4..7);
+    assert!(losses.try_recv().is_err());
     assert_balanced(consumer.stats());
 }

@@ -36,3 +36,5 @@ mod staging;
 mod subjects;
 mod support;
 mod survey;
+mod unfinished;
+mod watchers;

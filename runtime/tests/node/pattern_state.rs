@@ -119,8 +119,7 @@ fn an_event_goes_to_one_of_the_members_that_match_its_subject_and_each_gets_its_
     for n in 0..400 {
         ticks.to(["m.a", "m.b"][n as usize % 2]).tick(n).unwrap();
     }
-    ticks.close().unwrap();
-    let shares = members.each_mut().map(drain);
+    let shares = close_and_drain(ticks, members.each_mut());
     for (position, share) in (0..).zip(&shares) {
         assert!(share.len() == 100 && share.iter().all(|n| n % 2 == position / 2), "{share:?}");
     }

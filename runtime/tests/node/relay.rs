@@ -428,3 +428,20 @@ fn wrong_settings_are_refused_with_their_cause() {
         assert!(error.contains(cause), "{error}");
     }
 }
+
+#[test]
+fn two_sites_with_the_default_name_are_joined_through_a_backbone_and_nothing_comes_back() {
+    let site = |port| {
+        let settings = domain().domain("default").port(port);
+        Site { node: settings.clone().open().unwrap(), name: "default".into(), settings }
+    };
+    let (east, west, [backbone]) = (site(23_100), site(24_200), sites());
+    let _relays = [&east, &east, &west].map(|site| both_ways(site, &backbone));
+    let mut consumers = [&east, &west].map(|site| consumer(&site.node, "t"));
+    for (from, ticks) in [(&east, 0..100), (&west, 100..200), (&east, 200..300)] {
+        send(&mut supplier(&from.node, "t"), ticks.clone());
+        for consumer in &mut consumers {
+            expect(consumer, ticks.clone());
+        }
+    }
+}

@@ -91,9 +91,18 @@ fn both_copies_of_an_event_go_to_one_member_of_a_group() {
     let [a, b] = nodes(domain());
     let mut members = [(); 3].map(|()| b.consumer("x").group("workers").open().unwrap());
     a.settle();
-    relay(&a, "x", 1..100);
-    relay(&a, "x", (1..100).rev());
-    let shares = members.each_mut().map(queued);
+    let relaying = std::thread::spawn(move || {
+        relay(&a, "x", 1..100);
+        relay(&a, "x", (1..100).rev());
+    });
+    let mut shares = [const { Vec::new() }; 3];
+    eventually(|| {
+        for (share, member) in shares.iter_mut().zip(&mut members) {
+            share.extend(queued(member));
+        }
+        relaying.is_finished()
+    });
+    relaying.join().unwrap();
     assert!(shares.iter().all(|share| !share.is_empty()));
     let mut all = shares.concat();
     all.sort();

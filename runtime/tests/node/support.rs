@@ -104,6 +104,24 @@ pub fn drain(consumer: &mut TicksConsumer) -> Vec<u64> {
     ticks
 }
 
+/// Closes `supplier`, which waits until the `members` of its groups have handled all. Returns the ticks of each.
+#[track_caller]
+pub fn close_and_drain<const N: usize>(
+    supplier: TicksSupplier,
+    mut members: [&mut TicksConsumer; N],
+) -> [Vec<u64>; N] {
+    let closing = std::thread::spawn(|| supplier.close().unwrap());
+    let mut shares = [const { Vec::new() }; N];
+    eventually(|| {
+        for (share, member) in shares.iter_mut().zip(&mut members) {
+            share.extend(std::iter::from_fn(|| member.try_recv().ok().as_ref().map(number)));
+        }
+        closing.is_finished()
+    });
+    closing.join().unwrap();
+    shares
+}
+
 /// The first notice of `node` that `select` accepts.
 #[track_caller]
 pub fn notice<T>(node: &Node, select: impl FnMut(Notice) -> Option<T>) -> T {

@@ -188,6 +188,10 @@ link_messages! {
         12 may_skip marks: Vec<Mark> as List<MAX_MARKS>,
         /// The numbers of the consumer groups that had a member before this offer.
         13 may_skip groups: Vec<u64> as List<{ limits::GROUPS }>,
+        /// Whether the supplier keeps events for late joiners.
+        14 may_skip keeps_history: bool,
+        /// If those are last values, the field that is their key. It is empty for each method's own key.
+        15 may_skip last_values_key: Option<String>,
     }
 
     /// `stream` has ended. A consumer that was open meanwhile, and was never offered it, has missed events. This
@@ -298,6 +302,10 @@ link_messages! {
         3 required consumer: ConsumerIndex,
         4 required transfer: StreamId,
         5 required records: u64 as Count,
+        /// How many events the history would have had beyond those, but for the supplier's limit on memory.
+        6 may_skip evicted: u64 as Count,
+        /// If live events have replaced some last values meanwhile, they come before this sequence.
+        7 may_skip replaced_before: Option<Sequence>,
     }
 
     /// The sender has all of the stream `transfer`, or wants no more of it.
@@ -339,6 +347,28 @@ link_messages! {
         4 required end: Sequence,
     }
 
+    /// The member `consumer` is to handle `records` events that another member has left. They follow on the
+    /// unicast stream `transfer`, in the form of a history.
+    47 must_understand => Redeliver {
+        1 required stream: StreamId,
+        3 required consumer: ConsumerIndex,
+        4 required transfer: StreamId,
+        5 required records: u64 as Count,
+        /// Tells this redelivery from the stream's others.
+        6 required round: u64,
+    }
+
+    /// The member `consumer` has handled the events of the redelivery `round` that come before `end`.
+    48 must_understand => Redelivered {
+        1 required stream: StreamId,
+        3 required consumer: ConsumerIndex,
+        4 required round: u64,
+        /// `None` stands for all of them.
+        5 must_understand end: Option<Sequence>,
+        /// Whether it will handle no more of them.
+        6 must_understand is_over: bool,
+    }
+
     /// `member` has gone, and never said that it had handled the events in `range` that it was given.
     25 must_understand => Unhandled {
         3 required stream: StreamId,
@@ -355,6 +385,19 @@ link_messages! {
         3 required call: CallId,
         4 required consumer: ConsumerIndex,
         5 required answer: Answer,
+    }
+
+    /// `consumer` is about to be withdrawn, and will still answer the requests of one stream that come `before`.
+    46 may_skip => Answering {
+        3 required consumer: ConsumerIndex,
+        4 required before: CallId,
+    }
+
+    /// `consumer` has dropped or lost these events of `stream`, and will answer no request among them.
+    49 may_skip => Unanswered {
+        3 required consumer: ConsumerIndex,
+        4 required stream: StreamId,
+        5 required range: Range<Sequence>,
     }
 
     /// The recorder `consumer` has synced the events from `first` to before `end` into the log with the id
@@ -488,5 +531,6 @@ tagged_structs! {
     }
 }
 
-/// The bytes of a reply, or the reason why the responder could not send them.
+/// The bytes of a reply, or the reason why the responder could not send them. An empty reason says that it has let
+/// the request go unanswered.
 pub(crate) type Answer = Result<Vec<u8>, String>;

@@ -142,7 +142,14 @@ fn samples() -> Vec<Message> {
         }),
         Message::Invite(Invite { stream: OUR_STREAM }),
         Message::WantHistory(WantHistory { stream: OUR_STREAM, consumer, start: sequence }),
-        Message::History(History { stream: THEIR_STREAM, consumer, transfer, records: 2 }),
+        Message::History(History {
+            evicted: 1,
+            replaced_before: Some(Sequence(9)),
+            stream: THEIR_STREAM,
+            consumer,
+            transfer,
+            records: 2,
+        }),
         Message::HistoryDone(HistoryDone { transfer }),
         Message::Release(Release {
             stream: THEIR_STREAM,
@@ -199,6 +206,29 @@ fn samples() -> Vec<Message> {
         Message::Report(Report { page: Box::new(page) }),
         Message::AskForRoster(AskForRoster { checksum: 6 }),
         Message::Roster(Roster { is_settled: true, nodes: vec![other_node] }),
+        Message::Answering(Answering {
+            consumer: ConsumerIndex(1),
+            before: CallId { stream: StreamId(3), sequence: Sequence(4) },
+        }),
+        Message::Redeliver(Redeliver {
+            stream: THEIR_STREAM,
+            consumer: ConsumerIndex(1),
+            transfer: StreamId(9),
+            records: 2,
+            round: 1,
+        }),
+        Message::Redelivered(Redelivered {
+            stream: StreamId(3),
+            consumer: ConsumerIndex(1),
+            round: 1,
+            end: Some(Sequence(2)),
+            is_over: true,
+        }),
+        Message::Unanswered(Unanswered {
+            consumer: ConsumerIndex(1),
+            stream: StreamId(3),
+            range: Sequence(1)..Sequence(4),
+        }),
         Message::Sent(Sent { stream: THEIR_STREAM, subject: "a".into(), marks: marks(), groups: vec![7] }),
     ]
 }
@@ -219,6 +249,8 @@ fn offer() -> Offer {
         layouts: vec![Layout::Structured.encode()],
         key: None,
         is_persistent: true,
+        keeps_history: true,
+        last_values_key: Some("k".into()),
         marks: marks(),
         groups: vec![7],
     }

@@ -56,7 +56,7 @@ use crate::base::limits;
 use crate::observe::notice::Notice;
 
 /// A peer from which nothing has been heard for this long is taken for dead.
-const PEER_TIMEOUT: Duration = Duration::from_secs(5);
+pub(super) const PEER_TIMEOUT: Duration = Duration::from_secs(5);
 /// A node that drops its own input waits this long instead.
 const OVERLOADED_PEER_TIMEOUT: Duration = Duration::from_secs(15);
 /// A peer is taken for dead if its host still refuses datagrams this long after the first, and it has said nothing

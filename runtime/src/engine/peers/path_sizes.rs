@@ -117,7 +117,9 @@ impl PathSize {
         if search.round == ROUNDS {
             if search.small_echoes >= MIN_SMALL_ECHOES {
                 self.limit = Some(search.largest);
-                let mtu = search.largest + cx.local.settings.envelope(self.address.ip());
+                let is_found =
+                    |mtu: &usize| cx.local.settings.datagram(self.address.ip(), *mtu) == search.largest;
+                let mtu = USUAL_MTUS.into_iter().find(is_found).unwrap_or(search.largest);
                 cx.out.post(Notice::SmallerMtu { node: ids::NodeId(node), address: self.address, mtu });
             }
             self.end_search(now);

@@ -38,6 +38,11 @@ pub(in crate::engine) struct Peer {
 }
 
 impl Peer {
+    /// When the peer last gave a sign of life.
+    pub fn last_heard(&self) -> Time {
+        self.last_heard
+    }
+
     /// Where the peer's unicast socket listens.
     pub fn address(&self) -> SocketAddr {
         self.address

@@ -63,6 +63,8 @@ struct LocalConsumer {
     pattern_change: Option<PatternChange>,
     /// The patterns that a member has given up, and that some peer may still go by because it did not answer.
     former_patterns: Vec<Pattern>,
+    /// Those of its patterns that it did not open with, and since when it has had each.
+    added_patterns: Vec<(Pattern, Time)>,
     filter: Filter,
     /// The filter before the latest change. It holds for a peer's streams until that peer has confirmed the
     /// change.
@@ -83,6 +85,23 @@ struct LocalConsumer {
 }
 
 impl LocalConsumer {
+    /// Since when the patterns have matched `subject`, which may be a pattern itself.
+    fn matches_since(&self, subject: &str) -> Time {
+        let since = |pattern: &Pattern| {
+            self.added_patterns
+                .iter()
+                .find(|(added, _)| added == pattern)
+                .map_or(Time::ZERO, |(_, since)| *since)
+        };
+        self.spec
+            .patterns
+            .iter()
+            .filter(|pattern| pattern.overlaps(subject))
+            .map(since)
+            .min()
+            .unwrap_or(Time::NEVER)
+    }
+
     fn interest(&self, now: Time) -> message::Interest {
         let consumer = ConsumerDescription {
             index: self.queue.id.index,
@@ -202,7 +221,12 @@ impl LocalConsumers {
                 change: pending.filter(|_| earlier.is_some()).cloned(),
                 start,
                 missed: self.owed_since.get(&(node, index)).and_then(|since| {
-                    missed_by(&consumer.spec, &offer.marks, &offer.groups, now.since(*since))
+                    missed_by(
+                        &consumer.spec,
+                        &offer.marks,
+                        &offer.groups,
+                        now.since(consumer.matches_since(&offer.subject).max(*since)),
+                    )
                 }),
             });
         }
@@ -227,8 +251,14 @@ impl LocalConsumers {
             if let Some(since) = since
                 && signed.is_none_or(|signed| signed.0 >= opened.wall.0)
                 && !consumer.is_leaving
+                && !(consumer.spec.no_local && node == consumer.queue.id.node)
                 && consumer.spec.matches(&sent.subject)
-                && let Some(missed) = missed_by(&consumer.spec, &sent.marks, &sent.groups, now.since(since))
+                && let Some(missed) = missed_by(
+                    &consumer.spec,
+                    &sent.marks,
+                    &sent.groups,
+                    now.since(since.max(consumer.matches_since(&sent.subject))),
+                )
             {
                 owed.push((&consumer.queue, missed));
             }
@@ -277,7 +307,8 @@ impl LocalConsumers {
             spec: queue.spec.clone(),
             pattern_change: None,
             former_patterns: Vec::new(),
-            announced_filter: filter.clone(),
+            added_patterns: Vec::new(),
+            announced_filter: queue.demand_for(&filter),
             filter,
             previous_filter: None,
             began: cx.now.time,
@@ -369,7 +400,7 @@ impl LocalConsumers {
         peers: &mut PeerView<'_>,
     ) -> Result<(), Error> {
         let consumer = self.consumers.get_mut(&index).ok_or(Error::Closed)?;
-        let either = consumer.announced_filter.clone().or(filter.clone());
+        let either = consumer.announced_filter.clone().or(consumer.queue.demand_for(&filter));
         consumer.announced_filter = if either.check_limits().is_ok() { either } else { Filter::all() };
         consumer.previous_filter = Some(std::mem::replace(&mut consumer.filter, filter));
         let refilter =
@@ -386,11 +417,11 @@ impl LocalConsumers {
         cx: &mut Context<'_>,
     ) -> Result<(), Error> {
         let consumer = self.consumers.get_mut(&index).ok_or(Error::Closed)?;
-        consumer.announced_filter = consumer.filter.clone();
+        consumer.announced_filter = consumer.queue.demand_for(&consumer.filter);
         peers.send_to_all(&message::Refilter {
             consumer: index,
             widens: false,
-            filter: consumer.filter.to_bytes(),
+            filter: consumer.announced_filter.to_bytes(),
         });
         self.mark_open(index, peers.table(), cx)
     }
@@ -404,10 +435,16 @@ impl LocalConsumers {
         index: ConsumerIndex,
         change: &PatternChange,
         peers: &mut PeerView<'_>,
+        now: Time,
     ) -> Result<bool, Error> {
         let consumer =
             self.consumers.get_mut(&index).filter(|consumer| !consumer.is_leaving).ok_or(Error::Closed)?;
         let Some(patterns) = change.apply_to(&consumer.spec.patterns)? else { return Ok(false) };
+        consumer.added_patterns.retain(|(added, _)| patterns.contains(added));
+        if let PatternChange::Add(added) = change {
+            let new = added.iter().filter(|pattern| !consumer.spec.patterns.contains(pattern));
+            consumer.added_patterns.extend(new.map(|pattern| (pattern.clone(), now)));
+        }
         consumer.spec.patterns.clone_from(&patterns);
         consumer.pattern_change = Some(change.clone());
         // The consumer is about to be unconfirmed again, which must not bring an earlier filter back.

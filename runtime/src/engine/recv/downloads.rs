@@ -35,6 +35,16 @@ pub(super) struct HistoryTarget {
     pub consumer: ConsumerIndex,
 }
 
+/// A transfer as its sender has announced it.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Announced {
+    pub consumer: ConsumerIndex,
+    pub transfer: StreamId,
+    pub records: u64,
+    /// How many events it lacks from the start.
+    pub evicted: u64,
+}
+
 #[derive(Debug)]
 struct Download {
     id: StreamId,
@@ -45,6 +55,7 @@ struct Download {
     end: Sequence,
     /// How many of the announced events have not come.
     missing: u64,
+    evicted: u64,
     timer: Timer,
 }
 
@@ -69,16 +80,17 @@ impl Downloads {
         self.running.is_empty()
     }
 
-    /// Starts to receive the `history` of `stream`. Returns false if its node has too many transfers under
+    /// Starts to receive a transfer for `stream`. Returns false if its node has too many transfers under
     /// way already, or has one with the same id. A sound node never does.
     pub fn start(
         &mut self,
-        history: &message::History,
+        announced: Announced,
         stream: &RecvStream,
         totals: &mut UdpTotals,
         cx: &Context<'_>,
     ) -> bool {
-        let (id, node) = (history.transfer, stream.node());
+        let Announced { consumer, transfer: id, records, evicted } = announced;
+        let node = stream.node();
         let from_same_node = self.running.values().filter(|download| download.node == node).count();
         if from_same_node >= MAX_TRANSFERS_PER_PEER || self.running.contains_key(&id) {
             return false;
@@ -93,10 +105,11 @@ impl Downloads {
         let mut download = Download {
             id,
             node,
-            target: HistoryTarget { stream: stream.id(), consumer: history.consumer },
+            target: HistoryTarget { stream: stream.id(), consumer },
             source,
-            end: Sequence::FIRST + history.records,
-            missing: history.records,
+            end: Sequence::FIRST + records,
+            missing: records,
+            evicted,
             timer: Timer::default(),
         };
         download.poll(totals, cx);
@@ -124,7 +137,7 @@ impl Downloads {
         let wrapped = chunks.drain(..);
         let Some(download) = self.running.get_mut(&transfer) else { return true };
         let HistoryTarget { stream, consumer } = download.target;
-        let Some(stream) = streams.get_mut(stream).filter(|stream| stream.fanout().awaits_history(consumer))
+        let Some(stream) = streams.get_mut(stream).filter(|stream| stream.fanout().awaits_transfer(consumer))
         else {
             return true;
         };
@@ -172,11 +185,15 @@ impl Downloads {
         peers: &mut PeerView<'_>,
         cx: &mut Context<'_>,
     ) -> Option<HistoryTarget> {
-        let Download { node, target, mut source, missing, .. } = self.running.remove(&transfer)?;
+        let Download { node, target, mut source, missing, evicted, .. } = self.running.remove(&transfer)?;
         source.close(totals);
         peers.send(node, &message::HistoryDone { transfer });
         if let Some(stream) = streams.get_mut(target.stream) {
-            stream.fanout_mut().end_history(target.consumer, missing, &mut cx.out.effects);
+            stream.fanout_mut().end_history(
+                target.consumer,
+                missing.saturating_add(evicted),
+                &mut cx.out.effects,
+            );
         }
         Some(target)
     }

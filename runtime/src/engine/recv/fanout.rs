@@ -12,12 +12,14 @@ use fanfare_multicast::{Now, Sequence, StreamId, Time};
 use super::filters::{Criteria, SharedFilters};
 use super::holdback::{HeldChunks, Holdback, Wait};
 use super::member::MemberState;
+use super::member::Report;
 use super::subjects::StreamSubjects;
 use super::target::Target;
 use crate::base::ids::ConsumerIndex;
 use crate::data::Layout;
 use crate::engine::message;
-use crate::filter::{Filter, Verdict};
+use crate::filter::Filter;
+use crate::queue::Selection;
 use crate::queue::{ConsumerQueue, Effects};
 
 /// A consumer for which an offer of the stream may be on its way, and the events that have come since.
@@ -272,6 +274,12 @@ impl Fanout {
         self.target(consumer).is_some_and(Target::awaits_history)
     }
 
+    /// Whether a consumer takes a transfer: of its history, or as a member of what another has left.
+    pub fn awaits_transfer(&self, consumer: ConsumerIndex) -> bool {
+        self.target(consumer)
+            .is_some_and(|target| target.awaits_history() || target.queue.spec.group.is_some())
+    }
+
     /// Holds back a recorder's events from `start` on, until it has had history. Returns false if it has a
     /// holdback already.
     pub fn await_history(&mut self, recorder: ConsumerIndex, start: Sequence) -> bool {
@@ -284,7 +292,8 @@ impl Fanout {
         true
     }
 
-    /// Gives a consumer those `events` of its history that pass its latest patterns and filter. Each event is
+    /// Gives a consumer those `events` of its history that pass its latest patterns, with its filter's
+    /// verdicts. Each event is
     /// a chunk of its own.
     pub fn add_history(
         &mut self,
@@ -297,9 +306,13 @@ impl Fanout {
         self.filters.evaluate(events, layouts, now);
         let Some(target) = self.target(consumer) else { return };
         let wanted = events.iter().enumerate().filter_map(|(position, event)| {
-            let selection = self.filters.latest_verdict(&target.filters, position);
+            let mut selection = self.filters.latest_verdict(&target.filters, position);
+            // A member gets what it was given even if it has given up the pattern meanwhile.
+            if target.queue.spec.group.is_some() && selection.subject.is_none() {
+                selection = Selection::WANTED;
+            }
             let is_wanted =
-                selection.verdict == Verdict::Match && target.is_new_history(event, self.filters.subjects());
+                selection.subject.is_some() && target.is_new_history(event, self.filters.subjects());
             is_wanted.then(|| (event.clone(), selection))
         });
         target.queue.add_history(self.stream, wanted, now, effects);
@@ -309,8 +322,12 @@ impl Fanout {
     /// push.
     pub fn end_history(&mut self, consumer: ConsumerIndex, missing: u64, effects: &mut Effects) {
         let stream = self.stream;
-        if let Some(target) = self.target_mut(consumer) {
-            target.end_history(stream, missing, effects);
+        match self.target_mut(consumer) {
+            Some(member) if member.queue.spec.group.is_some() => {
+                member.queue.end_history(stream, missing, effects)
+            }
+            Some(target) => target.end_history(stream, missing, effects),
+            None => {}
         }
     }
 }
@@ -381,7 +398,7 @@ impl Fanout {
     /// Calls `report` for each member whose progress the supplier should be told of. Returns when to call
     /// again.
     #[inline]
-    pub fn report_handled(&mut self, now: Time, mut report: impl FnMut(ConsumerIndex, Sequence)) -> Time {
+    pub fn report_handled(&mut self, now: Time, mut report: impl FnMut(ConsumerIndex, Report)) -> Time {
         let mut next_call = Time::NEVER;
         if self.holdback_count == 0 {
             return next_call;
@@ -389,7 +406,7 @@ impl Fanout {
         for Target { queue, holdback, .. } in &mut self.targets {
             let Some(member) = holdback.as_mut().and_then(|holdback| holdback.member_mut()) else { continue };
             let Some(handled) = queue.handled(self.stream) else { continue };
-            let next_look = member.report_progress(handled, now, |end| report(queue.id.index, end));
+            let next_look = member.report_progress(handled, now, |news| report(queue.id.index, news));
             next_call = next_call.min(next_look);
         }
         next_call

@@ -214,9 +214,11 @@ impl SharedFilters {
                 }
                 continue;
             };
-            let mut priority = None;
-            let read_priority =
-                || Extensions::read(extensions).priority.unwrap_or_else(|| layout.priority(record.payload));
+            let mut options = None;
+            let read_options = || {
+                let Extensions { priority, flags, .. } = Extensions::read(extensions);
+                (priority.unwrap_or_else(|| layout.priority(record.payload)), flags.removal)
+            };
             for SharedFilter { criteria, programs, verdicts } in &mut self.filters {
                 let is_covered = |subject: &str| criteria.coverage.matches(subject);
                 let Some((position, subject)) = subjects.find(self.subjects.offered(), is_covered) else {
@@ -224,11 +226,13 @@ impl SharedFilters {
                     continue;
                 };
                 let verdict = programs.get(tag).map_or(Verdict::Match, |program| {
+                    let (priority, is_removal) = *options.get_or_insert_with(read_options);
                     let context = FilterContext {
                         subject,
                         source: self.stream,
                         sequence,
-                        priority: *priority.get_or_insert_with(read_priority),
+                        priority,
+                        is_removal,
                         sent: chunk.sent,
                         now: now.wall,
                         record: None,

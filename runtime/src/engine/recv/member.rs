@@ -6,16 +6,20 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use fanfare_multicast::{NodeId, StreamId};
 use fanfare_multicast::{Sequence, Time};
 
 use super::subjects::StreamSubjects;
 use crate::base::ids::ConsumerId;
+use crate::base::ids::ConsumerIndex;
 use crate::engine::coverage::Coverage;
 use crate::engine::message::owner::{group_number, member_number};
 use crate::engine::message::{self, EarlyShare};
+use crate::engine::peers::PeerView;
 use crate::event::EventSubjects;
 use crate::event::extensions::Owner;
 use crate::queue::Handled;
+use crate::queue::RedeliveryProgress;
 
 /// A member says how far it has got no more often than this.
 const MIN_REPORT_INTERVAL: Duration = Duration::from_millis(1);
@@ -83,6 +87,25 @@ pub(super) enum Ownership {
     Unreleased,
 }
 
+/// What a member's supplier is told of its progress.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Report {
+    /// It has handled its own events before this sequence.
+    Handled(Sequence),
+    Redelivered(RedeliveryProgress),
+}
+
+impl Report {
+    pub fn send(self, node: NodeId, stream: StreamId, consumer: ConsumerIndex, peers: &mut PeerView<'_>) {
+        match self {
+            Self::Handled(end) => peers.send(node, &message::Handled { stream, consumer, end }),
+            Self::Redelivered(RedeliveryProgress { round, end, is_over }) => {
+                peers.send(node, &message::Redelivered { stream, consumer, round, end, is_over });
+            }
+        }
+    }
+}
+
 #[derive(Debug)]
 pub(super) struct MemberState {
     /// The numbers by which records name the group and this member.
@@ -98,6 +121,7 @@ pub(super) struct MemberState {
     end: Option<Sequence>,
     /// What the supplier was last told that the member has handled.
     reported: Sequence,
+    reported_redelivery: Option<RedeliveryProgress>,
     next_report: Time,
 }
 
@@ -112,6 +136,7 @@ impl MemberState {
             has_stream_ended: false,
             end: None,
             reported: start,
+            reported_redelivery: None,
             next_report: Time::ZERO,
         }
     }
@@ -163,17 +188,24 @@ impl MemberState {
     }
 
     /// Calls `report` if the supplier should be told of the member's progress. Returns when to look again.
-    pub fn report_progress(&mut self, handled: Handled, now: Time, report: impl FnOnce(Sequence)) -> Time {
+    pub fn report_progress(&mut self, handled: Handled, now: Time, mut report: impl FnMut(Report)) -> Time {
         let next_look = if handled.is_busy { now + BUSY_REPORT_INTERVAL } else { Time::NEVER };
-        if handled.until <= self.reported {
+        let redelivery = handled.redelivery.filter(|progress| Some(*progress) != self.reported_redelivery);
+        if handled.until <= self.reported && redelivery.is_none() {
             return next_look;
         }
         if now < self.next_report {
             return next_look.min(self.next_report);
         }
-        self.reported = handled.until;
         self.next_report = now + MIN_REPORT_INTERVAL;
-        report(handled.until);
+        if handled.until > self.reported {
+            self.reported = handled.until;
+            report(Report::Handled(handled.until));
+        }
+        if let Some(progress) = redelivery {
+            self.reported_redelivery = redelivery;
+            report(Report::Redelivered(progress));
+        }
         next_look
     }
 }

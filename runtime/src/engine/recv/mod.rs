@@ -40,6 +40,7 @@ mod udp;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use fanfare_multicast::Sequence;
 use fanfare_multicast::WallTime;
 use fanfare_multicast::receiver::{self, Chunk};
 use fanfare_multicast::seal::KeyScopes;
@@ -49,6 +50,7 @@ use fanfare_multicast::{NodeId, StreamId, Time};
 use self::admission::Admission;
 pub(super) use self::consumers::LocalConsumers;
 pub(crate) use self::consumers::Subscription;
+use self::downloads::Announced;
 use self::downloads::{Downloads, HistoryTarget};
 use self::missed::SettledStreams;
 pub(crate) use self::patterns::PatternChange;
@@ -58,11 +60,13 @@ use self::streams::RecvStreams;
 use self::udp::UdpTotals;
 use super::context::Context;
 use super::ingress::IncomingPacket;
+use super::message::CallId;
 use super::message::{self, ConsumerRow, MAX_CROWDING_STREAMS};
 use super::peers::PeerView;
 use crate::base::ids::{ConsumerId, ConsumerIndex, SupplierId};
 use crate::base::limits;
 use crate::observe::notice::Notice;
+use crate::queue::Unanswered;
 use crate::queue::{BatchCounts, ConsumerQueue};
 
 /// Something that has happened on the receiving side, which the directory must follow.
@@ -251,6 +255,12 @@ impl Receiving {
             self.consumers.close_departed_members(has_everything, peers.table(), cx);
         }
         self.consumers.set_requested_timers(cx);
+        while let Some(Unanswered { binding, range }) = cx.out.effects.unanswered.pop() {
+            peers.send(
+                binding.node,
+                &message::Unanswered { consumer: binding.index, stream: binding.stream, range },
+            );
+        }
     }
 }
 
@@ -291,6 +301,12 @@ impl Receiving {
     pub fn remove_consumer(&mut self, index: ConsumerIndex, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
         let Some(queue) = self.consumers.remove(index) else { return };
         self.end_downloads(|target| target.consumer == index, peers, cx);
+        if queue.spec.replies {
+            queue.for_each_stream(|status| {
+                let before = CallId { stream: status.stream, sequence: status.arrived };
+                peers.send(status.node, &message::Answering { consumer: index, before });
+            });
+        }
         for id in self.streams.detach_consumer(index, peers, cx) {
             self.review_stream(id, peers, cx);
         }
@@ -607,21 +623,67 @@ impl Receiving {
         peers: &mut PeerView<'_>,
         cx: &mut Context<'_>,
     ) {
-        let message::History { stream: id, consumer, transfer, records } = history;
+        let message::History { stream: id, consumer, transfer, records, evicted, replaced_before } = history;
         let stream =
             self.streams.offered_by(from, id).filter(|stream| stream.fanout().awaits_history(consumer));
-        let Some(stream) = stream else {
+        let (Some(_), Some(queue)) = (stream, self.consumers.queue(consumer)) else {
             peers.send(from, &message::HistoryDone { transfer });
             return;
         };
+        if let Some(end) = replaced_before {
+            queue.await_live_events(id, end, &mut cx.out.effects);
+        }
+        self.download(id, Announced { consumer, transfer, records, evicted }, peers, cx);
+    }
+
+    pub fn handle_redeliver(
+        &mut self,
+        from: NodeId,
+        redeliver: message::Redeliver,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) {
+        let message::Redeliver { stream: id, consumer, transfer, records, round } = redeliver;
+        let is_attached =
+            self.streams.offered_by(from, id).is_some_and(|stream| stream.fanout().contains(consumer));
+        let Some(queue) =
+            self.consumers.queue(consumer).filter(|queue| is_attached && queue.spec.group.is_some()).cloned()
+        else {
+            peers.send(from, &message::HistoryDone { transfer });
+            peers.send(
+                from,
+                &message::Redelivered {
+                    stream: id,
+                    consumer,
+                    round,
+                    end: Some(Sequence::FIRST),
+                    is_over: true,
+                },
+            );
+            return;
+        };
+        self.end_downloads(|target| target == HistoryTarget { stream: id, consumer }, peers, cx);
+        queue.begin_redelivery(id, round);
+        self.download(id, Announced { consumer, transfer, records, evicted: 0 }, peers, cx);
+    }
+
+    fn download(
+        &mut self,
+        id: StreamId,
+        announced: Announced,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) {
+        let Announced { consumer, transfer, records, evicted } = announced;
+        let Some(stream) = self.streams.get_mut(id) else { return };
         if records > 0 {
-            if self.downloads.start(&history, stream, &mut self.totals, cx) {
+            if self.downloads.start(announced, stream, &mut self.totals, cx) {
                 return;
             }
-            peers.send(from, &message::HistoryDone { transfer });
+            peers.send(stream.node(), &message::HistoryDone { transfer });
         }
-        // The history is empty, or cannot be received. In that case all its events count as missing.
-        stream.fanout_mut().end_history(consumer, records, &mut cx.out.effects);
+        // The transfer is empty, or cannot be received. In that case all its events count as missing.
+        stream.fanout_mut().end_history(consumer, records.saturating_add(evicted), &mut cx.out.effects);
         self.review_stream(id, peers, cx);
     }
 

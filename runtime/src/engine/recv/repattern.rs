@@ -1,5 +1,6 @@
 //! Leads a change of a consumer's patterns through its streams. `patterns` explains the exchange.
 
+use fanfare_multicast::Time;
 use fanfare_multicast::{NodeId, StreamId};
 
 use super::Receiving;
@@ -17,8 +18,9 @@ impl Receiving {
         index: ConsumerIndex,
         change: PatternChange,
         peers: &mut PeerView<'_>,
+        now: Time,
     ) -> Result<bool, Error> {
-        if !self.consumers.begin_pattern_change(index, &change, peers)? {
+        if !self.consumers.begin_pattern_change(index, &change, peers, now)? {
             return Ok(false);
         }
         let queue = self.consumers.queue(index).ok_or(Error::Closed)?;

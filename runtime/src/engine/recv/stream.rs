@@ -12,6 +12,7 @@ use fanfare_multicast::{NodeId, Sequence, StreamId, Time, record};
 use super::consumers::Joiner;
 use super::fanout::Fanout;
 use super::filters::Criteria;
+use super::member::Report;
 use super::patterns::PatternChange;
 use super::starvation::{Source, Starvation, Suspects};
 use super::subjects::StreamSubjects;
@@ -27,6 +28,8 @@ use crate::engine::message;
 use crate::engine::peers::PeerView;
 use crate::engine::timers::{Timer, TimerKey};
 use crate::event::BadSubjects;
+use crate::event::Keeping;
+use crate::filter::FieldPath;
 use crate::filter::Filter;
 use crate::observe::notice::Notice;
 use crate::queue::{Attachment, ConsumerQueue, Ending, Grant};
@@ -283,9 +286,9 @@ impl RecvStream {
         self.fanout.ask_for_added_history(|consumer, start| {
             peers.send(node, &message::WantHistory { stream, consumer, start });
         });
-        let next_report = self.fanout.report_handled(cx.now.time, |consumer, end| {
-            peers.send(node, &message::Handled { stream, consumer, end });
-        });
+        let next_report = self
+            .fanout
+            .report_handled(cx.now.time, |consumer, report| report.send(node, stream, consumer, peers));
         cx.set_timer(&mut self.timer, next_status.min(next_report), TimerKey::RecvStream(stream));
     }
 
@@ -352,6 +355,7 @@ impl RecvStream {
             missed,
             stall_timeout: offer.stall_timeout,
             is_persistent: offer.is_persistent,
+            keeping: keeping_of(offer),
         };
         queue.attach(attachment, &mut cx.out.effects);
 
@@ -442,9 +446,14 @@ impl RecvStream {
     ) -> bool {
         self.fanout.stop_expecting(consumer);
         let Some(queue) = self.fanout.remove(consumer) else { return false };
-        // The supplier reports as possibly unhandled whatever a member was given after this.
+        // The supplier hands whatever a member was given after this to another.
         if let Some(handled) = queue.handled(self.id) {
-            peers.send(self.node, &message::Handled { stream: self.id, consumer, end: handled.until });
+            for report in [Report::Handled(handled.until)]
+                .into_iter()
+                .chain(handled.redelivery.map(Report::Redelivered))
+            {
+                report.send(self.node, self.id, consumer, peers);
+            }
         }
         queue.detach(self.id, Ending::Closed, &mut cx.out.effects);
         true
@@ -514,6 +523,15 @@ impl RecvStream {
             let (supplier, subject) = (SupplierId(self.id), self.subjects.offered().to_string());
             cx.out.post(Notice::SupplierClosed { supplier, subject, last: end.since(Sequence::FIRST) });
         }
+    }
+}
+
+fn keeping_of(offer: &message::Offer) -> Keeping {
+    match offer.last_values_key.as_deref().map(|key| (key, FieldPath::parse(key))) {
+        Some(("", _)) => Keeping::LastValues(None),
+        Some((_, Ok(field))) => Keeping::LastValues(Some(field)),
+        _ if offer.keeps_history => Keeping::Latest,
+        _ => Keeping::Nothing,
     }
 }
 

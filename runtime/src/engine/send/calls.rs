@@ -1,10 +1,13 @@
 //! The requests that this node's suppliers have sent, and the replies that have come for them.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::ops::Range;
 use std::sync::Mutex;
 use std::task::Waker;
 
+use fanfare_multicast::StreamId;
 use fanfare_multicast::Time;
+use fanfare_multicast::{NodeId, Sequence};
 
 use crate::base::ids::ConsumerId;
 use crate::base::sync::lock;
@@ -17,6 +20,8 @@ use crate::engine::timers::{Timer, TimerKey, TimerQueue};
 pub(crate) struct Call {
     /// The responders that have neither answered nor gone.
     awaited: Vec<ConsumerId>,
+    /// Those of them that have closed with the request in hand, and may still answer.
+    closed: Vec<ConsumerId>,
     /// How many responders have gone without answering.
     gone: usize,
     /// The answers that the caller has not taken yet, in the order in which they came.
@@ -27,6 +32,10 @@ pub(crate) struct Call {
 }
 
 impl Call {
+    pub fn has_answers(&self) -> bool {
+        !self.answers.is_empty()
+    }
+
     pub fn take_answers(&mut self) -> VecDeque<Answer> {
         std::mem::take(&mut self.answers)
     }
@@ -136,18 +145,59 @@ impl Calls {
         let call = table.calls.get_mut(&id)?;
         let position = call.awaited.iter().position(|awaited| *awaited == responder)?;
         call.awaited.swap_remove(position);
-        call.answers.push_back(answer);
+        if answer.as_ref().is_err_and(String::is_empty) {
+            call.gone += 1;
+        } else {
+            call.answers.push_back(answer);
+        }
         call.waker.take()
     }
 
-    /// Stops waiting for the responders that are gone, and adds the wakers of their callers to `wakers`.
+    /// Notes that `responder`, which is about to close, will still answer the calls of one stream `before` this.
+    pub(super) fn keep_awaiting(&self, responder: ConsumerId, before: CallId) {
+        let first = CallId { sequence: Sequence(0), ..before };
+        for (_, call) in lock(&self.table).calls.range_mut(first..before) {
+            if call.awaited.contains(&responder) && !call.closed.contains(&responder) {
+                call.closed.push(responder);
+            }
+        }
+    }
+
+    /// Stops waiting for `responder` in the calls of `stream` whose sequences are in `range`.
+    pub(super) fn give_up_on_range(
+        &self,
+        responder: ConsumerId,
+        stream: StreamId,
+        range: Range<Sequence>,
+        wakers: &mut Vec<Waker>,
+    ) {
+        let [first, end] =
+            [range.start, range.end.max(range.start)].map(|sequence| CallId { stream, sequence });
+        for (_, call) in lock(&self.table).calls.range_mut(first..end) {
+            if call.awaited.extract_if(.., |awaited| *awaited == responder).count() > 0 {
+                call.gone += 1;
+                wakers.extend(call.waker.take());
+            }
+        }
+    }
+
+    /// Stops waiting for a responder that has closed, and adds the wakers of its callers to `wakers`.
+    pub(super) fn give_up_on_consumer(&self, consumer: ConsumerId, wakers: &mut Vec<Waker>) {
+        self.give_up_on(|responder, closed| responder == consumer && !closed.contains(&consumer), wakers);
+    }
+
+    /// The same for all responders of a node that has gone.
+    pub(in crate::engine) fn give_up_on_node(&self, node: NodeId, wakers: &mut Vec<Waker>) {
+        self.give_up_on(|responder, _| responder.node == node, wakers);
+    }
+
     pub(in crate::engine) fn give_up_on(
         &self,
-        is_gone: impl Fn(ConsumerId) -> bool,
+        is_gone: impl Fn(ConsumerId, &[ConsumerId]) -> bool,
         wakers: &mut Vec<Waker>,
     ) {
         for call in lock(&self.table).calls.values_mut() {
-            let gone = call.awaited.extract_if(.., |responder| is_gone(*responder)).count();
+            let gone = call.awaited.extract_if(.., |responder| is_gone(*responder, &call.closed)).count();
             if gone > 0 {
                 call.gone += gone;
                 wakers.extend(call.waker.take());

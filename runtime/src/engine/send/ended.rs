@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
 
 use fanfare_multicast::wire::Farewell;
 use fanfare_multicast::{NodeId, Now, StreamId, Time};
@@ -11,11 +10,7 @@ use super::stream::{Progress, Tally};
 use crate::base::ids::ConsumerIndex;
 use crate::base::limits;
 use crate::engine::message::{self, LinkMessage, SentLayouts};
-use crate::engine::peers::{PeerView, RemoteConsumer};
-
-/// A consumer that was still opening when it was described is told only of streams that ended this lately. Its
-/// description cannot have been on its way for longer, or its node would have given this one up.
-const MAX_DESCRIPTION_DELAY: Duration = Duration::from_secs(16);
+use crate::engine::peers::PeerView;
 
 #[derive(Debug)]
 pub(super) struct EndedStream {
@@ -88,11 +83,8 @@ impl EndedStreams {
         let consumers =
             || only.map_or(peer.consumers().range(..), |index| peer.consumers().range(index..=index));
         for stream in self.iter() {
-            let may_have_missed = |consumer: &RemoteConsumer| {
-                consumer.existed_at(stream.ended_at + MAX_DESCRIPTION_DELAY)
-                    && consumer.spec().matches(&stream.subject)
-            };
-            if consumers().any(|(_, consumer)| may_have_missed(consumer)) {
+            // Only the consumer's node knows since when it is owed events, as its description may have been long on its way.
+            if consumers().any(|(_, consumer)| consumer.spec().matches(&stream.subject)) {
                 peers.send(node, &stream.to_message(now));
             }
         }

@@ -30,9 +30,10 @@ use fanfare_multicast::wire::{Naks, Status};
 use fanfare_multicast::{NodeId, StreamId, Time};
 
 pub(crate) use self::bursts::{Bursts, ThreadBurst};
-pub(crate) use self::calls::Calls;
+pub(crate) use self::calls::{Call, Calls};
 use self::ended::EndedStreams;
 use self::paths::Paths;
+use self::stream::Redelivery;
 use self::stream::{Audience, NodeExit, StreamUpdate, candidates};
 pub(crate) use self::stream::{
     Interest, Keep, Outgoing, SendState, SendStream, SentSubjects, Signals, StreamSpec, Wanted,
@@ -148,6 +149,10 @@ impl Sending {
             #[cfg(feature = "metrics")]
             self.events.push_back(SendEvent::Removed(Arc::clone(stream)));
             self.streams.remove(&id);
+        }
+        for Redelivery { heir, round, records } in result.redeliveries {
+            self.uploads.add_request(heir, id, Wish::Redelivery { round, records });
+            self.uploads.start_waiting(heir.node, &self.streams, peers, cx);
         }
     }
 
@@ -286,9 +291,7 @@ impl Sending {
                 self.review_after_departure(id, peers, cx);
             }
         }
-        if node != cx.local.id {
-            self.ended.tell(node, only, peers, cx.now.time);
-        }
+        self.ended.tell(node, only, peers, cx.now.time);
     }
 
     /// Has later packets cut for datagrams of this size.
@@ -307,7 +310,7 @@ impl Sending {
         cx: &mut Context<'_>,
     ) {
         self.uploads.drop_requests_of(consumer);
-        self.calls.give_up_on(|responder| responder == consumer, &mut cx.out.effects.wakers);
+        self.calls.give_up_on_consumer(consumer, &mut cx.out.effects.wakers);
         // Only a member stays with a stream that its patterns no longer match.
         let may_have_had = |stream: &&Arc<SendStream>| spec.group.is_some() || spec.matches(stream.subject());
         let ids: Vec<StreamId> =
@@ -326,7 +329,7 @@ impl Sending {
         cx: &mut Context<'_>,
     ) {
         self.uploads.drop_all_for(node);
-        self.calls.give_up_on(|responder| responder.node == node, &mut cx.out.effects.wakers);
+        self.calls.give_up_on_node(node, &mut cx.out.effects.wakers);
         let exit = match departure {
             Departure::Closed => NodeExit::NotOwed,
             Departure::Vanished => NodeExit::Died,
@@ -591,10 +594,20 @@ impl Sending {
         let message::WantHistory { stream, consumer: index, start } = want;
         let consumer = ConsumerId { node: from, index };
         if let Some(scope) = self.streams.get(&stream).and_then(|stream| stream.claim_history(consumer)) {
-            self.uploads.add_request(consumer, stream, Wish { live_start: start, scope });
+            self.uploads.add_request(consumer, stream, Wish::History { live_start: start, scope });
             self.uploads.start_waiting(from, &self.streams, peers, cx);
         } else {
-            peers.send(from, &message::History { stream, consumer: index, transfer: NO_STREAM, records: 0 });
+            peers.send(
+                from,
+                &message::History {
+                    stream,
+                    consumer: index,
+                    transfer: NO_STREAM,
+                    records: 0,
+                    evicted: 0,
+                    replaced_before: None,
+                },
+            );
         }
     }
 
@@ -618,6 +631,30 @@ impl Sending {
     ) {
         let member = ConsumerId { node: from, index: handled.consumer };
         self.update(handled.stream, peers, cx, |update| update.note_handled(member, handled.end));
+    }
+
+    pub fn handle_redelivered(
+        &mut self,
+        from: NodeId,
+        report: message::Redelivered,
+        peers: &mut PeerView<'_>,
+        cx: &mut Context<'_>,
+    ) {
+        self.update(report.stream, peers, cx, |update| update.note_redelivered(from, &report));
+    }
+
+    pub fn handle_unanswered(&self, from: NodeId, unanswered: message::Unanswered, cx: &mut Context<'_>) {
+        let responder = ConsumerId { node: from, index: unanswered.consumer };
+        self.calls.give_up_on_range(
+            responder,
+            unanswered.stream,
+            unanswered.range,
+            &mut cx.out.effects.wakers,
+        );
+    }
+
+    pub fn handle_answering(&self, from: NodeId, answering: message::Answering) {
+        self.calls.keep_awaiting(ConsumerId { node: from, index: answering.consumer }, answering.before);
     }
 
     pub fn handle_reply(&self, from: NodeId, reply: message::Reply, cx: &mut Context<'_>) {

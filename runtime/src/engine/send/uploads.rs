@@ -3,6 +3,8 @@
 //! The consumer's live events start where it joined, and its node holds them back meanwhile. It asks for what
 //! was kept from before that point, so there is neither a gap nor a repeat. No other consumer sees a transfer
 //! or waits for it. `recv/downloads.rs` is the other end.
+//!
+//! The events that a group's member has left go to another member in the same way.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -14,6 +16,7 @@ use fanfare_multicast::sender::{self, Appender, Joiner, Path, Sender, WaitingCou
 use fanfare_multicast::wire::{Naks, Status};
 use fanfare_multicast::{NodeId, Sequence, StreamId, Time};
 
+use super::stream::Snapshot;
 use super::stream::{HistoryScope, SendStream, sender_config};
 use crate::base::ids::{ConsumerId, ConsumerIndex};
 use crate::engine::context::Context;
@@ -90,10 +93,11 @@ struct Request {
 
 /// What one transfer is to hold.
 #[derive(Debug)]
-pub(super) struct Wish {
-    /// The sequence at which the consumer's live events start.
-    pub live_start: Sequence,
-    pub scope: HistoryScope,
+pub(super) enum Wish {
+    /// The history from before `live_start`, at which the consumer's live events start.
+    History { live_start: Sequence, scope: HistoryScope },
+    /// Events that another member of the consumer's group has left. A member has no history.
+    Redelivery { round: u64, records: Vec<Arc<[u8]>> },
 }
 
 #[derive(Debug, Default)]
@@ -128,13 +132,35 @@ impl Uploads {
         {
             let Some(stream) = streams.get(&stream) else { continue };
             let Some(peer) = peers.table().get(node) else { continue };
-            let records = stream.history_for(consumer, wish.live_start, &wish.scope, peers.table());
             let transfer = StreamId(cx.resources.random.u64(1..));
-            let count = records.len() as u64;
-            peers.send(
-                node,
-                &message::History { stream: stream.id(), consumer: consumer.index, transfer, records: count },
-            );
+            let (id, index) = (stream.id(), consumer.index);
+            let records = match wish {
+                Wish::History { live_start, scope } => {
+                    let Snapshot { records, evicted, replaced_before } =
+                        stream.history_for(consumer, live_start, &scope, peers.table());
+                    let count = records.len() as u64;
+                    peers.send(
+                        node,
+                        &message::History {
+                            stream: id,
+                            consumer: index,
+                            transfer,
+                            records: count,
+                            evicted,
+                            replaced_before,
+                        },
+                    );
+                    records
+                }
+                Wish::Redelivery { round, records } => {
+                    let count = records.len() as u64;
+                    peers.send(
+                        node,
+                        &message::Redeliver { stream: id, consumer: index, transfer, records: count, round },
+                    );
+                    records
+                }
+            };
             if !records.is_empty() {
                 let mut upload = Upload::new(transfer, stream, records, node, peer.address(), cx);
                 upload.advance(cx);

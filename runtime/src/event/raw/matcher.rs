@@ -27,7 +27,20 @@ impl Matcher {
     /// Whether the event matches. An event that cannot be read matches, so that reading it gives the error.
     #[inline]
     pub fn matches(&mut self, event: &Parts<'_>) -> bool {
+        self.evaluate(event, false)
+    }
+
+    /// Whether a consumer with this filter gets the event. That differs from [`matches`](Self::matches) for a
+    /// removal, which no test of its content holds back.
+    #[inline]
+    pub fn passes(&mut self, event: &Parts<'_>) -> bool {
+        self.evaluate(event, event.is_removal)
+    }
+
+    #[inline]
+    fn evaluate(&mut self, event: &Parts<'_>, is_removal: bool) -> bool {
         let mut context = FilterContext {
+            is_removal,
             subject: event.subject,
             source: event.source.0,
             sequence: event.sequence,

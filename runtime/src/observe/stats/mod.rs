@@ -74,6 +74,8 @@ counters! {
         pub repeats: u64,
         /// Runs of relayed events that it forgot because of a limit. A later repeat of those would be delivered.
         pub repeats_forgotten: u64,
+/// Events that were handed over because another member had left them. They are not among the sequenced.
+pub redelivered: u64,
     }
 
     gauges: retained_bytes, consumers, history, unsynced;

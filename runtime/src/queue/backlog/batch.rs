@@ -81,6 +81,8 @@ enum MemberItem {
     InTurn { stream: StreamId, end: Sequence },
     /// The item was delayed, so it says nothing of the events before it.
     Postponed(EventPosition),
+    /// Another member has left the event with this `sequence`.
+    Redelivered { stream: StreamId, sequence: Sequence },
 }
 
 /// What the consumer has taken and not finished with. It still counts against the capacity and the credit.
@@ -109,7 +111,9 @@ impl TakenBatch {
 
     /// Remembers how far a group's member will have got once it has handled `item`, which came from `store`.
     pub fn track_member(&mut self, item: &Item, store: &Store, accounting: &Accounting) {
-        self.member_item = if let Some(position) = accounting.find_postponed(item) {
+        self.member_item = if let Item::Apart(run) = item {
+            Some(MemberItem::Redelivered { stream: run.binding.stream, sequence: run.chunk.sequence })
+        } else if let Some(position) = accounting.find_postponed(item) {
             Some(MemberItem::Postponed(position))
         } else if let Some(run) = item.runs().last()
             && store.keeps_order()
@@ -127,6 +131,9 @@ impl TakenBatch {
         match self.member_item.take() {
             Some(MemberItem::InTurn { stream, end }) => accounting.push_change(stream, Change::Handled(end)),
             Some(MemberItem::Postponed(position)) => accounting.finish_postponed(position),
+            Some(MemberItem::Redelivered { stream, sequence }) => {
+                accounting.push_change(stream, Change::Redelivered(sequence))
+            }
             None => {}
         }
         for StreamLoad { stream, load } in self.by_stream.drain(..) {

@@ -1,4 +1,4 @@
-//! Events that are kept out of the store until their start time. They use no credit meanwhile.
+//! Events that are kept out of the store until their start time. Up to a limit they use no credit meanwhile.
 
 use std::collections::BTreeMap;
 
@@ -15,12 +15,22 @@ const MAX_LOAD: Load = Load { events: limits::HELD_EVENTS as u64, bytes: limits:
 pub(super) struct StartOrder {
     start: Time,
     arrival: u64,
+    is_on_credit: bool,
+}
+
+impl StartOrder {
+    /// Whether the item came beyond the limit, and so has kept its credit.
+    pub fn is_on_credit(self) -> bool {
+        self.is_on_credit
+    }
 }
 
 #[derive(Debug, Default)]
 pub(super) struct DelayedEvents {
     items: BTreeMap<StartOrder, Item>,
     load: Load,
+    /// The part of `load` that uses credit.
+    on_credit: Load,
     /// How many items have ever been inserted.
     arrivals: u64,
 }
@@ -36,7 +46,16 @@ impl DelayedEvents {
     }
 
     pub fn has_room_for(&self, item: &Item) -> bool {
-        (self.load + item.load()).is_within(MAX_LOAD)
+        (self.load.saturating_sub(self.on_credit) + item.load()).is_within(MAX_LOAD)
+    }
+
+    /// Credit keeps suppliers within the queue's `capacity`, and they may overshoot as for any other events.
+    pub fn has_room_on_credit(&self, capacity: Load) -> bool {
+        self.on_credit.bytes < capacity.bytes.saturating_add(limits::WAITING_BYTES as u64)
+    }
+
+    pub fn uses_credit(&self) -> bool {
+        self.on_credit.events > 0
     }
 
     #[inline]
@@ -44,9 +63,9 @@ impl DelayedEvents {
         self.items.first_key_value().map_or(Time::NEVER, |(order, _)| order.start)
     }
 
-    pub fn insert(&mut self, item: Item, start: Time) {
+    pub fn insert(&mut self, item: Item, start: Time, is_on_credit: bool) {
         self.arrivals += 1;
-        self.put_back(StartOrder { start, arrival: self.arrivals }, item);
+        self.put_back(StartOrder { start, arrival: self.arrivals, is_on_credit }, item);
     }
 
     /// Removes the first item if its start time has come. Its place is returned for
@@ -57,12 +76,18 @@ impl DelayedEvents {
             return None;
         }
         self.load -= entry.get().load();
+        if entry.key().is_on_credit {
+            self.on_credit -= entry.get().load();
+        }
         Some(entry.remove_entry())
     }
 
     /// Restores an item that has started, but for which the store has no room.
     pub fn put_back(&mut self, order: StartOrder, item: Item) {
         self.load += item.load();
+        if order.is_on_credit {
+            self.on_credit += item.load();
+        }
         self.items.insert(order, item);
     }
 }

@@ -33,6 +33,8 @@ use self::waiting::WaitingLine;
 use super::accounting::{Accounting, Change};
 use super::effects::Effects;
 use super::item::Item;
+use super::item::Run;
+use super::newest::{LastValues, Refreshable};
 use super::partial::PartialMemory;
 use super::policy::Policy;
 use super::relay::RepeatFilter;
@@ -62,6 +64,12 @@ pub(super) struct Backlog {
     uncharged: UnchargedBytes,
     partial_memory: PartialMemory,
     repeats: RepeatFilter,
+    /// `None` unless the consumer repeats values.
+    refreshable: Option<Box<Refreshable>>,
+    /// `None` unless the consumer is catching up.
+    last_values: Option<Box<LastValues>>,
+    /// Whether the consumer's policy lets the queue drop events.
+    may_discard: bool,
     accounting: Accounting,
 }
 
@@ -116,8 +124,11 @@ impl Backlog {
             copier: Copier::default(),
             uncharged: UnchargedBytes::default(),
             partial_memory: PartialMemory::default(),
-            repeats: RepeatFilter::new(policy.bound_for, policy.partial_copies),
+            repeats: RepeatFilter::new(policy.bound_for.clone(), policy.partial_copies),
             accounting: Accounting::new(policy.dead_letters),
+            refreshable: policy.refreshes.then(|| Box::new(Refreshable::new(policy.key.clone()))),
+            last_values: None,
+            may_discard: policy.discard.drops_events(),
         }
     }
 
@@ -158,6 +169,27 @@ impl Backlog {
 
     pub fn partial_memory(&mut self) -> &mut PartialMemory {
         &mut self.partial_memory
+    }
+
+    #[inline]
+    pub fn refreshable(&mut self) -> Option<&mut Refreshable> {
+        self.refreshable.as_deref_mut()
+    }
+
+    /// Notes that `event` has arrived, if the consumer repeats values.
+    pub fn note_refreshable(&mut self, event: &Run, passes_filter: bool) {
+        if self.refreshable().is_some_and(|refreshable| !refreshable.note(event, passes_filter)) {
+            self.accounting.stats_mut().unpaced += 1;
+        }
+    }
+
+    /// The table of last values, for as long as the consumer is catching up with any supplier.
+    pub fn last_values(&mut self) -> Option<&mut LastValues> {
+        if self.accounting.stats().catching_up == 0 {
+            self.last_values = None;
+            return None;
+        }
+        Some(self.last_values.get_or_insert_default())
     }
 
     pub fn repeats(&mut self) -> &mut RepeatFilter {
@@ -207,17 +239,35 @@ impl Backlog {
         self.waiting.push_back(item);
     }
 
-    /// Keeps `item` out of the store until `start`, or discards it if too much is delayed already.
-    pub fn delay(&mut self, item: Item, start: Time) {
+    /// Keeps `item` out of the store until `start`.
+    ///
+    /// If too much is delayed already, a queue that may discard does so. In any other the item keeps its credit,
+    /// which holds its supplier back. If the supplier does not wait and there is no room even for that, the result
+    /// is false and nothing is counted.
+    pub fn delay(&mut self, item: Item, start: Time) -> bool {
+        let has_room = self.delayed.has_room_for(&item);
+        let is_dropped = self.is_dropping || (self.may_discard && !has_room);
+        if !is_dropped && !has_room && !self.delayed.has_room_on_credit(self.capacity) {
+            return false;
+        }
         self.accounting.count_sequenced(item.load().events);
-        if self.is_dropping || !self.delayed.has_room_for(&item) {
+        if is_dropped {
             self.accounting.write_off(item, Dropped::Discarded);
-            return;
+            return true;
         }
         if self.is_member {
             self.accounting.postpone(&item);
         }
-        self.delayed.insert(item, start);
+        if !has_room && let Some(stream) = item.stream() {
+            self.accounting.push_change(stream, Change::Charged(item.load()));
+        }
+        self.delayed.insert(item, start, !has_room);
+        true
+    }
+
+    /// Whether the consumer has nothing to do, and holds suppliers back only with events that may not start yet.
+    pub fn waits_for_start(&self) -> bool {
+        self.delayed.uses_credit() && self.store.is_empty()
     }
 
     /// Adds an event of history, or the end of a history. Returns false if there is no room for it.
@@ -235,6 +285,9 @@ impl Backlog {
     /// Posts a notice of `loss`, and queues a report of it for the consumer unless too many are queued.
     pub fn report_loss(&mut self, binding: &Arc<StreamBinding>, loss: Loss) {
         self.losses.add_notice(loss.clone());
+        if let Some(refreshable) = self.refreshable() {
+            refreshable.forget_stream(binding.stream);
+        }
         if self.losses.reserve() {
             self.push_marker(Item::Loss { binding: Arc::clone(binding), loss });
         }
@@ -321,7 +374,8 @@ impl Backlog {
         while let Some((order, item)) = self.delayed.pop_started(now) {
             // The credit is charged before the push, which may drop the item and free the credit again.
             let stream = item.stream().expect("only events are delayed");
-            self.accounting.push_change(stream, Change::Charged(item.load()));
+            let charge = if order.is_on_credit() { Load::default() } else { item.load() };
+            self.accounting.push_change(stream, Change::Charged(charge));
             if let Some(refused) = self.push_to_store(item) {
                 self.accounting.pop_change();
                 self.delayed.put_back(order, refused);
@@ -353,7 +407,13 @@ impl Backlog {
     /// Moves the next few items to `batch`. They count as queued until [`finish_batch`](Self::finish_batch).
     pub fn take(&mut self, batch: &mut VecDeque<Item>) {
         if !self.history.is_empty() {
-            self.history.take(MAX_BATCH_EVENTS, batch);
+            // A member says exactly how far it has got with the events that another has left.
+            self.history.take(if self.is_member { 1 } else { MAX_BATCH_EVENTS }, batch);
+            if self.is_member
+                && let Some(item) = batch.back()
+            {
+                self.taken.track_member(item, &self.store, &self.accounting);
+            }
             return;
         }
         self.accounting.take_dead_letters(batch);

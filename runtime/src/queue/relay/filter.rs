@@ -8,6 +8,7 @@ use std::sync::Arc;
 use fanfare_multicast::receiver::Chunk;
 use fanfare_multicast::{record, stable_hash};
 
+use super::identity::NetworkIdentity;
 use super::repeats::{Repeats, Series, Sibling};
 use crate::event::extensions::is_understood;
 use crate::event::{Loss, Origin};
@@ -46,12 +47,12 @@ impl LossReport {
 pub(in crate::queue) struct RepeatFilter {
     repeats: Repeats,
     /// For a relay's consumer, the network that the relay takes the events to.
-    bound_for: Option<u64>,
+    bound_for: Option<NetworkIdentity>,
     wants_partial_copies: bool,
 }
 
 impl RepeatFilter {
-    pub fn new(bound_for: Option<u64>, wants_partial_copies: bool) -> Self {
+    pub fn new(bound_for: Option<NetworkIdentity>, wants_partial_copies: bool) -> Self {
         Self { repeats: Repeats::default(), bound_for, wants_partial_copies }
     }
 
@@ -127,6 +128,7 @@ impl RepeatFilter {
                 source: origin.source(),
                 range,
                 withheld,
+                is_history: false,
                 origin: Some(Arc::new(origin)),
             }
         })
@@ -146,6 +148,6 @@ impl RepeatFilter {
     /// Whether the consumer is a relay's, and the event has already crossed the network that the relay leads
     /// to.
     fn would_return(&self, origin: &Origin) -> bool {
-        self.bound_for.is_some_and(|network| origin.has_crossed(network))
+        self.bound_for.as_ref().is_some_and(|network| network.is_among(origin.crossed()))
     }
 }

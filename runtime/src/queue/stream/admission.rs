@@ -120,7 +120,10 @@ impl Admission<'_, '_> {
         }
         self.return_credit(item.load());
         if deadline > now.max(start) {
-            self.backlog.delay(item, start);
+            if !self.backlog.delay(item, start) {
+                self.cursor.lose_since(first, self.backlog);
+                return Outcome::Lost;
+            }
         } else {
             let accounting = self.backlog.accounting_mut();
             accounting.count_sequenced(item.load().events);

@@ -17,9 +17,11 @@ pub(super) fn report_range(binding: &Arc<StreamBinding>, range: Range<Sequence>,
         source: SupplierId(binding.stream),
         range: range.start.0..range.end.0,
         withheld: 0,
+        is_history: false,
         origin: None,
     };
     backlog.report_loss(binding, loss);
+    backlog.accounting_mut().note_unanswered(binding, range);
 }
 
 /// Counts and reports the `withheld` events that a supplier did not send before it knew of the consumer, if any.
@@ -32,7 +34,10 @@ pub(super) fn report_withheld(
     if withheld > 0 {
         backlog.accounting_mut().count_lost(withheld);
         let (subject, source) = (Arc::clone(&binding.subject), SupplierId(binding.stream));
-        backlog.report_loss(binding, Loss { subject, source, range: next.0..next.0, withheld, origin: None });
+        backlog.report_loss(
+            binding,
+            Loss { subject, source, range: next.0..next.0, withheld, is_history: false, origin: None },
+        );
     }
 }
 

@@ -12,15 +12,15 @@ use crate::queue::item::Item;
 #[derive(Debug)]
 pub(super) struct StreamHistory {
     placement: HistoryPlacement,
-    /// Whether an event of history has found no room in the backlog.
-    has_overflowed: bool,
+    /// How many events of the present history have found no room in the backlog.
+    overflowed: u64,
     /// Whether a history has ended with events missing, for that reason or because they never came.
     has_ended_incomplete: bool,
 }
 
 impl StreamHistory {
     pub fn new(placement: HistoryPlacement) -> Self {
-        Self { placement, has_overflowed: false, has_ended_incomplete: false }
+        Self { placement, overflowed: 0, has_ended_incomplete: false }
     }
 
     pub fn has_ended_incomplete(&self) -> bool {
@@ -28,25 +28,25 @@ impl StreamHistory {
     }
 
     pub fn add(&mut self, RankedRun { mut run, start }: RankedRun, now: Time, backlog: &mut Backlog) {
-        if start > now {
+        let has_room = if start > now {
             // The event will come after the end of the history, so it is delivered like a delayed live one.
-            backlog.delay(Item::Run(run), start);
-            return;
-        }
-        run.arrival = Arrival::History;
-        if !backlog.add_history(Item::Apart(run), self.placement) {
-            backlog.accounting_mut().count_history_lost(1);
-            self.has_overflowed = true;
+            backlog.delay(Item::Run(run), start)
+        } else {
+            run.arrival = Arrival::History;
+            backlog.add_history(Item::Apart(run), self.placement)
+        };
+        if !has_room {
+            self.overflowed += 1;
         }
     }
 
     /// Queues the end of the history, of which `missing` events never came.
     pub fn end(&mut self, binding: &Arc<StreamBinding>, missing: u64, backlog: &mut Backlog) {
-        let is_whole = !self.has_overflowed && missing == 0;
-        if !is_whole {
+        let missing = missing.saturating_add(std::mem::take(&mut self.overflowed));
+        if missing > 0 {
             self.has_ended_incomplete = true;
         }
-        if backlog.add_history(Item::CaughtUp { binding: Arc::clone(binding), is_whole }, self.placement) {
+        if backlog.add_history(Item::CaughtUp { binding: Arc::clone(binding), missing }, self.placement) {
             backlog.accounting_mut().count_history_lost(missing);
         } else {
             // The consumer will never see this end, so it must not wait for it, and must learn of a loss.

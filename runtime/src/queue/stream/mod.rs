@@ -7,6 +7,7 @@
 //! - `admission`: hands an item to the backlog, and deals with a full queue and with relayed events.
 //! - `credit`: how much more the supplier may send, and whether the consumer has stalled.
 //! - `history`: hands the supplier's history to the backlog, and knows whether it was whole.
+//! - `redelivery`: how far a member is with the events that another has left.
 //! - `vanished`: what is remembered of a stream whose supplier has vanished.
 //!
 //! With default settings a chunk is neither split nor ranked, and nothing here looks at its records.
@@ -16,6 +17,7 @@ mod credit;
 mod cursor;
 mod history;
 mod rank;
+mod redelivery;
 mod split;
 mod vanished;
 
@@ -26,6 +28,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use fanfare_multicast::receiver::Chunk;
+use fanfare_multicast::record;
 use fanfare_multicast::{NodeId, Now, Sequence, StreamId};
 
 use self::admission::{Admission, Flow, Traffic, sent_load};
@@ -35,6 +38,8 @@ use self::credit::StreamCredit;
 use self::cursor::{Cursor, Orphans, report_range, report_withheld};
 use self::history::StreamHistory;
 use self::rank::{Timing, rank};
+use self::redelivery::Redelivery;
+pub(crate) use self::redelivery::RedeliveryProgress;
 use self::split::{Piece, Splitter};
 pub(crate) use self::split::{Selection, Verdicts};
 pub(super) use self::vanished::VanishedStreams;
@@ -47,6 +52,8 @@ use super::spec::ConsumerSpec;
 use crate::base::ids::ConsumerIndex;
 use crate::data::Layout;
 use crate::data::schema::Method;
+use crate::event::Extensions;
+use crate::event::Keeping;
 use crate::event::extensions::{CONTINUES, MORE, REPORT};
 use crate::event::{BoundLayout, Compatibility, StreamBinding, SubjectReader};
 use crate::filter::Verdict;
@@ -76,6 +83,7 @@ pub(crate) struct Attachment {
     pub stall_timeout: Option<Duration>,
     /// Whether the supplier keeps its events until a recorder has them on disk.
     pub is_persistent: bool,
+    pub keeping: Keeping,
 }
 
 /// How far a group's member has got with a stream.
@@ -85,12 +93,18 @@ pub(crate) struct Handled {
     pub until: Sequence,
     /// Whether it has more events of the stream in its queue.
     pub is_busy: bool,
+    /// How far it is with the latest events that another member has left.
+    pub redelivery: Option<RedeliveryProgress>,
 }
 
 /// How a stream stands in a queue, for surveys.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct StreamStatus {
     pub stream: StreamId,
+    /// The supplier's node.
+    pub node: NodeId,
+    /// Every event before this sequence has come, or never will.
+    pub arrived: Sequence,
     /// As many events as come before this sequence have been queued, or never will be.
     pub queued_to: Sequence,
     /// Whether the consumer is what sets the supplier's pace.
@@ -121,6 +135,9 @@ pub(super) struct StreamInput {
     /// For a group's member, the end of the last item that it handled in turn. `None` for other consumers.
     member_handled: Option<Sequence>,
     history: StreamHistory,
+    redelivery: Option<Box<Redelivery>>,
+    /// Whether the backlog may want to know the key of each event that arrives.
+    notes_keys: bool,
 }
 
 /// Reports what was `missed` of a stream that has ended, and that the consumer is not attached to. If the consumer
@@ -159,8 +176,17 @@ impl StreamInput {
         policy: &Policy,
         backlog: &mut Backlog,
     ) -> Self {
-        let Attachment { stream, node, subject, subject_reader, start, missed, stall_timeout, is_persistent } =
-            attachment;
+        let Attachment {
+            stream,
+            node,
+            subject,
+            subject_reader,
+            start,
+            missed,
+            stall_timeout,
+            is_persistent,
+            keeping,
+        } = attachment;
         let recorder = if is_persistent { spec.recorder } else { None };
         let stall_timeout = if !spec.pushes_back() {
             None
@@ -201,6 +227,7 @@ impl StreamInput {
             reply_path: policy.reply_path.clone(),
             alive: Arc::new(AtomicBool::new(true)),
             recorder,
+            keeping,
             ..StreamBinding::default()
         };
         let binding = Arc::new(binding);
@@ -208,6 +235,9 @@ impl StreamInput {
             report_withheld(&binding, next, withheld, backlog);
         }
         Self {
+            notes_keys: policy.refreshes
+                || (spec.history && matches!(binding.keeping, Keeping::LastValues(_))),
+            redelivery: None,
             binding,
             cursor,
             credit: StreamCredit::new(stall_timeout),
@@ -263,9 +293,17 @@ impl StreamInput {
 
     fn end(&mut self, backlog: &mut Backlog) -> bool {
         self.binding.alive.store(false, Relaxed);
+        if let Some(refreshable) = backlog.refreshable() {
+            refreshable.forget_stream(self.binding.stream);
+        }
         self.cursor.lose_partial(backlog);
         self.report_loss(backlog);
         !self.cursor.has_lost() && !self.history.has_ended_incomplete()
+    }
+
+    /// Whether the supplier keeps events for late joiners.
+    pub fn keeps_events(&self) -> bool {
+        !self.binding.keeping.is_nothing()
     }
 
     /// Drops an unfinished atomic sequence without counting it as lost.
@@ -313,6 +351,9 @@ impl StreamInput {
             return;
         }
         self.cursor.lose_until(chunk.sequence, backlog);
+        if self.notes_keys {
+            self.note_keys(&chunk, verdicts, now, backlog);
+        }
         if verdicts.is_some() || self.inspection != Inspection::None {
             self.push_in_pieces(chunk, verdicts, now, backlog);
             return;
@@ -333,6 +374,31 @@ impl StreamInput {
     /// Reports the latest loss without waiting for the event that follows it.
     pub fn report_loss(&mut self, backlog: &mut Backlog) {
         self.cursor.report_loss(&self.binding, backlog);
+    }
+
+    /// Tells the backlog which keys have new events in `chunk`, whatever becomes of those.
+    #[inline(never)]
+    fn note_keys(&self, chunk: &Chunk, verdicts: Option<Verdicts<'_>>, now: Now, backlog: &mut Backlog) {
+        if backlog.refreshable().is_none() && backlog.last_values().is_none() {
+            return;
+        }
+        let mut rest = Some(Run::plain(&self.binding, chunk.clone(), now.wall));
+        while let Some(mut event) = rest.take() {
+            if event.chunk.count > 1 {
+                let first = event.split_front(1);
+                rest = Some(std::mem::replace(&mut event, first));
+            }
+            let selection = verdicts.map_or(Selection::WANTED, |verdicts| verdicts(event.chunk.sequence));
+            let Some(subject) = selection.subject else { continue };
+            event.own_subject = subject;
+            let passes_filter = selection.verdict == Verdict::Match;
+            if passes_filter && let Some(last_values) = backlog.last_values() {
+                last_values.note(&event);
+            }
+            let is_removal = record::split(&event.chunk.bytes)
+                .is_some_and(|(record, _)| Extensions::read(record.extensions).flags.removal);
+            backlog.note_refreshable(&event, passes_filter && !is_removal);
+        }
     }
 
     fn push_in_pieces(
@@ -422,18 +488,33 @@ impl StreamInput {
 
 /// History.
 impl StreamInput {
-    /// Adds the one event of history that is in `chunk`.
+    /// Adds the one event of history that is in `chunk`, if it passes the filter. For a group's member it is an
+    /// event that another member has left.
     pub fn add_history(&mut self, mut chunk: Chunk, selection: Selection, now: Now, backlog: &mut Backlog) {
         backlog.isolate(&mut chunk);
         self.report_loss(backlog);
         let ranked = rank(&self.binding, chunk, selection, now.wall, self.timing);
-        self.history.add(ranked, now.time, backlog);
+        if selection.verdict != Verdict::Match {
+            backlog.note_refreshable(&ranked.run, false);
+        } else if let Some(redelivery) = &mut self.redelivery {
+            redelivery.add(ranked.run, backlog);
+        } else if backlog.last_values().is_none_or(|last_values| last_values.note(&ranked.run)) {
+            backlog.note_refreshable(&ranked.run, true);
+            self.history.add(ranked, now.time, backlog);
+        }
     }
 
-    /// Marks the end of the history, of which `missing` events never came.
+    /// Marks the end of the history or the redelivery, of which `missing` events never came.
     pub fn end_history(&mut self, missing: u64, backlog: &mut Backlog) {
         self.report_loss(backlog);
-        self.history.end(&self.binding, missing, backlog);
+        match &mut self.redelivery {
+            Some(redelivery) => redelivery.end(missing == 0),
+            None => self.history.end(&self.binding, missing, backlog),
+        }
+    }
+
+    pub fn begin_redelivery(&mut self, round: u64) {
+        self.redelivery = Some(Box::new(Redelivery::new(round)));
     }
 }
 
@@ -452,6 +533,9 @@ impl StreamInput {
             Change::Charged(load) => self.credit.charge(load),
             Change::Admitted { events, packet } => self.credit.stop_waiting(events, packet),
             Change::Handled(end) => self.member_handled = Some(end),
+            Change::Redelivered(sequence) => {
+                return self.redelivery.as_mut().is_some_and(|redelivery| redelivery.note_handled(sequence));
+            }
         }
         false
     }
@@ -494,12 +578,16 @@ impl StreamInput {
         if let Some(postponed) = backlog.accounting().first_postponed(self.binding.stream) {
             until = until.min(postponed);
         }
-        Some(Handled { until, is_busy })
+        let redelivery = self.redelivery.as_deref().map(Redelivery::progress);
+        let is_busy = is_busy || redelivery.is_some_and(|redelivery| !redelivery.is_over);
+        Some(Handled { until, is_busy, redelivery })
     }
 
     pub fn status(&self) -> StreamStatus {
         StreamStatus {
             stream: self.binding.stream,
+            node: self.binding.node,
+            arrived: self.cursor.arrived(),
             queued_to: Sequence(self.cursor.arrived().0.saturating_sub(self.credit.waiting_events())),
             is_crowded: self.credit.is_crowded(),
         }

@@ -59,6 +59,7 @@ pub(super) fn rank(
             sent,
             now: received,
             record: None,
+            is_removal: false,
         };
         // A priority of 0 gives way to the consumer's default, unless the supplier set it as an option.
         let is_set = priority.is_some() || own_priority != 0;
@@ -71,7 +72,7 @@ pub(super) fn rank(
     run.flags = flags;
     let origin = Origin::find(record.extensions);
     if id.is_some() || origin.is_some() {
-        run.extra = Some(Arc::new(Extra { id, origin }));
+        run.extra = Some(Arc::new(Extra { id, origin, pending_reply: None }));
     }
 
     match timing {

@@ -157,3 +157,46 @@ fn the_early_events_of_a_member_that_goes_are_reported_if_no_other_member_matche
     assert_eq!(world.unhandled(), [(1, 4)]);
     review(&world);
 }
+
+#[test]
+fn the_share_of_a_killed_member_is_handled_in_order_before_the_close_succeeds() {
+    for dies_after_close in [false, true] {
+        let mut world = World::with_nodes(3);
+        world.hosts_refuse = true;
+        let [survivor, victim] =
+            [1, 2].map(|node| world.listen(node, ConsumerPlan { pace: millis(1), ..member() }));
+        world.open_supplier(0, &SupplierPlan { keyed: true, ..SupplierPlan::default() });
+        world.run_for(millis(20));
+        let events = || (0..200).map(|n| Step::Send(vec![Event { key: n % 16, ..Event::default() }]));
+        world.supply(0, events().chain(dies_after_close.then_some(Step::Close)));
+        world.run_for(millis(20));
+        world.crash(2);
+        world.run_for(millis(5));
+        world.supply(0, events().chain([Step::Close]).filter(|_| !dies_after_close));
+        world.run_until("the close", seconds(3), |world| world.suppliers[0].close_result.is_some());
+
+        assert!(matches!(world.suppliers[0].close_result, Some(Ok(_))));
+        let observed = [survivor, victim].map(|member| &world.consumers[member].audit.by_supplier[&0]);
+        assert!(observed[0].redelivered.len() > 20);
+        for sequence in 1..world.suppliers[0].journal.end() {
+            assert!(
+                observed.iter().any(|member| member.handling_times.contains_key(&sequence)),
+                "event {sequence}"
+            );
+        }
+        assert_eq!(world.unhandled(), []);
+        review(&world);
+    }
+}
+
+#[test]
+fn a_busy_member_is_given_no_event_without_a_key_while_another_is_idle() {
+    let mut world = World::with_nodes(3);
+    let [slow, quick] = [(1, seconds(1)), (2, millis(0))]
+        .map(|(node, pace)| world.listen(node, ConsumerPlan { pace, ..member() }));
+    world.open_supplier(0, &SupplierPlan::default());
+    world.run_for(millis(20));
+    world.supply(0, (0..50).flat_map(|_| [Step::Send(vec![Event::default()]), Step::Rest(millis(5))]));
+    world.run_for(millis(500));
+    assert_eq!([slow, quick].map(|member| world.delivered(member, 0).len()), [1, 49]);
+}

@@ -7,6 +7,8 @@ mod history;
 mod hostile;
 mod joining;
 mod later_build;
+mod liveness;
+mod paths;
 mod peers;
 mod repair;
 mod scale;

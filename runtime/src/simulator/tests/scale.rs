@@ -30,7 +30,7 @@ fn heap_after(count: u64) -> Vec<usize> {
 #[test]
 fn ten_thousand_short_lived_suppliers_and_their_late_packets_leave_memory_flat() {
     // A node remembers the latest 4,096 streams that have ended.
-for (few, many) in heap_after(5000).into_iter().zip(heap_after(10_000)) {
+    for (few, many) in heap_after(5000).into_iter().zip(heap_after(10_000)) {
         assert!(many <= few + 8 * 1024, "a node grew from {few} to {many} bytes");
     }
 }

@@ -135,7 +135,9 @@ fn the_mtu_is_blamed_for_a_stuck_stream_only_while_no_full_datagram_comes_from_i
         world.nodes[1].notices.iter().any(|notice| matches!(notice, Notice::LargeDatagramsBlocked { .. }))
     };
     world.send(0, 1, Event::sized(1300));
-    for _ in 0..20 { world.run_for(millis(100)); world.send(1, 1, Event::sized(5000));
+    for _ in 0..20 {
+        world.run_for(millis(100));
+        world.send(1, 1, Event::sized(5000));
     }
     assert!(!is_blamed(&world));
     world.run_until("the notice", seconds(2), is_blamed);

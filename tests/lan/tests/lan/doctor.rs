@@ -91,7 +91,11 @@ fn a_smaller_mtu_on_the_path_is_measured_and_the_remedy_works() {
     on_lan("2 --wire", |lan| {
         lan.ip("link set p2 mtu 1300");
         let unaware = listener(lan, "");
-        assert_names(doctor(lan, ""), "mtu", "smaller MTU", "`mtu = 1300`");
+        let findings = doctor(lan, "").exits(0).values();
+        let names_it = |found: &serde_json::Value| {
+            found["verdict"] == "warning" && found["remedy"].to_string().contains("`mtu = 1300`")
+        };
+        assert!(findings.iter().any(names_it), "{findings:#?}");
         drop(unaware);
         let mended = format!("--config {}", lan.file("mtu.toml", "mtu = 1300").display());
         let _listener = listener(lan, &mended);

@@ -10,6 +10,7 @@ mod bridge_access;
 mod bridge_sites;
 mod command;
 mod crashes;
+mod defaults;
 mod doctor;
 mod export;
 mod hosts;

@@ -18,13 +18,11 @@ fn connected(lan: &Lan) -> [Process; 2] {
 
 #[test]
 #[ignore = "needs a private LAN"]
-fn a_path_that_drops_large_datagrams_is_named_with_the_mtu_and_draws_few_naks() {
+fn a_path_that_drops_large_datagrams_is_named_with_its_mtu_and_carries_the_events_all_the_same() {
     on_lan("2 --wire", |lan| {
-        let ([publisher, sub], large) = (connected(lan), format!("{{\"a\":\"{}\"}}", "x".repeat(1200)));
+        let ([publisher, mut sub], large) = (connected(lan), format!("{{\"a\":\"{}\"}}", "x".repeat(1200)));
         lan.drop_input(2, "ip length gt 1000");
-        let publisher = publisher.feed(&large);
-        let mut sub = sub.saying("smaller MTU");
-        lan.mend(2);
+        let publisher = publisher.feed(&large).saying("only packets of up to 576 bytes");
         assert_eq!(sub.line(), large);
         publisher.finish().exits(0);
         assert!(sub.signal(fanfare_test_process::Signal::INT).wait().exits(0).counter("naks") < 100);

@@ -17,6 +17,9 @@ use std::time::Duration;
 use fanfare_multicast::{Sequence, Time};
 
 use super::early_events::{self, Claim};
+use super::given::{GivenEvent, GivenEvents};
+use super::leftovers::{Heir, Leftovers, Redelivery};
+use super::subjects::SentSubjects;
 use crate::base::ids::ConsumerId;
 use crate::base::subject_list::SubjectList;
 use crate::engine::coverage::Coverage;
@@ -75,6 +78,8 @@ pub(super) struct Member {
     handled: Sequence,
     /// The member was given no event from this sequence on.
     given: Sequence,
+    /// Its events from `handled` on.
+    unhandled: GivenEvents,
     /// The unreleased epochs already wait for the member to handle its events before this sequence.
     awaited: Sequence,
     /// When `handled` last rose.
@@ -181,6 +186,7 @@ pub(super) struct Group {
     released: u64,
     /// The epochs after `released`, in order.
     pending: VecDeque<PendingEpoch>,
+    pub leftovers: Leftovers,
 }
 
 impl Group {
@@ -193,6 +199,7 @@ impl Group {
             early_owners: Vec::new(),
             released: 0,
             pending: VecDeque::new(),
+            leftovers: Leftovers::default(),
         }
     }
 
@@ -261,6 +268,7 @@ impl Group {
             retires_at: None,
             handled: start,
             given: start,
+            unhandled: GivenEvents::default(),
             awaited: start,
             last_progress: now,
             told: Told::default(),
@@ -306,14 +314,17 @@ impl Group {
         self.members.extract_if(.., |member| is_gone(member.id)).collect()
     }
 
-    /// Notes that `id` has handled its events before `end`, if it is a member.
-    pub fn note_handled(&mut self, id: ConsumerId, end: Sequence, now: Time) {
-        for member in &mut self.members {
-            if member.id == id && end > member.handled {
-                member.handled = end;
-                member.last_progress = now;
-            }
-        }
+    /// Notes that `id` has handled its events before `end`, if it is a member. Returns whether that is progress.
+    pub fn note_handled(&mut self, id: ConsumerId, end: Sequence, now: Time) -> bool {
+        let Some(member) = self.members.iter_mut().find(|member| member.id == id && end > member.handled)
+        else {
+            return false;
+        };
+        let had_events = member.handled < member.given;
+        member.handled = end;
+        member.unhandled.drop_before(end);
+        member.last_progress = now;
+        had_events
     }
 
     /// The member that gets the next event, which has these `subjects`, and whose key has the hash `key`.
@@ -329,24 +340,43 @@ impl Group {
             // This is rendezvous hashing: each member scores each key, and the highest score wins. So a
             // change of members moves only the keys of the member that came or went.
             Some(key) => takers.max_by_key(|member| mix(member_number(member.id) ^ key)),
-            // One counter for the whole group could skip a member for ever, since each subject may have other
-            // takers.
-            None => takers.min_by_key(|member| member.last_turn),
+            // The least busy member gets it, and equals take turns. One counter for the whole group could skip a
+            // member for ever, since each subject may have other takers.
+            None => takers.min_by_key(|member| (member.unhandled.len(), member.last_turn)),
         };
         chosen.map(Member::id)
     }
 
-    /// Gives the event with this `sequence` to the member that [`choose`](Self::choose) names.
-    pub fn assign(&mut self, key: Option<u64>, subjects: &SubjectList, sequence: Sequence) -> Owner {
+    /// Gives `event` to the member that [`choose`](Self::choose) names.
+    pub fn assign(&mut self, key: Option<u64>, subjects: &SubjectList, event: &GivenEvent) -> Owner {
         let chosen = self.choose(key, subjects);
+        let sequence = event.sequence;
+        let epoch = self.released + self.pending.len() as u64;
         if let Some(member) = self.members.iter_mut().find(|member| Some(member.id) == chosen) {
             member.given = sequence + 1;
+            member.unhandled.push(GivenEvent { epoch, ..event.clone() });
             if key.is_none() {
                 member.last_turn = Some(sequence);
             }
         }
-        let epoch = self.released + self.pending.len() as u64;
         Owner { group: self.number, epoch: epoch as u16, member: chosen.map_or(NO_MEMBER, member_number) }
+    }
+
+    /// Notes an event that names no owner as given to the default owner that has it.
+    pub fn give_early(&mut self, subjects: &SubjectList, event: GivenEvent) {
+        let has_event = |claim: &&Claim| {
+            (claim.start..claim.end.unwrap_or(Sequence::MAX)).contains(&event.sequence)
+                && claim.coverage.takes(subjects)
+        };
+        let owner = self.early_owners.iter().find(has_event).map(|claim| claim.member);
+        if let Some(member) = self.members.iter_mut().find(|member| Some(member.id) == owner) {
+            member.unhandled.push(event);
+        }
+    }
+
+    /// The first event that a default owner has.
+    pub fn first_early(&self) -> Option<Sequence> {
+        self.early_owners.iter().map(|claim| claim.start).min()
     }
 
     /// Makes `lineup` the members that are given events, from the sequence `next` on.
@@ -408,6 +438,7 @@ impl Group {
     pub fn release_epochs(&mut self, stall_timeout: Duration, now: Time) {
         while let Some(epoch) = self.pending.front() {
             let is_waiting = self.members.iter().any(|member| epoch.waits_for(member, stall_timeout, now));
+            let is_waiting = is_waiting || self.leftovers.hold_back(self.released, stall_timeout, now);
             if is_waiting && self.pending.len() < MAX_UNRELEASED_EPOCHS {
                 break;
             }
@@ -420,12 +451,72 @@ impl Group {
         }
     }
 
-    /// The events that `member` may have been given and has not handled, when the stream has reached `next`.
-    pub fn unhandled_by(&self, member: &Member, next: Sequence) -> Range<Sequence> {
-        if self.is_assigning() {
-            return member.handled..member.given;
+    /// The members that have events to handle, and since when each has made no progress with them.
+    pub fn busy_members(&self) -> impl Iterator<Item = (ConsumerId, Time)> {
+        let busy = self.members.iter().filter(|member| !member.unhandled.is_empty());
+        busy.map(|member| (member.id, member.last_progress)).chain(self.leftovers.busy_heir())
+    }
+
+    /// Whether every event that was given to a member has been handled, or has been given up.
+    pub fn is_all_handled(&self) -> bool {
+        self.leftovers.is_empty() && self.members.iter().all(|member| member.unhandled.is_empty())
+    }
+
+    /// Takes over what `member`, which was removed when the stream had reached `next`, has not handled.
+    pub fn inherit(&mut self, mut member: Member, next: Sequence, now: Time) {
+        self.leftovers.cancel_round(|heir| heir == member.id);
+        if !self.is_assigning {
+            let range = self.unclaimed(&member, next);
+            self.leftovers.abandon(member.id, range);
+            return;
         }
-        // No event has an owner yet. Those that no other member has received would have become this one's.
+        let (events, forgotten) = member.unhandled.take();
+        if let Some(range) = forgotten {
+            self.leftovers.abandon(member.id, range);
+        }
+        // Its keys move to the others, who must not get ahead of its events.
+        if self.leftovers.add(member.id, events, now) {
+            self.pending.push_back(PendingEpoch { backlogs: Vec::new(), since: now });
+        }
+    }
+
+    /// Gives up on every event that is not handled, when the stream has reached `next`.
+    pub fn abandon_all(&mut self, next: Sequence) {
+        for member in &mut self.members {
+            if !self.is_assigning || !member.unhandled.is_empty() {
+                let end = if self.is_assigning { member.given } else { next };
+                self.leftovers.abandon(member.id, member.handled..end);
+            }
+        }
+        self.leftovers.abandon_all();
+    }
+
+    /// Begins the round `number` of redelivery, if one is due. A member gets one only once it `is_attached`.
+    pub fn redeliver(
+        &mut self,
+        number: u64,
+        subjects: &mut SentSubjects,
+        is_attached: impl Fn(ConsumerId) -> bool,
+        now: Time,
+    ) -> Option<Redelivery> {
+        let members = &self.members;
+        self.leftovers.begin_round(number, self.released, now, |chosen, record| {
+            let subjects = subjects.read(record);
+            let takers =
+                members.iter().filter(|member| member.role != Role::Idle && member.coverage.takes(subjects));
+            match takers.min_by_key(|member| {
+                (Some(member.id) != chosen, !is_attached(member.id), member.unhandled.len())
+            }) {
+                Some(member) if is_attached(member.id) => Heir::Member(member.id),
+                Some(_) => Heir::NotYet,
+                None => Heir::Nobody,
+            }
+        })
+    }
+
+    /// The events that `member` leaves to nobody, while no event has an owner and the stream has reached `next`.
+    fn unclaimed(&self, member: &Member, next: Sequence) -> Range<Sequence> {
+        // Those that no other member has received would have become this one's.
         let takes_the_same = |other: &&Member| {
             let [only] = &other.claims[..] else { return false };
             let coverage = [&only.coverage].into_iter();

@@ -5,10 +5,15 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fanfare_multicast::sender::Alarm;
+use fanfare_multicast::sender::Sender;
 use fanfare_multicast::{NodeId, Sequence, Time};
 
 use super::SendStream;
+use super::given::GivenEvent;
 use super::group::{Group, Lineup, Member};
+use super::leftovers::Redelivery;
+use super::subjects::SentSubjects;
 use super::subscribers::Subscribers;
 use crate::base::ids::ConsumerId;
 use crate::base::limits;
@@ -20,19 +25,40 @@ use crate::engine::message::{self, NO_STREAM};
 use crate::engine::peers::{PeerView, differing_filter_reason};
 use crate::event::extensions::Owner;
 
+/// The node of a busy member that makes no progress is asked for a sign of life this often. It may have acknowledged
+/// every packet, so that nothing else would show its death soon.
+const CHECK_INTERVAL: Duration = Duration::from_millis(100);
+
 /// What a review of the groups must know of their stream.
 #[derive(Debug)]
 pub(super) struct GroupsReview<'a> {
     pub stream: &'a SendStream,
     pub subscribers: &'a Subscribers,
-    pub next_sequence: Sequence,
+    pub sender: &'a Sender,
     /// The stream's close has run out of time, so no epoch waits any longer.
     pub is_close_overdue: bool,
+}
+
+/// What follows for the stream from a review.
+#[derive(Debug, Default)]
+pub(super) struct Reviewed {
+    /// The retiring members that have left their groups, and need the stream no more.
+    pub retired: Vec<ConsumerId>,
+    /// The members that have left events which nobody will handle.
+    pub abandoned: Vec<ConsumerId>,
+    pub redeliveries: Vec<Redelivery>,
+    /// Whether the node of a busy member does not answer. It will soon either do so or be given up.
+    pub has_silent_member: bool,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Groups {
     groups: Vec<Group>,
+    /// The number of the latest round of redelivery, in any group.
+    last_round: u64,
+    /// When a review is needed although nothing else happens.
+    deadline: Option<Time>,
+    next_check: Time,
 }
 
 /// What a send needs.
@@ -51,18 +77,18 @@ impl Groups {
         self.groups.iter().filter(|group| group.is_assigning()).count()
     }
 
-    /// Gives the event with this `sequence` to one member of each group. `key` is the hash of the event's
+    /// Gives `event` to one member of each group. `key` is the hash of the event's
     /// key.
     pub fn assign(
         &mut self,
         key: Option<u64>,
         subjects: &SubjectList,
-        sequence: Sequence,
+        event: &GivenEvent,
     ) -> impl Iterator<Item = Owner> {
         self.groups
             .iter_mut()
             .filter(|group| group.is_assigning())
-            .map(move |group| group.assign(key, subjects, sequence))
+            .map(move |group| group.assign(key, subjects, event))
     }
 
     /// The member of the group `name` that would get the next event.
@@ -99,6 +125,24 @@ impl Groups {
             && !self.has_unreleased_epoch()
     }
 
+    /// Whether every event has been handled in every group, or has been given up.
+    pub fn are_all_handled(&self) -> bool {
+        self.groups.iter().all(Group::is_all_handled)
+    }
+
+    #[inline]
+    pub fn deadline(&self) -> Time {
+        self.deadline.filter(|_| !self.groups.is_empty()).unwrap_or(Time::NEVER)
+    }
+
+    pub fn clear_deadline(&mut self) {
+        self.deadline = None;
+    }
+
+    pub fn has_member(&self, id: ConsumerId) -> bool {
+        self.groups.iter().flat_map(Group::members).any(|member| member.id() == id)
+    }
+
     pub fn add_member(
         &mut self,
         name: &Arc<str>,
@@ -114,17 +158,21 @@ impl Groups {
         self.groups[position].add(id, coverage, start, now);
     }
 
-    /// Removes the members on `node`, without reporting any of their events as unhandled.
-    pub fn forget_members_on(&mut self, node: NodeId) {
+    /// Ends the rounds of redelivery to `node`, which has forgotten them.
+    pub fn cancel_rounds_to(&mut self, node: NodeId) {
         for group in &mut self.groups {
-            group.remove(|member| member.node == node);
+            group.leftovers.cancel_round(|heir| heir.node == node);
         }
     }
 
-    pub fn note_handled(&mut self, member: ConsumerId, end: Sequence, now: Time) {
-        for group in &mut self.groups {
-            group.note_handled(member, end, now);
-        }
+    /// Returns whether `member` has got further with the events that it was given.
+    pub fn note_handled(&mut self, member: ConsumerId, end: Sequence, now: Time) -> bool {
+        self.groups.iter_mut().any(|group| group.note_handled(member, end, now))
+    }
+
+    /// Returns whether `heir` has got further with the events that another member has left.
+    pub fn note_redelivered(&mut self, heir: ConsumerId, report: &message::Redelivered, now: Time) -> bool {
+        self.groups.iter_mut().any(|group| group.leftovers.note_handled(heir, report, now))
     }
 
     /// Makes `coverage` what `member` takes from the sequence `start` on.
@@ -141,55 +189,123 @@ impl Groups {
         }
     }
 
-    /// Does whatever follows for the groups from the present state of their members. Returns the retiring
-    /// members that have left their groups, and need the stream no more.
+    /// Does whatever follows for the groups from the present state of their members.
     pub fn review(
         &mut self,
         review: &GroupsReview<'_>,
         peers: &mut PeerView<'_>,
         cx: &mut Context<'_>,
-    ) -> Vec<ConsumerId> {
-        let mut retired = Vec::new();
-        let stream = review.stream;
+    ) -> Reviewed {
+        let mut reviewed = Reviewed::default();
+        let (stream, next, now) = (review.stream, review.sender.next_sequence(), cx.now.time);
         let stall_timeout =
             if review.is_close_overdue { Duration::ZERO } else { stream.pacing.stall_timeout };
+        self.deadline = None;
         for group in &mut self.groups {
             for member in group.remove(|member| !review.subscribers.contains(member)) {
-                report_unhandled(stream, group, &member, review.next_sequence, peers, cx.local);
+                group.inherit(member, next, now);
             }
             // Until the node has settled, it may not know all members. Events get no owner meanwhile.
-            if !peers.table().is_settled() {
-                continue;
+            if peers.table().is_settled() {
+                let lineup = choose_lineup(group, review, peers, cx);
+                let was_assigning = group.is_assigning();
+                group.set_lineup(&lineup, next, now);
+                if !was_assigning {
+                    give_early_events(group, review, cx);
+                }
+                for member in group.remove_retired(stall_timeout, now) {
+                    // A member that has stalled must not go on waiting for repairs or for a release.
+                    let ConsumerId { node, index: consumer } = member.id();
+                    peers.send(
+                        node,
+                        &message::Dismissed { stream: stream.id, consumer, end: member.handled() },
+                    );
+                    reviewed.retired.push(member.id());
+                    group.inherit(member, next, now);
+                }
+                group.release_epochs(stall_timeout, now);
+                if !group.leftovers.is_empty() && !review.is_close_overdue {
+                    let is_attached =
+                        |id| review.subscribers.get(id).is_some_and(|member| member.is_attached());
+                    let subjects = &mut SentSubjects::new(&stream.subject);
+                    self.last_round += 1;
+                    reviewed.redeliveries.extend(group.redeliver(
+                        self.last_round,
+                        subjects,
+                        is_attached,
+                        now,
+                    ));
+                    // Events that nobody takes have been given up, and hold no epoch back.
+                    group.release_epochs(stall_timeout, now);
+                    let next_chance = group.leftovers.next_chance(group.released(), now);
+                    self.deadline =
+                        Some(self.deadline.map_or(next_chance, |deadline| deadline.min(next_chance)));
+                }
+                tell_members(stream, group, stall_timeout, now, peers);
             }
-            let lineup = choose_lineup(group, review, peers, cx);
-            group.set_lineup(&lineup, review.next_sequence, cx.now.time);
-            for member in group.remove_retired(stall_timeout, cx.now.time) {
-                report_unhandled(stream, group, &member, review.next_sequence, peers, cx.local);
-                // A member that has stalled must not go on waiting for repairs or for a release.
-                let ConsumerId { node, index: consumer } = member.id();
-                peers.send(node, &message::Dismissed { stream: stream.id, consumer, end: member.handled() });
-                retired.push(member.id());
+            if group.members().is_empty() {
+                group.leftovers.abandon_all();
             }
-            group.release_epochs(stall_timeout, cx.now.time);
-            tell_members(stream, group, stall_timeout, cx.now.time, peers);
+            report_unhandled(stream, group, &mut reviewed.abandoned, peers, cx.local);
         }
         self.groups.retain(|group| !group.members().is_empty());
-        retired
+        reviewed.has_silent_member = self.check_busy_members(peers, cx);
+        reviewed
     }
 
-    /// The close has run out of time, so nobody will learn what becomes of the members that have not
-    /// finished.
-    pub fn give_up_on_members(
-        &self,
+    /// Asks the nodes of the members that make no progress for a sign of life. Returns whether any is silent.
+    fn check_busy_members(&mut self, peers: &mut PeerView<'_>, cx: &mut Context<'_>) -> bool {
+        let now = cx.now.time;
+        let is_due = now >= self.next_check;
+        if is_due {
+            self.next_check = now + CHECK_INTERVAL;
+        }
+        let mut is_any_silent = false;
+        for (member, last_progress) in self.groups.iter().flat_map(Group::busy_members) {
+            self.deadline =
+                Some(self.deadline.map_or(self.next_check, |deadline| deadline.min(self.next_check)));
+            if is_due && now >= last_progress + CHECK_INTERVAL {
+                peers.handle_alarm(member.node, Alarm::Silent, cx);
+                is_any_silent |= peers
+                    .table()
+                    .get(member.node)
+                    .is_some_and(|peer| now >= peer.last_heard() + CHECK_INTERVAL * 10);
+            }
+        }
+        is_any_silent
+    }
+
+    /// Removes all groups, because the close waits for them no longer. Returns the members that have left events
+    /// unhandled.
+    pub fn give_up(
+        &mut self,
         stream: &SendStream,
         next: Sequence,
         peers: &mut PeerView<'_>,
-        local: &Local,
-    ) {
-        for group in &self.groups {
-            for member in group.members() {
-                report_unhandled(stream, group, member, next, peers, local);
-            }
+        cx: &Context<'_>,
+    ) -> Vec<ConsumerId> {
+        let mut abandoned = Vec::new();
+        self.deadline = None;
+        for mut group in self.groups.drain(..) {
+            group.abandon_all(next);
+            report_unhandled(stream, &mut group, &mut abandoned, peers, cx.local);
+        }
+        abandoned
+    }
+}
+
+/// Notes who was given the events that name no owner, once the group has chosen its default owners. The sender has
+/// kept those events until now.
+fn give_early_events(group: &mut Group, review: &GroupsReview<'_>, cx: &Context<'_>) {
+    let early = group.first_early().unwrap_or(Sequence::MAX)..review.sender.next_sequence();
+    if early.is_empty() {
+        return;
+    }
+    let mut subjects = SentSubjects::new(&review.stream.subject);
+    let records = review.sender.held_records().take_while(|(sequence, _)| *sequence < early.end);
+    for (sequence, record) in records.filter(|(sequence, _)| early.contains(sequence)) {
+        if let Some(event) = GivenEvent::read(record, sequence, cx.now.wall) {
+            group.give_early(subjects.read(record), event);
         }
     }
 }
@@ -273,30 +389,28 @@ fn tell_members(
     }
 }
 
-/// Tells this node and the nodes of the group's members which events `member` may have left unhandled, if
-/// any.
+/// Tells this node and the nodes of the group's members which events nobody will handle, and adds the members that
+/// have left them to `abandoned`.
 fn report_unhandled(
     stream: &SendStream,
-    group: &Group,
-    member: &Member,
-    next_sequence: Sequence,
+    group: &mut Group,
+    abandoned: &mut Vec<ConsumerId>,
     peers: &mut PeerView<'_>,
     local: &Local,
 ) {
-    let range = group.unhandled_by(member, next_sequence);
-    if range.is_empty() {
-        return;
-    }
-    let unhandled = message::Unhandled {
-        stream: stream.id,
-        subject: Arc::clone(&stream.subject),
-        group: Arc::clone(group.name()),
-        member: member.id(),
-        range,
-    };
-    let nodes: BTreeSet<NodeId> =
-        group.members().iter().map(|member| member.id().node).chain([local.id]).collect();
-    for node in nodes {
-        peers.send(node, &unhandled);
+    for (member, range) in group.leftovers.take_abandoned() {
+        abandoned.push(member);
+        let unhandled = message::Unhandled {
+            stream: stream.id,
+            subject: Arc::clone(&stream.subject),
+            group: Arc::clone(group.name()),
+            member,
+            range,
+        };
+        let nodes: BTreeSet<NodeId> =
+            group.members().iter().map(|member| member.id().node).chain([local.id]).collect();
+        for node in nodes {
+            peers.send(node, &unhandled);
+        }
     }
 }

@@ -5,9 +5,11 @@
 //! slots, the kept record loses their subjects. So a late joiner never gets it on a subject for which it is
 //! stale.
 
+use std::collections::HashSet;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use fanfare_multicast::stable_hash;
 use fanfare_multicast::{Sequence, WallTime};
 
 use super::subjects::{SentSubjects, subject_extensions, with_subjects};
@@ -22,6 +24,8 @@ const ENTRY_OVERHEAD: usize = 128;
 const SLOT_OVERHEAD: usize = 64;
 /// The scratch buffer shrinks to this after a large event.
 const MAX_SCRATCH_BYTES: usize = 4096;
+/// The most slots that are remembered after they were pushed out.
+const MAX_EVICTED_SLOTS: usize = 1 << 16;
 
 /// Which events are kept.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -44,6 +48,16 @@ pub(super) struct KeptEvent<'a> {
     /// A consumer whose live events start at this sequence or later does not get the event live.
     pub history_from: Sequence,
     pub time: WallTime,
+}
+
+/// What one consumer is sent of a history.
+#[derive(Debug, Default)]
+pub(in crate::engine::send) struct Snapshot {
+    pub records: Vec<Arc<[u8]>>,
+    /// See [`History::lacking`].
+    pub evicted: u64,
+    /// See [`History::replaced_before`].
+    pub replaced_before: Option<Sequence>,
 }
 
 /// The part of a history that one transfer holds.
@@ -117,6 +131,10 @@ pub(super) struct History {
     spare_slots: Vec<Arc<[u8]>>,
     /// How many entries the limit on memory has pushed out.
     evicted: u64,
+    /// The hashes of the slots that were pushed out and have had no event since.
+    evicted_slots: HashSet<u64>,
+    /// How many further slots were pushed out while that set was full.
+    untracked_slots: u64,
 }
 
 impl History {
@@ -133,6 +151,8 @@ impl History {
             superseded: Vec::new(),
             spare_slots: Vec::new(),
             evicted: 0,
+            evicted_slots: HashSet::new(),
+            untracked_slots: 0,
         }
     }
 
@@ -146,6 +166,22 @@ impl History {
 
     pub fn evicted(&self) -> u64 {
         self.evicted
+    }
+
+    /// How many more events the history would have at present, but for the limit on memory.
+    pub fn lacking(&self) -> u64 {
+        match self.keep {
+            Keep::Last(count) => self.evicted.min(count.saturating_sub(self.entries.len()) as u64),
+            Keep::LastOfEachKey => self.evicted_slots.len() as u64 + self.untracked_slots,
+        }
+    }
+
+    /// If a consumer whose live events begin at `live_start` gets some last values only among those, the sequence
+    /// after the last of them.
+    pub fn replaced_before(&self, live_start: Sequence) -> Option<Sequence> {
+        let live = self.entries.values().rev().take_while(|entry| entry.history_from > live_start);
+        let last = live.map(|entry| entry.sequence).find(|sequence| *sequence != NO_SEQUENCE)?;
+        (self.keep == Keep::LastOfEachKey).then_some(last + 1)
     }
 
     pub fn add(&mut self, event: &KeptEvent<'_>) {
@@ -190,7 +226,12 @@ impl History {
                 self.superseded.push(number);
                 name
             }
-            None => self.scratch[..].into(),
+            None => {
+                if !self.evicted_slots.is_empty() {
+                    self.evicted_slots.remove(&stable_hash(&self.scratch));
+                }
+                self.scratch[..].into()
+            }
         };
         self.scratch.clear();
         name
@@ -254,6 +295,13 @@ impl History {
                     break;
                 }
                 self.evicted += 1;
+                for slot in &self.entries[&oldest].slots {
+                    if self.evicted_slots.len() < MAX_EVICTED_SLOTS {
+                        self.evicted_slots.insert(stable_hash(slot));
+                    } else {
+                        self.untracked_slots += 1;
+                    }
+                }
             }
             self.remove(oldest);
         }

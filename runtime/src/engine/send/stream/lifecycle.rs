@@ -41,8 +41,8 @@ pub(super) struct StreamEnd {
     pub sequence: Sequence,
     /// When the stream stops waiting for anybody.
     pub deadline: Time,
-    /// Whether every subscriber's node has been told. The nodes of group members are told only when all their
-    /// events are released, because the end would release them too early.
+    /// Whether every subscriber's node has been told. The nodes of group members are told only when all
+    /// events are handled, because they may yet be given those that another member leaves.
     pub is_announced: bool,
 }
 
@@ -142,21 +142,25 @@ impl Lifecycle {
 
     /// Counts a subscriber that got every event, unless the close is decided. The result must not change
     /// while the supplier is waking up to read it.
-    pub fn note_complete(&mut self) {
-        if !self.is_decided() {
+    pub fn note_complete(&mut self, consumer: ConsumerId) {
+        if !self.is_decided() && !self.is_unfinished(consumer) {
             self.complete += 1;
         }
     }
 
     /// Remembers a subscriber that lacks events, unless the close is decided.
     pub fn note_unfinished(&mut self, consumer: ConsumerId, reason: Unfinished) {
-        if self.is_decided() {
+        if self.is_decided() || self.is_unfinished(consumer) {
             return;
         }
         if self.unfinished.len() == limits::REMEMBERED {
             self.unfinished.remove(0);
         }
         self.unfinished.push((consumer, reason));
+    }
+
+    fn is_unfinished(&self, consumer: ConsumerId) -> bool {
+        self.unfinished.iter().any(|(known, _)| *known == consumer)
     }
 
     pub fn note_unsynced(&mut self, error: SyncError) {

@@ -18,14 +18,17 @@
 //! - `layouts`: its table of layouts.
 //! - `source_filters` and `signals`: what the subscribers want, and how the supplier learns of that.
 //! - `groups` and `group`: which member of a consumer group gets each event.
+//! - `given` and `leftovers`: the events that members have not handled, and their way to other members.
 //! - `history`: the events that it keeps for late joiners.
 //! - `persistence`: the events that it keeps until recorders have synced them.
 
 mod early_events;
+mod given;
 mod group;
 mod groups;
 mod history;
 mod layouts;
+mod leftovers;
 mod lifecycle;
 mod offer;
 mod patterns;
@@ -47,9 +50,10 @@ use fanfare_multicast::seal::KeyScope;
 use fanfare_multicast::sender::{self, Appender, Batch, Sender};
 use fanfare_multicast::{Sequence, StreamId, Time};
 
-pub(super) use self::history::HistoryScope;
 pub(crate) use self::history::Keep;
+pub(super) use self::history::{HistoryScope, Snapshot};
 use self::layouts::LayoutTable;
+pub(super) use self::leftovers::Redelivery;
 pub(super) use self::offer::{Audience, candidates};
 use self::route::Route;
 pub(crate) use self::signals::Signals;
@@ -71,6 +75,7 @@ use crate::engine::message::{self, MAX_HOLDERS, SupplierRow};
 use crate::engine::peers::{PeerTable, PeerView};
 use crate::engine::timers::{TimerKey, TimerQueue};
 use crate::event::EventType;
+use crate::filter::FieldPath;
 use crate::observe::notice::Notice;
 
 /// The least stall timeout of a persistent stream. It is longer than a silent peer takes to time out, because
@@ -90,6 +95,8 @@ pub(crate) struct StreamSpec {
     pub reserved_bytes: usize,
     /// Which events are kept for late joiners.
     pub keep: Option<Keep>,
+    /// The field that is an event's key, unless each method's own key counts.
+    pub key_field: Option<FieldPath>,
     /// The types of structured event that a directory lists it as offering.
     pub types: Vec<EventType>,
     /// How many recorders must sync its events, if it is persistent.
@@ -105,6 +112,8 @@ pub(crate) struct SendStream {
     /// The keys that protect its frames, and that a status for it must come under.
     key_scope: KeyScope,
     max_consumers: Option<usize>,
+    /// As in an [`Offer`](message::Offer).
+    last_values_key: Option<String>,
     opened: Time,
     timers: Arc<TimerQueue>,
     state: Mutex<SendState>,
@@ -118,7 +127,8 @@ impl SendStream {
         is_settled: bool,
         cx: &mut Context<'_>,
     ) -> Result<(Self, Appender), Error> {
-        let StreamSpec { subject, layouts, pacing, batch, reserved_bytes, keep, types, recorders } = spec;
+        let StreamSpec { subject, layouts, pacing, batch, reserved_bytes, keep, key_field, types, recorders } =
+            spec;
         let layouts = LayoutTable::new(&layouts, types)?;
         let settings = &cx.local.settings;
         let id = StreamId(cx.resources.random.u64(1..));
@@ -142,6 +152,8 @@ impl SendStream {
             pacing,
             key_scope,
             opened: cx.now.time,
+            last_values_key: (keep == Some(Keep::LastOfEachKey))
+                .then(|| key_field.as_ref().map_or("", FieldPath::as_str).into()),
             timers: Arc::clone(&cx.local.timers),
             state: Mutex::new(state),
         };
@@ -292,16 +304,24 @@ impl SendStream {
         live_start: Sequence,
         scope: &HistoryScope,
         table: &PeerTable,
-    ) -> Vec<Arc<[u8]>> {
+    ) -> Snapshot {
         let is_recorder = table.consumer(consumer).is_some_and(|remote| remote.spec().recorder.is_some());
         let state = self.lock();
-        let records = if is_recorder {
-            let unsynced = state.persistence.as_deref().map(|persistence| persistence.unsynced());
-            unsynced.map(|unsynced| unsynced.records_before(live_start, &HistoryScope::of(Coverage::Whole)))
+        let snapshot = if is_recorder {
+            state.persistence.as_deref().map(|persistence| Snapshot {
+                records: persistence
+                    .unsynced()
+                    .records_before(live_start, &HistoryScope::of(Coverage::Whole)),
+                ..Snapshot::default()
+            })
         } else {
-            state.history.as_ref().map(|history| history.records_before(live_start, scope))
+            state.history.as_ref().map(|history| Snapshot {
+                records: history.records_before(live_start, scope),
+                evicted: history.lacking(),
+                replaced_before: history.replaced_before(live_start),
+            })
         };
-        records.unwrap_or_default()
+        snapshot.unwrap_or_default()
     }
 }
 

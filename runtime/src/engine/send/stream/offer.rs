@@ -101,7 +101,9 @@ impl StreamUpdate<'_> {
                     candidate.earlier_start = Some(subscriber.start)
                 }
                 // The consumer has closed, has left or has changed its patterns, and may have missed events before.
-                _ if !subscriber.is_passive => self.state.lifecycle.note_unfinished(id, Unfinished::Died),
+                _ if !subscriber.is_passive && !self.state.groups.has_member(id) => {
+                    self.state.lifecycle.note_unfinished(id, Unfinished::Died)
+                }
                 _ => {}
             }
             self.state.subscribers.remove(id);
@@ -256,6 +258,8 @@ impl StreamUpdate<'_> {
             key: self.subject_key(),
             is_persistent: self.state.is_persistent(),
             marks: tally.to_marks(self.cx.now.time),
+            keeps_history: self.state.history.is_some(),
+            last_values_key: stream.last_values_key.clone(),
             groups,
         };
         self.peers.send(node, &offer);

@@ -8,6 +8,7 @@ use fanfare_multicast::record::{self, Header};
 use fanfare_multicast::sender::{Appender, Counters, Sender};
 use fanfare_multicast::{Sequence, Time, WallTime};
 
+use super::given::GivenEvent;
 use super::groups::Groups;
 use super::history::{History, Keep, KeptEvent};
 use super::layouts::LayoutTable;
@@ -108,9 +109,11 @@ impl SendState {
     #[inline]
     pub(super) fn deadline(&self) -> Time {
         match self.lifecycle.deadline() {
-            Some(deadline) => {
-                deadline.min(self.sender.deadline()).min(self.waiter.deadline).min(self.route.deadline())
-            }
+            Some(deadline) => deadline
+                .min(self.sender.deadline())
+                .min(self.waiter.deadline)
+                .min(self.route.deadline())
+                .min(self.groups.deadline()),
             None => Time::NEVER,
         }
     }
@@ -229,7 +232,7 @@ impl SendState {
         for event in events {
             self.keep(&event, first, appender.sequence(), time);
             if event.is_sent {
-                must_tell_sender |= self.write_record(appender, &event);
+                must_tell_sender |= self.write_record(appender, &event, time);
             }
         }
         must_tell_sender
@@ -266,7 +269,7 @@ impl SendState {
 
     /// Writes the event's record into the stream, with an extension after its subjects for its owner in each
     /// group.
-    fn write_record(&mut self, appender: &mut Appender, event: &Outgoing<'_>) -> bool {
+    fn write_record(&mut self, appender: &mut Appender, event: &Outgoing<'_>, time: WallTime) -> bool {
         let sequence = appender.sequence();
         let owners_len = self.groups.assigning_count() * Owner::BYTES;
         let mut header = event.header;
@@ -279,8 +282,10 @@ impl SendState {
         let (owners_room, body_room) = rest.split_at_mut(owners_len);
         header_room.copy_from_slice(&header.to_bytes());
         subjects_room.copy_from_slice(subjects);
-        if owners_len > 0 {
-            let owners = self.groups.assign(event.hash, self.subject_reader.read(event.record), sequence);
+        if owners_len > 0
+            && let Some(given) = GivenEvent::read(event.record, sequence, time)
+        {
+            let owners = self.groups.assign(event.hash, self.subject_reader.read(event.record), &given);
             for (owner, room) in owners.zip(owners_room.chunks_mut(Owner::BYTES)) {
                 room.copy_from_slice(&owner.to_bytes());
             }

@@ -15,6 +15,8 @@ use fanfare_multicast::wire::{Naks, Status};
 use fanfare_multicast::{NodeId, Sequence, Time};
 
 use super::groups::GroupsReview;
+use super::groups::Reviewed;
+use super::leftovers::Redelivery;
 use super::lifecycle::StreamEnd;
 use super::route::RouteReview;
 use super::{SendState, SendStream};
@@ -22,12 +24,15 @@ use crate::base::ids::{ConsumerId, ConsumerIndex, SupplierId};
 use crate::config::Flow;
 use crate::engine::context::Context;
 use crate::engine::message;
+use crate::engine::peers::PEER_TIMEOUT;
 use crate::engine::peers::PeerView;
 use crate::observe::notice::Notice;
 use crate::observe::outcome::Unfinished;
 
 /// A silent node whose consumers discard events anyway holds a stream back for only this long.
 const PATIENCE_WITH_DISCARDING_NODES: Duration = Duration::from_millis(100);
+/// How long nodes have to finish, when a close has spent its time on waiting for the members of groups.
+const FINISH_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// Why a node leaves a stream, which decides how the close counts its subscribers.
 #[derive(Debug, Clone, Copy)]
@@ -44,13 +49,14 @@ pub(in crate::engine::send) enum NodeExit<'a> {
 }
 
 /// What [`Sending`](crate::engine::send::Sending) must know after an update.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug)]
 pub(in crate::engine::send) struct UpdateResult {
     /// The stream was open before this update, and is not after it.
     pub has_just_ended: bool,
     pub has_groups: bool,
     /// Nobody needs the stream any more.
     pub is_done: bool,
+    pub redeliveries: Vec<Redelivery>,
 }
 
 /// One locked stream, with all that a change of it may touch. It cannot reach any other stream.
@@ -60,6 +66,7 @@ pub(in crate::engine::send) struct StreamUpdate<'a> {
     pub(super) state: &'a mut SendState,
     pub(super) peers: PeerView<'a>,
     pub(super) cx: Context<'a>,
+    redeliveries: Vec<Redelivery>,
 }
 
 /// Running an update.
@@ -74,10 +81,17 @@ impl StreamUpdate<'_> {
         let state = &mut *stream.lock();
         let was_open = state.is_open();
         let nodes_before = state.subscribers.node_count();
-        let mut update = StreamUpdate { stream, state, peers: peers.reborrow(), cx: cx.reborrow() };
+        let mut update = StreamUpdate {
+            stream,
+            state,
+            peers: peers.reborrow(),
+            cx: cx.reborrow(),
+            redeliveries: Vec::new(),
+        };
         change(&mut update);
         update.follow_up(was_open, nodes_before);
         UpdateResult {
+            redeliveries: update.redeliveries,
             has_just_ended: was_open && !state.is_open(),
             has_groups: !state.groups.is_empty(),
             is_done: state.lifecycle.is_done(),
@@ -174,6 +188,8 @@ impl StreamUpdate<'_> {
     /// The node has settled, so the sender may drop the events that it kept for consumers that it did not
     /// know of yet.
     pub fn settle(&mut self) {
+        // Groups take their copies of those events first.
+        self.review_groups();
         self.state.sender.settle();
         self.poll_sender();
     }
@@ -232,22 +248,24 @@ impl StreamUpdate<'_> {
     /// Keeps the events of the subscribers on `node` until it is offered the stream again.
     pub fn suspend_node(&mut self, node: NodeId) {
         self.state.subscribers.suspend_node(node);
+        self.state.groups.cancel_rounds_to(node);
     }
 
     /// Removes all subscribers on `node`, and notes for the close how each has fared.
     pub fn remove_node(&mut self, node: NodeId, exit: NodeExit<'_>) {
         self.state.sender.leave(node);
-        if let NodeExit::Finished { .. } = exit {
-            // Its group members have the whole stream and go on handling it, so nothing of theirs is
-            // unhandled.
-            self.state.groups.forget_members_on(node);
-        }
         for (index, subscriber) in self.state.subscribers.remove_node(node) {
             let reason = match exit {
                 NodeExit::NotOwed => continue,
                 _ if subscriber.is_retiring() => continue,
+                // What a member has left goes to another, or else its group names it.
+                NodeExit::Refused | NodeExit::Died
+                    if self.state.groups.has_member(ConsumerId { node, index }) =>
+                {
+                    continue;
+                }
                 NodeExit::Finished { incomplete } if !incomplete.contains(&index) => {
-                    self.state.lifecycle.note_complete();
+                    self.state.lifecycle.note_complete(ConsumerId { node, index });
                     continue;
                 }
                 NodeExit::Finished { .. } | NodeExit::Refused => Unfinished::LeftBehind,
@@ -264,22 +282,52 @@ impl StreamUpdate<'_> {
 impl StreamUpdate<'_> {
     /// `member` has handled its events before `end`.
     pub fn note_handled(&mut self, member: ConsumerId, end: Sequence) {
-        self.state.groups.note_handled(member, end, self.cx.now.time);
+        if self.state.groups.note_handled(member, end, self.cx.now.time) {
+            self.postpone_close(self.cx.now.time);
+        }
+    }
+
+    /// A member on `node` has got further with the events that another has left.
+    pub fn note_redelivered(&mut self, node: NodeId, report: &message::Redelivered) {
+        if self.state.groups.note_redelivered(
+            ConsumerId { node, index: report.consumer },
+            report,
+            self.cx.now.time,
+        ) {
+            self.postpone_close(self.cx.now.time);
+        }
+    }
+
+    fn note_abandoned(&mut self, members: Vec<ConsumerId>) {
+        for member in members {
+            self.state.lifecycle.note_unfinished(member, Unfinished::Unhandled);
+        }
     }
 
     fn review_groups(&mut self) {
+        if self.state.groups.is_empty() {
+            return;
+        }
         // The table lacks the members that are suspended, so the lineup stays as it is until they are back or gone.
-        if self.state.groups.is_empty() || self.state.subscribers.has_suspended() {
+        if self.state.subscribers.has_suspended() {
+            self.state.groups.clear_deadline();
             return;
         }
         let is_close_overdue = self.state.lifecycle.end().is_some_and(|end| self.cx.now.time >= end.deadline);
         let review = GroupsReview {
             stream: self.stream,
             subscribers: &self.state.subscribers,
-            next_sequence: self.state.sender.next_sequence(),
+            sender: &self.state.sender,
             is_close_overdue,
         };
-        let retired = self.state.groups.review(&review, &mut self.peers, &mut self.cx);
+        let Reviewed { retired, abandoned, redeliveries, has_silent_member } =
+            self.state.groups.review(&review, &mut self.peers, &mut self.cx);
+        // Another member must get its chance when a silent one is given up, unless the close is meant to be quicker.
+        if has_silent_member && self.stream.pacing.close_timeout >= PEER_TIMEOUT {
+            self.postpone_close(self.cx.now.time);
+        }
+        self.redeliveries.extend(redeliveries);
+        self.note_abandoned(abandoned);
         for member in retired {
             self.remove_consumer(member);
             self.review_filters();
@@ -362,8 +410,17 @@ impl StreamUpdate<'_> {
 
     fn advance_close(&mut self) {
         let Some(end) = self.state.lifecycle.end() else { return };
-        let is_overdue = self.cx.now.time >= end.deadline;
-        if !end.is_announced && (is_overdue || self.state.groups.are_all_released()) {
+        let mut is_overdue = self.cx.now.time >= end.deadline;
+        if !end.is_announced && is_overdue && !self.state.groups.is_empty() {
+            self.give_up_on_groups();
+            // The members' nodes have not been told of the end, and their other consumers are not to blame.
+            self.state
+                .lifecycle
+                .postpone(|| self.cx.now.time + self.stream.pacing.close_timeout.min(FINISH_TIMEOUT));
+            is_overdue = false;
+        }
+        let groups = &self.state.groups;
+        if !end.is_announced && groups.are_all_released() && groups.are_all_handled() {
             self.announce_end(end);
         }
         // Until the node has settled, a consumer may yet turn up that is owed the stream from its start.
@@ -378,6 +435,12 @@ impl StreamUpdate<'_> {
         }
     }
 
+    fn give_up_on_groups(&mut self) {
+        let next = self.state.sender.next_sequence();
+        let abandoned = self.state.groups.give_up(self.stream, next, &mut self.peers, &self.cx);
+        self.note_abandoned(abandoned);
+    }
+
     fn announce_end(&mut self, end: StreamEnd) {
         self.state.lifecycle.mark_announced();
         for node in self.state.subscribers.nodes() {
@@ -386,8 +449,9 @@ impl StreamUpdate<'_> {
     }
 
     fn has_subscriber_to_wait_for(&self) -> bool {
-        let SendState { sender, subscribers, .. } = &*self.state;
-        subscribers.nodes().any(|node| !sender.is_behind(node) && subscribers.has_active_on(node))
+        let SendState { sender, subscribers, groups, .. } = &*self.state;
+        !groups.are_all_handled()
+            || subscribers.nodes().any(|node| !sender.is_behind(node) && subscribers.has_active_on(node))
     }
 
     /// Lets the supplier's `close` return. Every active subscriber that is still here has not finished.
@@ -410,8 +474,7 @@ impl StreamUpdate<'_> {
         for node in self.state.subscribers.nodes() {
             self.peers.send(node, &message::Abandon { stream: self.stream.id });
         }
-        let next_sequence = self.state.sender.next_sequence();
-        self.state.groups.give_up_on_members(self.stream, next_sequence, &mut self.peers, self.cx.local);
+        self.give_up_on_groups();
         self.state.sender.abandon();
         self.state.lifecycle.finish();
         self.cx.out.wake_watchers();
