@@ -388,9 +388,18 @@ impl Sender {
         self.alarms.pop()
     }
 
-    /// When a receiver that was not left behind last acknowledged a packet.
+    /// When a receiver that was not left behind last acknowledged a packet, or was seen to work through a long queue in
+    /// which this stream may be waiting.
     pub fn last_progress(&self) -> Time {
-        self.last_progress
+        let waited = self.receivers.values().filter(|receiver| !receiver.is_behind());
+        waited.map(|receiver| receiver.last_late_progress()).fold(self.last_progress, Ord::max)
+    }
+
+    /// Notes that `node` has answered for this stream after a long wait, so other streams' answers may yet come.
+    pub fn note_late_progress(&self, node: NodeId, now: Time) {
+        if let Some(receiver) = self.receivers.get(&node) {
+            receiver.note_late_progress(now);
+        }
     }
 
     /// Cuts later packets for datagrams of this size, which is a multiple of 8.

@@ -367,6 +367,14 @@ impl RemoteReceiver {
         now >= self.owing_since + self.stall && now >= self.path.last_late_progress() + self.stall
     }
 
+    pub fn last_late_progress(&self) -> Time {
+        self.path.last_late_progress()
+    }
+
+    pub fn note_late_progress(&self, now: Time) {
+        self.path.note_late_progress(now);
+    }
+
     /// Starts the stall clock, unless it is running.
     pub fn start_stall_clock(&mut self, now: Time) {
         self.owing_since = self.owing_since.min(now);

@@ -178,6 +178,7 @@ impl Pacer {
                     }
                     batch.push_back(item);
                 }
+                Item::Apart(ref run) if run.arrival == Arrival::Outdated => batch.push_back(item),
                 Item::Apart(ref run) => {
                     self.let_pass(run, batch, counts, now);
                     batch.push_back(item);

@@ -149,6 +149,8 @@ pub(super) struct Reader {
     pool: Pool,
     scratch: Vec<u8>,
     pacer: Option<Box<Pacer>>,
+    /// Whether it offers events whose arrival is [`Arrival::Outdated`].
+    pub reads_outdated: bool,
     callbacks: Callbacks,
     node: Node,
 }
@@ -174,6 +176,7 @@ impl Reader {
             pool: Pool::default(),
             scratch: Vec::new(),
             pacer,
+            reads_outdated: false,
             callbacks,
             node,
         }
@@ -453,7 +456,7 @@ impl Reader {
                 let counter = match meta.arrival {
                     Arrival::Refresh => &mut stats.refreshes,
                     Arrival::Redelivery => &mut stats.redelivered,
-                    Arrival::History | Arrival::Live => &mut stats.history,
+                    Arrival::History | Arrival::Outdated | Arrival::Live => &mut stats.history,
                 };
                 *counter += counts_apart.delivered();
             });
@@ -487,6 +490,7 @@ impl Reader {
                 Item::CaughtUp { binding, missing } => self.end_history(&binding, missing),
                 // History and refreshes expire uncounted, since they are not among the events that are owed.
                 Item::Apart(run) if self.is_past(run.deadline) => {}
+                Item::Apart(run) if run.arrival == Arrival::Outdated && !self.reads_outdated => {}
                 Item::AtomicSequence(runs) => {
                     self.committed_runs = runs.len();
                     for run in runs.into_iter().rev() {

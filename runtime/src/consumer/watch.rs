@@ -7,7 +7,7 @@ use std::time::Duration;
 use std::time::Instant;
 
 use super::controls::controls;
-use super::watched_key::{WatchedKey, has_ended};
+use super::watched_key::{Gone, WatchedKey, has_ended};
 use crate::node::{WaitMode, end_bursts};
 use crate::queue::{ConsumerTimer, Effects};
 use fanfare_multicast::Time;
@@ -36,6 +36,9 @@ pub struct Watch<C: ConsumerType> {
     ended_keepers: usize,
     /// If values are to go with their supplier, how many events were sequenced by then. Those come first.
     ended_after: Option<u64>,
+    /// How many events the consumer had missed when it last asked for its suppliers' values.
+    missed: u64,
+    is_reloading: bool,
 }
 
 /// By key, in the order in which the keys were given. A key has `None` if it has had no event, or
@@ -48,7 +51,8 @@ impl<K: Kind> Consumer<K> {
     /// The key is each method's `#[key]`, or the consumer's [`key`](crate::ConsumerOptions::key), which
     /// structured events need. Events of other keys, or of none, are passed over and count as delivered.
     /// A filter keeps them at their supplier.
-    pub fn watch(self, keys: impl IntoIterator<Item = impl Into<Value>>) -> Watch<Self> {
+    pub fn watch(mut self, keys: impl IntoIterator<Item = impl Into<Value>>) -> Watch<Self> {
+        self.reader.reads_outdated = true;
         let mut watched = HashMap::new();
         let mut values = Vec::new();
         for key in keys {
@@ -63,6 +67,8 @@ impl<K: Kind> Consumer<K> {
             next_expiry: None,
             ended_keepers: 0,
             ended_after: None,
+            missed: 0,
+            is_reloading: false,
         }
     }
 }
@@ -146,16 +152,17 @@ impl<K: Kind> Watch<Consumer<K>> {
             return None;
         }
         let is_idle = refill == Refill::Pending;
-        let drops_ended =
+        let ended =
             self.ended_after.take_if(|sequenced| is_idle || reader.has_finished(*sequenced)).is_some();
         let has_expired = self.next_expiry.is_some_and(|expiry| expiry <= Instant::now());
-        if (drops_ended || has_expired) && self.drop_gone(drops_ended) {
+        let gone = Gone { ended, in_doubt: is_idle && self.finish_reloading() };
+        if (gone != Gone::default() || has_expired) && self.drop_gone(gone) {
             return Some(Ok(true));
         }
         if !is_idle {
             return Some(Ok(self.apply_next_change()));
         }
-        if self.note_ended_suppliers() {
+        if self.note_ended_suppliers() || self.reload_if_stale() {
             return Some(Ok(false));
         }
         if let Some(expiry) = self.next_expiry.filter(|_| waker.is_some()) {
@@ -165,6 +172,34 @@ impl<K: Kind> Watch<Consumer<K>> {
             shared.apply(&mut Effects { timers: vec![timer], ..Effects::default() });
         }
         None
+    }
+
+    /// Asks the suppliers for their last values again, if the consumer has missed an event that may have changed one.
+    /// It is called only when the queue is empty, so that it adds nothing to an overload. Returns whether it has asked.
+    fn reload_if_stale(&mut self) -> bool {
+        let reader = &self.consumer.reader;
+        if !reader.queue().spec.history || self.is_reloading {
+            return false;
+        }
+        let stats = reader.stats();
+        let missed = stats.lost.wrapping_add(stats.discarded).wrapping_add(stats.expired);
+        if stats.catching_up > 0 || std::mem::replace(&mut self.missed, missed) == missed {
+            return false;
+        }
+        let streams = reader.node().shared().run(|engine, _| engine.reload_last_values(reader.queue()));
+        let streams = streams.into_iter().collect();
+        for key in self.keys.values_mut() {
+            key.doubt(&streams);
+        }
+        self.is_reloading = true;
+        true
+    }
+
+    /// Returns true once, when all the values that were asked for again have been read.
+    fn finish_reloading(&mut self) -> bool {
+        let is_over = self.is_reloading && self.consumer.reader.queue().has_all_last_values();
+        self.is_reloading &= !is_over;
+        is_over
     }
 
     /// Returns whether a supplier that kept values has ended since the last call.
@@ -178,11 +213,11 @@ impl<K: Kind> Watch<Consumer<K>> {
     }
 
     /// Drops the values that are gone, and says whether that changes any key.
-    fn drop_gone(&mut self, drops_ended: bool) -> bool {
+    fn drop_gone(&mut self, gone: Gone) -> bool {
         let now = Instant::now();
         let mut has_changed = false;
         for key in self.keys.values_mut() {
-            if key.drop_gone(now, drops_ended) {
+            if key.drop_gone(now, gone) {
                 show(key, &mut self.values);
                 has_changed = true;
             }
@@ -210,7 +245,7 @@ impl<K: Kind> Watch<Consumer<K>> {
             }
             if key.expires().is_some() {
                 // An older value that comes to light may have expired long ago.
-                key.drop_gone(Instant::now(), false);
+                key.drop_gone(Instant::now(), Gone::default());
                 *next_expiry = next_expiry.iter().copied().chain(key.expires()).min();
             }
             show(key, values);

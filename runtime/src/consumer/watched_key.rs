@@ -3,8 +3,11 @@
 //! Several suppliers may each keep a value of the key. A late joiner gets them all, and the one that was sent last
 //! counts. When that one goes, the one before it counts again. So a watch remembers them all.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
+
+use fanfare_multicast::StreamId;
 
 use crate::event::kind::ConsumerType;
 use crate::event::{Meta, Received};
@@ -16,6 +19,17 @@ const MAX_VALUES: usize = 64;
 struct Value<C: ConsumerType> {
     event: Received<C>,
     event_type: Box<[u8]>,
+    /// Whether its supplier is sending all its values again, and this one has not come yet.
+    is_in_doubt: bool,
+}
+
+/// Which values go, beside those that have expired.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Gone {
+    /// Those whose supplier has kept them for late joiners, and has ended.
+    pub ended: bool,
+    /// Those that their supplier has not sent again with the others.
+    pub in_doubt: bool,
 }
 
 pub(super) struct WatchedKey<C: ConsumerType> {
@@ -66,7 +80,10 @@ impl<C: ConsumerType> WatchedKey<C> {
                 || (meta.is_refresh() && old.sent() > meta.sent())
         };
         let newer = self.values.iter().rev().take_while(is_newer).count();
-        self.values.insert(self.values.len() - newer, Value { event, event_type: event_type.into() });
+        self.values.insert(
+            self.values.len() - newer,
+            Value { event, event_type: event_type.into(), is_in_doubt: false },
+        );
         if self.values.len() > MAX_VALUES {
             self.values.remove(0);
         }
@@ -78,12 +95,21 @@ impl<C: ConsumerType> WatchedKey<C> {
         self.current()?.meta().expires()
     }
 
-    /// Drops the values that have expired by `now`, and if `drops_ended` those that have ended with their supplier.
-    /// Returns whether the current value was among them.
-    pub fn drop_gone(&mut self, now: Instant, drops_ended: bool) -> bool {
+    /// Notes that `streams` are about to send all their values again.
+    pub fn doubt(&mut self, streams: &BTreeSet<StreamId>) {
+        for value in &mut self.values {
+            value.is_in_doubt = streams.contains(&value.event.meta().source().0);
+        }
+    }
+
+    /// Drops the values that have expired by `now`, and those that are `gone`. Returns whether the current value was
+    /// among them.
+    pub fn drop_gone(&mut self, now: Instant, gone: Gone) -> bool {
         let is_gone = |value: &Value<C>| {
             let meta = value.event.meta();
-            meta.expires().is_some_and(|expires| expires <= now) || (drops_ended && has_ended(meta))
+            meta.expires().is_some_and(|expires| expires <= now)
+                || (gone.ended && has_ended(meta))
+                || (gone.in_doubt && value.is_in_doubt)
         };
         let has_changed = self.values.last().is_some_and(is_gone);
         self.values.retain(|value| !is_gone(value));

@@ -396,6 +396,11 @@ impl Engine {
         self.route_events(now);
     }
 
+    /// Asks a consumer's suppliers of last values for those again. Returns the streams that will send them.
+    pub fn reload_last_values(&mut self, queue: &ConsumerQueue) -> Vec<StreamId> {
+        self.receiving.reload_last_values(queue, &mut self.peers.view())
+    }
+
     /// Sends a consumer's answer to the request with this `sequence`, which came to it through `binding`.
     pub fn reply(&mut self, binding: &StreamBinding, sequence: Sequence, answer: Answer) {
         let call = CallId { stream: binding.stream, sequence };

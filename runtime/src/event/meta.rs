@@ -21,6 +21,9 @@ pub(crate) enum Arrival {
     Live,
     /// The event comes from the supplier's history.
     History,
+    /// The event comes from the supplier's history, after another supplier's newer value of its key. Only a watch
+    /// gets it, in case the newer one goes.
+    Outdated,
     /// The event is a key's last value, which is repeated because of `max_interval`.
     Refresh,
     /// A log hands the event to a durable consumer again, because it was not acknowledged. Or a
@@ -113,7 +116,7 @@ impl Meta {
 
     /// Whether the event was sent before the consumer joined, and comes from its supplier's history.
     pub fn is_history(&self) -> bool {
-        self.arrival == Arrival::History
+        matches!(self.arrival, Arrival::History | Arrival::Outdated)
     }
 
     /// Whether the event is a key's last value, handed over again because of `max_interval`.

@@ -96,7 +96,7 @@ impl Pair<'_> {
     /// Checks that the consumer was awaited for exactly the requests that it could answer, and that no call
     /// lost its reply or kept waiting after it had gone.
     pub fn check_calls(&self) {
-        let Self { consumer, supplier, here, there, observed, name, .. } = self;
+        let Self { consumer, supplier, here, there, observed, name } = self;
         let id = consumer.queue.id;
         let plan = consumer.plan;
         let is_fixed_responder = plan.replies && consumer.filters.len() == 1;

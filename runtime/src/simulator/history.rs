@@ -8,7 +8,7 @@ use super::journal::{Classes, Journal, Kept};
 use super::node::NodeState;
 use super::review::Pair;
 use super::subjects::Subjects;
-use super::supplier::Supplier;
+
 use super::{NEVER, SimTime, micros};
 use crate::Order;
 use crate::engine::Keep;
@@ -198,18 +198,11 @@ impl Pair<'_> {
         }
         for at in owed.into_iter().chain(given_by(*marked).len()..kept.len()).filter(passes) {
             let came = events.binary_search(&at).is_ok() || outcome(at).is_some();
-            assert!(
-                came || self.has_rival(keep, at),
-                "{name}: {at} falls between history and the live events"
-            );
+            assert!(came, "{name}: {at} falls between history and the live events");
         }
         let has_all = (0..kept.len()).filter_map(outcome).all(|outcome| outcome == Outcome::Delivered);
         let sees_all = consumer.plan.order == Order::Fifo && filters().all(|classes| classes == Classes::ALL);
-        if keep == Keep::LastOfEachKey
-            && has_all
-            && sees_all
-            && !(0..kept.len()).any(|at| self.has_rival(keep, at))
-        {
+        if keep == Keep::LastOfEachKey && has_all && sees_all {
             let held: BTreeSet<_> =
                 state.iter().filter(|((subject, _), _)| subject.meets(subjects)).map(|(_, at)| *at).collect();
             assert_eq!(
@@ -218,16 +211,6 @@ impl Pair<'_> {
                 "{name} ends with another state than its supplier"
             );
         }
-    }
-
-    /// Whether another supplier has had a last value with the key and a subject of the kept event `at`. The consumer
-    /// gets only the newer of the two from history.
-    fn has_rival(&self, keep: Keep, at: usize) -> bool {
-        let own = self.supplier.journal.kept[at].event;
-        let is_other = |other: &&Supplier| other.send_stream.id() != self.supplier.send_stream.id();
-        let mut of_others = self.suppliers.iter().filter(is_other).flat_map(|other| &other.journal.kept);
-        keep == Keep::LastOfEachKey
-            && of_others.any(|other| other.event.key == own.key && other.event.subjects.meets(own.subjects))
     }
 
     /// Checks that a consumer whose patterns have changed has had all that is kept on its latest subjects.
@@ -244,10 +227,7 @@ impl Pair<'_> {
             let passes = consumer.filters.iter().all(|setting| setting.classes.passes(event));
             let came = transfers.iter().any(|transfer| transfer.events.binary_search(&at).is_ok())
                 || sequence.is_some_and(|sequence| observed.outcome(sequence).is_some());
-            assert!(
-                came || !passes || self.has_rival(keep, at),
-                "{name}: {at} is kept on one of its subjects, and never came"
-            );
+            assert!(came || !passes, "{name}: {at} is kept on one of its subjects, and never came");
         }
     }
 }

@@ -21,8 +21,7 @@ use crate::{Flow, Notice};
 pub struct Pair<'a> {
     pub consumer: &'a Consumer,
     pub supplier: &'a Supplier,
-    /// All suppliers of the run.
-    pub suppliers: &'a [Supplier],
+
     /// The consumer's node.
     pub here: &'a Node,
     /// The supplier's node.
@@ -60,15 +59,7 @@ pub fn review(world: &World) {
             let here = &world.nodes[consumer.node];
             let there = &world.nodes[supplier.node];
             let name = format!("consumer {id} of supplier {}", supplier.send_stream.id());
-            let pair = Pair {
-                suppliers: &world.suppliers,
-                consumer,
-                supplier,
-                here,
-                there,
-                observed: observed.unwrap_or(&unseen),
-                name,
-            };
+            let pair = Pair { consumer, supplier, here, there, observed: observed.unwrap_or(&unseen), name };
             let silent = pair.check_events();
             least += silent.start();
             most += silent.end();

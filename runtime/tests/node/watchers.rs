@@ -103,8 +103,11 @@ fn of_two_suppliers_of_a_key_the_newer_value_counts_for_early_and_late_joiners_u
         late.catch_up(&mut |_: &Meta, event: &StructuredEvent| last = price_of(event), LONG).unwrap();
         assert_eq!(last, Some(value));
     }
+    let mut between = watch(&c);
+    await_value(&mut between, Some(20));
     remove(&mut suppliers[0], "A");
     await_value(&mut early, Some(19));
+    await_value(&mut between, Some(19));
     await_value(&mut watch(&c), Some(19));
 }
 
@@ -171,4 +174,24 @@ fn a_late_joiner_is_told_of_the_last_values_that_their_supplier_had_no_room_for(
     let mut consumer: StructuredConsumer = builder.open().unwrap();
     assert_eq!(consumer.catch_up(&mut |_: &Meta, _: &StructuredEvent| {}, LONG), Err(RecvError::Incomplete));
     assert_eq!((consumer.stats().history, losses.try_recv()), (18, Ok((true, 1))));
+}
+
+#[test]
+fn a_watch_that_has_discarded_a_change_or_a_removal_gets_the_values_again() {
+    let [a, b] = nodes(domain());
+    let builder = b.consumer("px").key("symbol").history().capacity(1).discard(fanfare::Discard::Oldest);
+    let mut watch = builder.open::<StructuredConsumer>().unwrap().watch(["A"]);
+    let mut supplier = keeper(&a);
+    supplier.send(&price("A", 1)).unwrap();
+    await_value(&mut watch, Some(1));
+    for (expected, sequenced) in [(Some(2), 3), (None, 5)] {
+        match expected {
+            Some(value) => supplier.send(&price("A", value)).unwrap(),
+            None => remove(&mut supplier, "A"),
+        }
+        supplier.send(&price("B", 0)).unwrap();
+        eventually(|| watch.stats().sequenced == sequenced);
+        await_value(&mut watch, expected);
+    }
+    assert_eq!(watch.stats().discarded, 2);
 }

@@ -294,6 +294,8 @@ link_messages! {
         1 required stream: StreamId,
         3 required consumer: ConsumerIndex,
         4 required start: Sequence,
+        /// It has had the history, and wants it again because it has lost live events since.
+        5 must_understand is_again: bool,
     }
 
     /// Answers a [`WantHistory`]: the history follows on the unicast stream `transfer`, as `records` records.

@@ -141,7 +141,7 @@ fn samples() -> Vec<Message> {
             detail: "no key".into(),
         }),
         Message::Invite(Invite { stream: OUR_STREAM }),
-        Message::WantHistory(WantHistory { stream: OUR_STREAM, consumer, start: sequence }),
+        Message::WantHistory(WantHistory { is_again: true, stream: OUR_STREAM, consumer, start: sequence }),
         Message::History(History {
             evicted: 1,
             replaced_before: Some(Sequence(9)),

@@ -280,10 +280,10 @@ impl Fanout {
             .is_some_and(|target| target.awaits_history() || target.queue.spec.group.is_some())
     }
 
-    /// Holds back a recorder's events from `start` on, until it has had history. Returns false if it has a
+    /// Holds back a consumer's events from `start` on, until it has had history. Returns false if it has a
     /// holdback already.
-    pub fn await_history(&mut self, recorder: ConsumerIndex, start: Sequence) -> bool {
-        let Some(target) = self.target_mut(recorder).filter(|target| target.holdback.is_none()) else {
+    pub fn await_history(&mut self, consumer: ConsumerIndex, start: Sequence) -> bool {
+        let Some(target) = self.target_mut(consumer).filter(|target| target.holdback.is_none()) else {
             return false;
         };
         target.holdback = Some(Box::new(Holdback::new(HeldChunks::new(&target.queue), Wait::History, start)));

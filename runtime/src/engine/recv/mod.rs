@@ -323,6 +323,18 @@ impl Receiving {
         }
     }
 
+    /// Asks a consumer's suppliers of last values for those again. Returns the streams that will send them.
+    pub fn reload_last_values(&mut self, queue: &ConsumerQueue, peers: &mut PeerView<'_>) -> Vec<StreamId> {
+        let mut ids = Vec::new();
+        queue.for_each_stream(|status| ids.extend(status.keeps_last_values.then_some(status.stream)));
+        ids.retain(|id| {
+            self.streams
+                .get_mut(*id)
+                .is_some_and(|stream| stream.ask_for_history_again(queue.id.index, peers))
+        });
+        ids
+    }
+
     /// Has a recorder's live events wait, until the events that their supplier has kept have come again.
     pub fn ask_for_resend(&mut self, id: StreamId, recorder: ConsumerIndex, peers: &mut PeerView<'_>) {
         if let Some(stream) = self.streams.get_mut(id) {

@@ -284,7 +284,7 @@ impl RecvStream {
         let next_status = self.source.poll(room, totals, cx);
         let (node, stream) = (self.node, self.id);
         self.fanout.ask_for_added_history(|consumer, start| {
-            peers.send(node, &message::WantHistory { stream, consumer, start });
+            peers.send(node, &message::WantHistory { stream, consumer, start, is_again: false });
         });
         let next_report = self
             .fanout
@@ -373,7 +373,8 @@ impl RecvStream {
             self.fanout.change_target(consumer, |target| target.begin_change(change));
         }
         if wants_history || (is_recorder && self.fanout.await_history(consumer, start)) {
-            peers.send(self.node, &message::WantHistory { stream: self.id, consumer, start });
+            peers
+                .send(self.node, &message::WantHistory { stream: self.id, consumer, start, is_again: false });
         }
     }
 
@@ -433,8 +434,21 @@ impl RecvStream {
     pub fn ask_for_resend(&mut self, recorder: ConsumerIndex, peers: &mut PeerView<'_>) {
         let start = self.source.reached();
         if self.fanout.await_history(recorder, start) {
-            peers.send(self.node, &message::WantHistory { stream: self.id, consumer: recorder, start });
+            peers.send(
+                self.node,
+                &message::WantHistory { stream: self.id, consumer: recorder, start, is_again: false },
+            );
         }
+    }
+
+    /// Asks for the history again, and has the consumer's live events wait for it. Returns false if they wait already.
+    pub fn ask_for_history_again(&mut self, consumer: ConsumerIndex, peers: &mut PeerView<'_>) -> bool {
+        let start = self.source.reached();
+        let is_asking = self.fanout.await_history(consumer, start);
+        if is_asking {
+            peers.send(self.node, &message::WantHistory { stream: self.id, consumer, start, is_again: true });
+        }
+        is_asking
     }
 
     /// Takes a consumer out of the stream. Returns whether it was in it.

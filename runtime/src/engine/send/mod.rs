@@ -591,9 +591,11 @@ impl Sending {
         peers: &mut PeerView<'_>,
         cx: &mut Context<'_>,
     ) {
-        let message::WantHistory { stream, consumer: index, start } = want;
+        let message::WantHistory { stream, consumer: index, start, is_again } = want;
         let consumer = ConsumerId { node: from, index };
-        if let Some(scope) = self.streams.get(&stream).and_then(|stream| stream.claim_history(consumer)) {
+        if let Some(scope) =
+            self.streams.get(&stream).and_then(|stream| stream.claim_history(consumer, is_again))
+        {
             self.uploads.add_request(consumer, stream, Wish::History { live_start: start, scope });
             self.uploads.start_waiting(from, &self.streams, peers, cx);
         } else {

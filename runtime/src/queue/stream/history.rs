@@ -27,12 +27,18 @@ impl StreamHistory {
         self.has_ended_incomplete
     }
 
-    pub fn add(&mut self, RankedRun { mut run, start }: RankedRun, now: Time, backlog: &mut Backlog) {
+    pub fn add(
+        &mut self,
+        RankedRun { mut run, start }: RankedRun,
+        arrival: Arrival,
+        now: Time,
+        backlog: &mut Backlog,
+    ) {
         let has_room = if start > now {
             // The event will come after the end of the history, so it is delivered like a delayed live one.
             backlog.delay(Item::Run(run), start)
         } else {
-            run.arrival = Arrival::History;
+            run.arrival = arrival;
             backlog.add_history(Item::Apart(run), self.placement)
         };
         if !has_room {

@@ -52,6 +52,7 @@ use super::spec::ConsumerSpec;
 use crate::base::ids::ConsumerIndex;
 use crate::data::Layout;
 use crate::data::schema::Method;
+use crate::event::Arrival;
 use crate::event::Extensions;
 use crate::event::Keeping;
 use crate::event::extensions::{CONTINUES, MORE, REPORT};
@@ -109,6 +110,7 @@ pub(crate) struct StreamStatus {
     pub queued_to: Sequence,
     /// Whether the consumer is what sets the supplier's pace.
     pub is_crowded: bool,
+    pub keeps_last_values: bool,
 }
 
 /// How closely a stream's chunks must be looked at, even without a filter.
@@ -500,7 +502,9 @@ impl StreamInput {
             redelivery.add(ranked.run, backlog);
         } else if backlog.last_values().is_none_or(|last_values| last_values.note(&ranked.run)) {
             backlog.note_refreshable(&ranked.run, true);
-            self.history.add(ranked, now.time, backlog);
+            self.history.add(ranked, Arrival::History, now.time, backlog);
+        } else {
+            self.history.add(ranked, Arrival::Outdated, now.time, backlog);
         }
     }
 
@@ -590,6 +594,7 @@ impl StreamInput {
             arrived: self.cursor.arrived(),
             queued_to: Sequence(self.cursor.arrived().0.saturating_sub(self.credit.waiting_events())),
             is_crowded: self.credit.is_crowded(),
+            keeps_last_values: matches!(self.binding.keeping, Keeping::LastValues(_)),
         }
     }
 }

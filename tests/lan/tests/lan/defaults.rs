@@ -221,3 +221,20 @@ fn a_killed_consumer_is_noticed_by_the_refusal_of_its_host() {
         expect(&mut survivor, 1..10_000);
     });
 }
+
+#[test]
+#[ignore = "needs a private LAN"]
+fn thirty_suppliers_that_start_together_beside_thirty_consumers_all_get_through() {
+    const NODES: usize = 30;
+    on_lan("2", |lan| {
+        let subs: Vec<_> =
+            (0..NODES).map(|_| start(lan, 2, &format!("sub x --select n --count {}", NODES * 100))).collect();
+        let subs: Vec<_> = subs.into_iter().map(Process::listening).collect();
+        let input = lan.file("crowd.jsonl", &events(0..100, 0));
+        let line = format!("pub x {} --wait-for {NODES}", input.display());
+        let publishers: Vec<_> = (0..NODES).map(|_| start(lan, 1, &line)).collect();
+        for process in publishers.into_iter().chain(subs) {
+            process.finish().exits(0);
+        }
+    });
+}

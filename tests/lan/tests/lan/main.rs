@@ -8,6 +8,7 @@
 mod bridge;
 mod bridge_access;
 mod bridge_sites;
+mod chaos;
 mod command;
 mod crashes;
 mod defaults;

@@ -39,6 +39,7 @@ enum Phase {
 pub(super) struct StreamEnd {
     /// The sequence after the last event.
     pub sequence: Sequence,
+    pub time: Time,
     /// When the stream stops waiting for anybody.
     pub deadline: Time,
     /// Whether every subscriber's node has been told. The nodes of group members are told only when all
@@ -107,9 +108,9 @@ impl Lifecycle {
     }
 
     /// Ends the stream before `sequence`.
-    pub fn begin_closing(&mut self, sequence: Sequence, deadline: Time) {
+    pub fn begin_closing(&mut self, sequence: Sequence, time: Time, deadline: Time) {
         debug_assert!(self.is_open(), "a stream ends twice");
-        self.phase = Phase::Closing(StreamEnd { sequence, deadline, is_announced: false });
+        self.phase = Phase::Closing(StreamEnd { sequence, time, deadline, is_announced: false });
     }
 
     /// Makes a close that is not decided wait at least until the time that `until` gives.

@@ -288,10 +288,14 @@ impl SendStream {
         self.lock().subscribers.review_turned_away(table).to_vec()
     }
 
-    /// The part of the history that `consumer` may have, if any. It may ask once on joining, and once for
-    /// each pattern that it adds, so that a peer cannot draw the history without end.
-    pub(super) fn claim_history(&self, consumer: ConsumerId) -> Option<HistoryScope> {
-        self.lock().subscribers.claim_history(consumer)
+    /// The part of the history that `consumer` may have, if any. It may ask once on joining, and once for each pattern
+    /// that it adds. Only last values can be asked for again.
+    pub(super) fn claim_history(&self, consumer: ConsumerId, is_again: bool) -> Option<HistoryScope> {
+        let subscribers = &mut self.lock().subscribers;
+        if is_again && self.last_values_key.is_some() {
+            return Some(HistoryScope::of(subscribers.get(consumer)?.coverage.clone()));
+        }
+        subscribers.claim_history(consumer)
     }
 
     /// The records of a transfer for `consumer`, whose live events begin at `live_start`.

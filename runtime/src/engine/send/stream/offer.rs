@@ -101,7 +101,10 @@ impl StreamUpdate<'_> {
                     candidate.earlier_start = Some(subscriber.start)
                 }
                 // The consumer has closed, has left or has changed its patterns, and may have missed events before.
-                _ if !subscriber.is_passive && !self.state.groups.has_member(id) => {
+                _ if !subscriber.is_passive
+                    && !subscriber.is_recorder
+                    && !self.state.groups.has_member(id) =>
+                {
                     self.state.lifecycle.note_unfinished(id, Unfinished::Died)
                 }
                 _ => {}
@@ -224,6 +227,7 @@ impl StreamUpdate<'_> {
         let earlier = persistence.add_recorder(log, recorder, coverage);
         if let Some(subscriber) = self.state.subscribers.get_mut(recorder) {
             subscriber.allow_history();
+            subscriber.is_recorder = true;
         }
         // A log has one recorder at a time, so an earlier one has crashed. The stream need not wait for its
         // node to time out.

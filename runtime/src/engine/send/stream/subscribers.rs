@@ -19,6 +19,8 @@ pub(super) struct Subscriber {
     pub coverage: Coverage,
     /// Neither sends nor the close wait for a passive subscriber.
     pub is_passive: bool,
+    /// Whether it records a persistent stream. Its death then costs nothing, as long as the events get synced.
+    pub is_recorder: bool,
     /// Whether its queue drops events when it is full.
     discards: bool,
     /// The first event that it is owed.
@@ -161,6 +163,7 @@ impl Subscribers {
             discards: spec.discards,
             start,
             is_suspended: false,
+            is_recorder: false,
             is_attached: false,
             is_retiring: false,
             history: None,

@@ -110,9 +110,7 @@ impl StreamUpdate<'_> {
         while let Some((node, alarm)) = self.state.sender.take_alarm() {
             self.peers.handle_alarm(node, alarm, &mut self.cx);
         }
-        // A close times out only when nothing has moved for that long while this node was running.
-        let last_progress = self.state.sender.last_progress().max(self.cx.local.condition.resumed_at());
-        self.postpone_close(last_progress);
+        self.review_close_deadline();
         self.review_recorders();
         self.review_groups();
         self.review_route(nodes != nodes_before);
@@ -124,6 +122,14 @@ impl StreamUpdate<'_> {
         self.advance_close();
         self.wake_supplier_if_due(nodes != nodes_before);
         self.stream.schedule(self.state);
+    }
+
+    /// A close times out only when nothing has moved for that long while this node was running.
+    #[inline]
+    fn review_close_deadline(&mut self) {
+        let SendState { lifecycle, sender, .. } = &mut *self.state;
+        let resumed_at = self.cx.local.condition.resumed_at();
+        lifecycle.postpone(|| sender.last_progress().max(resumed_at) + self.stream.pacing.close_timeout);
     }
 
     #[inline]
@@ -253,6 +259,12 @@ impl StreamUpdate<'_> {
 
     /// Removes all subscribers on `node`, and notes for the close how each has fared.
     pub fn remove_node(&mut self, node: NodeId, exit: NodeExit<'_>) {
+        let (now, patience) = (self.cx.now.time, self.stream.pacing.close_timeout / 2);
+        if matches!(exit, NodeExit::Finished { .. })
+            && self.state.lifecycle.end().is_some_and(|end| now >= end.time + patience)
+        {
+            self.state.sender.note_late_progress(node, now);
+        }
         self.state.sender.leave(node);
         for (index, subscriber) in self.state.subscribers.remove_node(node) {
             let reason = match exit {
@@ -269,6 +281,7 @@ impl StreamUpdate<'_> {
                     continue;
                 }
                 NodeExit::Finished { .. } | NodeExit::Refused => Unfinished::LeftBehind,
+                NodeExit::Died if subscriber.is_recorder => continue,
                 NodeExit::Died => Unfinished::Died,
             };
             if !subscriber.is_passive {
@@ -396,7 +409,11 @@ impl StreamUpdate<'_> {
     fn end_stream(&mut self) {
         self.state.sender.finish(self.cx.now, self.cx.egress());
         let end = self.state.sender.next_sequence();
-        self.state.lifecycle.begin_closing(end, self.cx.now.time + self.stream.pacing.close_timeout);
+        self.state.lifecycle.begin_closing(
+            end,
+            self.cx.now.time,
+            self.cx.now.time + self.stream.pacing.close_timeout,
+        );
         // `advance_close` announces the end to all, but with groups that can take a while. The nodes that
         // have no member need not wait for it.
         if !self.state.groups.is_empty() {
