@@ -11,6 +11,10 @@ use crate::engine::timers::{Timer, TimerKey};
 
 /// How long a new node probes. It then takes the peers that have answered as all that there are.
 const PROBE_TIMEOUT: Duration = Duration::from_millis(100);
+/// An answer that takes longer than this shows that the hosts are busy, so that others may be later still.
+const PROMPT_ANSWER_TIME: Duration = Duration::from_millis(50);
+/// Such late answers keep a new node from settling for at most this long.
+const MAX_PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 /// A node that probes says hello this often, so that a few lost hellos do no harm.
 const PROBE_INTERVAL: Duration = Duration::from_millis(10);
 /// After that it says hello about once a second. The pause is random, so that nodes do not fall into step.
@@ -32,6 +36,8 @@ pub(super) struct Discovery {
     started: Time,
     last_hello: Time,
     next_hello: Time,
+    /// The node does not settle before this time, because peers are still answering.
+    held_until: Time,
     timer: Timer,
 }
 
@@ -41,7 +47,7 @@ impl Discovery {
         let now = cx.now.time;
         let mut timer = Timer::default();
         cx.set_timer(&mut timer, now, TimerKey::Discovery);
-        Self { started: now, last_hello: now, next_hello: now, timer }
+        Self { started: now, last_hello: now, next_hello: now, held_until: now, timer }
     }
 
     /// Takes note that the timer's entry for `deadline` is due. Returns the phase, or `None` if the entry is
@@ -92,12 +98,21 @@ impl Discovery {
         Some(std::mem::replace(&mut self.last_hello, now))
     }
 
+    /// Notes that a peer has described its consumers to this node, which has not settled.
+    pub fn note_answer(&mut self, cx: &Context<'_>) {
+        let took = cx.now.time.since(self.started);
+        if took > PROMPT_ANSWER_TIME && took < MAX_PROBE_TIMEOUT && cx.local.settings.uses_multicast() {
+            self.held_until = cx.now.time + took.min(PEER_ANSWER_TIMEOUT / 2);
+            cx.set_timer(&mut self.timer, self.held_until, TimerKey::Discovery);
+        }
+    }
+
     /// Whether the probing is over, and the node has also listened for `listening_time`.
     pub fn has_probed(&self, listening_time: Duration, now: Time) -> bool {
         // Only a steady hello sets the next one this far ahead. So the timer has run since the last probe,
         // and the answers that came in between have been read.
         let has_said_steady_hello = self.next_hello > self.started + PROBE_TIMEOUT + PROBE_INTERVAL;
-        has_said_steady_hello && now >= self.started + listening_time
+        has_said_steady_hello && now >= self.held_until.max(self.started + listening_time)
     }
 
     /// Whether the node has waited long enough for peers that do not answer.
@@ -116,8 +131,9 @@ impl Discovery {
     ) {
         let mut deadline = self.next_hello.min(next_seed_call);
         if !table.is_settled() {
-            let chances_to_settle = [self.started + listening_time, self.started + PEER_ANSWER_TIMEOUT];
-            if let Some(chance) = chances_to_settle.into_iter().find(|chance| *chance > cx.now.time) {
+            let chances_to_settle =
+                [self.started + listening_time, self.started + PEER_ANSWER_TIMEOUT, self.held_until];
+            if let Some(chance) = chances_to_settle.into_iter().filter(|chance| *chance > cx.now.time).min() {
                 deadline = deadline.min(chance);
             }
         }

@@ -104,9 +104,13 @@ impl Peers {
     }
 
     pub fn handle_introduced(&mut self, from: NodeId, cx: &mut Context<'_>) {
+        let is_settled = self.table.is_settled();
         let Some(peer) = self.table.get_mut(from).filter(|peer| !peer.is_introduced) else { return };
         peer.is_introduced = true;
         self.recall.note_answer();
+        if !is_settled {
+            self.discovery.note_answer(cx);
+        }
         if from != cx.local.id {
             cx.out.post(Notice::PeerArrived { node: ids::NodeId(from), address: peer.address() });
         }

@@ -110,3 +110,19 @@ fn a_silent_consumer_that_discards_anyway_is_not_waited_for_long() {
     world.send(0, 5000, Event::sized(1000));
     world.await_delivery(0, 5000, millis(300));
 }
+
+#[test]
+fn a_new_node_waits_while_the_answers_of_a_crowd_keep_coming() {
+    let mut world = World::with_nodes(5);
+    let consumers = Vec::from_iter((0..5).map(|node| world.listen(node, ConsumerPlan::default())));
+    for (node, pause) in [70, 120, 200, 350, 600].into_iter().enumerate() {
+        world.pause(node, millis(pause));
+    }
+    let node = world.start_node(Machine::default());
+    let supplier = world.open_supplier(node, &SupplierPlan::default());
+    world.send(supplier, 100, Event::default());
+    world.supply(supplier, [Step::Close]);
+    for consumer in consumers {
+        world.await_delivery(consumer, 100, seconds(1));
+    }
+}
