@@ -86,11 +86,7 @@ struct OpenRun {
 
 impl OpenRun {
     #[inline]
-    fn new(mut run: Run, shared: &Shared) -> Self {
-        if run.awaits_reply() {
-            add_pending_reply(&mut run);
-        }
-
+    fn new(run: Run, shared: &Shared) -> Self {
         let Run { binding, chunk, received, priority, deadline, flags, arrival, own_subject, extra } = run;
         let meta = Meta {
             binding,
@@ -110,9 +106,10 @@ impl OpenRun {
 }
 
 #[cold]
-fn add_pending_reply(request: &mut Run) {
+fn add_pending_reply(request: &mut Run, in_hand: &Arc<()>) {
     let (id, origin) = request.extra.as_ref().map_or((None, None), |extra| (extra.id, extra.origin));
-    let pending_reply = Some(PendingReply::new(Arc::clone(&request.binding), request.chunk.sequence.0));
+    let pending_reply =
+        Some(PendingReply::new(Arc::clone(&request.binding), request.chunk.sequence.0, Arc::clone(in_hand)));
     request.extra = Some(Arc::new(Extra { id, origin, pending_reply }));
 }
 
@@ -151,6 +148,8 @@ pub(super) struct Reader {
     pacer: Option<Box<Pacer>>,
     /// Whether it offers events whose arrival is [`Arrival::Outdated`].
     pub reads_outdated: bool,
+    /// Each request that the application may still answer has a clone.
+    requests_in_hand: Arc<()>,
     callbacks: Callbacks,
     node: Node,
 }
@@ -177,6 +176,7 @@ impl Reader {
             scratch: Vec::new(),
             pacer,
             reads_outdated: false,
+            requests_in_hand: Arc::default(),
             callbacks,
             node,
         }
@@ -503,7 +503,10 @@ impl Reader {
                     self.batch.push_front(Item::Run(rest));
                     return true;
                 }
-                Item::Run(run) | Item::Apart(run) => {
+                Item::Run(mut run) | Item::Apart(mut run) => {
+                    if run.awaits_reply() {
+                        add_pending_reply(&mut run, &self.requests_in_hand);
+                    }
                     self.open_run = Some(OpenRun::new(run, self.node.shared()));
                     return true;
                 }
@@ -610,6 +613,10 @@ impl Drop for Reader {
         self.queue.abandon_batch(self.counts);
         self.node.shared().run(|engine, now| engine.remove_consumer(self.queue.id.index, now));
         if self.queue.spec.replies {
+            self.open_run = None;
+            if Arc::strong_count(&self.requests_in_hand) == 1 {
+                return self.node.shared().run(|engine, _| engine.end_answers(self.queue.id.index));
+            }
             self.effects.unanswered.extend(self.batch.iter().filter_map(Item::unanswered));
             self.queue.drop_requests(&mut self.effects);
             self.node.shared().apply(&mut self.effects);

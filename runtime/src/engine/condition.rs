@@ -21,6 +21,8 @@ const MIN_SIXTEENTHS: usize = 2;
 pub(super) struct Condition {
     /// When the node last went on after a pause.
     resumed_at: Option<Time>,
+    /// When the next turn is due. The earliest timer does not tell, since one may be set for a time that has long passed.
+    next_turn: Time,
     last_drop: Option<Time>,
     checked_at: Time,
     /// The node's count of requests for repair at that time.
@@ -32,6 +34,7 @@ impl Default for Condition {
     fn default() -> Self {
         Self {
             resumed_at: None,
+            next_turn: Time::ZERO,
             last_drop: None,
             checked_at: Time::ZERO,
             naks: 0,
@@ -41,10 +44,22 @@ impl Default for Condition {
 }
 
 impl Condition {
-    /// Returns for how long the node was not running, if the timer that is due at `earliest` shows that newly.
+    /// Notes that the timers that were due have run, or are about to.
     #[inline]
-    pub fn check_for_pause(&mut self, earliest: Time, now: Time) -> Option<Duration> {
-        let lateness = now.since(earliest.max(self.resumed_at()));
+    pub fn note_turn(&mut self) {
+        self.next_turn = Time::NEVER;
+    }
+
+    /// Notes that the next timer is due at `earliest`.
+    #[inline]
+    pub fn expect_turn(&mut self, earliest: Time, now: Time) {
+        self.next_turn = self.next_turn.min(earliest.max(now));
+    }
+
+    /// Returns for how long the node was not running, if the lateness of its turn shows that newly.
+    #[inline]
+    pub fn check_for_pause(&mut self, now: Time) -> Option<Duration> {
+        let lateness = now.since(self.next_turn.max(self.resumed_at()));
         (lateness >= MIN_PAUSE).then(|| {
             self.resumed_at = Some(now);
             lateness

@@ -401,6 +401,12 @@ impl Engine {
         self.receiving.reload_last_values(queue, &mut self.peers.view())
     }
 
+    /// Says that a consumer which has been removed will answer no more requests.
+    pub fn end_answers(&mut self, consumer: ConsumerIndex) {
+        let range = Sequence::FIRST..Sequence::FIRST;
+        self.peers.view().send_to_all(&message::Unanswered { consumer, stream: message::NO_STREAM, range });
+    }
+
     /// Sends a consumer's answer to the request with this `sequence`, which came to it through `binding`.
     pub fn reply(&mut self, binding: &StreamBinding, sequence: Sequence, answer: Answer) {
         let call = CallId { stream: binding.stream, sequence };

@@ -46,8 +46,7 @@ impl Engine {
 
     #[inline]
     fn check_for_pause(&mut self, now: Now) {
-        let local = &mut self.common.local;
-        if let Some(duration) = local.condition.check_for_pause(local.timers.earliest(), now.time) {
+        if let Some(duration) = self.common.local.condition.check_for_pause(now.time) {
             self.peers.handle_own_pause(duration, &mut self.common.context(now));
         }
     }
@@ -55,6 +54,7 @@ impl Engine {
     /// Runs the timers that are due, and then [flushes](Self::flush).
     pub fn maintain(&mut self, now: Now) {
         self.check_for_pause(now);
+        self.common.local.condition.note_turn();
         while let Some(entry) = self.common.local.timers.pop_due(now.time) {
             self.route_timer(entry, now);
             self.route_events(now);
@@ -77,10 +77,11 @@ impl Engine {
         while self.peers.poll_next_link(&mut self.common.context(now)) {
             self.route_events(now);
         }
-        let local = &self.common.local;
+        let local = &mut self.common.local;
         if !local.egress.flush() {
             self.flush_timer.set(now.time + HOST_BUSY_DELAY, TimerKey::Flush, &local.timers);
         }
+        local.condition.expect_turn(local.timers.earliest(), now.time);
     }
 }
 

@@ -33,11 +33,13 @@ pub(crate) struct PendingReply {
     binding: Arc<StreamBinding>,
     sequence: u64,
     is_answered: AtomicBool,
+    /// By its count the consumer knows whether any of its requests may still be answered.
+    _in_hand: Arc<()>,
 }
 
 impl PendingReply {
-    pub fn new(binding: Arc<StreamBinding>, sequence: u64) -> Self {
-        Self { binding, sequence, is_answered: AtomicBool::new(false) }
+    pub fn new(binding: Arc<StreamBinding>, sequence: u64, in_hand: Arc<()>) -> Self {
+        Self { binding, sequence, _in_hand: in_hand, is_answered: AtomicBool::new(false) }
     }
 }
 

@@ -277,6 +277,9 @@ impl Consumer {
         self.audit.has_closed = true;
         self.left = self.left.min(node.now);
         node.run(|engine, now| engine.remove_consumer(self.queue.id.index, now));
+        if self.plan.replies {
+            node.run(|engine, _| engine.end_answers(self.queue.id.index));
+        }
     }
 
     /// Completes an opening or a change, once all peers know of it or its time is up. Returns false
@@ -382,7 +385,7 @@ impl Consumer {
         let counts = self.counts.get_or_insert_default();
         let count = item.load().events;
         counts.seen += count;
-        if self.left != NEVER || item.deadline() <= node.clocks().time {
+        if item.deadline() <= node.clocks().time {
             node.apply(Effects { unanswered: item.unanswered().into_iter().collect(), ..Effects::default() });
         }
         match &item {

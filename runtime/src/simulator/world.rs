@@ -420,6 +420,10 @@ impl World {
         let new_notices = &node.notices[process.notices_checked..];
         process.notices_checked = node.notices.len();
         for notice in new_notices {
+            assert!(
+                !matches!(notice, Notice::Paused { .. }) || node.healthy_from != SimTime::ZERO,
+                "node {index}, for no reason: {notice}"
+            );
             if let Notice::PeerVanished { node: id, .. } | Notice::PeerUnresponsive { node: id, .. } = notice
             {
                 // An opening that gives up on a dead peer also names one that has only just started.

@@ -395,7 +395,8 @@ link_messages! {
         4 required before: CallId,
     }
 
-    /// `consumer` has dropped or lost these events of `stream`, and will answer no request among them.
+    /// `consumer` has dropped or lost these events of `stream`, and will answer no request among them. With [`NO_STREAM`] it
+    /// has been withdrawn, and will answer nothing more at all.
     49 may_skip => Unanswered {
         3 required consumer: ConsumerIndex,
         4 required stream: StreamId,

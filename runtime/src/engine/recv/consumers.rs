@@ -87,19 +87,12 @@ struct LocalConsumer {
 impl LocalConsumer {
     /// Since when the patterns have matched `subject`, which may be a pattern itself.
     fn matches_since(&self, subject: &str) -> Time {
-        let since = |pattern: &Pattern| {
-            self.added_patterns
-                .iter()
-                .find(|(added, _)| added == pattern)
-                .map_or(Time::ZERO, |(_, since)| *since)
-        };
-        self.spec
-            .patterns
-            .iter()
-            .filter(|pattern| pattern.overlaps(subject))
-            .map(since)
-            .min()
-            .unwrap_or(Time::NEVER)
+        let matching = self.spec.patterns.iter().filter(|pattern| pattern.overlaps(subject));
+        matching.map(|pattern| self.has_had_since(pattern)).min().unwrap_or(Time::NEVER)
+    }
+
+    fn has_had_since(&self, pattern: &Pattern) -> Time {
+        self.added_patterns.iter().find(|(added, _)| added == pattern).map_or(Time::ZERO, |(_, since)| *since)
     }
 
     fn interest(&self, now: Time) -> message::Interest {
@@ -440,7 +433,15 @@ impl LocalConsumers {
         let consumer =
             self.consumers.get_mut(&index).filter(|consumer| !consumer.is_leaving).ok_or(Error::Closed)?;
         let Some(patterns) = change.apply_to(&consumer.spec.patterns)? else { return Ok(false) };
-        consumer.added_patterns.retain(|(added, _)| patterns.contains(added));
+        if let PatternChange::Remove(removed) = change {
+            // A stream that stays through another pattern is still owed since the removed one matched it.
+            let earliest =
+                removed.iter().map(|pattern| consumer.has_had_since(pattern)).min().unwrap_or(Time::NEVER);
+            consumer.added_patterns.retain(|(added, _)| patterns.contains(added));
+            for (_, since) in &mut consumer.added_patterns {
+                *since = earliest.min(*since);
+            }
+        }
         if let PatternChange::Add(added) = change {
             let new = added.iter().filter(|pattern| !consumer.spec.patterns.contains(pattern));
             consumer.added_patterns.extend(new.map(|pattern| (pattern.clone(), now)));

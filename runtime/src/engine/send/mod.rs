@@ -647,6 +647,9 @@ impl Sending {
 
     pub fn handle_unanswered(&self, from: NodeId, unanswered: message::Unanswered, cx: &mut Context<'_>) {
         let responder = ConsumerId { node: from, index: unanswered.consumer };
+        if unanswered.stream == NO_STREAM {
+            return self.calls.give_up_on(|awaited, _| awaited == responder, &mut cx.out.effects.wakers);
+        }
         self.calls.give_up_on_range(
             responder,
             unanswered.stream,
