@@ -11,7 +11,7 @@ use std::task::Waker;
 use fanfare_multicast::NodeId;
 
 use super::context::Context;
-use super::message;
+
 use super::peers::{PeerTable, PeerView};
 use crate::base::ids::{ConsumerId, ConsumerIndex};
 use crate::queue::NetworkIdentity;
@@ -128,6 +128,6 @@ pub(super) fn confirm(id: ConsumerId, peers: &mut PeerView<'_>) {
     // The consumer's node may have restarted its link while a relay was getting ready.
     let is_introduced = peers.table().get(id.node).is_some_and(|peer| peer.is_introduced());
     if is_introduced && peers.table().consumer(id).is_some() {
-        peers.send(id.node, &message::Known { consumer: id.index });
+        peers.confirm(id);
     }
 }

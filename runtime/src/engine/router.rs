@@ -125,7 +125,8 @@ impl Engine {
         match message::decode(farewell.message, &message::ReceivedLayouts::default()) {
             _ if node == cx.local.id || self.peers.has_closed(node) => {}
             Ok(message::Decoded::Message(Message::Sent(sent))) => {
-                self.receiving.handle_sent(node, sent, signed, cx)
+                self.receiving.note_last_end(node, &sent);
+                self.receiving.handle_sent(node, sent, signed, cx);
             }
             Ok(_) => cx.out.stats.unknown += 1,
             Err(_) => cx.out.stats.malformed += 1,
@@ -259,7 +260,12 @@ impl Engine {
         let cx = &mut self.common.context(now);
         self.peers.handle_not_understood(from, &answer, cx);
         if let Some(consumer) = answer.consumer {
-            self.receiving.handle_known(from, message::Known { consumer }, &mut self.peers.view(), cx);
+            self.receiving.handle_known(
+                from,
+                message::Known { consumer, changes: None },
+                &mut self.peers.view(),
+                cx,
+            );
         }
         self.route_broken_stream(from, answer.stream, now);
     }

@@ -125,12 +125,22 @@ fn check_keys(members: &[Pair<'_>]) {
     let mut handling_times: Vec<_> = (0..members.len())
         .filter(|at| !members[*at].have_disconnected())
         .flat_map(|at| {
-            members[at].observed.handling_times.iter().map(move |(sequence, time)| (*sequence, at, time))
+            members[at]
+                .observed
+                .handling_times
+                .iter()
+                .map(move |(sequence, time)| (*sequence, at, time.clone()))
         })
         .collect();
-    // Of an event that was redelivered, only the last handling counts.
+    // An event that was handled twice has started with the last handling, and was finished with the first.
     handling_times.sort_by_key(|(sequence, _, time)| (*sequence, Reverse(time.start)));
-    handling_times.dedup_by_key(|(sequence, ..)| *sequence);
+    handling_times.dedup_by(|earlier, last| {
+        let is_same = earlier.0 == last.0;
+        if is_same {
+            last.2.end = last.2.end.min(earlier.2.end);
+        }
+        is_same
+    });
     // A request is not redelivered, and an event with a start time is out of turn.
     handling_times.retain(|(sequence, ..)| {
         let event = journal.get(*sequence).event;
@@ -145,8 +155,11 @@ fn check_keys(members: &[Pair<'_>]) {
         for (&(_, other), &(finished, earlier)) in latest.range((key, 0)..=(key, usize::MAX)) {
             let stalled = journal.get(earlier).accepted.saturating_add(pacing.stall_timeout);
             let given_up = stalled.min(supplier.closed.saturating_add(pacing.close_timeout));
+            // What a member has conflated or discarded may be redelivered once it has gone.
+            let is_left_over = members[other].observed.redelivered.contains(&earlier)
+                && members[at].consumer.left <= finished;
             assert!(
-                other == at || time.start >= finished.min(given_up),
+                other == at || is_left_over || time.start >= finished.min(given_up),
                 "{} starts event {sequence} before {} has finished {earlier}, which has the same key",
                 members[at].name,
                 members[other].name

@@ -244,6 +244,10 @@ impl Pair<'_> {
                         outcome == Outcome::Lost || by_any.passes(&entry.event),
                         "{name}: event {sequence} fails the filter"
                     );
+                    // A report after a change of patterns may also cover what the consumer has counted before.
+                    most += u64::from(
+                        outcome == Outcome::Lost && was_detached && self.healthy_from() != SimTime::ZERO,
+                    );
                 }
                 None => {
                     // `check_group` finds out whether another member had it.

@@ -122,6 +122,9 @@ link_messages! {
     /// `Interest`, it has offered every stream that matches, and will offer later ones as they open.
     3 must_understand => Known {
         3 required consumer: ConsumerIndex,
+        /// How many changes the sender has had since the `Interest`, by which an answer to an earlier one is told
+        /// from that to the latest. It is `None` if the sender does not serve the consumer.
+        4 may_skip changes: Option<u64>,
     }
 
     /// `consumer` has closed.

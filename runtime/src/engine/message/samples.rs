@@ -115,7 +115,7 @@ fn samples() -> Vec<Message> {
         Message::Interest(Interest { consumer: description }),
         Message::Interest(Interest { consumer: other_description }),
         Message::Introduced(Introduced {}),
-        Message::Known(Known { consumer }),
+        Message::Known(Known { consumer, changes: Some(2) }),
         Message::Withdraw(Withdraw { consumer }),
         Message::Refilter(Refilter { consumer, widens: true, filter: vec![0] }),
         Message::Switch(Switch { stream: THEIR_STREAM, consumer, from: sequence }),

@@ -61,6 +61,8 @@ pub(in crate::engine) struct RemoteConsumer {
     was_open: bool,
     /// Whether it is a member of a group that wants no more events.
     is_leaving: bool,
+    /// How many messages that ask for a confirmation have changed it since it was described.
+    pub(super) changes: u64,
 }
 
 impl RemoteConsumer {
@@ -73,6 +75,7 @@ impl RemoteConsumer {
             began_micros: micros(cx.now.time) - description.age.as_micros() as i128,
             was_open: description.is_open,
             is_leaving: false,
+            changes: 0,
         };
         let budget = &cx.resources.descriptions;
         if !budget.has_room_for(consumer.size()) {

@@ -128,6 +128,7 @@ impl Peers {
         let id = ConsumerId { node: from, index: refilter.consumer };
         let filter = consumer::RemoteFilter::decode(&refilter.filter, cx);
         if let Some(consumer) = self.table.consumer_mut(id) {
+            consumer.changes += u64::from(refilter.widens);
             consumer.replace_filter(filter, &mut cx.resources.descriptions);
             self.events.push_back(PeerEvent::FilterChanged { id, widens: refilter.widens });
         } else if refilter.widens {
@@ -138,6 +139,7 @@ impl Peers {
     pub fn handle_repattern(&mut self, from: NodeId, repattern: message::Repattern, cx: &mut Context<'_>) {
         let id = ConsumerId { node: from, index: repattern.consumer };
         if let Some(consumer) = self.table.consumer_mut(id) {
+            consumer.changes += 1;
             let earlier = consumer.replace_patterns(repattern.patterns, &mut cx.resources.descriptions);
             self.events.push_back(PeerEvent::PatternsChanged { id, earlier });
         } else {
@@ -148,6 +150,7 @@ impl Peers {
     pub fn handle_leave(&mut self, from: NodeId, leave: message::Leave) {
         let id = ConsumerId { node: from, index: leave.consumer };
         if let Some(consumer) = self.table.consumer_mut(id) {
+            consumer.changes += 1;
             consumer.begin_leaving();
             self.events.push_back(PeerEvent::MemberLeaving(id));
         } else {
@@ -158,7 +161,7 @@ impl Peers {
     /// Answers news of a consumer that this node does not serve, because its description was not understood
     /// or had no room. No stream has anything to change, and the consumer must not wait.
     fn confirm_unserved(&mut self, id: ConsumerId) {
-        self.links.send(id.node, &message::Known { consumer: id.index });
+        self.links.send(id.node, &message::Known { consumer: id.index, changes: None });
     }
 
     pub fn handle_ask_for_roster(&mut self, from: NodeId, ask: message::AskForRoster, cx: &Context<'_>) {

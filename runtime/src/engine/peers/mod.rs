@@ -490,7 +490,9 @@ impl Peers {
         if !self.discovery.is_overdue(now) && self.table.iter().any(|(_, peer)| is_awaited(peer)) {
             return;
         }
-        for (node, peer) in self.table.iter().filter(|(_, peer)| is_awaited(peer)) {
+        for (node, peer) in
+            self.table.iter().filter(|(_, peer)| is_awaited(peer) && peer.has_had_time_to_answer(now))
+        {
             cx.out.post(Notice::PeerUnresponsive { node: ids::NodeId(node), address: peer.address() });
         }
         self.table.settle();

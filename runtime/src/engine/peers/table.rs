@@ -11,6 +11,8 @@ use super::consumer::RemoteConsumer;
 use crate::base::ids::{ConsumerId, ConsumerIndex};
 use crate::engine::budget::MemoryBudget;
 
+const MIN_ANSWER_TIME: Duration = Duration::from_millis(800);
+
 /// A peer that was heard within this time is known to be alive. It is twice the time after which one is
 /// pinged.
 const HEARD_LATELY_TIMEOUT: Duration = Duration::from_secs(4);
@@ -21,6 +23,7 @@ pub(in crate::engine) struct Peer {
     consumers: BTreeMap<ConsumerIndex, RemoteConsumer>,
     /// When a hello or a link's segment last came from the peer.
     pub(super) last_heard: Time,
+    met_at: Time,
     /// When a hello last came. Hellos travel by multicast and links by unicast, so a gap between the two
     /// times shows that multicast is not arriving.
     pub(super) last_hello: Time,
@@ -38,6 +41,12 @@ pub(in crate::engine) struct Peer {
 }
 
 impl Peer {
+    /// Whether the peer has been known for long enough to be blamed for not answering. Under loss, the exchanges that
+    /// make a link and prove a key can take most of a second.
+    pub fn has_had_time_to_answer(&self, now: Time) -> bool {
+        now >= self.met_at + MIN_ANSWER_TIME
+    }
+
     /// When the peer last gave a sign of life.
     pub fn last_heard(&self) -> Time {
         self.last_heard
@@ -141,6 +150,7 @@ impl PeerTable {
             address,
             consumers: BTreeMap::new(),
             last_heard: now,
+            met_at: now,
             last_hello: now,
             is_multicast_blocked: false,
             renewals: 0,

@@ -5,7 +5,9 @@ use fanfare_multicast::sender::Alarm;
 
 use super::links::Links;
 use super::table::PeerTable;
+use crate::base::ids::ConsumerId;
 use crate::engine::context::Context;
+use crate::engine::message;
 use crate::engine::message::{Denied, LinkMessage};
 use crate::observe::notice::Notice;
 
@@ -42,6 +44,12 @@ impl<'a> PeerView<'a> {
     /// Sends `message` to every peer, this node included.
     pub fn send_to_all(&mut self, message: &impl LinkMessage) {
         self.links.send_to_all(message);
+    }
+
+    /// Tells the node of `consumer` that this one acts on all that it has heard of it.
+    pub fn confirm(&mut self, consumer: ConsumerId) {
+        let changes = self.table().consumer(consumer).map(|remote| remote.changes);
+        self.send(consumer.node, &message::Known { consumer: consumer.index, changes });
     }
 
     /// Looks into an `alarm` that a stream has raised about `node`.

@@ -78,6 +78,8 @@ struct LocalConsumer {
     /// Whether it is a member of a group that has asked for no more events. Its `open` need not have
     /// returned.
     is_leaving: bool,
+    /// How many changes it has announced.
+    changes: u64,
     lease_end: Time,
     lease_timer: Timer,
     /// Fires when the consumer's queue has asked to be woken.
@@ -116,6 +118,8 @@ pub(in crate::engine) struct LocalConsumers {
     unconfirmed: BTreeMap<NodeId, BTreeSet<ConsumerIndex>>,
     /// For those whose call has returned all the same, when it did. They are owed that peer's events since then.
     owed_since: BTreeMap<(NodeId, ConsumerIndex), Time>,
+    /// How many of a consumer's changes a peer has not counted, mostly because they came before the two met.
+    uncounted_changes: BTreeMap<(NodeId, ConsumerIndex), u64>,
     /// The members that are leaving their groups, and whose queues are still open.
     leaving: Vec<ConsumerIndex>,
 }
@@ -307,6 +311,7 @@ impl LocalConsumers {
             began: cx.now.time,
             opened: None,
             is_leaving: false,
+            changes: 0,
             lease_end: Time::NEVER,
             lease_timer: Timer::default(),
             queue_timer: Timer::default(),
@@ -320,16 +325,32 @@ impl LocalConsumers {
     fn announce(&mut self, index: ConsumerIndex, news: &impl message::LinkMessage, peers: &mut PeerView<'_>) {
         debug_assert_eq!(self.unconfirmed.len(), peers.table().iter().len(), "a peer's event was missed");
         peers.send_to_all(news);
+        // A new consumer is not in the table yet.
+        if let Some(consumer) = self.consumers.get_mut(&index) {
+            consumer.changes += 1;
+        }
         for indices in self.unconfirmed.values_mut() {
             indices.insert(index);
         }
     }
 
-    pub(super) fn confirm(&mut self, index: ConsumerIndex, node: NodeId) {
+    /// Takes in a confirmation for so many `changes`. Returns false if a later change is still on its way to `node`.
+    pub(super) fn confirm(&mut self, index: ConsumerIndex, node: NodeId, changes: Option<u64>) -> bool {
+        if let Some(announced) =
+            self.consumers.get(&index).map(|consumer| consumer.changes).filter(|changes| *changes > 0)
+        {
+            let uncounted = self.uncounted_changes.get(&(node, index)).copied().unwrap_or(0);
+            match changes {
+                Some(changes) if changes.saturating_add(uncounted) < announced => return false,
+                Some(_) => {}
+                None => _ = self.uncounted_changes.insert((node, index), announced.min(uncounted + 1)),
+            }
+        }
         if let Some(indices) = self.unconfirmed.get_mut(&node) {
             indices.remove(&index);
         }
         self.owed_since.remove(&(node, index));
+        true
     }
 
     /// Ends the wait for confirmations, with a notice for each peer that has not answered.
@@ -345,7 +366,10 @@ impl LocalConsumers {
                 && let Some(peer) = table.get(node)
             {
                 self.owed_since.entry((node, index)).or_insert(cx.now.time);
-                cx.out.post(Notice::PeerUnresponsive { node: ids::NodeId(node), address: peer.address() });
+                if peer.has_had_time_to_answer(cx.now.time) {
+                    cx.out
+                        .post(Notice::PeerUnresponsive { node: ids::NodeId(node), address: peer.address() });
+                }
             }
         }
         Ok(())
@@ -358,6 +382,7 @@ impl LocalConsumers {
         }
         self.leaving.retain(|leaving| *leaving != index);
         self.owed_since.retain(|(_, owed), _| *owed != index);
+        self.uncounted_changes.retain(|(_, changed), _| *changed != index);
         Some(consumer.queue)
     }
 
@@ -367,6 +392,10 @@ impl LocalConsumers {
             peers.send(node, &consumer.interest(now));
             if let Some(opened) = consumer.opened {
                 self.owed_since.insert((node, index), opened.time);
+            }
+            let uncounted = consumer.changes - u64::from(consumer.is_leaving);
+            if uncounted > 0 {
+                self.uncounted_changes.insert((node, index), uncounted);
             }
             if consumer.is_leaving {
                 peers.send(node, &message::Leave { consumer: index });
@@ -379,6 +408,7 @@ impl LocalConsumers {
     pub(super) fn forget_peer(&mut self, node: NodeId) {
         self.unconfirmed.remove(&node);
         self.owed_since.retain(|(owing, _), _| *owing != node);
+        self.uncounted_changes.retain(|(peer, _), _| *peer != node);
     }
 }
 

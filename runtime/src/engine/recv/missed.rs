@@ -29,7 +29,8 @@ pub(super) fn missed_by(
     if spec.group.as_ref().is_some_and(|name| groups.contains(&group_number(name).into())) {
         return None;
     }
-    let last = marks.last()?;
+    // A stream with no marks has had no event yet. Its first may still overtake the offer.
+    let last = marks.last().unwrap_or(&Mark { age: Duration::ZERO, sequence: Sequence::FIRST, withheld: 0 });
     let before = marks.iter().rfind(|mark| mark.age >= for_so_long);
     Some(Missed {
         sent: before.map_or(Sequence::FIRST, |mark| mark.sequence.max(Sequence::FIRST))..last.sequence,

@@ -434,6 +434,15 @@ impl Receiving {
         self.review_stream(offer.stream, peers, cx);
     }
 
+    /// Takes the end of a stream from the farewell of its node, which may have given this one up meanwhile.
+    pub fn note_last_end(&mut self, from: NodeId, sent: &message::Sent) {
+        if let Some(stream) = self.streams.offered_by(from, sent.stream)
+            && let Some(last) = sent.marks.last().filter(|last| last.withheld == 0)
+        {
+            stream.set_end(last.sequence);
+        }
+    }
+
     /// Reports what consumers have missed of a stream of `from` that has ended.
     pub fn handle_sent(
         &mut self,
@@ -507,7 +516,9 @@ impl Receiving {
         cx: &mut Context<'_>,
     ) {
         let index = known.consumer;
-        self.consumers.confirm(index, from);
+        if !self.consumers.confirm(index, from, known.changes) {
+            return;
+        }
         if self.consumers.is_changing_patterns(index) {
             self.settle_patterns(index, |node| node == from, peers, cx);
         }

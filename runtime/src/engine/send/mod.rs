@@ -364,7 +364,7 @@ impl Sending {
             }
         }
         if widens {
-            peers.send(consumer.node, &message::Known { consumer: consumer.index });
+            peers.confirm(consumer);
         }
     }
 
@@ -398,7 +398,7 @@ impl Sending {
 
     pub fn on_member_leaving(&mut self, member: ConsumerId, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {
         self.review_groups(peers, cx);
-        peers.send(member.node, &message::Known { consumer: member.index });
+        peers.confirm(member);
     }
 
     /// The node knows who is listening, so streams need not keep everything from their start any more.

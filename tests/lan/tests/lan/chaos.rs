@@ -118,7 +118,8 @@ fn check(outcomes: &BTreeMap<String, Outcome>, stayer: &Ended, members: &[Ended]
         lost_in_all += lost;
         assert!(numbers.is_sorted_by(|a, b| a < b), "{subject}: {numbers:?}");
         let accounted = numbers.len() as u64 + lost;
-        if *outcome == Outcome::Killed {
+        // A supplier can also come and go while the consumer is stopped, and the last of it may then be unknown.
+        if *outcome == Outcome::Killed || (has_vanished && accounted < EVENTS) {
             let is_whole = accounted >= numbers.last().map_or(0, |last| last + 1);
             assert!(is_whole && (has_vanished || numbers.is_empty()), "{subject}: {accounted} events");
         } else {
