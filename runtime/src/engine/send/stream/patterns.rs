@@ -33,11 +33,15 @@ impl StreamUpdate<'_> {
         if coverage == earlier {
             return;
         }
-        // The consumer's node asks once for all the patterns that it has added since it last asked.
-        if let Some(unclaimed) = &mut subscriber.history {
+        // The consumer's node asks once on joining, and once for all the patterns that it has added since it last asked.
+        for unclaimed in subscriber.history.iter_mut().chain(&mut subscriber.later_history) {
             unclaimed.wanted = coverage.clone();
-        } else if spec.history && state.history.is_some() && !coverage.is_within([&earlier].into_iter()) {
-            subscriber.history = Some(HistoryScope { wanted: coverage.clone(), received: Some(earlier) });
+        }
+        if spec.history && state.history.is_some() && !coverage.is_within([&earlier].into_iter()) {
+            let has_yet_to_join =
+                subscriber.history.as_ref().is_some_and(|unclaimed| unclaimed.received.is_none());
+            let claim = if has_yet_to_join { &mut subscriber.later_history } else { &mut subscriber.history };
+            claim.get_or_insert(HistoryScope { wanted: coverage.clone(), received: Some(earlier) });
         }
         if let Some(persistence) = &mut state.persistence {
             persistence.set_coverage(consumer, &coverage, state.sender.next_sequence());

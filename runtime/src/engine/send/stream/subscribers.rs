@@ -39,6 +39,8 @@ pub(super) struct Subscriber {
     is_retiring: bool,
     /// The part of the stream's history that it may still ask for.
     pub history: Option<HistoryScope>,
+    /// What it may ask for after that, because it has added a pattern before its offer reached it.
+    pub later_history: Option<HistoryScope>,
 }
 
 impl Subscriber {
@@ -167,6 +169,7 @@ impl Subscribers {
             is_attached: false,
             is_retiring: false,
             history: None,
+            later_history: None,
         };
         if may_ask_for_history {
             subscriber.allow_history();
@@ -219,7 +222,8 @@ impl Subscribers {
 
     /// Returns the part of the history that `id` may have, if any, and does not let it ask for that again.
     pub fn claim_history(&mut self, id: ConsumerId) -> Option<HistoryScope> {
-        self.get_mut(id)?.history.take()
+        let subscriber = self.get_mut(id)?;
+        std::mem::replace(&mut subscriber.history, subscriber.later_history.take())
     }
 
     /// Remembers a consumer for which there is no room, to be offered the stream later. Returns whether that
