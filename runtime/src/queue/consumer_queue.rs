@@ -268,7 +268,8 @@ impl ConsumerQueue {
         });
     }
 
-    /// Reports what was `missed` of a stream on `subject` that has ended. Returns whether that was anything.
+    /// Reports what was `missed` of a stream on `subject` that has ended. Returns whether a second report would
+    /// repeat anything.
     pub fn report_missed(
         &self,
         stream: StreamId,

@@ -268,7 +268,8 @@ impl Audit {
         observed.withheld += loss.withheld;
         for sequence in loss.range() {
             // A supplier that finds a consumer again may report what it had before it gave a pattern up.
-            if self.pattern_changes > 0 && context.disturbed && observed.outcome(sequence).is_some() {
+            let may_reach_back = self.pattern_changes > 0 && context.disturbed;
+            if may_reach_back && sequence < observed.outcomes.len() as u64 {
                 observed.withheld += 1;
                 continue;
             }

@@ -238,15 +238,13 @@ impl Pair<'_> {
                 self.filters_at(entry.event.subjects, entry.accepted, entry.settled);
             let sibling = entry.unit.clone().find_map(|other| observed.outcome(other));
             match observed.outcome(sequence) {
+                // A report after a change of patterns may also cover what the consumer has counted before.
+                Some(Outcome::Lost) if was_detached && self.healthy_from() != SimTime::ZERO => most += 1,
                 Some(outcome) => {
                     assert_eq!(Some(outcome), sibling, "{name}: event {sequence} and its atomic sequence");
                     assert!(
                         outcome == Outcome::Lost || by_any.passes(&entry.event),
                         "{name}: event {sequence} fails the filter"
-                    );
-                    // A report after a change of patterns may also cover what the consumer has counted before.
-                    most += u64::from(
-                        outcome == Outcome::Lost && was_detached && self.healthy_from() != SimTime::ZERO,
                     );
                 }
                 None => {

@@ -143,7 +143,7 @@ pub(super) struct StreamInput {
 }
 
 /// Reports what was `missed` of a stream that has ended, and that the consumer is not attached to. If the consumer
-/// had the stream until it vanished, it `left_off` at that sequence. Returns whether anything was missed.
+/// had the stream until it vanished, it `left_off` at that sequence. Returns whether a second report would repeat anything.
 pub(super) fn report_missed(
     stream: StreamId,
     subject: &Arc<str>,
@@ -157,7 +157,7 @@ pub(super) fn report_missed(
     let withheld = if left_off.is_some() { 0 } else { missed.withheld };
     report_withheld(&binding, sent.start, withheld, backlog);
     if sent.is_empty() {
-        return withheld > 0;
+        return withheld > 0 || left_off.is_some();
     }
     backlog.accounting_mut().count_lost(sent.end.since(sent.start));
     report_range(&binding, sent, backlog);

@@ -10,7 +10,7 @@ const DEFAULT_SEEDS: Range<u64> = 0..150;
 /// A seed for each fault that only a long run of seeds has found.
 const SEEDS_THAT_HAVE_FAILED: &[u64] = &[
     517, 645, 3205, 3253, 3420, 3805, 6353, 6766, 9012, 49, 1242, 1903, 4520, 4744, 5167, 5638, 5983, 6246,
-    11541, 13999, 15657, 17595, 20024, 20887,
+    11541, 13999, 15657, 17595, 20024, 20887, 22571, 22737, 26315, 28549, 35835,
 ];
 
 fn chosen_seeds() -> Option<Range<u64>> {
