@@ -19,8 +19,7 @@ use super::rules::{self, Admission, LimitRules, Rules};
 use super::seeds::Seeds;
 use crate::base::error::Error;
 use crate::base::limits;
-use crate::base::subject::Pattern;
-use crate::base::subject::check_name;
+use crate::base::subject::{Pattern, check_name};
 use crate::event::EventOptions;
 
 /// Every IPv4 host accepts packets of 576 bytes, and nothing is gained beyond jumbo frames.

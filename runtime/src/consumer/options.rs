@@ -10,9 +10,8 @@ use crate::data::schema::Method;
 use crate::engine::Subscription;
 use crate::event::EventType;
 use crate::filter::{FieldPath, Filter, FilterError, IntoFilter};
-use crate::queue::NetworkIdentity;
 use crate::queue::sorter::{Discard, Load, Order};
-use crate::queue::{ConsumerSpec, Policy, Purpose};
+use crate::queue::{ConsumerSpec, NetworkIdentity, Policy, Purpose};
 
 /// The shortest `max_interval` that is accepted. A shorter one would keep the consumer busy with refreshes.
 const MIN_REFRESH_INTERVAL: Duration = Duration::from_millis(1);

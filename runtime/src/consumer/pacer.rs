@@ -13,8 +13,7 @@ use fanfare_multicast::buffer::Bytes;
 use crate::base::limits;
 use crate::event::Arrival;
 use crate::filter::FieldPath;
-use crate::queue::ConsumerQueue;
-use crate::queue::{BatchCounts, Item, Overlaps, Run};
+use crate::queue::{BatchCounts, ConsumerQueue, Item, Overlaps, Run};
 
 /// The memory that a key is charged beside its own bytes and those of its events.
 const KEY_OVERHEAD: usize = 512;

@@ -10,9 +10,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Poll, Waker};
 
-use fanfare_multicast::Time;
 use fanfare_multicast::buffer::{Bytes, Pool};
-use fanfare_multicast::record;
+use fanfare_multicast::{Time, record};
 
 use super::callbacks::Callbacks;
 use super::dead_letter::DeadLetter;
@@ -21,14 +20,12 @@ use super::timeout::Timeout;
 use crate::base::error::RecvError;
 use crate::base::ids::SupplierId;
 use crate::event::kind::Incoming;
-use crate::event::{Arrival, Compatibility, EventSubjects, Meta};
-use crate::event::{Extra, PendingReply};
-use crate::event::{Loss, StreamBinding};
-use crate::node::{Node, Shared, WaitMode};
-use crate::node::{end_bursts, end_bursts_to_receive};
+use crate::event::{Arrival, Compatibility, EventSubjects, Extra, Loss, Meta, PendingReply, StreamBinding};
+use crate::node::{Node, Shared, WaitMode, end_bursts, end_bursts_to_receive};
 use crate::observe::stats::ConsumerStats;
-use crate::queue::ConsumerLoss;
-use crate::queue::{BatchCounts, Cause, ConsumerQueue, ConsumerTimer, Effects, Handling, Item, Run};
+use crate::queue::{
+    BatchCounts, Cause, ConsumerLoss, ConsumerQueue, ConsumerTimer, Effects, Handling, Item, Run,
+};
 
 /// What [`Reader::refill`] found.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

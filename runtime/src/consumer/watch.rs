@@ -3,13 +3,12 @@
 use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::task::{Poll, Waker};
-use std::time::Duration;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::controls::controls;
 use super::watched_key::{Gone, WatchedKey, has_ended};
-use crate::node::{WaitMode, end_bursts};
-use crate::queue::{ConsumerTimer, Effects};
+use crate::node::{Shared, WaitMode, end_bursts};
+use crate::queue::{ConsumerQueue, ConsumerTimer, Effects};
 use fanfare_multicast::Time;
 
 use super::reader::Refill;
@@ -18,9 +17,7 @@ use super::{Consumer, Received, RecvError};
 use crate::data::value::Value;
 use crate::event::kind::{ConsumerType, Kind};
 use crate::filter::key_of;
-use crate::node::Shared;
 use crate::observe::stats::ConsumerStats;
-use crate::queue::ConsumerQueue;
 
 /// Gives the latest event of each of some keys whenever one of them changes, from [`Consumer::watch`].
 pub struct Watch<C: ConsumerType> {

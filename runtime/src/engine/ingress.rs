@@ -10,15 +10,15 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fanfare_multicast::NodeId;
-use fanfare_multicast::Time;
 use fanfare_multicast::buffer::Bytes;
 use fanfare_multicast::receiver::Packet;
 use fanfare_multicast::record::ALIGN;
 use fanfare_multicast::seal::{Decryptor, KeyScopes, Refusal};
 use fanfare_multicast::socket::Arrival;
-use fanfare_multicast::wire::{DATA_HEADER, Frame, Frames, Rejected, VERSION};
-use fanfare_multicast::wire::{Farewell, SEALED_HEADER, pieces};
+use fanfare_multicast::wire::{
+    DATA_HEADER, Farewell, Frame, Frames, Rejected, SEALED_HEADER, VERSION, pieces,
+};
+use fanfare_multicast::{NodeId, Time};
 
 use super::context::{Context, Local};
 use super::peers::PeerTable;

@@ -42,10 +42,9 @@ use std::task::Waker;
 pub(crate) use self::send::Call;
 use fanfare_multicast::buffer::Pool;
 use fanfare_multicast::egress::Egress;
-use fanfare_multicast::receiver;
 use fanfare_multicast::sender::Appender;
 use fanfare_multicast::socket::SendCounters;
-use fanfare_multicast::{DatagramSocket, NodeId, Now, Sequence, StreamId, Time};
+use fanfare_multicast::{DatagramSocket, NodeId, Now, Sequence, StreamId, Time, receiver};
 
 use self::context::Common;
 pub(crate) use self::context::{Host, Outputs, SocketChange};
@@ -84,8 +83,7 @@ use crate::event::{RecorderAck, StreamBinding};
 use crate::filter::Filter;
 use crate::observe::listing::{ConsumerInfo, NodeInfo, SupplierInfo, Survey};
 use crate::observe::stats::NodeStats;
-use crate::queue::ConsumerQueue;
-use crate::queue::NetworkIdentity;
+use crate::queue::{ConsumerQueue, NetworkIdentity};
 
 /// The parts of one node's protocol logic.
 ///

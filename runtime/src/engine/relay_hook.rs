@@ -14,8 +14,7 @@ use super::context::Context;
 
 use super::peers::{PeerTable, PeerView};
 use crate::base::ids::{ConsumerId, ConsumerIndex};
-use crate::queue::NetworkIdentity;
-use crate::queue::{ConsumerSpec, Purpose};
+use crate::queue::{ConsumerSpec, NetworkIdentity, Purpose};
 
 /// A consumer that has come or gone since the relay last asked.
 #[derive(Debug)]

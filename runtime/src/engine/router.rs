@@ -7,13 +7,11 @@
 
 use std::net::SocketAddr;
 
-use fanfare_multicast::WallTime;
 use fanfare_multicast::egress::HOST_BUSY_DELAY;
 use fanfare_multicast::seal::{KeyScope, KeyScopes};
 use fanfare_multicast::socket::Arrival;
-use fanfare_multicast::wire::Farewell;
-use fanfare_multicast::wire::{Frame, Segment};
-use fanfare_multicast::{NodeId, Now, StreamId};
+use fanfare_multicast::wire::{Farewell, Frame, Segment};
+use fanfare_multicast::{NodeId, Now, StreamId, WallTime};
 
 use super::Engine;
 use super::directory::CounterSources;

@@ -4,9 +4,8 @@ use std::fmt;
 use std::sync::LazyLock;
 use std::time::SystemTime;
 
-use fanfare_multicast::Domain;
 use fanfare_multicast::record::ALIGN;
-use fanfare_multicast::{WallTime, stable_hash};
+use fanfare_multicast::{Domain, WallTime, stable_hash};
 
 use super::copy_mark::CopyMark;
 use super::extensions::{ExtensionWriter, RawExtension, tag};

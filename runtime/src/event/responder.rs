@@ -9,8 +9,7 @@ use super::binding::StreamBinding;
 use super::meta::Meta;
 use crate::base::limits::REPLY_BYTES;
 use crate::data::Layout;
-use crate::data::codec::Data;
-use crate::data::codec::archive_bytes;
+use crate::data::codec::{Data, archive_bytes};
 use crate::data::structured::StructuredEvent;
 
 /// Replies to one request with an `R`. A responder may be cloned, kept and sent to another thread.

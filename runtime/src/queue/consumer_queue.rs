@@ -12,8 +12,7 @@
 //! are given run under the lock, and must keep to the same rule.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
@@ -26,8 +25,7 @@ use super::accounting::{Change, StreamChange};
 use super::backlog::Backlog;
 use super::counts::BatchCounts;
 use super::effects::{ConsumerTimer, Effects};
-use super::item::Item;
-use super::item::Run;
+use super::item::{Item, Run};
 use super::policy::Policy;
 use super::progress::Progress;
 use super::sorter::Load;
@@ -42,8 +40,7 @@ use crate::base::limits;
 use crate::base::sync::lock;
 use crate::data::Layout;
 use crate::data::schema::Method;
-use crate::filter::FieldPath;
-use crate::filter::Filter;
+use crate::filter::{FieldPath, Filter};
 use crate::observe::stats::ConsumerStats;
 
 /// What becomes of the events that arrive while a consumer is suspended.

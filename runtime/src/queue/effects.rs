@@ -4,12 +4,10 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::task::Waker;
 
-use fanfare_multicast::Sequence;
-use fanfare_multicast::{StreamId, Time};
+use fanfare_multicast::{Sequence, StreamId, Time};
 
 use crate::base::ids::{ConsumerId, ConsumerIndex};
-use crate::event::Loss;
-use crate::event::StreamBinding;
+use crate::event::{Loss, StreamBinding};
 
 /// Work that cannot be done under the queue's lock, because it enters the engine or runs foreign code.
 ///

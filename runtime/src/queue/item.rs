@@ -9,8 +9,7 @@ use fanfare_multicast::{StreamId, Time, WallTime, record};
 use super::effects::Unanswered;
 use super::sorter::Load;
 use crate::event::extensions::EventFlags;
-use crate::event::{Arrival, EventSubjects, Extra, Loss, Origin, StreamBinding};
-use crate::event::{BoundLayout, Keeping};
+use crate::event::{Arrival, BoundLayout, EventSubjects, Extra, Keeping, Loss, Origin, StreamBinding};
 use crate::filter::FieldPath;
 
 /// Consecutive events of one stream that the queue treats alike. They stay in the buffer that they arrived

@@ -1,7 +1,6 @@
 //! Checks each event as a consumer gets it: once, whole, in order and in time.
 
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::time::Duration;
 

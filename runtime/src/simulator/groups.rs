@@ -86,8 +86,9 @@ fn check_events(members: &[Pair<'_>], reports: &[UnhandledReport]) {
             let is_reported = reports.iter().any(|report| report.range.contains(&sequence));
             assert!(
                 is_reported || is_unwatched || members.iter().any(is_covered),
-                "{}: nobody in its group handles event {sequence}, and nobody is told",
-                member.name
+                "{}: nobody in its group handles event {sequence}, and nobody is told: {:?}",
+                member.name,
+                entry.event
             );
         }
     }

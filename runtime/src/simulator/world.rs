@@ -13,8 +13,7 @@ use fastrand::Rng;
 
 use super::audit::AuditContext;
 use super::consumer::{Command, Consumer, ConsumerPlan};
-use super::network::LATENCY;
-use super::network::{Network, Port, SentDatagram};
+use super::network::{LATENCY, Network, Port, SentDatagram};
 use super::node::{Machine, Node, NodeState};
 use super::supplier::{Step, Supplier, SupplierPlan};
 use super::{NEVER, RngExt, SimTime, bounds, later_build, micros, millis};

@@ -11,13 +11,10 @@ use fanfare_multicast::buffer::Bytes;
 use super::port::{Port, Viewable};
 use super::{SendError, Supplier, View};
 use crate::data::Layout;
-use crate::data::codec::{Archived, Data};
-use crate::data::codec::{Encode, access, unarchive};
+use crate::data::codec::{Archived, Data, Encode, access, unarchive};
 use crate::data::structured::StructuredEvent;
-use crate::engine::Call;
-use crate::engine::CallId;
-use crate::node::{Node, WaitMode};
-use crate::node::{end_bursts, end_bursts_to_receive};
+use crate::engine::{Call, CallId};
+use crate::node::{Node, WaitMode, end_bursts, end_bursts_to_receive};
 use crate::queue::handling;
 
 /// Why there is no reply, or not every one. The request may have been handled all the same.

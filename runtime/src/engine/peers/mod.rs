@@ -51,8 +51,7 @@ pub(super) use self::table::{Peer, PeerTable};
 pub(super) use self::view::PeerView;
 use super::context::{Context, Local, SocketChange};
 use super::message::{Decoded, Greeting, Message, NotUnderstood};
-use crate::base::ids;
-use crate::base::limits;
+use crate::base::{ids, limits};
 use crate::observe::notice::Notice;
 
 /// A peer from which nothing has been heard for this long is taken for dead.

@@ -7,8 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use fanfare_multicast::{NodeId, Sequence, Time};
-use fanfare_multicast::{Now, WallTime};
+use fanfare_multicast::{NodeId, Now, Sequence, Time, WallTime};
 
 use super::missed::missed_by;
 use super::patterns::PatternChange;
@@ -24,8 +23,7 @@ use crate::engine::peers::{PeerTable, PeerView, differing_filter_reason};
 use crate::engine::timers::{Timer, TimerKey};
 use crate::filter::Filter;
 use crate::observe::notice::Notice;
-use crate::queue::Missed;
-use crate::queue::{ConsumerQueue, ConsumerSpec, ConsumerTimer, Policy};
+use crate::queue::{ConsumerQueue, ConsumerSpec, ConsumerTimer, Missed, Policy};
 
 /// What a new consumer asks for.
 #[derive(Debug)]

@@ -11,16 +11,14 @@ use fanfare_multicast::{Now, Sequence, StreamId, Time};
 
 use super::filters::{Criteria, SharedFilters};
 use super::holdback::{HeldChunks, Holdback, Wait};
-use super::member::MemberState;
-use super::member::Report;
+use super::member::{MemberState, Report};
 use super::subjects::StreamSubjects;
 use super::target::Target;
 use crate::base::ids::ConsumerIndex;
 use crate::data::Layout;
 use crate::engine::message;
 use crate::filter::Filter;
-use crate::queue::Selection;
-use crate::queue::{ConsumerQueue, Effects};
+use crate::queue::{ConsumerQueue, Effects, Selection};
 
 /// A consumer for which an offer of the stream may be on its way, and the events that have come since.
 ///

@@ -6,20 +6,17 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use fanfare_multicast::{NodeId, StreamId};
-use fanfare_multicast::{Sequence, Time};
+use fanfare_multicast::{NodeId, Sequence, StreamId, Time};
 
 use super::subjects::StreamSubjects;
-use crate::base::ids::ConsumerId;
-use crate::base::ids::ConsumerIndex;
+use crate::base::ids::{ConsumerId, ConsumerIndex};
 use crate::engine::coverage::Coverage;
 use crate::engine::message::owner::{group_number, member_number};
 use crate::engine::message::{self, EarlyShare};
 use crate::engine::peers::PeerView;
 use crate::event::EventSubjects;
 use crate::event::extensions::Owner;
-use crate::queue::Handled;
-use crate::queue::RedeliveryProgress;
+use crate::queue::{Handled, RedeliveryProgress};
 
 /// A member says how far it has got no more often than this.
 const MIN_REPORT_INTERVAL: Duration = Duration::from_millis(1);

@@ -1,7 +1,6 @@
 //! Leads a change of a consumer's patterns through its streams. `patterns` explains the exchange.
 
-use fanfare_multicast::Time;
-use fanfare_multicast::{NodeId, StreamId};
+use fanfare_multicast::{NodeId, StreamId, Time};
 
 use super::Receiving;
 use super::patterns::PatternChange;

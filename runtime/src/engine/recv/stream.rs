@@ -27,10 +27,8 @@ use crate::engine::ingress::IncomingPacket;
 use crate::engine::message;
 use crate::engine::peers::PeerView;
 use crate::engine::timers::{Timer, TimerKey};
-use crate::event::BadSubjects;
-use crate::event::Keeping;
-use crate::filter::FieldPath;
-use crate::filter::Filter;
+use crate::event::{BadSubjects, Keeping};
+use crate::filter::{FieldPath, Filter};
 use crate::observe::notice::Notice;
 use crate::queue::{Attachment, ConsumerQueue, Ending, Grant};
 

@@ -5,9 +5,7 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::task::Waker;
 
-use fanfare_multicast::StreamId;
-use fanfare_multicast::Time;
-use fanfare_multicast::{NodeId, Sequence};
+use fanfare_multicast::{NodeId, Sequence, StreamId, Time};
 
 use crate::base::ids::ConsumerId;
 use crate::base::sync::lock;

@@ -33,8 +33,7 @@ pub(crate) use self::bursts::{Bursts, ThreadBurst};
 pub(crate) use self::calls::{Call, Calls};
 use self::ended::EndedStreams;
 use self::paths::Paths;
-use self::stream::Redelivery;
-use self::stream::{Audience, NodeExit, StreamUpdate, candidates};
+use self::stream::{Audience, NodeExit, Redelivery, StreamUpdate, candidates};
 pub(crate) use self::stream::{
     Interest, Keep, Outgoing, SendState, SendStream, SentSubjects, Signals, StreamSpec, Wanted,
 };

@@ -6,9 +6,8 @@ use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
 
-use fanfare_multicast::NodeId;
-use fanfare_multicast::Time;
 use fanfare_multicast::sender::{Path, WaitingCount};
+use fanfare_multicast::{NodeId, Time};
 
 use crate::engine::context::Local;
 

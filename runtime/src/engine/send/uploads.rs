@@ -16,8 +16,7 @@ use fanfare_multicast::sender::{self, Appender, Joiner, Path, Sender, WaitingCou
 use fanfare_multicast::wire::{Naks, Status};
 use fanfare_multicast::{NodeId, Sequence, StreamId, Time};
 
-use super::stream::Snapshot;
-use super::stream::{HistoryScope, SendStream, sender_config};
+use super::stream::{HistoryScope, SendStream, Snapshot, sender_config};
 use crate::base::ids::{ConsumerId, ConsumerIndex};
 use crate::engine::context::Context;
 use crate::engine::message::history::MAX_TRANSFERS_PER_PEER;

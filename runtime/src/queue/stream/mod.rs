@@ -28,8 +28,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use fanfare_multicast::receiver::Chunk;
-use fanfare_multicast::record;
-use fanfare_multicast::{NodeId, Now, Sequence, StreamId};
+use fanfare_multicast::{NodeId, Now, Sequence, StreamId, record};
 
 use self::admission::{Admission, Flow, Traffic, sent_load};
 pub(crate) use self::credit::Grant;
@@ -52,11 +51,8 @@ use super::spec::ConsumerSpec;
 use crate::base::ids::ConsumerIndex;
 use crate::data::Layout;
 use crate::data::schema::Method;
-use crate::event::Arrival;
-use crate::event::Extensions;
-use crate::event::Keeping;
 use crate::event::extensions::{CONTINUES, MORE, REPORT};
-use crate::event::{BoundLayout, Compatibility, StreamBinding, SubjectReader};
+use crate::event::{Arrival, BoundLayout, Compatibility, Extensions, Keeping, StreamBinding, SubjectReader};
 use crate::filter::Verdict;
 
 /// The events that a supplier has had for a consumer before it knew of that consumer.

@@ -5,8 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fanfare_multicast::sender::Alarm;
-use fanfare_multicast::sender::Sender;
+use fanfare_multicast::sender::{Alarm, Sender};
 use fanfare_multicast::{NodeId, Sequence, Time};
 
 use super::SendStream;

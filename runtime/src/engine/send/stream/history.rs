@@ -5,12 +5,10 @@
 //! slots, the kept record loses their subjects. So a late joiner never gets it on a subject for which it is
 //! stale.
 
-use std::collections::HashSet;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use fanfare_multicast::stable_hash;
-use fanfare_multicast::{Sequence, WallTime};
+use fanfare_multicast::{Sequence, WallTime, stable_hash};
 
 use super::subjects::{SentSubjects, subject_extensions, with_subjects};
 use crate::base::limits;

@@ -3,11 +3,9 @@
 
 use std::sync::Arc;
 
-use fanfare_multicast::Sequence;
 use fanfare_multicast::seal::{KeyId, KeyScope};
-use fanfare_multicast::sender::Start;
-use fanfare_multicast::sender::{Joiner, Path};
-use fanfare_multicast::{NodeId, PacketNumber};
+use fanfare_multicast::sender::{Joiner, Path, Start};
+use fanfare_multicast::{NodeId, PacketNumber, Sequence};
 
 use super::{SendStream, StreamUpdate};
 use crate::base::ids::{ConsumerId, ConsumerIndex};

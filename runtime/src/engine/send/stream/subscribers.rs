@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fanfare_multicast::NodeId;
-use fanfare_multicast::Sequence;
+use fanfare_multicast::{NodeId, Sequence};
 
 use super::history::HistoryScope;
 use crate::base::ids::{ConsumerId, ConsumerIndex};

@@ -14,8 +14,7 @@ use fanfare_multicast::sender::Resumed;
 use fanfare_multicast::wire::{Naks, Status};
 use fanfare_multicast::{NodeId, Sequence, Time};
 
-use super::groups::GroupsReview;
-use super::groups::Reviewed;
+use super::groups::{GroupsReview, Reviewed};
 use super::leftovers::Redelivery;
 use super::lifecycle::StreamEnd;
 use super::route::RouteReview;
@@ -24,8 +23,7 @@ use crate::base::ids::{ConsumerId, ConsumerIndex, SupplierId};
 use crate::config::Flow;
 use crate::engine::context::Context;
 use crate::engine::message;
-use crate::engine::peers::PEER_TIMEOUT;
-use crate::engine::peers::PeerView;
+use crate::engine::peers::{PEER_TIMEOUT, PeerView};
 use crate::observe::notice::Notice;
 use crate::observe::outcome::Unfinished;
 
