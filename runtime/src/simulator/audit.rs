@@ -49,6 +49,8 @@ pub struct Observations {
     pub unknown_after: Vec<u64>,
     /// How many events it was told of as lost that have no outcome here: withheld ones, and some that it has had.
     pub withheld: u64,
+    /// The events that a report named after the consumer had seen later ones. It may have counted them before.
+    pub reported_in_hindsight: Vec<u64>,
     /// The last sequence in each [`order_class`]. The events of one class must keep their order.
     last_by_order_class: BTreeMap<i16, u64>,
     /// The events that a handle would take from the queue, and count as invalid.
@@ -270,6 +272,7 @@ impl Audit {
             let may_reach_back = self.pattern_changes > 0 && context.disturbed;
             if may_reach_back && sequence < observed.outcomes.len() as u64 {
                 observed.withheld += 1;
+                observed.reported_in_hindsight.push(sequence);
                 continue;
             }
             observed.set(sequence, Outcome::Lost);

@@ -260,11 +260,15 @@ impl Pair<'_> {
                     assert!(!is_torn, "{name}: event {sequence} is missing from its atomic sequence");
                     // The rest of an atomic sequence that was under way when it joined counts as filtered.
                     let is_orphan = entry.unit.start < sequence && entry.unit.start < first;
-                    assert!(excused || is_orphan || !within, "{name}: event {sequence} is lost silently");
-                    if within {
+                    let is_reported = observed.reported_in_hindsight.contains(&sequence);
+                    assert!(
+                        excused || is_orphan || is_reported || !within,
+                        "{name}: event {sequence} is lost silently"
+                    );
+                    if within && !is_reported {
                         least += 1;
                     }
-                    if excused || is_orphan || (was_detached && !within) {
+                    if excused || is_orphan || is_reported || (was_detached && !within) {
                         most += 1;
                     }
                 }
