@@ -374,9 +374,11 @@ fn time_in_the_stream_counts_against_a_lifetime_and_a_vanished_supplier_is_repor
         let publisher = publisher.feed(events);
         while near.line() != r#"{"n":1}"# {}
         plain.next();
-        publisher.signal(Signal::KILL).wait();
-        // A node is given up after 5 s of silence, by when the first event has expired.
+        // A frozen node is given up after 5 s of silence, by when the first event has expired. A killed one would be
+        // found out sooner, because its host refuses datagrams.
+        let publisher = publisher.signal(Signal::STOP);
         stop(east.saying("unknown after 2")).exits(3);
+        publisher.signal(Signal::KILL).wait();
 
         let mut far = sites.sub(WEST, "x --fields --stats");
         let west = start();
