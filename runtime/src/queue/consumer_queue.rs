@@ -31,10 +31,9 @@ use super::progress::Progress;
 use super::sorter::Load;
 use super::spec::ConsumerSpec;
 use super::stream::{
-    Attachment, Grant, Handled, ProgressSample, Selection, StreamInput, StreamStatus, VanishedStreams,
-    Verdicts,
+    Attachment, Grant, Handled, Missed, ProgressSample, Selection, StreamInput, StreamStatus,
+    VanishedStreams, Verdicts, report_missed,
 };
-use super::stream::{Missed, report_missed};
 use crate::base::ids::{ConsumerId, ConsumerIndex};
 use crate::base::limits;
 use crate::base::sync::lock;

@@ -49,7 +49,6 @@ use fanfare_multicast::{NodeId, StreamId, Time, WallTime};
 use self::admission::Admission;
 pub(super) use self::consumers::LocalConsumers;
 pub(crate) use self::consumers::Subscription;
-
 use self::downloads::Downloads;
 use self::missed::SettledStreams;
 pub(crate) use self::patterns::PatternChange;
