@@ -11,14 +11,14 @@ use fanfare_multicast::{Now, Sequence, StreamId, Time};
 
 use super::filters::{Criteria, SharedFilters};
 use super::holdback::{HeldChunks, Holdback, Wait};
-use super::member::{MemberState, Report};
+use super::member::{MemberState, Ownership, Report};
 use super::subjects::StreamSubjects;
 use super::target::Target;
 use crate::base::ids::ConsumerIndex;
 use crate::data::Layout;
 use crate::engine::message;
 use crate::filter::Filter;
-use crate::queue::{ConsumerQueue, Effects, Selection};
+use crate::queue::{ConsumerQueue, Effects};
 
 /// A consumer for which an offer of the stream may be on its way, and the events that have come since.
 ///
@@ -305,9 +305,8 @@ impl Fanout {
         let Some(target) = self.target(consumer) else { return };
         let wanted = events.iter().enumerate().filter_map(|(position, event)| {
             let mut selection = self.filters.latest_verdict(&target.filters, position);
-            // A member gets what it was given even if it has given up the pattern meanwhile.
-            if target.queue.spec.group.is_some() && selection.subject.is_none() {
-                selection = Selection::WANTED;
+            if target.queue.spec.group.is_some() {
+                selection = Ownership::Given.select(selection);
             }
             let is_wanted =
                 selection.subject.is_some() && target.is_new_history(event, self.filters.subjects());

@@ -6,6 +6,7 @@ use std::cell::Cell;
 use fanfare_multicast::receiver::Chunk;
 use fanfare_multicast::{Now, Sequence, StreamId, record};
 
+use super::member::Ownership;
 use super::subjects::StreamSubjects;
 use crate::data::Layout;
 use crate::engine::coverage::Coverage;
@@ -18,6 +19,9 @@ use crate::queue::Selection;
 pub(super) struct Criteria {
     pub coverage: Coverage,
     pub filter: Filter,
+    /// A member of a group must also take what it is given outside its coverage, because its supplier may not
+    /// have heard that it has given up a pattern. So its filter judges every event.
+    pub is_member: bool,
 }
 
 impl Criteria {
@@ -80,7 +84,7 @@ impl ConsumerFilters {
         if latest.filter == *filter {
             return false;
         }
-        self.push(from, Criteria { coverage: latest.coverage.clone(), filter: filter.clone() });
+        self.push(from, Criteria { filter: filter.clone(), ..latest.clone() });
         true
     }
 
@@ -98,7 +102,7 @@ impl ConsumerFilters {
     pub fn switch_coverage(&mut self, from: Sequence, coverage: Coverage) -> Sequence {
         let latest = self.latest();
         let from = from.max(latest.from);
-        self.push(from, Criteria { coverage, filter: latest.criteria.filter.clone() });
+        self.push(from, Criteria { coverage, ..latest.criteria.clone() });
         from
     }
 
@@ -221,9 +225,14 @@ impl SharedFilters {
             };
             for SharedFilter { criteria, programs, verdicts } in &mut self.filters {
                 let is_covered = |subject: &str| criteria.coverage.matches(subject);
-                let Some((position, subject)) = subjects.find(self.subjects.offered(), is_covered) else {
-                    verdicts.push(Selection::UNWANTED);
-                    continue;
+                let offered = self.subjects.offered();
+                let (position, subject) = match subjects.find(offered, is_covered) {
+                    Some((position, subject)) => (Some(position), subject),
+                    None if criteria.is_member => (None, subjects.all(offered).next().unwrap_or(offered)),
+                    None => {
+                        verdicts.push(Selection::UNWANTED);
+                        continue;
+                    }
                 };
                 let verdict = programs.get(tag).map_or(Verdict::Match, |program| {
                     let (priority, is_removal) = *options.get_or_insert_with(read_options);
@@ -239,7 +248,7 @@ impl SharedFilters {
                     };
                     program.eval(record.payload, &context)
                 });
-                verdicts.push(Selection { verdict, subject: Some(position) });
+                verdicts.push(Selection { verdict, subject: position });
             }
         }
     }
@@ -264,8 +273,8 @@ impl SharedFilters {
 pub(super) struct VerdictReader<'a> {
     shared: &'a SharedFilters,
     consumer: &'a ConsumerFilters,
-    /// For a member of a group, whether each of those events is its own.
-    own_events: Option<&'a [bool]>,
+    /// For a member of a group, whose each of those events is.
+    owners: Option<&'a [Ownership]>,
     /// The chunk of the last event that was asked for. Events are asked for in order, so the search goes on
     /// from here.
     chunk: Cell<usize>,
@@ -276,9 +285,9 @@ impl<'a> VerdictReader<'a> {
     pub fn new(
         shared: &'a SharedFilters,
         consumer: &'a ConsumerFilters,
-        own_events: Option<&'a [bool]>,
+        owners: Option<&'a [Ownership]>,
     ) -> Self {
-        Self { shared, consumer, own_events, chunk: Cell::new(0) }
+        Self { shared, consumer, owners, chunk: Cell::new(0) }
     }
 
     #[inline]
@@ -290,10 +299,10 @@ impl<'a> VerdictReader<'a> {
         let start = starts[self.chunk.get()];
         let position = start.position + sequence.since(start.sequence) as usize;
         let span = self.consumer.spans.iter().rfind(|span| span.from <= sequence);
-        let mut selection = self.shared.verdict_of(span, position);
-        if selection.verdict == Verdict::Match && self.own_events.is_some_and(|is_own| !is_own[position]) {
-            selection.verdict = Verdict::OtherMember;
+        let selection = self.shared.verdict_of(span, position);
+        match self.owners {
+            None => selection,
+            Some(owners) => owners[position].select(selection),
         }
-        selection
     }
 }

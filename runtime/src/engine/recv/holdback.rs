@@ -96,15 +96,14 @@ pub(super) struct Holdback {
     wait: Wait,
     /// Every event before this sequence has gone on, or is lost.
     passed: Sequence,
-    /// For each event that went on in the last [`pass`](Self::pass) to a member, whether it is the member's
-    /// own.
-    is_own: Vec<bool>,
+    /// For each event that went on in the last [`pass`](Self::pass) to a member, whose it is.
+    owners: Vec<Ownership>,
 }
 
 impl Holdback {
     /// A holdback for a consumer whose events begin at `start`. It may have been `held` some already.
     pub fn new(held: HeldChunks, wait: Wait, start: Sequence) -> Self {
-        Self { held, wait, passed: start, is_own: Vec::new() }
+        Self { held, wait, passed: start, owners: Vec::new() }
     }
 
     pub fn awaits_history(&self) -> bool {
@@ -144,9 +143,9 @@ impl Holdback {
         }
     }
 
-    /// For a member, whether each event of the last [`pass`](Self::pass) is its own.
-    pub fn own_events(&self) -> Option<&[bool]> {
-        self.member().map(|_| &self.is_own[..])
+    /// For a member, whose each event of the last [`pass`](Self::pass) is.
+    pub fn owners(&self) -> Option<&[Ownership]> {
+        self.member().map(|_| &self.owners[..])
     }
 
     /// Lets everything go on with the next pass, because the history or the stream has ended.
@@ -165,7 +164,7 @@ impl Holdback {
     ///
     /// Returns the sequence that the consumer has reached then. What is missing before that is lost to it.
     pub fn pass(&mut self, reached: Sequence, out: &mut Vec<Chunk>) -> Sequence {
-        self.is_own.clear();
+        self.owners.clear();
         if self.member().is_some_and(MemberState::will_never_know) {
             self.held.clear();
         }
@@ -173,7 +172,7 @@ impl Holdback {
             let count = match &self.wait {
                 Wait::History => 0,
                 Wait::From(start) => start.0.saturating_sub(front.sequence.0).min(front.count),
-                Wait::Release(member) => released_count(front, member, &mut self.is_own),
+                Wait::Release(member) => released_count(front, member, &mut self.owners),
                 Wait::Over => front.count,
             };
             let is_whole = count == front.count;
@@ -195,8 +194,8 @@ impl Holdback {
     }
 }
 
-/// How many events at the start of `chunk` are released. For each of them, it notes in `is_own` whose it is.
-fn released_count(chunk: &Chunk, member: &MemberState, is_own: &mut Vec<bool>) -> u64 {
+/// How many events at the start of `chunk` are released. For each of them, it notes in `owners` whose it is.
+fn released_count(chunk: &Chunk, member: &MemberState, owners: &mut Vec<Ownership>) -> u64 {
     let mut rest = &chunk.bytes[..];
     for count in 0..chunk.count {
         // A damaged record names no owner. It goes on to the default owner, which counts it as invalid.
@@ -206,9 +205,8 @@ fn released_count(chunk: &Chunk, member: &MemberState, is_own: &mut Vec<bool>) -
             rest = after;
         }
         match member.ownership(chunk.sequence + count, extensions) {
-            Ownership::Own => is_own.push(true),
-            Ownership::OtherMember => is_own.push(false),
             Ownership::Unreleased => return count,
+            owner => owners.push(owner),
         }
     }
     chunk.count

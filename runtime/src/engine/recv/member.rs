@@ -16,7 +16,8 @@ use crate::engine::message::{self, EarlyShare};
 use crate::engine::peers::PeerView;
 use crate::event::EventSubjects;
 use crate::event::extensions::Owner;
-use crate::queue::{Handled, RedeliveryProgress};
+use crate::filter::Verdict;
+use crate::queue::{Handled, RedeliveryProgress, Selection};
 
 /// A member says how far it has got no more often than this.
 const MIN_REPORT_INTERVAL: Duration = Duration::from_millis(1);
@@ -78,10 +79,29 @@ impl EarlyShares {
 /// Whose an event is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Ownership {
-    Own,
+    /// The supplier has given it to this member, and counts on that.
+    Given,
+    /// It names no owner, and is this member's if its patterns match.
+    OwnIfMatched,
     OtherMember,
     /// It may be this member's, but must wait for a release.
     Unreleased,
+}
+
+impl Ownership {
+    /// What a member makes of an event, given the `selection` of its patterns and its filter.
+    #[inline]
+    pub fn select(self, selection: Selection) -> Selection {
+        match (self, selection.subject) {
+            (Self::Given, subject) => Selection { subject: subject.or(Some(0)), ..selection },
+            (_, None) => Selection::UNWANTED,
+            (Self::OwnIfMatched, _) => selection,
+            _ if selection.verdict == Verdict::Match => {
+                Selection { verdict: Verdict::OtherMember, ..selection }
+            }
+            _ => selection,
+        }
+    }
 }
 
 /// What a member's supplier is told of its progress.
@@ -110,7 +130,7 @@ pub(super) struct MemberState {
     member: u64,
     /// `None` until the supplier's first release.
     released: Option<Released>,
-    /// `None` if a default owner gets all events that name no owner.
+    /// `None` if the supplier has sent none, because they would not fit a message.
     early_shares: Option<EarlyShares>,
     /// The stream has ended, so no further release will come and none is waited for.
     has_stream_ended: bool,
@@ -169,9 +189,12 @@ impl MemberState {
     pub fn ownership(&self, sequence: Sequence, extensions: &[u8]) -> Ownership {
         let Some(released) = self.released else { return Ownership::Unreleased };
         let Some(owner) = Owner::find(extensions, self.group) else {
-            let is_own = released.is_default_owner
-                && self.early_shares.as_ref().is_none_or(|shares| shares.is_own(sequence, extensions));
-            return if is_own { Ownership::Own } else { Ownership::OtherMember };
+            return match &self.early_shares {
+                _ if !released.is_default_owner => Ownership::OtherMember,
+                None => Ownership::OwnIfMatched,
+                Some(shares) if shares.is_own(sequence, extensions) => Ownership::Given,
+                Some(_) => Ownership::OtherMember,
+            };
         };
         // Epochs wrap around, so they are compared by their difference.
         let is_later_epoch = owner.epoch.wrapping_sub(released.epoch) as i16 > 0;
@@ -180,7 +203,7 @@ impl MemberState {
         } else if is_later_epoch && !self.has_stream_ended {
             Ownership::Unreleased
         } else {
-            Ownership::Own
+            Ownership::Given
         }
     }
 

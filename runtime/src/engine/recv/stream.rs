@@ -362,9 +362,9 @@ impl RecvStream {
         let is_recorder = offer.is_persistent && queue.spec.recorder.is_some();
         let wants_history = queue.spec.history;
         let criteria = if is_recorder {
-            Criteria { coverage: Coverage::Whole, filter: Filter::all() }
+            Criteria { coverage: Coverage::Whole, filter: Filter::all(), is_member: false }
         } else {
-            Criteria { coverage, filter }
+            Criteria { coverage, filter, is_member: queue.spec.group.is_some() }
         };
         self.fanout.add(queue, criteria, start);
         if let Some(change) = &change {

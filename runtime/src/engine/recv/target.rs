@@ -84,11 +84,11 @@ impl Target {
         now: Now,
         effects: &mut Effects,
     ) -> bool {
-        let own_events = self.holdback.as_ref().and_then(|holdback| holdback.own_events());
-        let reader = VerdictReader::new(shared, &self.filters, own_events);
+        let owners = self.holdback.as_ref().and_then(|holdback| holdback.owners());
+        let reader = VerdictReader::new(shared, &self.filters, owners);
         let verdict = |sequence| reader.verdict(sequence);
         // Without verdicts the queue takes whole chunks, and looks at no record.
-        let needs_verdicts = own_events.is_some() || self.filters.can_reject();
+        let needs_verdicts = owners.is_some() || self.filters.can_reject();
         let verdicts: Option<Verdicts<'_>> = if needs_verdicts { Some(&verdict) } else { None };
         self.queue.push(stream, Delivery { chunks, reached, verdicts }, now, effects)
     }

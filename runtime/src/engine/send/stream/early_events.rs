@@ -54,12 +54,9 @@ pub(super) fn winning(claims: impl Iterator<Item = Claim>) -> Vec<Claim> {
 
 /// What `member` must know of the `winners` to tell its events from the others'.
 ///
-/// With an empty list it takes every early event that it matches. That is exact if it is the only winner. If
-/// the shares are too large for a message, it means that an event is handled twice rather than never.
+/// If the shares are too large for a message, the list is empty. The member then takes every early event that
+/// it matches, so that an event is handled twice rather than never.
 pub(super) fn shares_for(member: ConsumerId, winners: &[Claim]) -> Vec<EarlyShare> {
-    if winners.iter().all(|claim| claim.member == member) {
-        return Vec::new();
-    }
     let Some(last_own) = winners.iter().rposition(|claim| claim.member == member) else { return Vec::new() };
     let shares: Vec<_> = winners[..=last_own].iter().map(|claim| claim.share_for(member)).collect();
     let bytes: usize =
