@@ -38,7 +38,7 @@ pub const ORDER: &[Layers] = &[
     Layers {
         folder: "runtime/src/queue",
         levels: &[
-            &["overlaps", "sorter"],
+            &["catching_up", "overlaps", "sorter"],
             &["effects", "progress"],
             &["item"],
             &["newest", "relay"],

@@ -23,6 +23,7 @@ use fanfare_multicast::{Now, Sequence, StreamId, Time};
 
 use super::accounting::{Change, StreamChange};
 use super::backlog::Backlog;
+use super::catching_up::CatchingUp;
 use super::counts::BatchCounts;
 use super::effects::{ConsumerTimer, Effects};
 use super::item::{Item, Run};
@@ -105,16 +106,7 @@ struct State {
     is_closed: bool,
     /// The start time that the engine was last asked to set a timer for.
     timer: Time,
-    /// Where the live events end that have replaced last values before their history was sent.
-    awaited: BTreeMap<StreamId, Sequence>,
-    /// If that has happened since the consumer last caught up, how many live events it had dropped by then.
-    drops_before_replaced: Option<u64>,
-    /// What `history_lost` was when the consumer last caught up.
-    known_history_lost: u64,
-}
-
-fn drops(stats: &ConsumerStats) -> u64 {
-    stats.lost.wrapping_add(stats.discarded)
+    catching_up: CatchingUp,
 }
 
 impl State {
@@ -130,25 +122,15 @@ impl State {
                 effects.freed.push(stream);
             }
         }
-        if !self.awaited.is_empty() {
-            self.review_awaited(effects);
+        let queued_to = |stream| self.streams.get(&stream).map(|input| input.status().queued_to);
+        if self.catching_up.awaits_live_events() && self.catching_up.review(queued_to) {
+            self.wake(effects);
         }
         let next_start = self.backlog.next_start();
         if self.timer != next_start {
             self.timer = next_start;
             effects.timers.push(ConsumerTimer { consumer, at: next_start });
         }
-    }
-
-    #[cold]
-    fn review_awaited(&mut self, effects: &mut Effects) {
-        while let Some(first) = self.awaited.first_entry() {
-            if self.streams.get(first.key()).is_some_and(|input| input.status().queued_to < *first.get()) {
-                return;
-            }
-            first.remove();
-        }
-        self.wake(effects);
     }
 
     #[inline]
@@ -173,9 +155,7 @@ impl ConsumerQueue {
             waker: None,
             is_closed: false,
             timer: Time::NEVER,
-            awaited: BTreeMap::new(),
-            drops_before_replaced: None,
-            known_history_lost: 0,
+            catching_up: CatchingUp::default(),
         };
         Self {
             id,
@@ -340,8 +320,7 @@ impl ConsumerQueue {
     /// Notes that some last values of `stream` are not in its history, but among its live events before `end`.
     pub fn await_live_events(&self, stream: StreamId, end: Sequence, effects: &mut Effects) {
         self.update(effects, |state| {
-            state.awaited.insert(stream, end);
-            state.drops_before_replaced.get_or_insert(drops(state.backlog.accounting().stats()));
+            state.catching_up.await_live_events(stream, end, state.backlog.accounting().stats());
         });
     }
 
@@ -507,22 +486,18 @@ impl ConsumerQueue {
     /// Whether every history has been read, and all live events that stand in for parts of one are queued.
     pub fn has_all_last_values(&self) -> bool {
         let state = lock(&self.state);
-        state.awaited.is_empty() && state.backlog.accounting().stats().catching_up == 0
+        !state.catching_up.awaits_live_events() && state.backlog.accounting().stats().catching_up == 0
     }
 
     /// Whether live events have stood in for a part of a history, since the consumer last caught up.
     pub fn has_replaced_values(&self) -> bool {
-        lock(&self.state).drops_before_replaced.is_some()
+        lock(&self.state).catching_up.has_replaced_values()
     }
 
     /// Whether the consumer has lost events that may have been a key's only value, since the last call.
     pub fn take_lost_values(&self) -> bool {
         let state = &mut *lock(&self.state);
-        let stats = state.backlog.accounting().stats();
-        let has_lost_history =
-            std::mem::replace(&mut state.known_history_lost, stats.history_lost) != stats.history_lost;
-        let has_lost_live = state.drops_before_replaced.take().is_some_and(|before| before != drops(stats));
-        has_lost_history || has_lost_live
+        state.catching_up.take_lost_values(state.backlog.accounting().stats())
     }
 
     /// A number that changes when a supplier that keeps events for late joiners has ended.

@@ -19,6 +19,7 @@
 //! | `spec`, `policy` | What the consumer asks of suppliers, and what it asks of its own queue. |
 //! | `relay` | What only relays and relayed events need. |
 //! | `item`, `effects`, `progress` | What is queued, what a call leaves to do, and a sign of life. |
+//! | `catching_up` | Whether the consumer has had a value of every key. |
 //! | `overlaps` | Which keys share a subject, so that their events must stay in order. |
 //! | `sorter` | The data structure that orders, conflates, discards and expires. |
 //!
@@ -28,6 +29,7 @@
 
 mod accounting;
 mod backlog;
+mod catching_up;
 mod consumer_queue;
 mod counts;
 mod effects;

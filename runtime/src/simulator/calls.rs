@@ -136,6 +136,7 @@ impl Pair<'_> {
                     || consumer.left != NEVER
                     || self.was_detached()
                     || observed.outcome(sequence).is_some_and(|outcome| outcome != Outcome::Delivered)
+                    || observed.reported_in_hindsight.contains(&sequence)
                     || plan.conflate,
                 "call {sequence} gives {name} up for no reason"
             );

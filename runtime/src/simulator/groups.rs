@@ -68,6 +68,7 @@ fn check_events(members: &[Pair<'_>], reports: &[UnhandledReport]) {
 
         let is_covered = |member: &Pair<'_>| match member.observed.outcome(sequence) {
             _ if member.observed.handling_times.contains_key(&sequence) => true,
+            _ if member.observed.reported_in_hindsight.contains(&sequence) => true,
             Some(outcome) => outcome != Outcome::Delivered,
             None => member.observed.unknown_after.iter().any(|last| *last < sequence),
         };

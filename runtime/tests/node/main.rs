@@ -30,6 +30,7 @@ mod relay;
 mod relay_origins;
 mod relay_patterns;
 mod requests;
+mod scenarios;
 mod settings;
 mod source;
 mod staging;

@@ -64,7 +64,17 @@ impl Process {
     /// Waits for the next line of standard output.
     #[track_caller]
     pub fn line(&mut self) -> &str {
-        self.out.next().expect("the process prints another line")
+        let time_left = self.out.deadline.saturating_duration_since(Instant::now());
+        let Ok(line) = self.out.incoming.recv_timeout(time_left) else {
+            self.err.seen.extend(self.err.incoming.try_iter());
+            panic!(
+                "the process prints nothing after {:?}, and has said {:#?}",
+                self.out.seen.last(),
+                self.err.seen
+            );
+        };
+        self.out.seen.push(line);
+        self.out.seen.last().expect("a line was just added")
     }
 
     /// The next line of standard output, if it comes within `timeout`.
