@@ -364,7 +364,7 @@ impl Fanout {
 
 /// Members of consumer groups.
 impl Fanout {
-    fn member(&mut self, consumer: ConsumerIndex) -> Option<&mut MemberState> {
+    pub fn member(&mut self, consumer: ConsumerIndex) -> Option<&mut MemberState> {
         self.target_mut(consumer)?.holdback.as_mut()?.member_mut()
     }
 

@@ -132,6 +132,8 @@ pub(super) struct MemberState {
     released: Option<Released>,
     /// `None` if the supplier has sent none, because they would not fit a message.
     early_shares: Option<EarlyShares>,
+    /// The shares go by the patterns that the supplier knew. From this event on it has known later ones.
+    shares_end: Sequence,
     /// The stream has ended, so no further release will come and none is waited for.
     has_stream_ended: bool,
     /// Once the member has left, it was given no event from this sequence on.
@@ -150,6 +152,7 @@ impl MemberState {
             member: member_number(id),
             released: None,
             early_shares: None,
+            shares_end: Sequence::MAX,
             has_stream_ended: false,
             end: None,
             reported: start,
@@ -163,6 +166,11 @@ impl MemberState {
         if !release.early_shares.is_empty() {
             self.early_shares = Some(EarlyShares::new(&release.early_shares, subjects));
         }
+    }
+
+    /// Notes that the supplier goes by changed patterns of the member from the event `from` on.
+    pub fn note_patterns_hold(&mut self, from: Sequence) {
+        self.shares_end = self.shares_end.min(from);
     }
 
     pub fn dismiss(&mut self, end: Sequence) {
@@ -192,8 +200,9 @@ impl MemberState {
             return match &self.early_shares {
                 _ if !released.is_default_owner => Ownership::OtherMember,
                 None => Ownership::OwnIfMatched,
-                Some(shares) if shares.is_own(sequence, extensions) => Ownership::Given,
-                Some(_) => Ownership::OtherMember,
+                Some(shares) if !shares.is_own(sequence, extensions) => Ownership::OtherMember,
+                Some(_) if sequence < self.shares_end => Ownership::Given,
+                Some(_) => Ownership::OwnIfMatched,
             };
         };
         // Epochs wrap around, so they are compared by their difference.

@@ -54,6 +54,9 @@ impl Receiving {
     ) {
         let Some(stream) = self.streams.offered_by(from, hold.stream) else { return };
         stream.switch_patterns(hold.consumer, self.consumers.patterns(hold.consumer), hold.from);
+        if let Some(member) = stream.fanout_mut().member(hold.consumer) {
+            member.note_patterns_hold(hold.from);
+        }
         if hold.is_last {
             stream.fanout_mut().change_target(hold.consumer, |target| target.set_end(Some(hold.from)));
             if !self.ending.contains(&hold.stream) {
