@@ -2,14 +2,47 @@
 
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use fanfare::{Fields, StructuredEvent};
+use fanfare::__support::show_path;
+use fanfare::{Fields, StructuredEvent, Value};
+use rustix::fs::FileType;
 
 use crate::envelope::{self, Envelope};
 use crate::exit::Failure;
 use crate::input::{InputError, Objects, Position};
+use crate::notices::warn;
+use crate::signals::Stop;
+use crate::stdio;
+
+/// For how long a pipe is still read after a signal, unless it ends.
+const PIPE_GRACE: Duration = Duration::from_secs(1);
+
+/// The notes of loss in an input that comes from a log. They are no events, and say that the input lacks some.
+#[derive(Debug, Default)]
+pub struct Notes(u64);
+
+impl Notes {
+    /// Returns whether `envelope` is a note, and warns of it.
+    pub fn take(&mut self, envelope: &Envelope) -> bool {
+        if envelope.is_note {
+            self.0 += 1;
+            warn(envelope.event.field("text").and_then(Value::as_str).unwrap_or("events were lost"));
+        }
+        envelope.is_note
+    }
+
+    pub fn check_none(&self) -> Result<(), Failure> {
+        match self.0 {
+            0 => Ok(()),
+            notes => Err(Failure::incomplete(format_args!(
+                "the input has {notes} notes of loss, so it lacks events"
+            ))),
+        }
+    }
+}
 
 /// The flags that say what to read.
 #[derive(Debug, clap::Args)]
@@ -43,8 +76,23 @@ impl Input {
     /// Opens the file, or standard input.
     pub fn open(&self) -> Result<Box<dyn Read + Send>, Failure> {
         let Some(path) = self.file() else { return Ok(Box::new(io::stdin())) };
-        let failed = |error| Failure::invalid(format_args!("cannot open {}: {error}", path.display()));
+        let failed = |error| Failure::invalid(format_args!("cannot open {}: {error}", show_path(path)));
         Ok(Box::new(File::open(path).map_err(failed)?))
+    }
+
+    /// Whether the input is a file, which can wait for as long as it takes. A pipe may be a live feed.
+    pub fn can_wait(&self) -> bool {
+        match self.file() {
+            Some(path) => path.is_file(),
+            None => stdio::file_type(io::stdin()) == FileType::RegularFile,
+        }
+    }
+
+    /// When to stop reading after a signal. Ctrl-C stops a whole pipeline, and the program before this one may have more to
+    /// write first. So a pipe is read on for a moment.
+    pub fn stop_after(&self, signal: &Stop) -> Stop {
+        let is_terminal = self.file().is_none() && io::stdin().is_terminal();
+        if self.can_wait() || is_terminal { signal.clone() } else { signal.after(PIPE_GRACE) }
     }
 
     /// The failure for an object that cannot be used, which names the input and the object's position in it.
@@ -54,7 +102,7 @@ impl Input {
 
     fn failure(&self, error: InputError) -> Failure {
         let name = self.file().unwrap_or(Path::new("standard input"));
-        Failure::input(name.display(), error)
+        Failure::input(show_path(name), error)
     }
 
     /// Reads the events in `reader`.

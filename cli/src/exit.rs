@@ -4,7 +4,11 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use clap::error::ContextValue;
+use fanfare::__support::{escape, escape_lines, needs_escape};
+
 use crate::input::InputError;
+use crate::notices;
 
 /// Why the command stopped early.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -65,7 +69,7 @@ impl Failure {
     pub fn report(&self) -> ExitCode {
         if let Self::Failed(message) | Self::Invalid(message) | Self::Incomplete(message) = self {
             // If standard error is closed too, the exit code is all that can be said.
-            let _ = writeln!(io::stderr(), "error: {message}");
+            let _ = writeln!(io::stderr(), "error: {}", escape_lines(message));
         }
         self.code().into()
     }
@@ -73,10 +77,31 @@ impl Failure {
 
 /// Prints the message of a failure, if there is one, and returns the exit code.
 pub fn report(outcome: Result<(), Failure>) -> ExitCode {
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(failure) => failure.report(),
+    report_code(outcome.map(|()| ExitCode::SUCCESS))
+}
+
+/// Like [`report`], for a command that has chosen its code.
+pub fn report_code(outcome: Result<ExitCode, Failure>) -> ExitCode {
+    notices::mention_skipped();
+    outcome.unwrap_or_else(|failure| failure.report())
+}
+
+/// Ends the process as clap would. clap quotes arguments as they are, so those that a terminal would obey are spelled out.
+pub fn bad_usage(error: &clap::Error) -> ! {
+    let arguments = std::env::args_os().map(|argument| argument.to_string_lossy().into_owned());
+    let suspects: Vec<_> = arguments.filter(|argument| argument.chars().any(needs_escape)).collect();
+    if suspects.is_empty() || !error.use_stderr() {
+        error.exit();
     }
+    let mut message = error.render().ansi().to_string();
+    for (_, quoted) in error.context() {
+        if let ContextValue::String(quoted) = quoted {
+            message = message.replace(quoted, &escape(quoted.chars()));
+        }
+    }
+    let plain = clap::builder::StyledStr::from(message).to_string();
+    let _ = writeln!(io::stderr(), "{}", escape_lines(plain.trim_end()));
+    std::process::exit(error.exit_code())
 }
 
 /// Fails as [`Failure::Incomplete`], with all of `faults` in one message, unless there are none.

@@ -11,6 +11,7 @@
 //! - `input` reads JSON objects, `events` turns them into events, and `envelope` is a whole event as JSON.
 //! - `pace` spaces events out in time.
 //! - `table` prints rows, `progress` shows how far long work has got, and `notices` prints warnings.
+//! - `stdio` knows what the standard streams are connected to.
 //! - `session` opens the node and ends the run, `signals` handles Ctrl-C, and `exit` has the exit codes.
 
 mod args;
@@ -36,6 +37,7 @@ mod request;
 mod schema;
 mod session;
 mod signals;
+mod stdio;
 mod subscribe;
 mod table;
 mod top;
@@ -49,7 +51,7 @@ use crate::commands::{Cli, Command};
 use crate::exit::Failure;
 
 fn main() -> ExitCode {
-    let Cli { command, network } = Cli::parse();
+    let Cli { command, network } = Cli::try_parse().unwrap_or_else(|error| exit::bad_usage(&error));
     let outcome = match command {
         Command::Pub(args) => publish::run(&args, &network),
         Command::Sub(args) => subscribe::run(&args, &network),
@@ -67,11 +69,12 @@ fn main() -> ExitCode {
         Command::Keygen => keygen(),
         Command::Perf(role) => perf::run(&role, &network),
     };
-    outcome.unwrap_or_else(|failure| failure.report())
+    exit::report_code(outcome)
 }
 
 /// `fanfare keygen`: prints a new key.
 fn keygen() -> Result<ExitCode, Failure> {
+    stdio::make_output_private()?;
     let key = fanfare::Key::generate();
     writeln!(io::stdout(), "{}", key.expose()).map_err(Failure::output)?;
     Ok(ExitCode::SUCCESS)

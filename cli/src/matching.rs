@@ -9,6 +9,10 @@ use crate::args::Filters;
 use crate::envelope;
 use crate::events::{Input, InputObject};
 use crate::exit::Failure;
+use crate::notices::warn;
+
+/// How many events are examined for a slip in the filter.
+const EXAMINED_EVENTS: u32 = 1000;
 
 #[derive(Debug, clap::Args)]
 #[command(
@@ -26,8 +30,18 @@ pub fn run(args: &Match) -> Result<ExitCode, Failure> {
     let filter = args.filters.parse()?;
     let mut out = io::stdout().lock();
     let mut code = ExitCode::FAILURE;
+    let mut unexamined = EXAMINED_EVENTS;
     for next in args.input.objects(args.input.open()?) {
         let InputObject { object, event } = next?;
+        if unexamined > 0 {
+            unexamined = match filter.doubt(&event) {
+                Some(doubt) => {
+                    warn(format_args!("the filter may not do what is meant: {doubt}"));
+                    0
+                }
+                None => unexamined - 1,
+            };
+        }
         if filter.matches(&event) {
             print_match(&mut out, &object)?;
             code = ExitCode::SUCCESS;

@@ -2,47 +2,58 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use fanfare::{Node, Notice};
 use serde::Serialize;
 
+use crate::envelope;
 use crate::exit::Failure;
 use crate::table::escaped;
 
-/// The most notices that are printed in a second. More would scroll past unread, so they are only counted.
+/// The most warnings that are printed in a second. More would scroll past unread, so they are only counted.
 const MAX_WARNINGS_PER_SECOND: u64 = 10;
 
-/// Writes a line on standard error in one piece, so that processes can share a terminal.
+/// Writes a line on standard error in one piece, so that processes can share a terminal. The text is escaped,
+/// because it may quote the user or another process.
 pub fn say(line: impl Display) {
+    let line = escaped(&line.to_string());
     // With standard error closed there is nobody to tell.
     let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
 }
 
-/// Writes a warning on standard error. The text is escaped, because it may quote another process.
+/// Writes a warning on standard error. In a flood of them most are only counted.
 pub fn warn(warning: impl Display) {
-    say(format_args!("warning: {}", escaped(&warning.to_string())));
+    let mut throttle = throttle();
+    if throttle.admits(Instant::now()) {
+        throttle.mention_skipped();
+        say(format_args!("warning: {warning}"));
+    }
+}
+
+/// Tells the user how many warnings have been left out, if any have.
+pub fn mention_skipped() {
+    throttle().mention_skipped();
+}
+
+fn throttle() -> MutexGuard<'static, Throttle> {
+    static THROTTLE: LazyLock<Mutex<Throttle>> = LazyLock::new(|| Mutex::new(Throttle::new(Instant::now())));
+    THROTTLE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Writes the line of JSON with which `--stats` ends standard error.
 pub fn print_counters(counters: &impl Serialize) {
-    say(serde_json::to_string(counters).expect("counters are named numbers"));
+    let mut line = Vec::new();
+    envelope::print_json(&mut line, counters).expect("counters are named numbers");
+    let _ = io::stderr().write_all(&line);
 }
 
 /// Starts a thread that prints the node's warnings, and ends when the node has shut down.
 pub fn print(node: &Node) -> Result<JoinHandle<()>, Failure> {
     let notices = node.notices();
-    let work = move || {
-        let mut throttle = Throttle::new(Instant::now());
-        for notice in notices.filter(is_worth_printing) {
-            if throttle.admits(Instant::now()) {
-                throttle.mention_skipped();
-                warn(notice);
-            }
-        }
-        throttle.mention_skipped();
-    };
+    let work = move || notices.filter(is_worth_printing).for_each(warn);
     thread::Builder::new().name("notices".to_owned()).spawn(work).map_err(Failure::thread)
 }
 
@@ -93,7 +104,7 @@ impl Throttle {
     /// Tells the user how many warnings were left out, if any were.
     fn mention_skipped(&mut self) {
         if self.skipped > 0 {
-            warn(format_args!("{} more warnings are not shown", self.skipped));
+            say(format_args!("warning: {} more warnings are not shown", self.skipped));
             self.skipped = 0;
         }
     }

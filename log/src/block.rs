@@ -7,7 +7,7 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use fanfare::SupplierId;
-use fanfare::raw::{Layout, Parts};
+use fanfare::raw::{Details, Layout, Parts};
 
 use crate::record::RecordKind;
 use crate::subjects::{SEPARATOR, stored_text};
@@ -24,6 +24,11 @@ const HAS_PRIORITY: u8 = 0x20;
 // These flags are facts about the record itself, and no field follows them.
 const IS_REMOVAL: u8 = 0x40;
 const IS_GAP: u8 = 0x80;
+/// No note of loss is a removal, so these two flags together say that a second byte of flags follows. That byte has the
+/// two for what they are, and the flags below.
+const HAS_MORE_FLAGS: u8 = IS_REMOVAL | IS_GAP;
+/// In the second byte: the record's details come before its payload.
+const HAS_DETAILS: u8 = 0x01;
 
 /// The most bytes of one record's subjects, whose length is stored in 16 bits.
 pub(crate) const MAX_SUBJECTS_BYTES: usize = u16::MAX as usize;
@@ -33,7 +38,7 @@ pub(crate) const MAX_SUBJECTS_BYTES: usize = u16::MAX as usize;
 pub(crate) struct Malformed;
 
 /// One record of a block. It borrows its subject and its payload.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy)]
 pub(crate) struct Entry<'a> {
     pub id: u64,
     /// In the file this is a row of the table `schemas`. On the network it is an index into the batch's
@@ -50,6 +55,7 @@ pub(crate) struct Entry<'a> {
     received: SystemTime,
     priority: i16,
     is_removal: bool,
+    details: Details<'a>,
     payload: &'a [u8],
 }
 
@@ -68,13 +74,14 @@ impl<'a> Entry<'a> {
             received: UNIX_EPOCH,
             priority: 0,
             is_removal: false,
+            details: Details::default(),
             payload: &[],
         }
     }
 
     #[inline]
     pub fn new(id: u64, schema_id: u64, kind: RecordKind, parts: &Parts<'a>) -> Self {
-        let Parts { source, sequence, sent, received, priority, is_removal, payload, .. } = *parts;
+        let Parts { source, sequence, sent, received, priority, is_removal, details, payload, .. } = *parts;
         let subjects = stored_text(parts);
         let first_subject = if parts.subjects.is_empty() { subjects } else { first_of(subjects) };
         Self {
@@ -89,6 +96,7 @@ impl<'a> Entry<'a> {
             received,
             priority,
             is_removal,
+            details,
             payload,
         }
     }
@@ -107,6 +115,7 @@ impl<'a> Entry<'a> {
         parts.received = self.received;
         parts.priority = self.priority;
         parts.is_removal = self.is_removal;
+        parts.details = self.details;
         parts.record = Some((self.id, logged));
         parts
     }
@@ -161,6 +170,10 @@ impl BlockWriter {
         // The flags come first, but are known only once every field has been compared.
         let flags_offset = bytes.len();
         bytes.push(0);
+        let has_details = !entry.details.is_empty();
+        if has_details {
+            bytes.push(0);
+        }
         let mut flags = 0;
 
         if entry.id != previous.id.wrapping_add(1) {
@@ -192,19 +205,35 @@ impl BlockWriter {
             flags |= HAS_PRIORITY;
             bytes.extend_from_slice(&entry.priority.to_le_bytes());
         }
-        if entry.is_removal {
-            flags |= IS_REMOVAL;
-        }
         if entry.kind == RecordKind::Gap {
             flags |= IS_GAP;
+        } else if entry.is_removal {
+            flags |= IS_REMOVAL;
         }
-        bytes[flags_offset] = flags;
+        if has_details {
+            bytes[flags_offset] = flags | HAS_MORE_FLAGS;
+            bytes[flags_offset + 1] = (flags & HAS_MORE_FLAGS) | HAS_DETAILS;
+            push_details(bytes, &entry.details);
+        } else {
+            bytes[flags_offset] = flags;
+        }
         bytes.extend_from_slice(&(entry.payload.len() as u32).to_le_bytes());
         bytes.extend_from_slice(entry.payload);
 
-        *previous = Entry { subjects: "", first_subject: "", payload: &[], ..*entry };
+        *previous =
+            Entry { subjects: "", first_subject: "", details: Details::default(), payload: &[], ..*entry };
         self.record_count += 1;
     }
+}
+
+/// Appends the length of `details`, and then their bytes.
+fn push_details(bytes: &mut Vec<u8>, details: &Details<'_>) {
+    let length_offset = bytes.len();
+    bytes.extend_from_slice(&[0; size_of::<u32>()]);
+    let start = bytes.len();
+    details.write(bytes);
+    let length = (bytes.len() - start) as u32;
+    bytes[length_offset..start].copy_from_slice(&length.to_le_bytes());
 }
 
 /// Iterates over the records of a block. The iteration ends after an error.
@@ -230,10 +259,23 @@ impl<'a> BlockReader<'a> {
         self.read_array().map(u64::from_le_bytes)
     }
 
+    /// Reads a `u32` length, and that many bytes.
+    #[inline]
+    fn read_bytes(&mut self) -> Option<&'a [u8]> {
+        let length = u32::from_le_bytes(self.read_array()?) as usize;
+        self.unread.split_off(..length)
+    }
+
     /// Reads the rest of the record that started with `flags`.
     #[inline]
     fn read_entry(&mut self, flags: u8) -> Option<Entry<'a>> {
         let has = |flag: u8| flags & flag != 0;
+        let more_flags = if flags & HAS_MORE_FLAGS == HAS_MORE_FLAGS {
+            u8::from_le_bytes(self.read_array()?)
+        } else {
+            flags & HAS_MORE_FLAGS
+        };
+        let has_more = |flag: u8| more_flags & flag != 0;
         self.entry.id = if has(HAS_ID) { self.read_u64()? } else { self.entry.id.wrapping_add(1) };
         if has(HAS_SOURCE_AND_SUBJECT) {
             self.entry.source = self.read_u64()?.into();
@@ -253,10 +295,11 @@ impl<'a> BlockReader<'a> {
         if has(HAS_PRIORITY) {
             self.entry.priority = i16::from_le_bytes(self.read_array()?);
         }
-        self.entry.is_removal = has(IS_REMOVAL);
-        self.entry.kind = if has(IS_GAP) { RecordKind::Gap } else { RecordKind::Event };
-        let payload_len = u32::from_le_bytes(self.read_array()?) as usize;
-        self.entry.payload = self.unread.split_off(..payload_len)?;
+        self.entry.is_removal = has_more(IS_REMOVAL);
+        self.entry.kind = if has_more(IS_GAP) { RecordKind::Gap } else { RecordKind::Event };
+        self.entry.details =
+            Details::from_bytes(if has_more(HAS_DETAILS) { self.read_bytes()? } else { &[] });
+        self.entry.payload = self.read_bytes()?;
         Some(self.entry)
     }
 }
@@ -289,7 +332,7 @@ mod tests {
                 .map(|(at, subjects)| Entry {
                     id: at * 3 / 2 + random.u64(..2),
                     schema_id: random.u64(..2),
-                    kind: if random.bool() { RecordKind::Gap } else { RecordKind::Event },
+                    kind: if at % 3 == 0 { RecordKind::Gap } else { RecordKind::Event },
                     subjects,
                     first_subject: first_of(subjects),
                     source: random.u64(..2).into(),
@@ -297,18 +340,18 @@ mod tests {
                     sent: from_unix_nanos(random.u64(..2)),
                     received: from_unix_nanos(random.u64(..2)),
                     priority: random.i16(-1..1),
-                    is_removal: random.bool(),
+                    is_removal: at % 3 != 0 && random.bool(),
+                    details: Details::from_bytes(&b"details"[..random.usize(..3)]),
                     payload: &b"payload"[..random.usize(..8)],
                 })
                 .collect();
             for entry in &entries {
                 writer.push(entry);
             }
-            assert_eq!(BlockReader::new(&writer.bytes).collect::<Result<Vec<_>, _>>(), Ok(entries));
-            assert_eq!(
-                BlockReader::new(&writer.bytes[..writer.bytes.len() - 1]).last(),
-                Some(Err(Malformed))
-            );
+            let read: Vec<_> = BlockReader::new(&writer.bytes).map(Result::unwrap).collect();
+            assert_eq!(format!("{read:?}"), format!("{entries:?}"));
+            let last = BlockReader::new(&writer.bytes[..writer.bytes.len() - 1]).last();
+            assert!(matches!(last, Some(Err(Malformed))));
         }
     }
 }

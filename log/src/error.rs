@@ -4,6 +4,8 @@ use std::fmt::Display;
 use std::io;
 use std::path::Path;
 
+use fanfare::__support::{escape_lines, show_path};
+
 /// The cause of an [`Error`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
@@ -28,6 +30,13 @@ pub enum ErrorKind {
     InUse,
     /// The log is locked, off duty or full.
     Refused,
+    /// The log removed records, to make room or because they expired, before a query had reached them. The rest can
+    /// still be read.
+    Overtaken,
+    /// A durable consumer has reached a record that it cannot read. The record waits for a consumer that can.
+    Unreadable,
+    /// A durable consumer's handler has failed on an event, which is tried again.
+    Failing,
     /// The recorder did not answer in time.
     TimedOut,
     /// The node has shut down.
@@ -46,7 +55,7 @@ pub struct Error {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string() }
+        Self { kind, message: escape_lines(&message.to_string()) }
     }
 
     pub(crate) fn invalid(message: impl Display) -> Self {
@@ -59,7 +68,7 @@ impl Error {
 
     /// An error whose message starts with the file that it concerns.
     pub(crate) fn about(path: &Path, kind: ErrorKind, detail: impl Display) -> Self {
-        Self::new(kind, format_args!("{}: {detail}", path.display()))
+        Self::new(kind, format_args!("{}: {detail}", show_path(path)))
     }
 
     /// An error of the operating system about the file at `path`.

@@ -23,6 +23,7 @@
 
 // Errors and small helpers.
 mod error;
+mod host;
 mod ids;
 mod subjects;
 mod threads;
@@ -47,9 +48,12 @@ mod maintenance;
 mod open_log;
 
 // What can be done with an open log.
+mod backup;
 mod durable;
+mod pacer;
 mod query;
 mod recorder;
+mod records;
 mod replay;
 
 // The public handle, which leads to all of the above.
@@ -59,9 +63,10 @@ pub use durable::{Delivery, Durable, DurableConsumer};
 pub use error::{Error, ErrorKind};
 pub use events::{EVENTS_SUBJECT, LogEvents, LogEventsConsumer, LogEventsEvent};
 pub use log::Log;
-pub use query::{Query, Records};
+pub use query::Query;
 pub use record::{Gap, Record};
 pub use recorder::{Recorder, RecorderBuilder};
+pub use records::Records;
 pub use replay::Speed;
 pub use schedule::Schedule;
 pub use settings::{Durability, Settings, WhenFull};

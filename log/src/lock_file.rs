@@ -5,11 +5,11 @@
 
 use std::fs::{File, TryLockError};
 use std::io::{self, Read, Seek, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use crate::error::{Error, ErrorKind};
-use crate::store::with_suffix;
+use crate::host::beside;
 
 /// The lock file's name is the log's name followed by this.
 pub(crate) const SUFFIX: &str = "-recorder";
@@ -39,7 +39,7 @@ pub(crate) struct LockFile {
 impl LockFile {
     /// Takes the lock of the log at `log_path`, and clears the failure of any earlier recorder.
     pub fn acquire(log_path: &Path) -> Result<Self, Error> {
-        let path = lock_path(log_path);
+        let path = beside(log_path, SUFFIX);
         let io_error = |error| Error::io(&path, &error);
         let started = Instant::now();
         let file = File::options().write(true).create(true).truncate(false).open(&path).map_err(io_error)?;
@@ -71,7 +71,7 @@ impl LockFile {
 
     /// Finds out whether the log at `log_path` has a running recorder, and whether that recorder has failed.
     pub fn probe(log_path: &Path) -> RecorderStatus {
-        let Ok(file) = File::open(lock_path(log_path)) else {
+        let Ok(file) = File::open(beside(log_path, SUFFIX)) else {
             return RecorderStatus::default();
         };
         if !matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)) {
@@ -87,12 +87,6 @@ impl LockFile {
         self.file.rewind()?;
         self.file.write_all(&bytes)
     }
-}
-
-/// Symbolic links are resolved, so that a log has one lock file by whatever path it is reached.
-fn lock_path(log_path: &Path) -> PathBuf {
-    let real_path = log_path.canonicalize().unwrap_or_else(|_| log_path.into());
-    with_suffix(&real_path, SUFFIX)
 }
 
 fn read_failure(file: File) -> Option<String> {

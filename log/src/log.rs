@@ -7,7 +7,9 @@ use std::sync::Arc;
 
 use fanfare::{Node, RawEvent, StructuredEvent};
 
+use crate::backup;
 use crate::error::{Error, ErrorKind};
+use crate::host::beside;
 use crate::ids::id_range;
 use crate::lock_file::{self, LockFile};
 use crate::open_log::OpenLog;
@@ -16,8 +18,8 @@ use crate::record::{Record, RecordKind};
 use crate::recorder::RecorderBuilder;
 use crate::settings::Settings;
 use crate::status::{State, Status};
-use crate::store::subscriptions::{self, Pending};
 use crate::store::{self, Commit, Head, OpenBlock, OpenMode, StoreError, WriteTxn, dead_letters};
+use crate::store::{subscriptions, waiting};
 use crate::subscription::{DeadLetter, Subscription};
 
 /// How many dead letters are read in one transaction.
@@ -80,7 +82,7 @@ impl Log {
     /// The log's size, state, counters and settings.
     pub fn status(&self) -> Result<Status, Error> {
         let recorder = LockFile::probe(self.path());
-        let store = self.0.store();
+        let mut store = self.0.store();
         let mut status = store.read(|db| Head::load(db)?.into_status(db))?;
         status.has_recorder = recorder.is_running;
         status.failure = store.failure().map(Error::to_string).or(recorder.failure);
@@ -140,7 +142,13 @@ impl Log {
 
     /// The record with this id, if the log has it.
     pub fn get(&self, id: u64) -> Result<Option<Record>, Error> {
-        self.query().ids(id..=id).records()?.next().transpose()
+        Ok(self.query().get_each(&[id])?.pop())
+    }
+
+    /// Copies the log as it is now into a new file at `target`, also while it records. The copy has the records, the
+    /// settings, the durable names and their dead letters. A recorder that is started on it makes it another log.
+    pub fn backup(&self, target: impl AsRef<Path>) -> Result<(), Error> {
+        backup::back_up(self.path(), target.as_ref())
     }
 
     /// Chooses records to read or delete. A new query covers all of them.
@@ -172,7 +180,7 @@ impl Log {
         let publisher = open_log.close();
 
         for suffix in ["", store::WAL_SUFFIX, store::SHM_SUFFIX, lock_file::SUFFIX] {
-            let file = store::with_suffix(&real_path, suffix);
+            let file = beside(&real_path, suffix);
             if let Err(error) = std::fs::remove_file(&file)
                 && error.kind() != io::ErrorKind::NotFound
             {
@@ -237,12 +245,11 @@ impl Log {
     /// how many.
     pub fn resend_dead_letters(&self, name: &str, ids: impl RangeBounds<u64>) -> Result<u64, Error> {
         self.0.administer(|txn| {
-            let mut subscription = subscriptions::get(txn.db(), name)?;
+            subscriptions::get(txn.db(), name)?;
             let resent = dead_letters::remove(txn.db(), name, ids)?;
             for &id in &resent {
-                subscription.pending.insert(id, Pending::UNATTEMPTED);
+                waiting::insert(txn.db(), name, waiting::AT_ONCE, id)?;
             }
-            subscriptions::save(txn.db(), &subscription)?;
             Ok(resent.len() as u64)
         })
     }

@@ -8,7 +8,7 @@ use fanfare::Node;
 use crate::error::Error;
 use crate::events::Publisher;
 use crate::maintenance::{MaintenanceThread, SharedStore};
-use crate::store::{Commit, OpenMode, Store, StoreError, WriteTxn};
+use crate::store::{Commit, Head, OpenMode, Store, StoreError, WriteTxn};
 use crate::threads::lock;
 
 /// An open log, which a `Log`, its clones, its queries and its recorder share through an `Arc`.
@@ -90,9 +90,13 @@ impl Drop for OpenLog {
         drop(thread);
         self.store.maintain();
         let mut store = self.store.lock();
-        if store.unsynced_since().is_some() {
+        let has_reserved_ids = store.read(Head::load).is_ok_and(|head| head.reservation.until > 0);
+        if store.unsynced_since().is_some() || has_reserved_ids {
             // A caller who needs to know whether the sync succeeds calls `Log::flush`.
-            let _ = store.flush();
+            let _ = store.write(Commit::Synced, |txn| {
+                txn.release_reserved_ids();
+                Ok(())
+            });
         }
     }
 }

@@ -1,24 +1,20 @@
 //! Chooses records by id, time, subject and filter, to read or to delete.
 
-use std::collections::VecDeque;
 use std::ops::{Range, RangeBounds};
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use fanfare::{Filter, IntoFilter, Pattern};
 
-use crate::error::Error;
+use crate::error::{Error, ErrorKind};
 use crate::ids::id_range;
 use crate::open_log::OpenLog;
 use crate::record::Record;
+use crate::records::{Records, Search, share_done};
 use crate::selection::{Selection, narrow_filter};
 use crate::store::blocks::{self, Direction};
 use crate::store::{Db, Head, LayoutCache, OpenMode, Store, StoreError};
-use crate::time::unix_nanos;
-
-/// The most blocks that one read transaction searches. SQLite's write-ahead log grows while a snapshot is
-/// held.
-const MAX_BLOCKS_PER_READ: usize = 64;
+use crate::time::{ALL_TIMES, unix_nanos};
 
 /// Some of a log's records, from [`Log::query`](crate::Log::query). It covers what is in the log when it is
 /// run.
@@ -27,8 +23,7 @@ const MAX_BLOCKS_PER_READ: usize = 64;
 pub struct Query {
     log: Arc<OpenLog>,
     ids: Range<u64>,
-    since_nanos: u64,
-    until_nanos: Option<u64>,
+    times: Range<u64>,
     pattern: Option<String>,
     filter: Result<Filter, Error>,
     direction: Direction,
@@ -40,8 +35,7 @@ impl Query {
         Self {
             log,
             ids: id_range(..),
-            since_nanos: 0,
-            until_nanos: None,
+            times: ALL_TIMES,
             pattern: None,
             filter: Ok(Filter::all()),
             direction: Direction::Forwards,
@@ -56,12 +50,12 @@ impl Query {
 
     /// Only the records that were logged at this time or later.
     pub fn since(self, time: SystemTime) -> Self {
-        Self { since_nanos: unix_nanos(time), ..self }
+        Self { times: unix_nanos(time)..self.times.end, ..self }
     }
 
     /// Only the records that were logged before this time.
     pub fn until(self, time: SystemTime) -> Self {
-        Self { until_nanos: Some(unix_nanos(time)), ..self }
+        Self { times: self.times.start..unix_nanos(time), ..self }
     }
 
     /// Only the records with a subject that matches `pattern`. An event with several subjects is found once,
@@ -90,22 +84,50 @@ impl Query {
     /// Reads the records, a block at a time, on a connection of its own.
     pub fn records(self) -> Result<Records, Error> {
         let selection = self.selection()?;
-        let store = Store::open(self.log.path(), OpenMode::Open)?;
-        let ids = store.read(|db| self.resolve_ids(db))?;
-        Ok(Records {
-            store,
-            total_ids: ids.end - ids.start,
-            unsearched: ids,
-            selection,
-            layouts: LayoutCache::default(),
-            found: VecDeque::new(),
-            direction: self.direction,
-            remaining_limit: self.limit,
+        let mut store = Store::open(self.log.path(), OpenMode::Open)?;
+        let search = store.read(|db| self.plan(db, selection))?;
+        Records::new(store, search, self.direction, self.limit)
+    }
+
+    /// Reads those of the query's records that have these `ids`, which must be sorted. That is quicker than a query for
+    /// each.
+    pub fn get_each(&self, ids: &[u64]) -> Result<Vec<Record>, Error> {
+        let selection = self.selection()?;
+        self.log.store().read(|db| {
+            let Search { ids: range, mut selection, .. } = self.plan(db, selection)?;
+            let mut layouts = LayoutCache::default();
+            let mut records = Vec::new();
+            let mut read_until = range.start;
+            for &id in ids.iter().filter(|id| range.contains(id)) {
+                if id < read_until {
+                    continue;
+                }
+                let Some(block) = blocks::next_block(db, &mut (id..id + 1), Direction::Forwards)? else {
+                    continue;
+                };
+                read_until = block.ids().end;
+                if !selection.includes_time(block.time()) {
+                    continue;
+                }
+                block.visit(db, &mut layouts, |entry, parts| {
+                    if range.contains(&entry.id)
+                        && ids.binary_search(&entry.id).is_ok()
+                        && let Some(selected) = selection.select(entry.kind, parts)
+                    {
+                        records.push(block.to_record(entry, &selected)?);
+                    }
+                    Ok(())
+                })?;
+            }
+            Ok(records)
         })
     }
 
-    /// Deletes the records, and returns how many. It works in steps, so an error may leave some deleted.
+    /// Deletes the records, overwrites their bytes, and returns how many. It works in steps, so an error may leave some deleted.
     /// A damaged block is deleted only by ids or times that cover it, with no filter or pattern.
+    ///
+    /// Nothing is deleted if some record matches only because the filter compares unlike types, as `{"n": "5"}` matches
+    /// `NOT n > 3`.
     ///
     /// An event with several subjects is deleted from all of them. A note of loss stays if it also concerns
     /// subjects outside the query's pattern.
@@ -116,9 +138,15 @@ impl Query {
     /// Like [`delete`](Self::delete). Between steps it gives `go_on` the share that is done, from 0 to 1, and
     /// stops if `go_on` returns false.
     pub fn delete_with(self, mut go_on: impl FnMut(f64) -> bool) -> Result<u64, Error> {
-        let mut selection = self.selection()?;
-        let mut unsearched = self.log.store().read(|db| self.resolve_ids(db))?;
+        let selection = self.selection()?;
+        let Search { ids: mut unsearched, mut selection, .. } =
+            self.log.store().read(|db| self.plan(db, selection))?;
 
+        if selection.has_filter()
+            && !self.rehearse_deletion(unsearched.clone(), &mut selection, &mut go_on)?
+        {
+            return Ok(0);
+        }
         // No query covers expired records, but they are still in the file if no process has been maintaining
         // it. Each write transaction removes some of them, even one that does nothing else.
         let now = SystemTime::now();
@@ -137,7 +165,40 @@ impl Query {
                 .log
                 .administer(|txn| txn.delete(&mut unsearched, self.direction, &mut selection, limit))?;
         }
+        self.log.store().erase_deleted()?;
         Ok(deleted)
+    }
+
+    /// Goes through a deletion without deleting, so that a senseless filter is refused before any record has gone. Returns
+    /// false if `go_on` has.
+    fn rehearse_deletion(
+        &self,
+        mut ids: Range<u64>,
+        selection: &mut Selection,
+        mut go_on: impl FnMut(f64) -> bool,
+    ) -> Result<bool, Error> {
+        let mut layouts = LayoutCache::default();
+        let mut found = 0;
+        while !ids.is_empty() && found < self.limit {
+            if !go_on(0.0) {
+                return Ok(false);
+            }
+            self.log.store().read(|db| {
+                let wanted_ids = ids.clone();
+                let block = blocks::next_block(db, &mut ids, self.direction)?;
+                let Some(block) = block.filter(|block| selection.includes_time(block.time())) else {
+                    return Ok(());
+                };
+                let visited = block.visit(db, &mut layouts, |entry, parts| {
+                    found +=
+                        u64::from(wanted_ids.contains(&entry.id) && selection.deletes(entry.kind, parts)?);
+                    Ok(())
+                });
+                // The deletion itself stops at damage.
+                visited.or_else(|error| if error.kind() == ErrorKind::Damaged { Ok(()) } else { Err(error) })
+            })?;
+        }
+        Ok(true)
     }
 
     fn selection(&self) -> Result<Selection, Error> {
@@ -145,19 +206,19 @@ impl Query {
         Ok(Selection::new(pattern, self.filter.clone()?))
     }
 
-    /// The ids that the query's ids and times leave, without those of expired records. Times never go back
-    /// from one record to the next, so a range of times is a range of ids.
-    fn resolve_ids(&self, db: &Db) -> Result<Range<u64>, StoreError> {
+    /// Narrows the query to the ids that its times leave, without those of expired records.
+    fn plan(&self, db: &Db, selection: Selection) -> Result<Search, StoreError> {
         let head = Head::load(db)?;
-        let since = self.since_nanos.max(head.expiry_time(SystemTime::now()));
-        let start = blocks::first_id_since(db, since)?.unwrap_or(head.next_id);
-        let end = match self.until_nanos {
-            Some(until) => blocks::first_id_since(db, until)?.unwrap_or(head.next_id),
-            None => head.next_id,
-        };
-        let start = start.max(self.ids.start);
-        let end = end.min(self.ids.end);
-        Ok(start..end.max(start))
+        let times = self.times.start.max(head.expiry_time(SystemTime::now()))..self.times.end;
+        let logged = head.ids_logged_in(db, &times)?;
+        let start = logged.start.max(self.ids.start);
+        let end = logged.end.min(self.ids.end).max(start);
+        Ok(Search {
+            ids: start..end,
+            selection: selection.during(times),
+            removed_until: head.removed_until,
+            end_time: (logged.end < head.next_id && logged.end < self.ids.end).then_some(self.times.end),
+        })
     }
 
     fn has_expired_records(&self, now: SystemTime) -> Result<bool, Error> {
@@ -166,101 +227,5 @@ impl Query {
             let expiry_time = Head::load(db)?.expiry_time(now);
             Ok(oldest_time.is_some_and(|oldest| oldest < expiry_time))
         })
-    }
-}
-
-fn share_done(remaining: u64, total: u64) -> f64 {
-    1.0 - remaining as f64 / total.max(1) as f64
-}
-
-/// The records of a [`Query`]. A damaged block is one error, after which the other blocks follow.
-#[derive(Debug)]
-pub struct Records {
-    /// A connection of its own, so that a long search does not hold up the log's other users.
-    store: Store,
-    /// The ids whose blocks have not been searched yet.
-    unsearched: Range<u64>,
-    /// How many ids the query covered at first, for [`progress`](Self::progress).
-    total_ids: u64,
-    selection: Selection,
-    layouts: LayoutCache,
-    /// The selected records of the last block that have not been returned yet, oldest first.
-    found: VecDeque<Record>,
-    direction: Direction,
-    /// How many more records the query's limit allows.
-    remaining_limit: u64,
-}
-
-impl Records {
-    /// The share of the query's range that has been searched, from 0 to 1.
-    pub fn progress(&self) -> f64 {
-        let remaining = self.unsearched.end - self.unsearched.start + self.found.len() as u64;
-        share_done(remaining, self.total_ids)
-    }
-
-    /// Like `next`, but it calls `go_on` with the [`progress`](Self::progress) between the steps of a long
-    /// search, and returns `None` if `go_on` returns false.
-    pub fn next_with(&mut self, mut go_on: impl FnMut(f64) -> bool) -> Option<Result<Record, Error>> {
-        if self.remaining_limit == 0 {
-            return None;
-        }
-        while self.found.is_empty() {
-            if self.unsearched.is_empty() || !go_on(self.progress()) {
-                return None;
-            }
-            let unsearched_before = self.unsearched.clone();
-            if let Err(error) = self.search() {
-                self.found.clear();
-                // A search that failed without getting past a block would fail again for ever.
-                if self.unsearched == unsearched_before {
-                    self.remaining_limit = 0;
-                }
-                return Some(Err(error));
-            }
-        }
-        self.remaining_limit -= 1;
-        let record = match self.direction {
-            Direction::Forwards => self.found.pop_front(),
-            Direction::Backwards => self.found.pop_back(),
-        };
-        record.map(Ok)
-    }
-
-    /// Searches blocks, in one read transaction, until one of them has a selected record.
-    fn search(&mut self) -> Result<(), Error> {
-        let Self { store, unsearched, selection, layouts, found, direction, remaining_limit, .. } = self;
-        // A block can be decoded only from its start. Going backwards, its last records are wanted first, so
-        // the limit cannot cut the block short.
-        let max_found = match direction {
-            Direction::Forwards => *remaining_limit,
-            Direction::Backwards => u64::MAX,
-        };
-        store.read(|db| {
-            for _ in 0..MAX_BLOCKS_PER_READ {
-                let wanted_ids = unsearched.clone();
-                let Some(block) = blocks::next_block(db, unsearched, *direction)? else { break };
-                block.visit(db, layouts, |entry, parts| {
-                    if wanted_ids.contains(&entry.id)
-                        && (found.len() as u64) < max_found
-                        && let Some(selected) = selection.select(entry.kind, parts)
-                    {
-                        found.push_back(block.to_record(entry, &selected)?);
-                    }
-                    Ok(())
-                })?;
-                if !found.is_empty() {
-                    break;
-                }
-            }
-            Ok(())
-        })
-    }
-}
-
-impl Iterator for Records {
-    type Item = Result<Record, Error>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        self.next_with(|_| true)
     }
 }

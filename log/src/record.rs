@@ -13,6 +13,9 @@ pub(crate) const ANY_SUBJECT: &str = "_fanfare.log";
 /// The field of a note of loss that has the pattern of the supplier whose events are missing.
 pub(crate) const PATTERN_FIELD: &str = "pattern";
 
+/// The field of a note of loss that says since when no recorder was listening, in nanoseconds since the Unix epoch.
+pub(crate) const SINCE_FIELD: &str = "since";
+
 /// The pattern whose subjects the note of loss `note` concerns, if its supplier was opened on one.
 pub(crate) fn pattern_of_note(note: &Parts<'_>) -> Option<String> {
     if note.subject != ANY_SUBJECT {
@@ -54,7 +57,7 @@ impl Record {
         self.id
     }
 
-    /// When the record was logged. No later record has an earlier time.
+    /// When the record was logged. No later record has an earlier time, unless the clock was set back by over 10 s.
     pub fn time(&self) -> SystemTime {
         self.time
     }
@@ -63,6 +66,12 @@ impl Record {
     /// `FanfareLog` and the type `loss`.
     pub fn event(&self) -> &RawEvent {
         &self.event
+    }
+
+    /// If the record says that no recorder was listening for a while, when that began.
+    pub(crate) fn outage_start(&self) -> Option<u64> {
+        self.gap()?;
+        self.event.to_structured().ok()?.field(SINCE_FIELD)?.as_u64()
     }
 
     /// What was lost on the way into the log, if the record is a note of loss.
@@ -94,7 +103,7 @@ impl Gap {
     }
 
     /// How many events are missing. Not all of them need have matched a filter or a pattern. The count is 0
-    /// if a supplier vanished, and nobody knows whether it sent more.
+    /// if nobody knows: a supplier vanished, no recorder was listening, or the log was replaced.
     pub fn count(&self) -> u64 {
         self.count
     }

@@ -1,12 +1,15 @@
 //! Sends recorded events again, at the recorded pace or another.
 
-use std::time::{Duration, Instant, SystemTime};
+use std::time::Duration;
 
-use fanfare::{Pattern, SendError, StructuredSupplier, has_wildcard};
+use fanfare::__support::{Exposed, SubjectKey, node_of};
+use fanfare::{EventOptions, Node, Pattern, SendError, StructuredSupplier, has_wildcard};
 
-use crate::error::Error;
-use crate::query::Records;
+use crate::error::{Error, ErrorKind};
+use crate::pacer::Pacer;
 use crate::record::{Gap, Record};
+use crate::records::Records;
+use crate::store::protections::Protection;
 
 /// While a replay waits for an event's time or for room to send, it asks this often whether to go on.
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
@@ -15,67 +18,33 @@ const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 #[derive(Debug, Clone, Copy, PartialEq)]
 #[non_exhaustive]
 pub enum Speed {
-    /// This many times as fast as the recorder received them. `Times(1.0)` is the recorded pace.
+    /// This many times as fast as they were sent. `Times(1.0)` is the recorded pace.
     Times(f64),
     /// As fast as the consumers take them.
     Full,
 }
 
-/// Works out when each event of a replay is due.
-struct Pacer {
-    /// How many times as fast as recorded the replay runs. It is infinite at full speed.
-    factor: f64,
-    first_event: Option<FirstEvent>,
-}
-
-/// The replay's first event, against which all others are timed.
-struct FirstEvent {
-    replayed: Instant,
-    received: SystemTime,
-}
-
-impl Pacer {
-    fn new(speed: Speed) -> Result<Self, Error> {
-        let factor = match speed {
-            Speed::Times(factor) => factor,
-            Speed::Full => f64::INFINITY,
-        };
-        if factor.is_nan() || factor <= 0.0 {
-            return Err(Error::invalid(format_args!("the speed is {factor}, and must be above 0")));
-        }
-        Ok(Self { factor, first_event: None })
-    }
-
-    /// How long to wait before sending the event that the recorder received at `received`, or `None` if it is
-    /// due.
-    fn remaining_delay(&mut self, received: SystemTime) -> Option<Duration> {
-        let first = self.first_event.get_or_insert_with(|| FirstEvent { replayed: Instant::now(), received });
-        // A replay that runs backwards has events that were received before its first.
-        let recorded_offset =
-            received.duration_since(first.received).unwrap_or_else(|earlier| earlier.duration());
-        let offset =
-            Duration::try_from_secs_f64(recorded_offset.as_secs_f64() / self.factor).unwrap_or(Duration::MAX);
-        // This saves reading the clock at full speed.
-        if offset.is_zero() {
-            return None;
-        }
-        offset.checked_sub(first.replayed.elapsed())
-    }
-}
-
 impl Records {
-    /// Sends the events through `supplier`, typed ones as typed, and returns how many. Notes of loss are not
-    /// sent.
+    /// Lets a replay send the records whose subjects match `pattern` on subjects that have no key of their own, though
+    /// theirs had one when they were recorded. By default such a record ends the replay with an error.
+    #[must_use]
+    pub fn expose(mut self, pattern: impl Into<String>) -> Self {
+        self.exposed.push(pattern.into());
+        self
+    }
+
+    /// Sends the events through `supplier`, typed ones as typed, and returns how many. Notes of loss are not sent, but logged as warnings. An event's lifetime and
+    /// delay begin anew.
     ///
     /// A supplier of one subject sends all events on that subject. A supplier on a pattern sends each event
     /// once, on those of its own subjects that the pattern matches, and in the log's order across subjects.
     /// An event that has no such subject ends the replay with an error, so give the query the same
     /// [`subjects`](crate::Query::subjects).
     pub fn replay(self, supplier: &mut StructuredSupplier, speed: Speed) -> Result<u64, Error> {
-        self.replay_with(supplier, speed, |_| (), |_| true)
+        self.replay_with(supplier, speed, |gap| tracing::warn!("a replay has passed a gap: {gap}"), |_| true)
     }
 
-    /// Like [`replay`](Self::replay). It gives notes of loss to `on_gap`. For each event and during waits it
+    /// Like [`replay`](Self::replay). It gives `on_gap` each gap that it passes. For each event and during waits it
     /// gives the [`progress`](Self::progress) to `go_on`, and stops if `go_on` returns false.
     pub fn replay_with(
         mut self,
@@ -84,15 +53,33 @@ impl Records {
         mut on_gap: impl FnMut(&Gap),
         mut go_on: impl FnMut(f64) -> bool,
     ) -> Result<u64, Error> {
-        let mut pacer = Pacer::new(speed)?;
+        let factor = match speed {
+            Speed::Times(factor) => factor,
+            Speed::Full => f64::INFINITY,
+        };
+        let mut pacer = Pacer::new(factor, self.is_backwards())?;
+        let exposed = Exposed::parse(&self.exposed)?;
+        let node = node_of(supplier);
         let pattern =
             has_wildcard(supplier.subject()).then(|| Pattern::parse(supplier.subject())).transpose()?;
         let mut sent = 0;
-        while let Some(record) = self.next_with(&mut go_on).transpose()? {
+        loop {
+            let next = self.next_with(&mut go_on);
+            self.take_gaps().iter().for_each(&mut on_gap);
+            let record = match next {
+                Some(Ok(record)) => record,
+                Some(Err(error)) if error.kind() == ErrorKind::Overtaken => {
+                    on_gap(&Gap::new(0, error.to_string()));
+                    continue;
+                }
+                Some(Err(error)) => return Err(error),
+                None => return Ok(sent),
+            };
             if let Some(gap) = record.gap() {
                 on_gap(&gap);
                 continue;
             }
+            check_keys(self.protections(), &exposed, &record, &node, supplier.subject())?;
             if let Some(pattern) = &pattern {
                 check_within(pattern, &record)?;
             }
@@ -100,7 +87,7 @@ impl Records {
                 if !go_on(self.progress()) {
                     return Ok(sent);
                 }
-                if let Some(delay) = pacer.remaining_delay(record.event().meta().received()) {
+                if let Some(delay) = pacer.remaining_delay(record.event().meta()) {
                     std::thread::sleep(delay.min(PROGRESS_INTERVAL));
                     continue;
                 }
@@ -116,8 +103,32 @@ impl Records {
             }
             sent += 1;
         }
-        Ok(sent)
     }
+}
+
+/// Refuses a record that had a key of its own, if a supplier of `node` on `destination` has none.
+fn check_keys(
+    protections: &[Protection],
+    exposed: &Exposed,
+    record: &Record,
+    node: &Node,
+    destination: &str,
+) -> Result<(), Error> {
+    let subject = record.event().meta().subject();
+    for protection in protections.iter().filter(|protection| protection.ids.contains(&record.id())) {
+        let Some(keyed) = protection.pattern.as_ref().filter(|keyed| keyed.matches(subject)) else {
+            continue;
+        };
+        if SubjectKey::covering(node, destination).is_none() && !exposed.allows(keyed.as_str(), subject) {
+            return Err(Error::invalid(format_args!(
+                "cannot send record {}: {keyed} had a key of its own, and {destination} has none; \
+                 give it one, or allow that with expose {:?}",
+                record.id(),
+                keyed.as_str()
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// Refuses a record that a supplier on `pattern` cannot send on any of its subjects.
@@ -141,7 +152,17 @@ fn send(
     record: &Record,
 ) -> Result<(), SendError> {
     let event = record.event();
-    let mut supplier = supplier.timeout(PROGRESS_INTERVAL);
+    let details = event.parts().details;
+    let mut options = EventOptions::new();
+    if let Some(lifetime) = details.lifetime() {
+        // An event that was sent expired is sent so again, and a lifetime of zero would be refused.
+        options = options.with_ttl(lifetime.max(Duration::from_nanos(1)));
+    }
+    if let Some(delay) = details.delay() {
+        options = options.with_delay(delay);
+    }
+    let mut patient = supplier.timeout(PROGRESS_INTERVAL);
+    let mut supplier = patient.with(options);
     let Some(pattern) = pattern else { return supplier.send_raw(event) };
     let subjects = event.meta().subjects().filter(|subject| pattern.matches(subject));
     supplier.to_each(subjects).send_raw(event)

@@ -1,11 +1,14 @@
 //! Chooses records by a subject pattern and a filter.
 
+use std::ops::Range;
+
 use fanfare::raw::{Matcher, Parts};
-use fanfare::{Filter, IntoFilter, Pattern};
+use fanfare::{Filter, FilterError, IntoFilter, Pattern};
 
 use crate::error::Error;
 use crate::record::{ANY_SUBJECT, RecordKind, pattern_of_note};
 use crate::subjects::first_wanted;
+use crate::time::ALL_TIMES;
 
 /// Combines a builder's filter so far with a further one, so that an event must match both.
 ///
@@ -30,6 +33,8 @@ pub(crate) fn matcher_for(filter: Filter) -> Option<Matcher> {
 pub(crate) struct Selection {
     pattern: Option<Pattern>,
     matcher: Option<Matcher>,
+    /// When the records were logged. This is asked of each block, and not of its records.
+    times: Range<u64>,
     /// Neighbouring records mostly share a subject, so the pattern's answer for the last subject is kept.
     last_subject: String,
     last_subject_matches: bool,
@@ -40,12 +45,30 @@ impl Selection {
         Self {
             pattern,
             matcher: matcher_for(filter),
+            times: ALL_TIMES,
             last_subject: String::new(),
             last_subject_matches: false,
         }
     }
 
-    /// Whether every record is selected, so that none has to be looked at.
+    /// Takes only the records that were logged within `times`.
+    pub fn during(self, times: Range<u64>) -> Self {
+        Self { times, ..self }
+    }
+
+    pub fn includes_time(&self, time: u64) -> bool {
+        self.times.contains(&time)
+    }
+
+    /// Whether a subscription gets the record: an event that it selects, or a note of events that it may have.
+    pub fn concerns(&mut self, kind: RecordKind, parts: &Parts<'_>) -> bool {
+        match kind {
+            RecordKind::Event => self.select(kind, parts).is_some(),
+            RecordKind::Gap => self.may_have_lost(parts),
+        }
+    }
+
+    /// Whether every record of a block that is included is selected, so that none has to be looked at.
     pub fn is_all(&self) -> bool {
         self.pattern.is_none() && self.matcher.is_none()
     }
@@ -67,11 +90,31 @@ impl Selection {
     /// Whether a deletion takes the record. It takes what a query finds, except for a note of loss that also
     /// concerns subjects outside the pattern, whose readers must still learn of the loss. And it takes a
     /// removal only if that matches the filter itself.
-    pub fn deletes(&mut self, kind: RecordKind, parts: &Parts<'_>) -> bool {
-        let Some(selected) = self.select(kind, parts) else { return false };
-        if selected.is_removal && self.matcher.as_mut().is_some_and(|matcher| !matcher.matches(&selected)) {
-            return false;
-        }
+    ///
+    /// It fails for a record that matches only through a comparison of unlike types.
+    pub fn deletes(&mut self, kind: RecordKind, parts: &Parts<'_>) -> Result<bool, Error> {
+        let Some(selected) = self.select(kind, parts) else { return Ok(false) };
+        let is_certain =
+            self.matcher.as_mut().map_or(Ok(true), |matcher| matcher.matches_for_certain(&selected));
+        let refuse = |doubt| {
+            let (id, _) = parts.record.unwrap_or((0, parts.sent));
+            Error::invalid(format_args!(
+                "record {id} matches only by a comparison that makes no sense: {doubt}"
+            ))
+        };
+        Ok(is_certain.map_err(refuse)? && self.covers_subjects_of(kind, parts))
+    }
+
+    /// Why the filter probably does not mean what it says, if the event `parts` shows that.
+    pub fn doubt(&mut self, parts: &Parts<'_>) -> Option<FilterError> {
+        self.matcher.as_mut()?.doubt(parts)
+    }
+
+    pub fn has_filter(&self) -> bool {
+        self.matcher.is_some()
+    }
+
+    fn covers_subjects_of(&mut self, kind: RecordKind, parts: &Parts<'_>) -> bool {
         if kind == RecordKind::Event || self.matches_subject(parts.subject) {
             return true;
         }

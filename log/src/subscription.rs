@@ -14,7 +14,7 @@ pub struct Subscription {
     pub pattern: Pattern,
     /// The filter that the recorder applies for the subscription.
     pub filter: Filter,
-    /// How often a record is handed over before it is a dead letter.
+    /// How often a record is handed over before it is a dead letter. `u32::MAX` is no limit.
     pub attempts: u32,
     /// The id of the first record that is not acknowledged.
     pub position: u64,

@@ -1,8 +1,12 @@
 //! Times as the file stores them: nanoseconds since the Unix epoch, within the range of SQLite's integers.
 
+use std::ops::Range;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::ids::MAX_SQL_INTEGER;
+
+/// Every time that a record can have.
+pub(crate) const ALL_TIMES: Range<u64> = 0..MAX_SQL_INTEGER;
 
 /// A time before the epoch becomes 0, and one that is too late to store becomes the latest that is not.
 pub(crate) fn unix_nanos(time: SystemTime) -> u64 {

@@ -120,6 +120,14 @@ impl Link {
         }
     }
 
+    /// Has a link that has long waited for the peer's first answer ask again at once, and often.
+    pub fn hurry(&mut self) {
+        if !self.is_confirmed && self.retry_timeout >= MAX_RETRY_TIMEOUT / 2 {
+            self.retry_at = Time::ZERO;
+            self.retry_timeout = MIN_RETRY_TIMEOUT;
+        }
+    }
+
     /// How many bytes the peer has not acknowledged.
     pub fn backlog(&self) -> usize {
         self.outgoing.len()

@@ -57,8 +57,8 @@ impl From<SocketAddr> for Destination {
 
 /// Names one of a node's lists of keys: the domain's, or a subject pattern's.
 ///
-/// Each node numbers its own lists, so a scope never travels on the wire.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// Each node numbers its own lists, so a scope never travels on the wire. The default is the domain's.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct KeyScope(pub u8);
 
 impl KeyScope {

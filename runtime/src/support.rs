@@ -26,7 +26,24 @@ pub use crate::data::codec::{Proof, access};
 pub use crate::event::{Declared, Dispatch, Interface, no_such_method, responder};
 
 // For the log and the command, which show text from the network by the same rule as the library.
-pub use crate::base::text::{escape, needs_escape, printable};
+pub use crate::base::text::{escape, escape_lines, needs_escape, printable, show_path};
+
+// For the log and the bridge, which carry events beyond their subjects.
+pub use crate::event::raw::details::details_of;
+pub use crate::node::{Exposed, SubjectKey, is_keyed};
+pub use crate::supplier::structured::node_of;
+pub use fanfare_multicast::seal::digest;
+
+/// `filter` as its user gave it, without what a typed consumer has added for its defaults.
+pub fn given_filter(filter: &Filter) -> Filter {
+    filter.without_defaults()
+}
+
+/// Parses a pattern that was stored, or sent by a peer. Unlike [`Pattern::parse`](crate::Pattern::parse), it refuses
+/// nothing for being a likely slip.
+pub fn stored_pattern(text: &str) -> Result<crate::Pattern, crate::Error> {
+    crate::Pattern::parse_exact(text)
+}
 
 // For the benchmark of the queue.
 pub use crate::queue::sorter::{Dropped, Load, Rank, Sorter};

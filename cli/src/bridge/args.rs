@@ -29,6 +29,9 @@ pub struct Nats {
     /// Send these subjects to NATS; repeatable
     #[arg(long, value_name = "PATTERN", value_parser = parse_pattern)]
     pub export: Vec<Pattern>,
+    /// Export these subjects though they have keys of their own, which NATS does not keep; repeatable
+    #[arg(long, value_name = "PATTERN", requires = "export")]
+    pub expose: Vec<String>,
     /// Bring these subjects from NATS; repeatable
     #[arg(long, value_name = "PATTERN", value_parser = parse_pattern)]
     pub import: Vec<Pattern>,

@@ -7,4 +7,4 @@ mod parse;
 mod print;
 
 pub use parse::{Envelope, describe, parse};
-pub use print::{print_event, print_fields};
+pub use print::{print_event, print_fields, print_json};

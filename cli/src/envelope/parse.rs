@@ -20,13 +20,26 @@ pub struct Envelope {
     pub subject: Option<Value>,
     /// The value of `subjects`, likewise.
     pub subjects: Option<Value>,
+    /// The value of `time`. It is unchecked, because only a log keeps it.
+    pub time: Option<Value>,
+    /// Whether the object is no event, but a log's note of loss.
+    pub is_note: bool,
 }
 
 impl Envelope {
     /// An event that has only these fields.
     pub fn of(fields: Fields) -> Self {
         let event = StructuredEvent::default().with_fields(fields);
-        Self { event, ttl: None, removal: false, id: None, subject: None, subjects: None }
+        Self {
+            event,
+            ttl: None,
+            removal: false,
+            id: None,
+            subject: None,
+            subjects: None,
+            time: None,
+            is_note: false,
+        }
     }
 
     /// The options to send the event with.
@@ -73,6 +86,8 @@ pub fn parse(object: Fields) -> Result<Envelope, EnvelopeError> {
     let mut id = None;
     let mut subject = None;
     let mut subjects = None;
+    let mut time = None;
+    let mut is_record = false;
     for (key, value) in object {
         let wrong_type = |expected, found: &Value| EnvelopeError::WrongType {
             key: key.clone(),
@@ -81,9 +96,11 @@ pub fn parse(object: Fields) -> Result<Envelope, EnvelopeError> {
         };
         match (key.as_str(), value) {
             // `sub` prints these keys, but a new event gets its own values from its supplier.
-            ("source" | "seq" | "time" | "history" | "origin", _) => {}
+            ("source" | "seq" | "history" | "origin", _) => {}
+            ("time", value) => time = Some(value),
             // These keys describe a record in a log, and are no part of the event.
-            ("record_id" | "record_time" | "redelivered" | "attempts" | "reason", _) => {}
+            ("record_id", _) => is_record = true,
+            ("record_time" | "redelivered" | "attempts" | "reason", _) => {}
             ("subject" | "subjects", Value::Null) => {}
             ("subject", value) => subject = Some(value),
             ("subjects", value) => subjects = Some(value),
@@ -113,11 +130,12 @@ pub fn parse(object: Fields) -> Result<Envelope, EnvelopeError> {
             _ => return Err(EnvelopeError::UnknownKey(key)),
         }
     }
+    let is_note = is_record && family == "FanfareLog" && event_type == "loss";
     let mut event =
         StructuredEvent::new(family, event_type).with_name(name).with_priority(priority).with_fields(fields);
     *event.header_mut() = header;
     *event.body_mut() = body;
-    Ok(Envelope { event, ttl, removal, id, subject, subjects })
+    Ok(Envelope { event, ttl, removal, id, subject, subjects, time, is_note })
 }
 
 /// Names a value in an error message. Strings, objects and arrays can be long, so only their kind is named.
@@ -143,7 +161,7 @@ mod tests {
 
     #[test]
     fn every_key_is_optional_and_the_suppliers_own_are_ignored() {
-        for text in ["{}", r#"{"source":"b","seq":7,"time":"c","origin":{},"body":null}"#] {
+        for text in ["{}", r#"{"source":"b","seq":7,"origin":{},"body":null}"#] {
             assert_eq!(read(text), Ok(Envelope::of(Fields::new())));
         }
     }

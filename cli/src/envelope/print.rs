@@ -94,7 +94,12 @@ fn write_envelope(
 
 /// Writes `fields` as an object and a newline. It makes many small writes, so `out` should be buffered.
 pub fn print_fields(out: &mut impl Write, fields: &Fields) -> io::Result<()> {
-    Json(fields).serialize(&mut serde_json::Serializer::with_formatter(&mut *out, EscapeControls))?;
+    print_json(out, &Json(fields))
+}
+
+/// Writes `value` and a newline.
+pub fn print_json(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
+    value.serialize(&mut serde_json::Serializer::with_formatter(&mut *out, EscapeControls))?;
     out.write_all(b"\n")
 }
 

@@ -11,6 +11,11 @@ use serde::{Deserialize, Deserializer};
 /// Up to this many keys, searching them for a repeat is faster than hashing them.
 const MAX_SCANNED_KEYS: usize = 32;
 
+/// The most values in one object, with all that lie within others. In memory a value takes many times what its text does.
+const MAX_VALUES: usize = 1 << 22;
+/// A decimal of up to this many significant digits always comes back from a 64-bit float as it was written.
+const EXACT_DIGITS: usize = f64::DIGITS as usize;
+
 /// An object, and the length of its text in bytes.
 pub(super) struct Parsed {
     pub fields: Fields,
@@ -26,7 +31,12 @@ pub(super) struct ParseError {
 /// Parses the object at the start of `text`. It may nest `outer_levels` deeper than an event's fields.
 pub(super) fn parse(text: &[u8], outer_levels: usize) -> Result<Parsed, ParseError> {
     let mut numbers = NumberScanner { text, parsed: 0, scanned: 0 };
-    let builder = ValueBuilder { numbers: &mut numbers, levels_left: limits::NESTING + outer_levels };
+    let mut values_left = MAX_VALUES;
+    let builder = ValueBuilder {
+        numbers: &mut numbers,
+        values_left: &mut values_left,
+        levels_left: limits::NESTING + outer_levels,
+    };
     let mut parser = serde_json::Deserializer::from_slice(text);
     match builder.deserialize(&mut parser) {
         Ok(Value::Map(fields)) => Ok(Parsed { fields, len: parser.into_iter::<IgnoredAny>().byte_offset() }),
@@ -89,7 +99,7 @@ fn explain(text: &[u8], error: &serde_json::Error) -> ParseError {
     ParseError { offset, cause }
 }
 
-/// Finds how a number was spelled, which serde_json does not tell. Few numbers need that, so the scan is
+/// Finds how a number was spelled, which serde_json does not tell. Only floats need that, so the scan is
 /// lazy, and it never goes back.
 struct NumberScanner<'a> {
     /// The text after the last number that was scanned.
@@ -115,6 +125,24 @@ impl<'a> NumberScanner<'a> {
     }
 }
 
+/// The digits of the number `text` without its sign, its point, its exponent and the zeros at either end.
+fn significant_digits(text: &str) -> String {
+    let digits: String =
+        text.chars().take_while(|char| !matches!(char, 'e' | 'E')).filter(char::is_ascii_digit).collect();
+    digits.trim_matches('0').to_owned()
+}
+
+/// Whether `value` has every digit of its `spelling`. Programs print a float in its shortest form, or rounded to some digits.
+fn keeps_digits(value: f64, spelling: &str) -> bool {
+    if spelling.len() <= EXACT_DIGITS {
+        return true;
+    }
+    let digits = significant_digits(spelling);
+    let Ok(precision) = u16::try_from(digits.len().saturating_sub(1)) else { return false };
+    significant_digits(&format!("{value:e}")) == digits
+        || significant_digits(&format!("{value:.*e}", usize::from(precision))) == digits
+}
+
 /// `text` from its first number on. Digits inside a string are no number.
 fn skip_to_number(text: &[u8]) -> &[u8] {
     let mut in_string = false;
@@ -134,6 +162,7 @@ fn skip_to_number(text: &[u8]) -> &[u8] {
 /// Builds a value, and refuses whatever would not come out as it went in.
 struct ValueBuilder<'n, 'a> {
     numbers: &'n mut NumberScanner<'a>,
+    values_left: &'n mut usize,
     /// How many more lists and maps may open inside one another.
     levels_left: usize,
 }
@@ -141,7 +170,11 @@ struct ValueBuilder<'n, 'a> {
 impl<'a> ValueBuilder<'_, 'a> {
     /// The builder for what lies inside a list or a map.
     fn inner(&mut self) -> ValueBuilder<'_, 'a> {
-        ValueBuilder { numbers: self.numbers, levels_left: self.levels_left - 1 }
+        ValueBuilder {
+            numbers: self.numbers,
+            values_left: self.values_left,
+            levels_left: self.levels_left - 1,
+        }
     }
 
     fn check_nesting<E: Error>(&self) -> Result<(), E> {
@@ -159,6 +192,12 @@ impl<'de> DeserializeSeed<'de> for ValueBuilder<'_, '_> {
     type Value = Value;
 
     fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<Value, D::Error> {
+        let Some(values_left) = self.values_left.checked_sub(1) else {
+            return Err(Error::custom(format_args!(
+                "this object is over the limit of {MAX_VALUES} values; split it into several"
+            )));
+        };
+        *self.values_left = values_left;
         parser.deserialize_any(self)
     }
 }
@@ -195,18 +234,19 @@ impl<'de> Visitor<'de> for ValueBuilder<'_, '_> {
     /// serde_json also comes here with an integer beyond 64 bits, rounded, and with 0 for `1e-400`.
     fn visit_f64<E: Error>(self, value: f64) -> Result<Value, E> {
         self.numbers.parsed += 1;
-        if value == 0.0 {
-            let mut digits = self.numbers.spelling().bytes().take_while(|byte| !b"eE".contains(byte));
-            if digits.any(|digit| (b'1'..=b'9').contains(&digit)) {
-                return Err(E::custom("this number is too close to 0 for a 64-bit float; put it in quotes"));
-            }
-        } else if value.abs() >= i64::MAX as f64 {
-            let spelling = self.numbers.spelling();
-            if !spelling.contains(['.', 'e', 'E']) {
-                return spelling.parse().map(Value::Int).map_err(|_| {
-                    E::custom(format_args!("{spelling} is beyond a signed 128-bit integer; put it in quotes"))
-                });
-            }
+        let spelling = self.numbers.spelling();
+        if value == 0.0 && !significant_digits(spelling).is_empty() {
+            return Err(E::custom("this number is too close to 0 for a 64-bit float; put it in quotes"));
+        }
+        if value.abs() >= i64::MAX as f64 && !spelling.contains(['.', 'e', 'E']) {
+            return spelling.parse().map(Value::Int).map_err(|_| {
+                E::custom(format_args!("{spelling:.80} is beyond a signed 128-bit integer; put it in quotes"))
+            });
+        }
+        if !keeps_digits(value, spelling) {
+            return Err(E::custom(format_args!(
+                "{spelling:.80} has more digits than a 64-bit float keeps, and would arrive as {value:?}; put it in quotes"
+            )));
         }
         Ok(value.into())
     }
@@ -217,6 +257,7 @@ impl<'de> Visitor<'de> for ValueBuilder<'_, '_> {
         while let Some(item) = parser.next_element_seed(self.inner())? {
             items.push(item);
         }
+        items.shrink_to_fit();
         Ok(Value::List(items))
     }
 

@@ -7,13 +7,15 @@ use std::thread;
 use super::MAX_READ_BYTES;
 use crate::signals::{STOP_CHECK_INTERVAL, Stop};
 
-/// A reader whose reads fail once a stop is requested.
+/// A reader that ends once a stop is requested. That is an error if more input was ready, and otherwise looks like the end.
 pub struct Stoppable {
     /// What the thread has read. The thread closes the channel at the end of the input.
     chunks: Receiver<io::Result<Vec<u8>>>,
     /// The chunk that is being handed out.
     chunk: Cursor<Vec<u8>>,
     stop: Stop,
+    /// Whether the input itself has ended.
+    has_ended: bool,
 }
 
 impl Stoppable {
@@ -34,23 +36,35 @@ impl Stoppable {
                 }
             }
         })?;
-        Ok(Self { chunks, chunk: Cursor::default(), stop })
+        Ok(Self { chunks, chunk: Cursor::default(), stop, has_ended: false })
+    }
+
+    /// Whether all of the input has been read.
+    pub fn has_ended(&self) -> bool {
+        self.has_ended
     }
 }
 
 impl Read for Stoppable {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        while !self.stop.requested() {
-            let len = self.chunk.read(out)?;
-            if len > 0 || out.is_empty() {
-                return Ok(len);
+        loop {
+            let is_stopping = self.stop.requested();
+            if self.chunk.position() < self.chunk.get_ref().len() as u64 || out.is_empty() {
+                return if is_stopping {
+                    Err(io::Error::other("stopped by a signal"))
+                } else {
+                    self.chunk.read(out)
+                };
             }
             match self.chunks.recv_timeout(STOP_CHECK_INTERVAL) {
                 Ok(chunk) => self.chunk = Cursor::new(chunk?),
+                Err(RecvTimeoutError::Timeout) if is_stopping => return Ok(0),
                 Err(RecvTimeoutError::Timeout) => {}
-                Err(RecvTimeoutError::Disconnected) => return Ok(0),
+                Err(RecvTimeoutError::Disconnected) => {
+                    self.has_ended = true;
+                    return Ok(0);
+                }
             }
         }
-        Err(io::Error::other("stopped by a signal"))
     }
 }

@@ -47,6 +47,14 @@ pub struct Delete {
 }
 
 #[derive(Debug, clap::Args)]
+pub struct Backup {
+    #[command(flatten)]
+    pub db: Db,
+    /// The file to make, which must not exist
+    pub copy: PathBuf,
+}
+
+#[derive(Debug, clap::Args)]
 pub struct List {
     /// The folder to look in
     #[arg(default_value = ".")]

@@ -55,6 +55,8 @@ pub enum Command {
     Unlock(Db),
     /// Sync what has been recorded to disk
     Flush(Db),
+    /// Copy a log, also while it records
+    Backup(manage::Backup),
     /// List the logs in a folder
     List(manage::List),
     /// Delete a log's files
@@ -94,6 +96,7 @@ pub fn run(command: &Command, network: &Network) -> Result<ExitCode, Failure> {
         Command::Lock(db) => manage::change(db, network, |log| Ok(log.lock()?)),
         Command::Unlock(db) => manage::change(db, network, |log| Ok(log.unlock()?)),
         Command::Flush(db) => Ok(db.open()?.flush()?),
+        Command::Backup(args) => Ok(args.db.open()?.backup(&args.copy)?),
         Command::List(args) => manage::list(args),
         Command::Destroy(db) => manage::destroy(db, network),
         Command::Subscriptions(args) => subscriptions::list(args),

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::time::SystemTime;
 
 use fanfare::{Fields, StructuredEvent, StructuredSupplier, Value, has_wildcard};
-use fanfare_log::{ErrorKind, Record, Speed};
+use fanfare_log::{ErrorKind, Gap, Record, Records, Speed};
 
 use super::selection::Selection;
 use super::{Db, times};
@@ -14,7 +14,7 @@ use crate::envelope;
 use crate::exit::Failure;
 use crate::notices::warn;
 use crate::progress::Progress;
-use crate::publish::wait_for_consumers;
+use crate::publish::{patience, wait_for_consumers};
 use crate::session::{NO_COUNTERS, Session};
 use crate::signals::Stop;
 
@@ -44,6 +44,9 @@ pub struct Replay {
     /// Wait for this many consumers before the first event
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     wait_for: Option<usize>,
+    /// Send these subjects without the keys of their own that they were recorded under; repeatable
+    #[arg(long, value_name = "PATTERN")]
+    expose: Vec<String>,
     #[command(flatten)]
     selection: Selection,
 }
@@ -104,8 +107,14 @@ pub fn query(args: &Query) -> Result<(), Failure> {
         !was_stopped
     };
     let mut damaged_places = 0;
+    let mut gaps = 0;
     while let Some(next) = records.next_with(&mut should_continue) {
+        gaps += u64::from(next.as_ref().is_ok_and(|record| record.gap().is_some()));
         match next {
+            Err(error) if error.kind() == ErrorKind::Overtaken => {
+                warn(error);
+                gaps += 1;
+            }
             Ok(record) if args.fields => print_only_fields(&mut out, &record)?,
             Ok(record) => print_envelope(&mut out, &record, Fields::new())?,
             Err(error) if error.kind() == ErrorKind::Damaged => {
@@ -116,13 +125,28 @@ pub fn query(args: &Query) -> Result<(), Failure> {
         }
     }
     out.flush().map_err(Failure::output)?;
-
+    for gap in records.take_gaps() {
+        warn(gap);
+        gaps += 1;
+    }
+    if let Some(doubt) = records.doubt() {
+        warn(format_args!("the filter may not do what is meant: {doubt}"));
+    }
     if was_stopped {
         return Err(Failure::failed("stopped before the end"));
     }
     if damaged_places > 0 {
         return Err(Failure::failed(format_args!(
             "the log is damaged in {damaged_places} places, and the rest was printed"
+        )));
+    }
+    check_no_gaps(gaps)
+}
+
+fn check_no_gaps(gaps: u64) -> Result<(), Failure> {
+    if gaps > 0 {
+        return Err(Failure::incomplete(format_args!(
+            "the log has {gaps} gaps here, so events may be missing"
         )));
     }
     Ok(())
@@ -133,26 +157,37 @@ pub fn replay(args: &Replay, network: &Network) -> Result<ExitCode, Failure> {
     if has_wildcard(&args.subject) && !args.selection.has_subjects() {
         query = query.subjects(&args.subject);
     }
-    let records = query.records()?;
+    let records = args.expose.iter().fold(query.records()?, Records::expose);
     let session = Session::open(network)?;
-    let mut supplier: StructuredSupplier = session.node.supplier(&args.subject).open()?;
+    let mut supplier: StructuredSupplier =
+        patience::wait_for_everybody(session.node.supplier(&args.subject)).open()?;
     session.node.settle();
     let consumers = args.wait_for.unwrap_or(0);
     wait_for_consumers(&session.stop, |timeout| supplier.wait_for_consumers(consumers, timeout))?;
 
     let mut progress = Progress::new("replaying");
+    let mut was_stopped = false;
     let should_continue = |share| {
         progress.show(share);
-        !session.stop.requested()
+        was_stopped = session.stop.requested();
+        !was_stopped
     };
-    let sent = records.replay_with(&mut supplier, args.speed, |gap| warn(gap), should_continue);
+    let mut gaps = 0;
+    let on_gap = |gap: &Gap| {
+        warn(gap);
+        gaps += 1;
+    };
+    let sent = records.replay_with(&mut supplier, args.speed, on_gap, should_continue);
     drop(progress);
 
-    let closed = supplier.close();
+    let closed = patience::close(supplier, &session.stop)?;
     let outcome = match (sent, closed) {
         (Err(error), _) => Err(error.into()),
         (Ok(_), Err(unfinished)) => Err(Failure::incomplete(unfinished)),
-        (Ok(_), Ok(_)) => Ok(()),
+        (Ok(sent), Ok(_)) if was_stopped => Err(Failure::incomplete(format_args!(
+            "stopped before the end, after {sent} events; the rest was not sent"
+        ))),
+        (Ok(_), Ok(_)) => check_no_gaps(gaps),
     };
     Ok(session.end(outcome, NO_COUNTERS))
 }

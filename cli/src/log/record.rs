@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
+use fanfare::__support::show_path;
 use fanfare::Pattern;
 use fanfare_log::{Log, Recorder, State, Status};
 
@@ -27,6 +28,9 @@ pub struct Record {
     db: Db,
     #[command(flatten)]
     filters: Filters,
+    /// Serve these subjects to durable consumers without the keys that they were recorded under; repeatable
+    #[arg(long, value_name = "PATTERN")]
+    expose: Vec<String>,
     /// End standard error with the log's status as one JSON line
     #[arg(long)]
     stats: bool,
@@ -44,7 +48,7 @@ pub fn record(args: &Record, network: &Network) -> Result<ExitCode, Failure> {
     let path = &args.db.db;
     // A second recorder would be refused anyway, but by then it would have changed the settings of the first.
     if Log::open(path).and_then(|log| log.status()).is_ok_and(|status| status.has_recorder) {
-        return Err(Failure::failed(format_args!("{}: the log has a running recorder", path.display())));
+        return Err(Failure::failed(format_args!("{}: the log has a running recorder", show_path(path))));
     }
     let log = args.settings.open(path, |path| Log::open_or_create(path))?;
     let first_status = log.status()?;
@@ -52,6 +56,9 @@ pub fn record(args: &Record, network: &Network) -> Result<ExitCode, Failure> {
     let mut builder = log.record(&session.node, &args.patterns[0]).filter(filter);
     for pattern in &args.patterns[1..] {
         builder = builder.pattern(pattern);
+    }
+    for pattern in &args.expose {
+        builder = builder.expose(pattern);
     }
     let recorder = builder.start()?;
     say(format_args!("listening to {}, and recording in {}", args.patterns.join(" "), log.path().display()));

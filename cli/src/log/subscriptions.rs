@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, Write};
 use std::ops::RangeInclusive;
 
 use fanfare::{Fields, Value};
-use fanfare_log::{Log, Subscription};
+use fanfare_log::{Log, Record, Subscription};
 
 use super::manage::Status;
 use super::{Db, read, selection};
@@ -12,6 +12,9 @@ use crate::envelope;
 use crate::exit::Failure;
 use crate::notices::say;
 use crate::table::{filter_text, print_rows};
+
+/// How many records of dead letters are in memory at a time.
+const LETTERS_PER_READ: usize = 64;
 
 #[derive(Debug, clap::Args)]
 pub struct Named {
@@ -50,7 +53,7 @@ fn subscription_row(subscription: Subscription) -> Fields {
         ("unacknowledged", subscription.unacknowledged.into()),
         ("dead_letters", subscription.dead_letters.into()),
         ("lost", subscription.lost.into()),
-        ("attempts", subscription.attempts.into()),
+        ("attempts", Some(subscription.attempts).filter(|attempts| *attempts != u32::MAX).into()),
         ("filter", filter_text(&subscription.filter).into()),
     ])
 }
@@ -79,20 +82,29 @@ fn print_dead_letters(log: &Log, name: &str, ids: &RangeInclusive<u64>) -> Resul
     if let Some(subscription) = log.subscriptions()?.iter().find(|subscription| subscription.name == name) {
         of_subscription = of_subscription.subjects(subscription.pattern.as_str());
     }
-    for letter in log.dead_letters(name)? {
-        let letter = letter?;
-        if !ids.contains(&letter.id) {
-            continue;
+    let mut letters = log
+        .dead_letters(name)?
+        .filter(|letter| letter.as_ref().map_or(true, |letter| ids.contains(&letter.id)));
+    loop {
+        let page = letters.by_ref().take(LETTERS_PER_READ).collect::<Result<Vec<_>, _>>()?;
+        if page.is_empty() {
+            break;
         }
-        let mut keys =
-            Fields::from([("attempts", Value::from(letter.attempts)), ("reason", letter.reason.into())]);
-        let found = of_subscription.clone().ids(letter.id..=letter.id).records();
-        if let Ok(Some(Ok(record))) = found.map(|mut records| records.next()) {
-            read::print_envelope(&mut out, &record, keys)?;
-        } else {
-            // The record has been removed or cannot be read, so only its id is known.
-            keys.insert("record_id", letter.id);
-            envelope::print_fields(&mut out, &keys).map_err(Failure::output)?;
+        let page_ids: Vec<_> = page.iter().map(|letter| letter.id).collect();
+        // One damaged block must not hide the records of the others.
+        let records = of_subscription.get_each(&page_ids).unwrap_or_else(|_| {
+            page_ids.iter().flat_map(|id| of_subscription.get_each(&[*id])).flatten().collect()
+        });
+        for letter in page {
+            let mut keys =
+                Fields::from([("attempts", Value::from(letter.attempts)), ("reason", letter.reason.into())]);
+            if let Ok(index) = records.binary_search_by_key(&letter.id, Record::id) {
+                read::print_envelope(&mut out, &records[index], keys)?;
+            } else {
+                // The record has been removed or cannot be read, so only its id is known.
+                keys.insert("record_id", letter.id);
+                envelope::print_fields(&mut out, &keys).map_err(Failure::output)?;
+            }
         }
     }
     out.flush().map_err(Failure::output)

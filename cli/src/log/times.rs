@@ -22,11 +22,12 @@ pub fn future(text: &str) -> Result<SystemTime, &'static str> {
 
 /// Reads any of the three forms. `relative` turns a duration into a time.
 fn parse(text: &str, relative: impl FnOnce(Duration) -> Option<SystemTime>) -> Option<SystemTime> {
-    if let Some(time) = text.parse::<Timestamp>().ok().or_else(|| midnight_utc(text)) {
-        return SystemTime::try_from(time).ok();
-    }
-    let distance = humantime::parse_duration(text).ok()?;
-    relative(distance)
+    absolute(text).or_else(|| relative(humantime::parse_duration(text).ok()?))
+}
+
+/// Reads RFC 3339, or a plain date.
+pub fn absolute(text: &str) -> Option<SystemTime> {
+    text.parse::<Timestamp>().ok().or_else(|| midnight_utc(text))?.try_into().ok()
 }
 
 /// Reads a plain date as the start of that day in UTC.

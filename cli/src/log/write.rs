@@ -9,12 +9,14 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use fanfare::{InvalidEvent, RawEvent, StructuredEvent};
+use fanfare::__support::details_of;
+use fanfare::raw::Details;
+use fanfare::{RawEvent, StructuredEvent};
 use fanfare_log::Log;
 
-use super::Db;
+use super::{Db, times};
 use crate::envelope::Envelope;
-use crate::events::{Input, InputEvent};
+use crate::events::{Input, InputEvent, Notes};
 use crate::exit::Failure;
 use crate::input::Stoppable;
 use crate::notices::warn;
@@ -71,13 +73,13 @@ impl<R: Read> Read for ProgressReader<R> {
 pub fn write(args: &Write) -> Result<(), Failure> {
     let source = args.input.open()?;
     let log = args.db.open()?;
-    let stop = Stop::on_signals()?;
+    let stop = args.input.stop_after(&Stop::on_signals()?);
     let addressing = Addressing::new(&args.subject, &args.subject_field, args.input.envelope)?;
     if addressing.is_none() {
         // Making an empty event checks the subject before any input is read.
         RawEvent::new(&args.subject, &StructuredEvent::default()).map_err(Failure::invalid)?;
     }
-    let reader = ProgressReader {
+    let mut reader = ProgressReader {
         reader: Stoppable::new(source, stop.clone()).map_err(Failure::thread)?,
         bytes_read: 0,
         file_bytes: args.input.file().and_then(|path| path.metadata().ok()).map_or(0, |file| file.len()),
@@ -87,29 +89,40 @@ pub fn write(args: &Write) -> Result<(), Failure> {
     let (sender, events) = mpsc::sync_channel(MAX_QUEUED_EVENTS);
     let storing = thread::Builder::new().spawn(move || store_all(&log, events)).map_err(Failure::thread)?;
     // Whatever ends the input, the events before that point are stored.
-    let read = read_all(reader, args, addressing.as_ref(), sender, &stop);
+    let read = read_all(&mut reader, args, addressing.as_ref(), sender, &stop);
     let written = storing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-    if read.is_err() || stop.requested() {
-        warn(format_args!("{written} records were written"));
+    match read {
+        Ok(Some(notes)) if reader.reader.has_ended() => notes.check_none(),
+        Ok(_) => Err(Failure::incomplete(format_args!(
+            "stopped before the end of the input; {written} records were written"
+        ))),
+        Err(failure) => {
+            warn(format_args!("{written} records were written"));
+            Err(failure)
+        }
     }
-    read
 }
 
 /// Sends the events of the input to the storing thread. That thread ends when `sender` is dropped on return.
+/// Returns the input's notes of loss, or `None` if it was cut short.
 fn read_all(
     reader: impl Read,
     args: &Write,
     addressing: Option<&Addressing>,
     sender: SyncSender<RawEvent>,
     stop: &Stop,
-) -> Result<(), Failure> {
+) -> Result<Option<Notes>, Failure> {
+    let mut notes = Notes::default();
     for next in args.input.events(reader) {
         // A stop can cut the input off in the middle of an object. The error that results is no fault of the
         // input.
         if stop.requested() {
-            break;
+            return Ok(None);
         }
         let InputEvent { position, envelope } = next?;
+        if notes.take(&envelope) {
+            continue;
+        }
         let subjects = match addressing {
             Some(addressing) => {
                 addressing.subjects_of(&envelope).map_err(|error| args.input.refuse(position, error))?
@@ -119,16 +132,17 @@ fn read_all(
         let event = raw_event(subjects, &envelope).map_err(|error| args.input.refuse(position, error))?;
         if sender.send(event).is_err() {
             // The storing thread has failed, and joining it gives the reason.
-            break;
+            return Ok(None);
         }
     }
-    Ok(())
+    Ok(Some(notes))
 }
 
 /// The event of `envelope` on `subjects`, of which there is at least one.
-fn raw_event(mut subjects: Vec<String>, envelope: &Envelope) -> Result<RawEvent, InvalidEvent> {
-    let event = RawEvent::new(&subjects[0], &envelope.event)?;
-    if !envelope.removal && subjects.len() == 1 {
+fn raw_event(mut subjects: Vec<String>, envelope: &Envelope) -> Result<RawEvent, String> {
+    let event = RawEvent::new(&subjects[0], &envelope.event).map_err(|error| error.to_string())?;
+    let details = details_of(&envelope.options());
+    if !envelope.removal && subjects.len() == 1 && envelope.time.is_none() && details.is_empty() {
         return Ok(event);
     }
     // A supplier drops repeated subjects too.
@@ -138,7 +152,15 @@ fn raw_event(mut subjects: Vec<String>, envelope: &Envelope) -> Result<RawEvent,
     let mut parts = event.parts();
     parts.subjects = &joined;
     parts.is_removal = envelope.removal;
-    parts.to_event()
+    parts.details = Details::from_bytes(&details);
+    if let Some(time) = &envelope.time {
+        parts.sent = time
+            .as_str()
+            .and_then(times::absolute)
+            .ok_or("\"time\" must be a time such as \"2026-01-02T03:04:05Z\"")?;
+        parts.received = parts.sent;
+    }
+    parts.to_event().map_err(|error| error.to_string())
 }
 
 /// Stores `events` until they end, syncs them to disk, and returns how many there were.

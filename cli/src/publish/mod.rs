@@ -1,10 +1,11 @@
 //! `fanfare pub`: sends the objects of a file or a pipe as events.
 //!
 //! On a pattern, `addressing` gives each event its subjects. It uses `template` to make one from the event's
-//! fields, and `levels` to check it.
+//! fields, and `levels` to check it. `patience` says how long consumers are waited for.
 
 pub mod addressing;
 mod levels;
+pub mod patience;
 mod template;
 
 use std::io::Read;
@@ -14,12 +15,14 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant, SystemTime};
 
 use clap::Args;
-use fanfare::{Error, Fields, Node, SendError, StructuredEvent, StructuredSupplier, Value, has_wildcard};
+use fanfare::{
+    Error, Fields, Node, SendError, StructuredEvent, StructuredSupplier, Value, has_wildcard, limits,
+};
 
 use self::addressing::Addressing;
 use crate::args::{Network, count, duration, rate, saturating_usize};
 use crate::envelope::Envelope;
-use crate::events::{Input, InputEvent};
+use crate::events::{Input, InputEvent, Notes};
 use crate::exit::Failure;
 use crate::input::Stoppable;
 use crate::notices::warn;
@@ -103,7 +106,8 @@ pub fn run(args: &Pub, network: &Network) -> Result<ExitCode, Failure> {
     let published = publish(&mut supplier, reader, addressing.as_ref(), args, &session.stop);
 
     // Whatever ended the input, the close delivers the events before that point.
-    let closed = supplier.close();
+    let closed =
+        if waits_for_everybody(args) { patience::close(supplier, &session.stop)? } else { supplier.close() };
     let stats = match &closed {
         Ok(report) => report.stats,
         Err(error) => error.report().stats,
@@ -115,6 +119,13 @@ pub fn run(args: &Pub, network: &Network) -> Result<ExitCode, Failure> {
             stats.withheld
         ));
     }
+    let published = published.and_then(|()| match stats.history_evicted {
+        forgotten @ 1.. if args.last_values.is_some() => Err(Failure::incomplete(format_args!(
+            "{forgotten} last values were forgotten at the limit HISTORY_BYTES of {} bytes",
+            limits::HISTORY_BYTES
+        ))),
+        _ => Ok(()),
+    });
     let outcome = match (published, closed) {
         (published, Ok(_)) => published,
         (Ok(()), Err(unfinished)) => Err(Failure::incomplete(unfinished)),
@@ -147,8 +158,16 @@ fn check_last_values(args: &Pub) -> Result<(), Failure> {
     Ok(())
 }
 
+/// A file can wait for a consumer that pauses. A persistent supplier has `--sync-timeout` for its close.
+fn waits_for_everybody(args: &Pub) -> bool {
+    args.input.can_wait() && !args.persistent
+}
+
 fn open_supplier(node: &Node, args: &Pub) -> Result<StructuredSupplier, Error> {
     let mut builder = node.supplier(&args.subject);
+    if args.input.can_wait() {
+        builder = patience::wait_for_everybody(builder);
+    }
     if args.persistent {
         builder = builder.persistent(saturating_usize(args.recorders)).close_timeout(args.sync_timeout);
     }
@@ -174,15 +193,11 @@ fn publish(
 ) -> Result<(), Failure> {
     let consumers = args.wait_for.unwrap_or(0);
     wait_for_consumers(stop, |timeout| supplier.wait_for_consumers(consumers, timeout))?;
-    send_all(supplier, reader, addressing, args, stop)?;
-    if args.persistent && stop.requested() {
-        // Success would say that the whole input is on disk.
-        return Err(Failure::incomplete("stopped before the end of the input"));
-    }
+    let notes = send_all(supplier, reader, addressing, args, &args.input.stop_after(stop))?;
     if let Some(linger) = args.linger {
         stop.sleep_until(Instant::now() + linger);
     }
-    Ok(())
+    notes.check_none()
 }
 
 /// Repeats `wait`, which is a supplier's `wait_for_consumers` with the given timeout, until the supplier has
@@ -201,34 +216,52 @@ pub fn wait_for_consumers(
     Ok(())
 }
 
+/// Sends the whole input, or fails with how far it came. Returns the notes of loss that the input had.
 fn send_all(
     supplier: &mut StructuredSupplier,
     reader: Box<dyn Read + Send>,
     addressing: Option<&Addressing>,
     args: &Pub,
     stop: &Stop,
-) -> Result<(), Failure> {
-    let reader = Stoppable::new(reader, stop.clone()).map_err(Failure::thread)?;
+) -> Result<Notes, Failure> {
+    let mut reader = Stoppable::new(reader, stop.clone()).map_err(Failure::thread)?;
     let mut pace = args.rate.map(|rate| Pace::new(rate, Instant::now()));
-    for (index, next) in args.input.events(reader).enumerate() {
-        // A stop can cut the input off in the middle of an object. The error that results is no fault of the
-        // input.
+    let mut notes = Notes::default();
+    let mut sent = 0_u64;
+    let stopped = |sent| {
+        Failure::incomplete(format_args!(
+            "stopped before the end of the input, after {sent} events; the rest was not sent"
+        ))
+    };
+    for next in args.input.events(&mut reader) {
+        // A stop can cut the input off in the middle of an object. The error that results is no fault of the input.
         if stop.requested() {
-            break;
+            return Err(stopped(sent));
         }
         let event = next?;
+        if notes.take(&event.envelope) {
+            continue;
+        }
         let subjects = addressing.map(|addressing| addressing.subjects_of(&event.envelope)).transpose();
         let subjects = subjects.map_err(|error| args.input.refuse(event.position, error))?;
         // Checking only the first event costs nothing, and is enough to find a misspelt field.
-        if index == 0 {
+        if sent == 0 {
             warn_if_key_is_missing(&event.envelope.event, args);
         }
         if let Some(pace) = &mut pace {
             stop.sleep_until(pace.next(Instant::now()));
         }
-        send_event(supplier, &event, subjects.as_deref(), args, stop)?;
+        if !send_event(supplier, &event, subjects.as_deref(), args, stop)? {
+            return Err(stopped(sent));
+        }
+        sent += 1;
     }
-    Ok(())
+    // A live feed that is stopped while it is silent has left nothing. But with `--persistent`, success would say that the
+    // whole input is on disk.
+    if !reader.has_ended() && (args.persistent || args.input.can_wait()) {
+        return Err(stopped(sent));
+    }
+    Ok(notes)
 }
 
 fn warn_if_key_is_missing(event: &StructuredEvent, args: &Pub) {
@@ -248,32 +281,35 @@ fn warn_if_key_is_missing(event: &StructuredEvent, args: &Pub) {
 }
 
 /// Sends one event, and turns an error into the failure that names its cause. `subjects` is `None` unless the
-/// supplier is on a pattern.
+/// supplier is on a pattern. Returns false if a stop was requested first.
 fn send_event(
     supplier: &mut StructuredSupplier,
     event: &InputEvent,
     subjects: Option<&[String]>,
     args: &Pub,
     stop: &Stop,
-) -> Result<(), Failure> {
+) -> Result<bool, Failure> {
     let timeout = if args.persistent { Some(args.sync_timeout) } else { None };
     let expiry = event.envelope.ttl.and_then(|ttl| SystemTime::now().checked_add(ttl));
-    while let Err(error) = send_when_there_is_room(supplier, &event.envelope, subjects, expiry, timeout, stop)
-    {
-        match error {
+    loop {
+        match send_when_there_is_room(supplier, &event.envelope, subjects, expiry, timeout, stop) {
+            Ok(is_sent) => return Ok(is_sent),
             // The supplier may be full of events that no recorder has synced, and then `sync` fails and says
             // so. Otherwise a slow consumer holds the supplier back, and the wait goes on.
-            SendError::TimedOut => supplier.sync(STOP_CHECK_INTERVAL).map_err(Failure::incomplete)?,
-            SendError::Closed => return Err(Failure::failed(error)),
+            Err(SendError::TimedOut) => supplier.sync(STOP_CHECK_INTERVAL).map_err(|error| {
+                Failure::incomplete(format_args!(
+                    "{error}; the rest of the input, from {}, was not sent",
+                    event.position
+                ))
+            })?,
+            Err(error @ SendError::Closed) => return Err(Failure::failed(error)),
             // The event itself is at fault, by its size, its options or its subject.
-            _ => return Err(args.input.refuse(event.position, error)),
+            Err(error) => return Err(args.input.refuse(event.position, error)),
         }
     }
-    Ok(())
 }
 
-/// Waits for room for up to `timeout`, and sends the event. If a stop is requested first, the event is
-/// dropped.
+/// Waits for room for up to `timeout`, and sends the event. Returns false if a stop is requested first.
 ///
 /// `expiry` is the end of the event's lifetime.
 fn send_when_there_is_room(
@@ -283,7 +319,7 @@ fn send_when_there_is_room(
     expiry: Option<SystemTime>,
     timeout: Option<Duration>,
     stop: &Stop,
-) -> Result<(), SendError> {
+) -> Result<bool, SendError> {
     let mut options = envelope.options();
     let mut waited = Duration::ZERO;
     while !stop.requested() {
@@ -295,7 +331,7 @@ fn send_when_there_is_room(
         };
         match sent {
             Err(SendError::TimedOut) if timeout.is_none_or(|timeout| waited < timeout) => {}
-            sent => return sent,
+            sent => return sent.map(|()| true),
         }
         waited += STOP_CHECK_INTERVAL;
         // Each attempt would start the lifetime anew, but the wait must count towards it.
@@ -303,5 +339,5 @@ fn send_when_there_is_room(
             options = options.with_stop_time(expiry);
         }
     }
-    Ok(())
+    Ok(false)
 }

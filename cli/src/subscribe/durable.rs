@@ -1,25 +1,27 @@
-//! `fanfare sub --durable`: prints a log's events, and acknowledges each once it has been written out.
+//! `fanfare sub --durable`: prints a log's events, and acknowledges each once its reader has it.
 
-use std::io::{self, BufWriter, Write};
+use std::io;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use fanfare::{Filter, Node, StructuredConsumer};
-use fanfare_log::{Delivery, Durable, DurableConsumer, ErrorKind};
+use fanfare_log::{Durable, DurableConsumer, ErrorKind};
 use serde::Serialize;
 
 use super::Deadline;
 use super::args::Sub;
-use super::output::{OUTPUT_BUFFER_BYTES, print_and_reply};
+use super::output::print_and_reply;
+use super::unacknowledged::Unacknowledged;
 use crate::args::Network;
 use crate::exit::Failure;
 use crate::log::record_keys;
 use crate::notices::{say, warn};
 use crate::session::Session;
 use crate::signals::{STOP_CHECK_INTERVAL, Stop};
+use crate::stdio;
 
 /// The most events that are fetched ahead of the output. A lower `--count` takes its place, so that the
 /// command does not hold events which another consumer of the same name could have.
@@ -27,12 +29,19 @@ const MAX_PREFETCH: u64 = 256;
 /// How long the command looks for a recorder, unless `--timeout` is shorter.
 const OPEN_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// How often the command looks whether its reader has taken what is in the pipe.
+const READER_CHECK_INTERVAL: Duration = Duration::from_millis(1);
+/// How long it waits at its end for a reader that takes nothing, and how long in all after a signal.
+const READER_TIMEOUT: Duration = Duration::from_secs(10);
+const READER_GRACE: Duration = Duration::from_secs(1);
+
 /// What `--stats` prints.
 #[derive(Default, Serialize)]
 struct Counters {
     delivered: u64,
     redelivered: u64,
     lost: u64,
+    expired: u64,
 }
 
 pub(super) fn run(
@@ -47,10 +56,12 @@ pub(super) fn run(
     let mut consumer = open_consumer(&session.node, name, filter, args, Arc::clone(&has_gap))?;
     say(format_args!("listening to {} as {name}", args.pattern));
 
-    let mut printer = Printer::default();
-    let printed = printer.print_all(&mut consumer, args, deadline, &session.stop);
-    let mut counters = printer.finish();
+    let mut counters = Counters::default();
+    let printed = print_all(&mut consumer, &mut counters, args, deadline, &session.stop);
     counters.lost = consumer.lost();
+    counters.expired = consumer.expired();
+    // At its timeout, the command cannot say that the log had nothing more unless the recorder answers.
+    let unanswered = consumer.trouble().filter(|_| deadline.time_left().is_zero());
     let closed = consumer.close().map_err(Failure::failed);
 
     let outcome = printed.and(closed).and_then(|()| match args.count {
@@ -58,7 +69,7 @@ pub(super) fn run(
             Err(Failure::incomplete(format_args!("received {} of {count} events", counters.delivered)))
         }
         _ if has_gap.load(Relaxed) => Err(Failure::incomplete("the log lacks some events")),
-        _ => Ok(()),
+        _ => unanswered.map_or(Ok(()), |trouble| Err(Failure::incomplete(trouble))),
     });
     Ok(session.end(outcome, args.stats.then_some(counters)))
 }
@@ -80,6 +91,9 @@ fn open_consumer(
         .on_loss(move |gap| {
             has_gap.store(true, Relaxed);
             warn(gap);
+        })
+        .on_dead_letter(|letter| {
+            warn(format_args!("record {} is a dead letter: {}", letter.id, letter.reason))
         });
     if let Some(log) = &args.delivery.log {
         builder = builder.log(log);
@@ -91,82 +105,73 @@ fn open_consumer(
     })
 }
 
-/// Prints deliveries, and acknowledges each only after it has left the output buffer. So an event is
-/// delivered again if the command dies while the event is still in that buffer.
-#[derive(Default)]
-struct Printer {
-    counters: Counters,
-    /// The deliveries that were printed since the last flush.
-    unflushed: Vec<Delivery<StructuredConsumer>>,
+/// Prints events until `--count`, the deadline or a stop, and then waits for the reader to take them.
+fn print_all(
+    consumer: &mut DurableConsumer<StructuredConsumer>,
+    counters: &mut Counters,
+    args: &Sub,
+    deadline: Deadline,
+    stop: &Stop,
+) -> Result<(), Failure> {
+    let mut output = Unacknowledged::new();
+    let mut line = Vec::new();
+    let mut last_trouble = None;
+    loop {
+        let time_left = deadline.time_left();
+        let has_reached_count = args.count.is_some_and(|count| counters.delivered == count.get());
+        if time_left.is_zero() || stop.requested() || has_reached_count {
+            return wait_for_reader(&mut output, stop).map_err(Failure::output);
+        }
+        let timeout = match output.len() {
+            0 => time_left.min(STOP_CHECK_INTERVAL),
+            _ if output.is_flushed() => READER_CHECK_INTERVAL,
+            // While some output is unflushed, only an event that is at hand may come before the flush.
+            _ => Duration::ZERO,
+        };
+        if let Some(delivery) = consumer.recv_timeout(timeout).map_err(Failure::failed)? {
+            counters.delivered += 1;
+            counters.redelivered += u64::from(delivery.meta().is_redelivered());
+            line.clear();
+            print_and_reply(&mut line, &delivery, args, record_keys(delivery.id(), delivery.time()))
+                .and_then(|()| output.write(&line, delivery))
+                .map_err(Failure::output)?;
+            continue;
+        }
+        output
+            .acknowledge_taken()
+            .and_then(|()| stdio::check_reader(Duration::ZERO))
+            .map_err(Failure::output)?;
+
+        let trouble = consumer.trouble();
+        if trouble != last_trouble
+            && let Some(trouble) = &trouble
+        {
+            warn(trouble);
+        }
+        last_trouble = trouble;
+    }
 }
 
-impl Printer {
-    /// Prints events until `--count`, the deadline or a stop.
-    fn print_all(
-        &mut self,
-        consumer: &mut DurableConsumer<StructuredConsumer>,
-        args: &Sub,
-        deadline: Deadline,
-        stop: &Stop,
-    ) -> Result<(), Failure> {
-        let mut out = BufWriter::with_capacity(OUTPUT_BUFFER_BYTES, io::stdout().lock());
-        let mut last_trouble = None;
-        loop {
-            let time_left = deadline.time_left();
-            let has_reached_count = args.count.is_some_and(|count| self.counters.delivered == count.get());
-            if time_left.is_zero() || stop.requested() || has_reached_count {
-                return self.flush_and_ack(&mut out);
-            }
-
-            // While some output is unflushed, only an event that is at hand may come before the flush.
-            let timeout =
-                if self.unflushed.is_empty() { time_left.min(STOP_CHECK_INTERVAL) } else { Duration::ZERO };
-            if let Some(delivery) = consumer.recv_timeout(timeout).map_err(Failure::failed)? {
-                self.print(&mut out, delivery, args)?;
-                continue;
-            }
-            self.flush_and_ack(&mut out)?;
-
-            let trouble = consumer.trouble();
-            if trouble != last_trouble
-                && let Some(trouble) = &trouble
-            {
-                warn(trouble);
-            }
-            last_trouble = trouble;
+/// Waits for as long as the reader of the output goes on taking lines. What it does not take comes again.
+fn wait_for_reader(output: &mut Unacknowledged, stop: &Stop) -> io::Result<()> {
+    let stop = stop.after(READER_GRACE);
+    let mut last_progress = Instant::now();
+    loop {
+        let waiting = output.len();
+        output.acknowledge_taken()?;
+        if output.len() == 0 {
+            return Ok(());
         }
-    }
-
-    fn print(
-        &mut self,
-        out: &mut impl Write,
-        delivery: Delivery<StructuredConsumer>,
-        args: &Sub,
-    ) -> Result<(), Failure> {
-        let printed = print_and_reply(out, &delivery, args, record_keys(delivery.id(), delivery.time()));
-        self.counters.delivered += 1;
-        if delivery.meta().is_redelivered() {
-            self.counters.redelivered += 1;
+        if output.len() < waiting {
+            last_progress = Instant::now();
         }
-        // The delivery is kept even if the write has failed, so that `finish` releases it.
-        self.unflushed.push(delivery);
-        printed.map_err(Failure::output)
-    }
-
-    fn flush_and_ack(&mut self, out: &mut impl Write) -> Result<(), Failure> {
-        out.flush().map_err(Failure::output)?;
-        for delivery in self.unflushed.drain(..) {
-            delivery.ack();
+        if stop.requested() || last_progress.elapsed() >= READER_TIMEOUT {
+            warn(format_args!(
+                "the last {} events have not been read from the pipe, so they will come again",
+                output.len()
+            ));
+            return Ok(());
         }
-        Ok(())
-    }
-
-    /// Gives the unflushed deliveries back to the log, and returns the counters. An output that fails is no
-    /// fault of those events, so they are released rather than counted as failed attempts.
-    fn finish(self) -> Counters {
-        for delivery in self.unflushed {
-            delivery.release();
-        }
-        self.counters
+        stdio::check_reader(READER_CHECK_INTERVAL)?;
     }
 }

@@ -4,6 +4,7 @@ use std::io::{self, BufWriter, Write};
 use std::num::NonZeroU64;
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use fanfare::{ConsumerOptions, ConsumerStats, Fields, Loss, NodeStats, RecvError, StructuredConsumer};
 use serde::Serialize;
@@ -16,6 +17,7 @@ use crate::exit::{self, Failure};
 use crate::notices::say;
 use crate::session::Session;
 use crate::signals::{STOP_CHECK_INTERVAL, Stop};
+use crate::stdio;
 
 /// What `--stats` prints.
 #[derive(Serialize)]
@@ -83,11 +85,7 @@ fn print_all(
     while args.count.is_none_or(|count| printed < count.get()) {
         let time_left = deadline.time_left();
         let is_overdue = time_left.is_zero();
-        // A member of a group goes on past the deadline, so that the events in its queue need no other
-        // member.
-        if is_overdue && args.delivery.group.is_none() {
-            break;
-        }
+
         if is_overdue || stop.requested() {
             // Suppliers were told that the queued events arrived, so the loop still prints those. It ends
             // when the consumer reports that it is closed.
@@ -98,6 +96,7 @@ fn print_all(
         if matches!(next, Err(RecvError::Empty)) {
             // Flushing only before a wait keeps a burst cheap, and still shows a single event at once.
             out.flush()?;
+            stdio::check_reader(Duration::ZERO)?;
             let timeout = if is_overdue { STOP_CHECK_INTERVAL } else { time_left.min(STOP_CHECK_INTERVAL) };
             next = consumer.recv_timeout(timeout);
         }
@@ -129,7 +128,7 @@ struct Gaps {
 
 impl Gaps {
     fn record(&mut self, loss: &Loss) {
-        if !loss.is_history() {
+        if !loss.is_history() && !loss.is_unreadable() {
             self.lost = self.lost.saturating_add(loss.count());
         }
         if loss.unknown_after().is_some() && self.first_vanished.is_none() {

@@ -2,12 +2,13 @@
 //!
 //! - `args` has the flags.
 //! - `live` receives events from their suppliers, and `durable` reads them from a log for `--durable`.
-//! - `output` prints one event, for both.
+//! - `output` prints one event, for both, and `unacknowledged` follows the lines of `durable` to their reader.
 
 mod args;
 mod durable;
 mod live;
 mod output;
+mod unacknowledged;
 
 use std::process::ExitCode;
 use std::time::{Duration, Instant};

@@ -5,13 +5,13 @@ use fanfare_test_process::{Process, Signal};
 use crate::Domain;
 
 #[test]
-fn a_signal_closes_both_ends_cleanly_while_pub_waits_in_the_middle_of_an_object() {
-    for signal in [Signal::INT, Signal::TERM] {
+fn a_signal_closes_both_ends_cleanly_and_pub_fails_in_the_middle_of_an_object() {
+    for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
         let domain = Domain::new();
         let mut sub = domain.start("sub x --fields --stats").listening();
         let publisher = domain.start("pub x --stats").feed("{\"a\":1}\n{\"a\":");
         assert_eq!(sub.line(), r#"{"a":1}"#);
-        assert_eq!(publisher.signal(signal).wait().exits(0).counter("sequenced"), 1);
+        publisher.signal(signal).wait().exits(3).says("after 1 events; the rest was not sent");
         let sub = sub.signal(signal).wait().exits(0);
         assert_eq!([sub.counter("delivered"), sub.counter("vanished")], [1, 0]);
     }
@@ -23,7 +23,7 @@ fn a_signal_ends_the_wait_for_an_event_that_is_not_due() {
     let mut sub = domain.start("sub x").listening();
     let publisher = domain.start("pub x --rate 0.0001 --stats").feed("{}{}");
     sub.line();
-    assert_eq!(publisher.signal(Signal::INT).wait().exits(0).counter("sequenced"), 1);
+    assert_eq!(publisher.signal(Signal::INT).wait().exits(3).counter("sequenced"), 1);
 }
 
 #[test]

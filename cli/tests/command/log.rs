@@ -8,21 +8,21 @@ use serde_json::json;
 use crate::Domain;
 
 /// A domain, and the `--db` flag for a log that does not exist yet.
-fn scene() -> (Domain, String) {
+pub fn scene() -> (Domain, String) {
     let domain = Domain::new();
     let db = format!("--db {}", domain.file("").display());
     (domain, db)
 }
 
-fn numbered(numbers: std::ops::Range<u64>) -> String {
+pub fn numbered(numbers: std::ops::Range<u64>) -> String {
     numbers.map(|n| format!("{{\"n\":{n}}}\n")).collect()
 }
 
-fn printed(domain: &Domain, line: &str) -> String {
+pub fn printed(domain: &Domain, line: &str) -> String {
     domain.run(line, "").exits(0).out.iter().map(|line| format!("{line}\n")).collect()
 }
 
-fn stop(recorder: Process) {
+pub fn stop(recorder: Process) {
     recorder.signal(Signal::TERM).wait().exits(0);
 }
 
@@ -114,7 +114,7 @@ fn a_log_is_created_reconfigured_and_destroyed_and_says_so() {
 }
 
 /// Waits until the log has the given number of records.
-fn await_records(domain: &Domain, db: &str, count: usize) {
+pub fn await_records(domain: &Domain, db: &str, count: usize) {
     let deadline = Instant::now() + Duration::from_secs(30);
     while printed(domain, &format!("log query {db}")).lines().count() < count {
         assert!(Instant::now() < deadline, "the records did not come");
@@ -122,12 +122,12 @@ fn await_records(domain: &Domain, db: &str, count: usize) {
 }
 
 #[test]
-fn a_write_from_an_open_pipe_is_stored_as_it_comes_and_ends_cleanly_at_a_signal() {
+fn a_write_from_an_open_pipe_is_stored_as_it_comes_and_says_how_far_it_came_at_a_signal() {
     let (domain, db) = scene();
     domain.run(&format!("log create {db}"), "").exits(0);
     let writer = domain.start(&format!("log write a --envelope {db}")).feed("{\"removal\":true}\n");
     await_records(&domain, &db, 1);
-    writer.signal(Signal::TERM).wait().exits(0).says("1 records were written");
+    writer.signal(Signal::TERM).wait().exits(3).says("1 records were written");
     assert_eq!(domain.run(&format!("log query {db}"), "").exits(0).values()[0]["removal"], true);
 }
 
@@ -195,9 +195,14 @@ fn a_log_that_an_earlier_command_wrote_prints_the_same_and_its_durable_name_goes
     let path = domain.file("");
     std::fs::write(&path, include_bytes!("format-1.db")).unwrap();
     let db = format!("--db {}", path.display());
-    assert_eq!(printed(&domain, &format!("log query {db}")), include_str!("format-1.jsonl"));
+    let check_records = || {
+        let query = domain.run(&format!("log query {db}"), "").exits(3).says("1 gaps");
+        assert_eq!(query.out, include_str!("format-1.jsonl").lines().collect::<Vec<_>>());
+    };
+    check_records();
     let recorder = domain.start(&format!("log record orders.# {db}")).listening();
     let next = domain.run("sub orders.# --durable billing --count 1", "").exits(0).values().remove(0);
     assert_eq!(next["record_id"], 3);
     stop(recorder);
+    check_records();
 }

@@ -4,9 +4,12 @@ mod completions;
 mod endings;
 mod export;
 mod filters;
+mod gaps;
+mod keys;
 mod log;
 mod patterns;
 mod perf;
+mod pipelines;
 mod refusals;
 mod relay;
 mod round_trips;
@@ -16,9 +19,10 @@ mod top;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
 
 use fanfare::{Node, NodeBuilder};
-use fanfare_test_process::{Ended, Process, command, peer};
+use fanfare_test_process::{Ended, HANG_TIMEOUT, Process, command, peer};
 
 /// A domain that no other test uses.
 struct Domain(String);
@@ -58,5 +62,15 @@ impl Domain {
         let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(&self.0);
         std::fs::write(&path, text).unwrap();
         path
+    }
+}
+
+/// Polls until `holds` is true, for conditions that nothing signals.
+#[track_caller]
+fn eventually(mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + HANG_TIMEOUT;
+    while !holds() {
+        assert!(Instant::now() < deadline, "the condition did not come to hold");
+        std::thread::park_timeout(Duration::from_millis(2));
     }
 }

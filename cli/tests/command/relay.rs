@@ -2,10 +2,11 @@
 
 use std::process::Command;
 
-use fanfare_test_process::{Process, Signal, peer};
+use fanfare::Notice;
+use fanfare_test_process::{HANG_TIMEOUT, Process, Signal, peer};
 use serde_json::json;
 
-use crate::Domain;
+use crate::{Domain, eventually};
 
 /// `fanfare relay` with one route from `from` to `to`. `rest` has the further keys of the route's table.
 fn relay(from: &Domain, to: &Domain, rest: &str) -> Command {
@@ -51,6 +52,30 @@ fn a_supplier_that_is_killed_behind_a_relay_makes_sub_and_the_relay_exit_with_3(
     publisher.signal(Signal::KILL).wait();
     sub.saying("unknown after 1, as a relay reports").signal(Signal::INT).wait().exits(3);
     assert_eq!(relay.signal(Signal::TERM).wait().exits(3).counter("vanished"), 1);
+}
+
+#[test]
+fn one_of_two_parallel_relays_can_be_stopped_or_killed_without_a_report_of_loss() {
+    for signal in [Signal::TERM, Signal::KILL] {
+        let (a, b) = (Domain::new(), Domain::new());
+        let [doomed, _other] =
+            [(); 2].map(|()| Process::start(&mut relay(&a, &b, "subjects = ['#']")).listening());
+        let node = b.node();
+        let mut consumer: fanfare::RawConsumer = node.consumer("x").open().unwrap();
+        let publisher = a.start("pub x --wait-for 2").feed("{}\n");
+        eventually(|| consumer.stats().repeats == 1);
+
+        doomed.signal(signal).wait();
+        let is_gone =
+            |notice: &Notice| matches!(notice, Notice::PeerVanished { .. } | Notice::PeerClosed { .. });
+        let mut notices = node.notices();
+        eventually(|| notices.try_recv().is_ok_and(|notice| is_gone(&notice)));
+        publisher.feed("{}\n").finish();
+        for _ in 0..2 {
+            consumer.recv_timeout(HANG_TIMEOUT).unwrap();
+        }
+        assert_eq!((consumer.stats().vanished, consumer.stats().lost), (0, 0));
+    }
 }
 
 #[test]

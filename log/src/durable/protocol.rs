@@ -28,6 +28,8 @@ pub(super) const MAX_HELD_RECORDS: usize = 4096;
 /// The most bytes of a block in one reply. The rest of a larger block is fetched with `more`.
 pub(super) const MAX_PART_BYTES: usize = 512 * 1024;
 
+/// The number of attempts that stands for no limit.
+pub(super) const UNLIMITED_ATTEMPTS: u32 = u32::MAX;
 const MAX_NAME_CHARS: usize = 256;
 /// The most characters of a failure's reason that a consumer sends. A recorder keeps no more than this.
 pub(super) const MAX_REASON_CHARS: usize = 1024;
@@ -72,6 +74,8 @@ pub(super) struct Found {
     /// Whether the log has a subscription of that name already.
     #[fanfare(rename = "has_name")]
     pub has_subscription: bool,
+    /// Stands for the recorder's host and the log's path. A log that has the place of another has replaced it.
+    pub place: u128,
     /// Whether the recorder records some of the pattern's subjects.
     pub overlaps: bool,
 }
@@ -90,6 +94,8 @@ pub(super) struct SubscribeRequest {
     /// Whether a new subscription starts at the end of the log, and not at its oldest record.
     #[fanfare(rename = "from_now")]
     pub skips_existing: bool,
+    /// See [`keys::prove`](super::keys::prove).
+    pub proofs: Vec<Vec<u8>>,
 }
 
 impl SubscribeRequest {
@@ -124,6 +130,10 @@ pub(super) struct Report {
     pub failures: Vec<Failure>,
     /// The ids of the records that the consumer still holds. It gives back whatever else it was given.
     pub holding: Vec<u64>,
+    /// The ids of the dead letters that the application has been told of. They are repeated like the `acks`.
+    pub told: Vec<u64>,
+    /// See [`keys::prove`](super::keys::prove).
+    pub proofs: Vec<Vec<u8>>,
     /// The most items that the consumer takes in the reply.
     pub room: u32,
     /// Whether this is the consumer's last exchange.
@@ -138,7 +148,8 @@ pub(super) struct Failure {
     /// Which attempt failed. By this number the recorder ignores a failure that it has dealt with.
     pub attempt: u32,
     pub verdict: Verdict,
-    pub reason: String,
+    /// The text, which may quote the event, and so is [locked](super::keys::lock) like a block.
+    pub reason: Vec<u8>,
 }
 
 /// What should become of a record whose attempt has failed.
@@ -164,6 +175,10 @@ pub(super) struct Batch {
     pub schemas: Vec<Vec<u8>>,
     /// A block with one record for each item that is not a gap, or the first part of that block.
     pub block: Vec<u8>,
+    /// How many keys the whole block is [locked](super::keys::lock) with.
+    pub locks: u32,
+    /// Dead letters that no consumer has been told of.
+    pub dead_letters: Vec<Letter>,
     /// The size of the whole block.
     #[fanfare(rename = "size")]
     pub block_size: u64,
@@ -185,8 +200,22 @@ pub(super) struct Item {
     pub attempt: u32,
     /// When the record was logged, in nanoseconds since the Unix epoch. It is 0 for a gap.
     pub time: u64,
+    /// What remains of the event's lifetime, if it has one.
+    pub lifetime: Option<Duration>,
     /// The count and the text of a gap. If this is `None`, the item is the block's next record.
     pub gap: Option<(u64, String)>,
+}
+
+/// A record that the subscription has given up on.
+#[fanfare::data]
+#[derive(Debug)]
+pub(super) struct Letter {
+    pub id: u64,
+    /// When, in nanoseconds since the Unix epoch.
+    pub time: u64,
+    pub attempts: u32,
+    /// The text, locked like a block.
+    pub reason: Vec<u8>,
 }
 
 /// Why a recorder does not do what it was asked. Each variant has a message for the user.

@@ -1,17 +1,19 @@
 //! Stores one batch inside a write transaction. It drops repeats, and notes the events that are missing.
 
 use std::collections::HashMap;
+use std::time::SystemTime;
 
-use fanfare::raw::Receipt;
+use fanfare::raw::{Parts, Receipt};
 use fanfare::{Meta, Origin, RawEvent, SupplierId, has_wildcard};
 
 use super::arrival::Arrival;
-use super::missing::{Cause, MissingEvents, summary_note};
+use super::missing::{Cause, MissingEvents, outage_note, summary_note};
 use super::scope::{Decision, Scope};
 use crate::record::RecordKind;
-use crate::store::streams::{self, StreamPosition};
-use crate::store::{OpenBlock, StoreError, WriteTxn};
+use crate::store::streams::{self, Phase, StreamPosition};
+use crate::store::{EventIds, OpenBlock, StoreError, WriteTxn, protections};
 use crate::subjects;
+use crate::time::{from_unix_nanos, unix_nanos};
 
 /// The bytes that are set aside for an arrival that becomes a note of loss.
 const ESTIMATED_NOTE_BYTES: u64 = 256;
@@ -36,6 +38,8 @@ impl Confirmation {
 struct Stream {
     source: SupplierId,
     position: StreamPosition,
+    /// When the latest event was sent. It goes into `position` at the end, which saves a conversion for each event.
+    last_sent: SystemTime,
     /// The receipt of the supplier's last event, if the supplier is persistent.
     receipt: Option<Receipt>,
 }
@@ -61,7 +65,12 @@ enum Novelty {
 pub(super) struct Appender<'a, 'db> {
     txn: &'a mut WriteTxn<'db>,
     scope: &'a mut Scope,
+    event_ids: &'a mut EventIds,
     block: OpenBlock,
+    /// The id of the first record that this transaction adds.
+    first_id: u64,
+    /// For each of the scope's keyed patterns, whether an event under its keys has been added.
+    has_keyed_events: Vec<bool>,
     /// The suppliers' positions are loaded once, changed here, and saved at the end.
     streams: Vec<Stream>,
     /// The index in `streams` of each supplier.
@@ -76,10 +85,14 @@ pub(super) struct Appender<'a, 'db> {
 }
 
 impl<'a, 'db> Appender<'a, 'db> {
-    pub fn new(txn: &'a mut WriteTxn<'db>, scope: &'a mut Scope) -> Self {
+    pub fn new(txn: &'a mut WriteTxn<'db>, scope: &'a mut Scope, event_ids: &'a mut EventIds) -> Self {
+        event_ids.begin_transaction();
         Self {
+            first_id: txn.head().next_id,
+            has_keyed_events: vec![false; scope.keyed_patterns().len()],
             txn,
             scope,
+            event_ids,
             block: OpenBlock::default(),
             streams: Vec::new(),
             stream_indexes: HashMap::new(),
@@ -102,7 +115,7 @@ impl<'a, 'db> Appender<'a, 'db> {
                 match arrival {
                     Arrival::Event(event) => self.append_event(event)?,
                     Arrival::Loss(loss) => self.count_and_note(&loss.into())?,
-                    Arrival::CaughtUp(_) => {}
+                    Arrival::CaughtUp(source) => self.end_history(*source)?,
                 }
             }
             self.txn.seal(&mut self.block)?;
@@ -122,7 +135,8 @@ impl<'a, 'db> Appender<'a, 'db> {
                 // No record may be removed to make room for an event that is not stored.
                 Arrival::Event(event) if self.scope.is_on_other_subjects(event.meta()) => 0,
                 Arrival::Event(event) => OpenBlock::cost(event),
-                Arrival::Loss(_) | Arrival::CaughtUp(_) => ESTIMATED_NOTE_BYTES,
+                Arrival::Loss(_) => ESTIMATED_NOTE_BYTES,
+                Arrival::CaughtUp(_) => 0,
             };
             // An event that is larger than the whole log becomes a note too.
             let cost = if head.could_hold(cost) { cost } else { ESTIMATED_NOTE_BYTES };
@@ -142,19 +156,27 @@ impl<'a, 'db> Appender<'a, 'db> {
         let is_persistent = receipt.is_some();
         let jump =
             |scope: &Scope| if scope.gets_every_event(meta) { Jump::IsLoss } else { Jump::MayBeFiltered };
-        let novelty = self.advance_to(meta.source(), meta.supplier_subject(), meta.sequence(), jump)?;
-
+        let is_kept = meta.is_history() && !is_persistent;
+        let novelty = if is_kept {
+            self.advance_in_history(meta)?
+        } else {
+            self.advance_to(meta.source(), meta.supplier_subject(), meta.sequence(), jump)?
+        };
         let stream = &mut self.streams[self.current];
         stream.receipt = receipt;
+        stream.last_sent = stream.last_sent.max(meta.sent());
+        if !is_kept {
+            stream.position.phase = Phase::Live;
+        }
         let parts = event.parts();
         if novelty == Novelty::Repeat {
-            if !self.scope.is_on_other_subjects(meta) {
+            if !is_kept && !self.scope.is_on_other_subjects(meta) {
                 self.txn.counters_mut().repeats += 1;
             }
             return Ok(());
         }
 
-        let next_sequence = meta.sequence().saturating_add(1);
+        let next_sequence = meta.sequence().saturating_add(1).max(stream.position.next);
         let decision = if is_persistent { self.scope.decide(parts) } else { Decision::Store };
         match decision {
             Decision::Store => {}
@@ -178,12 +200,61 @@ impl<'a, 'db> Appender<'a, 'db> {
 
         // An event whose id is known counts as stored, so that its supplier gets a confirmation.
         stream.position.next = next_sequence;
-        let may_be_repeat = is_persistent || meta.origin().is_some_and(Origin::is_for_some_subjects);
+        let may_be_repeat =
+            is_persistent || is_kept || meta.origin().is_some_and(Origin::is_for_some_subjects);
         let id = if may_be_repeat { meta.id().or_else(|| id_from_origin(meta)) } else { meta.id() };
         match id {
             Some(id) => self.append_with_id(event, id),
-            None => self.txn.append(&mut self.block, &parts, RecordKind::Event),
+            None => self.store(&parts),
         }
+    }
+
+    #[inline]
+    fn store(&mut self, event: &Parts<'_>) -> Result<(), StoreError> {
+        if let Some(index) = self.scope.keyed_patterns().iter().position(|keyed| keyed.matches(event.subject))
+        {
+            self.has_keyed_events[index] = true;
+        }
+        self.txn.append(&mut self.block, event, RecordKind::Event)
+    }
+
+    /// Like [`advance_to`](Self::advance_to), for an event that its supplier has kept for late joiners. The supplier
+    /// keeps only some, so no jump among them is loss, and neither is the jump to its first live event.
+    fn advance_in_history(&mut self, meta: &Meta) -> Result<Novelty, StoreError> {
+        let (source, subject) = (meta.source(), meta.supplier_subject());
+        let novelty = if meta.sequence() > 0 {
+            self.advance_to(source, subject, meta.sequence(), |_| Jump::MayBeFiltered)?
+        } else {
+            self.switch_stream(source, subject, 1)?;
+            let Stream { position, last_sent, .. } = &mut self.streams[self.current];
+            // Several events can share a time, but only within one history.
+            let is_in_this_history =
+                position.phase == Phase::InHistory && position.run_id == self.scope.run_id();
+            if meta.sent() < *last_sent || (meta.sent() == *last_sent && !is_in_this_history) {
+                return Ok(Novelty::Repeat);
+            }
+            position.run_id = self.scope.run_id();
+            Novelty::New
+        };
+        if novelty == Novelty::New {
+            self.streams[self.current].position.phase = Phase::InHistory;
+        }
+        Ok(novelty)
+    }
+
+    fn end_history(&mut self, source: SupplierId) -> Result<(), StoreError> {
+        if !self.stream_indexes.contains_key(&source) {
+            let stored = streams::load(self.txn.db(), source)?;
+            let Some(position) = stored.filter(|position| position.phase == Phase::InHistory) else {
+                return Ok(());
+            };
+            self.add_stream(source, position);
+        }
+        let position = &mut self.streams[self.stream_indexes[&source]].position;
+        if position.phase == Phase::InHistory {
+            position.phase = Phase::AfterHistory;
+        }
+        Ok(())
     }
 
     /// Stores `event` on those of its subjects on which `id` is new, so that no subject has it twice.
@@ -191,11 +262,13 @@ impl<'a, 'db> Appender<'a, 'db> {
         let mut parts = event.parts();
         let mut new_subjects = Vec::new();
         let is_new = if parts.subjects.is_empty() {
-            self.txn.claim_event_id(parts.subject, id)?
+            self.txn.claim_event_id(self.event_ids, event, parts.subject, id)?
         } else {
             for subject in event.meta().subjects() {
                 // The id stays free on a subject that is not recorded, so that a later run can record it.
-                if !self.scope.takes(subject) || self.txn.claim_event_id(subject, id)? {
+                if !self.scope.takes(subject)
+                    || self.txn.claim_event_id(self.event_ids, event, subject, id)?
+                {
                     new_subjects.push(subject);
                 }
             }
@@ -211,7 +284,7 @@ impl<'a, 'db> Appender<'a, 'db> {
             parts.subject = first;
             parts.subjects = &joined;
         }
-        self.txn.append(&mut self.block, &parts, RecordKind::Event)
+        self.store(&parts)
     }
 
     /// Makes `source` the current stream, and moves its position up to `sequence`. Events that this skips are
@@ -235,6 +308,7 @@ impl<'a, 'db> Appender<'a, 'db> {
         }
         let has_restarted = position.run_id != self.scope.run_id();
         position.run_id = self.scope.run_id();
+        let follows_history = position.phase != Phase::Live;
         let skipped = position.next..sequence;
         if skipped.is_empty() {
             return Ok(Novelty::New);
@@ -243,8 +317,8 @@ impl<'a, 'db> Appender<'a, 'db> {
         position.skip_to(sequence);
         let reason = match jump(self.scope) {
             _ if has_restarted => "the recorder was not running",
-            Jump::IsLoss => "they did not reach the recorder, or could not be read",
-            Jump::MayBeFiltered => return Ok(Novelty::New),
+            Jump::IsLoss if !follows_history => "they did not reach the recorder, or could not be read",
+            Jump::IsLoss | Jump::MayBeFiltered => return Ok(Novelty::New),
         };
         self.count_and_note(&MissingEvents {
             subject: subject.into(),
@@ -263,17 +337,33 @@ impl<'a, 'db> Appender<'a, 'db> {
             self.current = index;
             return Ok(());
         }
-        let start = StreamPosition { stored_from: sequence, next: sequence, run_id: self.scope.run_id() };
+        let start = StreamPosition {
+            stored_from: sequence,
+            next: sequence,
+            run_id: self.scope.run_id(),
+            last_sent: 0,
+            phase: Phase::Live,
+        };
         let mut position = streams::load(self.txn.db(), source)?.unwrap_or(start);
         // A run with other patterns may have passed over events on subjects that this one takes. The supplier
         // would take a confirmation of those for a promise that they are stored.
         if has_wildcard(subject) && !self.scope.has_patterns_of(position.run_id) {
             position.stored_from = position.next;
         }
+        self.add_stream(source, position);
+        Ok(())
+    }
+
+    /// Makes `source`, which is new to this transaction, the current stream.
+    fn add_stream(&mut self, source: SupplierId, position: StreamPosition) {
         self.current = self.streams.len();
         self.stream_indexes.insert(source, self.current);
-        self.streams.push(Stream { source, position, receipt: None });
-        Ok(())
+        self.streams.push(Stream {
+            source,
+            position,
+            last_sent: from_unix_nanos(position.last_sent),
+            receipt: None,
+        });
     }
 
     fn count_and_note(&mut self, missing: &MissingEvents) -> Result<(), StoreError> {
@@ -293,17 +383,33 @@ impl<'a, 'db> Appender<'a, 'db> {
             position.next = position.next.max(missing.sequences.end);
         }
 
-        let Some(note) = missing.note() else { return Ok(()) };
+        missing.note().map_or(Ok(()), |note| self.add_note(&note, missing.count))
+    }
+
+    /// Notes the time since the last recorder listened, for each of its patterns.
+    pub fn note_outage(&mut self) -> Result<(), StoreError> {
+        let earlier = self.txn.head().listening.clone();
+        for pattern in earlier.patterns.split_whitespace() {
+            let until = self.scope.covers(pattern).then(|| self.txn.time());
+            if let Some(note) = outage_note(pattern, earlier.until, until) {
+                self.add_note(&note, 0)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds the `note` of `count` lost events, if there is room for it.
+    fn add_note(&mut self, note: &RawEvent, count: u64) -> Result<(), StoreError> {
         let room = match self.room_for_notes {
             Some(room) => room,
             None => self.txn.room_for_notes()?,
         };
-        let cost = OpenBlock::cost(&note);
+        let cost = OpenBlock::cost(note);
         self.room_for_notes = Some(room.saturating_sub(cost));
         self.has_dropped_note = cost > room;
         if !self.has_dropped_note {
             let counters = self.txn.counters_mut();
-            counters.unnoted = counters.unnoted.saturating_sub(missing.count);
+            counters.unnoted = counters.unnoted.saturating_sub(count);
             self.txn.append(&mut self.block, &note.parts(), RecordKind::Gap)?;
         }
         if self.block.byte_count() >= self.txn.head().target_block_bytes() {
@@ -325,6 +431,21 @@ impl<'a, 'db> Appender<'a, 'db> {
         Ok(())
     }
 
+    /// Notes which keys protected the records that have been added.
+    fn note_protections(&self) -> Result<(), StoreError> {
+        let ids = self.first_id..=self.txn.head().next_id - 1;
+        if ids.is_empty() || !self.scope.is_keyed() {
+            return Ok(());
+        }
+        protections::note(self.txn.db(), None, ids.clone())?;
+        for (pattern, has_events) in self.scope.keyed_patterns().iter().zip(&self.has_keyed_events) {
+            if *has_events {
+                protections::note(self.txn.db(), Some(pattern), ids.clone())?;
+            }
+        }
+        Ok(())
+    }
+
     /// Stores the last block and the suppliers' positions. Returns what to confirm once the transaction is
     /// synced.
     pub fn finish(mut self) -> Result<Vec<Confirmation>, StoreError> {
@@ -333,8 +454,10 @@ impl<'a, 'db> Appender<'a, 'db> {
         if self.room_for_notes.is_some() {
             self.txn.wrap_to_max_size()?;
         }
+        self.note_protections()?;
         let mut confirmations = Vec::new();
-        for Stream { source, position, receipt } in self.streams {
+        for Stream { source, mut position, last_sent, receipt } in self.streams {
+            position.last_sent = unix_nanos(last_sent);
             streams::save(self.txn.db(), source, position, self.txn.time())?;
             if let Some(receipt) = receipt {
                 confirmations.push(Confirmation { receipt, stored_from: position.stored_from });

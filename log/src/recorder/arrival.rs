@@ -21,7 +21,7 @@ const MAX_BATCH_ARRIVALS: usize = 32_768;
 pub(super) enum Arrival {
     Event(RawEvent),
     Loss(Loss),
-    /// All the events that this persistent supplier had kept for the recorder have come.
+    /// All the events that this supplier had kept have come.
     CaughtUp(SupplierId),
 }
 
@@ -62,6 +62,7 @@ impl Input {
         }
         let consumer = builder
             .recorder(log_id)
+            .history()
             .filter(filter)
             .on_loss(move |loss| lock(&batch_for_loss).push(Arrival::Loss(loss.clone())))
             .on_caught_up(move |source, _| lock(&batch_for_caught_up).push(Arrival::CaughtUp(source)))

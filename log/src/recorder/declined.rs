@@ -60,13 +60,18 @@ impl DeclinedSuppliers {
                 self.catching_up.remove(&loss.source());
                 true
             }
-            Arrival::Loss(loss) => !self.contains(loss.source()),
+            Arrival::Loss(loss) => {
+                if loss.is_history() {
+                    self.catching_up.remove(&loss.source());
+                }
+                !self.contains(loss.source())
+            }
             Arrival::CaughtUp(source) => {
                 self.catching_up.remove(source);
                 if self.phase(*source) == Some(Phase::Resending) {
                     self.declined.remove(source);
                 }
-                false
+                true
             }
         }
     }

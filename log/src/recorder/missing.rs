@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use fanfare::{Loss, Meta, RawEvent, StructuredEvent, SupplierId, has_wildcard};
 
-use crate::record::{ANY_SUBJECT, PATTERN_FIELD};
+use crate::record::{ANY_SUBJECT, PATTERN_FIELD, SINCE_FIELD};
+use crate::time::from_unix_nanos;
 
 /// Why events were not stored.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -58,7 +59,12 @@ impl MissingEvents {
         let last = sequences.end.saturating_sub(1);
         let note = empty_note().with_field("source", source.to_string()).with_field("count", *count);
         let note = if sequences.is_empty() && *count > 0 {
-            note.with_field("text", format!("{count} events of supplier {source} of {subject} were not recorded, because it had not found the recorder yet"))
+            note.with_field(
+                "text",
+                format!(
+                    "{count} events of supplier {source} of {subject} were not recorded, because {reason}"
+                ),
+            )
         } else if sequences.is_empty() {
             let text = format!("supplier {source} of {subject} vanished; unknown after {last}");
             note.with_field("unknown_after", last).with_field("text", text)
@@ -68,11 +74,7 @@ impl MissingEvents {
             );
             note.with_field("first", first).with_field("last", last).with_field("text", text)
         };
-        // A record's subject cannot have a wildcard.
-        if has_wildcard(subject) {
-            return RawEvent::new(ANY_SUBJECT, &note.with_field(PATTERN_FIELD, subject.as_str())).ok();
-        }
-        RawEvent::new(subject, &note).ok()
+        note_about(subject, note)
     }
 }
 
@@ -86,7 +88,17 @@ impl From<&Loss> for MissingEvents {
             None => loss.range(),
         };
         let is_relayed = loss.origin().is_some();
-        let reason = if is_relayed { "a relay lost them" } else { "they did not reach the recorder" };
+        let reason = if is_relayed {
+            "a relay lost them"
+        } else if loss.is_unreadable() {
+            "the recorder could not read them"
+        } else if loss.is_history() {
+            "it had kept them, and they did not reach the recorder"
+        } else if sequences.is_empty() {
+            "it had not found the recorder yet"
+        } else {
+            "they did not reach the recorder"
+        };
         Self {
             subject: loss.subject().into(),
             source: loss.source(),
@@ -105,6 +117,29 @@ pub(super) fn summary_note(count: u64) -> Option<RawEvent> {
     );
     let note = empty_note().with_field("count", count).with_field("text", text);
     RawEvent::new(ANY_SUBJECT, &note).ok()
+}
+
+/// The event that says that no recorder listened to `pattern` from the time `since` on: until `until`, or for good.
+pub(super) fn outage_note(pattern: &str, since: u64, until: Option<u64>) -> Option<RawEvent> {
+    let show = |time| humantime::format_rfc3339_millis(from_unix_nanos(time));
+    let end = until.map_or_else(|| "on".to_owned(), |until| format!("to {}", show(until)));
+    let text = format!(
+        "no recorder was listening to {pattern} from {} {end}; events of then may be missing, unless they were persistent",
+        show(since)
+    );
+    note_about(
+        pattern,
+        empty_note().with_field("count", 0).with_field(SINCE_FIELD, since).with_field("text", text),
+    )
+}
+
+/// Puts `note` on `subjects`, which is a subject or a pattern.
+fn note_about(subjects: &str, note: StructuredEvent) -> Option<RawEvent> {
+    // A record's subject cannot have a wildcard.
+    if has_wildcard(subjects) {
+        return RawEvent::new(ANY_SUBJECT, &note.with_field(PATTERN_FIELD, subjects)).ok();
+    }
+    RawEvent::new(subjects, &note).ok()
 }
 
 fn empty_note() -> StructuredEvent {

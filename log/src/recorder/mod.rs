@@ -21,23 +21,26 @@ mod refused;
 mod scope;
 mod writer;
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use fanfare::__support::{Exposed, is_keyed};
 use fanfare::{Filter, IntoFilter, Node, Pattern};
 
 use self::arrival::{Input, InputState};
 use self::scope::Scope;
 use self::writer::Writer;
-use crate::durable::server::{Server, Waiters};
+use crate::durable::server::{self, Server, Waiters};
 use crate::error::{Error, ErrorKind};
+use crate::host;
 use crate::lock_file::LockFile;
 use crate::open_log::OpenLog;
 use crate::selection::narrow_filter;
-use crate::store::Head;
+use crate::store::{Commit, EventIds, SHM_SUFFIX, WAL_SUFFIX};
 use crate::threads::spawn;
 
 /// Transactions are at least this far apart unless a persistent supplier waits or a batch is full, so that a
@@ -53,11 +56,12 @@ pub struct RecorderBuilder {
     /// There is always at least one.
     patterns: Vec<String>,
     filter: Result<Filter, Error>,
+    exposed: Vec<String>,
 }
 
 impl RecorderBuilder {
     pub(crate) fn new(log: Arc<OpenLog>, node: Node, pattern: String) -> Self {
-        Self { log, node, patterns: vec![pattern], filter: Ok(Filter::all()) }
+        Self { log, node, patterns: vec![pattern], filter: Ok(Filter::all()), exposed: Vec::new() }
     }
 
     /// Also records the subjects that match `pattern`.
@@ -72,22 +76,40 @@ impl RecorderBuilder {
         Self { filter: narrow_filter(self.filter, filter), ..self }
     }
 
-    /// Starts the recorder's threads. It records every event that is sent after this returns.
+    /// Serves the records that match `pattern` to durable consumers even if the recorder's node lacks the keys that
+    /// protected them when they were recorded. By default those consumers are refused.
+    pub fn expose(mut self, pattern: impl Into<String>) -> Self {
+        self.exposed.push(pattern.into());
+        self
+    }
+
+    /// Starts the recorder's threads. It records what suppliers have kept for late joiners, and every event that is sent
+    /// after this returns.
+    ///
+    /// If the node has keys, only the owner of the log's files can read them from then on.
     pub fn start(self) -> Result<Recorder, Error> {
-        let Self { log, node, patterns, filter } = self;
+        let Self { log, node, patterns, filter, exposed } = self;
+        let exposed = Exposed::parse(&exposed)?;
         let parsed_patterns =
             patterns.iter().map(|pattern| Pattern::parse(pattern)).collect::<Result<Vec<_>, _>>()?;
         let filter = filter?;
-        log.store().check_writable()?;
+        log.store().prepare_to_write()?;
         let lock_file = LockFile::acquire(log.path())?;
-        let log_id = log.store().read(Head::load)?.log_id;
+        if is_keyed(&node) {
+            make_private(log.path())?;
+        }
+        let log_id = claim_identity(&log, &node)?;
+        let event_ids = log.store().read(EventIds::load)?;
 
         let input = Input::open(&node, &patterns, &filter, log_id)?;
         let waiters = Arc::new(Waiters::default());
-        let scope = Scope::new(parsed_patterns.clone(), filter);
-        let server = Server::open(&node, Arc::clone(&log), log_id, parsed_patterns, Arc::clone(&waiters))?;
+        let scope = Scope::new(&node, parsed_patterns.clone(), filter);
+        let server =
+            Server::open(&node, Arc::clone(&log), log_id, parsed_patterns, exposed, Arc::clone(&waiters))?;
         log.publish_events(&node)?;
-        let writer = Writer::new(log, scope, lock_file, waiters);
+        let mut writer = Writer::new(log, scope, event_ids, lock_file, waiters);
+        // This notes the time for which no recorder has listened.
+        writer.write(&mut Vec::new());
 
         // If the second thread cannot be started, dropping `recorder` stops the first.
         let mut recorder = Recorder { must_stop: Arc::default(), threads: Vec::new() };
@@ -100,6 +122,33 @@ impl RecorderBuilder {
         })?);
         Ok(recorder)
     }
+}
+
+/// Keeps the log at `path` from every user but its owner.
+fn make_private(path: &Path) -> Result<(), Error> {
+    for suffix in ["", WAL_SUFFIX, SHM_SUFFIX] {
+        host::make_private(&host::beside(path, suffix)).map_err(|error| {
+            let detail =
+                format_args!("the domain has a key, and the log cannot be kept from other users: {error}");
+            Error::about(path, ErrorKind::Io, detail)
+        })?;
+    }
+    Ok(())
+}
+
+/// The id by which the network knows `log`. A copy of a log gets a new one, so that nobody mixes up the two.
+fn claim_identity(log: &OpenLog, node: &Node) -> Result<u64, Error> {
+    let file_id = host::file_id(log.path()).map_err(|error| Error::io(log.path(), &error))?;
+    let log_id = log.store().write(Commit::Synced, |txn| {
+        txn.claim_file(file_id);
+        Ok(txn.head().log_id)
+    })?;
+    // The image of a whole disk cannot be told from the original, except that both are running.
+    if server::is_running(node, log_id)? {
+        let detail = "another recorder has the same log; make a copy of this file, and record into that";
+        return Err(Error::about(log.path(), ErrorKind::InUse, detail));
+    }
+    Ok(log_id)
 }
 
 /// The recording thread. It ends once its consumer has closed and everything that the consumer had is stored.

@@ -1,7 +1,8 @@
 //! Which events a recorder stores: its patterns and its filter.
 
+use fanfare::__support::{SubjectKey, is_keyed};
 use fanfare::raw::{Matcher, Parts};
-use fanfare::{Filter, Meta, Pattern};
+use fanfare::{Filter, Meta, Node, Pattern};
 
 use crate::ids::random_id;
 use crate::selection::matcher_for;
@@ -30,16 +31,35 @@ pub(super) struct Scope {
     patterns: Vec<Pattern>,
     filter: Option<Matcher>,
     run_id: u64,
+    /// Whether the recorder's node has a key for its domain.
+    is_keyed: bool,
+    /// The patterns that have keys of their own there, the most specific first.
+    keyed_patterns: Vec<Pattern>,
 }
 
 impl Scope {
-    pub fn new(patterns: Vec<Pattern>, filter: Filter) -> Self {
+    pub fn new(node: &Node, patterns: Vec<Pattern>, filter: Filter) -> Self {
         let mut texts: Vec<_> = patterns.iter().map(Pattern::as_str).collect();
         texts.sort_unstable();
         texts.dedup();
         let digest = u64::from(crc32fast::hash(texts.join(" ").as_bytes())) << u32::BITS;
         let run_id = (digest & PATTERN_BITS) | (random_id() & !PATTERN_BITS);
-        Self { patterns, filter: matcher_for(filter), run_id }
+        let keys = patterns.iter().flat_map(|pattern| SubjectKey::within(node, pattern.as_str()));
+        let keyed_patterns = keys.map(|key| key.pattern().clone()).collect();
+        Self { patterns, filter: matcher_for(filter), run_id, is_keyed: is_keyed(node), keyed_patterns }
+    }
+
+    /// The patterns, joined by spaces.
+    pub fn patterns_text(&self) -> String {
+        self.patterns.iter().map(Pattern::as_str).collect::<Vec<_>>().join(" ")
+    }
+
+    pub fn is_keyed(&self) -> bool {
+        self.is_keyed
+    }
+
+    pub fn keyed_patterns(&self) -> &[Pattern] {
+        &self.keyed_patterns
     }
 
     /// The id of this run of the recorder, which is stored with each supplier's position.
@@ -65,7 +85,7 @@ impl Scope {
     }
 
     /// Whether the recorder takes every subject of a supplier that was opened on `supplier_subject`.
-    fn covers(&self, supplier_subject: &str) -> bool {
+    pub fn covers(&self, supplier_subject: &str) -> bool {
         self.patterns.iter().any(|pattern| pattern.covers(supplier_subject))
     }
 

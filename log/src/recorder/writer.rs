@@ -14,7 +14,7 @@ use crate::error::Error;
 use crate::lock_file::LockFile;
 use crate::open_log::OpenLog;
 use crate::status::State;
-use crate::store::Commit;
+use crate::store::{Commit, EventIds};
 
 /// After a failed write, persistent suppliers are asked for their events again no sooner than this.
 const RESEND_DELAY: Duration = Duration::from_secs(1);
@@ -45,6 +45,7 @@ struct Committed {
 pub(super) struct Writer {
     log: Arc<OpenLog>,
     scope: Scope,
+    event_ids: EventIds,
     lock_file: LockFile,
     /// The durable consumers that wait for new records.
     waiters: Arc<Waiters>,
@@ -52,19 +53,29 @@ pub(super) struct Writer {
     refused: RefusedEvents,
     /// Whether the log may have counted loss that it has no note of. An earlier run may have left such loss.
     may_have_unnoted_loss: bool,
+    /// Whether the log has a note of the time before this run in which no recorder listened.
+    has_noted_outage: bool,
     earliest_resend: Instant,
 }
 
 impl Writer {
-    pub fn new(log: Arc<OpenLog>, scope: Scope, lock_file: LockFile, waiters: Arc<Waiters>) -> Self {
+    pub fn new(
+        log: Arc<OpenLog>,
+        scope: Scope,
+        event_ids: EventIds,
+        lock_file: LockFile,
+        waiters: Arc<Waiters>,
+    ) -> Self {
         Self {
             log,
             scope,
+            event_ids,
             lock_file,
             waiters,
             declined: DeclinedSuppliers::default(),
             refused: RefusedEvents::default(),
             may_have_unnoted_loss: true,
+            has_noted_outage: false,
             earliest_resend: Instant::now(),
         }
     }
@@ -73,8 +84,10 @@ impl Writer {
     /// log can take what it refused earlier.
     pub fn write(&mut self, batch: &mut Vec<Arrival>) {
         batch.retain(|arrival| self.declined.admit(arrival));
-        let has_backlog =
-            !self.refused.runs().is_empty() || !self.declined.is_empty() || self.may_have_unnoted_loss;
+        let has_backlog = !self.refused.runs().is_empty()
+            || !self.declined.is_empty()
+            || self.may_have_unnoted_loss
+            || !self.has_noted_outage;
         if !batch.is_empty() || has_backlog {
             self.store_or_refuse(batch);
             self.declined.remove_closed();
@@ -118,6 +131,7 @@ impl Writer {
         self.refused.mark_counted();
         if committed.has_noted_refused {
             self.refused.mark_noted();
+            self.has_noted_outage = true;
         }
         for confirmation in &committed.confirmations {
             confirmation.send();
@@ -134,7 +148,10 @@ impl Writer {
             let is_ready = txn.state() == State::Ready;
             let notes_refused = is_ready || occasion == Occasion::Stop;
 
-            let mut appender = Appender::new(txn, &mut self.scope);
+            let mut appender = Appender::new(txn, &mut self.scope, &mut self.event_ids);
+            if notes_refused && !self.has_noted_outage {
+                appender.note_outage()?;
+            }
             if notes_refused {
                 for run in self.refused.runs() {
                     appender.note(run)?;
@@ -148,6 +165,11 @@ impl Writer {
                 appender.sum_up_unnoted_loss()?;
             }
             let confirmations = appender.finish()?;
+            // A transaction that finds nothing to do must not write, or a log that is full would write without end.
+            let has_news = !batch.is_empty() || occasion == Occasion::Stop || !self.has_noted_outage;
+            if has_news && (notes_refused || self.has_noted_outage) {
+                txn.note_listening(self.scope.patterns_text());
+            }
 
             Ok(Committed {
                 accepted_count,

@@ -34,8 +34,12 @@ pub(crate) struct StoredBlock {
 }
 
 impl StoredBlock {
-    pub(super) fn ids(&self) -> Range<u64> {
+    pub fn ids(&self) -> Range<u64> {
         self.ids.clone()
+    }
+
+    pub fn time(&self) -> u64 {
+        self.time
     }
 
     pub(super) fn last_id(&self) -> u64 {
@@ -96,6 +100,46 @@ pub(crate) fn oldest_time(db: &Db) -> Result<Option<u64>, StoreError> {
     db.query_number("SELECT min(time) FROM blocks", [])
 }
 
+/// When the oldest record that was logged at `time` or later was logged.
+pub(super) fn oldest_time_since(db: &Db, time: u64) -> Result<Option<u64>, StoreError> {
+    db.query_number("SELECT min(time) FROM blocks WHERE time >= ?", [time])
+}
+
+/// How many records were logged before `time`.
+pub(super) fn count_records_before(db: &Db, time: u64) -> Result<u64, StoreError> {
+    Ok(db.query_number("SELECT sum(records) FROM blocks WHERE time < ?", [time])?.unwrap_or_default())
+}
+
+/// The key of the block with the earliest time, if that is before `time`.
+pub(super) fn earliest_before(db: &Db, time: u64) -> Result<Option<u64>, StoreError> {
+    db.query_number("SELECT last_id FROM blocks WHERE time < ? ORDER BY time, last_id LIMIT 1", [time])
+}
+
+/// The first id of the first block.
+pub(crate) fn oldest_id(db: &Db) -> Result<Option<u64>, StoreError> {
+    db.query_number("SELECT first_id FROM blocks ORDER BY last_id LIMIT 1", [])
+}
+
+/// The ids from the first to the last block that was logged within `times`. It takes time for each such block.
+pub(super) fn ids_spanning(db: &Db, times: &Range<u64>) -> Result<Option<Range<u64>>, StoreError> {
+    let sql = "SELECT min(first_id), max(last_id) FROM blocks WHERE time >= ? AND time < ?";
+    let ends =
+        db.query_first(sql, [times.start, times.end], |row| <(Option<u64>, Option<u64>)>::try_from(row))?;
+    Ok(ends.and_then(|(first, last)| Some(first?..last? + 1)))
+}
+
+/// The blocks that end at `id` or later, in order and without their data.
+pub(super) fn summaries_from(db: &Db, id: u64) -> Result<Vec<BlockSummary>, StoreError> {
+    db.query_all(
+        "SELECT first_id, last_id, records FROM blocks WHERE last_id >= ? ORDER BY last_id",
+        [id],
+        |row| {
+            let (first_id, last_id, record_count) = <(u64, u64, u64)>::try_from(row)?;
+            Ok(BlockSummary { ids: first_id..last_id + 1, record_count })
+        },
+    )
+}
+
 /// When the newest record was logged.
 pub(super) fn newest_time(db: &Db) -> Result<Option<u64>, StoreError> {
     db.query_number("SELECT max(time) FROM blocks", [])
@@ -107,7 +151,7 @@ pub(super) fn oldest_last_id(db: &Db) -> Result<Option<u64>, StoreError> {
 }
 
 /// The first id of the first block that was logged at `time` or later.
-pub(crate) fn first_id_since(db: &Db, time: u64) -> Result<Option<u64>, StoreError> {
+pub(super) fn first_id_since(db: &Db, time: u64) -> Result<Option<u64>, StoreError> {
     db.query_number("SELECT first_id FROM blocks WHERE time >= ? ORDER BY time, last_id LIMIT 1", [time])
 }
 
@@ -202,16 +246,16 @@ pub(super) fn rewrite_without(db: &Db, block: &StoredBlock, removed_ids: &[u64])
     Ok(())
 }
 
-/// What a block held when it was removed.
-pub(super) struct RemovedBlock {
-    pub first_id: u64,
+/// What a block holds.
+pub(super) struct BlockSummary {
+    pub ids: Range<u64>,
     pub record_count: u64,
 }
 
 /// Removes the block whose key is `last_id`, without decoding it.
-pub(super) fn remove(db: &Db, last_id: u64) -> Result<Option<RemovedBlock>, StoreError> {
+pub(super) fn remove(db: &Db, last_id: u64) -> Result<Option<BlockSummary>, StoreError> {
     let sql = "DELETE FROM blocks WHERE last_id = ? RETURNING first_id, records";
     db.query_first(sql, [last_id], |row| {
-        Ok(RemovedBlock { first_id: row.get(0)?, record_count: row.get(1)? })
+        Ok(BlockSummary { ids: row.get(0)?..last_id + 1, record_count: row.get(1)? })
     })
 }

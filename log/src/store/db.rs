@@ -1,20 +1,51 @@
 //! Runs SQL statements and transactions on one SQLite connection.
 
+use std::cell::Cell;
+
 use rusqlite::{Connection, OptionalExtension, Params, Row};
 
 use super::error::StoreError;
+use crate::error::ErrorKind;
+
+/// The log format that this version writes, which is stored as SQLite's `user_version`.
+pub(super) const FORMAT: u64 = 2;
 
 /// A connection on which each statement is prepared once. Only the store's own modules can run SQL on it.
 #[derive(Debug)]
 pub(crate) struct Db {
     connection: Connection,
+    /// The file's format when the last transaction began.
+    format: Cell<u64>,
 }
 
 impl Db {
     pub(super) fn new(connection: Connection) -> Self {
         // This is more than the number of distinct statements, so that none is ever prepared twice.
-        connection.set_prepared_statement_cache_capacity(64);
-        Self { connection }
+        connection.set_prepared_statement_cache_capacity(128);
+        Self { connection, format: Cell::new(FORMAT) }
+    }
+
+    /// An empty database in memory.
+    pub(super) fn without_file() -> Result<Self, StoreError> {
+        Ok(Self::new(Connection::open_in_memory()?))
+    }
+
+    /// Whether the log has format 1. Such a log is read as it is, and migrated before it is written.
+    pub(super) fn is_format_1(&self) -> bool {
+        self.format.get() == 1
+    }
+
+    /// Finds out the format, which another process can change at any time. Fails for a later one than this version's.
+    pub(super) fn read_format(&self) -> Result<(), StoreError> {
+        let format = self.query_number("PRAGMA user_version", [])?.unwrap_or_default();
+        if format > FORMAT {
+            let detail = format_args!(
+                "the log has format {format}, and this version of Fanfare reads up to {FORMAT}; upgrade Fanfare"
+            );
+            return Err(StoreError::new(ErrorKind::NewerFormat, detail));
+        }
+        self.format.set(format);
+        Ok(())
     }
 
     /// The connection itself, for pragmas.
@@ -89,6 +120,7 @@ impl Db {
     ) -> Result<T, StoreError> {
         self.execute(begin, [])?;
         let _guard = RollbackGuard(self);
+        self.read_format()?;
         let result = work()?;
         self.execute("COMMIT", [])?;
         Ok(result)

@@ -1,5 +1,6 @@
 //! The table `log`, whose one row has the log's settings and counters, and what follows from that row.
 
+use std::ops::Range;
 use std::time::SystemTime;
 
 use super::blocks;
@@ -9,7 +10,7 @@ use crate::error::ErrorKind;
 use crate::ids::{MAX_SQL_INTEGER, random_id};
 use crate::settings::Settings;
 use crate::status::{State, Status};
-use crate::time::{duration_nanos, from_unix_nanos, unix_nanos};
+use crate::time::{ALL_TIMES, duration_nanos, from_unix_nanos, unix_nanos};
 
 /// The size at which a block is sealed, in a log that is large enough.
 const MAX_BLOCK_BYTES: u64 = 64 * 1024;
@@ -46,7 +47,7 @@ pub(crate) struct Head {
     empty_pages: u64,
     /// The id that the next record gets.
     pub next_id: u64,
-    /// When the last block was logged. No later block gets an earlier time, even if the clock is set back.
+    /// When the last block was logged.
     pub last_time: u64,
     pub record_count: u64,
     pub is_locked: bool,
@@ -57,6 +58,34 @@ pub(crate) struct Head {
     /// The state that was last put in the journal.
     pub announced_state: State,
     pub counters: Counters,
+    /// The [id](crate::host::file_id) of the file in which `log_id` was chosen. In any other file the log is a copy.
+    pub file_id: String,
+    pub reservation: Reservation,
+    /// No record from this id on has been removed to make room, or because it expired.
+    pub removed_until: u64,
+    /// From this id on, no record has an earlier time than the one before it. The clock was set back here.
+    pub ordered_from: u64,
+    pub listening: Listening,
+}
+
+/// The ids that may have been given to records which are not synced.
+///
+/// If the host loses power, such records are gone, though somebody may have read them. Their ids must not be used again. So
+/// ids are reserved ahead, in a transaction that is synced, and after a new start of the host the reserved ones are skipped.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Reservation {
+    /// The [start of the host](crate::host::boot_id) during which the ids were reserved.
+    pub boot_id: String,
+    pub until: u64,
+}
+
+/// What the last recorder listened to.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Listening {
+    /// The recorder's patterns, joined by spaces. The text is empty if the log has had no recorder.
+    pub patterns: String,
+    /// When that recorder last wrote, or stopped.
+    pub until: u64,
 }
 
 impl Head {
@@ -68,8 +97,21 @@ impl Head {
     }
 
     pub fn load(db: &Db) -> Result<Self, StoreError> {
-        let sql = "SELECT id, settings, empty_pages, next_id, last_time, records, is_locked, wanted, level, state, \
-                   lost, skipped, repeats, unnoted FROM log";
+        macro_rules! select {
+            ($since_format_2:literal) => {
+                concat!(
+                    "SELECT id, settings, empty_pages, next_id, last_time, records, is_locked, wanted, level, state, \
+                     lost, skipped, repeats, unnoted, ",
+                    $since_format_2,
+                    " FROM log"
+                )
+            };
+        }
+        let sql = if db.is_format_1() {
+            select!("'', '', 0, 0, 0, '', 0")
+        } else {
+            select!("file, boot, reserved_until, removed_until, ordered_from, patterns, listened_until")
+        };
         let head = db.query_first(sql, [], |row| {
             let settings = Settings::from_text(row.get_ref(1)?.as_str()?);
             let announced_state = State::from_name(row.get_ref(9)?.as_str()?);
@@ -93,6 +135,11 @@ impl Head {
                     repeats: row.get(12)?,
                     unnoted: row.get(13)?,
                 },
+                file_id: row.get(14)?,
+                reservation: Reservation { boot_id: row.get(15)?, until: row.get(16)? },
+                removed_until: row.get(17)?,
+                ordered_from: row.get(18)?,
+                listening: Listening { patterns: row.get(19)?, until: row.get(20)? },
             }))
         })?;
         head.flatten().ok_or_else(|| StoreError::new(ErrorKind::Damaged, "the log's settings are damaged"))
@@ -102,9 +149,11 @@ impl Head {
     /// only a transaction that changes something.
     pub(super) fn save(&self, db: &Db) -> Result<(), StoreError> {
         let sql = "UPDATE log SET settings = ?, next_id = ?, last_time = ?, records = ?, is_locked = ?, wanted = ?, \
-                   level = ?, state = ?, lost = ?, skipped = ?, repeats = ?, unnoted = ?, writes = writes + 1";
+                   level = ?, state = ?, lost = ?, skipped = ?, repeats = ?, unnoted = ?, id = ?, file = ?, boot = ?, \
+                   reserved_until = ?, removed_until = ?, ordered_from = ?, patterns = ?, listened_until = ?, \
+                   writes = writes + 1";
         // A peer can claim any loss, so the counts of loss are capped at what SQLite can store.
-        let params = (
+        let params = rusqlite::params![
             self.settings.to_text(),
             self.next_id,
             self.last_time,
@@ -117,7 +166,15 @@ impl Head {
             self.counters.skipped,
             self.counters.repeats,
             self.counters.unnoted.min(MAX_SQL_INTEGER),
-        );
+            self.log_id,
+            self.file_id,
+            self.reservation.boot_id,
+            self.reservation.until,
+            self.removed_until,
+            self.ordered_from,
+            self.listening.patterns,
+            self.listening.until,
+        ];
         db.execute(sql, params)?;
         Ok(())
     }
@@ -149,6 +206,21 @@ impl Head {
         }
     }
 
+    /// A range of ids that has every record which was logged within `times`. It has no other records, unless the clock
+    /// has been set back.
+    pub fn ids_logged_in(&self, db: &Db, times: &Range<u64>) -> Result<Range<u64>, StoreError> {
+        let Some(oldest_id) = blocks::oldest_id(db)? else { return Ok(self.next_id..self.next_id) };
+        if *times == ALL_TIMES {
+            return Ok(oldest_id..self.next_id);
+        }
+        if oldest_id < self.ordered_from {
+            return Ok(blocks::ids_spanning(db, times)?.unwrap_or(self.next_id..self.next_id));
+        }
+        let start = blocks::first_id_since(db, times.start)?.unwrap_or(self.next_id);
+        let end = blocks::first_id_since(db, times.end)?.unwrap_or(self.next_id);
+        Ok(start..end.max(start))
+    }
+
     /// About the most bytes in a block, unless one event is larger.
     pub fn target_block_bytes(&self) -> u64 {
         match self.settings.max_size {
@@ -172,6 +244,9 @@ impl Head {
     /// The log's status as far as the file knows it, which leaves out the recorder and any failure.
     pub fn into_status(self, db: &Db) -> Result<Status, StoreError> {
         let now = SystemTime::now();
+        // Records that have expired stay in the file until a write removes them, but cannot be read.
+        let expiry_time = self.expiry_time(now);
+        let oldest = blocks::oldest_time_since(db, expiry_time)?;
         Ok(Status {
             state: self.state(now),
             is_full: self.is_full(),
@@ -180,10 +255,10 @@ impl Head {
             failure: None,
             has_recorder: false,
             size: self.log_size(db)?,
-            records: self.record_count,
-            ids: blocks::first_id_since(db, 0)?.unwrap_or(self.next_id)..self.next_id,
-            oldest: blocks::oldest_time(db)?.map(from_unix_nanos),
-            newest: blocks::newest_time(db)?.map(from_unix_nanos),
+            records: self.record_count.saturating_sub(blocks::count_records_before(db, expiry_time)?),
+            ids: self.ids_logged_in(db, &(expiry_time..ALL_TIMES.end))?.start..self.next_id,
+            oldest: oldest.map(from_unix_nanos),
+            newest: oldest.and(blocks::newest_time(db)?).map(from_unix_nanos),
             lost: self.counters.lost,
             skipped: self.counters.skipped,
             repeats: self.counters.repeats,

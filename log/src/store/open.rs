@@ -1,16 +1,17 @@
 //! Opens a log's file, or creates it. A file that is anything else is left exactly as it is.
 
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::Path;
+use std::time::{Duration, Instant, SystemTime};
 
-use rusqlite::{Connection, OpenFlags};
+use rusqlite::{Connection, ErrorCode, OpenFlags};
 
-use super::db::Db;
+use super::db::{Db, FORMAT};
 use super::error::StoreError;
 use super::head::Head;
 use super::journal::{self, JournalEntry};
 use crate::error::{Error, ErrorKind};
+use crate::host::{beside, may_write, network_file_system};
 
 /// What SQLite adds to a file's name for its write-ahead log.
 pub(crate) const WAL_SUFFIX: &str = "-wal";
@@ -22,10 +23,10 @@ const ROLLBACK_JOURNAL_SUFFIX: &str = "-journal";
 
 /// SQLite's `application_id` of a log, which reads `FfLg`.
 const APPLICATION_ID: i32 = 0x4666_4c67;
-/// The log format that this version writes, which is stored as SQLite's `user_version`.
-const FORMAT: i32 = 1;
 /// How long a write waits for the write of another process.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+/// The pause before another try at the switch to a write-ahead log.
+const SWITCH_RETRY_DELAY: Duration = Duration::from_millis(5);
 /// SQLite's write-ahead log is cut back to this size once it has been copied into the main file.
 const MAX_IDLE_WAL_BYTES: i64 = 8 << 20;
 
@@ -56,6 +57,24 @@ pub(super) struct Opened {
     pub db: Db,
     /// Why the connection cannot write, if it cannot.
     pub read_only_cause: Option<StoreError>,
+    /// If the connection takes the file for one that never changes, how the file was when it was opened.
+    pub frozen_at: Option<FileState>,
+}
+
+/// Whatever shows that some process has begun to write a log.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct FileState {
+    modified: Option<SystemTime>,
+    wal_bytes: Option<u64>,
+}
+
+impl FileState {
+    pub fn of(path: &Path) -> Self {
+        Self {
+            modified: path.metadata().and_then(|file| file.modified()).ok(),
+            wal_bytes: beside(path, WAL_SUFFIX).metadata().ok().map(|wal| wal.len()),
+        }
+    }
 }
 
 /// What a file that is not refused holds.
@@ -65,13 +84,6 @@ enum Contents {
     Empty,
     /// A log of a format that this version reads.
     Log,
-}
-
-/// The file whose name is the name of `path` followed by `suffix`.
-pub(crate) fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
-    let mut name = path.as_os_str().to_owned();
-    name.push(suffix);
-    name.into()
 }
 
 /// Whether `path` is a log, of any format.
@@ -93,15 +105,34 @@ pub(super) fn open(path: &Path, mode: OpenMode) -> Result<Opened, Error> {
         Err(_) if mode != OpenMode::Open && path.parent().is_some_and(Path::is_dir) => false,
         Err(error) => return Err(Error::io(path, &error)),
     };
-    let opened = if has_data { open_file_with_data(path, mode) } else { open_writable(path, mode) };
+    let opened = match obstacle_to_writing(path) {
+        obstacle if has_data => open_file_with_data(path, mode, obstacle),
+        Some(obstacle) => Err(obstacle),
+        None => open_writable(path, mode),
+    };
     opened.map_err(|error| error.at(path))
 }
 
-fn open_file_with_data(path: &Path, mode: OpenMode) -> Result<Opened, StoreError> {
+/// Why no log at `path` may be written, if that is known before trying.
+fn obstacle_to_writing(path: &Path) -> Option<StoreError> {
+    if let Some(kind) = network_file_system(beside(path, "").parent()?) {
+        let detail = format_args!(
+            "it is on {kind}, where SQLite's write-ahead log can be corrupted; write a log only on a local disk"
+        );
+        return Some(StoreError::new(ErrorKind::ReadOnly, detail));
+    }
+    (path.exists() && !may_write(path)).then(StoreError::read_only)
+}
+
+fn open_file_with_data(
+    path: &Path,
+    mode: OpenMode,
+    obstacle: Option<StoreError>,
+) -> Result<Opened, StoreError> {
     // An ordinary connection could change a foreign file, so an immutable one looks first. That connection
     // takes no lock, and another process may be writing. So only the errors that a write cannot cause are
     // believed.
-    let is_being_created = with_suffix(path, ROLLBACK_JOURNAL_SUFFIX).exists();
+    let is_being_created = beside(path, ROLLBACK_JOURNAL_SUFFIX).exists();
     if !is_being_created
         && let Err(error) = open_immutable(path)
         && matches!(error.kind(), ErrorKind::NewerFormat | ErrorKind::NotALog)
@@ -109,20 +140,36 @@ fn open_file_with_data(path: &Path, mode: OpenMode) -> Result<Opened, StoreError
         return Err(error);
     }
 
+    if let Some(obstacle) = obstacle {
+        return if mode == OpenMode::Create { Err(obstacle) } else { open_read_only(path, obstacle) };
+    }
     let error = match open_writable(path, mode) {
         Ok(opened) => return Ok(opened),
         Err(error) => error,
     };
-    // Even to read a write-ahead log, SQLite must create an index file beside it. If that is impossible but
-    // the write-ahead log is empty, the main file has everything, and an immutable connection can read it.
-    let cannot_write = matches!(error.kind(), ErrorKind::ReadOnly | ErrorKind::DiskFull | ErrorKind::Io);
-    let has_wal = with_suffix(path, WAL_SUFFIX).metadata().is_ok_and(|wal| wal.len() > 0);
-    if !cannot_write || has_wal {
-        return Err(error);
+    match error.kind() {
+        ErrorKind::ReadOnly | ErrorKind::DiskFull => open_read_only(path, error),
+        ErrorKind::Io => open_read_only(path, StoreError::read_only()),
+        _ => Err(error),
     }
-    let db = open_immutable(path)?;
-    let cause = if error.kind() == ErrorKind::Io { StoreError::read_only() } else { error };
-    Ok(Opened { db, read_only_cause: Some(cause) })
+}
+
+/// Opens a log that cannot be written, for this `cause`, and makes no file beside it.
+///
+/// Even to read, an ordinary connection creates the write-ahead log and its index. They would belong to this process's
+/// user and stay behind, and the log's recorder could not write them.
+fn open_read_only(path: &Path, cause: StoreError) -> Result<Opened, StoreError> {
+    let state = FileState::of(path);
+    if let Some(wal_bytes) = state.wal_bytes {
+        let opened = connect(path, "mode=ro&readonly_shm=1").and_then(|db| inspect(&db).map(|_| db));
+        match opened {
+            Ok(db) => return Ok(Opened { db, read_only_cause: Some(cause), frozen_at: None }),
+            Err(_) if wal_bytes == 0 => {}
+            Err(error) => return Err(error),
+        }
+    }
+    // The main file has everything.
+    Ok(Opened { db: open_immutable(path)?, read_only_cause: Some(cause), frozen_at: Some(state) })
 }
 
 /// Opens an ordinary connection, and creates the log if `mode` allows that and the file is empty.
@@ -138,14 +185,31 @@ fn open_writable(path: &Path, mode: OpenMode) -> Result<Opened, StoreError> {
     }
 
     let connection = db.connection();
-    if connection.is_readonly("main")? {
-        return Ok(Opened { db, read_only_cause: Some(StoreError::read_only()) });
-    }
-    connection.pragma_update_and_check(None, "journal_mode", "WAL", |_| Ok(()))?;
+    switch_to_write_ahead_log(connection)?;
     connection.pragma_update_and_check(None, "journal_size_limit", MAX_IDLE_WAL_BYTES, |_| Ok(()))?;
+    // What is deleted is overwritten.
+    connection.pragma_update_and_check(None, "secure_delete", true, |_| Ok(()))?;
+    // Without this, a sync on macOS leaves the data in the drive's cache.
+    connection.pragma_update(None, "fullfsync", true)?;
     // A first read shows whether SQLite can create the files that its write-ahead log needs.
-    Head::load(&db)?;
-    Ok(Opened { db, read_only_cause: None })
+    db.read_transaction(|| Head::load(&db))?;
+    Ok(Opened { db, read_only_cause: None, frozen_at: None })
+}
+
+/// SQLite does not wait for other connections here, so this does. Several processes may create one log at once.
+fn switch_to_write_ahead_log(connection: &Connection) -> Result<(), StoreError> {
+    let started = Instant::now();
+    loop {
+        match connection.pragma_update_and_check(None, "journal_mode", "WAL", |_| Ok(())) {
+            Err(error)
+                if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
+                    && started.elapsed() < BUSY_TIMEOUT =>
+            {
+                std::thread::sleep(SWITCH_RETRY_DELAY);
+            }
+            switched => return Ok(switched?),
+        }
+    }
 }
 
 /// Opens a log for reading, without taking a lock or making another file beside it.
@@ -157,32 +221,31 @@ fn open_immutable(path: &Path) -> Result<Db, StoreError> {
     }
 }
 
+/// The URI of `path`. Every byte is percent-encoded, so that no file name means anything special to SQLite.
+pub(super) fn uri(path: &Path) -> String {
+    let escaped: String =
+        path.as_os_str().as_encoded_bytes().iter().map(|byte| format!("%{byte:02x}")).collect();
+    format!("file:{escaped}")
+}
+
 /// Connects through a URI with the query string `options`.
 fn connect(path: &Path, options: &str) -> Result<Db, StoreError> {
-    // Every byte is percent-encoded, so that no file name means anything special to SQLite.
-    let path_bytes = path.as_os_str().as_encoded_bytes();
-    let escaped_path: String = path_bytes.iter().map(|byte| format!("%{byte:02x}")).collect();
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE
         | OpenFlags::SQLITE_OPEN_CREATE
         | OpenFlags::SQLITE_OPEN_URI
         | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    let connection = Connection::open_with_flags(format!("file:{escaped_path}?{options}"), flags)?;
+    let connection = Connection::open_with_flags(format!("{}?{options}", uri(path)), flags)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
     Ok(Db::new(connection))
 }
 
 /// Fails for a log of a later format, and for a database that is no log.
 fn inspect(db: &Db) -> Result<Contents, StoreError> {
-    let pragma = |name| db.connection().pragma_query_value(None, name, |row| row.get::<_, i32>(0));
-    match (pragma("application_id")?, pragma("user_version")?) {
-        (APPLICATION_ID, FORMAT) => Ok(Contents::Log),
-        (APPLICATION_ID, version) if version > FORMAT => Err(StoreError::new(
-            ErrorKind::NewerFormat,
-            format_args!(
-                "the log has format {version}, and this version of Fanfare reads up to {FORMAT}; upgrade Fanfare"
-            ),
-        )),
-        (0, 0) if pragma("schema_version")? == 0 => Ok(Contents::Empty),
+    // One statement sees one state of the file, also while another process creates the log.
+    let sql = "SELECT * FROM pragma_application_id, pragma_user_version, pragma_schema_version";
+    match db.query_first(sql, [], |row| <(i32, i32, i32)>::try_from(row))? {
+        Some((APPLICATION_ID, 1.., _)) => db.read_format().map(|()| Contents::Log),
+        Some((0, 0, 0)) => Ok(Contents::Empty),
         _ => Err(StoreError::not_a_log()),
     }
 }
@@ -197,6 +260,7 @@ fn create_if_empty(db: &Db) -> Result<Contents, StoreError> {
         connection.pragma_update(None, "application_id", APPLICATION_ID)?;
         connection.pragma_update(None, "user_version", FORMAT)?;
         connection.execute_batch(include_str!("format.sql"))?;
+        db.read_format()?;
         Head::create(db)?;
         journal::append(db, &JournalEntry::Created)?;
         Ok(Contents::Empty)

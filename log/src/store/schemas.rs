@@ -27,7 +27,7 @@ fn schema_checksum(data: &[u8]) -> u32 {
 pub(super) fn intern(db: &Db, layout: &Layout, time: u64) -> Result<u64, StoreError> {
     let data = layout.to_bytes();
     let params = (time, schema_checksum(&data), &data);
-    let update = "UPDATE schemas SET time = ? WHERE checksum = ? AND data = ? RETURNING id";
+    let update = "UPDATE schemas SET time = max(time, ?) WHERE checksum = ? AND data = ? RETURNING id";
     if let Some(id) = db.query_number(update, params)? {
         return Ok(id);
     }

@@ -22,6 +22,20 @@ pub(crate) struct StreamPosition {
     pub next: u64,
     /// The run of the recorder that last saw the supplier. It shows whether the recorder has restarted since.
     pub run_id: u64,
+    /// When the latest event was sent, by the supplier's clock. An event of history that was never sent live has no
+    /// sequence, so this tells whether it is a repeat.
+    pub last_sent: u64,
+    pub phase: Phase,
+}
+
+/// Whether a supplier's latest event was live, or of the history that it keeps for late joiners.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Phase {
+    Live = 0,
+    /// More of the history may follow.
+    InHistory = 1,
+    /// The history has ended, and no live event has followed yet.
+    AfterHistory = 2,
 }
 
 impl StreamPosition {
@@ -34,10 +48,11 @@ impl StreamPosition {
 }
 
 pub(crate) fn load(db: &Db, source: SupplierId) -> Result<Option<StreamPosition>, StoreError> {
-    let sql = "SELECT first, next, run FROM streams WHERE source = ?";
+    let sql = "SELECT first, next, run, sent, phase FROM streams WHERE source = ?";
     db.query_first(sql, [u64::from(source) as i64], |row| {
-        let (first, next, run_id) = <(i64, i64, u64)>::try_from(row)?;
-        Ok(StreamPosition { stored_from: first as u64, next: next as u64, run_id })
+        let (first, next, run_id, last_sent, phase) = <(i64, i64, u64, u64, usize)>::try_from(row)?;
+        let phase = [Phase::Live, Phase::InHistory].get(phase).copied().unwrap_or(Phase::AfterHistory);
+        Ok(StreamPosition { stored_from: first as u64, next: next as u64, run_id, last_sent, phase })
     })
 }
 
@@ -49,13 +64,19 @@ pub(crate) fn save(
     time: u64,
 ) -> Result<(), StoreError> {
     let source = u64::from(source);
-    let params = (position.stored_from as i64, position.next as i64, position.run_id, time, source as i64);
-    let updated =
-        db.execute("UPDATE streams SET first = ?, next = ?, run = ?, time = ? WHERE source = ?", params)?;
+    let StreamPosition { stored_from, next, run_id, last_sent, phase } = position;
+    let params = (stored_from as i64, next as i64, run_id, last_sent, phase as u8, time, source as i64);
+    let updated = db.execute(
+        "UPDATE streams SET first = ?, next = ?, run = ?, sent = ?, phase = ?, time = ? WHERE source = ?",
+        params,
+    )?;
     if updated > 0 {
         return Ok(());
     }
-    db.execute("INSERT INTO streams (first, next, run, time, source) VALUES (?, ?, ?, ?, ?)", params)?;
+    db.execute(
+        "INSERT INTO streams (first, next, run, sent, phase, time, source) VALUES (?, ?, ?, ?, ?, ?, ?)",
+        params,
+    )?;
     // Supplier ids are random, so this picks new suppliers at random.
     if source.is_multiple_of(NEW_STREAMS_PER_TRIM) {
         let sql =

@@ -9,12 +9,15 @@ use fanfare::raw::{Layout, Parts};
 use super::blocks::{self, Direction, StoredBlock};
 use super::db::Db;
 use super::error::StoreError;
-use super::head::{Counters, Head};
+use super::event_ids::{self, EventIds, Window};
+use super::head::{Counters, Head, Listening};
 use super::journal::{self, JournalEntry};
 use super::schemas::{self, LayoutCache};
 use super::subscriptions::StoredSubscription;
-use super::{dead_letters, event_ids, streams};
+use super::{dead_letters, streams, unread};
 use crate::block::{BlockWriter, Entry, MAX_SUBJECTS_BYTES};
+use crate::host::boot_id;
+use crate::ids::random_id;
 use crate::record::RecordKind;
 use crate::selection::Selection;
 use crate::settings::{Durability, Settings, WhenFull};
@@ -25,6 +28,12 @@ use crate::time::{duration_nanos, from_unix_nanos, unix_nanos};
 
 /// The most that a record's flags and fields add to its subjects and its payload.
 const MAX_RECORD_HEADER_BYTES: u64 = 64;
+/// About the most that an id, an origin and times add to that.
+const MAX_DETAILS_BYTES: u64 = 160;
+/// At least this many ids are [reserved](super::head::Reservation) ahead, and at most twice as many.
+const MIN_RESERVED_IDS: u64 = 1 << 22;
+/// If the clock is set back by up to this much, the times of records stand still. Beyond that they follow it.
+const MAX_CLOCK_STANDSTILL: Duration = Duration::from_secs(10);
 /// Notes of loss may take a log this far beyond `max_size`, so that a full log has room for a few.
 const MAX_NOTE_EXCESS_BYTES: u64 = 4096;
 /// The most blocks that one transaction expires, or searches to delete, so that a recorder never waits for
@@ -65,7 +74,9 @@ impl OpenBlock {
     /// The most bytes that `event` adds to a block.
     #[inline]
     pub fn cost(event: &RawEvent) -> u64 {
-        (event.payload().len() + stored_text(&event.parts()).len()) as u64 + MAX_RECORD_HEADER_BYTES
+        let parts = event.parts();
+        let details_bytes = if parts.details.is_empty() { 0 } else { MAX_DETAILS_BYTES };
+        (parts.payload.len() + stored_text(&parts).len()) as u64 + MAX_RECORD_HEADER_BYTES + details_bytes
     }
 
     /// Whether a record has room for all subjects of `event`. Only the most and the longest subjects that an
@@ -84,6 +95,7 @@ impl OpenBlock {
 pub(super) struct TxnSummary {
     pub has_written: bool,
     pub has_added_records: bool,
+    pub has_reserved_ids: bool,
     pub durability: Durability,
 }
 
@@ -106,7 +118,11 @@ impl<'a> WriteTxn<'a> {
     /// `db` must be in a write transaction already.
     pub(super) fn new(db: &'a Db) -> Result<Self, StoreError> {
         debug_assert!(!db.connection().is_autocommit());
-        let head = Head::load(db)?;
+        let mut head = Head::load(db)?;
+        if head.reservation.boot_id != boot_id() {
+            head.next_id = head.next_id.max(head.reservation.until);
+            head.reservation.boot_id = boot_id().to_owned();
+        }
         Ok(Self {
             db,
             initial_head: head.clone(),
@@ -120,6 +136,12 @@ impl<'a> WriteTxn<'a> {
     /// Brings the log up to date, and stores the head if anything has changed or the commit must be synced.
     pub(super) fn finish(mut self, commit: Commit) -> Result<TxnSummary, StoreError> {
         self.bring_up_to_date()?;
+        let has_added_records = self.head.next_id > self.initial_head.next_id;
+        let has_reserved_ids =
+            has_added_records && self.head.reservation.until < self.head.next_id + MIN_RESERVED_IDS;
+        if has_reserved_ids {
+            self.head.reservation.until = self.head.next_id + 2 * MIN_RESERVED_IDS;
+        }
         let has_changed_rows = self.db.connection().total_changes() != self.initial_changes;
         let has_written = commit == Commit::Synced || has_changed_rows || self.head != self.initial_head;
         if has_written {
@@ -127,7 +149,8 @@ impl<'a> WriteTxn<'a> {
         }
         Ok(TxnSummary {
             has_written,
-            has_added_records: self.head.next_id > self.initial_head.next_id,
+            has_added_records,
+            has_reserved_ids,
             durability: self.head.settings.durability,
         })
     }
@@ -150,10 +173,31 @@ impl<'a> WriteTxn<'a> {
         self.head.state(self.now)
     }
 
-    /// The time at which this transaction logs its records. If the clock has been set back, this time stands
-    /// still.
+    /// The time at which this transaction logs its records.
     pub fn time(&self) -> u64 {
-        self.head.last_time.max(unix_nanos(self.now))
+        let now = unix_nanos(self.now);
+        let is_set_back_far = self.head.last_time.saturating_sub(now) > duration_nanos(MAX_CLOCK_STANDSTILL);
+        if is_set_back_far { now } else { self.head.last_time.max(now) }
+    }
+
+    // What a recorder and the last writer note of themselves.
+
+    /// Makes the log another one, with a new id, unless it got its id in the file `file_id`.
+    pub fn claim_file(&mut self, file_id: String) {
+        if self.head.file_id != file_id {
+            self.head.file_id = file_id;
+            self.head.log_id = random_id();
+        }
+    }
+
+    /// Notes that a recorder is listening to `patterns` now.
+    pub fn note_listening(&mut self, patterns: String) {
+        self.head.listening = Listening { patterns, until: self.time() };
+    }
+
+    /// Gives up the reserved ids, so that none is skipped after the host's next start. The commit must be synced.
+    pub fn release_reserved_ids(&mut self) {
+        self.head.reservation.until = 0;
     }
 
     // Settings.
@@ -196,9 +240,8 @@ impl<'a> WriteTxn<'a> {
                 return Ok(false);
             }
             self.has_wrapped = true;
-            if !self.remove_oldest_block()? {
-                break;
-            }
+            let Some(last_id) = blocks::oldest_last_id(self.db)? else { break };
+            self.retire_block(last_id)?;
         }
         Ok(true)
     }
@@ -256,33 +299,50 @@ impl<'a> WriteTxn<'a> {
         }
         let time = self.time();
         let ids = self.head.next_id - count..self.head.next_id;
+        if time < self.head.last_time {
+            self.head.ordered_from = ids.start;
+        }
         blocks::insert(self.db, ids, time, &writer)?;
         self.head.last_time = time;
         self.head.record_count += count;
         Ok(())
     }
 
-    /// Remembers an event's id, and returns whether it is the first such id on `subject` within the
+    /// Remembers `event`, and returns whether it is the first with its content and this `id` on `subject` within the
     /// `id_window`.
-    pub fn claim_event_id(&self, subject: &str, id: u128) -> Result<bool, StoreError> {
-        event_ids::claim(self.db, subject, id, self.time(), self.id_window_start())
+    pub fn claim_event_id(
+        &self,
+        ids: &mut EventIds,
+        event: &RawEvent,
+        subject: &str,
+        id: u128,
+    ) -> Result<bool, StoreError> {
+        let max_size = self.head.settings.max_size;
+        ids.claim(
+            self.db,
+            event,
+            subject,
+            id,
+            Window { now: self.time(), expired_until: self.id_window_start(), max_size },
+        )
     }
 
     fn id_window_start(&self) -> u64 {
         self.time().saturating_sub(duration_nanos(self.head.settings.id_window))
     }
 
-    /// Moves the pending record `id` of `subscription` to the dead letters. The caller saves the
+    /// Moves the pending record `id` of `subscription` to the dead letters, which the consumer `member` is to be told. The caller saves the
     /// subscription.
     pub fn dead_letter(
         &self,
         subscription: &mut StoredSubscription,
         id: u64,
         reason: String,
+        member: u64,
     ) -> Result<(), StoreError> {
         let attempts = subscription.pending.remove(&id).map_or(0, |pending| pending.attempts);
         let letter = DeadLetter { id, time: from_unix_nanos(self.time()), attempts, reason };
-        dead_letters::insert(self.db, &subscription.name, &letter)
+        dead_letters::insert(self.db, &subscription.name, &letter, member)
     }
 
     // Removing records.
@@ -301,6 +361,9 @@ impl<'a> WriteTxn<'a> {
         for _ in 0..MAX_BLOCKS_PER_REMOVAL {
             let wanted_ids = unsearched.clone();
             let Some(block) = blocks::next_block(self.db, unsearched, direction)? else { break };
+            if !selection.includes_time(block.time()) {
+                continue;
+            }
             let remaining_limit = limit - deleted;
 
             let is_covered = wanted_ids.start <= block.ids().start && block.ids().end <= wanted_ids.end;
@@ -310,7 +373,7 @@ impl<'a> WriteTxn<'a> {
             } else {
                 let mut selected = Vec::new();
                 block.visit(self.db, &mut layouts, |entry, parts| {
-                    if wanted_ids.contains(&entry.id) && selection.deletes(entry.kind, parts) {
+                    if wanted_ids.contains(&entry.id) && selection.deletes(entry.kind, parts)? {
                         selected.push(entry.id);
                     }
                     Ok(())
@@ -339,6 +402,7 @@ impl<'a> WriteTxn<'a> {
         if count == 0 {
             return Ok(0);
         }
+        unread::count_removed(self.db, block.last_id(), |id| ids.binary_search(&id).is_ok())?;
         blocks::rewrite_without(self.db, block, ids)?;
         self.head.record_count = self.head.record_count.saturating_sub(count);
         let block_ids = block.ids().start..=block.last_id();
@@ -348,17 +412,17 @@ impl<'a> WriteTxn<'a> {
 
     /// Removes the block whose key is `last_id`, and returns how many records it had.
     fn remove_block(&mut self, last_id: u64) -> Result<u64, StoreError> {
+        unread::count_removed(self.db, last_id, |_| true)?;
         let Some(removed) = blocks::remove(self.db, last_id)? else { return Ok(0) };
         self.head.record_count = self.head.record_count.saturating_sub(removed.record_count);
-        dead_letters::remove_with_records(self.db, removed.first_id..=last_id, |_| true)?;
+        dead_letters::remove_with_records(self.db, removed.ids.start..=last_id, |_| true)?;
         Ok(removed.record_count)
     }
 
-    /// Removes the oldest block, and the bookkeeping that only that block needed. Returns false if there is
-    /// none.
-    fn remove_oldest_block(&mut self) -> Result<bool, StoreError> {
-        let Some(last_id) = blocks::oldest_last_id(self.db)? else { return Ok(false) };
+    /// Removes the old block whose key is `last_id`, and the bookkeeping that only that block needed.
+    fn retire_block(&mut self, last_id: u64) -> Result<(), StoreError> {
         self.remove_block(last_id)?;
+        self.head.removed_until = self.head.removed_until.max(last_id + 1);
         let oldest_time = self.oldest_time()?;
         schemas::remove_unused_since(self.db, oldest_time)?;
         // Event ids and stream positions count towards the size. Kept for their full time, they could crowd
@@ -368,7 +432,7 @@ impl<'a> WriteTxn<'a> {
             let silent_since = oldest_time.saturating_sub(duration_nanos(STREAM_POSITION_TIMEOUT));
             streams::remove_silent_since(self.db, silent_since)?;
         }
-        Ok(true)
+        Ok(())
     }
 
     /// When the oldest record was logged. In an empty log, it is the time of this transaction.
@@ -382,7 +446,7 @@ impl<'a> WriteTxn<'a> {
     /// state. Every write transaction ends with this.
     pub fn bring_up_to_date(&mut self) -> Result<(), StoreError> {
         self.remove_expired_blocks()?;
-        event_ids::remove_until(self.db, self.id_window_start())?;
+        event_ids::remove_before(self.db, self.id_window_start())?;
 
         if let Some(max_size) = self.head.settings.max_size {
             let size = self.head.log_size(self.db)?;
@@ -407,11 +471,8 @@ impl<'a> WriteTxn<'a> {
             return Ok(());
         }
         for _ in 0..MAX_BLOCKS_PER_REMOVAL {
-            let has_expired = blocks::oldest_time(self.db)?.is_some_and(|oldest| oldest < expiry_time);
-            if !has_expired {
-                break;
-            }
-            self.remove_oldest_block()?;
+            let Some(last_id) = blocks::earliest_before(self.db, expiry_time)? else { break };
+            self.retire_block(last_id)?;
         }
         Ok(())
     }

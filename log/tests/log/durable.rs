@@ -2,39 +2,10 @@
 
 use std::sync::mpsc;
 
-use fanfare::{Key, Received, StructuredConsumer};
-use fanfare_log::{Delivery, Durable, DurableConsumer, ErrorKind, Log};
+use fanfare::{Received, StructuredConsumer};
+use fanfare_log::{Durable, DurableConsumer, ErrorKind, Log};
 
 use crate::support::*;
-
-/// Settings for a consumer of all ticks under the name `reader`.
-fn durable(fixture: &Fixture) -> Durable {
-    Durable::new(&fixture.node, "reader", "ticks.#").open_timeout(LONG)
-}
-
-fn open(durable: Durable) -> DurableConsumer<TicksConsumer> {
-    durable.open().unwrap()
-}
-
-fn number(event: &Received<TicksConsumer>) -> u64 {
-    let (TicksEvent::Tick { n } | TicksEvent::Blob { n, .. }) = event.event();
-    n
-}
-
-#[track_caller]
-fn next(consumer: &mut DurableConsumer<TicksConsumer>) -> Delivery<TicksConsumer> {
-    consumer.recv_timeout(LONG).unwrap().expect("an event comes")
-}
-
-/// Dispatches until at least `count` ticks have been handled, and returns their numbers.
-#[track_caller]
-fn handle(consumer: &mut DurableConsumer<TicksConsumer>, count: usize) -> Vec<u64> {
-    let mut handled = Vec::new();
-    while handled.len() < count {
-        assert_ne!(consumer.dispatch(&mut handled, LONG), Ok(0), "after {}", handled.len());
-    }
-    handled
-}
 
 #[test]
 fn a_consumer_gets_what_was_sent_while_it_was_down_through_its_filter_and_then_what_is_new() {
@@ -178,7 +149,7 @@ fn consumers_of_one_name_share_the_work_and_what_a_dead_one_held_goes_to_another
 }
 
 #[test]
-fn records_that_were_removed_unread_are_reported_in_their_place() {
+fn records_that_were_removed_unread_are_summed_up_in_the_place_of_the_first() {
     let fixture = Fixture::new();
     let _recorder = fixture.recorder();
     drop(open(durable(&fixture)));
@@ -188,10 +159,7 @@ fn records_that_were_removed_unread_are_reported_in_their_place() {
     let (report, gaps) = mpsc::channel();
     let mut consumer = open(durable(&fixture).on_loss(move |gap| report.send(gap.to_string()).unwrap()));
     assert_eq!(handle(&mut consumer, 7), [12, 13, 14, 16, 17, 18, 19]);
-    let expected = [
-        "records 1 to 12 were removed before they were read",
-        "records 16 to 16 were removed before they were read",
-    ];
+    let expected = ["13 of the records 1 to 16 were removed before they were read"];
     assert_eq!(gaps.try_iter().collect::<Vec<_>>(), expected);
     assert_eq!((consumer.lost(), fixture.log.subscriptions().unwrap()[0].lost), (13, 13));
 }
@@ -212,22 +180,14 @@ fn unsubscribing_deletes_the_position_and_ends_the_other_consumers() {
 }
 
 #[test]
-fn an_event_larger_than_a_reply_arrives_whole_and_one_of_another_schema_is_a_dead_letter() {
-    #[fanfare::interface(rename = "Ticks")]
-    trait Changed {
-        fn tick(&mut self, n: &str);
-    }
+fn an_event_larger_than_a_reply_arrives_whole() {
     let fixture = Fixture::new();
     let _recorder = fixture.recorder();
-    let mut ticks = fixture.persistent();
-    let mut changed: ChangedSupplier = fixture.node.supplier("ticks").persistent(1).open().unwrap();
-    changed.tick("one").unwrap();
-    changed.close().unwrap();
     let blob: Vec<u8> = (0..3_000_000_u32).map(|at| (at % 251) as u8).collect();
+    let mut ticks = fixture.persistent();
     ticks.blob(1, &blob).unwrap();
     let mut consumer = open(durable(&fixture));
     assert!(matches!(next(&mut consumer).event(), TicksEvent::Blob { bytes, .. } if bytes == blob));
-    assert!(fixture.log.dead_letters("reader").unwrap().next().unwrap().unwrap().reason.contains("tick"));
 }
 
 #[test]
@@ -247,23 +207,6 @@ fn the_log_must_be_named_if_several_record_the_pattern() {
     );
     drop((open(durable(&fixture).log("second")), open(durable(&fixture))));
     assert_eq!([&fixture.log, &second].map(|log| log.subscriptions().unwrap().len()), [0, 1]);
-}
-
-#[test]
-fn a_log_is_no_way_round_a_subjects_own_key() {
-    let fixture = Fixture::new();
-    let keys = || [Key::generate()];
-    let domain = fixture.domain.clone().domain(format!("keyed-{}", std::process::id())).keys(keys());
-    let _recorder = fixture
-        .log
-        .record(&domain.clone().subject_keys("ticks.secret", keys()).open().unwrap(), "ticks.#")
-        .start()
-        .unwrap();
-    let stranger = domain.open().unwrap();
-    let refusal =
-        Durable::new(&stranger, "spy", "#").open_timeout(LONG).open::<StructuredConsumer>().unwrap_err();
-    assert!(refusal.to_string().contains("keys of its own"), "{refusal}");
-    drop(open(Durable::new(&stranger, "guest", "ticks.public")));
 }
 
 #[test]

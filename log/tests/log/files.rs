@@ -1,47 +1,15 @@
 //! Files that are old, newer, foreign or damaged.
 
-use std::path::Path;
-
-use fanfare::StructuredEvent;
 use fanfare_log::{Durable, ErrorKind, Log, WhenFull};
 use rusqlite::Connection;
 
 use crate::support::*;
 
+/// A version that wrote format 1 made this file, which never changes.
 const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/format-1.db");
-
-/// `FANFARE_TEST_BLESS=1` makes `format-1.db` if it is missing. Once released, that file never changes.
-fn make_format_1_file() {
-    let fixture = Fixture::new();
-    fixture
-        .log
-        .configure(|settings| {
-            settings.max_size = Some(1 << 20);
-            settings.when_full = WhenFull::Wrap;
-        })
-        .unwrap();
-    let recorder = fixture.recorder();
-    fixture.publish(0..4);
-    fixture
-        .log
-        .write("notes", &StructuredEvent::new("Notes", "note").with_field("n", 4).with_header("by", "ops"))
-        .unwrap();
-    let mut consumer =
-        Durable::new(&fixture.node, "reader", "ticks").filter("n < 9").open::<TicksConsumer>().unwrap();
-    consumer.recv().unwrap().ack();
-    consumer.recv().unwrap().reject("bad");
-    consumer.close().unwrap();
-    drop(recorder);
-    let path = fixture.log.path().to_owned();
-    drop(fixture.log);
-    std::fs::copy(path, FORMAT_1).unwrap();
-}
 
 #[test]
 fn a_log_of_format_1_opens_whole_and_goes_on() {
-    if std::env::var_os("FANFARE_TEST_BLESS").is_some() && !Path::new(FORMAT_1).exists() {
-        make_format_1_file();
-    }
     let mut fixture = Fixture::new();
     let path = fixture.folder.path().join("old.db");
     std::fs::copy(FORMAT_1, &path).unwrap();
@@ -71,7 +39,7 @@ fn a_newer_log_and_a_file_that_is_no_log_are_refused_untouched() {
     let folder = tempfile::tempdir().unwrap();
     let [newer, other, text] = ["newer.db", "other.db", "text.db"].map(|name| folder.path().join(name));
     drop(Log::create(&newer).unwrap());
-    Connection::open(&newer).unwrap().execute_batch("PRAGMA user_version = 2").unwrap();
+    Connection::open(&newer).unwrap().execute_batch("PRAGMA user_version = 3").unwrap();
     Connection::open(&other).unwrap().execute_batch("CREATE TABLE log (id)").unwrap();
     for content in ["x", "{\"n\":1}\n".repeat(1000).as_str()] {
         std::fs::write(&text, content).unwrap();
@@ -154,4 +122,48 @@ fn no_change_to_the_files_bytes_gives_a_panic_or_a_wrong_event() {
         }
     }
     assert!(noticed > 100);
+}
+
+fn format_of(log: &Log) -> u32 {
+    Connection::open(log.path()).unwrap().query_row("PRAGMA user_version", [], |row| row.get(0)).unwrap()
+}
+
+#[test]
+fn a_log_of_format_1_is_migrated_only_by_a_write_and_reads_the_same_afterwards() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("old.db");
+    std::fs::copy(FORMAT_1, &path).unwrap();
+    let log = Log::open(path).unwrap();
+    let describe = || {
+        let records: Vec<_> = log.query().records().unwrap().map(Result::unwrap).collect();
+        let events: Vec<_> = records
+            .iter()
+            .map(|record| (record.id(), record.time(), record.event().to_structured()))
+            .collect();
+        let letters: Vec<_> = log.dead_letters("reader").unwrap().collect();
+        let status = log.status().unwrap();
+        format!("{:?}", (events, letters, log.subscriptions(), status.ids, status.records, status.settings))
+    };
+
+    let before = describe();
+    assert_eq!(format_of(&log), 1);
+    log.flush().unwrap();
+    assert_eq!((format_of(&log), describe()), (2, before));
+}
+
+#[test]
+fn many_threads_can_create_one_log_at_once() {
+    let folder = tempfile::tempdir().unwrap();
+    for round in 0..10 {
+        let path = folder.path().join(format!("{round}.db"));
+        let start = std::sync::Barrier::new(6);
+        let create = || {
+            start.wait();
+            Log::open_or_create(&path).unwrap().write("a", &Default::default()).unwrap();
+        };
+        std::thread::scope(|scope| {
+            [(); 6].map(|()| scope.spawn(create)).map(|thread| thread.join().unwrap())
+        });
+        assert_eq!(Log::open(&path).unwrap().status().unwrap().records, 6);
+    }
 }

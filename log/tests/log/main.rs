@@ -1,10 +1,16 @@
 //! The log through its public API, with real files and loopback multicast.
 
+mod backups;
 mod durable;
+mod failing;
 mod files;
+mod gaps;
+mod keys;
+mod meaning;
 mod persistent;
 mod reading;
 mod recording;
 mod retention;
+mod safety;
 mod subjects;
 mod support;

@@ -72,21 +72,34 @@ fn an_event_that_the_logs_filter_leaves_out_is_never_called_synced() {
     assert_eq!((ticks.sync(LONG), numbers(fixture.log.query())), (Ok(()), vec![0, 1, 2, 4, 5]));
 }
 
+/// Sends the tick `n` with an id, through a recorder and a supplier of its own.
+fn send_with_id(fixture: &Fixture, id: &str, n: u64) {
+    let _recorder = fixture.recorder();
+    let mut ticks = fixture.persistent();
+    ticks.with(EventOptions::new().with_id(id)).tick(n).unwrap();
+    ticks.close().unwrap();
+}
+
 #[test]
 fn a_resend_with_the_same_id_is_dropped_within_the_window_and_across_restarts() {
     let fixture = Fixture::new();
-    let resend = |n| {
-        let _recorder = fixture.recorder();
-        let mut ticks = fixture.persistent();
-        ticks.with(EventOptions::new().with_id("order 1")).tick(n).unwrap();
-        ticks.with(EventOptions::new().with_id(n.to_le_bytes())).tick(10 + n).unwrap();
-        ticks.close().unwrap();
-    };
-    resend(1);
-    resend(2);
+    for id in ["order 1", "order 1", "order 2"] {
+        send_with_id(&fixture, id, 7);
+    }
+    assert_eq!(numbers(fixture.log.query()), [7, 7]);
+
     fixture.log.configure(|settings| settings.id_window = Duration::from_nanos(1)).unwrap();
-    resend(3);
-    assert_eq!(numbers(fixture.log.query()), [1, 11, 12, 3, 13]);
+    send_with_id(&fixture, "order 1", 7);
+    assert_eq!(numbers(fixture.log.query()), [7, 7, 7]);
+}
+
+#[test]
+fn another_event_with_the_same_id_is_stored() {
+    let fixture = Fixture::new();
+    for n in [1, 2, 1, 2] {
+        send_with_id(&fixture, "order 1", n);
+    }
+    assert_eq!(numbers(fixture.log.query()), [1, 2]);
 }
 
 #[test]
@@ -115,12 +128,12 @@ fn with_no_recorder_sends_stop_at_the_limit_and_the_close_says_what_is_not_synce
 fn the_same_id_on_another_subject_is_another_event() {
     let fixture = Fixture::new();
     let _recorder = fixture.recorder();
-    for (n, subject) in [(0, "ticks.a"), (1, "ticks.b"), (2, "ticks.a")] {
+    for (n, subject) in [(0, "ticks.a"), (0, "ticks.b"), (0, "ticks.a")] {
         let mut ticks: TicksSupplier = fixture.node.supplier(subject).persistent(1).open().unwrap();
         ticks.with(EventOptions::new().with_id("1")).tick(n).unwrap();
         ticks.close().unwrap();
     }
-    assert_eq!(numbers(fixture.log.query()), [0, 1]);
+    assert_eq!(numbers(fixture.log.query()), [0, 0]);
 }
 
 #[test]

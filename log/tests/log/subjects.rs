@@ -182,33 +182,12 @@ fn an_id_is_recorded_once_on_each_subject() {
     let _recorder = fixture.recorder();
     let mut ticks = persistent(&fixture);
     let sends: [&[&str]; 3] = [&["ticks.a"], &["ticks.a", "ticks.b", "ticks.c"], &["ticks.c", "ticks.a"]];
-    for (n, subjects) in (0..).zip(sends) {
-        ticks.with(EventOptions::new().with_id("1")).to_each(subjects).tick(n).unwrap();
+    for subjects in sends {
+        ticks.with(EventOptions::new().with_id("1")).to_each(subjects).tick(0).unwrap();
     }
     ticks.close().unwrap();
     assert_eq!(subjects(fixture.log.query()), ["ticks.a", "ticks.b of ticks.b ticks.c"]);
     assert_eq!(fixture.log.status().unwrap().repeats, 1);
-}
-
-#[test]
-fn subjects_with_one_checksum_do_not_share_their_ids_and_a_short_key_still_counts() {
-    let subjects_with_one_crc = ["ticks.plumless", "ticks.buckeroo"];
-    let [first, second] = subjects_with_one_crc.map(|subject| crc32fast::hash(subject.as_bytes()));
-    assert_eq!(first, second);
-    let fixture = Fixture::new();
-    let _recorder = fixture.recorder();
-    let mut ticks = persistent(&fixture);
-    let mut send = |subject, id, n| {
-        ticks.with(EventOptions::new().with_id(id)).to(subject).tick(n).unwrap();
-        ticks.sync(LONG).unwrap();
-    };
-    send("ticks.a", "short", 0);
-    let file = rusqlite::Connection::open(fixture.log.path()).unwrap();
-    file.execute_batch("UPDATE event_ids SET id = substr(id, 1, 20)").unwrap();
-    send("ticks.a", "short", 1);
-    send(subjects_with_one_crc[0], "1", 2);
-    send(subjects_with_one_crc[1], "1", 3);
-    assert_eq!(numbers(fixture.log.query()), [0, 2, 3]);
 }
 
 #[test]

@@ -6,14 +6,16 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use fanfare::{Node, NodeBuilder, RawEvent, StructuredEvent};
-use fanfare_log::{Log, Query, Recorder};
+use fanfare::{Node, NodeBuilder, RawEvent, Received, StructuredEvent};
+use fanfare_log::{Delivery, Durable, DurableConsumer, Log, Query, Recorder};
 use tempfile::TempDir;
 
 /// Only a failing test waits this long.
 pub const LONG: Duration = Duration::from_secs(30);
 /// For waits that are meant to run out.
 pub const SHORT: Duration = Duration::from_millis(200);
+
+const OUTAGE: &str = "no recorder was listening";
 
 #[fanfare::interface]
 pub trait Ticks {
@@ -79,15 +81,24 @@ impl Fixture {
         self.log.write_all(&numbers.map(|n| RawEvent::new("ticks", &event(n)).unwrap()).collect::<Vec<_>>())
     }
 
-    /// The count and the text of each note of loss in the log.
+    /// The count and the text of each note of lost events in the log.
     pub fn gaps(&self) -> Vec<(u64, String)> {
-        self.log
-            .query()
-            .records()
-            .unwrap()
-            .filter_map(|record| record.unwrap().gap())
-            .map(|gap| (gap.count(), gap.to_string()))
-            .collect()
+        self.notes().into_iter().filter(|(_, text)| !text.starts_with(OUTAGE)).collect()
+    }
+
+    /// The text of each note which says that no recorder was listening for a while.
+    pub fn outages(&self) -> Vec<String> {
+        self.notes().into_iter().map(|(_, text)| text).filter(|text| text.starts_with(OUTAGE)).collect()
+    }
+
+    fn notes(&self) -> Vec<(u64, String)> {
+        let gaps = self.log.query().records().unwrap().filter_map(|record| record.unwrap().gap());
+        gaps.map(|gap| (gap.count(), gap.to_string())).collect()
+    }
+
+    /// Runs SQL on the log's file, to bring about what cannot be waited for.
+    pub fn tamper(&self, sql: &str) {
+        rusqlite::Connection::open(self.log.path()).unwrap().execute_batch(sql).unwrap();
     }
 }
 
@@ -130,4 +141,33 @@ pub fn block_on<T>(future: impl Future<Output = T> + Send) -> T {
         parker.park_timeout(LONG);
         assert!(started.elapsed() < LONG, "the task was not woken");
     }
+}
+
+/// Settings for a consumer of all ticks under the name `reader`.
+pub fn durable(fixture: &Fixture) -> Durable {
+    Durable::new(&fixture.node, "reader", "ticks.#").open_timeout(LONG)
+}
+
+pub fn open(durable: Durable) -> DurableConsumer<TicksConsumer> {
+    durable.open().unwrap()
+}
+
+pub fn number(event: &Received<TicksConsumer>) -> u64 {
+    let (TicksEvent::Tick { n } | TicksEvent::Blob { n, .. }) = event.event();
+    n
+}
+
+#[track_caller]
+pub fn next(consumer: &mut DurableConsumer<TicksConsumer>) -> Delivery<TicksConsumer> {
+    consumer.recv_timeout(LONG).unwrap().expect("an event comes")
+}
+
+/// Dispatches until at least `count` ticks have been handled, and returns their numbers.
+#[track_caller]
+pub fn handle(consumer: &mut DurableConsumer<TicksConsumer>, count: usize) -> Vec<u64> {
+    let mut handled = Vec::new();
+    while handled.len() < count {
+        assert_ne!(consumer.dispatch(&mut handled, LONG), Ok(0), "after {}", handled.len());
+    }
+    handled
 }

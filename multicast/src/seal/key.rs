@@ -98,9 +98,18 @@ impl Secret {
     /// The cipher of one [epoch](crate::wire::Sealed::epoch) of one run of one sender. Each run has its own,
     /// so that senders need not agree on nonces.
     pub fn cipher(&self, domain: Domain, run: u64, epoch: u64) -> LessSafeKey {
-        let info: [&[u8]; 4] = [b"run", &domain.0.to_le_bytes(), &run.to_le_bytes(), &epoch.to_le_bytes()];
+        self.expand_cipher(b"run", domain, run, epoch)
+    }
+
+    fn expand_cipher(&self, label: &[u8], domain: Domain, run: u64, number: u64) -> LessSafeKey {
+        let info = [label, &domain.0.to_le_bytes(), &run.to_le_bytes(), &number.to_le_bytes()];
         let expanded = self.extracted.expand(&info, &AES_256_GCM).expect("the length is valid");
         LessSafeKey::new(UnboundKey::from(expanded))
+    }
+
+    /// The cipher for the one string of bytes that a run locks with `counter`.
+    pub fn one_time_cipher(&self, domain: Domain, run: u64, counter: u64) -> LessSafeKey {
+        self.expand_cipher(b"lock", domain, run, counter)
     }
 }
 

@@ -68,6 +68,11 @@ impl KeyTable {
         &self.0[usize::from(scope.0)]
     }
 
+    /// The key with which `scope` encrypts.
+    pub fn sealing_secret(&self, scope: KeyScope) -> &Secret {
+        &self.scope(scope).secrets[0]
+    }
+
     pub fn find(&self, id: KeyId) -> Option<FoundKey<'_>> {
         let mut found = None;
         for (index, keys) in self.0.iter().enumerate() {
@@ -130,6 +135,11 @@ impl KeyStore {
 
     pub(super) fn run(&self) -> u64 {
         self.run
+    }
+
+    /// A counter that this run has not used, and will not use again.
+    pub(super) fn take_counter(&self) -> u64 {
+        self.counter.fetch_add(1, Relaxed)
     }
 
     pub(super) fn next_counter(&self) -> u64 {

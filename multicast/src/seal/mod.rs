@@ -1,13 +1,15 @@
-//! Encrypts and authenticates whole datagrams. `docs/wire-format.md` gives the layout.
+//! Encrypts and authenticates datagrams. `docs/wire-format.md` gives the layout.
 //!
 //! - `key` is a shared secret, and the ids and ciphers that are derived from it.
 //! - `key_store` holds a node's keys, and encrypts with them.
 //! - `decryptor` decrypts what arrives, and trusts a sender once it has answered a challenge.
+//! - `locked` encrypts content that travels inside a datagram of another key.
 //! - `replay_window` refuses a counter that was seen before.
 
 mod decryptor;
 mod key;
 mod key_store;
+mod locked;
 mod replay_window;
 #[cfg(test)]
 mod tests;

@@ -3,6 +3,8 @@
 use std::io;
 use std::time::Duration;
 
+use super::text::{escape, escape_lines};
+
 /// Why something could not be opened, or waited for.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -38,13 +40,13 @@ pub enum Error {
 impl Error {
     /// Makes an [`Error::Invalid`] whose text is `cause`.
     pub(crate) fn invalid(cause: impl ToString) -> Self {
-        Self::Invalid(cause.to_string())
+        Self::Invalid(escape_lines(&cause.to_string()))
     }
 
     /// Returns a function for `map_err` that makes an [`Error::Io`]. `action` completes the sentence "cannot
     /// …".
     pub(crate) fn io(action: impl Into<String>) -> impl FnOnce(io::Error) -> Self {
-        |source| Self::Io { action: action.into(), source }
+        |source| Self::Io { action: escape(action.into().chars()), source }
     }
 }
 

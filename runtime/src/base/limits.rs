@@ -36,7 +36,8 @@ pub const INTERFACE_BYTES: usize = 512 * KIB;
 /// The most bytes of text in one filter, with all its parts. A larger one is refused, from peers too.
 pub const FILTER_BYTES: usize = 64 * KIB;
 
-/// About the most bytes in an event's key. An event with a larger one counts as having none.
+/// About the most bytes in an event's key. A supplier that keeps last values refuses an event with a larger one.
+/// Anywhere else that event counts as having none.
 pub const KEY_BYTES: usize = 64 * KIB;
 
 /// The most patterns of one consumer. More are refused on opening.

@@ -125,10 +125,24 @@ impl fmt::Display for Pattern {
 impl Pattern {
     /// Parses `text`. It refuses the same patterns as opening a consumer does.
     pub fn parse(text: &str) -> Result<Self, Error> {
+        let pattern = Self::parse_exact(text)?;
+        // These are the wildcards of NATS and MQTT. Taken as names, they would match nothing in silence.
+        let is_foreign = |level: &&str| *level == ">" || level.ends_with("/+") || level.contains("/+/");
+        if let Some(level) = text.split('.').find(is_foreign) {
+            return Err(Error::invalid(format!(
+                "the pattern {text:?} is not valid: {level:?} is no wildcard here; \
+                 levels are joined by dots, `*` is one level, and `#` is any number"
+            )));
+        }
+        Ok(pattern)
+    }
+
+    /// Like [`parse`](Self::parse), and takes a level that looks like another system's wildcard for a name.
+    pub(crate) fn parse_exact(text: &str) -> Result<Self, Error> {
         check_levels("pattern", text)?;
         let refuse = |rule| Err(Error::invalid(format!("the pattern {text:?} is not valid: {rule}")));
         if text.split('.').any(|level| level.len() > 1 && level.contains(['*', '#'])) {
-            return refuse("a wildcard must be a whole level");
+            return refuse("a wildcard must be a whole level, and levels are joined by dots");
         }
         if text.matches('#').count() > 1 {
             return refuse("`#` may appear only once");

@@ -4,6 +4,8 @@
 //! metrics. A terminal obeys control characters, and a change of writing direction can make a line seem to
 //! say something else. Every crate of Fanfare uses the one rule here.
 
+use std::path::Path;
+
 /// The most characters of a message from elsewhere that [`printable`] keeps.
 const MAX_MESSAGE_CHARS: usize = 1024;
 
@@ -38,6 +40,16 @@ pub fn escape(characters: impl IntoIterator<Item = char>) -> String {
         }
     }
     escaped
+}
+
+/// Like [`escape`], for a text of several lines, whose line ends stay.
+pub fn escape_lines(text: &str) -> String {
+    text.split('\n').map(|line| escape(line.chars())).collect::<Vec<_>>().join("\n")
+}
+
+/// `path` as it stands in a message.
+pub fn show_path(path: &Path) -> String {
+    escape(path.to_string_lossy().chars())
 }
 
 /// Returns a message from elsewhere, cut to 1,024 characters and [escaped](escape).

@@ -1,6 +1,8 @@
 //! Reads the TOML config file.
 
 use std::fmt::Display;
+use std::fs::File;
+use std::io::Read;
 use std::ops::RangeInclusive;
 use std::path::Path;
 use std::time::Duration;
@@ -9,14 +11,24 @@ use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer};
 
 use crate::base::error::Error;
+use crate::base::text::show_path;
+
+/// The largest config file. A wrong path must not fill the memory.
+const MAX_FILE_BYTES: u64 = 4 << 20;
 
 /// A run of this many hexadecimal digits, which is half a key, is hidden in errors.
 const MIN_HIDDEN_DIGITS: usize = 32;
 
 /// Parses the TOML file at `path`, which configures a node or a relay.
 pub(crate) fn read<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
-    let refuse = |cause: &dyn Display| Error::invalid(format!("config file {}: {cause}", path.display()));
-    let bytes = std::fs::read(path).map_err(|error| refuse(&error))?;
+    let refuse = |cause: &dyn Display| Error::invalid(format!("config file {}: {cause}", show_path(path)));
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|error| refuse(&error))?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        return Err(refuse(&format_args!("it is over the limit of {MAX_FILE_BYTES} bytes")));
+    }
     let text = String::from_utf8(bytes).map_err(|_| refuse(&"it is not UTF-8; save it in that encoding"))?;
     toml::from_str(&text).map_err(|error| refuse(&hide_keys(error.to_string().trim_end())))
 }

@@ -12,6 +12,7 @@ use fanfare_multicast::seal::{Key, KeyScope};
 
 use crate::base::error::Error;
 use crate::base::subject::Pattern;
+use crate::base::text::show_path;
 
 /// The most bytes that are read from a key file. No list of keys is as long, and a wrong path must not fill
 /// the memory.
@@ -66,10 +67,13 @@ pub fn read_keys(path: impl AsRef<Path>) -> Result<Vec<Key>, Error> {
             "the path of a key file is itself a key; save the key in a file, and name that",
         ));
     }
-    let refuse = |cause: &dyn Display| Error::invalid(format!("key file {}: {cause}", path.display()));
+    let refuse = |cause: &dyn Display| Error::invalid(format!("key file {}: {cause}", show_path(path)));
     let file = File::open(path).map_err(|error| refuse(&error))?;
     let mut bytes = Vec::new();
-    file.take(MAX_FILE_BYTES).read_to_end(&mut bytes).map_err(|error| refuse(&error))?;
+    file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).map_err(|error| refuse(&error))?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        return Err(refuse(&format_args!("it is over the limit of {MAX_FILE_BYTES} bytes")));
+    }
     let text = String::from_utf8(bytes).map_err(|_| refuse(&"it is not UTF-8; save it in that encoding"))?;
     // Some editors start a file with a byte order mark.
     let text = text.trim_start_matches('\u{feff}');
@@ -154,13 +158,28 @@ impl Keyring {
     }
 
     /// The pattern of each scope but the domain's.
-    pub(super) fn patterns(&self) -> &[Pattern] {
+    pub fn patterns(&self) -> &[Pattern] {
         &self.patterns
     }
 
     /// Whether any subject that matches `pattern` has keys other than the domain's.
     pub fn has_subject_keys(&self, pattern: &str) -> bool {
         self.find_scope(|known| known.overlaps(pattern)).is_some()
+    }
+
+    /// The patterns whose keys protect some subject of `pattern`, each with its scope, the most specific first.
+    pub fn keyed_within(&self, pattern: &str) -> Vec<(&Pattern, KeyScope)> {
+        let mut found = Vec::new();
+        for (keyed, scope) in self.patterns.iter().zip((1..).map(KeyScope)) {
+            if keyed.overlaps(pattern) {
+                found.push((keyed, scope));
+            }
+            // No less specific pattern counts for any subject that is left.
+            if keyed.covers(pattern) {
+                break;
+            }
+        }
+        found
     }
 
     /// The scope that was configured with exactly this `pattern`.

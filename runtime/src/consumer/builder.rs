@@ -14,7 +14,7 @@ use crate::base::subject::check_subject;
 use crate::engine::OpeningConsumer;
 use crate::event::Loss;
 use crate::event::kind::{ConsumerType, Incoming, Kind};
-use crate::node::Node;
+use crate::node::{Exposed, Node};
 
 impl Node {
     /// Settings for a consumer of the subjects that match `pattern`, now or later.
@@ -52,6 +52,7 @@ pub struct ConsumerBuilder {
     /// The kinds of consumer that the closure filters were written for.
     closure_kinds: Vec<TypeId>,
     dead_letter_subject: Option<String>,
+    exposed: Vec<String>,
 }
 
 impl ConsumerBuilder {
@@ -63,6 +64,7 @@ impl ConsumerBuilder {
             callbacks: Callbacks::default(),
             closure_kinds: Vec::new(),
             dead_letter_subject: None,
+            exposed: Vec::new(),
         }
     }
 
@@ -117,8 +119,18 @@ impl ConsumerBuilder {
 
     /// Republishes those events on `subject` as structured ones, with the header properties
     /// `dead_reason`, `dead_subject`, `dead_source` and `dead_seq`. It never waits for room.
+    ///
+    /// If the consumer's subjects have [keys of their own](crate::NodeBuilder::subject_keys), `subject` must have the
+    /// same.
     pub fn dead_letter_subject(mut self, subject: impl Into<String>) -> Self {
         self.dead_letter_subject = Some(subject.into());
+        self
+    }
+
+    /// Lets the dead letters of the subjects that match `pattern` be [republished](Self::dead_letter_subject) without
+    /// the keys of their own that those subjects have. By default the consumer is refused.
+    pub fn expose(mut self, pattern: impl Into<String>) -> Self {
+        self.exposed.push(pattern.into());
         self
     }
 
@@ -127,7 +139,8 @@ impl ConsumerBuilder {
     /// It gets every event that is sent after this returns. That takes a round trip, or 100 ms on a
     /// new node. It goes ahead after 1 s, with a notice, if a known peer does not answer.
     pub fn open<C: ConsumerType + From<Consumer<C::Kind>>>(self) -> Result<C, Error> {
-        let Self { node, patterns, options, mut callbacks, closure_kinds, dead_letter_subject } = self;
+        let Self { node, patterns, options, mut callbacks, closure_kinds, dead_letter_subject, exposed } =
+            self;
         if closure_kinds.iter().any(|kind| *kind != TypeId::of::<C::Kind>()) {
             return Err(Error::invalid(
                 "the closure of filter_with takes the events of another type of consumer",
@@ -147,6 +160,11 @@ impl ConsumerBuilder {
                     "the consumer would receive its own dead letters on {subject:?}; choose another subject, or no_local()"
                 )));
             }
+            let exposed = Exposed::parse(&exposed)?;
+            for pattern in &patterns {
+                dead_letter::check_keys(&node, pattern, &subject, &exposed)?;
+            }
+            subscription.policy.barred_patterns = dead_letter::barred_patterns(&node, &subject, &exposed);
             subscription.policy.dead_letter_subject = Some(subject.as_str().into());
             callbacks.add_dead_letter_sink(dead_letter::republisher(node.supplier(subject).open()?));
         }

@@ -1,9 +1,11 @@
 //! The application's closures that run on the consumer's thread, beside its handler.
 
+use std::sync::Arc;
+
 use super::dead_letter::{DeadLetter, DeadLetterSink};
 use crate::base::ids::SupplierId;
-use crate::event::Loss;
 use crate::event::kind::Incoming;
+use crate::event::{Loss, StreamBinding};
 
 type OnLoss = Box<dyn FnMut(&Loss) + Send>;
 type OnCaughtUp = Box<dyn FnMut(SupplierId, &str) + Send>;
@@ -52,6 +54,20 @@ impl Callbacks {
         if let Some(report) = &mut self.on_loss {
             report(loss);
         }
+    }
+
+    /// Reports that `count` events of the stream of `binding` were invalid.
+    #[cold]
+    pub fn report_unreadable(&mut self, binding: &StreamBinding, count: u64) {
+        self.report_loss(&Loss {
+            subject: Arc::clone(&binding.subject),
+            source: SupplierId(binding.stream),
+            range: 0..0,
+            withheld: count,
+            is_history: false,
+            is_unreadable: true,
+            origin: None,
+        });
     }
 
     pub fn report_caught_up(&mut self, supplier: SupplierId, subject: &str) {

@@ -33,6 +33,7 @@ pub(super) fn set_filter(
         return Err(Error::invalid("a recorder cannot change its filter"));
     }
     filter.check_for(queue.expected.as_deref())?;
+    let filter = filter.with_defaults_of(queue.expected.as_deref());
     let deadline = shared.run(|engine, now| engine.widen_filter(index, filter, now))?;
     shared.wait_for_engine(deadline, |engine| engine.is_known_everywhere(index));
     shared.run(|engine, now| engine.narrow_filter(index, now))
@@ -48,6 +49,13 @@ pub(super) fn add_pattern(shared: &Shared, queue: &ConsumerQueue, pattern: &str)
             "with the pattern {:?}, the consumer would receive its own dead letters on {subject:?}",
             pattern.as_str()
         )));
+    }
+    for (keyed, _) in shared.settings.keyring.keyed_within(pattern.as_str()) {
+        if queue.barred_patterns().contains(keyed) {
+            return Err(Error::invalid(format!(
+                "{keyed} has a key of its own, which the consumer's dead-letter subject lacks"
+            )));
+        }
     }
     change_patterns(shared, queue, PatternChange::Add(vec![pattern]))
 }

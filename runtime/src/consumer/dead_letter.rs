@@ -1,6 +1,9 @@
 //! Events that a consumer was sent and did not handle, and where they go.
 
+use crate::base::error::Error;
+use crate::base::subject::Pattern;
 use crate::event::RawEvent;
+use crate::node::{Exposed, Node, SubjectKey};
 use crate::queue::Cause;
 use crate::supplier::StructuredSupplier;
 
@@ -16,6 +19,19 @@ pub struct DeadLetter {
 
 /// A destination for dead letters. It returns false if it could not take one.
 pub(super) type DeadLetterSink = Box<dyn FnMut(&DeadLetter) -> bool + Send>;
+
+/// Refuses a consumer of `pattern` whose dead letters on `subject` would lack a key that their events had.
+pub(super) fn check_keys(node: &Node, pattern: &str, subject: &str, exposed: &Exposed) -> Result<(), Error> {
+    let own_key = SubjectKey::covering(node, subject);
+    let is_protected = |key: &SubjectKey| own_key.as_ref().is_some_and(|own_key| own_key.is_same_as(key));
+    exposed.check(node, pattern, &format!("as dead letters on {subject}"), is_protected)
+}
+
+/// The patterns with keys of their own that a consumer with dead letters on `subject` cannot take up later.
+pub(super) fn barred_patterns(node: &Node, subject: &str, exposed: &Exposed) -> Vec<Pattern> {
+    let keyed = node.shared().settings.keyring.patterns().iter();
+    keyed.filter(|keyed| check_keys(node, keyed.as_str(), subject, exposed).is_err()).cloned().collect()
+}
 
 /// A sink that sends each dead letter through `supplier`, as a structured event. It never waits for room.
 pub(super) fn republisher(mut supplier: StructuredSupplier) -> DeadLetterSink {

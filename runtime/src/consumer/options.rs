@@ -291,12 +291,15 @@ impl ConsumerOptions {
             recorder: self.recorder,
             purpose: if self.policy.bound_for.is_some() { Purpose::Carry } else { Purpose::Receive },
         };
-        let policy = Policy {
+        let mut policy = Policy {
             dead_letters: wants_dead_letters,
             refreshes: self.intervals.max.is_some(),
             ..self.policy
         };
-        Ok(Subscription { spec, filter: self.filter, policy, expected })
+        policy.priorities.see_defaults_of(expected.as_deref());
+        policy.lifetimes.see_defaults_of(expected.as_deref());
+        let filter = self.filter.with_defaults_of(expected.as_deref());
+        Ok(Subscription { spec, filter, policy, expected })
     }
 
     /// Checks conflation, the intervals and the lease.
@@ -326,14 +329,13 @@ impl ConsumerOptions {
     fn check_recorder(&self) -> Result<(), Error> {
         let Some(log) = self.recorder else { return Ok(()) };
         let may_skip_or_reorder = self.group.is_some()
-            || self.history
             || self.passive
             || self.intervals.is_paced()
             || self.policy.ranks()
             || self.policy.discard.drops_events();
         if log == 0 || may_skip_or_reorder {
             return Err(Error::invalid(
-                "a recorder needs an id that is not 0, and takes every event in order, with no group, history or policy",
+                "a recorder needs an id that is not 0, and takes every event in order, with no group or policy",
             ));
         }
         Ok(())

@@ -22,10 +22,9 @@ use crate::base::ids::SupplierId;
 use crate::event::kind::Incoming;
 use crate::event::{Arrival, Compatibility, EventSubjects, Extra, Loss, Meta, PendingReply, StreamBinding};
 use crate::node::{Node, Shared, WaitMode, end_bursts, end_bursts_to_receive};
+use crate::observe::notice::Notice;
 use crate::observe::stats::ConsumerStats;
-use crate::queue::{
-    BatchCounts, Cause, ConsumerLoss, ConsumerQueue, ConsumerTimer, Effects, Handling, Item, Run,
-};
+use crate::queue::{BatchCounts, Cause, ConsumerQueue, ConsumerTimer, Effects, Handling, Item, Run};
 
 /// What [`Reader::refill`] found.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -107,7 +106,7 @@ fn add_pending_reply(request: &mut Run, in_hand: &Arc<()>) {
     let (id, origin) = request.extra.as_ref().map_or((None, None), |extra| (extra.id, extra.origin));
     let pending_reply =
         Some(PendingReply::new(Arc::clone(&request.binding), request.chunk.sequence.0, Arc::clone(in_hand)));
-    request.extra = Some(Arc::new(Extra { id, origin, pending_reply }));
+    request.extra = Some(Arc::new(Extra { id, origin, times: None, pending_reply }));
 }
 
 /// What the queue believes about the batch that was last taken.
@@ -376,6 +375,7 @@ impl Reader {
         let counts = if meta.arrival == Arrival::Live { counts } else { &mut counts_apart };
         let records: &[u8] = bytes;
         let mut missed = meta.binding.missed.load(Relaxed);
+        let invalid_before = counts.invalid;
         let mut result = None;
 
         while *remaining > 0 {
@@ -448,6 +448,9 @@ impl Reader {
             }
         }
 
+        if counts.invalid != invalid_before {
+            callbacks.report_unreadable(&meta.binding, counts.invalid - invalid_before);
+        }
         if counts_apart.seen > 0 {
             queue.count(|stats| {
                 let counter = match meta.arrival {
@@ -524,9 +527,10 @@ impl Reader {
                 range: 0..0,
                 withheld: missing,
                 is_history: true,
+                is_unreadable: false,
                 origin: None,
             };
-            self.effects.losses.push(ConsumerLoss { consumer: self.queue.id, loss: loss.clone() });
+            self.effects.notices.push(Notice::Loss { consumer: self.queue.id, loss: loss.clone() });
             self.node.shared().apply(&mut self.effects);
             self.callbacks.report_loss(&loss);
         }

@@ -232,7 +232,7 @@ impl<K: Kind> Watch<Consumer<K>> {
             scratch.clear();
             let key_start = incoming.bound.key_reader(field.as_ref()).write_parts(incoming.payload, scratch);
             let Some((event_type, key)) =
-                key_start.and_then(|start| Some((&scratch[..start], keys.get_mut(&scratch[start..])?)))
+                key_start.ok().and_then(|start| Some((&scratch[..start], keys.get_mut(&scratch[start..])?)))
             else {
                 return Some(ControlFlow::Continue(()));
             };

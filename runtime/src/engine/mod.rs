@@ -373,8 +373,7 @@ impl Engine {
         change: PatternChange,
         now: Now,
     ) -> Result<Option<Time>, Error> {
-        let has_begun =
-            self.receiving.begin_pattern_change(index, change, &mut self.peers.view(), now.time)?;
+        let has_begun = self.receiving.begin_pattern_change(index, change, &mut self.peers.view())?;
         Ok(has_begun.then_some(now.time + PEER_ANSWER_TIMEOUT))
     }
 
@@ -408,6 +407,9 @@ impl Engine {
     /// Sends a consumer's answer to the request with this `sequence`, which came to it through `binding`.
     pub fn reply(&mut self, binding: &StreamBinding, sequence: Sequence, answer: Answer) {
         let call = CallId { stream: binding.stream, sequence };
+        let local = &self.common.local;
+        let scope = local.settings.keyring.scope_of(&binding.subject);
+        let answer = send::lock_answer(local.egress.key_store(), scope, call, answer);
         self.peers.view().send(binding.node, &message::Reply { call, consumer: binding.index, answer });
     }
 

@@ -65,7 +65,7 @@ mod tests {
             for bytes in [&[byte][..], &[byte, b'a'], &[b'a', byte], &[b'a', b'.', byte, b'b']] {
                 let valid = std::str::from_utf8(bytes)
                     .ok()
-                    .filter(|text| Pattern::parse(text).is_ok() && !has_wildcard(text));
+                    .filter(|text| Pattern::parse_exact(text).is_ok() && !has_wildcard(text));
                 let expected = valid.map(|text| AsciiLevels { text, count: text.split('.').count() });
                 assert_eq!(AsciiLevels::parse(bytes), expected, "{bytes:?}");
             }

@@ -18,6 +18,7 @@ pub struct Loss {
     /// How many events are lost that have no sequence. The range is then empty.
     pub(crate) withheld: u64,
     pub(crate) is_history: bool,
+    pub(crate) is_unreadable: bool,
     pub(crate) origin: Option<Arc<Origin>>,
 }
 
@@ -49,6 +50,12 @@ impl Loss {
         self.is_history
     }
 
+    /// Whether the events came and could not be read, as when their method differs from the consumer's. They have no range,
+    /// and count in `invalid`.
+    pub fn is_unreadable(&self) -> bool {
+        self.is_unreadable
+    }
+
     /// If a [relay](crate::relay) passed the report on, the origin of the first lost event. The supplier is
     /// then in another network.
     pub fn origin(&self) -> Option<&Origin> {
@@ -64,9 +71,11 @@ impl Loss {
 
 impl fmt::Display for Loss {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { subject, source, range, withheld, is_history, origin } = self;
+        let Self { subject, source, range, withheld, is_history, is_unreadable, origin } = self;
         if let Some(last) = self.unknown_after() {
             write!(f, "supplier {source} of {subject} vanished; unknown after {last}")?;
+        } else if *is_unreadable {
+            write!(f, "could not read {withheld} events from supplier {source} of {subject}")?;
         } else if *is_history {
             write!(f, "lost {withheld} events of the history of supplier {source} of {subject}")?;
         } else if *withheld > 0 {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use fanfare_multicast::WallTime;
 
@@ -31,6 +31,21 @@ pub(crate) enum Arrival {
     Redelivery,
 }
 
+/// The lifetime and the delay of an event, of which it has at least one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Times {
+    /// When the event was sent, by the clock of the host that recorded it. Both spans count from then.
+    pub written: WallTime,
+    pub lifetime: Option<Duration>,
+    pub delay: Option<Duration>,
+}
+
+impl Times {
+    pub fn stop_time(&self) -> Option<SystemTime> {
+        SystemTime::from(self.written).checked_add(self.lifetime?)
+    }
+}
+
 /// The metadata that few events have. It lies behind a pointer, which keeps [`Meta`] small and cheap to
 /// clone.
 #[derive(Debug, Default)]
@@ -38,6 +53,8 @@ pub(crate) struct Extra {
     /// The digest of the id that the supplier gave the event.
     pub id: Option<[u8; 16]>,
     pub origin: Option<Origin>,
+    /// For a recorder, which does not heed the times but stores them, and for an event from storage.
+    pub times: Option<Times>,
     /// For a request. It is shared by all that the application could still reply through.
     pub pending_reply: Option<PendingReply>,
 }

@@ -48,7 +48,7 @@ pub use invalid::InvalidEvent;
 pub(crate) use keeping::Keeping;
 pub use loss::Loss;
 pub use meta::Meta;
-pub(crate) use meta::{Arrival, Extra};
+pub(crate) use meta::{Arrival, Extra, Times};
 pub use options::EventOptions;
 pub use origin::Origin;
 pub(crate) use origin::{NODE_BITS, default_network};

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::data::Layout;
+use crate::data::schema::Method;
 use crate::filter::{Filter, FilterContext, Program, Verdict};
 
 /// Rules that give events a value of `T`, such as a priority.
@@ -27,6 +28,13 @@ impl<T: Copy> Mapping<T> {
     /// Whether the mapping leaves every event as it is.
     pub fn is_empty(&self) -> bool {
         self.rules.is_empty() && self.default.is_none()
+    }
+
+    /// Has each filter see the defaults of a consumer's `expected` methods.
+    pub fn see_defaults_of(&mut self, expected: Option<&[Method]>) {
+        for (filter, _) in &mut self.rules {
+            *filter = std::mem::take(filter).with_defaults_of(expected);
+        }
     }
 
     /// Compiles each filter for the events of `layout`.

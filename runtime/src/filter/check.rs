@@ -9,6 +9,7 @@ use super::error::FilterError;
 use super::expression::{Between, Comparison, Expr, ExprKind, Language, Literal, LiteralSet, ParsedText};
 use super::path::{Attribute, Path, Root, Step};
 use super::path_types::{PathTypes, TypeSet};
+use super::slips::{hyphen_advice, hyphenated_name};
 use crate::data::schema::Method;
 
 /// Only this many characters of two names are compared to find the nearest, because that work is quadratic.
@@ -46,6 +47,8 @@ pub(super) fn against_methods(parsed: &ParsedText, methods: &[Method]) -> Result
                 // Whoever writes `symbol = "ACME"` most likely meant a string, and not a field.
                 if parsed.text[path.offset..].starts_with('"') {
                     cause += "; a string takes single quotes";
+                } else if let Some(name) = hyphenated_name(&parsed.text, path.offset) {
+                    cause = format!("{cause}; {}", hyphen_advice(name));
                 }
                 return Err(FilterError::at(&parsed.text, path.offset, cause));
             }
@@ -206,18 +209,24 @@ impl Checker<'_> {
         right: &Expr,
     ) -> Result<(), FilterError> {
         self.require_comparable(expr, comparison, self.types_of(left)?, self.types_of(right)?)?;
-        if comparison.is_ordering() {
-            return Ok(());
-        }
         for (value, other) in [(left, right), (right, left)] {
             if let ExprKind::Literal(Literal::Text(text)) = &other.kind {
-                self.require_known_name(value, text)?;
+                if comparison.is_ordering() {
+                    self.require_known_variant(value, text, true)?;
+                } else {
+                    self.require_known_name(value, text)?;
+                }
             }
         }
         Ok(())
     }
 
     fn check_between(&self, expr: &Expr, between: &Between) -> Result<(), FilterError> {
+        for bound in [&between.low, &between.high] {
+            if let ExprKind::Literal(Literal::Text(text)) = &bound.kind {
+                self.require_known_variant(&between.value, text, true)?;
+            }
+        }
         let value = self.types_of(&between.value)?;
         self.require_comparable(expr, Comparison::AtLeast, value, self.types_of(&between.low)?)?;
         self.require_comparable(expr, Comparison::AtMost, value, self.types_of(&between.high)?)
@@ -238,8 +247,7 @@ impl Checker<'_> {
         Ok(())
     }
 
-    /// Refuses `expr` if its operands can never have the same type. Without a schema, such a comparison is
-    /// allowed, and is merely false.
+    /// Refuses `expr` if its operands can never have the same type. Without a schema, `slips` does that.
     fn require_comparable(
         &self,
         expr: &Expr,
@@ -271,11 +279,19 @@ impl Checker<'_> {
             let names: Vec<_> = self.methods.iter().map(Method::name).collect();
             return self.require_among(value, text, "method", &names);
         }
+        self.require_known_variant(value, text, false)
+    }
+
+    /// If `value` can only be an enum, refuses a `text` that names none of its variants. A variant with fields equals no text,
+    /// but counts if the two are `is_ordered`.
+    fn require_known_variant(&self, value: &Expr, text: &str, is_ordered: bool) -> Result<(), FilterError> {
+        let ExprKind::Path(index) = value.kind else { return Ok(()) };
+        let path = &self.parsed.paths[index];
         if !path.names_a_field() {
             return Ok(());
         }
         let found = PathTypes::of(&path.steps, self.methods);
-        if found.has_free_text {
+        if found.has_free_text || (is_ordered && found.next_names.contains(&text)) {
             return Ok(());
         }
         self.require_among(value, text, "variant", &found.unit_variants)

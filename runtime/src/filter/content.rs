@@ -9,12 +9,6 @@ use crate::data::Layout;
 use crate::data::schema::{Cursor, Method};
 use crate::data::structured::View;
 
-/// Extended TCL counts time in ticks of this many nanoseconds, from 1582-10-15.
-const NANOS_PER_TICK: u64 = 100;
-/// The ticks from 1582-10-15 to 1970-01-01.
-const TICKS_BEFORE_UNIX_EPOCH: i128 = 122_192_928_000_000_000;
-const NANOS_PER_MILLI: u64 = 1_000_000;
-
 /// What is known of an event beside its payload. Filters read this as `$subject`, `$seq` and so on.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct FilterContext<'a> {
@@ -29,6 +23,8 @@ pub(crate) struct FilterContext<'a> {
     pub record: Option<LogRecord>,
     /// Whether the event is a removal that is on its way to a reader. No test of its content holds it back.
     pub is_removal: bool,
+    /// Whether a comparison of unlike types is unknown rather than false, so that no `NOT` makes a match of it.
+    pub is_strict: bool,
 }
 
 /// The id and the time under which a log stored an event.
@@ -124,7 +120,7 @@ impl<'a> Content<'a> {
     }
 
     fn attribute(&self, attribute: Attribute, context: &FilterContext<'a>) -> Datum<'a> {
-        let unix_millis = |time: WallTime| Datum::Int((time.0 / NANOS_PER_MILLI).into());
+        let count_time = |time: WallTime| Datum::Int(attribute.count_time(time.0.into()));
         match attribute {
             Attribute::Subject => Datum::Str(context.subject),
             Attribute::Family => Datum::Str(self.family()),
@@ -133,12 +129,10 @@ impl<'a> Content<'a> {
             Attribute::Priority => Datum::Int(context.priority.into()),
             Attribute::Source => Datum::Formatted(Short::of(context.source)),
             Attribute::Sequence => Datum::Int(context.sequence.into()),
-            Attribute::SentTime => unix_millis(context.sent),
-            Attribute::CurrentTime => {
-                Datum::Int(TICKS_BEFORE_UNIX_EPOCH + i128::from(context.now.0 / NANOS_PER_TICK))
-            }
+            Attribute::SentTime => count_time(context.sent),
+            Attribute::CurrentTime => count_time(context.now),
             Attribute::RecordId => context.record.map_or(Datum::Null, |record| Datum::Int(record.id.into())),
-            Attribute::RecordTime => context.record.map_or(Datum::Null, |record| unix_millis(record.time)),
+            Attribute::RecordTime => context.record.map_or(Datum::Null, |record| count_time(record.time)),
         }
     }
 }

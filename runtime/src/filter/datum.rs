@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use super::path::Step;
+use super::path_types::TypeSet;
 use crate::base::short::Short;
 use crate::data::schema::description::Style;
 use crate::data::schema::{Cursor, Items, ReadError, Record, Tree, Variant, View, widen};
@@ -38,6 +39,11 @@ pub(super) enum Datum<'a> {
     Str(&'a str),
     /// A string that the event holds in another form, such as a `char`, and that was formatted on the stack.
     Formatted(Short),
+    /// A variant without fields, which is seen as its name. It is ordered among the `variants` of its enum.
+    Unit {
+        variant: &'a Variant,
+        variants: &'a [Variant],
+    },
     List(List<'a>),
     Map(Map<'a>),
 }
@@ -110,7 +116,9 @@ impl<'a> Datum<'a> {
             View::Map(tree) if tree.has_names() => Self::Map(Map::Tree(tree)),
             View::Map(tree) => Self::List(List::Entries(tree)),
             View::Struct(record) => Self::read_record(cursor, record)?,
-            View::Variant(variant) if variant.record.style == Style::Unit => Self::Str(&variant.name),
+            View::Variant(variant) if variant.record.style == Style::Unit => {
+                Self::Unit { variant, variants: cursor.variants() }
+            }
             View::Variant(variant) => Self::Map(Map::Variant { cursor, variant }),
         })
     }
@@ -132,8 +140,30 @@ impl<'a> Datum<'a> {
     pub fn text(&self) -> Option<&str> {
         match self {
             Self::Str(text) => Some(text),
+            Self::Unit { variant, .. } => Some(&variant.name),
             Self::Formatted(text) => Some(text.as_str()),
             _ => None,
+        }
+    }
+
+    /// The value as a variant with all variants of its enum, if it is one.
+    pub fn variant(&self) -> Option<(&'a Variant, &'a [Variant])> {
+        match *self {
+            Self::Unit { variant, variants } => Some((variant, variants)),
+            Self::Map(Map::Variant { cursor, variant }) => Some((variant, cursor.variants())),
+            _ => None,
+        }
+    }
+
+    /// The value's type, for messages.
+    pub fn types(&self) -> TypeSet {
+        match self {
+            Self::Null => TypeSet::EMPTY,
+            Self::Bool(_) => TypeSet::BOOL,
+            Self::Int(_) | Self::Float(_) => TypeSet::NUMBER,
+            Self::Str(_) | Self::Formatted(_) | Self::Unit { .. } => TypeSet::TEXT,
+            Self::List(_) => TypeSet::LIST,
+            Self::Map(_) => TypeSet::MAP,
         }
     }
 

@@ -79,6 +79,11 @@ fn literal(scanner: &mut Scanner<'_>) -> ParseResult<Literal> {
         scanner.skip_space();
         return Ok(Literal::Text(text.into()));
     }
+    if scanner.rest().starts_with('\\') {
+        let name = scanner.eat_escapable_word("a name")?;
+        scanner.skip_space();
+        return Ok(Literal::Text(name.into()));
+    }
     match scanner.peek_word() {
         "and" | "or" | "in" => return Err(scanner.expected("a value")),
         "default" => {
@@ -132,15 +137,15 @@ fn path(scanner: &mut Scanner<'_>) -> ParseResult<usize> {
         return Err(scanner.expected("a path that starts with `$`"));
     }
     let mut steps = Vec::new();
-    let variable = scanner.peek_word();
-    if !variable.is_empty() {
-        scanner.eat(variable);
+    let has_variable = scanner.rest().starts_with('\\') || !scanner.peek_word().is_empty();
+    if has_variable {
+        let variable = scanner.eat_escapable_word("a name")?;
         steps.push(Step::Name(variable.into()));
     }
     while let Some(step) = step(scanner)? {
         steps.push(step);
     }
-    let prefix = if variable.is_empty() { prefix_of_full_path(&steps) } else { prefix_of_variable(&steps) };
+    let prefix = if has_variable { prefix_of_variable(&steps) } else { prefix_of_full_path(&steps) };
     steps.drain(..prefix.steps);
     Ok(scanner.finish_path(Path { offset, root: prefix.root, steps }))
 }
@@ -152,7 +157,7 @@ fn step(scanner: &mut Scanner<'_>) -> ParseResult<Option<Step>> {
         return grammar::index(scanner).map(Some);
     }
     if scanner.eat_token("(") {
-        let name = scanner.eat_word("a name")?;
+        let name = scanner.eat_escapable_word("a name")?;
         scanner.skip_space();
         if !scanner.eat(")") {
             return Err(scanner.expected("`)`"));
@@ -167,6 +172,9 @@ fn step(scanner: &mut Scanner<'_>) -> ParseResult<Option<Step>> {
     }
     if scanner.rest().starts_with('(') {
         return Err(corba_only(scanner, offset, "(…)"));
+    }
+    if scanner.rest().starts_with('\\') {
+        return Ok(Some(Step::Name(scanner.eat_escapable_word("a name")?.into())));
     }
     match scanner.eat_word("a name or a position")? {
         "_length" => Ok(Some(Step::Length)),

@@ -3,14 +3,16 @@
 //! The languages differ where a field is missing or types clash. SQL goes on with NULL, in a logic of three
 //! values. Extended TCL gives up, and the whole text does not match.
 
+use std::cell::Cell;
 use std::cmp::Ordering;
 use std::ops::RangeInclusive;
 
 use super::content::{Content, FilterContext};
-use super::datum::{Datum, Unreadable};
+use super::datum::{Datum, Map, Unreadable};
 use super::expression::{
-    Between, Comparison, Expr, ExprKind, Junction, Language, Literal, Operator, ParsedText, Sign,
+    Between, Comparison, Expr, ExprKind, Junction, Language, Literal, LiteralSet, Operator, ParsedText, Sign,
 };
+use super::path_types::TypeSet;
 use crate::data::schema::Shape;
 
 /// Why an evaluation ended early.
@@ -42,17 +44,56 @@ pub(super) enum Location {
     Fixed { offset: usize, shape: Shape },
 }
 
+/// A value has met one of another type.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Clash {
+    /// Where the first is in the text.
+    pub offset: usize,
+    pub left: TypeSet,
+    pub right: TypeSet,
+}
+
 /// One text and the event that it is evaluated on.
 #[derive(Debug)]
 pub(super) struct Evaluation<'a> {
-    pub parsed: &'a ParsedText,
+    parsed: &'a ParsedText,
     /// The locations of the text's paths, by index. If this is empty, every path is followed in the event.
-    pub locations: &'a [Location],
-    pub content: &'a Content<'a>,
-    pub context: &'a FilterContext<'a>,
+    locations: &'a [Location],
+    content: &'a Content<'a>,
+    context: &'a FilterContext<'a>,
+    /// The first clash so far.
+    clash: Cell<Option<Clash>>,
 }
 
 impl<'a> Evaluation<'a> {
+    #[inline]
+    pub fn new(
+        parsed: &'a ParsedText,
+        locations: &'a [Location],
+        content: &'a Content<'a>,
+        context: &'a FilterContext<'a>,
+    ) -> Self {
+        Self { parsed, locations, content, context, clash: Cell::new(None) }
+    }
+
+    pub fn clash(&self) -> Option<Clash> {
+        self.clash.get()
+    }
+
+    /// Notes that `value`, which is that of `expr`, is used with a value of the types `right`. A missing value is no clash.
+    #[cold]
+    fn note_clash(&self, expr: &Expr, value: &Datum<'_>, right: TypeSet) {
+        if self.clash().is_none() && !matches!(value, Datum::Null) {
+            self.clash.set(Some(Clash { offset: expr.offset, left: value.types(), right }));
+        }
+    }
+
+    /// The result of a test of `value` against other types: false in SQL, unless the context wants it unknown.
+    fn unlike(&self, expr: &Expr, value: &Datum<'_>, right: TypeSet) -> Truth {
+        self.note_clash(expr, value, right);
+        self.undefined_or(if self.context.is_strict { None } else { Some(false) })
+    }
+
     /// Evaluates `expr` as a condition.
     pub fn truth(&self, expr: &'a Expr) -> Truth {
         match &expr.kind {
@@ -60,19 +101,18 @@ impl<'a> Evaluation<'a> {
             ExprKind::Exists(path) => Ok(Some(!matches!(self.load(*path)?, Datum::Null))),
             ExprKind::IsNull(operand) => Ok(Some(matches!(self.value(operand)?, Datum::Null))),
             ExprKind::Compare { comparison, left, right } => {
-                self.compare(*comparison, &self.value(left)?, right)
+                self.compare(*comparison, left, &self.value(left)?, right)
             }
             ExprKind::Between(between) => self.between(between),
-            ExprKind::In { value, set } => Ok(match self.value(value)? {
-                Datum::Null => None,
-                Datum::Int(int) => Some(set.contains_int(int)),
-                Datum::Float(float) => Some(set.contains_float(float)),
-                other => Some(other.text().is_some_and(|text| set.contains_text(text))),
-            }),
-            ExprKind::Like { value, pattern } => Ok(match self.value(value)? {
-                Datum::Null => None,
-                other => Some(other.text().is_some_and(|text| pattern.matches(text))),
-            }),
+            ExprKind::In { value, set } => self.is_in(value, set),
+            ExprKind::Like { value: operand, pattern } => {
+                let value = self.value(operand)?;
+                match value.text() {
+                    Some(text) => Ok(Some(pattern.matches(text))),
+                    None if matches!(value, Datum::Null) => Ok(None),
+                    None => self.unlike(operand, &value, TypeSet::TEXT),
+                }
+            }
             ExprKind::Substring { part, whole } => self.substring(part, whole),
             ExprKind::Element { value, list } => self.element(value, list),
             ExprKind::And(operands) => self.series(Junction::And, operands),
@@ -82,7 +122,10 @@ impl<'a> Evaluation<'a> {
             | ExprKind::Signed { .. }
             | ExprKind::Arithmetic { .. } => match self.value(expr)? {
                 Datum::Bool(value) => Ok(Some(value)),
-                _ => self.undefined_or(None),
+                other => {
+                    self.note_clash(expr, &other, TypeSet::BOOL);
+                    self.undefined_or(None)
+                }
             },
         }
     }
@@ -110,18 +153,41 @@ impl<'a> Evaluation<'a> {
         Ok(result)
     }
 
-    /// `left` is evaluated already, because `BETWEEN` compares one value twice.
-    fn compare(&self, comparison: Comparison, left: &Datum<'a>, right: &'a Expr) -> Truth {
-        match (left, &self.value(right)?) {
-            (Datum::Null, _) | (_, Datum::Null) => self.undefined_or(None),
+    fn is_in(&self, operand: &'a Expr, set: &LiteralSet) -> Truth {
+        let value = self.value(operand)?;
+        match (value, value.text()) {
+            (Datum::Null, _) => Ok(None),
+            (Datum::Int(int), _) if set.has_numbers() => Ok(Some(set.contains_int(int))),
+            (Datum::Float(float), _) if set.has_numbers() => Ok(Some(set.contains_float(float))),
+            (_, Some(text)) if !set.texts().is_empty() => Ok(Some(set.contains_text(text))),
+            (Datum::Map(Map::Variant { .. }), _) if !set.texts().is_empty() => Ok(Some(false)),
+            _ => {
+                self.unlike(operand, &value, if set.has_numbers() { TypeSet::NUMBER } else { TypeSet::TEXT })
+            }
+        }
+    }
+
+    /// `left` is the value of `left_expr`. It is evaluated already, because `BETWEEN` compares one value twice.
+    fn compare(&self, comparison: Comparison, left_expr: &Expr, left: &Datum<'a>, right: &'a Expr) -> Truth {
+        let right = &self.value(right)?;
+        let order = match (left, right) {
+            (Datum::Null, _) | (_, Datum::Null) => return self.undefined_or(None),
             // SQL has no order of conditions.
             (Datum::Bool(_), _) if comparison.is_ordering() && self.parsed.language == Language::Sql => {
-                Ok(Some(false))
+                Err(UnlikeTypes)
             }
-            (left, right) => match order(left, right) {
-                Ok(order) => Ok(Some(comparison.holds(order))),
-                Err(UnlikeTypes) => self.undefined_or(Some(false)),
-            },
+            (Datum::Unit { .. } | Datum::Map(_), _) | (_, Datum::Unit { .. } | Datum::Map(_))
+                if comparison.is_ordering() =>
+            {
+                order_variants(left, right)
+            }
+            // An enum's value is just not this variant.
+            (Datum::Map(Map::Variant { .. }), Datum::Str(_)) => return self.undefined_or(Some(false)),
+            _ => order(left, right),
+        };
+        match order {
+            Ok(order) => Ok(Some(comparison.holds(order))),
+            Err(UnlikeTypes) => self.unlike(left_expr, left, right.types()),
         }
     }
 
@@ -134,8 +200,8 @@ impl<'a> Evaluation<'a> {
         } else {
             (Comparison::AtLeast, Comparison::AtMost, false)
         };
-        let low_side = self.compare(with_low, &value, &between.low)?;
-        let high_side = self.compare(with_high, &value, &between.high)?;
+        let low_side = self.compare(with_low, &between.value, &value, &between.low)?;
+        let high_side = self.compare(with_high, &between.value, &value, &between.high)?;
         if low_side == Some(decisive) || high_side == Some(decisive) {
             return Ok(Some(decisive));
         }
@@ -206,8 +272,10 @@ impl<'a> Evaluation<'a> {
 
     /// Does one step of arithmetic: in integers if both operands are integers, and otherwise in floats.
     fn apply(&self, left: &Datum<'a>, operator: Operator, right: &'a Expr) -> Result<Datum<'a>, EvalError> {
-        let right = self.value(right)?;
+        let (right_expr, right) = (right, self.value(right)?);
         let (Some(left), Some(right)) = (self.as_number(left), self.as_number(&right)) else {
+            let other = if self.as_number(left).is_none() { left } else { &right };
+            self.note_clash(right_expr, other, TypeSet::NUMBER);
             return self.undefined_or(Datum::Null);
         };
         match (left, right) {
@@ -280,6 +348,22 @@ fn apply_to_ints(left: i128, operator: Operator, right: i128) -> Option<i128> {
 /// Two values cannot be compared, because they are not both conditions, both numbers or both strings.
 #[derive(Debug)]
 struct UnlikeTypes;
+
+/// The order of two values, of which one is a variant and the other may be a variant's name. It is that of their
+/// discriminants, as `derive(Ord)` has it.
+#[cold]
+fn order_variants(left: &Datum<'_>, right: &Datum<'_>) -> Result<Option<Ordering>, UnlikeTypes> {
+    let (_, variants) = left.variant().or(right.variant()).ok_or(UnlikeTypes)?;
+    let tag_of = |value: &Datum<'_>| {
+        let name = value.variant().map(|(variant, _)| &*variant.name).or(value.text());
+        variants
+            .iter()
+            .find(|variant| Some(&*variant.name) == name)
+            .map(|variant| variant.tag)
+            .ok_or(UnlikeTypes)
+    };
+    Ok(Some(tag_of(left)?.cmp(&tag_of(right)?)))
+}
 
 /// The order of two values, which is `None` if either is NaN.
 fn order(left: &Datum<'_>, right: &Datum<'_>) -> Result<Option<Ordering>, UnlikeTypes> {

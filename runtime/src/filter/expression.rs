@@ -52,6 +52,48 @@ pub(super) struct Expr {
     pub kind: ExprKind,
 }
 
+impl Expr {
+    /// The expressions directly within this one.
+    pub fn operands(&self) -> Vec<&Self> {
+        match &self.kind {
+            ExprKind::Literal(_) | ExprKind::Path(_) | ExprKind::Exists(_) => Vec::new(),
+            ExprKind::Signed { operand, .. }
+            | ExprKind::IsNull(operand)
+            | ExprKind::Not(operand)
+            | ExprKind::In { value: operand, .. }
+            | ExprKind::Like { value: operand, .. } => vec![operand],
+            ExprKind::Compare { left, right, .. }
+            | ExprKind::Substring { part: left, whole: right }
+            | ExprKind::Element { value: left, list: right } => vec![left, right],
+            ExprKind::Between(between) => vec![&between.value, &between.low, &between.high],
+            ExprKind::Arithmetic { first, rest } => {
+                [&**first].into_iter().chain(rest.iter().map(|operation| &operation.operand)).collect()
+            }
+            ExprKind::And(operands) | ExprKind::Or(operands) => operands.iter().collect(),
+        }
+    }
+
+    pub fn operands_mut(&mut self) -> Vec<&mut Self> {
+        match &mut self.kind {
+            ExprKind::Literal(_) | ExprKind::Path(_) | ExprKind::Exists(_) => Vec::new(),
+            ExprKind::Signed { operand, .. }
+            | ExprKind::IsNull(operand)
+            | ExprKind::Not(operand)
+            | ExprKind::In { value: operand, .. }
+            | ExprKind::Like { value: operand, .. } => vec![operand],
+            ExprKind::Compare { left, right, .. }
+            | ExprKind::Substring { part: left, whole: right }
+            | ExprKind::Element { value: left, list: right } => vec![left, right],
+            ExprKind::Between(between) => vec![&mut between.value, &mut between.low, &mut between.high],
+            ExprKind::Arithmetic { first, rest } => [&mut **first]
+                .into_iter()
+                .chain(rest.iter_mut().map(|operation| &mut operation.operand))
+                .collect(),
+            ExprKind::And(operands) | ExprKind::Or(operands) => operands.iter_mut().collect(),
+        }
+    }
+}
+
 #[derive(Debug)]
 pub(super) enum ExprKind {
     Literal(Literal),
@@ -122,7 +164,7 @@ pub(super) enum Junction {
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Literal {
     Bool(bool),
-    /// Wide enough for both `i64` and `u64`.
+
     Int(i128),
     Float(f64),
     Text(Box<str>),
@@ -198,6 +240,12 @@ impl LiteralSet {
 
     pub fn texts(&self) -> &[Box<str>] {
         &self.texts
+    }
+
+    /// Replaces each text of which `convert` makes an integer.
+    pub fn convert_texts(&mut self, convert: impl Fn(&str) -> Option<i128>) {
+        self.texts.retain(|text| convert(text).inspect(|int| self.ints.push(*int)).is_none());
+        self.ints.sort_unstable();
     }
 
     pub fn has_numbers(&self) -> bool {

@@ -66,12 +66,7 @@ pub(super) fn signed(scanner: &mut Scanner<'_>, operand: Rule) -> ParseResult<Op
     // A signed number stays a literal, because `IN` and the fast path take only literals.
     let kind = match (sign, &operand.kind) {
         (Sign::Plus, ExprKind::Literal(Literal::Int(_) | Literal::Float(_))) => operand.kind,
-        (Sign::Minus, ExprKind::Literal(Literal::Int(int))) => {
-            if -int < i64::MIN.into() {
-                return Err(scanner.error(offset, format_args!("`-{int}` does not fit in 64 bits")));
-            }
-            ExprKind::Literal(Literal::Int(-int))
-        }
+        (Sign::Minus, ExprKind::Literal(Literal::Int(int))) => ExprKind::Literal(Literal::Int(-int)),
         (Sign::Minus, ExprKind::Literal(Literal::Float(float))) => ExprKind::Literal(Literal::Float(-float)),
         _ => ExprKind::Signed { sign, operand: Box::new(operand) },
     };

@@ -60,7 +60,7 @@ impl KeyReader {
     /// Returns false if the event cannot be read, if every part of its key is null, or if the key is over
     /// [`KEY_BYTES`]. Some bytes may have been appended even then.
     pub fn write(&self, payload: &[u8], out: &mut Vec<u8>) -> bool {
-        self.write_parts(payload, out).is_some()
+        self.write_parts(payload, out).is_ok()
     }
 
     /// Appends only the event's family and type to `out`. Returns false if the event cannot be read.
@@ -72,14 +72,11 @@ impl KeyReader {
 
     /// Like [`write`](Self::write), but returns where in `out` the key itself starts, after the family and
     /// the type.
-    pub fn write_parts(&self, payload: &[u8], out: &mut Vec<u8>) -> Option<usize> {
-        if self.parts.is_empty() {
-            return None;
+    pub fn write_parts(&self, payload: &[u8], out: &mut Vec<u8>) -> Result<usize, NoKey> {
+        if self.parts.is_empty() || (self.must_validate && !self.layout.accepts(payload)) {
+            return Err(NoKey::Missing);
         }
-        if self.must_validate && !self.layout.accepts(payload) {
-            return None;
-        }
-        let content = Content::new(&self.layout, payload).ok()?;
+        let content = Content::new(&self.layout, payload).map_err(|_| NoKey::Missing)?;
         let max_len = out.len() + KEY_BYTES;
         out.blob(content.family().as_bytes()).blob(content.event_type().as_bytes());
         let key_start = out.len();
@@ -91,17 +88,26 @@ impl KeyReader {
         }
         let mut has_value = false;
         for steps in &self.parts {
-            let part = content.fields().ok()?.follow(steps).ok()?;
+            let part =
+                content.fields().and_then(|fields| fields.follow(steps)).map_err(|_| NoKey::Missing)?;
             if !matches!(part, Datum::Null) {
                 has_value = true;
             }
-            write_value(part, out, max_len).ok()?;
+            write_value(part, out, max_len).map_err(|_| NoKey::TooLarge)?;
         }
         if is_list {
             out.u8(tag::END);
         }
-        if has_value { Some(key_start) } else { None }
+        if has_value { Ok(key_start) } else { Err(NoKey::Missing) }
     }
+}
+
+/// Why an event has no key.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum NoKey {
+    Missing,
+    /// The key is over [`KEY_BYTES`], or a part of it cannot be read.
+    TooLarge,
 }
 
 /// The paths of the parameters and fields that `method` declares as its key.
@@ -123,8 +129,8 @@ pub(crate) fn key_of(value: Value) -> Vec<u8> {
     let reader = KeyReader { layout: Layout::Structured, parts: vec![first_field], must_validate: false };
     let mut bytes = Vec::new();
     match reader.write_parts(&payload, &mut bytes) {
-        Some(key_start) => bytes.split_off(key_start),
-        None => Vec::new(),
+        Ok(key_start) => bytes.split_off(key_start),
+        Err(_) => Vec::new(),
     }
 }
 
@@ -144,7 +150,7 @@ fn write_value(datum: Datum<'_>, out: &mut Vec<u8>, max_len: usize) -> ReadResul
         Datum::Bool(true) => out.u8(tag::TRUE),
         Datum::Int(int) => out.u8(tag::INT).u64(int as u64).u64((int >> 64) as u64),
         Datum::Float(float) => out.u8(tag::FLOAT).u64(float.to_bits()),
-        Datum::Str(_) | Datum::Formatted(_) => out.u8(tag::TEXT).blob(text.as_bytes()),
+        Datum::Str(_) | Datum::Formatted(_) | Datum::Unit { .. } => out.u8(tag::TEXT).blob(text.as_bytes()),
         // This writes what the next arm would, but walks the map only once.
         Datum::List(List::Entries(tree)) => {
             out.u8(tag::LIST);

@@ -7,21 +7,25 @@
 //! | Syntax | `error` | Says why a filter was refused, and where in its text. |
 //! | | `path`, `wildcard`, `expression` | The tree that one text parses to. |
 //! | | `path_types`, `check` | Refuse a text whose types clash, with or without a schema. |
+//! | | `time_text`, `slips` | Read times that are written as text; refuse what cannot be meant. |
 //! | | `scanner`, `grammar`, `sql`, `etcl` | Parse SQL selectors and Extended TCL constraints. |
 //! | | `term`, `wire` | Compose texts with and, or and not; encode the result for peers. |
 //! | Evaluation | `datum`, `content` | One view of the values in typed and structured events. |
 //! | | `evaluate` | The interpreter, which runs any expression. |
+//! | | `doubt` | Finds the slips that show only with an event at hand. |
 //! | | `fast_path` | A quicker form for filters that only compare fixed fields with literals. |
 //! | | `program` | A filter compiled for one layout, which picks one of those two forms. |
 //! | Interface | `public` | [`Filter`] itself. |
 //! | | `field_path`, `key` | Paths outside a filter: selecting a value, and reading an event's key. |
 //!
 //! Filters and events both come from peers. So the size and the depth of a filter are limited, the work
-//! on an event is linear in its size, and evaluation neither allocates nor trusts the event's bytes.
+//! on an event is linear in its size, and evaluation does not trust the event's bytes. It allocates only to give an event of
+//! an older supplier its consumer's defaults.
 
 mod check;
 mod content;
 mod datum;
+mod doubt;
 mod error;
 mod etcl;
 mod evaluate;
@@ -35,16 +39,18 @@ mod path_types;
 mod program;
 mod public;
 mod scanner;
+mod slips;
 mod sql;
 mod term;
 #[cfg(test)]
 mod tests;
+mod time_text;
 mod wildcard;
 mod wire;
 
 pub(crate) use content::{FilterContext, LogRecord};
 pub use error::FilterError;
 pub(crate) use field_path::FieldPath;
-pub(crate) use key::{KeyReader, key_of};
-pub(crate) use program::{Program, Verdict};
+pub(crate) use key::{KeyReader, NoKey, key_of};
+pub(crate) use program::{EXAMINED_EVENTS, Program, Verdict};
 pub use public::{Filter, IntoFilter};

@@ -27,6 +27,23 @@ impl Attribute {
     pub fn is_number(self) -> bool {
         !matches!(self, Self::Subject | Self::Family | Self::Type | Self::Name | Self::Source)
     }
+
+    pub fn is_time(self) -> bool {
+        matches!(self, Self::SentTime | Self::CurrentTime | Self::RecordTime)
+    }
+
+    /// The time `unix_nanos` in the unit of this attribute, which is a time.
+    pub fn count_time(self, unix_nanos: i128) -> i128 {
+        /// Extended TCL counts time in ticks of this many nanoseconds, from 1582-10-15.
+        const NANOS_PER_TICK: i128 = 100;
+        /// The ticks from 1582-10-15 to 1970-01-01.
+        const TICKS_BEFORE_UNIX_EPOCH: i128 = 122_192_928_000_000_000;
+        const NANOS_PER_MILLI: i128 = 1_000_000;
+        match self {
+            Self::CurrentTime => TICKS_BEFORE_UNIX_EPOCH + unix_nanos / NANOS_PER_TICK,
+            _ => unix_nanos / NANOS_PER_MILLI,
+        }
+    }
 }
 
 /// Where a path starts.

@@ -19,7 +19,7 @@ impl TypeSet {
     pub const NUMBER: Self = Self(1 << 1);
     pub const TEXT: Self = Self(1 << 2);
     pub const LIST: Self = Self(1 << 3);
-    const MAP: Self = Self(1 << 4);
+    pub const MAP: Self = Self(1 << 4);
     const NULL: Self = Self(1 << 5);
     pub const ANY: Self = Self((1 << 6) - 1);
 

@@ -1,7 +1,11 @@
 //! A filter that is compiled for one layout, so that the work for each event is as little as it can be.
 
+use std::sync::{Arc, OnceLock};
+
 use super::content::{Content, FilterContext};
 use super::datum::{ReadResult, Unreadable};
+use super::doubt;
+use super::error::FilterError;
 use super::evaluate::{EvalError, Evaluation, Location};
 use super::expression::Junction;
 use super::fast_path::FastPath;
@@ -10,8 +14,10 @@ use super::path_types::may_scan_collection;
 use super::term::{Term, TermKind};
 use crate::data::Layout;
 use crate::data::schema::description::Style;
-use crate::data::schema::{Kind, Shape};
-use std::sync::OnceLock;
+use crate::data::schema::{Kind, Method, Shape};
+
+/// How many of a stream's first events are examined for a [doubt](Program::doubt).
+pub(crate) const EXAMINED_EVENTS: u8 = 64;
 
 /// The most paths that a filter may have for them to be located in advance. Peers choose filters, and each
 /// filter is compiled for every method, so the paths of a larger one are followed in each event instead.
@@ -48,9 +54,32 @@ pub(crate) struct Program {
     must_validate: bool,
     /// What is left of `term` for a removal. It is made when the first one comes.
     for_removals: OnceLock<Term>,
+    /// The filter for the consumer's own version of the method, if each event must be rewritten as that first.
+    own_version: Option<Box<Program>>,
 }
 
 impl Program {
+    /// Like [`new`](Self::new), for a consumer that reads events as one of its `own` methods if it can.
+    pub(super) fn with_defaults(term: &Term, layout: &Layout, own: &[Arc<Method>]) -> Self {
+        let mut program = Self::new(term, layout);
+        let Layout::Typed(sent) = layout else { return program };
+        let own = own.iter().find(|own| own.family() == sent.family() && own.name() == sent.name());
+        if let Some(own) = own.filter(|own| own.difference(sent).is_some() && own.conflict(sent).is_none()) {
+            program.own_version = Some(Box::new(Self::new(term, &Layout::Typed(Arc::clone(own)))));
+            program.fast_path = None;
+        }
+        program
+    }
+
+    /// Why the filter probably does not mean what it says, if the event shows that.
+    #[cold]
+    pub fn doubt(&self, payload: &[u8], context: &FilterContext<'_>) -> Option<FilterError> {
+        if self.fast_path.is_some() || self.own_version.is_some() || !self.layout.accepts(payload) {
+            return None;
+        }
+        doubt::find(&self.term, &Content::new(&self.layout, payload).ok()?, context)
+    }
+
     pub(super) fn new(term: &Term, layout: &Layout) -> Self {
         let mut program = Self {
             term: term.clone(),
@@ -59,6 +88,7 @@ impl Program {
             fast_path: None,
             must_validate: false,
             for_removals: OnceLock::new(),
+            own_version: None,
         };
         let Layout::Typed(method) = layout else { return program };
         if term.path_count() > MAX_LOCATED_PATHS {
@@ -97,7 +127,22 @@ impl Program {
         eval_term(term, &[], &content, context).unwrap_or(Verdict::Match)
     }
 
+    /// Evaluates the filter on an event of the layout `sent`, as it is once it has been rewritten for this one.
+    #[cold]
+    fn eval_rewritten(&self, sent: &Layout, payload: &[u8], context: &FilterContext<'_>) -> Verdict {
+        let mut rewritten = Vec::new();
+        match (&self.layout, sent) {
+            (Layout::Typed(own), Layout::Typed(sent)) if own.adapt(sent, payload, &mut rewritten).is_ok() => {
+                self.eval(&rewritten, context)
+            }
+            _ => Verdict::Match,
+        }
+    }
+
     fn interpret(&self, payload: &[u8], context: &FilterContext<'_>) -> Verdict {
+        if let Some(own_version) = &self.own_version {
+            return own_version.eval_rewritten(&self.layout, payload, context);
+        }
         if self.must_validate && !self.layout.accepts(payload) {
             return Verdict::Match;
         }
@@ -118,8 +163,11 @@ fn eval_term(
 ) -> ReadResult<Verdict> {
     // Most filters are one text. Keeping the recursion in another function lets this case be inlined.
     let TermKind::Text(parsed) = term.kind() else { return eval_composed(term, locations, content, context) };
-    let evaluation = Evaluation { parsed, locations, content, context };
+    let evaluation = Evaluation::new(parsed, locations, content, context);
     match evaluation.truth(&parsed.root) {
+        Ok(None) | Err(EvalError::Undefined) if context.is_strict && evaluation.clash().is_some() => {
+            Ok(Verdict::Fault)
+        }
         Ok(truth) => Ok(Verdict::from(truth == Some(true))),
         Err(EvalError::Undefined) => Ok(Verdict::NoMatch),
         Err(EvalError::Arithmetic) => Ok(Verdict::Fault),

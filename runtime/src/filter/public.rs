@@ -1,14 +1,17 @@
 //! [`Filter`], the type by which applications and the rest of the crate use this folder.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::content::FilterContext;
 use super::error::FilterError;
 use super::expression::{Junction, Language};
+use super::path::Step;
 use super::program::{Program, Verdict};
 use super::term::{Term, TermKind, TypeGlob};
-use super::{check, wire};
+use super::{check, slips, wire};
 use crate::base::error::Error;
 use crate::data::Layout;
 use crate::data::schema::Method;
@@ -27,23 +30,53 @@ use crate::data::structured::StructuredEvent;
 ///
 /// Two filters are equal if they were built alike. A composition that is over the size or nesting
 /// [limit](crate::limits) matches nothing, and is refused wherever it is set.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Filter(Term);
+#[derive(Clone, PartialEq, Eq)]
+pub struct Filter {
+    term: Term,
+    /// The methods of a typed consumer that have defaults for fields which the filter reads. They travel with the filter, so
+    /// that it sees an older supplier's event as the handler does, wherever it runs.
+    own_methods: Option<Arc<[Arc<Method>]>>,
+}
 
 impl Filter {
     /// Matches every event.
     pub fn all() -> Self {
-        Self(Term::all())
+        Self::of(Term::all())
     }
 
     /// Parses an SQL selector, such as `symbol = 'ACME' AND price > 100`. An empty one matches everything.
     pub fn sql(selector: &str) -> Result<Self, FilterError> {
-        Term::parse(Language::Sql, selector).map(Self)
+        Self::parse(Language::Sql, selector)
     }
 
     /// Parses a constraint in Extended TCL, such as `$symbol == 'ACME'`. An empty one matches everything.
     pub fn etcl(constraint: &str) -> Result<Self, FilterError> {
-        Term::parse(Language::Etcl, constraint).map(Self)
+        Self::parse(Language::Etcl, constraint)
+    }
+
+    fn of(term: Term) -> Self {
+        Self { term, own_methods: None }
+    }
+
+    fn with_term(&self, term: Term) -> Self {
+        let own_methods = if term.is_all() { None } else { self.own_methods.clone() };
+        Self { term, own_methods }
+    }
+
+    fn parse(language: Language, text: &str) -> Result<Self, FilterError> {
+        let term = Term::parse(language, text)?;
+        term.texts().into_iter().try_for_each(slips::check)?;
+        Ok(Self::of(term))
+    }
+
+    fn join(self, junction: Junction, other: Self) -> Self {
+        let mut own_methods = self.own_methods.as_deref().unwrap_or_default().to_vec();
+        for method in other.own_methods.as_deref().unwrap_or_default() {
+            if !own_methods.contains(method) {
+                own_methods.push(Arc::clone(method));
+            }
+        }
+        Self { term: self.term.join(junction, other.term), own_methods: shared(own_methods) }
     }
 
     /// Matches events of any of these families and types, where `*` is any run of characters.
@@ -51,23 +84,23 @@ impl Filter {
         types: impl IntoIterator<Item = (F, T)>,
     ) -> Result<Self, FilterError> {
         let globs = types.into_iter().map(|(family, name)| TypeGlob::new(family.as_ref(), name.as_ref()));
-        Term::try_new(TermKind::Types(globs.collect())).map(Self)
+        Term::try_new(TermKind::Types(globs.collect())).map(Self::of)
     }
 
     /// Matches the events that both filters match.
     #[must_use]
     pub fn and(self, other: Self) -> Self {
-        match (self.0.kind(), other.0.kind()) {
+        match (self.term.kind(), other.term.kind()) {
             (TermKind::All, _) => other,
             (_, TermKind::All) => self,
-            _ => Self(self.0.join(Junction::And, other.0)),
+            _ => self.join(Junction::And, other),
         }
     }
 
     /// Matches the events that either filter matches.
     #[must_use]
     pub fn or(self, other: Self) -> Self {
-        Self(self.0.join(Junction::Or, other.0))
+        self.join(Junction::Or, other)
     }
 
     /// Matches the events that this filter does not. Unlike SQL's `NOT`, it matches events that lack the
@@ -75,7 +108,7 @@ impl Filter {
     #[must_use]
     #[allow(clippy::should_implement_trait, reason = "`Not` is implemented too, but this needs no import")]
     pub fn not(self) -> Self {
-        Self(self.0.negate())
+        Self { term: self.term.negate(), ..self }
     }
 
     /// Whether `event` matches. The event has not been sent, so its subject is empty, its source and its
@@ -91,43 +124,87 @@ impl Filter {
     /// Encodes the filter in a form that [`from_bytes`](Self::from_bytes) reads in any later version.
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut bytes = Vec::new();
-        wire::encode(&self.0, &mut bytes);
+        wire::encode_methods(self.own_methods.as_deref().unwrap_or_default(), &mut bytes);
+        wire::encode(&self.term, &mut bytes);
         bytes
     }
 
     /// Parses what [`to_bytes`](Self::to_bytes) wrote, under the same limits as any filter.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, FilterError> {
-        wire::decode(bytes).map(Self)
+        let (own_methods, rest) = wire::decode_methods(bytes)?;
+        Ok(Self { term: wire::decode(rest)?, own_methods: shared(own_methods) })
+    }
+
+    /// Why the filter probably does not mean what it says, if `event` shows that. The filter may compare one of its fields
+    /// with a value of another type, or name one nearly.
+    ///
+    /// ```
+    /// use fanfare::{Filter, StructuredEvent};
+    ///
+    /// let doubt = Filter::sql("n > 3")?.doubt(&StructuredEvent::default().with_field("n", "5"));
+    /// assert!(doubt.unwrap().to_string().contains("a string"));
+    /// # Ok::<(), fanfare::FilterError>(())
+    /// ```
+    pub fn doubt(&self, event: &StructuredEvent) -> Option<FilterError> {
+        self.compile(&Layout::Structured).doubt(&event.to_bytes()?, &FilterContext::default())
+    }
+
+    /// The filter for a consumer with the `expected` methods, which sees their defaults.
+    pub(crate) fn with_defaults_of(self, expected: Option<&[Method]>) -> Self {
+        let texts = self.term.texts();
+        let first_steps: Vec<_> = texts
+            .iter()
+            .flat_map(|parsed| &parsed.paths)
+            .filter(|path| path.names_a_field())
+            .map(|path| path.steps.first())
+            .collect();
+        let reads_default = |method: &&Method| {
+            let mut defaulted = method.parameters().fields.iter().filter(|field| field.has_default());
+            defaulted.any(|field| {
+                first_steps.iter().any(|step| match step {
+                    Some(Step::Name(name) | Step::Lookup(name)) => *name == field.name,
+                    _ => true,
+                })
+            })
+        };
+        let own_methods =
+            expected.unwrap_or_default().iter().filter(reads_default).cloned().map(Arc::new).collect();
+        Self { own_methods: shared(own_methods), ..self }
+    }
+
+    /// The filter as its user gave it. Consumers of two versions of an interface can have that in common.
+    pub(crate) fn without_defaults(&self) -> Self {
+        Self::of(self.term.clone())
     }
 
     /// Prepares the filter for the events of one layout.
     pub(crate) fn compile(&self, layout: &Layout) -> Program {
-        Program::new(&self.0, layout)
+        Program::with_defaults(&self.term, layout, self.own_methods.as_deref().unwrap_or_default())
     }
 
     /// Whether the filter is known to match every event, so that it need not be evaluated.
     pub(crate) fn is_all(&self) -> bool {
-        self.0.is_all()
+        self.term.is_all()
     }
 
     /// A filter that a supplier can evaluate before it sends, and that matches at least what this one does.
     pub(crate) fn at_source(&self) -> Self {
-        Self(self.0.at_source())
+        self.with_term(self.term.at_source())
     }
 
     /// A filter that reads no event's content, and that matches at least what this one does.
     pub(crate) fn without_content(&self) -> Self {
-        Self(self.0.without_content())
+        Self::of(self.term.without_content())
     }
 
     /// Refuses a composition that is too large or too deep.
     pub(crate) fn check_limits(&self) -> Result<(), FilterError> {
-        self.0.check_limits()
+        self.term.check_limits()
     }
 
     /// Refuses a field that none of `methods` has, and a comparison that can hold for none of them.
     pub(crate) fn check(&self, methods: &[Method]) -> Result<(), FilterError> {
-        for parsed in self.0.texts() {
+        for parsed in self.term.texts() {
             check::against_methods(parsed, methods)?;
         }
         Ok(())
@@ -141,6 +218,22 @@ impl Filter {
             self.check(methods).map_err(Error::invalid)?;
         }
         Ok(())
+    }
+}
+
+fn shared(methods: Vec<Arc<Method>>) -> Option<Arc<[Arc<Method>]>> {
+    if methods.is_empty() { None } else { Some(methods.into()) }
+}
+
+impl Hash for Filter {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.term.hash(state);
+    }
+}
+
+impl fmt::Debug for Filter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Filter").field(&self.term).finish()
     }
 }
 
@@ -170,7 +263,7 @@ impl std::str::FromStr for Filter {
 /// For people to read: the text of a plain filter, or the parts of a composed one.
 impl fmt::Display for Filter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(&self.0, f)
+        fmt::Display::fmt(&self.term, f)
     }
 }
 

@@ -156,6 +156,12 @@ impl<'a> Scanner<'a> {
         Ok(word)
     }
 
+    /// Like [`eat_word`](Self::eat_word), for Extended TCL, in which a backslash makes a keyword a name.
+    pub fn eat_escapable_word(&mut self, what: &str) -> ParseResult<&'a str> {
+        self.eat("\\");
+        self.eat_word(what)
+    }
+
     /// Reads `token` if it comes next, and says whether it did.
     pub fn eat_token(&mut self, token: &str) -> bool {
         if !self.eat(token) {
@@ -222,9 +228,13 @@ impl<'a> Scanner<'a> {
         let text = &self.text[start..self.offset];
         self.skip_space();
         let problem = match number {
+            None if text.starts_with('0') && text.bytes().all(|byte| byte.is_ascii_digit()) => {
+                "is not a number: one that starts with 0 is octal, and a date goes in single quotes"
+            }
+            None if text.bytes().all(|byte| byte.is_ascii_digit()) => "does not fit in 128 bits",
             None => "is not a number",
             Some(_) if !trailing.is_empty() => "is not a number",
-            Some(Literal::Int(int)) if int > u64::MAX.into() => "does not fit in 64 bits",
+
             Some(Literal::Float(float)) if float.is_infinite() => "is too large for a float",
             Some(number) => return Ok(number),
         };

@@ -11,7 +11,7 @@ use super::error::{FilterError, check_size};
 use super::expression::{Junction, Language, ParsedText};
 use super::path::Path;
 use super::wildcard::Wildcard;
-use super::{check, etcl, sql};
+use super::{check, etcl, sql, time_text};
 use crate::base::limits::NESTING;
 
 /// A filter, or an operand of one. It is immutable, cheap to clone, and within the limits.
@@ -111,10 +111,11 @@ impl Term {
         if text.trim().is_empty() {
             return Ok(Self::all());
         }
-        let parsed = match language {
+        let mut parsed = match language {
             Language::Sql => sql::parse(text)?,
             Language::Etcl => etcl::parse(text)?,
         };
+        time_text::convert(&mut parsed);
         check::without_schema(&parsed)?;
         Ok(Self::new(TermKind::Text(Arc::new(parsed))))
     }

@@ -27,6 +27,7 @@ fn verdict(filter: &Filter, event: &StructuredEvent) -> Verdict {
         sent: WallTime(5_000_999_999),
         now: WallTime(700),
         record: None,
+        is_strict: false,
     };
     filter.compile(&Layout::Structured).eval(&event.to_bytes().unwrap(), &context)
 }

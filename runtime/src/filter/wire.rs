@@ -11,7 +11,8 @@ use fanfare_multicast::wire::{Malformed, Put, Reader};
 use super::error::{FilterError, check_size};
 use super::expression::Language;
 use super::term::{Term, TermKind, TypeGlob};
-use crate::base::limits::NESTING;
+use crate::base::limits::{INTERFACE_BYTES, NESTING};
+use crate::data::schema::Method;
 
 /// The first byte of each kind of term.
 mod tag {
@@ -22,6 +23,8 @@ mod tag {
     pub const NOT: u8 = 4;
     pub const AND: u8 = 5;
     pub const OR: u8 = 6;
+    /// It is no term, but precedes the outermost one: the methods whose defaults the filter sees.
+    pub const METHODS: u8 = 7;
 }
 
 /// The most bytes that the encoding takes for each byte that the limit on a filter's size counts. The worst
@@ -29,11 +32,14 @@ mod tag {
 const MAX_EXPANSION: usize = 6;
 
 /// Appends `term` to `out`. A refused term has no encoding of its own, and is written as one that matches
-/// all.
+/// nothing, as it does.
 pub(super) fn encode(term: &Term, out: &mut Vec<u8>) {
     match term.kind() {
-        TermKind::All | TermKind::Refused(_) => {
+        TermKind::All => {
             out.u8(tag::ALL);
+        }
+        TermKind::Refused(_) => {
+            out.u8(tag::NOT).u8(tag::ALL);
         }
         TermKind::Text(parsed) => {
             let tag = match parsed.language {
@@ -61,6 +67,33 @@ pub(super) fn encode(term: &Term, out: &mut Vec<u8>) {
     for operand in term.kind().operands() {
         encode(operand, out);
     }
+}
+
+/// Appends `methods` to `out`, unless there are none.
+pub(super) fn encode_methods(methods: &[Arc<Method>], out: &mut Vec<u8>) {
+    if !methods.is_empty() {
+        out.u8(tag::METHODS).u32(methods.len() as u32);
+        for method in methods {
+            out.blob(&method.encode());
+        }
+    }
+}
+
+/// Reads any methods at the start of `bytes`, and returns them with the rest.
+pub(super) fn decode_methods(bytes: &[u8]) -> Result<(Vec<Arc<Method>>, &[u8]), FilterError> {
+    let [tag::METHODS, encoded @ ..] = bytes else { return Ok((Vec::new(), bytes)) };
+    let mut input = Reader::new(encoded);
+    let mut methods = Vec::new();
+    let mut size = 0;
+    for _ in 0..input.u32().map_err(malformed)? {
+        let method = input.blob().map_err(malformed)?;
+        size += method.len();
+        if size > INTERFACE_BYTES {
+            return Err(malformed(Malformed));
+        }
+        methods.push(Arc::new(Method::decode(method).map_err(FilterError::new)?));
+    }
+    Ok((methods, input.rest()))
 }
 
 /// Reads the term at the start of `bytes`, which may come from a peer.

@@ -216,6 +216,18 @@ impl NodeBuilder {
     /// Merges the builder, the environment and the config file, in that order of precedence, and checks the
     /// result.
     pub(crate) fn settings(&self) -> Result<Settings, Error> {
+        // An empty one is mostly a shell's variable that was not set. Taken for unset, it would turn encryption off.
+        let overridden = [
+            ("FANFARE_KEY_FILE", self.choices.keys.is_some()),
+            ("FANFARE_CONFIG", self.config_file.is_some()),
+        ];
+        for (name, is_overridden) in overridden {
+            if self.reads_env && !is_overridden && env::var_os(name).is_some_and(|value| value.is_empty()) {
+                return Err(Error::invalid(format!(
+                    "{name} is set and empty; name a file in it, or unset it"
+                )));
+            }
+        }
         let text = |name| self.variable(name).map(|value| value.to_string_lossy().into_owned());
         let from_env = Choices {
             interface: text("FANFARE_INTERFACE"),

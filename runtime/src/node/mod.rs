@@ -1,7 +1,8 @@
 //! The node: the shell of sockets, clocks and threads around the engine, which has none of those.
 //!
 //! The public types are [`Node`] here, [`NodeBuilder`] in `builder` and [`Notices`] in `notices`; `metrics`
-//! adds [`Node`]'s recording of counters. Under them, each module uses only those that follow it:
+//! adds [`Node`]'s recording of counters, and `subject_keys` lends out its keys.
+//! Under them, each module uses only those that follow it:
 //!
 //! - `shared` is the node as suppliers and consumers use it, and the one way in to the engine.
 //! - `burst` keeps each sending thread's burst.
@@ -21,6 +22,7 @@ mod metrics;
 mod notices;
 mod runner;
 mod shared;
+mod subject_keys;
 
 use std::os::fd::BorrowedFd;
 use std::sync::{Arc, Mutex, Weak};
@@ -36,6 +38,7 @@ use self::driver::Threading;
 pub(crate) use self::driver::WaitMode;
 pub use self::notices::Notices;
 pub(crate) use self::shared::Shared;
+pub use self::subject_keys::{Exposed, SubjectKey, is_keyed};
 use crate::base::error::Error;
 use crate::base::ids::NodeId;
 use crate::base::sync::lock;

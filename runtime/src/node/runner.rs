@@ -17,7 +17,7 @@ use crate::base::sync::lock;
 use crate::config::Settings;
 use crate::engine::TimerQueue;
 use crate::observe::notice::{Notice, NoticeQueue};
-use crate::queue::{ConsumerLoss, Effects};
+use crate::queue::Effects;
 
 thread_local! {
     /// Holds wakers on their way from under the core's lock to being woken, so that waking allocates nothing.
@@ -136,11 +136,9 @@ impl Runner {
         let _ = SPARE_WAKERS.try_with(|spare| spare.set(wakers));
     }
 
-    /// Posts the losses in `effects` and then `notices`, and adds the wakers of their readers to `effects`.
+    /// Posts the notices in `effects` and then `notices`, and adds the wakers of their readers to `effects`.
     pub fn post_notices(&self, notices: impl Iterator<Item = Notice>, effects: &mut Effects) {
-        let losses =
-            effects.losses.drain(..).map(|ConsumerLoss { consumer, loss }| Notice::Loss { consumer, loss });
-        for notice in losses.chain(notices) {
+        for notice in effects.notices.drain(..).chain(notices) {
             self.lock_notices().post(notice, self.clock.time(), &mut effects.wakers);
         }
     }

@@ -200,7 +200,7 @@ impl Shared {
         if effects.need_engine() {
             self.run(|engine, _| effects.hand_to_engine(&mut engine.outputs().effects));
         }
-        if !effects.losses.is_empty() || !effects.wakers.is_empty() {
+        if !effects.notices.is_empty() || !effects.wakers.is_empty() {
             self.runner.post_notices(std::iter::empty(), effects);
             for waker in effects.wakers.drain(..) {
                 waker.wake();

@@ -13,6 +13,7 @@ use super::outcome::SyncError;
 use crate::base::ids::{ConsumerId, NodeId, SupplierId};
 use crate::base::limits;
 use crate::base::sync::enlist;
+use crate::base::text::escape;
 use crate::event::Loss;
 
 /// The most warnings that go to `tracing` in one second, and also the most other notices.
@@ -118,6 +119,13 @@ pub enum Notice {
     /// The limit called `limit` in [`limits`] was reached, and something was ignored.
     #[non_exhaustive]
     LimitReached { limit: &'static str, value: usize },
+    /// An event shows that a consumer's filter probably does not mean what it says. `detail` says where and why.
+    #[non_exhaustive]
+    DoubtfulFilter { supplier: SupplierId, subject: String, detail: String },
+    /// A supplier of this node has reached [`HISTORY_BYTES`](crate::limits::HISTORY_BYTES), and has begun to forget the
+    /// oldest of what it should keep for late joiners.
+    #[non_exhaustive]
+    HistoryFull { supplier: SupplierId, subject: String },
     /// The reader fell behind, and `count` notices are gone.
     #[non_exhaustive]
     Missed { count: u64 },
@@ -137,8 +145,17 @@ impl Notice {
     }
 }
 
+/// Subjects and names come from other processes, so whatever a terminal would obey is spelled out.
 impl fmt::Display for Notice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut text = String::new();
+        self.describe(&mut text)?;
+        f.write_str(&escape(text.chars()))
+    }
+}
+
+impl Notice {
+    fn describe(&self, f: &mut impl fmt::Write) -> fmt::Result {
         match self {
             Self::Loss { consumer, loss } => write!(f, "consumer {consumer}: {loss}"),
             Self::SlowConsumer { consumer, supplier, subject } => {
@@ -226,6 +243,14 @@ impl fmt::Display for Notice {
             }
             Self::LeaseExpired { consumer } => write!(f, "the lease of consumer {consumer} has run out"),
             Self::LimitReached { limit, value } => write!(f, "the limit {limit} of {value} is reached"),
+            Self::DoubtfulFilter { subject, detail, .. } => {
+                write!(f, "a filter may not do what is meant on {subject}: {detail}")
+            }
+            Self::HistoryFull { supplier, subject } => write!(
+                f,
+                "supplier {supplier} of {subject} has reached the limit HISTORY_BYTES of {} bytes, and forgets its oldest values",
+                limits::HISTORY_BYTES
+            ),
             Self::Missed { count } => write!(f, "{count} notices were dropped before they were read"),
         }
     }

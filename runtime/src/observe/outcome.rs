@@ -63,6 +63,12 @@ pub enum Unfinished {
     Unacknowledged,
     /// The consumer is a member of a group, and neither it nor another member has handled all that it was given.
     Unhandled,
+    /// The consumer got events that it cannot read, because their method differs from its own.
+    #[non_exhaustive]
+    Unreadable {
+        /// How many.
+        events: u64,
+    },
 }
 
 /// A close after which some consumers, or the logs, may lack events. Passive consumers, and those that left,
@@ -103,6 +109,7 @@ impl fmt::Display for CloseError {
             let why = match why {
                 Unfinished::LeftBehind => "was left behind",
                 Unfinished::Died => "died",
+                Unfinished::Unreadable { events } => &format!("could not read {events} events"),
                 Unfinished::Unhandled => "left events of its group unhandled",
                 Unfinished::Unacknowledged => "had not acknowledged by the deadline",
             };

@@ -31,12 +31,14 @@ use super::policy::Policy;
 use super::progress::Progress;
 use super::sorter::Load;
 use super::spec::ConsumerSpec;
+use super::stream::Fared;
 use super::stream::{
     Attachment, Grant, Handled, Missed, ProgressSample, Selection, StreamInput, StreamStatus,
     VanishedStreams, Verdicts, report_missed,
 };
 use crate::base::ids::{ConsumerId, ConsumerIndex};
 use crate::base::limits;
+use crate::base::subject::Pattern;
 use crate::base::sync::lock;
 use crate::data::Layout;
 use crate::data::schema::Method;
@@ -178,6 +180,11 @@ impl ConsumerQueue {
     /// The subject of the consumer's dead letters, if it has one.
     pub fn dead_letter_subject(&self) -> Option<&str> {
         self.policy.dead_letter_subject.as_deref()
+    }
+
+    /// See [`Policy::barred_patterns`].
+    pub fn barred_patterns(&self) -> &[Pattern] {
+        &self.policy.barred_patterns
     }
 
     /// What suppliers must send for the consumer to apply `filter`. One that repeats values must also hear of the
@@ -407,13 +414,13 @@ impl ConsumerQueue {
     }
 
     /// Stops receiving `stream`. Returns whether the consumer got all that it was owed.
-    pub fn detach(&self, stream: StreamId, ending: Ending, effects: &mut Effects) -> bool {
+    pub fn detach(&self, stream: StreamId, ending: Ending, effects: &mut Effects) -> Fared {
         // A watch may have values to drop, although there is nothing to take.
         let mut waker = None;
-        let is_whole = self.update(effects, |state| {
-            let Some(input) = state.streams.remove(&stream) else { return true };
+        let fared = self.update(effects, |state| {
+            let Some(input) = state.streams.remove(&stream) else { return Fared::default() };
             let keeps_events = input.keeps_events();
-            let is_whole = match ending {
+            let fared = match ending {
                 Ending::Closed => input.close(&mut state.backlog),
                 Ending::Vanished => input.vanish(&mut state.vanished, &mut state.backlog),
             };
@@ -422,10 +429,10 @@ impl ConsumerQueue {
                 self.ended_keepers.fetch_add(1, Release);
                 waker = state.waker.take();
             }
-            is_whole
+            fared
         });
         effects.wakers.extend(waker);
-        is_whole
+        fared
     }
 
     /// Accepts no more live events. What is queued can still be taken.

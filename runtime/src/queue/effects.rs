@@ -6,8 +6,9 @@ use std::task::Waker;
 
 use fanfare_multicast::{Sequence, StreamId, Time};
 
-use crate::base::ids::{ConsumerId, ConsumerIndex};
-use crate::event::{Loss, StreamBinding};
+use crate::base::ids::ConsumerIndex;
+use crate::event::StreamBinding;
+use crate::observe::notice::Notice;
 
 /// Work that cannot be done under the queue's lock, because it enters the engine or runs foreign code.
 ///
@@ -16,8 +17,8 @@ use crate::event::{Loss, StreamBinding};
 pub(crate) struct Effects {
     /// Threads and tasks to wake, once the queue and the engine are unlocked.
     pub wakers: Vec<Waker>,
-    /// Losses to post as notices, each with the consumer that suffered it.
-    pub losses: Vec<ConsumerLoss>,
+    /// Notices to post, such as those of loss.
+    pub notices: Vec<Notice>,
     /// Streams whose suppliers should be granted fresh credit, because the queue has room again.
     pub freed: Vec<StreamId>,
     /// Timers for the engine to set.
@@ -53,10 +54,4 @@ pub(crate) struct ConsumerTimer {
     pub consumer: ConsumerIndex,
     /// When to call. It is [`Time::NEVER`] when the last delayed event has left the queue.
     pub at: Time,
-}
-
-#[derive(Debug)]
-pub(crate) struct ConsumerLoss {
-    pub consumer: ConsumerId,
-    pub loss: Loss,
 }

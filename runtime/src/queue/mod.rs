@@ -51,7 +51,7 @@ mod tests;
 pub use self::consumer_queue::Suspend;
 pub(crate) use self::consumer_queue::{ConsumerQueue, Delivery, Ending};
 pub(crate) use self::counts::BatchCounts;
-pub(crate) use self::effects::{ConsumerLoss, ConsumerTimer, Effects, Unanswered};
+pub(crate) use self::effects::{ConsumerTimer, Effects, Unanswered};
 pub(crate) use self::handling::{Handling, handling};
 pub use self::item::Cause;
 pub(crate) use self::item::{Item, Run};

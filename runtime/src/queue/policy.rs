@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::relay::NetworkIdentity;
 use super::sorter::{Discard, Order, Overflow};
+use crate::base::subject::Pattern;
 use crate::data::Layout;
 use crate::event::{Mapping, ReplyPath, Rules};
 use crate::filter::FieldPath;
@@ -31,6 +32,8 @@ pub(crate) struct Policy {
     pub dead_letters: bool,
     /// The subject on which the consumer republishes those events.
     pub dead_letter_subject: Option<Arc<str>>,
+    /// The patterns that have keys which that subject lacks. No added pattern may take subjects of theirs.
+    pub barred_patterns: Vec<Pattern>,
     /// For a relay's consumer, the network that the relay takes the events to.
     pub bound_for: Option<NetworkIdentity>,
     /// Whether every copy of a relayed event that has only some of its subjects is delivered.

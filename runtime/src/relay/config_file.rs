@@ -42,6 +42,8 @@ struct RouteTable {
     #[serde(default)]
     rename: Rename,
     max_suppliers: Option<usize>,
+    #[serde(default, deserialize_with = "read_patterns")]
+    expose: Vec<String>,
 }
 
 impl RouteTable {
@@ -52,6 +54,7 @@ impl RouteTable {
             patterns: self.subjects,
             filter: Ok(self.filter.and(self.etcl)),
             rename: self.rename,
+            exposed: self.expose,
             max_suppliers: self.max_suppliers.unwrap_or(limits::RELAY_SUPPLIERS),
         }
     }

@@ -305,7 +305,7 @@ impl Drop for Interests {
         });
         // The losses reach the far network through the queue. The near node has lost nothing, and posts no
         // notice.
-        effects.losses.clear();
+        effects.notices.clear();
         near_node.apply(&mut effects);
     }
 }

@@ -24,8 +24,9 @@ use super::stats::RelayStats;
 use crate::base::limits;
 use crate::base::subject::has_wildcard;
 use crate::event::{Loss, Origin, RawEvent};
+use crate::observe::notice::Notice;
 use crate::queue::sorter::Load;
-use crate::queue::{ConsumerLoss, ConsumerQueue, Effects};
+use crate::queue::{ConsumerQueue, Effects};
 
 /// Each check closes the outputs that were not used since the check before it. So an idle output is closed
 /// after one to two intervals.
@@ -226,10 +227,11 @@ impl<'a> RouteOutputs<'a> {
             range: origin.sequence()..origin.sequence().saturating_add(1),
             withheld: 0,
             is_history: false,
+            is_unreadable: false,
             origin: Some(Arc::new(*origin)),
         };
         self.apply_in_near_node(Effects {
-            losses: vec![ConsumerLoss { consumer: self.input_queue.id, loss }],
+            notices: vec![Notice::Loss { consumer: self.input_queue.id, loss }],
             ..Effects::default()
         });
     }

@@ -5,6 +5,7 @@ use super::subjects::{Rename, RouteSubjects};
 use crate::base::error::Error;
 use crate::base::limits;
 use crate::filter::{Filter, FilterError, IntoFilter};
+use crate::node::{Exposed, SubjectKey};
 
 /// Which events a [`Relay`](super::Relay) takes from one network to another. A setting that is wrong is
 /// reported when the relay opens.
@@ -18,6 +19,7 @@ pub struct Route {
     pub(super) filter: Result<Filter, FilterError>,
     pub(super) rename: Rename,
     pub(super) max_suppliers: usize,
+    pub(super) exposed: Vec<String>,
 }
 
 impl Route {
@@ -30,6 +32,7 @@ impl Route {
             filter: Ok(Filter::all()),
             rename: Rename::default(),
             max_suppliers: limits::RELAY_SUPPLIERS,
+            exposed: Vec::new(),
         }
     }
 
@@ -52,6 +55,14 @@ impl Route {
         Self { rename: Rename { from: old.into(), to: new.into() }, ..self }
     }
 
+    /// Lets the subjects that match `pattern`, by their names in the near network, leave without the
+    /// [keys of their own](crate::NodeBuilder::subject_keys) that they have there. By default a route is refused if it
+    /// takes such a subject to a name that has no key of its own in the far network.
+    pub fn expose(mut self, pattern: impl Into<String>) -> Self {
+        self.exposed.push(pattern.into());
+        self
+    }
+
     /// The most suppliers that the route keeps open, of which each subject or pattern of a near supplier
     /// usually needs one. The default is 16,384.
     /// At the limit the route closes the supplier that has been idle longest.
@@ -71,6 +82,14 @@ impl Route {
         }
         let filter = self.filter.and_then(IntoFilter::into_filter).map_err(Error::invalid)?;
         let subjects = RouteSubjects::new(&self.patterns, self.rename)?;
+        let exposed = Exposed::parse(&self.exposed)?;
+        let is_protected = |key: &SubjectKey| {
+            let far_subjects = subjects.far_stream(key.pattern().as_str());
+            far_subjects.is_none_or(|far_subjects| SubjectKey::covering(&far.node, &far_subjects).is_some())
+        };
+        for pattern in subjects.patterns() {
+            exposed.check(&near.node, pattern.as_str(), &format!("in {:?}", self.to), is_protected)?;
+        }
         Ok(CheckedRoute { near, far, subjects, filter, max_suppliers: self.max_suppliers })
     }
 }

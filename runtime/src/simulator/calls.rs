@@ -31,7 +31,7 @@ pub struct Call {
 
 impl Call {
     pub fn begin(node: &Node, id: CallId, awaited: Vec<ConsumerId>, timeout: Duration) -> Self {
-        node.engine.calls().begin(id, awaited.clone());
+        node.engine.calls().begin(id, fanfare_multicast::seal::KeyScope::DOMAIN, awaited.clone());
         node.engine.calls().set_deadline(id, node.clocks().time + timeout, &node.timers);
         let deadline = node.now + timeout;
         Self {

@@ -17,7 +17,7 @@ use super::{NEVER, SimTime, millis, seconds};
 use crate::Notice;
 use crate::config::{Choices, KeySource, seed_listener_ports};
 use crate::engine::{Engine, Host, SocketChange, ThreadBurst, TimerQueue};
-use crate::queue::{ConsumerLoss, Effects};
+use crate::queue::Effects;
 
 /// A wall clock that is right starts here.
 const EPOCH: Duration = seconds(1_800_000_000);
@@ -247,7 +247,7 @@ impl Node {
         let own = &mut self.engine.outputs().effects;
         let needs_engine = effects.need_engine();
         effects.hand_to_engine(own);
-        own.losses.append(&mut effects.losses);
+        own.notices.append(&mut effects.notices);
         own.wakers.append(&mut effects.wakers);
         if needs_engine {
             self.flush();
@@ -276,12 +276,7 @@ impl Node {
             };
             assert!(changed, "{change:?} changes nothing");
         }
-        let losses = output
-            .effects
-            .losses
-            .drain(..)
-            .map(|ConsumerLoss { consumer, loss }| Notice::Loss { consumer, loss });
-        for notice in losses.chain(output.notices.drain(..)) {
+        for notice in output.effects.notices.drain(..).chain(output.notices.drain(..)) {
             trace!(self.now, "{}: {notice}", self.host.address);
             self.notices.push(notice);
         }

@@ -376,6 +376,7 @@ impl Supplier {
             sent: now,
             now,
             record: None,
+            is_strict: false,
             is_removal: false,
         };
         let key = self.keyed.then(|| stable_hash(&[event.key]));

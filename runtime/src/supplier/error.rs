@@ -31,6 +31,12 @@ pub enum SendError {
     /// A value in the event nests deeper than [`limits::NESTING`].
     #[error("the event nests deeper than the limit of {} levels", limits::NESTING)]
     TooDeep,
+    /// The supplier keeps last values, and the event's key is over [`KEY_BYTES`](limits::KEY_BYTES).
+    #[error(
+        "the event's key is over the limit KEY_BYTES of {} bytes, so its last value cannot be kept",
+        limits::KEY_BYTES
+    )]
+    KeyTooLarge,
     /// The event's options contradict each other. The text names them.
     #[error("{0}")]
     Contradictory(&'static str),

@@ -10,6 +10,7 @@ use crate::data::schema::Method;
 use crate::engine::{Coverage, Interest, Wanted};
 use crate::event::EventOptions;
 use crate::event::kind::Kind;
+use crate::filter::EXAMINED_EVENTS;
 use crate::filter::{FieldPath, Filter, FilterContext, KeyReader, Program, Verdict};
 
 /// What the filters decide for an event.
@@ -42,6 +43,8 @@ struct Entry {
     /// The filter of each of the demand's interests.
     consumer_filters: Option<Vec<Program>>,
     key_reader: Option<KeyReader>,
+    /// How many more events that no consumer wants are examined for a doubt about their filters.
+    unexamined: u8,
 }
 
 impl Entry {
@@ -49,7 +52,15 @@ impl Entry {
     fn new(layout: Layout, declared: EventOptions, defaults: &Defaults) -> Self {
         let own_options = declared.or(defaults.supplier);
         let options = own_options.or(defaults.subject);
-        Self { layout, options, own_options, own_filter: None, consumer_filters: None, key_reader: None }
+        Self {
+            layout,
+            options,
+            own_options,
+            own_filter: None,
+            consumer_filters: None,
+            key_reader: None,
+            unexamined: EXAMINED_EVENTS,
+        }
     }
 
     fn implied_priority(&self) -> i16 {
@@ -177,6 +188,7 @@ impl LayoutTable {
         self.is_all_wanted = self.demand.is_everything();
         for entry in &mut self.entries {
             entry.consumer_filters = None;
+            entry.unexamined = EXAMINED_EVENTS;
         }
     }
 
@@ -232,7 +244,8 @@ impl LayoutTable {
         subjects: &SubjectList,
         context: &FilterContext<'_>,
     ) -> SendDecision {
-        let Entry { layout, own_filter, consumer_filters, .. } = &mut self.entries[usize::from(tag)];
+        let Entry { layout, own_filter, consumer_filters, unexamined, .. } =
+            &mut self.entries[usize::from(tag)];
         let passes = |program: &Program, subject: &str| {
             program.eval(payload, &FilterContext { subject, ..*context }) == Verdict::Match
         };
@@ -251,7 +264,18 @@ impl LayoutTable {
         let wants = |(interest, program): (&Interest, &Program)| {
             subjects.iter().any(|subject| interest.coverage.matches(subject) && passes(program, subject))
         };
-        if interests.iter().zip(&*programs).any(wants) { SendDecision::Send } else { SendDecision::Withhold }
+        if interests.iter().zip(&*programs).any(wants) {
+            return SendDecision::Send;
+        }
+        if *unexamined > 0 {
+            *unexamined -= 1;
+            // A consumer's node can tell its user of a slip in the filter only if it gets an event that shows the slip.
+            if programs.iter().any(|program| program.doubt(payload, context).is_some()) {
+                *unexamined = 0;
+                return SendDecision::Send;
+            }
+        }
+        SendDecision::Withhold
     }
 }
 

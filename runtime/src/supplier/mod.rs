@@ -29,7 +29,7 @@ mod sequence;
 mod slow_path;
 mod stage;
 mod stream;
-mod structured;
+pub(crate) mod structured;
 mod subjects;
 mod sync;
 #[cfg(test)]

@@ -18,6 +18,7 @@ use super::record::{ResolvedOptions, encoded_payload};
 use super::send::Wait;
 use super::subjects::Named;
 use super::{SendError, Supplier};
+use crate::base::ids::SupplierId;
 use crate::base::limits;
 use crate::data::Layout;
 use crate::data::codec::Encode;
@@ -25,6 +26,7 @@ use crate::engine::{CallId, SendState};
 use crate::event::extensions::REPORT;
 use crate::event::{EventOptions, Extensions, Origin};
 use crate::filter::FilterContext;
+use crate::observe::notice::Notice;
 
 /// Whether an attempt may append. A send tries before it waits, because an event that is not sent needs no
 /// room.
@@ -359,14 +361,27 @@ impl Supplier {
         if !state.is_open() {
             return Err(SendError::Closed);
         }
+        if self.stage.has_oversized_key() && state.keeps_last_values() {
+            self.stage.clear();
+            return Err(SendError::KeyTooLarge);
+        }
         self.begin_call(&state)?;
         // Only a stream that keeps events keeps their times, so other streams spare the clock read.
         let time = if state.needs_lock() { SystemTime::now().into() } else { WallTime::default() };
+        let had_evicted = state.has_evicted();
         let must_notify = state.append(&mut self.appender, self.stage.outgoing(), time);
         self.signals.filtered.add(self.stage.count(SendDecision::Filter));
         self.signals.withheld.add(self.stage.count(SendDecision::Withhold));
+        let begins_to_evict = !had_evicted && state.has_evicted();
         drop(state);
         self.stage.clear();
+        if begins_to_evict {
+            let notice = Notice::HistoryFull {
+                supplier: SupplierId(self.stream.id()),
+                subject: self.subjects.opened_on().to_owned(),
+            };
+            self.stream.shared().run(|engine, _| engine.outputs().notices.push(notice));
+        }
         if must_notify {
             self.notify_sender()?;
         }
@@ -385,7 +400,9 @@ impl Supplier {
         if responders.is_empty() || request.decision != SendDecision::Send {
             return Err(SendError::NoResponder);
         }
-        self.stream.shared().calls().begin(CallId { stream: self.stream.id(), sequence }, responders);
+        let call = CallId { stream: self.stream.id(), sequence };
+        let shared = self.stream.shared();
+        shared.calls().begin(call, shared.settings.keyring.scope_of(self.subjects.opened_on()), responders);
         Ok(())
     }
 

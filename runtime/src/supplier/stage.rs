@@ -13,6 +13,7 @@ use super::record::ResolvedOptions;
 use crate::engine::{Outgoing, SentSubjects};
 use crate::event::Origin;
 use crate::event::extensions::{CONTINUES, EventFlags, MORE};
+use crate::filter::NoKey;
 use crate::filter::{FilterContext, KeyReader};
 
 /// The memory that a stage keeps for its next use, or more while the atomic sequences are large.
@@ -40,7 +41,7 @@ struct StagedEvent {
     origin_digest: Option<u64>,
     /// Set by [`Stage::decide`], as `key` is.
     decision: SendDecision,
-    key: Option<KeyPosition>,
+    key: Result<KeyPosition, NoKey>,
 }
 
 /// Where an event's key is in [`Stage::keys`].
@@ -56,16 +57,24 @@ struct KeyPosition {
 impl KeyPosition {
     /// Appends the key of the event in `payload` to `keys`. An event with none has its type appended, if
     /// the supplier `is_on_pattern`.
-    fn write(reader: &KeyReader, payload: &[u8], is_on_pattern: bool, keys: &mut Vec<u8>) -> Option<Self> {
+    fn write(
+        reader: &KeyReader,
+        payload: &[u8],
+        is_on_pattern: bool,
+        keys: &mut Vec<u8>,
+    ) -> Result<Self, NoKey> {
         let start = keys.len();
-        if let Some(value_start) = reader.write_parts(payload, keys) {
-            return Some(Self { with_type: start..keys.len(), value: Some(value_start..keys.len()) });
-        }
+        let cause = match reader.write_parts(payload, keys) {
+            Ok(value_start) => {
+                return Ok(Self { with_type: start..keys.len(), value: Some(value_start..keys.len()) });
+            }
+            Err(cause) => cause,
+        };
         keys.truncate(start);
-        if is_on_pattern && reader.write_type(payload, keys) {
-            return Some(Self { with_type: start..keys.len(), value: None });
+        if cause == NoKey::Missing && is_on_pattern && reader.write_type(payload, keys) {
+            return Ok(Self { with_type: start..keys.len(), value: None });
         }
-        None
+        Err(cause)
     }
 }
 
@@ -97,7 +106,7 @@ impl StagedEvent {
     /// The hash that picks the event's member in a group. For an event with no key it comes from the origin,
     /// because relays in parallel must pick the same member.
     fn member_hash(&self, keys: &[u8]) -> Option<u64> {
-        match self.key.as_ref().and_then(|key| key.value.clone()) {
+        match self.key.as_ref().ok().and_then(|key| key.value.clone()) {
             Some(value) => Some(stable_hash(&keys[value])),
             None => self.origin_digest,
         }
@@ -147,7 +156,7 @@ impl Stage {
             has_options: options.are_in_record(header),
             origin_digest: options.origin.map(Origin::digest),
             decision: SendDecision::Send,
-            key: None,
+            key: Err(NoKey::Missing),
         });
     }
 
@@ -174,10 +183,16 @@ impl Stage {
                 next.0 += 1;
             }
             let key_reader = layouts.key_reader(header.tag);
-            event.key =
-                key_reader.and_then(|reader| KeyPosition::write(reader, payload, is_on_pattern, keys));
+            event.key = key_reader
+                .ok_or(NoKey::Missing)
+                .and_then(|reader| KeyPosition::write(reader, payload, is_on_pattern, keys));
         }
         next > first
+    }
+
+    /// Whether the key of some event is over the limit.
+    pub fn has_oversized_key(&self) -> bool {
+        self.events.iter().any(|event| matches!(event.key, Err(NoKey::TooLarge)))
     }
 
     /// How many events have this `decision`.
@@ -222,7 +237,7 @@ impl Stage {
             record: bytes,
             header,
             flags: event.flags,
-            key: event.key.as_ref().map(|key| &self.keys[key.with_type.clone()]),
+            key: event.key.as_ref().ok().map(|key| &self.keys[key.with_type.clone()]),
             hash: event.member_hash(&self.keys),
             is_sent: event.is_sent(),
         })

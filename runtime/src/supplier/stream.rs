@@ -100,6 +100,7 @@ impl StreamHandle {
             sent: now,
             now,
             record: None,
+            is_strict: false,
             is_removal: false,
         }
     }

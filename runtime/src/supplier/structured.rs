@@ -10,6 +10,7 @@ use crate::__fanfare_control as control;
 use crate::data::structured::StructuredEvent;
 use crate::event::kind::Structured;
 use crate::event::{EventOptions, Origin, RawEvent};
+use crate::node::Node;
 
 /// The tag of structured events, whose layout is the first of a structured supplier's stream.
 const STRUCTURED_TAG: u16 = 0;
@@ -177,4 +178,9 @@ impl<P> Wrapper for StructuredSupplier<P> {
     fn as_async(&mut self) -> &mut Self::Async {
         &mut self.0
     }
+}
+
+/// The node of `supplier`.
+pub fn node_of(supplier: &StructuredSupplier) -> Node {
+    supplier.port().stream.node().clone()
 }

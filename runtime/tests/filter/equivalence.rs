@@ -106,7 +106,7 @@ fn condition(rng: &mut Rng, fields: &Value, language: Language, depth: u8) -> St
         (Language::Sql, 1) => format!("{path} IN (3, 0.1, 'High')"),
         (Language::Sql, 2) => format!("{path} LIKE '%a_%'"),
         (Language::Sql, 3) => format!("{path} * 2 BETWEEN -1 AND {path}"),
-        (Language::Sql, 4) => format!("{path} BETWEEN {literal} AND 3"),
+        (Language::Sql, 4) => format!("{path} BETWEEN {literal} AND 1 + 2"),
         (Language::Sql, _) => format!("{path} {order} {literal}"),
         (Language::Etcl, 0) => format!("exist $.{path}"),
         (Language::Etcl, 1) => format!("$.{path}._length {order} 2"),

@@ -36,7 +36,7 @@ fn selectors_that_match() {
 #[test]
 fn selectors_that_do_not_match() {
     let texts = "absent = 1; NOT (absent = 1); nil = nil; n <> 'a'; yes > FALSE; N = 7; n; NOT n; s + 1 = 1; n LIKE '7';
-        n BETWEEN 8 AND 1; s NOT BETWEEN 1 AND 2; book = book; 0.0 / 0 = 0.0 / 0; n.deeper = 7; nil NOT IN (1)";
+        n BETWEEN 8 AND x; s NOT BETWEEN 1 AND 2; book = book; 0.0 / 0 = 0.0 / 0; n.deeper = 7; nil NOT IN (1)";
     assert_results(Filter::sql, false, texts);
 }
 
@@ -76,7 +76,7 @@ fn a_refusal_gives_the_column_and_what_was_expected() {
         (sql, "a LIKE 'x!' ESCAPE '!'", 8, "ends with its escape"),
         (sql, "a LIKE 'x' ESCAPE 'ab'", 19, "exactly one character"),
         (sql, "a = 08", 5, "not a number"),
-        (sql, "a = 18446744073709551616", 5, "64 bits"),
+        (sql, "a = 170141183460469231731687303715884105728", 5, "128 bits"),
         (sql, "a = 1e999", 5, "too large"),
         (sql, "a = \u{1b}", 5, "\\u{1b}"),
         (etcl, "$a = 1", 4, "`==`"),

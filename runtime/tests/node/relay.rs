@@ -137,6 +137,28 @@ fn two_relays_in_parallel_deliver_each_event_once() {
     assert_eq!(consumer.stats().repeats, 5000);
 }
 
+#[test]
+fn a_relay_that_stops_is_a_loss_only_if_no_other_brings_the_same_events() {
+    for (other_filter, reports) in [("", 0), ("n <> 1", 1)] {
+        let [a, b] = sites();
+        let first = one_way(&a, &b);
+        let other = joining(&[&a, &b]).route(route(&a, &b, "#").filter(other_filter)).open().unwrap();
+        let (mut consumer, losses) = watching(&b, "x");
+        let mut supplier = supplier(&a.node, "x");
+        send(&mut supplier, 0..3);
+        eventually(|| consumer.stats().repeats == 3 - reports);
+
+        first.stop();
+        send(&mut supplier, 3..4);
+        eventually(|| consumer.stats().queued == 4);
+        assert_eq!((drain(&mut consumer).len(), losses.try_iter().count() as u64), (4, reports));
+
+        other.stop();
+        drain(&mut consumer);
+        assert_eq!(Vec::from_iter(losses.try_iter().map(|loss| loss.unknown_after())), [Some(4)]);
+    }
+}
+
 #[fanfare::interface]
 trait Prices {
     fn price(&mut self, #[key] symbol: &str, price: u32);

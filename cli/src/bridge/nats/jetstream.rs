@@ -3,20 +3,27 @@
 //! This file chooses their settings, and words the library's errors for a user.
 
 use std::fmt;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_nats::Client;
 use async_nats::jetstream::consumer::{self, AckPolicy, DeliverPolicy, PullConsumer, pull};
 use async_nats::jetstream::context::{ConsumerInfoErrorKind, CreateStreamErrorKind};
+use async_nats::jetstream::response::Response;
 use async_nats::jetstream::stream::{self, ConsumerError, ConsumerErrorKind, StorageType};
 use async_nats::jetstream::{self, ErrorCode};
+use serde::Deserialize;
+use serde_json::json;
 
 use super::reporter::printable;
+use super::stored::StoredMessage;
 use crate::exit::Failure;
 
 /// The pause before JetStream is asked again after a failure.
 pub const RETRY_DELAY: Duration = Duration::from_millis(250);
 
+/// How long a bridge that starts waits for its stream to have a leader.
+const ELECTION_TIMEOUT: Duration = Duration::from_secs(30);
+const NO_LEADER: &str = "it has no leader";
 /// How long a stream that the bridge creates keeps a message.
 const MAX_MESSAGE_AGE: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -52,12 +59,31 @@ impl JetStream {
             ..stream::Config::default()
         };
         match self.context.get_or_create_stream(config).await {
+            // While a stream has no leader, any replica answers, however far behind it is.
+            Ok(stream)
+                if stream.cached_info().cluster.as_ref().is_some_and(|cluster| cluster.leader.is_none()) =>
+            {
+                Err(NatsError::new(NO_LEADER))
+            }
             Ok(stream) => Ok(stream.cached_info().clone()),
             Err(error) => Err(match error.kind() {
                 CreateStreamErrorKind::JetStreamUnavailable => NatsError::not_running(),
                 CreateStreamErrorKind::JetStream(answer) => NatsError::new(answer),
                 _ => NatsError::new(error),
             }),
+        }
+    }
+
+    /// Like [`get_or_create`](Self::get_or_create). It waits while a cluster elects a leader.
+    pub async fn wait_for_leader(&self) -> Result<stream::Info, NatsError> {
+        let deadline = Instant::now() + ELECTION_TIMEOUT;
+        loop {
+            match self.get_or_create().await {
+                Err(NatsError(cause)) if cause == NO_LEADER && Instant::now() < deadline => {
+                    tokio::time::sleep(RETRY_DELAY).await;
+                }
+                answer => return answer,
+            }
         }
     }
 
@@ -87,6 +113,41 @@ impl JetStream {
             ..pull::Config::default()
         };
         Ok(self.context.create_consumer_on_stream(config, &self.name).await?)
+    }
+
+    /// Creates a durable consumer that is never read from.
+    pub async fn create_idle_consumer(&self, name: &str) -> Result<(), NatsError> {
+        let config = pull::Config {
+            durable_name: Some(name.to_owned()),
+            deliver_policy: DeliverPolicy::New,
+            ..pull::Config::default()
+        };
+        self.context.create_consumer_on_stream(config, &self.name).await?;
+        Ok(())
+    }
+
+    /// The first message from the stream sequence `sequence` on, if there is one.
+    pub async fn message_from(&self, sequence: u64) -> Result<Option<StoredMessage>, NatsError> {
+        self.get_message(json!({ "seq": sequence.max(1), "next_by_subj": ">" })).await
+    }
+
+    /// The last message on `subject`, if there is one.
+    pub async fn last_message_on(&self, subject: &str) -> Result<Option<StoredMessage>, NatsError> {
+        self.get_message(json!({ "last_by_subj": subject })).await
+    }
+
+    /// The library has a call for this, which fails for a header that it does not like.
+    async fn get_message(&self, request: serde_json::Value) -> Result<Option<StoredMessage>, NatsError> {
+        #[derive(Deserialize)]
+        struct Found {
+            message: StoredMessage,
+        }
+        let answer = self.context.request(format!("STREAM.MSG.GET.{}", self.name), &request).await;
+        match answer.map_err(NatsError::new)? {
+            Response::Ok(Found { message }) => Ok(Some(message)),
+            Response::Err { error } if error.error_code() == ErrorCode::NO_MESSAGE_FOUND => Ok(None),
+            Response::Err { error } => Err(NatsError::new(error)),
+        }
     }
 
     /// Deletes a consumer, if there is one of that name.

@@ -4,8 +4,9 @@
 //! thread runs the connection to NATS. Modules use only those that are listed after them:
 //!
 //! - `export` and `import` are the two directions.
+//! - `heartbeat` shows importers that an exporter is alive.
 //! - `context` is what both directions share.
-//! - `jetstream` manages the stream and its consumers.
+//! - `jetstream` manages the stream and its consumers, and `stored` is a message that it has fetched.
 //! - `connection` connects to NATS and reports breaks, with the servers and credentials from `access`.
 //! - `subjects`, `headers`, `batch` and `parts` say how events look in NATS.
 //! - `reporter` keeps the counters, prints warnings and decides the exit code.
@@ -16,16 +17,19 @@ mod connection;
 mod context;
 mod export;
 mod headers;
+mod heartbeat;
 mod import;
 mod jetstream;
 mod parts;
 mod reporter;
+mod stored;
 mod subjects;
 
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::thread;
 
+use fanfare::__support::Exposed;
 use fanfare::Pattern;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::oneshot;
@@ -45,6 +49,10 @@ pub fn run(args: &Nats, network: &Network) -> Result<ExitCode, Failure> {
     let access = Access::new(args)?;
     let runtime = Builder::new_current_thread().enable_all().build().map_err(Failure::thread)?;
     let session = Session::open(network)?;
+    let exposed = Exposed::parse(&args.expose)?;
+    for pattern in &args.export {
+        exposed.check(&session.node, pattern.as_str(), "in NATS", |_| false)?;
+    }
     let reporter = Arc::new(Reporter::default());
     let outcome = runtime.block_on(Context::open(args, access, &session, &reporter)).and_then(|bridge| {
         let outcome = run_directions(&bridge, &runtime);

@@ -5,6 +5,8 @@ use fanfare::{Pattern, has_wildcard};
 /// Under the prefix, the levels before a pattern whose supplier has lost events. Nobody knows the subjects of
 /// those events, so their markers go where every importer listens.
 const LOSSES: &str = "_fanfare.lost.";
+/// The same for the positions of importers.
+const POSITIONS: &str = "_fanfare.position.";
 
 /// The part of NATS's subjects that lies under one prefix.
 #[derive(Debug)]
@@ -54,6 +56,16 @@ impl Subjects {
         }
         let unescaped = self.to_fanfare(&subject.replace("%2A", "*"))?;
         Pattern::parse(unescaped.strip_prefix(LOSSES)?).ok()
+    }
+
+    /// The subject on which the importer of `site` keeps its position, if the server would not keep its consumer.
+    pub fn position_of(&self, site: &str) -> String {
+        format!("{}{POSITIONS}{site}", self.prefix)
+    }
+
+    /// Whether `subject` is such a one, of any site.
+    pub fn is_position(&self, subject: &str) -> bool {
+        subject.strip_prefix(&self.prefix).is_some_and(|rest| rest.starts_with(POSITIONS))
     }
 
     /// The filter that matches the losses of every pattern.

@@ -11,13 +11,15 @@ use crate::durable::protocol::{Failure, MAX_REASON_CHARS, Verdict};
 pub(super) struct AckGuard {
     /// `None` once the outcome has been reported.
     state: Option<Arc<ClientState>>,
+    /// Which of the consumer's logs, one after another, the record is of.
+    era: u64,
     id: u64,
     attempt: u32,
 }
 
 impl AckGuard {
-    pub fn new(state: Arc<ClientState>, id: u64, attempt: u32) -> Self {
-        Self { state: Some(state), id, attempt }
+    pub fn new(state: Arc<ClientState>, era: u64, id: u64, attempt: u32) -> Self {
+        Self { state: Some(state), era, id, attempt }
     }
 
     pub fn id(&self) -> u64 {
@@ -30,7 +32,7 @@ impl AckGuard {
 
     pub fn ack(mut self) {
         if let Some(state) = self.state.take() {
-            state.ack(self.id);
+            state.ack(self.era, self.id);
         }
     }
 
@@ -42,8 +44,8 @@ impl AckGuard {
         if let Some(state) = self.state.take() {
             // The recorder makes the reason printable. Escaping lengthens a text, so if the consumer escaped
             // the reason too, the recorder would cut it a second time.
-            let reason = reason.chars().take(MAX_REASON_CHARS).collect();
-            state.fail(Failure { id: self.id, attempt: self.attempt, verdict, reason });
+            let reason = reason.chars().take(MAX_REASON_CHARS).collect::<String>().into_bytes();
+            state.fail(self.era, Failure { id: self.id, attempt: self.attempt, verdict, reason });
         }
     }
 }

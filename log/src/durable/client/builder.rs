@@ -3,28 +3,21 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use fanfare::__support::printable;
 use fanfare::raw::{ConsumerType, Decoder};
-use fanfare::{Filter, IntoFilter, Node, Pattern, SendError};
+use fanfare::{Filter, IntoFilter, Node, Pattern};
 
-use super::consumer::{DurableConsumer, OnLoss};
-use super::request::{REQUEST_RETRY_DELAY, REQUEST_TIMEOUT, wait_for_reply};
+use super::consumer::{Callbacks, DurableConsumer};
+use super::finder::Finder;
+use super::request::REQUEST_RETRY_DELAY;
 use super::worker::Client;
-use crate::durable::protocol::{
-    FIND_SUBJECT, Found, MAX_HELD_RECORDS, ServiceSupplier, SubscribeRequest, log_subject,
-};
+use crate::durable::protocol::{MAX_HELD_RECORDS, SubscribeRequest, UNLIMITED_ATTEMPTS};
 use crate::error::{Error, ErrorKind};
 use crate::record::Gap;
 use crate::selection::narrow_filter;
+use crate::subscription::DeadLetter;
 
-const DEFAULT_ATTEMPTS: u32 = 5;
 const DEFAULT_PREFETCH: usize = 256;
 const DEFAULT_OPEN_TIMEOUT: Duration = Duration::from_secs(5);
-/// How long to wait for every recorder to answer `find`. After that, the choice is among those that have
-/// answered.
-const FIND_TIMEOUT: Duration = Duration::from_millis(500);
-/// How long closing a supplier of requests waits. It is short, because nobody waits for the replies any more.
-const SUPPLIER_CLOSE_TIMEOUT: Duration = Duration::from_millis(50);
 
 /// Settings for a [`DurableConsumer`].
 #[must_use]
@@ -36,12 +29,13 @@ pub struct Durable {
     log_name: Option<String>,
     prefetch: usize,
     open_timeout: Duration,
-    on_loss: Option<OnLoss>,
+    callbacks: Callbacks,
 }
 
 impl Durable {
     /// A consumer of the recorded subjects that match `pattern`, whose position the log keeps under `name`.
     /// Consumers that share a name share its events, and must give the same pattern, filter and interface.
+    /// The log must record all of a new name's pattern.
     pub fn new(node: &Node, name: impl Into<String>, pattern: impl Into<String>) -> Self {
         Self {
             node: node.clone(),
@@ -49,14 +43,15 @@ impl Durable {
                 name: name.into(),
                 pattern: pattern.into(),
                 filter: Vec::new(),
-                max_attempts: DEFAULT_ATTEMPTS,
+                max_attempts: UNLIMITED_ATTEMPTS,
                 skips_existing: false,
+                proofs: Vec::new(),
             },
             filter: Ok(Filter::all()),
             log_name: None,
             prefetch: DEFAULT_PREFETCH,
             open_timeout: DEFAULT_OPEN_TIMEOUT,
-            on_loss: None,
+            callbacks: Callbacks::default(),
         }
     }
 
@@ -78,8 +73,9 @@ impl Durable {
         self
     }
 
-    /// How often an event is handed over before it is a dead letter. The default is 5, which takes under a
-    /// second, and from the ninth each attempt adds 5 s.
+    /// How often an event is handed over before it is a dead letter. By default there is no limit: an event is tried again
+    /// until it is acknowledged or [rejected](crate::Delivery::reject). Five attempts take under a second, and from the
+    /// ninth each adds 5 s.
     ///
     /// From its third attempt on, and for its last, an event comes alone: it waits until the consumer holds
     /// no other.
@@ -101,9 +97,17 @@ impl Durable {
     }
 
     /// Calls `report` on the receiving thread, in log order, for events that never reached the log and for
-    /// records that left it unread.
-    pub fn on_loss(self, report: impl FnMut(&Gap) + Send + 'static) -> Self {
-        Self { on_loss: Some(Box::new(report)), ..self }
+    /// records that left it unread. By default those are logged as warnings.
+    pub fn on_loss(mut self, report: impl FnMut(&Gap) + Send + 'static) -> Self {
+        self.callbacks.on_loss = Some(Box::new(report));
+        self
+    }
+
+    /// Calls `report` on the receiving thread for each event that has become a dead letter, at least once. By default that is
+    /// logged as a warning.
+    pub fn on_dead_letter(mut self, report: impl FnMut(&DeadLetter) + Send + 'static) -> Self {
+        self.callbacks.on_dead_letter = Some(Box::new(report));
+        self
     }
 
     /// Opens the consumer with the types of `C`, such as `QuotesConsumer` or `StructuredConsumer`.
@@ -116,11 +120,11 @@ impl Durable {
         self.check()?;
         let pattern = Pattern::parse(&self.request.pattern)?;
 
-        let mut finder = self.open_supplier(FIND_SUBJECT)?;
+        let mut finder = Finder::open(self.node, self.request, &filter, self.log_name)?;
         let started = Instant::now();
-        let requests = loop {
-            let error = match self.find_and_subscribe(&mut finder) {
-                Ok(requests) => break requests,
+        let recorder = loop {
+            let error = match finder.find_and_subscribe() {
+                Ok(recorder) => break recorder,
                 Err(error) => error,
             };
             let may_appear = matches!(error.kind(), ErrorKind::NotFound | ErrorKind::TimedOut);
@@ -129,8 +133,8 @@ impl Durable {
             }
             std::thread::sleep(REQUEST_RETRY_DELAY);
         };
-        let client = Client::new(requests, self.request.name, pattern, self.prefetch);
-        DurableConsumer::start(client, decoder, self.on_loss)
+        let client = Client::new(finder, recorder, pattern, self.prefetch);
+        DurableConsumer::start(client, decoder, self.callbacks)
     }
 
     fn check(&self) -> Result<(), Error> {
@@ -144,67 +148,6 @@ impl Durable {
         }
         Ok(())
     }
-
-    fn open_supplier(&self, subject: &str) -> Result<ServiceSupplier, Error> {
-        Ok(self.node.supplier(subject).close_timeout(SUPPLIER_CLOSE_TIMEOUT).open()?)
-    }
-
-    /// Makes one try at finding the log and subscribing there. Returns the supplier of requests to its
-    /// recorder.
-    fn find_and_subscribe(&self, finder: &mut ServiceSupplier) -> Result<ServiceSupplier, Error> {
-        let logs = match finder.timeout(REQUEST_TIMEOUT).find(&self.request.name, &self.request.pattern) {
-            Ok(mut replies) => replies.all(FIND_TIMEOUT).unwrap_or_else(|_| replies.received()),
-            Err(SendError::Closed) => return Err(Error::closed()),
-            Err(_) => Vec::new(),
-        };
-        let log_id = self.choose_log(&logs)?;
-        let mut requests = self.open_supplier(&log_subject(log_id))?;
-        let reply = wait_for_reply(requests.timeout(REQUEST_TIMEOUT).subscribe(&self.request))?;
-        reply?;
-        Ok(requests)
-    }
-
-    /// The id of the one log among `logs` that suits the consumer. A log that has the subscription goes
-    /// first.
-    fn choose_log(&self, logs: &[Found]) -> Result<u64, Error> {
-        let is_candidate = |log: &&Found| match &self.log_name {
-            Some(name) => log.log_name == *name,
-            None => log.has_subscription || log.overlaps,
-        };
-        let mut candidates: Vec<_> = logs.iter().filter(is_candidate).collect();
-        if candidates.iter().any(|log| log.has_subscription) {
-            candidates.retain(|log| log.has_subscription);
-        }
-        match candidates[..] {
-            [only] => Ok(only.log_id),
-            [] => Err(Error::new(ErrorKind::NotFound, self.explain_no_candidate(logs))),
-            _ => {
-                let name = &self.request.name;
-                let log_names = list_names(candidates);
-                Err(Error::invalid(format_args!(
-                    "several logs could serve {name:?}, so name one: {log_names}"
-                )))
-            }
-        }
-    }
-
-    fn explain_no_candidate(&self, logs: &[Found]) -> String {
-        if logs.is_empty() {
-            return "no recorder is running; check the domain and the interface".into();
-        }
-        let log_names = list_names(logs);
-        let pattern = &self.request.pattern;
-        match &self.log_name {
-            Some(name) => format!("no recorder has the log {name:?}; there are {log_names}"),
-            None => format!("no recorder records {pattern}; the logs {log_names} record other subjects"),
-        }
-    }
-}
-
-/// The quoted names of `logs`, for a message.
-fn list_names<'a>(logs: impl IntoIterator<Item = &'a Found>) -> String {
-    let names: Vec<_> = logs.into_iter().map(|log| printable(&format!("{:?}", log.log_name))).collect();
-    names.join(", ")
 }
 
 impl fmt::Debug for Durable {

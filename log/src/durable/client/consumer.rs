@@ -15,15 +15,23 @@ use super::ack_guard::AckGuard;
 use super::blocking::block_on;
 use super::decode::{Content, Fetched};
 use super::delivery::Delivery;
-use super::state::ClientState;
+use super::state::{ClientState, Next, Tiding};
+use super::warnings::Warnings;
 use super::worker::Client;
 use crate::durable::protocol::Verdict;
 use crate::error::{Error, ErrorKind};
 use crate::record::Gap;
+use crate::subscription::DeadLetter;
 use crate::threads::spawn;
 
-/// The application's callback for gaps.
-pub(super) type OnLoss = Box<dyn FnMut(&Gap) + Send>;
+type Callback<T> = Box<dyn FnMut(&T) + Send>;
+
+/// The application's closures, which run on the receiving thread.
+#[derive(Default)]
+pub(super) struct Callbacks {
+    pub on_loss: Option<Callback<Gap>>,
+    pub on_dead_letter: Option<Callback<DeadLetter>>,
+}
 
 /// The most events that one `dispatch` handles.
 const MAX_EVENTS_PER_DISPATCH: usize = 4096;
@@ -51,23 +59,41 @@ enum Outcome {
 
 /// Reads a log over the network, in order and at least once, with the types of the consumer `C`.
 ///
-/// It outlasts restarts of the recorder. Its calls fail for good only once the node has shut down or the name
-/// has been unsubscribed. Dropping it gives back what it has not handed over, and waits up to 3 s for that.
+/// It outlasts restarts of the recorder. Its calls fail for good only once the node has shut down, the name
+/// has been unsubscribed, a key is missing, or it has reached an event that it [cannot read](ErrorKind::Unreadable).
+/// Dropping it gives back what it has not handed over, and waits up to 3 s for that.
 pub struct DurableConsumer<C> {
     state: Arc<ClientState>,
     /// `None` once the consumer has left.
     client_thread: Option<JoinHandle<Client>>,
     decoder: Decoder<C>,
-    on_loss: Option<OnLoss>,
+    callbacks: Callbacks,
+    /// For what the application has no callback for.
+    warnings: Warnings,
     lost: u64,
+    expired: u64,
+    dead_letters: u64,
+    /// Why the consumer has stopped at a record, if it has.
+    unreadable: Option<Error>,
 }
 
 impl<C: ConsumerType> DurableConsumer<C> {
     /// Starts the thread of `client`.
-    pub(super) fn start(client: Client, decoder: Decoder<C>, on_loss: Option<OnLoss>) -> Result<Self, Error> {
+    pub(super) fn start(client: Client, decoder: Decoder<C>, callbacks: Callbacks) -> Result<Self, Error> {
         let state = Arc::clone(client.state());
+        let warnings = Warnings::new(client.name());
         let client_thread = spawn("fanfare-client", || client.run())?;
-        Ok(Self { state, client_thread: Some(client_thread), decoder, on_loss, lost: 0 })
+        Ok(Self {
+            state,
+            client_thread: Some(client_thread),
+            decoder,
+            callbacks,
+            warnings,
+            lost: 0,
+            expired: 0,
+            dead_letters: 0,
+            unreadable: None,
+        })
     }
 
     /// Waits for the next event, which must then be acknowledged.
@@ -119,7 +145,7 @@ impl<C: ConsumerType> DurableConsumer<C> {
     /// Waits up to `timeout` until the recorder has confirmed every acknowledgement and failure so far. An
     /// event whose acknowledgement is confirmed never comes again.
     pub fn flush(&mut self, timeout: Duration) -> Result<(), Error> {
-        if let Some(result) = block_on(timeout, |waker| self.state.poll_confirmed(waker)) {
+        if let Some(result) = block_on(timeout, |waker| self.poll_flushed(waker)) {
             return result;
         }
         let cause = self.trouble().map(|trouble| format!(": {trouble}")).unwrap_or_default();
@@ -131,17 +157,28 @@ impl<C: ConsumerType> DurableConsumer<C> {
 
     /// Like [`flush`](Self::flush), on any executor and with no timeout.
     pub async fn flush_async(&mut self) -> Result<(), Error> {
-        poll_fn(|context| self.state.poll_confirmed(context.waker())).await
+        poll_fn(|context| self.poll_flushed(context.waker())).await
     }
 
-    /// Why the consumer is getting nothing from the recorder now, if that is so. The consumer keeps trying.
+    /// Why the consumer is getting no further now, if that is so: the recorder does not answer, or an event has failed. The
+    /// consumer keeps trying.
     pub fn trouble(&self) -> Option<Error> {
-        self.state.temporary_error()
+        self.state.trouble()
     }
 
     /// The sum of the [counts](Gap::count) of the gaps that the consumer has passed.
     pub fn lost(&self) -> u64 {
         self.lost
+    }
+
+    /// How many events the consumer has passed over because their lifetime had ended.
+    pub fn expired(&self) -> u64 {
+        self.expired
+    }
+
+    /// How many dead letters the consumer has been [told of](crate::Durable::on_dead_letter).
+    pub fn dead_letters(&self) -> u64 {
+        self.dead_letters
     }
 
     /// Waits up to 5 s for a [`flush`](Self::flush), and leaves. The log keeps the name's position.
@@ -156,34 +193,84 @@ impl<C: ConsumerType> DurableConsumer<C> {
         client.unsubscribe()
     }
 
-    /// Takes the next event. On the way it reports and acknowledges gaps, and rejects unreadable records.
+    /// Takes the next event. On the way it reports gaps and dead letters, and passes over what has expired.
     fn poll_event(&mut self, waker: &Waker) -> Poll<Result<TakenEvent, Error>> {
+        if let Some(error) = &self.unreadable {
+            return Poll::Ready(Err(error.clone()));
+        }
         loop {
-            let Fetched { id, attempt, time, content } = ready!(self.state.poll_take(waker))?;
-            let guard = AckGuard::new(Arc::clone(&self.state), id, attempt);
-            match content {
-                Content::Event(event) => return Poll::Ready(Ok(TakenEvent { event, time, guard })),
-                Content::Unreadable(reason) => guard.fail(Verdict::Reject, &reason),
-                Content::Gap(gap) => {
-                    self.lost = self.lost.saturating_add(gap.count());
-                    if let Some(on_loss) = &mut self.on_loss {
-                        on_loss(&gap);
+            let (Fetched { id, attempt, time, expires, content }, era) =
+                match ready!(self.state.poll_take(waker))? {
+                    Next::Item(fetched, era) => (fetched, era),
+                    Next::Tiding(tiding) => {
+                        self.tell(&tiding);
+                        continue;
                     }
-                    guard.ack();
-                }
+                };
+            let guard = AckGuard::new(Arc::clone(&self.state), era, id, attempt);
+            match content {
+                Content::Event(_) if expires.is_some_and(|end| end <= Instant::now()) => self.expired += 1,
+                Content::Event(event) => return Poll::Ready(Ok(TakenEvent { event, time, guard })),
+                Content::Unreadable(reason) => return Poll::Ready(Err(self.stop_at(guard, reason))),
+                Content::Gap(gap) => self.report_gap(&gap),
+            }
+            guard.ack();
+        }
+    }
+
+    fn poll_flushed(&mut self, waker: &Waker) -> Poll<Result<(), Error>> {
+        while let Some(tiding) = ready!(self.state.poll_confirmed(waker))? {
+            self.tell(&tiding);
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    fn tell(&mut self, tiding: &Tiding) {
+        let letter = match tiding {
+            Tiding::Replaced(gap) => return self.report_gap(gap),
+            Tiding::DeadLetter(letter) => letter,
+        };
+        self.dead_letters += 1;
+        match &mut self.callbacks.on_dead_letter {
+            Some(report) => report(letter),
+            None => {
+                self.warnings.warn(format_args!("record {} is a dead letter: {}", letter.id, letter.reason))
             }
         }
     }
 
+    fn report_gap(&mut self, gap: &Gap) {
+        self.lost = self.lost.saturating_add(gap.count());
+        match &mut self.callbacks.on_loss {
+            Some(report) => report(gap),
+            None => self.warnings.warn(gap),
+        }
+    }
+
+    /// Gives back the record of `guard`, which cannot be read for this `reason`, and makes that the end of the consumer.
+    fn stop_at(&mut self, guard: AckGuard, reason: impl Display) -> Error {
+        let error = Error::new(
+            ErrorKind::Unreadable,
+            format_args!(
+                "record {} cannot be read: {reason}; it waits for a consumer that can read it, unless it is deleted",
+                guard.id()
+            ),
+        );
+        guard.fail(Verdict::Release, "");
+        self.state.stop_fetching();
+        self.unreadable = Some(error.clone());
+        error
+    }
+
     /// Takes the next event that `C` can read. On the way it acknowledges the events of methods that `C`
-    /// lacks, and rejects those that it cannot decode.
+    /// lacks, and stops at one that it cannot decode.
     fn poll_delivery(&mut self, waker: &Waker) -> Poll<Result<Delivery<C>, Error>> {
         loop {
             let TakenEvent { event, time, guard } = ready!(self.poll_event(waker))?;
             match self.decoder.read(&event) {
                 Ok(Some(received)) => return Poll::Ready(Ok(Delivery::new(received, time, guard))),
                 Ok(None) => guard.ack(),
-                Err(error) => guard.fail(Verdict::Reject, &error.to_string()),
+                Err(error) => return Poll::Ready(Err(self.stop_at(guard, error))),
             }
         }
     }
@@ -217,7 +304,10 @@ impl<C: ConsumerType> DurableConsumer<C> {
                     guard.fail(Verdict::Retry, &reason);
                 }
                 Outcome::Skipped => guard.ack(),
-                Outcome::Unreadable(reason) => guard.fail(Verdict::Reject, &reason),
+                Outcome::Unreadable(reason) => {
+                    let error = self.stop_at(guard, reason);
+                    return if call_count == 0 { Err(error) } else { Ok(call_count) };
+                }
             }
             if call_count == MAX_EVENTS_PER_DISPATCH || started.elapsed() >= timeout {
                 return Ok(call_count);

@@ -1,6 +1,6 @@
 //! Turns the batch that a recorder has sent into events and gaps.
 
-use std::time::SystemTime;
+use std::time::{Instant, SystemTime};
 
 use fanfare::__support::printable;
 use fanfare::raw::Layout;
@@ -17,7 +17,7 @@ use crate::time::from_unix_nanos;
 pub(super) enum Content {
     Event(RawEvent),
     Gap(Gap),
-    /// A record that this version cannot read, for this reason. It becomes a dead letter.
+    /// A record that this version cannot read, for this reason.
     Unreadable(String),
 }
 
@@ -28,6 +28,8 @@ pub(super) struct Fetched {
     pub attempt: u32,
     /// When the record was logged.
     pub time: SystemTime,
+    /// When the event's lifetime ends, if it has one.
+    pub expires: Option<Instant>,
     pub content: Content,
 }
 
@@ -41,7 +43,7 @@ impl Fetched {
     }
 }
 
-/// Decodes the items of `batch`, which must have all the parts of its block. `pattern` is the
+/// Decodes the items of `batch`, which must have all the parts of its block, unlocked. `pattern` is the
 /// subscription's.
 pub(super) fn decode_batch(batch: &Batch, pattern: &Pattern) -> Vec<Fetched> {
     let layouts: Vec<_> = batch
@@ -63,6 +65,7 @@ pub(super) fn decode_batch(batch: &Batch, pattern: &Pattern) -> Vec<Fetched> {
             id: item.id,
             attempt: item.attempt,
             time: from_unix_nanos(item.time),
+            expires: item.lifetime.and_then(|lifetime| Instant::now().checked_add(lifetime)),
             content,
         });
     }

@@ -48,8 +48,8 @@ impl<C: ConsumerType> Delivery<C> {
         self.guard.ack();
     }
 
-    /// Has the event handed over again after a pause. After its last attempt it becomes a dead letter with
-    /// `reason`.
+    /// Has the event handed over again after a pause. If [`attempts`](crate::Durable::attempts) is set, it becomes a dead letter with
+    /// `reason` after the last.
     pub fn fail(self, reason: impl Display) {
         self.guard.fail(Verdict::Retry, &reason.to_string());
     }

@@ -5,6 +5,8 @@
 //!
 //! - `blocking` lets a thread wait in the same way as an async task.
 //! - `request` waits for the recorder's reply to one request.
+//! - `finder` finds the log, and subscribes there.
+//! - `warnings` logs what the application has no callback for.
 //! - `decode` turns a batch into events and gaps.
 //! - `state` is what the application and the thread share: fetched events one way, acknowledgements the
 //!   other.
@@ -18,8 +20,10 @@ mod builder;
 mod consumer;
 mod decode;
 mod delivery;
+mod finder;
 mod request;
 mod state;
+mod warnings;
 mod worker;
 
 pub use self::builder::Durable;

@@ -4,21 +4,49 @@
 //! acknowledgement or failure is then *unconfirmed* until the recorder has answered a report that carried it.
 
 use std::collections::{BTreeSet, VecDeque};
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 use std::task::{Poll, Waker};
 
+use fanfare::__support::printable;
 use fanfare::limits::EVENT_BYTES;
 
 use super::decode::Fetched;
-use crate::durable::protocol::{Failure, Report};
+use crate::durable::protocol::{Failure, MAX_HELD_RECORDS, Report, Verdict};
 use crate::error::Error;
+use crate::error::ErrorKind;
+use crate::record::Gap;
+use crate::subscription::DeadLetter;
 use crate::threads::lock;
 
 /// While the prefetched payloads have more bytes than this, the client asks for no more events.
 const MAX_PREFETCHED_BYTES: usize = EVENT_BYTES;
 
+/// What the application is to be told, beside events and the log's gaps.
+#[derive(Debug)]
+pub(super) enum Tiding {
+    /// The consumer has gone over to a log that has replaced its own.
+    Replaced(Gap),
+    DeadLetter(DeadLetter),
+}
+
+/// What the application takes next.
+#[derive(Debug)]
+pub(super) enum Next {
+    /// An item that must be acknowledged or failed, with the era that it is of.
+    Item(Fetched, u64),
+    Tiding(Tiding),
+}
+
 #[derive(Debug, Default)]
 struct Inner {
+    /// How often the log has been replaced. A record's id means nothing in a later era.
+    era: u64,
+    tidings: VecDeque<Tiding>,
+    /// The dead letters that are among the tidings, or have been taken from there and are not confirmed.
+    known_letters: BTreeSet<u64>,
+    unconfirmed_told: Vec<u64>,
+    /// The record that has failed last and why, until that record is acknowledged or given up on.
+    failing: Option<(u64, Error)>,
     prefetched: VecDeque<Fetched>,
     /// The ids of the events that the application has taken, and has neither acknowledged nor failed.
     taken: BTreeSet<u64>,
@@ -30,6 +58,7 @@ struct Inner {
     fatal_error: Option<Error>,
     /// Whether the application has closed the consumer, so that the next exchange is the last.
     is_leaving: bool,
+    has_stopped_fetching: bool,
     /// Wakes the application, if it waits for an event or for a confirmation.
     application_waker: Option<Waker>,
     /// Wakes the client, if it waits for something to report.
@@ -38,7 +67,17 @@ struct Inner {
 
 impl Inner {
     fn is_all_confirmed(&self) -> bool {
-        self.unconfirmed_acks.is_empty() && self.unconfirmed_failures.is_empty()
+        self.unconfirmed_acks.is_empty()
+            && self.unconfirmed_failures.is_empty()
+            && self.unconfirmed_told.is_empty()
+    }
+
+    fn take_tiding(&mut self) -> Option<Tiding> {
+        let tiding = self.tidings.pop_front()?;
+        if let Tiding::DeadLetter(letter) = &tiding {
+            self.unconfirmed_told.push(letter.id);
+        }
+        Some(tiding)
     }
 
     /// What the application gets when there is nothing for it: the fatal error, or else a wake-up later.
@@ -51,6 +90,12 @@ impl Inner {
     }
 }
 
+/// Says that the attempt of `failure`, which has its reason as plain text, has failed.
+pub(super) fn describe(failure: &Failure) -> String {
+    let reason = printable(&String::from_utf8_lossy(&failure.reason));
+    format!("attempt {} at record {} has failed: {reason}", failure.attempt, failure.id)
+}
+
 /// The shared state. Wakers are woken only after its lock is released, because a waker can run foreign code.
 #[derive(Debug, Default)]
 pub(super) struct ClientState(Mutex<Inner>);
@@ -58,25 +103,45 @@ pub(super) struct ClientState(Mutex<Inner>);
 impl ClientState {
     // The application's side.
 
-    /// Takes the next prefetched item, which the caller must then acknowledge or fail.
-    pub fn poll_take(&self, waker: &Waker) -> Poll<Result<Fetched, Error>> {
+    /// Takes the next tiding, or else the next prefetched item.
+    pub fn poll_take(&self, waker: &Waker) -> Poll<Result<Next, Error>> {
         let mut inner = lock(&self.0);
+        if let Some(tiding) = inner.take_tiding() {
+            return self.hand_over(inner, Next::Tiding(tiding));
+        }
         let Some(fetched) = inner.prefetched.pop_front() else {
             return inner.fail_or_wait(waker);
         };
         inner.taken.insert(fetched.id);
-        Poll::Ready(Ok(fetched))
+        Poll::Ready(Ok(Next::Item(fetched, inner.era)))
     }
 
-    pub fn ack(&self, id: u64) {
+    /// Returns a tiding that has been taken, and has the client report that.
+    fn hand_over<T>(&self, inner: MutexGuard<'_, Inner>, taken: T) -> Poll<Result<T, Error>> {
+        drop(inner);
+        self.change_and_wake_client(|_| ());
+        Poll::Ready(Ok(taken))
+    }
+
+    pub fn ack(&self, era: u64, id: u64) {
         self.change_and_wake_client(|inner| {
-            inner.taken.remove(&id);
-            inner.unconfirmed_acks.push(id);
+            if era == inner.era {
+                inner.taken.remove(&id);
+                inner.unconfirmed_acks.push(id);
+                inner.failing.take_if(|(failing, _)| *failing == id);
+            }
         });
     }
 
-    pub fn fail(&self, failure: Failure) {
+    /// `failure` has its reason as plain text.
+    pub fn fail(&self, era: u64, failure: Failure) {
         self.change_and_wake_client(|inner| {
+            if era != inner.era {
+                return;
+            }
+            if failure.verdict == Verdict::Retry {
+                inner.failing = Some((failure.id, Error::new(ErrorKind::Failing, describe(&failure))));
+            }
             inner.taken.remove(&failure.id);
             inner.unconfirmed_failures.push(failure);
             // The prefetched events must not overtake the failed one. The next report gives them back.
@@ -84,17 +149,30 @@ impl ClientState {
         });
     }
 
-    /// Is ready once the recorder has confirmed every acknowledgement and failure, or never will.
-    pub fn poll_confirmed(&self, waker: &Waker) -> Poll<Result<(), Error>> {
+    /// Is ready with each tiding, and with `None` once the recorder has confirmed all that there was to report.
+    pub fn poll_confirmed(&self, waker: &Waker) -> Poll<Result<Option<Tiding>, Error>> {
         let mut inner = lock(&self.0);
+        if let Some(tiding) = inner.take_tiding() {
+            return self.hand_over(inner, Some(tiding));
+        }
         if inner.is_all_confirmed() {
-            return Poll::Ready(Ok(()));
+            return Poll::Ready(Ok(None));
         }
         inner.fail_or_wait(waker)
     }
 
-    pub fn temporary_error(&self) -> Option<Error> {
-        lock(&self.0).temporary_error.clone()
+    /// Why the last exchange failed, or else why the record that is being retried did.
+    pub fn trouble(&self) -> Option<Error> {
+        let inner = lock(&self.0);
+        inner.temporary_error.as_ref().or(inner.failing.as_ref().map(|(_, error)| error)).cloned()
+    }
+
+    /// Gives back what is prefetched, and asks for no more. What the application has taken can still be acknowledged.
+    pub fn stop_fetching(&self) {
+        self.change_and_wake_client(|inner| {
+            inner.has_stopped_fetching = true;
+            inner.prefetched.clear();
+        });
     }
 
     /// Has the client make one last exchange, and stop.
@@ -123,32 +201,59 @@ impl ClientState {
             holding.extend(inner.prefetched.iter().map(|fetched| fetched.id));
         }
         let prefetched_bytes: usize = inner.prefetched.iter().map(Fetched::payload_bytes).sum();
-        let room =
-            if prefetched_bytes > MAX_PREFETCHED_BYTES { 0 } else { prefetch.saturating_sub(holding.len()) };
+        let room = if inner.has_stopped_fetching || prefetched_bytes > MAX_PREFETCHED_BYTES {
+            0
+        } else {
+            prefetch.saturating_sub(holding.len())
+        };
         Report {
             name: name.to_owned(),
             member,
             acks: inner.unconfirmed_acks.clone(),
             failures: inner.unconfirmed_failures.clone(),
             holding,
+            told: inner.unconfirmed_told.clone(),
+            proofs: Vec::new(),
             room: room as u32,
             is_leaving: inner.is_leaving,
         }
     }
 
-    /// The recorder has confirmed `report`, and has answered it with the `fetched` items.
-    pub fn complete_exchange(&self, report: &Report, fetched: Vec<Fetched>) {
+    /// The recorder has confirmed `report`, and has answered it with the `fetched` items and these dead `letters`.
+    pub fn complete_exchange(&self, report: &Report, fetched: Vec<Fetched>, letters: Vec<DeadLetter>) {
         self.change_and_wake_application(|inner| {
             // The application has only appended to these lists since the report copied them.
             debug_assert!(inner.unconfirmed_acks.starts_with(&report.acks));
             inner.unconfirmed_acks.drain(..report.acks.len());
             inner.unconfirmed_failures.drain(..report.failures.len());
             inner.temporary_error = None;
+            for id in inner.unconfirmed_told.drain(..report.told.len()) {
+                inner.known_letters.remove(&id);
+            }
+            for letter in letters {
+                inner.failing.take_if(|(failing, _)| *failing == letter.id);
+                if inner.known_letters.len() < MAX_HELD_RECORDS && inner.known_letters.insert(letter.id) {
+                    inner.tidings.push_back(Tiding::DeadLetter(letter));
+                }
+            }
             // The new items must not overtake an event that has failed meanwhile. The next report gives them
             // back.
-            if inner.unconfirmed_failures.is_empty() {
+            if inner.unconfirmed_failures.is_empty() && !inner.has_stopped_fetching {
                 inner.prefetched.extend(fetched);
             }
+        });
+    }
+
+    /// Forgets all that concerns the log that has been replaced, and tells the application of the `gap`.
+    pub fn begin_era(&self, gap: Gap) {
+        self.change_and_wake_application(|inner| {
+            *inner = Inner {
+                era: inner.era + 1,
+                tidings: [Tiding::Replaced(gap)].into(),
+                is_leaving: inner.is_leaving,
+                application_waker: inner.application_waker.take(),
+                ..Inner::default()
+            };
         });
     }
 

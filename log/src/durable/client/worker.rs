@@ -5,16 +5,23 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
+use fanfare::__support::{SubjectKey, escape};
 use fanfare::Pattern;
 use fanfare::limits::EVENT_BYTES;
 
 use super::blocking::block_on;
 use super::decode::decode_batch;
+use super::finder::{Finder, Subscribed};
 use super::request::{REQUEST_RETRY_DELAY, REQUEST_TIMEOUT, wait_for_reply};
-use super::state::ClientState;
-use crate::durable::protocol::{Batch, HEARTBEAT_INTERVAL, Report, ServiceSupplier};
+use super::state::{ClientState, describe};
+use super::warnings::Warnings;
+use crate::durable::keys;
+use crate::durable::protocol::{Batch, HEARTBEAT_INTERVAL, Report, Verdict};
 use crate::error::{Error, ErrorKind};
 use crate::ids::random_id;
+use crate::record::Gap;
+use crate::subscription::DeadLetter;
+use crate::time::from_unix_nanos;
 
 /// The largest block that is fetched in parts. An honest recorder's block has little beside one large event.
 const MAX_BLOCK_BYTES: u64 = 2 * EVENT_BYTES as u64;
@@ -30,25 +37,36 @@ struct NextExchange {
 /// Makes one exchange with the recorder after another, for one member of a subscription.
 #[derive(Debug)]
 pub(super) struct Client {
-    requests: ServiceSupplier,
+    finder: Finder,
+    log: Subscribed,
     state: Arc<ClientState>,
-    subscription_name: String,
     /// The subscription's pattern, which chooses among an event's subjects.
     pattern: Pattern,
     member: u64,
     /// The most events that the consumer holds.
     prefetch: usize,
+    /// The keys that the recorder has locked its last batch with.
+    keys_in_use: Vec<SubjectKey>,
+    warnings: Warnings,
 }
 
 impl Client {
-    /// `requests` leads to a recorder that has accepted the subscription.
-    pub fn new(
-        requests: ServiceSupplier,
-        subscription_name: String,
-        pattern: Pattern,
-        prefetch: usize,
-    ) -> Self {
-        Self { requests, state: Arc::default(), subscription_name, pattern, member: random_id(), prefetch }
+    pub fn new(finder: Finder, log: Subscribed, pattern: Pattern, prefetch: usize) -> Self {
+        Self {
+            warnings: Warnings::new(finder.name()),
+            finder,
+            log,
+            state: Arc::default(),
+            pattern,
+            member: random_id(),
+            prefetch,
+            keys_in_use: Vec::new(),
+        }
+    }
+
+    /// The durable name.
+    pub fn name(&self) -> &str {
+        self.finder.name()
     }
 
     pub fn state(&self) -> &Arc<ClientState> {
@@ -59,9 +77,9 @@ impl Client {
     /// still [`unsubscribe`](Self::unsubscribe).
     pub fn run(mut self) -> Self {
         loop {
-            let report = self.state.report(&self.subscription_name, self.member, self.prefetch);
+            let mut report = self.state.report(self.finder.name(), self.member, self.prefetch);
             let started = Instant::now();
-            match self.exchange(&report) {
+            match self.exchange(&mut report).or_else(|error| self.look_for_successor(error, &report)) {
                 Ok(_) if report.is_leaving => return self,
                 Ok(next) => self.wait_for(next),
                 // The last exchange is tried only once, so that closing a consumer does not take long.
@@ -70,6 +88,9 @@ impl Client {
                     return self;
                 }
                 Err(error) => {
+                    if self.state.trouble().as_ref() != Some(&error) {
+                        self.warnings.warn(&error);
+                    }
                     self.state.set_temporary_error(error);
                     std::thread::sleep(REQUEST_RETRY_DELAY.saturating_sub(started.elapsed()));
                 }
@@ -80,18 +101,53 @@ impl Client {
     /// Asks the recorder to delete the subscription.
     pub fn unsubscribe(mut self) -> Result<(), Error> {
         let reply =
-            wait_for_reply(self.requests.timeout(REQUEST_TIMEOUT).unsubscribe(&self.subscription_name))?;
+            wait_for_reply(self.log.requests.timeout(REQUEST_TIMEOUT).unsubscribe(self.finder.name()))?;
         reply.map_err(Error::from)
     }
 
-    fn exchange(&mut self, report: &Report) -> Result<NextExchange, Error> {
-        let reply = wait_for_reply(self.requests.timeout(REQUEST_TIMEOUT).exchange(report))?;
+    /// After an exchange has failed with `error`, goes over to the log that has replaced the consumer's, if there is one.
+    fn look_for_successor(&mut self, error: Error, report: &Report) -> Result<NextExchange, Error> {
+        if error.kind() != ErrorKind::TimedOut || report.is_leaving {
+            return Err(error);
+        }
+        self.log = self.finder.follow_successor(&self.log)?.ok_or(error)?;
+        let text = "the log has been replaced by another; what was not read of the first is lost, and events may come again";
+        self.state.begin_era(Gap::new(0, text.to_owned()));
+        Ok(NextExchange { max_delay: Duration::ZERO, caught_up_to: None })
+    }
+
+    fn exchange(&mut self, report: &mut Report) -> Result<NextExchange, Error> {
+        report.proofs = self.finder.proofs();
+        let retried: Vec<_> = report
+            .failures
+            .iter()
+            .filter(|failure| failure.verdict == Verdict::Retry)
+            .map(describe)
+            .collect();
+        for failure in &mut report.failures {
+            failure.reason = keys::lock(&self.keys_in_use, std::mem::take(&mut failure.reason));
+        }
+        let reply = wait_for_reply(self.log.requests.timeout(REQUEST_TIMEOUT).exchange(&*report))?;
         let mut batch = reply?;
         self.fetch_rest_of_block(&mut batch)?;
+        let unlocked = keys::unlock(self.finder.keys(), batch.locks, std::mem::take(&mut batch.block));
+        let lacks_key =
+            || Error::new(ErrorKind::Refused, "the records are encrypted with a key that the consumer lacks");
+        (batch.block, self.keys_in_use) = unlocked.ok_or_else(lacks_key)?;
+        for failure in retried {
+            self.warnings.warn(failure);
+        }
+        let letters = std::mem::take(&mut batch.dead_letters).into_iter().map(|letter| DeadLetter {
+            id: letter.id,
+            time: from_unix_nanos(letter.time),
+            attempts: letter.attempts,
+            reason: escape(keys::unlock_text(&self.keys_in_use, batch.locks, letter.reason).chars()),
+        });
+        let letters = letters.collect();
         // A faulty recorder must neither overfill the consumer, nor make it miss its heartbeat.
         batch.items.truncate(report.room as usize);
         let max_delay = batch.next_exchange_delay.min(HEARTBEAT_INTERVAL);
-        self.state.complete_exchange(report, decode_batch(&batch, &self.pattern));
+        self.state.complete_exchange(report, decode_batch(&batch, &self.pattern), letters);
         Ok(NextExchange { max_delay, caught_up_to: batch.caught_up_to })
     }
 
@@ -99,7 +155,7 @@ impl Client {
     fn fetch_rest_of_block(&mut self, batch: &mut Batch) -> Result<(), Error> {
         while (batch.block.len() as u64) < batch.block_size {
             let offset = batch.block.len() as u64;
-            let part = wait_for_reply(self.requests.timeout(REQUEST_TIMEOUT).more(self.member, offset))?;
+            let part = wait_for_reply(self.log.requests.timeout(REQUEST_TIMEOUT).more(self.member, offset))?;
             if part.is_empty() || batch.block_size > MAX_BLOCK_BYTES {
                 return Err(Error::new(
                     ErrorKind::Refused,
@@ -122,7 +178,7 @@ impl Client {
                 return Poll::Ready(());
             }
             if let Some(seen) = unsent_wait.take() {
-                wait_replies = self.requests.nonblocking().wait(self.member, seen).ok();
+                wait_replies = self.log.requests.nonblocking().wait(self.member, seen).ok();
             }
             let Some(replies) = &mut wait_replies else { return Poll::Pending };
             let reply = pin!(replies.first_async(Duration::MAX));

@@ -1,10 +1,12 @@
 //! Builds the batch that a consumer is sent.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
+use fanfare::__support::SubjectKey;
 use fanfare::raw::Layout;
 
 use crate::block::{BlockWriter, Entry};
+use crate::durable::keys;
 use crate::durable::protocol::{Batch, Item, MAX_PART_BYTES};
 use crate::record::{Gap, Record, RecordKind};
 use crate::time::unix_nanos;
@@ -47,7 +49,7 @@ impl BatchEncoder {
         let count = gap.count();
         let text = gap.into_text();
         self.bytes_outside_block += ITEM_OVERHEAD_BYTES + text.len();
-        self.items.push(Item { id, attempt, time: 0, gap: Some((count, text)) });
+        self.items.push(Item { id, attempt, time: 0, lifetime: None, gap: Some((count, text)) });
     }
 
     pub fn add_record(&mut self, record: &Record, attempt: u32) {
@@ -55,7 +57,15 @@ impl BatchEncoder {
         let schema_index = self.schema_index(parts.layout);
         self.block.push(&Entry::new(record.id(), schema_index as u64, RecordKind::Event, &parts));
         self.bytes_outside_block += ITEM_OVERHEAD_BYTES;
-        self.items.push(Item { id: record.id(), attempt, time: unix_nanos(record.time()), gap: None });
+        let remaining = |stop: SystemTime| stop.duration_since(SystemTime::now()).unwrap_or_default();
+        let lifetime = parts.details.stop_time().map(remaining);
+        self.items.push(Item {
+            id: record.id(),
+            attempt,
+            time: unix_nanos(record.time()),
+            lifetime,
+            gap: None,
+        });
     }
 
     /// The index of `layout` among the batch's schemas, to which it is added if it is new.
@@ -70,9 +80,14 @@ impl BatchEncoder {
         self.layouts.len() - 1
     }
 
-    /// The arguments become the batch's fields of the same names.
-    pub fn finish(self, next_exchange_delay: Duration, caught_up_to: Option<u64>) -> EncodedBatch {
-        let mut block = self.block.into_bytes();
+    /// Locks the block with `keys`. The other arguments become the batch's fields of the same names.
+    pub fn finish(
+        self,
+        keys: &[SubjectKey],
+        next_exchange_delay: Duration,
+        caught_up_to: Option<u64>,
+    ) -> EncodedBatch {
+        let mut block = keys::lock(keys, self.block.into_bytes());
         let block_size = block.len() as u64;
         let mut oversized_block = Vec::new();
         if block.len() > MAX_PART_BYTES {
@@ -83,6 +98,8 @@ impl BatchEncoder {
             items: self.items,
             schemas: self.schemas,
             block,
+            locks: keys.len() as u32,
+            dead_letters: Vec::new(),
             block_size,
             next_exchange_delay,
             caught_up_to,

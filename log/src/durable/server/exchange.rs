@@ -3,16 +3,21 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use fanfare::__support::printable;
+use fanfare::__support::{SubjectKey, printable};
 
 use super::members::OtherMembers;
-use crate::durable::protocol::{Failure, Report, Verdict};
+use crate::durable::keys;
+use crate::durable::protocol::{Failure, Letter, Report, UNLIMITED_ATTEMPTS, Verdict};
 use crate::store::subscriptions::{NO_HOLDER, StoredSubscription};
 use crate::store::{StoreError, WriteTxn, dead_letters};
+use crate::time::unix_nanos;
 
 /// The delay before a failed record's second attempt. It doubles for each further attempt.
 const FIRST_RETRY_DELAY: Duration = Duration::from_millis(50);
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(5);
+
+/// With the longest reasons, this many dead letters fit a reply beside a full batch.
+const MAX_LETTERS_PER_BATCH: u32 = 16;
 
 /// When each failed record of a subscription may be handed over again, by record id.
 pub(super) type RetryTimes = BTreeMap<u64, Instant>;
@@ -27,6 +32,8 @@ pub(super) struct Exchange {
     pub held: BTreeSet<u64>,
     pub others: OtherMembers,
     pub retry_times: RetryTimes,
+    /// The keys that the subscription's records travel under.
+    pub keys: Vec<SubjectKey>,
 }
 
 /// Whether a reported failure was news to the recorder.
@@ -41,6 +48,9 @@ impl Exchange {
     /// Applies the acknowledgements and failures of `report`, and takes back what the consumer no longer
     /// holds.
     pub fn apply_report(&mut self, txn: &WriteTxn<'_>, report: &Report) -> Result<(), StoreError> {
+        for &id in &report.told {
+            dead_letters::mark_told(txn.db(), &self.subscription.name, id)?;
+        }
         for &id in &report.acks {
             if self.subscription.pending.remove(&id).is_none() {
                 // The record may have become a dead letter while its consumer was taken for dead.
@@ -80,6 +90,28 @@ impl Exchange {
         Ok(())
     }
 
+    /// The dead letters to tell this consumer of: its own, and those whose consumer is not alive any more.
+    pub fn untold_letters(
+        &self,
+        txn: &WriteTxn<'_>,
+        is_alive: impl Fn(u64) -> bool,
+    ) -> Result<Vec<Letter>, StoreError> {
+        let mut letters = Vec::new();
+        for (letter, member) in
+            dead_letters::untold(txn.db(), &self.subscription.name, MAX_LETTERS_PER_BATCH)?
+        {
+            if member == self.member || !is_alive(member) {
+                letters.push(Letter {
+                    id: letter.id,
+                    time: unix_nanos(letter.time),
+                    attempts: letter.attempts,
+                    reason: keys::lock(&self.keys, letter.reason.into_bytes()),
+                });
+            }
+        }
+        Ok(letters)
+    }
+
     fn apply_failure(&mut self, txn: &WriteTxn<'_>, failure: &Failure) -> Result<FailureOutcome, StoreError> {
         let max_attempts = self.subscription.max_attempts;
         let Some(pending) = self.subscription.pending.get_mut(&failure.id) else {
@@ -96,11 +128,12 @@ impl Exchange {
                 let attempts = pending.attempts.saturating_sub(1).max(1);
                 pending.attempts = attempts.min(max_attempts.saturating_sub(1));
             }
-            Verdict::Retry if failure.attempt < max_attempts => {
+            Verdict::Retry if failure.attempt < max_attempts || max_attempts == UNLIMITED_ATTEMPTS => {
                 self.retry_times.insert(failure.id, Instant::now() + retry_delay(failure.attempt));
             }
             Verdict::Retry | Verdict::Reject => {
-                txn.dead_letter(&mut self.subscription, failure.id, printable(&failure.reason))?;
+                let reason = keys::unlock_text(&self.keys, self.keys.len() as u32, failure.reason.clone());
+                txn.dead_letter(&mut self.subscription, failure.id, printable(&reason), self.member)?;
             }
         }
         Ok(FailureOutcome::Applied)

@@ -6,7 +6,7 @@
 //! other record.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use fanfare::raw::Parts;
 
@@ -14,11 +14,12 @@ use super::encode::{BatchEncoder, EncodedBatch};
 use super::exchange::Exchange;
 use super::scan::{Scanned, scan_block};
 use crate::block::Entry;
-use crate::durable::protocol::{HEARTBEAT_INTERVAL, MAX_HELD_RECORDS};
+use crate::durable::protocol::{HEARTBEAT_INTERVAL, MAX_HELD_RECORDS, UNLIMITED_ATTEMPTS};
 use crate::record::{Gap, Record, RecordKind};
 use crate::selection::Selection;
-use crate::store::subscriptions::Pending;
-use crate::store::{LayoutCache, StoreError, WriteTxn};
+use crate::store::subscriptions::{Pending, Removed};
+use crate::store::{LayoutCache, StoreError, WriteTxn, waiting};
+use crate::time::unix_nanos;
 
 /// The most blocks that one exchange scans for new records, because the recording thread waits meanwhile.
 const MAX_BLOCKS_PER_FETCH: usize = 64;
@@ -76,7 +77,7 @@ impl<'a, 'db> Fetch<'a, 'db> {
             Progress::Partial => None,
         };
         debug_assert!(self.encoder.item_count() <= self.room);
-        Ok(self.encoder.finish(self.next_exchange_delay, caught_up_to))
+        Ok(self.encoder.finish(&self.exchange.keys, self.next_exchange_delay, caught_up_to))
     }
 
     fn fill(&mut self) -> Result<Progress, StoreError> {
@@ -87,10 +88,29 @@ impl<'a, 'db> Fetch<'a, 'db> {
         if self.room == 0 || self.holds_isolated_record() {
             return Ok(Progress::Partial);
         }
+        let is_more_due = self.take_up_waiting()?;
         match self.add_pending()? {
-            Progress::Complete => self.add_new(),
-            Progress::Partial => Ok(Progress::Partial),
+            Progress::Complete if !is_more_due => self.add_new(),
+            _ => Ok(Progress::Partial),
         }
+    }
+
+    /// Makes the waiting records that are due pending, as far as the batch has room. Returns whether more are due.
+    fn take_up_waiting(&mut self) -> Result<bool, StoreError> {
+        let (db, now) = (self.txn.db(), unix_nanos(SystemTime::now()));
+        let subscription = &mut self.exchange.subscription;
+        let mut first_due = waiting::first_due(db, &subscription.name)?;
+        if first_due.is_some_and(|due| due <= now) {
+            let room = self.room.min(MAX_HELD_RECORDS.saturating_sub(subscription.pending.len()));
+            for id in waiting::take_due(db, &subscription.name, now, room)? {
+                subscription.pending.insert(id, Pending::UNATTEMPTED);
+            }
+            first_due = waiting::first_due(db, &subscription.name)?;
+        }
+        if let Some(due) = first_due.filter(|due| *due > now) {
+            self.ask_again_within(Duration::from_nanos(due - now));
+        }
+        Ok(first_due.is_some_and(|due| due <= now))
     }
 
     /// Hands over again the pending entries that nobody holds, oldest first.
@@ -127,12 +147,14 @@ impl<'a, 'db> Fetch<'a, 'db> {
                 // The last attempt was neither acknowledged nor reported as failed.
                 Some(record)
                     if pending.attempts >= subscription.max_attempts
+                        && subscription.max_attempts != UNLIMITED_ATTEMPTS
                         && record.kind() == RecordKind::Event =>
                 {
                     self.txn.dead_letter(
                         subscription,
                         id,
                         "its consumer went away without acknowledging it".into(),
+                        self.exchange.member,
                     )?;
                     self.ask_again_within(Duration::ZERO);
                     continue;
@@ -143,8 +165,9 @@ impl<'a, 'db> Fetch<'a, 'db> {
                     if pending.missing_count == 0 {
                         subscription.lost += 1;
                     }
-                    let missing =
-                        Scanned::Missing { ids: id..id + pending.id_count(), cause: "removed or damaged" };
+                    let count = pending.missing_count.max(1);
+                    let records = Removed { count, first_id: id, last_id: id + (count - 1) };
+                    let missing = Scanned::Missing { records, cause: "removed or damaged" };
                     self.hand_over(missing, pending.attempts);
                 }
             }
@@ -189,10 +212,7 @@ impl<'a, 'db> Fetch<'a, 'db> {
         let subscription = &self.exchange.subscription;
         let mut unsearched = subscription.next_id..self.txn.head().next_id;
         let mut selection = Selection::new(Some(subscription.pattern.clone()), subscription.filter.clone());
-        let mut is_wanted = |entry: &Entry<'_>, parts: &Parts<'_>| match entry.kind {
-            RecordKind::Event => selection.select(entry.kind, parts).is_some(),
-            RecordKind::Gap => selection.may_have_lost(parts),
-        };
+        let mut is_wanted = |entry: &Entry<'_>, parts: &Parts<'_>| selection.concerns(entry.kind, parts);
 
         let backlog = usize::try_from(unsearched.end.saturating_sub(unsearched.start)).unwrap_or(usize::MAX);
         let fair_share = backlog.div_ceil(self.exchange.others.alive_count() + 1);
@@ -200,7 +220,10 @@ impl<'a, 'db> Fetch<'a, 'db> {
         let mut quota = capacity.min(fair_share);
 
         for _ in 0..MAX_BLOCKS_PER_FETCH {
-            if unsearched.is_empty() {
+            // The scan must not go past the first of the removed records without a report of them.
+            let removed = self.exchange.subscription.removed;
+            unsearched.end = removed.map_or(self.txn.head().next_id, |removed| removed.first_id);
+            if unsearched.is_empty() && removed.is_none() {
                 return Ok(Progress::Complete);
             }
             if quota == 0 {
@@ -209,7 +232,14 @@ impl<'a, 'db> Fetch<'a, 'db> {
                 }
                 return Ok(Progress::Partial);
             }
-            for scanned in scan_block(self.txn.db(), self.layouts, &mut unsearched, quota, &mut is_wanted)? {
+            let found = match removed {
+                Some(records) if unsearched.is_empty() => {
+                    unsearched.start = records.first_id + 1;
+                    vec![Scanned::Missing { records, cause: "removed" }]
+                }
+                _ => scan_block(self.txn.db(), self.layouts, &mut unsearched, quota, &mut is_wanted)?,
+            };
+            for scanned in found {
                 if quota == 0 || self.encoder.is_full() {
                     self.exchange.subscription.next_id = scanned.first_id();
                     // The consumer has room for more than one reply can carry.
@@ -218,8 +248,13 @@ impl<'a, 'db> Fetch<'a, 'db> {
                     }
                     return Ok(Progress::Partial);
                 }
-                if let Scanned::Missing { ids, .. } = &scanned {
-                    self.exchange.subscription.lost += ids.end - ids.start;
+                match &scanned {
+                    Scanned::Record(record) if self.hold_back_until_start(record)? => continue,
+                    Scanned::Record(_) => {}
+                    Scanned::Missing { records, .. } => {
+                        self.exchange.subscription.lost += records.count;
+                        self.exchange.subscription.removed.take_if(|removed| removed == records);
+                    }
                 }
                 self.hand_over(scanned, 0);
                 quota -= 1;
@@ -228,6 +263,15 @@ impl<'a, 'db> Fetch<'a, 'db> {
         }
         self.ask_again_within(Duration::ZERO);
         Ok(Progress::Partial)
+    }
+
+    /// Has `record` wait if its event's start time has not come, and returns whether that is so.
+    fn hold_back_until_start(&mut self, record: &Record) -> Result<bool, StoreError> {
+        let Some(start) = record.event().parts().details.start_time() else { return Ok(false) };
+        let Ok(remaining) = start.duration_since(SystemTime::now()) else { return Ok(false) };
+        waiting::insert(self.txn.db(), &self.exchange.subscription.name, unix_nanos(start), record.id())?;
+        self.ask_again_within(remaining);
+        Ok(true)
     }
 
     /// How many new records both the consumer and the subscription can take.
@@ -252,9 +296,16 @@ impl<'a, 'db> Fetch<'a, 'db> {
                 Some(gap) => self.encoder.add_gap(id, attempt, gap),
                 None => self.encoder.add_record(&record, attempt),
             },
-            Scanned::Missing { ids, cause } => {
-                missing_count = ids.end - ids.start;
-                let text = format!("records {id} to {} were {cause} before they were read", ids.end - 1);
+            Scanned::Missing { records: Removed { count, last_id, .. }, cause } => {
+                missing_count = count;
+                let which = if earlier_attempts > 0 && count > 1 {
+                    format!("{count} records from {id} on")
+                } else if last_id - id < count {
+                    format!("records {id} to {last_id}")
+                } else {
+                    format!("{count} of the records {id} to {last_id}")
+                };
+                let text = format!("{which} were {cause} before they were read");
                 self.encoder.add_gap(id, attempt, Gap::new(missing_count, text));
             }
         }

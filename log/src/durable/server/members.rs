@@ -90,7 +90,12 @@ impl Members {
             known = Some(Membership { joined: member.joined, held: member.held.clone() });
         }
         let is_one_too_many = known.is_none() && self.0.len() >= MAX_MEMBERS;
-        if is_one_too_many || report.holding.len() > MAX_HELD_RECORDS {
+        if report.holding.len() > MAX_HELD_RECORDS {
+            return Err(Error::invalid(format_args!(
+                "a consumer may hold at most {MAX_HELD_RECORDS} records"
+            )));
+        }
+        if is_one_too_many {
             let message = format_args!("the recorder serves the limit of {MAX_MEMBERS} durable consumers");
             return Err(Error::new(ErrorKind::Refused, message));
         }

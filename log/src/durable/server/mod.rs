@@ -4,13 +4,15 @@
 //! what each holds, and when failed records may be tried again. From the lowest module to the highest:
 //!
 //! - `waiters` has the consumers that wait for the log to grow.
+//! - `access` decides whether a consumer has the keys for its records.
 //! - `members` knows which consumers are alive, and what each holds.
-//! - `scan` reads records for a subscription, and finds the ids that are missing between them.
+//! - `scan` reads records for a subscription, and finds the ones that are damaged.
 //! - `encode` builds the batch that a consumer is sent.
 //! - `exchange` applies a consumer's report to its subscription.
 //! - `fetch` chooses the records that the consumer gets next.
 //! - [`Server`], here, receives the requests, and runs each exchange in one transaction.
 
+mod access;
 mod encode;
 mod exchange;
 mod fetch;
@@ -24,17 +26,20 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use fanfare::__support::{Exposed, given_filter, stored_pattern};
 use fanfare::{Filter, Node, Pattern, RecvError, Responder};
 
+use self::access::Access;
 use self::exchange::{Exchange, RetryTimes};
 use self::fetch::Fetch;
 use self::members::Members;
 pub(crate) use self::waiters::Waiters;
 use super::protocol::{
-    Batch, FIND_SUBJECT, Found, MEMBER_TIMEOUT, Report, ServiceConsumer, ServiceEvent, SubscribeRequest,
-    log_subject,
+    Batch, FIND_SUBJECT, Found, MEMBER_TIMEOUT, Report, ServiceConsumer, ServiceEvent, ServiceSupplier,
+    SubscribeRequest, log_subject,
 };
 use crate::error::{Error, ErrorKind};
+use crate::host;
 use crate::open_log::OpenLog;
 use crate::store::subscriptions::{self, StoredSubscription};
 use crate::store::{Commit, Head, LayoutCache, StoreError, WriteTxn, blocks};
@@ -42,16 +47,28 @@ use crate::store::{Commit, Head, LayoutCache, StoreError, WriteTxn, blocks};
 /// How often the server looks for dead consumers. While it is idle, it notices this soon that it should stop.
 const SWEEP_INTERVAL: Duration = Duration::from_millis(100);
 /// The most subscriptions that a log keeps. A further one is refused.
-const MAX_SUBSCRIPTIONS: usize = 4096;
+const MAX_SUBSCRIPTIONS: u64 = 4096;
+/// How long a recorder that seems to have the same log is given to answer.
+const TWIN_TIMEOUT: Duration = Duration::from_millis(500);
+
+/// Whether some recorder answers for the log `log_id`.
+pub(crate) fn is_running(node: &Node, log_id: u64) -> Result<bool, Error> {
+    node.settle();
+    let mut requests: ServiceSupplier =
+        node.supplier(log_subject(log_id)).close_timeout(TWIN_TIMEOUT / 10).open()?;
+    let sent = requests.timeout(TWIN_TIMEOUT).find("", "#");
+    Ok(sent.is_ok_and(|mut replies| replies.first(TWIN_TIMEOUT).is_ok()))
+}
 
 /// Serves the durable consumers of one log.
 #[derive(Debug)]
 pub(crate) struct Server {
     requests: ServiceConsumer,
-    /// The node is asked which subjects have keys of their own.
-    node: Node,
+    access: Access,
     log: Arc<OpenLog>,
     log_id: u64,
+    /// See [`Found::place`].
+    place: u128,
     /// The patterns that the recorder records.
     patterns: Vec<Pattern>,
     waiters: Arc<Waiters>,
@@ -68,11 +85,13 @@ impl Server {
         log: Arc<OpenLog>,
         log_id: u64,
         patterns: Vec<Pattern>,
+        exposed: Exposed,
         waiters: Arc<Waiters>,
     ) -> Result<Self, Error> {
         Ok(Self {
             requests: node.consumer(FIND_SUBJECT).pattern(log_subject(log_id)).open()?,
-            node: node.clone(),
+            access: Access::new(node.clone(), exposed),
+            place: host::place_id(log.path()),
             log,
             log_id,
             patterns,
@@ -137,6 +156,7 @@ impl Server {
         Found {
             log_id: self.log_id,
             log_name: self.log.name(),
+            place: self.place,
             has_subscription: matches!(subscription, Ok(Some(_))),
             overlaps: self.patterns.iter().any(|recorded| recorded.overlaps(pattern)),
         }
@@ -144,24 +164,39 @@ impl Server {
 
     fn subscribe(&self, request: &SubscribeRequest) -> Result<(), Error> {
         request.check()?;
-        let pattern = Pattern::parse(&request.pattern)?;
+        let pattern = stored_pattern(&request.pattern)?;
         let filter = Filter::from_bytes(&request.filter).map_err(Error::invalid)?;
         self.log.store().write(Commit::Synced, |txn| {
-            self.check_keys(&pattern)?;
+
             let subscription = match subscriptions::find(txn.db(), &request.name)? {
-                Some(existing) if existing.pattern == pattern && existing.filter == filter => {
-                    StoredSubscription { max_attempts: request.max_attempts, ..existing }
-                }
+                Some(existing) if existing.pattern == pattern && given_filter(&existing.filter) == given_filter(&filter) => { StoredSubscription { max_attempts: request.max_attempts, filter, ..existing } }
                 Some(StoredSubscription { name, pattern, filter, .. }) => {
                     let detail = format!(
                         "{name:?} is subscribed to {pattern} with the filter `{filter}`; unsubscribe it to change those or its type"
                     );
                     return Err(StoreError::new(ErrorKind::Invalid, detail));
                 }
-                None => new_subscription(txn, request, pattern, filter)?,
+                None => {
+                    self.check_recorded(&pattern)?;
+                    new_subscription(txn, request, pattern, filter)?
+                }
             };
+            self.access.check(txn.db(), &subscription, &request.proofs)?;
             subscriptions::save(txn.db(), &subscription)
         })
+    }
+
+    /// Refuses a pattern of which the log would give only some events, and say nothing of the rest.
+    fn check_recorded(&self, pattern: &Pattern) -> Result<(), StoreError> {
+        if self.patterns.iter().any(|recorded| recorded.covers(pattern.as_str())) {
+            return Ok(());
+        }
+        let recorded: Vec<_> = self.patterns.iter().map(Pattern::as_str).collect();
+        let detail = format_args!(
+            "{pattern} is wider than what the log records, which is {}; narrow it, or have the log record it",
+            recorded.join(" and ")
+        );
+        Err(StoreError::new(ErrorKind::Invalid, detail))
     }
 
     fn unsubscribe(&self, name: &str) -> Result<(), Error> {
@@ -195,7 +230,7 @@ impl Server {
 
         let (exchange, encoded) = self.log.store().write(Commit::PerDurability, |txn| {
             let stored = subscriptions::get(txn.db(), &report.name)?;
-            self.check_keys(&stored.pattern)?;
+            let keys = self.access.check(txn.db(), &stored, &report.proofs)?;
             // A consumer may have outlived the recorder's last run. It gets the usual time to speak up.
             if self.opened.elapsed() < MEMBER_TIMEOUT {
                 others.add_unknown_holders(&stored, |member| {
@@ -208,9 +243,12 @@ impl Server {
                 held: membership.held,
                 others,
                 retry_times,
+                keys,
             };
             exchange.apply_report(txn, report)?;
-            let encoded = Fetch::new(txn, &mut layouts, &mut exchange, room).run()?;
+            let mut encoded = Fetch::new(txn, &mut layouts, &mut exchange, room).run()?;
+            encoded.batch.dead_letters =
+                exchange.untold_letters(txn, |member| self.members.contains(member))?;
             if exchange.subscription != stored {
                 subscriptions::save(txn.db(), &exchange.subscription)?;
             }
@@ -222,20 +260,6 @@ impl Server {
         self.members.end_exchange(report, membership.joined, exchange.held, encoded.oversized_block);
         Ok(encoded.batch)
     }
-
-    /// Refuses a pattern that covers subjects with keys of their own, unless the log's requests have such
-    /// keys too. Otherwise any node of the domain could read those subjects through the log.
-    fn check_keys(&self, pattern: &Pattern) -> Result<(), StoreError> {
-        if self.node.has_subject_keys(pattern.as_str())
-            && !self.node.has_subject_keys(&log_subject(self.log_id))
-        {
-            let detail = format_args!(
-                "some of {pattern} has keys of its own, so the recorder serves it only if _fanfare.log.# has some too"
-            );
-            return Err(StoreError::new(ErrorKind::Invalid, detail));
-        }
-        Ok(())
-    }
 }
 
 /// The subscription that `request` asks for, at its starting position. `pattern` and `filter` are the
@@ -246,11 +270,11 @@ fn new_subscription(
     pattern: Pattern,
     filter: Filter,
 ) -> Result<StoredSubscription, StoreError> {
-    if subscriptions::names(txn.db())?.len() >= MAX_SUBSCRIPTIONS {
+    if subscriptions::count(txn.db())? >= MAX_SUBSCRIPTIONS {
         let detail = format_args!("the log has the limit of {MAX_SUBSCRIPTIONS} subscriptions");
         return Err(StoreError::new(ErrorKind::Invalid, detail));
     }
-    let next_id = match blocks::first_id_since(txn.db(), 0)? {
+    let next_id = match blocks::oldest_id(txn.db())? {
         Some(oldest_id) if !request.skips_existing => oldest_id,
         _ => txn.head().next_id,
     };
@@ -261,6 +285,7 @@ fn new_subscription(
         max_attempts: request.max_attempts,
         next_id,
         lost: 0,
+        removed: None,
         pending: BTreeMap::new(),
     })
 }

@@ -1,4 +1,4 @@
-//! Reads records for a subscription. Unlike a query, it also reports the ids for which the log has no record.
+//! Reads records for a subscription. Unlike a query, it goes on past a damaged block, and says which ids that had.
 
 use std::ops::Range;
 
@@ -8,80 +8,66 @@ use crate::block::Entry;
 use crate::error::ErrorKind;
 use crate::record::Record;
 use crate::store::blocks::{self, Direction};
+use crate::store::subscriptions::Removed;
 use crate::store::{Db, LayoutCache, StoreError};
 
 /// What a log has at some ids.
 #[derive(Debug)]
 pub(super) enum Scanned {
     Record(Record),
-    /// The records `ids` cannot be read. `cause` says what became of them, for the text of the consumer's
-    /// gap.
+    /// These records cannot be read. `cause` says what became of them, for the text of the consumer's gap.
     Missing {
-        ids: Range<u64>,
+        records: Removed,
         cause: &'static str,
     },
 }
 
 impl Scanned {
-    fn removed(ids: Range<u64>) -> Self {
-        Self::Missing { ids, cause: "removed" }
-    }
-
     pub fn first_id(&self) -> u64 {
         match self {
             Self::Record(record) => record.id(),
-            Self::Missing { ids, .. } => ids.start,
+            Self::Missing { records, .. } => records.first_id,
         }
     }
 }
 
 /// Scans the first block of `unsearched`, and takes the ids that it has been through out of that range.
 ///
-/// Returns the records that are `is_wanted` and the runs of missing ids, in order. It stops within the block
-/// once it has `max_results` of them, or one more.
+/// Returns the records that are `is_wanted`, in order, and then any damage. It stops within the block once it has
+/// `max_records` of them.
 pub(super) fn scan_block(
     db: &Db,
     layouts: &mut LayoutCache,
     unsearched: &mut Range<u64>,
-    max_results: usize,
+    max_records: usize,
     mut is_wanted: impl FnMut(&Entry<'_>, &Parts<'_>) -> bool,
 ) -> Result<Vec<Scanned>, StoreError> {
     let wanted_ids = unsearched.clone();
-    let Some(block) = blocks::next_block(db, unsearched, Direction::Forwards)? else {
-        return Ok(vec![Scanned::removed(wanted_ids)]);
-    };
-
+    let Some(block) = blocks::next_block(db, unsearched, Direction::Forwards)? else { return Ok(Vec::new()) };
     let mut results = Vec::new();
-    // The first id that has not been accounted for.
-    let mut next_id = wanted_ids.start;
+    // The first id that has not been looked at.
+    let mut next_id = wanted_ids.start.max(block.ids().start);
     let visited = block.visit(db, layouts, |entry, parts| {
-        if !(next_id..wanted_ids.end).contains(&entry.id) || results.len() >= max_results {
-            return Ok(());
+        if (next_id..wanted_ids.end).contains(&entry.id) && results.len() < max_records {
+            if is_wanted(entry, parts) {
+                results.push(Scanned::Record(block.to_record(entry, parts)?));
+            }
+            next_id = entry.id + 1;
         }
-        // The step that can fail comes first, so that a failure leaves `results` and `next_id` in agreement.
-        let record = if is_wanted(entry, parts) { Some(block.to_record(entry, parts)?) } else { None };
-        if entry.id > next_id {
-            results.push(Scanned::removed(next_id..entry.id));
-        }
-        if let Some(record) = record {
-            results.push(Scanned::Record(record));
-        }
-        next_id = entry.id + 1;
         Ok(())
     });
-    let is_damaged = match visited {
-        Ok(()) => false,
-        Err(error) if error.kind() == ErrorKind::Damaged => true,
-        Err(error) => return Err(error),
-    };
-
-    let rest_of_block = next_id..unsearched.start;
-    if is_damaged && !rest_of_block.is_empty() {
-        results.push(Scanned::Missing { ids: rest_of_block, cause: "damaged" });
-    } else if results.len() >= max_results {
-        unsearched.start = next_id;
-    } else if !rest_of_block.is_empty() {
-        results.push(Scanned::removed(rest_of_block));
+    match visited {
+        Err(error) if error.kind() != ErrorKind::Damaged => return Err(error),
+        _ if results.len() == max_records => unsearched.start = next_id,
+        Err(_) if next_id < unsearched.start => {
+            let records = Removed {
+                count: unsearched.start - next_id,
+                first_id: next_id,
+                last_id: unsearched.start - 1,
+            };
+            results.push(Scanned::Missing { records, cause: "damaged" });
+        }
+        _ => {}
     }
     Ok(results)
 }

@@ -122,6 +122,14 @@ impl<'a> Cursor<'a> {
         self.inner(field.offset, &field.shape)
     }
 
+    /// The variants of the enum that is here, in the order of their tags. Any other type has none.
+    pub(crate) fn variants(self) -> &'a [Variant] {
+        match &self.shape.kind {
+            Kind::Enum { variants, .. } => variants,
+            _ => &[],
+        }
+    }
+
     /// Loads the value and validates it, but not the values that it holds.
     #[inline]
     pub(crate) fn view(self) -> Result<View<'a>, ReadError> {

@@ -118,7 +118,7 @@ impl Method {
         self.decoded.reply.as_ref()
     }
 
-    pub(super) fn parameters(&self) -> &Record {
+    pub(crate) fn parameters(&self) -> &Record {
         match &self.root().kind {
             Kind::Struct { record, .. } => record,
             _ => unreachable!("decoding makes the root a struct"),

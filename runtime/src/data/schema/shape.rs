@@ -101,7 +101,32 @@ impl Extent {
     }
 }
 
+impl Record {
+    fn has_default(&self) -> bool {
+        self.fields.iter().any(Field::has_default)
+    }
+}
+
+impl Field {
+    /// Whether the field, or any field within it, has a default.
+    pub(crate) fn has_default(&self) -> bool {
+        self.default.is_some() || self.shape.has_default()
+    }
+}
+
 impl Shape {
+    fn has_default(&self) -> bool {
+        match &self.kind {
+            Kind::Scalar(_) | Kind::String | Kind::Duration => false,
+            Kind::Option(inner) | Kind::Box(inner) | Kind::List(inner) | Kind::Array { item: inner, .. } => {
+                inner.has_default()
+            }
+            Kind::Map(map) => map.key.has_default() || map.value.has_default(),
+            Kind::Struct { record, .. } => record.has_default(),
+            Kind::Enum { variants, .. } => variants.iter().any(|variant| variant.record.has_default()),
+        }
+    }
+
     /// Lays out a type whose parts are laid out already.
     pub(super) fn new(mut kind: Kind, format: Format) -> Result<Self, SchemaError> {
         let pointer_align = format.align(format.pointer_size);

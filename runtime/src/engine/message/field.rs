@@ -285,7 +285,7 @@ impl Field for Pattern {
     }
 
     fn read(input: Input<'_>) -> Result<Self, Unreadable> {
-        Pattern::parse(input.text()?).map_err(|_| Unreadable::Malformed)
+        Pattern::parse_exact(input.text()?).map_err(|_| Unreadable::Malformed)
     }
 }
 

@@ -236,6 +236,8 @@ link_messages! {
         1 required stream: StreamId,
         /// The consumers that lost some of it.
         3 must_understand incomplete: Vec<ConsumerIndex> as LongList,
+        /// The consumers that got events in a layout that they cannot read.
+        4 may_skip unreadable: Vec<UnreadEvents> as LongList,
     }
 
     /// The sender cannot take `stream`, because it is at one of the fixed limits.
@@ -540,3 +542,11 @@ tagged_structs! {
 /// The bytes of a reply, or the reason why the responder could not send them. An empty reason says that it has let
 /// the request go unanswered.
 pub(crate) type Answer = Result<Vec<u8>, String>;
+
+define::tagged_structs! {
+    /// How many events of a stream one consumer could not read.
+    pub(super) struct UnreadEvents {
+        1 required consumer: ConsumerIndex,
+        2 required count: u64,
+    }
+}

@@ -130,7 +130,11 @@ fn samples() -> Vec<Message> {
         Message::Describe(Describe { stream: THEIR_STREAM, layout: Layout::Structured.encode() }),
         Message::End(End { stream: THEIR_STREAM, end: sequence }),
         Message::Abandon(Abandon { stream: THEIR_STREAM }),
-        Message::Finished(Finished { stream: OUR_STREAM, incomplete: vec![consumer] }),
+        Message::Finished(Finished {
+            stream: OUR_STREAM,
+            incomplete: vec![consumer],
+            unreadable: Vec::new(),
+        }),
         Message::Refuse(Refuse { stream: OUR_STREAM }),
         Message::Stalled(Stalled { stream: OUR_STREAM, consumer }),
         Message::Mismatch(Mismatch { stream: OUR_STREAM, consumer, detail: "it differs".into() }),

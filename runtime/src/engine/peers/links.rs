@@ -135,6 +135,14 @@ impl Links {
         }
     }
 
+    /// See [`Link::hurry`].
+    pub fn hurry(&mut self, node: NodeId) {
+        if let Some(timed) = self.links.get_mut(&node) {
+            timed.link.hurry();
+            self.to_poll.push(node);
+        }
+    }
+
     /// Gives `segment` to the link to `node`, which must be a peer.
     pub fn handle_segment(&mut self, node: NodeId, segment: &Segment<'_>) -> Arrival {
         self.mark_for_polling(node);

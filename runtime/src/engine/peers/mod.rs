@@ -249,7 +249,14 @@ impl Peers {
             self.note_stranger(cx);
         }
         match self.table.get_mut(node) {
-            Some(peer) if peer.address() == from => health::note_hello(node, peer, cx),
+            Some(peer) if peer.address() == from => {
+                health::note_hello(node, peer, cx);
+                // With a key, a link's first pings are spent on the challenges, and a hello follows those. Without one,
+                // anybody could have pings sent to a third host in this way.
+                if cx.local.settings.keyring.is_keyed() {
+                    self.links.hurry(node);
+                }
+            }
             // The peer has moved. It times out at its old address, and is then met at the new one.
             Some(_) => {}
             None => self.meet(node, from, cx),

@@ -72,7 +72,7 @@ impl Admission {
 
     /// A stream of `subject` has ended on this node, so those that were kept out may be offered again.
     pub fn invite_waiting(&mut self, subject: &str, peers: &mut PeerView<'_>) {
-        let Ok(ended) = Pattern::parse(subject) else { return };
+        let Ok(ended) = Pattern::parse_exact(subject) else { return };
         for waiting in self.waiting.extract_if(.., |waiting| ended.overlaps(&waiting.subject)) {
             peers.send(waiting.node, &message::Invite { stream: waiting.stream });
         }
@@ -85,7 +85,7 @@ impl Admission {
 /// the single subject that has the most suppliers. A stream under another rule cannot send on the same subjects.
 fn count_rivals(offered: &str, streams: &RecvStreams, settings: &Settings) -> usize {
     let rule = settings.limit_rules_of(offered).suppliers;
-    let Ok(offered) = Pattern::parse(offered) else { return 0 };
+    let Ok(offered) = Pattern::parse_exact(offered) else { return 0 };
     let mut on_patterns = 0;
     let mut by_subject = BTreeMap::<&str, usize>::new();
     let is_rival =

@@ -275,7 +275,7 @@ impl LocalConsumers {
                 && !other.is_leaving()
         });
         match members.min_by_key(|member| member.began_micros()) {
-            Some(oldest) if oldest.filter() != own.filter() => {
+            Some(oldest) if oldest.filter().without_defaults() != own.filter().without_defaults() => {
                 let reason = differing_filter_reason(group, oldest.filter());
                 Err(Error::invalid(format!("the consumer cannot join, because {reason}")))
             }
@@ -456,7 +456,6 @@ impl LocalConsumers {
         index: ConsumerIndex,
         change: &PatternChange,
         peers: &mut PeerView<'_>,
-        now: Time,
     ) -> Result<bool, Error> {
         let consumer =
             self.consumers.get_mut(&index).filter(|consumer| !consumer.is_leaving).ok_or(Error::Closed)?;
@@ -472,7 +471,8 @@ impl LocalConsumers {
         }
         if let PatternChange::Add(added) = change {
             let new = added.iter().filter(|pattern| !consumer.spec.patterns.contains(pattern));
-            consumer.added_patterns.extend(new.map(|pattern| (pattern.clone(), now)));
+            // Nothing is owed for a pattern until the call that adds it returns.
+            consumer.added_patterns.extend(new.map(|pattern| (pattern.clone(), Time::NEVER)));
         }
         consumer.spec.patterns.clone_from(&patterns);
         consumer.pattern_change = Some(change.clone());
@@ -492,6 +492,9 @@ impl LocalConsumers {
     ) -> Result<(), Error> {
         let is_confirmed = self.unconfirmed.values().all(|indices| !indices.contains(&index));
         let consumer = self.consumers.get_mut(&index).ok_or(Error::Closed)?;
+        for (_, since) in &mut consumer.added_patterns {
+            *since = cx.now.time.min(*since);
+        }
         match consumer.pattern_change.take() {
             _ if is_confirmed => consumer.former_patterns = Vec::new(),
             Some(PatternChange::Remove(removed)) if consumer.spec.group.is_some() => {

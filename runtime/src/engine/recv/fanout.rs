@@ -174,7 +174,7 @@ impl Fanout {
         effects: &mut Effects,
     ) -> bool {
         if !self.filters.is_empty() {
-            self.filters.evaluate(chunks, layouts, now);
+            self.filters.evaluate(chunks, layouts, now, effects);
         }
         let mut is_backed_up = false;
         let mut has_switched = false;
@@ -215,7 +215,7 @@ impl Fanout {
             let Some(holdback) = &mut target.holdback else { continue };
             let passed = holdback.pass(reached, scratch);
             let is_over = holdback.is_over();
-            self.filters.evaluate(scratch, layouts, now);
+            self.filters.evaluate(scratch, layouts, now, effects);
             is_backed_up |= target.push(scratch.drain(..), passed, &self.filters, self.stream, now, effects);
             has_changed |= target.filters.advance(passed);
             if is_over {
@@ -301,7 +301,7 @@ impl Fanout {
         now: Now,
         effects: &mut Effects,
     ) {
-        self.filters.evaluate(events, layouts, now);
+        self.filters.evaluate(events, layouts, now, effects);
         let Some(target) = self.target(consumer) else { return };
         let wanted = events.iter().enumerate().filter_map(|(position, event)| {
             let mut selection = self.filters.latest_verdict(&target.filters, position);

@@ -8,11 +8,13 @@ use fanfare_multicast::{Now, Sequence, StreamId, record};
 
 use super::member::Ownership;
 use super::subjects::StreamSubjects;
+use crate::base::ids::SupplierId;
 use crate::data::Layout;
 use crate::engine::coverage::Coverage;
 use crate::event::{EventSubjects, Extensions};
-use crate::filter::{Filter, FilterContext, Program, Verdict};
-use crate::queue::Selection;
+use crate::filter::{EXAMINED_EVENTS, Filter, FilterContext, Program, Verdict};
+use crate::observe::notice::Notice;
+use crate::queue::{Effects, Selection};
 
 /// What a consumer wants of a stream.
 #[derive(Debug, Clone, PartialEq)]
@@ -38,6 +40,8 @@ struct SharedFilter {
     programs: Vec<Program>,
     /// Its verdict on each event of the chunks that were evaluated last.
     verdicts: Vec<Selection>,
+    /// How many more events are examined for a doubt about the filter.
+    unexamined: u8,
 }
 
 /// Where one chunk's events are among the verdicts.
@@ -168,14 +172,19 @@ impl SharedFilters {
         }
         let shared = match earlier.iter().position(|shared| shared.criteria == *criteria) {
             Some(position) => earlier.swap_remove(position),
-            None => SharedFilter { criteria: criteria.clone(), programs: Vec::new(), verdicts: Vec::new() },
+            None => SharedFilter {
+                criteria: criteria.clone(),
+                programs: Vec::new(),
+                verdicts: Vec::new(),
+                unexamined: EXAMINED_EVENTS,
+            },
         };
         self.filters.push(shared);
         self.filters.len() - 1
     }
 
     /// Evaluates every filter on every event of `chunks`.
-    pub fn evaluate(&mut self, chunks: &[Chunk], layouts: &[Layout], now: Now) {
+    pub fn evaluate(&mut self, chunks: &[Chunk], layouts: &[Layout], now: Now, effects: &mut Effects) {
         self.chunk_starts.clear();
         for shared in &mut self.filters {
             shared.verdicts.clear();
@@ -193,7 +202,7 @@ impl SharedFilters {
             if self.filters.is_empty() {
                 continue;
             }
-            self.evaluate_chunk(chunk, layouts, now);
+            self.evaluate_chunk(chunk, layouts, now, effects);
             // Events that cannot be read match, so that they go on to be counted as invalid.
             for shared in &mut self.filters {
                 shared.verdicts.resize(position, Selection::WANTED);
@@ -203,7 +212,7 @@ impl SharedFilters {
 
     /// Stops at the first record that is damaged, or whose layout is unknown.
     #[inline]
-    fn evaluate_chunk(&mut self, chunk: &Chunk, layouts: &[Layout], now: Now) {
+    fn evaluate_chunk(&mut self, chunk: &Chunk, layouts: &[Layout], now: Now, effects: &mut Effects) {
         let mut rest = &chunk.bytes[..];
         let mut subjects = EventSubjects::default();
         for sequence in chunk.sequence.0..chunk.end().0 {
@@ -223,7 +232,7 @@ impl SharedFilters {
                 let Extensions { priority, flags, .. } = Extensions::read(extensions);
                 (priority.unwrap_or_else(|| layout.priority(record.payload)), flags.removal)
             };
-            for SharedFilter { criteria, programs, verdicts } in &mut self.filters {
+            for SharedFilter { criteria, programs, verdicts, unexamined } in &mut self.filters {
                 let is_covered = |subject: &str| criteria.coverage.matches(subject);
                 let offered = self.subjects.offered();
                 let (position, subject) = match subjects.find(offered, is_covered) {
@@ -245,7 +254,20 @@ impl SharedFilters {
                         sent: chunk.sent,
                         now: now.wall,
                         record: None,
+                        is_strict: false,
                     };
+                    if *unexamined > 0 {
+                        *unexamined -= 1;
+                        if let Some(doubt) = program.doubt(record.payload, &context) {
+                            *unexamined = 0;
+                            let (supplier, subject) = (SupplierId(self.stream), subject.to_owned());
+                            effects.notices.push(Notice::DoubtfulFilter {
+                                supplier,
+                                subject,
+                                detail: doubt.to_string(),
+                            });
+                        }
+                    }
                     program.eval(record.payload, &context)
                 });
                 verdicts.push(Selection { verdict, subject: position });

@@ -1,6 +1,6 @@
 //! Leads a change of a consumer's patterns through its streams. `patterns` explains the exchange.
 
-use fanfare_multicast::{NodeId, StreamId, Time};
+use fanfare_multicast::{NodeId, StreamId};
 
 use super::Receiving;
 use super::patterns::PatternChange;
@@ -17,9 +17,8 @@ impl Receiving {
         index: ConsumerIndex,
         change: PatternChange,
         peers: &mut PeerView<'_>,
-        now: Time,
     ) -> Result<bool, Error> {
-        if !self.consumers.begin_pattern_change(index, &change, peers, now)? {
+        if !self.consumers.begin_pattern_change(index, &change, peers)? {
             return Ok(false);
         }
         let queue = self.consumers.queue(index).ok_or(Error::Closed)?;

@@ -524,14 +524,18 @@ impl RecvStream {
 
         let ending = if self.end.is_some() { Ending::Closed } else { Ending::Vanished };
         let mut incomplete = Vec::new();
+        let mut unreadable = Vec::new();
         for queue in self.fanout.queues() {
-            let got_everything = queue.detach(self.id, ending, effects);
-            if !got_everything {
+            let fared = queue.detach(self.id, ending, effects);
+            if fared.has_lost {
                 incomplete.push(queue.id.index);
+            }
+            if fared.unreadable > 0 {
+                unreadable.push(message::UnreadEvents { consumer: queue.id.index, count: fared.unreadable });
             }
         }
         if let Some(end) = self.end {
-            peers.send(self.node, &message::Finished { stream: self.id, incomplete });
+            peers.send(self.node, &message::Finished { stream: self.id, incomplete, unreadable });
             let (supplier, subject) = (SupplierId(self.id), self.subjects.offered().to_string());
             cx.out.post(Notice::SupplierClosed { supplier, subject, last: end.since(Sequence::FIRST) });
         }

@@ -20,7 +20,7 @@ pub(super) struct StreamSubjects {
 
 impl StreamSubjects {
     pub fn new(offered: &Arc<str>, settings: &Arc<Settings>) -> Self {
-        let pattern = if has_wildcard(offered) { Pattern::parse(offered).ok() } else { None };
+        let pattern = if has_wildcard(offered) { Pattern::parse_exact(offered).ok() } else { None };
         let reader =
             pattern.map(|pattern| Arc::new(SubjectReader::new(pattern, settings_check(offered, settings))));
         Self { offered: Arc::clone(offered), reader }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::task::Waker;
 
+use fanfare_multicast::seal::KeyScope;
 use fanfare_multicast::{NodeId, Sequence, StreamId, Time};
 
 use crate::base::ids::ConsumerId;
@@ -16,6 +17,8 @@ use crate::engine::timers::{Timer, TimerKey, TimerQueue};
 /// One request whose caller still holds its handle.
 #[derive(Debug, Default)]
 pub(crate) struct Call {
+    /// The keys of the request's subject, which its replies are locked with.
+    key_scope: KeyScope,
     /// The responders that have neither answered nor gone.
     awaited: Vec<ConsumerId>,
     /// Those of them that have closed with the request in hand, and may still answer.
@@ -76,8 +79,8 @@ pub(crate) struct Calls {
 /// The caller's side.
 impl Calls {
     /// Begins to wait for the answers of `responders`. This must precede the sending of the request.
-    pub fn begin(&self, id: CallId, responders: Vec<ConsumerId>) {
-        lock(&self.table).calls.insert(id, Call { awaited: responders, ..Call::default() });
+    pub fn begin(&self, id: CallId, key_scope: KeyScope, responders: Vec<ConsumerId>) {
+        lock(&self.table).calls.insert(id, Call { key_scope, awaited: responders, ..Call::default() });
     }
 
     /// Forgets a call, whose caller has dropped its handle. Later answers to it are dropped.
@@ -133,6 +136,11 @@ impl Calls {
                 cx.out.wake(call.waker.take());
             }
         }
+    }
+
+    /// The keys of the subject of a call, unless the call has ended.
+    pub(super) fn key_scope(&self, id: CallId) -> Option<KeyScope> {
+        Some(lock(&self.table).calls.get(&id)?.key_scope)
     }
 
     /// Keeps an answer for its caller, and returns the waker to wake.

@@ -3,6 +3,7 @@
 use fanfare_multicast::{NodeId, StreamId};
 
 use super::Sending;
+use super::reply_keys::unlock_answer;
 use super::stream::{Audience, NodeExit};
 use super::uploads::Wish;
 use crate::base::ids::{ConsumerId, SupplierId};
@@ -39,7 +40,7 @@ impl Sending {
         peers: &mut PeerView<'_>,
         cx: &mut Context<'_>,
     ) {
-        let exit = NodeExit::Finished { incomplete: &finished.incomplete };
+        let exit = NodeExit::Finished { incomplete: &finished.incomplete, unreadable: &finished.unreadable };
         self.remove_node_from(finished.stream, from, exit, peers, cx);
     }
 
@@ -192,7 +193,9 @@ impl Sending {
 
     pub fn handle_reply(&self, from: NodeId, reply: message::Reply, cx: &mut Context<'_>) {
         let responder = ConsumerId { node: from, index: reply.consumer };
-        cx.out.wake(self.calls.add_answer(reply.call, responder, reply.answer));
+        let Some(scope) = self.calls.key_scope(reply.call) else { return };
+        let answer = unlock_answer(cx.local.egress.key_store(), scope, reply.call, reply.answer);
+        cx.out.wake(self.calls.add_answer(reply.call, responder, answer));
     }
 
     pub fn handle_stored(&mut self, stored: message::Stored, peers: &mut PeerView<'_>, cx: &mut Context<'_>) {

@@ -20,6 +20,7 @@ mod calls;
 mod ended;
 mod messages;
 mod paths;
+mod reply_keys;
 mod stream;
 mod uploads;
 
@@ -35,6 +36,7 @@ pub(crate) use self::bursts::{Bursts, ThreadBurst};
 pub(crate) use self::calls::{Call, Calls};
 use self::ended::EndedStreams;
 use self::paths::Paths;
+pub(super) use self::reply_keys::lock_answer;
 use self::stream::{Audience, NodeExit, Redelivery, StreamUpdate, candidates};
 pub(crate) use self::stream::{
     Interest, Keep, Outgoing, SendState, SendStream, SentSubjects, Signals, StreamSpec, Wanted,

@@ -47,7 +47,7 @@ impl<C: ConsumerType> Decoder<C> {
         filter.check_for(self.expected.as_deref())?;
         let Some([method, ..]) = self.expected.as_deref() else { return Ok(filter) };
         let own_family = Filter::event_types([(method.family(), "*")]).map_err(Error::invalid)?;
-        Ok(own_family.and(filter))
+        Ok(own_family.and(filter).with_defaults_of(self.expected.as_deref()))
     }
 
     /// Reads the event. Returns `None` if the interface has no such method, and fails if the method differs.

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use super::layout::LayoutCache;
 use super::parts::Parts;
-use crate::filter::{Filter, FilterContext, LogRecord, Program, Verdict};
+use crate::filter::{Filter, FilterContext, FilterError, LogRecord, Program, Verdict};
 
 /// A filter that is compiled once for each layout that it meets.
 #[derive(Debug)]
@@ -37,10 +37,35 @@ impl Matcher {
         self.evaluate(event, event.is_removal)
     }
 
+    /// Like [`matches`](Self::matches), for one who destroys what matches. It fails if the event matches only because
+    /// of a comparison of unlike types, as `{"n": "5"}` matches `NOT n > 3`.
+    pub fn matches_for_certain(&mut self, event: &Parts<'_>) -> Result<bool, FilterError> {
+        if !self.matches(event) {
+            return Ok(false);
+        }
+        let context = FilterContext { is_strict: true, ..self.context(event) };
+        let program = self.program(event);
+        match program.eval(event.payload, &context) {
+            Verdict::Match => Ok(true),
+            _ => program.doubt(event.payload, &context).map_or(Ok(false), Err),
+        }
+    }
+
+    /// Like [`Filter::doubt`].
+    pub fn doubt(&mut self, event: &Parts<'_>) -> Option<FilterError> {
+        let context = self.context(event);
+        self.program(event).doubt(event.payload, &context)
+    }
+
     #[inline]
     fn evaluate(&mut self, event: &Parts<'_>, is_removal: bool) -> bool {
+        let context = FilterContext { is_removal, ..self.context(event) };
+        self.program(event).eval(event.payload, &context) == Verdict::Match
+    }
+
+    #[inline]
+    fn context<'a>(&self, event: &Parts<'a>) -> FilterContext<'a> {
         let mut context = FilterContext {
-            is_removal,
             subject: event.subject,
             source: event.source.0,
             sequence: event.sequence,
@@ -52,7 +77,11 @@ impl Matcher {
             context.now = SystemTime::now().into();
             context.record = event.record.map(|(id, time)| LogRecord { id, time: time.into() });
         }
-        let program = self.programs.get_or_insert_with(event.layout, || self.filter.compile(&event.layout.0));
-        program.eval(event.payload, &context) == Verdict::Match
+        context
+    }
+
+    #[inline]
+    fn program(&mut self, event: &Parts<'_>) -> &Program {
+        self.programs.get_or_insert_with(event.layout, || self.filter.compile(&event.layout.0))
     }
 }

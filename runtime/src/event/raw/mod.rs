@@ -4,10 +4,11 @@
 //! share. A [`Matcher`] filters parts where they lie, and a [`Decoder`] gives an event its Rust types again.
 
 // - `raw_event` is an event as it travelled, and `parts` is the same taken apart into borrowed fields.
-// - `layout` is the public form of a layout.
+// - `layout` is the public form of a layout, and `details` that of an id, an origin and times.
 // - `matcher` filters events that no consumer has received, and `decoder` reads them as a typed consumer
 //   would.
 mod decoder;
+pub(crate) mod details;
 mod layout;
 mod matcher;
 mod parts;
@@ -15,6 +16,7 @@ mod parts;
 pub(super) mod raw_event;
 
 pub use decoder::Decoder;
+pub use details::Details;
 pub use layout::Layout;
 pub use matcher::Matcher;
 pub use parts::Parts;

@@ -2,6 +2,7 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use super::details::Details;
 use super::layout::Layout;
 use crate::base::ids::SupplierId;
 #[cfg(doc)]
@@ -35,6 +36,8 @@ pub struct Parts<'a> {
     pub is_removal: bool,
     /// See [`Meta::is_redelivered`].
     pub is_redelivered: bool,
+    /// The event's id, origin, lifetime and start time.
+    pub details: Details<'a>,
     /// The event's id and time in a log, which filters name as `$record_id` and `$record_time`.
     pub record: Option<(u64, SystemTime)>,
 }
@@ -55,6 +58,7 @@ impl<'a> Parts<'a> {
             priority: 0,
             is_removal: false,
             is_redelivered: false,
+            details: Details::default(),
             record: None,
         }
     }

@@ -1,12 +1,13 @@
 //! An event as it travelled: its layout, its bytes and its metadata. It can be stored, or sent again.
 
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Instant, SystemTime};
 
 use fanfare_multicast::WallTime;
 use fanfare_multicast::buffer::Bytes;
 use fanfare_multicast::wire::{Malformed, Put, Reader};
 
+use super::details::Details;
 use super::layout::Layout;
 use super::parts::Parts;
 use crate::base::limits::EVENT_FIXED_BYTES;
@@ -91,6 +92,7 @@ impl RawEvent {
             priority: meta.priority(),
             is_removal: meta.is_removal(),
             is_redelivered: meta.is_redelivered(),
+            details: Details::of(meta.extra.as_deref()),
             ..Parts::new(meta.subject(), &self.layout, &self.bytes)
         }
     }
@@ -118,6 +120,7 @@ impl RawEvent {
         out.blob(meta.subject().as_bytes());
         out.blob(&self.layout.to_bytes());
         out.blob(&self.bytes);
+        self.parts().details.write(&mut out);
         out
     }
 
@@ -137,6 +140,7 @@ impl RawEvent {
         let subject = input.text()?;
         let layout = Layout::from_bytes(input.blob()?)?;
         let payload = input.blob()?;
+        let details = Details::from_bytes(input.rest());
 
         let parts = Parts {
             source,
@@ -145,13 +149,12 @@ impl RawEvent {
             received,
             priority,
             is_removal,
+            details,
             ..Parts::new(subject, &layout, payload)
         };
         let mut event = parts.to_event()?;
         event.meta.missed = missed;
-        if !input.rest().is_empty() {
-            return Err(Malformed.into());
-        }
+
         Ok(event)
     }
 }
@@ -165,8 +168,12 @@ impl Parts<'_> {
         }
         let binding =
             StreamBinding { stream: self.source.0, subject: self.subject.into(), ..StreamBinding::default() };
+        let extra = self.details.to_extra()?;
+        let stop_time = extra.as_ref().and_then(|extra| extra.times?.stop_time());
         let meta = Meta {
             binding: Arc::new(binding),
+            expires: stop_time.and_then(instant_of),
+            extra: extra.map(Arc::new),
             subjects: EventSubjects::from_joined(self.subjects, self.subject).map_err(InvalidEvent::new)?,
             sequence: self.sequence,
             sent: self.sent.into(),
@@ -178,6 +185,11 @@ impl Parts<'_> {
         };
         Ok(RawEvent { meta, layout: self.layout.clone(), bytes: Bytes::copy_of(self.payload) })
     }
+}
+
+/// The instant at which this host's clock will read `time`. A time that has passed is the present.
+fn instant_of(time: SystemTime) -> Option<Instant> {
+    Instant::now().checked_add(time.duration_since(SystemTime::now()).unwrap_or_default())
 }
 
 /// Lets a supplier send the payload again, unchanged.

@@ -3,7 +3,8 @@
 use crate::base::ids::ConsumerId;
 use crate::base::limits;
 use crate::event::Loss;
-use crate::queue::effects::{ConsumerLoss, Effects};
+use crate::observe::notice::Notice;
+use crate::queue::effects::Effects;
 
 #[derive(Debug)]
 pub(super) struct LossReports {
@@ -41,7 +42,9 @@ impl LossReports {
 
     #[inline]
     pub fn take_notices(&mut self, effects: &mut Effects) {
-        effects.losses.extend(self.notices.drain(..).map(|loss| ConsumerLoss { consumer: self.owner, loss }));
+        effects
+            .notices
+            .extend(self.notices.drain(..).map(|loss| Notice::Loss { consumer: self.owner, loss }));
     }
 
     #[inline]

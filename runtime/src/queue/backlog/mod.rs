@@ -123,7 +123,7 @@ impl Backlog {
             copier: Copier::default(),
             uncharged: UnchargedBytes::default(),
             partial_memory: PartialMemory::default(),
-            repeats: RepeatFilter::new(policy.bound_for.clone(), policy.partial_copies),
+            repeats: RepeatFilter::new(policy.bound_for.clone(), policy.partial_copies, spec.group.is_some()),
             accounting: Accounting::new(policy.dead_letters),
             refreshable: policy.refreshes.then(|| Box::new(Refreshable::new(policy.key.clone()))),
             last_values: None,

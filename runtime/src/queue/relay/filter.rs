@@ -6,8 +6,9 @@
 use std::sync::Arc;
 
 use fanfare_multicast::receiver::Chunk;
-use fanfare_multicast::{record, stable_hash};
+use fanfare_multicast::{StreamId, record, stable_hash};
 
+use super::carriers::Carriers;
 use super::identity::NetworkIdentity;
 use super::repeats::{Repeats, Series, Sibling};
 use crate::event::extensions::is_understood;
@@ -46,14 +47,17 @@ impl LossReport {
 #[derive(Debug)]
 pub(in crate::queue) struct RepeatFilter {
     repeats: Repeats,
+    /// `None` for a member of a group, which does not get every report, and so cannot know which streams go on.
+    carriers: Option<Carriers>,
     /// For a relay's consumer, the network that the relay takes the events to.
     bound_for: Option<NetworkIdentity>,
     wants_partial_copies: bool,
 }
 
 impl RepeatFilter {
-    pub fn new(bound_for: Option<NetworkIdentity>, wants_partial_copies: bool) -> Self {
-        Self { repeats: Repeats::default(), bound_for, wants_partial_copies }
+    pub fn new(bound_for: Option<NetworkIdentity>, wants_partial_copies: bool, is_member: bool) -> Self {
+        let carriers = (!is_member).then(Carriers::default);
+        Self { repeats: Repeats::default(), carriers, bound_for, wants_partial_copies }
     }
 
     /// How many ranges of sequences the limits have pushed out of the filter's memory.
@@ -102,15 +106,38 @@ impl RepeatFilter {
         }
     }
 
+    /// Notes that `stream` has brought the event `id`, whether or not that is a repeat.
+    pub fn note_carrier(&mut self, stream: StreamId, id: Option<RelayedId>) {
+        if let (Some(carriers), Some(RelayedId { series, sequence })) = (&mut self.carriers, id) {
+            carriers.note(stream, series, sequence);
+        }
+    }
+
+    /// Forgets `stream`, which has ended. Returns whether other streams go on bringing all that it has brought.
+    pub fn end_stream(&mut self, stream: StreamId) -> bool {
+        self.carriers.as_mut().is_some_and(|carriers| carriers.end(stream, &self.repeats))
+    }
+
+    /// Notes that `stream` brings nothing from `origin` on, and returns whether another stream does.
+    fn has_other_carrier(&mut self, stream: StreamId, subject: &str, origin: &Origin) -> bool {
+        let series = self.series(subject, origin);
+        self.carriers
+            .as_mut()
+            .is_some_and(|carriers| carriers.give_up(stream, series, origin.sequence(), &self.repeats))
+    }
+
     /// The parts of `report` that have neither come nor been reported by another path.
     pub fn new_losses(
         &mut self,
+        stream: StreamId,
         subject: &Arc<str>,
         report: LossReport,
     ) -> impl Iterator<Item = Loss> + use<> {
         let LossReport { mut origin, events } = report;
         let mut withheld = 0;
-        let ranges = if self.would_return(&origin) {
+        let ranges = if self.would_return(&origin)
+            || (events == 0 && self.has_other_carrier(stream, subject, &origin))
+        {
             Vec::new()
         } else if origin.sequence() == 0 && events > 0 {
             // These events were never sent, so they have no sequences by which two reports could be compared.
@@ -129,6 +156,7 @@ impl RepeatFilter {
                 range,
                 withheld,
                 is_history: false,
+                is_unreadable: false,
                 origin: Some(Arc::new(origin)),
             }
         })

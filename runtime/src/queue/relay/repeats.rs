@@ -1,7 +1,7 @@
 //! Remembers which relayed events a consumer has had, or has been told are lost, in bounded memory.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use crate::base::ids::SupplierId;
 use crate::base::limits;
@@ -152,6 +152,14 @@ impl Repeats {
         self.series.get(&series).is_some_and(|memory| memory.had.contains(sequence))
     }
 
+    /// How many of the events with these `sequences` have come in `series`.
+    pub fn count(&self, series: Series, sequences: RangeInclusive<u64>) -> u64 {
+        let Some(memory) = self.series.get(&series) else { return 0 };
+        let range = *sequences.start()..sequences.end().saturating_add(1);
+        let missing: u64 = memory.had.gaps(range.clone()).iter().map(|gap| gap.end - gap.start).sum();
+        range.end - range.start - missing
+    }
+
     /// The other series than `series` in which the event has come. Relays that forward different parts of one
     /// supplier's pattern can each bring a copy.
     pub fn others_with(&self, series: Series, sequence: u64) -> impl Iterator<Item = Sibling<'_>> {
@@ -196,7 +204,7 @@ impl Repeats {
         let memory = self
             .series
             .entry(series)
-            .or_insert_with(|| Memory { pattern: Pattern::parse(offered).ok(), ..Memory::default() });
+            .or_insert_with(|| Memory { pattern: Pattern::parse_exact(offered).ok(), ..Memory::default() });
         memory.last_change = self.changes;
         self.ranges -= memory.ranges();
         let result = change(memory);

@@ -145,12 +145,14 @@ impl Admission<'_, '_> {
     fn admit_relayed_run(&mut self, RankedRun { run, start }: RankedRun, now: Time) {
         *self.traffic = Traffic::Relayed;
         let subject = &self.binding.subject;
+        let id = self.backlog.repeats().identify(subject, &run);
+        self.backlog.repeats().note_carrier(self.binding.stream, id);
         if self.backlog.repeats().is_repeat(subject, &run) {
             self.return_credit(run.load());
             self.backlog.accounting_mut().count_repeats(run.chunk.count);
             return;
         }
-        let id = self.backlog.repeats().identify(subject, &run);
+
         let first = run.chunk.sequence;
         if self.schedule(Item::Run(run), first, start, now) == Outcome::Accepted {
             self.backlog.repeats().remember(subject, id);
@@ -165,6 +167,7 @@ impl Admission<'_, '_> {
         let filter = self.backlog.repeats();
         let mut repeats = 0;
         runs.retain(|run| {
+            filter.note_carrier(self.binding.stream, filter.identify(subject, run));
             let is_repeat = filter.is_repeat(subject, run);
             if is_repeat {
                 repeats += run.chunk.count;
@@ -191,7 +194,7 @@ impl Admission<'_, '_> {
         };
         // The record has a sequence in the relay's stream, so it must be counted although it is no event.
         self.backlog.accounting_mut().count_skipped(Skipped::filtered(chunk.count));
-        for loss in self.backlog.repeats().new_losses(&self.binding.subject, report) {
+        for loss in self.backlog.repeats().new_losses(self.binding.stream, &self.binding.subject, report) {
             let accounting = self.backlog.accounting_mut();
             accounting.count_lost(loss.count());
             if loss.count() == 0 {

@@ -18,6 +18,7 @@ pub(super) fn report_range(binding: &Arc<StreamBinding>, range: Range<Sequence>,
         range: range.start.0..range.end.0,
         withheld: 0,
         is_history: false,
+        is_unreadable: false,
         origin: None,
     };
     backlog.report_loss(binding, loss);
@@ -36,7 +37,15 @@ pub(super) fn report_withheld(
         let (subject, source) = (Arc::clone(&binding.subject), SupplierId(binding.stream));
         backlog.report_loss(
             binding,
-            Loss { subject, source, range: next.0..next.0, withheld, is_history: false, origin: None },
+            Loss {
+                subject,
+                source,
+                range: next.0..next.0,
+                withheld,
+                is_history: false,
+                is_unreadable: false,
+                origin: None,
+            },
         );
     }
 }

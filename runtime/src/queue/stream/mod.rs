@@ -39,7 +39,7 @@ use self::history::StreamHistory;
 use self::rank::{Timing, rank};
 use self::redelivery::Redelivery;
 pub(crate) use self::redelivery::RedeliveryProgress;
-use self::split::{Piece, Splitter};
+use self::split::{Piece, Splitter, count_unreadable};
 pub(crate) use self::split::{Selection, Verdicts};
 pub(super) use self::vanished::VanishedStreams;
 use super::accounting::{Change, Skipped};
@@ -94,6 +94,15 @@ pub(crate) struct Handled {
     pub redelivery: Option<RedeliveryProgress>,
 }
 
+/// How a consumer has fared with a stream that has ended.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Fared {
+    /// Whether some of the events that the consumer was owed did not come.
+    pub has_lost: bool,
+    /// How many events came in a layout that the consumer cannot read.
+    pub unreadable: u64,
+}
+
 /// How a stream stands in a queue, for surveys.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct StreamStatus {
@@ -130,6 +139,8 @@ pub(super) struct StreamInput {
     traffic: Traffic,
     inspection: Inspection,
     timing: Timing,
+    /// How many events have come that the consumer cannot read. It is `None` while it can read every layout.
+    unreadable: Option<u64>,
     /// For a group's member, the end of the last item that it handled in turn. `None` for other consumers.
     member_handled: Option<Sequence>,
     history: StreamHistory,
@@ -236,13 +247,14 @@ impl StreamInput {
             notes_keys: policy.refreshes
                 || (spec.history && matches!(binding.keeping, Keeping::LastValues(_))),
             redelivery: None,
+            unreadable: None,
             binding,
             cursor,
             credit: StreamCredit::new(stall_timeout),
             flow: Flow::Open,
             traffic: Traffic::Nothing,
             inspection: if policy.ranks() { Inspection::Ranks } else { Inspection::None },
-            timing: if spec.recorder.is_some() { Timing::Ignored } else { Timing::Heeded },
+            timing: if spec.recorder.is_some() { Timing::Stored } else { Timing::Heeded },
             member_handled: if spec.group.is_some() { Some(next) } else { None },
             history: StreamHistory::new(history_placement),
         }
@@ -267,36 +279,43 @@ impl StreamInput {
             let bound = BoundLayout::new(layout.clone(), expected, policy.compile(layout));
             if let Compatibility::Mismatch(reason) = &bound.compatibility {
                 mismatches.push(Arc::clone(reason));
+                self.unreadable.get_or_insert(0);
             }
             bound_layouts.push(bound);
         }
         mismatches
     }
 
-    /// Ends a stream that its supplier closed, or that the consumer left. Returns whether the consumer got
-    /// all that it was owed.
-    pub fn close(mut self, backlog: &mut Backlog) -> bool {
+    /// Ends a stream that its supplier closed, or that the consumer left.
+    pub fn close(mut self, backlog: &mut Backlog) -> Fared {
+        backlog.repeats().end_stream(self.binding.stream);
         self.end(backlog)
     }
 
-    /// Like [`close`](Self::close), but also reports that the supplier's last events are unknown.
-    pub fn vanish(mut self, vanished: &mut VanishedStreams, backlog: &mut Backlog) -> bool {
-        let is_whole = self.end(backlog);
+    /// Like [`close`](Self::close), but also reports that the supplier's last events are unknown, unless it is a relay's
+    /// and another relay brings the same.
+    pub fn vanish(mut self, vanished: &mut VanishedStreams, backlog: &mut Backlog) -> Fared {
+        let fared = self.end(backlog);
         let next = self.cursor.next();
-        backlog.accounting_mut().stats_mut().vanished += 1;
-        report_range(&self.binding, next..next, backlog);
+        if !backlog.repeats().end_stream(self.binding.stream) {
+            backlog.accounting_mut().stats_mut().vanished += 1;
+            report_range(&self.binding, next..next, backlog);
+        }
         vanished.remember(self.binding.stream, next);
-        is_whole
+        fared
     }
 
-    fn end(&mut self, backlog: &mut Backlog) -> bool {
+    fn end(&mut self, backlog: &mut Backlog) -> Fared {
         self.binding.alive.store(false, Relaxed);
         if let Some(refreshable) = backlog.refreshable() {
             refreshable.forget_stream(self.binding.stream);
         }
         self.cursor.lose_partial(backlog);
         self.report_loss(backlog);
-        !self.cursor.has_lost() && !self.history.has_ended_incomplete()
+        Fared {
+            has_lost: self.cursor.has_lost() || self.history.has_ended_incomplete(),
+            unreadable: self.unreadable.unwrap_or(0),
+        }
     }
 
     /// Whether the supplier keeps events for late joiners.
@@ -349,6 +368,9 @@ impl StreamInput {
             return;
         }
         self.cursor.lose_until(chunk.sequence, backlog);
+        if let Some(unreadable) = &mut self.unreadable {
+            *unreadable += count_unreadable(&self.binding, &chunk, verdicts);
+        }
         if self.notes_keys {
             self.note_keys(&chunk, verdicts, now, backlog);
         }

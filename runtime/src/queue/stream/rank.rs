@@ -1,13 +1,13 @@
 //! Works out an event's priority, start time and deadline, from its options and from the consumer's rules.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use fanfare_multicast::receiver::Chunk;
 use fanfare_multicast::{Time, WallTime, record};
 
 use super::split::Selection;
-use crate::event::{Extensions, Extra, Origin, StreamBinding};
+use crate::event::{Extensions, Extra, Origin, StreamBinding, Times};
 use crate::filter::FilterContext;
 use crate::queue::item::Run;
 
@@ -15,8 +15,8 @@ use crate::queue::item::Run;
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Timing {
     Heeded,
-    /// A recorder takes every event at once and in order.
-    Ignored,
+    /// A recorder takes every event at once and in order, and keeps its times for the log's readers.
+    Stored,
 }
 
 /// A run that has its priority and its deadline.
@@ -59,6 +59,7 @@ pub(super) fn rank(
             sent,
             now: received,
             record: None,
+            is_strict: false,
             is_removal: false,
         };
         // A priority of 0 gives way to the consumer's default, unless the supplier set it as an option.
@@ -70,19 +71,25 @@ pub(super) fn rank(
     }
     run.priority = priority;
     run.flags = flags;
-    let origin = Origin::find(record.extensions);
-    if id.is_some() || origin.is_some() {
-        run.extra = Some(Arc::new(Extra { id, origin, pending_reply: None }));
-    }
-
+    // `written` and `cut` are both by the supplier's monotonic clock, so no wall clock bears on this.
+    let spent_at_supplier = age + written.map_or(Duration::ZERO, |written| cut.since(written));
+    let mut start = Time::ZERO;
+    let mut times = None;
     match timing {
-        Timing::Ignored => RankedRun { run, start: Time::ZERO },
         Timing::Heeded => {
-            // `written` and `cut` are both by the supplier's monotonic clock, so no wall clock bears on this.
-            let spent_at_supplier = age + written.map_or(Duration::ZERO, |written| cut.since(written));
             let end_of = |span: Duration| arrived + span.saturating_sub(spent_at_supplier);
             run.deadline = lifetime.map_or(Time::NEVER, end_of);
-            RankedRun { run, start: delay.map_or(Time::ZERO, end_of) }
+            start = delay.map_or(Time::ZERO, end_of);
         }
+        Timing::Stored if lifetime.is_some() || delay.is_some() => {
+            let written = SystemTime::from(received).checked_sub(spent_at_supplier).unwrap_or(UNIX_EPOCH);
+            times = Some(Times { written: written.into(), lifetime, delay });
+        }
+        Timing::Stored => {}
     }
+    let origin = Origin::find(record.extensions);
+    if id.is_some() || origin.is_some() || times.is_some() {
+        run.extra = Some(Arc::new(Extra { id, origin, times, pending_reply: None }));
+    }
+    RankedRun { run, start }
 }

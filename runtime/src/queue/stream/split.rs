@@ -117,3 +117,26 @@ impl Splitter<'_> {
         if layout.rules.as_ref()?.is_uniform() { Some(layout.priority(record.payload)) } else { None }
     }
 }
+
+/// How many events of `chunk` are meant for the consumer, and have a layout that it cannot read.
+#[cold]
+pub(super) fn count_unreadable(
+    binding: &StreamBinding,
+    chunk: &Chunk,
+    verdicts: Option<Verdicts<'_>>,
+) -> u64 {
+    let mut count = 0;
+    let mut unread: &[u8] = &chunk.bytes;
+    for offset in 0..chunk.count {
+        let Some((record, rest)) = record::split(unread) else { break };
+        unread = rest;
+        let layout = binding.layouts.get(usize::from(record.header.tag));
+        let is_mismatch =
+            layout.is_some_and(|layout| matches!(layout.compatibility, Compatibility::Mismatch(_)));
+        let selection = verdicts.map_or(Selection::WANTED, |verdicts| verdicts(chunk.sequence + offset));
+        if is_mismatch && selection.subject.is_some() && selection.verdict == Verdict::Match {
+            count += 1;
+        }
+    }
+    count
+}

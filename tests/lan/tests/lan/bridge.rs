@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use crate::bridge_sites::{EAST, PlainClient, WEST, on_sites};
 
-const JETSTREAM: &str = "jetstream { store_dir: store }\n";
+pub const JETSTREAM: &str = "jetstream { store_dir: store }\n";
 
-fn stop(process: Process) -> Ended {
+pub fn stop(process: Process) -> Ended {
     process.signal(Signal::TERM).wait()
 }
 
@@ -18,7 +18,7 @@ fn reach(peer: &mut Process, total: u64) {
     while peer.line() != total.to_string() {}
 }
 
-fn wait_until(what: &str, condition: impl Fn() -> bool) {
+pub fn wait_until(what: &str, condition: impl Fn() -> bool) {
     let start = Instant::now();
     while !condition() {
         assert!(start.elapsed() < HANG_TIMEOUT, "it never happens that {what}");
@@ -26,12 +26,12 @@ fn wait_until(what: &str, condition: impl Fn() -> bool) {
 }
 
 /// One line of JSON for each number.
-fn numbered(numbers: impl IntoIterator<Item = u64>) -> String {
+pub fn numbered(numbers: impl IntoIterator<Item = u64>) -> String {
     numbers.into_iter().map(|n| format!("{{\"n\":{n}}}\n")).collect()
 }
 
 /// Asserts that the next lines of `sub` are those of [`numbered`].
-fn expect(sub: &mut Process, numbers: impl IntoIterator<Item = u64>) {
+pub fn expect(sub: &mut Process, numbers: impl IntoIterator<Item = u64>) {
     for line in numbered(numbers).lines() {
         assert_eq!(sub.line(), line);
     }

@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use fanfare_test_process::{HANG_TIMEOUT, Process, command};
 use serde_json::Value;
@@ -17,7 +18,7 @@ pub struct Site {
     /// The number of the host that runs suppliers and consumers.
     pub application: usize,
     /// The number of the host that runs the bridge.
-    gateway: usize,
+    pub gateway: usize,
 }
 
 pub const EAST: Site = Site { name: "east", application: 1, gateway: 2 };
@@ -78,7 +79,7 @@ impl Sites<'_> {
     /// A bridge of `site`, which finds files in the test's folder.
     pub fn bridge_command(&self, site: Site, flags: &str) -> Command {
         let name = if flags.contains("--site") { String::new() } else { format!(" --site {}", site.name) };
-        let line = format!("bridge nats 10.78.{}.1 --stats {flags}{name}", site.gateway);
+        let line = format!("bridge nats 10.78.{}.1 {flags} --stats{name}", site.gateway);
         let mut bridge = self.lan.fanfare(site.gateway, &line);
         for secret in ["USER", "PASSWORD", "TOKEN"] {
             bridge.env_remove(format!("FANFARE_NATS_{secret}"));
@@ -112,7 +113,11 @@ pub struct PlainClient(BufReader<TcpStream>);
 
 impl PlainClient {
     pub fn connect() -> Self {
-        let socket = TcpStream::connect("127.0.0.1:4222").unwrap();
+        Self::connect_to(4222)
+    }
+
+    fn connect_to(port: u16) -> Self {
+        let socket = TcpStream::connect(("127.0.0.1", port)).unwrap();
         socket.set_read_timeout(Some(HANG_TIMEOUT)).unwrap();
         let mut client = Self(BufReader::new(socket));
         client.send(r#"CONNECT {"verbose":false,"headers":true,"echo":false}"#);
@@ -163,6 +168,16 @@ impl PlainClient {
         let mut message = vec![0; size(1)];
         self.0.read_exact(&mut message).unwrap();
         (words[1].to_owned(), message.split_off(if words[0] == "HMSG" { size(2) } else { 0 }))
+    }
+
+    /// Makes one request of the server on `port`, which a cluster with no leader does not answer. The reply is then null.
+    pub fn try_ask(port: u16, subject: &str, request: &str) -> Value {
+        let mut client = Self::connect_to(port);
+        client.subscribe("reply");
+        client.publish(&format!("{subject} reply"), request);
+        client.0.get_ref().set_read_timeout(Some(Duration::from_millis(500))).unwrap();
+        let mut lines = client.0.lines().map_while(Result::ok);
+        lines.find_map(|line| serde_json::from_str(&line).ok()).unwrap_or_default()
     }
 
     /// Makes one request on a connection of its own, and returns the reply, which must be no error.

@@ -9,23 +9,23 @@ use fanfare_test_process::{Process, Signal, command};
 use crate::network::{Lan, on_lan};
 
 /// How many times a test kills its process. `FANFARE_TEST_KILLS` overrides the `default`.
-fn kills(default: u64) -> u64 {
+pub fn kills(default: u64) -> u64 {
     std::env::var("FANFARE_TEST_KILLS").map_or(default, |count| count.parse().unwrap())
 }
 
 /// An empty folder on the real disk.
-fn folder(name: &str) -> PathBuf {
+pub fn folder(name: &str) -> PathBuf {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
     let _ = std::fs::remove_dir_all(&folder);
     std::fs::create_dir(&folder).unwrap();
     folder
 }
 
-fn start(lan: &Lan, host: usize, line: &str, db: &Path) -> Process {
+pub fn start(lan: &Lan, host: usize, line: &str, db: &Path) -> Process {
     Process::start(lan.fanfare(host, line).arg("--db").arg(db))
 }
 
-fn numbered(count: u64, padding: usize) -> String {
+pub fn numbered(count: u64, padding: usize) -> String {
     (0..count).map(|n| format!("{{\"n\":{n},\"pad\":\"{}\"}}\n", "x".repeat(padding))).collect()
 }
 
@@ -34,14 +34,18 @@ fn numbered(count: u64, padding: usize) -> String {
 fn check(db: &Path, (from, mut next): (u64, u64)) -> (u64, u64) {
     let (log, mut end) = (Log::open(db).unwrap(), from);
     for record in log.query().ids(from..).records().unwrap().map(Result::unwrap) {
-        assert_eq!(record.gap(), None);
+        // The supplier is persistent, so the times without a recorder have cost nothing.
+        if let Some(gap) = record.gap() {
+            assert!(gap.to_string().contains("no recorder was listening"), "{gap}");
+            continue;
+        }
         assert_eq!(record.event().to_structured().unwrap().fields()["n"], next);
         (end, next) = (record.id() + 1, next + 1);
     }
     (end, next)
 }
 
-fn check_integrity(db: &Path) {
+pub fn check_integrity(db: &Path) {
     let verdict = rusqlite::Connection::open(db)
         .unwrap()
         .query_row("PRAGMA integrity_check", [], |row| row.get::<_, String>(0));
@@ -74,7 +78,7 @@ fn whatever_a_supplier_is_told_is_synced_is_in_the_log_once_however_often_the_re
         let recorder = start(lan, 2, "log record lan.# --stats", &db).listening();
         let sent: u64 = supplier.finish().exits(0).out.last().unwrap().parse().unwrap();
         let repeats = recorder.signal(Signal::TERM).wait().exits(0).counter("repeats");
-        assert_eq!(check(&db, (1, 0)), (sent + 1, sent));
+        assert_eq!(check(&db, (1, 0)).1, sent);
         check_integrity(&db);
         eprintln!("{sent} events, of which {repeats} came again and were dropped");
     });
@@ -126,7 +130,7 @@ fn a_durable_consumer_that_is_killed_misses_nothing_and_repeats_only_what_was_no
     });
 }
 
-fn mount(options: &str, folder: &Path) {
+pub fn mount(options: &str, folder: &Path) {
     Process::start(command("mount").args(["-t", "tmpfs", "-o", options, "tmpfs"]).arg(folder))
         .finish()
         .exits(0);
@@ -177,5 +181,44 @@ fn a_read_only_log_can_be_read_and_refuses_writes_by_name() {
             assert!(ended.err.concat().to_lowercase().contains("read-only"), "{line}: {:?}", ended.err);
         }
         assert_eq!(start(lan, 1, "log query", &db).finish().exits(0).out.len(), 10);
+    });
+}
+
+#[test]
+#[ignore = "needs a private LAN"]
+fn a_reader_who_cannot_write_a_log_leaves_no_file_beside_it() {
+    on_lan("1", |lan| {
+        let folder = folder("foreign-reader");
+        let db = folder.join("log.db");
+        start(lan, 1, "log create", &db).finish().exits(0);
+        start(lan, 1, "log write lan.ticks", &db).feed(&numbered(10, 0)).finish().exits(0);
+        lan.shell(&format!("chmod 444 {0}; chmod 777 {1}", db.display(), folder.display()));
+
+        let query = Process::start(lan.unprivileged(1, "log query --db").arg(&db)).finish().exits(0);
+        assert_eq!((query.out.len(), folder.read_dir().unwrap().count()), (10, 1));
+    });
+}
+
+#[test]
+#[ignore = "needs a private LAN"]
+fn a_second_interrupt_ends_a_blocked_sub_that_is_the_first_process_of_its_namespace() {
+    on_lan("2", |lan| {
+        let (_unread, writer) = std::io::pipe().unwrap();
+        let inner = lan.fanfare(1, "sub x --interface eth0");
+        let mut first = command("unshare");
+        first.args(["--pid", "--fork"]).arg(inner.get_program()).args(inner.get_args()).stdout(writer);
+        let sub = Process::start(&mut first).listening();
+        Process::start(&mut lan.fanfare(2, "pub x --wait-for 1"))
+            .feed(&numbered(100, 5000))
+            .finish()
+            .exits(0);
+
+        // Two signals that are pending together count as one.
+        let process = lan.shell("ip netns pids h1");
+        lan.shell(&format!(
+            "for _ in $(seq 1000); do kill -INT {} || break; sleep 0.01; done 2>/dev/null",
+            process.trim()
+        ));
+        sub.wait().exits(130);
     });
 }

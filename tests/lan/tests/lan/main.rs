@@ -7,6 +7,7 @@
 
 mod bridge;
 mod bridge_access;
+mod bridge_cluster;
 mod bridge_sites;
 mod chaos;
 mod command;
@@ -16,8 +17,10 @@ mod doctor;
 mod export;
 mod hosts;
 mod keys;
+mod leaks;
 mod links;
 mod log;
+mod migration;
 mod network;
 mod paths;
 mod peers;

@@ -3,20 +3,24 @@
 //! - `series` numbers each subject's events, so that an importer can see a gap.
 //! - `round` packs the numbered events into messages.
 //! - `publish` sends a round's messages to core NATS or to JetStream.
+//! - `run_flag` shows the next run whether this one has stopped cleanly.
 
 mod publish;
 mod round;
+mod run_flag;
 mod series;
 
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
-use fanfare::{Loss, Origin, RawConsumer, RawEvent, RecvError, has_wildcard, relay};
+use fanfare::{Loss, Origin, Pattern, RawConsumer, RawEvent, RecvError, has_wildcard, relay};
 use tokio::sync::mpsc;
 
 use self::publish::{Abandoned, Publisher};
 use self::round::{Outgoing, Round};
+use self::run_flag::RunFlag;
 use self::series::Numbering;
 use super::context::{Context, too_many_hops};
+use super::heartbeat::Heartbeats;
 use crate::exit::Failure;
 
 /// The most that the bridge queues while NATS is away. Beyond it suppliers wait, for their stall timeout.
@@ -34,6 +38,10 @@ pub struct Export<'a> {
     losses: mpsc::UnboundedReceiver<Loss>,
     numbering: Numbering,
     publisher: Publisher<'a>,
+    heartbeats: Heartbeats,
+    run_flag: Option<RunFlag<'a>>,
+    /// Whether the run before this one may have lost its queue.
+    follows_crash: bool,
 }
 
 impl<'a> Export<'a> {
@@ -56,7 +64,18 @@ impl<'a> Export<'a> {
             })
             .open()?;
         let numbering = Numbering::new(bridge.site_id, bridge.run_id);
-        Ok(Some(Self { bridge, consumer, losses, numbering, publisher }))
+        let run_flag = bridge.stream.as_ref().map(|stream| RunFlag::new(bridge, stream));
+        let follows_crash = match &run_flag {
+            Some(flag) => flag.raise().await.unwrap_or_else(|error| {
+                bridge
+                    .reporter
+                    .warn(format_args!("cannot tell whether the last exporter stopped cleanly: {error}"));
+                false
+            }),
+            None => false,
+        };
+        let heartbeats = Heartbeats::start(bridge);
+        Ok(Some(Self { bridge, consumer, losses, numbering, publisher, heartbeats, run_flag, follows_crash }))
     }
 
     /// Runs until the bridge stops, and then exports what is queued.
@@ -65,12 +84,15 @@ impl<'a> Export<'a> {
         // A consumer that has left gets no new events, and closes once its queue is empty.
         let mut has_left = false;
         let mut next_marker_check = Instant::now();
-        loop {
+        let is_all_sent = loop {
             if !has_left && bridge.is_stopping() {
                 self.consumer.leave();
                 has_left = true;
             }
             let mut round = Round::new(bridge, self.publisher.max_payload_bytes());
+            if std::mem::take(&mut self.follows_crash) {
+                self.pack_crash(&mut round);
+            }
             let mut next = tokio::select! {
                 biased;
                 next = self.consumer.recv_async() => next,
@@ -101,7 +123,13 @@ impl<'a> Export<'a> {
             }
             let published = self.publisher.publish(round).await;
             if matches!(published, Err(Abandoned)) || matches!(next, Err(RecvError::Closed)) {
-                break;
+                break published.is_ok();
+            }
+        };
+        if is_all_sent {
+            self.heartbeats.end(bridge).await;
+            if let Some(flag) = self.run_flag {
+                flag.lower().await;
             }
         }
         let stats = self.consumer.stats();
@@ -153,7 +181,9 @@ impl<'a> Export<'a> {
             return;
         }
         // The node has printed a warning already.
-        reporter.count_lost(loss.count());
+        if !loss.is_unreadable() {
+            reporter.count_lost(loss.count());
+        }
         if loss.unknown_after().is_some() {
             reporter.note_possible_loss(loss);
         }
@@ -169,6 +199,21 @@ impl<'a> Export<'a> {
         match relay::leave_loss(loss, *site_id) {
             Some(first_lost) => round.add_marker(loss.subject(), place, Some(&first_lost)),
             None => round.add_marker(loss.subject(), place.after(), None),
+        }
+    }
+
+    /// Tells the importers that events of every exported subject may be missing before this run's.
+    fn pack_crash(&mut self, round: &mut Round<'_>) {
+        let bridge = self.bridge;
+        bridge
+            .reporter
+            .warn("the last exporter did not stop cleanly, so the other sites may lack what it had queued");
+        let unknown = Origin::new(bridge.run_id.into(), 1, SystemTime::now());
+        let unknown = unknown.leaving(bridge.site_id).unwrap_or(unknown);
+        for pattern in bridge.args.export.iter().map(Pattern::as_str) {
+            if !has_wildcard(pattern) || self.publisher.carries_pattern_losses() {
+                round.add_marker(pattern, self.numbering.assign(pattern, 0, Instant::now()), Some(&unknown));
+            }
         }
     }
 

@@ -268,7 +268,7 @@ fn encode_headers(message: &Message, packed_at: Instant) -> HeaderMap {
 /// Refuses a stream that would not take what is exported, and returns what the stream takes.
 async fn check_stream(bridge: &Context<'_>, stream: &JetStream) -> Result<StreamLimits, Failure> {
     let name = stream.name();
-    let config = stream.get_or_create().await.map_err(|error| stream.failure(error))?.config;
+    let config = stream.wait_for_leader().await.map_err(|error| stream.failure(error))?.config;
     // Each pattern is checked alone, because merged filters can match more than is exported.
     for pattern in &bridge.args.export {
         for filter in bridge.subjects.filters(std::slice::from_ref(pattern)) {

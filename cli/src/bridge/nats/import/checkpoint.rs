@@ -3,10 +3,20 @@
 //! After a break the server would send new messages first and the unacknowledged ones later. So the bridge
 //! replaces the consumer with one that starts at the right position. Two names take turns, and the old
 //! consumer is deleted only once the new one exists, so a crash never loses the position.
+//!
+//! A stream can have the server delete consumers that are idle for a while. The position is then also kept as a message in
+//! the stream, a *bookmark*.
 
+use std::time::{Duration, Instant};
+
+use async_nats::Client;
 use async_nats::jetstream::consumer::{self, DeliverPolicy, PullConsumer};
 
+use crate::bridge::nats::context::Context;
 use crate::bridge::nats::jetstream::{JetStream, NatsError};
+
+/// The least time between two bookmarks of a running import.
+const BOOKMARK_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub struct Checkpoint<'a> {
@@ -15,6 +25,12 @@ pub struct Checkpoint<'a> {
     current_name: String,
     /// The name that the next consumer gets.
     spare_name: String,
+    client: &'a Client,
+    bookmark_subject: String,
+    /// Whether the server deletes an idle consumer.
+    needs_bookmarks: bool,
+    /// When the last bookmark was sent.
+    bookmarked_at: Option<Instant>,
 }
 
 /// What an earlier run has left on the server.
@@ -26,8 +42,17 @@ pub struct Saved {
 }
 
 impl<'a> Checkpoint<'a> {
-    pub fn new(stream: &'a JetStream, site: &str) -> Self {
-        Self { stream, current_name: format!("fanfare-{site}-a"), spare_name: format!("fanfare-{site}-b") }
+    pub fn new(bridge: &'a Context<'a>, stream: &'a JetStream) -> Self {
+        let site = &bridge.args.site;
+        Self {
+            stream,
+            current_name: format!("fanfare-{site}-a"),
+            spare_name: format!("fanfare-{site}-b"),
+            client: bridge.connection.client(),
+            bookmark_subject: bridge.subjects.position_of(site),
+            needs_bookmarks: false,
+            bookmarked_at: None,
+        }
     }
 
     /// Finds the consumer that an earlier run left. If a crash left two, the one that is further on counts.
@@ -38,7 +63,33 @@ impl<'a> Checkpoint<'a> {
             self.swap_names();
             found = spare;
         }
-        Ok(found.map(|info| Saved { position: position_of(&info), is_in_use: info.num_waiting > 0 }))
+        if let Some(info) = found {
+            return Ok(Some(Saved { position: position_of(&info), is_in_use: info.num_waiting > 0 }));
+        }
+        let bookmark = self.stream.last_message_on(&self.bookmark_subject).await?;
+        let position = bookmark.and_then(|bookmark| serde_json::from_slice(&bookmark.payload()).ok());
+        Ok(position.map(|position| Saved { position, is_in_use: false }))
+    }
+
+    /// Whether the server still has the consumer. It goes with its stream.
+    pub async fn has_consumer(&self) -> Result<bool, NatsError> {
+        Ok(self.stream.consumer_info(&self.current_name).await?.is_some())
+    }
+
+    /// Notes `position` in the stream, if that is needed and has not been done just now. Returns whether it is needed later.
+    pub async fn bookmark(&mut self, position: u64) -> Result<bool, NatsError> {
+        if !self.needs_bookmarks {
+            return Ok(false);
+        }
+        if self.bookmarked_at.is_some_and(|time| time.elapsed() < BOOKMARK_INTERVAL) {
+            return Ok(true);
+        }
+        self.client
+            .request(self.bookmark_subject.clone(), position.to_string().into())
+            .await
+            .map_err(NatsError::new)?;
+        self.bookmarked_at = Some(Instant::now());
+        Ok(false)
     }
 
     /// Replaces the consumer with one that delivers every message after `position`, and returns the new one.
@@ -47,6 +98,9 @@ impl<'a> Checkpoint<'a> {
         let consumer = self.stream.create_consumer(&self.spare_name, position).await?;
         self.swap_names();
         self.stream.delete_consumer(&self.spare_name).await?;
+        self.needs_bookmarks = !consumer.cached_info().config.inactive_threshold.is_zero();
+        self.bookmarked_at = None;
+        self.bookmark(position).await?;
         Ok(consumer)
     }
 

@@ -2,8 +2,9 @@
 
 use std::time::{Duration, SystemTime};
 
+use fanfare::__support::stored_pattern;
 use fanfare::raw::Parts;
-use fanfare::{EventOptions, Fields, Origin, Pattern, RawEvent, Value, has_wildcard, limits};
+use fanfare::{EventOptions, Fields, Origin, RawEvent, Value, has_wildcard, limits};
 
 use crate::bridge::nats::batch::Record;
 use crate::bridge::nats::headers::{Format, Headers};
@@ -40,7 +41,7 @@ fn subjects<'a>(own: &str, listed: impl Iterator<Item = &'a str>) -> Result<Vec<
     if subjects.len() > limits::EVENT_SUBJECTS {
         return Err(format!("its event has more than {} subjects", limits::EVENT_SUBJECTS));
     }
-    let is_subject = |text: &String| !has_wildcard(text) && Pattern::parse(text).is_ok();
+    let is_subject = |text: &String| !has_wildcard(text) && stored_pattern(text).is_ok();
     if !subjects.iter().all(is_subject) {
         return Err("one of its event's subjects is not valid".to_owned());
     }

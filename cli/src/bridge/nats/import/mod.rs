@@ -1,12 +1,13 @@
 //! From NATS to the domain. Modules use only those that are listed after them:
 //!
 //! - `subscription` takes messages from core NATS, and `reader` takes them from a stream.
-//! - `checkpoint` keeps the reader's position on the server.
+//! - `checkpoint` keeps the reader's position on the server, and `continuity` checks that it still means the same.
 //! - `unpacker` turns messages into events and loss reports.
 //! - `decode` makes an event of a record or of JSON, and `gaps` finds the events that are missing.
 //! - `suppliers` sends the events and the reports into the domain.
 
 mod checkpoint;
+mod continuity;
 mod decode;
 mod gaps;
 mod reader;
@@ -16,7 +17,9 @@ mod unpacker;
 
 use self::reader::Reader;
 use self::subscription::Subscription;
+use self::unpacker::Unpacker;
 use super::context::Context;
+use super::heartbeat::Exporters;
 use crate::exit::Failure;
 
 pub enum Import<'a> {
@@ -32,9 +35,10 @@ impl<'a> Import<'a> {
         }
         // Before the node has found its peers, a backlog would go to nobody.
         bridge.node.settle();
+        let unpacker = Unpacker::new(bridge, Exporters::follow(bridge).await?);
         let import = match &bridge.stream {
-            Some(stream) => Self::Stream(Box::new(Reader::open(bridge, stream).await?)),
-            None => Self::Core(Box::new(Subscription::open(bridge).await?)),
+            Some(stream) => Self::Stream(Box::new(Reader::open(bridge, stream, unpacker).await?)),
+            None => Self::Core(Box::new(Subscription::open(bridge, unpacker).await?)),
         };
         Ok(Some(import))
     }

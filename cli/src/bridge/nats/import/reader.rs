@@ -16,6 +16,7 @@ use async_nats::{Message, StatusCode, Subject, Subscriber};
 use futures_util::StreamExt;
 
 use super::checkpoint::Checkpoint;
+use super::continuity::{self, Landmark};
 use super::decode::StoredAt;
 use super::suppliers::Interrupted;
 use super::unpacker::{Arrival, Unpacker};
@@ -34,6 +35,8 @@ const PULL_TIMEOUT: Duration = Duration::from_secs(3);
 /// After this long with no answer to a pull request, the consumer is taken to be gone.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(20);
 
+/// How often an import that has no consumer looks for one.
+const CONSUMER_CHECK_INTERVAL: Duration = Duration::from_millis(20);
 /// How long after a message it is acknowledged, together with those that have followed it.
 const ACK_DELAY: Duration = Duration::from_millis(100);
 
@@ -47,6 +50,12 @@ pub struct Reader<'a> {
     /// The last stream sequence that was there before this run.
     backlog_end: u64,
     progress: Progress,
+    /// `None` until a message has been read.
+    landmark: Option<Landmark>,
+    /// Whether the connection broke while the last consumer was read.
+    has_broken: bool,
+    /// Whether events have been imported since the last bookmark.
+    needs_bookmark: bool,
     /// How many messages have left the stream unread during this run.
     removed_messages: u64,
 }
@@ -74,6 +83,8 @@ struct Subscription {
     delivered: u64,
     /// How many messages the open pull request may still bring. It is zero if none is open.
     awaited: usize,
+    /// How many messages the last pull request asked for.
+    requested: usize,
     /// When a request was last sent, or the server last heard.
     active_at: Instant,
     pending_ack: Option<PendingAck>,
@@ -128,11 +139,15 @@ impl From<NatsError> for Ended {
 
 impl<'a> Reader<'a> {
     /// Finds the site's position. A site that has none starts with the next message.
-    pub async fn open(bridge: &'a Context<'a>, stream: &'a JetStream) -> Result<Self, Failure> {
+    pub async fn open(
+        bridge: &'a Context<'a>,
+        stream: &'a JetStream,
+        unpacker: Unpacker<'a>,
+    ) -> Result<Self, Failure> {
         let site = &bridge.args.site;
-        let info = stream.get_or_create().await.map_err(|error| stream.failure(error))?;
+        let info = stream.wait_for_leader().await.map_err(|error| stream.failure(error))?;
         let backlog_end = info.state.last_sequence;
-        let mut checkpoint = Checkpoint::new(stream, site);
+        let mut checkpoint = Checkpoint::new(bridge, stream);
         let position = match load_position(&mut checkpoint, stream, site).await? {
             Some(position) => position,
             None if backlog_end == 0 => 0,
@@ -149,7 +164,10 @@ impl<'a> Reader<'a> {
             bridge,
             stream,
             checkpoint,
-            unpacker: Unpacker::new(bridge),
+            unpacker,
+            landmark: None,
+            has_broken: false,
+            needs_bookmark: false,
             stream_identity: stream_identity(info.created.into()),
             backlog_end,
             progress: Progress { handled: position, complete: position, held: position },
@@ -205,6 +223,7 @@ impl<'a> Reader<'a> {
             if self.bridge.is_stopping() {
                 return Err(Ended::Interrupted(Interrupted::Stopped));
             }
+            self.unpacker.report_dead_exporters().map_err(Ended::Interrupted)?;
             if subscription.awaited == 0 {
                 subscription.pull(next_pull).await?;
                 next_pull = PullSize::Batch;
@@ -216,18 +235,22 @@ impl<'a> Reader<'a> {
             }
             let wake_at = ack_due.unwrap_or(subscription.active_at + SILENCE_TIMEOUT);
             let message = tokio::select! {
-                biased;
-                message = subscription.messages.next() => message.ok_or(Ended::Stale)?,
-                () = connection.broken(epoch) => return Err(Ended::Stale),
-                () = tokio::time::sleep_until(wake_at.into()) => match ack_due {
-                    Some(_) => continue,
-                    None => return Err(NatsError::new("the server does not answer").into()),
-                },
-            };
+                            biased;
+                            message = subscription.messages.next() => message.ok_or(Ended::Stale)?,
+                            () = connection.broken(epoch) => {
+            self.has_broken = true;
+            return Err(Ended::Stale);
+            }
+            () = tokio::time::sleep_until(wake_at.into()) => match ack_due {
+                                Some(_) => continue,
+                                None => return Err(NatsError::new("the server does not answer").into()),
+                            },
+                        };
             // A stored message may carry any status, but only a stored message has a reply subject.
             if message.status.is_some() && message.reply.is_none() {
                 next_pull = self.handle_status(&message, &mut subscription).await?;
             } else {
+                self.wait_for_consumers().await?;
                 self.handle_delivery(message, &mut subscription)?;
             }
             subscription.active_at = Instant::now();
@@ -235,8 +258,13 @@ impl<'a> Reader<'a> {
     }
 
     /// Replaces the site's consumer with one that starts after what the domain holds, and listens for it.
-    async fn subscribe(&mut self) -> Result<Subscription, NatsError> {
+    async fn subscribe(&mut self) -> Result<Subscription, Ended> {
         self.check_stream().await?;
+        self.check_continuity().await?;
+        if self.has_broken {
+            self.import_next_by_request().await?;
+            self.has_broken = false;
+        }
         self.wait_until_held();
         let start = self.progress.held;
         let consumer = self.checkpoint.save(start).await?;
@@ -253,6 +281,7 @@ impl<'a> Reader<'a> {
             start,
             delivered: 0,
             awaited: 0,
+            requested: 0,
             active_at: now,
             pending_ack: None,
             has_gap: false,
@@ -266,9 +295,10 @@ impl<'a> Reader<'a> {
         subscription: &mut Subscription,
     ) -> Result<PullSize, Ended> {
         let description = notice.description.as_deref().unwrap_or("the consumer is gone");
-        let has_brought_nothing = subscription.awaited == MAX_PULL_MESSAGES;
+        let has_brought_nothing = subscription.awaited == subscription.requested;
         if notice.status == Some(StatusCode::TIMEOUT) {
             subscription.awaited = 0;
+            self.bookmark_if_needed().await?;
             // Nothing else would show a removal that no message follows.
             if has_brought_nothing && self.check_stream().await? {
                 return Err(Ended::Stale);
@@ -302,16 +332,12 @@ impl<'a> Reader<'a> {
         }
 
         if stream_sequence > self.progress.handled {
-            self.skip_removed_before(stream_sequence);
-            let arrival = Arrival {
-                waited: subscription.clock.age_of(info.published.into()),
-                subscribed_for: Duration::ZERO,
-                stored_at: StoredAt { stream_identity: &self.stream_identity, stream_sequence },
-                removed_messages: self.removed_messages,
-                is_new: stream_sequence > self.backlog_end,
-            };
-            self.unpacker.handle(&message, &arrival).map_err(Ended::Interrupted)?;
-            self.advance_to(stream_sequence);
+            let time = info.published.into();
+            self.import(
+                &message,
+                Landmark { sequence: stream_sequence, time },
+                subscription.clock.age_of(time),
+            )?;
         }
 
         if stream_sequence == self.progress.complete {
@@ -322,6 +348,43 @@ impl<'a> Reader<'a> {
             };
             let (_, acker) = message.split();
             subscription.pending_ack = Some(PendingAck { acker, due });
+        }
+        Ok(())
+    }
+
+    /// Passes on the message that is `at` this place in the stream, and has `waited` there for so long.
+    fn import(&mut self, message: &Message, at: Landmark, waited: Duration) -> Result<(), Ended> {
+        self.skip_removed_before(at.sequence);
+        let arrival = Arrival {
+            waited,
+            subscribed_for: Duration::ZERO,
+            stored_at: StoredAt { stream_identity: &self.stream_identity, stream_sequence: at.sequence },
+            removed_messages: self.removed_messages,
+            is_new: at.sequence > self.backlog_end,
+        };
+        self.unpacker.handle(message, &arrival).map_err(Ended::Interrupted)?;
+        self.advance_to(at.sequence);
+        self.landmark = Some(at);
+        self.needs_bookmark |= !self.bridge.subjects.is_position(&message.subject);
+        Ok(())
+    }
+
+    /// Imports the next message without a consumer. It may be what has broken the connection, and would do so again.
+    async fn import_next_by_request(&mut self) -> Result<(), Ended> {
+        let Some(stored) = self.stream.message_from(self.progress.handled + 1).await? else { return Ok(()) };
+        self.wait_for_consumers().await?;
+        let at = Landmark { sequence: stored.sequence, time: stored.time() };
+        self.import(&stored.to_message(), at, at.time.elapsed().unwrap_or_default())
+    }
+
+    /// Leaves the messages in the stream for as long as the domain has nobody to take them.
+    async fn wait_for_consumers(&mut self) -> Result<(), Ended> {
+        let mut is_first_look = true;
+        while !self.unpacker.has_consumers().map_err(Ended::Interrupted)? {
+            if std::mem::take(&mut is_first_look) {
+                say("waiting for a consumer of the imported subjects");
+            }
+            tokio::time::sleep(CONSUMER_CHECK_INTERVAL).await;
         }
         Ok(())
     }
@@ -338,6 +401,13 @@ impl<'a> Reader<'a> {
             return Err(Ended::Stale);
         }
         acker.ack().await.map_err(NatsError::new)?;
+        Ok(self.bookmark_if_needed().await?)
+    }
+
+    async fn bookmark_if_needed(&mut self) -> Result<(), NatsError> {
+        if self.needs_bookmark {
+            self.needs_bookmark = self.checkpoint.bookmark(self.progress.held).await?;
+        }
         Ok(())
     }
 
@@ -345,16 +415,34 @@ impl<'a> Reader<'a> {
     async fn check_stream(&mut self) -> Result<bool, NatsError> {
         let info = self.stream.get_or_create().await?;
         let identity = stream_identity(info.created.into());
-        let is_recreated = identity != self.stream_identity;
-        let is_truncated = info.state.last_sequence < self.progress.handled;
-        if is_recreated {
-            self.stream_identity = identity;
-            self.rewind_to(0, "was made anew");
-        } else if is_truncated {
-            self.rewind_to(info.state.last_sequence, "has lost its newest messages");
+        let mut has_rewound = false;
+        if identity != self.stream_identity {
+            // A restart of the server can change the time of creation, but keeps the consumers and the messages.
+            let first_time = SystemTime::from(info.state.first_timestamp);
+            let has_old_message =
+                info.state.messages > 0 && self.landmark.is_some_and(|read| first_time <= read.time);
+            if !has_old_message && !self.checkpoint.has_consumer().await? {
+                self.stream_identity = identity;
+                self.rewind_to(0, "was made anew");
+                has_rewound = true;
+            }
         }
-        let has_skipped = self.skip_removed_before(info.state.first_sequence);
-        Ok(is_recreated || is_truncated || has_skipped)
+        if info.state.last_sequence < self.progress.handled {
+            has_rewound |= self.check_continuity().await?;
+        }
+        Ok(self.skip_removed_before(info.state.first_sequence) || has_rewound)
+    }
+
+    /// Goes back if the stream has lost messages that were read, and returns whether it has.
+    async fn check_continuity(&mut self) -> Result<bool, NatsError> {
+        let kept = match self.landmark {
+            Some(landmark) => continuity::find_break(self.stream, landmark).await?,
+            None => continuity::find_shortfall(self.stream, self.progress.handled).await?,
+        };
+        if let Some(kept) = kept {
+            self.rewind_to(kept, "has lost its newest messages");
+        }
+        Ok(kept.is_some())
     }
 
     /// Goes back to `position`, because the stream will give the later stream sequences to other messages.
@@ -365,6 +453,7 @@ impl<'a> Reader<'a> {
         ));
         self.backlog_end = 0;
         self.progress.handled = position;
+        self.landmark = None;
         self.progress.complete = self.progress.complete.min(position);
         self.progress.held = self.progress.held.min(position);
     }
@@ -408,14 +497,23 @@ impl<'a> Reader<'a> {
 impl Subscription {
     /// Opens a pull request. Its messages and the status that ends it arrive in `self.messages`.
     async fn pull(&mut self, size: PullSize) -> Result<(), NatsError> {
+        // The server may impose limits on a request. Zero stands for none, there and in the request.
+        let limits = &self.consumer.cached_info().config;
+        let within = |own: usize, limit: i64| {
+            usize::try_from(limit).ok().filter(|limit| *limit > 0).map_or(own, |limit| own.min(limit))
+        };
         let (batch, max_bytes) = match size {
-            PullSize::Batch => (MAX_PULL_MESSAGES, MAX_PULL_BYTES),
-            // Zero stands for no limit.
+            PullSize::Batch => {
+                (within(MAX_PULL_MESSAGES, limits.max_batch), within(MAX_PULL_BYTES, limits.max_bytes))
+            }
             PullSize::OneLargeMessage => (1, 0),
         };
+        let expires =
+            if limits.max_expires.is_zero() { PULL_TIMEOUT } else { PULL_TIMEOUT.min(limits.max_expires) };
         self.awaited = batch;
+        self.requested = batch;
         self.active_at = Instant::now();
-        let request = BatchConfig { batch, max_bytes, expires: Some(PULL_TIMEOUT), ..BatchConfig::default() };
+        let request = BatchConfig { batch, max_bytes, expires: Some(expires), ..BatchConfig::default() };
         self.consumer.request_batch(request, self.inbox.clone()).await.map_err(NatsError::new)
     }
 }

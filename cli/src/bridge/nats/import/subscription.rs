@@ -15,6 +15,7 @@ use super::unpacker::{Arrival, Unpacker};
 use crate::bridge::nats::context::Context;
 use crate::bridge::nats::reporter::Reporter;
 use crate::exit::Failure;
+use crate::signals::STOP_CHECK_INTERVAL;
 
 /// The most memory in messages that wait for the domain's consumers. Further ones count as `dropped`.
 const MAX_QUEUED_BYTES: usize = 256 << 20;
@@ -32,6 +33,7 @@ struct QueuedMessage {
 
 pub struct Subscription<'a> {
     bridge: &'a Context<'a>,
+    unpacker: Unpacker<'a>,
     queue: mpsc::UnboundedReceiver<QueuedMessage>,
     /// One task for each filter, which runs [`fill_queue`] on the connection's thread.
     queue_fillers: JoinSet<()>,
@@ -40,7 +42,7 @@ pub struct Subscription<'a> {
 }
 
 impl<'a> Subscription<'a> {
-    pub async fn open(bridge: &'a Context<'a>) -> Result<Self, Failure> {
+    pub async fn open(bridge: &'a Context<'a>, unpacker: Unpacker<'a>) -> Result<Self, Failure> {
         let (sender, queue) = mpsc::unbounded_channel();
         let room = Arc::new(Semaphore::new(MAX_QUEUED_BYTES));
         let mut queue_fillers = JoinSet::new();
@@ -53,13 +55,13 @@ impl<'a> Subscription<'a> {
             queue_fillers.spawn(tokio::task::coop::unconstrained(filler));
         }
         bridge.connection.round_trip().await;
-        Ok(Self { bridge, queue, queue_fillers, subscribed_at: Instant::now() })
+        Ok(Self { bridge, unpacker, queue, queue_fillers, subscribed_at: Instant::now() })
     }
 
     /// Runs until the bridge stops, and then passes on what is queued.
     pub async fn run(mut self) -> Result<(), Failure> {
         let bridge = self.bridge;
-        let mut unpacker = Unpacker::new(bridge);
+        let mut unpacker = self.unpacker;
         // Without the tasks that fill it, the queue closes once it is empty.
         let mut is_draining = false;
         let outcome = loop {
@@ -67,10 +69,13 @@ impl<'a> Subscription<'a> {
                 self.queue_fillers.shutdown().await;
                 is_draining = true;
             }
+            if let Err(Interrupted::Failed(failure)) = unpacker.report_dead_exporters() {
+                break Err(failure);
+            }
             let next = tokio::select! {
                 biased;
                 next = self.queue.recv() => next,
-                () = bridge.stopping(), if !is_draining => continue,
+                () = tokio::time::sleep(STOP_CHECK_INTERVAL) => continue,
             };
             let Some(queued) = next else { break Ok(()) };
             let arrival = Arrival {

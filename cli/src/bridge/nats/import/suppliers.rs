@@ -210,7 +210,12 @@ impl<'a> Suppliers<'a> {
             self.close_one(&idlest.clone());
         }
         debug_assert!(self.open.len() < MAX_SUPPLIERS);
-        let supplier = self.bridge.node.supplier(subject).open()?;
+        let mut builder = self.bridge.node.supplier(subject);
+        if self.bridge.stream.is_some() {
+            // Events can wait in the stream for a consumer that pauses.
+            builder = builder.stall_timeout(Duration::MAX);
+        }
+        let supplier = builder.open()?;
         self.open.insert(subject.to_owned(), OpenSupplier { supplier, last_use: 0, is_held: true });
         Ok(())
     }
@@ -222,6 +227,19 @@ impl<'a> Suppliers<'a> {
         {
             self.close_error.get_or_insert(error);
         }
+    }
+
+    /// Whether any consumer in the domain takes some imported subject.
+    pub fn has_consumers(&mut self) -> Result<bool, Interrupted> {
+        for pattern in self.bridge.args.import.iter().map(Pattern::as_str) {
+            if !self.open.contains_key(pattern) {
+                self.open_one(pattern).map_err(Interrupted::Failed)?;
+            }
+            if self.open[pattern].supplier.has_consumers() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Waits briefly until all that was sent is held, and returns whether it is.

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::time::{Duration, Instant, SystemTime};
 
 use async_nats::Message;
-use fanfare::{Origin, RawEvent, StructuredEvent};
+use fanfare::{Origin, Pattern, RawEvent, StructuredEvent};
 
 use super::decode::{self, Decoded, StoredAt};
 use super::gaps::GapDetector;
@@ -13,6 +13,7 @@ use super::suppliers::{Interrupted, Suppliers};
 use crate::bridge::nats::batch::Records;
 use crate::bridge::nats::context::{Context, too_many_hops};
 use crate::bridge::nats::headers::{Format, Headers, Place};
+use crate::bridge::nats::heartbeat::Exporters;
 use crate::bridge::nats::parts::{Reassembler, Reassembly};
 use crate::exit::Failure;
 
@@ -44,6 +45,7 @@ struct SplitEventKey {
 pub struct Unpacker<'a> {
     bridge: &'a Context<'a>,
     suppliers: Suppliers<'a>,
+    exporters: Exporters,
     gaps: GapDetector,
     reassembler: Reassembler<SplitEventKey>,
     /// The other runs with this site's name that have been looked for in the domain.
@@ -51,9 +53,10 @@ pub struct Unpacker<'a> {
 }
 
 impl<'a> Unpacker<'a> {
-    pub fn new(bridge: &'a Context<'a>) -> Self {
+    pub fn new(bridge: &'a Context<'a>, exporters: Exporters) -> Self {
         Self {
             bridge,
+            exporters,
             suppliers: Suppliers::new(bridge),
             gaps: GapDetector::default(),
             reassembler: Reassembler::new(),
@@ -69,6 +72,31 @@ impl<'a> Unpacker<'a> {
     /// Waits briefly until every consumer's node holds all that was sent, and returns whether they do.
     pub fn wait_until_held(&mut self) -> bool {
         self.suppliers.wait_until_held()
+    }
+
+    /// Whether any consumer in the domain takes some imported subject.
+    pub fn has_consumers(&mut self) -> Result<bool, Interrupted> {
+        self.suppliers.has_consumers()
+    }
+
+    /// Tells the user and the consumers of each exporter that has been found dead.
+    pub fn report_dead_exporters(&mut self) -> Result<(), Interrupted> {
+        let Context { args, reporter, site_id, nats_id, .. } = self.bridge;
+        for exporter in self.exporters.take_dead().into_iter().filter(|exporter| exporter.site != *site_id) {
+            let unknown = Origin::new(exporter.run.into(), 1, SystemTime::now());
+            let unknown =
+                [exporter.site, *nats_id].into_iter().try_fold(unknown, Origin::leaving).unwrap_or(unknown);
+            let is_imported =
+                |pattern: &Pattern| args.import.iter().any(|own| own.overlaps(pattern.as_str()));
+            for pattern in exporter.patterns.iter().flat_map(|text| Pattern::parse(text)).filter(is_imported)
+            {
+                reporter.warn_of_possible_loss(format_args!(
+                    "the exporter of {pattern} has vanished, so events may be missing"
+                ));
+                self.suppliers.report_loss(pattern.as_str(), unknown, 0)?;
+            }
+        }
+        Ok(())
     }
 
     /// Closes the suppliers, and fails if a consumer may lack events.

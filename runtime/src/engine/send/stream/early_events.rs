@@ -35,7 +35,7 @@ impl Claim {
     fn share_for(&self, reader: ConsumerId) -> EarlyShare {
         let patterns = match &self.coverage {
             Coverage::Whole => Vec::new(),
-            Coverage::Part(patterns) => patterns.texts().flat_map(Pattern::parse).collect(),
+            Coverage::Part(patterns) => patterns.texts().flat_map(Pattern::parse_exact).collect(),
         };
         EarlyShare { start: self.start, end: self.end, patterns, is_own: self.member == reader }
     }

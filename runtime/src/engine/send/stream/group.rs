@@ -232,10 +232,16 @@ impl Group {
     /// Whether `member` has taken over early events from another, which has yet to handle its own. Early events
     /// have no epochs, so the first release of `member` waits instead.
     pub fn awaits_earlier_owner(&self, member: ConsumerId, stall_timeout: Duration, now: Time) -> bool {
-        let own = self.early_owners.iter().filter(|claim| claim.member == member);
-        let Some(start) = own.map(|claim| claim.start).min() else { return false };
-        self.early_owners.iter().any(|claim| {
-            let Some(end) = claim.end.filter(|end| *end <= start) else { return false };
+        let is_own = |claim: &&Claim| claim.member == member;
+        let Some(start) = self.early_owners.iter().filter(is_own).map(|claim| claim.start).min() else {
+            return false;
+        };
+        let claims_ahead = self.early_owners.iter().take_while(|claim| !is_own(claim)).count();
+        self.early_owners.iter().enumerate().any(|(position, claim)| {
+            // A claim that goes ahead of the member's hands over to it at its end, also if the two overlap.
+            let Some(end) = claim.end.filter(|end| *end <= start || position < claims_ahead) else {
+                return false;
+            };
             let owner = self.members.iter().find(|other| other.id == claim.member);
             owner.is_some_and(|owner| owner.handled < end && now < owner.last_progress + stall_timeout)
         })

@@ -331,7 +331,7 @@ fn choose_lineup(
     for member in group.members_mut() {
         let id = member.id();
         let Some(consumer) = staying(id) else { continue };
-        if consumer.filter() == oldest.filter() {
+        if consumer.filter().without_defaults() == oldest.filter().without_defaults() {
             serving.push(id);
         } else if member.tell_left_out() {
             let reason = differing_filter_reason(&name, oldest.filter());

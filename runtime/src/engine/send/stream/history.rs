@@ -162,6 +162,10 @@ impl History {
         self.size
     }
 
+    pub fn keeps_last_values(&self) -> bool {
+        self.keep == Keep::LastOfEachKey
+    }
+
     pub fn evicted(&self) -> u64 {
         self.evicted
     }

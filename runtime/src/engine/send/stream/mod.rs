@@ -300,8 +300,8 @@ impl SendStream {
 
     /// The records of a transfer for `consumer`, whose live events begin at `live_start`.
     ///
-    /// A recorder gets the events that are not synced yet, on whatever subject, because it must account for
-    /// each. Any other consumer gets those within `scope` that are kept for late joiners.
+    /// A persistent supplier's recorder gets the events that are not synced yet, on whatever subject, because it
+    /// must account for each. Any other consumer gets those within `scope` that are kept for late joiners.
     pub(super) fn history_for(
         &self,
         consumer: ConsumerId,
@@ -311,7 +311,7 @@ impl SendStream {
     ) -> Snapshot {
         let is_recorder = table.consumer(consumer).is_some_and(|remote| remote.spec().recorder.is_some());
         let state = self.lock();
-        let snapshot = if is_recorder {
+        let snapshot = if is_recorder && state.persistence.is_some() {
             state.persistence.as_deref().map(|persistence| Snapshot {
                 records: persistence
                     .unsynced()

@@ -217,6 +217,15 @@ impl SendState {
         self.source_filters.responders_of(layout, payload, subjects, context, owner_in)
     }
 
+    pub fn keeps_last_values(&self) -> bool {
+        self.history.as_ref().is_some_and(History::keeps_last_values)
+    }
+
+    /// Whether the limit on memory has pushed events out of the history.
+    pub fn has_evicted(&self) -> bool {
+        self.history.as_ref().is_some_and(|history| history.evicted() > 0)
+    }
+
     /// Appends one event, or the events of one atomic sequence, that were sent at `time`. Each also goes into
     /// the history, and is given an owner in each group.
     ///

@@ -36,7 +36,7 @@ const FINISH_TIMEOUT: Duration = Duration::from_millis(500);
 #[derive(Debug, Clone, Copy)]
 pub(in crate::engine::send) enum NodeExit<'a> {
     /// The node has all of the stream that it will get. Only the `incomplete` subscribers lost some.
-    Finished { incomplete: &'a [ConsumerIndex] },
+    Finished { incomplete: &'a [ConsumerIndex], unreadable: &'a [message::UnreadEvents] },
     /// The node cannot take the stream, so its subscribers get nothing.
     Refused,
     /// The node has vanished.
@@ -274,9 +274,12 @@ impl StreamUpdate<'_> {
                 {
                     continue;
                 }
-                NodeExit::Finished { incomplete } if !incomplete.contains(&index) => {
-                    self.state.lifecycle.note_complete(ConsumerId { node, index });
-                    continue;
+                NodeExit::Finished { incomplete, unreadable } if !incomplete.contains(&index) => {
+                    let Some(unread) = unreadable.iter().find(|unread| unread.consumer == index) else {
+                        self.state.lifecycle.note_complete(ConsumerId { node, index });
+                        continue;
+                    };
+                    Unfinished::Unreadable { events: unread.count }
                 }
                 NodeExit::Finished { .. } | NodeExit::Refused => Unfinished::LeftBehind,
                 NodeExit::Died if subscriber.is_recorder => continue,

@@ -1,0 +1,70 @@
+//! Decides whether a consumer may have the records of a subscription, and under which keys.
+
+use fanfare::__support::{Exposed, SubjectKey, is_keyed};
+use fanfare::Node;
+
+use crate::durable::keys;
+use crate::error::ErrorKind;
+use crate::store::protections::{self, Protection};
+use crate::store::subscriptions::StoredSubscription;
+use crate::store::{Db, StoreError};
+
+#[derive(Debug)]
+pub(super) struct Access {
+    /// The recorder's node, which has the keys.
+    node: Node,
+    exposed: Exposed,
+}
+
+impl Access {
+    pub fn new(node: Node, exposed: Exposed) -> Self {
+        Self { node, exposed }
+    }
+
+    /// The keys that the records of `subscription` travel under. Fails unless the consumer has `proofs` of them all, and the
+    /// recorder still has every key that protected those records.
+    pub fn check(
+        &self,
+        db: &Db,
+        subscription: &StoredSubscription,
+        proofs: &[Vec<u8>],
+    ) -> Result<Vec<SubjectKey>, StoreError> {
+        let pattern = subscription.pattern.as_str();
+        for protection in protections::load(db)? {
+            self.check_protection(&protection, pattern)?;
+        }
+        let keys = SubjectKey::within(&self.node, pattern);
+        if keys.is_empty() {
+            return Ok(keys);
+        }
+        let terms = keys::terms(&subscription.name, pattern, &subscription.filter);
+        if let Some(key) = keys::find_unproven(&keys, &terms, proofs) {
+            let detail = format_args!("{} has a key of its own, which the consumer lacks", key.pattern());
+            return Err(StoreError::new(ErrorKind::Invalid, detail));
+        }
+        Ok(keys)
+    }
+
+    fn check_protection(&self, protection: &Protection, pattern: &str) -> Result<(), StoreError> {
+        let (subjects, key) = match &protection.pattern {
+            None if is_keyed(&self.node) => return Ok(()),
+            None => ("#", "the domain's key"),
+            Some(keyed) => {
+                let has_key = SubjectKey::covering(&self.node, keyed.as_str())
+                    .is_some_and(|key| key.pattern() == keyed);
+                if has_key || !keyed.overlaps(pattern) {
+                    return Ok(());
+                }
+                (keyed.as_str(), "a key of its own")
+            }
+        };
+        if self.exposed.allows(subjects, pattern) {
+            return Ok(());
+        }
+        let detail = format_args!(
+            "{subjects} was recorded under {key}, which the recorder lacks now; \
+             start the recorder with that key, or with expose {subjects:?}"
+        );
+        Err(StoreError::new(ErrorKind::Invalid, detail))
+    }
+}
