@@ -3,6 +3,8 @@
 //! An event with several subjects is one record. In place of a subject it has all of them, joined as in
 //! [`Parts::subjects`]. Each reader gets the event by the first subject that its own patterns match.
 
+use fanfare::__support::all_subjects;
+use fanfare::Meta;
 use fanfare::raw::Parts;
 
 /// Stands between the subjects of one record. No subject contains it.
@@ -12,6 +14,12 @@ pub(crate) const SEPARATOR: char = ' ';
 #[inline]
 pub(crate) fn stored_text<'a>(parts: &Parts<'a>) -> &'a str {
     if parts.subjects.is_empty() { parts.subject } else { parts.subjects }
+}
+
+/// The most bytes that a block holds for the subjects of `meta`.
+#[inline]
+pub(crate) fn stored_bytes(meta: &Meta) -> usize {
+    all_subjects(meta).len().max(meta.subject().len())
 }
 
 /// Joins the subjects of one record.

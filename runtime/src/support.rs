@@ -29,7 +29,9 @@ pub use crate::event::{Declared, Dispatch, Interface, no_such_method, responder}
 pub use crate::base::text::{escape, escape_lines, needs_escape, printable, show_path};
 
 // For the log and the bridge, which carry events beyond their subjects.
-pub use crate::event::raw::details::details_of;
+pub use crate::event::kind::Keeper;
+pub use crate::event::raw::details::{details_of, has_details};
+pub use crate::event::raw::parts::all_subjects;
 pub use crate::node::{Exposed, SubjectKey, is_keyed};
 pub use crate::supplier::structured::node_of;
 pub use fanfare_multicast::seal::digest;

@@ -3,9 +3,11 @@
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
+use fanfare::__support::Keeper;
 use fanfare::{Filter, Loss, Node, RawConsumer, RawEvent, SupplierId};
 
 use crate::error::Error;
+use crate::subjects::stored_bytes;
 use crate::threads::lock;
 
 /// How long to wait for a batch's first event. Even with no events, the recorder must notice that it should
@@ -87,13 +89,13 @@ impl Input {
             && bytes < MAX_BATCH_BYTES
             && self.batch().len() < MAX_BATCH_ARRIVALS
         {
-            let mut add_to_batch = |event: &RawEvent| {
-                let arrival = Arrival::Event(event.clone());
-                bytes += event.payload().len() + event.parts().subjects.len();
+            let add_to_batch = |event: RawEvent| {
+                bytes += event.payload().len() + stored_bytes(event.meta());
+                let arrival = Arrival::Event(event);
                 awaits_sync = awaits_sync || arrival.awaits_sync();
                 lock(&self.batch).push(arrival);
             };
-            if self.consumer.dispatch(&mut add_to_batch, timeout).is_err() {
+            if self.consumer.dispatch(&mut Keeper(add_to_batch), timeout).is_err() {
                 return InputState::Closed;
             }
             timeout = deadline.saturating_duration_since(Instant::now());

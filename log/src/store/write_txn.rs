@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::time::{Duration, SystemTime};
 
+use fanfare::__support::has_details;
 use fanfare::RawEvent;
 use fanfare::raw::{Layout, Parts};
 
@@ -22,7 +23,7 @@ use crate::record::RecordKind;
 use crate::selection::Selection;
 use crate::settings::{Durability, Settings, WhenFull};
 use crate::status::State;
-use crate::subjects::stored_text;
+use crate::subjects::stored_bytes;
 use crate::subscription::DeadLetter;
 use crate::time::{duration_nanos, from_unix_nanos, unix_nanos};
 
@@ -74,9 +75,8 @@ impl OpenBlock {
     /// The most bytes that `event` adds to a block.
     #[inline]
     pub fn cost(event: &RawEvent) -> u64 {
-        let parts = event.parts();
-        let details_bytes = if parts.details.is_empty() { 0 } else { MAX_DETAILS_BYTES };
-        (parts.payload.len() + stored_text(&parts).len()) as u64 + MAX_RECORD_HEADER_BYTES + details_bytes
+        let details_bytes = if has_details(event.meta()) { MAX_DETAILS_BYTES } else { 0 };
+        (event.payload().len() + stored_bytes(event.meta())) as u64 + MAX_RECORD_HEADER_BYTES + details_bytes
     }
 
     /// Whether a record has room for all subjects of `event`. Only the most and the longest subjects that an

@@ -212,6 +212,20 @@ impl<H: FnMut(&RawEvent) + ?Sized> HandledBy<H> for Raw {
     }
 }
 
+/// A handler that keeps each event, and is given it without the cost of a clone.
+#[derive(Debug)]
+pub struct Keeper<F>(pub F);
+
+impl<F: FnMut(RawEvent)> HandledBy<Keeper<F>> for Raw {
+    fn handle(handler: &mut Keeper<F>, incoming: Incoming<'_>) -> bool {
+        Self::keep(incoming).map(&mut handler.0).is_some()
+    }
+
+    fn handle_kept(handler: &mut Keeper<F>, kept: &RawEvent, _: &Meta) {
+        handler.0(kept.clone());
+    }
+}
+
 /// A consumer's type, which names its kind.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a type of consumer",

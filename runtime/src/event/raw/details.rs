@@ -9,7 +9,7 @@ use fanfare_multicast::WallTime;
 use fanfare_multicast::wire::{Malformed, Put, Reader};
 
 use crate::event::invalid::InvalidEvent;
-use crate::event::meta::{Extra, Times};
+use crate::event::meta::{Extra, Meta, Times};
 use crate::event::options::EventOptions;
 use crate::event::origin::Origin;
 
@@ -93,6 +93,12 @@ impl<'a> Details<'a> {
             Source::Stored(stored) => read_extra(stored).map(Some),
         }
     }
+}
+
+/// Whether the event of `meta` has details. It is quicker than taking the event apart.
+#[inline]
+pub fn has_details(meta: &Meta) -> bool {
+    meta.extra.is_some()
 }
 
 /// The stored details of an event that is given `options` now, and is not sent.

@@ -11,7 +11,7 @@ mod decoder;
 pub(crate) mod details;
 mod layout;
 mod matcher;
-mod parts;
+pub(crate) mod parts;
 // `RawEvent` is exported from the crate's root, and not from this module.
 pub(super) mod raw_event;
 

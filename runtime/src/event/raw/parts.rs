@@ -5,7 +5,6 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use super::details::Details;
 use super::layout::Layout;
 use crate::base::ids::SupplierId;
-#[cfg(doc)]
 use crate::event::meta::Meta;
 
 /// An event's bytes and what is known of them, borrowed and not validated.
@@ -62,4 +61,10 @@ impl<'a> Parts<'a> {
             record: None,
         }
     }
+}
+
+/// The [`Parts::subjects`] of the event of `meta`. It is quicker than taking the event apart.
+#[inline]
+pub fn all_subjects(meta: &Meta) -> &str {
+    meta.subjects.joined()
 }

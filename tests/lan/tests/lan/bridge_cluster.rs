@@ -50,7 +50,8 @@ fn every_event_crosses_once_and_in_order_although_the_streams_leader_is_killed_t
                     && replicas.is_some_and(|all| all.iter().all(|one| one["current"] == true))
             };
             let info = ask_until(PORTS[0], "$JS.API.STREAM.INFO.S", &json!({}), is_healthy);
-            let leader = PORTS.iter().position(|port| info["cluster"]["leader"] == port.to_string()).unwrap();
+            let leader =
+                PORTS.iter().position(|port| info["cluster"]["leader"] == port.to_string().as_str()).unwrap();
 
             let mut publisher = sites.lan.fanfare(EAST.application, "pub x --wait-for 1 --rate 4000");
             let publisher = Process::start(&mut publisher).feed(&numbered(first..first + 4000));
