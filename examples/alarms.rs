@@ -47,7 +47,7 @@ impl Gateway {
 fn run_pager(node: &Node, gateway: &mut Gateway, total: usize) -> Result<(), Error> {
     let mut pager = Durable::new(node, "pager", "alarms.#")
         .filter(format!("$priority >= {MAJOR}"))
-        .attempts(20) // After the default of 5, an alarm becomes a dead letter within a second.
+        .attempts(20) // After about a minute an alarm becomes a dead letter, so that later ones get through.
         .on_loss(|gap| panic!("{gap}"))
         .open::<AlarmsConsumer>()?;
     while gateway.paged.len() < total {
