@@ -3,6 +3,7 @@
 //! Stored details are a series of entries. Each is a byte for its type, a `u32` length, and that many bytes. A reader
 //! skips a type that it does not know. `docs/log-format.md` lists the types.
 
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::time::{Duration, SystemTime};
 
 use fanfare_multicast::WallTime;
@@ -23,6 +24,10 @@ mod tag {
 /// The id, the origin and the times of an event, borrowed from the event or from storage. The default has none.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Details<'a>(Source<'a>);
+
+// Of an event's `Extra` it reads only fields that never change.
+impl UnwindSafe for Details<'_> {}
+impl RefUnwindSafe for Details<'_> {}
 
 #[derive(Debug, Clone, Copy, Default)]
 enum Source<'a> {

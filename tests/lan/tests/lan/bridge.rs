@@ -106,7 +106,9 @@ fn an_importer_that_is_stopped_or_killed_goes_on_where_its_consumers_were() {
         let acknowledged = || {
             let consumers = PlainClient::ask("$JS.API.CONSUMER.LIST.EVENTS", "");
             let is_done = |consumer: &Value| consumer["num_ack_pending"] == 0 && consumer["num_pending"] == 0;
-            consumers["consumers"].as_array().unwrap().iter().all(is_done)
+            let is_importers =
+                |consumer: &&Value| consumer["name"].as_str().unwrap().starts_with("fanfare-west");
+            consumers["consumers"].as_array().unwrap().iter().filter(is_importers).all(is_done)
         };
         wait_until("everything is acknowledged", acknowledged);
         west.signal(Signal::KILL).wait();

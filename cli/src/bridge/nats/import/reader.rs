@@ -250,7 +250,7 @@ impl<'a> Reader<'a> {
             if message.status.is_some() && message.reply.is_none() {
                 next_pull = self.handle_status(&message, &mut subscription).await?;
             } else {
-                self.wait_for_consumers().await?;
+                self.wait_for_consumers(&message).await?;
                 self.handle_delivery(message, &mut subscription)?;
             }
             subscription.active_at = Instant::now();
@@ -372,15 +372,16 @@ impl<'a> Reader<'a> {
     /// Imports the next message without a consumer. It may be what has broken the connection, and would do so again.
     async fn import_next_by_request(&mut self) -> Result<(), Ended> {
         let Some(stored) = self.stream.message_from(self.progress.handled + 1).await? else { return Ok(()) };
-        self.wait_for_consumers().await?;
+        let message = stored.to_message();
+        self.wait_for_consumers(&message).await?;
         let at = Landmark { sequence: stored.sequence, time: stored.time() };
-        self.import(&stored.to_message(), at, at.time.elapsed().unwrap_or_default())
+        self.import(&message, at, at.time.elapsed().unwrap_or_default())
     }
 
-    /// Leaves the messages in the stream for as long as the domain has nobody to take them.
-    async fn wait_for_consumers(&mut self) -> Result<(), Ended> {
+    /// Leaves `message` and those after it in the stream for as long as the domain has nobody to take it.
+    async fn wait_for_consumers(&mut self, message: &Message) -> Result<(), Ended> {
         let mut is_first_look = true;
-        while !self.unpacker.has_consumers().map_err(Ended::Interrupted)? {
+        while self.unpacker.lacks_consumers_for(message).map_err(Ended::Interrupted)? {
             if std::mem::take(&mut is_first_look) {
                 say("waiting for a consumer of the imported subjects");
             }

@@ -74,9 +74,16 @@ impl<'a> Unpacker<'a> {
         self.suppliers.wait_until_held()
     }
 
-    /// Whether any consumer in the domain takes some imported subject.
-    pub fn has_consumers(&mut self) -> Result<bool, Interrupted> {
-        self.suppliers.has_consumers()
+    /// Whether `message` has events for the domain, in which no consumer takes any imported subject.
+    pub fn lacks_consumers_for(&mut self, message: &Message) -> Result<bool, Interrupted> {
+        if self.suppliers.has_consumers()? {
+            return Ok(false);
+        }
+        let Context { subjects, args, site_id, .. } = self.bridge;
+        let is_imported = |subject: String| args.import.iter().any(|pattern| pattern.matches(&subject));
+        let place = Headers::decode(message.headers.as_ref()).ok().and_then(|headers| headers.place);
+        let is_echo = place.is_some_and(|place| place.site_id == *site_id);
+        Ok(!is_echo && subjects.to_fanfare(&message.subject).is_some_and(is_imported))
     }
 
     /// Tells the user and the consumers of each exporter that has been found dead.
