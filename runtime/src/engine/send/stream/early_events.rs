@@ -19,6 +19,9 @@ const MAX_PATTERN_BYTES: usize = limits::MESSAGE_BYTES / 8;
 #[derive(Debug, Clone)]
 pub(super) struct Claim {
     pub member: ConsumerId,
+    /// From when the member has taken all of `coverage` without a break. It is before `start` if the member has only
+    /// narrowed its patterns there.
+    pub since: Sequence,
     pub start: Sequence,
     pub end: Option<Sequence>,
     pub coverage: Coverage,
@@ -42,7 +45,11 @@ impl Claim {
 }
 
 /// Those of `claims` that may get an event, if each event goes to the first that has it.
+///
+/// The claim that has stood longest goes first. So a member that adds a pattern takes no key away from another.
 pub(super) fn winning(claims: impl Iterator<Item = Claim>) -> Vec<Claim> {
+    let mut claims: Vec<_> = claims.collect();
+    claims.sort_by_key(|claim| claim.since);
     let mut winners = Vec::new();
     for claim in claims {
         if !claim.is_within(winners.iter()) {

@@ -118,8 +118,11 @@ impl Member {
 
     /// Claims the early events of its present coverage from `start` on.
     fn begin_claim(&mut self, start: Sequence) {
+        let goes_on =
+            |claim: &&Claim| claim.end.is_none() && self.coverage.is_within([&claim.coverage].into_iter());
+        let since = self.claims.last().filter(goes_on).map_or(start, |claim| claim.since);
         self.end_claim(start);
-        self.claims.push(Claim { member: self.id, start, end: None, coverage: self.coverage.clone() });
+        self.claims.push(Claim { member: self.id, since, start, end: None, coverage: self.coverage.clone() });
     }
 
     fn end_claim(&mut self, end: Sequence) {
