@@ -79,7 +79,10 @@ fn typed(
     let (schemas, meta) = (Marker::methods().expect("the schema is within the limits"), Meta::default());
     let schema = &schemas[usize::from(method)];
     group.bench_function("validate", |bencher| {
-        bencher.iter(|| Marker::check(black_box(method), black_box(bytes)).expect("the event is valid"));
+        let shared = fanfare::__support::Bytes::copy_of(bytes);
+        bencher.iter(|| {
+            Marker::check(black_box(method), black_box(shared.clone())).expect("the event is valid")
+        });
     });
     group.bench_function("dispatch", |bencher| {
         bencher.iter(|| assert!(Marker::dispatch(&mut Sink, black_box(method), black_box(bytes), &meta)));

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io;
 use std::path::Path;
 
-use fanfare::__support::{escape_lines, show_path};
+use fanfare::__support::{FORKED, escape_lines, show_path};
 
 /// The cause of an [`Error`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -41,6 +41,8 @@ pub enum ErrorKind {
     TimedOut,
     /// The node has shut down.
     Closed,
+    /// The handle was opened before a `fork`, and this is the child.
+    Forked,
     /// The operating system refused something else.
     Io,
 }
@@ -54,6 +56,10 @@ pub struct Error {
 }
 
 impl Error {
+    pub(crate) fn forked() -> Self {
+        Self::new(ErrorKind::Forked, FORKED)
+    }
+
     pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
         Self { kind, message: escape_lines(&message.to_string()) }
     }
@@ -93,6 +99,7 @@ impl From<fanfare::Error> for Error {
         match error {
             fanfare::Error::Invalid(message) => Self::invalid(message),
             fanfare::Error::Closed => Self::closed(),
+            fanfare::Error::Forked => Self::forked(),
             other => Self::new(ErrorKind::Io, other),
         }
     }

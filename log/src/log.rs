@@ -82,7 +82,7 @@ impl Log {
     /// The log's size, state, counters and settings.
     pub fn status(&self) -> Result<Status, Error> {
         let recorder = LockFile::probe(self.path());
-        let mut store = self.0.store();
+        let mut store = self.0.store()?;
         let mut status = store.read(|db| Head::load(db)?.into_status(db))?;
         status.has_recorder = recorder.is_running;
         status.failure = store.failure().map(Error::to_string).or(recorder.failure);
@@ -126,7 +126,7 @@ impl Log {
     /// Adds all of `events` or none, and returns their ids. Unlike a recorder, it drops no repeats.
     pub fn write_all(&self, events: &[RawEvent]) -> Result<Range<u64>, Error> {
         self.0.start_maintenance()?;
-        let outcome = self.0.store().write(Commit::PerDurability, |txn| write_directly(txn, events))?;
+        let outcome = self.0.store()?.write(Commit::PerDurability, |txn| write_directly(txn, events))?;
         match outcome {
             DirectWrite::Added(ids) => Ok(ids),
             DirectWrite::Refused(state) => {
@@ -137,7 +137,7 @@ impl Log {
 
     /// Syncs to disk all that has been stored, by any process.
     pub fn flush(&self) -> Result<(), Error> {
-        self.0.store().flush()
+        self.0.store()?.flush()
     }
 
     /// The record with this id, if the log has it.
@@ -172,7 +172,7 @@ impl Log {
         let path = self.path().to_owned();
         // The lock keeps a recorder from starting until the files are gone.
         let lock_file = LockFile::acquire(&path)?;
-        self.0.store().check_writable()?;
+        self.0.store()?.check_writable()?;
         let Some(open_log) = Arc::into_inner(self.0) else {
             return Err(Error::about(&path, ErrorKind::InUse, "the log has other handles in this process"));
         };
@@ -199,7 +199,7 @@ impl Log {
 impl Log {
     /// The log's durable subscriptions, sorted by name.
     pub fn subscriptions(&self) -> Result<Vec<Subscription>, Error> {
-        self.0.store().read(|db| {
+        self.0.store()?.read(|db| {
             let names = subscriptions::names(db)?;
             names.iter().map(|name| subscriptions::describe(db, name)).collect()
         })
@@ -215,7 +215,7 @@ impl Log {
         &self,
         name: &str,
     ) -> Result<impl Iterator<Item = Result<DeadLetter, Error>> + use<>, Error> {
-        self.0.store().read(|db| subscriptions::get(db, name))?;
+        self.0.store()?.read(|db| subscriptions::get(db, name))?;
         let log = self.clone();
         let name = name.to_owned();
         // Where the next page starts. An empty page or an error leaves `None` here, which ends the iteration.
@@ -235,7 +235,7 @@ impl Log {
 
     /// Fails if the subscription has been removed since the page before.
     fn dead_letter_page(&self, name: &str, first_id: u64) -> Result<Vec<DeadLetter>, Error> {
-        self.0.store().read(|db| {
+        self.0.store()?.read(|db| {
             subscriptions::get(db, name)?;
             dead_letters::list(db, name, id_range(first_id..), DEAD_LETTERS_PER_PAGE)
         })

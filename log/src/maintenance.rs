@@ -3,8 +3,9 @@
 
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::thread::JoinHandle;
 use std::time::{Duration, SystemTime};
+
+use fanfare::__support::Worker;
 
 use crate::error::Error;
 use crate::events::Publisher;
@@ -113,7 +114,7 @@ fn sync_if_due(store: &mut Store, interval: Duration) -> Result<Duration, Error>
 pub(crate) struct MaintenanceThread {
     /// Nothing is ever sent. The thread sleeps on the channel, so closing the channel wakes it and ends it.
     stop: Option<Sender<()>>,
-    thread: Option<JoinHandle<()>>,
+    thread: Option<Worker<()>>,
 }
 
 impl MaintenanceThread {

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use fanfare::__support::Process;
 use fanfare::Node;
 
 use crate::error::Error;
@@ -22,6 +23,7 @@ pub(crate) struct OpenLog {
     /// none.
     maintenance: Mutex<Option<MaintenanceThread>>,
     store: Arc<SharedStore>,
+    process: Process,
 }
 
 impl OpenLog {
@@ -30,6 +32,7 @@ impl OpenLog {
         Ok(Self {
             path: store.path().to_owned(),
             maintenance: Mutex::new(None),
+            process: Process::current(),
             store: Arc::new(SharedStore::new(store)),
         })
     }
@@ -45,7 +48,18 @@ impl OpenLog {
     }
 
     /// Locks the store, for a transaction or for a look at its last failure.
-    pub fn store(&self) -> MutexGuard<'_, Store> {
+    pub fn store(&self) -> Result<MutexGuard<'_, Store>, Error> {
+        self.check_process()?;
+        Ok(self.store.lock())
+    }
+
+    /// SQLite forbids the child of a fork to use its parent's connection.
+    fn check_process(&self) -> Result<(), Error> {
+        if self.process.is_ancestor() { Err(Error::forked()) } else { Ok(()) }
+    }
+
+    /// Like [`store`](Self::store), for a recorder's threads, which exist only in the process that opened the log.
+    pub fn store_for_own_thread(&self) -> MutexGuard<'_, Store> {
         self.store.lock()
     }
 
@@ -55,13 +69,14 @@ impl OpenLog {
         &self,
         change: impl FnOnce(&mut WriteTxn<'_>) -> Result<T, StoreError>,
     ) -> Result<T, Error> {
-        let result = self.store().write(Commit::Synced, change)?;
+        let result = self.store()?.write(Commit::Synced, change)?;
         self.store.maintain();
         Ok(result)
     }
 
     /// Publishes the events that wait in the journal through `node`, and from then on each new one.
     pub fn publish_events(&self, node: &Node) -> Result<(), Error> {
+        self.check_process()?;
         self.store.set_publisher(Publisher::new(node, self.name())?);
         self.store.maintain();
         self.start_maintenance()
@@ -69,6 +84,7 @@ impl OpenLog {
 
     /// Starts the maintenance thread, unless it is running.
     pub fn start_maintenance(&self) -> Result<(), Error> {
+        self.check_process()?;
         let mut maintenance = lock(&self.maintenance);
         if maintenance.is_none() {
             *maintenance = Some(MaintenanceThread::start(Arc::clone(&self.store))?);
@@ -84,6 +100,10 @@ impl OpenLog {
 
 impl Drop for OpenLog {
     fn drop(&mut self) {
+        if self.process.is_ancestor() {
+            // The connection is not closed, and the channel to the thread is not touched.
+            return std::mem::forget((Arc::clone(&self.store), std::mem::take(&mut self.maintenance)));
+        }
         let Some(thread) = lock(&self.maintenance).take() else {
             return;
         };

@@ -93,7 +93,7 @@ impl Query {
     /// each.
     pub fn get_each(&self, ids: &[u64]) -> Result<Vec<Record>, Error> {
         let selection = self.selection()?;
-        self.log.store().read(|db| {
+        self.log.store()?.read(|db| {
             let Search { ids: range, mut selection, .. } = self.plan(db, selection)?;
             let mut layouts = LayoutCache::default();
             let mut records = Vec::new();
@@ -140,7 +140,7 @@ impl Query {
     pub fn delete_with(self, mut go_on: impl FnMut(f64) -> bool) -> Result<u64, Error> {
         let selection = self.selection()?;
         let Search { ids: mut unsearched, mut selection, .. } =
-            self.log.store().read(|db| self.plan(db, selection))?;
+            self.log.store()?.read(|db| self.plan(db, selection))?;
 
         if selection.has_filter()
             && !self.rehearse_deletion(unsearched.clone(), &mut selection, &mut go_on)?
@@ -165,7 +165,7 @@ impl Query {
                 .log
                 .administer(|txn| txn.delete(&mut unsearched, self.direction, &mut selection, limit))?;
         }
-        self.log.store().erase_deleted()?;
+        self.log.store()?.erase_deleted()?;
         Ok(deleted)
     }
 
@@ -183,7 +183,7 @@ impl Query {
             if !go_on(0.0) {
                 return Ok(false);
             }
-            self.log.store().read(|db| {
+            self.log.store()?.read(|db| {
                 let wanted_ids = ids.clone();
                 let block = blocks::next_block(db, &mut ids, self.direction)?;
                 let Some(block) = block.filter(|block| selection.includes_time(block.time())) else {
@@ -222,7 +222,7 @@ impl Query {
     }
 
     fn has_expired_records(&self, now: SystemTime) -> Result<bool, Error> {
-        self.log.store().read(|db| {
+        self.log.store()?.read(|db| {
             let oldest_time = blocks::oldest_time(db)?;
             let expiry_time = Head::load(db)?.expiry_time(now);
             Ok(oldest_time.is_some_and(|oldest| oldest < expiry_time))

@@ -1,7 +1,8 @@
 //! Starts threads and takes locks in the same way throughout the crate.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::thread::{self, JoinHandle};
+
+use fanfare::__support::Worker;
 
 use crate::error::{Error, ErrorKind};
 
@@ -17,7 +18,7 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub(crate) fn spawn<T: Send + 'static>(
     name: &str,
     work: impl FnOnce() -> T + Send + 'static,
-) -> Result<JoinHandle<T>, Error> {
-    let spawned = thread::Builder::new().name(name.into()).spawn(work);
+) -> Result<Worker<T>, Error> {
+    let spawned = Worker::spawn(name, work);
     spawned.map_err(|error| Error::new(ErrorKind::Io, format_args!("cannot start a thread: {error}")))
 }

@@ -6,12 +6,16 @@
 //! - `attributes` reads the helper attributes, such as `#[key]`, that both accept.
 //! - `types` inspects the types of fields and parameters, and emits the checks that only the compiler can
 //!   make.
+//! - `conditional` resolves the `cfg_attr` around a helper attribute.
+//! - `runtime` is the path of the `fanfare` crate.
 //! - `errors` collects the errors.
 
 mod attributes;
+mod conditional;
 mod data;
 mod errors;
 mod interface;
+mod runtime;
 mod types;
 
 use proc_macro::TokenStream;

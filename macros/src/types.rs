@@ -1,16 +1,17 @@
 //! What can be told about a type from its spelling, and the checks that are left to the compiler.
 
-use proc_macro2::{Span, TokenStream, TokenTree};
+use proc_macro2::{Group, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::visit::{self, Visit};
 use syn::{Ident, Type};
 
 use crate::errors::Errors;
+use crate::runtime::Runtime;
 
 /// The path of the runtime's hidden module.
 pub fn support() -> TokenStream {
-    quote!(::fanfare::__support)
+    quote!(#Runtime::__support)
 }
 
 /// Looks through parentheses, and through the invisible ones that `macro_rules!` adds.
@@ -57,6 +58,22 @@ pub fn mentions(tokens: impl ToTokens, ident: &Ident) -> bool {
         TokenTree::Group(group) => mentions(group.stream(), ident),
         _ => false,
     })
+}
+
+/// `tokens` with `name` in place of `Self`.
+pub fn naming_self(tokens: TokenStream, name: &Ident) -> TokenStream {
+    let replace = |token: TokenTree| {
+        let mut replaced = match &token {
+            TokenTree::Ident(ident) if ident == "Self" => name.clone().into(),
+            TokenTree::Group(group) => {
+                Group::new(group.delimiter(), naming_self(group.stream(), name)).into()
+            }
+            _ => token.clone(),
+        };
+        TokenTree::set_span(&mut replaced, token.span());
+        replaced
+    };
+    tokens.into_iter().map(replace).collect()
 }
 
 /// Reports the parts of `ty` that can never travel. `owner` is the data type that it is a field of.
@@ -124,7 +141,7 @@ pub fn guarded(ty: &Type) -> TokenStream {
 
 /// An item that fails to compile, at `written`, if the type `data` holds a collection of zero-sized elements.
 pub fn refuse_zero_sized_elements(data: &TokenStream, written: &Type) -> TokenStream {
-    let is_refused = quote!(<#data as ::fanfare::Data>::DESCRIPTION.has_zero_sized_elements());
+    let is_refused = quote!(<#data as #Runtime::Data>::DESCRIPTION.has_zero_sized_elements());
     // The `panic!` starts at the type's first token and ends at its last, so the error underlines the whole
     // type.
     let tokens = written.to_token_stream();

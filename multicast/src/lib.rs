@@ -44,6 +44,7 @@ pub mod egress;
 mod ids;
 pub mod link;
 mod network;
+mod process;
 pub mod receiver;
 pub mod record;
 pub mod seal;
@@ -55,5 +56,6 @@ pub mod wire;
 
 pub use ids::{Domain, NodeId, PacketNumber, Position, Sequence, StreamId, stable_hash};
 pub use network::{DataFrame, Datagram, DatagramSocket, Destination, Network};
+pub use process::Process;
 pub use subnet::Subnet;
 pub use time::{Now, Time, WallTime};

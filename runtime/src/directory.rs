@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use crate::base::error::{Error, RecvError};
 use crate::base::subject::Pattern;
+use crate::base::task::TaskSlot;
 use crate::engine::{Engine, ListingId, PEER_ANSWER_TIMEOUT, Side};
 use crate::node::{Node, WaitMode};
 pub use crate::observe::listing::{
@@ -37,40 +38,47 @@ pub struct Directory {
     pattern: Pattern,
     /// The key of this directory's listing in the engine, which holds its topics and its unread changes.
     listing: ListingId,
+    task: TaskSlot,
 }
 
 impl Directory {
     fn open(node: Node, pattern: &str) -> Result<Self, Error> {
         let pattern = Pattern::parse(pattern)?;
         let shared = node.shared();
+        shared.check_process()?;
         let listing = shared.run(|engine, _| engine.open_listing(pattern.clone()));
         shared.wait_for_engine(shared.deadline(OPEN_TIMEOUT), Engine::has_full_catalog);
-        Ok(Self { node, pattern, listing })
+        Ok(Self { node, pattern, listing, task: TaskSlot::default() })
+    }
+
+    fn inspect<T>(&self, list: impl FnOnce(&mut Engine) -> Vec<T>) -> Vec<T> {
+        let shared = self.node.shared();
+        shared.unless_inherited(|| shared.inspect(list))
     }
 
     /// The topics that have a supplier now.
     pub fn offers(&self) -> Vec<Topic> {
-        self.node.shared().inspect(|engine| engine.listing(self.listing).topics(Side::Offer))
+        self.inspect(|engine| engine.listing(self.listing).topics(Side::Offer))
     }
 
     /// The topics that have a consumer now, on a pattern that shares a subject with this directory's.
     pub fn demands(&self) -> Vec<Topic> {
-        self.node.shared().inspect(|engine| engine.listing(self.listing).topics(Side::Demand))
+        self.inspect(|engine| engine.listing(self.listing).topics(Side::Demand))
     }
 
     /// Every node of the domain, this one included.
     pub fn nodes(&self) -> Vec<NodeInfo> {
-        self.node.shared().inspect(|engine| engine.list_nodes())
+        self.inspect(|engine| engine.list_nodes())
     }
 
     /// The suppliers, with their schemas.
     pub fn suppliers(&self) -> Vec<SupplierInfo> {
-        self.node.shared().inspect(|engine| engine.list_suppliers(&self.pattern))
+        self.inspect(|engine| engine.list_suppliers(&self.pattern))
     }
 
     /// The consumers, with their filters.
     pub fn consumers(&self) -> Vec<ConsumerInfo> {
-        self.node.shared().inspect(|engine| engine.list_consumers(&self.pattern))
+        self.inspect(|engine| engine.list_consumers(&self.pattern))
     }
 
     /// Asks every node for its counters, and returns when all have answered or after `timeout`.
@@ -79,6 +87,9 @@ impl Directory {
     /// asked again, and that answer counts for this one.
     pub fn survey(&self, timeout: Duration) -> Survey {
         let shared = self.node.shared();
+        if shared.is_inherited() {
+            return Survey::default();
+        }
         let survey = shared.run(|engine, _| engine.begin_survey());
         shared.wait_for_engine(shared.deadline(timeout), |engine| engine.has_answers(survey));
         shared.inspect(|engine| engine.survey_result(survey, &self.pattern))
@@ -87,6 +98,9 @@ impl Directory {
     /// The next change. If there is none and the node is open, the next one wakes `waker`.
     fn next_change(&self, waker: &Waker) -> Option<Result<Change, RecvError>> {
         let shared = self.node.shared();
+        if shared.is_inherited() {
+            return Some(Err(RecvError::Forked));
+        }
         let change = shared.inspect(|engine| engine.listing(self.listing).next_change(waker));
         match change {
             Some(change) => Some(Ok(change)),
@@ -110,7 +124,12 @@ impl Directory {
 
     /// Awaits the next change, on any executor.
     pub async fn recv_async(&mut self) -> Result<Change, RecvError> {
-        poll_fn(|context| self.next_change(context.waker()).map_or(Poll::Pending, Poll::Ready)).await
+        self.task.take_turn().await;
+        poll_fn(|context| {
+            let registration = self.task.register(context.waker());
+            registration.poll(|waker| self.next_change(waker).map_or(Poll::Pending, Poll::Ready))
+        })
+        .await
     }
 }
 
@@ -124,6 +143,7 @@ impl Iterator for Directory {
 
 impl Drop for Directory {
     fn drop(&mut self) {
-        self.node.shared().run(|engine, now| engine.close_listing(self.listing, now));
+        let shared = self.node.shared();
+        shared.unless_inherited(|| shared.run(|engine, now| engine.close_listing(self.listing, now)));
     }
 }

@@ -8,7 +8,7 @@ use crate::filter::{Filter, FilterContext, Program, Verdict};
 
 // For all generated code.
 pub use crate::data::codec::guard::{Guard, Refused, Unguard, has_schema};
-pub use crate::data::codec::parameter;
+pub use crate::data::codec::{parameter, stack};
 pub use crate::data::schema::{Method, Mismatch, ReadError, SchemaError};
 pub use fanfare_macros::erase;
 pub use rkyv;
@@ -22,8 +22,9 @@ pub use crate::supplier::wrapper::Wrapper;
 
 // For generated consumers.
 pub use crate::data::codec::show::{Opaque, Show};
-pub use crate::data::codec::{Proof, access};
+pub use crate::data::codec::{Validated, access};
 pub use crate::event::{Declared, Dispatch, Interface, no_such_method, responder};
+pub use fanfare_multicast::buffer::Bytes;
 
 // For the log and the command, which show text from the network by the same rule as the library.
 pub use crate::base::text::{escape, escape_lines, needs_escape, printable, show_path};
@@ -35,6 +36,12 @@ pub use crate::event::raw::parts::all_subjects;
 pub use crate::node::{Exposed, SubjectKey, is_keyed};
 pub use crate::supplier::structured::node_of;
 pub use fanfare_multicast::seal::digest;
+
+// For the log, whose tasks and threads follow the same rules as a node's.
+pub use crate::base::error::FORKED;
+pub use crate::base::task::{Registration, TaskSlot};
+pub use crate::base::worker::{JoinError, Worker};
+pub use fanfare_multicast::Process;
 
 /// `filter` as its user gave it, without what a typed consumer has added for its defaults.
 pub fn given_filter(filter: &Filter) -> Filter {

@@ -68,8 +68,8 @@ pub const ORDER: &[Layers] = &[
     Layers {
         folder: "runtime/src/node",
         levels: &[
-            &["io", "clock"],
-            &["core"],
+            &["io", "clock", "tracer"],
+            &["core", "threads"],
             &["runner"],
             &["driver"],
             &["shared"],
@@ -79,7 +79,7 @@ pub const ORDER: &[Layers] = &[
     Layers {
         folder: "multicast/src",
         levels: &[
-            &["ids"],
+            &["ids", "process"],
             &["time"],
             &["subnet"],
             &["buffer"],

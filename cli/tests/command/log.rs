@@ -206,3 +206,17 @@ fn a_log_that_an_earlier_command_wrote_prints_the_same_and_its_durable_name_goes
     stop(recorder);
     check_records();
 }
+
+#[test]
+fn a_log_with_a_schedule_opens_on_a_host_without_time_zone_files() {
+    let domain = Domain::new();
+    let path = domain.file("");
+    std::fs::remove_file(&path).unwrap();
+    let mut create = domain.command(&format!("log create --db {} --schedule", path.display()));
+    Process::start(create.arg("mon-fri 09:00-17:00 Europe/Berlin")).finish().exits(0);
+    let hide = "for zones in /usr/share/zoneinfo /etc/zoneinfo; do [ ! -d $zones ] || mount -t tmpfs none $zones || exit; done";
+    let mut status = fanfare_test_process::command("unshare");
+    status.args(["--map-root-user", "--mount", "sh", "-c", &format!("{hide}; exec \"$@\""), "sh"]);
+    status.args([env!("CARGO_BIN_EXE_fanfare"), "log", "status", "--db"]).arg(&path).env_remove("TZDIR");
+    assert!(Process::start(&mut status).finish().exits(0).out.concat().contains("Europe/Berlin"));
+}

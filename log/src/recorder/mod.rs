@@ -25,10 +25,10 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use fanfare::__support::{Exposed, is_keyed};
+use fanfare::__support::{JoinError, Worker};
 use fanfare::{Filter, IntoFilter, Node, Pattern};
 
 use self::arrival::{Input, InputState};
@@ -93,13 +93,13 @@ impl RecorderBuilder {
         let parsed_patterns =
             patterns.iter().map(|pattern| Pattern::parse(pattern)).collect::<Result<Vec<_>, _>>()?;
         let filter = filter?;
-        log.store().prepare_to_write()?;
+        log.store()?.prepare_to_write()?;
         let lock_file = LockFile::acquire(log.path())?;
         if is_keyed(&node) {
             make_private(log.path())?;
         }
         let log_id = claim_identity(&log, &node)?;
-        let event_ids = log.store().read(EventIds::load)?;
+        let event_ids = log.store()?.read(EventIds::load)?;
 
         let input = Input::open(&node, &patterns, &filter, log_id)?;
         let waiters = Arc::new(Waiters::default());
@@ -139,7 +139,7 @@ fn make_private(path: &Path) -> Result<(), Error> {
 /// The id by which the network knows `log`. A copy of a log gets a new one, so that nobody mixes up the two.
 fn claim_identity(log: &OpenLog, node: &Node) -> Result<u64, Error> {
     let file_id = host::file_id(log.path()).map_err(|error| Error::io(log.path(), &error))?;
-    let log_id = log.store().write(Commit::Synced, |txn| {
+    let log_id = log.store()?.write(Commit::Synced, |txn| {
         txn.claim_file(file_id);
         Ok(txn.head().log_id)
     })?;
@@ -175,7 +175,7 @@ fn record(mut input: Input, mut writer: Writer, must_stop: &AtomicBool) -> Resul
 #[must_use = "the recorder stops when this is dropped"]
 pub struct Recorder {
     must_stop: Arc<AtomicBool>,
-    threads: Vec<JoinHandle<Result<(), Error>>>,
+    threads: Vec<Worker<Result<(), Error>>>,
 }
 
 impl Recorder {
@@ -186,7 +186,7 @@ impl Recorder {
 
     /// Whether the recorder has ended, because its node has shut down.
     pub fn is_finished(&self) -> bool {
-        self.threads.iter().any(JoinHandle::is_finished)
+        self.threads.iter().any(Worker::is_finished)
     }
 
     /// Waits for every thread, and returns the first error.
@@ -194,8 +194,13 @@ impl Recorder {
         self.must_stop.store(true, Relaxed);
         let mut result = Ok(());
         for thread in self.threads.drain(..) {
-            let thread_result =
-                thread.join().unwrap_or_else(|_| Err(Error::new(ErrorKind::Io, "the recorder panicked")));
+            let thread_result = thread.join().unwrap_or_else(|error| {
+                Err(if error == JoinError::Forked {
+                    Error::forked()
+                } else {
+                    Error::new(ErrorKind::Io, "the recorder panicked")
+                })
+            });
             result = result.and(thread_result);
         }
         result

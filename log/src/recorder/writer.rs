@@ -93,13 +93,13 @@ impl Writer {
             self.declined.remove_closed();
             batch.clear();
         }
-        self.lock_file.report(self.log.store().failure());
+        self.lock_file.report(self.log.store_for_own_thread().failure());
     }
 
     /// Notes what was refused, even if the log takes no records, and syncs. This fails if the log's last
     /// write did.
     pub fn finish(mut self) -> Result<(), Error> {
-        let earlier_failure = self.log.store().failure().cloned();
+        let earlier_failure = self.log.store_for_own_thread().failure().cloned();
         self.commit(&[], Occasion::Stop)?;
         match earlier_failure {
             Some(failure) => Err(failure),
@@ -143,7 +143,7 @@ impl Writer {
     fn run_transaction(&mut self, batch: &[Arrival], occasion: Occasion) -> Result<Committed, Error> {
         let must_sync = occasion == Occasion::Stop || batch.iter().any(Arrival::awaits_sync);
         let commit = if must_sync { Commit::Synced } else { Commit::PerDurability };
-        self.log.store().write(commit, |txn| {
+        self.log.store_for_own_thread().write(commit, |txn| {
             self.refused.count_in(txn.counters_mut());
             let is_ready = txn.state() == State::Ready;
             let notes_refused = is_ready || occasion == Occasion::Stop;

@@ -4,6 +4,7 @@ mod backups;
 mod durable;
 mod failing;
 mod files;
+mod fork;
 mod gaps;
 mod keys;
 mod meaning;

@@ -13,6 +13,7 @@ use syn::{Attribute, Data, DeriveInput, Field, Generics, Ident, parse_quote};
 
 use super::generics::{field_type, needs_guard};
 use super::model::Model;
+use crate::runtime::Runtime;
 use crate::types::{self, support};
 
 /// The name of the archived type.
@@ -26,14 +27,15 @@ pub fn definition(input: &DeriveInput, generics: &Generics, model: &Model) -> To
     let support = support();
     let rkyv = quote!(#support::rkyv);
     let source = quote!(#rkyv::rancor::Source);
-    let mut archived = copy(input, generics, &["cfg", "doc"]);
+    let mut archived = copy(input, generics, model, &["cfg", "doc"]);
     archived.ident = name(input);
+    document(&mut archived);
     for field in fields(&mut archived) {
         if needs_guard(&field.ty, generics) {
             field.attrs.extend([parse_quote!(#[rkyv(omit_bounds)]), parse_quote!(#[bytecheck(omit_bounds)])]);
         }
         let ty = field_type(&field.ty, generics);
-        field.ty = parse_quote!(::fanfare::Archived<#ty>);
+        field.ty = parse_quote!(#Runtime::Archived<#ty>);
     }
     let doc = format!("The archived form of [`{}`], which a consumer reads in place.", input.ident);
     let repr = if matches!(archived.data, Data::Enum(_)) { quote!(u8) } else { quote!(C) };
@@ -45,7 +47,7 @@ pub fn definition(input: &DeriveInput, generics: &Generics, model: &Model) -> To
         #[bytecheck(crate = #rkyv::bytecheck)]
         #[bytecheck(bounds(__C: #rkyv::validation::ArchiveContext, __C::Error: #source))]
         #[repr(#repr)]
-        #[allow(dead_code, missing_docs, missing_debug_implementations, nonstandard_style)]
+        #[allow(dead_code, nonstandard_style)]
         #[allow(clippy::enum_variant_names, clippy::large_enum_variant, clippy::type_complexity)]
         #archived
     }
@@ -56,7 +58,7 @@ pub fn conversions(input: &DeriveInput, generics: &Generics, model: &Model) -> T
     let support = support();
     let rkyv = quote!(#support::rkyv);
     let source = quote!(#rkyv::rancor::Source);
-    let mut erased = copy(input, generics, &["cfg"]);
+    let mut erased = copy(input, generics, model, &["cfg"]);
     for field in fields(&mut erased).into_iter().filter(|field| needs_guard(&field.ty, generics)) {
         let identity = types::behind_guard(&field.ty, quote!(#rkyv::with::Identity));
         field.attrs.push(parse_quote!(#[rkyv(with = #identity, omit_bounds)]));
@@ -65,7 +67,7 @@ pub fn conversions(input: &DeriveInput, generics: &Generics, model: &Model) -> T
     let (_, type_generics, _) = generics.split_for_impl();
     let compares = &model.rkyv.compares;
     quote! {
-        #[allow(missing_docs, missing_debug_implementations, nonstandard_style, deprecated, unused_imports)]
+        #[allow(nonstandard_style, deprecated, unused_imports)]
         const _: () = {
             use ::core::marker::Sized;
 
@@ -80,19 +82,36 @@ pub fn conversions(input: &DeriveInput, generics: &Generics, model: &Model) -> T
     }
 }
 
-/// The type with no attributes of its own, and only the `kept` ones on its variants and fields.
-fn copy(input: &DeriveInput, generics: &Generics, kept: &[&str]) -> DeriveInput {
+/// The type with no attributes of its own, and only the `kept` ones on its variants and fields. Its discriminants
+/// are bytes.
+fn copy(input: &DeriveInput, generics: &Generics, model: &Model, kept: &[&str]) -> DeriveInput {
     let is_kept = |attribute: &Attribute| kept.iter().any(|name| attribute.path().is_ident(name));
     let mut copy = DeriveInput { attrs: Vec::new(), generics: generics.clone(), ..input.clone() };
     if let Data::Enum(data) = &mut copy.data {
         for variant in &mut data.variants {
             variant.attrs.retain(is_kept);
+            if let Some((_, tag)) = &mut variant.discriminant {
+                *tag = model.tag_byte(tag);
+            }
         }
     }
     for field in fields(&mut copy) {
         field.attrs.retain(is_kept);
     }
     copy
+}
+
+/// Gives a comment to each variant and field that has none, since a crate may forbid the allowing of `missing_docs`.
+fn document(archived: &mut DeriveInput) {
+    let ensure = |attributes: &mut Vec<Attribute>| {
+        if !attributes.iter().any(|attribute| attribute.path().is_ident("doc")) {
+            attributes.push(parse_quote!(#[doc = "As in the owned type."]));
+        }
+    };
+    if let Data::Enum(data) = &mut archived.data {
+        data.variants.iter_mut().for_each(|variant| ensure(&mut variant.attrs));
+    }
+    fields(archived).into_iter().for_each(|field| ensure(&mut field.attrs));
 }
 
 /// The fields of a struct, or those of all variants of an enum.

@@ -8,6 +8,7 @@ use syn::{DeriveInput, Generics, parse_quote};
 use super::generics::{bounded, field_type, needs_guard};
 use super::model::{Body, Field, Model, Record};
 use super::{archived, traits};
+use crate::runtime::Runtime;
 use crate::types::{self, support};
 
 /// The expansion of a type that has no errors.
@@ -33,7 +34,7 @@ pub fn accepted(input: &DeriveInput, model: &Model) -> TokenStream {
         #conversions
 
         #[automatically_derived]
-        impl #impl_generics ::fanfare::Data for #name #type_generics #where_clause {
+        impl #impl_generics #Runtime::Data for #name #type_generics #where_clause {
             type InPlace = #archived #type_generics;
             const DESCRIPTION: #support::description::Description = #description #checked;
         }
@@ -69,9 +70,9 @@ pub fn refused(input: &DeriveInput) -> TokenStream {
             }
         }
 
-        impl #impl_generics ::fanfare::Data for #name #type_generics where #(#predicates,)* Self: 'static {
+        impl #impl_generics #Runtime::Data for #name #type_generics where #(#predicates,)* Self: 'static {
             type InPlace = #support::Refused;
-            const DESCRIPTION: #support::description::Description = <() as ::fanfare::Data>::DESCRIPTION;
+            const DESCRIPTION: #support::description::Description = <() as #Runtime::Data>::DESCRIPTION;
         }
     }
 }
@@ -90,7 +91,11 @@ fn description(input: &DeriveInput, model: &Model) -> TokenStream {
                 let cfg = &variant.cfg;
                 let name = &variant.name;
                 let record = record(&variant.record, &input.generics);
-                let tag = variant.tag.as_ref().map_or(quote!(None), |tag| quote!(Some(#tag)));
+                let tag = variant
+                    .tag
+                    .as_ref()
+                    .map(|tag| model.tag_byte(tag))
+                    .map_or(quote!(None), |tag| quote!(Some(const { #tag })));
                 quote! {
                     #cfg #support::description::Variant {
                         name: #name,
@@ -111,7 +116,7 @@ fn record(record: &Record, generics: &Generics) -> TokenStream {
         let name = name.as_ref().map_or(quote!(""), ToTokens::to_token_stream);
         let ty = field_type(ty, generics);
         let default = types::default(default.as_ref(), &ty);
-        let ty = quote!(&<#ty as ::fanfare::Data>::DESCRIPTION);
+        let ty = quote!(&<#ty as #Runtime::Data>::DESCRIPTION);
         quote!(#cfg #support::description::Field { name: #name, key: #key, default: #default, ty: #ty })
     });
     match record {

@@ -5,6 +5,7 @@ use quote::quote;
 use syn::{GenericParam, Generics, Type, parse_quote};
 
 use super::model::{Field, Model};
+use crate::runtime::Runtime;
 use crate::types;
 
 /// Whether `ty` mentions a type or constant parameter of `generics`.
@@ -35,12 +36,12 @@ pub fn bounded(generics: &Generics, model: &Model) -> Generics {
     }
     for Field { cfg, ty, .. } in model.fields().into_iter().filter(|field| is_generic(&field.ty, generics)) {
         if cfg.is_empty() {
-            predicates.push(parse_quote!(#ty: ::fanfare::Data));
+            predicates.push(parse_quote!(#ty: #Runtime::Data));
             continue;
         }
         // A bound cannot be under `cfg`, and the field's type may not exist.
         for parameter in parameters.iter().filter(|parameter| types::mentions(ty, parameter)) {
-            predicates.push(parse_quote!(#parameter: ::fanfare::Data));
+            predicates.push(parse_quote!(#parameter: #Runtime::Data));
         }
     }
     bounded

@@ -11,13 +11,19 @@ mod model;
 mod traits;
 
 use proc_macro2::TokenStream;
-use quote::quote;
+use quote::{format_ident, quote};
 use syn::DeriveInput;
 
+use crate::conditional;
 use crate::errors::Errors;
+use crate::runtime::Runtime;
+use crate::types;
 
 /// Expands `#[fanfare::data(arguments)]` on `item`.
 pub fn expand(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    if let Some(both) = conditional::split(&quote!(#[#Runtime::data(#arguments)]), &item) {
+        return both;
+    }
     let mut errors = Errors::default();
     if !arguments.is_empty() {
         errors
@@ -27,6 +33,10 @@ pub fn expand(arguments: TokenStream, item: TokenStream) -> TokenStream {
         errors.add(TokenStream::new(), "`#[fanfare::data]` goes on a struct or an enum");
         return quote!(#errors #item);
     };
+    if input.generics.params.is_empty() && types::mentions(&item, &format_ident!("Self")) {
+        // A length such as `Self::DEPTH` is copied to places where `Self` is another type.
+        input = syn::parse2(types::naming_self(item, &input.ident)).unwrap_or(input);
+    }
     let model = model::Model::take(&mut input, &mut errors);
     let expansion = if errors.count() == 0 { emit::accepted(&input, &model) } else { emit::refused(&input) };
     quote!(#errors #expansion)

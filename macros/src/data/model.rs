@@ -1,7 +1,10 @@
 //! Reads a struct or an enum into what its schema needs, and reports what cannot work.
 
 use proc_macro2::TokenStream;
-use syn::{Attribute, Data, DeriveInput, Expr, Fields, Ident, Lit, LitStr, Path, Type};
+use syn::punctuated::Punctuated;
+use syn::{
+    Attribute, Data, DeriveInput, Expr, Fields, Ident, Lit, LitStr, Meta, Path, Token, Type, parse_quote,
+};
 
 use crate::attributes::{self, HelperAttributes};
 use crate::errors::Errors;
@@ -11,6 +14,8 @@ use crate::types;
 pub struct Model {
     pub body: Body,
     pub rkyv: RkyvOptions,
+    /// The type of an enum's discriminants.
+    pub tag_type: Ident,
 }
 
 /// What the user asks of the archived type with `#[rkyv(…)]`.
@@ -85,7 +90,23 @@ impl Model {
                 Body::Struct(Record::Unit)
             }
         };
-        Self { body, rkyv }
+        Self { body, rkyv, tag_type: tag_type(&input.attrs) }
+    }
+
+    /// The discriminant `tag` as the byte that travels. It does not compile if it is out of range.
+    pub fn tag_byte(&self, tag: &Expr) -> Expr {
+        if matches!(tag, Expr::Lit(syn::ExprLit { lit: Lit::Int(int), .. }) if int.suffix().is_empty()) {
+            return tag.clone();
+        }
+        let tag_type = &self.tag_type;
+        parse_quote!({
+            let __tag: ::core::primitive::#tag_type = #tag;
+            let __byte = __tag as ::core::primitive::u8;
+            if __byte as ::core::primitive::i128 != __tag as ::core::primitive::i128 {
+                ::core::panic!(#TAG_RANGE)
+            }
+            __byte
+        })
     }
 
     /// The fields of the struct, or those of all variants.
@@ -104,6 +125,16 @@ impl Record {
             Self::Unnamed(fields) | Self::Named(fields) => fields,
         }
     }
+}
+
+/// The integer in the type's `#[repr(…)]`, or else `isize`.
+fn tag_type(attributes: &[Attribute]) -> Ident {
+    let reprs = attributes.iter().filter(|attribute| attribute.path().is_ident("repr"));
+    let hints = reprs
+        .flat_map(|repr| repr.parse_args_with(Punctuated::<Meta, Token![,]>::parse_terminated))
+        .flatten();
+    let mut names = hints.filter_map(|hint| hint.path().get_ident().cloned());
+    names.find(|name| name.to_string().starts_with(['i', 'u'])).unwrap_or_else(|| parse_quote!(isize))
 }
 
 /// Takes the type's `#[rkyv(…)]` options, and refuses those that could change the layout.
@@ -144,13 +175,14 @@ fn variant(variant: &mut syn::Variant, owner: Option<&Ident>, errors: &mut Error
         _ => matches!(tag, Expr::Unary(syn::ExprUnary { op: syn::UnOp::Neg(_), .. })),
     };
     if let Some(tag) = tag.as_ref().filter(out_of_range) {
-        errors.add(tag, "a discriminant travels as one byte, so it must be from 0 to 255");
+        errors.add(tag, TAG_RANGE);
     }
     let cfg = attributes::copy(&variant.attrs, "cfg");
     let record = record(&mut variant.fields, owner, Some(&cfg), errors);
     Variant { cfg, name: attributes::schema_name(&variant.ident, helpers.rename.as_ref()), tag, record }
 }
 
+const TAG_RANGE: &str = "a discriminant travels as one byte, so it must be from 0 to 255";
 const NOT_NAMED: &str = "`default` goes on a named field or a parameter, which a supplier may lack";
 const KEY_IN_ENUM: &str = "a key must be in every event, so mark the whole enum where it is used";
 

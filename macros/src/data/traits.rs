@@ -9,6 +9,8 @@ use proc_macro2::TokenStream;
 use quote::quote;
 use syn::{Generics, Ident, Path};
 
+use crate::runtime::Runtime;
+
 const COMPARISONS: [&str; 4] = ["PartialEq", "Eq", "PartialOrd", "Ord"];
 
 /// Implements the traits for `archived`, the archived form of the type `name`.
@@ -26,7 +28,7 @@ pub fn forward(name: &Ident, archived: &Ident, generics: &Generics, derived: &[P
             { #body }
         }
     };
-    let copy = quote!(&::fanfare::unarchive::<#name #type_generics>);
+    let copy = quote!(&#Runtime::unarchive::<#name #type_generics>);
     let fmt = quote!(::core::fmt);
     let cmp = quote!(::core::cmp);
 

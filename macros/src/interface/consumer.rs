@@ -5,6 +5,7 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::{Ident, Type};
 
 use super::model::{Interface, Method, Names, Parameter};
+use crate::runtime::Runtime;
 use crate::types::support;
 
 /// Defines the marker type and the consumer type.
@@ -19,7 +20,7 @@ pub fn types(interface: &Interface) -> TokenStream {
 
         #[doc = #doc]
         #[allow(dead_code)]
-        #visibility type #consumer = ::fanfare::Consumer<#marker>;
+        #visibility type #consumer = #Runtime::Consumer<#marker>;
     }
 }
 
@@ -33,7 +34,7 @@ pub fn interface(interface: &Interface) -> TokenStream {
         let cfg = &method.cfg;
         let position = method.position();
         let root = method.root();
-        quote!(#cfg #position => #support::Proof::check::<#root>(__bytes),)
+        quote!(#cfg #position => #support::Validated::new::<#root>(__bytes),)
     });
     let events = methods.iter().map(|method| {
         let cfg = &method.cfg;
@@ -45,7 +46,7 @@ pub fn interface(interface: &Interface) -> TokenStream {
         let reply = method.reply.as_ref().map(|_| quote!(reply: #support::responder(__meta)));
         quote! {
             #cfg #position => {
-                let __root = __proof.access::<#root>(__bytes);
+                let __root = __bytes.access::<#root>();
                 #event::#variant { #(#fields: #values,)* #reply }
             }
         }
@@ -63,8 +64,8 @@ pub fn interface(interface: &Interface) -> TokenStream {
             #[inline]
             fn check(
                 __method: ::core::primitive::u16,
-                __bytes: &[::core::primitive::u8],
-            ) -> ::core::option::Option<#support::Proof> {
+                __bytes: #support::Bytes,
+                ) -> ::core::option::Option<#support::Validated> {
                 match __method {
                     #(#checks)*
                     _ => ::core::option::Option::None,
@@ -74,9 +75,8 @@ pub fn interface(interface: &Interface) -> TokenStream {
             #[inline]
             fn event<'a>(
                 __method: ::core::primitive::u16,
-                __bytes: &'a [::core::primitive::u8],
-                __proof: #support::Proof,
-                __meta: &'a ::fanfare::Meta,
+                __bytes: &'a #support::Validated,
+                __meta: &'a #Runtime::Meta,
             ) -> Self::Event<'a> {
                 match __method {
                     #(#events)*
@@ -121,7 +121,7 @@ pub fn dispatch(interface: &Interface) -> TokenStream {
                 __handler: &mut __H,
                 __method: ::core::primitive::u16,
                 __bytes: &[::core::primitive::u8],
-                __meta: &::fanfare::Meta,
+                __meta: &#Runtime::Meta,
             ) -> ::core::primitive::bool {
                 match __method {
                     #(#calls)*
@@ -177,12 +177,12 @@ fn signature(method: &Method) -> TokenStream {
         method.parameters.iter().zip(method.forms()).map(|(Parameter { name, key, default, .. }, form)| {
             let wire = quote!(<#form as #support::parameter::Parameter>::Wire);
             let default = crate::types::default(default.as_ref(), &wire);
-            let ty = quote!(&<#wire as ::fanfare::Data>::DESCRIPTION);
+            let ty = quote!(&<#wire as #Runtime::Data>::DESCRIPTION);
             quote!(#support::description::Field { name: #name, key: #key, default: #default, ty: #ty })
         });
     let reply = method
         .reply_alias()
-        .map_or(quote!(None), |reply| quote!(Some(&<#reply as ::fanfare::Data>::DESCRIPTION)));
+        .map_or(quote!(None), |reply| quote!(Some(&<#reply as #Runtime::Data>::DESCRIPTION)));
     quote! {
         #cfg #support::description::Signature {
             name: #name,

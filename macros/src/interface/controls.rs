@@ -7,6 +7,7 @@ use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
 
 use super::model::Names;
+use crate::runtime::Runtime;
 use crate::types::support;
 
 /// The controls that a supplier's views, such as the one that `nonblocking()` returns, have too. Each name is
@@ -65,15 +66,15 @@ pub fn emit(names: &Names, events: &BTreeSet<String>) -> TokenStream {
             #(#support::control!(#on_supplier #supplier);)*
         }
 
-        impl<'__a> #supplier<::fanfare::supplier::View<'__a>> {
+        impl<'__a> #supplier<#Runtime::supplier::View<'__a>> {
             #(#support::control!(#sequence #supplier '__a);)*
         }
 
-        impl #supplier<::fanfare::supplier::Sequence<'_>> {
+        impl #supplier<#Runtime::supplier::Sequence<'_>> {
             #(#support::control!(#commit #supplier);)*
         }
 
-        impl #async_supplier<::fanfare::supplier::Sequence<'_>> {
+        impl #async_supplier<#Runtime::supplier::Sequence<'_>> {
             #(#support::control!(async #commit #async_supplier);)*
         }
 

@@ -6,6 +6,7 @@ use syn::ext::IdentExt;
 use syn::{Lifetime, Type};
 
 use super::model::{Form, Interface, Method, Names, Parameter};
+use crate::runtime::Runtime;
 use crate::types::{self, support};
 
 /// Emits the event enum.
@@ -50,7 +51,7 @@ fn variant(method: &Method) -> TokenStream {
             Form::InPlace(owned) | Form::Slice(owned) if !types::is_scalar(owned) => parameter.guarded(owned),
             _ => return quote!(#[doc = #doc] #ident: #ty),
         };
-        let archived = quote!(::fanfare::Archived<#guarded>);
+        let archived = quote!(#Runtime::Archived<#guarded>);
         let target = if matches!(form, Form::Slice(_)) { quote!([#archived]) } else { archived };
         // Both fields have the same type. The documentation shows it as it was written, and the compiler sees
         // it through the guard.
@@ -60,8 +61,8 @@ fn variant(method: &Method) -> TokenStream {
         let doc = quote!(#[doc = "Sends the reply."]);
         let guarded = types::guarded(ty);
         quote! {
-            #[cfg(doc)] #doc reply: ::fanfare::Responder<#ty>,
-            #[cfg(not(doc))] #doc reply: ::fanfare::Responder<#guarded>
+            #[cfg(doc)] #doc reply: #Runtime::Responder<#ty>,
+            #[cfg(not(doc))] #doc reply: #Runtime::Responder<#guarded>
         }
     });
     let fields: Vec<_> = fields.chain(reply).collect();

@@ -18,10 +18,15 @@ mod wire;
 use proc_macro2::TokenStream;
 use quote::quote;
 
+use crate::conditional;
 use crate::errors::Errors;
+use crate::runtime::Runtime;
 
 /// Expands `#[fanfare::interface(arguments)]` on `item`.
 pub fn expand(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    if let Some(both) = conditional::split(&quote!(#[#Runtime::interface(#arguments)]), &item) {
+        return both;
+    }
     let mut errors = Errors::default();
     let Ok(mut definition) = syn::parse2::<syn::ItemTrait>(item.clone()) else {
         errors.add(TokenStream::new(), "`#[fanfare::interface]` goes on a trait");

@@ -4,6 +4,7 @@ use proc_macro2::TokenStream;
 use quote::quote;
 
 use super::model::{Form, Interface, Method, Names, Parameter};
+use crate::runtime::Runtime;
 use crate::types::support;
 
 /// Defines the blocking and the asynchronous supplier type.
@@ -15,12 +16,12 @@ pub fn types(interface: &Interface) -> TokenStream {
         #[doc = #doc]
         #[derive(::core::fmt::Debug)]
         #[allow(dead_code)]
-        #visibility struct #supplier<P = ::fanfare::Supplier>(#async_supplier<P>);
+        #visibility struct #supplier<P = #Runtime::Supplier>(#async_supplier<P>);
 
         #[doc = #async_doc]
         #[derive(::core::fmt::Debug)]
         #[allow(dead_code)]
-        #visibility struct #async_supplier<P = ::fanfare::Supplier>(P);
+        #visibility struct #async_supplier<P = #Runtime::Supplier>(P);
     }
 }
 
@@ -67,8 +68,8 @@ fn signature(method: &Method) -> TokenStream {
         Form::InPlace(ty) => quote!(#ident: &#ty),
         Form::Owned(ty) => quote!(#ident: impl ::core::borrow::Borrow<#ty>),
     });
-    let sent = method.reply_alias().map_or(quote!(()), |reply| quote!(::fanfare::Replies<#reply>));
-    quote!(fn #ident(&mut self, #(#parameters),*) -> ::core::result::Result<#sent, ::fanfare::SendError>)
+    let sent = method.reply_alias().map_or(quote!(()), |reply| quote!(#Runtime::Replies<#reply>));
+    quote!(fn #ident(&mut self, #(#parameters),*) -> ::core::result::Result<#sent, #Runtime::SendError>)
 }
 
 /// The expression that wraps a sending method's arguments for encoding.

@@ -81,7 +81,10 @@ fn arguments(count: usize) -> TokenStream {
                 &self,
                 out: &mut #support::Encoder<'_>,
             ) -> ::core::result::Result<::core::primitive::usize, #support::EncodeError> {
-                out.archive(self)
+                let largest_part = const {
+                    #support::stack::largest(&[#(#support::stack::largest_part::<#fields::Wire>()),*])
+                };
+                #support::stack::with_room(largest_part, || out.archive(self))
             }
         }
     }

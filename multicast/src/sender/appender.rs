@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use super::barrier::Barrier;
 use super::block::BlockWriter;
 use super::limits::AppendLimits;
 use crate::ids::{Position, Sequence};
+use crate::process::Process;
 
 /// Appends records to a stream.
 ///
@@ -14,6 +16,8 @@ use crate::ids::{Position, Sequence};
 pub struct Appender {
     writer: BlockWriter,
     limits: Arc<AppendLimits>,
+    barrier: Barrier,
+    process: Process,
     /// The sequence of the next record, and the position of its first byte.
     sequence: Sequence,
     position: Position,
@@ -22,7 +26,14 @@ pub struct Appender {
 impl Appender {
     pub(super) fn new(writer: BlockWriter, limits: Arc<AppendLimits>) -> Self {
         limits.set_next_sequence(Sequence::FIRST);
-        Self { writer, limits, sequence: Sequence::FIRST, position: Position::FIRST }
+        Self {
+            writer,
+            barrier: limits.barrier,
+            process: Process::current(),
+            limits,
+            sequence: Sequence::FIRST,
+            position: Position::FIRST,
+        }
     }
 
     /// The writer of the log's current block, for the log to move on to the next block.
@@ -35,10 +46,10 @@ impl Appender {
         self.sequence
     }
 
-    /// Whether flow control allows one more record, of any size.
+    /// Whether flow control allows one more record, of any size. The child of a fork may add none.
     #[inline]
     pub fn is_open(&self) -> bool {
-        !self.limits.full.is_reached(self.sequence, self.position)
+        !self.limits.full.is_reached(self.sequence, self.position) && !self.process.is_ancestor()
     }
 
     /// Where the next record is written. [`Sender::reserve`](super::Sender::reserve) makes more room.
@@ -58,6 +69,7 @@ impl Appender {
         self.sequence.0 += 1;
         self.position.0 += len as u64;
         self.limits.set_next_sequence(self.sequence);
+        self.barrier.pass_often();
         self.limits.due.is_reached(self.sequence, self.position)
     }
 }

@@ -92,3 +92,27 @@ impl BlockWriter {
         self.block.committed.store(self.len, Ordering::Release);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reader_sees_whole_records_while_the_writer_goes_on() {
+        let mut writer = BlockWriter::new(Block::new(64));
+        let block = Arc::clone(writer.block());
+        let reader = std::thread::spawn(move || {
+            while block.committed().len() < 64 {
+                assert!(
+                    block.committed().iter().enumerate().all(|(at, byte)| usize::from(*byte) == at / 8 + 1)
+                );
+                std::thread::yield_now();
+            }
+        });
+        for record in 1..=8 {
+            writer.room().fill(record);
+            writer.commit(8);
+        }
+        reader.join().unwrap();
+    }
+}

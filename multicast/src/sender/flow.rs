@@ -240,8 +240,7 @@ impl Sender {
     /// Tells the appender when to stop, and when to report.
     pub(super) fn update_append_limits(&self) {
         if self.is_finishing {
-            self.limits.full.set(Limit::ZERO);
-            self.limits.due.set(Limit::ZERO);
+            self.limits.stop();
             return;
         }
 

@@ -11,6 +11,7 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::barrier::Barrier;
 use crate::ids::{Position, Sequence};
 
 /// A point in a stream, in records and in bytes. It is reached as soon as either count is.
@@ -76,9 +77,24 @@ pub(super) struct AppendLimits {
     pub due: AtomicLimit,
     /// The sequence of the next record. The appender sets it.
     next_sequence: AtomicU64,
+    /// Lies between a commit and the look at `due`, and between a stop and the look at the log.
+    pub barrier: Barrier,
 }
 
 impl AppendLimits {
+    /// Lets no record start, and has the appender report every commit.
+    pub fn stop(&self) {
+        self.full.set(Limit::ZERO);
+        self.due.set(Limit::ZERO);
+    }
+
+    /// Stops an appender that may be at work on another thread. Each record that it commits is then either in the log
+    /// already, or will be reported.
+    pub fn interrupt(&self) {
+        self.stop();
+        self.barrier.pass_rarely();
+    }
+
     #[inline]
     pub fn next_sequence(&self) -> Sequence {
         Sequence(self.next_sequence.load(Relaxed))

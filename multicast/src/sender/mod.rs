@@ -19,7 +19,7 @@
 //! |---|---|
 //! | `config` | The stream's settings. |
 //! | `block`, `log` | The memory that records are written to, and the packets that are cut from it. |
-//! | `appender`, `limits` | The supplying thread's half, and the atomics that the two halves share. |
+//! | `appender`, `limits`, `barrier` | The supplying thread's half, and the atomics and the barrier that the two halves share. |
 //! | `batching` | When the appender must report its records. |
 //! | `remote_receiver` | One receiver, with its `repair_budget` and its `copy_state`. |
 //! | `pacer`, `repair_queue` | The rate limit, and the repairs that wait for it. |
@@ -33,6 +33,7 @@
 //! | `burst` | All streams of one thread: whether a record leaves at once, or with those that follow. |
 
 mod appender;
+mod barrier;
 mod batching;
 mod block;
 mod burst;
@@ -56,8 +57,7 @@ mod transmit;
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::fence;
+
 use std::time::Duration;
 
 pub use appender::Appender;
@@ -277,16 +277,19 @@ impl Sender {
         self.sent
     }
 
-    /// Accepts no more records, and asks the receivers to acknowledge the others.
+    /// Like [`finish`](Self::finish), while another thread may be in the middle of an append. That thread's record is
+    /// either part of the stream, or its commit asks for a call, in which the thread learns that it is not.
+    pub fn interrupt(&mut self, now: Now, network: &impl Network) {
+        self.limits.interrupt();
+        self.finish(now, network);
+    }
+
+    /// Accepts no more records, and asks the receivers to acknowledge the others. The appender must be at rest.
     pub fn finish(&mut self, now: Now, network: &impl Network) {
         self.is_finishing = true;
         self.update_append_limits();
         self.restart_heartbeats(now.time);
         self.flush(now, network);
-        // Another thread may be in the middle of an append. The new limits make it report every commit, and
-        // it then finds out on which side of the end its record fell. The fence keeps the stores of those
-        // limits from being ordered after the load with which `close` reads the end.
-        fence(SeqCst);
         self.end = Some(self.log.close());
         self.flush(now, network);
     }

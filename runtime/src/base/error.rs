@@ -5,6 +5,9 @@ use std::time::Duration;
 
 use super::text::{escape, escape_lines};
 
+/// What every error says in the child of a fork.
+pub const FORKED: &str = "this handle belongs to the parent process; after a fork, open a new one";
+
 /// Why something could not be opened, or waited for.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -35,6 +38,9 @@ pub enum Error {
     /// The node has shut down, or the consumer has ended.
     #[error("the node has shut down, or the consumer has ended")]
     Closed,
+    /// The node was opened before a `fork`, and this is the child.
+    #[error("{FORKED}")]
+    Forked,
 }
 
 impl Error {
@@ -66,4 +72,7 @@ pub enum RecvError {
     /// The queue is empty, and the node has shut down, or the consumer has left or lost its lease.
     #[error("the consumer has ended")]
     Closed,
+    /// The node was opened before a `fork`, and this is the child.
+    #[error("{FORKED}")]
+    Forked,
 }

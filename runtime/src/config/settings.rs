@@ -167,6 +167,10 @@ impl Settings {
         }
         let last_in_pool = self.pooled_multicast_group(u32::from(group_count) - 1);
         check_multicast_group("the last group of the pool", last_in_pool)?;
+        // Groups are refused in blocks of 256.
+        for index in (0..u32::from(group_count)).step_by(256) {
+            check_multicast_group("a group of the pool", self.pooled_multicast_group(index))?;
+        }
         if let Some(ports) = &self.own_ports
             && (ports.is_empty() || ports.contains(&0) || ports.contains(&self.port))
         {

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 use std::pin::Pin;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
 use fanfare_multicast::Time;
@@ -13,8 +13,8 @@ use super::reader::{ExpiryUnit, Refill};
 use super::timeout::{OVERRUN_TIMEOUT, timed_out_as_empty};
 use super::{Consumer, Received, RecvError, Running};
 use crate::base::error::Error;
-use crate::event::RawEvent;
 use crate::event::kind::{ConsumerType, Kind};
+use crate::event::{Arrival, RawEvent};
 use crate::node::end_bursts;
 use crate::node::{Shared, WaitMode};
 use crate::observe::stats::ConsumerStats;
@@ -52,7 +52,8 @@ struct Expiring {
 impl<K: Kind> Consumer<K> {
     /// Receives batches of at most `max` events, and at least one. Each is handed over when it is full,
     /// or when `pacing` has passed since its first event was taken from the queue.
-    pub fn batches(self, max: usize, pacing: Duration) -> Batches<Self> {
+    pub fn batches(mut self, max: usize, pacing: Duration) -> Batches<Self> {
+        self.reader.holds_events = true;
         Batches {
             consumer: self,
             max: max.max(1),
@@ -114,9 +115,7 @@ impl<K: Kind> Batches<Consumer<K>> {
 
     /// The consumer's counters. The events of a batch that is still filling count as queued.
     pub fn stats(&self) -> ConsumerStats {
-        let stats = self.consumer.stats();
-        let pending = self.pending.len() as u64;
-        ConsumerStats { delivered: stats.delivered - pending, queued: stats.queued + pending, ..stats }
+        self.consumer.stats()
     }
 
     fn control_target(&self) -> Option<(&Shared, &ConsumerQueue)> {
@@ -125,11 +124,17 @@ impl<K: Kind> Batches<Consumer<K>> {
 
     controls!();
 
-    fn poll_recv(&mut self, waker: &Waker) -> Poll<Result<Batch<K>, RecvError>> {
-        match self.try_complete(Some(waker)) {
-            Some(result) => Poll::Ready(result),
-            None => self.consumer.reader.pending(),
-        }
+    fn poll_recv(&mut self, task: &Waker) -> Poll<Result<Batch<K>, RecvError>> {
+        ready!(self.consumer.reader.task.poll_turn(task));
+        let batch =
+            ready!(self.consumer.reader.task.register(task).poll(
+                |waker| match self.try_complete(Some(waker)) {
+                    Some(result) => Poll::Ready(result),
+                    None => self.consumer.reader.pending(),
+                }
+            ));
+        self.consumer.reader.task.count_results(batch.as_ref().map_or(1, Vec::len));
+        Poll::Ready(batch)
     }
 
     /// Adds what is queued to the pending batch. Returns whether the queue is closed and empty.
@@ -180,6 +185,9 @@ impl<K: Kind> Batches<Consumer<K>> {
 
     /// Takes what is queued, and returns a batch if one is ready. Otherwise `waker` is woken when one may be.
     fn try_complete(&mut self, waker: Option<&Waker>) -> Option<Result<Batch<K>, RecvError>> {
+        if let Err(error) = self.consumer.reader.check_process() {
+            return Some(Err(error));
+        }
         let is_closed = self.fill(waker);
         let reader = &self.consumer.reader;
         if self.pending.is_empty() {
@@ -211,11 +219,13 @@ impl<K: Kind> Batches<Consumer<K>> {
         Some(Ok(std::mem::take(&mut self.pending)))
     }
 
-    /// Makes dead letters of the events that have expired while they waited for the batch to fill.
+    /// Makes dead letters of the events that have expired while they waited for the batch to fill. The others count
+    /// as delivered from here on.
     fn drop_expired(&mut self, now: Time) {
         let reader = &mut self.consumer.reader;
         let mut expired = self.expiring.drain(..).filter(|event| event.unit.deadline <= now).peekable();
         let mut next_index = 0;
+        let mut expired_live = 0;
         let mut last_expired_unit = None;
         self.pending.retain(|_| {
             let index = next_index;
@@ -224,10 +234,11 @@ impl<K: Kind> Batches<Consumer<K>> {
                 return true;
             };
             last_expired_unit = Some(unit);
-            reader.recount_as_expired();
+            expired_live += u64::from(event.meta().arrival == Arrival::Live);
             reader.dead_letter(&DeadLetter { event, cause: Cause::Expired });
             false
         });
+        reader.hand_over(expired_live);
         // An atomic sequence may go on beyond this batch, and must expire as a whole.
         if let Some(unit) = last_expired_unit {
             reader.expire_rest(unit);

@@ -141,6 +141,7 @@ impl ConsumerBuilder {
     pub fn open<C: ConsumerType + From<Consumer<C::Kind>>>(self) -> Result<C, Error> {
         let Self { node, patterns, options, mut callbacks, closure_kinds, dead_letter_subject, exposed } =
             self;
+        node.shared().check_process()?;
         if closure_kinds.iter().any(|kind| *kind != TypeId::of::<C::Kind>()) {
             return Err(Error::invalid(
                 "the closure of filter_with takes the events of another type of consumer",

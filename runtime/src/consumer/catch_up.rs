@@ -20,6 +20,7 @@ impl<K: Kind> Consumer<K> {
     where
         K: HandledBy<H>,
     {
+        self.reader.check_process()?;
         if !self.reader.queue().spec.history {
             return Ok(0);
         }

@@ -10,6 +10,9 @@ use crate::queue::{ConsumerQueue, Effects, Suspend};
 
 /// Suspends the consumer, or with `None` resumes it.
 pub(super) fn suspend(shared: &Shared, queue: &ConsumerQueue, mode: Option<Suspend>) {
+    if shared.is_inherited() {
+        return;
+    }
     let mut effects = Effects::default();
     queue.suspend(mode, &mut effects);
     shared.apply(&mut effects);
@@ -22,6 +25,7 @@ pub(super) fn set_filter(
     queue: &ConsumerQueue,
     filter: impl IntoFilter,
 ) -> Result<(), Error> {
+    shared.check_process()?;
     let index = queue.id.index;
     let filter = filter.into_filter().map_err(Error::invalid)?;
     if queue.spec.group.is_some() {
@@ -70,6 +74,7 @@ pub(crate) fn change_patterns(
     queue: &ConsumerQueue,
     change: PatternChange,
 ) -> Result<(), Error> {
+    shared.check_process()?;
     let index = queue.id.index;
     let Some(deadline) = shared.run(|engine, now| engine.begin_pattern_change(index, change, now))? else {
         return Ok(());
@@ -127,6 +132,7 @@ macro_rules! controls {
         /// Starts the consumer's lease afresh. It fails if the consumer has ended.
         pub fn renew(&mut self) -> Result<(), $crate::base::error::Error> {
             let (shared, queue) = self.control_target().ok_or($crate::base::error::Error::Closed)?;
+            shared.check_process()?;
             shared.run(|engine, now| engine.renew_lease(queue.id.index, now))
         }
 
@@ -134,7 +140,7 @@ macro_rules! controls {
         /// ends. This is how a member leaves its group with nothing lost.
         pub fn leave(&mut self) {
             if let Some((shared, queue)) = self.control_target() {
-                shared.run(|engine, now| engine.leave(queue.id.index, now));
+                shared.unless_inherited(|| shared.run(|engine, now| engine.leave(queue.id.index, now)));
             }
         }
 

@@ -34,7 +34,7 @@ use std::marker::PhantomData;
 use std::ops::ControlFlow;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
 pub use batches::Batches;
@@ -52,6 +52,7 @@ use self::timeout::{Timeout, timed_out_as_empty};
 use crate::base::error::Error;
 pub use crate::base::error::RecvError;
 use crate::base::ids::ConsumerId;
+use crate::base::task::TaskSlot;
 pub use crate::event::Received;
 use crate::event::kind::{ConsumerType, HandledBy, Kind, Raw, Structured};
 use crate::node::Shared;
@@ -177,6 +178,7 @@ impl<K: Kind> Consumer<K> {
 
     /// The next valid event of the batch that has been taken, unless the consumer is suspended.
     fn next_in_batch(&mut self) -> Option<Received<Self>> {
+        self.reader.check_process().ok()?;
         if self.reader.queue().is_suspended() && self.reader.refill(None) != Refill::Ready {
             return None;
         }
@@ -214,15 +216,25 @@ impl<K: Kind> Consumer<K> {
         std::future::poll_fn(|context| self.poll_recv(context.waker())).await
     }
 
-    fn poll_recv(&mut self, waker: &Waker) -> Poll<Result<Received<Self>, RecvError>> {
+    fn poll_recv(&mut self, task: &Waker) -> Poll<Result<Received<Self>, RecvError>> {
+        self.reader.check_process()?;
+        ready!(self.reader.task.poll_turn(task));
+        self.reader.task.count_results(1);
+        match self.next_in_batch() {
+            Some(received) => Poll::Ready(Ok(received)),
+            None => self.reader.task.register(task).poll(|waker| self.poll_batches(waker)),
+        }
+    }
+
+    fn poll_batches(&mut self, waker: &Waker) -> Poll<Result<Received<Self>, RecvError>> {
         for _ in 0..MAX_BATCHES_PER_POLL {
-            if let Some(received) = self.next_in_batch() {
-                return Poll::Ready(Ok(received));
-            }
             match self.reader.refill(Some(waker)) {
                 Refill::Ready => {}
                 Refill::Pending => return self.reader.pending(),
                 Refill::Closed => return Poll::Ready(Err(RecvError::Closed)),
+            }
+            if let Some(received) = self.next_in_batch() {
+                return Poll::Ready(Ok(received));
             }
         }
         waker.wake_by_ref();
@@ -241,6 +253,11 @@ impl<K: Kind> Consumer<K> {
 
     pub(crate) fn queue(&self) -> &Arc<ConsumerQueue> {
         self.reader.queue()
+    }
+
+    /// Notes that only a thread of the library polls this consumer.
+    pub(crate) fn trust_wakers(&mut self) {
+        self.reader.task = TaskSlot::trusted();
     }
 
     /// The place of the event that was received last, if it belongs to an atomic sequence.

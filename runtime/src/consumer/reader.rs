@@ -19,6 +19,7 @@ use super::pacer::Pacer;
 use super::timeout::Timeout;
 use crate::base::error::RecvError;
 use crate::base::ids::SupplierId;
+use crate::base::task::TaskSlot;
 use crate::event::kind::Incoming;
 use crate::event::{Arrival, Compatibility, EventSubjects, Extra, Loss, Meta, PendingReply, StreamBinding};
 use crate::node::{Node, Shared, WaitMode, end_bursts, end_bursts_to_receive};
@@ -144,6 +145,11 @@ pub(super) struct Reader {
     pacer: Option<Box<Pacer>>,
     /// Whether it offers events whose arrival is [`Arrival::Outdated`].
     pub reads_outdated: bool,
+    /// Whether the events that are read go on counting as queued, until they are [handed over](Self::hand_over).
+    pub holds_events: bool,
+    /// How many such events there are.
+    held: u64,
+    pub task: TaskSlot,
     /// Each request that the application may still answer has a clone.
     requests_in_hand: Arc<()>,
     callbacks: Callbacks,
@@ -172,6 +178,9 @@ impl Reader {
             scratch: Vec::new(),
             pacer,
             reads_outdated: false,
+            holds_events: false,
+            held: 0,
+            task: TaskSlot::default(),
             requests_in_hand: Arc::default(),
             callbacks,
             node,
@@ -189,7 +198,13 @@ impl Reader {
     }
 
     pub fn stats(&self) -> ConsumerStats {
-        self.queue.stats(self.counts)
+        self.node.shared().unless_inherited(|| self.queue.stats(self.counts))
+    }
+
+    /// Fails in the child of a fork. Every way of receiving asks this before it takes a lock.
+    #[inline]
+    pub fn check_process(&self) -> Result<(), RecvError> {
+        if self.node.shared().is_inherited() { Err(RecvError::Forked) } else { Ok(()) }
     }
 
     /// The place of the event that was read last, if it belongs to an atomic sequence.
@@ -265,6 +280,7 @@ impl Reader {
 
     /// Blocks until there is a batch.
     pub fn wait(&mut self, timeout: &mut Timeout) -> Result<(), RecvError> {
+        self.check_process()?;
         // Once the time is up, events that are all filtered out must not keep the caller.
         if timeout.is_overrun(self.node.shared()) {
             return Err(RecvError::TimedOut);
@@ -284,7 +300,8 @@ impl Reader {
 
     /// What an async task returns when it has found nothing and has left its waker. It makes sure that the
     /// task's own events leave, and that some other thread reads the sockets.
-    pub fn pending<T>(&self) -> Poll<T> {
+    pub fn pending<T>(&mut self) -> Poll<T> {
+        self.task.note_wait();
         end_bursts();
         self.node.shared().task_is_waiting();
         Poll::Pending
@@ -366,7 +383,19 @@ impl Reader {
         &mut self,
         visit: &mut impl FnMut(Incoming<'_>, &ExpiryUnit) -> Option<ControlFlow<T>>,
     ) -> Option<T> {
-        let Self { open_run, counts, events_read, queue, pool, scratch, callbacks, unit, .. } = self;
+        let Self {
+            open_run,
+            counts,
+            events_read,
+            queue,
+            pool,
+            scratch,
+            callbacks,
+            unit,
+            holds_events,
+            held,
+            ..
+        } = self;
         let OpenRun { bytes, offset, remaining, priority, own_subject, meta } = open_run.as_mut()?;
         let priority = *priority;
         let has_filters = callbacks.has_filters() && !meta.flags.removal;
@@ -376,6 +405,7 @@ impl Reader {
         let records: &[u8] = bytes;
         let mut missed = meta.binding.missed.load(Relaxed);
         let invalid_before = counts.invalid;
+        let delivered_before = counts.delivered();
         let mut result = None;
 
         while *remaining > 0 {
@@ -448,6 +478,11 @@ impl Reader {
             }
         }
 
+        if *holds_events && meta.arrival == Arrival::Live {
+            let read = counts.delivered().wrapping_sub(delivered_before);
+            counts.aside = counts.aside.wrapping_add(read);
+            *held += read;
+        }
         if counts.invalid != invalid_before {
             callbacks.report_unreadable(&meta.binding, counts.invalid - invalid_before);
         }
@@ -567,12 +602,19 @@ impl Reader {
         }
     }
 
-    /// Corrects the counters for an event that was read, and has expired before the application saw it.
-    pub fn recount_as_expired(&mut self) {
-        self.queue.count(|stats| {
-            stats.delivered = stats.delivered.wrapping_sub(1);
-            stats.expired += 1;
-        });
+    /// Counts the events that are held as delivered, but for so many that have `expired` meanwhile.
+    pub fn hand_over(&mut self, expired: u64) {
+        let held = std::mem::take(&mut self.held);
+        let count = |counts: &mut BatchCounts| {
+            counts.aside = counts.aside.wrapping_sub(held);
+            counts.expired += expired.min(held);
+        };
+        if self.batch_state == BatchState::Unfinished {
+            return count(&mut self.counts);
+        }
+        let mut counts = BatchCounts::default();
+        count(&mut counts);
+        self.queue.add_counts(counts);
     }
 
     /// Passes on the valid events of `run` as dead letters, if the application wants them.
@@ -607,11 +649,14 @@ impl Reader {
 
 impl Drop for Reader {
     fn drop(&mut self) {
+        if self.node.shared().is_inherited() {
+            return;
+        }
         // After a panic the last event was not handled, and a group must not be told that it was.
         if !self.has_batch() && !std::thread::panicking() {
             self.finish_batch();
         }
-        self.queue.abandon_batch(self.counts);
+        self.queue.add_counts(self.counts);
         self.node.shared().run(|engine, now| engine.remove_consumer(self.queue.id.index, now));
         if self.queue.spec.replies {
             self.open_run = None;

@@ -1,17 +1,17 @@
 //! A consumer that runs its handler on a thread of its own.
 
-use std::any::Any;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
-use std::thread::JoinHandle;
+
 use std::time::Duration;
 
 use super::Consumer;
 use super::controls::controls;
 use super::timeout::Timeout;
-use crate::base::error::Error;
+use crate::base::error::{Error, FORKED};
 use crate::base::ids::ConsumerId;
+use crate::base::worker::{JoinError, Worker};
 use crate::event::kind::Kind;
 use crate::node::{Node, Shared};
 use crate::observe::stats::ConsumerStats;
@@ -23,7 +23,7 @@ use crate::queue::{BatchCounts, ConsumerQueue};
 #[derive(Debug)]
 #[must_use = "the consumer stops when this is dropped"]
 pub struct Running<H> {
-    thread: JoinHandle<H>,
+    thread: Worker<H>,
     guard: StopGuard,
 }
 
@@ -41,24 +41,19 @@ struct StopGuard {
 impl Drop for StopGuard {
     fn drop(&mut self) {
         self.is_stopped.store(true, Relaxed);
-        if let Some(node) = self.node.upgrade() {
+        if let Some(node) = self.node.upgrade().filter(|node| !node.is_inherited()) {
             node.run(|engine, now| engine.remove_consumer(self.queue.id.index, now));
         }
     }
 }
 
 /// A handler panicked, which ended its consumer and nothing else.
+///
+/// It is also the error of a wait for a handler that cannot be waited for: from that handler itself, or in the child of
+/// a fork. The text says which.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("the handler panicked: {0}")]
+#[error("{0}")]
 pub struct Panicked(String);
-
-impl Panicked {
-    fn new(payload: Box<dyn Any + Send>) -> Self {
-        let text =
-            payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
-        Self(text.unwrap_or("no message").into())
-    }
-}
 
 impl<H: Send + 'static> Running<H> {
     /// Runs `work` on a new thread. The argument of `work` returns false once the handle has been dropped.
@@ -97,6 +92,8 @@ impl<H: Send + 'static> Running<H> {
     controls!();
 
     /// Takes no more events, waits until those that are queued are handled, and returns the handler.
+    ///
+    /// Called from the handler itself, it stops the consumer in the same way, and fails instead of waiting.
     pub fn stop(mut self) -> Result<H, Panicked> {
         self.resume();
         self.leave();
@@ -105,7 +102,18 @@ impl<H: Send + 'static> Running<H> {
 
     /// Waits until the node has shut down and the queue is empty, and returns the handler.
     pub fn join(self) -> Result<H, Panicked> {
-        self.thread.join().map_err(Panicked::new)
+        let Self { thread, mut guard } = self;
+        thread.join().map_err(|error| {
+            Panicked(match error {
+                JoinError::Panicked(message) => format!("the handler panicked: {message}"),
+                JoinError::Forked => FORKED.into(),
+                JoinError::OwnThread => {
+                    // The thread goes on with what is queued, so the guard is left nothing to stop.
+                    (guard.node, guard.is_stopped) = Default::default();
+                    "a handler cannot wait for its own end".into()
+                }
+            })
+        })
     }
 
     /// Whether the thread has ended, by a panic or with the node.
@@ -115,6 +123,9 @@ impl<H: Send + 'static> Running<H> {
 
     /// The consumer's counters. Events count as queued until their batch has been handled.
     pub fn stats(&self) -> ConsumerStats {
+        if self.thread.is_inherited() {
+            return ConsumerStats::default();
+        }
         self.guard.queue.stats(BatchCounts::default())
     }
 

@@ -109,7 +109,11 @@ impl<K: Kind> Watch<Consumer<K>> {
 
     /// Awaits a change, on any executor. Cancelling it loses nothing.
     pub async fn recv_async(&mut self) -> Result<Values<'_, K>, RecvError> {
-        std::future::poll_fn(|context| self.poll_change(context.waker())).await?;
+        self.consumer.reader.task.take_turn().await;
+        std::future::poll_fn(|context| {
+            self.consumer.reader.task.register(context.waker()).poll(|waker| self.poll_change(waker))
+        })
+        .await?;
         Ok(&self.values)
     }
 
@@ -139,6 +143,9 @@ impl<K: Kind> Watch<Consumer<K>> {
     /// Does a little work, and says whether the values have changed. If there is none to do, `waker` is woken when
     /// there is.
     fn step(&mut self, waker: Option<&Waker>) -> Option<Result<bool, RecvError>> {
+        if let Err(error) = self.consumer.reader.check_process() {
+            return Some(Err(error));
+        }
         self.note_ended_suppliers();
         let refill = self.consumer.reader.refill(waker);
         if refill == Refill::Closed {

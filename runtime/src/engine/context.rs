@@ -112,7 +112,7 @@ impl Outputs {
         self.notices.push(notice);
     }
 
-    /// Has `waker`, if there is one, woken once the engine is unlocked. A waker can run foreign code.
+    /// Has `waker`, if there is one, woken once the engine is unlocked.
     pub(super) fn wake(&mut self, waker: Option<Waker>) {
         self.effects.wakers.extend(waker);
     }

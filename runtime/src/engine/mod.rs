@@ -279,10 +279,12 @@ impl Engine {
         self.peers.say_goodbye(&farewells, &mut self.common.context(now));
     }
 
-    /// The node has closed. Adds to `wakers` whoever waits for a reply or for a change in a directory.
+    /// The node has closed. Adds to `wakers` whoever waits for a reply, or for a change in the engine or a directory.
     pub fn wake_everyone(&mut self, wakers: &mut Vec<Waker>) {
         self.sending.calls().give_up_on(|_, _| true, wakers);
         self.directory.close(wakers);
+        self.common.outputs.wake_watchers();
+        wakers.append(&mut self.common.outputs.effects.wakers);
     }
 }
 

@@ -4,8 +4,10 @@
 
 use std::time::Duration;
 
+use fanfare_multicast::buffer::Bytes;
+
 use super::meta::Meta;
-use crate::data::codec::Proof;
+use crate::data::codec::Validated;
 use crate::data::schema::{Method, SchemaError};
 
 /// The options in a method's `#[event(…)]` that the method's schema does not carry.
@@ -29,14 +31,14 @@ pub trait Interface: 'static {
     fn methods() -> Result<Vec<Method>, SchemaError>;
 
     /// Validates `bytes`, which must be aligned, as an event of `method`. Returns `None` if they are invalid.
-    fn check(method: u16, bytes: &[u8]) -> Option<Proof>;
+    fn check(method: u16, bytes: Bytes) -> Option<Validated>;
 
-    /// Views bytes that [`check`](Self::check) accepted and that have not changed since.
+    /// Views bytes that [`check`](Self::check)  accepted.
     ///
     /// # Panics
     ///
     /// If `bytes` are not an event of `method`.
-    fn event<'a>(method: u16, bytes: &'a [u8], proof: Proof, meta: &'a Meta) -> Self::Event<'a>;
+    fn event<'a>(method: u16, bytes: &'a Validated, meta: &'a Meta) -> Self::Event<'a>;
 }
 
 /// An interface whose trait `H` implements.

@@ -15,7 +15,7 @@ use super::meta::Meta;
 use super::raw::Layout;
 use super::raw::raw_event::RawEvent;
 use crate::base::sync::lock;
-use crate::data::codec::Proof;
+use crate::data::codec::Validated;
 use crate::data::schema::{Method, SchemaError};
 use crate::data::structured::StructuredEvent;
 
@@ -68,13 +68,13 @@ pub trait Kind: 'static {
     /// the methods.
     fn shared_methods() -> Result<Option<Vec<Arc<Method>>>, SchemaError> {
         static BUILT: Mutex<BTreeMap<TypeId, Option<Vec<Arc<Method>>>>> = Mutex::new(BTreeMap::new());
-        let mut built = lock(&BUILT);
-        if let Some(methods) = built.get(&TypeId::of::<Self>()) {
+        if let Some(methods) = lock(&BUILT).get(&TypeId::of::<Self>()) {
             return Ok(methods.clone());
         }
+        // This calls the `Default` of users' types, so it is done outside the lock.
         let methods: Option<Vec<_>> =
             Self::expected()?.map(|methods| methods.into_iter().map(Arc::new).collect());
-        built.insert(TypeId::of::<Self>(), methods.clone());
+        lock(&BUILT).insert(TypeId::of::<Self>(), methods.clone());
         Ok(methods)
     }
 
@@ -106,9 +106,7 @@ pub trait HandledBy<H: ?Sized>: Kind {
 pub struct ValidatedEvent {
     /// The position of the event's method in the interface.
     method: u16,
-    payload: Bytes,
-    /// Lets the payload be viewed without another validation.
-    proof: Proof,
+    payload: Validated,
 }
 
 impl<I: Interface> Kind for I {
@@ -123,13 +121,13 @@ impl<I: Interface> Kind for I {
 
     #[inline]
     fn keep(incoming: Incoming<'_>) -> Option<Self::Kept> {
-        let proof = I::check(incoming.method, incoming.payload)?;
-        Some(ValidatedEvent { method: incoming.method, payload: incoming.share_payload(), proof })
+        let payload = I::check(incoming.method, incoming.share_payload())?;
+        Some(ValidatedEvent { method: incoming.method, payload })
     }
 
     #[inline]
     fn view<'a>(kept: &'a Self::Kept, meta: &'a Meta) -> Self::Event<'a> {
-        I::event(kept.method, &kept.payload, kept.proof, meta)
+        I::event(kept.method, &kept.payload, meta)
     }
 }
 
@@ -141,7 +139,7 @@ impl<H: ?Sized, I: Dispatch<H>> HandledBy<H> for I {
 
     #[inline]
     fn handle_kept(handler: &mut H, kept: &Self::Kept, meta: &Meta) {
-        I::dispatch(handler, kept.method, &kept.payload, meta);
+        I::dispatch(handler, kept.method, kept.payload.bytes(), meta);
     }
 }
 

@@ -9,8 +9,9 @@ use super::path::Step;
 use super::path_types::TypeSet;
 use crate::base::short::Short;
 use crate::data::schema::description::Style;
-use crate::data::schema::{Cursor, Items, ReadError, Record, Tree, Variant, View, widen};
+use crate::data::schema::{Cursor, Items, ReadError, Record, Tree, Variant, View};
 use crate::data::structured::{ListRef, MapRef, ValueRef};
+use crate::data::value::widen;
 
 /// The event's bytes are invalid. Any read may find that, because a typed event is not usually validated
 /// before a filter reads it.

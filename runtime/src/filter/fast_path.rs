@@ -10,7 +10,8 @@ use super::evaluate::Location;
 use super::expression::{Between, Comparison, Expr, ExprKind, Junction, Literal};
 use super::term::{Term, TermKind};
 use crate::data::schema::description::Scalar;
-use crate::data::schema::{Kind, Method, widen};
+use crate::data::schema::{Kind, Method};
+use crate::data::value::widen;
 
 /// The size of a string field in rkyv's default format. A text of up to this many bytes lies in the field
 /// itself, and the field of a longer text points to it.

@@ -7,7 +7,7 @@ use super::grammar;
 use super::path::{Attribute, Path, Root, Step};
 use super::scanner::{Decimal, ParseResult, Scanner};
 use super::wildcard::Wildcard;
-use crate::data::schema::widen;
+use crate::data::value::widen;
 
 /// The words that cannot name a field unless they are in double quotes.
 const KEYWORDS: [&str; 11] =

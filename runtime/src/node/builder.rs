@@ -12,7 +12,8 @@ use fanfare_multicast::seal::Key;
 
 use super::Node;
 use super::driver::Threading;
-use super::shared::{Shared, ThreadHook};
+use super::shared::Shared;
+use super::threads::ThreadHook;
 use crate::base::error::Error;
 use crate::config::{Choices, Flow, KeySource, Rule, Settings};
 

@@ -80,6 +80,7 @@ fn end_each_burst() {
     // The list is not borrowed during the work, since dropping the last handle on a node can run any code.
     for (node, burst) in (0..).map_while(entry) {
         if let Some(shared) = node
+            && !shared.is_inherited()
             && shared.bursts().end(&burst, || shared.now())
         {
             shared.timers_changed(shared.time());

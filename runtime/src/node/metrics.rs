@@ -12,6 +12,7 @@ use ::metrics::{Label, counter, describe_counter, describe_gauge, gauge};
 
 use super::{Node, Shared};
 use crate::base::error::Error;
+use crate::base::foreign;
 use crate::engine::{PageStart, Reports};
 use crate::observe::metrics::names::{self, Metric, label};
 
@@ -29,6 +30,7 @@ impl Node {
                 "the interval of metrics is {interval:?}, and must be at least {MIN_RECORDING_INTERVAL:?}"
             )));
         }
+        self.shared().check_process()?;
         let shared = Arc::clone(&self.0.shared);
         // Nothing is sent on this channel. The engine drops its end at shutdown, which wakes the thread.
         let (running, shutdown) = mpsc::channel();
@@ -73,9 +75,9 @@ fn record(shared: &Shared, interval: Duration, shutdown: &Receiver<()>) {
             }
         }
         // The recorder is foreign code, and runs under no lock of the node.
-        nodes.flush();
-        suppliers.flush();
-        consumers.flush();
+        foreign::contain(|| nodes.flush());
+        foreign::contain(|| suppliers.flush());
+        foreign::contain(|| consumers.flush());
         if node_status == Status::Closed {
             return;
         }
@@ -119,11 +121,13 @@ struct Series<Id, R> {
 impl<Id: Ord, R> Series<Id, R> {
     fn new(metrics: Vec<Metric<R>>) -> Self {
         for Metric { name, help, is_gauge, .. } in &metrics {
-            if *is_gauge {
-                describe_gauge!(name.clone(), *help);
-            } else {
-                describe_counter!(name.clone(), *help);
-            }
+            foreign::contain(|| {
+                if *is_gauge {
+                    describe_gauge!(name.clone(), *help);
+                } else {
+                    describe_counter!(name.clone(), *help);
+                }
+            });
         }
         Self { metrics, current: BTreeMap::new(), previous: BTreeMap::new(), gains: BTreeMap::new() }
     }

@@ -9,7 +9,8 @@
 //! - `driver` decides which thread takes turns, and takes them.
 //! - `runner` lends the engine the time and the network, and posts and wakes on its behalf.
 //! - `core` is what the main lock guards: the engine, and the sockets that feed it.
-//! - `io` has the sockets, and `clock` the time.
+//! - `threads` starts the node's threads.
+//! - `io` has the sockets, `clock` the time, and `tracer` the lines for `tracing`.
 
 mod builder;
 mod burst;
@@ -23,10 +24,13 @@ mod notices;
 mod runner;
 mod shared;
 mod subject_keys;
+mod threads;
+mod tracer;
 
+use std::cell::Cell;
 use std::os::fd::BorrowedFd;
 use std::sync::{Arc, Mutex, Weak};
-use std::thread::{self, JoinHandle};
+
 use std::time::Duration;
 
 use fanfare_multicast::Time;
@@ -42,6 +46,7 @@ pub use self::subject_keys::{Exposed, SubjectKey, is_keyed};
 use crate::base::error::Error;
 use crate::base::ids::NodeId;
 use crate::base::sync::lock;
+use crate::base::worker::Worker;
 use crate::config::KeySource;
 use crate::engine::Engine;
 use crate::event::ReplyPath;
@@ -50,6 +55,11 @@ use crate::observe::stats::NodeStats;
 /// How long shutdown waits for consumers that a close does not wait for, and then again for peers to
 /// acknowledge that this node's consumers have left.
 const LINGER_TIMEOUT: Duration = Duration::from_millis(400);
+
+thread_local! {
+/// Whether this thread is the reactor of some node.
+static IS_REACTOR: Cell<bool> = const { Cell::new(false) };
+}
 
 /// A member of a domain, which opens suppliers and consumers.
 ///
@@ -79,9 +89,8 @@ pub struct Node(Arc<Owner>);
 #[derive(Debug)]
 struct Owner {
     shared: Arc<Shared>,
-    /// The reactor thread, unless the node is manual or has shut down. The lock is held throughout shutdown,
-    /// so that a second caller waits for the first.
-    reactor: Mutex<Option<JoinHandle<()>>>,
+    /// The reactor thread, unless the node is manual or has shut down.
+    reactor: Mutex<Option<Worker<()>>>,
 }
 
 impl Node {
@@ -92,7 +101,10 @@ impl Node {
             Threading::Manual => None,
             Threading::Reactor => {
                 let for_reactor = Arc::clone(&shared);
-                Some(shared.spawn("fanfare-reactor", move || for_reactor.run_reactor())?)
+                Some(shared.spawn("fanfare-reactor", move || {
+                    IS_REACTOR.set(true);
+                    for_reactor.run_reactor();
+                })?)
             }
         };
         Ok(Self(Arc::new(Owner { shared, reactor: Mutex::new(reactor) })))
@@ -113,7 +125,7 @@ impl Node {
     /// Nothing needs this for delivery. Until then suppliers send and keep everything, because they
     /// cannot know what is wanted.
     pub fn settle(&self) {
-        self.shared().wait_for_engine(Time::NEVER, Engine::is_settled);
+        self.shared().unless_inherited(|| self.shared().wait_for_engine(Time::NEVER, Engine::is_settled));
     }
 
     /// Replaces the [keys](NodeBuilder::keys) of a node that was opened with some, while it runs.
@@ -139,6 +151,7 @@ impl Node {
     }
 
     fn replace_keys(&self, scope: KeyScope, keys: Vec<Key>) -> Result<(), Error> {
+        self.shared().check_process()?;
         let Some(key_store) = self.shared().egress().key_store() else {
             return Err(Error::invalid("the node was opened with no keys"));
         };
@@ -149,11 +162,14 @@ impl Node {
 
     /// The node's identity, as other nodes' notices give it.
     pub fn id(&self) -> NodeId {
-        NodeId(self.shared().inspect(|engine| engine.id()))
+        NodeId(self.shared().id)
     }
 
     /// The node's counters.
     pub fn stats(&self) -> NodeStats {
+        if self.shared().is_inherited() {
+            return NodeStats::default();
+        }
         let sends = self.shared().send_counters();
         NodeStats {
             send_errors: sends.errors,
@@ -173,6 +189,7 @@ impl Node {
     /// A [manual](NodeBuilder::manual) node works only in this call and in those that block. With a
     /// zero timeout it can be called in a tight loop.
     pub fn poll(&self, timeout: Duration) -> Result<(), Error> {
+        self.shared().check_process()?;
         end_bursts();
         self.shared().poll(timeout);
         if self.shared().is_closed() { Err(Error::Closed) } else { Ok(()) }
@@ -192,7 +209,10 @@ impl Node {
     ///
     /// Blocked sends fail with `Closed`. Consumers can still take what they had queued.
     pub fn shutdown(&self) {
-        self.0.shutdown();
+        if !self.shared().is_inherited() {
+            shut_down(self.shared());
+            self.0.join_reactor();
+        }
     }
 
     /// The way back to suppliers, for the replies and receipts of a consumer's events.
@@ -211,34 +231,46 @@ impl Node {
     }
 }
 
+/// Takes the steps of a shutdown. Each can be repeated, so any number of threads may take them at once, and so may a
+/// waker that one of the steps wakes.
+fn shut_down(shared: &Shared) {
+    if shared.is_closed() {
+        return;
+    }
+    // Suppliers close first. Each has a close timeout, so the first wait needs no deadline.
+    shared.run(|engine, now| engine.begin_shutdown(now));
+    shared.wait_for_engine(Time::NEVER, Engine::closes_are_decided);
+    shared.wait_for_engine(shared.deadline(LINGER_TIMEOUT), Engine::has_no_send_streams);
+
+    shared.run(|engine, now| engine.remove_consumers(now));
+    shared.wait_for_engine(shared.deadline(LINGER_TIMEOUT), Engine::links_are_quiet);
+    shared.close();
+}
+
 impl Owner {
-    fn shutdown(&self) {
-        let shared = &self.shared;
-        let mut reactor = lock(&self.reactor);
-        if shared.is_closed() {
-            return;
-        }
-        // Suppliers close first. Each has a close timeout, so the first wait needs no deadline.
-        shared.run(|engine, now| engine.begin_shutdown(now));
-        shared.wait_for_engine(Time::NEVER, Engine::closes_are_decided);
-        shared.wait_for_engine(shared.deadline(LINGER_TIMEOUT), Engine::has_no_send_streams);
-
-        shared.run(|engine, now| engine.remove_consumers(now));
-        shared.wait_for_engine(shared.deadline(LINGER_TIMEOUT), Engine::links_are_quiet);
-        shared.close();
-
-        // This may be the reactor itself, because a waker that it drops may own the last handle on the node.
-        if let Some(handle) = reactor.take()
-            && handle.thread().id() != thread::current().id()
-        {
+    /// Waits for the reactor of a node that has closed, unless it is in foreign code, which may be waiting for the caller.
+    fn join_reactor(&self) {
+        let reactor = lock(&self.reactor).take();
+        if !self.shared.reactor_is_away() {
             // If the reactor panicked, the panic has been printed.
-            let _ = handle.join();
+            drop(reactor.map(Worker::join));
         }
     }
 }
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        self.shutdown();
+        let shared = Arc::clone(&self.shared);
+        if shared.is_inherited() {
+            // The engine may have been copied in the middle of a change, so it is not even dropped.
+            return std::mem::forget(shared);
+        }
+        // A reactor gets here when a waker has owned the last handle. Other tasks must not wait for the close.
+        let closes_in_background =
+            IS_REACTOR.get() && self.shared.spawn("fanfare-closer", move || shut_down(&shared)).is_ok();
+        if !closes_in_background {
+            shut_down(&self.shared);
+            self.join_reactor();
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! Runs the engine for whichever thread has work for it, and carries out what the engine leaves to do.
 
 use std::cell::Cell;
+use std::fmt::Display;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -13,6 +14,7 @@ use fanfare_multicast::socket::SendCounters;
 use super::clock::Clock;
 use super::core::Core;
 use super::io::{OutboundSocket, Poller};
+use super::tracer::Tracer;
 use crate::base::sync::lock;
 use crate::config::Settings;
 use crate::engine::TimerQueue;
@@ -37,6 +39,9 @@ pub(super) struct Runner {
     /// The engine's timers, which have a lock of their own because suppliers set them too.
     timers: Arc<TimerQueue>,
     notices: Mutex<NoticeQueue>,
+    tracer: Arc<Tracer>,
+    /// Has the lines of `tracer` written.
+    tracer_waker: Waker,
     clock: Clock,
     /// Whether the node has shut down. The engine then sends nothing more.
     closed: AtomicBool,
@@ -49,6 +54,8 @@ impl Runner {
         egress: Arc<Egress>,
         outbound: Arc<OutboundSocket>,
         timers: Arc<TimerQueue>,
+        tracer: Arc<Tracer>,
+        tracer_waker: Waker,
     ) -> Self {
         Self {
             settings,
@@ -57,6 +64,8 @@ impl Runner {
             outbound,
             timers,
             notices: Mutex::default(),
+            tracer,
+            tracer_waker,
             clock: Clock::start(),
             closed: AtomicBool::new(false),
         }
@@ -116,8 +125,8 @@ impl Runner {
     }
 
     /// Ends a visit to the engine: lets the engine send, posts its notices, unlocks the core, and wakes the
-    /// threads and tasks that the engine has named. A waker can run foreign code, so none is woken under the
-    /// lock.
+    /// threads and tasks that the engine has named. A task's stand-in may run foreign code, so nothing is woken under
+    /// the lock.
     pub fn finish(&self, mut core: MutexGuard<'_, Core>, now: Now) {
         if !self.is_closed() {
             core.send_pending(&self.outbound, now);
@@ -139,7 +148,19 @@ impl Runner {
     /// Posts the notices in `effects` and then `notices`, and adds the wakers of their readers to `effects`.
     pub fn post_notices(&self, notices: impl Iterator<Item = Notice>, effects: &mut Effects) {
         for notice in effects.notices.drain(..).chain(notices) {
-            self.lock_notices().post(notice, self.clock.time(), &mut effects.wakers);
+            self.trace(&notice, notice.is_warning(), &mut effects.wakers);
+            self.lock_notices().post(notice, &mut effects.wakers);
         }
+    }
+
+    /// Leaves a line for `tracing`, and adds to `wakers` the one that has it written.
+    pub fn trace(&self, text: impl Display, is_warning: bool, wakers: &mut Vec<Waker>) {
+        if self.tracer.add(text, is_warning, self.clock.time()) {
+            wakers.push(self.tracer_waker.clone());
+        }
+    }
+
+    pub fn tracer(&self) -> &Tracer {
+        &self.tracer
     }
 }

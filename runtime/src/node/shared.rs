@@ -3,33 +3,39 @@
 use std::fmt;
 use std::hash::{BuildHasher, RandomState};
 use std::os::fd::BorrowedFd;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::task::Waker;
-use std::thread::{self, JoinHandle};
+
 use std::time::{Duration, Instant, SystemTime};
 
 use fanfare_multicast::egress::Egress;
 use fanfare_multicast::socket::{self, SendCounters};
-use fanfare_multicast::{Now, Sequence, Time};
+use fanfare_multicast::{NodeId, Now, Process, Sequence, Time};
 
 use super::core::Core;
 use super::driver::{Driver, Threading, WaitMode};
 use super::io::{OutboundSocket, Poller, Sockets};
 use super::runner::Runner;
-use crate::base::error::{Error, RecvError};
+use super::threads::{self, ThreadHook};
+use super::tracer::Tracer;
+use crate::base::error::{Error, FORKED, RecvError};
+use crate::base::worker::Worker;
 use crate::config::{Settings, seed_listener_ports};
 use crate::engine::{Answer, Bursts, CallId, Calls, Engine, Host, TimerQueue};
 use crate::event::{RecorderAck, ReplyPath, StreamBinding};
 use crate::observe::notice::Notice;
 use crate::queue::Effects;
 
-/// The application's function that each thread of the node calls first, with the thread's name.
-pub(super) type ThreadHook = Arc<dyn Fn(&str) + Send + Sync>;
-
 /// What all threads and handles of a node share. Holding it does not keep the node open, as a
 /// [`Node`](super::Node) does.
 pub(crate) struct Shared {
     pub settings: Arc<Settings>,
+    pub id: NodeId,
+    process: Process,
+    /// It changes only under the core's lock.
+    has_said_goodbye: AtomicBool,
     /// The requests that await replies. Callers use the table without the core's lock.
     calls: Arc<Calls>,
     /// The bursts of the threads that send, which use them without the core's lock too.
@@ -88,19 +94,37 @@ impl Shared {
         let calls = Arc::clone(engine.calls());
         let bursts = Arc::clone(engine.bursts());
         let egress = Arc::clone(engine.egress());
+        let id = engine.id();
+        let tracer = Arc::<Tracer>::default();
+        let tracer_waker =
+            threads::tracer_waker(Arc::clone(&tracer), thread_hook.clone(), threading == Threading::Manual);
         let core = Core::new(engine, sockets, &outbound);
-        let runner = Runner::new(Arc::clone(&settings), core, egress, outbound, timers);
-        let shared = Self { settings, calls, bursts, runner, driver, thread_hook };
+        let runner = Runner::new(Arc::clone(&settings), core, egress, outbound, timers, tracer, tracer_waker);
+        let shared = Self {
+            settings,
+            id,
+            process: Process::current(),
+            has_said_goodbye: AtomicBool::new(false),
+            calls,
+            bursts,
+            runner,
+            driver,
+            thread_hook,
+        };
         // A new engine has output already, such as the notice above.
         shared.run(|_, _| ());
         Ok(shared)
     }
 
-    /// Says goodbye to the peers, and wakes everyone who waits for the node.
+    /// Says goodbye to the peers, and wakes everyone who waits for the node. Several threads may do so at once.
     pub(super) fn close(&self) {
         // The port is freed first, because a node on this host that hears the goodbye takes the port over.
         self.runner.lock_core().disable_seed_listener();
-        self.run(|engine, now| engine.say_goodbye(now));
+        self.run(|engine, now| {
+            if !self.has_said_goodbye.swap(true, Relaxed) {
+                engine.say_goodbye(now);
+            }
+        });
         self.runner.mark_closed();
         self.driver.wake_all();
         let mut wakers = Vec::new();
@@ -109,6 +133,23 @@ impl Shared {
         for waker in wakers {
             waker.wake();
         }
+        self.runner.tracer().close();
+    }
+
+    /// Whether the node belongs to the parent of this process. A handle must then take no lock and use no socket.
+    #[inline]
+    pub fn is_inherited(&self) -> bool {
+        self.process.is_ancestor()
+    }
+
+    /// Fails if the node [is inherited](Self::is_inherited).
+    pub fn check_process(&self) -> Result<(), Error> {
+        if self.is_inherited() { Err(Error::Forked) } else { Ok(()) }
+    }
+
+    /// The result of `read`, or the default if the node [is inherited](Self::is_inherited).
+    pub fn unless_inherited<T: Default>(&self, read: impl FnOnce() -> T) -> T {
+        if self.is_inherited() { T::default() } else { read() }
     }
 
     /// Whether the node has shut down.
@@ -165,24 +206,45 @@ impl Shared {
     }
 
     /// The notice after the `read` that a reader has seen. If there is none, the next one wakes `waker`.
-    pub(super) fn next_notice(&self, read: &mut u64, waker: &Waker) -> Option<Result<Notice, RecvError>> {
+    pub(super) fn next_notice(
+        &self,
+        reader: u64,
+        read: &mut u64,
+        waker: &Waker,
+    ) -> Option<Result<Notice, RecvError>> {
+        if self.is_inherited() {
+            return Some(Err(RecvError::Forked));
+        }
         // The lock is held to the end, so that no last notice is posted between the two checks.
         let mut notices = self.runner.lock_notices();
-        match notices.read(read, waker) {
+        match notices.read(reader, read, waker) {
             Some(notice) => Some(Ok(notice)),
             None if self.is_closed() => Some(Err(RecvError::Closed)),
             None => None,
         }
     }
 
+    pub(super) fn forget_reader(&self, reader: u64) {
+        self.unless_inherited(|| self.runner.lock_notices().forget(reader));
+    }
+
+    /// Gives `tracing` a line at the level of debugging.
+    pub fn trace_detail(&self, text: impl fmt::Display) {
+        let mut effects = Effects::default();
+        self.runner.trace(text, false, &mut effects.wakers);
+        self.apply(&mut effects);
+    }
+
     /// Runs `look` on the engine, under the core's lock. It must leave the engine nothing to send and nobody
     /// to wake; [`run`](Self::run) is for such changes.
     pub fn inspect<T>(&self, look: impl FnOnce(&mut Engine) -> T) -> T {
+        assert!(!self.is_inherited(), "{FORKED}");
         look(self.runner.lock_core().engine())
     }
 
     /// Runs `change` on the engine, under the core's lock, and then sends and wakes as the change requires.
     pub fn run<T>(&self, change: impl FnOnce(&mut Engine, Now) -> T) -> T {
+        assert!(!self.is_inherited(), "{FORKED}");
         let mut core = self.runner.lock_core();
         let now = self.runner.engine_time(&core);
         let result = change(core.engine(), now);
@@ -256,16 +318,31 @@ impl Shared {
         self.driver.poll(&self.runner, self.deadline(timeout));
     }
 
-    pub(super) fn run_reactor(&self) {
-        self.driver.run_reactor(&self.runner);
+    /// The body of the reactor thread.
+    pub(super) fn run_reactor(self: &Arc<Self>) {
+        let mut deputy = None;
+        self.driver.run_reactor(&self.runner, || {
+            if deputy.is_none() {
+                let shared = Arc::clone(self);
+                deputy = self.spawn("fanfare-deputy", move || shared.driver.run_deputy(&shared.runner)).ok();
+            }
+        });
+        drop(deputy.map(Worker::join));
+        self.driver.wake_last_tasks();
+    }
+
+    /// Whether the reactor is in a task's waker, and may stay there.
+    pub(super) fn reactor_is_away(&self) -> bool {
+        self.driver.reactor_is_away()
     }
 
     pub(super) fn export_descriptor(&self) -> BorrowedFd<'_> {
-        self.driver.export_descriptor(&self.runner)
+        self.unless_inherited(|| self.driver.export_descriptor(&self.runner));
+        self.driver.descriptor()
     }
 
     pub(super) fn time_to_next_turn(&self) -> Duration {
-        self.driver.time_to_next_turn(&self.runner)
+        self.unless_inherited(|| self.driver.time_to_next_turn(&self.runner))
     }
 
     /// Starts a thread that runs the application's hook, and then `work`.
@@ -273,33 +350,27 @@ impl Shared {
         &self,
         name: &'static str,
         work: impl FnOnce() -> T + Send + 'static,
-    ) -> Result<JoinHandle<T>, Error> {
-        let hook = self.thread_hook.clone();
-        let body = move || {
-            if let Some(hook) = hook {
-                hook(name);
-            }
-            work()
-        };
-        thread::Builder::new().name(name.into()).spawn(body).map_err(Error::io("start a thread"))
+    ) -> Result<Worker<T>, Error> {
+        self.check_process()?;
+        threads::spawn(self.thread_hook.clone(), name, work)
     }
 }
 
 /// Responders and receipts may outlive their node, so they hold it weakly, and do nothing once it is gone.
 impl ReplyPath for Weak<Shared> {
     fn send(&self, binding: &StreamBinding, sequence: u64, answer: Answer) {
-        let Some(shared) = self.upgrade() else { return };
+        let Some(shared) = self.upgrade().filter(|shared| !shared.is_inherited()) else { return };
         shared.run(|engine, _| engine.reply(binding, Sequence(sequence), answer));
     }
 
     fn give_receipt(&self, binding: &StreamBinding, ack: RecorderAck) {
-        let Some(shared) = self.upgrade() else { return };
+        let Some(shared) = self.upgrade().filter(|shared| !shared.is_inherited()) else { return };
         let Some(log) = binding.recorder else { return };
         shared.run(|engine, _| engine.send_recorder_ack(binding, log, ack));
     }
 
     fn ask_for_resend(&self, binding: &StreamBinding) {
-        let Some(shared) = self.upgrade() else { return };
+        let Some(shared) = self.upgrade().filter(|shared| !shared.is_inherited()) else { return };
         shared.run(|engine, _| engine.ask_for_resend(binding));
     }
 }

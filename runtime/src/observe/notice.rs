@@ -1,23 +1,18 @@
 //! Notices: what a node has to tell its user when no call could return it, and the queue that keeps the
 //! latest.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
 use std::task::Waker;
 use std::time::Duration;
 
-use fanfare_multicast::Time;
-
 use super::outcome::SyncError;
 use crate::base::ids::{ConsumerId, NodeId, SupplierId};
 use crate::base::limits;
-use crate::base::sync::enlist;
+
 use crate::base::text::escape;
 use crate::event::Loss;
-
-/// The most warnings that go to `tracing` in one second, and also the most other notices.
-const MAX_TRACED_PER_SECOND: u32 = 20;
 
 /// Something that happened to a node. Read them with [`Node::notices`](crate::Node::notices).
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -266,16 +261,14 @@ pub(crate) struct NoticeQueue {
     notices: VecDeque<Notice>,
     /// How many notices were ever posted, including those that have been dropped.
     posted: u64,
-    /// The readers that wait for the next notice.
-    readers: Vec<Waker>,
-    tracer: Tracer,
+    /// The readers that wait for the next notice, by their numbers.
+    readers: BTreeMap<u64, Waker>,
 }
 
 impl NoticeQueue {
     /// Adds `notice`, and drops the oldest if the queue is full. The wakers of waiting readers are moved to
     /// `wakers`.
-    pub fn post(&mut self, notice: Notice, now: Time, wakers: &mut Vec<Waker>) {
-        self.tracer.trace(&notice, now);
+    pub fn post(&mut self, notice: Notice, wakers: &mut Vec<Waker>) {
         if self.notices.len() == limits::NOTICES {
             self.notices.pop_front();
         }
@@ -284,10 +277,14 @@ impl NoticeQueue {
         self.wake(wakers);
     }
 
-    /// Moves the wakers of waiting readers to `wakers`. The caller wakes them once it holds no lock, because
-    /// a waker can run foreign code.
+    /// Moves the wakers of waiting readers to `wakers`. The caller wakes them once it holds no lock.
     pub fn wake(&mut self, wakers: &mut Vec<Waker>) {
-        wakers.append(&mut self.readers);
+        wakers.extend(std::mem::take(&mut self.readers).into_values());
+    }
+
+    /// Lets go of the waker of a reader that has been dropped.
+    pub fn forget(&mut self, reader: u64) {
+        self.readers.remove(&reader);
     }
 
     /// Returns the notice at a reader's `position`, which counts from the first notice ever posted, and
@@ -295,7 +292,7 @@ impl NoticeQueue {
     ///
     /// If that notice has been dropped, the reader gets [`Notice::Missed`] and goes on with the oldest that
     /// is left. If it has not been posted yet, `waker` is kept until it is.
-    pub fn read(&mut self, position: &mut u64, waker: &Waker) -> Option<Notice> {
+    pub fn read(&mut self, reader: u64, position: &mut u64, waker: &Waker) -> Option<Notice> {
         let oldest = self.posted - self.notices.len() as u64;
         if *position < oldest {
             let count = oldest - *position;
@@ -303,43 +300,10 @@ impl NoticeQueue {
             return Some(Notice::Missed { count });
         }
         let Some(notice) = self.notices.get((*position - oldest) as usize) else {
-            enlist(&mut self.readers, waker);
+            self.readers.insert(reader, waker.clone());
             return None;
         };
         *position += 1;
         Some(notice.clone())
-    }
-}
-
-/// Copies notices to `tracing` at a limited rate, so that a peer cannot flood the application's log.
-#[derive(Debug, Default)]
-struct Tracer {
-    /// When the current second began.
-    second_start: Time,
-    /// How many warnings were posted in the current second.
-    warnings: u32,
-    /// How many other notices were posted in it. They are counted apart, so that they cannot crowd out
-    /// warnings.
-    others: u32,
-}
-
-impl Tracer {
-    fn trace(&mut self, notice: &Notice, now: Time) {
-        if now.since(self.second_start) >= Duration::from_secs(1) {
-            *self = Self { second_start: now, warnings: 0, others: 0 };
-        }
-        if notice.is_warning() {
-            self.warnings = self.warnings.saturating_add(1);
-            if self.warnings <= MAX_TRACED_PER_SECOND {
-                tracing::warn!("{notice}");
-            } else if self.warnings == MAX_TRACED_PER_SECOND + 1 {
-                tracing::warn!("more notices this second are not logged");
-            }
-        } else {
-            self.others = self.others.saturating_add(1);
-            if self.others <= MAX_TRACED_PER_SECOND {
-                tracing::debug!("{notice}");
-            }
-        }
     }
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::stats::SupplierStats;
+use crate::base::error::FORKED;
 use crate::base::ids::ConsumerId;
 
 /// The most consumers that the message of a [`CloseError`] names. It only counts the rest.
@@ -39,6 +40,9 @@ pub enum SyncError {
     /// The supplier was not opened with [`persistent`](crate::supplier::SupplierBuilder::persistent).
     #[error("the supplier is not persistent; open it with persistent(recorders)")]
     NotPersistent,
+    /// The node was opened before a `fork`, and this is the child.
+    #[error("{FORKED}")]
+    Forked,
 }
 
 /// How a close went.
@@ -81,6 +85,12 @@ pub struct CloseError {
 }
 
 impl CloseError {
+    /// The end of a close in the child of a fork, which has done nothing.
+    pub(crate) fn forked() -> Self {
+        let report = Box::new(CloseReport { consumers: 0, stats: SupplierStats::default() });
+        Self { report, unfinished: Vec::new(), unsynced: Some(SyncError::Forked) }
+    }
+
     /// How the close went for the consumers that have every event, and the supplier's final counters.
     pub fn report(&self) -> CloseReport {
         *self.report

@@ -543,9 +543,9 @@ impl ConsumerQueue {
         *backlog.accounting_mut().stats_mut() = stats;
     }
 
-    /// Counts the part of its last batch that a departing consumer dealt with. The rest stays counted as
+    /// Adds `counts` without finishing a batch. What a departing consumer has not dealt with stays counted as
     /// queued.
-    pub fn abandon_batch(&self, counts: BatchCounts) {
+    pub fn add_counts(&self, counts: BatchCounts) {
         self.count(|stats| {
             counts.add_to(stats);
             stats.queued = stats.queued.wrapping_sub(counts.seen);

@@ -15,7 +15,8 @@ pub(crate) struct BatchCounts {
     pub invalid: u64,
     pub expired: u64,
     pub conflated: u64,
-    /// Events that wait for their key's interval on the consumer's thread. They still count as queued.
+    /// Events that wait on the consumer's thread, for their key's interval or for a batch to fill.
+    /// They still count as queued.
     pub aside: u64,
 }
 

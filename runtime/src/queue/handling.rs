@@ -17,6 +17,11 @@ pub(crate) fn handling() -> Option<Arc<ConsumerQueue>> {
     HANDLING.try_with(|queue| queue.borrow().clone()).ok().flatten()
 }
 
+/// A thread may dispatch while its thread-locals are being destroyed. It is then not marked.
+fn replace(queue: Option<Arc<ConsumerQueue>>) -> Option<Arc<ConsumerQueue>> {
+    HANDLING.try_with(|current| current.replace(queue)).ok().flatten()
+}
+
 /// A guard that marks the thread as running a consumer's handler.
 pub(crate) struct Handling {
     /// The queue to restore afterwards, since one handler may dispatch another consumer.
@@ -25,12 +30,12 @@ pub(crate) struct Handling {
 
 impl Handling {
     pub fn begin(queue: &Arc<ConsumerQueue>) -> Self {
-        Self { outer: HANDLING.replace(Some(Arc::clone(queue))) }
+        Self { outer: replace(Some(Arc::clone(queue))) }
     }
 }
 
 impl Drop for Handling {
     fn drop(&mut self) {
-        HANDLING.set(self.outer.take());
+        replace(self.outer.take());
     }
 }

@@ -46,7 +46,8 @@ enum InputState {
 }
 
 impl RouteInput {
-    pub fn new(consumer: RawConsumer, losses: Receiver<Loss>) -> Self {
+    pub fn new(mut consumer: RawConsumer, losses: Receiver<Loss>) -> Self {
+        consumer.trust_wakers();
         Self { consumer, losses }
     }
 

@@ -1,7 +1,6 @@
 //! The handle of a running relay, which starts and stops its threads and adds up its counters.
 
 use std::sync::{Arc, mpsc};
-use std::thread::JoinHandle;
 
 use parking::Parker;
 
@@ -13,6 +12,7 @@ use super::network::Network;
 use super::route::CheckedRoute;
 use super::stats::RelayStats;
 use crate::base::error::Error;
+use crate::base::worker::Worker;
 use crate::node::Node;
 
 /// Forwards events between networks, on a thread for each route and one more. Dropping the relay stops it.
@@ -22,7 +22,7 @@ pub struct Relay {
     control: Arc<Control>,
     route_counters: Vec<Arc<RouteCounters>>,
     /// The forwarder of each route, and then the controller.
-    threads: Vec<JoinHandle<()>>,
+    threads: Vec<Worker<()>>,
 }
 
 impl Relay {
@@ -65,6 +65,9 @@ impl Relay {
 
     /// The relay's counters, summed over all routes.
     pub fn stats(&self) -> RelayStats {
+        if self.is_inherited() {
+            return RelayStats::default();
+        }
         let mut total = self.control.stats();
         for counters in &self.route_counters {
             total = total.plus(counters.total());
@@ -81,8 +84,15 @@ impl Relay {
         self.stats()
     }
 
+    fn is_inherited(&self) -> bool {
+        self.nodes().any(|node| node.shared().is_inherited())
+    }
+
     /// Stops the relay. A second call does no harm, which `stop` followed by `drop` relies on.
     fn shut_down(&mut self) {
+        if self.is_inherited() {
+            return;
+        }
         // The controller drops every route's `Interests` as it ends, and that in turn ends the forwarders.
         self.control.request_stop();
         for thread in self.threads.drain(..) {

@@ -27,6 +27,7 @@ use crate::event::{Loss, Origin, RawEvent};
 use crate::observe::notice::Notice;
 use crate::queue::sorter::Load;
 use crate::queue::{ConsumerQueue, Effects};
+use crate::supplier::{StructuredSupplier, Wrapper};
 
 /// Each check closes the outputs that were not used since the check before it. So an idle output is closed
 /// after one to two intervals.
@@ -306,13 +307,18 @@ impl<'a> RouteOutputs<'a> {
         if self.open.len() >= self.route.max_suppliers {
             self.evict_longest_idle();
         }
-        match self.route.far.node.supplier(far_subject).open() {
-            Ok(supplier) => {
+        match self.route.far.node.supplier(far_subject).open::<StructuredSupplier>() {
+            Ok(mut supplier) => {
+                supplier.port_mut().trust_wakers();
                 self.open.insert(key.clone(), RouteOutput::new(supplier, self.attempts));
                 self.poll_send(key, pending)
             }
             Err(error) => {
-                tracing::debug!("the relay cannot supply {}: {error}", key.subject);
+                self.route
+                    .far
+                    .node
+                    .shared()
+                    .trace_detail(format_args!("the relay cannot supply {}: {error}", key.subject));
                 self.record_lost_events(key, pending);
                 Poll::Ready(())
             }

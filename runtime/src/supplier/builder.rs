@@ -264,6 +264,7 @@ impl SupplierBuilder {
     ///
     /// It does not wait. Every consumer that is open by now gets the first event.
     pub fn open<S: Wrapper<Port = Supplier, With<Supplier> = S>>(self) -> Result<S, Error> {
+        self.node.shared().check_process()?;
         let key = self.checked_key::<S::Interface>()?;
         let subjects = Subjects::new(&self.subject, &self.node.shared().settings)?;
         self.check_stream_settings()?;

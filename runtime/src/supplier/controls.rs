@@ -1,8 +1,7 @@
 //! What every supplier can do beside sending, as functions and as the methods that forward to them.
 
-use std::future::poll_fn;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::Poll;
+
 use std::time::Duration;
 
 use super::port::Viewable;
@@ -112,14 +111,10 @@ pub fn close<S: Wrapper<Port = Supplier>>(supplier: S) -> Result<CloseReport, Cl
 
 /// Like [`close`], on any executor. If it is cancelled, the node goes on closing.
 pub async fn close_async<S: Wrapper<Port = Supplier>>(supplier: S) -> Result<CloseReport, CloseError> {
-    let supplier = supplier.into_port();
+    let mut supplier = supplier.into_port();
     supplier.begin_close();
-    poll_fn(move |context| {
-        // The closure must own the whole supplier, which is `Send`, and keep it until the close has ended.
-        let supplier = &supplier;
-        supplier.stream.check_closed(context.waker()).map_or(Poll::Pending, Poll::Ready)
-    })
-    .await
+    let Supplier { task, stream, .. } = &mut supplier;
+    task.wait(|waker| stream.check_closed(waker)).await
 }
 
 /// Waits until at least `count` consumers will get the next event, and returns how many will.
@@ -129,6 +124,7 @@ pub fn wait_for_consumers<S: Wrapper<Port = Supplier>>(
     timeout: Duration,
 ) -> Result<usize, Error> {
     let stream = &supplier.port().stream;
+    stream.shared().check_process()?;
     let deadline = stream.shared().deadline(timeout);
     let found = stream
         .shared()
@@ -151,7 +147,8 @@ pub fn effective_options<S: Wrapper<Port = Supplier>>(supplier: &S, method: &str
 
 /// The supplier's counters.
 pub fn stats<S: Wrapper<Port = Supplier>>(supplier: &S) -> SupplierStats {
-    supplier.port().stream.lock().stats()
+    let stream = &supplier.port().stream;
+    stream.shared().unless_inherited(|| stream.lock().stats())
 }
 
 /// The supplier's identity, which consumers see as [`Meta::source`](crate::Meta::source).

@@ -4,6 +4,7 @@ use std::fmt;
 
 use arrayvec::ArrayString;
 
+use crate::base::error::FORKED;
 use crate::base::limits;
 use crate::base::subject::SubjectFault;
 
@@ -46,6 +47,9 @@ pub enum SendError {
     /// The node has shut down.
     #[error("the node has shut down")]
     Closed,
+    /// The node was opened before a `fork`, and this is the child.
+    #[error("{FORKED}")]
+    Forked,
     /// The send names no subject, or one that the supplier cannot send on.
     #[error(transparent)]
     Subject(#[from] SubjectError),

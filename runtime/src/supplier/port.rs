@@ -69,6 +69,7 @@ impl Port for View<'_> {
     }
 
     async fn send_async(&mut self, method: u16, event: &impl Encode) -> Result<(), SendError> {
+        self.supplier.task.take_turn().await;
         match (&self.options, self.named) {
             (None, Named::Nothing) => self.supplier.send_async_within(self.wait, method, event).await,
             (None, Named::One(subject)) => {
@@ -110,12 +111,9 @@ impl Port for Supplier {
         self.send_within(Wait::FOREVER, method, event)
     }
 
-    fn send_async(
-        &mut self,
-        method: u16,
-        event: &impl Encode,
-    ) -> impl Future<Output = Result<(), SendError>> {
-        self.send_async_within(Wait::FOREVER, method, event)
+    async fn send_async(&mut self, method: u16, event: &impl Encode) -> Result<(), SendError> {
+        self.task.take_turn().await;
+        self.send_async_within(Wait::FOREVER, method, event).await
     }
 }
 

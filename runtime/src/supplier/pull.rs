@@ -1,18 +1,18 @@
 //! A supplier on a thread of its own, which asks the application for events while consumers have room.
 
-use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::task::Waker;
-use std::thread::JoinHandle;
+
 use std::time::Duration;
 
-use fanfare_multicast::Time;
+use fanfare_multicast::{Process, Time};
 
 use super::wrapper::Wrapper;
 use super::{SendError, Supplier};
 use crate::base::error::Error;
+use crate::base::worker::{JoinError, Worker};
 use crate::engine::SendStream;
 use crate::node::WaitMode;
 use crate::node::end_bursts;
@@ -40,14 +40,9 @@ pub enum PullError {
     /// The callback or the iterator panicked, with this message.
     #[error("the source of events panicked: {0}")]
     Panicked(String),
-}
-
-impl PullError {
-    fn panicked(payload: &(dyn Any + Send)) -> Self {
-        let text =
-            payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
-        Self::Panicked(text.unwrap_or("no message").into())
-    }
+    /// `stop` or `join` was called from the callback itself. The thread ends when the callback returns.
+    #[error("a source of events cannot wait for its own end")]
+    OwnThread,
 }
 
 /// The handle on a pull supplier's thread.
@@ -57,7 +52,7 @@ impl PullError {
 #[derive(Debug)]
 #[must_use = "the supplier stops when this is dropped"]
 pub struct Pulling<S> {
-    thread: JoinHandle<Result<S, SendError>>,
+    thread: Worker<Result<S, SendError>>,
     stopper: Stopper,
 }
 
@@ -68,12 +63,13 @@ struct Stopper {
     /// Holds the waker of the thread while the thread waits.
     send_stream: Arc<SendStream>,
     stopped: Arc<AtomicBool>,
+    process: Process,
 }
 
 impl Stopper {
     fn stop(&self) {
         let was_stopped = self.stopped.swap(true, SeqCst);
-        if was_stopped {
+        if was_stopped || self.process.is_ancestor() {
             return;
         }
         let waker = self.send_stream.lock().take_waker();
@@ -100,7 +96,9 @@ impl<S> Pulling<S> {
     pub fn join(self) -> Result<S, PullError> {
         match self.thread.join() {
             Ok(result) => result.map_err(PullError::Send),
-            Err(payload) => Err(PullError::panicked(&*payload)),
+            Err(JoinError::Panicked(message)) => Err(PullError::Panicked(message)),
+            Err(JoinError::OwnThread) => Err(PullError::OwnThread),
+            Err(JoinError::Forked) => Err(SendError::Forked.into()),
         }
     }
 
@@ -111,6 +109,9 @@ impl<S> Pulling<S> {
 
     /// The supplier's counters.
     pub fn stats(&self) -> SupplierStats {
+        if self.thread.is_inherited() {
+            return SupplierStats::default();
+        }
         self.stopper.send_stream.lock().stats()
     }
 }
@@ -129,7 +130,11 @@ where
     let stream = &supplier.port().stream;
     let node = stream.node().clone();
     let stopped = Arc::new(AtomicBool::new(false));
-    let stopper = Stopper { send_stream: Arc::clone(stream.send_stream()), stopped: Arc::clone(&stopped) };
+    let stopper = Stopper {
+        send_stream: Arc::clone(stream.send_stream()),
+        stopped: Arc::clone(&stopped),
+        process: Process::current(),
+    };
     let work = move || {
         while wait_until_wanted(supplier.port(), &stopped)? == Next::Pull {
             match source(&mut supplier)? {

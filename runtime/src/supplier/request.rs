@@ -10,6 +10,8 @@ use fanfare_multicast::buffer::Bytes;
 
 use super::port::{Port, Viewable};
 use super::{SendError, Supplier, View};
+use crate::base::error::FORKED;
+use crate::base::task::TaskSlot;
 use crate::data::Layout;
 use crate::data::codec::{Archived, Data, Encode, access, unarchive};
 use crate::data::structured::StructuredEvent;
@@ -39,6 +41,9 @@ pub enum ReplyError {
     /// The node has shut down.
     #[error("the node has shut down")]
     Closed,
+    /// The node was opened before a `fork`, and this is the child.
+    #[error("{FORKED}")]
+    Forked,
 }
 
 /// The replies to one request, as they come. Dropping it ignores the rest.
@@ -53,6 +58,7 @@ pub struct Replies<R> {
     received: Vec<R>,
     /// Why some responder's reply will never be in `received`.
     failure: Option<ReplyError>,
+    task: TaskSlot,
 }
 
 impl<R> Replies<R> {
@@ -88,6 +94,10 @@ impl<R> Replies<R> {
     /// change wakes `waker`.
     fn collect(&mut self, waker: &Waker) -> bool {
         let shared = self.node.shared();
+        if shared.is_inherited() {
+            self.failure = Some(ReplyError::Forked);
+            return true;
+        }
         let mut answers = VecDeque::new();
         let mut awaits_none = false;
         let mut any_is_gone = false;
@@ -169,7 +179,10 @@ impl<R> Replies<R> {
     ) -> Result<T, ReplyError> {
         let deadline = self.node.shared().deadline(timeout);
         poll_fn(|context| {
-            if let Some(result) = check(self, context.waker()) {
+            let registration = self.task.register(context.waker());
+            if let Poll::Ready(result) =
+                registration.poll(|waker| check(self, waker).map_or(Poll::Pending, Poll::Ready))
+            {
                 return Poll::Ready(result);
             }
             let shared = self.node.shared();
@@ -189,7 +202,8 @@ impl<R> Replies<R> {
 
 impl<R> Drop for Replies<R> {
     fn drop(&mut self) {
-        self.node.shared().calls().end(self.call);
+        let shared = self.node.shared();
+        shared.unless_inherited(|| shared.calls().end(self.call));
     }
 }
 
@@ -250,6 +264,13 @@ impl View<'_> {
     fn replies<R>(&self, decode: fn(&[u8]) -> Option<R>) -> Replies<R> {
         let stream = &self.supplier.stream;
         let call = CallId { stream: stream.id(), sequence: self.supplier.last_sequence() };
-        Replies { node: stream.node().clone(), call, decode, received: Vec::new(), failure: None }
+        Replies {
+            node: stream.node().clone(),
+            call,
+            decode,
+            received: Vec::new(),
+            failure: None,
+            task: TaskSlot::default(),
+        }
     }
 }

@@ -20,6 +20,7 @@ use super::stage::Stage;
 use super::stream::StreamHandle;
 use super::subjects::{Named, Subjects};
 use crate::base::limits;
+use crate::base::task::TaskSlot;
 use crate::data::Layout;
 use crate::data::codec::{Encode, Encoder, Scratch};
 use crate::engine::{Coverage, Signals};
@@ -62,6 +63,7 @@ pub struct Supplier {
     pub(super) stage: Stage,
     /// Whether the latest send on the slow path is a request.
     pub(super) is_request: bool,
+    pub(super) task: TaskSlot,
     pub(super) stream: StreamHandle,
 }
 
@@ -87,6 +89,7 @@ impl Supplier {
             fast_path_coverage: None,
             stage: Stage::new(stream.send_stream().subject()),
             is_request: false,
+            task: TaskSlot::default(),
             stream,
         }
     }
@@ -278,7 +281,8 @@ impl Supplier {
     pub(super) async fn await_room(&mut self, wait: Wait) -> Result<(), SendError> {
         let Wait::For(timeout) = wait else { return self.wait_for_room(wait) };
         let deadline = self.stream.shared().deadline(timeout);
-        poll_fn(|context| self.poll_room(deadline, context.waker())).await
+        poll_fn(|context| self.task.register(context.waker()).poll(|waker| self.poll_room(deadline, waker)))
+            .await
     }
 
     /// It takes `&mut self` so that the future of a send is `Send`, though a supplier is not `Sync`.
@@ -289,6 +293,7 @@ impl Supplier {
             None if shared.time() >= deadline => Poll::Ready(Err(SendError::TimedOut)),
             None => {
                 shared.task_is_waiting();
+                self.task.note_wait();
                 Poll::Pending
             }
         }
@@ -296,11 +301,17 @@ impl Supplier {
 
     /// The tag of `layout` on the stream. A new layout is first described to the consumers.
     pub(super) fn tag_of(&mut self, layout: &Layout) -> Result<u16, SendError> {
+        self.stream.check_process()?;
         if let Some(tag) = self.layouts.tag_of(layout) {
             return Ok(tag);
         }
         self.stream.describe(layout)?;
         Ok(self.layouts.add(layout.clone()))
+    }
+
+    /// Notes that only a thread of the library polls this supplier.
+    pub(crate) fn trust_wakers(&mut self) {
+        self.task = TaskSlot::trusted();
     }
 
     /// The sequence that the next event will have.

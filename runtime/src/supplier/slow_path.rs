@@ -109,6 +109,7 @@ impl Supplier {
 
     /// Sends the staged atomic sequence. After an error, all of it is still staged.
     pub(super) fn commit(&mut self, wait: Wait) -> Result<(), SendError> {
+        self.stream.check_process()?;
         if self.try_commit(self.room())? == Attempt::NeedsRoom {
             self.wait_for_room(wait)?;
             self.try_commit(Room::Available)?;
@@ -118,6 +119,8 @@ impl Supplier {
 
     /// Like [`commit`](Self::commit), but awaits room.
     pub(super) async fn commit_async(&mut self, wait: Wait) -> Result<(), SendError> {
+        self.stream.check_process()?;
+        self.task.take_turn().await;
         if self.try_commit(self.room())? == Attempt::NeedsRoom {
             self.await_room(wait).await?;
             self.try_commit(Room::Available)?;
@@ -201,6 +204,8 @@ impl Supplier {
 
     #[inline]
     fn select_subjects(&mut self, named: Named<'_>) -> Result<(), SendError> {
+        // Every send on the slow path begins here, and in the child of a fork every send is on the slow path.
+        self.stream.check_process()?;
         Ok(self.subjects.select(named, &self.stream.shared().settings)?)
     }
 

@@ -76,6 +76,12 @@ impl StreamHandle {
         self.send_stream.lock()
     }
 
+    /// Fails in the child of a fork, which must not lock the stream.
+    #[inline]
+    pub fn check_process(&self) -> Result<(), SendError> {
+        if self.shared().is_inherited() { Err(SendError::Forked) } else { Ok(()) }
+    }
+
     pub fn is_open(&self) -> bool {
         self.lock().is_open()
     }
@@ -127,6 +133,7 @@ impl StreamHandle {
 
     /// Sends the records that are waiting for a batch to fill.
     pub fn flush(&self) -> Result<(), SendError> {
+        self.check_process()?;
         node::end_bursts();
         let is_open = with_sender(self.shared(), &self.send_stream, Sender::flush);
         if is_open { Ok(()) } else { Err(SendError::Closed) }
@@ -141,6 +148,9 @@ impl StreamHandle {
 
     /// Hands the stream's closing to the engine, and does not wait.
     pub fn begin_close(&self) {
+        if self.shared().is_inherited() {
+            return;
+        }
         node::end_bursts();
         self.shared().run(|engine, now| engine.close_stream(self.id(), now));
     }
@@ -171,6 +181,9 @@ impl StreamHandle {
         waker: &Waker,
         deadline: Time,
     ) -> Option<Result<(), SyncError>> {
+        if self.shared().is_inherited() {
+            return Some(Err(SyncError::Forked));
+        }
         let mut state = self.lock();
         let is_overdue = self.shared().time() >= deadline || !state.is_open();
         let outcome = state.sync_result(end, is_overdue);
@@ -192,6 +205,9 @@ impl StreamHandle {
 
     /// The result of closing, once it is known.
     pub fn check_closed(&self, waker: &Waker) -> Option<Result<CloseReport, CloseError>> {
+        if self.shared().is_inherited() {
+            return Some(Err(CloseError::forked()));
+        }
         self.lock_and_watch(waker).close_result()
     }
 
@@ -204,12 +220,11 @@ impl StreamHandle {
 
     /// Unlocks the stream, and has `waker` woken when the stream changes or at `wake_at`.
     fn wake_on_change(&self, mut state: MutexGuard<'_, SendState>, waker: &Waker, wake_at: Time) {
-        let replaced = state.set_waker(waker);
+        state.set_waker(waker);
         state.wake_at(wake_at);
         let rescheduled = self.send_stream.schedule(&mut state);
         drop(state);
-        // Dropping a waker can run foreign code, so that waits until the stream is unlocked.
-        drop(replaced);
+
         if rescheduled {
             self.shared().timers_changed(self.shared().time());
         }

@@ -1,7 +1,5 @@
 //! Waits until recorders have synced a persistent supplier's events.
 
-use std::future::poll_fn;
-use std::task::Poll;
 use std::time::Duration;
 
 use fanfare_multicast::Time;
@@ -27,15 +25,14 @@ pub async fn sync_async<S: Wrapper<Port = Supplier>>(
     timeout: Duration,
 ) -> Result<(), SyncError> {
     let deadline = begin_sync(supplier.port(), timeout);
-    poll_fn(move |context| {
-        let supplier = supplier.port_mut();
-        match supplier.stream.check_synced(supplier.next_sequence(), context.waker(), deadline) {
-            Some(outcome) => Poll::Ready(outcome),
-            None => {
-                supplier.stream.shared().task_is_waiting();
-                Poll::Pending
-            }
+    let end = supplier.port().next_sequence();
+    let Supplier { task, stream, .. } = supplier.port_mut();
+    task.wait(|waker| {
+        let outcome = stream.check_synced(end, waker, deadline);
+        if outcome.is_none() {
+            stream.shared().task_is_waiting();
         }
+        outcome
     })
     .await
 }

@@ -3,6 +3,7 @@
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 
+use fanfare::__support::{Bytes, Validated};
 use fanfare::__support::{Dispatch, Interface, Wrapper};
 use fanfare::{Archived, Meta};
 
@@ -70,7 +71,8 @@ fn book() -> Book {
 }
 
 fn event(method: u16, bytes: &[u8]) -> QuotesEvent<'_> {
-    Marker::event(method, bytes, Marker::check(method, bytes).unwrap(), Box::leak(Box::default()))
+    let validated = Marker::check(method, Bytes::copy_of(bytes)).unwrap();
+    Marker::event(method, Box::leak(Box::new(validated)), Box::leak(Box::default()))
 }
 
 fn printed(quotes: QuotesSupplier<RecordingPort>) -> Vec<String> {
@@ -107,7 +109,11 @@ fn borrowed_parameters_point_into_the_buffer() {
     let mut quotes = supplier();
     quotes.levels(&[1.0], b"abc").unwrap();
     let (method, bytes) = &quotes.port().0[0];
-    let QuotesEvent::Levels { prices, raw } = event(*method, bytes) else { panic!("another event") };
+    let (bytes, meta) = (Bytes::copy_of(bytes), Meta::default());
+    let validated = Marker::check(*method, bytes.clone()).unwrap();
+    let QuotesEvent::Levels { prices, raw } = Marker::event(*method, &validated, &meta) else {
+        panic!("another event")
+    };
     assert!(bytes.as_ptr_range().contains(&raw.as_ptr()));
     assert!(bytes.as_ptr_range().contains(&prices.as_ptr().cast()));
 }
@@ -154,20 +160,23 @@ fn invalid_bytes_and_unknown_methods_never_reach_the_handler() {
     let mut log = Log::default();
     for (method, bytes) in [(method, &*not_utf8), (method, &good[8..]), (method, &[]), (99, &good)] {
         assert!(!Marker::dispatch(&mut log, method, bytes, &Meta::default()));
-        assert!(Marker::check(method, bytes).is_none());
+        assert!(Marker::check(method, Bytes::copy_of(bytes)).is_none());
     }
     assert!(log.0.is_empty());
 }
 
 #[test]
-#[should_panic(expected = "still valid")]
-fn a_proof_does_not_vouch_for_other_bytes() {
-    let mut quotes = supplier();
-    quotes.quote("ACME", 1.0, 1).unwrap();
-    let (method, good) = quotes.into_port().0.remove(0);
-    let mut bad = good.clone();
-    bad[1] = 0xc0;
-    Marker::event(method, &bad, Marker::check(method, &good).unwrap(), &Meta::default());
+#[should_panic(expected = "validated as another type")]
+fn validated_bytes_cannot_be_viewed_as_another_type() {
+    Validated::new::<u8>(Bytes::copy_of(&[7])).unwrap().access::<bool>();
+}
+
+#[test]
+fn a_buffer_is_not_written_again_while_validated_bytes_lie_in_it() {
+    let mut pool = fanfare_multicast::buffer::Pool::default();
+    let validated = Validated::new::<bool>(pool.copy(&[1])).unwrap();
+    drop(pool.copy(&[7]));
+    assert_eq!(u8::from(*validated.access::<bool>()), 1);
 }
 
 #[test]

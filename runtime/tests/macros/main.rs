@@ -4,5 +4,6 @@
 
 mod data;
 mod forms;
+mod ordinary;
 mod port;
 mod syntax;

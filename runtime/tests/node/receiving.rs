@@ -133,3 +133,21 @@ fn handles_and_errors_can_cross_threads() {
     error::<fanfare::CloseError>();
     error::<RecvError>();
 }
+
+#[test]
+fn the_events_of_a_batch_that_is_filling_are_not_yet_delivered_for_anyone_who_looks() {
+    let [node] = nodes(domain());
+    let mut running = consumer(&node, "t").batches(4, LONG * 2).spawn(drop).unwrap();
+    let mut ticks = node.supplier("t").ttl(SHORT).open::<TicksSupplier>().unwrap();
+    send(&mut ticks, 0..3);
+    eventually(|| running.stats().sequenced == 3);
+    let expiry = std::time::Instant::now() + SHORT * 2;
+    eventually(|| {
+        assert_eq!(running.stats().delivered, 0);
+        std::time::Instant::now() > expiry
+    });
+    running.leave();
+    eventually(|| running.is_finished());
+    assert_eq!((running.stats().delivered, running.stats().expired), (0, 3));
+    assert_balanced(running.stats());
+}

@@ -84,7 +84,10 @@ fn the_hook_runs_on_each_thread_that_the_node_starts() {
     let hook = move |name: &str| _ = started.send((name.to_owned(), std::thread::current()));
     let [node] = nodes(domain().on_thread_start(hook));
     let _running = consumer(&node, "t").spawn(Vec::new()).unwrap();
-    let mut started = [(); 2].map(|()| threads.recv_timeout(LONG).unwrap());
+    // Whether the node has anything to log depends on the host.
+    let mut threads =
+        std::iter::from_fn(|| threads.recv_timeout(LONG).ok()).filter(|(name, _)| name != "fanfare-tracing");
+    let mut started = [(); 2].map(|()| threads.next().unwrap());
     started.sort_by(|a, b| a.0.cmp(&b.0));
     for ((name, thread), expected) in started.iter().zip(["fanfare-handler", "fanfare-reactor"]) {
         assert_eq!((name.as_str(), thread.name()), (expected, Some(expected)));
@@ -110,4 +113,20 @@ fn the_environment_wins_over_the_file_and_loses_to_the_builder() {
         .unwrap();
     let said = String::from_utf8_lossy(&child.stdout);
     assert!(child.status.success() && said.contains("1 passed"), "{said}");
+}
+
+#[test]
+fn a_group_that_switches_flood_or_that_needs_a_source_is_refused() {
+    let refused = [
+        ("224.0.0.251", "reserved"),
+        ("232.1.2.3", "source-specific"),
+        ("239.128.0.5", "MAC address"),
+        ("225.0.0.9", "MAC address"),
+    ];
+    for (group, reason) in refused {
+        let group: std::net::Ipv4Addr = group.parse().unwrap();
+        assert_refused(domain().discovery_group(group), reason);
+        assert_refused(domain().multicast_group("t", group), reason);
+    }
+    assert_refused(domain().first_group([239, 127, 255, 200].into()).group_count(1000), "MAC address");
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use fanfare::__support::Bytes;
 use fanfare::__support::rkyv::util::AlignedVec;
 use fanfare::__support::{Interface, Method, Wrapper};
 use fastrand::Rng;
@@ -32,8 +33,8 @@ fn the_reader_gives_what_serde_gives_for_the_value_that_was_sent() {
         let bytes = encode(&value);
         assert_eq!(to_json(&method.read_fields(&bytes).unwrap())["value"], json!(value), "seed {seed}");
         let meta = fanfare::Meta::default();
-        let SamplesEvent::Sample { value: typed, .. } =
-            Marker::event(0, &bytes, Marker::check(0, &bytes).unwrap(), &meta);
+        let validated = Marker::check(0, Bytes::copy_of(&bytes)).unwrap();
+        let SamplesEvent::Sample { value: typed, .. } = Marker::event(0, &validated, &meta);
         assert_eq!(typed, value, "seed {seed}");
     }
 }
@@ -59,7 +60,7 @@ fn the_reader_and_rkyv_accept_the_same_mutated_events() {
             let mut bytes = original.clone();
             mutate(&mut rng, &mut bytes);
             let len = if round % 20 == 0 { rng.usize(..bytes.len()) } else { bytes.len() };
-            let valid = Marker::check(0, &bytes[..len]).is_some();
+            let valid = Marker::check(0, Bytes::copy_of(&bytes[..len])).is_some();
             assert_eq!(method.check(&bytes[..len]).is_ok(), valid, "seed {seed}, round {round}");
             assert_eq!(method.read_fields(&bytes[..len]).is_ok(), valid, "seed {seed}, round {round}");
             if valid {

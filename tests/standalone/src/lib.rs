@@ -1,10 +1,10 @@
-//! Uses the macros with no prelude, no dependency but `fanfare`, and strict lints. Compiling is the test.
+//! Uses the macros with no prelude, no dependency but a renamed `fanfare`, and strict lints. Compiling is the test.
 
 #![no_implicit_prelude]
-#![forbid(unsafe_code)]
-#![deny(warnings, missing_docs, missing_debug_implementations, unreachable_pub, unused_qualifications)]
+#![forbid(unsafe_code, missing_docs, missing_debug_implementations)]
+#![deny(warnings, unreachable_pub, unused_qualifications)]
 
-use ::fanfare::{Archived, Meta};
+use ::events::{Archived, Meta};
 use ::std::collections::BTreeMap;
 use ::std::fmt::Debug;
 use ::std::option::Option;
@@ -12,7 +12,7 @@ use ::std::string::String;
 use ::std::vec::Vec;
 
 /// A struct with named fields.
-#[::fanfare::data]
+#[::events::data]
 #[derive(Debug)]
 pub struct Book {
     /// A key.
@@ -24,17 +24,17 @@ pub struct Book {
 }
 
 /// A generic tuple struct.
-#[::fanfare::data]
+#[::events::data]
 #[derive(Debug)]
 pub struct Pair<T>(pub T, pub Option<T>);
 
 /// A unit struct.
-#[::fanfare::data]
+#[::events::data]
 #[derive(Debug)]
 pub struct Nothing;
 
 /// An enum.
-#[::fanfare::data]
+#[::events::data]
 #[derive(Debug)]
 pub enum Reason {
     /// No payload.
@@ -49,7 +49,7 @@ pub enum Reason {
 }
 
 /// Every form of parameter.
-#[::fanfare::interface]
+#[::events::interface]
 pub trait Quotes {
     /// Scalars and text.
     fn quote(&mut self, #[key] symbol: &str, price: f64, size: u32);
@@ -63,12 +63,12 @@ pub trait Quotes {
 }
 
 /// No method borrows.
-#[::fanfare::interface]
+#[::events::interface]
 pub trait Ticks {
     /// A shared receiver.
     fn tick(&self, count: u64);
 }
 
 /// No methods.
-#[::fanfare::interface]
+#[::events::interface]
 pub trait Silent {}

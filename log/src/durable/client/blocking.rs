@@ -26,7 +26,7 @@ thread_local! {
 /// Calls `poll` at once, and again whenever its waker is woken. Returns its result, or `None` after
 /// `timeout`.
 pub(super) fn block_on<T>(timeout: Duration, mut poll: impl FnMut(&Waker) -> Poll<T>) -> Option<T> {
-    THREAD_PARKER.with(|ThreadParker { parker, waker }| {
+    let mut wait = |ThreadParker { parker, waker }: &ThreadParker| {
         // The clock is read only if the first call has no result.
         let mut started = None;
         loop {
@@ -39,5 +39,7 @@ pub(super) fn block_on<T>(timeout: Duration, mut poll: impl FnMut(&Waker) -> Pol
             }
             parker.park_timeout(timeout - elapsed);
         }
-    })
+    };
+    // The caller may be another thread-local's destructor, after the parker is gone.
+    THREAD_PARKER.try_with(&mut wait).unwrap_or_else(|_| wait(&ThreadParker::new()))
 }

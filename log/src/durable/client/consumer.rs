@@ -5,9 +5,9 @@ use std::fmt::{self, Display};
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::{Poll, Waker, ready};
-use std::thread::JoinHandle;
 use std::time::{Duration, Instant, SystemTime};
 
+use fanfare::__support::{TaskSlot, Worker};
 use fanfare::raw::{ConsumerType, Decoder, HandledBy};
 use fanfare::{RawEvent, Received};
 
@@ -65,11 +65,12 @@ enum Outcome {
 pub struct DurableConsumer<C> {
     state: Arc<ClientState>,
     /// `None` once the consumer has left.
-    client_thread: Option<JoinHandle<Client>>,
+    client_thread: Option<Worker<Client>>,
     decoder: Decoder<C>,
     callbacks: Callbacks,
     /// For what the application has no callback for.
     warnings: Warnings,
+    task: TaskSlot,
     lost: u64,
     expired: u64,
     dead_letters: u64,
@@ -89,6 +90,7 @@ impl<C: ConsumerType> DurableConsumer<C> {
             decoder,
             callbacks,
             warnings,
+            task: TaskSlot::default(),
             lost: 0,
             expired: 0,
             dead_letters: 0,
@@ -108,7 +110,12 @@ impl<C: ConsumerType> DurableConsumer<C> {
 
     /// Like [`recv`](Self::recv), on any executor. Cancelling it loses nothing.
     pub async fn recv_async(&mut self) -> Result<Delivery<C>, Error> {
-        poll_fn(|context| self.poll_delivery(context.waker())).await
+        poll_fn(|context| {
+            ready!(self.task.poll_turn(context.waker()));
+            self.task.count_results(1);
+            self.task.register(context.waker()).poll(|waker| self.poll_delivery(waker))
+        })
+        .await
     }
 
     /// Waits up to `timeout` for an event, and calls `handler` for it and for others that are ready, while
@@ -157,7 +164,7 @@ impl<C: ConsumerType> DurableConsumer<C> {
 
     /// Like [`flush`](Self::flush), on any executor and with no timeout.
     pub async fn flush_async(&mut self) -> Result<(), Error> {
-        poll_fn(|context| self.poll_flushed(context.waker())).await
+        poll_fn(|context| self.task.register(context.waker()).poll(|waker| self.poll_flushed(waker))).await
     }
 
     /// Why the consumer is getting no further now, if that is so: the recorder does not answer, or an event has failed. The
@@ -189,6 +196,7 @@ impl<C: ConsumerType> DurableConsumer<C> {
     /// Leaves, and deletes the name's position and dead letters. The name's other consumers end with an
     /// error.
     pub fn unsubscribe(mut self) -> Result<(), Error> {
+        self.state.check_process()?;
         let client = self.leave().ok_or_else(Error::closed)?;
         client.unsubscribe()
     }

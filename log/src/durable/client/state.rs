@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::{Mutex, MutexGuard};
 use std::task::{Poll, Waker};
 
-use fanfare::__support::printable;
+use fanfare::__support::{Process, printable};
 use fanfare::limits::EVENT_BYTES;
 
 use super::decode::Fetched;
@@ -98,14 +98,23 @@ pub(super) fn describe(failure: &Failure) -> String {
 
 /// The shared state. Wakers are woken only after its lock is released, because a waker can run foreign code.
 #[derive(Debug, Default)]
-pub(super) struct ClientState(Mutex<Inner>);
+pub(super) struct ClientState {
+    inner: Mutex<Inner>,
+    process: Process,
+}
 
 impl ClientState {
     // The application's side.
 
+    /// Fails in the child of a fork, which must not take the lock.
+    pub fn check_process(&self) -> Result<(), Error> {
+        if self.process.is_ancestor() { Err(Error::forked()) } else { Ok(()) }
+    }
+
     /// Takes the next tiding, or else the next prefetched item.
     pub fn poll_take(&self, waker: &Waker) -> Poll<Result<Next, Error>> {
-        let mut inner = lock(&self.0);
+        self.check_process()?;
+        let mut inner = lock(&self.inner);
         if let Some(tiding) = inner.take_tiding() {
             return self.hand_over(inner, Next::Tiding(tiding));
         }
@@ -151,7 +160,8 @@ impl ClientState {
 
     /// Is ready with each tiding, and with `None` once the recorder has confirmed all that there was to report.
     pub fn poll_confirmed(&self, waker: &Waker) -> Poll<Result<Option<Tiding>, Error>> {
-        let mut inner = lock(&self.0);
+        self.check_process()?;
+        let mut inner = lock(&self.inner);
         if let Some(tiding) = inner.take_tiding() {
             return self.hand_over(inner, Some(tiding));
         }
@@ -163,7 +173,10 @@ impl ClientState {
 
     /// Why the last exchange failed, or else why the record that is being retried did.
     pub fn trouble(&self) -> Option<Error> {
-        let inner = lock(&self.0);
+        if let Err(error) = self.check_process() {
+            return Some(error);
+        }
+        let inner = lock(&self.inner);
         inner.temporary_error.as_ref().or(inner.failing.as_ref().map(|(_, error)| error)).cloned()
     }
 
@@ -181,7 +194,10 @@ impl ClientState {
     }
 
     fn change_and_wake_client(&self, change: impl FnOnce(&mut Inner)) {
-        let mut inner = lock(&self.0);
+        if self.check_process().is_err() {
+            return;
+        }
+        let mut inner = lock(&self.inner);
         change(&mut inner);
         let waker = inner.client_waker.take();
         drop(inner);
@@ -194,7 +210,7 @@ impl ClientState {
 
     /// The report for the next exchange of a consumer that may hold up to `prefetch` events.
     pub fn report(&self, name: &str, member: u64, prefetch: usize) -> Report {
-        let inner = lock(&self.0);
+        let inner = lock(&self.inner);
         let mut holding: Vec<_> = inner.taken.iter().copied().collect();
         // A consumer that leaves gives back what the application has not taken.
         if !inner.is_leaving {
@@ -271,7 +287,7 @@ impl ClientState {
 
     /// Is ready once the application has acknowledged or failed an event, or is leaving.
     pub fn poll_something_to_report(&self, waker: &Waker) -> Poll<()> {
-        let mut inner = lock(&self.0);
+        let mut inner = lock(&self.inner);
         if !inner.is_all_confirmed() || inner.is_leaving {
             return Poll::Ready(());
         }
@@ -280,7 +296,7 @@ impl ClientState {
     }
 
     fn change_and_wake_application(&self, change: impl FnOnce(&mut Inner)) {
-        let mut inner = lock(&self.0);
+        let mut inner = lock(&self.inner);
         change(&mut inner);
         let waker = inner.application_waker.take();
         drop(inner);

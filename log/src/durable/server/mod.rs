@@ -152,7 +152,7 @@ impl Server {
     }
 
     fn find(&self, name: &str, pattern: &str) -> Found {
-        let subscription = self.log.store().read(|db| subscriptions::find(db, name));
+        let subscription = self.log.store_for_own_thread().read(|db| subscriptions::find(db, name));
         Found {
             log_id: self.log_id,
             log_name: self.log.name(),
@@ -166,7 +166,7 @@ impl Server {
         request.check()?;
         let pattern = stored_pattern(&request.pattern)?;
         let filter = Filter::from_bytes(&request.filter).map_err(Error::invalid)?;
-        self.log.store().write(Commit::Synced, |txn| {
+        self.log.store_for_own_thread().write(Commit::Synced, |txn| {
 
             let subscription = match subscriptions::find(txn.db(), &request.name)? {
                 Some(existing) if existing.pattern == pattern && given_filter(&existing.filter) == given_filter(&filter) => { StoredSubscription { max_attempts: request.max_attempts, filter, ..existing } }
@@ -210,7 +210,7 @@ impl Server {
         }
         self.waiters.insert(member, seen, reply);
         // The log may have grown between the member's exchange and this request.
-        let head = self.log.store().read(Head::load);
+        let head = self.log.store_for_own_thread().read(Head::load);
         if let Ok(head) = head {
             self.waiters.wake(head.next_id);
         }
@@ -228,7 +228,7 @@ impl Server {
         let retry_times = self.retry_times.get(&report.name).cloned().unwrap_or_default();
         let mut layouts = std::mem::take(&mut self.layouts);
 
-        let (exchange, encoded) = self.log.store().write(Commit::PerDurability, |txn| {
+        let (exchange, encoded) = self.log.store_for_own_thread().write(Commit::PerDurability, |txn| {
             let stored = subscriptions::get(txn.db(), &report.name)?;
             let keys = self.access.check(txn.db(), &stored, &report.proofs)?;
             // A consumer may have outlived the recorder's last run. It gets the usual time to speak up.

@@ -3,6 +3,7 @@
 use std::any::TypeId;
 use std::num::NonZeroUsize;
 
+use fanfare_multicast::buffer::Bytes;
 use rkyv::Portable;
 use rkyv::bytecheck::CheckBytes;
 use rkyv::rancor::{Failure, Strategy};
@@ -27,45 +28,39 @@ pub fn access<T: Root>(bytes: &[u8]) -> Option<&T> {
     rkyv::api::access_with_context::<T, _, Failure>(bytes, &mut validator).ok()
 }
 
-/// Evidence that some bytes were validated, so that they can be viewed later without validating them again.
+/// Bytes that were validated, and can be viewed later without validating them again.
 ///
-/// A proof borrows nothing, because it is stored beside the buffer that holds those bytes. Whoever keeps a
-/// proof must keep that buffer alive and unchanged until the proof's last use, which is why the type is not
-/// public API.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Proof {
+/// It owns its share of them, and nothing can change bytes that are shared.
+#[derive(Debug, Clone)]
+pub struct Validated {
+    bytes: Bytes,
     /// The type that the bytes were validated as.
     root: TypeId,
-    address: usize,
-    len: usize,
 }
 
-impl Proof {
+impl Validated {
     /// Validates `bytes` as an archive of `T`.
     #[inline]
-    pub fn check<T: Root>(bytes: &[u8]) -> Option<Self> {
-        access::<T>(bytes)?;
-        Some(Self::of::<T>(bytes))
+    pub fn new<T: Root>(bytes: Bytes) -> Option<Self> {
+        access::<T>(&bytes)?;
+        Some(Self { bytes, root: TypeId::of::<T>() })
     }
 
-    /// Views `bytes` as a `T`. They are validated first if the proof is of another type or place.
+    #[inline]
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// Views the bytes as a `T`.
     ///
     /// # Panics
     ///
-    /// If they then turn out to be invalid.
+    /// If they were validated as another type.
     #[inline]
     #[allow(unsafe_code)]
-    pub fn access<T: Root>(self, bytes: &[u8]) -> &T {
-        if self != Self::of::<T>(bytes) {
-            return access(bytes).expect("an event that was valid is still valid");
-        }
-        // SAFETY: Only `check` makes proofs, so these very bytes were validated as a `T`, and the holder
-        // of a proof leaves them unchanged.
-        unsafe { rkyv::access_unchecked(bytes) }
-    }
-
-    #[inline]
-    fn of<T: Root>(bytes: &[u8]) -> Self {
-        Self { root: TypeId::of::<T>(), address: bytes.as_ptr().addr(), len: bytes.len() }
+    pub fn access<T: Root>(&self) -> &T {
+        assert!(self.root == TypeId::of::<T>(), "the bytes were validated as another type");
+        // SAFETY: `new` has validated these bytes as a `T`. They neither move nor change while `self` shares them.
+        unsafe { rkyv::access_unchecked(&self.bytes) }
     }
 }

@@ -4,13 +4,15 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Deref;
 
+use fanfare_multicast::buffer::Bytes;
 use rkyv::Deserialize;
 use rkyv::rancor::{Panic, ResultExt};
 use rkyv::ser::allocator::Arena;
 use rkyv::util::AlignedVec;
 
-use super::access::Proof;
+use super::access::Validated;
 use super::data::{Archived, Data, Deserializer};
+use super::stack::{largest_part, with_room};
 
 /// Archives `value`, to call a method that takes `&Archived<T>` directly, as a unit test does.
 ///
@@ -24,9 +26,9 @@ use super::data::{Archived, Data, Deserializer};
 ///
 /// If the archive outgrows rkyv's pointers, at 2 GiB by default.
 pub fn archive<T: Data>(value: &T) -> ArchiveBuf<T> {
-    let bytes = archive_bytes(value);
-    let proof = Proof::check::<Archived<T>>(&bytes).expect("the value nests no deeper than an event may");
-    ArchiveBuf { bytes, proof, of: PhantomData }
+    let bytes = Validated::new::<Archived<T>>(Bytes::copy_of(&archive_bytes(value)))
+        .expect("the value nests no deeper than an event may");
+    ArchiveBuf { bytes, of: PhantomData }
 }
 
 /// Copies an archived value to an ordinary one.
@@ -38,7 +40,7 @@ pub fn archive<T: Data>(value: &T) -> ArchiveBuf<T> {
 /// ```
 #[inline]
 pub fn unarchive<T: Data>(archived: &Archived<T>) -> T {
-    archived.deserialize(Deserializer::wrap(&mut ())).always_ok()
+    with_room(const { largest_part::<T>() }, || archived.deserialize(Deserializer::wrap(&mut ())).always_ok())
 }
 
 /// The archive of a type's default, which goes into the schema of a field that is marked
@@ -51,14 +53,15 @@ pub fn archived_default<T: Data + Default>() -> Vec<u8> {
 pub(crate) fn archive_bytes<T: Data>(value: &T) -> AlignedVec {
     let mut arena = Arena::new();
     let mut serializer = rkyv::ser::Serializer::new(AlignedVec::new(), arena.acquire(), ());
-    rkyv::api::serialize_using::<_, Panic>(value, &mut serializer).always_ok();
+    with_room(const { largest_part::<T>() }, || {
+        rkyv::api::serialize_using::<_, Panic>(value, &mut serializer).always_ok()
+    });
     serializer.into_writer()
 }
 
 /// Owns the archive of a `T`, and dereferences to [`Archived<T>`]. [`archive`] makes one.
 pub struct ArchiveBuf<T> {
-    bytes: AlignedVec,
-    proof: Proof,
+    bytes: Validated,
     of: PhantomData<fn() -> T>,
 }
 
@@ -66,7 +69,7 @@ impl<T: Data> Deref for ArchiveBuf<T> {
     type Target = Archived<T>;
 
     fn deref(&self) -> &Archived<T> {
-        self.proof.access(&self.bytes)
+        self.bytes.access()
     }
 }
 

@@ -11,6 +11,7 @@ use rkyv::{Archive, Deserialize, Portable, Serialize};
 
 use super::access::Validator;
 use super::encoder::Serializer;
+use super::stack::largest_part;
 use crate::data::schema::description::{Description, Field, Form, Record, Scalar, Variant};
 
 /// The rkyv serializer of [`archive`](crate::archive), which writes to the heap and not to a send buffer.
@@ -133,18 +134,26 @@ data! {
 
 /// Describes a type that holds no other.
 const fn leaf(form: Form) -> Description {
-    Description { form, has_zero_sized_elements: false }
+    Description { form, has_zero_sized_elements: false, largest_part: 0 }
 }
 
 /// Describes a type that holds at most one `T`.
 const fn wrapper<T: Data>(form: Form) -> Description {
-    Description { form, has_zero_sized_elements: T::DESCRIPTION.has_zero_sized_elements }
+    Description {
+        form,
+        has_zero_sized_elements: T::DESCRIPTION.has_zero_sized_elements,
+        largest_part: largest_part::<T>(),
+    }
 }
 
 /// Describes a type that holds any number of `T`.
 const fn collection<T: Data>(form: Form) -> Description {
     let is_zero_sized = size_of::<Archived<T>>() == 0;
-    Description { form, has_zero_sized_elements: is_zero_sized || T::DESCRIPTION.has_zero_sized_elements }
+    Description {
+        form,
+        has_zero_sized_elements: is_zero_sized || T::DESCRIPTION.has_zero_sized_elements,
+        largest_part: largest_part::<T>(),
+    }
 }
 
 /// Describes a field of a tuple or of a `Result`.

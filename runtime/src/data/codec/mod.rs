@@ -5,6 +5,7 @@
 //! - `data` has [`Data`], the trait of the types that can be part of an event.
 //! - `convert` archives and copies single values, outside any event.
 //! - `parameter` has the forms that a method's parameter can take.
+//! - `stack` keeps large values off the thread's stack.
 //! - `guard` and `show` help generated code to give one clear compiler error, and to print any event.
 
 mod access;
@@ -14,9 +15,16 @@ mod encoder;
 pub(crate) mod guard;
 pub mod parameter;
 pub(crate) mod show;
+pub mod stack;
 
-pub use access::{Proof, access};
+pub use access::{Validated, access};
 pub(crate) use convert::archive_bytes;
 pub use convert::{ArchiveBuf, archive, archived_default, unarchive};
 pub use data::{Archived, Data};
 pub use encoder::{Encode, EncodeError, Encoder, Scratch, Serializer};
+
+// Any crate of a program can turn on a feature of rkyv. Its other formats work, and schemas name them.
+const _: () = assert!(
+    size_of::<rkyv::primitive::ArchivedUsize>() >= 4,
+    "Fanfare's events can be larger than 32 KiB, so it cannot be built with the feature `pointer_width_16` of rkyv"
+);

@@ -101,6 +101,18 @@ impl Record {
         }
         false
     }
+
+    /// The largest part in any field, if that is larger than `largest`.
+    const fn largest_part(&self, mut largest: usize) -> usize {
+        let mut fields = self.fields;
+        while let [field, rest @ ..] = fields {
+            if field.ty.largest_part > largest {
+                largest = field.ty.largest_part;
+            }
+            fields = rest;
+        }
+        largest
+    }
 }
 
 /// A variant of an enum.
@@ -136,6 +148,8 @@ pub struct Description {
     /// Whether the type holds a collection of zero-sized elements. A schema with one is refused, and this
     /// flag lets the macros say so at compile time.
     pub(in crate::data) has_zero_sized_elements: bool,
+    /// The size of the largest value that the type keeps in a box or a collection.
+    pub(in crate::data) largest_part: usize,
 }
 
 impl Description {
@@ -144,20 +158,23 @@ impl Description {
         Self {
             form: Form::Struct { name, record },
             has_zero_sized_elements: record.has_zero_sized_elements(),
+            largest_part: record.largest_part(0),
         }
     }
 
     /// Describes an enum.
     pub const fn enumeration(name: &'static str, variants: &'static [Variant]) -> Self {
         let mut has_zero_sized_elements = false;
+        let mut largest_part = 0;
         let mut index = 0;
         while index < variants.len() {
+            largest_part = variants[index].record.largest_part(largest_part);
             if variants[index].record.has_zero_sized_elements() {
                 has_zero_sized_elements = true;
             }
             index += 1;
         }
-        Self { form: Form::Enum { name, variants }, has_zero_sized_elements }
+        Self { form: Form::Enum { name, variants }, has_zero_sized_elements, largest_part }
     }
 
     /// Marks a type whose own declaration reports any collection of zero-sized elements, so that the types

@@ -46,7 +46,7 @@ pub(crate) use cursor::{Cursor, Items, View};
 pub use difference::Mismatch;
 pub use error::{ReadError, SchemaError};
 pub use method::Method;
-pub(crate) use read::widen;
+
 pub(crate) use shape::{Kind, Record, Shape, Variant};
 pub(crate) use source::to_rust;
 pub(crate) use tree::Tree;

@@ -7,7 +7,7 @@ use super::description::Style;
 use super::shape::Record;
 use super::tree::Tree;
 use crate::base::limits;
-use crate::base::short::Short;
+use crate::data::value::widen;
 use crate::data::value::{Fields, Value};
 
 /// The most memory that the values may take for each byte of the event. Names are copied for each
@@ -125,11 +125,6 @@ impl Reader {
         self.memory.spend(tree.len * size_of::<Value>())?;
         Ok(Value::List(entries.map(|(key, value)| Value::List(vec![key, value])).collect()))
     }
-}
-
-/// The `f64` that prints as `float` does: 0.1 rather than 0.10000000149011612.
-pub(crate) fn widen(float: f32) -> f64 {
-    Short::of(format_args!("{float:e}")).as_str().parse().unwrap_or(float.into())
 }
 
 /// The text of a map's key, which `Shape::is_name` has promised to be a string, an integer or a bool.

@@ -3,6 +3,7 @@
 use std::any::Any;
 
 use super::{Fields, Value};
+use crate::base::short::Short;
 
 macro_rules! from {
     ($($source:ty),+ => $variant:ident) => {$(
@@ -16,15 +17,34 @@ macro_rules! from {
 
 from!(bool => Bool);
 from!(i8, i16, i32, i64, i128, u8, u16, u32, u64 => Int);
-from!(f32, f64 => Float);
+from!(f64 => Float);
 from!(char, &str, &String, String => String);
 from!(&[u8] => Bytes);
 from!(Fields => Map);
+
+/// It becomes the `f64` that prints the same, as it does in a typed event: 0.1 rather than 0.10000000149011612.
+impl From<f32> for Value {
+    fn from(value: f32) -> Self {
+        Self::Float(widen(value))
+    }
+}
+
+/// The `f64` that prints as `float` does. It is the one way in which the library makes an `f64` of an `f32`.
+pub(crate) fn widen(float: f32) -> f64 {
+    let printed = Short::of(format_args!("{float:e}")).as_str().parse::<f64>().ok();
+    // Rounding twice takes 7.038531e-26 to its neighbour.
+    printed.filter(|wide| *wide as f32 == float).unwrap_or(float.into())
+}
 
 impl From<usize> for Value {
     fn from(value: usize) -> Self {
         Self::Int(value as i128)
     }
+}
+
+/// One beyond `i128::MAX` becomes its text, as it does in a typed event.
+pub(super) fn from_u128(value: u128) -> Value {
+    value.try_into().map_or_else(|_| Value::String(value.to_string()), Value::Int)
 }
 
 impl From<isize> for Value {

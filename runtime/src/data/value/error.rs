@@ -22,10 +22,6 @@ impl ValueError {
         Self::new(format_args!("the name {name:?} appears twice in one map; rename or remove one"))
     }
 
-    pub(super) fn beyond_i128(value: u128) -> Self {
-        Self::new(format_args!("the integer {value} is over the limit of {}; send it as a string", i128::MAX))
-    }
-
     /// Records that the failure lies inside the entry called `name`.
     pub(super) fn in_field(mut self, name: &str) -> Self {
         self.path.insert_str(0, &format!(".{}", name.escape_debug()));

@@ -4,7 +4,9 @@ use std::cell::Cell;
 
 use serde::{Serialize, Serializer, ser};
 
+use super::convert::from_u128;
 use super::depth::Depth;
+use super::json_number::number_or_map;
 use super::{Fields, Value, ValueError};
 
 type Result<T = Value> = std::result::Result<T, ValueError>;
@@ -13,12 +15,12 @@ impl Value {
     /// Converts any serde type, to the shape that it has in JSON.
     ///
     /// A sequence of one or more `u8` becomes [`Bytes`](Self::Bytes), and NaN and the infinities stay
-    /// floats. MapBuilder keys that are integers or booleans become their text.
+    /// floats. A map's keys that are integers or booleans become their text, and a map with any other key that is not
+    /// text becomes a list of pairs. A `u128` beyond `i128::MAX` becomes its text. Typed events are read in the same way.
     ///
     /// # Errors
     ///
-    /// If `value` nests deeper than [`NESTING`](crate::limits::NESTING), holds a `u128` beyond
-    /// `i128::MAX`, or has a map key that repeats or is of another kind.
+    /// If `value` nests deeper than [`NESTING`](crate::limits::NESTING), or has a name twice in one map.
     pub fn from_serde<T: Serialize + ?Sized>(value: &T) -> Result<Self> {
         to_value(value, Depth::default())
     }
@@ -86,7 +88,7 @@ impl ValueSerializer<'_> {
     }
 
     fn map(self, variant: Option<&'static str>) -> Result<MapBuilder> {
-        Ok(MapBuilder { depth: self.inside(variant)?, variant, name: String::new(), fields: Fields::new() })
+        Ok(MapBuilder { depth: self.inside(variant)?, variant, entries: Vec::new() })
     }
 }
 
@@ -120,7 +122,7 @@ impl Serializer for ValueSerializer<'_> {
     }
 
     fn serialize_u128(self, value: u128) -> Result {
-        value.try_into().map(Value::Int).map_err(|_| ValueError::beyond_i128(value))
+        Ok(from_u128(value))
     }
 
     fn serialize_none(self) -> Result {
@@ -256,24 +258,51 @@ struct MapBuilder {
     depth: Depth,
     /// The enum's variant, if the map is its payload.
     variant: Option<&'static str>,
-    /// The latest key, which serde gives in a call before that for its value.
-    name: String,
-    fields: Fields,
+    /// The last is a key with no value yet, between the two calls in which serde gives an entry.
+    entries: Vec<(Value, Value)>,
 }
 
 impl MapBuilder {
-    fn add<T: Serialize + ?Sized>(&mut self, name: String, value: &T) -> Result<()> {
-        let value =
-            to_value(value, self.depth).map_err(|error| error.in_field(&name).in_variant(self.variant))?;
-        self.fields.push(name, value);
+    /// Gives the latest key its value.
+    fn set_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<()> {
+        let (key, slot) =
+            self.entries.last_mut().ok_or_else(|| ValueError::new("a value came before its key"))?;
+        let place = |error: ValueError| match name_of(key.clone()) {
+            Some(name) => error.in_field(&name),
+            None => error,
+        };
+        *slot = to_value(value, self.depth).map_err(|error| place(error).in_variant(self.variant))?;
         Ok(())
     }
 
     fn finish(self) -> Result {
-        match self.fields.repeated_name() {
-            Some(name) => Err(ValueError::repeated(name)),
-            None => Ok(tagged(self.variant, Value::Map(self.fields))),
+        if !self
+            .entries
+            .iter()
+            .all(|(key, _)| matches!(key, Value::String(_) | Value::Int(_) | Value::Bool(_)))
+        {
+            // Each pair is a level of its own, so the nesting is measured again.
+            let pairs = self.entries.into_iter().map(|pair| to_value(&pair, self.depth));
+            return Ok(tagged(self.variant, Value::List(pairs.collect::<Result<_>>()?)));
         }
+        let mut fields = Fields::new();
+        for (key, value) in self.entries {
+            fields.push(name_of(key).unwrap_or_default(), value);
+        }
+        match fields.repeated_name() {
+            Some(name) => Err(ValueError::repeated(name)),
+            None => Ok(tagged(self.variant, number_or_map(fields)?)),
+        }
+    }
+}
+
+/// The text of a map's key, if the key can be a name.
+fn name_of(key: Value) -> Option<String> {
+    match key {
+        Value::String(name) => Some(name),
+        Value::Int(number) => Some(number.to_string()),
+        Value::Bool(flag) => Some(flag.to_string()),
+        _ => None,
     }
 }
 
@@ -282,23 +311,12 @@ impl ser::SerializeMap for MapBuilder {
     type Error = ValueError;
 
     fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result<()> {
-        self.name = match to_value(key, self.depth)? {
-            Value::String(name) => name,
-            Value::Int(number) => number.to_string(),
-            Value::Bool(flag) => flag.to_string(),
-            other => {
-                return Err(ValueError::new(format_args!(
-                    "a map key is {}; use strings, integers or booleans as keys, or a list of pairs",
-                    kind(&other)
-                )));
-            }
-        };
+        self.entries.push((to_value(key, self.depth)?, Value::Null));
         Ok(())
     }
 
     fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<()> {
-        let name = std::mem::take(&mut self.name);
-        self.add(name, value)
+        self.set_value(value)
     }
 
     fn end(self) -> Result {
@@ -313,7 +331,7 @@ macro_rules! structs {
             type Error = ValueError;
 
             fn serialize_field<T: Serialize + ?Sized>(&mut self, name: &'static str, value: &T) -> Result<()> {
-                self.add(name.to_owned(), value)
+                self.entries.push((name.into(), Value::Null)); self.set_value(value)
             }
 
             fn end(self) -> Result {

@@ -4,6 +4,7 @@
 //! - `convert` makes a [`Value`] from Rust's own types.
 //! - `from_serde` and `to_serde` convert between a value and any serde type.
 //! - `serde_impls` lets a format such as JSON write and read a value.
+//! - `json_number` reads the form that `serde_json` gives to numbers if a feature of it is on.
 //! - `depth` bounds the recursion of those conversions, and `error` says where one failed.
 
 mod convert;
@@ -11,11 +12,15 @@ mod depth;
 mod error;
 mod fields;
 mod from_serde;
+mod json_number;
+#[cfg(test)]
+mod round_trips;
 mod serde_impls;
 #[cfg(test)]
 mod tests;
 mod to_serde;
 
+pub(crate) use convert::widen;
 pub use error::ValueError;
 pub use fields::{Fields, FieldsIter};
 

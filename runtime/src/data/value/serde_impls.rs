@@ -5,7 +5,9 @@ use std::fmt;
 use serde::de::{DeserializeSeed, Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::convert::from_u128;
 use super::depth::Depth;
+use super::json_number::number_or_map;
 use super::{Fields, Value, ValueError};
 
 impl Serialize for Value {
@@ -75,11 +77,18 @@ impl<'de> Visitor<'de> for AnyValue {
         f.write_str("null, a boolean, a number, a string, bytes, a list or a map")
     }
 
-    visit!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_i128(i128), visit_f64(f64));
+    visit!(
+        visit_bool(bool),
+        visit_i64(i64),
+        visit_u64(u64),
+        visit_i128(i128),
+        visit_f32(f32),
+        visit_f64(f64)
+    );
     visit!(visit_str(&str), visit_string(String), visit_bytes(&[u8]), visit_byte_buf(Vec<u8>));
 
     fn visit_u128<E: Error>(self, value: u128) -> Result<Value, E> {
-        value.try_into().map(Value::Int).map_err(|_| E::custom(ValueError::beyond_i128(value)))
+        Ok(from_u128(value))
     }
 
     fn visit_unit<E: Error>(self) -> Result<Value, E> {
@@ -108,7 +117,7 @@ impl<'de> Visitor<'de> for AnyValue {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, input: A) -> Result<Value, A::Error> {
-        AnyMap(self.0).visit_map(input).map(Value::Map)
+        number_or_map(AnyMap(self.0).visit_map(input)?).map_err(Error::custom)
     }
 }
 

@@ -96,10 +96,8 @@ fn an_error_names_the_place_and_the_cause() {
     assert_eq!(error.unwrap_err().to_string(), "at `a[1].Code`: invalid value: integer `300`, expected u8");
     let error = json("[1,2,3]").to_serde::<(u8, u8)>().unwrap_err();
     assert_eq!(error.to_string(), "invalid length 3, expected 2 elements");
-    let error = Value::from_serde(&BTreeMap::from([("n", [u128::MAX])])).unwrap_err();
-    assert!(error.to_string().starts_with("at `n[0]`: the integer 3402"), "{error}");
-    let error = Value::from_serde(&BTreeMap::from([((1, 2), 3)])).unwrap_err();
-    assert!(error.to_string().starts_with("a map key is a list"), "{error}");
+    let error = json("[[[1,2],3],4]").to_serde::<BTreeMap<(u8, u8), u8>>().unwrap_err();
+    assert_eq!(error.to_string(), "at `[1]`: expected a pair of a key and a value");
     assert!(Fields::from_serde(&7).unwrap_err().to_string().contains("this is an integer"));
 }
 

@@ -1,5 +1,7 @@
 //! Makes any type that serde can deserialise from a [`Value`].
 
+use std::any::type_name;
+
 use serde::de::{self, DeserializeSeed, Error, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer};
 
@@ -123,7 +125,12 @@ impl<'a> Deserializer<'a> for ValueDeserializer<'a> {
             },
             Item::Float(value) => visitor.visit_f64(value),
             Item::String(value) | Item::Key(value) => visitor.visit_borrowed_str(value),
-            Item::Bytes(value) => visitor.visit_borrowed_bytes(value),
+            // An untagged, tagged or flattened type keeps what it is given here, and looks at it later. It would take bytes
+            // for a `String` and not for a `Vec<u8>`, whereas whatever wants bytes also takes a list.
+            Item::Bytes(value) if type_name::<V::Value>() == type_name::<Value>() => {
+                visitor.visit_borrowed_bytes(value)
+            }
+            Item::Bytes(_) => self.deserialize_seq(visitor),
             Item::List(items) => visit_list(items.iter().map(Item::from), self.depth.enter()?, visitor),
             Item::Map(fields) => {
                 visitor.visit_map(Entries { rest: fields.iter(), current: None, depth: self.depth.enter()? })
@@ -137,6 +144,27 @@ impl<'a> Deserializer<'a> for ValueDeserializer<'a> {
 
     fn deserialize_i128<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value> {
         self.parsing_key(visitor, |key| key.parse().ok().map(Item::Int))
+    }
+
+    fn deserialize_u128<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value> {
+        match self.item {
+            Item::String(text) | Item::Key(text) => match text.parse() {
+                Ok(value) => visitor.visit_u128(value),
+                Err(_) => self.deserialize_any(visitor),
+            },
+            _ => self.deserialize_any(visitor),
+        }
+    }
+
+    fn deserialize_map<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value> {
+        match self.item {
+            Item::List(pairs) => visitor.visit_map(Pairs {
+                rest: pairs.iter().enumerate(),
+                current: None,
+                depth: self.depth.enter()?,
+            }),
+            _ => self.deserialize_any(visitor),
+        }
     }
 
     fn deserialize_f64<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value> {
@@ -157,6 +185,7 @@ impl<'a> Deserializer<'a> for ValueDeserializer<'a> {
 
     fn deserialize_bytes<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value> {
         match self.item {
+            Item::Bytes(bytes) => visitor.visit_borrowed_bytes(bytes),
             Item::List([]) => visitor.visit_borrowed_bytes(&[]),
             Item::List(_) => visitor.visit_byte_buf(Vec::deserialize(self)?),
             _ => self.deserialize_any(visitor),
@@ -193,13 +222,13 @@ impl<'a> Deserializer<'a> for ValueDeserializer<'a> {
 
     forward!(deserialize_i128: deserialize_i8(), deserialize_i16(), deserialize_i32(), deserialize_i64());
     forward!(deserialize_i128: deserialize_u8(), deserialize_u16(), deserialize_u32(), deserialize_u64());
-    forward!(deserialize_i128: deserialize_u128());
+
     forward!(deserialize_f64: deserialize_f32());
     forward!(deserialize_seq: deserialize_tuple(usize), deserialize_tuple_struct(&str, usize));
     forward!(deserialize_bytes: deserialize_byte_buf());
     forward!(deserialize_any: deserialize_char(), deserialize_str(), deserialize_string());
     forward!(deserialize_any: deserialize_unit(), deserialize_unit_struct(&str), deserialize_identifier());
-    forward!(deserialize_any: deserialize_map(), deserialize_struct(&str, &[&str]));
+    forward!(deserialize_any:  deserialize_struct(&str, &[&str]));
 }
 
 /// Hands the elements of a list to a visitor.
@@ -252,6 +281,40 @@ impl<'a> de::MapAccess<'a> for Entries<'a> {
     }
 }
 
+/// Hands a list of pairs to a visitor, as the entries of a map.
+struct Pairs<'a> {
+    rest: std::iter::Enumerate<std::slice::Iter<'a, Value>>,
+    /// The index and the value of the pair whose key the visitor has taken.
+    current: Option<(usize, &'a Value)>,
+    depth: Depth,
+}
+
+impl<'a> Pairs<'a> {
+    fn read<S: DeserializeSeed<'a>>(&self, seed: S, index: usize, part: &'a Value) -> Result<S::Value> {
+        seed.deserialize(ValueDeserializer { item: part.into(), depth: self.depth.enter()? })
+            .map_err(|error| error.in_element(index))
+    }
+}
+
+impl<'a> de::MapAccess<'a> for Pairs<'a> {
+    type Error = ValueError;
+
+    fn next_key_seed<S: DeserializeSeed<'a>>(&mut self, seed: S) -> Result<Option<S::Value>> {
+        let Some((index, pair)) = self.rest.next() else { return Ok(None) };
+        let Some([key, value]) = pair.as_list() else {
+            return Err(ValueError::new("expected a pair of a key and a value").in_element(index));
+        };
+        self.current = Some((index, value));
+        self.read(seed, index, key).map(Some)
+    }
+
+    fn next_value_seed<S: DeserializeSeed<'a>>(&mut self, seed: S) -> Result<S::Value> {
+        let (index, value) =
+            self.current.take().ok_or_else(|| ValueError::new("a value was read before its key"))?;
+        self.read(seed, index, value)
+    }
+}
+
 /// Hands the name and the payload of an enum's variant to a visitor.
 struct Variant<'a> {
     name: &'a str,
@@ -287,6 +350,6 @@ impl<'a> de::VariantAccess<'a> for Variant<'a> {
     }
 
     fn struct_variant<V: Visitor<'a>>(self, _: &[&str], visitor: V) -> Result<V::Value> {
-        self.payload.deserialize_map(visitor).map_err(|error| error.in_field(self.name))
+        self.payload.deserialize_any(visitor).map_err(|error| error.in_field(self.name))
     }
 }

@@ -5,6 +5,9 @@
 //! the data in one core's cache. The reactor thread stands by, and takes over when no application thread
 //! has come back for a while, so a slow handler never leaves the sockets unread.
 //!
+//! No thread runs a task's waker while it holds the poller. It puts the poller back first, and the reactor is then
+//! *away*. If the reactor stays away, a second thread, the *deputy*, takes the turns until it is back.
+//!
 //! - [`state`] records who holds the poller and who waits for it.
 //! - [`turn`] is what the holder of the poller does.
 //! - [`wake_timer`] ends a sleep on the poll set when a timer is due.
@@ -25,11 +28,12 @@ use std::time::Duration;
 
 use fanfare_multicast::Time;
 
-use self::state::{DriverState, MIN_STANDBY_INTERVAL, ReactorStep};
+use self::state::{DEPUTY_INTERVAL, DeputyStep, DriverState, MIN_STANDBY_INTERVAL, ReactorStep};
 use self::thread_waker::ThreadWaker;
 use self::wake_timer::WakeTimer;
 use super::io::Poller;
 use super::runner::Runner;
+use crate::base::foreign;
 use crate::base::sync::lock;
 
 /// A thread spins for an answer only after this many of its waits in a row were short.
@@ -135,12 +139,14 @@ impl Driver {
         let may_take_turns = wants_turns && (self.is_manual() || is_alone);
         if may_take_turns && let Some(mut poller) = state.take_poller() {
             drop(state);
+            let mut tasks = Vec::new();
             if mode == WaitMode::Expectant && deadline != Time::ZERO {
-                self.await_answer(runner, &mut poller, waker, deadline);
+                self.await_answer(runner, &mut poller, waker, deadline, &mut tasks);
             } else {
-                self.take_turn(runner, &mut poller, waker, deadline);
+                self.take_turn(runner, &mut poller, waker, deadline, &mut tasks);
             }
             self.return_poller(poller);
+            tasks.into_iter().for_each(foreign::wake);
             return;
         }
         if deadline == Time::ZERO {
@@ -191,15 +197,22 @@ impl Driver {
     ///
     /// Going to sleep and waking take longer than a round trip on a LAN. So a thread whose answers have been
     /// coming within `spin_timeout` spins for that long before it sleeps.
-    fn await_answer(&self, runner: &Runner, poller: &mut Poller, waker: &ThreadWaker, deadline: Time) {
+    fn await_answer(
+        &self,
+        runner: &Runner,
+        poller: &mut Poller,
+        waker: &ThreadWaker,
+        deadline: Time,
+        tasks: &mut Vec<Waker>,
+    ) {
         let clock = runner.clock();
         let started = clock.time();
         let short_waits = SHORT_WAITS.get();
         if short_waits >= SHORT_WAITS_BEFORE_SPINNING {
             let spin_until = deadline.min(started + self.spin_timeout);
             for spins in 1_u32.. {
-                self.take_turn(runner, poller, waker, Time::ZERO);
-                if waker.is_woken() {
+                self.take_turn(runner, poller, waker, Time::ZERO, tasks);
+                if waker.is_woken() || !tasks.is_empty() {
                     return;
                 }
                 if clock.time() >= spin_until {
@@ -210,14 +223,21 @@ impl Driver {
                 }
             }
         }
-        self.take_turn(runner, poller, waker, deadline);
+        self.take_turn(runner, poller, waker, deadline, tasks);
         // This wait included a wake-up, so it counts as short up to twice the time.
         let was_short = clock.time().since(started) < self.spin_timeout * 2;
         SHORT_WAITS.set(if was_short { (short_waits + 1).min(SHORT_WAITS_BEFORE_SPINNING) } else { 0 });
     }
 
-    /// Takes one turn on an application thread, whose sleep `waker` can end.
-    fn take_turn(&self, runner: &Runner, poller: &mut Poller, waker: &ThreadWaker, deadline: Time) {
+    /// Takes one turn on an application thread, whose sleep `waker` can end. It adds to `tasks` those that are to be woken.
+    fn take_turn(
+        &self,
+        runner: &Runner,
+        poller: &mut Poller,
+        waker: &ThreadWaker,
+        deadline: Time,
+        tasks: &mut Vec<Waker>,
+    ) {
         let read_mode = if deadline == Time::ZERO || poller.has_backlog() {
             turn::wait(runner, &self.wake_timer, poller, Time::ZERO)
         } else {
@@ -226,40 +246,79 @@ impl Driver {
                 turn::wait(runner, &self.wake_timer, poller, deadline)
             })
         };
-        turn::work(runner, poller, read_mode);
+        foreign::postponing(tasks, || turn::work(runner, poller, read_mode));
         if self.is_manual() {
             self.wake_timer.rearm_if_exported(runner.timers(), || runner.clock().time());
         }
     }
 
-    /// The body of the reactor thread, which ends when the node has closed.
-    pub fn run_reactor(&self, runner: &Runner) {
+    /// Does the reactor's work until the node has closed. `ensure_deputy` is called before each absence.
+    pub fn run_reactor(&self, runner: &Runner, mut ensure_deputy: impl FnMut()) {
         lock(&self.state).set_reactor_thread(thread::current());
+        let mut tasks = Vec::new();
         while !runner.is_closed() {
-            let step = lock(&self.state).next_reactor_step(runner.clock());
+            let step = lock(&self.state).next_reactor_step(runner.clock(), &mut tasks);
             match step {
-                ReactorStep::Drive(poller) => {
-                    self.drive(runner, poller);
-                    thread::park_timeout(MIN_STANDBY_INTERVAL);
-                }
+                ReactorStep::Drive(poller) => self.drive(runner, poller, &mut tasks),
+                ReactorStep::WakeTasks => {}
                 ReactorStep::StandBy(interval) => thread::park_timeout(interval),
                 ReactorStep::Park => thread::park(),
+            }
+            if !tasks.is_empty() {
+                ensure_deputy();
+                tasks.drain(..).for_each(foreign::wake);
             }
         }
     }
 
-    /// Takes turns on the reactor thread, until a lone waiting thread can take them instead.
-    fn drive(&self, runner: &Runner, mut poller: Box<Poller>) {
+    /// Takes turns on the reactor thread, until there are `tasks` to wake or a lone waiting thread can take the turns.
+    fn drive(&self, runner: &Runner, mut poller: Box<Poller>, tasks: &mut Vec<Waker>) {
         loop {
             let mut state = lock(&self.state);
+            if !tasks.is_empty() {
+                return state.send_reactor_away(poller);
+            }
             if state.has_lone_follower(runner.clock()) || runner.is_closed() {
                 state.relieve_reactor(poller);
-                return;
+                drop(state);
+                return thread::park_timeout(MIN_STANDBY_INTERVAL);
             }
             drop(state);
-            let read_mode = turn::wait(runner, &self.wake_timer, &mut poller, Time::NEVER);
-            turn::work(runner, &mut poller, read_mode);
+            self.take_untimed_turn(runner, &mut poller, tasks);
         }
+    }
+
+    fn take_untimed_turn(&self, runner: &Runner, poller: &mut Poller, tasks: &mut Vec<Waker>) {
+        let read_mode = turn::wait(runner, &self.wake_timer, poller, Time::NEVER);
+        foreign::postponing(tasks, || turn::work(runner, poller, read_mode));
+    }
+
+    /// The body of the deputy thread, which ends when the node has closed. It leaves all tasks to the reactor.
+    pub fn run_deputy(&self, runner: &Runner) {
+        lock(&self.state).set_deputy_thread(thread::current());
+        let mut tasks = Vec::new();
+        while !runner.is_closed() {
+            let step = lock(&self.state).next_deputy_step();
+            match step {
+                DeputyStep::TakeTurn(mut poller) => {
+                    self.take_untimed_turn(runner, &mut poller, &mut tasks);
+                    lock(&self.state).end_deputy_turn(poller, &mut tasks);
+                }
+                DeputyStep::StandBy => thread::park_timeout(DEPUTY_INTERVAL),
+                DeputyStep::Park => thread::park(),
+            }
+        }
+    }
+
+    /// Wakes the tasks that the deputy has left, once it has ended.
+    pub fn wake_last_tasks(&self) {
+        let mut tasks = Vec::new();
+        lock(&self.state).take_left_tasks(&mut tasks);
+        tasks.into_iter().for_each(foreign::wake);
+    }
+
+    pub fn reactor_is_away(&self) -> bool {
+        lock(&self.state).reactor_is_away()
     }
 
     /// Notes that an async task waits. A task takes no turns, so it needs the reactor to wake it.
@@ -280,10 +339,14 @@ impl Driver {
         self.wake_timer.timers_changed(runner.timers(), now);
     }
 
-    /// The descriptor for another event loop to sleep on. From this call on, timers make it readable too.
-    pub fn export_descriptor(&self, runner: &Runner) -> BorrowedFd<'_> {
+    /// From this call on, timers make the [descriptor](Self::descriptor) readable too.
+    pub fn export_descriptor(&self, runner: &Runner) {
         self.wake_timer.mark_exported();
         self.timers_changed(runner, runner.clock().time());
+    }
+
+    /// The descriptor for another event loop to sleep on.
+    pub fn descriptor(&self) -> BorrowedFd<'_> {
         self.descriptor.as_fd()
     }
 
@@ -297,6 +360,7 @@ impl Driver {
     pub fn wake_all(&self) {
         let mut state = lock(&self.state);
         state.wake_reactor();
+        state.wake_deputy();
         state.wake_followers();
         self.wake_timer.interrupt();
     }

@@ -1,5 +1,6 @@
 //! The record of who holds the poller and who waits for it, which is behind the driver's lock.
 
+use std::task::Waker;
 use std::thread::Thread;
 use std::time::Duration;
 
@@ -23,6 +24,9 @@ const FREQUENT_RETURNS: u64 = 8;
 /// turns. A waiting thread that took them would leave the others waiting whenever it ran a handler.
 const CONTENTION_TIMEOUT: Duration = Duration::from_millis(100);
 
+/// How often the deputy checks that the reactor has come back, while there are tasks to wake.
+pub(super) const DEPUTY_INTERVAL: Duration = Duration::from_millis(8);
+
 /// What the reactor thread is doing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum ReactorState {
@@ -33,6 +37,8 @@ enum ReactorState {
     Parked,
     /// The reactor holds the poller.
     Driving,
+    /// The reactor is waking tasks, which runs foreign code.
+    Away,
 }
 
 /// What the reactor is to do after a check.
@@ -40,10 +46,34 @@ enum ReactorState {
 pub(super) enum ReactorStep {
     /// Take turns.
     Drive(Box<Poller>),
+    /// Wake the tasks that the deputy has left.
+    WakeTasks,
     /// Check again after this long.
     StandBy(Duration),
     /// Sleep until unparked.
     Park,
+}
+
+/// What the deputy is to do after a check.
+#[derive(Debug)]
+pub(super) enum DeputyStep {
+    TakeTurn(Box<Poller>),
+    /// Check again after [`DEPUTY_INTERVAL`].
+    StandBy,
+    /// Sleep until unparked.
+    Park,
+}
+
+/// What is known of the deputy.
+#[derive(Debug, Default)]
+struct Deputy {
+    /// `None` until it has started.
+    thread: Option<Thread>,
+    is_parked: bool,
+    /// Whether the reactor has gone away since the deputy's last check.
+    has_new_absence: bool,
+    /// The tasks that its turns have left for the reactor to wake.
+    left_tasks: Vec<Waker>,
 }
 
 #[derive(Debug)]
@@ -53,6 +83,7 @@ pub(super) struct DriverState {
     /// `None` for a manual node, and until the reactor has started.
     reactor_thread: Option<Thread>,
     reactor: ReactorState,
+    deputy: Deputy,
     /// The parked application threads that would take turns if they could.
     followers: Vec<Thread>,
     /// The end of the latest contention. It is cleared once seen to be over, to spare later clock reads.
@@ -71,6 +102,7 @@ impl DriverState {
             poller: Some(Box::new(poller)),
             reactor_thread: None,
             reactor: ReactorState::StandingBy,
+            deputy: Deputy::default(),
             followers: Vec::new(),
             contended_until: None,
             returns: 0,
@@ -175,8 +207,13 @@ impl DriverState {
     }
 
     /// One of the reactor's checks. The reactor is needed if the node is contended, or if no application
-    /// thread has ended a turn since the last check.
-    pub fn next_reactor_step(&mut self, clock: &Clock) -> ReactorStep {
+    /// thread has ended a turn since the last check. Tasks that are to be woken first are moved to `tasks`.
+    pub fn next_reactor_step(&mut self, clock: &Clock, tasks: &mut Vec<Waker>) -> ReactorStep {
+        if !self.deputy.left_tasks.is_empty() {
+            self.take_left_tasks(tasks);
+            self.begin_absence();
+            return ReactorStep::WakeTasks;
+        }
         let returns = std::mem::take(&mut self.returns);
         let had_burst = std::mem::take(&mut self.has_burst);
         self.standby_interval = if returns >= FREQUENT_RETURNS && !had_burst {
@@ -209,5 +246,63 @@ impl DriverState {
         self.poller = Some(poller);
         self.reactor = ReactorState::StandingBy;
         self.wake_followers();
+    }
+}
+
+/// The reactor's absences, and the deputy.
+impl DriverState {
+    /// Takes the poller back from the reactor, which has tasks to wake.
+    pub fn send_reactor_away(&mut self, poller: Box<Poller>) {
+        debug_assert!(self.poller.is_none() && self.reactor == ReactorState::Driving);
+        self.poller = Some(poller);
+        self.begin_absence();
+    }
+
+    fn begin_absence(&mut self) {
+        self.reactor = ReactorState::Away;
+        self.deputy.has_new_absence = true;
+        if self.deputy.is_parked {
+            self.wake_deputy();
+        }
+    }
+
+    pub fn reactor_is_away(&self) -> bool {
+        self.reactor == ReactorState::Away
+    }
+
+    pub fn set_deputy_thread(&mut self, thread: Thread) {
+        self.deputy.thread = Some(thread);
+    }
+
+    pub fn wake_deputy(&mut self) {
+        self.deputy.is_parked = false;
+        if let Some(thread) = &self.deputy.thread {
+            thread.unpark();
+        }
+    }
+
+    /// One of the deputy's checks. The deputy is needed if one absence of the reactor has lasted since the last.
+    pub fn next_deputy_step(&mut self) -> DeputyStep {
+        if std::mem::take(&mut self.deputy.has_new_absence) {
+            DeputyStep::StandBy
+        } else if self.reactor_is_away() {
+            self.poller.take().map_or(DeputyStep::StandBy, DeputyStep::TakeTurn)
+        } else {
+            self.deputy.is_parked = true;
+            DeputyStep::Park
+        }
+    }
+
+    /// Takes the poller back from the deputy, with the `tasks` that are to be woken.
+    pub fn end_deputy_turn(&mut self, poller: Box<Poller>, tasks: &mut Vec<Waker>) {
+        self.poller = Some(poller);
+        self.deputy.left_tasks.append(tasks);
+        if !self.reactor_is_away() {
+            self.wake_reactor();
+        }
+    }
+
+    pub fn take_left_tasks(&mut self, tasks: &mut Vec<Waker>) {
+        tasks.append(&mut self.deputy.left_tasks);
     }
 }

@@ -9,7 +9,7 @@ use crate::base::ids::{ConsumerId, NodeId, SupplierId};
 use crate::observe::stats::{ConsumerStats, NodeStats, SupplierStats};
 
 /// What the nodes of a domain said of themselves, from [`Directory::survey`](crate::Directory::survey).
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Survey {
     /// The nodes that answered, this one included.

@@ -306,10 +306,9 @@ impl SendState {
 
 /// Waiting.
 impl SendState {
-    /// Has `waker` woken when the stream has room, closes, gains a subscriber or loses a node. Returns the
-    /// earlier waker.
-    pub fn set_waker(&mut self, waker: &Waker) -> Option<Waker> {
-        self.waiter.waker.replace(waker.clone())
+    /// Has `waker` woken when the stream has room, closes, gains a subscriber or loses a node.
+    pub fn set_waker(&mut self, waker: &Waker) {
+        self.waiter.waker = Some(waker.clone());
     }
 
     pub fn take_waker(&mut self) -> Option<Waker> {

@@ -408,7 +408,12 @@ impl StreamUpdate<'_> {
 
     /// Sends what is left, and takes no more events.
     fn end_stream(&mut self) {
-        self.state.sender.finish(self.cx.now, self.cx.egress());
+        // Only a shutdown ends a stream without the supplier's knowledge.
+        if self.cx.local.is_shutting_down {
+            self.state.sender.interrupt(self.cx.now, self.cx.egress());
+        } else {
+            self.state.sender.finish(self.cx.now, self.cx.egress());
+        }
         let end = self.state.sender.next_sequence();
         self.state.lifecycle.begin_closing(
             end,
