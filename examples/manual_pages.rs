@@ -24,6 +24,7 @@ pages! {
     command: "../docs/command.md",
     configuration: "../docs/configuration.md",
     delivery: "../docs/delivery.md",
+    embedding: "../docs/embedding.md",
     filters: "../docs/filters.md",
     guide: "../docs/guide.md",
     log_format: "../docs/log-format.md",
