@@ -66,7 +66,6 @@ fn a_flood_of_sends_and_receives_leaves_a_timer_on_its_thread_running() {
 /// A task that owns a `T`.
 struct Task<T>(#[allow(dead_code, reason = "it is there to be dropped")] T);
 
-#[allow(clippy::manual_noop_waker, reason = "its drop is what matters")]
 impl<T> Wake for Task<T> {
     fn wake(self: Arc<Self>) {}
 }

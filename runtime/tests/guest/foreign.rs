@@ -77,7 +77,6 @@ impl Wake for OnWake {
 
 struct OnDrop(Code);
 
-#[allow(clippy::manual_noop_waker, reason = "its drop is what matters")]
 impl Wake for OnDrop {
     fn wake(self: Arc<Self>) {}
 }
@@ -124,6 +123,33 @@ fn subscriber(scene: &Scene) {
     *SUBSCRIBER_CODE.lock().unwrap() = Some(scene.code.clone());
     let _consumer = consumer(&scene.node, "traced");
     send(&mut supplier(&scene.peer, "traced"), 0..1);
+    eventually(|| scene.code.has_begun());
+}
+
+#[cfg(feature = "metrics")]
+fn recorder(scene: &Scene) {
+    use metrics::{Counter, Gauge, Histogram, Key, KeyName, SharedString, Unit};
+    static CODE: Mutex<Option<Code>> = Mutex::new(None);
+    struct OnRegister;
+    impl metrics::Recorder for OnRegister {
+        fn describe_counter(&self, _: KeyName, _: Option<Unit>, _: SharedString) {}
+        fn describe_gauge(&self, _: KeyName, _: Option<Unit>, _: SharedString) {}
+        fn describe_histogram(&self, _: KeyName, _: Option<Unit>, _: SharedString) {}
+        fn register_counter(&self, _: &Key, _: &metrics::Metadata<'_>) -> Counter {
+            run_if_set(&CODE);
+            Counter::noop()
+        }
+        fn register_gauge(&self, _: &Key, _: &metrics::Metadata<'_>) -> Gauge {
+            Gauge::noop()
+        }
+        fn register_histogram(&self, _: &Key, _: &metrics::Metadata<'_>) -> Histogram {
+            Histogram::noop()
+        }
+    }
+    static INSTALL: Once = Once::new();
+    INSTALL.call_once(|| assert!(metrics::set_global_recorder(OnRegister).is_ok()));
+    *CODE.lock().unwrap() = Some(scene.code.clone());
+    scene.node.record_metrics(LONG).unwrap();
     eventually(|| scene.code.has_begun());
 }
 
@@ -196,6 +222,8 @@ type Kind = fn(&Scene);
 
 const KINDS: &[(&str, Kind)] = &[
     ("subscriber", subscriber),
+    #[cfg(feature = "metrics")]
+    ("recorder", recorder),
     ("wake", wake_of_a_waker),
     ("drop of a waker", drop_of_a_waker),
     ("clone of a waker", clone_of_a_waker),
@@ -249,7 +277,7 @@ fn foreign_code_can_call_every_method_of_its_node() {
         node.poll(Duration::ZERO).unwrap();
         let _ = (node.descriptor(), node.next_deadline());
         #[cfg(feature = "metrics")]
-        node.record_metrics(LONG).unwrap();
+        assert!(node.record_metrics(LONG).is_ok() || thread::current().name() == Some("fanfare-metrics"));
         assert!(!node.directory("#").unwrap().survey(LONG).nodes.is_empty());
         let mut inner = node.consumer("inner").open::<fanfare::RawConsumer>().unwrap();
         let mut supplier = node.supplier("inner").open::<StructuredSupplier>().unwrap();
