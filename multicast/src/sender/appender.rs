@@ -68,8 +68,10 @@ impl Appender {
         // Plain additions, because the counters' own saturate, which this path need not pay for.
         self.sequence.0 += 1;
         self.position.0 += len as u64;
-        self.limits.set_next_sequence(self.sequence);
+        // These are read first, so that they can stay in registers across the barrier.
+        let (limits, sequence, position) = (&*self.limits, self.sequence, self.position);
+        limits.set_next_sequence(sequence);
         self.barrier.pass_often();
-        self.limits.due.is_reached(self.sequence, self.position)
+        limits.due.is_reached(sequence, position)
     }
 }
