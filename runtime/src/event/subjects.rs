@@ -28,7 +28,7 @@ pub(crate) fn extension_words(len: usize) -> usize {
 }
 
 /// Writes the extension for `suffix`, which must fill exactly `out`. Zeros pad it, since no subject has one.
-#[inline]
+#[inline(always)]
 pub(crate) fn write_extension(suffix: &[u8], out: &mut [u8]) {
     let words = extension_words(suffix.len());
     debug_assert_eq!(out.len(), words * ALIGN);

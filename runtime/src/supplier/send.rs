@@ -164,7 +164,7 @@ impl Supplier {
     }
 
     /// The fast path of a supplier on a pattern: the record's one extension has the `suffix` of `subject`.
-    #[inline]
+    #[inline(always)]
     fn append_on(
         &mut self,
         subject: &str,

@@ -129,7 +129,7 @@ impl Subjects {
     }
 
     /// What a record carries of `subject`, if the fast path may send on it.
-    #[inline(always)]
+    #[inline]
     pub fn plain_suffix_of<'a>(&self, subject: &'a str) -> Option<&'a [u8]> {
         let rules = self.rules.as_ref()?;
         let suffix = rules.matcher.suffix_of(subject)?;

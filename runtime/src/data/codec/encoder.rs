@@ -121,7 +121,9 @@ impl Output<'_> {
     #[inline]
     #[allow(unsafe_code)]
     fn write_root<T: Archive>(&mut self, value: &T, resolver: T::Resolver) -> Result<(), Failure> {
-        let start = self.align_for::<T::Archived>()?;
+        // Most roots need no padding, and the compiler does not always inline rkyv's.
+        let is_aligned = self.len.is_multiple_of(align_of::<T::Archived>());
+        let start = if is_aligned { self.len } else { self.align_for::<T::Archived>()? };
         let end = start + size_of::<T::Archived>();
         match self.room.get_mut(start..end) {
             Some(target) if target.as_ptr().cast::<T::Archived>().is_aligned() => {
