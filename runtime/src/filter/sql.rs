@@ -56,8 +56,24 @@ fn comparison(scanner: &mut Scanner<'_>) -> ParseResult {
     }
     let equality = scanner.eat_token_of(&[("=", Comparison::Equal), ("<>", Comparison::Unequal)]);
     match equality.or_else(|| grammar::inequality(scanner)) {
-        Some(comparison) => Ok(grammar::compare(left, comparison, sum(scanner)?)),
+        Some(comparison) => {
+            let right = sum(scanner)?;
+            check_constants(scanner, [&left, &right])?;
+            Ok(grammar::compare(left, comparison, right))
+        }
         None => predicate(scanner, left),
+    }
+}
+
+/// The standard's integers have 64 bits. Wider ones are taken so that a filter can name what an event carries, so a
+/// comparison of two constants keeps to the standard.
+fn check_constants(scanner: &Scanner<'_>, sides: [&Expr; 2]) -> ParseResult<()> {
+    let is_wide = |side: &&&Expr| matches!(side.kind, ExprKind::Literal(Literal::Int(int)) if i64::try_from(int).is_err() && u64::try_from(int).is_err());
+    match sides.iter().find(is_wide) {
+        Some(wide) if sides.iter().all(|side| matches!(side.kind, ExprKind::Literal(_))) => {
+            Err(scanner.error(wide.offset, "an integer beyond 64 bits cannot be compared with a constant"))
+        }
+        _ => Ok(()),
     }
 }
 

@@ -77,6 +77,7 @@ fn a_refusal_gives_the_column_and_what_was_expected() {
         (sql, "a LIKE 'x' ESCAPE 'ab'", 19, "exactly one character"),
         (sql, "a = 08", 5, "not a number"),
         (sql, "a = 170141183460469231731687303715884105728", 5, "128 bits"),
+        (sql, "1 > -9223372036854775809", 5, "beyond 64 bits"),
         (sql, "a = 1e999", 5, "too large"),
         (sql, "a = \u{1b}", 5, "\\u{1b}"),
         (etcl, "$a = 1", 4, "`==`"),
