@@ -59,13 +59,14 @@ fn frames_keep_their_order_across_subjects_and_each_consumer_gets_exactly_its_ow
     });
 }
 
+/// With many more, an unoptimised sink is too slow for the stall timeout. The benchmark has 8,000.
 #[test]
 #[ignore = "needs a private LAN"]
 fn thousands_of_busy_suppliers_lose_nothing_and_blame_nobody() {
     on_lan("2 --wire", |lan| {
         let sink = Process::start(&mut lan.fanfare(2, "perf sink --json")).listening();
         let source =
-            Process::start(&mut lan.fanfare(1, "perf source --subjects 8000 --separate --duration 3s"));
+            Process::start(&mut lan.fanfare(1, "perf source --subjects 2000 --separate --duration 3s"));
         let source = source.wait().exits(0);
         let sink = sink.wait().exits(0);
         let report = &sink.values()[0];
