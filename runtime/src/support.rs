@@ -39,7 +39,7 @@ pub use fanfare_multicast::seal::digest;
 
 // For the log, whose tasks and threads follow the same rules as a node's.
 pub use crate::base::error::FORKED;
-pub use crate::base::task::{Registration, TaskSlot};
+pub use crate::base::task::TaskSlot;
 pub use crate::base::worker::{JoinError, Worker};
 pub use fanfare_multicast::Process;
 

@@ -30,7 +30,6 @@ mod tracer;
 use std::cell::Cell;
 use std::os::fd::BorrowedFd;
 use std::sync::{Arc, Mutex, Weak};
-
 use std::time::Duration;
 
 use fanfare_multicast::Time;
@@ -57,8 +56,8 @@ use crate::observe::stats::NodeStats;
 const LINGER_TIMEOUT: Duration = Duration::from_millis(400);
 
 thread_local! {
-/// Whether this thread is the reactor of some node.
-static IS_REACTOR: Cell<bool> = const { Cell::new(false) };
+    /// Whether this thread is the reactor of some node.
+    static IS_REACTOR: Cell<bool> = const { Cell::new(false) };
 }
 
 /// A member of a domain, which opens suppliers and consumers.

@@ -7,8 +7,8 @@ use super::description::Style;
 use super::shape::Record;
 use super::tree::Tree;
 use crate::base::limits;
-use crate::data::value::widen;
 use crate::data::value::{Fields, Value};
+use crate::data::value::{name_of, widen};
 
 /// The most memory that the values may take for each byte of the event. Names are copied for each
 /// element of a list, so a hostile schema could otherwise multiply an event by its own size.
@@ -120,19 +120,12 @@ impl Reader {
         })?;
         let entries = entries.into_iter();
         if tree.has_names() {
-            return Ok(Value::Map(entries.map(|(key, value)| (into_name(key), value)).collect()));
+            // `Shape::is_name` has promised that each key is a string, an integer or a bool.
+            return Ok(Value::Map(
+                entries.map(|(key, value)| (name_of(key).unwrap_or_default(), value)).collect(),
+            ));
         }
         self.memory.spend(tree.len * size_of::<Value>())?;
         Ok(Value::List(entries.map(|(key, value)| Value::List(vec![key, value])).collect()))
-    }
-}
-
-/// The text of a map's key, which `Shape::is_name` has promised to be a string, an integer or a bool.
-fn into_name(key: Value) -> String {
-    match key {
-        Value::String(text) => text,
-        Value::Int(int) => int.to_string(),
-        Value::Bool(true) => "true".to_owned(),
-        _ => "false".to_owned(),
     }
 }

@@ -297,7 +297,7 @@ impl MapBuilder {
 }
 
 /// The text of a map's key, if the key can be a name.
-fn name_of(key: Value) -> Option<String> {
+pub(crate) fn name_of(key: Value) -> Option<String> {
     match key {
         Value::String(name) => Some(name),
         Value::Int(number) => Some(number.to_string()),

@@ -23,6 +23,7 @@ mod to_serde;
 pub(crate) use convert::widen;
 pub use error::ValueError;
 pub use fields::{Fields, FieldsIter};
+pub(crate) use from_serde::name_of;
 
 /// A value whose shape is known only at run time.
 ///
