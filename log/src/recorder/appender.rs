@@ -8,6 +8,7 @@ use fanfare::{Meta, Origin, RawEvent, SupplierId, has_wildcard};
 
 use super::arrival::Arrival;
 use super::missing::{Cause, MissingEvents, outage_note, summary_note};
+use super::refused::Passed;
 use super::scope::{Decision, Scope};
 use crate::record::RecordKind;
 use crate::store::streams::{self, Phase, StreamPosition};
@@ -17,6 +18,8 @@ use crate::time::{from_unix_nanos, unix_nanos};
 
 /// The bytes that are set aside for an arrival that becomes a note of loss.
 const ESTIMATED_NOTE_BYTES: u64 = 256;
+
+const NOT_RUNNING: &str = "the recorder was not running";
 
 /// What a persistent supplier is told once the transaction is synced.
 #[derive(Debug)]
@@ -316,7 +319,7 @@ impl<'a, 'db> Appender<'a, 'db> {
 
         position.skip_to(sequence);
         let reason = match jump(self.scope) {
-            _ if has_restarted => "the recorder was not running",
+            _ if has_restarted => NOT_RUNNING,
             Jump::IsLoss if !follows_history => "they did not reach the recorder, or could not be read",
             Jump::IsLoss | Jump::MayBeFiltered => return Ok(Novelty::New),
         };
@@ -384,6 +387,34 @@ impl<'a, 'db> Appender<'a, 'db> {
         }
 
         missing.note().map_or(Ok(()), |note| self.add_note(&note, missing.count))
+    }
+
+    /// Moves `source` past refused events that are counted and get no note yet. If the supplier sent others before them,
+    /// while no recorder ran, this counts those and returns them.
+    pub fn pass(&mut self, source: SupplierId, passed: &Passed) -> Result<Option<MissingEvents>, StoreError> {
+        let Passed { subject, sequences } = passed;
+        self.switch_stream(source, subject, sequences.start)?;
+        let position = &mut self.streams[self.current].position;
+        if sequences.end <= position.next {
+            return Ok(None);
+        }
+        let skipped = position.next..sequences.start;
+        let has_restarted = position.run_id != self.scope.run_id();
+        position.run_id = self.scope.run_id();
+        position.skip_to(sequences.end);
+        if skipped.is_empty() || !has_restarted {
+            return Ok(None);
+        }
+        let count = skipped.end - skipped.start;
+        self.txn.counters_mut().add_lost(count);
+        Ok(Some(MissingEvents {
+            subject: subject.clone(),
+            source,
+            sequences: skipped,
+            count,
+            cause: Cause::lost(NOT_RUNNING),
+            is_relayed: false,
+        }))
     }
 
     /// Notes the time since the last recorder listened, for each of its patterns.

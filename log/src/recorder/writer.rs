@@ -38,6 +38,8 @@ struct Committed {
     /// The log's state after those arrivals.
     state: State,
     has_noted_refused: bool,
+    /// Loss that the transaction has found and counted, and could not note.
+    unnoted_runs: Vec<MissingEvents>,
     has_unnoted_loss: bool,
     confirmations: Vec<Confirmation>,
     next_id: u64,
@@ -155,10 +157,10 @@ impl Writer {
 
     /// Runs one transaction. Only once that is committed does it change the writer's memory, or tell anybody.
     fn commit(&mut self, batch: &[Arrival], occasion: Occasion) -> Result<Committed, Error> {
-        let committed = self.run_transaction(batch, occasion)?;
+        let mut committed = self.run_transaction(batch, occasion)?;
         self.may_have_unnoted_loss = committed.has_unnoted_loss;
         self.state = committed.state;
-        self.refused.mark_counted();
+        self.refused.mark_counted(std::mem::take(&mut committed.unnoted_runs));
         if committed.has_noted_refused {
             self.refused.mark_noted();
             self.has_noted_outage = true;
@@ -187,6 +189,10 @@ impl Writer {
                     appender.note(run)?;
                 }
             }
+            let mut unnoted_runs = Vec::new();
+            for (source, passed) in self.refused.passed() {
+                unnoted_runs.extend(appender.pass(*source, passed)?);
+            }
             let mut accepted_count = 0;
             if is_ready {
                 // Earlier loss is summed up ahead of the batch, and loss within the batch after it.
@@ -205,6 +211,7 @@ impl Writer {
                 accepted_count,
                 state: txn.state(),
                 has_noted_refused: notes_refused,
+                unnoted_runs,
                 has_unnoted_loss: txn.head().counters.unnoted > 0,
                 confirmations,
                 next_id: txn.head().next_id,

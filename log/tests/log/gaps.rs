@@ -4,7 +4,7 @@ use std::sync::mpsc;
 use std::time::SystemTime;
 
 use fanfare::StructuredEvent;
-use fanfare_log::{ErrorKind, Query, WhenFull};
+use fanfare_log::{ErrorKind, Log, Query, WhenFull};
 
 use crate::support::*;
 
@@ -92,4 +92,52 @@ fn thousands_of_scattered_deletions_are_one_report() {
     let (tell, gaps) = mpsc::channel();
     handle(&mut open(durable(&fixture).on_loss(move |gap| tell.send(gap.count()).unwrap())), 2000);
     assert_eq!(gaps.try_iter().collect::<Vec<_>>(), [2000]);
+}
+
+#[test]
+fn events_that_a_log_refused_before_its_recorder_crashed_are_counted_once() {
+    let mut fixture = Fixture::new();
+    let recorder = fixture.recorder();
+    // Without any consumer, the supplier would leave out the events that are sent between the two recorders.
+    let _other: TicksConsumer = fixture.node.consumer("ticks").open().unwrap();
+    let mut ticks: TicksSupplier = fixture.node.supplier("ticks").open().unwrap();
+    send(&mut ticks, 0..2);
+    eventually(|| numbers(fixture.log.query()).len() == 2);
+    fixture.log.lock().unwrap();
+    send(&mut ticks, 2..6);
+    eventually(|| fixture.log.status().unwrap().lost == 4);
+
+    // A backup is what a crash at this moment would leave.
+    let crashed = fixture.folder.path().join("crashed.db");
+    fixture.log.backup(&crashed).unwrap();
+    drop(recorder);
+    fixture.log = Log::open(crashed).unwrap();
+    fixture.log.unlock().unwrap();
+    send(&mut ticks, 6..9);
+    let _recorder = fixture.recorder();
+    send(&mut ticks, 9..10);
+    eventually(|| numbers(fixture.log.query()) == [0, 1, 9]);
+    let counts: Vec<u64> = fixture.gaps().into_iter().map(|(count, _)| count).collect();
+    assert_eq!((counts, fixture.log.status().unwrap().lost), (vec![4, 3], 7));
+}
+
+#[test]
+fn what_was_sent_while_no_recorder_ran_has_its_own_note_although_the_log_was_locked_afterwards() {
+    let fixture = Fixture::new();
+    let recorder = fixture.recorder();
+    let _other: TicksConsumer = fixture.node.consumer("ticks").open().unwrap();
+    let mut ticks: TicksSupplier = fixture.node.supplier("ticks").open().unwrap();
+    send(&mut ticks, 0..2);
+    eventually(|| numbers(fixture.log.query()).len() == 2);
+    drop(recorder);
+    send(&mut ticks, 2..5);
+    fixture.log.lock().unwrap();
+    let _recorder = fixture.recorder();
+    send(&mut ticks, 5..9);
+    eventually(|| fixture.log.status().unwrap().lost == 7);
+    fixture.log.unlock().unwrap();
+    eventually(|| fixture.gaps().len() == 2);
+    let gaps = fixture.gaps();
+    assert!(gaps[0].0 == 3 && gaps[0].1.contains("was not running"), "{gaps:?}");
+    assert_eq!((gaps[1].0, fixture.log.status().unwrap().lost), (4, 7));
 }
