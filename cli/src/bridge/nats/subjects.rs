@@ -49,6 +49,11 @@ impl Subjects {
         self.to_nats(&format!("{LOSSES}{series}")).replace('*', "%2A")
     }
 
+    /// The name of a series that tells the losses of `subject` apart from its events, where those of patterns are told.
+    pub fn series_of_losses(subject: &str) -> String {
+        format!("{LOSSES}{subject}")
+    }
+
     /// The pattern whose losses are told on this NATS subject, if it is such a subject.
     pub fn lost_pattern(&self, subject: &str) -> Option<Pattern> {
         if !subject.strip_prefix(&self.prefix)?.starts_with(LOSSES) {

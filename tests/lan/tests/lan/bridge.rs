@@ -240,18 +240,26 @@ fn an_event_is_a_message_on_each_exported_subject_and_one_event_again_on_the_far
 
 #[test]
 #[ignore = "needs a private LAN"]
-fn a_supplier_on_a_pattern_that_vanishes_is_reported_to_an_importer_of_one_of_its_subjects() {
+fn a_supplier_that_vanishes_is_reported_to_an_importer_of_one_of_its_subjects_in_both_formats() {
     on_sites(|sites| {
         let _server = sites.server("");
-        let (_east, west) = (sites.bridge(EAST, "--export m.#"), sites.bridge(WEST, "--import m.a"));
-        let mut far = sites.sub(WEST, "m.a --fields");
-        let publisher =
-            Process::start(&mut sites.lan.fanfare(EAST.application, "pub m.* --envelope --wait-for 1"))
-                .feed(r#"{"subject":"m.a","fields":{"n":0}}"#);
-        expect(&mut far, [0]);
-        publisher.signal(Signal::KILL).wait();
-        stop(far.saying("unknown after 1")).exits(3);
-        stop(west).exits(3).says("of m.* vanished at another site");
+        // Each case has its own subjects, so that all wait for their supplier's timeout together.
+        let cases =
+            [("m", "*", ""), ("j", "*", " --json"), ("k", "a", " --json")].map(|(level, last, format)| {
+                let east = sites.bridge(EAST, &format!("--export {level}.#{format}"));
+                let west = sites.bridge(WEST, &format!("--import {level}.a"));
+                let mut far = sites.sub(WEST, &format!("{level}.a --fields"));
+                let command = format!("pub {level}.{last} --envelope --wait-for 1");
+                let publisher = Process::start(&mut sites.lan.fanfare(EAST.application, &command))
+                    .feed(&json!({"subject": format!("{level}.a"), "fields": {"n": 0}}).to_string());
+                expect(&mut far, [0]);
+                publisher.signal(Signal::KILL).wait();
+                (east, west, far, format!("of {level}.{last} vanished at another site"))
+            });
+        for (_east, west, far, warning) in cases {
+            stop(far.saying("unknown after 1")).exits(3);
+            stop(west).exits(3).says(&warning);
+        }
     });
 }
 

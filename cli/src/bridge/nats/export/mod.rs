@@ -21,6 +21,7 @@ use self::run_flag::RunFlag;
 use self::series::Numbering;
 use super::context::{Context, too_many_hops};
 use super::heartbeat::Heartbeats;
+use super::subjects::Subjects;
 use crate::exit::Failure;
 
 /// The most that the bridge queues while NATS is away. Beyond it suppliers wait, for their stall timeout.
@@ -187,18 +188,36 @@ impl<'a> Export<'a> {
         if loss.unknown_after().is_some() {
             reporter.note_possible_loss(loss);
         }
-        if has_wildcard(loss.subject()) && !self.publisher.carries_pattern_losses() {
+        let subject = loss.subject();
+        let series = self.series_for_losses(subject);
+        if series.is_none() {
             reporter.warn(format_args!(
-                "other sites are not told of a loss on {}; have the stream store {} too",
-                loss.subject(),
+                "other sites are not told of a loss on {subject}; have the stream store {} too",
                 self.bridge.subjects.losses()
             ));
-            return;
         }
-        let place = self.numbering.assign(loss.subject(), loss.count(), Instant::now());
-        match relay::leave_loss(loss, *site_id) {
-            Some(first_lost) => round.add_marker(loss.subject(), place, Some(&first_lost)),
-            None => round.add_marker(loss.subject(), place.after(), None),
+        match (series, relay::leave_loss(loss, *site_id)) {
+            (Some(series), Some(first_lost)) => {
+                let place = self.numbering.assign(&series, loss.count(), Instant::now());
+                round.add_marker(&series, place, Some(&first_lost));
+            }
+            (None, _) if has_wildcard(subject) => {}
+            _ => {
+                let place = self.numbering.assign(subject, loss.count(), Instant::now());
+                round.add_marker(subject, place.after(), None);
+            }
+        }
+    }
+
+    /// The series in which the losses of `subject`, which may be a pattern, are reported. It is `None` if the stream would not
+    /// store such a report.
+    fn series_for_losses(&self, subject: &str) -> Option<String> {
+        if has_wildcard(subject) {
+            self.publisher.carries_losses().then(|| subject.to_owned())
+        } else if self.bridge.args.json {
+            self.publisher.carries_losses().then(|| Subjects::series_of_losses(subject))
+        } else {
+            Some(subject.to_owned())
         }
     }
 
@@ -211,8 +230,8 @@ impl<'a> Export<'a> {
         let unknown = Origin::new(bridge.run_id.into(), 1, SystemTime::now());
         let unknown = unknown.leaving(bridge.site_id).unwrap_or(unknown);
         for pattern in bridge.args.export.iter().map(Pattern::as_str) {
-            if !has_wildcard(pattern) || self.publisher.carries_pattern_losses() {
-                round.add_marker(pattern, self.numbering.assign(pattern, 0, Instant::now()), Some(&unknown));
+            if let Some(series) = self.series_for_losses(pattern) {
+                round.add_marker(&series, self.numbering.assign(&series, 0, Instant::now()), Some(&unknown));
             }
         }
     }

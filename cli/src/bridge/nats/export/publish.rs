@@ -71,7 +71,7 @@ impl Turn<'_> {
 struct StreamLimits {
     /// The limit on a message, or `usize::MAX` if there is none.
     max_message_bytes: usize,
-    stores_pattern_losses: bool,
+    stores_losses: bool,
 }
 
 pub struct Publisher<'a> {
@@ -86,7 +86,7 @@ impl<'a> Publisher<'a> {
     pub async fn open(bridge: &'a Context<'a>) -> Result<Self, Failure> {
         let stream_limits = match &bridge.stream {
             Some(stream) => check_stream(bridge, stream).await?,
-            None => StreamLimits { max_message_bytes: usize::MAX, stores_pattern_losses: true },
+            None => StreamLimits { max_message_bytes: usize::MAX, stores_losses: true },
         };
         let publisher = Self { bridge, stream_limits, next_id: AtomicU64::new(0) };
         let max_bytes = publisher.max_message_bytes();
@@ -108,9 +108,9 @@ impl<'a> Publisher<'a> {
         self.max_message_bytes().max(MIN_MESSAGE_BYTES) - MAX_HEADER_BYTES
     }
 
-    /// Whether the markers for the losses of a supplier on a pattern can be published.
-    pub fn carries_pattern_losses(&self) -> bool {
-        self.stream_limits.stores_pattern_losses
+    /// Whether reports of loss can be published on the bridge's own subjects.
+    pub fn carries_losses(&self) -> bool {
+        self.stream_limits.stores_losses
     }
 
     /// Publishes `round` wave by wave, and waits for all of it.
@@ -291,6 +291,6 @@ async fn check_stream(bridge: &Context<'_>, stream: &JetStream) -> Result<Stream
         Ok(max_bytes) => max_bytes,
     };
     let losses = bridge.subjects.losses();
-    let stores_pattern_losses = config.subjects.iter().any(|stored| subjects::covers(stored, &losses));
-    Ok(StreamLimits { max_message_bytes, stores_pattern_losses })
+    let stores_losses = config.subjects.iter().any(|stored| subjects::covers(stored, &losses));
+    Ok(StreamLimits { max_message_bytes, stores_losses })
 }

@@ -220,8 +220,8 @@ impl<'a> Round<'a> {
     /// events at `place` were lost, from that origin on.
     pub fn add_marker(&mut self, subject: &str, place: Place, first_lost: Option<&Origin>) {
         self.bytes += EVENT_OVERHEAD_BYTES;
-        // Programs that read JSON expect an event in every message.
-        if self.bridge.args.json {
+        // Programs that read JSON expect an event in every message of a subject. A report of loss travels apart from those.
+        if self.bridge.args.json && first_lost.is_none() {
             return;
         }
         let origin = first_lost.map(Origin::to_bytes);

@@ -153,7 +153,8 @@ impl<'a> Unpacker<'a> {
         Ok(())
     }
 
-    /// Handles a marker in the series that counts the lost events of suppliers on `pattern`.
+    /// Handles a marker in a series that counts only lost events: those of suppliers on `pattern`, or those of a subject
+    /// that is exported as JSON.
     fn handle_pattern_marker(
         &mut self,
         pattern: &str,
