@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from . import _cleanup, _native
+from ._closing import Closing
 from ._native import Delivery
 from ._receiver import Receiver
 from ._reports import Callbacks
 from ._wait import Timeout, finish, finish_async, wait, wait_async
 
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
-
-class DurableConsumer(Receiver[Delivery]):
+class DurableConsumer(Receiver[Delivery], Closing):
     """Gets each recorded event until it has acknowledged it, also across restarts."""
 
     def __init__(self, native: _native.Durable, node: object, callbacks: Callbacks) -> None:
@@ -39,15 +35,3 @@ class DurableConsumer(Receiver[Delivery]):
     def unsubscribe(self) -> None:
         """Leaves, and deletes the name's position and dead letters."""
         finish(self._native.unsubscribe())
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.close_async()

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, overload
 
 from . import _cleanup, _logging, _native
+from ._closing import Closing
 from ._consumer import Consumer
 from ._durable import DurableConsumer
 from ._interface import interface_of
@@ -27,7 +28,7 @@ def _begin_opening(options: Mapping[str, object]) -> _native.Job:
     return _native.open_node(options)
 
 
-class Node:
+class Node(Closing):
     """A process's place in a domain. It has the sockets, and its own threads read them.
 
     Closing it waits until its suppliers have delivered what they have sent. That also happens when nothing refers to
@@ -163,15 +164,3 @@ class Node:
     async def close_async(self) -> None:
         await finish_async(self._native.shutdown())
         _logging.drain()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.close_async()
