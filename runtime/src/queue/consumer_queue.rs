@@ -27,6 +27,7 @@ use super::backlog::Backlog;
 use super::census::Census;
 use super::counts::BatchCounts;
 use super::effects::Effects;
+use super::feed::EndedCopy;
 use super::feed::{Ending, FeedRun};
 use super::item::{Item, Run};
 use super::loan::Loan;
@@ -197,11 +198,11 @@ impl ConsumerQueue {
         &self,
         stream: StreamId,
         subject: &Arc<str>,
-        run: Option<StreamId>,
+        copy: Option<EndedCopy>,
         missed: Missed,
         effects: &mut Effects,
     ) -> bool {
-        self.update(effects, |state| state.report_missed(stream, subject, run, missed))
+        self.update(effects, |state| state.report_missed(stream, subject, copy, missed))
     }
 
     /// Has the later events of the redundant `stream` count as those of another `run`.
@@ -351,6 +352,14 @@ impl ConsumerQueue {
     /// The consumer is about to be detached from `stream` by its own wish, so it loses nothing by that.
     pub fn prepare_to_leave(&self, stream: StreamId) {
         lock(&self.state).prepare_to_leave(stream);
+    }
+
+    /// The redundant `stream` is about to be detached, and its last event had this `position`.
+    pub fn note_last_position(&self, stream: StreamId, position: u64) {
+        let State { backlog, streams, .. } = &mut *lock(&self.state);
+        if let Some(input) = streams.get(&stream) {
+            input.note_last_position(position, backlog);
+        }
     }
 
     /// Stops receiving `stream`. Returns whether the consumer got all that it was owed.

@@ -66,7 +66,7 @@ pub use self::census::{Census, SupplierProgress};
 pub(crate) use self::consumer_queue::{ConsumerQueue, Delivery, Taken};
 pub(crate) use self::counts::BatchCounts;
 pub(crate) use self::effects::{ConsumerTimer, Effects, Unanswered};
-pub(crate) use self::feed::{Ending, FeedRun};
+pub(crate) use self::feed::{EndedCopy, Ending, FeedRun};
 pub(crate) use self::handling::{Handling, handling, is_handling};
 pub use self::item::Cause;
 pub(crate) use self::item::{Item, Run};

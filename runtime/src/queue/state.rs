@@ -14,11 +14,13 @@ use super::catching_up::CatchingUp;
 use super::census::{Census, Joined, SupplierProgress};
 use super::departures::Departures;
 use super::effects::{ConsumerTimer, Effects};
+use super::feed::EndedCopy;
 use super::feed::Ending;
 use super::item::Item;
 use super::policy::Policy;
 use super::silence::SilenceWatch;
 use super::spec::ConsumerSpec;
+use super::stream::report_tail_of;
 use super::stream::{Attachment, Fared, Handled, Merge, Missed, StreamInput, VanishedStreams};
 use crate::base::ids::{ConsumerId, ConsumerIndex, SupplierId};
 use crate::base::limits;
@@ -92,8 +94,7 @@ impl State {
     /// Passes the backlog's changes on to the streams, and collects in `effects` what follows from them.
     #[inline]
     pub fn propagate(&mut self, consumer: ConsumerIndex, effects: &mut Effects) {
-        self.backlog.take_loss_notices(effects);
-        self.backlog.accounting_mut().take_unanswered(effects);
+        self.backlog.pass_on_losses(effects);
         for StreamChange { stream, change } in self.backlog.accounting_mut().drain_changes() {
             let Some(input) = self.streams.get_mut(&stream) else {
                 self.departures.apply(stream, change);
@@ -165,13 +166,11 @@ impl State {
             for input in self.streams.values_mut() {
                 input.report_loss(&mut self.backlog);
             }
-            self.backlog.take_loss_notices(effects);
-            self.backlog.accounting_mut().take_unanswered(effects);
+            self.backlog.pass_on_losses(effects);
         }
         if self.is_closed && self.backlog.is_empty() {
             self.backlog.give_up_delayed();
-            self.backlog.take_loss_notices(effects);
-            self.backlog.accounting_mut().take_unanswered(effects);
+            self.backlog.pass_on_losses(effects);
         }
         self.backlog.take(batch);
         if !batch.is_empty() {
@@ -212,12 +211,17 @@ impl State {
         &mut self,
         stream: StreamId,
         subject: &Arc<str>,
-        run: Option<StreamId>,
+        copy: Option<EndedCopy>,
         missed: Missed,
     ) -> bool {
-        // What the other copies of a feed have lacked too, the feed has reported.
-        let has_feed = run.is_some_and(|run| self.backlog.feeds().knows(run));
-        if self.is_closed || has_feed {
+        if self.is_closed {
+            return false;
+        }
+        // A feed reports what its other copies have lacked too, so this copy adds only what lies beyond their end.
+        if let Some(copy) = copy
+            && self.backlog.feeds().knows(copy.run)
+        {
+            report_tail_of(copy, missed.sent.end.0.saturating_sub(missed.sent.start.0), &mut self.backlog);
             return false;
         }
         missed.report(stream, subject, self.vanished.take(stream), &mut self.backlog)

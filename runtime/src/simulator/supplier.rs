@@ -40,8 +40,10 @@ pub struct SupplierPlan {
     pub keep: Option<Keep>,
     /// Whether it names a key for its events.
     pub keyed: bool,
-    /// The feed that it is a copy of. The position of each event is then its sequence.
+    /// The feed that it is a copy of.
     pub feed: Option<&'static str>,
+    /// By how much the position of each of such a copy's events is ahead of its sequence.
+    pub skipped_positions: u64,
 }
 
 impl Default for SupplierPlan {
@@ -53,7 +55,16 @@ impl Default for SupplierPlan {
             stall_timeout: seconds(2),
             close_timeout: seconds(5),
         };
-        Self { subject: "a.x", pacing, batch: None, extended: false, keep: None, keyed: false, feed: None }
+        Self {
+            subject: "a.x",
+            pacing,
+            batch: None,
+            extended: false,
+            keep: None,
+            keyed: false,
+            feed: None,
+            skipped_positions: 0,
+        }
     }
 }
 
@@ -132,7 +143,8 @@ pub struct Supplier {
     burst: usize,
     /// Whether the stream has the extended layout yet.
     extended: bool,
-    is_redundant: bool,
+    /// `None` unless the supplier is redundant.
+    skipped_positions: Option<u64>,
     resting_until: SimTime,
     /// When the send that is waiting for room was called.
     called: Option<CallTime>,
@@ -141,7 +153,7 @@ pub struct Supplier {
 impl Supplier {
     /// Opens a supplier on `node`, whose index is `index`.
     pub fn open(index: usize, node: &mut Node, plan: &SupplierPlan) -> Self {
-        let SupplierPlan { subject, pacing, batch, extended, keep, keyed, feed } = *plan;
+        let SupplierPlan { subject, pacing, batch, extended, keep, keyed, feed, skipped_positions } = *plan;
         let mut layouts = vec![Layout::Structured];
         if extended {
             layouts.push(Layout::Extended);
@@ -178,7 +190,7 @@ impl Supplier {
             burst: 0,
             subjects: Subjects::matching(subject),
             extended,
-            is_redundant: feed.is_some(),
+            skipped_positions: feed.map(|_| skipped_positions),
             resting_until: SimTime::ZERO,
             called: None,
         }
@@ -256,7 +268,7 @@ impl Supplier {
     }
 
     fn is_wanted(&self, event: &Event) -> bool {
-        self.is_redundant
+        self.skipped_positions.is_some()
             || self
                 .demands
                 .iter()
@@ -320,7 +332,10 @@ impl Supplier {
                 None => FIRST_WITHHELD_SERIAL + self.journal.kept.len() as u32,
             };
             let payload = event.payload((self.send_stream.id().0 as u32 >> 8) + serial);
-            let position = sequence.filter(|_| self.is_redundant);
+            let position = sequence.zip(self.skipped_positions).map(|(sequence, skipped)| sequence + skipped);
+            if let Some(position) = position {
+                self.send_stream.set_last_position(position);
+            }
             let (mut header, record) =
                 frame(&event, self.send_stream.subject(), position, &payload, called.clocks);
             let mut kept = None;

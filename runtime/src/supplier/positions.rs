@@ -38,8 +38,9 @@ impl Positions {
         self.staged = position;
     }
 
-    /// Notes that all that was staged has been sent.
-    pub fn commit(&mut self) {
+    /// Notes that all that was staged has been sent, and returns the last position.
+    pub fn commit(&mut self) -> u64 {
         self.sent = self.staged;
+        self.sent
     }
 }

@@ -220,7 +220,9 @@ impl Supplier {
     }
 
     fn commit_positions(&mut self) {
-        self.positions.iter_mut().for_each(Positions::commit);
+        if let Some(positions) = &mut self.positions {
+            self.stream.send_stream().set_last_position(positions.commit());
+        }
     }
 
     fn room(&self) -> Room {

@@ -135,3 +135,18 @@ fn without_filtering_at_the_source_sends_stay_on_the_fast_path() {
     assert_eq!(bare.stats().sequenced, 1);
     assert!(!bare.port().signals.slow_path.load(Relaxed));
 }
+
+#[test]
+fn the_stream_of_a_copy_knows_the_position_of_the_last_event_that_was_sent() {
+    let mut bare = builder().redundant("feed").open::<BareSupplier>().unwrap();
+    let last = |bare: &BareSupplier| bare.port().stream.send_stream().last_position();
+    assert_eq!(last(&bare), None);
+    bare.with(EventOptions::new().with_position(7)).bare(1).unwrap();
+    bare.sequence().bare(2).unwrap();
+    assert_eq!(last(&bare), Some(7));
+    let mut sequence = bare.sequence();
+    sequence.bare(3).unwrap();
+    sequence.commit().unwrap();
+    drop(sequence);
+    assert_eq!(last(&bare), Some(8));
+}

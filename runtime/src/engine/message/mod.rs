@@ -225,6 +225,8 @@ link_messages! {
         6 may_skip groups: Vec<u64> as List<{ limits::GROUPS }>,
         /// The id of the feed's run, if the supplier was redundant.
         7 may_skip run: Option<StreamId>,
+        /// As in an [`End`].
+        8 may_skip last_position: Option<u64>,
     }
 
     /// Answers an [`Offer`]: `consumers` get every event of `stream` that arrives from now on.
@@ -243,6 +245,8 @@ link_messages! {
     7 must_understand => End {
         1 required stream: StreamId,
         3 required end: Sequence,
+        /// The position of the last event, if the supplier is redundant and has sent any.
+        4 may_skip last_position: Option<u64>,
     }
 
     /// The sender has stopped repairing `stream`, so whatever is still missing is lost.

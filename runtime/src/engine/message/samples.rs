@@ -128,7 +128,7 @@ fn samples() -> Vec<Message> {
         Message::Offer(offer()),
         Message::Attached(Attached { stream: OUR_STREAM, consumers: vec![consumer] }),
         Message::Describe(Describe { stream: THEIR_STREAM, layout: Layout::Structured.encode() }),
-        Message::End(End { stream: THEIR_STREAM, end: sequence }),
+        Message::End(End { stream: THEIR_STREAM, end: sequence, last_position: None }),
         Message::Abandon(Abandon { stream: THEIR_STREAM }),
         Message::Finished(Finished {
             stream: OUR_STREAM,
@@ -249,11 +249,13 @@ fn samples() -> Vec<Message> {
         }),
         Message::Sent(Sent {
             run: None,
+            last_position: None,
             stream: THEIR_STREAM,
             subject: "a".into(),
             marks: marks(),
             groups: vec![7],
         }),
+        Message::End(End { stream: THEIR_STREAM, end: sequence, last_position: Some(9) }),
     ]
 }
 

@@ -384,7 +384,7 @@ impl Fanout {
     pub fn dismiss(&mut self, consumer: ConsumerIndex, end: Sequence) -> bool {
         let Some(target) = self.target_mut(consumer) else { return false };
         if target.is_ending() {
-            target.set_end(Some(end));
+            target.set_end(end);
         }
         self.member(consumer).map(|member| member.dismiss(end)).is_some()
     }

@@ -65,7 +65,7 @@ use super::peers::PeerView;
 use crate::base::ids::{ConsumerId, ConsumerIndex, SupplierId};
 use crate::base::limits;
 use crate::observe::notice::{Names, Notice};
-use crate::queue::{BatchCounts, ConsumerQueue, Unanswered};
+use crate::queue::{BatchCounts, ConsumerQueue, EndedCopy, Unanswered};
 
 /// Something that has happened on the receiving side, which the directory must follow.
 #[cfg(feature = "metrics")]
@@ -453,7 +453,7 @@ impl Receiving {
         if let Some(stream) = self.streams.offered_by(from, sent.stream)
             && let Some(last) = sent.marks.last().filter(|last| last.withheld == 0)
         {
-            stream.set_end(last.sequence);
+            stream.set_end(last.sequence, sent.last_position);
         }
     }
 
@@ -466,6 +466,7 @@ impl Receiving {
         cx: &mut Context<'_>,
     ) {
         let fanout = self.streams.get(sent.stream).map(|stream| stream.fanout());
+        let copy = sent.run.map(|run| EndedCopy { run, last_position: sent.last_position });
         let mut has_reported = false;
         for (queue, missed) in self.consumers.owed_by(from, &sent, signed, cx.now.time) {
             let index = queue.id.index;
@@ -473,7 +474,7 @@ impl Receiving {
                 && !fanout.is_some_and(|fanout| fanout.contains(index))
             {
                 has_reported |=
-                    queue.report_missed(sent.stream, &sent.subject, sent.run, missed, &mut cx.out.effects);
+                    queue.report_missed(sent.stream, &sent.subject, copy, missed, &mut cx.out.effects);
             }
         }
         if has_reported {
@@ -573,7 +574,7 @@ impl Receiving {
         if let Some(stream) = self.streams.offered_by(from, end.stream) {
             // The message may have overtaken the stream's last packets, so it is no reason to ask for them
             // again.
-            stream.set_end(end.end);
+            stream.set_end(end.end, end.last_position);
             self.deliver(end.stream, peers, cx);
         }
     }

@@ -57,7 +57,7 @@ impl Receiving {
             member.note_patterns_hold(hold.from);
         }
         if hold.is_last {
-            stream.fanout_mut().change_target(hold.consumer, |target| target.set_end(Some(hold.from)));
+            stream.fanout_mut().change_target(hold.consumer, |target| target.set_end(hold.from));
             if !self.ending.contains(&hold.stream) {
                 self.ending.push(hold.stream);
             }

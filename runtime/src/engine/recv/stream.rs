@@ -82,6 +82,8 @@ pub(super) struct RecvStream {
     is_persistent: bool,
     /// The sequence after its last event, once its supplier has closed it.
     end: Option<Sequence>,
+    /// The position of the last event, if the stream is a copy of a feed and its end is known.
+    last_position: Option<u64>,
     timer: Timer,
 }
 
@@ -128,6 +130,7 @@ impl RecvStream {
             subjects,
             is_persistent: offer.is_persistent,
             end: None,
+            last_position: None,
             timer: Timer::default(),
         }
     }
@@ -371,7 +374,7 @@ impl RecvStream {
         if self.fanout.contains(consumer) {
             // The consumer's patterns may match the stream again before it has finished with its earlier
             // part.
-            self.fanout.change_target(consumer, |target| target.set_end(None));
+            self.fanout.change_target(consumer, |target| target.go_on(start));
             return;
         }
         // Events that overtook the offer have gone to the other consumers here, unless they were kept for
@@ -429,7 +432,7 @@ impl RecvStream {
         // The supplier stops repairing as soon as it knows, which must not look like loss to the consumer.
         if !queue.spec.is_counted_on() && !patterns.iter().any(|pattern| pattern.overlaps(self.subject())) {
             let reached = self.reached();
-            self.fanout.change_target(consumer, |target| target.set_end(Some(reached)));
+            self.fanout.change_target(consumer, |target| target.set_end(reached));
         }
         // The supplier counts on such a consumer as soon as it knows the pattern, and its events can overtake
         // its answer. So the pattern holds at once.
@@ -544,7 +547,8 @@ impl RecvStream {
 
 /// The end.
 impl RecvStream {
-    pub fn set_end(&mut self, end: Sequence) {
+    pub fn set_end(&mut self, end: Sequence, last_position: Option<u64>) {
+        self.last_position = last_position;
         self.end = Some(end);
     }
 
@@ -573,6 +577,9 @@ impl RecvStream {
         let mut incomplete = Vec::new();
         let mut unreadable = Vec::new();
         for queue in self.fanout.queues() {
+            if let Some(position) = self.last_position {
+                queue.note_last_position(self.id, position);
+            }
             let fared = queue.detach(self.id, ending, effects);
             if fared.has_lost {
                 incomplete.push(queue.id.index);

@@ -1,5 +1,6 @@
 //! One consumer of one received stream: what it wants of the stream, and what it waits for.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use fanfare_multicast::receiver::Chunk;
@@ -30,6 +31,8 @@ pub(super) struct Target {
     end: Option<Sequence>,
     /// Whether an added pattern matches the stream again, and the supplier has yet to answer that.
     may_go_on: bool,
+    /// The events between the end of its previous part and the start of its latest. The supplier need not send those.
+    pause: Option<Range<Sequence>>,
 }
 
 /// Delivery.
@@ -65,6 +68,7 @@ impl Target {
             next_history: None,
             end: None,
             may_go_on: false,
+            pause: None,
         }
     }
 
@@ -133,9 +137,24 @@ impl Target {
         }
     }
 
-    /// Notes that the consumer is given nothing from `end` on, or with `None` that it is again.
-    pub fn set_end(&mut self, end: Option<Sequence>) {
-        self.end = end;
+    /// Notes that the consumer is given nothing from `end` on.
+    pub fn set_end(&mut self, end: Sequence) {
+        self.end = Some(end);
+    }
+
+    /// Notes that the consumer is given events again, from `start` on.
+    pub fn go_on(&mut self, start: Sequence) {
+        if let Some(end) = self.end_of_events() {
+            self.pause = Some(end..start);
+        }
+        self.end = None;
+    }
+
+    /// The sequence after the last event that the consumer may have been given, once its part has ended. If its latest part
+    /// had no event, that is the end of the part before.
+    fn end_of_events(&self) -> Option<Sequence> {
+        let end = self.end?;
+        Some(self.pause.as_ref().filter(|pause| end <= pause.end).map_or(end, |pause| end.min(pause.start)))
     }
 
     /// Keeps the consumer past its end while it `may_go_on`. The supplier answers an added pattern with a new
@@ -154,7 +173,7 @@ impl Target {
     /// consumer is done at once, as if it had closed: its supplier repairs nothing more for it.
     pub fn has_finished(&self, stream: StreamId) -> bool {
         let has_handled = |end| self.queue.handled(stream).is_none_or(|handled| handled.until >= end);
-        !self.may_go_on && self.end.is_some_and(has_handled)
+        !self.may_go_on && self.end_of_events().is_some_and(has_handled)
     }
 }
 

@@ -18,6 +18,8 @@ pub(super) struct EndedStream {
     pub subject: Arc<str>,
     /// The id of the feed's run, if the supplier was redundant.
     pub run: Option<StreamId>,
+    /// The position of such a supplier's last event.
+    pub last_position: Option<u64>,
     pub tally: Tally,
     /// The numbers of the consumer groups that have had a member.
     pub groups: Vec<u64>,
@@ -33,6 +35,7 @@ impl EndedStream {
             marks: tally.to_marks(now),
             groups: groups.clone(),
             run: self.run,
+            last_position: self.last_position,
         }
     }
 }
@@ -68,6 +71,7 @@ impl EndedStreams {
         let for_all = EndedStream {
             subject: "#".into(),
             run: None,
+            last_position: None,
             tally: Tally::default(),
             groups: Vec::new(),
             ..oldest

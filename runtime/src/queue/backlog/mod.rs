@@ -375,9 +375,11 @@ impl Backlog {
         self.delayed.has_events_of(stream)
     }
 
+    /// Adds to `effects` what others must hear of the latest losses: the notices, and the requests that get no answer.
     #[inline]
-    pub fn take_loss_notices(&mut self, effects: &mut Effects) {
+    pub fn pass_on_losses(&mut self, effects: &mut Effects) {
         self.losses.take_notices(effects);
+        self.accounting_mut().take_unanswered(effects);
     }
 
     /// Adds an item that takes no room, after all the events so far.

@@ -19,6 +19,7 @@ mod shares;
 mod tests;
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -50,6 +51,13 @@ pub(crate) enum Ending {
     Left,
     /// The supplier stopped answering, so its last events are unknown.
     Vanished,
+}
+
+/// A copy that has ended without having been offered to a consumer.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct EndedCopy {
+    pub run: StreamId,
+    pub last_position: Option<u64>,
 }
 
 /// Names one of a consumer's feeds. A later feed has a higher number.
@@ -151,6 +159,23 @@ impl Feeds {
             .map(|feed| &feed.binding)
             .chain(self.ended.iter().map(|ended| &ended.binding));
         bindings.any(|binding| binding.stream == run)
+    }
+
+    /// Like [`Feed::note_tail`], for the feed of `run`. If that has ended before the end of `tail`, this returns its binding
+    /// and the positions that are lost.
+    pub fn note_tail(&mut self, run: StreamId, tail: Range<u64>) -> Option<(Arc<StreamBinding>, Range<u64>)> {
+        if let Some(feed) = self.feeds.values_mut().rfind(|feed| feed.binding.stream == run) {
+            feed.note_tail(tail);
+            return None;
+        }
+        let ended = self.ended.iter_mut().rfind(|ended| ended.binding.stream == run)?;
+        let lost = ended.next.unwrap_or(tail.start)..tail.end;
+        if lost.is_empty() || ended.how == Ending::Left {
+            return None;
+        }
+        ended.next = Some(lost.end);
+        ended.how = Ending::Closed;
+        Some((Arc::clone(&ended.binding), lost))
     }
 
     pub fn find(&self, number: FeedNumber) -> Option<&Feed> {

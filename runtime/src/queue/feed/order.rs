@@ -62,12 +62,14 @@ pub(in crate::queue) struct Situation<'a> {
 }
 
 /// How the copy went that had got furthest.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Default)]
 struct Furthest {
     reached: u64,
     how: Ending,
     /// The most events that a copy has lost without ever bringing one.
     lost_at_start: u64,
+    /// Of the copies that have said where they closed, the last positions of the one that got furthest.
+    tail: Range<u64>,
 }
 
 /// Whether all copies that are alive are behind the feed.
@@ -163,6 +165,14 @@ impl Feed {
         self.copy(stream).lose(events);
     }
 
+    /// Notes that a copy has closed at the end of `tail`, and that the consumer has lacked at least those of its positions.
+    /// That counts only at the feed's end, because until then the other copies may still bring everything.
+    pub fn note_tail(&mut self, tail: Range<u64>) {
+        if tail.end > self.furthest.tail.end {
+            self.furthest.tail = tail;
+        }
+    }
+
     pub fn end_copy(&mut self, stream: StreamId, how: Ending) {
         self.awaited.retain(|awaited| *awaited != stream);
         let copy = self.copy(stream);
@@ -172,9 +182,10 @@ impl Feed {
         self.furthest.lost_at_start = self.furthest.lost_at_start.max(lost_at_start);
         if how == Ending::Left {
             // What only this copy has lost is no longer owed.
-            self.furthest = Furthest { reached: 0, how, lost_at_start: 0 };
+            self.furthest = Furthest { how, ..Furthest::default() };
         } else if reached >= self.furthest.reached {
-            self.furthest = Furthest { reached, how, ..self.furthest };
+            self.furthest.reached = reached;
+            self.furthest.how = how;
         }
     }
 
@@ -296,6 +307,9 @@ impl Feed {
         if self.has_ended || !self.copies.is_empty() {
             return None;
         }
+        if let Some(tail) = self.take_lost_tail() {
+            return Some(Step::Lost(tail));
+        }
         let unnumbered = self.take_unnumbered_losses();
         if unnumbered > 0 {
             return Some(Step::LostUnnumbered(unnumbered));
@@ -303,6 +317,23 @@ impl Feed {
         self.has_ended = true;
         let left_off = self.resume.filter(|resume| resume.is_certain).map(|resume| resume.next);
         Some(Step::Ended { next: self.next.or(left_off).unwrap_or(1), how: self.furthest.how })
+    }
+
+    /// The positions after all that has come, which a copy has said that it sent.
+    fn take_lost_tail(&mut self) -> Option<Range<u64>> {
+        let left_off = self.resume.filter(|resume| resume.is_certain).map(|resume| resume.next);
+        let Range { start, end } = self.furthest.tail;
+        let known = self.next.or(left_off);
+        let next = known.unwrap_or(start);
+        if end <= next {
+            return None;
+        }
+        if known.is_none() {
+            self.began_at = Some(start);
+        }
+        self.next = Some(end);
+        self.furthest.how = Ending::Closed;
+        Some(next.max(self.owed_from).min(end)..end)
     }
 
     /// A copy from which nothing came has shown no position. But if it had more events than the feed has had positions,

@@ -167,6 +167,43 @@ fn a_copy_from_which_nothing_came_is_missed_by_as_many_events_as_it_had_more_tha
 }
 
 #[test]
+fn the_tail_of_a_copy_that_started_late_and_got_furthest_is_lost_unless_another_copy_brings_it() {
+    for (last_of_a, lost) in [(1010, &[1011, 1012][..]), (1012, &[])] {
+        let mut model = Model::with(&[A, B]);
+        model.bring(A, 1001..=1005);
+        let feed = model.feeds.get(model.number);
+        feed.lose(B, 3);
+        feed.note_tail(1013..1013);
+        model.end(B, false);
+        model.pass(2 * limits::FEED_WAIT);
+        model.bring(A, 1006..=last_of_a);
+        model.end(A, true);
+        assert_eq!((model.delivered, &model.lost[..]), (Vec::from_iter(1001..=last_of_a), lost));
+    }
+}
+
+#[test]
+fn the_tail_of_a_copy_that_is_heard_of_after_the_end_of_its_feed_is_lost_once() {
+    let mut model = Model::with(&[A]);
+    model.bring(A, 1001..=1003);
+    model.end(A, false);
+    let lost = [1004, 1006, 1006].map(|end| model.feeds.note_tail(RUN, 1000..end).map(|(_, lost)| lost));
+    assert_eq!(lost, [None, Some(1004..1006), None]);
+}
+
+#[test]
+fn a_copy_that_was_never_offered_is_missed_although_the_other_copies_have_sent_nothing() {
+    let mut model = Model::with(&[A]);
+    assert!(model.feeds.note_tail(RUN, 7..9).is_none());
+    model.end(A, false);
+    assert_eq!(model.lost, [7, 8]);
+
+    let mut model = Model::with(&[A]);
+    model.end(A, false);
+    assert_eq!(model.feeds.note_tail(RUN, 7..9).map(|(_, lost)| lost), Some(7..9));
+}
+
+#[test]
 fn a_history_is_not_waited_for_when_too_many_live_events_wait_behind_it() {
     let mut model = Model { wants_history: true, ..Model::default() };
     model.join(A, RUN);

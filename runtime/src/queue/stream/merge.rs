@@ -18,7 +18,7 @@ use crate::observe::notice::{Names, Notice};
 use crate::queue::accounting::Change;
 use crate::queue::backlog::{Backlog, HistoryPlacement, Receiving};
 use crate::queue::effects::Effects;
-use crate::queue::feed::{Ending, Entry, Feed, Gathered, Situation, Step};
+use crate::queue::feed::{EndedCopy, Ending, Entry, Feed, Gathered, Situation, Step};
 use crate::queue::item::Item;
 
 /// What the merging of one consumer's feeds depends on.
@@ -113,6 +113,18 @@ impl Merge<'_> {
             last: next.saturating_sub(1),
         };
         (self.reports_departures && how != Ending::Left).then_some(gone)
+    }
+}
+
+/// Reports the positions that only `copy` has had, which the consumer was never offered. If the feed goes on, that
+/// waits for its end.
+pub(in crate::queue) fn report_tail_of(copy: EndedCopy, missed_events: u64, backlog: &mut Backlog) {
+    let Some(last) = copy.last_position.filter(|_| missed_events > 0) else { return };
+    let end = last.saturating_add(1);
+    let tail = end.saturating_sub(missed_events).max(1)..end;
+    if let Some((binding, Range { start, end })) = backlog.feeds().note_tail(copy.run, tail) {
+        backlog.accounting_mut().count_lost(end - start);
+        report_range(&binding, Sequence(start)..Sequence(end), backlog);
     }
 }
 

@@ -45,7 +45,7 @@ pub(super) use self::credit::ProgressSample;
 use self::credit::StreamCredit;
 use self::cursor::{Cursor, Orphans, report_range, report_withheld};
 use self::history::StreamHistory;
-pub(super) use self::merge::Merge;
+pub(super) use self::merge::{Merge, report_tail_of};
 use self::rank::{Timing, rank};
 use self::redelivery::Redelivery;
 pub(crate) use self::redelivery::RedeliveryProgress;

@@ -63,6 +63,16 @@ impl StreamInput {
         membership.feed = backlog.feeds().join(run, Arc::make_mut(&mut self.binding), joining);
     }
 
+    /// Tells the feed at which `position` the copy has closed. A copy that has lost nothing has shown every position
+    /// that the consumer is owed.
+    pub fn note_last_position(&self, position: u64, backlog: &mut Backlog) {
+        let lacks_events = self.cursor.has_lost() || self.cursor.arrived() < self.cursor.next();
+        if let Some(feed) = self.feed().filter(|_| lacks_events) {
+            let end = position.saturating_add(1);
+            backlog.feeds().get(feed).note_tail(end..end);
+        }
+    }
+
     /// Tells the feed of the events that the stream has lost since it last did, if it is a copy.
     #[inline]
     pub(super) fn pass_on_losses(&mut self, backlog: &mut Backlog) {

@@ -193,3 +193,39 @@ fn copies_that_began_apart_are_one_feed_once_they_have_met() {
     let consumer = &world.consumers[0];
     assert_eq!((&consumer.feed.delivered[..], &consumer.feed.lost[..]), (&[1, 2, 1, 2, 3, 4][..], &[][..]));
 }
+
+/// The first copy sends the positions 1 to 3, and the second 4 and 5. Both then close.
+fn send_the_tail_only_on_the_second_copy(world: &mut World) {
+    for (node, skipped_positions) in COPY_NODES.into_iter().zip([0, 3]) {
+        let plan =
+            SupplierPlan { feed: Some("feed"), extended: true, skipped_positions, ..SupplierPlan::default() };
+        world.open_supplier(node, &plan);
+        world.run_for(millis(50));
+    }
+    for (copy, events) in COPY_NODES.into_iter().zip([3, 2]) {
+        world.supply(copy, (0..events).map(|_| Step::Send(vec![Event::default()])).chain([Step::Close]));
+    }
+    world.run_for(seconds(10));
+}
+
+#[test]
+fn the_tail_is_reported_as_lost_if_only_a_late_copy_had_it_from_which_nothing_came() {
+    for is_offered in [true, false] {
+        let mut world = World::new(1);
+        world.network.script(move |datagram| {
+            let is_between = datagram.from + datagram.to == COPY_NODES[1] + CONSUMER_NODE;
+            let is_data = matches!(datagram.frame, Frame::Data(..));
+            if is_between && (is_data || !is_offered) { DROP } else { None }
+        });
+        (0..3).for_each(|_| _ = world.start_node(Machine::default()));
+        world.run_for(millis(1200));
+        world.listen(CONSUMER_NODE, ConsumerPlan { reads_feed: true, ..ConsumerPlan::default() });
+        send_the_tail_only_on_the_second_copy(&mut world);
+        world.network.heal();
+        world.run_for(seconds(10));
+
+        let feed = &world.consumers[0].feed;
+        let lost: Vec<u64> = feed.lost.iter().cloned().flatten().collect();
+        assert_eq!((&feed.delivered[..], &lost[..]), (&[1, 2, 3][..], &[4, 5][..]), "offered: {is_offered}");
+    }
+}

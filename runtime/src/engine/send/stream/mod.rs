@@ -44,6 +44,8 @@ mod tally;
 mod update;
 
 use std::net::SocketAddr;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -118,6 +120,8 @@ pub(crate) struct SendStream {
     name: NameEntry,
     /// `None` unless the supplier is redundant. Only the engine takes this lock.
     feed: Option<Mutex<FeedRun>>,
+    /// The position of a redundant supplier's latest event, or 0.
+    last_position: AtomicU64,
     subject: Arc<str>,
     pacing: Pacing,
     /// The keys that protect its frames, and that a status for it must come under.
@@ -172,6 +176,7 @@ impl SendStream {
         let stream = Self {
             id,
             feed: feed.map(Mutex::new),
+            last_position: AtomicU64::new(0),
             name: cx.local.names.enter(Id::Supplier(SupplierId(id)), name, ids::NodeId(cx.local.id)),
             max_consumers: settings.admission_of(&subject).max_consumers,
             subject,
@@ -202,6 +207,20 @@ impl SendStream {
 
     pub fn pacing(&self) -> Pacing {
         self.pacing
+    }
+
+    /// Notes that a redundant supplier has sent the event at `position`.
+    pub fn set_last_position(&self, position: u64) {
+        self.last_position.store(position, Relaxed);
+    }
+
+    pub fn last_position(&self) -> Option<u64> {
+        Some(self.last_position.load(Relaxed)).filter(|position| *position > 0)
+    }
+
+    /// The message which says that the stream ends before the sequence `end`.
+    fn end_message(&self, end: Sequence) -> message::End {
+        message::End { stream: self.id, end, last_position: self.last_position() }
     }
 
     pub(super) fn key_scope(&self) -> KeyScope {
@@ -271,6 +290,7 @@ impl SendStream {
             id: self.id,
             subject: Arc::clone(&self.subject),
             run: self.feed().map(|feed| feed.id),
+            last_position: self.last_position(),
             tally: state.tally.clone(),
             groups: state.groups.numbers(),
             ended_at: now,

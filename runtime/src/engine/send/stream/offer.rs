@@ -280,7 +280,7 @@ impl StreamUpdate<'_> {
         if let Some(end) = self.state.lifecycle.end()
             && (end.is_announced || !self.state.groups.has_member_on(node))
         {
-            self.peers.send(node, &message::End { stream: stream.id, end: end.sequence });
+            self.peers.send(node, &stream.end_message(end.sequence));
         }
     }
 

@@ -432,7 +432,7 @@ impl StreamUpdate<'_> {
         if !self.state.groups.is_empty() {
             for node in self.state.subscribers.nodes() {
                 if !self.state.groups.has_member_on(node) {
-                    self.peers.send(node, &message::End { stream: self.stream.id, end });
+                    self.peers.send(node, &self.stream.end_message(end));
                 }
             }
         }
@@ -474,7 +474,7 @@ impl StreamUpdate<'_> {
     fn announce_end(&mut self, end: StreamEnd) {
         self.state.lifecycle.mark_announced();
         for node in self.state.subscribers.nodes() {
-            self.peers.send(node, &message::End { stream: self.stream.id, end: end.sequence });
+            self.peers.send(node, &self.stream.end_message(end.sequence));
         }
     }
 
