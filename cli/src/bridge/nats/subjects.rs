@@ -54,6 +54,11 @@ impl Subjects {
         format!("{LOSSES}{subject}")
     }
 
+    /// Whether a series counts only lost events, so that its messages are on none of the exported subjects.
+    pub fn is_of_losses(series: &str) -> bool {
+        has_wildcard(series) || series.starts_with(LOSSES)
+    }
+
     /// The pattern whose losses are told on this NATS subject, if it is such a subject.
     pub fn lost_pattern(&self, subject: &str) -> Option<Pattern> {
         if !subject.strip_prefix(&self.prefix)?.starts_with(LOSSES) {

@@ -265,6 +265,24 @@ fn a_supplier_that_vanishes_is_reported_to_an_importer_of_one_of_its_subjects_in
 
 #[test]
 #[ignore = "needs a private LAN"]
+fn an_export_as_json_repeats_the_number_of_its_last_loss_apart_from_the_events() {
+    on_sites(|sites| {
+        let _server = sites.server("");
+        let (_east, mut plain) = (sites.bridge(EAST, "--export x --json"), PlainClient::connect());
+        plain.subscribe("fanfare.>");
+        let publisher =
+            Process::start(&mut sites.lan.fanfare(EAST.application, "pub x --wait-for 1")).feed("{}\n");
+        assert_eq!(plain.next().0, "fanfare.x");
+        publisher.signal(Signal::KILL).wait();
+        for _report_and_its_repeat in 0..2 {
+            let (subject, payload) = plain.next();
+            assert_eq!((&*subject, payload.len()), ("fanfare._fanfare.lost.x", 0));
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs a private LAN"]
 fn a_plain_nats_client_reads_envelopes_and_writes_fields_or_envelopes() {
     on_sites(|sites| {
         let _server = sites.server("");

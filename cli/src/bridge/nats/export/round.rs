@@ -13,6 +13,7 @@ use crate::bridge::nats::batch::{Batch, Record};
 use crate::bridge::nats::context::Context;
 use crate::bridge::nats::headers::{Format, Headers, Place};
 use crate::bridge::nats::parts::{self, Payload};
+use crate::bridge::nats::subjects::Subjects;
 use crate::envelope;
 
 /// A round takes no more events once it has this many bytes, or this many lanes.
@@ -221,7 +222,7 @@ impl<'a> Round<'a> {
     pub fn add_marker(&mut self, subject: &str, place: Place, first_lost: Option<&Origin>) {
         self.bytes += EVENT_OVERHEAD_BYTES;
         // Programs that read JSON expect an event in every message of a subject. A report of loss travels apart from those.
-        if self.bridge.args.json && first_lost.is_none() {
+        if self.bridge.args.json && !Subjects::is_of_losses(subject) {
             return;
         }
         let origin = first_lost.map(Origin::to_bytes);
