@@ -147,6 +147,5 @@ fn the_stream_of_a_copy_knows_the_position_of_the_last_event_that_was_sent() {
     let mut sequence = bare.sequence();
     sequence.bare(3).unwrap();
     sequence.commit().unwrap();
-    drop(sequence);
     assert_eq!(last(&bare), Some(8));
 }

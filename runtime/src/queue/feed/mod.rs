@@ -71,6 +71,8 @@ struct EndedFeed {
     /// The position that would have come next, and how the copy went that had got furthest.
     next: Option<u64>,
     how: Ending,
+    /// See [`Feed::accounted_until`].
+    accounted_until: Option<u64>,
 }
 
 /// How a supplier comes to a consumer.
@@ -169,11 +171,12 @@ impl Feeds {
             return None;
         }
         let ended = self.ended.iter_mut().rfind(|ended| ended.binding.stream == run)?;
-        let lost = ended.next.unwrap_or(tail.start)..tail.end;
+        let lost = ended.accounted_until.unwrap_or(tail.start)..tail.end;
         if lost.is_empty() || ended.how == Ending::Left {
             return None;
         }
         ended.next = Some(lost.end);
+        ended.accounted_until = ended.next;
         ended.how = Ending::Closed;
         Some((Arc::clone(&ended.binding), lost))
     }
@@ -196,7 +199,12 @@ impl Feeds {
                 if self.ended.len() == limits::REMEMBERED {
                     self.ended.pop_front();
                 }
-                self.ended.push_back(EndedFeed { binding: Arc::clone(&feed.binding), next, how });
+                self.ended.push_back(EndedFeed {
+                    binding: Arc::clone(&feed.binding),
+                    next,
+                    how,
+                    accounted_until: feed.accounted_until(),
+                });
             }
             feed.has_live_copy()
         });

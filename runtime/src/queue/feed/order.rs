@@ -68,7 +68,7 @@ struct Furthest {
     how: Ending,
     /// The most events that a copy has lost without ever bringing one.
     lost_at_start: u64,
-    /// Of the copies that have said where they closed, the last positions of the one that got furthest.
+    /// It ends after the highest position at which a copy has said that it closed. See [`Feed::note_tail`].
     tail: Range<u64>,
 }
 
@@ -168,9 +168,10 @@ impl Feed {
     /// Notes that a copy has closed at the end of `tail`, and that the consumer has lacked at least those of its positions.
     /// That counts only at the feed's end, because until then the other copies may still bring everything.
     pub fn note_tail(&mut self, tail: Range<u64>) {
-        if tail.end > self.furthest.tail.end {
-            self.furthest.tail = tail;
-        }
+        let known = &self.furthest.tail;
+        let end = known.end.max(tail.end);
+        let starts = [known, &tail].into_iter().filter(|tail| !tail.is_empty()).map(|tail| tail.start);
+        self.furthest.tail = starts.min().unwrap_or(end)..end;
     }
 
     pub fn end_copy(&mut self, stream: StreamId, how: Ending) {
@@ -256,6 +257,16 @@ impl Feed {
         (self.next.or(self.resume.map(|resume| resume.next)), self.furthest.how)
     }
 
+    /// Where the consumer had got to in this very run, if it has had the run before.
+    fn left_off(&self) -> Option<u64> {
+        self.resume.filter(|resume| resume.is_certain).map(|resume| resume.next)
+    }
+
+    /// Once the feed has ended, the position before which all that is owed of its run was delivered or reported.
+    pub(super) fn accounted_until(&self) -> Option<u64> {
+        self.next.or(self.left_off()).or(Some(self.furthest.tail.end).filter(|end| *end > 0))
+    }
+
     /// The sequence of the first event of `stream` that is for the consumer, and waits for its turn.
     pub fn first_waiting(&self, stream: StreamId) -> Option<Sequence> {
         let entries = self.copies.iter().filter(|copy| copy.stream == stream).flat_map(FeedCopy::entries);
@@ -315,15 +326,14 @@ impl Feed {
             return Some(Step::LostUnnumbered(unnumbered));
         }
         self.has_ended = true;
-        let left_off = self.resume.filter(|resume| resume.is_certain).map(|resume| resume.next);
-        Some(Step::Ended { next: self.next.or(left_off).unwrap_or(1), how: self.furthest.how })
+
+        Some(Step::Ended { next: self.next.or(self.left_off()).unwrap_or(1), how: self.furthest.how })
     }
 
     /// The positions after all that has come, which a copy has said that it sent.
     fn take_lost_tail(&mut self) -> Option<Range<u64>> {
-        let left_off = self.resume.filter(|resume| resume.is_certain).map(|resume| resume.next);
         let Range { start, end } = self.furthest.tail;
-        let known = self.next.or(left_off);
+        let known = self.next.or(self.left_off());
         let next = known.unwrap_or(start);
         if end <= next {
             return None;

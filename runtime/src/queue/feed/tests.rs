@@ -204,6 +204,32 @@ fn a_copy_that_was_never_offered_is_missed_although_the_other_copies_have_sent_n
 }
 
 #[test]
+fn the_tails_of_several_copies_are_reported_whole_and_once() {
+    let mut model = Model::with(&[A]);
+    for tail in [1..4, 4..6, 6..6] {
+        model.feeds.note_tail(RUN, tail);
+    }
+    model.end(A, false);
+    assert_eq!(model.lost, [1, 2, 3, 4, 5]);
+
+    let mut model = Model::with(&[A]);
+    model.feeds.get(model.number).lose(A, 5);
+    model.feeds.note_tail(RUN, 6..6);
+    model.end(A, false);
+    assert!(model.feeds.note_tail(RUN, 1..6).is_none(), "{:?}", model.reports);
+}
+
+#[test]
+fn the_tail_of_a_run_that_counts_anew_is_not_hidden_by_the_run_before() {
+    let mut model = Model::with(&[A]);
+    model.bring(A, 1..=9);
+    model.end(A, true);
+    model.join(B, NEW_RUN);
+    model.end(B, false);
+    assert_eq!(model.feeds.note_tail(NEW_RUN, 1..6).map(|(_, lost)| lost), Some(1..6));
+}
+
+#[test]
 fn a_history_is_not_waited_for_when_too_many_live_events_wait_behind_it() {
     let mut model = Model { wants_history: true, ..Model::default() };
     model.join(A, RUN);
