@@ -1,11 +1,15 @@
 //! Signals, timeouts, closed pipes and peers that die.
 
+use std::sync::Arc;
+
 use fanfare_test_process::{Process, Signal};
 
 use crate::Domain;
 
 #[test]
 fn a_signal_closes_both_ends_cleanly_and_pub_fails_in_the_middle_of_an_object() {
+    // If the tests run under `nohup`, their children would ignore SIGHUP too. A signal that is caught here is not ignored there.
+    signal_hook::flag::register(signal_hook::consts::SIGHUP, Arc::default()).unwrap();
     for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
         let domain = Domain::new();
         let mut sub = domain.start("sub x --fields --stats").listening();
