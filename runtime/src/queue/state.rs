@@ -14,14 +14,14 @@ use super::catching_up::CatchingUp;
 use super::census::{Census, Joined, SupplierProgress};
 use super::departures::Departures;
 use super::effects::{ConsumerTimer, Effects};
-use super::feed::EndedCopy;
-use super::feed::Ending;
+use super::feed::{EndedCopy, Ending};
 use super::item::Item;
 use super::policy::Policy;
 use super::silence::SilenceWatch;
 use super::spec::ConsumerSpec;
-use super::stream::report_tail_of;
-use super::stream::{Attachment, Fared, Handled, Merge, Missed, StreamInput, VanishedStreams};
+use super::stream::{
+    Attachment, Fared, Handled, Merge, Missed, StreamInput, VanishedStreams, report_tail_of,
+};
 use crate::base::ids::{ConsumerId, ConsumerIndex, SupplierId};
 use crate::base::limits;
 use crate::observe::notice::Notice;
@@ -94,7 +94,7 @@ impl State {
     /// Passes the backlog's changes on to the streams, and collects in `effects` what follows from them.
     #[inline]
     pub fn propagate(&mut self, consumer: ConsumerIndex, effects: &mut Effects) {
-        self.backlog.pass_on_losses(effects);
+        self.backlog.take_loss_effects(effects);
         for StreamChange { stream, change } in self.backlog.accounting_mut().drain_changes() {
             let Some(input) = self.streams.get_mut(&stream) else {
                 self.departures.apply(stream, change);
@@ -166,11 +166,11 @@ impl State {
             for input in self.streams.values_mut() {
                 input.report_loss(&mut self.backlog);
             }
-            self.backlog.pass_on_losses(effects);
+            self.backlog.take_loss_effects(effects);
         }
         if self.is_closed && self.backlog.is_empty() {
             self.backlog.give_up_delayed();
-            self.backlog.pass_on_losses(effects);
+            self.backlog.take_loss_effects(effects);
         }
         self.backlog.take(batch);
         if !batch.is_empty() {
@@ -221,7 +221,7 @@ impl State {
         if let Some(copy) = copy
             && self.backlog.feeds().knows(copy.run)
         {
-            report_tail_of(copy, missed.sent.end.0.saturating_sub(missed.sent.start.0), &mut self.backlog);
+            report_tail_of(copy, missed.sent.end.since(missed.sent.start), &mut self.backlog);
             return false;
         }
         missed.report(stream, subject, self.vanished.take(stream), &mut self.backlog)

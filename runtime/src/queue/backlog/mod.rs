@@ -377,7 +377,7 @@ impl Backlog {
 
     /// Adds to `effects` what others must hear of the latest losses: the notices, and the requests that get no answer.
     #[inline]
-    pub fn pass_on_losses(&mut self, effects: &mut Effects) {
+    pub fn take_loss_effects(&mut self, effects: &mut Effects) {
         self.losses.take_notices(effects);
         self.accounting_mut().take_unanswered(effects);
     }

@@ -257,14 +257,14 @@ impl Feed {
         (self.next.or(self.resume.map(|resume| resume.next)), self.furthest.how)
     }
 
-    /// Where the consumer had got to in this very run, if it has had the run before.
-    fn left_off(&self) -> Option<u64> {
-        self.resume.filter(|resume| resume.is_certain).map(|resume| resume.next)
+    /// The position whose turn it is, or else where the consumer had got to when it had this very run before.
+    fn known_next(&self) -> Option<u64> {
+        self.next.or(self.resume.filter(|resume| resume.is_certain).map(|resume| resume.next))
     }
 
     /// Once the feed has ended, the position before which all that is owed of its run was delivered or reported.
     pub(super) fn accounted_until(&self) -> Option<u64> {
-        self.next.or(self.left_off()).or(Some(self.furthest.tail.end).filter(|end| *end > 0))
+        self.known_next().or(Some(self.furthest.tail.end).filter(|end| *end > 0))
     }
 
     /// The sequence of the first event of `stream` that is for the consumer, and waits for its turn.
@@ -326,14 +326,13 @@ impl Feed {
             return Some(Step::LostUnnumbered(unnumbered));
         }
         self.has_ended = true;
-
-        Some(Step::Ended { next: self.next.or(self.left_off()).unwrap_or(1), how: self.furthest.how })
+        Some(Step::Ended { next: self.known_next().unwrap_or(1), how: self.furthest.how })
     }
 
     /// The positions after all that has come, which a copy has said that it sent.
     fn take_lost_tail(&mut self) -> Option<Range<u64>> {
         let Range { start, end } = self.furthest.tail;
-        let known = self.next.or(self.left_off());
+        let known = self.known_next();
         let next = known.unwrap_or(start);
         if end <= next {
             return None;
